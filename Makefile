@@ -1,0 +1,32 @@
+# `make demo` and `make test` need only git, make and Python 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# Installing copies the fixtures, so a change to one needs a new install.
+INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	@$(BIN)/dispatcher demo
+
+test: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: $(INPUTS) | $(BIN)/pip
+	$(PIP) --editable .
+	@touch $@
+
+.venv/installed-dev: $(INPUTS) | $(BIN)/pip
+	$(PIP) --editable '.[dev]'
+	@touch $@ .venv/installed

@@ -1,0 +1,13 @@
+"""Errors that reach a person as one message and an exit code, never as a traceback."""
+
+
+class DispatcherError(Exception):
+    """Something around the worker failed. The message says what, where, and what to do next."""
+
+    exit_code = 1
+
+
+class UsageError(DispatcherError):
+    """The command line, the config or an input file asks for something that cannot be done."""
+
+    exit_code = 2
