@@ -1,0 +1,1 @@
+"""Pure rules over frozen data: no I/O, clock or randomness."""

@@ -1,0 +1,47 @@
+"""Writes outside the worker. Each is stored as an intent before it is sent."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+from dispatcher.domain.item import Status
+
+
+@dataclass(frozen=True)
+class Push:
+    commit: str
+    branch: str  # the name wanted; one that is taken gets a suffix
+    kind: Literal["push"] = "push"
+
+
+@dataclass(frozen=True)
+class PostComment:
+    """The run's one comment. Its text follows from the record, and from how the push went."""
+
+    kind: Literal["comment"] = "comment"
+
+
+@dataclass(frozen=True)
+class Release:
+    """Hand the item back with this status, unless a person has moved it."""
+
+    status: Status
+    kind: Literal["release"] = "release"
+
+
+Intent = Push | PostComment | Release
+
+
+class Stage(StrEnum):
+    INTENDED = "intended"
+    UNKNOWN = "unknown"  # sent, and not known to have arrived: look before sending it again
+    SETTLED = "settled"
+
+
+@dataclass(frozen=True)
+class Effect:
+    id: int
+    intent: Intent
+    stage: Stage
+    result: str | None  # for a push, the name that it went under
+    error: str | None

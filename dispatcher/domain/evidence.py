@@ -1,0 +1,86 @@
+"""An engine claims, a criterion says what would prove it, and a receipt records the proof."""
+
+import hashlib
+import json
+from dataclasses import astuple, dataclass
+from enum import StrEnum
+from functools import cached_property
+
+from engines.contract import ClaimKind
+
+# The ledger's triggers hold the same two numbers.
+RECEIPT_LIFETIME_SECONDS = 24 * 60 * 60
+CLOCK_SKEW_SECONDS = 5 * 60
+
+
+def digest(value: object) -> str:
+    """SHA-256 of a JSON value."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Claim:
+    disposition: ClaimKind
+    summary: str
+
+
+@dataclass(frozen=True)
+class PinnedFile:
+    path: str
+    mode: str
+    blob: str
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """What done means for one run, fixed before its engine starts."""
+
+    setup: str | None
+    gates: tuple[str, ...]  # the project's, then the item's own
+    timeout_seconds: float
+    pins: tuple[str, ...]
+    pinned: tuple[PinnedFile, ...]
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(astuple(self))
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A commit to verify. When it is the base itself, only the gate is asked."""
+
+    base: str
+    commit: str
+    criterion: Criterion
+
+
+class Verdict(StrEnum):
+    PASSED = "passed"
+    CHECK_FAILED = "check_failed"  # the gate failed or timed out
+    CHECK_ERROR = "check_error"  # whatever the gate says would prove nothing
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """The verifier's record of one candidate."""
+
+    criterion: str
+    base: str
+    commit: str
+    tree: str
+    verdict: Verdict
+    reason: str
+    exit_code: int | None  # None when the gate timed out or was not run
+    duration_seconds: float
+    output: str
+    output_digest: str
+    issued_at: float
+    by_products: tuple[str, ...] = ()  # untracked files that the gate made
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict is Verdict.PASSED and self.exit_code == 0
+
+    def is_fresh(self, now: float) -> bool:
+        return -CLOCK_SKEW_SECONDS <= now - self.issued_at <= RECEIPT_LIFETIME_SECONDS

@@ -1,0 +1,119 @@
+"""The five ways in which a run ends, and what follows from each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import takewhile
+from typing import ClassVar
+
+from dispatcher.domain.evidence import Claim, Receipt
+from dispatcher.domain.item import Status
+from dispatcher.domain.text import slug
+
+MAX_UNEXPLAINED = 3
+
+
+class Disposition(StrEnum):
+    DONE = "done"
+    BLOCKED = "blocked"
+    FAILED = "failed"
+    INFRA = "infra"
+    CANCELED = "canceled"
+
+    @property
+    def exit_code(self) -> int:
+        return {"done": 0, "blocked": 10, "failed": 20, "infra": 1, "canceled": 130}[self]
+
+    @property
+    def spends_attempt(self) -> bool:
+        """An item is not blamed for its surroundings."""
+        return self not in (Disposition.INFRA, Disposition.CANCELED)
+
+
+class FailureMode(StrEnum):
+    FINISH_DISCIPLINE = "FinishDiscipline"
+    STOPPED_WITHOUT_FINISH = "StoppedWithoutFinish"
+    MAX_ITERATIONS = "MaxIterations"
+    BUDGET_EXHAUSTED = "BudgetExhausted"
+    LOOP = "Loop"
+    CLAIM_REFUSED = "ClaimRefused"
+    GAVE_UP = "GaveUp"
+
+
+class Cause(StrEnum):
+    """Whose trouble an `infra` run was."""
+
+    LANE = "lane"  # a limit, a dead login, an endpoint that is down
+    PROJECT = "project"  # a broken setup
+    WORKER = "worker"  # the worker itself died
+    UNEXPLAINED = "unexplained"
+
+
+@dataclass(frozen=True)
+class Done:
+    disposition: ClassVar = Disposition.DONE
+    claim: Claim
+    receipt: Receipt
+
+    def __post_init__(self) -> None:
+        if self.claim.disposition != "done" or not self.receipt.passed:
+            raise ValueError("Done takes a claim of done and a passing receipt")
+
+    @property
+    def summary(self) -> str:
+        return self.claim.summary
+
+
+@dataclass(frozen=True)
+class Blocked:
+    disposition: ClassVar = Disposition.BLOCKED
+    summary: str  # the question
+
+
+@dataclass(frozen=True)
+class Failed:
+    disposition: ClassVar = Disposition.FAILED
+    mode: FailureMode
+    summary: str
+
+
+@dataclass(frozen=True)
+class Infra:
+    disposition: ClassVar = Disposition.INFRA
+    cause: Cause
+    summary: str
+    retry_after: float | None = None
+
+
+@dataclass(frozen=True)
+class Canceled:
+    disposition: ClassVar = Disposition.CANCELED
+    summary: str
+
+
+Outcome = Done | Blocked | Failed | Infra | Canceled
+
+
+def branch_name(outcome: Outcome, item_id: str, title: str, attempt: int) -> str:
+    label = f"{slug(item_id)}-{slug(title) or 'item'}"
+    return f"dispatch/{label}" if isinstance(outcome, Done) else f"wip/{label}-{attempt}"
+
+
+def next_status(outcome: Outcome, earlier_causes: Sequence[Cause | None]) -> Status:
+    """Where the item goes. `earlier_causes` has one entry for each earlier run, oldest first."""
+    match outcome:
+        case Done():
+            return Status.REVIEW
+        case Blocked() | Failed():
+            return Status.WAITING
+        case Infra(cause=Cause.UNEXPLAINED):
+            in_a_row = 1 + len(list(takewhile(lambda c: c is Cause.UNEXPLAINED, reversed(earlier_causes))))
+            # The remainder gives an item that a person sent back a full set of tries again.
+            return Status.READY if in_a_row % MAX_UNEXPLAINED else Status.WAITING
+        case _:
+            return Status.READY
+
+
+def backoff_seconds(strikes: int) -> float:
+    """How long to leave alone something that has failed `strikes` times running: a minute, up to an hour."""
+    return float(min(60 * 2 ** (strikes - 1), 3600))

@@ -1,0 +1,129 @@
+"""What is known about a run: as it goes, when its attempt is over, and for good."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import takewhile
+
+from dispatcher.domain.effect import Effect, Push, Stage
+from dispatcher.domain.evidence import Criterion, Receipt
+from dispatcher.domain.outcome import Cause, Disposition, FailureMode, Outcome
+from dispatcher.domain.run import State
+from engines.contract import Usage
+
+
+@dataclass(frozen=True)
+class Spend:
+    """What counts against a lane's caps."""
+
+    iterations: int = 0
+    seconds: float = 0.0
+    usage: Usage = Usage()
+
+    def __add__(self, other: "Spend") -> "Spend":
+        return Spend(
+            self.iterations + other.iterations, self.seconds + other.seconds, self.usage + other.usage
+        )
+
+
+@dataclass(frozen=True)
+class Claims:
+    """Claims of done, and what the verifier made of them."""
+
+    proposed: int = 0
+    accepted: int = 0
+    check_failed: int = 0
+    check_error: int = 0
+
+    @property
+    def refused(self) -> int:
+        return self.check_failed + self.check_error
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A run so far. It is stored after every iteration, so a crash loses none of it."""
+
+    spend: Spend = Spend()
+    claims: Claims = Claims()
+    nudges: int = 0
+    nudge_statuses: tuple[str, ...] = ()
+    checkpoint: str | None = None  # the present tree; None while it is the base's
+    last_green: str | None = None
+    base_green: bool | None = None
+    warnings: tuple[str, ...] = ()
+
+    def warned(self, *warnings: str) -> "Tally":
+        return replace(self, warnings=(*self.warnings, *warnings))
+
+
+@dataclass(frozen=True)
+class Report:
+    """What an attempt hands back."""
+
+    outcome: Outcome
+    tally: Tally
+    exit_check: Receipt | None  # the verifier on the final tree; None if there was no time to ask
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What was settled before the run began."""
+
+    run_id: str
+    item_id: str
+    title: str
+    attempt: int
+    project: str
+    lane: str
+    base_branch: str
+    base: str
+    criterion: Criterion
+
+
+@dataclass(frozen=True)
+class Ending:
+    disposition: Disposition
+    failure_mode: FailureMode | None
+    cause: Cause | None
+    summary: str
+    commit: str | None  # what the branch holds; None when the tree is the base's
+    diffstat: str
+    exit_check: Receipt | None
+    at: float
+
+
+@dataclass(frozen=True)
+class Record:
+    plan: Plan
+    state: State
+    started_at: float
+    tally: Tally
+    ending: Ending | None
+    effects: tuple[Effect, ...]
+
+    @property
+    def push(self) -> Effect | None:
+        return next((effect for effect in self.effects if isinstance(effect.intent, Push)), None)
+
+    @property
+    def branch(self) -> str | None:
+        """Named only once the repository is known to have it."""
+        return self.push.result if self.push and self.push.stage is Stage.SETTLED else None
+
+    @property
+    def gates_green_at_exit(self) -> bool | None:
+        return self.ending.exit_check.passed if self.ending and self.ending.exit_check else None
+
+    @property
+    def spent_attempt(self) -> bool:
+        return self.ending is not None and self.ending.disposition.spends_attempt
+
+
+def next_attempt(history: Sequence[Record]) -> int:
+    return 1 + sum(record.spent_attempt for record in history)
+
+
+def carried_spend(history: Sequence[Record]) -> Spend:
+    """What the interrupted runs of the present attempt have already used."""
+    interrupted = takewhile(lambda record: not record.spent_attempt, reversed(history))
+    return sum((record.tally.spend for record in interrupted), Spend())

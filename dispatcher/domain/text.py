@@ -1,0 +1,36 @@
+"""Item text and engine output are untrusted. These keep them text wherever they go."""
+
+import re
+import unicodedata
+
+_ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+# Controls other than tab and newline, overrides of text direction, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: str) -> str:
+    """Drop whatever a terminal would obey or a database would refuse."""
+    return _UNPRINTABLE.sub("", _ESCAPE_SEQUENCE.sub("", text))
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    line = " ".join(plain(text).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def slug(text: str, limit: int = 40) -> str:
+    """Lower-case ASCII words joined by hyphens, which is safe in a ref name and in a file name."""
+    ascii_text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return "-".join(re.findall("[a-z0-9]+", ascii_text.lower()))[:limit].rstrip("-")
+
+
+def clip(text: str, limit: int) -> str:
+    """At most about `limit` characters: the start, which names the command, and more of the end."""
+    if len(text) <= limit:
+        return text
+    head = limit // 4
+    return text[:head] + omission(len(text) - limit) + text[head - limit :]
+
+
+def omission(characters: int) -> str:
+    return f"\n[… {characters:,} characters omitted …]\n"

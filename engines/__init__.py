@@ -1,0 +1,1 @@
+"""Coding agents behind one contract. Nothing here imports from `dispatcher`."""
