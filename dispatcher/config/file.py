@@ -1,0 +1,117 @@
+"""Finding and reading the config file."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from dispatcher.config.mistakes import suggestion, validated
+from dispatcher.config.settings import Config, Lane, LaneLimits, Project, Service
+from dispatcher.errors import UsageError
+
+FILE_NAME = "dispatcher.toml"
+_TABLES = ("tracker", "projects", "lanes")
+
+
+def find_config(given: Path | None) -> Path:
+    if named := given or os.environ.get("DISPATCHER_CONFIG"):
+        return Path(named).expanduser().absolute()
+    places = Path.cwd(), platformdirs.user_config_path("dispatcher")
+    for place in places:
+        if (place / FILE_NAME).exists():
+            return place / FILE_NAME
+    raise UsageError(
+        f"no {FILE_NAME} in {places[0]} or {places[1]}. "
+        "Run `dispatcher init` in your repository, or pass --config FILE"
+    )
+
+
+def load_config(path: Path) -> Config:
+    try:
+        return _build(path, _lower_keys(tomllib.loads(path.read_text(encoding="utf-8-sig"))))
+    except OSError as error:
+        raise UsageError(f"cannot read the config {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+def _build(path: Path, document: dict[str, Any]) -> Config:
+    home = path.parent
+    service = validated(Service, {k: v for k, v in document.items() if k not in _TABLES}, "", _TABLES)
+    if not isinstance(tracker := document.get("tracker", {}), dict):
+        raise UsageError('tracker must be a table: write a line [tracker], and under it kind = "..."')
+    tracker = _lower_keys(tracker)
+    config = Config(
+        path=path,
+        service=service.model_copy(update={"state_dir": _absolute(home, service.state_dir)}),
+        tracker_kind=str(tracker.pop("kind", "builtin")).lower(),
+        tracker_options=tracker,
+        projects={name: _project(name, table, home) for name, table in _named(document, "projects")},
+        lanes={name: _lane(name, table, home) for name, table in _named(document, "lanes")},
+    )
+    _check_lane_names(config)
+    return config
+
+
+def _lower_keys(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.lower(): value for key, value in table.items()}
+
+
+def _named(document: Mapping[str, Any], kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    tables = document.get(kind, {})
+    if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
+        raise UsageError(f"each of the {kind} needs a name: put its settings under a line [{kind}.NAME]")
+    for name, table in tables.items():
+        if not re.fullmatch(r"\w[\w. -]*", name):
+            raise UsageError(f"{kind}.{name}: rename it using letters, digits, spaces, '.', '_' and '-'")
+        yield name, _lower_keys(table)
+
+
+def _project(name: str, table: dict[str, Any], home: Path) -> Project:
+    project = validated(Project, table, f"projects.{name}")
+    repo, copy_from = project.repo, home
+    if project.is_local:
+        folder = _absolute(home, Path(repo))
+        if (folder / ".git").exists():
+            copy_from = folder
+        elif not (folder / "HEAD").is_file():
+            problem = "is not the top of a git repository" if folder.exists() else "does not exist"
+            raise UsageError(f"projects.{name}.repo: {folder} {problem}. Give a repository's path or URL")
+        repo = str(folder)
+    if "copy_from" in table:
+        copy_from = _absolute(home, project.copy_from)
+    return project.model_copy(update={"repo": repo, "copy_from": copy_from})
+
+
+def _lane(name: str, table: dict[str, Any], home: Path) -> Lane:
+    shared = {key: table.pop(key) for key in LaneLimits.model_fields if key in table}
+    match table.get("command"):
+        # The engine runs in a worktree, where "./agent" would mean a file that the engine can edit.
+        case [str(program), *arguments] if "/" in program:
+            table["command"] = [os.path.normpath(home / Path(program).expanduser()), *arguments]
+    lane = Lane(**dict(validated(LaneLimits, shared, f"lanes.{name}")), options=table)
+    lane.build_engine(name)
+    return lane
+
+
+def _check_lane_names(config: Config) -> None:
+    references = {
+        "default_lane": config.service.default_lane,
+        **{f"projects.{name}.lane": project.lane for name, project in config.projects.items()},
+        **{f"lanes.{name}.escalate_to": lane.escalate_to for name, lane in config.lanes.items()},
+    }
+    for setting, lane in references.items():
+        if lane is not None and lane not in config.lanes:
+            raise UsageError(f"{setting}: unknown lane {lane!r}. {suggestion(lane, config.lanes)}")
+
+
+def _absolute(home: Path, path: Path) -> Path:
+    return (home / os.path.expanduser(path)).resolve()  # noqa: PTH111 - leaves an unknown ~user alone

@@ -1,0 +1,169 @@
+"""Every setting, with its default."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+
+from dispatcher.config.mistakes import plugin, suggestion, validated
+from dispatcher.domain.item import Task
+from dispatcher.domain.watch import Rules
+from dispatcher.errors import UsageError
+from engines.contract import Engine
+
+
+def _command(text: str) -> str:
+    if not text.strip() or "\0" in text:
+        raise ValueError('is empty. Give a shell command that exits 0 on success, such as "make test"')
+    return text
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name):
+        raise ValueError("must be the name of an environment variable, not its value")
+    return name
+
+
+def _inside(path: str) -> str:
+    relative = PurePosixPath(path)
+    if relative.is_absolute() or not relative.parts or {"..", ".git"} & set(relative.parts):
+        raise ValueError("must be a path inside the repository. To copy from elsewhere, set copy_from")
+    return str(relative)
+
+
+def _repository(repo: str) -> str:
+    url = urlsplit(repo)
+    if not repo.strip():
+        raise ValueError("is empty. Give the path or git URL of the repository")
+    if url.password or (url.username and url.scheme in ("http", "https")):
+        raise ValueError("holds a login, which would show in `ps`. Use a git credential helper or ssh")
+    return repo
+
+
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+Command = Annotated[str, AfterValidator(_command)]
+Variable = Annotated[str, AfterValidator(_variable)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Project(Table):
+    repo: Annotated[str, AfterValidator(_repository)]
+    gate: Command
+    base: str | None = None
+    setup: str | None = None
+    lane: str | None = None
+    gate_timeout_seconds: Seconds = 900
+    setup_timeout_seconds: Seconds = 900
+    parallel_gates: bool = False
+    pins: tuple[str, ...] = ()
+    copy_paths: tuple[Annotated[str, AfterValidator(_inside)], ...] = Field((), alias="copy")
+    copy_from: Path = Path()
+    lfs: Annotated[Literal["fetch", "pointers"], AnyCase] = "fetch"
+    env: dict[Variable, str] = {}
+    pass_env: tuple[Variable, ...] = ()
+
+    @property
+    def is_local(self) -> bool:
+        """As git tells them apart: a URL, scp-style ones too, has a colon before any slash."""
+        return not re.match("[^/]*:", self.repo)
+
+    @property
+    def is_checkout(self) -> bool:
+        return self.is_local and Path(self.repo, ".git").exists()
+
+
+class LaneLimits(Table):
+    """The keys that every lane has, whatever its engine."""
+
+    engine: Annotated[str, AnyCase]
+    max_iterations: int = Field(500, ge=1)
+    wall_clock_seconds: Seconds = 3600
+    spin_iterations: int = Field(Rules.spin_iterations, ge=1)
+    max_nudges: int = Field(Rules.max_nudges, ge=0)
+    patience: int = Field(Rules.patience, ge=0)
+    max_research_iterations: int = Field(Rules.max_research_iterations, ge=2)
+    escalate_to: str | None = None
+    env: dict[Variable, str] = {}
+    pass_env: tuple[Variable, ...] = ()
+
+
+class Lane(LaneLimits):
+    options: dict[str, Any] = {}  # the table's other keys, which belong to the engine
+
+    @property
+    def rules(self) -> Rules:
+        return Rules(self.spin_iterations, self.max_nudges, self.patience, self.max_research_iterations)
+
+    def build_engine(self, name: str) -> Engine[Any]:
+        kind: type[Engine[Any]] = plugin("dispatcher.engines", self.engine, f"lanes.{name}.engine")
+        return kind(validated(kind.Settings, self.options, f"lanes.{name}", LaneLimits.model_fields))
+
+
+class Service(BaseSettings):
+    """The top-level keys. `DISPATCHER_<KEY>` in the environment overrides each."""
+
+    model_config = SettingsConfigDict(env_prefix="DISPATCHER_", env_ignore_empty=True, frozen=True)
+
+    state_dir: Path = Path(".dispatcher")
+    poll_seconds: Seconds = 30
+    concurrency: int = Field(1, ge=1)
+    sandbox: Annotated[Literal["auto", "bubblewrap", "off"], AnyCase] = "auto"
+    default_lane: str | None = None
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+
+class Ambiguous(UsageError):
+    """There are several projects or lanes, and nothing says which."""
+
+
+@dataclass(frozen=True)
+class Config:
+    """A checked config, with every path absolute."""
+
+    path: Path
+    service: Service
+    tracker_kind: str
+    tracker_options: Mapping[str, Any]
+    projects: Mapping[str, Project]
+    lanes: Mapping[str, Lane]
+
+    def project_for(self, task: Task) -> str:
+        return self._choose("project", task.project, self.projects, "name one with --project")
+
+    def lane_for(self, task: Task, override: str | None = None) -> str:
+        project = self.projects[self.project_for(task)]
+        name = override or task.lane or project.lane or self.service.default_lane
+        return self._choose("lane", name, self.lanes, "name one with --lane, or set default_lane")
+
+    def _choose(self, noun: str, name: str | None, tables: Mapping[str, object], fix: str) -> str:
+        if not tables:
+            raise UsageError(f"{self.path} has no {noun}: add a [{noun}s.NAME] table")
+        if name is None:
+            if len(tables) > 1:
+                raise Ambiguous(f"there are several {noun}s ({', '.join(tables)}): {fix}")
+            return next(iter(tables))
+        for known in (name, *tables):
+            if known in tables and known.lower() == name.lower():
+                return known
+        raise UsageError(
+            f"unknown {noun} {name!r}: {self.path} has no such table. {suggestion(name, tables)}"
+        )

@@ -1,0 +1,39 @@
+"""The outbox: what the worker means to write outside itself, and how far each write has got."""
+
+from pydantic import TypeAdapter
+
+from dispatcher.database import Database
+from dispatcher.domain.effect import Effect, Intent, Stage
+
+_INTENT: TypeAdapter[Intent] = TypeAdapter(Intent)
+
+
+class Outbox:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def intend(self, run_id: str, intent: Intent) -> None:
+        self._database.query(
+            "INSERT INTO effects (run_id, intent) VALUES (?, ?)", run_id, _INTENT.dump_json(intent).decode()
+        )
+
+    def mark(self, effect: Effect, stage: Stage, result: str | None = None, error: str | None = None) -> None:
+        self._database.query(
+            "UPDATE effects SET stage = ?, result = coalesce(?, result), error = ? WHERE id = ?",
+            stage,
+            result,
+            error,
+            effect.id,
+        )
+
+    def of_run(self, run_id: str) -> tuple[Effect, ...]:
+        return tuple(
+            Effect(
+                row["id"],
+                _INTENT.validate_json(row["intent"]),
+                Stage(row["stage"]),
+                row["result"],
+                row["error"],
+            )
+            for row in self._database.query("SELECT * FROM effects WHERE run_id = ? ORDER BY id", run_id)
+        )

@@ -1,0 +1,58 @@
+"""Receipts, which are added and never changed."""
+
+import json
+import sqlite3
+import time
+from dataclasses import astuple
+
+from dispatcher.database import Database
+from dispatcher.domain.evidence import Candidate, Receipt, Verdict
+
+# In the order of Receipt's fields.
+_COLUMNS = """criterion, base, commit_id, tree, verdict, reason, exit_code, duration_seconds, output,
+              output_digest, issued_at, by_products"""
+
+
+class Receipts:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, receipt: Receipt) -> int:
+        """Store it, unless it is stored already, and return its id."""
+        *values, by_products = astuple(receipt)
+        rows = self._database.query(
+            "SELECT id FROM receipts WHERE commit_id = ? AND criterion = ? AND issued_at = ? AND verdict = ?",
+            receipt.commit,
+            receipt.criterion,
+            receipt.issued_at,
+            receipt.verdict,
+        ) or self._database.query(
+            f"INSERT INTO receipts ({_COLUMNS}) VALUES ({'?, ' * len(values)}?) RETURNING id",
+            *values,
+            json.dumps(by_products),
+        )
+        return int(rows[0]["id"])
+
+    def get(self, receipt_id: int) -> Receipt:
+        return _receipt(self._database.query("SELECT * FROM receipts WHERE id = ?", receipt_id)[0])
+
+    def fresh(self, candidate: Candidate) -> Receipt | None:
+        """The latest receipt for this very candidate, if it is recent enough to go by."""
+        rows = self._database.query(
+            "SELECT * FROM receipts WHERE commit_id = ? AND criterion = ? AND base = ? ORDER BY id DESC",
+            candidate.commit,
+            candidate.criterion.digest,
+            candidate.base,
+        )
+        return next((receipt for receipt in map(_receipt, rows) if receipt.is_fresh(time.time())), None)
+
+
+def _receipt(row: sqlite3.Row) -> Receipt:
+    values = dict(row)
+    del values["id"]
+    return Receipt(
+        commit=values.pop("commit_id"),
+        verdict=Verdict(values.pop("verdict")),
+        by_products=tuple(json.loads(values.pop("by_products"))),
+        **values,
+    )

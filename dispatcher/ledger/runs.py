@@ -1,0 +1,150 @@
+"""Runs. `domain.run` decides each move; this stores it, as a compare-and-swap on the revision."""
+
+import sqlite3
+import time
+from collections.abc import Iterable
+
+from pydantic import TypeAdapter
+
+from dispatcher.database import Database
+from dispatcher.domain.effect import Intent
+from dispatcher.domain.evidence import Claim
+from dispatcher.domain.outcome import Cause, Disposition, Done, Failed, FailureMode, Infra
+from dispatcher.domain.record import Ending, Plan, Record, Report, Tally
+from dispatcher.domain.run import Run, Stale, State, Terminal
+from dispatcher.ledger.outbox import Outbox
+from dispatcher.ledger.receipts import Receipts
+
+_PLAN = TypeAdapter(Plan)
+_TALLY = TypeAdapter(Tally)
+
+
+class Runs:
+    def __init__(self, database: Database, receipts: Receipts, outbox: Outbox) -> None:
+        self._database = database
+        self._receipts = receipts
+        self._outbox = outbox
+
+    def begin(self, plan: Plan) -> Run:
+        self._database.query(
+            """INSERT INTO runs (id, item_id, number, base, criterion, plan, started_at, tally)
+               VALUES (?1, ?2, (SELECT count(*) + 1 FROM runs WHERE item_id = ?2), ?3, ?4, ?5, ?6, ?7)""",
+            plan.run_id,
+            plan.item_id,
+            plan.base,
+            plan.criterion.digest,
+            _PLAN.dump_json(plan).decode(),
+            time.time(),
+            _TALLY.dump_json(Tally()).decode(),
+        )
+        return Run(plan.run_id, plan.base, plan.criterion.digest)
+
+    def carry_on(self, run: Run, tally: Tally) -> Run:
+        with self._database.transaction():
+            return self._swap(run.running(), tally, claim_id=None, commit_id=None)
+
+    def claim(self, run: Run, tally: Tally, claim: Claim, candidate: str) -> Run:
+        verifying = run.verifying(claim, candidate)
+        with self._database.transaction():
+            (row,) = self._database.query(
+                "INSERT INTO claims (run_id, commit_id, summary, made_at) VALUES (?, ?, ?, ?) RETURNING id",
+                run.id,
+                candidate,
+                claim.summary,
+                time.time(),
+            )
+            return self._swap(verifying, tally, claim_id=row["id"], commit_id=candidate)
+
+    def end(
+        self, run: Run, report: Report, commit: str | None, diffstat: str, intents: Iterable[Intent]
+    ) -> Run:
+        """Store the ending together with everything that it obliges the worker to send."""
+        outcome, now = report.outcome, time.time()
+        receipt = outcome.receipt if isinstance(outcome, Done) else report.exit_check
+        with self._database.transaction():
+            ended = self._swap(
+                run.ended(outcome, now),
+                report.tally,
+                commit_id=commit,
+                disposition=outcome.disposition,
+                failure_mode=outcome.mode if isinstance(outcome, Failed) else None,
+                cause=outcome.cause if isinstance(outcome, Infra) else None,
+                summary=outcome.summary,
+                diffstat=diffstat,
+                receipt_id=receipt and self._receipts.add(receipt),
+                ended_at=now,
+            )
+            for intent in intents:
+                self._outbox.intend(run.id, intent)
+            return ended
+
+    def _swap(self, run: Run, tally: Tally, **columns: object) -> Run:
+        columns |= {"state": run.state, "revision": run.revision, "tally": _TALLY.dump_json(tally).decode()}
+        if self._database.query(
+            f"""UPDATE runs SET {", ".join(f"{column} = ?" for column in columns)}
+                WHERE id = ? AND revision = ? AND ended_at IS NULL RETURNING id""",
+            *columns.values(),
+            run.id,
+            run.revision - 1,
+        ):
+            return run
+        (stored,) = self._database.query("SELECT state, revision, ended_at FROM runs WHERE id = ?", run.id)
+        if stored["ended_at"] is not None:
+            raise Terminal(f"run {run.id} has already ended as {stored['state']}")
+        raise Stale(f"run {run.id} is at revision {stored['revision']}, not {run.revision - 1}")
+
+    def live(self, item_id: str) -> Run | None:
+        rows = self._database.query(
+            """SELECT runs.*, claims.summary AS claimed FROM runs LEFT JOIN claims ON claims.id = claim_id
+               WHERE item_id = ? AND ended_at IS NULL""",
+            item_id,
+        )
+        if not rows:
+            return None
+        (row,) = rows
+        claim = None if row["claimed"] is None else Claim("done", row["claimed"])
+        state = State(row["state"])
+        return Run(row["id"], row["base"], row["criterion"], state, row["revision"], claim, row["commit_id"])
+
+    def unfinished_items(self) -> set[str]:
+        """Items with a live run, or with an effect that is not settled."""
+        rows = self._database.query(
+            """SELECT item_id FROM runs WHERE ended_at IS NULL UNION ALL
+               SELECT item_id FROM runs WHERE id IN (SELECT run_id FROM effects WHERE stage <> 'settled')"""
+        )
+        return {row["item_id"] for row in rows}
+
+    def record(self, run_id: str) -> Record:
+        return self._records("id = ?", run_id)[0]
+
+    def history(self, item_id: str) -> list[Record]:
+        """Oldest first."""
+        return self._records("item_id = ?", item_id)
+
+    def _records(self, condition: str, value: str) -> list[Record]:
+        with self._database.transaction(write=False):
+            return [
+                Record(
+                    plan=_PLAN.validate_json(row["plan"]),
+                    state=State(row["state"]),
+                    started_at=row["started_at"],
+                    tally=_TALLY.validate_json(row["tally"]),
+                    ending=self._ending(row) if row["disposition"] else None,
+                    effects=self._outbox.of_run(row["id"]),
+                )
+                for row in self._database.query(
+                    f"SELECT * FROM runs WHERE {condition} ORDER BY number", value
+                )
+            ]
+
+    def _ending(self, row: sqlite3.Row) -> Ending:
+        return Ending(
+            disposition=Disposition(row["disposition"]),
+            failure_mode=row["failure_mode"] and FailureMode(row["failure_mode"]),
+            cause=row["cause"] and Cause(row["cause"]),
+            summary=row["summary"],
+            commit=row["commit_id"],
+            diffstat=row["diffstat"],
+            exit_check=row["receipt_id"] and self._receipts.get(row["receipt_id"]),
+            at=row["ended_at"],
+        )

@@ -1,0 +1,17 @@
+"""Task trackers behind one contract, found through the `dispatcher.trackers` entry point group."""
+
+from typing import Any
+
+from dispatcher.config import Config
+from dispatcher.config.mistakes import plugin, validated
+from dispatcher.errors import UsageError
+from dispatcher.trackers.contract import Tracker
+
+
+def open_tracker(config: Config) -> Tracker[Any]:
+    try:
+        kind: type[Tracker[Any]] = plugin("dispatcher.trackers", config.tracker_kind, "tracker.kind")
+        settings = validated(kind.Settings, config.tracker_options, "tracker", ["kind"])
+    except UsageError as error:
+        raise UsageError(f"{config.path}: {error}") from None
+    return kind(settings, config)

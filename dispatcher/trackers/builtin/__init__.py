@@ -1,0 +1,98 @@
+"""The built-in tracker: one SQLite file in the state directory, and no server."""
+
+import sqlite3
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from dispatcher.config import Config
+from dispatcher.database import Database
+from dispatcher.domain.item import Blocker, Comment, Item, Status, Task
+from dispatcher.trackers.contract import Tracker, TrackerSettings, UnknownItem
+
+_TASK = TypeAdapter(Task)
+
+
+class BuiltinTracker(Tracker[TrackerSettings]):
+    def __init__(self, settings: TrackerSettings, config: Config) -> None:
+        super().__init__(settings, config)
+        path = config.service.state_dir / "tracker.sqlite3"
+        self._database = Database(path, Path(__file__).with_name("migrations"))
+
+    def items(self, *statuses: Status) -> list[Item]:
+        marks = ", ".join("?" * len(statuses))
+        rows = self._database.query(f"SELECT * FROM items WHERE status IN ({marks}) ORDER BY id", *statuses)
+        return [self._item(row) for row in rows]
+
+    def get(self, item_id: str) -> Item:
+        rows = self._database.query("SELECT * FROM items WHERE id = ?", item_id.removeprefix("#"))
+        if not rows:
+            raise UnknownItem(item_id)
+        comments = self._database.query(
+            "SELECT text, run_id FROM comments WHERE item_id = ? ORDER BY id", rows[0]["id"]
+        )
+        return replace(self._item(rows[0]), comments=tuple(Comment(*row) for row in comments))
+
+    def add(self, task: Task, after: Sequence[str]) -> str:
+        with self._database.transaction():
+            blockers = {self.get(blocker).id for blocker in after}
+            (row,) = self._database.query(
+                "INSERT INTO items (task, status, created_at) VALUES (?, 'ready', ?) RETURNING id",
+                _TASK.dump_json(task).decode(),
+                time.time(),
+            )
+            for blocker in blockers:
+                self._database.query("INSERT INTO blockers VALUES (?, ?)", row["id"], blocker)
+            return str(row["id"])
+
+    def take(self, item: Item, worker: str) -> bool:
+        won = self._database.query(
+            """UPDATE items SET status = 'active', assignee = ?
+               WHERE id = ? AND status = ? AND status <> 'active' RETURNING id""",
+            worker,
+            item.id,
+            item.status,
+        )
+        return bool(won)
+
+    def release(self, item_id: str, worker: str, status: Status) -> None:
+        self._database.query(
+            """UPDATE items SET status = ?, assignee = NULL
+               WHERE id = ? AND status = 'active' AND assignee = ?""",
+            status,
+            item_id,
+            worker,
+        )
+
+    def move(self, item_id: str, status: Status) -> None:
+        self._database.query("UPDATE items SET status = ?, assignee = NULL WHERE id = ?", status, item_id)
+
+    def comment(self, item_id: str, comment: Comment) -> None:
+        self._database.query(
+            """INSERT INTO comments (item_id, run_id, text) VALUES (?, ?, ?)
+               ON CONFLICT (run_id) DO UPDATE SET text = excluded.text""",
+            item_id,
+            comment.run_id,
+            comment.text,
+        )
+
+    def close(self) -> None:
+        self._database.close()
+
+    def _item(self, row: sqlite3.Row) -> Item:
+        blockers = self._database.query(
+            """SELECT id, json_extract(task, '$.title') AS title, status
+               FROM blockers JOIN items ON id = blocker_id WHERE item_id = ? ORDER BY id""",
+            row["id"],
+        )
+        return Item(
+            **vars(_TASK.validate_json(row["task"])),
+            id=str(row["id"]),
+            status=Status(row["status"]),
+            assignee=row["assignee"],
+            created_at=row["created_at"],
+            blockers=tuple(Blocker(str(b["id"]), b["title"], Status(b["status"])) for b in blockers),
+        )
