@@ -1,0 +1,84 @@
+"""Fixing what done means, and finding the reasons for which a green gate would prove nothing."""
+
+from collections.abc import Sequence
+
+from pathspec import GitIgnoreSpec
+
+from dispatcher.domain.evidence import Candidate, Criterion, PinnedFile
+from dispatcher.domain.item import Task
+from dispatcher.errors import UsageError
+from dispatcher.workspace.mirror import GITLINK, Change, Mirror
+
+_NAMED = 10
+
+
+def fix_criterion(mirror: Mirror, base: str, task: Task) -> Criterion:
+    project = mirror.project
+    # The last pattern that matches decides, so an item cannot unpin what its project pins.
+    pins = (*task.pins, *project.pins)
+    return Criterion(
+        setup=project.setup,
+        gates=(project.gate, task.gate) if task.gate else (project.gate,),
+        timeout_seconds=project.gate_timeout_seconds,
+        pins=pins,
+        pinned=_pinned(mirror, base, pins),
+    )
+
+
+def objection(mirror: Mirror, candidate: Candidate) -> str | None:
+    """Why the gate should not even be run on this candidate."""
+    changes = mirror.changes(candidate.base, candidate.commit)
+    if not changes:
+        return "the diff is empty: the tree is the same as the base"
+    if offences := _broken_pins(mirror, candidate):
+        return f"pinned paths must stay as they are on the base, but {listed(offences)}"
+    if submodules := _edited_submodules(changes):
+        return f"work inside a submodule cannot be delivered from this repository: {listed(submodules)}"
+    return None
+
+
+def listed(things: Sequence[str]) -> str:
+    rest = f" and {len(things) - _NAMED} more" if len(things) > _NAMED else ""
+    return ", ".join(things[:_NAMED]) + rest
+
+
+def _pinned(mirror: Mirror, commit: str, pins: Sequence[str]) -> tuple[PinnedFile, ...]:
+    if not pins:
+        return ()
+    try:
+        spec = GitIgnoreSpec.from_lines(
+            pin.removeprefix(".") if pin.startswith("./") else pin for pin in pins
+        )
+    except ValueError as error:
+        raise UsageError(f"pins: {error}. Write each as a line of .gitignore") from None
+    return tuple(
+        PinnedFile(entry.path.encode(errors="backslashreplace").decode(), entry.mode, entry.oid)
+        for entry in mirror.entries(commit)
+        if spec.match_file(entry.path)
+    )
+
+
+def _broken_pins(mirror: Mirror, candidate: Candidate) -> list[str]:
+    before = {file.path: file for file in candidate.criterion.pinned}
+    after = {file.path: file for file in _pinned(mirror, candidate.commit, candidate.criterion.pins)}
+
+    def offence(path: str) -> str:
+        if path not in before:
+            return "added"
+        if path not in after:
+            return "removed"
+        return "retyped" if before[path].mode != after[path].mode else "edited"
+
+    return [
+        f"{path} was {offence(path)}"
+        for path in sorted(before | after)
+        if before.get(path) != after.get(path)
+    ]
+
+
+def _edited_submodules(changes: Sequence[Change]) -> list[str]:
+    """Snapshots put their files where the link was. Vendoring one on purpose also edits .gitmodules."""
+    if any(change.path == ".gitmodules" for change in changes):
+        return []
+    unlinked = (change.path for change in changes if change.old_mode == GITLINK and change.status == "D")
+    return [path for path in unlinked if any(change.path.startswith(f"{path}/") for change in changes)]

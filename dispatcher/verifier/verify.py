@@ -1,0 +1,87 @@
+"""From a candidate to a receipt."""
+
+import hashlib
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from tempfile import TemporaryDirectory
+
+from dispatcher.domain.evidence import Candidate, Receipt, Verdict
+from dispatcher.domain.text import clip, plain
+from dispatcher.verifier.criterion import listed, objection
+from dispatcher.workspace.checkout import Checkout, SetupError
+from dispatcher.workspace.commands import Commands, Site, how_it_ended
+from dispatcher.workspace.process import Stop
+from engines.contract import Exit
+
+_OUTPUT_CHARACTERS = 8_000
+
+
+def verify(candidate: Candidate, site: Site, stop: Stop) -> Receipt:
+    """Raises `SetupError` when even the base cannot be set up, which is no fault of the item."""
+    mirror, criterion, started = site.mirror, candidate.criterion, time.monotonic()
+    tree, is_base = mirror.tree(candidate.commit), candidate.commit == candidate.base
+
+    def receipt(verdict: Verdict, reason: str, gate: Exit, by_products: Sequence[str] = ()) -> Receipt:
+        output = clip(plain(gate.output), _OUTPUT_CHARACTERS)
+        return Receipt(
+            criterion=criterion.digest,
+            base=candidate.base,
+            commit=candidate.commit,
+            tree=tree,
+            verdict=verdict,
+            reason=plain(site.redact(reason)),
+            exit_code=gate.code,
+            duration_seconds=round(time.monotonic() - started, 3),
+            output=output,
+            output_digest=hashlib.sha256(output.encode()).hexdigest(),
+            issued_at=time.time(),
+            by_products=tuple(by_products),
+        )
+
+    if not is_base and (reason := objection(mirror, candidate)):
+        return receipt(Verdict.CHECK_ERROR, reason, Exit(None, ""))
+    try:
+        with _clean_checkout(candidate.commit, candidate, site, stop) as (checkout, commands):
+            gate = commands.gate(_label(candidate.commit, candidate), stop)
+            by_products = checkout.set_aside_untracked()
+            rewritten = [change.path for change in mirror.changes(tree, checkout.snapshot())]
+    except SetupError as error:
+        if is_base:
+            raise
+        with _clean_checkout(candidate.base, candidate, site, stop):
+            return receipt(Verdict.CHECK_FAILED, f"on this tree {error}", Exit(None, error.output))
+
+    if gate.code != 0:
+        reason = f"the gate {how_it_ended(gate, criterion.timeout_seconds)}"
+        return receipt(Verdict.CHECK_FAILED, reason, gate, by_products)
+    if rewritten:
+        reason = f"the gate changed tracked files, so it did not test this commit: {listed(rewritten)}"
+        return receipt(Verdict.CHECK_ERROR, reason, gate, by_products)
+    return receipt(Verdict.PASSED, "the gate passed", gate, by_products)
+
+
+@contextmanager
+def _clean_checkout(
+    commit: str, candidate: Candidate, site: Site, stop: Stop
+) -> Iterator[tuple[Checkout, Commands]]:
+    checkout = Checkout(site.layout.clean_checkout(site.run_id), site.mirror)
+    with TemporaryDirectory(prefix="gate-", ignore_cleanup_errors=True) as temp:
+        variables = {
+            **site.variables(checkout, temp),
+            # A cache from an earlier tree can make a gate pass on code that is no longer there.
+            "PYTHONPYCACHEPREFIX": str(checkout.home / "pycache"),
+            "CARGO_TARGET_DIR": str(checkout.home / "cargo"),
+        }
+        commands = Commands(site, candidate.criterion, checkout.root, variables)
+        try:
+            checkout.create(commit, commit, stop)
+            commands.setup(_label(commit, candidate), stop)
+            checkout.mark_ready()
+            yield checkout, commands
+        finally:
+            checkout.remove()
+
+
+def _label(commit: str, candidate: Candidate) -> str:
+    return "base" if commit == candidate.base else commit[:10]

@@ -1,0 +1,1 @@
+"""Everything that touches a disk or starts a process on behalf of a run."""

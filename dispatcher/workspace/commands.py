@@ -1,0 +1,100 @@
+"""A project's `setup` and gate, run in a checkout."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from dispatcher.domain.evidence import Criterion
+from dispatcher.workspace import process
+from dispatcher.workspace.checkout import Checkout, SetupError
+from dispatcher.workspace.environment import allowed
+from dispatcher.workspace.layout import Layout
+from dispatcher.workspace.mirror import Mirror
+from dispatcher.workspace.process import Stop
+from dispatcher.workspace.redact import Redactor
+from engines.contract import Exit, Interrupted
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where one run's commands run, and what they must not print."""
+
+    layout: Layout
+    mirror: Mirror
+    run_id: str
+    redact: Redactor
+
+    def variables(self, checkout: Checkout, temp: str) -> dict[str, str]:
+        """What the worker sets for every command in this checkout, the engine included."""
+        return {
+            "DISPATCHER_RUN_ID": self.run_id,
+            "TMPDIR": temp,
+            # Should the tree lose its .git, git must not find a repository further up.
+            "GIT_CEILING_DIRECTORIES": str(checkout.home),
+        }
+
+
+class Commands:
+    def __init__(self, site: Site, criterion: Criterion, cwd: Path, variables: Mapping[str, str]) -> None:
+        self._site = site
+        self._project = site.mirror.project
+        self._criterion = criterion
+        self._cwd = cwd
+        self._env = {**allowed(self._project), **variables}
+
+    def setup(self, label: str, stop: Stop) -> None:
+        if not self._criterion.setup:
+            return
+        timeout = self._project.setup_timeout_seconds
+        result = self._run([self._criterion.setup], timeout, f"setup-{label}", stop)
+        if result.code != 0:
+            raise SetupError(f"setup {how_it_ended(result, timeout)}", result.output)
+
+    def gate(self, label: str, stop: Stop) -> Exit:
+        """The project's gate and then the item's."""
+        # Two test suites may share a database or a port.
+        lock = self._site.layout.lock("gate", self._site.mirror.name)
+        with nullcontext() if self._project.parallel_gates else holding(lock, stop):
+            return self._run(self._criterion.gates, self._criterion.timeout_seconds, f"gate-{label}", stop)
+
+    def _run(self, commands: Sequence[str], timeout: float, name: str, stop: Stop) -> Exit:
+        """As far as the first that fails."""
+        folder, redact = self._site.layout.logs(self._site.run_id), self._site.redact
+        number, output = len(list(folder.glob("*.log"))) + 1, ""
+        with (folder / f"{number:03}-{name}.log").open("w", encoding="utf-8", buffering=1) as log:
+            for command in commands:
+                log.write(prompt := redact(f"$ {command}\n"))
+                result = process.run(
+                    # The command travels in the environment, which unlike argv is private to the user.
+                    ["sh", "-c", 'eval "unset DISPATCHER_COMMAND; $DISPATCHER_COMMAND"'],
+                    cwd=self._cwd,
+                    env={**self._env, "DISPATCHER_COMMAND": command},
+                    redact=redact,
+                    timeout=timeout,
+                    stop=stop,
+                    log=log.write,
+                )
+                log.write(f"[{how_it_ended(result, timeout)}]\n")
+                output += prompt + result.output
+                if result.code != 0:
+                    break
+        # An engine that reads the verifier's paths would go looking in a checkout that is gone.
+        return Exit(result.code, output.replace(f"{self._cwd}/", ""))
+
+
+def how_it_ended(result: Exit, timeout: float) -> str:
+    return f"timed out after {timeout:g} s" if result.code is None else f"exited {result.code}"
+
+
+@contextmanager
+def holding(lock: FileLock, stop: Stop) -> Iterator[None]:
+    """Wait for a lock that another run may hold for minutes, without ignoring a stop."""
+    try:
+        held = lock.acquire(cancel_check=stop)
+    except Timeout:
+        raise Interrupted from None
+    with held:
+        yield

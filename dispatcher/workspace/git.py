@@ -1,0 +1,131 @@
+"""The one place that talks to git."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import git
+
+from dispatcher.domain.text import clip
+from dispatcher.errors import DispatcherError
+from dispatcher.workspace import process
+from dispatcher.workspace.redact import Redactor
+
+IDENTITY = {"user.name": "dispatcher", "user.email": "dispatcher@localhost"}
+_NETWORK_SECONDS = 900
+_NOTHING_RUNS = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "gc.auto": "0",  # worktrees borrow the mirror's objects, and gc cannot see what they need
+    "maintenance.auto": "false",
+}
+# An engine shares the worker's HOME, so local commands read nothing from there.
+_NO_USER_FILES = {"core.excludesFile": os.devnull, "core.attributesFile": os.devnull}
+_NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+
+# Started from a hook or an alias, the worker inherits these, and they point git at that repository.
+# GitPython can add to the environment of a command, but cannot take anything out of it.
+for _name in ("DIR", "WORK_TREE", "INDEX_FILE", "COMMON_DIR", "OBJECT_DIRECTORY", "QUARANTINE_PATH"):
+    os.environ.pop(f"GIT_{_name}", None)
+
+
+class GitError(DispatcherError):
+    pass
+
+
+@dataclass(frozen=True)
+class Git:
+    """Git with every path spelled out, so that it can never search upward and find another repository.
+
+    It keeps no `git.Repo`: those hold processes open and are not safe to share between threads.
+    """
+
+    git_dir: Path
+    work_tree: Path | None = None
+    index: Path | None = None
+    settings: Mapping[str, str] = field(default_factory=dict)
+
+    def __call__(self, *arguments: str | Path, stdin: str = "") -> str:
+        argv = self._argv({**_NO_USER_FILES, **IDENTITY}, arguments)
+        with tempfile.TemporaryFile() as file:
+            file.write(os.fsencode(stdin))
+            file.seek(0)
+            status, output, errors = git.Git(os.sep).execute(
+                argv,
+                istream=file,
+                env={**self._paths, **_NO_USER_CONFIG},
+                with_extended_output=True,
+                with_exceptions=False,
+                stdout_as_string=False,
+                start_new_session=True,  # Ctrl-C at the terminal must not cut a snapshot short
+            )
+        if status:
+            raise GitError(f"git {arguments[0]} failed: {clip(errors.strip(), 1000)}")
+        return os.fsdecode(output)
+
+    def fields(self, *arguments: str | Path) -> list[str]:
+        """The output of a command that was given `-z`."""
+        return self(*arguments).split("\0")[:-1]
+
+    def succeeds(self, *arguments: str | Path) -> bool:
+        try:
+            self(*arguments)
+        except GitError:
+            return False
+        return True
+
+    def remote(self, *arguments: str | Path, redact: Redactor, stop: process.Stop = lambda: False) -> str:
+        """A command that may use the network. It gets the user's credentials, a deadline and no prompt."""
+        printed: list[str] = []
+        result = process.run(
+            self._argv({}, arguments),
+            cwd=Path(os.sep),
+            env={**os.environ, **self._paths, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
+            redact=redact,
+            timeout=_NETWORK_SECONDS,
+            stop=stop,
+            on_output=lambda stream, text: printed.append(text) if stream == "stdout" else None,
+        )
+        if result.code is None:
+            raise GitError(f"git {arguments[0]} had no answer in {_NETWORK_SECONDS} s")
+        if result.code:
+            raise GitError(f"git {arguments[0]} failed: {clip(result.output.strip(), 1000)}")
+        return "".join(printed)
+
+    def _argv(self, settings: Mapping[str, str], arguments: Iterable[str | Path]) -> list[str]:
+        argv = ["git", "-C", str(self.work_tree or self.git_dir)]
+        for key, value in {**_NOTHING_RUNS, **settings, **self.settings}.items():
+            argv += ["-c", f"{key}={value}"]
+        return [*argv, *map(str, arguments)]
+
+    @property
+    def _paths(self) -> dict[str, str]:
+        paths = {"GIT_DIR": self.git_dir, "GIT_WORK_TREE": self.work_tree, "GIT_INDEX_FILE": self.index}
+        return {name: str(path) for name, path in paths.items() if path}
+
+
+@dataclass(frozen=True)
+class LocalRepository:
+    root: Path
+    default_branch: str | None
+    files: frozenset[str]
+
+
+def repository_around(folder: Path) -> LocalRepository | None:
+    """The checkout that `folder` is in. Its default branch is None before the first commit."""
+    try:
+        repo = git.Repo(folder, search_parent_directories=True)
+    except git.InvalidGitRepositoryError:
+        return None
+    with repo:
+        branches = [head.name for head in repo.heads]
+        upstream = repo.git.symbolic_ref("--short", "refs/remotes/origin/HEAD", with_exceptions=False)
+        current = repo.git.branch("--show-current")
+        likely = [upstream.removeprefix("origin/"), "main", "master", "trunk", current, *branches]
+        return LocalRepository(
+            root=Path(repo.working_dir),
+            default_branch=next((name for name in likely if name in branches), None),
+            files=frozenset(repo.git.ls_files("-z").split("\0")),
+        )

@@ -1,0 +1,50 @@
+"""The one place that knows what is secret, and takes it out of text."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Self
+
+from dotenv import dotenv_values
+
+from dispatcher.config import Lane, Project
+
+MASK = "[redacted]"
+# Shorter values are placeholders such as "ollama" or "true", and masking them would garble output.
+_SHORTEST_SECRET = 7
+_SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASS|PASSWD|PASSWORD|CREDENTIAL)S?(_|$)", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
+
+
+class Redactor:
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        # Output is redacted a few lines at a time, so each line of a long key is a secret of its own.
+        lines = {line.strip() for secret in secrets for line in secret.splitlines()}
+        self._secrets = sorted((s for s in lines if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+        self.longest = max(map(len, self._secrets), default=0)
+
+    @classmethod
+    def of(cls, project: Project, lane: Lane | None = None) -> Self:
+        """Variables that the config passes on or names, and any others whose names suggest a secret."""
+        passed, tables = [*project.pass_env], [os.environ, project.env, *_copied_variables(project)]
+        if lane:
+            passed += [*lane.pass_env, *(str(v) for key, v in lane.options.items() if key.endswith("_env"))]
+            tables.append(lane.env)
+        secrets = [os.environ.get(name, "") for name in passed]
+        for table in tables:
+            secrets += [value for name, value in table.items() if _SECRET_NAME.search(name)]
+            secrets += _URL_PASSWORD.findall(" ".join(table.values()))
+        # A variable such as JAVA_HOME or SSH_KEY_FILE holds a path, which helps in a log and is no secret.
+        return cls(s for s in secrets if not (s.startswith("/") and os.access(s, os.F_OK)))
+
+    def __call__(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, MASK)
+        return text
+
+
+def _copied_variables(project: Project) -> Iterator[Mapping[str, str]]:
+    for path in (project.copy_from / name for name in project.copy_paths):
+        if ".env" in path.name and path.is_file():
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                yield {name: value or "" for name, value in dotenv_values(stream=file).items()}
