@@ -1,0 +1,1 @@
+"""The `native` engine: a small agent loop over a model API."""

@@ -1,0 +1,89 @@
+"""Anthropic Messages."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from engines.contract import Usage
+from engines.native.conversation import Call, Json, Reply, Result, ToolSpec
+
+_DEFAULT_MAX_TOKENS = 16_000  # the API requires a limit
+
+
+class _Block(BaseModel):
+    model_config = ConfigDict(extra="allow")  # a thinking block goes back as it came, signature and all
+
+    type: str
+    text: str = ""
+    id: str = ""
+    name: str = ""
+    input: Any = None
+
+
+class _Usage(BaseModel):
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_creation_input_tokens: int | None = None
+    cache_read_input_tokens: int | None = None
+
+
+class _Message(BaseModel):
+    content: list[_Block]
+    stop_reason: str | None = None
+    usage: _Usage = _Usage()
+
+
+class Messages:
+    def url(self, base_url: str) -> str:
+        return f"{base_url.removesuffix('/v1')}/v1/messages"
+
+    def headers(self, key: str | None) -> Mapping[str, str]:
+        return {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})}
+
+    def request(
+        self, system: str, messages: Sequence[Json], tools: Sequence[ToolSpec], max_tokens: int | None
+    ) -> Json:
+        return {
+            "system": system,
+            "messages": list(messages),
+            "tools": [
+                {"name": t.name, "description": t.description, "input_schema": t.schema} for t in tools
+            ],
+            "max_tokens": max_tokens or _DEFAULT_MAX_TOKENS,
+        }
+
+    def reply(self, body: Json) -> Reply:
+        message = _Message.model_validate(body)
+        usage = message.usage
+        cached = (usage.cache_creation_input_tokens or 0) + (usage.cache_read_input_tokens or 0)
+        # The API refuses an empty message or text block in the history, though it sends both.
+        kept = [
+            _as_sent_back(block) for block in message.content if block.type != "text" or block.text.strip()
+        ]
+        return Reply(
+            text="".join(block.text for block in message.content),
+            calls=tuple(_call(block) for block in message.content if block.type == "tool_use"),
+            truncated=message.stop_reason in ("max_tokens", "model_context_window_exceeded"),
+            usage=Usage(usage.input_tokens + cached, usage.output_tokens),
+            message={"role": "assistant", "content": kept or "(no reply)"},
+        )
+
+    def results(self, results: Sequence[Result]) -> list[Json]:
+        blocks = [
+            {"type": "tool_result", "tool_use_id": r.call.id, "content": r.text, "is_error": r.is_error}
+            for r in results
+        ]
+        return [{"role": "user", "content": blocks}] if blocks else []
+
+
+def _call(block: _Block) -> Call:
+    arguments = block.input or {}
+    return Call(block.id, block.name, arguments if isinstance(arguments, dict) else str(arguments))
+
+
+def _as_sent_back(block: _Block) -> Json:
+    fields = block.model_dump(exclude_unset=True)
+    if block.type == "tool_use" and not isinstance(block.input, dict):
+        fields["input"] = {}
+    return fields

@@ -1,0 +1,150 @@
+"""Asking the model: one request, its retries, and whose trouble a failure is."""
+
+import json
+import threading
+import time
+from collections.abc import Mapping
+from concurrent.futures import Future, wait
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import requests
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
+
+from engines.contract import Crashed, Host, Unavailable
+from engines.native.conversation import Api, Json, Reply
+
+_CONNECT_SECONDS = 15
+_FIRST_WAIT_SECONDS = 0.5
+_LONGEST_WAIT_SECONDS = 600  # past this, pausing the lane beats holding a slot and spending the run's clock
+_LANE_IS_DOWN = {401, 402, 403, 404, 405}  # the login, the credit, the model's name or the address
+_BUSY = {408, 409, 429, 502, 503, 504, 529}
+_NO_CREDIT = ("insufficient_quota", "billing_error", "credit balance")
+
+
+class _Passing(Exception):
+    """Worth another try. `lasting` is what it amounts to if it does not pass."""
+
+    def __init__(self, lasting: Unavailable | Crashed) -> None:
+        super().__init__(str(lasting))
+        self.lasting = lasting
+
+
+class Endpoint:
+    def __init__(self, api: Api, base_url: str, key: str | None, max_retries: int, host: Host) -> None:
+        self._api = api
+        self._url = api.url(base_url)
+        self._headers = {**api.headers(key), "Content-Type": "application/json"}
+        self._host = host
+        self._session = requests.Session()
+        self._session.auth = lambda request: request  # or an entry in ~/.netrc would replace the key
+        self._retrying = Retrying(
+            retry=retry_if_exception_type(_Passing),
+            stop=stop_after_attempt(max_retries + 1),
+            wait=self._pause,
+            sleep=host.sleep,
+            reraise=True,
+        )
+
+    def ask(self, request: Json) -> Reply:
+        try:
+            return self._retrying(
+                self._ask_once, json.dumps(request, ensure_ascii=False).encode(errors="replace")
+            )
+        except _Passing as failure:
+            raise failure.lasting from None
+
+    def close(self) -> None:
+        self._session.close()
+
+    def _pause(self, state: RetryCallState) -> float:
+        failure = state.outcome.exception() if state.outcome else None
+        assert isinstance(failure, _Passing)
+        asked = getattr(failure.lasting, "retry_after", None)
+        seconds: float = asked or min(_FIRST_WAIT_SECONDS * 2 ** (state.attempt_number - 1), 60)
+        if seconds >= min(self._host.seconds_left(), _LONGEST_WAIT_SECONDS):
+            raise failure.lasting
+        self._host.log("note", str(failure))
+        return seconds
+
+    def _ask_once(self, data: bytes) -> Reply:
+        try:
+            response = self._post(data)
+        except requests.RequestException as error:
+            raise _Passing(Unavailable(f"cannot reach {self._url}: {_root_cause(error)}")) from None
+        try:
+            body = json.loads(response.content)
+        except ValueError:
+            body = None
+        if response.status_code != 200 or _error_in(body):
+            raise self._failure(response, _error_in(body))
+        try:
+            return self._api.reply(body)
+        except ValueError:
+            raise _Passing(Crashed(f"{self._url} sent no model reply: {response.text[:300]}")) from None
+
+    def _post(self, data: bytes) -> requests.Response:
+        """In a thread, because a socket that waits on a slow model cannot be told that the run is over."""
+        future: Future[requests.Response] = Future()
+        timeout = _CONNECT_SECONDS, max(self._host.seconds_left(), 0) + 1
+
+        def post() -> None:
+            try:
+                # A redirect would take the key to another host.
+                future.set_result(
+                    self._session.post(
+                        self._url, data, headers=self._headers, timeout=timeout, allow_redirects=False
+                    )
+                )
+            except Exception as error:
+                future.set_exception(error)
+
+        self._host.sleep(0)
+        threading.Thread(target=post, daemon=True).start()
+        while not wait([future], timeout=0.1).done:
+            self._host.sleep(0)
+        return future.result()
+
+    def _failure(self, response: requests.Response, error: Any) -> Exception:
+        status, detail = response.status_code, response.text[:500]
+        if isinstance(error, dict):
+            detail = str(error.get("message") or detail)[:500]
+            if status == 200:  # OpenRouter has already sent its status when the provider fails
+                status = error["code"] if isinstance(error.get("code"), int) else 500
+        reason = f"{self._url} answered {status}: {detail}"
+        if status in _LANE_IS_DOWN or 300 <= status < 400 or any(sign in str(error) for sign in _NO_CREDIT):
+            return Unavailable(reason)
+        if status in _BUSY:
+            return _Passing(Unavailable(reason, _retry_after(response.headers)))
+        # A 500 can be this conversation's fault, as when a local server cannot parse the model's output.
+        if status >= 500:
+            return _Passing(Crashed(reason))
+        return Crashed(reason)
+
+
+def _error_in(body: Any) -> Any:
+    match body:
+        case {"error": error} if error:
+            return error
+        case {"choices": [{"error": error}, *_]}:
+            return error
+    return None
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    """The header holds seconds or a date."""
+    value = headers.get("Retry-After", "").strip()
+    try:
+        seconds = (
+            float(value) if value[:1].isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
+        )
+    except ValueError:
+        return None
+    return min(seconds, 7 * 24 * 3600) if seconds > 0 else None
+
+
+def _root_cause(error: BaseException) -> BaseException:
+    """ "Connection refused", from under the layers that requests and urllib3 wrap it in."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return error
