@@ -1,0 +1,1 @@
+"""Carries items from the tracker, through an engine and the verifier, to a branch."""

@@ -1,0 +1,137 @@
+"""One attempt: a worktree, an engine under supervision, and one way out, which saves the tree."""
+
+import traceback
+from tempfile import TemporaryDirectory
+
+from dispatcher.domain.evidence import Receipt
+from dispatcher.domain.outcome import Canceled, Cause, Done, Infra, Outcome
+from dispatcher.domain.record import Report, Tally
+from dispatcher.domain.text import clip
+from dispatcher.errors import DispatcherError
+from dispatcher.worker.host import RunHost
+from dispatcher.worker.job import Job, Sink, Verify
+from dispatcher.worker.messages import render
+from dispatcher.worker.supervisor import Supervisor
+from dispatcher.worker.trail import Trail
+from dispatcher.workspace.checkout import Checkout, SetupError
+from dispatcher.workspace.commands import Commands, Site
+from dispatcher.workspace.environment import allowed
+from dispatcher.workspace.process import Stop
+from engines.contract import Brief, Crashed, Interrupted, Unavailable
+
+
+def attempt(job: Job, sink: Sink, verify: Verify, cancelled: Stop) -> Report:
+    site = job.site()
+    trail = Trail(job.plan, site, sink, verify, Tally())
+    worktree = Checkout(job.layout.worktree(job.plan.run_id), site.mirror)
+    with TemporaryDirectory(prefix="run-", ignore_cleanup_errors=True) as temp:
+        try:
+            outcome = _work(job, site, trail, worktree, temp, cancelled)
+        except (Exception, SystemExit) as error:
+            outcome = _explain(error, trail)
+        put_away(worktree, trail)
+    exit_check = _exit_check(outcome, trail)
+    return Report(outcome, trail.tally, exit_check)
+
+
+def put_away(worktree: Checkout, trail: Trail) -> None:
+    """The only code that removes a worktree, and it does so only once its content is under a ref."""
+    try:
+        if worktree.is_whole:
+            trail.checkpoint(worktree.snapshot())
+            if worktree.keep_history(ref := f"{trail.plan.run_id}/engine"):
+                trail.event("note", f"The engine's own commits and stashes are under refs/dispatcher/{ref}.")
+    except (DispatcherError, OSError) as error:
+        trail.warn(f"The tree could not be saved in full, so it is kept at {worktree.root} ({error}).")
+        return
+    try:
+        worktree.remove()
+    except OSError as error:
+        trail.warn(f"The tree is saved, but {worktree.home} could not be removed ({error}).")
+
+
+def _work(job: Job, site: Site, trail: Trail, worktree: Checkout, temp: str, cancelled: Stop) -> Outcome:
+    plan = job.plan
+    trail.checkpoint(job.start)
+    base_check = trail.check_base()
+
+    # Python trusts a .pyc when the source has the same size and second, as a quick edit may well have.
+    variables = {**site.variables(worktree, temp), "PYTHONDONTWRITEBYTECODE": "1"}
+    commands = Commands(site, plan.criterion, worktree.root, variables)
+    worktree.create(plan.base, job.start, cancelled)
+    setup_error = _set_up(commands, trail, cancelled)
+    worktree.mark_ready(base_check.by_products)
+
+    brief = render(
+        "brief",
+        item=job.item,
+        plan=plan,
+        earlier=job.earlier,
+        resumed=job.start != trail.base_tree,
+        base_check=base_check,
+        setup_error=setup_error,
+    )
+    trail.event("brief", brief)
+    engine = job.lane.build_engine(plan.lane)
+    supervisor = Supervisor(job, trail, takes_messages=engine.takes_messages)
+    environment = {**job.project.env, **variables, **allowed(job.lane)}
+    host = RunHost(supervisor, trail, worktree, commands, environment, site.redact, cancelled)
+    if cap := supervisor.cap_reached():
+        return cap
+    try:
+        engine.run(Brief(trail.clean(brief)), host)
+    except Exception as error:
+        if supervisor.outcome:  # nothing that an engine does on its way out reopens a decided run
+            return supervisor.outcome
+        if isinstance(error, Interrupted) and not cancelled():
+            trail.checkpoint(worktree.snapshot())
+            return supervisor.out_of_time()
+        raise
+    finally:
+        supervisor.charge()
+    return supervisor.outcome or Infra(Cause.UNEXPLAINED, "The engine returned before it was told to stop.")
+
+
+def _set_up(commands: Commands, trail: Trail, cancelled: Stop) -> SetupError | None:
+    """Returns the error if it is inherited work that broke `setup`: that is the engine's to repair."""
+    try:
+        commands.setup("worktree", cancelled)
+    except SetupError as error:
+        # The verifier raises if setup is broken on the base as well.
+        if trail.tree == trail.base_tree or trail.check().passed:
+            raise
+        return error
+    return None
+
+
+def _explain(error: BaseException, trail: Trail) -> Outcome:
+    def said(text: str) -> str:
+        return clip(trail.clean(text).strip(), 2_000)
+
+    match error:
+        case Interrupted():
+            return Canceled("The run was stopped from outside.")
+        case Unavailable():
+            return Infra(Cause.LANE, said(str(error)), error.retry_after)
+        case SetupError():
+            return Infra(Cause.PROJECT, said(f"{error}\n{error.output}"))
+        case Crashed() | DispatcherError() | OSError():
+            return Infra(Cause.UNEXPLAINED, said(str(error)))
+        case _:
+            trail.event("note", "".join(traceback.format_exception(error)))
+            return Infra(Cause.UNEXPLAINED, said(f"{type(error).__name__}: {error}"))
+
+
+def _exit_check(outcome: Outcome, trail: Trail) -> Receipt | None:
+    match outcome:
+        case Done():
+            return outcome.receipt
+        case Canceled() | Infra(cause=Cause.PROJECT):
+            return None
+    try:
+        return trail.check()
+    except Interrupted:
+        return None
+    except (DispatcherError, OSError) as error:
+        trail.warn(f"The final tree could not be verified: {error}")
+        return None

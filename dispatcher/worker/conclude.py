@@ -1,0 +1,89 @@
+"""From a report to an ended run: the commit to deliver, and the intent of every effect."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from loguru import logger
+
+from dispatcher.domain.effect import Intent, PostComment, Push, Release
+from dispatcher.domain.outcome import Done, Failed, branch_name, next_status
+from dispatcher.domain.record import Plan, Record, Report
+from dispatcher.domain.text import one_line, plain
+from dispatcher.worker.journal import Journal
+from dispatcher.worker.messages import render
+from dispatcher.worker.worker import Worker
+from dispatcher.workspace.commands import Site
+from dispatcher.workspace.git import GitError
+from dispatcher.workspace.mirror import Mirror
+
+_MASS_DELETION = 10  # files, and at least half of those on the base
+
+
+def conclude(worker: Worker, site: Site, plan: Plan, journal: Journal, report: Report) -> None:
+    outcome, tally, mirror = report.outcome, report.tally, site.mirror
+    history = worker.ledger.runs.history(plan.item_id)[:-1]
+    intents: list[Intent] = []
+    commit, diffstat = None, ""
+
+    if isinstance(outcome, Done):
+        commit = outcome.receipt.commit
+        if tally.checkpoint and mirror.tree(tally.checkpoint) != outcome.receipt.tree:
+            tally = tally.warned(f"Edits made after the claim was verified are only in {tally.checkpoint}.")
+    elif tally.checkpoint:
+        commit = _same_as_last(mirror, plan, report, history) or _preserve(
+            site, plan, report, tally.checkpoint
+        )
+    if commit:
+        if report.exit_check and report.exit_check.passed:
+            tally = replace(tally, last_green=commit)  # the same tree, where the maintainer can reach it
+        tally = tally.warned(*map(site.redact, _warnings(mirror, plan, commit)))
+        diffstat = site.redact(plain(mirror.diffstat(plan.base, commit)))
+        intents.append(Push(commit, branch_name(outcome, plan.item_id, plan.title, plan.attempt)))
+
+    causes = [record.ending.cause for record in history if record.ending]
+    intents += PostComment(), Release(next_status(outcome, causes))
+    ending = f"{outcome.mode if isinstance(outcome, Failed) else outcome.disposition}: {outcome.summary}"
+    journal.event("end", ending)  # first, or `logs --follow` would stop short of it
+    worker.ledger.runs.end(journal.run, replace(report, tally=tally), commit, diffstat, intents)
+    logger.info("{}", one_line(ending))
+
+
+def _same_as_last(mirror: Mirror, plan: Plan, report: Report, history: list[Record]) -> str | None:
+    """An interrupted run that added nothing shares its branch, or a night of outages would make dozens."""
+    last = history[-1] if history else None
+    if report.outcome.disposition.spends_attempt or not (last and last.ending and last.ending.commit):
+        return None
+    if (last.plan.project, last.plan.base) != (plan.project, plan.base) or last.spent_attempt:
+        return None
+    same = mirror.tree(last.ending.commit) == mirror.tree(report.tally.checkpoint or plan.base)
+    return last.ending.commit if same else None
+
+
+def _preserve(site: Site, plan: Plan, report: Report, checkpoint: str) -> str:
+    """A WIP tip that explains itself. If it is not green, the last green tree lies beneath it."""
+    green = report.exit_check.passed if report.exit_check else None
+    last_green = None if green else report.tally.last_green
+    message = render(
+        "commit_wip",
+        plan=plan,
+        outcome=report.outcome,
+        green=green,
+        last_green=last_green,
+        nudge_statuses=report.tally.nudge_statuses,
+    )
+    return site.mirror.commit(
+        site.mirror.tree(checkpoint), last_green or plan.base, f"{message}\n", f"{plan.run_id}/wip"
+    )
+
+
+def _warnings(mirror: Mirror, plan: Plan, commit: str) -> Iterator[str]:
+    deleted = sum(change.status == "D" for change in mirror.changes(plan.base, commit))
+    if deleted >= _MASS_DELETION and deleted * 2 >= (files := sum(1 for _ in mirror.entries(plan.base))):
+        yield f"Mass deletion: {deleted} of the base's {files} files are gone."
+    try:
+        mirror.fetch()
+    except GitError:
+        return  # the push will meet the same trouble, and report it
+    tip = mirror.branches().get(plan.base_branch, plan.base)
+    if tip != plan.base:
+        yield f"{plan.base_branch} has moved on to {tip[:10]}. This work was checked on {plan.base[:10]}."

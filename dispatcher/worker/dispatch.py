@@ -1,0 +1,106 @@
+"""The path of one item, top to bottom."""
+
+import contextlib
+import time
+from dataclasses import replace
+from functools import partial
+
+from loguru import logger
+
+from dispatcher.domain.evidence import Candidate, Receipt
+from dispatcher.domain.item import Comment, Item, Status
+from dispatcher.domain.outcome import Canceled, Infra, Outcome
+from dispatcher.domain.record import Plan, Record
+from dispatcher.trackers.contract import TrackerError
+from dispatcher.verifier import verify
+from dispatcher.worker.attempt import attempt
+from dispatcher.worker.conclude import conclude
+from dispatcher.worker.deliver import deliver
+from dispatcher.worker.journal import Journal, Onlooker
+from dispatcher.worker.prepare import prepare
+from dispatcher.worker.recover import settle
+from dispatcher.worker.worker import Taken, Worker
+from dispatcher.workspace.commands import Site, holding
+from dispatcher.workspace.process import Stop
+
+
+def dispatch(
+    worker: Worker,
+    item: Item,
+    stop: Stop,
+    onlooker: Onlooker,
+    *,
+    lane: str | None = None,
+    note: str | None = None,
+    fresh: bool = False,
+) -> Record:
+    """Run the item once. Raises `UsageError`, with nothing changed, if it cannot start."""
+    with worker.owning(item.id):
+        settle(worker, item.id)
+        seen, item = item, worker.tracker.get(item.id)
+        if seen.status not in (item.status, Status.ACTIVE):
+            raise Taken(f"item {item.id} has just been moved to {item.status}")
+        if note:
+            item = replace(item, comments=(*item.comments, Comment(note)))
+        job = prepare(worker, item, lane, fresh=fresh, stop=stop)
+        plan, site = job.plan, job.site()
+        if not worker.tracker.take(item, worker.ledger.worker):
+            raise Taken(f"item {item.id} has just been taken by someone else")
+        if note:
+            worker.tracker.comment(item.id, Comment(note))
+
+        with logger.contextualize(item=item.id, run=plan.run_id):
+            logger.info(
+                "attempt {} on lane {}, from {} at {:.10}",
+                plan.attempt,
+                plan.lane,
+                plan.base_branch,
+                plan.base,
+            )
+            journal = Journal(worker, plan, worker.ledger.runs.begin(plan), onlooker)
+            cancelled = _Cancellation(worker, item.id, stop)
+            report = attempt(job, journal, partial(_verify, worker, site, cancelled), cancelled)
+            conclude(worker, site, plan, journal, report)
+            _update_holds(worker, plan, report.outcome)
+            return deliver(worker, plan.run_id)
+
+
+def _verify(worker: Worker, site: Site, stop: Stop, candidate: Candidate) -> Receipt:
+    """Every candidate is verified afresh, except the base: runs that share one share its receipt."""
+    receipts = worker.ledger.receipts
+    if candidate.commit != candidate.base:
+        receipt = verify(candidate, site, stop)
+        receipts.add(receipt)
+        return receipt
+    with holding(site.layout.lock("base", site.mirror.name), stop):
+        receipt = receipts.fresh(candidate) or verify(candidate, site, stop)
+        receipts.add(receipt)
+        return receipt
+
+
+def _update_holds(worker: Worker, plan: Plan, outcome: Outcome) -> None:
+    subjects, holds = worker.subjects(plan.item_id, plan.project, plan.lane), worker.ledger.holds
+    if isinstance(outcome, Infra):
+        holds.place(subjects[outcome.cause], outcome.summary, outcome.retry_after)
+    elif not isinstance(outcome, Canceled):
+        for subject in subjects.values():
+            holds.lift(subject)
+
+
+class _Cancellation:
+    """True once the worker is stopping, or a person has taken the item away from it."""
+
+    def __init__(self, worker: Worker, item_id: str, stop: Stop) -> None:
+        self._worker = worker
+        self._item_id = item_id
+        self._stop = stop
+        self._looked_at = time.monotonic()
+        self._lost = False
+
+    def __call__(self) -> bool:
+        worker = self._worker
+        if not self._lost and time.monotonic() - self._looked_at >= worker.config.service.poll_seconds:
+            with contextlib.suppress(TrackerError):  # an outage stops no engine
+                self._lost = not worker.tracker.get(self._item_id).held_by(worker.ledger.worker)
+            self._looked_at = time.monotonic()
+        return self._lost or self._stop()

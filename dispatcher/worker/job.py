@@ -1,0 +1,44 @@
+"""All that an attempt is given. It touches neither ledger nor tracker, so it could run on any machine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from dispatcher.config import Lane, Project
+from dispatcher.domain.evidence import Candidate, Claim, Receipt
+from dispatcher.domain.item import Item
+from dispatcher.domain.record import Plan, Record, Spend, Tally
+from dispatcher.worker.transcript import Kind
+from dispatcher.workspace.commands import Site
+from dispatcher.workspace.layout import Layout
+from dispatcher.workspace.mirror import Mirror
+from dispatcher.workspace.redact import Redactor
+
+Verify = Callable[[Candidate], Receipt]
+
+
+@dataclass(frozen=True)
+class Job:
+    plan: Plan
+    item: Item
+    project: Project
+    lane: Lane
+    layout: Layout
+    start: str  # the tree to begin with: the base's, or one that an earlier run preserved
+    earlier: Record | None  # the item's last run
+    spent: Spend  # by interrupted runs of the same attempt
+
+    def site(self) -> Site:
+        mirror = Mirror(self.layout, self.plan.project, self.project)
+        return Site(self.layout, mirror, self.plan.run_id, Redactor.of(self.project, self.lane))
+
+
+class Sink(Protocol):
+    """Where an attempt reports. Each call has stored its news by the time it returns."""
+
+    def tally(self, tally: Tally) -> None:
+        """Checkpoints and spend. After a claim, this says that it was refused."""
+
+    def claim(self, tally: Tally, claim: Claim, candidate: str) -> None: ...
+
+    def event(self, kind: Kind, text: str) -> None: ...

@@ -1,0 +1,100 @@
+"""From an item to a job. All that can be found wrong is found here, before the item is taken."""
+
+import secrets
+import time
+
+from loguru import logger
+
+from dispatcher.config import Config, Project
+from dispatcher.domain.item import Item, Status
+from dispatcher.domain.record import Plan, Record, carried_spend, next_attempt
+from dispatcher.errors import UsageError
+from dispatcher.verifier import fix_criterion
+from dispatcher.worker.job import Job
+from dispatcher.worker.worker import Worker
+from dispatcher.workspace.environment import allowed
+from dispatcher.workspace.git import GitError
+from dispatcher.workspace.mirror import Mirror
+from dispatcher.workspace.process import Stop
+from dispatcher.workspace.redact import Redactor
+from engines.contract import Unavailable
+
+
+def prepare(worker: Worker, item: Item, lane: str | None, *, fresh: bool, stop: Stop) -> Job:
+    config = worker.config
+    _check_item(item)
+    project_name, lane_name = config.project_for(item), config.lane_for(item, lane)
+    project = config.projects[project_name]
+    check_lane(config, lane_name)
+    _check_copies(project_name, project)
+
+    history = worker.ledger.runs.history(item.id)
+    earlier = history[-1] if history and not fresh else None
+    mirror = Mirror(worker.layout, project_name, project)
+    try:
+        mirror.fetch(stop)
+        base_branch, tip = mirror.base(stop)
+        base, start = _starting_point(mirror, tip, earlier)
+        mirror.fetch_large_files(base, stop)
+    except GitError as error:
+        raise UsageError(f"projects.{project_name}.repo: cannot read {project.repo}: {error}") from None
+    plan = Plan(
+        run_id=f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}",
+        item_id=item.id,
+        title=Redactor.of(project, config.lanes[lane_name])(item.title),
+        attempt=next_attempt(history),
+        project=project_name,
+        lane=lane_name,
+        base_branch=base_branch,
+        base=base,
+        criterion=fix_criterion(mirror, base, item),
+    )
+    spent = carried_spend(() if fresh else history)
+    return Job(plan, item, project, config.lanes[lane_name], worker.layout, start, earlier, spent)
+
+
+def check_lane(config: Config, name: str) -> None:
+    lane = config.lanes[name]
+    try:
+        lane.build_engine(name).preflight(allowed(lane))
+    except Unavailable as error:
+        raise UsageError(f"lanes.{name}: {error}") from None
+
+
+def check_sandbox(config: Config) -> None:
+    if config.service.sandbox == "bubblewrap":
+        raise UsageError('sandbox: this version cannot confine engines. Set sandbox = "off" to run without')
+    if config.service.sandbox == "auto":
+        logger.warning('there is no sandbox, so engines have your rights. sandbox = "off" silences this')
+
+
+def _check_item(item: Item) -> None:
+    if item.status not in (Status.READY, Status.WAITING, Status.INBOX):
+        status = "in review" if item.status is Status.REVIEW else item.status
+        raise UsageError(
+            f"item {item.id} is {status}, so nothing was started. "
+            f"`dispatcher move {item.id} ready` queues it again"
+        )
+    if item.open_blockers:
+        waits = ", ".join(f"{blocker.id} ({blocker.status})" for blocker in item.open_blockers)
+        first = item.open_blockers[0].id
+        raise UsageError(f"item {item.id} waits for {waits}. Merge that, then `dispatcher move {first} done`")
+
+
+def _check_copies(name: str, project: Project) -> None:
+    for path in (project.copy_from / relative for relative in project.copy_paths):
+        if not path.exists():
+            raise UsageError(f"projects.{name}.copy: {path} does not exist. Create it, or set copy_from")
+
+
+def _starting_point(mirror: Mirror, tip: str, earlier: Record | None) -> tuple[str, str]:
+    """The base and the first tree. Earlier work moves onto the present base, unless the two conflict."""
+    if not (earlier and earlier.ending and earlier.ending.commit and earlier.plan.project == mirror.name):
+        return tip, mirror.tree(tip)
+    # The branch as it is now, so that a maintainer's fix-ups count.
+    work = mirror.branches().get(earlier.branch or "", earlier.ending.commit)
+    if mirror.contains(work, tip):
+        return tip, mirror.tree(work)
+    if merged := mirror.merged_tree(tip, work):
+        return tip, merged
+    return earlier.plan.base, mirror.tree(work)

@@ -1,0 +1,141 @@
+"""What happens after each iteration, for every engine alike: the claim, the finish watch, the caps."""
+
+import time
+from dataclasses import replace
+
+from dispatcher.domain.evidence import Claim
+from dispatcher.domain.outcome import Blocked, Done, Failed, FailureMode, Outcome
+from dispatcher.domain.record import Spend
+from dispatcher.domain.text import clip, one_line
+from dispatcher.domain.watch import Check, Prompt, Step, Watch
+from dispatcher.worker.job import Job
+from dispatcher.worker.messages import render
+from dispatcher.worker.trail import Trail
+from engines.contract import Answer, ClaimKind, Deliver, GoOn, Iteration, Stop, Usage
+
+MAX_REFUSALS = 5
+_SUMMARY_CHARACTERS = 4_000
+_WHY = {
+    FailureMode.FINISH_DISCIPLINE: "The engine sat on a green, changed tree and never claimed it.",
+    FailureMode.STOPPED_WITHOUT_FINISH: "The engine stopped on a red or untouched tree, without a claim.",
+    FailureMode.LOOP: "The engine was getting nowhere: it repeated itself, or never started on a change.",
+}
+
+Due = Prompt | Deliver | None  # a message from the watch, a refusal, or nothing
+
+
+class Supervisor:
+    def __init__(self, job: Job, trail: Trail, *, takes_messages: bool) -> None:
+        self.outcome: Outcome | None = None
+        self._job = job
+        self._trail = trail
+        self._takes_messages = takes_messages
+        self._watch = Watch.start(job.lane.rules, trail.base_tree, trail.tree)
+        self._started = time.monotonic()
+        self._claim: Claim | None = None
+        self._checks: list[Check] = []
+        self._owes_answer = False
+
+    def seconds_left(self) -> float:
+        return (
+            self._job.lane.wall_clock_seconds - self._job.spent.seconds - (time.monotonic() - self._started)
+        )
+
+    def claim(self, disposition: ClaimKind, summary: str) -> None:
+        summary = clip(self._trail.clean(summary).strip(), _SUMMARY_CHARACTERS)
+        self._claim = Claim(disposition, summary or "(no summary)")
+        self._trail.event("claim", f"{disposition}: {summary}")
+
+    def checked(self, check: Check) -> None:
+        self._checks.append(check)
+
+    def charge(self, usage: Usage = Usage(), iterations: int = 0) -> None:
+        spend = self._trail.tally.spend + Spend(iterations=iterations, usage=usage)
+        self._trail.update(spend=replace(spend, seconds=round(time.monotonic() - self._started, 3)))
+
+    def after(self, iteration: Iteration) -> Answer:
+        """The trail already holds the tree that this iteration left."""
+        claim, self._claim = self._claim, None
+        self.charge(iterations=1)
+        self._trail.event("iteration", str(self._trail.tally.spend.iterations))
+        self._note_answer(iteration, claim)
+        step = Step(self._trail.tree, frozenset(iteration.actions), tuple(self._checks), iteration.ended_turn)
+        self._watch = self._watch.after(step)
+        self._checks.clear()
+
+        result = self._judge(claim) if claim else self._consult_watch()
+        if not isinstance(result, Due):
+            self.outcome = result
+        elif cap := self.cap_reached():
+            self.outcome = cap
+        else:
+            return self._say(result)
+        return Stop()
+
+    def out_of_time(self) -> Outcome:
+        """The clock cut an iteration short. A claim that was made in time still gets its hearing."""
+        if self._claim:
+            self.after(Iteration())
+        return self.outcome or self._no_time_left()
+
+    def cap_reached(self) -> Failed | None:
+        limit = self._job.lane.max_iterations
+        if self._job.spent.iterations + self._trail.tally.spend.iterations >= limit:
+            return Failed(FailureMode.MAX_ITERATIONS, f"The engine used all {limit} iterations.")
+        return self._no_time_left() if self.seconds_left() <= 0 else None
+
+    def _no_time_left(self) -> Failed:
+        seconds = self._job.lane.wall_clock_seconds
+        return Failed(FailureMode.BUDGET_EXHAUSTED, f"The engine used all {seconds:g} s of wall clock.")
+
+    def _judge(self, claim: Claim) -> Outcome | Deliver:
+        if claim.disposition == "blocked":
+            return Blocked(claim.summary)
+        if claim.disposition == "failed":
+            return Failed(FailureMode.GAVE_UP, claim.summary)
+        receipt = self._trail.judge(claim)
+        if receipt.passed:
+            return Done(claim, receipt)
+        left = (MAX_REFUSALS if self._takes_messages else 1) - self._trail.tally.claims.refused
+        if left <= 0:
+            return Failed(FailureMode.CLAIM_REFUSED, f"The claim of done was refused: {receipt.reason}.")
+        return Deliver(render("refusal", receipt=receipt, left=left))
+
+    def _consult_watch(self) -> Failed | Prompt | None:
+        if self._watch.needs_verdict:
+            self._watch = self._watch.told(green=self._trail.check().passed)
+        self._watch, move = self._watch.decide()
+        if not self._takes_messages and isinstance(move, Prompt):
+            move = {
+                Prompt.NUDGE: FailureMode.FINISH_DISCIPLINE,
+                Prompt.REMINDER: FailureMode.STOPPED_WITHOUT_FINISH,
+            }.get(move)
+        return Failed(move, _WHY[move]) if isinstance(move, FailureMode) else move
+
+    def _say(self, due: Due) -> GoOn | Deliver:
+        trail = self._trail
+        match due:
+            case None:
+                return GoOn()
+            case Deliver(message):
+                trail.event("refusal", message)
+            case Prompt.NUDGE:
+                self._owes_answer = True
+                trail.update(nudges=trail.tally.nudges + 1)
+                trail.event("nudge", message := render("nudge"))
+            case Prompt.REMINDER:
+                message = render("reminder", receipt=trail.check(), untouched=trail.tree == trail.base_tree)
+                trail.event("reminder", message)
+            case Prompt.RESEARCH_WARNING:
+                used, limit = self._watch.lull.iterations, self._job.lane.max_research_iterations
+                trail.event("reminder", message := render("research_warning", used=used, limit=limit))
+        return Deliver(message)
+
+    def _note_answer(self, iteration: Iteration, claim: Claim | None) -> None:
+        if not self._owes_answer:
+            return
+        self._owes_answer = False
+        did = f"(no answer; went on with {iteration.actions[0]})" if iteration.actions else "(no answer)"
+        answer = iteration.text.strip() or (f"{claim.disposition}: {claim.summary}" if claim else did)
+        statuses = *self._trail.tally.nudge_statuses, one_line(self._trail.clean(answer), 300)
+        self._trail.update(nudge_statuses=statuses)

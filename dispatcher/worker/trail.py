@@ -1,0 +1,100 @@
+"""The trail that an attempt leaves: its checkpoints, the verifier's word on each, and its tally."""
+
+from dataclasses import replace
+from typing import Any
+
+from dispatcher.domain.evidence import Candidate, Claim, Receipt, Verdict
+from dispatcher.domain.record import Plan, Tally
+from dispatcher.domain.text import plain
+from dispatcher.worker.job import Sink, Verify
+from dispatcher.worker.messages import render
+from dispatcher.worker.transcript import Kind
+from dispatcher.workspace.commands import Site
+
+
+class Trail:
+    def __init__(self, plan: Plan, site: Site, sink: Sink, verify: Verify, tally: Tally) -> None:
+        self.tally = tally
+        self.base_tree = site.mirror.tree(plan.base)
+        self.tree = site.mirror.tree(tally.checkpoint) if tally.checkpoint else self.base_tree
+        self.plan = plan
+        self._site = site
+        self._sink = sink
+        self._verify = verify
+        self._checkpoints: dict[str, str] = {}  # tree -> commit
+        self._receipts: dict[str, Receipt] = {}  # tree -> the latest receipt
+        self._accepted = False
+
+    def update(self, **changes: Any) -> None:
+        self.tally = replace(self.tally, **changes)
+        if not self._accepted:  # from then on the run stays VERIFYING, and its report carries the tally
+            self._sink.tally(self.tally)
+
+    def warn(self, warning: str) -> None:
+        self.event("note", warning)
+        self.update(warnings=(*self.tally.warnings, self.clean(warning)))
+
+    def event(self, kind: Kind, text: str) -> None:
+        self._sink.event(kind, self.clean(text))
+
+    def clean(self, text: str) -> str:
+        """Fit to be stored and shown. Escapes go first, or one could split a secret in two."""
+        return self._site.redact(plain(text))
+
+    def checkpoint(self, tree: str) -> None:
+        """Each is a commit directly on the base, so that a branch never drags an abandoned tree along."""
+        if tree == self.tree:
+            return
+        if tree != self.base_tree and tree not in self._checkpoints:
+            message, ref = f"Checkpoint of run {self.plan.run_id}\n", f"{self.plan.run_id}/checkpoints/{tree}"
+            commit = self._checkpoints[tree] = self._site.mirror.commit(tree, self.plan.base, message, ref)
+            self.event("checkpoint", commit)
+        self.tree = tree
+        self.update(checkpoint=self._checkpoints.get(tree))
+
+    def note_pass(self) -> None:
+        """The verifier or `run_checks` has passed on the present tree."""
+        if self.tally.checkpoint:
+            self.update(last_green=self.tally.checkpoint)
+
+    def check_base(self) -> Receipt:
+        receipt = self._ask(self.plan.base, "the base")
+        self._receipts[self.base_tree] = receipt
+        self.update(base_green=receipt.passed)
+        return receipt
+
+    def check(self) -> Receipt:
+        """The verifier on the present tree. It is asked once for each."""
+        if self.tree not in self._receipts:
+            commit = self.tally.checkpoint or self.plan.base
+            self._receipts[self.tree] = self._ask(commit, f"checkpoint {commit[:10]}")
+        if self._receipts[self.tree].passed:
+            self.note_pass()
+        return self._receipts[self.tree]
+
+    def judge(self, claim: Claim) -> Receipt:
+        """Verify a claim afresh, on the very commit that would be delivered."""
+        plan, claims = self.plan, self.tally.claims
+        message = self.clean(render("commit_done", plan=plan, summary=claim.summary)) + "\n"
+        claims = replace(claims, proposed=claims.proposed + 1)
+        commit = self._site.mirror.commit(
+            self.tree, plan.base, message, f"{plan.run_id}/claims/{claims.proposed}"
+        )
+        self.tally = replace(self.tally, claims=claims)
+        self._sink.claim(self.tally, claim, commit)
+        receipt = self._ask(commit, "the claim")
+
+        self._accepted = receipt.passed
+        count = "accepted" if receipt.passed else receipt.verdict.value
+        self.update(claims=replace(claims, **{count: getattr(claims, count) + 1}))
+        if self.tree != self.base_tree:
+            earlier, self._receipts[self.tree] = self._receipts.get(self.tree), receipt
+            if receipt.passed and earlier and earlier.verdict is Verdict.CHECK_FAILED:
+                self.warn("The gate is flaky: it failed on this very tree before it passed.")
+        return receipt
+
+    def _ask(self, commit: str, what: str) -> Receipt:
+        self.event("gate", f"verifying {what}")
+        receipt = self._verify(Candidate(self.plan.base, commit, self.plan.criterion))
+        self.event("gate", f"{'green' if receipt.passed else 'red'} on {what}: {receipt.reason}")
+        return receipt

@@ -1,0 +1,67 @@
+"""What every part of the worker needs at hand."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from filelock import Timeout
+
+from dispatcher.config import Config
+from dispatcher.domain.evidence import digest
+from dispatcher.domain.outcome import Cause
+from dispatcher.errors import UsageError
+from dispatcher.ledger import Ledger
+from dispatcher.ledger.holds import Subject
+from dispatcher.trackers import open_tracker
+from dispatcher.trackers.contract import Tracker
+from dispatcher.workspace.layout import Layout
+
+_GLANCE_SECONDS = 0.1  # another process holds an item's lock this briefly just to see if it is free
+
+
+class Taken(UsageError):
+    """Someone else got to the item first."""
+
+
+@dataclass(frozen=True)
+class Worker:
+    config: Config
+    layout: Layout
+    ledger: Ledger
+    tracker: Tracker[Any]
+
+    @contextmanager
+    def owning(self, item_id: str) -> Iterator[None]:
+        """Held from before the take until delivery, so whoever gets it knows that no other owner lives."""
+        try:
+            lock = self.layout.lock("item", item_id).acquire(timeout=_GLANCE_SECONDS)
+        except Timeout:
+            raise Taken(f"item {item_id} is active: another dispatcher is running it") from None
+        with lock:
+            yield
+
+    def is_owned(self, item_id: str) -> bool:
+        try:
+            with self.owning(item_id):
+                return False
+        except Taken:
+            return True
+
+    def subjects(self, item_id: str, project: str, lane: str) -> dict[Cause, Subject]:
+        """What is put on hold for each cause of an `infra` run."""
+        project_settings = digest(self.config.projects[project].model_dump(mode="json"))
+        lane_settings = digest(self.config.lanes[lane].model_dump(mode="json"))
+        return {
+            Cause.PROJECT: Subject(f"project {project}", project_settings),
+            Cause.LANE: Subject(f"lane {lane}", lane_settings),
+            Cause.UNEXPLAINED: Subject(f"item {item_id}", lane_settings),
+        }
+
+
+@contextmanager
+def open_worker(config: Config) -> Iterator[Worker]:
+    layout = Layout(config.service.state_dir)
+    layout.create()
+    with closing(Ledger(layout.ledger)) as ledger, closing(open_tracker(config)) as tracker:
+        yield Worker(config, layout, ledger, tracker)
