@@ -1,0 +1,55 @@
+"""The `dispatcher` command. Each subcommand imports what is slow to import only when it runs."""
+
+import os
+import sqlite3
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from dispatcher.cli import items, logs, running, start
+from dispatcher.cli.options import ConfigFile
+from dispatcher.cli.terminal import say, tell
+from dispatcher.errors import DispatcherError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command()(start.init)
+app.command()(items.add)
+app.command("list")(items.list_items)
+app.command()(items.show)
+app.command()(items.move)
+app.command()(running.run)
+app.command()(running.work)
+app.command()(logs.logs)
+app.command()(start.demo)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(f"dispatcher {version('gtd-dispatcher')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    config: ConfigFile = None,
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Run coding agents on a task list, verify their work, and leave branches to review."""
+    if config:  # so that the flag works before the subcommand as well as after it
+        os.environ["DISPATCHER_CONFIG"] = str(config)
+
+
+def main() -> None:
+    try:
+        app(prog_name="dispatcher")
+    except (DispatcherError, OSError, sqlite3.OperationalError) as error:
+        tell(f"dispatcher: {error}")
+        sys.exit(error.exit_code if isinstance(error, DispatcherError) else 1)

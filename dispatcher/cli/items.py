@@ -1,0 +1,134 @@
+"""`add`, `list`, `show` and `move`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dispatcher.cli import views
+from dispatcher.cli.options import ConfigFile, ItemId, Json, Note, utf8, worker_for
+from dispatcher.cli.terminal import say, say_json, table
+from dispatcher.domain.item import Comment, Priority, Status, Task
+from dispatcher.errors import UsageError
+
+_LONGEST_TITLE = 500
+
+
+def add(
+    title: Annotated[str | None, typer.Argument(metavar="[TITLE]", help="Not needed with --file.")] = None,
+    file: Annotated[
+        Path | None, typer.Option("--file", "-f", metavar="FILE", help="A Markdown task; - is stdin.")
+    ] = None,
+    project: Annotated[str | None, typer.Option(metavar="NAME", help="Needed if there are several.")] = None,
+    lane: Annotated[str | None, typer.Option(metavar="NAME", help="Instead of the default lane.")] = None,
+    description: Annotated[str, typer.Option(metavar="TEXT", help="What to do, and why.")] = "",
+    criterion: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="An acceptance criterion.")
+    ] = None,
+    after: Annotated[list[str] | None, typer.Option(metavar="ITEM", help="Wait until that is done.")] = None,
+    gate: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="Must pass, as well as the project's.")
+    ] = None,
+    pin: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Paths that must not change.")] = None,
+    priority: Annotated[Priority, typer.Option(case_sensitive=False)] = Priority.NORMAL,
+    as_json: Json = False,
+    config: ConfigFile = None,
+) -> None:
+    """Add a ready item. --criterion, --after and --pin can be repeated."""
+    with worker_for(config) as worker:
+        if title == "-":
+            title, file = None, Path("-")
+        if file:
+            from dispatcher.cli.task_file import read_task
+        task = read_task(file) if file else Task(title="")
+        task = replace(
+            task,
+            title=utf8(title or task.title).strip(),
+            description=utf8(f"{task.description}\n\n{description}").strip(),
+            criteria=(*task.criteria, *map(utf8, criterion or ())),
+            gate=task.gate if gate is None else utf8(gate),
+            pins=(*task.pins, *map(utf8, pin or ())),
+            project=project,
+            lane=lane,
+            priority=priority,
+        )
+        if not 0 < len(task.title) <= _LONGEST_TITLE:
+            raise UsageError(
+                f"an item needs a title of 1 to {_LONGEST_TITLE} characters: give TITLE or --file"
+            )
+        if task.gate is not None and not task.gate.strip():
+            raise UsageError("--gate is empty. Give a shell command, or leave the flag out")
+        settings = worker.config
+        task = replace(task, project=settings.project_for(task), lane=lane and settings.lane_for(task))
+        item_id = worker.tracker.add(task, [utf8(blocker) for blocker in after or ()])
+    if as_json:
+        say_json({"id": item_id})
+    else:
+        say(
+            f"Added item {item_id}. `dispatcher run {item_id}` runs it now; `dispatcher work` runs the queue."
+        )
+
+
+def list_items(
+    status: Annotated[
+        list[Status] | None,
+        typer.Option(case_sensitive=False, metavar="NAME", help="Only items with this status."),
+    ] = None,
+    as_json: Json = False,
+    config: ConfigFile = None,
+) -> None:
+    """List the items."""
+    with worker_for(config) as worker:
+        items = worker.tracker.items(*(status or Status))
+    if as_json:
+        say_json([views.item_summary(item) for item in items])
+    elif items:
+        rows = [
+            (
+                item.id,
+                item.status,
+                item.priority,
+                " ".join(b.id for b in item.open_blockers) or "-",
+                item.title,
+            )
+            for item in items
+        ]
+        say(table([("ID", "STATUS", "PRIORITY", "AFTER", "TITLE"), *rows]))
+    else:
+        say('No items. `dispatcher add "TITLE"` adds one.')
+
+
+def show(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -> None:
+    """Show an item with its runs and comments."""
+    with worker_for(config) as worker:
+        item = worker.tracker.get(item_id)
+        records = worker.ledger.runs.history(item.id)
+    if as_json:
+        say_json({"item": views.item_json(item), "runs": [views.record_json(record) for record in records]})
+    else:
+        say("\n\n".join(views.item_page(item, records)))
+
+
+def move(
+    item_id: ItemId,
+    status: Annotated[Status, typer.Argument(case_sensitive=False, metavar="STATUS")],
+    note: Note = None,
+    as_json: Json = False,
+    config: ConfigFile = None,
+) -> None:
+    """Set an item's status: inbox, ready, review, waiting, done or cancelled.
+
+    A run of the item stops within a poll, and its work is kept.
+    """
+    if status is Status.ACTIVE:
+        raise UsageError(f"only a run makes an item active: `dispatcher run {item_id}`")
+    with worker_for(config) as worker:
+        item = worker.tracker.get(item_id)
+        if note:
+            worker.tracker.comment(item.id, Comment(utf8(note)))
+        worker.tracker.move(item.id, status)
+    if as_json:
+        say_json(views.item_summary(replace(item, status=status)))
+    else:
+        say(f"Item {item.id}: {item.status} -> {status}")

@@ -1,0 +1,92 @@
+"""What a person sees while runs go on: log lines, and at a terminal a live row for each run."""
+
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from loguru import logger
+from rich.console import Console
+from rich.live import Live
+from rich.table import Column, Table
+from rich.text import Text
+
+from dispatcher.domain.text import one_line, plain
+from dispatcher.worker.journal import Onlooker, Progress
+
+if TYPE_CHECKING:
+    from loguru import Message
+
+_GATE_STYLES = {"green": "green", "red": "red"}
+
+
+class Board:
+    def __init__(self) -> None:
+        self._rows: dict[str, tuple[float, Progress]] = {}
+
+    def update(self, progress: Progress) -> None:
+        run_id = progress.plan.run_id
+        since, _ = self._rows.get(run_id, (time.monotonic(), None))
+        self._rows[run_id] = since, progress
+        if progress.ended:
+            del self._rows[run_id]
+
+    def __rich__(self) -> Table | Text:
+        rows = list(self._rows.values())
+        if not rows:
+            return Text()
+        columns = (
+            Column(name, no_wrap=True) for name in ("item", "lane", "time", "iteration", "gate", "nudges")
+        )
+        action = Column("last action", no_wrap=True, ratio=1)
+        board = Table(*columns, action, box=None, expand=True, header_style="dim", pad_edge=False)
+        for since, progress in rows:
+            minutes, seconds = divmod(int(time.monotonic() - since), 60)
+            board.add_row(
+                Text(one_line(f"{progress.plan.item_id} {progress.plan.title}", 24)),
+                Text(one_line(progress.plan.lane, 12)),
+                f"{minutes}:{seconds:02}",
+                str(progress.iterations),
+                Text(progress.gate, _GATE_STYLES.get(progress.gate, "yellow")),
+                str(progress.nudges),
+                Text(progress.action),
+            )
+        return board
+
+
+@contextmanager
+def watching() -> Iterator[Onlooker]:
+    """Everything goes to stderr."""
+    console, board = Console(stderr=True, highlight=False), Board()
+
+    def write(message: "Message") -> None:
+        record = message.record
+        item = f"item {record['extra']['item']}: " if record["extra"].get("item") else ""
+        level = "" if record["level"].name == "INFO" else f"{record['level'].name.lower()}: "
+        line = Text(
+            plain(f"{record['time']:%H:%M:%S} {level}{item}{record['message']}"), "yellow" if level else ""
+        )
+        console.print(line, soft_wrap=True)
+
+    logger.remove()
+    logger.add(write, level="INFO")
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    with Live(board, console=console, transient=True, redirect_stdout=False):
+        yield board.update
+
+
+class Signals:
+    """Ctrl-C, a closed terminal and systemd all ask for the same: end the engines, and save their trees."""
+
+    def __init__(self) -> None:
+        self.received: int | None = None
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
+                signal.signal(number, lambda received, _: setattr(self, "received", received))
+
+    def stop(self) -> bool:
+        return self.received is not None

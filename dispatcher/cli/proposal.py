@@ -1,0 +1,139 @@
+"""What `init` proposes for a repository. It looks at files and variable names, and calls no model."""
+
+import hashlib
+import json
+import os
+import re
+import shlex
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import platformdirs
+from jinja2 import Template
+
+from dispatcher.domain.text import slug
+from dispatcher.errors import UsageError
+from dispatcher.workspace.git import LocalRepository, repository_around
+
+
+@dataclass(frozen=True)
+class ProposedLane:
+    name: str
+    api: str
+    base_url: str
+    model: str
+    key: str | None = None
+
+
+_OLLAMA = ProposedLane("local", "openai", "http://127.0.0.1:11434/v1", "qwen3.6:35b")
+_HOSTED = (
+    ProposedLane(
+        "claude", "anthropic", "https://api.anthropic.com", "claude-sonnet-4-5", "ANTHROPIC_API_KEY"
+    ),
+    ProposedLane(
+        "openrouter",
+        "openai",
+        "https://openrouter.ai/api/v1",
+        "anthropic/claude-sonnet-4.5",
+        "OPENROUTER_API_KEY",
+    ),
+    ProposedLane("openai", "openai", "https://api.openai.com/v1", "gpt-5", "OPENAI_API_KEY"),
+)
+# The first of these files that the repository tracks gives the setup and the gate.
+_TOOLCHAINS = {
+    "Cargo.toml": (None, "cargo test"),
+    "go.mod": (None, "go test ./..."),
+    "uv.lock": ("uv sync --frozen", "uv run --frozen pytest -q"),
+    "poetry.lock": ("poetry install", "poetry run pytest -q"),
+    "gradlew": (None, "./gradlew test"),
+    "pom.xml": (None, "mvn -q test"),
+}
+_NODE_LOCKS = {
+    "pnpm-lock.yaml": ("pnpm install --frozen-lockfile", "pnpm test"),
+    "yarn.lock": ("yarn install --frozen-lockfile", "yarn test"),
+    "package-lock.json": ("npm ci", "npm test"),
+    "package.json": ("npm install", "npm test"),
+}
+
+
+@dataclass(frozen=True)
+class Proposal:
+    root: Path
+    base: str
+    setup: str | None
+    gate: str | None
+    lane: ProposedLane
+
+    def toml(self, folder: Path) -> str:
+        """The text of a config that will be saved in `folder`."""
+        name = slug(self.root.name) or "project"
+        # Outside the repository, where test runners and editors would find the worktrees.
+        state = (
+            platformdirs.user_state_path("dispatcher")
+            / f"{name}-{hashlib.sha256(bytes(self.root)).hexdigest()[:6]}"
+        )
+        template: Template = Template(
+            Path(__file__).with_name("config.toml.j2").read_text(encoding="utf-8"), trim_blocks=True
+        )
+        return (
+            template.render(
+                vars(self),
+                name=name,
+                repo="." if folder == self.root else str(self.root),
+                state_dir=f"~/{state.relative_to(Path.home())}"
+                if state.is_relative_to(Path.home())
+                else str(state),
+                has_dotenv=(self.root / ".env").is_file(),
+                string=lambda text: json.dumps(text, ensure_ascii=False),
+            )
+            + "\n"
+        )
+
+
+def propose(folder: Path, gate: str | None, model: str | None, base_url: str | None) -> Proposal:
+    repository = repository_around(folder)
+    if repository is None:
+        raise UsageError(f"{folder} is not in a git repository. Run init in the one that you want worked on")
+    if repository.default_branch is None:
+        raise UsageError(f"{repository.root} has no branch with a commit yet. Make one, then run init again")
+    setup, found_gate = _commands(repository)
+    lane = next((lane for lane in _HOSTED if os.environ.get(lane.key or "")), _OLLAMA)
+    if base_url:
+        lane = next(
+            (known for known in _HOSTED if known.base_url == base_url), replace(_OLLAMA, base_url=base_url)
+        )
+    lane = replace(lane, model=model or lane.model)
+    return Proposal(repository.root, repository.default_branch, setup, gate or found_gate, lane)
+
+
+def _commands(repository: LocalRepository) -> tuple[str | None, str | None]:
+    def text(name: str) -> str:
+        path = repository.root / name
+        return (
+            path.read_text(encoding="utf-8-sig", errors="replace")
+            if name in repository.files and path.is_file()
+            else ""
+        )
+
+    targets = re.findall(r"^(test|check)\s*:(?!=)", text("Makefile"), re.MULTILINE)
+    toolchains = _TOOLCHAINS | (_NODE_LOCKS if re.search(r'"test"\s*:', text("package.json")) else {})
+    setup, gate = next(
+        (commands for name, commands in toolchains.items() if name in repository.files), (None, None)
+    )
+    if targets:
+        return setup, f"make {max(targets)}"
+    tests = sorted(name for name in repository.files if re.search(r"(^|/)(test[^/]*|[^/]*_test)\.py$", name))
+    if gate or not tests:
+        return setup, gate
+    # Without this, the tests of a src layout would import an installed copy and not the checkout.
+    python = (
+        "PYTHONPATH=src python3" if any(name.startswith("src/") for name in repository.files) else "python3"
+    )
+    if any("unittest" not in text(name) or "pytest" in text(name) for name in tests):
+        return None, f"{python} -m pytest -q"
+    top = tests[0].partition("/")[0]
+    bare_folder = top != tests[0] and f"{top}/__init__.py" not in repository.files
+    return (
+        None,
+        f"{python} -m unittest discover -s {shlex.quote(top)}" if bare_folder else f"{python} -m unittest",
+    )

@@ -1,0 +1,110 @@
+"""Reading a task from Markdown: a title, a description, and sections that are known by their headings."""
+
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+
+from dispatcher.domain.item import Task
+from dispatcher.errors import UsageError
+
+LARGEST_BYTES = 256_000
+_SECTIONS = {
+    "acceptance criteria": "criteria",
+    "criteria": "criteria",
+    "files to modify": "files",
+    "files": "files",
+    "out of scope": "scope_out",
+    "scope out": "scope_out",
+    "gate": "gate",
+    "pins": "pins",
+}
+_CODE = ("fence", "code_block")
+
+
+def read_task(path: Path) -> Task:
+    """`-` is standard input."""
+    name = "standard input" if str(path) == "-" else str(path)
+    try:
+        with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
+            data = file.read(LARGEST_BYTES + 1)
+        if len(data) > LARGEST_BYTES:
+            raise UsageError(f"it is over {LARGEST_BYTES:,} bytes. Put long material in the repository")
+        return parse_task(data.decode("utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"cannot read {name}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{name} is not UTF-8 text: save it as UTF-8") from None
+    except UsageError as error:
+        raise UsageError(f"{name}: {error}") from None
+
+
+def parse_task(markdown: str) -> Task:
+    first, *lines = re.split(r"\r\n?|\n", markdown.strip())
+    if not first:
+        raise UsageError("it is empty. Its first line is the title")
+    if re.fullmatch(r"(---|\+\+\+)\s*", first):
+        raise UsageError(
+            "front matter is not read. Start with the title, and give the rest as sections or flags"
+        )
+    if lines and re.fullmatch(r"(=+|-+)\s*", lines[0]):  # an underlined title
+        del lines[0]
+
+    blocks = SyntaxTreeNode(MarkdownIt().parse("\n".join(lines))).children
+    starts = [block.map[0] for block in blocks if block.map]
+    description = ""
+    sections: dict[str, list[SyntaxTreeNode]] = defaultdict(list)
+    section, depth = None, ""
+    for block, start, end in zip(blocks, starts, [*starts[1:], None], strict=False):
+        if block.type == "heading":
+            words = " ".join(re.findall("[a-z]+", block.children[0].content.lower()))
+            if words in _SECTIONS:
+                section, depth = sections[_SECTIONS[words]], block.tag
+                continue
+            if block.tag <= depth:
+                section = None
+        if section is None:
+            description += "\n".join(lines[start:end]) + "\n"
+        else:
+            section.append(block)
+
+    def entries(name: str) -> tuple[str, ...]:
+        return tuple(entry for block in sections[name] for entry in _entries(block))
+
+    return Task(
+        title=re.sub(r"^#+\s*|\s+#+\s*$", "", first).strip(),
+        description=description.strip(),
+        gate=_gate(sections["gate"]) if "gate" in sections else None,
+        criteria=entries("criteria"),
+        files=entries("files"),
+        scope_out=entries("scope_out"),
+        pins=tuple(pin.strip("`") for pin in entries("pins")),
+    )
+
+
+def _entries(block: SyntaxTreeNode) -> Iterator[str]:
+    """One for each item of a list, and otherwise one for each line."""
+    if block.type in ("bullet_list", "ordered_list"):
+        for item in block.children:
+            parts = (node.content.strip() for node in item.walk() if node.type in ("inline", *_CODE))
+            if text := re.sub(r"^\[[ xX]\]\s*", "", "\n".join(parts)):
+                yield text
+    else:
+        for node in block.walk():
+            if node.type in ("inline", *_CODE):
+                yield from filter(None, map(str.strip, node.content.splitlines()))
+
+
+def _gate(blocks: list[SyntaxTreeNode]) -> str:
+    """It will be run, so prose must never be mistaken for it."""
+    code = [node.content.strip() for block in blocks for node in block.walk() if node.type in _CODE]
+    lines = [entry for block in blocks for entry in _entries(block)]
+    if len(code) == 1 and code[0]:
+        return code[0]
+    if len(lines) == 1 and "`" not in (command := lines[0].strip("`")):
+        return command
+    raise UsageError("the Gate section must hold one command. Put it in a code block")

@@ -1,0 +1,26 @@
+"""All that is printed goes through here, so that untrusted text cannot drive the terminal."""
+
+import json
+import sys
+from collections.abc import Sequence
+
+from dispatcher.domain.text import one_line, plain
+
+
+def say(text: str = "", end: str = "\n") -> None:
+    print(plain(text), end=end, flush=True)
+
+
+def tell(text: str) -> None:
+    """For a person, even when stdout is for a program."""
+    print(plain(text), file=sys.stderr, flush=True)
+
+
+def say_json(value: object) -> None:
+    print(json.dumps(value, indent=2), flush=True)
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    cells = [[one_line(cell, 100) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

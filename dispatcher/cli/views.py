@@ -1,0 +1,138 @@
+"""Items and runs as the commands show them. The JSON is a public contract: add to it, rename nothing."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from dispatcher.cli.terminal import table
+from dispatcher.domain.effect import Stage
+from dispatcher.domain.evidence import Receipt
+from dispatcher.domain.item import Item
+from dispatcher.domain.outcome import Disposition
+from dispatcher.domain.record import Record
+from dispatcher.domain.text import one_line
+
+Json = dict[str, Any]
+
+
+def item_summary(item: Item) -> Json:
+    return {
+        "id": item.id,
+        "title": item.title,
+        "status": item.status,
+        "priority": item.priority,
+        "project": item.project,
+        "lane": item.lane,
+        "blocked_by": [blocker.id for blocker in item.open_blockers],
+    }
+
+
+def item_json(item: Item) -> Json:
+    details = {
+        name: getattr(item, name)
+        for name in ("description", "criteria", "files", "scope_out", "gate", "pins")
+    }
+    return {**item_summary(item), **details, "comments": [comment.text for comment in item.comments]}
+
+
+def record_json(record: Record) -> Json:
+    plan, tally, ending = record.plan, record.tally, record.ending
+    done = ending is not None and ending.disposition is Disposition.DONE
+    check = _receipt_json(ending.exit_check) if ending and ending.exit_check else None
+    return {
+        "run_id": plan.run_id,
+        "item_id": plan.item_id,
+        "attempt": plan.attempt,
+        "project": plan.project,
+        "lane": plan.lane,
+        "state": record.state,
+        "disposition": ending and ending.disposition,
+        "failure_mode": ending and ending.failure_mode,
+        "cause": ending and ending.cause,
+        "summary": ending and ending.summary,
+        "iterations": tally.spend.iterations,
+        "nudges": tally.nudges,
+        "seconds": tally.spend.seconds,
+        "started_at": timestamp(record.started_at),
+        "ended_at": ending and timestamp(ending.at),
+        "base_branch": plan.base_branch,
+        "base": plan.base,
+        "gate_green_on_base": tally.base_green,
+        "branch": record.branch,
+        "commit": ending and ending.commit,
+        "diffstat": ending and ending.diffstat,
+        "receipt": check if done else None,
+        "exit_check": None if done else check,
+        "recovery_facts": {
+            "gates_green_at_exit": record.gates_green_at_exit,
+            "tree_dirty": (ending.commit if ending else tally.checkpoint) is not None,
+            "nudge_statuses": tally.nudge_statuses,
+            "last_green_commit": tally.last_green,
+        },
+        "claims": asdict(tally.claims),
+        "usage": asdict(tally.spend.usage),
+        "warnings": tally.warnings,
+        "effects": [{"kind": e.intent.kind, "stage": e.stage, "error": e.error} for e in record.effects],
+    }
+
+
+def _receipt_json(receipt: Receipt) -> Json:
+    fields = {**asdict(receipt), "issued_at": timestamp(receipt.issued_at)}
+    del fields["by_products"]
+    return fields
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+
+
+def result(record: Record) -> str:
+    """One word for how the run ended, or for what it is doing."""
+    ending = record.ending
+    return (ending.failure_mode or ending.disposition) if ending else record.state.lower()
+
+
+def results_table(records: Sequence[Record]) -> str:
+    rows = [
+        (r.plan.item_id, result(r), str(r.tally.spend.iterations), str(r.tally.nudges), r.branch or "-")
+        for r in records
+    ]
+    return table([("ITEM", "RESULT", "ITERATIONS", "NUDGES", "BRANCH"), *rows])
+
+
+def item_page(item: Item, records: Sequence[Record]) -> Iterator[str]:
+    """Paragraphs."""
+    facts = {
+        "status": item.status,
+        "priority": item.priority,
+        "project": item.project,
+        "lane": item.lane,
+        "after": ", ".join(f"{blocker.id} ({blocker.status})" for blocker in item.blockers),
+        "gate": item.gate,
+        "pins": ", ".join(item.pins),
+    }
+    yield f"{item.id}  {one_line(item.title, 500)}\n" + table([(f"{k}:", v) for k, v in facts.items() if v])
+    if item.description:
+        yield item.description
+    lists = {
+        "Acceptance criteria": item.criteria,
+        "Files to modify": item.files,
+        "Out of scope": item.scope_out,
+    }
+    for heading, lines in lists.items():
+        if lines:
+            yield "\n".join([f"{heading}:", *(f"- {line}" for line in lines)])
+    if records:
+        rows = [
+            (r.plan.run_id, str(r.plan.attempt), r.plan.lane, result(r), r.branch or "-", _unsent(r))
+            for r in records
+        ]
+        yield table([("RUN", "ATTEMPT", "LANE", "RESULT", "BRANCH", ""), *rows])
+    for comment in item.comments:
+        yield textwrap.indent(comment.text, "| ", lambda _: True)
+
+
+def _unsent(record: Record) -> str:
+    return ", ".join(f"{e.intent.kind} {e.stage}" for e in record.effects if e.stage is not Stage.SETTLED)

@@ -1,0 +1,69 @@
+"""The demo's stage: a sample repository, a scripted model and a config. The worker is the real one."""
+
+import json
+import os
+import shutil
+import sys
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+from jinja2 import Template
+
+from dispatcher.config.file import FILE_NAME
+from dispatcher.demo.model import Step, serving
+from dispatcher.domain.item import Task
+from dispatcher.errors import UsageError
+from dispatcher.workspace.git import Git
+
+
+@dataclass(frozen=True)
+class Scene:
+    task: Task
+    story: str
+    expect: str  # a disposition or a failure mode
+
+
+@dataclass(frozen=True)
+class Stage:
+    config: Path
+    url: str
+    scenes: list[Scene]
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Stage]:
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise UsageError(f"{folder} is not an empty folder. Name a new one for the demo")
+    fixture = _fixtures() / "demo"
+    _make_repository(fixture / "repo", folder / "pantry")
+    agents = tomllib.loads((fixture / "scenes.toml").read_text(encoding="utf-8"))
+    scenes = [
+        Scene(Task(**agent["task"], lane=name), agent["story"], agent["expect"])
+        for name, agent in agents.items()
+    ]
+    with serving({name: [Step(**step) for step in agent["steps"]] for name, agent in agents.items()}) as url:
+        template = Template((fixture / "dispatcher.toml.j2").read_text(encoding="utf-8"), trim_blocks=True)
+        python = json.dumps(sys.executable, ensure_ascii=False)
+        (folder / FILE_NAME).write_text(
+            template.render(url=url, python=python, agents=agents), encoding="utf-8"
+        )
+        os.environ["no_proxy"] = "127.0.0.1"  # a proxy could not reach this machine's loopback
+        yield Stage(folder / FILE_NAME, url, scenes)
+
+
+def _fixtures() -> Path:
+    spec = find_spec("dispatcher_fixtures")
+    assert spec and spec.submodule_search_locations
+    return Path(next(iter(spec.submodule_search_locations)))
+
+
+def _make_repository(source: Path, root: Path) -> None:
+    shutil.copytree(source, root, ignore=shutil.ignore_patterns("__pycache__"), copy_function=shutil.copyfile)
+    git = Git(root / ".git", root)
+    git("init", "--quiet", "--template=", "--initial-branch=main")
+    git("add", "--all")
+    git("commit", "--quiet", "--message=Start the pantry")

@@ -1,0 +1,58 @@
+"""A scripted model behind Chat Completions on loopback. The model's name picks the script."""
+
+import json
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Step:
+    say: str = ""
+    tool: str | None = None
+    arguments: Json = field(default_factory=dict)
+    until_told: bool = False  # repeat this until a user message arrives
+
+
+def next_step(script: Sequence[Step], messages: Sequence[Json]) -> Step:
+    """Found by replaying the conversation, so the server keeps no state. The last step repeats."""
+    position, begun = 0, False
+    for message in messages:
+        waiting = script[position].until_told
+        if message["role"] == "assistant":
+            begun = waiting
+        if (message["role"] == "assistant" and not waiting) or (message["role"] == "user" and begun):
+            position, begun = min(position + 1, len(script) - 1), False
+    return script[position]
+
+
+@contextmanager
+def serving(scripts: Mapping[str, Sequence[Step]]) -> Iterator[str]:
+    """Yields the base URL."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            step = next_step(scripts[request["model"]], request["messages"])
+            function = {"name": step.tool, "arguments": json.dumps(step.arguments)}
+            calls = [{"id": f"call_{len(request['messages'])}", "type": "function", "function": function}]
+            message = {"role": "assistant", "content": step.say, "tool_calls": calls if step.tool else None}
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps({"choices": [{"message": message}]}).encode())
+
+        def log_message(self, format: str, *args: Any) -> None:
+            """The worker's log tells the story."""
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1"
+        finally:
+            server.shutdown()
