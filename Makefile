@@ -5,19 +5,22 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 # Installing copies the fixtures, so a change to one needs a new install.
 INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
 
-.PHONY: demo test lint
+.PHONY: demo test lint benchmark
 
 demo: .venv/installed
 	@$(BIN)/dispatcher demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto $(ARGS)
+	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmark: .venv/installed
+	$(BIN)/python tests/benchmarks/watch_replay.py $(TRACES)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'

@@ -23,6 +23,7 @@ _SECTIONS = {
     "gate": "gate",
     "pins": "pins",
 }
+_LABEL = re.compile(r"\*\*.+\*\*:?|.+:")
 _CODE = ("fence", "code_block")
 
 
@@ -60,12 +61,13 @@ def parse_task(markdown: str) -> Task:
     sections: dict[str, list[SyntaxTreeNode]] = defaultdict(list)
     section, depth = None, ""
     for block, start, end in zip(blocks, starts, [*starts[1:], None], strict=False):
-        if block.type == "heading":
-            words = " ".join(re.findall("[a-z]+", block.children[0].content.lower()))
+        # A line such as "**Gate:**" serves as a heading too. Its tag, "p", sorts below every "h".
+        if block.type == "heading" or (block.type == "paragraph" and _LABEL.fullmatch(lines[start].strip())):
+            words = " ".join(re.findall(r"\w+", block.children[0].content.lower()))
             if words in _SECTIONS:
                 section, depth = sections[_SECTIONS[words]], block.tag
                 continue
-            if block.tag <= depth:
+            if block.type == "heading" and block.tag <= depth:
                 section = None
         if section is None:
             description += "\n".join(lines[start:end]) + "\n"
@@ -76,7 +78,7 @@ def parse_task(markdown: str) -> Task:
         return tuple(entry for block in sections[name] for entry in _entries(block))
 
     return Task(
-        title=re.sub(r"^#+\s*|\s+#+\s*$", "", first).strip(),
+        title=re.sub(r"^#+(\s+|$)|\s+#+\s*$", "", first).strip(),
         description=description.strip(),
         gate=_gate(sections["gate"]) if "gate" in sections else None,
         criteria=entries("criteria"),

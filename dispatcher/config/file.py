@@ -72,7 +72,13 @@ def _named(document: Mapping[str, Any], kind: str) -> Iterator[tuple[str, dict[s
     for name, table in tables.items():
         if not re.fullmatch(r"\w[\w. -]*", name):
             raise UsageError(f"{kind}.{name}: rename it using letters, digits, spaces, '.', '_' and '-'")
-        yield name, _lower_keys(table)
+        table = _lower_keys(table)
+        for key in ("state_dir", "poll_seconds", "sandbox", "default_lane"):
+            if key in table:  # appended to the file, it fell into the last table
+                raise UsageError(
+                    f"{kind}.{name}.{key}: {key} belongs at the top of the file, above any [table]"
+                )
+        yield name, table
 
 
 def _project(name: str, table: dict[str, Any], home: Path) -> Project:

@@ -1,8 +1,9 @@
 """Fixing what done means, and finding the reasons for which a green gate would prove nothing."""
 
+import re
 from collections.abc import Sequence
 
-from pathspec import GitIgnoreSpec
+from pathspec import PathSpec
 
 from dispatcher.domain.evidence import Candidate, Criterion, PinnedFile
 from dispatcher.domain.item import Task
@@ -46,9 +47,7 @@ def _pinned(mirror: Mirror, commit: str, pins: Sequence[str]) -> tuple[PinnedFil
     if not pins:
         return ()
     try:
-        spec = GitIgnoreSpec.from_lines(
-            pin.removeprefix(".") if pin.startswith("./") else pin for pin in pins
-        )
+        spec = PathSpec.from_lines("gitignore", [re.sub(r"^\./", "/", pin) for pin in pins])
     except ValueError as error:
         raise UsageError(f"pins: {error}. Write each as a line of .gitignore") from None
     return tuple(

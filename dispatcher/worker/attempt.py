@@ -40,7 +40,11 @@ def put_away(worktree: Checkout, trail: Trail) -> None:
         if worktree.is_whole:
             trail.checkpoint(worktree.snapshot())
             if worktree.keep_history(ref := f"{trail.plan.run_id}/engine"):
-                trail.event("note", f"The engine's own commits and stashes are under refs/dispatcher/{ref}.")
+                kept = f"The engine's own commits and stashes are in the mirror, under refs/dispatcher/{ref}."
+                if worktree.has_stash or not trail.tally.checkpoint:  # then the branch does not show them
+                    trail.warn(kept)
+                else:
+                    trail.event("note", kept)
     except (DispatcherError, OSError) as error:
         trail.warn(f"The tree could not be saved in full, so it is kept at {worktree.root} ({error}).")
         return

@@ -78,6 +78,10 @@ class Checkout:
         """A half-made or half-deleted tree would look like the deletion of everything."""
         return self._state_file.exists()
 
+    @property
+    def has_stash(self) -> bool:
+        return (self._private.git_dir / "logs" / "refs" / "stash").exists()
+
     def snapshot(self) -> str:
         if not self.is_whole or self.root.is_symlink() or not self.root.is_dir():
             raise GitError(f"the worktree {self.root} is gone")

@@ -61,7 +61,8 @@ class Git:
                 stdout_as_string=False,
                 start_new_session=True,  # Ctrl-C at the terminal must not cut a snapshot short
             )
-        if status:
+        # update-index passes over a name that git forbids, such as .GIT, and still exits 0.
+        if status or "Ignoring path" in errors:
             raise GitError(f"git {arguments[0]} failed: {clip(errors.strip(), 1000)}")
         return os.fsdecode(output)
 

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from dispatcher.workspace.git import Git, GitError
+from dispatcher.workspace.mirror import GITLINK
 
 CACHES = frozenset(
     """__pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox .venv .coverage .eggs
@@ -79,10 +80,11 @@ class Snapshots:
         """Start to follow the submodules of a fresh checkout, whose own repository is `listing`."""
         for line in listing.fields("ls-files", "-z", "--stage"):
             facts, path = line.split("\t", 1)
-            if facts.startswith("160000"):
-                submodule = self.state.submodules[path] = Submodule(
-                    facts.split()[1], "", SnapshotState(self.state.caches)
-                )
+            mode, commit, _ = facts.split()
+            if mode == GITLINK:
+                self._git("update-index", "--add", "--cacheinfo", f"{GITLINK},{commit},{path}")
+                submodule = Submodule(commit, "", SnapshotState(self.state.caches))
+                self.state.submodules[path] = submodule
                 inner, tracked = self._submodule(path), list[str]()
                 if (own := self._own_repository(path)).git_dir.exists():
                     inner.adopt_submodules(own)
@@ -136,7 +138,7 @@ class Snapshots:
                 grafted = True
             grafts("update-index", "--force-remove", "--", path)
             if link:
-                grafts("update-index", "--add", "--cacheinfo", f"160000,{link},{path}")
+                grafts("update-index", "--add", "--cacheinfo", f"{GITLINK},{link},{path}")
             elif files:
                 grafts("read-tree", f"--prefix={path}/", files)
         return grafts("write-tree") if grafted else tree

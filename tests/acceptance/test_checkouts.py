@@ -1,0 +1,157 @@
+"""A fresh worktree is a place to work in: the right base, set up, with its submodules and private files."""
+
+import os
+import shutil
+
+import pytest
+
+from tests.shop import BRANCH, FIX, GATE, commit, git, needs, repository
+
+CLAIM = "finish done ok"
+
+
+def test_the_base_is_the_head_of_the_repository_unless_it_is_configured(shop):
+    shop.git("branch", "--move", "master")
+    shop.git("checkout", "--quiet", "-b", "abandoned")
+    abandoned = commit(shop.repo, {"old.txt": "old"})
+    shop.agent(f"{FIX}; {CLAIM}")
+    shop.add(), shop.add()
+
+    first = shop.json("run", "1")
+    shop.project["base"] = "master"
+    second = shop.json("run", "2")
+
+    assert (first["base_branch"], first["base"]) == ("abandoned", abandoned)
+    assert (second["base_branch"], second["base"]) == ("master", shop.git("rev-parse", "master"))
+
+
+def test_a_shallow_bare_repository_behind_a_url_gets_its_branch_and_builds_see_its_tags(shop):
+    commit(shop.repo, {"second.txt": "2"})
+    shop.git("tag", "--annotate", "--message", "One", "v1.0")
+    git(shop.root, "clone", "--quiet", "--bare", "--depth=1", f"file://{shop.repo}", "remote.git")
+    shop.project.update(repo=f"file://{shop.root}/remote.git", gate=f"{GATE}; git describe && git log")
+    shop.agent(f"{FIX}; {CLAIM}")
+    assert "v1.0-1-g" in shop.run()["receipt"]["output"]
+    assert git(shop.root / "remote.git", "show", f"{BRANCH}:answer.txt") == "42"
+
+
+def test_what_setup_copy_the_gate_and_caches_leave_is_there_for_the_engine_and_not_in_the_branch(shop):
+    commit(shop.repo, {"deps.lock": "1\n"})
+    (shop.repo / ".env").write_text("MODE=real\n")
+    (shop.repo / "certs").mkdir()
+    (shop.repo / "certs" / "dev.pem").write_text("pem\n")
+    shop.project.update(
+        copy=[".env", "certs"],
+        setup="mkdir gen; cp .env gen/types; echo 2 > deps.lock",
+        gate=f"touch coverage.xml; test -e gen/types -a -e certs/dev.pem || exit 9; {GATE}",
+    )
+    shop.agent(f"""set -e; grep -q real gen/types; {FIX}; echo mine > gen/mine; touch coverage.xml
+        mkdir __pycache__; touch __pycache__/a.pyc; git add -A; git add -f .env; {CLAIM}""")
+
+    assert shop.changed(shop.run()) == {"answer.txt", "gen/mine"}
+
+
+def test_the_engine_can_keep_an_ignored_file_or_edit_one_that_setup_adjusted(shop):
+    commit(shop.repo, {".gitignore": "*.log\n", "deps.lock": "1\n", "tracked.log": "old\n"})
+    shop.project["setup"] = "echo 2 >> deps.lock"
+    shop.agent(f"""{FIX}; touch kept.log noise.log; git add -f kept.log
+        echo 3 >> deps.lock; echo new > tracked.log; {CLAIM}""")
+    assert shop.changed(shop.run()) == {"answer.txt", "kept.log", "deps.lock", "tracked.log"}
+
+
+def test_the_brief_and_the_tools_of_the_worker_stay_out_of_the_tree(shop):
+    shop.agent(f"git status --porcelain --ignored > $SHOP/status; {FIX}; {CLAIM}")
+    shop.run()
+    assert (shop.root / "status").read_text() == ""
+
+
+@pytest.mark.parametrize(
+    ("setup", "reason"), [("echo no compiler; exit 7", "no compiler"), ("sleep 600", "timed out")]
+)
+def test_a_broken_setup_holds_the_project_and_blames_no_item(shop, setup, reason):
+    shop.project.update(setup=setup, setup_timeout_seconds=1.5)
+    shop.agent(f"touch $SHOP/ran; {FIX}; {CLAIM}")
+    shop.add(), shop.add()
+
+    (record,) = shop.json("work", "--drain")
+
+    assert (record["disposition"], record["cause"]) == ("infra", "project")
+    assert reason in record["summary"]
+    assert not (shop.root / "ran").exists()
+    assert [shop.item(item_id).status for item_id in "12"] == ["ready", "ready"]
+    assert "project quiz is on hold" in shop.cli("work", "--drain").stderr
+
+    del shop.project["setup"]
+    assert [(r["disposition"], r["attempt"]) for r in shop.json("work", "--drain")] == [("done", 1)] * 2
+
+
+@pytest.fixture
+def library(shop):
+    """The repository has a submodule `lib`, at a relative URL, which has a submodule `deep`."""
+    deep = repository(shop.root / "deep", {"deep.txt": "deep\n"})
+    library = repository(shop.root / "lib", {"lib.txt": "one\n"})
+    git(library, "submodule", "add", "--quiet", str(deep), "deep")
+    git(library, "commit", "--quiet", "--message", "Add deep")
+    shop.git("submodule", "add", "--quiet", "../lib", "lib")
+    shop.git("commit", "--quiet", "--message", "Add lib")
+    shop.project["gate"] = f"test -e lib/deep/deep.txt || exit 9; touch lib/built.o; {GATE}"
+    return library
+
+
+def test_submodules_are_checked_out_recursively_and_stay_links(shop, library):
+    shop.agent(f"test -e lib/deep/deep.txt && {FIX}; {CLAIM}")
+    assert shop.changed(shop.run()) == {"answer.txt"}
+    assert shop.worktrees() == []
+
+
+def test_a_submodule_can_be_moved_to_a_commit_that_its_remote_has(shop, library):
+    newer = commit(library, {"lib.txt": "two\n"})
+    shop.agent(f"git -C lib checkout -q {newer}; {FIX}; {CLAIM}")
+    shop.run()
+    assert shop.git("rev-parse", f"{BRANCH}:lib") == newer
+
+
+@pytest.mark.parametrize("afterwards", ["true", "git -C lib/deep commit -qam local"])
+def test_work_inside_a_submodule_is_refused_as_done_and_preserved_as_files(shop, library, afterwards):
+    shop.agent(f"echo edited > lib/deep/deep.txt; {afterwards}; {FIX}; {CLAIM}")
+    record = shop.run(exits=20)
+    assert "work inside a submodule" in record["summary"]
+    assert shop.read(record["branch"], "lib/deep/deep.txt") == "edited"
+    assert shop.worktrees() == []
+
+
+def test_a_submodule_that_cannot_be_fetched_stops_the_run_before_the_engine(shop, library):
+    shutil.rmtree(library)
+    record = shop.run(exits=1)
+    assert (record["cause"], shop.model.requests) == ("project", [])
+    assert "submodules could not be checked out" in record["summary"]
+
+
+@pytest.fixture
+def large_file(shop):
+    git(shop.repo, "lfs", "install", "--local")
+    commit(shop.repo, {".gitattributes": "*.bin filter=lfs -text\n", "data.bin": "content\n"})
+
+
+@needs("git-lfs")
+def test_lfs_content_is_there_for_the_gate_and_new_content_is_pushed(shop, large_file):
+    shop.project["gate"] = f"grep -q content data.bin || exit 9; {GATE}"
+    shop.agent(f'test -z "$(git status --porcelain)" && {FIX}; echo fresh > new.bin; {CLAIM}')
+    assert shop.changed(shop.run()) == {"answer.txt", "new.bin"}
+    assert "oid sha256:" in shop.read(BRANCH, "new.bin")
+    shop.git("checkout", "--quiet", BRANCH)
+    assert (shop.repo / "new.bin").read_text() == "fresh\n"
+
+
+@needs("git-lfs")
+def test_without_git_lfs_the_tool_is_named_and_pointers_can_be_chosen(shop, large_file):
+    programs = shop.root / "bin"
+    programs.mkdir()
+    for name in ("git", "sh", "grep", "cat", "dirname", "mv"):
+        (programs / name).symlink_to(shutil.which(name))
+    shop.env["PATH"] = os.fspath(programs)
+    shop.agent(f"grep -q '^oid sha256' data.bin && {FIX}; {CLAIM}")
+    assert "git-lfs is not installed" in shop.cli("run", shop.add(), exits=2).stderr
+
+    shop.project["lfs"] = "pointers"
+    assert shop.changed(shop.run()) == {"answer.txt"}

@@ -1,0 +1,183 @@
+"""The native engine, on both of its wire formats."""
+
+import json
+import time
+from dataclasses import replace
+from email.utils import formatdate
+
+import pytest
+
+from tests.scripted_model import CHECKS, Step, bash, call, error, finish, forever, say
+from tests.shop import FIX, WIP, commit
+
+both_apis = pytest.mark.parametrize("api", ["openai", "anthropic"])
+KEY = "sk-dummy-0123456789"
+
+
+@both_apis
+def test_the_model_gets_its_tools_its_key_and_the_instructions_of_the_project(shop, api):
+    commit(shop.repo, {"AGENTS.md" if api == "openai" else "CLAUDE.md": "Indent with tabs."})
+    shop.lane.update(api=api, api_key_env="MODEL_LOGIN")
+    shop.env["MODEL_LOGIN"] = KEY
+
+    record = shop.run(bash(f"{FIX}; echo key=$MODEL_LOGIN."), finish())
+
+    request, headers = shop.model.requests[0], shop.model.headers[0]
+    assert "Indent with tabs." in request.get("system", request["messages"][0]["content"])
+    assert headers["x-api-key"] == KEY if api == "anthropic" else headers["Authorization"] == f"Bearer {KEY}"
+    tools = {tool["name"]: tool for tool in (tool.get("function", tool) for tool in request["tools"])}
+    assert " ".join(tools) == "read_file list_files search write_file edit_file bash run_checks finish"
+    assert tools["finish"].get("parameters", tools["finish"].get("input_schema"))["required"] == [
+        "disposition",
+        "summary",
+    ]
+    assert shop.model.results[0].startswith("key=.")
+    assert record["usage"] == {"input_tokens": 200, "output_tokens": 40, "cost_usd": None}
+
+
+def test_the_file_tools_read_list_search_write_and_edit(shop):
+    commit(shop.repo, {"dos.txt": "one\r\ntwo\r\ntwo\r\n", "long.txt": "line\n" * 5})
+    steps = {
+        "2\ttwo": call("read_file", path="dos.txt"),
+        "2\tline\n3\tline\n[5 lines in all; read on with offset=4]": call(
+            "read_file", path="long.txt", offset=2, limit=2
+        ),
+        "Wrote": call("write_file", path="new/café.txt", content="-needle\n"),
+        "new/café.txt\n": call("list_files"),
+        "new/café.txt:1:-needle": call("search", pattern="-ne+dle"),
+        "[no matches]": call("search", pattern="needle", path="tests"),
+        "Error: fatal": call("search", pattern="(unclosed"),
+        "not in dos.txt": call("edit_file", path="dos.txt", old="three", new=""),
+        "occurs 2 times": call("edit_file", path="dos.txt", old="two", new=""),
+        "Edited dos.txt": call("edit_file", path="dos.txt", old="one\ntwo", new="1\n2"),
+        "expected 42, got 41": CHECKS,
+        "Edited answer.txt": call("edit_file", path="answer.txt", old="41", new="42"),
+        "out\nerr\n\n[exit code 3]": bash("echo out; echo err >&2; exit 3"),
+        "timed out after 0.2 s": call("bash", command="sleep 600", timeout_seconds=0.2),
+        "200000\n": bash(f"printf %s {'x' * 200_000} | wc -c"),
+    }
+
+    record = shop.run(*steps.values(), finish())
+
+    for expected, result in zip(steps, shop.model.results, strict=True):
+        assert expected in result
+    assert shop.git("cat-file", "-s", f"{record['branch']}:dos.txt") == str(len("1\r\n2\r\ntwo\r\n"))
+
+
+def test_the_file_tools_stay_inside_the_worktree(shop):
+    outside = shop.root / "outside.txt"
+    outside.write_text("private")
+    attempts = [
+        call("read_file", path=str(outside)),
+        call("read_file", path="../../../../outside.txt"),
+        call("write_file", path="link", content="changed"),
+        call("edit_file", path="link", old="private", new="changed"),
+        call("search", pattern="private", path="link"),
+        call("list_files", path=".."),
+        call("write_file", path=".git", content="gitdir: /"),
+    ]
+    shop.run(bash(f"ln -s {outside} link"), sum(attempts, Step()), finish("failed"), exits=20)
+    assert ["outside the files of the checkout" in result for result in shop.model.results[1:]] == [True] * 7
+    assert outside.read_text() == "private"
+
+
+@both_apis
+def test_a_malformed_call_gets_an_error_reply_and_the_run_goes_on(shop, api):
+    shop.lane["api"] = api
+    steps = {
+        "not a valid JSON object": Step(calls=[("bash", '{"command": "ls')]),
+        "arguments are not": Step(calls=[("bash", "[1, 2]")]),
+        "no tool 'shell'": call("shell", command="ls"),
+        "command: Field required": call("bash", cmd="ls"),
+        "disposition: Input should be": finish("finished"),
+        "null": call("read_file", path="a\0b"),
+    }
+    record = shop.run(*steps.values(), bash(FIX), finish())
+    for expected, result in zip(steps, shop.model.results, strict=False):
+        assert result.startswith("Error: ") and expected in result
+    assert record["claims"]["proposed"] == 1
+
+
+@both_apis
+def test_a_truncated_reply_runs_no_tools_and_an_empty_one_breaks_nothing(shop, api):
+    shop.lane["api"] = api
+    cut_calls = replace(bash("touch half") + finish(), truncated=True)
+
+    record = shop.run(cut_calls, replace(say("I think"), truncated=True), say(""), bash(FIX), finish())
+
+    assert ["cut off" in result for result in shop.model.results[:2]] == [True, True]
+    assert "cut off" in shop.model.told[2] and "without changing anything" in shop.model.told[3]
+    assert (shop.changed(record), record["claims"]["proposed"]) == ({"answer.txt"}, 1)
+
+
+def test_the_habits_of_local_servers_and_a_reported_cost_are_understood(shop):
+    function = {"name": "bash", "arguments": {"command": FIX}}  # already parsed, and with no id
+    message = {"content": None, "tool_calls": [{"function": function}]}
+    body = {"choices": [{"message": message, "finish_reason": "stop"}], "usage": {"cost": 0.25}}
+    assert shop.run(Step(body=body), finish())["usage"]["cost_usd"] == 0.25
+
+
+def test_a_thinking_block_goes_back_as_it_came(shop):
+    shop.lane["api"] = "anthropic"
+    thinking = {"type": "thinking", "thinking": "Hm.", "signature": "c2ln"}
+    use = {"type": "tool_use", "id": "toolu_1", "name": "bash", "input": {"command": FIX}}
+    shop.run(Step(body={"content": [thinking, {"type": "text", "text": ""}, use]}), finish())
+    assert shop.model.requests[1]["messages"][1]["content"] == [thinking, use]
+
+
+def test_a_retry_waits_as_long_as_it_is_asked_to_and_is_no_iteration(shop):
+    times = []
+    limited, after = error(429, Retry_After=2), bash(FIX)
+    steps = [replace(step, before=lambda: times.append(time.monotonic())) for step in (limited, after)]
+
+    record = shop.run(*steps, Step(body="<html>proxy trouble"), Step(body={"error": {"code": 502}}), finish())
+
+    assert times[1] - times[0] >= 2
+    assert (record["iterations"], len(shop.model.requests)) == (2, 5)
+
+
+@pytest.mark.parametrize("form", ["seconds", "date"])
+def test_a_wait_too_long_for_the_run_ends_it_as_infra_and_pauses_the_lane_until_then(shop, form):
+    shop.lane["wall_clock_seconds"] = 100
+    wait = 300 if form == "seconds" else formatdate(time.time() + 300, usegmt=True)
+
+    record = shop.run(bash(FIX), error(429, "Slow down.", Retry_After=wait), exits=1)
+
+    assert (record["cause"], record["branch"], len(shop.model.requests)) == ("lane", WIP, 2)
+    with shop.worker() as worker:
+        hold = worker.ledger.holds.on(worker.subjects("2", "quiz", "local")["lane"])
+    assert hold.until - time.time() == pytest.approx(300, abs=60)
+
+
+@pytest.mark.parametrize(
+    ("failure", "cause", "requests"),
+    [
+        (error(401), "lane", 1),
+        (error(404, "model not found"), "lane", 1),
+        (Step(status=429, body={"error": {"code": "insufficient_quota"}}), "lane", 1),
+        (error(529), "lane", 2),
+        (error(500), "unexplained", 2),
+        (error(400), "unexplained", 1),
+    ],
+)
+def test_only_passing_failures_are_retried_and_each_is_laid_at_the_right_door(shop, failure, cause, requests):
+    shop.lane["max_retries"] = 1
+    record = shop.run(forever(failure), exits=1)
+    assert (record["cause"], len(shop.model.requests)) == (cause, requests)
+
+
+def test_an_endpoint_that_is_down_is_named(shop, model):
+    with type(model)() as gone:
+        shop.lane.update(base_url=gone.url, max_retries=0)
+    summary = shop.run(exits=1)["summary"]
+    assert gone.url in summary and "Connection refused" in summary
+
+
+def test_the_transcript_tells_the_run_in_order_and_the_gate_logs_are_beside_it(shop):
+    shop.run(say("On it.") + bash(FIX), CHECKS, finish())
+
+    kinds = [event["kind"] for event in shop.json("logs", "1") if event["kind"] not in ("gate", "iteration")]
+    assert " ".join(kinds) == "brief say call result checkpoint call result call claim result end"
+    assert f"bash {json.dumps({'command': FIX})}" in shop.cli("logs", "1").stdout
+    gates = shop.cli("logs", "1", "--gates").stdout
+    assert (gates.count("==>"), gates.count("got 41\n[exited 1]"), gates.count("[exited 0]")) == (3, 1, 2)

@@ -1,0 +1,76 @@
+"""Item text and engine output stay text, and secrets stay secret."""
+
+import json
+import re
+
+from tests.scripted_model import bash, call, error, finish, say
+from tests.shop import FIX, GATE, git
+
+HOSTILE = (
+    "--upload-pack=x $(touch pwned) `touch pwned` '; DROP TABLE items; ../..\\ {{ 7*7 }} [/red] \x1b[2J\x07"
+)
+
+
+def test_a_hostile_title_and_summary_are_only_text(shop):
+    shop.cli("add", "--description", HOSTILE, "--", HOSTILE)
+    summary = f"{HOSTILE}\n---\n\nFailure-Mode: Forged\n\0\ud800"
+    shop.model.script(say(HOSTILE) + bash(FIX), finish("failed", summary))
+
+    printed = [
+        shop.cli("run", "1", exits=20),
+        *(shop.cli(*c) for c in (["list"], ["show", "1"], ["logs", "1"])),
+    ]
+
+    (branch,) = shop.branches()
+    assert re.fullmatch(r"wip/1-[a-z0-9-]+-1", branch)
+    assert shop.git("log", "-1", "--format=%(trailers:key=Failure-Mode,valueonly)", branch) == "GaveUp"
+    assert "{{ 7*7 }}" in shop.model.brief
+    assert all(
+        "[/red]" in done.stdout and not re.search("[\0\a\x1b]", done.stdout + done.stderr) for done in printed
+    )
+    assert shop.json("list")[0]["title"] == HOSTILE
+    assert not list(shop.root.rglob("pwned"))
+
+
+def test_awkward_file_names_are_delivered_as_they_are(shop):
+    shop.project["pins"] = ["*.lock"]
+    shop.agent(f"""{FIX}; touch -- -rf ':(glob)*' 'new\nline' "$(printf 'caf\\351')"; finish done ok""")
+    assert shop.changed(shop.run()) == {"answer.txt", "-rf", ":(glob)*", "new\nline", "caf\udce9"}
+
+
+def test_an_engine_gets_only_the_variables_that_its_lane_allows(shop):
+    shop.env |= {"WITHHELD": "1", "WANTED": "2", "FOR_GATE": "3", "LC_TIME": "C"}
+    shop.project.update(pass_env=["FOR_GATE"], gate=f'test "$FOR_GATE$WITHHELD$WANTED" = 3 || exit 9; {GATE}')
+    shop.agent(f"env > $SHOP/env; {FIX}; finish done ok", pass_env=["WANTED"])
+    run_id = shop.run()["run_id"]
+    variables = dict(line.split("=", 1) for line in (shop.root / "env").read_text().splitlines())
+    assert (variables["WANTED"], variables["LC_TIME"], variables["DISPATCHER_RUN_ID"]) == ("2", "C", run_id)
+    assert not {"WITHHELD", "FOR_GATE", "PYTEST_CURRENT_TEST"} & set(variables)
+
+
+def test_secrets_reach_no_log_comment_record_or_commit_message(shop):
+    secrets = {
+        "MODEL_LOGIN": "sk-dummy-model",
+        "PASSED": "dummy-passed-on",
+        "DB_PASSWORD": "dummy-from-dotenv",
+    }
+    (shop.repo / ".env").write_text(f"DB_PASSWORD='{secrets['DB_PASSWORD']}'\n")
+    shop.env |= {name: secrets[name] for name in ("MODEL_LOGIN", "PASSED")}
+    shop.lane.update(api_key_env="MODEL_LOGIN", pass_env=["PASSED"])
+    shop.project.update(copy=[".env"], gate=f"cat .env; {GATE}")
+    everything = " ".join(secrets.values())
+    shop.add()
+
+    shop.model.script(
+        bash("env; touch work") + call("read_file", path=".env"), error(401, f"Bad key: {everything}")
+    )
+    printed = [shop.cli("run", "1", exits=1)]
+    shop.model.script(bash(FIX), say("Done."), say(everything) + finish(summary=everything))
+    printed.append(shop.cli("run", "1"))
+
+    stored = [path.read_bytes().decode(errors="replace") for path in shop.state.rglob("*") if path.is_file()]
+    history = git(shop.state / "mirrors" / "quiz.git", "log", "--all", "--patch")
+    shown = json.dumps(shop.json("show", "1"))
+    assert "[redacted]" in history and "[redacted]" in shown
+    for text in (*stored, history, shown, *(done.stdout + done.stderr for done in printed)):
+        assert not [secret for secret in secrets.values() if secret in text]

@@ -1,0 +1,45 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.scripted_model import ScriptedModel
+from tests.shop import Shop
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_home(tmp_path, monkeypatch):
+    """No test sees the developer's git config, dispatcher config, proxy or keys."""
+    for name in list(os.environ):
+        if name.upper().startswith(("DISPATCHER_", "GIT_", "XDG_")) or name.upper().endswith(
+            ("_PROXY", "_KEY")
+        ):
+            monkeypatch.delenv(name)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each command compiles the package anew
+    home = tmp_path / "home"
+    home.mkdir()
+    (home / ".gitconfig").write_text("[user]\nname = Maintainer\nemail = maintainer@localhost\n")
+    monkeypatch.setenv("HOME", str(home))
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as model:
+        yield model
+    assert not model.protocol_errors
+
+
+@pytest.fixture
+def shop(tmp_path, model):
+    with Shop(tmp_path, model) as shop:
+        yield shop
+
+
+def pytest_sessionfinish(session):
+    """CI installs every outside program, so a skip there is a test that silently did not run."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED

@@ -1,0 +1,128 @@
+import pytest
+
+from dispatcher.cli.proposal import propose
+from dispatcher.config import load_config
+from dispatcher.domain.item import Task
+from dispatcher.errors import UsageError
+from tests.shop import repository
+
+CONFIG = """\
+state_dir = "state"
+concurrency = 2
+default_lane = "local"
+
+[tracker]
+kind = "builtin"
+
+[projects.widgets]
+repo = "../widgets"
+gate = "make test"
+pins = ["tests/**"]
+
+[lanes.local]
+engine = "native"
+api = "openai"
+base_url = "http://127.0.0.1:11434/v1"
+model = "small"
+patience = 30
+escalate_to = "script"
+
+[lanes.script]
+engine = "command"
+command = ["my-agent", "--yes"]
+env = { My_Mode = "Batch" }
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    repository(tmp_path / "widgets", {"src/file": ""})
+    path = tmp_path / "etc" / "dispatcher.toml"
+    path.parent.mkdir()
+
+    def load(text, encoding="utf-8"):
+        path.write_bytes(text.encode(encoding))
+        return load_config(path)
+
+    return load
+
+
+def test_paths_are_relative_to_the_file_and_the_environment_overrides_it(load, tmp_path, monkeypatch):
+    monkeypatch.setenv("DISPATCHER_CONCURRENCY", "5")
+    config = load(CONFIG)
+    assert config.service.state_dir == tmp_path / "etc" / "state"
+    assert config.projects["widgets"].repo == str(tmp_path / "widgets")
+    assert config.service.concurrency == 5
+
+
+def test_a_file_as_people_save_it_reads_like_a_clean_one(load):
+    shouted = (
+        CONFIG.replace("gate =", "Gate =").replace('"native"', '"Native"').replace("[tracker]", "[Tracker]")
+    )
+    assert load("\ufeff\n" + shouted.replace("\n", "\r\n\r\n")) == load(CONFIG)
+    assert load(CONFIG).lanes["script"].env == {"My_Mode": "Batch"}
+
+
+def test_a_lane_comes_from_the_flag_the_item_the_project_or_the_default(load):
+    config = load(CONFIG.replace("pins =", 'lane = "script"\npins ='))
+    assert config.lane_for(Task(title="", lane="script"), "local") == "local"
+    assert config.lane_for(Task(title="", lane="LOCAL")) == "local"
+    assert config.lane_for(Task(title="")) == "script"
+    assert load(CONFIG).lane_for(Task(title="")) == "local"
+    with pytest.raises(UsageError, match=r"several lanes.*default_lane"):
+        load(CONFIG.replace("default_lane", "#")).lane_for(Task(title=""))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("concurrency", "concurency", "concurency is not a setting. Did you mean concurrency?"),
+        ("concurrency = 2", "concurrency = 0", "concurrency: should be greater than or equal to 1"),
+        ("concurrency = 2", "concurrency = ", "not valid TOML: Invalid value (at line 2"),
+        ("patience", "patince", "lanes.local.patince is not a setting. Did you mean patience?"),
+        ("model =", "modle =", "lanes.local.modle is not a setting. Did you mean model?"),
+        ('model = "small"', "", "lanes.local.model is required"),
+        ('gate = "make test"', "", "projects.widgets.gate is required"),
+        ('"native"', '"nativ"', "lanes.local.engine: 'nativ' is not installed. Did you mean native?"),
+        ('= "local"', '= "remote"', "default_lane: unknown lane 'remote'. Choose from: local, script."),
+        ('= "script"', '= "scrip"', "lanes.local.escalate_to: unknown lane 'scrip'. Did you mean script?"),
+        ('["tests/**"]', '"tests/**"', "projects.widgets.pins must be a list"),
+        ('["my-agent", "--yes"]', "[]", "lanes.script.command must not be empty"),
+        ("../widgets", "../widgets/src", "is not the top of a git repository"),
+        ("../widgets", "https://me:hunter22@localhost/x", "projects.widgets.repo: holds a login"),
+        ("http://127", "127", "lanes.local.base_url: must be a URL"),
+        ("patience = 30", 'api_key_env = "sk-hunter22"', "lanes.local.api_key_env: must be the name"),
+        ("pins =", 'copy = ["../x"]\npins =', "projects.widgets.copy.0: must be a path inside"),
+        ("[projects.widgets]", "[projects]", "each of the projects needs a name"),
+        ("env =", 'claim_pattern = "("\nenv =', "lanes.script.claim_pattern: should be a valid regular"),
+        ("patience = 30", "concurrency_ = 1", "lanes.local.concurrency_ is not a setting"),
+        ("patience = 30", 'default_lane = "local"', "default_lane belongs at the top of the file"),
+    ],
+)
+def test_a_mistake_is_named_with_its_fix_and_no_secret_is_repeated(load, old, new, message):
+    with pytest.raises(UsageError) as caught:
+        load(CONFIG.replace(old, new))
+    assert message in str(caught.value) and "dispatcher.toml" in str(caught.value)
+    assert "hunter22" not in str(caught.value)
+
+
+def test_a_file_in_another_encoding_is_refused_by_name(load):
+    with pytest.raises(UsageError, match="not UTF-8"):
+        load(CONFIG, "utf-16")
+
+
+@pytest.mark.parametrize(
+    ("files", "setup", "gate"),
+    [
+        ({"Makefile": "check: lint\n", "Cargo.toml": ""}, None, "make check"),
+        ({"Makefile": "test := x\n", "go.mod": ""}, None, "go test ./..."),
+        ({"package.json": '{"scripts": {"test": "x"}}', "package-lock.json": ""}, "npm ci", "npm test"),
+        ({"package.json": "{}"}, None, None),
+        ({"src/a.py": "", "tests/test_a.py": "def test(): ..."}, None, "PYTHONPATH=src python3 -m pytest -q"),
+        ({"tests/test_a.py": "import unittest"}, None, "python3 -m unittest discover -s tests"),
+        ({"tests/test_a.py": "import unittest", "tests/__init__.py": ""}, None, "python3 -m unittest"),
+    ],
+)
+def test_init_proposes_the_commands_that_the_files_suggest(tmp_path, files, setup, gate):
+    proposal = propose(repository(tmp_path / "project", files), None, None, None)
+    assert (proposal.setup, proposal.gate) == (setup, gate)
