@@ -9,20 +9,19 @@ from pathlib import Path
 from typing import cast, get_args
 
 from jinja2 import Template
-from pydantic import Field
 
 from engines.contract import (
     Brief,
     ClaimKind,
-    Crashed,
     Deliver,
     Engine,
     EngineSettings,
     Host,
     Iteration,
+    Limited,
     Stream,
-    Unavailable,
 )
+from engines.programs import Command, crash, require
 
 _HERE = Path(__file__).parent
 _PROMPT = Template((_HERE / "command.j2").read_text(encoding="utf-8"), trim_blocks=True)
@@ -30,7 +29,7 @@ _CLAIM_BYTES = 100_000
 
 
 class CommandSettings(EngineSettings):
-    command: tuple[str, ...] = Field(min_length=1)
+    command: Command
     claim_pattern: re.Pattern[str] | None = None
 
 
@@ -38,9 +37,7 @@ class CommandEngine(Engine[CommandSettings]):
     Settings = CommandSettings
 
     def preflight(self, environment: Mapping[str, str]) -> None:
-        program = self.settings.command[0]
-        if not shutil.which(program, path=environment["PATH"]):
-            raise Unavailable(f"{program!r} is not an executable program. Install it, or correct `command`")
+        require(self.settings.command, environment)
 
     def run(self, brief: Brief, host: Host) -> None:
         (host.scratch / "bin").mkdir()
@@ -58,45 +55,36 @@ class CommandEngine(Engine[CommandSettings]):
         command, brief_file = self.settings.command, host.scratch / "brief.md"
         brief_file.write_text(prompt, encoding="utf-8")
         path = f"{host.scratch / 'bin'}{os.pathsep}{host.environment['PATH']}"
-        listener = _Listener(self.settings.claim_pattern, prompt)
+        listener = _Listener(self.settings.claim_pattern, prompt, host)
         host.log("call", shlex.join(command))
-        try:
-            result = host.spawn(
-                command,
-                stdin=prompt,
-                env={"PATH": path, "DISPATCHER_BRIEF": str(brief_file)},
-                on_output=listener.hear,
-                echo=True,
-            )
-        finally:  # the wall clock may end a program that has claimed and then hangs
-            if claim := _collect_claim(host.scratch / "claim") or listener.claim:
-                host.finish(*claim)
-        if result.code and not claim:
-            raise Crashed(f"{command[0]} exited {result.code} without a claim:\n{result.output[-1500:]}")
+        with host.start(
+            command, env={"PATH": path, "DISPATCHER_BRIEF": str(brief_file)}, echo=True
+        ) as program:
+            program.write(prompt, last=True)
+            while program.running:
+                arrived = program.read()
+                for stream, text in arrived:
+                    listener.hear(stream, text)
+                # One that is still printing after its claim may still be working, so its grace starts again.
+                if listener.collect(host.scratch / "claim") or (listener.claimed and arrived):
+                    program.wind_down()
+            code = program.exit().code
+            if code == os.EX_TEMPFAIL and not listener.claimed:
+                raise Limited(str(crash(program, "to say that its provider is unavailable")))
+            if code and not listener.claimed:
+                raise crash(program, "without a claim")
         return listener.last_line["stdout"] or listener.last_line["stderr"]
-
-
-def _collect_claim(file: Path) -> tuple[ClaimKind, str] | None:
-    if not file.is_file():
-        return None
-    with file.open(encoding="utf-8", errors="replace") as text:
-        disposition, _, summary = text.read(_CLAIM_BYTES).partition("\n")
-    file.unlink()
-    return _claim(disposition, summary)
-
-
-def _claim(disposition: str, summary: str) -> tuple[ClaimKind, str] | None:
-    return (cast(ClaimKind, disposition), summary) if disposition in get_args(ClaimKind) else None
 
 
 class _Listener:
     """Follows the output as it goes by, since only its head and tail are kept."""
 
-    def __init__(self, pattern: re.Pattern[str] | None, prompt: str) -> None:
+    def __init__(self, pattern: re.Pattern[str] | None, prompt: str, host: Host) -> None:
         self.last_line: dict[Stream, str] = {"stdout": "", "stderr": ""}
-        self.claim: tuple[ClaimKind, str] | None = None
+        self.claimed = False
         self._pattern = pattern
         self._prompt_lines = {line.strip() for line in prompt.splitlines()}
+        self._host = host
 
     def hear(self, stream: Stream, text: str) -> None:
         self.last_line[stream] = text.rstrip().rpartition("\n")[2] or self.last_line[stream]
@@ -106,5 +94,18 @@ class _Listener:
             # A program that echoes its brief has not claimed anything, whatever the item says.
             if (match := self._pattern.search(line)) and line.strip() not in self._prompt_lines:
                 named = match.groupdict()
-                disposition = (named.get("disposition") or "done").lower()
-                self.claim = _claim(disposition, named.get("summary") or line) or self.claim
+                self._claim((named.get("disposition") or "done").lower(), named.get("summary") or line)
+
+    def collect(self, file: Path) -> bool:
+        """Take the claim that `finish` has left, if it has left one."""
+        if not file.is_file():
+            return False
+        with file.replace(file.with_suffix(".taken")).open(encoding="utf-8", errors="replace") as text:
+            disposition, _, summary = text.read(_CLAIM_BYTES).partition("\n")
+        self._claim(disposition, summary)
+        return self.claimed
+
+    def _claim(self, disposition: str, summary: str) -> None:
+        if disposition in get_args(ClaimKind):
+            self._host.finish(cast(ClaimKind, disposition), summary)
+            self.claimed = True

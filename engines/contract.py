@@ -5,7 +5,8 @@ detection, checkpoints and verification belong to the host, so no engine repeats
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Generic, Literal, Protocol, TypeVar
@@ -13,14 +14,24 @@ from typing import ClassVar, Generic, Literal, Protocol, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 ClaimKind = Literal["done", "blocked", "failed"]
+Failure = Literal["FinishDiscipline", "StoppedWithoutFinish", "MaxIterations", "BudgetExhausted", "Loop"]
 Stream = Literal["stdout", "stderr"]
 
 
 @dataclass(frozen=True)
 class Brief:
-    """The task, in words for a model. The engine adds how its agent calls `finish`."""
+    """`text` is the whole task in words for a model. The rest is for harnesses that want it in parts."""
 
     text: str
+    item_id: str
+    attempt: int
+    title: str
+    criteria: tuple[str, ...]
+    files: tuple[str, ...]
+    gate: str
+    gate_timeout_seconds: float
+    pinned: tuple[str, ...]
+    iterations_left: int
 
 
 @dataclass(frozen=True)
@@ -47,6 +58,9 @@ class Iteration:
     actions: tuple[str, ...] = ()  # equal strings are the same action
     text: str = ""  # what the agent said; after a nudge, its answer
     ended_turn: bool = False  # the agent will do nothing more unless it is told something
+    count: int = 1  # model replies, when the engine could not stop between them
+    watched: bool = True  # False if it is no sign of spinning: begun before the last message, or just waiting
+    failure: Failure | None = None  # a harness's own verdict on itself, with `text` as the reason
 
 
 @dataclass(frozen=True)
@@ -82,15 +96,38 @@ class Interrupted(Exception):
 
 
 class Unavailable(Exception):
-    """The lane cannot work now: a limit, a dead login, an endpoint that is down. Pauses the lane."""
+    """The lane cannot work now, as when its endpoint is down. Pauses the lane."""
 
     def __init__(self, reason: str, retry_after: float | None = None) -> None:
         super().__init__(reason)
         self.retry_after = retry_after
 
 
+class Limited(Unavailable):
+    """A usage limit, rate limit, billing or login failure. Pauses every lane on the account."""
+
+
 class Crashed(Exception):
     """The engine failed for no reason that it can name. Only this item backs off."""
+
+
+class Program(Protocol):
+    """The engine's own process, under the lane's deadlines for first output and for silence."""
+
+    @property
+    def running(self) -> bool: ...
+
+    def write(self, text: str, *, last: bool = False) -> None:
+        """To its stdin, without blocking. `last` closes it."""
+
+    def read(self, *, tool_running: bool = False) -> list[tuple[Stream, str]]:
+        """Whole lines, several at a time, or nothing after a moment. A running tool excuses silence."""
+
+    def wind_down(self) -> None:
+        """It has given its result. End it if it is still there after the lane's grace."""
+
+    def exit(self) -> Exit:
+        """Once it is no longer running."""
 
 
 class Host(Protocol):
@@ -98,7 +135,8 @@ class Host(Protocol):
 
     worktree: Path
     scratch: Path  # private to the run and outside the worktree
-    environment: Mapping[str, str]  # what `spawn` gives a child
+    environment: Mapping[str, str]  # what a child process gets
+    silence_seconds: float  # how long to wait for a model, for an engine that calls one itself
 
     def report(self, iteration: Iteration) -> Answer:
         """Call this after each iteration, with the tree at rest."""
@@ -112,24 +150,22 @@ class Host(Protocol):
     def run_checks(self) -> Exit:
         """Run the gate in the worktree. Quick feedback, never evidence."""
 
-    def spawn(
-        self,
-        argv: Sequence[str],
-        *,
-        stdin: str = "",
-        env: Mapping[str, str] | None = None,
-        timeout: float | None = None,
-        on_output: Callable[[Stream, str], None] | None = None,
-        echo: bool = False,
-    ) -> Exit:
-        """Run a program in the worktree, then end whatever it left behind.
+    def spawn(self, argv: Sequence[str], *, stdin: str = "", timeout: float | None = None) -> Exit:
+        """Run a tool in the worktree, then end whatever it left behind."""
 
-        `env` is laid over `environment`. `on_output` gets whole lines, several at a time. `echo`
-        copies the output to the transcript as it arrives.
+    def start(
+        self, argv: Sequence[str], *, env: Mapping[str, str] | None = None, echo: bool = False
+    ) -> AbstractContextManager[Program]:
+        """Start the engine's own program in the worktree. It and its descendants end with the block.
+
+        `env` is laid over `environment`. Its stderr goes to the transcript, and with `echo` its stdout too.
         """
 
     def log(self, kind: Literal["say", "call", "result", "note"], text: str) -> None:
         """Add to the transcript. A `call` also shows in live progress."""
+
+    def redact(self, text: str) -> str:
+        """For text that goes to a model. What goes to the host is redacted there."""
 
     def seconds_left(self) -> float: ...
 
@@ -151,9 +187,15 @@ class Engine(ABC, Generic[S]):
 
     Settings: ClassVar[type[EngineSettings]] = EngineSettings
     takes_messages: ClassVar[bool] = True  # if not, the host answers Stop where it would Deliver
+    streams: ClassVar[bool] = False  # it is never quiet for long, so the deadlines for silence have defaults
 
     def __init__(self, settings: S) -> None:
         self.settings = settings
+
+    @property
+    def provider(self) -> str | None:
+        """The host that serves the model. Lanes with the same one and the same key are one account."""
+        return None
 
     def preflight(self, environment: Mapping[str, str]) -> None:
         """Raise `Unavailable` if a run could not start, such as for a missing program or key."""

@@ -59,6 +59,10 @@ def add(
             )
         if task.gate is not None and not task.gate.strip():
             raise UsageError("--gate is empty. Give a shell command, or leave the flag out")
+        if task.pins:
+            from dispatcher.verifier.criterion import pin_matcher
+
+            pin_matcher(task.pins)
         settings = worker.config
         task = replace(task, project=settings.project_for(task), lane=lane and settings.lane_for(task))
         item_id = worker.tracker.add(task, [utf8(blocker) for blocker in after or ()])

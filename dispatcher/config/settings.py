@@ -91,6 +91,10 @@ class LaneLimits(Table):
     max_nudges: int = Field(Rules.max_nudges, ge=0)
     patience: int = Field(Rules.patience, ge=0)
     max_research_iterations: int = Field(Rules.max_research_iterations, ge=2)
+    first_output_seconds: Seconds | None = None
+    silence_seconds: Seconds | None = None
+    exit_grace_seconds: Seconds = 10
+    checkpoint_seconds: Seconds = 30
     escalate_to: str | None = None
     env: dict[Variable, str] = {}
     pass_env: tuple[Variable, ...] = ()

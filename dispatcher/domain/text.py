@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 
 _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 # Controls other than tab and newline, overrides of text direction, and halves of surrogate pairs.
@@ -30,6 +31,11 @@ def clip(text: str, limit: int) -> str:
         return text
     head = limit // 4
     return text[:head] + omission(len(text) - limit) + text[head - limit :]
+
+
+def listed(things: Collection[str], limit: int = 10) -> str:
+    rest = f" and {len(things) - limit} more" if len(things) > limit else ""
+    return ", ".join(sorted(things)[:limit]) + rest
 
 
 def omission(characters: int) -> str:

@@ -129,9 +129,11 @@ class Watch:
 
     def told(self, *, green: bool) -> "Watch":
         """Take in the verifier's word on the present tree."""
-        if green:
-            return replace(self, green=self.green | {self.tree})
-        return replace(self, red=self.red | {self.tree})
+        return replace(self, green=self.green | {self.tree}) if green else self.refused(self.tree)
+
+    def refused(self, tree: str) -> "Watch":
+        """A flaky gate can refuse a claim on a tree that it has passed. The later word stands."""
+        return replace(self, red=self.red | {tree}, green=self.green - {tree})
 
     def decide(self) -> tuple["Watch", Move]:
         if self.tree in self.green:

@@ -1,16 +1,15 @@
 """Fixing what done means, and finding the reasons for which a green gate would prove nothing."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pathspec import PathSpec
 
 from dispatcher.domain.evidence import Candidate, Criterion, PinnedFile
 from dispatcher.domain.item import Task
+from dispatcher.domain.text import listed
 from dispatcher.errors import UsageError
 from dispatcher.workspace.mirror import GITLINK, Change, Mirror
-
-_NAMED = 10
 
 
 def fix_criterion(mirror: Mirror, base: str, task: Task) -> Criterion:
@@ -38,22 +37,21 @@ def objection(mirror: Mirror, candidate: Candidate) -> str | None:
     return None
 
 
-def listed(things: Sequence[str]) -> str:
-    rest = f" and {len(things) - _NAMED} more" if len(things) > _NAMED else ""
-    return ", ".join(things[:_NAMED]) + rest
+def pin_matcher(pins: Sequence[str]) -> Callable[[str], bool]:
+    try:
+        return PathSpec.from_lines("gitignore", [re.sub(r"^\./", "/", pin) for pin in pins]).match_file
+    except ValueError as error:
+        raise UsageError(f"pins: {error}. Write each as a line of .gitignore") from None
 
 
 def _pinned(mirror: Mirror, commit: str, pins: Sequence[str]) -> tuple[PinnedFile, ...]:
     if not pins:
         return ()
-    try:
-        spec = PathSpec.from_lines("gitignore", [re.sub(r"^\./", "/", pin) for pin in pins])
-    except ValueError as error:
-        raise UsageError(f"pins: {error}. Write each as a line of .gitignore") from None
+    matches = pin_matcher(pins)
     return tuple(
         PinnedFile(entry.path.encode(errors="backslashreplace").decode(), entry.mode, entry.oid)
         for entry in mirror.entries(commit)
-        if spec.match_file(entry.path)
+        if matches(entry.path)
     )
 
 

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 
 from dispatcher.domain.evidence import Candidate, Receipt, Verdict
-from dispatcher.domain.text import clip, plain
-from dispatcher.verifier.criterion import listed, objection
+from dispatcher.domain.text import clip, listed, plain
+from dispatcher.verifier.criterion import objection
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.commands import Commands, Site, how_it_ended
 from dispatcher.workspace.process import Stop
@@ -65,7 +65,7 @@ def verify(candidate: Candidate, site: Site, stop: Stop) -> Receipt:
 def _clean_checkout(
     commit: str, candidate: Candidate, site: Site, stop: Stop
 ) -> Iterator[tuple[Checkout, Commands]]:
-    checkout = Checkout(site.layout.clean_checkout(site.run_id), site.mirror)
+    checkout = Checkout(site.layout.clean_checkout(site.run_id), site.mirror, site.redact)
     with TemporaryDirectory(prefix="gate-", ignore_cleanup_errors=True) as temp:
         variables = {
             **site.variables(checkout, temp),

@@ -8,22 +8,23 @@ from dispatcher.domain.outcome import Canceled, Cause, Done, Infra, Outcome
 from dispatcher.domain.record import Report, Tally
 from dispatcher.domain.text import clip
 from dispatcher.errors import DispatcherError
+from dispatcher.worker.brief import write_brief
 from dispatcher.worker.host import RunHost
 from dispatcher.worker.job import Job, Sink, Verify
-from dispatcher.worker.messages import render
+from dispatcher.worker.put_away import put_away
 from dispatcher.worker.supervisor import Supervisor
 from dispatcher.worker.trail import Trail
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.commands import Commands, Site
 from dispatcher.workspace.environment import allowed
 from dispatcher.workspace.process import Stop
-from engines.contract import Brief, Crashed, Interrupted, Unavailable
+from engines.contract import Crashed, Interrupted, Unavailable
 
 
 def attempt(job: Job, sink: Sink, verify: Verify, cancelled: Stop) -> Report:
     site = job.site()
-    trail = Trail(job.plan, site, sink, verify, Tally())
-    worktree = Checkout(job.layout.worktree(job.plan.run_id), site.mirror)
+    trail = Trail(job.plan, site, sink, verify, Tally(last_green=job.last_green))
+    worktree = Checkout(job.layout.worktree(job.plan.run_id), site.mirror, site.redact)
     with TemporaryDirectory(prefix="run-", ignore_cleanup_errors=True) as temp:
         try:
             outcome = _work(job, site, trail, worktree, temp, cancelled)
@@ -32,26 +33,6 @@ def attempt(job: Job, sink: Sink, verify: Verify, cancelled: Stop) -> Report:
         put_away(worktree, trail)
     exit_check = _exit_check(outcome, trail)
     return Report(outcome, trail.tally, exit_check)
-
-
-def put_away(worktree: Checkout, trail: Trail) -> None:
-    """The only code that removes a worktree, and it does so only once its content is under a ref."""
-    try:
-        if worktree.is_whole:
-            trail.checkpoint(worktree.snapshot())
-            if worktree.keep_history(ref := f"{trail.plan.run_id}/engine"):
-                kept = f"The engine's own commits and stashes are in the mirror, under refs/dispatcher/{ref}."
-                if worktree.has_stash or not trail.tally.checkpoint:  # then the branch does not show them
-                    trail.warn(kept)
-                else:
-                    trail.event("note", kept)
-    except (DispatcherError, OSError) as error:
-        trail.warn(f"The tree could not be saved in full, so it is kept at {worktree.root} ({error}).")
-        return
-    try:
-        worktree.remove()
-    except OSError as error:
-        trail.warn(f"The tree is saved, but {worktree.home} could not be removed ({error}).")
 
 
 def _work(job: Job, site: Site, trail: Trail, worktree: Checkout, temp: str, cancelled: Stop) -> Outcome:
@@ -66,33 +47,25 @@ def _work(job: Job, site: Site, trail: Trail, worktree: Checkout, temp: str, can
     setup_error = _set_up(commands, trail, cancelled)
     worktree.mark_ready(base_check.by_products)
 
-    brief = render(
-        "brief",
-        item=job.item,
-        plan=plan,
-        earlier=job.earlier,
-        resumed=job.start != trail.base_tree,
-        base_check=base_check,
-        setup_error=setup_error,
-    )
-    trail.event("brief", brief)
     engine = job.lane.build_engine(plan.lane)
+    brief = write_brief(job, trail, base_check, setup_error, can_finish=engine.takes_messages)
+    trail.event("brief", brief.text)
     supervisor = Supervisor(job, trail, takes_messages=engine.takes_messages)
     environment = {**job.project.env, **variables, **allowed(job.lane)}
-    host = RunHost(supervisor, trail, worktree, commands, environment, site.redact, cancelled)
+    host = RunHost(engine, job.lane, supervisor, trail, worktree, commands, environment, cancelled)
     if cap := supervisor.cap_reached():
         return cap
     try:
-        engine.run(Brief(trail.clean(brief)), host)
+        engine.run(brief, host)
     except Exception as error:
         if supervisor.outcome:  # nothing that an engine does on its way out reopens a decided run
             return supervisor.outcome
+        if not isinstance(error, Unavailable):  # time spent waiting for a provider is not the item's
+            supervisor.charge()
         if isinstance(error, Interrupted) and not cancelled():
             trail.checkpoint(worktree.snapshot())
             return supervisor.out_of_time()
         raise
-    finally:
-        supervisor.charge()
     return supervisor.outcome or Infra(Cause.UNEXPLAINED, "The engine returned before it was told to stop.")
 
 

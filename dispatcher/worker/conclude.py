@@ -15,7 +15,10 @@ from dispatcher.worker.worker import Worker
 from dispatcher.workspace.commands import Site
 from dispatcher.workspace.git import GitError
 from dispatcher.workspace.mirror import Mirror
+from dispatcher.workspace.process import for_a_while_longer
+from engines.contract import Interrupted
 
+_GLANCE_SECONDS = 15  # at the base branch; the result is not stored yet, so a slow remote must not hold it up
 _MASS_DELETION = 10  # files, and at least half of those on the base
 
 
@@ -81,8 +84,8 @@ def _warnings(mirror: Mirror, plan: Plan, commit: str) -> Iterator[str]:
     if deleted >= _MASS_DELETION and deleted * 2 >= (files := sum(1 for _ in mirror.entries(plan.base))):
         yield f"Mass deletion: {deleted} of the base's {files} files are gone."
     try:
-        mirror.fetch()
-    except GitError:
+        mirror.fetch(for_a_while_longer(lambda: True, _GLANCE_SECONDS))
+    except (GitError, Interrupted):
         return  # the push will meet the same trouble, and report it
     tip = mirror.branches().get(plan.base_branch, plan.base)
     if tip != plan.base:

@@ -20,7 +20,8 @@ from dispatcher.worker.journal import Journal, Onlooker
 from dispatcher.worker.prepare import prepare
 from dispatcher.worker.recover import settle
 from dispatcher.worker.worker import Taken, Worker
-from dispatcher.workspace.commands import Site, holding
+from dispatcher.workspace.commands import Site
+from dispatcher.workspace.layout import holding
 from dispatcher.workspace.process import Stop
 
 
@@ -36,7 +37,7 @@ def dispatch(
 ) -> Record:
     """Run the item once. Raises `UsageError`, with nothing changed, if it cannot start."""
     with worker.owning(item.id):
-        settle(worker, item.id)
+        settle(worker, item.id, stop)
         seen, item = item, worker.tracker.get(item.id)
         if seen.status not in (item.status, Status.ACTIVE):
             raise Taken(f"item {item.id} has just been moved to {item.status}")
@@ -62,18 +63,14 @@ def dispatch(
             report = attempt(job, journal, partial(_verify, worker, site, cancelled), cancelled)
             conclude(worker, site, plan, journal, report)
             _update_holds(worker, plan, report.outcome)
-            return deliver(worker, plan.run_id)
+            return deliver(worker, plan.run_id, stop)
 
 
 def _verify(worker: Worker, site: Site, stop: Stop, candidate: Candidate) -> Receipt:
     """Every candidate is verified afresh, except the base: runs that share one share its receipt."""
-    receipts = worker.ledger.receipts
-    if candidate.commit != candidate.base:
-        receipt = verify(candidate, site, stop)
-        receipts.add(receipt)
-        return receipt
-    with holding(site.layout.lock("base", site.mirror.name), stop):
-        receipt = receipts.fresh(candidate) or verify(candidate, site, stop)
+    receipts, is_base = worker.ledger.receipts, candidate.commit == candidate.base
+    with holding(site.layout.lock("base", site.mirror.name), stop) if is_base else contextlib.nullcontext():
+        receipt = (is_base and receipts.fresh(candidate)) or verify(candidate, site, stop)
         receipts.add(receipt)
         return receipt
 

@@ -1,19 +1,23 @@
 """The worker as an engine sees it: `engines.contract.Host` for one run."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
+from typing import Any
 
+from dispatcher.config import Lane
 from dispatcher.domain.text import clip
 from dispatcher.domain.watch import Check
+from dispatcher.worker.program import Deadlines, WatchedProgram
 from dispatcher.worker.supervisor import Supervisor
 from dispatcher.worker.trail import Trail
 from dispatcher.worker.transcript import Kind
 from dispatcher.workspace import process
 from dispatcher.workspace.checkout import Checkout
 from dispatcher.workspace.commands import Commands
-from dispatcher.workspace.redact import Redactor
-from engines.contract import Answer, ClaimKind, Exit, Interrupted, Iteration, Stop, Stream, Usage
+from dispatcher.workspace.git import GitError
+from engines.contract import Answer, ClaimKind, Engine, Exit, Interrupted, Iteration, Stop, Stream, Usage
 
 _EVENT_CHARACTERS = 100_000
 _TICK_SECONDS = 0.1
@@ -22,24 +26,30 @@ _TICK_SECONDS = 0.1
 class RunHost:
     def __init__(
         self,
+        engine: Engine[Any],
+        lane: Lane,
         supervisor: Supervisor,
         trail: Trail,
         checkout: Checkout,
         commands: Commands,
         environment: Mapping[str, str],
-        redact: Redactor,
         cancelled: process.Stop,
     ) -> None:
+        self._deadlines = Deadlines.of(lane, streams=engine.streams)
         self.worktree = checkout.root
         self.scratch = checkout.home / "scratch"
         self.scratch.mkdir()
         self.environment = environment
+        self.silence_seconds = self._deadlines.silence
+        self._lane = lane
         self._supervisor = supervisor
         self._trail = trail
         self._checkout = checkout
         self._commands = commands
-        self._redact = redact
         self._cancelled = cancelled
+        self._checkpointed_at = time.monotonic()
+        # A harness that was handed the clock gets a moment to stop by itself, and to say what it spent.
+        self._overtime = 0 if engine.takes_messages else lane.exit_grace_seconds
 
     def report(self, iteration: Iteration) -> Answer:
         if self._supervisor.outcome:
@@ -69,30 +79,31 @@ class RunHost:
             self._trail.note_pass()
         return result
 
-    def spawn(
-        self,
-        argv: Sequence[str],
-        *,
-        stdin: str = "",
-        env: Mapping[str, str] | None = None,
-        timeout: float | None = None,
-        on_output: Callable[[Stream, str], None] | None = None,
-        echo: bool = False,
-    ) -> Exit:
+    def spawn(self, argv: Sequence[str], *, stdin: str = "", timeout: float | None = None) -> Exit:
         return process.run(
             argv,
             cwd=self.worktree,
-            env={**self.environment, **(env or {})},
-            redact=self._redact,
+            env=self.environment,
+            redact=self._trail.redact,
             stdin=stdin,
             timeout=timeout,
             stop=self._must_stop,
-            on_output=on_output,
-            log=partial(self._trail.event, "output") if echo else None,
         )
+
+    @contextmanager
+    def start(
+        self, argv: Sequence[str], *, env: Mapping[str, str] | None = None, echo: bool = False
+    ) -> Iterator[WatchedProgram]:
+        environment, log = {**self.environment, **(env or {})}, partial(self._trail.event, "output")
+        kept: tuple[Stream, ...] = ("stdout", "stderr") if echo else ("stderr",)
+        with process.Child(argv, self.worktree, environment, self._trail.redact, log, kept) as child:
+            yield WatchedProgram(child, self._deadlines, self._tick, echo=echo)
 
     def log(self, kind: Kind, text: str) -> None:
         self._trail.event(kind, clip(self._trail.clean(text), _EVENT_CHARACTERS))
+
+    def redact(self, text: str) -> str:
+        return self._trail.redact(text)
 
     def seconds_left(self) -> float:
         return self._supervisor.seconds_left()
@@ -105,9 +116,19 @@ class RunHost:
             time.sleep(min(remaining, _TICK_SECONDS))
         raise Interrupted
 
+    def _tick(self) -> None:
+        """While a program runs. Some show no iterations, and an hour's work must not hang on one snapshot."""
+        self.sleep(0)
+        if time.monotonic() - self._checkpointed_at >= self._lane.checkpoint_seconds:
+            with suppress(GitError, OSError):  # the tree is moving, and the next try may catch it still
+                self._checkpoint()
+
     def _must_stop(self) -> bool:
-        return self._cancelled() or self.seconds_left() <= 0
+        return self._cancelled() or self.seconds_left() + self._overtime <= 0
 
     def _checkpoint(self) -> str:
-        self._trail.checkpoint(self._checkout.snapshot())
+        try:
+            self._trail.checkpoint(self._checkout.snapshot())
+        finally:
+            self._checkpointed_at = time.monotonic()
         return self._trail.tree

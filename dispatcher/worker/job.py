@@ -28,6 +28,14 @@ class Job:
     earlier: Record | None  # the item's last run
     spent: Spend  # by interrupted runs of the same attempt
 
+    @property
+    def last_green(self) -> str | None:
+        """Inherited along with the tree, so that a run which breaks it still leaves it beneath its tip."""
+        earlier = self.earlier
+        if earlier and earlier.ending and earlier.ending.commit and earlier.plan.base == self.plan.base:
+            return earlier.tally.last_green
+        return None
+
     def site(self) -> Site:
         mirror = Mirror(self.layout, self.plan.project, self.project)
         return Site(self.layout, mirror, self.plan.run_id, Redactor.of(self.project, self.lane))

@@ -5,7 +5,7 @@ import textwrap
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from dispatcher.domain.text import clip, one_line, plain
+from dispatcher.domain.text import clip, listed, one_line, plain
 
 
 def _quoted(text: str) -> str:
@@ -16,7 +16,13 @@ def _quoted(text: str) -> str:
 _TEMPLATES = Environment(
     loader=PackageLoader("dispatcher.worker"), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
 )
-_TEMPLATES.filters |= {"quoted": _quoted, "one_line": one_line, "clip": clip, "shell": shlex.quote}
+_TEMPLATES.filters |= {
+    "quoted": _quoted,
+    "one_line": one_line,
+    "clip": clip,
+    "listed": listed,
+    "shell": shlex.quote,
+}
 
 
 def render(template: str, **values: object) -> str:

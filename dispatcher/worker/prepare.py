@@ -5,10 +5,10 @@ import time
 
 from loguru import logger
 
-from dispatcher.config import Config, Project
+from dispatcher.config import Config
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.record import Plan, Record, carried_spend, next_attempt
-from dispatcher.errors import UsageError
+from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.verifier import fix_criterion
 from dispatcher.worker.job import Job
 from dispatcher.worker.worker import Worker
@@ -20,13 +20,16 @@ from dispatcher.workspace.redact import Redactor
 from engines.contract import Unavailable
 
 
+class Unreachable(DispatcherError):
+    """A repository that has been read before cannot be read now."""
+
+
 def prepare(worker: Worker, item: Item, lane: str | None, *, fresh: bool, stop: Stop) -> Job:
     config = worker.config
     _check_item(item)
     project_name, lane_name = config.project_for(item), config.lane_for(item, lane)
     project = config.projects[project_name]
     check_lane(config, lane_name)
-    _check_copies(project_name, project)
 
     history = worker.ledger.runs.history(item.id)
     earlier = history[-1] if history and not fresh else None
@@ -37,7 +40,9 @@ def prepare(worker: Worker, item: Item, lane: str | None, *, fresh: bool, stop: 
         base, start = _starting_point(mirror, tip, earlier)
         mirror.fetch_large_files(base, stop)
     except GitError as error:
-        raise UsageError(f"projects.{project_name}.repo: cannot read {project.repo}: {error}") from None
+        problem = Unreachable if mirror.branches() else UsageError  # has it ever been read?
+        raise problem(f"projects.{project_name}.repo: cannot read {project.repo}: {error}") from None
+    _check_copies(mirror, base)
     plan = Plan(
         run_id=f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}",
         item_id=item.id,
@@ -81,10 +86,15 @@ def _check_item(item: Item) -> None:
         raise UsageError(f"item {item.id} waits for {waits}. Merge that, then `dispatcher move {first} done`")
 
 
-def _check_copies(name: str, project: Project) -> None:
-    for path in (project.copy_from / relative for relative in project.copy_paths):
-        if not path.exists():
-            raise UsageError(f"projects.{name}.copy: {path} does not exist. Create it, or set copy_from")
+def _check_copies(mirror: Mirror, base: str) -> None:
+    setting = f"projects.{mirror.name}.copy"
+    for path in mirror.project.copy_paths:
+        if not (source := mirror.project.copy_from / path).exists():
+            raise UsageError(f"{setting}: {source} does not exist. Create it, or set copy_from")
+        if mirror.tracks(base, path):  # the gate would test the copy, and not the commit
+            raise UsageError(
+                f"{setting}: {path} is tracked, or holds tracked files. List only untracked ones"
+            )
 
 
 def _starting_point(mirror: Mirror, tip: str, earlier: Record | None) -> tuple[str, str]:

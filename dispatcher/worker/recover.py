@@ -11,37 +11,40 @@ from dispatcher.domain.item import Status
 from dispatcher.domain.outcome import Cause, Infra
 from dispatcher.domain.record import Record, Report
 from dispatcher.domain.run import Run
-from dispatcher.errors import DispatcherError
 from dispatcher.verifier import verify
-from dispatcher.worker.attempt import put_away
 from dispatcher.worker.conclude import conclude
 from dispatcher.worker.deliver import deliver, mirror_of
 from dispatcher.worker.journal import Journal
+from dispatcher.worker.put_away import put_away
 from dispatcher.worker.trail import Trail
 from dispatcher.worker.worker import Taken, Worker
 from dispatcher.workspace.checkout import Checkout, remove_tree
 from dispatcher.workspace.commands import Site
+from dispatcher.workspace.process import Stop
 from dispatcher.workspace.redact import Redactor
 
 
-def recover(worker: Worker, running: Collection[str] = ()) -> None:
-    """Settle every item that is this ledger's business and has no living owner."""
+def recover(worker: Worker, stop: Stop, skip: Collection[str]) -> set[str]:
+    """Settle every item that is this ledger's business and has no living owner. Returns those that resist."""
     held = {item.id for item in worker.tracker.items(Status.ACTIVE) if item.held_by(worker.ledger.worker)}
-    for item_id in sorted((held | worker.ledger.runs.unfinished_items()).difference(running)):
+    tried = set()
+    for item_id in sorted((held | worker.ledger.runs.unfinished_items()).difference(skip)):
         try:
             with contextlib.suppress(Taken), worker.owning(item_id):
-                settle(worker, item_id)
-        except (DispatcherError, OSError) as error:
+                tried.add(item_id)
+                settle(worker, item_id, stop)
+        except Exception as error:  # one item must not keep the service from all the others
             logger.bind(item=item_id).error("cannot be recovered yet: {}", error)
+    return tried and tried & worker.ledger.runs.unfinished_items()
 
 
-def settle(worker: Worker, item_id: str) -> None:
+def settle(worker: Worker, item_id: str, stop: Stop) -> None:
     """The caller owns the item, so a live run of it has no worker any more."""
     runs = worker.ledger.runs
     with logger.contextualize(item=item_id):
         if run := runs.live(item_id):
             _salvage(worker, run, runs.record(run.id))
-        owed = [deliver(worker, r.plan.run_id) for r in runs.history(item_id) if not _is_settled(r)]
+        owed = [deliver(worker, r.plan.run_id, stop) for r in runs.history(item_id) if not _is_settled(r)]
         if not owed and worker.tracker.get(item_id).held_by(worker.ledger.worker):
             # The worker died between taking the item and recording its run.
             worker.tracker.release(item_id, worker.ledger.worker, Status.READY)
@@ -49,12 +52,10 @@ def settle(worker: Worker, item_id: str) -> None:
 
 def _salvage(worker: Worker, run: Run, record: Record) -> None:
     plan, layout, mirror = record.plan, worker.layout, mirror_of(worker, record)
-    site = Site(layout, mirror, run.id, Redactor.of(mirror.project))
+    site = Site(layout, mirror, run.id, Redactor.of(mirror.project, worker.config.lanes.get(plan.lane)))
     journal = Journal(worker, plan, run)
-    trail = Trail(plan, site, journal, partial(verify, site=site, stop=lambda: False), record.tally)
-    worktree = Checkout(layout.worktree(run.id), mirror)
-    worktree.reopen()
-    put_away(worktree, trail)
+    trail = Trail(plan, site, journal, partial(verify, site=site, stop=lambda: True), record.tally)
+    put_away(Checkout(layout.worktree(run.id), mirror, site.redact), trail, orphaned=True)
     remove_tree(layout.clean_checkout(run.id))
     outcome = Infra(Cause.WORKER, "The worker died during this run.")
     conclude(worker, site, plan, journal, Report(outcome, trail.tally, exit_check=None))

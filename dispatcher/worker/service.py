@@ -23,6 +23,7 @@ from dispatcher.workspace.process import Stop
 from engines.contract import Interrupted
 
 _TICK_SECONDS = 0.05
+_REDELIVERY_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Service:
         self._records: list[Record] = []
         self._errors: dict[str, DispatcherError] = {}
         self._not_before: dict[str, float] = {}  # items that failed to start
+        self._resisting: dict[str, float] = {}  # items whose delivery failed, and when to try again
         self._said: dict[str, str] = {}  # why each item was last passed over
 
     def serve(self) -> Shift:
@@ -73,7 +75,11 @@ class Service:
 
     def _poll(self, pool: ThreadPoolExecutor) -> None:
         try:
-            recover(self._worker, self._running)
+            now = time.monotonic()
+            self._resisting = {item_id: until for item_id, until in self._resisting.items() if until > now}
+            resisting = recover(self._worker, self._stop, skip={*self._running, *self._resisting})
+            self._resisting |= dict.fromkeys(resisting, now + _REDELIVERY_SECONDS)
+            self._errors.pop("", None)
             for item in self._startable():
                 if len(self._running) == self._settings.concurrency:
                     break

@@ -42,9 +42,8 @@ class Supervisor:
         )
 
     def claim(self, disposition: ClaimKind, summary: str) -> None:
-        summary = clip(self._trail.clean(summary).strip(), _SUMMARY_CHARACTERS)
-        self._claim = Claim(disposition, summary or "(no summary)")
-        self._trail.event("claim", f"{disposition}: {summary}")
+        self._claim = Claim(disposition, self._summary(summary))
+        self._trail.event("claim", f"{disposition}: {self._claim.summary}")
 
     def checked(self, check: Check) -> None:
         self._checks.append(check)
@@ -56,14 +55,21 @@ class Supervisor:
     def after(self, iteration: Iteration) -> Answer:
         """The trail already holds the tree that this iteration left."""
         claim, self._claim = self._claim, None
-        self.charge(iterations=1)
+        self.charge(iterations=iteration.count)
         self._trail.event("iteration", str(self._trail.tally.spend.iterations))
-        self._note_answer(iteration, claim)
-        step = Step(self._trail.tree, frozenset(iteration.actions), tuple(self._checks), iteration.ended_turn)
-        self._watch = self._watch.after(step)
-        self._checks.clear()
+        if iteration.watched:
+            self._note_answer(iteration, claim)
+            actions, checks = frozenset(iteration.actions), tuple(self._checks)
+            self._watch = self._watch.after(Step(self._trail.tree, actions, checks, iteration.ended_turn))
+            self._checks.clear()
 
-        result = self._judge(claim) if claim else self._consult_watch()
+        result: Outcome | Due = None
+        if claim:
+            result = self._judge(claim)
+        elif iteration.failure:
+            result = Failed(FailureMode(iteration.failure), self._summary(iteration.text))
+        elif iteration.watched:
+            result = self._consult_watch()
         if not isinstance(result, Due):
             self.outcome = result
         elif cap := self.cap_reached():
@@ -84,6 +90,9 @@ class Supervisor:
             return Failed(FailureMode.MAX_ITERATIONS, f"The engine used all {limit} iterations.")
         return self._no_time_left() if self.seconds_left() <= 0 else None
 
+    def _summary(self, text: str) -> str:
+        return clip(self._trail.clean(text).strip(), _SUMMARY_CHARACTERS) or "(no summary)"
+
     def _no_time_left(self) -> Failed:
         seconds = self._job.lane.wall_clock_seconds
         return Failed(FailureMode.BUDGET_EXHAUSTED, f"The engine used all {seconds:g} s of wall clock.")
@@ -96,6 +105,7 @@ class Supervisor:
         receipt = self._trail.judge(claim)
         if receipt.passed:
             return Done(claim, receipt)
+        self._watch = self._watch.refused(self._trail.tree)
         left = (MAX_REFUSALS if self._takes_messages else 1) - self._trail.tally.claims.refused
         if left <= 0:
             return Failed(FailureMode.CLAIM_REFUSED, f"The claim of done was refused: {receipt.reason}.")

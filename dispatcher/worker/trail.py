@@ -18,6 +18,7 @@ class Trail:
         self.base_tree = site.mirror.tree(plan.base)
         self.tree = site.mirror.tree(tally.checkpoint) if tally.checkpoint else self.base_tree
         self.plan = plan
+        self.redact = site.redact
         self._site = site
         self._sink = sink
         self._verify = verify
@@ -39,18 +40,23 @@ class Trail:
 
     def clean(self, text: str) -> str:
         """Fit to be stored and shown. Escapes go first, or one could split a secret in two."""
-        return self._site.redact(plain(text))
+        return self.redact(plain(text))
 
     def checkpoint(self, tree: str) -> None:
         """Each is a commit directly on the base, so that a branch never drags an abandoned tree along."""
         if tree == self.tree:
             return
         if tree != self.base_tree and tree not in self._checkpoints:
-            message, ref = f"Checkpoint of run {self.plan.run_id}\n", f"{self.plan.run_id}/checkpoints/{tree}"
-            commit = self._checkpoints[tree] = self._site.mirror.commit(tree, self.plan.base, message, ref)
+            commit = self._checkpoints[tree] = self.keep(tree, f"checkpoints/{tree}")
             self.event("checkpoint", commit)
         self.tree = tree
         self.update(checkpoint=self._checkpoints.get(tree))
+
+    def keep(self, tree: str, name: str) -> str:
+        run_id = self.plan.run_id
+        return self._site.mirror.commit(
+            tree, self.plan.base, f"Checkpoint of run {run_id}\n", f"{run_id}/{name}"
+        )
 
     def note_pass(self) -> None:
         """The verifier or `run_checks` has passed on the present tree."""

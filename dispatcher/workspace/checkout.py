@@ -21,6 +21,7 @@ from pydantic import TypeAdapter
 
 from dispatcher.errors import DispatcherError
 from dispatcher.workspace.git import IDENTITY, Git, GitError
+from dispatcher.workspace.index import Index
 from dispatcher.workspace.mirror import GITLINK, Mirror
 from dispatcher.workspace.process import Stop
 from dispatcher.workspace.redact import Redactor
@@ -36,14 +37,16 @@ class SetupError(DispatcherError):
 
 
 class Checkout:
-    def __init__(self, home: Path, mirror: Mirror) -> None:
+    def __init__(self, home: Path, mirror: Mirror, redact: Redactor) -> None:
         self.home = home
         self.root = home / "tree"
         self._mirror = mirror
+        self._redact = redact
         self._git = replace(mirror.git, work_tree=self.root, index=home / "index")
+        self._index = Index(self._git, redact.unmistakable)
         self._private = Git(home / "git", self.root)
         self._state_file = home / "snapshots.json"
-        self._snapshots = Snapshots(self._git, SnapshotState(sorted(CACHES)))
+        self._snapshots = Snapshots(self._index, SnapshotState(sorted(CACHES)))
 
     def create(self, head: str, tree: str, stop: Stop) -> None:
         """Check out `tree`. Where it differs from `head`, git shows the difference as staged changes."""
@@ -54,7 +57,7 @@ class Checkout:
         # What the project tracks is no cache, whatever it is called.
         tracked = {PurePosixPath(folder.path).name for folder in folders}
         state = SnapshotState(sorted(CACHES - tracked), never=set(self._mirror.project.copy_paths))
-        self._snapshots = Snapshots(self._git, state)
+        self._snapshots = Snapshots(self._index, state)
         if any(folder.mode == GITLINK for folder in folders):
             self._check_out_submodules(stop)
         self._copy_files()
@@ -62,16 +65,22 @@ class Checkout:
     def mark_ready(self, by_products: Iterable[str] = ()) -> None:
         """Setup is over. Whatever changes from here on is work."""
         self._snapshots.set_aside_adjustments()
-        self._snapshots.state.by_products.update(by_products)
+        self._snapshots.state.by_products.update(dict.fromkeys(by_products, 0))
         self.set_aside_untracked()
 
     def reopen(self) -> None:
         """Take over from a worker that has died, and whose locks therefore mean nothing."""
-        if self.is_whole:
+        try:
             state = TypeAdapter(SnapshotState).validate_python(json.loads(self._state_file.read_bytes()))
-            self._snapshots = Snapshots(self._git, state)
-            for lock in self.home.glob("index*.lock"):
-                lock.unlink()
+        except ValueError:
+            raise DispatcherError(f"{self._state_file} is damaged") from None
+        self._snapshots = Snapshots(self._index, state)
+        for lock in self.home.glob("index*.lock"):
+            lock.unlink()
+
+    @property
+    def state(self) -> SnapshotState:
+        return self._snapshots.state
 
     @property
     def is_whole(self) -> bool:
@@ -82,29 +91,33 @@ class Checkout:
     def has_stash(self) -> bool:
         return (self._private.git_dir / "logs" / "refs" / "stash").exists()
 
-    def snapshot(self) -> str:
+    def snapshot(self, also: Iterable[str] = ()) -> str:
         if not self.is_whole or self.root.is_symlink() or not self.root.is_dir():
             raise GitError(f"the worktree {self.root} is gone")
-        return self._snapshots.take(wanted=self._added_by_force())
+        return self._snapshots.take(wanted={*self._added_by_force(), *also})
 
     def set_aside_untracked(self) -> list[str]:
         """Call straight after the gate, having taken a snapshot straight before it."""
         made = self._snapshots.set_aside_untracked()
         state = self._snapshots.state
         # The engine's git is told too, or its `git add -A` would look like a wish to keep these.
-        paths = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in state.never | state.by_products)
+        paths = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in {*state.never, *state.by_products})
         with contextlib.suppress(FileNotFoundError):
             patterns = [*state.caches, *(f"/{path}" for path in paths)]
             (self._private.git_dir / "info" / "exclude").write_bytes(os.fsencode("\n".join(patterns)))
         draft = self._state_file.with_suffix(".new")
-        draft.write_text(json.dumps(asdict(state), default=sorted))
+        with draft.open("w") as file:
+            json.dump(asdict(state), file, default=sorted)
+            file.flush()
+            os.fsync(file.fileno())
         draft.replace(self._state_file)
         return made
 
     def keep_history(self, ref: str) -> bool:
         """Copy the engine's own commits and stashes to `refs/dispatcher/<ref>/`. False if it made none."""
         private = self._private.git_dir
-        if not any(private.glob("objects/??")) or not (private / "HEAD").exists():
+        has_objects = any(private.glob("objects/??")) or any(private.glob("objects/pack/*"))
+        if not has_objects or not (private / "HEAD").exists():
             return False
         tips = self._private("rev-list", "--no-walk", "--all", "--reflog").split()
         made = [tip for tip in tips if not self._mirror.git.succeeds("cat-file", "-e", tip)]
@@ -145,7 +158,7 @@ class Checkout:
             settings["protocol.file.allow"] = "always"
         git = replace(self._private, settings=settings)
         try:
-            git.remote("submodule", "update", "--init", "--recursive", redact=Redactor.of(project), stop=stop)
+            git.remote("submodule", "update", "--init", "--recursive", redact=self._redact, stop=stop)
         except GitError as error:
             raise SetupError("the submodules could not be checked out", str(error)) from None
         self._snapshots.adopt_submodules(self._private)

@@ -1,21 +1,19 @@
 """A project's `setup` and gate, run in a checkout."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from dispatcher.domain.evidence import Criterion
 from dispatcher.workspace import process
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.environment import allowed
-from dispatcher.workspace.layout import Layout
+from dispatcher.workspace.layout import Layout, holding
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.process import Stop
 from dispatcher.workspace.redact import Redactor
-from engines.contract import Exit, Interrupted
+from engines.contract import Exit
 
 
 @dataclass(frozen=True)
@@ -87,14 +85,3 @@ class Commands:
 
 def how_it_ended(result: Exit, timeout: float) -> str:
     return f"timed out after {timeout:g} s" if result.code is None else f"exited {result.code}"
-
-
-@contextmanager
-def holding(lock: FileLock, stop: Stop) -> Iterator[None]:
-    """Wait for a lock that another run may hold for minutes, without ignoring a stop."""
-    try:
-        held = lock.acquire(cancel_check=stop)
-    except Timeout:
-        raise Interrupted from None
-    with held:
-        yield

@@ -87,7 +87,7 @@ class Git:
             redact=redact,
             timeout=_NETWORK_SECONDS,
             stop=stop,
-            on_output=lambda stream, text: printed.append(text) if stream == "stdout" else None,
+            stdout=printed,
         )
         if result.code is None:
             raise GitError(f"git {arguments[0]} had no answer in {_NETWORK_SECONDS} s")

@@ -1,12 +1,15 @@
 """Where things are in the state directory."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from dispatcher.errors import UsageError
+from engines.contract import Interrupted
 
 
 @dataclass(frozen=True)
@@ -43,3 +46,14 @@ class Layout:
     def lock(self, kind: str, name: str) -> FileLock:
         """Excludes threads and processes alike, and the kernel frees it when its holder dies."""
         return FileLock(self.root / "locks" / f"{kind}-{quote(name, safe='')}")
+
+
+@contextmanager
+def holding(lock: FileLock, stop: Callable[[], bool]) -> Iterator[None]:
+    """Wait for a lock that another run may hold for minutes, without ignoring a stop."""
+    try:
+        held = lock.acquire(cancel_check=stop)
+    except Timeout:
+        raise Interrupted from None
+    with held:
+        yield

@@ -10,7 +10,7 @@ from dispatcher.config import Project
 from dispatcher.config.mistakes import suggestion
 from dispatcher.errors import UsageError
 from dispatcher.workspace.git import Git, GitError
-from dispatcher.workspace.layout import Layout
+from dispatcher.workspace.layout import Layout, holding
 from dispatcher.workspace.process import Stop
 from dispatcher.workspace.redact import Redactor
 
@@ -41,13 +41,17 @@ class Mirror:
         lfs = project.lfs == "fetch" and shutil.which("git-lfs")
         self.git = Git(self.path, settings=_LFS_FILTER if lfs else {})
 
-    def fetch(self, stop: Stop = lambda: False) -> None:
+    def fetch(self, stop: Stop) -> None:
         """Make the branches and tags here those of the repository."""
         # Concurrent fetches of a branch that has moved fail on its lock.
-        with self._layout.lock("mirror", self.name):
+        with holding(self._layout.lock("mirror", self.name), stop):
             if not (self.path / "objects").exists():
                 self.path.mkdir(exist_ok=True)
                 self.git("init", "--bare", "--template=")
+            # Only a fetch writes these refs, and none is under way, so a lock is from one that was killed.
+            for pattern in ("*.lock", "refs/heads/**/*.lock", "refs/tags/**/*.lock"):
+                for stale in self.path.glob(pattern):
+                    stale.unlink()
             refspecs = "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"
             options = "--quiet", "--prune", "--update-shallow", "--no-recurse-submodules"
             self._remote("fetch", *options, "--", self.project.repo, *refspecs, stop=stop)
@@ -82,14 +86,20 @@ class Mirror:
             )
         self._remote("lfs", "fetch", self._lfs_url, commit, stop=stop)
 
-    def push_new_branch(self, commit: str, branch: str) -> None:
+    def push_new_branch(self, commit: str, branch: str, stop: Stop) -> None:
         """The empty lease makes git refuse if the branch exists, even where it could fast-forward."""
         if self._uses_lfs(commit) and (objects := self._new_large_files(commit)):
-            self._remote("lfs", "push", "--object-id", self._lfs_url, *objects)
+            self._remote("lfs", "push", "--object-id", self._lfs_url, *objects, stop=stop)
         ref = f"refs/heads/{branch}"
         options = "--quiet", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"
         self._remote(
-            "push", *options, f"--force-with-lease={ref}:", "--", self.project.repo, f"{commit}:{ref}"
+            "push",
+            *options,
+            f"--force-with-lease={ref}:",
+            "--",
+            self.project.repo,
+            f"{commit}:{ref}",
+            stop=stop,
         )
 
     def commit(self, tree: str, parent: str, message: str, ref: str) -> str:
@@ -107,6 +117,9 @@ class Mirror:
             facts, path = line.split("\t", 1)
             mode, _, oid = facts.split()
             yield Entry(mode, oid, path)
+
+    def tracks(self, commit: str, path: str) -> bool:
+        return self.git.succeeds("cat-file", "-e", f"{commit}:{path}")
 
     def changes(self, old: str, new: str) -> list[Change]:
         fields = self.git.fields("diff-tree", "-r", "-z", "--no-renames", old, new)
@@ -126,7 +139,7 @@ class Mirror:
         except GitError:
             return None
 
-    def _remote(self, *arguments: str, stop: Stop = lambda: False) -> str:
+    def _remote(self, *arguments: str, stop: Stop) -> str:
         return self.git.remote(*arguments, redact=Redactor.of(self.project), stop=stop)
 
     def _uses_lfs(self, commit: str) -> bool:

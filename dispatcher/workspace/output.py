@@ -10,7 +10,7 @@ LONGEST_LINE = 16 * 1024 * 1024
 
 
 class Lines:
-    """Turns one stream's bytes into redacted text that ends at a line break."""
+    """Turns one stream's bytes into text that ends at a line break, so that no secret is cut in two."""
 
     def __init__(self, redact: Redactor) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
@@ -23,7 +23,7 @@ class Lines:
         end = text.rfind("\n") + 1 if chunk else len(text)
         if end or not chunk:
             whole, self._pending = self._pending + text[:end], text[end:]
-            return self._redact(whole)
+            return whole
         self._pending += text
         if len(self._pending) < LONGEST_LINE:
             return ""

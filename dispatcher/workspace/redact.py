@@ -10,8 +10,8 @@ from dotenv import dotenv_values
 from dispatcher.config import Lane, Project
 
 MASK = "[redacted]"
-# Shorter values are placeholders such as "ollama" or "true", and masking them would garble output.
-_SHORTEST_SECRET = 7
+# Lesser values are words such as "postgres" or "true", and masking those would garble code and output.
+_SHORTEST, _SHORTEST_UNMISTAKABLE = 7, 12
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASS|PASSWD|PASSWORD|CREDENTIAL)S?(_|$)", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 
@@ -20,7 +20,10 @@ class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         # Output is redacted a few lines at a time, so each line of a long key is a secret of its own.
         lines = {line.strip() for secret in secrets for line in secret.splitlines()}
-        self._secrets = sorted((s for s in lines if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+        lines = {s for s in lines if len(s) >= (_SHORTEST_UNMISTAKABLE if s.isalpha() else _SHORTEST)}
+        self._secrets = sorted(lines, key=len, reverse=True)
+        # Masking in a file changes the work itself, so it asks for more.
+        self.unmistakable = [s for s in self._secrets if len(s) >= _SHORTEST_UNMISTAKABLE]
         self.longest = max(map(len, self._secrets), default=0)
 
     @classmethod

@@ -8,10 +8,11 @@ content all count the same.
 import contextlib
 import hashlib
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
 
 from dispatcher.workspace.git import Git, GitError
+from dispatcher.workspace.index import Index
 from dispatcher.workspace.mirror import GITLINK
 
 CACHES = frozenset(
@@ -33,38 +34,48 @@ class SnapshotState:
 
     caches: list[str]
     never: set[str] = field(default_factory=set)  # `copy` files, which hold secrets
-    by_products: set[str] = field(default_factory=set)  # untracked files made by setup or the gate
+    by_products: dict[str, int] = field(default_factory=dict)  # made by setup or the gate, and when
+    rewritten: set[str] = field(default_factory=set)  # by-products that something else has written since
     adjusted: dict[str, str] = field(default_factory=dict)  # tracked files as setup left them
+    added: set[str] = field(default_factory=set)  # files that the checkout did not start with
+    masked: set[str] = field(default_factory=set)  # files into which a secret was written
+    skipped: list[str] = field(default_factory=list)  # files that the last snapshot could not take
     submodules: dict[str, Submodule] = field(default_factory=dict)
 
 
 class Snapshots:
-    def __init__(self, git: Git, state: SnapshotState) -> None:
-        assert git.work_tree and git.index
-        self._git = git
-        self._root, self._index = git.work_tree, git.index
+    def __init__(self, index: Index, state: SnapshotState) -> None:
+        self._index = index
+        self._git, self._root = index.git, index.root
         self.state = state
 
-    def take(self, wanted: Iterable[str] = ()) -> str:
+    def take(self, wanted: Collection[str] = ()) -> str:
         """The tree as it is now. `wanted` files are taken even if ignored or set aside."""
-        changed = [path for path in self._changed() if not self._is_as_setup_left_it(path)]
-        new = [path for path in self._untracked() if path not in self.state.by_products]
-        paths = {path for path in (*changed, *new, *wanted) if self._belongs_here(path)}
-        present = {path for path in paths if self._is_file(path)}
-        if gone := paths - present:
-            self._update("--force-remove", paths=gone)
-            # A file may have become a folder, whose content was hidden until now.
-            present |= {
-                path for path in self._untracked() if self._belongs_here(path)
-            } - self.state.by_products
-        if present:
-            self._update("--add", "--replace", paths=present)
+        index, state = self._index, self.state
+        changed = {path for path in index.changed() if not self._is_as_setup_left_it(path)}
+        paths = set(filter(self._belongs_here, {*changed, *wanted}))
+        gone = {path for path in paths if not index.is_file(path)}
+        if gone:  # first, because a file that has become a folder hides what is in it
+            index.remove(gone)
+        untracked = set(filter(self._belongs_here, index.untracked(state.caches)))
+        aside = untracked & state.by_products.keys()
+        state.rewritten |= {path for path in aside if index.stamp(path) != state.by_products[path]}
+        state.added |= untracked - aside
+
+        present = sorted(paths - gone | untracked - aside)
+        masked = set(filter(index.add_masked, present))
+        state.masked |= masked
+        state.skipped = index.add([path for path in present if path not in masked])
+        if any(path.endswith(".gitignore") for path in present):  # build output, ignored an iteration late
+            index.remove(state.added.intersection(index.ignored()).difference(wanted))
         return self._with_submodules(self._git("write-tree"))
 
     def set_aside_untracked(self) -> list[str]:
         """Keep what setup or the gate has just made out of all snapshots. Returns the new paths."""
-        made = [path for path in self._untracked() if path not in self.state.by_products]
-        self.state.by_products.update(made)
+        state = self.state
+        untracked = [path for path in self._index.untracked(state.caches) if path not in state.skipped]
+        made = [path for path in untracked if path not in state.by_products]
+        state.by_products |= {path: self._index.stamp(path) for path in untracked}
         for submodule in self._checked_out_submodules():
             submodule.set_aside_untracked()
         return made
@@ -72,7 +83,7 @@ class Snapshots:
     def set_aside_adjustments(self) -> None:
         """Setup may rewrite a tracked lock file. That is not the engine's work until it edits the file."""
         self._git("update-index", "-q", "--ignore-submodules", "--refresh")
-        self.state.adjusted = {path: self._content(path) for path in self._changed()}
+        self.state.adjusted = {path: self._content(path) for path in self._index.changed()}
         for submodule in self._checked_out_submodules():
             submodule.set_aside_adjustments()
 
@@ -91,26 +102,9 @@ class Snapshots:
                     tracked = own.fields("ls-files", "-z")
                 submodule.untouched = inner.take(wanted=tracked)
 
-    def _changed(self) -> list[str]:
-        return self._git.fields("diff-files", "-z", "--name-only", "--ignore-submodules=all")
-
-    def _untracked(self) -> Iterator[str]:
-        excludes = [f"--exclude={name}" for name in self.state.caches]
-        for path in self._git.fields("ls-files", "-z", "--others", "--exclude-standard", *excludes):
-            if path.endswith("/"):
-                # A repository inside the tree. Git would record a link to a commit that nobody else has.
-                inner = replace(self._git, work_tree=self._root / path, index=self._index.with_name("none"))
-                yield from (path + name for name in Snapshots(inner, self.state)._untracked())
-            else:
-                yield path
-
     def _belongs_here(self, path: str) -> bool:
         elsewhere = (*self.state.never, *self.state.submodules)
         return not any(f"{path}/".startswith(f"{other}/") for other in elsewhere)
-
-    def _is_file(self, path: str) -> bool:
-        file = self._root / path
-        return file.parent.resolve() == file.parent and (file.is_symlink() or file.is_file())
 
     def _is_as_setup_left_it(self, path: str) -> bool:
         if path in self.state.adjusted and self.state.adjusted[path] != self._content(path):
@@ -121,20 +115,18 @@ class Snapshots:
         file = self._root / path
         return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else ""
 
-    def _update(self, *options: str, paths: Iterable[str]) -> None:
-        self._git("update-index", *options, "-z", "--stdin", stdin="".join(f"{p}\0" for p in sorted(paths)))
-
     def _with_submodules(self, tree: str) -> str:
         """A submodule stays a link while a link can say what is in it. If not, its files take its place."""
-        grafts = replace(self._git, index=self._index.with_suffix(".grafts"))
+        grafts = replace(self._git, index=self._index.file.with_suffix(".grafts"))
         grafted = False
         for path, submodule in self.state.submodules.items():
             files = self._submodule(path).take() if (self._root / path).is_dir() else None
+            self.state.skipped += [f"{path}/{name}" for name in submodule.state.skipped]
             link = files and self._link(path, files)
             if link == submodule.pinned:
                 continue
             if not grafted:
-                shutil.copy2(self._index, self._index.with_suffix(".grafts"))
+                shutil.copy2(self._index.file, self._index.file.with_suffix(".grafts"))
                 grafted = True
             grafts("update-index", "--force-remove", "--", path)
             if link:
@@ -159,8 +151,7 @@ class Snapshots:
 
     def _submodule(self, path: str) -> "Snapshots":
         name = hashlib.sha256(bytes(self._root / path)).hexdigest()[:16]
-        git = replace(self._git, work_tree=self._root / path, index=self._index.with_name(f"index-{name}"))
-        return Snapshots(git, self.state.submodules[path].state)
+        return Snapshots(self._index.within(path, f"index-{name}"), self.state.submodules[path].state)
 
     def _own_repository(self, path: str) -> Git:
         return Git(self._root / path / ".git", self._root / path)

@@ -6,7 +6,8 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from engines.contract import Usage
-from engines.native.conversation import Call, Json, Reply, Result, ToolSpec
+from engines.native.conversation import Call, Json, Reply
+from engines.tools import Result, ToolSpec
 
 _DEFAULT_MAX_TOKENS = 16_000  # the API requires a limit
 
@@ -69,10 +70,10 @@ class Messages:
             message={"role": "assistant", "content": kept or "(no reply)"},
         )
 
-    def results(self, results: Sequence[Result]) -> list[Json]:
+    def results(self, results: Sequence[tuple[Call, Result]]) -> list[Json]:
         blocks = [
-            {"type": "tool_result", "tool_use_id": r.call.id, "content": r.text, "is_error": r.is_error}
-            for r in results
+            {"type": "tool_result", "tool_use_id": call.id, "content": r.text, "is_error": r.is_error}
+            for call, r in results
         ]
         return [{"role": "user", "content": blocks}] if blocks else []
 

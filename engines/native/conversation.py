@@ -5,15 +5,9 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from engines.contract import Usage
+from engines.tools import Result, ToolSpec
 
 Json = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class ToolSpec:
-    name: str
-    description: str
-    schema: Json
 
 
 @dataclass(frozen=True)
@@ -21,13 +15,6 @@ class Call:
     id: str
     name: str
     arguments: Json | str  # a string when what the model sent is not a JSON object
-
-
-@dataclass(frozen=True)
-class Result:
-    call: Call
-    text: str
-    is_error: bool
 
 
 @dataclass(frozen=True)
@@ -52,7 +39,7 @@ class Api(Protocol):
 
     def reply(self, body: Json) -> Reply: ...
 
-    def results(self, results: Sequence[Result]) -> list[Json]:
+    def results(self, results: Sequence[tuple[Call, Result]]) -> list[Json]:
         """The messages that answer a reply's tool calls."""
 
 

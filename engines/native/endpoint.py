@@ -11,14 +11,14 @@ from typing import Any
 import requests
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
-from engines.contract import Crashed, Host, Unavailable
+from engines.contract import Crashed, Host, Limited, Unavailable
 from engines.native.conversation import Api, Json, Reply
+from engines.provider import trouble
 
 _CONNECT_SECONDS = 15
 _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 600  # past this, pausing the lane beats holding a slot and spending the run's clock
-_LANE_IS_DOWN = {401, 402, 403, 404, 405}  # the login, the credit, the model's name or the address
-_BUSY = {408, 409, 429, 502, 503, 504, 529}
+_WORTH_WAITING = (408, 409, 429)  # and every 5xx
 _NO_CREDIT = ("insufficient_quota", "billing_error", "credit balance")
 
 
@@ -70,6 +70,10 @@ class Endpoint:
     def _ask_once(self, data: bytes) -> Reply:
         try:
             response = self._post(data)
+        except requests.ReadTimeout:
+            raise Crashed(
+                f"The model was silent for {self._host.silence_seconds:g} s (silence_seconds)."
+            ) from None
         except requests.RequestException as error:
             raise _Passing(Unavailable(f"cannot reach {self._url}: {_root_cause(error)}")) from None
         try:
@@ -86,7 +90,7 @@ class Endpoint:
     def _post(self, data: bytes) -> requests.Response:
         """In a thread, because a socket that waits on a slow model cannot be told that the run is over."""
         future: Future[requests.Response] = Future()
-        timeout = _CONNECT_SECONDS, max(self._host.seconds_left(), 0) + 1
+        timeout = _CONNECT_SECONDS, min(self._host.silence_seconds, max(self._host.seconds_left(), 0) + 1)
 
         def post() -> None:
             try:
@@ -112,14 +116,11 @@ class Endpoint:
             if status == 200:  # OpenRouter has already sent its status when the provider fails
                 status = error["code"] if isinstance(error.get("code"), int) else 500
         reason = f"{self._url} answered {status}: {detail}"
-        if status in _LANE_IS_DOWN or 300 <= status < 400 or any(sign in str(error) for sign in _NO_CREDIT):
-            return Unavailable(reason)
-        if status in _BUSY:
-            return _Passing(Unavailable(reason, _retry_after(response.headers)))
-        # A 500 can be this conversation's fault, as when a local server cannot parse the model's output.
-        if status >= 500:
-            return _Passing(Crashed(reason))
-        return Crashed(reason)
+        if any(sign in str(error) for sign in _NO_CREDIT):
+            return Limited(reason)
+        # A plain 500 can be this conversation's fault, as when a server cannot parse the model's output.
+        lasting = trouble(status, reason, _retry_after(response.headers)) or Crashed(reason)
+        return _Passing(lasting) if status in _WORTH_WAITING or status >= 500 else lasting
 
 
 def _error_in(body: Any) -> Any:

@@ -8,7 +8,8 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from engines.contract import Usage
-from engines.native.conversation import Call, Json, Reply, Result, ToolSpec
+from engines.native.conversation import Call, Json, Reply
+from engines.tools import Result, ToolSpec
 
 
 class _Function(BaseModel):
@@ -76,10 +77,8 @@ class ChatCompletions:
             message=message,
         )
 
-    def results(self, results: Sequence[Result]) -> list[Json]:
-        return [
-            {"role": "tool", "tool_call_id": result.call.id, "content": result.text} for result in results
-        ]
+    def results(self, results: Sequence[tuple[Call, Result]]) -> list[Json]:
+        return [{"role": "tool", "tool_call_id": call.id, "content": result.text} for call, result in results]
 
 
 def _call(call: _ToolCall) -> Call:

@@ -1,36 +1,16 @@
-"""The model's tools. Each is one class: its fields are the schema, its docstring the description."""
+"""The native engine's own tools."""
 
 import itertools
 import os
-from abc import abstractmethod
 from pathlib import Path
-from typing import Annotated, ClassVar
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import Field
 
-from engines.contract import ClaimKind, Exit, Host
-from engines.native.conversation import Call, Result, ToolSpec
+from engines.contract import Exit, Host
+from engines.tools import Finish, RunChecks, Tool, Toolbox, ToolError
 
 _SHOWN_CHARACTERS = 30_000
 _LARGEST_FILE_BYTES = 20_000_000
-
-
-class ToolError(Exception):
-    """Goes back to the model, which can try something else."""
-
-
-class Tool(BaseModel):
-    name: ClassVar[str]
-
-    @abstractmethod
-    def run(self, host: Host) -> str: ...
-
-    @classmethod
-    def spec(cls) -> ToolSpec:
-        schema = cls.model_json_schema()
-        for part in (schema, *schema["properties"].values()):
-            del part["title"]
-        return ToolSpec(cls.name, " ".join(schema.pop("description").split()), schema)
 
 
 class ReadFile(Tool):
@@ -42,7 +22,7 @@ class ReadFile(Tool):
     limit: int = Field(1000, ge=1, description="How many lines to show.")
 
     def run(self, host: Host) -> str:
-        lines = _read(inside(host.worktree, self.path), "replace").replace("\r\n", "\n").split("\n")
+        lines = _read(_inside(host.worktree, self.path), "replace").replace("\r\n", "\n").split("\n")
         if not lines[-1]:
             lines.pop()
         first = max(self.offset, 1)
@@ -63,7 +43,7 @@ class ListFiles(Tool):
     path: str = "."
 
     def run(self, host: Host) -> str:
-        folder = inside(host.worktree, self.path)
+        folder = _inside(host.worktree, self.path)
         if not folder.is_dir():
             raise ToolError(f"{self.path} is not a folder")
         options = "--cached", "--others", "--exclude-standard"
@@ -79,7 +59,7 @@ class Search(Tool):
     path: str = Field(".", description="A file or folder.")
 
     def run(self, host: Host) -> str:
-        path = inside(host.worktree, self.path)
+        path = _inside(host.worktree, self.path)
         if not path.exists():
             raise ToolError(f"{self.path} does not exist")
         options = "--no-index", "--exclude-standard", "-nIE", "-f", "-"
@@ -100,7 +80,7 @@ class WriteFile(Tool):
     content: str
 
     def run(self, host: Host) -> str:
-        file = inside(host.worktree, self.path)
+        file = _inside(host.worktree, self.path)
         if file.exists() and not file.is_file():
             raise ToolError(f"{self.path} is not a regular file")
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -118,7 +98,7 @@ class EditFile(Tool):
     replace_all: bool = False
 
     def run(self, host: Host) -> str:
-        file = inside(host.worktree, self.path)
+        file = _inside(host.worktree, self.path)
         text, old, new = _read(file, "surrogateescape"), self.old, self.new
         if text.count("\r\n") == text.count("\n") > 0:  # the model was shown plain line ends
             old, new = (part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new))
@@ -149,51 +129,10 @@ class Bash(Tool):
         return f"{result.output}\n[exit code {result.code}]".lstrip("\n")
 
 
-class RunChecks(Tool):
-    """Run the project's gate on your files as they are now."""
-
-    name = "run_checks"
-
-    def run(self, host: Host) -> str:
-        result = host.run_checks()
-        verdict = {0: "passed", None: "timed out"}.get(result.code, f"failed with exit code {result.code}")
-        return f"The gate {verdict}.\n{result.output}"
+TOOLS = Toolbox(ReadFile, ListFiles, Search, WriteFile, EditFile, Bash, RunChecks, Finish)
 
 
-class Finish(Tool):
-    """End the task: done if it is complete, blocked if you need a person's decision,
-    failed if you cannot do it."""
-
-    name = "finish"
-    disposition: Annotated[ClaimKind, BeforeValidator(lambda value: str(value).lower())]
-    summary: str = Field(description="What you did, your question, or why you could not.")
-
-    def run(self, host: Host) -> str:
-        host.finish(self.disposition, self.summary)
-        return "Claim recorded. It is judged once the other calls in this reply have run."
-
-
-TOOLS: dict[str, type[Tool]] = {
-    tool.name: tool for tool in (ReadFile, ListFiles, Search, WriteFile, EditFile, Bash, RunChecks, Finish)
-}
-
-
-def execute(call: Call, host: Host) -> Result:
-    """Whatever is wrong with a call, the model gets a reply that says so."""
-    try:
-        if call.name not in TOOLS:
-            raise ToolError(f"there is no tool {call.name!r}. The tools are: {', '.join(TOOLS)}")
-        if isinstance(call.arguments, str):
-            raise ToolError(f"the arguments are not a valid JSON object: {call.arguments[:300]}")
-        return Result(call, TOOLS[call.name].model_validate(call.arguments).run(host), is_error=False)
-    except ValidationError as error:
-        problem = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-        return Result(call, f"Error: wrong arguments for {call.name}: {problem}", is_error=True)
-    except (ToolError, OSError, ValueError) as error:
-        return Result(call, f"Error: {error}", is_error=True)
-
-
-def inside(worktree: Path, path: str) -> Path:
+def _inside(worktree: Path, path: str) -> Path:
     """Symbolic links are followed first, so one that leads out of the tree is refused too."""
     resolved = Path(os.path.realpath(worktree / path))
     if not resolved.is_relative_to(worktree) or ".git" in resolved.relative_to(worktree).parts:

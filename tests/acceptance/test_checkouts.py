@@ -45,10 +45,20 @@ def test_what_setup_copy_the_gate_and_caches_leave_is_there_for_the_engine_and_n
         setup="mkdir gen; cp .env gen/types; echo 2 > deps.lock",
         gate=f"touch coverage.xml; test -e gen/types -a -e certs/dev.pem || exit 9; {GATE}",
     )
-    shop.agent(f"""set -e; grep -q real gen/types; {FIX}; echo mine > gen/mine; touch coverage.xml
+    shop.agent(f"""set -e; grep -q real gen/types; {FIX}; echo mine > gen/mine; echo by hand > coverage.xml
         mkdir __pycache__; touch __pycache__/a.pyc; git add -A; git add -f .env; {CLAIM}""")
 
-    assert shop.changed(shop.run()) == {"answer.txt", "gen/mine"}
+    record = shop.run()
+
+    assert shop.changed(record) == {"answer.txt", "gen/mine"}
+    (warning,) = record["warnings"]
+    assert "coverage.xml" in warning
+    assert git(shop.state / "mirrors" / "quiz.git", "show", f"{warning[-41:-1]}:coverage.xml") == "by hand"
+
+
+def test_a_file_that_is_ignored_after_it_was_checkpointed_is_left_out(shop):
+    shop.agent(f"test -e dist && echo dist/ > .gitignore && {CLAIM}; {FIX}; mkdir -p dist; touch dist/big")
+    assert shop.changed(shop.run()) == {"answer.txt", ".gitignore"}
 
 
 def test_the_engine_can_keep_an_ignored_file_or_edit_one_that_setup_adjusted(shop):

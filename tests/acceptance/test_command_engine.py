@@ -49,8 +49,9 @@ def test_a_mistyped_finish_claims_nothing_and_a_failing_exit_is_infra(shop):
     assert record["recovery_facts"]["gates_green_at_exit"] is True
 
 
-def test_a_program_that_claims_and_then_hangs_still_has_its_claim_judged(shop):
-    shop.agent(f"{FIX}; finish done ok; sleep 600", wall_clock_seconds=2)
+@pytest.mark.parametrize("limit", [{"wall_clock_seconds": 2}, {"exit_grace_seconds": 0.5}])
+def test_a_program_that_claims_and_then_hangs_is_ended_and_has_its_claim_judged(shop, limit):
+    shop.agent(f"{FIX}; finish done ok; sleep 600", **limit)
     assert shop.run()["disposition"] == "done"
 
 
@@ -64,6 +65,15 @@ def test_a_program_that_claims_and_then_hangs_still_has_its_claim_judged(shop):
 def test_a_pattern_claims_for_a_program_that_announces_itself(shop, pattern, line, exits, summary):
     shop.agent(f"{FIX}; seq 100000; echo '{line}'; seq 100000", claim_pattern=pattern)
     assert shop.run(exits=exits)["summary"] == summary
+
+
+@pytest.mark.parametrize(
+    ("script", "setting"), [("", "first_output_seconds"), ("echo hello", "silence_seconds")]
+)
+def test_a_lane_can_give_a_quiet_program_deadlines(shop, script, setting):
+    shop.agent(f"{FIX}\n{script}\nsleep 600", **{setting: 1})
+    record = shop.run(exits=1)
+    assert (setting in record["summary"], shop.read(record["branch"])) == (True, "42")
 
 
 def test_echoing_the_brief_is_no_announcement(shop):

@@ -111,6 +111,8 @@ def test_a_task_comes_from_a_markdown_file_or_stdin(shop):
         ("project", {"gate": " "}, ["work"], ["projects.quiz.gate", "is empty"]),
         ("project", {"base": "mian"}, ["work", "--drain"], ["projects.quiz.base", "main?"]),
         ("project", {"copy": [".env"]}, ["run", "1"], ["projects.quiz.copy", ".env does not exist"]),
+        ("project", {"copy": ["tests"]}, ["run", "1"], ["projects.quiz.copy", "holds tracked files"]),
+        ("lane", {}, ["add", "Task", "--pin", "!"], ["pins:", ".gitignore"]),
         ("lane", {"api_key_env": "UNSET_LOGIN"}, ["work"], ["lanes.local", "UNSET_LOGIN, which is not set"]),
         ("lane", {}, ["run", "1", "--lane", "locl"], ["unknown lane 'locl'", "local?"]),
         ("lane", {}, ["add", "Task", "--lane", "cloud"], ["unknown lane 'cloud'", "Choose from: local"]),

@@ -211,3 +211,15 @@ def test_a_result_does_not_overwrite_a_status_that_a_person_set_meanwhile(shop):
 
     shop.wait(process)
     assert shop.item().status == "cancelled"
+
+
+def test_the_last_green_tree_outlasts_an_interruption(shop):
+    shop.run(bash(FIX), CHECKS, bash(BREAK), error(401), exits=1)
+    record = shop.run(finish("failed"), exits=20)
+    assert record["recovery_facts"]["last_green_commit"] == shop.git("rev-parse", f"{record['branch']}~")
+    assert shop.read(f"{record['branch']}~") == "42"
+
+
+def test_waiting_for_a_provider_uses_none_of_the_time_of_the_item(shop):
+    shop.lane["max_retries"] = 1
+    assert shop.run(forever(error(429, Retry_After=1)), exits=1)["seconds"] == 0

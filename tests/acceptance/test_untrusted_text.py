@@ -48,7 +48,7 @@ def test_an_engine_gets_only_the_variables_that_its_lane_allows(shop):
     assert not {"WITHHELD", "FOR_GATE", "PYTEST_CURRENT_TEST"} & set(variables)
 
 
-def test_secrets_reach_no_log_comment_record_or_commit_message(shop):
+def test_secrets_reach_no_model_log_comment_record_or_commit(shop):
     secrets = {
         "MODEL_LOGIN": "sk-dummy-model",
         "PASSED": "dummy-passed-on",
@@ -62,15 +62,16 @@ def test_secrets_reach_no_log_comment_record_or_commit_message(shop):
     shop.add()
 
     shop.model.script(
-        bash("env; touch work") + call("read_file", path=".env"), error(401, f"Bad key: {everything}")
+        bash("env; cp .env .env.bak") + call("read_file", path=".env"), error(401, f"Bad key: {everything}")
     )
     printed = [shop.cli("run", "1", exits=1)]
+    sent = json.dumps(shop.model.requests)
     shop.model.script(bash(FIX), say("Done."), say(everything) + finish(summary=everything))
     printed.append(shop.cli("run", "1"))
 
     stored = [path.read_bytes().decode(errors="replace") for path in shop.state.rglob("*") if path.is_file()]
     history = git(shop.state / "mirrors" / "quiz.git", "log", "--all", "--patch")
     shown = json.dumps(shop.json("show", "1"))
-    assert "[redacted]" in history and "[redacted]" in shown
-    for text in (*stored, history, shown, *(done.stdout + done.stderr for done in printed)):
+    assert "DB_PASSWORD='[redacted]'" in history and "A secret was written into .env.bak" in shown
+    for text in (*stored, sent, history, shown, *(done.stdout + done.stderr for done in printed)):
         assert not [secret for secret in secrets.values() if secret in text]

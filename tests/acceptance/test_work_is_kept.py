@@ -55,7 +55,7 @@ def test_no_hook_signature_or_setting_that_an_engine_can_write_has_a_say_in_a_sn
 def test_commits_and_stashes_that_the_tree_no_longer_shows_are_kept_and_shared_with_nobody(shop):
     shop.agent("""git checkout -q --detach; echo committed > answer.txt; git commit -qam one
         git checkout -q work; echo older > answer.txt; git stash -q; echo newer > answer.txt; git stash -q
-        finish failed lost""")
+        git repack -adlq; finish failed lost""")
 
     record = shop.run(exits=20)
 
@@ -88,9 +88,9 @@ def test_a_worktree_that_vanishes_leaves_its_last_checkpoint_and_no_mass_deletio
     assert shop.read(record["branch"]) == "42"
 
 
-def test_a_tree_that_cannot_be_saved_is_kept_and_its_path_reported(shop):
+def test_a_tree_that_cannot_be_saved_in_full_is_kept_and_its_path_reported(shop):
     shop.agent(f"{FIX}; mkdir git~1; echo precious > git~1/file; {CLAIM}")  # a name that git refuses
-    shop.run(exits=1)
+    assert shop.changed(shop.run()) == {"answer.txt"}
     (home,) = shop.worktrees()
     assert (home / "tree" / "git~1" / "file").read_text() == "precious\n"
     assert str(home / "tree") in shop.comment
@@ -210,3 +210,34 @@ def test_an_item_taken_by_a_worker_that_died_before_recording_a_run_is_not_stuck
         worker.tracker.take(worker.tracker.get("2"), "someone else")
     shop.cli("work", "--drain")
     assert [shop.item(item_id).status for item_id in "12"] == ["review", "active"]
+
+
+def test_a_damaged_record_of_a_crashed_run_costs_neither_its_directory_nor_the_queue(shop):
+    shop.agent(f"mkdir $SHOP/first && sleep 600; {FIX}; {CLAIM}")
+    process = shop.start("run", shop.add())
+    eventually((shop.root / "first").exists)
+    process.kill()
+    shop.wait(process, exits=-signal.SIGKILL)
+    (home,) = shop.worktrees()
+    (home / "snapshots.json").write_text("")
+    (mirror(shop) / "refs" / "heads" / "main.lock").touch()
+    commit(shop.repo, {"moved.txt": "on"})
+
+    shop.cli("work", "--drain")
+
+    assert (shop.item().status, shop.worktrees()) == ("review", [home])
+    assert str(home) in shop.item().comments[0].text
+
+
+def test_the_late_delivery_of_an_earlier_run_does_not_undo_a_later_one(shop):
+    refusal = hook(shop, "pre-receive", "exit 1")
+    shop.agent(f"{FIX}; {CLAIM}")
+    shop.run(exits=1)
+    shop.cli("move", "1", "ready")
+    shop.agent("finish blocked 'Which?'")
+    shop.run(exits=10)
+    assert shop.item().status == "waiting"
+
+    refusal.unlink()
+    shop.cli("work", "--drain")
+    assert (shop.item().status, shop.branches()) == ("waiting", {BRANCH, "wip/1-fix-the-answer-2"})

@@ -12,6 +12,7 @@ from dispatcher.workspace.checkout import Checkout, remove_tree
 from dispatcher.workspace.git import GitError
 from dispatcher.workspace.layout import Layout
 from dispatcher.workspace.mirror import Mirror
+from dispatcher.workspace.redact import Redactor
 from tests.shop import repository
 
 PATHS = st.sampled_from(["a", "a/b", "d", "d/e", "d/e/f", "n"])
@@ -36,13 +37,13 @@ def mirror(tmp_path):
     layout = Layout(tmp_path / "state")
     layout.create()
     mirror = Mirror(layout, "project", Project(repo=str(repo), gate="true"))
-    mirror.fetch()
+    mirror.fetch(lambda: False)
     return mirror
 
 
 def checked_out(mirror, home):
     remove_tree(home)
-    checkout = Checkout(home, mirror)
+    checkout = Checkout(home, mirror, Redactor())
     checkout.create(mirror.branches()["main"], "main", lambda: False)
     checkout.mark_ready()
     return checkout
@@ -97,6 +98,6 @@ def test_a_lock_left_by_a_dead_worker_does_not_stop_the_salvage(mirror, tmp_path
     home = checked_out(mirror, tmp_path / "checkout").home
     (home / "tree" / "a").write_text("work\n")
     (home / "index.lock").touch()
-    successor = Checkout(home, mirror)
+    successor = Checkout(home, mirror, Redactor())
     successor.reopen()
     assert [change.path for change in mirror.changes("main", successor.snapshot())] == ["a"]

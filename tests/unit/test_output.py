@@ -10,16 +10,16 @@ SECRET = "s3cr3t-välue"
 
 @given(st.lists(st.sampled_from([SECRET, "\n", "é", "text "])).map("".join), st.integers(1, 9))
 def test_a_secret_is_redacted_wherever_the_reads_happen_to_fall(text, size):
-    lines, data = Lines(Redactor([SECRET])), text.encode()
+    lines, data = Lines(redact := Redactor([SECRET])), text.encode()
     chunks = [data[start : start + size] for start in range(0, len(data), size)]
-    assert "".join(map(lines.feed, [*chunks, b""])) == text.replace(SECRET, "[redacted]")
+    assert "".join(map(redact, map(lines.feed, [*chunks, b""]))) == text.replace(SECRET, "[redacted]")
 
 
 def test_an_endless_line_comes_in_pieces_that_split_no_secret():
-    lines = Lines(Redactor([SECRET]))
+    lines = Lines(redact := Redactor([SECRET]))
     first = lines.feed(b"x" * LONGEST_LINE + SECRET[:5].encode())
     rest = lines.feed(SECRET[5:].encode()) + lines.feed(b"")
-    assert first and (first + rest).lstrip("x") == "[redacted]"
+    assert first and (redact(first) + redact(rest)).lstrip("x") == "[redacted]"
 
 
 @given(st.lists(st.text("ab", max_size=9)))

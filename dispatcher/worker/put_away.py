@@ -1,0 +1,43 @@
+"""The only code that removes a worktree, and it does so only once its content is under a ref."""
+
+from dispatcher.domain.text import listed
+from dispatcher.errors import DispatcherError
+from dispatcher.worker.trail import Trail
+from dispatcher.workspace.checkout import Checkout
+
+
+def put_away(worktree: Checkout, trail: Trail, *, orphaned: bool = False) -> None:
+    try:
+        if worktree.is_whole:
+            if orphaned:
+                worktree.reopen()
+            _save(worktree, trail)
+    except (DispatcherError, OSError) as error:
+        trail.warn(f"The tree could not be saved in full, so it is kept at {worktree.root} ({error}).")
+        return
+    try:
+        worktree.remove()
+    except OSError as error:
+        trail.warn(f"The tree is saved, but {worktree.home} could not be removed ({error}).")
+
+
+def _save(worktree: Checkout, trail: Trail) -> None:
+    trail.checkpoint(worktree.snapshot())
+    state = worktree.state
+    if state.masked:
+        trail.warn(f"A secret was written into {listed(state.masked)}. The commit has it masked.")
+    # Usually the agent has just run the gate by hand. But it may have meant them as work.
+    if state.rewritten and (tree := worktree.snapshot(also=state.rewritten)) != trail.tree:
+        commit = trail.keep(tree, "set-aside")
+        trail.warn(
+            f"Left out because setup or the gate makes them too: {listed(state.rewritten)}. "
+            f"The engine's versions are in the mirror, in {commit}."
+        )
+    if worktree.keep_history(ref := f"{trail.plan.run_id}/engine"):
+        kept = f"The engine's own commits and stashes are in the mirror, under refs/dispatcher/{ref}."
+        if worktree.has_stash or not trail.tally.checkpoint:  # then the branch does not show them
+            trail.warn(kept)
+        else:
+            trail.event("note", kept)
+    if state.skipped:
+        raise DispatcherError(f"git would not take {listed(state.skipped)}")

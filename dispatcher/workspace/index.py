@@ -1,0 +1,97 @@
+"""The worker's own git index over a directory: what differs from it, and bringing it up to date."""
+
+import os
+import stat
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from dispatcher.workspace.git import Git, GitError
+from dispatcher.workspace.redact import MASK
+
+_LARGEST_SCANNED_BYTES = 10_000_000
+
+
+class Index:
+    def __init__(self, git: Git, secrets: Sequence[str]) -> None:
+        assert git.work_tree and git.index
+        self.git = git
+        self.root, self.file = git.work_tree, git.index
+        self._secrets = secrets
+
+    def within(self, folder: str, name: str) -> "Index":
+        """Another index, over a folder of this one."""
+        return Index(
+            replace(self.git, work_tree=self.root / folder, index=self.file.with_name(name)), self._secrets
+        )
+
+    def changed(self) -> list[str]:
+        return self.git.fields("diff-files", "-z", "--name-only", "--ignore-submodules=all")
+
+    def untracked(self, caches: Sequence[str]) -> Iterator[str]:
+        excludes = [f"--exclude={name}" for name in caches]
+        for path in self.git.fields("ls-files", "-z", "--others", "--exclude-standard", *excludes):
+            if path.endswith("/"):
+                # A repository inside the tree. Git would record a link to a commit that nobody else has.
+                yield from (path + name for name in self.within(path, "none").untracked(caches))
+            else:
+                yield path
+
+    def ignored(self) -> list[str]:
+        return self.git.fields("ls-files", "-z", "--cached", "--ignored", "--exclude-standard")
+
+    def is_file(self, path: str) -> bool:
+        file = self.root / path
+        return os.path.realpath(file.parent) == str(file.parent) and (file.is_symlink() or file.is_file())
+
+    def remove(self, paths: Iterable[str]) -> None:
+        self.git("update-index", "--force-remove", "-z", "--stdin", stdin=_listing(paths))
+
+    def add(self, paths: Sequence[str]) -> list[str]:
+        """Returns those that git would not take, such as an unreadable file. The rest still go in."""
+        if not paths:
+            return []
+        try:
+            self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin=_listing(paths))
+        except GitError:
+            middle = len(paths) // 2
+            return self.add(paths[:middle]) + self.add(paths[middle:]) if middle else list(paths)
+        return []
+
+    def add_masked(self, path: str) -> bool:
+        """If a secret has been written into the file, add it with a mask in that place, and say so."""
+        file = self.root / path
+        try:
+            facts = file.lstat()
+            scanned = (
+                self._secrets and stat.S_ISREG(facts.st_mode) and facts.st_size <= _LARGEST_SCANNED_BYTES
+            )
+            text = os.fsdecode(file.read_bytes()) if scanned else ""
+        except OSError:
+            return False
+        # One that the project already has in this file is its own business.
+        new = [secret for secret in self._secrets if secret in text and secret not in self._content(path)]
+        if not new:
+            return False
+        for secret in new:
+            text = text.replace(secret, MASK)
+        blob = self.git("hash-object", "-w", "--stdin", f"--path={path}", stdin=text)
+        mode = "100755" if facts.st_mode & stat.S_IXUSR else "100644"
+        self.git("update-index", "--add", "--replace", "--cacheinfo", f"{mode},{blob},{path}")
+        return True
+
+    def _content(self, path: str) -> str:
+        try:
+            return self.git("cat-file", "blob", f":0:{path}")
+        except GitError:
+            return ""
+
+    def stamp(self, path: str) -> int:
+        try:
+            return Path(self.root, path).lstat().st_mtime_ns
+        except OSError:
+            return 0
+
+
+def _listing(paths: Iterable[str]) -> str:
+    return "".join(f"{path}\0" for path in paths)

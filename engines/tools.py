@@ -1,0 +1,104 @@
+"""What a tool is, and the two that the host offers to every agent.
+
+A tool is one class: its fields are the schema, and its docstring is the description.
+"""
+
+import json
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+
+from engines.contract import ClaimKind, Host
+
+
+class ToolError(Exception):
+    """Goes back to the model, which can try something else."""
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Result:
+    text: str
+    is_error: bool
+
+
+class Tool(BaseModel):
+    name: ClassVar[str]
+
+    @abstractmethod
+    def run(self, host: Host) -> str: ...
+
+    @classmethod
+    def spec(cls) -> ToolSpec:
+        schema = cls.model_json_schema()
+        for part in (schema, *schema["properties"].values()):
+            del part["title"]
+        return ToolSpec(cls.name, " ".join(schema.pop("description").split()), schema)
+
+
+class RunChecks(Tool):
+    """Run the project's gate on your files as they are now."""
+
+    name = "run_checks"
+
+    def run(self, host: Host) -> str:
+        result = host.run_checks()
+        verdict = {0: "passed", None: "timed out"}.get(result.code, f"failed with exit code {result.code}")
+        return f"The gate {verdict}.\n{result.output}"
+
+
+class Finish(Tool):
+    """End the task: done if it is complete, blocked if you need a person's decision,
+    failed if you cannot do it."""
+
+    name = "finish"
+    disposition: Annotated[ClaimKind, BeforeValidator(lambda value: str(value).lower())]
+    summary: str = Field(description="What you did, your question, or why you could not.")
+
+    def run(self, host: Host) -> str:
+        host.finish(self.disposition, self.summary)
+        return "Claim recorded. It is judged once the other calls in this reply have run."
+
+
+class Toolbox:
+    def __init__(self, *tools: type[Tool]) -> None:
+        self._tools = {tool.name: tool for tool in tools}
+
+    @property
+    def specs(self) -> list[ToolSpec]:
+        return [tool.spec() for tool in self._tools.values()]
+
+    def run(self, name: str, arguments: object, host: Host) -> Result:
+        """Whatever is wrong with a call, the model gets a reply that says so."""
+        try:
+            if name not in self._tools:
+                raise ToolError(f"there is no tool {name!r}. The tools are: {', '.join(self._tools)}")
+            if not isinstance(arguments, dict):
+                raise ToolError(f"the arguments are not a valid JSON object: {str(arguments)[:300]}")
+            return Result(host.redact(self._tools[name].model_validate(arguments).run(host)), is_error=False)
+        except ValidationError as error:
+            problem = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            return Result(f"Error: wrong arguments for {name}: {problem}", is_error=True)
+        except (ToolError, OSError, ValueError) as error:
+            return Result(f"Error: {error}", is_error=True)
+
+
+HANDOFF = Toolbox(RunChecks, Finish)
+
+
+def action(name: str, arguments: object) -> str:
+    """One string for one action, whatever the order of its arguments or the model's caption for it."""
+    if isinstance(arguments, Mapping):
+        # The path or command first, where a one-line display shows it.
+        keys = sorted(arguments.keys() - {"description"}, key=lambda k: (k not in ("path", "command"), k))
+        arguments = {key: arguments[key] for key in keys}
+    return f"{name} {json.dumps(arguments, ensure_ascii=False)}" if arguments else name
