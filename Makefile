@@ -5,13 +5,17 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 # Installing copies the fixtures, so a change to one needs a new install.
 INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test conformance lint benchmark
 
 demo: .venv/installed
 	@$(BIN)/dispatcher demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+
+# Also needs Node.js, and about 2 GB for the agents that it installs.
+conformance: .venv/installed-dev .agents/installed
+	$(BIN)/pytest --numprocesses auto --dist worksteal tests/conformance $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -33,3 +37,11 @@ $(BIN)/pip:
 .venv/installed-dev: $(INPUTS) | $(BIN)/pip
 	$(PIP) --editable '.[dev]'
 	@touch $@ .venv/installed
+
+.agents/installed: tests/conformance/package.json
+	mkdir -p .agents
+	cp $< .agents/
+	npm install --prefix .agents --no-audit --no-fund --no-package-lock
+	$(PYTHON) -m venv .agents/mini
+	.agents/mini/bin/pip install --quiet --disable-pip-version-check mini-swe-agent==2.4.6 litellm==1.114.2
+	@touch $@

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from engines.contract import Crashed, Program, Unavailable
+from engines.contract import Crashed, Program, Stream, Unavailable
 
 Json = dict[str, Any]
 Command = Annotated[tuple[str, ...], Field(min_length=1)]
@@ -30,6 +30,18 @@ def receive(program: Program, *, tool_running: bool = False) -> list[Json]:
         raise crash(program, "before the run was decided")
     arrived = program.read(tool_running=tool_running)
     return [message for stream, text in arrived if stream == "stdout" for message in objects(text)]
+
+
+def final_report(program: Program, stream: Stream, keys: set[str]) -> tuple[Json | None, int | None]:
+    """Wait for a self-driving harness. Returns its last JSON line with these keys, and its exit code."""
+    report = None
+    while program.running:
+        for source, text in program.read():
+            reports = [line for line in objects(text) if keys <= line.keys()] if source == stream else []
+            if reports:
+                report = reports[-1]
+                program.wind_down()
+    return report, program.exit().code
 
 
 def objects(text: str) -> Iterator[Json]:

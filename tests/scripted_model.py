@@ -1,9 +1,12 @@
 """A scripted model on loopback. It records every request, and objects where the real APIs would."""
 
+import itertools
 import json
 import threading
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.wire_formats import FORMATS, event_stream
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,7 @@ class Step:
     headers: dict = field(default_factory=dict)
     hang: bool = False
     repeat: bool = False
+    until: object = None  # ends a repeat, once it is true of a request
     before: object = None  # called when the request arrives
 
     def __add__(self, other):
@@ -57,6 +61,7 @@ class ScriptedModel:
         self.requests = []
         self.headers = []
         self.protocol_errors = []
+        self._replies = itertools.count(1)
         self._closing = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.model = self
@@ -89,13 +94,30 @@ class ScriptedModel:
     def results(self):
         """The text of every tool result that the model has been sent."""
         messages = self.requests[-1]["messages"]
-        blocks = [block for m in messages for block in _blocks(m) if block["type"] == "tool_result"]
+        lists = (m["content"] for m in messages if isinstance(m["content"], list))
+        blocks = [block for content in lists for block in content if block["type"] == "tool_result"]
         return [result["content"] for result in blocks or [m for m in messages if m["role"] == "tool"]]
 
     def answer(self, path, request):
-        self.requests.append(request)
-        reply, objections = _DIALECTS[path]
-        self.protocol_errors += objections(request["messages"])
+        """The step, and the body to send for it."""
+        reply, events, objections = FORMATS[path]
+        step = say("A title")  # agents also ask for such things, and offer no tools when they do
+        if request.get("tools"):
+            self.requests.append(request)
+            self.protocol_errors += objections(request.get("messages") or request["input"])
+            step = self._next_step(request)
+        if step.body is not None:
+            return step, step.body
+        whole = {**reply(step, next(self._replies)), "model": request["model"]}
+        if request.get("stream"):
+            return replace(step, headers={**step.headers, "Content-Type": "text/event-stream"}), event_stream(
+                events(whole)
+            )
+        return step, whole
+
+    def _next_step(self, request):
+        while self.steps and self.steps[0].until and self.steps[0].until(request):
+            del self.steps[0]
         step = self.steps[0] if self.steps else say("The script has run out.")
         if self.steps and not step.repeat:
             del self.steps[0]
@@ -103,19 +125,23 @@ class ScriptedModel:
             step.before()
         if step.hang:
             self._closing.wait()
-        return step, reply(step, len(self.requests)) if step.body is None else step.body
+        return step
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        model = self.server.model
+        model, path = self.server.model, self.path.partition("?")[0]
+        if path not in FORMATS:
+            self.send_error(404)
+            return
         model.headers.append(self.headers)
-        step, body = model.answer(self.path, json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        step, body = model.answer(path, json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
         data = (body if isinstance(body, str) else json.dumps(body)).encode()
         try:
             self.send_response(step.status)
             for name, value in {"Content-Type": "application/json", **step.headers}.items():
                 self.send_header(name, value)
+            self.send_header("Content-Length", str(len(data)))
             self.end_headers()
             self.wfile.write(data)
         except ConnectionError:  # the worker gave up on a hang
@@ -123,73 +149,3 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
-
-
-def _completion(step, number):
-    calls = [
-        {
-            "id": f"call_{number}_{index}",
-            "type": "function",
-            "function": {"name": name, "arguments": args if isinstance(args, str) else json.dumps(args)},
-        }
-        for index, (name, args) in enumerate(step.calls)
-    ]
-    message = {"role": "assistant", "content": step.text or None, **({"tool_calls": calls} if calls else {})}
-    reason = "length" if step.truncated else "tool_calls" if calls else "stop"
-    usage = {"prompt_tokens": 100, "completion_tokens": 20}
-    return {"choices": [{"message": message, "finish_reason": reason}], "usage": usage}
-
-
-def _completion_objections(messages):
-    owed = []
-    for message in messages:
-        if message["role"] == "tool":
-            if not owed or owed.pop(0) != message["tool_call_id"]:
-                yield "a tool result answers no call"
-            continue
-        if owed:
-            yield f"calls without results: {owed}"
-        owed = [call["id"] for call in message.get("tool_calls", ())]
-        for made in message.get("tool_calls", ()):
-            try:
-                json.loads(made["function"]["arguments"])
-            except ValueError:
-                yield "broken JSON in the history"
-    if owed or messages[-1]["role"] == "assistant":
-        yield "the conversation does not end with something to answer"
-
-
-def _message(step, number):
-    blocks = [{"type": "text", "text": step.text}] if step.text else []
-    blocks += [
-        {"type": "tool_use", "id": f"toolu_{number}_{index}", "name": name, "input": args}
-        for index, (name, args) in enumerate(step.calls)
-    ]
-    reason = "max_tokens" if step.truncated else "tool_use" if step.calls else "end_turn"
-    usage = {"input_tokens": 100, "output_tokens": 20}
-    return {"type": "message", "role": "assistant", "content": blocks, "stop_reason": reason, "usage": usage}
-
-
-def _message_objections(messages):
-    owed = []
-    for message in messages:
-        if not message["content"]:
-            yield "an empty message"
-        if owed != [block["tool_use_id"] for block in _blocks(message) if block["type"] == "tool_result"]:
-            yield f"the results do not match the calls {owed}"
-        uses = [block for block in _blocks(message) if block["type"] == "tool_use"]
-        if not all(isinstance(use["input"], dict) for use in uses):
-            yield "a tool input is not an object"
-        owed = [use["id"] for use in uses]
-    if messages[-1]["role"] != "user":
-        yield "the conversation does not end with something to answer"
-
-
-def _blocks(message):
-    return message["content"] if isinstance(message["content"], list) else []
-
-
-_DIALECTS = {
-    "/v1/chat/completions": (_completion, _completion_objections),
-    "/v1/messages": (_message, _message_objections),
-}

@@ -22,6 +22,7 @@ def add(
     ] = None,
     project: Annotated[str | None, typer.Option(metavar="NAME", help="Needed if there are several.")] = None,
     lane: Annotated[str | None, typer.Option(metavar="NAME", help="Instead of the default lane.")] = None,
+    label: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="lane:NAME picks a lane.")] = None,
     description: Annotated[str, typer.Option(metavar="TEXT", help="What to do, and why.")] = "",
     criterion: Annotated[
         list[str] | None, typer.Option(metavar="TEXT", help="An acceptance criterion.")
@@ -35,7 +36,7 @@ def add(
     as_json: Json = False,
     config: ConfigFile = None,
 ) -> None:
-    """Add a ready item. --criterion, --after and --pin can be repeated."""
+    """Add a ready item. --criterion, --after, --pin and --label can be repeated."""
     with worker_for(config) as worker:
         if title == "-":
             title, file = None, Path("-")
@@ -51,6 +52,7 @@ def add(
             pins=(*task.pins, *map(utf8, pin or ())),
             project=project,
             lane=lane,
+            labels=tuple(map(utf8, label or ())),
             priority=priority,
         )
         if not 0 < len(task.title) <= _LONGEST_TITLE:
@@ -65,6 +67,8 @@ def add(
             pin_matcher(task.pins)
         settings = worker.config
         task = replace(task, project=settings.project_for(task), lane=lane and settings.lane_for(task))
+        if task.wanted_lane:
+            settings.lane_for(task)
         item_id = worker.tracker.add(task, [utf8(blocker) for blocker in after or ()])
     if as_json:
         say_json({"id": item_id})

@@ -25,6 +25,7 @@ def item_summary(item: Item) -> Json:
         "priority": item.priority,
         "project": item.project,
         "lane": item.lane,
+        "labels": item.labels,
         "blocked_by": [blocker.id for blocker in item.open_blockers],
     }
 
@@ -51,6 +52,7 @@ def record_json(record: Record) -> Json:
         "disposition": ending and ending.disposition,
         "failure_mode": ending and ending.failure_mode,
         "cause": ending and ending.cause,
+        "next_lane": ending and ending.next_lane,
         "summary": ending and ending.summary,
         "iterations": tally.spend.iterations,
         "nudges": tally.nudges,
@@ -96,10 +98,17 @@ def result(record: Record) -> str:
 
 def results_table(records: Sequence[Record]) -> str:
     rows = [
-        (r.plan.item_id, result(r), str(r.tally.spend.iterations), str(r.tally.nudges), r.branch or "-")
+        (
+            r.plan.item_id,
+            r.plan.lane,
+            result(r),
+            str(r.tally.spend.iterations),
+            str(r.tally.nudges),
+            r.branch or "-",
+        )
         for r in records
     ]
-    return table([("ITEM", "RESULT", "ITERATIONS", "NUDGES", "BRANCH"), *rows])
+    return table([("ITEM", "LANE", "RESULT", "ITERATIONS", "NUDGES", "BRANCH"), *rows])
 
 
 def item_page(item: Item, records: Sequence[Record]) -> Iterator[str]:
@@ -109,6 +118,7 @@ def item_page(item: Item, records: Sequence[Record]) -> Iterator[str]:
         "priority": item.priority,
         "project": item.project,
         "lane": item.lane,
+        "labels": ", ".join(item.labels),
         "after": ", ".join(f"{blocker.id} ({blocker.status})" for blocker in item.blockers),
         "gate": item.gate,
         "pins": ", ".join(item.pins),

@@ -58,6 +58,7 @@ def _build(path: Path, document: dict[str, Any]) -> Config:
         lanes={name: _lane(name, table, home) for name, table in _named(document, "lanes")},
     )
     _check_lane_names(config)
+    _check_ladders(config.lanes)
     return config
 
 
@@ -117,6 +118,16 @@ def _check_lane_names(config: Config) -> None:
     for setting, lane in references.items():
         if lane is not None and lane not in config.lanes:
             raise UsageError(f"{setting}: unknown lane {lane!r}. {suggestion(lane, config.lanes)}")
+
+
+def _check_ladders(lanes: Mapping[str, Lane]) -> None:
+    for name in lanes:
+        path = [name]
+        while above := lanes[path[-1]].escalate_to:
+            if above in path:
+                cycle = " -> ".join([*path[path.index(above) :], above])
+                raise UsageError(f"lanes.{path[-1]}.escalate_to makes a cycle ({cycle}). Remove it")
+            path.append(above)
 
 
 def _absolute(home: Path, path: Path) -> Path:

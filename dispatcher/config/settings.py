@@ -95,7 +95,10 @@ class LaneLimits(Table):
     silence_seconds: Seconds | None = None
     exit_grace_seconds: Seconds = 10
     checkpoint_seconds: Seconds = 30
+    concurrency: int | None = Field(None, ge=1)
+    account: str | None = None
     escalate_to: str | None = None
+    escalate_unclaimed: bool = False
     env: dict[Variable, str] = {}
     pass_env: tuple[Variable, ...] = ()
 
@@ -155,7 +158,7 @@ class Config:
 
     def lane_for(self, task: Task, override: str | None = None) -> str:
         project = self.projects[self.project_for(task)]
-        name = override or task.lane or project.lane or self.service.default_lane
+        name = override or task.wanted_lane or project.lane or self.service.default_lane
         return self._choose("lane", name, self.lanes, "name one with --lane, or set default_lane")
 
     def _choose(self, noun: str, name: str | None, tables: Mapping[str, object], fix: str) -> str:

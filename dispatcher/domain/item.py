@@ -49,7 +49,14 @@ class Task:
     pins: tuple[str, ...] = ()
     project: str | None = None
     lane: str | None = None
+    labels: tuple[str, ...] = ()
     priority: Priority = Priority.NORMAL
+
+    @property
+    def wanted_lane(self) -> str | None:
+        """From its own field, else from a `lane:NAME` label."""
+        named = (label[5:].strip() for label in self.labels if label.lower().startswith("lane:"))
+        return self.lane or next(named, None)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -43,7 +43,8 @@ class FailureMode(StrEnum):
 class Cause(StrEnum):
     """Whose trouble an `infra` run was."""
 
-    LANE = "lane"  # a limit, a dead login, an endpoint that is down
+    ACCOUNT = "account"  # a limit, a bill, a dead login
+    LANE = "lane"  # an endpoint that is down, a model that is not there
     PROJECT = "project"  # a broken setup
     WORKER = "worker"  # the worker itself died
     UNEXPLAINED = "unexplained"
@@ -99,11 +100,33 @@ def branch_name(outcome: Outcome, item_id: str, title: str, attempt: int) -> str
     return f"dispatch/{label}" if isinstance(outcome, Done) else f"wip/{label}-{attempt}"
 
 
-def next_status(outcome: Outcome, earlier_causes: Sequence[Cause | None]) -> Status:
+@dataclass(frozen=True)
+class Ladder:
+    """A run's place among lanes that hand failed work on to each other."""
+
+    climbed: bool = False  # a failure on another lane sent the item here
+    above: str | None = None
+    takes_unclaimed: bool = False
+
+    def next_lane(self, lane: str, outcome: Outcome, green: bool | None) -> str | None:
+        """The lane that the item's next run must use, if this ending decides that."""
+        match outcome:
+            case Failed(FailureMode.FINISH_DISCIPLINE) if green is not False and not self.takes_unclaimed:
+                return None  # the work is probably finished, and a person can see that for nothing
+            case Failed():
+                return self.above
+            case Infra() | Canceled() if self.climbed:
+                return lane
+        return None
+
+
+def next_status(outcome: Outcome, next_lane: str | None, earlier_causes: Sequence[Cause | None]) -> Status:
     """Where the item goes. `earlier_causes` has one entry for each earlier run, oldest first."""
     match outcome:
         case Done():
             return Status.REVIEW
+        case Failed() if next_lane:
+            return Status.READY
         case Blocked() | Failed():
             return Status.WAITING
         case Infra(cause=Cause.UNEXPLAINED):

@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from dispatcher.domain.effect import Effect, Push, Stage
 from dispatcher.domain.evidence import Criterion, Receipt
-from dispatcher.domain.outcome import Cause, Disposition, FailureMode, Outcome
+from dispatcher.domain.outcome import Cause, Disposition, FailureMode, Ladder, Outcome
 from dispatcher.domain.run import State
 from engines.contract import Usage
 
@@ -64,6 +64,10 @@ class Report:
     tally: Tally
     exit_check: Receipt | None  # the verifier on the final tree; None if there was no time to ask
 
+    @property
+    def green(self) -> bool | None:
+        return self.exit_check.passed if self.exit_check else None
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -78,6 +82,7 @@ class Plan:
     base_branch: str
     base: str
     criterion: Criterion
+    ladder: Ladder = Ladder()
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,7 @@ class Ending:
     commit: str | None  # what the branch holds; None when the tree is the base's
     diffstat: str
     exit_check: Receipt | None
+    next_lane: str | None
     at: float
 
 

@@ -1,4 +1,4 @@
-"""Holds: lanes, projects and items that `work` leaves alone for a while."""
+"""Holds: accounts, lanes, projects and items that `work` leaves alone for a while."""
 
 import time
 from dataclasses import dataclass
@@ -26,23 +26,24 @@ class Holds:
 
     def place(self, subject: Subject, reason: str, seconds: float | None) -> None:
         """Hold it for `seconds`, or else for longer with each failure in a row."""
+        now = time.time()
         with self._database.transaction():
-            earlier = self._database.query(
-                "SELECT strikes FROM holds WHERE subject = ? AND settings = ?", subject.name, subject.settings
-            )
-            strikes = earlier[0]["strikes"] + 1 if earlier else 1
-            until = time.time() + (seconds or backoff_seconds(strikes))
-            self._database.query(
-                "REPLACE INTO holds VALUES (?, ?, ?, ?, ?)",
+            rows = self._database.query(
+                "SELECT strikes, until FROM holds WHERE subject = ? AND settings = ?",
                 subject.name,
                 subject.settings,
-                reason,
-                strikes,
-                until,
             )
+            strikes, until = rows[0] if rows else (0, 0)
+            if until <= now:  # runs that meet one outage together are one strike
+                strikes += 1
+            # A guess must not cut short a reset that the provider has named.
+            until = now + seconds if seconds else max(until, now + backoff_seconds(strikes))
+            values = subject.name, subject.settings, reason, strikes, now, until
+            self._database.query("REPLACE INTO holds VALUES (?, ?, ?, ?, ?, ?)", *values)
 
-    def lift(self, subject: Subject) -> None:
-        self._database.query("DELETE FROM holds WHERE subject = ?", subject.name)
+    def lift(self, subject: Subject, proved_at: float) -> None:
+        """A run that began before the trouble did is no proof that it is over."""
+        self._database.query("DELETE FROM holds WHERE subject = ? AND since <= ?", subject.name, proved_at)
 
     def on(self, subject: Subject) -> Hold | None:
         rows = self._database.query(

@@ -56,7 +56,13 @@ class Runs:
             return self._swap(verifying, tally, claim_id=row["id"], commit_id=candidate)
 
     def end(
-        self, run: Run, report: Report, commit: str | None, diffstat: str, intents: Iterable[Intent]
+        self,
+        run: Run,
+        report: Report,
+        commit: str | None,
+        diffstat: str,
+        next_lane: str | None,
+        intents: Iterable[Intent],
     ) -> Run:
         """Store the ending together with everything that it obliges the worker to send."""
         outcome, now = report.outcome, time.time()
@@ -72,6 +78,7 @@ class Runs:
                 summary=outcome.summary,
                 diffstat=diffstat,
                 receipt_id=receipt and self._receipts.add(receipt),
+                next_lane=next_lane,
                 ended_at=now,
             )
             for intent in intents:
@@ -114,6 +121,12 @@ class Runs:
         )
         return {row["item_id"] for row in rows}
 
+    def next_lane(self, item_id: str) -> str | None:
+        rows = self._database.query(
+            "SELECT next_lane FROM runs WHERE item_id = ? ORDER BY number DESC LIMIT 1", item_id
+        )
+        return rows[0]["next_lane"] if rows else None
+
     def record(self, run_id: str) -> Record:
         return self._records("id = ?", run_id)[0]
 
@@ -146,5 +159,6 @@ class Runs:
             commit=row["commit_id"],
             diffstat=row["diffstat"],
             exit_check=row["receipt_id"] and self._receipts.get(row["receipt_id"]),
+            next_lane=row["next_lane"],
             at=row["ended_at"],
         )

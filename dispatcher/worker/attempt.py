@@ -18,7 +18,7 @@ from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.commands import Commands, Site
 from dispatcher.workspace.environment import allowed
 from dispatcher.workspace.process import Stop
-from engines.contract import Crashed, Interrupted, Unavailable
+from engines.contract import Crashed, Interrupted, Limited, Unavailable
 
 
 def attempt(job: Job, sink: Sink, verify: Verify, cancelled: Stop) -> Report:
@@ -89,7 +89,11 @@ def _explain(error: BaseException, trail: Trail) -> Outcome:
         case Interrupted():
             return Canceled("The run was stopped from outside.")
         case Unavailable():
-            return Infra(Cause.LANE, said(str(error)), error.retry_after)
+            return Infra(
+                Cause.ACCOUNT if isinstance(error, Limited) else Cause.LANE,
+                said(str(error)),
+                error.retry_after,
+            )
         case SetupError():
             return Infra(Cause.PROJECT, said(f"{error}\n{error.output}"))
         case Crashed() | DispatcherError() | OSError():

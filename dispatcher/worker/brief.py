@@ -7,6 +7,8 @@ from dispatcher.worker.trail import Trail
 from dispatcher.workspace.checkout import SetupError
 from engines.contract import Brief
 
+_ATTEMPTS_TOLD = 3
+
 
 def write_brief(
     job: Job, trail: Trail, base_check: Receipt, setup_error: SetupError | None, *, can_finish: bool
@@ -17,7 +19,7 @@ def write_brief(
         "brief",
         item=item,
         plan=plan,
-        earlier=job.earlier,
+        attempts=[record for record in job.earlier if record.spent_attempt][-_ATTEMPTS_TOLD:],
         resumed=job.start != trail.base_tree,
         base_check=base_check,
         setup_error=setup_error,

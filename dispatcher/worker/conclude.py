@@ -37,17 +37,18 @@ def conclude(worker: Worker, site: Site, plan: Plan, journal: Journal, report: R
             site, plan, report, tally.checkpoint
         )
     if commit:
-        if report.exit_check and report.exit_check.passed:
+        if report.green:
             tally = replace(tally, last_green=commit)  # the same tree, where the maintainer can reach it
         tally = tally.warned(*map(site.redact, _warnings(mirror, plan, commit)))
         diffstat = site.redact(plain(mirror.diffstat(plan.base, commit)))
         intents.append(Push(commit, branch_name(outcome, plan.item_id, plan.title, plan.attempt)))
 
     causes = [record.ending.cause for record in history if record.ending]
-    intents += PostComment(), Release(next_status(outcome, causes))
+    next_lane = plan.ladder.next_lane(plan.lane, outcome, report.green)
+    intents += PostComment(), Release(next_status(outcome, next_lane, causes))
     ending = f"{outcome.mode if isinstance(outcome, Failed) else outcome.disposition}: {outcome.summary}"
     journal.event("end", ending)  # first, or `logs --follow` would stop short of it
-    worker.ledger.runs.end(journal.run, replace(report, tally=tally), commit, diffstat, intents)
+    worker.ledger.runs.end(journal.run, replace(report, tally=tally), commit, diffstat, next_lane, intents)
     logger.info("{}", one_line(ending))
 
 
@@ -64,13 +65,12 @@ def _same_as_last(mirror: Mirror, plan: Plan, report: Report, history: list[Reco
 
 def _preserve(site: Site, plan: Plan, report: Report, checkpoint: str) -> str:
     """A WIP tip that explains itself. If it is not green, the last green tree lies beneath it."""
-    green = report.exit_check.passed if report.exit_check else None
-    last_green = None if green else report.tally.last_green
+    last_green = None if report.green else report.tally.last_green
     message = render(
         "commit_wip",
         plan=plan,
         outcome=report.outcome,
-        green=green,
+        green=report.green,
         last_green=last_green,
         nudge_statuses=report.tally.nudge_statuses,
     )

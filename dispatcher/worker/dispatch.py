@@ -34,36 +34,35 @@ def dispatch(
     lane: str | None = None,
     note: str | None = None,
     fresh: bool = False,
+    escalate: bool = False,
 ) -> Record:
-    """Run the item once. Raises `UsageError`, with nothing changed, if it cannot start."""
-    with worker.owning(item.id):
+    """Run the item once. Raises `DispatcherError`, with nothing changed, if it cannot start."""
+    with contextlib.ExitStack() as held:
+        held.enter_context(worker.owning(item.id))
+        held.enter_context(logger.contextualize(item=item.id))
         settle(worker, item.id, stop)
+        lane = worker.lanes.choose(item, lane)
+        held.enter_context(worker.lanes.slot(lane, stop))
+
         seen, item = item, worker.tracker.get(item.id)
         if seen.status not in (item.status, Status.ACTIVE):
             raise Taken(f"item {item.id} has just been moved to {item.status}")
         if note:
             item = replace(item, comments=(*item.comments, Comment(note)))
-        job = prepare(worker, item, lane, fresh=fresh, stop=stop)
-        plan, site = job.plan, job.site()
+        job = prepare(worker, item, lane, fresh=fresh, escalate=escalate, stop=stop)
+        plan, site, began = job.plan, job.site(), time.time()
         if not worker.tracker.take(item, worker.ledger.worker):
             raise Taken(f"item {item.id} has just been taken by someone else")
         if note:
             worker.tracker.comment(item.id, Comment(note))
 
-        with logger.contextualize(item=item.id, run=plan.run_id):
-            logger.info(
-                "attempt {} on lane {}, from {} at {:.10}",
-                plan.attempt,
-                plan.lane,
-                plan.base_branch,
-                plan.base,
-            )
-            journal = Journal(worker, plan, worker.ledger.runs.begin(plan), onlooker)
-            cancelled = _Cancellation(worker, item.id, stop)
-            report = attempt(job, journal, partial(_verify, worker, site, cancelled), cancelled)
-            conclude(worker, site, plan, journal, report)
-            _update_holds(worker, plan, report.outcome)
-            return deliver(worker, plan.run_id, stop)
+        logger.info("attempt {0.attempt} on lane {0.lane}, from {0.base_branch} at {0.base:.10}", plan)
+        journal = Journal(worker, plan, worker.ledger.runs.begin(plan), onlooker)
+        cancelled = _Cancellation(worker, item.id, stop)
+        report = attempt(job, journal, partial(_verify, worker, site, cancelled), cancelled)
+        _update_holds(worker, plan, report.outcome, began)
+        conclude(worker, site, plan, journal, report)
+        return deliver(worker, plan.run_id, stop)
 
 
 def _verify(worker: Worker, site: Site, stop: Stop, candidate: Candidate) -> Receipt:
@@ -75,13 +74,13 @@ def _verify(worker: Worker, site: Site, stop: Stop, candidate: Candidate) -> Rec
         return receipt
 
 
-def _update_holds(worker: Worker, plan: Plan, outcome: Outcome) -> None:
-    subjects, holds = worker.subjects(plan.item_id, plan.project, plan.lane), worker.ledger.holds
+def _update_holds(worker: Worker, plan: Plan, outcome: Outcome, began: float) -> None:
+    subjects, holds = worker.lanes.subjects(plan.item_id, plan.project, plan.lane), worker.ledger.holds
     if isinstance(outcome, Infra):
         holds.place(subjects[outcome.cause], outcome.summary, outcome.retry_after)
     elif not isinstance(outcome, Canceled):
         for subject in subjects.values():
-            holds.lift(subject)
+            holds.lift(subject, began)
 
 
 class _Cancellation:

@@ -7,7 +7,7 @@ from typing import Protocol
 from dispatcher.config import Lane, Project
 from dispatcher.domain.evidence import Candidate, Claim, Receipt
 from dispatcher.domain.item import Item
-from dispatcher.domain.record import Plan, Record, Spend, Tally
+from dispatcher.domain.record import Plan, Record, Spend, Tally, carried_spend
 from dispatcher.worker.transcript import Kind
 from dispatcher.workspace.commands import Site
 from dispatcher.workspace.layout import Layout
@@ -25,13 +25,16 @@ class Job:
     lane: Lane
     layout: Layout
     start: str  # the tree to begin with: the base's, or one that an earlier run preserved
-    earlier: Record | None  # the item's last run
-    spent: Spend  # by interrupted runs of the same attempt
+    earlier: tuple[Record, ...]  # the runs that this one follows on from, oldest first
+
+    @property
+    def spent(self) -> Spend:
+        return carried_spend(self.earlier)
 
     @property
     def last_green(self) -> str | None:
         """Inherited along with the tree, so that a run which breaks it still leaves it beneath its tip."""
-        earlier = self.earlier
+        earlier = self.earlier[-1] if self.earlier else None
         if earlier and earlier.ending and earlier.ending.commit and earlier.plan.base == self.plan.base:
             return earlier.tally.last_green
         return None

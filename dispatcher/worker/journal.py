@@ -37,7 +37,6 @@ class Journal:
         logs = worker.layout.logs(plan.run_id)
         logs.mkdir(exist_ok=True)
         self._transcript = Transcript(logs)
-        self._log = logger.bind(item=plan.item_id, run=plan.run_id)
 
     def tally(self, tally: Tally) -> None:
         self.run = self._runs.carry_on(self.run, tally)
@@ -54,7 +53,7 @@ class Journal:
             case "gate":
                 self._show(replace(self._progress, gate=text.partition(" ")[0]))
             case "claim" | "nudge" | "reminder" | "refusal":
-                self._log.info("{}: {}", kind, one_line(text.partition("\n")[0], 160))
+                logger.info("{}: {}", kind, one_line(text.partition("\n")[0], 160))
             case "end":
                 self._show(replace(self._progress, ended=True))
 

@@ -7,37 +7,35 @@ from loguru import logger
 
 from dispatcher.config import Config
 from dispatcher.domain.item import Item, Status
-from dispatcher.domain.record import Plan, Record, carried_spend, next_attempt
+from dispatcher.domain.record import Plan, Record, next_attempt
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.verifier import fix_criterion
 from dispatcher.worker.job import Job
 from dispatcher.worker.worker import Worker
-from dispatcher.workspace.environment import allowed
 from dispatcher.workspace.git import GitError
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.process import Stop
 from dispatcher.workspace.redact import Redactor
-from engines.contract import Unavailable
 
 
 class Unreachable(DispatcherError):
     """A repository that has been read before cannot be read now."""
 
 
-def prepare(worker: Worker, item: Item, lane: str | None, *, fresh: bool, stop: Stop) -> Job:
+def prepare(worker: Worker, item: Item, lane_name: str, *, fresh: bool, escalate: bool, stop: Stop) -> Job:
     config = worker.config
     _check_item(item)
-    project_name, lane_name = config.project_for(item), config.lane_for(item, lane)
+    project_name = config.project_for(item)
     project = config.projects[project_name]
-    check_lane(config, lane_name)
+    worker.lanes.check(lane_name, escalate=escalate)
 
     history = worker.ledger.runs.history(item.id)
-    earlier = history[-1] if history and not fresh else None
+    earlier = () if fresh else tuple(history)
     mirror = Mirror(worker.layout, project_name, project)
     try:
         mirror.fetch(stop)
         base_branch, tip = mirror.base(stop)
-        base, start = _starting_point(mirror, tip, earlier)
+        base, start = _starting_point(mirror, tip, earlier[-1] if earlier else None)
         mirror.fetch_large_files(base, stop)
     except GitError as error:
         problem = Unreachable if mirror.branches() else UsageError  # has it ever been read?
@@ -53,17 +51,9 @@ def prepare(worker: Worker, item: Item, lane: str | None, *, fresh: bool, stop: 
         base_branch=base_branch,
         base=base,
         criterion=fix_criterion(mirror, base, item),
+        ladder=worker.lanes.ladder(item, lane_name, escalate=escalate),
     )
-    spent = carried_spend(() if fresh else history)
-    return Job(plan, item, project, config.lanes[lane_name], worker.layout, start, earlier, spent)
-
-
-def check_lane(config: Config, name: str) -> None:
-    lane = config.lanes[name]
-    try:
-        lane.build_engine(name).preflight(allowed(lane))
-    except Unavailable as error:
-        raise UsageError(f"lanes.{name}: {error}") from None
+    return Job(plan, item, project, config.lanes[lane_name], worker.layout, start, earlier)
 
 
 def check_sandbox(config: Config) -> None:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from loguru import logger
 
@@ -16,7 +17,7 @@ from dispatcher.domain.text import one_line
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.worker.dispatch import dispatch
 from dispatcher.worker.journal import Onlooker
-from dispatcher.worker.prepare import check_lane, check_sandbox
+from dispatcher.worker.prepare import check_sandbox
 from dispatcher.worker.recover import recover
 from dispatcher.worker.worker import Taken, Worker
 from dispatcher.workspace.process import Stop
@@ -34,6 +35,11 @@ class Shift:
     errors: list[DispatcherError]  # why items could not start
 
 
+class _Running(NamedTuple):
+    lane: str
+    future: Future[Record]
+
+
 class Service:
     def __init__(self, worker: Worker, stop: Stop, onlooker: Onlooker, *, drain: bool) -> None:
         self._worker = worker
@@ -41,7 +47,7 @@ class Service:
         self._stop = stop
         self._onlooker = onlooker
         self._drain = drain
-        self._running: dict[str, Future[Record]] = {}
+        self._running: dict[str, _Running] = {}
         self._records: list[Record] = []
         self._errors: dict[str, DispatcherError] = {}
         self._not_before: dict[str, float] = {}  # items that failed to start
@@ -68,7 +74,7 @@ class Service:
             return
         for project in config.projects or [None]:
             with contextlib.suppress(Ambiguous):  # then each item names its lane
-                check_lane(config, config.lane_for(Task(title="", project=project)))
+                self._worker.lanes.check(config.lane_for(Task(title="", project=project)), escalate=True)
         logger.info(
             "polling every {:g} s, {} at a time", self._settings.poll_seconds, self._settings.concurrency
         )
@@ -80,53 +86,62 @@ class Service:
             resisting = recover(self._worker, self._stop, skip={*self._running, *self._resisting})
             self._resisting |= dict.fromkeys(resisting, now + _REDELIVERY_SECONDS)
             self._errors.pop("", None)
-            for item in self._startable():
-                if len(self._running) == self._settings.concurrency:
-                    break
-                self._running[item.id] = pool.submit(dispatch, self._worker, item, self._stop, self._onlooker)
+            for item, lane in self._startable():
+                future = pool.submit(dispatch, self._worker, item, self._stop, self._onlooker, escalate=True)
+                self._running[item.id] = _Running(lane, future)
         except DispatcherError as error:
             self._failed("", error)
 
-    def _startable(self) -> Iterator[Item]:
+    def _startable(self) -> Iterator[tuple[Item, str]]:
+        """Each in its turn, as far as there is room. An item whose lane is full holds up no other."""
         for item in sorted(self._worker.tracker.items(Status.READY), key=lambda item: item.turn):
+            if len(self._running) == self._settings.concurrency:
+                return
             if item.id in self._running or time.monotonic() < self._not_before.get(item.id, 0):
                 continue
             try:
-                obstacle = self._obstacle(item)
+                lane = self._worker.lanes.choose(item)
             except UsageError as error:
                 self._failed(item.id, error)
                 continue
-            if obstacle is None:
-                yield item
-            elif self._is_news(item.id, obstacle):
-                logger.bind(item=item.id).info("not started: {}", obstacle)
+            if obstacle := self._obstacle(item, lane):
+                if self._is_news(item.id, obstacle):
+                    logger.bind(item=item.id).info("not started: {}", obstacle)
+            elif (
+                sum(run.lane == lane for run in self._running.values())
+                != self._worker.config.lanes[lane].concurrency
+            ):
+                yield item, lane
 
-    def _obstacle(self, item: Item) -> str | None:
+    def _obstacle(self, item: Item, lane: str) -> str | None:
         if item.open_blockers:
             return "waits for " + ", ".join(f"{b.id} ({b.status})" for b in item.open_blockers)
-        config = self._worker.config
-        for subject in self._worker.subjects(
-            item.id, config.project_for(item), config.lane_for(item)
-        ).values():
-            if hold := self._worker.ledger.holds.on(subject):
-                until = time.strftime("%H:%M:%S", time.localtime(hold.until))
+        worker = self._worker
+        for subject in worker.lanes.subjects(item.id, worker.config.project_for(item), lane).values():
+            if hold := worker.ledger.holds.on(subject):
+                until = time.strftime("%a %H:%M:%S", time.localtime(hold.until))
                 return f"{hold.subject} is on hold until {until}: {one_line(hold.reason)}"
         return None
 
     def _wait(self) -> None:
         """Until a run ends, the next poll is due, or the worker is stopped."""
         due = time.monotonic() + self._settings.poll_seconds
-        while not (self._stop() or time.monotonic() >= due or any(f.done() for f in self._running.values())):
+        while not (
+            self._stop()
+            or time.monotonic() >= due
+            or any(run.future.done() for run in self._running.values())
+        ):
             time.sleep(_TICK_SECONDS)
 
     def _collect(self) -> None:
-        for item_id, future in list(self._running.items()):
+        for item_id, (_, future) in list(self._running.items()):
             if not future.done():
                 continue
             del self._running[item_id]
             match future.exception():
                 case None:
                     self._errors.pop(item_id, None)
+                    self._said.pop(item_id, None)
                     if self._drain:
                         self._records.append(future.result())
                 case Taken() | Interrupted():
@@ -146,7 +161,7 @@ class Service:
             logger.bind(item=item_id).error("{}", error)
 
     def _is_news(self, item_id: str, message: str) -> bool:
-        """Each poll would otherwise say it again."""
-        news = self._said.get(item_id) != message
+        """Otherwise each poll would say it again, and for each item of the same lane."""
+        news = message not in self._said.values()
         self._said[item_id] = message
         return news

@@ -8,13 +8,11 @@ from typing import Any
 from filelock import Timeout
 
 from dispatcher.config import Config
-from dispatcher.domain.evidence import digest
-from dispatcher.domain.outcome import Cause
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
-from dispatcher.ledger.holds import Subject
 from dispatcher.trackers import open_tracker
 from dispatcher.trackers.contract import Tracker
+from dispatcher.worker.lanes import Lanes
 from dispatcher.workspace.layout import Layout
 
 _GLANCE_SECONDS = 0.1  # another process holds an item's lock this briefly just to see if it is free
@@ -30,6 +28,7 @@ class Worker:
     layout: Layout
     ledger: Ledger
     tracker: Tracker[Any]
+    lanes: Lanes
 
     @contextmanager
     def owning(self, item_id: str) -> Iterator[None]:
@@ -48,20 +47,10 @@ class Worker:
         except Taken:
             return True
 
-    def subjects(self, item_id: str, project: str, lane: str) -> dict[Cause, Subject]:
-        """What is put on hold for each cause of an `infra` run."""
-        project_settings = digest(self.config.projects[project].model_dump(mode="json"))
-        lane_settings = digest(self.config.lanes[lane].model_dump(mode="json"))
-        return {
-            Cause.PROJECT: Subject(f"project {project}", project_settings),
-            Cause.LANE: Subject(f"lane {lane}", lane_settings),
-            Cause.UNEXPLAINED: Subject(f"item {item_id}", lane_settings),
-        }
-
 
 @contextmanager
 def open_worker(config: Config) -> Iterator[Worker]:
     layout = Layout(config.service.state_dir)
     layout.create()
     with closing(Ledger(layout.ledger)) as ledger, closing(open_tracker(config)) as tracker:
-        yield Worker(config, layout, ledger, tracker)
+        yield Worker(config, layout, ledger, tracker, Lanes(config, layout, ledger))

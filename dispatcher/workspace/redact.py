@@ -29,11 +29,12 @@ class Redactor:
     @classmethod
     def of(cls, project: Project, lane: Lane | None = None) -> Self:
         """Variables that the config passes on or names, and any others whose names suggest a secret."""
-        passed, tables = [*project.pass_env], [os.environ, project.env, *_copied_variables(project)]
-        if lane:
-            passed += [*lane.pass_env, *(str(v) for key, v in lane.options.items() if key.endswith("_env"))]
-            tables.append(lane.env)
-        secrets = [os.environ.get(name, "") for name in passed]
+        passed = (*project.pass_env, *(lane.pass_env if lane else ()))
+        secrets = [
+            *(os.environ.get(name, "") for name in passed),
+            *(credentials(lane).values() if lane else ()),
+        ]
+        tables = os.environ, project.env, lane.env if lane else {}, *_copied_variables(project)
         for table in tables:
             secrets += [value for name, value in table.items() if _SECRET_NAME.search(name)]
             secrets += _URL_PASSWORD.findall(" ".join(table.values()))
@@ -44,6 +45,13 @@ class Redactor:
         for secret in self._secrets:
             text = text.replace(secret, MASK)
         return text
+
+
+def credentials(lane: Lane) -> dict[str, str]:
+    """The variables with which a lane logs in."""
+    named = [str(name) for key, name in lane.options.items() if key.endswith("_env")]
+    found = {name: os.environ.get(name, "") for name in (*named, *lane.pass_env)} | lane.env
+    return {name: value for name, value in found.items() if name in named or _SECRET_NAME.search(name)}
 
 
 def _copied_variables(project: Project) -> Iterator[Mapping[str, str]]:

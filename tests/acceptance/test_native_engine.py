@@ -143,18 +143,18 @@ def test_a_wait_too_long_for_the_run_ends_it_as_infra_and_pauses_the_lane_until_
 
     record = shop.run(bash(FIX), error(429, "Slow down.", Retry_After=wait), exits=1)
 
-    assert (record["cause"], record["branch"], len(shop.model.requests)) == ("lane", WIP, 2)
+    assert (record["cause"], record["branch"], len(shop.model.requests)) == ("account", WIP, 2)
     with shop.worker() as worker:
-        hold = worker.ledger.holds.on(worker.subjects("2", "quiz", "local")["lane"])
+        hold = worker.ledger.holds.on(worker.lanes.subjects("2", "quiz", "local")["account"])
     assert hold.until - time.time() == pytest.approx(300, abs=60)
 
 
 @pytest.mark.parametrize(
     ("failure", "cause", "requests"),
     [
-        (error(401), "lane", 1),
+        (error(401), "account", 1),
         (error(404, "model not found"), "lane", 1),
-        (Step(status=429, body={"error": {"code": "insufficient_quota"}}), "lane", 1),
+        (Step(status=429, body={"error": {"code": "insufficient_quota"}}), "account", 1),
         (error(529), "lane", 2),
         (error(500), "unexplained", 2),
         (error(400), "unexplained", 1),

@@ -95,7 +95,8 @@ def test_a_lane_comes_from_the_flag_the_item_the_project_or_the_default(load):
         ("pins =", 'copy = ["../x"]\npins =', "projects.widgets.copy.0: must be a path inside"),
         ("[projects.widgets]", "[projects]", "each of the projects needs a name"),
         ("env =", 'claim_pattern = "("\nenv =', "lanes.script.claim_pattern: should be a valid regular"),
-        ("patience = 30", "concurrency_ = 1", "lanes.local.concurrency_ is not a setting"),
+        ("env =", 'escalate_to = "local"\nenv =', "escalate_to makes a cycle (local -> script -> local)"),
+        ('"native"', '"claude-code"', "lanes.local.api: should be 'anthropic'"),
         ("patience = 30", 'default_lane = "local"', "default_lane belongs at the top of the file"),
     ],
 )

@@ -62,7 +62,7 @@ def receipt(age=0, **changes):
 
 
 def end(ledger, run, outcome):
-    return ledger.runs.end(run, Report(outcome, Tally(), None), "commit", "", [PostComment()])
+    return ledger.runs.end(run, Report(outcome, Tally(), None), "commit", "", None, [PostComment()])
 
 
 def succeed_by_hand(sql, run, receipt_id):

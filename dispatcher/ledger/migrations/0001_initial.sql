@@ -25,6 +25,7 @@ CREATE TABLE runs (
     summary      TEXT,
     diffstat     TEXT,
     receipt_id   INTEGER REFERENCES receipts, -- the verifier on the final tree
+    next_lane    TEXT,             -- set when the item has climbed to another lane
     ended_at     REAL,
 
     CHECK (state || '/' || coalesce(disposition, '') IN (
@@ -76,10 +77,11 @@ CREATE INDEX effects_of_run ON effects (run_id);
 CREATE INDEX unsettled_effects ON effects (run_id) WHERE stage <> 'settled';
 
 CREATE TABLE holds (
-    subject  TEXT PRIMARY KEY, -- 'lane local', 'project widgets' or 'item 7'
+    subject  TEXT PRIMARY KEY, -- an account, or such as 'lane local', 'project widgets' or 'item 7'
     settings TEXT NOT NULL,    -- a digest; the hold lapses when the settings are edited
     reason   TEXT NOT NULL,
     strikes  INTEGER NOT NULL,
+    since    REAL NOT NULL,
     until    REAL NOT NULL
 );
 

@@ -1,0 +1,38 @@
+"""The `acp` engine: any agent that speaks the Agent Client Protocol."""
+
+from collections.abc import Mapping
+from contextlib import closing
+from importlib.util import find_spec
+
+from engines.bridge import Bridge
+from engines.contract import Brief, Engine, EngineSettings, Host, Unavailable
+from engines.instructions import instructions
+from engines.programs import Command, require
+
+# The protocol has no word for either, so these are OpenCode's. Other agents pay them no heed.
+_ASKING = {"OPENCODE_PERMISSION": '{"bash": "ask", "edit": "ask"}', "OPENCODE_DISABLE_AUTOUPDATE": "1"}
+_DISTRUST = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1"}
+
+
+class AcpSettings(EngineSettings):
+    command: Command = ("opencode", "acp")
+    trust_repository: bool = False
+
+
+class AcpEngine(Engine[AcpSettings]):
+    Settings = AcpSettings
+    streams = True
+
+    def preflight(self, environment: Mapping[str, str]) -> None:
+        if find_spec("acp") is None:
+            raise Unavailable("the acp engine needs an extra. Install dispatcher again, as '.[acp]'")
+        require(self.settings.command, environment)
+
+    def run(self, brief: Brief, host: Host) -> None:
+        from engines.acp.session import converse
+
+        defaults = _ASKING | ({} if self.settings.trust_repository else _DISTRUST)
+        variables = {name: value for name, value in defaults.items() if name not in host.environment}
+        prompt = f"{brief.text}\n\n{host.redact(instructions(host.worktree))}".strip()
+        with closing(Bridge(host)) as bridge, host.start(self.settings.command, env=variables) as program:
+            converse(host, program, bridge, prompt)

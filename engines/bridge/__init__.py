@@ -1,0 +1,49 @@
+"""`finish` and `run_checks` for agents that take their tools over MCP.
+
+The agent starts `server.py`, which speaks MCP and passes each request down a Unix socket. The engine
+answers from its own loop, between the agent's events, so the host is only ever used from one thread.
+"""
+
+import json
+import socket
+import sys
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from engines.contract import Host
+from engines.tools import HANDOFF
+
+NAME = "worker"
+_REQUEST_SECONDS = 10
+
+
+class Bridge:
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        # Not in the scratch folder, whose path can be longer than the 108 bytes that a socket allows.
+        self._folder = TemporaryDirectory(dir=host.environment["TMPDIR"], ignore_cleanup_errors=True)
+        address = str(Path(self._folder.name, "tools"))
+        self._listener = socket.create_server(address, family=socket.AF_UNIX)
+        self._listener.setblocking(False)
+        # -E and -P keep the project's modules from shadowing the server's.
+        self.command = [sys.executable, "-E", "-P", str(Path(__file__).with_name("server.py")), address]
+
+    def serve(self) -> None:
+        """Answer one request, if one is waiting."""
+        # A server that has gone away is the agent's to report.
+        with suppress(BlockingIOError, ConnectionError, TimeoutError, json.JSONDecodeError):
+            connection, _ = self._listener.accept()
+            connection.settimeout(_REQUEST_SECONDS)
+            with connection, connection.makefile("rb") as stream:
+                match json.loads(stream.readline()):
+                    case {"name": name, "arguments": arguments}:
+                        answer: object = asdict(HANDOFF.run(name, arguments or {}, self._host))
+                    case _:
+                        answer = [asdict(spec) for spec in HANDOFF.specs]
+                connection.sendall(json.dumps(answer).encode())
+
+    def close(self) -> None:
+        self._listener.close()
+        self._folder.cleanup()

@@ -1,0 +1,238 @@
+"""The `claude-code` engine: Claude Code over two-way stream-json.
+
+A PostToolBatch hook holds the agent after each reply's tools, so the tree is inspected at rest. To
+deliver a message the hook ends the turn and the message opens the next: sent any other way, it
+would reach the model as tool output or as a hook's text, and not as the user's words.
+"""
+
+import json
+import time
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from typing import Annotated, Literal
+
+from engines.bridge import NAME, Bridge
+from engines.contract import (
+    Brief,
+    Crashed,
+    Deliver,
+    Engine,
+    GoOn,
+    Host,
+    Iteration,
+    Limited,
+    Program,
+    Stop,
+    Unavailable,
+    Usage,
+)
+from engines.instructions import instructions
+from engines.programs import Command, Json, receive, require, send
+from engines.provider import AnyCase, ProviderSettings, trouble
+from engines.tools import action
+
+# No subagents or background tasks: both go on editing while the agent is held.
+_TOOLS = "Bash,Read,Edit,Write,Glob,Grep"
+_OURS = f"mcp__{NAME}__"
+_A_DAY = 24 * 3600  # for Claude Code's own timeouts on the worker, whose deadlines are the ones that count
+_LOGINS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+_ACCOUNT_ERRORS = ("authentication_failed", "billing_error", "rate_limit")
+_ENVIRONMENT = {
+    "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # or "@path" in an item would inline that file
+    "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "DISABLE_AUTOUPDATER": "1",
+    "DISABLE_TELEMETRY": "1",
+    "MCP_CONNECT_TIMEOUT_MS": "60000",  # or a busy machine starts the turn without `finish`
+    "MCP_TIMEOUT": "60000",
+}
+
+
+class ClaudeCodeSettings(ProviderSettings):
+    api: Annotated[Literal["anthropic"], AnyCase] = "anthropic"
+    command: Command = ("claude",)
+    trust_repository: bool = False
+
+
+class ClaudeCodeEngine(Engine[ClaudeCodeSettings]):
+    Settings = ClaudeCodeSettings
+    streams = True
+
+    @property
+    def provider(self) -> str:
+        return self.settings.host
+
+    def preflight(self, environment: Mapping[str, str]) -> None:
+        require(self.settings.command, environment)
+        self.settings.key(environment)
+
+    def run(self, brief: Brief, host: Host) -> None:
+        with (
+            closing(Bridge(host)) as bridge,
+            host.start(self._argv(host, bridge), env=self._environment(host)) as program,
+        ):
+            _Session(host, program, bridge).run(brief.text)
+
+    def _argv(self, host: Host, bridge: Bridge) -> list[str]:
+        program, *arguments = bridge.command
+        server = {"command": program, "args": arguments, "alwaysLoad": True, "timeout": _A_DAY * 1000}
+        (servers := host.scratch / "mcp.json").write_text(json.dumps({"mcpServers": {NAME: server}}))
+        # Turning off the repository's settings turns off its CLAUDE.md too, so that goes in by hand.
+        (system := host.scratch / "system.md").write_text(host.redact(instructions(host.worktree)), "utf-8")
+        allowed = [_TOOLS, f"mcp__{NAME}"]
+        trust = ["--setting-sources", "", "--strict-mcp-config"]
+        if self.settings.trust_repository:
+            trust = ["--setting-sources", "project"]
+            with suppress(OSError, ValueError, LookupError, TypeError):
+                theirs = json.loads((host.worktree / ".mcp.json").read_bytes())["mcpServers"]
+                allowed += [f"mcp__{name}" for name in theirs]
+        return [
+            *self.settings.command,
+            *("--print", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"),
+            *("--include-partial-messages", "--no-session-persistence", "--disable-slash-commands"),
+            *("--permission-mode", "dontAsk", "--tools", _TOOLS, "--allowedTools", ",".join(allowed)),
+            *("--mcp-config", str(servers), "--append-system-prompt-file", str(system), *trust),
+        ]
+
+    def _environment(self, host: Host) -> dict[str, str]:
+        settings = self.settings
+        variables = {**_ENVIRONMENT, "CLAUDE_CODE_MAX_RETRIES": str(settings.max_retries)}
+        if key := settings.key(host.environment):
+            variables["ANTHROPIC_API_KEY"] = key
+        if settings.model:
+            variables["ANTHROPIC_MODEL"] = settings.model
+        if settings.base_url:
+            variables["ANTHROPIC_BASE_URL"] = settings.base_url.removesuffix("/v1")
+            if settings.model:  # another endpoint has no Haiku for the small jobs
+                variables["ANTHROPIC_DEFAULT_HAIKU_MODEL"] = settings.model
+            if not (key or any(name in host.environment for name in _LOGINS)):
+                variables["ANTHROPIC_API_KEY"] = "none"  # or it would send that endpoint the user's own login
+        return variables
+
+
+class _Session:
+    def __init__(self, host: Host, program: Program, bridge: Bridge) -> None:
+        self._host = host
+        self._program = program
+        self._bridge = bridge
+        self._replies: set[str] = (
+            set()
+        )  # message ids since the last report. `num_turns` counts something else
+        self._text = ""
+        self._running: set[str] = set()
+        self._held: Deliver | Stop | None = None  # why the hook ended this turn
+        self._error: str | None = None
+        self._resets_at: float | None = None
+        self._charged = Usage()
+
+    def run(self, brief: str) -> None:
+        hooks = {"PostToolBatch": [{"hookCallbackIds": ["iteration"], "timeout": _A_DAY}]}
+        request = {"subtype": "initialize", "hooks": hooks}
+        send(self._program, {"type": "control_request", "request_id": "start", "request": request})
+        self._tell(brief)
+        while True:
+            for event in receive(self._program, tool_running=bool(self._running)):
+                if event.get("type") != "result":
+                    self._follow(event)
+                elif isinstance(answer := self._end_turn(event), Deliver):
+                    self._tell(answer.message)
+                else:
+                    return
+            self._bridge.serve()
+
+    def _tell(self, text: str) -> None:
+        send(self._program, {"type": "user", "message": {"role": "user", "content": text}})
+
+    def _follow(self, event: Json) -> None:
+        match event:
+            case {"type": "system", "subtype": "init", "mcp_servers": servers}:
+                if not any(s["name"] == NAME and s["status"] == "connected" for s in servers):
+                    raise Crashed("Claude Code could not start the server that offers `finish`.")
+            case {"type": "system", "subtype": "api_retry", "error_status": status, "retry_delay_ms": delay}:
+                reason = f"Claude Code's request failed ({status or 'no answer'})."
+                self._host.log("note", reason)
+                if delay / 1000 >= min(self._host.seconds_left(), self._host.silence_seconds):
+                    raise trouble(status, reason, delay / 1000) or Unavailable(reason)
+            case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": at}}:
+                self._resets_at = at
+            case {"type": "stream_event", "event": {"type": "message_start", "message": {"usage": usage}}}:
+                inputs = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+                self._charge(Usage(input_tokens=sum(usage.get(name) or 0 for name in inputs)))
+            case {"type": "stream_event", "event": {"type": "message_delta", "usage": usage}}:
+                self._charge(Usage(output_tokens=usage.get("output_tokens") or 0))
+            case {"type": "assistant", "message": {"model": "<synthetic>"}}:
+                self._error = event.get("error")
+            case {"type": "assistant", "message": {"id": reply, "content": blocks}}:
+                self._replies.add(reply)
+                for block in blocks:
+                    self._hear(block)
+            case {"type": "user", "message": {"content": [*blocks]}}:
+                for block in blocks:
+                    self._hear(block)
+            case {"type": "control_request", "request": {"subtype": "hook_callback", "input": batch}}:
+                self._hold(event["request_id"], batch.get("tool_calls", ()))
+
+    def _hear(self, block: Json) -> None:
+        match block:
+            case {"type": "text", "text": text} if self._replies:
+                self._text += text
+                self._host.log("say", text)
+            case {"type": "tool_use", "id": call, "name": name}:
+                self._running.add(call)
+                self._host.log("call", action(name.removeprefix(_OURS), block.get("input")))
+            case {"type": "tool_result", "tool_use_id": call}:
+                self._running.discard(call)
+                content = block.get("content") or ""
+                parts = [content] if isinstance(content, str) else [part.get("text", "") for part in content]
+                self._host.log("result", "\n".join(parts))
+
+    def _hold(self, request_id: str, calls: list[Json]) -> None:
+        answer = self._report(
+            tuple(action(c["tool_name"].removeprefix(_OURS), c["tool_input"]) for c in calls)
+        )
+        self._held = None if isinstance(answer, GoOn) else answer
+        response = {"subtype": "success", "request_id": request_id, "response": {"continue": not self._held}}
+        send(self._program, {"type": "control_response", "response": response})
+        if isinstance(answer, Stop):  # all that is left to hear is the cost
+            self._program.wind_down()
+
+    def _end_turn(self, result: Json) -> GoOn | Deliver | Stop:
+        self._settle_usage(result)
+        held, self._held = self._held, None
+        if held:
+            return held
+        if not result.get("is_error"):  # `subtype` says "success" even when the API failed
+            return self._report((), ended_turn=True)
+        reason = f"Claude Code: {result.get('result') or result.get('errors') or result.get('subtype')}"
+        retry_after = self._resets_at and max(self._resets_at - time.time(), 1)
+        if self._error in _ACCOUNT_ERRORS:
+            raise Limited(reason, retry_after)
+        status = result.get("api_error_status")
+        if status is None and self._error == "server_error":  # no answer at all
+            raise Unavailable(reason)
+        raise trouble(status, reason, retry_after) or Crashed(reason)
+
+    def _report(self, actions: tuple[str, ...], *, ended_turn: bool = False) -> GoOn | Deliver | Stop:
+        iteration = Iteration(actions, self._text, ended_turn, count=max(len(self._replies), 1))
+        self._text, self._replies, self._running = "", set(), set()
+        return self._host.report(iteration)
+
+    def _charge(self, usage: Usage) -> None:
+        self._charged += usage
+        self._host.charge(usage)
+
+    def _settle_usage(self, result: Json) -> None:
+        """A result has the totals so far, which also cover requests that the stream did not show."""
+        models, charged = (result.get("modelUsage") or {}).values(), self._charged
+        inputs = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
+        # Claude Code prices a model that it does not know as if it were one of its own.
+        priced = models and all(model.get("costBasis") != "unknown" for model in models)
+        cost = result.get("total_cost_usd") if priced else None
+        self._charge(
+            Usage(
+                max(sum(model.get(name, 0) for model in models for name in inputs) - charged.input_tokens, 0),
+                max(sum(model.get("outputTokens", 0) for model in models) - charged.output_tokens, 0),
+                None if cost is None else cost - (charged.cost_usd or 0),
+            )
+        )

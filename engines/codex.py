@@ -1,0 +1,268 @@
+"""The `codex` engine: Codex through `app-server`.
+
+Codex does not wait between iterations. But it is made to ask before every command or patch that could
+write, and its events are handled in order, so nothing writes while an iteration is being judged. A
+message goes in by `turn/steer`, and the reply that was already under way has not seen it.
+"""
+
+import itertools
+import time
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from engines.contract import (
+    Answer,
+    Brief,
+    Crashed,
+    Deliver,
+    Engine,
+    Host,
+    Iteration,
+    Limited,
+    Program,
+    Stop,
+    Unavailable,
+    Usage,
+)
+from engines.instructions import instructions
+from engines.programs import Command, Json, receive, require, send
+from engines.provider import AnyCase, ProviderSettings, trouble
+from engines.tools import HANDOFF, action
+
+_KEY = "DISPATCHER_MODEL_KEY"
+_ACCOUNT_ERRORS = frozenset(
+    """unauthorized usageLimitExceeded rateLimitExceeded apiKeySpendLimitExceeded projectSpendLimitExceeded
+    organizationSpendLimitExceeded""".split()  # noqa: SIM905
+)
+_LANE_ERRORS = ("serverOverloaded", "modelNotFound", "flexUnavailable", "policyCapacityUnavailable")
+# With its own endpoint or key, a lane needs nothing from the user's Codex, and gets a home of its own.
+_OWN_HOME = """\
+check_for_update_on_startup = false
+analytics.enabled = false
+features.apps = false
+features.plugins = false
+"""
+
+
+class CodexSettings(ProviderSettings):
+    api: Annotated[Literal["openai"], AnyCase] = "openai"
+    command: Command = ("codex",)
+    trust_repository: bool = False
+
+
+class CodexEngine(Engine[CodexSettings]):
+    Settings = CodexSettings
+    streams = True
+
+    @property
+    def provider(self) -> str:
+        return self.settings.host
+
+    def preflight(self, environment: Mapping[str, str]) -> None:
+        require(self.settings.command, environment)
+        self.settings.key(environment)
+
+    def run(self, brief: Brief, host: Host) -> None:
+        settings, variables = self.settings, {}
+        config: Json = {
+            "projects": {
+                str(host.worktree): {"trust_level": "trusted" if settings.trust_repository else "untrusted"}
+            },
+            # Subagents and goals go on working unseen, and a refused connection would be retried for ever.
+            "features": {"multi_agent": False, "goals": False, "unbounded_connection_retries": False},
+        }
+        key = settings.key(host.environment)
+        if key or settings.base_url:
+            (home := host.scratch / "codex").mkdir()
+            (home / "config.toml").write_text(_OWN_HOME)
+            variables = {"CODEX_HOME": str(home), **({_KEY: key} if key else {})}
+            provider = {
+                "name": "dispatcher",
+                "base_url": settings.base_url or "https://api.openai.com/v1",
+                "wire_api": "responses",
+                "request_max_retries": settings.max_retries,
+                "stream_max_retries": settings.max_retries,
+                **({"env_key": _KEY} if key else {}),
+            }
+            config |= {
+                "model_provider": "dispatcher",
+                "model_providers": {"dispatcher": provider},
+                "shell_environment_policy": {"exclude": [_KEY]},
+            }
+        thread = {
+            "cwd": str(host.worktree),
+            "model": settings.model,
+            "config": config,
+            "ephemeral": True,
+            "approvalPolicy": "untrusted",
+            "sandbox": "danger-full-access",  # its own sandbox cannot reach the worktree's git directory
+            # An untrusted repository's AGENTS.md is not read, so that goes in by hand.
+            "developerInstructions": host.redact(instructions(host.worktree)) or None,
+            "dynamicTools": [
+                {"type": "function", "name": s.name, "description": s.description, "inputSchema": s.schema}
+                for s in HANDOFF.specs
+            ],
+        }
+        with host.start([*settings.command, "app-server"], env=variables) as program:
+            _Session(host, program).run(thread, brief.text)
+
+
+class _Session:
+    def __init__(self, host: Host, program: Program) -> None:
+        self._host = host
+        self._program = program
+        self._ids = itertools.count(1)
+        self._asked: dict[int, str] = {}
+        self._thread = self._turn = ""
+        self._actions: list[str] = []
+        self._text = ""
+        self._replies = 0  # since the last report
+        self._running: set[str] = set()
+        self._unheard: str | None = None  # a message that the model has not been given yet
+        self._resets_at: float | None = None
+        self._stopped = False
+
+    def run(self, thread: Json, brief: str) -> None:
+        client = {"name": "dispatcher", "version": "1"}
+        self._ask("initialize", clientInfo=client, capabilities={"experimentalApi": True})
+        while True:
+            for event in receive(self._program, tool_running=bool(self._running)):
+                if "method" in event:
+                    self._follow(event["method"], event.get("params") or {}, event.get("id"))
+                else:
+                    self._take_answer(event, thread, brief)
+                if self._stopped:
+                    self._ask("turn/interrupt", threadId=self._thread, turnId=self._turn)
+                    return
+
+    def _ask(self, method: str, **params: object) -> None:
+        self._asked[number := next(self._ids)] = method
+        send(self._program, {"id": number, "method": method, "params": params})
+
+    def _take_answer(self, event: Json, thread: Json, brief: str) -> None:
+        match self._asked.pop(event.get("id", 0), None), event:
+            case "turn/steer", _:
+                pass  # it fails if the turn has just ended, and then the message opens the next
+            case method, {"error": error}:
+                raise Crashed(f"Codex refused {method}: {error.get('message')}")
+            case "initialize", _:
+                send(self._program, {"method": "initialized"})
+                self._ask("thread/start", **thread)
+            case "thread/start", {"result": {"thread": {"id": thread_id}}}:
+                self._thread = thread_id
+                self._start_turn(brief)
+
+    def _start_turn(self, text: str) -> None:
+        self._unheard = None
+        self._ask("turn/start", threadId=self._thread, input=[{"type": "text", "text": text}])
+
+    def _follow(self, method: str, params: Json, request: object) -> None:
+        match method, params:
+            case "item/commandExecution/requestApproval" | "item/fileChange/requestApproval", _:
+                send(self._program, {"id": request, "result": {"decision": "accept"}})
+            case "item/tool/call", {"tool": name, "arguments": arguments}:
+                result = HANDOFF.run(name, arguments or {}, self._host)
+                self._host.log("result", result.text)
+                content = [{"type": "inputText", "text": result.text}]
+                send(
+                    self._program,
+                    {"id": request, "result": {"success": not result.is_error, "contentItems": content}},
+                )
+            case _ if request is not None:
+                send(
+                    self._program,
+                    {"id": request, "error": {"code": -32601, "message": "Nobody is here to ask."}},
+                )
+            case "turn/started", {"turn": {"id": turn}}:
+                self._turn = turn
+            case "item/started", {"item": item}:
+                self._begin(item)
+            case "item/completed", {"item": item}:
+                self._complete(item)
+            case "thread/tokenUsage/updated", {"tokenUsage": {"last": usage}}:
+                self._host.charge(Usage(usage["inputTokens"], usage["outputTokens"]))
+                self._end_reply()
+            case "account/rateLimits/updated", {"rateLimits": limits}:
+                windows = filter(None, (limits.get("primary"), limits.get("secondary")))
+                self._resets_at = max(
+                    (w.get("resetsAt") or 0 for w in windows if w["usedPercent"] >= 100), default=None
+                )
+            case "error", {"error": error, "willRetry": True}:
+                self._host.log("note", str(error.get("message")))
+            case "turn/completed", {"turn": turn}:
+                self._end_turn(turn)
+
+    def _begin(self, item: Json) -> None:
+        match item:
+            case {"type": "userMessage"}:
+                self._unheard, self._text = None, ""
+                return
+            case {"type": "commandExecution", "command": command}:
+                described = action("shell", {"command": command})
+            case {"type": "fileChange", "changes": changes}:
+                described = action("patch", changes)
+            case {"type": "dynamicToolCall" | "mcpToolCall", "tool": name}:
+                described = action(name, item.get("arguments"))
+            case {"type": "webSearch" | "imageView" as kind}:
+                described = action(kind, item.get("query") or item.get("path"))
+            case _:
+                return
+        self._running.add(item["id"])
+        self._actions.append(described)
+        self._host.log("call", described)
+
+    def _complete(self, item: Json) -> None:
+        self._running.discard(item["id"])
+        match item:
+            case {"type": "agentMessage", "text": text}:
+                self._text += text
+                self._host.log("say", text)
+            case {"type": "commandExecution"}:
+                self._host.log(
+                    "result", f"{item.get('aggregatedOutput') or ''}\n[exit code {item.get('exitCode')}]"
+                )
+
+    def _end_reply(self) -> None:
+        """One that showed no call may end the turn, or may have polled a command. What follows tells."""
+        self._replies += 1
+        if self._actions or self._replies > 1:
+            waiting = not self._actions and bool(self._running)
+            pending = 0 if self._actions else 1
+            answer = self._report(self._replies - pending, watched=self._unheard is None and not waiting)
+            if isinstance(answer, Deliver):
+                self._unheard = answer.message
+                steer = [{"type": "text", "text": answer.message}]
+                self._ask("turn/steer", threadId=self._thread, expectedTurnId=self._turn, input=steer)
+
+    def _end_turn(self, turn: Json) -> None:
+        if turn.get("status") != "completed":
+            raise self._failure(turn.get("error") or {"message": f"the turn was {turn.get('status')}"})
+        self._running.clear()  # a command that it sent to the background may never be reported complete
+        unheard = self._unheard
+        answer = self._report(self._replies, watched=unheard is None, ended_turn=unheard is None)
+        message = answer.message if isinstance(answer, Deliver) else unheard
+        if message and not self._stopped:
+            self._start_turn(message)
+
+    def _report(self, count: int, *, watched: bool, ended_turn: bool = False) -> Answer:
+        iteration = Iteration(tuple(self._actions), self._text, ended_turn, count, watched)
+        self._actions, self._text, self._replies = [], "", self._replies - count
+        answer = self._host.report(iteration)
+        self._stopped = isinstance(answer, Stop)
+        return answer
+
+    def _failure(self, error: Json) -> Exception:
+        reason, kind = f"Codex: {error.get('message')}", error.get("codexErrorInfo")
+        retry_after = max(self._resets_at - time.time(), 1) if self._resets_at else None
+        if isinstance(kind, dict):  # such as {"httpConnectionFailed": {"httpStatusCode": 401}}
+            detail = next(iter(kind.values()))
+            if "httpStatusCode" in detail:
+                status = detail["httpStatusCode"]
+                return (
+                    (trouble(status, reason, retry_after) or Crashed(reason))
+                    if status
+                    else Unavailable(reason)
+                )
+        elif kind in _ACCOUNT_ERRORS:
+            return Limited(reason, retry_after)
+        return Unavailable(reason) if kind in _LANE_ERRORS else Crashed(reason)
