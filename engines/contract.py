@@ -111,6 +111,10 @@ class Crashed(Exception):
     """The engine failed for no reason that it can name. Only this item backs off."""
 
 
+class Silent(Crashed):
+    """Raised by the host when a program that has been talking stays quiet past the lane's deadline."""
+
+
 class Program(Protocol):
     """The engine's own process, under the lane's deadlines for first output and for silence."""
 

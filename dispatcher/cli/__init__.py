@@ -1,5 +1,6 @@
 """The `dispatcher` command. Each subcommand imports what is slow to import only when it runs."""
 
+import gc
 import os
 import sqlite3
 import sys
@@ -48,6 +49,7 @@ def _root(
 
 
 def main() -> None:
+    gc.freeze()  # what the imports made lasts as long as the process, so collecting it is wasted time
     try:
         app(prog_name="dispatcher")
     except (DispatcherError, OSError, sqlite3.OperationalError) as error:

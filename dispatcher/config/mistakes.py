@@ -1,6 +1,7 @@
 """Turning a validation error into a sentence that names the setting and the fix."""
 
 import difflib
+import functools
 from collections.abc import Iterable, Mapping
 from importlib.metadata import entry_points
 from typing import Any, TypeVar
@@ -33,9 +34,12 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
 
 
+_installed = functools.cache(entry_points)  # each call reads the metadata of every package
+
+
 def plugin(group: str, name: str, setting: str) -> Any:
     """The class that is installed as `name` in an entry point group."""
-    installed = entry_points(group=group)
+    installed = _installed(group=group)
     if name not in installed.names:
         raise UsageError(f"{setting}: {name!r} is not installed. {suggestion(name, installed.names)}")
     try:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from dispatcher.config import Lane
 from dispatcher.workspace.process import Child
-from engines.contract import Crashed, Exit, Stream
+from engines.contract import Crashed, Exit, Silent, Stream
 
 _TICK_SECONDS = 0.05
 # Generous, because ending a slow model costs more than waiting for a dead one.
@@ -59,7 +59,7 @@ class WatchedProgram:
         elif self._end_at == math.inf:
             self._quiet_seconds += time.monotonic() - started
             if self._heard and self._quiet_seconds >= self._deadlines.silence:
-                raise Crashed(f"The engine was silent for {self._deadlines.silence:g} s (silence_seconds).")
+                raise Silent(f"The engine was silent for {self._deadlines.silence:g} s (silence_seconds).")
             if not self._heard and self._quiet_seconds >= self._deadlines.first_output:
                 raise Crashed(
                     f"Nothing was printed in {self._deadlines.first_output:g} s (first_output_seconds)."

@@ -15,13 +15,13 @@ import acp
 from acp import schema
 
 from engines.bridge import NAME, Bridge
-from engines.contract import Crashed, Deliver, GoOn, Host, Iteration, Limited, Program, Stop, Usage
+from engines.contract import Crashed, Deliver, GoOn, Host, Iteration, Limited, Program, Silent, Stop, Usage
 from engines.programs import Json, receive, send
-from engines.provider import trouble
 from engines.tools import action
 
 T = TypeVar("T")
 _AUTHENTICATION_REQUIRED = -32000
+_PROVIDER_ERRORS = ("APIError", "ProviderAuthError")  # OpenCode's names. It gives no HTTP status
 _OVER = ("completed", "failed")
 _HOPS = 10  # turns of the event loop in which the library gets a message to its handler
 
@@ -31,10 +31,12 @@ def converse(host: Host, program: Program, bridge: Bridge, brief: str) -> None:
         asyncio.run(_Session(host, program, bridge).run(brief))
     except acp.RequestError as error:
         reason = f"The agent answered with error {error.code}: {error}"
-        if error.code == _AUTHENTICATION_REQUIRED:
-            raise Limited(reason) from None
-        details = error.data if isinstance(error.data, dict) else {}
-        raise trouble(details.get("statusCode"), reason) or Crashed(reason) from None
+        name = error.data.get("errorName") if isinstance(error.data, dict) else None
+        refused = error.code == _AUTHENTICATION_REQUIRED or name in _PROVIDER_ERRORS
+        raise (Limited if refused else Crashed)(reason) from None
+    except Silent as error:
+        # The protocol has no event for a rate limit, and OpenCode waits one out without a word.
+        raise Limited(f"{error} It may be waiting out a rate limit.") from None
 
 
 class _Transport:

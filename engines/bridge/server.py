@@ -4,13 +4,17 @@ python server.py SOCKET
 """
 
 import asyncio
+import itertools
 import json
 import sys
 from typing import Any
 
 from mcp import types
+from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+
+HEARTBEAT_SECONDS = 10  # clients give up on a silent tool after a minute, and a gate can take far longer
 
 
 async def ask(request: dict[str, Any]) -> Any:
@@ -30,8 +34,15 @@ async def list_tools(*_: object) -> types.ListToolsResult:
     return types.ListToolsResult(tools=list(tools))
 
 
-async def call_tool(_: object, call: types.CallToolRequestParams) -> types.CallToolResult:
-    result = await ask({"name": call.name, "arguments": call.arguments})
+async def call_tool(
+    context: ServerRequestContext[Any], call: types.CallToolRequestParams
+) -> types.CallToolResult:
+    answer = asyncio.ensure_future(ask({"name": call.name, "arguments": call.arguments}))
+    for beat in itertools.count(1):
+        if (await asyncio.wait([answer], timeout=HEARTBEAT_SECONDS))[0]:
+            break
+        await context.session.report_progress(beat)
+    result = answer.result()
     return types.CallToolResult(content=[types.TextContent(text=result["text"])], is_error=result["is_error"])
 
 

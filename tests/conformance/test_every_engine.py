@@ -107,7 +107,7 @@ def test_a_dead_login_or_a_limit_spends_no_attempt_and_the_item_resumes_from_its
     silence = {"silence_seconds": 12} if rig is OPENCODE else {}
     record = run(shop, rig, bash(FIX), forever(error(status)), exits=1, **silence)
 
-    assert record["cause"] == ("unexplained" if rig is OPENCODE else "account")
+    assert record["cause"] == "account"
     assert (shop.item().status, shop.read(WIP), shop.json("work", "--drain")) == ("ready", "42", [])
     assert run(shop, rig, finish())["attempt"] == 1
 
@@ -123,7 +123,8 @@ def test_a_hang(shop, rig):
         silence_seconds=12 if rig is OPENCODE else 6,
     )
     assert "_seconds)" in record["summary"]
-    assert (record["cause"], shop.read(WIP), survivors(shop)) == ("unexplained", "42", [])
+    assert record["cause"] == ("account" if rig is OPENCODE else "unexplained")
+    assert (shop.read(WIP), survivors(shop)) == ("42", [])
 
 
 def test_a_cancel_leaves_no_process(shop, rig):
