@@ -11,7 +11,7 @@ import typer
 
 from dispatcher.cli import items, logs, running, start
 from dispatcher.cli.options import ConfigFile
-from dispatcher.cli.terminal import say, tell
+from dispatcher.cli.terminal import log_to_stderr, say, tell
 from dispatcher.errors import DispatcherError
 
 app = typer.Typer(
@@ -50,6 +50,7 @@ def _root(
 
 def main() -> None:
     gc.freeze()  # what the imports made lasts as long as the process, so collecting it is wasted time
+    log_to_stderr()
     try:
         app(prog_name="dispatcher")
     except (DispatcherError, OSError, sqlite3.OperationalError) as error:

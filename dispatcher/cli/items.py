@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from dispatcher.cli import views
-from dispatcher.cli.options import ConfigFile, ItemId, Json, Note, utf8, worker_for
+from dispatcher.cli.options import ConfigFile, ItemId, Json, Note, item_and_runs, utf8, worker_for
 from dispatcher.cli.terminal import say, say_json, table
 from dispatcher.domain.item import Comment, Priority, Status, Task
 from dispatcher.errors import UsageError
@@ -41,7 +41,7 @@ def add(
         if title == "-":
             title, file = None, Path("-")
         if file:
-            from dispatcher.cli.task_file import read_task
+            from dispatcher.trackers.markdown import read_task
         task = read_task(file) if file else Task(title="")
         task = replace(
             task,
@@ -66,7 +66,9 @@ def add(
 
             pin_matcher(task.pins)
         settings = worker.config
-        task = replace(task, project=settings.project_for(task), lane=lane and settings.lane_for(task))
+        task = replace(
+            task, project=settings.project_for(task) or None, lane=lane and settings.lane_for(task)
+        )
         if task.wanted_lane:
             settings.lane_for(task)
         item_id = worker.tracker.add(task, [utf8(blocker) for blocker in after or ()])
@@ -110,12 +112,12 @@ def list_items(
 def show(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -> None:
     """Show an item with its runs and comments."""
     with worker_for(config) as worker:
-        item = worker.tracker.get(item_id)
-        records = worker.ledger.runs.history(item.id)
+        item, records = item_and_runs(worker, item_id)
     if as_json:
-        say_json({"item": views.item_json(item), "runs": [views.record_json(record) for record in records]})
+        shown = views.item_json(item) if item else views.unreachable_item_json(records[-1].plan)
+        say_json({"item": shown, "runs": [views.record_json(record) for record in records]})
     else:
-        say("\n\n".join(views.item_page(item, records)))
+        say("\n\n".join(views.item_page(item, records)) if item else views.runs_table(records))
 
 
 def move(

@@ -1,23 +1,18 @@
-"""What a person sees while runs go on: log lines, and at a terminal a live row for each run."""
+"""What a person sees while runs go on: at a terminal, a live row for each run."""
 
 import signal
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
-from loguru import logger
 from rich.console import Console
 from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
-from dispatcher.domain.text import one_line, plain
+from dispatcher.domain.text import one_line
 from dispatcher.worker.journal import Onlooker, Progress
-
-if TYPE_CHECKING:
-    from loguru import Message
 
 _GATE_STYLES = {"green": "green", "red": "red"}
 
@@ -59,23 +54,11 @@ class Board:
 @contextmanager
 def watching() -> Iterator[Onlooker]:
     """Everything goes to stderr."""
-    console, board = Console(stderr=True, highlight=False), Board()
-
-    def write(message: "Message") -> None:
-        record = message.record
-        item = f"item {record['extra']['item']}: " if record["extra"].get("item") else ""
-        level = "" if record["level"].name == "INFO" else f"{record['level'].name.lower()}: "
-        line = Text(
-            plain(f"{record['time']:%H:%M:%S} {level}{item}{record['message']}"), "yellow" if level else ""
-        )
-        console.print(line, soft_wrap=True)
-
-    logger.remove()
-    logger.add(write, level="INFO")
     if not sys.stderr.isatty():
         yield lambda _: None
         return
-    with Live(board, console=console, transient=True, redirect_stdout=False):
+    # Live takes over sys.stderr, so log lines scroll above the rows.
+    with Live(board := Board(), console=Console(file=sys.stderr), transient=True, redirect_stdout=False):
         yield board.update
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, ItemId, Json, worker_for
+from dispatcher.cli.options import ConfigFile, ItemId, Json, item_and_runs, worker_for
 from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.domain.item import Status
 from dispatcher.domain.record import Record
@@ -54,7 +54,7 @@ def logs(
 
 
 def _wait_for_run(worker: Worker, item_id: str) -> None:
-    item = worker.tracker.get(item_id)
+    item, asked_at = worker.tracker.get(item_id), time.monotonic()
     earlier = len(worker.ledger.runs.history(item.id))
     if item.status is Status.READY:
         tell(f"Waiting for item {item.id} to start.")
@@ -64,11 +64,12 @@ def _wait_for_run(worker: Worker, item_id: str) -> None:
         if item.status is Status.ACTIVE and earlier and not worker.is_owned(item.id):
             return
         time.sleep(_FOLLOW_SECONDS)
-        item = worker.tracker.get(item.id)
+        if time.monotonic() - asked_at >= worker.config.service.poll_seconds:  # it may have a rate limit
+            item, asked_at = worker.tracker.get(item.id), time.monotonic()
 
 
 def _choose(worker: Worker, item_id: str, run_id: str | None) -> Record:
-    history = worker.ledger.runs.history(worker.tracker.get(item_id).id)
+    _, history = item_and_runs(worker, item_id)
     if matching := [record for record in history if run_id in (None, record.plan.run_id)]:
         return matching[-1]
     if run_id:

@@ -5,8 +5,12 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from loguru import logger
 
 from dispatcher.config import find_config, load_config
+from dispatcher.domain.item import Item
+from dispatcher.domain.record import Record
+from dispatcher.trackers.contract import TrackerError, UnknownItem
 from dispatcher.worker.worker import Worker, open_worker
 
 ConfigFile = Annotated[
@@ -28,6 +32,18 @@ Note = Annotated[
 
 def worker_for(config: Path | None) -> AbstractContextManager[Worker]:
     return open_worker(load_config(find_config(config)))
+
+
+def item_and_runs(worker: Worker, item_id: str) -> tuple[Item | None, list[Record]]:
+    """The ledger still answers when the tracker does not, which is when unsent effects matter most."""
+    try:
+        item = worker.tracker.get(item_id)
+    except (TrackerError, UnknownItem) as error:
+        if not (records := worker.ledger.runs.history(item_id)):
+            raise
+        logger.warning("showing the ledger alone: {}", error)
+        return None, records
+    return item, worker.ledger.runs.history(item.id)
 
 
 def utf8(argument: str) -> str:

@@ -11,7 +11,7 @@ from dispatcher.domain.effect import Stage
 from dispatcher.domain.evidence import Receipt
 from dispatcher.domain.item import Item
 from dispatcher.domain.outcome import Disposition
-from dispatcher.domain.record import Record
+from dispatcher.domain.record import Plan, Record
 from dispatcher.domain.text import one_line
 
 Json = dict[str, Any]
@@ -26,6 +26,8 @@ def item_summary(item: Item) -> Json:
         "project": item.project,
         "lane": item.lane,
         "labels": item.labels,
+        "due": item.due and timestamp(item.due),
+        "skipped_because": item.skip,
         "blocked_by": [blocker.id for blocker in item.open_blockers],
     }
 
@@ -36,6 +38,10 @@ def item_json(item: Item) -> Json:
         for name in ("description", "criteria", "files", "scope_out", "gate", "pins")
     }
     return {**item_summary(item), **details, "comments": [comment.text for comment in item.comments]}
+
+
+def unreachable_item_json(plan: Plan) -> Json:
+    return {"id": plan.item_id, "title": plan.title, "status": None, "comments": []}
 
 
 def record_json(record: Record) -> Json:
@@ -63,6 +69,7 @@ def record_json(record: Record) -> Json:
         "base": plan.base,
         "gate_green_on_base": tally.base_green,
         "branch": record.branch,
+        "pull_request": record.pull_request and record.pull_request.result,
         "commit": ending and ending.commit,
         "diffstat": ending and ending.diffstat,
         "receipt": check if done else None,
@@ -119,6 +126,7 @@ def item_page(item: Item, records: Sequence[Record]) -> Iterator[str]:
         "project": item.project,
         "lane": item.lane,
         "labels": ", ".join(item.labels),
+        "skipped": item.skip,
         "after": ", ".join(f"{blocker.id} ({blocker.status})" for blocker in item.blockers),
         "gate": item.gate,
         "pins": ", ".join(item.pins),
@@ -135,13 +143,17 @@ def item_page(item: Item, records: Sequence[Record]) -> Iterator[str]:
         if lines:
             yield "\n".join([f"{heading}:", *(f"- {line}" for line in lines)])
     if records:
-        rows = [
-            (r.plan.run_id, str(r.plan.attempt), r.plan.lane, result(r), r.branch or "-", _unsent(r))
-            for r in records
-        ]
-        yield table([("RUN", "ATTEMPT", "LANE", "RESULT", "BRANCH", ""), *rows])
+        yield runs_table(records)
     for comment in item.comments:
         yield textwrap.indent(comment.text, "| ", lambda _: True)
+
+
+def runs_table(records: Sequence[Record]) -> str:
+    rows = [
+        (r.plan.run_id, str(r.plan.attempt), r.plan.lane, result(r), r.branch or "-", _unsent(r))
+        for r in records
+    ]
+    return table([("RUN", "ATTEMPT", "LANE", "RESULT", "BRANCH", ""), *rows])
 
 
 def _unsent(record: Record) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import platformdirs
 
-from dispatcher.config.mistakes import suggestion, validated
+from dispatcher.config.mistakes import plugin, suggestion, validated
 from dispatcher.config.settings import Config, Lane, LaneLimits, Project, Service
 from dispatcher.errors import UsageError
 
@@ -49,12 +49,17 @@ def _build(path: Path, document: dict[str, Any]) -> Config:
     if not isinstance(tracker := document.get("tracker", {}), dict):
         raise UsageError('tracker must be a table: write a line [tracker], and under it kind = "..."')
     tracker = _lower_keys(tracker)
+    kind = str(tracker.pop("kind", "builtin")).lower()
+    supplied = plugin("dispatcher.trackers", kind, "tracker.kind").supplies_projects
     config = Config(
         path=path,
         service=service.model_copy(update={"state_dir": _absolute(home, service.state_dir)}),
-        tracker_kind=str(tracker.pop("kind", "builtin")).lower(),
+        tracker_kind=kind,
+        tracker_supplies_projects=supplied,
         tracker_options=tracker,
-        projects={name: _project(name, table, home) for name, table in _named(document, "projects")},
+        projects={
+            name: _project(name, table, home, supplied) for name, table in _named(document, "projects")
+        },
         lanes={name: _lane(name, table, home) for name, table in _named(document, "lanes")},
     )
     _check_lane_names(config)
@@ -82,10 +87,12 @@ def _named(document: Mapping[str, Any], kind: str) -> Iterator[tuple[str, dict[s
         yield name, table
 
 
-def _project(name: str, table: dict[str, Any], home: Path) -> Project:
+def _project(name: str, table: dict[str, Any], home: Path, supplied: bool) -> Project:
     project = validated(Project, table, f"projects.{name}")
+    if missing := [key for key in ("repo", "gate") if key not in table and not supplied]:
+        raise UsageError(f"projects.{name}.{missing[0]} is required: add it")
     repo, copy_from = project.repo, home
-    if project.is_local:
+    if repo and project.is_local:
         folder = _absolute(home, Path(repo))
         if (folder / ".git").exists():
             copy_from = folder
@@ -104,7 +111,9 @@ def _lane(name: str, table: dict[str, Any], home: Path) -> Lane:
         # The engine runs in a worktree, where "./agent" would mean a file that the engine can edit.
         case [str(program), *arguments] if "/" in program:
             table["command"] = [os.path.normpath(home / Path(program).expanduser()), *arguments]
-    lane = Lane(**dict(validated(LaneLimits, shared, f"lanes.{name}")), options=table)
+    lane = Lane(
+        **validated(LaneLimits, shared, f"lanes.{name}").model_dump(exclude_unset=True), options=table
+    )
     lane.build_engine(name)
     return lane
 

@@ -3,7 +3,7 @@
 import difflib
 import functools
 from collections.abc import Iterable, Mapping
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoints, entry_points
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -34,12 +34,15 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
 
 
-_installed = functools.cache(entry_points)  # each call reads the metadata of every package
+@functools.cache
+def _installed(group: str) -> EntryPoints:
+    """Each look reads the metadata of every package."""
+    return entry_points(group=group)
 
 
 def plugin(group: str, name: str, setting: str) -> Any:
     """The class that is installed as `name` in an entry point group."""
-    installed = _installed(group=group)
+    installed = _installed(group)
     if name not in installed.names:
         raise UsageError(f"{setting}: {name!r} is not installed. {suggestion(name, installed.names)}")
     try:
@@ -54,6 +57,10 @@ def _sentence(prefix: str, detail: ErrorDetails) -> str:
     match detail["type"]:
         case "missing":
             return f"{setting} is required: add it"
+        case "extra_forbidden":
+            return f"{setting} is not a setting"
+        case "string_pattern_mismatch" if setting.endswith("repo"):
+            return f'{setting} must be of the form "owner/name"'
         case "tuple_type":
             return f'{setting} must be a list, such as ["one", "two"]'
         case "too_short":

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from dispatcher.config.mistakes import plugin, suggestion, validated
-from dispatcher.domain.item import Task
+from dispatcher.domain.item import Item, Task
 from dispatcher.domain.watch import Rules
 from dispatcher.errors import UsageError
 from engines.contract import Engine
@@ -45,6 +45,14 @@ def _repository(repo: str) -> str:
     return repo
 
 
+def _address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.password:
+        raise ValueError("must be an http or https URL with no login in it")
+    return url.rstrip("/")
+
+
+Address = Annotated[str, AfterValidator(_address)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Command = Annotated[str, AfterValidator(_command)]
 Variable = Annotated[str, AfterValidator(_variable)]
@@ -55,9 +63,26 @@ class Table(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
+class GitHubAccess(Table):
+    url: Address = "https://api.github.com"
+    token_env: Variable = "GITHUB_TOKEN"
+
+
+class PullRequests(GitHubAccess):
+    model_config = ConfigDict(extra="forbid")
+
+    repo: str | None = Field(None, pattern=r"^[\w.-]+/[\w.-]+$")  # default: from the project's URL
+    drafts: bool = True
+
+
 class Project(Table):
-    repo: Annotated[str, AfterValidator(_repository)]
-    gate: Command
+    # Empty only while a tracker is still to supply them.
+    repo: Annotated[str, AfterValidator(_repository)] = ""
+    gate: Command = ""
+    pull_requests: Annotated[
+        PullRequests | None,
+        BeforeValidator(lambda on: {True: {}, False: None}[on] if isinstance(on, bool) else on),
+    ] = None
     base: str | None = None
     setup: str | None = None
     lane: str | None = None
@@ -152,14 +177,38 @@ class Config:
     tracker_options: Mapping[str, Any]
     projects: Mapping[str, Project]
     lanes: Mapping[str, Lane]
+    tracker_supplies_projects: bool
 
     def project_for(self, task: Task) -> str:
+        if self.tracker_supplies_projects:  # it has already decided which projects may run
+            return task.project or ""
         return self._choose("project", task.project, self.projects, "name one with --project")
 
     def lane_for(self, task: Task, override: str | None = None) -> str:
-        project = self.projects[self.project_for(task)]
+        project = self.projects.get(self.project_for(task), Project())
         name = override or task.wanted_lane or project.lane or self.service.default_lane
         return self._choose("lane", name, self.lanes, "name one with --lane, or set default_lane")
+
+    def project(self, item: Item) -> Project:
+        """As configured, with the tracker's word for what the config leaves out."""
+        name = self.project_for(item)
+        project = self.projects.get(name, Project(copy_from=self.path.parent))
+        supplied = {
+            key: getattr(item.defaults, key, None) for key in ("repo", "gate") if not getattr(project, key)
+        }
+        for key, value in supplied.items():
+            if not (value and value.strip()):
+                raise UsageError(
+                    f"project {name} has no {key}. Set it in the tracker, or in [projects.{name}]"
+                )
+        checked = validated(Project, supplied, f"the tracker's project {name}")
+        return project.model_copy(update={key: getattr(checked, key) for key in supplied})
+
+    def lane(self, name: str, item: Item) -> Lane:
+        """Likewise for the caps."""
+        lane = self.lanes[name]
+        caps = {key: getattr(item.defaults, key, None) for key in ("max_iterations", "wall_clock_seconds")}
+        return lane.model_copy(update={k: v for k, v in caps.items() if v and k not in lane.model_fields_set})
 
     def _choose(self, noun: str, name: str | None, tables: Mapping[str, object], fix: str) -> str:
         if not tables:

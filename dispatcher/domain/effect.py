@@ -15,6 +15,12 @@ class Push:
 
 
 @dataclass(frozen=True)
+class OpenPullRequest:
+    draft: bool
+    kind: Literal["pull_request"] = "pull_request"
+
+
+@dataclass(frozen=True)
 class PostComment:
     """The run's one comment. Its text follows from the record, and from how the push went."""
 
@@ -29,7 +35,7 @@ class Release:
     kind: Literal["release"] = "release"
 
 
-Intent = Push | PostComment | Release
+Intent = Push | OpenPullRequest | PostComment | Release
 
 
 class Stage(StrEnum):
@@ -43,5 +49,5 @@ class Effect:
     id: int
     intent: Intent
     stage: Stage
-    result: str | None  # for a push, the name that it went under
+    result: str | None  # for a push, the name that it went under; for a pull request, its address
     error: str | None

@@ -1,5 +1,6 @@
 """One task from a tracker."""
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -33,7 +34,23 @@ class Blocker:
 @dataclass(frozen=True)
 class Comment:
     text: str
-    run_id: str | None = None  # None when a person wrote it
+    key: str | None = None  # the id of the run that it reports, say. None when a person wrote it
+
+
+@dataclass(frozen=True)
+class Attachment:
+    name: str  # as uploaded: never a path
+    data: bytes
+
+
+@dataclass(frozen=True)
+class ProjectDefaults:
+    """What a tracker knows of an item's project. The config comes first."""
+
+    repo: str | None
+    gate: str | None
+    max_iterations: int | None
+    wall_clock_seconds: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +75,11 @@ class Task:
         named = (label[5:].strip() for label in self.labels if label.lower().startswith("lane:"))
         return self.lane or next(named, None)
 
+    @property
+    def labels_with_lane(self) -> tuple[str, ...]:
+        """For a tracker that has no field for a lane."""
+        return (f"lane:{self.lane}", *self.labels) if self.lane else self.labels
+
 
 @dataclass(frozen=True, kw_only=True)
 class Item(Task):
@@ -69,6 +91,11 @@ class Item(Task):
     assignee: str | None = None
     blockers: tuple[Blocker, ...] = ()
     comments: tuple[Comment, ...] = ()
+    due: float | None = None
+    commit_type: str | None = None  # "fix" or "feat", as in a conventional commit
+    defaults: ProjectDefaults | None = None
+    skip: str | None = None  # why it must not be run
+    complaint: Comment | None = None  # what to tell its owner about that
 
     @property
     def open_blockers(self) -> tuple[Blocker, ...]:
@@ -76,9 +103,23 @@ class Item(Task):
         return tuple(b for b in self.blockers if b.status not in (Status.DONE, Status.CANCELLED))
 
     @property
-    def turn(self) -> tuple[int, float]:
-        """Sort key for the queue: priority, then age."""
-        return list(Priority).index(self.priority), self.created_at
+    def turn(self) -> tuple[int, float, float]:
+        """Sort key for the queue: priority, then due date, then age."""
+        return list(Priority).index(self.priority), self.due or math.inf, self.created_at
+
+    @property
+    def demands(self) -> object:
+        """All that says what done means."""
+        return self.title, self.description, self.criteria, self.files, self.scope_out, self.gate, self.pins
+
+    def obstacle(self, worker: str) -> str | None:
+        """Why the worker may not start it, whatever its status."""
+        if self.skip:
+            return self.skip
+        if self.assignee not in (None, worker):
+            return f"it is assigned to {self.assignee}"
+        waits = ", ".join(f"{blocker.id} ({blocker.status})" for blocker in self.open_blockers)
+        return f"it waits for {waits}" if waits else None
 
     def held_by(self, worker: str) -> bool:
         return self.status is Status.ACTIVE and self.assignee == worker

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from dispatcher.domain.effect import Effect, Push, Stage
+from dispatcher.domain.effect import Effect, OpenPullRequest, Push, Stage
 from dispatcher.domain.evidence import Criterion, Receipt
 from dispatcher.domain.outcome import Cause, Disposition, FailureMode, Ladder, Outcome
 from dispatcher.domain.run import State
@@ -83,6 +83,8 @@ class Plan:
     base: str
     criterion: Criterion
     ladder: Ladder = Ladder()
+    repo: str = ""  # kept because it may come from a tracker, which may be down at delivery
+    commit_type: str | None = None
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,10 @@ class Record:
     @property
     def push(self) -> Effect | None:
         return next((effect for effect in self.effects if isinstance(effect.intent, Push)), None)
+
+    @property
+    def pull_request(self) -> Effect | None:
+        return next((effect for effect in self.effects if isinstance(effect.intent, OpenPullRequest)), None)
 
     @property
     def branch(self) -> str | None:

@@ -8,10 +8,10 @@ from dispatcher.errors import UsageError
 from dispatcher.trackers.contract import Tracker
 
 
-def open_tracker(config: Config) -> Tracker[Any]:
+def open_tracker(config: Config, worker: str) -> Tracker[Any]:
+    kind: type[Tracker[Any]] = plugin("dispatcher.trackers", config.tracker_kind, "tracker.kind")
     try:
-        kind: type[Tracker[Any]] = plugin("dispatcher.trackers", config.tracker_kind, "tracker.kind")
         settings = validated(kind.Settings, config.tracker_options, "tracker", ["kind"])
     except UsageError as error:
         raise UsageError(f"{config.path}: {error}") from None
-    return kind(settings, config)
+    return kind(settings, config, worker)

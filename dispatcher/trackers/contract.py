@@ -1,7 +1,7 @@
 """What the worker needs from a task tracker.
 
-Every write may be repeated, because one that timed out is sent again. And a person's edit always
-wins: the worker changes an item only while it is the worker's own.
+Every write may be repeated, because one that timed out is sent again: so look before you write. And a
+person's edit always wins: the worker changes an item only while it is the worker's own.
 """
 
 from abc import ABC, abstractmethod
@@ -11,7 +11,7 @@ from typing import ClassVar, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from dispatcher.config import Config
-from dispatcher.domain.item import Comment, Item, Status, Task
+from dispatcher.domain.item import Attachment, Comment, Item, Status, Task
 from dispatcher.errors import DispatcherError, UsageError
 
 
@@ -34,32 +34,37 @@ S = TypeVar("S", bound=TrackerSettings)
 
 
 class Tracker(ABC, Generic[S]):
-    """Its methods are called from several threads."""
+    """Subclass this and name the class in the `dispatcher.trackers` entry point group.
+
+    Its methods are called from several threads.
+    """
 
     Settings: ClassVar[type[TrackerSettings]] = TrackerSettings
+    supplies_projects: ClassVar[bool] = False  # its items carry `defaults`, so the config may leave those out
 
-    def __init__(self, settings: S, config: Config) -> None:
+    def __init__(self, settings: S, config: Config, worker: str) -> None:
         self.settings = settings
+        self.config = config
+        self.worker = worker  # the assignee of the items that it takes
 
     @abstractmethod
     def items(self, *statuses: Status) -> Sequence[Item]:
-        """Items with any of these statuses, blocked ones too. Comments may be left out."""
+        """The worker's items with any of these statuses, blocked ones too, in as few requests as can be.
+
+        Descriptions and comments may be left out. One that cannot be run says why in `skip`.
+        """
 
     @abstractmethod
     def get(self, item_id: str) -> Item:
         """The whole item as it is now. Raises `UnknownItem`."""
 
     @abstractmethod
-    def add(self, task: Task, after: Sequence[str]) -> str:
-        """Create a ready item that the items `after` block, and return its id."""
+    def take(self, item: Item) -> bool:
+        """Make it active and the worker's, unless its status has changed. At most one rival wins."""
 
     @abstractmethod
-    def take(self, item: Item, worker: str) -> bool:
-        """Make it active and the worker's, unless its status has changed. One of many callers wins."""
-
-    @abstractmethod
-    def release(self, item_id: str, worker: str, status: Status) -> None:
-        """Hand it back with this status. Do nothing if it is no longer active and the worker's."""
+    def release(self, item_id: str, status: Status) -> None:
+        """Hand it back with this status, unless it is no longer active and the worker's."""
 
     @abstractmethod
     def move(self, item_id: str, status: Status) -> None:
@@ -67,7 +72,18 @@ class Tracker(ABC, Generic[S]):
 
     @abstractmethod
     def comment(self, item_id: str, comment: Comment) -> None:
-        """Add a comment. A run has one: a second with the same `run_id` replaces the first."""
+        """Add a comment. A second with the same `key` replaces the first."""
+
+    def add(self, task: Task, after: Sequence[str]) -> str:
+        """Create a ready item that the items `after` block, and return its id."""
+        raise UsageError(f"the {self.config.tracker_kind} tracker cannot add items. Add them there")
+
+    def attachments(self, item: Item) -> Sequence[Attachment]:
+        return ()
+
+    def closing_words(self, item_id: str) -> str | None:
+        """What a pull request can say so that merging it closes the item."""
+        return None
 
     def close(self) -> None:
         """Let go of files and connections."""

@@ -10,8 +10,8 @@ from dispatcher.domain.evidence import Candidate, Receipt, Verdict
 from dispatcher.domain.text import clip, listed, plain
 from dispatcher.verifier.criterion import objection
 from dispatcher.workspace.checkout import Checkout, SetupError
-from dispatcher.workspace.commands import Commands, Site, how_it_ended
-from dispatcher.workspace.process import Stop
+from dispatcher.workspace.commands import Commands, Site
+from dispatcher.workspace.process import Stop, how_it_ended
 from engines.contract import Exit
 
 _OUTPUT_CHARACTERS = 8_000

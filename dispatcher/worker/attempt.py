@@ -48,7 +48,7 @@ def _work(job: Job, site: Site, trail: Trail, worktree: Checkout, temp: str, can
     worktree.mark_ready(base_check.by_products)
 
     engine = job.lane.build_engine(plan.lane)
-    brief = write_brief(job, trail, base_check, setup_error, can_finish=engine.takes_messages)
+    brief = write_brief(job, trail, worktree.home, base_check, setup_error, can_finish=engine.takes_messages)
     trail.event("brief", brief.text)
     supervisor = Supervisor(job, trail, takes_messages=engine.takes_messages)
     environment = {**job.project.env, **variables, **allowed(job.lane)}

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from loguru import logger
 
-from dispatcher.domain.effect import Intent, PostComment, Push, Release
+from dispatcher.domain.effect import Intent, OpenPullRequest, PostComment, Push, Release
+from dispatcher.domain.item import Status
 from dispatcher.domain.outcome import Done, Failed, branch_name, next_status
 from dispatcher.domain.record import Plan, Record, Report
 from dispatcher.domain.text import one_line, plain
@@ -45,7 +46,15 @@ def conclude(worker: Worker, site: Site, plan: Plan, journal: Journal, report: R
 
     causes = [record.ending.cause for record in history if record.ending]
     next_lane = plan.ladder.next_lane(plan.lane, outcome, report.green)
-    intents += PostComment(), Release(next_status(outcome, next_lane, causes))
+    status, pull_requests = next_status(outcome, next_lane, causes), mirror.project.pull_requests
+    # A draft is for work that waits for a person, and not for work that another run is about to take over.
+    if (
+        commit
+        and pull_requests
+        and (status is Status.REVIEW or (status is Status.WAITING and pull_requests.drafts))
+    ):
+        intents.append(OpenPullRequest(draft=status is not Status.REVIEW))
+    intents += PostComment(), Release(status)
     ending = f"{outcome.mode if isinstance(outcome, Failed) else outcome.disposition}: {outcome.summary}"
     journal.event("end", ending)  # first, or `logs --follow` would stop short of it
     worker.ledger.runs.end(journal.run, replace(report, tally=tally), commit, diffstat, next_lane, intents)

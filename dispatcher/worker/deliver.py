@@ -1,14 +1,17 @@
-"""Sending a run's effects. Each can be sent again after any failure without arriving twice."""
+"""Sending a run's effects. Each is looked for first, so after any failure it can be sent again."""
 
 from loguru import logger
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from dispatcher.domain.effect import Effect, PostComment, Push, Release, Stage
+from dispatcher.config import Project
+from dispatcher.domain.effect import Effect, OpenPullRequest, PostComment, Push, Release, Stage
 from dispatcher.domain.item import Comment, Status
 from dispatcher.domain.record import Record
 from dispatcher.domain.text import one_line, plain
-from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.errors import DispatcherError
+from dispatcher.trackers.contract import TrackerError, UnknownItem
 from dispatcher.worker.messages import render
+from dispatcher.worker.pull_requests import Impossible, open_pull_request
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace.git import GitError
 from dispatcher.workspace.mirror import Mirror, free_name
@@ -19,16 +22,19 @@ _AFTER_A_STOP_SECONDS = 30
 
 
 def deliver(worker: Worker, run_id: str, stop: Stop) -> Record:
-    """Send what is not settled yet. What fails stays in the outbox for the next poll."""
+    """Send what is not settled yet. What fails stays in the outbox for a later poll."""
     runs, outbox = worker.ledger.runs, worker.ledger.outbox
     stop = for_a_while_longer(stop, _AFTER_A_STOP_SECONDS)
     for effect in runs.record(run_id).effects:
-        if effect.stage is Stage.SETTLED:
+        if effect.stage is Stage.SETTLED or stop():
             continue
         try:
-            outbox.mark(effect, _send(worker, runs.record(run_id), effect, stop))
+            outbox.mark(effect, _send(worker, run_id, effect, stop))
         except Interrupted:
             outbox.mark(effect, Stage.UNKNOWN, error="The worker was stopped before there was an answer.")
+        except (UnknownItem, Impossible) as error:
+            outbox.mark(effect, Stage.SETTLED, error=plain(str(error)))
+            logger.warning("the {} cannot be sent: {}", effect.intent.kind, one_line(str(error), 500))
         except DispatcherError as error:
             outbox.mark(effect, Stage.UNKNOWN, error=plain(str(error)))
             if plain(str(error)) != effect.error:
@@ -38,36 +44,43 @@ def deliver(worker: Worker, run_id: str, stop: Stop) -> Record:
     return runs.record(run_id)
 
 
-def _send(worker: Worker, record: Record, effect: Effect, stop: Stop) -> Stage:
-    item_id, outbox = record.plan.item_id, worker.ledger.outbox
+@retry(
+    retry=retry_if_exception_type((GitError, TrackerError)),
+    stop=stop_after_attempt(3),
+    wait=wait_exponential(0.25),
+    reraise=True,
+)
+def _send(worker: Worker, run_id: str, effect: Effect, stop: Stop) -> Stage:
+    """The effect is marked unknown before it goes, which is what a crash leaves it as."""
+    record, outbox = worker.ledger.runs.record(run_id), worker.ledger.outbox
+    item_id = record.plan.item_id
     unpushed = record.push is not None and record.branch is None
     match effect.intent:
         case Push():
-            _push(worker, record.plan.run_id, effect.intent, stop)
+            _push(worker, record, effect.intent, stop)
+        case OpenPullRequest(draft):
+            if unpushed:
+                return Stage.INTENDED
+            outbox.mark(effect, Stage.UNKNOWN)
+            address = open_pull_request(worker, record, project_of(worker, record), draft=draft)
+            outbox.mark(effect, Stage.UNKNOWN, result=address)
         case PostComment():
             outbox.mark(effect, Stage.UNKNOWN)
-            worker.tracker.comment(item_id, Comment(comment_text(worker, record), record.plan.run_id))
-            if unpushed:  # it says so, and is to be rewritten when the branch is there
-                return Stage.INTENDED
+            worker.tracker.comment(item_id, Comment(comment_text(worker, record), run_id))
+            if unpushed or (record.pull_request and record.pull_request.stage is not Stage.SETTLED):
+                return Stage.INTENDED  # it is to be rewritten when they are there
         case Release(status):
             if worker.ledger.runs.history(item_id)[-1].plan != record.plan:
                 return Stage.SETTLED  # a later run has the last word on the item
             if unpushed and status is Status.REVIEW:  # there is nothing to review yet
                 return Stage.INTENDED
             outbox.mark(effect, Stage.UNKNOWN)
-            worker.tracker.release(item_id, worker.ledger.worker, status)
+            worker.tracker.release(item_id, status)
     return Stage.SETTLED
 
 
-@retry(
-    retry=retry_if_exception_type(GitError),
-    stop=stop_after_attempt(3),
-    wait=wait_exponential(0.25),
-    reraise=True,
-)
-def _push(worker: Worker, run_id: str, push: Push, stop: Stop) -> None:
+def _push(worker: Worker, record: Record, push: Push, stop: Stop) -> None:
     """Look first: an earlier push may have arrived though its answer did not."""
-    record = worker.ledger.runs.record(run_id)
     effect, mirror = record.push, mirror_of(worker, record)
     assert effect
     mirror.fetch(stop)
@@ -83,13 +96,15 @@ def _push(worker: Worker, run_id: str, push: Push, stop: Stop) -> None:
 
 
 def comment_text(worker: Worker, record: Record) -> str:
-    project = worker.config.projects.get(record.plan.project)
     mirror = worker.layout.mirror(record.plan.project)
-    return render("comment", record=record, mirror=mirror, remote=not (project and project.is_checkout))
+    return render("comment", record=record, mirror=mirror, remote=not project_of(worker, record).is_checkout)
+
+
+def project_of(worker: Worker, record: Record) -> Project:
+    """Without asking the tracker. A repository that the config now names has moved there."""
+    project = worker.config.projects.get(record.plan.project, Project())
+    return project.model_copy(update={"repo": project.repo or record.plan.repo})
 
 
 def mirror_of(worker: Worker, record: Record) -> Mirror:
-    name = record.plan.project
-    if name not in worker.config.projects:
-        raise UsageError(f"run {record.plan.run_id} needs [projects.{name}] back in {worker.config.path}")
-    return Mirror(worker.layout, name, worker.config.projects[name])
+    return Mirror(worker.layout, record.plan.project, project_of(worker, record))

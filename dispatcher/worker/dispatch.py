@@ -10,19 +10,22 @@ from loguru import logger
 from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.domain.item import Comment, Item, Status
 from dispatcher.domain.outcome import Canceled, Infra, Outcome
-from dispatcher.domain.record import Plan, Record
-from dispatcher.trackers.contract import TrackerError
+from dispatcher.domain.record import Record
 from dispatcher.verifier import verify
 from dispatcher.worker.attempt import attempt
 from dispatcher.worker.conclude import conclude
 from dispatcher.worker.deliver import deliver
+from dispatcher.worker.job import Job
 from dispatcher.worker.journal import Journal, Onlooker
+from dispatcher.worker.lookout import Lookout
 from dispatcher.worker.prepare import prepare
 from dispatcher.worker.recover import settle
 from dispatcher.worker.worker import Taken, Worker
 from dispatcher.workspace.commands import Site
 from dispatcher.workspace.layout import holding
 from dispatcher.workspace.process import Stop
+
+_EDITED = "The item or its criteria were edited during the run. The engine worked from the earlier text."
 
 
 def dispatch(
@@ -51,16 +54,22 @@ def dispatch(
             item = replace(item, comments=(*item.comments, Comment(note)))
         job = prepare(worker, item, lane, fresh=fresh, escalate=escalate, stop=stop)
         plan, site, began = job.plan, job.site(), time.time()
-        if not worker.tracker.take(item, worker.ledger.worker):
+        if not worker.tracker.take(item):
             raise Taken(f"item {item.id} has just been taken by someone else")
         if note:
             worker.tracker.comment(item.id, Comment(note))
 
         logger.info("attempt {0.attempt} on lane {0.lane}, from {0.base_branch} at {0.base:.10}", plan)
         journal = Journal(worker, plan, worker.ledger.runs.begin(plan), onlooker)
-        cancelled = _Cancellation(worker, item.id, stop)
-        report = attempt(job, journal, partial(_verify, worker, site, cancelled), cancelled)
-        _update_holds(worker, plan, report.outcome, began)
+        with Lookout(worker, item) as lookout:
+
+            def cancelled() -> bool:
+                return lookout.lost or stop()
+
+            report = attempt(job, journal, partial(_verify, worker, site, cancelled), cancelled)
+        if lookout.was_edited():
+            report = replace(report, tally=report.tally.warned(_EDITED))
+        _update_holds(worker, job, report.outcome, began)
         conclude(worker, site, plan, journal, report)
         return deliver(worker, plan.run_id, stop)
 
@@ -74,29 +83,10 @@ def _verify(worker: Worker, site: Site, stop: Stop, candidate: Candidate) -> Rec
         return receipt
 
 
-def _update_holds(worker: Worker, plan: Plan, outcome: Outcome, began: float) -> None:
-    subjects, holds = worker.lanes.subjects(plan.item_id, plan.project, plan.lane), worker.ledger.holds
+def _update_holds(worker: Worker, job: Job, outcome: Outcome, began: float) -> None:
+    subjects, holds = worker.lanes.subjects(job.item, job.plan.lane), worker.ledger.holds
     if isinstance(outcome, Infra):
         holds.place(subjects[outcome.cause], outcome.summary, outcome.retry_after)
     elif not isinstance(outcome, Canceled):
         for subject in subjects.values():
             holds.lift(subject, began)
-
-
-class _Cancellation:
-    """True once the worker is stopping, or a person has taken the item away from it."""
-
-    def __init__(self, worker: Worker, item_id: str, stop: Stop) -> None:
-        self._worker = worker
-        self._item_id = item_id
-        self._stop = stop
-        self._looked_at = time.monotonic()
-        self._lost = False
-
-    def __call__(self) -> bool:
-        worker = self._worker
-        if not self._lost and time.monotonic() - self._looked_at >= worker.config.service.poll_seconds:
-            with contextlib.suppress(TrackerError):  # an outage stops no engine
-                self._lost = not worker.tracker.get(self._item_id).held_by(worker.ledger.worker)
-            self._looked_at = time.monotonic()
-        return self._lost or self._stop()

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from dispatcher.config import Lane, Project
 from dispatcher.domain.evidence import Candidate, Claim, Receipt
-from dispatcher.domain.item import Item
+from dispatcher.domain.item import Attachment, Item
 from dispatcher.domain.record import Plan, Record, Spend, Tally, carried_spend
 from dispatcher.worker.transcript import Kind
 from dispatcher.workspace.commands import Site
@@ -26,6 +26,7 @@ class Job:
     layout: Layout
     start: str  # the tree to begin with: the base's, or one that an earlier run preserved
     earlier: tuple[Record, ...]  # the runs that this one follows on from, oldest first
+    attachments: tuple[Attachment, ...]
 
     @property
     def spent(self) -> Spend:

@@ -64,16 +64,17 @@ class Lanes:
                     logger.info("waiting for a place on lane {}", name)
             yield
 
-    def subjects(self, item_id: str, project: str, lane: str) -> dict[Cause, Subject]:
+    def subjects(self, item: Item, lane: str) -> dict[Cause, Subject]:
         """What is put on hold for each cause of an `infra` run."""
-        project_settings = digest(self._config.projects[project].model_dump(mode="json"))
+        project = self._config.project_for(item)
+        project_settings = digest(self._config.project(item).model_dump(mode="json"))
         lane_settings = digest(self._config.lanes[lane].model_dump(mode="json"))
         own = Subject(f"lane {lane}", lane_settings)
         return {
             Cause.PROJECT: Subject(f"project {project}", project_settings),
             Cause.ACCOUNT: self._accounts.get(lane, own),
             Cause.LANE: own,
-            Cause.UNEXPLAINED: Subject(f"item {item_id}", lane_settings),
+            Cause.UNEXPLAINED: Subject(f"item {item.id}", lane_settings),
         }
 
     @cached_property

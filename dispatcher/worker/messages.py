@@ -14,7 +14,11 @@ def _quoted(text: str) -> str:
 
 
 _TEMPLATES = Environment(
-    loader=PackageLoader("dispatcher.worker"), undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    loader=PackageLoader("dispatcher.worker"),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
 )
 _TEMPLATES.filters |= {
     "quoted": _quoted,

@@ -8,9 +8,11 @@ from loguru import logger
 from dispatcher.config import Config
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.record import Plan, Record, next_attempt
+from dispatcher.domain.text import slug
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.verifier import fix_criterion
 from dispatcher.worker.job import Job
+from dispatcher.worker.pull_requests import repository
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace.git import GitError
 from dispatcher.workspace.mirror import Mirror
@@ -18,15 +20,13 @@ from dispatcher.workspace.process import Stop
 from dispatcher.workspace.redact import Redactor
 
 
-class Unreachable(DispatcherError):
-    """A repository that has been read before cannot be read now."""
-
-
 def prepare(worker: Worker, item: Item, lane_name: str, *, fresh: bool, escalate: bool, stop: Stop) -> Job:
     config = worker.config
-    _check_item(item)
+    _check_item(item, worker.ledger.worker)
     project_name = config.project_for(item)
-    project = config.projects[project_name]
+    project, lane = config.project(item), config.lane(lane_name, item)
+    if project.pull_requests:
+        repository(project_name, project).web.close()
     worker.lanes.check(lane_name, escalate=escalate)
 
     history = worker.ledger.runs.history(item.id)
@@ -38,13 +38,13 @@ def prepare(worker: Worker, item: Item, lane_name: str, *, fresh: bool, escalate
         base, start = _starting_point(mirror, tip, earlier[-1] if earlier else None)
         mirror.fetch_large_files(base, stop)
     except GitError as error:
-        problem = Unreachable if mirror.branches() else UsageError  # has it ever been read?
+        problem = DispatcherError if mirror.branches() else UsageError  # has it ever been read?
         raise problem(f"projects.{project_name}.repo: cannot read {project.repo}: {error}") from None
     _check_copies(mirror, base)
     plan = Plan(
         run_id=f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}",
         item_id=item.id,
-        title=Redactor.of(project, config.lanes[lane_name])(item.title),
+        title=Redactor.of(project, lane)(item.title),
         attempt=next_attempt(history),
         project=project_name,
         lane=lane_name,
@@ -52,8 +52,12 @@ def prepare(worker: Worker, item: Item, lane_name: str, *, fresh: bool, escalate
         base=base,
         criterion=fix_criterion(mirror, base, item),
         ladder=worker.lanes.ladder(item, lane_name, escalate=escalate),
+        repo=project.repo,
+        commit_type=slug(item.commit_type or "") or None,
     )
-    return Job(plan, item, project, config.lanes[lane_name], worker.layout, start, earlier)
+    return Job(
+        plan, item, project, lane, worker.layout, start, earlier, tuple(worker.tracker.attachments(item))
+    )
 
 
 def check_sandbox(config: Config) -> None:
@@ -63,17 +67,20 @@ def check_sandbox(config: Config) -> None:
         logger.warning('there is no sandbox, so engines have your rights. sandbox = "off" silences this')
 
 
-def _check_item(item: Item) -> None:
+def _check_item(item: Item, worker: str) -> None:
     if item.status not in (Status.READY, Status.WAITING, Status.INBOX):
         status = "in review" if item.status is Status.REVIEW else item.status
         raise UsageError(
             f"item {item.id} is {status}, so nothing was started. "
             f"`dispatcher move {item.id} ready` queues it again"
         )
-    if item.open_blockers:
-        waits = ", ".join(f"{blocker.id} ({blocker.status})" for blocker in item.open_blockers)
-        first = item.open_blockers[0].id
-        raise UsageError(f"item {item.id} waits for {waits}. Merge that, then `dispatcher move {first} done`")
+    if obstacle := item.obstacle(worker):
+        advice = (
+            f". Merge that, then `dispatcher move {item.open_blockers[0].id} done`"
+            if item.open_blockers
+            else ""
+        )
+        raise UsageError(f"item {item.id} was not started: {obstacle}{advice}")
 
 
 def _check_copies(mirror: Mirror, base: str) -> None:

@@ -11,6 +11,7 @@ from dispatcher.domain.item import Status
 from dispatcher.domain.outcome import Cause, Infra
 from dispatcher.domain.record import Record, Report
 from dispatcher.domain.run import Run
+from dispatcher.trackers.contract import TrackerError
 from dispatcher.verifier import verify
 from dispatcher.worker.conclude import conclude
 from dispatcher.worker.deliver import deliver, mirror_of
@@ -26,8 +27,9 @@ from dispatcher.workspace.redact import Redactor
 
 def recover(worker: Worker, stop: Stop, skip: Collection[str]) -> set[str]:
     """Settle every item that is this ledger's business and has no living owner. Returns those that resist."""
-    held = {item.id for item in worker.tracker.items(Status.ACTIVE) if item.held_by(worker.ledger.worker)}
-    tried = set()
+    held, tried = set[str](), set[str]()
+    with contextlib.suppress(TrackerError):  # trees can be saved and branches pushed without it
+        held = {item.id for item in worker.tracker.items(Status.ACTIVE) if item.held_by(worker.ledger.worker)}
     for item_id in sorted((held | worker.ledger.runs.unfinished_items()).difference(skip)):
         try:
             with contextlib.suppress(Taken), worker.owning(item_id):
@@ -47,7 +49,7 @@ def settle(worker: Worker, item_id: str, stop: Stop) -> None:
         owed = [deliver(worker, r.plan.run_id, stop) for r in runs.history(item_id) if not _is_settled(r)]
         if not owed and worker.tracker.get(item_id).held_by(worker.ledger.worker):
             # The worker died between taking the item and recording its run.
-            worker.tracker.release(item_id, worker.ledger.worker, Status.READY)
+            worker.tracker.release(item_id, Status.READY)
 
 
 def _salvage(worker: Worker, run: Run, record: Record) -> None:

@@ -52,5 +52,5 @@ class Worker:
 def open_worker(config: Config) -> Iterator[Worker]:
     layout = Layout(config.service.state_dir)
     layout.create()
-    with closing(Ledger(layout.ledger)) as ledger, closing(open_tracker(config)) as tracker:
+    with closing(Ledger(layout.ledger)) as ledger, closing(open_tracker(config, ledger.worker)) as tracker:
         yield Worker(config, layout, ledger, tracker, Lanes(config, layout, ledger))

@@ -11,7 +11,7 @@ from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.environment import allowed
 from dispatcher.workspace.layout import Layout, holding
 from dispatcher.workspace.mirror import Mirror
-from dispatcher.workspace.process import Stop
+from dispatcher.workspace.process import Stop, how_it_ended
 from dispatcher.workspace.redact import Redactor
 from engines.contract import Exit
 
@@ -81,7 +81,3 @@ class Commands:
                     break
         # An engine that reads the verifier's paths would go looking in a checkout that is gone.
         return Exit(result.code, output.replace(f"{self._cwd}/", ""))
-
-
-def how_it_ended(result: Exit, timeout: float) -> str:
-    return f"timed out after {timeout:g} s" if result.code is None else f"exited {result.code}"

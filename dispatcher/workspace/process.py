@@ -200,3 +200,7 @@ def for_a_while_longer(stop: Stop, seconds: float) -> Stop:
         return time.monotonic() >= deadline
 
     return lingering
+
+
+def how_it_ended(result: Exit, timeout: float) -> str:
+    return f"timed out after {timeout:g} s" if result.code is None else f"exited {result.code}"

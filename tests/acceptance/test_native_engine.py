@@ -145,7 +145,7 @@ def test_a_wait_too_long_for_the_run_ends_it_as_infra_and_pauses_the_lane_until_
 
     assert (record["cause"], record["branch"], len(shop.model.requests)) == ("account", WIP, 2)
     with shop.worker() as worker:
-        hold = worker.ledger.holds.on(worker.lanes.subjects("2", "quiz", "local")["account"])
+        hold = worker.ledger.holds.on(worker.lanes.subjects(worker.tracker.get("1"), "local")["account"])
     assert hold.until - time.time() == pytest.approx(300, abs=60)
 
 

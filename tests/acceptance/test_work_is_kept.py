@@ -206,8 +206,9 @@ def test_an_item_taken_by_a_worker_that_died_before_recording_a_run_is_not_stuck
     shop.agent(f"{FIX}; {CLAIM}")
     shop.add(), shop.add()
     with shop.worker() as worker:
-        worker.tracker.take(worker.tracker.get("1"), worker.ledger.worker)
-        worker.tracker.take(worker.tracker.get("2"), "someone else")
+        worker.tracker.take(worker.tracker.get("1"))
+        worker.tracker.worker = "someone else"
+        worker.tracker.take(worker.tracker.get("2"))
     shop.cli("work", "--drain")
     assert [shop.item(item_id).status for item_id in "12"] == ["review", "active"]
 

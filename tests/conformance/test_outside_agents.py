@@ -15,7 +15,7 @@ AGENTS = CLAUDE_CODE, CODEX, OPENCODE
 
 def hold(shop):
     with shop.worker() as worker:
-        return worker.ledger.holds.on(worker.lanes.subjects("1", "quiz", "local")["account"])
+        return worker.ledger.holds.on(worker.lanes.subjects(worker.tracker.get("1"), "local")["account"])
 
 
 @under(*AGENTS)

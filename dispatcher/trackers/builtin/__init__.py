@@ -17,8 +17,8 @@ _TASK = TypeAdapter(Task)
 
 
 class BuiltinTracker(Tracker[TrackerSettings]):
-    def __init__(self, settings: TrackerSettings, config: Config) -> None:
-        super().__init__(settings, config)
+    def __init__(self, settings: TrackerSettings, config: Config, worker: str) -> None:
+        super().__init__(settings, config, worker)
         path = config.service.state_dir / "tracker.sqlite3"
         self._database = Database(path, Path(__file__).with_name("migrations"))
 
@@ -32,7 +32,7 @@ class BuiltinTracker(Tracker[TrackerSettings]):
         if not rows:
             raise UnknownItem(item_id)
         comments = self._database.query(
-            "SELECT text, run_id FROM comments WHERE item_id = ? ORDER BY id", rows[0]["id"]
+            "SELECT text, key FROM comments WHERE item_id = ? ORDER BY id", rows[0]["id"]
         )
         return replace(self._item(rows[0]), comments=tuple(Comment(*row) for row in comments))
 
@@ -48,23 +48,23 @@ class BuiltinTracker(Tracker[TrackerSettings]):
                 self._database.query("INSERT INTO blockers VALUES (?, ?)", row["id"], blocker)
             return str(row["id"])
 
-    def take(self, item: Item, worker: str) -> bool:
+    def take(self, item: Item) -> bool:
         won = self._database.query(
             """UPDATE items SET status = 'active', assignee = ?
                WHERE id = ? AND status = ? AND status <> 'active' RETURNING id""",
-            worker,
+            self.worker,
             item.id,
             item.status,
         )
         return bool(won)
 
-    def release(self, item_id: str, worker: str, status: Status) -> None:
+    def release(self, item_id: str, status: Status) -> None:
         self._database.query(
             """UPDATE items SET status = ?, assignee = NULL
                WHERE id = ? AND status = 'active' AND assignee = ?""",
             status,
             item_id,
-            worker,
+            self.worker,
         )
 
     def move(self, item_id: str, status: Status) -> None:
@@ -72,10 +72,10 @@ class BuiltinTracker(Tracker[TrackerSettings]):
 
     def comment(self, item_id: str, comment: Comment) -> None:
         self._database.query(
-            """INSERT INTO comments (item_id, run_id, text) VALUES (?, ?, ?)
-               ON CONFLICT (run_id) DO UPDATE SET text = excluded.text""",
+            """INSERT INTO comments (item_id, key, text) VALUES (?, ?, ?)
+               ON CONFLICT (item_id, key) DO UPDATE SET text = excluded.text""",
             item_id,
-            comment.run_id,
+            comment.key,
             comment.text,
         )
 

@@ -17,7 +17,7 @@ CREATE TABLE blockers (
 CREATE TABLE comments (
     id      INTEGER PRIMARY KEY,
     item_id INTEGER NOT NULL REFERENCES items,
-    run_id  TEXT UNIQUE, -- NULL for a person's
-    text    TEXT NOT NULL
+    key     TEXT, -- NULL for a person's
+    text    TEXT NOT NULL,
+    UNIQUE (item_id, key)
 );
-CREATE INDEX comments_of_item ON comments (item_id);

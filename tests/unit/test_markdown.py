@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import pytest
 
-from dispatcher.cli.task_file import LARGEST_BYTES, parse_task, read_task
 from dispatcher.domain.item import Task
 from dispatcher.errors import UsageError
+from dispatcher.trackers.markdown import LARGEST_BYTES, parse_task, read_body, read_task, write_body
 
 CLEAN = """\
 # Fix paging in C#
@@ -90,3 +92,12 @@ def test_what_cannot_be_read_with_certainty_is_refused_by_name(tmp_path, data, c
 
 def test_a_title_alone_is_a_task():
     assert parse_task("#123 is broken") == Task(title="#123 is broken")
+
+
+def test_a_body_for_another_tracker_reads_back_as_it_was():
+    assert read_body(write_body(TASK).replace("\n", "\r\n")) == replace(TASK, title="")
+
+
+def test_only_a_block_marked_gate_is_run_from_a_body_that_someone_else_wrote():
+    body = "## Gate\n```\nrm the old one\n```"
+    assert read_body(body) == Task(title="", description=body)

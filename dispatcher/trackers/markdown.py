@@ -1,4 +1,4 @@
-"""Reading a task from Markdown: a title, a description, and sections that are known by their headings."""
+"""A task as Markdown: a title, a description, and sections that are known by their headings."""
 
 import re
 import sys
@@ -54,7 +54,35 @@ def parse_task(markdown: str) -> Task:
         )
     if lines and re.fullmatch(r"(=+|-+)\s*", lines[0]):  # an underlined title
         del lines[0]
+    return _task(re.sub(r"^#+(\s+|$)|\s+#+\s*$", "", first).strip(), lines, from_file=True)
 
+
+def read_body(markdown: str) -> Task:
+    """An item's description in another tracker. It was not written for us, so only a ```gate block is run."""
+    return _task("", re.split(r"\r\n?|\n", markdown), from_file=False)
+
+
+def write_body(task: Task) -> str:
+    """What `read_body` reads back."""
+    lists = {
+        "Acceptance criteria": task.criteria,
+        "Files to modify": task.files,
+        "Out of scope": task.scope_out,
+    }
+    parts = [task.description]
+    for heading, entries in lists.items():
+        if entries:
+            parts.append(
+                "\n".join([f"## {heading}", *("- " + entry.replace("\n", "\n  ") for entry in entries)])
+            )
+    if task.pins:
+        parts.append("\n".join(["## Pins", "~~~~", *task.pins, "~~~~"]))
+    if task.gate:
+        parts.append(f"## Gate\n~~~~gate\n{task.gate}\n~~~~")
+    return "\n\n".join(filter(None, parts))
+
+
+def _task(title: str, lines: list[str], *, from_file: bool) -> Task:
     blocks = SyntaxTreeNode(MarkdownIt().parse("\n".join(lines))).children
     starts = [block.map[0] for block in blocks if block.map]
     description = ""
@@ -64,7 +92,12 @@ def parse_task(markdown: str) -> Task:
         # A line such as "**Gate:**" serves as a heading too. Its tag, "p", sorts below every "h".
         if block.type == "heading" or (block.type == "paragraph" and _LABEL.fullmatch(lines[start].strip())):
             words = " ".join(re.findall(r"\w+", block.children[0].content.lower()))
-            if words in _SECTIONS:
+            runnable = from_file or (
+                block.next_sibling
+                and block.next_sibling.type == "fence"
+                and block.next_sibling.info.strip() == "gate"
+            )
+            if words in _SECTIONS and (words != "gate" or runnable):
                 section, depth = sections[_SECTIONS[words]], block.tag
                 continue
             if block.type == "heading" and block.tag <= depth:
@@ -78,9 +111,13 @@ def parse_task(markdown: str) -> Task:
         return tuple(entry for block in sections[name] for entry in _entries(block))
 
     return Task(
-        title=re.sub(r"^#+(\s+|$)|\s+#+\s*$", "", first).strip(),
+        title=title,
         description=description.strip(),
-        gate=_gate(sections["gate"]) if "gate" in sections else None,
+        gate=None
+        if "gate" not in sections
+        else _gate(sections["gate"])
+        if from_file
+        else sections["gate"][0].content.strip() or None,
         criteria=entries("criteria"),
         files=entries("files"),
         scope_out=entries("scope_out"),

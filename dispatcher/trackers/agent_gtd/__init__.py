@@ -1,0 +1,328 @@
+"""Agent GTD, on both its present API and its older one (1.20), which has no comments, blockers or `ready`."""
+
+import contextlib
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+from pydantic import Field, ValidationError
+
+from dispatcher.config import Config
+from dispatcher.config.mistakes import suggestion
+from dispatcher.config.settings import Address, Variable
+from dispatcher.domain.item import Attachment, Comment, Item, Status, Task
+from dispatcher.domain.text import plain, slug
+from dispatcher.errors import UsageError
+from dispatcher.trackers.agent_gtd.records import (
+    REVIEW_LABEL,
+    TAKEN,
+    BlockerRecord,
+    CommentRecord,
+    ItemRecord,
+    ProjectRecord,
+    their_status,
+)
+from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
+from dispatcher.trackers.markdown import read_body, write_body
+from dispatcher.trackers.web import Refused, Web
+from dispatcher.trackers.wire import Json, Reader, marked, unmarked
+
+_UUID_LENGTH = 36
+_BLOCKERS_REMEMBERED_SECONDS = 600  # removing a blocker may leave no trace in a listing
+_MOST_ATTACHMENTS = 20
+_MANY_REPOSITORIES = Comment(
+    "dispatcher cannot run this item: its project has several repositories, and a run has one. "
+    "Move it to a project with one, or set `repo` for this project in the worker's config.",
+    key="many-repositories",
+)
+
+
+class AgentGtdSettings(TrackerSettings):
+    url: Address
+    token_env: Variable | None = None
+    label: str = Field("dispatcher", min_length=1)
+    allow_projects: tuple[str, ...] = ()
+    host_labels: tuple[str, ...] = ()
+    settle_seconds: float = Field(1, ge=0)
+
+
+class AgentGtdTracker(Tracker[AgentGtdSettings]):
+    Settings = AgentGtdSettings
+    supplies_projects = True
+
+    def __init__(self, settings: AgentGtdSettings, config: Config, worker: str) -> None:
+        super().__init__(settings, config, worker)
+        self._web = Web(
+            f"{settings.url.removesuffix('/api')}/api", settings.token_env, "tracker.token_env", {}
+        )
+        self._reader = Reader(self._item, "id")
+        self._projects: dict[str, ProjectRecord] = {}
+        # A listing never shows blockers. Asking about each blocked item at each poll would not scale.
+        self._blocked: dict[str, tuple[float, list[BlockerRecord]]] = {}
+
+    def items(self, *statuses: Status) -> list[Item]:
+        self._read_projects()
+        ready_alone = statuses == (Status.READY,) and not self._blocked
+        query = f"?status={their_status(Status.READY, older=self._older)}" if ready_alone else ""
+        records = [record for record in self._web.read(f"/items{query}", list) if isinstance(record, dict)]
+        now = {record.get("id"): str(record.get("status")) for record in records}
+        items = (
+            self._with_known_blockers(item, now) for item in self._reader.all(filter(self._is_ours, records))
+        )
+        return sorted((item for item in items if item.status in statuses), key=lambda item: item.created_at)
+
+    def get(self, item_id: str) -> Item:
+        record = self._record(item_id)
+        self._read_projects()
+        item = self._reader.one(record)
+        if item.open_blockers:
+            self._blocked[item.id] = time.monotonic(), ItemRecord(**record).blockers
+        else:
+            self._blocked.pop(item.id, None)
+        body = read_body(item.description)
+        return replace(
+            item,
+            description=body.description,
+            criteria=item.criteria + body.criteria,
+            files=item.files + body.files,
+            scope_out=item.scope_out + body.scope_out,
+            gate=body.gate,
+            pins=body.pins,
+            comments=tuple(unmarked(comment.content_markdown) for comment in self._comments(record)),
+        )
+
+    def take(self, item: Item) -> bool:
+        """Neither `/claim` nor `version` is atomic. So write, let rivals' writes land, and look again."""
+        self._read_projects()
+        record = self._record(item.id)
+        now = self._reader.one(record)
+        if (
+            now.status is not item.status
+            or now.status is Status.ACTIVE
+            or now.skip
+            or now.assignee not in (None, self.worker)
+        ):
+            return False
+        failure = None
+        try:
+            self._assign(record)
+        except TrackerError as error:
+            if getattr(error, "status", None) in (409, 423):
+                return False
+            failure = error
+        time.sleep(self.settings.settle_seconds)
+        won = self._reader.one(self._record(item.id)).held_by(self.worker)
+        if failure and not won:
+            raise failure
+        return won
+
+    def release(self, item_id: str, status: Status) -> None:
+        # Not `/release`, which clears the assignee whoever that is.
+        record = self._record(item_id)
+        if self._reader.one(record).held_by(self.worker):
+            self._patch(record, status, assigned_to="")
+
+    def move(self, item_id: str, status: Status) -> None:
+        self._patch(self._record(item_id), status, assigned_to="")
+
+    def comment(self, item_id: str, comment: Comment) -> None:
+        record, text = self._record(item_id), marked(comment)
+        same = (
+            c
+            for c in self._comments(record)
+            if comment.key and unmarked(c.content_markdown).key == comment.key
+        )
+        if earlier := next(same, None):
+            if earlier.content_markdown != text:
+                kind = "notes" if self._older else "comments"
+                self._web.write("PATCH", f"/{kind}/{_part(earlier.id)}", {"content_markdown": text})
+        elif self._older:
+            title = plain(f"{record['title'][:100]} [{record['id']}]")
+            self._web.write("POST", self._comments_path(record), {"title": title, "content_markdown": text})
+        else:
+            author = {"created_by": self.worker} if comment.key else {}
+            self._web.write("POST", self._comments_path(record), {"content_markdown": text, **author})
+
+    def add(self, task: Task, after: Sequence[str]) -> str:
+        if after and self._older:
+            raise UsageError("--after: this version of Agent GTD has no blockers")
+        blockers = [self._record(blocker)["id"] for blocker in after]
+        self._read_projects()
+        runnable = {name: project for project in self._projects.values() if (name := self._our_name(project))}
+        wanted = task.project or (next(iter(runnable)) if len(runnable) == 1 else "")
+        project = next(
+            (p for name, p in runnable.items() if slug(wanted) in (slug(name), slug(p.name))), None
+        )
+        if project is None:
+            raise UsageError(f"name a project of Agent GTD with --project. {suggestion(wanted, runnable)}")
+        body = {
+            "title": plain(task.title),
+            "description": plain(write_body(task)),
+            "project_id": project.id,
+            "status": their_status(Status.READY, older=self._older),
+            "priority": task.priority,
+            "labels": list(task.labels_with_lane),
+        }
+        item_id = str(self._web.write("POST", "/items", body)["id"])
+        path = f"/items/{_part(item_id)}"
+        for blocker in blockers:
+            self._web.write("POST", f"{path}/blockers", {"blocker_item_id": blocker})
+        # Last, or a worker could start it unblocked.
+        self._web.write("PATCH", path, {"labels": [self.settings.label, *task.labels_with_lane]})
+        return item_id
+
+    def attachments(self, item: Item) -> list[Attachment]:
+        listed = [] if self._older else self._web.read(f"/items/{_part(item.id)}/attachments", list)
+        return [
+            Attachment(str(file.get("filename")), self._web.get(f"/attachments/{_part(file['id'])}").content)
+            for file in listed[:_MOST_ATTACHMENTS]
+        ]
+
+    def close(self) -> None:
+        self._web.close()
+
+    @cached_property
+    def _older(self) -> bool:
+        try:
+            self._web.get("/items?status=review")
+        except Refused as error:
+            if error.status != 422:
+                raise
+            return True
+        return False
+
+    def _read_projects(self) -> None:
+        projects = {}
+        for record in self._web.read("/projects", list):
+            with contextlib.suppress(ValidationError):  # its items are then skipped, each with a reason
+                project = ProjectRecord.model_validate(record)
+                projects[project.id] = project
+        self._projects = projects
+
+    def _our_name(self, project: ProjectRecord) -> str | None:
+        """What the worker calls the project, if it may run it."""
+
+        def means_it(name: str) -> bool:
+            return (
+                name == project.id or name.casefold() == project.name.casefold() or name == slug(project.name)
+            )
+
+        allowed = any(name == "*" or means_it(name) for name in self.settings.allow_projects)
+        own_name = f"{slug(project.name) or 'project'}-{slug(project.id, 8)}"
+        return next(filter(means_it, self.config.projects), own_name if allowed else None)
+
+    def _is_ours(self, record: Json) -> bool:
+        engine, labels = record.get("build_engine"), record.get("labels")
+        taken = str(record.get("assigned_to")).removesuffix(TAKEN) == self.worker
+        return (
+            taken
+            or (isinstance(labels, list) and self.settings.label in labels)
+            or str(engine) in self.config.lanes
+        )
+
+    def _item(self, raw: Any) -> Item:
+        record = ItemRecord.model_validate(raw)
+        project = self._projects.get(record.project_id or "")
+        name = project and self._our_name(project)
+        local = self.config.projects.get(name or "")
+        many = bool(project and name and project.repo_mode == "workspace" and not (local and local.repo))
+        return Item(
+            id=record.id,
+            title=record.title,
+            description=record.description or "",
+            criteria=tuple(record.acceptance_criteria or ()),
+            files=record.files,
+            scope_out=tuple(record.scope_out or ()),
+            project=name or None,
+            lane=record.build_engine if record.build_engine in self.config.lanes else None,
+            labels=tuple(record.labels),
+            priority=record.priority,
+            status=record.our_status(older=self._older),
+            created_at=record.created_at.timestamp(),
+            due=record.due_date.timestamp() if record.due_date else None,
+            assignee=(record.assigned_to or "").removesuffix(TAKEN) or None,
+            blockers=tuple(blocker.blocker for blocker in record.blockers),
+            commit_type=record.commit_type or None,
+            defaults=project.defaults if project else None,
+            skip="its project has several repositories" if many else self._skip(record, project),
+            complaint=_MANY_REPOSITORIES if many else None,
+        )
+
+    def _skip(self, record: ItemRecord, project: ProjectRecord | None) -> str | None:
+        if project is None:
+            return "it has no project"
+        if not self._our_name(project):
+            return f"its project {project.name!r} is neither in the config nor in tracker.allow_projects"
+        if project.status != "active":
+            return f"its project is {project.status}"
+        if record.locked_by_rollout_id:
+            return "a rollout has locked it"
+        required = {*(record.required_labels or ()), *(project.required_labels or ())}
+        missing = sorted(required.difference(self.settings.host_labels))
+        return f"it needs a host with {', '.join(missing)}: see tracker.host_labels" if missing else None
+
+    def _with_known_blockers(self, item: Item, statuses: dict[Any, str]) -> Item:
+        since, known = self._blocked.get(item.id, (0, []))
+        if not known or time.monotonic() - since > _BLOCKERS_REMEMBERED_SECONDS:
+            self._blocked.pop(item.id, None)
+            return item
+        blockers = (
+            b.model_copy(update={"status": statuses[b.id]}).blocker for b in known if b.id in statuses
+        )
+        return replace(item, blockers=tuple(blockers))
+
+    def _record(self, item_id: str) -> Json:
+        """The API takes whole ids only, and nobody wants to type one."""
+        if len(item_id) < _UUID_LENGTH:
+            ids = [str(record.get("id")) for record in self._web.read("/items", list)]
+            matches = [whole for whole in ids if whole.startswith(item_id.lower())]
+            if len(matches) > 1 and item_id not in matches:
+                raise UsageError(f"{len(matches)} items start with {item_id!r}. Give more of the id")
+            item_id = min(matches, key=len, default=item_id)
+        try:
+            record: Json = self._web.read(f"/items/{_part(item_id)}", dict)
+        except Refused as error:
+            raise UnknownItem(item_id) if error.status == 404 and "Item" in error.body else error from None
+        return record
+
+    def _assign(self, record: Json) -> None:
+        try:
+            self._patch(record, Status.ACTIVE, assigned_to=self.worker)
+        except Refused as error:
+            if error.status != 422 or '"blockers"' not in error.body:
+                raise
+            self._patch(record, None, assigned_to=self.worker + TAKEN)
+
+    def _patch(self, record: Json, status: Status | None, *, assigned_to: str) -> None:
+        body: Json = {"assigned_to": assigned_to, "version": record["version"]}
+        if status:
+            body["status"] = their_status(status, older=self._older)
+        labels = [label for label in record["labels"] if label != REVIEW_LABEL]
+        if self._older and status is Status.REVIEW:
+            labels.append(REVIEW_LABEL)
+        if labels != record["labels"]:  # it replaces the whole list, so leave it out when it can be
+            body["labels"] = labels
+        self._web.write("PATCH", f"/items/{_part(record['id'])}", body)
+
+    def _comments_path(self, record: Json) -> str:
+        if self._older:
+            return f"/projects/{_part(record['project_id'])}/notes"
+        return f"/items/{_part(record['id'])}/comments"
+
+    def _comments(self, record: Json) -> list[CommentRecord]:
+        """Oldest first. On the older API, the project's notes that have the item's id in their title."""
+        if self._older and not record["project_id"]:
+            return []
+        comments = []
+        for raw in self._web.read(self._comments_path(record), list):
+            with contextlib.suppress(ValidationError):
+                comments.append(CommentRecord.model_validate(raw))
+        ours = (comment for comment in comments if not self._older or record["id"][:8] in comment.title)
+        return sorted(ours, key=lambda comment: comment.created_at)
+
+
+def _part(value: object) -> str:
+    return quote(str(value), safe="")

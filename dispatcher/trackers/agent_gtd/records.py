@@ -1,0 +1,111 @@
+"""Agent GTD's records, and what they mean here. The fields with defaults are absent from its older API."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from dispatcher.domain.item import Blocker, Priority, ProjectDefaults, Status
+from dispatcher.trackers.wire import Moment
+
+# The older API has no `review`, so an item in review is `waiting_for` with this label.
+REVIEW_LABEL = "dispatcher:review"
+# It refuses `active` for a blocked item. This ending on the assignee says that it is taken all the same.
+TAKEN = " (active)"
+
+_STATUSES = {
+    "ready": Status.READY,
+    "active": Status.ACTIVE,
+    "review": Status.REVIEW,
+    "waiting_for": Status.WAITING,
+    "done": Status.DONE,
+    "cancelled": Status.CANCELLED,
+}
+
+
+def our_status(word: str, *, older: bool) -> Status:
+    return Status.READY if older and word == "next_action" else _STATUSES.get(word, Status.INBOX)
+
+
+def their_status(status: Status, *, older: bool) -> str:
+    words = {ours: word for word, ours in _STATUSES.items()}
+    if older:
+        words |= {Status.READY: "next_action", Status.REVIEW: "waiting_for"}
+    return words.get(status, "inbox")
+
+
+class BlockerRecord(BaseModel):
+    id: str
+    title: str = ""
+    status: str
+
+    @property
+    def blocker(self) -> Blocker:
+        return Blocker(self.id, self.title, our_status(self.status, older=False))
+
+
+class ItemRecord(BaseModel):
+    id: str
+    project_id: str | None
+    title: str
+    description: str | None
+    status: str
+    priority: Priority
+    due_date: Moment | None
+    created_at: Moment
+    assigned_to: str | None
+    labels: list[str]
+    version: int
+    build_engine: str | None = None
+    commit_type: str | None = None
+    locked_by_rollout_id: str | None = None
+    required_labels: list[str] | None = None
+    acceptance_criteria: list[str] | None = None
+    scope_out: list[str] | None = None
+    files_to_modify: list[Any] | None = None
+    blockers: list[BlockerRecord] = []
+
+    def our_status(self, *, older: bool) -> Status:
+        status = our_status(self.status, older=older)
+        if status is Status.WAITING and REVIEW_LABEL in self.labels:
+            return Status.REVIEW
+        if status in (Status.READY, Status.WAITING, Status.INBOX) and (self.assigned_to or "").endswith(
+            TAKEN
+        ):
+            return Status.ACTIVE
+        return status
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """`path` and `change` are only a convention, so any entry is kept as text."""
+        return tuple(
+            ": ".join(str(entry[key]) for key in sorted(entry, key=lambda key: key != "path") if entry[key])
+            if isinstance(entry, dict)
+            else str(entry)
+            for entry in self.files_to_modify or ()
+        )
+
+
+class ProjectRecord(BaseModel):
+    id: str
+    name: str
+    status: str = "active"
+    git_origin: str | None = None
+    gate_command: str | None = None
+    repo_mode: str | None = None
+    dispatch_max_turns: int | None = None
+    dispatch_timeout_minutes: int | None = None
+    required_labels: list[str] | None = None
+
+    @property
+    def defaults(self) -> ProjectDefaults:
+        seconds = self.dispatch_timeout_minutes and self.dispatch_timeout_minutes * 60
+        return ProjectDefaults(self.git_origin or None, self.gate_command, self.dispatch_max_turns, seconds)
+
+
+class CommentRecord(BaseModel):
+    """A comment, or on the older API a project note."""
+
+    id: str
+    content_markdown: str
+    created_at: Moment
+    title: str = ""

@@ -1,0 +1,77 @@
+"""One repository on GitHub's REST API: paging, conditional requests, and pull requests."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+from dispatcher.trackers.contract import TrackerError
+from dispatcher.trackers.web import Web
+
+_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+_PAGE = 100
+_MOST_CACHED = 1000
+
+
+@dataclass(frozen=True)
+class _Page:
+    etag: str | None
+    value: Any
+    next: str | None
+
+
+class Repository:
+    def __init__(self, url: str, name: str, token_env: str, setting: str, write_interval: float) -> None:
+        self.web = Web(url, token_env, setting, _HEADERS, write_interval)
+        self.name = name
+        self._cache: dict[str, _Page] = {}
+
+    def read(self, path: str) -> Any:
+        return self._page(f"/repos/{self.name}{path}", dict).value
+
+    def each(self, path: str, **query: str) -> Iterator[Any]:
+        following: str | None = f"/repos/{self.name}{path}?{urlencode({**query, 'per_page': _PAGE})}"
+        while following:
+            page = self._page(following, list)
+            yield from page.value
+            following = page.next
+
+    def write(self, method: str, path: str, body: object = None) -> Any:
+        return self.web.write(method, f"/repos/{self.name}{path}", body)
+
+    def open_pull_request(self, branch: str, base: str, title: str, body: str, *, draft: bool) -> str:
+        """Returns its address. One that is already there for this branch, even a closed one, is the one."""
+        head = f"{self.name.partition('/')[0]}:{branch}"
+        pull = next(self.each("/pulls", head=head, state="all"), None) or self.write(
+            "POST", "/pulls", {"title": title, "head": branch, "base": base, "body": body, "draft": draft}
+        )
+        return str(pull["html_url"])
+
+    def _page(self, path: str, shape: type) -> _Page:
+        """A 304 does not count against the rate limit."""
+        known = self._cache.pop(path, None)
+        # A full last page is unchanged when another has appeared behind it, and only its Link would say so.
+        may_grow = known and shape is list and len(known.value) == _PAGE and not known.next
+        response = self.web.get(
+            path, {"If-None-Match": known.etag} if known and known.etag and not may_grow else None
+        )
+        if response.status_code != 304 or known is None:
+            link = response.links.get("next", {}).get("url")
+            if link and not link.startswith(f"{self.web.url}/"):  # the token goes to no other host
+                raise TrackerError(f"{self.web.url} points to {urlsplit(link).netloc} for its next page")
+            known = _Page(
+                response.headers.get("ETag"),
+                self.web.parse(response, shape),
+                link and link.removeprefix(self.web.url),
+            )
+        self._cache[path] = known
+        if len(self._cache) > _MOST_CACHED:
+            self._cache.pop(next(iter(self._cache.copy())), None)
+        return known
+
+
+def name_in(git_url: str) -> str | None:
+    """ "owner/name", from the https or ssh URL of a clone."""
+    found = re.search(r"^[^/]*:.*?([\w.-]+/[\w.-]+?)(\.git)?/?$", git_url)
+    return found[1] if found and not git_url.startswith("file:") else None

@@ -1,0 +1,285 @@
+"""Taskwarrior 2.6 and 3.x, through the `task` command.
+
+Concurrent `task` calls lose each other's writes and still exit 0, so every call is made under a lock.
+"""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import time
+import uuid
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+from filelock import FileLock
+from pydantic import BaseModel, BeforeValidator, field_validator
+
+from dispatcher.config import Config
+from dispatcher.domain.item import Blocker, Comment, Item, Priority, Status, Task
+from dispatcher.domain.text import clip, one_line, plain
+from dispatcher.errors import UsageError
+from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
+from dispatcher.trackers.markdown import read_body, write_body
+from dispatcher.trackers.wire import Json, Reader
+from dispatcher.workspace import process
+from dispatcher.workspace.redact import Redactor
+
+# An attribute that is not declared on every call is taken for a new description.
+_SETTINGS = """confirmation=off recurrence.confirmation=no dependency.confirmation=off bulk=0 verbose=nothing
+    color=off json.array=on context= hooks=off gc=off
+    uda.worker.type=string uda.spec.type=string uda.lane.type=string""".split()  # noqa: SIM905
+_TAGS = {Status.REVIEW: "review", Status.WAITING: "waiting", Status.INBOX: "inbox"}
+_PRIORITIES = {"H": Priority.HIGH, "L": Priority.LOW}
+_OPEN = "(", "status:pending", "or", "status:waiting", ")"
+_ANNOTATION = re.compile(r"\[(?:dispatcher ([\w-]+)|note)\] (.*) \(end\)", re.DOTALL)
+_ANNOTATION_CHARACTERS = 20_000  # it travels as one argument
+_SECONDS = 60
+
+Seconds = Annotated[
+    float, BeforeValidator(lambda text: datetime.strptime(str(text), "%Y%m%dT%H%M%S%z").timestamp())
+]
+
+
+class _Annotation(BaseModel):
+    description: str
+
+    @property
+    def comment(self) -> Comment:
+        ours = _ANNOTATION.fullmatch(self.description)
+        return Comment(ours[2], ours[1]) if ours else Comment(self.description)
+
+
+class _Task(BaseModel):
+    uuid: str
+    description: str
+    status: str
+    entry: Seconds
+    start: Seconds | None = None
+    due: Seconds | None = None
+    wait: Seconds = 0
+    scheduled: Seconds = 0
+    project: str | None = None
+    priority: str = ""
+    tags: list[str] = []
+    depends: Annotated[
+        list[str], BeforeValidator(lambda ids: ids.split(",") if isinstance(ids, str) else ids)
+    ] = []
+    annotations: list[_Annotation] = []
+    worker: str | None = None
+    spec: str = ""
+    lane: str | None = None
+
+    @property
+    def our_status(self) -> Status:
+        if self.status in ("completed", "deleted"):
+            return Status.DONE if self.status == "completed" else Status.CANCELLED
+        not_yet = self.status == "recurring" or max(self.wait, self.scheduled) > time.time()
+        parked = (status for status, tag in _TAGS.items() if tag in self.tags)
+        return next(parked, Status.ACTIVE if self.start else Status.INBOX if not_yet else Status.READY)
+
+
+class TaskwarriorSettings(TrackerSettings):
+    data_dir: str = "~/.task"
+    filter: str = "+dispatcher"
+
+    @field_validator("filter")
+    @classmethod
+    def _splits(cls, words: str) -> str:
+        shlex.split(words)
+        return words
+
+
+class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
+    Settings = TaskwarriorSettings
+
+    def __init__(self, settings: TaskwarriorSettings, config: Config, worker: str) -> None:
+        super().__init__(settings, config, worker)
+        self._folder = config.path.parent / Path(settings.data_dir).expanduser()
+        if not shutil.which("task"):
+            raise UsageError("tracker.kind: Taskwarrior's `task` command is not installed. Install it")
+        if not self._folder.is_dir():  # `task` would create it, and it would look like an empty queue
+            raise UsageError(
+                f"tracker.data_dir: {self._folder} does not exist. Give Taskwarrior's data.location"
+            )
+        self._lock = FileLock(self._folder / "dispatcher.lock")
+        self._words = shlex.split(settings.filter)
+        self._filter = ("(", *self._words, ")") if self._words else ()
+        self._reader = Reader(self._item, "uuid")
+
+    def items(self, *statuses: Status) -> list[Item]:
+        closed = {Status.DONE, Status.CANCELLED}.intersection(statuses)
+        records = self._export(*self._filter, *(() if closed else _OPEN))
+        items = [item for item in self._reader.all(records) if item.status in statuses]
+        # `depends` keeps finished tasks too, so it takes a second look to see which still block.
+        others = self._export(*_OPEN) if any(item.blockers for item in items) else []
+        return sorted(self._with_blockers(items, others), key=lambda item: item.created_at)
+
+    def get(self, item_id: str) -> Item:
+        record = self._record(item_id)
+        item, task = self._reader.one(record), _Task(**record)
+        others = self._export(*filter(_is_id, task.depends)) if any(map(_is_id, task.depends)) else []
+        body = vars(read_body(task.spec))
+        details = {
+            name: body[name] for name in ("description", "criteria", "files", "scope_out", "gate", "pins")
+        }
+        (item,) = self._with_blockers([item], others)
+        return replace(item, **details, comments=tuple(annotation.comment for annotation in task.annotations))
+
+    def take(self, item: Item) -> bool:
+        with self._lock:
+            now = self._reader.one(self._record(item.id))
+            if (
+                now.status is not item.status
+                or now.status is Status.ACTIVE
+                or now.assignee not in (None, self.worker)
+            ):
+                return False
+            # The filter is for a person's `task done` at this very moment: a bare `start` would reopen it.
+            untag = (f"-{tag}" for tag in _TAGS.values())
+            self._task(item.id, *_OPEN, "modify", "start:now", f"worker:{self.worker}", *untag, may_miss=True)
+            return self._reader.one(self._record(item.id)).held_by(self.worker)
+
+    def release(self, item_id: str, status: Status) -> None:
+        with self._lock:
+            item = self._reader.one(self._record(item_id))
+            if item.assignee == self.worker:
+                tag = [f"+{_TAGS[status]}"] if item.held_by(self.worker) and status in _TAGS else []
+                self._task(
+                    item.id, f"worker.is:{self.worker}", "modify", "start:", "worker:", *tag, may_miss=True
+                )
+
+    def move(self, item_id: str, status: Status) -> None:
+        with self._lock:
+            item = self._reader.one(self._record(item_id))
+            tags = (f"{'+' if other is status else '-'}{tag}" for other, tag in _TAGS.items())
+            self._task(item.id, "modify", "status:pending", "end:", "start:", "worker:", *tags)
+            if status in (Status.DONE, Status.CANCELLED):
+                self._task(item.id, "done" if status is Status.DONE else "delete")
+
+    def comment(self, item_id: str, comment: Comment) -> None:
+        # The frame keeps the text's own quotes and spaces, which would be stripped at its ends.
+        heading = f"[dispatcher {comment.key}]" if comment.key else "[note]"
+        text = f"{heading} {_storable(clip(comment.text, _ANNOTATION_CHARACTERS))} (end)"
+        with self._lock:
+            task = _Task(**self._record(item_id))
+            earlier = [
+                a.description for a in task.annotations if comment.key and a.comment.key == comment.key
+            ]
+            if earlier == [text]:
+                return
+            for description in earlier:
+                self._task(task.uuid, "denotate", "--", description)
+            self._task(task.uuid, "annotate", "--", text)
+
+    def add(self, task: Task, after: Sequence[str]) -> str:
+        """By `import`, where no word of the title can be taken for a command."""
+        marks = [word[1:] for word in self._words if re.fullmatch(r"\+[^A-Z\s]\S*", word)]
+        labels = [label for label in task.labels if re.fullmatch(r"\w+", label)]
+        record = {
+            "uuid": str(uuid.uuid4()),
+            "status": "pending",
+            "entry": datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ"),
+            "description": _storable(one_line(task.title, 500)),
+            "spec": _storable(write_body(task), keep_backslashes=True),
+            "project": task.project,
+            "lane": task.wanted_lane,
+            "priority": {Priority.URGENT: "H", Priority.HIGH: "H", Priority.LOW: "L"}.get(task.priority),
+            "tags": [*marks, *labels, *(["urgent"] if task.priority is Priority.URGENT else [])],
+            "depends": [self._record(blocker)["uuid"] for blocker in after],
+        }
+        # Import garbles escaped surrogate pairs, so the text goes as it is.
+        self._task(
+            "import", "-", stdin=json.dumps([{k: v for k, v in record.items() if v}], ensure_ascii=False)
+        )
+        if not self._export(str(record["uuid"]), *self._filter):
+            raise UsageError(
+                f"task {record['uuid']} was added, but tracker.filter does not match it. Edit it there"
+            )
+        return str(record["uuid"])
+
+    def _item(self, record: Any) -> Item:
+        task = _Task.model_validate(record)
+        project = self._our_project(task.project) if task.project else None
+        return Item(
+            id=task.uuid,
+            title=task.description,
+            project=project,
+            lane=task.lane,
+            labels=tuple(task.tags),
+            priority=Priority.URGENT
+            if "urgent" in task.tags
+            else _PRIORITIES.get(task.priority, Priority.NORMAL),
+            status=task.our_status,
+            created_at=task.entry,
+            due=task.due,
+            assignee=task.worker,
+            blockers=tuple(Blocker(blocker, "", Status.DONE) for blocker in task.depends),
+            skip=f"its project {task.project!r} is not in the config"
+            if task.project and not project
+            else None,
+        )
+
+    def _our_project(self, theirs: str) -> str | None:
+        """The closest: "web.api" is ours of that name, or else "web"."""
+        within = (
+            name for name in self.config.projects if f"{theirs}.".lower().startswith(f"{name}.".lower())
+        )
+        return max(within, key=len, default=None)
+
+    def _with_blockers(self, items: list[Item], records: list[Json]) -> list[Item]:
+        known = {
+            other.id: Blocker(other.id, other.title, other.status) for other in self._reader.all(records)
+        }
+        return [replace(item, blockers=tuple(known.get(b.id, b) for b in item.blockers)) for item in items]
+
+    def _record(self, item_id: str) -> Json:
+        """By its uuid, the first eight digits of that, or its number in today's list."""
+        records = self._export(item_id) if _is_id(item_id) else []
+        if len(records) != 1:
+            raise UnknownItem(item_id)
+        return records[0]
+
+    def _export(self, *words: str) -> list[Json]:
+        try:
+            # A colour code in an annotation is exported raw.
+            records: list[Json] = json.loads(self._task(*words, "export"), strict=False)
+        except ValueError as error:
+            raise TrackerError(f"`task export` printed no JSON: {error}") from None
+        return records
+
+    def _task(self, *words: str, stdin: str = "", may_miss: bool = False) -> str:
+        """A write that matches nothing exits 1."""
+        home, printed = Path.home(), list[str]()
+        configs = os.environ.get("TASKRC"), home / ".taskrc", home / ".config" / "task" / "taskrc"
+        config = next((path for path in configs if path and Path(path).is_file()), os.devnull)
+        with self._lock:
+            result = process.run(
+                ["task", *(f"rc.{setting}" for setting in _SETTINGS), *words],
+                cwd=self._folder,
+                env={**os.environ, "TASKDATA": str(self._folder), "TASKRC": str(config)},
+                redact=Redactor(),
+                stdin=stdin,
+                timeout=_SECONDS,
+                stdout=printed,
+            )
+        if result.code not in ((0, 1) if may_miss else (0,)):
+            raise TrackerError(
+                f"`task` {process.how_it_ended(result, _SECONDS)}: {one_line(result.output, 300)}"
+            )
+        return "".join(printed)
+
+
+def _is_id(word: str) -> bool:
+    """Anything else would be a filter, or a command."""
+    return bool(re.fullmatch(r"[1-9]\d{0,6}|[0-9a-f]{8}(-[0-9a-f-]{27})?", word))
+
+
+def _storable(text: str, *, keep_backslashes: bool = False) -> str:
+    """On the command line a backslash is an escape, and in 2.6 one at the end corrupts the store."""
+    text = plain(text).replace("&open;", "[").replace("&close;", "]")
+    return f"{text}\n" if keep_backslashes and text else text.replace("\\", "\uff3c")

@@ -1,0 +1,43 @@
+"""A pull request for a run's branch, whichever tracker the item came from."""
+
+from contextlib import closing
+
+from dispatcher.config import Project
+from dispatcher.domain.record import Record
+from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.trackers.github.api import Repository, name_in
+from dispatcher.trackers.web import Refused
+from dispatcher.worker.messages import render
+from dispatcher.worker.worker import Worker
+
+
+class Impossible(DispatcherError):
+    """Trying again would not help."""
+
+
+def repository(name: str, project: Project) -> Repository:
+    """Raises `UsageError` if the settings will not do."""
+    settings, where = project.pull_requests, f"projects.{name}.pull_requests"
+    if settings is None:
+        raise Impossible(f"{where} has been switched off")
+    if not (repo := settings.repo or name_in(project.repo)):
+        raise UsageError(f'{where}: {project.repo} is not a GitHub URL. Write {{ repo = "owner/name" }}')
+    return Repository(settings.url, repo, settings.token_env, f"{where}.token_env", write_interval=0)
+
+
+def open_pull_request(worker: Worker, record: Record, project: Project, *, draft: bool) -> str:
+    plan = record.plan
+    assert record.branch
+    title = render("subject", plan=plan, wip=draft)
+    body = render(
+        "pull_request", record=record, closing=None if draft else worker.tracker.closing_words(plan.item_id)
+    )
+    github = repository(plan.project, project)
+    with closing(github.web):
+        try:
+            return github.open_pull_request(record.branch, plan.base_branch, title, body, draft=draft)
+        except Refused as error:
+            # Such as a plan without drafts, or a branch that is merged already.
+            if error.status == 422 and "already exists" not in error.body:
+                raise Impossible(str(error)) from None
+            raise
