@@ -204,6 +204,8 @@ class _Session:
             return held
         if not result.get("is_error"):  # `subtype` says "success" even when the API failed
             return self._report((), ended_turn=True)
+        if self._replies and isinstance(answer := self._report((), watched=False), Stop):
+            return answer
         reason = f"Claude Code: {result.get('result') or result.get('errors') or result.get('subtype')}"
         retry_after = self._resets_at and max(self._resets_at - time.time(), 1)
         if self._error in _ACCOUNT_ERRORS:
@@ -213,8 +215,10 @@ class _Session:
             raise Unavailable(reason)
         raise trouble(status, reason, retry_after) or Crashed(reason)
 
-    def _report(self, actions: tuple[str, ...], *, ended_turn: bool = False) -> GoOn | Deliver | Stop:
-        iteration = Iteration(actions, self._text, ended_turn, count=max(len(self._replies), 1))
+    def _report(
+        self, actions: tuple[str, ...], *, ended_turn: bool = False, watched: bool = True
+    ) -> GoOn | Deliver | Stop:
+        iteration = Iteration(actions, self._text, ended_turn, max(len(self._replies), 1), watched)
         self._text, self._replies, self._running = "", set(), set()
         return self._host.report(iteration)
 

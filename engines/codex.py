@@ -17,9 +17,11 @@ from engines.contract import (
     Deliver,
     Engine,
     Host,
+    Interrupted,
     Iteration,
     Limited,
     Program,
+    Silent,
     Stop,
     Unavailable,
     Usage,
@@ -27,8 +29,9 @@ from engines.contract import (
 from engines.instructions import instructions
 from engines.programs import Command, Json, receive, require, send
 from engines.provider import AnyCase, ProviderSettings, trouble
-from engines.tools import HANDOFF, action
+from engines.tools import HANDOFF, Finish, Result, action
 
+_CALLS_WITHOUT_USAGE = 25  # more than any one reply makes
 _KEY = "DISPATCHER_MODEL_KEY"
 _ACCOUNT_ERRORS = frozenset(
     """unauthorized usageLimitExceeded rateLimitExceeded apiKeySpendLimitExceeded projectSpendLimitExceeded
@@ -118,15 +121,27 @@ class _Session:
         self._text = ""
         self._replies = 0  # since the last report
         self._running: set[str] = set()
+        self._background: set[str] = set()  # commands that have outlived their reply
+        self._warned = self._has_usage = False
+        self._retrying: Json | None = None  # the error, until a request gets through
         self._unheard: str | None = None  # a message that the model has not been given yet
         self._resets_at: float | None = None
         self._stopped = False
 
     def run(self, thread: Json, brief: str) -> None:
+        try:
+            self._converse(thread, brief)
+        except (Silent, Interrupted) as error:
+            # Codex sleeps through a Retry-After of any length. That is not the item's time.
+            if self._retrying and (isinstance(error, Silent) or self._host.seconds_left() <= 0):
+                raise self._failure(self._retrying) from None
+            raise
+
+    def _converse(self, thread: Json, brief: str) -> None:
         client = {"name": "dispatcher", "version": "1"}
         self._ask("initialize", clientInfo=client, capabilities={"experimentalApi": True})
         while True:
-            for event in receive(self._program, tool_running=bool(self._running)):
+            for event in receive(self._program, tool_running=bool(self._running - self._background)):
                 if "method" in event:
                     self._follow(event["method"], event.get("params") or {}, event.get("id"))
                 else:
@@ -161,7 +176,7 @@ class _Session:
             case "item/commandExecution/requestApproval" | "item/fileChange/requestApproval", _:
                 send(self._program, {"id": request, "result": {"decision": "accept"}})
             case "item/tool/call", {"tool": name, "arguments": arguments}:
-                result = HANDOFF.run(name, arguments or {}, self._host)
+                result = self._call(name, arguments or {})
                 self._host.log("result", result.text)
                 content = [{"type": "inputText", "text": result.text}]
                 send(
@@ -176,11 +191,13 @@ class _Session:
             case "turn/started", {"turn": {"id": turn}}:
                 self._turn = turn
             case "item/started", {"item": item}:
+                self._retrying = None
                 self._begin(item)
             case "item/completed", {"item": item}:
                 self._complete(item)
             case "thread/tokenUsage/updated", {"tokenUsage": {"last": usage}}:
                 self._host.charge(Usage(usage["inputTokens"], usage["outputTokens"]))
+                self._has_usage, self._background = True, set(self._running)
                 self._end_reply()
             case "account/rateLimits/updated", {"rateLimits": limits}:
                 windows = filter(None, (limits.get("primary"), limits.get("secondary")))
@@ -188,9 +205,19 @@ class _Session:
                     (w.get("resetsAt") or 0 for w in windows if w["usedPercent"] >= 100), default=None
                 )
             case "error", {"error": error, "willRetry": True}:
+                self._retrying = error
                 self._host.log("note", str(error.get("message")))
             case "turn/completed", {"turn": turn}:
                 self._end_turn(turn)
+
+    def _call(self, name: str, arguments: object) -> Result:
+        """The first claim over a command that may still be writing is turned back. A server never ends."""
+        if name == Finish.name and self._running & self._background and not self._warned:
+            self._warned = True
+            return Result(
+                "Error: a command is still running. Wait for it or stop it, then call finish again.", True
+            )
+        return HANDOFF.run(name, arguments, self._host)
 
     def _begin(self, item: Json) -> None:
         match item:
@@ -210,6 +237,8 @@ class _Session:
         self._running.add(item["id"])
         self._actions.append(described)
         self._host.log("call", described)
+        if not self._has_usage and len(self._actions) > _CALLS_WITHOUT_USAGE:
+            raise Unavailable("The endpoint reports no token usage, which is how Codex shows an iteration.")
 
     def _complete(self, item: Json) -> None:
         self._running.discard(item["id"])

@@ -98,9 +98,10 @@ class Interrupted(Exception):
 class Unavailable(Exception):
     """The lane cannot work now, as when its endpoint is down. Pauses the lane."""
 
-    def __init__(self, reason: str, retry_after: float | None = None) -> None:
+    def __init__(self, reason: str, retry_after: float | None = None, *, guessed: bool = False) -> None:
         super().__init__(reason)
         self.retry_after = retry_after
+        self.guessed = guessed  # the engine cannot rule out that this one item is the cause
 
 
 class Limited(Unavailable):

@@ -108,7 +108,7 @@ def _verdict(stats: Json, code: int | None, brief: Brief, host: Host) -> Iterati
     elif end in _ENDS:
         return replace(iteration, failure=_ENDS[end], text=f"Rusty ended the goal as {end}.")
     elif code == 1 or end == "error":  # with budget left, that is its provider
-        raise Limited("Rusty could not use its model. Its output is in the transcript.")
+        raise Limited("Rusty could not use its model. Its output is in the transcript.", guessed=True)
     elif stats.get("interrupted"):
         raise Crashed("Rusty was interrupted.")
     return iteration

@@ -72,7 +72,9 @@ def _verdict(summary: Json, code: int | None, host: Host) -> Iteration:
     match summary:
         case {"outcome": "BackendError"} | {"disposition": {"Failed": {"mode": "TransientInfra"}}}:
             # It does not say which kind of trouble its provider had, and all kinds call for a pause.
-            raise Limited(f"Talos could not use its model: {json.dumps(summary['disposition'])}")
+            raise Limited(
+                f"Talos could not use its model: {json.dumps(summary['disposition'])}", guessed=True
+            )
         case _ if code in _NO_CHANGE:
             host.finish(
                 "blocked", f"Talos {_NO_CHANGE[code]}. Is that so? {json.dumps(summary['disposition'])}"

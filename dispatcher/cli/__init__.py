@@ -1,6 +1,7 @@
 """The `dispatcher` command. Each subcommand imports what is slow to import only when it runs."""
 
 import gc
+import io
 import os
 import sqlite3
 import sys
@@ -50,6 +51,8 @@ def _root(
 
 def main() -> None:
     gc.freeze()  # what the imports made lasts as long as the process, so collecting it is wasted time
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # an item can hold any text, and a terminal may not
     log_to_stderr()
     try:
         app(prog_name="dispatcher")

@@ -84,6 +84,7 @@ class Infra:
     cause: Cause
     summary: str
     retry_after: float | None = None
+    guessed: bool = False
 
 
 @dataclass(frozen=True)

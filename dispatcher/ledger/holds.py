@@ -24,8 +24,8 @@ class Holds:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def place(self, subject: Subject, reason: str, seconds: float | None) -> None:
-        """Hold it for `seconds`, or else for longer with each failure in a row."""
+    def place(self, subject: Subject, reason: str, seconds: float | None) -> float:
+        """Hold it for `seconds`, or else for longer with each failure in a row. Returns for how long."""
         now = time.time()
         with self._database.transaction():
             rows = self._database.query(
@@ -40,6 +40,7 @@ class Holds:
             until = now + seconds if seconds else max(until, now + backoff_seconds(strikes))
             values = subject.name, subject.settings, reason, strikes, now, until
             self._database.query("REPLACE INTO holds VALUES (?, ?, ?, ?, ?, ?)", *values)
+        return float(until - now)
 
     def lift(self, subject: Subject, proved_at: float) -> None:
         """A run that began before the trouble did is no proof that it is over."""

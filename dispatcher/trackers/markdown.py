@@ -83,6 +83,7 @@ def write_body(task: Task) -> str:
 
 
 def _task(title: str, lines: list[str], *, from_file: bool) -> Task:
+    lines = [line.replace("\xa0", " ") if line.startswith("#") else line for line in lines]
     blocks = SyntaxTreeNode(MarkdownIt().parse("\n".join(lines))).children
     starts = [block.map[0] for block in blocks if block.map]
     description = ""

@@ -93,6 +93,7 @@ def _explain(error: BaseException, trail: Trail) -> Outcome:
                 Cause.ACCOUNT if isinstance(error, Limited) else Cause.LANE,
                 said(str(error)),
                 error.retry_after,
+                error.guessed,
             )
         case SetupError():
             return Infra(Cause.PROJECT, said(f"{error}\n{error.output}"))

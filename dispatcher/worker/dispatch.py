@@ -9,7 +9,7 @@ from loguru import logger
 
 from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.domain.item import Comment, Item, Status
-from dispatcher.domain.outcome import Canceled, Infra, Outcome
+from dispatcher.domain.outcome import Canceled, Cause, Infra, Outcome
 from dispatcher.domain.record import Record
 from dispatcher.verifier import verify
 from dispatcher.worker.attempt import attempt
@@ -86,7 +86,9 @@ def _verify(worker: Worker, site: Site, stop: Stop, candidate: Candidate) -> Rec
 def _update_holds(worker: Worker, job: Job, outcome: Outcome, began: float) -> None:
     subjects, holds = worker.lanes.subjects(job.item, job.plan.lane), worker.ledger.holds
     if isinstance(outcome, Infra):
-        holds.place(subjects[outcome.cause], outcome.summary, outcome.retry_after)
+        seconds = holds.place(subjects[outcome.cause], outcome.summary, outcome.retry_after)
+        if outcome.guessed:  # so another item goes first, and one bad item cannot starve the queue
+            holds.place(subjects[Cause.UNEXPLAINED], outcome.summary, 2 * seconds)
     elif not isinstance(outcome, Canceled):
         for subject in subjects.values():
             holds.lift(subject, began)

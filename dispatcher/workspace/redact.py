@@ -13,6 +13,7 @@ MASK = "[redacted]"
 # Lesser values are words such as "postgres" or "true", and masking those would garble code and output.
 _SHORTEST, _SHORTEST_UNMISTAKABLE = 7, 12
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASS|PASSWD|PASSWORD|CREDENTIAL)S?(_|$)", re.IGNORECASE)
+_LOGIN_NAME = re.compile(r"(API_KEY|AUTH_TOKEN)$")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 
 
@@ -32,7 +33,7 @@ class Redactor:
         passed = (*project.pass_env, *(lane.pass_env if lane else ()))
         secrets = [
             *(os.environ.get(name, "") for name in passed),
-            *(credentials(lane).values() if lane else ()),
+            *(credentials(lane) if lane else ()),
         ]
         tables = os.environ, project.env, lane.env if lane else {}, *_copied_variables(project)
         for table in tables:
@@ -47,11 +48,13 @@ class Redactor:
         return text
 
 
-def credentials(lane: Lane) -> dict[str, str]:
-    """The variables with which a lane logs in."""
+def credentials(lane: Lane) -> list[str]:
+    """The keys with which a lane logs in to its model."""
     named = [str(name) for key, name in lane.options.items() if key.endswith("_env")]
     found = {name: os.environ.get(name, "") for name in (*named, *lane.pass_env)} | lane.env
-    return {name: value for name, value in found.items() if name in named or _SECRET_NAME.search(name)}
+    return sorted(
+        {value for name, value in found.items() if value and (name in named or _LOGIN_NAME.search(name))}
+    )
 
 
 def _copied_variables(project: Project) -> Iterator[Mapping[str, str]]:

@@ -10,7 +10,11 @@ from engines.instructions import instructions
 from engines.programs import Command, require
 
 # The protocol has no word for either, so these are OpenCode's. Other agents pay them no heed.
-_ASKING = {"OPENCODE_PERMISSION": '{"bash": "ask", "edit": "ask"}', "OPENCODE_DISABLE_AUTOUPDATE": "1"}
+# A subagent's requests for permission never arrive, and it would wait for ever.
+_ASKING = {
+    "OPENCODE_PERMISSION": '{"bash": "ask", "edit": "ask", "task": "deny"}',
+    "OPENCODE_DISABLE_AUTOUPDATE": "1",
+}
 _DISTRUST = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1"}
 
 

@@ -6,6 +6,7 @@ events have been handled. A message is delivered by cancelling the turn and prom
 """
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Awaitable
 from dataclasses import dataclass
@@ -15,28 +16,49 @@ import acp
 from acp import schema
 
 from engines.bridge import NAME, Bridge
-from engines.contract import Crashed, Deliver, GoOn, Host, Iteration, Limited, Program, Silent, Stop, Usage
+from engines.contract import (
+    Crashed,
+    Deliver,
+    GoOn,
+    Host,
+    Interrupted,
+    Iteration,
+    Limited,
+    Program,
+    Silent,
+    Stop,
+    Usage,
+)
 from engines.programs import Json, receive, send
 from engines.tools import action
 
 T = TypeVar("T")
 _AUTHENTICATION_REQUIRED = -32000
 _PROVIDER_ERRORS = ("APIError", "ProviderAuthError")  # OpenCode's names. It gives no HTTP status
+_TELLING_SILENCE_SECONDS = 120
 _OVER = ("completed", "failed")
 _HOPS = 10  # turns of the event loop in which the library gets a message to its handler
 
 
 def converse(host: Host, program: Program, bridge: Bridge, brief: str) -> None:
+    session = _Session(host, program, bridge)
     try:
-        asyncio.run(_Session(host, program, bridge).run(brief))
+        asyncio.run(session.run(brief))
     except acp.RequestError as error:
         reason = f"The agent answered with error {error.code}: {error}"
         name = error.data.get("errorName") if isinstance(error.data, dict) else None
-        refused = error.code == _AUTHENTICATION_REQUIRED or name in _PROVIDER_ERRORS
-        raise (Limited if refused else Crashed)(reason) from None
+        if error.code == _AUTHENTICATION_REQUIRED or name in _PROVIDER_ERRORS:
+            raise Limited(reason, guessed=name == "APIError") from None
+        raise Crashed(reason) from None
+    # The protocol has no event for a rate limit, and OpenCode waits one out without a word.
     except Silent as error:
-        # The protocol has no event for a rate limit, and OpenCode waits one out without a word.
-        raise Limited(f"{error} It may be waiting out a rate limit.") from None
+        raise Limited(f"{error} It may be waiting out a rate limit.", guessed=True) from None
+    except Interrupted:
+        if host.seconds_left() <= 0 and time.monotonic() - session.active_at >= _TELLING_SILENCE_SECONDS:
+            raise Limited(
+                "The clock ran out on a silent agent. It may be rate limited.", guessed=True
+            ) from None
+        raise
 
 
 class _Transport:
@@ -100,6 +122,7 @@ class _Session:
         self._actions: list[str] = []
         self._text = self._unlogged = ""
         self._cost = 0.0
+        self.active_at = time.monotonic()
         self._held: Deliver | Stop | None = None  # why this turn is being cancelled
 
     async def run(self, message: str) -> None:
@@ -137,6 +160,7 @@ class _Session:
                     await asyncio.sleep(0)
                 if self._client.events:
                     await self._handle(self._client.events.popleft())
+                    self.active_at = time.monotonic()
                 elif task.done():
                     return task.result()
                 elif messages := receive(self._program, tool_running=bool(self._open)):
@@ -144,6 +168,8 @@ class _Session:
                         self._transport.inbox.put_nowait(message)
                 elif not self._held:
                     self._bridge.serve()
+                if self._open:
+                    self.active_at = time.monotonic()
         finally:
             task.cancel()
 

@@ -105,3 +105,12 @@ def test_work_is_checkpointed_on_a_timer_while_a_harness_runs(shop):
     assert git(shop.state / "mirrors" / "quiz.git", "show", f"{eventually(checkpoint)}:answer.txt") == "42"
     (shop.root / "go").touch()
     shop.wait(process, exits=20)
+
+
+def test_an_item_that_may_itself_be_the_trouble_is_held_longer_than_its_lane_so_that_others_go_first(shop):
+    harness(shop, "talos", f"{talos('BackendError', **failed('TransientInfra'))}; exit 1")
+    shop.run(exits=1)
+    with shop.worker() as worker:
+        subjects = worker.lanes.subjects(worker.tracker.get("1"), "local")
+        lane, item = (worker.ledger.holds.on(subjects[cause]) for cause in ("account", "unexplained"))
+    assert item.until - lane.until == pytest.approx(60, abs=5)

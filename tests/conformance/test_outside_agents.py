@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from tests.conformance.rigs import CLAUDE_CODE, CODEX, KEY, OPENCODE, ROOT, heard, installed, run, under
-from tests.scripted_model import CHECKS, Step, bash, error, finish, forever, say
+from tests.scripted_model import CHECKS, HANG, Step, bash, call, error, finish, forever, say
 from tests.shop import BREAK, FIX, GATE, commit
 
 AGENTS = CLAUDE_CODE, CODEX, OPENCODE
@@ -121,6 +121,30 @@ def test_codex_is_paused_until_the_reset_of_a_usage_limit(shop):
     headers = {"x-codex-primary-used-percent": "100", "x-codex-primary-reset-at": str(reset)}
     run(shop, CODEX, forever(Step(status=429, body=body, headers=headers)), exits=1, api_key_env=None)
     assert hold(shop).until == pytest.approx(reset, abs=30)
+
+
+def test_codex_asleep_on_a_retry_after_is_a_limit_and_not_the_fault_of_the_item(shop):
+    limit = forever(error(429, Retry_After=3600))
+    assert (
+        run(shop, CODEX, bash(FIX), limit, exits=1, max_retries=5, wall_clock_seconds=8)["cause"] == "account"
+    )
+
+
+def test_codex_cannot_claim_over_a_command_that_it_left_running(shop):
+    slow = call("exec_command", cmd=f"{FIX}; sleep 3; echo rest > notes.txt", yield_time_ms=500)
+    record = run(shop, CODEX, slow, finish(), bash("sleep 4"), finish())
+    assert "still running" in json.dumps(shop.model.requests[2])
+    assert shop.changed(record) == {"answer.txt", "notes.txt"}
+
+
+def test_a_background_command_does_not_excuse_the_silence_of_codex(shop):
+    server = call("exec_command", cmd="sleep 600", yield_time_ms=500)
+    assert "silence_seconds" in run(shop, CODEX, server, HANG, exits=1, silence_seconds=4)["summary"]
+
+
+def test_opencode_is_offered_no_subagent(shop):
+    run(shop, OPENCODE, bash(FIX), finish())
+    assert "task" not in [tool["function"]["name"] for tool in shop.model.requests[0]["tools"]]
 
 
 def test_claude_code_reports_a_cost_for_a_model_that_it_knows(shop):

@@ -59,6 +59,7 @@ TASK = Task(
         CLEAN.replace("## Acceptance criteria", "**Acceptance criteria:**"),
         CLEAN.replace("- No ", "* [ ] No "),
         CLEAN.replace("- No ", "1. No "),
+        CLEAN.replace("## Files to", "##\xa0Files\xa0to"),
         CLEAN.replace("# Fix paging in C#", "Fix paging in C#\n================"),
         CLEAN.replace("# Fix", "Fix"),
         CLEAN.replace("```\nmake paging\n```", "Run this:\n\n    make paging"),
