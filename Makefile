@@ -5,7 +5,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 # Installing copies the fixtures, so a change to one needs a new install.
 INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
 
-.PHONY: demo test conformance lint benchmark
+.PHONY: demo test conformance taskwarrior-3 lint benchmark
 
 demo: .venv/installed
 	@$(BIN)/dispatcher demo
@@ -16,6 +16,13 @@ test: .venv/installed-dev
 # Also needs Node.js, and about 2 GB for the agents that it installs.
 conformance: .venv/installed-dev .agents/installed
 	$(BIN)/pytest --numprocesses auto --dist worksteal tests/conformance $(ARGS)
+
+# The Taskwarrior tests again, with the version in Debian unstable. That moves, so CI does not run this.
+# One test is left out: this version takes too long to import 10,000 tasks.
+taskwarrior-3: .venv/installed-dev
+	tests/conformance/unpack-taskwarrior-3 .agents/task3
+	PATH="$(CURDIR)/.agents/task3/bin:$$PATH" $(BIN)/pytest --numprocesses auto tests/conformance \
+		-k "taskwarrior and not ten_thousand" $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

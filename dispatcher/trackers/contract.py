@@ -19,6 +19,10 @@ class TrackerError(DispatcherError):
     """The tracker failed or did not answer. A write may or may not have been applied."""
 
 
+class BadAnswer(TrackerError):
+    """It answered, with a refusal or with nonsense. So the trouble may be this one item's."""
+
+
 class UnknownItem(UsageError):
     def __init__(self, item_id: str) -> None:
         super().__init__(f"there is no item {item_id!r}. `dispatcher list` shows the ids")

@@ -24,6 +24,7 @@ _SECTIONS = {
     "pins": "pins",
 }
 _LABEL = re.compile(r"\*\*.+\*\*:?|.+:")
+_BLOCKS = MarkdownIt().disable("inline")  # only the outline matters, and inline markup can nest without end
 _CODE = ("fence", "code_block")
 
 
@@ -84,7 +85,7 @@ def write_body(task: Task) -> str:
 
 def _task(title: str, lines: list[str], *, from_file: bool) -> Task:
     lines = [line.replace("\xa0", " ") if line.startswith("#") else line for line in lines]
-    blocks = SyntaxTreeNode(MarkdownIt().parse("\n".join(lines))).children
+    blocks = SyntaxTreeNode(_BLOCKS.parse("\n".join(lines))).children
     starts = [block.map[0] for block in blocks if block.map]
     description = ""
     sections: dict[str, list[SyntaxTreeNode]] = defaultdict(list)

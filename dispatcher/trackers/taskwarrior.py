@@ -80,7 +80,7 @@ class _Task(BaseModel):
             return Status.DONE if self.status == "completed" else Status.CANCELLED
         not_yet = self.status == "recurring" or max(self.wait, self.scheduled) > time.time()
         parked = (status for status, tag in _TAGS.items() if tag in self.tags)
-        return next(parked, Status.ACTIVE if self.start else Status.INBOX if not_yet else Status.READY)
+        return next(parked, Status.INBOX if not_yet else Status.ACTIVE if self.start else Status.READY)
 
 
 class TaskwarriorSettings(TrackerSettings):
@@ -140,7 +140,7 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
             ):
                 return False
             # The filter is for a person's `task done` at this very moment: a bare `start` would reopen it.
-            untag = (f"-{tag}" for tag in _TAGS.values())
+            untag = *(f"-{tag}" for tag in _TAGS.values()), *_not_later(now)
             self._task(item.id, *_OPEN, "modify", "start:now", f"worker:{self.worker}", *untag, may_miss=True)
             return self._reader.one(self._record(item.id)).held_by(self.worker)
 
@@ -157,7 +157,9 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
         with self._lock:
             item = self._reader.one(self._record(item_id))
             tags = (f"{'+' if other is status else '-'}{tag}" for other, tag in _TAGS.items())
-            self._task(item.id, "modify", "status:pending", "end:", "start:", "worker:", *tags)
+            self._task(
+                item.id, "modify", "status:pending", "end:", "start:", "worker:", *tags, *_not_later(item)
+            )
             if status in (Status.DONE, Status.CANCELLED):
                 self._task(item.id, "done" if status is Status.DONE else "delete")
 
@@ -272,6 +274,10 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
                 f"`task` {process.how_it_ended(result, _SECONDS)}: {one_line(result.output, 300)}"
             )
         return "".join(printed)
+
+
+def _not_later(item: Item) -> tuple[str, ...]:
+    return ("wait:", "scheduled:") if item.status is Status.INBOX else ()
 
 
 def _is_id(word: str) -> bool:

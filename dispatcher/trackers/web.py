@@ -11,7 +11,7 @@ from tenacity import Retrying, retry_if_exception, stop_after_attempt, wait_expo
 
 from dispatcher.domain.text import one_line
 from dispatcher.errors import UsageError
-from dispatcher.trackers.contract import TrackerError
+from dispatcher.trackers.contract import BadAnswer, TrackerError
 from dispatcher.workspace.redact import MASK
 
 _TIMEOUT_SECONDS = 20
@@ -19,7 +19,7 @@ _LONGEST_WAIT_SECONDS = 5  # past this, requests fail at once until the limit is
 _UNNAMED_LIMIT_SECONDS = 60
 
 
-class Refused(TrackerError):
+class Refused(BadAnswer):
     """The server answered, and said no."""
 
     def __init__(self, message: str, status: int, body: str) -> None:

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, ValidationError
 
 from dispatcher.domain.item import Comment, Item
 from dispatcher.domain.text import clip, one_line, plain
-from dispatcher.trackers.contract import TrackerError
+from dispatcher.trackers.contract import BadAnswer
 
 Json = dict[str, Any]
 Moment = Annotated[
@@ -46,17 +46,13 @@ class Reader:
         except ValidationError as error:
             name = record.get(self._id_key) if isinstance(record, dict) else None
             flaws = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            raise Malformed(one_line(f"item {name} is malformed ({flaws})", 300)) from None
+            raise BadAnswer(one_line(f"item {name} is malformed ({flaws})", 300)) from None
 
     def all(self, records: Iterable[Any]) -> Iterator[Item]:
         for record in records:
             try:
                 yield self.one(record)
-            except Malformed as error:
+            except BadAnswer as error:
                 if str(error) not in self._said:
                     self._said.add(str(error))
                     logger.warning("{}, and is skipped", error)
-
-
-class Malformed(TrackerError):
-    pass

@@ -23,7 +23,10 @@ _GLANCE_SECONDS = 15  # at the base branch; the result is not stored yet, so a s
 _MASS_DELETION = 10  # files, and at least half of those on the base
 
 
-def conclude(worker: Worker, site: Site, plan: Plan, journal: Journal, report: Report) -> None:
+def conclude(
+    worker: Worker, site: Site, plan: Plan, journal: Journal, report: Report, *, wanted: bool = True
+) -> None:
+    """An item that a person has taken away is no longer `wanted`. Its work is kept, but not proposed."""
     outcome, tally, mirror = report.outcome, report.tally, site.mirror
     history = worker.ledger.runs.history(plan.item_id)[:-1]
     intents: list[Intent] = []
@@ -46,7 +49,7 @@ def conclude(worker: Worker, site: Site, plan: Plan, journal: Journal, report: R
 
     causes = [record.ending.cause for record in history if record.ending]
     next_lane = plan.ladder.next_lane(plan.lane, outcome, report.green)
-    status, pull_requests = next_status(outcome, next_lane, causes), mirror.project.pull_requests
+    status, pull_requests = next_status(outcome, next_lane, causes), wanted and mirror.project.pull_requests
     # A draft is for work that waits for a person, and not for work that another run is about to take over.
     if (
         commit

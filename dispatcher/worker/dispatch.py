@@ -39,7 +39,7 @@ def dispatch(
     fresh: bool = False,
     escalate: bool = False,
 ) -> Record:
-    """Run the item once. Raises `DispatcherError`, with nothing changed, if it cannot start."""
+    """Run the item once. Raises `DispatcherError`, with the item not taken, if it cannot start."""
     with contextlib.ExitStack() as held:
         held.enter_context(worker.owning(item.id))
         held.enter_context(logger.contextualize(item=item.id))
@@ -50,14 +50,15 @@ def dispatch(
         seen, item = item, worker.tracker.get(item.id)
         if seen.status not in (item.status, Status.ACTIVE):
             raise Taken(f"item {item.id} has just been moved to {item.status}")
-        if note:
+        unsaid = note and Comment(note) not in item.comments[-1:]  # a first try may have got this far
+        if note and unsaid:
             item = replace(item, comments=(*item.comments, Comment(note)))
         job = prepare(worker, item, lane, fresh=fresh, escalate=escalate, stop=stop)
         plan, site, began = job.plan, job.site(), time.time()
+        if unsaid:
+            worker.tracker.comment(item.id, item.comments[-1])
         if not worker.tracker.take(item):
             raise Taken(f"item {item.id} has just been taken by someone else")
-        if note:
-            worker.tracker.comment(item.id, Comment(note))
 
         logger.info("attempt {0.attempt} on lane {0.lane}, from {0.base_branch} at {0.base:.10}", plan)
         journal = Journal(worker, plan, worker.ledger.runs.begin(plan), onlooker)
@@ -70,7 +71,7 @@ def dispatch(
         if lookout.was_edited():
             report = replace(report, tally=report.tally.warned(_EDITED))
         _update_holds(worker, job, report.outcome, began)
-        conclude(worker, site, plan, journal, report)
+        conclude(worker, site, plan, journal, report, wanted=not lookout.lost)
         return deliver(worker, plan.run_id, stop)
 
 

@@ -26,7 +26,7 @@ def prepare(worker: Worker, item: Item, lane_name: str, *, fresh: bool, escalate
     project_name = config.project_for(item)
     project, lane = config.project(item), config.lane(lane_name, item)
     if project.pull_requests:
-        repository(project_name, project).web.close()
+        repository(worker, project_name, project)
     worker.lanes.check(lane_name, escalate=escalate)
 
     history = worker.ledger.runs.history(item.id)

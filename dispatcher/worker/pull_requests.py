@@ -1,7 +1,5 @@
 """A pull request for a run's branch, whichever tracker the item came from."""
 
-from contextlib import closing
-
 from dispatcher.config import Project
 from dispatcher.domain.record import Record
 from dispatcher.errors import DispatcherError, UsageError
@@ -15,14 +13,16 @@ class Impossible(DispatcherError):
     """Trying again would not help."""
 
 
-def repository(name: str, project: Project) -> Repository:
+def repository(worker: Worker, name: str, project: Project) -> Repository:
     """Raises `UsageError` if the settings will not do."""
     settings, where = project.pull_requests, f"projects.{name}.pull_requests"
     if settings is None:
         raise Impossible(f"{where} has been switched off")
     if not (repo := settings.repo or name_in(project.repo)):
         raise UsageError(f'{where}: {project.repo} is not a GitHub URL. Write {{ repo = "owner/name" }}')
-    return Repository(settings.url, repo, settings.token_env, f"{where}.token_env", write_interval=0)
+    if (key := (settings.url, repo, settings.token_env)) not in worker.repositories:
+        worker.repositories[key] = Repository(*key, f"{where}.token_env", write_interval=1)
+    return worker.repositories[key]
 
 
 def open_pull_request(worker: Worker, record: Record, project: Project, *, draft: bool) -> str:
@@ -32,12 +32,11 @@ def open_pull_request(worker: Worker, record: Record, project: Project, *, draft
     body = render(
         "pull_request", record=record, closing=None if draft else worker.tracker.closing_words(plan.item_id)
     )
-    github = repository(plan.project, project)
-    with closing(github.web):
-        try:
-            return github.open_pull_request(record.branch, plan.base_branch, title, body, draft=draft)
-        except Refused as error:
-            # Such as a plan without drafts, or a branch that is merged already.
-            if error.status == 422 and "already exists" not in error.body:
-                raise Impossible(str(error)) from None
-            raise
+    github = repository(worker, plan.project, project)
+    try:
+        return github.open_pull_request(record.branch, plan.base_branch, title, body, draft=draft)
+    except Refused as error:
+        # Such as a plan without drafts, or a branch that is merged already.
+        if error.status == 422 and "already exists" not in error.body:
+            raise Impossible(str(error)) from None
+        raise

@@ -10,7 +10,7 @@ from loguru import logger
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.text import one_line
 from dispatcher.errors import DispatcherError, UsageError
-from dispatcher.trackers.contract import TrackerError, UnknownItem
+from dispatcher.trackers.contract import BadAnswer, TrackerError, UnknownItem
 from dispatcher.worker.worker import Worker
 
 _POLL = ""  # stands for the poll itself among the ids of items
@@ -41,7 +41,7 @@ class Queue:
                         yield item, lane
                 except UnknownItem:
                     continue
-                except UsageError as error:
+                except (UsageError, BadAnswer) as error:
                     self.failed(listed.id, error)
         except TrackerError as error:
             self.failed(_POLL, error)

@@ -6,12 +6,12 @@ from functools import partial
 
 from loguru import logger
 
-from dispatcher.domain.effect import Stage
+from dispatcher.domain.effect import Release, Stage
 from dispatcher.domain.item import Status
 from dispatcher.domain.outcome import Cause, Infra
 from dispatcher.domain.record import Record, Report
 from dispatcher.domain.run import Run
-from dispatcher.trackers.contract import TrackerError
+from dispatcher.trackers.contract import TrackerError, UnknownItem
 from dispatcher.verifier import verify
 from dispatcher.worker.conclude import conclude
 from dispatcher.worker.deliver import deliver, mirror_of
@@ -32,7 +32,7 @@ def recover(worker: Worker, stop: Stop, skip: Collection[str]) -> set[str]:
         held = {item.id for item in worker.tracker.items(Status.ACTIVE) if item.held_by(worker.ledger.worker)}
     for item_id in sorted((held | worker.ledger.runs.unfinished_items()).difference(skip)):
         try:
-            with contextlib.suppress(Taken), worker.owning(item_id):
+            with contextlib.suppress(Taken, UnknownItem), worker.owning(item_id):
                 tried.add(item_id)
                 settle(worker, item_id, stop)
         except Exception as error:  # one item must not keep the service from all the others
@@ -47,7 +47,10 @@ def settle(worker: Worker, item_id: str, stop: Stop) -> None:
         if run := runs.live(item_id):
             _salvage(worker, run, runs.record(run.id))
         owed = [deliver(worker, r.plan.run_id, stop) for r in runs.history(item_id) if not _is_settled(r)]
-        if not owed and worker.tracker.get(item_id).held_by(worker.ledger.worker):
+        releasing = any(
+            isinstance(e.intent, Release) and e.stage is not Stage.SETTLED for r in owed for e in r.effects
+        )
+        if not releasing and worker.tracker.get(item_id).held_by(worker.ledger.worker):
             # The worker died between taking the item and recording its run.
             worker.tracker.release(item_id, Status.READY)
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from filelock import Timeout
 
@@ -14,6 +14,9 @@ from dispatcher.trackers import open_tracker
 from dispatcher.trackers.contract import Tracker
 from dispatcher.worker.lanes import Lanes
 from dispatcher.workspace.layout import Layout
+
+if TYPE_CHECKING:
+    from dispatcher.trackers.github.api import Repository
 
 _GLANCE_SECONDS = 0.1  # another process holds an item's lock this briefly just to see if it is free
 
@@ -29,6 +32,8 @@ class Worker:
     ledger: Ledger
     tracker: Tracker[Any]
     lanes: Lanes
+    # For pull requests. Each remembers its rate limit, so it lasts as long as the worker.
+    repositories: dict[tuple[str, str, str], "Repository"] = field(default_factory=dict)
 
     @contextmanager
     def owning(self, item_id: str) -> Iterator[None]:
@@ -53,4 +58,9 @@ def open_worker(config: Config) -> Iterator[Worker]:
     layout = Layout(config.service.state_dir)
     layout.create()
     with closing(Ledger(layout.ledger)) as ledger, closing(open_tracker(config, ledger.worker)) as tracker:
-        yield Worker(config, layout, ledger, tracker, Lanes(config, layout, ledger))
+        worker = Worker(config, layout, ledger, tracker, Lanes(config, layout, ledger))
+        try:
+            yield worker
+        finally:
+            for repository in worker.repositories.values():
+                repository.web.close()

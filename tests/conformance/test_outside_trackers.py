@@ -14,7 +14,7 @@ from dispatcher.trackers.contract import TrackerError
 from dispatcher.worker.queue import Queue
 from tests.conformance.desks import SERVERS, at
 from tests.conformance.rigs import ROOT
-from tests.shop import BREAK, FIX, GATE
+from tests.shop import BREAK, FIX, GATE, eventually
 from tests.stand_ins.agent_gtd import record
 from tests.stand_ins.server import TOKEN
 
@@ -111,6 +111,24 @@ def test_what_is_not_for_this_worker_is_left_alone_and_a_workspace_is_told_so_on
         ("POST", f"/api/items/{many}/comments")
     ]
     assert "rollout" in shop.cli("run", next(iter(reasons)), exits=2).stderr
+
+
+@at("agent-gtd")
+def test_an_item_that_a_person_moves_mid_run_does_not_keep_the_name_of_the_worker(shop, desk):
+    item_id = desk.add()
+    with shop.worker() as worker:
+        worker.tracker.take(worker.tracker.get(item_id))
+        desk.server.edit(item_id, status="waiting_for")
+        worker.tracker.release(item_id, Status.REVIEW)
+    desk.server.edit(item_id, status="active")
+    assert (shop.json("work", "--drain"), desk.server.items[item_id]["status"]) == ([], "active")
+
+
+@at("agent-gtd")
+def test_an_item_that_cannot_be_read_holds_up_no_other(shop, desk):
+    broken, fine = desk.add(priority="urgent"), desk.add()
+    desk.server.fail(lambda request: request.path == f"/api/items/{broken}/comments", 500)
+    assert [run["item_id"] for run in shop.json("work", "--drain", exits=1)] == [fine]
 
 
 @at("agent-gtd-1.20")
@@ -258,6 +276,18 @@ def test_done_gets_a_pull_request_with_its_receipt_and_preserved_work_a_draft_wi
 
 
 @at("github")
+def test_an_item_closed_just_before_its_run_ends_gets_its_branch_and_no_pull_request(shop, desk):
+    shop.project["pull_requests"] = {"url": desk.server.url, "token_env": "LOGIN", "repo": "acme/quiz"}
+    shop.agent(f"touch $SHOP/started; until [ -e $SHOP/go ]; do sleep 0.05; done; {FIX}; finish done ok")
+    process = shop.start("run", number := desk.add())
+    eventually((shop.root / "started").exists)
+    desk.close(number)
+    (shop.root / "go").touch()
+    shop.wait(process)
+    assert (len(shop.branches()), desk.server.pulls, shop.item(number).status) == (1, [], "done")
+
+
+@at("github")
 def test_a_pull_request_that_cannot_be_had_is_explained_and_not_retried_for_ever(shop, desk):
     shop.project["pull_requests"] = True
     shop.env["GITHUB_TOKEN"] = TOKEN
@@ -290,6 +320,9 @@ def test_only_tasks_in_the_filter_and_a_known_project_are_run_and_the_result_is_
         set(),
     )
     assert "Mind the newline." in brief(shop)
+
+    shop.cli("move", later, "ready")
+    assert shop.item(later).status == "ready"
 
 
 @at("taskwarrior")

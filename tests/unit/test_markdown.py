@@ -102,3 +102,8 @@ def test_a_body_for_another_tracker_reads_back_as_it_was():
 def test_only_a_block_marked_gate_is_run_from_a_body_that_someone_else_wrote():
     body = "## Gate\n```\nrm the old one\n```"
     assert read_body(body) == Task(title="", description=body)
+
+
+def test_deeply_nested_markup_is_only_text():
+    for body in ("*a " * 600 + "b" + " a*" * 600, "> " * 600 + "b", "- " * 600 + "b"):
+        assert read_body(body).description == body

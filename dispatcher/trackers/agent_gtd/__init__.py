@@ -76,7 +76,8 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
 
     def get(self, item_id: str) -> Item:
         record = self._record(item_id)
-        self._read_projects()
+        if str(record.get("project_id")) not in self._projects:  # each poll brings the rest up to date
+            self._read_projects()
         item = self._reader.one(record)
         if item.open_blockers:
             self._blocked[item.id] = time.monotonic(), ItemRecord(**record).blockers
@@ -122,8 +123,12 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
     def release(self, item_id: str, status: Status) -> None:
         # Not `/release`, which clears the assignee whoever that is.
         record = self._record(item_id)
-        if self._reader.one(record).held_by(self.worker):
+        item = self._reader.one(record)
+        if item.held_by(self.worker):
             self._patch(record, status, assigned_to="")
+        elif item.assignee == self.worker and item.status not in (Status.DONE, Status.CANCELLED):
+            # Left there, the name would pass for a dead worker's when a person makes the item active.
+            self._patch(record, None, assigned_to="")
 
     def move(self, item_id: str, status: Status) -> None:
         self._patch(self._record(item_id), status, assigned_to="")
@@ -216,7 +221,10 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
 
     def _is_ours(self, record: Json) -> bool:
         engine, labels = record.get("build_engine"), record.get("labels")
-        taken = str(record.get("assigned_to")).removesuffix(TAKEN) == self.worker
+        assignee = record.get("assigned_to")
+        taken = assignee == self.worker + TAKEN or (
+            assignee == self.worker and record.get("status") == "active"
+        )
         return (
             taken
             or (isinstance(labels, list) and self.settings.label in labels)
@@ -303,7 +311,9 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
         labels = [label for label in record["labels"] if label != REVIEW_LABEL]
         if self._older and status is Status.REVIEW:
             labels.append(REVIEW_LABEL)
-        if labels != record["labels"]:  # it replaces the whole list, so leave it out when it can be
+        if (
+            status and labels != record["labels"]
+        ):  # it replaces the whole list, so leave it out when it can be
             body["labels"] = labels
         self._web.write("PATCH", f"/items/{_part(record['id'])}", body)
 

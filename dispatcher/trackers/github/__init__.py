@@ -208,7 +208,7 @@ class GitHubTracker(Tracker[GitHubSettings]):
     def _item(self, record: Any) -> Item:
         issue = _Issue.model_validate(record)
         holders = issue.labelled(_ACTIVE)
-        people = [login for login in issue.assignees or () if login != self._login]
+        people = issue.assignees or []
         project = next(iter(issue.labelled("project:")), None)
         priorities = (
             Priority(word) for word in map(str.lower, issue.labelled("priority:")) if word in list(Priority)
@@ -252,8 +252,8 @@ class GitHubTracker(Tracker[GitHubSettings]):
 
     def _blockers(self, number: str) -> Iterator[Blocker]:
         for record in self._repo.each(f"/issues/{number}/dependencies/blocked_by"):
-            issue = _Issue.model_validate(record)
-            yield Blocker(str(issue.number), issue.title if self._trusts(issue) else "", self._status(issue))
+            item = self._reader.one(record)
+            yield Blocker(item.id, "" if item.skip else item.title, item.status)
 
     def _comments(self, number: str) -> Iterator[_Text]:
         with _unless_gone(number):
