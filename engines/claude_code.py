@@ -16,7 +16,6 @@ from engines.contract import (
     Brief,
     Crashed,
     Deliver,
-    Engine,
     GoOn,
     Host,
     Iteration,
@@ -28,7 +27,7 @@ from engines.contract import (
 )
 from engines.instructions import instructions
 from engines.programs import Command, Json, receive, require, send
-from engines.provider import AnyCase, ProviderSettings, trouble
+from engines.provider import AnyCase, ProviderEngine, ProviderSettings, trouble
 from engines.tools import action
 
 # No subagents or background tasks: both go on editing while the agent is held.
@@ -55,17 +54,12 @@ class ClaudeCodeSettings(ProviderSettings):
     trust_repository: bool = False
 
 
-class ClaudeCodeEngine(Engine[ClaudeCodeSettings]):
+class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
     Settings = ClaudeCodeSettings
-    streams = True
-
-    @property
-    def provider(self) -> str:
-        return self.settings.host
 
     def preflight(self, environment: Mapping[str, str]) -> None:
         require(self.settings.command, environment)
-        self.settings.key(environment)
+        super().preflight(environment)
 
     def run(self, brief: Brief, host: Host) -> None:
         with (

@@ -15,7 +15,6 @@ from engines.contract import (
     Brief,
     Crashed,
     Deliver,
-    Engine,
     Host,
     Interrupted,
     Iteration,
@@ -28,7 +27,7 @@ from engines.contract import (
 )
 from engines.instructions import instructions
 from engines.programs import Command, Json, receive, require, send
-from engines.provider import AnyCase, ProviderSettings, trouble
+from engines.provider import AnyCase, ProviderEngine, ProviderSettings, trouble
 from engines.tools import HANDOFF, Finish, Result, action
 
 _CALLS_WITHOUT_USAGE = 25  # more than any one reply makes
@@ -53,17 +52,12 @@ class CodexSettings(ProviderSettings):
     trust_repository: bool = False
 
 
-class CodexEngine(Engine[CodexSettings]):
+class CodexEngine(ProviderEngine[CodexSettings]):
     Settings = CodexSettings
-    streams = True
-
-    @property
-    def provider(self) -> str:
-        return self.settings.host
 
     def preflight(self, environment: Mapping[str, str]) -> None:
         require(self.settings.command, environment)
-        self.settings.key(environment)
+        super().preflight(environment)
 
     def run(self, brief: Brief, host: Host) -> None:
         settings, variables = self.settings, {}

@@ -1,13 +1,13 @@
-"""The settings of engines that are told which model to call, so that a lane can swap between them."""
+"""What is shared by engines that are told which model to call, so that a lane can swap between them."""
 
 import os
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from engines.contract import EngineSettings, Limited, Unavailable
+from engines.contract import Engine, EngineSettings, Limited, Unavailable
 
 
 def _address(url: str) -> str:
@@ -48,6 +48,20 @@ class ProviderSettings(EngineSettings):
         if key := (environment.get(name) or os.environ.get(name, "")).strip():
             return key
         raise Unavailable(f"api_key_env names {name}, which is not set. Export it, or remove the setting")
+
+
+S = TypeVar("S", bound=ProviderSettings)
+
+
+class ProviderEngine(Engine[S]):
+    streams = True
+
+    @property
+    def provider(self) -> str:
+        return self.settings.host
+
+    def preflight(self, environment: Mapping[str, str]) -> None:
+        self.settings.key(environment)
 
 
 def trouble(status: int | None, reason: str, retry_after: float | None = None) -> Unavailable | None:

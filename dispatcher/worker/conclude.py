@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from loguru import logger
 
+from dispatcher.config.settings import PullRequests
 from dispatcher.domain.effect import Intent, OpenPullRequest, PostComment, Push, Release
 from dispatcher.domain.item import Status
 from dispatcher.domain.outcome import Done, Failed, branch_name, next_status
@@ -37,9 +38,8 @@ def conclude(
         if tally.checkpoint and mirror.tree(tally.checkpoint) != outcome.receipt.tree:
             tally = tally.warned(f"Edits made after the claim was verified are only in {tally.checkpoint}.")
     elif tally.checkpoint:
-        commit = _same_as_last(mirror, plan, report, history) or _preserve(
-            site, plan, report, tally.checkpoint
-        )
+        shared = _same_as_last(mirror, plan, report, history)
+        commit = shared or _preserve(site, plan, report, tally.checkpoint)
     if commit:
         if report.green:
             tally = replace(tally, last_green=commit)  # the same tree, where the maintainer can reach it
@@ -49,19 +49,21 @@ def conclude(
 
     causes = [record.ending.cause for record in history if record.ending]
     next_lane = plan.ladder.next_lane(plan.lane, outcome, report.green)
-    status, pull_requests = next_status(outcome, next_lane, causes), wanted and mirror.project.pull_requests
-    # A draft is for work that waits for a person, and not for work that another run is about to take over.
-    if (
-        commit
-        and pull_requests
-        and (status is Status.REVIEW or (status is Status.WAITING and pull_requests.drafts))
-    ):
-        intents.append(OpenPullRequest(draft=status is not Status.REVIEW))
+    status = next_status(outcome, next_lane, causes)
+    if commit and wanted:
+        intents += _proposal(mirror.project.pull_requests, status)
     intents += PostComment(), Release(status)
     ending = f"{outcome.mode if isinstance(outcome, Failed) else outcome.disposition}: {outcome.summary}"
     journal.event("end", ending)  # first, or `logs --follow` would stop short of it
     worker.ledger.runs.end(journal.run, replace(report, tally=tally), commit, diffstat, next_lane, intents)
     logger.info("{}", one_line(ending))
+
+
+def _proposal(settings: PullRequests | None, status: Status) -> list[OpenPullRequest]:
+    """A draft is for work that waits for a person, and not for work that another run will take over."""
+    if settings and status is Status.REVIEW:
+        return [OpenPullRequest(draft=False)]
+    return [OpenPullRequest(draft=True)] if settings and settings.drafts and status is Status.WAITING else []
 
 
 def _same_as_last(mirror: Mirror, plan: Plan, report: Report, history: list[Record]) -> str | None:

@@ -1,20 +1,20 @@
 """The loop: ask the model, run its tools, report, obey."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
 from jinja2 import Template
 from pydantic import Field
 
-from engines.contract import Brief, Deliver, Engine, Host, Iteration, Stop
+from engines.contract import Brief, Deliver, Host, Iteration, Stop
 from engines.instructions import instructions
 from engines.native.anthropic import Messages
 from engines.native.conversation import Api, Call, Json, Reply, user_message
 from engines.native.endpoint import Endpoint
 from engines.native.openai import ChatCompletions
 from engines.native.tools import TOOLS
-from engines.provider import Address, ProviderSettings
+from engines.provider import Address, ProviderEngine, ProviderSettings
 from engines.tools import Result, action
 
 _SYSTEM: Template = Template(
@@ -29,16 +29,8 @@ class NativeSettings(ProviderSettings):
     max_output_tokens: int | None = Field(None, ge=1)
 
 
-class NativeEngine(Engine[NativeSettings]):
+class NativeEngine(ProviderEngine[NativeSettings]):
     Settings = NativeSettings
-    streams = True
-
-    @property
-    def provider(self) -> str:
-        return self.settings.host
-
-    def preflight(self, environment: Mapping[str, str]) -> None:
-        self.settings.key(environment)
 
     def run(self, brief: Brief, host: Host) -> None:
         settings = self.settings
