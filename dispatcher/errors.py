@@ -7,6 +7,10 @@ class DispatcherError(Exception):
     exit_code = 1
 
 
+class Impossible(DispatcherError):
+    """Trying again would not help."""
+
+
 class UsageError(DispatcherError):
     """The command line, the config or an input file asks for something that cannot be done."""
 

@@ -8,10 +8,9 @@ from dispatcher.domain.effect import Effect, OpenPullRequest, PostComment, Push,
 from dispatcher.domain.item import Comment, Status
 from dispatcher.domain.record import Record
 from dispatcher.domain.text import one_line, plain
-from dispatcher.errors import DispatcherError
+from dispatcher.errors import DispatcherError, Impossible
 from dispatcher.trackers.contract import TrackerError, UnknownItem
 from dispatcher.worker.messages import render
-from dispatcher.worker.pull_requests import Impossible, open_pull_request
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace.git import GitError
 from dispatcher.workspace.mirror import Mirror, free_name
@@ -59,6 +58,8 @@ def _send(worker: Worker, run_id: str, effect: Effect, stop: Stop) -> Stage:
         case Push():
             _push(worker, record, effect.intent, stop)
         case OpenPullRequest(draft):
+            from dispatcher.worker.pull_requests import open_pull_request  # slow to import, and seldom needed
+
             if unpushed:
                 return Stage.INTENDED
             outbox.mark(effect, Stage.UNKNOWN)

@@ -12,7 +12,6 @@ from dispatcher.domain.text import slug
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.verifier import fix_criterion
 from dispatcher.worker.job import Job
-from dispatcher.worker.pull_requests import repository
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace.git import GitError
 from dispatcher.workspace.mirror import Mirror
@@ -26,6 +25,8 @@ def prepare(worker: Worker, item: Item, lane_name: str, *, fresh: bool, escalate
     project_name = config.project_for(item)
     project, lane = config.project(item), config.lane(lane_name, item)
     if project.pull_requests:
+        from dispatcher.worker.pull_requests import repository  # slow to import, and seldom needed
+
         repository(worker, project_name, project)
     worker.lanes.check(lane_name, escalate=escalate)
 

@@ -2,15 +2,11 @@
 
 from dispatcher.config import Project
 from dispatcher.domain.record import Record
-from dispatcher.errors import DispatcherError, UsageError
-from dispatcher.trackers.github.api import Repository, name_in
+from dispatcher.errors import Impossible, UsageError
+from dispatcher.trackers.github_api import Repository, name_in
 from dispatcher.trackers.web import Refused
 from dispatcher.worker.messages import render
 from dispatcher.worker.worker import Worker
-
-
-class Impossible(DispatcherError):
-    """Trying again would not help."""
 
 
 def repository(worker: Worker, name: str, project: Project) -> Repository:

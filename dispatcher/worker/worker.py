@@ -16,7 +16,7 @@ from dispatcher.worker.lanes import Lanes
 from dispatcher.workspace.layout import Layout
 
 if TYPE_CHECKING:
-    from dispatcher.trackers.github.api import Repository
+    from dispatcher.trackers.github_api import Repository
 
 _GLANCE_SECONDS = 0.1  # another process holds an item's lock this briefly just to see if it is free
 

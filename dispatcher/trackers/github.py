@@ -15,7 +15,7 @@ from dispatcher.config.settings import GitHubAccess
 from dispatcher.domain.item import Blocker, Comment, Item, Priority, Status, Task
 from dispatcher.domain.text import plain
 from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
-from dispatcher.trackers.github.api import Repository
+from dispatcher.trackers.github_api import Repository
 from dispatcher.trackers.markdown import read_body, write_body
 from dispatcher.trackers.web import Refused
 from dispatcher.trackers.wire import Moment, Reader, marked, unmarked
