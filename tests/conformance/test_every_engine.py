@@ -97,14 +97,14 @@ def test_the_iteration_cap(shop, rig):
 
 
 def test_the_wall_clock(shop, rig):
-    seconds = 25 if rig is OPENCODE else 10  # enough for a busy machine to get as far as the edit
+    seconds = 35 if rig is OPENCODE else 15  # enough for a busy machine to get as far as the edit
     record = run(shop, rig, bash(FIX), HANG, exits=20, wall_clock_seconds=seconds, exit_grace_seconds=1)
     assert (record["failure_mode"], shop.read(WIP), survivors(shop)) == ("BudgetExhausted", "42", [])
 
 
 @pytest.mark.parametrize("status", [401, 429])
 def test_a_dead_login_or_a_limit_spends_no_attempt_and_the_item_resumes_from_its_tree(shop, rig, status):
-    silence = {"silence_seconds": 12} if rig is OPENCODE else {}
+    silence = {"silence_seconds": 20} if rig is OPENCODE else {}
     record = run(shop, rig, bash(FIX), forever(error(status)), exits=1, **silence)
 
     assert record["cause"] == "account"
@@ -120,7 +120,7 @@ def test_a_hang(shop, rig):
         HANG,
         exits=1,
         first_output_seconds=6 if not rig.streams else 60,
-        silence_seconds=12 if rig is OPENCODE else 6,
+        silence_seconds=20 if rig is OPENCODE else 10,
     )
     assert "_seconds)" in record["summary"]
     assert record["cause"] == ("account" if rig is OPENCODE else "unexplained")

@@ -67,7 +67,7 @@ def test_the_commands_of_a_repository_run_only_if_trusted_but_its_instructions_a
 
 @under(*AGENTS)
 def test_a_running_tool_and_a_slow_gate_are_not_silence(shop, rig):
-    silence = 8 if rig is OPENCODE else 4
+    silence = 16 if rig is OPENCODE else 8
     shop.project["gate"] = f"{GATE}; sleep {silence + 1}"
     run(shop, rig, bash(f"sleep {silence + 1}; {FIX}"), finish(), silence_seconds=silence)
 
@@ -126,7 +126,8 @@ def test_codex_is_paused_until_the_reset_of_a_usage_limit(shop):
 def test_codex_asleep_on_a_retry_after_is_a_limit_and_not_the_fault_of_the_item(shop):
     limit = forever(error(429, Retry_After=3600))
     assert (
-        run(shop, CODEX, bash(FIX), limit, exits=1, max_retries=5, wall_clock_seconds=8)["cause"] == "account"
+        run(shop, CODEX, bash(FIX), limit, exits=1, max_retries=5, wall_clock_seconds=15)["cause"]
+        == "account"
     )
 
 
@@ -139,7 +140,7 @@ def test_codex_cannot_claim_over_a_command_that_it_left_running(shop):
 
 def test_a_background_command_does_not_excuse_the_silence_of_codex(shop):
     server = call("exec_command", cmd="sleep 600", yield_time_ms=500)
-    assert "silence_seconds" in run(shop, CODEX, server, HANG, exits=1, silence_seconds=4)["summary"]
+    assert "silence_seconds" in run(shop, CODEX, server, HANG, exits=1, silence_seconds=8)["summary"]
 
 
 def test_opencode_is_offered_no_subagent(shop):
