@@ -46,6 +46,7 @@ class Checkout:
         self._index = Index(self._git, redact.unmistakable)
         self._private = Git(home / "git", self.root)
         self._state_file = home / "snapshots.json"
+        self._ready = False  # the file says the same to a successor, but an engine can delete it
         self._snapshots = Snapshots(self._index, SnapshotState(sorted(CACHES)))
 
     def create(self, head: str, tree: str, stop: Stop) -> None:
@@ -67,6 +68,7 @@ class Checkout:
         self._snapshots.set_aside_adjustments()
         self._snapshots.state.by_products.update(dict.fromkeys(by_products, 0))
         self.set_aside_untracked()
+        self._ready = True
 
     def reopen(self) -> None:
         """Take over from a worker that has died, and whose locks therefore mean nothing."""
@@ -85,7 +87,7 @@ class Checkout:
     @property
     def is_whole(self) -> bool:
         """A half-made or half-deleted tree would look like the deletion of everything."""
-        return self._state_file.exists()
+        return self._ready or self._state_file.exists()
 
     @property
     def has_stash(self) -> bool:
@@ -127,6 +129,7 @@ class Checkout:
         return bool(made)
 
     def remove(self) -> None:
+        self._ready = False
         self._state_file.unlink(missing_ok=True)
         remove_tree(self.home)
 

@@ -21,6 +21,7 @@ def mirror(shop):
         "git update-index --assume-unchanged answer.txt; echo new.txt >> ../git/info/exclude",
         "cd $(git rev-parse --git-dir); touch index.lock; echo junk > index",
         "rm -rf $(git rev-parse --git-dir) .git",
+        "rm ../*.json",
     ],
 )
 def test_the_tree_is_delivered_whatever_the_engine_did_to_git(shop, afterwards):
