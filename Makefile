@@ -5,7 +5,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 # Installing copies the fixtures, so a change to one needs a new install.
 INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
 
-.PHONY: demo test conformance taskwarrior-3 lint benchmark
+.PHONY: demo test conformance taskwarrior-3 lint soak benchmark replay
 
 demo: .venv/installed
 	@$(BIN)/dispatcher demo
@@ -30,7 +30,14 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/installed
+# ARGS="--items 30 --kills 12" is the short version that CI runs.
+soak: .venv/installed-dev
+	$(BIN)/python -m tests.soak $(ARGS)
+
+benchmark: .venv/installed-dev
+	$(BIN)/python -m tests.benchmarks.overhead $(ARGS)
+
+replay: .venv/installed
 	$(BIN)/python tests/benchmarks/watch_replay.py $(TRACES)
 
 $(BIN)/pip:

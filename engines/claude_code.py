@@ -20,13 +20,14 @@ from engines.contract import (
     Host,
     Iteration,
     Limited,
+    Paths,
     Program,
     Stop,
     Unavailable,
     Usage,
 )
 from engines.instructions import instructions
-from engines.programs import Command, Json, receive, require, send
+from engines.programs import Command, Json, needs, receive, require, send
 from engines.provider import AnyCase, ProviderEngine, ProviderSettings, trouble
 from engines.tools import action
 
@@ -61,14 +62,25 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
         require(self.settings.command, environment)
         super().preflight(environment)
 
+    def paths(self, environment: Mapping[str, str]) -> Paths:
+        """The user's login is renewed now and then, and a renewal that cannot be stored is a lost login."""
+        login = environment.get("CLAUDE_CONFIG_DIR", ".claude")
+        return needs(
+            self.settings.command, environment, *([] if self._has_own_login(environment) else [login])
+        )
+
+    def _has_own_login(self, environment: Mapping[str, str]) -> bool:
+        settings = self.settings
+        return bool(settings.api_key_env or settings.base_url or any(name in environment for name in _LOGINS))
+
     def run(self, brief: Brief, host: Host) -> None:
         with (
             closing(Bridge(host)) as bridge,
-            host.start(self._argv(host, bridge), env=self._environment(host)) as program,
+            host.start(self._argv(brief, host, bridge), env=self._environment(host)) as program,
         ):
             _Session(host, program, bridge).run(brief.text)
 
-    def _argv(self, host: Host, bridge: Bridge) -> list[str]:
+    def _argv(self, brief: Brief, host: Host, bridge: Bridge) -> list[str]:
         program, *arguments = bridge.command
         server = {"command": program, "args": arguments, "alwaysLoad": True, "timeout": _A_DAY * 1000}
         (servers := host.scratch / "mcp.json").write_text(json.dumps({"mcpServers": {NAME: server}}))
@@ -87,6 +99,8 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
             *("--include-partial-messages", "--no-session-persistence", "--disable-slash-commands"),
             *("--permission-mode", "dontAsk", "--tools", _TOOLS, "--allowedTools", ",".join(allowed)),
             *("--mcp-config", str(servers), "--append-system-prompt-file", str(system), *trust),
+            # It shows its cost only when a turn ends, and one turn can be the whole run.
+            *(() if brief.usd_left is None else ("--max-budget-usd", f"{max(brief.usd_left, 0.0001):.4f}")),
         ]
 
     def _environment(self, host: Host) -> dict[str, str]:
@@ -94,6 +108,8 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
         variables = {**_ENVIRONMENT, "CLAUDE_CODE_MAX_RETRIES": str(settings.max_retries)}
         if key := settings.key(host.environment):
             variables["ANTHROPIC_API_KEY"] = key
+        if self._has_own_login(host.environment):
+            variables["CLAUDE_CONFIG_DIR"] = str(host.scratch / "claude")
         if settings.model:
             variables["ANTHROPIC_MODEL"] = settings.model
         if settings.base_url:
@@ -200,6 +216,11 @@ class _Session:
             return self._report((), ended_turn=True)
         if self._replies and isinstance(answer := self._report((), watched=False), Stop):
             return answer
+        if result.get("subtype") == "error_max_budget_usd":
+            self._host.report(
+                Iteration(text="Claude Code spent the item's cap.", count=0, failure="BudgetExhausted")
+            )
+            return Stop()
         reason = f"Claude Code: {result.get('result') or result.get('errors') or result.get('subtype')}"
         retry_after = self._resets_at and max(self._resets_at - time.time(), 1)
         if self._error in _ACCOUNT_ERRORS:

@@ -19,6 +19,7 @@ from engines.contract import (
     Interrupted,
     Iteration,
     Limited,
+    Paths,
     Program,
     Silent,
     Stop,
@@ -26,7 +27,7 @@ from engines.contract import (
     Usage,
 )
 from engines.instructions import instructions
-from engines.programs import Command, Json, receive, require, send
+from engines.programs import Command, Json, needs, receive, require, send
 from engines.provider import AnyCase, ProviderEngine, ProviderSettings, trouble
 from engines.tools import HANDOFF, Finish, Result, action
 
@@ -58,6 +59,11 @@ class CodexEngine(ProviderEngine[CodexSettings]):
     def preflight(self, environment: Mapping[str, str]) -> None:
         require(self.settings.command, environment)
         super().preflight(environment)
+
+    def paths(self, environment: Mapping[str, str]) -> Paths:
+        own_home = self.settings.api_key_env or self.settings.base_url
+        login = environment.get("CODEX_HOME", ".codex")
+        return needs(self.settings.command, environment, *([] if own_home else [login]))
 
     def run(self, brief: Brief, host: Host) -> None:
         settings, variables = self.settings, {}

@@ -19,9 +19,11 @@ from engines.contract import (
     Host,
     Iteration,
     Limited,
+    Paths,
     Stream,
 )
-from engines.programs import Command, crash, require
+from engines.programs import Command, crash, needs, require
+from engines.tools import write_afresh
 
 _HERE = Path(__file__).parent
 _PROMPT = Template((_HERE / "command.j2").read_text(encoding="utf-8"), trim_blocks=True)
@@ -39,6 +41,9 @@ class CommandEngine(Engine[CommandSettings]):
     def preflight(self, environment: Mapping[str, str]) -> None:
         require(self.settings.command, environment)
 
+    def paths(self, environment: Mapping[str, str]) -> Paths:
+        return needs(self.settings.command, environment)
+
     def run(self, brief: Brief, host: Host) -> None:
         (host.scratch / "bin").mkdir()
         Path(shutil.copy(_HERE / "finish.sh", host.scratch / "bin" / "finish")).chmod(0o755)
@@ -52,8 +57,7 @@ class CommandEngine(Engine[CommandSettings]):
 
     def _invoke(self, prompt: str, host: Host) -> str:
         """Run the command, pass on its claim, and return the last line that it printed."""
-        command, brief_file = self.settings.command, host.scratch / "brief.md"
-        brief_file.write_text(prompt, encoding="utf-8")
+        command, brief_file = self.settings.command, write_afresh(host.scratch / "brief.md", prompt)
         path = f"{host.scratch / 'bin'}{os.pathsep}{host.environment['PATH']}"
         listener = _Listener(self.settings.claim_pattern, prompt, host)
         host.log("call", shlex.join(command))
@@ -98,7 +102,7 @@ class _Listener:
 
     def collect(self, file: Path) -> bool:
         """Take the claim that `finish` has left, if it has left one."""
-        if not file.is_file():
+        if not file.is_file() or file.is_symlink():
             return False
         with file.replace(file.with_suffix(".taken")).open(encoding="utf-8", errors="replace") as text:
             disposition, _, summary = text.read(_CLAIM_BYTES).partition("\n")

@@ -32,6 +32,7 @@ class Brief:
     gate_timeout_seconds: float
     pinned: tuple[str, ...]
     iterations_left: int
+    usd_left: float | None = None  # under the item's cap, for a harness that reports its cost only at the end
 
 
 @dataclass(frozen=True)
@@ -91,8 +92,16 @@ class Exit:
     output: str  # head and tail of both streams, with secrets redacted
 
 
+@dataclass(frozen=True)
+class Paths:
+    """What an engine needs in a sandbox. A writable path that is missing is made as a folder."""
+
+    writable: Sequence[Path] = ()
+    readable: Sequence[Path] = ()  # matters only for what lies in a hidden place, such as /tmp
+
+
 class Interrupted(Exception):
-    """The run was cancelled or is out of time. Raised by the host; an engine lets it through."""
+    """The run was cancelled, or is out of time or money. Raised by the host; an engine lets it through."""
 
 
 class Unavailable(Exception):
@@ -204,6 +213,13 @@ class Engine(ABC, Generic[S]):
 
     def preflight(self, environment: Mapping[str, str]) -> None:
         """Raise `Unavailable` if a run could not start, such as for a missing program or key."""
+
+    def probe(self, environment: Mapping[str, str]) -> str | None:
+        """For `doctor`: reach the model without spending. Say what was found, or raise `Unavailable`."""
+        return None
+
+    def paths(self, environment: Mapping[str, str]) -> Paths:
+        return Paths()
 
     @abstractmethod
     def run(self, brief: Brief, host: Host) -> None:

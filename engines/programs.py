@@ -1,13 +1,15 @@
 """For engines that drive a program: finding it, and talking to it in lines of JSON."""
 
 import json
+import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
-from engines.contract import Crashed, Program, Stream, Unavailable
+from engines.contract import Crashed, Paths, Program, Stream, Unavailable
 
 Json = dict[str, Any]
 Command = Annotated[tuple[str, ...], Field(min_length=1)]
@@ -18,6 +20,14 @@ def require(command: Sequence[str], environment: Mapping[str, str]) -> None:
         raise Unavailable(
             f"{command[0]!r} is not an executable program. Install it, or set `command` to its path"
         )
+
+
+def needs(command: Sequence[str], environment: Mapping[str, str], *at_home: str) -> Paths:
+    """A program may write these paths under HOME, and read the folders that its command names."""
+    named = (Path(word) for word in command if word.startswith("/") and os.access(word, os.F_OK))
+    folders = [path if path.is_dir() or path.parent == Path("/tmp") else path.parent for path in named]
+    home = Path(environment.get("HOME") or Path.home())
+    return Paths([home / name for name in at_home], [path for path in folders if path.is_relative_to("/tmp")])
 
 
 def send(program: Program, message: Json) -> None:

@@ -63,6 +63,45 @@ class ProviderEngine(Engine[S]):
     def preflight(self, environment: Mapping[str, str]) -> None:
         self.settings.key(environment)
 
+    def probe(self, environment: Mapping[str, str]) -> str | None:
+        """Both APIs list their models for nothing, and check the key when they do."""
+        import requests  # slow to import, and every command reads the lanes' settings
+
+        settings, key = self.settings, self.settings.key(environment)
+        if not (key or settings.base_url):
+            return None  # the program has a login of its own
+        base_url = settings.base_url or f"https://{settings.host}/v1"
+        url = (
+            f"{base_url.removesuffix('/v1')}/v1/models"
+            if settings.api == "anthropic"
+            else f"{base_url}/models"
+        )
+        try:
+            answer = requests.get(
+                url, headers=login(settings.api, key), auth=lambda r: r, timeout=15, allow_redirects=False
+            )
+        except requests.RequestException as error:
+            raise Unavailable(f"cannot reach {url}: {root_cause(error)}") from None
+        if answer.status_code in (401, 402, 403, 502, 503, 504):
+            raise Unavailable(f"{url} answered {answer.status_code}: {answer.text[:200]}")
+        if not answer.ok:
+            return f"{settings.host} answers, but lists no models, so the key and the model are unchecked"
+        is_listed = not settings.model or settings.model in answer.text
+        return f"{settings.host} answers" + ("" if is_listed else f", but does not list {settings.model}")
+
+
+def login(api: str, key: str | None) -> dict[str, str]:
+    if api == "anthropic":
+        return {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})}
+    return {"Authorization": f"Bearer {key}"} if key else {}
+
+
+def root_cause(error: BaseException) -> BaseException:
+    """Such as "Connection refused", from under the layers that requests and urllib3 wrap it in."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return error
+
 
 def trouble(status: int | None, reason: str, retry_after: float | None = None) -> Unavailable | None:
     """What an HTTP status from a provider says of the account or the lane. None if it may be this item's."""

@@ -17,10 +17,12 @@ from engines.contract import (
     Host,
     Iteration,
     Limited,
+    Paths,
     Unavailable,
     Usage,
 )
-from engines.programs import Command, Json, crash, final_report, require
+from engines.programs import Command, Json, crash, final_report, needs, require
+from engines.tools import write_afresh
 
 _CONTRACT = 4
 _LONGEST_CHECK_SECONDS = 600
@@ -40,6 +42,9 @@ class RustyEngine(Engine[RustySettings]):
 
     def preflight(self, environment: Mapping[str, str]) -> None:
         require(self.settings.command, environment)
+
+    def paths(self, environment: Mapping[str, str]) -> Paths:
+        return needs(self.settings.command, environment)
 
     def run(self, brief: Brief, host: Host) -> None:
         self._check_contract(host)
@@ -71,7 +76,7 @@ class RustyEngine(Engine[RustySettings]):
 
     def _flags(self, brief: Brief, host: Host) -> Iterator[str]:
         # The goal travels in argv, where a brief would be too long and open to `ps`.
-        (task := host.scratch / "brief.md").write_text(brief.text, encoding="utf-8")
+        task = write_afresh(host.scratch / "brief.md", brief.text)
         yield from ("--yolo", "--memory", "off", "--agents", "off", "--mode", "standard", "--stats")
         yield from ("--model", self.settings.model, "--trajectory", str(host.scratch / "trajectory.json"))
         yield from ("--max-requests", str(brief.iterations_left))

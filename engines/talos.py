@@ -7,8 +7,8 @@ import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 
-from engines.contract import Brief, Crashed, Engine, EngineSettings, Failure, Host, Iteration, Limited
-from engines.programs import Command, Json, crash, final_report, require
+from engines.contract import Brief, Crashed, Engine, EngineSettings, Failure, Host, Iteration, Limited, Paths
+from engines.programs import Command, Json, crash, final_report, needs, require
 
 _MODES: dict[str, Failure] = {
     "BudgetExhausted": "BudgetExhausted",
@@ -30,6 +30,9 @@ class TalosEngine(Engine[TalosSettings]):
 
     def preflight(self, environment: Mapping[str, str]) -> None:
         require(self.settings.command, environment)
+
+    def paths(self, environment: Mapping[str, str]) -> Paths:
+        return needs(self.settings.command, environment)
 
     def run(self, brief: Brief, host: Host) -> None:
         task = {

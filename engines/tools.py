@@ -7,6 +7,7 @@ import json
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
@@ -93,6 +94,14 @@ class Toolbox:
 
 
 HANDOFF = Toolbox(RunChecks, Finish)
+
+
+def write_afresh(file: Path, text: str) -> Path:
+    """For the scratch folder. The agent can write there too, and may have left a link in the file's place."""
+    file.unlink(missing_ok=True)
+    with file.open("xb") as new:
+        new.write(text.encode(errors="replace"))
+    return file
 
 
 def action(name: str, arguments: object) -> str:

@@ -10,9 +10,10 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli import items, logs, running, start
+from dispatcher.cli import items, logs, overnight, running, service, start, switches
+from dispatcher.cli.log import log_to_stderr
 from dispatcher.cli.options import ConfigFile
-from dispatcher.cli.terminal import log_to_stderr, say, tell
+from dispatcher.cli.terminal import say, tell
 from dispatcher.errors import DispatcherError
 
 app = typer.Typer(
@@ -30,7 +31,13 @@ app.command()(items.move)
 app.command()(running.run)
 app.command()(running.work)
 app.command()(logs.logs)
+app.command()(overnight.doctor)
+app.command()(overnight.status)
+app.command()(switches.pause)
+app.command()(switches.resume)
+app.command()(switches.cancel)
 app.command()(start.demo)
+app.add_typer(service.app, name="service")
 
 
 def _print_version(wanted: bool) -> None:

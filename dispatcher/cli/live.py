@@ -1,6 +1,5 @@
 """What a person sees while runs go on: at a terminal, a live row for each run."""
 
-import signal
 import sys
 import time
 from collections.abc import Iterator
@@ -60,16 +59,3 @@ def watching() -> Iterator[Onlooker]:
     # Live takes over sys.stderr, so log lines scroll above the rows.
     with Live(board := Board(), console=Console(file=sys.stderr), transient=True, redirect_stdout=False):
         yield board.update
-
-
-class Signals:
-    """Ctrl-C, a closed terminal and systemd all ask for the same: end the engines, and save their trees."""
-
-    def __init__(self) -> None:
-        self.received: int | None = None
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup
-                signal.signal(number, lambda received, _: setattr(self, "received", received))
-
-    def stop(self) -> bool:
-        return self.received is not None

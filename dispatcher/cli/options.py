@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 from loguru import logger
 
+from dispatcher.cli.log import log_to_stderr
 from dispatcher.config import find_config, load_config
 from dispatcher.domain.item import Item
 from dispatcher.domain.record import Record
@@ -31,7 +32,10 @@ Note = Annotated[
 
 
 def worker_for(config: Path | None) -> AbstractContextManager[Worker]:
-    return open_worker(load_config(find_config(config)))
+    settings = load_config(find_config(config))
+    if settings.service.log_format == "json":
+        log_to_stderr(as_json=True)
+    return open_worker(settings)
 
 
 def item_and_runs(worker: Worker, item_id: str) -> tuple[Item | None, list[Record]]:

@@ -9,6 +9,7 @@ from dispatcher.cli import views
 from dispatcher.cli.options import ConfigFile, ItemId, Json, Note, utf8, worker_for
 from dispatcher.cli.terminal import say, say_json
 from dispatcher.domain.outcome import Disposition
+from dispatcher.worker.signals import Signals
 from engines.contract import Interrupted
 
 
@@ -26,16 +27,14 @@ def run(
 
     Exits 0 for done, 10 for blocked, 20 for failed, 1 for infra and 130 for canceled.
     """
-    from dispatcher.cli.live import Signals, watching
+    from dispatcher.cli.live import watching
     from dispatcher.worker.deliver import comment_text
     from dispatcher.worker.dispatch import dispatch
-    from dispatcher.worker.prepare import check_sandbox
 
     with worker_for(config) as worker:
         item, signals = worker.tracker.get(item_id), Signals()
         try:
             with watching() as onlooker:
-                check_sandbox(worker.config)
                 record = dispatch(
                     worker, item, signals.stop, onlooker, lane=lane, note=note and utf8(note), fresh=fresh
                 )
@@ -59,14 +58,14 @@ def work(
     as_json: Annotated[bool, typer.Option("--json", help="With --drain, print the run records.")] = False,
     config: ConfigFile = None,
 ) -> None:
-    """Poll the tracker and run its ready items."""
-    from dispatcher.cli.live import Signals, watching
+    """Poll the tracker and run its ready items. SIGHUP reloads the config."""
+    from dispatcher.cli.live import watching
     from dispatcher.worker.service import Service
 
     with worker_for(config) as worker:
-        signals = Signals()
+        signals = Signals(reloads=True)
         with watching() as onlooker:
-            shift = Service(worker, signals.stop, onlooker, drain=drain).serve()
+            shift = Service(worker, signals, onlooker, drain=drain).serve()
     if as_json:
         say_json([views.record_json(record) for record in shift.records])
     elif drain:

@@ -16,6 +16,7 @@ from dispatcher.cli.terminal import say, say_json, table, tell
 from dispatcher.config.file import FILE_NAME
 from dispatcher.domain.outcome import Disposition
 from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.worker.signals import Signals
 
 
 def init(
@@ -57,7 +58,7 @@ def demo(
     as_json: Json = False,
 ) -> None:
     """Run the real worker on a sample project with a scripted model. Needs no key or network."""
-    from dispatcher.cli.live import Signals, watching
+    from dispatcher.cli.live import watching
     from dispatcher.demo import staged
     from dispatcher.worker.service import Service
 
@@ -67,7 +68,7 @@ def demo(
         tell(f"The model is scripted, and served at {stage.url}. The worker, git and the tests are real.\n")
         stories = {worker.tracker.add(scene.task, ()): scene for scene in stage.scenes}
         with watching() as onlooker:
-            records = Service(worker, signals.stop, onlooker, drain=True).serve().records
+            records = Service(worker, signals, onlooker, drain=True).serve().records
     if signals.received:
         raise typer.Exit(Disposition.CANCELED.exit_code)
 

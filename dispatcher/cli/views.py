@@ -13,6 +13,7 @@ from dispatcher.domain.item import Item
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.record import Plan, Record
 from dispatcher.domain.text import one_line
+from engines.contract import Usage
 
 Json = dict[str, Any]
 
@@ -54,6 +55,7 @@ def record_json(record: Record) -> Json:
         "attempt": plan.attempt,
         "project": plan.project,
         "lane": plan.lane,
+        "sandbox": plan.sandbox,
         "state": record.state,
         "disposition": ending and ending.disposition,
         "failure_mode": ending and ending.failure_mode,
@@ -95,6 +97,11 @@ def _receipt_json(receipt: Receipt) -> Json:
 
 def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+
+
+def spend(usage: Usage) -> str:
+    cost = "no cost reported" if usage.cost_usd is None else f"${usage.cost_usd:,.2f}"
+    return f"{usage.input_tokens + usage.output_tokens:,} tokens, {cost}"
 
 
 def result(record: Record) -> str:
@@ -150,11 +157,11 @@ def item_page(item: Item, records: Sequence[Record]) -> Iterator[str]:
 
 def runs_table(records: Sequence[Record]) -> str:
     rows = [
-        (r.plan.run_id, str(r.plan.attempt), r.plan.lane, result(r), r.branch or "-", _unsent(r))
+        (r.plan.run_id, str(r.plan.attempt), r.plan.lane, result(r), r.branch or "-", unsent(r))
         for r in records
     ]
     return table([("RUN", "ATTEMPT", "LANE", "RESULT", "BRANCH", ""), *rows])
 
 
-def _unsent(record: Record) -> str:
+def unsent(record: Record) -> str:
     return ", ".join(f"{e.intent.kind} {e.stage}" for e in record.effects if e.stage is not Stage.SETTLED)

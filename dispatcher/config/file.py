@@ -10,7 +10,7 @@ from typing import Any
 import platformdirs
 
 from dispatcher.config.mistakes import plugin, suggestion, validated
-from dispatcher.config.settings import Config, Lane, LaneLimits, Project, Service
+from dispatcher.config.settings import Access, Config, Lane, LaneLimits, Project, Service
 from dispatcher.errors import UsageError
 
 FILE_NAME = "dispatcher.toml"
@@ -64,6 +64,11 @@ def _build(path: Path, document: dict[str, Any]) -> Config:
     )
     _check_lane_names(config)
     _check_ladders(config.lanes)
+    _check_access(config)
+    if service.window and service.window.minutes <= service.last_start_minutes:
+        raise UsageError(
+            f"window: nothing could start, as last_start_minutes is {service.last_start_minutes:g}. Lower it"
+        )
     return config
 
 
@@ -79,7 +84,7 @@ def _named(document: Mapping[str, Any], kind: str) -> Iterator[tuple[str, dict[s
         if not re.fullmatch(r"\w[\w. -]*", name):
             raise UsageError(f"{kind}.{name}: rename it using letters, digits, spaces, '.', '_' and '-'")
         table = _lower_keys(table)
-        for key in ("state_dir", "poll_seconds", "sandbox", "default_lane"):
+        for key in Service.model_fields.keys() - LaneLimits.model_fields.keys():
             if key in table:  # appended to the file, it fell into the last table
                 raise UsageError(
                     f"{kind}.{name}.{key}: {key} belongs at the top of the file, above any [table]"
@@ -102,7 +107,7 @@ def _project(name: str, table: dict[str, Any], home: Path, supplied: bool) -> Pr
         repo = str(folder)
     if "copy_from" in table:
         copy_from = _absolute(home, project.copy_from)
-    return project.model_copy(update={"repo": repo, "copy_from": copy_from})
+    return project.model_copy(update={"repo": repo, "copy_from": copy_from, **_paths(project, home)})
 
 
 def _lane(name: str, table: dict[str, Any], home: Path) -> Lane:
@@ -115,7 +120,23 @@ def _lane(name: str, table: dict[str, Any], home: Path) -> Lane:
         **validated(LaneLimits, shared, f"lanes.{name}").model_dump(exclude_unset=True), options=table
     )
     lane.build_engine(name)
-    return lane
+    return lane.model_copy(update=_paths(lane, home))
+
+
+def _paths(access: Access, home: Path) -> dict[str, tuple[Path, ...]]:
+    keys = "writable", "readable", "hidden"
+    return {key: tuple(_absolute(home, path) for path in getattr(access, key)) for key in keys}
+
+
+def _check_access(config: Config) -> None:
+    tables: dict[str, Access] = {
+        **{f"projects.{name}": project for name, project in config.projects.items()},
+        **{f"lanes.{name}": lane for name, lane in config.lanes.items()},
+    }
+    for name, table in tables.items():
+        for path in (*table.writable, *table.readable):
+            if path.is_relative_to(config.service.state_dir):
+                raise UsageError(f"{name}: {path} is in state_dir, which no command may see. List another")
 
 
 def _check_lane_names(config: Config) -> None:

@@ -4,13 +4,23 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from dispatcher.config.mistakes import plugin, suggestion, validated
+from dispatcher.config.window import Window
+from dispatcher.domain.budget import Cap, Prices
 from dispatcher.domain.item import Item, Task
 from dispatcher.domain.watch import Rules
 from dispatcher.errors import UsageError
@@ -57,6 +67,7 @@ AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) 
 Command = Annotated[str, AfterValidator(_command)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class Table(BaseModel):
@@ -75,7 +86,16 @@ class PullRequests(GitHubAccess):
     drafts: bool = True
 
 
-class Project(Table):
+class Access(Table):
+    """What a project's commands, or a lane's engine, may use beyond the tree."""
+
+    writable: tuple[Path, ...] = ()
+    readable: tuple[Path, ...] = ()
+    hidden: tuple[Path, ...] = ()
+    memory_mb: int | None = Field(None, ge=1)
+
+
+class Project(Access):
     # Empty only while a tracker is still to supply them.
     repo: Annotated[str, AfterValidator(_repository)] = ""
     gate: Command = ""
@@ -89,6 +109,8 @@ class Project(Table):
     gate_timeout_seconds: Seconds = 900
     setup_timeout_seconds: Seconds = 900
     parallel_gates: bool = False
+    gate_network: bool = True
+    hold_on_red_base: bool = False
     pins: tuple[str, ...] = ()
     copy_paths: tuple[Annotated[str, AfterValidator(_inside)], ...] = Field((), alias="copy")
     copy_from: Path = Path()
@@ -106,7 +128,7 @@ class Project(Table):
         return self.is_local and Path(self.repo, ".git").exists()
 
 
-class LaneLimits(Table):
+class LaneLimits(Access):
     """The keys that every lane has, whatever its engine."""
 
     engine: Annotated[str, AnyCase]
@@ -122,10 +144,18 @@ class LaneLimits(Table):
     checkpoint_seconds: Seconds = 30
     concurrency: int | None = Field(None, ge=1)
     account: str | None = None
+    input_usd_per_million: Dollars | None = None
+    output_usd_per_million: Dollars | None = None
     escalate_to: str | None = None
     escalate_unclaimed: bool = False
     env: dict[Variable, str] = {}
     pass_env: tuple[Variable, ...] = ()
+
+    @model_validator(mode="after")
+    def _has_both_prices_or_neither(self) -> Self:
+        if (self.input_usd_per_million is None) != (self.output_usd_per_million is None):
+            raise ValueError("give both input_usd_per_million and output_usd_per_million, or neither")
+        return self
 
 
 class Lane(LaneLimits):
@@ -134,6 +164,12 @@ class Lane(LaneLimits):
     @property
     def rules(self) -> Rules:
         return Rules(self.spin_iterations, self.max_nudges, self.patience, self.max_research_iterations)
+
+    @property
+    def prices(self) -> Prices | None:
+        if self.input_usd_per_million is None or self.output_usd_per_million is None:
+            return None
+        return Prices(self.input_usd_per_million, self.output_usd_per_million)
 
     def build_engine(self, name: str) -> Engine[Any]:
         kind: type[Engine[Any]] = plugin("dispatcher.engines", self.engine, f"lanes.{name}.engine")
@@ -150,6 +186,26 @@ class Service(BaseSettings):
     concurrency: int = Field(1, ge=1)
     sandbox: Annotated[Literal["auto", "bubblewrap", "off"], AnyCase] = "auto"
     default_lane: str | None = None
+    log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
+    window: Annotated[
+        Window | None, NoDecode, PlainValidator(lambda text: Window.parse(text) if text else None)
+    ] = None
+    last_start_minutes: float = Field(15, ge=0)
+    max_item_cost_usd: Dollars | None = None
+    max_item_tokens: int | None = Field(None, ge=0)
+    max_night_cost_usd: Dollars | None = None
+    max_night_tokens: int | None = Field(None, ge=0)
+    max_unreviewed: int | None = Field(None, ge=1)
+    min_free_mb: int = Field(500, ge=0)
+    keep_days: float = Field(30, ge=0)
+
+    @property
+    def item_cap(self) -> Cap:
+        return Cap(self.max_item_cost_usd, self.max_item_tokens)
+
+    @property
+    def night_cap(self) -> Cap:
+        return Cap(self.max_night_cost_usd, self.max_night_tokens)
 
     @classmethod
     def settings_customise_sources(

@@ -46,6 +46,7 @@ class Cause(StrEnum):
     ACCOUNT = "account"  # a limit, a bill, a dead login
     LANE = "lane"  # an endpoint that is down, a model that is not there
     PROJECT = "project"  # a broken setup
+    DISK = "disk"  # it filled up
     WORKER = "worker"  # the worker itself died
     UNEXPLAINED = "unexplained"
 
@@ -76,6 +77,7 @@ class Failed:
     disposition: ClassVar = Disposition.FAILED
     mode: FailureMode
     summary: str
+    final: bool = False  # the item's own cap is spent, so no other lane could go on
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ class Ladder:
         match outcome:
             case Failed(FailureMode.FINISH_DISCIPLINE) if green is not False and not self.takes_unclaimed:
                 return None  # the work is probably finished, and a person can see that for nothing
-            case Failed():
+            case Failed(final=False):
                 return self.above
             case Infra() | Canceled() if self.climbed:
                 return lane

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
+from typing import Literal
 
-from dispatcher.domain.effect import Effect, OpenPullRequest, Push, Stage
+from dispatcher.domain.effect import Effect, OpenPullRequest, Push, Release, Stage
 from dispatcher.domain.evidence import Criterion, Receipt
+from dispatcher.domain.item import Status
 from dispatcher.domain.outcome import Cause, Disposition, FailureMode, Ladder, Outcome
 from dispatcher.domain.run import State
 from engines.contract import Usage
@@ -85,6 +87,7 @@ class Plan:
     ladder: Ladder = Ladder()
     repo: str = ""  # kept because it may come from a tracker, which may be down at delivery
     commit_type: str | None = None
+    sandbox: Literal["bubblewrap", "off"] = "off"
 
 
 @dataclass(frozen=True)
@@ -127,6 +130,10 @@ class Record:
         return self.ending.exit_check.passed if self.ending and self.ending.exit_check else None
 
     @property
+    def is_settled(self) -> bool:
+        return all(effect.stage is Stage.SETTLED for effect in self.effects)
+
+    @property
     def spent_attempt(self) -> bool:
         return self.ending is not None and self.ending.disposition.spends_attempt
 
@@ -139,3 +146,9 @@ def carried_spend(history: Sequence[Record]) -> Spend:
     """What the interrupted runs of the present attempt have already used."""
     interrupted = takewhile(lambda record: not record.spent_attempt, reversed(history))
     return sum((record.tally.spend for record in interrupted), Spend())
+
+
+def unattended_usage(history: Sequence[Record]) -> Usage:
+    """What the item has used since it last came before a person, who then chose to run it again."""
+    requeued = takewhile(lambda r: Release(Status.READY) in (e.intent for e in r.effects), reversed(history))
+    return sum((record.tally.spend.usage for record in requeued), Usage())

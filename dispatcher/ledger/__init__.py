@@ -1,8 +1,9 @@
-"""The worker's own memory: runs, their evidence, the outbox and holds, in one SQLite file."""
+"""The worker's own memory: runs, their evidence, the outbox, holds and halts, in one SQLite file."""
 
 from pathlib import Path
 
 from dispatcher.database import Database
+from dispatcher.ledger.halts import Halts
 from dispatcher.ledger.holds import Holds
 from dispatcher.ledger.outbox import Outbox
 from dispatcher.ledger.receipts import Receipts
@@ -16,6 +17,7 @@ class Ledger:
         self.receipts = Receipts(self._database)
         self.runs = Runs(self._database, self.receipts, self.outbox)
         self.holds = Holds(self._database)
+        self.halts = Halts(self._database)
         # The assignee of every item that a process on this ledger takes.
         self.worker: str = self._database.query("SELECT name FROM worker")[0]["name"]
 

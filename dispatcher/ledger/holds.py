@@ -46,6 +46,17 @@ class Holds:
         """A run that began before the trouble did is no proof that it is over."""
         self._database.query("DELETE FROM holds WHERE subject = ? AND since <= ?", subject.name, proved_at)
 
+    def lift_all(self) -> None:
+        self._database.query("DELETE FROM holds")
+
+    def current(self) -> dict[Subject, Hold]:
+        """Those whose settings have since been edited are among them."""
+        rows = self._database.query("SELECT * FROM holds WHERE until > ? ORDER BY until", time.time())
+        return {
+            Subject(row["subject"], row["settings"]): Hold(row["subject"], row["reason"], row["until"])
+            for row in rows
+        }
+
     def on(self, subject: Subject) -> Hold | None:
         rows = self._database.query(
             "SELECT subject, reason, until FROM holds WHERE subject = ? AND settings = ? AND until > ?",

@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Iterable
+from dataclasses import fields
 
 from pydantic import TypeAdapter
 
@@ -14,6 +15,7 @@ from dispatcher.domain.record import Ending, Plan, Record, Report, Tally
 from dispatcher.domain.run import Run, Stale, State, Terminal
 from dispatcher.ledger.outbox import Outbox
 from dispatcher.ledger.receipts import Receipts
+from engines.contract import Usage
 
 _PLAN = TypeAdapter(Plan)
 _TALLY = TypeAdapter(Tally)
@@ -130,11 +132,29 @@ class Runs:
     def record(self, run_id: str) -> Record:
         return self._records("id = ?", run_id)[0]
 
+    def find(self, run_id: str) -> Record | None:
+        return next(iter(self._records("id = ?", run_id)), None)
+
+    def latest(self, item_id: str) -> Record | None:
+        last = "item_id = ?1 AND number = (SELECT max(number) FROM runs WHERE item_id = ?1)"
+        return next(iter(self._records(last, item_id)), None)
+
+    def running(self) -> list[Record]:
+        return self._records("ended_at IS NULL")
+
+    def usage_since(self, moment: float) -> Usage:
+        """Of every run that has been live since then."""
+        sums = (f"sum(json_extract(tally, '$.spend.usage.{field.name}'))" for field in fields(Usage))
+        ((inputs, outputs, cost),) = self._database.query(
+            f"SELECT {', '.join(sums)} FROM runs WHERE ended_at IS NULL OR ended_at >= ?", moment
+        )
+        return Usage(inputs or 0, outputs or 0, cost)
+
     def history(self, item_id: str) -> list[Record]:
         """Oldest first."""
         return self._records("item_id = ?", item_id)
 
-    def _records(self, condition: str, value: str) -> list[Record]:
+    def _records(self, condition: str, *values: object) -> list[Record]:
         with self._database.transaction(write=False):
             return [
                 Record(
@@ -146,7 +166,7 @@ class Runs:
                     effects=self._outbox.of_run(row["id"]),
                 )
                 for row in self._database.query(
-                    f"SELECT * FROM runs WHERE {condition} ORDER BY number", value
+                    f"SELECT * FROM runs WHERE {condition} ORDER BY number", *values
                 )
             ]
 

@@ -4,7 +4,6 @@ import hashlib
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from tempfile import TemporaryDirectory
 
 from dispatcher.domain.evidence import Candidate, Receipt, Verdict
 from dispatcher.domain.text import clip, listed, plain
@@ -44,8 +43,8 @@ def verify(candidate: Candidate, site: Site, stop: Stop) -> Receipt:
     try:
         with _clean_checkout(candidate.commit, candidate, site, stop) as (checkout, commands):
             gate = commands.gate(_label(candidate.commit, candidate), stop)
-            by_products = checkout.set_aside_untracked()
-            rewritten = [change.path for change in mirror.changes(tree, checkout.snapshot())]
+            by_products, after = checkout.after_gate()
+            rewritten = [change.path for change in mirror.changes(tree, after)] if after != tree else []
     except SetupError as error:
         if is_base:
             raise
@@ -65,19 +64,18 @@ def verify(candidate: Candidate, site: Site, stop: Stop) -> Receipt:
 def _clean_checkout(
     commit: str, candidate: Candidate, site: Site, stop: Stop
 ) -> Iterator[tuple[Checkout, Commands]]:
-    checkout = Checkout(site.layout.clean_checkout(site.run_id), site.mirror, site.redact)
-    with TemporaryDirectory(prefix="gate-", ignore_cleanup_errors=True) as temp:
-        variables = {
-            **site.variables(checkout, temp),
-            # A cache from an earlier tree can make a gate pass on code that is no longer there.
-            "PYTHONPYCACHEPREFIX": str(checkout.home / "pycache"),
-            "CARGO_TARGET_DIR": str(checkout.home / "cargo"),
-        }
-        commands = Commands(site, candidate.criterion, checkout.root, variables)
+    checkout = Checkout(site.layout.clean_checkout(site.run_id), site.mirror, site.redact, "verifier")
+    # A cache from an earlier tree can make a gate pass on code that is no longer there.
+    caches = {
+        "PYTHONPYCACHEPREFIX": str(checkout.scratch / "pycache"),
+        "CARGO_TARGET_DIR": str(checkout.scratch / "cargo"),
+    }
+    with site.temporary_folder() as temp:
+        commands = Commands(site, candidate.criterion, checkout, temp, caches)
         try:
-            checkout.create(commit, commit, stop)
+            checkout.create(commit, site.mirror.tree(commit), stop)
             commands.setup(_label(commit, candidate), stop)
-            checkout.mark_ready()
+            checkout.mark_ready(after_setup=bool(candidate.criterion.setup))
             yield checkout, commands
         finally:
             checkout.remove()

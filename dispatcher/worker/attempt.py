@@ -1,7 +1,6 @@
 """One attempt: a worktree, an engine under supervision, and one way out, which saves the tree."""
 
 import traceback
-from tempfile import TemporaryDirectory
 
 from dispatcher.domain.evidence import Receipt
 from dispatcher.domain.outcome import Canceled, Cause, Done, Infra, Outcome
@@ -16,7 +15,6 @@ from dispatcher.worker.supervisor import Supervisor
 from dispatcher.worker.trail import Trail
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.commands import Commands, Site
-from dispatcher.workspace.environment import allowed
 from dispatcher.workspace.process import Stop
 from engines.contract import Crashed, Interrupted, Limited, Unavailable
 
@@ -25,11 +23,11 @@ def attempt(job: Job, sink: Sink, verify: Verify, cancelled: Stop) -> Report:
     site = job.site()
     trail = Trail(job.plan, site, sink, verify, Tally(last_green=job.last_green))
     worktree = Checkout(job.layout.worktree(job.plan.run_id), site.mirror, site.redact)
-    with TemporaryDirectory(prefix="run-", ignore_cleanup_errors=True) as temp:
+    with site.temporary_folder() as temp:
         try:
             outcome = _work(job, site, trail, worktree, temp, cancelled)
         except (Exception, SystemExit) as error:
-            outcome = _explain(error, trail)
+            outcome = _explain(error, trail, cancelled)
         put_away(worktree, trail)
     exit_check = _exit_check(outcome, trail)
     return Report(outcome, trail.tally, exit_check)
@@ -39,20 +37,20 @@ def _work(job: Job, site: Site, trail: Trail, worktree: Checkout, temp: str, can
     plan = job.plan
     trail.checkpoint(job.start)
     base_check = trail.check_base()
+    if job.project.hold_on_red_base and not base_check.passed:
+        raise SetupError(f"on the base, {base_check.reason} (hold_on_red_base)", base_check.output)
 
     # Python trusts a .pyc when the source has the same size and second, as a quick edit may well have.
-    variables = {**site.variables(worktree, temp), "PYTHONDONTWRITEBYTECODE": "1"}
-    commands = Commands(site, plan.criterion, worktree.root, variables)
+    commands = Commands(site, plan.criterion, worktree, temp, {"PYTHONDONTWRITEBYTECODE": "1"})
     worktree.create(plan.base, job.start, cancelled)
     setup_error = _set_up(commands, trail, cancelled)
-    worktree.mark_ready(base_check.by_products)
+    worktree.mark_ready(after_setup=bool(plan.criterion.setup), by_products=base_check.by_products)
 
     engine = job.lane.build_engine(plan.lane)
     brief = write_brief(job, trail, worktree.home, base_check, setup_error, can_finish=engine.takes_messages)
     trail.event("brief", brief.text)
     supervisor = Supervisor(job, trail, takes_messages=engine.takes_messages)
-    environment = {**job.project.env, **variables, **allowed(job.lane)}
-    host = RunHost(engine, job.lane, supervisor, trail, worktree, commands, environment, cancelled)
+    host = RunHost(engine, job.lane, supervisor, trail, worktree, commands, cancelled)
     if cap := supervisor.cap_reached():
         return cap
     try:
@@ -60,11 +58,13 @@ def _work(job: Job, site: Site, trail: Trail, worktree: Checkout, temp: str, can
     except Exception as error:
         if supervisor.outcome:  # nothing that an engine does on its way out reopens a decided run
             return supervisor.outcome
-        if not isinstance(error, Unavailable):  # time spent waiting for a provider is not the item's
-            supervisor.charge()
-        if isinstance(error, Interrupted) and not cancelled():
+        if isinstance(error, Unavailable):
+            supervisor.refund_wait()
+            raise
+        supervisor.charge()
+        if (isinstance(error, Interrupted) or supervisor.overspent()) and not cancelled():
             trail.checkpoint(worktree.snapshot())
-            return supervisor.out_of_time()
+            return supervisor.cut_short()
         raise
     return supervisor.outcome or Infra(Cause.UNEXPLAINED, "The engine returned before it was told to stop.")
 
@@ -81,13 +81,11 @@ def _set_up(commands: Commands, trail: Trail, cancelled: Stop) -> SetupError | N
     return None
 
 
-def _explain(error: BaseException, trail: Trail) -> Outcome:
+def _explain(error: BaseException, trail: Trail, cancelled: Stop) -> Outcome:
     def said(text: str) -> str:
         return clip(trail.clean(text).strip(), 2_000)
 
     match error:
-        case Interrupted():
-            return Canceled("The run was stopped from outside.")
         case Unavailable():
             return Infra(
                 Cause.ACCOUNT if isinstance(error, Limited) else Cause.LANE,
@@ -95,6 +93,8 @@ def _explain(error: BaseException, trail: Trail) -> Outcome:
                 error.retry_after,
                 error.guessed,
             )
+        case _ if cancelled() or isinstance(error, Interrupted):  # a full disk, say, breaks all else too
+            return Canceled("The run was stopped from outside.")
         case SetupError():
             return Infra(Cause.PROJECT, said(f"{error}\n{error.output}"))
         case Crashed() | DispatcherError() | OSError():

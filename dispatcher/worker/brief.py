@@ -48,6 +48,7 @@ def write_brief(
         gate_timeout_seconds=criterion.timeout_seconds,
         pinned=tuple(file.path for file in criterion.pinned),
         iterations_left=job.lane.max_iterations - job.spent.iterations,
+        usd_left=None if job.cap.usd is None else job.cap.usd - (job.used.cost_usd or 0),
     )
 
 

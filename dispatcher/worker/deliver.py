@@ -22,25 +22,27 @@ _AFTER_A_STOP_SECONDS = 30
 
 def deliver(worker: Worker, run_id: str, stop: Stop) -> Record:
     """Send what is not settled yet. What fails stays in the outbox for a later poll."""
-    runs, outbox = worker.ledger.runs, worker.ledger.outbox
-    stop = for_a_while_longer(stop, _AFTER_A_STOP_SECONDS)
-    for effect in runs.record(run_id).effects:
-        if effect.stage is Stage.SETTLED or stop():
-            continue
-        try:
-            outbox.mark(effect, _send(worker, run_id, effect, stop))
-        except Interrupted:
-            outbox.mark(effect, Stage.UNKNOWN, error="The worker was stopped before there was an answer.")
-        except (UnknownItem, Impossible) as error:
-            outbox.mark(effect, Stage.SETTLED, error=plain(str(error)))
-            logger.warning("the {} cannot be sent: {}", effect.intent.kind, one_line(str(error), 500))
-        except DispatcherError as error:
-            outbox.mark(effect, Stage.UNKNOWN, error=plain(str(error)))
-            if plain(str(error)) != effect.error:
-                logger.warning(
-                    "the {} will be tried again: {}", effect.intent.kind, one_line(str(error), 500)
-                )
+    runs, stop = worker.ledger.runs, for_a_while_longer(stop, _AFTER_A_STOP_SECONDS)
+    with logger.contextualize(run=run_id):
+        for effect in runs.record(run_id).effects:
+            if effect.stage is not Stage.SETTLED and not stop():
+                _try(worker, run_id, effect, stop)
     return runs.record(run_id)
+
+
+def _try(worker: Worker, run_id: str, effect: Effect, stop: Stop) -> None:
+    outbox = worker.ledger.outbox
+    try:
+        outbox.mark(effect, _send(worker, run_id, effect, stop))
+    except Interrupted:
+        outbox.mark(effect, Stage.UNKNOWN, error="The worker was stopped before there was an answer.")
+    except (UnknownItem, Impossible) as error:
+        outbox.mark(effect, Stage.SETTLED, error=plain(str(error)))
+        logger.warning("the {} cannot be sent: {}", effect.intent.kind, one_line(str(error), 500))
+    except DispatcherError as error:
+        outbox.mark(effect, Stage.UNKNOWN, error=plain(str(error)))
+        if plain(str(error)) != effect.error:
+            logger.warning("the {} will be tried again: {}", effect.intent.kind, one_line(str(error), 500))
 
 
 @retry(
@@ -81,10 +83,11 @@ def _send(worker: Worker, run_id: str, effect: Effect, stop: Stop) -> Stage:
 
 
 def _push(worker: Worker, record: Record, push: Push, stop: Stop) -> None:
-    """Look first: an earlier push may have arrived though its answer did not."""
+    """After a first try, look: that push may have arrived though its answer did not."""
     effect, mirror = record.push, mirror_of(worker, record)
     assert effect
-    mirror.fetch(stop)
+    if effect.stage is Stage.UNKNOWN:
+        mirror.fetch(stop)
     branches = mirror.branches()
     for name, tip in sorted(branches.items(), key=lambda branch: branch[0] != effect.result):
         if tip == push.commit or (name == effect.result and mirror.contains(tip, push.commit)):

@@ -18,12 +18,15 @@ from dispatcher.worker.deliver import deliver
 from dispatcher.worker.job import Job
 from dispatcher.worker.journal import Journal, Onlooker
 from dispatcher.worker.lookout import Lookout
+from dispatcher.worker.night import Night
 from dispatcher.worker.prepare import prepare
 from dispatcher.worker.recover import settle
 from dispatcher.worker.worker import Taken, Worker
 from dispatcher.workspace.commands import Site
+from dispatcher.workspace.disk import Disk
 from dispatcher.workspace.layout import holding
 from dispatcher.workspace.process import Stop
+from engines.contract import Interrupted
 
 _EDITED = "The item or its criteria were edited during the run. The engine worked from the earlier text."
 
@@ -37,9 +40,13 @@ def dispatch(
     lane: str | None = None,
     note: str | None = None,
     fresh: bool = False,
-    escalate: bool = False,
+    unattended: bool = False,
 ) -> Record:
-    """Run the item once. Raises `DispatcherError`, with the item not taken, if it cannot start."""
+    """Run the item once. Raises `DispatcherError`, with the item not taken, if it cannot start.
+
+    An `unattended` run keeps to the plan for the night, and may hand its item on to the next lane.
+    """
+    night, disk = Night(worker), Disk(worker.layout)
     with contextlib.ExitStack() as held:
         held.enter_context(worker.owning(item.id))
         held.enter_context(logger.contextualize(item=item.id))
@@ -53,21 +60,26 @@ def dispatch(
         unsaid = note and Comment(note) not in item.comments[-1:]  # a first try may have got this far
         if note and unsaid:
             item = replace(item, comments=(*item.comments, Comment(note)))
-        job = prepare(worker, item, lane, fresh=fresh, escalate=escalate, stop=stop)
+        job = prepare(worker, item, lane, fresh=fresh, escalate=unattended, stop=stop)
         plan, site, began = job.plan, job.site(), time.time()
+        if bar := night.paused() or night.short_of_disk():
+            raise Taken(f"item {item.id} was not started: {bar}")
+        disk.set_aside_reserve()
         if unsaid:
             worker.tracker.comment(item.id, item.comments[-1])
         if not worker.tracker.take(item):
             raise Taken(f"item {item.id} has just been taken by someone else")
 
+        held.enter_context(logger.contextualize(run=plan.run_id))
         logger.info("attempt {0.attempt} on lane {0.lane}, from {0.base_branch} at {0.base:.10}", plan)
-        journal = Journal(worker, plan, worker.ledger.runs.begin(plan), onlooker)
-        with Lookout(worker, item) as lookout:
-
-            def cancelled() -> bool:
-                return lookout.lost or stop()
-
-            report = attempt(job, journal, partial(_verify, worker, site, cancelled), cancelled)
+        journal = Journal(worker, plan, worker.ledger.runs.begin(plan), onlooker, unattended=unattended)
+        with Lookout(worker, item, stop, unattended=unattended) as lookout:
+            report = attempt(
+                job, journal, partial(_verify, worker, site, lookout.calls_off), lookout.calls_off
+            )
+        disk.spend_reserve_if_full()
+        if lookout.ending and isinstance(report.outcome, Canceled):
+            report = replace(report, outcome=lookout.ending)
         if lookout.was_edited():
             report = replace(report, tally=report.tally.warned(_EDITED))
         _update_holds(worker, job, report.outcome, began)
@@ -79,7 +91,13 @@ def _verify(worker: Worker, site: Site, stop: Stop, candidate: Candidate) -> Rec
     """Every candidate is verified afresh, except the base: runs that share one share its receipt."""
     receipts, is_base = worker.ledger.receipts, candidate.commit == candidate.base
     with holding(site.layout.lock("base", site.mirror.name), stop) if is_base else contextlib.nullcontext():
-        receipt = (is_base and receipts.fresh(candidate)) or verify(candidate, site, stop)
+        known = receipts.fresh(candidate) if is_base else None
+        # A red base that holds the project is asked again, or a passing outage would hold it for a day.
+        if known and (known.passed or not site.mirror.project.hold_on_red_base):
+            return known
+        receipt = verify(candidate, site, stop)
+        if not receipt.passed and stop():  # then a red gate may only mean that the disk is full
+            raise Interrupted
         receipts.add(receipt)
         return receipt
 

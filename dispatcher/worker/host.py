@@ -6,7 +6,8 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from dispatcher.config import Lane
+from dispatcher.config import Lane, Project
+from dispatcher.config.settings import Access
 from dispatcher.domain.text import clip
 from dispatcher.domain.watch import Check
 from dispatcher.worker.program import Deadlines, WatchedProgram
@@ -16,8 +17,20 @@ from dispatcher.worker.transcript import Kind
 from dispatcher.workspace import process
 from dispatcher.workspace.checkout import Checkout
 from dispatcher.workspace.commands import Commands
+from dispatcher.workspace.environment import allowed
 from dispatcher.workspace.git import GitError
-from engines.contract import Answer, ClaimKind, Engine, Exit, Interrupted, Iteration, Stop, Stream, Usage
+from engines.contract import (
+    Answer,
+    ClaimKind,
+    Engine,
+    Exit,
+    Interrupted,
+    Iteration,
+    Paths,
+    Stop,
+    Stream,
+    Usage,
+)
 
 _EVENT_CHARACTERS = 100_000
 _TICK_SECONDS = 0.1
@@ -32,14 +45,18 @@ class RunHost:
         trail: Trail,
         checkout: Checkout,
         commands: Commands,
-        environment: Mapping[str, str],
         cancelled: process.Stop,
     ) -> None:
         self._deadlines = Deadlines.of(lane, streams=engine.streams)
         self.worktree = checkout.root
-        self.scratch = checkout.home / "scratch"
+        self.scratch = checkout.scratch / "engine"
         self.scratch.mkdir()
-        self.environment = environment
+        self.environment: Mapping[str, str] = {
+            **trail.site.mirror.project.env,
+            **commands.variables,
+            **allowed(lane),
+        }
+        self._access = _access(trail.site.mirror.project, lane, engine.paths(self.environment))
         self.silence_seconds = self._deadlines.silence
         self._lane = lane
         self._supervisor = supervisor
@@ -71,9 +88,9 @@ class RunHost:
         try:
             result = self._commands.gate("run_checks", self._must_stop)
         finally:
-            self._checkout.set_aside_untracked()
+            self._trail.checkpoint(self._checkout.after_gate()[1])
         passed = result.code == 0
-        self._supervisor.checked(Check(before, self._checkpoint(), passed))
+        self._supervisor.checked(Check(before, self._trail.tree, passed))
         self._trail.event("gate", f"{'green' if passed else 'red'} on run_checks")
         if passed:
             self._trail.note_pass()
@@ -88,6 +105,7 @@ class RunHost:
             stdin=stdin,
             timeout=timeout,
             stop=self._must_stop,
+            within=self._commands.confinement(self._access, self.environment),
         )
 
     @contextmanager
@@ -96,7 +114,8 @@ class RunHost:
     ) -> Iterator[WatchedProgram]:
         environment, log = {**self.environment, **(env or {})}, partial(self._trail.event, "output")
         kept: tuple[Stream, ...] = ("stdout", "stderr") if echo else ("stderr",)
-        with process.Child(argv, self.worktree, environment, self._trail.redact, log, kept) as child:
+        within = self._commands.confinement(self._access, environment)
+        with process.Child(argv, self.worktree, environment, self._trail.redact, log, kept, within) as child:
             yield WatchedProgram(child, self._deadlines, self._tick, echo=echo)
 
     def log(self, kind: Kind, text: str) -> None:
@@ -119,12 +138,17 @@ class RunHost:
     def _tick(self) -> None:
         """While a program runs. Some show no iterations, and an hour's work must not hang on one snapshot."""
         self.sleep(0)
+        if not self._supervisor.outcome and self._supervisor.overspent():
+            raise Interrupted
         if time.monotonic() - self._checkpointed_at >= self._lane.checkpoint_seconds:
             with suppress(GitError, OSError):  # the tree is moving, and the next try may catch it still
                 self._checkpoint()
 
     def _must_stop(self) -> bool:
-        return self._cancelled() or self.seconds_left() + self._overtime <= 0
+        if self._cancelled():
+            return True
+        self._supervisor.keep_time()
+        return self.seconds_left() + self._overtime <= 0
 
     def _checkpoint(self) -> str:
         try:
@@ -132,3 +156,13 @@ class RunHost:
         finally:
             self._checkpointed_at = time.monotonic()
         return self._trail.tree
+
+
+def _access(project: Project, lane: Lane, own: Paths) -> Access:
+    """An engine runs the project's tools too, so it has the project's paths as well as its lane's."""
+    return Access(
+        writable=(*project.writable, *lane.writable, *own.writable),
+        readable=(*project.readable, *lane.readable, *own.readable),
+        hidden=(*project.hidden, *lane.hidden),
+        memory_mb=lane.memory_mb,
+    )

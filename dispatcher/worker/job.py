@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from dispatcher.config import Lane, Project
+from dispatcher.domain.budget import Cap
 from dispatcher.domain.evidence import Candidate, Claim, Receipt
 from dispatcher.domain.item import Attachment, Item
 from dispatcher.domain.record import Plan, Record, Spend, Tally, carried_spend
@@ -13,6 +14,8 @@ from dispatcher.workspace.commands import Site
 from dispatcher.workspace.layout import Layout
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.redact import Redactor
+from dispatcher.workspace.sandbox import Sandbox
+from engines.contract import Usage
 
 Verify = Callable[[Candidate], Receipt]
 
@@ -27,6 +30,9 @@ class Job:
     start: str  # the tree to begin with: the base's, or one that an earlier run preserved
     earlier: tuple[Record, ...]  # the runs that this one follows on from, oldest first
     attachments: tuple[Attachment, ...]
+    sandbox: Sandbox | None
+    cap: Cap  # on the item's spend
+    used: Usage  # of that, by earlier runs
 
     @property
     def spent(self) -> Spend:
@@ -42,7 +48,7 @@ class Job:
 
     def site(self) -> Site:
         mirror = Mirror(self.layout, self.plan.project, self.project)
-        return Site(self.layout, mirror, self.plan.run_id, Redactor.of(self.project, self.lane))
+        return Site(self.layout, mirror, self.plan.run_id, Redactor.of(self.project, self.lane), self.sandbox)
 
 
 class Sink(Protocol):
@@ -54,3 +60,6 @@ class Sink(Protocol):
     def claim(self, tally: Tally, claim: Claim, candidate: str) -> None: ...
 
     def event(self, kind: Kind, text: str) -> None: ...
+
+    def overspent(self) -> str | None:
+        """Why the run must stop, if a cap that it shares with other runs is spent."""

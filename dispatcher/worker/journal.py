@@ -1,5 +1,6 @@
 """The sink of a run on this machine: the ledger, the transcript, and whoever is looking on."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -9,6 +10,7 @@ from dispatcher.domain.evidence import Claim
 from dispatcher.domain.record import Plan, Tally
 from dispatcher.domain.run import Run
 from dispatcher.domain.text import one_line
+from dispatcher.worker.night import Night
 from dispatcher.worker.transcript import Kind, Transcript
 from dispatcher.worker.worker import Worker
 
@@ -29,7 +31,16 @@ Onlooker = Callable[[Progress], None]
 
 
 class Journal:
-    def __init__(self, worker: Worker, plan: Plan, run: Run, onlooker: Onlooker = lambda _: None) -> None:
+    def __init__(
+        self,
+        worker: Worker,
+        plan: Plan,
+        run: Run,
+        onlooker: Onlooker = lambda _: None,
+        *,
+        unattended: bool = False,
+    ) -> None:
+        self._night = Night(worker) if unattended else None
         self.run = run
         self._runs = worker.ledger.runs
         self._onlooker = onlooker
@@ -46,7 +57,10 @@ class Journal:
         self.run = self._runs.claim(self.run, tally, claim, candidate)
 
     def event(self, kind: Kind, text: str) -> None:
-        self._transcript.append(kind, text)
+        with contextlib.suppress(
+            OSError
+        ):  # on a full disk, the way to the code that saves the tree stays open
+            self._transcript.append(kind, text)
         match kind:
             case "call":
                 self._show(replace(self._progress, action=one_line(text)))
@@ -54,8 +68,13 @@ class Journal:
                 self._show(replace(self._progress, gate=text.partition(" ")[0]))
             case "claim" | "nudge" | "reminder" | "refusal":
                 logger.info("{}: {}", kind, one_line(text.partition("\n")[0], 160))
+            case "warning":
+                logger.warning("{}", text)
             case "end":
                 self._show(replace(self._progress, ended=True))
+
+    def overspent(self) -> str | None:
+        return self._night.overspent() if self._night else None
 
     def _show(self, progress: Progress) -> None:
         self._progress = progress

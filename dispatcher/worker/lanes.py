@@ -7,6 +7,7 @@ from functools import cached_property
 
 from filelock import Timeout
 from loguru import logger
+from pydantic import BaseModel
 
 from dispatcher.config import Config
 from dispatcher.domain.evidence import digest
@@ -67,15 +68,26 @@ class Lanes:
     def subjects(self, item: Item, lane: str) -> dict[Cause, Subject]:
         """What is put on hold for each cause of an `infra` run."""
         project = self._config.project_for(item)
-        project_settings = digest(self._config.project(item).model_dump(mode="json"))
-        lane_settings = digest(self._config.lanes[lane].model_dump(mode="json"))
+        project_settings, lane_settings = (
+            _digest(self._config.project(item)),
+            _digest(self._config.lanes[lane]),
+        )
+        alone = Subject(f"item {item.id}", lane_settings)
         own = Subject(f"lane {lane}", lane_settings)
         return {
             Cause.PROJECT: Subject(f"project {project}", project_settings),
             Cause.ACCOUNT: self._accounts.get(lane, own),
             Cause.LANE: own,
-            Cause.UNEXPLAINED: Subject(f"item {item.id}", lane_settings),
+            Cause.UNEXPLAINED: alone,
+            Cause.DISK: alone,  # it may be what filled it
         }
+
+    def still_applies(self, subject: Subject) -> bool:
+        """A hold lapses when its settings are edited. Those that a tracker supplies cannot be told here."""
+        config = self._config
+        if config.tracker_supplies_projects and subject.name.startswith("project "):
+            return True
+        return subject.settings in ("", *map(_digest, (*config.lanes.values(), *config.projects.values())))
 
     @cached_property
     def _accounts(self) -> dict[str, Subject]:
@@ -88,3 +100,7 @@ class Lanes:
             elif provider or keys:
                 accounts[name] = Subject(f"account {digest(keys)[:6]} at {provider or lane.engine}")
         return accounts
+
+
+def _digest(settings: BaseModel) -> str:
+    return digest(settings.model_dump(mode="json"))

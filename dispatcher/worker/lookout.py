@@ -1,19 +1,26 @@
-"""Keeping an eye on an item in the tracker while it is being run. The person wins."""
+"""Watching, during a run, for all that calls it off: the person above all."""
 
 import contextlib
 import threading
 
 from dispatcher.domain.item import Item
+from dispatcher.domain.outcome import Canceled, Cause, Infra
 from dispatcher.trackers.contract import TrackerError, UnknownItem
+from dispatcher.worker.night import Night
 from dispatcher.worker.worker import Worker
+from dispatcher.workspace.disk import Disk
+from dispatcher.workspace.process import Stop
 
 
 class Lookout:
-    """It looks from a thread of its own, so that a tracker which is down or slow stops no engine."""
+    """It looks at the tracker from a thread of its own, so that one which is down or slow stops no engine."""
 
-    def __init__(self, worker: Worker, item: Item) -> None:
+    def __init__(self, worker: Worker, item: Item, stop: Stop, *, unattended: bool) -> None:
         self.lost = False  # closed, moved, reassigned or deleted
+        self.ending: Canceled | Infra | None = None  # why the run was called off
         self._worker = worker
+        self._stop = stop
+        self._unattended = unattended
         self._taken = self._latest = item
         self._over = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
@@ -26,9 +33,29 @@ class Lookout:
         self._over.set()
         self._thread.join()
 
+    def calls_off(self) -> bool:
+        self.ending = self.ending or self._reason()
+        return self.ending is not None
+
     def was_edited(self) -> bool:
         self._look()
         return self._latest.demands != self._taken.demands
+
+    def _reason(self) -> Canceled | Infra | None:
+        worker = self._worker
+        if self.lost:
+            return Canceled("The item was moved, closed or reassigned.")
+        if self._taken.id in worker.ledger.halts.cancelled():
+            return Canceled("The run was cancelled.")
+        if worker.ledger.halts.paused():
+            return Canceled("The dispatcher was paused.")
+        if self._stop():
+            return Canceled("The worker was stopped.")
+        if self._unattended and Night(worker).closed():
+            return Canceled("The night's window closed.")
+        if Disk(worker.layout).is_full:
+            return Infra(Cause.DISK, f"The disk that holds {worker.layout.root} is full.")
+        return None
 
     def _watch(self) -> None:
         while not self._over.wait(self._worker.config.service.poll_seconds):

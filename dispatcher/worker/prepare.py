@@ -3,11 +3,8 @@
 import secrets
 import time
 
-from loguru import logger
-
-from dispatcher.config import Config
 from dispatcher.domain.item import Item, Status
-from dispatcher.domain.record import Plan, Record, next_attempt
+from dispatcher.domain.record import Plan, Record, next_attempt, unattended_usage
 from dispatcher.domain.text import slug
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.verifier import fix_criterion
@@ -35,13 +32,13 @@ def prepare(worker: Worker, item: Item, lane_name: str, *, fresh: bool, escalate
     mirror = Mirror(worker.layout, project_name, project)
     try:
         mirror.fetch(stop)
-        base_branch, tip = mirror.base(stop)
+        base_branch, tip = mirror.base()
         base, start = _starting_point(mirror, tip, earlier[-1] if earlier else None)
         mirror.fetch_large_files(base, stop)
     except GitError as error:
         problem = DispatcherError if mirror.branches() else UsageError  # has it ever been read?
         raise problem(f"projects.{project_name}.repo: cannot read {project.repo}: {error}") from None
-    _check_copies(mirror, base)
+    check_copies(mirror, base)
     plan = Plan(
         run_id=f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}",
         item_id=item.id,
@@ -55,17 +52,21 @@ def prepare(worker: Worker, item: Item, lane_name: str, *, fresh: bool, escalate
         ladder=worker.lanes.ladder(item, lane_name, escalate=escalate),
         repo=project.repo,
         commit_type=slug(item.commit_type or "") or None,
+        sandbox="bubblewrap" if worker.sandbox else "off",
     )
     return Job(
-        plan, item, project, lane, worker.layout, start, earlier, tuple(worker.tracker.attachments(item))
+        plan=plan,
+        item=item,
+        project=project,
+        lane=lane,
+        layout=worker.layout,
+        start=start,
+        earlier=earlier,
+        attachments=tuple(worker.tracker.attachments(item)),
+        sandbox=worker.sandbox,
+        cap=config.service.item_cap,
+        used=unattended_usage(history),
     )
-
-
-def check_sandbox(config: Config) -> None:
-    if config.service.sandbox == "bubblewrap":
-        raise UsageError('sandbox: this version cannot confine engines. Set sandbox = "off" to run without')
-    if config.service.sandbox == "auto":
-        logger.warning('there is no sandbox, so engines have your rights. sandbox = "off" silences this')
 
 
 def _check_item(item: Item, worker: str) -> None:
@@ -84,7 +85,7 @@ def _check_item(item: Item, worker: str) -> None:
         raise UsageError(f"item {item.id} was not started: {obstacle}{advice}")
 
 
-def _check_copies(mirror: Mirror, base: str) -> None:
+def check_copies(mirror: Mirror, base: str) -> None:
     setting = f"projects.{mirror.name}.copy"
     for path in mirror.project.copy_paths:
         if not (source := mirror.project.copy_from / path).exists():

@@ -4,15 +4,17 @@ from dispatcher.domain.text import listed
 from dispatcher.errors import DispatcherError
 from dispatcher.worker.trail import Trail
 from dispatcher.workspace.checkout import Checkout
+from dispatcher.workspace.disk import Disk
 
 
 def put_away(worktree: Checkout, trail: Trail, *, orphaned: bool = False) -> None:
     try:
         if worktree.is_whole:
             if orphaned:
-                worktree.reopen()
+                worktree.reopen(trail.tree)
             _save(worktree, trail)
-    except (DispatcherError, OSError) as error:
+    except Exception as error:
+        Disk(trail.site.layout).spend_reserve_if_full()
         trail.warn(f"The tree could not be saved in full, so it is kept at {worktree.root} ({error}).")
         return
     try:

@@ -19,7 +19,7 @@ from dispatcher.worker.journal import Journal
 from dispatcher.worker.put_away import put_away
 from dispatcher.worker.trail import Trail
 from dispatcher.worker.worker import Taken, Worker
-from dispatcher.workspace.checkout import Checkout, remove_tree
+from dispatcher.workspace.checkout import Checkout
 from dispatcher.workspace.commands import Site
 from dispatcher.workspace.process import Stop
 from dispatcher.workspace.redact import Redactor
@@ -30,7 +30,9 @@ def recover(worker: Worker, stop: Stop, skip: Collection[str]) -> set[str]:
     held, tried = set[str](), set[str]()
     with contextlib.suppress(TrackerError):  # trees can be saved and branches pushed without it
         held = {item.id for item in worker.tracker.items(Status.ACTIVE) if item.held_by(worker.ledger.worker)}
-    for item_id in sorted((held | worker.ledger.runs.unfinished_items()).difference(skip)):
+    for item_id in sorted(
+        (held | worker.ledger.runs.unfinished_items() | worker.ledger.halts.cancelled()).difference(skip)
+    ):
         try:
             with contextlib.suppress(Taken, UnknownItem), worker.owning(item_id):
                 tried.add(item_id)
@@ -45,26 +47,40 @@ def settle(worker: Worker, item_id: str, stop: Stop) -> None:
     runs = worker.ledger.runs
     with logger.contextualize(item=item_id):
         if run := runs.live(item_id):
-            _salvage(worker, run, runs.record(run.id))
-        owed = [deliver(worker, r.plan.run_id, stop) for r in runs.history(item_id) if not _is_settled(r)]
+            with logger.contextualize(run=run.id):
+                _salvage(worker, run, runs.record(run.id))
+        owed = [deliver(worker, r.plan.run_id, stop) for r in runs.history(item_id) if not r.is_settled]
         releasing = any(
             isinstance(e.intent, Release) and e.stage is not Stage.SETTLED for r in owed for e in r.effects
         )
-        if not releasing and worker.tracker.get(item_id).held_by(worker.ledger.worker):
-            # The worker died between taking the item and recording its run.
-            worker.tracker.release(item_id, Status.READY)
+        if not releasing:
+            _hand_back(worker, item_id)
+
+
+def _hand_back(worker: Worker, item_id: str) -> None:
+    halts, tracker = worker.ledger.halts, worker.tracker
+    cancelled = item_id in halts.cancelled()
+    try:
+        item = tracker.get(item_id)
+    except UnknownItem:
+        halts.clear(item_id)
+        raise
+    if item.held_by(worker.ledger.worker):  # the worker died between taking it and recording its run
+        tracker.release(item_id, Status.WAITING if cancelled else Status.READY)
+    elif cancelled and item.status is Status.READY:
+        tracker.move(item_id, Status.WAITING)
+    if cancelled:
+        halts.clear(item_id)
 
 
 def _salvage(worker: Worker, run: Run, record: Record) -> None:
+    from dispatcher.workspace.survivors import clear_away  # psutil would add a tenth to an idle worker
+
     plan, layout, mirror = record.plan, worker.layout, mirror_of(worker, record)
     site = Site(layout, mirror, run.id, Redactor.of(mirror.project, worker.config.lanes.get(plan.lane)))
+    clear_away(site)
     journal = Journal(worker, plan, run)
     trail = Trail(plan, site, journal, partial(verify, site=site, stop=lambda: True), record.tally)
     put_away(Checkout(layout.worktree(run.id), mirror, site.redact), trail, orphaned=True)
-    remove_tree(layout.clean_checkout(run.id))
     outcome = Infra(Cause.WORKER, "The worker died during this run.")
     conclude(worker, site, plan, journal, Report(outcome, trail.tally, exit_check=None))
-
-
-def _is_settled(record: Record) -> bool:
-    return all(effect.stage is Stage.SETTLED for effect in record.effects)

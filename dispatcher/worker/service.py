@@ -1,27 +1,32 @@
 """The polling service: recover, start what may start, wait, and again."""
 
 import contextlib
+import os
+import sqlite3
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 
 from loguru import logger
 
+from dispatcher.config import load_config
 from dispatcher.config.settings import Ambiguous
 from dispatcher.domain.item import Task
 from dispatcher.domain.record import Record
-from dispatcher.errors import DispatcherError
+from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.worker.dispatch import dispatch
 from dispatcher.worker.journal import Onlooker
-from dispatcher.worker.prepare import check_sandbox
+from dispatcher.worker.notifier import Notifier
+from dispatcher.worker.prune import prune_daily
 from dispatcher.worker.queue import Queue
 from dispatcher.worker.recover import recover
-from dispatcher.worker.worker import Taken, Worker
-from dispatcher.workspace.process import Stop
+from dispatcher.worker.signals import Signals
+from dispatcher.worker.worker import Taken, Worker, open_worker
 from engines.contract import Interrupted
 
-_TICK_SECONDS = 0.05
+_TICK_SECONDS = 0.1
 _LONGEST_REDELIVERY_SECONDS = 300
+_THREADS = 1024  # made only as needed. The queue keeps to `concurrency`, which a reload can change
 
 
 @dataclass(frozen=True)
@@ -33,48 +38,93 @@ class Shift:
 
 
 class Service:
-    def __init__(self, worker: Worker, stop: Stop, onlooker: Onlooker, *, drain: bool) -> None:
+    def __init__(self, worker: Worker, signals: Signals, onlooker: Onlooker, *, drain: bool) -> None:
         self._worker = worker
-        self._settings = worker.config.service
-        self._stop = stop
+        self._signals = signals
         self._onlooker = onlooker
         self._drain = drain
-        self._queue = Queue(worker, drain=drain)
+        self._systemd = Notifier()
+        self._queue = Queue(drain=drain)
         self._running: dict[str, Future[Record]] = {}
         self._lanes: dict[str, str] = {}  # of the running items
         self._ran: list[str] = []
         self._undelivered: dict[str, tuple[float, float]] = {}  # since when, and when to try again
+        self._reloaded: list[contextlib.ExitStack] = []  # what the workers of later configs hold open
 
     def serve(self) -> Shift:
-        self._preflight()
-        with ThreadPoolExecutor(self._settings.concurrency, thread_name_prefix="run") as pool:
-            while not self._stop():
-                self._recover()
-                for item, lane in self._queue.startable(self._lanes):
-                    self._lanes[item.id] = lane
-                    self._running[item.id] = pool.submit(
-                        dispatch, self._worker, item, self._stop, self._onlooker, escalate=True
-                    )
-                if self._drain and not self._running:
-                    break
-                self._wait()
-                self._collect()
-        self._collect()
+        self._preflight(self._worker)
+        self._systemd.ready()
+        with self._worker.layout.lock("service", str(os.getpid())):
+            with ThreadPoolExecutor(_THREADS, thread_name_prefix="run") as pool:
+                while not self._stop():
+                    if self._signals.reload_wanted:
+                        self._reload()
+                    self._poll(pool)
+                    if self._drain and not self._running:
+                        break
+                    self._wait()
+                self._systemd.stopping()
+            self._collect()
         records = [self._worker.ledger.runs.record(run_id) for run_id in self._ran]
+        self._close_reloaded(keep=0)
         return Shift(records, list(self._queue.errors.values()))
 
-    def _preflight(self) -> None:
+    def _stop(self) -> bool:
+        """The poll loop asks this whenever it waits, under a deadline, for anything. So it is still alive."""
+        self._systemd.feed_watchdog()
+        return self._signals.stop()
+
+    def _poll(self, pool: ThreadPoolExecutor) -> None:
+        worker = self._worker
+        try:
+            self._recover()
+            if not self._running:
+                self._prune()
+            for item, lane in self._queue.startable(worker, self._lanes, self._stop):
+                self._lanes[item.id] = lane
+                self._running[item.id] = pool.submit(
+                    dispatch, worker, item, self._signals.stop, self._onlooker, unattended=True
+                )
+        except (OSError, sqlite3.OperationalError) as error:  # a full disk, say, which someone may clear
+            self._queue.poll_failed(DispatcherError(str(error)))
+        self._systemd.status(self._queue.bar or f"running: {', '.join(self._running) or 'nothing'}")
+
+    def _preflight(self, worker: Worker) -> None:
         """A service that will wait for items must not find out at night that it cannot run them."""
-        config = self._worker.config
-        check_sandbox(config)
+        config = worker.config
+        sandbox = "in the sandbox" if worker.sandbox else "with no sandbox"
         if self._drain:
             return
         for project in config.projects or [None]:
             with contextlib.suppress(Ambiguous):  # then each item names its lane
-                self._worker.lanes.check(config.lane_for(Task(title="", project=project)), escalate=True)
+                worker.lanes.check(config.lane_for(Task(title="", project=project)), escalate=True)
+        settings = config.service
         logger.info(
-            "polling every {:g} s, {} at a time", self._settings.poll_seconds, self._settings.concurrency
+            "polling every {:g} s, {} at a time, {}", settings.poll_seconds, settings.concurrency, sandbox
         )
+
+    def _reload(self) -> None:
+        """Runs that are under way keep the settings that they started with."""
+        self._signals.reload_wanted = False
+        self._systemd.reloading()
+        with contextlib.ExitStack() as opened:
+            try:
+                config = load_config(self._worker.config.path)
+                if config.service.state_dir != self._worker.layout.root:
+                    raise UsageError("state_dir can change only with a restart")
+                worker = opened.enter_context(open_worker(config))
+                self._preflight(worker)
+            except DispatcherError as error:
+                logger.error("the last good config stays in use: {}", error)
+            else:
+                self._worker = worker
+                self._reloaded.append(opened.pop_all())
+                logger.info("reloaded {}", config.path)
+        self._systemd.ready()
+
+    def _close_reloaded(self, keep: int) -> None:
+        while len(self._reloaded) > keep:
+            self._reloaded.pop(0).close()
 
     def _recover(self) -> None:
         """A delivery that keeps failing waits as long again as it has been failing."""
@@ -85,26 +135,46 @@ class Service:
             waiting[item_id] = since, now + min(now - since, _LONGEST_REDELIVERY_SECONDS)
         self._undelivered = waiting
 
+    def _prune(self) -> None:
+        self._close_reloaded(keep=1)
+        try:
+            prune_daily(self._worker, self._stop)
+        except Interrupted:
+            pass
+        except DispatcherError as error:
+            logger.warning("old runs could not be pruned: {}", error)
+
     def _wait(self) -> None:
-        """Until a run ends, the next poll is due, or the worker is stopped."""
-        due = time.monotonic() + self._settings.poll_seconds
-        while not (self._stop() or time.monotonic() >= due or any(f.done() for f in self._running.values())):
-            time.sleep(_TICK_SECONDS)
+        """Until a run ends, the next poll is due, a signal comes, or a pause is over."""
+        due = time.monotonic() + self._worker.config.service.poll_seconds
+        paused = self._worker.ledger.halts.paused
+        was_paused = paused()
+        while not (self._stop() or self._signals.reload_wanted or time.monotonic() >= due):
+            if not self._running:
+                time.sleep(_TICK_SECONDS)
+            elif wait(self._running.values(), _TICK_SECONDS, FIRST_COMPLETED).done:
+                break
+            if was_paused and not paused():
+                break
+        self._collect()
 
     def _collect(self) -> None:
         for item_id, future in list(self._running.items()):
             if not future.done():
                 continue
             del self._running[item_id], self._lanes[item_id]
+            poll_seconds = self._worker.config.service.poll_seconds
             match future.exception():
                 case None:
                     self._queue.cleared(item_id)
                     if self._drain:
                         self._ran.append(future.result().plan.run_id)
                 case Taken() | Interrupted():
-                    self._queue.put_off(item_id)
+                    self._queue.put_off(item_id, poll_seconds)
                 case DispatcherError() as error:
-                    self._queue.failed(item_id, error)
+                    self._queue.failed(item_id, error, poll_seconds)
                 case error:
                     # The next poll finds the run without an owner, and saves its tree.
-                    self._queue.failed(item_id, DispatcherError(f"{type(error).__name__}: {error}"))
+                    self._queue.failed(
+                        item_id, DispatcherError(f"{type(error).__name__}: {error}"), poll_seconds
+                    )

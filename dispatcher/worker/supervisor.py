@@ -3,8 +3,9 @@
 import time
 from dataclasses import replace
 
+from dispatcher.domain.budget import Meter
 from dispatcher.domain.evidence import Claim
-from dispatcher.domain.outcome import Blocked, Done, Failed, FailureMode, Outcome
+from dispatcher.domain.outcome import Blocked, Canceled, Done, Failed, FailureMode, Outcome
 from dispatcher.domain.record import Spend
 from dispatcher.domain.text import clip, one_line
 from dispatcher.domain.watch import Check, Prompt, Step, Watch
@@ -14,6 +15,7 @@ from dispatcher.worker.trail import Trail
 from engines.contract import Answer, ClaimKind, Deliver, GoOn, Iteration, Stop, Usage
 
 MAX_REFUSALS = 5
+_CLOCK_SECONDS = 1
 _SUMMARY_CHARACTERS = 4_000
 _WHY = {
     FailureMode.FINISH_DISCIPLINE: "The engine sat on a green, changed tree and never claimed it.",
@@ -35,11 +37,11 @@ class Supervisor:
         self._claim: Claim | None = None
         self._checks: list[Check] = []
         self._owes_answer = False
+        self._meter = Meter(job.lane.prices)
+        self._charged = Spend()
 
     def seconds_left(self) -> float:
-        return (
-            self._job.lane.wall_clock_seconds - self._job.spent.seconds - (time.monotonic() - self._started)
-        )
+        return self._job.lane.wall_clock_seconds - self._job.spent.seconds - self._elapsed()
 
     def claim(self, disposition: ClaimKind, summary: str) -> None:
         self._claim = Claim(disposition, self._summary(summary))
@@ -49,8 +51,18 @@ class Supervisor:
         self._checks.append(check)
 
     def charge(self, usage: Usage = Usage(), iterations: int = 0) -> None:
-        spend = self._trail.tally.spend + Spend(iterations=iterations, usage=usage)
-        self._trail.update(spend=replace(spend, seconds=round(time.monotonic() - self._started, 3)))
+        self._meter = self._meter.charged(usage)
+        self._charged = Spend(self._charged.iterations + iterations, self._elapsed(), self._meter.usage)
+        self._trail.update(spend=self._charged)
+
+    def keep_time(self) -> None:
+        """During a long iteration, so that a crash does not give the time back."""
+        if self._elapsed() - self._trail.tally.spend.seconds >= _CLOCK_SECONDS:
+            self._trail.update(spend=replace(self._charged, seconds=self._elapsed()))
+
+    def refund_wait(self) -> None:
+        """Time spent waiting for a provider is not the item's."""
+        self._trail.update(spend=self._charged)
 
     def after(self, iteration: Iteration) -> Answer:
         """The trail already holds the tree that this iteration left."""
@@ -78,17 +90,27 @@ class Supervisor:
             return self._say(result)
         return Stop()
 
-    def out_of_time(self) -> Outcome:
-        """The clock cut an iteration short. A claim that was made in time still gets its hearing."""
+    def cut_short(self) -> Outcome:
+        """Time or money ran out during an iteration. A claim that was made before still gets its hearing."""
         if self._claim:
             self.after(Iteration())
-        return self.outcome or self._no_time_left()
+        return self.outcome or self.overspent() or self._no_time_left()
 
-    def cap_reached(self) -> Failed | None:
+    def overspent(self) -> Failed | Canceled | None:
+        """The night's cap is no fault of the item, which goes on the next night."""
+        if reached := self._job.cap.reached(self._job.used + self._charged.usage):
+            return Failed(FailureMode.BUDGET_EXHAUSTED, f"The item's cap of {reached} is spent.", final=True)
+        reason = self._trail.sink.overspent()
+        return Canceled(f"The run was stopped: {reason}.") if reason else None
+
+    def cap_reached(self) -> Failed | Canceled | None:
         limit = self._job.lane.max_iterations
         if self._job.spent.iterations + self._trail.tally.spend.iterations >= limit:
             return Failed(FailureMode.MAX_ITERATIONS, f"The engine used all {limit} iterations.")
-        return self._no_time_left() if self.seconds_left() <= 0 else None
+        return self._no_time_left() if self.seconds_left() <= 0 else self.overspent()
+
+    def _elapsed(self) -> float:
+        return round(time.monotonic() - self._started, 3)
 
     def _summary(self, text: str) -> str:
         return clip(self._trail.clean(text).strip(), _SUMMARY_CHARACTERS) or "(no summary)"

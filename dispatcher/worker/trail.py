@@ -19,8 +19,8 @@ class Trail:
         self.tree = site.mirror.tree(tally.checkpoint) if tally.checkpoint else self.base_tree
         self.plan = plan
         self.redact = site.redact
-        self._site = site
-        self._sink = sink
+        self.site = site
+        self.sink = sink
         self._verify = verify
         self._checkpoints: dict[str, str] = {}  # tree -> commit
         self._receipts: dict[str, Receipt] = {}  # tree -> the latest receipt
@@ -29,14 +29,14 @@ class Trail:
     def update(self, **changes: Any) -> None:
         self.tally = replace(self.tally, **changes)
         if not self._accepted:  # from then on the run stays VERIFYING, and its report carries the tally
-            self._sink.tally(self.tally)
+            self.sink.tally(self.tally)
 
     def warn(self, warning: str) -> None:
-        self.event("note", warning)
+        self.event("warning", warning)
         self.update(warnings=(*self.tally.warnings, self.clean(warning)))
 
     def event(self, kind: Kind, text: str) -> None:
-        self._sink.event(kind, self.clean(text))
+        self.sink.event(kind, self.clean(text))
 
     def clean(self, text: str) -> str:
         """Fit to be stored and shown. Escapes go first, or one could split a secret in two."""
@@ -54,7 +54,7 @@ class Trail:
 
     def keep(self, tree: str, name: str) -> str:
         run_id = self.plan.run_id
-        return self._site.mirror.commit(
+        return self.site.mirror.commit(
             tree, self.plan.base, f"Checkpoint of run {run_id}\n", f"{run_id}/{name}"
         )
 
@@ -83,11 +83,11 @@ class Trail:
         plan, claims = self.plan, self.tally.claims
         message = self.clean(render("commit_done", plan=plan, summary=claim.summary)) + "\n"
         claims = replace(claims, proposed=claims.proposed + 1)
-        commit = self._site.mirror.commit(
+        commit = self.site.mirror.commit(
             self.tree, plan.base, message, f"{plan.run_id}/claims/{claims.proposed}"
         )
         self.tally = replace(self.tally, claims=claims)
-        self._sink.claim(self.tally, claim, commit)
+        self.sink.claim(self.tally, claim, commit)
         receipt = self._ask(commit, "the claim")
 
         self._accepted = receipt.passed

@@ -21,6 +21,7 @@ Kind = Literal[
     "reminder",
     "refusal",
     "note",
+    "warning",
     "end",
 ]
 

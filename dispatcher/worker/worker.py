@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from filelock import Timeout
+from loguru import logger
 
 from dispatcher.config import Config
 from dispatcher.errors import UsageError
@@ -17,12 +19,13 @@ from dispatcher.workspace.layout import Layout
 
 if TYPE_CHECKING:
     from dispatcher.trackers.github_api import Repository
+    from dispatcher.workspace.sandbox import Sandbox
 
 _GLANCE_SECONDS = 0.1  # another process holds an item's lock this briefly just to see if it is free
 
 
 class Taken(UsageError):
-    """Someone else got to the item first."""
+    """The item is not to be had just now: someone else got to it first, or the worker may start nothing."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,29 @@ class Worker:
     lanes: Lanes
     # For pull requests. Each remembers its rate limit, so it lasts as long as the worker.
     repositories: dict[tuple[str, str, str], "Repository"] = field(default_factory=dict)
+
+    @cached_property
+    def sandbox(self) -> "Sandbox | None":
+        """Tried once. Raises `UsageError` if the config needs one and none works."""
+        from dispatcher.workspace.sandbox import NoSandbox, Sandbox  # most commands run nothing
+
+        config = self.config
+        try:
+            if config.service.sandbox != "off":
+                return Sandbox.tried(self.layout.root, config.path)
+            problem = 'sandbox is "off"'
+        except NoSandbox as error:
+            problem = str(error)
+        if config.service.sandbox == "bubblewrap":
+            raise UsageError(f'sandbox: {problem}. Or set sandbox = "off" to run without')
+        for name, project in config.projects.items():
+            if not project.gate_network:
+                raise UsageError(f"projects.{name}.gate_network = false needs the sandbox, but {problem}")
+        if config.service.sandbox == "auto":
+            logger.warning(
+                'there is no sandbox, so engines have your rights: {}. Or set sandbox = "off"', problem
+            )
+        return None
 
     @contextmanager
     def owning(self, item_id: str) -> Iterator[None]:

@@ -3,8 +3,12 @@
 <home>/tree           the files
 <home>/git            a private repository that borrows the mirror's objects, so that the engine
                       can commit, stash and restore while sharing no ref, setting or lock
+<home>/scratch        for an engine's own files, and a gate's caches
 <home>/index          the worker's own index
+<home>/exclude        what the engine's git is to ignore
 <home>/snapshots.json present only while the tree is whole: from the end of setup until teardown
+
+A sandbox lets commands write in the first three only, so the worker keeps nothing of its own there.
 """
 
 import contextlib
@@ -12,20 +16,21 @@ import json
 import os
 import re
 import shutil
-import stat
 from collections.abc import Iterable
 from dataclasses import asdict, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from typing import Literal
 
 from pydantic import TypeAdapter
 
 from dispatcher.errors import DispatcherError
 from dispatcher.workspace.git import IDENTITY, Git, GitError
 from dispatcher.workspace.index import Index
-from dispatcher.workspace.mirror import GITLINK, Mirror
+from dispatcher.workspace.mirror import ATTRIBUTE_FILES, GITLINK, Mirror
 from dispatcher.workspace.process import Stop
 from dispatcher.workspace.redact import Redactor
 from dispatcher.workspace.snapshot import CACHES, Snapshots, SnapshotState
+from dispatcher.workspace.spares import Spares, remove_tree
 
 
 class SetupError(DispatcherError):
@@ -37,40 +42,53 @@ class SetupError(DispatcherError):
 
 
 class Checkout:
-    def __init__(self, home: Path, mirror: Mirror, redact: Redactor) -> None:
+    def __init__(
+        self, home: Path, mirror: Mirror, redact: Redactor, user: Literal["engine", "verifier"] = "engine"
+    ) -> None:
         self.home = home
         self.root = home / "tree"
+        self.scratch = home / "scratch"
+        self.writable = self.root, home / "git", self.scratch
+        self.borrowed = mirror.path / "objects", mirror.path / "lfs" / "objects"
         self._mirror = mirror
         self._redact = redact
+        # The verifier never gets a directory that an engine has had. Nor do the two kinds of `lfs` mix.
+        self._spares = Spares(mirror.spares / f"{user}-{mirror.project.lfs}")
         self._git = replace(mirror.git, work_tree=self.root, index=home / "index")
         self._index = Index(self._git, redact.unmistakable)
         self._private = Git(home / "git", self.root)
         self._state_file = home / "snapshots.json"
         self._ready = False  # the file says the same to a successor, but an engine can delete it
+        self._orphaned = False
+        self._staged: tuple[object, list[str]] = None, []  # a stamp of the engine's index, and what it forced
         self._snapshots = Snapshots(self._index, SnapshotState(sorted(CACHES)))
 
     def create(self, head: str, tree: str, stop: Stop) -> None:
         """Check out `tree`. Where it differs from `head`, git shows the difference as staged changes."""
-        self.root.mkdir(parents=True)
-        self._git("read-tree", "--reset", "-u", tree)
+        if not self._reuse_spare(tree):
+            self.root.mkdir(parents=True)
+            self._index.check_out(tree)
+        self.scratch.mkdir()
         self._create_private_repository(head)
-        folders = list(self._mirror.entries(tree, folders=True))
+        folders = list(self._mirror.folders(tree))
         # What the project tracks is no cache, whatever it is called.
-        tracked = {PurePosixPath(folder.path).name for folder in folders}
+        tracked = {folder.path.rpartition("/")[2] for folder in folders}
         state = SnapshotState(sorted(CACHES - tracked), never=set(self._mirror.project.copy_paths))
-        self._snapshots = Snapshots(self._index, state)
+        self._snapshots = Snapshots(self._index, state, tree)
         if any(folder.mode == GITLINK for folder in folders):
             self._check_out_submodules(stop)
         self._copy_files()
 
-    def mark_ready(self, by_products: Iterable[str] = ()) -> None:
-        """Setup is over. Whatever changes from here on is work."""
-        self._snapshots.set_aside_adjustments()
-        self._snapshots.state.by_products.update(dict.fromkeys(by_products, 0))
-        self.set_aside_untracked()
+    def mark_ready(self, *, after_setup: bool, by_products: Iterable[str] = ()) -> None:
+        """Whatever changes from here on is work."""
+        self.state.by_products.update(dict.fromkeys(by_products, 0))
+        if after_setup:
+            self._snapshots.set_aside_adjustments()
+            self._snapshots.set_aside_untracked()
+        self._store_state()
         self._ready = True
 
-    def reopen(self) -> None:
+    def reopen(self, last_tree: str) -> None:
         """Take over from a worker that has died, and whose locks therefore mean nothing."""
         try:
             state = TypeAdapter(SnapshotState).validate_python(json.loads(self._state_file.read_bytes()))
@@ -79,6 +97,10 @@ class Checkout:
         self._snapshots = Snapshots(self._index, state)
         for lock in self.home.glob("index*.lock"):
             lock.unlink()
+        if not self._git.succeeds("write-tree"):  # a power cut has taken the index
+            self._index.file.unlink(missing_ok=True)
+            self._git("read-tree", last_tree)
+        self._orphaned = True
 
     @property
     def state(self) -> SnapshotState:
@@ -94,26 +116,17 @@ class Checkout:
         return (self._private.git_dir / "logs" / "refs" / "stash").exists()
 
     def snapshot(self, also: Iterable[str] = ()) -> str:
-        if not self.is_whole or self.root.is_symlink() or not self.root.is_dir():
-            raise GitError(f"the worktree {self.root} is gone")
-        return self._snapshots.take(wanted={*self._added_by_force(), *also})
+        self._check_whole()
+        return self._snapshots.take({*self._added_by_force(), *also}, distrust_empty=self._orphaned)
 
-    def set_aside_untracked(self) -> list[str]:
-        """Call straight after the gate, having taken a snapshot straight before it."""
-        made = self._snapshots.set_aside_untracked()
-        state = self._snapshots.state
-        # The engine's git is told too, or its `git add -A` would look like a wish to keep these.
-        paths = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in {*state.never, *state.by_products})
-        with contextlib.suppress(FileNotFoundError):
-            patterns = [*state.caches, *(f"/{path}" for path in paths)]
-            (self._private.git_dir / "info" / "exclude").write_bytes(os.fsencode("\n".join(patterns)))
-        draft = self._state_file.with_suffix(".new")
-        with draft.open("w") as file:
-            json.dump(asdict(state), file, default=sorted)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(self._state_file)
-        return made
+    def after_gate(self) -> tuple[list[str], str]:
+        """The files that it made, which are set aside, and a snapshot. Take one straight before it too."""
+        self._check_whole()
+        known = set(self.state.by_products)
+        tree = self._snapshots.take(self._added_by_force(), after_gate=True)
+        if self.state.by_products or self.state.submodules:
+            self._store_state()
+        return sorted(self.state.by_products.keys() - known), tree
 
     def keep_history(self, ref: str) -> bool:
         """Copy the engine's own commits and stashes to `refs/dispatcher/<ref>/`. False if it made none."""
@@ -129,29 +142,68 @@ class Checkout:
         return bool(made)
 
     def remove(self) -> None:
-        self._ready = False
+        """Its tracked files may live on as a spare, so that the next checkout need not write them."""
+        reusable, self._ready = self._ready and not self.state.submodules, False
         self._state_file.unlink(missing_ok=True)
+        if reusable:
+            with contextlib.suppress(GitError, OSError):
+                self._spares.keep(self.home, ["index", *(f"tree/{path}" for path in self._index.tracked())])
         remove_tree(self.home)
+
+    def _check_whole(self) -> None:
+        if not self.is_whole or self.root.is_symlink() or not self.root.is_dir():
+            raise GitError(f"the worktree {self.root} is gone")
+
+    def _reuse_spare(self, tree: str) -> bool:
+        if not self._spares.take(self.home):
+            return False
+        with contextlib.suppress(GitError):
+            # Attributes decide how a file is written, so new ones would apply to changed files alone.
+            if not self._git("diff-index", "--cached", "--name-only", tree, "--", ATTRIBUTE_FILES):
+                self._index.check_out(tree)
+                return True
+        remove_tree(self.home)
+        return False
+
+    def _store_state(self) -> None:
+        state = self.state
+        # The engine's git is told too, or its `git add -A` would look like a wish to keep these.
+        paths = (re.sub(r"[\\*?\[ ]", r"\\\g<0>", path) for path in {*state.never, *state.by_products})
+        patterns = [*state.caches, *(f"/{path}" for path in paths)]
+        (self.home / "exclude").write_bytes(os.fsencode("\n".join(patterns)))
+        draft = self._state_file.with_suffix(".new")
+        with draft.open("w") as file:
+            json.dump(asdict(state), file, default=sorted)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self._state_file)
 
     def _create_private_repository(self, head: str) -> None:
         private, mirror = self._private.git_dir, self._mirror
-        self._private("init", "--quiet", "--template=", "--initial-branch=work")
+        settings = {
+            **IDENTITY,
+            **mirror.git.settings,
+            "core.logAllRefUpdates": "true",
+            "core.excludesFile": self.home / "exclude",
+            "commit.gpgSign": "false",
+        }
+        files = {
+            "HEAD": "ref: refs/heads/work\n",
+            "config": "".join(_config_entry(name, value) for name, value in settings.items()),
+            "info/exclude": "",
+            "objects/info/alternates": f"{mirror.path / 'objects'}\n",  # Git LFS looks beside these too
+            "refs/heads/work": f"{head}\n",
+            # Builds take their version from tags.
+            "packed-refs": "".join(f"{tip} {name}\n" for name, tip in mirror.refs("refs/tags").items()),
+        }
+        for name, text in files.items():
+            (private / name).parent.mkdir(parents=True, exist_ok=True)
+            (private / name).write_bytes(os.fsencode(text))
         (self.root / ".git").write_text(f"gitdir: {private}\n")
-        (private / "objects" / "info" / "alternates").write_text(f"{mirror.path / 'objects'}\n")
-        (private / "refs" / "heads" / "work").write_text(f"{head}\n")
-        (private / "info").mkdir()
-        # Builds take their version from tags.
-        tags = mirror.git("for-each-ref", "--format=%(objectname) %(refname)%0a", "refs/tags").split("\n")
-        (private / "packed-refs").write_bytes(os.fsencode("".join(f"{tag}\n" for tag in tags if tag)))
         if (mirror.path / "shallow").exists():
             shutil.copy(mirror.path / "shallow", private)
         shutil.copy2(self.home / "index", private)  # copy2: git dates its cache by the file's mtime
-        settings = {**IDENTITY, "commit.gpgSign": "false", "lfs.storage": mirror.path / "lfs"}
-        with (private / "config").open("a") as config:
-            for name, value in {**settings, **mirror.git.settings}.items():
-                section, _, key = name.rpartition(".")
-                section = re.sub(r"\.(.*)", r' "\1"', section)
-                config.write(f"[{section}]\n\t{key} = {json.dumps(str(value), ensure_ascii=False)}\n")
+        self._staged = _stamp(private / "index"), []
 
     def _check_out_submodules(self, stop: Stop) -> None:
         project = self._mirror.project
@@ -184,20 +236,24 @@ class Checkout:
 
     def _added_by_force(self) -> list[str]:
         """Ignored files that the engine has staged. An index that it has wrecked simply names none."""
-        theirs = replace(self._git, index=self._private.git_dir / "index")
-        ignore = f"--exclude-from={self._private.git_dir / 'info' / 'exclude'}"
-        try:
-            return theirs.fields("ls-files", "-z", "--cached", "--ignored", "--exclude-standard", ignore)
-        except GitError:
-            return []
+        index = self._private.git_dir / "index"
+        if (stamp := _stamp(index)) and stamp != self._staged[0]:
+            ignore = "--ignored", "--exclude-standard", f"--exclude-from={self.home / 'exclude'}"
+            with contextlib.suppress(GitError):
+                staged = replace(self._git, index=index).fields("ls-files", "-z", "--cached", *ignore)
+                self._staged = stamp, staged
+        return self._staged[1]
 
 
-def remove_tree(path: Path) -> None:
-    """Also where a build has left read-only folders, as Go's module cache does."""
-    shutil.rmtree(path, ignore_errors=True)
-    if path.exists():
-        for folder, names, _ in os.walk(path):
-            for inner in (Path(folder, name) for name in names):
-                if not inner.is_symlink():
-                    inner.chmod(stat.S_IRWXU)
-        shutil.rmtree(path)
+def _stamp(file: Path) -> tuple[int, int, int] | None:
+    """None unless it is a plain file: reading a named pipe would never end."""
+    if not file.is_file():
+        return None
+    facts = file.stat()
+    return facts.st_ino, facts.st_size, facts.st_ctime_ns
+
+
+def _config_entry(name: str, value: object) -> str:
+    section, _, key = name.rpartition(".")
+    section = re.sub(r"\.(.*)", r' "\1"', section)
+    return f"[{section}]\n\t{key} = {json.dumps(str(value), ensure_ascii=False)}\n"

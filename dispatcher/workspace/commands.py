@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from dispatcher.config.settings import Access
 from dispatcher.domain.evidence import Criterion
 from dispatcher.workspace import process
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.environment import allowed
 from dispatcher.workspace.layout import Layout, holding
 from dispatcher.workspace.mirror import Mirror
-from dispatcher.workspace.process import Stop, how_it_ended
+from dispatcher.workspace.process import UNCONFINED, Confinement, Stop, how_it_ended
 from dispatcher.workspace.redact import Redactor
+from dispatcher.workspace.sandbox import Sandbox
 from engines.contract import Exit
 
 
@@ -24,30 +27,47 @@ class Site:
     mirror: Mirror
     run_id: str
     redact: Redactor
+    sandbox: Sandbox | None = None
 
-    def variables(self, checkout: Checkout, temp: str) -> dict[str, str]:
-        """What the worker sets for every command in this checkout, the engine included."""
-        return {
-            "DISPATCHER_RUN_ID": self.run_id,
+    def temporary_folder(self) -> "TemporaryDirectory[str]":
+        """Named after the run, so that it can be found after a crash."""
+        return TemporaryDirectory(prefix=f"{self.run_id}-", ignore_cleanup_errors=True)
+
+
+class Commands:
+    """`variables` are for every command in this checkout, the engine included."""
+
+    def __init__(
+        self, site: Site, criterion: Criterion, checkout: Checkout, temp: str, variables: Mapping[str, str]
+    ) -> None:
+        self.variables = {
+            **variables,
+            "DISPATCHER_RUN_ID": site.run_id,
             "TMPDIR": temp,
             # Should the tree lose its .git, git must not find a repository further up.
             "GIT_CEILING_DIRECTORIES": str(checkout.home),
         }
-
-
-class Commands:
-    def __init__(self, site: Site, criterion: Criterion, cwd: Path, variables: Mapping[str, str]) -> None:
         self._site = site
         self._project = site.mirror.project
         self._criterion = criterion
-        self._cwd = cwd
-        self._env = {**allowed(self._project), **variables}
+        self._checkout = checkout
+        self._temp = Path(temp)
+        self._env = {**allowed(self._project), **self.variables}
+
+    def confinement(self, access: Access, env: Mapping[str, str], *, network: bool = True) -> Confinement:
+        sandbox = self._site.sandbox
+        within = (
+            sandbox.around(self._checkout, self._temp, access, env, network=network)
+            if sandbox
+            else UNCONFINED
+        )
+        return replace(within, memory_mb=access.memory_mb)
 
     def setup(self, label: str, stop: Stop) -> None:
         if not self._criterion.setup:
             return
         timeout = self._project.setup_timeout_seconds
-        result = self._run([self._criterion.setup], timeout, f"setup-{label}", stop)
+        result = self._run([self._criterion.setup], timeout, f"setup-{label}", stop, network=True)
         if result.code != 0:
             raise SetupError(f"setup {how_it_ended(result, timeout)}", result.output)
 
@@ -56,9 +76,10 @@ class Commands:
         # Two test suites may share a database or a port.
         lock = self._site.layout.lock("gate", self._site.mirror.name)
         with nullcontext() if self._project.parallel_gates else holding(lock, stop):
-            return self._run(self._criterion.gates, self._criterion.timeout_seconds, f"gate-{label}", stop)
+            gates, timeout = self._criterion.gates, self._criterion.timeout_seconds
+            return self._run(gates, timeout, f"gate-{label}", stop, network=self._project.gate_network)
 
-    def _run(self, commands: Sequence[str], timeout: float, name: str, stop: Stop) -> Exit:
+    def _run(self, commands: Sequence[str], timeout: float, name: str, stop: Stop, *, network: bool) -> Exit:
         """As far as the first that fails."""
         folder, redact = self._site.layout.logs(self._site.run_id), self._site.redact
         number, output = len(list(folder.glob("*.log"))) + 1, ""
@@ -68,16 +89,17 @@ class Commands:
                 result = process.run(
                     # The command travels in the environment, which unlike argv is private to the user.
                     ["sh", "-c", 'eval "unset DISPATCHER_COMMAND; $DISPATCHER_COMMAND"'],
-                    cwd=self._cwd,
+                    cwd=self._checkout.root,
                     env={**self._env, "DISPATCHER_COMMAND": command},
                     redact=redact,
                     timeout=timeout,
                     stop=stop,
                     log=log.write,
+                    within=self.confinement(self._project, self._env, network=network),
                 )
                 log.write(f"[{how_it_ended(result, timeout)}]\n")
                 output += prompt + result.output
                 if result.code != 0:
                     break
         # An engine that reads the verifier's paths would go looking in a checkout that is gone.
-        return Exit(result.code, output.replace(f"{self._cwd}/", ""))
+        return Exit(result.code, output.replace(f"{self._checkout.root}/", ""))

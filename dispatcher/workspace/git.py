@@ -1,7 +1,6 @@
 """The one place that talks to git."""
 
 import os
-import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,9 +20,12 @@ _NOTHING_RUNS = {
     "gc.auto": "0",  # worktrees borrow the mirror's objects, and gc cannot see what they need
     "maintenance.auto": "false",
 }
+# By default a power cut can leave an object or a ref as an empty file, which breaks the repository.
+DURABLE = {"core.fsync": "loose-object,reference"}
 # An engine shares the worker's HOME, so local commands read nothing from there.
 _NO_USER_FILES = {"core.excludesFile": os.devnull, "core.attributesFile": os.devnull}
-_NO_USER_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
+# Nor may a repository that an engine has configured fetch a missing object, by a command of its choosing.
+_LOCAL = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_NO_LAZY_FETCH": "1"}
 
 # Started from a hook or an alias, the worker inherits these, and they point git at that repository.
 # GitPython can add to the environment of a command, but cannot take anything out of it.
@@ -49,13 +51,13 @@ class Git:
 
     def __call__(self, *arguments: str | Path, stdin: str = "") -> str:
         argv = self._argv({**_NO_USER_FILES, **IDENTITY}, arguments)
-        with tempfile.TemporaryFile() as file:
+        with os.fdopen(os.memfd_create("stdin"), "w+b") as file:
             file.write(os.fsencode(stdin))
             file.seek(0)
             status, output, errors = git.Git(os.sep).execute(
                 argv,
                 istream=file,
-                env={**self._paths, **_NO_USER_CONFIG},
+                env={**self._paths, **_LOCAL},
                 with_extended_output=True,
                 with_exceptions=False,
                 stdout_as_string=False,
@@ -97,7 +99,7 @@ class Git:
 
     def _argv(self, settings: Mapping[str, str], arguments: Iterable[str | Path]) -> list[str]:
         argv = ["git", "-C", str(self.work_tree or self.git_dir)]
-        for key, value in {**_NOTHING_RUNS, **settings, **self.settings}.items():
+        for key, value in {**_NOTHING_RUNS, **DURABLE, **settings, **self.settings}.items():
             argv += ["-c", f"{key}={value}"]
         return [*argv, *map(str, arguments)]
 

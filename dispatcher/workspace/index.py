@@ -2,6 +2,7 @@
 
 import os
 import stat
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,8 @@ class Index:
         self.git = git
         self.root, self.file = git.work_tree, git.index
         self._secrets = secrets
+        # Git rereads a file that is as new as the index, until the index is written in a later second.
+        self._is_racy = False
 
     def within(self, folder: str, name: str) -> "Index":
         """Another index, over a folder of this one."""
@@ -25,12 +28,38 @@ class Index:
             replace(self.git, work_tree=self.root / folder, index=self.file.with_name(name)), self._secrets
         )
 
+    def check_out(self, tree: str) -> None:
+        """Make the directory's tracked files those of `tree`. Only those that differ are written."""
+        self._is_racy = not self.file.exists()
+        self.git("read-tree", "--reset", "-u", tree)
+
+    def scan(self, caches: Sequence[str]) -> tuple[set[str], set[str]]:
+        """The changed files and the untracked ones, in one pass: every iteration pays for this."""
+        if self._is_racy and time.time() >= int(self.file.stat().st_mtime) + 1:
+            self.refresh()
+            self._is_racy = False
+        lines = self._list("-t", "--modified", "--others", caches=caches)
+        others = self._with_nested((line[2:] for line in lines if line[0] == "?"), caches)
+        return {line[2:] for line in lines if line[0] != "?"}, set(others)
+
+    def refresh(self) -> None:
+        self.git("update-index", "-q", "--ignore-submodules", "--refresh")
+
+    def tracked(self) -> list[str]:
+        return self.git.fields("ls-files", "-z")
+
     def changed(self) -> list[str]:
         return self.git.fields("diff-files", "-z", "--name-only", "--ignore-submodules=all")
 
     def untracked(self, caches: Sequence[str]) -> Iterator[str]:
+        return self._with_nested(self._list("--others", caches=caches), caches)
+
+    def _list(self, *options: str, caches: Sequence[str]) -> list[str]:
         excludes = [f"--exclude={name}" for name in caches]
-        for path in self.git.fields("ls-files", "-z", "--others", "--exclude-standard", *excludes):
+        return self.git.fields("ls-files", "-z", *options, "--exclude-standard", *excludes)
+
+    def _with_nested(self, untracked: Iterable[str], caches: Sequence[str]) -> Iterator[str]:
+        for path in untracked:
             if path.endswith("/"):
                 # A repository inside the tree. Git would record a link to a commit that nobody else has.
                 yield from (path + name for name in self.within(path, "none").untracked(caches))
@@ -44,6 +73,9 @@ class Index:
         file = self.root / path
         return os.path.realpath(file.parent) == str(file.parent) and (file.is_symlink() or file.is_file())
 
+    def is_empty(self, path: str) -> bool:
+        return self.is_file(path) and (self.root / path).lstat().st_size == 0
+
     def remove(self, paths: Iterable[str]) -> None:
         self.git("update-index", "--force-remove", "-z", "--stdin", stdin=_listing(paths))
 
@@ -53,7 +85,9 @@ class Index:
             return []
         try:
             self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin=_listing(paths))
-        except GitError:
+        except GitError as error:
+            if "No space left" in str(error) or "quota exceeded" in str(error):
+                raise
             middle = len(paths) // 2
             return self.add(paths[:middle]) + self.add(paths[middle:]) if middle else list(paths)
         return []

@@ -1,5 +1,6 @@
 """Where things are in the state directory."""
 
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,12 +17,15 @@ from engines.contract import Interrupted
 class Layout:
     root: Path
 
-    def create(self) -> None:
+    def create(self, owner: str | None = None) -> None:
         try:
             if not self.root.exists():
                 self.root.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds `copy` files
                 (self.root / ".gitignore").write_text("*\n")  # it may lie inside a checkout
-            for folder in ("locks", "mirrors", "runs", "trees"):
+                if owner:
+                    shutil.chown(self.root, owner)
+                    return  # the rest is the owner's to make
+            for folder in ("locks", "mirrors", "runs", "spares", "trees"):
                 (self.root / folder).mkdir(exist_ok=True)
         except OSError as error:
             raise UsageError(f"state_dir: cannot create {self.root}: {error.strerror}. Set another") from None
@@ -42,6 +46,9 @@ class Layout:
     def clean_checkout(self, run_id: str) -> Path:
         """Not beneath the worktree's folder, since test runners read config from parent folders."""
         return self.root / "trees" / f"{run_id}-verify"
+
+    def spares(self, project: str) -> Path:
+        return self.root / "spares" / project
 
     def lock(self, kind: str, name: str) -> FileLock:
         """Excludes threads and processes alike, and the kernel frees it when its holder dies."""

@@ -1,20 +1,25 @@
 """A project's bare mirror. All the worker's commits live here, so the user's checkout is never touched."""
 
+import functools
 import itertools
 import re
 import shutil
 from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from dispatcher.config import Project
 from dispatcher.config.mistakes import suggestion
 from dispatcher.errors import UsageError
-from dispatcher.workspace.git import Git, GitError
+from dispatcher.workspace.git import DURABLE, Git, GitError
 from dispatcher.workspace.layout import Layout, holding
 from dispatcher.workspace.process import Stop
 from dispatcher.workspace.redact import Redactor
+from engines.contract import Interrupted
 
 GITLINK = "160000"
+ATTRIBUTE_FILES = ":(glob)**/.gitattributes"
 _LFS_FILTER = {"filter.lfs.process": "git-lfs filter-process", "filter.lfs.required": "true"}
 
 
@@ -37,38 +42,50 @@ class Mirror:
         self.path = layout.mirror(name)
         self.name = name
         self.project = project
+        self.spares = layout.spares(name)
         self._layout = layout
+        self._head: str | None = None
         lfs = project.lfs == "fetch" and shutil.which("git-lfs")
         self.git = Git(self.path, settings=_LFS_FILTER if lfs else {})
 
     def fetch(self, stop: Stop) -> None:
         """Make the branches and tags here those of the repository."""
-        # Concurrent fetches of a branch that has moved fail on its lock.
-        with holding(self._layout.lock("mirror", self.name), stop):
-            if not (self.path / "objects").exists():
+        with self.locked(stop):
+            if not (self.path / "objects" / "info").exists():  # the last thing that git makes
                 self.path.mkdir(exist_ok=True)
+                self._remove_stale_locks()
                 self.git("init", "--bare", "--template=")
-            # Only a fetch writes these refs, and none is under way, so a lock is from one that was killed.
-            for pattern in ("*.lock", "refs/heads/**/*.lock", "refs/tags/**/*.lock"):
-                for stale in self.path.glob(pattern):
-                    stale.unlink()
+            # Asking costs a third of a fetch, and mostly there is nothing to fetch.
+            wanted = "HEAD", "refs/heads/*", "refs/tags/*"
+            answer = self._remote("ls-remote", "--symref", "--", self.project.repo, *wanted, stop=stop)
+            self._head = (
+                head[1] if (head := re.search(r"^ref: refs/heads/(\S+)\tHEAD$", answer, re.M)) else None
+            )
+            theirs = re.findall(r"^(\w+)\t(refs/(?:heads|tags)/[^\s^]+)$", answer, re.M)
+            if {name: tip for tip, name in theirs} == self.refs("refs/heads", "refs/tags"):
+                return
+            self._remove_stale_locks()
             refspecs = "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"
             options = "--quiet", "--prune", "--update-shallow", "--no-recurse-submodules"
             self._remote("fetch", *options, "--", self.project.repo, *refspecs, stop=stop)
 
+    def locked(self, stop: Stop) -> AbstractContextManager[None]:
+        """For whatever writes branches or tags, or deletes a ref. Two at once fail on git's own locks."""
+        return holding(self._layout.lock("mirror", self.name), stop)
+
+    def refs(self, *folders: str) -> dict[str, str]:
+        listing = self.git("for-each-ref", "--format=%(refname) %(objectname)", *folders)
+        return dict(line.split(" ") for line in listing.split("\n") if line)
+
     def branches(self) -> dict[str, str]:
         """Name and tip of each branch, as last fetched."""
-        listing = self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
-        return dict(line.split(" ") for line in listing.splitlines())
+        return {name.removeprefix("refs/heads/"): tip for name, tip in self.refs("refs/heads").items()}
 
-    def base(self, stop: Stop) -> tuple[str, str]:
-        """The base branch and its tip: the configured one, else the repository's HEAD. Never a guess."""
-        name, branches = self.project.base, self.branches()
+    def base(self) -> tuple[str, str]:
+        """After a fetch, the base branch and its tip: the configured one, else the repository's HEAD."""
+        name, branches = self.project.base or self._head or "HEAD", self.branches()
         if not branches:
             raise UsageError(f"projects.{self.name}.repo: {self.project.repo} has no commit yet. Make one")
-        if name is None:
-            answer = self._remote("ls-remote", "--symref", "--", self.project.repo, "HEAD", stop=stop)
-            name = head[1] if (head := re.search(r"^ref: refs/heads/(\S+)\tHEAD$", answer, re.M)) else "HEAD"
         if name not in branches:
             raise UsageError(
                 f"projects.{self.name}.base: {name!r} is not a branch of {self.project.repo}. "
@@ -88,19 +105,20 @@ class Mirror:
 
     def push_new_branch(self, commit: str, branch: str, stop: Stop) -> None:
         """The empty lease makes git refuse if the branch exists, even where it could fast-forward."""
-        if self._uses_lfs(commit) and (objects := self._new_large_files(commit)):
+        if (
+            (self.path / "lfs").exists()
+            and self._uses_lfs(commit)
+            and (objects := self._new_large_files(commit))
+        ):
             self._remote("lfs", "push", "--object-id", self._lfs_url, *objects, stop=stop)
         ref = f"refs/heads/{branch}"
-        options = "--quiet", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"
-        self._remote(
-            "push",
-            *options,
-            f"--force-with-lease={ref}:",
-            "--",
-            self.project.repo,
-            f"{commit}:{ref}",
-            stop=stop,
-        )
+        self._push(f"{commit}:{ref}", f"--force-with-lease={ref}:", stop=stop)
+        with suppress(GitError, Interrupted), self.locked(stop):  # this only spares the next run a fetch
+            self.git("update-ref", ref, commit)
+
+    def rehearse_push(self, commit: str, stop: Stop) -> None:
+        """Raises `GitError` if the repository would not let the worker in. Its hooks are not asked."""
+        self._push(f"{commit}:refs/heads/dispatch/{commit}", "--dry-run", stop=stop)
 
     def commit(self, tree: str, parent: str, message: str, ref: str) -> str:
         """Commit, and keep it under the private ref `refs/dispatcher/<ref>`."""
@@ -108,21 +126,35 @@ class Mirror:
         self.git("update-ref", f"refs/dispatcher/{ref}", commit)
         return commit
 
-    def tree(self, commit: str) -> str:
-        return self.git("rev-parse", "--verify", f"{commit}^{{tree}}")
+    def forget(self, run_id: str, stop: Stop) -> None:
+        """Delete a run's private refs."""
+        with self.locked(stop):
+            refs = self.refs(f"refs/dispatcher/{run_id}") if self.path.exists() else {}
+            if refs:
+                self.git("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs))
 
-    def entries(self, tree: str, *, folders: bool = False) -> Iterator[Entry]:
-        """Every file, or else every folder. Submodules count as both."""
-        for line in self.git.fields("ls-tree", "-rdz" if folders else "-rz", tree):
-            facts, path = line.split("\t", 1)
-            mode, _, oid = facts.split()
-            yield Entry(mode, oid, path)
+    def collect_garbage(self, stop: Stop) -> None:
+        """What no ref holds stays for two more weeks, which covers a run that is starting just now."""
+        with self.locked(stop):
+            if self.path.exists():
+                self._remote("gc", "--quiet", "--prune=2.weeks.ago", stop=stop)  # for its deadline and stop
+
+    def tree(self, commit: str) -> str:
+        return _recall(self.path, "rev-parse", "--verify", f"{commit}^{{tree}}")
+
+    def entries(self, tree: str) -> Iterator[Entry]:
+        """Every file and submodule."""
+        return _entries(self.git("ls-tree", "-rz", tree))
+
+    def folders(self, tree: str) -> Iterator[Entry]:
+        """Every folder and submodule."""
+        return _entries(_recall(self.path, "ls-tree", "-rdz", tree))
 
     def tracks(self, commit: str, path: str) -> bool:
         return self.git.succeeds("cat-file", "-e", f"{commit}:{path}")
 
     def changes(self, old: str, new: str) -> list[Change]:
-        fields = self.git.fields("diff-tree", "-r", "-z", "--no-renames", old, new)
+        fields = _recall(self.path, "diff-tree", "-r", "-z", "--no-renames", old, new).split("\0")[:-1]
         pairs = zip(fields[::2], fields[1::2], strict=True)
         return [Change(facts[-1], facts[1:7], path) for facts, path in pairs]
 
@@ -139,12 +171,23 @@ class Mirror:
         except GitError:
             return None
 
+    def _remove_stale_locks(self) -> None:
+        """The caller holds the mirror's lock, so any of these is from a git that was killed."""
+        for pattern in ("*.lock", "refs/heads/**/*.lock", "refs/tags/**/*.lock"):
+            for stale in self.path.glob(pattern):
+                stale.unlink()
+
+    def _push(self, refspec: str, *options: str, stop: Stop) -> None:
+        options += "--quiet", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"
+        if self.project.is_local:  # it shares the worker's power cuts
+            options += (f"--receive-pack=git -c core.fsync={DURABLE['core.fsync']} receive-pack",)
+        self._remote("push", *options, "--", self.project.repo, refspec, stop=stop)
+
     def _remote(self, *arguments: str, stop: Stop) -> str:
         return self.git.remote(*arguments, redact=Redactor.of(self.project), stop=stop)
 
     def _uses_lfs(self, commit: str) -> bool:
-        search = "grep", "--quiet", "^[^#]*filter=lfs", commit, "--", ":(glob)**/.gitattributes"
-        return self.project.lfs == "fetch" and self.git.succeeds(*search)
+        return self.project.lfs == "fetch" and _names_lfs(self.path, commit)
 
     def _new_large_files(self, commit: str) -> list[str]:
         patches = self.git("log", "--patch", "--format=", commit, "--not", "--branches")
@@ -153,6 +196,24 @@ class Mirror:
     @property
     def _lfs_url(self) -> str:
         return f"file://{self.project.repo}" if self.project.is_local else self.project.repo
+
+
+@functools.lru_cache(maxsize=16)
+def _recall(mirror: Path, *arguments: str) -> str:
+    """For questions about objects that are named by their hash, whose answers cannot change."""
+    return Git(mirror)(*arguments)
+
+
+@functools.lru_cache(maxsize=16)
+def _names_lfs(mirror: Path, commit: str) -> bool:
+    return Git(mirror).succeeds("grep", "--quiet", "^[^#]*filter=lfs", commit, "--", ATTRIBUTE_FILES)
+
+
+def _entries(listing: str) -> Iterator[Entry]:
+    for line in listing.split("\0")[:-1]:
+        facts, path = line.split("\t", 1)
+        mode, _, oid = facts.split()
+        yield Entry(mode, oid, path)
 
 
 def free_name(wanted: str, taken: Collection[str]) -> str:

@@ -6,13 +6,15 @@ from collections.abc import Callable
 from dispatcher.domain.text import omission
 from dispatcher.workspace.redact import Redactor
 
-LONGEST_LINE = 16 * 1024 * 1024
+LONGEST_LINE = 256 * 1024
+_LONGEST_MESSAGE = 16 * 1024 * 1024  # a line of JSON is no use in pieces, and one can hold a picture
 
 
 class Lines:
     """Turns one stream's bytes into text that ends at a line break, so that no secret is cut in two."""
 
-    def __init__(self, redact: Redactor) -> None:
+    def __init__(self, redact: Redactor, *, is_protocol: bool = False) -> None:
+        self._is_protocol = is_protocol
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._redact = redact
         self._pending = ""
@@ -25,7 +27,8 @@ class Lines:
             whole, self._pending = self._pending + text[:end], text[end:]
             return whole
         self._pending += text
-        if len(self._pending) < LONGEST_LINE:
+        is_message = self._is_protocol and self._pending.startswith("{")
+        if len(self._pending) < (_LONGEST_MESSAGE if is_message else LONGEST_LINE):
             return ""
         # Hold back enough that a secret which is still arriving is seen whole.
         line = self._redact(self._pending)

@@ -4,14 +4,20 @@ Each has a deadline, an environment that the caller spells out, and no terminal.
 redacted and bounded, and when it is over, so is everything that it started.
 """
 
+import atexit
 import contextlib
+import json
 import math
 import os
 import selectors
+import signal
+import socket
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 from typing import IO
@@ -22,12 +28,24 @@ from engines.contract import Exit, Interrupted, Stream
 
 Stop = Callable[[], bool]
 
-_REAPER = Path(__file__).with_name("reaper.py")
+_KILLED = 128 + signal.SIGKILL
 _TICK_SECONDS = 0.1
 # Only a descendant that cannot be signalled, such as one under sudo, keeps the reaper this long.
 _REAPER_SECONDS = 15
 _EXCERPT = 8_000, 22_000  # head and tail, in characters; about what a model should be shown
 _LOG = 1_000_000, 200_000
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """What a command is run inside."""
+
+    prefix: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)  # defaults, which the command's own override
+    memory_mb: int | None = None
+
+
+UNCONFINED = Confinement()
 
 
 def run(
@@ -41,13 +59,14 @@ def run(
     stop: Stop = lambda: False,
     log: Callable[[str], object] | None = None,
     stdout: list[str] | None = None,
+    within: Confinement = UNCONFINED,
 ) -> Exit:
     """Raises `Interrupted` as soon as `stop()` is true. `stdout` collects that stream, whole and raw."""
     if stop():
         raise Interrupted
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
     interrupted = timed_out = False
-    with Child(argv, cwd, env, redact, log) as child:
+    with Child(argv, cwd, env, redact, log, within=within) as child:
         child.write(stdin, last=True)
         while child.is_open:
             if not (interrupted or timed_out):
@@ -73,30 +92,24 @@ class Child:
         redact: Redactor,
         log: Callable[[str], object] | None = None,
         kept: Collection[Stream] = ("stdout", "stderr"),
+        within: Confinement = UNCONFINED,
     ) -> None:
-        psutil = find_spec("psutil")
-        assert psutil and psutil.origin
-        read_end, write_end = os.pipe()
-        self._lifeline = os.fdopen(write_end, "wb", buffering=0)
-        with os.fdopen(read_end, "rb"):
-            self._process = process = subprocess.Popen(
-                [sys.executable, "-I", "-S", _REAPER, str(read_end), Path(psutil.origin).parents[1], *argv],
-                cwd=cwd,
-                env=env,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                pass_fds=[read_end],
-                start_new_session=True,
-            )
-        assert process.stdin and process.stdout and process.stderr
-        self._stdin = process.stdin
-        # A program that is not reading must not block the worker.
-        os.set_blocking(self._stdin.fileno(), False)
+        (their_in, our_in), (our_out, their_out), (our_err, their_err) = os.pipe(), os.pipe(), os.pipe()
+        self._lifeline, theirs = socket.socketpair()
+        with theirs, os.fdopen(their_in), os.fdopen(their_out, "w"), os.fdopen(their_err, "w"):
+            _REAPERS.request([their_in, their_out, their_err, theirs.fileno()])
+        command = [[*within.prefix, *argv], str(cwd), {**within.env, **env}, within.memory_mb]
+        data = json.dumps(command).encode()
+        self._lifeline.sendall(len(data).to_bytes(4) + data)
+        self.code = _KILLED  # until the reaper says otherwise
+
+        self._stdin = os.fdopen(our_in, "wb", buffering=0)
+        os.set_blocking(our_in, False)  # a program that is not reading must not block the worker
         self._unwritten, self._wrote_last = bytearray(), False
+        streams: dict[Stream, int] = {"stdout": our_out, "stderr": our_err}
         self._open: dict[IO[bytes], tuple[Stream, Lines]] = {
-            process.stdout: ("stdout", Lines(redact)),
-            process.stderr: ("stderr", Lines(redact)),
+            os.fdopen(pipe, "rb", buffering=0): (stream, Lines(redact, is_protocol=stream not in kept))
+            for stream, pipe in streams.items()
         }
         self._redact, self._kept, self._pieces = redact, kept, list[str]()
         self._excerpts = [HeadAndTail(self._pieces.append, *_EXCERPT)]
@@ -108,10 +121,6 @@ class Child:
     def is_open(self) -> bool:
         """The reaper holds both output pipes, so they end when it does."""
         return bool(self._open)
-
-    @property
-    def code(self) -> int:
-        return self._process.returncode
 
     @property
     def output(self) -> str:
@@ -134,8 +143,8 @@ class Child:
 
     def read(self, seconds: float = _TICK_SECONDS) -> list[tuple[Stream, str]]:
         """Whole lines, raw, as many as arrive in one go."""
-        if self._process.poll() is not None:
-            # Had the reaper been killed, a survivor could keep the pipes open for ever.
+        if self._hear_reaper():
+            # Had it been killed, a survivor could keep the pipes open for ever.
             self._give_up_at = min(self._give_up_at, time.monotonic() + 1)
         with selectors.PollSelector() as selector:
             for pipe in self._open:
@@ -160,25 +169,34 @@ class Child:
                     excerpt.add(self._redact(text))
         return arrived
 
+    def _hear_reaper(self) -> bool:
+        """Take the exit code if it has come, and say whether the reaper is gone."""
+        try:
+            self.code = int(self._lifeline.recv(16, socket.MSG_DONTWAIT) or self.code)
+        except BlockingIOError:
+            return False
+        except ConnectionResetError:  # it left with a request to end unread
+            pass
+        return True
+
     def end(self) -> None:
         """Ask the command and all that it started to end, and then make them."""
         self._give_up_at = min(self._give_up_at, time.monotonic() + _REAPER_SECONDS)
-        with contextlib.suppress(BrokenPipeError):
-            self._lifeline.write(b"\0")
+        with contextlib.suppress(ConnectionError):
+            self._lifeline.send(b"\0")
 
     def close(self) -> None:
-        if self._lifeline.closed:
+        if self._lifeline.fileno() < 0:
             return
         if self.is_open:
             self.end()
         while self.is_open and time.monotonic() <= self._give_up_at:
             self.read()
-        for resource in (*self._open, self._stdin, self._lifeline):
-            resource.close()
+        self._hear_reaper()
+        self._lifeline.close()
+        for pipe in (*self._open, self._stdin):
+            pipe.close()
         self._open.clear()
-        if time.monotonic() > self._give_up_at:
-            self._process.kill()
-        self._process.wait()
         for excerpt in self._excerpts:
             excerpt.close()
 
@@ -187,6 +205,42 @@ class Child:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class _Reapers:
+    """The process that forks a reaper for each command. It ends when the worker does."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        atexit.register(self._close)
+
+    def request(self, descriptors: list[int]) -> None:
+        with self._lock:
+            if not self._running or self._running[0].poll() is not None:
+                self._close()
+                self._running = self._start()
+            socket.send_fds(self._running[1], [b"\0"], descriptors)
+
+    @staticmethod
+    def _start() -> tuple[subprocess.Popen[bytes], socket.socket]:
+        psutil = find_spec("psutil")
+        assert psutil and psutil.origin
+        script, (ours, theirs) = Path(__file__).with_name("reaper.py"), socket.socketpair()
+        with theirs:
+            argv = sys.executable, "-I", "-S", script, Path(psutil.origin).parents[1]
+            quiet = subprocess.DEVNULL
+            return subprocess.Popen(
+                argv, cwd=os.sep, stdin=theirs.fileno(), stdout=quiet, stderr=quiet, start_new_session=True
+            ), ours
+
+    def _close(self) -> None:
+        if self._running:
+            self._running[1].close()
+            self._running[0].wait()
+
+
+_REAPERS = _Reapers()
 
 
 def for_a_while_longer(stop: Stop, seconds: float) -> Stop:

@@ -1,54 +1,95 @@
-"""Runs one command and leaves none of its descendants alive. A script: nothing imports it.
+"""Runs commands and leaves none of their descendants alive. A script: nothing imports it.
 
-    python -I -S reaper.py LIFELINE_FD PSUTIL_DIR PROGRAM [ARGUMENT...]
+    python -I -S reaper.py PSUTIL_DIR
 
-Killing a process group misses whatever called setsid, which servers and agent tools routinely do.
-So this process becomes a subreaper: every orphan below it becomes its child, where it can be found.
+Killing a process group misses whatever called setsid, which servers and agent tools routinely do. So
+each command gets a subreaper: every orphan below it becomes its child, where it can be found. Starting
+Python costs more than most commands do, so one process is started, and forks a reaper for each.
 
-The lifeline is a pipe from the worker. A byte on it means "end them". End of file means that the
-worker has died, and then they get no grace, because another worker may be about to salvage the tree.
+A request is four descriptors on stdin: the command's three streams, and a lifeline. The lifeline brings
+the command and takes back its exit code. A further byte on it means "end them", and end of file means
+that the worker has died.
 """
 
 import contextlib
 import ctypes
+import json
 import os
 import select
 import signal
+import socket
 import sys
 import time
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import psutil
 
 PR_SET_CHILD_SUBREAPER = 36
 GRACE_SECONDS = 2.0
+ORPHAN_GRACE_SECONDS = 0.2  # enough for git to take back its locks; another worker may want the tree
+WEIGHING_SECONDS = 0.25
 
 
-def main(lifeline: int, psutil_dir: str, argv: list[str]) -> int:
-    os.set_inheritable(lifeline, False)
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+def serve(requests: socket.socket) -> None:
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    libc = ctypes.CDLL(None)
+    while descriptors := socket.recv_fds(requests, 1, 4)[1]:
+        if os.fork() == 0:
+            *streams, lifeline = descriptors
+            for number, stream in enumerate(streams):
+                os.dup2(stream, number)
+                os.close(stream)
+            os.set_inheritable(lifeline, False)
+            os.setsid()
+            libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+            with contextlib.suppress(ConnectionError, EOFError):
+                os.write(lifeline, b"%d" % supervise(lifeline))
+            os._exit(0)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+def supervise(lifeline: int) -> int:
+    argv, cwd, env, memory_mb = json.loads(receive(lifeline, int.from_bytes(receive(lifeline, 4))))
     signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wakeup)
     for number in (signal.SIGCHLD, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
     try:
+        os.chdir(cwd)
+        os.environ["PATH"] = env.get("PATH", os.defpath)
         # Its own group, so that `kill 0` in a script does not reach this process.
-        child = os.posix_spawnp(
-            argv[0], argv, os.environ, setpgroup=0, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ)
-        )
-    except OSError as error:
-        print(f"cannot run {argv[0]}: {error.strerror}", file=sys.stderr)
+        child = os.posix_spawnp(argv[0], argv, env, setpgroup=0, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
+    except (OSError, ValueError) as error:
+        print(f"cannot run {argv[0]}: {error}", file=sys.stderr)
         return 127
 
     codes: dict[int, int] = {}
     grace = GRACE_SECONDS
     while reap(codes) and child not in codes:
-        if lifeline in select.select([lifeline, signals], [], [])[0]:
-            grace = GRACE_SECONDS if os.read(lifeline, 1) else 0
+        ready = select.select([lifeline, signals], [], [], memory_mb and WEIGHING_SECONDS)[0]
+        if lifeline in ready:
+            grace = GRACE_SECONDS if os.read(lifeline, 1) else ORPHAN_GRACE_SECONDS
             break
-        if signal.SIGTERM in os.read(signals, 4096):
+        if ready and signal.SIGTERM in os.read(signals, 4096):
             break
+        if not ready and resident_bytes() > memory_mb * 2**20:
+            print(f"\nEnded for using more than {memory_mb} MB (memory_mb).", file=sys.stderr)
+            end_descendants(codes, 0)
+            return 128 + signal.SIGKILL
     if reap(codes):
-        sys.path.append(psutil_dir)
         end_descendants(codes, grace)
     return codes[child] if codes[child] >= 0 else 128 - codes[child]
+
+
+def receive(descriptor: int, size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        if not (more := os.read(descriptor, size - len(data))):
+            raise EOFError
+        data += more
+    return data
 
 
 def reap(codes: dict[int, int]) -> bool:
@@ -61,21 +102,37 @@ def reap(codes: dict[int, int]) -> bool:
     return True
 
 
-def end_descendants(codes: dict[int, int], grace: float) -> None:
+def descendants() -> list["psutil.Process"]:
     import psutil  # slow to import, and most commands leave nothing behind
 
+    return psutil.Process().children(recursive=True)
+
+
+def resident_bytes() -> int:
+    total = 0
+    for process in descendants():
+        with contextlib.suppress(Exception):  # it has just ended
+            memory = process.memory_info()
+            total += memory.rss - memory.shared
+    return total
+
+
+def end_descendants(codes: dict[int, int], grace: float) -> None:
     def signal_all(number: int) -> None:
-        for process in psutil.Process().children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                process.send_signal(number)
+        for process in descendants():
+            with contextlib.suppress(Exception):  # it has just ended, or is another user's
+                # bubblewrap passes on no signal: it would die, and take the command with it at once.
+                if number == signal.SIGKILL or process.name() != "bwrap":
+                    process.send_signal(number)
 
     signal_all(signal.SIGTERM if grace else signal.SIGKILL)
     deadline = time.monotonic() + grace
     while reap(codes):
         if time.monotonic() >= deadline:
             signal_all(signal.SIGKILL)
-        time.sleep(0.01)
+        time.sleep(0.002)
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]), sys.argv[2], sys.argv[3:]))
+    sys.path.append(sys.argv[1])
+    serve(socket.socket(fileno=0))

@@ -8,7 +8,7 @@ content all count the same.
 import contextlib
 import hashlib
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from dispatcher.workspace.git import Git, GitError
@@ -44,45 +44,63 @@ class SnapshotState:
 
 
 class Snapshots:
-    def __init__(self, index: Index, state: SnapshotState) -> None:
+    def __init__(self, index: Index, state: SnapshotState, tree: str | None = None) -> None:
         self._index = index
         self._git, self._root = index.git, index.root
         self.state = state
+        self._tree = tree  # what the index holds, while that is known
 
-    def take(self, wanted: Collection[str] = ()) -> str:
-        """The tree as it is now. `wanted` files are taken even if ignored or set aside."""
+    def take(
+        self, wanted: Collection[str] = (), *, after_gate: bool = False, distrust_empty: bool = False
+    ) -> str:
+        """The tree as it is now. `wanted` files are taken even if ignored or set aside.
+
+        A write that a crash cut short leaves an empty file. With `distrust_empty`, it keeps its last content.
+        """
         index, state = self._index, self.state
-        changed = {path for path in index.changed() if not self._is_as_setup_left_it(path)}
+        changed, untracked = index.scan(state.caches)
+        if after_gate:
+            self._set_aside(untracked)
+        changed = {path for path in changed if not self._is_as_setup_left_it(path)}
+        if distrust_empty:
+            changed = {path for path in changed if not index.is_empty(path)}
         paths = set(filter(self._belongs_here, {*changed, *wanted}))
         gone = {path for path in paths if not index.is_file(path)}
-        if gone:  # first, because a file that has become a folder hides what is in it
+        if gone:
+            self._tree = None
             index.remove(gone)
-        untracked = set(filter(self._belongs_here, index.untracked(state.caches)))
+            untracked = set(index.untracked(state.caches))  # a file that became a folder hid what is in it
+        untracked = set(filter(self._belongs_here, untracked))
         aside = untracked & state.by_products.keys()
         state.rewritten |= {path for path in aside if index.stamp(path) != state.by_products[path]}
         state.added |= untracked - aside
 
         present = sorted(paths - gone | untracked - aside)
+        if present:
+            self._tree = None
         masked = set(filter(index.add_masked, present))
         state.masked |= masked
         state.skipped = index.add([path for path in present if path not in masked])
         if any(path.endswith(".gitignore") for path in present):  # build output, ignored an iteration late
             index.remove(state.added.intersection(index.ignored()).difference(wanted))
-        return self._with_submodules(self._git("write-tree"))
+        self._tree = self._tree or self._git("write-tree")
+        return self._with_submodules(self._tree)
 
-    def set_aside_untracked(self) -> list[str]:
-        """Keep what setup or the gate has just made out of all snapshots. Returns the new paths."""
+    def set_aside_untracked(self) -> None:
+        """Keep what setup or the gate has just made out of all snapshots."""
+        self._set_aside(self._index.untracked(self.state.caches))
+
+    def _set_aside(self, untracked: Iterable[str]) -> None:
         state = self.state
-        untracked = [path for path in self._index.untracked(state.caches) if path not in state.skipped]
-        made = [path for path in untracked if path not in state.by_products]
-        state.by_products |= {path: self._index.stamp(path) for path in untracked}
+        state.by_products |= {
+            path: self._index.stamp(path) for path in untracked if path not in state.skipped
+        }
         for submodule in self._checked_out_submodules():
             submodule.set_aside_untracked()
-        return made
 
     def set_aside_adjustments(self) -> None:
         """Setup may rewrite a tracked lock file. That is not the engine's work until it edits the file."""
-        self._git("update-index", "-q", "--ignore-submodules", "--refresh")
+        self._index.refresh()
         self.state.adjusted = {path: self._content(path) for path in self._index.changed()}
         for submodule in self._checked_out_submodules():
             submodule.set_aside_adjustments()

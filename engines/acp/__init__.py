@@ -5,9 +5,9 @@ from contextlib import closing
 from importlib.util import find_spec
 
 from engines.bridge import Bridge
-from engines.contract import Brief, Engine, EngineSettings, Host, Unavailable
+from engines.contract import Brief, Engine, EngineSettings, Host, Paths, Unavailable
 from engines.instructions import instructions
-from engines.programs import Command, require
+from engines.programs import Command, needs, require
 
 # The protocol has no word for either, so these are OpenCode's. Other agents pay them no heed.
 # A subagent's requests for permission never arrive, and it would wait for ever.
@@ -31,6 +31,12 @@ class AcpEngine(Engine[AcpSettings]):
         if find_spec("acp") is None:
             raise Unavailable("the acp engine needs an extra. Install dispatcher again, as '.[acp]'")
         require(self.settings.command, environment)
+
+    def paths(self, environment: Mapping[str, str]) -> Paths:
+        """Where OpenCode keeps its files. Another agent's go in the lane's `writable`."""
+        is_opencode = any("opencode" in word for word in self.settings.command)
+        folders = ".local/share", ".local/state", ".cache", ".config"
+        return needs(self.settings.command, environment, *(f"{f}/opencode" for f in folders if is_opencode))
 
     def run(self, brief: Brief, host: Host) -> None:
         from engines.acp.session import converse

@@ -1,6 +1,6 @@
 """Anthropic Messages."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
@@ -38,9 +38,6 @@ class _Message(BaseModel):
 class Messages:
     def url(self, base_url: str) -> str:
         return f"{base_url.removesuffix('/v1')}/v1/messages"
-
-    def headers(self, key: str | None) -> Mapping[str, str]:
-        return {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})}
 
     def request(
         self, system: str, messages: Sequence[Json], tools: Sequence[ToolSpec], max_tokens: int | None

@@ -1,6 +1,6 @@
 """A conversation with a model, whichever API carries it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -30,8 +30,6 @@ class Api(Protocol):
     """One wire format. `reply` raises `ValueError` for a body that is not a reply."""
 
     def url(self, base_url: str) -> str: ...
-
-    def headers(self, key: str | None) -> Mapping[str, str]: ...
 
     def request(
         self, system: str, messages: Sequence[Json], tools: Sequence[ToolSpec], max_tokens: int | None

@@ -13,7 +13,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_aft
 
 from engines.contract import Crashed, Host, Limited, Unavailable
 from engines.native.conversation import Api, Json, Reply
-from engines.provider import trouble
+from engines.provider import root_cause, trouble
 
 _CONNECT_SECONDS = 15
 _FIRST_WAIT_SECONDS = 0.5
@@ -31,10 +31,12 @@ class _Passing(Exception):
 
 
 class Endpoint:
-    def __init__(self, api: Api, base_url: str, key: str | None, max_retries: int, host: Host) -> None:
+    def __init__(
+        self, api: Api, base_url: str, headers: Mapping[str, str], max_retries: int, host: Host
+    ) -> None:
         self._api = api
         self._url = api.url(base_url)
-        self._headers = {**api.headers(key), "Content-Type": "application/json"}
+        self._headers = {**headers, "Content-Type": "application/json"}
         self._host = host
         self._session = requests.Session()
         self._session.auth = lambda request: request  # or an entry in ~/.netrc would replace the key
@@ -75,7 +77,7 @@ class Endpoint:
                 f"The model was silent for {self._host.silence_seconds:g} s (silence_seconds)."
             ) from None
         except requests.RequestException as error:
-            raise _Passing(Unavailable(f"cannot reach {self._url}: {_root_cause(error)}")) from None
+            raise _Passing(Unavailable(f"cannot reach {self._url}: {root_cause(error)}")) from None
         try:
             body = json.loads(response.content)
         except ValueError:
@@ -142,10 +144,3 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
     except ValueError:
         return None
     return min(seconds, 7 * 24 * 3600) if seconds > 0 else None
-
-
-def _root_cause(error: BaseException) -> BaseException:
-    """ "Connection refused", from under the layers that requests and urllib3 wrap it in."""
-    while cause := error.__cause__ or error.__context__:
-        error = cause
-    return error

@@ -14,7 +14,7 @@ from engines.native.conversation import Api, Call, Json, Reply, user_message
 from engines.native.endpoint import Endpoint
 from engines.native.openai import ChatCompletions
 from engines.native.tools import TOOLS
-from engines.provider import Address, ProviderEngine, ProviderSettings
+from engines.provider import Address, ProviderEngine, ProviderSettings, login
 from engines.tools import Result, action
 
 _SYSTEM: Template = Template(
@@ -37,8 +37,8 @@ class NativeEngine(ProviderEngine[NativeSettings]):
         api: Api = Messages() if settings.api == "anthropic" else ChatCompletions()
         system, tools = host.redact(_SYSTEM.render(instructions=instructions(host.worktree))), TOOLS.specs
         messages: list[Json] = [user_message(brief.text)]
-        key = settings.key(host.environment)
-        with closing(Endpoint(api, settings.base_url, key, settings.max_retries, host)) as endpoint:
+        headers = login(settings.api, settings.key(host.environment))
+        with closing(Endpoint(api, settings.base_url, headers, settings.max_retries, host)) as endpoint:
             while True:
                 request = api.request(system, messages, tools, settings.max_output_tokens)
                 reply = endpoint.ask({"model": settings.model, **request})

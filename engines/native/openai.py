@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -46,9 +46,6 @@ class _Completion(BaseModel):
 class ChatCompletions:
     def url(self, base_url: str) -> str:
         return f"{base_url}/chat/completions"
-
-    def headers(self, key: str | None) -> Mapping[str, str]:
-        return {"Authorization": f"Bearer {key}"} if key else {}
 
     def request(
         self, system: str, messages: Sequence[Json], tools: Sequence[ToolSpec], max_tokens: int | None

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import Field
 
 from engines.contract import Exit, Host
-from engines.tools import Finish, RunChecks, Tool, Toolbox, ToolError
+from engines.tools import Finish, RunChecks, Tool, Toolbox, ToolError, write_afresh
 
 _SHOWN_CHARACTERS = 30_000
 _LARGEST_FILE_BYTES = 20_000_000
@@ -121,8 +121,7 @@ class Bash(Tool):
 
     def run(self, host: Host) -> str:
         # From a file, because one argument can hold only 128 KB.
-        script = host.scratch / "command.sh"
-        script.write_bytes(f"exec 2>&1; {self.command}\n".encode())
+        script = write_afresh(host.scratch / "command.sh", f"exec 2>&1; {self.command}\n")
         result = host.spawn(["bash", str(script)], timeout=self.timeout_seconds)
         if result.code is None:
             raise ToolError(f"timed out after {self.timeout_seconds:g} s\n{result.output}")

@@ -1,6 +1,6 @@
 """Replays recorded agent runs through the finish watch, and counts the good runs that it would have ended.
 
-    make benchmark TRACES=FILE
+    make replay TRACES=FILE
 
 Each line of the file is one run that solved its task. Its steps are `W` (changed the tree), `R<n>`
 (changed nothing; equal numbers are the same command) and `G<n>` (the same, and a test run that passed).

@@ -8,7 +8,7 @@ import pytest
 from dispatcher.workspace import process
 from dispatcher.workspace.redact import Redactor
 from engines.contract import Interrupted
-from tests.shop import is_alive
+from tests.shop import eventually, is_alive
 
 # In its own session, orphaned, deaf to TERM, with an empty environment, and holding the output pipes.
 STUBBORN = """(env -i setsid sh -c 'trap "" TERM; echo $$ > new; mv new pid; exec sleep 600' &)
@@ -71,7 +71,8 @@ def test_a_missing_program_is_named(tmp_path):
 
 def test_no_descriptor_or_process_outlasts_a_run(sh):
     me = psutil.Process()
+    sh("true")  # starts the process that forks the reapers
     before = me.num_fds(), me.children()
     for script in ("true", f"{sys.executable} -c 'raise SystemExit(1)'", "sleep 600 &"):
         sh(script)
-    assert (me.num_fds(), me.children()) == before
+    eventually(lambda: (me.num_fds(), me.children(recursive=True)) == before)

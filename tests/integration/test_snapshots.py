@@ -44,8 +44,8 @@ def mirror(tmp_path):
 def checked_out(mirror, home):
     remove_tree(home)
     checkout = Checkout(home, mirror, Redactor())
-    checkout.create(mirror.branches()["main"], "main", lambda: False)
-    checkout.mark_ready()
+    checkout.create(mirror.branches()["main"], mirror.tree("main"), lambda: False)
+    checkout.mark_ready(after_setup=False)
     return checkout
 
 
@@ -99,5 +99,5 @@ def test_a_lock_left_by_a_dead_worker_does_not_stop_the_salvage(mirror, tmp_path
     (home / "tree" / "a").write_text("work\n")
     (home / "index.lock").touch()
     successor = Checkout(home, mirror, Redactor())
-    successor.reopen()
+    successor.reopen(mirror.tree("main"))
     assert [change.path for change in mirror.changes("main", successor.snapshot())] == ["a"]

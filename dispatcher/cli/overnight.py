@@ -1,0 +1,134 @@
+"""`status` and `doctor`."""
+
+import textwrap
+import time
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dispatcher.cli import views
+from dispatcher.cli.options import ConfigFile, Json, worker_for
+from dispatcher.cli.terminal import say, say_json, table
+from dispatcher.config.settings import Service
+from dispatcher.domain.outcome import Disposition
+from dispatcher.domain.text import one_line
+from dispatcher.worker.night import when
+from dispatcher.worker.signals import Signals
+from dispatcher.worker.standing import Prospect, Standing, standing
+from engines.contract import Interrupted
+
+if TYPE_CHECKING:
+    from dispatcher.worker.doctor import Finding
+
+
+def status(as_json: Json = False, config: ConfigFile = None) -> None:
+    """Show what is running, what is paused, and why."""
+    with worker_for(config) as worker:
+        now, paused = standing(worker), worker.ledger.halts.paused() is not None
+    if not as_json:
+        say("\n\n".join(_status_page(now, worker.config.service)))
+        return
+    say_json(
+        {
+            "services": now.services,
+            "paused": paused,
+            "not_starting": now.bars,
+            "ready": now.ready,
+            "running": [views.record_json(record) for record in now.running],
+            "orphaned": [views.record_json(record) for record in now.orphaned],
+            "undelivered": [views.record_json(record) for record in now.undelivered],
+            "holds": [{**asdict(hold), "until": views.timestamp(hold.until)} for hold in now.holds],
+            "kept_trees": [str(path) for path in now.kept],
+            "night_usage": asdict(now.spent),
+        }
+    )
+
+
+def _status_page(now: Standing, settings: Service) -> Iterator[str]:
+    facts = {
+        "service": f"running, as pid {', '.join(map(str, now.services))}" if now.services else "not running",
+        "window": str(settings.window or ""),
+        "ready": "unknown" if now.ready is None else str(now.ready),
+        "spent tonight": views.spend(now.spent),
+    }
+    yield table([(f"{name}:", fact) for name, fact in facts.items() if fact])
+    rows = [
+        (
+            record.plan.item_id,
+            record.plan.lane,
+            views.result(record),
+            f"{(time.time() - record.started_at) / 60:.0f}",
+            str(record.tally.spend.iterations),
+            record.plan.title,
+        )
+        for record in now.running
+    ]
+    yield (
+        table([("ITEM", "LANE", "STATE", "MINUTES", "ITERATIONS", "TITLE"), *rows])
+        if rows
+        else "Nothing is running."
+    )
+    sections = {
+        "Starting nothing": now.bars,
+        "On hold": [f"{hold.subject}, until {when(hold.until)}: {hold.reason}" for hold in now.holds],
+        "Left by a worker that died; the next `work` resumes them": [
+            f"item {record.plan.item_id}: {record.plan.title}" for record in now.orphaned
+        ],
+        "Not delivered yet": [
+            f"item {r.plan.item_id}: {views.unsent(r)}. {next((e.error for e in r.effects if e.error), '')}"
+            for r in now.undelivered
+        ],
+        "Kept because they could not be saved; remove them when you have looked": list(map(str, now.kept)),
+    }
+    for heading, lines in sections.items():
+        if lines:
+            yield "\n".join([f"{heading}:", *(f"  {one_line(line, 300)}" for line in lines)])
+
+
+def doctor(
+    quick: Annotated[bool, typer.Option("--quick", help="Do not run setup and the gates.")] = False,
+    as_json: Json = False,
+    config: ConfigFile = None,
+) -> None:
+    """Check all that tonight needs, and say what will run. Exits 1 if a check fails."""
+    from dispatcher.worker.doctor import Doctor
+
+    findings: list[Finding] = []
+    with worker_for(config) as worker:
+        visit = Doctor(worker, Signals().stop, gates=not quick)
+        try:
+            for finding in visit.examine():
+                findings.append(finding)
+                if not as_json:
+                    say(_line(finding))
+        except Interrupted:
+            raise typer.Exit(Disposition.CANCELED.exit_code) from None
+        tonight = visit.tonight()
+    healthy = all(finding.level != "fail" for finding in findings)
+    if as_json:
+        items = [
+            {"id": p.item.id, "title": p.item.title, "lane": p.lane, "skipped": p.skipped} for p in tonight
+        ]
+        say_json({"ok": healthy, "checks": [asdict(finding) for finding in findings], "tonight": items})
+    else:
+        say("\n" + "\n\n".join(_forecast(tonight, worker.config.service)))
+    raise typer.Exit(0 if healthy else 1)
+
+
+def _line(finding: "Finding") -> str:
+    first, _, rest = finding.detail.partition("\n")
+    mark = finding.level if finding.level == "ok" else finding.level.upper()
+    return f"{mark:<5} {one_line(finding.check):<20} {first}\n{textwrap.indent(rest, ' ' * 8)}".rstrip()
+
+
+def _forecast(tonight: list[Prospect], settings: Service) -> Iterator[str]:
+    hours = f" in the window {settings.window}" if settings.window else ""
+    if rows := [(f"{p.item.id}", p.lane or "", p.item.title) for p in tonight if not p.skipped]:
+        yield f"Will run{hours}, in this order:\n{textwrap.indent(table(rows), '  ')}"
+    else:
+        yield "Nothing will run."
+    if skipped := [p for p in tonight if p.skipped]:
+        lines = (one_line(f"{p.item.id} {one_line(p.item.title, 40)}: {p.skipped}", 400) for p in skipped)
+        yield "\n  ".join(["Skipped:", *lines])

@@ -1,0 +1,67 @@
+"""`service install`."""
+
+import getpass
+import os
+from pathlib import Path
+from typing import Annotated
+
+import platformdirs
+import typer
+
+from dispatcher.cli.options import ConfigFile
+from dispatcher.cli.terminal import say, tell
+from dispatcher.config import find_config, load_config
+from dispatcher.errors import UsageError
+from dispatcher.workspace.layout import Layout
+
+app = typer.Typer(help="Run under systemd.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@app.command()
+def install(
+    system: Annotated[
+        bool, typer.Option("--system/--user", help="A hardened system unit, or your own.")
+    ] = False,
+    run_as: Annotated[
+        str | None, typer.Option(metavar="USER", help="With --system. Default: you, under sudo too.")
+    ] = None,
+    folder: Annotated[
+        Path | None, typer.Option("--dir", metavar="FOLDER", help="Write the units there, and nothing else.")
+    ] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Write the units for this config: a service, and a timer for a nightly `work --drain`."""
+    from dispatcher.cli.units import Host, secret_names, units
+
+    if run_as and not system:
+        raise UsageError("--run-as is for a system unit: add --system")
+    user = (run_as or os.environ.get("SUDO_USER") or getpass.getuser()) if system else None
+    if user and os.geteuid() == 0 and user != "root":
+        os.environ["HOME"] = os.path.expanduser(f"~{user}")  # noqa: PTH111 - what ~ in the config will mean
+    settings = load_config(find_config(config))
+    host = Host.of(settings, user)
+    target = folder or (
+        Path("/etc/systemd/system") if system else platformdirs.user_config_path("systemd") / "user"
+    )
+    try:
+        target.mkdir(parents=True, exist_ok=True)
+        for name, text in units(host).items():
+            (target / name).write_text(text, encoding="utf-8")
+            say(f"Wrote {target / name}")
+        if not folder and not host.env_file.exists():
+            host.env_file.parent.mkdir(parents=True, exist_ok=True)
+            host.env_file.touch(0o600)
+            host.env_file.write_text("".join(f"# {name}=\n" for name in secret_names(settings)))
+    except OSError as error:
+        raise UsageError(f"cannot write {error.filename}: {error.strerror}. Use sudo, or --dir") from None
+    if user and not folder:  # the unit cannot make it, in a file system that is read-only
+        Layout(settings.service.state_dir).create(owner=user)
+    for path in host.out_of_sight:
+        tell(f"warning: a system unit has its own /tmp, and will not find {path}. Move it")
+    control = "systemctl" if system else "systemctl --user"
+    say(
+        f"\nPut keys and tokens in {host.env_file}. Then:\n\n    {control} daemon-reload\n"
+        f"    {control} enable --now dispatcher.service        # always polling\n"
+        f"    {control} enable --now dispatcher-nightly.timer  # or, one drain at {host.at}"
+        + ("" if system else "\n    loginctl enable-linger  # or it stops when you log out")
+    )

@@ -1,0 +1,106 @@
+"""The systemd units. Those in the repository's systemd/ are made from the same templates."""
+
+import json
+import os
+import pwd
+import sys
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from dispatcher.config import Config
+from dispatcher.errors import UsageError
+from dispatcher.workspace.environment import allowed
+
+_TEMPORARY = "/tmp", "/var/tmp"
+
+
+@dataclass(frozen=True)
+class Host:
+    """All that the units say about one machine."""
+
+    program: Path
+    config: Path
+    env_file: Path
+    path: str
+    user: str | None = None  # for a system unit
+    writable: tuple[Path, ...] = ()
+    at: str = "22:00"
+    has_window: bool = False
+
+    @classmethod
+    def of(cls, config: Config, user: str | None) -> "Host":
+        window = config.service.window
+        return cls(
+            program=Path(sys.executable).with_name("dispatcher"),
+            config=config.path,
+            env_file=(Path("/etc/dispatcher") if user else platformdirs.user_config_path("dispatcher"))
+            / "env",
+            path=os.environ.get("PATH", os.defpath),
+            user=user,
+            writable=tuple(sorted(set(_writable(config, user)))) if user else (),
+            at=f"{window.opens:%H:%M}" if window else cls.at,
+            has_window=window is not None,
+        )
+
+    @property
+    def out_of_sight(self) -> list[Path]:
+        """A system unit has a /tmp of its own."""
+        paths = (self.program, self.config, *self.writable) if self.user else ()
+        return [path for path in paths if any(map(path.is_relative_to, _TEMPORARY))]
+
+
+def units(host: Host) -> dict[str, str]:
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        undefined=StrictUndefined,
+        keep_trailing_newline=True,
+        line_statement_prefix="%%",
+    )
+    templates.filters |= {"words": _words, "literal": _literal}
+    service = templates.get_template("service.j2")
+    return {
+        "dispatcher.service": service.render(host=host, drain=False),
+        "dispatcher-nightly.service": service.render(host=host, drain=True),
+        "dispatcher-nightly.timer": templates.get_template("timer.j2").render(host=host),
+    }
+
+
+def secret_names(config: Config) -> list[str]:
+    """The variables that the config expects to find."""
+    tables = config.tracker_options, *(lane.options for lane in config.lanes.values())
+    names = {str(name) for table in tables for key, name in table.items() if key.endswith("_env")}
+    for project in config.projects.values():
+        names |= {*project.pass_env, *([project.pull_requests.token_env] if project.pull_requests else ())}
+    return sorted(names.union(*(lane.pass_env for lane in config.lanes.values())))
+
+
+def _writable(config: Config, user: str) -> Iterator[Path]:
+    try:
+        home = pwd.getpwnam(user).pw_dir
+    except KeyError:
+        raise UsageError(f"--run-as: there is no user {user!r}. Create it first") from None
+    yield config.service.state_dir
+    if config.tracker_kind == "taskwarrior":
+        folder = str(config.tracker_options.get("data_dir", "~/.task"))
+        yield config.path.parent / (home + folder[1:] if folder.startswith("~/") else folder)
+    for project in config.projects.values():
+        yield from project.writable
+        if project.repo and (project.is_local or project.repo.startswith("file://")):
+            yield Path(project.repo.removeprefix("file://"))
+    for name, lane in config.lanes.items():
+        yield from (*lane.writable, *lane.build_engine(name).paths({**allowed(lane), "HOME": home}).writable)
+
+
+def _literal(value: object) -> str:
+    if not str(value).isprintable():
+        raise UsageError(f"{value!r} cannot be written in a unit file. Rename it")
+    return str(value).replace("%", "%%")
+
+
+def _words(values: Iterable[object], dollars: bool = False) -> str:
+    words = (_literal(value).replace("$", "$$" if dollars else "$") for value in values)
+    return " ".join(json.dumps(w, ensure_ascii=False) if set(w) & set(" \"'\\;") else w for w in words)

@@ -1,0 +1,26 @@
+"""Ctrl-C, a closed terminal and systemd all ask for the same: end the engines, and save their trees."""
+
+import signal
+
+
+class Signals:
+    """For a service that `reloads`, SIGHUP asks for that instead."""
+
+    def __init__(self, *, reloads: bool = False) -> None:
+        self.received: int | None = None
+        self.reload_wanted = False
+        signal.signal(signal.SIGINT, self._note_stop)
+        signal.signal(signal.SIGTERM, self._note_stop)
+        if reloads:
+            signal.signal(signal.SIGHUP, self._note_reload)
+        elif signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+            signal.signal(signal.SIGHUP, self._note_stop)
+
+    def stop(self) -> bool:
+        return self.received is not None
+
+    def _note_stop(self, number: int, _: object) -> None:
+        self.received = number
+
+    def _note_reload(self, *_: object) -> None:
+        self.reload_wanted = True

@@ -1,0 +1,92 @@
+"""How things stand: what is running, what is paused and why, and what would run tonight."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import Timeout
+
+from dispatcher.domain.item import Item
+from dispatcher.domain.record import Record
+from dispatcher.errors import DispatcherError
+from dispatcher.ledger.holds import Hold
+from dispatcher.trackers.contract import TrackerError
+from dispatcher.worker.night import Night
+from dispatcher.worker.queue import held, in_turn
+from dispatcher.worker.worker import Worker
+from engines.contract import Usage
+
+
+@dataclass(frozen=True)
+class Standing:
+    services: list[int]  # the pids of `work`
+    running: list[Record]
+    orphaned: list[Record]  # their worker has died
+    bars: list[str]  # why nothing may start
+    holds: list[Hold]
+    undelivered: list[Record]
+    kept: list[Path]  # trees that could not be saved
+    spent: Usage  # tonight
+    ready: int | None  # None when the tracker does not answer
+
+
+@dataclass(frozen=True)
+class Prospect:
+    item: Item
+    lane: str | None
+    skipped: str | None  # why it will not run
+
+
+def standing(worker: Worker) -> Standing:
+    night, runs = Night(worker), worker.ledger.runs
+    bars = [night.paused(), night.closed(), night.closing(), night.overspent(), night.short_of_disk()]
+    try:
+        ready, room = len(in_turn(worker)), night.room()
+        bars.append(night.no_room if room is not None and room <= 0 else None)
+    except TrackerError as error:
+        ready = None
+        bars.append(f"the tracker does not answer: {error}")
+    live = runs.running()
+    running = [record for record in live if worker.is_owned(record.plan.item_id)]
+    ended = (r for item_id in sorted(runs.unfinished_items()) for r in runs.history(item_id) if r.ending)
+    homes = {home: runs.find(home.name) for home in sorted(worker.layout.root.glob("trees/*"))}
+    return Standing(
+        services=sorted(_services(worker)),
+        running=running,
+        orphaned=[record for record in live if record not in running],
+        bars=[bar for bar in bars if bar],
+        holds=[hold for of, hold in worker.ledger.holds.current().items() if worker.lanes.still_applies(of)],
+        undelivered=[record for record in ended if not record.is_settled],
+        kept=[home / "tree" for home, record in homes.items() if record and record.ending],
+        spent=night.spent(),
+        ready=ready,
+    )
+
+
+def prospects(worker: Worker) -> Iterator[Prospect]:
+    """The ready items in turn, as the queue would judge them now, whatever the hour."""
+    night = Night(worker)
+    bar, room = night.paused() or night.short_of_disk(), night.room()
+    for item in in_turn(worker):
+        lane = None
+        try:
+            item = item if item.obstacle(worker.ledger.worker) else worker.tracker.get(item.id)
+            if not (skipped := item.obstacle(worker.ledger.worker)):
+                lane = worker.lanes.choose(item)
+                skipped = held(worker, item, lane) or bar
+        except DispatcherError as error:
+            skipped = str(error)
+        if not skipped and room is not None:
+            skipped, room = None if room > 0 else night.no_room, room - 1
+        yield Prospect(item, lane, skipped)
+
+
+def _services(worker: Worker) -> Iterator[int]:
+    for file in worker.layout.root.glob("locks/service-*"):
+        pid = file.name.removeprefix("service-")
+        try:
+            with worker.layout.lock("service", pid).acquire(timeout=0), contextlib.suppress(OSError):
+                file.unlink()
+        except Timeout:
+            yield int(pid)

@@ -1,0 +1,52 @@
+"""Whether there is room to work."""
+
+import contextlib
+import os
+
+from dispatcher.workspace.layout import Layout
+from dispatcher.workspace.spares import remove_tree
+
+_MB = 2**20
+_INODES_TO_START = 10_000
+_INODES_TO_GO_ON = 100
+_RESERVE_BYTES = 2 * _MB
+
+
+class Disk:
+    def __init__(self, layout: Layout) -> None:
+        self._root = layout.root
+        self._reserve = layout.root / "reserve"
+
+    @property
+    def free_mb(self) -> int:
+        facts = os.statvfs(self._root)
+        return facts.f_bavail * facts.f_frsize // _MB
+
+    def shortage(self, wanted_mb: int, wanted_inodes: int = _INODES_TO_START) -> str | None:
+        if (free := self.free_mb) < wanted_mb:
+            return f"{self._root} has only {free:,} MB free (min_free_mb is {wanted_mb:,})"
+        facts = os.statvfs(self._root)
+        if facts.f_files and facts.f_favail < wanted_inodes:  # some file systems do not count them
+            return f"{self._root} has only {facts.f_favail:,} inodes free"
+        return None
+
+    @property
+    def is_full(self) -> bool:
+        return self.shortage(1, _INODES_TO_GO_ON) is not None
+
+    def drop_spares(self) -> None:
+        # Renamed first, so that no run takes one that is half gone.
+        bin_ = self._root / "spares" / ".dropped"
+        remove_tree(bin_)
+        for spare in self._root.glob("spares/*/*/*"):
+            with contextlib.suppress(FileNotFoundError):
+                remove_tree(spare.rename(bin_))
+
+    def set_aside_reserve(self) -> None:
+        """So that when the disk fills, there is room to record where the work is."""
+        with contextlib.suppress(OSError), self._reserve.open("ab") as file:
+            os.posix_fallocate(file.fileno(), 0, _RESERVE_BYTES)
+
+    def spend_reserve_if_full(self) -> None:
+        if self.is_full:
+            self._reserve.unlink(missing_ok=True)

@@ -1,0 +1,126 @@
+"""What a command can see and write, in bubblewrap's terms. docs/sandbox.md says what that is worth."""
+
+import os
+import pwd
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dispatcher.config.settings import Access
+from dispatcher.errors import DispatcherError
+from dispatcher.workspace import process
+from dispatcher.workspace.checkout import Checkout
+from dispatcher.workspace.redact import Redactor
+from engines import contract
+
+_ISOLATION = (
+    *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
+    *("--unshare-pid", "--unshare-ipc", "--new-session", "--die-with-parent", "--cap-drop", "ALL"),
+)
+# Read-only is not enough for these: they hold other runs' files, and the sockets of ssh, Docker and D-Bus.
+_SHARED = "/tmp", "/var/tmp", "/run"
+_CREDENTIALS = """.ssh .gnupg .netrc .git-credentials .config/git/credentials .config/gh .config/dispatcher
+    .aws .azure .config/gcloud .kube .docker .pypirc /etc/dispatcher""".split()  # noqa: SIM905
+# Tools that fail if they cannot write their cache get one for the run, unless the real one is listed.
+_CACHES = {"XDG_CACHE_HOME": ".cache", "npm_config_cache": ".npm", "GOMODCACHE": "go/pkg/mod"}
+
+Mount = tuple[Path, Sequence[str]]
+
+
+class NoSandbox(DispatcherError):
+    pass
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    program: str
+    state_dir: Path
+    config: Path
+
+    @classmethod
+    def tried(cls, state_dir: Path, config: Path) -> "Sandbox":
+        """Being installed is not enough: a kernel, a container or a unit file can forbid what it does."""
+        if not (program := shutil.which("bwrap")):
+            raise NoSandbox("bwrap is not installed. Install the bubblewrap package")
+        trial = [program, *_ISOLATION, "--unshare-net", "/bin/sh", "-c", ":"]
+        result = process.run(trial, cwd=Path(os.sep), env={}, redact=Redactor(), timeout=30)
+        if result.code != 0:
+            raise NoSandbox(f"bwrap does not work here: {result.output.strip() or 'it gave no answer'}")
+        return cls(program, state_dir, config)
+
+    def around(
+        self, checkout: Checkout, temp: Path, access: Access, environment: Mapping[str, str], *, network: bool
+    ) -> process.Confinement:
+        own_tmp, home = checkout.scratch.with_name("tmp"), Path(environment.get("HOME") or Path.home())
+        try:
+            for folder in (own_tmp, *(path for path in access.writable if not path.exists())):
+                folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise DispatcherError(f"writable: cannot create {error.filename}: {error.strerror}") from None
+        shared = _existing(map(Path, (*_SHARED, tempfile.gettempdir())))
+        homes = {home, Path.home(), *(Path(user.pw_dir) for user in _own_account())}
+        credentials = _existing(folder / name for folder in homes for name in _CREDENTIALS)
+        secret = _existing([*access.hidden, self.config, self.state_dir])
+        needed = [
+            path
+            for path in _existing([home, self.config.parent, *_installation(environment)])
+            if any(folder in path.parents for folder in shared) and not _beneath(path, secret)
+        ]
+        # A deeper path overrides the one around it, and a later line overrides an earlier one.
+        mounts: dict[Path, Sequence[str]] = {
+            **{path: ["--tmpfs"] for path in shared},
+            Path("/tmp").resolve(): ["--bind", str(own_tmp)],  # the same one for each of the run's commands
+            **dict(_bound("--ro-bind", needed)),
+            **dict(_blanked(credentials)),
+            **dict(_bound("--ro-bind", _existing(access.readable))),
+            **dict(_bound("--bind", _existing(access.writable))),
+            **dict(_blanked(secret)),
+            **dict(_bound("--ro-bind", _existing([checkout.home, *checkout.borrowed]))),
+            **dict(_bound("--bind", _existing([*checkout.writable, temp]))),
+        }
+        prefix = [self.program, *_ISOLATION, *(() if network else ["--unshare-net"])]
+        for path in sorted(mounts, key=lambda path: len(path.parts)):
+            prefix += *mounts[path], str(path)
+        for path in (*credentials, *secret):
+            if mounts[path] == ["--tmpfs"]:  # or a write there would seem to succeed
+                prefix += "--remount-ro", str(path)
+        caches = {
+            variable: str(checkout.scratch / "cache" / variable)
+            for variable, default in _CACHES.items()
+            if not _beneath((home / default).resolve(), _existing([*access.writable, *access.readable]))
+        }
+        return process.Confinement([*prefix, "--"], caches)
+
+
+def _installation(environment: Mapping[str, str]) -> Iterator[Path]:
+    """What commands cannot do without, wherever it lies."""
+    yield from (Path(folder) for folder in environment["PATH"].split(os.pathsep) if folder.startswith("/"))
+    yield from (Path(sys.prefix), Path(sys.base_prefix), Path(contract.__file__).parent)
+    yield Path("/etc/resolv.conf")  # often a link into /run
+
+
+def _own_account() -> Iterator[pwd.struct_passwd]:
+    """ssh goes by this and not by HOME. A container's user may have none."""
+    try:
+        yield pwd.getpwuid(os.getuid())
+    except KeyError:
+        return
+
+
+def _existing(paths: Iterable[Path]) -> list[Path]:
+    return [path.resolve() for path in paths if os.access(path, os.F_OK)]
+
+
+def _beneath(path: Path, folders: Iterable[Path]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
+def _bound(option: str, paths: Iterable[Path]) -> Iterator[Mount]:
+    return ((path, [option, str(path)]) for path in paths)
+
+
+def _blanked(paths: Iterable[Path]) -> Iterator[Mount]:
+    return ((path, ["--tmpfs"] if path.is_dir() else ["--ro-bind", os.devnull]) for path in paths)

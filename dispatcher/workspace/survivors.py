@@ -1,0 +1,45 @@
+"""What a run leaves on the machine when its worker is killed."""
+
+import contextlib
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from dispatcher.errors import DispatcherError
+from dispatcher.workspace.commands import Site
+from dispatcher.workspace.spares import remove_tree
+
+_PATIENCE_SECONDS = 30
+
+
+def clear_away(site: Site) -> None:
+    """Reapers end a run's processes by themselves, but they take a moment, and can be killed too."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while alive := list(_survivors(site)):
+        if time.monotonic() >= deadline:
+            raise DispatcherError(f"process {alive[0].pid}, of run {site.run_id}, will not end")
+        for process in alive:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        time.sleep(0.02)
+    for lock in (site.mirror.path / "refs" / "dispatcher" / site.run_id).rglob("*.lock"):
+        lock.unlink()
+    temporary = Path(tempfile.gettempdir()).glob(f"{site.run_id}-*")
+    for folder in (site.layout.clean_checkout(site.run_id), *temporary):
+        remove_tree(folder)
+
+
+def _survivors(site: Site) -> Iterator[psutil.Process]:
+    """Known by their environment, which unlike a pid cannot have passed to a stranger since."""
+    trees = str(site.layout.worktree(site.run_id))
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            variables = process.environ()
+            is_command = variables.get("DISPATCHER_RUN_ID") == site.run_id
+            is_snapshot = variables.get("GIT_INDEX_FILE", "").startswith(trees)
+            if (is_command or is_snapshot) and process.pid != os.getpid():
+                yield from (*process.children(recursive=True), process)

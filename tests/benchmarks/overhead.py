@@ -1,0 +1,196 @@
+"""What the worker itself costs, as ratios within one run. docs/performance.md has the method.
+
+python -m tests.benchmarks.overhead [item] [iteration] [memory] [list] [--files N]...
+"""
+
+import argparse
+import itertools
+import json
+import os
+import random
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing, contextmanager
+from pathlib import Path
+from statistics import median
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+
+import psutil
+
+from engines.contract import Engine, EngineSettings, Iteration
+from tests.shop import DISPATCHER, Shop, eventually, git
+
+ROUNDS = 3
+BARE = """set -e; git worktree add -q -b {0} ../bare main; cd ../bare; echo {0} > answer.txt; sh -c true
+    git add -A; git commit -qm {0}; git push -q origin {0}; cd ../repo; git worktree remove ../bare"""
+INSTANT = "echo $DISPATCHER_RUN_ID > answer.txt; finish done ok"
+
+
+@contextmanager
+def shop_of(files, sandbox="off"):
+    """Files of 2 KB, 25 to a folder, packed as in a clone. Both sides push to the same bare repository."""
+    with TemporaryDirectory() as folder:
+        os.environ["HOME"] = folder
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        Path(folder, ".gitconfig").write_text("[user]\nname = Maintainer\nemail = maintainer@localhost\n")
+        with Shop(Path(folder), SimpleNamespace(url="")) as shop:
+            content = random.Random(files)
+            for number in range(files - 2):
+                file = shop.repo / f"src/{number // 500}/{number // 25 % 20}/{number}.txt"
+                file.parent.mkdir(parents=True, exist_ok=True)
+                file.write_text(content.randbytes(1000).hex())
+            shop.git("config", "gc.auto", "0")
+            shop.git("add", "-A"), shop.git("commit", "-qm", "Fill"), shop.git("gc", "-q")
+            git(folder, "clone", "-q", "--bare", "repo", "origin.git")
+            shop.git("remote", "add", "origin", "../origin.git")
+            shop.project.update(repo="origin.git", gate="true")
+            shop.settings["sandbox"] = sandbox
+            shop.agent(INSTANT)
+            yield shop
+
+
+def timed(*argv, cwd):
+    started = time.perf_counter()
+    subprocess.run(argv, cwd=cwd, check=True, capture_output=True)
+    return time.perf_counter() - started
+
+
+def report(name, ours, theirs, against):
+    print(
+        f"{name:<46}{ours * 1000:8.0f} ms {ours / theirs:6.2f}x {against} ({theirs * 1000:.0f} ms)",
+        flush=True,
+    )
+
+
+def per_item(files, sandbox):
+    """From one item's start to the next one's, so that polling and delivery count."""
+    batch, ours, bare = 3 if files > 10_000 else 8, [], []
+    with shop_of(files, sandbox) as shop:
+        for number in range(ROUNDS):
+            bare += [timed("sh", "-c", BARE.format(f"b{number}-{n}"), cwd=shop.repo) for n in range(batch)]
+            items = [shop.add() for _ in range(batch + 2)]
+            assert {record["disposition"] for record in shop.json("work", "--drain")} == {"done"}
+            with shop.worker() as worker:
+                starts = [worker.ledger.runs.latest(item).started_at for item in items]
+            ours += [later - earlier for earlier, later in itertools.pairwise(starts[1:])]
+    report(f"item, {files:,} files, sandbox {sandbox}", median(ours), median(bare), "a bare script")
+
+
+class Stopwatch(Engine):
+    """An engine that does nothing, and times what the worker does after each iteration."""
+
+    class Settings(EngineSettings):
+        results: Path
+
+    def run(self, brief, host):
+        def iterate(action):
+            started = time.perf_counter()
+            host.report(Iteration((action,), watched=False))
+            return time.perf_counter() - started
+
+        def status():
+            return timed("git", "status", "--porcelain", cwd=host.worktree)
+
+        time.sleep(1.1), status(), iterate("settle")  # git rereads files that are as new as its index
+        times = {"status": [], "idle": [], "checkpoint": []}
+        for number in range(40):
+            times["status"].append(status())
+            times["idle"].append(iterate(f"read {number}"))
+            (host.worktree / "src/0/0/0.txt").write_text(str(number))
+            times["checkpoint"].append(iterate(f"edit {number}"))
+        self.settings.results.write_text(json.dumps({name: median(each) for name, each in times.items()}))
+        host.finish("done", "Timed.")
+        host.report(Iteration())
+
+
+def per_iteration(files):
+    with shop_of(files) as shop:
+        (plugin := shop.root / "stopwatch-1.dist-info").mkdir()
+        (plugin / "METADATA").write_text("Name: stopwatch\nVersion: 1\n")
+        (plugin / "entry_points.txt").write_text(
+            f"[dispatcher.engines]\nstopwatch = {__spec__.name}:Stopwatch"
+        )
+        shop.add()
+        shop.env["PYTHONPATH"] = os.pathsep.join([str(shop.root), str(Path.cwd())])
+        shop.settings["lanes"] = {"timer": {"engine": "stopwatch", "results": shop.root / "times"}}
+        shop.cli("run", "1")
+        times = json.loads((shop.root / "times").read_text())
+    report(f"iteration, {files:,} files", times["idle"], times["status"], "git status")
+    report(
+        f"iteration with a checkpoint, {files:,} files", times["checkpoint"], times["status"], "git status"
+    )
+
+
+def megabytes(pid, field):
+    line = next(line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if field in line)
+    return int(line.split()[1]) / 1024
+
+
+def memory():
+    floods = {"in lines": "yes a line of output", "in one line": "cat /dev/zero | tr '\\0' x"}
+    for shape, flood in floods.items():
+        with shop_of(50, "bubblewrap") as shop:
+            shop.settings["poll_seconds"] = 0.2
+            shop.agent(f"grep -q Flood && {flood} | head -c 1000000000; {INSTANT}")
+            service = shop.start("work")
+            shop.add()
+            eventually(lambda: shop.item().status == "review")
+            time.sleep(1)
+            idle = megabytes(service.pid, "VmRSS")
+            helper = sum(megabytes(child.pid, "VmRSS") for child in psutil.Process(service.pid).children())
+            shop.add("Flood")
+            while shop.item("2").status != "review":
+                time.sleep(0.5)
+            added = megabytes(service.pid, "VmHWM") - idle
+            print(f"idle worker {idle:.1f} MB (its reaper {helper:.1f} MB); 1 GB {shape} adds {added:.1f} MB")
+
+
+def listing():
+    with shop_of(50) as shop:
+        for _ in range(100):
+            shop.add()
+        shop.cli("run", "1")
+        with closing(sqlite3.connect(shop.state / "ledger.sqlite3")) as ledger, ledger:
+            for number in range(100_000):
+                ledger.execute(
+                    """INSERT INTO runs (id, item_id, number, base, criterion, plan, started_at, tally)
+                       SELECT ?1, ?1 % 100 + 1, ?1 + 2, base, criterion, plan, 0, tally FROM runs LIMIT 1""",
+                    (number,),
+                )
+                ledger.execute(
+                    """UPDATE runs SET state = 'CANCELED', disposition = 'canceled', summary = '', diffstat = '',
+                       ended_at = 1, revision = 1 WHERE id = ?""",
+                    (str(number),),
+                )
+        commands = (
+            (DISPATCHER, "list"),
+            (DISPATCHER, "status"),
+            (sys.executable, "-c", "import pydantic_settings"),
+        )
+        rounds = [[timed(*command, cwd=shop.root) for command in commands] for _ in range(11)]
+        listed, status, bare = map(median, zip(*rounds, strict=True))
+    report("list, with 100,000 runs", listed, bare, "import pydantic_settings")
+    report("status, with 100,000 runs", status, bare, "import pydantic_settings")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["item", "iteration", "memory", "list"])
+    parser.add_argument("--files", type=int, action="append")
+    options = parser.parse_args()
+    for files in options.files or (50, 5_000, 50_000):
+        if "item" in options.parts:
+            per_item(files, "bubblewrap"), per_item(files, "off")
+        if "iteration" in options.parts:
+            per_iteration(files)
+    if "memory" in options.parts:
+        memory()
+    if "list" in options.parts:
+        listing()
+
+
+if __name__ == "__main__":
+    main()
