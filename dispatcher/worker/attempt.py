@@ -20,7 +20,7 @@ from engines.contract import Crashed, Interrupted, Limited, Unavailable
 
 
 def attempt(job: Job, sink: Sink, verify: Verify, cancelled: Stop) -> Report:
-    site = job.site()
+    site = job.site
     trail = Trail(job.plan, site, sink, verify, Tally(last_green=job.last_green))
     worktree = Checkout(job.layout.worktree(job.plan.run_id), site.mirror, site.redact)
     with site.temporary_folder() as temp:

@@ -61,7 +61,7 @@ def dispatch(
         if note and unsaid:
             item = replace(item, comments=(*item.comments, Comment(note)))
         job = prepare(worker, item, lane, fresh=fresh, escalate=unattended, stop=stop)
-        plan, site, began = job.plan, job.site(), time.time()
+        plan, site, began = job.plan, job.site, time.time()
         if bar := night.paused() or night.short_of_disk():
             raise Taken(f"item {item.id} was not started: {bar}")
         disk.set_aside_reserve()

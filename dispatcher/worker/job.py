@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 from dispatcher.config import Lane, Project
@@ -46,6 +47,7 @@ class Job:
             return earlier.tally.last_green
         return None
 
+    @cached_property
     def site(self) -> Site:
         mirror = Mirror(self.layout, self.plan.project, self.project)
         return Site(self.layout, mirror, self.plan.run_id, Redactor.of(self.project, self.lane), self.sandbox)

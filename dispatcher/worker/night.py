@@ -10,6 +10,7 @@ from dispatcher.domain.item import Status
 from dispatcher.domain.text import one_line
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace.disk import Disk
+from dispatcher.workspace.spares import drop_spares
 from engines.contract import Usage
 
 _NOON_TO_NOON = Window(clock(12), clock(12))
@@ -56,7 +57,7 @@ class Night:
         disk = Disk(self._worker.layout)
         if disk.shortage(self._settings.min_free_mb):
             with contextlib.suppress(OSError):
-                disk.drop_spares()
+                drop_spares(self._worker.layout.spares)
         return disk.shortage(self._settings.min_free_mb)
 
     def bar(self) -> str | None:

@@ -11,9 +11,10 @@ from dispatcher.trackers.contract import UnknownItem
 from dispatcher.worker.deliver import mirror_of
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace.process import Stop
-from dispatcher.workspace.spares import remove_tree
+from dispatcher.workspace.spares import drop_spares, remove_tree
 
 _DAY = 24 * 3600
+_SPARE_DAYS = 7
 
 
 def prune_daily(worker: Worker, stop: Stop) -> None:
@@ -23,6 +24,7 @@ def prune_daily(worker: Worker, stop: Stop) -> None:
     stamp.touch()  # first, so that what fails is tried once a day and not at each poll
     runs, layout = worker.ledger.runs, worker.layout
     cutoff = time.time() - worker.config.service.keep_days * _DAY
+    drop_spares(layout.spares, unused_for=_SPARE_DAYS * _DAY)
     # A run that still has its logs has not been pruned.
     records = [record for logs in sorted(layout.root.glob("runs/*")) if (record := runs.find(logs.name))]
     old = [record for record in records if not stop() and _is_disposable(worker, record, cutoff)]

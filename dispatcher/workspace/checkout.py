@@ -146,9 +146,13 @@ class Checkout:
         reusable, self._ready = self._ready and not self.state.submodules, False
         self._state_file.unlink(missing_ok=True)
         if reusable:
-            with contextlib.suppress(GitError, OSError):
-                self._spares.keep(self.home, ["index", *(f"tree/{path}" for path in self._index.tracked())])
+            with contextlib.suppress(OSError):
+                self._spares.keep(self.home, self._tracked_in)
         remove_tree(self.home)
+
+    def _tracked_in(self, home: Path) -> list[str]:
+        paths = replace(self._mirror.git, index=home / "index").fields("ls-files", "-z")
+        return ["index", *(f"tree/{path}" for path in paths)]
 
     def _check_whole(self) -> None:
         if not self.is_whole or self.root.is_symlink() or not self.root.is_dir():
@@ -194,7 +198,7 @@ class Checkout:
             "objects/info/alternates": f"{mirror.path / 'objects'}\n",  # Git LFS looks beside these too
             "refs/heads/work": f"{head}\n",
             # Builds take their version from tags.
-            "packed-refs": "".join(f"{tip} {name}\n" for name, tip in mirror.refs("refs/tags").items()),
+            "packed-refs": "".join(f"{tip} {name}\n" for name, tip in mirror.tags().items()),
         }
         for name, text in files.items():
             (private / name).parent.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,6 @@ import contextlib
 import os
 
 from dispatcher.workspace.layout import Layout
-from dispatcher.workspace.spares import remove_tree
 
 _MB = 2**20
 _INODES_TO_START = 10_000
@@ -33,14 +32,6 @@ class Disk:
     @property
     def is_full(self) -> bool:
         return self.shortage(1, _INODES_TO_GO_ON) is not None
-
-    def drop_spares(self) -> None:
-        # Renamed first, so that no run takes one that is half gone.
-        bin_ = self._root / "spares" / ".dropped"
-        remove_tree(bin_)
-        for spare in self._root.glob("spares/*/*/*"):
-            with contextlib.suppress(FileNotFoundError):
-                remove_tree(spare.rename(bin_))
 
     def set_aside_reserve(self) -> None:
         """So that when the disk fills, there is room to record where the work is."""

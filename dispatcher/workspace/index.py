@@ -4,6 +4,7 @@ import os
 import stat
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -34,32 +35,23 @@ class Index:
         self.git("read-tree", "--reset", "-u", tree)
 
     def scan(self, caches: Sequence[str]) -> tuple[set[str], set[str]]:
-        """The changed files and the untracked ones, in one pass: every iteration pays for this."""
+        """The changed files and the untracked ones, side by side: every iteration pays for this."""
         if self._is_racy and time.time() >= int(self.file.stat().st_mtime) + 1:
             self.refresh()
             self._is_racy = False
-        lines = self._list("-t", "--modified", "--others", caches=caches)
-        others = self._with_nested((line[2:] for line in lines if line[0] == "?"), caches)
-        return {line[2:] for line in lines if line[0] != "?"}, set(others)
+        with ThreadPoolExecutor(1) as aside:
+            changed, untracked = aside.submit(self.changed), set(self.untracked(caches))
+            return set(changed.result()), untracked
 
     def refresh(self) -> None:
         self.git("update-index", "-q", "--ignore-submodules", "--refresh")
-
-    def tracked(self) -> list[str]:
-        return self.git.fields("ls-files", "-z")
 
     def changed(self) -> list[str]:
         return self.git.fields("diff-files", "-z", "--name-only", "--ignore-submodules=all")
 
     def untracked(self, caches: Sequence[str]) -> Iterator[str]:
-        return self._with_nested(self._list("--others", caches=caches), caches)
-
-    def _list(self, *options: str, caches: Sequence[str]) -> list[str]:
         excludes = [f"--exclude={name}" for name in caches]
-        return self.git.fields("ls-files", "-z", *options, "--exclude-standard", *excludes)
-
-    def _with_nested(self, untracked: Iterable[str], caches: Sequence[str]) -> Iterator[str]:
-        for path in untracked:
+        for path in self.git.fields("ls-files", "-z", "--others", "--exclude-standard", *excludes):
             if path.endswith("/"):
                 # A repository inside the tree. Git would record a link to a commit that nobody else has.
                 yield from (path + name for name in self.within(path, "none").untracked(caches))

@@ -47,8 +47,9 @@ class Layout:
         """Not beneath the worktree's folder, since test runners read config from parent folders."""
         return self.root / "trees" / f"{run_id}-verify"
 
-    def spares(self, project: str) -> Path:
-        return self.root / "spares" / project
+    @property
+    def spares(self) -> Path:
+        return self.root / "spares"
 
     def lock(self, kind: str, name: str) -> FileLock:
         """Excludes threads and processes alike, and the kernel frees it when its holder dies."""

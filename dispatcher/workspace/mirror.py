@@ -42,9 +42,11 @@ class Mirror:
         self.path = layout.mirror(name)
         self.name = name
         self.project = project
-        self.spares = layout.spares(name)
+        self.spares = layout.spares / name
         self._layout = layout
         self._head: str | None = None
+        self._trees: dict[str, str] = {}  # of the commits that were made here
+        self._public: dict[str, str] | None = None
         lfs = project.lfs == "fetch" and shutil.which("git-lfs")
         self.git = Git(self.path, settings=_LFS_FILTER if lfs else {})
 
@@ -62,8 +64,10 @@ class Mirror:
                 head[1] if (head := re.search(r"^ref: refs/heads/(\S+)\tHEAD$", answer, re.M)) else None
             )
             theirs = re.findall(r"^(\w+)\t(refs/(?:heads|tags)/[^\s^]+)$", answer, re.M)
-            if {name: tip for tip, name in theirs} == self.refs("refs/heads", "refs/tags"):
+            self._public = None
+            if {name: tip for tip, name in theirs} == self._public_refs():
                 return
+            self._public = None
             self._remove_stale_locks()
             refspecs = "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"
             options = "--quiet", "--prune", "--update-shallow", "--no-recurse-submodules"
@@ -79,7 +83,12 @@ class Mirror:
 
     def branches(self) -> dict[str, str]:
         """Name and tip of each branch, as last fetched."""
-        return {name.removeprefix("refs/heads/"): tip for name, tip in self.refs("refs/heads").items()}
+        refs = self._public_refs().items()
+        return {name.removeprefix("refs/heads/"): tip for name, tip in refs if name.startswith("refs/heads/")}
+
+    def tags(self) -> dict[str, str]:
+        """By their full names."""
+        return {name: tip for name, tip in self._public_refs().items() if name.startswith("refs/tags/")}
 
     def base(self) -> tuple[str, str]:
         """After a fetch, the base branch and its tip: the configured one, else the repository's HEAD."""
@@ -114,6 +123,7 @@ class Mirror:
         ref = f"refs/heads/{branch}"
         self._push(f"{commit}:{ref}", f"--force-with-lease={ref}:", stop=stop)
         with suppress(GitError, Interrupted), self.locked(stop):  # this only spares the next run a fetch
+            self._public = None
             self.git("update-ref", ref, commit)
 
     def rehearse_push(self, commit: str, stop: Stop) -> None:
@@ -124,6 +134,7 @@ class Mirror:
         """Commit, and keep it under the private ref `refs/dispatcher/<ref>`."""
         commit = self.git("commit-tree", tree, "-p", parent, stdin=message)
         self.git("update-ref", f"refs/dispatcher/{ref}", commit)
+        self._trees[commit] = tree
         return commit
 
     def forget(self, run_id: str, stop: Stop) -> None:
@@ -140,7 +151,7 @@ class Mirror:
                 self._remote("gc", "--quiet", "--prune=2.weeks.ago", stop=stop)  # for its deadline and stop
 
     def tree(self, commit: str) -> str:
-        return _recall(self.path, "rev-parse", "--verify", f"{commit}^{{tree}}")
+        return self._trees.get(commit) or _recall(self.path, "rev-parse", "--verify", f"{commit}^{{tree}}")
 
     def entries(self, tree: str) -> Iterator[Entry]:
         """Every file and submodule."""
@@ -170,6 +181,11 @@ class Mirror:
             return self.git("merge-tree", "--write-tree", ours, theirs)
         except GitError:
             return None
+
+    def _public_refs(self) -> dict[str, str]:
+        if self._public is None:
+            self._public = self.refs("refs/heads", "refs/tags")
+        return self._public
 
     def _remove_stale_locks(self) -> None:
         """The caller holds the mirror's lock, so any of these is from a git that was killed."""

@@ -29,6 +29,7 @@ PR_SET_CHILD_SUBREAPER = 36
 GRACE_SECONDS = 2.0
 ORPHAN_GRACE_SECONDS = 0.2  # enough for git to take back its locks; another worker may want the tree
 WEIGHING_SECONDS = 0.25
+LINGER_SECONDS = 0.02  # bubblewrap's helper ends just after it does, and waiting beats hunting for it
 
 
 def serve(requests: socket.socket) -> None:
@@ -78,6 +79,9 @@ def supervise(lifeline: int) -> int:
             print(f"\nEnded for using more than {memory_mb} MB (memory_mb).", file=sys.stderr)
             end_descendants(codes, 0)
             return 128 + signal.SIGKILL
+    linger = time.monotonic() + LINGER_SECONDS
+    while child in codes and reap(codes) and time.monotonic() < linger:
+        time.sleep(0.0005)
     if reap(codes):
         end_descendants(codes, grace)
     return codes[child] if codes[child] >= 0 else 128 - codes[child]

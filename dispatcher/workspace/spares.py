@@ -7,8 +7,18 @@ import contextlib
 import os
 import shutil
 import stat
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from uuid import uuid4
+
+from loguru import logger
+
+from dispatcher.errors import DispatcherError
+
+_SWEEP_SECONDS = 3600
+_SWEEPER = ThreadPoolExecutor(1, thread_name_prefix="sweep")  # so that delivery need not wait for it
 
 
 class Spares:
@@ -16,17 +26,41 @@ class Spares:
         self._folder = folder
 
     def take(self, home: Path) -> bool:
-        for spare in self._folder.glob("*"):
+        if self._take(home):
+            return True
+        _SWEEPER.submit(lambda: None).result()  # one may be on its way
+        return self._take(home)
+
+    def keep(self, home: Path, files: Callable[[Path], Iterable[str]]) -> None:
+        """With the `files` of its new home and no others, so that build output does not pile up."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        _SWEEPER.submit(self._shelve, home.rename(self._folder / f"{uuid4().hex}.unswept"), files)
+
+    def _take(self, home: Path) -> bool:
+        for spare in self._folder.glob("*.spare"):
             with contextlib.suppress(FileNotFoundError):  # another run was quicker
                 spare.rename(home)
                 return True
         return False
 
-    def keep(self, home: Path, files: Iterable[str]) -> None:
-        """With these files and no others, so that build output does not pile up."""
-        _sweep(home, set(files))
-        self._folder.mkdir(parents=True, exist_ok=True)
-        home.rename(self._folder / home.name)
+    @staticmethod
+    def _shelve(home: Path, files: Callable[[Path], Iterable[str]]) -> None:
+        with contextlib.suppress(DispatcherError, OSError):
+            _sweep(home, set(files(home)))
+            home.rename(home.with_suffix(".spare"))
+        try:
+            remove_tree(home)
+        except OSError as error:
+            logger.warning("{} could not be removed: {}", home, error)
+
+
+def drop_spares(root: Path, *, unused_for: float = 0) -> None:
+    """Also those that a crash left unswept. Each is renamed first, so that no run takes half of one."""
+    for spare in list(root.glob("*/*/*")):
+        with contextlib.suppress(FileNotFoundError):
+            patience = unused_for if spare.suffix == ".spare" else _SWEEP_SECONDS
+            if time.time() - spare.stat().st_ctime >= patience:
+                remove_tree(spare.rename(spare.with_suffix(".dropped")))
 
 
 def _sweep(root: Path, files: set[str]) -> None:
@@ -38,7 +72,7 @@ def _sweep(root: Path, files: set[str]) -> None:
     pending = [""]
     while pending:
         prefix = pending.pop()
-        with os.scandir(root / prefix) as entries:
+        with os.scandir(f"{root}/{prefix}") as entries:
             for entry in entries:
                 path = prefix + entry.name
                 if not entry.is_dir(follow_symlinks=False):

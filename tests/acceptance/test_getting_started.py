@@ -120,7 +120,6 @@ def test_a_task_comes_from_a_markdown_file_or_stdin(shop):
         ("lane", {}, ["add", "Task", "--gate", ""], ["--gate is empty"]),
         ("lane", {}, ["add", " "], ["needs a title"]),
         ("settings", {"tracker": {"kind": "jira"}}, ["list"], ["tracker.kind", "builtin"]),
-        ("settings", {"sandbox": "bubblewrap"}, ["run", "1"], ["sandbox:", '"off"']),
         (
             "settings",
             {"lanes": {"mine": {"engine": "command", "command": ["no-such-agent"]}}},

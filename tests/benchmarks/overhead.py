@@ -161,8 +161,8 @@ def listing():
                     (number,),
                 )
                 ledger.execute(
-                    """UPDATE runs SET state = 'CANCELED', disposition = 'canceled', summary = '', diffstat = '',
-                       ended_at = 1, revision = 1 WHERE id = ?""",
+                    """UPDATE runs SET state = 'CANCELED', disposition = 'canceled', summary = '',
+                       diffstat = '', ended_at = 1, revision = 1 WHERE id = ?""",
                     (str(number),),
                 )
         commands = (
