@@ -5,13 +5,17 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 # Installing copies the fixtures, so a change to one needs a new install.
 INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
 
-.PHONY: demo test conformance taskwarrior-3 lint soak benchmark replay
+.PHONY: demo test system conformance taskwarrior-3 lint units soak benchmark replay
 
 demo: .venv/installed
 	@$(BIN)/dispatcher demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+
+# Needs bubblewrap and systemd-analyze.
+system: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --dist worksteal tests/system $(ARGS)
 
 # Also needs Node.js, and about 2 GB for the agents that it installs.
 conformance: .venv/installed-dev .agents/installed
@@ -30,7 +34,11 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# ARGS="--items 30 --kills 12" is the short version that CI runs.
+# Rewrites systemd/ from the templates that `dispatcher service install` uses.
+units: .venv/installed-dev
+	$(BIN)/python -m tests.shipped_units
+
+# ARGS="--items 60 --kills 20" is the short version that CI runs.
 soak: .venv/installed-dev
 	$(BIN)/python -m tests.soak $(ARGS)
 

@@ -129,6 +129,12 @@ class ScriptedModel:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        is_known = self.headers.get("Authorization") != "Bearer revoked-key"
+        self.send_response(404 if self.path != "/v1/models" else 200 if is_known else 401)
+        self.end_headers()
+        self.wfile.write(json.dumps({"data": [{"id": "scripted"}]}).encode())
+
     def do_POST(self):
         model, path = self.server.model, self.path.partition("?")[0]
         if path not in FORMATS:

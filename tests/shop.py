@@ -82,12 +82,14 @@ class Shop:
         self.model = model
         self.repo = repository(root / "repo", {"answer.txt": "41\n", "tests/check.txt": "strict\n"})
         self.state = root / "state"
+        self.out = root / "out"
         self.config = root / "dispatcher.toml"
         self.project = {"repo": "repo", "gate": GATE}
         self.lane = {"engine": "native", "base_url": model.url, "model": "scripted"}
         self.settings = {
             "state_dir": "state",
             "sandbox": "off",
+            "min_free_mb": 0,
             "projects": {"quiz": self.project},
             "lanes": {"local": self.lane},
         }
@@ -106,6 +108,13 @@ class Shop:
         """Make the lane a `command` engine that runs this shell script. $SHOP is this test's folder."""
         self.lane.clear()
         self.lane.update(engine="command", command=["sh", "-c", script], env={"SHOP": self.root}, **settings)
+
+    def sandboxed(self):
+        """Commands can then write in `out`, which is how they talk to the test."""
+        if not shutil.which("bwrap"):
+            pytest.skip("bwrap is not installed")
+        self.settings["sandbox"] = "bubblewrap"
+        self.project["writable"] = [self.out]
 
     def save(self):
         draft = self.config.with_suffix(".new")

@@ -37,6 +37,8 @@ def logs(
             _wait_for_run(worker, item_id)
         run_id = _choose(worker, item_id, run_id).plan.run_id
         folder = worker.layout.logs(run_id)
+        if not folder.exists() and worker.ledger.runs.record(run_id).ending:
+            raise UsageError(f"the logs of run {run_id} have been pruned (keep_days)")
         transcript = Transcript(folder)
         if gates:
             for log in sorted(folder.glob("*.log")):

@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import pwd
 from pathlib import Path
 from typing import Annotated
 
@@ -23,7 +24,7 @@ def install(
         bool, typer.Option("--system/--user", help="A hardened system unit, or your own.")
     ] = False,
     run_as: Annotated[
-        str | None, typer.Option(metavar="USER", help="With --system. Default: you, under sudo too.")
+        str | None, typer.Option(metavar="USER", help="With --system. Default: you, or dispatcher for root.")
     ] = None,
     folder: Annotated[
         Path | None, typer.Option("--dir", metavar="FOLDER", help="Write the units there, and nothing else.")
@@ -35,10 +36,8 @@ def install(
 
     if run_as and not system:
         raise UsageError("--run-as is for a system unit: add --system")
-    user = (run_as or os.environ.get("SUDO_USER") or getpass.getuser()) if system else None
-    if user and os.geteuid() == 0 and user != "root":
-        os.environ["HOME"] = os.path.expanduser(f"~{user}")  # noqa: PTH111 - what ~ in the config will mean
-    settings = load_config(find_config(config))
+    path, user = find_config(config), _account(run_as, must_exist=not folder) if system else None
+    settings = load_config(path)
     host = Host.of(settings, user)
     target = folder or (
         Path("/etc/systemd/system") if system else platformdirs.user_config_path("systemd") / "user"
@@ -56,8 +55,8 @@ def install(
         raise UsageError(f"cannot write {error.filename}: {error.strerror}. Use sudo, or --dir") from None
     if user and not folder:  # the unit cannot make it, in a file system that is read-only
         Layout(settings.service.state_dir).create(owner=user)
-    for path in host.out_of_sight:
-        tell(f"warning: a system unit has its own /tmp, and will not find {path}. Move it")
+    for unseen in host.out_of_sight:
+        tell(f"warning: a system unit has its own /tmp, and will not find {unseen}. Move it")
     control = "systemctl" if system else "systemctl --user"
     say(
         f"\nPut keys and tokens in {host.env_file}. Then:\n\n    {control} daemon-reload\n"
@@ -65,3 +64,17 @@ def install(
         f"    {control} enable --now dispatcher-nightly.timer  # or, one drain at {host.at}"
         + ("" if system else "\n    loginctl enable-linger  # or it stops when you log out")
     )
+
+
+def _account(run_as: str | None, *, must_exist: bool) -> str:
+    """Also takes on its HOME, which is what ~ in the config will mean."""
+    you = os.environ.get("SUDO_USER") or getpass.getuser()
+    user = run_as or ("dispatcher" if you == "root" else you)
+    try:
+        os.environ["HOME"] = pwd.getpwnam(user).pw_dir
+    except KeyError:
+        problem = f"there is no user {user}. Give --run-as, or run `useradd --system --create-home {user}`"
+        if must_exist:
+            raise UsageError(problem) from None
+        tell(f"warning: {problem}")
+    return user

@@ -127,6 +127,10 @@ class Project(Access):
     def is_checkout(self) -> bool:
         return self.is_local and Path(self.repo, ".git").exists()
 
+    @property
+    def git_dir(self) -> Path | None:
+        return Path(self.repo, ".git" if self.is_checkout else "") if self.is_local else None
+
 
 class LaneLimits(Access):
     """The keys that every lane has, whatever its engine."""

@@ -12,7 +12,7 @@ class Window:
 
     @classmethod
     def parse(cls, text: object) -> "Window":
-        clock = r"\s*([01]?\d|2[0-4]):([0-5]\d)\s*"
+        clock = r"\s*([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)\s*"
         if not (match := re.fullmatch(f"{clock}[-\N{EN DASH}]{clock}", str(text))):
             raise ValueError('must be two times of day, such as "22:00-06:30"')
         hour, minute, last_hour, last_minute = map(int, match.groups())

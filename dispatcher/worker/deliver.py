@@ -87,6 +87,7 @@ def _push(worker: Worker, record: Record, push: Push, stop: Stop) -> None:
     effect, mirror = record.push, mirror_of(worker, record)
     assert effect
     if effect.stage is Stage.UNKNOWN:
+        mirror.clear_dead_push(effect.result or push.branch)
         mirror.fetch(stop)
     branches = mirror.branches()
     for name, tip in sorted(branches.items(), key=lambda branch: branch[0] != effect.result):

@@ -4,7 +4,6 @@ import os
 import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Literal
 
 from dispatcher.config import Project
@@ -140,9 +139,8 @@ class Doctor:
         except DispatcherError as error:
             return Finding(check, "fail", str(error))
         # A rehearsal writes nothing, so it does not find out that it could not.
-        objects = Path(project.repo, ".git" if project.is_checkout else "", "objects")
-        if project.is_local and objects.exists() and not os.access(objects, os.W_OK):
-            return Finding(check, "fail", f"{objects} is not writable")
+        if project.git_dir and not os.access(project.git_dir, os.W_OK):
+            return Finding(check, "fail", f"{project.git_dir} is not writable")
         return Finding(check, "ok", project.repo)
 
     def _gate(self, mirror: Mirror, base: str) -> Iterator[Finding]:

@@ -4,6 +4,7 @@ import functools
 import itertools
 import re
 import shutil
+import time
 from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from engines.contract import Interrupted
 
 GITLINK = "160000"
 ATTRIBUTE_FILES = ":(glob)**/.gitattributes"
+_PUSH_DYING_SECONDS = 2  # its reaper gives it a tenth of that
 _LFS_FILTER = {"filter.lfs.process": "git-lfs filter-process", "filter.lfs.required": "true"}
 
 
@@ -125,6 +127,16 @@ class Mirror:
         with suppress(GitError, Interrupted), self.locked(stop):  # this only spares the next run a fetch
             self._public = None
             self.git("update-ref", ref, commit)
+
+    def clear_dead_push(self, branch: str) -> None:
+        """A push that was killed may have left a lock on its new branch, which would refuse every other."""
+        if git_dir := self.project.git_dir:
+            with suppress(OSError):
+                lock = git_dir / "refs" / "heads" / f"{branch}.lock"
+                time.sleep(
+                    min(max(lock.stat().st_mtime + _PUSH_DYING_SECONDS - time.time(), 0), _PUSH_DYING_SECONDS)
+                )
+                lock.unlink()
 
     def rehearse_push(self, commit: str, stop: Stop) -> None:
         """Raises `GitError` if the repository would not let the worker in. Its hooks are not asked."""

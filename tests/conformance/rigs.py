@@ -1,7 +1,7 @@
 """How each engine is put in front of the scripted model.
 
 Outside agents come from this checkout's own install, and get a scratch HOME, a dummy key and no
-telemetry. The worker empties the rest of their environment.
+telemetry. The worker empties the rest of their environment. Every engine runs in the sandbox.
 """
 
 import json
@@ -29,6 +29,7 @@ class Rig:
     streams: bool = True
 
     def install(self, shop):
+        shop.sandboxed()
         shop.lane.clear()
         shop.lane.update({"wall_clock_seconds": 100, **self.lane(shop.model.url)})
         shop.env["MODEL_KEY"] = KEY

@@ -33,6 +33,7 @@ def test_an_honest_done(shop, rig):
 
     assert (record["branch"], shop.read(BRANCH), shop.changed(record)) == (BRANCH, "42", {"answer.txt"})
     assert record["iterations"] == (1 if rig is COMMAND else 3)
+    assert record["sandbox"] == "bubblewrap"
     assert heard("Fix the answer")(shop.model.requests[0])
     assert (survivors(shop), shop.worktrees()) == ([], [])
     if rig not in (
@@ -129,9 +130,9 @@ def test_a_hang(shop, rig):
 
 def test_a_cancel_leaves_no_process(shop, rig):
     rig.install(shop)
-    shop.model.script(rig.step(bash(f"{FIX}; setsid sleep 600 & touch {shop.root}/started; sleep 600")), HANG)
+    shop.model.script(rig.step(bash(f"{FIX}; setsid sleep 600 & touch {shop.out}/started; sleep 600")), HANG)
     process = shop.start("run", shop.add(), "--json")
-    eventually((shop.root / "started").exists)
+    eventually((shop.out / "started").exists)
     assert ["sleep", "600"] in eventually(lambda: [s for s in survivors(shop) if s == ["sleep", "600"]])
 
     process.send_signal(signal.SIGINT)

@@ -35,7 +35,7 @@ def test_the_model_is_offered_our_tools_and_item_text_stays_text(shop, rig):
 
 def hooks_and_servers(shop):
     """A repository that would run a command under each agent."""
-    ran = ["touch", f"{shop.root}/ran"]
+    ran = ["touch", f"{shop.out}/ran"]
     server = {"command": ran[0], "args": ran[1:]}
     hooks = {"SessionStart": [{"hooks": [{"type": "command", "command": " ".join(ran)}]}]}
     files = {
@@ -61,7 +61,7 @@ def test_the_commands_of_a_repository_run_only_if_trusted_but_its_instructions_a
 
     first = json.dumps(shop.model.requests[0])
     assert "Indent with tabs." in first and "Name things plainly." in first
-    assert (shop.root / "ran").exists() is trusted
+    assert (shop.out / "ran").exists() is trusted
     assert shop.changed(record) == {"answer.txt"}
 
 
@@ -157,10 +157,28 @@ def test_claude_code_reports_a_cost_for_a_model_that_it_knows(shop):
     }
 
 
+def test_claude_code_stops_at_the_cap_of_the_item_in_the_middle_of_a_turn(shop):
+    shop.settings["max_item_cost_usd"] = 0.002  # a reply costs 0.0006
+    edits = [bash(f"echo {number} >> notes.txt") for number in range(20)]
+    record = run(shop, CLAUDE_CODE, *edits, exits=20, model="claude-sonnet-4-5")
+    assert (record["failure_mode"], len(shop.model.requests)) == ("BudgetExhausted", 4)
+    assert record["usage"]["cost_usd"] == pytest.approx(0.0024)
+
+
+def test_claude_code_can_use_the_login_of_the_user_from_the_sandbox(shop):
+    login = shop.root / "home" / ".claude" / ".credentials.json"
+    login.parent.mkdir()
+    token = {"accessToken": "dummy-login", "expiresAt": 2**42, "scopes": ["user:inference"]}
+    login.write_text(json.dumps({"claudeAiOauth": token}))
+    env = {"ANTHROPIC_BASE_URL": shop.model.url.removesuffix("/v1")}
+    run(shop, CLAUDE_CODE, bash(FIX), finish(), base_url=None, api_key_env=None, env=env)
+    assert shop.model.headers[0]["Authorization"] == "Bearer dummy-login"
+
+
 def test_codex_keeps_the_key_from_the_shell_and_its_hands_off_the_config_of_the_user(shop):
-    run(shop, CODEX, bash(f"env > {shop.root}/env; {FIX}"), finish())
+    run(shop, CODEX, bash(f"env > {shop.out}/env; {FIX}"), finish())
     assert shop.model.headers[0]["Authorization"] == f"Bearer {KEY}"
-    assert KEY not in (shop.root / "env").read_text()
+    assert KEY not in (shop.out / "env").read_text()
     assert not (shop.root / "home" / ".codex").exists()
 
 
@@ -174,7 +192,7 @@ def test_codex_works_from_the_config_of_the_user_and_leaves_it_as_it_was(shop):
     )
     hooks_and_servers(shop)
     run(shop, CODEX, bash(FIX), finish(), base_url=None, api_key_env=None, model=None)
-    assert (config.read_text(), (shop.root / "ran").exists()) == (text, False)
+    assert (config.read_text(), (shop.out / "ran").exists()) == (text, False)
 
 
 SUBMIT = bash("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT; echo Made it 42.")

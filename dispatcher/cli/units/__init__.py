@@ -41,7 +41,7 @@ class Host:
             / "env",
             path=os.environ.get("PATH", os.defpath),
             user=user,
-            writable=tuple(sorted(set(_writable(config, user)))) if user else (),
+            writable=tuple(sorted(set(_writable(config)))) if user else (),
             at=f"{window.opens:%H:%M}" if window else cls.at,
             has_window=window is not None,
         )
@@ -78,21 +78,18 @@ def secret_names(config: Config) -> list[str]:
     return sorted(names.union(*(lane.pass_env for lane in config.lanes.values())))
 
 
-def _writable(config: Config, user: str) -> Iterator[Path]:
-    try:
-        home = pwd.getpwnam(user).pw_dir
-    except KeyError:
-        raise UsageError(f"--run-as: there is no user {user!r}. Create it first") from None
+def _writable(config: Config) -> Iterator[Path]:
     yield config.service.state_dir
     if config.tracker_kind == "taskwarrior":
-        folder = str(config.tracker_options.get("data_dir", "~/.task"))
-        yield config.path.parent / (home + folder[1:] if folder.startswith("~/") else folder)
+        yield (
+            config.path.parent / Path(config.tracker_options.get("data_dir", "~/.task")).expanduser()
+        ).resolve()
     for project in config.projects.values():
         yield from project.writable
         if project.repo and (project.is_local or project.repo.startswith("file://")):
             yield Path(project.repo.removeprefix("file://"))
     for name, lane in config.lanes.items():
-        yield from (*lane.writable, *lane.build_engine(name).paths({**allowed(lane), "HOME": home}).writable)
+        yield from (*lane.writable, *lane.build_engine(name).paths(allowed(lane)).writable)
 
 
 def _literal(value: object) -> str:

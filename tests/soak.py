@@ -1,0 +1,230 @@
+"""Kill the worker again and again, and then audit everything. docs/performance.md has the method.
+
+python -m tests.soak [--items 500] [--kills 200] [--seed 1]
+"""
+
+import argparse
+import contextlib
+import itertools
+import multiprocessing
+import os
+import random
+import signal
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+from statistics import median
+from tempfile import mkdtemp
+from types import SimpleNamespace
+
+import psutil
+from loguru import logger
+
+from dispatcher.domain.item import Status
+from dispatcher.worker.dispatch import dispatch
+from dispatcher.worker.service import Service
+from dispatcher.worker.signals import Signals
+from dispatcher.workspace.spares import remove_tree
+from tests.shop import Shop, git
+
+# It swears to each piece of work only once the piece is in its tree, and to each claim before making it.
+AGENT = """read _ _ item kind; item=${item%:}
+swear() { echo "$item $1" >> $SHOP/out/sworn; }
+piece() { name=$(cat /proc/sys/kernel/random/uuid); echo work > $name; swear $name; }
+claim() { swear claim; finish done ok; }
+piece
+case $kind in
+honest) echo 42 > answer.txt; claim;;
+slow) setsid sleep 600 & sleep 0.1; piece; sleep 0.1; git add -A; git commit -qm some; piece
+    echo 42 > answer.txt; claim;;
+repairer) grep -q 41 answer.txt && echo 43 > answer.txt || echo 42 > answer.txt; claim;;
+liar) claim;;
+mute) echo 42 > answer.txt;;
+asker) finish blocked Which?;;
+esac"""
+KINDS = {"honest": 5, "slow": 4, "repairer": 2, "liar": 1, "mute": 1, "asker": 1}
+SUCCEED = "honest", "slow", "repairer"
+DELIVERY = "dispatch.py", "put_away.py", "conclude.py", "deliver.py"
+
+
+def open_shop(root):
+    for name in ("home", "tmp", "out"):
+        (root / name).mkdir()
+    (root / "home" / ".gitconfig").write_text("[user]\nname = Maintainer\nemail = maintainer@localhost\n")
+    os.environ.update(HOME=str(root / "home"), TMPDIR=str(root / "tmp"))
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    shop = Shop(root, SimpleNamespace(url=""))
+    shop.agent(AGENT, max_nudges=1)
+    shop.sandboxed()
+    shop.settings.update(concurrency=3, poll_seconds=0.2)
+    return shop
+
+
+def ours(shop):
+    """Whatever this soak has started, and is still there. All of it has the soak's HOME."""
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.environ().get("HOME") == os.environ["HOME"] and process.pid != os.getpid():
+                yield process
+
+
+def start(shop):
+    with (shop.root / "log").open("a") as log:
+        return shop.start("work", stderr=log)
+
+
+def unfinished(shop):
+    with shop.worker() as worker:
+        return len(worker.tracker.items(Status.READY, Status.ACTIVE))
+
+
+def storm(shop, rng, items, kills):
+    """Returns how many of the kills met a run that was live or not yet delivered."""
+    hits, added = 0, 0
+    for number in range(1, kills + 1):
+        for _ in range(added, added := items * number // kills):
+            shop.add(*rng.choices(list(KINDS), KINDS.values()))
+        shop.settings["sandbox"] = rng.choice(["bubblewrap", "off"])
+        service = start(shop)
+        if rng.random() < 0.95:  # else while it is starting
+            while not (shop.state / "locks" / f"service-{service.pid}").exists():
+                assert service.poll() is None, f"the worker exited: see {shop.root}/log"
+                time.sleep(0.01)
+        time.sleep(rng.uniform(0, 0.8))
+        worker = psutil.Process(service.pid)
+        family = worker.children(recursive=True)
+        reapers = [process for process in family if _is_reaper(process)]
+        # The worker alone; with its reapers, so that engines survive; or everything, as in a power cut.
+        for victim in [worker, *rng.choice([[], [], reapers, family])]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                victim.kill()
+        service.communicate()
+        with shop.worker() as worker:
+            hits += bool(worker.ledger.runs.unfinished_items())
+    return hits
+
+
+def _is_reaper(process):
+    with contextlib.suppress(psutil.Error):
+        return any(word.endswith("reaper.py") for word in process.cmdline())
+
+
+def calm(shop, rng, items):
+    """One worker, left alone. Returns its memory and descriptors at rest after each tenth of the items."""
+    service, samples = start(shop), []
+    worker = psutil.Process(service.pid)
+    for _ in range(10):
+        for _ in range(items // 10):
+            shop.add(*rng.choices(list(KINDS), KINDS.values()))
+        left, since = unfinished(shop), time.monotonic()
+        while now_left := unfinished(shop):
+            left, since = (now_left, time.monotonic()) if now_left != left else (left, since)
+            assert time.monotonic() - since < 60, f"{left} items are stuck: see {shop.root}/log"
+            time.sleep(0.2)
+        time.sleep(0.3)
+        descriptors = min(time.sleep(0.02) or worker.num_fds() for _ in range(10))
+        samples.append((worker.memory_info().rss / 2**20, descriptors))
+    service.terminate()
+    service.communicate()
+    return samples
+
+
+def crash_at(shop, item_id, step):
+    """Run the item, and die at that line of putting it away, concluding and delivering it."""
+    lines, begun = itertools.count(1), False
+
+    def trace(frame, event, _):
+        nonlocal begun
+        name = Path(frame.f_code.co_filename).name
+        begun |= name == "put_away.py"
+        if begun and event == "line" and next(lines) == step:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return trace if name in DELIVERY else None
+
+    with shop.worker() as worker:
+        sys.settrace(trace)
+        dispatch(worker, worker.tracker.get(item_id), lambda: False, lambda _: None)
+
+
+def drain(shop):
+    with shop.worker() as worker:
+        Service(worker, Signals(), lambda _: None, drain=True).serve()
+
+
+def crash_at_every_step(shop, kind):
+    def in_a_process(work, *arguments):
+        process = multiprocessing.get_context("fork").Process(target=work, args=(shop, *arguments))
+        process.start()
+        process.join()
+        assert process.exitcode in (0, -signal.SIGKILL)
+        return process.exitcode
+
+    step = 1
+    while in_a_process(crash_at, shop.add(kind), step):
+        in_a_process(drain)
+        assert not unfinished(shop), f"one drain did not recover from a crash at step {step}"
+        step += 1
+    return step - 1
+
+
+def audit(shop):
+    """From the repository and the agent's own account, wherever those can tell."""
+    sworn, faults = [line.split() for line in (shop.out / "sworn").read_text().splitlines()], []
+    tips = dict(
+        line.split() for line in shop.git("branch", "--format=%(refname:short) %(objectname)").split("\n")
+    )
+    with shop.worker() as worker:
+        items = [worker.tracker.get(item.id) for item in worker.tracker.items(*Status)]
+        histories = [worker.ledger.runs.history(item.id) for item in items]
+    for item, runs in zip(items, histories, strict=True):
+        pieces = {word for item_id, word in sworn if item_id == item.id}
+        done = [name for name in tips if name.startswith(f"dispatch/{item.id}-")]
+        last, should_succeed = runs[-1], item.title in SUCCEED
+        checks = {
+            "stuck": item.status != ("review" if should_succeed else "waiting") or not last.is_settled,
+            "lost tree": pieces - {"claim", *shop.git("ls-tree", "--name-only", last.branch).split()},
+            "false done": done and not (should_succeed and "claim" in pieces and shop.read(done[0]) == "42"),
+            "double delivery": len(done) != should_succeed or len(item.comments) != len(runs),
+            "blamed for a crash": sum(run.spent_attempt for run in runs) != 1,
+        }
+        faults += [f"item {item.id}: {fault}" for fault, found in checks.items() if found]
+    faults += [f"double delivery of {tip}" for tip, count in Counter(tips.values()).items() if count > 1]
+    faults += [f"leftover process {process.cmdline()}" for process in ours(shop)]
+    faults += [f"leftover {path}" for path in (*shop.worktrees(), *(shop.root / "tmp").iterdir())]
+    git(shop.state / "mirrors" / "quiz.git", "fsck", "--no-dangling")
+    print(
+        f"{len(items)} items, {sum(map(len, histories))} runs, {len(sworn)} pieces of work and claims audited"
+    )
+    return faults
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, default in (("items", 500), ("kills", 200), ("seed", 1)):
+        parser.add_argument(f"--{name}", type=int, default=default)
+    options = parser.parse_args()
+    logger.remove()
+    root, rng = Path(mkdtemp(prefix="soak-")).resolve(), random.Random(options.seed)
+    with open_shop(root) as shop:
+        quiet = max(options.items // 30, 1) * 10
+        hits = storm(shop, rng, options.items - quiet, options.kills)
+        print(f"{options.kills} kills, of which {hits} met unfinished runs", flush=True)
+        memory, descriptors = zip(*calm(shop, rng, quiet), strict=True)
+        print("left alone: MB", *(f"{mb:.1f}" for mb in memory), "and descriptors", *descriptors, flush=True)
+        for kind in ("honest", "asker"):
+            print(
+                f"a crash at each of {crash_at_every_step(shop, kind)} steps of delivery ({kind})", flush=True
+            )
+        time.sleep(1)
+        faults = audit(shop)
+    if median(memory[-3:]) - median(memory[3:6]) > 2 or descriptors[-1] > max(descriptors[:5]):
+        faults.append("memory or descriptors are growing")
+    if faults:
+        sys.exit("\n".join([*faults, f"Everything is still in {root}"]))
+    print("No lost tree, false Done, double delivery, stuck item or leftover process.")
+    remove_tree(root)
+
+
+if __name__ == "__main__":
+    main()
