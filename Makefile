@@ -38,7 +38,7 @@ lint: .venv/installed-dev
 units: .venv/installed-dev
 	$(BIN)/python -m tests.shipped_units
 
-# ARGS="--items 60 --kills 20" is the short version that CI runs.
+# ARGS="--items 60 --kills 20 --stride 5" is the short version that CI runs.
 soak: .venv/installed-dev
 	$(BIN)/python -m tests.soak $(ARGS)
 

@@ -1,11 +1,10 @@
 """Kill the worker again and again, and then audit everything. docs/performance.md has the method.
 
-python -m tests.soak [--items 500] [--kills 200] [--seed 1]
+python -m tests.soak [--items 500] [--kills 200] [--stride 1] [--seed 1]
 """
 
 import argparse
 import contextlib
-import itertools
 import multiprocessing
 import os
 import random
@@ -132,15 +131,19 @@ def calm(shop, rng, items):
 
 def crash_at(shop, item_id, step):
     """Run the item, and die at that line of putting it away, concluding and delivering it."""
-    lines, begun = itertools.count(1), False
+    seen, phase = set(), 0
 
     def trace(frame, event, _):
-        nonlocal begun
-        name = Path(frame.f_code.co_filename).name
-        begun |= name == "put_away.py"
-        if begun and event == "line" and next(lines) == step:
+        nonlocal phase
+        code = frame.f_code
+        if event == "call":
+            phase += code.co_name in ("put_away", "_try")  # each effect goes through the same lines
+            return trace if Path(code.co_filename).name in DELIVERY else None
+        if phase:
+            seen.add((phase, code.co_filename, frame.f_lineno))
+        if len(seen) == step:
             os.kill(os.getpid(), signal.SIGKILL)
-        return trace if name in DELIVERY else None
+        return trace
 
     with shop.worker() as worker:
         sys.settrace(trace)
@@ -152,7 +155,7 @@ def drain(shop):
         Service(worker, Signals(), lambda _: None, drain=True).serve()
 
 
-def crash_at_every_step(shop, kind):
+def crash_at_every_step(shop, kind, stride):
     def in_a_process(work, *arguments):
         process = multiprocessing.get_context("fork").Process(target=work, args=(shop, *arguments))
         process.start()
@@ -160,12 +163,12 @@ def crash_at_every_step(shop, kind):
         assert process.exitcode in (0, -signal.SIGKILL)
         return process.exitcode
 
-    step = 1
-    while in_a_process(crash_at, shop.add(kind), step):
+    crashes = 0
+    while in_a_process(crash_at, shop.add(kind), step := 1 + crashes * stride):
         in_a_process(drain)
         assert not unfinished(shop), f"one drain did not recover from a crash at step {step}"
-        step += 1
-    return step - 1
+        crashes += 1
+    return crashes
 
 
 def audit(shop):
@@ -201,7 +204,7 @@ def audit(shop):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in (("items", 500), ("kills", 200), ("seed", 1)):
+    for name, default in (("items", 500), ("kills", 200), ("stride", 1), ("seed", 1)):
         parser.add_argument(f"--{name}", type=int, default=default)
     options = parser.parse_args()
     logger.remove()
@@ -214,7 +217,8 @@ def main():
         print("left alone: MB", *(f"{mb:.1f}" for mb in memory), "and descriptors", *descriptors, flush=True)
         for kind in ("honest", "asker"):
             print(
-                f"a crash at each of {crash_at_every_step(shop, kind)} steps of delivery ({kind})", flush=True
+                f"a crash at each of {crash_at_every_step(shop, kind, options.stride)} steps of delivery ({kind})",
+                flush=True,
             )
         time.sleep(1)
         faults = audit(shop)

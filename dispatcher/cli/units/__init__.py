@@ -2,7 +2,6 @@
 
 import json
 import os
-import pwd
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
