@@ -216,10 +216,8 @@ def main():
         memory, descriptors = zip(*calm(shop, rng, quiet), strict=True)
         print("left alone: MB", *(f"{mb:.1f}" for mb in memory), "and descriptors", *descriptors, flush=True)
         for kind in ("honest", "asker"):
-            print(
-                f"a crash at each of {crash_at_every_step(shop, kind, options.stride)} steps of delivery ({kind})",
-                flush=True,
-            )
+            steps = crash_at_every_step(shop, kind, options.stride)
+            print(f"a crash at each of {steps} steps of delivery ({kind})", flush=True)
         time.sleep(1)
         faults = audit(shop)
     if median(memory[-3:]) - median(memory[3:6]) > 2 or descriptors[-1] > max(descriptors[:5]):
