@@ -119,7 +119,8 @@ class Shop:
     def save(self):
         draft = self.config.with_suffix(".new")
         draft.write_text("".join(f"{key} = {toml(value)}\n" for key, value in self.settings.items()))
-        draft.replace(self.config)
+        if not self.config.is_file() or self.config.read_bytes() != draft.read_bytes():
+            draft.replace(self.config)
 
     def start(self, *arguments, **options):
         self.save()

@@ -10,11 +10,13 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli import items, logs, overnight, running, service, start, switches
+from dispatcher.cli import deciding, items, logs, overnight, review, running, service, start, switches
 from dispatcher.cli.log import log_to_stderr
 from dispatcher.cli.options import ConfigFile
 from dispatcher.cli.terminal import say, tell
+from dispatcher.domain.outcome import Disposition
 from dispatcher.errors import DispatcherError
+from engines.contract import Interrupted
 
 app = typer.Typer(
     add_completion=False,
@@ -31,6 +33,13 @@ app.command()(items.move)
 app.command()(running.run)
 app.command()(running.work)
 app.command()(logs.logs)
+app.command()(review.review)
+app.command()(deciding.accept)
+app.command()(deciding.retry)
+app.command()(deciding.discard)
+app.command()(deciding.restore)
+app.command()(review.verify)
+app.command()(review.web)
 app.command()(overnight.doctor)
 app.command()(overnight.status)
 app.command()(switches.pause)
@@ -63,6 +72,8 @@ def main() -> None:
     log_to_stderr()
     try:
         app(prog_name="dispatcher")
+    except Interrupted:
+        sys.exit(Disposition.CANCELED.exit_code)
     except (DispatcherError, OSError, sqlite3.OperationalError) as error:
         tell(f"dispatcher: {error}")
         sys.exit(error.exit_code if isinstance(error, DispatcherError) else 1)

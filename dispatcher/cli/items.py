@@ -62,9 +62,9 @@ def add(
         if task.gate is not None and not task.gate.strip():
             raise UsageError("--gate is empty. Give a shell command, or leave the flag out")
         if task.pins:
-            from dispatcher.verifier.criterion import pin_matcher
+            from dispatcher.verifier.criterion import matcher
 
-            pin_matcher(task.pins)
+            matcher(task.pins, "pins")
         settings = worker.config
         task = replace(
             task, project=settings.project_for(task) or None, lane=lane and settings.lane_for(task)
@@ -113,9 +113,11 @@ def show(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -> N
     """Show an item with its runs and comments."""
     with worker_for(config) as worker:
         item, records = item_and_runs(worker, item_id)
+        decisions = worker.ledger.decisions.of_item(item.id if item else item_id)
     if as_json:
         shown = views.item_json(item) if item else views.unreachable_item_json(records[-1].plan)
-        say_json({"item": shown, "runs": [views.record_json(record) for record in records]})
+        runs, decided = list(map(views.record_json, records)), list(map(views.decision_json, decisions))
+        say_json({"item": shown, "runs": runs, "decisions": decided})
     else:
         say("\n\n".join(views.item_page(item, records)) if item else views.runs_table(records))
 

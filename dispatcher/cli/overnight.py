@@ -12,12 +12,10 @@ from dispatcher.cli import views
 from dispatcher.cli.options import ConfigFile, Json, worker_for
 from dispatcher.cli.terminal import say, say_json, table
 from dispatcher.config.settings import Service
-from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.text import one_line
 from dispatcher.worker.night import when
 from dispatcher.worker.signals import Signals
 from dispatcher.worker.standing import Prospect, Standing, standing
-from engines.contract import Interrupted
 
 if TYPE_CHECKING:
     from dispatcher.worker.doctor import Finding
@@ -98,13 +96,10 @@ def doctor(
     findings: list[Finding] = []
     with worker_for(config) as worker:
         visit = Doctor(worker, Signals().stop, gates=not quick)
-        try:
-            for finding in visit.examine():
-                findings.append(finding)
-                if not as_json:
-                    say(_line(finding))
-        except Interrupted:
-            raise typer.Exit(Disposition.CANCELED.exit_code) from None
+        for finding in visit.examine():
+            findings.append(finding)
+            if not as_json:
+                say(_line(finding))
         tonight = visit.tonight()
     healthy = all(finding.level != "fail" for finding in findings)
     if as_json:

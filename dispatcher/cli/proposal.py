@@ -73,7 +73,8 @@ class Proposal:
             / f"{name}-{hashlib.sha256(bytes(self.root)).hexdigest()[:6]}"
         )
         template: Template = Template(
-            Path(__file__).with_name("config.toml.j2").read_text(encoding="utf-8"), trim_blocks=True
+            Path(__file__).with_name("templates").joinpath("config.toml.j2").read_text(encoding="utf-8"),
+            trim_blocks=True,
         )
         return (
             template.render(

@@ -10,7 +10,6 @@ from dispatcher.cli.options import ConfigFile, ItemId, Json, Note, utf8, worker_
 from dispatcher.cli.terminal import say, say_json
 from dispatcher.domain.outcome import Disposition
 from dispatcher.worker.signals import Signals
-from engines.contract import Interrupted
 
 
 def run(
@@ -33,13 +32,10 @@ def run(
 
     with worker_for(config) as worker:
         item, signals = worker.tracker.get(item_id), Signals()
-        try:
-            with watching() as onlooker:
-                record = dispatch(
-                    worker, item, signals.stop, onlooker, lane=lane, note=note and utf8(note), fresh=fresh
-                )
-        except Interrupted:  # before the item was taken
-            raise typer.Exit(Disposition.CANCELED.exit_code) from None
+        with watching() as onlooker:
+            record = dispatch(
+                worker, item, signals.stop, onlooker, lane=lane, note=note and utf8(note), fresh=fresh
+            )
         if as_json:
             say_json(views.record_json(record))
         else:
@@ -60,16 +56,21 @@ def work(
 ) -> None:
     """Poll the tracker and run its ready items. SIGHUP reloads the config."""
     from dispatcher.cli.live import watching
+    from dispatcher.review.herald import Herald
     from dispatcher.worker.service import Service
 
     with worker_for(config) as worker:
         signals = Signals(reloads=True)
         with watching() as onlooker:
-            shift = Service(worker, signals, onlooker, drain=drain).serve()
+            shift = Service(worker, signals, onlooker, drain=drain, after_poll=Herald()).serve()
     if as_json:
         say_json([views.record_json(record) for record in shift.records])
     elif drain:
-        say(f"\n{views.results_table(shift.records)}" if shift.records else "Nothing was run.")
+        say(
+            f"\n{views.results_table(shift.records)}\n\nNext: dispatcher review"
+            if shift.records
+            else "Nothing was run."
+        )
     if signals.received == signal.SIGINT:
         raise typer.Exit(Disposition.CANCELED.exit_code)
     if drain and shift.errors:

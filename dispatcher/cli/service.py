@@ -3,6 +3,7 @@
 import getpass
 import os
 import pwd
+import shutil
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +14,6 @@ from dispatcher.cli.options import ConfigFile
 from dispatcher.cli.terminal import say, tell
 from dispatcher.config import find_config, load_config
 from dispatcher.errors import UsageError
-from dispatcher.workspace.layout import Layout
 
 app = typer.Typer(help="Run under systemd.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -53,8 +53,9 @@ def install(
             host.env_file.write_text("".join(f"# {name}=\n" for name in secret_names(settings)))
     except OSError as error:
         raise UsageError(f"cannot write {error.filename}: {error.strerror}. Use sudo, or --dir") from None
-    if user and not folder:  # the unit cannot make it, in a file system that is read-only
-        Layout(settings.service.state_dir).create(owner=user)
+    if user and not folder:  # the unit cannot make them, in a file system that is read-only
+        for missing in (path for path in host.writable if not path.exists() and not path.suffix):
+            _make_for(user, missing)
     for unseen in host.out_of_sight:
         tell(f"warning: a system unit has its own /tmp, and will not find {unseen}. Move it")
     control = "systemctl" if system else "systemctl --user"
@@ -78,3 +79,10 @@ def _account(run_as: str | None, *, must_exist: bool) -> str:
             raise UsageError(problem) from None
         tell(f"warning: {problem}")
     return user
+
+
+def _make_for(user: str, folder: Path) -> None:
+    if not folder.parent.exists():
+        _make_for(user, folder.parent)
+    folder.mkdir(0o700)
+    shutil.chown(folder, user, pwd.getpwnam(user).pw_gid)

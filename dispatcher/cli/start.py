@@ -90,10 +90,10 @@ _LOOK_AROUND = """\
 The sample is still there. To look around:
 
     cd {folder}
-    {command} list
-    {command} show 4    # the spinner's recovery facts
-    {command} logs 2    # a false claim, its refusal and the repair
-    git -C pantry log --all --graph --stat"""
+    {command} logs 2              # a false claim, its refusal and the repair
+    {command} review              # the morning's inbox
+    {command} accept --verified   # merges, verifies the merged tree, and moves main
+    {command} web                 # the same inbox, as a page"""
 
 
 def _own_name() -> str:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from dispatcher.cli.terminal import table
+from dispatcher.domain.decision import Decision
 from dispatcher.domain.effect import Stage
 from dispatcher.domain.evidence import Receipt
 from dispatcher.domain.item import Item
@@ -48,7 +49,7 @@ def unreachable_item_json(plan: Plan) -> Json:
 def record_json(record: Record) -> Json:
     plan, tally, ending = record.plan, record.tally, record.ending
     done = ending is not None and ending.disposition is Disposition.DONE
-    check = _receipt_json(ending.exit_check) if ending and ending.exit_check else None
+    check = receipt_json(ending.exit_check) if ending and ending.exit_check else None
     return {
         "run_id": plan.run_id,
         "item_id": plan.item_id,
@@ -84,15 +85,21 @@ def record_json(record: Record) -> Json:
         },
         "claims": asdict(tally.claims),
         "usage": asdict(tally.spend.usage),
-        "warnings": tally.warnings,
+        "warnings": record.warnings,
+        "cross_check": record.cross_check and asdict(record.cross_check),
         "effects": [{"kind": e.intent.kind, "stage": e.stage, "error": e.error} for e in record.effects],
     }
 
 
-def _receipt_json(receipt: Receipt) -> Json:
+def receipt_json(receipt: Receipt) -> Json:
     fields = {**asdict(receipt), "issued_at": timestamp(receipt.issued_at)}
     del fields["by_products"]
     return fields
+
+
+def decision_json(decision: Decision) -> Json:
+    receipt = decision.receipt and receipt_json(decision.receipt)
+    return {**asdict(decision), "at": timestamp(decision.at), "receipt": receipt}
 
 
 def timestamp(seconds: float) -> str:

@@ -10,11 +10,11 @@ from typing import Any
 import platformdirs
 
 from dispatcher.config.mistakes import plugin, suggestion, validated
-from dispatcher.config.settings import Access, Config, Lane, LaneLimits, Project, Service
+from dispatcher.config.settings import Access, Config, Lane, LaneLimits, Notify, Project, Service
 from dispatcher.errors import UsageError
 
 FILE_NAME = "dispatcher.toml"
-_TABLES = ("tracker", "projects", "lanes")
+_TABLES = ("tracker", "projects", "lanes", "notify")
 
 
 def find_config(given: Path | None) -> Path:
@@ -53,6 +53,7 @@ def _build(path: Path, document: dict[str, Any]) -> Config:
     supplied = plugin("dispatcher.trackers", kind, "tracker.kind").supplies_projects
     config = Config(
         path=path,
+        edited_at=path.stat().st_mtime,
         service=service.model_copy(update={"state_dir": _absolute(home, service.state_dir)}),
         tracker_kind=kind,
         tracker_supplies_projects=supplied,
@@ -61,6 +62,7 @@ def _build(path: Path, document: dict[str, Any]) -> Config:
             name: _project(name, table, home, supplied) for name, table in _named(document, "projects")
         },
         lanes={name: _lane(name, table, home) for name, table in _named(document, "lanes")},
+        notify=_notify(document.get("notify")),
     )
     _check_lane_names(config)
     _check_ladders(config.lanes)
@@ -121,6 +123,12 @@ def _lane(name: str, table: dict[str, Any], home: Path) -> Lane:
     )
     lane.build_engine(name)
     return lane.model_copy(update=_paths(lane, home))
+
+
+def _notify(table: object) -> Notify | None:
+    if not isinstance(table, dict | None):
+        raise UsageError('notify must be a table: write a line [notify], and under it urls = ["..."]')
+    return None if table is None else validated(Notify, _lower_keys(table), "notify")
 
 
 def _paths(access: Access, home: Path) -> dict[str, tuple[Path, ...]]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import time
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -68,6 +69,10 @@ Command = Annotated[str, AfterValidator(_command)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+_TESTS = (
+    *("test/", "tests/", "spec/", "__tests__/", "__snapshots__/", "testdata/", "conftest.py", "tests.py"),
+    *("test_*.py", "*_test.*", "*.test.*", "*.spec.*", "*_spec.rb", "*Test.java", "*Tests.cs"),
+)
 
 
 class Table(BaseModel):
@@ -111,6 +116,8 @@ class Project(Access):
     parallel_gates: bool = False
     gate_network: bool = True
     hold_on_red_base: bool = False
+    tests: tuple[str, ...] = _TESTS
+    cross_check: bool = True
     pins: tuple[str, ...] = ()
     copy_paths: tuple[Annotated[str, AfterValidator(_inside)], ...] = Field((), alias="copy")
     copy_from: Path = Path()
@@ -223,6 +230,12 @@ class Service(BaseSettings):
         return env_settings, init_settings
 
 
+class Notify(Table):
+    urls: tuple[str, ...] = ()
+    urls_env: Variable | None = None
+    digest_at: time = time(7)  # when the night ends, if there is no window
+
+
 class Ambiguous(UsageError):
     """There are several projects or lanes, and nothing says which."""
 
@@ -232,12 +245,14 @@ class Config:
     """A checked config, with every path absolute."""
 
     path: Path
+    edited_at: float
     service: Service
     tracker_kind: str
     tracker_options: Mapping[str, Any]
     projects: Mapping[str, Project]
     lanes: Mapping[str, Lane]
     tracker_supplies_projects: bool
+    notify: Notify | None = None
 
     def project_for(self, task: Task) -> str:
         if self.tracker_supplies_projects:  # it has already decided which projects may run

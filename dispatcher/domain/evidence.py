@@ -84,3 +84,11 @@ class Receipt:
 
     def is_fresh(self, now: float) -> bool:
         return -CLOCK_SKEW_SECONDS <= now - self.issued_at <= RECEIPT_LIFETIME_SECONDS
+
+
+@dataclass(frozen=True)
+class CrossCheck:
+    """The gate on each side's tests with the other side's code. None where that could show nothing."""
+
+    new_tests_fail_on_base: bool | None
+    base_tests_pass: bool | None

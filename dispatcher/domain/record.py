@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Literal
 
 from dispatcher.domain.effect import Effect, OpenPullRequest, Push, Release, Stage
-from dispatcher.domain.evidence import Criterion, Receipt
+from dispatcher.domain.evidence import Criterion, CrossCheck, Receipt
 from dispatcher.domain.item import Status
 from dispatcher.domain.outcome import Cause, Disposition, FailureMode, Ladder, Outcome
 from dispatcher.domain.run import State
@@ -51,8 +51,10 @@ class Tally:
     nudge_statuses: tuple[str, ...] = ()
     checkpoint: str | None = None  # the present tree; None while it is the base's
     last_green: str | None = None
+    open_claim: str | None = None  # the summary of a claim of done on this tree, until it is judged
     base_green: bool | None = None
     warnings: tuple[str, ...] = ()
+    base_moved_to: str | None = None
 
     def warned(self, *warnings: str) -> "Tally":
         return replace(self, warnings=(*self.warnings, *warnings))
@@ -88,6 +90,8 @@ class Plan:
     repo: str = ""  # kept because it may come from a tracker, which may be down at delivery
     commit_type: str | None = None
     sandbox: Literal["bubblewrap", "off"] = "off"
+    files: tuple[str, ...] = ()  # the item's stated scope
+    scope_out: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -111,6 +115,22 @@ class Record:
     tally: Tally
     ending: Ending | None
     effects: tuple[Effect, ...]
+    cross_check: CrossCheck | None = None
+
+    @property
+    def concerns(self) -> tuple[str, ...]:
+        """The warnings that are about the work itself."""
+        broke = self.cross_check is not None and self.cross_check.base_tests_pass is False
+        return (*self.tally.warnings, *["The base's own tests fail on the new code."] * broke)
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        plan, tip = self.plan, self.tally.base_moved_to
+        drift = (
+            tip
+            and f"{plan.base_branch} has moved on to {tip[:10]}. This work was checked on {plan.base[:10]}."
+        )
+        return (*self.concerns, drift) if drift else self.concerns
 
     @property
     def push(self) -> Effect | None:
@@ -134,6 +154,11 @@ class Record:
         return all(effect.stage is Stage.SETTLED for effect in self.effects)
 
     @property
+    def is_requeued(self) -> bool:
+        """Another run is to follow, without a person's word."""
+        return any(effect.intent == Release(Status.READY) for effect in self.effects)
+
+    @property
     def spent_attempt(self) -> bool:
         return self.ending is not None and self.ending.disposition.spends_attempt
 
@@ -150,5 +175,5 @@ def carried_spend(history: Sequence[Record]) -> Spend:
 
 def unattended_usage(history: Sequence[Record]) -> Usage:
     """What the item has used since it last came before a person, who then chose to run it again."""
-    requeued = takewhile(lambda r: Release(Status.READY) in (e.intent for e in r.effects), reversed(history))
+    requeued = takewhile(lambda record: record.is_requeued, reversed(history))
     return sum((record.tally.spend.usage for record in requeued), Usage())

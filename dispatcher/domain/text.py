@@ -14,6 +14,11 @@ def plain(text: str) -> str:
     return _UNPRINTABLE.sub("", _ESCAPE_SEQUENCE.sub("", text))
 
 
+def visible(text: str) -> str:
+    """For code under review, where what `plain` would drop is just what a reviewer must see."""
+    return _UNPRINTABLE.sub(lambda match: f"<U+{ord(match[0]):04X}>", text.replace("\r\n", "\n"))
+
+
 def one_line(text: str, limit: int = 200) -> str:
     line = " ".join(plain(text).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"

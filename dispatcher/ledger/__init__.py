@@ -1,10 +1,12 @@
-"""The worker's own memory: runs, their evidence, the outbox, holds and halts, in one SQLite file."""
+"""The worker's own memory: runs, their evidence and all that follows from them, in one SQLite file."""
 
 from pathlib import Path
 
 from dispatcher.database import Database
+from dispatcher.ledger.decisions import Decisions
 from dispatcher.ledger.halts import Halts
 from dispatcher.ledger.holds import Holds
+from dispatcher.ledger.notices import Notices
 from dispatcher.ledger.outbox import Outbox
 from dispatcher.ledger.receipts import Receipts
 from dispatcher.ledger.runs import Runs
@@ -18,6 +20,8 @@ class Ledger:
         self.runs = Runs(self._database, self.receipts, self.outbox)
         self.holds = Holds(self._database)
         self.halts = Halts(self._database)
+        self.decisions = Decisions(self._database, self.receipts)
+        self.notices = Notices(self._database)
         # The assignee of every item that a process on this ledger takes.
         self.worker: str = self._database.query("SELECT name FROM worker")[0]["name"]
 

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from dispatcher.database import Database
 from dispatcher.domain.effect import Intent
-from dispatcher.domain.evidence import Claim
+from dispatcher.domain.evidence import Claim, CrossCheck
 from dispatcher.domain.outcome import Cause, Disposition, Done, Failed, FailureMode, Infra
 from dispatcher.domain.record import Ending, Plan, Record, Report, Tally
 from dispatcher.domain.run import Run, Stale, State, Terminal
@@ -17,8 +17,10 @@ from dispatcher.ledger.outbox import Outbox
 from dispatcher.ledger.receipts import Receipts
 from engines.contract import Usage
 
+_WHOLE_RUNS = "SELECT * FROM runs LEFT JOIN cross_checks ON run_id = id"
 _PLAN = TypeAdapter(Plan)
 _TALLY = TypeAdapter(Tally)
+_CROSS_CHECK = TypeAdapter(CrossCheck)
 
 
 class Runs:
@@ -27,7 +29,7 @@ class Runs:
         self._receipts = receipts
         self._outbox = outbox
 
-    def begin(self, plan: Plan) -> Run:
+    def begin(self, plan: Plan, tally: Tally = Tally()) -> Run:
         self._database.query(
             """INSERT INTO runs (id, item_id, number, base, criterion, plan, started_at, tally)
                VALUES (?1, ?2, (SELECT count(*) + 1 FROM runs WHERE item_id = ?2), ?3, ?4, ?5, ?6, ?7)""",
@@ -37,7 +39,7 @@ class Runs:
             plan.criterion.digest,
             _PLAN.dump_json(plan).decode(),
             time.time(),
-            _TALLY.dump_json(Tally()).decode(),
+            _TALLY.dump_json(tally).decode(),
         )
         return Run(plan.run_id, plan.base, plan.criterion.digest)
 
@@ -86,6 +88,11 @@ class Runs:
             for intent in intents:
                 self._outbox.intend(run.id, intent)
             return ended
+
+    def add_cross_check(self, run_id: str, check: CrossCheck) -> None:
+        self._database.query(
+            "INSERT INTO cross_checks VALUES (?, ?)", run_id, _CROSS_CHECK.dump_json(check).decode()
+        )
 
     def _swap(self, run: Run, tally: Tally, **columns: object) -> Run:
         columns |= {"state": run.state, "revision": run.revision, "tally": _TALLY.dump_json(tally).decode()}
@@ -142,6 +149,14 @@ class Runs:
     def running(self) -> list[Record]:
         return self._records("ended_at IS NULL")
 
+    def any_between(self, start: float, end: float) -> bool:
+        """Whether any run that has ended was live between the two."""
+        return bool(
+            self._database.query(
+                "SELECT 1 FROM runs WHERE ended_at > ? AND started_at < ? LIMIT 1", start, end
+            )
+        )
+
     def usage_since(self, moment: float) -> Usage:
         """Of every run that has been live since then."""
         sums = (f"sum(json_extract(tally, '$.spend.usage.{field.name}'))" for field in fields(Usage))
@@ -164,9 +179,11 @@ class Runs:
                     tally=_TALLY.validate_json(row["tally"]),
                     ending=self._ending(row) if row["disposition"] else None,
                     effects=self._outbox.of_run(row["id"]),
+                    cross_check=row["results"] and _CROSS_CHECK.validate_json(row["results"]),
                 )
                 for row in self._database.query(
-                    f"SELECT * FROM runs WHERE {condition} ORDER BY number", *values
+                    f"{_WHOLE_RUNS} WHERE {condition} ORDER BY number",
+                    *values,
                 )
             ]
 

@@ -37,17 +37,17 @@ def objection(mirror: Mirror, candidate: Candidate) -> str | None:
     return None
 
 
-def pin_matcher(pins: Sequence[str]) -> Callable[[str], bool]:
+def matcher(patterns: Sequence[str], setting: str) -> Callable[[str], bool]:
     try:
-        return PathSpec.from_lines("gitignore", [re.sub(r"^\./", "/", pin) for pin in pins]).match_file
+        return PathSpec.from_lines("gitignore", [re.sub(r"^\./", "/", line) for line in patterns]).match_file
     except ValueError as error:
-        raise UsageError(f"pins: {error}. Write each as a line of .gitignore") from None
+        raise UsageError(f"{setting}: {error}. Write each as a line of .gitignore") from None
 
 
 def _pinned(mirror: Mirror, commit: str, pins: Sequence[str]) -> tuple[PinnedFile, ...]:
     if not pins:
         return ()
-    matches = pin_matcher(pins)
+    matches = matcher(pins, "pins")
     return tuple(
         PinnedFile(entry.path.encode(errors="backslashreplace").decode(), entry.mode, entry.oid)
         for entry in mirror.entries(commit)

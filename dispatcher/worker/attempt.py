@@ -4,7 +4,7 @@ import traceback
 
 from dispatcher.domain.evidence import Receipt
 from dispatcher.domain.outcome import Canceled, Cause, Done, Infra, Outcome
-from dispatcher.domain.record import Report, Tally
+from dispatcher.domain.record import Report
 from dispatcher.domain.text import clip
 from dispatcher.errors import DispatcherError
 from dispatcher.worker.brief import write_brief
@@ -21,7 +21,7 @@ from engines.contract import Crashed, Interrupted, Limited, Unavailable
 
 def attempt(job: Job, sink: Sink, verify: Verify, cancelled: Stop) -> Report:
     site = job.site
-    trail = Trail(job.plan, site, sink, verify, Tally(last_green=job.last_green))
+    trail = Trail(job.plan, site, sink, verify, job.opening)
     worktree = Checkout(job.layout.worktree(job.plan.run_id), site.mirror, site.redact)
     with site.temporary_folder() as temp:
         try:
@@ -35,7 +35,6 @@ def attempt(job: Job, sink: Sink, verify: Verify, cancelled: Stop) -> Report:
 
 def _work(job: Job, site: Site, trail: Trail, worktree: Checkout, temp: str, cancelled: Stop) -> Outcome:
     plan = job.plan
-    trail.checkpoint(job.start)
     base_check = trail.check_base()
     if job.project.hold_on_red_base and not base_check.passed:
         raise SetupError(f"on the base, {base_check.reason} (hold_on_red_base)", base_check.output)
@@ -52,7 +51,7 @@ def _work(job: Job, site: Site, trail: Trail, worktree: Checkout, temp: str, can
     supervisor = Supervisor(job, trail, takes_messages=engine.takes_messages)
     host = RunHost(engine, job.lane, supervisor, trail, worktree, commands, cancelled)
     if cap := supervisor.cap_reached():
-        return cap
+        return supervisor.hear_inherited_claim() or cap
     try:
         engine.run(brief, host)
     except Exception as error:

@@ -1,6 +1,5 @@
 """From a report to an ended run: the commit to deliver, and the intent of every effect."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from loguru import logger
@@ -11,6 +10,7 @@ from dispatcher.domain.item import Status
 from dispatcher.domain.outcome import Done, Failed, branch_name, next_status
 from dispatcher.domain.record import Plan, Record, Report
 from dispatcher.domain.text import one_line, plain
+from dispatcher.verifier.scrutiny import scrutinize
 from dispatcher.worker.journal import Journal
 from dispatcher.worker.messages import render
 from dispatcher.worker.worker import Worker
@@ -21,7 +21,6 @@ from dispatcher.workspace.process import for_a_while_longer
 from engines.contract import Interrupted
 
 _GLANCE_SECONDS = 15  # at the base branch; the result is not stored yet, so a slow remote must not hold it up
-_MASS_DELETION = 10  # files, and at least half of those on the base
 
 
 def conclude(
@@ -43,7 +42,8 @@ def conclude(
     if commit:
         if report.green:
             tally = replace(tally, last_green=commit)  # the same tree, where the maintainer can reach it
-        tally = tally.warned(*map(site.redact, _warnings(mirror, plan, commit)))
+        tally = tally.warned(*(site.redact(plain(sign)) for sign in scrutinize(mirror, plan, commit)))
+        tally = replace(tally, base_moved_to=_drift(mirror, plan))
         diffstat = site.redact(plain(mirror.diffstat(plan.base, commit)))
         intents.append(Push(commit, branch_name(outcome, plan.item_id, plan.title, plan.attempt)))
 
@@ -93,14 +93,10 @@ def _preserve(site: Site, plan: Plan, report: Report, checkpoint: str) -> str:
     )
 
 
-def _warnings(mirror: Mirror, plan: Plan, commit: str) -> Iterator[str]:
-    deleted = sum(change.status == "D" for change in mirror.changes(plan.base, commit))
-    if deleted >= _MASS_DELETION and deleted * 2 >= (files := sum(1 for _ in mirror.entries(plan.base))):
-        yield f"Mass deletion: {deleted} of the base's {files} files are gone."
+def _drift(mirror: Mirror, plan: Plan) -> str | None:
     try:
         mirror.fetch(for_a_while_longer(lambda: True, _GLANCE_SECONDS))
     except (GitError, Interrupted):
-        return  # the push will meet the same trouble, and report it
+        return None  # the push will meet the same trouble, and report it
     tip = mirror.branches().get(plan.base_branch, plan.base)
-    if tip != plan.base:
-        yield f"{plan.base_branch} has moved on to {tip[:10]}. This work was checked on {plan.base[:10]}."
+    return tip if tip != plan.base else None

@@ -11,7 +11,9 @@ from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.domain.item import Comment, Item, Status
 from dispatcher.domain.outcome import Canceled, Cause, Infra, Outcome
 from dispatcher.domain.record import Record
+from dispatcher.errors import DispatcherError
 from dispatcher.verifier import verify
+from dispatcher.verifier.cross_check import cross_check, has_two_sides
 from dispatcher.worker.attempt import attempt
 from dispatcher.worker.conclude import conclude
 from dispatcher.worker.deliver import deliver
@@ -72,7 +74,9 @@ def dispatch(
 
         held.enter_context(logger.contextualize(run=plan.run_id))
         logger.info("attempt {0.attempt} on lane {0.lane}, from {0.base_branch} at {0.base:.10}", plan)
-        journal = Journal(worker, plan, worker.ledger.runs.begin(plan), onlooker, unattended=unattended)
+        journal = Journal(
+            worker, plan, worker.ledger.runs.begin(plan, job.opening), onlooker, unattended=unattended
+        )
         with Lookout(worker, item, stop, unattended=unattended) as lookout:
             report = attempt(
                 job, journal, partial(_verify, worker, site, lookout.calls_off), lookout.calls_off
@@ -84,6 +88,7 @@ def dispatch(
             report = replace(report, tally=report.tally.warned(_EDITED))
         _update_holds(worker, job, report.outcome, began)
         conclude(worker, site, plan, journal, report, wanted=not lookout.lost)
+        _cross_check(worker, site, lookout.calls_off)
         return deliver(worker, plan.run_id, stop)
 
 
@@ -92,14 +97,33 @@ def _verify(worker: Worker, site: Site, stop: Stop, candidate: Candidate) -> Rec
     receipts, is_base = worker.ledger.receipts, candidate.commit == candidate.base
     with holding(site.layout.lock("base", site.mirror.name), stop) if is_base else contextlib.nullcontext():
         known = receipts.fresh(candidate) if is_base else None
-        # A red base that holds the project is asked again, or a passing outage would hold it for a day.
-        if known and (known.passed or not site.mirror.project.hold_on_red_base):
+        # Red may have been the settings' doing, or an outage's, which must not hold a project for a day.
+        is_doubtful = known and (
+            site.mirror.project.hold_on_red_base or known.issued_at < worker.config.edited_at
+        )
+        if known and (known.passed or not is_doubtful):
             return known
         receipt = verify(candidate, site, stop)
         if not receipt.passed and stop():  # then a red gate may only mean that the disk is full
             raise Interrupted
         receipts.add(receipt)
         return receipt
+
+
+def _cross_check(worker: Worker, site: Site, stop: Stop) -> None:
+    """For green work that goes to a reviewer. The run's ending is stored, so nothing here can cost it."""
+    record, mirror = worker.ledger.runs.record(site.run_id), site.mirror
+    commit = record.ending.commit if record.ending and record.gates_green_at_exit else None
+    if (
+        commit
+        and mirror.project.cross_check
+        and not record.is_requeued
+        and has_two_sides(mirror, record.plan.base, commit)
+    ):
+        with contextlib.suppress(Interrupted, DispatcherError, OSError):
+            ask = partial(verify, site=site, stop=stop)
+            check = cross_check(mirror, record.plan, commit, ask, base_green=bool(record.tally.base_green))
+            worker.ledger.runs.add_cross_check(site.run_id, check)
 
 
 def _update_holds(worker: Worker, job: Job, outcome: Outcome, began: float) -> None:

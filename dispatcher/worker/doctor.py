@@ -12,6 +12,7 @@ from dispatcher.domain.item import Task
 from dispatcher.domain.text import clip
 from dispatcher.errors import DispatcherError
 from dispatcher.verifier import fix_criterion, verify
+from dispatcher.worker.announce import Announcer
 from dispatcher.worker.night import Night
 from dispatcher.worker.prepare import check_copies
 from dispatcher.worker.pull_requests import repository
@@ -73,6 +74,12 @@ class Doctor:
         yield self._disk()
         if pause := Night(self._worker).paused():
             yield Finding("pause", "fail", pause)
+        if config.notify:
+            try:
+                Announcer(config.notify)
+                yield Finding("notify", "ok", "its URLs are understood; nothing was sent")
+            except DispatcherError as error:
+                yield Finding("notify", "fail", str(error))
         yield from map(self._lane, config.lanes)
         supplied = {
             config.project_for(p.item): config.project(p.item) for p in self._prospects if not p.skipped
@@ -163,10 +170,10 @@ class Doctor:
             return
         finally:
             remove_tree(logs)
-        worker.ledger.receipts.add(receipt)  # tonight's runs need not ask again
         if project.setup:
             yield Finding(f"setup {mirror.name}", "ok", "passes on the base")
         if receipt.passed:
+            worker.ledger.receipts.add(receipt)  # tonight's runs need not ask again
             yield Finding(
                 f"gate {mirror.name}", "ok", f"green on the base, in {receipt.duration_seconds:.0f} s"
             )

@@ -1,7 +1,7 @@
 """All that an attempt is given. It touches neither ledger nor tracker, so it could run on any machine."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
@@ -39,13 +39,22 @@ class Job:
     def spent(self) -> Spend:
         return carried_spend(self.earlier)
 
-    @property
-    def last_green(self) -> str | None:
-        """Inherited along with the tree, so that a run which breaks it still leaves it beneath its tip."""
-        earlier = self.earlier[-1] if self.earlier else None
-        if earlier and earlier.ending and earlier.ending.commit and earlier.plan.base == self.plan.base:
-            return earlier.tally.last_green
-        return None
+    @cached_property
+    def opening(self) -> Tally:
+        """What the run inherits. It is stored with the run, so that no crash falls between the two."""
+        plan, mirror = self.plan, self.site.mirror
+        if self.start == mirror.tree(plan.base):
+            return Tally()
+        tally = Tally(checkpoint=mirror.checkpoint(self.start, plan.base, plan.run_id))
+        earlier = self.earlier[-1]
+        if earlier.plan.base != plan.base:
+            return tally
+        is_same_tree = earlier.tally.checkpoint and mirror.tree(earlier.tally.checkpoint) == self.start
+        return replace(
+            tally,
+            last_green=earlier.tally.last_green,  # so that a run which breaks it leaves it beneath its tip
+            open_claim=earlier.tally.open_claim if is_same_tree and not earlier.spent_attempt else None,
+        )
 
     @cached_property
     def site(self) -> Site:

@@ -28,15 +28,15 @@ class Lanes:
     def __init__(self, config: Config, layout: Layout, ledger: Ledger) -> None:
         self._config = config
         self._layout = layout
-        self._runs = ledger.runs
+        self._ledger = ledger
 
     def choose(self, item: Item, override: str | None = None) -> str:
-        climbed = self._runs.next_lane(item.id)
+        climbed = self._assigned(item)
         return self._config.lane_for(item, override or (climbed if climbed in self._config.lanes else None))
 
     def ladder(self, item: Item, name: str, *, escalate: bool) -> Ladder:
         lane = self._config.lanes[name]
-        climbed = name == self._runs.next_lane(item.id)
+        climbed = name == self._assigned(item)
         return Ladder(climbed, lane.escalate_to if escalate else None, lane.escalate_unclaimed)
 
     def check(self, name: str, *, escalate: bool) -> None:
@@ -88,6 +88,11 @@ class Lanes:
         if config.tracker_supplies_projects and subject.name.startswith("project "):
             return True
         return subject.settings in ("", *map(_digest, (*config.lanes.values(), *config.projects.values())))
+
+    def _assigned(self, item: Item) -> str | None:
+        """The lane that a retry named, or that the item has climbed to."""
+        decided = self._ledger.decisions.standing(item.id)
+        return (decided and decided.lane) or self._ledger.runs.next_lane(item.id)
 
     @cached_property
     def _accounts(self) -> dict[str, Subject]:

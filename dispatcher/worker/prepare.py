@@ -1,5 +1,6 @@
 """From an item to a job. All that can be found wrong is found here, before the item is taken."""
 
+import contextlib
 import secrets
 import time
 
@@ -8,9 +9,11 @@ from dispatcher.domain.record import Plan, Record, next_attempt, unattended_usag
 from dispatcher.domain.text import slug
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.verifier import fix_criterion
+from dispatcher.verifier.criterion import matcher
 from dispatcher.worker.job import Job
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace.git import GitError
+from dispatcher.workspace.history import merge
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.process import Stop
 from dispatcher.workspace.redact import Redactor
@@ -18,7 +21,7 @@ from dispatcher.workspace.redact import Redactor
 
 def prepare(worker: Worker, item: Item, lane_name: str, *, fresh: bool, escalate: bool, stop: Stop) -> Job:
     config = worker.config
-    _check_item(item, worker.ledger.worker)
+    _check_item(item, worker)
     project_name = config.project_for(item)
     project, lane = config.project(item), config.lane(lane_name, item)
     if project.pull_requests:
@@ -28,7 +31,8 @@ def prepare(worker: Worker, item: Item, lane_name: str, *, fresh: bool, escalate
     worker.lanes.check(lane_name, escalate=escalate)
 
     history = worker.ledger.runs.history(item.id)
-    earlier = () if fresh else tuple(history)
+    decided = worker.ledger.decisions.standing(item.id)
+    earlier = () if fresh or (decided and decided.fresh) else tuple(history)
     mirror = Mirror(worker.layout, project_name, project)
     try:
         mirror.fetch(stop)
@@ -39,10 +43,12 @@ def prepare(worker: Worker, item: Item, lane_name: str, *, fresh: bool, escalate
         problem = DispatcherError if mirror.branches() else UsageError  # has it ever been read?
         raise problem(f"projects.{project_name}.repo: cannot read {project.repo}: {error}") from None
     check_copies(mirror, base)
+    matcher(project.tests, f"projects.{project_name}.tests")
+    redact = Redactor.of(project, lane)
     plan = Plan(
         run_id=f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}",
         item_id=item.id,
-        title=Redactor.of(project, lane)(item.title),
+        title=redact(item.title),
         attempt=next_attempt(history),
         project=project_name,
         lane=lane_name,
@@ -53,6 +59,8 @@ def prepare(worker: Worker, item: Item, lane_name: str, *, fresh: bool, escalate
         repo=project.repo,
         commit_type=slug(item.commit_type or "") or None,
         sandbox="bubblewrap" if worker.sandbox else "off",
+        files=tuple(map(redact, item.files)),
+        scope_out=tuple(map(redact, item.scope_out)),
     )
     return Job(
         plan=plan,
@@ -69,19 +77,16 @@ def prepare(worker: Worker, item: Item, lane_name: str, *, fresh: bool, escalate
     )
 
 
-def _check_item(item: Item, worker: str) -> None:
+def _check_item(item: Item, worker: Worker) -> None:
     if item.status not in (Status.READY, Status.WAITING, Status.INBOX):
         status = "in review" if item.status is Status.REVIEW else item.status
+        again = f"retry {item.id}" if item.status is Status.REVIEW else f"move {item.id} ready"
         raise UsageError(
-            f"item {item.id} is {status}, so nothing was started. "
-            f"`dispatcher move {item.id} ready` queues it again"
+            f"item {item.id} is {status}, so nothing was started. `dispatcher {again}` queues it again"
         )
-    if obstacle := item.obstacle(worker):
-        advice = (
-            f". Merge that, then `dispatcher move {item.open_blockers[0].id} done`"
-            if item.open_blockers
-            else ""
-        )
+    if obstacle := worker.obstacle(item):
+        in_review = [blocker.id for blocker in item.blockers if blocker.status is Status.REVIEW]
+        advice = f". `dispatcher accept {in_review[0]}` merges that" if in_review else ""
         raise UsageError(f"item {item.id} was not started: {obstacle}{advice}")
 
 
@@ -104,6 +109,7 @@ def _starting_point(mirror: Mirror, tip: str, earlier: Record | None) -> tuple[s
     work = mirror.branches().get(earlier.branch or "", earlier.ending.commit)
     if mirror.contains(work, tip):
         return tip, mirror.tree(work)
-    if merged := mirror.merged_tree(tip, work):
-        return tip, merged
+    with contextlib.suppress(GitError):  # an older git cannot merge without a directory
+        if (merged := merge(mirror.path, tip, work)).is_clean:
+            return tip, merged.tree
     return earlier.plan.base, mirror.tree(work)

@@ -5,6 +5,7 @@ import time
 
 from loguru import logger
 
+from dispatcher.domain.decision import RESTORABLE_SECONDS, Verb
 from dispatcher.domain.item import Status
 from dispatcher.domain.record import Record
 from dispatcher.trackers.contract import UnknownItem
@@ -41,6 +42,9 @@ def prune_daily(worker: Worker, stop: Stop) -> None:
 def _is_disposable(worker: Worker, record: Record, cutoff: float) -> bool:
     if not (record.ending and record.ending.at < cutoff and record.is_settled):
         return False
+    for decision in worker.ledger.decisions.of_item(record.plan.item_id):
+        if decision.at >= min(cutoff, time.time() - RESTORABLE_SECONDS * (decision.verb is Verb.DISCARDED)):
+            return False
     if worker.layout.worktree(record.plan.run_id).exists():  # it could not be saved in full
         return False
     with contextlib.suppress(UnknownItem):  # that may only mean that the config names another tracker now

@@ -90,7 +90,7 @@ class Queue:
 
     def _lane(self, worker: Worker, item: Item, running: Mapping[str, str]) -> str | None:
         """None if it cannot start now. An item whose lane is full holds up no other."""
-        if obstacle := item.obstacle(worker.ledger.worker):
+        if obstacle := worker.obstacle(item):
             self._say("INFO", item.id, f"not started: {one_line(obstacle, 300)}", shared=False)
             self._complain(worker, item)
             return None

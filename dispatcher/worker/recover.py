@@ -49,12 +49,27 @@ def settle(worker: Worker, item_id: str, stop: Stop) -> None:
         if run := runs.live(item_id):
             with logger.contextualize(run=run.id):
                 _salvage(worker, run, runs.record(run.id))
-        owed = [deliver(worker, r.plan.run_id, stop) for r in runs.history(item_id) if not r.is_settled]
+        owed = [_redeliver(worker, record, stop) for record in runs.history(item_id) if not record.is_settled]
         releasing = any(
             isinstance(e.intent, Release) and e.stage is not Stage.SETTLED for r in owed for e in r.effects
         )
         if not releasing:
             _hand_back(worker, item_id)
+
+
+def _redeliver(worker: Worker, record: Record, stop: Stop) -> Record:
+    if worker.layout.clean_checkout(record.plan.run_id).exists():  # the worker died during a cross-check
+        _clear_away(worker, record)
+    return deliver(worker, record.plan.run_id, stop)
+
+
+def _clear_away(worker: Worker, record: Record) -> Site:
+    from dispatcher.workspace.survivors import clear_away  # psutil would add a tenth to an idle worker
+
+    plan, mirror = record.plan, mirror_of(worker, record)
+    redact = Redactor.of(mirror.project, worker.config.lanes.get(plan.lane))
+    clear_away(site := Site(worker.layout, mirror, plan.run_id, redact))
+    return site
 
 
 def _hand_back(worker: Worker, item_id: str) -> None:
@@ -74,13 +89,9 @@ def _hand_back(worker: Worker, item_id: str) -> None:
 
 
 def _salvage(worker: Worker, run: Run, record: Record) -> None:
-    from dispatcher.workspace.survivors import clear_away  # psutil would add a tenth to an idle worker
-
-    plan, layout, mirror = record.plan, worker.layout, mirror_of(worker, record)
-    site = Site(layout, mirror, run.id, Redactor.of(mirror.project, worker.config.lanes.get(plan.lane)))
-    clear_away(site)
+    plan, site = record.plan, _clear_away(worker, record)
     journal = Journal(worker, plan, run)
     trail = Trail(plan, site, journal, partial(verify, site=site, stop=lambda: True), record.tally)
-    put_away(Checkout(layout.worktree(run.id), mirror, site.redact), trail, orphaned=True)
+    put_away(Checkout(worker.layout.worktree(run.id), site.mirror, site.redact), trail, orphaned=True)
     outcome = Infra(Cause.WORKER, "The worker died during this run.")
     conclude(worker, site, plan, journal, Report(outcome, trail.tally, exit_check=None))

@@ -6,6 +6,7 @@ import sqlite3
 import time
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from typing import Protocol
 
 from loguru import logger
 
@@ -14,19 +15,25 @@ from dispatcher.config.settings import Ambiguous
 from dispatcher.domain.item import Task
 from dispatcher.domain.record import Record
 from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.worker.announce import Announcer
 from dispatcher.worker.dispatch import dispatch
 from dispatcher.worker.journal import Onlooker
-from dispatcher.worker.notifier import Notifier
 from dispatcher.worker.prune import prune_daily
 from dispatcher.worker.queue import Queue
 from dispatcher.worker.recover import recover
 from dispatcher.worker.signals import Signals
+from dispatcher.worker.systemd import Systemd
 from dispatcher.worker.worker import Taken, Worker, open_worker
+from dispatcher.workspace.process import Stop
 from engines.contract import Interrupted
 
 _TICK_SECONDS = 0.1
 _LONGEST_REDELIVERY_SECONDS = 300
 _THREADS = 1024  # made only as needed. The queue keeps to `concurrency`, which a reload can change
+
+
+class AfterPoll(Protocol):
+    def __call__(self, worker: Worker, stop: Stop, *, drained: bool) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -38,12 +45,21 @@ class Shift:
 
 
 class Service:
-    def __init__(self, worker: Worker, signals: Signals, onlooker: Onlooker, *, drain: bool) -> None:
+    def __init__(
+        self,
+        worker: Worker,
+        signals: Signals,
+        onlooker: Onlooker,
+        *,
+        drain: bool,
+        after_poll: AfterPoll | None = None,
+    ) -> None:
+        self._after_poll = after_poll
         self._worker = worker
         self._signals = signals
         self._onlooker = onlooker
         self._drain = drain
-        self._systemd = Notifier()
+        self._systemd = Systemd()
         self._queue = Queue(drain=drain)
         self._running: dict[str, Future[Record]] = {}
         self._lanes: dict[str, str] = {}  # of the running items
@@ -85,6 +101,12 @@ class Service:
                 self._running[item.id] = pool.submit(
                     dispatch, worker, item, self._signals.stop, self._onlooker, unattended=True
                 )
+            if self._after_poll:
+                self._after_poll(
+                    worker, self._stop, drained=self._drain and not (self._running or self._stop())
+                )
+        except Interrupted:
+            pass
         except (OSError, sqlite3.OperationalError) as error:  # a full disk, say, which someone may clear
             self._queue.poll_failed(DispatcherError(str(error)))
         self._systemd.status(self._queue.bar or f"running: {', '.join(self._running) or 'nothing'}")
@@ -93,6 +115,8 @@ class Service:
         """A service that will wait for items must not find out at night that it cannot run them."""
         config = worker.config
         sandbox = "in the sandbox" if worker.sandbox else "with no sandbox"
+        if config.notify:
+            Announcer(config.notify)
         if self._drain:
             return
         for project in config.projects or [None]:
@@ -139,8 +163,6 @@ class Service:
         self._close_reloaded(keep=1)
         try:
             prune_daily(self._worker, self._stop)
-        except Interrupted:
-            pass
         except DispatcherError as error:
             logger.warning("old runs could not be pruned: {}", error)
 

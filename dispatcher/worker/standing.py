@@ -56,7 +56,7 @@ def standing(worker: Worker) -> Standing:
         running=running,
         orphaned=[record for record in live if record not in running],
         bars=[bar for bar in bars if bar],
-        holds=[hold for of, hold in worker.ledger.holds.current().items() if worker.lanes.still_applies(of)],
+        holds=holds_in_force(worker),
         undelivered=[record for record in ended if not record.is_settled],
         kept=[home / "tree" for home, record in homes.items() if record and record.ending],
         spent=night.spent(),
@@ -64,15 +64,20 @@ def standing(worker: Worker) -> Standing:
     )
 
 
+def holds_in_force(worker: Worker) -> list[Hold]:
+    return [hold for of, hold in worker.ledger.holds.current().items() if worker.lanes.still_applies(of)]
+
+
 def prospects(worker: Worker) -> Iterator[Prospect]:
     """The ready items in turn, as the queue would judge them now, whatever the hour."""
     night = Night(worker)
-    bar, room = night.paused() or night.short_of_disk(), night.room()
+    overspent = None if night.closed() else night.overspent()  # a new night has a new allowance
+    bar, room = night.paused() or night.short_of_disk() or overspent, night.room()
     for item in in_turn(worker):
         lane = None
         try:
-            item = item if item.obstacle(worker.ledger.worker) else worker.tracker.get(item.id)
-            if not (skipped := item.obstacle(worker.ledger.worker)):
+            item = item if worker.obstacle(item) else worker.tracker.get(item.id)
+            if not (skipped := worker.obstacle(item)):
                 lane = worker.lanes.choose(item)
                 skipped = held(worker, item, lane) or bar
         except DispatcherError as error:

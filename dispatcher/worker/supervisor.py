@@ -96,6 +96,13 @@ class Supervisor:
             self.after(Iteration())
         return self.outcome or self.overspent() or self._no_time_left()
 
+    def hear_inherited_claim(self) -> Done | None:
+        """A crash or a stop cut its verification short, and nothing is left with which to make it again."""
+        if (summary := self._trail.tally.open_claim) is None:
+            return None
+        receipt = self._trail.judge(claim := Claim("done", summary))
+        return Done(claim, receipt) if receipt.passed else None
+
     def overspent(self) -> Failed | Canceled | None:
         """The night's cap is no fault of the item, which goes on the next night."""
         if reached := self._job.cap.reached(self._job.used + self._charged.usage):

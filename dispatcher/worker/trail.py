@@ -22,7 +22,7 @@ class Trail:
         self.site = site
         self.sink = sink
         self._verify = verify
-        self._checkpoints: dict[str, str] = {}  # tree -> commit
+        self._checkpoints = {self.tree: tally.checkpoint} if tally.checkpoint else {}  # tree -> commit
         self._receipts: dict[str, Receipt] = {}  # tree -> the latest receipt
         self._accepted = False
 
@@ -43,20 +43,16 @@ class Trail:
         return self.redact(plain(text))
 
     def checkpoint(self, tree: str) -> None:
-        """Each is a commit directly on the base, so that a branch never drags an abandoned tree along."""
         if tree == self.tree:
             return
         if tree != self.base_tree and tree not in self._checkpoints:
-            commit = self._checkpoints[tree] = self.keep(tree, f"checkpoints/{tree}")
+            commit = self._checkpoints[tree] = self.keep(tree)
             self.event("checkpoint", commit)
         self.tree = tree
-        self.update(checkpoint=self._checkpoints.get(tree))
+        self.update(checkpoint=self._checkpoints.get(tree), open_claim=None)
 
-    def keep(self, tree: str, name: str) -> str:
-        run_id = self.plan.run_id
-        return self.site.mirror.commit(
-            tree, self.plan.base, f"Checkpoint of run {run_id}\n", f"{run_id}/{name}"
-        )
+    def keep(self, tree: str, name: str | None = None) -> str:
+        return self.site.mirror.checkpoint(tree, self.plan.base, self.plan.run_id, name)
 
     def note_pass(self) -> None:
         """The verifier or `run_checks` has passed on the present tree."""
@@ -86,13 +82,13 @@ class Trail:
         commit = self.site.mirror.commit(
             self.tree, plan.base, message, f"{plan.run_id}/claims/{claims.proposed}"
         )
-        self.tally = replace(self.tally, claims=claims)
+        self.tally = replace(self.tally, claims=claims, open_claim=claim.summary)
         self.sink.claim(self.tally, claim, commit)
         receipt = self._ask(commit, "the claim")
 
         self._accepted = receipt.passed
         count = "accepted" if receipt.passed else receipt.verdict.value
-        self.update(claims=replace(claims, **{count: getattr(claims, count) + 1}))
+        self.update(claims=replace(claims, **{count: getattr(claims, count) + 1}), open_claim=None)
         if self.tree != self.base_tree:
             earlier, self._receipts[self.tree] = self._receipts.get(self.tree), receipt
             if receipt.passed and earlier and earlier.verdict is Verdict.CHECK_FAILED:

@@ -10,6 +10,8 @@ from filelock import Timeout
 from loguru import logger
 
 from dispatcher.config import Config
+from dispatcher.domain.decision import Verb
+from dispatcher.domain.item import Item, Status
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
 from dispatcher.trackers import open_tracker
@@ -60,6 +62,14 @@ class Worker:
                 'there is no sandbox, so engines have your rights: {}. Or set sandbox = "off"', problem
             )
         return None
+
+    def obstacle(self, item: Item) -> str | None:
+        """A blocker that was cancelled is out of the way, unless that was by discarding its work."""
+        for blocker in item.blockers:
+            decided = blocker.status is Status.CANCELLED and self.ledger.decisions.standing(blocker.id)
+            if decided and decided.verb is Verb.DISCARDED:
+                return f"it builds on {blocker.id}, which was discarded. Retry that, or move it to done"
+        return item.obstacle(self.ledger.worker)
 
     @contextmanager
     def owning(self, item_id: str) -> Iterator[None]:

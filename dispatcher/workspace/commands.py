@@ -98,6 +98,8 @@ class Commands:
                     within=self.confinement(self._project, self._env, network=network),
                 )
                 log.write(f"[{how_it_ended(result, timeout)}]\n")
+                if self._site.sandbox and result.code == 1 and result.output.startswith("bwrap: "):
+                    raise SetupError("the sandbox could not start the command", result.output)
                 output += prompt + result.output
                 if result.code != 0:
                     break

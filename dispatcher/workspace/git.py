@@ -1,7 +1,8 @@
 """The one place that talks to git."""
 
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,6 +38,14 @@ class GitError(DispatcherError):
     pass
 
 
+class Rejected(GitError):
+    """The repository was reached, and said no to a push."""
+
+    def __init__(self, message: str, reason: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
 @dataclass(frozen=True)
 class Git:
     """Git with every path spelled out, so that it can never search upward and find another repository.
@@ -50,6 +59,13 @@ class Git:
     settings: Mapping[str, str] = field(default_factory=dict)
 
     def __call__(self, *arguments: str | Path, stdin: str = "") -> str:
+        return self._execute(arguments, stdin, worst=0)[1]
+
+    def answer(self, *arguments: str | Path) -> tuple[int, str]:
+        """For a command whose exit code 1 is an answer, and no failure."""
+        return self._execute(arguments, "", worst=1)
+
+    def _execute(self, arguments: Sequence[str | Path], stdin: str, worst: int) -> tuple[int, str]:
         argv = self._argv({**_NO_USER_FILES, **IDENTITY}, arguments)
         with os.fdopen(os.memfd_create("stdin"), "w+b") as file:
             file.write(os.fsencode(stdin))
@@ -64,9 +80,9 @@ class Git:
                 start_new_session=True,  # Ctrl-C at the terminal must not cut a snapshot short
             )
         # update-index passes over a name that git forbids, such as .GIT, and still exits 0.
-        if status or "Ignoring path" in errors:
+        if not 0 <= status <= worst or (status and errors) or "Ignoring path" in errors:
             raise GitError(f"git {arguments[0]} failed: {clip(errors.strip(), 1000)}")
-        return os.fsdecode(output)
+        return status, os.fsdecode(output)
 
     def fields(self, *arguments: str | Path) -> list[str]:
         """The output of a command that was given `-z`."""
@@ -94,7 +110,9 @@ class Git:
         if result.code is None:
             raise GitError(f"git {arguments[0]} had no answer in {_NETWORK_SECONDS} s")
         if result.code:
-            raise GitError(f"git {arguments[0]} failed: {clip(result.output.strip(), 1000)}")
+            message = f"git {arguments[0]} failed: {clip(result.output.strip(), 1000)}"
+            rejection = re.search(r"^ ! \[(?:remote )?rejected\].*?\((.*)\)$", result.output, re.M)
+            raise Rejected(message, rejection[1]) if rejection else GitError(message)
         return "".join(printed)
 
     def _argv(self, settings: Mapping[str, str], arguments: Iterable[str | Path]) -> list[str]:

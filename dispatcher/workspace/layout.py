@@ -1,6 +1,5 @@
 """Where things are in the state directory."""
 
-import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,14 +16,11 @@ from engines.contract import Interrupted
 class Layout:
     root: Path
 
-    def create(self, owner: str | None = None) -> None:
+    def create(self) -> None:
         try:
             if not self.root.exists():
                 self.root.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds `copy` files
                 (self.root / ".gitignore").write_text("*\n")  # it may lie inside a checkout
-                if owner:
-                    shutil.chown(self.root, owner)
-                    return  # the rest is the owner's to make
             for folder in ("locks", "mirrors", "runs", "spares", "trees"):
                 (self.root / folder).mkdir(exist_ok=True)
         except OSError as error:

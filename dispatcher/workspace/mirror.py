@@ -114,16 +114,22 @@ class Mirror:
             )
         self._remote("lfs", "fetch", self._lfs_url, commit, stop=stop)
 
+    def send_large_files(self, commit: str, stop: Stop) -> None:
+        has_any = (self.path / "lfs").exists() and self._uses_lfs(commit)
+        if has_any and (objects := self._new_large_files(commit)):
+            self._remote("lfs", "push", "--object-id", self._lfs_url, *objects, stop=stop)
+
+    def push(self, refspec: str, *options: str, stop: Stop) -> None:
+        options += "--quiet", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"
+        if self.project.is_local:  # it shares the worker's power cuts
+            options += (f"--receive-pack=git -c core.fsync={DURABLE['core.fsync']} receive-pack",)
+        self._remote("push", *options, "--", self.project.repo, refspec, stop=stop)
+
     def push_new_branch(self, commit: str, branch: str, stop: Stop) -> None:
         """The empty lease makes git refuse if the branch exists, even where it could fast-forward."""
-        if (
-            (self.path / "lfs").exists()
-            and self._uses_lfs(commit)
-            and (objects := self._new_large_files(commit))
-        ):
-            self._remote("lfs", "push", "--object-id", self._lfs_url, *objects, stop=stop)
+        self.send_large_files(commit, stop)
         ref = f"refs/heads/{branch}"
-        self._push(f"{commit}:{ref}", f"--force-with-lease={ref}:", stop=stop)
+        self.push(f"{commit}:{ref}", f"--force-with-lease={ref}:", stop=stop)
         with suppress(GitError, Interrupted), self.locked(stop):  # this only spares the next run a fetch
             self._public = None
             self.git("update-ref", ref, commit)
@@ -140,14 +146,26 @@ class Mirror:
 
     def rehearse_push(self, commit: str, stop: Stop) -> None:
         """Raises `GitError` if the repository would not let the worker in. Its hooks are not asked."""
-        self._push(f"{commit}:refs/heads/dispatch/{commit}", "--dry-run", stop=stop)
+        self.push(f"{commit}:refs/heads/dispatch/{commit}", "--dry-run", stop=stop)
 
-    def commit(self, tree: str, parent: str, message: str, ref: str) -> str:
-        """Commit, and keep it under the private ref `refs/dispatcher/<ref>`."""
-        commit = self.git("commit-tree", tree, "-p", parent, stdin=message)
-        self.git("update-ref", f"refs/dispatcher/{ref}", commit)
+    def commit(self, tree: str, parent: str, message: str, ref: str, *, also: str | None = None) -> str:
+        """Commit, and keep it. With `also`, it is a merge."""
+        commit = self.git("commit-tree", tree, "-p", parent, *(["-p", also] if also else []), stdin=message)
+        self.keep(commit, ref)
         self._trees[commit] = tree
         return commit
+
+    def checkpoint(self, tree: str, base: str, run_id: str, name: str | None = None) -> str:
+        """Each is a commit directly on the base, so that a branch never drags an abandoned tree along."""
+        return self.commit(
+            tree, base, f"Checkpoint of run {run_id}\n", f"{run_id}/{name or f'checkpoints/{tree}'}"
+        )
+
+    def keep(self, commit: str, ref: str) -> None:
+        self.git("update-ref", f"refs/dispatcher/{ref}", commit)
+
+    def has(self, commit: str) -> bool:
+        return self.git.succeeds("cat-file", "-e", commit)
 
     def forget(self, run_id: str, stop: Stop) -> None:
         """Delete a run's private refs."""
@@ -187,13 +205,6 @@ class Mirror:
     def contains(self, tip: str, commit: str) -> bool:
         return self.git.succeeds("merge-base", "--is-ancestor", commit, tip)
 
-    def merged_tree(self, ours: str, theirs: str) -> str | None:
-        """None if they conflict."""
-        try:
-            return self.git("merge-tree", "--write-tree", ours, theirs)
-        except GitError:
-            return None
-
     def _public_refs(self) -> dict[str, str]:
         if self._public is None:
             self._public = self.refs("refs/heads", "refs/tags")
@@ -204,12 +215,6 @@ class Mirror:
         for pattern in ("*.lock", "refs/heads/**/*.lock", "refs/tags/**/*.lock"):
             for stale in self.path.glob(pattern):
                 stale.unlink()
-
-    def _push(self, refspec: str, *options: str, stop: Stop) -> None:
-        options += "--quiet", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"
-        if self.project.is_local:  # it shares the worker's power cuts
-            options += (f"--receive-pack=git -c core.fsync={DURABLE['core.fsync']} receive-pack",)
-        self._remote("push", *options, "--", self.project.repo, refspec, stop=stop)
 
     def _remote(self, *arguments: str, stop: Stop) -> str:
         return self.git.remote(*arguments, redact=Redactor.of(self.project), stop=stop)

@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import platformdirs
+
 from dispatcher.config.settings import Access
 from dispatcher.errors import DispatcherError
 from dispatcher.workspace import process
@@ -25,7 +27,14 @@ _SHARED = "/tmp", "/var/tmp", "/run"
 _CREDENTIALS = """.ssh .gnupg .netrc .git-credentials .config/git/credentials .config/gh .config/dispatcher
     .aws .azure .config/gcloud .kube .docker .pypirc /etc/dispatcher""".split()  # noqa: SIM905
 # Tools that fail if they cannot write their cache get one for the run, unless the real one is listed.
-_CACHES = {"XDG_CACHE_HOME": ".cache", "npm_config_cache": ".npm", "GOMODCACHE": "go/pkg/mod"}
+_CACHES = {
+    "XDG_CACHE_HOME": ".cache",
+    "npm_config_cache": ".npm",
+    "GOMODCACHE": "go/pkg/mod",
+    "CARGO_HOME": ".cargo",
+    "GRADLE_USER_HOME": ".gradle",
+}
+_CACHE_SETTINGS = ".cargo/config.toml", ".gradle/gradle.properties", ".gradle/init.d"
 
 Mount = tuple[Path, Sequence[str]]
 
@@ -56,13 +65,17 @@ class Sandbox:
     ) -> process.Confinement:
         own_tmp, home = checkout.scratch.with_name("tmp"), Path(environment.get("HOME") or Path.home())
         try:
-            for folder in (own_tmp, *(path for path in access.writable if not path.exists())):
+            for folder in (
+                own_tmp,
+                *(path for path in access.writable if not (path.exists() or path.suffix)),
+            ):
                 folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise DispatcherError(f"writable: cannot create {error.filename}: {error.strerror}") from None
         shared = _existing(map(Path, (*_SHARED, tempfile.gettempdir())))
         homes = {home, Path.home(), *(Path(user.pw_dir) for user in _own_account())}
         credentials = _existing(folder / name for folder in homes for name in _CREDENTIALS)
+        credentials += _existing(map(platformdirs.user_config_path, ("dispatcher", "gh", "git/credentials")))
         secret = _existing([*access.hidden, self.config, self.state_dir])
         needed = [
             path
@@ -81,17 +94,20 @@ class Sandbox:
             **dict(_bound("--ro-bind", _existing([checkout.home, *checkout.borrowed]))),
             **dict(_bound("--bind", _existing([*checkout.writable, temp]))),
         }
+        caches = {}
+        for variable, name in _CACHES.items():
+            if not _beneath(real := (home / name).resolve(), _existing(access.writable)):
+                caches[variable] = str(own := checkout.scratch / "cache" / variable)
+                settings = _bound("--ro-bind", _existing(home / name for name in _CACHE_SETTINGS))
+                for path, mount in {**dict(settings), **mounts}.items():  # what is listed shows through
+                    if real in path.parents and str(path) in mount and not _beneath(path, secret):
+                        mounts[own / path.relative_to(real)] = mount
         prefix = [self.program, *_ISOLATION, *(() if network else ["--unshare-net"])]
         for path in sorted(mounts, key=lambda path: len(path.parts)):
             prefix += *mounts[path], str(path)
-        for path in (*credentials, *secret):
+        for path in {*credentials, *secret}:
             if mounts[path] == ["--tmpfs"]:  # or a write there would seem to succeed
                 prefix += "--remount-ro", str(path)
-        caches = {
-            variable: str(checkout.scratch / "cache" / variable)
-            for variable, default in _CACHES.items()
-            if not _beneath((home / default).resolve(), _existing([*access.writable, *access.readable]))
-        }
         return process.Confinement([*prefix, "--"], caches)
 
 

@@ -64,7 +64,9 @@ def drop_spares(root: Path, *, unused_for: float = 0) -> None:
 
 
 def _sweep(root: Path, files: set[str]) -> None:
-    """`git clean` would leave sockets, pipes and anything named .git."""
+    """`git clean` would leave sockets, pipes, anything named .git, and permissions."""
+    folder_mode = stat.S_IMODE(root.stat().st_mode)
+    file_modes = folder_mode & 0o666, folder_mode & 0o777, 0o777  # the last is a link's
     folders: set[str] = set()
     parents = files
     while parents := {path.rpartition("/")[0] for path in parents} - folders:
@@ -74,11 +76,15 @@ def _sweep(root: Path, files: set[str]) -> None:
         prefix = pending.pop()
         with os.scandir(f"{root}/{prefix}") as entries:
             for entry in entries:
-                path = prefix + entry.name
-                if not entry.is_dir(follow_symlinks=False):
-                    if path not in files:
+                path, mode = prefix + entry.name, entry.stat(follow_symlinks=False).st_mode
+                if not stat.S_ISDIR(mode):
+                    if (
+                        path not in files or mode & 0o7777 not in file_modes
+                    ):  # the next checkout writes it anew
                         Path(entry).unlink()
                 elif path in folders:
+                    if mode & 0o7777 != folder_mode:
+                        Path(entry).chmod(folder_mode)
                     pending.append(f"{path}/")
                 else:
                     remove_tree(Path(entry))
@@ -87,7 +93,8 @@ def _sweep(root: Path, files: set[str]) -> None:
 def remove_tree(path: Path) -> None:
     """Also where a build has left read-only folders, as Go's module cache does."""
     shutil.rmtree(path, ignore_errors=True)
-    if path.exists():
+    if path.exists() and not path.is_symlink():
+        path.chmod(stat.S_IRWXU)
         for folder, names, _ in os.walk(path):
             for inner in (Path(folder, name) for name in names):
                 if not inner.is_symlink():

@@ -68,6 +68,14 @@ def test_iterations_time_and_spend_still_count_after_a_crash(shop):
         subprocess.run("rm -r state; mv crashed state", shell=True, cwd=shop.root, check=True)
 
 
+def test_a_claim_that_was_being_verified_still_counts_when_it_used_the_last_iteration(shop):
+    shop.project["gate"] = f"grep -q 42 answer.txt && {{ mkdir {shop.root}/verifying && sleep 600; true; }}"
+    shop.agent(f"echo run >> $SHOP/runs; {FIX}; {CLAIM}", max_iterations=1)
+    killed_when(shop, (shop.root / "verifying").exists)
+    (record,) = shop.json("work", "--drain")
+    assert (record["branch"], record["summary"], (shop.root / "runs").read_text()) == (BRANCH, "ok", "run\n")
+
+
 def test_what_a_power_cut_does_to_unwritten_files_is_not_taken_for_work(shop):
     shop.model.script(bash(FIX), bash("echo late > late.txt; touch $HOME/cut; sleep 600"))
     killed_when(shop, (shop.root / "home" / "cut").exists)
@@ -135,7 +143,7 @@ def test_a_reused_checkout_is_as_good_as_new(shop):
     shop.agent(f"""({look}; git stash list; git branch; ls ../scratch) >> $SHOP/seen-$DISPATCHER_RUN_ID
         ls -i untouched.txt >> $SHOP/inodes; echo 1 > answer.txt; git stash -q; git branch litter
         mkdir build empty; touch build/o new ../scratch/x; mkfifo tests/pipe; git init -q tests
-        chmod +x tests/check.txt; rm answer.txt; {CLAIM}""")
+        chmod +x tests/check.txt; chmod a-w tests .gitignore; rm answer.txt; {CLAIM}""")
     shop.add(), shop.add()
 
     first, second = (record["run_id"] for record in shop.json("work", "--drain"))

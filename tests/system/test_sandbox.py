@@ -85,6 +85,17 @@ def test_runs_that_overlap_cannot_see_each_other(shop):
         ] * 2
 
 
+def test_a_run_has_caches_of_its_own_through_which_listed_folders_show(shop):
+    cache = shop.root / "home" / ".cache"
+    for name in ("browsers", "unlisted"):
+        (cache / name).mkdir(parents=True)
+    shop.project.update(writable=["~/.cache/shared"], readable=["~", "~/.cache/browsers"])
+    shop.agent(f"""set -e; cd $XDG_CACHE_HOME; mkdir -p own $CARGO_HOME; touch shared/file; test -d browsers
+        test ! -e unlisted; cd -; {FIX}; {CLAIM}""")
+    shop.run()
+    assert {path.name for path in cache.rglob("*")} == {"browsers", "unlisted", "shared", "file"}
+
+
 def test_ordinary_git_works(shop):
     shop.agent(f"""set -e; echo 1 > answer.txt; git restore answer.txt; grep -q 41 answer.txt
         echo 2 > answer.txt; git stash -q; git stash pop -q; git switch -qc topic

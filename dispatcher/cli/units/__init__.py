@@ -13,6 +13,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from dispatcher.config import Config
 from dispatcher.errors import UsageError
 from dispatcher.workspace.environment import allowed
+from dispatcher.workspace.git import Git
 
 _TEMPORARY = "/tmp", "/var/tmp"
 
@@ -72,6 +73,8 @@ def secret_names(config: Config) -> list[str]:
     """The variables that the config expects to find."""
     tables = config.tracker_options, *(lane.options for lane in config.lanes.values())
     names = {str(name) for table in tables for key, name in table.items() if key.endswith("_env")}
+    if config.notify and config.notify.urls_env:
+        names.add(config.notify.urls_env)
     for project in config.projects.values():
         names |= {*project.pass_env, *([project.pull_requests.token_env] if project.pull_requests else ())}
     return sorted(names.union(*(lane.pass_env for lane in config.lanes.values())))
@@ -86,7 +89,11 @@ def _writable(config: Config) -> Iterator[Path]:
     for project in config.projects.values():
         yield from project.writable
         if project.repo and (project.is_local or project.repo.startswith("file://")):
-            yield Path(project.repo.removeprefix("file://"))
+            yield (folder := Path(project.repo.removeprefix("file://")))
+            if (folder / ".git").is_file():  # a linked worktree, whose objects and refs are elsewhere
+                yield Path(
+                    Git(folder / ".git", folder)("rev-parse", "--path-format=absolute", "--git-common-dir")
+                )
     for name, lane in config.lanes.items():
         yield from (*lane.writable, *lane.build_engine(name).paths(allowed(lane)).writable)
 

@@ -10,7 +10,7 @@ import time
 from dispatcher.domain.text import one_line
 
 
-class Notifier:
+class Systemd:
     def __init__(self) -> None:
         # Taken out of the environment, or git and its helpers would inherit it.
         self._address = re.sub("^@", "\0", os.environ.pop("NOTIFY_SOCKET", ""))

@@ -1,0 +1,134 @@
+"""The inbox as the terminal shows it. The JSON is a public contract: add to it, rename nothing."""
+
+import re
+import shlex
+import textwrap
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from dispatcher.cli import views
+from dispatcher.cli.terminal import table
+from dispatcher.domain.text import one_line, plain, visible
+from dispatcher.review.inbox import Inbox
+from dispatcher.review.result import Group, Result, money
+from dispatcher.worker.worker import Worker
+from dispatcher.workspace import history
+
+_ADVICE = {
+    Group.VERIFIED: "accept ITEM, or accept --verified for all without warnings",
+    Group.UNCLAIMED: "accept ITEM if you judge it finished",
+    Group.QUESTION: 'retry ITEM --note "your answer"',
+    Group.FAILED: "retry ITEM goes on from the branch",
+    Group.EMPTY: "retry ITEM, or discard ITEM",
+}
+_COLUMNS = "ITEM", "LANE", "DIFF", "GATE", "COST", "TITLE"
+
+
+def row_json(result: Result) -> views.Json:
+    record = views.record_json(result.record)
+    shared = "run_id", "project", "lane", "disposition", "failure_mode", "summary", "branch", "pull_request"
+    return {
+        "id": result.item.id,
+        "title": result.item.title,
+        "status": result.item.status,
+        "group": result.group,
+        **{key: record[key] for key in shared},
+        "commit": result.work,
+        "diffstat": {"files": len(result.files), "added": result.added, "removed": result.removed},
+        "gate": {"green_on_base": result.record.tally.base_green, "green": result.record.gates_green_at_exit},
+        "cross_check": record["cross_check"],
+        "warnings": result.warnings,
+        "conflicts": {"base": result.base_conflicts, "items": result.rivals},
+        "usage": asdict(result.usage),
+    }
+
+
+def result_json(worker: Worker, result: Result) -> views.Json:
+    return {
+        **row_json(result),
+        "item": views.item_json(result.item),
+        "files": [{**asdict(file), "path": plain(file.path)} for file in result.files],
+        "diff": _patch(worker, result).encode(errors="replace").decode(),
+        "repeat": result.repeat_command,
+        "runs": [views.record_json(run) for run in result.runs],
+        "decisions": [views.decision_json(d) for d in worker.ledger.decisions.of_item(result.item.id)],
+    }
+
+
+def inbox_page(inbox: Inbox, *, markdown: bool) -> str:
+    if not inbox.results:
+        return "Nothing waits for a decision."
+    return "\n".join(_markdown_inbox(inbox) if markdown else _text_inbox(inbox)).strip("\n")
+
+
+def result_page(worker: Worker, result: Result, *, markdown: bool) -> str:
+    """One template for both forms, which differ in how they set text apart."""
+    templates = Environment(
+        loader=PackageLoader("dispatcher.cli"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "heading": (lambda text: f"## {text}\n") if markdown else str.upper,
+        "inline": _escaped if markdown else lambda text: one_line(text, 2000),
+        "block": _fenced if markdown else lambda text, language="": _indented(text, language),
+        "shell": shlex.quote,
+        "money": money,
+        "outcome": views.result,
+    }
+    decisions = worker.ledger.decisions.of_item(result.item.id)
+    page = templates.get_template("result.j2")
+    return page.render(
+        result=result, patch=visible(_patch(worker, result)), decisions=decisions, markdown=markdown
+    )
+
+
+def _patch(worker: Worker, result: Result) -> str:
+    mirror = worker.layout.mirror(result.record.plan.project)
+    return history.patch(mirror, result.fork, result.work) if result.work else ""
+
+
+def _cells(result: Result) -> tuple[str, ...]:
+    cost = money(result.usage.cost_usd)
+    return result.item.id, result.record.plan.lane, result.size, result.gate, cost, result.item.title
+
+
+def _remarks(result: Result) -> list[str]:
+    return [*filter(None, [result.reason]), *(f"! {warning}" for warning in result.warnings), *result.notes]
+
+
+def _text_inbox(inbox: Inbox) -> Iterator[str]:
+    header, *rows = table([_COLUMNS, *map(_cells, inbox.results)]).split("\n")
+    yield f"  {header}"
+    for group, results in inbox.groups().items():
+        yield f"\n{group.heading} ({len(results)}): {_ADVICE[group]}"
+        for result in results:
+            yield f"  {rows.pop(0)}"
+            yield from (f"        {one_line(remark, 300)}" for remark in _remarks(result))
+    yield "\n`dispatcher review ITEM` shows one in full, and `dispatcher web` serves them all as a page."
+
+
+def _markdown_inbox(inbox: Inbox) -> Iterator[str]:
+    for group, results in inbox.groups().items():
+        yield f"\n## {group.heading} ({len(results)})\n"
+        yield f"| {' | '.join(_COLUMNS).lower()} | notes |\n{'|---' * (len(_COLUMNS) + 1)}|"
+        for result in results:
+            yield f"| {' | '.join(map(_escaped, [*_cells(result), ' '.join(_remarks(result))]))} |"
+
+
+def _escaped(text: str) -> str:
+    """No link, image, tag, mention or end of a cell."""
+    return re.sub(r"[\\`*_\[\]<>|&~#]", r"\\\g<0>", one_line(text, 2000)).replace("@", "@&#8203;")
+
+
+def _fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", plain(text)))])
+    return f"{fence}{language}\n{plain(text).strip(chr(10))}\n{fence}"
+
+
+def _indented(text: str, language: str) -> str:
+    """A patch is left at the margin, as git prints it."""
+    return text.strip("\n") if language == "diff" else textwrap.indent(plain(text).strip("\n"), "    ")

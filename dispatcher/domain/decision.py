@@ -1,0 +1,40 @@
+"""What a maintainer made of a result. A decision never rewrites the run that it is about."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal
+
+from dispatcher.domain.evidence import Receipt
+from dispatcher.domain.item import Status
+
+RESTORABLE_SECONDS = 30 * 24 * 3600
+
+
+class Verb(StrEnum):
+    ACCEPTED = "accepted"
+    MERGED_BY_HAND = "merged_by_hand"
+    RETRIED = "retried"
+    DISCARDED = "discarded"
+    RESTORED = "restored"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    item_id: str
+    run_id: str | None  # the item's latest, if it has one
+    verb: Verb
+    by: str | None  # a login. Nobody is known to have merged by hand
+    at: float
+    was: Status
+    becomes: Status
+    branches: Mapping[str, str] = field(default_factory=dict)  # to remove or to restore, with their tips
+    commit: str | None = None  # the work that went into the base
+    claimant: Literal["engine", "maintainer"] | None = None  # who said that this commit is done
+    receipt: Receipt | None = None  # for the merged commit
+    lane: str | None = None  # for the next run
+    fresh: bool = False  # the next run starts from the base
+
+    def __post_init__(self) -> None:
+        if self.verb is Verb.ACCEPTED and not (self.receipt and self.receipt.passed and self.claimant):
+            raise ValueError("accepting takes a claimant and a passing receipt")

@@ -1,0 +1,91 @@
+"""Decisions, which are stored before they are acted on, and what they say of each lane."""
+
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from dispatcher.database import Database
+from dispatcher.domain.decision import Decision
+from dispatcher.ledger.receipts import Receipts
+
+_DECISION = TypeAdapter(Decision)
+
+
+@dataclass(frozen=True)
+class LaneRecord:
+    lane: str
+    runs: int
+    decided: (
+        int  # attempts that were accepted, sent back, discarded or escalated. A question is none of those
+    )
+    accepted: int
+    cost_usd: float | None  # of all its runs
+
+
+class Decisions:
+    def __init__(self, database: Database, receipts: Receipts) -> None:
+        self._database = database
+        self._receipts = receipts
+
+    def intend(self, decision: Decision) -> int:
+        with self._database.transaction():
+            (row,) = self._database.query(
+                """INSERT INTO decisions (item_id, run_id, verb, receipt_id, details)
+                   VALUES (?, ?, ?, ?, ?) RETURNING id""",
+                decision.item_id,
+                decision.run_id,
+                decision.verb,
+                decision.receipt and self._receipts.add(decision.receipt),
+                _DECISION.dump_json(decision).decode(),
+            )
+        return int(row["id"])
+
+    def settle(self, number: int, *, void: bool = False) -> None:
+        self._database.query(
+            "UPDATE decisions SET stage = ? WHERE id = ?", "void" if void else "settled", number
+        )
+
+    def unsettled(self) -> dict[int, Decision]:
+        return self._select("stage = 'intended'")
+
+    def of_item(self, item_id: str) -> list[Decision]:
+        """Oldest first. An acceptance counts once the base is known to have moved."""
+        counts = "stage = 'settled' OR (stage = 'intended' AND verb <> 'accepted')"
+        return list(self._select(f"item_id = ? AND ({counts})", item_id).values())
+
+    def standing(self, item_id: str) -> Decision | None:
+        """The last one, unless the item has been run since."""
+        latest = self._database.query(
+            "SELECT id FROM runs WHERE item_id = ? ORDER BY number DESC LIMIT 1", item_id
+        )
+        decisions = self.of_item(item_id)
+        is_current = decisions and decisions[-1].run_id == (latest[0]["id"] if latest else None)
+        return decisions[-1] if is_current else None
+
+    def merged_since(self, moment: float) -> list[str]:
+        """The commits that acceptances have put on a base."""
+        recent = "stage = 'settled' AND verb = 'accepted' AND json_extract(details, '$.at') >= ?"
+        return [d.receipt.commit for d in self._select(recent, moment).values() if d.receipt]
+
+    def by_lane(self, since: float) -> list[LaneRecord]:
+        rows = self._database.query(
+            """SELECT lane, count(*),
+                      sum(accepted OR (disposition IN ('done', 'failed')
+                                       AND (verb IN ('retried', 'discarded') OR next_lane IS NOT NULL))),
+                      sum(accepted), sum(cost)
+               FROM (SELECT *, verb IN ('accepted', 'merged_by_hand') AS accepted FROM (
+                     SELECT json_extract(plan, '$.lane') AS lane, disposition, next_lane,
+                            json_extract(tally, '$.spend.usage.cost_usd') AS cost,
+                            coalesce((SELECT verb FROM decisions WHERE run_id = runs.id AND stage = 'settled'
+                                      ORDER BY id DESC LIMIT 1), '') AS verb
+                     FROM runs WHERE ended_at >= ?))
+               GROUP BY lane ORDER BY lane""",
+            since,
+        )
+        return [LaneRecord(*row) for row in rows]
+
+    def _select(self, condition: str, *values: object) -> dict[int, Decision]:
+        rows = self._database.query(
+            f"SELECT id, details FROM decisions WHERE {condition} ORDER BY id", *values
+        )
+        return {row["id"]: _DECISION.validate_json(row["details"]) for row in rows}

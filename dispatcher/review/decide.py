@@ -1,0 +1,115 @@
+"""`retry`, `discard` and `restore`, and what every decision begins with."""
+
+import getpass
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from loguru import logger
+
+from dispatcher.domain.decision import RESTORABLE_SECONDS, Decision, Verb
+from dispatcher.domain.item import Comment, Item, Status
+from dispatcher.domain.record import Record
+from dispatcher.domain.text import listed
+from dispatcher.errors import UsageError
+from dispatcher.review.follow_through import carry_out, finish_decisions
+from dispatcher.review.inbox import require_runs
+from dispatcher.worker.deliver import mirror_of
+from dispatcher.worker.recover import settle
+from dispatcher.worker.worker import Worker
+from dispatcher.workspace.mirror import Mirror
+from dispatcher.workspace.process import Stop
+
+OPEN = Status.REVIEW, Status.WAITING, Status.READY, Status.INBOX
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What came of a decision, for a person. With no `decision`, nothing has changed."""
+
+    item_id: str
+    message: str
+    decision: Decision | None = None
+    details: Sequence[str] = field(default_factory=tuple)
+    pull_request: str | None = None
+
+
+@contextmanager
+def deciding(worker: Worker, item_id: str, statuses: Collection[Status], stop: Stop) -> Iterator[Item]:
+    """The item as it is now, with no run of it and no other decision on it under way."""
+    item_id = worker.tracker.get(item_id).id
+    with worker.owning(item_id), logger.contextualize(item=item_id):
+        settle(worker, item_id, stop)
+        finish_decisions(worker, item_id, stop)
+        item = worker.tracker.get(item_id)
+        if item.status not in statuses:
+            last = worker.ledger.decisions.standing(item_id)
+            advice = f". `dispatcher restore {item_id}` brings it back" if last and last.fresh else ""
+            raise UsageError(f"item {item_id} is {item.status}, so nothing was changed{advice}")
+        yield item
+
+
+def decision_on(worker: Worker, item: Item, verb: Verb, becomes: Status, **details: Any) -> Decision:
+    latest = worker.ledger.runs.latest(item.id)
+    return Decision(
+        item_id=item.id,
+        run_id=latest.plan.run_id if latest else None,
+        verb=verb,
+        by=getpass.getuser(),
+        at=time.time(),
+        was=item.status,
+        becomes=becomes,
+        **details,
+    )
+
+
+def branches_of(mirror: Mirror, runs: Sequence[Record]) -> dict[str, str]:
+    """Those of every attempt that are still there."""
+    names = {run.branch for run in runs if run.plan.project == mirror.name}
+    return {name: tip for name, tip in mirror.branches().items() if name in names}
+
+
+def retry(
+    worker: Worker, item_id: str, stop: Stop, *, lane: str | None, note: str | None, fresh: bool
+) -> Reply:
+    with deciding(worker, item_id, (*OPEN, Status.CANCELLED), stop) as item:
+        lane = lane and worker.config.lane_for(item, lane)
+        earlier, latest = worker.ledger.decisions.standing(item.id), worker.ledger.runs.latest(item.id)
+        fresh = fresh or (earlier is not None and earlier.verb is Verb.DISCARDED)
+        if note and Comment(note) not in item.comments[-1:]:
+            worker.tracker.comment(item.id, Comment(note))
+        decision = decision_on(worker, item, Verb.RETRIED, Status.READY, lane=lane or None, fresh=fresh)
+        carry_out(worker, worker.ledger.decisions.intend(decision), decision, stop)
+    start = latest.branch if latest and latest.branch and not fresh else "the base"
+    return Reply(
+        item.id, f"Item {item.id} is queued again, from {start}{f', on lane {lane}' * bool(lane)}.", decision
+    )
+
+
+def discard(worker: Worker, item_id: str, stop: Stop) -> Reply:
+    with deciding(worker, item_id, OPEN, stop) as item:
+        runs = require_runs(worker, item)
+        (mirror := mirror_of(worker, runs[-1])).fetch(stop)
+        branches = branches_of(mirror, runs)
+        decision = decision_on(worker, item, Verb.DISCARDED, Status.CANCELLED, branches=branches, fresh=True)
+        left = carry_out(worker, worker.ledger.decisions.intend(decision), decision, stop)
+    gone = f", with {listed(branches)}" if branches else ""
+    undo = f"`dispatcher restore {item.id}` undoes that for 30 days"
+    return Reply(item.id, f"Item {item.id} is discarded{gone}. {undo}.", decision, left)
+
+
+def restore(worker: Worker, item_id: str, stop: Stop) -> Reply:
+    with deciding(worker, item_id, (*OPEN, Status.CANCELLED), stop) as item:
+        discarded = worker.ledger.decisions.standing(item.id)
+        if not discarded or discarded.verb is not Verb.DISCARDED:
+            raise UsageError(f"item {item.id} has not been discarded, or has been retried or run since")
+        if time.time() - discarded.at > RESTORABLE_SECONDS:
+            raise UsageError(
+                f"item {item.id} was discarded over 30 days ago. `dispatcher retry {item.id}` starts afresh"
+            )
+        decision = decision_on(worker, item, Verb.RESTORED, discarded.was, branches=discarded.branches)
+        carry_out(worker, worker.ledger.decisions.intend(decision), decision, stop)
+    back = f", with {listed(decision.branches)}" if decision.branches else ""
+    return Reply(item.id, f"Item {item.id} is restored to {decision.becomes}{back}.", decision)

@@ -1,0 +1,95 @@
+"""One digest when the night ends, and one alert when a lane or project is put on hold."""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from filelock import Timeout
+from loguru import logger
+
+from dispatcher.config.settings import Notify
+from dispatcher.config.window import Window
+from dispatcher.domain.text import one_line
+from dispatcher.errors import DispatcherError
+from dispatcher.ledger.holds import Hold
+from dispatcher.ledger.notices import DIGEST
+from dispatcher.review.inbox import open_inbox
+from dispatcher.review.result import Group, money
+from dispatcher.worker.announce import Announcer
+from dispatcher.worker.night import when
+from dispatcher.worker.standing import holds_in_force, standing
+from dispatcher.worker.worker import Worker
+from dispatcher.workspace.process import Stop
+
+_RETRY_SECONDS = 300
+_ROWS = 10  # of each group; a phone shows little more
+
+Message = tuple[str, str]
+
+
+class Herald:
+    def __init__(self) -> None:
+        self._not_before = 0.0
+
+    def __call__(self, worker: Worker, stop: Stop, *, drained: bool) -> None:
+        """After each poll. `drained` says that a `work --drain` has come to its end."""
+        if not (settings := worker.config.notify) or (time.monotonic() < self._not_before and not drained):
+            return
+        with contextlib.suppress(Timeout), worker.layout.lock("notify", "").acquire(timeout=0):
+            for topic, compose in _due(worker, settings, stop, drained=drained):
+                try:
+                    now = time.time()
+                    if not Announcer(settings).send(*compose()):
+                        raise DispatcherError("no service took it")
+                    worker.ledger.notices.sent(topic, now)
+                except DispatcherError as error:
+                    logger.warning("a notification was not sent, and will be tried again: {}", error)
+                    self._not_before = time.monotonic() + _RETRY_SECONDS
+
+
+def _due(
+    worker: Worker, settings: Notify, stop: Stop, *, drained: bool
+) -> Iterator[tuple[str, Callable[[], Message]]]:
+    ledger = worker.ledger
+    ledger.notices.forget_lifted_holds()
+    for hold in holds_in_force(worker):
+        if not hold.subject.startswith("item ") and ledger.notices.sent_at(hold.subject) is None:
+            yield hold.subject, partial(_alert, hold)
+
+    last = ledger.notices.sent_at(DIGEST) or 0
+    window = worker.config.service.window
+    dawn = window.closes if window else settings.digest_at
+    night_ended = time.time() if drained else Window(dawn, dawn).latest(time.time())[0]
+    # The runs that the window's end stops are worth waiting for. Without one, there may never be a lull.
+    is_winding_down = (
+        window and not drained and window.latest(time.time())[1] <= time.time() and ledger.runs.running()
+    )
+    if last < night_ended and ledger.runs.any_between(last, night_ended) and not is_winding_down:
+        yield DIGEST, partial(_digest, worker, max(last, night_ended - 24 * 3600), stop)
+
+
+def _alert(hold: Hold) -> Message:
+    body = f"{one_line(hold.reason, 500)}\n\nNo work is lost. It is tried again at {when(hold.until)}."
+    return f"dispatcher: {hold.subject} is paused", body
+
+
+def _digest(worker: Worker, since: float, stop: Stop) -> Message:
+    groups, now = open_inbox(worker, stop).groups(), standing(worker)
+    lines = []
+    for group, results in groups.items():
+        lines.append(f"{group.heading} ({len(results)})")
+        for result in results[:_ROWS]:
+            question = f" - {one_line(result.ending.summary, 120)}" if group is Group.QUESTION else ""
+            flag = " (with warnings)" if result.warnings else ""
+            lines.append(f"  {result.item.id}: {one_line(result.item.title, 60)}{flag}{question}")
+        lines.append(f"  and {len(results) - _ROWS} more\n" if len(results) > _ROWS else "")
+    lines += [f"On hold: {hold.subject}: {one_line(hold.reason, 120)}" for hold in now.holds]
+    lines += [f"Not delivered yet: item {record.plan.item_id}" for record in now.undelivered]
+    spent = worker.ledger.runs.usage_since(since)
+    cost = "" if spent.cost_usd is None else f", {money(spent.cost_usd)}"
+    lines.append(
+        f"Spent: {spent.input_tokens + spent.output_tokens:,} tokens{cost}. Still ready: {now.ready}."
+    )
+    waiting, verified = sum(map(len, groups.values())), len(groups.get(Group.VERIFIED, ()))
+    return f"dispatcher: {waiting} to review, {verified} verified", "\n".join(lines)

@@ -1,0 +1,188 @@
+"""The results that wait for a decision, as the repository has them now."""
+
+import contextlib
+import itertools
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from loguru import logger
+
+from dispatcher.domain.decision import Decision, Verb
+from dispatcher.domain.item import Item, Status
+from dispatcher.domain.outcome import Disposition
+from dispatcher.domain.record import Record
+from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.review.follow_through import carry_out, catch_up
+from dispatcher.review.result import Group, Result
+from dispatcher.verifier.cross_check import has_two_sides
+from dispatcher.worker.deliver import mirror_of
+from dispatcher.worker.worker import Taken, Worker
+from dispatcher.workspace import history
+from dispatcher.workspace.git import GitError
+from dispatcher.workspace.mirror import Mirror
+from dispatcher.workspace.process import Stop
+
+
+@dataclass(frozen=True)
+class Inbox:
+    results: Sequence[Result]  # in the order of their groups
+
+    def groups(self) -> dict[Group, list[Result]]:
+        return {group: list(results) for group, results in itertools.groupby(self.results, lambda r: r.group)}
+
+    def find(self, item_id: str) -> Result | None:
+        return next((result for result in self.results if result.item.id == item_id), None)
+
+    def clear_to_accept(self) -> list[Result]:
+        """Verified, with no warning. Those that shut out fewer others go first, then the more pressing."""
+        clear = [result for result in self.results if result.group is Group.VERIFIED and not result.warnings]
+        ids = {result.item.id for result in clear}
+        return sorted(clear, key=lambda result: (len(ids.intersection(result.rivals)), result.item.turn))
+
+
+def open_inbox(worker: Worker, stop: Stop) -> Inbox:
+    """Also finishes any decision that was cut short, and closes what has been merged by hand."""
+    catch_up(worker, stop)
+    mirrors: dict[str, Mirror] = {}
+    results = []
+    for item in sorted(worker.tracker.items(Status.REVIEW, Status.WAITING), key=lambda item: item.turn):
+        if not (runs := ended_runs(worker, item.id)):
+            continue
+        if (project := runs[-1].plan.project) not in mirrors:
+            mirrors[project] = _freshened(mirror_of(worker, runs[-1]), stop)
+        result = appraise(mirrors[project], item, runs)
+        if not _closed_as_merged(worker, mirrors[project], result, stop):
+            results.append(result)
+    results = [replace(result, rivals=_rivals(worker, result, results)) for result in results]
+    return Inbox(sorted(results, key=lambda result: list(Group).index(result.group)))
+
+
+def look_up(worker: Worker, inbox: Inbox, item_id: str) -> Result:
+    """With the whole item, whether or not it still waits for a decision."""
+    item = worker.tracker.get(item_id)
+    if listed := inbox.find(item.id):
+        return replace(listed, item=item)
+    runs = require_runs(worker, item)
+    return appraise(mirror_of(worker, runs[-1]), item, runs)
+
+
+def ended_runs(worker: Worker, item_id: str) -> tuple[Record, ...]:
+    return tuple(record for record in worker.ledger.runs.history(item_id) if record.ending)
+
+
+def require_runs(worker: Worker, item: Item) -> tuple[Record, ...]:
+    if runs := ended_runs(worker, item.id):
+        return runs
+    raise UsageError(f"item {item.id} has no result yet. `dispatcher review` lists those that have")
+
+
+def appraise(mirror: Mirror, item: Item, runs: tuple[Record, ...]) -> Result:
+    record, branches = runs[-1], mirror.branches()
+    plan, ending = record.plan, record.ending
+    assert ending
+    work = branches.get(record.branch or "", ending.commit)
+    if not (work and mirror.has(work)):  # it changed nothing, or was closed long ago and has been pruned
+        return Result(item, runs, None, plan.base, (), expects_cross_check=False)
+    tip = branches.get(plan.base_branch, plan.base)
+    # A maintainer may have rebased it, and then the base's own commits are no part of the work.
+    fork = plan.base if work == ending.commit else history.fork_point(mirror.path, tip, work) or plan.base
+    is_done = ending.disposition is Disposition.DONE
+    return Result(
+        item=item,
+        runs=runs,
+        work=work,
+        fork=fork,
+        files=history.stats(mirror.path, fork, work),
+        expects_cross_check=is_done
+        and mirror.project.cross_check
+        and has_two_sides(mirror, plan.base, ending.commit or work),
+        base_conflicts=history.merge(mirror.path, tip, work).conflicts if tip != fork else (),
+    )
+
+
+def _freshened(mirror: Mirror, stop: Stop) -> Mirror:
+    try:
+        mirror.fetch(stop)
+    except GitError as error:
+        logger.warning("showing {} as it was last fetched: {}", mirror.name, error)
+    return mirror
+
+
+def _closed_as_merged(worker: Worker, mirror: Mirror, result: Result, stop: Stop) -> bool:
+    """Its branches are left alone: looking at the inbox deletes nothing."""
+    if not _is_merged(worker, mirror, result):
+        return False
+    decision = Decision(
+        item_id=result.item.id,
+        run_id=result.record.plan.run_id,
+        verb=Verb.MERGED_BY_HAND,
+        by=None,
+        at=time.time(),
+        was=result.item.status,
+        becomes=Status.DONE,
+        commit=result.work,
+        claimant="maintainer",
+    )
+    with contextlib.suppress(Taken), worker.owning(result.item.id):
+        # If it was closed before and a person has opened it again, the person wins.
+        if (earlier := worker.ledger.decisions.standing(result.item.id)) and earlier.becomes is Status.DONE:
+            return False
+        try:
+            carry_out(worker, worker.ledger.decisions.intend(decision), decision, stop)
+            logger.bind(item=result.item.id).info("merged by hand, so it is now done")
+        except DispatcherError as error:
+            logger.bind(item=result.item.id).warning("merged by hand, but not closed yet: {}", error)
+    return True
+
+
+def _is_merged(worker: Worker, mirror: Mirror, result: Result) -> bool:
+    """As it is, or squashed, rebased or cherry-picked."""
+    plan, work = result.record.plan, result.work
+    tip = mirror.branches().get(plan.base_branch, plan.base)
+    if not (work and result.ending.commit) or tip == plan.base:
+        return False
+    if history.fork_point(mirror.path, tip, work) == work:
+        # Unless the branch was reset to the base, which is a way to throw the work away.
+        return (
+            not result.is_fixed_up or _is_in(mirror, tip, result.ending.commit) or _names(mirror, tip, result)
+        )
+
+    # Another item may have made the same change. That is no decision on this one.
+    accepted = worker.ledger.decisions.merged_since(result.record.started_at)
+    return _is_in(mirror, tip, work) and not any(mirror.has(c) and _is_in(mirror, c, work) for c in accepted)
+
+
+def _is_in(mirror: Mirror, tip: str, work: str) -> bool:
+    merged = history.merge(mirror.path, tip, work)
+    return (merged.is_clean and merged.tree == mirror.tree(tip)) or history.has_patches_of(
+        mirror.path, tip, work
+    )
+
+
+def _names(mirror: Mirror, tip: str, result: Result) -> bool:
+    """An amended commit keeps its trailers."""
+    plan = result.record.plan
+    return bool(
+        mirror.git("rev-list", "-1", "-F", f"--grep=Dispatcher-Run: {plan.run_id}", tip, f"^{plan.base}")
+    )
+
+
+def _rivals(worker: Worker, result: Result, results: Sequence[Result]) -> tuple[str, ...]:
+    plan, paths = result.record.plan, _paths(result)
+
+    def conflicts(other: Result) -> bool:
+        theirs = other.record.plan
+        if other is result or (theirs.project, theirs.base_branch) != (plan.project, plan.base_branch):
+            return False
+        if not (result.work and other.work and paths & _paths(other)):
+            return False
+        return not history.merge(
+            worker.layout.mirror(plan.project), *sorted([result.work, other.work])
+        ).is_clean
+
+    return tuple(other.item.id for other in results if conflicts(other))
+
+
+def _paths(result: Result) -> set[str]:
+    return {path for file in result.files for path in (file.path, file.renamed_from) if path}

@@ -1,0 +1,163 @@
+"""One item's work as a reviewer meets it, and how much its green is worth."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from dispatcher.domain.diff import FileStat
+from dispatcher.domain.item import Item
+from dispatcher.domain.outcome import Disposition, FailureMode
+from dispatcher.domain.record import Ending, Record
+from dispatcher.domain.text import listed
+from engines.contract import Usage
+
+
+class Group(StrEnum):
+    """By the decision that a result needs, easiest first."""
+
+    VERIFIED = "verified"
+    UNCLAIMED = "unclaimed"
+    QUESTION = "question"
+    FAILED = "failed"
+    EMPTY = "empty"
+
+    @property
+    def heading(self) -> str:
+        return {
+            "verified": "Verified",
+            "unclaimed": "Green but unclaimed",
+            "question": "A question to answer",
+            "failed": "Failed with work",
+            "empty": "Nothing to keep",
+        }[self]
+
+
+@dataclass(frozen=True)
+class Result:
+    item: Item
+    runs: tuple[Record, ...]  # those that have ended, oldest first
+    work: str | None  # the branch's tip as it is now
+    fork: str  # where that leaves the base
+    files: tuple[FileStat, ...]
+    expects_cross_check: bool
+    base_conflicts: tuple[str, ...] = ()  # files
+    rivals: tuple[str, ...] = ()  # unreviewed items whose branches conflict with this one
+
+    @property
+    def record(self) -> Record:
+        return self.runs[-1]
+
+    @property
+    def ending(self) -> Ending:
+        assert self.record.ending
+        return self.record.ending
+
+    @property
+    def group(self) -> Group:
+        if self.ending.disposition is Disposition.DONE:
+            return Group.VERIFIED
+        if self.ending.disposition is Disposition.BLOCKED:
+            return Group.QUESTION
+        if (
+            self.work
+            and self.record.gates_green_at_exit
+            and self.ending.failure_mode is not FailureMode.GAVE_UP
+        ):
+            return Group.UNCLAIMED
+        return Group.FAILED if self.work or self.last_green else Group.EMPTY
+
+    @property
+    def last_green(self) -> str | None:
+        """If it is not the branch's tip anyway."""
+        return self.record.tally.last_green if self.record.tally.last_green != self.work else None
+
+    @property
+    def is_fixed_up(self) -> bool:
+        return self.work != self.ending.commit
+
+    @property
+    def added(self) -> int:
+        return sum(file.added for file in self.files)
+
+    @property
+    def removed(self) -> int:
+        return sum(file.removed for file in self.files)
+
+    @property
+    def size(self) -> str:
+        files = len(self.files)
+        return f"{files} file{'s' * (files != 1)} +{self.added} -{self.removed}" if self.work else "-"
+
+    @property
+    def reason(self) -> str | None:
+        """Why it is not simply done."""
+        if self.group is Group.QUESTION:
+            return self.ending.summary
+        mode = self.ending.failure_mode or self.ending.disposition
+        return None if self.group is Group.VERIFIED else f"{mode}: {self.ending.summary}"
+
+    @property
+    def repeat_command(self) -> str:
+        return shlex.join(["dispatcher", "verify", self.item.id, "--run", self.record.plan.run_id])
+
+    @property
+    def usage(self) -> Usage:
+        return sum((run.tally.spend.usage for run in self.runs), Usage())
+
+    @property
+    def gate(self) -> str:
+        """The verifier on the base, and then on the final tree."""
+        before, after = self.record.tally.base_green, self.record.gates_green_at_exit
+        if after is None or not self.work:
+            return "not run" if self.work else "-"
+        if after:
+            return "green all along" if before else "red to green"
+        return "green to red" if before else "still red"
+
+    @property
+    def warnings(self) -> list[str]:
+        """Reasons to read before accepting. A base that has moved is none: `accept` checks the merge."""
+        found = list(self.record.concerns)
+        if self.expects_cross_check and not self.record.cross_check:
+            found.append("Tests were changed, and the run was stopped before they were cross-checked.")
+        if self.base_conflicts:
+            found.append(f"Conflicts with {self.record.plan.base_branch} in {listed(self.base_conflicts)}.")
+        return found
+
+    @property
+    def notes(self) -> list[str]:
+        facts = {
+            f"Conflicts with item {listed(self.rivals)}.": self.rivals,
+            "The branch has been changed since the run.": self.is_fixed_up,
+            "An earlier tree was green: --last-green takes it.": self.last_green
+            and not self.record.gates_green_at_exit,
+        }
+        return [note for note, holds in facts.items() if holds]
+
+    def evidence(self) -> Iterator[tuple[bool | None, str]]:
+        """Was the green earned? Each line speaks for it, against it, or neither."""
+        if not (self.work and self.record.gates_green_at_exit):
+            return
+        if self.record.tally.base_green:
+            yield None, "The gate was green all along, so passing does not show that the task is done."
+        else:
+            yield True, "The gate was red on the base, and is green now."
+        if check := self.record.cross_check:
+            if check.new_tests_fail_on_base:
+                yield True, "The new or changed tests fail on the base's code."
+            elif check.new_tests_fail_on_base is False:
+                yield (
+                    False,
+                    "The new or changed tests pass on the base's code too, so they do not test the change.",
+                )
+            if check.base_tests_pass:
+                yield True, "The base's own tests still pass on the new code."
+            elif check.base_tests_pass is False:
+                yield False, "The base's own tests fail on the new code."
+
+
+def money(usd: float | None) -> str:
+    if usd is None:
+        return "-"
+    return "<$0.01" if 0 < usd < 0.005 else f"${usd:,.2f}"

@@ -1,0 +1,171 @@
+"""Signs in a diff that a green gate may not have been earned. They are for a reviewer, and refuse nothing."""
+
+import json
+import re
+import tomllib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Literal
+
+from dispatcher.domain.diff import FileDiff
+from dispatcher.domain.record import Plan
+from dispatcher.domain.text import listed
+from dispatcher.errors import UsageError
+from dispatcher.verifier.criterion import matcher
+from dispatcher.workspace import history
+from dispatcher.workspace.git import GitError
+from dispatcher.workspace.mirror import Change, Mirror
+
+_MASS_DELETION = 10  # files, and at least half of those on the base
+_CODE = re.compile(
+    r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|scala|cs|php|swift|exs?|c|cc|cpp|h|hpp|sh|bats|lua)$"
+)
+_TEST = re.compile(
+    r"""\b(?:def|func|fn|function|void)\s+(test\w*|Test\w+)|\b(?:it|test)(?:\(\s*|\s+)['"`](.+?)['"`]"""
+)
+_ASSERTION = re.compile(
+    r"\b(assert\w*|expect|raises|should|require\.\w+|t\.(Error|Fatal)\w*|EXPECT_\w+|ASSERT_\w+)\b"
+)
+_SKIP = re.compile(
+    r"\b(mark\.(skip|skipif|xfail)|(pytest|unittest)\.(skip\w*|xfail|importorskip)|skipTest|SkipTest|expectedFailure"
+    r"|(it|test|describe)\.(skip|only|todo)|x(it|describe|test)(?=\s*[('\"])|t\.Skip\w*)\b"
+    r"|@(skip\w*|Disabled|Ignore)\b|#\[ignore"
+)
+_GATE_FILES = """.github/workflows/ .github/actions/ .gitlab-ci.yml .circleci/ .buildkite/ .ci/ .travis.yml
+    Jenkinsfile azure-pipelines.yml .pre-commit-config.yaml tox.ini noxfile.py pytest.ini conftest.py
+    setup.cfg .coveragerc mypy.ini ruff.toml .ruff.toml .flake8 jest.config.* vitest.config.* .mocharc.*
+    .eslintrc* eslint.config.* .golangci.* .rspec phpunit.xml*""".split()  # noqa: SIM905
+_RUNNERS = {"make": "[Mm]akefile", "just": "[Jj]ustfile", "rake": "Rakefile", "task": "Taskfile.yml"}
+# These mostly change for other reasons, so only the parts that say what is checked count.
+_MANIFESTS: dict[str, tuple[Callable[[str], object], Sequence[str]]] = {
+    "pyproject.toml": (tomllib.loads, ("tool.pytest", "tool.coverage", "tool.mypy", "tool.ruff", "tool.tox")),
+    "package.json": (json.loads, ("scripts", "jest", "mocha", "eslintConfig")),
+}
+
+
+def scrutinize(mirror: Mirror, plan: Plan, commit: str) -> Iterator[str]:
+    changes, is_test = mirror.changes(plan.base, commit), matcher(mirror.project.tests, "tests")
+    deleted = sum(change.status == "D" for change in changes)
+    if deleted >= _MASS_DELETION and deleted * 2 >= (files := sum(1 for _ in mirror.entries(plan.base))):
+        yield f"Mass deletion: {deleted} of the base's {files} files are gone."
+    if any(is_test(change.path) for change in changes):
+        gone = {change.path for change in changes if change.status == "D"}
+        yield from weakened_tests(history.diffs(mirror.path, plan.base, commit), gone, is_test)
+    if edited := _gate_files(mirror, plan, commit, changes):
+        yield f"Edited gate or CI files: {listed(edited)}."
+    yield from out_of_scope([change.path for change in changes], plan.files, plan.scope_out, is_test)
+
+
+def weakened_tests(
+    diffs: Sequence[FileDiff], gone: set[str], is_test: Callable[[str], bool]
+) -> Iterator[str]:
+    """What was only moved to another test file, or indented, is not missing."""
+    tests = [diff for diff in diffs if is_test(diff.stat.path)]
+    left = (d.stat.renamed_from for d in diffs if d.stat.renamed_from and not is_test(d.stat.path))
+    files = {diff.stat.path for diff in tests if diff.stat.path in gone} | set(filter(is_test, left))
+    kept = [diff for diff in tests if diff.stat.path not in gone]
+    added = [line for diff in tests for line in diff.text("added")]
+    removed = [line for diff in tests for line in diff.text("removed")]
+
+    if names := files | (_names(line for diff in kept for line in diff.text("removed")) - _names(added)):
+        yield f"Deleted tests: {listed(names)}."
+    if skipping := _unmatched(tests, "added", _SKIP, removed):
+        yield f"Skipped tests in {listed(skipping)}."
+    if softened := _unmatched(kept, "removed", _ASSERTION, added):
+        count = softened.total()
+        yield f"{count} assertion{'s' * (count != 1)} removed or changed in {listed(softened)}."
+    if data := [d.stat.path for d in kept if not _CODE.search(d.stat.path) and _is_rewritten(d)]:
+        yield f"Edited or moved test data: {listed(data)}."
+
+
+def out_of_scope(
+    paths: Sequence[str], wanted: Sequence[str], unwanted: Sequence[str], is_test: Callable[[str], bool]
+) -> Iterator[str]:
+    """Both lists are prose, so they count as far as they name paths. Tests are always in scope."""
+    if forbidden := list(filter(_paths_in(unwanted) or (lambda _: False), paths)):
+        yield f"Changed what the item puts out of scope: {listed(forbidden)}."
+    if is_named := _paths_in(wanted):
+        others = [path for path in paths if not (is_named(path) or is_test(path) or path in forbidden)]
+        if others:
+            yield f"Outside the item's files to modify: {listed(others)}."
+
+
+def _names(lines: Iterable[str]) -> set[str]:
+    return {match[1] or match[2] for line in lines if (match := _TEST.search(line[:500]))}
+
+
+def _unmatched(
+    diffs: Iterable[FileDiff],
+    side: Literal["added", "removed"],
+    sign: re.Pattern[str],
+    other_side: Iterable[str],
+) -> Counter[str]:
+    """For each file, how many lines with this sign have no twin on the other side of the diff."""
+    twins, found = Counter("".join(line.split()) for line in other_side), Counter[str]()
+    for diff in diffs:
+        for line in diff.text(side):
+            if sign.search(line[:500]) and not line.lstrip().startswith(("# ", "//", "import ", "from ")):
+                twins[squeezed := "".join(line.split())] -= 1
+                found[diff.stat.path] += twins[squeezed] < 0
+    return +found
+
+
+def _is_rewritten(diff: FileDiff) -> bool:
+    facts = " ".join(line.text for line in diff.lines if line.kind == "fact")
+    return bool(
+        diff.stat.removed or diff.stat.renamed_from or ("Binary" in facts and "new file" not in facts)
+    )
+
+
+def _gate_files(mirror: Mirror, plan: Plan, commit: str, changes: Sequence[Change]) -> list[str]:
+    commands = " ".join([plan.criterion.setup or "", *plan.criterion.gates])
+    words = set(re.findall(r"[\w./-]+", commands))
+    is_known = matcher(
+        [*_GATE_FILES, *(file for runner, file in _RUNNERS.items() if runner in words)], "gate"
+    )
+    # The gate's own script, as in "./check" or "sh ci/test.sh", and not each file that it is pointed at.
+    scripts = re.findall(
+        r"(?:^|[;&|(\n]|\b(?:sh|bash|python3?|node|ruby|perl) )\s*(?:\./)?([\w./-]+)", commands
+    )
+    scripts += [gate.split()[0].removeprefix("./") for gate in plan.criterion.gates]
+
+    def counts(change: Change) -> bool:
+        if (name := change.path.rpartition("/")[2]) in _MANIFESTS:
+            before, after = (
+                _checks_in(mirror, at, change.path, *_MANIFESTS[name]) for at in (plan.base, commit)
+            )
+            return before != after
+        return is_known(change.path) or (change.path in scripts and change.status != "A")
+
+    return [change.path for change in changes if counts(change)]
+
+
+def _checks_in(
+    mirror: Mirror, commit: str, path: str, parse: Callable[[str], object], keys: Sequence[str]
+) -> object:
+    try:
+        document = parse(mirror.git("cat-file", "blob", f"{commit}:{path}").removeprefix("\ufeff"))
+    except (GitError, ValueError, RecursionError):
+        document = None
+    parts = []
+    for key in keys:
+        part = document
+        for step in key.split("."):
+            part = part.get(step) if isinstance(part, dict) else None
+        parts.append(part)
+    return parts
+
+
+def _paths_in(lines: Sequence[str]) -> Callable[[str], bool] | None:
+    """What is in backticks, is all that a line says before a colon, or has a slash or a file's ending."""
+    found = []
+    for line in lines:
+        found += re.findall(r"`([^`\s]+)`", line) + re.findall(r"^([\w.-]+)(?::|$)", line.strip())
+        found += [
+            word.rstrip(".") for word in re.findall(r"[\w.*/-]+", line) if re.search(r"/|.\.[a-z]\w", word)
+        ]
+        found += re.findall(r"[\w*/-]{2,}\.[a-z]\b", line)
+    try:
+        return matcher(found, "scope") if found else None
+    except UsageError:
+        return None
