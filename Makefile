@@ -13,7 +13,7 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
-# Needs bubblewrap and systemd-analyze.
+# Needs bubblewrap, systemd-analyze and Chromium.
 system: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal tests/system $(ARGS)
 

@@ -90,7 +90,7 @@ def storm(shop, rng, items, kills):
             while not (shop.state / "locks" / f"service-{service.pid}").exists():
                 assert service.poll() is None, f"the worker exited: see {shop.root}/log"
                 time.sleep(0.01)
-        time.sleep(rng.uniform(0, 0.8))
+        time.sleep(rng.uniform(0, 2.5))
         worker = psutil.Process(service.pid)
         family = worker.children(recursive=True)
         reapers = [process for process in family if _is_reaper(process)]
@@ -210,14 +210,15 @@ def main():
     logger.remove()
     root, rng = Path(mkdtemp(prefix="soak-")).resolve(), random.Random(options.seed)
     with open_shop(root) as shop:
-        quiet = max(options.items // 30, 1) * 10
-        hits = storm(shop, rng, options.items - quiet, options.kills)
-        print(f"{options.kills} kills, of which {hits} met unfinished runs", flush=True)
-        memory, descriptors = zip(*calm(shop, rng, quiet), strict=True)
-        print("left alone: MB", *(f"{mb:.1f}" for mb in memory), "and descriptors", *descriptors, flush=True)
         for kind in ("honest", "asker"):
             steps = crash_at_every_step(shop, kind, options.stride)
             print(f"a crash at each of {steps} steps of delivery ({kind})", flush=True)
+        quiet = max(options.items // 30, 1) * 10
+        hits = storm(shop, rng, options.items - quiet, options.kills)
+        print(f"{options.kills} kills, of which {hits} met unfinished runs", end=", ")
+        print(f"left {unfinished(shop)} of {options.items - quiet} items to do", flush=True)
+        memory, descriptors = zip(*calm(shop, rng, quiet), strict=True)
+        print("left alone: MB", *(f"{mb:.1f}" for mb in memory), "and descriptors", *descriptors, flush=True)
         time.sleep(1)
         faults = audit(shop)
     if median(memory[-3:]) - median(memory[3:6]) > 2 or descriptors[-1] > max(descriptors[:5]):

@@ -72,6 +72,7 @@ class Pages:
             pause=worker.ledger.halts.paused(),
             holds=holds_in_force(worker),
             spent=night.spent(),
+            night_began=night.began,
         )
 
     def lanes(self) -> str:
