@@ -51,6 +51,14 @@ def repository(folder, files, branch="main"):
     return folder
 
 
+def hook(git_dir, name, script):
+    path = git_dir / "hooks" / name
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+    return path
+
+
 def eventually(condition):
     deadline = time.monotonic() + 60
     while not (value := condition()):
@@ -164,6 +172,13 @@ class Shop:
         if not (self.state / "tracker.sqlite3").exists():
             self.add()
         return self.json("run", "1", *flags, exits=exits)
+
+    def night(self, *scripts):
+        """Run an item for each one-line shell script, which is its whole description."""
+        self.agent('eval "$(sed -n 3p "$DISPATCHER_BRIEF")"', max_nudges=0)
+        for script in scripts:
+            self.add(description=script)
+        return self.json("work", "--drain")
 
     @property
     def comment(self):

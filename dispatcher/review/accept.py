@@ -65,7 +65,7 @@ def verify_again(worker: Worker, mirror: Mirror, record: Record, candidate: Cand
 
 def _chosen(result: Result, *, last_green: bool) -> str:
     item_id, green = result.item.id, result.record.tally.last_green
-    if work := green if last_green else result.work:
+    if work := green if last_green else result.files and result.work:
         return work
     if last_green:
         raise UsageError(f"no tree of item {item_id}'s last run was green. Leave out --last-green")

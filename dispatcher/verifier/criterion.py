@@ -19,7 +19,7 @@ def fix_criterion(mirror: Mirror, base: str, task: Task) -> Criterion:
     return Criterion(
         setup=project.setup,
         gates=(project.gate, task.gate) if task.gate else (project.gate,),
-        timeout_seconds=project.gate_timeout_seconds,
+        timeout_seconds=float(project.gate_timeout_seconds),  # as it comes back from JSON, for one digest
         pins=pins,
         pinned=_pinned(mirror, base, pins),
     )

@@ -35,6 +35,9 @@ _GATE_FILES = """.github/workflows/ .github/actions/ .gitlab-ci.yml .circleci/ .
     Jenkinsfile azure-pipelines.yml .pre-commit-config.yaml tox.ini noxfile.py pytest.ini conftest.py
     setup.cfg .coveragerc mypy.ini ruff.toml .ruff.toml .flake8 jest.config.* vitest.config.* .mocharc.*
     .eslintrc* eslint.config.* .golangci.* .rspec phpunit.xml*""".split()  # noqa: SIM905
+_SCRIPT = re.compile(
+    r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+)*(?:(?:sh|bash|python3?|node|ruby|perl) +)?(?:\./)?([\w./-]+)"
+)
 _RUNNERS = {"make": "[Mm]akefile", "just": "[Jj]ustfile", "rake": "Rakefile", "task": "Taskfile.yml"}
 # These mostly change for other reasons, so only the parts that say what is checked count.
 _MANIFESTS: dict[str, tuple[Callable[[str], object], Sequence[str]]] = {
@@ -118,16 +121,13 @@ def _is_rewritten(diff: FileDiff) -> bool:
 
 
 def _gate_files(mirror: Mirror, plan: Plan, commit: str, changes: Sequence[Change]) -> list[str]:
-    commands = " ".join([plan.criterion.setup or "", *plan.criterion.gates])
+    commands = "\n".join([plan.criterion.setup or "", *plan.criterion.gates])
     words = set(re.findall(r"[\w./-]+", commands))
     is_known = matcher(
         [*_GATE_FILES, *(file for runner, file in _RUNNERS.items() if runner in words)], "gate"
     )
     # The gate's own script, as in "./check" or "sh ci/test.sh", and not each file that it is pointed at.
-    scripts = re.findall(
-        r"(?:^|[;&|(\n]|\b(?:sh|bash|python3?|node|ruby|perl) )\s*(?:\./)?([\w./-]+)", commands
-    )
-    scripts += [gate.split()[0].removeprefix("./") for gate in plan.criterion.gates]
+    scripts = _SCRIPT.findall(commands)
 
     def counts(change: Change) -> bool:
         if (name := change.path.rpartition("/")[2]) in _MANIFESTS:

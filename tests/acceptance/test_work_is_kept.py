@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.shop import BRANCH, FIX, WIP, commit, eventually, git, is_alive, repository
+from tests.shop import BRANCH, FIX, WIP, commit, eventually, git, hook, is_alive, repository
 
 CLAIM = "finish done ok"
 
@@ -37,8 +37,8 @@ def test_no_hook_signature_or_setting_that_an_engine_can_write_has_a_say_in_a_sn
     trap.parent.mkdir()
     trap.write_text(f'#!/bin/sh\ncase "$PWD" in {shop.repo}*) exit 0; esac; touch {shop.root}/ran; exit 1\n')
     trap.chmod(0o755)
-    for hook in ("pre-commit", "pre-push", "reference-transaction", "post-index-change"):
-        trap.with_name(hook).symlink_to(trap)
+    for name in ("pre-commit", "pre-push", "reference-transaction", "post-index-change"):
+        trap.with_name(name).symlink_to(trap)
     shop.agent(f"""{FIX}; echo new > new.txt; echo '* filter=trap' > .gitattributes
         echo new.txt > ~/ignore
         for scope in --global --local; do
@@ -131,16 +131,8 @@ def test_a_branch_name_that_is_taken_is_left_alone(shop, taken, name):
     assert shop.git("rev-parse", taken) == shop.git("rev-parse", "main")
 
 
-def hook(shop, name, script):
-    path = shop.repo / ".git" / "hooks" / name
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{script}\n")
-    path.chmod(0o755)
-    return path
-
-
 def test_a_refused_push_stays_in_the_outbox_and_the_one_comment_is_brought_up_to_date(shop):
-    refusal = hook(shop, "pre-receive", "echo closed for stocktaking; exit 1")
+    refusal = hook(shop.repo / ".git", "pre-receive", "echo closed for stocktaking; exit 1")
     shop.agent(f"{FIX}; {CLAIM}")
 
     record = shop.run(exits=1)
@@ -157,14 +149,14 @@ def test_a_refused_push_stays_in_the_outbox_and_the_one_comment_is_brought_up_to
 
 
 def test_a_push_that_arrived_without_an_answer_is_looked_up_and_not_repeated(shop):
-    hook(shop, "post-receive", f"echo push >> {shop.root}/pushes; kill -9 $PPID")
+    hook(shop.repo / ".git", "post-receive", f"echo push >> {shop.root}/pushes; kill -9 $PPID")
     shop.agent(f"{FIX}; {CLAIM}")
     assert shop.run()["branch"] == BRANCH
     assert (shop.branches(), (shop.root / "pushes").read_text()) == ({BRANCH}, "push\n")
 
 
 def test_a_worker_killed_during_the_push_leaves_intents_that_the_next_one_sends(shop):
-    stall = hook(shop, "pre-receive", f"touch {shop.root}/pushing; sleep 600")
+    stall = hook(shop.repo / ".git", "pre-receive", f"touch {shop.root}/pushing; sleep 600")
     shop.agent(f"{FIX}; {CLAIM}")
     process = shop.start("run", shop.add())
     eventually((shop.root / "pushing").exists)
@@ -232,7 +224,7 @@ def test_a_damaged_record_of_a_crashed_run_costs_neither_its_directory_nor_the_q
 
 
 def test_the_late_delivery_of_an_earlier_run_does_not_undo_a_later_one(shop):
-    refusal = hook(shop, "pre-receive", "exit 1")
+    refusal = hook(shop.repo / ".git", "pre-receive", "exit 1")
     shop.agent(f"{FIX}; {CLAIM}")
     shop.run(exits=1)
     shop.cli("move", "1", "ready")

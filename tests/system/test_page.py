@@ -1,0 +1,189 @@
+"""The page, in Chromium."""
+
+import shutil
+
+import pytest
+import requests
+from playwright.sync_api import expect, sync_playwright
+
+from tests.scripted_model import CHECKS, HANG, bash, finish, forever, say
+from tests.shop import FIX, eventually, needs
+
+CLAIM = "finish done ok"
+
+pytestmark = needs("chromium")
+expect.set_options(timeout=60_000)
+QUIET = "--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"
+
+
+@pytest.fixture
+def address(shop):
+    return lambda *flags: shop.start("web", "--port", "0", *flags).stdout.readline().split()[-1]
+
+
+@pytest.fixture
+def page():
+    """Fails the test if a script throws, a dialog opens, or anything is asked of another host."""
+    trouble = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        page = browser.new_page()
+        page.on("pageerror", trouble.append)
+        page.on("dialog", trouble.append)
+        page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+        page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or trouble.append(sent.url))
+        yield page
+        browser.close()
+    assert not trouble
+
+
+def press(page, key):
+    with page.expect_navigation():
+        page.keyboard.press(key)
+
+
+def test_a_morning_by_keyboard(shop, page, address):
+    shop.night(f"{FIX}; {CLAIM}", f"{FIX}; touch junk", "finish blocked 'Which cup?'")
+    page.goto(address())
+    assert "token" not in page.url
+
+    page.keyboard.press("j"), press(page, "Enter")
+    expect(page.locator(".diff .added td")).to_have_text("42")
+    press(page, "a")
+    expect(page.locator("h1")).to_contain_text("2")
+    expect(page.locator(".notice.good")).to_contain_text("Item 1 is accepted")
+    assert (shop.read("main"), shop.item().status) == ("42", "done")
+
+    press(page, "d")
+    expect(page.locator(".said")).to_contain_text("Which cup?")
+    assert shop.branches() == set()
+    page.keyboard.press("r"), page.keyboard.type("a metric one, and do add jam")
+    press(page, "Control+Enter")
+    assert (shop.item("3").status, shop.item("3").comments[-1].text) == (
+        "ready",
+        "a metric one, and do add jam",
+    )
+
+    expect(page.locator("h1")).to_have_text("Nothing to decide")
+    press(page, "z")
+    expect(page.locator("h1")).to_have_text("1 to decide")
+    assert len(shop.branches()) == 1
+
+
+def test_accepting_all_verified_shows_why_one_was_refused_and_the_lane_gets_its_figures(shop, page, address):
+    shop.project["gate"] = "! test -e left -a -e right || { echo 'not both'; exit 1; }"
+    shop.lane.update(input_usd_per_million=5000, output_usd_per_million=25_000)  # a dollar a reply
+    shop.model.script(bash("touch left"), finish(), bash("touch right"), finish())
+    shop.add(), shop.add(), shop.cli("work", "--drain")
+    page.goto(address())
+
+    page.get_by_role("button", name="Accept 2 without warnings").click()
+
+    expect(page.locator(".notice.bad")).to_contain_text("not both")
+    expect(page.locator("h1")).to_have_text("1 to decide")
+    page.locator(".row").get_by_label("Discard").click()
+    page.get_by_role("link", name="Lanes").click()
+    expect(page.locator(".lanes td")).to_have_text(["local", "50%", "1 of 2", "2", "$4.00", "$4.00"])
+
+
+def test_a_branch_that_changed_after_it_was_shown_is_not_accepted(shop, page, address):
+    (record,) = shop.night(f"{FIX}; {CLAIM}")
+    page.goto(address())
+    unseen = shop.git("commit-tree", "-p", record["commit"], "-m", "Unseen", f"{record['commit']}^{{tree}}")
+    shop.git("branch", "--force", record["branch"], unseen)
+    page.get_by_role("button", name="Accept", exact=True).click()
+    expect(page.locator(".notice.bad")).to_contain_text("changed since you looked")
+
+
+def test_hostile_text_is_shown_as_text(shop, page, address):
+    hostile = """<script>alert(1)</script><img src=x onerror=alert(2)>"'{{7*7}}</pre></textarea>"""
+    shop.add(hostile, description=hostile, criteria=(hostile,))
+    shop.project["gate"] = "cat ./*.html; true"
+    write = f"cat > '<img src=x>.html' <<'END'\n{hostile}\u202e\nEND\nprintf '\\377' > $(printf 'odd\\377')"
+    shop.run(say(hostile) + bash(write), finish(summary=hostile))
+    page.goto(address())
+
+    for link, text in [(".title", hostile), ("text=Transcript", f"{hostile}<U+202E>"), (".brand", hostile)]:
+        expect(page.locator("main")).to_contain_text(text)
+        expect(page.locator("main :is(script, img)")).to_have_count(0)
+        page.locator(link).first.click()
+
+
+def test_a_spin_is_plain_to_see_and_a_live_run_keeps_itself_up_to_date(shop, page, address):
+    shop.run(bash(FIX), forever(CHECKS), exits=20)
+    shop.model.script(bash(f"until [ -e {shop.root}/go ]; do sleep 0.05; done"), bash("echo onwards"), HANG)
+    shop.start("run", shop.add("Under way"))
+    eventually(lambda: shop.model.requests)
+    page.goto(address())
+
+    expect(page.locator(".running")).to_contain_text("until")
+    (shop.root / "go").touch()
+    expect(page.locator(".running")).to_contain_text("onwards")
+
+    page.get_by_role("link", name="Fix the answer").click()
+    cells = [cell.get_attribute("class").split() for cell in page.locator(".strip li").all()]
+    assert [cell[0] for cell in cells] == ["changed", "looked", *["repeated"] * 9]
+    assert [number for number, cell in enumerate(cells, 1) if "nudge" in cell] == [5, 8]
+    expect(page.locator(".steps li").last).to_contain_text("× 3")  # noqa: RUF001
+
+
+def test_a_huge_diff_comes_a_page_at_a_time_and_fits_a_phone(shop, page, address):
+    lines = "seq 50000 | sed 's/.*/value_& = \"text\"/' > big.py; seq 100000 | tr -d '\\n' > wide.js"
+    shop.night(f"{FIX}; {lines}; {CLAIM}")
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto(address())
+    fits = "document.documentElement.scrollWidth <= innerWidth"
+    assert page.evaluate(fits)
+
+    page.locator(".title").click()
+    page.locator(".work .pager").first.get_by_text("Next").click()
+    assert 1000 < page.locator(".diff tr").count() <= 1500 and page.locator(".diff .s").count() > 100
+    page.locator(".work .pager").first.get_by_text("Last").click()
+    expect(page.locator(".diff").first).to_contain_text('value_50000 = "text"')
+    expect(page.locator(".diff").last).to_contain_text("more characters")
+    assert page.evaluate(fits)
+
+
+def test_the_theme_follows_the_system_until_it_is_chosen(shop, page, address):
+    def is_dark():
+        return int(page.evaluate("getComputedStyle(document.body).backgroundColor")[4:].split(",")[0]) < 128
+
+    page.emulate_media(color_scheme="dark")
+    page.goto(address())
+    assert is_dark()
+    page.keyboard.press("t"), page.reload()
+    assert not is_dark()
+
+
+def test_only_the_token_from_this_very_page_gets_in(shop, address):
+    shop.night(f"{FIX}; {CLAIM}")
+    url = address("--allow-host", "box.example")
+    home, token = url.split("/?token=")
+    with requests.Session() as browser:
+
+        def status(method, path, **headers):
+            return browser.request(method, home + path, {}, {"action": "discard"}, headers).status_code
+
+        assert [status("GET", path) for path in ("/", "/items/1", "/notices", "/?token=wr%C3%B6ng")] == [
+            401
+        ] * 4
+        assert status("POST", "/items/1", Origin=home) == 401
+        bearer = {"Authorization": f"Bearer {token}"}
+        assert [status("GET", "/", Host=host, **bearer) for host in ("evil.example", "box.example")] == [
+            403,
+            200,
+        ]
+
+        assert browser.get(url).ok
+        foreign = [
+            {},
+            {"Origin": "null"},
+            {"Origin": "http://evil.example"},
+            {"Origin": "http://127.0.0.1:1"},
+        ]
+        assert [status("POST", "/items/1", **headers) for headers in foreign] == [403] * 4
+        assert (status("GET", "/items/9"), shop.item().status) == (404, "review")
+        assert (status("POST", "/items/1", Origin=home), shop.item().status) == (200, "cancelled")
+
+    assert (shop.state / "web-token").stat().st_mode & 0o777 == 0o600
+    assert "--port" in shop.cli("web", "--port", home.rpartition(":")[2], exits=2).stderr
