@@ -5,7 +5,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 # Installing copies the fixtures, so a change to one needs a new install.
 INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
 
-.PHONY: demo test system conformance taskwarrior-3 lint units soak benchmark replay
+.PHONY: demo test system conformance taskwarrior-3 lint units soak benchmark benchmark-mini replay
 
 demo: .venv/installed
 	@$(BIN)/dispatcher demo
@@ -44,6 +44,9 @@ soak: .venv/installed-dev
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks.overhead $(ARGS)
+
+benchmark-mini: .venv/installed-dev .agents/installed
+	$(BIN)/python -m tests.benchmarks.against_mini
 
 replay: .venv/installed
 	$(BIN)/python tests/benchmarks/watch_replay.py $(TRACES)

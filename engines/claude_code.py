@@ -218,7 +218,7 @@ class _Session:
             return answer
         if result.get("subtype") == "error_max_budget_usd":
             self._host.report(
-                Iteration(text="Claude Code spent the item's cap.", count=0, failure="BudgetExhausted")
+                Iteration(text="Claude Code spent its budget.", count=0, failure="BudgetExhausted")
             )
             return Stop()
         reason = f"Claude Code: {result.get('result') or result.get('errors') or result.get('subtype')}"

@@ -29,7 +29,7 @@ from engines.contract import (
 from engines.instructions import instructions
 from engines.programs import Command, Json, needs, receive, require, send
 from engines.provider import AnyCase, ProviderEngine, ProviderSettings, trouble
-from engines.tools import HANDOFF, Finish, Result, action
+from engines.tools import HANDOFF, Finish, Result, action, hand_off
 
 _CALLS_WITHOUT_USAGE = 25  # more than any one reply makes
 _KEY = "DISPATCHER_MODEL_KEY"
@@ -217,7 +217,7 @@ class _Session:
             return Result(
                 "Error: a command is still running. Wait for it or stop it, then call finish again.", True
             )
-        return HANDOFF.run(name, arguments, self._host)
+        return hand_off(name, arguments, self._host)
 
     def _begin(self, item: Json) -> None:
         match item:

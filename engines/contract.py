@@ -5,7 +5,8 @@ detection, checkpoints and verification belong to the host, so no engine repeats
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from pydantic import BaseModel, ConfigDict
 ClaimKind = Literal["done", "blocked", "failed"]
 Failure = Literal["FinishDiscipline", "StoppedWithoutFinish", "MaxIterations", "BudgetExhausted", "Loop"]
 Stream = Literal["stdout", "stderr"]
+Log = Callable[[str], object]
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,10 @@ class Brief:
     gate_timeout_seconds: float
     pinned: tuple[str, ...]
     iterations_left: int
-    usd_left: float | None = None  # under the item's cap, for a harness that reports its cost only at the end
+    # For a harness that reports its spend only at the end.
+    usd_left: float | None = None
+    tokens_left: int | None = None
+    read_only: bool = False  # it is asked for a review, and whatever it changes is thrown away
 
 
 @dataclass(frozen=True)
@@ -144,6 +149,18 @@ class Program(Protocol):
         """Once it is no longer running."""
 
 
+class Reservation(Protocol):
+    """Budget that is held for one request. It stays charged unless it is settled or refunded."""
+
+    @property
+    def output_tokens(self) -> int | None:
+        """The longest reply that the budget allows, if it sets a limit."""
+
+    def settle(self, usage: Usage, cached_tokens: int = 0) -> None: ...
+
+    def refund(self) -> None: ...
+
+
 class Host(Protocol):
     """The worker, as one run's engine sees it."""
 
@@ -161,11 +178,24 @@ class Host(Protocol):
     def charge(self, usage: Usage) -> None:
         """Add to the run's spend as soon as it is known, since the iteration may never be completed."""
 
+    def reserve(self, input_tokens: int, output_tokens: int) -> Reservation:
+        """In place of `charge`, for an engine that makes its own requests. It may raise `Interrupted`."""
+
+    def count_command(self, *, refused: bool) -> None:
+        """For an engine with a guard: the agent has proposed a command."""
+
     def run_checks(self) -> Exit:
         """Run the gate in the worktree. Quick feedback, never evidence."""
 
-    def spawn(self, argv: Sequence[str], *, stdin: str = "", timeout: float | None = None) -> Exit:
-        """Run a tool in the worktree, then end whatever it left behind."""
+    def spawn(
+        self, argv: Sequence[str], *, stdin: str = "", timeout: float | None = None, log: Log | None = None
+    ) -> Exit:
+        """Run a tool in the worktree, then end whatever it left behind. `log` gets a far longer excerpt."""
+
+    def launch(
+        self, argv: Sequence[str], *, timeout: float, log: Log
+    ) -> AbstractContextManager[Future[Exit]]:
+        """The same in the background, until the block ends at the latest."""
 
     def start(
         self, argv: Sequence[str], *, env: Mapping[str, str] | None = None, echo: bool = False

@@ -25,6 +25,7 @@ from engines.programs import Command, Json, crash, final_report, needs, require
 from engines.tools import write_afresh
 
 _CONTRACT = 4
+_UNLIMITED_TOKENS = 10_000_000  # it must be given some limit
 _LONGEST_CHECK_SECONDS = 600
 _MOST_PINS = 1000  # they travel in argv. Any beyond this are still held by the verifier
 _ENDS: dict[str, Failure] = {"turn_limit": "MaxIterations", "stalled": "Loop"}
@@ -33,7 +34,6 @@ _ENDS: dict[str, Failure] = {"turn_limit": "MaxIterations", "stalled": "Loop"}
 class RustySettings(EngineSettings):
     command: Command = ("rusty",)
     model: str = Field(min_length=1)
-    max_tokens: int = Field(10_000_000, ge=1)
 
 
 class RustyEngine(Engine[RustySettings]):
@@ -80,7 +80,7 @@ class RustyEngine(Engine[RustySettings]):
         yield from ("--yolo", "--memory", "off", "--agents", "off", "--mode", "standard", "--stats")
         yield from ("--model", self.settings.model, "--trajectory", str(host.scratch / "trajectory.json"))
         yield from ("--max-requests", str(brief.iterations_left))
-        yield from ("--max-budget-tokens", str(self.settings.max_tokens))
+        yield from ("--max-budget-tokens", str(brief.tokens_left or _UNLIMITED_TOKENS))
         yield from ("--budget-secs", str(max(math.ceil(host.seconds_left()), 1)))
         yield from ("--goal", f"Read the file {task} and carry out the task that it describes.")
         yield from ("--verify", brief.gate)

@@ -3,16 +3,28 @@
 A tool is one class: its fields are the schema, and its docstring is the description.
 """
 
+import difflib
 import json
+import re
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from engines.contract import ClaimKind, Host
+
+# What models that were trained on other harnesses call ours.
+_OTHER_NAMES = {
+    **dict.fromkeys(("shell", "sh", "terminal", "exec", "runcommand"), "bash"),
+    **dict.fromkeys(("cat", "view", "open"), "read_file"),
+    **dict.fromkeys(("ls", "glob"), "list_files"),
+    **dict.fromkeys(("strreplace", "applypatch"), "edit_file"),
+    **dict.fromkeys(("submit", "done", "finalanswer"), "finish"),
+    "grep": "search",
+}
 
 
 class ToolError(Exception):
@@ -35,9 +47,6 @@ class Result:
 class Tool(BaseModel):
     name: ClassVar[str]
 
-    @abstractmethod
-    def run(self, host: Host) -> str: ...
-
     @classmethod
     def spec(cls) -> ToolSpec:
         schema = cls.model_json_schema()
@@ -46,7 +55,12 @@ class Tool(BaseModel):
         return ToolSpec(cls.name, " ".join(schema.pop("description").split()), schema)
 
 
-class RunChecks(Tool):
+class HostTool(Tool):
+    @abstractmethod
+    def run(self, host: Host) -> str: ...
+
+
+class RunChecks(HostTool):
     """Run the project's gate on your files as they are now."""
 
     name = "run_checks"
@@ -57,7 +71,7 @@ class RunChecks(Tool):
         return f"The gate {verdict}.\n{result.output}"
 
 
-class Finish(Tool):
+class Finish(HostTool):
     """End the task: done if it is complete, blocked if you need a person's decision,
     failed if you cannot do it."""
 
@@ -70,30 +84,47 @@ class Finish(Tool):
         return "Claim recorded. It is judged once the other calls in this reply have run."
 
 
-class Toolbox:
-    def __init__(self, *tools: type[Tool]) -> None:
+T = TypeVar("T", bound=Tool)
+
+
+class Toolbox(Generic[T]):
+    def __init__(self, *tools: type[T]) -> None:
         self._tools = {tool.name: tool for tool in tools}
 
     @property
     def specs(self) -> list[ToolSpec]:
         return [tool.spec() for tool in self._tools.values()]
 
-    def run(self, name: str, arguments: object, host: Host) -> Result:
+    def run(self, name: str, arguments: object, use: Callable[[T], str]) -> Result:
         """Whatever is wrong with a call, the model gets a reply that says so."""
         try:
-            if name not in self._tools:
-                raise ToolError(f"there is no tool {name!r}. The tools are: {', '.join(self._tools)}")
+            tool = self._find(name)
             if not isinstance(arguments, dict):
                 raise ToolError(f"the arguments are not a valid JSON object: {str(arguments)[:300]}")
-            return Result(host.redact(self._tools[name].model_validate(arguments).run(host)), is_error=False)
+            return Result(use(tool.model_validate(arguments)), is_error=False)
         except ValidationError as error:
             problem = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             return Result(f"Error: wrong arguments for {name}: {problem}", is_error=True)
         except (ToolError, OSError, ValueError) as error:
             return Result(f"Error: {error}", is_error=True)
 
+    def _find(self, name: str) -> type[T]:
+        """Another spelling, such as "functions.readFile", is that tool. A mere likeness is only named."""
+        letters = {tool.replace("_", ""): tool for tool in self._tools}
+        typed = re.sub(r"[^a-z]", "", name.lower().removeprefix("functions."))
+        if typed in letters:
+            return self._tools[letters[typed]]
+        guesses = {**{word: tool for word, tool in _OTHER_NAMES.items() if tool in self._tools}, **letters}
+        close = difflib.get_close_matches(typed, guesses, n=1)
+        likely = f" Did you mean {guesses[close[0]]}?" if close else ""
+        raise ToolError(f"there is no tool {name!r}.{likely} The tools are: {', '.join(self._tools)}")
 
-HANDOFF = Toolbox(RunChecks, Finish)
+
+HANDOFF = Toolbox[HostTool](RunChecks, Finish)
+
+
+def hand_off(name: str, arguments: object, host: Host) -> Result:
+    return HANDOFF.run(name, arguments, lambda tool: host.redact(tool.run(host)))
 
 
 def write_afresh(file: Path, text: str) -> Path:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import threading
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -55,10 +56,23 @@ CHECKS = call("run_checks")
 HANG = Step(hang=True)
 
 
+def words(message):
+    content = message["content"]
+    return content if isinstance(content, str) else "".join(block.get("text", "") for block in content)
+
+
+def count_tokens(request):
+    """Like a real tokenizer, it finds some text denser than other: here, digits and punctuation."""
+    return len(re.findall(r"[A-Za-z ]{1,4}|\d|[^\w\s]{1,3}|\S", json.dumps(request, ensure_ascii=False)))
+
+
 class ScriptedModel:
     def __init__(self):
         self.steps = []
         self.requests = []
+        self.asides = []  # requests that offer no tools
+        self.window = None  # in tokens. With one, requests are counted, and refused if they are over it
+        self.sizes = []
         self.headers = []
         self.protocol_errors = []
         self._replies = itertools.count(1)
@@ -82,13 +96,13 @@ class ScriptedModel:
 
     @property
     def brief(self):
-        return next(m["content"] for m in self.requests[0]["messages"] if m["role"] == "user")
+        return next(words(m) for m in self.requests[0]["messages"] if m["role"] == "user")
 
     @property
     def told(self):
         """Each message from the worker after the brief, by the number of the reply that it followed."""
         last = ((number, request["messages"][-1]) for number, request in enumerate(self.requests) if number)
-        return {n: m["content"] for n, m in last if m["role"] == "user" and isinstance(m["content"], str)}
+        return {n: words(m) for n, m in last if m["role"] == "user" and words(m)}
 
     @property
     def results(self):
@@ -102,13 +116,24 @@ class ScriptedModel:
         """The step, and the body to send for it."""
         reply, events, objections = FORMATS[path]
         step = say("A title")  # agents also ask for such things, and offer no tools when they do
-        if request.get("tools"):
+        if self.window:
+            self.sizes.append(count_tokens(request))
+            if self.sizes[-1] > self.window:
+                refusal = error(400, f"prompt is too long: {self.sizes[-1]} tokens > {self.window} maximum")
+                return refusal, refusal.body
+        if not request.get("tools"):
+            self.asides.append(request)
+        else:
             self.requests.append(request)
             self.protocol_errors += objections(request.get("messages") or request["input"])
             step = self._next_step(request)
         if step.body is not None:
             return step, step.body
         whole = {**reply(step, next(self._replies)), "model": request["model"]}
+        if self.window:
+            whole["usage"]["prompt_tokens" if "prompt_tokens" in whole["usage"] else "input_tokens"] = (
+                self.sizes[-1]
+            )
         if request.get("stream"):
             return replace(step, headers={**step.headers, "Content-Type": "text/event-stream"}), event_stream(
                 events(whole)

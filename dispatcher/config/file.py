@@ -121,7 +121,8 @@ def _lane(name: str, table: dict[str, Any], home: Path) -> Lane:
     lane = Lane(
         **validated(LaneLimits, shared, f"lanes.{name}").model_dump(exclude_unset=True), options=table
     )
-    lane.build_engine(name)
+    if not lane.build_engine(name).takes_messages and lane.review_with:
+        raise UsageError(f"lanes.{name}.review_with: {lane.engine} cannot be told the findings. Remove it")
     return lane.model_copy(update=_paths(lane, home))
 
 
@@ -152,6 +153,7 @@ def _check_lane_names(config: Config) -> None:
         "default_lane": config.service.default_lane,
         **{f"projects.{name}.lane": project.lane for name, project in config.projects.items()},
         **{f"lanes.{name}.escalate_to": lane.escalate_to for name, lane in config.lanes.items()},
+        **{f"lanes.{name}.review_with": lane.review_with for name, lane in config.lanes.items()},
     }
     for setting, lane in references.items():
         if lane is not None and lane not in config.lanes:

@@ -145,6 +145,10 @@ class LaneLimits(Access):
     engine: Annotated[str, AnyCase]
     max_iterations: int = Field(500, ge=1)
     wall_clock_seconds: Seconds = 3600
+    max_requests: int | None = Field(None, ge=1)
+    max_tokens: int | None = Field(None, ge=1)
+    max_cost_usd: Dollars | None = None
+    review_with: str | None = None
     spin_iterations: int = Field(Rules.spin_iterations, ge=1)
     max_nudges: int = Field(Rules.max_nudges, ge=0)
     patience: int = Field(Rules.patience, ge=0)
@@ -157,6 +161,7 @@ class LaneLimits(Access):
     account: str | None = None
     input_usd_per_million: Dollars | None = None
     output_usd_per_million: Dollars | None = None
+    cached_usd_per_million: Dollars | None = None
     escalate_to: str | None = None
     escalate_unclaimed: bool = False
     env: dict[Variable, str] = {}
@@ -180,7 +185,14 @@ class Lane(LaneLimits):
     def prices(self) -> Prices | None:
         if self.input_usd_per_million is None or self.output_usd_per_million is None:
             return None
-        return Prices(self.input_usd_per_million, self.output_usd_per_million)
+        cached = (
+            self.input_usd_per_million if self.cached_usd_per_million is None else self.cached_usd_per_million
+        )
+        return Prices(self.input_usd_per_million, self.output_usd_per_million, cached)
+
+    @property
+    def budget(self) -> Cap:
+        return Cap(self.max_cost_usd, self.max_tokens, self.max_requests)
 
     def build_engine(self, name: str) -> Engine[Any]:
         kind: type[Engine[Any]] = plugin("dispatcher.engines", self.engine, f"lanes.{name}.engine")

@@ -1,7 +1,7 @@
 """What is known about a run: as it goes, when its attempt is over, and for good."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from itertools import takewhile
 from typing import Literal
 
@@ -20,11 +20,37 @@ class Spend:
     iterations: int = 0
     seconds: float = 0.0
     usage: Usage = Usage()
+    requests: int = 0
+    unsettled: Usage = Usage()  # reserved for requests whose usage was never reported
+
+    @property
+    def committed(self) -> Usage:
+        return self.usage + self.unsettled
 
     def __add__(self, other: "Spend") -> "Spend":
-        return Spend(
-            self.iterations + other.iterations, self.seconds + other.seconds, self.usage + other.usage
-        )
+        return Spend(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
+
+
+@dataclass(frozen=True)
+class Commands:
+    """What an engine's guard has seen."""
+
+    proposed: int = 0
+    refused: int = 0
+    executed: int = 0
+
+    def counting(self, *, refused: bool) -> "Commands":
+        return Commands(self.proposed + 1, self.refused + refused, self.executed + (not refused))
+
+
+@dataclass(frozen=True)
+class Review:
+    lane: str
+    findings: str | None  # None if it was not completed
+
+    @property
+    def found_something(self) -> bool:
+        return self.findings is not None and self.findings.strip(' .*`"').lower() != "no findings"
 
 
 @dataclass(frozen=True)
@@ -55,6 +81,8 @@ class Tally:
     base_green: bool | None = None
     warnings: tuple[str, ...] = ()
     base_moved_to: str | None = None
+    commands: Commands = Commands()
+    review: Review | None = None
 
     def warned(self, *warnings: str) -> "Tally":
         return replace(self, warnings=(*self.warnings, *warnings))

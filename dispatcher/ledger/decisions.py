@@ -63,9 +63,9 @@ class Decisions:
         return decisions[-1] if is_current else None
 
     def merged_since(self, moment: float) -> list[str]:
-        """The commits that acceptances have put on a base."""
-        recent = "stage = 'settled' AND verb = 'accepted' AND json_extract(details, '$.at') >= ?"
-        return [d.receipt.commit for d in self._select(recent, moment).values() if d.receipt]
+        """The commits that have gone into a base for some item."""
+        recent = "stage = 'settled' AND json_extract(details, '$.at') >= ?"
+        return [decision.commit for decision in self._select(recent, moment).values() if decision.commit]
 
     def by_lane(self, since: float) -> list[LaneRecord]:
         rows = self._database.query(

@@ -8,7 +8,7 @@ from dispatcher.domain.text import clip, listed
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.review.decide import OPEN, Reply, branches_of, deciding, decision_on
 from dispatcher.review.follow_through import carry_out, has_landed
-from dispatcher.review.inbox import appraise, require_runs
+from dispatcher.review.inbox import appraise, leaves_no_trace, require_runs
 from dispatcher.review.result import Group, Result
 from dispatcher.verifier import fix_criterion, verify
 from dispatcher.worker.messages import render
@@ -80,6 +80,9 @@ def _land(worker: Worker, mirror: Mirror, result: Result, work: str, stop: Stop)
         raise UsageError(
             f"{mirror.project.repo} no longer has the branch {base}. Retry item {result.item.id}"
         )
+    if result.is_stranded:
+        reason = f"it would bring back commits that have been taken off {base}"
+        return _refusal(result, reason, f"Rebase the branch, or `dispatcher retry {result.item.id} --fresh`.")
     merge = history.merge(mirror.path, tip, work)
     if not merge.is_clean:
         advice = f"Resolve that on the branch, or `dispatcher retry {result.item.id} --fresh`."
@@ -87,6 +90,8 @@ def _land(worker: Worker, mirror: Mirror, result: Result, work: str, stop: Stop)
 
     is_claimed = result.group is Group.VERIFIED and work == result.ending.commit
     if merge.tree == mirror.tree(tip):
+        if leaves_no_trace(mirror, result.record.plan.base, work, tip):
+            return _refusal(result, f"it has been merged into {base} before, and reverted there")
         merged = tip  # the base has the change already, but the item's own gate has yet to say so
     elif result.group is Group.VERIFIED and mirror.contains(work, tip):
         merged = work
@@ -101,6 +106,9 @@ def _land(worker: Worker, mirror: Mirror, result: Result, work: str, stop: Stop)
     if not receipt.passed:
         return _refusal(result, f"merged with {base}, {receipt.reason}", clip(receipt.output.strip(), 2000))
 
+    # A branch on which the maintainer has committed something that is not going in stays theirs.
+    branches, own = branches_of(mirror, result.runs), {run.ending.commit for run in result.runs if run.ending}
+    theirs = [name for name, at in branches.items() if at not in own and not mirror.contains(work, at)]
     decision = decision_on(
         worker,
         result.item,
@@ -109,12 +117,12 @@ def _land(worker: Worker, mirror: Mirror, result: Result, work: str, stop: Stop)
         commit=work,
         claimant="engine" if is_claimed else "maintainer",
         receipt=receipt,
-        branches=branches_of(mirror, result.runs),
+        branches={name: at for name, at in branches.items() if name not in theirs},
     )
     number = decisions.intend(decision)
     try:
         if merged != tip:
-            landing.advance(mirror, base, merged, stop)
+            landing.advance(mirror, base, tip, merged, stop)
     except GitError as error:
         if not _arrived_anyway(worker, decision, error, stop):
             decisions.settle(number, void=True)
@@ -126,7 +134,8 @@ def _land(worker: Worker, mirror: Mirror, result: Result, work: str, stop: Stop)
             )
     moved = f"Item {result.item.id} is accepted: {base} is at {merged[:10]}, and the gate passed on it."
     try:
-        return Reply(result.item.id, moved, decision, carry_out(worker, number, decision, stop))
+        left = [f"{name} was left in place: it has commits of yours that are not merged." for name in theirs]
+        return Reply(result.item.id, moved, decision, left + carry_out(worker, number, decision, stop))
     except DispatcherError as error:
         return Reply(result.item.id, moved, decision, [f"The next `dispatcher review` will tidy up: {error}"])
 

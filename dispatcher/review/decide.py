@@ -37,7 +37,9 @@ class Reply:
 
 
 @contextmanager
-def deciding(worker: Worker, item_id: str, statuses: Collection[Status], stop: Stop) -> Iterator[Item]:
+def deciding(
+    worker: Worker, item_id: str, statuses: Collection[Status], stop: Stop, seen_run: str | None = None
+) -> Iterator[Item]:
     """The item as it is now, with no run of it and no other decision on it under way."""
     item_id = worker.tracker.get(item_id).id
     with worker.owning(item_id), logger.contextualize(item=item_id):
@@ -48,6 +50,11 @@ def deciding(worker: Worker, item_id: str, statuses: Collection[Status], stop: S
             last = worker.ledger.decisions.standing(item_id)
             advice = f". `dispatcher restore {item_id}` brings it back" if last and last.fresh else ""
             raise UsageError(f"item {item_id} is {item.status}, so nothing was changed{advice}")
+        latest = worker.ledger.runs.latest(item_id)
+        if seen_run and latest and latest.plan.run_id != seen_run:
+            raise UsageError(
+                f"item {item_id} has been run again since you looked at it, so nothing was changed"
+            )
         yield item
 
 
@@ -72,9 +79,16 @@ def branches_of(mirror: Mirror, runs: Sequence[Record]) -> dict[str, str]:
 
 
 def retry(
-    worker: Worker, item_id: str, stop: Stop, *, lane: str | None, note: str | None, fresh: bool
+    worker: Worker,
+    item_id: str,
+    stop: Stop,
+    *,
+    lane: str | None,
+    note: str | None,
+    fresh: bool,
+    seen_run: str | None = None,
 ) -> Reply:
-    with deciding(worker, item_id, (*OPEN, Status.CANCELLED), stop) as item:
+    with deciding(worker, item_id, (*OPEN, Status.CANCELLED), stop, seen_run) as item:
         lane = lane and worker.config.lane_for(item, lane)
         earlier, latest = worker.ledger.decisions.standing(item.id), worker.ledger.runs.latest(item.id)
         fresh = fresh or (earlier is not None and earlier.verb is Verb.DISCARDED)
@@ -88,8 +102,8 @@ def retry(
     )
 
 
-def discard(worker: Worker, item_id: str, stop: Stop) -> Reply:
-    with deciding(worker, item_id, OPEN, stop) as item:
+def discard(worker: Worker, item_id: str, stop: Stop, *, seen_run: str | None = None) -> Reply:
+    with deciding(worker, item_id, OPEN, stop, seen_run) as item:
         runs = require_runs(worker, item)
         (mirror := mirror_of(worker, runs[-1])).fetch(stop)
         branches = branches_of(mirror, runs)

@@ -83,7 +83,8 @@ def appraise(mirror: Mirror, item: Item, runs: tuple[Record, ...]) -> Result:
     assert ending
     work = branches.get(record.branch or "", ending.commit)
     if not (work and mirror.has(work)):  # it changed nothing, or was closed long ago and has been pruned
-        return Result(item, runs, None, plan.base, (), expects_cross_check=False)
+        earlier = tuple({run.branch for run in runs if run.branch and run.branch in branches})
+        return Result(item, runs, None, plan.base, (), expects_cross_check=False, earlier_branches=earlier)
     tip = branches.get(plan.base_branch, plan.base)
     # A maintainer may have rebased it, and then the base's own commits are no part of the work.
     fork = plan.base if work == ending.commit else history.fork_point(mirror.path, tip, work) or plan.base
@@ -97,6 +98,8 @@ def appraise(mirror: Mirror, item: Item, runs: tuple[Record, ...]) -> Result:
         expects_cross_check=is_done
         and mirror.project.cross_check
         and has_two_sides(mirror, plan.base, ending.commit or work),
+        is_stranded=tip != fork and history.fork_point(mirror.path, tip, fork) != fork,
+        is_branch_gone=record.branch is not None and record.branch not in branches,
         base_conflicts=history.merge(mirror.path, tip, work).conflicts if tip != fork else (),
     )
 
@@ -137,35 +140,36 @@ def _closed_as_merged(worker: Worker, mirror: Mirror, result: Result, stop: Stop
 
 
 def _is_merged(worker: Worker, mirror: Mirror, result: Result) -> bool:
-    """As it is, or squashed, rebased or cherry-picked."""
-    plan, work = result.record.plan, result.work
+    """As it is, or squashed, rebased or cherry-picked; and not reverted since."""
+    plan, work, own = result.record.plan, result.work, result.ending.commit
     tip = mirror.branches().get(plan.base_branch, plan.base)
-    if not (work and result.ending.commit) or tip == plan.base:
+    if not (work and own) or tip == plan.base or leaves_no_trace(mirror, plan.base, own, tip):
         return False
-    if history.fork_point(mirror.path, tip, work) == work:
-        # Unless the branch was reset to the base, which is a way to throw the work away.
-        return (
-            not result.is_fixed_up or _is_in(mirror, tip, result.ending.commit) or _names(mirror, tip, result)
-        )
+    is_ancestor = history.fork_point(mirror.path, tip, work) == work
+    if is_ancestor or result.is_branch_gone:
+        # A branch that was reset to the base is an ancestor too. An amended commit keeps its trailers.
+        trailer = f"--grep=Dispatcher-Run: {plan.run_id}"
+        if mirror.contains(tip, own) or mirror.git("rev-list", "-1", "-F", trailer, tip, f"^{plan.base}"):
+            return True
+
+    is_finished = bool(result.record.gates_green_at_exit) and result.group is not Group.QUESTION
+
+    def has_it(commit: str) -> bool:
+        theirs = own if is_ancestor else work
+        if history.has_patches_of(mirror.path, commit, theirs):
+            return True
+        # Unfinished work may well be a part of some other change, so its being there says nothing.
+        merged = history.merge(mirror.path, commit, theirs)
+        return is_finished and merged.is_clean and merged.tree == mirror.tree(commit)
 
     # Another item may have made the same change. That is no decision on this one.
-    accepted = worker.ledger.decisions.merged_since(result.record.started_at)
-    return _is_in(mirror, tip, work) and not any(mirror.has(c) and _is_in(mirror, c, work) for c in accepted)
+    others = worker.ledger.decisions.merged_since(result.record.started_at)
+    return has_it(tip) and not any(mirror.has(commit) and has_it(commit) for commit in others)
 
 
-def _is_in(mirror: Mirror, tip: str, work: str) -> bool:
-    merged = history.merge(mirror.path, tip, work)
-    return (merged.is_clean and merged.tree == mirror.tree(tip)) or history.has_patches_of(
-        mirror.path, tip, work
-    )
-
-
-def _names(mirror: Mirror, tip: str, result: Result) -> bool:
-    """An amended commit keeps its trailers."""
-    plan = result.record.plan
-    return bool(
-        mirror.git("rev-list", "-1", "-F", f"--grep=Dispatcher-Run: {plan.run_id}", tip, f"^{plan.base}")
-    )
+def leaves_no_trace(mirror: Mirror, base: str, work: str, tip: str) -> bool:
+    """Every file that the work changed is, at `tip`, as it was before."""
+    return not {c.path for c in mirror.changes(base, work)} & {c.path for c in mirror.changes(base, tip)}
 
 
 def _rivals(worker: Worker, result: Result, results: Sequence[Result]) -> tuple[str, ...]:

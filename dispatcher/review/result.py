@@ -41,6 +41,9 @@ class Result:
     fork: str  # where that leaves the base
     files: tuple[FileStat, ...]
     expects_cross_check: bool
+    is_stranded: bool = False  # the base no longer has the commit that this work was made on
+    is_branch_gone: bool = False
+    earlier_branches: tuple[str, ...] = ()
     base_conflicts: tuple[str, ...] = ()  # files
     rivals: tuple[str, ...] = ()  # unreviewed items whose branches conflict with this one
 
@@ -55,17 +58,17 @@ class Result:
 
     @property
     def group(self) -> Group:
-        if self.ending.disposition is Disposition.DONE:
+        if self.ending.disposition is Disposition.DONE and self.files:
             return Group.VERIFIED
         if self.ending.disposition is Disposition.BLOCKED:
             return Group.QUESTION
         if (
-            self.work
+            self.files
             and self.record.gates_green_at_exit
             and self.ending.failure_mode is not FailureMode.GAVE_UP
         ):
             return Group.UNCLAIMED
-        return Group.FAILED if self.work or self.last_green else Group.EMPTY
+        return Group.FAILED if self.files or self.last_green else Group.EMPTY
 
     @property
     def last_green(self) -> str | None:
@@ -121,6 +124,10 @@ class Result:
         found = list(self.record.concerns)
         if self.expects_cross_check and not self.record.cross_check:
             found.append("Tests were changed, and the run was stopped before they were cross-checked.")
+        if self.is_stranded:
+            found.append(
+                f"{self.record.plan.base_branch} has been rewritten, and lost commits that this builds on."
+            )
         if self.base_conflicts:
             found.append(f"Conflicts with {self.record.plan.base_branch} in {listed(self.base_conflicts)}.")
         return found
@@ -129,6 +136,9 @@ class Result:
     def notes(self) -> list[str]:
         facts = {
             f"Conflicts with item {listed(self.rivals)}.": self.rivals,
+            f"Earlier work is still on {listed(self.earlier_branches)}.": not self.work
+            and self.earlier_branches,
+            "Its branch has been deleted. This is the run's own commit.": self.is_branch_gone,
             "The branch has been changed since the run.": self.is_fixed_up,
             "An earlier tree was green: --last-green takes it.": self.last_green
             and not self.record.gates_green_at_exit,

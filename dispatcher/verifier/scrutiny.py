@@ -24,7 +24,7 @@ _TEST = re.compile(
     r"""\b(?:def|func|fn|function|void)\s+(test\w*|Test\w+)|\b(?:it|test)(?:\(\s*|\s+)['"`](.+?)['"`]"""
 )
 _ASSERTION = re.compile(
-    r"\b(assert\w*|expect|raises|should|require\.\w+|t\.(Error|Fatal)\w*|EXPECT_\w+|ASSERT_\w+)\b"
+    r"\b(assert\w*|require\.\w+|t\.(Error|Fatal)\w*|(EXPECT|ASSERT)_\w+)\b|\b(expect|raises)\(|\.should\b"
 )
 _SKIP = re.compile(
     r"\b(mark\.(skip|skipif|xfail)|(pytest|unittest)\.(skip\w*|xfail|importorskip)|skipTest|SkipTest|expectedFailure"
@@ -37,6 +37,10 @@ _GATE_FILES = """.github/workflows/ .github/actions/ .gitlab-ci.yml .circleci/ .
     .eslintrc* eslint.config.* .golangci.* .rspec phpunit.xml*""".split()  # noqa: SIM905
 _SCRIPT = re.compile(
     r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+)*(?:(?:sh|bash|python3?|node|ruby|perl) +)?(?:\./)?([\w./-]+)"
+)
+# A line that turns its path around, or bars only a part of it.
+_QUALIFIED = re.compile(
+    r"\b(outside|except|other than|beyond|but|only)\b|\b(?<!anything )(in|of) +`?\S+\.\w", re.I
 )
 _RUNNERS = {"make": "[Mm]akefile", "just": "[Jj]ustfile", "rake": "Rakefile", "task": "Taskfile.yml"}
 # These mostly change for other reasons, so only the parts that say what is checked count.
@@ -70,11 +74,14 @@ def weakened_tests(
     added = [line for diff in tests for line in diff.text("added")]
     removed = [line for diff in tests for line in diff.text("removed")]
 
-    if names := files | (_names(line for diff in kept for line in diff.text("removed")) - _names(added)):
+    missing = _names(line for diff in kept for line in diff.text("removed")) - _names(added)
+    softened = _unmatched(kept, "removed", _ASSERTION, added)
+    is_renaming = not softened and len(_names(added) - _names(removed)) >= len(missing)
+    if names := files | (set() if is_renaming else missing):
         yield f"Deleted tests: {listed(names)}."
     if skipping := _unmatched(tests, "added", _SKIP, removed):
         yield f"Skipped tests in {listed(skipping)}."
-    if softened := _unmatched(kept, "removed", _ASSERTION, added):
+    if softened:
         count = softened.total()
         yield f"{count} assertion{'s' * (count != 1)} removed or changed in {listed(softened)}."
     if data := [d.stat.path for d in kept if not _CODE.search(d.stat.path) and _is_rewritten(d)]:
@@ -85,16 +92,21 @@ def out_of_scope(
     paths: Sequence[str], wanted: Sequence[str], unwanted: Sequence[str], is_test: Callable[[str], bool]
 ) -> Iterator[str]:
     """Both lists are prose, so they count as far as they name paths. Tests are always in scope."""
-    if forbidden := list(filter(_paths_in(unwanted) or (lambda _: False), paths)):
+    is_named = _paths_in(wanted)
+    is_barred = _paths_in([line for line in unwanted if not _QUALIFIED.search(line)])
+    others = [path for path in paths if not (is_named and is_named(path))]
+    if forbidden := [path for path in others if is_barred and is_barred(path)]:
         yield f"Changed what the item puts out of scope: {listed(forbidden)}."
-    if is_named := _paths_in(wanted):
-        others = [path for path in paths if not (is_named(path) or is_test(path) or path in forbidden)]
-        if others:
-            yield f"Outside the item's files to modify: {listed(others)}."
+    if is_named and (strays := [path for path in others if not is_test(path) and path not in forbidden]):
+        yield f"Outside the item's files to modify: {listed(strays)}."
 
 
 def _names(lines: Iterable[str]) -> set[str]:
-    return {match[1] or match[2] for line in lines if (match := _TEST.search(line[:500]))}
+    return {match[1] or match[2] for line in lines if _is_code(line) and (match := _TEST.search(line[:500]))}
+
+
+def _is_code(line: str) -> bool:
+    return not re.match(r"\s*(#(?!\[)|//|\"\"\"|import |from )", line)
 
 
 def _unmatched(
@@ -107,7 +119,7 @@ def _unmatched(
     twins, found = Counter("".join(line.split()) for line in other_side), Counter[str]()
     for diff in diffs:
         for line in diff.text(side):
-            if sign.search(line[:500]) and not line.lstrip().startswith(("# ", "//", "import ", "from ")):
+            if sign.search(line[:500]) and _is_code(line):
                 twins[squeezed := "".join(line.split())] -= 1
                 found[diff.stat.path] += twins[squeezed] < 0
     return +found
@@ -162,7 +174,9 @@ def _paths_in(lines: Sequence[str]) -> Callable[[str], bool] | None:
     for line in lines:
         found += re.findall(r"`([^`\s]+)`", line) + re.findall(r"^([\w.-]+)(?::|$)", line.strip())
         found += [
-            word.rstrip(".") for word in re.findall(r"[\w.*/-]+", line) if re.search(r"/|.\.[a-z]\w", word)
+            word.rstrip(".")
+            for word in re.findall(r"[\w.*/+@-]+", line.replace("and/or", ""))
+            if re.search(r"/|.\.[a-z]\w", word)
         ]
         found += re.findall(r"[\w*/-]{2,}\.[a-z]\b", line)
     try:

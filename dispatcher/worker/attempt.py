@@ -29,6 +29,9 @@ def attempt(job: Job, sink: Sink, verify: Verify, cancelled: Stop) -> Report:
         except (Exception, SystemExit) as error:
             outcome = _explain(error, trail, cancelled)
         put_away(worktree, trail)
+    spend = trail.tally.spend
+    if job.lane.max_cost_usd is not None and spend.requests and spend.committed.cost_usd is None:
+        trail.warn("No cost was reported, so max_cost_usd held nothing back. Give the lane prices.")
     exit_check = _exit_check(outcome, trail)
     return Report(outcome, trail.tally, exit_check)
 
@@ -48,20 +51,20 @@ def _work(job: Job, site: Site, trail: Trail, worktree: Checkout, temp: str, can
     engine = job.lane.build_engine(plan.lane)
     brief = write_brief(job, trail, worktree.home, base_check, setup_error, can_finish=engine.takes_messages)
     trail.event("brief", brief.text)
-    supervisor = Supervisor(job, trail, takes_messages=engine.takes_messages)
-    host = RunHost(engine, job.lane, supervisor, trail, worktree, commands, cancelled)
+    supervisor = Supervisor(job, trail, cancelled, takes_messages=engine.takes_messages)
+    host = RunHost(engine, job.lane, commands, supervisor, cancelled)
     if cap := supervisor.cap_reached():
-        return supervisor.hear_inherited_claim() or cap
+        return supervisor.end(cap)
     try:
         engine.run(brief, host)
     except Exception as error:
         if supervisor.outcome:  # nothing that an engine does on its way out reopens a decided run
             return supervisor.outcome
         if isinstance(error, Unavailable):
-            supervisor.refund_wait()
+            supervisor.purse.refund_wait()
             raise
-        supervisor.charge()
-        if (isinstance(error, Interrupted) or supervisor.overspent()) and not cancelled():
+        supervisor.purse.store()
+        if (isinstance(error, Interrupted) or supervisor.purse.overspent()) and not cancelled():
             trail.checkpoint(worktree.snapshot())
             return supervisor.cut_short()
         raise

@@ -24,19 +24,29 @@ def write_brief(
     can_finish: bool,
 ) -> Brief:
     """A harness that runs its own loop has its own way to finish, and is not told about ours."""
-    item, plan, criterion = job.item, job.plan, job.plan.criterion
     text = render(
         "brief",
-        item=item,
-        plan=plan,
+        item=job.item,
+        plan=job.plan,
         attempts=[record for record in job.earlier if record.spent_attempt][-_ATTEMPTS_TOLD:],
         resumed=job.start != trail.base_tree,
         base_check=base_check,
         setup_error=setup_error,
         can_finish=can_finish,
         attachments=list(_save_attachments(job, folder)),
+        inherited_review=trail.tally.review,
     )
+    return in_parts(job, trail, text)
+
+
+def in_parts(job: Job, trail: Trail, text: str) -> Brief:
+    item, plan, criterion, spent = job.item, job.plan, job.plan.criterion, job.spent + trail.tally.spend
     gates = criterion.gates
+    left = (
+        job.cap.less(job.used + trail.tally.spend.usage),
+        job.lane.budget.less(spent.committed, spent.requests),
+    )
+    turns = job.lane.max_iterations - spent.iterations, left[1].requests
     return Brief(
         text=trail.clean(text),
         item_id=item.id,
@@ -47,8 +57,9 @@ def write_brief(
         gate=gates[0] if len(gates) == 1 else " && ".join(f"(\n{gate}\n)" for gate in gates),
         gate_timeout_seconds=criterion.timeout_seconds,
         pinned=tuple(file.path for file in criterion.pinned),
-        iterations_left=job.lane.max_iterations - job.spent.iterations,
-        usd_left=None if job.cap.usd is None else job.cap.usd - (job.used.cost_usd or 0),
+        iterations_left=min(count for count in turns if count is not None),
+        usd_left=min((cap.usd for cap in left if cap.usd is not None), default=None),
+        tokens_left=min((cap.tokens for cap in left if cap.tokens is not None), default=None),
     )
 
 

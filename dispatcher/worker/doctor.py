@@ -116,7 +116,8 @@ class Doctor:
             found = engine.probe(allowed(lane)) or "its program is installed; its model was not tried"
         except Unavailable as error:
             return Finding(check, "fail", Redactor.of(Project(), lane)(str(error)))
-        if lane.prices is None and (settings.max_item_cost_usd, settings.max_night_cost_usd) != (None, None):
+        caps = settings.max_item_cost_usd, settings.max_night_cost_usd, lane.max_cost_usd
+        if lane.prices is None and any(cap is not None for cap in caps):
             return Finding(
                 check, "warn", f"{found}. It has no prices, so only a cost that it reports is capped"
             )

@@ -27,6 +27,7 @@ class Job:
     item: Item
     project: Project
     lane: Lane
+    reviewer: Lane | None
     layout: Layout
     start: str  # the tree to begin with: the base's, or one that an earlier run preserved
     earlier: tuple[Record, ...]  # the runs that this one follows on from, oldest first
@@ -43,10 +44,13 @@ class Job:
     def opening(self) -> Tally:
         """What the run inherits. It is stored with the run, so that no crash falls between the two."""
         plan, mirror = self.plan, self.site.mirror
-        if self.start == mirror.tree(plan.base):
+        if not self.earlier:
             return Tally()
-        tally = Tally(checkpoint=mirror.checkpoint(self.start, plan.base, plan.run_id))
         earlier = self.earlier[-1]
+        tally = Tally(review=None if earlier.spent_attempt else earlier.tally.review)
+        if self.start == mirror.tree(plan.base):
+            return tally
+        tally = replace(tally, checkpoint=mirror.checkpoint(self.start, plan.base, plan.run_id))
         if earlier.plan.base != plan.base:
             return tally
         is_same_tree = earlier.tally.checkpoint and mirror.tree(earlier.tally.checkpoint) == self.start
@@ -59,7 +63,13 @@ class Job:
     @cached_property
     def site(self) -> Site:
         mirror = Mirror(self.layout, self.plan.project, self.project)
-        return Site(self.layout, mirror, self.plan.run_id, Redactor.of(self.project, self.lane), self.sandbox)
+        return Site(
+            self.layout,
+            mirror,
+            self.plan.run_id,
+            Redactor.of(self.project, self.lane, self.reviewer),
+            self.sandbox,
+        )
 
 
 class Sink(Protocol):

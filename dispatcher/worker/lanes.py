@@ -42,10 +42,12 @@ class Lanes:
     def check(self, name: str, *, escalate: bool) -> None:
         """Its program and its key, and those of the lanes above it, before any of them is needed."""
         lane = self._config.lanes[name]
-        try:
-            lane.build_engine(name).preflight(allowed(lane))
-        except Unavailable as error:
-            raise UsageError(f"lanes.{name}: {error}") from None
+        for needed in filter(None, (name, lane.review_with)):
+            settings = self._config.lanes[needed]
+            try:
+                settings.build_engine(needed).preflight(allowed(settings))
+            except Unavailable as error:
+                raise UsageError(f"lanes.{needed}: {error}") from None
         if escalate and lane.escalate_to:
             self.check(lane.escalate_to, escalate=True)
 

@@ -13,7 +13,7 @@ from dispatcher.verifier.criterion import matcher
 from dispatcher.worker.job import Job
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace.git import GitError
-from dispatcher.workspace.history import merge
+from dispatcher.workspace.history import fork_point, merge
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.process import Stop
 from dispatcher.workspace.redact import Redactor
@@ -67,6 +67,7 @@ def prepare(worker: Worker, item: Item, lane_name: str, *, fresh: bool, escalate
         item=item,
         project=project,
         lane=lane,
+        reviewer=config.lanes[lane.review_with] if lane.review_with else None,
         layout=worker.layout,
         start=start,
         earlier=earlier,
@@ -112,4 +113,4 @@ def _starting_point(mirror: Mirror, tip: str, earlier: Record | None) -> tuple[s
     with contextlib.suppress(GitError):  # an older git cannot merge without a directory
         if (merged := merge(mirror.path, tip, work)).is_clean:
             return tip, merged.tree
-    return earlier.plan.base, mirror.tree(work)
+    return fork_point(mirror.path, tip, work) or earlier.plan.base, mirror.tree(work)

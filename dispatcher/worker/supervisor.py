@@ -1,21 +1,19 @@
 """What happens after each iteration, for every engine alike: the claim, the finish watch, the caps."""
 
-import time
-from dataclasses import replace
-
-from dispatcher.domain.budget import Meter
 from dispatcher.domain.evidence import Claim
 from dispatcher.domain.outcome import Blocked, Canceled, Done, Failed, FailureMode, Outcome
-from dispatcher.domain.record import Spend
+from dispatcher.domain.record import Review
 from dispatcher.domain.text import clip, one_line
 from dispatcher.domain.watch import Check, Prompt, Step, Watch
 from dispatcher.worker.job import Job
 from dispatcher.worker.messages import render
+from dispatcher.worker.purse import Purse
+from dispatcher.worker.second_opinion import second_opinion
 from dispatcher.worker.trail import Trail
-from engines.contract import Answer, ClaimKind, Deliver, GoOn, Iteration, Stop, Usage
+from dispatcher.workspace import process
+from engines.contract import Answer, ClaimKind, Deliver, GoOn, Iteration, Stop
 
 MAX_REFUSALS = 5
-_CLOCK_SECONDS = 1
 _SUMMARY_CHARACTERS = 4_000
 _WHY = {
     FailureMode.FINISH_DISCIPLINE: "The engine sat on a green, changed tree and never claimed it.",
@@ -23,56 +21,42 @@ _WHY = {
     FailureMode.LOOP: "The engine was getting nowhere: it repeated itself, or never started on a change.",
 }
 
-Due = Prompt | Deliver | None  # a message from the watch, a refusal, or nothing
+
+class Findings(Deliver):
+    """A reviewer's, and so no refusal."""
+
+
+Due = Prompt | Deliver | None  # a message from the watch, a refusal or findings, or nothing
 
 
 class Supervisor:
-    def __init__(self, job: Job, trail: Trail, *, takes_messages: bool) -> None:
+    def __init__(self, job: Job, trail: Trail, cancelled: process.Stop, *, takes_messages: bool) -> None:
         self.outcome: Outcome | None = None
+        self.trail = trail
+        self.purse = Purse(job, trail)
         self._job = job
-        self._trail = trail
+        self._cancelled = cancelled
         self._takes_messages = takes_messages
         self._watch = Watch.start(job.lane.rules, trail.base_tree, trail.tree)
-        self._started = time.monotonic()
         self._claim: Claim | None = None
         self._checks: list[Check] = []
-        self._owes_answer = False
-        self._meter = Meter(job.lane.prices)
-        self._charged = Spend()
-
-    def seconds_left(self) -> float:
-        return self._job.lane.wall_clock_seconds - self._job.spent.seconds - self._elapsed()
+        self._owes_answer = self._warned_of_budget = False
 
     def claim(self, disposition: ClaimKind, summary: str) -> None:
         self._claim = Claim(disposition, self._summary(summary))
-        self._trail.event("claim", f"{disposition}: {self._claim.summary}")
+        self.trail.event("claim", f"{disposition}: {self._claim.summary}")
 
     def checked(self, check: Check) -> None:
         self._checks.append(check)
 
-    def charge(self, usage: Usage = Usage(), iterations: int = 0) -> None:
-        self._meter = self._meter.charged(usage)
-        self._charged = Spend(self._charged.iterations + iterations, self._elapsed(), self._meter.usage)
-        self._trail.update(spend=self._charged)
-
-    def keep_time(self) -> None:
-        """During a long iteration, so that a crash does not give the time back."""
-        if self._elapsed() - self._trail.tally.spend.seconds >= _CLOCK_SECONDS:
-            self._trail.update(spend=replace(self._charged, seconds=self._elapsed()))
-
-    def refund_wait(self) -> None:
-        """Time spent waiting for a provider is not the item's."""
-        self._trail.update(spend=self._charged)
-
     def after(self, iteration: Iteration) -> Answer:
         """The trail already holds the tree that this iteration left."""
         claim, self._claim = self._claim, None
-        self.charge(iterations=iteration.count)
-        self._trail.event("iteration", str(self._trail.tally.spend.iterations))
+        self.trail.event("iteration", str(self.trail.tally.spend.iterations))
         if iteration.watched:
             self._note_answer(iteration, claim)
             actions, checks = frozenset(iteration.actions), tuple(self._checks)
-            self._watch = self._watch.after(Step(self._trail.tree, actions, checks, iteration.ended_turn))
+            self._watch = self._watch.after(Step(self.trail.tree, actions, checks, iteration.ended_turn))
             self._checks.clear()
 
         result: Outcome | Due = None
@@ -83,44 +67,37 @@ class Supervisor:
         elif iteration.watched:
             result = self._consult_watch()
         if not isinstance(result, Due):
-            self.outcome = result
+            self.end(result)
         elif cap := self.cap_reached():
-            self.outcome = cap
+            self.end(cap)
         else:
             return self._say(result)
         return Stop()
 
+    def end(self, outcome: Outcome) -> Outcome:
+        """A claim that a review or a crash kept from being judged still stands, if the tree is the same."""
+        summary = self.trail.tally.open_claim
+        if summary is not None and isinstance(outcome, Failed) and outcome.mode is not FailureMode.GAVE_UP:
+            receipt = self.trail.judge(claim := Claim("done", summary))
+            outcome = Done(claim, receipt) if receipt.passed else outcome
+        self.outcome = outcome
+        return outcome
+
     def cut_short(self) -> Outcome:
         """Time or money ran out during an iteration. A claim that was made before still gets its hearing."""
         if self._claim:
+            self.purse.count(1, 0)
             self.after(Iteration())
-        return self.outcome or self.overspent() or self._no_time_left()
-
-    def hear_inherited_claim(self) -> Done | None:
-        """A crash or a stop cut its verification short, and nothing is left with which to make it again."""
-        if (summary := self._trail.tally.open_claim) is None:
-            return None
-        receipt = self._trail.judge(claim := Claim("done", summary))
-        return Done(claim, receipt) if receipt.passed else None
-
-    def overspent(self) -> Failed | Canceled | None:
-        """The night's cap is no fault of the item, which goes on the next night."""
-        if reached := self._job.cap.reached(self._job.used + self._charged.usage):
-            return Failed(FailureMode.BUDGET_EXHAUSTED, f"The item's cap of {reached} is spent.", final=True)
-        reason = self._trail.sink.overspent()
-        return Canceled(f"The run was stopped: {reason}.") if reason else None
+        return self.outcome or self.end(self.purse.overspent() or self._no_time_left())
 
     def cap_reached(self) -> Failed | Canceled | None:
         limit = self._job.lane.max_iterations
-        if self._job.spent.iterations + self._trail.tally.spend.iterations >= limit:
+        if self.purse.total.iterations >= limit:
             return Failed(FailureMode.MAX_ITERATIONS, f"The engine used all {limit} iterations.")
-        return self._no_time_left() if self.seconds_left() <= 0 else self.overspent()
-
-    def _elapsed(self) -> float:
-        return round(time.monotonic() - self._started, 3)
+        return self._no_time_left() if self.purse.seconds_left() <= 0 else self.purse.overspent()
 
     def _summary(self, text: str) -> str:
-        return clip(self._trail.clean(text).strip(), _SUMMARY_CHARACTERS) or "(no summary)"
+        return clip(self.trail.clean(text).strip(), _SUMMARY_CHARACTERS) or "(no summary)"
 
     def _no_time_left(self) -> Failed:
         seconds = self._job.lane.wall_clock_seconds
@@ -131,18 +108,30 @@ class Supervisor:
             return Blocked(claim.summary)
         if claim.disposition == "failed":
             return Failed(FailureMode.GAVE_UP, claim.summary)
-        receipt = self._trail.judge(claim)
+        if findings := self._review(claim):
+            return Findings(render("findings", findings=findings))
+        receipt = self.trail.judge(claim)
         if receipt.passed:
             return Done(claim, receipt)
-        self._watch = self._watch.refused(self._trail.tree)
-        left = (MAX_REFUSALS if self._takes_messages else 1) - self._trail.tally.claims.refused
+        self._watch = self._watch.refused(self.trail.tree)
+        left = (MAX_REFUSALS if self._takes_messages else 1) - self.trail.tally.claims.refused
         if left <= 0:
             return Failed(FailureMode.CLAIM_REFUSED, f"The claim of done was refused: {receipt.reason}.")
         return Deliver(render("refusal", receipt=receipt, left=left))
 
+    def _review(self, claim: Claim) -> str | None:
+        """Once in an attempt. Returns findings that the engine can still act on."""
+        trail, lane = self.trail, self._job.lane.review_with
+        if not lane or trail.tally.review or not trail.tally.checkpoint:
+            return None
+        trail.update(open_claim=claim.summary)
+        review = Review(lane, second_opinion(self._job, trail, self.purse, self._cancelled, claim))
+        trail.update(review=review)
+        return review.findings if review.found_something and not self.cap_reached() else None
+
     def _consult_watch(self) -> Failed | Prompt | None:
         if self._watch.needs_verdict:
-            self._watch = self._watch.told(green=self._trail.check().passed)
+            self._watch = self._watch.told(green=self.trail.check().passed)
         self._watch, move = self._watch.decide()
         if not self._takes_messages and isinstance(move, Prompt):
             move = {
@@ -152,10 +141,16 @@ class Supervisor:
         return Failed(move, _WHY[move]) if isinstance(move, FailureMode) else move
 
     def _say(self, due: Due) -> GoOn | Deliver:
-        trail = self._trail
+        trail = self.trail
         match due:
             case None:
-                return GoOn()
+                limit = self.purse.nearly_spent()
+                if not limit or self._warned_of_budget or not self._takes_messages:
+                    return GoOn()
+                self._warned_of_budget = True
+                trail.event("reminder", message := render("budget_warning", limit=limit))
+            case Findings(message):
+                trail.event("review", message)
             case Deliver(message):
                 trail.event("refusal", message)
             case Prompt.NUDGE:
@@ -166,8 +161,8 @@ class Supervisor:
                 message = render("reminder", receipt=trail.check(), untouched=trail.tree == trail.base_tree)
                 trail.event("reminder", message)
             case Prompt.RESEARCH_WARNING:
-                used, limit = self._watch.lull.iterations, self._job.lane.max_research_iterations
-                trail.event("reminder", message := render("research_warning", used=used, limit=limit))
+                used, most = self._watch.lull.iterations, self._job.lane.max_research_iterations
+                trail.event("reminder", message := render("research_warning", used=used, limit=most))
         return Deliver(message)
 
     def _note_answer(self, iteration: Iteration, claim: Claim | None) -> None:
@@ -176,5 +171,5 @@ class Supervisor:
         self._owes_answer = False
         did = f"(no answer; went on with {iteration.actions[0]})" if iteration.actions else "(no answer)"
         answer = iteration.text.strip() or (f"{claim.disposition}: {claim.summary}" if claim else did)
-        statuses = *self._trail.tally.nudge_statuses, one_line(self._trail.clean(answer), 300)
-        self._trail.update(nudge_statuses=statuses)
+        statuses = *self.trail.tally.nudge_statuses, one_line(self.trail.clean(answer), 300)
+        self.trail.update(nudge_statuses=statuses)

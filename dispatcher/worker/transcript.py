@@ -20,6 +20,7 @@ Kind = Literal[
     "nudge",
     "reminder",
     "refusal",
+    "review",  # all that a reviewing lane says and does
     "note",
     "warning",
     "end",

@@ -3,12 +3,13 @@
 <home>/tree           the files
 <home>/git            a private repository that borrows the mirror's objects, so that the engine
                       can commit, stash and restore while sharing no ref, setting or lock
-<home>/scratch        for an engine's own files, and a gate's caches
+<home>/scratch        for caches
+<home>/engine         for an engine's own files
 <home>/index          the worker's own index
 <home>/exclude        what the engine's git is to ignore
 <home>/snapshots.json present only while the tree is whole: from the end of setup until teardown
 
-A sandbox lets commands write in the first three only, so the worker keeps nothing of its own there.
+A sandbox lets commands write in the first four only, so the worker keeps nothing of its own there.
 """
 
 import contextlib
@@ -43,12 +44,22 @@ class SetupError(DispatcherError):
 
 class Checkout:
     def __init__(
-        self, home: Path, mirror: Mirror, redact: Redactor, user: Literal["engine", "verifier"] = "engine"
+        self,
+        home: Path,
+        mirror: Mirror,
+        redact: Redactor,
+        user: Literal["engine", "verifier", "reviewer"] = "engine",
     ) -> None:
         self.home = home
         self.root = home / "tree"
         self.scratch = home / "scratch"
-        self.writable = self.root, home / "git", self.scratch
+        self.engine_files = home / "engine"
+        self.writable = (
+            *(() if user == "reviewer" else [self.root]),
+            home / "git",
+            self.scratch,
+            self.engine_files,
+        )
         self.borrowed = mirror.path / "objects", mirror.path / "lfs" / "objects"
         self._mirror = mirror
         self._redact = redact

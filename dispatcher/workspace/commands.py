@@ -50,16 +50,14 @@ class Commands:
         self._site = site
         self._project = site.mirror.project
         self._criterion = criterion
-        self._checkout = checkout
+        self.checkout = checkout
         self._temp = Path(temp)
         self._env = {**allowed(self._project), **self.variables}
 
     def confinement(self, access: Access, env: Mapping[str, str], *, network: bool = True) -> Confinement:
         sandbox = self._site.sandbox
         within = (
-            sandbox.around(self._checkout, self._temp, access, env, network=network)
-            if sandbox
-            else UNCONFINED
+            sandbox.around(self.checkout, self._temp, access, env, network=network) if sandbox else UNCONFINED
         )
         return replace(within, memory_mb=access.memory_mb)
 
@@ -89,7 +87,7 @@ class Commands:
                 result = process.run(
                     # The command travels in the environment, which unlike argv is private to the user.
                     ["sh", "-c", 'eval "unset DISPATCHER_COMMAND; $DISPATCHER_COMMAND"'],
-                    cwd=self._checkout.root,
+                    cwd=self.checkout.root,
                     env={**self._env, "DISPATCHER_COMMAND": command},
                     redact=redact,
                     timeout=timeout,
@@ -104,4 +102,4 @@ class Commands:
                 if result.code != 0:
                     break
         # An engine that reads the verifier's paths would go looking in a checkout that is gone.
-        return Exit(result.code, output.replace(f"{self._checkout.root}/", ""))
+        return Exit(result.code, output.replace(f"{self.checkout.root}/", ""))

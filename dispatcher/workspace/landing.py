@@ -12,17 +12,21 @@ class Disturbing(GitError):
     """The base is checked out, and moving it would touch uncommitted work."""
 
 
-def advance(mirror: Mirror, branch: str, commit: str, stop: Stop) -> None:
-    """Only ever forward. Raises `Rejected` if the repository says no."""
+def advance(mirror: Mirror, branch: str, tip: str, commit: str, stop: Stop) -> None:
+    """Only from `tip`, which is an ancestor of `commit`. Raises `Rejected` if the repository says no."""
     mirror.send_large_files(commit, stop)
     redact = Redactor.of(mirror.project)
     if not (folder := _checked_out_in(mirror, branch, redact)):
-        mirror.push(f"{commit}:refs/heads/{branch}", stop=stop)
+        mirror.push(
+            f"{commit}:refs/heads/{branch}", f"--force-with-lease=refs/heads/{branch}:{tip}", stop=stop
+        )
         return
     # With the user's own settings, since their filters decide how files are written there.
     checkout = Git(folder / ".git", folder)
     quietly = "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"
     checkout.remote("fetch", *quietly, "--", mirror.path, commit, redact=redact, stop=stop)
+    if checkout.remote("rev-parse", "HEAD", redact=redact).strip() != tip:
+        raise GitError(f"{branch} has moved in {folder}")
     try:
         # Git refuses rather than write over a change. It is not stopped halfway, which would leave a mess.
         carefully = "--ff-only", "--no-autostash", "--no-overwrite-ignore", "--no-squash", "--quiet"

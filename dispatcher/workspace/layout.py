@@ -43,6 +43,9 @@ class Layout:
         """Not beneath the worktree's folder, since test runners read config from parent folders."""
         return self.root / "trees" / f"{run_id}-verify"
 
+    def reviewer_checkout(self, run_id: str) -> Path:
+        return self.root / "trees" / f"{run_id}-review"
+
     @property
     def spares(self) -> Path:
         return self.root / "spares"

@@ -28,14 +28,15 @@ class Redactor:
         self.longest = max(map(len, self._secrets), default=0)
 
     @classmethod
-    def of(cls, project: Project, lane: Lane | None = None) -> Self:
+    def of(cls, project: Project, *some_lanes: Lane | None) -> Self:
         """Variables that the config passes on or names, and any others whose names suggest a secret."""
-        passed = (*project.pass_env, *(lane.pass_env if lane else ()))
+        lanes = [lane for lane in some_lanes if lane]
+        passed = (*project.pass_env, *(name for lane in lanes for name in lane.pass_env))
         secrets = [
             *(os.environ.get(name, "") for name in passed),
-            *(credentials(lane) if lane else ()),
+            *(key for lane in lanes for key in credentials(lane)),
         ]
-        tables = os.environ, project.env, lane.env if lane else {}, *_copied_variables(project)
+        tables = os.environ, project.env, *(lane.env for lane in lanes), *_copied_variables(project)
         for table in tables:
             secrets += [value for name, value in table.items() if _SECRET_NAME.search(name)]
             secrets += _URL_PASSWORD.findall(" ".join(table.values()))

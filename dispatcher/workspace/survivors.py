@@ -29,7 +29,8 @@ def clear_away(site: Site) -> None:
     for lock in (site.mirror.path / "refs" / "dispatcher" / site.run_id).rglob("*.lock"):
         lock.unlink()
     temporary = Path(tempfile.gettempdir()).glob(f"{site.run_id}-*")
-    for folder in (site.layout.clean_checkout(site.run_id), *temporary):
+    copies = site.layout.clean_checkout(site.run_id), site.layout.reviewer_checkout(site.run_id)
+    for folder in (*copies, *temporary):
         remove_tree(folder)
 
 

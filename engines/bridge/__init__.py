@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from engines.contract import Host
-from engines.tools import HANDOFF
+from engines.tools import HANDOFF, hand_off
 
 NAME = "worker"
 _REQUEST_SECONDS = 10
@@ -39,7 +39,7 @@ class Bridge:
             with connection, connection.makefile("rb") as stream:
                 match json.loads(stream.readline()):
                     case {"name": name, "arguments": arguments}:
-                        answer: object = asdict(HANDOFF.run(name, arguments or {}, self._host))
+                        answer: object = asdict(hand_off(name, arguments or {}, self._host))
                     case _:
                         answer = [asdict(spec) for spec in HANDOFF.specs]
                 connection.sendall(json.dumps(answer).encode())

@@ -9,8 +9,6 @@ from engines.contract import Usage
 from engines.native.conversation import Call, Json, Reply
 from engines.tools import Result, ToolSpec
 
-_DEFAULT_MAX_TOKENS = 16_000  # the API requires a limit
-
 
 class _Block(BaseModel):
     model_config = ConfigDict(extra="allow")  # a thinking block goes back as it came, signature and all
@@ -32,28 +30,32 @@ class _Usage(BaseModel):
 class _Message(BaseModel):
     content: list[_Block]
     stop_reason: str | None = None
-    usage: _Usage = _Usage()
+    usage: _Usage | None = None
 
 
 class Messages:
     def url(self, base_url: str) -> str:
         return f"{base_url.removesuffix('/v1')}/v1/messages"
 
-    def request(
-        self, system: str, messages: Sequence[Json], tools: Sequence[ToolSpec], max_tokens: int | None
-    ) -> Json:
+    def request(self, system: str, messages: Sequence[Json], tools: Sequence[ToolSpec]) -> Json:
+        """All up to a mark is cached: the tools and the system prompt, and the conversation so far."""
+        if not tools:  # a request for a summary, which nothing will follow
+            return {"system": system, "messages": list(messages)}
+        *earlier, last = messages
         return {
-            "system": system,
-            "messages": list(messages),
+            "system": _marked(system),
+            "messages": [*earlier, {**last, "content": _marked(last["content"])}],
             "tools": [
                 {"name": t.name, "description": t.description, "input_schema": t.schema} for t in tools
             ],
-            "max_tokens": max_tokens or _DEFAULT_MAX_TOKENS,
         }
+
+    def reply_limit(self, base_url: str, tokens: int, *, is_needed: bool) -> Json:
+        return {"max_tokens": tokens}
 
     def reply(self, body: Json) -> Reply:
         message = _Message.model_validate(body)
-        usage = message.usage
+        usage = message.usage or _Usage()
         cached = (usage.cache_creation_input_tokens or 0) + (usage.cache_read_input_tokens or 0)
         # The API refuses an empty message or text block in the history, though it sends both.
         kept = [
@@ -63,7 +65,8 @@ class Messages:
             text="".join(block.text for block in message.content),
             calls=tuple(_call(block) for block in message.content if block.type == "tool_use"),
             truncated=message.stop_reason in ("max_tokens", "model_context_window_exceeded"),
-            usage=Usage(usage.input_tokens + cached, usage.output_tokens),
+            usage=Usage(usage.input_tokens + cached, usage.output_tokens) if usage.model_fields_set else None,
+            cached_tokens=usage.cache_read_input_tokens or 0,
             message={"role": "assistant", "content": kept or "(no reply)"},
         )
 
@@ -73,6 +76,11 @@ class Messages:
             for call, r in results
         ]
         return [{"role": "user", "content": blocks}] if blocks else []
+
+
+def _marked(content: str | list[Json]) -> list[Json]:
+    *others, last = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return [*others, {**last, "cache_control": {"type": "ephemeral"}}]
 
 
 def _call(block: _Block) -> Call:

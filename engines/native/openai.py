@@ -17,12 +17,26 @@ class _Function(BaseModel):
     arguments: Any = None
 
 
-class _ToolCall(BaseModel):
+class _WithReasoning(BaseModel):
+    """What a provider sent in these fields, it wants back: some refuse the next request otherwise."""
+
+    reasoning_content: Any = None  # DeepSeek, Kimi, llama.cpp
+    reasoning: Any = None  # Ollama, vLLM
+    reasoning_details: Any = None  # OpenRouter
+    thinking_blocks: Any = None  # LiteLLM
+    extra_content: Any = None  # Gemini, on a call
+
+    @property
+    def thoughts(self) -> Json:
+        return self.model_dump(include=set(_WithReasoning.model_fields), exclude_none=True)
+
+
+class _ToolCall(_WithReasoning):
     id: str | None = None
     function: _Function = _Function()
 
 
-class _Message(BaseModel):
+class _Message(_WithReasoning):
     content: str | list[Json] | None = None
     tool_calls: list[_ToolCall] | None = None
 
@@ -36,6 +50,7 @@ class _Usage(BaseModel):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     cost: float | None = None  # OpenRouter's
+    prompt_tokens_details: dict[str, Any] | None = None
 
 
 class _Completion(BaseModel):
@@ -47,15 +62,18 @@ class ChatCompletions:
     def url(self, base_url: str) -> str:
         return f"{base_url}/chat/completions"
 
-    def request(
-        self, system: str, messages: Sequence[Json], tools: Sequence[ToolSpec], max_tokens: int | None
-    ) -> Json:
+    def request(self, system: str, messages: Sequence[Json], tools: Sequence[ToolSpec]) -> Json:
         functions = ({"name": t.name, "description": t.description, "parameters": t.schema} for t in tools)
+        offered = [{"type": "function", "function": function} for function in functions]
         return {
             "messages": [{"role": "system", "content": system}, *messages],
-            "tools": [{"type": "function", "function": function} for function in functions],
-            **({"max_tokens": max_tokens} if max_tokens else {}),
+            **({"tools": offered} if tools else {}),
         }
+
+    def reply_limit(self, base_url: str, tokens: int, *, is_needed: bool) -> Json:
+        """OpenAI's reasoning models refuse the old name, and not every other server knows the new one."""
+        name = "max_completion_tokens" if "//api.openai.com/" in f"{base_url}/" else "max_tokens"
+        return {name: tokens} if is_needed else {}
 
     def reply(self, body: Json) -> Reply:
         completion = _Completion.model_validate(body)
@@ -65,13 +83,18 @@ class ChatCompletions:
         calls = tuple(_call(call) for call in choice.message.tool_calls or ())
         message: Json = {"role": "assistant", "content": text if text or calls else "(no reply)"}
         if calls:
-            message["tool_calls"] = [_as_sent_back(call) for call in calls]
+            message["tool_calls"] = [
+                {**_as_sent_back(call), **sent.thoughts}
+                for call, sent in zip(calls, choice.message.tool_calls or (), strict=True)
+            ]
+        counted = Usage(usage.prompt_tokens or 0, usage.completion_tokens or 0, usage.cost)
         return Reply(
             text=text,
             calls=calls,
             truncated=choice.finish_reason == "length",
-            usage=Usage(usage.prompt_tokens or 0, usage.completion_tokens or 0, usage.cost),
-            message=message,
+            usage=None if counted == Usage() else counted,
+            cached_tokens=int((usage.prompt_tokens_details or {}).get("cached_tokens") or 0),
+            message={**message, **choice.message.thoughts},
         )
 
     def results(self, results: Sequence[tuple[Call, Result]]) -> list[Json]:

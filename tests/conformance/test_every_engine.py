@@ -97,6 +97,28 @@ def test_the_iteration_cap(shop, rig):
     assert shop.read(WIP, "notes.txt").split() == ["0", "1", "2"]
 
 
+def test_the_findings_of_a_reviewer_reach_any_engine_that_can_be_told(shop, rig):
+    shop.settings["lanes"]["careful"] = {
+        "engine": "command",
+        "command": ["sh", "-c", "finish done 'No notes!'"],
+    }
+    shop.settings["default_lane"] = "local"
+    steps = (
+        bash(FIX),
+        finish(),
+        until(heard("No notes!"), say("That was all.")),
+        bash("touch notes"),
+        finish(),
+    )
+    if rig.takes_messages:
+        record = run(shop, rig, *steps, review_with="careful")
+        assert (shop.changed(record), record["claims"]["proposed"]) == ({"answer.txt", "notes"}, 1)
+    else:
+        rig.install(shop)
+        shop.lane["review_with"] = "careful"
+        assert "cannot be told" in shop.cli("list", exits=2).stderr
+
+
 def test_the_wall_clock(shop, rig):
     seconds = 35 if rig is OPENCODE else 15  # enough for a busy machine to get as far as the edit
     record = run(shop, rig, bash(FIX), HANG, exits=20, wall_clock_seconds=seconds, exit_grace_seconds=1)

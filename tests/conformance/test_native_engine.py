@@ -8,7 +8,7 @@ from email.utils import formatdate
 import pytest
 
 from tests.scripted_model import CHECKS, Step, bash, call, error, finish, forever, say
-from tests.shop import FIX, WIP, commit
+from tests.shop import FIX, WIP, commit, is_alive
 
 both_apis = pytest.mark.parametrize("api", ["openai", "anthropic"])
 KEY = "sk-dummy-0123456789"
@@ -23,10 +23,10 @@ def test_the_model_gets_its_tools_its_key_and_the_instructions_of_the_project(sh
     record = shop.run(bash(f"{FIX}; echo key=$MODEL_LOGIN."), finish())
 
     request, headers = shop.model.requests[0], shop.model.headers[0]
-    assert "Indent with tabs." in request.get("system", request["messages"][0]["content"])
+    assert "Indent with tabs." in str(request.get("system", request["messages"][0]["content"]))
     assert headers["x-api-key"] == KEY if api == "anthropic" else headers["Authorization"] == f"Bearer {KEY}"
     tools = {tool["name"]: tool for tool in (tool.get("function", tool) for tool in request["tools"])}
-    assert " ".join(tools) == "read_file list_files search write_file edit_file bash run_checks finish"
+    assert {"read_file", "write_file", "edit_file", "bash", "run_checks", "finish"} <= tools.keys()
     assert tools["finish"].get("parameters", tools["finish"].get("input_schema"))["required"] == [
         "disposition",
         "summary",
@@ -64,6 +64,103 @@ def test_the_file_tools_read_list_search_write_and_edit(shop):
     assert shop.git("cat-file", "-s", f"{record['branch']}:dos.txt") == str(len("1\r\n2\r\ntwo\r\n"))
 
 
+def test_the_tools_forgive(shop):
+    code = "def total(rows):\n\tif not rows:\n\t\treturn 0\n\treturn sum(row.price for row in rows)\n"
+    commit(shop.repo, {"sums.py": f"import os\n\n{code}"})
+    read = call("read_file", path="sums.py")
+    steps = [
+        (
+            "line 4. Copy it exactly:\n\tif not rows:\n\t\treturn 0",
+            call("edit_file", path="sums.py", old="    if not row:\n        return 0", new=""),
+        ),
+        ("Did you mean edit_file?", call("edit_fiel")),
+        ("def total", call("functions.readFile", path="sums.py")),
+        ("The same as", read),
+        ("exit code 0", bash(FIX)),
+        ("def total", read),
+    ]
+    shop.run(*(step for _, step in steps), finish())
+    assert [words in result for (words, _), result in zip(steps, shop.model.results, strict=True)] == [
+        True
+    ] * 6
+
+
+def test_reasoning_goes_back_to_the_provider_that_sent_it(shop):
+    thoughts = {
+        "reasoning_content": "Hm.",
+        "reasoning_details": [{"type": "reasoning.encrypted", "data": "eA"}],
+    }
+    signature = {"extra_content": {"google": {"thought_signature": "c2ln"}}}
+    use = {
+        "id": "1",
+        "type": "function",
+        "function": {"name": "bash", "arguments": json.dumps({"command": FIX})},
+    }
+    message = {"role": "assistant", "content": "", "tool_calls": [{**use, **signature}], **thoughts}
+    shop.run(Step(body={"choices": [{"message": {**message, "refusal": None}}]}), finish())
+    assert shop.model.requests[1]["messages"][2] == message
+
+
+def test_waiting_for_a_long_command_is_not_idle_and_no_claim_counts_while_it_runs(shop):
+    shop.sandboxed()
+    start = call(
+        "start_command", command="echo begun; until [ -e go ]; do sleep 0.05; done; touch built; exit 3"
+    )
+    glance = call("wait_command", handle=1, seconds=0.2)
+    steps = (
+        bash(FIX),
+        start,
+        *[glance] * 12,
+        finish(),
+        say("Over."),
+        bash("touch go"),
+        call("wait_command", handle=1),
+    )
+
+    record = shop.run(*steps, finish())
+
+    results = shop.model.results
+    assert "".join(results).count("begun") == 1 and results[13] == "[still running]"
+    assert "refused while command 1 is still running" in results[14] and results[-1] == "[exit code 3]"
+    assert (record["nudges"], record["claims"]["proposed"], "built" in shop.changed(record)) == (0, 1, True)
+
+
+def test_a_long_command_ends_when_it_is_cancelled_at_its_lifetime_or_with_the_run(shop):
+    def start(name):
+        return call("start_command", command=f"echo $$ > {shop.root}/{name}; echo up; exec sleep 600")
+
+    def once_up(name):
+        return bash(f"until [ -s {shop.root}/{name} ]; do sleep 0.02; done")
+
+    shop.lane.update(command_lifetime_seconds=4, max_iterations=5)
+    steps = (
+        start("a") + once_up("a"),
+        call("cancel_command", handle=1),
+        start("b"),
+        call("wait_command", handle=2),
+    )
+    shop.run(*steps, start("c") + once_up("c"), exits=20)
+    assert shop.model.results[2].endswith("[cancelled]") and "lifetime of 4 s" in shop.model.results[4]
+    assert not any(is_alive(shop.root / name) for name in "abc")
+
+
+def test_the_guard_refuses_and_counts_unless_the_lane_allows(shop):
+    """Each program here is an empty function of the shell, so nothing could come of a miss."""
+    shop.lane.update(allow=["Cluster"], deny=[r"\bforbidden\b"])
+    harmless = "terraform() { :; }; kubectl() { :; }; "
+    record = shop.run(
+        bash(f"{harmless} touch ran; terraform destroy"),
+        call("start_command", command="touch ran # forbidden"),
+        bash(f"{harmless} kubectl delete pod one && {FIX}"),
+        finish(),
+    )
+    assert ["refused" in result for result in shop.model.results] == [True, True, False]
+    assert (record["commands"], shop.changed(record)) == (
+        {"proposed": 3, "refused": 2, "executed": 1},
+        {"answer.txt"},
+    )
+
+
 def test_the_file_tools_stay_inside_the_worktree(shop):
     outside = shop.root / "outside.txt"
     outside.write_text("private")
@@ -87,7 +184,7 @@ def test_a_malformed_call_gets_an_error_reply_and_the_run_goes_on(shop, api):
     steps = {
         "not a valid JSON object": Step(calls=[("bash", '{"command": "ls')]),
         "arguments are not": Step(calls=[("bash", "[1, 2]")]),
-        "no tool 'shell'": call("shell", command="ls"),
+        "no tool 'shell'. Did you mean bash?": call("shell", command="ls"),
         "command: Field required": call("bash", cmd="ls"),
         "disposition: Input should be": finish("finished"),
         "null": call("read_file", path="a\0b"),

@@ -14,7 +14,7 @@ from dispatcher.trackers.contract import TrackerError
 from dispatcher.worker.queue import Queue
 from tests.conformance.desks import SERVERS, at
 from tests.conformance.rigs import ROOT
-from tests.shop import BREAK, FIX, GATE, eventually
+from tests.shop import BREAK, FIX, GATE, eventually, git, hook
 from tests.stand_ins.agent_gtd import record
 from tests.stand_ins.server import TOKEN
 
@@ -140,11 +140,11 @@ def test_the_older_api_gets_a_label_for_review_and_a_note_on_the_project(shop, d
     assert item["id"] in note["title"] and "Done, and verified" in note["content_markdown"]
 
 
-def poll(queue, server):
+def poll(worker, queue, server):
     """The items that one poll would start, and the requests that it took."""
     server.requests.clear()
     running = {}
-    for item, lane in queue.startable(running):
+    for item, lane in queue.startable(worker, running, lambda: False):
         running[item.id] = lane
     return list(running), list(server.requests)
 
@@ -156,10 +156,10 @@ def test_a_poll_of_ten_thousand_gtd_items_asks_only_about_those_that_look_fit(sh
     ids = [server.item(**kinds[number % 4]) for number in range(10_000)]
     blocked, fit = desk.add(priority="urgent", after=ids[:1]), desk.add(priority="high")
     with shop.worker() as worker:
-        queue = Queue(worker, drain=False)
-        (started, first), (_, second) = poll(queue, server), poll(queue, server)
+        queue = Queue(drain=False)
+        (started, first), (_, second) = poll(worker, queue, server), poll(worker, queue, server)
         desk.close(ids[0])
-        unblocked, _ = poll(queue, server)
+        unblocked, _ = poll(worker, queue, server)
 
     def asked_about(requests):
         return {request.path.split("/")[3] for request in requests if request.path.startswith("/api/items/")}
@@ -182,10 +182,10 @@ def test_a_poll_of_ten_thousand_issues_reads_pages_and_the_next_gets_304s(shop, 
         server.issue(**kinds[number % 4])
     server.blockers = {str(number): ["1"] for number in range(4, 10_001, 4)}
     with shop.worker() as worker:
-        queue = Queue(worker, drain=False)
-        (started, first), (_, second) = poll(queue, server), poll(queue, server)
+        queue = Queue(drain=False)
+        (started, first), (_, second) = poll(worker, queue, server), poll(worker, queue, server)
         fit = desk.add()  # alone on a new page, behind one that has not changed
-        later, _ = poll(queue, server)
+        later, _ = poll(worker, queue, server)
 
     assert (started, len(first), later) == ([], 101, [fit])
     assert [request.status for request in second].count(304) == 100
@@ -202,7 +202,7 @@ def test_a_poll_of_ten_thousand_tasks_is_two_calls(shop, desk, monkeypatch):
     wrapper.chmod(0o755)
     monkeypatch.setenv("PATH", str(shop.root), prepend=":")
     with shop.worker() as worker:
-        assert list(Queue(worker, drain=False).startable({})) == []
+        assert list(Queue(drain=False).startable(worker, {}, lambda: False)) == []
     assert (shop.root / "calls").read_text() == "\n\n"
 
 
@@ -273,6 +273,21 @@ def test_done_gets_a_pull_request_with_its_receipt_and_preserved_work_a_draft_wi
     assert runs[0]["receipt"]["criterion"] in done["body"] and "Closes acme/quiz#1." in done["body"]
     assert (draft["draft"], draft["title"]) == (True, "WIP: Spin")
     assert "gates_green_at_exit: true" in draft["body"] and "Closes" not in draft["body"]
+
+
+@at("github")
+def test_accepting_onto_a_protected_base_names_the_pull_request(shop, desk):
+    git(shop.root, "clone", "--quiet", "--bare", "repo", "remote.git")
+    hook(shop.root / "remote.git", "update", "test $1 != refs/heads/main")
+    pull_requests = {"url": desk.server.url, "token_env": "LOGIN", "repo": "acme/quiz"}
+    shop.project.update(repo="remote.git", pull_requests=pull_requests)
+    shop.agent(f"{FIX}; finish done ok")
+    shop.cli("run", number := desk.add())
+    (reply,) = shop.json("accept", number, exits=10)
+    assert ([reply["pull_request"]], shop.item(number).status) == (
+        [p["html_url"] for p in desk.server.pulls],
+        "review",
+    )
 
 
 @at("github")

@@ -261,3 +261,32 @@ def test_a_branch_that_was_reset_to_the_base_is_not_taken_for_merged(shop):
     shop.git("branch", "--force", BRANCH, "main")
     assert len(shop.json("review")) == 1
     assert "no work to accept" in shop.cli("accept", "1", exits=2).stderr
+
+
+def test_work_that_was_picked_and_then_reverted_stays_in_the_inbox(shop):
+    shop.night(f"{FIX}; {CLAIM}")
+    shop.git("merge", BRANCH), shop.git("revert", "--no-edit", "HEAD")
+    assert len(shop.json("review")) == 1
+    assert "reverted" in shop.cli("accept", "1", exits=20).stderr
+
+
+def test_a_question_is_not_closed_because_its_work_was_a_part_of_another_item(shop):
+    shop.night(f"{FIX}; touch more; {CLAIM}", f"{FIX}; finish blocked Which?")
+    shop.git("merge", BRANCH)
+    assert [row["id"] for row in shop.json("review")] == ["2"]
+
+
+def test_a_commit_that_was_taken_off_the_base_is_not_brought_back(shop):
+    commit(shop.repo, {"secret.txt": "oops"})
+    shop.night(f"{FIX}; {CLAIM}")
+    shop.git("reset", "--hard", "HEAD~")
+    assert shop.json("accept", "--verified") == []
+    assert "taken off main" in shop.cli("accept", "1", exits=20).stderr
+
+
+def test_a_branch_with_unmerged_commits_of_the_maintainer_is_not_removed(shop):
+    shop.night(f"{FIX}; test -e again && {CLAIM}; touch again")
+    shop.cli("retry", "1"), shop.cli("work", "--drain")
+    shop.git("switch", "--quiet", WIP), commit(shop.repo, {"mine.txt": "1"}), shop.git("switch", "main")
+    assert "commits of yours" in shop.cli("accept", "1").stdout
+    assert shop.branches() == {WIP}

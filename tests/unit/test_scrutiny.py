@@ -40,6 +40,8 @@ def diff(path, *lines, renamed_from=None):
             ],
             None,
         ),
+        ([diff("tests/a.py", "-def test_a():", "+# def test_a():")], "Deleted tests: test_a."),
+        ([diff("tests/a.py", "-def test_a():", "+def test_b():", '-  """It should assert."""')], None),
         ([diff("src/a.py", "-assert x", "-def test_connection():")], None),
     ],
 )
@@ -54,6 +56,11 @@ def test_a_weakened_test_is_named_and_a_new_or_moved_one_is_not(diffs, warning):
         (["`paging.py`", "The Makefile and/or `Makefile`"], ["The page size"], False),
         (["widgets/**"], [], True),
         (["Whatever does the paging"], [], False),
+        (
+            ["the client and/or server"],
+            ["Anything outside widgets/", "The names in widgets/paging.py"],
+            False,
+        ),
         ([], ["Do not touch widgets/paging.py."], True),
     ],
 )

@@ -123,9 +123,9 @@ class Pages:
             case "retry":
                 note = form.get("note", "").replace("\r\n", "\n").strip()
                 options: dict[str, Any] = {"lane": form.get("lane"), "note": note, "fresh": "fresh" in form}
-                desk.decide(item_id, partial(decide.retry, *arguments, **options))
+                desk.decide(item_id, partial(decide.retry, *arguments, seen_run=form.get("run"), **options))
             case "discard":
-                desk.decide(item_id, partial(decide.discard, *arguments))
+                desk.decide(item_id, partial(decide.discard, *arguments, seen_run=form.get("run")))
             case "restore":
                 desk.decide(item_id, partial(decide.restore, *arguments))
             case "dismiss":

@@ -1,48 +1,59 @@
-"""The native engine's own tools."""
+"""The native engine's tools for files. They run in the worker, so they keep to the tree by themselves."""
 
+import difflib
 import itertools
 import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from pydantic import Field
 
 from engines.contract import Exit, Host
-from engines.tools import Finish, RunChecks, Tool, Toolbox, ToolError, write_afresh
+from engines.native.bench import Bench, BenchTool
+from engines.native.tokens import estimate
+from engines.tools import ToolError
 
-_SHOWN_CHARACTERS = 30_000
+_MOST_LINES_COMPARED = 20_000
 _LARGEST_FILE_BYTES = 20_000_000
 
 
-class ReadFile(Tool):
+class ReadFile(BenchTool):
     """Read a text file, with line numbers."""
 
     name = "read_file"
+    is_read = True
     path: str
     offset: int = Field(1, ge=0, description="The first line to show.")
     limit: int = Field(1000, ge=1, description="How many lines to show.")
 
-    def run(self, host: Host) -> str:
-        lines = _read(_inside(host.worktree, self.path), "replace").replace("\r\n", "\n").split("\n")
+    def use(self, bench: Bench) -> str:
+        host = bench.host
+        lines = _read(host.worktree, self.path, "replace").replace("\r\n", "\n").split("\n")
         if not lines[-1]:
             lines.pop()
         first = max(self.offset, 1)
         shown, size = list[str](), 0
         for number, line in itertools.islice(enumerate(lines, 1), first - 1, first - 1 + self.limit):
-            shown.append(f"{number}\t{line if len(line) <= 2000 else line[:2000] + ' [line cut]'}")
-            if (size := size + len(shown[-1])) > _SHOWN_CHARACTERS:
+            text = f"{number}\t{line if len(line) <= 2000 else line[:2000] + ' [line cut]'}"
+            if (size := size + estimate(text) + 2) > bench.limit - 40 and shown:
                 break
+            shown.append(text)
         if (following := first + len(shown)) <= len(lines):
             shown.append(f"[{len(lines)} lines in all; read on with offset={following}]")
         return "\n".join(shown) or f"[the file has {len(lines)} lines]"
 
 
-class ListFiles(Tool):
+class ListFiles(BenchTool):
     """List the files under a folder, leaving out ignored ones."""
 
     name = "list_files"
+    is_read = True
     path: str = "."
 
-    def run(self, host: Host) -> str:
+    def use(self, bench: Bench) -> str:
+        host = bench.host
         folder = _inside(host.worktree, self.path)
         if not folder.is_dir():
             raise ToolError(f"{self.path} is not a folder")
@@ -51,14 +62,16 @@ class ListFiles(Tool):
         return listing.output or "[no files]"
 
 
-class Search(Tool):
+class Search(BenchTool):
     """Search the files for an extended regular expression. Shows path:line:text for each match."""
 
     name = "search"
+    is_read = True
     pattern: str
     path: str = Field(".", description="A file or folder.")
 
-    def run(self, host: Host) -> str:
+    def use(self, bench: Bench) -> str:
+        host = bench.host
         path = _inside(host.worktree, self.path)
         if not path.exists():
             raise ToolError(f"{self.path} does not exist")
@@ -72,23 +85,23 @@ class Search(Tool):
         return result.output or "[no matches]"
 
 
-class WriteFile(Tool):
+class WriteFile(BenchTool):
     """Create a file, or replace all of it."""
 
     name = "write_file"
     path: str
     content: str
 
-    def run(self, host: Host) -> str:
+    def use(self, bench: Bench) -> str:
+        host = bench.host
         file = _inside(host.worktree, self.path)
         if file.exists() and not file.is_file():
             raise ToolError(f"{self.path} is not a regular file")
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(self.content.encode())
+        _write(host.worktree, self.path, self.content.encode())
         return f"Wrote {self.path}."
 
 
-class EditFile(Tool):
+class EditFile(BenchTool):
     """Replace an exact piece of a file. It must occur once, unless replace_all is set."""
 
     name = "edit_file"
@@ -97,38 +110,18 @@ class EditFile(Tool):
     new: str
     replace_all: bool = False
 
-    def run(self, host: Host) -> str:
-        file = _inside(host.worktree, self.path)
-        text, old, new = _read(file, "surrogateescape"), self.old, self.new
+    def use(self, bench: Bench) -> str:
+        host = bench.host
+        text, old, new = _read(host.worktree, self.path, "surrogateescape"), self.old, self.new
         if text.count("\r\n") == text.count("\n") > 0:  # the model was shown plain line ends
             old, new = (part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new))
         count = text.count(old)
         if count == 0:
-            raise ToolError(f"that text is not in {self.path}. Read the file again and copy it exactly")
+            raise ToolError(f"that text is not in {self.path}. {_nearest(text, old)}")
         if count > 1 and not self.replace_all:
             raise ToolError(f"that text occurs {count} times. Include more around it, or set replace_all")
-        file.write_bytes(text.replace(old, new).encode(errors="surrogateescape"))
+        _write(host.worktree, self.path, text.replace(old, new).encode(errors="surrogateescape"))
         return f"Edited {self.path}."
-
-
-class Bash(Tool):
-    """Run a command in a new shell at the root of the checkout.
-    Anything that it leaves running in the background is ended when it returns."""
-
-    name = "bash"
-    command: str
-    timeout_seconds: float = Field(600, gt=0)
-
-    def run(self, host: Host) -> str:
-        # From a file, because one argument can hold only 128 KB.
-        script = write_afresh(host.scratch / "command.sh", f"exec 2>&1; {self.command}\n")
-        result = host.spawn(["bash", str(script)], timeout=self.timeout_seconds)
-        if result.code is None:
-            raise ToolError(f"timed out after {self.timeout_seconds:g} s\n{result.output}")
-        return f"{result.output}\n[exit code {result.code}]".lstrip("\n")
-
-
-TOOLS = Toolbox(ReadFile, ListFiles, Search, WriteFile, EditFile, Bash, RunChecks, Finish)
 
 
 def _inside(worktree: Path, path: str) -> Path:
@@ -139,14 +132,56 @@ def _inside(worktree: Path, path: str) -> Path:
     return resolved
 
 
-def _read(file: Path, errors: str) -> str:
+@contextmanager
+def _opened(worktree: Path, path: str, flags: int) -> Iterator[BinaryIO]:
+    """Folder by folder and through no link, since a command that is running could put one in the way."""
+    *folders, name = _inside(worktree, path).relative_to(worktree).parts
+    with ExitStack() as stack:
+        stack.callback(os.close, parent := os.open(worktree, os.O_DIRECTORY))
+        for folder in folders:
+            if flags & os.O_CREAT and not os.access(folder, os.F_OK, dir_fd=parent):
+                os.mkdir(folder, dir_fd=parent)
+            stack.callback(os.close, parent := os.open(folder, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent))
+        descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=parent)
+        with os.fdopen(descriptor, "wb") if flags & os.O_WRONLY else os.fdopen(descriptor, "rb") as file:
+            yield file
+
+
+def _write(worktree: Path, path: str, data: bytes) -> None:
+    with _opened(worktree, path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as file:
+        file.write(data)
+
+
+def _nearest(text: str, old: str) -> str:
+    """The lines most like `old`. Small models get spaces and quotes wrong, and rarely the place."""
+    lines, wanted = text.splitlines()[:_MOST_LINES_COMPARED], old.strip("\r\n").splitlines() or [old]
+    anchor = max(range(len(wanted)), key=lambda n: len(wanted[n].strip()))
+    stripped = [line.strip()[:200] for line in lines]
+    alike = difflib.get_close_matches(wanted[anchor].strip()[:200], set(stripped), n=5, cutoff=0.5)
+    starts = [max(n - anchor, 0) for n, line in enumerate(stripped) if line in alike][:50]
+    if not starts:
+        return "Nothing there is like it: read the file again"
+
+    def likeness(start: int) -> float:
+        pairs = zip(stripped[start:], wanted[:40], strict=False)
+        return sum(difflib.SequenceMatcher(None, line, other.strip()[:200]).ratio() for line, other in pairs)
+
+    start = max(starts, key=likeness)
+    return f"The nearest match is at line {start + 1}. Copy it exactly:\n" + "\n".join(
+        lines[start : start + len(wanted)]
+    )
+
+
+def _read(worktree: Path, path: str, errors: str) -> str:
+    file = _inside(worktree, path)
     if not file.is_file():
         raise ToolError(f"there is no file {file.name} in {file.parent}")
     if file.stat().st_size > _LARGEST_FILE_BYTES:
         raise ToolError(
             f"{file.name} is over {_LARGEST_FILE_BYTES:,} bytes. Use bash to work on a part of it"
         )
-    data = file.read_bytes()
+    with _opened(worktree, path, os.O_RDONLY) as opened:
+        data = opened.read()
     if b"\0" in data:
         raise ToolError(f"{file.name} is not a text file")
     return data.decode(errors=errors)
@@ -154,4 +189,5 @@ def _read(file: Path, errors: str) -> str:
 
 def _git(host: Host, folder: Path, *arguments: str, stdin: str = "") -> Exit:
     argv = ["git", "-C", str(folder), "-c", "core.quotePath=false", "-c", "color.grep=never", *arguments]
-    return host.spawn(argv, stdin=stdin, timeout=60)
+    printed: list[str] = []
+    return Exit(host.spawn(argv, stdin=stdin, timeout=60, log=printed.append).code, "".join(printed))

@@ -1,0 +1,32 @@
+"""What the tools of one run share."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from engines.contract import Host
+from engines.native.background import Background
+from engines.native.guard import Kind
+from engines.native.outputs import Outputs
+from engines.tools import Tool
+
+
+@dataclass
+class Bench:
+    host: Host
+    background: Background
+    allowed: Collection[Kind]
+    denied: Sequence[re.Pattern[str]]
+    outputs: Outputs = field(default_factory=Outputs)
+    limit: int = 0  # tokens, for the result of the call that is being made
+    waits: int = 0  # on a live command, in the present reply
+    has_claimed: bool = False  # likewise
+
+
+class BenchTool(Tool):
+    is_read: ClassVar[bool] = False  # it changes nothing, so the same result twice is no news
+
+    @abstractmethod
+    def use(self, bench: Bench) -> str: ...

@@ -1,0 +1,115 @@
+"""The simple commands in a shell script, as far as its text shows them. Nothing is run or expanded."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+_TOKEN = re.compile(
+    r"""(?P<comment>\#[^\n]*)
+      | <<-?[ \t]*(?P<heredoc>['"\\]?\w+['"]?)
+      | (?P<here><<<)
+      | (?P<redirect>[\d&]?(?:>>|>&|[<>]))
+      | (?P<pipe>\|(?!\|))
+      | (?P<end>\|\||[;&\n()`])
+      | \\\n
+      | (?P<word>(?:'[^']*+'|"(?:\\.|[^"\\])*+"|\\[^\n]|[^\s;&|()`<>'"\\])++)""",
+    re.VERBOSE | re.DOTALL,
+)
+_QUOTED = re.compile(r"""'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)""", re.DOTALL)
+_SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
+_KEYWORDS = frozenset("if then else elif while until do ! { }".split())  # noqa: SIM905
+# Each runs the rest of its words. With it, the letters of its options that take a value.
+_WRAPPERS = {
+    **dict.fromkeys(("command", "exec", "nohup", "setsid", "time", "npx", "stdbuf", "busybox"), ""),
+    "sudo": "ug",
+    "doas": "u",
+    "env": "uC",
+    "nice": "n",
+    "timeout": "sk",
+    "xargs": "InPdL",
+    "watch": "n",
+}
+_SHELLS = "sh", "bash", "zsh", "dash", "ksh"
+_DEEPEST = 5
+
+
+@dataclass(frozen=True)
+class Command:
+    words: Sequence[str]  # the first is the program's name, without its folder
+    stdin: str  # the text of a here-document, or of the commands that are piped into it
+
+
+def commands(script: str, depth: int = 0) -> Iterator[Command]:
+    if depth > _DEEPEST:
+        return
+    for raw, stdin in _split(script):
+        for word in raw:
+            for match in _SUBSTITUTION.finditer(_QUOTED.sub(lambda quoted: quoted[2] or "", word)):
+                yield from commands(match[1] or match[2] or "", depth + 1)
+        if words := _unwrapped([_unquoted(word) for word in raw]):
+            yield Command(words, stdin)
+            yield from commands(_inner_script(words, stdin), depth + 1)
+
+
+def _split(script: str) -> Iterator[tuple[list[str], str]]:
+    """Each command's words as they are written, and its input."""
+    line: list[tuple[list[str], bool]] = [([], False)]  # with whether the one before is piped into it
+    delimiters: dict[int, str] = {}
+    position, is_target, script = 0, False, f"{script}\n"
+    while token := _TOKEN.search(script, position):
+        position, kind = token.end(), token.lastgroup
+        if kind == "word" and not is_target:
+            line[-1][0].append(token[0])
+        elif kind == "heredoc":
+            delimiters[len(line) - 1] = token["heredoc"].strip("'\"\\")
+        elif kind in ("pipe", "end"):
+            line.append(([], kind == "pipe"))
+        is_target = kind == "redirect"
+        if token[0] != "\n":
+            continue
+        piped = ""
+        for number, (words, is_piped) in enumerate(line):
+            stdin = piped if is_piped else ""
+            if number in delimiters:
+                end = re.compile(rf"^\s*{delimiters[number]}$|\Z", re.MULTILINE).search(script, position)
+                assert end
+                stdin, position = script[position : end.start()], end.end()
+            yield words, stdin
+            piped = f"{stdin}\n{' '.join(map(_unquoted, words[1:]))}"
+        line, delimiters = [([], False)], {}
+
+
+def _unquoted(word: str) -> str:
+    return _QUOTED.sub(
+        lambda quoted: quoted[1] or quoted[3] or re.sub(r'\\(["\\$`])', r"\1", quoted[2] or ""), word
+    )
+
+
+def _unwrapped(words: list[str]) -> list[str]:
+    while words:
+        name = words[0].rpartition("/")[2]
+        if name in _WRAPPERS:
+            words = _after_options(words[1:], _WRAPPERS[name])[name == "timeout" :]
+        elif words[0] in _KEYWORDS or re.match(r"\w+=", words[0]):
+            words = words[1:]
+        else:
+            return [name, *words[1:]]
+    return []
+
+
+def _after_options(words: list[str], with_value: str) -> list[str]:
+    while words and words[0].startswith("-"):
+        words = words[2:] if len(words[0]) == 2 and words[0][1] in with_value else words[1:]
+    return words
+
+
+def _inner_script(words: list[str], stdin: str) -> str:
+    name, *arguments = words
+    if name == "eval":
+        return " ".join(arguments)
+    if name == "ssh":
+        return "cd ~; " + (" ".join(_after_options(arguments, "ipoFlJ")[1:]) or stdin)
+    if name not in _SHELLS:
+        return ""
+    flag = next((n for n, word in enumerate(arguments) if re.fullmatch(r"-\w*c\w*", word)), None)
+    return stdin if flag is None else "".join(arguments[flag + 1 : flag + 2])

@@ -1,0 +1,47 @@
+"""How many tokens a text has, without the model's tokenizer."""
+
+import json
+import string
+
+from engines.native.conversation import Json
+
+_WORDS = (string.ascii_letters + " ").encode()
+_DIGITS = string.digits.encode()
+_LEAST_BELIEVED = 0.4  # of the estimate. Some servers leave out of their count what they had cached
+
+
+def estimate(text: str) -> int:
+    """Words go about four letters to a token. A digit may be one by itself, and the rest lies between."""
+    data = text.encode(errors="replace")
+    others = data.translate(None, _WORDS)
+    signs = len(others.translate(None, _DIGITS))
+    return (len(data) - len(others)) // 4 + (len(others) - signs) + signs * 2 // 3 + 1
+
+
+def characters_for(tokens: int, text: str) -> int:
+    """About how much of the start of the text that many tokens hold."""
+    sample = text[: tokens * 4]
+    return min(len(sample), len(sample) * tokens // estimate(sample))
+
+
+class Gauge:
+    """The size of a request: the provider's count of the last one, and an estimate of the difference."""
+
+    def __init__(self) -> None:
+        self.largest = 0  # that the provider has taken
+        self._estimated = self._counted = 1
+
+    def learn(self, request: Json, counted: int) -> None:
+        self._estimated = _estimate(request)
+        self._counted = max(counted, int(self._estimated * _LEAST_BELIEVED))
+        self.largest = max(self.largest, self._counted)
+
+    def read(self, request: Json) -> int:
+        estimated, scale = _estimate(request), self._counted / self._estimated
+        if estimated < self._estimated:
+            return int(estimated * scale)
+        return self._counted + int((estimated - self._estimated) * max(scale, 1))
+
+
+def _estimate(request: Json) -> int:
+    return estimate(json.dumps(request, ensure_ascii=False))
