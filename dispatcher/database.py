@@ -22,6 +22,7 @@ class Database:
             )
             self._connection.row_factory = sqlite3.Row
             self._connection.execute("PRAGMA foreign_keys = ON")
+            self._connection.execute("PRAGMA cache_size = -256")  # KB; the kernel has the pages anyway
             with FileLock(f"{path}.lock"):
                 self._migrate(path, sorted(migrations.glob("*.sql")))
         except sqlite3.DatabaseError as error:

@@ -27,16 +27,17 @@ def prune_daily(worker: Worker, stop: Stop) -> None:
     cutoff = time.time() - worker.config.service.keep_days * _DAY
     drop_spares(layout.spares, unused_for=_SPARE_DAYS * _DAY)
     # A run that still has its logs has not been pruned.
-    records = [record for logs in sorted(layout.root.glob("runs/*")) if (record := runs.find(logs.name))]
-    old = [record for record in records if not stop() and _is_disposable(worker, record, cutoff)]
-    for record in old:
-        mirror_of(worker, record).forget(record.plan.run_id, stop)
-        remove_tree(layout.logs(record.plan.run_id))
-    if old:
-        logger.info("pruned the logs and checkpoints of {} old runs", len(old))
-    busy = {record.plan.project for record in runs.running()}
-    for record in {r.plan.project: r for r in records if r.plan.project not in busy}.values():
-        mirror_of(worker, record).collect_garbage(stop)
+    pruned, mirrors = 0, {}
+    for record in filter(None, (runs.find(logs.name) for logs in sorted(layout.root.glob("runs/*")))):
+        mirror = mirrors[record.plan.project] = mirror_of(worker, record)
+        if not stop() and _is_disposable(worker, record, cutoff):
+            mirror.forget(record.plan.run_id, stop)
+            remove_tree(layout.logs(record.plan.run_id))
+            pruned += 1
+    if pruned:
+        logger.info("pruned the logs and checkpoints of {} old runs", pruned)
+    for project in mirrors.keys() - {record.plan.project for record in runs.running()}:
+        mirrors[project].collect_garbage(stop)
 
 
 def _is_disposable(worker: Worker, record: Record, cutoff: float) -> bool:

@@ -8,8 +8,8 @@ from typing import ClassVar
 
 from engines.contract import Host
 from engines.native.background import Background
-from engines.native.guard import Kind
 from engines.native.outputs import Outputs
+from engines.native.settings import Danger
 from engines.tools import Tool
 
 
@@ -17,7 +17,7 @@ from engines.tools import Tool
 class Bench:
     host: Host
     background: Background
-    allowed: Collection[Kind]
+    allowed: Collection[Danger]
     denied: Sequence[re.Pattern[str]]
     outputs: Outputs = field(default_factory=Outputs)
     limit: int = 0  # tokens, for the result of the call that is being made

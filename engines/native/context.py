@@ -10,6 +10,7 @@ from engines.contract import Host
 from engines.native.conversation import Conversation, Json, Reply, Step, user_message
 from engines.native.endpoint import Endpoint, Overflow
 from engines.native.outputs import Outputs
+from engines.native.settings import NativeSettings
 from engines.native.tokens import Gauge, estimate
 from engines.tools import action
 
@@ -34,9 +35,9 @@ class Context:
         endpoint: Endpoint,
         outputs: Outputs,
         host: Host,
-        window: int,
-        reply: int | None,
+        settings: NativeSettings,
     ) -> None:
+        window, reply = settings.context_tokens, settings.max_output_tokens
         self.compactions = 0
         self._talk = talk
         self._endpoint = endpoint

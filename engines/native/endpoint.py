@@ -11,14 +11,14 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 import requests
-from pydantic import Field
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
 from engines.contract import Crashed, Host, Limited, Reservation, Unavailable, Usage
 from engines.native.anthropic import Messages
 from engines.native.conversation import Api, Json, Reply
 from engines.native.openai import ChatCompletions
-from engines.provider import Address, ProviderSettings, login, root_cause, trouble
+from engines.native.settings import NativeSettings
+from engines.provider import login, root_cause, trouble
 
 _CONNECT_SECONDS = 15
 _FIRST_WAIT_SECONDS = 0.5
@@ -45,13 +45,8 @@ class Overflow(Exception):
     """The request does not fit in the model's window."""
 
 
-class EndpointSettings(ProviderSettings):
-    base_url: Address
-    model: str = Field(min_length=1)
-
-
 class Endpoint:
-    def __init__(self, settings: EndpointSettings, host: Host) -> None:
+    def __init__(self, settings: NativeSettings, host: Host) -> None:
         self.api: Api = Messages() if settings.api == "anthropic" else ChatCompletions()
         self._settings = settings
         self._url = self.api.url(settings.base_url)

@@ -7,16 +7,14 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
-from typing import Literal
 
+from engines.native.settings import Danger
 from engines.native.shell import Command, commands
-
-Kind = Literal["history", "files", "cloud", "cluster", "infrastructure", "database"]
 
 _FLAGS = r"(?: -\S+(?: [^-\s]\S*)?)*?"  # any options before a subcommand, each perhaps with a value
 _CLOUDS = "gcloud|az|doctl|hcloud|oci|eksctl|wrangler|flyctl|fly|heroku|gsutil|bq|rclone"
 # Over a command's words, joined by spaces. A space inside a word has become an underscore.
-_RULES: dict[Kind, list[str]] = {
+_RULES: dict[Danger, list[str]] = {
     "history": [
         rf"git{_FLAGS} push\b.* (-[a-zA-Z]*[fd][a-zA-Z]*|--force\S*|--delete|--mirror|--prune|[+:]\S+)( |$)",
         rf"(gh|glab){_FLAGS} ((repo|release) delete|api .*(-X ?|--method[ =])DELETE)",
@@ -42,7 +40,7 @@ _RULES: dict[Kind, list[str]] = {
     ],
     "database": [r"(dropdb|dropuser)\b|mysqladmin .*\bdrop\b", r"(?i)(redis|valkey)-cli .*\bflush(all|db)\b"],
 }
-HARM: dict[Kind, str] = {
+HARM: dict[Danger, str] = {
     "history": "overwrites or deletes what has been published",
     "files": "destroys files outside the worktree",
     "cloud": "deletes cloud resources",
@@ -60,7 +58,7 @@ _SQL = re.compile(
 )
 
 
-def dangers(script: str, worktree: str, temp: str) -> Iterator[Kind]:
+def dangers(script: str, worktree: str, temp: str) -> Iterator[Danger]:
     places = _Places(worktree, temp)
     for command in commands(script):
         name, *arguments = command.words

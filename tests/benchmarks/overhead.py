@@ -21,6 +21,7 @@ from types import SimpleNamespace
 import psutil
 
 from engines.contract import Engine, EngineSettings, Iteration
+from tests.scripted_model import ScriptedModel, bash, finish
 from tests.shop import DISPATCHER, Shop, eventually, git
 
 ROUNDS = 3
@@ -148,6 +149,21 @@ def memory():
             print(f"idle worker {idle:.1f} MB (its reaper {helper:.1f} MB); 1 GB {shape} adds {added:.1f} MB")
 
 
+def memory_with_a_model():
+    with shop_of(50, "bubblewrap") as shop, ScriptedModel() as model:
+        shop.settings["poll_seconds"] = 0.2
+        shop.settings["lanes"] = {"local": {"engine": "native", "base_url": model.url, "model": "scripted"}}
+        model.script(bash("touch new"), finish())
+        service = shop.start("work")
+        service.stderr.readline(), time.sleep(1)
+        before = megabytes(service.pid, "VmRSS")
+        shop.add()
+        eventually(lambda: shop.item().status == "review"), time.sleep(1)
+        print(
+            f"idle worker with a native lane {before:.1f} MB, and after a run {megabytes(service.pid, 'VmRSS'):.1f} MB"
+        )
+
+
 def listing():
     with shop_of(50) as shop:
         for _ in range(100):
@@ -187,7 +203,7 @@ def main():
         if "iteration" in options.parts:
             per_iteration(files)
     if "memory" in options.parts:
-        memory()
+        memory(), memory_with_a_model()
     if "list" in options.parts:
         listing()
 
