@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from engines.contract import Usage
 
+_DEARER_OUTPUT = 5  # the average is mostly input, and providers charge up to five times that for output
+
 
 @dataclass(frozen=True)
 class Prices:
@@ -92,4 +94,4 @@ class Meter:
         if self.prices or not (tokens and self.reported.cost_usd):
             return self.prices
         rate = self.reported.cost_usd / tokens * 1e6
-        return Prices(rate, rate, rate)
+        return Prices(rate, _DEARER_OUTPUT * rate, rate)

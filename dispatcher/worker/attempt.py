@@ -55,6 +55,8 @@ def _work(job: Job, site: Site, trail: Trail, worktree: Checkout, temp: str, can
     host = RunHost(engine, job.lane, commands, supervisor, cancelled)
     if cap := supervisor.cap_reached():
         return supervisor.end(cap)
+    if trail.tally.open_claim:  # the engine can make it again, knowing what the brief says now
+        trail.update(open_claim=None)
     try:
         engine.run(brief, host)
     except Exception as error:

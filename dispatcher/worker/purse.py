@@ -35,6 +35,9 @@ class Purse:
         """Of the whole attempt, its interrupted runs included."""
         return self._job.spent + self._own
 
+    def usage_of(self, lane: Lane) -> Usage:
+        return self._meter(lane).usage
+
     def seconds_left(self) -> float:
         return self._job.lane.wall_clock_seconds - self._job.spent.seconds - self._elapsed()
 
@@ -53,7 +56,9 @@ class Purse:
         if longest < min(output_tokens, _SHORTEST_USEFUL_REPLY):
             limit = Cap(budget.usd, budget.tokens).tightest(total.committed + Usage(input_tokens))[1]
             summary = f"What is left of the budget of {limit} would not pay for another request."
-            self._refusal = Failed(FailureMode.BUDGET_EXHAUSTED, summary)
+            if lane is self._job.lane:  # what a reviewer cannot afford, the engine still may
+                self._refusal = Failed(FailureMode.BUDGET_EXHAUSTED, summary)
+            raise Interrupted
         if self.overspent():
             raise Interrupted
         usage = Usage(input_tokens, int(min(output_tokens, longest)))

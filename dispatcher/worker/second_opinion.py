@@ -70,16 +70,19 @@ class _ReviewHost(Facilities):
     ) -> None:
         super().__init__(engine, lane, commands, trail, purse, cancelled)
         self.findings = ""
-        self._iterations_left = iterations
+        self._replies, self._most_replies = 0, iterations
 
     def report(self, iteration: Iteration) -> Answer:
         self.sleep(0)
         self._purse.count(0, self._requests_in(iteration.count))
-        self._iterations_left -= iteration.count
+        self._replies += iteration.count
         if iteration.ended_turn and not (self.findings or iteration.failure):
             self.findings = iteration.text
-        is_over = self.findings or iteration.ended_turn or iteration.failure or self._iterations_left <= 0
-        return Stop() if is_over or self._purse.overspent() else GoOn()
+        is_over = (
+            self.findings or iteration.ended_turn or iteration.failure or self._replies >= self._most_replies
+        )
+        is_spent = self._lane.budget.reached(self._purse.usage_of(self._lane), self._replies)
+        return Stop() if is_over or is_spent or self._purse.overspent() else GoOn()
 
     def finish(self, disposition: ClaimKind, summary: str) -> None:
         self.findings = summary

@@ -66,7 +66,7 @@ class Context:
             except Overflow as overflow:
                 # The window is smaller than the lane says, though no smaller than what it has taken before.
                 self._full = min(self._full, max(int(fill * _ROOMY), self._gauge.largest))
-                if not (self._compact(forced=True) or self._shorten_latest()):
+                if not (self._compact(forced=True) or self._ask_for_less() or self._shorten_latest()):
                     raise WindowTooSmall(
                         f"The model's window is too small for the brief and the latest step: {overflow}"
                     ) from None
@@ -97,6 +97,11 @@ class Context:
             done = f"trimmed {trimmed} outputs and summarised {dropped} steps"
             self._host.log("note", f"Context: {done}, from about {before:,} tokens to {self._fill():,}.")
         return bool(trimmed or dropped)
+
+    def _ask_for_less(self) -> bool:
+        """Some servers count the longest reply against the window."""
+        longer, self._reply = self._reply, min(self._reply, max(self._reply // 4, 4 * _SHORTEST_REPLY))
+        return self._reply < longer
 
     def _shorten_latest(self) -> bool:
         """The last resort. The model has not seen these results yet, so it loses nothing that it knew."""

@@ -13,7 +13,7 @@ from typing import Any
 import requests
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
-from engines.contract import Crashed, Host, Limited, Reservation, Unavailable, Usage
+from engines.contract import Crashed, Host, Interrupted, Limited, Reservation, Unavailable, Usage
 from engines.native.anthropic import Messages
 from engines.native.conversation import Api, Json, Reply
 from engines.native.openai import ChatCompletions
@@ -24,6 +24,7 @@ _CONNECT_SECONDS = 15
 _FIRST_WAIT_SECONDS = 0.5
 _LONGEST_WAIT_SECONDS = 600  # past this, pausing the lane beats holding a slot and spending the run's clock
 _WORTH_WAITING = (408, 409, 429)  # and every 5xx
+_UNREACHED = ConnectionRefusedError, socket.gaierror
 _NO_CREDIT = ("insufficient_quota", "billing_error", "credit balance")
 # No API has a code for this that the others share.
 _OVERFLOW = re.compile(
@@ -53,6 +54,7 @@ class Endpoint:
         headers = login(settings.api, settings.key(host.environment))
         self._headers = {**headers, "Content-Type": "application/json"}
         self._host = host
+        self._outage: Unavailable | None = None
         self._session = requests.Session()
         self._session.auth = lambda request: request  # or an entry in ~/.netrc would replace the key
         self._retrying = Retrying(
@@ -65,6 +67,7 @@ class Endpoint:
 
     def ask(self, request: Json, input_tokens: int, output_tokens: int, *, is_firm: bool) -> Reply:
         """Unless the limit on the reply `is_firm`, it is sent only if the API or the budget needs it."""
+        self._outage = None
         try:
             return self._retrying(self._ask_once, request, input_tokens, output_tokens, is_firm)
         except _Passing as failure:
@@ -81,12 +84,16 @@ class Endpoint:
         if seconds >= min(self._host.seconds_left(), _LONGEST_WAIT_SECONDS):
             raise failure.lasting
         self._host.log("note", str(failure))
+        self._outage = failure.lasting if isinstance(failure.lasting, Unavailable) else None
         return seconds
 
     def _ask_once(self, request: Json, input_tokens: int, output_tokens: int, is_firm: bool) -> Reply:
         """Whatever leaves here without settling or refunding stays charged: the provider may bill it."""
         self._host.sleep(0)
-        reservation, settings = self._host.reserve(input_tokens, output_tokens), self._settings
+        try:
+            reservation, settings = self._host.reserve(input_tokens, output_tokens), self._settings
+        except Interrupted as error:
+            raise self._outage or error from None  # it was the retries that spent the budget
         granted = reservation.output_tokens
         limit = self.api.reply_limit(
             settings.base_url, granted or output_tokens, is_needed=is_firm or bool(granted)
@@ -99,7 +106,7 @@ class Endpoint:
                 f"The model was silent for {self._host.silence_seconds:g} s (silence_seconds)."
             ) from None
         except requests.RequestException as error:
-            if isinstance(root_cause(error), ConnectionRefusedError | socket.gaierror | TimeoutError):
+            if isinstance(error, requests.ConnectTimeout) or isinstance(root_cause(error), _UNREACHED):
                 reservation.refund()  # it never arrived
             raise _Passing(Unavailable(f"cannot reach {self._url}: {root_cause(error)}")) from None
         try:
@@ -149,7 +156,7 @@ class Endpoint:
         )
         if status == 429:
             reservation.refund()
-        elif status < 500 or overflowed:  # it was turned away unread
+        elif status < 500 or status in (503, 529) or overflowed:  # it was turned away unread
             reservation.settle(Usage())
         if overflowed:
             return Overflow(reason)

@@ -30,7 +30,7 @@ class ReadFile(BenchTool):
 
     def use(self, bench: Bench) -> str:
         host = bench.host
-        lines = _read(host.worktree, self.path, "replace").replace("\r\n", "\n").split("\n")
+        lines = host.redact(_read(host.worktree, self.path, "replace")).replace("\r\n", "\n").split("\n")
         if not lines[-1]:
             lines.pop()
         first = max(self.offset, 1)
@@ -117,7 +117,7 @@ class EditFile(BenchTool):
             old, new = (part.replace("\r\n", "\n").replace("\n", "\r\n") for part in (old, new))
         count = text.count(old)
         if count == 0:
-            raise ToolError(f"that text is not in {self.path}. {_nearest(text, old)}")
+            raise ToolError(f"that text is not in {self.path}. {_nearest(host.redact(text), old)}")
         if count > 1 and not self.replace_all:
             raise ToolError(f"that text occurs {count} times. Include more around it, or set replace_all")
         _write(host.worktree, self.path, text.replace(old, new).encode(errors="surrogateescape"))

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 from engines.native.settings import Danger
-from engines.native.shell import Command, commands
+from engines.native.shell import BACK, Command, commands
 
 _FLAGS = r"(?: -\S+(?: [^-\s]\S*)?)*?"  # any options before a subcommand, each perhaps with a value
 _CLOUDS = "gcloud|az|doctl|hcloud|oci|eksctl|wrangler|flyctl|fly|heroku|gsutil|bq|rclone"
@@ -33,10 +33,11 @@ _RULES: dict[Danger, list[str]] = {
         rf"(kubectl|oc){_FLAGS} (delete|drain)\b",
         rf"helm{_FLAGS} (uninstall|delete|del|un)\b",
         rf"(docker|podman){_FLAGS} (system prune|volume (rm|remove|prune)|(stack|service) rm)\b",
+        r"docker[ -]compose .*\bdown .*(-v|--volumes)\b",
     ],
     "infrastructure": [
         rf"(terraform|tofu|terragrunt){_FLAGS}( run-all)? (destroy|apply .*-destroy|state rm)\b",
-        rf"(pulumi|cdk|cdktf|vagrant|sam|serverless|sls){_FLAGS} (destroy|down|delete|remove|stack rm)\b",
+        rf"(pulumi|(aws-)?cdk(tf)?|vagrant|sam|serverless){_FLAGS} (destroy|down|delete|remove|stack rm)\b",
     ],
     "database": [r"(dropdb|dropuser)\b|mysqladmin .*\bdrop\b", r"(?i)(redis|valkey)-cli .*\bflush(all|db)\b"],
 }
@@ -53,8 +54,8 @@ _SQL_CLIENTS = re.compile(
 )
 _SQL = re.compile(
     r"\b(drop\s+(table|database|schema|keyspace|user|role|owned|column)|truncate)\s|\.drop(Database)?\("
-    r"""|\bdelete\s+from\s+[\w.]+\s*(;|["']|$)""",
-    re.IGNORECASE | re.MULTILINE,
+    r"""|\bdelete\s+from\s+[\w."`]+\s*(;|'|\Z)""",
+    re.IGNORECASE,
 )
 
 
@@ -67,8 +68,10 @@ def dangers(script: str, worktree: str, temp: str) -> Iterator[Danger]:
             re.fullmatch("--dry-?run(=client|=server)?", word) for word in arguments
         ):
             continue
-        if name in ("cd", "pushd"):
-            places.change_to(next((word for word in arguments if word[:1] != "-"), "~"))
+        if name == "popd" or list(command.words) == BACK:
+            places.change_to(worktree)
+        elif name in ("cd", "pushd"):
+            places.change_to(next(iter(_operands(arguments)), "~"))
         yield from (kind for kind, rules in _RULES.items() if any(re.match(rule, line) for rule in rules))
         if any(map(places.is_outside, _removed_by(command))):
             yield "files"
@@ -82,8 +85,9 @@ def dangers(script: str, worktree: str, temp: str) -> Iterator[Danger]:
 def _removed_by(command: Command) -> Sequence[str]:
     name, *arguments = command.words
     if name in ("rm", "shred"):
-        return _operands(arguments)
-    if name == "find" and {"-delete", "rm", "shred"}.intersection(arguments):
+        return _operands(arguments) or command.stdin.split()[:1]  # as in `find ~ | xargs rm`
+    if name == "find" and {"-delete", "rm", "/bin/rm", "shred"}.intersection(arguments):
+        arguments = [word for word in arguments if word not in ("-H", "-L", "-P")]
         return arguments[: next(n for n, word in enumerate([*arguments, "-"]) if word.startswith("-"))] or [
             "."
         ]

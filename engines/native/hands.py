@@ -1,5 +1,6 @@
 """Carrying out a reply: each call is run, and its result cut to what the window can take."""
 
+import json
 from dataclasses import replace
 
 from engines.contract import Iteration
@@ -7,6 +8,7 @@ from engines.native.bench import Bench, BenchTool
 from engines.native.command_tools import Bash, CancelCommand, ReadOutput, StartCommand, WaitCommand
 from engines.native.conversation import Call, Exchange, Reply, Step
 from engines.native.file_tools import EditFile, ListFiles, ReadFile, Search, WriteFile
+from engines.native.tokens import estimate
 from engines.tools import Finish, HostTool, Result, RunChecks, Toolbox, action
 
 _READING = ReadFile, ListFiles, Search, ReadOutput
@@ -36,6 +38,9 @@ class Hands:
             self._host.log("say", reply.text)
         if reply.truncated:  # half a file or half a command does more harm than none
             self._host.log("note", _CUT_OFF)
+            if estimate(json.dumps(reply.message)) > limit:  # it ran away, and may have filled the window
+                stub = {"role": "assistant", "content": f"{reply.text[:200]} [cut off]"}
+                step.reply = reply = replace(reply, calls=(), message=stub)
             step.exchanges = [self._shown(call, Result(f"Error: {_CUT_OFF}", True)) for call in reply.calls]
             step.told = [] if reply.calls else [_CUT_OFF]
             return step, Iteration(text=reply.text)
@@ -47,6 +52,10 @@ class Hands:
         actions = tuple(action(call.name, call.arguments) for call in reply.calls)
         only_waited = 0 < bench.waits == len(reply.calls)
         return step, Iteration(actions, reply.text, ended_turn=not reply.calls, watched=not only_waited)
+
+    def cut_to_fit(self, message: str, limit: int) -> str:
+        """A refusal carries the gate's output, and stays in the conversation for good."""
+        return self._bench.outputs.excerpt(self._bench.outputs.keep(message), limit)
 
     def _make(self, call: Call, epoch: int) -> Exchange:
         self._host.log("call", action(call.name, call.arguments))

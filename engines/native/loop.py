@@ -44,4 +44,4 @@ def work(settings: NativeSettings, brief: Brief, host: Host) -> None:
                 case Stop():
                     return
                 case Deliver(message):
-                    step.told.append(message)
+                    step.told.append(hands.cut_to_fit(message, context.output_limit))

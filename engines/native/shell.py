@@ -1,6 +1,7 @@
 """The simple commands in a shell script, as far as its text shows them. Nothing is run or expanded."""
 
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -20,7 +21,9 @@ _SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
 _KEYWORDS = frozenset("if then else elif while until do ! { }".split())  # noqa: SIM905
 # Each runs the rest of its words. With it, the letters of its options that take a value.
 _WRAPPERS = {
-    **dict.fromkeys(("command", "exec", "nohup", "setsid", "time", "npx", "stdbuf", "busybox"), ""),
+    **dict.fromkeys(
+        ("command", "exec", "nohup", "setsid", "time", "npx", "pnpm", "yarn", "uvx", "stdbuf", "busybox"), ""
+    ),
     "sudo": "ug",
     "doas": "u",
     "env": "uC",
@@ -29,8 +32,10 @@ _WRAPPERS = {
     "xargs": "InPdL",
     "watch": "n",
 }
+_RUNNERS = "uv", "poetry", "pipx", "bundle"
 _SHELLS = "sh", "bash", "zsh", "dash", "ksh"
 _DEEPEST = 5
+BACK = ["cd", "-"]  # also stands for the end of a subshell
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,8 @@ def commands(script: str, depth: int = 0) -> Iterator[Command]:
                 yield from commands(match[1] or match[2] or "", depth + 1)
         if words := _unwrapped([_unquoted(word) for word in raw]):
             yield Command(words, stdin)
-            yield from commands(_inner_script(words, stdin), depth + 1)
+            if inner := _inner_script(words, stdin):
+                yield from commands(f"({inner}\n)", depth + 1)
 
 
 def _split(script: str) -> Iterator[tuple[list[str], str]]:
@@ -63,7 +69,7 @@ def _split(script: str) -> Iterator[tuple[list[str], str]]:
         elif kind == "heredoc":
             delimiters[len(line) - 1] = token["heredoc"].strip("'\"\\")
         elif kind in ("pipe", "end"):
-            line.append(([], kind == "pipe"))
+            line += [(BACK.copy(), False)] * (token[0] == ")") + [([], kind == "pipe")]
         is_target = kind == "redirect"
         if token[0] != "\n":
             continue
@@ -90,6 +96,8 @@ def _unwrapped(words: list[str]) -> list[str]:
         name = words[0].rpartition("/")[2]
         if name in _WRAPPERS:
             words = _after_options(words[1:], _WRAPPERS[name])[name == "timeout" :]
+        elif name in _RUNNERS and words[1:2] in (["run"], ["exec"]):
+            words = _after_options(words[2:], "")
         elif words[0] in _KEYWORDS or re.match(r"\w+=", words[0]):
             words = words[1:]
         else:
@@ -99,7 +107,8 @@ def _unwrapped(words: list[str]) -> list[str]:
 
 def _after_options(words: list[str], with_value: str) -> list[str]:
     while words and words[0].startswith("-"):
-        words = words[2:] if len(words[0]) == 2 and words[0][1] in with_value else words[1:]
+        takes_value = words[0] == "--user" or (len(words[0]) == 2 and words[0][1] in with_value)
+        words = words[2:] if takes_value else words[1:]
     return words
 
 
@@ -109,6 +118,9 @@ def _inner_script(words: list[str], stdin: str) -> str:
         return " ".join(arguments)
     if name == "ssh":
         return "cd ~; " + (" ".join(_after_options(arguments, "ipoFlJ")[1:]) or stdin)
+    if name in ("docker", "podman", "docker-compose", "kubectl") and "exec" in arguments:
+        rest = arguments[arguments.index("exec") + 1 :]
+        return shlex.join(rest[rest.index("--") + 1 :] if "--" in rest else _after_options(rest, "euw")[1:])
     if name not in _SHELLS:
         return ""
     flag = next((n for n, word in enumerate(arguments) if re.fullmatch(r"-\w*c\w*", word)), None)

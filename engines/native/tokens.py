@@ -33,7 +33,7 @@ class Gauge:
 
     def learn(self, request: Json, counted: int) -> None:
         self._estimated = _estimate(request)
-        self._counted = max(counted, int(self._estimated * _LEAST_BELIEVED))
+        self._counted = counted if counted >= self._estimated * _LEAST_BELIEVED else self._estimated
         self.largest = max(self.largest, self._counted)
 
     def read(self, request: Json) -> int:

@@ -159,9 +159,8 @@ def memory_with_a_model():
         before = megabytes(service.pid, "VmRSS")
         shop.add()
         eventually(lambda: shop.item().status == "review"), time.sleep(1)
-        print(
-            f"idle worker with a native lane {before:.1f} MB, and after a run {megabytes(service.pid, 'VmRSS'):.1f} MB"
-        )
+        after = megabytes(service.pid, "VmRSS")
+        print(f"idle worker with a native lane {before:.1f} MB, and after a run {after:.1f} MB")
 
 
 def listing():

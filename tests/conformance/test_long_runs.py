@@ -3,6 +3,7 @@
 import itertools
 import json
 import signal
+from dataclasses import replace
 
 import pytest
 
@@ -103,13 +104,26 @@ def test_a_window_that_is_smaller_than_the_lane_says_is_learned_from_the_overflo
     assert 0 < sum(size > 7_000 for size in shop.model.sizes) < 10
 
 
+def test_long_refusals_and_a_runaway_reply_do_not_choke_a_small_window(shop):
+    shop.lane["context_tokens"] = shop.model.window = 12_000
+    shop.project["gate"] = "grep -q 42 answer.txt || { seq -f 'FAILED test_%g - assert 0' 600; exit 1; }"
+    runaway = replace(say("and again " * 4_000), truncated=True)
+    record = shop.run(bash(BREAK), *[finish()] * 4, runaway, bash(FIX), finish())
+    assert (record["claims"]["check_failed"], max(shop.model.sizes) <= 12_000) == (4, True)
+
+
+def test_a_budget_that_retries_use_up_is_the_fault_of_the_outage(shop):
+    shop.lane["max_requests"] = 2
+    assert shop.run(forever(error(503)), exits=1)["cause"] == "lane"
+
+
 @pytest.mark.parametrize("knows", [True, False])
 def test_a_window_that_nothing_fits_ends_the_run_and_says_so(shop, knows):
     shop.model.window = 1_000
     shop.lane["context_tokens"] = 1_000 if knows else 128_000
     record = shop.run(exits=20)
     assert (record["failure_mode"], "window is too small" in record["summary"]) == ("BudgetExhausted", True)
-    assert len(shop.model.sizes) == (0 if knows else 1)
+    assert len(shop.model.sizes) == (0 if knows else 3)
 
 
 @pytest.mark.parametrize(
