@@ -4,12 +4,13 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import platformdirs
 
-from dispatcher.config.mistakes import plugin, suggestion, validated
+from dispatcher.config.mistakes import M, plugin, suggestion, validated
 from dispatcher.config.settings import Access, Config, Lane, LaneLimits, Notify, Project, Service
 from dispatcher.errors import UsageError
 
@@ -64,7 +65,7 @@ def _build(path: Path, document: dict[str, Any]) -> Config:
         lanes={name: _lane(name, table, home) for name, table in _named(document, "lanes")},
         notify=_notify(document.get("notify")),
     )
-    _check_lane_names(config)
+    config = _with_lanes_resolved(config)
     _check_ladders(config.lanes)
     _check_access(config)
     if service.window and service.window.minutes <= service.last_start_minutes:
@@ -148,16 +149,27 @@ def _check_access(config: Config) -> None:
                 raise UsageError(f"{name}: {path} is in state_dir, which no command may see. List another")
 
 
-def _check_lane_names(config: Config) -> None:
-    references = {
-        "default_lane": config.service.default_lane,
-        **{f"projects.{name}.lane": project.lane for name, project in config.projects.items()},
-        **{f"lanes.{name}.escalate_to": lane.escalate_to for name, lane in config.lanes.items()},
-        **{f"lanes.{name}.review_with": lane.review_with for name, lane in config.lanes.items()},
-    }
-    for setting, lane in references.items():
-        if lane is not None and lane not in config.lanes:
-            raise UsageError(f"{setting}: unknown lane {lane!r}. {suggestion(lane, config.lanes)}")
+def _with_lanes_resolved(config: Config) -> Config:
+    """Each reference to a lane, in whatever letter case, becomes that lane's own name."""
+    names = {name.lower(): name for name in config.lanes} | {name: name for name in config.lanes}
+
+    def resolved(table: M, where: str, *keys: str) -> M:
+        for key in keys:
+            if (lane := getattr(table, key)) is not None:
+                if not (name := names.get(lane) or names.get(lane.lower())):
+                    raise UsageError(f"{where}{key}: unknown lane {lane!r}. {suggestion(lane, config.lanes)}")
+                table = table.model_copy(update={key: name})
+        return table
+
+    return replace(
+        config,
+        service=resolved(config.service, "", "default_lane"),
+        projects={name: resolved(p, f"projects.{name}.", "lane") for name, p in config.projects.items()},
+        lanes={
+            name: resolved(lane, f"lanes.{name}.", "escalate_to", "review_with")
+            for name, lane in config.lanes.items()
+        },
+    )
 
 
 def _check_ladders(lanes: Mapping[str, Lane]) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import time
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal, Self
@@ -257,7 +257,7 @@ class Config:
     """A checked config, with every path absolute."""
 
     path: Path
-    edited_at: float
+    edited_at: float = field(compare=False)
     service: Service
     tracker_kind: str
     tracker_options: Mapping[str, Any]

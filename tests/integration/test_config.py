@@ -59,6 +59,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load):
     shouted = (
         CONFIG.replace("gate =", "Gate =").replace('"native"', '"Native"').replace("[tracker]", "[Tracker]")
     )
+    shouted = shouted.replace('"script"', '"Script"').replace('"local"', '"LOCAL"')
     assert load("\ufeff\n" + shouted.replace("\n", "\r\n\r\n")) == load(CONFIG)
     assert load(CONFIG).lanes["script"].env == {"My_Mode": "Batch"}
 
