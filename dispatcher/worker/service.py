@@ -94,13 +94,13 @@ class Service:
         worker = self._worker
         try:
             self._recover()
-            if not self._running:
-                self._prune()
             for item, lane in self._queue.startable(worker, self._lanes, self._stop):
                 self._lanes[item.id] = lane
                 self._running[item.id] = pool.submit(
                     dispatch, worker, item, self._signals.stop, self._onlooker, unattended=True
                 )
+            if not self._running:  # collecting garbage can take minutes, and no item should wait for it
+                self._prune()
             if self._after_poll:
                 self._after_poll(
                     worker, self._stop, drained=self._drain and not (self._running or self._stop())

@@ -108,7 +108,7 @@ class Checkout:
         self._snapshots = Snapshots(self._index, state)
         for lock in self.home.glob("index*.lock"):
             lock.unlink()
-        if not self._git.succeeds("write-tree"):  # a power cut has taken the index
+        if not (self._index.file.exists() and self._git.succeeds("write-tree")):  # a power cut took it
             self._index.file.unlink(missing_ok=True)
             self._git("read-tree", last_tree)
         self._orphaned = True
@@ -174,7 +174,8 @@ class Checkout:
             return False
         with contextlib.suppress(GitError):
             # Attributes decide how a file is written, so new ones would apply to changed files alone.
-            if not self._git("diff-index", "--cached", "--name-only", tree, "--", ATTRIBUTE_FILES):
+            attributes = self._git("diff-index", "--cached", "--name-only", tree, "--", ATTRIBUTE_FILES)
+            if self._index.file.exists() and not attributes:  # without it, old files would stay
                 self._index.check_out(tree)
                 return True
         remove_tree(self.home)

@@ -7,6 +7,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+import requests
 
 from tests.scripted_model import bash, finish
 from tests.shop import FIX, commit, git, repository
@@ -23,7 +24,7 @@ def test_the_demo_runs_from_the_wheel_and_leaves_a_sample_to_look_at(shop):
 
     done = shop.cli("demo", "sample")
 
-    assert "The model is scripted" in done.stderr and "dispatcher show 4" in done.stdout
+    assert "The model is scripted" in done.stderr and "dispatcher web" in done.stdout.splitlines()[-1]
     sample = shop.root / "sample"
     runs = [shop.json("show", item, cwd=sample)["runs"][0] for item in "2345"]
     assert [
@@ -36,6 +37,11 @@ def test_the_demo_runs_from_the_wheel_and_leaves_a_sample_to_look_at(shop):
     ]
     assert len(git(sample / "pantry", "branch", "--list", "dispatch/*", "wip/*").splitlines()) == 4
     assert "not an empty folder" in shop.cli("demo", "sample", exits=2).stderr
+
+    address = shop.start("web", "--port", "0", cwd=sample).stdout.readline().split()[-1]
+    assert "5 to decide" in requests.get(address).text
+    shop.cli("accept", "--verified", cwd=sample), shop.cli("accept", "4", cwd=sample)
+    assert [row["group"] for row in shop.json("review", cwd=sample)] == ["question"]
 
 
 def test_init_writes_a_config_that_works_as_it_stands(shop):

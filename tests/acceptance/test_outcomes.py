@@ -61,7 +61,7 @@ def test_a_blocked_item_waits_with_its_question_and_any_work(shop, work, branch)
     assert (record["disposition"], record["failure_mode"], record["branch"]) == ("blocked", None, branch)
     assert record["recovery_facts"]["tree_dirty"] is bool(branch)
     assert shop.item().status == "waiting"
-    assert "Which answer?" in shop.comment and "dispatcher run 1 --note" in shop.comment
+    assert "Which answer?" in shop.comment and "dispatcher retry 1 --note" in shop.comment
 
 
 def test_an_answer_reaches_the_next_attempt_which_starts_from_the_preserved_tree(shop):
@@ -122,7 +122,7 @@ def test_a_failed_run_keeps_its_work_on_a_branch_that_explains_itself(shop, mode
         "gates_green_at_exit: false",
         "answer.txt | 2",
         "got 43",
-        "dispatcher run 1",
+        "dispatcher retry 1",
     ):
         assert fact in shop.comment
 
