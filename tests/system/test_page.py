@@ -121,10 +121,10 @@ def test_a_spin_is_plain_to_see_and_a_live_run_keeps_itself_up_to_date(shop, pag
     expect(page.locator(".running")).to_contain_text("onwards")
 
     page.get_by_role("link", name="Fix the answer").click()
+    expect(page.locator(".steps li").last).to_contain_text("× 3")  # noqa: RUF001
     cells = [cell.get_attribute("class").split() for cell in page.locator(".strip li").all()]
     assert [cell[0] for cell in cells] == ["changed", "looked", *["repeated"] * 9]
     assert [number for number, cell in enumerate(cells, 1) if "nudge" in cell] == [5, 8]
-    expect(page.locator(".steps li").last).to_contain_text("× 3")  # noqa: RUF001
 
 
 def test_a_huge_diff_comes_a_page_at_a_time_and_fits_a_phone(shop, page, address):
@@ -137,6 +137,7 @@ def test_a_huge_diff_comes_a_page_at_a_time_and_fits_a_phone(shop, page, address
 
     page.locator(".title").click()
     page.locator(".work .pager").first.get_by_text("Next").click()
+    expect(page.locator(".work .pager").nth(1)).to_contain_text("Page 2 of")
     assert 1000 < page.locator(".diff tr").count() <= 1500 and page.locator(".diff .s").count() > 100
     page.locator(".work .pager").first.get_by_text("Last").click()
     expect(page.locator(".diff").first).to_contain_text('value_50000 = "text"')

@@ -58,7 +58,7 @@ def units(host: Host) -> dict[str, str]:
         loader=FileSystemLoader(Path(__file__).parent),
         undefined=StrictUndefined,
         keep_trailing_newline=True,
-        line_statement_prefix="%%",
+        trim_blocks=True,
     )
     templates.filters |= {"words": _words, "literal": _literal}
     service = templates.get_template("service.j2")
