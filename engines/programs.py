@@ -23,11 +23,14 @@ def require(command: Sequence[str], environment: Mapping[str, str]) -> None:
 
 
 def needs(command: Sequence[str], environment: Mapping[str, str], *at_home: str) -> Paths:
-    """A program may write these paths under HOME, and read the folders that its command names."""
-    named = (Path(word) for word in command if word.startswith("/") and os.access(word, os.F_OK))
-    folders = [path if path.is_dir() or path.parent == Path("/tmp") else path.parent for path in named]
+    """A program may write these paths under HOME. What its command names in /tmp stays in sight."""
+    words = shutil.which(command[0], path=environment["PATH"]) or "", *command[1:]
+    named = [Path(word) for word in words if word.startswith("/") and os.access(word, os.F_OK)]
+    places = (*named, *(path.resolve() for path in named))
+    # From the top, since a program is often a link to a file that needs its neighbours.
+    tops = {Path(*path.parts[:3]) for path in places if Path("/tmp") in path.parents}
     home = Path(environment.get("HOME") or Path.home())
-    return Paths([home / name for name in at_home], [path for path in folders if path.is_relative_to("/tmp")])
+    return Paths([home / name for name in at_home], sorted(tops))
 
 
 def send(program: Program, message: Json) -> None:
