@@ -72,7 +72,8 @@ def test_a_missing_program_is_named(tmp_path):
 def test_no_descriptor_or_process_outlasts_a_run(sh):
     me = psutil.Process()
     sh("true")  # starts the process that forks the reapers
-    before = me.num_fds(), me.children()
-    for script in ("true", f"{sys.executable} -c 'raise SystemExit(1)'", "sleep 600 &"):
+    descriptors, processes = me.num_fds(), set(me.children(recursive=True))
+    for script in ("true", f"{sys.executable} -c 'raise SystemExit(1)'", "sleep 600 &") * 5:
         sh(script)
-    eventually(lambda: (me.num_fds(), me.children(recursive=True)) == before)
+    # Not equal: what an earlier test left open may be closed meanwhile.
+    eventually(lambda: me.num_fds() <= descriptors and set(me.children(recursive=True)) <= processes)
