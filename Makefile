@@ -5,7 +5,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 # Installing copies the fixtures, so a change to one needs a new install.
 INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
 
-.PHONY: demo test system conformance taskwarrior-3 lint units soak benchmark benchmark-mini replay
+.PHONY: demo test system conformance taskwarrior-3 lint units soak benchmark benchmark-mini recovery replay
 
 demo: .venv/installed
 	@$(BIN)/dispatcher demo
@@ -47,6 +47,9 @@ benchmark: .venv/installed-dev
 
 benchmark-mini: .venv/installed-dev .agents/installed
 	$(BIN)/python -m tests.benchmarks.against_mini
+
+recovery: .venv/installed-dev
+	$(BIN)/python -m tests.benchmarks.finish_recovery
 
 replay: .venv/installed
 	$(BIN)/python tests/benchmarks/watch_replay.py $(TRACES)

@@ -62,6 +62,10 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
         require(self.settings.command, environment)
         super().preflight(environment)
 
+    @property
+    def version_command(self) -> list[str]:
+        return [*self.settings.command, "--version"]
+
     def paths(self, environment: Mapping[str, str]) -> Paths:
         """The user's login is renewed now and then, and a renewal that cannot be stored is a lost login."""
         login = environment.get("CLAUDE_CONFIG_DIR", ".claude")

@@ -60,6 +60,10 @@ class CodexEngine(ProviderEngine[CodexSettings]):
         require(self.settings.command, environment)
         super().preflight(environment)
 
+    @property
+    def version_command(self) -> list[str]:
+        return [*self.settings.command, "--version"]
+
     def paths(self, environment: Mapping[str, str]) -> Paths:
         own_home = self.settings.api_key_env or self.settings.base_url
         login = environment.get("CODEX_HOME", ".codex")

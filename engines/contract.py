@@ -241,6 +241,11 @@ class Engine(ABC, Generic[S]):
         """The host that serves the model. Lanes with the same one and the same key are one account."""
         return None
 
+    @property
+    def version_command(self) -> Sequence[str] | None:
+        """For the record of an `eval`: what makes an outside program print its version, and do no more."""
+        return None
+
     def preflight(self, environment: Mapping[str, str]) -> None:
         """Raise `Unavailable` if a run could not start, such as for a missing program or key."""
 

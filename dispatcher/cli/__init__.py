@@ -10,7 +10,18 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli import deciding, items, logs, overnight, review, running, service, start, switches
+from dispatcher.cli import (
+    deciding,
+    evaluate,
+    items,
+    logs,
+    overnight,
+    review,
+    running,
+    service,
+    start,
+    switches,
+)
 from dispatcher.cli.log import log_to_stderr
 from dispatcher.cli.options import ConfigFile
 from dispatcher.cli.terminal import say, tell
@@ -45,6 +56,7 @@ app.command()(overnight.status)
 app.command()(switches.pause)
 app.command()(switches.resume)
 app.command()(switches.cancel)
+app.command("eval", cls=evaluate.WithMine)(evaluate.evaluate)
 app.command()(start.demo)
 app.add_typer(service.app, name="service")
 

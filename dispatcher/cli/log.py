@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _SYSLOG_PRIORITY = {"ERROR": 3, "WARNING": 4}
 
 
-def log_to_stderr(*, as_json: bool = False) -> None:
+def log_to_stderr(*, as_json: bool = False, level: str = "INFO") -> None:
     journal = _is_journal()
 
     def write(message: "Message") -> None:
@@ -28,7 +28,7 @@ def log_to_stderr(*, as_json: bool = False) -> None:
             line = f"{record['time']:%H:%M:%S} {line}"
         tell(line)
 
-    logger.configure(handlers=[{"sink": write, "level": "INFO"}])
+    logger.configure(handlers=[{"sink": write, "level": level}])
 
 
 def _text(record: "Record") -> str:
@@ -36,6 +36,7 @@ def _text(record: "Record") -> str:
     level = "" if record["level"].name == "INFO" else f"{record['level'].name.lower()}: "
     # At a terminal, the run's id would be a third of each line.
     about = f"item {item}" + (f" run {run}" if run and not sys.stderr.isatty() else "")
+    about = record["extra"].get("trial", about)
     return f"{level}{about}: {record['message']}" if item else f"{level}{record['message']}"
 
 

@@ -8,7 +8,9 @@ import typer
 from loguru import logger
 
 from dispatcher.cli.log import log_to_stderr
-from dispatcher.config import find_config, load_config
+from dispatcher.config import Config, find_config, load_config
+from dispatcher.config.file import FILE_NAME, NoConfig
+from dispatcher.config.settings import Service
 from dispatcher.domain.item import Item
 from dispatcher.domain.record import Record
 from dispatcher.trackers.contract import TrackerError, UnknownItem
@@ -36,6 +38,14 @@ def worker_for(config: Path | None) -> AbstractContextManager[Worker]:
     if settings.service.log_format == "json":
         log_to_stderr(as_json=True)
     return open_worker(settings)
+
+
+def config_if_any(config: Path | None) -> Config:
+    """For a command that can do with the defaults."""
+    try:
+        return load_config(find_config(config))
+    except NoConfig:
+        return Config(Path(FILE_NAME).absolute(), 0, Service(), "builtin", {}, {}, {}, False)
 
 
 def item_and_runs(worker: Worker, item_id: str) -> tuple[Item | None, list[Record]]:

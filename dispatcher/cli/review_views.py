@@ -10,9 +10,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dispatcher.cli import views
 from dispatcher.cli.terminal import table
-from dispatcher.domain.text import one_line, plain, visible
+from dispatcher.domain.text import money, one_line, plain, visible
 from dispatcher.review.inbox import Inbox
-from dispatcher.review.result import Group, Result, money
+from dispatcher.review.result import Group, Result
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace import history
 

@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,10 @@ FILE_NAME = "dispatcher.toml"
 _TABLES = ("tracker", "projects", "lanes", "notify")
 
 
+class NoConfig(UsageError):
+    pass
+
+
 def find_config(given: Path | None) -> Path:
     if named := given or os.environ.get("DISPATCHER_CONFIG"):
         return Path(named).expanduser().absolute()
@@ -25,17 +30,24 @@ def find_config(given: Path | None) -> Path:
     for place in places:
         if (place / FILE_NAME).exists():
             return place / FILE_NAME
-    raise UsageError(
+    raise NoConfig(
         f"no {FILE_NAME} in {places[0]} or {places[1]}. "
         "Run `dispatcher init` in your repository, or pass --config FILE"
     )
 
 
 def load_config(path: Path) -> Config:
+    with reading_toml(path) as document:
+        return _build(path, document)
+
+
+@contextmanager
+def reading_toml(path: Path) -> Iterator[dict[str, Any]]:
+    """Any mistake that is found in the block is said to be in this file."""
     try:
-        return _build(path, _lower_keys(tomllib.loads(path.read_text(encoding="utf-8-sig"))))
+        yield _lower_keys(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except OSError as error:
-        raise UsageError(f"cannot read the config {path}: {error.strerror}") from None
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:

@@ -8,7 +8,6 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 
 from jinja2 import Template
@@ -17,6 +16,7 @@ from dispatcher.config.file import FILE_NAME
 from dispatcher.demo.model import Step, serving
 from dispatcher.domain.item import Task
 from dispatcher.errors import UsageError
+from dispatcher.evaluation.fixture import shipped_fixtures
 from dispatcher.workspace.git import Git
 
 
@@ -38,14 +38,14 @@ class Stage:
 def staged(folder: Path) -> Iterator[Stage]:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} is not an empty folder. Name a new one for the demo")
-    fixture = _fixtures() / "demo"
+    fixture = shipped_fixtures() / "demo"
     _make_repository(fixture / "repo", folder / "pantry")
     agents = tomllib.loads((fixture / "scenes.toml").read_text(encoding="utf-8"))
     scenes = [
         Scene(Task(**agent["task"], lane=name), agent["story"], agent["expect"])
         for name, agent in agents.items()
     ]
-    with serving({name: [Step(**step) for step in agent["steps"]] for name, agent in agents.items()}) as url:
+    with serving(lambda request: [Step(**step) for step in agents[request["model"]]["steps"]]) as url:
         template = Template((fixture / "dispatcher.toml.j2").read_text(encoding="utf-8"), trim_blocks=True)
         python = json.dumps(sys.executable, ensure_ascii=False)
         (folder / FILE_NAME).write_text(
@@ -53,12 +53,6 @@ def staged(folder: Path) -> Iterator[Stage]:
         )
         os.environ["no_proxy"] = "127.0.0.1"  # a proxy could not reach this machine's loopback
         yield Stage(folder / FILE_NAME, url, scenes)
-
-
-def _fixtures() -> Path:
-    spec = find_spec("dispatcher_fixtures")
-    assert spec and spec.submodule_search_locations
-    return Path(next(iter(spec.submodule_search_locations)))
 
 
 def _make_repository(source: Path, root: Path) -> None:

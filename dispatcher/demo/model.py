@@ -1,8 +1,8 @@
-"""A scripted model behind Chat Completions on loopback. The model's name picks the script."""
+"""A scripted model behind Chat Completions on loopback."""
 
 import json
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -32,13 +32,13 @@ def next_step(script: Sequence[Step], messages: Sequence[Json]) -> Step:
 
 
 @contextmanager
-def serving(scripts: Mapping[str, Sequence[Step]]) -> Iterator[str]:
+def serving(script_for: Callable[[Json], Sequence[Step]]) -> Iterator[str]:
     """Yields the base URL."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            step = next_step(scripts[request["model"]], request["messages"])
+            step = next_step(script_for(request), request["messages"])
             function = {"name": step.tool, "arguments": json.dumps(step.arguments)}
             calls = [{"id": f"call_{len(request['messages'])}", "type": "function", "function": function}]
             message = {"role": "assistant", "content": step.say, "tool_calls": calls if step.tool else None}

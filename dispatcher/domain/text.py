@@ -45,3 +45,9 @@ def listed(things: Collection[str], limit: int = 10) -> str:
 
 def omission(characters: int) -> str:
     return f"\n[… {characters:,} characters omitted …]\n"
+
+
+def money(usd: float | None) -> str:
+    if usd is None:
+        return "-"
+    return "<$0.01" if 0 < usd < 0.005 else f"${usd:,.2f}"

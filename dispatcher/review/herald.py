@@ -10,12 +10,12 @@ from loguru import logger
 
 from dispatcher.config.settings import Notify
 from dispatcher.config.window import Window
-from dispatcher.domain.text import one_line
+from dispatcher.domain.text import money, one_line
 from dispatcher.errors import DispatcherError
 from dispatcher.ledger.holds import Hold
 from dispatcher.ledger.notices import DIGEST
 from dispatcher.review.inbox import open_inbox
-from dispatcher.review.result import Group, money
+from dispatcher.review.result import Group
 from dispatcher.worker.announce import Announcer
 from dispatcher.worker.night import when
 from dispatcher.worker.standing import holds_in_force, standing

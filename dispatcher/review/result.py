@@ -165,9 +165,3 @@ class Result:
                 yield True, "The base's own tests still pass on the new code."
             elif check.base_tests_pass is False:
                 yield False, "The base's own tests fail on the new code."
-
-
-def money(usd: float | None) -> str:
-    if usd is None:
-        return "-"
-    return "<$0.01" if 0 < usd < 0.005 else f"${usd:,.2f}"

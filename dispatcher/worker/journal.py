@@ -13,6 +13,7 @@ from dispatcher.domain.text import one_line
 from dispatcher.worker.night import Night
 from dispatcher.worker.transcript import Kind, Transcript
 from dispatcher.worker.worker import Worker
+from engines.contract import Usage
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Progress:
     action: str = ""
     gate: str = ""
     nudges: int = 0
+    usage: Usage = Usage()
     ended: bool = False
 
 
@@ -51,7 +53,10 @@ class Journal:
 
     def tally(self, tally: Tally) -> None:
         self.run = self._runs.carry_on(self.run, tally)
-        self._show(replace(self._progress, iterations=tally.spend.iterations, nudges=tally.nudges))
+        spend = tally.spend
+        self._show(
+            replace(self._progress, iterations=spend.iterations, nudges=tally.nudges, usage=spend.usage)
+        )
 
     def claim(self, tally: Tally, claim: Claim, candidate: str) -> None:
         self.run = self._runs.claim(self.run, tally, claim, candidate)

@@ -39,18 +39,6 @@ class Lanes:
         climbed = name == self._assigned(item)
         return Ladder(climbed, lane.escalate_to if escalate else None, lane.escalate_unclaimed)
 
-    def check(self, name: str, *, escalate: bool) -> None:
-        """Its program and its key, and those of the lanes above it, before any of them is needed."""
-        lane = self._config.lanes[name]
-        for needed in filter(None, (name, lane.review_with)):
-            settings = self._config.lanes[needed]
-            try:
-                settings.build_engine(needed).preflight(allowed(settings))
-            except Unavailable as error:
-                raise UsageError(f"lanes.{needed}: {error}") from None
-        if escalate and lane.escalate_to:
-            self.check(lane.escalate_to, escalate=True)
-
     @contextlib.contextmanager
     def slot(self, name: str, stop: Callable[[], bool]) -> Iterator[None]:
         """Wait for one of the lane's places. They are file locks, so the limit holds across processes."""
@@ -107,6 +95,19 @@ class Lanes:
             elif provider or keys:
                 accounts[name] = Subject(f"account {digest(keys)[:6]} at {provider or lane.engine}")
         return accounts
+
+
+def check_lane(config: Config, name: str, *, escalate: bool) -> None:
+    """Its program and its key, and those of the lanes above it, before any of them is needed."""
+    lane = config.lanes[name]
+    for needed in filter(None, (name, lane.review_with)):
+        settings = config.lanes[needed]
+        try:
+            settings.build_engine(needed).preflight(allowed(settings))
+        except Unavailable as error:
+            raise UsageError(f"lanes.{needed}: {error}") from None
+    if escalate and lane.escalate_to:
+        check_lane(config, lane.escalate_to, escalate=True)
 
 
 def _digest(settings: BaseModel) -> str:

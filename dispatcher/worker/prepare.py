@@ -11,6 +11,7 @@ from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.verifier import fix_criterion
 from dispatcher.verifier.criterion import matcher
 from dispatcher.worker.job import Job
+from dispatcher.worker.lanes import check_lane
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace.git import GitError
 from dispatcher.workspace.history import fork_point, merge
@@ -28,7 +29,7 @@ def prepare(worker: Worker, item: Item, lane_name: str, *, fresh: bool, escalate
         from dispatcher.worker.pull_requests import repository  # slow to import, and seldom needed
 
         repository(worker, project_name, project)
-    worker.lanes.check(lane_name, escalate=escalate)
+    check_lane(config, lane_name, escalate=escalate)
 
     history = worker.ledger.runs.history(item.id)
     decided = worker.ledger.decisions.standing(item.id)

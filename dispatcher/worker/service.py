@@ -18,6 +18,7 @@ from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.worker.announce import Announcer
 from dispatcher.worker.dispatch import dispatch
 from dispatcher.worker.journal import Onlooker
+from dispatcher.worker.lanes import check_lane
 from dispatcher.worker.prune import prune_daily
 from dispatcher.worker.queue import Queue
 from dispatcher.worker.recover import recover
@@ -121,7 +122,7 @@ class Service:
             return
         for project in config.projects or [None]:
             with contextlib.suppress(Ambiguous):  # then each item names its lane
-                worker.lanes.check(config.lane_for(Task(title="", project=project)), escalate=True)
+                check_lane(config, config.lane_for(Task(title="", project=project)), escalate=True)
         settings = config.service
         logger.info(
             "polling every {:g} s, {} at a time, {}", settings.poll_seconds, settings.concurrency, sandbox

@@ -42,26 +42,7 @@ class Worker:
 
     @cached_property
     def sandbox(self) -> "Sandbox | None":
-        """Tried once. Raises `UsageError` if the config needs one and none works."""
-        from dispatcher.workspace.sandbox import NoSandbox, Sandbox  # most commands run nothing
-
-        config = self.config
-        try:
-            if config.service.sandbox != "off":
-                return Sandbox.tried(self.layout.root, config.path)
-            problem = 'sandbox is "off"'
-        except NoSandbox as error:
-            problem = str(error)
-        if config.service.sandbox == "bubblewrap":
-            raise UsageError(f'sandbox: {problem}. Or set sandbox = "off" to run without')
-        for name, project in config.projects.items():
-            if not project.gate_network:
-                raise UsageError(f"projects.{name}.gate_network = false needs the sandbox, but {problem}")
-        if config.service.sandbox == "auto":
-            logger.warning(
-                'there is no sandbox, so engines have your rights: {}. Or set sandbox = "off"', problem
-            )
-        return None
+        return choose_sandbox(self.config)
 
     def obstacle(self, item: Item) -> str | None:
         """A blocker that was cancelled is out of the way, unless that was by discarding its work."""
@@ -87,6 +68,28 @@ class Worker:
                 return False
         except Taken:
             return True
+
+
+def choose_sandbox(config: Config) -> "Sandbox | None":
+    """Raises `UsageError` if the config needs one and none works."""
+    from dispatcher.workspace.sandbox import NoSandbox, Sandbox  # most commands run nothing
+
+    try:
+        if config.service.sandbox != "off":
+            return Sandbox.tried(config.service.state_dir, config.path)
+        problem = 'sandbox is "off"'
+    except NoSandbox as error:
+        problem = str(error)
+    if config.service.sandbox == "bubblewrap":
+        raise UsageError(f'sandbox: {problem}. Or set sandbox = "off" to run without')
+    for name, project in config.projects.items():
+        if not project.gate_network:
+            raise UsageError(f"projects.{name}.gate_network = false needs the sandbox, but {problem}")
+    if config.service.sandbox == "auto":
+        logger.warning(
+            'there is no sandbox, so engines have your rights: {}. Or set sandbox = "off"', problem
+        )
+    return None
 
 
 @contextmanager

@@ -1,8 +1,9 @@
-"""Questions about commits in a mirror: how they differ, and whether they merge. Each is named by its hash."""
+"""Commits and trees in a mirror, each named by its hash: how they differ, and what can be made of them."""
 
 import functools
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -58,10 +59,40 @@ def has_patches_of(mirror: Path, tip: str, work: str) -> bool:
 def with_files_of(mirror: Path, commit: str, donor: str, paths: Collection[str]) -> str:
     """The tree of `commit`, but with these paths as `donor` has them, or lacks them."""
     wanted = set(paths)
-    with TemporaryDirectory() as folder:
-        git = replace(Git(mirror), index=Path(folder, "index"))
+    with _own_index(mirror) as git:
         git("read-tree", commit)
         present = [line for line in git.fields("ls-tree", "-rz", donor) if line.partition("\t")[2] in wanted]
         entries = [*(f"0 {'0' * 40}\t{path}" for path in wanted), *present]
         git("update-index", "-z", "--replace", "--index-info", stdin="".join(f"{e}\0" for e in entries))
         return git("write-tree")
+
+
+def with_patch(mirror: Path, commit: str, patch_file: Path) -> str:
+    text = patch_file.read_bytes().decode("utf-8-sig", "surrogateescape")
+    if text.count("\n") == text.count("\r\n"):  # even git's own lines, so it is an editor's doing
+        text = text.replace("\r\n", "\n")
+    with _own_index(mirror) as git:
+        git("read-tree", commit)
+        git("apply", "--cached", stdin=text)
+        return git("write-tree")
+
+
+def tree_of(mirror: Path, folder: Path, *, leave_out: Collection[str]) -> str:
+    """Every file in the folder, ignored or not, but for those beneath the names to leave out."""
+    with _own_index(mirror, folder) as git:
+        git("add", "--all", "--force", "--", *(f":(exclude,glob)**/{name}/**" for name in leave_out))
+        return git("write-tree")
+
+
+def export(mirror: Path, commit: str, folder: Path, wanted: Callable[[str], bool]) -> None:
+    folder.mkdir(parents=True)
+    with _own_index(mirror, folder) as git:
+        git("read-tree", commit)
+        paths = filter(wanted, git.fields("ls-files", "-z"))
+        git("checkout-index", "-z", "--stdin", stdin="".join(f"{path}\0" for path in paths))
+
+
+@contextmanager
+def _own_index(mirror: Path, work_tree: Path | None = None) -> Iterator[Git]:
+    with TemporaryDirectory() as folder:
+        yield Git(mirror, work_tree, Path(folder, "index"))

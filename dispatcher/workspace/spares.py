@@ -28,7 +28,7 @@ class Spares:
     def take(self, home: Path) -> bool:
         if self._take(home):
             return True
-        _SWEEPER.submit(lambda: None).result()  # one may be on its way
+        _await_sweeps()  # one may be on its way
         return self._take(home)
 
     def keep(self, home: Path, files: Callable[[Path], Iterable[str]]) -> None:
@@ -56,11 +56,16 @@ class Spares:
 
 def drop_spares(root: Path, *, unused_for: float = 0) -> None:
     """Also those that a crash left unswept. Each is renamed first, so that no run takes half of one."""
+    _await_sweeps()
     for spare in list(root.glob("*/*/*")):
         with contextlib.suppress(FileNotFoundError):
             patience = unused_for if spare.suffix == ".spare" else _SWEEP_SECONDS
             if time.time() - spare.stat().st_ctime >= patience:
                 remove_tree(spare.rename(spare.with_suffix(".dropped")))
+
+
+def _await_sweeps() -> None:
+    _SWEEPER.submit(lambda: None).result()
 
 
 def _sweep(root: Path, files: set[str]) -> None:

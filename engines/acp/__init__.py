@@ -32,6 +32,11 @@ class AcpEngine(Engine[AcpSettings]):
             raise Unavailable("the acp engine needs an extra. Install dispatcher again, as '.[acp]'")
         require(self.settings.command, environment)
 
+    @property
+    def version_command(self) -> list[str] | None:
+        program = self.settings.command[0]
+        return [program, "--version"] if program.endswith("opencode") else None
+
     def paths(self, environment: Mapping[str, str]) -> Paths:
         """Where OpenCode keeps its files. Another agent's go in the lane's `writable`."""
         is_opencode = any("opencode" in word for word in self.settings.command)

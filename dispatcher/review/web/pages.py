@@ -11,11 +11,10 @@ from markupsafe import Markup
 from werkzeug.exceptions import HTTPException
 
 from dispatcher.domain.record import Record
-from dispatcher.domain.text import clip, one_line, visible
+from dispatcher.domain.text import clip, money, one_line, visible
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.review import decide
 from dispatcher.review.inbox import look_up
-from dispatcher.review.result import money
 from dispatcher.review.timeline import Step, folded, timeline
 from dispatcher.review.web.desk import Desk
 from dispatcher.review.web.highlight import highlighted, paginate

@@ -1,0 +1,176 @@
+"""`eval`."""
+
+import contextlib
+import json
+import tempfile
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import platformdirs
+import typer
+from filelock import FileLock, Timeout
+from typer.core import TyperCommand
+
+from dispatcher.cli import views
+from dispatcher.cli.log import log_to_stderr
+from dispatcher.cli.mine import mine
+from dispatcher.cli.options import ConfigFile, Json, config_if_any
+from dispatcher.cli.terminal import say, say_json, table, tell
+from dispatcher.config import Config, find_config, load_config
+from dispatcher.domain.budget import Cap
+from dispatcher.domain.evidence import digest
+from dispatcher.domain.item import Task
+from dispatcher.domain.text import clip, one_line
+from dispatcher.errors import UsageError
+from dispatcher.worker.lanes import check_lane
+from dispatcher.worker.signals import Signals
+from engines.contract import Interrupted
+
+if TYPE_CHECKING:
+    from dispatcher.evaluation.fixture import Fixture
+    from dispatcher.evaluation.trial import Trial
+
+
+class WithMine(TyperCommand):
+    """`eval` takes a suite where a group would take its subcommand, so `mine` is told apart here."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if args[:1] == ["mine"]:
+            app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+            app.command(context_settings={"help_option_names": ctx.help_option_names})(mine)
+            app(args[1:], prog_name=f"{ctx.command_path} mine")
+        return super().parse_args(ctx, args)
+
+
+def evaluate(
+    suite: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[SUITE]", help="A fixture, or a folder of them. Default: the eight built in."
+        ),
+    ] = None,
+    lane: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Can be repeated.")] = None,
+    trials: Annotated[int, typer.Option(min=1, max=1000, metavar="K", help="For each fixture and lane.")] = 1,
+    max_cost_usd: Annotated[float | None, typer.Option(min=0, metavar="USD", help="For all trials.")] = None,
+    max_tokens: Annotated[int | None, typer.Option(min=0, metavar="N", help="For all trials.")] = None,
+    folder: Annotated[
+        Path | None, typer.Option("--dir", metavar="FOLDER", help="Keep the trials and the report there.")
+    ] = None,
+    fresh: Annotated[bool, typer.Option("--fresh", help="Run again the trials that are stored.")] = False,
+    check: Annotated[bool, typer.Option("--check", help="Run no lane: prove the graders.")] = False,
+    as_json: Json = False,
+    config: ConfigFile = None,
+) -> None:
+    """Compare lanes on fixtures, graded by hidden tests. The same command goes on where it stopped.
+
+    `dispatcher eval mine REPO` makes fixtures from a project's history.
+    """
+    from dispatcher.evaluation.fixture import load_suite
+
+    log_to_stderr(level="WARNING")
+    fixtures = load_suite(suite)
+    if check:
+        raise typer.Exit(_check(fixtures, config_if_any(config), as_json))
+    settings = load_config(find_config(config))
+    lanes = list(dict.fromkeys(settings.lane_for(Task(title=""), name) for name in lane or [""]))
+    for name in lanes:
+        check_lane(settings, name, escalate=False)
+    own = platformdirs.user_state_path("dispatcher") / "evals" / digest(str(settings.path))[:10]
+    with _results_in((folder or own).resolve()) as results:
+        _compare(settings, fixtures, lanes, trials, Cap(max_cost_usd, max_tokens), results, fresh, as_json)
+
+
+@contextlib.contextmanager
+def _results_in(folder: Path) -> Iterator[Path]:
+    try:
+        (folder / "trials").mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = FileLock(folder / "trials" / "lock").acquire(timeout=0)
+    except Timeout:
+        raise UsageError(f"another eval is using {folder}. Wait for it, or give another --dir") from None
+    except OSError as error:
+        raise UsageError(f"cannot write in {folder}: {error.strerror}. Give another --dir") from None
+    with lock:
+        yield folder
+
+
+def _compare(
+    config: Config,
+    fixtures: Sequence["Fixture"],
+    lanes: Sequence[str],
+    count: int,
+    cap: Cap,
+    results: Path,
+    fresh: bool,
+    as_json: bool,
+) -> None:
+    from dispatcher.cli.live import watching
+    from dispatcher.evaluation import report
+    from dispatcher.evaluation.lab import Premises
+    from dispatcher.evaluation.matrix import Matrix, plan_trials
+    from dispatcher.workspace.spares import remove_tree
+
+    signals, premises = Signals(), Premises.of(config, fixtures, results / "trials")
+    if not premises.sandboxed:
+        tell("warning: with no sandbox, an engine that searches this machine can find the holdout")
+    planned = plan_trials(premises, fixtures, lanes, count, results)
+    for trial in planned if fresh else ():
+        remove_tree(trial.folder)
+    matrix = Matrix(premises, planned, cap, signals.stop)
+    if stored := sum(trial.grade is not None for trial in matrix.trials):
+        tell(f"{stored} of {len(planned)} trials are stored from before. --fresh runs them again.")
+
+    def ended(trial: "Trial") -> None:
+        done = sum(other.verdict != "pending" for other in matrix.trials)
+        how = f" ({views.result(trial.runs[-1])})" if trial.runs and trial.verdict == "failed" else ""
+        where = f"{trial.fixture.name} on {trial.lane}, trial {trial.number}"
+        tell(f"[{done}/{len(planned)}] {where}: {trial.verdict.replace('_', ' ')}{how}")
+
+    with watching() as onlooker:
+        matrix.run(onlooker, ended)
+    data: views.Json = report.report(matrix, premises, cap) | {"html": str(results / "report.html")}
+    (results / "report.json").write_text(json.dumps(data, indent=2))
+    (results / "report.html").write_text(report.page(data), encoding="utf-8")
+    for lane in data["lanes"]:
+        if cap.usd is not None and lane["trials"] and lane["cost_usd"] is None:
+            tell(
+                f"warning: lane {lane['lane']} reported no cost, so the cap did not count it. Give it prices"
+            )
+    if as_json:
+        say_json(data)
+    else:
+        say(f"\n{table(report.rows(data))}\n")
+        for run in data["infra"]:
+            say(f"Infra, not scored: {run['fixture']} on {run['lane']}: {one_line(run['summary'])}")
+        say(f"Every trial, with its grader's output: {data['html']}")
+    if data["stopped"]:
+        tell(f"Some trials were not run, because {data['stopped']}. The same command goes on from here.")
+    if signals.received:
+        raise Interrupted
+
+
+def _check(fixtures: Sequence["Fixture"], config: Config, as_json: bool) -> int:
+    from dispatcher.evaluation.check import check
+    from dispatcher.evaluation.lab import Premises
+
+    stop, proofs, words = Signals().stop, [], {True: "passes", False: "fails", None: "not run"}
+    with tempfile.TemporaryDirectory() as nothing:
+        premises = Premises.of(config, fixtures, Path(nothing))
+        for fixture in fixtures:
+            proofs += (found := list(check(fixture, premises, stop)))
+            if as_json:
+                continue
+            say(f"{'FAIL' if any(proof.problem for proof in found) else 'ok':<5} {one_line(fixture.name)}")
+            rows = [(p.solution, f"gate {words[p.gate]}", f"grader {words[p.grade]}") for p in found]
+            say(textwrap.indent(table(rows), " " * 8))
+            for proof in (proof for proof in found if proof.problem):
+                output = textwrap.indent(clip(proof.output.strip(), 1500), " " * 12)
+                say(f"        {proof.solution}: {proof.problem}\n{output}".rstrip())
+            if not fixture.solutions.exists():
+                say("        It has no solutions/, so nothing shows that its grader can pass.")
+    sound = not any(proof.problem for proof in proofs)
+    if as_json:
+        say_json({"ok": sound, "checks": [asdict(proof) for proof in proofs]})
+    return 0 if sound else 1

@@ -1,0 +1,109 @@
+"""A fixture is a folder: task.toml, repo/, holdout/, and perhaps solutions/."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+
+from pydantic import Field
+
+from dispatcher.config.file import reading_toml
+from dispatcher.config.mistakes import validated
+from dispatcher.config.settings import Command, Seconds, Table
+from dispatcher.domain.evidence import digest
+from dispatcher.domain.item import Task
+from dispatcher.errors import UsageError
+from dispatcher.verifier.criterion import matcher
+
+TASK_FILE = "task.toml"
+LEFTOVERS = ".git", "__pycache__", ".pytest_cache"  # of someone trying the fixture by hand
+
+
+class TaskFile(Table):
+    title: str = Field(min_length=1)
+    gate: Command
+    grade: Command
+    description: str = ""
+    criteria: tuple[str, ...] = ()
+    pins: tuple[str, ...] = ()
+    setup: str | None = None
+    timeout_seconds: Seconds = 900
+
+
+@dataclass(frozen=True)
+class Fixture:
+    folder: Path
+    settings: TaskFile
+
+    @classmethod
+    def load(cls, folder: Path) -> "Fixture":
+        with reading_toml(folder / TASK_FILE) as table:
+            fixture = cls(folder, validated(TaskFile, table, ""))
+            matcher(fixture.settings.pins, "pins")
+        for part in (fixture.repo, fixture.holdout):
+            if not part.is_dir():
+                raise UsageError(f"{folder} has no {part.name}/ folder. A fixture needs repo/ and holdout/")
+        return fixture
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def repo(self) -> Path:
+        return self.folder / "repo"
+
+    @property
+    def holdout(self) -> Path:
+        return self.folder / "holdout"
+
+    @property
+    def solutions(self) -> Path:
+        return self.folder / "solutions"
+
+    @property
+    def task(self) -> Task:
+        settings = self.settings
+        return Task(title=settings.title, description=settings.description, criteria=settings.criteria)
+
+    @cached_property
+    def digest(self) -> str:
+        """Of all that can change a trial's result."""
+        paths = {
+            path.relative_to(self.folder) for top in (self.repo, self.holdout) for path in top.rglob("*")
+        }
+        files = {
+            str(path): file_digest(self.folder / path)
+            for path in paths
+            if (self.folder / path).is_file() and set(path.parts).isdisjoint(LEFTOVERS)
+        }
+        return digest([self.settings.model_dump(), files])
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def load_suite(suite: Path | None) -> list[Fixture]:
+    """One fixture, or a folder of them. By default, those that come with the dispatcher."""
+    folder = suite.resolve() if suite else shipped_fixtures()
+    if not folder.is_dir():
+        raise UsageError(f"{suite} is not a folder. Name a fixture, or a folder of fixtures")
+    if (folder / TASK_FILE).exists():
+        return [Fixture.load(folder)]
+    found = [
+        inner
+        for inner in sorted(folder.iterdir())
+        if (inner / TASK_FILE).exists() or (inner / "holdout").exists()  # the second has lost its task file
+    ]
+    if not found:
+        raise UsageError(f"{folder} holds no fixture. Each is a folder with {TASK_FILE}, repo/ and holdout/")
+    return [Fixture.load(inner) for inner in found]
+
+
+def shipped_fixtures() -> Path:
+    spec = find_spec("dispatcher_fixtures")
+    assert spec and spec.submodule_search_locations
+    return Path(next(iter(spec.submodule_search_locations)))

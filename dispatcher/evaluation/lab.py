@@ -1,0 +1,163 @@
+"""A world for one trial: its own repository, tracker and ledger, under the real worker.
+
+Trials share no mirror, because a worktree can read every object in its mirror: another trial's solution
+would be there, and so would the holdout that graded it.
+"""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dispatcher.config import Config, Project
+from dispatcher.config.settings import Service
+from dispatcher.domain.evidence import Candidate, Receipt
+from dispatcher.errors import UsageError
+from dispatcher.evaluation.fixture import LEFTOVERS, Fixture, shipped_fixtures
+from dispatcher.verifier import fix_criterion, verify
+from dispatcher.worker.worker import Worker, choose_sandbox, open_worker
+from dispatcher.workspace import history
+from dispatcher.workspace.checkout import SetupError
+from dispatcher.workspace.commands import Site
+from dispatcher.workspace.git import Git, GitError, repository_around
+from dispatcher.workspace.mirror import Mirror
+from dispatcher.workspace.process import Stop
+from dispatcher.workspace.redact import Redactor
+from dispatcher.workspace.spares import drop_spares
+from dispatcher.workspace.survivors import clear_away
+from engines import contract
+
+_PROJECT = "fixture"
+
+
+@dataclass(frozen=True)
+class Grade:
+    correct: bool
+    reason: str
+    output: str
+
+
+@dataclass(frozen=True)
+class Premises:
+    """What every lab of one evaluation has in common."""
+
+    config: Config  # the user's, for its lanes
+    sandboxed: bool
+    hidden: tuple[Path, ...]
+
+    @classmethod
+    def of(cls, config: Config, fixtures: Sequence[Fixture], results: Path) -> "Premises":
+        """Hides each place that is known to hold an answer."""
+        suite = fixtures[0].folder.parent if fixtures else results
+        hidden = [results, config.service.state_dir, shipped_fixtures()]
+        hidden += (path for f in fixtures for path in (f.folder, f.holdout, f.solutions))  # they may be links
+        # A mined fixture's answer is in its project.
+        hidden += (Path(p.repo) for p in config.projects.values() if p.repo and p.is_local)
+        if around := suite.is_dir() and repository_around(suite):
+            hidden.append(around.root / ".git")
+        return cls(config, choose_sandbox(replace(config, projects={})) is not None, tuple(hidden))
+
+    @contextlib.contextmanager
+    def lab(self, fixture: Fixture, folder: Path) -> Iterator["Lab"]:
+        settings, repo = fixture.settings, folder / "repo.git"
+        _commit_fixture(fixture, repo)
+        project = Project(
+            repo=str(repo),
+            setup=settings.setup,
+            gate=settings.gate,
+            pins=settings.pins,
+            gate_timeout_seconds=settings.timeout_seconds,
+            setup_timeout_seconds=settings.timeout_seconds,
+            cross_check=False,
+            lfs="pointers",
+            hidden=self.hidden,
+            readable=tuple(self._tools()),
+        )
+        # Built without validation, which would let $DISPATCHER_STATE_DIR lead it to the real ledger.
+        service = Service.model_construct(
+            state_dir=folder / "state",
+            sandbox="bubblewrap" if self.sandboxed else "off",
+            min_free_mb=self.config.service.min_free_mb,
+        )
+        private = replace(
+            self.config,
+            service=service,
+            projects={_PROJECT: project},
+            tracker_kind="builtin",
+            tracker_options={},
+            tracker_supplies_projects=False,
+            notify=None,
+        )
+        with open_worker(private) as worker:
+            yield Lab(fixture, worker)
+            drop_spares(worker.layout.spares)
+
+    def _tools(self) -> Iterator[Path]:
+        """Programs that lie in a hidden project, such as those of its virtual environment."""
+        words = [word for lane in self.config.lanes.values() for word in lane.options.get("command", ())]
+        folders = [Path(folder) for folder in os.get_exec_path()]
+        folders += [folder.parent for folder in folders if os.access(folder.parent / "pyvenv.cfg", os.F_OK)]
+        files = (Path(word) for word in words if os.path.isfile(word))  # noqa: PTH113 - a word may be too long
+        for path in (*folders, *files, Path(sys.prefix), Path(contract.__file__).parent):
+            if any(hidden in path.parents for hidden in self.hidden):
+                yield path
+
+
+class Lab:
+    def __init__(self, fixture: Fixture, worker: Worker) -> None:
+        self.worker = worker
+        self._fixture = fixture
+        self._mirror = Mirror(worker.layout, _PROJECT, worker.config.projects[_PROJECT])
+
+    def base(self, stop: Stop) -> str:
+        self._mirror.fetch(stop)
+        return self._mirror.base()[1]
+
+    def patched(self, base: str, patch: Path) -> str:
+        """Raises `GitError` if it does not apply."""
+        return self._mirror.checkpoint(history.with_patch(self._mirror.path, base, patch), base, "solutions")
+
+    def gate(self, base: str, commit: str, stop: Stop) -> Receipt:
+        """What the worker would make of a claim on this commit."""
+        criterion = fix_criterion(self._mirror, base, self._fixture.task)
+        return verify(Candidate(base, commit, criterion), self._site("gate"), stop)
+
+    def grade(self, commit: str, stop: Stop) -> Grade:
+        """The holdout is laid on in git, so no link that an engine has left can send it elsewhere."""
+        mirror = self._mirror
+        holdout = history.tree_of(mirror.path, self._fixture.holdout, leave_out=LEFTOVERS)
+        tree = history.with_files_of(mirror.path, commit, holdout, [e.path for e in mirror.entries(holdout)])
+        graded = mirror.checkpoint(tree, commit, "graded")
+        criterion = fix_criterion(mirror, graded, self._fixture.task)
+        candidate = Candidate(graded, graded, replace(criterion, gates=(self._fixture.settings.grade,)))
+        try:
+            receipt = verify(candidate, self._site("grade"), stop)
+        except SetupError as error:
+            return Grade(False, str(error), error.output)
+        if receipt.exit_code == 0:  # unlike a gate, a grader may write what it likes
+            return Grade(True, "the grader passed", receipt.output)
+        return Grade(False, receipt.reason.replace("the gate", "the grader"), receipt.output)
+
+    def _site(self, purpose: str) -> Site:
+        worker, redact = self.worker, Redactor.of(self._mirror.project)
+        site = Site(worker.layout, self._mirror, f"{purpose}-{worker.ledger.worker}", redact, worker.sandbox)
+        if worker.layout.clean_checkout(site.run_id).exists():  # an evaluation was killed here
+            clear_away(site)
+        worker.layout.logs(site.run_id).mkdir(exist_ok=True)
+        return site
+
+
+def _commit_fixture(fixture: Fixture, repo: Path) -> None:
+    """One commit, whatever history repo/ may have."""
+    git = Git(repo)
+    repo.mkdir(parents=True, exist_ok=True)
+    if git.succeeds("rev-parse", "--verify", "refs/heads/main"):
+        return
+    try:
+        git("init", "--bare", "--template=", "--initial-branch=main")
+        tree = history.tree_of(repo, fixture.repo, leave_out=LEFTOVERS)
+        git("update-ref", "refs/heads/main", git("commit-tree", tree, stdin="Initial commit\n"))
+    except GitError as error:
+        raise UsageError(f"{fixture.repo} cannot be made a repository: {error}") from None

@@ -1,0 +1,123 @@
+"""Fixtures by lanes by trials, under one cap on spend."""
+
+import contextlib
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+
+from loguru import logger
+
+from dispatcher.config import Config
+from dispatcher.domain.budget import Cap
+from dispatcher.domain.evidence import digest
+from dispatcher.domain.outcome import Cause
+from dispatcher.domain.text import slug
+from dispatcher.evaluation.fixture import Fixture, file_digest
+from dispatcher.evaluation.lab import Premises
+from dispatcher.evaluation.trial import Trial
+from dispatcher.worker.journal import Onlooker, Progress
+from dispatcher.workspace.process import Stop
+from engines.contract import Interrupted, Usage
+
+_OUTAGES = 3  # in a row, after which a lane's other trials are left for later
+
+
+def plan_trials(
+    premises: Premises, fixtures: Sequence[Fixture], lanes: Sequence[str], count: int, results: Path
+) -> list[Trial]:
+    """Round by round, so that a stop leaves the lanes comparable.
+
+    A trial's folder is named for all that bears on it. So an edit to a lane or a fixture runs those
+    trials again, and no others.
+    """
+    settings = {
+        lane: [version("gtd-dispatcher"), premises.sandboxed, _identity(premises.config, lane)]
+        for lane in lanes
+    }
+
+    def folder(fixture: Fixture, lane: str) -> Path:
+        identity = digest([fixture.name, fixture.digest, lane, settings[lane]])
+        return results / "trials" / f"{slug(fixture.name)}-{slug(lane)}-{identity[:10]}"
+
+    return [
+        Trial(fixture, lane, number, folder(fixture, lane) / str(number))
+        for number in range(1, count + 1)
+        for fixture in fixtures
+        for lane in lanes
+    ]
+
+
+def _identity(config: Config, name: str) -> object:
+    """The lane's settings, the content of the files that its command names, and its reviewer's settings."""
+    lane = config.lanes[name]
+    words = lane.options.get("command", ())
+    files = [file_digest(Path(word)) for word in words if os.path.isfile(word)]  # noqa: PTH113 - as in lab
+    reviewer = lane.review_with and config.lanes[lane.review_with].model_dump(mode="json")
+    return lane.model_dump(mode="json"), files, reviewer
+
+
+class Matrix:
+    def __init__(self, premises: Premises, trials: Sequence[Trial], cap: Cap, stop: Stop) -> None:
+        self.trials = [trial.recalled() for trial in trials]
+        self._premises = premises
+        self._cap = cap
+        self._asked_to_stop = stop
+        self._broken = False
+        self._live = [Usage()] * len(trials)  # what each trial's present run has used
+        self._settled = [trial.spend.usage for trial in self.trials]
+        self._outages = Counter[str]()
+        config = premises.config
+        self._places = {
+            name: threading.Semaphore(lane.concurrency or config.service.concurrency)
+            for name, lane in config.lanes.items()
+        }
+
+    def run(self, onlooker: Onlooker, ended: Callable[[Trial], None]) -> None:
+        due = [index for index, trial in enumerate(self.trials) if not trial.grade]
+        with ThreadPoolExecutor(self._premises.config.service.concurrency) as pool:
+            for future in [pool.submit(self._try, index, onlooker, ended) for index in due]:
+                future.result()
+
+    @property
+    def stopped(self) -> str | None:
+        """Why some trials have not been run."""
+        if all(trial.verdict != "pending" for trial in self.trials):
+            return None
+        if spent := self._overspent():
+            return f"the cap of {spent} is spent"
+        down = [lane for lane, outages in self._outages.items() if outages >= _OUTAGES]
+        return f"lane {', '.join(down)} is not answering" if down else "it was interrupted"
+
+    def _overspent(self) -> str | None:
+        return self._cap.reached(sum((*self._settled, *self._live), Usage())) if self._cap.is_set else None
+
+    def _stop(self) -> bool:
+        return self._broken or self._asked_to_stop() or self._overspent() is not None
+
+    def _try(self, index: int, onlooker: Onlooker, ended: Callable[[Trial], None]) -> None:
+        trial = self.trials[index]
+        label = f"{trial.fixture.name} on {trial.lane}, trial {trial.number}"
+
+        def watch(progress: Progress) -> None:
+            self._live[index] = progress.usage
+            onlooker(replace(progress, plan=replace(progress.plan, item_id="", title=trial.fixture.name)))
+
+        with self._places[trial.lane], logger.contextualize(trial=label):
+            if self._stop() or self._outages[trial.lane] >= _OUTAGES:
+                return
+            try:
+                with contextlib.suppress(Interrupted):
+                    trial.carry_out(self._premises, self._stop, self._asked_to_stop, watch)
+            except BaseException:
+                self._broken = True
+                raise
+        trial = self.trials[index] = trial.recalled()
+        self._settled[index], self._live[index] = trial.spend.usage, Usage()
+        is_outage = trial.ending and trial.ending.cause in (Cause.ACCOUNT, Cause.LANE)
+        self._outages[trial.lane] = self._outages[trial.lane] + 1 if is_outage else 0
+        ended(trial)

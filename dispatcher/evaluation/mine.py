@@ -1,0 +1,102 @@
+"""Fixtures from a project's history: the parent is the task, and the commit's tests are the holdout."""
+
+import contextlib
+import json
+import re
+import shlex
+import shutil
+from collections.abc import Generator
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from dispatcher.config import Project
+from dispatcher.domain.text import one_line, plain, slug
+from dispatcher.errors import UsageError
+from dispatcher.evaluation.check import check
+from dispatcher.evaluation.fixture import TASK_FILE, Fixture
+from dispatcher.evaluation.lab import Premises
+from dispatcher.verifier.criterion import matcher
+from dispatcher.verifier.cross_check import has_two_sides
+from dispatcher.workspace import history
+from dispatcher.workspace.git import GitError
+from dispatcher.workspace.layout import Layout
+from dispatcher.workspace.mirror import GITLINK, Mirror
+from dispatcher.workspace.process import Stop
+from dispatcher.workspace.spares import remove_tree
+
+
+@dataclass(frozen=True)
+class Find:
+    """A commit that changes both code and tests. It has a folder, or else a reason."""
+
+    commit: str
+    title: str
+    folder: Path | None
+    skipped: str | None = None
+
+
+def mine(
+    project: Project, premises: Premises, suite: Path, commits: int, stop: Stop
+) -> Generator[Find, None, None]:
+    """Newest first. A merge is left out, since its commits are looked at one by one."""
+    with TemporaryDirectory(prefix="dispatcher-mine-") as scratch:
+        (layout := Layout(Path(scratch))).create()
+        mirror = Mirror(layout, "mined", project.model_copy(update={"lfs": "pointers"}))
+        try:
+            mirror.fetch(stop)
+        except GitError as error:
+            raise UsageError(f"cannot read {project.repo}: {error}") from None
+        options = "--min-parents=1", "--max-parents=1", "--parents", f"--max-count={commits}"
+        for line in mirror.git("rev-list", *options, mirror.base()[1]).splitlines():
+            commit, parent = line.split()
+            if not has_two_sides(mirror, parent, commit):
+                continue
+            subject, _, body = plain(mirror.git("log", "-1", "--format=%s%n%b", commit)).partition("\n")
+            title = one_line(subject, 500) or "(no subject)"
+            folder, draft = suite / f"{commit[:8]}-{slug(title) or 'commit'}", Path(scratch, "draft")
+            problem = None
+            if not folder.exists():
+                remove_tree(draft)
+                problem = _write(mirror, parent, commit, title, body, draft) or _flaw(draft, premises, stop)
+                if not problem:
+                    suite.mkdir(parents=True, exist_ok=True)
+                    shutil.move(draft, folder)
+            yield Find(commit, title, None if problem else folder, problem)
+
+
+def _write(mirror: Mirror, parent: str, commit: str, title: str, body: str, folder: Path) -> str | None:
+    """Returns the reason, if there can be no such fixture. repo/ is files alone, so it has no history."""
+    if any(entry.mode == GITLINK for entry in mirror.folders(parent)):
+        return "the project has submodules"
+    project, is_test = mirror.project, matcher(mirror.project.tests, "tests")
+    history.export(mirror.path, parent, folder / "repo", lambda _: True)
+    # All the tests, not just the new ones, so that weakening an old one gains nothing.
+    history.export(mirror.path, commit, folder / "holdout", is_test)
+    (folder / "solutions").mkdir()
+    mirror.git("diff-tree", "--binary", f"--output={folder / 'solutions' / 'right.patch'}", parent, commit)
+
+    gone = [c.path for c in mirror.changes(parent, commit) if c.status == "D" and is_test(c.path)]
+    task = {
+        "title": title,
+        "description": re.sub(r"(?im)^[\w-]+-by: .*$", "", body).strip(),
+        "setup": project.setup,
+        "gate": project.gate,
+        "grade": f"{shlex.join(['rm', '-f', '--', *gone])}\n{project.gate}" if gone else project.gate,
+        "timeout_seconds": project.gate_timeout_seconds,
+    }
+    lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in task.items() if value)
+    (folder / TASK_FILE).write_text(f"# Mined from {commit}\n{''.join(lines)}", "utf-8", errors="replace")
+    return None
+
+
+def _flaw(folder: Path, premises: Premises, stop: Stop) -> str | None:
+    with contextlib.closing(check(Fixture.load(folder), premises, stop)) as proofs:
+        for proof in proofs:
+            if proof.problem and proof.grade is None:
+                return f"{proof.problem}: {one_line(proof.output[-200:])}"
+            if proof.problem:
+                is_before = proof.grade and proof.solution != "right.patch"
+                after = f"its tests do not pass after it: {one_line(proof.output[-200:])}"
+                return "its tests pass before it too" if is_before else after
+    return None

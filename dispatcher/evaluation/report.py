@@ -1,0 +1,165 @@
+"""The report of an evaluation: as data, as the cells of a table, and as a page."""
+
+import platform
+from collections.abc import Iterator
+from dataclasses import asdict
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from dispatcher.config import Lane, Project
+from dispatcher.domain.budget import Cap
+from dispatcher.domain.text import money, visible
+from dispatcher.evaluation.lab import Premises
+from dispatcher.evaluation.matrix import Matrix
+from dispatcher.evaluation.score import score
+from dispatcher.evaluation.trial import Trial
+from dispatcher.workspace import process
+from dispatcher.workspace.environment import allowed
+from dispatcher.workspace.git import Git
+from dispatcher.workspace.layout import Layout
+from dispatcher.workspace.redact import Redactor
+from engines.contract import Usage
+
+Json = dict[str, Any]
+_VERSION_SECONDS = 20
+
+
+def report(matrix: Matrix, premises: Premises, cap: Cap) -> Json:
+    trials = matrix.trials
+    lanes = {trial.lane: premises.config.lanes[trial.lane] for trial in trials}
+    return {
+        "lanes": [score(lane, [trial for trial in trials if trial.lane == lane]) for lane in lanes],
+        "results": [_result(trial) for trial in trials],
+        "infra": [
+            {
+                **_place(trial),
+                "run_id": run.plan.run_id,
+                "cause": run.ending.cause,
+                "summary": run.ending.summary,
+            }
+            for trial in trials
+            for run in trial.infra_runs
+            if run.ending
+        ],
+        "stopped": matrix.stopped,
+        "spent": asdict(sum((trial.spend.usage for trial in trials), Usage())),
+        "made_at": datetime.now(UTC).isoformat(timespec="seconds"),
+        "versions": {
+            "dispatcher": version("gtd-dispatcher"),
+            "python": platform.python_version(),
+            "git": Git(Path("/"))("version").removeprefix("git version "),
+            "platform": platform.platform(),
+            "engines": {name: _engine_version(name, lane) for name, lane in lanes.items()},
+        },
+        "settings": {
+            "trials": max(trial.number for trial in trials),
+            "max_cost_usd": cap.usd,
+            "max_tokens": cap.tokens,
+            "concurrency": premises.config.service.concurrency,
+            "sandbox": "bubblewrap" if premises.sandboxed else "off",
+            "fixtures": {trial.fixture.name: trial.fixture.digest for trial in trials},
+            "lanes": {name: _lane_settings(name, lane) for name, lane in lanes.items()},
+        },
+    }
+
+
+def figures(lane: Json) -> Iterator[tuple[str, str]]:
+    """A lane's column, in words."""
+    if not (count := lane["trials"]):
+        yield "passed", "nothing scored"
+    else:
+        yield "passed", f"{lane['passed']} of {count} ({lane['pass_rate']:.0%})"
+        yield "95% interval", "{:.0%} to {:.0%}".format(*lane["interval"])
+        yield "pass@k", f"{lane['pass_at_k']:.0%} at k={lane['k']}"
+        yield "pass^k", f"{lane['pass_hat_k']:.0%} at k={lane['k']}"
+        yield "false done", str(lane["false_done"])
+        yield "unclaimed but correct", str(lane["unclaimed_correct"])
+        yield "rescued by a nudge", str(lane["rescued_by_nudge"])
+        share = lane["unfinished_green_share"]
+        yield (
+            "green when unfinished",
+            ("-" if share is None else f"{lane['unfinished_green']} of {lane['unfinished']} ({share:.0%})"),
+        )
+        yield "failure modes", ", ".join(f"{mode} {n}" for mode, n in lane["failure_modes"].items()) or "-"
+        yield "iterations a trial", f"{lane['iterations'] / count:,.1f}"
+        yield "tokens a trial", f"{(lane['input_tokens'] + lane['output_tokens']) / count:,.0f}"
+        yield "seconds a trial", f"{lane['seconds'] / count:,.1f}"
+        yield "cost", money(lane["cost_usd"])
+        yield "cost a pass", money(lane["cost_per_pass_usd"])
+    yield "not scored", str(lane["not_scored"])
+
+
+def rows(data: Json) -> list[list[str]]:
+    """A figure to a row and a lane to a column, under a heading."""
+    columns = [dict(figures(lane)) for lane in data["lanes"]]
+    return [
+        ["", *(lane["lane"] for lane in data["lanes"])],
+        *([name, *(column.get(name, "-") for column in columns)] for name in max(columns, key=len)),
+    ]
+
+
+def page(data: Json) -> str:
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: visible(value) if type(value) is str else value,
+    )
+    templates.filters["money"] = money
+    return templates.get_template("report.html").render(data, rows=rows(data))
+
+
+def _place(trial: Trial) -> Json:
+    return {"fixture": trial.fixture.name, "lane": trial.lane, "trial": trial.number}
+
+
+def _result(trial: Trial) -> Json:
+    ending, spend = trial.ending, trial.spend
+    return {
+        **_place(trial),
+        "verdict": trial.verdict,
+        "disposition": ending and ending.disposition,
+        "failure_mode": ending and ending.failure_mode,
+        "summary": ending and ending.summary,
+        "green": trial.is_green,
+        "grade": trial.grade and asdict(trial.grade),
+        "nudges": trial.nudges,
+        "iterations": spend.iterations,
+        "seconds": spend.seconds,
+        "usage": asdict(spend.usage),
+        "warnings": trial.runs[-1].warnings if trial.runs else (),
+        "diffstat": ending and ending.diffstat,
+        "repo": str(trial.folder / "repo.git") if trial.runs else None,
+        "branch": trial.runs[-1].branch if trial.runs else None,
+        "logs": str(Layout(trial.folder / "state").logs(trial.runs[-1].plan.run_id)) if trial.runs else None,
+    }
+
+
+def _lane_settings(name: str, lane: Lane) -> Json:
+    """With the engine's defaults. A report gets passed around, so `env` is there only by name."""
+    own = lane.build_engine(name).settings.model_dump(mode="json")
+    settings = {**lane.model_dump(mode="json", exclude={"options"}), **own, "env": sorted(lane.env)}
+    redact = Redactor.of(Project(), lane)
+
+    def masked(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: masked(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return [masked(inner) for inner in value]
+        return redact(value) if isinstance(value, str) else value
+
+    return {key: masked(value) for key, value in settings.items()}
+
+
+def _engine_version(name: str, lane: Lane) -> str | None:
+    if not (argv := lane.build_engine(name).version_command):
+        return None
+    redact = Redactor.of(Project(), lane)
+    said = process.run(argv, cwd=Path("/"), env=allowed(lane), redact=redact, timeout=_VERSION_SECONDS)
+    return said.output.strip().rpartition("\n")[2] if said.code == 0 else None

@@ -1,0 +1,69 @@
+"""From trials to figures. The JSON is a public contract: add to it, rename nothing."""
+
+from collections import Counter
+from collections.abc import Sequence
+from math import comb, sqrt
+from statistics import NormalDist, fmean
+from typing import Any
+
+from dispatcher.domain.record import Spend
+from dispatcher.evaluation.trial import Trial
+
+_Z = NormalDist().inv_cdf(0.975)
+
+
+def wilson(passed: int, trials: int) -> tuple[float, float]:
+    """A 95% interval which, unlike the textbook one, stays honest at few trials and at 0% or 100%."""
+    centre = passed + _Z**2 / 2
+    reach = _Z * sqrt(passed * (trials - passed) / trials + _Z**2 / 4)
+    low, high = ((centre + sign * reach) / (trials + _Z**2) for sign in (-1, 1))
+    return round(max(low, 0), 4), round(min(high, 1), 4)
+
+
+def any_of(k: int, passed: int, trials: int) -> float:
+    """pass@k: the chance that, of k of these trials drawn at random, at least one passed."""
+    return 1 - comb(trials - passed, k) / comb(trials, k)
+
+
+def all_of(k: int, passed: int, trials: int) -> float:
+    """pass^k: the chance that all did."""
+    return comb(passed, k) / comb(trials, k)
+
+
+def score(lane: str, planned: Sequence[Trial]) -> dict[str, Any]:
+    scored = [trial for trial in planned if trial.grade]
+    verdicts = Counter(trial.verdict for trial in planned)
+    passed = [trial for trial in scored if trial.verdict == "passed"]
+    unfinished = [trial for trial in scored if trial.verdict not in ("passed", "false_done")]
+    green = sum(trial.is_green for trial in unfinished)
+    tries, passes = (Counter(trial.fixture.name for trial in some) for some in (scored, passed))
+    k = min(tries.values(), default=0)  # the most that every fixture can answer for
+    spend = sum((trial.spend for trial in scored), Spend())
+    cost = spend.usage.cost_usd
+    return {
+        "lane": lane,
+        "trials": len(scored),
+        "passed": len(passed),
+        "pass_rate": len(passed) / len(scored) if scored else None,
+        "interval": wilson(len(passed), len(scored)) if scored else None,
+        "k": k,
+        "pass_at_k": fmean(any_of(k, passes[name], n) for name, n in tries.items()) if k else None,
+        "pass_hat_k": fmean(all_of(k, passes[name], n) for name, n in tries.items()) if k else None,
+        "false_done": verdicts["false_done"],
+        "unclaimed_correct": verdicts["unclaimed_correct"],
+        "rescued_by_nudge": sum(trial.nudges > 0 for trial in passed),
+        "unfinished": len(unfinished),
+        "unfinished_green": green,
+        "unfinished_green_share": green / len(unfinished) if unfinished else None,
+        "failure_modes": Counter(
+            t.ending.failure_mode or t.ending.disposition for t in unfinished if t.ending
+        ),
+        "infra": sum(len(trial.infra_runs) for trial in planned),
+        "not_scored": len(planned) - len(scored),
+        "iterations": spend.iterations,
+        "input_tokens": spend.usage.input_tokens,
+        "output_tokens": spend.usage.output_tokens,
+        "cost_usd": cost,
+        "cost_per_pass_usd": cost / len(passed) if passed and cost is not None else None,
+        "seconds": round(spend.seconds, 3),
+    }
