@@ -1,5 +1,6 @@
 """A SQLite file with numbered migrations, shared safely between threads and processes."""
 
+import hashlib
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -13,6 +14,11 @@ from dispatcher.errors import DispatcherError
 _BUSY_SECONDS = 60
 
 
+def sha3(text: str) -> bytes:
+    """As the sqlite3 shell has it, so that a trigger which checks a hash works at that prompt too."""
+    return hashlib.sha3_256(text.encode()).digest()
+
+
 class Database:
     def __init__(self, path: Path, migrations: Path) -> None:
         self._lock = threading.RLock()
@@ -21,6 +27,7 @@ class Database:
                 path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
             self._connection.row_factory = sqlite3.Row
+            self._connection.create_function("sha3", 1, sha3, deterministic=True)
             self._connection.execute("PRAGMA foreign_keys = ON")
             self._connection.execute("PRAGMA cache_size = -256")  # KB; the kernel has the pages anyway
             with FileLock(f"{path}.lock"):

@@ -57,6 +57,7 @@ class ClaudeCodeSettings(ProviderSettings):
 
 class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
     Settings = ClaudeCodeSettings
+    reports = "cost"
 
     def preflight(self, environment: Mapping[str, str]) -> None:
         require(self.settings.command, environment)

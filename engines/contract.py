@@ -231,6 +231,7 @@ class Engine(ABC, Generic[S]):
 
     Settings: ClassVar[type[EngineSettings]] = EngineSettings
     takes_messages: ClassVar[bool] = True  # if not, the host answers Stop where it would Deliver
+    reports: ClassVar[Literal["nothing", "tokens", "cost"]] = "nothing"  # of its spend, without fail
     streams: ClassVar[bool] = False  # it is never quiet for long, so the deadlines for silence have defaults
 
     def __init__(self, settings: S) -> None:

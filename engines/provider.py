@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, ClassVar, Literal, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -55,6 +55,7 @@ S = TypeVar("S", bound=ProviderSettings)
 
 class ProviderEngine(Engine[S]):
     streams = True
+    reports: ClassVar[Literal["nothing", "tokens", "cost"]] = "tokens"
 
     @property
     def provider(self) -> str:

@@ -38,6 +38,7 @@ class RustySettings(EngineSettings):
 
 class RustyEngine(Engine[RustySettings]):
     Settings = RustySettings
+    reports = "tokens"
     takes_messages = False
 
     def preflight(self, environment: Mapping[str, str]) -> None:

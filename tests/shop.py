@@ -173,9 +173,23 @@ class Shop:
             self.add()
         return self.json("run", "1", *flags, exits=exits)
 
+    def obey_descriptions(self, repair="false"):
+        """Each item's description is a one-line shell script. A mission's repair runs `repair`."""
+        own = 'eval "$(sed -n 3p "$DISPATCHER_BRIEF")"'
+        self.agent(
+            f'if grep -q "^# Task m1" "$DISPATCHER_BRIEF"; then {repair}; else {own}; fi', max_nudges=0
+        )
+
+    def chain(self, **blockers):
+        """An item for each letter. It makes the file of that name, if it finds those of its blockers."""
+        ids = {}
+        for name, after in blockers.items():
+            script = f"ls . {' '.join(after)} && touch {name} && finish done {name}"
+            ids[name] = self.add(f"Make {name}", [ids[letter] for letter in after], description=script)
+
     def night(self, *scripts):
-        """Run an item for each one-line shell script, which is its whole description."""
-        self.agent('eval "$(sed -n 3p "$DISPATCHER_BRIEF")"', max_nudges=0)
+        """Run an item for each of these descriptions."""
+        self.obey_descriptions()
         for script in scripts:
             self.add(description=script)
         return self.json("work", "--drain")

@@ -15,6 +15,7 @@ from dispatcher.cli import (
     evaluate,
     items,
     logs,
+    mission,
     overnight,
     review,
     running,
@@ -58,6 +59,7 @@ app.command()(switches.resume)
 app.command()(switches.cancel)
 app.command("eval", cls=evaluate.WithMine)(evaluate.evaluate)
 app.command()(start.demo)
+app.add_typer(mission.app, name="mission")
 app.add_typer(service.app, name="service")
 
 

@@ -37,18 +37,21 @@ def accept(
     from dispatcher.review.accept import accept as accept_one
     from dispatcher.review.inbox import open_inbox
     from dispatcher.review.result import Group
+    from dispatcher.worker.stack import in_order_of_stack
 
     if verified == bool(item_ids) or (verified and last_green):
         raise UsageError("name the items to accept, or give --verified alone")
     stop = Signals().stop
     with worker_for(config) as worker:
-        chosen: dict[str, str | None] = dict.fromkeys(map(utf8, item_ids or ()))
+        chosen: dict[str, str | None] = dict.fromkeys(in_order_of_stack(worker, map(utf8, item_ids or ())))
         if verified:
             inbox = open_inbox(worker, stop)
             chosen = {result.item.id: result.work for result in inbox.clear_to_accept()}
             for result in inbox.groups().get(Group.VERIFIED, ()):
                 if result.warnings:
                     tell(f"Item {result.item.id} is left for you to read: {result.warnings[0]}")
+                elif result.item.id not in chosen:
+                    tell(f"Item {result.item.id} is left for now. {result.notes[0]}")
             if not chosen:
                 tell("No verified result is free of warnings, so nothing was accepted.")
         _each(chosen, lambda i: accept_one(worker, i, stop, last_green=last_green, seen=chosen[i]), as_json)

@@ -22,7 +22,6 @@ from dispatcher.cli.terminal import say, say_json, table, tell
 from dispatcher.config import Config, find_config, load_config
 from dispatcher.domain.budget import Cap
 from dispatcher.domain.evidence import digest
-from dispatcher.domain.item import Task
 from dispatcher.domain.text import clip, one_line
 from dispatcher.errors import UsageError
 from dispatcher.worker.lanes import check_lane
@@ -75,7 +74,7 @@ def evaluate(
     if check:
         raise typer.Exit(_check(fixtures, config_if_any(config), as_json))
     settings = load_config(find_config(config))
-    lanes = list(dict.fromkeys(settings.lane_for(Task(title=""), name) for name in lane or [""]))
+    lanes = list(dict.fromkeys(map(settings.lane_named, lane or [""])))
     for name in lanes:
         check_lane(settings, name, escalate=False)
     own = platformdirs.user_state_path("dispatcher") / "evals" / digest(str(settings.path))[:10]

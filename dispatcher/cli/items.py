@@ -27,7 +27,9 @@ def add(
     criterion: Annotated[
         list[str] | None, typer.Option(metavar="TEXT", help="An acceptance criterion.")
     ] = None,
-    after: Annotated[list[str] | None, typer.Option(metavar="ITEM", help="Wait until that is done.")] = None,
+    after: Annotated[
+        list[str] | None, typer.Option(metavar="ITEM", help="Start from its verified work.")
+    ] = None,
     gate: Annotated[
         str | None, typer.Option(metavar="COMMAND", help="Must pass, as well as the project's.")
     ] = None,

@@ -47,13 +47,19 @@ def verify(
     config: ConfigFile = None,
 ) -> None:
     """Repeat a run's receipt: the same commit, setup and gate, in a clean checkout. Exits 20 if it is red."""
-    from dispatcher.review.accept import verify_again
-    from dispatcher.review.inbox import require_runs
+    from dispatcher.review.inbox import completed, require_runs
+    from dispatcher.worker.aside import verify_aside
     from dispatcher.worker.deliver import mirror_of
 
     with worker_for(config) as worker:
         item = worker.tracker.get(item_id)
-        runs = [run for run in require_runs(worker, item) if run_id in (None, run.plan.run_id)]
+        mission = None if run_id else worker.ledger.missions.find(item.id)
+        whole = mission and completed(worker, mission)
+        runs = (
+            [whole.record]
+            if whole
+            else [r for r in require_runs(worker, item) if run_id in (None, r.plan.run_id)]
+        )
         if not runs:
             raise UsageError(
                 f"item {item.id} has no run {run_id}. `dispatcher show {item.id}` lists its runs"
@@ -64,7 +70,7 @@ def verify(
             raise UsageError(f"the commit of run {record.plan.run_id} has been pruned (keep_days)")
         with worker.owning(item.id):
             candidate = Candidate(record.plan.base, commit, record.plan.criterion)
-            receipt = verify_again(worker, mirror, record, candidate, Signals().stop)
+            receipt = verify_aside(worker, mirror, record.plan.run_id, candidate, Signals().stop)
     if as_json:
         say_json(views.receipt_json(receipt))
     else:

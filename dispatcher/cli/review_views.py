@@ -9,10 +9,13 @@ from dataclasses import asdict
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dispatcher.cli import views
+from dispatcher.cli.mission_views import graph, members_json
 from dispatcher.cli.terminal import table
-from dispatcher.domain.text import money, one_line, plain, visible
+from dispatcher.domain.text import listed, money, one_line, plain, visible
 from dispatcher.review.inbox import Inbox
 from dispatcher.review.result import Group, Result
+from dispatcher.review.whole import Whole
+from dispatcher.worker.missions.survey import survey
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace import history
 
@@ -42,6 +45,9 @@ def row_json(result: Result) -> views.Json:
         "warnings": result.warnings,
         "conflicts": {"base": result.base_conflicts, "items": result.rivals},
         "usage": asdict(result.usage),
+        "stack": {"beneath": result.beneath, "above": result.above, "undermined": result.undermined},
+        "mission": result.item.id if isinstance(result, Whole) else result.part_of and result.part_of.id,
+        "parts": [part.item.id for part in result.parts] if isinstance(result, Whole) else [],
     }
 
 
@@ -51,6 +57,7 @@ def result_json(worker: Worker, result: Result) -> views.Json:
         "item": views.item_json(result.item),
         "files": [{**asdict(file), "path": plain(file.path)} for file in result.files],
         "diff": _patch(worker, result).encode(errors="replace").decode(),
+        "graph": _members(worker, result),
         "repeat": result.repeat_command,
         "runs": [views.record_json(run) for run in result.runs],
         "decisions": [views.decision_json(d) for d in worker.ledger.decisions.of_item(result.item.id)],
@@ -80,10 +87,19 @@ def result_page(worker: Worker, result: Result, *, markdown: bool) -> str:
         "outcome": views.result,
     }
     decisions = worker.ledger.decisions.of_item(result.item.id)
+    members = _members(worker, result)
     page = templates.get_template("result.j2")
     return page.render(
-        result=result, patch=visible(_patch(worker, result)), decisions=decisions, markdown=markdown
+        result=result,
+        patch=visible(_patch(worker, result)),
+        decisions=decisions,
+        graph=members and graph(members),
+        markdown=markdown,
     )
+
+
+def _members(worker: Worker, result: Result) -> list[views.Json] | None:
+    return members_json(survey(worker, result.mission)) if isinstance(result, Whole) else None
 
 
 def _patch(worker: Worker, result: Result) -> str:
@@ -97,7 +113,17 @@ def _cells(result: Result) -> tuple[str, ...]:
 
 
 def _remarks(result: Result) -> list[str]:
-    return [*filter(None, [result.reason]), *(f"! {warning}" for warning in result.warnings), *result.notes]
+    parts = result.parts if isinstance(result, Whole) else ()
+    after = {part.item.id: listed([f.item_id for f in part.record.plan.foundations]) for part in parts}
+    chain = [
+        f"{p.item.id}{f' (after {after[p.item.id]})' * bool(after[p.item.id])}: {p.item.title}" for p in parts
+    ]
+    return [
+        *filter(None, [result.reason]),
+        *chain,
+        *(f"! {warning}" for warning in result.warnings),
+        *result.notes,
+    ]
 
 
 def _text_inbox(inbox: Inbox) -> Iterator[str]:

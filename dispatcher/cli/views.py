@@ -70,6 +70,8 @@ def record_json(record: Record) -> Json:
         "ended_at": ending and timestamp(ending.at),
         "base_branch": plan.base_branch,
         "base": plan.base,
+        "stacked_on": [asdict(foundation) for foundation in plan.foundations],
+        "mission": plan.mission,
         "gate_green_on_base": tally.base_green,
         "branch": record.branch,
         "pull_request": record.pull_request and record.pull_request.result,

@@ -22,6 +22,7 @@ from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource
 from dispatcher.config.mistakes import plugin, suggestion, validated
 from dispatcher.config.window import Window
 from dispatcher.domain.budget import Cap, Prices
+from dispatcher.domain.constraints import Constraints
 from dispatcher.domain.item import Item, Task
 from dispatcher.domain.watch import Rules
 from dispatcher.errors import UsageError
@@ -61,6 +62,11 @@ def _address(url: str) -> str:
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.password:
         raise ValueError("must be an http or https URL with no login in it")
     return url.rstrip("/")
+
+
+def _constraints(table: dict[str, Any]) -> dict[str, Any]:
+    Constraints.compiled(lowered := {kind.lower(): value for kind, value in table.items()})
+    return lowered
 
 
 Address = Annotated[str, AfterValidator(_address)]
@@ -121,6 +127,9 @@ class Project(Access):
     pins: tuple[str, ...] = ()
     copy_paths: tuple[Annotated[str, AfterValidator(_inside)], ...] = Field((), alias="copy")
     copy_from: Path = Path()
+    environment: str | None = None
+    production: bool = False
+    constraints: Annotated[dict[str, Any], AfterValidator(_constraints)] = {}
     lfs: Annotated[Literal["fetch", "pointers"], AnyCase] = "fetch"
     env: dict[Variable, str] = {}
     pass_env: tuple[Variable, ...] = ()
@@ -129,6 +138,23 @@ class Project(Access):
     def is_local(self) -> bool:
         """As git tells them apart: a URL, scp-style ones too, has a colon before any slash."""
         return not re.match("[^/]*:", self.repo)
+
+    @property
+    def git_host(self) -> str | None:
+        """None for a repository on this machine. A helper's address, such as `ext::`, has the host ""."""
+        if self.is_local or self.repo.startswith("file://"):
+            return None
+        if "::" in self.repo.partition("/")[0] and "[" not in self.repo:
+            return ""
+        return urlsplit(self.repo if "://" in self.repo else f"//{self.repo}").hostname or ""
+
+    @property
+    def is_production(self) -> bool:
+        return self.production or (self.environment or "").lower() == "production"
+
+    @property
+    def bounds(self) -> Constraints:
+        return Constraints.compiled(self.constraints)
 
     @property
     def is_checkout(self) -> bool:
@@ -273,7 +299,10 @@ class Config:
 
     def lane_for(self, task: Task, override: str | None = None) -> str:
         project = self.projects.get(self.project_for(task), Project())
-        name = override or task.wanted_lane or project.lane or self.service.default_lane
+        return self.lane_named(override or task.wanted_lane or project.lane)
+
+    def lane_named(self, name: str | None) -> str:
+        name = name or self.service.default_lane
         return self._choose("lane", name, self.lanes, "name one with --lane, or set default_lane")
 
     def project(self, item: Item) -> Project:

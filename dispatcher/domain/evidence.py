@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import astuple, dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -40,10 +41,18 @@ class Criterion:
     timeout_seconds: float
     pins: tuple[str, ...]
     pinned: tuple[PinnedFile, ...]
+    keeps_files: bool = False  # no tracked file may be deleted
 
     @cached_property
     def digest(self) -> str:
-        return digest(astuple(self))
+        """`keeps_files` counts only when set, so that the digests in older ledgers still hold."""
+        return digest(astuple(self)[: None if self.keeps_files else -1])
+
+
+def all_of(commands: Iterable[str | None]) -> str | None:
+    """One shell command that passes if each of these does."""
+    unique = list(dict.fromkeys(filter(None, commands)))
+    return " && ".join(f"(\n{command}\n)" if unique[1:] else command for command in unique) or None
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from enum import StrEnum
 
+UNNAMED = "?"
+
 
 class Status(StrEnum):
     INBOX = "inbox"
@@ -26,7 +28,7 @@ class Priority(StrEnum):
 
 @dataclass(frozen=True)
 class Blocker:
-    id: str
+    id: str  # UNNAMED in a listing that only counts them
     title: str
     status: Status
 
@@ -99,7 +101,7 @@ class Item(Task):
 
     @property
     def open_blockers(self) -> tuple[Blocker, ...]:
-        """A blocker in review still blocks: its code is not in the base yet."""
+        """One in review is among them, since only the ledger knows whether it is verified."""
         return tuple(b for b in self.blockers if b.status not in (Status.DONE, Status.CANCELLED))
 
     @property

@@ -102,6 +102,15 @@ class Report:
 
 
 @dataclass(frozen=True)
+class Foundation:
+    """Another item's result, as something is built on it."""
+
+    item_id: str
+    run_id: str
+    commit: str
+
+
+@dataclass(frozen=True)
 class Plan:
     """What was settled before the run began."""
 
@@ -120,6 +129,9 @@ class Plan:
     sandbox: Literal["bubblewrap", "off"] = "off"
     files: tuple[str, ...] = ()  # the item's stated scope
     scope_out: tuple[str, ...] = ()
+    foundations: tuple[Foundation, ...] = ()  # in `base`, and not yet in the base branch
+    stacked_on: str | None = None  # with those, the last commit of the base branch that `base` has
+    mission: str | None = None
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ def check(fixture: Fixture, premises: Premises, stop: Stop) -> Generator[Proof, 
         try:
             gate, grade = lab.gate(base, base, stop), lab.grade(base, stop)
         except SetupError as error:
-            yield Proof(fixture.name, UNTOUCHED, problem=str(error), output=error.output)
+            yield Proof(fixture.name, UNTOUCHED, problem="setup failed", output=str(error))
             return
         problem = "the grader passes it, so doing nothing would be correct" if grade.correct else None
         yield Proof(fixture.name, UNTOUCHED, gate.passed, grade.correct, problem, grade.output)

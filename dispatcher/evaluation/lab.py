@@ -16,17 +16,15 @@ from dispatcher.config.settings import Service
 from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.errors import UsageError
 from dispatcher.evaluation.fixture import LEFTOVERS, Fixture, shipped_fixtures
-from dispatcher.verifier import fix_criterion, verify
+from dispatcher.verifier import fix_criterion
+from dispatcher.worker.aside import verify_aside
 from dispatcher.worker.worker import Worker, choose_sandbox, open_worker
 from dispatcher.workspace import history
 from dispatcher.workspace.checkout import SetupError
-from dispatcher.workspace.commands import Site
 from dispatcher.workspace.git import Git, GitError, repository_around
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.process import Stop
-from dispatcher.workspace.redact import Redactor
 from dispatcher.workspace.spares import drop_spares
-from dispatcher.workspace.survivors import clear_away
 from engines import contract
 
 _PROJECT = "fixture"
@@ -122,7 +120,7 @@ class Lab:
     def gate(self, base: str, commit: str, stop: Stop) -> Receipt:
         """What the worker would make of a claim on this commit."""
         criterion = fix_criterion(self._mirror, base, self._fixture.task)
-        return verify(Candidate(base, commit, criterion), self._site("gate"), stop)
+        return self._verify(Candidate(base, commit, criterion), stop)
 
     def grade(self, commit: str, stop: Stop) -> Grade:
         """The holdout is laid on in git, so no link that an engine has left can send it elsewhere."""
@@ -133,20 +131,17 @@ class Lab:
         criterion = fix_criterion(mirror, graded, self._fixture.task)
         candidate = Candidate(graded, graded, replace(criterion, gates=(self._fixture.settings.grade,)))
         try:
-            receipt = verify(candidate, self._site("grade"), stop)
+            receipt = self._verify(candidate, stop)
         except SetupError as error:
-            return Grade(False, str(error), error.output)
+            return Grade(False, "setup failed", str(error))
         if receipt.exit_code == 0:  # unlike a gate, a grader may write what it likes
             return Grade(True, "the grader passed", receipt.output)
         return Grade(False, receipt.reason.replace("the gate", "the grader"), receipt.output)
 
-    def _site(self, purpose: str) -> Site:
-        worker, redact = self.worker, Redactor.of(self._mirror.project)
-        site = Site(worker.layout, self._mirror, f"{purpose}-{worker.ledger.worker}", redact, worker.sandbox)
-        if worker.layout.clean_checkout(site.run_id).exists():  # an evaluation was killed here
-            clear_away(site)
-        worker.layout.logs(site.run_id).mkdir(exist_ok=True)
-        return site
+    def _verify(self, candidate: Candidate, stop: Stop) -> Receipt:
+        return verify_aside(
+            self.worker, self._mirror, f"grading-{self.worker.ledger.worker}", candidate, stop
+        )
 
 
 def _commit_fixture(fixture: Fixture, repo: Path) -> None:

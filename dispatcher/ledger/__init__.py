@@ -6,6 +6,7 @@ from dispatcher.database import Database
 from dispatcher.ledger.decisions import Decisions
 from dispatcher.ledger.halts import Halts
 from dispatcher.ledger.holds import Holds
+from dispatcher.ledger.missions import Missions
 from dispatcher.ledger.notices import Notices
 from dispatcher.ledger.outbox import Outbox
 from dispatcher.ledger.receipts import Receipts
@@ -21,6 +22,7 @@ class Ledger:
         self.holds = Holds(self._database)
         self.halts = Halts(self._database)
         self.decisions = Decisions(self._database, self.receipts)
+        self.missions = Missions(self._database, self.receipts)
         self.notices = Notices(self._database)
         # The assignee of every item that a process on this ledger takes.
         self.worker: str = self._database.query("SELECT name FROM worker")[0]["name"]

@@ -4,6 +4,7 @@ import sqlite3
 import time
 from collections.abc import Iterable
 from dataclasses import fields
+from typing import Literal
 
 from pydantic import TypeAdapter
 
@@ -12,9 +13,10 @@ from dispatcher.domain.effect import Intent
 from dispatcher.domain.evidence import Claim, CrossCheck
 from dispatcher.domain.outcome import Cause, Disposition, Done, Failed, FailureMode, Infra
 from dispatcher.domain.record import Ending, Plan, Record, Report, Tally
-from dispatcher.domain.run import Run, Stale, State, Terminal
+from dispatcher.domain.run import Run, State
 from dispatcher.ledger.outbox import Outbox
 from dispatcher.ledger.receipts import Receipts
+from dispatcher.ledger.swap import swap
 from engines.contract import Usage
 
 _WHOLE_RUNS = "SELECT * FROM runs LEFT JOIN cross_checks ON run_id = id"
@@ -41,7 +43,7 @@ class Runs:
             time.time(),
             _TALLY.dump_json(tally).decode(),
         )
-        return Run(plan.run_id, plan.base, plan.criterion.digest)
+        return Run(id=plan.run_id, base=plan.base, criterion=plan.criterion.digest)
 
     def carry_on(self, run: Run, tally: Tally) -> Run:
         with self._database.transaction():
@@ -95,19 +97,8 @@ class Runs:
         )
 
     def _swap(self, run: Run, tally: Tally, **columns: object) -> Run:
-        columns |= {"state": run.state, "revision": run.revision, "tally": _TALLY.dump_json(tally).decode()}
-        if self._database.query(
-            f"""UPDATE runs SET {", ".join(f"{column} = ?" for column in columns)}
-                WHERE id = ? AND revision = ? AND ended_at IS NULL RETURNING id""",
-            *columns.values(),
-            run.id,
-            run.revision - 1,
-        ):
-            return run
-        (stored,) = self._database.query("SELECT state, revision, ended_at FROM runs WHERE id = ?", run.id)
-        if stored["ended_at"] is not None:
-            raise Terminal(f"run {run.id} has already ended as {stored['state']}")
-        raise Stale(f"run {run.id} is at revision {stored['revision']}, not {run.revision - 1}")
+        swap(self._database, run, tally=_TALLY.dump_json(tally).decode(), **columns)
+        return run
 
     def live(self, item_id: str) -> Run | None:
         rows = self._database.query(
@@ -119,8 +110,8 @@ class Runs:
             return None
         (row,) = rows
         claim = None if row["claimed"] is None else Claim("done", row["claimed"])
-        state = State(row["state"])
-        return Run(row["id"], row["base"], row["criterion"], state, row["revision"], claim, row["commit_id"])
+        fixed = {key: row[key] for key in ("id", "base", "criterion", "revision")}
+        return Run(**fixed, state=State(row["state"]), claim=claim, candidate=row["commit_id"])
 
     def unfinished_items(self) -> set[str]:
         """Items with a live run, or with an effect that is not settled."""
@@ -149,13 +140,30 @@ class Runs:
     def running(self) -> list[Record]:
         return self._records("ended_at IS NULL")
 
-    def any_between(self, start: float, end: float) -> bool:
-        """Whether any run that has ended was live between the two."""
-        return bool(
-            self._database.query(
-                "SELECT 1 FROM runs WHERE ended_at > ? AND started_at < ? LIMIT 1", start, end
-            )
+    def between(self, start: float, end: float) -> list[Record]:
+        """Those that have ended, and were live between the two."""
+        return self._records("ended_at > ? AND started_at < ?", start, end)
+
+    def costs(self, key: Literal["project", "mission"], name: str, since: float = 0) -> list[float]:
+        """What each of its runs has spent or reserved, if it has been live since then."""
+        rows = self._database.query(
+            f"""SELECT coalesce(json_extract(tally, '$.spend.usage.cost_usd'), 0)
+                     + coalesce(json_extract(tally, '$.spend.unsettled.cost_usd'), 0)
+                FROM runs WHERE (ended_at IS NULL OR ended_at >= ?) AND json_extract(plan, '$.{key}') = ?""",
+            since,
+            name,
         )
+        return [cost for (cost,) in rows]
+
+    def news_of_successes(self) -> int:
+        """A number that grows when a Done is delivered or decided on. It is 0 before the first."""
+        ((count,),) = self._database.query(
+            """SELECT count(*) FROM runs
+               JOIN (SELECT run_id, stage FROM effects UNION ALL SELECT run_id, stage FROM decisions)
+                 ON run_id = id
+               WHERE state = 'SUCCEEDED' AND stage = 'settled'"""
+        )
+        return int(count)
 
     def usage_since(self, moment: float) -> Usage:
         """Of every run that has been live since then."""

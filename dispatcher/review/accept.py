@@ -1,29 +1,37 @@
 """Accepting a result: merge, verify the merged tree, and only then move the base."""
 
+import contextlib
+import shlex
+
 from dispatcher.domain.decision import Decision, Verb
-from dispatcher.domain.evidence import Candidate, Receipt
+from dispatcher.domain.evidence import Candidate
 from dispatcher.domain.item import Status
-from dispatcher.domain.record import Record
 from dispatcher.domain.text import clip, listed
 from dispatcher.errors import DispatcherError, UsageError
-from dispatcher.review.decide import OPEN, Reply, branches_of, deciding, decision_on
+from dispatcher.review.decide import (
+    OPEN,
+    Reply,
+    branches_by_part,
+    deciding,
+    deciding_on_all,
+    decision_on,
+)
 from dispatcher.review.follow_through import carry_out, has_landed
 from dispatcher.review.inbox import appraise, leaves_no_trace, require_runs
 from dispatcher.review.result import Group, Result
-from dispatcher.verifier import fix_criterion, verify
+from dispatcher.review.whole import Whole, whole_of
+from dispatcher.verifier import fix_criterion
+from dispatcher.worker.aside import verify_aside
+from dispatcher.worker.bounds import Bounds
 from dispatcher.worker.messages import render
 from dispatcher.worker.prepare import check_copies
 from dispatcher.worker.pull_requests import open_pull_request
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace import history, landing
-from dispatcher.workspace.checkout import SetupError
-from dispatcher.workspace.commands import Site
 from dispatcher.workspace.git import GitError, Rejected
 from dispatcher.workspace.layout import holding
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.process import Stop
-from dispatcher.workspace.redact import Redactor
-from dispatcher.workspace.survivors import clear_away
 
 _TRIES = 3  # at a base that others keep moving
 
@@ -32,35 +40,58 @@ def accept(
     worker: Worker, item_id: str, stop: Stop, *, last_green: bool = False, seen: str | None = None
 ) -> Reply:
     """`seen` is the commit that the maintainer was shown, if that is known."""
-    with deciding(worker, item_id, OPEN, stop) as item:
-        runs = require_runs(worker, item)
+    with contextlib.ExitStack() as held:
+        if mission := worker.ledger.missions.find(item_id):
+            if last_green:
+                raise UsageError(f"{mission.id} is a mission. Leave out --last-green")
+            whole = held.enter_context(deciding_on_all(worker, mission, stop))
+            item, runs = whole.item, whole.runs
+        else:
+            item = held.enter_context(deciding(worker, item_id, OPEN, stop))
+            runs = require_runs(worker, item)
         if (name := worker.config.project_for(item)) != runs[-1].plan.project:
             raise UsageError(
                 f"item {item.id} was run on project {runs[-1].plan.project}, not {name}. Retry it"
             )
         mirror = Mirror(worker.layout, name, worker.config.project(item))
-        with holding(worker.layout.lock("accept", name), stop):
-            for _ in range(_TRIES):
-                mirror.fetch(stop)
-                result = appraise(mirror, item, runs)
-                work = _chosen(result, last_green=last_green)
-                if seen not in (None, work):
-                    return _refusal(result, "its branch has changed since you looked at it")
-                if reply := _land(worker, mirror, result, work, stop):
-                    return reply
+        bounds = (
+            Bounds(worker, name, mirror.project, mission) if mission else Bounds.of_work(worker, runs[-1])
+        )
+        if denial := bounds.on_moving_the_base():
+            return Reply(item.id, f"Item {item.id} was not accepted, and nothing has changed: {denial}.")
+        held.enter_context(holding(worker.layout.lock("accept", name), stop))
+        for _ in range(_TRIES):
+            mirror.fetch(stop)
+            result = (
+                whole_of(worker, mirror, mission, whole.parts)
+                if mission
+                else appraise(worker, mirror, item, runs)
+            )
+            work = _chosen(result, last_green=last_green)
+            if seen not in (None, work):
+                return _refusal(result, "its branch has changed since you looked at it")
+            if reply := _unfounded(worker, mirror, result) or _land(
+                worker, mirror, result, work, bounds, stop
+            ):
+                return reply
     return _refusal(result, f"{result.record.plan.base_branch} moved during each of {_TRIES} checks")
 
 
-def verify_again(worker: Worker, mirror: Mirror, record: Record, candidate: Candidate, stop: Stop) -> Receipt:
-    """For a run that has ended. The caller owns its item, and the logs join the run's own."""
-    site = Site(worker.layout, mirror, record.plan.run_id, Redactor.of(mirror.project), worker.sandbox)
-    clear_away(site)  # after one of these that was killed
-    worker.layout.logs(site.run_id).mkdir(exist_ok=True)
-    mirror.fetch_large_files(candidate.commit, stop)
-    try:
-        return verify(candidate, site, stop)
-    except SetupError as error:
-        raise DispatcherError(f"on the base, {error}\n{clip(error.output, 2000)}") from None
+def _unfounded(worker: Worker, mirror: Mirror, result: Result) -> Reply | None:
+    """Its branch has the work beneath it too, which must not go into the base unasked."""
+    plan = result.record.plan
+    tip = mirror.branches().get(plan.base_branch, plan.base)
+    missing = [part.item_id for part in plan.foundations if not mirror.contains(tip, part.commit)]
+    if missing and result.undermined:
+        return _refusal(result, result.undermined, f"`dispatcher retry {result.item.id}` builds it again.")
+    if waiting := [item_id for item_id in missing if worker.tracker.get(item_id).status is not Status.DONE]:
+        together = shlex.join(["dispatcher", "accept", *waiting, result.item.id])
+        return _refusal(
+            result,
+            f"it is stacked on item {listed(waiting)}, not accepted yet",
+            f"`{together}` takes them in order.",
+        )
+    return None
 
 
 def _chosen(result: Result, *, last_green: bool) -> str:
@@ -73,7 +104,9 @@ def _chosen(result: Result, *, last_green: bool) -> str:
     raise UsageError(f"item {item_id} has no work to accept. {advice}")
 
 
-def _land(worker: Worker, mirror: Mirror, result: Result, work: str, stop: Stop) -> Reply | None:
+def _land(
+    worker: Worker, mirror: Mirror, result: Result, work: str, bounds: Bounds, stop: Stop
+) -> Reply | None:
     """None if the base moved meanwhile, so that the merge has to be made and checked again."""
     base, decisions = result.record.plan.base_branch, worker.ledger.decisions
     if not (tip := mirror.branches().get(base)):
@@ -101,31 +134,38 @@ def _land(worker: Worker, mirror: Mirror, result: Result, work: str, stop: Stop)
             merge.tree, tip, f"{message}\n", f"{result.record.plan.run_id}/merge", also=work
         )
     check_copies(mirror, tip)
-    candidate = Candidate(tip, merged, fix_criterion(mirror, tip, result.item))
-    receipt = verify_again(worker, mirror, result.record, candidate, stop)
+    criterion = fix_criterion(mirror, tip, result.item, keeps_files=bounds.keeps_files)
+    receipt = verify_aside(worker, mirror, result.record.plan.run_id, Candidate(tip, merged, criterion), stop)
     if not receipt.passed:
         return _refusal(result, f"merged with {base}, {receipt.reason}", clip(receipt.output.strip(), 2000))
 
+    parts = result.parts if isinstance(result, Whole) else (result,)
     # A branch on which the maintainer has committed something that is not going in stays theirs.
-    branches, own = branches_of(mirror, result.runs), {run.ending.commit for run in result.runs if run.ending}
-    theirs = [name for name, at in branches.items() if at not in own and not mirror.contains(work, at)]
-    decision = decision_on(
-        worker,
-        result.item,
-        Verb.ACCEPTED,
-        Status.DONE,
-        commit=work,
-        claimant="engine" if is_claimed else "maintainer",
-        receipt=receipt,
-        branches={name: at for name, at in branches.items() if name not in theirs},
-    )
-    number = decisions.intend(decision)
+    owned = branches_by_part(worker, mirror, result)
+    own = {run.ending.commit for run in result.runs if run.ending}
+    tips = {name: at for branches in owned for name, at in branches.items()}
+    theirs = [name for name, at in tips.items() if at not in own and not mirror.contains(work, at)]
+    made = [
+        decision_on(
+            worker,
+            part.item,
+            Verb.ACCEPTED,
+            Status.DONE,
+            commit=work,
+            claimant="engine" if is_claimed else "maintainer",
+            receipt=receipt,
+            branches={name: at for name, at in branches.items() if name not in theirs},
+        )
+        for part, branches in zip(parts, owned, strict=True)
+    ]
+    numbers, decision = [decisions.intend(each) for each in made], made[-1]
     try:
         if merged != tip:
             landing.advance(mirror, base, tip, merged, stop)
     except GitError as error:
         if not _arrived_anyway(worker, decision, error, stop):
-            decisions.settle(number, void=True)
+            for number in numbers:
+                decisions.settle(number, void=True)
             mirror.fetch(stop)
             return (
                 None
@@ -135,7 +175,9 @@ def _land(worker: Worker, mirror: Mirror, result: Result, work: str, stop: Stop)
     moved = f"Item {result.item.id} is accepted: {base} is at {merged[:10]}, and the gate passed on it."
     try:
         left = [f"{name} was left in place: it has commits of yours that are not merged." for name in theirs]
-        return Reply(result.item.id, moved, decision, left + carry_out(worker, number, decision, stop))
+        for number, each in zip(numbers, made, strict=True):
+            left += carry_out(worker, number, each, stop)
+        return Reply(result.item.id, moved, decision, left)
     except DispatcherError as error:
         return Reply(result.item.id, moved, decision, [f"The next `dispatcher review` will tidy up: {error}"])
 
@@ -157,7 +199,8 @@ def _not_moved(worker: Worker, mirror: Mirror, result: Result, work: str, error:
         )
     if not isinstance(error, Rejected):
         raise error
-    if mirror.project.pull_requests and record.branch and work == result.work:
+    may_propose = mirror.project.pull_requests and not Bounds.of_work(worker, record).on_pull_request()
+    if may_propose and record.branch and work == result.work:
         address = open_pull_request(worker, record, mirror.project, draft=False)
         message = f"Item {result.item.id} passes when merged, but {base} is protected. Merge it at {address}"
         return Reply(result.item.id, message, pull_request=address)

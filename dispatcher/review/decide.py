@@ -3,7 +3,7 @@
 import getpass
 import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,11 +11,14 @@ from loguru import logger
 
 from dispatcher.domain.decision import RESTORABLE_SECONDS, Decision, Verb
 from dispatcher.domain.item import Comment, Item, Status
+from dispatcher.domain.mission import Mission
 from dispatcher.domain.record import Record
 from dispatcher.domain.text import listed
 from dispatcher.errors import UsageError
 from dispatcher.review.follow_through import carry_out, finish_decisions
-from dispatcher.review.inbox import require_runs
+from dispatcher.review.inbox import completed, require_runs
+from dispatcher.review.result import Result
+from dispatcher.review.whole import Whole, stands
 from dispatcher.worker.deliver import mirror_of
 from dispatcher.worker.recover import settle
 from dispatcher.worker.worker import Worker
@@ -58,6 +61,24 @@ def deciding(
         yield item
 
 
+@contextmanager
+def deciding_on_all(worker: Worker, mission: Mission, stop: Stop) -> Iterator[Whole]:
+    """A completed mission, with each of its undecided parts held likewise."""
+    with ExitStack() as held:
+        held.enter_context(worker.owning(mission.id))
+        for part in completed(worker, mission).parts:
+            held.enter_context(deciding(worker, part.item.id, OPEN, stop))
+        whole = completed(worker, mission, stop)
+        if fallen := [part.item_id for part in whole.proof.parts if not stands(worker, part)]:
+            raise UsageError(
+                f"item {listed(fallen)} of mission {mission.id} has been sent back or discarded, so nothing "
+                "was changed. Decide on its items one by one"
+            )
+        if not whole.parts:
+            raise UsageError(f"every item of mission {mission.id} is decided, so nothing was changed")
+        yield whole
+
+
 def decision_on(worker: Worker, item: Item, verb: Verb, becomes: Status, **details: Any) -> Decision:
     latest = worker.ledger.runs.latest(item.id)
     return Decision(
@@ -78,6 +99,16 @@ def branches_of(mirror: Mirror, runs: Sequence[Record]) -> dict[str, str]:
     return {name: tip for name, tip in mirror.branches().items() if name in names}
 
 
+def branches_by_part(worker: Worker, mirror: Mirror, result: Result) -> list[dict[str, str]]:
+    """What a decision on each part removes. A mission's own branches go with its last part."""
+    if not isinstance(result, Whole):
+        return [branches_of(mirror, result.runs)]
+    *others, last = (branches_of(mirror, part.runs) for part in result.parts)
+    names = {evidence.branch for evidence in worker.ledger.missions.evidence(result.mission)}
+    own = {name: tip for name, tip in mirror.branches().items() if name in names}
+    return [*others, last | own | branches_of(mirror, worker.ledger.runs.history(result.mission.id))]
+
+
 def retry(
     worker: Worker,
     item_id: str,
@@ -88,6 +119,8 @@ def retry(
     fresh: bool,
     seen_run: str | None = None,
 ) -> Reply:
+    if mission := worker.ledger.missions.find(item_id):
+        raise UsageError(f"{mission.id} is a mission. Retry the item that has to change")
     with deciding(worker, item_id, (*OPEN, Status.CANCELLED), stop, seen_run) as item:
         lane = lane and worker.config.lane_for(item, lane)
         earlier, latest = worker.ledger.decisions.standing(item.id), worker.ledger.runs.latest(item.id)
@@ -103,18 +136,34 @@ def retry(
 
 
 def discard(worker: Worker, item_id: str, stop: Stop, *, seen_run: str | None = None) -> Reply:
-    with deciding(worker, item_id, OPEN, stop, seen_run) as item:
-        runs = require_runs(worker, item)
-        (mirror := mirror_of(worker, runs[-1])).fetch(stop)
-        branches = branches_of(mirror, runs)
-        decision = decision_on(worker, item, Verb.DISCARDED, Status.CANCELLED, branches=branches, fresh=True)
-        left = carry_out(worker, worker.ledger.decisions.intend(decision), decision, stop)
-    gone = f", with {listed(branches)}" if branches else ""
-    undo = f"`dispatcher restore {item.id}` undoes that for 30 days"
-    return Reply(item.id, f"Item {item.id} is discarded{gone}. {undo}.", decision, left)
+    with ExitStack() as held:
+        if mission := worker.ledger.missions.find(item_id):
+            whole = held.enter_context(deciding_on_all(worker, mission, stop))
+            item_id, items = mission.id, [part.item for part in whole.parts]
+            owned = branches_by_part(worker, mirror_of(worker, whole.runs[-1]), whole)
+        else:
+            item = held.enter_context(deciding(worker, item_id, OPEN, stop, seen_run))
+            runs = require_runs(worker, item)
+            (mirror := mirror_of(worker, runs[-1])).fetch(stop)
+            item_id, items, owned = item.id, [item], [branches_of(mirror, runs)]
+        left = []
+        for item, branches in zip(items, owned, strict=True):
+            decision = decision_on(
+                worker, item, Verb.DISCARDED, Status.CANCELLED, branches=branches, fresh=True
+            )
+            left += carry_out(worker, worker.ledger.decisions.intend(decision), decision, stop)
+    gone = f", with {listed(names)}" if (names := [name for branches in owned for name in branches]) else ""
+    undo = f"`dispatcher restore {item_id}` undoes that for 30 days"
+    return Reply(item_id, f"Item {item_id} is discarded{gone}. {undo}.", decision, left)
 
 
 def restore(worker: Worker, item_id: str, stop: Stop) -> Reply:
+    if mission := worker.ledger.missions.find(item_id):
+        decisions = filter(None, map(worker.ledger.decisions.standing, mission.contract.members))
+        replies = [restore(worker, d.item_id, stop) for d in decisions if d.verb is Verb.DISCARDED]
+        if not replies:
+            raise UsageError(f"no item of mission {mission.id} has been discarded")
+        return Reply(mission.id, f"Item {mission.id} is restored.", replies[-1].decision)
     with deciding(worker, item_id, (*OPEN, Status.CANCELLED), stop) as item:
         discarded = worker.ledger.decisions.standing(item.id)
         if not discarded or discarded.verb is not Verb.DISCARDED:

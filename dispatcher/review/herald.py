@@ -1,8 +1,9 @@
 """One digest when the night ends, and one alert when a lane or project is put on hold."""
 
 import contextlib
+import functools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from filelock import Timeout
@@ -10,22 +11,23 @@ from loguru import logger
 
 from dispatcher.config.settings import Notify
 from dispatcher.config.window import Window
+from dispatcher.domain.record import Record
 from dispatcher.domain.text import money, one_line
 from dispatcher.errors import DispatcherError
 from dispatcher.ledger.holds import Hold
 from dispatcher.ledger.notices import DIGEST
-from dispatcher.review.inbox import open_inbox
+from dispatcher.review.inbox import Inbox, open_inbox
 from dispatcher.review.result import Group
-from dispatcher.worker.announce import Announcer
+from dispatcher.worker.announce import Announcer, Message
+from dispatcher.worker.bounds import Bounds
 from dispatcher.worker.night import when
 from dispatcher.worker.standing import holds_in_force, standing
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace.process import Stop
 
 _RETRY_SECONDS = 300
+_LONGEST_HOLD_SECONDS = 8 * 24 * 3600  # a weekly limit
 _ROWS = 10  # of each group; a phone shows little more
-
-Message = tuple[str, str]
 
 
 class Herald:
@@ -40,7 +42,7 @@ class Herald:
             for topic, compose in _due(worker, settings, stop, drained=drained):
                 try:
                     now = time.time()
-                    if not Announcer(settings).send(*compose()):
+                    if not Announcer(settings).send(compose):
                         raise DispatcherError("no service took it")
                     worker.ledger.notices.sent(topic, now)
                 except DispatcherError as error:
@@ -50,12 +52,12 @@ class Herald:
 
 def _due(
     worker: Worker, settings: Notify, stop: Stop, *, drained: bool
-) -> Iterator[tuple[str, Callable[[], Message]]]:
+) -> Iterator[tuple[str, Callable[[str], Message | None]]]:
     ledger = worker.ledger
     ledger.notices.forget_lifted_holds()
     for hold in holds_in_force(worker):
         if not hold.subject.startswith("item ") and ledger.notices.sent_at(hold.subject) is None:
-            yield hold.subject, partial(_alert, hold)
+            yield hold.subject, partial(_alert, worker, hold)
 
     last = ledger.notices.sent_at(DIGEST) or 0
     window = worker.config.service.window
@@ -65,17 +67,37 @@ def _due(
     is_winding_down = (
         window and not drained and window.latest(time.time())[1] <= time.time() and ledger.runs.running()
     )
-    if last < night_ended and ledger.runs.any_between(last, night_ended) and not is_winding_down:
-        yield DIGEST, partial(_digest, worker, max(last, night_ended - 24 * 3600), stop)
+    since = max(last, night_ended - 24 * 3600)
+    if last < night_ended and not is_winding_down and (runs := ledger.runs.between(last, night_ended)):
+        inbox = functools.cache(partial(open_inbox, worker, stop))
+        yield DIGEST, partial(_digest, worker, runs, inbox, since)
 
 
-def _alert(hold: Hold) -> Message:
+def _may_tell(worker: Worker, host: str, record: Record) -> bool:
+    return Bounds.of_work(worker, record).on_message("notification", host) is None
+
+
+def _may_tell_of(worker: Worker, host: str, hold: Hold) -> bool:
+    """Its reason is the summary of the run that placed it, which may not have been stored yet."""
+    recent = worker.ledger.runs.between(time.time() - _LONGEST_HOLD_SECONDS, time.time())
+    ending = (r for r in recent if r.ending and r.ending.summary == hold.reason)
+    return all(_may_tell(worker, host, record) for record in (*ending, *worker.ledger.runs.running()))
+
+
+def _alert(worker: Worker, hold: Hold, host: str) -> Message | None:
     body = f"{one_line(hold.reason, 500)}\n\nNo work is lost. It is tried again at {when(hold.until)}."
-    return f"dispatcher: {hold.subject} is paused", body
+    return (f"dispatcher: {hold.subject} is paused", body) if _may_tell_of(worker, host, hold) else None
 
 
-def _digest(worker: Worker, since: float, stop: Stop) -> Message:
-    groups, now = open_inbox(worker, stop).groups(), standing(worker)
+def _digest(
+    worker: Worker, runs: Sequence[Record], inbox: Callable[[], Inbox], since: float, host: str
+) -> Message | None:
+    """Work whose constraints forbid it is left out, and if that is all of the night's, nothing is sent."""
+    may_tell = partial(_may_tell, worker, host)
+    if not any(map(may_tell, runs)):
+        return None
+    groups = Inbox([result for result in inbox().results if may_tell(result.record)]).groups()
+    now = standing(worker)
     lines = []
     for group, results in groups.items():
         lines.append(f"{group.heading} ({len(results)})")
@@ -84,8 +106,14 @@ def _digest(worker: Worker, since: float, stop: Stop) -> Message:
             flag = " (with warnings)" if result.warnings else ""
             lines.append(f"  {result.item.id}: {one_line(result.item.title, 60)}{flag}{question}")
         lines.append(f"  and {len(results) - _ROWS} more\n" if len(results) > _ROWS else "")
-    lines += [f"On hold: {hold.subject}: {one_line(hold.reason, 120)}" for hold in now.holds]
-    lines += [f"Not delivered yet: item {record.plan.item_id}" for record in now.undelivered]
+    lines += [
+        f"On hold: {hold.subject}: {one_line(hold.reason, 120)}"
+        for hold in now.holds
+        if _may_tell_of(worker, host, hold)
+    ]
+    lines += [
+        f"Not delivered yet: item {record.plan.item_id}" for record in now.undelivered if may_tell(record)
+    ]
     spent = worker.ledger.runs.usage_since(since)
     cost = "" if spent.cost_usd is None else f", {money(spent.cost_usd)}"
     lines.append(

@@ -3,20 +3,24 @@
 import contextlib
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from loguru import logger
 
 from dispatcher.domain.decision import Decision, Verb
+from dispatcher.domain.graph import in_order
 from dispatcher.domain.item import Item, Status
+from dispatcher.domain.mission import Mission, Phase
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.record import Record
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.review.follow_through import carry_out, catch_up
 from dispatcher.review.result import Group, Result
+from dispatcher.review.whole import Whole, gathered, whole_of
 from dispatcher.verifier.cross_check import has_two_sides
 from dispatcher.worker.deliver import mirror_of
+from dispatcher.worker.stack import undermined
 from dispatcher.worker.worker import Taken, Worker
 from dispatcher.workspace import history
 from dispatcher.workspace.git import GitError
@@ -35,10 +39,19 @@ class Inbox:
         return next((result for result in self.results if result.item.id == item_id), None)
 
     def clear_to_accept(self) -> list[Result]:
-        """Verified, with no warning. Those that shut out fewer others go first, then the more pressing."""
-        clear = [result for result in self.results if result.group is Group.VERIFIED and not result.warnings]
-        ids = {result.item.id for result in clear}
-        return sorted(clear, key=lambda result: (len(ids.intersection(result.rivals)), result.item.turn))
+        """Verified, with no warning, and so is all beneath them. Those that shut out fewer go first."""
+        verified = (r for r in self.results if r.group is Group.VERIFIED and not r.awaits_its_mission)
+        clear = {result.item.id: result for result in verified if not result.warnings}
+        for item_id in self.in_order(clear):
+            if not clear.keys() >= set(clear[item_id].beneath):
+                del clear[item_id]
+        turns = sorted(clear.values(), key=lambda r: (len(clear.keys() & set(r.rivals)), r.item.turn))
+        return [clear[item_id] for item_id in self.in_order(result.item.id for result in turns)]
+
+    def in_order(self, item_ids: Iterable[str]) -> list[str]:
+        """Each after those that it builds on."""
+        beneath = {result.item.id: result.beneath for result in self.results}
+        return in_order({item_id: beneath.get(item_id, ()) for item_id in item_ids})
 
 
 def open_inbox(worker: Worker, stop: Stop) -> Inbox:
@@ -51,20 +64,56 @@ def open_inbox(worker: Worker, stop: Stop) -> Inbox:
             continue
         if (project := runs[-1].plan.project) not in mirrors:
             mirrors[project] = _freshened(mirror_of(worker, runs[-1]), stop)
-        result = appraise(mirrors[project], item, runs)
+        result = appraise(worker, mirrors[project], item, runs)
         if not _closed_as_merged(worker, mirrors[project], result, stop):
             results.append(result)
+    results = _stacked(gathered(worker, results, mirrors))
     results = [replace(result, rivals=_rivals(worker, result, results)) for result in results]
     return Inbox(sorted(results, key=lambda result: list(Group).index(result.group)))
+
+
+def _stacked(results: Sequence[Result]) -> list[Result]:
+    """Each knows its neighbours in the stack, and comes after those beneath it."""
+    holder = {run.plan.run_id: result.item.id for result in results for run in result.runs}
+    beneath = {
+        r.item.id: tuple({holder[f.run_id]: 0 for f in r.record.plan.foundations if f.run_id in holder})
+        for r in results
+    }
+    stacked = {
+        r.item.id: replace(
+            r, beneath=beneath[r.item.id], above=tuple(key for key in beneath if r.item.id in beneath[key])
+        )
+        for r in results
+    }
+    return [stacked[item_id] for item_id in in_order(beneath)]
 
 
 def look_up(worker: Worker, inbox: Inbox, item_id: str) -> Result:
     """With the whole item, whether or not it still waits for a decision."""
     item = worker.tracker.get(item_id)
     if listed := inbox.find(item.id):
-        return replace(listed, item=item)
+        return listed if isinstance(listed, Whole) else replace(listed, item=item)
+    if mission := worker.ledger.missions.find(item.id):
+        return completed(worker, mission)
     runs = require_runs(worker, item)
-    return appraise(mirror_of(worker, runs[-1]), item, runs)
+    return appraise(worker, mirror_of(worker, runs[-1]), item, runs)
+
+
+def completed(worker: Worker, mission: Mission, fetch: Stop | None = None) -> Whole:
+    """With those of its parts that wait for a decision."""
+    if mission.state is not Phase.COMPLETED:
+        raise UsageError(
+            f"mission {mission.id} is {mission.state}. See `dispatcher mission show {mission.id}`"
+        )
+    parts = worker.ledger.missions.evidence(mission)[-1].parts
+    mirror = mirror_of(worker, worker.ledger.runs.record(parts[0].run_id))
+    if fetch:
+        mirror.fetch(fetch)
+    items = (worker.tracker.get(part.item_id) for part in parts if part.item_id != mission.id)
+    open_items = (item for item in items if item.status in (Status.REVIEW, Status.WAITING))
+    return whole_of(
+        worker, mirror, mission, [appraise(worker, mirror, i, ended_runs(worker, i.id)) for i in open_items]
+    )
 
 
 def ended_runs(worker: Worker, item_id: str) -> tuple[Record, ...]:
@@ -77,17 +126,29 @@ def require_runs(worker: Worker, item: Item) -> tuple[Record, ...]:
     raise UsageError(f"item {item.id} has no result yet. `dispatcher review` lists those that have")
 
 
-def appraise(mirror: Mirror, item: Item, runs: tuple[Record, ...]) -> Result:
+def appraise(worker: Worker, mirror: Mirror, item: Item, runs: tuple[Record, ...]) -> Result:
     record, branches = runs[-1], mirror.branches()
     plan, ending = record.plan, record.ending
     assert ending
+    mission = worker.ledger.missions.of_item(item.id, record.started_at)
     work = branches.get(record.branch or "", ending.commit)
     if not (work and mirror.has(work)):  # it changed nothing, or was closed long ago and has been pruned
         earlier = tuple({run.branch for run in runs if run.branch and run.branch in branches})
-        return Result(item, runs, None, plan.base, (), expects_cross_check=False, earlier_branches=earlier)
+        return Result(
+            item,
+            runs,
+            None,
+            plan.base,
+            (),
+            expects_cross_check=False,
+            earlier_branches=earlier,
+            part_of=mission,
+        )
     tip = branches.get(plan.base_branch, plan.base)
     # A maintainer may have rebased it, and then the base's own commits are no part of the work.
-    fork = plan.base if work == ending.commit else history.fork_point(mirror.path, tip, work) or plan.base
+    is_as_built = work == ending.commit or (plan.foundations and mirror.contains(work, plan.base))
+    fork = plan.base if is_as_built else history.fork_point(mirror.path, tip, work) or plan.base
+    root = plan.stacked_on if plan.stacked_on and is_as_built else fork
     is_done = ending.disposition is Disposition.DONE
     return Result(
         item=item,
@@ -98,7 +159,9 @@ def appraise(mirror: Mirror, item: Item, runs: tuple[Record, ...]) -> Result:
         expects_cross_check=is_done
         and mirror.project.cross_check
         and has_two_sides(mirror, plan.base, ending.commit or work),
-        is_stranded=tip != fork and history.fork_point(mirror.path, tip, fork) != fork,
+        is_stranded=root != tip and history.fork_point(mirror.path, tip, root) != root,
+        undermined=undermined(worker.ledger, plan),
+        part_of=mission,
         is_branch_gone=record.branch is not None and record.branch not in branches,
         base_conflicts=history.merge(mirror.path, tip, work).conflicts if tip != fork else (),
     )

@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from dispatcher.domain.diff import FileStat
 from dispatcher.domain.item import Item
+from dispatcher.domain.mission import Mission
 from dispatcher.domain.outcome import Disposition, FailureMode
 from dispatcher.domain.record import Ending, Record
 from dispatcher.domain.text import listed
@@ -46,6 +47,10 @@ class Result:
     earlier_branches: tuple[str, ...] = ()
     base_conflicts: tuple[str, ...] = ()  # files
     rivals: tuple[str, ...] = ()  # unreviewed items whose branches conflict with this one
+    undermined: str | None = None  # what has become of work that it builds on
+    beneath: tuple[str, ...] = ()  # the unreviewed items that it builds on
+    above: tuple[str, ...] = ()  # and those that build on it
+    part_of: Mission | None = None
 
     @property
     def record(self) -> Record:
@@ -74,6 +79,10 @@ class Result:
     def last_green(self) -> str | None:
         """If it is not the branch's tip anyway."""
         return self.record.tally.last_green if self.record.tally.last_green != self.work else None
+
+    @property
+    def awaits_its_mission(self) -> bool:
+        return self.part_of is not None and not self.part_of.is_final
 
     @property
     def is_fixed_up(self) -> bool:
@@ -124,6 +133,8 @@ class Result:
         found = list(self.record.concerns)
         if self.expects_cross_check and not self.record.cross_check:
             found.append("Tests were changed, and the run was stopped before they were cross-checked.")
+        if self.undermined:
+            found.append(f"Its foundation is gone: {self.undermined}. Retry it.")
         if self.is_stranded:
             found.append(
                 f"{self.record.plan.base_branch} has been rewritten, and lost commits that this builds on."
@@ -134,7 +145,11 @@ class Result:
 
     @property
     def notes(self) -> list[str]:
+        mission = self.part_of
         facts = {
+            f"Part of mission {mission and mission.id}, which is {mission and mission.state}.": mission,
+            f"Stacked on item {listed(self.beneath)}, to be accepted first.": self.beneath,
+            f"Item {listed(self.above)} builds on this.": self.above,
             f"Conflicts with item {listed(self.rivals)}.": self.rivals,
             f"Earlier work is still on {listed(self.earlier_branches)}.": not self.work
             and self.earlier_branches,

@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from dispatcher.config import Config
 from dispatcher.config.settings import GitHubAccess
-from dispatcher.domain.item import Blocker, Comment, Item, Priority, Status, Task
+from dispatcher.domain.item import UNNAMED, Blocker, Comment, Item, Priority, Status, Task
 from dispatcher.domain.text import plain
 from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
 from dispatcher.trackers.github_api import Repository
@@ -227,7 +227,7 @@ class GitHubTracker(Tracker[GitHubSettings]):
             due=issue.due.timestamp() if issue.due else None,
             assignee=next(iter(people), self.worker if self.worker in holders else next(iter(holders), None)),
             # A listing says how many are open, and not which.
-            blockers=(Blocker("?", "", Status.INBOX),) * (issue.blocked_by or 0),
+            blockers=(Blocker(UNNAMED, "", Status.INBOX),) * (issue.blocked_by or 0),
             skip=None if self._trusts(issue) else distrust,
         )
 

@@ -12,7 +12,7 @@ from dispatcher.errors import UsageError
 from dispatcher.workspace.mirror import GITLINK, Change, Mirror
 
 
-def fix_criterion(mirror: Mirror, base: str, task: Task) -> Criterion:
+def fix_criterion(mirror: Mirror, base: str, task: Task, *, keeps_files: bool = False) -> Criterion:
     project = mirror.project
     # The last pattern that matches decides, so an item cannot unpin what its project pins.
     pins = (*task.pins, *project.pins)
@@ -22,6 +22,7 @@ def fix_criterion(mirror: Mirror, base: str, task: Task) -> Criterion:
         timeout_seconds=float(project.gate_timeout_seconds),  # as it comes back from JSON, for one digest
         pins=pins,
         pinned=_pinned(mirror, base, pins),
+        keeps_files=keeps_files,
     )
 
 
@@ -32,6 +33,8 @@ def objection(mirror: Mirror, candidate: Candidate) -> str | None:
         return "the diff is empty: the tree is the same as the base"
     if offences := _broken_pins(mirror, candidate):
         return f"pinned paths must stay as they are on the base, but {listed(offences)}"
+    if candidate.criterion.keeps_files and (gone := [c.path for c in changes if c.status == "D"]):
+        return f"no tracked file may be deleted or moved (no_source_deletion), but {listed(gone)} went"
     if submodules := _edited_submodules(changes):
         return f"work inside a submodule cannot be delivered from this repository: {listed(submodules)}"
     return None

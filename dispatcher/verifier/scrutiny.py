@@ -10,8 +10,8 @@ from typing import Literal
 from dispatcher.domain.diff import FileDiff
 from dispatcher.domain.record import Plan
 from dispatcher.domain.text import listed
-from dispatcher.errors import UsageError
 from dispatcher.verifier.criterion import matcher
+from dispatcher.verifier.scope import named_in
 from dispatcher.workspace import history
 from dispatcher.workspace.git import GitError
 from dispatcher.workspace.mirror import Change, Mirror
@@ -92,8 +92,8 @@ def out_of_scope(
     paths: Sequence[str], wanted: Sequence[str], unwanted: Sequence[str], is_test: Callable[[str], bool]
 ) -> Iterator[str]:
     """Both lists are prose, so they count as far as they name paths. Tests are always in scope."""
-    is_named = _paths_in(wanted)
-    is_barred = _paths_in([line for line in unwanted if not _QUALIFIED.search(line)])
+    is_named = named_in(wanted)
+    is_barred = named_in([line for line in unwanted if not _QUALIFIED.search(line)])
     others = [path for path in paths if not (is_named and is_named(path))]
     if forbidden := [path for path in others if is_barred and is_barred(path)]:
         yield f"Changed what the item puts out of scope: {listed(forbidden)}."
@@ -166,20 +166,3 @@ def _checks_in(
             part = part.get(step) if isinstance(part, dict) else None
         parts.append(part)
     return parts
-
-
-def _paths_in(lines: Sequence[str]) -> Callable[[str], bool] | None:
-    """What is in backticks, is all that a line says before a colon, or has a slash or a file's ending."""
-    found = []
-    for line in lines:
-        found += re.findall(r"`([^`\s]+)`", line) + re.findall(r"^([\w.-]+)(?::|$)", line.strip())
-        found += [
-            word.rstrip(".")
-            for word in re.findall(r"[\w.*/+@-]+", line.replace("and/or", ""))
-            if re.search(r"/|.\.[a-z]\w", word)
-        ]
-        found += re.findall(r"[\w*/-]{2,}\.[a-z]\b", line)
-    try:
-        return matcher(found, "scope") if found else None
-    except UsageError:
-        return None

@@ -1,6 +1,8 @@
 """Messages to the maintainer, through apprise."""
 
 import os
+from collections.abc import Callable
+from urllib.parse import urlsplit
 
 from dispatcher.config.settings import Notify
 from dispatcher.domain.text import plain
@@ -10,6 +12,8 @@ from dispatcher.errors import UsageError
 _INERT = str.maketrans(
     "@<>", "\N{FULLWIDTH COMMERCIAL AT}\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}\u203a"
 )
+
+Message = tuple[str, str]  # a title and a body
 
 
 class Announcer:
@@ -29,8 +33,16 @@ class Announcer:
             if not self._services.add(url):
                 raise UsageError(f"notify: apprise does not understand URL number {number}. Correct it")
 
-    def send(self, title: str, body: str) -> bool:
-        """True if any service took it: sending again for one that is down would repeat it on the others."""
-        title, body = (plain(text).translate(_INERT) for text in (title, body))
-        sent = [service.notify(body=body, title=title, body_format="text") for service in self._services]
-        return any(sent)
+    def send(self, compose: Callable[[str], Message | None]) -> bool:
+        """`compose` says what each host may be told, if anything.
+
+        True if any service took it: sending again for one that is down would repeat it on the others.
+        """
+        sent = []
+        for service in self._services:
+            # A hosted service has an address of its own, and a token where its URL would have a host.
+            host = urlsplit(str(getattr(service, "notify_url", ""))).hostname or str(service.host)
+            if message := compose(host):
+                title, body = (plain(text).translate(_INERT) for text in message)
+                sent.append(service.notify(body=body, title=title, body_format="text"))
+        return any(sent) or not sent

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from dispatcher.domain.evidence import Receipt
+from dispatcher.domain.evidence import Receipt, all_of
 from dispatcher.domain.text import slug
 from dispatcher.worker.job import Job
 from dispatcher.worker.messages import render
@@ -41,7 +41,6 @@ def write_brief(
 
 def in_parts(job: Job, trail: Trail, text: str) -> Brief:
     item, plan, criterion, spent = job.item, job.plan, job.plan.criterion, job.spent + trail.tally.spend
-    gates = criterion.gates
     left = (
         job.cap.less(job.used + trail.tally.spend.usage),
         job.lane.budget.less(spent.committed, spent.requests),
@@ -54,7 +53,7 @@ def in_parts(job: Job, trail: Trail, text: str) -> Brief:
         title=trail.clean(item.title),
         criteria=tuple(map(trail.clean, item.criteria)),
         files=tuple(map(trail.clean, item.files)),
-        gate=gates[0] if len(gates) == 1 else " && ".join(f"(\n{gate}\n)" for gate in gates),
+        gate=all_of(criterion.gates) or "",
         gate_timeout_seconds=criterion.timeout_seconds,
         pinned=tuple(file.path for file in criterion.pinned),
         iterations_left=min(count for count in turns if count is not None),

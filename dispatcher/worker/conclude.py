@@ -50,7 +50,7 @@ def conclude(
     causes = [record.ending.cause for record in history if record.ending]
     next_lane = plan.ladder.next_lane(plan.lane, outcome, report.green)
     status = next_status(outcome, next_lane, causes)
-    if commit and wanted:
+    if commit and wanted and plan.item_id != plan.mission:  # a repair is only ever part of its mission
         intents += _proposal(mirror.project.pull_requests, status)
     intents += PostComment(), Release(status)
     ending = f"{outcome.mode if isinstance(outcome, Failed) else outcome.disposition}: {outcome.summary}"
@@ -107,4 +107,4 @@ def _drift(mirror: Mirror, plan: Plan) -> str | None:
     except (GitError, Interrupted):
         return None  # the push will meet the same trouble, and report it
     tip = mirror.branches().get(plan.base_branch, plan.base)
-    return tip if tip != plan.base else None
+    return None if tip in (plan.base, plan.stacked_on) else tip

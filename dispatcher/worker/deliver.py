@@ -3,13 +3,13 @@
 from loguru import logger
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
-from dispatcher.config import Project
 from dispatcher.domain.effect import Effect, OpenPullRequest, PostComment, Push, Release, Stage
 from dispatcher.domain.item import Comment, Status
 from dispatcher.domain.record import Record
 from dispatcher.domain.text import one_line, plain
 from dispatcher.errors import DispatcherError, Impossible
 from dispatcher.trackers.contract import TrackerError, UnknownItem
+from dispatcher.worker.bounds import Bounds, Denied
 from dispatcher.worker.messages import render
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace.git import GitError
@@ -36,6 +36,8 @@ def _try(worker: Worker, run_id: str, effect: Effect, stop: Stop) -> None:
         outbox.mark(effect, _send(worker, run_id, effect, stop))
     except Interrupted:
         outbox.mark(effect, Stage.UNKNOWN, error="The worker was stopped before there was an answer.")
+    except Denied as error:  # nothing was sent, and it may be allowed later
+        outbox.mark(effect, effect.stage, error=str(error))
     except (UnknownItem, Impossible) as error:
         outbox.mark(effect, Stage.SETTLED, error=plain(str(error)))
         logger.warning("the {} cannot be sent: {}", effect.intent.kind, one_line(str(error), 500))
@@ -65,7 +67,7 @@ def _send(worker: Worker, run_id: str, effect: Effect, stop: Stop) -> Stage:
             if unpushed:
                 return Stage.INTENDED
             outbox.mark(effect, Stage.UNKNOWN)
-            address = open_pull_request(worker, record, project_of(worker, record), draft=draft)
+            address = open_pull_request(worker, record, worker.project_of(record), draft=draft)
             outbox.mark(effect, Stage.UNKNOWN, result=address)
         case PostComment():
             outbox.mark(effect, Stage.UNKNOWN)
@@ -86,6 +88,8 @@ def _push(worker: Worker, record: Record, push: Push, stop: Stop) -> None:
     """After a first try, look: that push may have arrived though its answer did not."""
     effect, mirror = record.push, mirror_of(worker, record)
     assert effect
+    if denial := Bounds.of_work(worker, record).on_git():
+        raise Denied(denial)
     if effect.stage is Stage.UNKNOWN:
         mirror.clear_dead_push(effect.result or push.branch)
         mirror.fetch(stop)
@@ -102,14 +106,8 @@ def _push(worker: Worker, record: Record, push: Push, stop: Stop) -> None:
 
 def comment_text(worker: Worker, record: Record) -> str:
     mirror = worker.layout.mirror(record.plan.project)
-    return render("comment", record=record, mirror=mirror, remote=not project_of(worker, record).is_checkout)
-
-
-def project_of(worker: Worker, record: Record) -> Project:
-    """Without asking the tracker. A repository that the config now names has moved there."""
-    project = worker.config.projects.get(record.plan.project, Project())
-    return project.model_copy(update={"repo": project.repo or record.plan.repo})
+    return render("comment", record=record, mirror=mirror, remote=not worker.project_of(record).is_checkout)
 
 
 def mirror_of(worker: Worker, record: Record) -> Mirror:
-    return Mirror(worker.layout, record.plan.project, project_of(worker, record))
+    return Mirror(worker.layout, record.plan.project, worker.project_of(record))

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -14,6 +15,7 @@ from dispatcher.domain.record import Record
 from dispatcher.errors import DispatcherError
 from dispatcher.verifier import verify
 from dispatcher.verifier.cross_check import cross_check, has_two_sides
+from dispatcher.worker.admission import bounds_on, crowded
 from dispatcher.worker.attempt import attempt
 from dispatcher.worker.conclude import conclude
 from dispatcher.worker.deliver import deliver
@@ -62,22 +64,26 @@ def dispatch(
         unsaid = note and Comment(note) not in item.comments[-1:]  # a first try may have got this far
         if note and unsaid:
             item = replace(item, comments=(*item.comments, Comment(note)))
-        job = prepare(worker, item, lane, fresh=fresh, escalate=unattended, stop=stop)
-        plan, site, began = job.plan, job.site, time.time()
-        if bar := night.paused() or night.short_of_disk():
-            raise Taken(f"item {item.id} was not started: {bar}")
-        disk.set_aside_reserve()
-        if unsaid:
-            worker.tracker.comment(item.id, item.comments[-1])
-        if not worker.tracker.take(item):
-            raise Taken(f"item {item.id} has just been taken by someone else")
+        bounds = bounds_on(worker, item)
+        # Held until the run is in the ledger, where the next to ask will see it.
+        with holding(worker.layout.lock("start", ""), stop) if item.files or bounds.purses else nullcontext():
+            if reason := crowded(worker, item, bounds):
+                raise Taken(f"item {item.id} was not started: {reason}")
+            job = prepare(worker, item, lane, bounds, fresh=fresh, escalate=unattended, stop=stop)
+            plan, site, began = job.plan, job.site, time.time()
+            if bar := night.paused() or night.short_of_disk():
+                raise Taken(f"item {item.id} was not started: {bar}")
+            disk.set_aside_reserve()
+            if unsaid:
+                worker.tracker.comment(item.id, item.comments[-1])
+            if not worker.tracker.take(item):
+                raise Taken(f"item {item.id} has just been taken by someone else")
+            run = worker.ledger.runs.begin(plan, job.opening)
 
         held.enter_context(logger.contextualize(run=plan.run_id))
         logger.info("attempt {0.attempt} on lane {0.lane}, from {0.base_branch} at {0.base:.10}", plan)
-        journal = Journal(
-            worker, plan, worker.ledger.runs.begin(plan, job.opening), onlooker, unattended=unattended
-        )
-        with Lookout(worker, item, stop, unattended=unattended) as lookout:
+        journal = Journal(worker, plan, run, onlooker, unattended=unattended)
+        with Lookout(worker, item, bounds.mission, stop, unattended=unattended) as lookout:
             report = attempt(
                 job, journal, partial(_verify, worker, site, lookout.calls_off), lookout.calls_off
             )
@@ -95,7 +101,7 @@ def dispatch(
 def _verify(worker: Worker, site: Site, stop: Stop, candidate: Candidate) -> Receipt:
     """Every candidate is verified afresh, except the base: runs that share one share its receipt."""
     receipts, is_base = worker.ledger.receipts, candidate.commit == candidate.base
-    with holding(site.layout.lock("base", site.mirror.name), stop) if is_base else contextlib.nullcontext():
+    with holding(site.layout.lock("base", site.mirror.name), stop) if is_base else nullcontext():
         known = receipts.fresh(candidate) if is_base else None
         # Red may have been the settings' doing, or an outage's, which must not hold a project for a day.
         is_doubtful = known and (

@@ -3,7 +3,9 @@
 import contextlib
 import threading
 
+from dispatcher.domain.evidence import digest
 from dispatcher.domain.item import Item
+from dispatcher.domain.mission import Mission
 from dispatcher.domain.outcome import Canceled, Cause, Infra
 from dispatcher.trackers.contract import TrackerError, UnknownItem
 from dispatcher.worker.night import Night
@@ -15,11 +17,14 @@ from dispatcher.workspace.process import Stop
 class Lookout:
     """It looks at the tracker from a thread of its own, so that one which is down or slow stops no engine."""
 
-    def __init__(self, worker: Worker, item: Item, stop: Stop, *, unattended: bool) -> None:
+    def __init__(
+        self, worker: Worker, item: Item, mission: Mission | None, stop: Stop, *, unattended: bool
+    ) -> None:
         self.lost = False  # closed, moved, reassigned or deleted
         self.ending: Canceled | Infra | None = None  # why the run was called off
         self._worker = worker
         self._stop = stop
+        self._terms = _terms(mission)
         self._unattended = unattended
         self._taken = self._latest = item
         self._over = threading.Event()
@@ -49,6 +54,13 @@ class Lookout:
             return Canceled("The run was cancelled.")
         if worker.ledger.halts.paused():
             return Canceled("The dispatcher was paused.")
+        mission = worker.ledger.missions.of_item(self._taken.id)
+        if mission and mission.stops_runs:
+            return Canceled(f"Mission {mission.id} was {'cancelled' if mission.is_cancelled else 'paused'}.")
+        if _terms(mission) != self._terms:
+            return Canceled(
+                "The constraints have changed. The work goes on under the new ones, if they allow."
+            )
         if self._stop():
             return Canceled("The worker was stopped.")
         if self._unattended and Night(worker).closed():
@@ -68,3 +80,7 @@ class Lookout:
                 self.lost |= not self._latest.held_by(self._worker.ledger.worker)
             except UnknownItem:
                 self.lost = True
+
+
+def _terms(mission: Mission | None) -> set[str]:
+    return {digest(c.constraints) for c in mission.contracts if c.constraints} if mission else set()

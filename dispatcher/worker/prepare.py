@@ -1,28 +1,41 @@
 """From an item to a job. All that can be found wrong is found here, before the item is taken."""
 
 import contextlib
+import math
 import secrets
 import time
+from collections.abc import Sequence
 
+from dispatcher.config import Lane
 from dispatcher.domain.item import Item, Status
-from dispatcher.domain.record import Plan, Record, next_attempt, unattended_usage
+from dispatcher.domain.record import Plan, Record, carried_spend, next_attempt, unattended_usage
 from dispatcher.domain.text import slug
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.verifier import fix_criterion
 from dispatcher.verifier.criterion import matcher
+from dispatcher.worker.admission import cycle, obstacle
+from dispatcher.worker.bounds import Bounds
 from dispatcher.worker.job import Job
 from dispatcher.worker.lanes import check_lane
+from dispatcher.worker.stack import Stack, stack_for
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace.git import GitError
-from dispatcher.workspace.history import fork_point, merge
+from dispatcher.workspace.history import fork_point, merge, transplant
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.process import Stop
 from dispatcher.workspace.redact import Redactor
 
 
-def prepare(worker: Worker, item: Item, lane_name: str, *, fresh: bool, escalate: bool, stop: Stop) -> Job:
+def prepare(
+    worker: Worker, item: Item, lane_name: str, bounds: Bounds, *, fresh: bool, escalate: bool, stop: Stop
+) -> Job:
     config = worker.config
     _check_item(item, worker)
+    if denial := bounds.on_dispatch(lane_name):
+        raise UsageError(f"item {item.id} was not started: {denial}")
+    mission = bounds.mission.id if bounds.mission else None
+    escalate = escalate and item.id != mission  # the contract says how many repairs there are
+    run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
     project_name = config.project_for(item)
     project, lane = config.project(item), config.lane(lane_name, item)
     if project.pull_requests:
@@ -38,7 +51,8 @@ def prepare(worker: Worker, item: Item, lane_name: str, *, fresh: bool, escalate
     try:
         mirror.fetch(stop)
         base_branch, tip = mirror.base()
-        base, start = _starting_point(mirror, tip, earlier[-1] if earlier else None)
+        stack = stack_for(worker, mirror, item, tip, run_id)
+        base, start = _starting_point(mirror, stack, earlier[-1] if earlier else None)
         mirror.fetch_large_files(base, stop)
     except GitError as error:
         problem = DispatcherError if mirror.branches() else UsageError  # has it ever been read?
@@ -47,7 +61,7 @@ def prepare(worker: Worker, item: Item, lane_name: str, *, fresh: bool, escalate
     matcher(project.tests, f"projects.{project_name}.tests")
     redact = Redactor.of(project, lane)
     plan = Plan(
-        run_id=f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}",
+        run_id=run_id,
         item_id=item.id,
         title=redact(item.title),
         attempt=next_attempt(history),
@@ -55,19 +69,22 @@ def prepare(worker: Worker, item: Item, lane_name: str, *, fresh: bool, escalate
         lane=lane_name,
         base_branch=base_branch,
         base=base,
-        criterion=fix_criterion(mirror, base, item),
+        criterion=fix_criterion(mirror, base, item, keeps_files=bounds.keeps_files),
         ladder=worker.lanes.ladder(item, lane_name, escalate=escalate),
         repo=project.repo,
         commit_type=slug(item.commit_type or "") or None,
         sandbox="bubblewrap" if worker.sandbox else "off",
         files=tuple(map(redact, item.files)),
         scope_out=tuple(map(redact, item.scope_out)),
+        foundations=stack.foundations,
+        stacked_on=fork_point(mirror.path, tip, base) if stack.foundations else None,
+        mission=mission,
     )
     return Job(
         plan=plan,
         item=item,
         project=project,
-        lane=lane,
+        lane=_within(lane, bounds.micros_left(), earlier),
         reviewer=config.lanes[lane.review_with] if lane.review_with else None,
         layout=worker.layout,
         start=start,
@@ -86,10 +103,17 @@ def _check_item(item: Item, worker: Worker) -> None:
         raise UsageError(
             f"item {item.id} is {status}, so nothing was started. `dispatcher {again}` queues it again"
         )
-    if obstacle := worker.obstacle(item):
-        in_review = [blocker.id for blocker in item.blockers if blocker.status is Status.REVIEW]
-        advice = f". `dispatcher accept {in_review[0]}` merges that" if in_review else ""
-        raise UsageError(f"item {item.id} was not started: {obstacle}{advice}")
+    if reason := obstacle(worker, item):
+        raise UsageError(f"item {item.id} was not started: {cycle(worker, item) or reason}")
+
+
+def _within(lane: Lane, micros_left: int | None, earlier: Sequence[Record]) -> Lane:
+    """A lane's budget covers the interrupted runs of the attempt too, which the cap has already counted."""
+    if micros_left is None:
+        return lane
+    allowed = micros_left / 1e6 + (carried_spend(earlier).committed.cost_usd or 0)
+    own = math.inf if lane.max_cost_usd is None else lane.max_cost_usd
+    return lane.model_copy(update={"max_cost_usd": min(own, allowed)})
 
 
 def check_copies(mirror: Mirror, base: str) -> None:
@@ -103,12 +127,17 @@ def check_copies(mirror: Mirror, base: str) -> None:
             )
 
 
-def _starting_point(mirror: Mirror, tip: str, earlier: Record | None) -> tuple[str, str]:
+def _starting_point(mirror: Mirror, stack: Stack, earlier: Record | None) -> tuple[str, str]:
     """The base and the first tree. Earlier work moves onto the present base, unless the two conflict."""
+    tip = stack.commit
     if not (earlier and earlier.ending and earlier.ending.commit and earlier.plan.project == mirror.name):
         return tip, mirror.tree(tip)
     # The branch as it is now, so that a maintainer's fix-ups count.
     work = mirror.branches().get(earlier.branch or "", earlier.ending.commit)
+    if (stack.foundations or earlier.plan.foundations) and earlier.plan.base != tip:
+        # What it was built on may have been discarded, so the old base is nothing to fall back on.
+        moved = transplant(mirror.path, work, earlier.plan.base, tip)
+        return tip, moved.tree if moved.is_clean else mirror.tree(tip)
     if mirror.contains(work, tip):
         return tip, mirror.tree(work)
     with contextlib.suppress(GitError):  # an older git cannot merge without a directory

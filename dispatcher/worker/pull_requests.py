@@ -5,6 +5,7 @@ from dispatcher.domain.record import Record
 from dispatcher.errors import Impossible, UsageError
 from dispatcher.trackers.github_api import Repository, name_in
 from dispatcher.trackers.web import Refused
+from dispatcher.worker.bounds import Bounds
 from dispatcher.worker.messages import render
 from dispatcher.worker.worker import Worker
 
@@ -24,6 +25,8 @@ def repository(worker: Worker, name: str, project: Project) -> Repository:
 def open_pull_request(worker: Worker, record: Record, project: Project, *, draft: bool) -> str:
     plan = record.plan
     assert record.branch
+    if denial := Bounds.of_work(worker, record).on_pull_request():
+        raise Impossible(denial)
     title = render("subject", plan=plan, wip=draft)
     body = render(
         "pull_request", record=record, closing=None if draft else worker.tracker.closing_words(plan.item_id)

@@ -5,13 +5,16 @@ import math
 import re
 import time
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from loguru import logger
 
-from dispatcher.domain.item import Item, Status
+from dispatcher.domain.graph import cycles
+from dispatcher.domain.item import UNNAMED, Item, Status
 from dispatcher.domain.text import one_line
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.trackers.contract import BadAnswer, TrackerError, UnknownItem
+from dispatcher.worker.admission import Neighbour, blocked, bounds_on, crowded, obstacle
 from dispatcher.worker.night import Night, when
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace.process import Stop
@@ -20,7 +23,16 @@ _POLL = ""  # stands for the poll itself among the ids of items
 
 
 def in_turn(worker: Worker) -> list[Item]:
-    return sorted(worker.tracker.items(Status.READY), key=lambda item: item.turn)
+    """An item on a cycle is marked to be skipped."""
+    items = sorted(worker.tracker.items(Status.READY), key=lambda item: item.turn)
+    rings = cycles({item.id: [blocker.id for blocker in item.blockers] for item in items if item.blockers})
+    return [replace(item, skip=rings[item.id]) if item.id in rings else item for item in items]
+
+
+def may_be_unblocked(worker: Worker, listed: Item) -> bool:
+    """Its listing does not name its blockers, which may all be verified."""
+    is_vague = not listed.skip and any(blocker.id == UNNAMED for blocker in listed.blockers)
+    return is_vague and worker.ledger.runs.news_of_successes() > 0
 
 
 def held(worker: Worker, item: Item, lane: str) -> str | None:
@@ -38,11 +50,16 @@ class Queue:
         self._not_before: dict[str, float] = {}
         self._said: dict[str, str] = {}
         self._complained: set[str] = set()
+        self._started: dict[str, Neighbour] = {}
+        self._asked: dict[
+            str, tuple[int, int]
+        ] = {}  # what was known when an item's blockers were last looked up
 
     def startable(self, worker: Worker, running: Mapping[str, str], stop: Stop) -> Iterator[tuple[Item, str]]:
         """Items with their lanes, in turn. `running` has the lane of each running item, and may grow."""
         night, settings = Night(worker), worker.config.service
         self._not_before = {key: due for key, due in self._not_before.items() if due > time.monotonic()}
+        self._started = {key: other for key, other in self._started.items() if key in running}
         try:
             self.bar = night.bar()
             room = None if self.bar else night.room(running)
@@ -55,10 +72,10 @@ class Queue:
                 if listed.id in running or listed.id in self._not_before:
                     continue
                 try:
-                    # A listing leaves things out, such as blockers. So one that looks fit is fetched whole.
-                    item = worker.tracker.get(listed.id) if self._lane(worker, listed, running) else None
+                    item = self._whole(worker, listed, running)
                     if item and item.status is Status.READY and (lane := self._lane(worker, item, running)):
                         room = room and room - 1
+                        self._started[item.id] = Neighbour.of_item(worker, item)
                         yield item, lane
                 except UnknownItem:
                     continue
@@ -80,6 +97,9 @@ class Queue:
     def put_off(self, item_id: str, seconds: float) -> None:
         self._not_before[item_id] = time.monotonic() + seconds
 
+    def is_put_off(self, item_id: str) -> bool:
+        return self._not_before.get(item_id, 0) > time.monotonic()
+
     def failed(self, item_id: str, error: DispatcherError, seconds: float) -> None:
         self.errors[item_id] = error
         self.put_off(item_id, math.inf if self._drain else seconds)
@@ -88,15 +108,27 @@ class Queue:
     def poll_failed(self, error: DispatcherError) -> None:
         self.failed(_POLL, error, 0)
 
+    def _whole(self, worker: Worker, listed: Item, running: Mapping[str, str]) -> Item | None:
+        """A listing leaves things out, such as blockers. So one that looks fit is fetched whole."""
+        if not may_be_unblocked(worker, listed):
+            return worker.tracker.get(listed.id) if self._lane(worker, listed, running) else None
+        news = worker.ledger.runs.news_of_successes(), len(listed.blockers)
+        if self._asked.get(listed.id) == news:
+            return None
+        if blocked(worker, item := worker.tracker.get(listed.id)):
+            self._asked[item.id] = news
+        return item
+
     def _lane(self, worker: Worker, item: Item, running: Mapping[str, str]) -> str | None:
         """None if it cannot start now. An item whose lane is full holds up no other."""
-        if obstacle := worker.obstacle(item):
-            self._say("INFO", item.id, f"not started: {one_line(obstacle, 300)}", shared=False)
+        if reason := obstacle(worker, item):
+            self._say("INFO", item.id, f"not started: {one_line(reason, 300)}", shared=False)
             self._complain(worker, item)
             return None
-        lane = worker.lanes.choose(item)
-        if hold := held(worker, item, lane):
-            self._say("INFO", item.id, f"not started: {hold}")
+        lane, bounds = worker.lanes.choose(item), bounds_on(worker, item)
+        reason = bounds.on_dispatch(lane) or held(worker, item, lane)
+        if reason := crowded(worker, item, bounds, self._started.values()) or reason:
+            self._say("INFO", item.id, f"not started: {reason}")
             return None
         limit = worker.config.lanes[lane].concurrency or math.inf
         return lane if list(running.values()).count(lane) < limit else None

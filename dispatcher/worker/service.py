@@ -1,24 +1,29 @@
 """The polling service: recover, start what may start, wait, and again."""
 
 import contextlib
+import math
 import os
 import sqlite3
 import time
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from loguru import logger
 
 from dispatcher.config import load_config
 from dispatcher.config.settings import Ambiguous
 from dispatcher.domain.item import Task
+from dispatcher.domain.mission import Phase
 from dispatcher.domain.record import Record
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.worker.announce import Announcer
 from dispatcher.worker.dispatch import dispatch
 from dispatcher.worker.journal import Onlooker
 from dispatcher.worker.lanes import check_lane
+from dispatcher.worker.missions.integrate import integrate
+from dispatcher.worker.missions.steward import tend
+from dispatcher.worker.night import Night
 from dispatcher.worker.prune import prune_daily
 from dispatcher.worker.queue import Queue
 from dispatcher.worker.recover import recover
@@ -63,6 +68,7 @@ class Service:
         self._systemd = Systemd()
         self._queue = Queue(drain=drain)
         self._running: dict[str, Future[Record]] = {}
+        self._integrating: dict[str, Future[None]] = {}
         self._lanes: dict[str, str] = {}  # of the running items
         self._ran: list[str] = []
         self._undelivered: dict[str, tuple[float, float]] = {}  # since when, and when to try again
@@ -77,7 +83,7 @@ class Service:
                     if self._signals.reload_wanted:
                         self._reload()
                     self._poll(pool)
-                    if self._drain and not self._running:
+                    if self._drain and not self._is_busy:
                         break
                     self._wait()
                 self._systemd.stopping()
@@ -85,6 +91,10 @@ class Service:
         records = [self._worker.ledger.runs.record(run_id) for run_id in self._ran]
         self._close_reloaded(keep=0)
         return Shift(records, list(self._queue.errors.values()))
+
+    @property
+    def _is_busy(self) -> bool:
+        return bool(self._running or self._integrating)
 
     def _stop(self) -> bool:
         """The poll loop asks this whenever it waits, under a deadline, for anything. So it is still alive."""
@@ -95,16 +105,17 @@ class Service:
         worker = self._worker
         try:
             self._recover()
+            self._tend_missions(pool)
             for item, lane in self._queue.startable(worker, self._lanes, self._stop):
                 self._lanes[item.id] = lane
                 self._running[item.id] = pool.submit(
                     dispatch, worker, item, self._signals.stop, self._onlooker, unattended=True
                 )
-            if not self._running:  # collecting garbage can take minutes, and no item should wait for it
+            if not self._is_busy:  # collecting garbage can take minutes, and no item should wait for it
                 self._prune()
             if self._after_poll:
                 self._after_poll(
-                    worker, self._stop, drained=self._drain and not (self._running or self._stop())
+                    worker, self._stop, drained=self._drain and not (self._is_busy or self._stop())
                 )
         except Interrupted:
             pass
@@ -160,6 +171,23 @@ class Service:
             waiting[item_id] = since, now + min(now - since, _LONGEST_REDELIVERY_SECONDS)
         self._undelivered = waiting
 
+    def _tend_missions(self, pool: ThreadPoolExecutor) -> None:
+        worker = self._worker
+        for mission in worker.ledger.missions.active():
+            if mission.id in self._integrating or self._queue.is_put_off(_whole_of(mission.id)):
+                continue
+            try:
+                mission = tend(worker, mission, self._stop, working=True)
+            except DispatcherError as error:
+                self._queue.failed(_whole_of(mission.id), error, 0)
+                continue
+            self._queue.cleared(_whole_of(mission.id))
+            night = Night(worker)
+            if mission.state is Phase.VERIFYING and not (
+                night.paused() or night.closed() or night.short_of_disk()
+            ):
+                self._integrating[mission.id] = pool.submit(integrate, worker, mission, self._signals.stop)
+
     def _prune(self) -> None:
         self._close_reloaded(keep=1)
         try:
@@ -172,16 +200,36 @@ class Service:
         due = time.monotonic() + self._worker.config.service.poll_seconds
         paused = self._worker.ledger.halts.paused
         was_paused = paused()
+        futures: list[Future[Any]] = [*self._running.values(), *self._integrating.values()]
         while not (self._stop() or self._signals.reload_wanted or time.monotonic() >= due):
-            if not self._running:
+            if not self._is_busy:
                 time.sleep(_TICK_SECONDS)
-            elif wait(self._running.values(), _TICK_SECONDS, FIRST_COMPLETED).done:
+            elif wait(futures, _TICK_SECONDS, FIRST_COMPLETED).done:
                 break
             if was_paused and not paused():
                 break
         self._collect()
 
     def _collect(self) -> None:
+        self._collect_runs()
+        self._collect_missions()
+
+    def _collect_missions(self) -> None:
+        poll_seconds = self._worker.config.service.poll_seconds
+        for mission_id in [key for key, future in self._integrating.items() if future.done()]:
+            match self._integrating.pop(mission_id).exception():
+                case None if (
+                    now := self._worker.ledger.missions.find(mission_id)
+                ) and now.state is Phase.VERIFYING:
+                    self._queue.put_off(_whole_of(mission_id), math.inf if self._drain else poll_seconds)
+                case None | Interrupted():
+                    pass
+                case Taken():
+                    self._queue.put_off(_whole_of(mission_id), poll_seconds)
+                case error:
+                    self._queue.failed(_whole_of(mission_id), _reportable(error), poll_seconds)
+
+    def _collect_runs(self) -> None:
         for item_id, future in list(self._running.items()):
             if not future.done():
                 continue
@@ -194,10 +242,18 @@ class Service:
                         self._ran.append(future.result().plan.run_id)
                 case Taken() | Interrupted():
                     self._queue.put_off(item_id, poll_seconds)
-                case DispatcherError() as error:
-                    self._queue.failed(item_id, error, poll_seconds)
-                case error:
-                    # The next poll finds the run without an owner, and saves its tree.
-                    self._queue.failed(
-                        item_id, DispatcherError(f"{type(error).__name__}: {error}"), poll_seconds
-                    )
+                case (
+                    error
+                ):  # if the run had begun, the next poll finds it without an owner, and saves its tree
+                    self._queue.failed(item_id, _reportable(error), poll_seconds)
+
+
+def _whole_of(mission_id: str) -> str:
+    """Its name in the queue, where its own id stands for its repair."""
+    return f"{mission_id} as a whole"
+
+
+def _reportable(error: BaseException) -> DispatcherError:
+    return (
+        error if isinstance(error, DispatcherError) else DispatcherError(f"{type(error).__name__}: {error}")
+    )

@@ -12,8 +12,9 @@ from dispatcher.domain.record import Record
 from dispatcher.errors import DispatcherError
 from dispatcher.ledger.holds import Hold
 from dispatcher.trackers.contract import TrackerError
+from dispatcher.worker.admission import bounds_on, obstacle
 from dispatcher.worker.night import Night
-from dispatcher.worker.queue import held, in_turn
+from dispatcher.worker.queue import held, in_turn, may_be_unblocked
 from dispatcher.worker.worker import Worker
 from engines.contract import Usage
 
@@ -76,10 +77,11 @@ def prospects(worker: Worker) -> Iterator[Prospect]:
     for item in in_turn(worker):
         lane = None
         try:
-            item = item if worker.obstacle(item) else worker.tracker.get(item.id)
-            if not (skipped := worker.obstacle(item)):
+            if may_be_unblocked(worker, item) or not obstacle(worker, item):
+                item = worker.tracker.get(item.id)
+            if not (skipped := obstacle(worker, item)):
                 lane = worker.lanes.choose(item)
-                skipped = held(worker, item, lane) or bar
+                skipped = bounds_on(worker, item).on_dispatch(lane) or held(worker, item, lane) or bar
         except DispatcherError as error:
             skipped = str(error)
         if not skipped and room is not None:

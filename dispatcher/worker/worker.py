@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from filelock import Timeout
 from loguru import logger
 
-from dispatcher.config import Config
-from dispatcher.domain.decision import Verb
-from dispatcher.domain.item import Item, Status
+from dispatcher.config import Config, Project
+from dispatcher.domain.record import Record
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
 from dispatcher.trackers import open_tracker
 from dispatcher.trackers.contract import Tracker
 from dispatcher.worker.lanes import Lanes
+from dispatcher.worker.missions.as_items import WithMissions
 from dispatcher.workspace.layout import Layout
 
 if TYPE_CHECKING:
@@ -44,13 +44,10 @@ class Worker:
     def sandbox(self) -> "Sandbox | None":
         return choose_sandbox(self.config)
 
-    def obstacle(self, item: Item) -> str | None:
-        """A blocker that was cancelled is out of the way, unless that was by discarding its work."""
-        for blocker in item.blockers:
-            decided = blocker.status is Status.CANCELLED and self.ledger.decisions.standing(blocker.id)
-            if decided and decided.verb is Verb.DISCARDED:
-                return f"it builds on {blocker.id}, which was discarded. Retry that, or move it to done"
-        return item.obstacle(self.ledger.worker)
+    def project_of(self, record: Record) -> Project:
+        """Without asking the tracker. A repository that the config now names has moved there."""
+        project = self.config.projects.get(record.plan.project, Project())
+        return project.model_copy(update={"repo": project.repo or record.plan.repo})
 
     @contextmanager
     def owning(self, item_id: str) -> Iterator[None]:
@@ -97,7 +94,7 @@ def open_worker(config: Config) -> Iterator[Worker]:
     layout = Layout(config.service.state_dir)
     layout.create()
     with closing(Ledger(layout.ledger)) as ledger, closing(open_tracker(config, ledger.worker)) as tracker:
-        worker = Worker(config, layout, ledger, tracker, Lanes(config, layout, ledger))
+        worker = Worker(config, layout, ledger, WithMissions(tracker, ledger), Lanes(config, layout, ledger))
         try:
             yield worker
         finally:

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from dispatcher.domain.diff import FileDiff, FileStat, parse_patch, parse_stats
-from dispatcher.workspace.git import Git
+from dispatcher.workspace.git import IDENTITY, Git
 
 # A file past this size is shown as binary, which bounds what one patch can cost.
 _DIFFING = {"core.bigFileThreshold": "8m", "core.quotePath": "false"}
@@ -43,6 +43,20 @@ def merge(mirror: Path, ours: str, theirs: str) -> Merge:
     status, output = Git(mirror).answer("merge-tree", *options, ours, theirs)
     tree, *conflicts = output.split("\0")[:-1]
     return Merge(tree, tuple(conflicts), is_clean=status == 0)
+
+
+def join(mirror: Path, tree: str, ours: str, theirs: str, subject: str) -> str:
+    """A merge commit that is dated by its parents, so that making it again gives the same one."""
+    git = Git(mirror)
+    moment = max(map(int, git("log", "--no-walk", "--format=%ct", ours, theirs).split()))
+    who = f"{IDENTITY['user.name']} <{IDENTITY['user.email']}> {moment} +0000"
+    text = f"tree {tree}\nparent {ours}\nparent {theirs}\nauthor {who}\ncommitter {who}\n\n{subject}\n"
+    return git("hash-object", "-t", "commit", "-w", "--stdin", stdin=text)
+
+
+def transplant(mirror: Path, work: str, old: str, new: str) -> Merge:
+    """What `work` changed on `old`, made on `new`. Nothing of `old` comes along."""
+    return merge(mirror, Git(mirror)("commit-tree", f"{new}^{{tree}}", "-p", old, stdin="\n"), work)
 
 
 @functools.lru_cache(maxsize=256)

@@ -69,13 +69,37 @@ def test_the_order_is_priority_then_due_date_then_age(shop, desk):
 def test_a_blocked_item_is_listed_with_its_blockers_and_waits_until_they_are_closed(shop, desk):
     first = desk.add()
     second = desk.add(after=[first], priority="high")
+    shop.agent("finish blocked why")
 
     assert ran(shop) == [first]
-    assert [(b.id, b.status) for b in shop.item(second).open_blockers] == [(first, "review")]
-    assert [item["status"] for item in shop.json("list")] == ["review", "ready"]
+    assert [(b.id, b.status) for b in shop.item(second).open_blockers] == [(first, "waiting")]
+    assert [item["status"] for item in shop.json("list")] == ["waiting", "ready"]
 
     desk.close(first)
     assert ran(shop) == [second]
+
+
+@at(*WITH_BLOCKERS)
+def test_a_chain_is_a_mission_that_one_drain_completes(shop, desk):
+    first = desk.add()
+    second = desk.add(after=[first], priority="high")
+    shop.agent(f"{FIX}; echo step >> steps; finish done ok")
+    shop.cli("mission", "create", "Two steps", first, second, "--gate", "test $(wc -l < steps) = 2")
+
+    assert ran(shop) == [first, second]
+    shop.cli("accept", "m1")
+    assert (shop.item(first).status, shop.item(second).status, shop.branches()) == ("done", "done", set())
+
+
+@at("github")
+def test_a_cancellation_is_blocked_while_its_items_cannot_leave_the_queue(shop, desk):
+    shop.cli("mission", "create", "Never mind", item_id := desk.add())
+    fault = desk.server.fail(lambda request: request.method != "GET", 422, times=1000)
+    assert shop.json("mission", "cancel", "m1", exits=10)["state"] == "BLOCKED" and ran(shop) == []
+    fault.times = 0
+    assert ran(shop) == [] and shop.item(item_id).status == "waiting"
+    history = shop.json("mission", "show", "m1")["history"]
+    assert [move["state"] for move in history[-4:]] == ["CANCELING", "BLOCKED", "CANCELING", "ABORTED"]
 
 
 @at(*WITH_BLOCKERS)

@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 
 from dispatcher.domain.effect import PostComment
 from dispatcher.domain.evidence import Claim, Criterion, Receipt, Verdict
+from dispatcher.domain.machine import Illegal, Stale, Terminal, TransitionError
 from dispatcher.domain.outcome import Blocked, Canceled, Cause, Done, Failed, FailureMode, Infra
 from dispatcher.domain.record import Plan, Report, Tally
-from dispatcher.domain.run import Illegal, Run, Stale, State, Terminal, TransitionError
+from dispatcher.domain.run import Run, State
 from dispatcher.errors import DispatcherError
 from dispatcher.ledger import Ledger
 
@@ -200,7 +201,7 @@ def test_stale_illegal_and_terminal_are_told_apart_and_store_nothing(ledger):
 
 def test_only_a_claim_of_done_can_be_verified_or_make_a_done():
     with pytest.raises(Illegal):
-        Run("1", "base", "criterion").verifying(Claim("blocked", "?"), "commit")
+        Run(id="1", base="base", criterion="criterion").verifying(Claim("blocked", "?"), "commit")
     with pytest.raises(ValueError, match="claim of done"):
         Done(Claim("failed", ""), receipt())
 

@@ -1,4 +1,4 @@
-"""A ledger as the first format stored it opens whole."""
+"""A ledger as an earlier format stored it opens whole."""
 
 import json
 import sqlite3
@@ -6,6 +6,8 @@ from contextlib import closing
 from pathlib import Path
 
 import dispatcher.ledger
+from dispatcher.cli.views import decision_json, record_json
+from dispatcher.domain.mission import Contract
 from dispatcher.ledger import Ledger
 
 PLAN = {
@@ -38,3 +40,23 @@ def test_a_run_and_its_unsent_effect_outlive_the_migrations(tmp_path):
         assert (record.plan.title, record.plan.sandbox, record.warnings) == ("Old", "off", ("Hm.",))
         assert (ledger.runs.usage_since(0).input_tokens, record.is_settled) == (7, False)
         assert (ledger.halts.paused(), ledger.decisions.standing("1")) == (None, None)
+
+
+def test_a_ledger_from_before_missions_says_all_that_it_said(tmp_path):
+    """format-3.json is what `show --json` printed for it then."""
+    stored = Path(__file__).with_name("ledgers") / "format-3.sql"
+    with closing(sqlite3.connect(tmp_path / "ledger", isolation_level=None)) as old:
+        old.executescript(stored.read_text())
+
+    with closing(Ledger(tmp_path / "ledger")) as ledger:
+        for item_id, then in json.loads(stored.with_suffix(".json").read_text()).items():
+            (run,), decisions = ledger.runs.history(item_id), ledger.decisions.of_item(item_id)
+            now = json.loads(json.dumps([record_json(run), *map(decision_json, decisions)]))
+            for was, says in zip([*then["runs"], *then["decisions"]], now, strict=True):
+                assert was.items() <= says.items()
+            assert run.plan.criterion.digest == run.ending.exit_check.criterion
+        assert ledger.halts.paused().reason == "lunch"
+
+        mission = ledger.missions.create("Old work", Contract("pantry", dict.fromkeys("12345", True)))
+        gaps = ledger.missions.shortfalls(mission)
+        assert {gap.item_id for gap in gaps if gap.condition == "item"} == {"4", "5"}

@@ -77,6 +77,7 @@ def test_each_way_of_ending_is_told_apart_and_nothing_real_is_touched(shop):
 def test_pass_at_k_and_pass_hat_k_are_averaged_over_fixtures(shop):
     fixture(shop, "always", grade="true")
     fixture(shop, "once")
+    del shop.settings["projects"]
     second_run = 'echo >> "$SHOP/runs"; [ $(wc -l < "$SHOP/runs") = 2 ]'
     lanes(shop, lucky=f"echo 43 > answer.txt; {second_run} && {FIX}; {CLAIM}")
     (lane,) = shop.json("eval", "suite", "--trials", "2")["lanes"]

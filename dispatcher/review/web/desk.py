@@ -9,10 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
+from dispatcher.domain.mission import Mission
 from dispatcher.errors import DispatcherError
 from dispatcher.review.accept import accept
 from dispatcher.review.decide import Reply
 from dispatcher.review.inbox import Inbox, open_inbox
+from dispatcher.review.web.graph import Drawing, draw
+from dispatcher.worker.missions.survey import survey
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace.process import Stop
 from engines.contract import Interrupted
@@ -36,6 +39,7 @@ class Desk:
         self._notices: deque[Notice] = deque(maxlen=100)
         self._numbers = itertools.count(1)
         self._inbox: tuple[int, float, Inbox] | None = None
+        self._drawings: dict[str, tuple[tuple[int, int], float, Drawing]] = {}
         self._changes = 0
         self._lock = threading.Lock()
         # A gate takes minutes, and the maintainer has the next result to read meanwhile.
@@ -47,6 +51,14 @@ class Desk:
             if not (self._inbox and self._inbox[0] == version and now - self._inbox[1] < _FRESH_SECONDS):
                 self._inbox = version, now, open_inbox(self.worker, self.stop)
             return self._inbox[2]
+
+    def drawing(self, mission: Mission) -> Drawing:
+        """The inbox refreshes itself, and each look at a mission asks the tracker for every item."""
+        known, now = self._drawings.get(mission.id), time.monotonic()
+        if not (known and known[0] == (self._changes, mission.revision) and now - known[1] < _FRESH_SECONDS):
+            known = (self._changes, mission.revision), now, draw(survey(self.worker, mission))
+            self._drawings[mission.id] = known
+        return known[2]
 
     def notices(self) -> list[Notice]:
         """Newest first. A refusal stays until it is dismissed, or the item is decided after all."""

@@ -68,6 +68,7 @@ class Pages:
             "inbox.html",
             inbox=self._desk.inbox(),
             live=[record for record in worker.ledger.runs.running() if worker.is_owned(record.plan.item_id)],
+            missions=worker.ledger.missions.active(),
             pause=worker.ledger.halts.paused(),
             holds=holds_in_force(worker),
             spent=night.spent(),

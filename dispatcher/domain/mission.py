@@ -1,0 +1,143 @@
+"""A mission: items of one project that are finished together, under a contract."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from enum import StrEnum
+from typing import Any, ClassVar
+
+from dispatcher.domain.constraints import Constraints, Malformed
+from dispatcher.domain.effect import Stage
+from dispatcher.domain.evidence import Criterion, Receipt, digest
+from dispatcher.domain.item import ProjectDefaults, Task
+from dispatcher.domain.machine import Machine
+from dispatcher.domain.record import Foundation
+
+
+class Phase(StrEnum):
+    CREATED = "CREATED"
+    CONTRACTING = "CONTRACTING"
+    PLANNING = "PLANNING"
+    READY = "READY"
+    RUNNING = "RUNNING"
+    WAITING = "WAITING"
+    VERIFYING = "VERIFYING"
+    RECOVERING = "RECOVERING"
+    AWAITING_APPROVAL = "AWAITING_APPROVAL"
+    BLOCKED = "BLOCKED"
+    PAUSED = "PAUSED"
+    CANCELING = "CANCELING"
+    RECONCILING = "RECONCILING"
+    COMPLETED = "COMPLETED"
+    FAILED = "FAILED"
+    ABORTED = "ABORTED"
+
+
+_INTERRUPTS = {Phase.AWAITING_APPROVAL, Phase.BLOCKED, Phase.PAUSED, Phase.CANCELING, Phase.FAILED}
+_ONWARD = {
+    Phase.CREATED: {Phase.CONTRACTING},
+    Phase.CONTRACTING: {Phase.PLANNING},
+    Phase.PLANNING: {Phase.READY},
+    Phase.READY: {Phase.RUNNING},
+    Phase.RUNNING: {Phase.WAITING, Phase.VERIFYING},
+    Phase.WAITING: {Phase.RUNNING, Phase.VERIFYING},
+    Phase.VERIFYING: {Phase.COMPLETED, Phase.RECOVERING},
+    Phase.RECOVERING: {Phase.VERIFYING},
+    # Anything may have changed during an interruption, so the way back is through every check.
+    Phase.AWAITING_APPROVAL: {Phase.CONTRACTING},
+    Phase.BLOCKED: {Phase.CONTRACTING},
+    Phase.PAUSED: {Phase.CONTRACTING},
+    Phase.RECONCILING: {Phase.ABORTED},
+}
+
+
+@dataclass(frozen=True)
+class Contract:
+    project: str
+    members: Mapping[str, bool]  # each item, and whether it is mandatory
+    gate: str | None = None  # runs on the merged members, in addition to the project's
+    constraints: Mapping[str, Any] = field(default_factory=dict)  # as written
+    max_repairs: int = 2
+
+    @property
+    def digest(self) -> str:
+        return digest(asdict(self))
+
+    @property
+    def flaw(self) -> str | None:
+        try:
+            Constraints.compiled(self.constraints)
+        except Malformed as error:
+            return str(error)
+        return None
+
+    def widens(self, old: "Contract") -> bool:
+        """It allows or excuses something that the old one did not. A malformed one allows nothing."""
+        if self.flaw:
+            is_looser = False
+        else:
+            ours = Constraints.compiled(self.constraints)
+            is_looser = bool(old.flaw) or not ours.is_within(Constraints.compiled(old.constraints))
+        return (
+            is_looser
+            or any(item not in self.members or self.members[item] < was for item, was in old.members.items())
+            or old.gate not in (None, self.gate)
+            or self.max_repairs > old.max_repairs
+        )
+
+
+@dataclass(frozen=True)
+class Repair:
+    """The run that is to make the parts work together."""
+
+    round: int
+    task: Task
+    parts: tuple[Foundation, ...]
+    defaults: ProjectDefaults | None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The members, merged and verified, and how far the push of that commit has got."""
+
+    id: int
+    is_current: bool  # it was made under the present contract
+    parts: tuple[Foundation, ...]
+    criterion: Criterion
+    receipt: Receipt
+    branch: str | None
+    stage: Stage
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mission(Machine[Phase]):
+    noun: ClassVar = "mission"
+    moves: ClassVar = {
+        **{phase: onward | (_INTERRUPTS - {phase}) for phase, onward in _ONWARD.items()},
+        Phase.CANCELING: {Phase.RECONCILING, Phase.ABORTED, Phase.BLOCKED},
+    }
+
+    title: str
+    contract: Contract
+    approved: Contract | None = None  # while `contract` awaits approval, the one that is in force
+    reason: str = ""  # why it is in this state
+    is_cancelled: bool = False  # outlasts a cancellation that is BLOCKED
+    repair: Repair | None = None
+    commit: str | None = None  # the members, merged
+
+    @property
+    def contracts(self) -> tuple[Contract, ...]:
+        """Until a widening is approved both bind, so that whatever it narrows does not have to wait."""
+        return (self.contract, self.approved) if self.approved else (self.contract,)
+
+    @property
+    def stops_runs(self) -> bool:
+        return self.state is Phase.PAUSED or self.is_cancelled
+
+    @property
+    def starts_runs(self) -> bool:
+        going = Phase.READY, Phase.RUNNING, Phase.WAITING, Phase.RECOVERING
+        return self.state in going and not self.approved
+
+    def because(self, state: Phase, reason: str = "") -> "Mission":
+        """In that state for that reason, which is no move if it is there already."""
+        return replace(self.revised() if state is self.state else self.to(state), reason=reason)

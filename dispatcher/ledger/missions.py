@@ -1,0 +1,191 @@
+"""Missions, with their contracts and evidence. The database alone decides whether one is complete."""
+
+import sqlite3
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pydantic import TypeAdapter
+
+from dispatcher.database import Database
+from dispatcher.domain.effect import Stage
+from dispatcher.domain.evidence import Criterion, Receipt
+from dispatcher.domain.mission import Contract, Evidence, Mission, Phase, Repair
+from dispatcher.domain.record import Foundation
+from dispatcher.ledger.receipts import Receipts
+from dispatcher.ledger.swap import swap
+
+_CONTRACT = TypeAdapter(Contract)
+_CRITERION = TypeAdapter(Criterion)
+_REPAIR = TypeAdapter(Repair)
+_PARTS = TypeAdapter(tuple[Foundation, ...])
+_LATEST = "(SELECT latest FROM terms WHERE mission_id = ?1)"
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    condition: str
+    item_id: str | None
+
+
+@dataclass(frozen=True)
+class Move:
+    state: str
+    reason: str
+    at: float
+
+
+class Missions:
+    def __init__(self, database: Database, receipts: Receipts) -> None:
+        self._database = database
+        self._receipts = receipts
+
+    def create(self, title: str, contract: Contract) -> Mission:
+        with self._database.transaction():
+            (row,) = self._database.query(
+                """INSERT INTO missions (id, title, created_at)
+                   VALUES ('m' || (SELECT count(*) + 1 FROM missions), ?, ?) RETURNING id""",
+                title,
+                time.time(),
+            )
+            self._add_contract(row["id"], contract, widens=False)
+        return Mission(id=row["id"], state=Phase.CREATED, title=title, contract=contract)
+
+    def store(self, moved: Mission) -> Mission:
+        swap(
+            self._database,
+            moved,
+            reason=moved.reason,
+            is_cancelled=moved.is_cancelled,
+            repair=moved.repair and _REPAIR.dump_json(moved.repair).decode(),
+            commit_id=moved.commit,
+            ended_at=time.time() if moved.is_final else None,
+        )
+        return moved
+
+    def amend(self, mission: Mission, contract: Contract) -> Mission:
+        in_force = mission.approved or mission.contract
+        widens = contract.widens(in_force)
+        with self._database.transaction():
+            amended = self.store(mission.revised())
+            self._add_contract(mission.id, contract, widens=widens)
+        return replace(amended, contract=contract, approved=in_force if widens else None)
+
+    def approve(self, mission: Mission, by: str) -> Mission:
+        """The swap fails if it has been amended since it was read."""
+        with self._database.transaction():
+            approved = self.store(mission.revised())
+            self._database.query(
+                f"INSERT INTO approvals VALUES ({_LATEST}, ?2, ?3)", mission.id, by, time.time()
+            )
+        return replace(approved, approved=None)
+
+    def approver(self, mission: Mission) -> str | None:
+        rows = self._database.query(f"SELECT by FROM approvals WHERE contract_id = {_LATEST}", mission.id)
+        return rows[0]["by"] if rows else None
+
+    def prove(
+        self, mission: Mission, parts: Sequence[Foundation], criterion: Criterion, receipt: Receipt
+    ) -> Mission:
+        """Likewise, so a receipt cannot slip in under a contract that came after it."""
+        with self._database.transaction():
+            proved = self.store(replace(mission.revised(), commit=receipt.commit))
+            self._database.query(
+                f"""INSERT INTO mission_evidence (contract_id, receipt_id, parts, criterion, seal)
+                    SELECT {_LATEST}, id, ?2, ?4, sha3({_LATEST} || ?2 || text)
+                    FROM receipt_texts WHERE id = ?3""",
+                mission.id,
+                _PARTS.dump_json(tuple(parts)).decode(),
+                self._receipts.add(receipt),
+                _CRITERION.dump_json(criterion).decode(),
+            )
+        return proved
+
+    def mark_push(self, evidence: Evidence, stage: Stage, branch: str | None) -> None:
+        self._database.query(
+            "UPDATE mission_evidence SET stage = ?, branch = ? WHERE id = ?", stage, branch, evidence.id
+        )
+
+    def finalize(self, mission: Mission) -> Mission:
+        """COMPLETED, or as it was if a condition is missing. The trigger reads them once more."""
+        with self._database.transaction():
+            return mission if self.shortfalls(mission) else self.store(mission.because(Phase.COMPLETED))
+
+    def shortfalls(self, mission: Mission) -> list[Shortfall]:
+        rows = self._database.query(
+            "SELECT condition, item_id FROM shortfalls WHERE mission_id = ?", mission.id
+        )
+        return [Shortfall(*row) for row in rows]
+
+    def evidence(self, mission: Mission) -> list[Evidence]:
+        """Oldest first."""
+        rows = self._database.query(
+            f"""SELECT *, contract_id = {_LATEST} AS is_current FROM mission_evidence
+                WHERE contract_id IN (SELECT id FROM contracts WHERE mission_id = ?1) ORDER BY id""",
+            mission.id,
+        )
+        return [
+            Evidence(
+                row["id"],
+                bool(row["is_current"]),
+                _PARTS.validate_json(row["parts"]),
+                _CRITERION.validate_json(row["criterion"]),
+                self._receipts.get(row["receipt_id"]),
+                row["branch"],
+                Stage(row["stage"]),
+            )
+            for row in rows
+        ]
+
+    def history(self, mission: Mission) -> list[Move]:
+        query = "SELECT state, reason, at FROM mission_history WHERE mission_id = ? ORDER BY id"
+        return [Move(*row) for row in self._database.query(query, mission.id)]
+
+    def find(self, mission_id: str) -> Mission | None:
+        return next(iter(self._select("missions.id = ?", mission_id.lower())), None)
+
+    def all(self) -> list[Mission]:
+        return self._select("1")
+
+    def active(self) -> list[Mission]:
+        return self._select("ended_at IS NULL")
+
+    def of_item(self, item_id: str, since: float | None = None) -> Mission | None:
+        """The one that it is in. For work begun at `since`, also one that has completed or failed by now."""
+        binds = "(ended_at IS NULL OR (ended_at > ?1 AND state <> 'ABORTED'))"
+        if not self._database.query(f"SELECT 1 FROM missions WHERE {binds} LIMIT 1", since):
+            return None  # a run asks this many times a second, and mostly there is no mission
+        listed = "missions.id IN (SELECT mission_id FROM mission_items WHERE item_id = ?2)"
+        return next(reversed(self._select(f"{binds} AND {listed}", since, item_id)), None)
+
+    def _add_contract(self, mission_id: str, contract: Contract, *, widens: bool) -> None:
+        self._database.query(
+            "INSERT INTO contracts (mission_id, body, widens) VALUES (?, ?, ?)",
+            mission_id,
+            _CONTRACT.dump_json(contract).decode(),
+            widens,
+        )
+
+    def _select(self, condition: str, *values: object) -> list[Mission]:
+        rows = self._database.query(
+            f"""SELECT missions.*, (SELECT body FROM contracts WHERE id = latest) AS contract,
+                       (SELECT body FROM contracts WHERE id = in_force AND id <> latest) AS approved
+                FROM missions JOIN terms ON mission_id = missions.id WHERE {condition} ORDER BY created_at""",
+            *values,
+        )
+        return [_mission(row) for row in rows]
+
+
+def _mission(row: sqlite3.Row) -> Mission:
+    return Mission(
+        id=row["id"],
+        state=Phase(row["state"]),
+        revision=row["revision"],
+        title=row["title"],
+        contract=_CONTRACT.validate_json(row["contract"]),
+        approved=row["approved"] and _CONTRACT.validate_json(row["approved"]),
+        reason=row["reason"],
+        is_cancelled=bool(row["is_cancelled"]),
+        repair=row["repair"] and _REPAIR.validate_json(row["repair"]),
+        commit=row["commit_id"],
+    )

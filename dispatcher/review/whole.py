@@ -1,0 +1,135 @@
+"""A completed mission as one result, in place of its parts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from dispatcher.domain.decision import Verb
+from dispatcher.domain.effect import Effect, Push, Stage
+from dispatcher.domain.item import Item
+from dispatcher.domain.mission import Evidence, Mission, Phase
+from dispatcher.domain.outcome import Disposition
+from dispatcher.domain.record import Ending, Foundation, Record, Spend, Tally
+from dispatcher.review.result import Result
+from dispatcher.worker.missions.integrate import whole_task
+from dispatcher.worker.worker import Worker
+from dispatcher.workspace import history
+from dispatcher.workspace.mirror import Mirror
+
+
+@dataclass(frozen=True, kw_only=True)
+class Whole(Result):
+    """`runs` are those of its parts, each after its blockers, and then its repairs."""
+
+    mission: Mission
+    proof: Evidence
+    parts: tuple[Result, ...]  # those that still wait for a decision
+
+    @cached_property
+    def record(self) -> Record:
+        """The mission, told as if it had been one run. It has the id of the last."""
+        last, receipt, tallies = self.runs[-1], self.proof.receipt, [run.tally for run in self.runs]
+        assert self.proof.branch
+        repairs = sum(run.plan.item_id == self.mission.id and run.spent_attempt for run in self.runs)
+        summary = f"Its items pass together{', after a repair' * bool(repairs)}."
+        plan = replace(
+            last.plan,
+            item_id=self.mission.id,
+            title=self.mission.title,
+            attempt=1 + repairs,
+            lane=", ".join(dict.fromkeys(run.plan.lane for run in self.runs)),
+            base=receipt.base,
+            criterion=self.proof.criterion,
+            stacked_on=None,
+            foundations=tuple(self._outside_foundations),
+        )
+        push = Effect(0, Push(receipt.commit, self.proof.branch), Stage.SETTLED, self.proof.branch, None)
+        tally = Tally(
+            spend=sum((tally.spend for tally in tallies), Spend()),
+            base_green=tallies[0].base_green,
+            warnings=tuple(
+                f"{run.plan.item_id}: {concern}" for run in self._merged for concern in run.concerns
+            ),
+        )
+        ending = Ending(
+            Disposition.DONE, None, None, summary, receipt.commit, "", receipt, None, receipt.issued_at
+        )
+        return replace(last, plan=plan, tally=tally, ending=ending, effects=(push,), cross_check=None)
+
+    @property
+    def warnings(self) -> list[str]:
+        changed = [part.item.id for part in self.parts if part.is_fixed_up]
+        left_out = (
+            f"The branch of item {', '.join(changed)} has been changed, and that is not in the mission."
+        )
+        return super().warnings + [left_out] * bool(changed)
+
+    @property
+    def notes(self) -> list[str]:
+        left = self.mission.contract.members.keys() - {part.item_id for part in self.proof.parts}
+        return super().notes + [f"Optional, and left out: item {', '.join(sorted(left))}."] * bool(left)
+
+    @property
+    def repeat_command(self) -> str:
+        return f"dispatcher verify {self.mission.id}"
+
+    @property
+    def _merged(self) -> list[Record]:
+        ids = {part.run_id for part in self.proof.parts}
+        return [run for run in self.runs if run.plan.run_id in ids]
+
+    @property
+    def _outside_foundations(self) -> list[Foundation]:
+        inside = {part.item_id for part in self.proof.parts}
+        beneath = (part for run in self._merged for part in run.plan.foundations)
+        return [part for part in dict.fromkeys(beneath) if part.item_id not in inside]
+
+
+def gathered(worker: Worker, results: Sequence[Result], mirrors: Mapping[str, Mirror]) -> list[Result]:
+    """A mission stands for its parts until one of them is sent back or discarded on its own."""
+    completed = {r.part_of.id: r.part_of for r in results if r.part_of and r.part_of.state is Phase.COMPLETED}
+    rest = list(results)
+    for mission in completed.values():
+        proof = worker.ledger.missions.evidence(mission)[-1]
+        parts = [r for part in proof.parts for r in results if r.record.plan.run_id == part.run_id]
+        if parts and all(stands(worker, part) for part in proof.parts):
+            whole = whole_of(worker, mirrors[mission.contract.project], mission, parts)
+            rest = [whole, *(result for result in rest if result not in parts)]
+    return rest
+
+
+def whole_of(worker: Worker, mirror: Mirror, mission: Mission, parts: Sequence[Result]) -> Whole:
+    ledger = worker.ledger
+    proof, branches = ledger.missions.evidence(mission)[-1], mirror.branches()
+    runs = tuple(run for part in proof.parts for run in ledger.runs.history(part.item_id) if run.ending)
+    base, commit = proof.receipt.base, proof.receipt.commit
+    work, tip = branches.get(proof.branch or "", commit), branches.get(runs[-1].plan.base_branch, base)
+    fork = base if work == commit else history.fork_point(mirror.path, tip, work) or base
+    item = Item(
+        **vars(whole_task(worker, mission, proof.parts)),
+        id=mission.id,
+        status=worker.tracker.get(mission.id).status,
+        created_at=runs[0].started_at,
+        defaults=parts[0].item.defaults if parts else None,
+    )
+    is_there = mirror.has(work)
+    return Whole(
+        item,
+        runs,
+        work if is_there else None,
+        fork,
+        history.stats(mirror.path, fork, work) if is_there else (),
+        expects_cross_check=False,
+        is_stranded=is_there and history.fork_point(mirror.path, tip, fork) != fork,
+        base_conflicts=history.merge(mirror.path, tip, work).conflicts if is_there else (),
+        undermined=next((part.undermined for part in parts if part.undermined), None),
+        mission=mission,
+        proof=proof,
+        parts=tuple(parts),
+    )
+
+
+def stands(worker: Worker, part: Foundation) -> bool:
+    latest, decided = worker.ledger.runs.latest(part.item_id), worker.ledger.decisions.standing(part.item_id)
+    is_set_aside = decided is not None and decided.verb in (Verb.RETRIED, Verb.DISCARDED)
+    return latest is not None and latest.plan.run_id == part.run_id and not is_set_aside
