@@ -142,8 +142,8 @@ class Shop:
         stdout, stderr = process.communicate(stdin, timeout=120)
         self._started.remove(process)
         assert "Traceback" not in stderr, stderr
-        assert process.returncode == exits, stderr
-        return subprocess.CompletedProcess(process.args, exits, stdout, stderr)
+        assert process.returncode in (exits if isinstance(exits, tuple) else [exits]), stderr
+        return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def cli(self, *arguments, exits=0, stdin=None, **options):
         return self.wait(self.start(*arguments, **options), exits, stdin)

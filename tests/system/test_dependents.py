@@ -96,10 +96,10 @@ def test_items_that_name_the_same_file_take_turns_and_others_do_not_wait(shop):
     shop.settings["concurrency"] = 3
     alone = 'mkdir "$SHOP/busy" && {}; rmdir "$SHOP/busy" && touch a && finish done a'
     shop.add(
-        description=alone.format('until [ -e "$SHOP/third" ]; do sleep 0.05; done'), files=["src/app.py"]
+        description=alone.format('until [ -e "$SHOP/third" ]; do sleep 0.05; done'), files=("src/app.py",)
     )
-    shop.add(description=alone.format("true"), files=["`src/`: all of it"])
-    shop.add(description='touch "$SHOP/third" c; finish done c', files=["docs/a.md"])
+    shop.add(description=alone.format("true"), files=("`src/`: all of it",))
+    shop.add(description='touch "$SHOP/third" c; finish done c', files=("docs/a.md",))
     records = {record["item_id"]: record for record in shop.json("work", "--drain")}
     assert {record["disposition"] for record in records.values()} == {"done"}
     assert records["2"]["started_at"] >= records["1"]["ended_at"]

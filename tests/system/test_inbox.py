@@ -1,11 +1,8 @@
 """What the maintainer is told: in the inbox, about the green, and by notification."""
 
-import json
 import shlex
 import sys
-import threading
 import time
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from markdown_it import MarkdownIt
@@ -135,29 +132,6 @@ def test_edits_to_the_gate_and_outside_the_scope_are_flagged_and_a_new_dependenc
         "Changed what the item puts out of scope: docs/page.md.",
         "Outside the item's files to modify: ci/check.sh.",
     ]
-
-
-@pytest.fixture
-def phone(shop):
-    """A webhook for apprise. It refuses while `is_down`."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            server.messages += [] if server.is_down else [body]
-            self.send_response(503 if server.is_down else 200)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.messages, server.is_down = [], False
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        shop.settings["notify"] = {"urls_env": "PHONE"}
-        shop.env["PHONE"] = f"json://127.0.0.1:{server.server_port}/private-path"
-        yield server
-        server.shutdown()
 
 
 def test_a_drain_ends_with_one_digest_even_if_the_first_try_fails(shop, phone):

@@ -188,3 +188,22 @@ def test_only_the_token_from_this_very_page_gets_in(shop, address):
 
     assert (shop.state / "web-token").stat().st_mode & 0o777 == 0o600
     assert "--port" in shop.cli("web", "--port", home.rpartition(":")[2], exits=2).stderr
+
+
+def test_a_mission_is_drawn_as_its_graph_and_accepted_with_one_key(shop, page, address):
+    shop.project["gate"] = "true"
+    shop.obey_descriptions()
+    shop.chain(a=(), b="a", c="a", d="bc")
+    shop.cli("mission", "create", "<b>Bold</b> plan", *"1234")
+    page.goto(address())
+    expect(page.locator(".graph .waiting")).to_have_count(3)
+
+    shop.cli("work", "--drain")
+    page.goto(address())
+    expect(page.locator(".row .title")).to_have_text(["<b>Bold</b> plan"])
+    page.keyboard.press("j"), press(page, "Enter")
+    expect(page.locator(".graph .verified")).to_have_count(4)
+    expect(page.locator(".graph path")).to_have_count(4)
+    press(page, "a")
+    expect(page.locator(".notice.good")).to_contain_text("m1 is accepted")
+    assert {item["status"] for item in shop.json("list")} == {"done"}
