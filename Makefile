@@ -4,8 +4,9 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt
 # Installing copies the fixtures, so a change to one needs a new install.
 INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
+WITH_TEMPORAL := PATH="$(CURDIR)/.agents/temporal/bin:$$PATH"
 
-.PHONY: demo test system conformance taskwarrior-3 lint units soak benchmark benchmark-mini recovery replay
+.PHONY: demo test system fleet conformance taskwarrior-3 lint units soak benchmark benchmark-mini benchmark-fleet recovery replay
 
 demo: .venv/installed
 	@$(BIN)/dispatcher demo
@@ -16,6 +17,11 @@ test: .venv/installed-dev
 # Needs bubblewrap, systemd-analyze and Chromium.
 system: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal tests/system $(ARGS)
+
+# Needs micromamba, to install Temporal's server. The finish protocol's tests are run again, on hosts.
+fleet: .venv/installed-dev .agents/temporal
+	$(WITH_TEMPORAL) $(BIN)/pytest --numprocesses auto --dist worksteal --fleet tests/fleet \
+		$(patsubst %,tests/acceptance/test_%.py,finish_watch claims outcomes) $(ARGS)
 
 # Also needs Node.js, and about 2 GB for the agents that it installs.
 conformance: .venv/installed-dev .agents/installed
@@ -48,6 +54,9 @@ benchmark: .venv/installed-dev
 benchmark-mini: .venv/installed-dev .agents/installed
 	$(BIN)/python -m tests.benchmarks.against_mini
 
+benchmark-fleet: .venv/installed-dev .agents/temporal
+	$(WITH_TEMPORAL) $(BIN)/python -m tests.benchmarks.fleet
+
 recovery: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks.finish_recovery
 
@@ -73,3 +82,6 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .agents/mini
 	.agents/mini/bin/pip install --quiet --disable-pip-version-check mini-swe-agent==2.4.6 litellm==1.114.2
 	@touch $@
+
+.agents/temporal:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge temporalio-cli=1.7.0

@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.fleet.rig import FleetShop, Temporal
 from tests.scripted_model import ScriptedModel
 from tests.shop import Shop
 
@@ -33,9 +34,28 @@ def model():
 
 
 @pytest.fixture
-def shop(tmp_path, model):
+def shop(tmp_path, model, request):
+    if request.config.getoption("--fleet"):
+        yield request.getfixturevalue("fleet")
+        return
     with Shop(tmp_path, model) as shop:
         yield shop
+
+
+@pytest.fixture(scope="session")
+def temporal(tmp_path_factory):
+    with Temporal(tmp_path_factory.mktemp("temporal")) as server:
+        yield server
+
+
+@pytest.fixture
+def fleet(tmp_path, model, temporal):
+    with FleetShop(tmp_path, model, temporal) as shop:
+        yield shop
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fleet", action="store_true", help="Run every attempt on a host, through Temporal.")
 
 
 def pytest_sessionfinish(session):

@@ -26,7 +26,7 @@ def shipped():
     return {
         FOLDER / kind / name: text.replace("HOME/", "%h/")
         for kind, host in (("system", SYSTEM), ("user", USER))
-        for name, text in units(host).items()
+        for name, text in (units(host) | units(host, fleet_flags=[])).items()
     }
 
 

@@ -108,8 +108,8 @@ class Shop:
         return self
 
     def __exit__(self, *_):
-        for process in self._started:
-            process.kill()
+        while self._started:
+            (process := self._started.pop()).kill()
             process.communicate()
 
     def agent(self, script, **settings):
@@ -141,7 +141,7 @@ class Shop:
     def wait(self, process, exits=0, stdin=None):
         stdout, stderr = process.communicate(stdin, timeout=120)
         self._started.remove(process)
-        assert "Traceback" not in stderr, stderr
+        assert "Traceback" not in (stderr or ""), stderr
         assert process.returncode in (exits if isinstance(exits, tuple) else [exits]), stderr
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 

@@ -13,6 +13,7 @@ import typer
 from dispatcher.cli import (
     deciding,
     evaluate,
+    host,
     items,
     logs,
     mission,
@@ -44,6 +45,7 @@ app.command()(items.show)
 app.command()(items.move)
 app.command()(running.run)
 app.command()(running.work)
+app.command()(host.host)
 app.command()(logs.logs)
 app.command()(review.review)
 app.command()(deciding.accept)

@@ -36,8 +36,8 @@ def _text(record: "Record") -> str:
     level = "" if record["level"].name == "INFO" else f"{record['level'].name.lower()}: "
     # At a terminal, the run's id would be a third of each line.
     about = f"item {item}" + (f" run {run}" if run and not sys.stderr.isatty() else "")
-    about = record["extra"].get("trial", about)
-    return f"{level}{about}: {record['message']}" if item else f"{level}{record['message']}"
+    about = record["extra"].get("about", about)
+    return f"{level}{about}: {record['message']}" if item or run else f"{level}{record['message']}"
 
 
 def _json(record: "Record") -> str:

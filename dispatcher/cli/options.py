@@ -34,10 +34,14 @@ Note = Annotated[
 
 
 def worker_for(config: Path | None) -> AbstractContextManager[Worker]:
+    return open_worker(settings_for(config))
+
+
+def settings_for(config: Path | None) -> Config:
     settings = load_config(find_config(config))
     if settings.service.log_format == "json":
         log_to_stderr(as_json=True)
-    return open_worker(settings)
+    return settings
 
 
 def config_if_any(config: Path | None) -> Config:

@@ -39,9 +39,23 @@ def status(as_json: Json = False, config: ConfigFile = None) -> None:
             "undelivered": [views.record_json(record) for record in now.undelivered],
             "holds": [{**asdict(hold), "until": views.timestamp(hold.until)} for hold in now.holds],
             "kept_trees": [str(path) for path in now.kept],
+            "hosts": None if now.hosts is None else _hosts(now),
+            "unmanned": now.unmanned,
             "night_usage": asdict(now.spent),
         }
     )
+
+
+def _hosts(now: Standing) -> list[views.Json]:
+    return [
+        {
+            "name": name,
+            "lanes": [post.lane for post in posts if post.lane],
+            "verifies": any(post.lane is None for post in posts),
+            "busy": sum(post.busy for post in posts),
+        }
+        for name, posts in (now.hosts or {}).items()
+    ]
 
 
 def _status_page(now: Standing, settings: Service) -> Iterator[str]:
@@ -68,8 +82,15 @@ def _status_page(now: Standing, settings: Service) -> Iterator[str]:
         if rows
         else "Nothing is running."
     )
+    if hosts := _hosts(now):
+        cells = [
+            (h["name"], ", ".join(h["lanes"]) or "-", "yes" if h["verifies"] else "no", str(h["busy"]))
+            for h in hosts
+        ]
+        yield table([("HOST", "LANES", "VERIFIES", "BUSY"), *cells])
     sections = {
         "Starting nothing": now.bars,
+        "The fleet": now.unmanned,
         "On hold": [f"{hold.subject}, until {when(hold.until)}: {hold.reason}" for hold in now.holds],
         "Left by a worker that died; the next `work` resumes them": [
             f"item {record.plan.item_id}: {record.plan.title}" for record in now.orphaned

@@ -29,6 +29,10 @@ def install(
     folder: Annotated[
         Path | None, typer.Option("--dir", metavar="FOLDER", help="Write the units there, and nothing else.")
     ] = None,
+    for_host: Annotated[bool, typer.Option("--host", help="The unit for a host of a fleet instead.")] = False,
+    lane: Annotated[list[str] | None, typer.Option(metavar="NAME", help="As for `dispatcher host`.")] = None,
+    verify: Annotated[bool, typer.Option("--verify", help="Likewise.")] = False,
+    concurrency: Annotated[int | None, typer.Option(min=1, metavar="N", help="Likewise.")] = None,
     config: ConfigFile = None,
 ) -> None:
     """Write the units for this config: a service, and a timer for a nightly `work --drain`."""
@@ -38,13 +42,19 @@ def install(
         raise UsageError("--run-as is for a system unit: add --system")
     path, user = find_config(config), _account(run_as, must_exist=not folder) if system else None
     settings = load_config(path)
+    flags = [word for name in lane or () for word in ("--lane", settings.lane_named(name))]
+    flags += ["--verify"] * verify + ["--concurrency", str(concurrency)] * bool(concurrency)
+    if flags and not for_host:
+        raise UsageError(f"{flags[0]} is for a host's unit: add --host")
+    if for_host and not settings.fleet:
+        raise UsageError(f"--host needs a [fleet] table in {path}")
     host = Host.of(settings, user)
     target = folder or (
         Path("/etc/systemd/system") if system else platformdirs.user_config_path("systemd") / "user"
     )
     try:
         target.mkdir(parents=True, exist_ok=True)
-        for name, text in units(host).items():
+        for name, text in units(host, fleet_flags=flags if for_host else None).items():
             (target / name).write_text(text, encoding="utf-8")
             say(f"Wrote {target / name}")
         if not folder and not host.env_file.exists():
@@ -59,12 +69,14 @@ def install(
     for unseen in host.out_of_sight:
         tell(f"warning: a system unit has its own /tmp, and will not find {unseen}. Move it")
     control = "systemctl" if system else "systemctl --user"
-    say(
-        f"\nPut keys and tokens in {host.env_file}. Then:\n\n    {control} daemon-reload\n"
-        f"    {control} enable --now dispatcher.service        # always polling\n"
+    choices = (
+        f"    {control} enable --now dispatcher-host.service"
+        if for_host
+        else f"    {control} enable --now dispatcher.service        # always polling\n"
         f"    {control} enable --now dispatcher-nightly.timer  # or, one drain at {host.at}"
-        + ("" if system else "\n    loginctl enable-linger  # or it stops when you log out")
     )
+    linger = "" if system else "\n    loginctl enable-linger  # or it stops when you log out"
+    say(f"\nPut keys and tokens in {host.env_file}. Then:\n\n    {control} daemon-reload\n{choices}{linger}")
 
 
 def _account(run_as: str | None, *, must_exist: bool) -> str:

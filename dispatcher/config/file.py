@@ -12,11 +12,11 @@ from typing import Any
 import platformdirs
 
 from dispatcher.config.mistakes import M, plugin, suggestion, validated
-from dispatcher.config.settings import Access, Config, Lane, LaneLimits, Notify, Project, Service
+from dispatcher.config.settings import Access, Config, Fleet, Lane, LaneLimits, Notify, Project, Service
 from dispatcher.errors import UsageError
 
 FILE_NAME = "dispatcher.toml"
-_TABLES = ("tracker", "projects", "lanes", "notify")
+_TABLES = ("tracker", "projects", "lanes", "notify", "fleet")
 
 
 class NoConfig(UsageError):
@@ -75,7 +75,8 @@ def _build(path: Path, document: dict[str, Any]) -> Config:
             name: _project(name, table, home, supplied) for name, table in _named(document, "projects")
         },
         lanes={name: _lane(name, table, home) for name, table in _named(document, "lanes")},
-        notify=_notify(document.get("notify")),
+        notify=_optional(Notify, document, "notify"),
+        fleet=_fleet(_optional(Fleet, document, "fleet"), home),
     )
     config = _with_lanes_resolved(config)
     _check_ladders(config.lanes)
@@ -139,10 +140,17 @@ def _lane(name: str, table: dict[str, Any], home: Path) -> Lane:
     return lane.model_copy(update=_paths(lane, home))
 
 
-def _notify(table: object) -> Notify | None:
-    if not isinstance(table, dict | None):
-        raise UsageError('notify must be a table: write a line [notify], and under it urls = ["..."]')
-    return None if table is None else validated(Notify, _lower_keys(table), "notify")
+def _optional(model: type[M], document: Mapping[str, Any], name: str) -> M | None:
+    if not isinstance(table := document.get(name), dict | None):
+        raise UsageError(f"{name} must be a table: write a line [{name}], and its settings under it")
+    return None if table is None else validated(model, _lower_keys(table), name)
+
+
+def _fleet(fleet: Fleet | None, home: Path) -> Fleet | None:
+    files = {key: getattr(fleet, key, None) for key in ("tls_ca", "tls_cert", "tls_key")}
+    return fleet and fleet.model_copy(
+        update={key: _absolute(home, path) for key, path in files.items() if path}
+    )
 
 
 def _paths(access: Access, home: Path) -> dict[str, tuple[Path, ...]]:

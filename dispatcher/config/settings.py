@@ -64,6 +64,12 @@ def _address(url: str) -> str:
     return url.rstrip("/")
 
 
+def _host_and_port(address: str) -> str:
+    if not re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}", address):
+        raise ValueError('must be a host and a port, such as "temporal.example.com:7233"')
+    return address
+
+
 def _constraints(table: dict[str, Any]) -> dict[str, Any]:
     Constraints.compiled(lowered := {kind.lower(): value for kind, value in table.items()})
     return lowered
@@ -274,6 +280,28 @@ class Notify(Table):
     digest_at: time = time(7)  # when the night ends, if there is no window
 
 
+class Fleet(Table):
+    address: Annotated[str, AfterValidator(_host_and_port)] = "127.0.0.1:7233"
+    namespace: str = Field("default", min_length=1)
+    prefix: str = Field("dispatcher", pattern=r"^[\w.-]+$")  # of its task queues
+    api_key_env: Variable | None = None
+    tls: bool | None = None
+    tls_ca: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    heartbeat_seconds: float = Field(10, gt=0, le=60)
+
+    @property
+    def uses_tls(self) -> bool:
+        return bool(self.api_key_env or self.tls_ca or self.tls_cert) if self.tls is None else self.tls
+
+    @model_validator(mode="after")
+    def _has_both_halves_or_neither(self) -> Self:
+        if (self.tls_cert is None) != (self.tls_key is None):
+            raise ValueError("give both tls_cert and tls_key, or neither")
+        return self
+
+
 class Ambiguous(UsageError):
     """There are several projects or lanes, and nothing says which."""
 
@@ -291,6 +319,7 @@ class Config:
     lanes: Mapping[str, Lane]
     tracker_supplies_projects: bool
     notify: Notify | None = None
+    fleet: Fleet | None = None
 
     def project_for(self, task: Task) -> str:
         if self.tracker_supplies_projects:  # it has already decided which projects may run

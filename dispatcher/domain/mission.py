@@ -130,6 +130,12 @@ class Mission(Machine[Phase]):
         return (self.contract, self.approved) if self.approved else (self.contract,)
 
     @property
+    def terms(self) -> tuple[str, ...]:
+        return tuple(
+            sorted({digest(contract.constraints) for contract in self.contracts if contract.constraints})
+        )
+
+    @property
     def stops_runs(self) -> bool:
         return self.state is Phase.PAUSED or self.is_cancelled
 

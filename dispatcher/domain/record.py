@@ -12,6 +12,8 @@ from dispatcher.domain.outcome import Cause, Disposition, FailureMode, Ladder, O
 from dispatcher.domain.run import State
 from engines.contract import Usage
 
+Sandboxing = Literal["bubblewrap", "off"]
+
 
 @dataclass(frozen=True)
 class Spend:
@@ -83,6 +85,8 @@ class Tally:
     base_moved_to: str | None = None
     commands: Commands = Commands()
     review: Review | None = None
+    host: str | None = None  # in a fleet, the last one to have it
+    sandbox: Sandboxing | None = None  # and what applied there
 
     def warned(self, *warnings: str) -> "Tally":
         return replace(self, warnings=(*self.warnings, *warnings))
@@ -126,12 +130,14 @@ class Plan:
     ladder: Ladder = Ladder()
     repo: str = ""  # kept because it may come from a tracker, which may be down at delivery
     commit_type: str | None = None
-    sandbox: Literal["bubblewrap", "off"] = "off"
+    sandbox: Sandboxing = "off"
     files: tuple[str, ...] = ()  # the item's stated scope
     scope_out: tuple[str, ...] = ()
     foundations: tuple[Foundation, ...] = ()  # in `base`, and not yet in the base branch
     stacked_on: str | None = None  # with those, the last commit of the base branch that `base` has
     mission: str | None = None
+    terms: tuple[str, ...] = ()  # digests of that mission's constraints
+    is_remote: bool = False  # its attempt is made by a host of the fleet
 
 
 @dataclass(frozen=True)

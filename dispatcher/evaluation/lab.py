@@ -87,6 +87,7 @@ class Premises:
             tracker_options={},
             tracker_supplies_projects=False,
             notify=None,
+            fleet=None,
         )
         with open_worker(private) as worker:
             yield Lab(fixture, worker)

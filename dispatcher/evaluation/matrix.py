@@ -107,7 +107,7 @@ class Matrix:
             self._live[index] = progress.usage
             onlooker(replace(progress, plan=replace(progress.plan, item_id="", title=trial.fixture.name)))
 
-        with self._places[trial.lane], logger.contextualize(trial=label):
+        with self._places[trial.lane], logger.contextualize(about=label):
             if self._stop() or self._outages[trial.lane] >= _OUTAGES:
                 return
             try:

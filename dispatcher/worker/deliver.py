@@ -27,7 +27,10 @@ def deliver(worker: Worker, run_id: str, stop: Stop) -> Record:
         for effect in runs.record(run_id).effects:
             if effect.stage is not Stage.SETTLED and not stop():
                 _try(worker, run_id, effect, stop)
-    return runs.record(run_id)
+    record = runs.record(run_id)
+    if record.plan.is_remote and record.is_settled and worker.fleet:
+        worker.fleet.tidy(mirror_of(worker, record), stop)
+    return record
 
 
 def _try(worker: Worker, run_id: str, effect: Effect, stop: Stop) -> None:

@@ -70,7 +70,7 @@ class Doctor:
         config = self._worker.config
         yield Finding("config", "ok", str(config.path))
         yield self._tracker()
-        yield self._sandbox()
+        yield self._fleet() if config.fleet else self._sandbox()
         yield self._disk()
         if pause := Night(self._worker).paused():
             yield Finding("pause", "fail", pause)
@@ -80,7 +80,7 @@ class Doctor:
                 yield Finding("notify", "ok", "its URLs are understood; nothing was sent")
             except DispatcherError as error:
                 yield Finding("notify", "fail", str(error))
-        yield from map(self._lane, config.lanes)
+        yield from map(self._lane, () if config.fleet else config.lanes)  # a host checks its own as it starts
         supplied = {
             config.project_for(p.item): config.project(p.item) for p in self._prospects if not p.skipped
         }
@@ -94,6 +94,19 @@ class Doctor:
         except DispatcherError as error:
             return Finding("tracker", "fail", str(error))
         return Finding("tracker", "ok", f"{self._worker.config.tracker_kind}, {len(self._prospects)} ready")
+
+    def _fleet(self) -> Finding:
+        try:
+            fleet = self._worker.fleet
+        except DispatcherError as error:
+            return Finding("fleet", "fail", str(error))
+        assert fleet
+        if gaps := fleet.lacks(*self._worker.config.lanes):
+            return Finding("fleet", "fail", "\n".join(gaps))
+        hosts = fleet.hosts()
+        return Finding(
+            "fleet", "ok" if hosts else "warn", ", ".join(hosts or ["Temporal does not list its hosts"])
+        )
 
     def _sandbox(self) -> Finding:
         try:
@@ -129,13 +142,14 @@ class Doctor:
             mirror.fetch(self._stop)
             branch, base = mirror.base()
             mirror.fetch_large_files(base, self._stop)
-            check_copies(mirror, base)
+            if not self._worker.config.fleet:
+                check_copies(mirror, base)
         except DispatcherError as error:
             yield Finding(f"fetch {name}", "fail", str(error))
             return
         yield Finding(f"fetch {name}", "ok", f"{branch} at {base[:10]}")
         yield self._push(mirror, base)
-        if self._gates and "sandbox" not in self._failed:
+        if self._gates and "sandbox" not in self._failed and not self._worker.config.fleet:
             yield from self._gate(mirror, base)
 
     def _push(self, mirror: Mirror, base: str) -> Finding:

@@ -64,7 +64,11 @@ class Facilities:
     def spawn(
         self, argv: Sequence[str], *, stdin: str = "", timeout: float | None = None, log: Log | None = None
     ) -> Exit:
-        return self._runner(argv, timeout, log)(stdin=stdin, stop=self._must_stop)
+        def must_stop() -> bool:
+            self._meanwhile()
+            return self._must_stop()
+
+        return self._runner(argv, timeout, log)(stdin=stdin, stop=must_stop)
 
     @contextmanager
     def launch(self, argv: Sequence[str], *, timeout: float, log: Log) -> Iterator[Future[Exit]]:
@@ -97,6 +101,7 @@ class Facilities:
     def sleep(self, seconds: float) -> None:
         wake = time.monotonic() + seconds
         while not self._must_stop():
+            self._meanwhile()
             if (remaining := wake - time.monotonic()) <= 0:
                 return
             time.sleep(min(remaining, _TICK_SECONDS))
@@ -114,6 +119,9 @@ class Facilities:
     def _tick(self) -> None:
         """While the engine's own program runs."""
         self.sleep(0)
+
+    def _meanwhile(self) -> None:
+        """While the engine waits for anything but the gate, which could be an hour."""
 
     def _must_stop(self) -> bool:
         if self._cancelled():

@@ -55,10 +55,12 @@ class RunHost(Facilities):
         return result
 
     def _tick(self) -> None:
-        """Some programs show no iterations. Neither an hour's work nor its cost may hang on their end."""
+        """Some programs show no iterations. What they cost must not go unseen until they end."""
         super()._tick()
         if not self._supervisor.outcome and self._purse.overspent():
             raise Interrupted
+
+    def _meanwhile(self) -> None:
         if time.monotonic() - self._checkpointed_at >= self._lane.checkpoint_seconds:
             with suppress(GitError, OSError):  # the tree is moving, and the next try may catch it still
                 self._checkpoint()

@@ -35,15 +35,18 @@ class Job:
     sandbox: Sandbox | None
     cap: Cap  # on the item's spend
     used: Usage  # of that, by earlier runs
+    so_far: Tally | None = None  # when it comes from another machine, the run as that one left it
 
     @property
     def spent(self) -> Spend:
-        return carried_spend(self.earlier)
+        return carried_spend(self.earlier) + (self.so_far or Tally()).spend
 
     @cached_property
     def opening(self) -> Tally:
         """What the run inherits. It is stored with the run, so that no crash falls between the two."""
         plan, mirror = self.plan, self.site.mirror
+        if self.so_far:
+            return replace(self.so_far, spend=Spend())
         if not self.earlier:
             return Tally()
         earlier = self.earlier[-1]

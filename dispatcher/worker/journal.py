@@ -1,6 +1,5 @@
 """The sink of a run on this machine: the ledger, the transcript, and whoever is looking on."""
 
-import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -42,6 +41,7 @@ class Journal:
         *,
         unattended: bool = False,
     ) -> None:
+        self.is_unattended = unattended
         self._night = Night(worker) if unattended else None
         self.run = run
         self._runs = worker.ledger.runs
@@ -62,10 +62,10 @@ class Journal:
         self.run = self._runs.claim(self.run, tally, claim, candidate)
 
     def event(self, kind: Kind, text: str) -> None:
-        with contextlib.suppress(
-            OSError
-        ):  # on a full disk, the way to the code that saves the tree stays open
-            self._transcript.append(kind, text)
+        self._transcript.append(kind, text)
+        self.show(kind, text)
+
+    def show(self, kind: Kind, text: str) -> None:
         match kind:
             case "call":
                 self._show(replace(self._progress, action=one_line(text)))

@@ -3,9 +3,7 @@
 import contextlib
 import threading
 
-from dispatcher.domain.evidence import digest
 from dispatcher.domain.item import Item
-from dispatcher.domain.mission import Mission
 from dispatcher.domain.outcome import Canceled, Cause, Infra
 from dispatcher.trackers.contract import TrackerError, UnknownItem
 from dispatcher.worker.night import Night
@@ -18,13 +16,13 @@ class Lookout:
     """It looks at the tracker from a thread of its own, so that one which is down or slow stops no engine."""
 
     def __init__(
-        self, worker: Worker, item: Item, mission: Mission | None, stop: Stop, *, unattended: bool
+        self, worker: Worker, item: Item, terms: tuple[str, ...], stop: Stop, *, unattended: bool
     ) -> None:
         self.lost = False  # closed, moved, reassigned or deleted
         self.ending: Canceled | Infra | None = None  # why the run was called off
         self._worker = worker
         self._stop = stop
-        self._terms = _terms(mission)
+        self._terms = terms
         self._unattended = unattended
         self._taken = self._latest = item
         self._over = threading.Event()
@@ -57,7 +55,7 @@ class Lookout:
         mission = worker.ledger.missions.of_item(self._taken.id)
         if mission and mission.stops_runs:
             return Canceled(f"Mission {mission.id} was {'cancelled' if mission.is_cancelled else 'paused'}.")
-        if _terms(mission) != self._terms:
+        if (mission.terms if mission else ()) != self._terms:
             return Canceled(
                 "The constraints have changed. The work goes on under the new ones, if they allow."
             )
@@ -80,7 +78,3 @@ class Lookout:
                 self.lost |= not self._latest.held_by(self._worker.ledger.worker)
             except UnknownItem:
                 self.lost = True
-
-
-def _terms(mission: Mission | None) -> set[str]:
-    return {digest(c.constraints) for c in mission.contracts if c.constraints} if mission else set()

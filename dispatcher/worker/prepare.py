@@ -42,7 +42,8 @@ def prepare(
         from dispatcher.worker.pull_requests import repository  # slow to import, and seldom needed
 
         repository(worker, project_name, project)
-    check_lane(config, lane_name, escalate=escalate)
+    if not config.fleet:  # else programs, keys and `copy` files are for the hosts to have
+        check_lane(config, lane_name, escalate=escalate)
 
     history = worker.ledger.runs.history(item.id)
     decided = worker.ledger.decisions.standing(item.id)
@@ -57,7 +58,9 @@ def prepare(
     except GitError as error:
         problem = DispatcherError if mirror.branches() else UsageError  # has it ever been read?
         raise problem(f"projects.{project_name}.repo: cannot read {project.repo}: {error}") from None
-    check_copies(mirror, base)
+    if not config.fleet:
+        check_copies(mirror, base)
+    sandbox = None if config.fleet else worker.sandbox
     matcher(project.tests, f"projects.{project_name}.tests")
     redact = Redactor.of(project, lane)
     plan = Plan(
@@ -73,12 +76,14 @@ def prepare(
         ladder=worker.lanes.ladder(item, lane_name, escalate=escalate),
         repo=project.repo,
         commit_type=slug(item.commit_type or "") or None,
-        sandbox="bubblewrap" if worker.sandbox else "off",
+        sandbox="bubblewrap" if sandbox else "off",
         files=tuple(map(redact, item.files)),
         scope_out=tuple(map(redact, item.scope_out)),
         foundations=stack.foundations,
         stacked_on=fork_point(mirror.path, tip, base) if stack.foundations else None,
         mission=mission,
+        terms=bounds.mission.terms if bounds.mission else (),
+        is_remote=config.fleet is not None,
     )
     return Job(
         plan=plan,
@@ -90,7 +95,7 @@ def prepare(
         start=start,
         earlier=earlier,
         attachments=tuple(worker.tracker.attachments(item)),
-        sandbox=worker.sandbox,
+        sandbox=sandbox,
         cap=config.service.item_cap,
         used=unattended_usage(history),
     )

@@ -42,10 +42,16 @@ def held(worker: Worker, item: Item, lane: str) -> str | None:
     return None
 
 
+def unmanned(worker: Worker, lane: str) -> str | None:
+    return next(iter(worker.fleet.lacks(lane)), None) if worker.fleet else None
+
+
 class Queue:
     def __init__(self, *, drain: bool) -> None:
         self.errors: dict[str, DispatcherError] = {}
         self.bar: str | None = None  # why nothing at all may start
+        self.unmanned_since: float | None = None  # while an item waits for want of a host
+        self._is_unmanned = False
         self._drain = drain
         self._not_before: dict[str, float] = {}
         self._said: dict[str, str] = {}
@@ -60,6 +66,7 @@ class Queue:
         night, settings = Night(worker), worker.config.service
         self._not_before = {key: due for key, due in self._not_before.items() if due > time.monotonic()}
         self._started = {key: other for key, other in self._started.items() if key in running}
+        self._is_unmanned = False
         try:
             self.bar = night.bar()
             room = None if self.bar else night.room(running)
@@ -89,6 +96,7 @@ class Queue:
                 self._say("INFO", _POLL, f"starting nothing: {self.bar}")
             else:
                 self.cleared(_POLL)
+        self.unmanned_since = (self.unmanned_since or time.monotonic()) if self._is_unmanned else None
 
     def cleared(self, item_id: str) -> None:
         self.errors.pop(item_id, None)
@@ -127,6 +135,8 @@ class Queue:
             return None
         lane, bounds = worker.lanes.choose(item), bounds_on(worker, item)
         reason = bounds.on_dispatch(lane) or held(worker, item, lane)
+        if not reason and (reason := unmanned(worker, lane)):
+            self._is_unmanned = True
         if reason := crowded(worker, item, bounds, self._started.values()) or reason:
             self._say("INFO", item.id, f"not started: {reason}")
             return None

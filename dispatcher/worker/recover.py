@@ -17,6 +17,7 @@ from dispatcher.worker.conclude import conclude
 from dispatcher.worker.deliver import deliver, mirror_of
 from dispatcher.worker.journal import Journal
 from dispatcher.worker.put_away import put_away
+from dispatcher.worker.see_through import rejoin
 from dispatcher.worker.trail import Trail
 from dispatcher.worker.worker import Taken, Worker
 from dispatcher.workspace.checkout import Checkout
@@ -43,18 +44,29 @@ def recover(worker: Worker, stop: Stop, skip: Collection[str]) -> set[str]:
 
 
 def settle(worker: Worker, item_id: str, stop: Stop) -> None:
-    """The caller owns the item, so a live run of it has no worker any more."""
+    """The caller owns the item, so a live run of it has no worker any more, or no coordinator."""
     runs = worker.ledger.runs
     with logger.contextualize(item=item_id):
         if run := runs.live(item_id):
-            with logger.contextualize(run=run.id):
-                _salvage(worker, run, runs.record(run.id))
+            record = runs.record(run.id)
+            if not (record.plan.is_remote and worker.fleet):
+                with logger.contextualize(run=run.id):
+                    _salvage(worker, run, record)
+            elif _is_called_off(worker, item_id):
+                rejoin(worker, item_id, stop)
+            else:
+                raise Taken(f"item {item_id} is active on a host. `dispatcher work` picks it up again")
         owed = [_redeliver(worker, record, stop) for record in runs.history(item_id) if not record.is_settled]
         releasing = any(
             isinstance(e.intent, Release) and e.stage is not Stage.SETTLED for r in owed for e in r.effects
         )
         if not releasing:
             _hand_back(worker, item_id)
+
+
+def _is_called_off(worker: Worker, item_id: str) -> bool:
+    mission = worker.ledger.missions.of_item(item_id)
+    return item_id in worker.ledger.halts.cancelled() or bool(mission and mission.is_cancelled)
 
 
 def _redeliver(worker: Worker, record: Record, stop: Stop) -> Record:

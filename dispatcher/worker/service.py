@@ -15,7 +15,7 @@ from dispatcher.config import load_config
 from dispatcher.config.settings import Ambiguous
 from dispatcher.domain.item import Task
 from dispatcher.domain.mission import Phase
-from dispatcher.domain.record import Record
+from dispatcher.domain.record import Plan, Record
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.worker.announce import Announcer
 from dispatcher.worker.dispatch import dispatch
@@ -27,6 +27,7 @@ from dispatcher.worker.night import Night
 from dispatcher.worker.prune import prune_daily
 from dispatcher.worker.queue import Queue
 from dispatcher.worker.recover import recover
+from dispatcher.worker.see_through import rejoin
 from dispatcher.worker.signals import Signals
 from dispatcher.worker.systemd import Systemd
 from dispatcher.worker.worker import Taken, Worker, open_worker
@@ -35,6 +36,7 @@ from engines.contract import Interrupted
 
 _TICK_SECONDS = 0.1
 _LONGEST_REDELIVERY_SECONDS = 300
+_HOSTS_SECONDS = 30
 _THREADS = 1024  # made only as needed. The queue keeps to `concurrency`, which a reload can change
 
 
@@ -83,7 +85,7 @@ class Service:
                     if self._signals.reload_wanted:
                         self._reload()
                     self._poll(pool)
-                    if self._drain and not self._is_busy:
+                    if self._drain and not (self._is_busy or self._awaits_hosts):
                         break
                     self._wait()
                 self._systemd.stopping()
@@ -96,6 +98,12 @@ class Service:
     def _is_busy(self) -> bool:
         return bool(self._running or self._integrating)
 
+    @property
+    def _awaits_hosts(self) -> bool:
+        """They may be starting at the same moment."""
+        since = self._queue.unmanned_since
+        return since is not None and time.monotonic() - since < _HOSTS_SECONDS
+
     def _stop(self) -> bool:
         """The poll loop asks this whenever it waits, under a deadline, for anything. So it is still alive."""
         self._systemd.feed_watchdog()
@@ -104,6 +112,7 @@ class Service:
     def _poll(self, pool: ThreadPoolExecutor) -> None:
         worker = self._worker
         try:
+            self._pick_up_remote_runs(pool)
             self._recover()
             self._tend_missions(pool)
             for item, lane in self._queue.startable(worker, self._lanes, self._stop):
@@ -115,7 +124,9 @@ class Service:
                 self._prune()
             if self._after_poll:
                 self._after_poll(
-                    worker, self._stop, drained=self._drain and not (self._is_busy or self._stop())
+                    worker,
+                    self._stop,
+                    drained=self._drain and not (self._is_busy or self._awaits_hosts or self._stop()),
                 )
         except Interrupted:
             pass
@@ -126,12 +137,12 @@ class Service:
     def _preflight(self, worker: Worker) -> None:
         """A service that will wait for items must not find out at night that it cannot run them."""
         config = worker.config
-        sandbox = "in the sandbox" if worker.sandbox else "with no sandbox"
+        sandbox = "on a fleet" if worker.fleet else "in the sandbox" if worker.sandbox else "with no sandbox"
         if config.notify:
             Announcer(config.notify)
         if self._drain:
             return
-        for project in config.projects or [None]:
+        for project in () if config.fleet else config.projects or [None]:
             with contextlib.suppress(Ambiguous):  # then each item names its lane
                 check_lane(config, config.lane_for(Task(title="", project=project)), escalate=True)
         settings = config.service
@@ -161,6 +172,20 @@ class Service:
     def _close_reloaded(self, keep: int) -> None:
         while len(self._reloaded) > keep:
             self._reloaded.pop(0).close()
+
+    def _pick_up_remote_runs(self, pool: ThreadPoolExecutor) -> None:
+        worker = self._worker
+
+        def pick_up(plan: Plan) -> Record:
+            with worker.owning(plan.item_id):
+                if not worker.ledger.runs.live(plan.item_id):
+                    raise Taken(f"item {plan.item_id} has just ended")
+                return rejoin(worker, plan.item_id, self._signals.stop, self._onlooker)
+
+        for plan in (record.plan for record in worker.ledger.runs.running() if worker.fleet):
+            is_known = plan.item_id in self._running or self._queue.is_put_off(plan.item_id)
+            if plan.is_remote and not (is_known or worker.is_owned(plan.item_id)):
+                self._lanes[plan.item_id], self._running[plan.item_id] = plan.lane, pool.submit(pick_up, plan)
 
     def _recover(self) -> None:
         """A delivery that keeps failing waits as long again as it has been failing."""
@@ -197,7 +222,8 @@ class Service:
 
     def _wait(self) -> None:
         """Until a run ends, the next poll is due, a signal comes, or a pause is over."""
-        due = time.monotonic() + self._worker.config.service.poll_seconds
+        seconds = self._worker.config.service.poll_seconds
+        due = time.monotonic() + (min(seconds, 2) if self._awaits_hosts else seconds)
         paused = self._worker.ledger.halts.paused
         was_paused = paused()
         futures: list[Future[Any]] = [*self._running.values(), *self._integrating.values()]

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from filelock import Timeout
 
@@ -14,9 +15,12 @@ from dispatcher.ledger.holds import Hold
 from dispatcher.trackers.contract import TrackerError
 from dispatcher.worker.admission import bounds_on, obstacle
 from dispatcher.worker.night import Night
-from dispatcher.worker.queue import held, in_turn, may_be_unblocked
+from dispatcher.worker.queue import held, in_turn, may_be_unblocked, unmanned
 from dispatcher.worker.worker import Worker
 from engines.contract import Usage
+
+if TYPE_CHECKING:
+    from dispatcher.worker.fleet.link import Post
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Standing:
     kept: list[Path]  # trees that could not be saved
     spent: Usage  # tonight
     ready: int | None  # None when the tracker does not answer
+    hosts: dict[str, list["Post"]] | None  # None with no fleet, or when Temporal does not say
+    unmanned: list[str]
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,8 @@ def standing(worker: Worker) -> Standing:
         kept=[home / "tree" for home, record in homes.items() if record and record.ending],
         spent=night.spent(),
         ready=ready,
+        hosts=worker.fleet.hosts() if worker.fleet else None,
+        unmanned=worker.fleet.lacks(*worker.config.lanes) if worker.fleet else [],
     )
 
 
@@ -81,7 +89,12 @@ def prospects(worker: Worker) -> Iterator[Prospect]:
                 item = worker.tracker.get(item.id)
             if not (skipped := obstacle(worker, item)):
                 lane = worker.lanes.choose(item)
-                skipped = bounds_on(worker, item).on_dispatch(lane) or held(worker, item, lane) or bar
+                skipped = (
+                    bounds_on(worker, item).on_dispatch(lane)
+                    or held(worker, item, lane)
+                    or bar
+                    or unmanned(worker, lane)
+                )
         except DispatcherError as error:
             skipped = str(error)
         if not skipped and room is not None:

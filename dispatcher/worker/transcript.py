@@ -1,5 +1,6 @@
 """Each run's transcript: one JSON object per line, in the run's log folder."""
 
+import contextlib
 import json
 import time
 from collections.abc import Iterator
@@ -40,7 +41,8 @@ class Transcript:
         self._offset = 0
 
     def append(self, kind: Kind, text: str) -> None:
-        with self.path.open("a", encoding="utf-8") as file:
+        """On a full disk it says nothing, so that the way to the code that saves the tree stays open."""
+        with contextlib.suppress(OSError), self.path.open("a", encoding="utf-8") as file:
             file.write(json.dumps(asdict(Event(time.time(), kind, text))) + "\n")
 
     def unread(self) -> Iterator[Event]:

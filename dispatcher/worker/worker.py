@@ -21,6 +21,8 @@ from dispatcher.workspace.layout import Layout
 
 if TYPE_CHECKING:
     from dispatcher.trackers.github_api import Repository
+    from dispatcher.worker.crew import Crew
+    from dispatcher.worker.fleet.coordinator import Coordinator
     from dispatcher.workspace.sandbox import Sandbox
 
 _GLANCE_SECONDS = 0.1  # another process holds an item's lock this briefly just to see if it is free
@@ -43,6 +45,20 @@ class Worker:
     @cached_property
     def sandbox(self) -> "Sandbox | None":
         return choose_sandbox(self.config)
+
+    @cached_property
+    def fleet(self) -> "Coordinator | None":
+        if not self.config.fleet:
+            return None
+        from dispatcher.worker.fleet.coordinator import Coordinator
+
+        return Coordinator(self.config, self.ledger)
+
+    @cached_property
+    def crew(self) -> "Crew":
+        from dispatcher.worker.crew import ThisMachine  # most commands run nothing
+
+        return self.fleet or ThisMachine(self.ledger.receipts, self.config.edited_at)
 
     def project_of(self, record: Record) -> Project:
         """Without asking the tracker. A repository that the config now names has moved there."""
@@ -98,5 +114,7 @@ def open_worker(config: Config) -> Iterator[Worker]:
         try:
             yield worker
         finally:
+            if fleet := vars(worker).get("fleet"):  # only if it was ever needed
+                fleet.close()
             for repository in worker.repositories.values():
                 repository.web.close()

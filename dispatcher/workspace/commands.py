@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from dispatcher.config.settings import Access
-from dispatcher.domain.evidence import Criterion
+from dispatcher.domain.evidence import Criterion, digest
 from dispatcher.workspace import process
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.environment import allowed
@@ -29,9 +29,13 @@ class Site:
     redact: Redactor
     sandbox: Sandbox | None = None
 
+    @property
+    def temporary_prefix(self) -> str:
+        """So that they can be found after a crash. Another host on this machine may have the same run."""
+        return f"{self.run_id}-{digest(str(self.layout.root))[:4]}-"
+
     def temporary_folder(self) -> "TemporaryDirectory[str]":
-        """Named after the run, so that it can be found after a crash."""
-        return TemporaryDirectory(prefix=f"{self.run_id}-", ignore_cleanup_errors=True)
+        return TemporaryDirectory(prefix=self.temporary_prefix, ignore_cleanup_errors=True)
 
 
 class Commands:

@@ -61,6 +61,10 @@ class Git:
     def __call__(self, *arguments: str | Path, stdin: str = "") -> str:
         return self._execute(arguments, stdin, worst=0)[1]
 
+    def blob(self, name: str) -> bytes:
+        """To the byte. Other output loses its last newline."""
+        return os.fsencode(self("cat-file", "--batch", stdin=f"{name}\n").partition("\n")[2])
+
     def answer(self, *arguments: str | Path) -> tuple[int, str]:
         """For a command whose exit code 1 is an answer, and no failure."""
         return self._execute(arguments, "", worst=1)

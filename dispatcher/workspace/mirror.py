@@ -119,11 +119,30 @@ class Mirror:
         if has_any and (objects := self._new_large_files(commit)):
             self._remote("lfs", "push", "--object-id", self._lfs_url, *objects, stop=stop)
 
-    def push(self, refspec: str, *options: str, stop: Stop) -> None:
+    def fetch_refs(self, refspec: str, stop: Stop) -> None:
+        """Private ones, of which only the caller writes the local side."""
+        for stale in self.path.glob(f"{refspec.partition(':')[2]}.lock"):
+            stale.unlink()
+        options = (
+            "--quiet",
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--update-shallow",
+            "--no-recurse-submodules",
+        )
+        self._remote("fetch", *options, "--", self.project.repo, refspec, stop=stop)
+
+    def list_remote(self, pattern: str, stop: Stop) -> str:
+        return self._remote("ls-remote", "--", self.project.repo, pattern, stop=stop)
+
+    def push(self, *arguments: str, stop: Stop) -> None:
+        """Refspecs and options."""
+        refspecs = [word for word in arguments if not word.startswith("--")]
+        options = tuple(word for word in arguments if word.startswith("--"))
         options += "--quiet", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"
         if self.project.is_local:  # it shares the worker's power cuts
             options += (f"--receive-pack=git -c core.fsync={DURABLE['core.fsync']} receive-pack",)
-        self._remote("push", *options, "--", self.project.repo, refspec, stop=stop)
+        self._remote("push", *options, "--", self.project.repo, *refspecs, stop=stop)
 
     def push_new_branch(self, commit: str, branch: str, stop: Stop) -> None:
         """The empty lease makes git refuse if the branch exists, even where it could fast-forward."""
@@ -167,12 +186,12 @@ class Mirror:
     def has(self, commit: str) -> bool:
         return self.git.succeeds("cat-file", "-e", commit)
 
-    def forget(self, run_id: str, stop: Stop) -> None:
-        """Delete a run's private refs."""
+    def forget(self, run_id: str, stop: Stop, *, but: str | None = None) -> None:
+        """Delete a run's private refs, but for those in one folder."""
         with self.locked(stop):
             refs = self.refs(f"refs/dispatcher/{run_id}") if self.path.exists() else {}
-            if refs:
-                self.git("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in refs))
+            if going := [ref for ref in refs if ref.split("/")[3] != but]:
+                self.git("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in going))
 
     def collect_garbage(self, stop: Stop) -> None:
         """What no ref holds stays for two more weeks, which covers a run that is starting just now."""

@@ -28,7 +28,7 @@ def clear_away(site: Site) -> None:
         time.sleep(0.02)
     for lock in (site.mirror.path / "refs" / "dispatcher" / site.run_id).rglob("*.lock"):
         lock.unlink()
-    temporary = Path(tempfile.gettempdir()).glob(f"{site.run_id}-*")
+    temporary = Path(tempfile.gettempdir()).glob(f"{site.temporary_prefix}*")
     copies = site.layout.clean_checkout(site.run_id), site.layout.reviewer_checkout(site.run_id)
     for folder in (*copies, *temporary):
         remove_tree(folder)
@@ -41,6 +41,9 @@ def _survivors(site: Site) -> Iterator[psutil.Process]:
         with contextlib.suppress(psutil.Error):
             variables = process.environ()
             is_command = variables.get("DISPATCHER_RUN_ID") == site.run_id
+            is_command &= variables.get("GIT_CEILING_DIRECTORIES", trees).startswith(
+                trees
+            )  # not another host's
             is_snapshot = variables.get("GIT_INDEX_FILE", "").startswith(trees)
             if (is_command or is_snapshot) and process.pid != os.getpid():
                 yield from (*process.children(recursive=True), process)

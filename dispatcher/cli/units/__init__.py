@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,7 +53,8 @@ class Host:
         return [path for path in paths if any(map(path.is_relative_to, _TEMPORARY))]
 
 
-def units(host: Host) -> dict[str, str]:
+def units(host: Host, *, fleet_flags: Sequence[str] | None = None) -> dict[str, str]:
+    """With `fleet_flags`, the one unit of a machine that runs `dispatcher host` with those."""
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         undefined=StrictUndefined,
@@ -62,9 +63,11 @@ def units(host: Host) -> dict[str, str]:
     )
     templates.filters |= {"words": _words, "literal": _literal}
     service = templates.get_template("service.j2")
+    if fleet_flags is not None:
+        return {"dispatcher-host.service": service.render(host=host, command="host", flags=fleet_flags)}
     return {
-        "dispatcher.service": service.render(host=host, drain=False),
-        "dispatcher-nightly.service": service.render(host=host, drain=True),
+        "dispatcher.service": service.render(host=host, command="work", flags=[]),
+        "dispatcher-nightly.service": service.render(host=host, command="work", flags=["--drain"]),
         "dispatcher-nightly.timer": templates.get_template("timer.j2").render(host=host),
     }
 
@@ -75,6 +78,8 @@ def secret_names(config: Config) -> list[str]:
     names = {str(name) for table in tables for key, name in table.items() if key.endswith("_env")}
     if config.notify and config.notify.urls_env:
         names.add(config.notify.urls_env)
+    if config.fleet and config.fleet.api_key_env:
+        names.add(config.fleet.api_key_env)
     for project in config.projects.values():
         names |= {*project.pass_env, *([project.pull_requests.token_env] if project.pull_requests else ())}
     return sorted(names.union(*(lane.pass_env for lane in config.lanes.values())))

@@ -111,7 +111,9 @@ def _verify(worker: Worker, mission: Mission, stop: Stop) -> Mission:
         and (last.receipt.commit, last.receipt.criterion) == (stack.commit, criterion.digest)
     ):
         return mission
-    receipt = verify_aside(worker, mirror, place, Candidate(tip, stack.commit, criterion), stop)
+    receipt = verify_aside(
+        worker, mirror, place, Candidate(tip, stack.commit, criterion), stop, unattended=True
+    )
     if receipt.passed:
         return ledger.missions.prove(mission, [*parts, *repairs], criterion, receipt)
     return _recover(

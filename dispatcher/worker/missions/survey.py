@@ -11,7 +11,7 @@ from dispatcher.domain.record import Foundation
 from dispatcher.errors import UsageError
 from dispatcher.worker.admission import blocked, bounds_on
 from dispatcher.worker.night import Night
-from dispatcher.worker.queue import held
+from dispatcher.worker.queue import held, unmanned
 from dispatcher.worker.stack import undermined, verified
 from dispatcher.worker.worker import Worker
 
@@ -109,7 +109,7 @@ def _footing(worker: Worker, item: Item, project: str) -> tuple[Footing, str, Fo
             return Footing.DENIED, reason, None
         if reason := blocked(worker, item):
             return Footing.WAITING, reason, None
-        reason = held(worker, item, lane) or Night(worker).bar()
+        reason = held(worker, item, lane) or Night(worker).bar() or unmanned(worker, lane)
         return Footing.HELD if reason else Footing.READY, reason or "", None
     if record and item.status is Status.REVIEW and (reason := undermined(ledger, record.plan)):
         return Footing.WAITING, f"{reason}. {retry} builds it again", None

@@ -1,0 +1,155 @@
+"""What the parcels and the heartbeats say."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from pydantic import ConfigDict, TypeAdapter
+
+from dispatcher.config import Config, Lane
+from dispatcher.config.settings import Access, LaneLimits
+from dispatcher.domain.budget import Cap
+from dispatcher.domain.evidence import Claim, Criterion, Receipt, digest
+from dispatcher.domain.item import Attachment, Item
+from dispatcher.domain.outcome import Blocked, Canceled, Done, Failed, Infra
+from dispatcher.domain.record import Plan, Record, Report, Spend, Tally
+from dispatcher.errors import DispatcherError
+from dispatcher.worker.fleet.link import until
+from dispatcher.worker.fleet.workflows import Result
+from dispatcher.workspace.checkout import SetupError
+from dispatcher.workspace.git import GitError
+from dispatcher.workspace.parcels import Parcels
+from dispatcher.workspace.process import Stop
+from engines.contract import Usage
+
+T = TypeVar("T")
+_OUTCOMES: dict[str, TypeAdapter[Any]] = {
+    kind.disposition: TypeAdapter(kind) for kind in (Done, Blocked, Failed, Infra, Canceled)
+}
+# A lane's limits are the coordinator's to set. Its engine, paths and variables are each host's own.
+_HOSTS_OWN = {"engine", "env", "pass_env", "review_with", *Access.model_fields}
+
+
+@dataclass(frozen=True)
+class Standard:
+    """What a verifier measures a commit against."""
+
+    base: str
+    criterion: Criterion
+
+
+@dataclass(frozen=True)
+class Order:
+    """A job, less all that belongs to one machine."""
+
+    __pydantic_config__ = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    plan: Plan
+    item: Item
+    opening: Tally
+    earlier: tuple[Record, ...]
+    attachments: tuple[Attachment, ...]
+    cap: Cap
+    used: Usage
+    limits: dict[str, Any]
+    reach: str | None  # under constraints, what the coordinator checked them against
+
+
+@dataclass(frozen=True)
+class News:
+    """A run so far."""
+
+    tally: Tally
+    claim: tuple[Claim, str] | None = None  # and its commit, while it is being verified
+    ending: tuple[str, dict[str, Any], Receipt | None] | None = None
+
+    @classmethod
+    def of(cls, report: Report) -> "News":
+        kind = report.outcome.disposition
+        outcome = _OUTCOMES[kind].dump_python(report.outcome, mode="json")
+        return cls(report.tally, ending=(kind, outcome, report.exit_check))
+
+    @property
+    def report(self) -> Report | None:
+        if not self.ending:
+            return None
+        kind, outcome, exit_check = self.ending
+        return Report(_OUTCOMES[kind].validate_python(outcome), self.tally, exit_check)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A verifier's answer: a receipt, or why even the base could not be set up."""
+
+    receipt: Receipt | None
+    reason: str = ""
+    output: str = ""
+
+
+@dataclass(frozen=True)
+class Beat:
+    """Temporal may keep one in the history, so it holds only numbers and a hash."""
+
+    spend: Spend
+    parcel: str
+
+
+class Form(Generic[T]):
+    """One kind of letter, and its file in a parcel."""
+
+    def __init__(self, kind: type[T]) -> None:
+        self.file = f"{kind.__name__.lower()}.json"
+        self._adapter = TypeAdapter(kind)
+
+    def write(self, letter: T) -> str:
+        return self._adapter.dump_json(letter).decode()
+
+    def read(self, text: str) -> T:
+        return self._adapter.validate_json(text)
+
+
+STANDARD, ORDER, NEWS, FINDING, BEAT = Form(Standard), Form(Order), Form(News), Form(Finding), Form(Beat)
+
+
+def limits_of(lane: Lane) -> dict[str, Any]:
+    return lane.model_dump(include=LaneLimits.model_fields.keys() - _HOSTS_OWN)
+
+
+def reach_of(config: Config, item: Item, lane_name: str) -> str:
+    """A digest of all in a config that a constraint looks at."""
+    project, names = config.project(item), filter(None, (lane_name, config.lanes[lane_name].review_with))
+    lanes = {name: config.lanes[name] for name in names}
+    paths = [
+        str(path) for access in (project, *lanes.values()) for path in (*access.writable, *access.readable)
+    ]
+    models = [(lane.engine, lane.build_engine(name).provider) for name, lane in lanes.items()]
+    return digest([project.environment, project.git_host, project.copy_paths, paths, models])
+
+
+def latest_news(sent: Mapping[str, str]) -> str | None:
+    """The last parcel of the last host that made the attempt."""
+    hosts = {
+        int(sender[8:]): parcel for sender, parcel in sent.items() if re.fullmatch(r"attempt-\d+", sender)
+    }
+    return hosts[max(hosts)] if hosts else None
+
+
+def latest_spend(*heard: Spend) -> Spend:
+    """Of several words on one run, which may have overtaken each other."""
+    return max(
+        heard,
+        key=lambda s: (s.iterations, s.requests, s.usage.input_tokens + s.usage.output_tokens, s.seconds),
+    )
+
+
+def receipt_in(parcels: Parcels, result: Result, stop: Stop) -> Receipt:
+    """As `verify` would have answered here: it raises `SetupError`, and leaves its logs."""
+    if not result.parcel:
+        raise (SetupError if result.cause else DispatcherError)(f"it could not be verified: {result.trouble}")
+    until(stop, GitError)(parcels.fetch, stop, result.parcel)
+    parcels.adopt_logs(result.parcel)
+    finding = FINDING.read(parcels.letter(result.parcel, FINDING.file))
+    if not finding.receipt:
+        raise SetupError(finding.reason, finding.output)
+    return finding.receipt

@@ -1,0 +1,176 @@
+"""The connection to Temporal, for a program that is made of threads."""
+
+import asyncio
+import os
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+from temporalio.api.enums.v1 import WorkerStatus
+from temporalio.api.workflowservice.v1 import DescribeWorkerRequest, ListWorkersRequest
+from temporalio.client import Client, WorkflowUpdateRPCTimeoutOrCancelledError
+from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
+from temporalio.service import RetryConfig, RPCError, RPCStatusCode, TLSConfig
+from tenacity import Retrying, retry_if_exception_type, wait_fixed
+
+from dispatcher.config.settings import Fleet
+from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.worker.fleet.workflows import MISSED_HEARTBEATS
+from dispatcher.workspace.process import Stop
+from engines.contract import Interrupted
+
+T = TypeVar("T")
+_TICK_SECONDS = 0.05
+PATIENCE = timedelta(seconds=10)
+
+
+class NoAnswer(DispatcherError):
+    """The server could not be reached, or would not serve. What was asked may or may not have been done."""
+
+
+class Gone(DispatcherError):
+    """The server no longer knows the workflow, or no longer counts this host as working on it."""
+
+
+@dataclass(frozen=True)
+class Post:
+    """One host, on one queue."""
+
+    host: str
+    lane: str | None  # None for verification
+    busy: int
+
+
+class Link:
+    def __init__(self, settings: Fleet, identity: str) -> None:
+        self.settings = settings
+        self.verify_queue = f"{settings.prefix}/verify"
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, name="temporal", daemon=True).start()
+        self._client: Client | None = None
+        self._connecting = asyncio.Lock()
+        self._options: dict[str, Any] = {
+            "namespace": settings.namespace,
+            "identity": identity,
+            "api_key": _api_key(settings),
+            "tls": _tls(settings),
+            "retry_config": RetryConfig(max_retries=2),  # the caller knows whether it is worth waiting
+            "connect_timeout": PATIENCE,
+            "runtime": Runtime(
+                telemetry=TelemetryConfig(logging=LoggingConfig(filter="off")),  # an outage is ours to report
+                worker_heartbeat_interval=timedelta(seconds=max(settings.heartbeat_seconds, 1)),
+            ),
+        }
+
+    def lane_queue(self, lane: str) -> str:
+        return f"{self.settings.prefix}/lane/{lane}"
+
+    def start(self, ask: Callable[[Client], Coroutine[Any, Any, T]]) -> Future[T]:
+        return self.run(self._ask(ask))
+
+    def run(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        """For what already has its client."""
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def call(self, ask: Callable[[Client], Coroutine[Any, Any, T]], stop: Stop = lambda: False) -> T:
+        """Raises `NoAnswer`, `Gone` or `Interrupted`."""
+        future = self.start(ask)
+        while not wait([future], _TICK_SECONDS).done:
+            if stop():
+                future.cancel()
+                raise Interrupted
+        return future.result()
+
+    def insist(self, ask: Callable[[Client], Coroutine[Any, Any, T]], stop: Stop) -> T:
+        """Through an outage. It must be safe to ask twice."""
+        return until(stop, NoAnswer)(lambda: self.call(ask, stop))
+
+    def posts(self) -> list[Post] | None:
+        """Those whose hosts are alive. None from a server that keeps no list of its workers."""
+        return self.call(self._posts)
+
+    def close(self) -> None:
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    async def _ask(self, ask: Callable[[Client], Coroutine[Any, Any, T]]) -> T:
+        where = f"Temporal at {self.settings.address}"
+        async with self._connecting:
+            try:
+                self._client = self._client or await Client.connect(self.settings.address, **self._options)
+            except (RuntimeError, ValueError) as error:
+                raise NoAnswer(f"{where} cannot be reached: {str(error)[:300]}") from None
+        try:
+            return await ask(self._client)
+        except RPCError as error:
+            if error.status is RPCStatusCode.NOT_FOUND and not error.message.startswith("Namespace"):
+                raise Gone(error.message) from None
+            raise NoAnswer(f"{where} does not serve: {error.message}") from None
+        except WorkflowUpdateRPCTimeoutOrCancelledError:
+            raise NoAnswer(f"{where} has no coordinator to ask") from None
+
+    async def _posts(self, client: Client) -> list[Post] | None:
+        service, namespace, posts = client.workflow_service, client.namespace, []
+        ours = f"TaskQueue STARTS_WITH '{self.settings.prefix}/'"
+        try:
+            listing = await service.list_workers(
+                ListWorkersRequest(namespace=namespace, query=ours), timeout=PATIENCE
+            )
+        except RPCError as error:
+            if error.status is RPCStatusCode.UNIMPLEMENTED:
+                return None
+            raise
+        for listed in (w for w in listing.workers if w.status == WorkerStatus.WORKER_STATUS_RUNNING):
+            request = DescribeWorkerRequest(
+                namespace=namespace, worker_instance_key=listed.worker_instance_key
+            )
+            try:
+                beat = (await service.describe_worker(request, timeout=PATIENCE)).worker_info.worker_heartbeat
+            except RPCError:  # it has just left
+                continue
+            if (
+                time.time() - beat.heartbeat_time.seconds
+                <= MISSED_HEARTBEATS * max(self.settings.heartbeat_seconds, 1) + 1
+            ):
+                slots = beat.activity_task_slots_info
+                lane = beat.task_queue.partition(self.lane_queue(""))[2] or None
+                posts.append(Post(beat.worker_identity, lane, slots.current_used_slots))
+        return posts
+
+
+def until(stop: Stop, trouble: type[Exception], seconds: float = 1) -> Retrying:
+    """Tries again for as long as it takes, and raises `Interrupted` on a stop."""
+
+    def sleep(seconds: float) -> None:
+        wake = time.monotonic() + seconds
+        while time.monotonic() < wake:
+            if stop():
+                raise Interrupted
+            time.sleep(_TICK_SECONDS)
+
+    return Retrying(retry=retry_if_exception_type(trouble), wait=wait_fixed(seconds), sleep=sleep)
+
+
+def _api_key(settings: Fleet) -> str | None:
+    key = os.environ.get(settings.api_key_env or "", "").strip()
+    if settings.api_key_env and not key:
+        raise UsageError(f"fleet.api_key_env names {settings.api_key_env}, which is not set. Export it")
+    return key or None
+
+
+def _tls(settings: Fleet) -> TLSConfig | bool:
+    def read(path: Path | None) -> bytes | None:
+        try:
+            return path.read_bytes() if path else None
+        except OSError as error:
+            raise UsageError(f"fleet: cannot read {path}: {error.strerror}") from None
+
+    return settings.uses_tls and TLSConfig(
+        server_root_ca_cert=read(settings.tls_ca),
+        client_cert=read(settings.tls_cert),
+        client_private_key=read(settings.tls_key),
+    )

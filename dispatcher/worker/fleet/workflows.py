@@ -1,0 +1,96 @@
+"""All that Temporal runs for us. Queues, heartbeats and takeover are its own; these say what to wait for.
+
+A history outlives the code that began it, so a change here must still replay the histories of a release.
+"""
+
+import asyncio
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError
+from temporalio.exceptions import TimeoutError as TimedOut
+
+ATTEMPT, VERIFY = "attempt", "verify"
+MISSED_HEARTBEATS = 4
+_HOSTS = 10  # that one run may wear out. It may be what kills them
+_NEVER = timedelta(
+    days=365
+)  # Temporal needs a limit. The lane's clock and the gate's timeout are the real ones
+
+
+@dataclass(frozen=True)
+class Errand:
+    name: str  # of the run, or of the verification
+    project: str
+    repo: str
+    parcel: str
+    heartbeat_seconds: float
+    verify_queue: str
+    lane_queue: str = ""
+    commit: str = ""  # to verify
+
+
+@dataclass(frozen=True)
+class Result:
+    """A parcel, or else why there is none."""
+
+    parcel: str | None = None
+    cause: str | None = None
+    trouble: str = ""
+    beat: str | None = None  # the last heartbeat of a host that never answered
+    verdicts: dict[str, str] = field(default_factory=dict)  # for each claimed commit, the verifier's parcel
+
+
+@workflow.defn(name="dispatcher-run", sandboxed=False)
+class RunWorkflow:
+    @workflow.init
+    def __init__(self, errand: Errand) -> None:
+        self._errand = errand
+        self._verdicts: dict[str, str] = {}
+
+    @workflow.run
+    async def run(self, errand: Errand) -> Result:
+        return replace(await _send(ATTEMPT, errand, errand.lane_queue), verdicts=self._verdicts)
+
+    @workflow.update(unfinished_policy=workflow.HandlerUnfinishedPolicy.ABANDON)
+    async def judge(self, commit: str) -> Result:
+        """The attempt's host asks, and the coordinator takes the answer from here and not from that host."""
+        result = await _send(VERIFY, replace(self._errand, commit=commit), self._errand.verify_queue)
+        if result.parcel:
+            self._verdicts[commit] = result.parcel
+        return result
+
+
+@workflow.defn(name="dispatcher-verification", sandboxed=False)
+class VerificationWorkflow:
+    """For what is no claim: a cross-check, or a mission's whole."""
+
+    @workflow.run
+    async def run(self, errand: Errand) -> Result:
+        return await _send(VERIFY, errand, errand.verify_queue)
+
+
+async def _send(activity: str, errand: Errand, queue: str) -> Result:
+    """When the workflow is cancelled, so is this, and its host still gets to hand in the tree."""
+    try:
+        result: Result = await workflow.execute_activity(
+            activity,
+            errand,
+            task_queue=queue,
+            result_type=Result,
+            start_to_close_timeout=_NEVER,
+            heartbeat_timeout=timedelta(seconds=MISSED_HEARTBEATS * max(errand.heartbeat_seconds, 1)),
+            retry_policy=RetryPolicy(maximum_attempts=_HOSTS, backoff_coefficient=1),
+            cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
+        )
+    except asyncio.CancelledError:
+        return Result()
+    except ActivityError as error:
+        beats = error.cause.last_heartbeat_details if isinstance(error.cause, TimedOut) else ()
+        said = error.cause.message if isinstance(error.cause, ApplicationError) else "it stopped answering"
+        return Result(
+            trouble=f"No host saw it through. The last one failed, as {said}.", beat=next(iter(beats), None)
+        )
+    return result

@@ -1,0 +1,200 @@
+"""What goes where in a fleet, and what must not."""
+
+import asyncio
+import contextlib
+import copy
+import socket
+import ssl
+import subprocess
+import sys
+import threading
+
+import pytest
+
+from tests.scripted_model import bash, error, finish, forever
+from tests.shop import BRANCH, FIX, GATE, eventually, needs, toml
+
+KEY = "sk-only-on-the-lane-host"
+
+
+def test_the_receipt_comes_from_a_machine_with_no_engine_and_the_key_stays_on_its_host(fleet, temporal):
+    fleet.project.update(gate=f'echo "gate on $(printenv WHERE)"; {GATE}', env={}, pass_env=["WHERE"])
+    fleet.lane["api_key_env"] = "MODEL_KEY"
+    fleet.host("gpu", "--lane", "local", MODEL_KEY=KEY, WHERE="gpu")
+    fleet.host("big", "--verify", WHERE="big")
+    fleet.add(description="A private description.")
+    run = fleet.run(
+        bash(f"{FIX}; echo new > tests/new.txt; echo {KEY} | tee leak") + finish(summary="My summary.")
+    )
+
+    assert "gate on big" in run["receipt"]["output"] and run["cross_check"]["base_tests_pass"]
+    assert fleet.model.headers[0]["Authorization"] == f"Bearer {KEY}"
+    gates, transcript = fleet.cli("logs", "1", "--gates").stdout, fleet.cli("logs", "1").stdout
+    assert "gate on gpu" in gates and "gate on big" in gates and "tee leak" in transcript
+    history = temporal.history(run["run_id"])
+    assert run["commit"] in history
+    assert not any(text in history for text in (KEY, "gate on", "private description", "My summary"))
+    assert KEY not in transcript + fleet.git("cat-file", "--batch-all-objects", "--batch")
+    assert fleet.parcels() == [] and not fleet.worktrees() and not list(fleet.root.glob("[gb]*/runs/*"))
+
+
+def test_a_tree_that_only_its_own_host_finds_green_is_refused(fleet):
+    fleet.project.update(gate='[ "$WHERE" = gpu ]', pass_env=["WHERE"])
+    fleet.host("gpu", "--lane", "local", WHERE="gpu"), fleet.host("big", "--verify")
+    assert fleet.run(forever(bash(FIX) + finish()), exits=20)["failure_mode"] == "ClaimRefused"
+
+
+def test_a_change_is_pushed_while_a_tool_is_still_running(fleet):
+    fleet.model.script(bash(f"{FIX}; sleep 600"))
+    fleet.start("run", fleet.add())
+    eventually(lambda: any("/checkpoints/" in fleet.git("show", f"{ref}:refs") for ref in fleet.parcels()))
+    eventually(lambda: fleet.json("show", "1")["runs"][0]["recovery_facts"]["tree_dirty"])
+
+
+def test_status_shows_the_hosts_and_a_lane_with_none_holds_up_no_other(fleet):
+    fleet.settings["fleet"]["heartbeat_seconds"] = 1
+    fleet.agent(f"{FIX}; finish done ok")
+    fleet.settings["lanes"]["idle"] = dict(fleet.lane)
+    host = fleet.host("host", "--lane", "local", "--verify")
+    fleet.add(lane="idle"), fleet.add(lane="local")
+    fleet.start("work")
+    eventually(lambda: fleet.item("2").status == "review")
+    status = fleet.json("status")
+    assert [(host["lanes"], host["verifies"]) for host in status["hosts"]] == [(["local"], True)]
+    assert "lane idle has no host" in fleet.cli("status").stdout and fleet.item("1").status == "ready"
+    assert "lane idle has no host" in fleet.cli("doctor", exits=1).stdout
+    host.kill()
+    eventually(lambda: fleet.json("status")["hosts"] == [])
+
+
+def test_the_coordinators_limits_and_holds_reach_the_hosts(fleet):
+    fleet.settings["concurrency"] = 3
+    fleet.agent(f'mkdir "$SHOP/busy"; sleep 1; rmdir "$SHOP/busy" && {FIX} && finish done ok')
+    fleet.settings["lanes"]["model"] = {"engine": "native", "base_url": fleet.model.url, "model": "scripted"}
+    fleet.host("host", "--concurrency", "3")
+    eventually(lambda: "serves" in fleet.log_of("host"))
+    fleet.lane["concurrency"], fleet.settings["lanes"]["model"]["max_iterations"] = 1, 2
+    fleet.model.script(bash("touch a"), bash("touch b"), forever(error(401)))
+    fleet.add(lane="local"), fleet.add(lane="local"), fleet.add(lane="model")
+    assert sorted(run["failure_mode"] or "" for run in fleet.json("work", "--drain")) == [
+        "",
+        "",
+        "MaxIterations",
+    ]
+    fleet.add(lane="model"), fleet.add(lane="model")
+    fleet.settings["concurrency"] = 1
+    assert [run["cause"] for run in fleet.json("work", "--drain")] == ["account"]
+
+
+def test_the_nights_cap_stops_a_remote_run(fleet):
+    fleet.settings["max_night_tokens"] = 300
+    fleet.model.script(*(bash(f"echo {number} > count; sleep 0.5") for number in range(200)))
+    fleet.add()
+    (run,) = fleet.json("work", "--drain")
+    assert (run["disposition"], "night's cap" in run["summary"]) == ("canceled", True) and run["branch"]
+
+
+def test_a_mission_and_its_repair_run_on_the_hosts(fleet):
+    fleet.project.update(gate='[ "$WHERE" = host ]', pass_env=["WHERE"])
+    fleet.obey_descriptions(repair="touch glue; finish done glued")
+    fleet.host("host", WHERE="host")
+    fleet.chain(a=(), b=(), c="ab")
+    fleet.cli("mission", "create", "M", *"123", "--gate", "test -e glue")
+    assert [run["item_id"] for run in fleet.json("work", "--drain")] == ["1", "2", "3", "m1"]
+    assert fleet.json("mission", "show", "m1")["state"] == "COMPLETED" and fleet.parcels() == []
+
+
+def test_a_host_whose_lane_is_not_the_one_that_was_checked_runs_nothing_under_constraints(fleet):
+    fleet.project["constraints"] = {"domains": ["127.0.0.1"]}
+    theirs = copy.deepcopy(fleet.settings)
+    theirs["lanes"]["local"]["base_url"] = fleet.model.url.replace("127.0.0.1", "localhost")
+    (fleet.root / "host.toml").write_text(
+        "".join(f"{key} = {toml(value)}\n" for key, value in theirs.items())
+    )
+    fleet.host("host", "--config", "host.toml")
+    run = fleet.run(bash(FIX) + finish(), exits=1)
+    assert (run["cause"], fleet.model.requests) == ("lane", []) and "Make them the same" in run["summary"]
+
+
+def test_a_host_runs_engines_in_its_sandbox_and_says_so(fleet):
+    fleet.sandboxed()
+    fleet.agent(f'ls "$SHOP/state" > seen; {FIX}; finish done ok')
+    assert fleet.run()["sandbox"] == "bubblewrap" and fleet.read(BRANCH, "seen") == ""
+
+
+@needs("git-lfs")
+def test_large_files_travel_too(fleet):
+    fleet.git("lfs", "install", "--local"), fleet.git("lfs", "track", "*.bin")
+    fleet.git("add", ".gitattributes"), fleet.git("commit", "-qm", "Track")
+    fleet.project["gate"] = "grep -q payload data.bin"
+    fleet.agent("echo payload > data.bin; finish done ok")
+    fleet.host("lane", "--lane", "local"), fleet.host("verifier", "--verify")
+    fleet.run(), fleet.cli("accept", "1")
+    assert (fleet.repo / "data.bin").read_text() == "payload\n"
+
+
+@contextlib.contextmanager
+def behind_mutual_tls(folder, port):
+    """The development server has no TLS of its own, so this ends it in front."""
+    subject = "-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost"
+    own = "-addext", "basicConstraints=CA:FALSE", "-keyout", "key.pem", "-out", "cert.pem"
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, *own]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=folder / "cert.pem")
+    context.load_cert_chain(folder / "cert.pem", folder / "key.pem")
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.set_alpn_protocols(["h2"])
+
+    async def pipe(source, sink):
+        with contextlib.closing(sink), contextlib.suppress(OSError):
+            while data := await source.read(65536):
+                sink.write(data)
+
+    async def forward(reader, writer):
+        back, forth = await asyncio.open_connection("127.0.0.1", port)
+        await asyncio.gather(pipe(reader, forth), pipe(back, writer))
+
+    async def serve(listener):
+        async with await asyncio.start_server(forward, sock=listener, ssl=context):
+            await asyncio.to_thread(over.wait)
+
+    over, listener = threading.Event(), socket.create_server(("127.0.0.1", 0))
+    (thread := threading.Thread(target=asyncio.run, args=(serve(listener),))).start()
+    try:
+        yield f"localhost:{listener.getsockname()[1]}"
+    finally:
+        over.set(), thread.join()
+
+
+@needs("openssl")
+def test_it_works_over_mutual_tls_and_not_without_the_certificate(fleet, temporal):
+    fleet.agent(f"{FIX}; finish done ok")
+    with behind_mutual_tls(fleet.root, temporal.port) as address, fleet:
+        fleet.settings["fleet"].update(address=address, tls_ca="cert.pem")
+        assert "Temporal at" in fleet.json("status")["unmanned"][0]
+        fleet.settings["fleet"].update(tls_cert="cert.pem", tls_key="key.pem")
+        assert fleet.run()["disposition"] == "done"
+
+
+@pytest.mark.parametrize(
+    ("settings", "flags", "said"),
+    [
+        ({"address": "http://localhost"}, [], "fleet.address: must be a host and a port"),
+        ({"api_key_env": "NO_SUCH"}, [], "NO_SUCH, which is not set"),
+        ({"tls_ca": "absent.pem"}, [], "cannot read"),
+        ({}, ["--lane", "locl"], "Did you mean local?"),
+        ({}, ["--state-dir", "state"], "is a coordinator's"),
+    ],
+)
+def test_a_host_names_its_mistake(fleet, settings, flags, said):
+    fleet.add()
+    fleet.settings["fleet"].update(settings)
+    assert said in fleet.cli("host", *flags, exits=2).stderr
+
+
+def test_one_machine_imports_nothing_of_temporal(fleet):
+    del fleet.settings["fleet"]
+    fleet.agent(f"{FIX}; finish done ok"), fleet.add(), fleet.save()
+    command = [sys.executable, "-X", "importtime", "-m", "dispatcher", "work", "--drain"]
+    imports = subprocess.run(command, cwd=fleet.root, capture_output=True, text=True, check=True).stderr
+    assert "dispatcher.worker.attempt" in imports and "temporalio" not in imports
