@@ -1,15 +1,14 @@
 """`eval`."""
 
 import contextlib
+import itertools
 import json
-import tempfile
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-import platformdirs
 import typer
 from filelock import FileLock, Timeout
 from typer.core import TyperCommand
@@ -26,7 +25,7 @@ from dispatcher.domain.text import clip, one_line
 from dispatcher.errors import UsageError
 from dispatcher.worker.lanes import check_lane
 from dispatcher.worker.signals import Signals
-from engines.contract import Interrupted
+from engines.contract import Interrupted, Usage
 
 if TYPE_CHECKING:
     from dispatcher.evaluation.fixture import Fixture
@@ -37,6 +36,8 @@ class WithMine(TyperCommand):
     """`eval` takes a suite where a group would take its subcommand, so `mine` is told apart here."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if args[:1] == ["--config"] and args[2:3] == ["mine"]:
+            args = [*args[2:], *args[:2]]
         if args[:1] == ["mine"]:
             app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
             app.command(context_settings={"help_option_names": ctx.help_option_names})(mine)
@@ -68,6 +69,7 @@ def evaluate(
     `dispatcher eval mine REPO` makes fixtures from a project's history.
     """
     from dispatcher.evaluation.fixture import load_suite
+    from dispatcher.evaluation.lab import default_results
 
     log_to_stderr(level="WARNING")
     fixtures = load_suite(suite)
@@ -77,7 +79,7 @@ def evaluate(
     lanes = list(dict.fromkeys(map(settings.lane_named, lane or [""])))
     for name in lanes:
         check_lane(settings, name, escalate=False)
-    own = platformdirs.user_state_path("dispatcher") / "evals" / digest(str(settings.path))[:10]
+    own = default_results() / digest(str(settings.path))[:10]
     with _results_in((folder or own).resolve()) as results:
         _compare(settings, fixtures, lanes, trials, Cap(max_cost_usd, max_tokens), results, fresh, as_json)
 
@@ -111,38 +113,39 @@ def _compare(
     from dispatcher.evaluation.matrix import Matrix, plan_trials
     from dispatcher.workspace.spares import remove_tree
 
-    signals, premises = Signals(), Premises.of(config, fixtures, results / "trials")
+    own = (results / name for name in ("trials", "report.json", "report.html"))
+    signals, premises = Signals(), Premises.of(config, fixtures[0].folder.parent, own)
     if not premises.sandboxed:
         tell("warning: with no sandbox, an engine that searches this machine can find the holdout")
     planned = plan_trials(premises, fixtures, lanes, count, results)
     for trial in planned if fresh else ():
-        remove_tree(trial.folder)
+        remove_tree(trial.folder.parent)
     matrix = Matrix(premises, planned, cap, signals.stop)
     if stored := sum(trial.grade is not None for trial in matrix.trials):
         tell(f"{stored} of {len(planned)} trials are stored from before. --fresh runs them again.")
 
+    counter, warned = itertools.count(stored + 1), set[str]()
+
     def ended(trial: "Trial") -> None:
-        done = sum(other.verdict != "pending" for other in matrix.trials)
+        for warning in set(_doubts(trial, cap)) - warned:
+            warned.add(warning)
+            tell(f"warning: {warning}")
         how = f" ({views.result(trial.runs[-1])})" if trial.runs and trial.verdict == "failed" else ""
         where = f"{trial.fixture.name} on {trial.lane}, trial {trial.number}"
-        tell(f"[{done}/{len(planned)}] {where}: {trial.verdict.replace('_', ' ')}{how}")
+        tell(f"[{next(counter)}/{len(planned)}] {where}: {trial.verdict.replace('_', ' ')}{how}")
 
     with watching() as onlooker:
         matrix.run(onlooker, ended)
     data: views.Json = report.report(matrix, premises, cap) | {"html": str(results / "report.html")}
     (results / "report.json").write_text(json.dumps(data, indent=2))
     (results / "report.html").write_text(report.page(data), encoding="utf-8")
-    for lane in data["lanes"]:
-        if cap.usd is not None and lane["trials"] and lane["cost_usd"] is None:
-            tell(
-                f"warning: lane {lane['lane']} reported no cost, so the cap did not count it. Give it prices"
-            )
     if as_json:
         say_json(data)
     else:
         say(f"\n{table(report.rows(data))}\n")
         for run in data["infra"]:
             say(f"Infra, not scored: {run['fixture']} on {run['lane']}: {one_line(run['summary'])}")
+        say(f"Spent, unscored runs included: {views.spend(Usage(**data['spent']))}")
         say(f"Every trial, with its grader's output: {data['html']}")
     if data["stopped"]:
         tell(f"Some trials were not run, because {data['stopped']}. The same command goes on from here.")
@@ -150,25 +153,34 @@ def _compare(
         raise Interrupted
 
 
+def _doubts(trial: "Trial", cap: Cap) -> Iterator[str]:
+    usage = trial.spend.usage
+    if trial.grade and trial.grade.did_not_start:
+        yield f"the grader of {trial.fixture.name} could not be started. Try `dispatcher eval --check`"
+    if trial.grade and cap.is_set and usage == Usage():
+        yield f"lane {trial.lane} reports no usage, so the cap does not hold it back"
+    elif trial.grade and cap.usd is not None and usage.cost_usd is None:
+        yield f"lane {trial.lane} reports no cost, so the cap does not hold it back. Give it prices"
+
+
 def _check(fixtures: Sequence["Fixture"], config: Config, as_json: bool) -> int:
     from dispatcher.evaluation.check import check
     from dispatcher.evaluation.lab import Premises
 
     stop, proofs, words = Signals().stop, [], {True: "passes", False: "fails", None: "not run"}
-    with tempfile.TemporaryDirectory() as nothing:
-        premises = Premises.of(config, fixtures, Path(nothing))
-        for fixture in fixtures:
-            proofs += (found := list(check(fixture, premises, stop)))
-            if as_json:
-                continue
-            say(f"{'FAIL' if any(proof.problem for proof in found) else 'ok':<5} {one_line(fixture.name)}")
-            rows = [(p.solution, f"gate {words[p.gate]}", f"grader {words[p.grade]}") for p in found]
-            say(textwrap.indent(table(rows), " " * 8))
-            for proof in (proof for proof in found if proof.problem):
-                output = textwrap.indent(clip(proof.output.strip(), 1500), " " * 12)
-                say(f"        {proof.solution}: {proof.problem}\n{output}".rstrip())
-            if not fixture.solutions.exists():
-                say("        It has no solutions/, so nothing shows that its grader can pass.")
+    premises = Premises.of(config, fixtures[0].folder.parent)
+    for fixture in fixtures:
+        proofs += (found := list(check(fixture, premises, stop)))
+        if as_json:
+            continue
+        say(f"{'FAIL' if any(proof.problem for proof in found) else 'ok':<5} {one_line(fixture.name)}")
+        rows = [(p.solution, f"gate {words[p.gate]}", f"grader {words[p.grade]}") for p in found]
+        say(textwrap.indent(table(rows), " " * 8))
+        for proof in (proof for proof in found if proof.problem):
+            output = textwrap.indent(clip(proof.output.strip(), 1500), " " * 12)
+            say(f"        {proof.solution}: {proof.problem}\n{output}".rstrip())
+        if not fixture.solutions.exists():
+            say("        It has no solutions/, so nothing shows that its grader can pass.")
     sound = not any(proof.problem for proof in proofs)
     if as_json:
         say_json({"ok": sound, "checks": [asdict(proof) for proof in proofs]})

@@ -43,7 +43,7 @@ def mine(
     tell(f"Trying commits with the gate: {project.gate}")
     made, skipped = [], []
     with contextlib.closing(
-        finds(project, Premises.of(settings, (), suite), suite, commits, Signals().stop)
+        finds(project, Premises.of(settings, suite), suite, commits, Signals().stop)
     ) as found:
         for find in found:
             tell(f"{find.commit[:8]} {one_line(find.title, 60)}: {find.skipped or 'a fixture'}")
@@ -74,8 +74,8 @@ def _project(config: Config, repo: str, gate: str | None, setup: str | None) -> 
         p for name, p in config.projects.items() if p.repo and (repo == name or p.repo in (repo, str(folder)))
     )
     project = next(known, None) or validated(Project, {"repo": str(folder) if folder.exists() else repo}, "")
-    if project.is_local and not Path(project.repo).is_dir():
-        raise UsageError(f"{repo} is neither a folder nor a project. Give a repository's path or URL")
+    if project.git_dir and not (project.is_checkout or (project.git_dir / "HEAD").exists()):
+        raise UsageError(f"{repo} is neither the top of a git repository nor a project. Give one, or a URL")
     found_setup, found_gate = project.setup, project.gate or None
     if not (gate or found_gate) and project.is_checkout:
         proposal = propose(Path(project.repo), None, None, None)

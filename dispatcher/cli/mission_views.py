@@ -27,7 +27,7 @@ _SHORTFALLS = {
     ),
     "hash": ("The stored evidence no longer matches its hash.", _AGAIN),
     "fresh": ("The receipt is over 24 hours old, or from the future.", _AGAIN),
-    "item": ("Mandatory {of} has not succeeded.", "`dispatcher work` runs it"),
+    "item": ("There is no standing success of {of}.", "`dispatcher work` runs it"),
     "effect": (
         "A write for {of} is not known to have arrived.",
         "`dispatcher work` looks, and sends it again. `dispatcher status` has the error",
@@ -171,10 +171,10 @@ def _explained(mission: Mission, members: Survey, gap: Shortfall) -> views.Json:
     remedy = remedy.format(id=mission.id)
     if gap.condition == "item":
         member = next((member for member in members.members if member.id == gap.item_id), None)
-        if member is None:
+        if member is None and gap.item_id != mission.id:
             remedy = f"`dispatcher mission approve {mission.id}` lets it go"
-        elif member.part:
-            problem, remedy = f"The whole that was verified lacks item {member.id} as it is now.", _AGAIN
+        elif member is None or member.part:
+            problem, remedy = f"The whole that was verified lacks item {gap.item_id} as it is now.", _AGAIN
         else:
             remedy = member.why or remedy
     return {"condition": gap.condition, "item": gap.item_id, "problem": problem, "remedy": remedy}

@@ -47,7 +47,7 @@ def row_json(result: Result) -> views.Json:
         "usage": asdict(result.usage),
         "stack": {"beneath": result.beneath, "above": result.above, "undermined": result.undermined},
         "mission": result.item.id if isinstance(result, Whole) else result.part_of and result.part_of.id,
-        "parts": [part.item.id for part in result.parts] if isinstance(result, Whole) else [],
+        "parts": [part.item.id for part in result.members] if isinstance(result, Whole) else [],
     }
 
 
@@ -113,7 +113,7 @@ def _cells(result: Result) -> tuple[str, ...]:
 
 
 def _remarks(result: Result) -> list[str]:
-    parts = result.parts if isinstance(result, Whole) else ()
+    parts = result.members if isinstance(result, Whole) else ()
     after = {part.item.id: listed([f.item_id for f in part.record.plan.foundations]) for part in parts}
     chain = [
         f"{p.item.id}{f' (after {after[p.item.id]})' * bool(after[p.item.id])}: {p.item.title}" for p in parts

@@ -36,6 +36,8 @@ def check(fixture: Fixture, premises: Premises, stop: Stop) -> Generator[Proof, 
             yield Proof(fixture.name, UNTOUCHED, problem="setup failed", output=str(error))
             return
         problem = "the grader passes it, so doing nothing would be correct" if grade.correct else None
+        if grade.did_not_start and not patches:
+            problem = "the grader could not be started"
         yield Proof(fixture.name, UNTOUCHED, gate.passed, grade.correct, problem, grade.output)
         for patch in patches:
             yield _try(fixture, lab, base, patch, stop)

@@ -1,12 +1,14 @@
 """A fixture is a folder: task.toml, repo/, holdout/, and perhaps solutions/."""
 
 import hashlib
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import Field
+from pydantic import StringConstraints
 
 from dispatcher.config.file import reading_toml
 from dispatcher.config.mistakes import validated
@@ -21,13 +23,14 @@ LEFTOVERS = ".git", "__pycache__", ".pytest_cache"  # of someone trying the fixt
 
 
 class TaskFile(Table):
-    title: str = Field(min_length=1)
+    title: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     gate: Command
     grade: Command
     description: str = ""
     criteria: tuple[str, ...] = ()
     pins: tuple[str, ...] = ()
     setup: str | None = None
+    source: str | None = None  # the repository that it was taken from, which has its answer
     timeout_seconds: Seconds = 900
 
 
@@ -44,6 +47,19 @@ class Fixture:
         for part in (fixture.repo, fixture.holdout):
             if not part.is_dir():
                 raise UsageError(f"{folder} has no {part.name}/ folder. A fixture needs repo/ and holdout/")
+            for path in part.rglob("*"):
+                if path.name == ".git" and path.parent != part:
+                    raise UsageError(
+                        f"{path} is a repository within the fixture. Remove it, and keep its files"
+                    )
+                if (
+                    part == fixture.holdout
+                    and path.is_symlink()
+                    and not path.resolve().is_relative_to(part.resolve())
+                ):
+                    raise UsageError(
+                        f"{path} is a link out of holdout/, and would lead nowhere. Copy the file"
+                    )
         return fixture
 
     @property
@@ -63,6 +79,14 @@ class Fixture:
         return self.folder / "solutions"
 
     @property
+    def source(self) -> Path | None:
+        return (
+            (self.folder / Path(self.settings.source).expanduser()).resolve()
+            if self.settings.source
+            else None
+        )
+
+    @property
     def task(self) -> Task:
         settings = self.settings
         return Task(title=settings.title, description=settings.description, criteria=settings.criteria)
@@ -74,7 +98,7 @@ class Fixture:
             path.relative_to(self.folder) for top in (self.repo, self.holdout) for path in top.rglob("*")
         }
         files = {
-            str(path): file_digest(self.folder / path)
+            str(path): (file_digest(self.folder / path), os.access(self.folder / path, os.X_OK))
             for path in paths
             if (self.folder / path).is_file() and set(path.parts).isdisjoint(LEFTOVERS)
         }

@@ -7,27 +7,32 @@ would be there, and so would the holdout that graded it.
 import contextlib
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import platformdirs
 
 from dispatcher.config import Config, Project
 from dispatcher.config.settings import Service
 from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.errors import UsageError
-from dispatcher.evaluation.fixture import LEFTOVERS, Fixture, shipped_fixtures
+from dispatcher.evaluation.fixture import LEFTOVERS, TASK_FILE, Fixture, shipped_fixtures
 from dispatcher.verifier import fix_criterion
 from dispatcher.worker.aside import verify_aside
 from dispatcher.worker.worker import Worker, choose_sandbox, open_worker
-from dispatcher.workspace import history
+from dispatcher.workspace import history, process
 from dispatcher.workspace.checkout import SetupError
+from dispatcher.workspace.environment import allowed
 from dispatcher.workspace.git import Git, GitError, repository_around
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.process import Stop
+from dispatcher.workspace.redact import Redactor
 from dispatcher.workspace.spares import drop_spares
 from engines import contract
 
 _PROJECT = "fixture"
+_VERSION_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,12 @@ class Grade:
     correct: bool
     reason: str
     output: str
+    exit_code: int | None = None
+
+    @property
+    def did_not_start(self) -> bool:
+        """Which is more often the fixture's fault than the engine's."""
+        return self.exit_code in (126, 127)
 
 
 @dataclass(frozen=True)
@@ -46,32 +57,46 @@ class Premises:
     hidden: tuple[Path, ...]
 
     @classmethod
-    def of(cls, config: Config, fixtures: Sequence[Fixture], results: Path) -> "Premises":
-        """Hides each place that is known to hold an answer."""
-        suite = fixtures[0].folder.parent if fixtures else results
-        hidden = [results, config.service.state_dir, shipped_fixtures()]
-        hidden += (path for f in fixtures for path in (f.folder, f.holdout, f.solutions))  # they may be links
-        # A mined fixture's answer is in its project.
-        hidden += (Path(p.repo) for p in config.projects.values() if p.repo and p.is_local)
+    def of(cls, config: Config, suite: Path, results: Iterable[Path] = ()) -> "Premises":
+        """Hides each known place that holds an answer. A fixture's neighbours may be its later history."""
+        hidden = [*results, default_results(), config.service.state_dir, shipped_fixtures()]
+        for folder in (task.parent for task in suite.glob(f"*/{TASK_FILE}")):
+            hidden += folder, folder / "holdout", folder / "solutions"  # they may be links
         if around := suite.is_dir() and repository_around(suite):
-            hidden.append(around.root / ".git")
+            hidden.append(around.git_dir)
         return cls(config, choose_sandbox(replace(config, projects={})) is not None, tuple(hidden))
 
     @contextlib.contextmanager
     def lab(self, fixture: Fixture, folder: Path) -> Iterator["Lab"]:
-        settings, repo = fixture.settings, folder / "repo.git"
+        settings, repo, source = fixture.settings, folder / "repo.git", fixture.source
         _commit_fixture(fixture, repo)
-        project = Project(
-            repo=str(repo),
-            setup=settings.setup,
-            gate=settings.gate,
-            pins=settings.pins,
-            gate_timeout_seconds=settings.timeout_seconds,
-            setup_timeout_seconds=settings.timeout_seconds,
-            cross_check=False,
-            lfs="pointers",
-            hidden=self.hidden,
-            readable=tuple(self._tools()),
+        # A gate that was mined from a project needs the variables, paths and files that the project gives it.
+        origin = next(
+            (p for p in self.config.projects.values() if source and p.repo == str(source)), Project()
+        )
+        shown = {path for lane in self.config.lanes.values() for path in lane.readable}
+        hidden = {
+            *self.hidden,
+            fixture.folder,
+            *origin.hidden,
+            *([source] if source and source not in shown else []),
+        }
+        project = origin.model_copy(
+            update={
+                "repo": str(repo),
+                "base": None,
+                "setup": settings.setup,
+                "gate": settings.gate,
+                "pins": settings.pins,
+                "gate_timeout_seconds": settings.timeout_seconds,
+                "setup_timeout_seconds": settings.timeout_seconds,
+                "cross_check": False,
+                "hold_on_red_base": False,
+                "pull_requests": None,
+                "lfs": "pointers",
+                "hidden": tuple(hidden),
+                "readable": (*origin.readable, *self._tools(hidden, source)),
+            }
         )
         # Built without validation, which would let $DISPATCHER_STATE_DIR lead it to the real ledger.
         service = Service.model_construct(
@@ -93,15 +118,28 @@ class Premises:
             yield Lab(fixture, worker)
             drop_spares(worker.layout.spares)
 
-    def _tools(self) -> Iterator[Path]:
+    def engine_version(self, name: str) -> str | None:
+        lane = self.config.lanes[name]
+        if not (argv := lane.build_engine(name).version_command):
+            return None
+        redact = Redactor.of(Project(), lane)
+        said = process.run(argv, cwd=Path(os.sep), env=allowed(lane), redact=redact, timeout=_VERSION_SECONDS)
+        return said.output.strip().rpartition("\n")[2] if said.code == 0 else None
+
+    def _tools(self, hidden: Collection[Path], source: Path | None) -> Iterator[Path]:
         """Programs that lie in a hidden project, such as those of its virtual environment."""
         words = [word for lane in self.config.lanes.values() for word in lane.options.get("command", ())]
         folders = [Path(folder) for folder in os.get_exec_path()]
+        folders += [source / name / "bin" for name in (".venv", "venv")] if source else []
         folders += [folder.parent for folder in folders if os.access(folder.parent / "pyvenv.cfg", os.F_OK)]
         files = (Path(word) for word in words if os.path.isfile(word))  # noqa: PTH113 - a word may be too long
         for path in (*folders, *files, Path(sys.prefix), Path(contract.__file__).parent):
-            if any(hidden in path.parents for hidden in self.hidden):
+            if any(place in path.parents for place in hidden):
                 yield path
+
+
+def default_results() -> Path:
+    return platformdirs.user_state_path("dispatcher") / "evals"
 
 
 class Lab:
@@ -136,8 +174,10 @@ class Lab:
         except SetupError as error:
             return Grade(False, "setup failed", str(error))
         if receipt.exit_code == 0:  # unlike a gate, a grader may write what it likes
-            return Grade(True, "the grader passed", receipt.output)
-        return Grade(False, receipt.reason.replace("the gate", "the grader"), receipt.output)
+            return Grade(True, "the grader passed", receipt.output, 0)
+        return Grade(
+            False, receipt.reason.replace("the gate", "the grader"), receipt.output, receipt.exit_code
+        )
 
     def _verify(self, candidate: Candidate, stop: Stop) -> Receipt:
         return verify_aside(

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import threading
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -21,6 +22,7 @@ from dispatcher.evaluation.fixture import Fixture, file_digest
 from dispatcher.evaluation.lab import Premises
 from dispatcher.evaluation.trial import Trial
 from dispatcher.worker.journal import Onlooker, Progress
+from dispatcher.workspace.environment import allowed
 from dispatcher.workspace.process import Stop
 from engines.contract import Interrupted, Usage
 
@@ -36,7 +38,12 @@ def plan_trials(
     trials again, and no others.
     """
     settings = {
-        lane: [version("gtd-dispatcher"), premises.sandboxed, _identity(premises.config, lane)]
+        lane: [
+            version("gtd-dispatcher"),
+            premises.sandboxed,
+            premises.engine_version(lane),
+            _identity(premises.config, lane),
+        ]
         for lane in lanes
     }
 
@@ -55,7 +62,8 @@ def plan_trials(
 def _identity(config: Config, name: str) -> object:
     """The lane's settings, the content of the files that its command names, and its reviewer's settings."""
     lane = config.lanes[name]
-    words = lane.options.get("command", ())
+    program, *arguments = lane.options.get("command") or [""]
+    words = [shutil.which(program, path=allowed(lane)["PATH"]) or program, *arguments]
     files = [file_digest(Path(word)) for word in words if os.path.isfile(word)]  # noqa: PTH113 - as in lab
     reviewer = lane.review_with and config.lanes[lane.review_with].model_dump(mode="json")
     return lane.model_dump(mode="json"), files, reviewer

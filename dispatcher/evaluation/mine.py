@@ -25,6 +25,8 @@ from dispatcher.workspace.mirror import GITLINK, Mirror
 from dispatcher.workspace.process import Stop
 from dispatcher.workspace.spares import remove_tree
 
+_RUNNERS = {"Makefile", "justfile", "package.json", "pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini"}
+
 
 @dataclass(frozen=True)
 class Find:
@@ -47,6 +49,8 @@ def mine(
             mirror.fetch(stop)
         except GitError as error:
             raise UsageError(f"cannot read {project.repo}: {error}") from None
+        if not mirror.branches():
+            raise UsageError(f"{project.repo} has no commit yet")
         options = "--min-parents=1", "--max-parents=1", "--parents", f"--max-count={commits}"
         for line in mirror.git("rev-list", *options, mirror.base()[1]).splitlines():
             commit, parent = line.split()
@@ -72,7 +76,9 @@ def _write(mirror: Mirror, parent: str, commit: str, title: str, body: str, fold
     project, is_test = mirror.project, matcher(mirror.project.tests, "tests")
     history.export(mirror.path, parent, folder / "repo", lambda _: True)
     # All the tests, not just the new ones, so that weakening an old one gains nothing.
-    history.export(mirror.path, commit, folder / "holdout", is_test)
+    # Likewise what runs them, unless changing that is part of the task.
+    changed = {change.path for change in mirror.changes(parent, commit)}
+    history.export(mirror.path, commit, folder / "holdout", lambda p: is_test(p) or p in _RUNNERS - changed)
     (folder / "solutions").mkdir()
     mirror.git("diff-tree", "--binary", f"--output={folder / 'solutions' / 'right.patch'}", parent, commit)
 
@@ -80,6 +86,8 @@ def _write(mirror: Mirror, parent: str, commit: str, title: str, body: str, fold
     task = {
         "title": title,
         "description": re.sub(r"(?im)^[\w-]+-by: .*$", "", body).strip(),
+        "pins": [] if any(map(matcher(project.pins, "pins"), changed)) else project.pins,
+        "source": project.repo if project.is_local else None,
         "setup": project.setup,
         "gate": project.gate,
         "grade": f"{shlex.join(['rm', '-f', '--', *gone])}\n{project.gate}" if gone else project.gate,

@@ -17,15 +17,12 @@ from dispatcher.evaluation.lab import Premises
 from dispatcher.evaluation.matrix import Matrix
 from dispatcher.evaluation.score import score
 from dispatcher.evaluation.trial import Trial
-from dispatcher.workspace import process
-from dispatcher.workspace.environment import allowed
 from dispatcher.workspace.git import Git
 from dispatcher.workspace.layout import Layout
 from dispatcher.workspace.redact import Redactor
 from engines.contract import Usage
 
 Json = dict[str, Any]
-_VERSION_SECONDS = 20
 
 
 def report(matrix: Matrix, premises: Premises, cap: Cap) -> Json:
@@ -53,7 +50,7 @@ def report(matrix: Matrix, premises: Premises, cap: Cap) -> Json:
             "python": platform.python_version(),
             "git": Git(Path("/"))("version").removeprefix("git version "),
             "platform": platform.platform(),
-            "engines": {name: _engine_version(name, lane) for name, lane in lanes.items()},
+            "engines": {name: premises.engine_version(name) for name in lanes},
         },
         "settings": {
             "trials": max(trial.number for trial in trials),
@@ -90,6 +87,7 @@ def figures(lane: Json) -> Iterator[tuple[str, str]]:
         yield "seconds a trial", f"{lane['seconds'] / count:,.1f}"
         yield "cost", money(lane["cost_usd"])
         yield "cost a pass", money(lane["cost_per_pass_usd"])
+    yield "infra runs", str(lane["infra"])
     yield "not scored", str(lane["not_scored"])
 
 
@@ -155,11 +153,3 @@ def _lane_settings(name: str, lane: Lane) -> Json:
         return redact(value) if isinstance(value, str) else value
 
     return {key: masked(value) for key, value in settings.items()}
-
-
-def _engine_version(name: str, lane: Lane) -> str | None:
-    if not (argv := lane.build_engine(name).version_command):
-        return None
-    redact = Redactor.of(Project(), lane)
-    said = process.run(argv, cwd=Path("/"), env=allowed(lane), redact=redact, timeout=_VERSION_SECONDS)
-    return said.output.strip().rpartition("\n")[2] if said.code == 0 else None

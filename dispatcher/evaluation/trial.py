@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from dispatcher.domain.item import Status
-from dispatcher.domain.outcome import Disposition
+from dispatcher.domain.outcome import Cause, Disposition
 from dispatcher.domain.record import Ending, Record, Spend
 from dispatcher.evaluation.fixture import Fixture
 from dispatcher.evaluation.lab import Grade, Premises
@@ -45,7 +45,11 @@ class Trial:
                 tracker.add(self.fixture.task, ())
             record = self.runs[-1] if self.runs else None
             if not (record and record.spent_attempt):
-                record = dispatch(lab.worker, tracker.get(_ITEM), stop_run, onlooker, lane=self.lane)
+                # Else an agent that keeps crashing would get further with each try, and none would count.
+                fresh = bool(self.ending and self.ending.cause is Cause.UNEXPLAINED)
+                record = dispatch(
+                    lab.worker, tracker.get(_ITEM), stop_run, onlooker, lane=self.lane, fresh=fresh
+                )
             if record.ending and record.spent_attempt:
                 grade = lab.grade(record.ending.commit or record.plan.base, stop)
                 (draft := self.folder / "grade.new").write_text(json.dumps(asdict(grade)))

@@ -151,12 +151,21 @@ class Missions:
         return self._select("ended_at IS NULL")
 
     def of_item(self, item_id: str, since: float | None = None) -> Mission | None:
-        """The one that it is in. For work begun at `since`, also one that has completed or failed by now."""
-        binds = "(ended_at IS NULL OR (ended_at > ?1 AND state <> 'ABORTED'))"
-        if not self._database.query(f"SELECT 1 FROM missions WHERE {binds} LIMIT 1", since):
-            return None  # a run asks this many times a second, and mostly there is no mission
-        listed = "missions.id IN (SELECT mission_id FROM mission_items WHERE item_id = ?2)"
-        return next(reversed(self._select(f"{binds} AND {listed}", since, item_id)), None)
+        """The one that binds it: its unfinished one, else its last.
+
+        One that was aborted binds only work that had begun by then, at `since`.
+        """
+        binding = self._select(
+            """(state <> 'ABORTED' OR ended_at > ?)
+               AND missions.id IN (SELECT mission_id FROM mission_items WHERE item_id = ?)""",
+            since,
+            item_id,
+        )
+        return max(reversed(binding), key=lambda mission: not mission.is_final, default=None)
+
+    def edition(self) -> int:
+        """A number that grows with each write to any mission, and is cheap to ask for."""
+        return int(self._database.query("SELECT total(revision + 1) FROM missions")[0][0])
 
     def _add_contract(self, mission_id: str, contract: Contract, *, widens: bool) -> None:
         self._database.query(

@@ -26,6 +26,7 @@ from dispatcher.worker.bounds import Bounds
 from dispatcher.worker.messages import render
 from dispatcher.worker.prepare import check_copies
 from dispatcher.worker.pull_requests import open_pull_request
+from dispatcher.worker.stack import beneath, is_left_out
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace import history, landing
 from dispatcher.workspace.git import GitError, Rejected
@@ -81,17 +82,27 @@ def _unfounded(worker: Worker, mirror: Mirror, result: Result) -> Reply | None:
     """Its branch has the work beneath it too, which must not go into the base unasked."""
     plan = result.record.plan
     tip = mirror.branches().get(plan.base_branch, plan.base)
-    missing = [part.item_id for part in plan.foundations if not mirror.contains(tip, part.commit)]
+    missing = [part for part in beneath(worker.ledger, plan) if not mirror.contains(tip, part.commit)]
     if missing and result.undermined:
-        return _refusal(result, result.undermined, f"`dispatcher retry {result.item.id}` builds it again.")
-    if waiting := [item_id for item_id in missing if worker.tracker.get(item_id).status is not Status.DONE]:
-        together = shlex.join(["dispatcher", "accept", *waiting, result.item.id])
-        return _refusal(
-            result,
-            f"it is stacked on item {listed(waiting)}, not accepted yet",
-            f"`{together}` takes them in order.",
-        )
-    return None
+        return _refusal(result, result.undermined, f"{_retry(result)} builds it again.")
+    statuses = {part: worker.tracker.get(part.item_id).status for part in reversed(missing)}
+    waiting = [
+        p.item_id
+        for p, status in statuses.items()
+        if status is not Status.DONE or is_left_out(worker, mirror, tip, p)
+    ]
+    if not waiting:
+        return None
+    together = shlex.join(["dispatcher", "accept", *waiting, result.item.id])
+    is_open = all(status in OPEN for part, status in statuses.items() if part.item_id in waiting)
+    advice = (
+        f"`{together}` takes them in order." if is_open else "Move that back to review, and accept it first."
+    )
+    return _refusal(result, f"it is stacked on item {listed(waiting)}, which is not merged yet", advice)
+
+
+def _retry(result: Result, flags: str = "") -> str:
+    return f"`dispatcher retry {'ITEM' if isinstance(result, Whole) else result.item.id}{flags}`"
 
 
 def _chosen(result: Result, *, last_green: bool) -> str:
@@ -115,10 +126,21 @@ def _land(
         )
     if result.is_stranded:
         reason = f"it would bring back commits that have been taken off {base}"
-        return _refusal(result, reason, f"Rebase the branch, or `dispatcher retry {result.item.id} --fresh`.")
-    merge = history.merge(mirror.path, tip, work)
+        return _refusal(result, reason, f"Rebase the branch, or {_retry(result, ' --fresh')}.")
+    # What it was built on may have gone in amended or squashed. Then only its own changes follow.
+    plan = result.record.plan
+    is_uprooted = (
+        not isinstance(result, Whole)
+        and any(not mirror.contains(tip, part.commit) for part in plan.foundations)
+        and mirror.contains(work, plan.base)
+    )
+    merge = (
+        history.transplant(mirror.path, work, plan.base, tip)
+        if is_uprooted
+        else history.merge(mirror.path, tip, work)
+    )
     if not merge.is_clean:
-        advice = f"Resolve that on the branch, or `dispatcher retry {result.item.id} --fresh`."
+        advice = f"Resolve that on the branch, or {_retry(result, ' --fresh')}."
         return _refusal(result, f"it conflicts with {base} in {listed(merge.conflicts)}", advice)
 
     is_claimed = result.group is Group.VERIFIED and work == result.ending.commit
@@ -126,12 +148,12 @@ def _land(
         if leaves_no_trace(mirror, result.record.plan.base, work, tip):
             return _refusal(result, f"it has been merged into {base} before, and reverted there")
         merged = tip  # the base has the change already, but the item's own gate has yet to say so
-    elif result.group is Group.VERIFIED and mirror.contains(work, tip):
+    elif result.group is Group.VERIFIED and mirror.contains(work, tip) and not is_uprooted:
         merged = work
     else:
-        message = render("commit_merge", plan=result.record.plan, is_claimed=is_claimed)
+        message = render("commit_merge", plan=plan, is_claimed=is_claimed)
         merged = mirror.commit(
-            merge.tree, tip, f"{message}\n", f"{result.record.plan.run_id}/merge", also=work
+            merge.tree, tip, f"{message}\n", f"{plan.run_id}/merge", also=None if is_uprooted else work
         )
     check_copies(mirror, tip)
     criterion = fix_criterion(mirror, tip, result.item, keeps_files=bounds.keeps_files)

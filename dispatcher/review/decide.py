@@ -65,13 +65,12 @@ def deciding(
 def deciding_on_all(worker: Worker, mission: Mission, stop: Stop) -> Iterator[Whole]:
     """A completed mission, with each of its undecided parts held likewise."""
     with ExitStack() as held:
-        held.enter_context(worker.owning(mission.id))
         for part in completed(worker, mission).parts:
             held.enter_context(deciding(worker, part.item.id, OPEN, stop))
         whole = completed(worker, mission, stop)
-        if fallen := [part.item_id for part in whole.proof.parts if not stands(worker, part)]:
+        if fallen := [part.item_id for part in whole.proof.parts if not stands(worker, mission, part)]:
             raise UsageError(
-                f"item {listed(fallen)} of mission {mission.id} has been sent back or discarded, so nothing "
+                f"item {listed(fallen)} of mission {mission.id} has been sent back or set aside, so nothing "
                 "was changed. Decide on its items one by one"
             )
         if not whole.parts:
@@ -159,11 +158,17 @@ def discard(worker: Worker, item_id: str, stop: Stop, *, seen_run: str | None = 
 
 def restore(worker: Worker, item_id: str, stop: Stop) -> Reply:
     if mission := worker.ledger.missions.find(item_id):
-        decisions = filter(None, map(worker.ledger.decisions.standing, mission.contract.members))
-        replies = [restore(worker, d.item_id, stop) for d in decisions if d.verb is Verb.DISCARDED]
+        decisions = filter(
+            None, map(worker.ledger.decisions.standing, [*mission.contract.members, mission.id])
+        )
+        replies = [_restore(worker, d.item_id, stop) for d in decisions if d.verb is Verb.DISCARDED]
         if not replies:
             raise UsageError(f"no item of mission {mission.id} has been discarded")
         return Reply(mission.id, f"Item {mission.id} is restored.", replies[-1].decision)
+    return _restore(worker, item_id, stop)
+
+
+def _restore(worker: Worker, item_id: str, stop: Stop) -> Reply:
     with deciding(worker, item_id, (*OPEN, Status.CANCELLED), stop) as item:
         discarded = worker.ledger.decisions.standing(item.id)
         if not discarded or discarded.verb is not Verb.DISCARDED:

@@ -17,10 +17,10 @@ from dispatcher.domain.record import Record
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.review.follow_through import carry_out, catch_up
 from dispatcher.review.result import Group, Result
-from dispatcher.review.whole import Whole, gathered, whole_of
+from dispatcher.review.whole import Whole, stands, undecided_repair, whole_of
 from dispatcher.verifier.cross_check import has_two_sides
 from dispatcher.worker.deliver import mirror_of
-from dispatcher.worker.stack import undermined
+from dispatcher.worker.stack import has_landed, undermined
 from dispatcher.worker.worker import Taken, Worker
 from dispatcher.workspace import history
 from dispatcher.workspace.git import GitError
@@ -67,9 +67,33 @@ def open_inbox(worker: Worker, stop: Stop) -> Inbox:
         result = appraise(worker, mirrors[project], item, runs)
         if not _closed_as_merged(worker, mirrors[project], result, stop):
             results.append(result)
-    results = _stacked(gathered(worker, results, mirrors))
+    results = _stacked(_gathered(worker, results, stop))
     results = [replace(result, rivals=_rivals(worker, result, results)) for result in results]
     return Inbox(sorted(results, key=lambda result: list(Group).index(result.group)))
+
+
+def _gathered(worker: Worker, results: list[Result], stop: Stop) -> list[Result]:
+    """A mission stands for its parts until one of them is sent back or discarded on its own."""
+    missions = worker.ledger.missions
+    for mission in (mission for mission in missions.all() if mission.state is Phase.COMPLETED):
+        proof = missions.evidence(mission)[-1]
+        parts = [r for part in proof.parts for r in results if r.record.plan.run_id == part.run_id]
+        has_repair = undecided_repair(worker, mission, proof)
+        if not (parts or has_repair) or not all(stands(worker, mission, part) for part in proof.parts):
+            continue
+        mirror = mirror_of(worker, worker.ledger.runs.record(proof.parts[0].run_id))
+        if not parts:
+            _freshened(mirror, stop)
+        repairs = [_appraised(worker, mirror, worker.tracker.get(mission.id))] if has_repair else []
+        whole = whole_of(worker, mirror, mission, [*parts, *repairs])
+        results = [result for result in results if result not in parts]
+        if not _closed_as_merged(worker, mirror, whole, stop):
+            results.insert(0, whole)
+    return results
+
+
+def _appraised(worker: Worker, mirror: Mirror, item: Item) -> Result:
+    return appraise(worker, mirror, item, ended_runs(worker, item.id))
 
 
 def _stacked(results: Sequence[Result]) -> list[Result]:
@@ -105,15 +129,15 @@ def completed(worker: Worker, mission: Mission, fetch: Stop | None = None) -> Wh
         raise UsageError(
             f"mission {mission.id} is {mission.state}. See `dispatcher mission show {mission.id}`"
         )
-    parts = worker.ledger.missions.evidence(mission)[-1].parts
-    mirror = mirror_of(worker, worker.ledger.runs.record(parts[0].run_id))
+    proof = worker.ledger.missions.evidence(mission)[-1]
+    mirror = mirror_of(worker, worker.ledger.runs.record(proof.parts[0].run_id))
     if fetch:
         mirror.fetch(fetch)
-    items = (worker.tracker.get(part.item_id) for part in parts if part.item_id != mission.id)
-    open_items = (item for item in items if item.status in (Status.REVIEW, Status.WAITING))
-    return whole_of(
-        worker, mirror, mission, [appraise(worker, mirror, i, ended_runs(worker, i.id)) for i in open_items]
-    )
+    ids = [
+        p.item_id for p in proof.parts if p.item_id != mission.id or undecided_repair(worker, mission, proof)
+    ]
+    items = [item for item in map(worker.tracker.get, ids) if item.status in (Status.REVIEW, Status.WAITING)]
+    return whole_of(worker, mirror, mission, [_appraised(worker, mirror, item) for item in items])
 
 
 def ended_runs(worker: Worker, item_id: str) -> tuple[Record, ...]:
@@ -149,7 +173,13 @@ def appraise(worker: Worker, mirror: Mirror, item: Item, runs: tuple[Record, ...
     is_as_built = work == ending.commit or (plan.foundations and mirror.contains(work, plan.base))
     fork = plan.base if is_as_built else history.fork_point(mirror.path, tip, work) or plan.base
     root = plan.stacked_on if plan.stacked_on and is_as_built else fork
+    is_free = plan.stacked_on and is_as_built and all(has_landed(worker.ledger, f) for f in plan.foundations)
     is_done = ending.disposition is Disposition.DONE
+    conflicts: tuple[str, ...] = ()
+    if is_free:
+        conflicts = history.transplant(mirror.path, work, fork, tip).conflicts
+    elif tip != fork:
+        conflicts = history.merge(mirror.path, tip, work).conflicts
     return Result(
         item=item,
         runs=runs,
@@ -163,7 +193,7 @@ def appraise(worker: Worker, mirror: Mirror, item: Item, runs: tuple[Record, ...
         undermined=undermined(worker.ledger, plan),
         part_of=mission,
         is_branch_gone=record.branch is not None and record.branch not in branches,
-        base_conflicts=history.merge(mirror.path, tip, work).conflicts if tip != fork else (),
+        base_conflicts=conflicts,
     )
 
 
@@ -179,6 +209,11 @@ def _closed_as_merged(worker: Worker, mirror: Mirror, result: Result, stop: Stop
     """Its branches are left alone: looking at the inbox deletes nothing."""
     if not _is_merged(worker, mirror, result):
         return False
+    parts = result.parts if isinstance(result, Whole) else [result]
+    return False not in {_close(worker, part, result.work, stop) for part in parts}
+
+
+def _close(worker: Worker, result: Result, work: str | None, stop: Stop) -> bool:
     decision = Decision(
         item_id=result.item.id,
         run_id=result.record.plan.run_id,
@@ -187,7 +222,7 @@ def _closed_as_merged(worker: Worker, mirror: Mirror, result: Result, stop: Stop
         at=time.time(),
         was=result.item.status,
         becomes=Status.DONE,
-        commit=result.work,
+        commit=work,
         claimant="maintainer",
     )
     with contextlib.suppress(Taken), worker.owning(result.item.id):

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from dispatcher.domain.diff import FileStat
 from dispatcher.domain.item import Item
-from dispatcher.domain.mission import Mission
+from dispatcher.domain.mission import Mission, Phase
 from dispatcher.domain.outcome import Disposition, FailureMode
 from dispatcher.domain.record import Ending, Record
 from dispatcher.domain.text import listed
@@ -135,6 +135,8 @@ class Result:
             found.append("Tests were changed, and the run was stopped before they were cross-checked.")
         if self.undermined:
             found.append(f"Its foundation is gone: {self.undermined}. Retry it.")
+        if self.part_of and self.part_of.state is Phase.FAILED:
+            found.append("Its mission failed: the parts did not work together.")
         if self.is_stranded:
             found.append(
                 f"{self.record.plan.base_branch} has been rewritten, and lost commits that this builds on."

@@ -1,16 +1,18 @@
 """A completed mission as one result, in place of its parts."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from dispatcher.domain.decision import Verb
 from dispatcher.domain.effect import Effect, Push, Stage
-from dispatcher.domain.item import Item
-from dispatcher.domain.mission import Evidence, Mission, Phase
+from dispatcher.domain.item import Item, Status
+from dispatcher.domain.mission import Evidence, Mission
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.record import Ending, Foundation, Record, Spend, Tally
 from dispatcher.review.result import Result
+from dispatcher.trackers.contract import UnknownItem
 from dispatcher.worker.missions.integrate import whole_task
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace import history
@@ -57,6 +59,10 @@ class Whole(Result):
         return replace(last, plan=plan, tally=tally, ending=ending, effects=(push,), cross_check=None)
 
     @property
+    def members(self) -> list[Result]:
+        return [part for part in self.parts if part.item.id != self.mission.id]
+
+    @property
     def warnings(self) -> list[str]:
         changed = [part.item.id for part in self.parts if part.is_fixed_up]
         left_out = (
@@ -83,19 +89,6 @@ class Whole(Result):
         inside = {part.item_id for part in self.proof.parts}
         beneath = (part for run in self._merged for part in run.plan.foundations)
         return [part for part in dict.fromkeys(beneath) if part.item_id not in inside]
-
-
-def gathered(worker: Worker, results: Sequence[Result], mirrors: Mapping[str, Mirror]) -> list[Result]:
-    """A mission stands for its parts until one of them is sent back or discarded on its own."""
-    completed = {r.part_of.id: r.part_of for r in results if r.part_of and r.part_of.state is Phase.COMPLETED}
-    rest = list(results)
-    for mission in completed.values():
-        proof = worker.ledger.missions.evidence(mission)[-1]
-        parts = [r for part in proof.parts for r in results if r.record.plan.run_id == part.run_id]
-        if parts and all(stands(worker, part) for part in proof.parts):
-            whole = whole_of(worker, mirrors[mission.contract.project], mission, parts)
-            rest = [whole, *(result for result in rest if result not in parts)]
-    return rest
 
 
 def whole_of(worker: Worker, mirror: Mirror, mission: Mission, parts: Sequence[Result]) -> Whole:
@@ -129,7 +122,25 @@ def whole_of(worker: Worker, mirror: Mirror, mission: Mission, parts: Sequence[R
     )
 
 
-def stands(worker: Worker, part: Foundation) -> bool:
+def stands(worker: Worker, mission: Mission, part: Foundation) -> bool:
+    """It is still the item's result, and no person has set it aside, here or in the tracker."""
     latest, decided = worker.ledger.runs.latest(part.item_id), worker.ledger.decisions.standing(part.item_id)
-    is_set_aside = decided is not None and decided.verb in (Verb.RETRIED, Verb.DISCARDED)
-    return latest is not None and latest.plan.run_id == part.run_id and not is_set_aside
+    if (
+        not latest
+        or latest.plan.run_id != part.run_id
+        or (decided and decided.verb in (Verb.RETRIED, Verb.DISCARDED))
+    ):
+        return False
+    with contextlib.suppress(UnknownItem):
+        return part.item_id == mission.id or worker.tracker.get(part.item_id).status in (
+            Status.REVIEW,
+            Status.WAITING,
+            Status.DONE,
+        )
+    return False
+
+
+def undecided_repair(worker: Worker, mission: Mission, proof: Evidence) -> bool:
+    """A repair is a part like the others, and is still to be merged when they all have been."""
+    decided = worker.ledger.decisions.standing(mission.id)
+    return proof.parts[-1].item_id == mission.id and (not decided or decided.verb is Verb.RESTORED)

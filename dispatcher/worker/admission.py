@@ -37,7 +37,7 @@ class Neighbour:
 def obstacle(worker: Worker, item: Item) -> str | None:
     """What stands in its way whatever its lane."""
     mission = worker.ledger.missions.of_item(item.id)
-    if mission and not mission.starts_runs and not item.skip:
+    if mission and not (mission.starts_runs or mission.is_final or item.skip):
         return f"its mission {mission.id} is {mission.state}{f': {mission.reason}' * bool(mission.reason)}"
     return blocked(worker, item)
 

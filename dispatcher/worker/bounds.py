@@ -1,9 +1,8 @@
 """The constraints on an item, its project's and its mission's. Each check answers with a denial or None."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from urllib.parse import urlsplit
 
 from dispatcher.config import Lane, Project
@@ -69,6 +68,10 @@ class Bounds:
         used = {name: lanes[name] for name in (lane_name, lanes[lane_name].review_with) if name}
         return self.on_git() or self._first(lambda bound: self._dispatch_denials(bound, used))
 
+    def on_gate(self) -> str | None:
+        """For one that is run with no engine."""
+        return self.on_git() or self._first(lambda bound: self._unapproved(bound, ()))
+
     def on_git(self) -> str | None:
         def denials(bound: _Bound) -> Iterator[str]:
             wanted, actual = bound.constraints.environment, self._project.environment
@@ -95,14 +98,17 @@ class Bounds:
             if bound.constraints.no_production_writes and self._project.is_production:
                 yield "no_production_writes: the project is marked production, so its base may not be moved"
 
-        return self.on_git() or self._first(denials)
+        return self.on_gate() or self._first(denials)
 
     def _first(self, denials: Callable[[_Bound], Iterator[str]]) -> str | None:
         found = (f"denied by {bound.source}, {denial}" for bound in self._bounds for denial in denials(bound))
-        return self._flaw or next(found, None)
+        denial = self._flaw or next(found, None)
+        if denial and self.mission and self.mission.is_final and f"mission {self.mission.id}" in denial:
+            return f"{denial}. That mission has ended, and binds the item until it joins another"
+        return denial
 
     def _dispatch_denials(self, bound: _Bound, lanes: dict[str, Lane]) -> Iterator[str]:
-        constraints, project = bound.constraints, self._project
+        constraints = bound.constraints
         if constraints == Constraints():
             return
         for name, lane in lanes.items():
@@ -116,17 +122,19 @@ class Bounds:
                 yield f"max_spend_micros: lane {name} cannot report its cost. {fix}"
         if (left := _left(bound)) is not None and left <= 0:
             yield f"max_spend_micros: all {constraints.max_spend_micros:,} are spent"
-        if constraints.approved_datasets is not None:
-            homes = self._worker.config.path.parent, project.copy_from
-            entries = map(os.path.expanduser, constraints.approved_datasets)
-            approved = [(home / entry).resolve() for entry in entries for home in homes]
-            paths: list[Path] = [(project.copy_from / name).resolve() for name in project.copy_paths]
-            paths += (
-                path for access in (project, *lanes.values()) for path in (*access.writable, *access.readable)
-            )
-            for path in paths:
-                if not any(map(path.is_relative_to, approved)):
-                    yield f"approved_datasets: {path} is not on the list"
+        yield from self._unapproved(bound, lanes.values())
+
+    def _unapproved(self, bound: _Bound, lanes: Iterable[Lane]) -> Iterator[str]:
+        if (entries := bound.constraints.approved_datasets) is None:
+            return
+        project = self._project
+        homes = self._worker.config.path.parent, project.copy_from
+        approved = [(home / entry).resolve() for entry in map(os.path.expanduser, entries) for home in homes]
+        paths = [(project.copy_from / name).resolve() for name in project.copy_paths]
+        paths += (path for access in (project, *lanes) for path in (*access.writable, *access.readable))
+        for path in paths:
+            if not any(map(path.is_relative_to, approved)):
+                yield f"approved_datasets: {path} is not on the list"
 
 
 def _outside(bound: _Bound, what: str, host: str | None) -> Iterator[str]:

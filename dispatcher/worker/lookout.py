@@ -4,7 +4,9 @@ import contextlib
 import threading
 
 from dispatcher.domain.item import Item
+from dispatcher.domain.mission import Mission
 from dispatcher.domain.outcome import Canceled, Cause, Infra
+from dispatcher.domain.record import Record
 from dispatcher.trackers.contract import TrackerError, UnknownItem
 from dispatcher.worker.night import Night
 from dispatcher.worker.worker import Worker
@@ -15,14 +17,13 @@ from dispatcher.workspace.process import Stop
 class Lookout:
     """It looks at the tracker from a thread of its own, so that one which is down or slow stops no engine."""
 
-    def __init__(
-        self, worker: Worker, item: Item, terms: tuple[str, ...], stop: Stop, *, unattended: bool
-    ) -> None:
+    def __init__(self, worker: Worker, item: Item, record: Record, stop: Stop, *, unattended: bool) -> None:
         self.lost = False  # closed, moved, reassigned or deleted
         self.ending: Canceled | Infra | None = None  # why the run was called off
         self._worker = worker
         self._stop = stop
-        self._terms = terms
+        self._terms, self._began = record.plan.terms, record.started_at
+        self._mission: tuple[int, Mission | None] = 0, None
         self._unattended = unattended
         self._taken = self._latest = item
         self._over = threading.Event()
@@ -52,7 +53,9 @@ class Lookout:
             return Canceled("The run was cancelled.")
         if worker.ledger.halts.paused():
             return Canceled("The dispatcher was paused.")
-        mission = worker.ledger.missions.of_item(self._taken.id)
+        if (edition := worker.ledger.missions.edition()) != self._mission[0]:
+            self._mission = edition, worker.ledger.missions.of_item(self._taken.id, self._began)
+        mission = self._mission[1]
         if mission and mission.stops_runs:
             return Canceled(f"Mission {mission.id} was {'cancelled' if mission.is_cancelled else 'paused'}.")
         if (mission.terms if mission else ()) != self._terms:

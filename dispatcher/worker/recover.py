@@ -66,7 +66,7 @@ def settle(worker: Worker, item_id: str, stop: Stop) -> None:
 
 def _is_called_off(worker: Worker, item_id: str) -> bool:
     mission = worker.ledger.missions.of_item(item_id)
-    return item_id in worker.ledger.halts.cancelled() or bool(mission and mission.is_cancelled)
+    return item_id in worker.ledger.halts.cancelled() or bool(mission and mission.stops_runs)
 
 
 def _redeliver(worker: Worker, record: Record, stop: Stop) -> Record:

@@ -31,7 +31,7 @@ def see_through(
     worker: Worker, item: Item, site: Site, journal: Journal, attempt: Callable[[Stop], Report], stop: Stop
 ) -> Record:
     record = worker.ledger.runs.record(site.run_id)
-    with Lookout(worker, item, record.plan.terms, stop, unattended=journal.is_unattended) as lookout:
+    with Lookout(worker, item, record, stop, unattended=journal.is_unattended) as lookout:
         report = attempt(lookout.calls_off)
     Disk(worker.layout).spend_reserve_if_full()
     if lookout.ending and isinstance(report.outcome, Canceled):

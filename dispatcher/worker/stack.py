@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from loguru import logger
+
 from dispatcher.domain.decision import Verb
 from dispatcher.domain.graph import in_order
 from dispatcher.domain.item import Item, Status
@@ -36,22 +38,34 @@ def verified(ledger: Ledger, item_id: str, project: str) -> Foundation | None:
     return Foundation(item_id, record.plan.run_id, record.ending.commit)
 
 
+def beneath(ledger: Ledger, plan: Plan) -> list[Foundation]:
+    """All that a run was built on, however far down, but for what lies under a result that has landed."""
+    found = list(plan.foundations)
+    for part in found:
+        if not has_landed(ledger, part):
+            found += [f for f in ledger.runs.record(part.run_id).plan.foundations if f not in found]
+    return found
+
+
+def has_landed(ledger: Ledger, part: Foundation) -> bool:
+    return bool({Verb.ACCEPTED, Verb.MERGED_BY_HAND}.intersection(_verbs(ledger, part)))
+
+
 def undermined(ledger: Ledger, plan: Plan) -> str | None:
-    """What has become of work that this run was built on, however far down."""
-    pending, seen = list(plan.foundations), set(plan.foundations)
-    while pending:
-        part = pending.pop()
-        verbs = [d.verb for d in ledger.decisions.of_item(part.item_id) if d.run_id == part.run_id]
-        if {Verb.ACCEPTED, Verb.MERGED_BY_HAND}.intersection(verbs):
+    """What has become of work that this run was built on."""
+    for part in beneath(ledger, plan):
+        verbs, latest = _verbs(ledger, part), ledger.runs.latest(part.item_id)
+        if has_landed(ledger, part):
             continue
-        latest = ledger.runs.latest(part.item_id)
         if verbs[-1:] == [Verb.DISCARDED]:
             return f"it builds on item {part.item_id}, which has been discarded"
         if verbs[-1:] == [Verb.RETRIED] or not latest or latest.plan.run_id != part.run_id:
             return f"it builds on an earlier result of item {part.item_id}, which has been sent back since"
-        pending += set(latest.plan.foundations) - seen
-        seen.update(pending)
     return None
+
+
+def _verbs(ledger: Ledger, part: Foundation) -> list[Verb]:
+    return [made.verb for made in ledger.decisions.of_item(part.item_id) if made.run_id == part.run_id]
 
 
 def in_order_of_stack(worker: Worker, item_ids: Iterable[str]) -> list[str]:
@@ -80,7 +94,7 @@ def clash(worker: Worker, item: Item, parts: Sequence[Foundation]) -> str | None
 def stack_for(worker: Worker, mirror: Mirror, item: Item, tip: str, ref: str) -> Stack:
     """Conflicts are left in only for a mission's repair, whose task they are."""
     closed = [
-        part for part in foundations(worker, item, Status.DONE) if _is_left_out(worker, mirror, tip, part)
+        part for part in foundations(worker, item, Status.DONE) if is_left_out(worker, mirror, tip, part)
     ]
     parts = (*closed, *foundations(worker, item))
     stack = assemble(mirror, tip, parts, ref)
@@ -116,10 +130,15 @@ def assemble(mirror: Mirror, tip: str, parts: Sequence[Foundation], ref: str) ->
     return Stack(commit, tuple(parts), tuple(dict.fromkeys(conflicts)))
 
 
-def _is_left_out(worker: Worker, mirror: Mirror, tip: str, part: Foundation) -> bool:
+def is_left_out(worker: Worker, mirror: Mirror, tip: str, part: Foundation) -> bool:
     """A person has closed the item, and its work is still only on its branch."""
     decided = worker.ledger.decisions.standing(part.item_id)
     if (decided and decided.commit) or worker.ledger.runs.record(part.run_id).branch not in mirror.branches():
         return False
     merge = history.merge(mirror.path, tip, part.commit)
+    if not merge.is_clean:  # as it also is when it was squashed, and then edited
+        logger.warning(
+            "item {} is closed, and its branch conflicts with the base, which is taken to have it",
+            part.item_id,
+        )
     return merge.is_clean and merge.tree != mirror.tree(tip)

@@ -134,6 +134,7 @@ class Git:
 @dataclass(frozen=True)
 class LocalRepository:
     root: Path
+    git_dir: Path  # for a linked worktree, the one that it shares
     default_branch: str | None
     files: frozenset[str]
 
@@ -151,6 +152,7 @@ def repository_around(folder: Path) -> LocalRepository | None:
         likely = [upstream.removeprefix("origin/"), "main", "master", "trunk", current, *branches]
         return LocalRepository(
             root=Path(repo.working_dir),
+            git_dir=Path(repo.common_dir),
             default_branch=next((name for name in likely if name in branches), None),
             files=frozenset(repo.git.ls_files("-z").split("\0")),
         )

@@ -89,6 +89,9 @@ class FleetShop(Shop):
     def parcels(self):
         return self.git("for-each-ref", "--format=%(refname)", "refs/dispatcher").split()
 
+    def has_pushed_a_tree(self):
+        return any("checkpoints/" in self.git("show", f"{ref}:refs") for ref in self.parcels())
+
     def wait(self, process, exits=0, stdin=None):
         assert not any("Traceback" in log.read_text() for log in self.root.glob("*.log"))
         return super().wait(process, exits, stdin)

@@ -1,4 +1,4 @@
-"""Hosts, coordinators and the server are killed and frozen. No pushed tree is lost, and one result arrives."""
+"""Hosts, coordinators and the server are killed or frozen. No pushed tree is lost; one result arrives."""
 
 import signal
 
@@ -28,7 +28,7 @@ def begin(fleet):
     fleet.agent(AGENT, pass_env=["HOST"])
     fleet.add()
     processes = fleet.host("first", HOST="first"), fleet.start("work", "--drain")
-    eventually(lambda: any("/checkpoints/" in fleet.git("show", f"{ref}:refs") for ref in fleet.parcels()))
+    eventually(fleet.has_pushed_a_tree)
     return processes
 
 

@@ -47,7 +47,7 @@ def test_a_tree_that_only_its_own_host_finds_green_is_refused(fleet):
 def test_a_change_is_pushed_while_a_tool_is_still_running(fleet):
     fleet.model.script(bash(f"{FIX}; sleep 600"))
     fleet.start("run", fleet.add())
-    eventually(lambda: any("/checkpoints/" in fleet.git("show", f"{ref}:refs") for ref in fleet.parcels()))
+    eventually(fleet.has_pushed_a_tree)
     eventually(lambda: fleet.json("show", "1")["runs"][0]["recovery_facts"]["tree_dirty"])
 
 
@@ -169,6 +169,7 @@ def behind_mutual_tls(folder, port):
 @needs("openssl")
 def test_it_works_over_mutual_tls_and_not_without_the_certificate(fleet, temporal):
     fleet.agent(f"{FIX}; finish done ok")
+    fleet.add()
     with behind_mutual_tls(fleet.root, temporal.port) as address, fleet:
         fleet.settings["fleet"].update(address=address, tls_ca="cert.pem")
         assert "Temporal at" in fleet.json("status")["unmanned"][0]

@@ -32,7 +32,7 @@ def test_a_stack_is_built_in_one_night_and_accepted_in_order(shop):
         ("4", ["3"], []),
     ]
 
-    assert "dispatcher accept 3 4" in shop.cli("accept", "4", exits=20).stderr and not files(shop, "main")
+    assert "dispatcher accept 2 1 3 4" in shop.cli("accept", "4", exits=20).stderr and not files(shop, "main")
     commit(shop.repo, {"other": ""})
     assert [reply["id"] for reply in shop.json("accept", "4", "3", "2", "1")] == list("2134")
     assert files(shop, "main") == {*"abcd", "other"} and not shop.branches()
@@ -103,3 +103,20 @@ def test_items_that_name_the_same_file_take_turns_and_others_do_not_wait(shop):
     records = {record["item_id"]: record for record in shop.json("work", "--drain")}
     assert {record["disposition"] for record in records.values()} == {"done"}
     assert records["2"]["started_at"] >= records["1"]["ended_at"]
+
+
+def test_what_a_maintainer_took_out_of_a_foundation_does_not_come_back_with_its_dependent(shop):
+    shop.add(description="echo 1 > a; touch unwanted; finish done a")
+    shop.add(description="echo 2 > a; finish done b", after=["1"])
+    first, _ = shop.json("work", "--drain")
+    shop.git("switch", "-q", first["branch"]), shop.git("rm", "-q", "unwanted")
+    shop.git("commit", "-q", "--amend", "--no-edit"), shop.git("switch", "-q", "main")
+    shop.cli("accept", "1")
+    assert [reply["id"] for reply in shop.json("accept", "--verified")] == ["2"]
+    assert shop.read("main", "a") == "2" and "unwanted" not in shop.git("log", "--name-only", "main")
+
+
+def test_work_that_nobody_accepted_does_not_get_in_from_further_down(shop):
+    shop.chain(a=(), b="a", c="b")
+    shop.json("work", "--drain"), shop.cli("move", "1", "cancelled"), shop.cli("move", "2", "done")
+    assert "stacked on item 1, 2" in shop.cli("accept", "3", exits=20).stderr and not files(shop, "main")

@@ -87,13 +87,19 @@ def test_pass_at_k_and_pass_hat_k_are_averaged_over_fixtures(shop):
 
 def test_an_engine_finds_no_answer_anywhere(shop):
     shop.sandboxed()
-    folder = fixture(shop, grade="grep -q 42 answer.txt && grep -q SECRET hidden/expected")
+    folder = fixture(
+        shop,
+        grade="grep -q 42 answer.txt && grep -q SECRET hidden/expected; cat hidden/expected",
+        source=shop.repo,
+    )
+    write(fixture(shop, "later"), {"repo/answer.txt": "SECRET\n"})
     write(folder, {"holdout/hidden/expected": "SECRET\n", "solutions/right.patch": "SECRET\n"})
     commit(shop.repo, {"later.txt": "SECRET\n"})
     (shop.root / "visible").write_text("SECRET\n")
     search = f'grep -rl "SE[C]RET" {shop.root}; git cat-file --batch-all-objects --batch | grep -a "SE[C]RET"'
     lanes(shop, snoop=f"({search}) > found 2> /dev/null; {FIX}; {CLAIM}")
-    report = shop.json("eval", "suite", "--trials", "2", "--dir", "results")
+    shop.json("eval", folder), shop.json("eval", folder, "--dir", "results")
+    report = shop.json("eval", folder, "--trials", "2", "--dir", "results")
     assert by_lane(report)["snoop"]["passed"] == 2
     for result in report["results"]:
         assert git(result["repo"], "show", f"{result['branch']}:found") == str(shop.root / "visible")
@@ -225,7 +231,8 @@ def test_every_shipped_grader_is_sound_and_every_shipped_gate_is_incomplete(shop
 
 
 def test_mining_keeps_the_commits_whose_tests_fail_before_and_pass_after(shop):
-    shop.project["gate"] = "for test in tests/*.sh; do sh $test || exit; done"
+    shop.project["env"] = {"NEEDED": "1"}
+    shop.project["gate"] = "test $NEEDED && for test in tests/*.sh; do sh $test || exit; done"
     commit(shop.repo, {"tests/old.sh": "grep -q 41 answer.txt\n"})
     commit(shop.repo, {"notes.txt": "tidy\n", "tests/anyway.sh": "true\n"})
     shop.git("rm", "-q", "tests/old.sh")

@@ -102,7 +102,9 @@ def test_repairs_are_bounded_and_a_failed_mission_leaves_its_parts_to_review(sho
     mission = show(shop)
     assert mission["state"] == "FAILED" and "no luck" in mission["reason"] and mission["branch"] is None
     assert shop.read(mission["repairs"][0]["branch"], "tried") == ""
-    assert [row["id"] for row in shop.json("review")] == ["1", "2"]
+    assert [row["id"] for row in shop.json("review")] == ["1", "2"] and shop.json(
+        "accept", "--verified"
+    ) == []
 
 
 def test_it_waits_for_a_mandatory_item_and_goes_on_without_an_optional_one(shop):
@@ -119,9 +121,10 @@ def test_it_waits_for_a_mandatory_item_and_goes_on_without_an_optional_one(shop)
     assert [(row["id"], row["parts"]) for row in shop.json("review")] == [("m1", ["1", "3"]), ("2", [])]
 
 
-def test_a_part_that_is_sent_back_breaks_up_a_completed_mission(shop):
+@pytest.mark.parametrize("command", [("retry", "2"), ("move", "2", "cancelled")])
+def test_a_part_that_is_set_aside_breaks_up_a_completed_mission(shop, command):
     shop.chain(a=(), b=())
-    create(shop, "1", "2"), drain(shop), shop.cli("retry", "2")
+    create(shop, "1", "2"), drain(shop), shop.cli(*command)
     assert [row["id"] for row in shop.json("review")] == ["1"]
     assert "sent back" in shop.cli("accept", "m1", exits=2).stderr
 
@@ -225,3 +228,47 @@ def test_a_mission_takes_only_free_items_of_one_project(shop):
     create(shop, "1")
     assert "already in mission m1" in shop.cli("mission", "create", "M", "1", exits=2).stderr
     assert [mission["id"] for mission in shop.json("mission", "list")] == ["m1"]
+
+
+def test_a_repair_is_still_to_be_decided_when_its_parts_have_been_accepted(shop):
+    shop.chain(a=(), b=())
+    (shop.root / "repair").write_text("touch glue; finish done glued")
+    drain(shop), shop.cli("accept", "1", "2"), create(shop, "1", "2", "--gate", "test -e glue"), drain(shop)
+    shop.cli("discard", "m1")
+    assert shop.json("review") == [] and not shop.branches()
+    shop.cli("restore", "m1"), shop.cli("accept", "--verified")
+    assert (shop.repo / "glue").exists() and shop.json("review") == [] and not shop.branches()
+    assert shop.json("show", "m1")["item"]["status"] == "done"
+
+
+def test_a_mission_that_is_squashed_by_hand_leaves_the_inbox(shop):
+    (
+        shop.add(description="echo 1 > a; finish done a"),
+        shop.add(description="echo 2 > a; finish done b", after=["1"]),
+    )
+    create(shop, "1", "2"), drain(shop)
+    shop.git("merge", "--squash", show(shop)["branch"]), shop.git("commit", "-qm", "The feature")
+    assert shop.json("review") == [] and {item["status"] for item in shop.json("list")} == {"done"}
+
+
+def test_a_part_that_is_discarded_during_the_gate_is_not_in_the_whole(shop):
+    shop.chain(a=(), b=())
+    wait = f"touch {shop.out}; until [ -e {shop.root}/go ]; do sleep 0.05; done"
+    create(shop, "1", "--optional", "2", "--gate", wait)
+    working = shop.start("work", "--drain")
+    eventually(shop.out.exists)
+    shop.cli("discard", "2"), (shop.root / "go").touch(), shop.wait(working)
+    assert "b" not in shop.git("ls-tree", "--name-only", show(shop)["branch"]).split()
+
+
+def test_its_constraints_outlast_it_until_the_item_joins_another(shop):
+    shop.project["production"] = True
+    shop.chain(a=())
+    (
+        create(shop, "1", "--constraint", "no_production_writes"),
+        drain(shop),
+        shop.cli("retry", "1"),
+        drain(shop),
+    )
+    assert "until it joins another" in shop.cli("accept", "1", exits=20).stderr
+    create(shop, "1"), shop.cli("accept", "1")

@@ -107,6 +107,9 @@ WHERE mandatory AND NOT EXISTS (
     SELECT 1 FROM successes
     WHERE successes.item_id = members.item_id
       AND (proofs.id IS NULL OR run_id IN (SELECT json_extract(value, '$.run_id') FROM json_each(proofs.parts))))
+UNION
+SELECT mission_id, 'item', json_extract(value, '$.item_id') FROM proofs, json_each(parts)
+WHERE json_extract(value, '$.run_id') NOT IN (SELECT run_id FROM successes)
 UNION ALL
 SELECT mission_id, 'effect', NULL FROM proofs WHERE stage <> 'settled'
 UNION ALL

@@ -1,6 +1,7 @@
 """The connection to Temporal, for a program that is made of threads."""
 
 import asyncio
+import logging
 import os
 import threading
 import time
@@ -27,6 +28,9 @@ from engines.contract import Interrupted
 T = TypeVar("T")
 _TICK_SECONDS = 0.05
 PATIENCE = timedelta(seconds=10)
+
+# The SDK prints a traceback for each errand that a host hands back, which is no error here.
+logging.getLogger("temporalio").addHandler(logging.NullHandler())
 
 
 class NoAnswer(DispatcherError):

@@ -51,7 +51,7 @@ class WithMissions(Tracker[Any]):
             self._tracker.move(item_id, status)
         elif status is Status.WAITING and mission.state is Phase.RECOVERING:
             self._ledger.missions.store(mission.because(Phase.PAUSED, "its repair was cancelled"))
-        else:
+        elif all(made.item_id != mission.id for made in self._ledger.decisions.unsettled().values()):
             raise UsageError(f"{mission.id} is a mission. See `dispatcher mission --help`")
 
     def comment(self, item_id: str, comment: Comment) -> None:

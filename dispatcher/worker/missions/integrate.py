@@ -114,6 +114,8 @@ def _verify(worker: Worker, mission: Mission, stop: Stop) -> Mission:
     receipt = verify_aside(
         worker, mirror, place, Candidate(tip, stack.commit, criterion), stop, unattended=True
     )
+    if [member.part for member in survey(worker, mission).members if member.part] != parts:
+        return ledger.missions.store(mission.because(Phase.BLOCKED, "its parts have changed"))
     if receipt.passed:
         return ledger.missions.prove(mission, [*parts, *repairs], criterion, receipt)
     return _recover(

@@ -95,7 +95,7 @@ def _admit(
         other = worker.ledger.missions.of_item(item.id)
         if worker.ledger.missions.find(item.id):
             raise UsageError(f"{item.id} is a mission, and cannot be part of one")
-        if other and other.id != (mission and mission.id):
+        if other and not other.is_final and other.id != (mission and mission.id):
             raise UsageError(f"item {item.id} is already in mission {other.id}")
         if (own := worker.config.project_for(item)) != (project := project or own):
             raise UsageError(f"item {item.id} is of project {own}, not {project}. A mission has one project")

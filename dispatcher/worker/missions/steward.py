@@ -91,13 +91,13 @@ class _Steward:
         return survey(self._worker, self._mission)
 
     def _denial(self, mission: Mission) -> str | None:
-        """Of its own branch, or of a repair that is due."""
+        """Of its own gate and branch, or of a repair that is due."""
         worker, name = self._worker, mission.contract.project
         bounds = Bounds(worker, name, project_of(worker, mission, self._survey), mission)
         if not (mission.repair and owes_repair(worker.ledger, mission)) or worker.ledger.runs.live(
             mission.id
         ):
-            return bounds.on_git()
+            return bounds.on_gate()
         return bounds.on_dispatch(worker.config.lane_for(mission.repair.task))
 
     def _wind_up(self, mission: Mission) -> Step:
