@@ -261,7 +261,8 @@ def _is_merged(worker: Worker, mirror: Mirror, result: Result) -> bool:
         return is_finished and merged.is_clean and merged.tree == mirror.tree(commit)
 
     # Another item may have made the same change. That is no decision on this one.
-    others = worker.ledger.decisions.merged_since(result.record.started_at)
+    own_parts = {part.commit for part in result.proof.parts} if isinstance(result, Whole) else set()
+    others = set(worker.ledger.decisions.merged_since(result.record.started_at)) - own_parts
     return has_it(tip) and not any(mirror.has(commit) and has_it(commit) for commit in others)
 
 

@@ -101,6 +101,8 @@ class WithMissions(Tracker[Any]):
         if mission.state is not Phase.COMPLETED:
             return Status.CANCELLED if mission.is_final else Status.WAITING
         parts = ledger.missions.evidence(mission)[-1].parts
+        if parts[-1].item_id == mission.id:  # a repair is decided last
+            parts = parts[-1:]
         decisions = (ledger.decisions.standing(part.item_id) for part in parts)
         fates = {decided.becomes if decided else Status.REVIEW for decided in decisions}
         return next((status for status in (Status.REVIEW, Status.DONE) if status in fates), Status.CANCELLED)
