@@ -27,7 +27,7 @@ _SHORTFALLS = {
     ),
     "hash": ("The stored evidence no longer matches its hash.", _AGAIN),
     "fresh": ("The receipt is over 24 hours old, or from the future.", _AGAIN),
-    "item": ("There is no standing success of {of}.", "`dispatcher work` runs it"),
+    "item": ("It lacks a verified or accepted result of {of}.", "`dispatcher work` runs it"),
     "effect": (
         "A write for {of} is not known to have arrived.",
         "`dispatcher work` looks, and sends it again. `dispatcher status` has the error",
@@ -58,6 +58,7 @@ def mission_json(worker: Worker, mission: Mission) -> views.Json:
     ledger, members = worker.ledger, _surveyed(worker, mission)
     evidence = ledger.missions.evidence(mission)
     proof = evidence[-1] if evidence and evidence[-1].is_current else None
+    gaps = sorted(ledger.missions.shortfalls(mission), key=lambda gap: list(_SHORTFALLS).index(gap.condition))
     is_over = mission.is_final or mission.is_cancelled
     return {
         **summary_json(mission),
@@ -71,9 +72,7 @@ def mission_json(worker: Worker, mission: Mission) -> views.Json:
         "repairs": [views.record_json(run) for run in ledger.runs.history(mission.id)],
         "repairs_made": repairs_made(ledger, mission),
         "spent_micros": sum(map(micros, ledger.runs.costs("mission", mission.id))),
-        "missing": []
-        if is_over
-        else [_explained(mission, members, s) for s in ledger.missions.shortfalls(mission)],
+        "missing": [] if is_over else [_explained(mission, members, s) for s in gaps],
         "history": [
             {**asdict(move), "at": views.timestamp(move.at)} for move in ledger.missions.history(mission)
         ],

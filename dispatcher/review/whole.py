@@ -1,7 +1,7 @@
 """A completed mission as one result, in place of its parts."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -48,7 +48,6 @@ class Whole(Result):
         push = Effect(0, Push(receipt.commit, self.proof.branch), Stage.SETTLED, self.proof.branch, None)
         tally = Tally(
             spend=sum((tally.spend for tally in tallies), Spend()),
-            base_green=tallies[0].base_green,
             warnings=tuple(
                 f"{run.plan.item_id}: {concern}" for run in self._merged for concern in run.concerns
             ),
@@ -74,6 +73,23 @@ class Whole(Result):
     def notes(self) -> list[str]:
         left = self.mission.contract.members.keys() - {part.item_id for part in self.proof.parts}
         return super().notes + [f"Optional, and left out: item {', '.join(sorted(left))}."] * bool(left)
+
+    @property
+    def gate(self) -> str:
+        """A mission's gate is not run on the base."""
+        return "green together"
+
+    def evidence(self) -> Iterator[tuple[bool | None, str]]:
+        yield True, "The project's gate, the mission's and each item's own pass on the merged whole."
+        for part in self.members:
+            yield from (
+                (speaks, f"{part.item.id}: {line}") for speaks, line in part.evidence() if speaks is not None
+            )
+        if all(part.record.tally.base_green for part in self.members):
+            yield (
+                None,
+                "Each item's gate was green before it began, so passing does not show that it is done.",
+            )
 
     @property
     def repeat_command(self) -> str:

@@ -67,6 +67,9 @@ def dispatch(
             run = worker.ledger.runs.begin(plan, job.opening)
 
         held.enter_context(logger.contextualize(run=plan.run_id))
-        logger.info("attempt {0.attempt} on lane {0.lane}, from {0.base_branch} at {0.base:.10}", plan)
+        beneath = "".join(f" and item {part.item_id}" for part in plan.foundations)
+        logger.info(
+            "attempt {0.attempt} on lane {0.lane}, from {0.base_branch}{1} at {0.base:.10}", plan, beneath
+        )
         journal = Journal(worker, plan, run, onlooker, unattended=unattended)
         return see_through(worker, item, job.site, journal, partial(worker.crew.attempt, job, journal), stop)

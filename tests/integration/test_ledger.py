@@ -35,19 +35,6 @@ _ids = itertools.count()
 with_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=150)
 
 
-@pytest.fixture
-def ledger(tmp_path):
-    with contextlib.closing(Ledger(tmp_path / "ledger")) as ledger:
-        yield ledger
-
-
-@pytest.fixture
-def sql(ledger, tmp_path):
-    """A hand at the sqlite3 prompt."""
-    with contextlib.closing(sqlite3.connect(tmp_path / "ledger", isolation_level=None)) as connection:
-        yield connection.execute
-
-
 def begin(ledger, item_id=None):
     name = str(next(_ids))
     return ledger.runs.begin(

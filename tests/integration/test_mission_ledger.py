@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import pytest
 
-from dispatcher.database import sha3
 from dispatcher.domain.decision import Decision, Verb
 from dispatcher.domain.effect import PostComment, Stage
 from dispatcher.domain.evidence import Claim, Criterion, Receipt, Verdict
@@ -18,7 +17,6 @@ from dispatcher.domain.mission import Contract, Mission, Phase
 from dispatcher.domain.outcome import Done
 from dispatcher.domain.record import Foundation, Plan, Report, Tally
 from dispatcher.domain.run import Run, State
-from dispatcher.ledger import Ledger
 
 CRITERION = Criterion(None, ("make test",), 900, (), ())
 CONTRACT = Contract("project", {"1": True, "2": False})
@@ -43,20 +41,6 @@ RUN_MOVES = {
     "VERIFYING": "RUNNING SUCCEEDED FAILED CANCELED",
 }
 DISPOSITIONS = {"SUCCEEDED": "done", "BLOCKED": "blocked", "FAILED": "failed", "CANCELED": "canceled"}
-
-
-@pytest.fixture
-def ledger(tmp_path):
-    with contextlib.closing(Ledger(tmp_path / "ledger")) as ledger:
-        yield ledger
-
-
-@pytest.fixture
-def sql(ledger, tmp_path):
-    """A hand at the sqlite3 prompt, which has this function too."""
-    with contextlib.closing(sqlite3.connect(tmp_path / "ledger", isolation_level=None)) as connection:
-        connection.create_function("sha3", 1, sha3)
-        yield connection.execute
 
 
 def receipt(commit, age=0):
