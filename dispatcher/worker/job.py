@@ -78,6 +78,8 @@ class Job:
 class Sink(Protocol):
     """Where an attempt reports. Each call has stored its news by the time it returns."""
 
+    idle_seconds: float  # spent waiting for other machines, which is not the item's time
+
     def tally(self, tally: Tally) -> None:
         """Checkpoints and spend. After a claim, this says that it was refused."""
 

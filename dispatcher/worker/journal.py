@@ -41,6 +41,7 @@ class Journal:
         *,
         unattended: bool = False,
     ) -> None:
+        self.idle_seconds = 0.0
         self.is_unattended = unattended
         self._night = Night(worker) if unattended else None
         self.run = run

@@ -22,7 +22,7 @@ class Purse:
     def __init__(self, job: Job, trail: Trail) -> None:
         self._job = job
         self._trail = trail
-        self._started = time.monotonic()
+        self._started = time.monotonic() - trail.sink.idle_seconds
         self._seconds = 0.0  # at the last charge
         self._iterations = self._requests = 0
         self._meters: dict[int, Meter] = {}
@@ -122,7 +122,7 @@ class Purse:
         return self._meters.get(id(lane), Meter(lane.prices))
 
     def _elapsed(self) -> float:
-        return round(time.monotonic() - self._started, 3)
+        return round(time.monotonic() - self._trail.sink.idle_seconds - self._started, 3)
 
 
 @dataclass(frozen=True, eq=False)

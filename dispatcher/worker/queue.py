@@ -92,7 +92,9 @@ class Queue:
             self.poll_failed(error)
         else:
             self.errors.pop(_POLL, None)
-            if self.bar:
+            if outage := self._is_unmanned and worker.fleet and worker.fleet.outage():
+                self.poll_failed(outage)
+            elif self.bar:
                 self._say("INFO", _POLL, f"starting nothing: {self.bar}")
             else:
                 self.cleared(_POLL)

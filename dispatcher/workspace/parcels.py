@@ -37,8 +37,8 @@ class Parcels:
     def has_new_logs(self) -> bool:
         return any(file.stat().st_size > self._sizes.get(file.name, 0) for file in self._logs.glob("*"))
 
-    def send(self, sender: str, letters: Mapping[str, str], stop: Stop, *, also: Iterable[str] = ()) -> str:
-        """With each commit that is kept under the name. The engine's own may hold a secret, and stay."""
+    def send(self, sender: str, letters: Mapping[str, str], carry: Iterable[str | None], stop: Stop) -> str:
+        """Only the commits to `carry` go, so one that the repository refuses holds up no later one."""
         mirror, git, files, sizes = self.mirror, self.mirror.git, dict(letters), dict(self._sizes)
         for log in self._logs.glob("*"):
             with log.open("rb") as file:
@@ -46,9 +46,10 @@ class Parcels:
                 if added := file.read():
                     files[f"{log.name}@{start}"], sizes[log.name] = os.fsdecode(added), start + len(added)
         kept = {ref.removeprefix(f"{self._local}/"): tip for ref, tip in mirror.refs(self._local).items()}
-        kept = {ref: tip for ref, tip in kept.items() if not ref.startswith(("engine/", "fleet/"))}
-        files["refs"] = "".join(f"{ref} {tip}\n" for ref, tip in kept.items())
-        commits = {*kept.values(), *also} - self._carried
+        commits = set(filter(None, carry)) - self._carried
+        files["refs"] = "".join(
+            f"{ref} {tip}\n" for ref, tip in kept.items() if tip in commits | self._carried
+        )
         entries = (
             f"100644 blob {git('hash-object', '-w', '--stdin', stdin=text)}\t{name}\n"
             for name, text in files.items()
@@ -56,12 +57,15 @@ class Parcels:
         parents = [word for commit in filter(None, (self._last, *sorted(commits))) for word in ("-p", commit)]
         subject = "Parcel" if self._last else "First parcel"
         parcel = git("commit-tree", git("mktree", stdin="".join(entries)), *parents, stdin=f"{subject}\n")
-        mirror.keep(parcel, f"{self._kept_as}/fleet/{sender}")
         for commit in commits:
             mirror.send_large_files(commit, stop)
         mirror.push(f"+{parcel}:{_REMOTE}/{self._name}/{sender}", stop=stop)
+        mirror.keep(parcel, f"{self._kept_as}/fleet/{sender}")
         self._last, self._sizes, self._carried = parcel, sizes, self._carried | commits
         return parcel
+
+    def kept(self, name: str) -> str | None:
+        return self.mirror.refs(ref := f"{self._local}/{name}").get(ref)
 
     def fetch(self, stop: Stop, wanted: str | None = None) -> dict[str, str]:
         """The last parcel of each sender. Nothing is asked if the one that is `wanted` is here."""

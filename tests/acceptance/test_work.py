@@ -18,18 +18,15 @@ def statuses(shop):
     return [item["status"] for item in shop.json("list")]
 
 
-def test_items_run_by_priority_then_age_and_a_blocker_in_review_still_blocks(shop):
-    shop.agent(HONEST)
+def test_items_run_by_priority_then_age_and_a_dependent_as_soon_as_its_blocker_is_verified(shop):
+    shop.agent(f"echo step >> steps; {HONEST}")
     shop.add(priority=Priority.LOW), shop.add(), shop.add()
     shop.cli("add", "Pressing", "--priority", "URGENT")
     shop.cli("add", "Dependent", "--priority", "urgent", "--after", "2")
 
-    assert [record["item_id"] for record in shop.json("work", "--drain")] == ["4", "2", "3", "1"]
-    assert "waits for 2 (review)" in shop.cli("run", "5", exits=2).stderr
-
-    shop.cli("move", "2", "done")
-    shop.cli("work", "--drain")
-    assert statuses(shop) == ["review", "done", "review", "review", "review"]
+    assert "waits for 2 (ready)" in shop.cli("run", "5", exits=2).stderr
+    assert [record["item_id"] for record in shop.json("work", "--drain")] == ["4", "2", "5", "3", "1"]
+    assert statuses(shop) == ["review"] * 5
 
 
 @pytest.mark.parametrize("status", [Status.ACTIVE, Status.REVIEW, Status.DONE, Status.CANCELLED])

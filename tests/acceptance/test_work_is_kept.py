@@ -1,9 +1,11 @@
 """Whatever an engine does to its tree or its git, and however the run ends, the work is under a ref."""
 
 import signal
+from contextlib import closing
 
 import pytest
 
+from dispatcher.trackers import open_tracker
 from tests.shop import BRANCH, FIX, WIP, commit, eventually, git, hook, is_alive, repository
 
 CLAIM = "finish done ok"
@@ -200,8 +202,8 @@ def test_an_item_taken_by_a_worker_that_died_before_recording_a_run_is_not_stuck
     shop.add(), shop.add()
     with shop.worker() as worker:
         worker.tracker.take(worker.tracker.get("1"))
-        worker.tracker.worker = "someone else"
-        worker.tracker.take(worker.tracker.get("2"))
+        with closing(open_tracker(worker.config, "someone else")) as theirs:
+            theirs.take(theirs.get("2"))
     shop.cli("work", "--drain")
     assert [shop.item(item_id).status for item_id in "12"] == ["review", "active"]
 

@@ -1,12 +1,14 @@
 """Hosts, coordinators and the server are killed or frozen. No pushed tree is lost; one result arrives."""
 
+import re
 import signal
+import time
 
 import pytest
 
 from tests.fleet.rig import FleetShop, Temporal
 from tests.scripted_model import HANG, bash, finish, forever
-from tests.shop import BRANCH, FIX, eventually
+from tests.shop import BRANCH, FIX, eventually, git
 
 # It writes half of its work, and the rest once it finds that half and is let go.
 AGENT = f"""
@@ -97,6 +99,48 @@ def test_a_killed_server_costs_nothing_but_time(tmp_path, model):
         assert "Temporal at" in fleet.json("status")["unmanned"][0]
         server.start(), fleet.wait(coordinator)
         assert_delivered_once(fleet, "first")
+
+
+def test_a_server_that_lost_its_database_frees_the_host_and_the_item_goes_on(tmp_path, model):
+    (folder := tmp_path / "server").mkdir()
+    with Temporal(folder) as server, FleetShop(tmp_path, model, server) as fleet:
+        _, coordinator = begin(fleet)
+        server.kill()
+        for file in folder.glob("temporal.db*"):
+            file.unlink()
+        server.start()
+        eventually(lambda: "was not pushed" in fleet.log_of("first"))
+        (fleet.root / "go").touch(), fleet.wait(coordinator)
+        assert [run["cause"] for run in fleet.json("show", "1")["runs"]] == ["worker", None]
+        assert fleet.read(BRANCH, "half") == "first"
+
+
+def refuse_large_pushes(fleet):
+    fleet.settings["fleet"]["heartbeat_seconds"] = 0.2
+    fleet.git("config", "receive.maxInputSize", "500000")
+    return 'head -c 900000 /dev/urandom > big; until grep -q "not pushed yet" "$SHOP/host.log"; do sleep 0.1; done'
+
+
+def test_a_tree_that_the_repository_refused_holds_up_no_later_one(fleet):
+    fleet.agent(f"{refuse_large_pushes(fleet)}; rm big; {FIX}; finish done ok")
+    assert fleet.changed(fleet.run()) == {"answer.txt"}
+
+
+def test_a_final_tree_that_the_repository_refuses_is_kept_on_its_host_and_named(fleet):
+    fleet.agent(f"{refuse_large_pushes(fleet)}; finish blocked why")
+    commit, mirror = re.search(r"It is (\w+), in (\S+)\.", fleet.run(exits=1)["summary"]).groups()
+    assert git(mirror, "cat-file", "-s", f"{commit}:big") == "900000" and git(
+        mirror, "for-each-ref", "--contains", commit
+    )
+
+
+def test_waiting_for_a_verifier_is_not_on_the_lanes_clock(fleet):
+    fleet.agent(f"[ -e tried ] && {FIX}; touch tried; finish done ok", wall_clock_seconds=8)
+    fleet.host("lane", "--lane", "local")
+    running = fleet.start("run", fleet.add())
+    eventually(lambda: [run["state"] for run in fleet.json("show", "1")["runs"]] == ["VERIFYING"])
+    time.sleep(8)
+    fleet.host("verifier", "--verify"), fleet.wait(running)
 
 
 def test_a_verifier_that_dies_is_replaced(fleet):

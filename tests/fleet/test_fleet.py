@@ -116,6 +116,13 @@ def test_a_host_whose_lane_is_not_the_one_that_was_checked_runs_nothing_under_co
     assert (run["cause"], fleet.model.requests) == ("lane", []) and "Make them the same" in run["summary"]
 
 
+def test_commands_and_odd_file_names_arrive_as_they_are(fleet):
+    fleet.env["TOOL"] = "answer.txt"  # so it counts as a secret
+    fleet.project.update(pass_env=["TOOL"], gate=f"touch \"$(printf 'by\\377')\"; {GATE}")
+    fleet.agent(f"{FIX}; finish done ok")
+    assert fleet.run()["disposition"] == "done"
+
+
 def test_a_host_runs_engines_in_its_sandbox_and_says_so(fleet):
     fleet.sandboxed()
     fleet.agent(f'ls "$SHOP/state" > seen; {FIX}; finish done ok')
@@ -183,6 +190,7 @@ def test_it_works_over_mutual_tls_and_not_without_the_certificate(fleet, tempora
         ({"address": "http://localhost"}, [], "fleet.address: must be a host and a port"),
         ({"api_key_env": "NO_SUCH"}, [], "NO_SUCH, which is not set"),
         ({"tls_ca": "absent.pem"}, [], "cannot read"),
+        ({"namespace": "absent"}, [], "Namespace absent is not found"),
         ({}, ["--lane", "locl"], "Did you mean local?"),
         ({}, ["--state-dir", "state"], "is a coordinator's"),
     ],

@@ -5,7 +5,7 @@ import math
 import secrets
 import threading
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from concurrent.futures import Future, wait
 from dataclasses import replace
 from typing import Any
@@ -82,11 +82,10 @@ class Coordinator:
             limits_of(job.lane),
             reach,
         )
-        letters = {ORDER.file: site.redact(ORDER.write(order))}
+        letters = {ORDER.file: ORDER.write(order.redacted(site.redact))}
         try:
-            errand = self._errand(
-                site, Standard(plan.base, plan.criterion), letters, job.opening.last_green, stop
-            )
+            inherited = job.opening.checkpoint, job.opening.last_green
+            errand = self._errand(site, Standard(plan.base, plan.criterion), letters, inherited, stop)
             for reason in self.lacks(plan.lane):
                 logger.info("waiting: {}", reason)
             self._start(RunWorkflow.run, replace(errand, lane_queue=self._link.lane_queue(plan.lane)), stop)
@@ -122,14 +121,16 @@ class Coordinator:
         )
         if called_off:
             ending = Canceled(f"The run was stopped: {called_off[0]}.")
-        return Report(ending, relay.tally, None)
+        # A cancellation's summary is replaced by its reason, and where a tree is must not go with it.
+        is_stranded = called_off and result.cause
+        return Report(ending, relay.tally.warned(result.trouble) if is_stranded else relay.tally, None)
 
     def verify(self, candidate: Candidate, site: Site, stop: Stop) -> Receipt:
         aside = replace(site, run_id=f"{site.run_id}-check-{secrets.token_hex(3)}")
         give_up = for_a_while_longer(stop, PATIENCE.total_seconds())
         try:
             errand = self._errand(
-                aside, Standard(candidate.base, candidate.criterion), {}, candidate.commit, stop
+                aside, Standard(candidate.base, candidate.criterion), {}, [candidate.commit], stop
             )
             self._start(VerificationWorkflow.run, replace(errand, commit=candidate.commit), stop)
             result = self._await(aside.run_id, stop, give_up, lambda _: None)
@@ -169,6 +170,9 @@ class Coordinator:
         gaps[None] = "no host verifies. Start one with `dispatcher host --verify`"
         return [gap for lane, gap in gaps.items() if all(post.lane != lane for post in posts)]
 
+    def outage(self) -> NoAnswer | None:
+        return posts if isinstance(posts := self._posts(), NoAnswer) else None
+
     def _posts(self) -> list[Post] | NoAnswer | None:
         if time.monotonic() - self._census[0] >= _LOOK_SECONDS:
             try:
@@ -186,14 +190,14 @@ class Coordinator:
         self._link.close()
 
     def _errand(
-        self, site: Site, standard: Standard, letters: dict[str, str], commit: str | None, stop: Stop
+        self, site: Site, standard: Standard, letters: dict[str, str], carry: Iterable[str | None], stop: Stop
     ) -> Errand:
         mirror, link = site.mirror, self._link
         parcel = Parcels(mirror, site.run_id, site.layout.logs(site.run_id)).send(
             "order",
             {**letters, STANDARD.file: STANDARD.write(standard)},
+            [standard.base, *carry],
             stop,
-            also=filter(None, (standard.base, commit)),
         )
         return Errand(
             site.run_id,

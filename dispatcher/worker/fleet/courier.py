@@ -13,15 +13,17 @@ from temporalio.client import AsyncActivityCancelledError
 
 from dispatcher.domain.evidence import Claim
 from dispatcher.domain.record import Report, Spend, Tally
+from dispatcher.domain.text import one_line
 from dispatcher.errors import DispatcherError
 from dispatcher.worker.fleet.letters import BEAT, NEWS, Beat, News
 from dispatcher.worker.fleet.link import PATIENCE, Gone, Link, NoAnswer, until
 from dispatcher.worker.transcript import Kind, Transcript
 from dispatcher.workspace.git import GitError
 from dispatcher.workspace.parcels import Parcels
-from dispatcher.workspace.process import Stop
+from dispatcher.workspace.process import Stop, for_a_while_longer
 from engines.contract import Interrupted
 
+PUSH_TRIES = 30  # one at each heartbeat, for a push that the run cannot go on without
 _QUIET_HEARTBEATS = 3  # logs alone are not worth a push at every one
 
 
@@ -86,6 +88,8 @@ class Courier:
         self, parcels: Parcels, transcript: Transcript, pulse: Pulse, tally: Tally, give_up: Stop
     ) -> None:
         self.claimed: str | None = None  # the commit of the claim that is being judged
+        self.idle_seconds = 0.0
+        self.refusal = ""  # of the last push, if that failed
         self._parcels = parcels
         self._transcript = transcript
         self._pulse = pulse
@@ -100,18 +104,30 @@ class Courier:
         was, self._news, self.claimed = self._news.tally.spend, News(self._whole(tally)), None
         self._update_beat()
         if replace(self._news.tally.spend, seconds=was.seconds) != was:  # stored before more is spent
-            with contextlib.suppress(Interrupted):  # the attempt hears of a stop in its own way
+            with (
+                self.idling(),
+                contextlib.suppress(Interrupted),
+            ):  # the attempt hears of a stop in its own way
                 until(self._pulse.must_stop, NoAnswer)(self._pulse.beat)
 
     def claim(self, tally: Tally, claim: Claim, candidate: str) -> None:
         self._news, self.claimed = News(self._whole(tally), (claim, candidate)), candidate
-        self.send_now(self._pulse.must_stop)
+        with self.idling():
+            self.send_now(self._pulse.must_stop)
 
     def event(self, kind: Kind, text: str) -> None:
         self._transcript.append(kind, text)
 
     def overspent(self) -> None:
         """The coordinator watches the night's caps, and cancels the run."""
+
+    @contextlib.contextmanager
+    def idling(self) -> Iterator[None]:
+        began = time.monotonic()
+        try:
+            yield
+        finally:
+            self.idle_seconds += time.monotonic() - began
 
     def send_if_due(self) -> None:
         has_news = replace(self._news.tally, spend=Spend()) != replace(self._sent.tally, spend=Spend())
@@ -120,13 +136,15 @@ class Courier:
             self._send()
 
     def send_now(self, stop: Stop) -> str:
-        return until(stop, GitError, self._pulse.seconds)(self._send)
+        return until(stop, GitError, self._pulse.seconds, PUSH_TRIES)(self._send)
 
     def hand_in(self, report: Report, *, is_final: bool) -> str:
         """If it is not final, another host is to go on from here."""
         report = replace(report, tally=self._whole(report.tally))
         self._news = News.of(report) if is_final else News(report.tally)
-        return self.send_now(self._give_up)
+        # A person who has cancelled is waiting, and the tree is safe on this host.
+        cancelled = for_a_while_longer(lambda: self._pulse.is_cancelled, 2 * self._pulse.seconds)
+        return self.send_now(lambda: self._give_up() or cancelled())
 
     def _send(self) -> str:
         with self._sending:
@@ -135,13 +153,20 @@ class Courier:
                     self._pulse.beat()
             if self._pulse.is_replaced:
                 raise Interrupted
-            news = self._news
+            news, parcels = self._news, self._parcels
+            # The engine's own commits are not among them: nothing has redacted those.
+            carry = news.tally.checkpoint, news.tally.last_green, news.claim[1] if news.claim else None
+            set_aside = parcels.kept("set-aside") if news.ending else None
             try:
-                self._parcel = self._parcels.send(self._sender, {NEWS.file: NEWS.write(news)}, self._give_up)
+                self._parcel = parcels.send(
+                    self._sender, {NEWS.file: NEWS.write(news)}, [*carry, set_aside], self._give_up
+                )
             except GitError as error:
-                logger.warning("the tree is not pushed yet: {}", error)
+                if self.refusal != (said := one_line(str(error), 300)):
+                    logger.warning("the tree is not pushed yet: {}", said)
+                self.refusal = said
                 raise
-            self._sent, self._sent_at = news, time.monotonic()
+            self._sent, self._sent_at, self.refusal = news, time.monotonic(), ""
             self._update_beat()
             return self._parcel
 

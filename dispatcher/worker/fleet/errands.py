@@ -16,12 +16,12 @@ from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.domain.outcome import Canceled, Cause
 from dispatcher.domain.record import Tally
 from dispatcher.domain.text import one_line
-from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.errors import DispatcherError
 from dispatcher.verifier import verify
 from dispatcher.worker.attempt import attempt
 from dispatcher.worker.crew import ThisMachine
 from dispatcher.worker.fleet.courier import Courier, Pulse, every
-from dispatcher.worker.fleet.leftovers import forget, salvage
+from dispatcher.worker.fleet.leftovers import forget, keep_unsent, salvage
 from dispatcher.worker.fleet.letters import (
     BEAT,
     FINDING,
@@ -55,8 +55,12 @@ from engines.contract import Interrupted
 _LEAVING_SECONDS = 30  # for the last push of a host that is being stopped
 
 
-class _Unfit(DispatcherError):
-    """This host's lane is not the one that the coordinator checked."""
+class _Final(DispatcherError):
+    """Another host would fare no better, so the run ends as `infra`."""
+
+    def __init__(self, cause: Cause, reason: str) -> None:
+        super().__init__(reason)
+        self.cause = cause
 
 
 class Errands:
@@ -76,6 +80,7 @@ class Errands:
         self._sandbox = sandbox
         self._hidden = hidden
         self._stop = stop
+        self.under_way: set[Pulse] = set()
         self._here = ThisMachine(_BaseReceipts(), config.edited_at)
 
     @activity.defn(name=ATTEMPT, no_thread_cancel_exception=True)
@@ -102,18 +107,16 @@ class Errands:
         pulse = Pulse(
             self._link, errand.heartbeat_seconds, lambda: self._stop() or Disk(self._layout).is_full
         )
+        own = self._layout.lock("run", local_name)  # this host may still be letting go of an earlier try
+        self.under_way.add(pulse)
         try:
             with (
                 logger.contextualize(run=errand.name, about=f"run {errand.name}"),
                 every(errand.heartbeat_seconds, pulse.beat),
-                holding(
-                    self._layout.lock("run", local_name), pulse.must_stop
-                ),  # this host may have had it before
+                holding(own, pulse.must_stop),
             ):
                 if errand.project not in self._config.projects and not self._config.tracker_supplies_projects:
-                    raise UsageError(f"{self._config.path} has no project {errand.project}")
-                if shortage := Disk(self._layout).shortage(self._config.service.min_free_mb):
-                    raise OSError(shortage)
+                    raise _Final(Cause.PROJECT, f"{self._config.path} has no project {errand.project}")
                 mirror.fetch(pulse.must_stop)
                 salvage(site)
                 self._layout.logs(local_name).mkdir()
@@ -125,9 +128,13 @@ class Errands:
         except Exception as error:
             said = one_line(redact(f"on host {self._name}: {error}"), 500)
             logger.error("{}", said)
-            if isinstance(error, DispatcherError) and not isinstance(error, Gone):
-                return Result(cause=Cause.LANE if isinstance(error, _Unfit) else Cause.PROJECT, trouble=said)
-            raise ApplicationError(said) from None
+            if isinstance(error, GitError | OSError | Gone):  # it may pass, or be this host's alone
+                raise ApplicationError(
+                    said, type=Cause.PROJECT if isinstance(error, GitError) else None
+                ) from None
+            return Result(cause=error.cause if isinstance(error, _Final) else None, trouble=said)
+        finally:
+            self.under_way.remove(pulse)
 
     def _attempt(self, errand: Errand, site: Site, pulse: Pulse) -> str:
         logs, stop = site.layout.logs(site.run_id), pulse.must_stop
@@ -156,17 +163,23 @@ class Errands:
         def check(candidate: Candidate) -> Receipt:
             if candidate.commit != courier.claimed:
                 return self._here.check(candidate, job.site, stop)
-            return receipt_in(parcels, self._have_judged(errand, candidate.commit, stop), stop)
+            with courier.idling():
+                receipt = receipt_in(parcels, self._have_judged(errand, candidate.commit, stop), stop)
+            courier.idle_seconds -= receipt.duration_seconds  # the gate's own time counts, as on one machine
+            return receipt
 
         with every(pulse.seconds, courier.send_if_due):
             report = attempt(job, courier, check, stop)
         is_final = pulse.is_cancelled or not isinstance(report.outcome, Canceled)
         try:
             parcel = courier.hand_in(report, is_final=is_final)
-        except Interrupted:
-            if kept := report.tally.checkpoint:
-                logger.warning("this host's last tree was not pushed. It is {} in {}", kept, site.mirror.path)
-            raise
+        except (Interrupted, GitError):
+            where = keep_unsent(site, report.tally.checkpoint)
+            if not courier.refusal or pulse.is_replaced or not is_final:
+                raise Interrupted from None
+            raise _Final(
+                Cause.UNEXPLAINED, f"{where}The repository would not take it: {courier.refusal}"
+            ) from None
         if not is_final:
             forget(site)
             raise Interrupted
@@ -176,9 +189,10 @@ class Errands:
     def _job(self, order: Order, site: Site, tally: Tally, heartbeat_seconds: float) -> Job:
         config, plan = self._config, order.plan
         if order.reach not in (None, order.reach and reach_of(config, order.item, plan.lane)):
-            raise _Unfit(
+            raise _Final(
+                Cause.LANE,
                 f"the item is under constraints, and lane {plan.lane} or its project has another model, "
-                "environment or paths here than on the coordinator. Make them the same"
+                "environment or paths here than on the coordinator. Make them the same",
             )
         lane = config.lanes[plan.lane].model_copy(update=order.limits)
         often = min(lane.checkpoint_seconds, heartbeat_seconds)
@@ -221,13 +235,15 @@ class Errands:
         try:
             finding = Finding(verify(Candidate(standard.base, errand.commit, standard.criterion), site, stop))
         except SetupError as error:
-            finding = Finding(None, str(error), error.output)
+            finding = Finding(None, f"{error} (on host {self._name})", error.output)
         with contextlib.suppress(NoAnswer):
             pulse.beat()
         if stop():  # then a red gate may only mean that the disk is full
             raise Interrupted
         sender = site.run_id.removeprefix(f"{errand.name}-")
-        return until(stop, GitError)(parcels.send, sender, {FINDING.file: FINDING.write(finding)}, stop)
+        return until(stop, GitError, pulse.seconds, tries=3)(
+            parcels.send, sender, {FINDING.file: FINDING.write(finding)}, (), stop
+        )
 
 
 class _BaseReceipts:

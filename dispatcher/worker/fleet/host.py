@@ -20,15 +20,17 @@ from dispatcher.config import Config, Project
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.worker.fleet.errands import Errands
 from dispatcher.worker.fleet.leftovers import salvage
-from dispatcher.worker.fleet.link import Link, NoAnswer
+from dispatcher.worker.fleet.link import Link, NoAnswer, TurnedAway
 from dispatcher.worker.lanes import check_lane
 from dispatcher.worker.systemd import Systemd
 from dispatcher.worker.worker import choose_sandbox
 from dispatcher.workspace.commands import Site
+from dispatcher.workspace.disk import Disk
 from dispatcher.workspace.layout import Layout
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.process import Stop
 from dispatcher.workspace.redact import Redactor
+from dispatcher.workspace.spares import drop_spares
 from engines.contract import Interrupted
 
 _TICK_SECONDS = 0.1
@@ -41,6 +43,11 @@ def serve(
     assert config.fleet
     for lane in lanes:
         check_lane(config, lane, escalate=False)
+    for key, project in config.projects.items():
+        if missing := [path for path in project.copy_paths if not (project.copy_from / path).exists()]:
+            raise UsageError(
+                f"projects.{key}.copy: {project.copy_from / missing[0]} does not exist on this host"
+            )
     name, systemd = f"{socket.gethostname()}:{os.getpid()}", Systemd()
     hidden = config.service.state_dir, *filter(None, [config.fleet.tls_key])
 
@@ -52,7 +59,8 @@ def serve(
         config = replace(config, service=config.service.model_copy(update={"state_dir": layout.root}))
         errands = Errands(config, name, link, choose_sandbox(config), hidden, stop)
         _tidy(config, layout, must_stop)
-        systemd.ready()
+        if unfit := _unfit(config, layout):
+            raise DispatcherError(unfit)
         queues = {link.lane_queue(lane): errands.attempt for lane in lanes}
         queues |= {link.verify_queue: errands.verify} if verifies else {}
 
@@ -74,23 +82,40 @@ def serve(
         with ThreadPoolExecutor(slots * len(queues), thread_name_prefix="errand") as threads:
             try:
                 workers = link.call(create, must_stop)
+            except TurnedAway as error:
+                raise UsageError(f"fleet: {error}") from None
             except NoAnswer as error:
+                systemd.ready()
                 logger.warning("{}. Trying on", error)
                 workers = link.insist(create, must_stop)
+            systemd.ready()
             running = [link.run(worker.run()) for worker in workers]
             logger.info("host {} serves {}, from {}", name, ", ".join(queues), layout.root)
             tidied_at = time.monotonic()
             while not (must_stop() or any(future.done() for future in running)):
                 time.sleep(_TICK_SECONDS)
-                if time.monotonic() - tidied_at > _DAY and not any(layout.root.glob("runs/*")):
+                # Leaving is how it stops taking errands that it would only fail. A live one may go on.
+                is_idle = not errands.under_way
+                if unfit := _unfit(config, layout) if is_idle or Disk(layout).is_full else None:
+                    break
+                if time.monotonic() - tidied_at > _DAY and is_idle:
                     _tidy(config, layout, must_stop)
                     tidied_at = time.monotonic()
             systemd.stopping()
             for worker in workers:
                 link.run(worker.shutdown())
             failures = list(filter(None, (future.exception() for future in running)))
+    if unfit:
+        raise DispatcherError(unfit)
     if failures:
         raise DispatcherError(f"Temporal turned this host away: {failures[0].__cause__ or failures[0]}")
+
+
+def _unfit(config: Config, layout: Layout) -> str | None:
+    disk, wanted = Disk(layout), config.service.min_free_mb
+    if disk.shortage(wanted):
+        drop_spares(layout.spares)
+    return disk.shortage(max(wanted, 1))
 
 
 @contextlib.contextmanager

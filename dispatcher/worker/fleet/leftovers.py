@@ -24,7 +24,7 @@ def salvage(site: Site) -> None:
         return
     clear_away(site)
     if worktree.is_whole:
-        name = f"{site.run_id}-unsent-{time.time_ns()}"
+        name = _unsent(site)
         try:
             order = f"refs/dispatcher/{site.run_id}/fleet/order"
             base = STANDARD.read(Parcels(site.mirror, site.run_id, logs).letter(order, STANDARD.file)).base
@@ -43,6 +43,19 @@ def salvage(site: Site) -> None:
             )
     worktree.remove()
     remove_tree(logs)
+
+
+def keep_unsent(site: Site, checkpoint: str | None) -> str:
+    """Under a name that no later try will clear away. Returns where it is, in words."""
+    if not checkpoint:
+        return ""
+    site.mirror.keep(checkpoint, f"{_unsent(site)}/tree")
+    logger.warning("{}", said := f"The last tree was not pushed. It is {checkpoint}, in {site.mirror.path}. ")
+    return said
+
+
+def _unsent(site: Site) -> str:
+    return f"{site.run_id}-unsent-{time.time_ns()}"
 
 
 def forget(site: Site) -> None:

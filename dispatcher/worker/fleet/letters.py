@@ -1,8 +1,10 @@
 """What the parcels and the heartbeats say."""
 
+import json
+import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter
@@ -21,6 +23,7 @@ from dispatcher.workspace.checkout import SetupError
 from dispatcher.workspace.git import GitError
 from dispatcher.workspace.parcels import Parcels
 from dispatcher.workspace.process import Stop
+from dispatcher.workspace.redact import Redactor
 from engines.contract import Usage
 
 T = TypeVar("T")
@@ -54,6 +57,24 @@ class Order:
     used: Usage
     limits: dict[str, Any]
     reach: str | None  # under constraints, what the coordinator checked them against
+
+    def redacted(self, redact: Redactor) -> "Order":
+        """What people wrote. The commands have to stay as they are, and the earlier runs are redacted already."""
+        item = self.item
+        lists: dict[str, Any] = {
+            key: tuple(map(redact, getattr(item, key))) for key in ("criteria", "files", "scope_out")
+        }
+        item = replace(
+            item,
+            title=redact(item.title),
+            description=redact(item.description),
+            comments=tuple(replace(comment, text=redact(comment.text)) for comment in item.comments),
+            **lists,
+        )
+        attachments = (
+            Attachment(redact(a.name), os.fsencode(redact(os.fsdecode(a.data)))) for a in self.attachments
+        )
+        return replace(self, item=item, attachments=tuple(attachments))
 
 
 @dataclass(frozen=True)
@@ -103,10 +124,11 @@ class Form(Generic[T]):
         self._adapter = TypeAdapter(kind)
 
     def write(self, letter: T) -> str:
-        return self._adapter.dump_json(letter).decode()
+        """By way of the standard library, which can write a file name that is not UTF-8."""
+        return json.dumps(self._adapter.dump_python(letter, mode="json"))
 
     def read(self, text: str) -> T:
-        return self._adapter.validate_json(text)
+        return self._adapter.validate_python(json.loads(text))
 
 
 STANDARD, ORDER, NEWS, FINDING, BEAT = Form(Standard), Form(Order), Form(News), Form(Finding), Form(Beat)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import os
 import threading
 import time
@@ -35,6 +36,10 @@ logging.getLogger("temporalio").addHandler(logging.NullHandler())
 
 class NoAnswer(DispatcherError):
     """The server could not be reached, or would not serve. What was asked may or may not have been done."""
+
+
+class TurnedAway(NoAnswer):
+    """It has no such namespace, or will not take the key."""
 
 
 class Gone(DispatcherError):
@@ -111,10 +116,20 @@ class Link:
         try:
             return await ask(self._client)
         except RPCError as error:
-            if error.status is RPCStatusCode.NOT_FOUND and not error.message.startswith("Namespace"):
+            # A namespace is missed by its id when the server has started again with an empty database.
+            is_ours = error.message.startswith(f"Namespace {self.settings.namespace} ")
+            if error.status is RPCStatusCode.NOT_FOUND and not is_ours:
                 raise Gone(error.message) from None
-            raise NoAnswer(f"{where} does not serve: {error.message}") from None
+            is_final = is_ours or error.status in (
+                RPCStatusCode.UNAUTHENTICATED,
+                RPCStatusCode.PERMISSION_DENIED,
+            )
+            raise (TurnedAway if is_final else NoAnswer)(
+                f"{where} does not serve: {error.message.rstrip('.')}"
+            ) from None
         except WorkflowUpdateRPCTimeoutOrCancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError from None
             raise NoAnswer(f"{where} has no coordinator to ask") from None
 
     async def _posts(self, client: Client) -> list[Post] | None:
@@ -146,8 +161,8 @@ class Link:
         return posts
 
 
-def until(stop: Stop, trouble: type[Exception], seconds: float = 1) -> Retrying:
-    """Tries again for as long as it takes, and raises `Interrupted` on a stop."""
+def until(stop: Stop, trouble: type[Exception], seconds: float = 1, tries: float = math.inf) -> Retrying:
+    """Tries again, by default for as long as it takes, and raises `Interrupted` on a stop."""
 
     def sleep(seconds: float) -> None:
         wake = time.monotonic() + seconds
@@ -156,7 +171,13 @@ def until(stop: Stop, trouble: type[Exception], seconds: float = 1) -> Retrying:
                 raise Interrupted
             time.sleep(_TICK_SECONDS)
 
-    return Retrying(retry=retry_if_exception_type(trouble), wait=wait_fixed(seconds), sleep=sleep)
+    return Retrying(
+        retry=retry_if_exception_type(trouble),
+        wait=wait_fixed(seconds),
+        stop=lambda state: state.attempt_number >= tries,
+        sleep=sleep,
+        reraise=True,
+    )
 
 
 def _api_key(settings: Fleet) -> str | None:

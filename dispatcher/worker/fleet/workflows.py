@@ -14,7 +14,7 @@ from temporalio.exceptions import TimeoutError as TimedOut
 
 ATTEMPT, VERIFY = "attempt", "verify"
 MISSED_HEARTBEATS = 4
-_HOSTS = 10  # that one run may wear out. It may be what kills them
+_TRIES = 10  # with a limit, since the errand may be what kills its hosts
 _NEVER = timedelta(
     days=365
 )  # Temporal needs a limit. The lane's clock and the gate's timeout are the real ones
@@ -74,6 +74,7 @@ class VerificationWorkflow:
 
 async def _send(activity: str, errand: Errand, queue: str) -> Result:
     """When the workflow is cancelled, so is this, and its host still gets to hand in the tree."""
+    silence = timedelta(seconds=MISSED_HEARTBEATS * max(errand.heartbeat_seconds, 1))
     try:
         result: Result = await workflow.execute_activity(
             activity,
@@ -81,16 +82,15 @@ async def _send(activity: str, errand: Errand, queue: str) -> Result:
             task_queue=queue,
             result_type=Result,
             start_to_close_timeout=_NEVER,
-            heartbeat_timeout=timedelta(seconds=MISSED_HEARTBEATS * max(errand.heartbeat_seconds, 1)),
-            retry_policy=RetryPolicy(maximum_attempts=_HOSTS, backoff_coefficient=1),
+            heartbeat_timeout=silence,
+            retry_policy=RetryPolicy(maximum_attempts=_TRIES, maximum_interval=silence),
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         )
     except asyncio.CancelledError:
         return Result()
     except ActivityError as error:
         beats = error.cause.last_heartbeat_details if isinstance(error.cause, TimedOut) else ()
-        said = error.cause.message if isinstance(error.cause, ApplicationError) else "it stopped answering"
-        return Result(
-            trouble=f"No host saw it through. The last one failed, as {said}.", beat=next(iter(beats), None)
-        )
+        raised = error.cause if isinstance(error.cause, ApplicationError) else None
+        trouble = f"No host saw it through. The last try: {raised.message if raised else 'no heartbeat'}."
+        return Result(cause=raised.type if raised else None, trouble=trouble, beat=next(iter(beats), None))
     return result
