@@ -118,7 +118,8 @@ def test_a_server_that_lost_its_database_frees_the_host_and_the_item_goes_on(tmp
 def refuse_large_pushes(fleet):
     fleet.settings["fleet"]["heartbeat_seconds"] = 0.2
     fleet.git("config", "receive.maxInputSize", "500000")
-    return 'head -c 900000 /dev/urandom > big; until grep -q "not pushed yet" "$SHOP/host.log"; do sleep 0.1; done'
+    refused = 'grep -q "not pushed yet" "$SHOP/host.log"'
+    return f"head -c 900000 /dev/urandom > big; until {refused}; do sleep 0.1; done"
 
 
 def test_a_tree_that_the_repository_refused_holds_up_no_later_one(fleet):

@@ -59,7 +59,7 @@ class Order:
     reach: str | None  # under constraints, what the coordinator checked them against
 
     def redacted(self, redact: Redactor) -> "Order":
-        """What people wrote. The commands have to stay as they are, and the earlier runs are redacted already."""
+        """What people wrote. Commands have to stay as they are, and earlier runs are redacted already."""
         item = self.item
         lists: dict[str, Any] = {
             key: tuple(map(redact, getattr(item, key))) for key in ("criteria", "files", "scope_out")
