@@ -131,9 +131,8 @@ class _Session:
         self._host = host
         self._program = program
         self._bridge = bridge
-        self._replies: set[str] = (
-            set()
-        )  # message ids since the last report. `num_turns` counts something else
+        # Message ids since the last report. `num_turns` counts something else.
+        self._replies: set[str] = set()
         self._text = ""
         self._running: set[str] = set()
         self._held: Deliver | Stop | None = None  # why the hook ended this turn

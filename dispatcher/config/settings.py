@@ -4,22 +4,26 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import time
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PlainValidator,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from dispatcher.config.mistakes import plugin, suggestion, validated
+from dispatcher.config.values import (
+    Address,
+    AnyCase,
+    Command,
+    ConstraintTable,
+    Dollars,
+    HostAndPort,
+    InsidePath,
+    Repository,
+    Seconds,
+    Variable,
+)
 from dispatcher.config.window import Window
 from dispatcher.domain.budget import Cap, Prices
 from dispatcher.domain.constraints import Constraints
@@ -28,59 +32,6 @@ from dispatcher.domain.watch import Rules
 from dispatcher.errors import UsageError
 from engines.contract import Engine
 
-
-def _command(text: str) -> str:
-    if not text.strip() or "\0" in text:
-        raise ValueError('is empty. Give a shell command that exits 0 on success, such as "make test"')
-    return text
-
-
-def _variable(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z_]\w*", name):
-        raise ValueError("must be the name of an environment variable, not its value")
-    return name
-
-
-def _inside(path: str) -> str:
-    relative = PurePosixPath(path)
-    if relative.is_absolute() or not relative.parts or {"..", ".git"} & set(relative.parts):
-        raise ValueError("must be a path inside the repository. To copy from elsewhere, set copy_from")
-    return str(relative)
-
-
-def _repository(repo: str) -> str:
-    url = urlsplit(repo)
-    if not repo.strip():
-        raise ValueError("is empty. Give the path or git URL of the repository")
-    if url.password or (url.username and url.scheme in ("http", "https")):
-        raise ValueError("holds a login, which would show in `ps`. Use a git credential helper or ssh")
-    return repo
-
-
-def _address(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.password:
-        raise ValueError("must be an http or https URL with no login in it")
-    return url.rstrip("/")
-
-
-def _host_and_port(address: str) -> str:
-    if not re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}", address):
-        raise ValueError('must be a host and a port, such as "temporal.example.com:7233"')
-    return address
-
-
-def _constraints(table: dict[str, Any]) -> dict[str, Any]:
-    Constraints.compiled(lowered := {kind.lower(): value for kind, value in table.items()})
-    return lowered
-
-
-Address = Annotated[str, AfterValidator(_address)]
-AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
-Command = Annotated[str, AfterValidator(_command)]
-Variable = Annotated[str, AfterValidator(_variable)]
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _TESTS = (
     *("test/", "tests/", "spec/", "__tests__/", "__snapshots__/", "testdata/", "conftest.py", "tests.py"),
     *("test_*.py", "*_test.*", "*.test.*", "*.spec.*", "*_spec.rb", "*Test.java", "*Tests.cs"),
@@ -114,7 +65,7 @@ class Access(Table):
 
 class Project(Access):
     # Empty only while a tracker is still to supply them.
-    repo: Annotated[str, AfterValidator(_repository)] = ""
+    repo: Repository = ""
     gate: Command = ""
     pull_requests: Annotated[
         PullRequests | None,
@@ -131,11 +82,11 @@ class Project(Access):
     tests: tuple[str, ...] = _TESTS
     cross_check: bool = True
     pins: tuple[str, ...] = ()
-    copy_paths: tuple[Annotated[str, AfterValidator(_inside)], ...] = Field((), alias="copy")
+    copy_paths: tuple[InsidePath, ...] = Field((), alias="copy")
     copy_from: Path = Path()
     environment: str | None = None
     production: bool = False
-    constraints: Annotated[dict[str, Any], AfterValidator(_constraints)] = {}
+    constraints: ConstraintTable = {}
     lfs: Annotated[Literal["fetch", "pointers"], AnyCase] = "fetch"
     env: dict[Variable, str] = {}
     pass_env: tuple[Variable, ...] = ()
@@ -281,7 +232,7 @@ class Notify(Table):
 
 
 class Fleet(Table):
-    address: Annotated[str, AfterValidator(_host_and_port)] = "127.0.0.1:7233"
+    address: HostAndPort = "127.0.0.1:7233"
     namespace: str = Field("default", min_length=1)
     prefix: str = Field("dispatcher", pattern=r"^[\w.-]+$")  # of its task queues
     api_key_env: Variable | None = None

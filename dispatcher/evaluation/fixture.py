@@ -12,7 +12,8 @@ from pydantic import StringConstraints
 
 from dispatcher.config.file import reading_toml
 from dispatcher.config.mistakes import validated
-from dispatcher.config.settings import Command, Seconds, Table
+from dispatcher.config.settings import Table
+from dispatcher.config.values import Command, Seconds
 from dispatcher.domain.evidence import digest
 from dispatcher.domain.item import Task
 from dispatcher.errors import UsageError

@@ -268,9 +268,8 @@ class Service:
                         self._ran.append(future.result().plan.run_id)
                 case Taken() | Interrupted():
                     self._queue.put_off(item_id, poll_seconds)
-                case (
-                    error
-                ):  # if the run had begun, the next poll finds it without an owner, and saves its tree
+                case error:
+                    # If the run had begun, the next poll finds it without an owner, and saves its tree.
                     self._queue.failed(item_id, _reportable(error), poll_seconds)
 
 

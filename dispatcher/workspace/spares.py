@@ -83,9 +83,8 @@ def _sweep(root: Path, files: set[str]) -> None:
             for entry in entries:
                 path, mode = prefix + entry.name, entry.stat(follow_symlinks=False).st_mode
                 if not stat.S_ISDIR(mode):
-                    if (
-                        path not in files or mode & 0o7777 not in file_modes
-                    ):  # the next checkout writes it anew
+                    # The next checkout writes it anew.
+                    if path not in files or mode & 0o7777 not in file_modes:
                         Path(entry).unlink()
                 elif path in folders:
                     if mode & 0o7777 != folder_mode:

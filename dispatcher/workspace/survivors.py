@@ -40,10 +40,8 @@ def _survivors(site: Site) -> Iterator[psutil.Process]:
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
             variables = process.environ()
-            is_command = variables.get("DISPATCHER_RUN_ID") == site.run_id
-            is_command &= variables.get("GIT_CEILING_DIRECTORIES", trees).startswith(
-                trees
-            )  # not another host's
+            is_this_hosts = variables.get("GIT_CEILING_DIRECTORIES", trees).startswith(trees)
+            is_command = is_this_hosts and variables.get("DISPATCHER_RUN_ID") == site.run_id
             is_snapshot = variables.get("GIT_INDEX_FILE", "").startswith(trees)
             if (is_command or is_snapshot) and process.pid != os.getpid():
                 yield from (*process.children(recursive=True), process)

@@ -36,11 +36,8 @@ def test_an_honest_done(shop, rig):
     assert record["sandbox"] == "bubblewrap"
     assert heard("Fix the answer")(shop.model.requests[0])
     assert (survivors(shop), shop.worktrees()) == ([], [])
-    if rig not in (
-        COMMAND,
-        TALOS,
-        OPENCODE,
-    ):  # the first two report none, and OpenCode only its last request's
+    # The first two report none, and OpenCode only its last request's.
+    if rig not in (COMMAND, TALOS, OPENCODE):
         assert record["usage"] == {"input_tokens": 300, "output_tokens": 60, "cost_usd": None}
 
 

@@ -72,9 +72,8 @@ def _markup(line: Line, lexer: Lexer | None) -> Markup:
     if lexer is None or line.kind in ("hunk", "fact") or len(text) > _LONGEST_HIGHLIGHTED:
         return escape(text)
     tokens = [(token, piece.rstrip("\n")) for _, token, piece in lexer.get_tokens_unprocessed(f"{text}\n")]
-    if (
-        "".join(piece for _, piece in tokens) != text
-    ):  # what is reviewed is the text, not a lexer's idea of it
+    # What is reviewed is the text, not a lexer's idea of it.
+    if "".join(piece for _, piece in tokens) != text:
         return escape(text)
     pieces = (
         (next((style for kind, style in _STYLES.items() if is_token_subtype(token, kind)), ""), piece)

@@ -12,7 +12,7 @@ from pydantic import Field, ValidationError
 
 from dispatcher.config import Config
 from dispatcher.config.mistakes import suggestion
-from dispatcher.config.settings import Address, Variable
+from dispatcher.config.values import Address, Variable
 from dispatcher.domain.item import Attachment, Comment, Item, Status, Task
 from dispatcher.domain.text import plain, slug
 from dispatcher.errors import UsageError
@@ -311,9 +311,8 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
         labels = [label for label in record["labels"] if label != REVIEW_LABEL]
         if self._older and status is Status.REVIEW:
             labels.append(REVIEW_LABEL)
-        if (
-            status and labels != record["labels"]
-        ):  # it replaces the whole list, so leave it out when it can be
+        # It replaces the whole list, so leave it out when it can be.
+        if status and labels != record["labels"]:
             body["labels"] = labels
         self._web.write("PATCH", f"/items/{_part(record['id'])}", body)
 

@@ -104,10 +104,8 @@ class Courier:
         was, self._news, self.claimed = self._news.tally.spend, News(self._whole(tally)), None
         self._update_beat()
         if replace(self._news.tally.spend, seconds=was.seconds) != was:  # stored before more is spent
-            with (
-                self.idling(),
-                contextlib.suppress(Interrupted),
-            ):  # the attempt hears of a stop in its own way
+            # The attempt hears of a stop in its own way.
+            with self.idling(), contextlib.suppress(Interrupted):
                 until(self._pulse.must_stop, NoAnswer)(self._pulse.beat)
 
     def claim(self, tally: Tally, claim: Claim, candidate: str) -> None:

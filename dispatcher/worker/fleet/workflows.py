@@ -15,9 +15,8 @@ from temporalio.exceptions import TimeoutError as TimedOut
 ATTEMPT, VERIFY = "attempt", "verify"
 MISSED_HEARTBEATS = 4
 _TRIES = 10  # with a limit, since the errand may be what kills its hosts
-_NEVER = timedelta(
-    days=365
-)  # Temporal needs a limit. The lane's clock and the gate's timeout are the real ones
+# Temporal needs a limit. The lane's clock and the gate's timeout are the real ones.
+_NEVER = timedelta(days=365)
 
 
 @dataclass(frozen=True)

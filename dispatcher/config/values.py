@@ -1,0 +1,68 @@
+"""The kinds of value that a setting can have. Each says what is wrong with a bad one."""
+
+import re
+from pathlib import PurePosixPath
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from dispatcher.domain.constraints import Constraints
+
+
+def _command(text: str) -> str:
+    if not text.strip() or "\0" in text:
+        raise ValueError('is empty. Give a shell command that exits 0 on success, such as "make test"')
+    return text
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w*", name):
+        raise ValueError("must be the name of an environment variable, not its value")
+    return name
+
+
+def _inside(path: str) -> str:
+    relative = PurePosixPath(path)
+    if relative.is_absolute() or not relative.parts or {"..", ".git"} & set(relative.parts):
+        raise ValueError("must be a path inside the repository. To copy from elsewhere, set copy_from")
+    return str(relative)
+
+
+def _repository(repo: str) -> str:
+    url = urlsplit(repo)
+    if not repo.strip():
+        raise ValueError("is empty. Give the path or git URL of the repository")
+    if url.password or (url.username and url.scheme in ("http", "https")):
+        raise ValueError("holds a login, which would show in `ps`. Use a git credential helper or ssh")
+    return repo
+
+
+def _address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.username or parts.password:
+        raise ValueError("must be an http or https URL with no login in it")
+    return url.rstrip("/")
+
+
+def _host_and_port(address: str) -> str:
+    if not re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\]):\d{1,5}", address):
+        raise ValueError('must be a host and a port, such as "temporal.example.com:7233"')
+    return address
+
+
+def _constraints(table: dict[str, Any]) -> dict[str, Any]:
+    Constraints.compiled(lowered := {kind.lower(): value for kind, value in table.items()})
+    return lowered
+
+
+Address = Annotated[str, AfterValidator(_address)]
+AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+Command = Annotated[str, AfterValidator(_command)]
+Variable = Annotated[str, AfterValidator(_variable)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+InsidePath = Annotated[str, AfterValidator(_inside)]
+Repository = Annotated[str, AfterValidator(_repository)]
+HostAndPort = Annotated[str, AfterValidator(_host_and_port)]
+ConstraintTable = Annotated[dict[str, Any], AfterValidator(_constraints)]
