@@ -76,10 +76,10 @@ def add(
         item_id = worker.tracker.add(task, [utf8(blocker) for blocker in after or ()])
     if as_json:
         say_json({"id": item_id})
+    elif after:
+        say(f"Added item {item_id}. `dispatcher work` runs it once its blockers are verified or closed.")
     else:
-        say(
-            f"Added item {item_id}. `dispatcher run {item_id}` runs it now; `dispatcher work` runs the queue."
-        )
+        say(f"Added item {item_id}. `dispatcher run {item_id}` runs it now, or `dispatcher work` in turn.")
 
 
 def list_items(

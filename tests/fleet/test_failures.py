@@ -96,7 +96,7 @@ def test_a_killed_server_costs_nothing_but_time(tmp_path, model):
     with Temporal(tmp_path / "server") as server, FleetShop(tmp_path, model, server) as fleet:
         _, coordinator = begin(fleet)
         server.kill(), (fleet.root / "go").touch()
-        assert "Temporal at" in fleet.json("status")["unmanned"][0]
+        assert fleet.json("status")["unmanned"][0].endswith("cannot be reached: Connection refused")
         server.start(), fleet.wait(coordinator)
         assert_delivered_once(fleet, "first")
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Coroutine
@@ -112,7 +113,8 @@ class Link:
             try:
                 self._client = self._client or await Client.connect(self.settings.address, **self._options)
             except (RuntimeError, ValueError) as error:
-                raise NoAnswer(f"{where} cannot be reached: {str(error)[:300]}") from None
+                cause = re.search(r'(?:message|error): "(.+?)"', str(error))  # in a dump of Rust's structs
+                raise NoAnswer(f"{where} cannot be reached: {cause[1] if cause else error}") from None
         try:
             return await ask(self._client)
         except RPCError as error:
