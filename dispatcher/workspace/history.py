@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from dispatcher.domain.diff import FileDiff, FileStat, parse_patch, parse_stats
-from dispatcher.workspace.git import IDENTITY, Git
+from dispatcher.workspace.git import IDENTITY, Git, GitError
 
 # A file past this size is shown as binary, which bounds what one patch can cost.
 _DIFFING = {"core.bigFileThreshold": "8m", "core.quotePath": "false"}
@@ -83,11 +83,13 @@ def with_files_of(mirror: Path, commit: str, donor: str, paths: Collection[str])
 
 def with_patch(mirror: Path, commit: str, patch_file: Path) -> str:
     text = patch_file.read_bytes().decode("utf-8-sig", "surrogateescape")
-    if text.count("\n") == text.count("\r\n"):  # even git's own lines, so it is an editor's doing
-        text = text.replace("\r\n", "\n")
+    is_resaved = text.count("\n") == text.count("\r\n")  # even git's own lines, so it is an editor's doing
     with _own_index(mirror) as git:
         git("read-tree", commit)
-        git("apply", "--cached", stdin=text)
+        try:
+            git("apply", "--cached", stdin=text.replace("\r\n", "\n") if is_resaved else text)
+        except GitError:  # the files may have been saved that way too
+            git("apply", "--cached", stdin=text)
         return git("write-tree")
 
 

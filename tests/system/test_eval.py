@@ -201,10 +201,10 @@ def test_a_mistake_in_one_fixture_is_named_before_anything_runs(shop, task, said
 
 def test_check_names_each_way_in_which_a_grader_is_unsound(shop):
     solutions = {"solutions/right.patch": patch(42), "solutions/wrong.patch": patch(43)}
-    write(
-        sound := fixture(shop, "sound"),
-        {name: text.replace("\n", "\r\n") for name, text in solutions.items()},
-    )
+    resaved = {name: text.replace("\n", "\r\n") for name, text in solutions.items()}
+    write(sound := fixture(shop, "sound"), resaved)
+    windows = fixture(shop, "windows", gate="true", grade="grep -q 42 answer.txt")
+    write(windows, {**resaved, "repo/answer.txt": "41\r\n"})
     (sound / "task.toml").write_text("\ufeff" + (sound / "task.toml").read_text().replace("title", "Title"))
     write(fixture(shop, "lax", grade=GATE), solutions)
     write(fixture(shop, "harsh", grade="false"), solutions)
