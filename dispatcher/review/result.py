@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from dispatcher.domain.diff import FileStat
+from dispatcher.domain.evidence import Verdict
 from dispatcher.domain.item import Item
 from dispatcher.domain.mission import Mission, Phase
 from dispatcher.domain.outcome import Disposition, FailureMode
@@ -125,6 +126,8 @@ class Result:
             return "not run" if self.work else "-"
         if after:
             return "green all along" if before else "red to green"
+        if self.ending.exit_check and self.ending.exit_check.verdict is Verdict.CHECK_ERROR:
+            return "refused"  # for a pin, say, whatever the gate would have made of it
         return "green to red" if before else "still red"
 
     @property

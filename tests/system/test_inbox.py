@@ -35,6 +35,12 @@ def test_results_are_grouped_by_the_decision_that_they_need(shop):
     )
 
 
+def test_a_broken_pin_is_not_shown_as_a_red_gate(shop):
+    shop.project.update(gate="true", pins=["answer.txt"])
+    shop.night(f"{FIX}; {CLAIM}")
+    assert "+1 -1  refused" in shop.cli("review").stdout
+
+
 def test_one_result_in_full_and_the_command_that_repeats_its_receipt(shop):
     shop.add(criteria=("It says 42",))
     shop.run(bash(BREAK), finish("failed", "Too hard."), exits=20)
