@@ -132,7 +132,8 @@ def mission_page(data: views.Json) -> Iterator[str]:
         )
         yield "Before it is complete:\n" + textwrap.indent("\n".join(lines), "  ")
     if data["state"] is Phase.COMPLETED:
-        yield f"Verified as {data['commit'][:10]}, on {data['branch']}. Next: dispatcher review {data['id']}"
+        yield f"It was verified as {data['commit'][:10]}, and pushed as {data['branch']}."
+        yield "`dispatcher review` lists what is left to decide."
 
 
 def _surveyed(worker: Worker, mission: Mission) -> Survey:

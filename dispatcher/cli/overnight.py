@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 def status(as_json: Json = False, config: ConfigFile = None) -> None:
     """Show what is running, what is paused, and why."""
+    from dispatcher.cli.mission_views import summary_json
+
     with worker_for(config) as worker:
         now, paused = standing(worker), worker.ledger.halts.paused() is not None
     if not as_json:
@@ -38,6 +40,7 @@ def status(as_json: Json = False, config: ConfigFile = None) -> None:
             "orphaned": [views.record_json(record) for record in now.orphaned],
             "undelivered": [views.record_json(record) for record in now.undelivered],
             "holds": [{**asdict(hold), "until": views.timestamp(hold.until)} for hold in now.holds],
+            "stopped_missions": [summary_json(mission) for mission in now.stopped_missions],
             "kept_trees": [str(path) for path in now.kept],
             "hosts": None if now.hosts is None else _hosts(now),
             "unmanned": now.unmanned,
@@ -92,6 +95,9 @@ def _status_page(now: Standing, settings: Service) -> Iterator[str]:
         "Starting nothing": now.bars,
         "The fleet": now.unmanned,
         "On hold": [f"{hold.subject}, until {when(hold.until)}: {hold.reason}" for hold in now.holds],
+        "Missions that wait for you; see `dispatcher mission show`": [
+            ": ".join(filter(None, (f"{m.id} is {m.state}", m.reason))) for m in now.stopped_missions
+        ],
         "Left by a worker that died; the next `work` resumes them": [
             f"item {record.plan.item_id}: {record.plan.title}" for record in now.orphaned
         ],

@@ -104,7 +104,8 @@ class Bounds:
         found = (f"denied by {bound.source}, {denial}" for bound in self._bounds for denial in denials(bound))
         denial = self._flaw or next(found, None)
         if denial and self.mission and self.mission.is_final and f"mission {self.mission.id}" in denial:
-            return f"{denial}. That mission has ended, and binds the item until it joins another"
+            way_out = "it binds the item until it joins another, by `dispatcher mission create TITLE ITEM`"
+            return f"{denial} (that mission has ended, but {way_out})"
         return denial
 
     def _dispatch_denials(self, bound: _Bound, lanes: dict[str, Lane]) -> Iterator[str]:

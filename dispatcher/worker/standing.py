@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from filelock import Timeout
 
 from dispatcher.domain.item import Item
+from dispatcher.domain.mission import Mission, Phase
 from dispatcher.domain.record import Record
 from dispatcher.errors import DispatcherError
 from dispatcher.ledger.holds import Hold
@@ -22,6 +23,8 @@ from engines.contract import Usage
 if TYPE_CHECKING:
     from dispatcher.worker.fleet.link import Post
 
+_STOPPED = Phase.AWAITING_APPROVAL, Phase.BLOCKED, Phase.PAUSED
+
 
 @dataclass(frozen=True)
 class Standing:
@@ -30,6 +33,7 @@ class Standing:
     orphaned: list[Record]  # their worker has died
     bars: list[str]  # why nothing may start
     holds: list[Hold]
+    stopped_missions: list[Mission]  # each waits for a person
     undelivered: list[Record]
     kept: list[Path]  # trees that could not be saved
     spent: Usage  # tonight
@@ -64,6 +68,7 @@ def standing(worker: Worker) -> Standing:
         orphaned=[record for record in live if record not in running],
         bars=[bar for bar in bars if bar],
         holds=holds_in_force(worker),
+        stopped_missions=[m for m in worker.ledger.missions.active() if m.state in _STOPPED],
         undelivered=[record for record in ended if not record.is_settled],
         kept=[home / "tree" for home, record in homes.items() if record and record.ending],
         spent=night.spent(),

@@ -138,6 +138,8 @@ def test_a_pause_stops_its_run_and_the_work_goes_on_after_resume(shop):
     assert (
         drain(shop) == [] and "PAUSED" in shop.cli("run", "1", exits=2).stderr and len(shop.branches()) == 1
     )
+    assert "m1 is PAUSED" in shop.cli("status").stdout
+    assert [mission["id"] for mission in shop.json("status")["stopped_missions"]] == ["m1"]
     (shop.root / "go").touch(), shop.cli("mission", "resume", "m1"), drain(shop)
     assert states(shop) == [*START, "PAUSED", *START[1:], "VERIFYING", "COMPLETED"]
 
@@ -264,11 +266,7 @@ def test_a_part_that_is_discarded_during_the_gate_is_not_in_the_whole(shop):
 def test_its_constraints_outlast_it_until_the_item_joins_another(shop):
     shop.project["production"] = True
     shop.chain(a=())
-    (
-        create(shop, "1", "--constraint", "no_production_writes"),
-        drain(shop),
-        shop.cli("retry", "1"),
-        drain(shop),
-    )
+    create(shop, "1", "--constraint", "no_production_writes")
+    drain(shop), shop.cli("retry", "1"), drain(shop)
     assert "until it joins another" in shop.cli("accept", "1", exits=20).stderr
     create(shop, "1"), shop.cli("accept", "1")
