@@ -7,8 +7,19 @@ from typing import Annotated
 import typer
 
 from dispatcher.cli import views
-from dispatcher.cli.options import ConfigFile, ItemId, Json, Note, item_and_runs, utf8, worker_for
-from dispatcher.cli.terminal import say, say_json, table
+from dispatcher.cli.options import (
+    ConfigFile,
+    ItemId,
+    Json,
+    Note,
+    ProjectFilter,
+    item_and_runs,
+    utf8,
+    worker_for,
+)
+from dispatcher.cli.projects import project_here, project_named, project_of
+from dispatcher.cli.terminal import say, say_json, table, tell
+from dispatcher.config.search import search_config
 from dispatcher.domain.item import Comment, Priority, Status, Task
 from dispatcher.errors import UsageError
 
@@ -20,7 +31,9 @@ def add(
     file: Annotated[
         Path | None, typer.Option("--file", "-f", metavar="FILE", help="A Markdown task; - is stdin.")
     ] = None,
-    project: Annotated[str | None, typer.Option(metavar="NAME", help="Needed if there are several.")] = None,
+    project: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: the project whose checkout you are in.")
+    ] = None,
     lane: Annotated[str | None, typer.Option(metavar="NAME", help="Instead of the default lane.")] = None,
     label: Annotated[list[str] | None, typer.Option(metavar="TEXT", help="lane:NAME picks a lane.")] = None,
     description: Annotated[str, typer.Option(metavar="TEXT", help="What to do, and why.")] = "",
@@ -39,7 +52,8 @@ def add(
     config: ConfigFile = None,
 ) -> None:
     """Add a ready item. --criterion, --after, --pin and --label can be repeated."""
-    with worker_for(config) as worker:
+    found = search_config(config)
+    with worker_for(found.path) as worker:
         if title == "-":
             title, file = None, Path("-")
         if file:
@@ -68,18 +82,27 @@ def add(
 
             matcher(task.pins, "pins")
         settings = worker.config
+        here = None if task.project else project_here(settings, is_fallback_config=found.is_fallback)
+        # Only a sole project, from its own checkout, goes without saying.
+        is_obvious = here is not None and len(settings.projects) == 1
+        task = replace(task, project=task.project or here)
         task = replace(
             task, project=settings.project_for(task) or None, lane=lane and settings.lane_for(task)
         )
         if task.wanted_lane:
             settings.lane_for(task)
         item_id = worker.tracker.add(task, [utf8(blocker) for blocker in after or ()])
+        added = f"Added item {item_id}"
+        if not is_obvious:
+            added += f" to project {task.project or worker.tracker.get(item_id).project}"
     if as_json:
         say_json({"id": item_id})
+        if not (is_obvious or project):
+            tell(f"{added}.")
     elif after:
-        say(f"Added item {item_id}. `dispatcher work` runs it once its blockers are verified or closed.")
+        say(f"{added}. `dispatcher work` runs it once its blockers are verified or closed.")
     else:
-        say(f"Added item {item_id}. `dispatcher run {item_id}` runs it now, or `dispatcher work` in turn.")
+        say(f"{added}. `dispatcher run {item_id}` runs it now, or `dispatcher work` in turn.")
 
 
 def list_items(
@@ -87,12 +110,16 @@ def list_items(
         list[Status] | None,
         typer.Option(case_sensitive=False, metavar="NAME", help="Only items with this status."),
     ] = None,
+    project: ProjectFilter = None,
     as_json: Json = False,
     config: ConfigFile = None,
 ) -> None:
     """List the items."""
     with worker_for(config) as worker:
-        items = worker.tracker.items(*(status or Status))
+        wanted = None if project is None else project_named(worker, project)
+        listed = worker.tracker.items(*(status or Status))
+    items = [replace(item, project=project_of(worker.config, item)) for item in listed]
+    items = [item for item in items if wanted in (None, item.project)]
     if as_json:
         say_json([views.item_summary(item) for item in items])
     elif items:
@@ -101,12 +128,13 @@ def list_items(
                 item.id,
                 item.status,
                 item.priority,
+                item.project or "-",
                 " ".join(b.id for b in item.open_blockers) or "-",
                 item.title,
             )
             for item in items
         ]
-        say(table([("ID", "STATUS", "PRIORITY", "AFTER", "TITLE"), *rows]))
+        say(table([("ID", "STATUS", "PRIORITY", "PROJECT", "AFTER", "TITLE"), *rows]))
     else:
         say('No items. `dispatcher add "TITLE"` adds one.')
 

@@ -9,7 +9,7 @@ from loguru import logger
 
 from dispatcher.cli.log import log_to_stderr
 from dispatcher.config import Config, find_config, load_config
-from dispatcher.config.file import FILE_NAME, NoConfig
+from dispatcher.config.search import FILE_NAME, NoConfig
 from dispatcher.config.settings import Service
 from dispatcher.domain.item import Item
 from dispatcher.domain.record import Record
@@ -21,9 +21,10 @@ ConfigFile = Annotated[
     typer.Option(
         "--config",
         metavar="FILE",
-        help="Default: $DISPATCHER_CONFIG, else dispatcher.toml here or in your config directory.",
+        help="Default: $DISPATCHER_CONFIG, else the nearest dispatcher.toml, else your user-level one.",
     ),
 ]
+ProjectFilter = Annotated[str | None, typer.Option("--project", metavar="NAME", help="Only this project's.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
 ItemId = Annotated[
     str, typer.Argument(metavar="ITEM", help="The item's id.", callback=lambda text: utf8(text))

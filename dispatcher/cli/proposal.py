@@ -11,9 +11,11 @@ from pathlib import Path
 import platformdirs
 from jinja2 import Template
 
+from dispatcher.config.checkouts import checkout_at
+from dispatcher.config.repository_urls import is_path, repository_key
 from dispatcher.domain.text import slug
 from dispatcher.errors import UsageError
-from dispatcher.workspace.git import LocalRepository, repository_around
+from dispatcher.workspace.local_repository import LocalRepository, Remote, repository_around
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,38 @@ _NODE_LOCKS = {
 
 @dataclass(frozen=True)
 class Proposal:
-    root: Path
+    repository: LocalRepository
     base: str
     setup: str | None
     gate: str | None
     lane: ProposedLane
+    origin: Remote | None  # the remote to offer: origin, or else the first
+    remote: Remote | None = None  # what was chosen as `repo`. None is the checkout itself
+
+    @property
+    def root(self) -> Path:
+        return self.repository.root
+
+    def with_repo(self, repo: str) -> "Proposal":
+        """Choose `repo`: a remote's name, a git URL, or a path from the current folder."""
+        remotes = self.repository.remotes()
+        remote = next((known for known in remotes if known.name == repo), None)
+        if remote is None:
+            remote = Remote.at(repo, Path.cwd())
+            if repo == "." or remote.url == str(self.root):
+                return self
+            if is_path(remote.url) and not checkout_at(Path(remote.url)):
+                choices = ", ".join([".", *(known.name for known in remotes)])
+                raise UsageError(
+                    f"--repo: {repo!r} is neither a remote nor a repository. "
+                    f"Give a git URL, or one of: {choices}"
+                )
+        same = (
+            known for known in (remote, *remotes) if repository_key(known.url) == repository_key(remote.url)
+        )
+        named = next((known for known in same if known.name), None)
+        base = self.repository.default_branch(named) if named else None
+        return replace(self, remote=remote, base=base or self.base)
 
     def toml(self, folder: Path) -> str:
         """The text of a config that will be saved in `folder`."""
@@ -72,6 +101,9 @@ class Proposal:
             platformdirs.user_state_path("dispatcher")
             / f"{name}-{hashlib.sha256(bytes(self.root)).hexdigest()[:6]}"
         )
+        checkout = "." if folder == self.root else str(self.root)
+        # By default `copy` takes its files from `repo` if that is a checkout, else from the config's folder.
+        needs_copy_from = self.remote and (checkout != "." or Path(self.remote.url, ".git").exists())
         template: Template = Template(
             Path(__file__).with_name("templates").joinpath("config.toml.j2").read_text(encoding="utf-8"),
             trim_blocks=True,
@@ -80,7 +112,8 @@ class Proposal:
             template.render(
                 vars(self),
                 name=name,
-                repo="." if folder == self.root else str(self.root),
+                checkout=checkout,
+                needs_copy_from=needs_copy_from,
                 state_dir=f"~/{state.relative_to(Path.home())}"
                 if state.is_relative_to(Path.home())
                 else str(state),
@@ -95,7 +128,7 @@ def propose(folder: Path, gate: str | None, model: str | None, base_url: str | N
     repository = repository_around(folder)
     if repository is None:
         raise UsageError(f"{folder} is not in a git repository. Run init in the one that you want worked on")
-    if repository.default_branch is None:
+    if (base := repository.default_branch()) is None:
         raise UsageError(f"{repository.root} has no branch with a commit yet. Make one, then run init again")
     setup, found_gate = _commands(repository)
     lane = next((lane for lane in _HOSTED if os.environ.get(lane.key or "")), _OLLAMA)
@@ -104,36 +137,32 @@ def propose(folder: Path, gate: str | None, model: str | None, base_url: str | N
             (known for known in _HOSTED if known.base_url == base_url), replace(_OLLAMA, base_url=base_url)
         )
     lane = replace(lane, model=model or lane.model)
-    return Proposal(repository.root, repository.default_branch, setup, gate or found_gate, lane)
+    return Proposal(repository, base, setup, gate or found_gate, lane, next(iter(repository.remotes()), None))
 
 
 def _commands(repository: LocalRepository) -> tuple[str | None, str | None]:
+    files = repository.files()
+
     def text(name: str) -> str:
         path = repository.root / name
         return (
-            path.read_text(encoding="utf-8-sig", errors="replace")
-            if name in repository.files and path.is_file()
-            else ""
+            path.read_text(encoding="utf-8-sig", errors="replace") if name in files and path.is_file() else ""
         )
 
     targets = re.findall(r"^(test|check)\s*:(?!=)", text("Makefile"), re.MULTILINE)
     toolchains = _TOOLCHAINS | (_NODE_LOCKS if re.search(r'"test"\s*:', text("package.json")) else {})
-    setup, gate = next(
-        (commands for name, commands in toolchains.items() if name in repository.files), (None, None)
-    )
+    setup, gate = next((commands for name, commands in toolchains.items() if name in files), (None, None))
     if targets:
         return setup, f"make {max(targets)}"
-    tests = sorted(name for name in repository.files if re.search(r"(^|/)(test[^/]*|[^/]*_test)\.py$", name))
+    tests = sorted(name for name in files if re.search(r"(^|/)(test[^/]*|[^/]*_test)\.py$", name))
     if gate or not tests:
         return setup, gate
     # Without this, the tests of a src layout would import an installed copy and not the checkout.
-    python = (
-        "PYTHONPATH=src python3" if any(name.startswith("src/") for name in repository.files) else "python3"
-    )
+    python = "PYTHONPATH=src python3" if any(name.startswith("src/") for name in files) else "python3"
     if any("unittest" not in text(name) or "pytest" in text(name) for name in tests):
         return None, f"{python} -m pytest -q"
     top = tests[0].partition("/")[0]
-    bare_folder = top != tests[0] and f"{top}/__init__.py" not in repository.files
+    bare_folder = top != tests[0] and f"{top}/__init__.py" not in files
     return (
         None,
         f"{python} -m unittest discover -s {shlex.quote(top)}" if bare_folder else f"{python} -m unittest",

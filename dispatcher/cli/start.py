@@ -6,17 +6,20 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dispatcher.cli import views
 from dispatcher.cli.options import ConfigFile, Json, worker_for
 from dispatcher.cli.terminal import say, say_json, table, tell
-from dispatcher.config.file import FILE_NAME
+from dispatcher.config.search import FILE_NAME
 from dispatcher.domain.outcome import Disposition
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.worker.signals import Signals
+
+if TYPE_CHECKING:
+    from dispatcher.cli.proposal import Proposal
 
 
 def init(
@@ -25,6 +28,14 @@ def init(
     base_url: Annotated[
         str | None, typer.Option(metavar="URL", help="An OpenAI-compatible endpoint.")
     ] = None,
+    repo: Annotated[
+        str | None,
+        typer.Option(
+            metavar="WHERE",
+            help="Where runs start from and results go: . for this checkout, a remote's name, or a git URL. "
+            "Default: ask at a terminal, else this checkout.",
+        ),
+    ] = None,
     config: ConfigFile = None,
 ) -> None:
     """Write a commented config for the repository that you are in."""
@@ -32,6 +43,9 @@ def init(
 
     proposal = propose(Path.cwd(), gate, model, base_url)
     path = (config or Path(os.environ.get("DISPATCHER_CONFIG") or proposal.root / FILE_NAME)).absolute()
+    if repo is None and not path.exists():
+        repo = _ask_for_repo(proposal)
+    proposal = proposal.with_repo(repo or ".")
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(proposal.toml(path.parent))
@@ -41,13 +55,44 @@ def init(
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
     lane = proposal.lane
     facts = {
+        "repo": proposal.remote.url if proposal.remote else "this checkout",
         "base": proposal.base,
         "setup": proposal.setup,
         "gate": proposal.gate or "none found: set `gate` before anything will run",
         "lane": f"{lane.model} at {lane.base_url}" + (f", key in ${lane.key}" if lane.key else ""),
     }
     say(f"Wrote {path}\n\n{table([(f'{name}:', fact) for name, fact in facts.items() if fact])}\n")
+    if note := _note_on_repo(proposal):
+        say(f"{note}\n")
     say('Check those, then:\n\n    dispatcher add "Fix the bug in ..."\n    dispatcher run 1')
+
+
+def _ask_for_repo(proposal: "Proposal") -> str | None:
+    """Return the remote's name if the person at the terminal chooses it. Nobody else is asked."""
+    origin = proposal.origin
+    if not (origin and os.isatty(0) and os.isatty(1)):
+        return None
+    say(
+        f"This checkout has the remote {origin.name}, at {origin.url}\n"
+        f"  yes: runs start from the base on {origin.name}, and their branches are pushed there.\n"
+        "  no:  runs start from your local base, and their branches stay on this machine."
+    )
+    return origin.name if typer.confirm(f"Work on {origin.name}?", default=False) else None
+
+
+def _note_on_repo(proposal: "Proposal") -> str | None:
+    remote, origin = proposal.remote, proposal.origin
+    if remote:
+        note = f"Runs start from {proposal.base} at {remote.url}, and their branches are pushed there."
+        if remote.had_login:
+            note += "\nThe login in that URL was left out. Give it to a git credential helper, or use ssh."
+        return note
+    return origin and (
+        f"Runs start from your local {proposal.base}, even when it is behind {origin.name}, "
+        "and results stay on this machine.\n"
+        f"To work on {origin.url} instead, use the `repo` line that is commented out in the config.\n"
+        f"`dispatcher init --repo {origin.name}` chooses that from the start."
+    )
 
 
 def demo(

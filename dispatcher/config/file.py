@@ -1,4 +1,4 @@
-"""Finding and reading the config file."""
+"""Reading the config file."""
 
 import os
 import re
@@ -9,31 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
 from dispatcher.config.mistakes import M, plugin, suggestion, validated
 from dispatcher.config.settings import Access, Config, Fleet, Lane, LaneLimits, Notify, Project, Service
+from dispatcher.config.toml_limits import parse_toml
+from dispatcher.domain.text import clip
 from dispatcher.errors import UsageError
 
-FILE_NAME = "dispatcher.toml"
 _TABLES = ("tracker", "projects", "lanes", "notify", "fleet")
-
-
-class NoConfig(UsageError):
-    pass
-
-
-def find_config(given: Path | None) -> Path:
-    if named := given or os.environ.get("DISPATCHER_CONFIG"):
-        return Path(named).expanduser().absolute()
-    places = Path.cwd(), platformdirs.user_config_path("dispatcher")
-    for place in places:
-        if (place / FILE_NAME).exists():
-            return place / FILE_NAME
-    raise NoConfig(
-        f"no {FILE_NAME} in {places[0]} or {places[1]}. "
-        "Run `dispatcher init` in your repository, or pass --config FILE"
-    )
 
 
 def load_config(path: Path) -> Config:
@@ -45,15 +27,15 @@ def load_config(path: Path) -> Config:
 def reading_toml(path: Path) -> Iterator[dict[str, Any]]:
     """Any mistake that is found in the block is said to be in this file."""
     try:
-        yield _lower_keys(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        yield _lower_keys(parse_toml(path))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text: save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from None
+        raise UsageError(f"{path} is not valid TOML: {clip(str(error), 2000)}") from None
     except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
+        raise UsageError(f"{path}: {clip(str(error), 2000)}") from None
 
 
 def _build(path: Path, document: dict[str, Any]) -> Config:
@@ -131,7 +113,7 @@ def _lane(name: str, table: dict[str, Any], home: Path) -> Lane:
     match table.get("command"):
         # The engine runs in a worktree, where "./agent" would mean a file that the engine can edit.
         case [str(program), *arguments] if "/" in program:
-            table["command"] = [os.path.normpath(home / Path(program).expanduser()), *arguments]
+            table["command"] = [os.path.normpath(home / os.path.expanduser(program)), *arguments]  # noqa: PTH111
     lane = Lane(
         **validated(LaneLimits, shared, f"lanes.{name}").model_dump(exclude_unset=True), options=table
     )
@@ -203,4 +185,5 @@ def _check_ladders(lanes: Mapping[str, Lane]) -> None:
 
 
 def _absolute(home: Path, path: Path) -> Path:
-    return (home / os.path.expanduser(path)).resolve()  # noqa: PTH111 - leaves an unknown ~user alone
+    # Unlike pathlib's, these raise nothing for an unknown ~user or a loop of links.
+    return Path(os.path.realpath(home / os.path.expanduser(path)))  # noqa: PTH111

@@ -24,7 +24,8 @@ from dispatcher.worker.worker import Worker, choose_sandbox, open_worker
 from dispatcher.workspace import history, process
 from dispatcher.workspace.checkout import SetupError
 from dispatcher.workspace.environment import allowed
-from dispatcher.workspace.git import Git, GitError, repository_around
+from dispatcher.workspace.git import Git, GitError
+from dispatcher.workspace.local_repository import repository_around
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.process import Stop
 from dispatcher.workspace.redact import Redactor
@@ -63,7 +64,7 @@ class Premises:
         for folder in (task.parent for task in suite.glob(f"*/{TASK_FILE}")):
             hidden += folder, folder / "holdout", folder / "solutions"  # they may be links
         if around := suite.is_dir() and repository_around(suite):
-            hidden.append(around.git_dir)
+            hidden.append(around.paths.common_dir)
         return cls(config, choose_sandbox(replace(config, projects={})) is not None, tuple(hidden))
 
     @contextlib.contextmanager

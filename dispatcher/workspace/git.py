@@ -129,30 +129,3 @@ class Git:
     def _paths(self) -> dict[str, str]:
         paths = {"GIT_DIR": self.git_dir, "GIT_WORK_TREE": self.work_tree, "GIT_INDEX_FILE": self.index}
         return {name: str(path) for name, path in paths.items() if path}
-
-
-@dataclass(frozen=True)
-class LocalRepository:
-    root: Path
-    git_dir: Path  # for a linked worktree, the one that it shares
-    default_branch: str | None
-    files: frozenset[str]
-
-
-def repository_around(folder: Path) -> LocalRepository | None:
-    """The checkout that `folder` is in. Its default branch is None before the first commit."""
-    try:
-        repo = git.Repo(folder, search_parent_directories=True)
-    except git.InvalidGitRepositoryError:
-        return None
-    with repo:
-        branches = [head.name for head in repo.heads]
-        upstream = repo.git.symbolic_ref("--short", "refs/remotes/origin/HEAD", with_exceptions=False)
-        current = repo.git.branch("--show-current")
-        likely = [upstream.removeprefix("origin/"), "main", "master", "trunk", current, *branches]
-        return LocalRepository(
-            root=Path(repo.working_dir),
-            git_dir=Path(repo.common_dir),
-            default_branch=next((name for name in likely if name in branches), None),
-            files=frozenset(repo.git.ls_files("-z").split("\0")),
-        )

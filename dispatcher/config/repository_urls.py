@@ -1,0 +1,44 @@
+"""Git URLs: whether two spellings name one repository, and how to write one without its login."""
+
+import os
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from dispatcher.config.checkouts import checkout_at
+
+# A password may hold an unescaped "/" or "@". Digits after the colon are a port instead.
+_LOGIN = re.compile(r"([\w+.-]+)://((?:[^/:\[]*:(?!\d+/).*|[^/]*))@")
+_HOST_AND_PATH = re.compile(
+    r"(?:[\w+.-]+://(?:[^/]*@)?(\[[^\]]*\]|[^/:]*)(?::\d*)?|(?:[^/:]*@)?(\[[^\]]*\]|[^/:]*):)(.*)", re.DOTALL
+)
+
+
+def is_path(repo: str) -> bool:
+    """As git tells them apart: a URL, scp-style ones too, has a colon before any slash."""
+    return not re.match("[^/]*:", repo)
+
+
+def without_login(url: str) -> str:
+    """Remove the password or token. The user name of an ssh URL stays, since ssh needs it."""
+
+    def replacement(match: re.Match[str]) -> str:
+        scheme, login = match.groups()
+        return f"{scheme}://{login.partition(':')[0]}@" if "ssh" in scheme else f"{scheme}://"
+
+    return _LOGIN.sub(replacement, url, count=1)
+
+
+def repository_key(repo: str) -> str:
+    """Return a value that is equal for each spelling of a repository's URL or absolute path.
+
+    The scheme, user and port are left out, because one repository is served over both ssh and https.
+    """
+    if repo.startswith("file://"):
+        repo = "/" + unquote(repo.removeprefix("file://")).partition("/")[2]
+    if is_path(repo) or not (match := _HOST_AND_PATH.fullmatch(repo)):
+        path = repo.rstrip("/").removesuffix("/.git")
+        checkout = checkout_at(Path(path)) or checkout_at(Path(f"{path}.git"))
+        return str(checkout.common_dir) if checkout else os.path.realpath(path)
+    path = unquote(match[3]).lower().strip("/").removesuffix(".git").rstrip("/")
+    return f"{(match[1] or match[2] or '').lower()}:{path}"

@@ -1,0 +1,73 @@
+"""Finding the config file, by searching upwards from the current folder as git does."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+from loguru import logger
+
+from dispatcher.config.checkouts import checkout_around, folders_upwards
+from dispatcher.errors import UsageError
+
+FILE_NAME = "dispatcher.toml"
+
+
+class NoConfig(UsageError):
+    pass
+
+
+@dataclass(frozen=True)
+class FoundConfig:
+    path: Path
+    is_fallback: bool = False  # the user-level file, which was neither named nor found near this folder
+
+
+def find_config(given: Path | None) -> Path:
+    return search_config(given).path
+
+
+def search_config(given: Path | None) -> FoundConfig:
+    """Return the file that was named, else the nearest one, else the user-level one."""
+    if named := given or os.environ.get("DISPATCHER_CONFIG"):
+        return FoundConfig(Path(os.path.expanduser(named)).absolute())  # noqa: PTH111 - for an unknown ~user
+    here = Path.cwd()
+    if (here / FILE_NAME).exists():
+        return FoundConfig(here / FILE_NAME)
+    for path in dict.fromkeys(folder / FILE_NAME for folder in _folders_near(here)):
+        if not os.path.isfile(path):  # noqa: PTH113 - a folder that cannot be entered is no error
+            continue
+        if _is_users_own(path):
+            return FoundConfig(path)
+        logger.warning("{} is ignored because another user owns it. To use it, pass it with --config", path)
+    user_folder = platformdirs.user_config_path("dispatcher")
+    if (user_folder / FILE_NAME).exists():
+        return FoundConfig(user_folder / FILE_NAME, is_fallback=True)
+    raise NoConfig(
+        f"no {FILE_NAME} in {here}, in the folders above it or in {user_folder}. "
+        "Run `dispatcher init` in your repository, or pass --config FILE"
+    )
+
+
+def _folders_near(here: Path) -> Iterator[Path]:
+    """Yield the folders to search, nearest first.
+
+    A config is seldom tracked, so a linked worktree lacks the one that its main checkout has.
+    """
+    checkout = checkout_around(here)
+    main = checkout.main_root if checkout else None
+    for folder in folders_upwards(here):
+        yield folder
+        if checkout and main and folder == checkout.root:
+            yield main
+    if main:
+        yield from folders_upwards(main)
+
+
+def _is_users_own(path: Path) -> bool:
+    """A config names commands to run, and anyone can put a file or a link in a folder such as /tmp."""
+    users = {str(os.geteuid())}
+    if os.geteuid() == 0:
+        users.add(os.environ.get("SUDO_UID", "0"))
+    return {str(path.lstat().st_uid), str(path.stat().st_uid)} <= users
