@@ -1,5 +1,6 @@
 """`accept`, `retry`, `discard` and `restore`."""
 
+import shlex
 import textwrap
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Annotated
@@ -27,6 +28,14 @@ def accept(
     last_green: Annotated[
         bool, typer.Option("--last-green", help="The run's last green commit, not the branch's tip.")
     ] = False,
+    signoff: Annotated[bool, typer.Option("--signoff", "-s", help="Add your Signed-off-by trailer.")] = False,
+    message: Annotated[
+        str | None,
+        typer.Option("--message", "-m", metavar="TEXT", help="The message of the commit that lands."),
+    ] = None,
+    edit: Annotated[
+        bool, typer.Option("--edit", "-e", help="Edit that message in your git's editor.")
+    ] = False,
     as_json: Json = False,
     config: ConfigFile = None,
 ) -> None:
@@ -36,25 +45,32 @@ def accept(
     """
     from dispatcher.review.accept import accept as accept_one
     from dispatcher.review.inbox import open_inbox
+    from dispatcher.review.landing_commit import Wording
     from dispatcher.review.result import Group
     from dispatcher.worker.stack import in_order_of_stack
 
     if verified == bool(item_ids) or (verified and last_green):
         raise UsageError("name the items to accept, or give --verified alone")
-    stop = Signals().stop
+    if message is not None and len(item_ids or ()) != 1:
+        raise UsageError("--message is for one item. Accept them one at a time, or use --edit")
+    stop, wording = Signals().stop, Wording(signoff, message and utf8(message), _edited if edit else None)
     with worker_for(config) as worker:
         chosen: dict[str, str | None] = dict.fromkeys(in_order_of_stack(worker, map(utf8, item_ids or ())))
         if verified:
             inbox = open_inbox(worker, stop)
             chosen = {result.item.id: result.work for result in inbox.clear_to_accept()}
-            for result in inbox.groups().get(Group.VERIFIED, ()):
+            for result in (r for r in inbox.results if r.group in (Group.VERIFIED, Group.CHANGED)):
                 if result.warnings:
                     tell(f"Item {result.item.id} is left for you to read: {result.warnings[0]}")
                 elif result.item.id not in chosen:
                     tell(f"Item {result.item.id} is left for now. {result.notes[0]}")
             if not chosen:
                 tell("No verified result is free of warnings, so nothing was accepted.")
-        _each(chosen, lambda i: accept_one(worker, i, stop, last_green=last_green, seen=chosen[i]), as_json)
+        _each(
+            chosen,
+            lambda i: accept_one(worker, i, stop, last_green=last_green, seen=chosen[i], wording=wording),
+            as_json,
+        )
 
 
 def retry(
@@ -89,6 +105,15 @@ def restore(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -
 
     with worker_for(config) as worker:
         _print(decide.restore(worker, item_id, Signals().stop), as_json)
+
+
+def _edited(text: str, editor: str) -> str:
+    import click
+
+    try:  # git gives its editor to the shell, so the setting may be a whole command line
+        return click.edit(text, shlex.join(["sh", "-c", f'{editor} "$@"', "sh"]), require_save=False) or ""
+    except click.ClickException:
+        raise UsageError(f"the editor {editor} failed, so nothing was accepted") from None
 
 
 def _each(item_ids: Iterable[str], decide: Callable[[str], "Reply"], as_json: bool) -> None:

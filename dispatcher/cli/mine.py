@@ -74,7 +74,7 @@ def _project(config: Config, repo: str, gate: str | None, setup: str | None) -> 
         p for name, p in config.projects.items() if p.repo and (repo == name or p.repo in (repo, str(folder)))
     )
     project = next(known, None) or validated(Project, {"repo": str(folder) if folder.exists() else repo}, "")
-    if project.git_dir and not (project.is_checkout or (project.git_dir / "HEAD").exists()):
+    if project.is_local and not project.git_dir:
         raise UsageError(f"{repo} is neither the top of a git repository nor a project. Give one, or a URL")
     found_setup, found_gate = project.setup, project.gate or None
     if not (gate or found_gate) and project.is_checkout:

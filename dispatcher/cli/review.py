@@ -6,8 +6,7 @@ import typer
 
 from dispatcher.cli import views
 from dispatcher.cli.options import ConfigFile, ItemId, Json, utf8, worker_for
-from dispatcher.cli.terminal import say, say_json
-from dispatcher.domain.evidence import Candidate
+from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.errors import UsageError
 from dispatcher.worker.signals import Signals
 
@@ -16,18 +15,26 @@ REFUSED = 20
 
 def review(
     item_id: Annotated[str | None, typer.Argument(metavar="[ITEM]", help="Default: the whole inbox.")] = None,
+    project: Annotated[str | None, typer.Option(metavar="NAME", help="Only this project's results.")] = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
     as_json: Json = False,
     config: ConfigFile = None,
 ) -> None:
     """List the results by the decision that they need, or show all that is known of one."""
     from dispatcher.cli import review_views
+    from dispatcher.cli.projects import project_named
     from dispatcher.review.inbox import look_up, open_inbox
 
     if markdown and as_json:
         raise UsageError("give only one of --markdown and --json")
     with worker_for(config) as worker:
+        project = project and project_named(worker, utf8(project))
         inbox = open_inbox(worker, Signals().stop)
+        if project and item_id is None:
+            inbox = inbox.of_project(project)
+        if as_json or item_id is not None:  # the page of the whole inbox says it itself
+            for lag in inbox.lags.values():
+                tell(f"warning: {lag}")
         if item_id is None and as_json:
             say_json([review_views.row_json(result) for result in inbox.results])
         elif item_id is None:
@@ -69,7 +76,7 @@ def verify(
         if not mirror.has(commit):
             raise UsageError(f"the commit of run {record.plan.run_id} has been pruned (keep_days)")
         with worker.owning(item.id):
-            candidate = Candidate(record.plan.base, commit, record.plan.criterion)
+            candidate = record.plan.candidate(commit)
             receipt = verify_aside(worker, mirror, record.plan.run_id, candidate, Signals().stop)
     if as_json:
         say_json(views.receipt_json(receipt))

@@ -3,7 +3,7 @@
 import re
 import shlex
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from dispatcher.cli import views
 from dispatcher.cli.mission_views import graph, members_json
 from dispatcher.cli.terminal import table
+from dispatcher.domain.diff import FileStat
 from dispatcher.domain.text import listed, money, one_line, plain, visible
 from dispatcher.review.inbox import Inbox
 from dispatcher.review.result import Group, Result
@@ -22,15 +23,16 @@ from dispatcher.workspace import history
 _ADVICE = {
     Group.VERIFIED: "accept ITEM, or accept --verified for all without warnings",
     Group.UNCLAIMED: "accept ITEM if you judge it finished",
+    Group.CHANGED: "read review ITEM; accept ITEM runs the gate on it",
     Group.QUESTION: 'retry ITEM --note "your answer"',
     Group.FAILED: "retry ITEM goes on from the branch",
     Group.EMPTY: "retry ITEM, or discard ITEM",
 }
-_COLUMNS = "ITEM", "LANE", "DIFF", "GATE", "COST", "TITLE"
+_COLUMNS = "ITEM", "PROJECT", "LANE", "DIFF", "GATE", "COST", "TITLE"
 
 
 def row_json(result: Result) -> views.Json:
-    record = views.record_json(result.record)
+    record, green = views.record_json(result.record), result.green_tree
     shared = "run_id", "project", "lane", "disposition", "failure_mode", "summary", "branch", "pull_request"
     return {
         "id": result.item.id,
@@ -40,8 +42,10 @@ def row_json(result: Result) -> views.Json:
         **{key: record[key] for key in shared},
         "commit": result.work,
         "diffstat": {"files": len(result.files), "added": result.added, "removed": result.removed},
-        "gate": {"green_on_base": result.record.tally.base_green, "green": result.record.gates_green_at_exit},
-        "cross_check": record["cross_check"],
+        "gate": {"green_on_base": result.record.tally.base_green, "green": result.is_green},
+        "cross_check": result.cross_check and asdict(result.cross_check),
+        "last_green": green
+        and {"commit": green.commit, "files": _files(green.files), "warnings": green.warnings},
         "warnings": result.warnings,
         "conflicts": {"base": result.base_conflicts, "items": result.rivals},
         "usage": asdict(result.usage),
@@ -55,8 +59,9 @@ def result_json(worker: Worker, result: Result) -> views.Json:
     return {
         **row_json(result),
         "item": views.item_json(result.item),
-        "files": [{**asdict(file), "path": plain(file.path)} for file in result.files],
+        "files": _files(result.files),
         "diff": _patch(worker, result).encode(errors="replace").decode(),
+        "last_green_diff": _green_patch(worker, result).encode(errors="replace").decode() or None,
         "graph": _members(worker, result),
         "repeat": result.repeat_command,
         "runs": [views.record_json(run) for run in result.runs],
@@ -92,6 +97,7 @@ def result_page(worker: Worker, result: Result, *, markdown: bool) -> str:
     return page.render(
         result=result,
         patch=visible(_patch(worker, result)),
+        green_patch=visible(_green_patch(worker, result)),
         decisions=decisions,
         graph=members and graph(members),
         markdown=markdown,
@@ -107,13 +113,22 @@ def _patch(worker: Worker, result: Result) -> str:
     return history.patch(mirror, result.fork, result.work) if result.work else ""
 
 
+def _green_patch(worker: Worker, result: Result) -> str:
+    plan, green = result.record.plan, result.green_tree
+    return history.patch(worker.layout.mirror(plan.project), plan.base, green.commit) if green else ""
+
+
+def _files(files: Iterable[FileStat]) -> list[views.Json]:
+    return [{**asdict(file), "path": plain(file.path)} for file in files]
+
+
 def _cells(result: Result) -> tuple[str, ...]:
-    cost = money(result.usage.cost_usd)
-    return result.item.id, result.record.plan.lane, result.size, result.gate, cost, result.item.title
+    plan, cost = result.record.plan, money(result.usage.cost_usd)
+    return result.item.id, plan.project, plan.lane, result.size, result.gate, cost, result.item.title
 
 
 def _remarks(result: Result) -> list[str]:
-    parts = result.members if isinstance(result, Whole) else ()
+    parts, green = result.members if isinstance(result, Whole) else (), result.green_tree
     after = {part.item.id: listed([f.item_id for f in part.record.plan.foundations]) for part in parts}
     chain = [
         f"{p.item.id}{f' (after {after[p.item.id]})' * bool(after[p.item.id])}: {p.item.title}" for p in parts
@@ -123,10 +138,12 @@ def _remarks(result: Result) -> list[str]:
         *chain,
         *(f"! {warning}" for warning in result.warnings),
         *result.notes,
+        *(f"! In that green tree: {warning}" for warning in (green.warnings if green else ())),
     ]
 
 
 def _text_inbox(inbox: Inbox) -> Iterator[str]:
+    yield from (f"! {one_line(lag, 500)}\n" for lag in inbox.lags.values())
     header, *rows = table([_COLUMNS, *map(_cells, inbox.results)]).split("\n")
     yield f"  {header}"
     for group, results in inbox.groups().items():
@@ -138,6 +155,7 @@ def _text_inbox(inbox: Inbox) -> Iterator[str]:
 
 
 def _markdown_inbox(inbox: Inbox) -> Iterator[str]:
+    yield from map(_escaped, inbox.lags.values())
     for group, results in inbox.groups().items():
         yield f"\n## {group.heading} ({len(results)})\n"
         yield f"| {' | '.join(_COLUMNS).lower()} | notes |\n{'|---' * (len(_COLUMNS) + 1)}|"

@@ -105,7 +105,14 @@ def _project(name: str, table: dict[str, Any], home: Path, supplied: bool) -> Pr
         repo = str(folder)
     if "copy_from" in table:
         copy_from = _absolute(home, project.copy_from)
-    return project.model_copy(update={"repo": repo, "copy_from": copy_from, **_paths(project, home)})
+    checkout = project.checkout and _absolute(home, project.checkout)
+    if checkout and not (checkout / ".git").exists():
+        raise UsageError(
+            f"projects.{name}.checkout: {checkout} is not the top of a git checkout. Give your clone"
+        )
+    return project.model_copy(
+        update={"repo": repo, "copy_from": copy_from, "checkout": checkout, **_paths(project, home)}
+    )
 
 
 def _lane(name: str, table: dict[str, Any], home: Path) -> Lane:

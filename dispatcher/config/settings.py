@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from datetime import time
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
+from dispatcher.config.checkouts import CheckoutPaths, checkout_at
 from dispatcher.config.mistakes import plugin, suggestion, validated
 from dispatcher.config.values import (
     Address,
@@ -72,6 +73,9 @@ class Project(Access):
         BeforeValidator(lambda on: {True: {}, False: None}[on] if isinstance(on, bool) else on),
     ] = None
     base: str | None = None
+    checkout: Path | None = None  # the maintainer's own clone, whose git settings apply
+    merge: Annotated[Literal["merge", "squash"], AnyCase] = "merge"
+    signoff: bool = False
     setup: str | None = None
     lane: str | None = None
     gate_timeout_seconds: Seconds = 900
@@ -90,6 +94,7 @@ class Project(Access):
     lfs: Annotated[Literal["fetch", "pointers"], AnyCase] = "fetch"
     env: dict[Variable, str] = {}
     pass_env: tuple[Variable, ...] = ()
+    inherit_env: tuple[Variable, ...] = ()
 
     @property
     def is_local(self) -> bool:
@@ -118,8 +123,21 @@ class Project(Access):
         return self.is_local and Path(self.repo, ".git").exists()
 
     @property
+    def local_paths(self) -> CheckoutPaths | None:
+        """Where `repo` is, if it is on this machine. It may be named by a path or by a file:// URL."""
+        if self.repo.startswith("file://"):
+            folder = Path("/", unquote(self.repo.removeprefix("file://")).partition("/")[2])
+        elif self.repo and self.is_local:
+            folder = Path(self.repo)
+        else:
+            return None
+        return checkout_at(folder.parent if folder.name == ".git" else folder)
+
+    @property
     def git_dir(self) -> Path | None:
-        return Path(self.repo, ".git" if self.is_checkout else "") if self.is_local else None
+        """The folder that holds the branches of a `repo` on this machine."""
+        paths = self.local_paths
+        return paths.common_dir if paths else None
 
 
 class LaneLimits(Access):
@@ -149,6 +167,7 @@ class LaneLimits(Access):
     escalate_unclaimed: bool = False
     env: dict[Variable, str] = {}
     pass_env: tuple[Variable, ...] = ()
+    inherit_env: tuple[Variable, ...] = ()
 
     @model_validator(mode="after")
     def _has_both_prices_or_neither(self) -> Self:
@@ -271,6 +290,11 @@ class Config:
     tracker_supplies_projects: bool
     notify: Notify | None = None
     fleet: Fleet | None = None
+
+    @property
+    def writable_by_engines(self) -> list[Path]:
+        """The paths that any lane may write in the sandbox."""
+        return [path for lane in self.lanes.values() for path in lane.writable]
 
     def project_for(self, task: Task) -> str:
         if self.tracker_supplies_projects:  # it has already decided which projects may run

@@ -1,6 +1,6 @@
 """What a maintainer made of a result. A decision never rewrites the run that it is about."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
@@ -38,3 +38,23 @@ class Decision:
     def __post_init__(self) -> None:
         if self.verb is Verb.ACCEPTED and not (self.receipt and self.receipt.passed and self.claimant):
             raise ValueError("accepting takes a claimant and a passing receipt")
+
+
+@dataclass(frozen=True)
+class NextRun:
+    """What the decisions on an item's last run, taken together, ask of its next one."""
+
+    fresh: bool = False
+    lane: str | None = None
+
+    @classmethod
+    def after(cls, decisions: Sequence[Decision]) -> "NextRun":
+        """A later retry adds to an earlier one. After a discard or a merge, the next run is a fresh one."""
+        standing: list[Decision] = []
+        for decision in decisions:
+            if decision.verb is Verb.RESTORED:
+                del standing[-1:]  # the discard that it undoes
+            else:
+                standing.append(decision)
+        fresh = any(decision.fresh or decision.becomes is Status.DONE for decision in standing)
+        return cls(fresh, next((decision.lane for decision in reversed(standing) if decision.lane), None))

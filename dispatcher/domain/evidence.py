@@ -62,6 +62,7 @@ class Candidate:
     base: str
     commit: str
     criterion: Criterion
+    base_branch: str | None = None  # the name that the gate finds `base` under; by default the project's
 
 
 class Verdict(StrEnum):
@@ -85,7 +86,7 @@ class Receipt:
     output: str
     output_digest: str
     issued_at: float
-    by_products: tuple[str, ...] = ()  # untracked files that the gate made
+    by_products: tuple[str, ...] = ()  # files that the gate made; a folder with very many ends in /
 
     @property
     def passed(self) -> bool:
@@ -100,4 +101,10 @@ class CrossCheck:
     """The gate on each side's tests with the other side's code. None where that could show nothing."""
 
     new_tests_fail_on_base: bool | None
-    base_tests_pass: bool | None
+    base_tests_pass: bool | None  # with the base's gate files too
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        if self.base_tests_pass is None:
+            return ("The base's own tests could not be judged on the new code.",)
+        return () if self.base_tests_pass else ("The base's own tests fail on the new code.",)

@@ -1,5 +1,6 @@
 """The five ways in which a run ends, and what follows from each."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -101,6 +102,11 @@ Outcome = Done | Blocked | Failed | Infra | Canceled
 def branch_name(outcome: Outcome, item_id: str, title: str, attempt: int) -> str:
     label = f"{slug(item_id)}-{slug(title) or 'item'}"
     return f"dispatch/{label}" if isinstance(outcome, Done) else f"wip/{label}-{attempt}"
+
+
+def is_result_branch(name: str) -> bool:
+    """Return whether the name is of the kind that a run's or a mission's branch gets."""
+    return re.fullmatch(r"dispatch/[a-z0-9-]+|wip/[a-z0-9-]+-\d+|mission/m\d+-[a-z0-9-]+", name) is not None
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import Literal
 
 from dispatcher.domain.effect import Effect, OpenPullRequest, Push, Release, Stage
-from dispatcher.domain.evidence import Criterion, CrossCheck, Receipt
+from dispatcher.domain.evidence import Candidate, Criterion, CrossCheck, Receipt
 from dispatcher.domain.item import Status
 from dispatcher.domain.outcome import Cause, Disposition, FailureMode, Ladder, Outcome
 from dispatcher.domain.run import State
@@ -82,6 +82,8 @@ class Tally:
     open_claim: str | None = None  # the summary of a claim of done on this tree, until it is judged
     base_green: bool | None = None
     warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # about the project's settings, and so no reason to doubt this work
+    ignored_files: str | None = None  # a commit with the files that the engine wrote in ignored paths
     base_moved_to: str | None = None
     commands: Commands = Commands()
     review: Review | None = None
@@ -115,6 +117,15 @@ class Foundation:
 
 
 @dataclass(frozen=True)
+class Person:
+    name: str
+    email: str
+
+    def __str__(self) -> str:
+        return f"{self.name} <{self.email}>"
+
+
+@dataclass(frozen=True)
 class Plan:
     """What was settled before the run began."""
 
@@ -138,6 +149,10 @@ class Plan:
     mission: str | None = None
     terms: tuple[str, ...] = ()  # digests of that mission's constraints
     is_remote: bool = False  # its attempt is made by a host of the fleet
+    author: Person | None = None  # the maintainer, if their git knows who they are
+
+    def candidate(self, commit: str) -> Candidate:
+        return Candidate(self.base, commit, self.criterion, self.base_branch)
 
 
 @dataclass(frozen=True)
@@ -166,8 +181,7 @@ class Record:
     @property
     def concerns(self) -> tuple[str, ...]:
         """The warnings that are about the work itself."""
-        broke = self.cross_check is not None and self.cross_check.base_tests_pass is False
-        return (*self.tally.warnings, *["The base's own tests fail on the new code."] * broke)
+        return (*self.tally.warnings, *(self.cross_check.warnings if self.cross_check else ()))
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -176,7 +190,7 @@ class Record:
             tip
             and f"{plan.base_branch} has moved on to {tip[:10]}. This work was checked on {plan.base[:10]}."
         )
-        return (*self.concerns, drift) if drift else self.concerns
+        return (*self.concerns, *self.tally.notes, *([drift] if drift else ()))
 
     @property
     def push(self) -> Effect | None:

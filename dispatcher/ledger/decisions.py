@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pydantic import TypeAdapter
 
 from dispatcher.database import Database
-from dispatcher.domain.decision import Decision
+from dispatcher.domain.decision import Decision, NextRun
 from dispatcher.ledger.receipts import Receipts
 
 _DECISION = TypeAdapter(Decision)
@@ -55,12 +55,18 @@ class Decisions:
 
     def standing(self, item_id: str) -> Decision | None:
         """The last one, unless the item has been run since."""
+        return next(reversed(self._on_latest_run(item_id)), None)
+
+    def next_run(self, item_id: str) -> NextRun:
+        return NextRun.after(self._on_latest_run(item_id))
+
+    def _on_latest_run(self, item_id: str) -> list[Decision]:
         latest = self._database.query(
             "SELECT id FROM runs WHERE item_id = ? ORDER BY number DESC LIMIT 1", item_id
         )
-        decisions = self.of_item(item_id)
-        is_current = decisions and decisions[-1].run_id == (latest[0]["id"] if latest else None)
-        return decisions[-1] if is_current else None
+        return [
+            made for made in self.of_item(item_id) if made.run_id == (latest[0]["id"] if latest else None)
+        ]
 
     def merged_since(self, moment: float) -> list[str]:
         """The commits that have gone into a base for some item."""

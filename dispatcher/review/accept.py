@@ -1,11 +1,15 @@
 """Accepting a result: merge, verify the merged tree, and only then move the base."""
 
 import contextlib
+import functools
 import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 from dispatcher.domain.decision import Decision, Verb
-from dispatcher.domain.evidence import Candidate
+from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.domain.item import Status
+from dispatcher.domain.outcome import is_result_branch
 from dispatcher.domain.text import clip, listed
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.review.decide import (
@@ -15,32 +19,50 @@ from dispatcher.review.decide import (
     deciding,
     deciding_on_all,
     decision_on,
+    with_commits_of_others,
 )
 from dispatcher.review.follow_through import carry_out, has_landed
-from dispatcher.review.inbox import appraise, leaves_no_trace, require_runs
-from dispatcher.review.result import Group, Result
+from dispatcher.review.inbox import appraise, require_runs
+from dispatcher.review.landing_commit import Wording, is_claimed, landing_commit
+from dispatcher.review.result import Result
 from dispatcher.review.whole import Whole, whole_of
 from dispatcher.verifier import fix_criterion
 from dispatcher.worker.aside import verify_aside
 from dispatcher.worker.bounds import Bounds
-from dispatcher.worker.messages import render
 from dispatcher.worker.prepare import check_copies
 from dispatcher.worker.pull_requests import open_pull_request
 from dispatcher.worker.stack import beneath, is_left_out
 from dispatcher.worker.worker import Worker
-from dispatcher.workspace import history, landing
+from dispatcher.workspace import landing, merges
+from dispatcher.workspace.authorship import NotSigned, identity
+from dispatcher.workspace.base_checkout import BaseCheckout, CheckoutRefused
+from dispatcher.workspace.base_history import Presence, presence
 from dispatcher.workspace.git import GitError, Rejected
 from dispatcher.workspace.layout import holding
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.process import Stop
+from dispatcher.workspace.upstream import Upstream
 
 _TRIES = 3  # at a base that others keep moving
 
 
+class _Refused(Exception):
+    """The result cannot land. Its arguments are the reason, and then any details and advice."""
+
+
 def accept(
-    worker: Worker, item_id: str, stop: Stop, *, last_green: bool = False, seen: str | None = None
+    worker: Worker,
+    item_id: str,
+    stop: Stop,
+    *,
+    last_green: bool = False,
+    seen: str | None = None,
+    wording: Wording | None = None,
 ) -> Reply:
     """`seen` is the commit that the maintainer was shown, if that is known."""
+    wording = wording or Wording()
+    if wording.edit:  # a base that moves meanwhile must not cost them their text
+        wording = replace(wording, edit=functools.cache(wording.edit))
     with contextlib.ExitStack() as held:
         if mission := worker.ledger.missions.find(item_id):
             if last_green:
@@ -59,7 +81,7 @@ def accept(
             Bounds(worker, name, mirror.project, mission) if mission else Bounds.of_work(worker, runs[-1])
         )
         if denial := bounds.on_moving_the_base():
-            return Reply(item.id, f"Item {item.id} was not accepted, and nothing has changed: {denial}.")
+            return _refusal(item.id, denial)
         held.enter_context(holding(worker.layout.lock("accept", name), stop))
         for _ in range(_TRIES):
             mirror.fetch(stop)
@@ -70,39 +92,17 @@ def accept(
             )
             work = _chosen(result, last_green=last_green)
             if seen not in (None, work):
-                return _refusal(result, "its branch has changed since you looked at it")
-            if reply := _unfounded(worker, mirror, result) or _land(
-                worker, mirror, result, work, bounds, stop
-            ):
-                return reply
-    return _refusal(result, f"{result.record.plan.base_branch} moved during each of {_TRIES} checks")
-
-
-def _unfounded(worker: Worker, mirror: Mirror, result: Result) -> Reply | None:
-    """Its branch has the work beneath it too, which must not go into the base unasked."""
-    plan = result.record.plan
-    tip = mirror.branches().get(plan.base_branch, plan.base)
-    missing = [part for part in beneath(worker.ledger, plan) if not mirror.contains(tip, part.commit)]
-    if missing and result.undermined:
-        return _refusal(result, result.undermined, f"{_retry(result)} builds it again.")
-    statuses = {part: worker.tracker.get(part.item_id).status for part in reversed(missing)}
-    waiting = [
-        p.item_id
-        for p, status in statuses.items()
-        if status is not Status.DONE or is_left_out(worker, mirror, tip, p)
-    ]
-    if not waiting:
-        return None
-    together = shlex.join(["dispatcher", "accept", *waiting, result.item.id])
-    is_open = all(status in OPEN for part, status in statuses.items() if part.item_id in waiting)
-    advice = (
-        f"`{together}` takes them in order." if is_open else "Move that back to review, and accept it first."
-    )
-    return _refusal(result, f"it is stacked on item {listed(waiting)}, which is not merged yet", advice)
-
-
-def _retry(result: Result, flags: str = "") -> str:
-    return f"`dispatcher retry {'ITEM' if isinstance(result, Whole) else result.item.id}{flags}`"
+                return _refusal(item.id, "its branch has changed since you looked at it")
+            try:
+                if reply := _Acceptance(worker, mirror, result, work, stop).land(bounds, wording):
+                    return reply
+            except _Refused as refusal:
+                return _refusal(item.id, *refusal.args)
+            except CheckoutRefused as refusal:
+                return _refusal(item.id, refusal.reason, *refusal.details)
+            except NotSigned as error:
+                return _refusal(item.id, "commit.gpgSign is on, and your git could not sign", str(error))
+    return _refusal(item.id, f"{result.record.plan.base_branch} moved during each of {_TRIES} checks")
 
 
 def _chosen(result: Result, *, last_green: bool) -> str:
@@ -115,123 +115,209 @@ def _chosen(result: Result, *, last_green: bool) -> str:
     raise UsageError(f"item {item_id} has no work to accept. {advice}")
 
 
-def _land(
-    worker: Worker, mirror: Mirror, result: Result, work: str, bounds: Bounds, stop: Stop
-) -> Reply | None:
-    """None if the base moved meanwhile, so that the merge has to be made and checked again."""
-    base, decisions = result.record.plan.base_branch, worker.ledger.decisions
-    if not (tip := mirror.branches().get(base)):
-        raise UsageError(
-            f"{mirror.project.repo} no longer has the branch {base}. Retry item {result.item.id}"
-        )
-    if result.is_stranded:
-        reason = f"it would bring back commits that have been taken off {base}"
-        return _refusal(result, reason, f"Rebase the branch, or {_retry(result, ' --fresh')}.")
-    # What it was built on may have gone in amended or squashed. Then only its own changes follow.
-    plan = result.record.plan
-    is_uprooted = (
-        not isinstance(result, Whole)
-        and any(not mirror.contains(tip, part.commit) for part in plan.foundations)
-        and mirror.contains(work, plan.base)
-    )
-    merge = (
-        history.transplant(mirror.path, work, plan.base, tip)
-        if is_uprooted
-        else history.merge(mirror.path, tip, work)
-    )
-    if not merge.is_clean:
-        advice = f"Resolve that on the branch, or {_retry(result, ' --fresh')}."
-        return _refusal(result, f"it conflicts with {base} in {listed(merge.conflicts)}", advice)
+def _refusal(item_id: str, reason: str, *details: str) -> Reply:
+    message = f"Item {item_id} was not accepted, and nothing has changed: {reason}."
+    return Reply(item_id, message, details=[detail for detail in details if detail])
 
-    is_claimed = result.group is Group.VERIFIED and work == result.ending.commit
-    if merge.tree == mirror.tree(tip):
-        if leaves_no_trace(mirror, result.record.plan.base, work, tip):
-            return _refusal(result, f"it has been merged into {base} before, and reverted there")
-        merged = tip  # the base has the change already, but the item's own gate has yet to say so
-    elif result.group is Group.VERIFIED and mirror.contains(work, tip) and not is_uprooted:
-        merged = work
-    else:
-        message = render("commit_merge", plan=plan, is_claimed=is_claimed)
-        merged = mirror.commit(
-            merge.tree, tip, f"{message}\n", f"{plan.run_id}/merge", also=None if is_uprooted else work
-        )
-    check_copies(mirror, tip)
-    criterion = fix_criterion(mirror, tip, result.item, keeps_files=bounds.keeps_files)
-    receipt = verify_aside(worker, mirror, result.record.plan.run_id, Candidate(tip, merged, criterion), stop)
-    if not receipt.passed:
-        return _refusal(result, f"merged with {base}, {receipt.reason}", clip(receipt.output.strip(), 2000))
 
-    parts = result.parts if isinstance(result, Whole) else (result,)
-    # A branch on which the maintainer has committed something that is not going in stays theirs.
-    owned = branches_by_part(worker, mirror, result)
-    own = {run.ending.commit for run in result.runs if run.ending}
-    tips = {name: at for branches in owned for name, at in branches.items()}
-    theirs = [name for name, at in tips.items() if at not in own and not mirror.contains(work, at)]
-    made = [
-        decision_on(
-            worker,
-            part.item,
-            Verb.ACCEPTED,
-            Status.DONE,
-            commit=work,
-            claimant="engine" if is_claimed else "maintainer",
-            receipt=receipt,
-            branches={name: at for name, at in branches.items() if name not in theirs},
+@dataclass(frozen=True)
+class _Acceptance:
+    """One try at landing `work`, on the base as it was last fetched."""
+
+    worker: Worker
+    mirror: Mirror
+    result: Result
+    work: str
+    stop: Stop
+
+    def land(self, bounds: Bounds, wording: Wording) -> Reply | None:
+        """None if the base moved meanwhile, so that the merge has to be made and checked again."""
+        tip = self._tip()
+        self._check_foundations(tip)
+        self._check_nothing_comes_back(tip)
+        if checkout := BaseCheckout.find(self.mirror, self._base):
+            checkout.check_idle()  # now too, so that nobody waits for the gate in vain
+        merged = self._merge(tip, wording)
+        return self._record(self._verify(tip, merged, bounds))
+
+    @property
+    def _base(self) -> str:
+        return self.result.record.plan.base_branch
+
+    def _retry(self, flags: str = "") -> str:
+        return (
+            f"`dispatcher retry {'ITEM' if isinstance(self.result, Whole) else self.result.item.id}{flags}`"
         )
-        for part, branches in zip(parts, owned, strict=True)
-    ]
-    numbers, decision = [decisions.intend(each) for each in made], made[-1]
-    try:
-        if merged != tip:
-            landing.advance(mirror, base, tip, merged, stop)
-    except GitError as error:
-        if not _arrived_anyway(worker, decision, error, stop):
-            for number in numbers:
-                decisions.settle(number, void=True)
-            mirror.fetch(stop)
-            return (
-                None
-                if mirror.branches().get(base) != tip
-                else _not_moved(worker, mirror, result, work, error)
+
+    def _tip(self) -> str:
+        project = self.mirror.project
+        if is_result_branch(self._base) and self._base != project.base:
+            advice = f"Set the project's base, and {self._retry(' --fresh')}."
+            raise _Refused(f"it was run on {self._base}, which is the branch of a result and no base", advice)
+        if not (tip := self.mirror.branches().get(self._base)):
+            raise UsageError(
+                f"{project.repo} no longer has the branch {self._base}. Retry item {self.result.item.id}"
             )
-    moved = f"Item {result.item.id} is accepted: {base} is at {merged[:10]}, and the gate passed on it."
-    try:
-        left = [f"{name} was left in place: it has commits of yours that are not merged." for name in theirs]
-        for number, each in zip(numbers, made, strict=True):
-            left += carry_out(worker, number, each, stop)
-        return Reply(result.item.id, moved, decision, left)
-    except DispatcherError as error:
-        return Reply(result.item.id, moved, decision, [f"The next `dispatcher review` will tidy up: {error}"])
+        return tip
 
-
-def _arrived_anyway(worker: Worker, decision: Decision, error: GitError, stop: Stop) -> bool:
-    try:
-        return has_landed(worker, decision, stop)
-    except GitError:
-        raise DispatcherError(
-            f"it is not known whether the base moved: {error}. The next `dispatcher review` will look"
-        ) from None
-
-
-def _not_moved(worker: Worker, mirror: Mirror, result: Result, work: str, error: GitError) -> Reply:
-    record, base = result.record, result.record.plan.base_branch
-    if isinstance(error, landing.Disturbing):
-        return _refusal(
-            result, "it would disturb your checkout", str(error), "Commit or stash that, and accept again."
+    def _check_foundations(self, tip: str) -> None:
+        """Its branch has the work beneath it too, which must not go into the base unasked."""
+        worker, mirror, result = self.worker, self.mirror, self.result
+        parts = beneath(worker.ledger, result.record.plan)
+        missing = [part for part in parts if not mirror.contains(tip, part.commit)]
+        if missing and result.undermined:
+            raise _Refused(result.undermined, f"{self._retry()} builds it again.")
+        statuses = {part: worker.tracker.get(part.item_id).status for part in reversed(missing)}
+        waiting = [
+            p.item_id
+            for p, status in statuses.items()
+            if status is not Status.DONE or is_left_out(worker, mirror, tip, p)
+        ]
+        if not waiting:
+            return
+        together = shlex.join(["dispatcher", "accept", *waiting, result.item.id])
+        is_open = all(status in OPEN for part, status in statuses.items() if part.item_id in waiting)
+        advice = (
+            f"`{together}` takes them in order."
+            if is_open
+            else "Move that back to review, and accept it first."
         )
-    if not isinstance(error, Rejected):
-        raise error
-    may_propose = mirror.project.pull_requests and not Bounds.of_work(worker, record).on_pull_request()
-    if may_propose and record.branch and work == result.work:
-        address = open_pull_request(worker, record, mirror.project, draft=False)
-        message = f"Item {result.item.id} passes when merged, but {base} is protected. Merge it at {address}"
-        return Reply(result.item.id, message, pull_request=address)
-    advice = f"Merge {record.branch} the way that {base} allows; `dispatcher review` will notice."
-    return _refusal(
-        result, f"it passes when merged, but the repository would not let {base} be moved", str(error), advice
-    )
+        raise _Refused(f"it is stacked on item {listed(waiting)}, which is not merged yet", advice)
 
+    def _check_nothing_comes_back(self, tip: str) -> None:
+        result, base = self.result, self._base
+        if result.is_stranded:
+            advice = f"{self._retry()} carries its own changes over to {base} as it is now."
+            raise _Refused(f"it would bring back commits that have been taken off {base}", advice)
+        if result.presence is Presence.REVERTED:
+            closing = shlex.join(["dispatcher", "move", result.item.id, "done"])
+            advice = f"{self._retry()} starts it again from {base}, and `{closing}` closes it as it is."
+            raise _Refused(f"it has been merged into {base} before, and reverted there", advice)
+        if isinstance(result, Whole) and (gone := list(self._parts_taken_out(result, tip))):
+            reason = f"it would bring back the work of item {listed(gone)}, which {base} no longer has"
+            raise _Refused(reason, "Accept its other items one by one.")
 
-def _refusal(result: Result, reason: str, *details: str) -> Reply:
-    message = f"Item {result.item.id} was not accepted, and nothing has changed: {reason}."
-    return Reply(result.item.id, message, details=[detail for detail in details if detail])
+    def _parts_taken_out(self, whole: Whole, tip: str) -> Iterator[str]:
+        """A mission's commit has all its parts, even one that was accepted by itself and then removed."""
+        undecided = {part.item.id for part in whole.parts}
+        for part in (*whole.proof.parts, *whole.record.plan.foundations):
+            if part.item_id not in undecided and not self.mirror.contains(tip, part.commit):
+                base = self.worker.ledger.runs.record(part.run_id).plan.base
+                is_there = presence(self.mirror, base, part.commit, tip, part.run_id) is Presence.PRESENT
+                if not is_there and self.mirror.contains(self.work, part.commit):
+                    yield part.item_id
+
+    def _merge(self, tip: str, wording: Wording) -> str:
+        mirror, work, plan = self.mirror, self.work, self.result.record.plan
+        # What it was built on may have gone in signed, amended or squashed. Then only its own changes follow.
+        is_transplanted = (
+            not isinstance(self.result, Whole)
+            and any(not mirror.contains(tip, part.commit) for part in plan.foundations)
+            and mirror.contains(work, plan.base)
+        )
+        merge = (
+            merges.transplant(mirror, work, tip, [plan.base])
+            if is_transplanted
+            else merges.merge(mirror, tip, work)
+        )
+        if not merge.is_clean:
+            advice = f"Resolve that on the branch, or {self._retry(' --fresh')}."
+            raise _Refused(f"it conflicts with {self._base} in {listed(merge.conflicts)}", advice)
+        if merge.tree != mirror.tree(tip):
+            return landing_commit(
+                mirror, self.result, work, tip, merge.tree, wording, is_transplanted=is_transplanted
+            )
+        if presence(mirror, plan.base, work, tip, plan.run_id) is not Presence.PRESENT:
+            reason = f"merging it would change nothing, and yet {self._base} does not have its change"
+            raise _Refused(reason, f"{self._retry(' --fresh')} does the work again.")
+        return tip  # the base has the change already, but the item's own gate has yet to say so
+
+    def _verify(self, tip: str, merged: str, bounds: Bounds) -> Receipt:
+        check_copies(self.mirror, tip)
+        criterion = fix_criterion(self.mirror, tip, self.result.item, keeps_files=bounds.keeps_files)
+        candidate = Candidate(tip, merged, criterion, self._base)
+        receipt = verify_aside(self.worker, self.mirror, self.result.record.plan.run_id, candidate, self.stop)
+        if not receipt.passed:
+            raise _Refused(f"merged with {self._base}, {receipt.reason}", clip(receipt.output.strip(), 2000))
+        return receipt
+
+    def _record(self, receipt: Receipt) -> Reply | None:
+        """Store the decision, move the base, and close the item."""
+        worker, mirror, result, stop = self.worker, self.mirror, self.result, self.stop
+        owned = branches_by_part(worker, mirror, result)
+        theirs = with_commits_of_others(mirror, result, owned, self.work)
+        made = [
+            decision_on(
+                worker,
+                part.item,
+                Verb.ACCEPTED,
+                Status.DONE,
+                commit=self.work,
+                claimant="engine" if is_claimed(result, self.work) else "maintainer",
+                receipt=receipt,
+                branches={name: at for name, at in branches.items() if name not in theirs},
+            )
+            for part, branches in zip(
+                result.parts if isinstance(result, Whole) else [result], owned, strict=True
+            )
+        ]
+        numbers, decision = [worker.ledger.decisions.intend(each) for each in made], made[-1]
+        try:
+            if receipt.commit != receipt.base:
+                landing.advance(mirror, self._base, receipt.base, receipt.commit, stop)
+        except GitError as error:
+            if not self._arrived_anyway(decision, error):
+                for number in numbers:
+                    worker.ledger.decisions.settle(number, void=True)
+                mirror.fetch(stop)
+                return self._not_moved(error) if mirror.branches().get(self._base) == receipt.base else None
+        now = f"{self._base} is at {receipt.commit[:10]}, and the gate passed on it"
+        details = [*self._remarks(), *theirs.values()]
+        try:
+            for number, each in zip(numbers, made, strict=True):
+                details += carry_out(worker, number, each, stop)
+        except DispatcherError as error:
+            details.append(f"The next `dispatcher review` will tidy up: {error}")
+        return Reply(result.item.id, f"Item {result.item.id} is accepted: {now}.", decision, details)
+
+    def _remarks(self) -> Iterator[str]:
+        """Yield what the maintainer may not know of what has landed, and where."""
+        result, green = self.result, self.result.green_tree
+        if green and green.commit == self.work:
+            yield f"It is the last green tree, which changes {listed([file.path for file in green.files])}."
+        warnings = green.warnings if green and green.commit == self.work else result.concerns
+        yield from (f"! {warning}" for warning in warnings)
+        if not identity(self.mirror):
+            yield "Your git has no user.name and user.email, so the commits are by dispatcher@localhost."
+        if upstream := Upstream.of(self.mirror, self._base):
+            yield (
+                f"Only the local branch {self._base} has moved, and nothing was pushed to {upstream}. "
+                f"`git push {upstream.remote} {self._base}` sends it."
+            )
+
+    def _arrived_anyway(self, decision: Decision, error: GitError) -> bool:
+        try:
+            return has_landed(self.worker, decision, self.stop)
+        except GitError:
+            raise DispatcherError(
+                f"it is not known whether the base moved: {error}. The next `dispatcher review` will look"
+            ) from None
+
+    def _not_moved(self, error: GitError) -> Reply:
+        record, project, item_id, base = (
+            self.result.record,
+            self.mirror.project,
+            self.result.item.id,
+            self._base,
+        )
+        if not isinstance(error, Rejected):
+            raise error
+        may_propose = project.pull_requests and not Bounds.of_work(self.worker, record).on_pull_request()
+        if may_propose and record.branch and self.work == self.result.work:
+            address = open_pull_request(self.worker, record, project, draft=False)
+            message = f"Item {item_id} passes when merged, but {base} is protected. Merge it at {address}"
+            return Reply(item_id, message, pull_request=address)
+        advice = f"Merge {record.branch} the way that {base} allows; `dispatcher review` will notice."
+        raise _Refused(
+            f"it passes when merged, but the repository would not let {base} be moved", str(error), advice
+        )

@@ -2,7 +2,7 @@
 
 import getpass
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -21,7 +21,7 @@ from dispatcher.review.result import Result
 from dispatcher.review.whole import Whole, stands
 from dispatcher.worker.deliver import mirror_of
 from dispatcher.worker.recover import settle
-from dispatcher.worker.worker import Worker
+from dispatcher.worker.worker import Taken, Worker
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.process import Stop
 
@@ -40,18 +40,34 @@ class Reply:
 
 
 @contextmanager
+def _owning(worker: Worker, item_id: str) -> Iterator[None]:
+    with ExitStack() as held:
+        try:
+            held.enter_context(worker.owning(item_id))
+        except Taken:
+            if worker.tracker.get(item_id).status is Status.ACTIVE:
+                raise
+            raise Taken(
+                f"another dispatcher command, such as `accept`, is at work on item {item_id}, so nothing was "
+                "changed. Wait for it to end"
+            ) from None
+        yield
+
+
+@contextmanager
 def deciding(
     worker: Worker, item_id: str, statuses: Collection[Status], stop: Stop, seen_run: str | None = None
 ) -> Iterator[Item]:
     """The item as it is now, with no run of it and no other decision on it under way."""
     item_id = worker.tracker.get(item_id).id
-    with worker.owning(item_id), logger.contextualize(item=item_id):
+    with _owning(worker, item_id), logger.contextualize(item=item_id):
         settle(worker, item_id, stop)
         finish_decisions(worker, item_id, stop)
         item = worker.tracker.get(item_id)
         if item.status not in statuses:
             last = worker.ledger.decisions.standing(item_id)
-            advice = f". `dispatcher restore {item_id}` brings it back" if last and last.fresh else ""
+            is_restorable = last and last.verb is Verb.DISCARDED and item.status is Status.CANCELLED
+            advice = f". `dispatcher restore {item_id}` brings it back" if is_restorable else ""
             raise UsageError(f"item {item_id} is {item.status}, so nothing was changed{advice}")
         latest = worker.ledger.runs.latest(item_id)
         if seen_run and latest and latest.plan.run_id != seen_run:
@@ -108,6 +124,20 @@ def branches_by_part(worker: Worker, mirror: Mirror, result: Result) -> list[dic
     return [*others, last | own | branches_of(mirror, worker.ledger.runs.history(result.mission.id))]
 
 
+def with_commits_of_others(
+    mirror: Mirror, result: Result, owned: Sequence[Mapping[str, str]], landing: str | None = None
+) -> dict[str, str]:
+    """Return each branch on which a person has commits that the base will not have, and what to say of it."""
+    own = {run.ending.commit for run in (*result.runs, result.record) if run.ending}
+    keepers = list(filter(None, (landing, mirror.branches().get(result.record.plan.base_branch))))
+    return {
+        name: f"{name} was left in place: it has commits of yours that are not merged."
+        for branches in owned
+        for name, tip in branches.items()
+        if tip not in own and not any(mirror.contains(keeper, tip) for keeper in keepers)
+    }
+
+
 def retry(
     worker: Worker,
     item_id: str,
@@ -121,12 +151,12 @@ def retry(
     if mission := worker.ledger.missions.find(item_id):
         raise UsageError(f"{mission.id} is a mission. Retry the item that has to change")
     with deciding(worker, item_id, (*OPEN, Status.CANCELLED), stop, seen_run) as item:
-        lane = lane and worker.config.lane_for(item, lane)
-        earlier, latest = worker.ledger.decisions.standing(item.id), worker.ledger.runs.latest(item.id)
-        fresh = fresh or (earlier is not None and earlier.verb is Verb.DISCARDED)
+        asked, latest = worker.ledger.decisions.next_run(item.id), worker.ledger.runs.latest(item.id)
+        lane = worker.config.lane_for(item, lane) if lane else asked.lane
+        fresh = fresh or asked.fresh
         if note and Comment(note) not in item.comments[-1:]:
             worker.tracker.comment(item.id, Comment(note))
-        decision = decision_on(worker, item, Verb.RETRIED, Status.READY, lane=lane or None, fresh=fresh)
+        decision = decision_on(worker, item, Verb.RETRIED, Status.READY, lane=lane, fresh=fresh)
         carry_out(worker, worker.ledger.decisions.intend(decision), decision, stop)
     start = latest.branch if latest and latest.branch and not fresh else "the base"
     return Reply(
@@ -138,14 +168,19 @@ def discard(worker: Worker, item_id: str, stop: Stop, *, seen_run: str | None = 
     with ExitStack() as held:
         if mission := worker.ledger.missions.find(item_id):
             whole = held.enter_context(deciding_on_all(worker, mission, stop))
-            item_id, items = mission.id, [part.item for part in whole.parts]
-            owned = branches_by_part(worker, mirror_of(worker, whole.runs[-1]), whole)
+            result: Result = whole
+            items = [part.item for part in whole.parts]
+            mirror = mirror_of(worker, whole.runs[-1])
         else:
             item = held.enter_context(deciding(worker, item_id, OPEN, stop, seen_run))
             runs = require_runs(worker, item)
             (mirror := mirror_of(worker, runs[-1])).fetch(stop)
-            item_id, items, owned = item.id, [item], [branches_of(mirror, runs)]
-        left = []
+            result = Result(item, runs, None, runs[-1].plan.base, ())
+            items = [item]
+        item_id, owned = result.item.id, branches_by_part(worker, mirror, result)
+        theirs = with_commits_of_others(mirror, result, owned)
+        owned = [{name: tip for name, tip in branches.items() if name not in theirs} for branches in owned]
+        left = list(theirs.values())
         for item, branches in zip(items, owned, strict=True):
             decision = decision_on(
                 worker, item, Verb.DISCARDED, Status.CANCELLED, branches=branches, fresh=True

@@ -11,6 +11,7 @@ from dispatcher.worker.deliver import mirror_of
 from dispatcher.worker.messages import render
 from dispatcher.worker.worker import Taken, Worker
 from dispatcher.workspace import landing
+from dispatcher.workspace.base_checkout import BaseCheckout
 from dispatcher.workspace.git import Rejected
 from dispatcher.workspace.process import Stop
 
@@ -48,10 +49,30 @@ def finish_decisions(worker: Worker, item_id: str, stop: Stop) -> None:
     for number, decision in worker.ledger.decisions.unsettled().items():
         if decision.item_id != item_id:
             continue
-        if decision.verb is Verb.ACCEPTED and not has_landed(worker, decision, stop):
+        if decision.verb is Verb.ACCEPTED and not _recover_acceptance(worker, decision, stop):
             worker.ledger.decisions.settle(number, void=True)
         else:
             carry_out(worker, number, decision, stop)
+
+
+def _recover_acceptance(worker: Worker, decision: Decision, stop: Stop) -> bool:
+    """Return whether an `accept` that was cut short moved the base. If not, leave nothing of it behind."""
+    assert decision.run_id and decision.receipt
+    record, receipt, log = (
+        worker.ledger.runs.record(decision.run_id),
+        decision.receipt,
+        logger.bind(item=decision.item_id),
+    )
+    base = record.plan.base_branch
+    if checkout := BaseCheckout.find(mirror_of(worker, record), base):
+        checkout.await_fast_forward(receipt.commit)
+    if has_landed(worker, decision, stop):
+        log.info("an `accept` of it was interrupted after {} had moved, so it is accepted", base)
+        return True
+    log.warning("an `accept` of it was interrupted before {} had moved. Accept it again", base)
+    for remark in checkout.roll_back(receipt.base, receipt.commit, decision.at) if checkout else ():
+        log.warning("{}", remark)
+    return False
 
 
 def has_landed(worker: Worker, decision: Decision, stop: Stop) -> bool:
@@ -74,7 +95,8 @@ def _remove(worker: Worker, decision: Decision, stop: Stop) -> list[str]:
             if branch in mirror.branches():
                 landing.delete(mirror, branch, tip, stop)
         except Rejected as error:
-            left.append(f"{branch} was left in place: {error.reason}.")
+            reason = "it has new commits" if error.reason == "stale info" else error.reason
+            left.append(f"{branch} was left in place: {reason}.")
     return left
 
 

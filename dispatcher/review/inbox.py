@@ -3,8 +3,8 @@
 import contextlib
 import itertools
 import time
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from loguru import logger
 
@@ -12,25 +12,32 @@ from dispatcher.domain.decision import Decision, Verb
 from dispatcher.domain.graph import in_order
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.mission import Mission, Phase
-from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.record import Record
 from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.review.assessment import assessed, awaits_cross_check
 from dispatcher.review.follow_through import carry_out, catch_up
+from dispatcher.review.merge_detection import is_merged
 from dispatcher.review.result import Group, Result
 from dispatcher.review.whole import Whole, stands, undecided_repair, whole_of
-from dispatcher.verifier.cross_check import has_two_sides
 from dispatcher.worker.deliver import mirror_of
 from dispatcher.worker.stack import has_landed, undermined
 from dispatcher.worker.worker import Taken, Worker
-from dispatcher.workspace import history
+from dispatcher.workspace import history, merges
 from dispatcher.workspace.git import GitError
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.process import Stop
+from dispatcher.workspace.upstream import Upstream
 
 
 @dataclass(frozen=True)
 class Inbox:
     results: Sequence[Result]  # in the order of their groups
+    # For each project whose base is behind its upstream, a sentence that says so.
+    lags: Mapping[str, str] = field(default_factory=dict)
+
+    def of_project(self, name: str) -> "Inbox":
+        results = [result for result in self.results if result.record.plan.project == name]
+        return Inbox(results, {project: lag for project, lag in self.lags.items() if project == name})
 
     def groups(self) -> dict[Group, list[Result]]:
         return {group: list(results) for group, results in itertools.groupby(self.results, lambda r: r.group)}
@@ -68,8 +75,13 @@ def open_inbox(worker: Worker, stop: Stop) -> Inbox:
         if not _closed_as_merged(worker, mirrors[project], result, stop):
             results.append(result)
     results = _stacked(_gathered(worker, results, stop))
-    results = [replace(result, rivals=_rivals(worker, result, results)) for result in results]
-    return Inbox(sorted(results, key=lambda result: list(Group).index(result.group)))
+    for result in results:
+        mirrors.setdefault(result.record.plan.project, mirror_of(worker, result.record))
+    results = [replace(r, rivals=_rivals(mirrors[r.record.plan.project], r, results)) for r in results]
+    bases = dict.fromkeys((r.record.plan.project, r.record.plan.base_branch) for r in results)
+    upstreams = filter(None, (Upstream.of(mirrors[project], branch) for project, branch in bases))
+    lags = {upstream.mirror.name: lag for upstream in upstreams if (lag := upstream.lag(stop))}
+    return Inbox(sorted(results, key=lambda result: list(Group).index(result.group)), lags)
 
 
 def _gathered(worker: Worker, results: list[Result], stop: Stop) -> list[Result]:
@@ -158,43 +170,33 @@ def appraise(worker: Worker, mirror: Mirror, item: Item, runs: tuple[Record, ...
     work = branches.get(record.branch or "", ending.commit)
     if not (work and mirror.has(work)):  # it changed nothing, or was closed long ago and has been pruned
         earlier = tuple({run.branch for run in runs if run.branch and run.branch in branches})
-        return Result(
-            item,
-            runs,
-            None,
-            plan.base,
-            (),
-            expects_cross_check=False,
-            earlier_branches=earlier,
-            part_of=mission,
+        return assessed(
+            mirror, Result(item, runs, None, plan.base, (), earlier_branches=earlier, part_of=mission)
         )
     tip = branches.get(plan.base_branch, plan.base)
     # A maintainer may have rebased it, and then the base's own commits are no part of the work.
     is_as_built = work == ending.commit or (plan.foundations and mirror.contains(work, plan.base))
     fork = plan.base if is_as_built else history.fork_point(mirror.path, tip, work) or plan.base
-    root = plan.stacked_on if plan.stacked_on and is_as_built else fork
     is_free = plan.stacked_on and is_as_built and all(has_landed(worker.ledger, f) for f in plan.foundations)
-    is_done = ending.disposition is Disposition.DONE
     conflicts: tuple[str, ...] = ()
     if is_free:
-        conflicts = history.transplant(mirror.path, work, fork, tip).conflicts
+        conflicts = merges.transplant(mirror, work, tip, [fork]).conflicts
     elif tip != fork:
-        conflicts = history.merge(mirror.path, tip, work).conflicts
-    return Result(
+        conflicts = merges.merge(mirror, tip, work).conflicts
+    result = Result(
         item=item,
         runs=runs,
         work=work,
         fork=fork,
         files=history.stats(mirror.path, fork, work),
-        expects_cross_check=is_done
-        and mirror.project.cross_check
-        and has_two_sides(mirror, plan.base, ending.commit or work),
-        is_stranded=root != tip and history.fork_point(mirror.path, tip, root) != root,
+        awaits_cross_check=work == ending.commit and awaits_cross_check(mirror, record),
+        is_still_running=item.status is Status.ACTIVE and not record.is_settled and worker.is_owned(item.id),
         undermined=undermined(worker.ledger, plan),
         part_of=mission,
         is_branch_gone=record.branch is not None and record.branch not in branches,
         base_conflicts=conflicts,
     )
+    return assessed(mirror, result)
 
 
 def _freshened(mirror: Mirror, stop: Stop) -> Mirror:
@@ -207,7 +209,7 @@ def _freshened(mirror: Mirror, stop: Stop) -> Mirror:
 
 def _closed_as_merged(worker: Worker, mirror: Mirror, result: Result, stop: Stop) -> bool:
     """Its branches are left alone: looking at the inbox deletes nothing."""
-    if not _is_merged(worker, mirror, result):
+    if not is_merged(worker, mirror, result):
         return False
     parts = result.parts if isinstance(result, Whole) else [result]
     return False not in {_close(worker, part, result.work, stop) for part in parts}
@@ -237,41 +239,7 @@ def _close(worker: Worker, result: Result, work: str | None, stop: Stop) -> bool
     return True
 
 
-def _is_merged(worker: Worker, mirror: Mirror, result: Result) -> bool:
-    """As it is, or squashed, rebased or cherry-picked; and not reverted since."""
-    plan, work, own = result.record.plan, result.work, result.ending.commit
-    tip = mirror.branches().get(plan.base_branch, plan.base)
-    if not (work and own) or tip == plan.base or leaves_no_trace(mirror, plan.base, own, tip):
-        return False
-    is_ancestor = history.fork_point(mirror.path, tip, work) == work
-    if is_ancestor or result.is_branch_gone:
-        # A branch that was reset to the base is an ancestor too. An amended commit keeps its trailers.
-        trailer = f"--grep=Dispatcher-Run: {plan.run_id}"
-        if mirror.contains(tip, own) or mirror.git("rev-list", "-1", "-F", trailer, tip, f"^{plan.base}"):
-            return True
-
-    is_finished = bool(result.record.gates_green_at_exit) and result.group is not Group.QUESTION
-
-    def has_it(commit: str) -> bool:
-        theirs = own if is_ancestor else work
-        if history.has_patches_of(mirror.path, commit, theirs):
-            return True
-        # Unfinished work may well be a part of some other change, so its being there says nothing.
-        merged = history.merge(mirror.path, commit, theirs)
-        return is_finished and merged.is_clean and merged.tree == mirror.tree(commit)
-
-    # Another item may have made the same change. That is no decision on this one.
-    own_parts = {part.commit for part in result.proof.parts} if isinstance(result, Whole) else set()
-    others = set(worker.ledger.decisions.merged_since(result.record.started_at)) - own_parts
-    return has_it(tip) and not any(mirror.has(commit) and has_it(commit) for commit in others)
-
-
-def leaves_no_trace(mirror: Mirror, base: str, work: str, tip: str) -> bool:
-    """Every file that the work changed is, at `tip`, as it was before."""
-    return not {c.path for c in mirror.changes(base, work)} & {c.path for c in mirror.changes(base, tip)}
-
-
-def _rivals(worker: Worker, result: Result, results: Sequence[Result]) -> tuple[str, ...]:
+def _rivals(mirror: Mirror, result: Result, results: Sequence[Result]) -> tuple[str, ...]:
     plan, paths = result.record.plan, _paths(result)
 
     def conflicts(other: Result) -> bool:
@@ -280,9 +248,7 @@ def _rivals(worker: Worker, result: Result, results: Sequence[Result]) -> tuple[
             return False
         if not (result.work and other.work and paths & _paths(other)):
             return False
-        return not history.merge(
-            worker.layout.mirror(plan.project), *sorted([result.work, other.work])
-        ).is_clean
+        return not merges.merge(mirror, *sorted([result.work, other.work])).is_clean
 
     return tuple(other.item.id for other in results if conflicts(other))
 

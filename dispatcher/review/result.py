@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from dispatcher.domain.diff import FileStat
-from dispatcher.domain.evidence import Verdict
+from dispatcher.domain.evidence import CrossCheck, Verdict
 from dispatcher.domain.item import Item
 from dispatcher.domain.mission import Mission, Phase
 from dispatcher.domain.outcome import Disposition, FailureMode
 from dispatcher.domain.record import Ending, Record
 from dispatcher.domain.text import listed
+from dispatcher.workspace.base_history import Presence
 from engines.contract import Usage
 
 
@@ -20,6 +21,7 @@ class Group(StrEnum):
 
     VERIFIED = "verified"
     UNCLAIMED = "unclaimed"
+    CHANGED = "changed"
     QUESTION = "question"
     FAILED = "failed"
     EMPTY = "empty"
@@ -29,10 +31,20 @@ class Group(StrEnum):
         return {
             "verified": "Verified",
             "unclaimed": "Green but unclaimed",
+            "changed": "Changed since it was checked",
             "question": "A question to answer",
             "failed": "Failed with work",
             "empty": "Nothing to keep",
         }[self]
+
+
+@dataclass(frozen=True)
+class GreenTree:
+    """An earlier tree of the run, which `accept --last-green` would take in place of the branch's tip."""
+
+    commit: str
+    files: tuple[FileStat, ...]
+    warnings: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -42,8 +54,12 @@ class Result:
     work: str | None  # the branch's tip as it is now
     fork: str  # where that leaves the base
     files: tuple[FileStat, ...]
-    expects_cross_check: bool
-    is_stranded: bool = False  # the base no longer has the commit that this work was made on
+    concerns: tuple[str, ...] = ()  # the warnings about the work itself
+    green_tree: GreenTree | None = None
+    awaits_cross_check: bool = False
+    is_still_running: bool = False  # its run has ended, and is being cross-checked or delivered
+    is_stranded: bool = False  # it is built on commits that have been taken off the base
+    presence: Presence = Presence.ABSENT  # of its change on the base
     is_branch_gone: bool = False
     earlier_branches: tuple[str, ...] = ()
     base_conflicts: tuple[str, ...] = ()  # files
@@ -65,7 +81,7 @@ class Result:
     @property
     def group(self) -> Group:
         if self.ending.disposition is Disposition.DONE and self.files:
-            return Group.VERIFIED
+            return Group.CHANGED if self.is_fixed_up else Group.VERIFIED
         if self.ending.disposition is Disposition.BLOCKED:
             return Group.QUESTION
         if (
@@ -73,7 +89,7 @@ class Result:
             and self.record.gates_green_at_exit
             and self.ending.failure_mode is not FailureMode.GAVE_UP
         ):
-            return Group.UNCLAIMED
+            return Group.CHANGED if self.is_fixed_up else Group.UNCLAIMED
         return Group.FAILED if self.files or self.last_green else Group.EMPTY
 
     @property
@@ -88,6 +104,15 @@ class Result:
     @property
     def is_fixed_up(self) -> bool:
         return self.work != self.ending.commit
+
+    @property
+    def is_green(self) -> bool | None:
+        """What the verifier said of the branch's present tip. None if it has not seen that."""
+        return None if self.work and self.is_fixed_up else self.record.gates_green_at_exit
+
+    @property
+    def cross_check(self) -> CrossCheck | None:
+        return None if self.is_fixed_up else self.record.cross_check
 
     @property
     def added(self) -> int:
@@ -108,7 +133,8 @@ class Result:
         if self.group is Group.QUESTION:
             return self.ending.summary
         mode = self.ending.failure_mode or self.ending.disposition
-        return None if self.group is Group.VERIFIED else f"{mode}: {self.ending.summary}"
+        is_done = self.ending.disposition is Disposition.DONE and self.files
+        return None if is_done else f"{mode}: {self.ending.summary}"
 
     @property
     def repeat_command(self) -> str:
@@ -121,7 +147,7 @@ class Result:
     @property
     def gate(self) -> str:
         """The verifier on the base, and then on the final tree."""
-        before, after = self.record.tally.base_green, self.record.gates_green_at_exit
+        before, after = self.record.tally.base_green, self.is_green
         if after is None or not self.work:
             return "not run" if self.work else "-"
         if after:
@@ -133,19 +159,24 @@ class Result:
     @property
     def warnings(self) -> list[str]:
         """Reasons to read before accepting. A base that has moved is none: `accept` checks the merge."""
-        found = list(self.record.concerns)
-        if self.expects_cross_check and not self.record.cross_check:
-            found.append("Tests were changed, and the run was stopped before they were cross-checked.")
+        found, base = list(self.concerns), self.record.plan.base_branch
+        if self.work and self.is_fixed_up:
+            found.insert(
+                0, "The branch has been changed since the run, and the gate has not seen it as it is now."
+            )
+        if self.awaits_cross_check:
+            when = "are being cross-checked now" if self.is_still_running else "were not cross-checked"
+            found.append(f"Tests or gate files were changed, and they {when}.")
+        if self.presence is Presence.REVERTED:
+            found.append(f"It has been merged into {base} before, and reverted there in whole or in part.")
         if self.undermined:
             found.append(f"Its foundation is gone: {self.undermined}. Retry it.")
         if self.part_of and self.part_of.state is Phase.FAILED:
             found.append("Its mission failed: the parts did not work together.")
         if self.is_stranded:
-            found.append(
-                f"{self.record.plan.base_branch} has been rewritten, and lost commits that this builds on."
-            )
+            found.append(f"{base} has been rewritten, and lost commits that this builds on.")
         if self.base_conflicts:
-            found.append(f"Conflicts with {self.record.plan.base_branch} in {listed(self.base_conflicts)}.")
+            found.append(f"Conflicts with {base} in {listed(self.base_conflicts)}.")
         return found
 
     @property
@@ -159,15 +190,13 @@ class Result:
             f"Earlier work is still on {listed(self.earlier_branches)}.": not self.work
             and self.earlier_branches,
             "Its branch has been deleted. This is the run's own commit.": self.is_branch_gone,
-            "The branch has been changed since the run.": self.is_fixed_up,
-            "An earlier tree was green: --last-green takes it.": self.last_green
-            and not self.record.gates_green_at_exit,
+            "An earlier tree was green: `review ITEM` shows it, and --last-green takes it.": self.green_tree,
         }
-        return [note for note, holds in facts.items() if holds]
+        return [*(note for note, holds in facts.items() if holds), *self.record.tally.notes]
 
     def evidence(self) -> Iterator[tuple[bool | None, str]]:
         """Was the green earned? Each line speaks for it, against it, or neither."""
-        if not (self.work and self.record.gates_green_at_exit):
+        if not (self.work and self.is_green):
             return
         if self.record.tally.base_green:
             yield None, "The gate was green all along, so passing does not show that the task is done."

@@ -11,11 +11,12 @@ from dispatcher.domain.item import Item, Status
 from dispatcher.domain.mission import Evidence, Mission
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.record import Ending, Foundation, Record, Spend, Tally
+from dispatcher.review.assessment import assessed
 from dispatcher.review.result import Result
 from dispatcher.trackers.contract import UnknownItem
 from dispatcher.worker.missions.integrate import whole_task
 from dispatcher.worker.worker import Worker
-from dispatcher.workspace import history
+from dispatcher.workspace import history, merges
 from dispatcher.workspace.mirror import Mirror
 
 
@@ -67,7 +68,9 @@ class Whole(Result):
         left_out = (
             f"The branch of item {', '.join(changed)} has been changed, and that is not in the mission."
         )
-        return super().warnings + [left_out] * bool(changed)
+        unjudged = [part.item.id for part in self.parts if part.awaits_cross_check]
+        not_checked = f"Item {', '.join(unjudged)} changed tests or gate files, and was not cross-checked."
+        return super().warnings + [left_out] * bool(changed) + [not_checked] * bool(unjudged)
 
     @property
     def notes(self) -> list[str]:
@@ -77,9 +80,11 @@ class Whole(Result):
     @property
     def gate(self) -> str:
         """A mission's gate is not run on the base."""
-        return "green together"
+        return "not run" if self.is_fixed_up else "green together"
 
     def evidence(self) -> Iterator[tuple[bool | None, str]]:
+        if self.is_fixed_up:
+            return
         yield True, "The project's gate, the mission's and each item's own pass on the merged whole."
         for part in self.members:
             yield from (
@@ -122,20 +127,19 @@ def whole_of(worker: Worker, mirror: Mirror, mission: Mission, parts: Sequence[R
         defaults=parts[0].item.defaults if parts else None,
     )
     is_there = mirror.has(work)
-    return Whole(
+    whole = Whole(
         item,
         runs,
         work if is_there else None,
         fork,
         history.stats(mirror.path, fork, work) if is_there else (),
-        expects_cross_check=False,
-        is_stranded=is_there and history.fork_point(mirror.path, tip, fork) != fork,
-        base_conflicts=history.merge(mirror.path, tip, work).conflicts if is_there else (),
+        base_conflicts=merges.merge(mirror, tip, work).conflicts if is_there else (),
         undermined=next((part.undermined for part in parts if part.undermined), None),
         mission=mission,
         proof=proof,
         parts=tuple(parts),
     )
+    return assessed(mirror, whole)
 
 
 def stands(worker: Worker, mission: Mission, part: Foundation) -> bool:

@@ -47,6 +47,13 @@ def matcher(patterns: Sequence[str], setting: str) -> Callable[[str], bool]:
         raise UsageError(f"{setting}: {error}. Write each as a line of .gitignore") from None
 
 
+def unmatched_pins(pins: Sequence[str], criterion: Criterion) -> list[str]:
+    """Return those of the pins that match no file of the base."""
+    paths = [file.path for file in criterion.pinned]
+    patterns = (pin for pin in pins if not pin.startswith("!"))
+    return [pin for pin in patterns if not any(map(matcher([pin], "pins"), paths))]
+
+
 def _pinned(mirror: Mirror, commit: str, pins: Sequence[str]) -> tuple[PinnedFile, ...]:
     if not pins:
         return ()

@@ -1,35 +1,58 @@
-"""Two more runs of the gate, with the tests of one side and the code of the other."""
+"""Two more runs of the gate, with the checks of one side and the code of the other.
+
+The checks are the tests and the gate's own files. No pattern can know every way to weaken those, but the
+base's own checks, run on the new code, are proof against them all.
+"""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from dispatcher.domain.evidence import Candidate, CrossCheck, Receipt, Verdict
 from dispatcher.domain.record import Plan
 from dispatcher.verifier.criterion import matcher
+from dispatcher.verifier.gate_files import changed_gate_files
 from dispatcher.workspace import history
 from dispatcher.workspace.mirror import Mirror
 
 
-def has_two_sides(mirror: Mirror, base: str, commit: str) -> bool:
-    """If only tests changed, or only code, then both mixtures are trees that the gate has seen."""
-    is_test = matcher(mirror.project.tests, "tests")
-    return len({is_test(change.path) for change in mirror.changes(base, commit)}) == 2
+@dataclass(frozen=True)
+class Sides:
+    """The paths that a commit changes."""
+
+    tests: frozenset[str]
+    checks: frozenset[str]  # the tests, and the gate's files
+    code: frozenset[str]
+
+    @classmethod
+    def of(cls, mirror: Mirror, plan: Plan, commit: str) -> "Sides":
+        paths = frozenset(change.path for change in mirror.changes(plan.base, commit))
+        tests = frozenset(filter(matcher(mirror.project.tests, "tests"), paths))
+        checks = tests.union(changed_gate_files(mirror, plan.base, commit, plan.criterion))
+        return cls(tests, checks, paths - checks)
+
+
+def needs_cross_check(mirror: Mirror, plan: Plan, commit: str, *, base_green: bool) -> bool:
+    """If no check changed there is nothing to learn, nor if only checks did and the base passes its own."""
+    sides = Sides.of(mirror, plan, commit)
+    return bool(sides.checks) and (mirror.project.cross_check if sides.code else not base_green)
 
 
 def cross_check(
     mirror: Mirror, plan: Plan, commit: str, verify: Callable[[Candidate], Receipt], *, base_green: bool
 ) -> CrossCheck:
-    is_test = matcher(mirror.project.tests, "tests")
-    tests = [change.path for change in mirror.changes(plan.base, commit) if is_test(change.path)]
+    sides = Sides.of(mirror, plan, commit)
+    if not sides.code:  # the base's checks with this code are the base, on which the gate has been run
+        return CrossCheck(new_tests_fail_on_base=None, base_tests_pass=base_green)
 
-    def passes(name: str, code: str, tests_from: str) -> bool | None:
-        tree = history.with_files_of(mirror.path, code, tests_from, tests)
+    def passes(name: str, code: str, checks_from: str, paths: frozenset[str]) -> bool | None:
+        tree = history.with_files_of(mirror.path, code, checks_from, paths)
         mixture = mirror.checkpoint(tree, plan.base, plan.run_id, name)
-        receipt = verify(Candidate(plan.base, mixture, plan.criterion))
+        receipt = verify(plan.candidate(mixture))
         return None if receipt.verdict is Verdict.CHECK_ERROR else receipt.passed
 
     # On a base that is red anyway, a failure would say nothing about the new tests.
-    on_base = passes("new-tests", plan.base, commit) if base_green else None
+    on_base = passes("new-tests", plan.base, commit, sides.tests) if base_green and sides.tests else None
     return CrossCheck(
         new_tests_fail_on_base=None if on_base is None else not on_base,
-        base_tests_pass=passes("base-tests", commit, plan.base),
+        base_tests_pass=passes("base-tests", commit, plan.base, sides.checks),
     )

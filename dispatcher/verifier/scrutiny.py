@@ -1,22 +1,22 @@
 """Signs in a diff that a green gate may not have been earned. They are for a reviewer, and refuse nothing."""
 
-import json
 import re
-import tomllib
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal
 
 from dispatcher.domain.diff import FileDiff
 from dispatcher.domain.record import Plan
-from dispatcher.domain.text import listed
+from dispatcher.domain.text import listed, one_line, plain
 from dispatcher.verifier.criterion import matcher
+from dispatcher.verifier.gate_files import changed_gate_files
 from dispatcher.verifier.scope import named_in
 from dispatcher.workspace import history
-from dispatcher.workspace.git import GitError
 from dispatcher.workspace.mirror import Change, Mirror
 
 _MASS_DELETION = 10  # files, and at least half of those on the base
+_BULK_FILES = 200
+_BULK_BYTES = 5_000_000
 _CODE = re.compile(
     r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|scala|cs|php|swift|exs?|c|cc|cpp|h|hpp|sh|bats|lua)$"
 )
@@ -31,34 +31,33 @@ _SKIP = re.compile(
     r"|(it|test|describe)\.(skip|only|todo)|x(it|describe|test)(?=\s*[('\"])|t\.Skip\w*)\b"
     r"|@(skip\w*|Disabled|Ignore)\b|#\[ignore"
 )
-_GATE_FILES = """.github/workflows/ .github/actions/ .gitlab-ci.yml .circleci/ .buildkite/ .ci/ .travis.yml
-    Jenkinsfile azure-pipelines.yml .pre-commit-config.yaml tox.ini noxfile.py pytest.ini conftest.py
-    setup.cfg .coveragerc mypy.ini ruff.toml .ruff.toml .flake8 jest.config.* vitest.config.* .mocharc.*
-    .eslintrc* eslint.config.* .golangci.* .rspec phpunit.xml*""".split()  # noqa: SIM905
-_SCRIPT = re.compile(
-    r"(?:^|[;&|(\n])\s*(?:\w+=\S*\s+)*(?:(?:sh|bash|python3?|node|ruby|perl) +)?(?:\./)?([\w./-]+)"
-)
 # A line that turns its path around, or bars only a part of it.
 _QUALIFIED = re.compile(
     r"\b(outside|except|other than|beyond|but|only)\b|\b(?<!anything )(in|of) +`?\S+\.\w", re.I
 )
-_RUNNERS = {"make": "[Mm]akefile", "just": "[Jj]ustfile", "rake": "Rakefile", "task": "Taskfile.yml"}
-# These mostly change for other reasons, so only the parts that say what is checked count.
-_MANIFESTS: dict[str, tuple[Callable[[str], object], Sequence[str]]] = {
-    "pyproject.toml": (tomllib.loads, ("tool.pytest", "tool.coverage", "tool.mypy", "tool.ruff", "tool.tox")),
-    "package.json": (json.loads, ("scripts", "jest", "mocha", "eslintConfig")),
-}
 
 
-def scrutinize(mirror: Mirror, plan: Plan, commit: str) -> Iterator[str]:
+def diff_warnings(mirror: Mirror, plan: Plan, commit: str) -> list[str]:
+    """Return the warnings about the change from the plan's base to the commit, fit to be stored and shown.
+
+    They are advice, so no diff is odd enough to keep a run from ending or the inbox from opening.
+    """
+    try:
+        return [plain(warning) for warning in _scrutinize(mirror, plan, commit)]
+    except Exception as error:
+        return [f"The diff could not be examined: {one_line(str(error))}"]
+
+
+def _scrutinize(mirror: Mirror, plan: Plan, commit: str) -> Iterator[str]:
     changes, is_test = mirror.changes(plan.base, commit), matcher(mirror.project.tests, "tests")
     deleted = sum(change.status == "D" for change in changes)
     if deleted >= _MASS_DELETION and deleted * 2 >= (files := sum(1 for _ in mirror.entries(plan.base))):
         yield f"Mass deletion: {deleted} of the base's {files} files are gone."
+    yield from _bulk_additions(mirror, changes)
     if any(is_test(change.path) for change in changes):
         gone = {change.path for change in changes if change.status == "D"}
         yield from weakened_tests(history.diffs(mirror.path, plan.base, commit), gone, is_test)
-    if edited := _gate_files(mirror, plan, commit, changes):
+    if edited := changed_gate_files(mirror, plan.base, commit, plan.criterion):
         yield f"Edited gate or CI files: {listed(edited)}."
     yield from out_of_scope([change.path for change in changes], plan.files, plan.scope_out, is_test)
 
@@ -132,37 +131,15 @@ def _is_rewritten(diff: FileDiff) -> bool:
     )
 
 
-def _gate_files(mirror: Mirror, plan: Plan, commit: str, changes: Sequence[Change]) -> list[str]:
-    commands = "\n".join([plan.criterion.setup or "", *plan.criterion.gates])
-    words = set(re.findall(r"[\w./-]+", commands))
-    is_known = matcher(
-        [*_GATE_FILES, *(file for runner, file in _RUNNERS.items() if runner in words)], "gate"
-    )
-    # The gate's own script, as in "./check" or "sh ci/test.sh", and not each file that it is pointed at.
-    scripts = _SCRIPT.findall(commands)
-
-    def counts(change: Change) -> bool:
-        if (name := change.path.rpartition("/")[2]) in _MANIFESTS:
-            before, after = (
-                _checks_in(mirror, at, change.path, *_MANIFESTS[name]) for at in (plan.base, commit)
-            )
-            return before != after
-        return is_known(change.path) or (change.path in scripts and change.status != "A")
-
-    return [change.path for change in changes if counts(change)]
-
-
-def _checks_in(
-    mirror: Mirror, commit: str, path: str, parse: Callable[[str], object], keys: Sequence[str]
-) -> object:
-    try:
-        document = parse(mirror.git("cat-file", "blob", f"{commit}:{path}").removeprefix("\ufeff"))
-    except (GitError, ValueError, RecursionError):
-        document = None
-    parts = []
-    for key in keys:
-        part = document
-        for step in key.split("."):
-            part = part.get(step) if isinstance(part, dict) else None
-        parts.append(part)
-    return parts
+def _bulk_additions(mirror: Mirror, changes: Sequence[Change]) -> Iterator[str]:
+    added = [change.path for change in changes if change.status == "A"]
+    if len(added) - sum(change.status == "D" for change in changes) >= _BULK_FILES:
+        folders = Counter(path.partition("/")[0] for path in added)
+        yield f"Bulk addition: {len(added):,} new files, most of them in {folders.most_common(1)[0][0]}."
+    sizes = history.sizes(mirror.path, [blob for c in changes for blob in (c.old_blob, c.new_blob)])
+    growth = {c.path: new - old for c, old, new in zip(changes, sizes[::2], sizes[1::2], strict=True)}
+    known = {change.old_blob for change in changes}  # a file that was only moved adds nothing
+    grown = {c.path: growth[c.path] for c in changes if growth[c.path] > 0 and c.new_blob not in known}
+    if (total := sum(grown.values())) >= _BULK_BYTES:
+        largest = max(grown, key=grown.__getitem__)
+        yield f"Bulk addition: {total / 1e6:,.0f} MB, of which {largest} has {grown[largest] / 1e6:,.1f} MB."

@@ -73,7 +73,9 @@ def _clean_checkout(
     with site.temporary_folder() as temp:
         commands = Commands(site, candidate.criterion, checkout, temp, caches)
         try:
-            checkout.create(commit, site.mirror.tree(commit), stop)
+            checkout.create(
+                commit, site.mirror.tree(commit), stop, base=candidate.base, base_branch=candidate.base_branch
+            )
             commands.setup(_label(commit, candidate), stop)
             checkout.mark_ready(after_setup=bool(candidate.criterion.setup))
             yield checkout, commands

@@ -25,6 +25,8 @@ def verify_aside(
     clear_away(site)  # after one of these that was killed
     worker.layout.logs(name).mkdir(exist_ok=True)
     mirror.fetch_large_files(candidate.commit, stop)
+    if not fleet:
+        site.adopt_file_rules(candidate.base, worker.config.writable_by_engines)
     try:
         return (fleet.verify if fleet else verify)(candidate, site, stop)
     except SetupError as error:

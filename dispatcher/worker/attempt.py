@@ -38,20 +38,21 @@ def attempt(job: Job, sink: Sink, verify: Verify, cancelled: Stop) -> Report:
 
 def _work(job: Job, site: Site, trail: Trail, worktree: Checkout, temp: str, cancelled: Stop) -> Outcome:
     plan = job.plan
+    site.adopt_file_rules(plan.base, job.lane.writable)
     base_check = trail.check_base()
     if job.project.hold_on_red_base and not base_check.passed:
         raise SetupError(f"on the base, {base_check.reason} (hold_on_red_base)", base_check.output)
 
     # Python trusts a .pyc when the source has the same size and second, as a quick edit may well have.
     commands = Commands(site, plan.criterion, worktree, temp, {"PYTHONDONTWRITEBYTECODE": "1"})
-    worktree.create(plan.base, job.start, cancelled)
+    worktree.create(plan.base, job.start, cancelled, base_branch=plan.base_branch)
     setup_error = _set_up(commands, trail, cancelled)
     worktree.mark_ready(after_setup=bool(plan.criterion.setup), by_products=base_check.by_products)
 
     engine = job.lane.build_engine(plan.lane)
     brief = write_brief(job, trail, worktree.home, base_check, setup_error, can_finish=engine.takes_messages)
     trail.event("brief", brief.text)
-    supervisor = Supervisor(job, trail, cancelled, takes_messages=engine.takes_messages)
+    supervisor = Supervisor(job, trail, worktree, cancelled, takes_messages=engine.takes_messages)
     host = RunHost(engine, job.lane, commands, supervisor, cancelled)
     if cap := supervisor.cap_reached():
         return supervisor.end(cap)

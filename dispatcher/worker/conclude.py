@@ -10,7 +10,7 @@ from dispatcher.domain.item import Status
 from dispatcher.domain.outcome import Done, Failed, branch_name, next_status
 from dispatcher.domain.record import Plan, Record, Report
 from dispatcher.domain.text import one_line, plain
-from dispatcher.verifier.scrutiny import scrutinize
+from dispatcher.verifier.scrutiny import diff_warnings
 from dispatcher.worker.journal import Journal
 from dispatcher.worker.messages import render
 from dispatcher.worker.worker import Worker
@@ -42,7 +42,7 @@ def conclude(
     if commit:
         if report.green:
             tally = replace(tally, last_green=commit)  # the same tree, where the maintainer can reach it
-        tally = tally.warned(*(site.redact(plain(sign)) for sign in _signs(mirror, plan, commit)))
+        tally = tally.warned(*map(site.redact, diff_warnings(mirror, plan, commit)))
         tally = replace(tally, base_moved_to=_drift(mirror, plan))
         diffstat = site.redact(plain(mirror.diffstat(plan.base, commit)))
         intents.append(Push(commit, branch_name(outcome, plan.item_id, plan.title, plan.attempt)))
@@ -89,16 +89,12 @@ def _preserve(site: Site, plan: Plan, report: Report, checkpoint: str) -> str:
         nudge_statuses=report.tally.nudge_statuses,
     )
     return site.mirror.commit(
-        site.mirror.tree(checkpoint), last_green or plan.base, f"{message}\n", f"{plan.run_id}/wip"
+        site.mirror.tree(checkpoint),
+        last_green or plan.base,
+        f"{message}\n",
+        f"{plan.run_id}/wip",
+        plan.author,
     )
-
-
-def _signs(mirror: Mirror, plan: Plan, commit: str) -> list[str]:
-    """They are advice, so no diff is odd enough to keep a run from ending."""
-    try:
-        return list(scrutinize(mirror, plan, commit))
-    except Exception as error:
-        return [f"The diff could not be examined: {one_line(str(error))}"]
 
 
 def _drift(mirror: Mirror, plan: Plan) -> str | None:

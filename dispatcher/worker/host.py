@@ -42,11 +42,12 @@ class RunHost(Facilities):
 
     def run_checks(self) -> Exit:
         before = self._checkpoint()
+        ignored = self._checkout.ignored_files()
         self._trail.event("gate", "running run_checks")
         try:
             result = self._commands.gate("run_checks", self._must_stop)
         finally:
-            self._trail.checkpoint(self._checkout.after_gate()[1])
+            self._trail.checkpoint(self._checkout.after_gate(ignored)[1])
         passed = result.code == 0
         self._supervisor.checked(Check(before, self._trail.tree, passed))
         self._trail.event("gate", f"{'green' if passed else 'red'} on run_checks")

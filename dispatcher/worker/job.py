@@ -36,6 +36,8 @@ class Job:
     cap: Cap  # on the item's spend
     used: Usage  # of that, by earlier runs
     so_far: Tally | None = None  # when it comes from another machine, the run as that one left it
+    warnings: tuple[str, ...] = ()  # found before the run began
+    notes: tuple[str, ...] = ()
 
     @property
     def spent(self) -> Spend:
@@ -47,20 +49,21 @@ class Job:
         plan, mirror = self.plan, self.site.mirror
         if self.so_far:
             return replace(self.so_far, spend=Spend())
+        tally = Tally(warnings=self.warnings, notes=self.notes)
         if not self.earlier:
-            return Tally()
+            return tally
         earlier = self.earlier[-1]
-        tally = Tally(review=None if earlier.spent_attempt else earlier.tally.review)
+        tally = replace(tally, review=None if earlier.spent_attempt else earlier.tally.review)
         if self.start == mirror.tree(plan.base):
             return tally
         tally = replace(tally, checkpoint=mirror.checkpoint(self.start, plan.base, plan.run_id))
-        if earlier.plan.base != plan.base:
-            return tally
         is_same_tree = earlier.tally.checkpoint and mirror.tree(earlier.tally.checkpoint) == self.start
+        if earlier.plan.base != plan.base or not is_same_tree:  # an older tree may have what a person removed
+            return tally
         return replace(
             tally,
             last_green=earlier.tally.last_green,  # so that a run which breaks it leaves it beneath its tip
-            open_claim=earlier.tally.open_claim if is_same_tree and not earlier.spent_attempt else None,
+            open_claim=None if earlier.spent_attempt else earlier.tally.open_claim,
         )
 
     @cached_property

@@ -81,8 +81,7 @@ class Lanes:
 
     def _assigned(self, item: Item) -> str | None:
         """The lane that a retry named, or that the item has climbed to."""
-        decided = self._ledger.decisions.standing(item.id)
-        return (decided and decided.lane) or self._ledger.runs.next_lane(item.id)
+        return self._ledger.decisions.next_run(item.id).lane or self._ledger.runs.next_lane(item.id)
 
     @cached_property
     def _accounts(self) -> dict[str, Subject]:

@@ -1,29 +1,32 @@
 """From an item to a job. All that can be found wrong is found here, before the item is taken."""
 
-import contextlib
 import math
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from dispatcher.config import Lane
+from dispatcher.domain.evidence import Criterion
 from dispatcher.domain.item import Item, Status
+from dispatcher.domain.outcome import is_result_branch
 from dispatcher.domain.record import Plan, Record, carried_spend, next_attempt, unattended_usage
-from dispatcher.domain.text import slug
+from dispatcher.domain.text import listed, plain, slug
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.verifier import fix_criterion
-from dispatcher.verifier.criterion import matcher
+from dispatcher.verifier.criterion import matcher, unmatched_pins
 from dispatcher.worker.admission import cycle, obstacle
 from dispatcher.worker.bounds import Bounds
 from dispatcher.worker.job import Job
 from dispatcher.worker.lanes import check_lane
-from dispatcher.worker.stack import Stack, stack_for
+from dispatcher.worker.stack import foundations, stack_for
+from dispatcher.worker.starting_point import starting_point
 from dispatcher.worker.worker import Worker
+from dispatcher.workspace.authorship import identity
 from dispatcher.workspace.git import GitError
-from dispatcher.workspace.history import fork_point, merge, transplant
+from dispatcher.workspace.history import fork_point
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.process import Stop
-from dispatcher.workspace.redact import Redactor
+from dispatcher.workspace.redact import MASK, Redactor
 
 
 def prepare(
@@ -46,14 +49,14 @@ def prepare(
         check_lane(config, lane_name, escalate=escalate)
 
     history = worker.ledger.runs.history(item.id)
-    decided = worker.ledger.decisions.standing(item.id)
-    earlier = () if fresh or (decided and decided.fresh) else tuple(history)
+    earlier = () if fresh or worker.ledger.decisions.next_run(item.id).fresh else tuple(history)
     mirror = Mirror(worker.layout, project_name, project)
     try:
         mirror.fetch(stop)
-        base_branch, tip = mirror.base()
+        base_branch, tip = mirror.base(_earlier_base(worker, item, project_name, history))
         stack = stack_for(worker, mirror, item, tip, run_id)
-        base, start = _starting_point(mirror, stack, earlier[-1] if earlier else None)
+        start = starting_point(mirror, stack, earlier[-1] if earlier else None)
+        base = start.base
         mirror.fetch_large_files(base, stop)
     except GitError as error:
         problem = DispatcherError if mirror.branches() else UsageError  # has it ever been read?
@@ -63,6 +66,7 @@ def prepare(
     sandbox = None if config.fleet else worker.sandbox
     matcher(project.tests, f"projects.{project_name}.tests")
     redact = Redactor.of(project, lane)
+    criterion = fix_criterion(mirror, base, item, keeps_files=bounds.keeps_files)
     plan = Plan(
         run_id=run_id,
         item_id=item.id,
@@ -72,7 +76,7 @@ def prepare(
         lane=lane_name,
         base_branch=base_branch,
         base=base,
-        criterion=fix_criterion(mirror, base, item, keeps_files=bounds.keeps_files),
+        criterion=criterion,
         ladder=worker.lanes.ladder(item, lane_name, escalate=escalate),
         repo=project.repo,
         commit_type=slug(item.commit_type or "") or None,
@@ -84,7 +88,9 @@ def prepare(
         mission=mission,
         terms=bounds.mission.terms if bounds.mission else (),
         is_remote=config.fleet is not None,
+        author=identity(mirror),
     )
+    idle_pins = unmatched_pins(project.pins, criterion)
     return Job(
         plan=plan,
         item=item,
@@ -92,12 +98,14 @@ def prepare(
         lane=_within(lane, bounds.micros_left(), earlier),
         reviewer=config.lanes[lane.review_with] if lane.review_with else None,
         layout=worker.layout,
-        start=start,
+        start=start.tree,
         earlier=earlier,
         attachments=tuple(worker.tracker.attachments(item)),
         sandbox=sandbox,
         cap=config.service.item_cap,
         used=unattended_usage(history),
+        warnings=tuple(map(plain, (*start.warnings, *_task_warnings(item, criterion, redact)))),
+        notes=(f"No file of the base matches the project's pin {listed(idle_pins)}.",) if idle_pins else (),
     )
 
 
@@ -110,6 +118,15 @@ def _check_item(item: Item, worker: Worker) -> None:
         )
     if reason := obstacle(worker, item):
         raise UsageError(f"item {item.id} was not started: {cycle(worker, item) or reason}")
+
+
+def _earlier_base(worker: Worker, item: Item, project: str, history: Sequence[Record]) -> str | None:
+    """Return the base branch of the item's last run, or else of the work that it is stacked on."""
+    beneath = (worker.ledger.runs.record(part.run_id) for part in foundations(worker, item))
+    plans = (record.plan for record in (*reversed(history), *beneath))
+    return next(
+        (p.base_branch for p in plans if p.project == project and not is_result_branch(p.base_branch)), None
+    )
 
 
 def _within(lane: Lane, micros_left: int | None, earlier: Sequence[Record]) -> Lane:
@@ -132,20 +149,18 @@ def check_copies(mirror: Mirror, base: str) -> None:
             )
 
 
-def _starting_point(mirror: Mirror, stack: Stack, earlier: Record | None) -> tuple[str, str]:
-    """The base and the first tree. Earlier work moves onto the present base, unless the two conflict."""
-    tip = stack.commit
-    if not (earlier and earlier.ending and earlier.ending.commit and earlier.plan.project == mirror.name):
-        return tip, mirror.tree(tip)
-    # The branch as it is now, so that a maintainer's fix-ups count.
-    work = mirror.branches().get(earlier.branch or "", earlier.ending.commit)
-    if (stack.foundations or earlier.plan.foundations) and earlier.plan.base != tip:
-        # What it was built on may have been discarded, so the old base is nothing to fall back on.
-        moved = transplant(mirror.path, work, earlier.plan.base, tip)
-        return tip, moved.tree if moved.is_clean else mirror.tree(tip)
-    if mirror.contains(work, tip):
-        return tip, mirror.tree(work)
-    with contextlib.suppress(GitError):  # an older git cannot merge without a directory
-        if (merged := merge(mirror.path, tip, work)).is_clean:
-            return tip, merged.tree
-    return fork_point(mirror.path, tip, work) or earlier.plan.base, mirror.tree(work)
+def _task_warnings(item: Item, criterion: Criterion, redact: Redactor) -> Iterator[str]:
+    """Yield the ways in which the run will not be what the item's author meant."""
+    if pins := unmatched_pins(item.pins, criterion):
+        yield redact(
+            f"No file of the base matches the item's pin {listed(pins)}, so it protects nothing that exists."
+        )
+    notes = (comment.text for comment in item.comments if not comment.key)
+    text = "\n".join([item.title, item.description, *item.criteria, *item.files, *item.scope_out, *notes])
+    if redact(text) != text:
+        names = redact.variables_in(text)
+        secret = f"the value of {listed(names)}" if names else "a secret"
+        yield (
+            f"The task's text holds {secret}, which was masked: the engine read {MASK} there. "
+            "If a variable is no secret, list it under inherit_env and not pass_env."
+        )

@@ -34,7 +34,7 @@ def second_opinion(job: Job, trail: Trail, purse: Purse, cancelled: process.Stop
     trail.event("review", f"lane {name} is reading the work")
     with site.temporary_folder() as temp:
         try:
-            checkout.create(plan.base, trail.tree, cancelled)
+            checkout.create(plan.base, trail.tree, cancelled, base_branch=plan.base_branch)
             checkout.mark_ready(after_setup=False)
             commands = Commands(site, plan.criterion, checkout, temp, {"PYTHONDONTWRITEBYTECODE": "1"})
             host = _ReviewHost(engine, job.reviewer, commands, trail, purse, cancelled, iterations)

@@ -12,7 +12,7 @@ from dispatcher.domain.outcome import Canceled, Cause, Infra, Outcome
 from dispatcher.domain.record import Record, Report
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.trackers.contract import TrackerError
-from dispatcher.verifier.cross_check import cross_check, has_two_sides
+from dispatcher.verifier.cross_check import cross_check, needs_cross_check
 from dispatcher.worker.conclude import conclude
 from dispatcher.worker.deliver import deliver, mirror_of
 from dispatcher.worker.journal import Journal, Onlooker
@@ -69,15 +69,13 @@ def _cross_check(worker: Worker, site: Site, stop: Stop) -> None:
     """For green work that goes to a reviewer. The run's ending is stored, so nothing here can cost it."""
     record, mirror = worker.ledger.runs.record(site.run_id), site.mirror
     commit = record.ending.commit if record.ending and record.gates_green_at_exit else None
-    if (
-        commit
-        and mirror.project.cross_check
-        and not record.is_requeued
-        and has_two_sides(mirror, record.plan.base, commit)
-    ):
-        with contextlib.suppress(Interrupted, DispatcherError, OSError):
+    if not commit or record.is_requeued:
+        return
+    base_green = bool(record.tally.base_green)
+    with contextlib.suppress(Interrupted, DispatcherError, OSError):
+        if needs_cross_check(mirror, record.plan, commit, base_green=base_green):
             ask = partial(worker.crew.verify, site=site, stop=stop)
-            check = cross_check(mirror, record.plan, commit, ask, base_green=bool(record.tally.base_green))
+            check = cross_check(mirror, record.plan, commit, ask, base_green=base_green)
             worker.ledger.runs.add_cross_check(site.run_id, check)
 
 

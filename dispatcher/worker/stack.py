@@ -15,7 +15,8 @@ from dispatcher.domain.text import listed
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
 from dispatcher.worker.worker import Worker
-from dispatcher.workspace import history
+from dispatcher.workspace import merges
+from dispatcher.workspace.base_history import dropped_commits
 from dispatcher.workspace.mirror import Mirror
 
 
@@ -81,8 +82,9 @@ def foundations(worker: Worker, item: Item, status: Status = Status.REVIEW) -> l
 
 
 def clash(worker: Worker, item: Item, parts: Sequence[Foundation]) -> str | None:
+    mirror = Mirror(worker.layout, worker.config.project_for(item), worker.config.project(item))
     for one, other in itertools.combinations(parts, 2):
-        merge = history.merge(worker.layout.mirror(worker.config.project_for(item)), one.commit, other.commit)
+        merge = merges.merge(mirror, one.commit, other.commit)
         if not merge.is_clean:
             pair = f"{one.item_id} and {other.item_id}"
             return (
@@ -97,6 +99,8 @@ def stack_for(worker: Worker, mirror: Mirror, item: Item, tip: str, ref: str) ->
         part for part in foundations(worker, item, Status.DONE) if is_left_out(worker, mirror, tip, part)
     ]
     parts = (*closed, *foundations(worker, item))
+    if reason := on_dropped_commits(worker.ledger, mirror, parts):
+        raise UsageError(f"item {item.id} was not started: {reason}")
     stack = assemble(mirror, tip, parts, ref)
     if not stack.conflicts or worker.ledger.missions.find(item.id):
         return stack
@@ -113,6 +117,18 @@ def stack_for(worker: Worker, mirror: Mirror, item: Item, tip: str, ref: str) ->
     )
 
 
+def on_dropped_commits(ledger: Ledger, mirror: Mirror, parts: Sequence[Foundation]) -> str | None:
+    """Say which of the parts would bring back commits that have been taken off the base."""
+    for part in parts:
+        plan = ledger.runs.record(part.run_id).plan
+        if dropped_commits(mirror, part.commit, [plan]):
+            return (
+                f"the work of item {part.item_id} is built on commits that have been taken off "
+                f"{plan.base_branch}. Retry item {part.item_id}"
+            )
+    return None
+
+
 def assemble(mirror: Mirror, tip: str, parts: Sequence[Foundation], ref: str) -> Stack:
     """With no more merges than it takes, and the same commit whenever it is asked again."""
     commit, conflicts = tip, list[str]()
@@ -123,9 +139,9 @@ def assemble(mirror: Mirror, tip: str, parts: Sequence[Foundation], ref: str) ->
         if mirror.contains(part.commit, commit):
             commit = part.commit
             continue
-        merge = history.merge(mirror.path, commit, part.commit)
+        merge = merges.merge(mirror, commit, part.commit)
         conflicts += merge.conflicts
-        commit = history.join(mirror.path, merge.tree, commit, part.commit, f"Merge item {part.item_id}")
+        commit = merges.join(mirror, merge.tree, commit, part.commit, f"Merge item {part.item_id}")
         mirror.keep(commit, f"{ref}/merges/{commit}")
     return Stack(commit, tuple(parts), tuple(dict.fromkeys(conflicts)))
 
@@ -135,7 +151,7 @@ def is_left_out(worker: Worker, mirror: Mirror, tip: str, part: Foundation) -> b
     decided = worker.ledger.decisions.standing(part.item_id)
     if (decided and decided.commit) or worker.ledger.runs.record(part.run_id).branch not in mirror.branches():
         return False
-    merge = history.merge(mirror.path, tip, part.commit)
+    merge = merges.merge(mirror, tip, part.commit)
     if not merge.is_clean:  # as it also is when it was squashed, and then edited
         logger.warning(
             "item {} is closed, and its branch conflicts with the base, which is taken to have it",

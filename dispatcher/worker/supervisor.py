@@ -11,6 +11,7 @@ from dispatcher.worker.purse import Purse
 from dispatcher.worker.second_opinion import second_opinion
 from dispatcher.worker.trail import Trail
 from dispatcher.workspace import process
+from dispatcher.workspace.checkout import Checkout
 from engines.contract import Answer, ClaimKind, Deliver, GoOn, Iteration, Stop
 
 MAX_REFUSALS = 5
@@ -26,15 +27,23 @@ class Findings(Deliver):
     """A reviewer's, and so no refusal."""
 
 
+class LeftOut(Deliver):
+    """Names the engine's files that git ignores. It is no refusal either."""
+
+
 Due = Prompt | Deliver | None  # a message from the watch, a refusal or findings, or nothing
 
 
 class Supervisor:
-    def __init__(self, job: Job, trail: Trail, cancelled: process.Stop, *, takes_messages: bool) -> None:
+    def __init__(
+        self, job: Job, trail: Trail, worktree: Checkout, cancelled: process.Stop, *, takes_messages: bool
+    ) -> None:
         self.outcome: Outcome | None = None
         self.trail = trail
         self.purse = Purse(job, trail)
         self._job = job
+        self._worktree = worktree
+        self._was_told_of_ignored = False
         self._cancelled = cancelled
         self._takes_messages = takes_messages
         self._watch = Watch.start(job.lane.rules, trail.base_tree, trail.tree)
@@ -108,6 +117,8 @@ class Supervisor:
             return Blocked(claim.summary)
         if claim.disposition == "failed":
             return Failed(FailureMode.GAVE_UP, claim.summary)
+        if ignored := self._ignored_files(claim):
+            return LeftOut(render("ignored_files", paths=ignored))
         if findings := self._review(claim):
             return Findings(render("findings", findings=findings))
         receipt = self.trail.judge(claim)
@@ -118,6 +129,19 @@ class Supervisor:
         if left <= 0:
             return Failed(FailureMode.CLAIM_REFUSED, f"The claim of done was refused: {receipt.reason}.")
         return Deliver(render("refusal", receipt=receipt, left=left))
+
+    def _ignored_files(self, claim: Claim) -> list[str]:
+        """Once in a run, return the files that the engine wrote and that its claim would leave out."""
+        trail, worktree = self.trail, self._worktree
+        if self._was_told_of_ignored or not self._takes_messages or self.cap_reached():
+            return []
+        if not worktree.ignored_files(trail.made_by_gate):
+            return []
+        trail.check()  # the engine may only have run the build, whose output the gate then makes too
+        if paths := worktree.ignored_files(trail.made_by_gate):
+            self._was_told_of_ignored = True
+            trail.update(open_claim=claim.summary)
+        return paths
 
     def _review(self, claim: Claim) -> str | None:
         """Once in an attempt. Returns findings that the engine can still act on."""
@@ -151,6 +175,8 @@ class Supervisor:
                 trail.event("reminder", message := render("budget_warning", limit=limit))
             case Findings(message):
                 trail.event("review", message)
+            case LeftOut(message):
+                trail.event("reminder", message)
             case Deliver(message):
                 trail.event("refusal", message)
             case Prompt.NUDGE:

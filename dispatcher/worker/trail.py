@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from dispatcher.domain.evidence import Candidate, Claim, Receipt, Verdict
+from dispatcher.domain.evidence import Claim, Receipt, Verdict
 from dispatcher.domain.record import Plan, Tally
 from dispatcher.domain.text import plain
 from dispatcher.worker.job import Sink, Verify
@@ -54,6 +54,11 @@ class Trail:
     def keep(self, tree: str, name: str | None = None) -> str:
         return self.site.mirror.checkpoint(tree, self.plan.base, self.plan.run_id, name)
 
+    @property
+    def made_by_gate(self) -> set[str]:
+        """The files that the gate has made, on any tree that the verifier has had."""
+        return {path for receipt in self._receipts.values() for path in receipt.by_products}
+
     def note_pass(self) -> None:
         """The verifier or `run_checks` has passed on the present tree."""
         if self.tally.checkpoint:
@@ -80,7 +85,7 @@ class Trail:
         message = self.clean(render("commit_done", plan=plan, summary=claim.summary)) + "\n"
         claims = replace(claims, proposed=claims.proposed + 1)
         commit = self.site.mirror.commit(
-            self.tree, plan.base, message, f"{plan.run_id}/claims/{claims.proposed}"
+            self.tree, plan.base, message, f"{plan.run_id}/claims/{claims.proposed}", plan.author
         )
         self.tally = replace(self.tally, claims=claims, open_claim=claim.summary)
         self.sink.claim(self.tally, claim, commit)
@@ -97,6 +102,6 @@ class Trail:
 
     def _ask(self, commit: str, what: str) -> Receipt:
         self.event("gate", f"verifying {what}")
-        receipt = self._verify(Candidate(self.plan.base, commit, self.plan.criterion))
+        receipt = self._verify(self.plan.candidate(commit))
         self.event("gate", f"{'green' if receipt.passed else 'red'} on {what}: {receipt.reason}")
         return receipt

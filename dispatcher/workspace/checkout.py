@@ -17,21 +17,30 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterable
-from dataclasses import asdict, replace
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import asdict, astuple, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
 
 from pydantic import TypeAdapter
 
+from dispatcher.domain.evidence import digest
 from dispatcher.errors import DispatcherError
-from dispatcher.workspace.git import IDENTITY, Git, GitError
+from dispatcher.workspace.conversions import Conversions
+from dispatcher.workspace.file_rules import FileRules
+from dispatcher.workspace.git import AccessDenied, Git, GitError
+from dispatcher.workspace.ignored import ignored_files, is_among
 from dispatcher.workspace.index import Index
 from dispatcher.workspace.mirror import ATTRIBUTE_FILES, GITLINK, Mirror
+from dispatcher.workspace.permissions import made_readable
+from dispatcher.workspace.private_repository import create_private_repository
 from dispatcher.workspace.process import Stop
 from dispatcher.workspace.redact import Redactor
 from dispatcher.workspace.snapshot import CACHES, Snapshots, SnapshotState
 from dispatcher.workspace.spares import Spares, remove_tree
+
+T = TypeVar("T")
 
 
 class SetupError(DispatcherError):
@@ -63,10 +72,9 @@ class Checkout:
         self.borrowed = mirror.path / "objects", mirror.path / "lfs" / "objects"
         self._mirror = mirror
         self._redact = redact
-        # The verifier never gets a directory that an engine has had. Nor do the two kinds of `lfs` mix.
-        self._spares = Spares(mirror.spares / f"{user}-{mirror.project.lfs}")
+        self._user = user
         self._git = replace(mirror.git, work_tree=self.root, index=home / "index")
-        self._index = Index(self._git, redact.unmistakable)
+        self._index = Index(replace(self._git, raises_access_denied=True), redact.unmistakable)
         self._private = Git(home / "git", self.root)
         self._state_file = home / "snapshots.json"
         self._ready = False  # the file says the same to a successor, but an engine can delete it
@@ -74,18 +82,24 @@ class Checkout:
         self._staged: tuple[object, list[str]] = None, []  # a stamp of the engine's index, and what it forced
         self._snapshots = Snapshots(self._index, SnapshotState(sorted(CACHES)))
 
-    def create(self, head: str, tree: str, stop: Stop) -> None:
-        """Check out `tree`. Where it differs from `head`, git shows the difference as staged changes."""
+    def create(
+        self, head: str, tree: str, stop: Stop, *, base: str | None = None, base_branch: str | None = None
+    ) -> None:
+        """Check out `tree`. Where it differs from `head`, git shows the difference as staged changes.
+
+        The base branch is at `base`, which by default is `head`.
+        """
         if not self._reuse_spare(tree):
             self.root.mkdir(parents=True)
             self._index.check_out(tree)
         self.scratch.mkdir()
-        self._create_private_repository(head)
+        self._create_private_repository(head, base or head, base_branch)
         folders = list(self._mirror.folders(tree))
         # What the project tracks is no cache, whatever it is called.
         tracked = {folder.path.rpartition("/")[2] for folder in folders}
         state = SnapshotState(sorted(CACHES - tracked), never=set(self._mirror.project.copy_paths))
-        self._snapshots = Snapshots(self._index, state, tree)
+        state.originals = list(dict.fromkeys([tree, self._mirror.tree(head)]))
+        self._snapshots = self._snapshots_through(self._index, state, tree)
         if any(folder.mode == GITLINK for folder in folders):
             self._check_out_submodules(stop)
         self._copy_files()
@@ -94,8 +108,9 @@ class Checkout:
         """Whatever changes from here on is work."""
         self.state.by_products.update(dict.fromkeys(by_products, 0))
         if after_setup:
-            self._snapshots.set_aside_adjustments()
-            self._snapshots.set_aside_untracked()
+            self._reading(Snapshots.set_aside_adjustments)
+            self._reading(Snapshots.set_aside_untracked)
+            self.state.ignored.update(self.ignored_files())
         self._store_state()
         self._ready = True
 
@@ -105,7 +120,7 @@ class Checkout:
             state = TypeAdapter(SnapshotState).validate_python(json.loads(self._state_file.read_bytes()))
         except ValueError:
             raise DispatcherError(f"{self._state_file} is damaged") from None
-        self._snapshots = Snapshots(self._index, state)
+        self._snapshots = self._snapshots_through(self._index, state)
         for lock in self.home.glob("index*.lock"):
             lock.unlink()
         if not (self._index.file.exists() and self._git.succeeds("write-tree")):  # a power cut took it
@@ -126,18 +141,31 @@ class Checkout:
     def has_stash(self) -> bool:
         return (self._private.git_dir / "logs" / "refs" / "stash").exists()
 
-    def snapshot(self, also: Iterable[str] = ()) -> str:
+    def snapshot(self) -> str:
         self._check_whole()
-        return self._snapshots.take({*self._added_by_force(), *also}, distrust_empty=self._orphaned)
+        return self._reading(lambda files: files.take(self._added_by_force(), distrust_empty=self._orphaned))
 
-    def after_gate(self) -> tuple[list[str], str]:
+    def snapshot_with(self, paths: Sequence[str]) -> str:
+        """Return the last snapshot with these files added, though they are ignored or set aside."""
+        return self._reading(lambda files: files.with_files(paths))
+
+    def ignored_files(self, made_by_gate: Collection[str] = ()) -> list[str]:
+        """Return the files in ignored paths that neither `setup`, `copy` nor the gate made, and no caches."""
+        state = self.state
+        copies = (name for path in state.never for name in (path, f"{path}/"))
+        known = {*state.ignored, *state.by_products, *copies, *made_by_gate}
+        return [path for path in ignored_files(self._git, state.caches, known) if not is_among(path, known)]
+
+    def after_gate(self, ignored_before: Collection[str] = ()) -> tuple[list[str], str]:
         """The files that it made, which are set aside, and a snapshot. Take one straight before it too."""
         self._check_whole()
-        known = set(self.state.by_products)
-        tree = self._snapshots.take(self._added_by_force(), after_gate=True)
-        if self.state.by_products or self.state.submodules:
+        state, known = self.state, set(self.state.by_products)
+        tree = self._reading(lambda files: files.take(self._added_by_force(), after_gate=True))
+        ignored = set(self.ignored_files()).difference(ignored_before)
+        state.ignored |= ignored
+        if state.by_products or state.submodules or ignored:
             self._store_state()
-        return sorted(self.state.by_products.keys() - known), tree
+        return sorted(state.by_products.keys() - known | ignored), tree
 
     def keep_history(self, ref: str) -> bool:
         """Copy the engine's own commits and stashes to `refs/dispatcher/<ref>/`. False if it made none."""
@@ -161,12 +189,38 @@ class Checkout:
                 self._spares.keep(self.home, self._tracked_in)
         remove_tree(self.home)
 
+    @cached_property
+    def _rules(self) -> FileRules:
+        return FileRules.stored_in(self._mirror.path)
+
+    @property
+    def _spares(self) -> Spares:
+        """The verifier never gets a directory that an engine has had, nor one written under other rules."""
+        rules = digest([self._mirror.project.lfs, *astuple(self._rules)])[:12]
+        return Spares(self._mirror.spares / f"{self._user}-{rules}")
+
+    def _snapshots_through(self, index: Index, state: SnapshotState, tree: str | None = None) -> Snapshots:
+        return Snapshots(index, state, tree, Conversions(index.git, state.originals, self._rules))
+
+    def _reading(self, read: Callable[[Snapshots], T]) -> T:
+        """Read the files, even if their owner's permission to has been taken away."""
+        if self.root.is_symlink() or not self.root.is_dir():
+            raise GitError(f"the worktree {self.root} is gone")
+        with contextlib.suppress(AccessDenied, PermissionError):
+            return read(self._snapshots)
+        state = self.state
+        with made_readable(self.root, state.caches) as unreadable:
+            self._snapshots = self._snapshots_through(self._index, state)  # its cached tree is out of date
+            result = read(self._snapshots_through(Index(self._git, self._redact.unmistakable), state))
+            state.skipped += unreadable
+            return result
+
     def _tracked_in(self, home: Path) -> list[str]:
         paths = replace(self._mirror.git, index=home / "index").fields("ls-files", "-z")
         return ["index", *(f"tree/{path}" for path in paths)]
 
     def _check_whole(self) -> None:
-        if not self.is_whole or self.root.is_symlink() or not self.root.is_dir():
+        if not self.is_whole:
             raise GitError(f"the worktree {self.root} is gone")
 
     def _reuse_spare(self, tree: str) -> bool:
@@ -194,36 +248,24 @@ class Checkout:
             os.fsync(file.fileno())
         draft.replace(self._state_file)
 
-    def _create_private_repository(self, head: str) -> None:
-        private, mirror = self._private.git_dir, self._mirror
-        settings = {
-            **IDENTITY,
-            **mirror.git.settings,
-            "core.logAllRefUpdates": "true",
-            "core.excludesFile": self.home / "exclude",
-            "commit.gpgSign": "false",
-        }
-        files = {
-            "HEAD": "ref: refs/heads/work\n",
-            "config": "".join(_config_entry(name, value) for name, value in settings.items()),
-            "info/exclude": "",
-            "objects/info/alternates": f"{mirror.path / 'objects'}\n",  # Git LFS looks beside these too
-            "refs/heads/work": f"{head}\n",
-            # Builds take their version from tags.
-            "packed-refs": "".join(f"{tip} {name}\n" for name, tip in mirror.tags().items()),
-        }
-        for name, text in files.items():
-            (private / name).parent.mkdir(parents=True, exist_ok=True)
-            (private / name).write_bytes(os.fsencode(text))
+    def _create_private_repository(self, head: str, base: str, base_branch: str | None) -> None:
+        private = self._private.git_dir
+        create_private_repository(
+            private,
+            self._mirror,
+            self._rules,
+            head=head,
+            base=base,
+            base_branch=base_branch or self._mirror.default_branch or "main",
+            ignore_file=self.home / "exclude",
+        )
         (self.root / ".git").write_text(f"gitdir: {private}\n")
-        if (mirror.path / "shallow").exists():
-            shutil.copy(mirror.path / "shallow", private)
         shutil.copy2(self.home / "index", private)  # copy2: git dates its cache by the file's mtime
         self._staged = _stamp(private / "index"), []
 
     def _check_out_submodules(self, stop: Stop) -> None:
         project = self._mirror.project
-        # The origin is named only here, to resolve relative URLs: the engine gets no remote to push to.
+        # The real origin is named only here, to resolve relative URLs: the engine cannot push to it.
         settings = {"remote.origin.url": project.repo}
         if project.is_local or project.repo.startswith("file:"):
             settings["protocol.file.allow"] = "always"
@@ -267,9 +309,3 @@ def _stamp(file: Path) -> tuple[int, int, int] | None:
         return None
     facts = file.stat()
     return facts.st_ino, facts.st_size, facts.st_ctime_ns
-
-
-def _config_entry(name: str, value: object) -> str:
-    section, _, key = name.rpartition(".")
-    section = re.sub(r"\.(.*)", r' "\1"', section)
-    return f"[{section}]\n\t{key} = {json.dumps(str(value), ensure_ascii=False)}\n"

@@ -3,22 +3,14 @@
 import functools
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from dispatcher.domain.diff import FileDiff, FileStat, parse_patch, parse_stats
-from dispatcher.workspace.git import IDENTITY, Git, GitError
+from dispatcher.workspace.git import Git, GitError, null_terminated
 
 # A file past this size is shown as binary, which bounds what one patch can cost.
 _DIFFING = {"core.bigFileThreshold": "8m", "core.quotePath": "false"}
-
-
-@dataclass(frozen=True)
-class Merge:
-    tree: str
-    conflicts: tuple[str, ...]
-    is_clean: bool
 
 
 @functools.lru_cache(maxsize=256)
@@ -36,27 +28,10 @@ def diffs(mirror: Path, old: str, new: str) -> list[FileDiff]:
     return parse_patch(patch(mirror, old, new), stats(mirror, old, new))
 
 
-@functools.lru_cache(maxsize=1024)
-def merge(mirror: Path, ours: str, theirs: str) -> Merge:
-    """With no directory, so it disturbs nothing. It needs git 2.38."""
-    options = "--write-tree", "--name-only", "--no-messages", "--allow-unrelated-histories", "-z"
-    status, output = Git(mirror).answer("merge-tree", *options, ours, theirs)
-    tree, *conflicts = output.split("\0")[:-1]
-    return Merge(tree, tuple(conflicts), is_clean=status == 0)
-
-
-def join(mirror: Path, tree: str, ours: str, theirs: str, subject: str) -> str:
-    """A merge commit that is dated by its parents, so that making it again gives the same one."""
-    git = Git(mirror)
-    moment = max(map(int, git("log", "--no-walk", "--format=%ct", ours, theirs).split()))
-    who = f"{IDENTITY['user.name']} <{IDENTITY['user.email']}> {moment} +0000"
-    text = f"tree {tree}\nparent {ours}\nparent {theirs}\nauthor {who}\ncommitter {who}\n\n{subject}\n"
-    return git("hash-object", "-t", "commit", "-w", "--stdin", stdin=text)
-
-
-def transplant(mirror: Path, work: str, old: str, new: str) -> Merge:
-    """What `work` changed on `old`, made on `new`. Nothing of `old` comes along."""
-    return merge(mirror, Git(mirror)("commit-tree", f"{new}^{{tree}}", "-p", old, stdin="\n"), work)
+def sizes(mirror: Path, blobs: Collection[str]) -> list[int]:
+    """Return the size of each in bytes. One that is not there, such as a submodule's commit, has none."""
+    lines = Git(mirror)("cat-file", "--batch-check=%(objectsize)", stdin="".join(f"{b}\n" for b in blobs))
+    return [int(line) if line.isdigit() else 0 for line in lines.splitlines()]
 
 
 @functools.lru_cache(maxsize=256)
@@ -76,8 +51,8 @@ def with_files_of(mirror: Path, commit: str, donor: str, paths: Collection[str])
     with _own_index(mirror) as git:
         git("read-tree", commit)
         present = [line for line in git.fields("ls-tree", "-rz", donor) if line.partition("\t")[2] in wanted]
-        entries = [*(f"0 {'0' * 40}\t{path}" for path in wanted), *present]
-        git("update-index", "-z", "--replace", "--index-info", stdin="".join(f"{e}\0" for e in entries))
+        entries = [*(f"0 {'0' * len(commit)}\t{path}" for path in wanted), *present]
+        git("update-index", "-z", "--replace", "--index-info", stdin=null_terminated(entries))
         return git("write-tree")
 
 
@@ -105,7 +80,7 @@ def export(mirror: Path, commit: str, folder: Path, wanted: Callable[[str], bool
     with _own_index(mirror, folder) as git:
         git("read-tree", commit)
         paths = filter(wanted, git.fields("ls-files", "-z"))
-        git("checkout-index", "-z", "--stdin", stdin="".join(f"{path}\0" for path in paths))
+        git("checkout-index", "-z", "--stdin", stdin=null_terminated(paths))
 
 
 @contextmanager

@@ -1,14 +1,15 @@
 """The worker's own git index over a directory: what differs from it, and bringing it up to date."""
 
 import os
+import shutil
 import stat
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from dispatcher.workspace.git import Git, GitError
+from dispatcher.workspace.git import AccessDenied, Git, GitError, null_terminated
 from dispatcher.workspace.redact import MASK
 
 _LARGEST_SCANNED_BYTES = 10_000_000
@@ -28,6 +29,12 @@ class Index:
         return Index(
             replace(self.git, work_tree=self.root / folder, index=self.file.with_name(name)), self._secrets
         )
+
+    def copy(self, name: str) -> "Index":
+        """Return another index over the same folder, which starts with this one's content."""
+        other = Index(replace(self.git, index=self.file.with_name(name)), self._secrets)
+        shutil.copy2(self.file, other.file)  # copy2: git dates its cache by the file's mtime
+        return other
 
     def check_out(self, tree: str) -> None:
         """Make the directory's tracked files those of `tree`. Only those that differ are written."""
@@ -69,16 +76,28 @@ class Index:
         return self.is_file(path) and (self.root / path).lstat().st_size == 0
 
     def remove(self, paths: Iterable[str]) -> None:
-        self.git("update-index", "--force-remove", "-z", "--stdin", stdin=_listing(paths))
+        self.git("update-index", "--force-remove", "-z", "--stdin", stdin=null_terminated(paths))
+
+    def set_blobs(self, blobs: Mapping[str, str]) -> None:
+        """Record these blobs for these paths, with the modes that their files have."""
+        modes = {
+            path: "100755" if (self.root / path).stat().st_mode & stat.S_IXUSR else "100644" for path in blobs
+        }
+        entries = (f"{modes[path]} {blob}\t{path}" for path, blob in blobs.items())
+        self.git("update-index", "--add", "--replace", "-z", "--index-info", stdin=null_terminated(entries))
 
     def add(self, paths: Sequence[str]) -> list[str]:
         """Returns those that git would not take, such as an unreadable file. The rest still go in."""
         if not paths:
             return []
         try:
-            self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin=_listing(paths))
+            self.git("update-index", "--add", "--replace", "-z", "--stdin", stdin=null_terminated(paths))
         except GitError as error:
-            if "No space left" in str(error) or "quota exceeded" in str(error):
+            if (
+                isinstance(error, AccessDenied)
+                or "No space left" in str(error)
+                or "quota exceeded" in str(error)
+            ):
                 raise
             middle = len(paths) // 2
             return self.add(paths[:middle]) + self.add(paths[middle:]) if middle else list(paths)
@@ -101,14 +120,12 @@ class Index:
             return False
         for secret in new:
             text = text.replace(secret, MASK)
-        blob = self.git("hash-object", "-w", "--stdin", f"--path={path}", stdin=text)
-        mode = "100755" if facts.st_mode & stat.S_IXUSR else "100644"
-        self.git("update-index", "--add", "--replace", "--cacheinfo", f"{mode},{blob},{path}")
+        self.set_blobs({path: self.git("hash-object", "-w", "--stdin", f"--path={path}", stdin=text)})
         return True
 
     def _content(self, path: str) -> str:
         try:
-            return self.git("cat-file", "blob", f":0:{path}")
+            return self.git("cat-file", "--filters", f":0:{path}")
         except GitError:
             return ""
 
@@ -117,7 +134,3 @@ class Index:
             return Path(self.root, path).lstat().st_mtime_ns
         except OSError:
             return 0
-
-
-def _listing(paths: Iterable[str]) -> str:
-    return "".join(f"{path}\0" for path in paths)

@@ -2,21 +2,27 @@
 
 import functools
 import itertools
+import os
 import re
 import shutil
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dispatcher.config import Project
 from dispatcher.config.mistakes import suggestion
+from dispatcher.config.repository_urls import without_login
+from dispatcher.domain.outcome import is_result_branch
+from dispatcher.domain.record import Person
 from dispatcher.errors import UsageError
+from dispatcher.workspace.file_rules import filters_named_in, settings_for_rules
 from dispatcher.workspace.git import DURABLE, Git, GitError
 from dispatcher.workspace.layout import Layout, holding
 from dispatcher.workspace.process import Stop
 from dispatcher.workspace.redact import Redactor
+from dispatcher.workspace.user_settings import UserSettings
 from engines.contract import Interrupted
 
 GITLINK = "160000"
@@ -37,6 +43,8 @@ class Change:
     status: str  # A, D, M or T
     old_mode: str
     path: str
+    old_blob: str  # all zeros if there is none
+    new_blob: str
 
 
 class Mirror:
@@ -46,34 +54,78 @@ class Mirror:
         self.project = project
         self.spares = layout.spares / name
         self._layout = layout
-        self._head: str | None = None
+        self._default_branch = self.path / "default-branch"
         self._trees: dict[str, str] = {}  # of the commits that were made here
         self._public: dict[str, str] | None = None
         lfs = project.lfs == "fetch" and shutil.which("git-lfs")
-        self.git = Git(self.path, settings=_LFS_FILTER if lfs else {})
+        self.lfs_settings = _LFS_FILTER if lfs else {}
+        self.git = Git(self.path, settings={**settings_for_rules(self.path), **self.lfs_settings})
+
+    @functools.cached_property
+    def user(self) -> UserSettings:
+        return UserSettings.read(self.project, self.path)
 
     def fetch(self, stop: Stop) -> None:
         """Make the branches and tags here those of the repository."""
         with self.locked(stop):
             if not (self.path / "objects" / "info").exists():  # the last thing that git makes
-                self.path.mkdir(exist_ok=True)
-                self._remove_stale_locks()
-                self.git("init", "--bare", "--template=")
+                self._initialize("sha1")
             # Asking costs a third of a fetch, and mostly there is nothing to fetch.
             wanted = "HEAD", "refs/heads/*", "refs/tags/*"
             answer = self._remote("ls-remote", "--symref", "--", self.project.repo, *wanted, stop=stop)
-            self._head = (
-                head[1] if (head := re.search(r"^ref: refs/heads/(\S+)\tHEAD$", answer, re.M)) else None
-            )
             theirs = re.findall(r"^(\w+)\t(refs/(?:heads|tags)/[^\s^]+)$", answer, re.M)
             self._public = None
+            if theirs and not self._public_refs() and not self.refs():  # only now is the hash function known
+                shutil.rmtree(self.path)
+                self._initialize(object_format(theirs[0][0]))
+            self._remember_default_branch(answer)
             if {name: tip for tip, name in theirs} == self._public_refs():
                 return
             self._public = None
             self._remove_stale_locks()
+            self._fetch_missing_objects(stop)
             refspecs = "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"
-            options = "--quiet", "--prune", "--update-shallow", "--no-recurse-submodules"
-            self._remote("fetch", *options, "--", self.project.repo, *refspecs, stop=stop)
+            self._fetch(self.project.repo, "--prune", *refspecs, stop=stop)
+
+    def _initialize(self, object_format: str) -> None:
+        self.path.mkdir(exist_ok=True)
+        self._remove_stale_locks()
+        self.git("init", "--bare", "--template=", f"--object-format={object_format}")
+
+    def _remember_default_branch(self, listing: str) -> None:
+        """A maintainer who looks at a result, or is in a rebase, has not chosen another base."""
+        head = re.search(r"^ref: refs/heads/(\S+)\tHEAD$", listing, re.M)
+        if head and not is_result_branch(head[1]) and head[1] != self.default_branch:
+            self._default_branch.write_bytes(os.fsencode(head[1]))
+
+    def _fetch_missing_objects(self, stop: Stop) -> None:
+        """A partial clone lacks old files, so get those from the remote that it would get them from."""
+        user = self.user
+        for name in user.remotes if self.project.local_paths else ():
+            if user.is_on(f"remote.{name}.promisor") or user.get("extensions.partialclone") == name:
+                url = user.git.as_user("ls-remote", "--get-url", "--", name)
+                with suppress(GitError):  # the clone may have all that is new, and then nothing is missing
+                    self._fetch(without_login(url), "+refs/heads/*:refs/promisor/*", stop=stop)
+
+    def _fetch(self, source: str, *arguments: str, stop: Stop) -> None:
+        """Options and refspecs."""
+        options = [word for word in arguments if word.startswith("--")]
+        options += (
+            "--quiet",
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--update-shallow",
+            "--no-recurse-submodules",
+        )
+        if source == self.project.repo and self.project.local_paths:
+            options.append("--upload-pack=GIT_NO_LAZY_FETCH=0 git upload-pack")  # for a partial clone
+        refspecs = [word for word in arguments if not word.startswith("--")]
+        logging = replace(
+            self.git, settings={"core.logAllRefUpdates": "true"}
+        )  # for a base that is rewritten
+        logging.remote(
+            "fetch", *options, "--", source, *refspecs, redact=Redactor.of(self.project), stop=stop
+        )
 
     def locked(self, stop: Stop) -> AbstractContextManager[None]:
         """For whatever writes branches or tags, or deletes a ref. Two at once fail on git's own locks."""
@@ -92,9 +144,20 @@ class Mirror:
         """By their full names."""
         return {name: tip for name, tip in self._public_refs().items() if name.startswith("refs/tags/")}
 
-    def base(self) -> tuple[str, str]:
-        """After a fetch, the base branch and its tip: the configured one, else the repository's HEAD."""
-        name, branches = self.project.base or self._head or "HEAD", self.branches()
+    @property
+    def default_branch(self) -> str | None:
+        """The configured base, else the last branch of the maintainer's own that HEAD was seen on."""
+        file = self._default_branch
+        return self.project.base or (os.fsdecode(file.read_bytes()) if file.exists() else None)
+
+    def base(self, earlier: str | None = None) -> tuple[str, str]:
+        """After a fetch, return the base branch and its tip.
+
+        Unless a base is configured, work stays on the branch that it was begun on, which is `earlier`.
+        """
+        name, branches = self.default_branch or "HEAD", self.branches()
+        if earlier and earlier in branches and not self.project.base:
+            name = earlier
         if not branches:
             raise UsageError(f"projects.{self.name}.repo: {self.project.repo} has no commit yet. Make one")
         if name not in branches:
@@ -123,14 +186,7 @@ class Mirror:
         """Private ones, of which only the caller writes the local side."""
         for stale in self.path.glob(f"{refspec.partition(':')[2]}.lock"):
             stale.unlink()
-        options = (
-            "--quiet",
-            "--no-tags",
-            "--no-write-fetch-head",
-            "--update-shallow",
-            "--no-recurse-submodules",
-        )
-        self._remote("fetch", *options, "--", self.project.repo, refspec, stop=stop)
+        self._fetch(self.project.repo, refspec, stop=stop)
 
     def list_remote(self, pattern: str, stop: Stop) -> str:
         return self._remote("ls-remote", "--", self.project.repo, pattern, stop=stop)
@@ -140,8 +196,8 @@ class Mirror:
         refspecs = [word for word in arguments if not word.startswith("--")]
         options = tuple(word for word in arguments if word.startswith("--"))
         options += "--quiet", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"
-        if self.project.is_local:  # it shares the worker's power cuts
-            options += (f"--receive-pack=git -c core.fsync={DURABLE['core.fsync']} receive-pack",)
+        if self.project.is_local:  # it shares the worker's power cuts, and may be a partial clone
+            options += ("--no-thin", f"--receive-pack=git -c core.fsync={DURABLE['core.fsync']} receive-pack")
         self._remote("push", *options, "--", self.project.repo, *refspecs, stop=stop)
 
     def push_new_branch(self, commit: str, branch: str, stop: Stop) -> None:
@@ -167,18 +223,18 @@ class Mirror:
         """Raises `GitError` if the repository would not let the worker in. Its hooks are not asked."""
         self.push(f"{commit}:refs/heads/dispatch/{commit}", "--dry-run", stop=stop)
 
-    def commit(self, tree: str, parent: str, message: str, ref: str, *, also: str | None = None) -> str:
-        """Commit, and keep it. With `also`, it is a merge."""
-        commit = self.git("commit-tree", tree, "-p", parent, *(["-p", also] if also else []), stdin=message)
+    def commit(self, tree: str, parent: str, message: str, ref: str, author: Person | None = None) -> str:
+        """Commit without signing, so that nothing can prompt, and keep the commit under a private ref."""
+        identity = {"user.name": author.name, "user.email": author.email} if author else {}
+        commit = replace(self.git, settings=identity)("commit-tree", tree, "-p", parent, stdin=message)
         self.keep(commit, ref)
         self._trees[commit] = tree
         return commit
 
     def checkpoint(self, tree: str, base: str, run_id: str, name: str | None = None) -> str:
         """Each is a commit directly on the base, so that a branch never drags an abandoned tree along."""
-        return self.commit(
-            tree, base, f"Checkpoint of run {run_id}\n", f"{run_id}/{name or f'checkpoints/{tree}'}"
-        )
+        message = f"Checkpoint\n\nDispatcher-Run: {run_id}\n"
+        return self.commit(tree, base, message, f"{run_id}/{name or f'checkpoints/{tree}'}")
 
     def keep(self, commit: str, ref: str) -> None:
         self.git("update-ref", f"refs/dispatcher/{ref}", commit)
@@ -186,11 +242,11 @@ class Mirror:
     def has(self, commit: str) -> bool:
         return self.git.succeeds("cat-file", "-e", commit)
 
-    def forget(self, run_id: str, stop: Stop, *, but: str | None = None) -> None:
-        """Delete a run's private refs, but for those in one folder."""
+    def forget(self, run_id: str, stop: Stop, *, but: Collection[str] = ()) -> None:
+        """Delete a run's private refs, but for those with the given names or in the given folders."""
         with self.locked(stop):
             refs = self.refs(f"refs/dispatcher/{run_id}") if self.path.exists() else {}
-            if going := [ref for ref in refs if ref.split("/")[3] != but]:
+            if going := [ref for ref in refs if ref.split("/")[3] not in but]:
                 self.git("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in going))
 
     def collect_garbage(self, stop: Stop) -> None:
@@ -213,10 +269,14 @@ class Mirror:
     def tracks(self, commit: str, path: str) -> bool:
         return self.git.succeeds("cat-file", "-e", f"{commit}:{path}")
 
+    def attribute_files(self, commit: str) -> Mapping[str, str]:
+        """Return the text of each .gitattributes file, by its path."""
+        return _attribute_files(self.path, commit)
+
     def changes(self, old: str, new: str) -> list[Change]:
         fields = _recall(self.path, "diff-tree", "-r", "-z", "--no-renames", old, new).split("\0")[:-1]
         pairs = zip(fields[::2], fields[1::2], strict=True)
-        return [Change(facts[-1], facts[1:7], path) for facts, path in pairs]
+        return [Change(facts[-1], facts[1:7], path, *facts.split()[2:4]) for facts, path in pairs]
 
     def diffstat(self, old: str, new: str) -> str:
         return self.git("diff-tree", "-r", "-M", "--stat=100", "--stat-count=25", old, new)
@@ -231,7 +291,7 @@ class Mirror:
 
     def _remove_stale_locks(self) -> None:
         """The caller holds the mirror's lock, so any of these is from a git that was killed."""
-        for pattern in ("*.lock", "refs/heads/**/*.lock", "refs/tags/**/*.lock"):
+        for pattern in ("*.lock", *(f"refs/{kind}/**/*.lock" for kind in ("heads", "tags", "promisor"))):
             for stale in self.path.glob(pattern):
                 stale.unlink()
 
@@ -239,7 +299,9 @@ class Mirror:
         return self.git.remote(*arguments, redact=Redactor.of(self.project), stop=stop)
 
     def _uses_lfs(self, commit: str) -> bool:
-        return self.project.lfs == "fetch" and _names_lfs(self.path, commit)
+        return self.project.lfs == "fetch" and "lfs" in filters_named_in(
+            self.attribute_files(commit).values()
+        )
 
     def _new_large_files(self, commit: str) -> list[str]:
         patches = self.git("log", "--patch", "--format=", commit, "--not", "--branches")
@@ -257,8 +319,12 @@ def _recall(mirror: Path, *arguments: str) -> str:
 
 
 @functools.lru_cache(maxsize=16)
-def _names_lfs(mirror: Path, commit: str) -> bool:
-    return Git(mirror).succeeds("grep", "--quiet", "^[^#]*filter=lfs", commit, "--", ATTRIBUTE_FILES)
+def _attribute_files(mirror: Path, commit: str) -> Mapping[str, str]:
+    lines = Git(mirror).answer("grep", "--null", "--text", "-e", "", commit, "--", ATTRIBUTE_FILES)[1]
+    files: dict[str, str] = {}
+    for path, line in re.findall(r"[^:]*:([^\0]*)\0([^\n]*)\n?", lines):
+        files[path] = f"{files.get(path, '')}{line}\n"
+    return files
 
 
 def _entries(listing: str) -> Iterator[Entry]:
@@ -266,6 +332,10 @@ def _entries(listing: str) -> Iterator[Entry]:
         facts, path = line.split("\t", 1)
         mode, _, oid = facts.split()
         yield Entry(mode, oid, path)
+
+
+def object_format(object_id: str) -> str:
+    return "sha256" if len(object_id) == 64 else "sha1"
 
 
 def free_name(wanted: str, taken: Collection[str]) -> str:

@@ -37,11 +37,17 @@ class Redactor:
             *(key for lane in lanes for key in credentials(lane)),
         ]
         tables = os.environ, project.env, *(lane.env for lane in lanes), *_copied_variables(project)
+        public = {*project.inherit_env, *(name for lane in lanes for name in lane.inherit_env)}
         for table in tables:
-            secrets += [value for name, value in table.items() if _SECRET_NAME.search(name)]
+            secrets += [table[name] for name in table if _SECRET_NAME.search(name) and name not in public]
             secrets += _URL_PASSWORD.findall(" ".join(table.values()))
         # A variable such as JAVA_HOME or SSH_KEY_FILE holds a path, which helps in a log and is no secret.
         return cls(s for s in secrets if not (s.startswith("/") and os.access(s, os.F_OK)))
+
+    def variables_in(self, text: str) -> list[str]:
+        """Return the names of the worker's variables whose values would be masked in `text`."""
+        found = {secret for secret in self._secrets if secret in text}
+        return [name for name, value in os.environ.items() if value.strip() in found]
 
     def __call__(self, text: str) -> str:
         for secret in self._secrets:

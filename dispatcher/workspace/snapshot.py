@@ -7,10 +7,10 @@ content all count the same.
 
 import contextlib
 import hashlib
-import shutil
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from dispatcher.workspace.conversions import Conversions
 from dispatcher.workspace.git import Git, GitError
 from dispatcher.workspace.index import Index
 from dispatcher.workspace.mirror import GITLINK
@@ -41,11 +41,20 @@ class SnapshotState:
     masked: set[str] = field(default_factory=set)  # files into which a secret was written
     skipped: list[str] = field(default_factory=list)  # files that the last snapshot could not take
     submodules: dict[str, Submodule] = field(default_factory=dict)
+    originals: list[str] = field(default_factory=list)  # the tree that was checked out, and then the base's
+    ignored: set[str] = field(default_factory=set)  # ignored files that setup or the gate made
 
 
 class Snapshots:
-    def __init__(self, index: Index, state: SnapshotState, tree: str | None = None) -> None:
+    def __init__(
+        self,
+        index: Index,
+        state: SnapshotState,
+        tree: str | None = None,
+        conversions: Conversions | None = None,
+    ) -> None:
         self._index = index
+        self._conversions = conversions
         self._git, self._root = index.git, index.root
         self.state = state
         self._tree = tree  # what the index holds, while that is known
@@ -78,13 +87,26 @@ class Snapshots:
         present = sorted(paths - gone | untracked - aside)
         if present:
             self._tree = None
-        masked = set(filter(index.add_masked, present))
-        state.masked |= masked
-        state.skipped = index.add([path for path in present if path not in masked])
+        state.skipped = self._add(index, present)
         if any(path.endswith(".gitignore") for path in present):  # build output, ignored an iteration late
             index.remove(state.added.intersection(index.ignored()).difference(wanted))
         self._tree = self._tree or self._git("write-tree")
         return self._with_submodules(self._tree)
+
+    def with_files(self, paths: Sequence[str]) -> str:
+        """Return the last snapshot with these files added. No later snapshot gets them."""
+        index = self._index.copy("index-extra")
+        self.state.skipped += self._add(index, [path for path in paths if self._belongs_here(path)])
+        return self._with_submodules(index.git("write-tree"))
+
+    def _add(self, index: Index, paths: Sequence[str]) -> list[str]:
+        """Return the paths that git would not take."""
+        blobs = self._conversions.blobs_for(paths) if self._conversions else {}
+        if blobs:
+            index.set_blobs(blobs)
+        masked = {path for path in paths if path not in blobs and index.add_masked(path)}
+        self.state.masked |= masked
+        return index.add([path for path in paths if path not in masked and path not in blobs])
 
     def set_aside_untracked(self) -> None:
         """Keep what setup or the gate has just made out of all snapshots."""
@@ -144,7 +166,7 @@ class Snapshots:
             if link == submodule.pinned:
                 continue
             if not grafted:
-                shutil.copy2(self._index.file, self._index.file.with_suffix(".grafts"))
+                grafts("read-tree", tree)
                 grafted = True
             grafts("update-index", "--force-remove", "--", path)
             if link:

@@ -13,7 +13,6 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from dispatcher.config import Config
 from dispatcher.errors import UsageError
 from dispatcher.workspace.environment import allowed
-from dispatcher.workspace.git import Git
 
 _TEMPORARY = "/tmp", "/var/tmp"
 
@@ -81,8 +80,12 @@ def secret_names(config: Config) -> list[str]:
     if config.fleet and config.fleet.api_key_env:
         names.add(config.fleet.api_key_env)
     for project in config.projects.values():
-        names |= {*project.pass_env, *([project.pull_requests.token_env] if project.pull_requests else ())}
-    return sorted(names.union(*(lane.pass_env for lane in config.lanes.values())))
+        names |= {*project.pass_env, *project.inherit_env}
+        if project.pull_requests:
+            names.add(project.pull_requests.token_env)
+    for lane in config.lanes.values():
+        names |= {*lane.pass_env, *lane.inherit_env}
+    return sorted(names)
 
 
 def _writable(config: Config) -> Iterator[Path]:
@@ -95,10 +98,8 @@ def _writable(config: Config) -> Iterator[Path]:
         yield from project.writable
         if project.repo and (project.is_local or project.repo.startswith("file://")):
             yield (folder := Path(project.repo.removeprefix("file://")))
-            if (folder / ".git").is_file():  # a linked worktree, whose objects and refs are elsewhere
-                yield Path(
-                    Git(folder / ".git", folder)("rev-parse", "--path-format=absolute", "--git-common-dir")
-                )
+            if project.git_dir and (folder / ".git").is_file():  # a linked worktree's refs are elsewhere
+                yield project.git_dir
     for name, lane in config.lanes.items():
         yield from (*lane.writable, *lane.build_engine(name).paths(allowed(lane)).writable)
 

@@ -85,7 +85,9 @@ class Coordinator:
         letters = {ORDER.file: ORDER.write(order.redacted(site.redact))}
         try:
             inherited = job.opening.checkpoint, job.opening.last_green
-            errand = self._errand(site, Standard(plan.base, plan.criterion), letters, inherited, stop)
+            errand = self._errand(
+                site, Standard(plan.base, plan.criterion, plan.base_branch), letters, inherited, stop
+            )
             for reason in self.lacks(plan.lane):
                 logger.info("waiting: {}", reason)
             self._start(RunWorkflow.run, replace(errand, lane_queue=self._link.lane_queue(plan.lane)), stop)
@@ -130,7 +132,11 @@ class Coordinator:
         give_up = for_a_while_longer(stop, PATIENCE.total_seconds())
         try:
             errand = self._errand(
-                aside, Standard(candidate.base, candidate.criterion), {}, [candidate.commit], stop
+                aside,
+                Standard(candidate.base, candidate.criterion, candidate.base_branch),
+                {},
+                [candidate.commit],
+                stop,
             )
             self._start(VerificationWorkflow.run, replace(errand, commit=candidate.commit), stop)
             result = self._await(aside.run_id, stop, give_up, lambda _: None)

@@ -233,7 +233,9 @@ class Errands:
         standard = STANDARD.read(parcels.letter(errand.parcel, STANDARD.file))
         mirror.fetch_large_files(errand.commit, stop)
         try:
-            finding = Finding(verify(Candidate(standard.base, errand.commit, standard.criterion), site, stop))
+            site.adopt_file_rules(standard.base, self._config.writable_by_engines)
+            candidate = Candidate(standard.base, errand.commit, standard.criterion, standard.base_branch)
+            finding = Finding(verify(candidate, site, stop))
         except SetupError as error:
             finding = Finding(None, f"{error} (on host {self._name})", error.output)
         with contextlib.suppress(NoAnswer):

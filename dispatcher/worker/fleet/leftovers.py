@@ -59,8 +59,8 @@ def _unsent(site: Site) -> str:
 
 
 def forget(site: Site) -> None:
-    """The repository has it all now, but for the engine's own commits."""
+    """The repository has it all now, but for the engine's own commits and the files that were left out."""
     with contextlib.suppress(DispatcherError, OSError):
         if not site.layout.worktree(site.run_id).exists():  # else it could not be saved in full
             remove_tree(site.layout.logs(site.run_id))
-        site.mirror.forget(site.run_id, lambda: False, but="engine")
+        site.mirror.forget(site.run_id, lambda: False, but=("engine", "ignored", "set-aside"))

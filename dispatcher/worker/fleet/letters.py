@@ -31,7 +31,7 @@ _OUTCOMES: dict[str, TypeAdapter[Any]] = {
     kind.disposition: TypeAdapter(kind) for kind in (Done, Blocked, Failed, Infra, Canceled)
 }
 # A lane's limits are the coordinator's to set. Its engine, paths and variables are each host's own.
-_HOSTS_OWN = {"engine", "env", "pass_env", "review_with", *Access.model_fields}
+_HOSTS_OWN = {"engine", "env", "pass_env", "inherit_env", "review_with", *Access.model_fields}
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Standard:
 
     base: str
     criterion: Criterion
+    base_branch: str | None = None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from loguru import logger
 
 from dispatcher.config import Project
 from dispatcher.domain.effect import Stage
-from dispatcher.domain.evidence import Candidate, all_of
+from dispatcher.domain.evidence import Candidate
 from dispatcher.domain.item import Priority, Task
 from dispatcher.domain.machine import Stale, Terminal
 from dispatcher.domain.mission import Evidence, Mission, Phase, Repair
@@ -23,10 +23,11 @@ from dispatcher.worker.deliver import mirror_of
 from dispatcher.worker.messages import render
 from dispatcher.worker.missions.as_items import repairs_made
 from dispatcher.worker.missions.survey import Footing, Survey, survey
-from dispatcher.worker.stack import Stack, assemble, verified
+from dispatcher.worker.stack import Stack, assemble, on_dropped_commits, verified
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace.mirror import Mirror, free_name
 from dispatcher.workspace.process import Stop
+from dispatcher.workspace.shell import combined
 
 
 def integrate(worker: Worker, mission: Mission, asked_to_stop: Stop) -> None:
@@ -55,7 +56,7 @@ def whole_task(worker: Worker, mission: Mission, parts: Sequence[Foundation]) ->
     """Each part's own gate has to hold on the whole as well."""
     plans = [worker.ledger.runs.record(part.run_id).plan for part in parts if part.item_id != mission.id]
     gates = [mission.contract.gate, *(gate for plan in plans for gate in plan.criterion.gates[1:])]
-    return Task(title=mission.title, project=mission.contract.project, gate=all_of(gates))
+    return Task(title=mission.title, project=mission.contract.project, gate=combined(gates))
 
 
 def project_of(worker: Worker, mission: Mission, members: Survey) -> Project:
@@ -90,9 +91,12 @@ def _verify(worker: Worker, mission: Mission, stop: Stop) -> Mission:
         return ledger.missions.store(mission.because(Phase.FAILED, "none of its items succeeded"))
     mirror = Mirror(worker.layout, name, project_of(worker, mission, members))
     mirror.fetch(stop)
-    tip, place = mirror.base()[1], f"{mission.id}-{ledger.worker}"
+    branch, tip = mirror.base(ledger.runs.record(parts[0].run_id).plan.base_branch)
+    place = f"{mission.id}-{ledger.worker}"
     unmerged = [member.part for member in members.having(Footing.VERIFIED) if member.part]
     repairs = _repair_of(worker, mission, parts)
+    if reason := on_dropped_commits(ledger, mirror, [*unmerged, *repairs]):
+        raise DispatcherError(reason)
     stack = assemble(mirror, tip, [*unmerged, *repairs], place)
     task = whole_task(worker, mission, parts)
     if stack.conflicts:
@@ -112,7 +116,7 @@ def _verify(worker: Worker, mission: Mission, stop: Stop) -> Mission:
     ):
         return mission
     receipt = verify_aside(
-        worker, mirror, place, Candidate(tip, stack.commit, criterion), stop, unattended=True
+        worker, mirror, place, Candidate(tip, stack.commit, criterion, branch), stop, unattended=True
     )
     if [member.part for member in survey(worker, mission).members if member.part] != parts:
         return ledger.missions.store(mission.because(Phase.BLOCKED, "its parts have changed"))
@@ -144,7 +148,7 @@ def _recover(
         task,
         title=f"Repair: {mission.title}",
         description=render("repair", members=done, trouble=trouble, output=output, conflicts=stack.conflicts),
-        gate=all_of([f"! {markers}" if stack.conflicts else None, task.gate]),
+        gate=combined([f"! {markers}" if stack.conflicts else None, task.gate]),
         pins=tuple(dict.fromkeys(pin for plan in plans for pin in plan.criterion.pins)),
         lane=next((plan.lane for plan in reversed(plans) if plan.lane in worker.config.lanes), None),
         priority=Priority.HIGH,

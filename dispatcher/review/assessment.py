@@ -1,0 +1,79 @@
+"""What the repository says of a result now. Each warning is about the very commit that would land."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+from dispatcher.domain.record import Plan, Record
+from dispatcher.review.result import GreenTree, Result
+from dispatcher.verifier.cross_check import Sides, needs_cross_check
+from dispatcher.verifier.scrutiny import diff_warnings
+from dispatcher.workspace import history
+from dispatcher.workspace.base_history import Presence, dropped_commits, presence
+from dispatcher.workspace.mirror import Mirror
+from dispatcher.workspace.redact import Redactor
+
+R = TypeVar("R", bound=Result)
+_UNJUDGED = "Tests or gate files were changed, and the base's own have not been run on this code."
+
+
+def assessed(mirror: Mirror, result: R) -> R:
+    """Return the result with its warnings, its last green tree, and what has happened to it on the base."""
+    record, work = result.record, result.work
+    result = replace(result, concerns=record.concerns, green_tree=_green_tree(mirror, result))
+    if not work:
+        return result
+    if result.is_fixed_up:
+        result = replace(result, concerns=_concerns_after_changes(mirror, record, result.fork, work))
+    return replace(
+        result,
+        is_stranded=bool(dropped_commits(mirror, work, [*(run.plan for run in result.runs), record.plan])),
+        presence=_presence(mirror, result, work),
+    )
+
+
+def awaits_cross_check(mirror: Mirror, record: Record) -> bool:
+    commit = record.ending.commit if record.ending and record.gates_green_at_exit else None
+    if not commit or record.cross_check:
+        return False
+    return needs_cross_check(mirror, record.plan, commit, base_green=bool(record.tally.base_green))
+
+
+def _concerns_after_changes(mirror: Mirror, record: Record, fork: str, work: str) -> tuple[str, ...]:
+    """Those about the run's own diff give way to those about the diff as it is now."""
+    own = record.ending and record.ending.commit
+    redact = Redactor.of(mirror.project)
+    outdated = set(map(redact, diff_warnings(mirror, record.plan, own))) if own and mirror.has(own) else set()
+    others = (warning for warning in record.tally.warnings if warning not in outdated)
+    return (*others, *_unverified_warnings(mirror, replace(record.plan, base=fork), work))
+
+
+def _green_tree(mirror: Mirror, result: Result) -> GreenTree | None:
+    record, commit = result.record, result.last_green
+    if not commit or result.is_green or not mirror.has(commit):
+        return None
+    is_own = commit == result.ending.commit
+    warnings = record.concerns if is_own else _unverified_warnings(mirror, record.plan, commit)
+    return GreenTree(commit, history.stats(mirror.path, record.plan.base, commit), warnings)
+
+
+def _unverified_warnings(mirror: Mirror, plan: Plan, commit: str) -> tuple[str, ...]:
+    """For a commit that no run ended on, and that has therefore had no cross-check."""
+    warnings = map(Redactor.of(mirror.project), diff_warnings(mirror, plan, commit))
+    return (*warnings, _UNJUDGED) if Sides.of(mirror, plan, commit).checks else tuple(warnings)
+
+
+def _presence(mirror: Mirror, result: Result, work: str) -> Presence:
+    plan, own = result.record.plan, result.ending.commit
+    tip = mirror.branches().get(plan.base_branch, plan.base)
+    if not (own and mirror.has(own)):
+        return Presence.ABSENT
+    if result.is_fixed_up and result.fork != work:
+        if (found := presence(mirror, result.fork, work, tip, plan.run_id)) is not Presence.ABSENT:
+            return found
+    elif result.is_fixed_up:  # the base has the whole branch, less any file that a fix-up took out of it
+        kept = {change.path for change in mirror.changes(plan.base, work)}
+        paths = {change.path for change in mirror.changes(plan.base, own)}
+        if paths & kept and paths - kept:
+            tree = history.with_files_of(mirror.path, own, plan.base, paths - kept)
+            return presence(mirror, plan.base, tree, tip, plan.run_id)
+    return presence(mirror, plan.base, own, tip, plan.run_id)

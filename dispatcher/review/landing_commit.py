@@ -1,0 +1,68 @@
+"""The commit that `accept` would move the base to, made as the maintainer's own git would make it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dispatcher.domain.outcome import Disposition
+from dispatcher.domain.record import Plan
+from dispatcher.errors import UsageError
+from dispatcher.review.result import Group, Result
+from dispatcher.worker.messages import render
+from dispatcher.workspace.authorship import Commit, Maintainer
+from dispatcher.workspace.mirror import Mirror
+
+
+@dataclass(frozen=True)
+class Wording:
+    """What the maintainer asks of the message of the commit that lands."""
+
+    signoff: bool = False
+    message: str | None = None
+    edit: Callable[[str, str], str] | None = None  # given the message and their editor's command
+
+
+def is_claimed(result: Result, work: str) -> bool:
+    """Return whether this very commit is the one that the engine said was done."""
+    return result.group is Group.VERIFIED and work == result.ending.commit
+
+
+def landing_commit(
+    mirror: Mirror, result: Result, work: str, tip: str, tree: str, wording: Wording, *, is_transplanted: bool
+) -> str:
+    """`tree` is the merge of `work` and `tip`. Work that was transplanted lands without its history."""
+    plan, project, claimed = result.record.plan, mirror.project, is_claimed(result, work)
+    maintainer = Maintainer(mirror, lane=plan.lane, signoff=wording.signoff or project.signoff)
+    if is_transplanted or project.merge == "squash":
+        summary = result.ending.summary if result.ending.disposition is Disposition.DONE else None
+        message = render("commit_squash", plan=plan, summary=summary, is_claimed=claimed)
+        commit = maintainer.commit(tree, [tip], _worded(mirror, plan, f"{message}\n", wording))
+    elif claimed and mirror.contains(work, tip):
+        commit = maintainer.adopt(
+            work, tip, _worded(mirror, plan, Commit.read(mirror, work).message, wording)
+        )
+    else:
+        message = _worded(mirror, plan, render("commit_merge", plan=plan, is_claimed=claimed) + "\n", wording)
+        commit = maintainer.commit(tree, [tip, maintainer.adopt(work, tip)], message)
+    mirror.keep(commit, f"{plan.run_id}/merge")
+    return commit
+
+
+def _worded(mirror: Mirror, plan: Plan, default: str, wording: Wording) -> str:
+    """Return the message as the maintainer wants it. The trailers stay, since they tie it to its run."""
+    if wording.message is None and not wording.edit:
+        return default
+    text, _, trailers = default.rstrip("\n").rpartition("\n\n")
+    if wording.message is not None:
+        text = wording.message
+    if wording.edit:
+        advice = (
+            "# Lines that start with # are left out, and an empty message cancels. The trailers are added."
+        )
+        edited = wording.edit(
+            f"{text or trailers}\n\n{advice}\n", mirror.user.git.as_user("var", "GIT_EDITOR")
+        )
+        text = mirror.git("stripspace", "--strip-comments", stdin=edited)
+    if not (text := mirror.git("stripspace", stdin=text)):
+        raise UsageError(f"the message is empty, so item {plan.item_id} was not accepted")
+    options = (f"--trailer={line}" for line in trailers.split("\n") if line.startswith("Dispatcher-"))
+    return mirror.git("interpret-trailers", "--no-divider", *options, stdin=f"{text}\n") + "\n"

@@ -1,0 +1,167 @@
+"""The changed files that decide what the gate checks: its scripts, its runner's files, and CI definitions."""
+
+import fnmatch
+import json
+import posixpath
+import re
+import tomllib
+from collections.abc import Callable, Iterator, Sequence
+
+from dispatcher.domain.evidence import Criterion
+from dispatcher.verifier.criterion import matcher
+from dispatcher.verifier.shell_words import Invocation, invocations
+from dispatcher.workspace.git import GitError
+from dispatcher.workspace.mirror import Change, Mirror
+
+_KNOWN = """.github/workflows/ .github/actions/ .gitlab-ci.yml .circleci/ .buildkite/ .ci/ .travis.yml
+    Jenkinsfile azure-pipelines.yml .pre-commit-config.yaml tox.ini noxfile.py pytest.ini .pytest.ini
+    pytest.toml conftest.py sitecustomize.py setup.cfg .coveragerc mypy.ini ruff.toml .ruff.toml .flake8
+    jest.config.* vitest.config.* .mocharc.* .npmrc .eslintrc* eslint.config.* .golangci.* .rspec
+    phpunit.xml* **/.cargo/config.toml""".split()  # noqa: SIM905
+_RUNNER_FILES = {
+    "make": ("[Mm]akefile", "GNUmakefile", "*.mk"),
+    "just": ("[Jj]ustfile",),
+    "rake": ("Rakefile",),
+    "task": ("Taskfile.y*ml",),
+}
+_NODE_RUNNERS = "npm", "pnpm", "yarn", "bun"
+# These mostly change for other reasons, so only the parts that say what is checked count.
+_MANIFESTS: dict[str, tuple[Callable[[str], object], Sequence[str]]] = {
+    "pyproject.toml": (tomllib.loads, ("tool.pytest", "tool.coverage", "tool.mypy", "tool.ruff", "tool.tox")),
+    "package.json": (json.loads, ("scripts", "jest", "mocha", "eslintConfig")),
+}
+# A gate also names the code that it checks. Names tell the two apart where the commands do not.
+_CHECKING_NAME = re.compile(
+    r"(?<![a-z])(check|test|lint|verify|validate|ci|gate|assert|expect|expected|golden|spec)s?(?![a-z])", re.I
+)
+_SOURCE_FOLDERS = "src/", "lib/", "app/", "bin/"
+_SHELL_SCRIPT = re.compile(r"\A(#!.*\b(ba|da|z|k)?sh\b|(?!#!))")
+_MOST_SCRIPTS = 50
+
+
+def changed_gate_files(mirror: Mirror, base: str, commit: str, criterion: Criterion) -> list[str]:
+    gate = _Gate(mirror, base)
+    for command in filter(None, (criterion.setup, *criterion.gates)):
+        gate.read(command, "", is_script=False)
+    is_known, is_test = matcher([*_KNOWN, *gate.runner_files], "gate"), matcher(mirror.project.tests, "tests")
+
+    def counts(change: Change) -> bool:
+        path = change.path
+        if manifest := _MANIFESTS.get(path.rpartition("/")[2]):
+            return _parts(gate.text(path), *manifest) != _parts(gate.text(path, commit), *manifest)
+        if is_known(path):
+            return True
+        if change.status == "A":  # it would be imported in place of the runner, as a pytest.py would
+            return path in gate.modules and not _CHECKING_NAME.fullmatch(
+                path.partition(".")[0].partition("/")[0]
+            )
+        return path in gate.scripts or (not is_test(path) and gate.names(path))
+
+    return [change.path for change in mirror.changes(base, commit) if counts(change)]
+
+
+class _Gate:
+    """What a gate's commands lead to, through the base's shell scripts, Makefile and package.json."""
+
+    def __init__(self, mirror: Mirror, base: str) -> None:
+        self.scripts: set[str] = set()  # it runs these
+        self.modules: set[str] = set()  # `python -m` looks for these first
+        self.runner_files: set[str] = set()
+        self._named: set[str] = set()  # paths and patterns whose names say that they are checks
+        self._followed: set[tuple[str, str]] = set()
+        self._mirror = mirror
+        self._base = base
+
+    def names(self, path: str) -> bool:
+        return any(fnmatch.fnmatchcase(path, word) or path.startswith(f"{word}/") for word in self._named)
+
+    def text(self, path: str, commit: str | None = None) -> str:
+        try:
+            return self._mirror.git("cat-file", "blob", f"{commit or self._base}:{path}").removeprefix(
+                "\ufeff"
+            )
+        except GitError:
+            return ""
+
+    def read(self, commands: str, folder: str, *, is_script: bool) -> None:
+        """`folder` is where they start. A script's own commands may well be running the code under test."""
+        start = folder
+        for call in invocations(commands):
+            if call.program == "cd" and call.operands:
+                folder = _joined(folder, call.operands[0])
+            places = {start, folder, ""}
+            self._named |= {
+                _joined(f, word) for f in places for word in call.words if _CHECKING_NAME.search(word)
+            }
+            self.runner_files.update(_RUNNER_FILES.get(call.program, ()))
+            if call.inline:
+                self.read(call.inline, folder, is_script=is_script)
+            elif call.module:
+                name = _joined(folder, call.module.replace(".", "/"))
+                self.modules |= {f"{name}.py", f"{name}/__init__.py", f"{name}/__main__.py"}
+                self.scripts |= {f"{name}.py", f"{name}/__main__.py"}
+            elif call.program == "make":
+                self._read_makefile(call, folder)
+            elif call.program in _NODE_RUNNERS:
+                self._read_package_scripts(call, folder)
+            elif call.script:
+                for path in {_joined(place, call.script) for place in places}:
+                    is_checked_code = call.is_examined or path.startswith(_SOURCE_FOLDERS)
+                    if not (is_script and is_checked_code) or _CHECKING_NAME.search(path):
+                        self._read_script(path, call)
+
+    def _read_script(self, path: str, call: Invocation) -> None:
+        self.scripts.add(path)
+        if call.may_be_shell and self._follow(path, "") and _SHELL_SCRIPT.match(text := self.text(path)):
+            self.read(text, posixpath.dirname(path), is_script=True)
+
+    def _read_makefile(self, call: Invocation, folder: str) -> None:
+        folder = _joined(folder, call.value_of("-C") or "")
+        path = _joined(folder, call.value_of("-f") or "Makefile")
+        self.scripts.add(path)
+        rules = re.findall(r"^([\w./ -]+):(?!=)([^;\n]*);?(.*(?:\n\t.*)*)", self.text(path), re.MULTILINE)
+        targets = [word for word in call.operands if any(word in names.split() for names, _, _ in rules)]
+        targets = targets or [name for names, _, _ in rules for name in names.split() if name[0] != "."][:1]
+        for target in targets:
+            for names, needs, recipe in rules if self._follow(path, target) else ():
+                if target in names.split():
+                    targets += needs.split()
+                    lines = re.sub(r"^\s*[@+-]+", "", recipe, flags=re.MULTILINE).replace("$(MAKE)", "make")
+                    self.read(
+                        re.sub(r"\$\((\w+)\)", r"$\1", lines).replace("$$", "$"), folder, is_script=True
+                    )
+
+    def _read_package_scripts(self, call: Invocation, folder: str) -> None:
+        path = _joined(folder, "package.json")
+        (scripts,) = _parts(self.text(path), json.loads, ["scripts"])
+        for name in (f"{prefix}{word}" for word in call.operands for prefix in ("pre", "", "post")):
+            if isinstance(scripts, dict) and name in scripts and self._follow(path, name):
+                self.read(str(scripts[name]), folder, is_script=True)
+
+    def _follow(self, path: str, part: str) -> bool:
+        """Return whether this is still to be read."""
+        is_new = (path, part) not in self._followed and len(self._followed) < _MOST_SCRIPTS
+        self._followed.add((path, part))
+        return is_new
+
+
+def _joined(folder: str, path: str) -> str:
+    """What a variable or a command stands for is unknown, so a path is taken from after the last of them."""
+    known = re.sub(r"^.*\$[^/]*/?", "", path)
+    return posixpath.normpath(posixpath.join(folder, known)).removesuffix(".")
+
+
+def _parts(text: str, parse: Callable[[str], object], keys: Sequence[str]) -> list[object]:
+    try:
+        document = parse(text)
+    except (ValueError, RecursionError):
+        document = None
+    return list(_looked_up(document, keys))
+
+
+def _looked_up(document: object, keys: Sequence[str]) -> Iterator[object]:
+    for key in keys:
+        part = document
+        for step in key.split("."):
+            part = part.get(step) if isinstance(part, dict) else None
+        yield part

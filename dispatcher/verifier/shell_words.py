@@ -1,0 +1,103 @@
+"""A rough reading of shell commands: which programs they start, and on which files. Nothing is run."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+_TOKEN = re.compile(
+    r"""(?P<comment>\#[^\n]*) | (?P<operator>\|\||&&|\$\(|[;&|()`\n]) | (?P<redirect>\d*[<>]+&?)
+    | (?P<word>(?:"(?:\$\([^()]*\)|\\.|[^"\\])*"|'[^']*'|\\.|\$(?!\()|[^\s;&|()<>`"'\\$])+)""",
+    re.VERBOSE | re.DOTALL,
+)
+_SHELLS = re.compile(r"(ba|da|z|k)?sh|\.|source")
+_INTERPRETERS = re.compile(r"python[\d.]*|node|deno|tsx|ts-node|ruby|perl|php|lua|awk|bats|pwsh|\$\{?\w+\}?")
+# Words that come before the real program. Their options and numbers are passed over too.
+_WRAPPERS = frozenset(
+    """! { if then else elif while until do exec command time env timeout nice nohup xargs xvfb-run stdbuf
+    uv uvx poetry pipenv hatch pdm npx bundle run""".split()  # noqa: SIM905
+)
+_TAKES_A_VALUE = re.compile(r"[-+]\w*o|-[WXr]|--require|--import")
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """One simple command, from its program on."""
+
+    words: tuple[str, ...]
+    is_examined: bool  # its output is captured, piped or redirected, or it is read in with `.`
+
+    @property
+    def program(self) -> str:
+        return self.words[0].rpartition("/")[2]
+
+    @property
+    def operands(self) -> list[str]:
+        return [word for word in self.words[1:] if not word.startswith("-")]
+
+    @property
+    def may_be_shell(self) -> bool:
+        return not _INTERPRETERS.fullmatch(self.program)
+
+    @property
+    def inline(self) -> str | None:
+        """The commands of `sh -c`."""
+        options, operand = self._interpreter_arguments
+        return operand if _SHELLS.fullmatch(self.program) and re.search(r"(^| )-\w*c", options) else None
+
+    @property
+    def module(self) -> str | None:
+        """The module of `python -m`."""
+        options, operand = self._interpreter_arguments
+        return operand if options.endswith("-m") and not self.may_be_shell else None
+
+    @property
+    def script(self) -> str | None:
+        """The file that it runs. One that it only parses, as with `sh -n`, is not run."""
+        if not (_SHELLS.fullmatch(self.program) or _INTERPRETERS.fullmatch(self.program)):
+            return self.words[0] if "/" in self.words[0] else None
+        options, operand = self._interpreter_arguments
+        return None if {"-n", "-c", "--check"}.intersection(options.split()) else operand
+
+    def value_of(self, option: str) -> str | None:
+        return next((b for a, b in zip(self.words, self.words[1:], strict=False) if a == option), None)
+
+    @property
+    def _interpreter_arguments(self) -> tuple[str, str | None]:
+        """Its options, and the first word after them."""
+        options: list[str] = []
+        words = iter(self.words[1:])
+        for word in words:
+            if not word.startswith(("-", "+")):
+                return " ".join(options), word
+            options.append(word)
+            if _TAKES_A_VALUE.fullmatch(word):
+                next(words, None)
+        return " ".join(options), None
+
+
+def invocations(commands: str, *, is_captured: bool = False) -> Iterator[Invocation]:
+    words: list[str] = []
+    depth, is_redirected = 0, False
+    for token in _TOKEN.finditer(commands.replace("\\\n", " ") + "\n"):
+        if word := token["word"]:
+            words.append(re.sub(r"""^(['"])(.*)\1$""", r"\2", word, flags=re.DOTALL))
+            for inner in re.findall(r"\$\(([^()]*)\)", word):
+                yield from invocations(inner, is_captured=True)
+        elif token["redirect"]:
+            is_redirected |= ">" in token["redirect"]
+        elif operator := token["operator"]:
+            if command := _without_wrappers(words):
+                is_read = is_captured or depth > 0 or is_redirected or operator in ("|", "`")
+                yield Invocation(command, is_read or command[0] in (".", "source"))
+            depth = max(depth + (operator == "$(") - (operator == ")"), 0)
+            words, is_redirected = [], False
+
+
+def _without_wrappers(words: list[str]) -> tuple[str, ...]:
+    for position, word in enumerate(words):
+        if not (
+            word.rpartition("/")[2] in _WRAPPERS
+            or re.fullmatch(r"\w+=.*|-.*|[\d.]+[smh]?(?<!\.)", word, re.DOTALL)
+        ):
+            return tuple(words[position:])
+    return ()

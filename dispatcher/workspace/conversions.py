@@ -1,0 +1,121 @@
+"""Telling an edit from what git does to a file by itself, through line endings and filters.
+
+A blob that was committed before its attributes were, say with CRLF endings under `text`, comes back as
+another blob as soon as git reads its file again. That is nobody's work.
+"""
+
+import filecmp
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from dispatcher.workspace.file_rules import FileRules, required_filters
+from dispatcher.workspace.git import Git, null_terminated
+
+
+class Conversions:
+    """Finds the files of a directory for which `git add` would record the wrong blob."""
+
+    def __init__(self, git: Git, trees: Sequence[str], rules: FileRules) -> None:
+        """`trees` are those that its files may have been checked out from. The base's is the last."""
+        assert git.work_tree
+        self._git = git
+        self._root = git.work_tree
+        self._originals = [_Originals(git, tree) for tree in trees]
+        self._rules = rules
+
+    def blobs_for(self, paths: Sequence[str]) -> dict[str, str]:
+        """Return the right blob for those of the paths that `git add` would get wrong."""
+        if not (paths and self._originals and self._may_convert(paths)):
+            return {}
+        blobs: dict[str, str] = {}
+        for originals in self._originals:
+            blobs |= self._unedited(originals, [path for path in paths if path not in blobs])
+        return blobs | self._unfiltered([path for path in paths if path not in blobs])
+
+    def _may_convert(self, paths: Sequence[str]) -> bool:
+        folders = {folder for path in paths for folder in Path(path).parents}
+        return self._rules.converts_files or any(
+            (self._root / f / ".gitattributes").exists() for f in folders
+        )
+
+    def _unedited(self, originals: "_Originals", paths: Sequence[str]) -> dict[str, str]:
+        """Giving a file a new filter, as `git lfs track` does, is an edit even if its bytes stay."""
+        if not (blobs := originals.unchanged(paths)):
+            return {}
+        before, now = originals.filters(blobs), _filters_of(self._git, blobs)
+        return {path: blob for path, blob in blobs.items() if now.get(path) in (None, before.get(path))}
+
+    def _unfiltered(self, paths: Sequence[str]) -> dict[str, str]:
+        """A filter that the base requires stays on, or one edit to .gitattributes would publish secrets."""
+        if not (paths and self._required):
+            return {}
+        base, now = self._originals[-1], _filters_of(self._git, paths)
+        lost = [
+            path
+            for path, name in base.filters(paths).items()
+            if name in self._required and now.get(path) != name and not (self._root / path).is_symlink()
+        ]
+        return base.cleaned(lost) if lost else {}
+
+    @cached_property
+    def _required(self) -> set[str]:
+        return required_filters(self._git) - {"lfs"} if self._rules.config else set()
+
+
+class _Originals:
+    def __init__(self, git: Git, tree: str) -> None:
+        """`git` is that of the directory which the tree was checked out in."""
+        assert git.work_tree and git.index
+        self._root = git.work_tree
+        self._folder = git.index.parent
+        self._git = replace(git, index=self._folder / f"index-{tree}")
+        self._tree = tree
+
+    def unchanged(self, paths: Collection[str]) -> dict[str, str]:
+        """Return the tree's blob for each path whose file is, to the byte, what checking it out gives."""
+        files = [path for path in paths if path in self._blobs and not (self._root / path).is_symlink()]
+        if not files:
+            return {}
+        with self._checked_out(files) as (folder, _):
+            same = filecmp.cmpfiles(self._root, folder, files, shallow=False)[0]
+        filecmp.clear_cache()
+        return {path: self._blobs[path] for path in same}
+
+    def filters(self, paths: Collection[str]) -> dict[str, str]:
+        """Return the filter that the tree's own attributes give each path."""
+        return _filters_of(self._indexed, paths, "--cached")
+
+    def cleaned(self, paths: Collection[str]) -> dict[str, str]:
+        """Return a blob of each path's present file, made under the tree's own attributes."""
+        attributes = [path for path in self._blobs if path.rpartition("/")[2] == ".gitattributes"]
+        with self._checked_out(attributes) as (_, git):
+            return {path: git("hash-object", "-w", f"--path={path}", self._root / path) for path in paths}
+
+    @cached_property
+    def _indexed(self) -> Git:
+        self._git("read-tree", self._tree)
+        return self._git
+
+    @cached_property
+    def _blobs(self) -> dict[str, str]:
+        """Of plain files only, since nothing else is converted."""
+        entries = (line.split("\t", 1) for line in self._indexed.fields("ls-files", "-z", "--stage"))
+        return {path: facts.split()[1] for facts, path in entries if facts.startswith("100")}
+
+    @contextmanager
+    def _checked_out(self, paths: Collection[str]) -> Iterator[tuple[Path, Git]]:
+        with TemporaryDirectory(dir=self._folder) as name:
+            git = replace(self._indexed, work_tree=Path(name))
+            git("checkout-index", "-z", "--stdin", stdin=null_terminated(paths))
+            yield Path(name), git
+
+
+def _filters_of(git: Git, paths: Collection[str], *options: str) -> dict[str, str]:
+    """Return the name of the filter of each path that has one."""
+    fields = git("check-attr", *options, "-z", "--stdin", "filter", stdin=null_terminated(paths)).split("\0")
+    pairs = zip(fields[::3], fields[2::3], strict=False)
+    return {path: name for path, name in pairs if name not in ("unspecified", "unset", "set")}

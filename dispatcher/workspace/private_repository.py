@@ -1,0 +1,79 @@
+"""The git repository that an engine or a gate finds in its checkout.
+
+It borrows the mirror's objects and shares nothing else, and it has the refs that a gate would find in the
+maintainer's clone. Its files are written directly, which costs a tenth of asking git to.
+"""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from dispatcher.domain.outcome import is_result_branch
+from dispatcher.workspace.file_rules import FileRules, required_filters
+from dispatcher.workspace.git import IDENTITY, config_text
+from dispatcher.workspace.mirror import Mirror, free_name, object_format
+
+
+def create_private_repository(
+    git_dir: Path,
+    mirror: Mirror,
+    rules: FileRules,
+    *,
+    head: str,
+    base: str,
+    base_branch: str,
+    ignore_file: Path,
+) -> None:
+    """The base branch is at `base`, wherever it has moved to since, so that a gate's answer is stable."""
+    branches = {name: tip for name, tip in mirror.branches().items() if not is_result_branch(name)}
+    branches[base_branch] = base
+    own = free_name("work", branches)
+    remotes = {"origin", *mirror.user.remotes}
+    folders = "refs/heads", *(f"refs/remotes/{remote}" for remote in remotes)
+    refs = {f"{folder}/{name}": tip for folder in folders for name, tip in branches.items()}
+    refs |= mirror.tags()  # builds take their version from these
+    settings = [
+        *IDENTITY.items(),
+        *mirror.lfs_settings.items(),
+        ("core.logAllRefUpdates", "true"),
+        ("core.excludesFile", ignore_file),
+        ("commit.gpgSign", "false"),
+        *_format_settings(head),
+        *_remote_settings(remotes, {own: base_branch, base_branch: base_branch}),
+    ]
+    if rules.config:  # a sandbox may keep a filter from its keys, and `git status` should still work
+        settings += [(f"filter.{name}.required", "false") for name in required_filters(mirror.git) - {"lfs"}]
+    files = {
+        "HEAD": f"ref: refs/heads/{own}\n",
+        "config": rules.config + config_text(settings),
+        "info/attributes": rules.clone_attributes,
+        "info/exclude": rules.ignore,
+        "objects/info/alternates": f"{mirror.path / 'objects'}\n",  # Git LFS looks beside these too
+        f"refs/heads/{own}": f"{head}\n",
+        "packed-refs": "".join(f"{tip} {name}\n" for name, tip in refs.items()),
+    }
+    for remote in remotes:
+        files[f"refs/remotes/{remote}/HEAD"] = f"ref: refs/remotes/{remote}/{base_branch}\n"
+    for name, text in files.items():
+        (git_dir / name).parent.mkdir(parents=True, exist_ok=True)
+        (git_dir / name).write_bytes(os.fsencode(text))
+    if (mirror.path / "shallow").exists():
+        shutil.copy(mirror.path / "shallow", git_dir)
+
+
+def _format_settings(commit: str) -> Iterator[tuple[str, str]]:
+    if object_format(commit) != "sha1":
+        yield "core.repositoryFormatVersion", "1"
+        yield "extensions.objectFormat", object_format(commit)
+
+
+def _remote_settings(remotes: set[str], upstreams: dict[str, str]) -> Iterator[tuple[str, str]]:
+    """Each remote is the repository itself, so a gate's `git fetch origin main` works and a push does not."""
+    for remote in remotes:
+        yield f"remote.{remote}.url", "."
+        yield f"remote.{remote}.pushurl", os.devnull
+        yield f"remote.{remote}.fetch", f"+refs/heads/*:refs/remotes/{remote}/*"
+    for branch, upstream in upstreams.items():
+        yield f"branch.{branch}.remote", "origin"
+        yield f"branch.{branch}.merge", f"refs/heads/{upstream}"
