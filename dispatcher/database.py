@@ -1,6 +1,7 @@
 """A SQLite file with numbered migrations, shared safely between threads and processes."""
 
 import hashlib
+import json
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -8,10 +9,36 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
+from pydantic import ValidationError
 
+from dispatcher.domain.text import one_line
 from dispatcher.errors import DispatcherError
 
 _BUSY_SECONDS = 60
+_DAMAGE_CODES = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB
+
+
+class StateError(DispatcherError):
+    """A database is damaged or lost, so nothing that it says can be relied on."""
+
+    def __init__(self, path: Path, problem: str, other_fix: str = "") -> None:
+        super().__init__(
+            f"{path} {problem}. Stop every dispatcher and restore the file from a backup, or move "
+            f"{path.parent} aside to start afresh. {other_fix}"
+            "Delivered branches are still in your repositories"
+        )
+        self.path = path
+
+
+class DamagedRow(DispatcherError):
+    """One row cannot be read. The rest of the database still can."""
+
+    def __init__(self, path: Path, row: str) -> None:
+        super().__init__(
+            f"{path} is damaged: the JSON of {row} cannot be read. "
+            "Restore the file from a backup, or repair the row with sqlite3. "
+            "`dispatcher doctor` lists each one"
+        )
 
 
 def sha3(text: str) -> bytes:
@@ -21,7 +48,9 @@ def sha3(text: str) -> bytes:
 
 class Database:
     def __init__(self, path: Path, migrations: Path) -> None:
+        self.path = path
         self._lock = threading.RLock()
+        self._damage: str | None = None
         try:
             self._connection = sqlite3.connect(
                 path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
@@ -33,7 +62,10 @@ class Database:
             with FileLock(f"{path}.lock"):
                 self._migrate(path, sorted(migrations.glob("*.sql")))
         except sqlite3.DatabaseError as error:
+            if _code(error) in (*_DAMAGE_CODES, sqlite3.SQLITE_ERROR):  # the last is a migration that misfits
+                raise StateError(path, f"is damaged ({error})") from None
             raise DispatcherError(f"cannot open {path}: {error}") from None
+        self._inode = path.stat().st_ino
 
     def _migrate(self, path: Path, scripts: list[Path]) -> None:
         (version,) = self._connection.execute("PRAGMA user_version").fetchone()
@@ -47,14 +79,64 @@ class Database:
     def query(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
         """One statement, which is a transaction of its own unless one is open."""
         with self._lock:
-            return self._connection.execute(sql, parameters).fetchall()
+            try:
+                return self._connection.execute(sql, parameters).fetchall()
+            except sqlite3.DatabaseError as error:
+                raise self._explained(error) from None
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[None]:
         """A writer takes the lock at the start, so what it reads still holds when it writes."""
-        with self._lock, self._connection:
-            self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        with self._lock, self._connection, self.decoding():
+            self.query("BEGIN IMMEDIATE" if write else "BEGIN")
             yield
+
+    @contextmanager
+    def decoding(self, row: str = "a row") -> Iterator[None]:
+        """Raise `DamagedRow` if JSON in the block does not parse, or is not what was stored."""
+        try:
+            yield
+        except (ValidationError, json.JSONDecodeError, DamagedRow):
+            raise DamagedRow(self.path, row) from None
+
+    def check_file(self) -> None:
+        """Raise `StateError` if a query has met damage, or if the file is no longer the one that was opened.
+
+        SQLite goes on reading and writing a deleted file, and all of that is lost when it is closed.
+        """
+        try:
+            facts = self.path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            raise StateError(self.path, "was deleted while it was in use") from None
+        if facts.st_ino != self._inode:
+            raise StateError(self.path, "was deleted or replaced while it was in use")
+        if facts.st_size == 0:
+            raise StateError(self.path, "was emptied while it was in use")
+        if self._damage:
+            raise StateError(self.path, self._damage)
+
+    def check_pages(self) -> None:
+        """Read the whole file, and raise `StateError` if any page of it is damaged."""
+        verdict = self.query("PRAGMA integrity_check(1)")[0][0]
+        if verdict != "ok":
+            raise StateError(self.path, f"is damaged ({one_line(verdict.splitlines()[-1])})")
 
     def close(self) -> None:
         self._connection.close()
+
+    def _explained(self, error: sqlite3.DatabaseError) -> Exception:
+        """SQLite's messages name no file. It has no error codes of their own for the cases told by text."""
+        text = str(error)
+        if _code(error) in _DAMAGE_CODES or text.startswith("no such table"):
+            self._damage = f"is damaged ({text})"
+            return StateError(self.path, self._damage)
+        if text.startswith(("malformed JSON", "Could not decode to UTF-8")):
+            return DamagedRow(self.path, "a row")
+        if isinstance(error, sqlite3.OperationalError):
+            return sqlite3.OperationalError(f"{self.path}: {text}")
+        return error
+
+
+def _code(error: sqlite3.DatabaseError) -> int:
+    """Return the primary result code. An error that Python's module raises by itself has none."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -15,3 +15,10 @@ class UsageError(DispatcherError):
     """The command line, the config or an input file asks for something that cannot be done."""
 
     exit_code = 2
+
+
+def reportable(error: BaseException) -> DispatcherError:
+    """Return any error as one that can be shown in a line, for code that must go on after it."""
+    if isinstance(error, DispatcherError):
+        return error
+    return DispatcherError(f"{type(error).__name__}: {error}")

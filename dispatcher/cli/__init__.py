@@ -90,6 +90,6 @@ def main() -> None:
         app(prog_name="dispatcher")
     except Interrupted:
         sys.exit(Disposition.CANCELED.exit_code)
-    except (DispatcherError, OSError, sqlite3.OperationalError) as error:
+    except (DispatcherError, OSError, sqlite3.DatabaseError) as error:
         tell(f"dispatcher: {error}")
         sys.exit(error.exit_code if isinstance(error, DispatcherError) else 1)

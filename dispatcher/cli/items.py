@@ -21,7 +21,8 @@ from dispatcher.cli.projects import project_here, project_named, project_of
 from dispatcher.cli.terminal import say, say_json, table, tell
 from dispatcher.config.search import search_config
 from dispatcher.domain.item import Comment, Priority, Status, Task
-from dispatcher.errors import UsageError
+from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.trackers.builtin import DamagedItem
 
 _LONGEST_TITLE = 500
 
@@ -137,6 +138,8 @@ def list_items(
         say(table([("ID", "STATUS", "PRIORITY", "PROJECT", "AFTER", "TITLE"), *rows]))
     else:
         say('No items. `dispatcher add "TITLE"` adds one.')
+    if damaged := next((item for item in listed if isinstance(item, DamagedItem)), None):
+        raise DispatcherError(damaged.skip)
 
 
 def show(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -> None:

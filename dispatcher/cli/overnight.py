@@ -4,21 +4,23 @@ import textwrap
 import time
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from dispatcher.cli import views
-from dispatcher.cli.options import ConfigFile, Json, worker_for
+from dispatcher.cli.options import ConfigFile, Json, settings_for, worker_for
 from dispatcher.cli.terminal import say, say_json, table
 from dispatcher.config.settings import Service
+from dispatcher.database import StateError
 from dispatcher.domain.text import one_line
+from dispatcher.worker.finding import Finding
+from dispatcher.worker.lost_state import accept_lost_runs
 from dispatcher.worker.night import when
 from dispatcher.worker.signals import Signals
 from dispatcher.worker.standing import Prospect, Standing, standing
-
-if TYPE_CHECKING:
-    from dispatcher.worker.doctor import Finding
+from dispatcher.worker.worker import open_worker
+from dispatcher.workspace.layout import Layout
 
 
 def status(as_json: Json = False, config: ConfigFile = None) -> None:
@@ -114,6 +116,10 @@ def _status_page(now: Standing, settings: Service) -> Iterator[str]:
 
 def doctor(
     quick: Annotated[bool, typer.Option("--quick", help="Do not run setup and the gates.")] = False,
+    accepts_loss: Annotated[
+        bool,
+        typer.Option("--accept-lost-runs", help="Go on with a ledger that has lost the record of some runs."),
+    ] = False,
     as_json: Json = False,
     config: ConfigFile = None,
 ) -> None:
@@ -121,13 +127,24 @@ def doctor(
     from dispatcher.worker.doctor import Doctor
 
     findings: list[Finding] = []
-    with worker_for(config) as worker:
-        visit = Doctor(worker, Signals().stop, gates=not quick)
-        for finding in visit.examine():
-            findings.append(finding)
-            if not as_json:
-                say(_line(finding))
-        tonight = visit.tonight()
+    tonight: list[Prospect] = []
+
+    def report(finding: Finding) -> None:
+        findings.append(finding)
+        if not as_json:
+            say(_line(finding))
+
+    settings = settings_for(config)
+    try:
+        if accepts_loss:
+            accept_lost_runs(Layout(settings.service.state_dir))
+        with open_worker(settings) as worker:
+            visit = Doctor(worker, Signals().stop, gates=not quick)
+            for finding in visit.examine():
+                report(finding)
+            tonight = visit.tonight()
+    except StateError as error:
+        report(Finding(error.path.stem, "fail", str(error)))
     healthy = all(finding.level != "fail" for finding in findings)
     if as_json:
         items = [
@@ -135,11 +152,11 @@ def doctor(
         ]
         say_json({"ok": healthy, "checks": [asdict(finding) for finding in findings], "tonight": items})
     else:
-        say("\n" + "\n\n".join(_forecast(tonight, worker.config.service)))
+        say("\n" + "\n\n".join(_forecast(tonight, settings.service)))
     raise typer.Exit(0 if healthy else 1)
 
 
-def _line(finding: "Finding") -> str:
+def _line(finding: Finding) -> str:
     first, _, rest = finding.detail.partition("\n")
     mark = finding.level if finding.level == "ok" else finding.level.upper()
     return f"{mark:<5} {one_line(finding.check):<20} {first}\n{textwrap.indent(rest, ' ' * 8)}".rstrip()

@@ -87,7 +87,9 @@ def _note_on_repo(proposal: "Proposal") -> str | None:
         if remote.had_login:
             note += "\nThe login in that URL was left out. Give it to a git credential helper, or use ssh."
         return note
-    return origin and (
+    if origin is None:
+        return None
+    return (
         f"Runs start from your local {proposal.base}, even when it is behind {origin.name}, "
         "and results stay on this machine.\n"
         f"To work on {origin.url} instead, use the `repo` line that is commented out in the config.\n"

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from jinja2 import Template
 
-from dispatcher.config.file import FILE_NAME
+from dispatcher.config.search import FILE_NAME
 from dispatcher.demo.model import Step, serving
 from dispatcher.domain.item import Task
 from dispatcher.errors import UsageError

@@ -1,8 +1,10 @@
 """The worker's own memory: runs, their evidence and all that follows from them, in one SQLite file."""
 
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
-from dispatcher.database import Database
+from dispatcher.database import DamagedRow, Database, StateError
 from dispatcher.ledger.decisions import Decisions
 from dispatcher.ledger.halts import Halts
 from dispatcher.ledger.holds import Holds
@@ -15,17 +17,48 @@ from dispatcher.ledger.runs import Runs
 
 class Ledger:
     def __init__(self, path: Path) -> None:
-        self._database = Database(path, Path(__file__).with_name("migrations"))
-        self.outbox = Outbox(self._database)
-        self.receipts = Receipts(self._database)
-        self.runs = Runs(self._database, self.receipts, self.outbox)
-        self.holds = Holds(self._database)
-        self.halts = Halts(self._database)
-        self.decisions = Decisions(self._database, self.receipts)
-        self.missions = Missions(self._database, self.receipts)
-        self.notices = Notices(self._database)
+        self.database = Database(path, Path(__file__).with_name("migrations"))
+        self.outbox = Outbox(self.database)
+        self.receipts = Receipts(self.database)
+        self.runs = Runs(self.database, self.receipts, self.outbox)
+        self.holds = Holds(self.database)
+        self.halts = Halts(self.database)
+        self.decisions = Decisions(self.database, self.receipts)
+        self.missions = Missions(self.database, self.receipts)
+        self.notices = Notices(self.database)
         # The assignee of every item that a process on this ledger takes.
-        self.worker: str = self._database.query("SELECT name FROM worker")[0]["name"]
+        self.worker: str = self._worker_name()
+
+    def _worker_name(self) -> str:
+        if not (rows := self.database.query("SELECT name FROM worker")):
+            raise StateError(self.database.path, "is damaged (its table `worker` is empty)")
+        return str(rows[0]["name"])
+
+    def has_runs(self) -> bool:
+        return bool(self.database.query("SELECT 1 FROM runs LIMIT 1"))
+
+    def has_run(self, run_id: str) -> bool:
+        return bool(self.database.query("SELECT 1 FROM runs WHERE id = ?", run_id))
+
+    def damaged_rows(self) -> Iterator[DamagedRow]:
+        """Read every run, receipt, decision and mission, and yield an error for each that cannot be read."""
+        readers: dict[str, tuple[str, Callable[[Any], object]]] = {
+            "run": ("SELECT id FROM runs", self.runs.find),
+            "receipt": ("SELECT id FROM receipts", self.receipts.get),
+            "a decision on item": ("SELECT DISTINCT item_id FROM decisions", self.decisions.of_item),
+            "mission": ("SELECT id FROM missions", self._read_mission),
+        }
+        for noun, (sql, read) in readers.items():
+            for (key,) in self.database.query(sql):
+                try:
+                    with self.database.decoding(f"{noun} {key}"):
+                        read(key)
+                except DamagedRow as error:
+                    yield error
+
+    def _read_mission(self, mission_id: str) -> None:
+        if mission := self.missions.find(mission_id):
+            self.missions.evidence(mission)
 
     def close(self) -> None:
-        self._database.close()
+        self.database.close()

@@ -88,4 +88,5 @@ class Decisions:
         rows = self._database.query(
             f"SELECT id, details FROM decisions WHERE {condition} ORDER BY id", *values
         )
-        return {row["id"]: _DECISION.validate_json(row["details"]) for row in rows}
+        with self._database.decoding("a decision"):
+            return {row["id"]: _DECISION.validate_json(row["details"]) for row in rows}

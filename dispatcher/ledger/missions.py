@@ -182,7 +182,8 @@ class Missions:
                 FROM missions JOIN terms ON mission_id = missions.id WHERE {condition} ORDER BY created_at""",
             *values,
         )
-        return [_mission(row) for row in rows]
+        with self._database.decoding("a mission"):
+            return [_mission(row) for row in rows]
 
 
 def _mission(row: sqlite3.Row) -> Mission:

@@ -44,7 +44,8 @@ class Receipts:
             candidate.criterion.digest,
             candidate.base,
         )
-        return next((receipt for receipt in map(_receipt, rows) if receipt.is_fresh(time.time())), None)
+        with self._database.decoding("a receipt"):
+            return next((receipt for receipt in map(_receipt, rows) if receipt.is_fresh(time.time())), None)
 
 
 def _receipt(row: sqlite3.Row) -> Receipt:

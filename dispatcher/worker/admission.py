@@ -13,6 +13,8 @@ from dispatcher.verifier.scope import shared_files
 from dispatcher.worker.bounds import Bounds
 from dispatcher.worker.stack import clash, foundations
 from dispatcher.worker.worker import Worker
+from dispatcher.workspace.git import GitError
+from dispatcher.workspace.git_version import checked_git_version
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,21 @@ def blocked(worker: Worker, item: Item) -> str | None:
     parts = [] if item.skip else foundations(worker, item)
     others = (b for b in item.blockers if b.id not in {part.item_id for part in parts})
     reason = replace(item, blockers=tuple(others)).obstacle(ledger.worker)
-    return reason or (clash(worker, item, parts) if parts[1:] and not ledger.missions.find(item.id) else None)
+    if reason or len(parts) < 2 or ledger.missions.find(item.id):
+        return reason
+    try:
+        return clash(worker, item, parts)
+    except GitError as error:
+        raise GitError(f"the work of its blockers could not be merged: {_cause(error)}") from None
+
+
+def _cause(error: GitError) -> GitError:
+    """A git that is too old to merge prints only its usage text, so its version is the better message."""
+    try:
+        checked_git_version()
+    except GitError as too_old:
+        return too_old
+    return error
 
 
 def cycle(worker: Worker, item: Item) -> str | None:

@@ -9,17 +9,21 @@ from dataclasses import replace
 
 from loguru import logger
 
+from dispatcher.database import StateError
 from dispatcher.domain.graph import cycles
 from dispatcher.domain.item import UNNAMED, Item, Status
 from dispatcher.domain.text import one_line
-from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.errors import DispatcherError, reportable
+from dispatcher.trackers.builtin import DamagedItem
 from dispatcher.trackers.contract import BadAnswer, TrackerError, UnknownItem
 from dispatcher.worker.admission import Neighbour, blocked, bounds_on, crowded, obstacle
 from dispatcher.worker.night import Night, when
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace.process import Stop
+from engines.contract import Interrupted
 
 _POLL = ""  # stands for the poll itself among the ids of items
+_STEP = "step: "  # starts the key of one step of the poll among them
 
 
 def in_turn(worker: Worker) -> list[Item]:
@@ -40,6 +44,11 @@ def held(worker: Worker, item: Item, lane: str) -> str | None:
         if hold := worker.ledger.holds.on(subject):
             return f"{hold.subject} is on hold until {when(hold.until)}: {one_line(hold.reason)}"
     return None
+
+
+def is_about_one_item(error: Exception) -> bool:
+    """Any error is, but for a stop, a lost database and a tracker that does not answer."""
+    return isinstance(error, BadAnswer) or not isinstance(error, Interrupted | StateError | TrackerError)
 
 
 def unmanned(worker: Worker, lane: str) -> str | None:
@@ -86,8 +95,10 @@ class Queue:
                         yield item, lane
                 except UnknownItem:
                     continue
-                except (UsageError, BadAnswer) as error:
-                    self.failed(listed.id, error, settings.poll_seconds)
+                except Exception as error:
+                    if not is_about_one_item(error):
+                        raise
+                    self.failed(listed.id, reportable(error), settings.poll_seconds)
         except TrackerError as error:
             self.poll_failed(error)
         else:
@@ -118,8 +129,25 @@ class Queue:
     def poll_failed(self, error: DispatcherError) -> None:
         self.failed(_POLL, error, 0)
 
+    @contextlib.contextmanager
+    def step(self, name: str) -> Iterator[None]:
+        """Report an error in one step of a poll, such as a full disk, and let the next step go ahead."""
+        key = f"{_STEP}{name}"
+        try:
+            yield
+        except (Interrupted, StateError):
+            raise
+        except Exception as error:
+            self.failed(
+                key, DispatcherError(f"{name} failed, and will be tried again: {reportable(error)}"), 0
+            )
+        else:
+            self.cleared(key)
+
     def _whole(self, worker: Worker, listed: Item, running: Mapping[str, str]) -> Item | None:
         """A listing leaves things out, such as blockers. So one that looks fit is fetched whole."""
+        if isinstance(listed, DamagedItem):
+            raise DispatcherError(listed.skip)
         if not may_be_unblocked(worker, listed):
             return worker.tracker.get(listed.id) if self._lane(worker, listed, running) else None
         news = worker.ledger.runs.news_of_successes(), len(listed.blockers)
@@ -156,5 +184,5 @@ class Queue:
         """Otherwise each poll would say it again, and a shared trouble for each item that shares it."""
         topic = re.sub(r"only [\d,]+", "", message)  # the free space is new each time, and the news is not
         if self._said.get(item_id) != topic and not (shared and topic in self._said.values()):
-            logger.bind(item=item_id).log(level, "{}", message)
+            logger.bind(item=_POLL if item_id.startswith(_STEP) else item_id).log(level, "{}", message)
         self._said[item_id] = topic

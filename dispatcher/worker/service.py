@@ -3,7 +3,6 @@
 import contextlib
 import math
 import os
-import sqlite3
 import time
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -13,10 +12,11 @@ from loguru import logger
 
 from dispatcher.config import load_config
 from dispatcher.config.settings import Ambiguous
+from dispatcher.database import StateError
 from dispatcher.domain.item import Task
 from dispatcher.domain.mission import Phase
 from dispatcher.domain.record import Plan, Record
-from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.errors import DispatcherError, UsageError, reportable
 from dispatcher.worker.announce import Announcer
 from dispatcher.worker.dispatch import dispatch
 from dispatcher.worker.journal import Onlooker
@@ -67,6 +67,7 @@ class Service:
         self._signals = signals
         self._onlooker = onlooker
         self._drain = drain
+        self._is_stopping = False
         self._systemd = Systemd()
         self._queue = Queue(drain=drain)
         self._running: dict[str, Future[Record]] = {}
@@ -77,18 +78,17 @@ class Service:
         self._reloaded: list[contextlib.ExitStack] = []  # what the workers of later configs hold open
 
     def serve(self) -> Shift:
+        self._worker.check_pages()
         self._preflight(self._worker)
         self._systemd.ready()
         with self._worker.layout.lock("service", str(os.getpid())):
             with ThreadPoolExecutor(_THREADS, thread_name_prefix="run") as pool:
-                while not self._stop():
-                    if self._signals.reload_wanted:
-                        self._reload()
-                    self._poll(pool)
-                    if self._drain and not (self._is_busy or self._awaits_hosts):
-                        break
-                    self._wait()
-                self._systemd.stopping()
+                try:
+                    self._loop(pool)
+                finally:
+                    self._is_stopping = True
+                    self._systemd.stopping()
+            self._worker.check_files()
             self._collect()
         records = [self._worker.ledger.runs.record(run_id) for run_id in self._ran]
         self._close_reloaded(keep=0)
@@ -109,30 +109,46 @@ class Service:
         self._systemd.feed_watchdog()
         return self._signals.stop()
 
+    def _stops_runs(self) -> bool:
+        """Runs also end, and save their trees, when an error ends the loop."""
+        return self._is_stopping or self._signals.stop()
+
+    def _loop(self, pool: ThreadPoolExecutor) -> None:
+        while not self._stop():
+            self._worker.check_files()
+            if self._signals.reload_wanted:
+                self._reload()
+            self._poll(pool)
+            if self._drain and not (self._is_busy or self._awaits_hosts):
+                break
+            self._wait()
+
     def _poll(self, pool: ThreadPoolExecutor) -> None:
-        worker = self._worker
-        try:
-            self._pick_up_remote_runs(pool)
-            self._recover()
-            self._tend_missions(pool)
-            for item, lane in self._queue.startable(worker, self._lanes, self._stop):
-                self._lanes[item.id] = lane
-                self._running[item.id] = pool.submit(
-                    dispatch, worker, item, self._signals.stop, self._onlooker, unattended=True
-                )
+        step = self._queue.step
+        with contextlib.suppress(Interrupted):
+            with step("picking up the fleet's runs"):
+                self._pick_up_remote_runs(pool)
+            with step("recovering interrupted runs"):
+                self._recover()
+            with step("checking missions"):
+                self._tend_missions(pool)
+            with step("starting items"):
+                self._start_items(pool)
             if not self._is_busy:  # collecting garbage can take minutes, and no item should wait for it
-                self._prune()
+                with step("pruning old runs"):
+                    self._prune()
             if self._after_poll:
-                self._after_poll(
-                    worker,
-                    self._stop,
-                    drained=self._drain and not (self._is_busy or self._awaits_hosts or self._stop()),
-                )
-        except Interrupted:
-            pass
-        except (OSError, sqlite3.OperationalError) as error:  # a full disk, say, which someone may clear
-            self._queue.poll_failed(DispatcherError(str(error)))
+                drained = self._drain and not (self._is_busy or self._awaits_hosts or self._stop())
+                with step("sending notifications"):
+                    self._after_poll(self._worker, self._stop, drained=drained)
         self._systemd.status(self._queue.bar or f"running: {', '.join(self._running) or 'nothing'}")
+
+    def _start_items(self, pool: ThreadPoolExecutor) -> None:
+        for item, lane in self._queue.startable(self._worker, self._lanes, self._stop):
+            self._lanes[item.id] = lane
+            self._running[item.id] = pool.submit(
+                dispatch, self._worker, item, self._stops_runs, self._onlooker, unattended=True
+            )
 
     def _preflight(self, worker: Worker) -> None:
         """A service that will wait for items must not find out at night that it cannot run them."""
@@ -161,8 +177,8 @@ class Service:
                     raise UsageError("state_dir can change only with a restart")
                 worker = opened.enter_context(open_worker(config))
                 self._preflight(worker)
-            except DispatcherError as error:
-                logger.error("the last good config stays in use: {}", error)
+            except Exception as error:
+                logger.error("the last good config stays in use: {}", reportable(error))
             else:
                 self._worker = worker
                 self._reloaded.append(opened.pop_all())
@@ -180,7 +196,7 @@ class Service:
             with worker.owning(plan.item_id):
                 if not worker.ledger.runs.live(plan.item_id):
                     raise Taken(f"item {plan.item_id} has just ended")
-                return rejoin(worker, plan.item_id, self._signals.stop, self._onlooker)
+                return rejoin(worker, plan.item_id, self._stops_runs, self._onlooker)
 
         for plan in (record.plan for record in worker.ledger.runs.running() if worker.fleet):
             is_known = plan.item_id in self._running or self._queue.is_put_off(plan.item_id)
@@ -203,15 +219,17 @@ class Service:
                 continue
             try:
                 mission = tend(worker, mission, self._stop, working=True)
-            except DispatcherError as error:
-                self._queue.failed(_whole_of(mission.id), error, 0)
+            except (Interrupted, StateError):
+                raise
+            except Exception as error:
+                self._queue.failed(_whole_of(mission.id), reportable(error), 0)
                 continue
             self._queue.cleared(_whole_of(mission.id))
             night = Night(worker)
             if mission.state is Phase.VERIFYING and not (
                 night.paused() or night.closed() or night.short_of_disk()
             ):
-                self._integrating[mission.id] = pool.submit(integrate, worker, mission, self._signals.stop)
+                self._integrating[mission.id] = pool.submit(integrate, worker, mission, self._stops_runs)
 
     def _prune(self) -> None:
         self._close_reloaded(keep=1)
@@ -232,8 +250,10 @@ class Service:
                 time.sleep(_TICK_SECONDS)
             elif wait(futures, _TICK_SECONDS, FIRST_COMPLETED).done:
                 break
+            self._worker.check_files()
             if was_paused and not paused():
                 break
+        self._worker.check_files()
         self._collect()
 
     def _collect(self) -> None:
@@ -253,7 +273,7 @@ class Service:
                 case Taken():
                     self._queue.put_off(_whole_of(mission_id), poll_seconds)
                 case error:
-                    self._queue.failed(_whole_of(mission_id), _reportable(error), poll_seconds)
+                    self._queue.failed(_whole_of(mission_id), reportable(error), poll_seconds)
 
     def _collect_runs(self) -> None:
         for item_id, future in list(self._running.items()):
@@ -270,15 +290,9 @@ class Service:
                     self._queue.put_off(item_id, poll_seconds)
                 case error:
                     # If the run had begun, the next poll finds it without an owner, and saves its tree.
-                    self._queue.failed(item_id, _reportable(error), poll_seconds)
+                    self._queue.failed(item_id, reportable(error), poll_seconds)
 
 
 def _whole_of(mission_id: str) -> str:
     """Its name in the queue, where its own id stands for its repair."""
     return f"{mission_id} as a whole"
-
-
-def _reportable(error: BaseException) -> DispatcherError:
-    return (
-        error if isinstance(error, DispatcherError) else DispatcherError(f"{type(error).__name__}: {error}")
-    )

@@ -11,7 +11,7 @@ from filelock import Timeout
 from dispatcher.domain.item import Item
 from dispatcher.domain.mission import Mission, Phase
 from dispatcher.domain.record import Record
-from dispatcher.errors import DispatcherError
+from dispatcher.errors import reportable
 from dispatcher.ledger.holds import Hold
 from dispatcher.trackers.contract import TrackerError
 from dispatcher.worker.admission import bounds_on, obstacle
@@ -100,8 +100,8 @@ def prospects(worker: Worker) -> Iterator[Prospect]:
                     or bar
                     or unmanned(worker, lane)
                 )
-        except DispatcherError as error:
-            skipped = str(error)
+        except Exception as error:  # one item must not hide the others
+            skipped = str(reportable(error))
         if not skipped and room is not None:
             skipped, room = None if room > 0 else night.no_room, room - 1
         yield Prospect(item, lane, skipped)

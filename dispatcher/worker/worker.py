@@ -1,7 +1,8 @@
 """What every part of the worker needs at hand."""
 
+import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,12 +11,15 @@ from filelock import Timeout
 from loguru import logger
 
 from dispatcher.config import Config, Project
+from dispatcher.database import Database
 from dispatcher.domain.record import Record
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
 from dispatcher.trackers import open_tracker
+from dispatcher.trackers.builtin import BuiltinTracker
 from dispatcher.trackers.contract import Tracker
 from dispatcher.worker.lanes import Lanes
+from dispatcher.worker.lost_state import check_builtin_tracker, open_ledger
 from dispatcher.worker.missions.as_items import WithMissions
 from dispatcher.workspace.layout import Layout
 
@@ -39,6 +43,7 @@ class Worker:
     ledger: Ledger
     tracker: Tracker[Any]
     lanes: Lanes
+    databases: tuple[Database, ...]  # the ledger's, and the built-in tracker's if that is in use
     # For pull requests. Each remembers its rate limit, so it lasts as long as the worker.
     repositories: dict[tuple[str, str, str], "Repository"] = field(default_factory=dict)
 
@@ -59,6 +64,16 @@ class Worker:
         from dispatcher.worker.crew import ThisMachine  # most commands run nothing
 
         return self.fleet or ThisMachine(self.ledger.receipts, self.config.edited_at)
+
+    def check_files(self) -> None:
+        """Raise `StateError` if a database has been deleted, replaced or found damaged. This is cheap."""
+        for database in self.databases:
+            database.check_file()
+
+    def check_pages(self) -> None:
+        """Read each database in full, and raise `StateError` if one is damaged."""
+        for database in self.databases:
+            database.check_pages()
 
     def project_of(self, record: Record) -> Project:
         """Without asking the tracker. A repository that the config now names has moved there."""
@@ -109,10 +124,25 @@ def choose_sandbox(config: Config) -> "Sandbox | None":
 def open_worker(config: Config) -> Iterator[Worker]:
     layout = Layout(config.service.state_dir)
     layout.create()
-    with closing(Ledger(layout.ledger)) as ledger, closing(open_tracker(config, ledger.worker)) as tracker:
-        worker = Worker(config, layout, ledger, WithMissions(tracker, ledger), Lanes(config, layout, ledger))
+    with ExitStack() as opened:
+        ledger = opened.enter_context(closing(open_ledger(layout)))
+        if config.tracker_kind == "builtin":
+            check_builtin_tracker(layout, ledger)
+        tracker = opened.enter_context(closing(open_tracker(config, ledger.worker)))
+        databases = ledger.database, *([tracker.database] if isinstance(tracker, BuiltinTracker) else [])
+        worker = Worker(
+            config, layout, ledger, WithMissions(tracker, ledger), Lanes(config, layout, ledger), databases
+        )
         try:
             yield worker
+        except Exception as error:
+            # A lost or damaged database shows itself as some other error, so look for that cause first.
+            worker.check_files()
+            if isinstance(error, LookupError | TypeError | ValueError | sqlite3.DatabaseError):
+                worker.check_pages()
+            raise
+        else:
+            worker.check_files()
         finally:
             if fleet := vars(worker).get("fleet"):  # only if it was ever needed
                 fleet.close()

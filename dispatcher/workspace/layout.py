@@ -30,6 +30,23 @@ class Layout:
     def ledger(self) -> Path:
         return self.root / "ledger.sqlite3"
 
+    @property
+    def tracker(self) -> Path:
+        return self.root / "tracker.sqlite3"
+
+    @property
+    def tracker_marker(self) -> Path:
+        """Exists once the built-in tracker has been used here."""
+        return self.root / "tracker-used"
+
+    @property
+    def lost_runs(self) -> Path:
+        """Lists the runs that the maintainer has agreed the ledger may lack."""
+        return self.root / "lost-runs"
+
+    def doctor_logs(self, project: str) -> Path:
+        return self.root / "doctor" / project
+
     def mirror(self, project: str) -> Path:
         return self.root / "mirrors" / f"{project}.git"
 

@@ -108,6 +108,28 @@ def test_a_mistake_is_named_with_its_fix_and_no_secret_is_repeated(load, old, ne
     assert "hunter22" not in str(caught.value)
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a = " + "[" * 5000 + "]" * 5000, "nested more than"),
+        ("a = " + "{b = " * 5000 + "1" + "}" * 5000, "nested more than"),
+        ("[tracker]\na = " + "[" * 300 + "]" * 300, "nested more than"),
+        ("a." * 400_000 + "a = 1", "nested more than"),
+        ("[" + '"a" . ' * 100_000 + "a]", "nested more than"),
+        ("# comment\n" * 200_000, "larger than 1,000,000 bytes"),
+        ("concurrency = " + "9" * 5000, "does not fit in 64 bits"),
+        ("min_free_mb = 0x" + "f" * 5000, "min_free_mb is an integer that does not fit"),
+        ('state_dir = "a\\u0000"', "state_dir holds a NUL"),
+        ("a" * 500_000 + " = 1", "is not a setting"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_an_absurd_file_is_refused_in_a_few_lines(load, text, message):
+    with pytest.raises(UsageError, match=message) as caught:
+        load(text)
+    assert len(str(caught.value)) < 2500
+
+
 def test_a_file_in_another_encoding_is_refused_by_name(load):
     with pytest.raises(UsageError, match="not UTF-8"):
         load(CONFIG, "utf-16")

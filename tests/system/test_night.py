@@ -154,7 +154,7 @@ def test_doctor_tries_everything_changes_nothing_and_says_what_will_run(shop):
 
     report = shop.json("doctor")
 
-    names = "config,tracker,sandbox,disk,lane local,fetch quiz,push quiz,setup quiz,gate quiz"
+    names = "config,git,tracker,sandbox,disk,lane local,fetch quiz,push quiz,setup quiz,gate quiz"
     assert ([check["check"] for check in report["checks"]], verdicts(report)) == (
         names.split(","),
         {"gate quiz": "warn"},

@@ -3,53 +3,66 @@
 import sqlite3
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from dispatcher.config import Config
-from dispatcher.database import Database
+from dispatcher.database import DamagedRow, Database
 from dispatcher.domain.item import Blocker, Comment, Item, Status, Task
 from dispatcher.trackers.contract import Tracker, TrackerSettings, UnknownItem
+from dispatcher.workspace.layout import Layout
 
 _TASK = TypeAdapter(Task)
+_MIGRATIONS = Path(__file__).with_name("migrations")
+
+
+def comment_keys(path: Path) -> list[str]:
+    """Return the keys of the worker's own comments. Each run's report has the run's id as its key."""
+    with closing(Database(path, _MIGRATIONS)) as database:
+        return [key for (key,) in database.query("SELECT key FROM comments WHERE key IS NOT NULL")]
+
+
+class DamagedItem(Item):
+    """Stands in a listing for an item whose row cannot be read. `skip` says so."""
 
 
 class BuiltinTracker(Tracker[TrackerSettings]):
     def __init__(self, settings: TrackerSettings, config: Config, worker: str) -> None:
         super().__init__(settings, config, worker)
-        path = config.service.state_dir / "tracker.sqlite3"
-        self._database = Database(path, Path(__file__).with_name("migrations"))
+        self.database = Database(Layout(config.service.state_dir).tracker, _MIGRATIONS)
 
     def items(self, *statuses: Status) -> list[Item]:
         marks = ", ".join("?" * len(statuses))
-        rows = self._database.query(f"SELECT * FROM items WHERE status IN ({marks}) ORDER BY id", *statuses)
-        return [self._item(row) for row in rows]
+        rows = self.database.query(f"SELECT * FROM items WHERE status IN ({marks}) ORDER BY id", *statuses)
+        return [self._listed(row) for row in rows]
 
     def get(self, item_id: str) -> Item:
-        rows = self._database.query("SELECT * FROM items WHERE id = ?", item_id.removeprefix("#"))
+        rows = self.database.query("SELECT * FROM items WHERE id = ?", item_id.removeprefix("#"))
         if not rows:
             raise UnknownItem(item_id)
-        comments = self._database.query(
+        comments = self.database.query(
             "SELECT text, key FROM comments WHERE item_id = ? ORDER BY id", rows[0]["id"]
         )
-        return replace(self._item(rows[0]), comments=tuple(Comment(*row) for row in comments))
+        with self.database.decoding(f"item {rows[0]['id']}"):
+            return replace(self._item(rows[0]), comments=tuple(Comment(*row) for row in comments))
 
     def add(self, task: Task, after: Sequence[str]) -> str:
-        with self._database.transaction():
+        with self.database.transaction():
             blockers = {self.get(blocker).id for blocker in after}
-            (row,) = self._database.query(
+            (row,) = self.database.query(
                 "INSERT INTO items (task, status, created_at) VALUES (?, 'ready', ?) RETURNING id",
                 _TASK.dump_json(task).decode(),
                 time.time(),
             )
             for blocker in blockers:
-                self._database.query("INSERT INTO blockers VALUES (?, ?)", row["id"], blocker)
+                self.database.query("INSERT INTO blockers VALUES (?, ?)", row["id"], blocker)
             return str(row["id"])
 
     def take(self, item: Item) -> bool:
-        won = self._database.query(
+        won = self.database.query(
             """UPDATE items SET status = 'active', assignee = ?
                WHERE id = ? AND status = ? AND status <> 'active' RETURNING id""",
             self.worker,
@@ -59,7 +72,7 @@ class BuiltinTracker(Tracker[TrackerSettings]):
         return bool(won)
 
     def release(self, item_id: str, status: Status) -> None:
-        self._database.query(
+        self.database.query(
             """UPDATE items SET status = ?, assignee = NULL
                WHERE id = ? AND status = 'active' AND assignee = ?""",
             status,
@@ -68,10 +81,10 @@ class BuiltinTracker(Tracker[TrackerSettings]):
         )
 
     def move(self, item_id: str, status: Status) -> None:
-        self._database.query("UPDATE items SET status = ?, assignee = NULL WHERE id = ?", status, item_id)
+        self.database.query("UPDATE items SET status = ?, assignee = NULL WHERE id = ?", status, item_id)
 
     def comment(self, item_id: str, comment: Comment) -> None:
-        self._database.query(
+        self.database.query(
             """INSERT INTO comments (item_id, key, text) VALUES (?, ?, ?)
                ON CONFLICT (item_id, key) DO UPDATE SET text = excluded.text""",
             item_id,
@@ -80,11 +93,22 @@ class BuiltinTracker(Tracker[TrackerSettings]):
         )
 
     def close(self) -> None:
-        self._database.close()
+        self.database.close()
+
+    def _listed(self, row: sqlite3.Row) -> Item:
+        """An item whose row is damaged is listed as one to skip, so that it keeps no other from running."""
+        try:
+            with self.database.decoding(f"item {row['id']}"):
+                return self._item(row)
+        except DamagedRow as error:
+            status = Status(row["status"])
+            return DamagedItem(
+                id=str(row["id"]), title="(damaged)", status=status, created_at=0, skip=str(error)
+            )
 
     def _item(self, row: sqlite3.Row) -> Item:
-        blockers = self._database.query(
-            """SELECT id, json_extract(task, '$.title') AS title, status
+        blockers = self.database.query(
+            """SELECT id, iif(json_valid(task), json_extract(task, '$.title'), '') AS title, status
                FROM blockers JOIN items ON id = blocker_id WHERE item_id = ? ORDER BY id""",
             row["id"],
         )
