@@ -57,12 +57,21 @@ def _folders_near(here: Path) -> Iterator[Path]:
     """
     checkout = checkout_around(here)
     main = checkout.main_root if checkout else None
-    for folder in folders_upwards(here):
+    for folder in _upwards_within_home(here):
         yield folder
         if checkout and main and folder == checkout.root:
             yield main
     if main:
-        yield from folders_upwards(main)
+        yield from _upwards_within_home(main)
+
+
+def _upwards_within_home(start: Path) -> Iterator[Path]:
+    """What lies above the home folder is shared between users, so a search from within it ends there."""
+    home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 - there may be no home
+    for folder in folders_upwards(start):
+        yield folder
+        if folder == home:
+            return
 
 
 def _is_users_own(path: Path) -> bool:

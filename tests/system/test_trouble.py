@@ -118,6 +118,22 @@ def test_an_item_whose_json_is_damaged_keeps_no_other_from_running(shop):
     assert "Fix the answer" in listing.stdout and "tracker.sqlite3 is damaged" in listing.stderr
 
 
+def test_a_mission_whose_json_is_damaged_is_named_and_its_items_do_not_run_unconstrained(shop):
+    shop.agent(f"{FIX} && finish done fixed")
+    shop.add()
+    shop.cli("mission", "create", "Whole", "1")
+    path = shop.state / "ledger.sqlite3"
+    for (trigger,) in sql(
+        path, "SELECT name FROM sqlite_master WHERE type = 'trigger' AND tbl_name = 'contracts'"
+    ):
+        sql(path, f"DROP TRIGGER {trigger}")
+    sql(path, "UPDATE contracts SET body = '{'")
+
+    assert "the JSON of mission m1" in failures(shop, "--quick")["ledger"]
+    done = shop.cli("work", "--drain", "--json", exits=1)
+    assert f"{path} is damaged" in done.stderr and json.loads(done.stdout) == []
+
+
 @pytest.mark.parametrize("gone", [[], ["runs"], ["runs", "mirrors"]], ids=["logs", "mirror", "tracker"])
 def test_any_trace_of_a_result_shows_that_an_empty_ledger_is_no_first_start(with_result, gone):
     shop, path = with_result, with_result.state / "ledger.sqlite3"
