@@ -39,7 +39,13 @@ def item_json(item: Item) -> Json:
         name: getattr(item, name)
         for name in ("description", "criteria", "files", "scope_out", "gate", "pins")
     }
-    return {**item_summary(item), **details, "comments": [comment.text for comment in item.comments]}
+    return {
+        **item_summary(item),
+        **details,
+        "text": item.wording.text,
+        "warnings": item.warnings,
+        "comments": [comment.text for comment in item.comments],
+    }
 
 
 def unreachable_item_json(plan: Plan) -> Json:
@@ -153,16 +159,12 @@ def item_page(item: Item, records: Sequence[Record]) -> Iterator[str]:
         "pins": ", ".join(item.pins),
     }
     yield f"{item.id}  {one_line(item.title, 500)}\n" + table([(f"{k}:", v) for k, v in facts.items() if v])
-    if item.description:
-        yield item.description
-    lists = {
-        "Acceptance criteria": item.criteria,
-        "Files to modify": item.files,
-        "Out of scope": item.scope_out,
-    }
-    for heading, lines in lists.items():
-        if lines:
-            yield "\n".join([f"{heading}:", *(f"- {line}" for line in lines)])
+    yield from item.warnings
+    wording = item.wording
+    if wording.text:
+        yield wording.text
+    for heading, lines in wording.lists.items():
+        yield "\n".join([f"{heading}:", *(f"- {line}" for line in lines)])
     if records:
         yield runs_table(records)
     for comment in item.comments:

@@ -1,10 +1,12 @@
 """One task from a tracker."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 UNNAMED = "?"
+_HEADINGS = {"criteria": "Acceptance criteria", "files": "Files to modify", "scope_out": "Out of scope"}
 
 
 class Status(StrEnum):
@@ -55,9 +57,25 @@ class ProjectDefaults:
     wall_clock_seconds: float | None
 
 
+@dataclass(frozen=True)
+class Wording:
+    """A task as a reader is shown it: the author's text, then the entries that the text does not hold."""
+
+    text: str
+    lists: dict[str, tuple[str, ...]]  # by heading. None of them is empty
+
+
+def description_in(parts: Sequence[tuple[str, str]]) -> str:
+    return "\n".join(entries_in(parts, "description")).strip()
+
+
+def entries_in(parts: Sequence[tuple[str, str]], name: str) -> tuple[str, ...]:
+    return tuple(text for part_of, text in parts if part_of == name)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """What a person asks for."""
+    """What a person asks for. Show its `wording`, which keeps the author's order, and not its fields."""
 
     title: str
     description: str = ""
@@ -70,6 +88,33 @@ class Task:
     lane: str | None = None
     labels: tuple[str, ...] = ()
     priority: Priority = Priority.NORMAL
+    # The document that the fields were taken from, less its title, if it is more than the description.
+    text: str = field(default="", compare=False)
+    # What was taken from it, in order: ("description", "Story 1 ..."), ("criteria", "No gaps"), and so on.
+    text_parts: tuple[tuple[str, str], ...] = field(default=(), compare=False)
+
+    @property
+    def wording(self) -> Wording:
+        """The fields may have been changed since they were read. Additions follow the text.
+
+        If something was removed or rewritten, the text is out of date, and only the fields are shown.
+        """
+        described = description_in(self.text_parts)
+        written = {name: set(entries_in(self.text_parts, name)) for name in _HEADINGS}
+        is_current = self.description.startswith(described) and all(
+            entries <= set(getattr(self, name)) for name, entries in written.items()
+        )
+        text = self.description
+        if self.text and is_current:
+            added = self.description.removeprefix(described).strip()
+            text = f"{self.text}\n\n## Notes\n{added}" if added else self.text
+        else:
+            written = {}
+        lists = {
+            heading: tuple(entry for entry in getattr(self, name) if entry not in written.get(name, ()))
+            for name, heading in _HEADINGS.items()
+        }
+        return Wording(text, {heading: entries for heading, entries in lists.items() if entries})
 
     @property
     def wanted_lane(self) -> str | None:
@@ -98,6 +143,8 @@ class Item(Task):
     defaults: ProjectDefaults | None = None
     skip: str | None = None  # why it must not be run
     complaint: Comment | None = None  # what to tell its owner about that
+    warnings: tuple[str, ...] = ()  # what its text asks for that a run will not enforce
+    position: float = 0  # its place on the tracker's board. The lowest is first
 
     @property
     def open_blockers(self) -> tuple[Blocker, ...]:
@@ -105,14 +152,17 @@ class Item(Task):
         return tuple(b for b in self.blockers if b.status not in (Status.DONE, Status.CANCELLED))
 
     @property
-    def turn(self) -> tuple[int, float, float]:
-        """Sort key for the queue: priority, then due date, then age."""
-        return list(Priority).index(self.priority), self.due or math.inf, self.created_at
+    def turn(self) -> tuple[int, float, float, float]:
+        """Sort key for the queue: priority, then due date, then place on the board, then age."""
+        return list(Priority).index(self.priority), self.due or math.inf, self.position, self.created_at
 
     @property
     def demands(self) -> object:
-        """All that says what done means."""
-        return self.title, self.description, self.criteria, self.files, self.scope_out, self.gate, self.pins
+        """All that says what done means, including which part of the description each entry stands under."""
+        fields = self.title, self.description, self.criteria, self.files, self.scope_out, self.gate, self.pins
+        names = [name for name, _ in self.text_parts]
+        last = max((index for index, name in enumerate(names) if name == "description"), default=0)
+        return *fields, tuple(self.text_parts[:last])
 
     def obstacle(self, worker: str) -> str | None:
         """Why the worker may not start it, whatever its status."""

@@ -16,7 +16,7 @@ from dispatcher.domain.item import UNNAMED, Blocker, Comment, Item, Priority, St
 from dispatcher.domain.text import plain
 from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
 from dispatcher.trackers.github_api import Repository
-from dispatcher.trackers.markdown import read_body, write_body
+from dispatcher.trackers.markdown import with_body, write_body
 from dispatcher.trackers.web import Refused
 from dispatcher.trackers.wire import Moment, Reader, marked, unmarked
 
@@ -94,16 +94,13 @@ class GitHubTracker(Tracker[GitHubSettings]):
         self._read_writers()
         record = self._record(item_id)
         item, issue = self._reader.one(record), _Issue(**record)
-        body = read_body(issue.body or "")
+        item = with_body(item, issue.body or "")
+        if item.gate and not self._can_write(issue):  # to be read by a model is not to be run
+            warning = f"The issue's gate was not run, because {issue.user} has no write access."
+            item = replace(item, gate=None, warnings=(*item.warnings, warning))
         comments = (unmarked(text.body or "") for text in self._comments(item.id) if self._trusts(text))
         return replace(
             item,
-            description=body.description,
-            criteria=body.criteria,
-            files=body.files,
-            scope_out=body.scope_out,
-            gate=body.gate if self._can_write(issue) else None,  # to be read by a model is not to be run
-            pins=body.pins,
             blockers=tuple(self._blockers(item.id)) if issue.blocked_by else (),
             comments=tuple(comments),
         )

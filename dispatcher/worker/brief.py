@@ -23,7 +23,13 @@ def write_brief(
     *,
     can_finish: bool,
 ) -> Brief:
-    """A harness that runs its own loop has its own way to finish, and is not told about ours."""
+    """Write the brief, and warn of whatever its task asks for that the run will not enforce.
+
+    A harness that runs its own loop has its own way to finish, and is not told about ours.
+    """
+    for warning in job.item.warnings:
+        if trail.clean(warning) not in trail.tally.warnings:
+            trail.warn(warning)
     text = render(
         "brief",
         item=job.item,

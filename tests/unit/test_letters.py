@@ -4,6 +4,7 @@ from dispatcher.domain.budget import Cap
 from dispatcher.domain.evidence import Criterion
 from dispatcher.domain.item import Attachment, Comment, Item, Status
 from dispatcher.domain.record import Plan, Tally
+from dispatcher.trackers.markdown import with_body
 from dispatcher.worker.fleet.letters import ORDER, Order
 from dispatcher.workspace.redact import Redactor
 from engines.contract import Usage
@@ -15,11 +16,12 @@ def test_an_order_arrives_whole_but_for_the_secrets_in_what_people_wrote(data):
         plan = Plan(
             "r", "1", "T", 1, "p", "l", "main", "b", Criterion(None, ("run hunter22",), 900.0, (), ())
         )
-        item = Item(
-            id="1", status=Status.READY, created_at=0, title=word, criteria=(word,), comments=(Comment(word),)
-        )
+        item = Item(id="1", status=Status.READY, created_at=0, title=word, comments=(Comment(word),))
+        item = with_body(item, f"## Criteria\n- {word}\n\n## Why\n{word}\n\nPins: all of the {word}.txt")
         return Order(
             plan, item, Tally(), (), (Attachment("a", data + word.encode()),), Cap(1), Usage(), {}, None
         )
 
-    assert ORDER.read(ORDER.write(order("hunter22").redacted(Redactor(["hunter22"])))) == order("[redacted]")
+    arrived = ORDER.read(ORDER.write(order("hunter22").redacted(Redactor(["hunter22"]))))
+    assert arrived == order("[redacted]")
+    assert vars(arrived.item) == vars(order("[redacted]").item)

@@ -62,12 +62,15 @@ class Order:
         """What people wrote. Commands have to stay as they are, and earlier runs are redacted already."""
         item = self.item
         lists: dict[str, Any] = {
-            key: tuple(map(redact, getattr(item, key))) for key in ("criteria", "files", "scope_out")
+            key: tuple(map(redact, getattr(item, key)))
+            for key in ("criteria", "files", "scope_out", "warnings")
         }
         item = replace(
             item,
             title=redact(item.title),
             description=redact(item.description),
+            text=redact(item.text),
+            text_parts=tuple((name, redact(text)) for name, text in item.text_parts),
             comments=tuple(replace(comment, text=redact(comment.text)) for comment in item.comments),
             **lists,
         )

@@ -1,0 +1,9 @@
+"""A task as Markdown: a task file, or the description of an item in another tracker.
+
+Fields are taken from the text, and the text itself is kept as its author ordered it.
+"""
+
+from dispatcher.trackers.markdown.read import LARGEST_BYTES, parse_task, read_body, read_task, with_body
+from dispatcher.trackers.markdown.write import write_body
+
+__all__ = ["LARGEST_BYTES", "parse_task", "read_body", "read_task", "with_body", "write_body"]

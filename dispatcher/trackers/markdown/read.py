@@ -1,0 +1,144 @@
+"""Reading a task. A file with a problem is refused, and an item with one is skipped or flagged."""
+
+import re
+import sys
+import textwrap
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from dispatcher.domain.item import Comment, Item, Task, description_in, entries_in
+from dispatcher.domain.text import one_line, plain
+from dispatcher.errors import UsageError
+from dispatcher.trackers.markdown.checks import Checks, read_checks
+from dispatcher.trackers.markdown.labels import label_in
+from dispatcher.trackers.markdown.lines import Problem
+from dispatcher.trackers.markdown.parts import read_parts
+
+LARGEST_BYTES = 256_000
+_MOST_WARNINGS = 5
+
+
+def read_task(path: Path) -> Task:
+    """Read a task file. `-` is standard input."""
+    name = "standard input" if str(path) == "-" else str(path)
+    try:
+        with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
+            data = file.read(LARGEST_BYTES + 1)
+        if len(data) > LARGEST_BYTES:
+            raise UsageError(f"it is over {LARGEST_BYTES:,} bytes. Put long material in the repository")
+        return parse_task(data.decode("utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"cannot read {name}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{name} is not UTF-8 text: save it as UTF-8") from None
+    except UsageError as error:
+        raise UsageError(f"{name}: {error}") from None
+
+
+def parse_task(markdown: str) -> Task:
+    source = source_lines(markdown)
+    first = next((number for number, line in enumerate(source) if line.strip()), None)
+    if first is None:
+        raise UsageError("it is empty. Its first line is the title")
+    title = source[first].strip()
+    if title in ("---", "+++"):
+        raise UsageError(
+            "front matter is not read. Start with the title, and give the rest as sections or flags"
+        )
+    if _is_declaration(source, first):
+        raise UsageError(f"line {first + 1} is the title, but reads as a gate or pins. Put a title above it")
+    is_underlined = re.fullmatch(r"=+|-+", "".join(source[first + 1 : first + 2]).rstrip())
+    body = first + (2 if is_underlined else 1)
+    source[:body] = [""] * body  # blanked and not removed, so that errors have the file's line numbers
+    checks = read_checks(source, only_marked_gates=False)
+    if problems := checks.unused_commands + checks.doubts:
+        raise UsageError(_explained(min(problems, key=lambda problem: problem.line.start), source))
+    return _task(re.sub(r"^#+(\s+|$)|\s#+$", "", title).strip(), source, checks)
+
+
+def read_body(markdown: str) -> Task:
+    """Read a description in another tracker. It was not written for us, so only a ```gate block is run."""
+    source = source_lines(markdown)
+    return _task("", source, read_checks(source, only_marked_gates=True))
+
+
+def with_body(item: Item, markdown: str) -> Item:
+    """Give the item what its description says, after any entries that its tracker has fields for.
+
+    It is skipped if the description gives a command as its gate that will not be run, because a result would
+    look verified without it. Other doubts are only warnings, since they may be about ordinary prose.
+    """
+    source = source_lines(markdown)
+    checks = read_checks(source, only_marked_gates=True)
+    body = _task("", source, checks)
+    item = replace(
+        item,
+        description=body.description,
+        criteria=item.criteria + body.criteria,
+        files=item.files + body.files,
+        scope_out=item.scope_out + body.scope_out,
+        gate=body.gate,
+        pins=body.pins,
+        text=body.text,
+        text_parts=body.text_parts,
+        warnings=tuple(
+            f"Part of the item's description was not enforced: {_explained(doubt, source)}."
+            for doubt in checks.doubts[:_MOST_WARNINGS]
+        ),
+    )
+    if item.skip or not checks.unused_commands:
+        return item
+    problem = checks.unused_commands[0]
+    complaint = (
+        "dispatcher has not started this item, because it would not run the gate in the description.\n\n"
+        f"    {_explained(problem, source)}.\n\n"
+        "Edit the description, and the item will be picked up."
+    )
+    return replace(
+        item,
+        skip=f"its description has a gate that would not be run: {_explained(problem, source)}",
+        complaint=Comment(complaint, key="unused-gate"),
+    )
+
+
+def source_lines(markdown: str) -> list[str]:
+    """The lines as a reader is shown them. A control character, such as a colour code, could hide a label."""
+    lines = textwrap.dedent(plain(re.sub(r"\r\n?", "\n", markdown.removeprefix("\ufeff")))).split("\n")
+    return [line.replace("\xa0", " ") if line.startswith(("#", "-\xa0", "*\xa0")) else line for line in lines]
+
+
+def _is_declaration(source: Sequence[str], first: int) -> bool:
+    """The file starts with a gate or pins. A title such as "Gate: fix the latch" is neither."""
+    label = label_in(source[first].strip())
+    if not label:
+        return source[first].strip().lower().lstrip("`~") == "gate" and source[first].strip()[0] in "`~"
+    if not label.value:
+        return label.is_certain and source[first].strip()[:2] != "# "
+    checks = read_checks([source[first].strip()], only_marked_gates=False)
+    return bool(checks.commands) or (
+        label.is_certain and any(re.search(r"[./*]", pin) for pin in checks.pins)
+    )
+
+
+def _explained(problem: Problem, source: Sequence[str]) -> str:
+    number = problem.line.start
+    return f'line {number + 1} ("{one_line(source[number], 60)}"): {problem.advice}'
+
+
+def _task(title: str, source: Sequence[str], checks: Checks) -> Task:
+    parts = tuple(read_parts(source, checks.gate_lines | checks.pin_lines))
+    description = description_in(parts)
+    text = "\n".join(source).strip("\n").rstrip()
+    is_all_description = text.strip() == description and not checks.commands
+    return Task(
+        title=title,
+        description=description,
+        criteria=entries_in(parts, "criteria"),
+        files=entries_in(parts, "files"),
+        scope_out=entries_in(parts, "scope_out"),
+        gate=checks.gate,
+        pins=tuple(checks.pins),
+        text="" if is_all_description else text,
+        text_parts=() if is_all_description else parts,
+    )
