@@ -24,7 +24,7 @@ from dispatcher.domain.item import Blocker, Comment, Item, Priority, Status, Tas
 from dispatcher.domain.text import clip, one_line, plain
 from dispatcher.errors import UsageError
 from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
-from dispatcher.trackers.markdown import read_body, write_body
+from dispatcher.trackers.markdown import with_body, write_body
 from dispatcher.trackers.wire import Json, Reader
 from dispatcher.workspace import process
 from dispatcher.workspace.redact import Redactor
@@ -113,7 +113,7 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
 
     def items(self, *statuses: Status) -> list[Item]:
         closed = {Status.DONE, Status.CANCELLED}.intersection(statuses)
-        records = self._export(*self._filter, *(() if closed else _OPEN))
+        records = self._current(*self._filter, *(() if closed else _OPEN))
         items = [item for item in self._reader.all(records) if item.status in statuses]
         # `depends` keeps finished tasks too, so it takes a second look to see which still block.
         others = self._export(*_OPEN) if any(item.blockers for item in items) else []
@@ -123,12 +123,8 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
         record = self._record(item_id)
         item, task = self._reader.one(record), _Task(**record)
         others = self._export(*filter(_is_id, task.depends)) if any(map(_is_id, task.depends)) else []
-        body = vars(read_body(task.spec))
-        details = {
-            name: body[name] for name in ("description", "criteria", "files", "scope_out", "gate", "pins")
-        }
-        (item,) = self._with_blockers([item], others)
-        return replace(item, **details, comments=tuple(annotation.comment for annotation in task.annotations))
+        (item,) = self._with_blockers([with_body(item, task.spec)], others)
+        return replace(item, comments=tuple(annotation.comment for annotation in task.annotations))
 
     def take(self, item: Item) -> bool:
         with self._lock:
@@ -155,7 +151,13 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
 
     def move(self, item_id: str, status: Status) -> None:
         with self._lock:
-            item = self._reader.one(self._record(item_id))
+            record = self._record(item_id)
+            item = self._reader.one(record)
+            if record["status"] == "recurring":
+                raise UsageError(
+                    f"task {item.id} is the template of a recurring task, and moving it would end the "
+                    "recurrence. Move one of its instances, which `dispatcher list` shows"
+                )
             tags = (f"{'+' if other is status else '-'}{tag}" for other, tag in _TAGS.items())
             self._task(
                 item.id, "modify", "status:pending", "end:", "start:", "worker:", *tags, *_not_later(item)
@@ -185,7 +187,7 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
         record = {
             "uuid": str(uuid.uuid4()),
             "status": "pending",
-            "entry": datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ"),
+            "entry": _now(),
             "description": _storable(one_line(task.title, 500)),
             "spec": _storable(write_body(task), keep_backslashes=True),
             "project": task.project,
@@ -246,6 +248,19 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
             raise UnknownItem(item_id)
         return records[0]
 
+    def _current(self, *words: str) -> list[Json]:
+        """Export, once recurring tasks have their instances and expired tasks are gone.
+
+        Taskwarrior 3 does that work only with `gc` on, and with it on `export` also renumbers a person's
+        tasks under their hands. The history report does the work and leaves the numbers alone.
+        """
+        # Whatever the filter, since it may match an instance and not its template.
+        records = self._export("(", *words, ")", "or", "status:recurring") if words else self._export()
+        if not any(record.get("status") == "recurring" or _has_expired(record) for record in records):
+            return records
+        self._task("rc.gc=on", "history.annual", may_miss=True)
+        return self._export(*words)
+
     def _export(self, *words: str) -> list[Json]:
         try:
             # A colour code in an annotation is exported raw.
@@ -274,6 +289,15 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
                 f"`task` {process.how_it_ended(result, _SECONDS)}: {one_line(result.output, 300)}"
             )
         return "".join(printed)
+
+
+def _has_expired(record: Json) -> bool:
+    until = record.get("until")
+    return record.get("status") == "pending" and bool(until) and str(until) <= _now()
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")
 
 
 def _not_later(item: Item) -> tuple[str, ...]:
