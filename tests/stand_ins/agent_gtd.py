@@ -1,4 +1,4 @@
-"""A stand-in for Agent GTD, old or new, written from its documented and recorded behaviour."""
+"""A stand-in for Agent GTD, old or new, written from its documentation, its source and recordings."""
 
 import json
 import time
@@ -56,7 +56,8 @@ class AgentGtd(StandIn):
             description="",
             status="next_action" if self.old else "ready",
             priority="normal",
-            due_date=None,
+            due_date=None,  # any text
+            sort_order=0.0,
             assigned_to="",
             labels=["dispatcher"],
             version=1,
@@ -91,11 +92,12 @@ class AgentGtd(StandIn):
 
     @route("GET", "/api/items")
     def list_items(self, request):
-        """No paging, newest first, no filter on labels, and never any blockers."""
+        """No paging, by `sort_order` and then newest first, no filter on labels, and never any blockers."""
         self._check(status := request.query.get("status"))
+        newest_first = list(self.items.values())[::-1]
         return [
             self._shown(item)
-            for item in reversed(list(self.items.values()))
+            for item in sorted(newest_first, key=lambda item: item["sort_order"])
             if status in (None, item["status"])
         ]
 

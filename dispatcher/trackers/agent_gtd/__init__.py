@@ -17,6 +17,7 @@ from dispatcher.domain.item import Attachment, Comment, Item, Status, Task
 from dispatcher.domain.text import plain, slug
 from dispatcher.errors import UsageError
 from dispatcher.trackers.agent_gtd.records import (
+    NEXT_ACTION,
     REVIEW_LABEL,
     TAKEN,
     BlockerRecord,
@@ -26,7 +27,7 @@ from dispatcher.trackers.agent_gtd.records import (
     their_status,
 )
 from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
-from dispatcher.trackers.markdown import read_body, write_body
+from dispatcher.trackers.markdown import with_body, write_body
 from dispatcher.trackers.web import Refused, Web
 from dispatcher.trackers.wire import Json, Reader, marked, unmarked
 
@@ -62,17 +63,24 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
         self._projects: dict[str, ProjectRecord] = {}
         # A listing never shows blockers. Asking about each blocked item at each poll would not scale.
         self._blocked: dict[str, tuple[float, list[BlockerRecord]]] = {}
+        self._taken_as_next_action: set[str] = set()
 
     def items(self, *statuses: Status) -> list[Item]:
         self._read_projects()
         ready_alone = statuses == (Status.READY,) and not self._blocked
-        query = f"?status={their_status(Status.READY, older=self._older)}" if ready_alone else ""
-        records = [record for record in self._web.read(f"/items{query}", list) if isinstance(record, dict)]
+        # A listing takes one status. An item that a person moves meanwhile may be in both.
+        ready = dict.fromkeys([their_status(Status.READY, older=self._older), NEXT_ACTION])
+        paths = [f"/items?status={word}" for word in ready] if ready_alone else ["/items"]
+        listed = (
+            record for path in paths for record in self._web.read(path, list) if isinstance(record, dict)
+        )
+        records = {str(record.get("id")): record for record in listed}.values()
         now = {record.get("id"): str(record.get("status")) for record in records}
         items = (
             self._with_known_blockers(item, now) for item in self._reader.all(filter(self._is_ours, records))
         )
-        return sorted((item for item in items if item.status in statuses), key=lambda item: item.created_at)
+        wanted = (item for item in items if item.status in statuses)
+        return sorted(wanted, key=lambda item: (item.position, item.created_at))
 
     def get(self, item_id: str) -> Item:
         record = self._record(item_id)
@@ -83,15 +91,8 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
             self._blocked[item.id] = time.monotonic(), ItemRecord(**record).blockers
         else:
             self._blocked.pop(item.id, None)
-        body = read_body(item.description)
         return replace(
-            item,
-            description=body.description,
-            criteria=item.criteria + body.criteria,
-            files=item.files + body.files,
-            scope_out=item.scope_out + body.scope_out,
-            gate=body.gate,
-            pins=body.pins,
+            with_body(item, item.description),
             comments=tuple(unmarked(comment.content_markdown) for comment in self._comments(record)),
         )
 
@@ -107,6 +108,10 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
             or now.assignee not in (None, self.worker)
         ):
             return False
+        if record["status"] == NEXT_ACTION:
+            self._taken_as_next_action.add(now.id)
+        else:
+            self._taken_as_next_action.discard(now.id)
         failure = None
         try:
             self._assign(record)
@@ -248,9 +253,10 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
             lane=record.build_engine if record.build_engine in self.config.lanes else None,
             labels=tuple(record.labels),
             priority=record.priority,
-            status=record.our_status(older=self._older),
+            status=record.our_status(),
             created_at=record.created_at.timestamp(),
-            due=record.due_date.timestamp() if record.due_date else None,
+            due=record.due,
+            position=record.sort_order or 0,
             assignee=(record.assigned_to or "").removesuffix(TAKEN) or None,
             blockers=tuple(blocker.blocker for blocker in record.blockers),
             commit_type=record.commit_type or None,
@@ -306,7 +312,10 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
 
     def _patch(self, record: Json, status: Status | None, *, assigned_to: str) -> None:
         body: Json = {"assigned_to": assigned_to, "version": record["version"]}
-        if status:
+        was_next_action = record["status"] == NEXT_ACTION or record["id"] in self._taken_as_next_action
+        if status is Status.READY and was_next_action:  # as `ready`, it would leave the Next Actions list
+            body["status"] = NEXT_ACTION
+        elif status:
             body["status"] = their_status(status, older=self._older)
         labels = [label for label in record["labels"] if label != REVIEW_LABEL]
         if self._older and status is Status.REVIEW:

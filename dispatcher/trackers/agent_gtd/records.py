@@ -1,5 +1,6 @@
 """Agent GTD's records, and what they mean here. The fields with defaults are absent from its older API."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import BaseModel
@@ -11,6 +12,8 @@ from dispatcher.trackers.wire import Moment
 REVIEW_LABEL = "dispatcher:review"
 # It refuses `active` for a blocked item. This ending on the assignee says that it is taken all the same.
 TAKEN = " (active)"
+# The older API's word for ready. The newer one keeps it beside `ready`, and its board has both in one column.
+NEXT_ACTION = "next_action"
 
 _STATUSES = {
     "ready": Status.READY,
@@ -22,14 +25,14 @@ _STATUSES = {
 }
 
 
-def our_status(word: str, *, older: bool) -> Status:
-    return Status.READY if older and word == "next_action" else _STATUSES.get(word, Status.INBOX)
+def our_status(word: str) -> Status:
+    return Status.READY if word == NEXT_ACTION else _STATUSES.get(word, Status.INBOX)
 
 
 def their_status(status: Status, *, older: bool) -> str:
     words = {ours: word for word, ours in _STATUSES.items()}
     if older:
-        words |= {Status.READY: "next_action", Status.REVIEW: "waiting_for"}
+        words |= {Status.READY: NEXT_ACTION, Status.REVIEW: "waiting_for"}
     return words.get(status, "inbox")
 
 
@@ -40,7 +43,7 @@ class BlockerRecord(BaseModel):
 
     @property
     def blocker(self) -> Blocker:
-        return Blocker(self.id, self.title, our_status(self.status, older=False))
+        return Blocker(self.id, self.title, our_status(self.status))
 
 
 class ItemRecord(BaseModel):
@@ -50,11 +53,12 @@ class ItemRecord(BaseModel):
     description: str | None
     status: str
     priority: Priority
-    due_date: Moment | None
+    due_date: str | None
     created_at: Moment
     assigned_to: str | None
     labels: list[str]
     version: int
+    sort_order: float | None = None
     build_engine: str | None = None
     commit_type: str | None = None
     locked_by_rollout_id: str | None = None
@@ -64,8 +68,8 @@ class ItemRecord(BaseModel):
     files_to_modify: list[Any] | None = None
     blockers: list[BlockerRecord] = []
 
-    def our_status(self, *, older: bool) -> Status:
-        status = our_status(self.status, older=older)
+    def our_status(self) -> Status:
+        status = our_status(self.status)
         if status is Status.WAITING and REVIEW_LABEL in self.labels:
             return Status.REVIEW
         if status in (Status.READY, Status.WAITING, Status.INBOX) and (self.assigned_to or "").endswith(
@@ -73,6 +77,15 @@ class ItemRecord(BaseModel):
         ):
             return Status.ACTIVE
         return status
+
+    @property
+    def due(self) -> float | None:
+        """The server stores any text, such as "" or "next week". Only an ISO 8601 date counts."""
+        try:
+            moment = datetime.fromisoformat((self.due_date or "").strip())
+            return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).timestamp()
+        except (ValueError, OverflowError):
+            return None
 
     @property
     def files(self) -> tuple[str, ...]:
