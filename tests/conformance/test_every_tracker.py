@@ -233,3 +233,20 @@ def test_a_malformed_item_is_skipped_with_a_reason_and_stops_nothing(shop, desk)
         log.count(f"item {broken} is malformed (title: Input should be a valid string), and is skipped") == 1
     )
     assert shop.item(fine).status == "review"
+
+
+@at()
+def test_the_brief_has_a_task_file_in_the_order_of_its_author_with_its_gate_and_pins(shop, desk):
+    stories = "\n\n".join(
+        f"## Story {n}\nAs user {n}.\n\n### Acceptance Criteria\n- Holds {n}" for n in (1, 2)
+    )
+    checks = "**Gate:** `test -s answer.txt`\n\n## Pins\n- `tests/**` (do not touch)"
+    (shop.root / "task.md").write_text(f"# Fix the answer\n\n{stories}\n\n{checks}\n")
+    item_id = shop.json("add", "--file", "task.md", "--criterion", "Holds 3", "--pin", "docs/")["id"]
+
+    assert ran(shop) == [item_id]
+
+    brief, item = (shop.root / "brief").read_text(), shop.item(item_id)
+    assert stories in brief and [brief.count(f"Holds {n}") for n in (1, 2, 3)] == [1, 1, 1]
+    assert item.criteria == ("Holds 1", "Holds 2", "Holds 3")
+    assert (item.gate, item.pins, item.warnings) == ("test -s answer.txt", ("tests/**", "docs/"), ())

@@ -11,7 +11,7 @@ import pytest
 
 from dispatcher.domain.item import Status
 from dispatcher.trackers.contract import TrackerError
-from dispatcher.worker.queue import Queue
+from dispatcher.worker.queue import Queue, in_turn
 from tests.conformance.desks import SERVERS, at
 from tests.conformance.rigs import ROOT
 from tests.shop import BREAK, FIX, GATE, eventually, git, hook
@@ -365,3 +365,83 @@ def test_the_example_of_a_tracker_from_another_package_installs_and_runs(shop, d
         "review",
         1,
     )
+
+
+@at("taskwarrior")
+@pytest.mark.parametrize("words", ["+agent", "+agent status:pending"])
+def test_a_recurring_task_that_has_come_due_runs_and_no_task_is_renumbered(shop, desk, words):
+    shop.settings["tracker"]["filter"] = words
+    desk.task("add", "Finished"), desk.task("add", "Mine")
+    desk.task("rc.gc=off", "1", "done")
+    desk.task("rc.gc=off", "add", "+agent", "recur:weekly", "due:now-1h", "wait:now-1h", "Fix the answer")
+
+    (run,) = shop.json("work", "--drain")
+
+    tasks = {task["uuid"]: task for task in json.loads(desk.task("rc.gc=off", "export"))}
+    instance = tasks[run["item_id"]]
+    template = tasks[instance["parent"]]
+    assert (run["disposition"], instance["imask"], sorted(instance["tags"])) == (
+        "done",
+        0,
+        ["agent", "review"],
+    )
+    assert (template["status"], template["tags"]) == ("recurring", ["agent"])
+    assert [task["id"] for task in tasks.values() if task["description"] == "Mine"] == [2]
+    assert "template" in shop.cli("move", template["uuid"], "ready", exits=2).stderr
+
+
+@at("taskwarrior")
+def test_a_task_that_has_expired_is_not_run(shop, desk):
+    desk.task("rc.gc=off", "add", "+agent", "until:now-1h", "Too late")
+    assert shop.json("work", "--drain") == []
+
+
+@at("agent-gtd", "agent-gtd-1.20")
+def test_a_due_date_that_is_no_date_is_ignored(shop, desk):
+    texts = "", "next week", "2026", "31/12/2026", "2026-02-30", "9999-12-31T23:59:59-05:00"
+    undated = [desk.add(due=text) for text in texts]
+    later, sooner = desk.add(due="2031-01-01T10:00:00.000Z"), desk.add(due=" 2030-01-01 ")
+    with shop.worker() as worker:
+        assert [item.id for item in in_turn(worker)] == [sooner, later, *undated]
+
+
+@at("agent-gtd", "agent-gtd-1.20")
+def test_the_ready_column_is_run_from_the_top_unless_a_priority_says_otherwise(shop, desk):
+    third, first = desk.server.item(sort_order=1000), desk.server.item(sort_order=-1000)
+    second = desk.server.item(status="next_action", sort_order=0.5)
+    urgent = desk.server.item(priority="urgent", sort_order=2000)
+    desk.server.item(status="someday_maybe", sort_order=-2000)
+    assert [run["item_id"] for run in shop.json("work", "--drain")] == [urgent, first, second, third]
+
+
+@at("agent-gtd")
+@pytest.mark.parametrize("is_blocked", [False, True])
+@pytest.mark.parametrize("status", ["ready", "next_action"])
+def test_an_item_is_handed_back_to_the_list_that_it_came_from(shop, desk, status, is_blocked):
+    item = desk.server.items[desk.server.item(status=status, sort_order=7)]
+    desk.server.blockers[item["id"]] = [desk.add()] if is_blocked else []
+    with shop.worker() as worker:
+        assert worker.tracker.take(worker.tracker.get(item["id"]))
+        worker.tracker.release(item["id"], Status.READY)
+    assert (item["status"], item["assigned_to"], item["sort_order"]) == (status, "", 7)
+
+
+@at("github")
+def test_a_gate_that_would_not_be_run_stops_its_item_until_it_is_marked_and_says_so_once(shop, desk):
+    number = desk.server.issue(body="It is 41.\r\n\r\n**Gate:** `test -s answer.txt`")
+    assert shop.json("work", "--drain") == shop.json("work", "--drain") == []
+    (comment,) = shop.item(number).comments
+    assert "line 3" in comment.text and "```gate" in comment.text
+    assert "```gate" in shop.cli("run", number, exits=2).stderr
+
+    desk.server.issues[number]["body"] = "**Gate:**\n```gate\ntest -s answer.txt\n```"
+    assert [run["disposition"] for run in shop.json("work", "--drain")] == ["done"]
+
+
+@at("github")
+def test_a_gate_in_prose_or_from_someone_without_write_access_is_a_warning_on_the_result(shop, desk):
+    shop.settings["tracker"]["trusted_users"] = ["reader"]
+    desk.server.issue(body="## Gate\nQA must sign it off.")
+    desk.server.issue("reader", body="```gate\nfalse\n```")
+    (prose,), (theirs,) = (run["warnings"] for run in shop.json("work", "--drain"))
+    assert "was not enforced: line" in prose and "reader has no write access" in theirs
