@@ -45,7 +45,7 @@ def accept(
     """
     from dispatcher.review.accept import accept as accept_one
     from dispatcher.review.inbox import open_inbox
-    from dispatcher.review.landing_commit import Wording
+    from dispatcher.review.landing_commit import MessageOptions
     from dispatcher.review.result import Group
     from dispatcher.worker.stack import in_order_of_stack
 
@@ -53,7 +53,10 @@ def accept(
         raise UsageError("name the items to accept, or give --verified alone")
     if message is not None and len(item_ids or ()) != 1:
         raise UsageError("--message is for one item. Accept them one at a time, or use --edit")
-    stop, wording = Signals().stop, Wording(signoff, message and utf8(message), _edited if edit else None)
+    stop, message_options = (
+        Signals().stop,
+        MessageOptions(signoff, message and utf8(message), _edited if edit else None),
+    )
     with worker_for(config) as worker:
         chosen: dict[str, str | None] = dict.fromkeys(in_order_of_stack(worker, map(utf8, item_ids or ())))
         if verified:
@@ -68,7 +71,9 @@ def accept(
                 tell("No verified result is free of warnings, so nothing was accepted.")
         _each(
             chosen,
-            lambda i: accept_one(worker, i, stop, last_green=last_green, seen=chosen[i], wording=wording),
+            lambda i: accept_one(
+                worker, i, stop, last_green=last_green, seen=chosen[i], message_options=message_options
+            ),
             as_json,
         )
 

@@ -75,7 +75,7 @@ def _status_page(now: Standing, settings: Service) -> Iterator[str]:
         (
             record.plan.item_id,
             record.plan.lane,
-            views.result(record),
+            "cross-checking" if record.ending else views.result(record),
             f"{(time.time() - record.started_at) / 60:.0f}",
             str(record.tally.spend.iterations),
             record.plan.title,

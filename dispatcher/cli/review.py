@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from dispatcher.cli import views
-from dispatcher.cli.options import ConfigFile, ItemId, Json, utf8, worker_for
+from dispatcher.cli.options import ConfigFile, ItemId, Json, ProjectFilter, utf8, worker_for
 from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.errors import UsageError
 from dispatcher.worker.signals import Signals
@@ -15,7 +15,7 @@ REFUSED = 20
 
 def review(
     item_id: Annotated[str | None, typer.Argument(metavar="[ITEM]", help="Default: the whole inbox.")] = None,
-    project: Annotated[str | None, typer.Option(metavar="NAME", help="Only this project's results.")] = None,
+    project: ProjectFilter = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown.")] = False,
     as_json: Json = False,
     config: ConfigFile = None,

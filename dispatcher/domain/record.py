@@ -214,6 +214,11 @@ class Record:
         return all(effect.stage is Stage.SETTLED for effect in self.effects)
 
     @property
+    def awaits_delivery(self) -> bool:
+        """The run has ended, and nothing of it has been sent yet."""
+        return self.ending is not None and all(effect.stage is Stage.INTENDED for effect in self.effects)
+
+    @property
     def is_requeued(self) -> bool:
         """Another run is to follow, without a person's word."""
         return any(effect.intent == Release(Status.READY) for effect in self.effects)

@@ -17,7 +17,6 @@ from dispatcher.evaluation.check import check
 from dispatcher.evaluation.fixture import TASK_FILE, Fixture
 from dispatcher.evaluation.lab import Premises
 from dispatcher.verifier.criterion import matcher
-from dispatcher.verifier.cross_check import has_two_sides
 from dispatcher.workspace import history
 from dispatcher.workspace.git import GitError
 from dispatcher.workspace.layout import Layout
@@ -51,10 +50,11 @@ def mine(
             raise UsageError(f"cannot read {project.repo}: {error}") from None
         if not mirror.branches():
             raise UsageError(f"{project.repo} has no commit yet")
+        is_test = matcher(project.tests, "tests")
         options = "--min-parents=1", "--max-parents=1", "--parents", f"--max-count={commits}"
         for line in mirror.git("rev-list", *options, mirror.base()[1]).splitlines():
             commit, parent = line.split()
-            if not has_two_sides(mirror, parent, commit):
+            if len({is_test(change.path) for change in mirror.changes(parent, commit)}) < 2:  # tests and code
                 continue
             subject, _, body = plain(mirror.git("log", "-1", "--format=%s%n%b", commit)).partition("\n")
             title = one_line(subject, 500) or "(no subject)"

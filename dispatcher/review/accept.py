@@ -23,7 +23,7 @@ from dispatcher.review.decide import (
 )
 from dispatcher.review.follow_through import carry_out, has_landed
 from dispatcher.review.inbox import appraise, require_runs
-from dispatcher.review.landing_commit import Wording, is_claimed, landing_commit
+from dispatcher.review.landing_commit import MessageOptions, is_claimed, landing_commit
 from dispatcher.review.result import Result
 from dispatcher.review.whole import Whole, whole_of
 from dispatcher.verifier import fix_criterion
@@ -38,6 +38,7 @@ from dispatcher.workspace.authorship import NotSigned, identity
 from dispatcher.workspace.base_checkout import BaseCheckout, CheckoutRefused
 from dispatcher.workspace.base_history import Presence, presence
 from dispatcher.workspace.git import GitError, Rejected
+from dispatcher.workspace.git_version import checked_git_version
 from dispatcher.workspace.layout import holding
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.process import Stop
@@ -57,12 +58,13 @@ def accept(
     *,
     last_green: bool = False,
     seen: str | None = None,
-    wording: Wording | None = None,
+    message_options: MessageOptions | None = None,
 ) -> Reply:
     """`seen` is the commit that the maintainer was shown, if that is known."""
-    wording = wording or Wording()
-    if wording.edit:  # a base that moves meanwhile must not cost them their text
-        wording = replace(wording, edit=functools.cache(wording.edit))
+    checked_git_version()
+    message_options = message_options or MessageOptions()
+    if message_options.edit:  # a base that moves meanwhile must not cost them their text
+        message_options = replace(message_options, edit=functools.cache(message_options.edit))
     with contextlib.ExitStack() as held:
         if mission := worker.ledger.missions.find(item_id):
             if last_green:
@@ -94,7 +96,7 @@ def accept(
             if seen not in (None, work):
                 return _refusal(item.id, "its branch has changed since you looked at it")
             try:
-                if reply := _Acceptance(worker, mirror, result, work, stop).land(bounds, wording):
+                if reply := _Acceptance(worker, mirror, result, work, stop).land(bounds, message_options):
                     return reply
             except _Refused as refusal:
                 return _refusal(item.id, *refusal.args)
@@ -130,14 +132,14 @@ class _Acceptance:
     work: str
     stop: Stop
 
-    def land(self, bounds: Bounds, wording: Wording) -> Reply | None:
+    def land(self, bounds: Bounds, message_options: MessageOptions) -> Reply | None:
         """None if the base moved meanwhile, so that the merge has to be made and checked again."""
         tip = self._tip()
         self._check_foundations(tip)
         self._check_nothing_comes_back(tip)
         if checkout := BaseCheckout.find(self.mirror, self._base):
             checkout.check_idle()  # now too, so that nobody waits for the gate in vain
-        merged = self._merge(tip, wording)
+        merged = self._merge(tip, message_options)
         return self._record(self._verify(tip, merged, bounds))
 
     @property
@@ -207,7 +209,7 @@ class _Acceptance:
                 if not is_there and self.mirror.contains(self.work, part.commit):
                     yield part.item_id
 
-    def _merge(self, tip: str, wording: Wording) -> str:
+    def _merge(self, tip: str, message_options: MessageOptions) -> str:
         mirror, work, plan = self.mirror, self.work, self.result.record.plan
         # What it was built on may have gone in signed, amended or squashed. Then only its own changes follow.
         is_transplanted = (
@@ -225,7 +227,7 @@ class _Acceptance:
             raise _Refused(f"it conflicts with {self._base} in {listed(merge.conflicts)}", advice)
         if merge.tree != mirror.tree(tip):
             return landing_commit(
-                mirror, self.result, work, tip, merge.tree, wording, is_transplanted=is_transplanted
+                mirror, self.result, work, tip, merge.tree, message_options, is_transplanted=is_transplanted
             )
         if presence(mirror, plan.base, work, tip, plan.run_id) is not Presence.PRESENT:
             reason = f"merging it would change nothing, and yet {self._base} does not have its change"

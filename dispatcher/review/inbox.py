@@ -190,7 +190,7 @@ def appraise(worker: Worker, mirror: Mirror, item: Item, runs: tuple[Record, ...
         fork=fork,
         files=history.stats(mirror.path, fork, work),
         awaits_cross_check=work == ending.commit and awaits_cross_check(mirror, record),
-        is_still_running=item.status is Status.ACTIVE and not record.is_settled and worker.is_owned(item.id),
+        is_still_running=record.awaits_delivery and item.status is Status.ACTIVE and worker.is_owned(item.id),
         undermined=undermined(worker.ledger, plan),
         part_of=mission,
         is_branch_gone=record.branch is not None and record.branch not in branches,

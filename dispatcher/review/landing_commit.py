@@ -13,7 +13,7 @@ from dispatcher.workspace.mirror import Mirror
 
 
 @dataclass(frozen=True)
-class Wording:
+class MessageOptions:
     """What the maintainer asks of the message of the commit that lands."""
 
     signoff: bool = False
@@ -27,38 +27,47 @@ def is_claimed(result: Result, work: str) -> bool:
 
 
 def landing_commit(
-    mirror: Mirror, result: Result, work: str, tip: str, tree: str, wording: Wording, *, is_transplanted: bool
+    mirror: Mirror,
+    result: Result,
+    work: str,
+    tip: str,
+    tree: str,
+    message_options: MessageOptions,
+    *,
+    is_transplanted: bool,
 ) -> str:
     """`tree` is the merge of `work` and `tip`. Work that was transplanted lands without its history."""
     plan, project, claimed = result.record.plan, mirror.project, is_claimed(result, work)
-    maintainer = Maintainer(mirror, lane=plan.lane, signoff=wording.signoff or project.signoff)
+    maintainer = Maintainer(mirror, lane=plan.lane, signoff=message_options.signoff or project.signoff)
     if is_transplanted or project.merge == "squash":
         summary = result.ending.summary if result.ending.disposition is Disposition.DONE else None
         message = render("commit_squash", plan=plan, summary=summary, is_claimed=claimed)
-        commit = maintainer.commit(tree, [tip], _worded(mirror, plan, f"{message}\n", wording))
+        commit = maintainer.commit(tree, [tip], _message(mirror, plan, f"{message}\n", message_options))
     elif claimed and mirror.contains(work, tip):
         commit = maintainer.adopt(
-            work, tip, _worded(mirror, plan, Commit.read(mirror, work).message, wording)
+            work, tip, _message(mirror, plan, Commit.read(mirror, work).message, message_options)
         )
     else:
-        message = _worded(mirror, plan, render("commit_merge", plan=plan, is_claimed=claimed) + "\n", wording)
+        message = _message(
+            mirror, plan, render("commit_merge", plan=plan, is_claimed=claimed) + "\n", message_options
+        )
         commit = maintainer.commit(tree, [tip, maintainer.adopt(work, tip)], message)
     mirror.keep(commit, f"{plan.run_id}/merge")
     return commit
 
 
-def _worded(mirror: Mirror, plan: Plan, default: str, wording: Wording) -> str:
+def _message(mirror: Mirror, plan: Plan, default: str, message_options: MessageOptions) -> str:
     """Return the message as the maintainer wants it. The trailers stay, since they tie it to its run."""
-    if wording.message is None and not wording.edit:
+    if message_options.message is None and not message_options.edit:
         return default
     text, _, trailers = default.rstrip("\n").rpartition("\n\n")
-    if wording.message is not None:
-        text = wording.message
-    if wording.edit:
+    if message_options.message is not None:
+        text = message_options.message
+    if message_options.edit:
         advice = (
             "# Lines that start with # are left out, and an empty message cancels. The trailers are added."
         )
-        edited = wording.edit(
+        edited = message_options.edit(
             f"{text or trailers}\n\n{advice}\n", mirror.user.git.as_user("var", "GIT_EDITOR")
         )
         text = mirror.git("stripspace", "--strip-comments", stdin=edited)

@@ -57,7 +57,7 @@ class Result:
     concerns: tuple[str, ...] = ()  # the warnings about the work itself
     green_tree: GreenTree | None = None
     awaits_cross_check: bool = False
-    is_still_running: bool = False  # its run has ended, and is being cross-checked or delivered
+    is_still_running: bool = False  # its run has ended, and is being cross-checked
     is_stranded: bool = False  # it is built on commits that have been taken off the base
     presence: Presence = Presence.ABSENT  # of its change on the base
     is_branch_gone: bool = False

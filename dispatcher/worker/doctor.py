@@ -8,9 +8,12 @@ from itertools import islice
 
 from dispatcher.config import Project
 from dispatcher.database import StateError
-from dispatcher.domain.item import Status
+from dispatcher.domain.item import Status, Task
+from dispatcher.domain.text import listed
 from dispatcher.errors import reportable
 from dispatcher.trackers.builtin import DamagedItem
+from dispatcher.verifier import fix_criterion
+from dispatcher.verifier.criterion import unmatched_pins
 from dispatcher.worker.announce import Announcer
 from dispatcher.worker.finding import Finding
 from dispatcher.worker.gate_check import check_gate
@@ -19,12 +22,15 @@ from dispatcher.worker.prepare import check_copies
 from dispatcher.worker.pull_requests import repository
 from dispatcher.worker.standing import Prospect, prospects
 from dispatcher.worker.worker import Worker
+from dispatcher.workspace.commands import Site
 from dispatcher.workspace.disk import Disk
 from dispatcher.workspace.environment import allowed
+from dispatcher.workspace.file_rules import filters_named_in
 from dispatcher.workspace.git_version import checked_git_version
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.process import Stop
 from dispatcher.workspace.redact import Redactor
+from dispatcher.workspace.upstream import Upstream
 from engines.contract import Interrupted, Unavailable
 
 _DAMAGED_ROWS_SHOWN = 10
@@ -53,7 +59,7 @@ class Doctor:
         needed = (
             "sandbox",
             f"lane {prospect.lane}",
-            *(f"{step} {project}" for step in ("fetch", "setup", "gate")),
+            *(f"{step} {project}" for step in ("fetch", "filters", "setup", "gate")),
         )
         return next((f"the check of {check} failed" for check in needed if check in self._failed), None)
 
@@ -144,9 +150,22 @@ class Doctor:
         if not self._worker.config.fleet:
             check_copies(mirror, base)
         yield Finding(f"fetch {name}", "ok", f"{branch} at {base[:10]}")
+        if (upstream := Upstream.of(mirror, branch)) and (lag := upstream.lag(self._stop)):
+            yield Finding(f"base {name}", "warn", lag)
+        if pins := unmatched_pins(project.pins, fix_criterion(mirror, base, Task(title=""))):
+            yield Finding(f"pins {name}", "warn", f"no file of the base matches {listed(pins)}")
+        yield from _guarded(f"filters {name}", partial(self._filters, mirror, base))
         yield from _guarded(f"push {name}", lambda: [self._push(mirror, base)])
-        if self._gates and "sandbox" not in self._failed and not self._worker.config.fleet:
+        if self._gates and not ({"sandbox", f"filters {name}"} & self._failed or self._worker.config.fleet):
             yield from _guarded(f"gate {name}", partial(check_gate, self._worker, mirror, base, self._stop))
+
+    def _filters(self, mirror: Mirror, base: str) -> Iterator[Finding]:
+        worker, named = self._worker, filters_named_in(mirror.attribute_files(base).values()) - {"lfs"}
+        if "sandbox" not in self._failed:
+            site = Site(worker.layout, mirror, "doctor", Redactor(), worker.sandbox)
+            site.adopt_file_rules(base, worker.config.writable_by_engines)
+        if named:
+            yield Finding(f"filters {mirror.name}", "ok", f"as in your own git: {listed(named)}")
 
     def _push(self, mirror: Mirror, base: str) -> Finding:
         project, check = mirror.project, f"push {mirror.name}"

@@ -28,6 +28,7 @@ def check_gate(worker: Worker, mirror: Mirror, base: str, stop: Stop) -> Iterato
     remove_tree(layout.doctor_logs(mirror.name))
     try:
         try:
+            site.adopt_file_rules(base, worker.config.writable_by_engines)
             receipt = verify(Candidate(base, base, fix_criterion(mirror, base, Task(title=""))), site, stop)
         except DispatcherError as error:
             output = error.output if isinstance(error, SetupError) else ""

@@ -156,7 +156,9 @@ def _task_warnings(item: Item, criterion: Criterion, redact: Redactor) -> Iterat
             f"No file of the base matches the item's pin {listed(pins)}, so it protects nothing that exists."
         )
     notes = (comment.text for comment in item.comments if not comment.key)
-    text = "\n".join([item.title, item.description, *item.criteria, *item.files, *item.scope_out, *notes])
+    text = "\n".join(
+        [item.title, item.text, item.description, *item.criteria, *item.files, *item.scope_out, *notes]
+    )
     if redact(text) != text:
         names = redact.variables_in(text)
         secret = f"the value of {listed(names)}" if names else "a secret"

@@ -59,23 +59,32 @@ def standing(worker: Worker) -> Standing:
         ready = None
         bars.append(f"the tracker does not answer: {error}")
     live = runs.running()
-    running = [record for record in live if worker.is_owned(record.plan.item_id)]
+    running = under_way(worker)
     ended = (r for item_id in sorted(runs.unfinished_items()) for r in runs.history(item_id) if r.ending)
-    homes = {home: runs.find(home.name) for home in sorted(worker.layout.root.glob("trees/*"))}
+    ids = {record.plan.run_id for record in running}
+    homes = {home: runs.find(home.name) for home in sorted(worker.layout.trees.glob("*"))}
     return Standing(
         services=sorted(_services(worker)),
         running=running,
-        orphaned=[record for record in live if record not in running],
+        orphaned=[record for record in live if record.plan.run_id not in ids],
         bars=[bar for bar in bars if bar],
         holds=holds_in_force(worker),
         stopped_missions=[m for m in worker.ledger.missions.active() if m.state in _STOPPED],
-        undelivered=[record for record in ended if not record.is_settled],
+        undelivered=[record for record in ended if not record.is_settled and record.plan.run_id not in ids],
         kept=[home / "tree" for home, record in homes.items() if record and record.ending],
         spent=night.spent(),
         ready=ready,
         hosts=worker.fleet.hosts() if worker.fleet else None,
         unmanned=worker.fleet.lacks(*worker.config.lanes) if worker.fleet else [],
     )
+
+
+def under_way(worker: Worker) -> list[Record]:
+    """Return the runs that a worker is busy with: live ones, and ended ones that it is cross-checking."""
+    runs = worker.ledger.runs
+    latest = filter(None, map(runs.latest, sorted(runs.unfinished_items())))
+    busy = (record for record in latest if not record.ending or record.awaits_delivery)
+    return sorted((r for r in busy if worker.is_owned(r.plan.item_id)), key=lambda r: r.started_at)
 
 
 def holds_in_force(worker: Worker) -> list[Hold]:

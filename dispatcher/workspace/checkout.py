@@ -138,6 +138,12 @@ class Checkout:
         return self._ready or self._state_file.exists()
 
     @property
+    def filter_folders(self) -> tuple[Path, ...]:
+        """Where the maintainer's filters run and keep their keys, if git in this checkout has any."""
+        clone = self._mirror.user.clone if self._rules.has_filters else None
+        return (clone.root, clone.common_dir) if clone else ()
+
+    @property
     def has_stash(self) -> bool:
         return (self._private.git_dir / "logs" / "refs" / "stash").exists()
 

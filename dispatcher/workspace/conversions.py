@@ -63,7 +63,7 @@ class Conversions:
 
     @cached_property
     def _required(self) -> set[str]:
-        return required_filters(self._git) - {"lfs"} if self._rules.config else set()
+        return required_filters(self._git) - {"lfs"} if self._rules.has_filters else set()
 
 
 class _Originals:

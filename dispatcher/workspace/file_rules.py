@@ -63,6 +63,10 @@ class FileRules:
             draft.replace(mirror / name)
 
     @property
+    def has_filters(self) -> bool:
+        return "[filter " in self.config
+
+    @property
     def converts_files(self) -> bool:
         return bool(self.config or self.home_attributes or self.clone_attributes)
 

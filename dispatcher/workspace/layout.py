@@ -1,13 +1,16 @@
 """Where things are in the state directory."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+import platformdirs
 from filelock import FileLock, Timeout
 
+from dispatcher.domain.evidence import digest
 from dispatcher.errors import UsageError
 from engines.contract import Interrupted
 
@@ -21,8 +24,13 @@ class Layout:
             if not self.root.exists():
                 self.root.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds `copy` files
                 (self.root / ".gitignore").write_text("*\n")  # it may lie inside a checkout
-            for folder in ("locks", "mirrors", "runs", "spares", "trees"):
-                (self.root / folder).mkdir(exist_ok=True)
+            self.checkouts.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for folder in (
+                *(self.root / name for name in ("locks", "mirrors", "runs")),
+                self.spares,
+                self.trees,
+            ):
+                folder.mkdir(exist_ok=True)
         except OSError as error:
             raise UsageError(f"state_dir: cannot create {self.root}: {error.strerror}. Set another") from None
 
@@ -53,19 +61,37 @@ class Layout:
     def logs(self, run_id: str) -> Path:
         return self.root / "runs" / run_id
 
+    @property
+    def checkouts(self) -> Path:
+        """The folder that holds `trees` and `spares`. It is the root, unless that has a colon in its path.
+
+        Virtual environments and npm put folders of a checkout on PATH, which cannot hold a colon.
+        """
+        if os.pathsep not in str(self.root):
+            return self.root
+        return (
+            platformdirs.user_state_path("dispatcher") / f"checkouts-{digest(str(self.root))[:12]}"
+        ).resolve()
+
+    @property
+    def trees(self) -> Path:
+        return self.checkouts / "trees"
+
     def worktree(self, run_id: str) -> Path:
-        return self.root / "trees" / run_id
+        """A tree that an older release left in the root is still found there."""
+        in_root = self.root / "trees" / run_id
+        return in_root if in_root.exists() else self.trees / run_id
 
     def clean_checkout(self, run_id: str) -> Path:
         """Not beneath the worktree's folder, since test runners read config from parent folders."""
-        return self.root / "trees" / f"{run_id}-verify"
+        return self.trees / f"{run_id}-verify"
 
     def reviewer_checkout(self, run_id: str) -> Path:
-        return self.root / "trees" / f"{run_id}-review"
+        return self.trees / f"{run_id}-review"
 
     @property
     def spares(self) -> Path:
-        return self.root / "spares"
+        return self.checkouts / "spares"
 
     def lock(self, kind: str, name: str) -> FileLock:
         """Excludes threads and processes alike, and the kernel frees it when its holder dies."""

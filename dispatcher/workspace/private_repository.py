@@ -42,7 +42,7 @@ def create_private_repository(
         *_format_settings(head),
         *_remote_settings(remotes, {own: base_branch, base_branch: base_branch}),
     ]
-    if rules.config:  # a sandbox may keep a filter from its keys, and `git status` should still work
+    if rules.has_filters:  # a sandbox may keep a filter from its keys, and `git status` should still work
         settings += [(f"filter.{name}.required", "false") for name in required_filters(mirror.git) - {"lfs"}]
     files = {
         "HEAD": f"ref: refs/heads/{own}\n",

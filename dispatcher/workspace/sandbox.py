@@ -15,6 +15,7 @@ from dispatcher.config.settings import Access
 from dispatcher.errors import DispatcherError
 from dispatcher.workspace import process
 from dispatcher.workspace.checkout import Checkout
+from dispatcher.workspace.layout import Layout
 from dispatcher.workspace.redact import Redactor
 from engines import contract
 
@@ -76,10 +77,12 @@ class Sandbox:
         homes = {home, Path.home(), *(Path(user.pw_dir) for user in _own_account())}
         credentials = _existing(folder / name for folder in homes for name in _CREDENTIALS)
         credentials += _existing(map(platformdirs.user_config_path, ("dispatcher", "gh", "git/credentials")))
-        secret = _existing([*access.hidden, self.config, self.state_dir])
+        secret = _existing([*access.hidden, self.config, self.state_dir, Layout(self.state_dir).checkouts])
         needed = [
             path
-            for path in _existing([home, self.config.parent, *_installation(environment)])
+            for path in _existing(
+                [home, self.config.parent, *checkout.filter_folders, *_installation(environment)]
+            )
             if any(folder in path.parents for folder in shared) and not _beneath(path, secret)
         ]
         # A deeper path overrides the one around it, and a later line overrides an earlier one.

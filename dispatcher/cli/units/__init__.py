@@ -13,6 +13,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from dispatcher.config import Config
 from dispatcher.errors import UsageError
 from dispatcher.workspace.environment import allowed
+from dispatcher.workspace.layout import Layout
 
 _TEMPORARY = "/tmp", "/var/tmp"
 
@@ -89,7 +90,7 @@ def secret_names(config: Config) -> list[str]:
 
 
 def _writable(config: Config) -> Iterator[Path]:
-    yield config.service.state_dir
+    yield from dict.fromkeys([config.service.state_dir, Layout(config.service.state_dir).checkouts])
     if config.tracker_kind == "taskwarrior":
         yield (
             config.path.parent / Path(config.tracker_options.get("data_dir", "~/.task")).expanduser()

@@ -19,7 +19,7 @@ from dispatcher.review.timeline import Step, folded, timeline
 from dispatcher.review.web.desk import Desk
 from dispatcher.review.web.highlight import highlighted, paginate
 from dispatcher.worker.night import Night, when
-from dispatcher.worker.standing import holds_in_force
+from dispatcher.worker.standing import holds_in_force, under_way
 from dispatcher.worker.transcript import Transcript
 from dispatcher.workspace import history
 
@@ -67,7 +67,7 @@ class Pages:
         return render_template(
             "inbox.html",
             inbox=self._desk.inbox(),
-            live=[record for record in worker.ledger.runs.running() if worker.is_owned(record.plan.item_id)],
+            live=under_way(worker),
             missions=worker.ledger.missions.active(),
             pause=worker.ledger.halts.paused(),
             holds=holds_in_force(worker),
@@ -85,14 +85,17 @@ class Pages:
     def item(self, item_id: str) -> str:
         inbox = self._desk.inbox()
         result = look_up(self._worker, inbox, item_id)
+        green = result.green_tree if "last_green" in request.args else None
+        old, new = (result.record.plan.base, green.commit) if green else (result.fork, result.work)
         mirror = self._worker.layout.mirror(result.record.plan.project)
-        pages = paginate(history.diffs(mirror, result.fork, result.work) if result.work else [])
+        pages = paginate(history.diffs(mirror, old, new) if new else [])
         page = _page_number(len(pages))
         ids = [other.item.id for other in inbox.results]
         place = ids.index(result.item.id) if result.item.id in ids else None
         return render_template(
             "item.html",
             result=result,
+            green=green,
             parts=highlighted(pages[page - 1]),
             page=page,
             pages=pages,
