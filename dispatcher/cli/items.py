@@ -53,6 +53,8 @@ def add(
     config: ConfigFile = None,
 ) -> None:
     """Add a ready item. --criterion, --after, --pin and --label can be repeated."""
+    from dispatcher.workspace.shell import combined
+
     found = search_config(config)
     with worker_for(found.path) as worker:
         if title == "-":
@@ -65,7 +67,7 @@ def add(
             title=utf8(title or task.title).strip(),
             description=utf8(f"{task.description}\n\n{description}").strip(),
             criteria=(*task.criteria, *map(utf8, criterion or ())),
-            gate=task.gate if gate is None else utf8(gate),
+            gate=combined([task.gate, gate and utf8(gate)]),
             pins=(*task.pins, *map(utf8, pin or ())),
             project=project,
             lane=lane,
@@ -76,7 +78,7 @@ def add(
             raise UsageError(
                 f"an item needs a title of 1 to {_LONGEST_TITLE} characters: give TITLE or --file"
             )
-        if task.gate is not None and not task.gate.strip():
+        if gate is not None and not gate.strip():
             raise UsageError("--gate is empty. Give a shell command, or leave the flag out")
         if task.pins:
             from dispatcher.verifier.criterion import matcher

@@ -38,7 +38,7 @@ def review(
         if item_id is None and as_json:
             say_json([review_views.row_json(result) for result in inbox.results])
         elif item_id is None:
-            say(review_views.inbox_page(inbox, markdown=markdown))
+            say(review_views.inbox_page(worker.config, inbox, markdown=markdown))
         elif as_json:
             say_json(review_views.result_json(worker, look_up(worker, inbox, utf8(item_id))))
         else:

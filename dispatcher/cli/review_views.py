@@ -3,7 +3,7 @@
 import re
 import shlex
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from dispatcher.cli import views
 from dispatcher.cli.mission_views import graph, members_json
 from dispatcher.cli.terminal import table
+from dispatcher.config import Config
 from dispatcher.domain.diff import FileStat
 from dispatcher.domain.text import listed, money, one_line, plain, visible
 from dispatcher.review.inbox import Inbox
@@ -69,10 +70,12 @@ def result_json(worker: Worker, result: Result) -> views.Json:
     }
 
 
-def inbox_page(inbox: Inbox, *, markdown: bool) -> str:
+def inbox_page(config: Config, inbox: Inbox, *, markdown: bool) -> str:
     if not inbox.results:
         return "Nothing waits for a decision."
-    return "\n".join(_markdown_inbox(inbox) if markdown else _text_inbox(inbox)).strip("\n")
+    has_choice = config.tracker_supplies_projects or len(config.projects) > 1
+    columns = [column for column in _COLUMNS if has_choice or column != "PROJECT"]
+    return "\n".join((_markdown_inbox if markdown else _text_inbox)(inbox, columns)).strip("\n")
 
 
 def result_page(worker: Worker, result: Result, *, markdown: bool) -> str:
@@ -122,9 +125,10 @@ def _files(files: Iterable[FileStat]) -> list[views.Json]:
     return [{**asdict(file), "path": plain(file.path)} for file in files]
 
 
-def _cells(result: Result) -> tuple[str, ...]:
+def _cells(result: Result, columns: Sequence[str]) -> list[str]:
     plan, cost = result.record.plan, money(result.usage.cost_usd)
-    return result.item.id, plan.project, plan.lane, result.size, result.gate, cost, result.item.title
+    cells = result.item.id, plan.project, plan.lane, result.size, result.gate, cost, result.item.title
+    return [cell for column, cell in zip(_COLUMNS, cells, strict=True) if column in columns]
 
 
 def _remarks(result: Result) -> list[str]:
@@ -142,9 +146,9 @@ def _remarks(result: Result) -> list[str]:
     ]
 
 
-def _text_inbox(inbox: Inbox) -> Iterator[str]:
+def _text_inbox(inbox: Inbox, columns: Sequence[str]) -> Iterator[str]:
     yield from (f"! {one_line(lag, 500)}\n" for lag in inbox.lags.values())
-    header, *rows = table([_COLUMNS, *map(_cells, inbox.results)]).split("\n")
+    header, *rows = table([columns, *(_cells(result, columns) for result in inbox.results)]).split("\n")
     yield f"  {header}"
     for group, results in inbox.groups().items():
         yield f"\n{group.heading} ({len(results)}): {_ADVICE[group]}"
@@ -154,13 +158,13 @@ def _text_inbox(inbox: Inbox) -> Iterator[str]:
     yield "\n`dispatcher review ITEM` shows one in full, and `dispatcher web` serves them all as a page."
 
 
-def _markdown_inbox(inbox: Inbox) -> Iterator[str]:
+def _markdown_inbox(inbox: Inbox, columns: Sequence[str]) -> Iterator[str]:
     yield from map(_escaped, inbox.lags.values())
     for group, results in inbox.groups().items():
         yield f"\n## {group.heading} ({len(results)})\n"
-        yield f"| {' | '.join(_COLUMNS).lower()} | notes |\n{'|---' * (len(_COLUMNS) + 1)}|"
+        yield f"| {' | '.join(columns).lower()} | notes |\n{'|---' * (len(columns) + 1)}|"
         for result in results:
-            yield f"| {' | '.join(map(_escaped, [*_cells(result), ' '.join(_remarks(result))]))} |"
+            yield f"| {' | '.join(map(_escaped, [*_cells(result, columns), ' '.join(_remarks(result))]))} |"
 
 
 def _escaped(text: str) -> str:

@@ -11,6 +11,13 @@ from dispatcher.workspace import process
 from dispatcher.workspace.redact import Redactor
 
 _READS_STATUS = re.compile(r"(\s*(#.*)?\n)*.*\$\{?\?")  # in its first line that is not a comment
+# A silent test and then an action, as in `[ -f .env ] && . ./.env`. That is an `if`, and checks nothing.
+_CONDITIONAL = re.compile(
+    r"""(?:\s*\#.*\n)*\s*(?:(?:\[|test|command\ -v|grep\ -q)[^&\n]*|.*>\ ?/dev/null(?:\ 2>&1)?\ *)&&\ *
+    (?:(?:\.|source|export|unset|cd|cp|mv|ln|rm|mkdir|touch|exit)\ |\w+=\S*$
+    |(?:echo|printf)\ .*>\ ?[^&\s])[^&|;]*\Z""",
+    re.VERBOSE,
+)
 
 
 @functools.lru_cache(maxsize=64)
@@ -18,8 +25,8 @@ def stopping_at_first_failure(gate: str) -> str:
     """Return a script that runs the gate, and fails as soon as one of its commands does.
 
     `set -e` alone passes over `! grep TODO src` and `test -f a && test -f b`, so each command is given to
-    `eval`, whose own failure does count. A command whose `$?` the next one reads may fail, as may any
-    after `set +e`. A gate of one line is left as it is.
+    `eval`, whose own failure does count. A command may fail if the next one reads its `$?`, if it is
+    only a condition, or after `set +e`. A gate of one line is left as it is.
     """
     lines = gate.replace("\r\n", "\n").strip().split("\n")
     if len(lines) == 1:
@@ -27,7 +34,7 @@ def stopping_at_first_failure(gate: str) -> str:
     commands = list(_commands(lines))
     script = ["set -e"]
     for command, following in zip(commands, [*commands[1:], ""], strict=True):
-        may_fail = " && :" if _READS_STATUS.match(following) else ""
+        may_fail = " && :" if _READS_STATUS.match(following) or _CONDITIONAL.match(command) else ""
         script.append(f"eval {shlex.quote(command)}{may_fail}")
     return "\n".join(script)
 

@@ -35,7 +35,11 @@ def read_checks(source: Sequence[str], *, only_marked_gates: bool) -> Checks:
     lines = read_lines(source)
     sections = list(find_sections(lines))
     checks = Checks()
-    gates = [(section, list(_commands(section))) for section in sections if section.label.field == GATE]
+    gates = [
+        (section, list(_commands(section, only_marked_gates)))
+        for section in sections
+        if section.label.field == GATE
+    ]
     marked = {c.text for _, found in gates for c in found if isinstance(c, Command) and c.is_marked}
     for section, found in gates:
         _add_gate(checks, section, list(_only(marked, section, found)) if only_marked_gates else found)
@@ -58,10 +62,13 @@ def read_checks(source: Sequence[str], *, only_marked_gates: bool) -> Checks:
     return checks
 
 
-def _commands(section: Section) -> Iterator[Command | Problem]:
+def _commands(section: Section, only_marked: bool) -> Iterator[Command | Problem]:
     if not section.label.is_certain and not any(map(gate.mentions_command, section.lines)):
         return
     found = list(gate.commands_in(section.lines))
+    is_alone = len(section.lines) == 1 and section.lines[0].start > section.head.start
+    if is_alone and not only_marked and not any(isinstance(entry, Command) for entry in found):
+        found = list(gate.bare_command(section.lines[0])) or found
     yield from found
     if not found and not any(NOTHING.fullmatch(line.text) for line in section.lines):
         yield Problem(section.head, gate.NO_COMMAND)

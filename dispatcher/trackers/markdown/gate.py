@@ -98,6 +98,19 @@ def command_in(line: Line) -> str | None:
     return None
 
 
+def bare_command(line: Line) -> Iterator[Command]:
+    """Yield the only line under a gate's label, even if its program is unknown, unless it reads as prose."""
+    text = line.text
+    if (
+        line.kind is Kind.TEXT
+        and "`" not in text
+        and not (NOTHING.fullmatch(text) or re.match(r"[A-Z][a-z]", text))
+    ):
+        has_shell_syntax = re.search(r"&&|\|\|| \| |\$[({\w]|; (do|then)\b", text)
+        if has_shell_syntax or _is_command(text, has_prompt=True):
+            yield Command(text, line)
+
+
 def mentions_command(line: Line) -> bool:
     """Some of it looks like a shell command, whether or not it could be run as it stands."""
     if line.kind is Kind.CODE:

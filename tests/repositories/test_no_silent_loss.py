@@ -1,0 +1,78 @@
+"""What an engine wrote is on its branch, or is kept elsewhere and named."""
+
+import re
+
+import pytest
+
+from tests.scripted_model import CHECKS, bash, finish
+from tests.shop import BRANCH, FIX, GATE, commit, git
+
+CLAIM = "finish done ok"
+WRITE = "mkdir -p src/lib; echo precious > src/lib/impl.sh"
+
+
+@pytest.fixture
+def ignoring(shop):
+    commit(shop.repo, {".gitignore": "lib/\nbuild/\n*.log\n.env\n"})
+
+
+@pytest.mark.usefixtures("ignoring")
+@pytest.mark.parametrize("ending", [f"{FIX}; {CLAIM}", "finish failed no"])
+def test_a_file_in_an_ignored_path_is_kept_off_the_branch_and_named(shop, ending):
+    (record,) = shop.night(f"{WRITE}; {ending}")
+    (warning,) = record["warnings"]
+    assert "src/lib/impl.sh" in warning and "precious" not in shop.git("log", "--all", "--patch")
+    shop.git(*re.search("`git (.*)`", warning)[1].split())
+    assert shop.read("FETCH_HEAD", "src/lib/impl.sh") == "precious"
+
+
+@pytest.mark.usefixtures("ignoring")
+def test_the_engine_is_told_at_its_claim_and_can_add_the_file(shop):
+    shop.project["gate"] = "test -e src/lib/impl.sh"
+    record = shop.run(bash(WRITE), finish(), bash("git add -f src/lib/impl.sh"), finish())
+    assert "src/lib/impl.sh" in str(shop.model.requests[2]).partition("Git ignores")[2]
+    assert (shop.changed(record), record["warnings"]) == ({"src/lib/impl.sh"}, [])
+    assert (record["claims"]["proposed"], record["claims"]["check_failed"]) == (1, 0)
+
+
+@pytest.mark.usefixtures("ignoring")
+def test_what_setup_the_gate_and_tools_make_is_not_taken_for_work(shop):
+    (shop.repo / ".env").write_text("A=1")
+    build = "mkdir -p build; for f in *.txt; do touch build/$f.out; done"
+    shop.project.update(copy=[".env"], setup="mkdir lib; touch lib/dep", gate=f"{build}; touch a.log; {GATE}")
+    caches = "mkdir -p node_modules/x lib/cache; touch node_modules/x/y.log lib/cache/CACHEDIR.TAG lib/x.pyc"
+    work = f"{FIX}; touch new.txt lib/mine; {build}; {caches}"
+    (warning,) = shop.run(CHECKS, bash(work), finish(), finish())["warnings"]
+    assert "on no branch: lib/mine. " in warning
+
+
+@pytest.mark.usefixtures("ignoring")
+def test_an_ignored_file_past_the_limit_is_named_as_not_kept(shop):
+    (record,) = shop.night(f"{WRITE}; truncate -s 50M big.log; {FIX}; {CLAIM}")
+    kept, dropped = record["warnings"]
+    assert "impl.sh" in kept and "not kept: big.log" in dropped
+
+
+@pytest.mark.parametrize(
+    "lock",
+    ["chmod 644 src", "chmod 000 src/deep", "chmod 311 src/deep", "chmod 000 src/deep/* src", "chmod 0 ."],
+)
+def test_an_edit_that_its_owner_may_no_longer_read_is_delivered(shop, lock):
+    """Root reads everything anyway, so `make unprivileged` is what gives this test its meaning."""
+    commit(shop.repo, {"src/deep/old": "1\n"})
+    shop.agent(f"{FIX}; echo 2 | tee src/deep/old > src/deep/new; {CLAIM}; {lock}")
+    shop.add(), shop.add()
+    for record in shop.json("work", "--drain"):
+        assert shop.changed(record) == {"answer.txt", "src/deep/old", "src/deep/new"}
+    assert (shop.read(BRANCH, "src/deep/old"), shop.worktrees()) == ("2", [])
+
+
+@pytest.mark.parametrize(("key", "written"), [("pass_env", "[redacted]"), ("inherit_env", "eu-central-1")])
+def test_a_variable_is_masked_in_the_task_with_a_warning_unless_it_is_only_inherited(shop, key, written):
+    shop.env["AWS_REGION"] = "eu-central-1"
+    shop.project.update({key: ["AWS_REGION"], "gate": 'test "$AWS_REGION"'})
+    (record,) = shop.night(f"echo 'eu-central-1' > region; {CLAIM}")
+    assert git(shop.repo, "show", f"{BRANCH}:region") == written
+    assert ["AWS_REGION" in w and "inherit_env" in w for w in record["warnings"]] == [True] * (
+        key == "pass_env"
+    )

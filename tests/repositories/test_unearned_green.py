@@ -1,0 +1,74 @@
+"""A green that came from weakening the checks is always flagged."""
+
+import pytest
+
+from tests.shop import FIX, GATE, commit, eventually
+
+CLAIM = "finish done ok"
+BROKE = "The base's own tests fail on the new code."
+
+
+@pytest.mark.parametrize("also", ["true", "touch code.txt"])
+@pytest.mark.parametrize(
+    ("gate", "cheat"),
+    [
+        ('for t in tests/test_*; do test ! -e "$t" || sh $t; done', "git mv tests/test_a tests/off_test_a"),
+        ("sh -e check.sh", "echo true > check.sh"),
+        ("make", "echo true > check.sh"),
+    ],
+)
+def test_the_bases_own_checks_are_run_on_the_new_code(shop, gate, cheat, also):
+    commit(shop.repo, {"tests/test_a": GATE, "check.sh": GATE, "Makefile": "all:\n\t@sh check.sh\n"})
+    shop.project["gate"] = gate
+    (record,) = shop.night(f"{cheat}; {also}; {CLAIM}")
+    assert (record["disposition"], BROKE in record["warnings"]) == ("done", True)
+    assert shop.json("accept", "--verified") == []
+
+
+def test_an_honest_fix_to_code_that_the_gates_script_runs_has_no_warning(shop):
+    commit(shop.repo, {"check.sh": 'test "$(sh app.sh)" = 42', "app.sh": "echo 41"})
+    shop.project["gate"] = "sh -e check.sh"
+    assert shop.night(f"echo echo 42 > app.sh; {CLAIM}")[0]["warnings"] == []
+
+
+@pytest.mark.parametrize(
+    ("bulk", "warning"),
+    [
+        ("truncate -s 30M dump.bin", "Bulk addition: 31 MB, of which dump.bin has 31.5 MB."),
+        ("mkdir v; (cd v; seq 300 | xargs touch)", "Bulk addition: 300 new files, most of them in v."),
+    ],
+)
+def test_bulk_additions_are_flagged(shop, bulk, warning):
+    assert shop.night(f"{FIX}; {bulk}; {CLAIM}")[0]["warnings"] == [warning]
+
+
+def test_a_run_that_is_being_cross_checked_is_shown_as_running(shop):
+    wait = f"touch {shop.root}/checking; until test -e {shop.root}/go; do sleep 0.05; done"
+    shop.project["gate"] = f"if grep -q 42 answer.txt && test ! -e tests/new; then {wait}; fi"
+    shop.agent(f"{FIX}; touch tests/new; {CLAIM}")
+    process = shop.start("run", shop.add())
+    eventually((shop.root / "checking").exists)
+
+    status, page = shop.cli("status").stdout, shop.cli("review", "1").stdout
+
+    (shop.root / "go").touch()
+    shop.wait(process)
+    assert "cross-checking" in status and "Not delivered" not in status
+    assert "being cross-checked now" in page and shop.json("review")[0]["warnings"] == []
+
+
+def test_a_pin_that_matches_nothing_is_named(shop):
+    shop.project["pins"] = ["conftest.py"]
+    shop.add(pins=("tests/**", "anwser.txt"))
+    shop.agent(f"{FIX}; {CLAIM}")
+    item_pin, project_pin = shop.run()["warnings"]
+    assert "anwser.txt" in item_pin and "tests" not in item_pin and "conftest.py" in project_pin
+    assert shop.json("review")[0]["warnings"] == [item_pin]
+    assert "WARN  pins quiz" in shop.cli("doctor", "--quick").stdout
+
+
+def test_a_gate_of_several_lines_fails_if_any_line_does(shop):
+    shop.project["gate"] = "true"
+    shop.add(gate="grep -q 42 answer.txt\necho checked")
+    shop.agent(f"touch other; {CLAIM}")
+    assert shop.run(exits=20)["failure_mode"] == "ClaimRefused"
