@@ -6,7 +6,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
 WITH_TEMPORAL := PATH="$(CURDIR)/.agents/temporal/bin:$$PATH"
 
-.PHONY: demo test system fleet conformance taskwarrior-3 lint units soak benchmark benchmark-mini benchmark-fleet recovery replay
+.PHONY: demo test system repositories fleet conformance taskwarrior-3 lint units soak benchmark benchmark-mini benchmark-fleet recovery replay
 
 demo: .venv/installed
 	@$(BIN)/dispatcher demo
@@ -17,6 +17,12 @@ test: .venv/installed-dev
 # Needs bubblewrap, systemd-analyze and Chromium.
 system: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal tests/system $(ARGS)
+
+# Needs git-crypt, ssh-keygen and bubblewrap. Under root it runs as the user nobody, on the system's Python.
+# ARGS="--seeds 200" runs more of the generated cases.
+repositories: .venv/installed-dev
+	tests/run-unprivileged --numprocesses auto --dist worksteal tests/repositories \
+		$(patsubst %,tests/acceptance/test_%.py,checkouts work_is_kept) $(ARGS)
 
 # Needs micromamba, to install Temporal's server. The finish protocol's tests are run again, on hosts.
 fleet: .venv/installed-dev .agents/temporal

@@ -56,6 +56,12 @@ def fleet(tmp_path, model, temporal):
 
 def pytest_addoption(parser):
     parser.addoption("--fleet", action="store_true", help="Run every attempt on a host, through Temporal.")
+    parser.addoption("--seeds", type=int, default=12, help="How many seeds each generated test is run with.")
+
+
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        metafunc.parametrize("seed", range(metafunc.config.getoption("--seeds")))
 
 
 def pytest_sessionfinish(session):

@@ -14,6 +14,8 @@ from tempfile import TemporaryDirectory
 
 from dispatcher.workspace.file_rules import FileRules, required_filters
 from dispatcher.workspace.git import Git, null_terminated
+from dispatcher.workspace.index import file_mode
+from dispatcher.workspace.mirror import Entry
 
 
 class Conversions:
@@ -76,14 +78,18 @@ class _Originals:
         self._tree = tree
 
     def unchanged(self, paths: Collection[str]) -> dict[str, str]:
-        """Return the tree's blob for each path whose file is, to the byte, what checking it out gives."""
-        files = [path for path in paths if path in self._blobs and not (self._root / path).is_symlink()]
+        """Return the tree's blob for each path whose bytes and mode are what checking it out gives."""
+        files = [
+            path
+            for path in paths
+            if path in self._files and self._files[path].mode == file_mode(self._root / path)
+        ]
         if not files:
             return {}
         with self._checked_out(files) as (folder, _):
             same = filecmp.cmpfiles(self._root, folder, files, shallow=False)[0]
         filecmp.clear_cache()
-        return {path: self._blobs[path] for path in same}
+        return {path: self._files[path].oid for path in same}
 
     def filters(self, paths: Collection[str]) -> dict[str, str]:
         """Return the filter that the tree's own attributes give each path."""
@@ -91,7 +97,7 @@ class _Originals:
 
     def cleaned(self, paths: Collection[str]) -> dict[str, str]:
         """Return a blob of each path's present file, made under the tree's own attributes."""
-        attributes = [path for path in self._blobs if path.rpartition("/")[2] == ".gitattributes"]
+        attributes = [path for path in self._files if path.rpartition("/")[2] == ".gitattributes"]
         with self._checked_out(attributes) as (_, git):
             return {path: git("hash-object", "-w", f"--path={path}", self._root / path) for path in paths}
 
@@ -101,10 +107,14 @@ class _Originals:
         return self._git
 
     @cached_property
-    def _blobs(self) -> dict[str, str]:
+    def _files(self) -> dict[str, Entry]:
         """Of plain files only, since nothing else is converted."""
         entries = (line.split("\t", 1) for line in self._indexed.fields("ls-files", "-z", "--stage"))
-        return {path: facts.split()[1] for facts, path in entries if facts.startswith("100")}
+        return {
+            path: Entry(facts[:6], facts.split()[1], path)
+            for facts, path in entries
+            if facts.startswith("100")
+        }
 
     @contextmanager
     def _checked_out(self, paths: Collection[str]) -> Iterator[tuple[Path, Git]]:

@@ -80,10 +80,7 @@ class Index:
 
     def set_blobs(self, blobs: Mapping[str, str]) -> None:
         """Record these blobs for these paths, with the modes that their files have."""
-        modes = {
-            path: "100755" if (self.root / path).stat().st_mode & stat.S_IXUSR else "100644" for path in blobs
-        }
-        entries = (f"{modes[path]} {blob}\t{path}" for path, blob in blobs.items())
+        entries = (f"{file_mode(self.root / path)} {blob}\t{path}" for path, blob in blobs.items())
         self.git("update-index", "--add", "--replace", "-z", "--index-info", stdin=null_terminated(entries))
 
     def add(self, paths: Sequence[str]) -> list[str]:
@@ -134,3 +131,9 @@ class Index:
             return Path(self.root, path).lstat().st_mtime_ns
         except OSError:
             return 0
+
+
+def file_mode(file: Path) -> str:
+    """Return the mode that git records for a file or a link."""
+    mode = file.lstat().st_mode
+    return "120000" if stat.S_ISLNK(mode) else "100755" if mode & stat.S_IXUSR else "100644"

@@ -44,10 +44,13 @@ def test_a_linked_worktree_finds_the_config_of_its_main_checkout_first(checkout,
     assert config_in(checkout) == find_config(None)
 
 
-@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file to another user")
 def test_another_users_config_is_used_only_in_its_own_folder(checkout, monkeypatch):
     theirs = config_in(checkout)
-    os.chown(theirs, 12345, 12345)
+    if os.geteuid() == 0:
+        os.chown(theirs, 12345, 12345)
+    else:  # only root can give a file away, but anyone can link to one of root's
+        theirs.unlink()
+        theirs.symlink_to("/etc/passwd")
     with pytest.raises(NoConfig):
         find_config(None)
     monkeypatch.chdir(checkout)
