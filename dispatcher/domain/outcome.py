@@ -104,7 +104,7 @@ def branch_name(outcome: Outcome, item_id: str, title: str, attempt: int) -> str
     return f"dispatch/{label}" if isinstance(outcome, Done) else f"wip/{label}-{attempt}"
 
 
-def is_result_branch(name: str) -> bool:
+def is_named_like_a_result(name: str) -> bool:
     """Return whether the name is of the kind that a run's or a mission's branch gets."""
     return re.fullmatch(r"dispatch/[a-z0-9-]+|wip/[a-z0-9-]+-\d+|mission/m\d+-[a-z0-9-]+", name) is not None
 

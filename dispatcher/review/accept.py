@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 from dispatcher.domain.decision import Decision, Verb
 from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.domain.item import Status
-from dispatcher.domain.outcome import is_result_branch
 from dispatcher.domain.text import clip, listed
 from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.review.assessment import is_stranded
 from dispatcher.review.decide import (
     OPEN,
     Reply,
@@ -31,7 +31,7 @@ from dispatcher.worker.aside import verify_aside
 from dispatcher.worker.bounds import Bounds
 from dispatcher.worker.prepare import check_copies
 from dispatcher.worker.pull_requests import open_pull_request
-from dispatcher.worker.stack import beneath, is_left_out
+from dispatcher.worker.stack import beneath, is_left_out, is_merged_by_decision
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace import landing, merges
 from dispatcher.workspace.authorship import NotSigned, identity
@@ -136,7 +136,7 @@ class _Acceptance:
         """None if the base moved meanwhile, so that the merge has to be made and checked again."""
         tip = self._tip()
         self._check_foundations(tip)
-        self._check_nothing_comes_back(tip)
+        self._check_nothing_comes_back()
         if checkout := BaseCheckout.find(self.mirror, self._base):
             checkout.check_idle()  # now too, so that nobody waits for the gate in vain
         merged = self._merge(tip, message_options)
@@ -153,7 +153,7 @@ class _Acceptance:
 
     def _tip(self) -> str:
         project = self.mirror.project
-        if is_result_branch(self._base) and self._base != project.base:
+        if self.mirror.is_result_branch(self._base) and self._base != project.base:
             advice = f"Set the project's base, and {self._retry(' --fresh')}."
             raise _Refused(f"it was run on {self._base}, which is the branch of a result and no base", advice)
         if not (tip := self.mirror.branches().get(self._base)):
@@ -186,49 +186,43 @@ class _Acceptance:
         )
         raise _Refused(f"it is stacked on item {listed(waiting)}, which is not merged yet", advice)
 
-    def _check_nothing_comes_back(self, tip: str) -> None:
+    def _check_nothing_comes_back(self) -> None:
         result, base = self.result, self._base
-        if result.is_stranded:
+        if is_stranded(self.mirror, result, self.work):
             advice = f"{self._retry()} carries its own changes over to {base} as it is now."
             raise _Refused(f"it would bring back commits that have been taken off {base}", advice)
         if result.presence is Presence.REVERTED:
             closing = shlex.join(["dispatcher", "move", result.item.id, "done"])
             advice = f"{self._retry()} starts it again from {base}, and `{closing}` closes it as it is."
             raise _Refused(f"it has been merged into {base} before, and reverted there", advice)
-        if isinstance(result, Whole) and (gone := list(self._parts_taken_out(result, tip))):
-            reason = f"it would bring back the work of item {listed(gone)}, which {base} no longer has"
-            raise _Refused(reason, "Accept its other items one by one.")
+        if isinstance(result, Whole) and result.reverted_parts:
+            reason = (
+                f"item {listed(result.reverted_parts)} has been merged into {base} before, and reverted there"
+            )
+            raise _Refused(reason, "Decide on its items one by one.")
 
-    def _parts_taken_out(self, whole: Whole, tip: str) -> Iterator[str]:
-        """A mission's commit has all its parts, even one that was accepted by itself and then removed."""
-        undecided = {part.item.id for part in whole.parts}
-        for part in (*whole.proof.parts, *whole.record.plan.foundations):
-            if part.item_id not in undecided and not self.mirror.contains(tip, part.commit):
-                base = self.worker.ledger.runs.record(part.run_id).plan.base
-                is_there = presence(self.mirror, base, part.commit, tip, part.run_id) is Presence.PRESENT
-                if not is_there and self.mirror.contains(self.work, part.commit):
-                    yield part.item_id
+    def _landed_otherwise(self, tip: str) -> list[str]:
+        """Return the commits beneath the work that went in signed, amended or squashed, or are out again."""
+        mirror, result, plan = self.mirror, self.result, self.result.record.plan
+        if isinstance(result, Whole):
+            landed = (
+                p
+                for p in (*result.proof.parts, *plan.foundations)
+                if is_merged_by_decision(self.worker.ledger, p)
+            )
+            return [part.commit for part in landed if not mirror.contains(tip, part.commit)]
+        is_missing = any(not mirror.contains(tip, part.commit) for part in plan.foundations)
+        return [plan.base] if is_missing and mirror.contains(self.work, plan.base) else []
 
     def _merge(self, tip: str, message_options: MessageOptions) -> str:
         mirror, work, plan = self.mirror, self.work, self.result.record.plan
-        # What it was built on may have gone in signed, amended or squashed. Then only its own changes follow.
-        is_transplanted = (
-            not isinstance(self.result, Whole)
-            and any(not mirror.contains(tip, part.commit) for part in plan.foundations)
-            and mirror.contains(work, plan.base)
-        )
-        merge = (
-            merges.transplant(mirror, work, tip, [plan.base])
-            if is_transplanted
-            else merges.merge(mirror, tip, work)
-        )
+        without = self._landed_otherwise(tip)
+        merge = merges.transplant(mirror, work, tip, without) if without else merges.merge(mirror, tip, work)
         if not merge.is_clean:
             advice = f"Resolve that on the branch, or {self._retry(' --fresh')}."
             raise _Refused(f"it conflicts with {self._base} in {listed(merge.conflicts)}", advice)
         if merge.tree != mirror.tree(tip):
-            return landing_commit(
-                mirror, self.result, work, tip, merge.tree, message_options, is_transplanted=is_transplanted
-            )
+            return landing_commit(mirror, self.result, work, tip, merge.tree, without, message_options)
         if presence(mirror, plan.base, work, tip, plan.run_id) is not Presence.PRESENT:
             reason = f"merging it would change nothing, and yet {self._base} does not have its change"
             raise _Refused(reason, f"{self._retry(' --fresh')} does the work again.")

@@ -26,9 +26,14 @@ def assessed(mirror: Mirror, result: R) -> R:
         result = replace(result, concerns=_concerns_after_changes(mirror, record, result.fork, work))
     return replace(
         result,
-        is_stranded=bool(dropped_commits(mirror, work, [*(run.plan for run in result.runs), record.plan])),
+        is_stranded=is_stranded(mirror, result, work),
         presence=_presence(mirror, result, work),
     )
+
+
+def is_stranded(mirror: Mirror, result: Result, commit: str) -> bool:
+    """Return whether a commit of the result is built on commits that have been taken off the base."""
+    return bool(dropped_commits(mirror, commit, [run.plan for run in (*result.runs, result.record)]))
 
 
 def awaits_cross_check(mirror: Mirror, record: Record) -> bool:

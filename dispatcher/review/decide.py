@@ -3,7 +3,7 @@
 import getpass
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,7 +21,9 @@ from dispatcher.review.result import Result
 from dispatcher.review.whole import Whole, stands
 from dispatcher.worker.deliver import mirror_of
 from dispatcher.worker.recover import settle
-from dispatcher.worker.worker import Taken, Worker
+from dispatcher.worker.worker import Worker
+from dispatcher.workspace.base_history import Presence, presence
+from dispatcher.workspace.git import GitError
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.process import Stop
 
@@ -40,27 +42,12 @@ class Reply:
 
 
 @contextmanager
-def _owning(worker: Worker, item_id: str) -> Iterator[None]:
-    with ExitStack() as held:
-        try:
-            held.enter_context(worker.owning(item_id))
-        except Taken:
-            if worker.tracker.get(item_id).status is Status.ACTIVE:
-                raise
-            raise Taken(
-                f"another dispatcher command, such as `accept`, is at work on item {item_id}, so nothing was "
-                "changed. Wait for it to end"
-            ) from None
-        yield
-
-
-@contextmanager
 def deciding(
     worker: Worker, item_id: str, statuses: Collection[Status], stop: Stop, seen_run: str | None = None
 ) -> Iterator[Item]:
     """The item as it is now, with no run of it and no other decision on it under way."""
     item_id = worker.tracker.get(item_id).id
-    with _owning(worker, item_id), logger.contextualize(item=item_id):
+    with worker.owning(item_id), logger.contextualize(item=item_id):
         settle(worker, item_id, stop)
         finish_decisions(worker, item_id, stop)
         item = worker.tracker.get(item_id)
@@ -158,10 +145,24 @@ def retry(
             worker.tracker.comment(item.id, Comment(note))
         decision = decision_on(worker, item, Verb.RETRIED, Status.READY, lane=lane, fresh=fresh)
         carry_out(worker, worker.ledger.decisions.intend(decision), decision, stop)
-    start = latest.branch if latest and latest.branch and not fresh else "the base"
+    start = (
+        latest.branch
+        if latest and latest.branch and not (fresh or _was_reverted(worker, latest, stop))
+        else "the base"
+    )
     return Reply(
         item.id, f"Item {item.id} is queued again, from {start}{f', on lane {lane}' * bool(lane)}.", decision
     )
+
+
+def _was_reverted(worker: Worker, record: Record, stop: Stop) -> bool:
+    mirror = mirror_of(worker, record)
+    with suppress(GitError):  # a retry does not need the repository to answer
+        mirror.fetch(stop)
+    plan, commit = record.plan, record.ending and record.ending.commit
+    if not (commit and mirror.has(commit) and (tip := mirror.branches().get(plan.base_branch))):
+        return False
+    return presence(mirror, plan.base, commit, tip, plan.run_id) is Presence.REVERTED
 
 
 def discard(worker: Worker, item_id: str, stop: Stop, *, seen_run: str | None = None) -> Reply:

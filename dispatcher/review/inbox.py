@@ -20,7 +20,7 @@ from dispatcher.review.merge_detection import is_merged
 from dispatcher.review.result import Group, Result
 from dispatcher.review.whole import Whole, stands, undecided_repair, whole_of
 from dispatcher.worker.deliver import mirror_of
-from dispatcher.worker.stack import has_landed, undermined
+from dispatcher.worker.stack import is_merged_by_decision, undermined
 from dispatcher.worker.worker import Taken, Worker
 from dispatcher.workspace import history, merges
 from dispatcher.workspace.git import GitError
@@ -177,7 +177,11 @@ def appraise(worker: Worker, mirror: Mirror, item: Item, runs: tuple[Record, ...
     # A maintainer may have rebased it, and then the base's own commits are no part of the work.
     is_as_built = work == ending.commit or (plan.foundations and mirror.contains(work, plan.base))
     fork = plan.base if is_as_built else history.fork_point(mirror.path, tip, work) or plan.base
-    is_free = plan.stacked_on and is_as_built and all(has_landed(worker.ledger, f) for f in plan.foundations)
+    is_free = (
+        plan.stacked_on
+        and is_as_built
+        and all(is_merged_by_decision(worker.ledger, f) for f in plan.foundations)
+    )
     conflicts: tuple[str, ...] = ()
     if is_free:
         conflicts = merges.transplant(mirror, work, tip, [fork]).conflicts

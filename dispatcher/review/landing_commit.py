@@ -1,6 +1,6 @@
 """The commit that `accept` would move the base to, made as the maintainer's own git would make it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from dispatcher.domain.outcome import Disposition
@@ -8,7 +8,7 @@ from dispatcher.domain.record import Plan
 from dispatcher.errors import UsageError
 from dispatcher.review.result import Group, Result
 from dispatcher.worker.messages import render
-from dispatcher.workspace.authorship import Commit, Maintainer
+from dispatcher.workspace.authorship import WORKER, Commit, Maintainer, rebased
 from dispatcher.workspace.mirror import Mirror
 
 
@@ -32,26 +32,32 @@ def landing_commit(
     work: str,
     tip: str,
     tree: str,
-    message_options: MessageOptions,
-    *,
-    is_transplanted: bool,
+    without: Sequence[str],
+    options: MessageOptions,
 ) -> str:
-    """`tree` is the merge of `work` and `tip`. Work that was transplanted lands without its history."""
+    """`tree` is the merge of `work` and `tip`. The history of `without` stays out."""
     plan, project, claimed = result.record.plan, mirror.project, is_claimed(result, work)
-    maintainer = Maintainer(mirror, lane=plan.lane, signoff=message_options.signoff or project.signoff)
-    if is_transplanted or project.merge == "squash":
+    maintainer = Maintainer(mirror, lane=plan.lane, signoff=options.signoff or project.signoff)
+    commits = work if project.merge == "merge" else None
+    if commits and without:
+        commits = rebased(mirror, work, tip, without)
+        if commits and mirror.tree(commits) != tree:  # a merge on the branch had changes of its own
+            commits = None
+    if not commits:
         summary = result.ending.summary if result.ending.disposition is Disposition.DONE else None
-        message = render("commit_squash", plan=plan, summary=summary, is_claimed=claimed)
-        commit = maintainer.commit(tree, [tip], _message(mirror, plan, f"{message}\n", message_options))
-    elif claimed and mirror.contains(work, tip):
+        authors = mirror.git("log", "--format=%an <%ae>", work, "--not", tip, *without).splitlines()
+        others = sorted(set(authors) - {str(maintainer.author), str(plan.author), str(WORKER)})
+        message = render("commit_squash", plan=plan, summary=summary, is_claimed=claimed, others=others)
+        commit = maintainer.commit(tree, [tip], _message(mirror, plan, f"{message}\n", options))
+    elif claimed and mirror.contains(commits, tip):
         commit = maintainer.adopt(
-            work, tip, _message(mirror, plan, Commit.read(mirror, work).message, message_options)
+            commits, tip, _message(mirror, plan, Commit.read(mirror, commits).message, options)
         )
     else:
         message = _message(
-            mirror, plan, render("commit_merge", plan=plan, is_claimed=claimed) + "\n", message_options
+            mirror, plan, render("commit_merge", plan=plan, is_claimed=claimed) + "\n", options
         )
-        commit = maintainer.commit(tree, [tip, maintainer.adopt(work, tip)], message)
+        commit = maintainer.commit(tree, [tip, maintainer.adopt(commits, tip)], message)
     mirror.keep(commit, f"{plan.run_id}/merge")
     return commit
 
@@ -73,5 +79,9 @@ def _message(mirror: Mirror, plan: Plan, default: str, message_options: MessageO
         text = mirror.git("stripspace", "--strip-comments", stdin=edited)
     if not (text := mirror.git("stripspace", stdin=text)):
         raise UsageError(f"the message is empty, so item {plan.item_id} was not accepted")
-    options = (f"--trailer={line}" for line in trailers.split("\n") if line.startswith("Dispatcher-"))
+    options = (
+        f"--trailer={line}"
+        for line in trailers.split("\n")
+        if line.startswith(("Dispatcher-", "Co-authored-by"))
+    )
     return mirror.git("interpret-trailers", "--no-divider", *options, stdin=f"{text}\n") + "\n"

@@ -17,6 +17,7 @@ from dispatcher.trackers.contract import UnknownItem
 from dispatcher.worker.missions.integrate import whole_task
 from dispatcher.worker.worker import Worker
 from dispatcher.workspace import history, merges
+from dispatcher.workspace.base_history import Presence
 from dispatcher.workspace.mirror import Mirror
 
 
@@ -63,14 +64,21 @@ class Whole(Result):
         return [part for part in self.parts if part.item.id != self.mission.id]
 
     @property
+    def reverted_parts(self) -> list[str]:
+        return [part.item.id for part in self.parts if part.presence is Presence.REVERTED]
+
+    @property
     def warnings(self) -> list[str]:
-        changed = [part.item.id for part in self.parts if part.is_fixed_up]
-        left_out = (
-            f"The branch of item {', '.join(changed)} has been changed, and that is not in the mission."
-        )
-        unjudged = [part.item.id for part in self.parts if part.awaits_cross_check]
-        not_checked = f"Item {', '.join(unjudged)} changed tests or gate files, and was not cross-checked."
-        return super().warnings + [left_out] * bool(changed) + [not_checked] * bool(unjudged)
+        troubles = {
+            "The branch of item {} has been changed, and that is not in the mission.": [
+                part.item.id for part in self.parts if part.is_fixed_up
+            ],
+            "Item {} changed tests or gate files, and was not cross-checked.": [
+                part.item.id for part in self.parts if part.awaits_cross_check
+            ],
+            "Item {} has been merged before, and reverted.": self.reverted_parts,
+        }
+        return super().warnings + [text.format(", ".join(ids)) for text, ids in troubles.items() if ids]
 
     @property
     def notes(self) -> list[str]:

@@ -27,7 +27,10 @@ class Sides:
     def of(cls, mirror: Mirror, plan: Plan, commit: str) -> "Sides":
         paths = frozenset(change.path for change in mirror.changes(plan.base, commit))
         tests = frozenset(filter(matcher(mirror.project.tests, "tests"), paths))
-        checks = tests.union(changed_gate_files(mirror, plan.base, commit, plan.criterion))
+        ignore_files = {
+            path for path in paths if path.rpartition("/")[2] == ".gitignore"
+        }  # linters obey them
+        checks = tests.union(ignore_files, changed_gate_files(mirror, plan.base, commit, plan.criterion))
         return cls(tests, checks, paths - checks)
 
 

@@ -34,7 +34,8 @@ _MANIFESTS: dict[str, tuple[Callable[[str], object], Sequence[str]]] = {
 _CHECKING_NAME = re.compile(
     r"(?<![a-z])(check|test|lint|verify|validate|ci|gate|assert|expect|expected|golden|spec)s?(?![a-z])", re.I
 )
-_SOURCE_FOLDERS = "src/", "lib/", "app/", "bin/"
+_SOURCE_FOLDERS = "src/", "lib/", "app/"
+_SCRIPT_FOLDERS = "scripts/", "script/", "tools/", "hack/"
 _SHELL_SCRIPT = re.compile(r"\A(#!.*\b(ba|da|z|k)?sh\b|(?!#!))")
 _MOST_SCRIPTS = 50
 
@@ -55,7 +56,10 @@ def changed_gate_files(mirror: Mirror, base: str, commit: str, criterion: Criter
             return path in gate.modules and not _CHECKING_NAME.fullmatch(
                 path.partition(".")[0].partition("/")[0]
             )
-        return path in gate.scripts or (not is_test(path) and gate.names(path))
+        if path in gate.scripts:
+            return True
+        is_named = gate.names(path) and not path.startswith(_SOURCE_FOLDERS)
+        return (is_named or gate.loops_over(path)) and not is_test(path)
 
     return [change.path for change in mirror.changes(base, commit) if counts(change)]
 
@@ -64,13 +68,16 @@ class _Gate:
     """What a gate's commands lead to, through the base's shell scripts, Makefile and package.json."""
 
     def __init__(self, mirror: Mirror, base: str) -> None:
-        self.scripts: set[str] = set()  # it runs these
+        self.scripts: set[str] = set()  # it runs these paths or patterns
         self.modules: set[str] = set()  # `python -m` looks for these first
         self.runner_files: set[str] = set()
         self._named: set[str] = set()  # paths and patterns whose names say that they are checks
         self._followed: set[tuple[str, str]] = set()
         self._mirror = mirror
         self._base = base
+
+    def loops_over(self, path: str) -> bool:
+        return any(fnmatch.fnmatchcase(path, pattern) for pattern in self.scripts)
 
     def names(self, path: str) -> bool:
         return any(fnmatch.fnmatchcase(path, word) or path.startswith(f"{word}/") for word in self._named)
@@ -106,8 +113,7 @@ class _Gate:
                 self._read_package_scripts(call, folder)
             elif call.script:
                 for path in {_joined(place, call.script) for place in places}:
-                    is_checked_code = call.is_examined or path.startswith(_SOURCE_FOLDERS)
-                    if not (is_script and is_checked_code) or _CHECKING_NAME.search(path):
+                    if _is_a_check(path, call, is_script=is_script):
                         self._read_script(path, call)
 
     def _read_script(self, path: str, call: Invocation) -> None:
@@ -119,7 +125,10 @@ class _Gate:
         folder = _joined(folder, call.value_of("-C") or "")
         path = _joined(folder, call.value_of("-f") or "Makefile")
         self.scripts.add(path)
-        rules = re.findall(r"^([\w./ -]+):(?!=)([^;\n]*);?(.*(?:\n\t.*)*)", self.text(path), re.MULTILINE)
+        text = self.text(path)
+        for name, value in re.findall(r"^(\w+) *[:?]?= *([^$\n]*)$", text, re.MULTILINE):
+            text = text.replace(f"$({name})", value)
+        rules = re.findall(r"^([\w./ -]+):(?!=)([^;\n]*);?(.*(?:\n\t.*)*)", text, re.MULTILINE)
         targets = [word for word in call.operands if any(word in names.split() for names, _, _ in rules)]
         targets = targets or [name for names, _, _ in rules for name in names.split() if name[0] != "."][:1]
         for target in targets:
@@ -143,6 +152,15 @@ class _Gate:
         is_new = (path, part) not in self._followed and len(self._followed) < _MOST_SCRIPTS
         self._followed.add((path, part))
         return is_new
+
+
+def _is_a_check(path: str, call: Invocation, *, is_script: bool) -> bool:
+    """Return whether a script that is run does the checking, and is not itself the code under test."""
+    if _CHECKING_NAME.search(path) or path.startswith(_SCRIPT_FOLDERS):
+        return True
+    if call.is_captured:
+        return False
+    return not (is_script and (call.is_examined or path.startswith(_SOURCE_FOLDERS)))
 
 
 def _joined(folder: str, path: str) -> str:

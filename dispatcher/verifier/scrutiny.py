@@ -136,7 +136,8 @@ def _bulk_additions(mirror: Mirror, changes: Sequence[Change]) -> Iterator[str]:
     if len(added) - sum(change.status == "D" for change in changes) >= _BULK_FILES:
         folders = Counter(path.partition("/")[0] for path in added)
         yield f"Bulk addition: {len(added):,} new files, most of them in {folders.most_common(1)[0][0]}."
-    sizes = history.sizes(mirror.path, [blob for c in changes for blob in (c.old_blob, c.new_blob)])
+    blobs = [blob for change in changes for blob in (change.old_blob, change.new_blob)]
+    sizes = list(map(mirror.large_files.content_size, blobs, history.sizes(mirror.path, blobs)))
     growth = {c.path: new - old for c, old, new in zip(changes, sizes[::2], sizes[1::2], strict=True)}
     known = {change.old_blob for change in changes}  # a file that was only moved adds nothing
     grown = {c.path: growth[c.path] for c in changes if growth[c.path] > 0 and c.new_blob not in known}

@@ -24,7 +24,8 @@ class Invocation:
     """One simple command, from its program on."""
 
     words: tuple[str, ...]
-    is_examined: bool  # its output is captured, piped or redirected, or it is read in with `.`
+    is_captured: bool  # as by $(...)
+    is_examined: bool  # its output is piped or redirected, or it is read in with `.`
 
     @property
     def program(self) -> str:
@@ -77,23 +78,31 @@ class Invocation:
 
 def invocations(commands: str, *, is_captured: bool = False) -> Iterator[Invocation]:
     words: list[str] = []
-    depth, is_redirected = 0, False
+    variables: dict[str, str] = {}  # the first value of each, from an assignment or a `for`
+    depth = 0
+    is_redirected = False
     for token in _TOKEN.finditer(commands.replace("\\\n", " ") + "\n"):
         if word := token["word"]:
-            words.append(re.sub(r"""^(['"])(.*)\1$""", r"\2", word, flags=re.DOTALL))
+            bare = re.sub(r"""^(['"])(.*)\1$""", r"\2", word, flags=re.DOTALL)
+            words.append(re.sub(r"\$\{?(\w+)\}?", lambda name: variables.get(name[1], name[0]), bare))
             for inner in re.findall(r"\$\(([^()]*)\)", word):
                 yield from invocations(inner, is_captured=True)
         elif token["redirect"]:
             is_redirected |= ">" in token["redirect"]
         elif operator := token["operator"]:
+            if defined := re.match(r"for (\w+) in (\S+)|(\w+)=[\"']?([\w./*-]+)[\"']?$", " ".join(words)):
+                variables[defined[1] or defined[3]] = defined[2] or defined[4]
             if command := _without_wrappers(words):
-                is_read = is_captured or depth > 0 or is_redirected or operator in ("|", "`")
-                yield Invocation(command, is_read or command[0] in (".", "source"))
+                is_examined = is_redirected or operator == "|" or command[0] in (".", "source")
+                yield Invocation(command, is_captured or depth > 0 or operator == "`", is_examined)
             depth = max(depth + (operator == "$(") - (operator == ")"), 0)
             words, is_redirected = [], False
 
 
 def _without_wrappers(words: list[str]) -> tuple[str, ...]:
+    """Any command that has a shell among its words, as in `flock .lock sh run.sh`, is taken to wrap it."""
+    if shell := next((position for position, word in enumerate(words[:-1]) if word in ("sh", "bash")), None):
+        return tuple(words[shell:])
     for position, word in enumerate(words):
         if not (
             word.rpartition("/")[2] in _WRAPPERS

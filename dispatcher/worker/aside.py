@@ -24,7 +24,7 @@ def verify_aside(
     site = Site(worker.layout, mirror, name, Redactor.of(mirror.project), None if fleet else worker.sandbox)
     clear_away(site)  # after one of these that was killed
     worker.layout.logs(name).mkdir(exist_ok=True)
-    mirror.fetch_large_files(candidate.commit, stop)
+    mirror.large_files.fetch(candidate.commit, stop)
     if not fleet:
         site.adopt_file_rules(candidate.base, worker.config.writable_by_engines)
     try:

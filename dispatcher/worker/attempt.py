@@ -48,6 +48,7 @@ def _work(job: Job, site: Site, trail: Trail, worktree: Checkout, temp: str, can
     worktree.create(plan.base, job.start, cancelled, base_branch=plan.base_branch)
     setup_error = _set_up(commands, trail, cancelled)
     worktree.mark_ready(after_setup=bool(plan.criterion.setup), by_products=base_check.by_products)
+    _put_back_ignored_files(job, worktree)
 
     engine = job.lane.build_engine(plan.lane)
     brief = write_brief(job, trail, worktree.home, base_check, setup_error, can_finish=engine.takes_messages)
@@ -72,6 +73,16 @@ def _work(job: Job, site: Site, trail: Trail, worktree: Checkout, temp: str, can
             return supervisor.cut_short()
         raise
     return supervisor.outcome or Infra(Cause.UNEXPLAINED, "The engine returned before it was told to stop.")
+
+
+def _put_back_ignored_files(job: Job, worktree: Checkout) -> None:
+    """The last run's files in ignored paths are on no branch, and yet are part of the work that goes on."""
+    mirror, last = job.site.mirror, job.earlier[-1] if job.earlier else None
+    if last and (commit := last.tally.ignored_files) and mirror.has(commit):  # a host may not have it
+        tree = last.tally.checkpoint or last.plan.base
+        worktree.put_back(
+            commit, [change.path for change in mirror.changes(tree, commit) if change.status == "A"]
+        )
 
 
 def _set_up(commands: Commands, trail: Trail, cancelled: Stop) -> SetupError | None:

@@ -25,7 +25,7 @@ from dispatcher.worker.worker import Worker
 from dispatcher.workspace.commands import Site
 from dispatcher.workspace.disk import Disk
 from dispatcher.workspace.environment import allowed
-from dispatcher.workspace.file_rules import filters_named_in
+from dispatcher.workspace.file_rules import attribute_files, filters_named_in
 from dispatcher.workspace.git_version import checked_git_version
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.process import Stop
@@ -146,7 +146,7 @@ class Doctor:
         mirror = Mirror(self._worker.layout, name, project)
         mirror.fetch(self._stop)
         branch, base = mirror.base()
-        mirror.fetch_large_files(base, self._stop)
+        mirror.large_files.fetch(base, self._stop)
         if not self._worker.config.fleet:
             check_copies(mirror, base)
         yield Finding(f"fetch {name}", "ok", f"{branch} at {base[:10]}")
@@ -160,7 +160,7 @@ class Doctor:
             yield from _guarded(f"gate {name}", partial(check_gate, self._worker, mirror, base, self._stop))
 
     def _filters(self, mirror: Mirror, base: str) -> Iterator[Finding]:
-        worker, named = self._worker, filters_named_in(mirror.attribute_files(base).values()) - {"lfs"}
+        worker, named = self._worker, filters_named_in(attribute_files(mirror.path, base).values()) - {"lfs"}
         if "sandbox" not in self._failed:
             site = Site(worker.layout, mirror, "doctor", Redactor(), worker.sandbox)
             site.adopt_file_rules(base, worker.config.writable_by_engines)

@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from dispatcher.config import Lane
 from dispatcher.domain.evidence import Criterion
 from dispatcher.domain.item import Item, Status
-from dispatcher.domain.outcome import is_result_branch
 from dispatcher.domain.record import Plan, Record, carried_spend, next_attempt, unattended_usage
 from dispatcher.domain.text import listed, plain, slug
 from dispatcher.errors import DispatcherError, UsageError
@@ -53,11 +52,11 @@ def prepare(
     mirror = Mirror(worker.layout, project_name, project)
     try:
         mirror.fetch(stop)
-        base_branch, tip = mirror.base(_earlier_base(worker, item, project_name, history))
+        base_branch, tip = mirror.base(_earlier_base(worker, mirror, item, history, fresh=not earlier))
         stack = stack_for(worker, mirror, item, tip, run_id)
         start = starting_point(mirror, stack, earlier[-1] if earlier else None)
         base = start.base
-        mirror.fetch_large_files(base, stop)
+        mirror.large_files.fetch(base, stop)
     except GitError as error:
         problem = DispatcherError if mirror.branches() else UsageError  # has it ever been read?
         raise problem(f"projects.{project_name}.repo: cannot read {project.repo}: {error}") from None
@@ -120,13 +119,21 @@ def _check_item(item: Item, worker: Worker) -> None:
         raise UsageError(f"item {item.id} was not started: {cycle(worker, item) or reason}")
 
 
-def _earlier_base(worker: Worker, item: Item, project: str, history: Sequence[Record]) -> str | None:
-    """Return the base branch of the item's last run, or else of the work that it is stacked on."""
+def _earlier_base(
+    worker: Worker, mirror: Mirror, item: Item, history: Sequence[Record], *, fresh: bool
+) -> str | None:
+    """Return the base branch of the item's last run, or else of the work that it is stacked on.
+
+    A fresh run may move to the branch that is checked out now, unless that has the item's earlier work.
+    """
+    own = [record for record in reversed(history) if record.plan.project == mirror.name]
+    commits = (record.ending.commit for record in own if record.ending and record.ending.commit)
+    head = mirror.branches().get(mirror.default_branch or "")
+    if fresh and head and not any(mirror.contains(head, commit) for commit in commits):
+        own = []
     beneath = (worker.ledger.runs.record(part.run_id) for part in foundations(worker, item))
-    plans = (record.plan for record in (*reversed(history), *beneath))
-    return next(
-        (p.base_branch for p in plans if p.project == project and not is_result_branch(p.base_branch)), None
-    )
+    names = (record.plan.base_branch for record in (*own, *beneath))
+    return next((name for name in names if not mirror.is_result_branch(name)), None)
 
 
 def _within(lane: Lane, micros_left: int | None, earlier: Sequence[Record]) -> Lane:

@@ -43,12 +43,12 @@ def beneath(ledger: Ledger, plan: Plan) -> list[Foundation]:
     """All that a run was built on, however far down, but for what lies under a result that has landed."""
     found = list(plan.foundations)
     for part in found:
-        if not has_landed(ledger, part):
+        if not is_merged_by_decision(ledger, part):
             found += [f for f in ledger.runs.record(part.run_id).plan.foundations if f not in found]
     return found
 
 
-def has_landed(ledger: Ledger, part: Foundation) -> bool:
+def is_merged_by_decision(ledger: Ledger, part: Foundation) -> bool:
     return bool({Verb.ACCEPTED, Verb.MERGED_BY_HAND}.intersection(_verbs(ledger, part)))
 
 
@@ -56,7 +56,7 @@ def undermined(ledger: Ledger, plan: Plan) -> str | None:
     """What has become of work that this run was built on."""
     for part in beneath(ledger, plan):
         verbs, latest = _verbs(ledger, part), ledger.runs.latest(part.item_id)
-        if has_landed(ledger, part):
+        if is_merged_by_decision(ledger, part):
             continue
         if verbs[-1:] == [Verb.DISCARDED]:
             return f"it builds on item {part.item_id}, which has been discarded"

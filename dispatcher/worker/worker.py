@@ -86,7 +86,11 @@ class Worker:
         try:
             lock = self.layout.lock("item", item_id).acquire(timeout=_GLANCE_SECONDS)
         except Timeout:
-            raise Taken(f"item {item_id} is active: another dispatcher is running it") from None
+            if item_id in self.ledger.runs.unfinished_items():
+                raise Taken(f"item {item_id} is active: another dispatcher is running it") from None
+            raise Taken(
+                f"another dispatcher command, such as `accept`, is at work on item {item_id}. Wait for it"
+            ) from None
         with lock:
             yield
 

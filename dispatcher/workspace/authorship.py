@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from dispatcher.domain.record import Person
+from dispatcher.workspace import merges
 from dispatcher.workspace.git import IDENTITY, GitError
 from dispatcher.workspace.mirror import Mirror
 
-_WORKER = Person(IDENTITY["user.name"], IDENTITY["user.email"])
+WORKER = Person(IDENTITY["user.name"], IDENTITY["user.email"])
 
 
 class NotSigned(GitError):
@@ -51,9 +52,7 @@ class Commit:
 
     @property
     def is_from_a_run(self) -> bool:
-        return (
-            self.author == _WORKER or re.search("^Dispatcher-Run: ", self.message, re.MULTILINE) is not None
-        )
+        return self.author == WORKER or re.search("^Dispatcher-Run: ", self.message, re.MULTILINE) is not None
 
 
 class Maintainer:
@@ -70,7 +69,7 @@ class Maintainer:
         return identity(self._mirror)
 
     def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
-        return self._commit(tree, parents, self._with_trailers(message), self.author or _WORKER)
+        return self._commit(tree, parents, self._with_trailers(message), self.author or WORKER)
 
     def adopt(self, work: str, tip: str, message: str | None = None) -> str:
         """Return `work` with each commit of a run that `tip` lacks made as the maintainer would make it.
@@ -83,7 +82,8 @@ class Maintainer:
             old = Commit.read(self._mirror, name)
             parents = tuple(remade.get(parent, parent) for parent in old.parents)
             text = message if message and name == work else old.message
-            author, is_right = old.author, True
+            author = old.author
+            is_right = old.committer != WORKER  # as it is after `rebased`
             if old.is_from_a_run:
                 text = self._with_trailers(text)
                 author = self.author or author
@@ -94,7 +94,7 @@ class Maintainer:
 
     @cached_property
     def _committer(self) -> Person:
-        return identity(self._mirror, "COMMITTER") or _WORKER
+        return identity(self._mirror, "COMMITTER") or WORKER
 
     def _with_trailers(self, message: str) -> str:
         trailers = ["--if-exists=doNothing", f"--trailer=Dispatcher-Lane: {self._lane}"]
@@ -122,6 +122,25 @@ class Maintainer:
             )
         except GitError as error:
             raise NotSigned(str(error)) if self._signs else error from None
+
+
+def rebased(mirror: Mirror, work: str, onto: str, without: Sequence[str]) -> str | None:
+    """Return the commits of `work`, less the history of `without`, made on `onto`. None on a conflict."""
+    options = "--reverse", "--topo-order", "--no-merges"
+    for name in mirror.git("rev-list", *options, work, "--not", onto, *without).split():
+        old = Commit.read(mirror, name)
+        if not (merge := merges.transplant(mirror, name, onto, old.parents)).is_clean:
+            return None
+        lines = (
+            f"tree {merge.tree}",
+            f"parent {onto}",
+            f"author {old.author} {old.date}",
+            f"committer {WORKER} {old.date}",
+        )
+        onto = mirror.git(
+            "hash-object", "-t", "commit", "-w", "--stdin", stdin="\n".join([*lines, "", old.message])
+        )
+    return onto
 
 
 def _person(ident: str) -> Person:

@@ -1,6 +1,7 @@
 """What a base branch's history says of some work: whether it went in, and what has been taken out."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -23,6 +24,17 @@ class Presence(Enum):
 class _Commit:
     id: str
     paths: frozenset[str]  # those that differ from its first parent
+
+
+@dataclass(frozen=True)
+class _Change:
+    """The difference between the trees of two commits, or between two trees."""
+
+    old: str
+    new: str
+
+    def paths(self, mirror: Mirror) -> set[str]:
+        return {change.path for change in mirror.changes(self.old, self.new)}
 
 
 def dropped_commits(mirror: Mirror, work: str, plans: Sequence[Plan]) -> list[str]:
@@ -54,55 +66,79 @@ def presence(mirror: Mirror, old: str, new: str, tip: str, run_id: str) -> Prese
     """
     if not (commits := list(_first_parents(mirror, old, tip))):
         return Presence.ABSENT
-    paths = {change.path for change in mirror.changes(old, new)}
-    if not (landing := _landing(mirror, (old, new), paths, commits, _marker(mirror, old, new, tip, run_id))):
+    if not (landing := _landing(mirror, _Change(old, new), commits, run_id)):
         return Presence.ABSENT
     position, change = landing
-    paths = {changed.path for changed in mirror.changes(*change)}
-    for later in reversed(commits[position + 1 :]):
-        if later.paths & paths and (is_there := _has_change(mirror, later.id, change)) is not None:
+    paths, later = change.paths(mirror), commits[position + 1 :]
+    # The tip is asked too, since a file that was renamed goes on changing under its new name.
+    touching = [commit.id for commit in later if commit.paths & paths]
+    for commit in dict.fromkeys([tip, *reversed(touching)]) if touching else ():
+        if (is_there := _has_change(mirror, commit, change, commits[position].id)) is not None:
             return Presence.PRESENT if is_there else Presence.REVERTED
     return Presence.PRESENT
 
 
 def _landing(
-    mirror: Mirror, change: tuple[str, str], paths: set[str], commits: Sequence[_Commit], marker: str | None
-) -> tuple[int, tuple[str, str]] | None:
-    """Return where the change went in, and the change as it went in, with any conflicts resolved."""
+    mirror: Mirror, change: _Change, commits: Sequence[_Commit], run_id: str
+) -> tuple[int, _Change] | None:
+    """Return which of the commits brought the change in, and the change with any conflicts resolved."""
+    paths = change.paths(mirror)
+    arrival = _arrival(mirror, change, commits, run_id)
     untouched = set(paths)
-    bearers = (
-        set(mirror.git("rev-list", "--ancestry-path", commits[-1].id, f"^{marker}").split())
-        if marker
-        else set()
-    )
     for position, commit in enumerate(commits):
         untouched -= commit.paths
-        if commit.paths & paths and not untouched and _has_change(mirror, commit.id, change):
+        if commit.id != arrival and (untouched or not commit.paths & paths):
+            continue
+        missing, conflicts = _lacks(mirror, commit.id, change)
+        if not (missing or conflicts):
             return position, change
-        if marker and (commit.id == marker or commit.id in bearers):
-            marker = None
-            if landed := commit.paths & paths or commit.paths:  # or else `merge -s ours` took nothing
-                before = mirror.git("rev-parse", f"{commit.id}^")
-                return position, (before, history.with_files_of(mirror.path, before, commit.id, landed))
+        if commit.id == arrival and (
+            taken := commit.paths & paths - missing
+        ):  # `merge -s ours` takes nothing
+            before = mirror.git("rev-parse", f"{commit.id}^")
+            return position, _Change(before, history.with_files_of(mirror.path, before, commit.id, taken))
     return None
 
 
-def _marker(mirror: Mirror, old: str, new: str, tip: str, run_id: str) -> str | None:
-    """Return the commit of the base that is the run's own. An amended or rebased one keeps its trailers."""
-    trailer = f"--grep=Dispatcher-Run: {run_id}"
-    return (
-        new
-        if mirror.contains(tip, new)
-        else mirror.git("rev-list", "-1", "-F", trailer, tip, f"^{old}") or None
-    )
+def _arrival(mirror: Mirror, change: _Change, commits: Sequence[_Commit], run_id: str) -> str | None:
+    """Return the first of the commits to contain the run's own. An amended one keeps its trailers."""
+    tip, own = commits[-1].id, change.new
+    if not mirror.contains(tip, own):
+        own = mirror.git("rev-list", "-1", "-F", f"--grep=Dispatcher-Run: {run_id}", tip, f"^{change.old}")
+    containing = {own, *mirror.git("rev-list", "--ancestry-path", tip, f"^{own}").split()} if own else set()
+    return next((commit.id for commit in commits if commit.id in containing), None)
 
 
-def _has_change(mirror: Mirror, commit: str, change: tuple[str, str]) -> bool | None:
-    """None if the commit has other text in the same place, so that git cannot tell."""
-    merge = merges.apply_change(mirror, *change, commit)
-    if {changed.path for changed in mirror.changes(commit, merge.tree)} - set(merge.conflicts):
+def _lacks(mirror: Mirror, commit: str, change: _Change) -> tuple[set[str], set[str]]:
+    """Return the paths in which the commit clearly lacks the change, and those in which git cannot tell."""
+    merge = merges.apply_change(mirror, change.old, change.new, commit)
+    conflicts = set(merge.conflicts)
+    return {changed.path for changed in mirror.changes(commit, merge.tree)} - conflicts, conflicts
+
+
+def _has_change(mirror: Mirror, commit: str, change: _Change, landed_at: str) -> bool | None:
+    """None if the commit has other text in the same place, so that there is no telling."""
+    missing, conflicts = _lacks(mirror, commit, change)
+    if missing:  # a new file that has only been renamed since is still there
+        missing -= {file.renamed_from for file in history.stats(mirror.path, landed_at, commit)}
+    if missing or any(_is_undone(mirror, commit, change, path) for path in conflicts):
         return False
-    return True if merge.is_clean else None
+    return None if conflicts else True
+
+
+def _is_undone(mirror: Mirror, commit: str, change: _Change, path: str) -> bool:
+    """Return whether the file has lost each line that the change added, and has back each that it removed."""
+    old, new, now = (_lines(mirror, tree, path) for tree in (change.old, change.new, commit))
+    added, removed = new - old, old - new
+    if not added + removed or added & (now - old):
+        return False
+    # With nothing to have back, the lines may have been rewritten instead. Then the file is no shorter.
+    return not removed & (old - now) if removed else now.total() < new.total()
+
+
+def _lines(mirror: Mirror, tree: str, path: str) -> Counter[str]:
+    text = mirror.git("cat-file", "-p", f"{tree}:{path}") if mirror.tracks(tree, path) else ""
+    return Counter(text.splitlines())
 
 
 def _first_parents(mirror: Mirror, old: str, tip: str) -> Iterator[_Commit]:
@@ -123,4 +159,4 @@ def _former_tips(mirror: Mirror, branch: str) -> Iterator[str]:
 
 def _commits(mirror: Mirror, *revisions: str) -> list[str]:
     listing = "".join(f"{revision}\n" for revision in revisions)
-    return mirror.git("rev-list", "--no-merges", "--ignore-missing", "--stdin", stdin=listing).split()
+    return mirror.git("rev-list", "--ignore-missing", "--stdin", stdin=listing).split()

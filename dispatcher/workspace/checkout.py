@@ -28,11 +28,11 @@ from pydantic import TypeAdapter
 from dispatcher.domain.evidence import digest
 from dispatcher.errors import DispatcherError
 from dispatcher.workspace.conversions import Conversions
-from dispatcher.workspace.file_rules import FileRules
-from dispatcher.workspace.git import AccessDenied, Git, GitError
-from dispatcher.workspace.ignored import ignored_files, is_among
+from dispatcher.workspace.file_rules import ATTRIBUTE_FILES, FileRules
+from dispatcher.workspace.git import AccessDenied, Git, GitError, null_terminated
+from dispatcher.workspace.ignored import is_among
 from dispatcher.workspace.index import Index
-from dispatcher.workspace.mirror import ATTRIBUTE_FILES, GITLINK, Mirror
+from dispatcher.workspace.mirror import GITLINK, Mirror
 from dispatcher.workspace.permissions import made_readable
 from dispatcher.workspace.private_repository import create_private_repository
 from dispatcher.workspace.process import Stop
@@ -155,12 +155,20 @@ class Checkout:
         """Return the last snapshot with these files added, though they are ignored or set aside."""
         return self._reading(lambda files: files.with_files(paths))
 
+    def put_back(self, commit: str, paths: Iterable[str]) -> None:
+        """Write these files of the commit into the tree, where nothing is in their way."""
+        git = replace(self._git, index=self.home / "index-extra")
+        git("read-tree", commit)
+        with contextlib.suppress(GitError):  # git writes the others, and then fails for those in the way
+            git("checkout-index", "-z", "--stdin", stdin=null_terminated(paths))
+
     def ignored_files(self, made_by_gate: Collection[str] = ()) -> list[str]:
         """Return the files in ignored paths that neither `setup`, `copy` nor the gate made, and no caches."""
         state = self.state
         copies = (name for path in state.never for name in (path, f"{path}/"))
         known = {*state.ignored, *state.by_products, *copies, *made_by_gate}
-        return [path for path in ignored_files(self._git, state.caches, known) if not is_among(path, known)]
+        found = self._reading(lambda files: list(files.ignored_files(known)))
+        return [path for path in found if not is_among(path, known)]
 
     def after_gate(self, ignored_before: Collection[str] = ()) -> tuple[list[str], str]:
         """The files that it made, which are set aside, and a snapshot. Take one straight before it too."""
@@ -215,11 +223,12 @@ class Checkout:
         with contextlib.suppress(AccessDenied, PermissionError):
             return read(self._snapshots)
         state = self.state
+        self._snapshots = self._snapshots_through(self._index, state)  # the tree that it knew is out of date
+        lenient = Index(self._git, self._redact.unmistakable)  # it passes over what is another user's
         with made_readable(self.root, state.caches) as unreadable:
-            self._snapshots = self._snapshots_through(self._index, state)  # its cached tree is out of date
-            result = read(self._snapshots_through(Index(self._git, self._redact.unmistakable), state))
-            state.skipped += unreadable
-            return result
+            result = read(self._snapshots_through(lenient, state))
+        state.skipped += [path for path in unreadable if path not in state.skipped]
+        return result
 
     def _tracked_in(self, home: Path) -> list[str]:
         paths = replace(self._mirror.git, index=home / "index").fields("ls-files", "-z")

@@ -11,7 +11,7 @@ from dispatcher.domain.evidence import Criterion, digest
 from dispatcher.workspace import process
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.environment import allowed
-from dispatcher.workspace.file_rules import FileRules, UnusableFilter
+from dispatcher.workspace.file_rules import FileRules, UnusableFilter, attribute_files
 from dispatcher.workspace.layout import Layout, holding
 from dispatcher.workspace.mirror import Mirror
 from dispatcher.workspace.process import UNCONFINED, Confinement, Stop, how_it_ended
@@ -52,7 +52,9 @@ class Site:
             return not setting.is_in_clone and setting.file.is_relative_to(Path.home())  # engines share HOME
 
         try:
-            FileRules.of(mirror.user, mirror.attribute_files(base).values(), is_exposed).store_in(mirror.path)
+            FileRules.of(mirror.user, attribute_files(mirror.path, base).values(), is_exposed).store_in(
+                mirror.path
+            )
         except UnusableFilter as error:
             raise SetupError(str(error)) from None
 
@@ -92,8 +94,7 @@ class Commands:
             return
         timeout = self._project.setup_timeout_seconds
         setup = self._criterion.setup
-        script = f"set -e\n{setup}" if "\n" in setup.strip() else setup
-        result = self._run({setup: script}, timeout, f"setup-{label}", stop, network=True)
+        result = self._run({setup: setup}, timeout, f"setup-{label}", stop, network=True)
         if result.code != 0:
             raise SetupError(f"setup {how_it_ended(result, timeout)}", result.output)
 

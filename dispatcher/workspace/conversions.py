@@ -45,20 +45,22 @@ class Conversions:
         )
 
     def _unedited(self, originals: "_Originals", paths: Sequence[str]) -> dict[str, str]:
-        """Giving a file a new filter, as `git lfs track` does, is an edit even if its bytes stay."""
-        if not (blobs := originals.unchanged(paths)):
-            return {}
-        before, now = originals.filters(blobs), _filters_of(self._git, blobs)
-        return {path: blob for path, blob in blobs.items() if now.get(path) in (None, before.get(path))}
+        """A new filter or encoding, as from `git lfs track`, is an edit even if the file's bytes stay."""
+        blobs = originals.unchanged(paths)
+        for name in ("filter", "working-tree-encoding") if blobs else ():
+            before, now = originals.attribute(name, blobs), attribute_of(self._git, name, blobs)
+            blobs = {path: blob for path, blob in blobs.items() if now.get(path) == before.get(path)}
+        return blobs
 
     def _unfiltered(self, paths: Sequence[str]) -> dict[str, str]:
         """A filter that the base requires stays on, or one edit to .gitattributes would publish secrets."""
         if not (paths and self._required):
             return {}
-        base, now = self._originals[-1], _filters_of(self._git, paths)
+        base = self._originals[-1]
+        now = attribute_of(self._git, "filter", paths)
         lost = [
             path
-            for path, name in base.filters(paths).items()
+            for path, name in base.attribute("filter", paths).items()
             if name in self._required and now.get(path) != name and not (self._root / path).is_symlink()
         ]
         return base.cleaned(lost) if lost else {}
@@ -91,9 +93,9 @@ class _Originals:
         filecmp.clear_cache()
         return {path: self._files[path].oid for path in same}
 
-    def filters(self, paths: Collection[str]) -> dict[str, str]:
-        """Return the filter that the tree's own attributes give each path."""
-        return _filters_of(self._indexed, paths, "--cached")
+    def attribute(self, name: str, paths: Collection[str]) -> dict[str, str]:
+        """Return the value that the tree's own attribute files give each path."""
+        return attribute_of(self._indexed, name, paths, "--cached")
 
     def cleaned(self, paths: Collection[str]) -> dict[str, str]:
         """Return a blob of each path's present file, made under the tree's own attributes."""
@@ -124,8 +126,8 @@ class _Originals:
             yield Path(name), git
 
 
-def _filters_of(git: Git, paths: Collection[str], *options: str) -> dict[str, str]:
-    """Return the name of the filter of each path that has one."""
-    fields = git("check-attr", *options, "-z", "--stdin", "filter", stdin=null_terminated(paths)).split("\0")
+def attribute_of(git: Git, name: str, paths: Collection[str], *options: str) -> dict[str, str]:
+    """Return the value of an attribute, for each path that has one."""
+    fields = git("check-attr", *options, "-z", "--stdin", name, stdin=null_terminated(paths)).split("\0")
     pairs = zip(fields[::3], fields[2::3], strict=False)
-    return {path: name for path, name in pairs if name not in ("unspecified", "unset", "set")}
+    return {path: value for path, value in pairs if value not in ("unspecified", "unset", "set")}

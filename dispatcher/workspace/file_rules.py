@@ -3,9 +3,10 @@
 They are read before an engine starts and stored in the mirror, so nothing that it writes can change them.
 """
 
+import functools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Self
@@ -15,9 +16,12 @@ from dispatcher.errors import DispatcherError
 from dispatcher.workspace.git import Git, config_text
 from dispatcher.workspace.user_settings import Setting, UserSettings
 
+ATTRIBUTE_FILES = ":(glob)**/.gitattributes"
 # In the order of FileRules' fields. Git reads the last two by itself.
 _FILES = "info/user-config", "info/user-attributes", "info/attributes", "info/exclude"
 _LINE_ENDINGS = "core.autocrlf", "core.eol"
+# Git gives the content on standard input too. In the clone, that path is the maintainer's own copy.
+_READS_THE_PATH = re.compile(r"""<\s*(["']?)%f\1|\bcat\s+(?:--\s+)?(["']?)%f\2\s*\|(?!\|)""")
 _ENCRYPTS = re.compile(r"crypt|secret|sops|vault|strongbox|gpg|openssl|(?<![a-z])age(?![a-z])", re.IGNORECASE)
 
 
@@ -33,12 +37,10 @@ class FileRules:
     ignore: str
 
     @classmethod
-    def of(
-        cls, user: UserSettings, attribute_files: Iterable[str], is_exposed: Callable[[Setting], bool]
-    ) -> Self:
+    def of(cls, user: UserSettings, attributes: Iterable[str], is_exposed: Callable[[Setting], bool]) -> Self:
         """`is_exposed` says whether an engine could have written a setting. Raises `UnusableFilter`."""
         home, clone = user.home_rules("attributes"), user.clone_rules("attributes")
-        named = filters_named_in([*attribute_files, home, clone]) - {"lfs"}
+        named = filters_named_in([*attributes, home, clone]) - {"lfs"}
         for name in sorted(named):
             _check_filter(user, name, is_exposed)
         settings = [(key, user.config[key].value) for key in _LINE_ENDINGS if key in user.config]
@@ -81,10 +83,18 @@ def required_filters(git: Git) -> set[str]:
     return set(re.findall(r"^filter\.(.+)\.required true$", listing, re.MULTILINE))
 
 
-def filters_named_in(attribute_files: Iterable[str]) -> set[str]:
-    lines = (
-        line for text in attribute_files for line in text.split("\n") if not line.lstrip().startswith("#")
-    )
+@functools.lru_cache(maxsize=16)
+def attribute_files(mirror: Path, commit: str) -> Mapping[str, str]:
+    """Return the text of each .gitattributes file of the commit, by its path."""
+    lines = Git(mirror).answer("grep", "--null", "--text", "-e", "", commit, "--", ATTRIBUTE_FILES)[1]
+    files: dict[str, str] = {}
+    for path, line in re.findall(r"[^:]*:([^\0]*)\0([^\n]*)\n?", lines):
+        files[path] = f"{files.get(path, '')}{line}\n"
+    return files
+
+
+def filters_named_in(texts: Iterable[str]) -> set[str]:
+    lines = (line for text in texts for line in text.split("\n") if not line.lstrip().startswith("#"))
     return {name for line in lines for name in re.findall(r"\sfilter=(\S+)", line)}
 
 
@@ -121,5 +131,6 @@ def _filter_settings(user: UserSettings, name: str, keys: dict[str, Setting]) ->
     for key, setting in keys.items():
         value = setting.value
         if key != "required" and value:
+            value = _READS_THE_PATH.sub("", value)
             value = user.in_clone(value, has_placeholders=key != "process")
         yield f"filter.{name}.{key}", value

@@ -10,7 +10,7 @@ def advance(mirror: Mirror, branch: str, tip: str, commit: str, stop: Stop) -> N
 
     Raises `Rejected` if the repository says no, and `CheckoutRefused` if a checkout of the branch does.
     """
-    mirror.send_large_files(commit, stop)
+    mirror.large_files.send(commit, stop)
     if checkout := BaseCheckout.find(mirror, branch):
         checkout.fast_forward(tip, commit, stop)
     else:

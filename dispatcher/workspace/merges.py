@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dispatcher.workspace.file_rules import settings_for_rules
+from dispatcher.workspace.file_rules import attribute_files, settings_for_rules
 from dispatcher.workspace.git import IDENTITY, Git, config_text
 from dispatcher.workspace.mirror import Mirror
 
@@ -25,7 +25,7 @@ class _Drivers:
 
     config: str = ""
     user_attributes: str = ""
-    attribute_files: tuple[tuple[str, str], ...] = ()
+    tree_attributes: tuple[tuple[str, str], ...] = ()
 
 
 def merge(mirror: Mirror, ours: str, theirs: str) -> Merge:
@@ -74,7 +74,7 @@ def _commit(mirror: Path, tree: str, parents: Sequence[str], subject: str, momen
 def _drivers(mirror: Mirror, ours: str) -> _Drivers:
     user = mirror.user
     attributes = user.home_rules("attributes") + user.clone_rules("attributes")
-    return _Drivers(config_text(user.merging), attributes, tuple(mirror.attribute_files(ours).items()))
+    return _Drivers(config_text(user.merging), attributes, tuple(attribute_files(mirror.path, ours).items()))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -85,7 +85,7 @@ def _merge(mirror: Path, ours: str, theirs: str, drivers: _Drivers) -> Merge:
         filters = config_text([("include.path", settings_for_rules(mirror)["include.path"])])
         files = {"config": filters + drivers.config, "attributes": drivers.user_attributes}
         files |= {
-            f"tree/{path}": text for path, text in drivers.attribute_files if ".." not in Path(path).parts
+            f"tree/{path}": text for path, text in drivers.tree_attributes if ".." not in Path(path).parts
         }
         (folder / "tree").mkdir()
         for path, text in files.items():

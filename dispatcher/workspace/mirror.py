@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,11 +14,13 @@ from pathlib import Path
 from dispatcher.config import Project
 from dispatcher.config.mistakes import suggestion
 from dispatcher.config.repository_urls import without_login
-from dispatcher.domain.outcome import is_result_branch
+from dispatcher.domain.outcome import is_named_like_a_result
 from dispatcher.domain.record import Person
+from dispatcher.domain.text import slug
 from dispatcher.errors import UsageError
-from dispatcher.workspace.file_rules import filters_named_in, settings_for_rules
+from dispatcher.workspace.file_rules import settings_for_rules
 from dispatcher.workspace.git import DURABLE, Git, GitError
+from dispatcher.workspace.large_files import LargeFiles
 from dispatcher.workspace.layout import Layout, holding
 from dispatcher.workspace.process import Stop
 from dispatcher.workspace.redact import Redactor
@@ -26,9 +28,7 @@ from dispatcher.workspace.user_settings import UserSettings
 from engines.contract import Interrupted
 
 GITLINK = "160000"
-ATTRIBUTE_FILES = ":(glob)**/.gitattributes"
 _PUSH_DYING_SECONDS = 2  # its reaper gives it a tenth of that
-_LFS_FILTER = {"filter.lfs.process": "git-lfs filter-process", "filter.lfs.required": "true"}
 
 
 @dataclass(frozen=True)
@@ -57,9 +57,8 @@ class Mirror:
         self._default_branch = self.path / "default-branch"
         self._trees: dict[str, str] = {}  # of the commits that were made here
         self._public: dict[str, str] | None = None
-        lfs = project.lfs == "fetch" and shutil.which("git-lfs")
-        self.lfs_settings = _LFS_FILTER if lfs else {}
-        self.git = Git(self.path, settings={**settings_for_rules(self.path), **self.lfs_settings})
+        self.large_files = LargeFiles(self.path, name, project)
+        self.git = Git(self.path, settings={**settings_for_rules(self.path), **self.large_files.settings})
 
     @functools.cached_property
     def user(self) -> UserSettings:
@@ -70,22 +69,26 @@ class Mirror:
         with self.locked(stop):
             if not (self.path / "objects" / "info").exists():  # the last thing that git makes
                 self._initialize("sha1")
+            # A gate may name a branch that the maintainer's checkout has only from its remote.
+            kinds = ["heads", "tags", *(["remotes"] if self.project.local_paths else [])]
+            patterns = [f"refs/{kind}/*" for kind in kinds]
             # Asking costs a third of a fetch, and mostly there is nothing to fetch.
-            wanted = "HEAD", "refs/heads/*", "refs/tags/*"
-            answer = self._remote("ls-remote", "--symref", "--", self.project.repo, *wanted, stop=stop)
-            theirs = re.findall(r"^(\w+)\t(refs/(?:heads|tags)/[^\s^]+)$", answer, re.M)
+            answer = self._remote(
+                "ls-remote", "--symref", "--", self.project.repo, "HEAD", *patterns, stop=stop
+            )
+            theirs = re.findall(rf"^(\w+)\t(refs/(?:{'|'.join(kinds)})/[^\s^]+)$", answer, re.M)
             self._public = None
             if theirs and not self._public_refs() and not self.refs():  # only now is the hash function known
                 shutil.rmtree(self.path)
                 self._initialize(object_format(theirs[0][0]))
+            if {name: tip for tip, name in theirs} != self._public_refs():
+                self._public = None
+                self._remove_stale_locks()
+                self._fetch_missing_objects(stop)
+                self._fetch(
+                    self.project.repo, [f"+{pattern}:{pattern}" for pattern in patterns], stop, prune=True
+                )
             self._remember_default_branch(answer)
-            if {name: tip for tip, name in theirs} == self._public_refs():
-                return
-            self._public = None
-            self._remove_stale_locks()
-            self._fetch_missing_objects(stop)
-            refspecs = "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"
-            self._fetch(self.project.repo, "--prune", *refspecs, stop=stop)
 
     def _initialize(self, object_format: str) -> None:
         self.path.mkdir(exist_ok=True)
@@ -95,7 +98,7 @@ class Mirror:
     def _remember_default_branch(self, listing: str) -> None:
         """A maintainer who looks at a result, or is in a rebase, has not chosen another base."""
         head = re.search(r"^ref: refs/heads/(\S+)\tHEAD$", listing, re.M)
-        if head and not is_result_branch(head[1]) and head[1] != self.default_branch:
+        if head and head[1] != self.default_branch and not self.is_result_branch(head[1]):
             self._default_branch.write_bytes(os.fsencode(head[1]))
 
     def _fetch_missing_objects(self, stop: Stop) -> None:
@@ -105,27 +108,23 @@ class Mirror:
             if user.is_on(f"remote.{name}.promisor") or user.get("extensions.partialclone") == name:
                 url = user.git.as_user("ls-remote", "--get-url", "--", name)
                 with suppress(GitError):  # the clone may have all that is new, and then nothing is missing
-                    self._fetch(without_login(url), "+refs/heads/*:refs/promisor/*", stop=stop)
+                    self._fetch(without_login(url), ["+refs/heads/*:refs/promisor/*"], stop)
 
-    def _fetch(self, source: str, *arguments: str, stop: Stop) -> None:
-        """Options and refspecs."""
-        options = [word for word in arguments if word.startswith("--")]
-        options += (
+    def _fetch(self, source: str, refspecs: Sequence[str], stop: Stop, *, prune: bool = False) -> None:
+        options = [
             "--quiet",
             "--no-tags",
             "--no-write-fetch-head",
             "--update-shallow",
             "--no-recurse-submodules",
-        )
+        ]
+        if prune:
+            options.append("--prune")
         if source == self.project.repo and self.project.local_paths:
             options.append("--upload-pack=GIT_NO_LAZY_FETCH=0 git upload-pack")  # for a partial clone
-        refspecs = [word for word in arguments if not word.startswith("--")]
-        logging = replace(
-            self.git, settings={"core.logAllRefUpdates": "true"}
-        )  # for a base that is rewritten
-        logging.remote(
-            "fetch", *options, "--", source, *refspecs, redact=Redactor.of(self.project), stop=stop
-        )
+        # The reflog shows later what a rewritten base has lost.
+        git = replace(self.git, settings={"core.logAllRefUpdates": "true"})
+        git.remote("fetch", *options, "--", source, *refspecs, redact=Redactor.of(self.project), stop=stop)
 
     def locked(self, stop: Stop) -> AbstractContextManager[None]:
         """For whatever writes branches or tags, or deletes a ref. Two at once fail on git's own locks."""
@@ -140,9 +139,19 @@ class Mirror:
         refs = self._public_refs().items()
         return {name.removeprefix("refs/heads/"): tip for name, tip in refs if name.startswith("refs/heads/")}
 
-    def tags(self) -> dict[str, str]:
-        """By their full names."""
-        return {name: tip for name, tip in self._public_refs().items() if name.startswith("refs/tags/")}
+    def fetched(self, folder: str) -> dict[str, str]:
+        """Return the tags or the remote-tracking branches by their full names, given the folder of either."""
+        return {name: tip for name, tip in self._public_refs().items() if name.startswith(f"{folder}/")}
+
+    def is_result_branch(self, name: str) -> bool:
+        """Return whether the worker made this branch. A person's own `wip/ticket-123` is not one."""
+        if not (is_named_like_a_result(name) and (tip := self.branches().get(name))):
+            return False
+        items = self.git(
+            "log", "--max-count=200", "--format=%(trailers:key=Dispatcher-Item,valueonly)", tip
+        ).split()
+        kind, _, label = name.partition("/")
+        return any(kind == "mission" or label.startswith(f"{slug(item)}-") for item in items)
 
     @property
     def default_branch(self) -> str | None:
@@ -167,26 +176,11 @@ class Mirror:
             )
         return name, branches[name]
 
-    def fetch_large_files(self, commit: str, stop: Stop) -> None:
-        if not self._uses_lfs(commit):
-            return
-        if not shutil.which("git-lfs"):
-            raise UsageError(
-                f"{self.project.repo} uses Git LFS and git-lfs is not installed. "
-                f'Install it, or set lfs = "pointers" in [projects.{self.name}]'
-            )
-        self._remote("lfs", "fetch", self._lfs_url, commit, stop=stop)
-
-    def send_large_files(self, commit: str, stop: Stop) -> None:
-        has_any = (self.path / "lfs").exists() and self._uses_lfs(commit)
-        if has_any and (objects := self._new_large_files(commit)):
-            self._remote("lfs", "push", "--object-id", self._lfs_url, *objects, stop=stop)
-
     def fetch_refs(self, refspec: str, stop: Stop) -> None:
         """Private ones, of which only the caller writes the local side."""
         for stale in self.path.glob(f"{refspec.partition(':')[2]}.lock"):
             stale.unlink()
-        self._fetch(self.project.repo, refspec, stop=stop)
+        self._fetch(self.project.repo, [refspec], stop)
 
     def list_remote(self, pattern: str, stop: Stop) -> str:
         return self._remote("ls-remote", "--", self.project.repo, pattern, stop=stop)
@@ -202,7 +196,7 @@ class Mirror:
 
     def push_new_branch(self, commit: str, branch: str, stop: Stop) -> None:
         """The empty lease makes git refuse if the branch exists, even where it could fast-forward."""
-        self.send_large_files(commit, stop)
+        self.large_files.send(commit, stop)
         ref = f"refs/heads/{branch}"
         self.push(f"{commit}:{ref}", f"--force-with-lease={ref}:", stop=stop)
         with suppress(GitError, Interrupted), self.locked(stop):  # this only spares the next run a fetch
@@ -269,10 +263,6 @@ class Mirror:
     def tracks(self, commit: str, path: str) -> bool:
         return self.git.succeeds("cat-file", "-e", f"{commit}:{path}")
 
-    def attribute_files(self, commit: str) -> Mapping[str, str]:
-        """Return the text of each .gitattributes file, by its path."""
-        return _attribute_files(self.path, commit)
-
     def changes(self, old: str, new: str) -> list[Change]:
         fields = _recall(self.path, "diff-tree", "-r", "-z", "--no-renames", old, new).split("\0")[:-1]
         pairs = zip(fields[::2], fields[1::2], strict=True)
@@ -286,45 +276,26 @@ class Mirror:
 
     def _public_refs(self) -> dict[str, str]:
         if self._public is None:
-            self._public = self.refs("refs/heads", "refs/tags")
+            self._public = self.refs("refs/heads", "refs/tags", "refs/remotes")
         return self._public
 
     def _remove_stale_locks(self) -> None:
         """The caller holds the mirror's lock, so any of these is from a git that was killed."""
-        for pattern in ("*.lock", *(f"refs/{kind}/**/*.lock" for kind in ("heads", "tags", "promisor"))):
+        for pattern in (
+            "*.lock",
+            *(f"refs/{kind}/**/*.lock" for kind in ("heads", "tags", "remotes", "promisor")),
+        ):
             for stale in self.path.glob(pattern):
                 stale.unlink()
 
     def _remote(self, *arguments: str, stop: Stop) -> str:
         return self.git.remote(*arguments, redact=Redactor.of(self.project), stop=stop)
 
-    def _uses_lfs(self, commit: str) -> bool:
-        return self.project.lfs == "fetch" and "lfs" in filters_named_in(
-            self.attribute_files(commit).values()
-        )
-
-    def _new_large_files(self, commit: str) -> list[str]:
-        patches = self.git("log", "--patch", "--format=", commit, "--not", "--branches")
-        return re.findall(r"^\+oid sha256:(\w{64})$", patches, re.M)
-
-    @property
-    def _lfs_url(self) -> str:
-        return f"file://{self.project.repo}" if self.project.is_local else self.project.repo
-
 
 @functools.lru_cache(maxsize=16)
 def _recall(mirror: Path, *arguments: str) -> str:
     """For questions about objects that are named by their hash, whose answers cannot change."""
     return Git(mirror)(*arguments)
-
-
-@functools.lru_cache(maxsize=16)
-def _attribute_files(mirror: Path, commit: str) -> Mapping[str, str]:
-    lines = Git(mirror).answer("grep", "--null", "--text", "-e", "", commit, "--", ATTRIBUTE_FILES)[1]
-    files: dict[str, str] = {}
-    for path, line in re.findall(r"[^:]*:([^\0]*)\0([^\n]*)\n?", lines):
-        files[path] = f"{files.get(path, '')}{line}\n"
-    return files
 
 
 def _entries(listing: str) -> Iterator[Entry]:

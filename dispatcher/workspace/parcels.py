@@ -58,7 +58,7 @@ class Parcels:
         subject = "Parcel" if self._last else "First parcel"
         parcel = git("commit-tree", git("mktree", stdin="".join(entries)), *parents, stdin=f"{subject}\n")
         for commit in commits:
-            mirror.send_large_files(commit, stop)
+            mirror.large_files.send(commit, stop)
         mirror.push(f"+{parcel}:{_REMOTE}/{self._name}/{sender}", stop=stop)
         mirror.keep(parcel, f"{self._kept_as}/fleet/{sender}")
         self._last, self._sizes, self._carried = parcel, sizes, self._carried | commits

@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from dispatcher.domain.outcome import is_result_branch
+from dispatcher.domain.outcome import is_named_like_a_result
 from dispatcher.workspace.file_rules import FileRules, required_filters
 from dispatcher.workspace.git import IDENTITY, config_text
 from dispatcher.workspace.mirror import Mirror, free_name, object_format
@@ -26,16 +26,20 @@ def create_private_repository(
     ignore_file: Path,
 ) -> None:
     """The base branch is at `base`, wherever it has moved to since, so that a gate's answer is stable."""
-    branches = {name: tip for name, tip in mirror.branches().items() if not is_result_branch(name)}
+    branches = {name: tip for name, tip in mirror.branches().items() if not is_named_like_a_result(name)}
     branches[base_branch] = base
     own = free_name("work", branches)
     remotes = {"origin", *mirror.user.remotes}
     folders = "refs/heads", *(f"refs/remotes/{remote}" for remote in remotes)
     refs = {f"{folder}/{name}": tip for folder in folders for name, tip in branches.items()}
-    refs |= mirror.tags()  # builds take their version from these
+    tracking = mirror.fetched("refs/remotes")
+    if tracking:  # then the clone's own branches are no guide to what its remotes have
+        refs = {name: tip for name, tip in refs.items() if name.startswith("refs/heads/")} | tracking
+    refs |= {f"refs/remotes/{remote}/{base_branch}": base for remote in remotes}
+    refs |= mirror.fetched("refs/tags")  # builds take their version from these
     settings = [
         *IDENTITY.items(),
-        *mirror.lfs_settings.items(),
+        *mirror.large_files.settings.items(),
         ("core.logAllRefUpdates", "true"),
         ("core.excludesFile", ignore_file),
         ("commit.gpgSign", "false"),

@@ -10,12 +10,16 @@ from pathlib import Path
 from dispatcher.workspace import process
 from dispatcher.workspace.redact import Redactor
 
-_READS_STATUS = re.compile(r"(\s*(#.*)?\n)*.*\$\{?\?")  # in its first line that is not a comment
-# A silent test and then an action, as in `[ -f .env ] && . ./.env`. That is an `if`, and checks nothing.
+_COMMENTS = r"(?:\s*\#.*\n)*\s*"
+_READS_STATUS = re.compile(rf"{_COMMENTS}[^;&|\n]*\$\{{?\?")  # before anything else can have set it
+# A test and then an action, as in `[ -f .env ] && . ./.env`, or a silenced command and then a note of its
+# success in a file. Each is an `if`, and checks nothing.
 _CONDITIONAL = re.compile(
-    r"""(?:\s*\#.*\n)*\s*(?:(?:\[|test|command\ -v|grep\ -q)[^&\n]*|.*>\ ?/dev/null(?:\ 2>&1)?\ *)&&\ *
-    (?:(?:\.|source|export|unset|cd|cp|mv|ln|rm|mkdir|touch|exit)\ |\w+=\S*$
-    |(?:echo|printf)\ .*>\ ?[^&\s])[^&|;]*\Z""",
+    rf"""{_COMMENTS}(?:
+        (?:\[|test|command\ -v)\ [^&\n]*&&\ *
+        (?:(?:\.|source|export|unset|cd|cp|mv|ln|rm|mkdir|exit)\ |\w+=\S*$)
+        | .*>/dev/null\ 2>&1\ &&\ echo\ .*>>
+    )[^&|;]*\Z""",
     re.VERBOSE,
 )
 

@@ -10,8 +10,9 @@ import hashlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from dispatcher.workspace.conversions import Conversions
+from dispatcher.workspace.conversions import Conversions, attribute_of
 from dispatcher.workspace.git import Git, GitError
+from dispatcher.workspace.ignored import ignored_files
 from dispatcher.workspace.index import Index
 from dispatcher.workspace.mirror import GITLINK
 
@@ -43,6 +44,8 @@ class SnapshotState:
     submodules: dict[str, Submodule] = field(default_factory=dict)
     originals: list[str] = field(default_factory=list)  # the tree that was checked out, and then the base's
     ignored: set[str] = field(default_factory=set)  # ignored files that setup or the gate made
+    # A submodule's filters are not at hand, and without one a secret would be stored in the clear.
+    withholds_filtered: bool = False
 
 
 class Snapshots:
@@ -97,10 +100,18 @@ class Snapshots:
         """Return the last snapshot with these files added. No later snapshot gets them."""
         index = self._index.copy("index-extra")
         self.state.skipped += self._add(index, [path for path in paths if self._belongs_here(path)])
-        return self._with_submodules(index.git("write-tree"))
+        return self._with_submodules(index.git("write-tree"), paths)
+
+    def ignored_files(self, known: Collection[str] = ()) -> Iterator[str]:
+        """Yield the ignored files that are no caches, here and in submodules. `known` spares a search."""
+        yield from ignored_files(self._git, self.state.caches, known)
+        for folder in (path for path in self.state.submodules if (self._root / path).is_dir()):
+            yield from (f"{folder}/{path}" for path in self._submodule(folder).ignored_files())
 
     def _add(self, index: Index, paths: Sequence[str]) -> list[str]:
         """Return the paths that git would not take."""
+        if self.state.withholds_filtered and (withheld := _filtered(index, paths)):
+            return [*withheld, *self._add(index, [path for path in paths if path not in withheld])]
         blobs = self._conversions.blobs_for(paths) if self._conversions else {}
         if blobs:
             index.set_blobs(blobs)
@@ -141,6 +152,7 @@ class Snapshots:
                     inner.adopt_submodules(own)
                     tracked = own.fields("ls-files", "-z")
                 submodule.untouched = inner.take(wanted=tracked)
+                submodule.state.withholds_filtered = True
 
     def _belongs_here(self, path: str) -> bool:
         elsewhere = (*self.state.never, *self.state.submodules)
@@ -155,12 +167,14 @@ class Snapshots:
         file = self._root / path
         return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else ""
 
-    def _with_submodules(self, tree: str) -> str:
+    def _with_submodules(self, tree: str, extra: Sequence[str] = ()) -> str:
         """A submodule stays a link while a link can say what is in it. If not, its files take its place."""
         grafts = replace(self._git, index=self._index.file.with_suffix(".grafts"))
         grafted = False
         for path, submodule in self.state.submodules.items():
             files = self._submodule(path).take() if (self._root / path).is_dir() else None
+            if files and (inside := [p.removeprefix(f"{path}/") for p in extra if p.startswith(f"{path}/")]):
+                files = self._submodule(path).with_files(inside)
             self.state.skipped += [f"{path}/{name}" for name in submodule.state.skipped]
             link = files and self._link(path, files)
             if link == submodule.pinned:
@@ -195,3 +209,11 @@ class Snapshots:
 
     def _own_repository(self, path: str) -> Git:
         return Git(self._root / path / ".git", self._root / path)
+
+
+def _filtered(index: Index, paths: Sequence[str]) -> set[str]:
+    return (
+        {path for path, name in attribute_of(index.git, "filter", paths).items() if name != "lfs"}
+        if paths
+        else set()
+    )

@@ -20,8 +20,8 @@ _MERGE_KEYS = re.compile(
     r"merge\.(.+\.(driver|recursive|name)|default|renormalize|renames|renamelimit|directoryrenames)"
     r"|diff\.(renames|renamelimit)"
 )
-# The temporary files that git gives a merge driver, in whatever quotes the user put round them.
-_MERGE_FILE = re.compile(r"""(['"]?)(%[OAB])\1""")
+# A word of a command that may be a relative path, with any quotes round it.
+_PATH = re.compile(r"""(?<![^\s=])(['"]?)([\w-]*[./][\w./-]+)\1(?![^\s;&|)])""")
 
 
 @dataclass(frozen=True)
@@ -76,13 +76,12 @@ class UserSettings:
         """The settings that change what a merge comes to."""
         for key, setting in self.config.items():
             if key.endswith(".driver") and _MERGE_KEYS.fullmatch(key):
-                command = _MERGE_FILE.sub(r'"$files"/\2', setting.value)
-                yield key, f"exec >&2; files=$PWD; {self.in_clone(command)}"
+                yield key, self._merge_driver(setting.value)
             elif _MERGE_KEYS.fullmatch(key):
                 yield key, setting.value
 
     def in_clone(self, command: str, *, has_placeholders: bool = True) -> str:
-        """Wrap a filter or a merge driver, so that it runs where the maintainer's own git would run it.
+        """Wrap a filter, so that it runs where the maintainer's own git would run it.
 
         It finds its keys there, and a script that it names is the maintainer's copy and never an engine's.
         """
@@ -90,6 +89,17 @@ class UserSettings:
         if has_placeholders:
             folder = folder.replace("%", "%%")
         return f"unset {' '.join(OWN_VARIABLES)}; cd {folder} || exit; {command}"
+
+    def _merge_driver(self, command: str) -> str:
+        """A driver may write files, so it runs in a scratch folder, with the clone's scripts and keys."""
+
+        def in_clone(word: re.Match[str]) -> str:
+            file = self.clone.root / word[2] if self.clone else None
+            return shlex.quote(str(file)).replace("%", "%%") if file and file.is_file() else word[0]
+
+        git_dir = shlex.quote(str(self.git.git_dir)).replace("%", "%%")
+        start = f"exec >&2; unset {' '.join(OWN_VARIABLES)}; export GIT_DIR={git_dir} GIT_WORK_TREE=."
+        return f'{start} GIT_INDEX_FILE="$PWD/../index"; {_PATH.sub(in_clone, command)}'
 
     def home_rules(self, name: str) -> str:
         """Return the text of the user's `attributes` or `ignore` file."""

@@ -18,7 +18,7 @@ FILES = {
     "ci/all.sh": '. src/add.sh; sh app.sh | grep 42; x="$(sh app.sh)"; sh "$(dirname "$0")/inner.sh"',
     "ci/inner.sh": "true",
     "tools/run.js": "",
-    "Makefile": "all: parts\nparts:\n\t@sh go.sh\nrun:\n\tsh app.sh\n",
+    "Makefile": "RUN = go.sh\nall: parts\nparts:\n\t@sh $(RUN)\nrun:\n\tsh app.sh\n",
     "package.json": '{"scripts": {"test": "npm run unit", "unit": "node tools/run.js", "go": "sh app.sh"}}',
 }
 
@@ -43,6 +43,8 @@ def test_a_script_is_found_behind_options_wrappers_and_quotes(changed_for):
         "sh < go.sh",
         "if true; then\n  . ./go.sh\nfi",
         'sh "$PWD/go.sh"',
+        "flock .lock sh go.sh",
+        'for f in g*.sh; do sh "$f"; done',
         "make",
     ]
     assert {gate: changed_for(gate) for gate in gates} == {gate: ["go.sh"] for gate in gates}
@@ -55,6 +57,7 @@ def test_what_a_gate_leads_to_is_found_and_the_code_that_it_checks_is_not(change
         "for f in checks/*; do sh $f; done": ["checks/one"],
         "cd sub && sh step.sh": ["sub/step.sh"],
         "python3 -m pytest -q": ["pytest.py"],
+        'test "$(sh app.sh)" = 42': [],
         "grep -q 42 app.sh && sh -n src/add.sh": [],
     }
     assert {gate: changed_for(gate) for gate in expected} == expected

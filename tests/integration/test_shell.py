@@ -19,6 +19,8 @@ def passes(gate, folder):
         "! true\ntrue",
         "test -e missing && test -e .\ntrue",
         "false && echo ok\ntrue",
+        "false\ntrue || exit $?",
+        "grep -q 42 /dev/null && touch ok\ntrue",
         "cd missing && make\ntrue",
         "for n in 1 2; do\n  test $n = 2\ndone\ntrue",
         "true &&\n  false\n# a comment\n",

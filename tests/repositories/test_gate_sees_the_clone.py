@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.shop import BRANCH, FIX, GATE, commit, git, needs
+from tests.shop import BRANCH, FIX, GATE, commit, git, needs, repository
 
 CLAIM = "finish done ok"
 
@@ -191,3 +191,64 @@ def test_a_colon_in_the_state_directory_does_not_reach_the_path_of_a_command(sho
     shop.night(f"{FIX}; {CLAIM}")
     shop.cli("accept", "1")
     assert shop.read("main") == "42"
+
+
+def test_a_gate_finds_a_branch_that_the_clone_has_only_from_its_remote(shop):
+    shop.git("switch", "-qc", "develop")
+    git(shop.root, "clone", "--quiet", "repo", "clone")
+    shop.repo = shop.project["repo"] = shop.root / "clone"
+    shop.git("rev-parse", "origin/main")
+    shop.project["gate"] = "git diff --name-only origin/main...HEAD -- '*.sh' | xargs -r -n1 sh -n"
+    (record,) = shop.night(f"echo if > a.sh; {CLAIM}")
+    assert record["failure_mode"] == "ClaimRefused"
+
+
+@needs("git-lfs")
+def test_a_file_that_is_taken_out_of_lfs_has_its_content(shop):
+    shop.git("lfs", "install", "--local")
+    commit(shop.repo, {".gitattributes": "*.csv filter=lfs diff=lfs merge=lfs -text\n", "a.csv": "1,2\n"})
+    shop.night(f"{FIX}; echo '*.md text' > .gitattributes; touch a.csv; git add --renormalize .; {CLAIM}")
+    assert shop.read(BRANCH, "a.csv") == "1,2"
+
+
+def test_a_new_encoding_attribute_re_encodes_the_blob(shop):
+    (shop.repo / "w.ps1").write_bytes("a\n".encode("utf-16"))
+    shop.git("add", "."), commit(shop.repo, {"z": "1"})
+    work = "echo '*.ps1 working-tree-encoding=UTF-16' > .gitattributes; touch w.ps1; git add --renormalize ."
+    (record,) = shop.night(f"{FIX}; {work}; {CLAIM}")
+    assert shop.git("cat-file", "-s", f"{record['branch']}:w.ps1") == "2"
+
+
+def test_a_filter_that_reads_the_file_it_is_given_gets_the_engines(shop):
+    (
+        shop.git("config", "filter.upper.clean", "tr a-z A-Z < %f"),
+        shop.git("config", "filter.upper.required", "1"),
+    )
+    shop.git("config", "filter.upper.smudge", "cat")
+    commit(shop.repo, {".gitattributes": "*.up filter=upper\n", "a.up": "old\n"})
+    shop.night(f"{FIX}; echo new text > a.up; {CLAIM}")
+    assert shop.read(BRANCH, "a.up") == "NEW TEXT"
+
+
+@needs("git-crypt")
+def test_a_submodules_required_filter_is_not_bypassed(shop):
+    inner = repository(shop.root / "inner", {"file": "1"})
+    subprocess.run(["git-crypt", "init"], cwd=inner, check=True, capture_output=True)
+    commit(inner, {".gitattributes": "private/** filter=git-crypt\n", "private/old": "old\n"})
+    shop.git("submodule", "add", inner, "sub"), shop.git("commit", "-m", "Sub")
+    key = inner / ".git/git-crypt/keys/default"
+    subprocess.run(["git-crypt", "unlock", key], cwd=shop.repo / "sub", check=True, capture_output=True)
+    (record,) = shop.night(f"{FIX}; echo new secret > sub/private/new; {CLAIM}")
+    assert "new secret" not in shop.git("log", "--all", "--patch")
+    assert "sub/private/new" in record["warnings"][0] and shop.worktrees()
+
+
+def test_a_merge_driver_does_not_write_in_the_maintainers_checkout(shop):
+    """As npm-merge-driver does: merge into the real path, regenerate, and copy that back."""
+    shop.git("config", "merge.lock.driver", "git merge-file -p --union %A %O %B > %P && cp %P %A")
+    commit(shop.repo, {"lock": "0\n", ".gitattributes": "lock merge=lock\n"})
+    shop.project["gate"] = "true"
+    shop.night(f"echo 1 >> lock; {CLAIM}", f"echo 2 >> lock; {CLAIM}")
+    (shop.repo / "lock").write_text("my uncommitted edit\n")
+    shop.cli("review")
+    assert (shop.repo / "lock").read_text() == "my uncommitted edit\n"

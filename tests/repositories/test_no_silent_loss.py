@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.scripted_model import CHECKS, bash, finish
-from tests.shop import BRANCH, FIX, GATE, commit, git
+from tests.shop import BRANCH, FIX, GATE, commit, git, repository
 
 CLAIM = "finish done ok"
 WRITE = "mkdir -p src/lib; echo precious > src/lib/impl.sh"
@@ -76,3 +76,22 @@ def test_a_variable_is_masked_in_the_task_with_a_warning_unless_it_is_only_inher
     assert ["AWS_REGION" in w and "inherit_env" in w for w in record["warnings"]] == [True] * (
         key == "pass_env"
     )
+
+
+def test_an_ignored_file_in_a_submodule_is_named(shop):
+    inner = repository(shop.root / "inner", {".gitignore": "lib/\n"})
+    shop.git("submodule", "add", inner, "sub"), shop.git("commit", "-m", "Sub")
+    (record,) = shop.night(f"{FIX}; mkdir sub/lib; echo precious > sub/lib/impl.sh; {CLAIM}")
+    assert "impl.sh" in str(record["warnings"])
+
+
+def test_ignored_files_of_an_earlier_attempt_are_still_named(shop):
+    commit(shop.repo, {".gitignore": "lib/\n"})
+    first = "mkdir -p src/lib; echo precious > src/lib/impl.sh; touch first; finish failed no"
+    shop.settings["lanes"]["strong"] = {"engine": "command", "command": ["sh", "-c", f"{FIX}; {CLAIM}"]}
+    shop.settings["default_lane"] = "local"
+    shop.agent(first, escalate_to="strong")
+    shop.add()
+    records = shop.json("work", "--drain")
+    assert [record["disposition"] for record in records] == ["failed", "done"]
+    assert "impl.sh" in shop.cli("review").stdout + shop.cli("review", "1").stdout

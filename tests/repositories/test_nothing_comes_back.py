@@ -251,3 +251,111 @@ def test_a_branch_that_was_changed_after_its_receipt_has_the_warnings_of_its_tip
     assert "Deleted tests: tests/check.txt." in row["warnings"] and "conftest" not in str(row["warnings"])
     assert shop.json("accept", "--verified") == []
     assert shop.json("accept", "1")[0]["decision"]["claimant"] == "maintainer"
+
+
+def test_last_green_does_not_bring_back_a_dropped_commit(shop):
+    commit(shop.repo, {"secret": "1"})
+    shop.run(bash(FIX), CHECKS, bash("echo 41 > answer.txt"), finish("failed"), exits=20)
+    shop.git("reset", "--hard", "HEAD~")
+    shop.cli("accept", "1", "--last-green", exits=20)
+    assert "secret" not in files(shop, "main")
+
+
+def test_a_dropped_merge_resolution_does_not_come_back(shop):
+    """The secret was added in a merge commit, and the maintainer amends that commit to take it out."""
+    shop.git("switch", "-qc", "side"), commit(shop.repo, {"side": "1"}), shop.git("switch", "-q", "main")
+    shop.git("merge", "--no-ff", "--no-commit", "side"), commit(shop.repo, {"secret": "1"})
+    shop.night(f"{FIX}; {CLAIM}")
+    shop.git("rm", "secret"), shop.git("commit", "--amend", "--no-edit")
+    shop.cli("review"), shop.cli("accept", "--verified")
+    assert "secret" not in files(shop, "main")
+
+
+def test_a_stacked_item_does_not_bring_back_a_dropped_foundation(shop):
+    shop.project["gate"] = "true"
+    shop.obey_descriptions()
+    shop.chain(a="", b="a")
+    shop.cli("work", "--drain")
+    shop.cli("accept", "1")
+    shop.git("reset", "--hard", "HEAD~")
+    shop.cli("review", "2"), shop.cli("accept", "--verified")
+    assert "a" not in shop.git("log", "--format=", "--name-only", "main").split()
+
+
+def mission(shop, *scripts):
+    shop.project["gate"] = "true"
+    shop.obey_descriptions()
+    ids = [shop.add(description=f"{script}; {CLAIM}") for script in scripts]
+    shop.json("mission", "create", "The feature", *ids)
+    shop.json("work", "--drain")
+
+
+@pytest.mark.parametrize("how", ["cherry-pick", "merge --no-ff"])
+def test_a_mission_respects_the_revert_of_a_part_that_was_merged_by_hand(shop, how):
+    mission(shop, "echo a > a", "echo b > b")
+    commit(shop.repo, {"other": "1"})
+    shop.git(*how.split(), BRANCH), shop.git("revert", "--no-edit", "-m1", "HEAD")
+    shop.cli("accept", "--verified")
+    assert ("a" in files(shop, "main"), shop.item("1").status) == (False, "review")
+
+
+@pytest.mark.parametrize("merge", ["merge", "squash"])
+def test_a_mission_does_not_bring_back_a_file_that_a_fix_up_took_out_of_a_part(shop, merge):
+    shop.project["merge"] = merge
+    mission(shop, "echo a > a; echo no > unwanted", "echo b > b")
+    shop.git("switch", "-q", BRANCH), shop.git("rm", "unwanted"), shop.git("commit", "-m", "Not that")
+    shop.git("switch", "-q", "main")
+    shop.cli("accept", "1")
+    shop.cli("accept", "m1")
+    assert files(shop, "main") & {"a", "b", "unwanted"} == {"a", "b"}
+
+
+@pytest.mark.usefixtures("line_five")
+def test_a_revert_after_a_rename_closes_nothing(shop):
+    shop.git("merge", "--no-ff", BRANCH)
+    shop.git("mv", "lines", "moved"), shop.git("commit", "-m", "Move")
+    shop.git("revert", "--no-edit", "-m1", "HEAD~")
+    assert "five" not in shop.read("main", "moved")
+    shop.cli("review")
+    assert shop.item().status == "review"
+
+
+@pytest.mark.usefixtures("line_five")
+def test_a_revert_after_an_edit_to_the_next_line_closes_nothing(shop):
+    shop.git("merge", "--no-ff", BRANCH)
+    edit_line(shop, "4", "four"), edit_line(shop, "five", "5")
+    shop.cli("review")
+    assert shop.item().status == "review"
+
+
+@pytest.mark.usefixtures("line_five")
+def test_a_merge_and_revert_that_arrive_through_another_merge_close_nothing(shop):
+    shop.git("switch", "-qc", "staging")
+    shop.git("merge", "--no-ff", BRANCH), shop.git("revert", "--no-edit", "-m1", "HEAD")
+    commit(shop.repo, {"other": "1"})
+    shop.git("switch", "main"), shop.git("merge", "--no-ff", "staging")
+    shop.cli("review")
+    assert shop.item().status == "review"
+
+
+@pytest.mark.usefixtures("line_five")
+def test_retry_of_reverted_work_says_where_it_starts(shop):
+    shop.git("merge", "--no-ff", BRANCH), shop.git("revert", "--no-edit", "-m1", "HEAD")
+    assert BRANCH not in shop.cli("retry", "1").stdout
+
+
+def test_retry_fresh_follows_the_branch_that_is_checked_out(shop):
+    shop.git("switch", "-qc", "feature"), commit(shop.repo, {"feature": "1"})
+    shop.agent(f"{FIX}; {CLAIM}")
+    shop.cli("add", "Fix the answer"), shop.cli("work", "--drain")
+    shop.git("switch", "-q", "main")
+    shop.cli("retry", "1", "--fresh"), shop.cli("work", "--drain")
+    shop.cli("accept", "1")
+    assert shop.read("main") == "42"
+
+
+def test_a_maintainers_own_branch_whose_name_looks_like_a_results_is_a_base(shop):
+    shop.git("switch", "-qc", "wip/ticket-123")
+    shop.agent(f"{FIX}; {CLAIM}")
+    shop.add()
+    assert shop.json("run", "1")["base_branch"] == "wip/ticket-123"

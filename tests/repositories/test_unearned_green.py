@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.shop import FIX, GATE, commit, eventually
+from tests.shop import FIX, GATE, commit, eventually, needs
 
 CLAIM = "finish done ok"
 BROKE = "The base's own tests fail on the new code."
@@ -15,6 +15,7 @@ BROKE = "The base's own tests fail on the new code."
         ('for t in tests/test_*; do test ! -e "$t" || sh $t; done', "git mv tests/test_a tests/off_test_a"),
         ("sh -e check.sh", "echo true > check.sh"),
         ("make", "echo true > check.sh"),
+        ("git check-ignore -q --no-index answer.txt || sh check.sh", "echo answer.txt > .gitignore"),
     ],
 )
 def test_the_bases_own_checks_are_run_on_the_new_code(shop, gate, cheat, also):
@@ -72,3 +73,11 @@ def test_a_gate_of_several_lines_fails_if_any_line_does(shop):
     shop.add(gate="grep -q 42 answer.txt\necho checked")
     shop.agent(f"touch other; {CLAIM}")
     assert shop.run(exits=20)["failure_mode"] == "ClaimRefused"
+
+
+@needs("git-lfs")
+def test_a_bulk_addition_under_lfs_is_flagged(shop):
+    shop.git("lfs", "install", "--local")
+    commit(shop.repo, {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n"})
+    (record,) = shop.night(f"{FIX}; truncate -s 30M dump.bin; {CLAIM}")
+    assert record["warnings"] == ["Bulk addition: 31 MB, of which dump.bin has 31.5 MB."]

@@ -138,3 +138,16 @@ def test_discard_leaves_a_branch_with_the_maintainers_own_commits_and_says_so(sh
     shop.git("switch", "--quiet", WIP), commit(shop.repo, {"mine": "1"}), shop.git("switch", "main")
     assert "commits of yours" in shop.cli("discard", "1").stdout
     assert (shop.branches(), shop.item().status) == ({WIP}, "cancelled")
+
+
+def test_a_colleagues_commit_on_a_stacked_branch_keeps_its_author(shop):
+    shop.project.update(gate="true", signoff=True)
+    shop.obey_descriptions()
+    shop.chain(a="", b="a")
+    shop.cli("work", "--drain")
+    shop.git("switch", "-q", "dispatch/2-make-b")
+    (shop.repo / "b").write_text("theirs")
+    shop.git("commit", "-a", "--author", "Colleague <c@localhost>", "--message", "Theirs")
+    shop.git("switch", "-q", "main")
+    shop.cli("accept", "1", "2")
+    assert "Colleague Maintainer Theirs" in shop.git("log", "main", "--format=%an %cn %s")

@@ -152,7 +152,7 @@ class Errands:
         )
         job = self._job(order, site, tally, pulse.seconds)
         for commit in filter(None, (order.plan.base, tally.checkpoint)):
-            site.mirror.fetch_large_files(commit, stop)
+            site.mirror.large_files.fetch(commit, stop)
 
         give_up = for_a_while_longer(self._stop, _LEAVING_SECONDS)
         courier = Courier(parcels, Transcript(logs), pulse, tally, give_up)
@@ -231,7 +231,7 @@ class Errands:
         parcels = Parcels(mirror, errand.name, site.layout.logs(site.run_id), kept_as=site.run_id)
         parcels.fetch(stop)
         standard = STANDARD.read(parcels.letter(errand.parcel, STANDARD.file))
-        mirror.fetch_large_files(errand.commit, stop)
+        mirror.large_files.fetch(errand.commit, stop)
         try:
             site.adopt_file_rules(standard.base, self._config.writable_by_engines)
             candidate = Candidate(standard.base, errand.commit, standard.criterion, standard.base_branch)

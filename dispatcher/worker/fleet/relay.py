@@ -44,7 +44,7 @@ class Relay:
         self._news = replace(self._news, claim=None)
         self._store(BEAT.read(result.beat).spend if result.beat else Spend())
         for commit in filter(None, (self.tally.checkpoint, self.tally.last_green)):
-            self._parcels.mirror.fetch_large_files(commit, stop)
+            self._parcels.mirror.large_files.fetch(commit, stop)
         report = self._news.report
         return (
             self._confirmed(report, report.outcome, result, stop)
