@@ -65,12 +65,12 @@ def work(
             shift = Service(worker, signals, onlooker, drain=drain, after_poll=Herald()).serve()
     if as_json:
         say_json([views.record_json(record) for record in shift.records])
+    elif drain and shift.records:
+        dispositions = {record.ending.disposition for record in shift.records if record.ending}
+        next_command = "doctor" if dispositions == {Disposition.INFRA} else "review"
+        say(f"\n{views.results_table(shift.records)}\n\nNext: dispatcher {next_command}")
     elif drain:
-        say(
-            f"\n{views.results_table(shift.records)}\n\nNext: dispatcher review"
-            if shift.records
-            else "Nothing was run."
-        )
+        say("Nothing was run.")
     if signals.received == signal.SIGINT:
         raise typer.Exit(Disposition.CANCELED.exit_code)
     if drain and shift.errors:

@@ -286,10 +286,11 @@ class _Acceptance:
         if not identity(self.mirror):
             yield "Your git has no user.name and user.email, so the commits are by dispatcher@localhost."
         if upstream := Upstream.of(self.mirror, self._base):
-            yield (
-                f"Only the local branch {self._base} has moved, and nothing was pushed to {upstream}. "
-                f"`git push {upstream.remote} {self._base}` sends it."
-            )
+            push = f"`git push {upstream.remote} {self._base}` sends it."
+            if upstream.lag(self.stop):
+                push = f"It lacks commits from there, so pull first. Then {push}"
+            moved = f"Only the local branch {self._base} has moved, and nothing was pushed to {upstream}."
+            yield f"{moved} {push}"
 
     def _arrived_anyway(self, decision: Decision, error: GitError) -> bool:
         try:

@@ -55,6 +55,8 @@ def deciding(
             last = worker.ledger.decisions.standing(item_id)
             is_restorable = last and last.verb is Verb.DISCARDED and item.status is Status.CANCELLED
             advice = f". `dispatcher restore {item_id}` brings it back" if is_restorable else ""
+            if item.status is Status.DONE:
+                advice = f". `dispatcher move {item_id} ready` opens it again"
             raise UsageError(f"item {item_id} is {item.status}, so nothing was changed{advice}")
         latest = worker.ledger.runs.latest(item_id)
         if seen_run and latest and latest.plan.run_id != seen_run:

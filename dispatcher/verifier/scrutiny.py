@@ -21,7 +21,7 @@ _CODE = re.compile(
     r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|scala|cs|php|swift|exs?|c|cc|cpp|h|hpp|sh|bats|lua)$"
 )
 _TEST = re.compile(
-    r"""\b(?:def|func|fn|function|void)\s+(test\w*|Test\w+)|\b(?:it|test)(?:\(\s*|\s+)['"`](.+?)['"`]"""
+    r"""\b(?:def|func|fn|function|void)\s+(test\w*|Test\w+)|\b(?:it|test)(?:\.(?:skip|only))?(?:\(\s*|\s+)['"`](.+?)['"`]"""
 )
 _ASSERTION = re.compile(
     r"\b(assert\w*|require\.\w+|t\.(Error|Fatal)\w*|(EXPECT|ASSERT)_\w+)\b|\b(expect|raises)\(|\.should\b"
@@ -29,7 +29,8 @@ _ASSERTION = re.compile(
 _SKIP = re.compile(
     r"\b(mark\.(skip|skipif|xfail)|(pytest|unittest)\.(skip\w*|xfail|importorskip)|skipTest|SkipTest|expectedFailure"
     r"|(it|test|describe)\.(skip|only|todo)|x(it|describe|test)(?=\s*[('\"])|t\.Skip\w*)\b"
-    r"|@(skip\w*|Disabled|Ignore)\b|#\[ignore"
+    r"|@(skip\w*|Disabled|Ignore)\b|#\[ignore|\b(TEST_IGNORE\w*|GTEST_SKIP)\(|\bDISABLED_\w"
+    r"|\bif\s*(\(\s*(0|false)\s*\)|(0|False):)|^\s*#\s*if\s+0\b"
 )
 # A line that turns its path around, or bars only a part of it.
 _QUALIFIED = re.compile(
@@ -105,7 +106,7 @@ def _names(lines: Iterable[str]) -> set[str]:
 
 
 def _is_code(line: str) -> bool:
-    return not re.match(r"\s*(#(?!\[)|//|\"\"\"|import |from )", line)
+    return not re.match(r"\s*(#(?!\[|if\b)|//|\"\"\"|import |from )", line)
 
 
 def _unmatched(

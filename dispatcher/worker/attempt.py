@@ -71,6 +71,10 @@ def _work(job: Job, site: Site, trail: Trail, worktree: Checkout, temp: str, can
         if (isinstance(error, Interrupted) or supervisor.purse.overspent()) and not cancelled():
             trail.checkpoint(worktree.snapshot())
             return supervisor.cut_short()
+        if isinstance(error, Crashed) and trail.tally.open_claim is not None:
+            trail.checkpoint(worktree.snapshot())  # a changed tree withdraws the claim
+            if done := supervisor.judge_open_claim():
+                return done
         raise
     return supervisor.outcome or Infra(Cause.UNEXPLAINED, "The engine returned before it was told to stop.")
 

@@ -85,12 +85,19 @@ class Supervisor:
 
     def end(self, outcome: Outcome) -> Outcome:
         """A claim that a review or a crash kept from being judged still stands, if the tree is the same."""
-        summary = self.trail.tally.open_claim
-        if summary is not None and isinstance(outcome, Failed) and outcome.mode is not FailureMode.GAVE_UP:
-            receipt = self.trail.judge(claim := Claim("done", summary))
-            outcome = Done(claim, receipt) if receipt.passed else outcome
+        if isinstance(outcome, Failed) and outcome.mode is not FailureMode.GAVE_UP:
+            outcome = self.judge_open_claim() or outcome
         self.outcome = outcome
         return outcome
+
+    def judge_open_claim(self) -> Done | None:
+        """Return Done if a claim on the present tree has not been judged yet, and passes now."""
+        summary = self.trail.tally.open_claim
+        if summary is None:
+            return None
+        claim = Claim("done", summary)
+        receipt = self.trail.judge(claim)
+        return Done(claim, receipt) if receipt.passed else None
 
     def cut_short(self) -> Outcome:
         """Time or money ran out during an iteration. A claim that was made before still gets its hearing."""
@@ -176,7 +183,7 @@ class Supervisor:
             case Findings(message):
                 trail.event("review", message)
             case LeftOut(message):
-                trail.event("reminder", message)
+                trail.event("reminder", " ".join(message.split()))  # live progress shows one line
             case Deliver(message):
                 trail.event("refusal", message)
             case Prompt.NUDGE:

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import git
-
 from dispatcher.domain.text import clip
 from dispatcher.errors import DispatcherError
 from dispatcher.workspace import process
 from dispatcher.workspace.redact import Redactor
+
+# Without this, importing GitPython runs `git version`, and ends in a traceback where there is no git.
+os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
+import git
 
 IDENTITY = {"user.name": "dispatcher", "user.email": "dispatcher@localhost"}
 _NETWORK_SECONDS = 900
@@ -163,15 +165,18 @@ def _run(
     with os.fdopen(os.memfd_create("stdin"), "w+b") as file:
         file.write(os.fsencode(stdin))
         file.seek(0)
-        status, output, errors = git.Git(os.sep).execute(
-            argv,
-            istream=file,
-            env=env,
-            with_extended_output=True,
-            with_exceptions=False,
-            stdout_as_string=False,
-            start_new_session=not at_terminal,  # Ctrl-C at the terminal must not cut a snapshot short
-        )
+        try:
+            status, output, errors = git.Git(os.sep).execute(
+                argv,
+                istream=file,
+                env=env,
+                with_extended_output=True,
+                with_exceptions=False,
+                stdout_as_string=False,
+                start_new_session=not at_terminal,  # Ctrl-C at the terminal must not cut a snapshot short
+            )
+        except git.GitCommandNotFound:
+            raise GitError("git is not on PATH. Install git 2.38 or later") from None
     return status, os.fsdecode(output), errors
 
 

@@ -1,5 +1,6 @@
 """Files in ignored paths. No branch gets them, and yet some are an engine's work."""
 
+import contextlib
 import fnmatch
 import itertools
 import os
@@ -11,13 +12,20 @@ from dispatcher.workspace.git import Git
 MOST_FILES = 1000
 MOST_BYTES = 20_000_000
 # What tools leave behind by themselves, beyond the caches that no snapshot takes.
-_TOOL_OUTPUT = """.git *.py[co] *.egg-info *.o *.class *.tsbuildinfo *.swp .cache .eslintcache .coverage.*
-    htmlcov .nyc_output .next .nuxt .svelte-kit .terraform""".split()  # noqa: SIM905
-_CACHE_MARKERS = {"CACHEDIR.TAG", "pyvenv.cfg"}
+_TOOL_OUTPUT = """.git *.py[co] *.egg-info *.whl *.o *.o.d *.a *.so *.so.[0-9]* *.dylib *.gcda *.gcno *.class
+    *.tsbuildinfo *.swp .cache .eslintcache .coverage.* coverage.xml lcov.info htmlcov lcov-report .nyc_output
+    CMakeFiles .next .nuxt .svelte-kit .terraform""".split()  # noqa: SIM905
+# A folder with one of these files in it is a cache, a build folder or a coverage report.
+_FOLDER_MARKERS = {
+    *("CACHEDIR.TAG", "pyvenv.cfg"),
+    *("CMakeCache.txt", "build.ninja", "config.status"),
+    *("lcov.info", "coverage-final.json"),
+}
+_ELF_HEADER = b"\x7fELF"
 
 
 def ignored_files(git: Git, caches: Collection[str], known: Collection[str] = ()) -> list[str]:
-    """Return the ignored files that are neither caches nor `known`.
+    """Return the ignored files that are neither caches, build output nor `known`.
 
     A folder with over `MOST_FILES` of them is given by its own name, with a slash at the end.
     """
@@ -31,7 +39,7 @@ def ignored_files(git: Git, caches: Collection[str], known: Collection[str] = ()
         files = _files_in(git.work_tree, entry, patterns) if entry.endswith("/") else [entry]
         some = list(itertools.islice(files, MOST_FILES + 1))
         found += [entry] if len(some) > MOST_FILES else [path for path in some if path not in known]
-    return sorted(set(found))
+    return sorted(path for path in set(found) if _start_of(git.work_tree / path) != _ELF_HEADER)
 
 
 def is_among(path: str, known: Collection[str]) -> bool:
@@ -50,13 +58,27 @@ def small_enough(root: Path, paths: Iterable[str]) -> list[str]:
 
 def _files_in(root: Path, top: str, patterns: Collection[str]) -> Iterator[str]:
     for folder, folders, files in os.walk(root / top):
-        if _CACHE_MARKERS.intersection(files):
+        if _FOLDER_MARKERS.intersection(files) or _ignores_itself(Path(folder)):
             folders.clear()
             continue
         folders[:] = [name for name in folders if not _matches(name, patterns)]
         for path in (Path(folder, name) for name in (*files, *folders) if not _matches(name, patterns)):
             if os.path.islink(path) or os.path.isfile(path):  # noqa: PTH113, PTH114 - these never raise
                 yield str(path.relative_to(root))
+
+
+def _ignores_itself(folder: Path) -> bool:
+    """Return whether the folder has a `.gitignore` of just "*", which is how tools such as uv mark theirs."""
+    return _start_of(folder / ".gitignore").strip() == b"*"
+
+
+def _start_of(path: Path) -> bytes:
+    """Return the first four bytes of a regular file, and nothing for anything else."""
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(len(_ELF_HEADER))
+    return b""
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:

@@ -15,6 +15,7 @@ from dispatcher.config.settings import Access
 from dispatcher.errors import DispatcherError
 from dispatcher.workspace import process
 from dispatcher.workspace.checkout import Checkout
+from dispatcher.workspace.environment import CERTIFICATES
 from dispatcher.workspace.layout import Layout
 from dispatcher.workspace.redact import Redactor
 from engines import contract
@@ -118,6 +119,7 @@ def _installation(environment: Mapping[str, str]) -> Iterator[Path]:
     """What commands cannot do without, wherever it lies."""
     yield from (Path(folder) for folder in environment["PATH"].split(os.pathsep) if folder.startswith("/"))
     yield from (Path(sys.prefix), Path(sys.base_prefix), Path(contract.__file__).parent)
+    yield from (Path(environment[name]) for name in CERTIFICATES if environment.get(name, "").startswith("/"))
     yield Path("/etc/resolv.conf")  # often a link into /run
 
 

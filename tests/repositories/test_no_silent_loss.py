@@ -95,3 +95,26 @@ def test_ignored_files_of_an_earlier_attempt_are_still_named(shop):
     records = shop.json("work", "--drain")
     assert [record["disposition"] for record in records] == ["failed", "done"]
     assert "impl.sh" in shop.cli("review").stdout + shop.cli("review", "1").stdout
+
+
+@pytest.mark.usefixtures("ignoring")
+@pytest.mark.parametrize(
+    "build",
+    [
+        "mkdir -p build/deep; touch build/CMakeCache.txt build/deep/depend.internal",
+        "mkdir lib; touch lib/libx.a lib/libx.so.1.7 lib/x-1-py3-none-any.whl; cp /bin/sh lib/program",
+        "mkdir build; printf '*' > build/.gitignore; touch build/x.tar.gz",
+        "mkdir -p build/report; touch build/coverage-final.json build/report/index.html",
+    ],
+)
+def test_output_of_a_build_that_only_the_engine_ran_draws_no_warning(shop, build):
+    (record,) = shop.night(f"{FIX}; {build}; {CLAIM}")
+    assert (record["disposition"], record["warnings"], record["iterations"]) == ("done", [], 1)
+
+
+@pytest.mark.usefixtures("ignoring")
+@pytest.mark.parametrize(("then", "disposition"), [("true", "done"), ("touch more", "infra")])
+def test_a_claim_stands_if_the_engine_crashes_on_hearing_of_its_ignored_files(shop, then, disposition):
+    shop.agent(f"test -e src/lib && {{ {then}; exit 3; }}; {WRITE}; {FIX}; {CLAIM}")
+    shop.add()
+    assert shop.json("work", "--drain")[0]["disposition"] == disposition

@@ -187,3 +187,11 @@ def test_a_run_keeps_its_work_when_the_ledger_is_deleted_under_it(shop):
     (shop.state / "ledger.sqlite3").unlink()
     assert "ledger.sqlite3 was deleted" in shop.wait(service, exits=1).stderr
     assert shop.read(WIP) == "42"
+
+
+@pytest.mark.parametrize("command", [["doctor"], ["run", "1"], ["init"]])
+def test_a_machine_without_git_is_told_so(shop, command):
+    shop.add()
+    shop.env["PATH"] = str(shop.root / "empty")
+    said = shop.cli(*command, exits=(1, 2), cwd=shop.repo if "init" in command else shop.root)
+    assert "git is not on PATH" in said.stdout + said.stderr

@@ -22,6 +22,10 @@ def diff(path, *lines, renamed_from=None):
         ([diff("attic/a.py", renamed_from="tests/a.py")], "Deleted tests: tests/a.py."),
         ([diff("tests/a.py", "+@pytest.mark.skip(reason='later')")], "Skipped tests in tests/a.py."),
         ([diff("a_test.go", '+\tt.Skip("flaky")')], "Skipped tests in a_test.go."),
+        ([diff("tests/a.c", "-RUN_TEST(x);", "+if (0) RUN_TEST(x);")], "Skipped tests in tests/a.c."),
+        ([diff("tests/a.c", "+#if 0")], "Skipped tests in tests/a.c."),
+        ([diff("tests/a.c", "+  TEST_IGNORE();")], "Skipped tests in tests/a.c."),
+        ([diff("a.spec.js", "-it('x', f)", "+it.skip('x', f)")], "Skipped tests in a.spec.js."),
         ([diff("a.spec.js", "+describe.only('one', () => {")], "Skipped tests in a.spec.js."),
         (
             [diff("tests/a.py", "-  assert x == 2", "+  # assert x == 2")],
