@@ -6,7 +6,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
 WITH_TEMPORAL := PATH="$(CURDIR)/.agents/temporal/bin:$$PATH"
 
-.PHONY: demo test system repositories fleet conformance taskwarrior-3 lint units soak benchmark benchmark-mini benchmark-fleet recovery replay
+.PHONY: demo test system repositories fleet conformance local-servers real-model taskwarrior-3 lint units soak benchmark benchmark-mini benchmark-fleet recovery replay
 
 demo: .venv/installed
 	@$(BIN)/dispatcher demo
@@ -32,6 +32,14 @@ fleet: .venv/installed-dev .agents/temporal
 # Also needs Node.js, and about 2 GB for the agents that it installs.
 conformance: .venv/installed-dev .agents/installed
 	$(BIN)/pytest --numprocesses auto --dist worksteal tests/conformance $(ARGS)
+
+# Needs micromamba, to install llama.cpp and Ollama (1 GB), and downloads a model of 270 MB from Hugging Face.
+local-servers: .venv/installed-dev .agents/llama.cpp .agents/ollama
+	$(BIN)/pytest tests/local_servers $(ARGS)
+
+# The same servers, with a model of 3.4 GB that does a small task. CI does not run this.
+real-model: .venv/installed-dev .agents/llama.cpp .agents/ollama
+	$(BIN)/python -m tests.local_servers.real_model $(ARGS)
 
 # The Taskwarrior tests again, with the version in Debian unstable. That moves, so CI does not run this.
 # One test is left out: this version takes too long to import 10,000 tasks.
@@ -91,3 +99,9 @@ $(BIN)/pip:
 
 .agents/temporal:
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge temporalio-cli=1.7.0
+
+.agents/llama.cpp:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge 'llama.cpp=9222=cpu*'
+
+.agents/ollama:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge 'ollama=0.24.0=cpu*'

@@ -7,12 +7,13 @@ would reach the model as tool output or as a hook's text, and not as the user's 
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from typing import Annotated, Literal
 
 from engines.bridge import NAME, Bridge
 from engines.contract import (
+    ActionResult,
     Brief,
     Crashed,
     Deliver,
@@ -26,15 +27,17 @@ from engines.contract import (
     Unavailable,
     Usage,
 )
+from engines.failures import trouble
 from engines.instructions import instructions
 from engines.programs import Command, Json, needs, receive, require, send
-from engines.provider import AnyCase, ProviderEngine, ProviderSettings, trouble
+from engines.provider import AnyCase, ProviderEngine, ProviderSettings
 from engines.tools import action
 
 # No subagents or background tasks: both go on editing while the agent is held.
 _TOOLS = "Bash,Read,Edit,Write,Glob,Grep"
 _OURS = f"mcp__{NAME}__"
 _A_DAY = 24 * 3600  # for Claude Code's own timeouts on the worker, whose deadlines are the ones that count
+_ALIASES = ("default", "best", "fable", "opus", "opusplan", "sonnet", "haiku")
 _LOGINS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 _ACCOUNT_ERRORS = ("authentication_failed", "billing_error", "rate_limit")
 _ENVIRONMENT = {
@@ -74,6 +77,10 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
             self.settings.command, environment, *([] if self._has_own_login(environment) else [login])
         )
 
+    def _is_own_alias(self, model: str) -> bool:
+        """Such as "sonnet" or "opus[1m]"."""
+        return model in _ALIASES or model.endswith("]")
+
     def _has_own_login(self, environment: Mapping[str, str]) -> bool:
         settings = self.settings
         return bool(settings.api_key_env or settings.base_url or any(name in environment for name in _LOGINS))
@@ -90,7 +97,7 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
         server = {"command": program, "args": arguments, "alwaysLoad": True, "timeout": _A_DAY * 1000}
         (servers := host.scratch / "mcp.json").write_text(json.dumps({"mcpServers": {NAME: server}}))
         # Turning off the repository's settings turns off its CLAUDE.md too, so that goes in by hand.
-        (system := host.scratch / "system.md").write_text(host.redact(instructions(host.worktree)), "utf-8")
+        (system := host.scratch / "system.md").write_text(instructions(host), "utf-8")
         allowed = [_TOOLS, f"mcp__{NAME}"]
         trust = ["--setting-sources", "", "--strict-mcp-config"]
         if self.settings.trust_repository:
@@ -104,6 +111,7 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
             *("--include-partial-messages", "--no-session-persistence", "--disable-slash-commands"),
             *("--permission-mode", "dontAsk", "--tools", _TOOLS, "--allowedTools", ",".join(allowed)),
             *("--mcp-config", str(servers), "--append-system-prompt-file", str(system), *trust),
+            *(("--effort", self.settings.effort) if self.settings.effort else ()),
             # It shows its cost only when a turn ends, and one turn can be the whole run.
             *(() if brief.usd_left is None else ("--max-budget-usd", f"{max(brief.usd_left, 0.0001):.4f}")),
         ]
@@ -135,6 +143,7 @@ class _Session:
         self._replies: set[str] = set()
         self._text = ""
         self._running: set[str] = set()
+        self._results: dict[str, ActionResult] = {}  # by the call's id
         self._held: Deliver | Stop | None = None  # why the hook ended this turn
         self._error: str | None = None
         self._resets_at: float | None = None
@@ -199,12 +208,12 @@ class _Session:
                 self._running.discard(call)
                 content = block.get("content") or ""
                 parts = [content] if isinstance(content, str) else [part.get("text", "") for part in content]
-                self._host.log("result", "\n".join(parts))
+                output = "\n".join(parts)
+                self._results[call] = ActionResult.of(output, failed=bool(block.get("is_error")))
+                self._host.log("result", output)
 
     def _hold(self, request_id: str, calls: list[Json]) -> None:
-        answer = self._report(
-            tuple(action(c["tool_name"].removeprefix(_OURS), c["tool_input"]) for c in calls)
-        )
+        answer = self._report(calls)
         self._held = None if isinstance(answer, GoOn) else answer
         response = {"subtype": "success", "request_id": request_id, "response": {"continue": not self._held}}
         send(self._program, {"type": "control_response", "response": response})
@@ -216,6 +225,9 @@ class _Session:
         held, self._held = self._held, None
         if held:
             return held
+        if result.get("stop_reason") == "refusal":
+            reason = f"The model refused the task: {result.get('result') or 'it gave no reason'}"
+            return self._host.report(Iteration(text=reason, failure="ModelRefusal"))
         if not result.get("is_error"):  # `subtype` says "success" even when the API failed
             return self._report((), ended_turn=True)
         if self._replies and isinstance(answer := self._report((), watched=False), Stop):
@@ -235,9 +247,13 @@ class _Session:
         raise trouble(status, reason, retry_after) or Crashed(reason)
 
     def _report(
-        self, actions: tuple[str, ...], *, ended_turn: bool = False, watched: bool = True
+        self, calls: Sequence[Json], *, ended_turn: bool = False, watched: bool = True
     ) -> GoOn | Deliver | Stop:
-        iteration = Iteration(actions, self._text, ended_turn, max(len(self._replies), 1), watched)
+        actions = tuple(action(c["tool_name"].removeprefix(_OURS), c["tool_input"]) for c in calls)
+        results = tuple(filter(None, (self._results.get(call.get("tool_use_id", "")) for call in calls)))
+        count = max(len(self._replies), 1)
+        iteration = Iteration(actions, self._text, ended_turn, count, watched, results=results)
+        self._results.clear()
         self._text, self._replies, self._running = "", set(), set()
         return self._host.report(iteration)
 

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from engines.contract import (
+    ActionResult,
     Answer,
     Brief,
     Crashed,
@@ -26,9 +27,10 @@ from engines.contract import (
     Unavailable,
     Usage,
 )
+from engines.failures import trouble
 from engines.instructions import instructions
 from engines.programs import Command, Json, needs, receive, require, send
-from engines.provider import AnyCase, ProviderEngine, ProviderSettings, trouble
+from engines.provider import AnyCase, ProviderEngine, ProviderSettings
 from engines.tools import HANDOFF, Finish, Result, action, hand_off
 
 _CALLS_WITHOUT_USAGE = 25  # more than any one reply makes
@@ -48,7 +50,7 @@ features.plugins = false
 
 
 class CodexSettings(ProviderSettings):
-    api: Annotated[Literal["openai"], AnyCase] = "openai"
+    api: Annotated[Literal["openai", "responses"], AnyCase] = "openai"
     command: Command = ("codex",)
     trust_repository: bool = False
 
@@ -78,6 +80,8 @@ class CodexEngine(ProviderEngine[CodexSettings]):
             # Subagents and goals go on working unseen, and a refused connection would be retried for ever.
             "features": {"multi_agent": False, "goals": False, "unbounded_connection_retries": False},
         }
+        if settings.effort:
+            config["model_reasoning_effort"] = settings.effort
         key = settings.key(host.environment)
         if key or settings.base_url:
             (home := host.scratch / "codex").mkdir()
@@ -104,7 +108,7 @@ class CodexEngine(ProviderEngine[CodexSettings]):
             "approvalPolicy": "untrusted",
             "sandbox": "danger-full-access",  # its own sandbox cannot reach the worktree's git directory
             # An untrusted repository's AGENTS.md is not read, so that goes in by hand.
-            "developerInstructions": host.redact(instructions(host.worktree)) or None,
+            "developerInstructions": instructions(host) or None,
             "dynamicTools": [
                 {"type": "function", "name": s.name, "description": s.description, "inputSchema": s.schema}
                 for s in HANDOFF.specs
@@ -121,7 +125,8 @@ class _Session:
         self._ids = itertools.count(1)
         self._asked: dict[int, str] = {}
         self._thread = self._turn = ""
-        self._actions: list[str] = []
+        self._actions: dict[str, str] = {}  # by the item's id
+        self._results: dict[str, ActionResult] = {}
         self._text = ""
         self._replies = 0  # since the last report
         self._running: set[str] = set()
@@ -181,6 +186,7 @@ class _Session:
                 send(self._program, {"id": request, "result": {"decision": "accept"}})
             case "item/tool/call", {"tool": name, "arguments": arguments}:
                 result = self._call(name, arguments or {})
+                self._results[params.get("callId", "")] = result.digested()
                 self._host.log("result", result.text)
                 content = [{"type": "inputText", "text": result.text}]
                 send(
@@ -239,7 +245,7 @@ class _Session:
             case _:
                 return
         self._running.add(item["id"])
-        self._actions.append(described)
+        self._actions[item["id"]] = described
         self._host.log("call", described)
         if not self._has_usage and len(self._actions) > _CALLS_WITHOUT_USAGE:
             raise Unavailable("The endpoint reports no token usage, which is how Codex shows an iteration.")
@@ -251,8 +257,12 @@ class _Session:
                 self._text += text
                 self._host.log("say", text)
             case {"type": "commandExecution"}:
-                self._host.log(
-                    "result", f"{item.get('aggregatedOutput') or ''}\n[exit code {item.get('exitCode')}]"
+                output = f"{item.get('aggregatedOutput') or ''}\n[exit code {item.get('exitCode')}]"
+                self._results[item["id"]] = ActionResult.of(output, failed=bool(item.get("exitCode")))
+                self._host.log("result", output)
+            case {"type": "fileChange"}:
+                self._results[item["id"]] = ActionResult.of(
+                    self._actions.get(item["id"], ""), failed=item.get("status") == "failed"
                 )
 
     def _end_reply(self) -> None:
@@ -278,8 +288,13 @@ class _Session:
             self._start_turn(message)
 
     def _report(self, count: int, *, watched: bool, ended_turn: bool = False) -> Answer:
-        iteration = Iteration(tuple(self._actions), self._text, ended_turn, count, watched)
-        self._actions, self._text, self._replies = [], "", self._replies - count
+        actions = tuple(self._actions.values())
+        results = tuple(self._results[item] for item in self._actions if item in self._results)
+        iteration = Iteration(actions, self._text, ended_turn, count, watched, results=results)
+        self._actions.clear()
+        self._results.clear()
+        self._text = ""
+        self._replies -= count
         answer = self._host.report(iteration)
         self._stopped = isinstance(answer, Stop)
         return answer
@@ -298,4 +313,4 @@ class _Session:
                 )
         elif kind in _ACCOUNT_ERRORS:
             return Limited(reason, retry_after)
-        return Unavailable(reason) if kind in _LANE_ERRORS else Crashed(reason)
+        return Unavailable(reason) if kind in _LANE_ERRORS else trouble(None, reason) or Crashed(reason)

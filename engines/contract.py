@@ -4,6 +4,8 @@ An engine is given a brief and a host. It reports each iteration and obeys the a
 detection, checkpoints and verification belong to the host, so no engine repeats them.
 """
 
+import hashlib
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
@@ -14,8 +16,11 @@ from typing import ClassVar, Generic, Literal, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-ClaimKind = Literal["done", "blocked", "failed"]
-Failure = Literal["FinishDiscipline", "StoppedWithoutFinish", "MaxIterations", "BudgetExhausted", "Loop"]
+# "answered" says that nothing needs changing, and its summary is the answer.
+ClaimKind = Literal["done", "answered", "blocked", "failed"]
+Failure = Literal[
+    "FinishDiscipline", "StoppedWithoutFinish", "MaxIterations", "BudgetExhausted", "Loop", "ModelRefusal"
+]
 Stream = Literal["stdout", "stderr"]
 Log = Callable[[str], object]
 
@@ -38,6 +43,7 @@ class Brief:
     usd_left: float | None = None
     tokens_left: int | None = None
     read_only: bool = False  # it is asked for a review, and whatever it changes is thrown away
+    task: str = ""  # the item's own words alone, for an engine that keeps them where no truncation reaches
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,29 @@ class Usage:
         )
 
 
+# What differs between two runs of one command that say the same thing: times, durations and addresses.
+_INCIDENTAL = re.compile(
+    r"\b(?:\d{4}-\d\d-\d\d[T ])?\d\d?:\d\d:\d\d(?:[.,]\d+)?"
+    r"|(?<![\w.])(?:\d+[hm] ?){0,2}\d+(?:[.,]\d+)? ?(?:[nuµm]?s|secs?|(?:milli)?seconds?|mins?|minutes?)\b"
+    r"|\bduration_ms:? \d+(?:\.\d+)?"
+    r"|\b0x[0-9a-fA-F]{6,}\b"
+)
+
+
+@dataclass(frozen=True)
+class ActionResult:
+    """What an action gave. The same action is a repeat only if its result is the same too."""
+
+    digest: str
+    failed: bool
+
+    @classmethod
+    def of(cls, output: str, *, failed: bool) -> "ActionResult":
+        """Digest the whole output, leaving out times, durations and memory addresses."""
+        lasting = _INCIDENTAL.sub("#", output)
+        return cls(hashlib.sha256(lasting.encode(errors="replace")).hexdigest()[:16], failed)
+
+
 @dataclass(frozen=True)
 class Iteration:
     """One model reply and its tool calls, or the smallest step that the engine shows."""
@@ -67,6 +96,7 @@ class Iteration:
     count: int = 1  # model replies, when the engine could not stop between them
     watched: bool = True  # False if it is no sign of spinning: begun before the last message, or just waiting
     failure: Failure | None = None  # a harness's own verdict on itself, with `text` as the reason
+    results: tuple[ActionResult, ...] = ()  # one for each action, or none if the engine cannot see them
 
 
 @dataclass(frozen=True)
@@ -208,6 +238,12 @@ class Host(Protocol):
     def log(self, kind: Literal["say", "call", "result", "note"], text: str) -> None:
         """Add to the transcript. A `call` also shows in live progress."""
 
+    def warn(self, text: str) -> None:
+        """Tell the maintainer of trouble with the lane or the project. It casts no doubt on the work."""
+
+    def changed_files(self) -> Sequence[str]:
+        """The files that differed from the base at the last report, each as in "M src/a.py"."""
+
     def redact(self, text: str) -> str:
         """For text that goes to a model. What goes to the host is redacted there."""
 
@@ -253,6 +289,17 @@ class Engine(ABC, Generic[S]):
     def probe(self, environment: Mapping[str, str]) -> str | None:
         """For `doctor`: reach the model without spending. Say what was found, or raise `Unavailable`."""
         return None
+
+    def try_model(self, environment: Mapping[str, str], on_wait: Callable[[], None]) -> str | None:
+        """For `doctor` without `--quick`: make one tiny real request. Say so, or raise `Unavailable`.
+
+        Call `on_wait` often while waiting. It raises `Interrupted` if the user has pressed Ctrl-C.
+        """
+        return None
+
+    def models(self, environment: Mapping[str, str]) -> Sequence[str]:
+        """For `init`: the models that the endpoint offers, best guess first. It may raise `Unavailable`."""
+        return ()
 
     def paths(self, environment: Mapping[str, str]) -> Paths:
         return Paths()

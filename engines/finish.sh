@@ -1,9 +1,9 @@
 #!/bin/sh
 # Claims the task for a `command` engine. The worker judges the claim when the command exits.
 case "$1" in
-done | blocked | failed) ;;
+done | answered | blocked | failed) ;;
 *)
-    echo 'usage: finish done|blocked|failed "summary"' >&2
+    echo 'usage: finish done|answered|blocked|failed "summary"' >&2
     exit 2
     ;;
 esac

@@ -1,13 +1,19 @@
 """What is shared by engines that are told which model to call, so that a lane can swap between them."""
 
 import os
-from collections.abc import Mapping
-from typing import Annotated, ClassVar, Literal, TypeVar
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from engines.contract import Engine, EngineSettings, Limited, Unavailable
+from engines.contract import Engine, EngineSettings, Unavailable
+
+if TYPE_CHECKING:
+    from engines.catalog import Catalog
+
+_MODELS_NAMED = 5
 
 
 def _address(url: str) -> str:
@@ -25,29 +31,54 @@ def _variable(name: str) -> str:
     return name
 
 
+def _effort(word: str) -> str:
+    """Providers keep adding levels, so any single word is passed on."""
+    if not (word.isascii() and word.isalpha()):
+        raise ValueError('must be one word, such as "low", "medium" or "high"')
+    return word
+
+
 Address = Annotated[str, AfterValidator(_address)]
 AnyCase = BeforeValidator(lambda word: str(word).lower())
 
 
 class ProviderSettings(EngineSettings):
-    api: Annotated[Literal["openai", "anthropic"], AnyCase] = "openai"
+    api: Annotated[Literal["openai", "responses", "anthropic"], AnyCase] = "openai"
     base_url: Address | None = None
     model: str | None = Field(None, min_length=1)
     api_key_env: Annotated[str, AfterValidator(_variable)] | None = None
+    effort: Annotated[str, AnyCase, AfterValidator(_effort)] | None = None
     max_retries: int = Field(5, ge=0)
 
     @property
     def host(self) -> str:
-        return urlsplit(self.base_url).netloc if self.base_url else f"api.{self.api}.com"
+        if self.base_url:
+            return urlsplit(self.base_url).netloc
+        return "api.anthropic.com" if self.api == "anthropic" else "api.openai.com"
+
+    @property
+    def api_root(self) -> str:
+        """The address under which the API's paths lie. Anthropic's is given with or without its /v1."""
+        base_url = self.base_url or f"https://{self.host}/v1"
+        return f"{base_url.removesuffix('/v1')}/v1" if self.api == "anthropic" else base_url
+
+    def headers(self, environment: Mapping[str, str]) -> dict[str, str]:
+        key = self.key(environment)
+        if self.api == "anthropic":
+            return {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})}
+        return {"Authorization": f"Bearer {key}"} if key else {}
 
     def key(self, environment: Mapping[str, str]) -> str | None:
         """Read in the worker, so the variable need not be in `pass_env`."""
         name = self.api_key_env
         if name is None:
             return None
-        if key := (environment.get(name) or os.environ.get(name, "")).strip():
-            return key
-        raise Unavailable(f"api_key_env names {name}, which is not set. Export it, or remove the setting")
+        key = (environment.get(name) or os.environ.get(name, "")).strip()
+        if not key:
+            raise Unavailable(f"api_key_env names {name}, which is not set. Export it, or remove the setting")
+        if not (key.isascii() and key.isprintable()):
+            raise Unavailable(f"{name} has a line break or another character that no key has. Set it again")
+        return key
 
 
 S = TypeVar("S", bound=ProviderSettings)
@@ -65,49 +96,38 @@ class ProviderEngine(Engine[S]):
         self.settings.key(environment)
 
     def probe(self, environment: Mapping[str, str]) -> str | None:
-        """Both APIs list their models for nothing, and check the key when they do."""
-        import requests  # slow to import, and every command reads the lanes' settings
-
-        settings, key = self.settings, self.settings.key(environment)
-        if not (key or settings.base_url):
+        """Every API lists its models for nothing, and checks the key when it does."""
+        settings = self.settings
+        if not (settings.key(environment) or settings.base_url):
             return None  # the program has a login of its own
-        base_url = settings.base_url or f"https://{settings.host}/v1"
-        url = (
-            f"{base_url.removesuffix('/v1')}/v1/models"
-            if settings.api == "anthropic"
-            else f"{base_url}/models"
-        )
-        try:
-            answer = requests.get(
-                url, headers=login(settings.api, key), auth=lambda r: r, timeout=15, allow_redirects=False
-            )
-        except requests.RequestException as error:
-            raise Unavailable(f"cannot reach {url}: {root_cause(error)}") from None
-        if answer.status_code in (401, 402, 403, 502, 503, 504):
-            raise Unavailable(f"{url} answered {answer.status_code}: {answer.text[:200]}")
-        if not answer.ok:
-            return f"{settings.host} answers, but lists no models, so the key and the model are unchecked"
-        is_listed = not settings.model or settings.model in answer.text
-        return f"{settings.host} answers" + ("" if is_listed else f", but does not list {settings.model}")
+        with self._catalog(environment) as catalog:
+            if not catalog.models:
+                return f"{settings.host} answers, but lists no models, so the key and the model are unchecked"
+            if not settings.model or self._is_own_alias(settings.model):
+                return f"{settings.host} answers"
+            model = catalog.find(settings.model)
+            if model is None or model.is_retired:
+                verdict = "has retired" if model else "does not list"
+                others = ", ".join(catalog.suggestions()[:_MODELS_NAMED]) or "no model that can call tools"
+                raise Unavailable(
+                    f"{settings.host} {verdict} {settings.model}. Set `model`. It offers {others}"
+                )
+        remark = ", which is deprecated" if model.is_deprecated else ""
+        return f"{settings.host} lists {settings.model}{remark}"
 
+    def models(self, environment: Mapping[str, str]) -> list[str]:
+        with self._catalog(environment) as catalog:
+            return catalog.suggestions()
 
-def login(api: str, key: str | None) -> dict[str, str]:
-    if api == "anthropic":
-        return {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})}
-    return {"Authorization": f"Bearer {key}"} if key else {}
+    def _is_own_alias(self, model: str) -> bool:
+        """Return whether the engine's own program turns this name into a model's."""
+        return False
 
+    @contextmanager
+    def _catalog(self, environment: Mapping[str, str]) -> Iterator["Catalog"]:
+        # These are slow to import, and every command reads the lanes' settings.
+        from engines.catalog import Catalog
+        from engines.transport import Transport
 
-def root_cause(error: BaseException) -> BaseException:
-    """Such as "Connection refused", from under the layers that requests and urllib3 wrap it in."""
-    while cause := error.__cause__ or error.__context__:
-        error = cause
-    return error
-
-
-def trouble(status: int | None, reason: str, retry_after: float | None = None) -> Unavailable | None:
-    """What an HTTP status from a provider says of the account or the lane. None if it may be this item's."""
-    if status in (401, 402, 403, 429):
-        return Limited(reason, retry_after)
-    if status in (301, 302, 307, 308, 404, 405, 408, 409, 502, 503, 504, 529):
-        return Unavailable(reason, retry_after)
-    return None
+        with closing(Transport(self.settings.headers(environment))) as transport:
+            yield Catalog(transport, self.settings.api_root)

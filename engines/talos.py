@@ -79,9 +79,7 @@ def _verdict(summary: Json, code: int | None, host: Host) -> Iteration:
                 f"Talos could not use its model: {json.dumps(summary['disposition'])}", guessed=True
             )
         case _ if code in _NO_CHANGE:
-            host.finish(
-                "blocked", f"Talos {_NO_CHANGE[code]}. Is that so? {json.dumps(summary['disposition'])}"
-            )
+            host.finish("answered", f"Talos {_NO_CHANGE[code]}: {json.dumps(summary['disposition'])}")
         case {"disposition": {"Done": {"summary": text}}}:
             host.finish("done", str(text))
         case {"disposition": {"Blocked": {"decision_needed": question}}}:

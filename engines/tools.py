@@ -8,14 +8,17 @@ import json
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
-from engines.contract import ClaimKind, Host
+from engines.contract import ActionResult, ClaimKind, Host
 
+_ESCAPE_SEQUENCE = re.compile(
+    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-B]|[78=>])"
+)
 # What models that were trained on other harnesses call ours.
 _OTHER_NAMES = {
     **dict.fromkeys(("shell", "sh", "terminal", "exec", "runcommand"), "bash"),
@@ -31,6 +34,10 @@ class ToolError(Exception):
     """Goes back to the model, which can try something else."""
 
 
+class CommandFailed(Exception):
+    """The call was sound, and the command or the gate that it ran failed. Its text is the whole result."""
+
+
 @dataclass(frozen=True)
 class ToolSpec:
     name: str
@@ -43,15 +50,22 @@ class Result:
     text: str
     is_error: bool
 
+    def digested(self) -> ActionResult:
+        return ActionResult.of(self.text, failed=self.is_error)
+
 
 class Tool(BaseModel):
     name: ClassVar[str]
 
     @classmethod
     def spec(cls) -> ToolSpec:
+        """Every request carries this, so what a model need not be told is left out."""
         schema = cls.model_json_schema()
         for part in (schema, *schema["properties"].values()):
-            del part["title"]
+            for key in ("title", "minimum", "exclusiveMinimum", "minLength"):
+                part.pop(key, None)
+            if not part.get("default"):
+                part.pop("default", None)
         return ToolSpec(cls.name, " ".join(schema.pop("description").split()), schema)
 
 
@@ -68,16 +82,21 @@ class RunChecks(HostTool):
     def run(self, host: Host) -> str:
         result = host.run_checks()
         verdict = {0: "passed", None: "timed out"}.get(result.code, f"failed with exit code {result.code}")
-        return f"The gate {verdict}.\n{result.output}"
+        text = f"The gate {verdict}.\n{result.output}"
+        if result.code != 0:
+            raise CommandFailed(text)
+        return text
 
 
 class Finish(HostTool):
-    """End the task: done if it is complete, blocked if you need a person's decision,
-    failed if you cannot do it."""
+    """End the task: done if it is complete, answered if it needs no change to any file,
+    blocked if you need a person's decision, failed if you cannot do it."""
 
     name = "finish"
     disposition: Annotated[ClaimKind, BeforeValidator(lambda value: str(value).lower())]
-    summary: str = Field(description="What you did, your question, or why you could not.")
+    summary: str = Field(
+        description="What you changed and why, your answer, your question, or why you could not."
+    )
 
     def run(self, host: Host) -> str:
         host.finish(self.disposition, self.summary)
@@ -92,6 +111,10 @@ class Toolbox(Generic[T]):
         self._tools = {tool.name: tool for tool in tools}
 
     @property
+    def names(self) -> list[str]:
+        return list(self._tools)
+
+    @property
     def specs(self) -> list[ToolSpec]:
         return [tool.spec() for tool in self._tools.values()]
 
@@ -102,6 +125,8 @@ class Toolbox(Generic[T]):
             if not isinstance(arguments, dict):
                 raise ToolError(f"the arguments are not a valid JSON object: {str(arguments)[:300]}")
             return Result(use(tool.model_validate(arguments)), is_error=False)
+        except CommandFailed as failure:
+            return Result(str(failure), is_error=True)
         except ValidationError as error:
             problem = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             return Result(f"Error: wrong arguments for {name}: {problem}", is_error=True)
@@ -124,7 +149,13 @@ HANDOFF = Toolbox[HostTool](RunChecks, Finish)
 
 
 def hand_off(name: str, arguments: object, host: Host) -> Result:
-    return HANDOFF.run(name, arguments, lambda tool: host.redact(tool.run(host)))
+    result = HANDOFF.run(name, arguments, lambda tool: tool.run(host))
+    return replace(result, text=for_model(result.text, host))
+
+
+def for_model(text: str, host: Host) -> str:
+    """Return a tool's output without terminal escape sequences, such as colours, and without secrets."""
+    return host.redact(_ESCAPE_SEQUENCE.sub("", text))
 
 
 def write_afresh(file: Path, text: str) -> Path:

@@ -1,4 +1,5 @@
 import os
+import socket
 
 import pytest
 from hypothesis import settings
@@ -11,15 +12,24 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def closed_address():
+    """An address of our own at which connections are refused."""
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{reserved.getsockname()[1]}"
+
+
 @pytest.fixture(autouse=True)
-def _own_home(tmp_path, monkeypatch):
-    """No test sees the developer's git config, dispatcher config, proxy or keys."""
+def _own_home(tmp_path, monkeypatch, closed_address):
+    """No test sees the developer's git config, dispatcher config, proxy, keys or Ollama."""
     for name in list(os.environ):
         if name.upper().startswith(("DISPATCHER_", "GIT_", "XDG_")) or name.upper().endswith(
-            ("_PROXY", "_KEY")
+            ("_PROXY", "_KEY", "_BASE_URL")
         ):
             monkeypatch.delenv(name)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each command compiles the package anew
+    monkeypatch.setenv("OLLAMA_HOST", closed_address)
     home = tmp_path / "home"
     home.mkdir()
     (home / ".gitconfig").write_text("[user]\nname = Maintainer\nemail = maintainer@localhost\n")

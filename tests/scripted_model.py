@@ -4,10 +4,12 @@ import itertools
 import json
 import re
 import threading
+import time
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.wire_formats import FORMATS, event_stream
+from tests.sdk_types import REQUEST_TYPES, mismatch
+from tests.wire_formats import BOUND, FORMATS, frame, has_unbound_thinking, mistral_objections
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,10 @@ class Step:
     text: str = ""
     calls: tuple = ()  # (name, arguments); arguments that are a string are sent as they are
     truncated: bool = False
+    thinking: str = ""
+    refusal: str = ""
+    events: object = None  # turns the stream's events into those that are sent
+    pause: float = 0  # seconds before each event
     status: int = 200
     body: object = None  # sent in place of a reply
     headers: dict = field(default_factory=dict)
@@ -61,6 +67,10 @@ def words(message):
     return content if isinstance(content, str) else "".join(block.get("text", "") for block in content)
 
 
+def history(request):
+    return request.get("messages") or request["input"]
+
+
 def count_tokens(request):
     """Like a real tokenizer, it finds some text denser than other: here, digits and punctuation."""
     return len(re.findall(r"[A-Za-z ]{1,4}|\d|[^\w\s]{1,3}|\S", json.dumps(request, ensure_ascii=False)))
@@ -72,7 +82,12 @@ class ScriptedModel:
         self.requests = []
         self.asides = []  # requests that offer no tools
         self.window = None  # in tokens. With one, requests are counted, and refused if they are over it
+        self.count = count_tokens
+        self.truncates = False  # past the window it drops the oldest messages in silence, as Ollama does
         self.sizes = []
+        self.pages = {"/v1/models": {"data": [{"id": "scripted"}]}}  # what is served at other paths
+        self.extensions = set()  # keys that the official SDKs lack, and that this server takes
+        self.hang_ups = 0
         self.headers = []
         self.protocol_errors = []
         self._replies = itertools.count(1)
@@ -96,49 +111,58 @@ class ScriptedModel:
 
     @property
     def brief(self):
-        return next(words(m) for m in self.requests[0]["messages"] if m["role"] == "user")
+        return next(words(m) for m in history(self.requests[0]) if m.get("role") == "user")
 
     @property
     def told(self):
         """Each message from the worker after the brief, by the number of the reply that it followed."""
-        last = ((number, request["messages"][-1]) for number, request in enumerate(self.requests) if number)
-        return {n: words(m) for n, m in last if m["role"] == "user" and words(m)}
+        last = ((number, history(request)[-1]) for number, request in enumerate(self.requests) if number)
+        return {n: words(m) for n, m in last if m.get("role") == "user" and words(m)}
 
     @property
     def results(self):
         """The text of every tool result that the model has been sent."""
-        messages = self.requests[-1]["messages"]
+        messages = history(self.requests[-1])
+        if "input" in self.requests[-1]:
+            return [item["output"] for item in messages if "output" in item]
         lists = (m["content"] for m in messages if isinstance(m["content"], list))
         blocks = [block for content in lists for block in content if block["type"] == "tool_result"]
         return [result["content"] for result in blocks or [m for m in messages if m["role"] == "tool"]]
 
+    def check(self, path, request):
+        """Hold a request of the native engine to the official SDK's types, and to the strictest servers."""
+        self.protocol_errors += filter(None, [mismatch(request, REQUEST_TYPES[path], self.extensions)])
+        if path.endswith("completions"):
+            self.protocol_errors += mistral_objections(request["messages"])
+
     def answer(self, path, request):
-        """The step, and the body to send for it."""
+        """The step, and the pieces of the body to send for it."""
         reply, events, objections = FORMATS[path]
-        step = say("A title")  # agents also ask for such things, and offer no tools when they do
         if self.window:
-            self.sizes.append(count_tokens(request))
-            if self.sizes[-1] > self.window:
-                refusal = error(400, f"prompt is too long: {self.sizes[-1]} tokens > {self.window} maximum")
-                return refusal, refusal.body
-        if not request.get("tools"):
-            self.asides.append(request)
-        else:
+            self.sizes.append(self.count(request))
+            if self.truncates:
+                request = _truncated(request, self.window)
+            elif self.sizes[-1] > self.window:
+                return _whole(
+                    error(400, f"prompt is too long: {self.sizes[-1]} tokens > {self.window} maximum")
+                )
+        if has_unbound_thinking(request):
+            self.protocol_errors.append(BOUND)
+            return _whole(error(400, BOUND))
+        if request.get("tools"):
             self.requests.append(request)
-            self.protocol_errors += objections(request.get("messages") or request["input"])
+            self.protocol_errors += () if self.truncates else objections(history(request))
             step = self._next_step(request)
+        else:
+            self.asides.append(request)
+            step = say("A title")  # agents also ask for such things, and offer no tools when they do
         if step.body is not None:
-            return step, step.body
-        whole = {**reply(step, next(self._replies)), "model": request["model"]}
-        if self.window:
-            whole["usage"]["prompt_tokens" if "prompt_tokens" in whole["usage"] else "input_tokens"] = (
-                self.sizes[-1]
-            )
-        if request.get("stream"):
-            return replace(step, headers={**step.headers, "Content-Type": "text/event-stream"}), event_stream(
-                events(whole)
-            )
-        return step, whole
+            return _whole(step)
+        whole = reply(step, next(self._replies), request, self.count(request) if self.window else 100)
+        if not request.get("stream"):
+            return _whole(replace(step, body=whole))
+        sent = (step.events or list)(list(events(whole)))
+        return replace(step, headers={**step.headers, "Content-Type": "text/event-stream"}), map(frame, sent)
 
     def _next_step(self, request):
         while self.steps and self.steps[0].until and self.steps[0].until(request):
@@ -153,30 +177,46 @@ class ScriptedModel:
         return step
 
 
+def _whole(step):
+    return step, [step.body if isinstance(step.body, str) else json.dumps(step.body)]
+
+
+def _truncated(request, window):
+    system, *others = request["messages"]
+    while count_tokens(request) > window and others[1:]:
+        del others[0]
+        request = {**request, "messages": [system, *others]}
+    return request
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        page = self.server.model.pages.get(self.path)
         is_known = self.headers.get("Authorization") != "Bearer revoked-key"
-        self.send_response(404 if self.path != "/v1/models" else 200 if is_known else 401)
-        self.end_headers()
-        self.wfile.write(json.dumps({"data": [{"id": "scripted"}]}).encode())
+        self._send(*_whole(Step(status=404 if page is None else 200 if is_known else 401, body=page or "")))
 
     def do_POST(self):
         model, path = self.server.model, self.path.partition("?")[0]
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if path not in FORMATS:
-            self.send_error(404)
+            self.do_GET()
             return
         model.headers.append(self.headers)
-        step, body = model.answer(path, json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        data = (body if isinstance(body, str) else json.dumps(body)).encode()
+        if self.headers.get("User-Agent", "").startswith("python-requests"):
+            model.check(path, request)
+        self._send(*model.answer(path, request))
+
+    def _send(self, step, pieces):
         try:
             self.send_response(step.status)
             for name, value in {"Content-Type": "application/json", **step.headers}.items():
                 self.send_header(name, value)
-            self.send_header("Content-Length", str(len(data)))
             self.end_headers()
-            self.wfile.write(data)
-        except ConnectionError:  # the worker gave up on a hang
-            pass
+            for piece in pieces:
+                time.sleep(step.pause)
+                self.wfile.write(piece.encode())
+        except ConnectionError:
+            self.server.model.hang_ups += 1
 
     def log_message(self, *_):
         pass

@@ -115,7 +115,9 @@ def _status_page(now: Standing, settings: Service) -> Iterator[str]:
 
 
 def doctor(
-    quick: Annotated[bool, typer.Option("--quick", help="Do not run setup and the gates.")] = False,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Do not run setup or the gates, and call no model.")
+    ] = False,
     accepts_loss: Annotated[
         bool,
         typer.Option("--accept-lost-runs", help="Go on with a ledger that has lost the record of some runs."),
@@ -139,7 +141,7 @@ def doctor(
         if accepts_loss:
             accept_lost_runs(Layout(settings.service.state_dir))
         with open_worker(settings) as worker:
-            visit = Doctor(worker, Signals().stop, gates=not quick)
+            visit = Doctor(worker, Signals().stop, thorough=not quick)
             for finding in visit.examine():
                 report(finding)
             tonight = visit.tonight()

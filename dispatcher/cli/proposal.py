@@ -1,8 +1,7 @@
-"""What `init` proposes for a repository. It looks at files and variable names, and calls no model."""
+"""What `init` proposes for a repository. It looks at files, and calls no model."""
 
 import hashlib
 import json
-import os
 import re
 import shlex
 from dataclasses import dataclass, replace
@@ -11,36 +10,13 @@ from pathlib import Path
 import platformdirs
 from jinja2 import Template
 
+from dispatcher.cli.lane_proposal import ProposedLane, installed_agents, propose_lane
 from dispatcher.config.checkouts import checkout_at
 from dispatcher.config.repository_urls import is_path, repository_key
 from dispatcher.domain.text import slug
 from dispatcher.errors import UsageError
 from dispatcher.workspace.local_repository import LocalRepository, Remote, repository_around
 
-
-@dataclass(frozen=True)
-class ProposedLane:
-    name: str
-    api: str
-    base_url: str
-    model: str
-    key: str | None = None
-
-
-_OLLAMA = ProposedLane("local", "openai", "http://127.0.0.1:11434/v1", "qwen3.6:35b")
-_HOSTED = (
-    ProposedLane(
-        "claude", "anthropic", "https://api.anthropic.com", "claude-sonnet-4-5", "ANTHROPIC_API_KEY"
-    ),
-    ProposedLane(
-        "openrouter",
-        "openai",
-        "https://openrouter.ai/api/v1",
-        "anthropic/claude-sonnet-4.5",
-        "OPENROUTER_API_KEY",
-    ),
-    ProposedLane("openai", "openai", "https://api.openai.com/v1", "gpt-5", "OPENAI_API_KEY"),
-)
 # The first of these files that the repository tracks gives the setup and the gate.
 _TOOLCHAINS = {
     "Cargo.toml": (None, "cargo test"),
@@ -71,6 +47,11 @@ class Proposal:
     @property
     def root(self) -> Path:
         return self.repository.root
+
+    @property
+    def other_lanes(self) -> list[ProposedLane]:
+        """The agents that are installed, and were not chosen."""
+        return [lane for lane in installed_agents() if lane.engine != self.lane.engine]
 
     def with_repo(self, repo: str) -> "Proposal":
         """Choose `repo`: a remote's name, a git URL, or a path from the current folder."""
@@ -112,6 +93,7 @@ class Proposal:
             template.render(
                 vars(self),
                 name=name,
+                other_lanes=self.other_lanes,
                 checkout=checkout,
                 needs_copy_from=needs_copy_from,
                 state_dir=f"~/{state.relative_to(Path.home())}"
@@ -131,12 +113,7 @@ def propose(folder: Path, gate: str | None, model: str | None, base_url: str | N
     if (base := repository.default_branch()) is None:
         raise UsageError(f"{repository.root} has no branch with a commit yet. Make one, then run init again")
     setup, found_gate = _commands(repository)
-    lane = next((lane for lane in _HOSTED if os.environ.get(lane.key or "")), _OLLAMA)
-    if base_url:
-        lane = next(
-            (known for known in _HOSTED if known.base_url == base_url), replace(_OLLAMA, base_url=base_url)
-        )
-    lane = replace(lane, model=model or lane.model)
+    lane = propose_lane(model, base_url)
     return Proposal(repository, base, setup, gate or found_gate, lane, next(iter(repository.remotes()), None))
 
 

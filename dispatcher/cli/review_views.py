@@ -25,6 +25,7 @@ _ADVICE = {
     Group.VERIFIED: "accept ITEM, or accept --verified for all without warnings",
     Group.UNCLAIMED: "accept ITEM if you judge it finished",
     Group.CHANGED: "read review ITEM; accept ITEM runs the gate on it",
+    Group.ANSWERED: "review ITEM shows the answer; accept ITEM closes the item",
     Group.QUESTION: 'retry ITEM --note "your answer"',
     Group.FAILED: "retry ITEM goes on from the branch",
     Group.EMPTY: "retry ITEM, or discard ITEM",

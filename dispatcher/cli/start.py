@@ -5,6 +5,8 @@ import shlex
 import shutil
 import sys
 import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,16 +17,28 @@ from dispatcher.cli.options import ConfigFile, Json, worker_for
 from dispatcher.cli.terminal import say, say_json, table, tell
 from dispatcher.config.search import FILE_NAME
 from dispatcher.domain.outcome import Disposition
+from dispatcher.domain.text import one_line
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.worker.signals import Signals
 
 if TYPE_CHECKING:
+    from dispatcher.cli.lane_proposal import ProposedLane
     from dispatcher.cli.proposal import Proposal
+
+_MODELS_SHOWN = 8
+_NEXT_STEPS = """\
+Check those, then:
+
+    dispatcher doctor
+    dispatcher add "Fix the bug in ..."
+    dispatcher run 1"""
 
 
 def init(
     gate: Annotated[str | None, typer.Option(metavar="COMMAND", help="Instead of the proposed gate.")] = None,
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="Instead of the proposed model.")] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The model. Default: one from the endpoint's list.")
+    ] = None,
     base_url: Annotated[
         str | None, typer.Option(metavar="URL", help="An OpenAI-compatible endpoint.")
     ] = None,
@@ -46,6 +60,8 @@ def init(
     if repo is None and not path.exists():
         repo = _ask_for_repo(proposal)
     proposal = proposal.with_repo(repo or ".")
+    if not (model or path.exists()):
+        proposal = replace(proposal, lane=_ask_for_model(proposal.lane))
     try:
         with path.open("x", encoding="utf-8") as file:
             file.write(proposal.toml(path.parent))
@@ -59,12 +75,40 @@ def init(
         "base": proposal.base,
         "setup": proposal.setup,
         "gate": proposal.gate or "none found: set `gate` before anything will run",
-        "lane": f"{lane.model} at {lane.base_url}" + (f", key in ${lane.key}" if lane.key else ""),
+        "lane": _describe(lane),
     }
     say(f"Wrote {path}\n\n{table([(f'{name}:', fact) for name, fact in facts.items() if fact])}\n")
     if note := _note_on_repo(proposal):
         say(f"{note}\n")
-    say('Check those, then:\n\n    dispatcher add "Fix the bug in ..."\n    dispatcher run 1')
+    for note in _notes_on_lanes(proposal):
+        say(f"{note}\n")
+    say(_NEXT_STEPS)
+
+
+def _describe(lane: "ProposedLane") -> str:
+    if lane.engine != "native":
+        return f"{lane.engine}, which is installed, with its own login"
+    key = f", key in ${lane.key}" if lane.key else ""
+    return f"{one_line(lane.model) or 'no model yet'} at {lane.base_url}{key}"
+
+
+def _notes_on_lanes(proposal: "Proposal") -> Iterator[str]:
+    lane = proposal.lane
+    if lane.trouble and not lane.model:
+        yield f"No model could be proposed, so set `model` first: {one_line(lane.trouble, 400)}"
+    if others := [name for name in lane.listed if name != lane.model][:_MODELS_SHOWN]:
+        yield f"The model is from the endpoint's list, which also has {one_line(', '.join(others), 600)}."
+    for other in proposal.other_lanes:
+        yield f"{other.engine} is installed, and needs no key. Its lane is commented out in the config."
+
+
+def _ask_for_model(lane: "ProposedLane") -> "ProposedLane":
+    """Return the lane with the model that the person at the terminal names. Nobody else is asked."""
+    if len(lane.listed) < 2 or not (os.isatty(0) and os.isatty(1)):
+        return lane
+    say(f"{lane.base_url} offers {one_line(', '.join(lane.listed[:_MODELS_SHOWN]), 600)}.")
+    name = typer.prompt("Which model?", default=one_line(lane.model))
+    return replace(lane, model=name.strip(), listed=())
 
 
 def _ask_for_repo(proposal: "Proposal") -> str | None:

@@ -66,6 +66,7 @@ def record_json(record: Record) -> Json:
         "host": tally.host,
         "state": record.state,
         "disposition": ending and ending.disposition,
+        "answered": tally.is_answer,
         "failure_mode": ending and ending.failure_mode,
         "cause": ending and ending.cause,
         "next_lane": ending and ending.next_lane,
@@ -127,6 +128,8 @@ def spend(usage: Usage) -> str:
 def result(record: Record) -> str:
     """One word for how the run ended, or for what it is doing."""
     ending = record.ending
+    if record.tally.is_answer:
+        return "answered"
     return (ending.failure_mode or ending.disposition) if ending else record.state.lower()
 
 

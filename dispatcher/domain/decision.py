@@ -13,6 +13,7 @@ RESTORABLE_SECONDS = 30 * 24 * 3600
 
 class Verb(StrEnum):
     ACCEPTED = "accepted"
+    ANSWER_ACCEPTED = "answer_accepted"  # the item needed no change, so the base did not move
     MERGED_BY_HAND = "merged_by_hand"
     RETRIED = "retried"
     DISCARDED = "discarded"

@@ -39,6 +39,7 @@ class FailureMode(StrEnum):
     LOOP = "Loop"
     CLAIM_REFUSED = "ClaimRefused"
     GAVE_UP = "GaveUp"
+    MODEL_REFUSAL = "ModelRefusal"  # the model, or its provider's filter, declined the task
 
 
 class Cause(StrEnum):
@@ -70,7 +71,8 @@ class Done:
 @dataclass(frozen=True)
 class Blocked:
     disposition: ClassVar = Disposition.BLOCKED
-    summary: str  # the question
+    summary: str  # the question, or the answer
+    is_answer: bool = False  # the engine says that nothing needs changing
 
 
 @dataclass(frozen=True)

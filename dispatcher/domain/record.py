@@ -80,9 +80,10 @@ class Tally:
     checkpoint: str | None = None  # the present tree; None while it is the base's
     last_green: str | None = None
     open_claim: str | None = None  # the summary of a claim of done on this tree, until it is judged
+    is_answer: bool = False  # it ended with `finish answered`
     base_green: bool | None = None
     warnings: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()  # about the project's settings, and so no reason to doubt this work
+    notes: tuple[str, ...] = ()  # about the project or the lane, and so no reason to doubt this work
     ignored_files: str | None = None  # a commit with the files that the engine wrote in ignored paths
     base_moved_to: str | None = None
     commands: Commands = Commands()

@@ -10,12 +10,25 @@ It is a reducer. After each iteration the worker does:
 "Green and unchanged for a while" would be simpler, and wrong: most gates are green before any work
 starts, and agents read for long stretches. So only repetition, a pass that the agent has seen for
 itself, or a very long quiet counts as idle.
+
+An agent can also go round in circles while it edits: each tree is new, and each failure is old. Echoes
+count that. An echo is a repeat, or a failure whose output has been seen before.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from dispatcher.domain.outcome import FailureMode
+from engines.contract import ActionResult
+
+ECHO_WINDOW = 10  # steps. A window of nothing but echoes ends the run
+ECHOES_TO_WARN = 8  # in that window
+SAME_FAILURES_TO_WARN = 10
+SAME_FAILURES_TO_END = 20
+MAX_REMINDERS = 10
+
+Action = tuple[str, ActionResult | None]  # with its result, if the engine reports one
 
 
 @dataclass(frozen=True)
@@ -44,7 +57,7 @@ class Step:
     """One iteration: the tree that it left, and what it did."""
 
     tree: str
-    actions: frozenset[str] = frozenset()
+    actions: frozenset[Action] = frozenset()
     checks: tuple[Check, ...] = ()
     ended_turn: bool = False
 
@@ -55,6 +68,7 @@ class Prompt(Enum):
     NUDGE = auto()  # green and changed: claim it, or say what remains
     REMINDER = auto()  # it stopped on a red or untouched tree
     RESEARCH_WARNING = auto()
+    LOOP_WARNING = auto()  # it keeps getting results that it has had before
 
 
 Move = Prompt | FailureMode | None
@@ -65,10 +79,48 @@ class Lull:
     """Everything counted since the last progress, which starts a new lull."""
 
     iterations: int = 0
-    actions: frozenset[str] = frozenset()
+    actions: frozenset[Action] = frozenset()
     idle: int = 0
     repeats_in_a_row: int = 0
     nudges: int = 0
+
+
+@dataclass(frozen=True)
+class Echoes:
+    """The results seen so far. Progress does not reset them, since a new edit may fail as the last did."""
+
+    recent: tuple[bool, ...] = ()  # for each of the latest steps, whether it was an echo
+    failed_outputs: frozenset[str] = frozenset()
+    failures: Mapping[Action, int] = field(default_factory=dict)  # since that action last succeeded
+    same_failures: int = 0  # the highest such count among the latest step's actions
+    warned_of_window: bool = False
+
+    def after(self, actions: frozenset[Action], repeats: frozenset[Action]) -> "Echoes":
+        """A step is an echo if each of its actions is. One without reported results never is."""
+        failed = {(name, result) for name, result in actions if result and result.failed}
+        succeeded = {name for name, result in actions if result and not result.failed}
+        old_failures = {(name, result) for name, result in failed if result.digest in self.failed_outputs}
+        is_echo = bool(failed or succeeded) and actions <= repeats | old_failures
+        recent = (*self.recent, is_echo)[-ECHO_WINDOW:]
+        failures = {action: count for action, count in self.failures.items() if action[0] not in succeeded}
+        failures |= {action: failures.get(action, 0) + 1 for action in failed}
+        return Echoes(
+            recent=recent,
+            failed_outputs=self.failed_outputs | {result.digest for _, result in failed},
+            failures=failures,
+            same_failures=max((failures[action] for action in failed), default=0),
+            warned_of_window=self.warned_of_window and sum(recent) > ECHO_WINDOW // 2,
+        )
+
+    @property
+    def is_loop(self) -> bool:
+        return sum(self.recent) == ECHO_WINDOW or self.same_failures >= SAME_FAILURES_TO_END
+
+    @property
+    def needs_warning(self) -> bool:
+        if self.warned_of_window:
+            return False
+        return sum(self.recent) >= ECHOES_TO_WARN or self.same_failures == SAME_FAILURES_TO_WARN
 
 
 @dataclass(frozen=True)
@@ -78,6 +130,7 @@ class Watch:
     tree: str
     seen: frozenset[str]
     lull: Lull = Lull()
+    echoes: Echoes = Echoes()
     ended_turn: bool = False
     progressed: bool = False
     green: frozenset[str] = frozenset()  # trees that the verifier passed
@@ -85,7 +138,8 @@ class Watch:
     seen_passing: frozenset[str] = frozenset()  # trees on which the engine saw `run_checks` pass
     nudged_about: frozenset[str] = frozenset()
     stop_nudges: int = 0  # nudges for ending a turn, which progress does not give back
-    reminded: bool = False
+    reminded: bool = False  # since the last progress
+    reminders: int = 0
     warned: bool = False
 
     @classmethod
@@ -104,7 +158,9 @@ class Watch:
             tree=step.tree,
             seen=frozenset(seen | {step.tree}),
             lull=Lull() if progress else self._lull_after(step),
+            echoes=self.echoes.after(step.actions, frozenset() if progress else self.lull.actions),
             ended_turn=step.ended_turn,
+            reminded=self.reminded and not progress,
             progressed=self.progressed or progress,
             seen_passing=self.seen_passing | {check.after for check in step.checks if check.passed},
         )
@@ -139,11 +195,14 @@ class Watch:
         if self.tree in self.green:
             return self._nudge() if self._stalled else (self, None)
         if self.ended_turn:
-            if self.reminded:
+            if self.reminded or self.reminders == MAX_REMINDERS:
                 return self, FailureMode.STOPPED_WITHOUT_FINISH
-            return replace(self, reminded=True), Prompt.REMINDER
-        if self.lull.repeats_in_a_row >= self.rules.loop_iterations:
+            return replace(self, reminded=True, reminders=self.reminders + 1), Prompt.REMINDER
+        if self.lull.repeats_in_a_row >= self.rules.loop_iterations or self.echoes.is_loop:
             return self, FailureMode.LOOP
+        if self.echoes.needs_warning:
+            warned = replace(self.echoes, warned_of_window=sum(self.echoes.recent) >= ECHOES_TO_WARN)
+            return replace(self, echoes=warned), Prompt.LOOP_WARNING
         if not self.progressed:
             if self.lull.iterations >= self.rules.max_research_iterations:
                 return self, FailureMode.LOOP

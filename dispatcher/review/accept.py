@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 
 from dispatcher.domain.decision import Decision, Verb
 from dispatcher.domain.evidence import Candidate, Receipt
-from dispatcher.domain.item import Status
+from dispatcher.domain.item import Item, Status
+from dispatcher.domain.record import Record
 from dispatcher.domain.text import clip, listed
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.review.assessment import is_stranded
@@ -74,6 +75,8 @@ def accept(
         else:
             item = held.enter_context(deciding(worker, item_id, OPEN, stop))
             runs = require_runs(worker, item)
+            if runs[-1].tally.is_answer and not last_green:
+                return _accept_answer(worker, item, runs[-1], stop)
         if (name := worker.config.project_for(item)) != runs[-1].plan.project:
             raise UsageError(
                 f"item {item.id} was run on project {runs[-1].plan.project}, not {name}. Retry it"
@@ -105,6 +108,16 @@ def accept(
             except NotSigned as error:
                 return _refusal(item.id, "commit.gpgSign is on, and your git could not sign", str(error))
     return _refusal(item.id, f"{result.record.plan.base_branch} moved during each of {_TRIES} checks")
+
+
+def _accept_answer(worker: Worker, item: Item, record: Record, stop: Stop) -> Reply:
+    """Close an item whose engine said that nothing needs changing. No branch is merged or removed."""
+    decision = decision_on(worker, item, Verb.ANSWER_ACCEPTED, Status.DONE)
+    details = carry_out(worker, worker.ledger.decisions.intend(decision), decision, stop)
+    if record.branch:
+        details.append(f"The files that it changed were not merged. They are still on {record.branch}.")
+    message = f"Item {item.id} is closed with its answer. {record.plan.base_branch} has not moved."
+    return Reply(item.id, message, decision, details)
 
 
 def _chosen(result: Result, *, last_green: bool) -> str:

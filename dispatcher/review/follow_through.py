@@ -23,7 +23,7 @@ def carry_out(worker: Worker, number: int, decision: Decision, stop: Stop) -> li
     if decision.verb is Verb.RESTORED:
         _put_back(worker, decision, stop)
     if is_current and tracker.get(decision.item_id).status is decision.was:  # else a person has moved it
-        if decision.verb in (Verb.ACCEPTED, Verb.DISCARDED):
+        if decision.verb in (Verb.ACCEPTED, Verb.ANSWER_ACCEPTED, Verb.DISCARDED):
             key = f"{decision.verb}-{decision.run_id}"
             tracker.comment(
                 decision.item_id, Comment(render("decision", decision=decision, record=latest), key)

@@ -102,9 +102,10 @@ def _digest(
     for group, results in groups.items():
         lines.append(f"{group.heading} ({len(results)})")
         for result in results[:_ROWS]:
-            question = f" - {one_line(result.ending.summary, 120)}" if group is Group.QUESTION else ""
+            is_quoted = group in (Group.QUESTION, Group.ANSWERED)
+            words = f" - {one_line(result.ending.summary, 120)}" if is_quoted else ""
             flag = " (with warnings)" if result.warnings else ""
-            lines.append(f"  {result.item.id}: {one_line(result.item.title, 60)}{flag}{question}")
+            lines.append(f"  {result.item.id}: {one_line(result.item.title, 60)}{flag}{words}")
         lines.append(f"  and {len(results) - _ROWS} more\n" if len(results) > _ROWS else "")
     lines += [
         f"On hold: {hold.subject}: {one_line(hold.reason, 120)}"

@@ -21,7 +21,8 @@ def is_merged(worker: Worker, mirror: Mirror, result: Result) -> bool:
         if mirror.contains(tip, own) or mirror.git("rev-list", "-1", "-F", trailer, tip, f"^{plan.base}"):
             return True
 
-    is_finished = bool(result.record.gates_green_at_exit) and result.group is not Group.QUESTION
+    is_blocked = result.group in (Group.QUESTION, Group.ANSWERED)
+    is_finished = bool(result.record.gates_green_at_exit) and not is_blocked
 
     def has_it(commit: str) -> bool:
         theirs = own if is_ancestor else work

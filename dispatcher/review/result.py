@@ -22,6 +22,7 @@ class Group(StrEnum):
     VERIFIED = "verified"
     UNCLAIMED = "unclaimed"
     CHANGED = "changed"
+    ANSWERED = "answered"
     QUESTION = "question"
     FAILED = "failed"
     EMPTY = "empty"
@@ -32,6 +33,7 @@ class Group(StrEnum):
             "verified": "Verified",
             "unclaimed": "Green but unclaimed",
             "changed": "Changed since it was checked",
+            "answered": "Answered, with no change needed",
             "question": "A question to answer",
             "failed": "Failed with work",
             "empty": "Nothing to keep",
@@ -83,7 +85,7 @@ class Result:
         if self.ending.disposition is Disposition.DONE and self.files:
             return Group.CHANGED if self.is_fixed_up else Group.VERIFIED
         if self.ending.disposition is Disposition.BLOCKED:
-            return Group.QUESTION
+            return Group.ANSWERED if self.record.tally.is_answer else Group.QUESTION
         if (
             self.files
             and self.record.gates_green_at_exit
@@ -130,7 +132,7 @@ class Result:
     @property
     def reason(self) -> str | None:
         """Why it is not simply done."""
-        if self.group is Group.QUESTION:
+        if self.ending.disposition is Disposition.BLOCKED:
             return self.ending.summary
         mode = self.ending.failure_mode or self.ending.disposition
         is_done = self.ending.disposition is Disposition.DONE and self.files

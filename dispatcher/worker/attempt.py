@@ -51,7 +51,7 @@ def _work(job: Job, site: Site, trail: Trail, worktree: Checkout, temp: str, can
     _put_back_ignored_files(job, worktree)
 
     engine = job.lane.build_engine(plan.lane)
-    brief = write_brief(job, trail, worktree.home, base_check, setup_error, can_finish=engine.takes_messages)
+    brief = write_brief(job, trail, worktree, base_check, setup_error, can_finish=engine.takes_messages)
     trail.event("brief", brief.text)
     supervisor = Supervisor(job, trail, worktree, cancelled, takes_messages=engine.takes_messages)
     host = RunHost(engine, job.lane, commands, supervisor, cancelled)

@@ -1,23 +1,26 @@
 """What an engine is told at the start."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from dispatcher.domain.evidence import Receipt, all_of
+from dispatcher.domain.outline import outline
 from dispatcher.domain.text import slug
 from dispatcher.worker.job import Job
 from dispatcher.worker.messages import render
 from dispatcher.worker.trail import Trail
-from dispatcher.workspace.checkout import SetupError
+from dispatcher.workspace.checkout import Checkout, SetupError
 from engines.contract import Brief
 
 _ATTEMPTS_TOLD = 3
+_ENVIRONMENTS_TOLD = 3
 
 
 def write_brief(
     job: Job,
     trail: Trail,
-    folder: Path,
+    worktree: Checkout,
     base_check: Receipt,
     setup_error: SetupError | None,
     *,
@@ -39,7 +42,10 @@ def write_brief(
         base_check=base_check,
         setup_error=setup_error,
         can_finish=can_finish,
-        attachments=list(_save_attachments(job, folder)),
+        attachments=list(_save_attachments(job, worktree.home)),
+        outline=outline([entry.path for entry in trail.site.mirror.entries(trail.tree)]),
+        python_environments=_python_environments(worktree.root),
+        has_node_programs=os.access(worktree.root / "node_modules" / ".bin", os.F_OK),
         inherited_review=trail.tally.review,
     )
     return in_parts(job, trail, text)
@@ -54,6 +60,7 @@ def in_parts(job: Job, trail: Trail, text: str) -> Brief:
     turns = job.lane.max_iterations - spent.iterations, left[1].requests
     return Brief(
         text=trail.clean(text),
+        task=trail.clean(render("task", item=item)),
         item_id=item.id,
         attempt=plan.attempt,
         title=trail.clean(item.title),
@@ -66,6 +73,12 @@ def in_parts(job: Job, trail: Trail, text: str) -> Brief:
         usd_left=min((cap.usd for cap in left if cap.usd is not None), default=None),
         tokens_left=min((cap.tokens for cap in left if cap.tokens is not None), default=None),
     )
+
+
+def _python_environments(root: Path) -> list[str]:
+    """Return the virtual environments in the top two levels of the checkout."""
+    markers = (*root.glob("*/pyvenv.cfg"), *root.glob("*/*/pyvenv.cfg"))
+    return sorted(str(marker.parent.relative_to(root)) for marker in markers)[:_ENVIRONMENTS_TOLD]
 
 
 def _save_attachments(job: Job, folder: Path) -> Iterator[tuple[str, Path, str | None]]:

@@ -7,7 +7,7 @@ from loguru import logger
 from dispatcher.config.settings import PullRequests
 from dispatcher.domain.effect import Intent, OpenPullRequest, PostComment, Push, Release
 from dispatcher.domain.item import Status
-from dispatcher.domain.outcome import Done, Failed, branch_name, next_status
+from dispatcher.domain.outcome import Blocked, Done, Failed, branch_name, next_status
 from dispatcher.domain.record import Plan, Record, Report
 from dispatcher.domain.text import one_line, plain
 from dispatcher.verifier.scrutiny import diff_warnings
@@ -39,6 +39,8 @@ def conclude(
     elif tally.checkpoint:
         shared = _same_as_last(mirror, plan, report, history)
         commit = shared or _preserve(site, plan, report, tally.checkpoint)
+    if isinstance(outcome, Blocked):
+        tally = replace(tally, is_answer=outcome.is_answer)
     if commit:
         if report.green:
             tally = replace(tally, last_green=commit)  # the same tree, where the maintainer can reach it

@@ -37,10 +37,10 @@ _DAMAGED_ROWS_SHOWN = 10
 
 
 class Doctor:
-    def __init__(self, worker: Worker, stop: Stop, *, gates: bool) -> None:
+    def __init__(self, worker: Worker, stop: Stop, *, thorough: bool) -> None:
         self._worker = worker
         self._stop = stop
-        self._gates = gates
+        self._thorough = thorough  # gates are run, and models are asked for a tool call
         self._prospects: list[Prospect] = []
         self._failed: set[str] = set()
 
@@ -130,6 +130,10 @@ class Doctor:
         try:
             engine.preflight(allowed(lane))
             found = engine.probe(allowed(lane)) or "its program is installed; its model was not tried"
+            if self._thorough and (tried := engine.try_model(allowed(lane), self._check_stop)):
+                found = f"{found}; {tried}"
+        except Interrupted:
+            raise
         except Exception as error:
             reason = error if isinstance(error, Unavailable) else reportable(error)
             yield Finding(check, "fail", Redactor.of(Project(), lane)(str(reason)))
@@ -141,6 +145,10 @@ class Doctor:
             )
         else:
             yield Finding(check, "ok", found)
+
+    def _check_stop(self) -> None:
+        if self._stop():
+            raise Interrupted
 
     def _project(self, name: str, project: Project) -> Iterator[Finding]:
         mirror = Mirror(self._worker.layout, name, project)
@@ -156,7 +164,9 @@ class Doctor:
             yield Finding(f"pins {name}", "warn", f"no file of the base matches {listed(pins)}")
         yield from _guarded(f"filters {name}", partial(self._filters, mirror, base))
         yield from _guarded(f"push {name}", lambda: [self._push(mirror, base)])
-        if self._gates and not ({"sandbox", f"filters {name}"} & self._failed or self._worker.config.fleet):
+        if self._thorough and not (
+            {"sandbox", f"filters {name}"} & self._failed or self._worker.config.fleet
+        ):
             yield from _guarded(f"gate {name}", partial(check_gate, self._worker, mirror, base, self._stop))
 
     def _filters(self, mirror: Mirror, base: str) -> Iterator[Finding]:

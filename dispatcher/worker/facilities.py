@@ -21,6 +21,7 @@ from dispatcher.workspace.environment import allowed
 from engines.contract import Engine, Exit, Interrupted, Log, Paths, Stream, Usage
 
 _EVENT_CHARACTERS = 100_000
+_NOTE_CHARACTERS = 1_000
 _TICK_SECONDS = 0.05
 
 
@@ -91,6 +92,16 @@ class Facilities:
 
     def log(self, kind: Kind, text: str) -> None:
         self._trail.event(kind, clip(self._trail.clean(text), _EVENT_CHARACTERS))
+
+    def warn(self, text: str) -> None:
+        note = clip(self._trail.clean(text), _NOTE_CHARACTERS)
+        if note not in self._trail.tally.notes:
+            self._trail.event("warning", note)
+            self._trail.update(notes=(*self._trail.tally.notes, note))
+
+    def changed_files(self) -> list[str]:
+        changes = self._trail.site.mirror.changes(self._trail.base_tree, self._trail.tree)
+        return [self._trail.clean(f"{change.status} {change.path}") for change in changes]
 
     def redact(self, text: str) -> str:
         return self._trail.redact(text)

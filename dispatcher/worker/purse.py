@@ -98,9 +98,11 @@ class Purse:
         """The limit of which under a quarter is left, or so little that the next request is the last."""
         budget, total = self._job.lane.budget, self.total
         share, limit = budget.tightest(total.committed, total.requests)
-        return (
-            limit if share < _LITTLE_LEFT else budget.reached(total.committed + self._latest + self._latest)
-        )
+        if share < _LITTLE_LEFT:
+            return limit
+        prices, margin = self._meter(self._job.lane).likely_prices, Usage(0, _SHORTEST_USEFUL_REPLY)
+        margin = replace(margin, cost_usd=prices.of(margin) if prices else None)
+        return budget.reached(total.committed + self._latest + self._latest + margin)
 
     def overspent(self) -> Failed | Canceled | None:
         """The night's cap is no fault of the item, which goes on the next night."""

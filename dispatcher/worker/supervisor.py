@@ -1,5 +1,7 @@
 """What happens after each iteration, for every engine alike: the claim, the finish watch, the caps."""
 
+from collections.abc import Sequence
+
 from dispatcher.domain.evidence import Claim
 from dispatcher.domain.outcome import Blocked, Canceled, Done, Failed, FailureMode, Outcome
 from dispatcher.domain.record import Review
@@ -12,14 +14,14 @@ from dispatcher.worker.second_opinion import second_opinion
 from dispatcher.worker.trail import Trail
 from dispatcher.workspace import process
 from dispatcher.workspace.checkout import Checkout
-from engines.contract import Answer, ClaimKind, Deliver, GoOn, Iteration, Stop
+from engines.contract import ActionResult, Answer, ClaimKind, Deliver, GoOn, Iteration, Stop
 
 MAX_REFUSALS = 5
 _SUMMARY_CHARACTERS = 4_000
 _WHY = {
     FailureMode.FINISH_DISCIPLINE: "The engine sat on a green, changed tree and never claimed it.",
     FailureMode.STOPPED_WITHOUT_FINISH: "The engine stopped on a red or untouched tree, without a claim.",
-    FailureMode.LOOP: "The engine was getting nowhere: it repeated itself, or never started on a change.",
+    FailureMode.LOOP: "The engine was getting nowhere: it repeated itself or a failure, or changed nothing.",
 }
 
 
@@ -64,7 +66,8 @@ class Supervisor:
         self.trail.event("iteration", str(self.trail.tally.spend.iterations))
         if iteration.watched:
             self._note_answer(iteration, claim)
-            actions, checks = frozenset(iteration.actions), tuple(self._checks)
+            actions = frozenset(zip(iteration.actions, _results_of(iteration), strict=True))
+            checks = tuple(self._checks)
             self._watch = self._watch.after(Step(self.trail.tree, actions, checks, iteration.ended_turn))
             self._checks.clear()
 
@@ -122,6 +125,10 @@ class Supervisor:
     def _judge(self, claim: Claim) -> Outcome | Deliver:
         if claim.disposition == "blocked":
             return Blocked(claim.summary)
+        if claim.disposition == "answered":
+            if self.trail.tally.checkpoint:
+                self.trail.warn("It says that nothing needs changing, and yet its branch changes files.")
+            return Blocked(claim.summary, is_answer=True)
         if claim.disposition == "failed":
             return Failed(FailureMode.GAVE_UP, claim.summary)
         if ignored := self._ignored_files(claim):
@@ -135,7 +142,9 @@ class Supervisor:
         left = (MAX_REFUSALS if self._takes_messages else 1) - self.trail.tally.claims.refused
         if left <= 0:
             return Failed(FailureMode.CLAIM_REFUSED, f"The claim of done was refused: {receipt.reason}.")
-        return Deliver(render("refusal", receipt=receipt, left=left))
+        return Deliver(
+            render("refusal", receipt=receipt, left=left, untouched=not self.trail.tally.checkpoint)
+        )
 
     def _ignored_files(self, claim: Claim) -> list[str]:
         """Once in a run, return the files that the engine wrote and that its claim would leave out."""
@@ -196,6 +205,8 @@ class Supervisor:
             case Prompt.RESEARCH_WARNING:
                 used, most = self._watch.lull.iterations, self._job.lane.max_research_iterations
                 trail.event("reminder", message := render("research_warning", used=used, limit=most))
+            case Prompt.LOOP_WARNING:
+                trail.event("reminder", message := render("loop_warning", echoes=self._watch.echoes))
         return Deliver(message)
 
     def _note_answer(self, iteration: Iteration, claim: Claim | None) -> None:
@@ -206,3 +217,9 @@ class Supervisor:
         answer = iteration.text.strip() or (f"{claim.disposition}: {claim.summary}" if claim else did)
         statuses = *self.trail.tally.nudge_statuses, one_line(self.trail.clean(answer), 300)
         self.trail.update(nudge_statuses=statuses)
+
+
+def _results_of(iteration: Iteration) -> Sequence[ActionResult | None]:
+    """Return a result for each action, or None for each if the engine did not report them all."""
+    count = len(iteration.actions)
+    return iteration.results if len(iteration.results) == count else [None] * count

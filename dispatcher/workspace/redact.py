@@ -13,6 +13,7 @@ MASK = "[redacted]"
 # Lesser values are words such as "postgres" or "true", and masking those would garble code and output.
 _SHORTEST, _SHORTEST_UNMISTAKABLE = 7, 12
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASS|PASSWD|PASSWORD|CREDENTIAL)S?(_|$)", re.IGNORECASE)
+_SECRET_HEADER = re.compile(r"auth|key|token|secret|password|cookie", re.IGNORECASE)
 _LOGIN_NAME = re.compile(r"(API_KEY|AUTH_TOKEN)$")
 _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 
@@ -36,6 +37,7 @@ class Redactor:
             *(os.environ.get(name, "") for name in passed),
             *(key for lane in lanes for key in credentials(lane)),
         ]
+        secrets += [secret for lane in lanes for secret in _header_secrets(lane)]
         tables = os.environ, project.env, *(lane.env for lane in lanes), *_copied_variables(project)
         public = {*project.inherit_env, *(name for lane in lanes for name in lane.inherit_env)}
         for table in tables:
@@ -62,6 +64,14 @@ def credentials(lane: Lane) -> list[str]:
     return sorted(
         {value for name, value in found.items() if value and (name in named or _LOGIN_NAME.search(name))}
     )
+
+
+def _header_secrets(lane: Lane) -> Iterator[str]:
+    """Yield the values of `extra_headers` whose names suggest a secret, without a scheme such as "Bearer"."""
+    headers = lane.options.get("extra_headers")
+    for name, value in headers.items() if isinstance(headers, dict) else ():
+        if _SECRET_HEADER.search(name):
+            yield str(value).strip().rpartition(" ")[2]
 
 
 def _copied_variables(project: Project) -> Iterator[Mapping[str, str]]:

@@ -48,6 +48,6 @@ class AcpEngine(Engine[AcpSettings]):
 
         defaults = _ASKING | ({} if self.settings.trust_repository else _DISTRUST)
         variables = {name: value for name, value in defaults.items() if name not in host.environment}
-        prompt = f"{brief.text}\n\n{host.redact(instructions(host.worktree))}".strip()
+        prompt = f"{brief.text}\n\n{instructions(host)}".strip()
         with closing(Bridge(host)) as bridge, host.start(self.settings.command, env=variables) as program:
             converse(host, program, bridge, prompt)

@@ -17,6 +17,7 @@ from acp import schema
 
 from engines.bridge import NAME, Bridge
 from engines.contract import (
+    ActionResult,
     Crashed,
     Deliver,
     GoOn,
@@ -120,6 +121,7 @@ class _Session:
         self._client = _Client()
         self._open: dict[str, _Call] = {}
         self._actions: list[str] = []
+        self._results: list[ActionResult] = []
         self._text = self._unlogged = ""
         self._cost = 0.0
         self.active_at = time.monotonic()
@@ -208,7 +210,9 @@ class _Session:
         if update.status not in _OVER:
             return False
         blocks = (getattr(part, "content", None) for part in update.content or ())
-        self._host.log("result", "\n".join(b.text for b in blocks if isinstance(b, schema.TextContentBlock)))
+        output = "\n".join(block.text for block in blocks if isinstance(block, schema.TextContentBlock))
+        self._host.log("result", output)
+        self._results.append(ActionResult.of(output, failed=_has_failed(update)))
         self._actions.append(action(call.name, call.arguments))
         del self._open[update.tool_call_id]
         return not self._open
@@ -220,6 +224,16 @@ class _Session:
 
     def _report(self, *, ended_turn: bool = False) -> GoOn | Deliver | Stop:
         self._log_words()
-        iteration = Iteration(tuple(self._actions), self._text, ended_turn)
-        self._actions, self._text = [], ""
+        iteration = Iteration(tuple(self._actions), self._text, ended_turn, results=tuple(self._results))
+        self._actions.clear()
+        self._results.clear()
+        self._text = ""
         return self._host.report(iteration)
+
+
+def _has_failed(update: schema.ToolCallStart | schema.ToolCallProgress) -> bool:
+    """OpenCode calls a failed command "completed", and gives its exit code apart."""
+    match update.raw_output:
+        case {"metadata": {"exit": code}} if code:
+            return True
+    return update.status == "failed"

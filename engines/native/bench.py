@@ -22,11 +22,12 @@ class Bench:
     outputs: Outputs = field(default_factory=Outputs)
     limit: int = 0  # tokens, for the result of the call that is being made
     waits: int = 0  # on a live command, in the present reply
-    has_claimed: bool = False  # likewise
+    has_claimed: bool = False  # in the present reply
 
 
 class BenchTool(Tool):
     is_read: ClassVar[bool] = False  # it changes nothing, so the same result twice is no news
+    shows_files: ClassVar[bool] = False  # its result quotes files, so escape sequences in it are content
 
     @abstractmethod
     def use(self, bench: Bench) -> str: ...

@@ -5,7 +5,7 @@ from pydantic import Field
 from engines.native.bench import Bench, BenchTool
 from engines.native.guard import HARM, dangers
 from engines.native.tokens import characters_for
-from engines.tools import ToolError, write_afresh
+from engines.tools import CommandFailed, ToolError, write_afresh
 
 
 class Bash(BenchTool):
@@ -23,7 +23,10 @@ class Bash(BenchTool):
         if code is None:
             advice = "start_command is for what takes longer"
             raise ToolError(f"timed out after {self.timeout_seconds:g} s; {advice}\n{''.join(printed)}")
-        return f"{''.join(printed)}\n[exit code {code}]".lstrip("\n")
+        text = f"{''.join(printed)}\n[exit code {code}]".lstrip("\n")
+        if code:
+            raise CommandFailed(text)
+        return text
 
 
 class StartCommand(BenchTool):

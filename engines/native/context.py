@@ -1,25 +1,31 @@
 """Keeping a conversation inside the model's window: old tool output goes first, and then old steps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from jinja2 import Template
 
 from engines.contract import Host
-from engines.native.conversation import Conversation, Json, Reply, Step, user_message
-from engines.native.endpoint import Endpoint, Overflow
+from engines.native.apis.contract import Reply
+from engines.native.conversation import Conversation, Step, user_message
+from engines.native.endpoint import Endpoint, Overflow, StaleReasoning
 from engines.native.outputs import Outputs
-from engines.native.settings import NativeSettings
 from engines.native.tokens import Gauge, estimate
+from engines.native.window import TruncationDetector
 from engines.tools import action
+from engines.transport import Json
 
 _SUMMARISE: Template = Template(Path(__file__).with_name("summarise.j2").read_text(encoding="utf-8"))
 _NOTE_TAKER = "You keep notes for a software engineer whose memory is about to be cleared."
 _LATEST_STEPS = 3
 # All in tokens.
-_SHORTEST_REPLY, _LONGEST_NOTES, _LONGEST_REPLY = 256, 2_000, 16_000
-_TRIMMED_OUTPUT, _SHORTEST_OUTPUT, _LONGEST_OUTPUT = 24, 120, 8_000
+_SHORTEST_REPLY = 256
+_LONGEST_REPLY = 16_000
+_LONGEST_NOTES = 2_000
+_TRIMMED_OUTPUT = 24
+_SHORTEST_OUTPUT = 120
 # Compacting changes the start of the conversation and so spoils the cache. It had better last a while.
 _ROOMY = 0.8
 
@@ -35,45 +41,99 @@ class Context:
         endpoint: Endpoint,
         outputs: Outputs,
         host: Host,
-        settings: NativeSettings,
+        *,
+        window: int,
+        reply_tokens: int | None,
+        system_for: Callable[[int], str],
     ) -> None:
-        window, reply = settings.context_tokens, settings.max_output_tokens
+        """`system_for` gives the system prompt for a window, in case this one turns out to be smaller."""
         self.compactions = 0
         self._talk = talk
         self._endpoint = endpoint
         self._outputs = outputs
         self._host = host
-        self._window = window
-        self._reply = reply or min(window // 4, _LONGEST_REPLY)
-        self._is_reply_set = reply is not None
-        self._full = window - min(self._reply, window // 2)
+        self._system_for = system_for
+        self._is_reply_set = reply_tokens is not None
+        self._reply = reply_tokens or _LONGEST_REPLY
+        self._window = self._full = window
+        self._limit_to(window)
         self._gauge = Gauge()
+        self._detector = TruncationDetector()
+        self._is_edited = True  # since the last request, other than at its end
 
     @property
-    def output_limit(self) -> int:
-        """For all the results of one reply, so that the latest steps take well under half of the room."""
-        return max(min(self._full // 8, _LONGEST_OUTPUT), _SHORTEST_OUTPUT)
+    def room_for_results(self) -> int:
+        """Tokens for all the results of one reply: a quarter of what is free, or an eighth of the whole."""
+        return max((self._full - self._gauge.latest) // 4, self._full // 8, _SHORTEST_OUTPUT)
 
     def ask(self) -> Reply:
         if self._fill() > self._full:
             self._compact()
         while True:
-            request, fill = self._talk.request(self._endpoint.api), self._fill()
+            fill = self._fill()
             try:
-                if (room := self._window - fill) < _SHORTEST_REPLY:
-                    raise Overflow(f"they take about {fill:,} tokens, and context_tokens is {self._window:,}")
-                reply = self._endpoint.ask(request, fill, min(self._reply, room), is_firm=self._is_reply_set)
+                reply = self._send(fill)
+            except StaleReasoning:
+                if not self._talk.rewrite_replies(lambda r: self._endpoint.api.assistant(r.text, r.calls)):
+                    raise
+                self._is_edited = True
             except Overflow as overflow:
                 # The window is smaller than the lane says, though no smaller than what it has taken before.
                 self._full = min(self._full, max(int(fill * _ROOMY), self._gauge.largest))
-                if not (self._compact(forced=True) or self._ask_for_less() or self._shorten_latest()):
+                has_shrunk = self._compact(forced=True) or self._ask_for_less() or self._shorten_latest()
+                if not (has_shrunk or self._shorten_system(fill // 2)):
                     raise WindowTooSmall(
                         f"The model's window is too small for the brief and the latest step: {overflow}"
                     ) from None
             else:
-                if reply.usage and reply.usage.input_tokens:
-                    self._gauge.learn(request, reply.usage.input_tokens)
+                self._learn(reply)
                 return reply
+
+    def _send(self, fill: int) -> Reply:
+        room = self._window - fill
+        if room < _SHORTEST_REPLY:
+            raise Overflow(f"they take about {fill:,} tokens, and the window has {self._window:,}")
+        request = partial(self._talk.request, self._endpoint.api)
+        return self._endpoint.ask(request, fill, min(self._reply, room), is_firm=self._is_reply_set)
+
+    def _learn(self, reply: Reply) -> None:
+        """Take in the provider's count of the request, which shows whether it read all of it."""
+        talk, count = self._talk, reply.usage.input_tokens if reply.usage else 0
+        # After a user message, many chat templates leave out the reasoning of earlier replies.
+        is_comparable = talk.steps and not (self._is_edited or talk.steps[-1].told)
+        added = talk.steps[-1].texts() if is_comparable else None
+        self._is_edited = False
+        if not self._detector.is_truncated(count, talk.texts(), added):
+            self._gauge.learn(talk.request(self._endpoint.api), count)
+            return
+        window = max(count, self._gauge.largest)
+        if window < self._window:
+            self._host.warn(
+                f"The server truncated the conversation in silence, so its window is smaller than the lane's "
+                f"context_tokens. The run went on with about {window:,} tokens. Set context_tokens to the "
+                "server's window, or give the server a larger one."
+            )
+            self._limit_to(window)
+            self._shorten_system(window)
+
+    def _limit_to(self, window: int) -> None:
+        self._window = window
+        if not self._is_reply_set:
+            self._reply = min(self._reply, window // 4)
+        self._full = min(self._full, window - min(self._reply, window // 2))
+
+    def _shorten_system(self, window: int) -> bool:
+        system = self._system_for(window)
+        if len(system) >= len(self._talk.system):
+            return False
+        self._talk.system = system
+        self._note_edit()
+        return True
+
+    def _note_edit(self) -> None:
+        """Claude refuses a thinking block once anything before it has changed, so those have to go."""
+        self._talk.rewrite_replies(self._endpoint.api.after_edit)
+        self._is_edited = True
 
     def _fill(self, without: int = 0) -> int:
         return self._gauge.read(
@@ -94,6 +154,8 @@ class Context:
             talk.drop(dropped, self._summary(talk.steps[:dropped]))
         if trimmed or dropped:
             self.compactions += 1
+            talk.changed_files = self._host.changed_files()
+            self._note_edit()
             done = f"trimmed {trimmed} outputs and summarised {dropped} steps"
             self._host.log("note", f"Context: {done}, from about {before:,} tokens to {self._fill():,}.")
         return bool(trimmed or dropped)
@@ -130,7 +192,8 @@ class Context:
         while self._gauge.read(asking := request(self._account(steps, tokens))) > self._full and tokens > 0:
             tokens = tokens * 3 // 4
         try:
-            notes = self._endpoint.ask(asking, self._gauge.read(asking), longest, is_firm=True).text.strip()
+            rebuilt = partial(request, self._account(steps, tokens))
+            notes = self._endpoint.ask(rebuilt, self._gauge.read(asking), longest, is_firm=True).text.strip()
         except Overflow:
             notes = ""
         calls = (action(e.call.name, e.call.arguments)[:100] for step in steps for e in step.exchanges)

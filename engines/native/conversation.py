@@ -1,49 +1,16 @@
 """A conversation with a model, whichever API carries it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
-from engines.contract import Usage
+from engines.native.apis.contract import Api, Call, Reply
 from engines.tools import Result, ToolSpec
-
-Json = dict[str, Any]
+from engines.transport import Json
 
 _GO_ON = "Those are your notes on the steps that no longer fit. Go on from there."
 _STILL_STANDS = "You were also told this, and it still stands:"
-
-
-@dataclass(frozen=True)
-class Call:
-    id: str
-    name: str
-    arguments: Json | str  # a string when what the model sent is not a JSON object
-
-
-@dataclass(frozen=True)
-class Reply:
-    text: str
-    calls: tuple[Call, ...]
-    truncated: bool
-    usage: Usage | None  # None if the provider did not say
-    cached_tokens: int
-    message: Json  # as it goes back to the model in later requests
-
-
-class Api(Protocol):
-    """One wire format. `reply` raises `ValueError` for a body that is not a reply."""
-
-    def url(self, base_url: str) -> str: ...
-
-    def request(self, system: str, messages: Sequence[Json], tools: Sequence[ToolSpec]) -> Json: ...
-
-    def reply_limit(self, base_url: str, tokens: int, *, is_needed: bool) -> Json:
-        """The field that limits the reply. It is left out if it can be, unless it is needed."""
-
-    def reply(self, body: Json) -> Reply: ...
-
-    def results(self, results: Sequence[tuple[Call, Result]]) -> list[Json]:
-        """The messages that answer a reply's tool calls."""
+_CHANGED = "Files that you had changed when your earlier steps were shortened (Added, Modified or Deleted):"
+_MOST_CHANGED_FILES = 40
 
 
 @dataclass
@@ -61,6 +28,14 @@ class Step:
     exchanges: list[Exchange]
     told: list[str] = field(default_factory=list)  # the user messages that followed
 
+    def texts(self) -> Iterator[str]:
+        """Yield what every server counts of it. Some leave out reasoning."""
+        yield self.reply.text
+        for exchange in self.exchanges:
+            yield from map(str, exchange.call.valid_arguments.values())
+            yield exchange.result.text
+        yield from self.told
+
 
 @dataclass
 class Conversation:
@@ -71,26 +46,48 @@ class Conversation:
     tools: Sequence[ToolSpec]
     notes: str = ""  # on the steps that have been dropped
     told_earlier: list[str] = field(default_factory=list)  # during those steps
+    changed_files: Sequence[str] = ()  # at the last compaction
     steps: list[Step] = field(default_factory=list)
 
     def request(self, api: Api) -> Json:
         return api.request(self.system, list(self._messages(api)), self.tools)
 
+    def texts(self) -> Iterator[str]:
+        yield from (self.system, self.brief, self.notes)
+        for step in self.steps:
+            yield from step.texts()
+
     def drop(self, count: int, notes: str) -> None:
         told = (message for step in self.steps[:count] for message in step.told)
-        self.notes, self.told_earlier = notes, list(dict.fromkeys([*self.told_earlier, *told]))
+        self.told_earlier = list(dict.fromkeys([*self.told_earlier, *told]))
+        self.notes = notes
         del self.steps[:count]
 
+    def rewrite_replies(self, messages_for: Callable[[Reply], tuple[Json, ...]]) -> bool:
+        """Change how each reply goes back to the model. Return whether any did change."""
+        before = [step.reply for step in self.steps]
+        for step in self.steps:
+            step.reply = replace(step.reply, messages=messages_for(step.reply))
+        return before != [step.reply for step in self.steps]
+
     def _messages(self, api: Api) -> Iterator[Json]:
-        yield user_message(self.brief)
         if self.notes:  # in the model's own voice, since some chat templates need the roles to alternate
+            yield user_message(self.brief)
             yield {"role": "assistant", "content": self.notes}
             reminders = [_STILL_STANDS, *self.told_earlier] if self.told_earlier else []
-            yield user_message("\n\n".join([_GO_ON, *reminders]))
+            yield user_message("\n\n".join([_GO_ON, *self._changes(), *reminders]))
+        else:
+            yield user_message("\n\n".join([self.brief, *self._changes()]))
         for step in self.steps:
-            yield step.reply.message
+            yield from step.reply.messages
             yield from api.results([(exchange.call, exchange.result) for exchange in step.exchanges])
             yield from map(user_message, step.told)
+
+    def _changes(self) -> list[str]:
+        lines = list(self.changed_files[:_MOST_CHANGED_FILES])
+        if more := len(self.changed_files) - len(lines):
+            lines.append(f"and {more:,} more, which `git status` shows")
+        return ["\n".join([_CHANGED, *lines])] if lines else []
 
 
 def user_message(text: str) -> Json:

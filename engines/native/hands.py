@@ -1,82 +1,163 @@
 """Carrying out a reply: each call is run, and its result cut to what the window can take."""
 
 import json
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
-from engines.contract import Iteration
+from engines.contract import ActionResult, Iteration, Unavailable
+from engines.native.apis.contract import Api, Call, Reply
 from engines.native.bench import Bench, BenchTool
 from engines.native.command_tools import Bash, CancelCommand, ReadOutput, StartCommand, WaitCommand
-from engines.native.conversation import Call, Exchange, Reply, Step
+from engines.native.conversation import Exchange, Step
 from engines.native.file_tools import EditFile, ListFiles, ReadFile, Search, WriteFile
+from engines.native.text_calls import looks_like_a_call, with_calls_from_text
 from engines.native.tokens import estimate
-from engines.tools import Finish, HostTool, Result, RunChecks, Toolbox, action
+from engines.tools import Finish, HostTool, Result, RunChecks, Toolbox, action, for_model
 
 _READING = ReadFile, ListFiles, Search, ReadOutput
 _CHANGING = WriteFile, EditFile, Bash, StartCommand, WaitCommand, CancelCommand, RunChecks
 _CUT_OFF = "Your reply was cut off at the length limit, so none of it was run. Go on in smaller steps."
+_EMPTY = "Your reply was empty. Go on with the task by calling a tool, and end by calling `finish`."
+_NOT_RUN = (
+    "Nothing was run: your reply has a tool call in its text, and it could not be read as a call. "
+    "Make the call again in the proper tool-call format, with valid JSON arguments and no text after it."
+)
 _SAME = "[The same as this call gave just before: nothing has changed.]"
+_MOST_UNUSABLE_REPLIES = 5  # in a row
 _SMALLEST_SHARE = 100  # tokens
+_LONGEST_OUTPUT = 8_000  # tokens, for all but a file that is read
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    """A call's whole result, before the room is shared out."""
+
+    call: Call
+    result: Result
+    digest: ActionResult
+    cut: Callable[[str, int], str] | None = None  # the tool's own way to fit it into so many tokens
 
 
 class Hands:
-    def __init__(self, bench: Bench, *, read_only: bool) -> None:
+    def __init__(self, bench: Bench, api: Api, *, read_only: bool) -> None:
         self.tools = Toolbox[BenchTool | HostTool](*_READING, *(() if read_only else _CHANGING), Finish)
         self._bench = bench
+        self._api = api
         self._host = bench.host
         self._last_read: object = None
         self._reminded_of: set[int] = set()
+        self._unusable: list[Reply] = []  # the latest replies, while each is empty or an unreadable call
 
-    def carry_out(self, reply: Reply, limit: int, epoch: int) -> tuple[Step, Iteration]:
-        """`epoch` changes when earlier results may have left the conversation."""
-        bench, step = self._bench, Step(reply, [])
-        bench.limit, bench.waits, bench.has_claimed = (
-            max(limit // (len(reply.calls) or 1), _SMALLEST_SHARE),
-            0,
-            False,
-        )
+    def carry_out(self, reply: Reply, room: int, epoch: int) -> tuple[Step, Iteration]:
+        """`room` is the tokens for all its results. `epoch` changes when earlier ones are shortened."""
+        reply = with_calls_from_text(reply, self.tools.names, self._api)
         if reply.text.strip():
             self._host.log("say", reply.text)
-        if reply.truncated:  # half a file or half a command does more harm than none
-            self._host.log("note", _CUT_OFF)
-            if estimate(json.dumps(reply.message)) > limit:  # it ran away, and may have filled the window
-                stub = {"role": "assistant", "content": f"{reply.text[:200]} [cut off]"}
-                step.reply = reply = replace(reply, calls=(), message=stub)
-            step.exchanges = [self._shown(call, Result(f"Error: {_CUT_OFF}", True)) for call in reply.calls]
-            step.told = [] if reply.calls else [_CUT_OFF]
-            return step, Iteration(text=reply.text)
-        step.exchanges = [self._make(call, epoch) for call in reply.calls]
-        if not reply.calls and (forgotten := set(bench.background.live) - self._reminded_of):
+        if reply.truncated:
+            return self._refuse_truncated(reply, room), Iteration(text=reply.text)
+        if not reply.calls:
+            return self._without_calls(reply)
+        self._unusable.clear()
+        bench = self._bench
+        bench.limit = min(room, _LONGEST_OUTPUT)
+        bench.waits = 0
+        bench.has_claimed = False
+        outcomes = [self._make(call, epoch) for call in reply.calls]
+        iteration = Iteration(
+            actions=tuple(action(call.name, call.arguments) for call in reply.calls),
+            text=reply.text,
+            watched=bench.waits < len(reply.calls),
+            results=tuple(outcome.digest for outcome in outcomes),
+        )
+        return Step(reply, self._shown(outcomes, room)), iteration
+
+    def deliver(self, message: str, room: int) -> str:
+        """Return the worker's message cut to fit. A refusal carries the gate's output, and stays for good."""
+        self._unusable.clear()
+        outputs = self._bench.outputs
+        return outputs.excerpt(outputs.keep(message), min(room, _LONGEST_OUTPUT))
+
+    def check_replies_are_usable(self) -> None:
+        """Raise `Unavailable` if the server keeps losing or mangling the model's calls."""
+        if len(self._unusable) >= _MOST_UNUSABLE_REPLIES:
+            last = self._unusable[-1].text.strip()
+            what = (
+                f"had a tool call in their text that could not be read: {last[:300]}"
+                if last
+                else "were empty."
+            )
+            raise Unavailable(
+                f"The model's last {len(self._unusable)} replies {what}\n"
+                "Check that the server's chat template and tool-call parser suit this model.",
+                guessed=not last,
+            )
+
+    def _without_calls(self, reply: Reply) -> tuple[Step, Iteration]:
+        """Only words that are neither empty nor an attempt at a call are a decision to stop."""
+        is_empty = not reply.text.strip()
+        if is_empty or looks_like_a_call(reply.text, self.tools.names):
+            self._unusable.append(reply)
+            self._host.log("note", message := _EMPTY if is_empty else _NOT_RUN)
+            # Empty replies on finished work are idle, and earn a nudge like any other idling.
+            return Step(reply, [], [message]), Iteration(text=reply.text, watched=is_empty)
+        self._unusable.clear()
+        if forgotten := set(self._bench.background.live) - self._reminded_of:
             self._reminded_of |= forgotten
-            step.told = [f"Command {min(forgotten)} is still running. Use wait_command or cancel_command."]
-            return step, Iteration(text=reply.text, watched=False)
-        actions = tuple(action(call.name, call.arguments) for call in reply.calls)
-        only_waited = 0 < bench.waits == len(reply.calls)
-        return step, Iteration(actions, reply.text, ended_turn=not reply.calls, watched=not only_waited)
+            message = f"Command {min(forgotten)} is still running. Use wait_command or cancel_command."
+            return Step(reply, [], [message]), Iteration(text=reply.text, watched=False)
+        return Step(reply, []), Iteration(text=reply.text, ended_turn=True)
 
-    def cut_to_fit(self, message: str, limit: int) -> str:
-        """A refusal carries the gate's output, and stays in the conversation for good."""
-        return self._bench.outputs.excerpt(self._bench.outputs.keep(message), limit)
+    def _refuse_truncated(self, reply: Reply, room: int) -> Step:
+        """Half a file or half a command does more harm than none."""
+        self._host.log("note", _CUT_OFF)
+        if estimate(json.dumps(reply.messages)) > min(room, _LONGEST_OUTPUT):  # it may have filled the window
+            text = f"{reply.text[:200]} [cut off]"
+            reply = replace(reply, text=text, calls=(), messages=self._api.assistant(text, ()))
+        error = Result(f"Error: {_CUT_OFF}", is_error=True)
+        exchanges = [Exchange(call, error, self._bench.outputs.keep(error.text)) for call in reply.calls]
+        return Step(reply, exchanges, [] if exchanges else [_CUT_OFF])
 
-    def _make(self, call: Call, epoch: int) -> Exchange:
+    def _make(self, call: Call, epoch: int) -> _Outcome:
         self._host.log("call", action(call.name, call.arguments))
-        previous, self._last_read = self._last_read, None
+        used: list[BenchTool] = []
 
         def use(tool: BenchTool | HostTool) -> str:
-            if isinstance(tool, HostTool):
-                # What a live command wrote would be taken for the gate's litter, or miss the claim.
-                self._bench.background.require_quiet(f"{tool.name} is refused")
-                self._bench.has_claimed |= isinstance(tool, Finish)
-                return tool.run(self._host)
-            text = tool.use(self._bench)
-            self._last_read = (tool, text, epoch) if tool.is_read else None
-            return _SAME if tool.is_read and self._last_read == previous and len(text) > len(_SAME) else text
+            if isinstance(tool, BenchTool):
+                used.append(tool)
+                return tool.use(self._bench)
+            # What a live command wrote would be taken for the gate's litter, or miss the claim.
+            self._bench.background.require_quiet(f"{tool.name} is refused")
+            self._bench.has_claimed |= isinstance(tool, Finish)
+            return tool.run(self._host)
 
-        exchange = self._shown(call, self.tools.run(call.name, call.arguments, use))
-        self._host.log("result", exchange.result.text)
-        return exchange
-
-    def _shown(self, call: Call, result: Result) -> Exchange:
-        number = self._bench.outputs.keep(self._host.redact(result.text))
-        return Exchange(
-            call, replace(result, text=self._bench.outputs.excerpt(number, self._bench.limit)), number
+        result = self.tools.run(call.name, call.arguments, use)
+        tool = used[0] if used else None
+        clean = (
+            self._host.redact(result.text)
+            if tool and tool.shows_files
+            else for_model(result.text, self._host)
         )
+        result = replace(result, text=clean)
+        self._host.log("result", clean)
+
+        previous = self._last_read
+        self._last_read = (tool, clean, epoch) if tool and tool.is_read and not result.is_error else None
+        if previous and self._last_read == previous and len(clean) > len(_SAME):
+            return _Outcome(call, replace(result, text=_SAME), result.digested())
+        cut = tool.cut if isinstance(tool, ReadFile) and not result.is_error else None
+        return _Outcome(call, result, result.digested(), cut)
+
+    def _shown(self, outcomes: Sequence[_Outcome], room: int) -> list[Exchange]:
+        """Share out the room. Short results are shown whole, and what they leave goes to the longer ones."""
+        outputs = self._bench.outputs
+        numbers = [outputs.keep(outcome.result.text) for outcome in outcomes]
+        shown: dict[int, Exchange] = {}
+        for index in sorted(range(len(outcomes)), key=lambda n: len(outcomes[n].result.text)):
+            outcome, share = outcomes[index], max(room // (len(outcomes) - len(shown)), _SMALLEST_SHARE)
+            if outcome.cut:
+                text = outcome.cut(outcome.result.text, share)
+            else:
+                text = outputs.excerpt(numbers[index], min(share, _LONGEST_OUTPUT))
+            shown[index] = Exchange(outcome.call, replace(outcome.result, text=text), numbers[index])
+            room -= estimate(text)
+        return [shown[index] for index in range(len(outcomes))]

@@ -1,47 +1,64 @@
 """The loop: ask the model, run its tools, report, obey."""
 
 from contextlib import closing
-from pathlib import Path
+from functools import partial
 
-from jinja2 import Template
-
-from engines.contract import Brief, Deliver, Host, Iteration, Stop
-from engines.instructions import instructions
+from engines.catalog import Catalog
+from engines.contract import Brief, Deliver, Host, Iteration, Stop, Unavailable
 from engines.native.background import Background
 from engines.native.bench import Bench
+from engines.native.client import Client
 from engines.native.context import Context, WindowTooSmall
 from engines.native.conversation import Conversation
 from engines.native.endpoint import Endpoint
 from engines.native.hands import Hands
 from engines.native.settings import NativeSettings
-
-_SYSTEM: Template = Template(
-    Path(__file__).with_name("system.j2").read_text(encoding="utf-8"), trim_blocks=True
-)
+from engines.native.system_prompt import system_prompt
+from engines.native.window import advice_on, served_window
+from engines.transport import Transport
 
 
 def work(settings: NativeSettings, brief: Brief, host: Host) -> None:
-    # A character for each token of the window is about a quarter of it.
-    guidance = host.redact(instructions(host.worktree))[: settings.context_tokens]
-    system = _SYSTEM.render(instructions=guidance, read_only=brief.read_only)
     with (
-        closing(Endpoint(settings, host)) as endpoint,
+        closing(Transport(settings.headers(host.environment), partial(host.sleep, 0))) as transport,
         closing(Background(host, settings.command_lifetime_seconds)) as background,
     ):
+        served = served_window(settings, Catalog(transport, settings.api_root), host)
+        window = served or settings.context_tokens
+        endpoint = Endpoint(Client(settings, transport), host, settings.max_retries)
         bench = Bench(host, background, settings.allow, settings.deny)
-        hands = Hands(bench, read_only=brief.read_only)
-        talk = Conversation(system, brief.text, hands.tools.specs)
-        context = Context(talk, endpoint, bench.outputs, host, settings)
-        while True:
-            try:
-                reply = context.ask()
-            except WindowTooSmall as error:
-                host.report(Iteration(text=str(error), count=0, failure="BudgetExhausted"))
+        hands = Hands(bench, endpoint.api, read_only=brief.read_only)
+        system_for = partial(system_prompt, brief, host)
+        talk = Conversation(system_for(window), brief.text, hands.tools.specs)
+        context = Context(
+            talk,
+            endpoint,
+            bench.outputs,
+            host,
+            window=window,
+            reply_tokens=settings.max_output_tokens,
+            system_for=system_for,
+        )
+        try:
+            _converse(talk, context, hands, host)
+        except WindowTooSmall as error:
+            if served:  # the server's setting, which is no fault of the item
+                raise Unavailable(f"{error}. {advice_on(served)}", guessed=True) from None
+            host.report(Iteration(text=str(error), count=0, failure="BudgetExhausted"))
+
+
+def _converse(talk: Conversation, context: Context, hands: Hands, host: Host) -> None:
+    while True:
+        reply = context.ask()
+        if reply.refusal:
+            reason = f"The model refused the task: {reply.refusal} {reply.text}".strip()
+            host.report(Iteration(text=reason, failure="ModelRefusal"))
+            return
+        step, iteration = hands.carry_out(reply, context.room_for_results, context.compactions)
+        talk.steps.append(step)
+        match host.report(iteration):
+            case Stop():
                 return
-            step, iteration = hands.carry_out(reply, context.output_limit, context.compactions)
-            talk.steps.append(step)
-            match host.report(iteration):
-                case Stop():
-                    return
-                case Deliver(message):
-                    step.told.append(hands.cut_to_fit(message, context.output_limit))
+            case Deliver(message):
+                step.told.append(hands.deliver(message, context.room_for_results))
+        hands.check_replies_are_usable()

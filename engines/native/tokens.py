@@ -3,7 +3,7 @@
 import json
 import string
 
-from engines.native.conversation import Json
+from engines.transport import Json
 
 _WORDS = (string.ascii_letters + " ").encode()
 _DIGITS = string.digits.encode()
@@ -31,10 +31,16 @@ class Gauge:
         self.largest = 0  # that the provider has taken
         self._estimated = self._counted = 1
 
+    @property
+    def latest(self) -> int:
+        """The size of the last request that was answered."""
+        return self._counted
+
     def learn(self, request: Json, counted: int) -> None:
         self._estimated = _estimate(request)
         self._counted = counted if counted >= self._estimated * _LEAST_BELIEVED else self._estimated
-        self.largest = max(self.largest, self._counted)
+        if counted:
+            self.largest = max(self.largest, self._counted)
 
     def read(self, request: Json) -> int:
         estimated, scale = _estimate(request), self._counted / self._estimated

@@ -60,7 +60,7 @@ def test_init_writes_a_config_that_works_as_it_stands(shop):
 
 
 def test_init_names_a_key_that_it_finds_and_never_invents_a_gate(shop):
-    shop.env["ANTHROPIC_API_KEY"] = "sk-dummy-key"
+    shop.env.update(ANTHROPIC_API_KEY="sk-dummy-key", ANTHROPIC_BASE_URL=shop.model.url)
     folder = repository(shop.root / "no tests", {"README": ""}, branch="develop")
     assert "none found" in shop.cli("init", cwd=folder).stdout
 

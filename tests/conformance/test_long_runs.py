@@ -17,27 +17,28 @@ from tests.scripted_model import (
     error,
     finish,
     forever,
+    history,
     say,
     words,
 )
 from tests.shop import BRANCH, BREAK, FIX, WIP, commit, eventually
 
-both_apis = pytest.mark.parametrize("api", ["openai", "anthropic"])
+each_api = pytest.mark.parametrize("api", ["openai", "responses", "anthropic"])
 EDITS = [bash(f"echo {number} >> notes.txt") for number in range(30)]
 PROSE = "".join(f"line {number} of a long file, with some ordinary words in it\n" for number in range(2000))
 
 
 def said(request):
-    return "\n".join(words(message) for message in request["messages"] if message["role"] == "user")
+    return "\n".join(words(message) for message in history(request) if message.get("role") == "user")
 
 
 def unmarked(request):
     """Its messages, without the mark for the cache, which moves along."""
-    text = json.dumps(request["messages"]).replace(', "cache_control": {"type": "ephemeral"}', "")
-    return [words(m) or m["content"] for m in json.loads(text)]
+    text = json.dumps(history(request)).replace(', "cache_control": {"type": "ephemeral"}', "")
+    return [("content" in m and words(m)) or m for m in json.loads(text)]
 
 
-@both_apis
+@each_api
 def test_five_hundred_iterations_in_a_window_of_twelve_thousand_tokens(shop, api):
     commit(shop.repo, {"long.txt": PROSE})
     shop.lane.update(api=api, context_tokens=12_000, max_iterations=500)
@@ -95,7 +96,7 @@ def test_anthropic_is_asked_to_cache_and_cached_tokens_have_their_own_price(shop
     assert json.dumps(request).count("cache_control") == 2
 
 
-@both_apis
+@each_api
 def test_a_window_that_is_smaller_than_the_lane_says_is_learned_from_the_overflow(shop, api):
     commit(shop.repo, {"long.txt": PROSE})
     shop.lane["api"], shop.model.window = api, 7_000

@@ -1,4 +1,4 @@
-"""The native engine, on both of its wire formats."""
+"""The native engine, on each of its wire formats."""
 
 import json
 import time
@@ -10,11 +10,11 @@ import pytest
 from tests.scripted_model import CHECKS, Step, bash, call, error, finish, forever, say
 from tests.shop import FIX, WIP, commit, is_alive
 
-both_apis = pytest.mark.parametrize("api", ["openai", "anthropic"])
+each_api = pytest.mark.parametrize("api", ["openai", "responses", "anthropic"])
 KEY = "sk-dummy-0123456789"
 
 
-@both_apis
+@each_api
 def test_the_model_gets_its_tools_its_key_and_the_instructions_of_the_project(shop, api):
     commit(shop.repo, {"AGENTS.md" if api == "openai" else "CLAUDE.md": "Indent with tabs."})
     shop.lane.update(api=api, api_key_env="MODEL_LOGIN")
@@ -23,7 +23,9 @@ def test_the_model_gets_its_tools_its_key_and_the_instructions_of_the_project(sh
     record = shop.run(bash(f"{FIX}; echo key=$MODEL_LOGIN."), finish())
 
     request, headers = shop.model.requests[0], shop.model.headers[0]
-    assert "Indent with tabs." in str(request.get("system", request["messages"][0]["content"]))
+    assert "Indent with tabs." in str(
+        request.get("system") or request.get("instructions") or request["messages"][0]
+    )
     assert headers["x-api-key"] == KEY if api == "anthropic" else headers["Authorization"] == f"Bearer {KEY}"
     tools = {tool["name"]: tool for tool in (tool.get("function", tool) for tool in request["tools"])}
     assert {"read_file", "write_file", "edit_file", "bash", "run_checks", "finish"} <= tools.keys()
@@ -48,7 +50,7 @@ def test_the_file_tools_read_list_search_write_and_edit(shop):
         "[no matches]": call("search", pattern="needle", path="tests"),
         "Error: fatal": call("search", pattern="(unclosed"),
         "not in dos.txt": call("edit_file", path="dos.txt", old="three", new=""),
-        "occurs 2 times": call("edit_file", path="dos.txt", old="two", new=""),
+        "occurs 2 times, at lines 2, 3": call("edit_file", path="dos.txt", old="two", new=""),
         "Edited dos.txt": call("edit_file", path="dos.txt", old="one\ntwo", new="1\n2"),
         "expected 42, got 41": CHECKS,
         "Edited answer.txt": call("edit_file", path="answer.txt", old="41", new="42"),
@@ -90,6 +92,7 @@ def test_reasoning_goes_back_to_the_provider_that_sent_it(shop):
         "reasoning_content": "Hm.",
         "reasoning_details": [{"type": "reasoning.encrypted", "data": "eA"}],
     }
+    shop.model.extensions = {*thoughts, "extra_content"}
     signature = {"extra_content": {"google": {"thought_signature": "c2ln"}}}
     use = {
         "id": "1",
@@ -178,7 +181,7 @@ def test_the_file_tools_stay_inside_the_worktree(shop):
     assert outside.read_text() == "private"
 
 
-@both_apis
+@each_api
 def test_a_malformed_call_gets_an_error_reply_and_the_run_goes_on(shop, api):
     shop.lane["api"] = api
     steps = {
@@ -195,7 +198,7 @@ def test_a_malformed_call_gets_an_error_reply_and_the_run_goes_on(shop, api):
     assert record["claims"]["proposed"] == 1
 
 
-@both_apis
+@each_api
 def test_a_truncated_reply_runs_no_tools_and_an_empty_one_breaks_nothing(shop, api):
     shop.lane["api"] = api
     cut_calls = replace(bash("touch half") + finish(), truncated=True)
@@ -203,7 +206,7 @@ def test_a_truncated_reply_runs_no_tools_and_an_empty_one_breaks_nothing(shop, a
     record = shop.run(cut_calls, replace(say("I think"), truncated=True), say(""), bash(FIX), finish())
 
     assert ["cut off" in result for result in shop.model.results[:2]] == [True, True]
-    assert "cut off" in shop.model.told[2] and "without changing anything" in shop.model.told[3]
+    assert "cut off" in shop.model.told[2] and "was empty" in shop.model.told[3]
     assert (shop.changed(record), record["claims"]["proposed"]) == ({"answer.txt"}, 1)
 
 

@@ -1,10 +1,12 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from dispatcher.domain.outcome import FailureMode
 from dispatcher.domain.watch import Check, Prompt, Rules, Step, Watch
+from engines.contract import ActionResult
 
-NUDGE, REMINDER, WARNING = Prompt
+NUDGE, REMINDER, WARNING, LOOP_WARNING = Prompt
 DISCIPLINE, LOOP = FailureMode.FINISH_DISCIPLINE, FailureMode.LOOP
 STOPPED = FailureMode.STOPPED_WITHOUT_FINISH
 
@@ -27,7 +29,11 @@ def play(steps, start="base", asked=None, **rules):
 
 
 def do(tree, *actions):
-    return Step(tree, frozenset(actions))
+    return Step(tree, frozenset((action, None) for action in actions))
+
+
+def gives(tree, action, output, failed=False):
+    return Step(tree, frozenset({(action, ActionResult.of(output, failed=failed))}))
 
 
 def write(tree):
@@ -39,7 +45,7 @@ def reads(tree, count):
 
 
 def check(tree, after=None):
-    return Step(after or tree, frozenset({"check"}), (Check(tree, after or tree, passed=True),))
+    return Step(after or tree, frozenset({("check", None)}), (Check(tree, after or tree, passed=True),))
 
 
 def stop(tree):
@@ -95,8 +101,63 @@ def test_stopping_on_green_draws_on_the_same_nudges_and_progress_does_not_give_t
     assert play([stop("green"), *[do("green", "look")] * 9]) == {1: NUDGE, 5: NUDGE, 8: DISCIPLINE}
 
 
-def test_there_is_one_reminder_in_a_run():
-    assert play([stop("base"), write("red"), stop("red")]) == {1: REMINDER, 3: STOPPED}
+def test_progress_gives_the_reminder_back_but_not_for_ever():
+    assert play([stop("base"), write("red"), stop("red"), stop("red")]) == {
+        1: REMINDER,
+        3: REMINDER,
+        4: STOPPED,
+    }
+    assert play([stop(f"red {n}") for n in range(20)]) == {
+        **dict.fromkeys(range(1, 11), REMINDER),
+        11: STOPPED,
+    }
+
+
+@pytest.mark.parametrize("tree", ["red", "green"])
+def test_the_same_action_with_a_new_result_is_no_repeat(tree):
+    assert play([write(tree), *(gives(tree, "tail log", f"{n} of 90 built") for n in range(25))]) == {}
+
+
+def test_a_pure_repeater_is_warned_and_ends_by_iteration_eleven():
+    steps = [gives("red", "test", f"1 failed in 0.{n}s", failed=True) for n in range(20)]
+    assert play([write("red"), *steps]) == {10: LOOP_WARNING, 11: LOOP}
+
+
+def test_ten_old_failures_in_a_row_are_a_loop_though_each_follows_an_edit():
+    steps = [gives(f"red {n}", f"edit {n} && test", "no", failed=True) for n in range(20)]
+    assert play(steps) == {9: LOOP_WARNING, 11: LOOP}
+
+
+def edit_and_test(outputs):
+    for number, output in enumerate(outputs):
+        yield gives(f"red {number}", f"edit {number}", "Edited.")
+        yield gives(f"red {number}", "test", output, failed=output != "ok")
+
+
+def test_one_command_that_fails_alike_twenty_times_is_a_loop_after_a_warning_at_ten():
+    assert play(edit_and_test(["no"] * 30)) == {20: LOOP_WARNING, 40: LOOP}
+
+
+def test_failures_that_change_or_that_get_fixed_are_no_loop():
+    assert play(edit_and_test(f"{n} failed" for n in range(50))) == {}
+    assert play(edit_and_test(["no", "no", "ok"] * 20)) == {}
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        ("1 failed in 0.03s", "1 failed in 12.50s", True),
+        ("took 1m 5.2s (35 ms)", "took 59s (7 ms)", True),
+        ("2026-01-02T03:04:05.678Z error", "2026-01-02T03:04:09.001Z error", True),
+        ("<Row at 0x7f3a2c1b9d50>", "<Row at 0x7f11aa00bb10>", True),
+        ("3 failed in 0.03s", "2 failed in 0.03s", False),
+        ("a.py:10:5: error", "a.py:12:5: error", False),
+        ("expected 0x1f, got 4", "expected 0x2f, got 4", False),
+        ("5 steps left", "4 steps left", False),
+    ],
+)
+def test_only_times_durations_and_addresses_are_left_out_of_a_result(one, other, is_same):
+    assert (ActionResult.of(one, failed=True) == ActionResult.of(other, failed=True)) is is_same
 
 
 def test_only_repeats_in_a_row_make_a_loop():
@@ -117,8 +178,13 @@ def test_inherited_work_that_is_green_is_nudged_about():
 def runs(*trees):
     tree = st.sampled_from(trees)
     checks = st.lists(st.builds(Check, tree, tree, st.booleans()), max_size=1).map(tuple)
+    results = st.none() | st.builds(ActionResult, st.sampled_from("xy"), st.booleans())
     step = st.builds(
-        Step, tree, st.frozensets(st.sampled_from("abc")), checks, st.sampled_from([False] * 9 + [True])
+        Step,
+        tree,
+        st.frozensets(st.tuples(st.sampled_from("abc"), results)),
+        checks,
+        st.sampled_from([False] * 9 + [True]),
     )
     return st.lists(step, max_size=60)
 

@@ -1,0 +1,1 @@
+"""The wire formats of the model APIs: one module for each, behind `contract.Api`."""

@@ -1,0 +1,166 @@
+"""OpenAI-compatible Chat Completions, as Ollama, llama.cpp, vLLM and OpenRouter serve it."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from engines.contract import Usage
+from engines.native.apis import chat_stream
+from engines.native.apis.anthropic import with_cache_mark
+from engines.native.apis.contract import NO_REPLY, Call, Reply
+from engines.native.settings import NativeSettings
+from engines.tools import Result, ToolSpec
+from engines.transport import Json
+
+_CLAUDE = re.compile(r"claude|^~?anthropic/", re.IGNORECASE)
+_ACKNOWLEDGEMENT = "I have read those results."
+
+
+class _Function(BaseModel):
+    name: str | None = None
+    arguments: Any = None
+
+
+class _WithReasoning(BaseModel):
+    """What a provider sent in these fields, it wants back: some refuse the next request otherwise."""
+
+    reasoning_content: Any = None  # DeepSeek, Kimi, llama.cpp
+    reasoning: Any = None  # Ollama, vLLM
+    reasoning_details: Any = None  # OpenRouter
+    thinking_blocks: Any = None  # LiteLLM
+    extra_content: Any = None  # Gemini, on a call
+
+    @property
+    def thoughts(self) -> Json:
+        return self.model_dump(include=set(_WithReasoning.model_fields), exclude_none=True)
+
+
+class _ToolCall(_WithReasoning):
+    id: str | None = None
+    function: _Function = _Function()
+
+
+class _Message(_WithReasoning):
+    content: str | list[Json] | None = None
+    refusal: str | None = None
+    tool_calls: list[_ToolCall] | None = None
+
+
+class _Choice(BaseModel):
+    message: _Message
+    finish_reason: str | None = None
+
+
+class _Usage(BaseModel):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    cost: float | None = None  # OpenRouter's
+    prompt_tokens_details: dict[str, Any] | None = None
+
+
+class _Completion(BaseModel):
+    choices: list[_Choice] = Field(min_length=1)
+    usage: _Usage | None = None
+
+
+class ChatCompletions:
+    path = "/chat/completions"
+
+    def __init__(self, settings: NativeSettings) -> None:
+        self._options: Json = {"stream": True}
+        if settings.extra_body.get("stream", True):
+            self._options["stream_options"] = {"include_usage": True}
+        if settings.effort:
+            self._options["reasoning_effort"] = settings.effort
+        # OpenAI's reasoning models refuse the old name, and not every other server knows the new one.
+        self._limit_field = "max_completion_tokens" if settings.host == "api.openai.com" else "max_tokens"
+        self._is_claude = _CLAUDE.search(settings.model) is not None
+        self._marks_cache = self._is_claude  # other models are cached without being asked
+
+    def request(self, system: str, messages: Sequence[Json], tools: Sequence[ToolSpec]) -> Json:
+        sent = [{"role": "system", "content": system}, *_alternating(messages)]
+        if self._marks_cache and tools:
+            for end in (0, -1):
+                sent[end] = {**sent[end], "content": with_cache_mark(sent[end]["content"])}
+        functions = ({"name": t.name, "description": t.description, "parameters": t.schema} for t in tools)
+        offered = [{"type": "function", "function": function} for function in functions]
+        return {"messages": sent, **({"tools": offered} if tools else {}), **self._options}
+
+    def reply_limit(self, tokens: int, *, is_needed: bool) -> Json:
+        return {self._limit_field: tokens} if is_needed else {}
+
+    def do_without(self, error: str) -> bool:
+        if "stream_options" in error and self._options.pop("stream_options", None):
+            return True
+        if "cache_control" in error and self._marks_cache:
+            self._marks_cache = False
+            return True
+        if "max_completion_tokens" in error and self._limit_field == "max_tokens":
+            self._limit_field = "max_completion_tokens"
+            return True
+        return False
+
+    def assemble(self, events: Iterator[Json]) -> Json:
+        return chat_stream.assemble(events)
+
+    def reply(self, body: Json) -> Reply:
+        completion = _Completion.model_validate(body)
+        choice, usage = completion.choices[0], completion.usage or _Usage()
+        if choice.finish_reason == "error":
+            raise ValueError("the provider failed part of the way through")
+        text, received = chat_stream.text_of(choice.message.content), choice.message.tool_calls or ()
+        calls = tuple(Call.read(call.id, call.function.name, call.function.arguments) for call in received)
+        (message,) = self.assistant(text, calls)
+        for sent_back, call in zip(message.get("tool_calls", ()), received, strict=True):
+            sent_back.update(call.thoughts)
+        counted = Usage(usage.prompt_tokens or 0, usage.completion_tokens or 0, usage.cost)
+        is_filtered = choice.finish_reason in ("content_filter", "refusal")
+        return Reply(
+            text=text,
+            calls=calls,
+            messages=({**message, **choice.message.thoughts},),
+            truncated=choice.finish_reason in ("length", "model_length"),
+            refusal=choice.message.refusal
+            or (f"finish_reason is {choice.finish_reason}." if is_filtered else None),
+            usage=None if counted == Usage() else counted,
+            cached_tokens=int((usage.prompt_tokens_details or {}).get("cached_tokens") or 0),
+        )
+
+    def assistant(self, text: str, calls: Sequence[Call]) -> tuple[Json, ...]:
+        message: Json = {"role": "assistant", "content": text if text.strip() or calls else NO_REPLY}
+        if calls:
+            message["tool_calls"] = [_tool_call(call) for call in calls]
+        return (message,)
+
+    def results(self, results: Sequence[tuple[Call, Result]]) -> list[Json]:
+        return [{"role": "tool", "tool_call_id": call.id, "content": result.text} for call, result in results]
+
+    def after_edit(self, reply: Reply) -> tuple[Json, ...]:
+        """Claude's thinking is bound to what came before it. Other models need their reasoning back."""
+        (message,) = reply.messages
+        is_bound = "thinking_blocks" in message or "anthropic-claude" in str(message.get("reasoning_details"))
+        return self.assistant(reply.text, reply.calls) if self._is_claude or is_bound else reply.messages
+
+
+def _tool_call(call: Call) -> Json:
+    arguments = json.dumps(call.valid_arguments, ensure_ascii=False)
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
+
+
+def _alternating(messages: Sequence[Json]) -> list[Json]:
+    """Return the messages so that a user message follows only an assistant's, as Mistral's servers demand."""
+    sent: list[Json] = []
+    for message in messages:
+        previous = sent[-1]["role"] if sent and message["role"] == "user" else None
+        if previous == "user":
+            sent[-1] = {"role": "user", "content": f"{sent[-1]['content']}\n\n{message['content']}"}
+            continue
+        if previous == "tool":
+            # DeepSeek, once it has sent reasoning, wants that field in every assistant message.
+            reasoning = {"reasoning_content": ""} if any("reasoning_content" in m for m in sent) else {}
+            sent.append({"role": "assistant", "content": _ACKNOWLEDGEMENT, **reasoning})
+        sent.append(message)
+    return sent

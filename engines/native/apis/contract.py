@@ -1,0 +1,80 @@
+"""What the engine needs of a model API, and what it gets back."""
+
+import json
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from engines.contract import Usage
+from engines.tools import Result, ToolSpec
+from engines.transport import Json, Unreachable
+
+NO_REPLY = "(no reply)"  # in the history, for a reply that was empty. No API takes an empty message
+
+
+@dataclass(frozen=True)
+class Call:
+    id: str
+    name: str
+    arguments: Json | str  # a string when what the model sent is not a JSON object
+
+    @classmethod
+    def read(cls, call_id: str | None, name: str | None, arguments: object) -> "Call":
+        """Servers differ: some leave out the id, and some send the arguments already parsed."""
+        raw = arguments or {}
+        try:
+            parsed = json.loads(raw, strict=False) if isinstance(raw, str) else raw
+        except (ValueError, RecursionError):
+            parsed = None
+        # Mistral's servers take only ids of nine letters and digits.
+        call_id = call_id or secrets.token_hex(5)[:9]
+        return cls(call_id, name or "unnamed", parsed if isinstance(parsed, dict) else str(raw))
+
+    @property
+    def valid_arguments(self) -> Json:
+        """For the history. Servers parse that too, so broken JSON there would fail every later request."""
+        return self.arguments if isinstance(self.arguments, dict) else {}
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    calls: tuple[Call, ...]
+    messages: tuple[Json, ...]  # as it goes back to the model in later requests
+    truncated: bool = False
+    refusal: str | None = None  # why the model or the provider's filter declined
+    usage: Usage | None = None  # None if the provider did not say
+    cached_tokens: int = 0
+
+
+class StreamCutShort(Unreachable):
+    def __init__(self) -> None:
+        super().__init__("the model's reply broke off before its end")
+
+
+class Api(Protocol):
+    path: str  # beneath the API's root
+
+    def request(self, system: str, messages: Sequence[Json], tools: Sequence[ToolSpec]) -> Json: ...
+
+    def reply_limit(self, tokens: int, *, is_needed: bool) -> Json:
+        """Return the field that limits the reply. It is left out if it can be, unless it is needed."""
+
+    def do_without(self, error: str) -> bool:
+        """If the error names an optional field, leave that out from now on. Return whether one was."""
+
+    def assemble(self, events: Iterator[Json]) -> Json:
+        """Return the body that the streamed events add up to, or the error among them."""
+
+    def reply(self, body: Json) -> Reply:
+        """Raises `ValueError` for a body that is not a reply."""
+
+    def assistant(self, text: str, calls: Sequence[Call]) -> tuple[Json, ...]:
+        """Return the messages of a reply that has just this text and these calls."""
+
+    def results(self, results: Sequence[tuple[Call, Result]]) -> list[Json]:
+        """Return the messages that answer a reply's tool calls."""
+
+    def after_edit(self, reply: Reply) -> tuple[Json, ...]:
+        """Return a reply's messages without the reasoning that is valid only after the original history."""

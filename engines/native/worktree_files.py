@@ -1,0 +1,56 @@
+"""Reading and writing files for the model. This runs in the worker, so it keeps to the tree by itself."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from engines.tools import ToolError
+
+_LARGEST_FILE_BYTES = 20_000_000
+
+
+def inside(worktree: Path, path: str) -> Path:
+    """Symbolic links are followed first, so one that leads out of the tree is refused too."""
+    resolved = Path(os.path.realpath(worktree / path))
+    if not resolved.is_relative_to(worktree) or ".git" in resolved.relative_to(worktree).parts:
+        raise ToolError(f"{path} is outside the files of the checkout")
+    return resolved
+
+
+@contextmanager
+def _opened(worktree: Path, path: str, flags: int) -> Iterator[BinaryIO]:
+    """Folder by folder and through no link, since a command that is running could put one in the way."""
+    *folders, name = inside(worktree, path).relative_to(worktree).parts
+    with ExitStack() as stack:
+        stack.callback(os.close, parent := os.open(worktree, os.O_DIRECTORY))
+        for folder in folders:
+            if flags & os.O_CREAT and not os.access(folder, os.F_OK, dir_fd=parent):
+                os.mkdir(folder, dir_fd=parent)
+            stack.callback(os.close, parent := os.open(folder, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent))
+        descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=parent)
+        with os.fdopen(descriptor, "wb") if flags & os.O_WRONLY else os.fdopen(descriptor, "rb") as file:
+            yield file
+
+
+def write_text(worktree: Path, path: str, text: str) -> None:
+    data = text.encode(errors="surrogateescape")
+    with _opened(worktree, path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as file:
+        file.write(data)
+
+
+def read_text(worktree: Path, path: str) -> str:
+    """Return the text with its line ends as they are. A byte that is not UTF-8 becomes a lone surrogate."""
+    file = inside(worktree, path)
+    if not file.is_file():
+        raise ToolError(f"there is no file {file.name} in {file.parent}")
+    if file.stat().st_size > _LARGEST_FILE_BYTES:
+        raise ToolError(
+            f"{file.name} is over {_LARGEST_FILE_BYTES:,} bytes. Use bash to work on a part of it"
+        )
+    with _opened(worktree, path, os.O_RDONLY) as opened:
+        data = opened.read()
+    if b"\0" in data:
+        raise ToolError(f"{file.name} is not a text file")
+    return data.decode(errors="surrogateescape")

@@ -1,0 +1,105 @@
+"""The brief, the tools' results and the project's instructions, from the model's side."""
+
+import json
+
+import pytest
+
+from tests.scripted_model import CHECKS, Step, bash, call, finish
+from tests.shop import FIX, GATE, commit
+
+
+def test_the_brief_has_an_outline_and_says_how_to_use_what_setup_made(shop):
+    commit(shop.repo, {".gitignore": ".venv\n", **{f"src/pkg/m{n}.py": "" for n in range(60)}})
+    shop.project["setup"] = "mkdir .venv; touch .venv/pyvenv.cfg"
+    shop.run(bash(FIX), finish())
+    for words in (
+        "src/pkg/ (60 files)",
+        "tests/check.txt",
+        "has already run",
+        ".venv/bin/python",
+        "commit message",
+    ):
+        assert words in shop.model.brief
+
+
+def test_calls_in_one_reply_share_the_room_that_there_is(shop):
+    line = "    total = sum(row.price * row.count for row in rows)  # line\n"
+    commit(shop.repo, {f"{name}.py": line * 228 for name in "abcd"} | {"short.py": line})
+    four = sum((call("read_file", path=f"{name}.py") for name in "abcd"), Step())
+    shop.run(four, bash(FIX), finish())
+    assert [result.count("total =") for result in shop.model.results[:4]] == [228] * 4
+
+    shop.lane["context_tokens"] = shop.model.window = 16_000
+    shop.cli("retry", "1", "--fresh")
+    shop.run(call("read_file", path="a.py") + call("read_file", path="short.py"), bash(FIX), finish())
+    long, short = shop.model.results[:2]
+    shown = long.count("total =")
+    assert shown > 80 and long.endswith(f"# line\n[228 lines in all; read on with offset={shown + 1}]")
+    assert short == f"1\t{line.rstrip()}"
+
+
+def test_colours_are_taken_out_of_output_but_not_out_of_files_and_certificates_are_known(shop):
+    red = r"printf '\033[1;31mred\033[0m\033(B\n'"
+    shop.project["gate"] = f"{red}; {GATE}"
+    shop.env["SSL_CERT_FILE"] = "/etc/ssl/company.pem"
+    shop.run(
+        bash(f"{red} | tee a.txt; echo $SSL_CERT_FILE"),
+        CHECKS,
+        call("read_file", path="a.txt"),
+        bash(FIX),
+        finish(),
+    )
+    command, gate, file, _ = shop.model.results
+    assert command.startswith("red\n/etc/ssl/company.pem\n") and "\nred\n" in gate and "\x1b" not in gate
+    assert "\x1b[1;31mred" in file
+
+
+def test_search_takes_flags_context_and_a_glob(shop):
+    text = "before\nNeedle 7\nafter\n"
+    commit(shop.repo, dict.fromkeys(["a.py", "src/b.py", "src/deep/c.ts", "src/d.md"], text))
+    searches = {
+        "a.py-1-before\na.py:2:Needle 7\na.py-3-after": {
+            "pattern": r"(?i)needle \d",
+            "path": "a.py",
+            "context": 1,
+        },
+        "a.py:2:Needle 7\nsrc/b.py:2:Needle 7": {"pattern": r"\<Needle\>", "glob": "*.py"},
+        "src/b.py:2:Needle 7\nsrc/deep/c.ts:2:Needle 7": {
+            "pattern": "Needle",
+            "path": "src",
+            "glob": "*.{py,ts}",
+        },
+        "src/deep/c.ts:2:Needle 7": {"pattern": "[[:upper:]]eedle", "glob": "src/**/*.ts"},
+    }
+    shop.run(*(call("search", **arguments) for arguments in searches.values()), bash(FIX), finish())
+    assert [result.strip() for result in shop.model.results[:4]] == list(searches)
+
+
+def test_the_file_tools_change_no_byte_that_the_model_did_not_mean_to(shop):
+    (shop.repo / "mixed.txt").write_bytes(b"one\ntwo\r\nthree\r\ncaf\xe9\nend")
+    (shop.repo / "dos.txt").write_bytes(b"\xef\xbb\xbfa\r\nb\r\n")
+    shop.git("add", "."), shop.git("commit", "-m", "Add")
+    steps = (
+        call("edit_file", path="mixed.txt", old="two\nthree\ncaf\ufffd", new="2\nmore\nthree\nthe caf\ufffd"),
+        call("write_file", path="dos.txt", content="a\nnew\nb\n"),
+    )
+    shop.git("checkout", shop.run(*steps, bash(FIX), finish())["branch"])
+    assert (shop.repo / "mixed.txt").read_bytes() == b"one\n2\r\nmore\r\nthree\r\nthe caf\xe9\nend"
+    assert (shop.repo / "dos.txt").read_bytes() == b"\xef\xbb\xbfa\r\nnew\r\nb\r\n"
+
+
+@pytest.mark.parametrize(("window", "is_cut"), [(128_000, False), (32_000, True)])
+def test_long_instructions_are_sent_whole_if_they_fit_and_else_cut_with_a_warning(shop, window, is_cut):
+    commit(shop.repo, {"AGENTS.md": "".join(f"Rule {n}: keep every function short.\n" for n in range(1400))})
+    shop.lane["context_tokens"] = window
+    record = shop.run(bash(FIX), finish())
+    system = shop.model.requests[0]["messages"][0]["content"]
+    assert ("Rule 1399:" not in system, "short.\n\n[AGENTS.md is cut here" in system) == (is_cut, is_cut)
+    assert ["AGENTS.md" in warning for warning in record["warnings"]] == [True] * is_cut
+
+
+def test_a_new_edit_and_then_the_same_failure_ends_as_a_loop_after_a_warning(shop):
+    edits = (call("write_file", path="notes.txt", content=str(number)) for number in range(40))
+    record = shop.run(*(step for edit in edits for step in (edit, CHECKS)), exits=20)
+    assert (record["failure_mode"], record["iterations"], list(shop.model.told)) == ("Loop", 40, [20])
+    assert "10 times" in json.dumps(shop.model.told)

@@ -1,0 +1,21 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dispatcher.domain.outline import outline
+
+
+def test_small_folders_are_opened_and_large_ones_are_counted():
+    paths = ["README.md", "src/app/main.py", *(f"tests/test_{number}.py" for number in range(1200))]
+    assert outline(paths) == ["README.md", "src/app/main.py", "tests/ (1,200 files)"]
+
+
+def test_a_crowded_top_shows_its_folders_first():
+    lines = outline([*(f"{number}.c" for number in range(100)), "zlib/a.c", "zlib/b.c"])
+    assert lines[-2:] == ["zlib/ (2 files)", "and 61 more at the top"]
+
+
+@given(st.sets(st.from_regex(r"([a-h]/){0,4}[a-h]\.py", fullmatch=True), max_size=150))
+def test_an_outline_is_short_and_counts_every_file_once(paths):
+    lines = outline(sorted(paths))
+    counts = [int(line.split("(")[1].split()[0]) if "(" in line else 1 for line in lines]
+    assert len(lines) <= 40 and sum(counts) == len(paths)
