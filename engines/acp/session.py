@@ -150,6 +150,9 @@ class _Session:
                 Usage(usage.input_tokens + cached, usage.output_tokens + (usage.thought_tokens or 0))
             )
         self._open.clear()
+        if response.stop_reason == "refusal" and not self._held:
+            reason = f"The model refused the task: {self._text or 'it gave no reason'}"
+            return self._host.report(Iteration(text=reason, failure="ModelRefusal"))
         # Not by `stop_reason`: an agent may answer a cancel with "end_turn".
         return self._held or self._report(ended_turn=True)
 

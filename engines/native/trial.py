@@ -31,7 +31,8 @@ def try_tool_call(
         window = Catalog(transport, settings.api_root).window(settings.model)
     if not with_calls_from_text(reply, [Finish.name], client.api).calls:
         said = reply.refusal or reply.text.strip()[:200] or "nothing"
-        raise Unavailable(f"{settings.model} was asked for a tool call, and made none. It said: {said}")
+        when = " before its reply was cut off" if reply.truncated else ""
+        raise Unavailable(f"{settings.model} was asked for a tool call, and made none{when}. It said: {said}")
     if window is None:
         return f"it made a tool call; its window is taken to be {settings.context_tokens:,} tokens"
     if window < SMALLEST_WINDOW:

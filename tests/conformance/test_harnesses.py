@@ -56,7 +56,7 @@ def test_the_verdict_of_a_harness_keeps_its_meaning_and_its_work(shop, engine, s
     harness(shop, engine, f"echo once >> $SHOP/calls; {FIX}; {script}")
     record = shop.run(exits=exits)
     assert (record["failure_mode"] or record["cause"], shop.read(record["branch"])) == (result, "42")
-    assert (shop.root / "calls").read_text() == "once\n"
+    assert (shop.root / "calls").read_text() == "once\n" and record["answered"] == (exits == 10)
 
 
 def test_a_harness_that_reports_and_does_not_exit_is_ended_and_its_spend_recorded(shop):

@@ -219,3 +219,40 @@ def test_the_recipe_for_mini_swe_agent(shop, steps, exits, expected):
 
     assert {key: record[key] for key in expected} == expected
     assert heard("Fix the answer")(shop.model.requests[0])
+
+
+@under(*AGENTS)
+def test_an_agent_can_answer(shop, rig):
+    record = run(shop, rig, finish("answered", "It is 41."), exits=10)
+    assert (record["answered"], record["summary"]) == (True, "It is 41.")
+
+
+@under(*AGENTS)
+def test_the_same_command_with_a_new_result_is_no_repeat(shop, rig):
+    poll = bash("echo x >> $TMPDIR/progress; wc -l < $TMPDIR/progress")
+    assert run(shop, rig, bash(FIX), *[poll] * 13, finish())["nudges"] == 0
+
+
+@under(*AGENTS)
+def test_the_same_failure_after_each_new_edit_is_a_loop(shop, rig):
+    edits = [bash(f"echo {number} > notes.txt; echo broken; exit 1") for number in range(20)]
+    record = run(shop, rig, *edits, exits=20)
+    assert (record["failure_mode"], record["iterations"] <= 13) == ("Loop", True)
+
+
+@under(CLAUDE_CODE, CODEX)
+def test_effort_reaches_the_provider(shop, rig):
+    run(shop, rig, bash(FIX), finish(), effort="low")
+    request = shop.model.requests[0]
+    assert request.get("output_config", request.get("reasoning"))["effort"] == "low"
+
+
+@under(CLAUDE_CODE, CODEX)
+def test_a_spend_limit_that_comes_as_a_400_holds_the_account(shop, rig):
+    limit = error(400, "You have reached your specified API usage limits.")
+    assert run(shop, rig, forever(limit), exits=1)["cause"] == "account"
+
+
+def test_claude_code_reports_a_refusal_as_one(shop):
+    record = run(shop, CLAUDE_CODE, forever(replace(say("No."), refusal="It may be malware.")), exits=20)
+    assert record["failure_mode"] == "ModelRefusal"

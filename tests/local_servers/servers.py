@@ -19,7 +19,7 @@ INSTALLS = HERE.parents[1] / ".agents"
 OLLAMA = INSTALLS / "ollama" / "bin" / "ollama"
 LLAMA_SERVER = INSTALLS / "llama.cpp" / "bin" / "llama-server"
 STORE = INSTALLS / "models"
-TINY = "HuggingFaceTB/SmolLM2-135M-Instruct"  # it calls no tools
+TINY = "HuggingFaceTB/SmolLM2-135M-Instruct"  # quick, and too small for any task
 _START_SECONDS = 120
 
 

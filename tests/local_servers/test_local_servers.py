@@ -1,4 +1,4 @@
-"""The native engine against real llama.cpp and Ollama servers. The model is real, and too small to call tools."""
+"""The native engine against real llama.cpp and Ollama servers. The model is real, and too small for any task."""
 
 import contextlib
 import inspect
@@ -120,7 +120,7 @@ def test_the_silent_truncation_of_ollama_is_noticed_at_once(running):
 
 
 def test_doctor_finds_the_model_and_fails_it_for_calling_no_tool(shop, server):
-    shop.lane["extra_body"] = {"temperature": 0}
+    shop.lane["max_output_tokens"] = 3
     assert f"lists {MODEL}" in shop.cli("doctor", "--quick").stdout
     assert "asked for a tool call, and made none" in shop.cli("doctor", exits=1).stdout
 
