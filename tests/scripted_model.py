@@ -92,6 +92,8 @@ class ScriptedModel:
         self.protocol_errors = []
         self._replies = itertools.count(1)
         self._closing = threading.Event()
+        self.alternates_roles = False  # as servers of Mistral's models demand
+        self.role_objections = []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.model = self
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
@@ -130,10 +132,8 @@ class ScriptedModel:
         return [result["content"] for result in blocks or [m for m in messages if m["role"] == "tool"]]
 
     def check(self, path, request):
-        """Hold a request of the native engine to the official SDK's types, and to the strictest servers."""
+        """Hold a request of the native engine to the official SDK's types."""
         self.protocol_errors += filter(None, [mismatch(request, REQUEST_TYPES[path], self.extensions)])
-        if path.endswith("completions"):
-            self.protocol_errors += mistral_objections(request["messages"])
 
     def answer(self, path, request):
         """The step, and the pieces of the body to send for it."""
@@ -146,6 +146,9 @@ class ScriptedModel:
                 return _whole(
                     error(400, f"prompt is too long: {self.sizes[-1]} tokens > {self.window} maximum")
                 )
+        if self.alternates_roles and (objection := next(mistral_objections(request["messages"]), None)):
+            self.role_objections.append(objection)
+            return _whole(error(400, objection))
         if has_unbound_thinking(request):
             self.protocol_errors.append(BOUND)
             return _whole(error(400, BOUND))

@@ -31,8 +31,8 @@ class _Retryable(Exception):
         self.lasting = lasting
 
 
-class _FieldDropped(Exception):
-    """The server refused an optional field, which the next request leaves out."""
+class _Adapted(Exception):
+    """The server refused an optional field or an order of messages, which the next request avoids."""
 
 
 class Endpoint:
@@ -57,8 +57,8 @@ class Endpoint:
         while True:
             try:
                 return self._retrying(self._ask_once, request(), input_tokens, output_tokens, is_firm)
-            except _FieldDropped as dropped:
-                self._host.log("note", f"{dropped} It is asked again without that field.")
+            except _Adapted as adapted:
+                self._host.log("note", f"{adapted} It is asked again in a form that avoids this.")
             except _Retryable as failure:
                 raise failure.lasting from None
 
@@ -108,8 +108,8 @@ class Endpoint:
             return Overflow(reason)
         if error.fault is Fault.STALE_REASONING:
             return StaleReasoning(reason)
-        if error.fault in (Fault.UNSUPPORTED, Fault.UNKNOWN) and self.api.do_without(reason):
-            return _FieldDropped(reason)
+        if error.fault in (Fault.UNSUPPORTED, Fault.UNKNOWN) and self.api.adapt_to(reason):
+            return _Adapted(reason)
         lasting = hold_for(error.fault, reason, error.retry_after) or Crashed(reason)
         return _Retryable(lasting) if error.fault in _WORTH_RETRYING else lasting
 

@@ -49,5 +49,5 @@ def _ask(client: Client, tokens: int) -> Reply:
         except (Unreachable, TimedOut) as error:
             raise Unavailable(str(error)) from None
         except ProviderError as error:
-            if not (error.fault in (Fault.UNSUPPORTED, Fault.UNKNOWN) and api.do_without(str(error))):
+            if not (error.fault in (Fault.UNSUPPORTED, Fault.UNKNOWN) and api.adapt_to(str(error))):
                 raise Unavailable(str(error)) from None

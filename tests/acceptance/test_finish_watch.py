@@ -93,7 +93,7 @@ def test_an_agent_that_goes_green_and_then_breaks_it_leaves_the_green_commit_ben
     record = shop.run(bash(FIX), CHECKS, bash(BREAK), forever(CHECKS), exits=20)
 
     facts = record["recovery_facts"]
-    assert (record["failure_mode"], facts["gates_green_at_exit"], shop.model.told) == ("Loop", False, {})
+    assert (record["failure_mode"], facts["gates_green_at_exit"], record["nudges"]) == ("Loop", False, 0)
     assert facts["last_green_commit"] == shop.git("rev-parse", f"{WIP}~")
     assert (shop.read(WIP), shop.read(f"{WIP}~"), shop.read(f"{WIP}~2")) == ("43", "42", "41")
 
@@ -116,5 +116,5 @@ def test_a_pass_of_run_checks_is_not_taken_for_green(shop):
     shop.project["gate"] = "test -e node_modules/hack"
     record = shop.run(bash(f"{FIX}; mkdir node_modules; touch node_modules/hack"), forever(CHECKS), exits=20)
     assert "The gate passed" in shop.model.results[-1]
-    assert (record["failure_mode"], shop.model.told) == ("Loop", {})
+    assert (record["failure_mode"], record["nudges"]) == ("Loop", 0)
     assert record["recovery_facts"]["gates_green_at_exit"] is False

@@ -253,9 +253,12 @@ def test_a_refusal_is_reported_as_one_and_runs_nothing(shop, api):
     assert "refused" in record["summary"] and "It may be malware." in record["summary"]
 
 
-def test_a_refusal_and_a_nudge_are_still_user_messages_to_a_server_of_mistral_models(shop):
-    """The scripted model objects, in every test, to a user message straight after a tool result."""
+@pytest.mark.parametrize(("name", "objections"), [("Devstral-Small", 0), ("an-alias", 1)])
+def test_a_refusal_and_a_nudge_are_still_user_messages_to_a_server_of_mistral_models(shop, name, objections):
+    shop.lane["model"] = name
+    shop.model.alternates_roles = True
     shop.run(bash(BREAK), finish(), bash(FIX), *[CHECKS] * 4, finish())
+    assert len(shop.model.role_objections) == objections
     refusal, nudge = shop.model.told.values()
     assert "was refused" in refusal and "type checker" in nudge
 

@@ -1,4 +1,4 @@
-"""The native engine against real llama.cpp and Ollama servers. The model is real, and too small for any task."""
+"""The native engine against real llama.cpp and Ollama servers. The model is too small for any task."""
 
 import contextlib
 import inspect

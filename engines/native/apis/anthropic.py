@@ -74,7 +74,7 @@ class Messages:
     def reply_limit(self, tokens: int, *, is_needed: bool) -> Json:
         return {"max_tokens": tokens}
 
-    def do_without(self, error: str) -> bool:
+    def adapt_to(self, error: str) -> bool:
         return False
 
     def assemble(self, events: Iterator[Json]) -> Json:

@@ -16,6 +16,8 @@ from engines.tools import Result, ToolSpec
 from engines.transport import Json
 
 _CLAUDE = re.compile(r"claude|^~?anthropic/", re.IGNORECASE)
+_MISTRAL = re.compile(r"[a-z]stral|mixtral|pixtral", re.IGNORECASE)  # Mistral, Devstral, Codestral and so on
+_ROLE_ORDER = re.compile(r"unexpected role|roles must alternate|message_order", re.IGNORECASE)
 _ACKNOWLEDGEMENT = "I have read those results."
 
 
@@ -79,9 +81,13 @@ class ChatCompletions:
         self._limit_field = "max_completion_tokens" if settings.host == "api.openai.com" else "max_tokens"
         self._is_claude = _CLAUDE.search(settings.model) is not None
         self._marks_cache = self._is_claude  # other models are cached without being asked
+        self._alternates_roles = _MISTRAL.search(settings.model) is not None
 
     def request(self, system: str, messages: Sequence[Json], tools: Sequence[ToolSpec]) -> Json:
-        sent = [{"role": "system", "content": system}, *_alternating(messages)]
+        history = _with_users_joined(messages)
+        if self._alternates_roles:
+            history = _with_acknowledgements(history)
+        sent = [{"role": "system", "content": system}, *history]
         if self._marks_cache and tools:
             for end in (0, -1):
                 sent[end] = {**sent[end], "content": with_cache_mark(sent[end]["content"])}
@@ -92,8 +98,11 @@ class ChatCompletions:
     def reply_limit(self, tokens: int, *, is_needed: bool) -> Json:
         return {self._limit_field: tokens} if is_needed else {}
 
-    def do_without(self, error: str) -> bool:
+    def adapt_to(self, error: str) -> bool:
         if "stream_options" in error and self._options.pop("stream_options", None):
+            return True
+        if _ROLE_ORDER.search(error) and not self._alternates_roles:
+            self._alternates_roles = True
             return True
         if "cache_control" in error and self._marks_cache:
             self._marks_cache = False
@@ -150,17 +159,22 @@ def _tool_call(call: Call) -> Json:
     return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
 
 
-def _alternating(messages: Sequence[Json]) -> list[Json]:
-    """Return the messages so that a user message follows only an assistant's, as Mistral's servers demand."""
+def _with_users_joined(messages: Sequence[Json]) -> list[Json]:
+    """Join consecutive user messages, which many chat templates refuse."""
     sent: list[Json] = []
     for message in messages:
-        previous = sent[-1]["role"] if sent and message["role"] == "user" else None
-        if previous == "user":
+        if sent and sent[-1]["role"] == message["role"] == "user":
             sent[-1] = {"role": "user", "content": f"{sent[-1]['content']}\n\n{message['content']}"}
-            continue
-        if previous == "tool":
-            # DeepSeek, once it has sent reasoning, wants that field in every assistant message.
-            reasoning = {"reasoning_content": ""} if any("reasoning_content" in m for m in sent) else {}
-            sent.append({"role": "assistant", "content": _ACKNOWLEDGEMENT, **reasoning})
+        else:
+            sent.append(message)
+    return sent
+
+
+def _with_acknowledgements(messages: Sequence[Json]) -> list[Json]:
+    """Put an assistant message between a tool result and a user message, as Mistral's servers demand."""
+    sent: list[Json] = []
+    for message in messages:
+        if sent and (sent[-1]["role"], message["role"]) == ("tool", "user"):
+            sent.append({"role": "assistant", "content": _ACKNOWLEDGEMENT})
         sent.append(message)
     return sent

@@ -61,8 +61,8 @@ class Api(Protocol):
     def reply_limit(self, tokens: int, *, is_needed: bool) -> Json:
         """Return the field that limits the reply. It is left out if it can be, unless it is needed."""
 
-    def do_without(self, error: str) -> bool:
-        """If the error names an optional field, leave that out from now on. Return whether one was."""
+    def adapt_to(self, error: str) -> bool:
+        """If later requests can avoid what the error objects to, make them. Return whether they will."""
 
     def assemble(self, events: Iterator[Json]) -> Json:
         """Return the body that the streamed events add up to, or the error among them."""

@@ -91,7 +91,7 @@ class Responses:
     def reply_limit(self, tokens: int, *, is_needed: bool) -> Json:
         return {"max_output_tokens": max(tokens, _SHORTEST_LIMIT)} if is_needed else {}
 
-    def do_without(self, error: str) -> bool:
+    def adapt_to(self, error: str) -> bool:
         """A model that does no reasoning may refuse to be asked for it."""
         return "encrypted content is not supported" in error.lower() and bool(
             self._options.pop("include", None)
