@@ -214,8 +214,12 @@ class Watch:
     def _stalled(self) -> bool:
         return self.ended_turn or self.lull.idle >= self.rules.spin_iterations
 
+    @property
+    def is_out_of_nudges(self) -> bool:
+        return self.lull.nudges + self.stop_nudges >= self.rules.max_nudges
+
     def _nudge(self) -> tuple["Watch", Move]:
-        if self.lull.nudges + self.stop_nudges >= self.rules.max_nudges:
+        if self.is_out_of_nudges:
             return self, FailureMode.FINISH_DISCIPLINE
         nudged = replace(
             self,

@@ -55,7 +55,8 @@ def conclude(
     if commit and wanted and plan.item_id != plan.mission:  # a repair is only ever part of its mission
         intents += _proposal(mirror.project.pull_requests, status)
     intents += PostComment(), Release(status)
-    ending = f"{outcome.mode if isinstance(outcome, Failed) else outcome.disposition}: {outcome.summary}"
+    word = outcome.mode if isinstance(outcome, Failed) else outcome.disposition
+    ending = f"{'answered' if tally.is_answer else word}: {outcome.summary}"
     journal.event("end", ending)  # first, or `logs --follow` would stop short of it
     worker.ledger.runs.end(journal.run, replace(report, tally=tally), commit, diffstat, next_lane, intents)
     logger.info("{}", one_line(ending))

@@ -198,7 +198,7 @@ class Supervisor:
             case Prompt.NUDGE:
                 self._owes_answer = True
                 trail.update(nudges=trail.tally.nudges + 1)
-                trail.event("nudge", message := render("nudge"))
+                trail.event("nudge", message := render("nudge", is_last=self._watch.is_out_of_nudges))
             case Prompt.REMINDER:
                 message = render("reminder", receipt=trail.check(), untouched=trail.tree == trail.base_tree)
                 trail.event("reminder", message)

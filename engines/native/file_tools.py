@@ -16,6 +16,9 @@ from engines.tools import ToolError
 _LONGEST_LINE = 2_000
 _LONGEST_READ = 24_000  # tokens
 _LINES_NAMED = 20
+_LIST = "ls-files", "--cached", "--others", "--exclude-standard"
+_BAD_PATTERN = re.compile(r"fatal: In '-' at \d+, '.*': (.*)")
+_NUMBERED = re.compile(r"(\s*\d+\t.*\n?)+")
 _READ_ON = re.compile(r"\n\[(\d+) lines in all; read on with offset=\d+\]\Z")
 
 
@@ -70,9 +73,7 @@ class ListFiles(BenchTool):
         folder = inside(host.worktree, self.path)
         if not folder.is_dir():
             raise ToolError(f"{self.path} is not a folder")
-        options = "--cached", "--others", "--exclude-standard"
-        listing = _git(host, folder, "ls-files", *options)
-        return listing.output or "[no files]"
+        return _git(host, folder, *_LIST).output or "[no files]"
 
 
 class Search(BenchTool):
@@ -97,8 +98,15 @@ class Search(BenchTool):
         paths = _globs_beneath(relative, self.glob) if is_filtered else [f":(literal){relative}"]
         options = "--no-index", "--exclude-standard", "-nIP", f"--context={self.context}", "-f", "-"
         result = _git(host, host.worktree, "grep", *options, "--", *paths, stdin=_as_perl(self.pattern))
+        if mistake := _BAD_PATTERN.match(result.output) if result.code == 128 else None:
+            raise ToolError(
+                f"the pattern is not a valid regular expression: {mistake[1]}. "
+                "To find a character such as ( or [, put a backslash before it"
+            )
         if result.code not in (0, 1):
             raise ToolError(result.output or "the search took too long")
+        if is_filtered and not (result.output or _git(host, host.worktree, *_LIST, "--", *paths).output):
+            return f"[no file matches {self.glob}. A * stays within one folder, and ** crosses folders]"
         return edits.as_shown(result.output) or "[no matches]"
 
 
@@ -139,6 +147,8 @@ class EditFile(BenchTool):
         host = bench.host
         text = read_text(host.worktree, self.path)
         matches = edits.find(text, self.old)
+        if not matches and _NUMBERED.fullmatch(self.old):
+            raise ToolError(f"that text is not in {self.path}. Leave out the line numbers and their tabs")
         if not matches:
             hint = edits.nearest(host.redact(edits.as_shown(text)), self.old)
             raise ToolError(f"that text is not in {self.path}. {hint}")
@@ -154,8 +164,9 @@ class EditFile(BenchTool):
 
 
 def _as_perl(pattern: str) -> str:
-    """Models that know grep write the edges of a word as \\< and \\>, which Perl takes for plain brackets."""
-    return re.sub(r"\\<(\w[\w|()]*)\\>", r"\\b\1\\b", pattern)
+    """Make $ match before CRLF too, and turn grep's \\< and \\>, the edges of a word, into Perl's \\b."""
+    line_ends = "(*ANYCRLF)" if "$" in pattern and "\n" not in pattern else ""
+    return line_ends + re.sub(r"\\<(\w[\w|()]*)\\>", r"\\b\1\\b", pattern)
 
 
 def _globs_beneath(folder: Path, glob: str) -> list[str]:

@@ -44,7 +44,7 @@ def read_text(worktree: Path, path: str) -> str:
     """Return the text with its line ends as they are. A byte that is not UTF-8 becomes a lone surrogate."""
     file = inside(worktree, path)
     if not file.is_file():
-        raise ToolError(f"there is no file {file.name} in {file.parent}")
+        raise ToolError(f"there is no file {file.relative_to(worktree)}. list_files shows those that exist")
     if file.stat().st_size > _LARGEST_FILE_BYTES:
         raise ToolError(
             f"{file.name} is over {_LARGEST_FILE_BYTES:,} bytes. Use bash to work on a part of it"

@@ -75,6 +75,27 @@ def test_search_takes_flags_context_and_a_glob(shop):
     assert [result.strip() for result in shop.model.results[:4]] == list(searches)
 
 
+def test_a_search_or_an_edit_that_finds_nothing_says_why(shop):
+    commit(shop.repo, {"tests/deep/a.py": "one\r\ntwo\r\n"})
+    steps = (
+        call("search", pattern="one$"),
+        call("search", pattern="one", glob="tests/*.py"),
+        call("search", pattern="three", glob="*.py"),
+        call("search", pattern="one("),
+        call("edit_file", path="tests/deep/a.py", old="2\ttwo", new="three"),
+    )
+    shop.run(*steps, bash(FIX), finish())
+    crlf, no_file, no_match, bad_pattern, numbered, *_ = shop.model.results
+    assert (crlf.strip(), no_match) == ("tests/deep/a.py:1:one", "[no matches]")
+    assert "no file matches" in no_file and "not a valid regular" in bad_pattern
+    assert "Leave out the line numbers" in numbered
+
+
+def test_only_the_last_nudge_says_that_the_run_will_end(shop):
+    shop.run(bash(FIX), *[CHECKS] * 12, exits=20)
+    assert ["the run ends" in nudge for nudge in shop.model.told.values()] == [False, True]
+
+
 def test_the_file_tools_change_no_byte_that_the_model_did_not_mean_to(shop):
     (shop.repo / "mixed.txt").write_bytes(b"one\ntwo\r\nthree\r\ncaf\xe9\nend")
     (shop.repo / "dos.txt").write_bytes(b"\xef\xbb\xbfa\r\nb\r\n")
