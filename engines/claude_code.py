@@ -11,7 +11,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from typing import Annotated, Literal
 
-from engines.bridge import NAME, Bridge
 from engines.contract import (
     ActionResult,
     Brief,
@@ -29,6 +28,7 @@ from engines.contract import (
 )
 from engines.failures import trouble
 from engines.instructions import instructions
+from engines.mcp_bridge import NAME, Bridge
 from engines.programs import Command, Json, needs, receive, require, send
 from engines.provider import AnyCase, ProviderEngine, ProviderSettings
 from engines.tools import action

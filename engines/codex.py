@@ -31,7 +31,7 @@ from engines.failures import trouble
 from engines.instructions import instructions
 from engines.programs import Command, Json, needs, receive, require, send
 from engines.provider import AnyCase, ProviderEngine, ProviderSettings
-from engines.tools import HANDOFF, Finish, Result, action, hand_off
+from engines.tools import HANDOFF, Finish, ToolResult, action, hand_off
 
 _CALLS_WITHOUT_USAGE = 25  # more than any one reply makes
 _KEY = "DISPATCHER_MODEL_KEY"
@@ -220,11 +220,11 @@ class _Session:
             case "turn/completed", {"turn": turn}:
                 self._end_turn(turn)
 
-    def _call(self, name: str, arguments: object) -> Result:
+    def _call(self, name: str, arguments: object) -> ToolResult:
         """The first claim over a command that may still be writing is turned back. A server never ends."""
         if name == Finish.name and self._running & self._background and not self._warned:
             self._warned = True
-            return Result(
+            return ToolResult(
                 "Error: a command is still running. Wait for it or stop it, then call finish again.", True
             )
         return hand_off(name, arguments, self._host)

@@ -46,7 +46,7 @@ class ToolSpec:
 
 
 @dataclass(frozen=True)
-class Result:
+class ToolResult:
     text: str
     is_error: bool
 
@@ -118,20 +118,20 @@ class Toolbox(Generic[T]):
     def specs(self) -> list[ToolSpec]:
         return [tool.spec() for tool in self._tools.values()]
 
-    def run(self, name: str, arguments: object, use: Callable[[T], str]) -> Result:
+    def run(self, name: str, arguments: object, use: Callable[[T], str]) -> ToolResult:
         """Whatever is wrong with a call, the model gets a reply that says so."""
         try:
             tool = self._find(name)
             if not isinstance(arguments, dict):
                 raise ToolError(f"the arguments are not a valid JSON object: {str(arguments)[:300]}")
-            return Result(use(tool.model_validate(arguments)), is_error=False)
+            return ToolResult(use(tool.model_validate(arguments)), is_error=False)
         except CommandFailed as failure:
-            return Result(str(failure), is_error=True)
+            return ToolResult(str(failure), is_error=True)
         except ValidationError as error:
             problem = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-            return Result(f"Error: wrong arguments for {name}: {problem}", is_error=True)
+            return ToolResult(f"Error: wrong arguments for {name}: {problem}", is_error=True)
         except (ToolError, OSError, ValueError) as error:
-            return Result(f"Error: {error}", is_error=True)
+            return ToolResult(f"Error: {error}", is_error=True)
 
     def _find(self, name: str) -> type[T]:
         """Another spelling, such as "functions.readFile", is that tool. A mere likeness is only named."""
@@ -148,7 +148,7 @@ class Toolbox(Generic[T]):
 HANDOFF = Toolbox[HostTool](RunChecks, Finish)
 
 
-def hand_off(name: str, arguments: object, host: Host) -> Result:
+def hand_off(name: str, arguments: object, host: Host) -> ToolResult:
     result = HANDOFF.run(name, arguments, lambda tool: tool.run(host))
     return replace(result, text=for_model(result.text, host))
 

@@ -1,12 +1,16 @@
+import json
 import os
 import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from hypothesis import settings
 
-from tests.fleet.rig import FleetShop, Temporal
-from tests.scripted_model import ScriptedModel
-from tests.shop import Shop
+from tests.support.app import AppFixture
+from tests.support.fleet import FleetFixture, Temporal
+from tests.support.scripted_model import ScriptedModel
+from tests.support.tracker_drivers import open_driver
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -44,12 +48,12 @@ def model():
 
 
 @pytest.fixture
-def shop(tmp_path, model, request):
+def app(tmp_path, model, request):
     if request.config.getoption("--fleet"):
         yield request.getfixturevalue("fleet")
         return
-    with Shop(tmp_path, model) as shop:
-        yield shop
+    with AppFixture(tmp_path, model) as app:
+        yield app
 
 
 @pytest.fixture(scope="session")
@@ -60,8 +64,37 @@ def temporal(tmp_path_factory):
 
 @pytest.fixture
 def fleet(tmp_path, model, temporal):
-    with FleetShop(tmp_path, model, temporal) as shop:
-        yield shop
+    with FleetFixture(tmp_path, model, temporal) as app:
+        yield app
+
+
+@pytest.fixture
+def driver(request, app, monkeypatch):
+    with open_driver(request.param, app, monkeypatch) as driver:
+        yield driver
+
+
+@pytest.fixture
+def webhook(app):
+    """A webhook for apprise. It refuses while `is_down`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            server.messages += [] if server.is_down else [body]
+            self.send_response(503 if server.is_down else 200)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.messages, server.is_down = [], False
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        app.settings["notify"] = {"urls_env": "WEBHOOK"}
+        app.env["WEBHOOK"] = f"json://127.0.0.1:{server.server_port}/private-path"
+        yield server
+        server.shutdown()
 
 
 def pytest_addoption(parser):

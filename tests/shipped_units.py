@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from dispatcher.cli.units import Host, units
+from dispatcher.service.units import UnitSettings, units
 
 FOLDER = Path(__file__).parents[1] / "systemd"
 PATH = "/usr/local/bin:/usr/bin:/bin"
-SYSTEM = Host(
+SYSTEM = UnitSettings(
     program=Path("/usr/local/bin/dispatcher"),
     config=Path("/etc/dispatcher/dispatcher.toml"),
     env_file=Path("/etc/dispatcher/env"),
@@ -14,7 +14,7 @@ SYSTEM = Host(
     user="dispatcher",
     writable=(Path("/var/lib/dispatcher"),),
 )
-USER = Host(
+USER = UnitSettings(
     program=Path("HOME/.local/bin/dispatcher"),
     config=Path("HOME/.config/dispatcher/dispatcher.toml"),
     env_file=Path("HOME/.config/dispatcher/env"),

@@ -21,15 +21,15 @@ import psutil
 from loguru import logger
 
 from dispatcher.domain.item import Status
-from dispatcher.worker.dispatch import dispatch
-from dispatcher.worker.service import Service
-from dispatcher.worker.signals import Signals
-from dispatcher.workspace.spares import remove_tree
-from tests.shop import Shop, git
+from dispatcher.service.loop import PollLoop
+from dispatcher.system.disk import remove_tree
+from dispatcher.system.signals import Signals
+from dispatcher.worker.dispatch import RunOptions, dispatch
+from tests.support.app import AppFixture, git
 
 # It swears to each piece of work only once the piece is in its tree, and to each claim before making it.
 AGENT = """read _ _ item kind; item=${item%:}
-swear() { echo "$item $1" >> $SHOP/out/sworn; }
+swear() { echo "$item $1" >> $ROOT/out/sworn; }
 piece() { name=$(cat /proc/sys/kernel/random/uuid); echo work > $name; swear $name; }
 claim() { swear claim; finish done ok; }
 piece
@@ -53,14 +53,14 @@ def open_shop(root):
     (root / "home" / ".gitconfig").write_text("[user]\nname = Maintainer\nemail = maintainer@localhost\n")
     os.environ.update(HOME=str(root / "home"), TMPDIR=str(root / "tmp"))
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    shop = Shop(root, SimpleNamespace(url=""))
-    shop.agent(AGENT, max_nudges=1)
-    shop.sandboxed()
-    shop.settings.update(concurrency=3, poll_seconds=0.2)
-    return shop
+    app = AppFixture(root, SimpleNamespace(url=""))
+    app.agent(AGENT, max_nudges=1)
+    app.sandboxed()
+    app.settings.update(concurrency=3, poll_seconds=0.2)
+    return app
 
 
-def ours(shop):
+def ours(app):
     """Whatever this soak has started, and is still there. All of it has the soak's HOME."""
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error):
@@ -68,39 +68,39 @@ def ours(shop):
                 yield process
 
 
-def start(shop):
-    with (shop.root / "log").open("a") as log:
-        return shop.start("work", stderr=log)
+def start(app):
+    with (app.root / "log").open("a") as log:
+        return app.start("work", stderr=log)
 
 
-def unfinished(shop):
-    with shop.worker() as worker:
-        return len(worker.tracker.items(Status.READY, Status.ACTIVE))
+def unfinished(app):
+    with app.context() as context:
+        return len(context.tracker.items(Status.READY, Status.ACTIVE))
 
 
-def storm(shop, rng, items, kills):
+def storm(app, rng, items, kills):
     """Returns how many of the kills met a run that was live or not yet delivered."""
     hits, added = 0, 0
     for number in range(1, kills + 1):
         for _ in range(added, added := items * number // kills):
-            shop.add(*rng.choices(list(KINDS), KINDS.values()))
-        shop.settings["sandbox"] = rng.choice(["bubblewrap", "off"])
-        service = start(shop)
+            app.add(*rng.choices(list(KINDS), KINDS.values()))
+        app.settings["sandbox"] = rng.choice(["bubblewrap", "off"])
+        service = start(app)
         if rng.random() < 0.95:  # else while it is starting
-            while not (shop.state / "locks" / f"service-{service.pid}").exists():
-                assert service.poll() is None, f"the worker exited: see {shop.root}/log"
+            while not (app.state / "locks" / f"service-{service.pid}").exists():
+                assert service.poll() is None, f"the worker exited: see {app.root}/log"
                 time.sleep(0.01)
         time.sleep(rng.uniform(0, 2.5))
-        worker = psutil.Process(service.pid)
-        family = worker.children(recursive=True)
+        context = psutil.Process(service.pid)
+        family = context.children(recursive=True)
         reapers = [process for process in family if _is_reaper(process)]
         # The worker alone; with its reapers, so that engines survive; or everything, as in a power cut.
-        for victim in [worker, *rng.choice([[], [], reapers, family])]:
+        for victim in [context, *rng.choice([[], [], reapers, family])]:
             with contextlib.suppress(psutil.NoSuchProcess):
                 victim.kill()
         service.communicate()
-        with shop.worker() as worker:
-            hits += bool(worker.ledger.runs.unfinished_items())
+        with app.context() as context:
+            hits += bool(context.ledger.runs.unfinished_items())
     return hits
 
 
@@ -109,27 +109,27 @@ def _is_reaper(process):
         return any(word.endswith("reaper.py") for word in process.cmdline())
 
 
-def calm(shop, rng, items):
+def calm(app, rng, items):
     """One worker, left alone. Returns its memory and descriptors at rest after each tenth of the items."""
-    service, samples = start(shop), []
-    worker = psutil.Process(service.pid)
+    service, samples = start(app), []
+    context = psutil.Process(service.pid)
     for _ in range(10):
         for _ in range(items // 10):
-            shop.add(*rng.choices(list(KINDS), KINDS.values()))
-        left, since = unfinished(shop), time.monotonic()
-        while now_left := unfinished(shop):
+            app.add(*rng.choices(list(KINDS), KINDS.values()))
+        left, since = unfinished(app), time.monotonic()
+        while now_left := unfinished(app):
             left, since = (now_left, time.monotonic()) if now_left != left else (left, since)
-            assert time.monotonic() - since < 60, f"{left} items are stuck: see {shop.root}/log"
+            assert time.monotonic() - since < 60, f"{left} items are stuck: see {app.root}/log"
             time.sleep(0.2)
         time.sleep(0.3)
-        descriptors = min(time.sleep(0.02) or worker.num_fds() for _ in range(10))
-        samples.append((worker.memory_info().rss / 2**20, descriptors))
+        descriptors = min(time.sleep(0.02) or context.num_fds() for _ in range(10))
+        samples.append((context.memory_info().rss / 2**20, descriptors))
     service.terminate()
     service.communicate()
     return samples
 
 
-def crash_at(shop, item_id, step):
+def crash_at(app, item_id, step):
     """Run the item, and die at that line of putting it away, concluding and delivering it."""
     seen, phase = set(), 0
 
@@ -145,57 +145,57 @@ def crash_at(shop, item_id, step):
             os.kill(os.getpid(), signal.SIGKILL)
         return trace
 
-    with shop.worker() as worker:
+    with app.context() as context:
         sys.settrace(trace)
-        dispatch(worker, worker.tracker.get(item_id), lambda: False, lambda _: None)
+        dispatch(context, context.tracker.get(item_id), RunOptions(), lambda: False, lambda _: None)
 
 
-def drain(shop):
-    with shop.worker() as worker:
-        Service(worker, Signals(), lambda _: None, drain=True).serve()
+def drain(app):
+    with app.context() as context:
+        PollLoop(context, Signals(), lambda _: None, drain=True).serve()
 
 
-def crash_at_every_step(shop, kind, stride):
+def crash_at_every_step(app, kind, stride):
     def in_a_process(work, *arguments):
-        process = multiprocessing.get_context("fork").Process(target=work, args=(shop, *arguments))
+        process = multiprocessing.get_context("fork").Process(target=work, args=(app, *arguments))
         process.start()
         process.join()
         assert process.exitcode in (0, -signal.SIGKILL)
         return process.exitcode
 
     crashes = 0
-    while in_a_process(crash_at, shop.add(kind), step := 1 + crashes * stride):
+    while in_a_process(crash_at, app.add(kind), step := 1 + crashes * stride):
         in_a_process(drain)
-        assert not unfinished(shop), f"one drain did not recover from a crash at step {step}"
+        assert not unfinished(app), f"one drain did not recover from a crash at step {step}"
         crashes += 1
     return crashes
 
 
-def audit(shop):
+def audit(app):
     """From the repository and the agent's own account, wherever those can tell."""
-    sworn, faults = [line.split() for line in (shop.out / "sworn").read_text().splitlines()], []
+    sworn, faults = [line.split() for line in (app.out / "sworn").read_text().splitlines()], []
     tips = dict(
-        line.split() for line in shop.git("branch", "--format=%(refname:short) %(objectname)").split("\n")
+        line.split() for line in app.git("branch", "--format=%(refname:short) %(objectname)").split("\n")
     )
-    with shop.worker() as worker:
-        items = [worker.tracker.get(item.id) for item in worker.tracker.items(*Status)]
-        histories = [worker.ledger.runs.history(item.id) for item in items]
+    with app.context() as context:
+        items = [context.tracker.get(item.id) for item in context.tracker.items(*Status)]
+        histories = [context.ledger.runs.history(item.id) for item in items]
     for item, runs in zip(items, histories, strict=True):
         pieces = {word for item_id, word in sworn if item_id == item.id}
         done = [name for name in tips if name.startswith(f"dispatch/{item.id}-")]
         last, should_succeed = runs[-1], item.title in SUCCEED
         checks = {
             "stuck": item.status != ("review" if should_succeed else "waiting") or not last.is_settled,
-            "lost tree": pieces - {"claim", *shop.git("ls-tree", "--name-only", last.branch).split()},
-            "false done": done and not (should_succeed and "claim" in pieces and shop.read(done[0]) == "42"),
+            "lost tree": pieces - {"claim", *app.git("ls-tree", "--name-only", last.branch).split()},
+            "false done": done and not (should_succeed and "claim" in pieces and app.read(done[0]) == "42"),
             "double delivery": len(done) != should_succeed or len(item.comments) != len(runs),
             "blamed for a crash": sum(run.spent_attempt for run in runs) != 1,
         }
         faults += [f"item {item.id}: {fault}" for fault, found in checks.items() if found]
     faults += [f"double delivery of {tip}" for tip, count in Counter(tips.values()).items() if count > 1]
-    faults += [f"leftover process {process.cmdline()}" for process in ours(shop)]
-    faults += [f"leftover {path}" for path in (*shop.worktrees(), *(shop.root / "tmp").iterdir())]
-    git(shop.state / "mirrors" / "quiz.git", "fsck", "--no-dangling")
+    faults += [f"leftover process {process.cmdline()}" for process in ours(app)]
+    faults += [f"leftover {path}" for path in (*app.worktrees(), *(app.root / "tmp").iterdir())]
+    git(app.state / "mirrors" / "quiz.git", "fsck", "--no-dangling")
     print(
         f"{len(items)} items, {sum(map(len, histories))} runs, {len(sworn)} pieces of work and claims audited"
     )
@@ -209,18 +209,18 @@ def main():
     options = parser.parse_args()
     logger.remove()
     root, rng = Path(mkdtemp(prefix="soak-")).resolve(), random.Random(options.seed)
-    with open_shop(root) as shop:
+    with open_shop(root) as app:
         for kind in ("honest", "asker"):
-            steps = crash_at_every_step(shop, kind, options.stride)
+            steps = crash_at_every_step(app, kind, options.stride)
             print(f"a crash at each of {steps} steps of delivery ({kind})", flush=True)
         quiet = max(options.items // 30, 1) * 10
-        hits = storm(shop, rng, options.items - quiet, options.kills)
+        hits = storm(app, rng, options.items - quiet, options.kills)
         print(f"{options.kills} kills, of which {hits} met unfinished runs", end=", ")
-        print(f"left {unfinished(shop)} of {options.items - quiet} items to do", flush=True)
-        memory, descriptors = zip(*calm(shop, rng, quiet), strict=True)
+        print(f"left {unfinished(app)} of {options.items - quiet} items to do", flush=True)
+        memory, descriptors = zip(*calm(app, rng, quiet), strict=True)
         print("left alone: MB", *(f"{mb:.1f}" for mb in memory), "and descriptors", *descriptors, flush=True)
         time.sleep(1)
-        faults = audit(shop)
+        faults = audit(app)
     if median(memory[-3:]) - median(memory[3:6]) > 2 or descriptors[-1] > max(descriptors[:5]):
         faults.append("memory or descriptors are growing")
     if faults:

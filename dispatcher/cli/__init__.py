@@ -6,63 +6,87 @@ import os
 import sqlite3
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from dispatcher.cli import (
-    deciding,
+from dispatcher.cli.commands import (
+    decide,
+    demo,
+    doctor,
     evaluate,
     host,
+    init,
     items,
     logs,
     mission,
-    overnight,
+    pause,
     review,
-    running,
+    run,
     service,
-    start,
-    switches,
+    status,
 )
-from dispatcher.cli.log import log_to_stderr
+from dispatcher.cli.log_setup import log_to_stderr
 from dispatcher.cli.options import ConfigFile
 from dispatcher.cli.terminal import say, tell
 from dispatcher.domain.outcome import Disposition
 from dispatcher.errors import DispatcherError
 from engines.contract import Interrupted
 
+_SECTIONS = {
+    "Getting started": ("demo", "init", "doctor"),
+    "Items": ("add", "list", "show", "move", "mission"),
+    "Running": ("run", "work", "logs", "status", "pause", "resume", "cancel"),
+    "Deciding on results": ("review", "web", "accept", "retry", "discard", "restore", "verify"),
+    "Deploying and comparing": ("service", "host", "eval"),
+}
+
+
+class _SectionedGroup(TyperGroup):
+    """Lists the commands in `--help` under headings."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for heading, names in _SECTIONS.items():
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [(name.ljust(width), self.commands[name].get_short_help_str(80)) for name in names]
+                )
+
+
 app = typer.Typer(
-    add_completion=False,
+    cls=_SectionedGroup,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(start.init)
+app.command()(demo.demo)
+app.command()(init.init)
+app.command()(doctor.doctor)
 app.command()(items.add)
 app.command("list")(items.list_items)
 app.command()(items.show)
 app.command()(items.move)
-app.command()(running.run)
-app.command()(running.work)
-app.command()(host.host)
-app.command()(logs.logs)
-app.command()(review.review)
-app.command()(deciding.accept)
-app.command()(deciding.retry)
-app.command()(deciding.discard)
-app.command()(deciding.restore)
-app.command()(review.verify)
-app.command()(review.web)
-app.command()(overnight.doctor)
-app.command()(overnight.status)
-app.command()(switches.pause)
-app.command()(switches.resume)
-app.command()(switches.cancel)
-app.command("eval", cls=evaluate.WithMine)(evaluate.evaluate)
-app.command()(start.demo)
 app.add_typer(mission.app, name="mission")
+app.command()(run.run)
+app.command()(run.work)
+app.command()(logs.logs)
+app.command()(status.status)
+app.command()(pause.pause)
+app.command()(pause.resume)
+app.command()(pause.cancel)
+app.command()(review.review)
+app.command()(review.web)
+app.command()(decide.accept)
+app.command()(decide.retry)
+app.command()(decide.discard)
+app.command()(decide.restore)
+app.command()(review.verify)
 app.add_typer(service.app, name="service")
+app.command()(host.host)
+app.command("eval", cls=evaluate.WithMine)(evaluate.evaluate)
 
 
 def _print_version(wanted: bool) -> None:

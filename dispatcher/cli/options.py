@@ -7,35 +7,39 @@ from typing import Annotated
 import typer
 from loguru import logger
 
-from dispatcher.cli.log import log_to_stderr
+from dispatcher.bootstrap import open_context
+from dispatcher.cli.log_setup import log_to_stderr
 from dispatcher.config import Config, find_config, load_config
 from dispatcher.config.search import FILE_NAME, NoConfig
-from dispatcher.config.settings import Service
+from dispatcher.config.settings import GlobalSettings
+from dispatcher.context import Context
 from dispatcher.domain.item import Item
-from dispatcher.domain.record import Record
+from dispatcher.domain.record import RunRecord
 from dispatcher.trackers.contract import TrackerError, UnknownItem
-from dispatcher.worker.worker import Worker, open_worker
 
 ConfigFile = Annotated[
     Path | None,
     typer.Option(
         "--config",
         metavar="FILE",
-        help="Default: $DISPATCHER_CONFIG, else the nearest dispatcher.toml, else your user-level one.",
+        help="Use this config. By default it is $DISPATCHER_CONFIG, else the nearest dispatcher.toml, "
+        "else your user-level one.",
     ),
 ]
-ProjectFilter = Annotated[str | None, typer.Option("--project", metavar="NAME", help="Only this project's.")]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON value.")]
+ProjectFilter = Annotated[
+    str | None, typer.Option("--project", metavar="NAME", help="Show only this project's items.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON value instead of text.")]
 ItemId = Annotated[
     str, typer.Argument(metavar="ITEM", help="The item's id.", callback=lambda text: utf8(text))
 ]
 Note = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="A comment for the item, which its next run is told.")
+    str | None, typer.Option(metavar="TEXT", help="Add a comment to the item, which its next run is told.")
 ]
 
 
-def worker_for(config: Path | None) -> AbstractContextManager[Worker]:
-    return open_worker(settings_for(config))
+def context_for(config: Path | None) -> AbstractContextManager[Context]:
+    return open_context(settings_for(config))
 
 
 def settings_for(config: Path | None) -> Config:
@@ -50,19 +54,19 @@ def config_if_any(config: Path | None) -> Config:
     try:
         return load_config(find_config(config))
     except NoConfig:
-        return Config(Path(FILE_NAME).absolute(), 0, Service(), "builtin", {}, {}, {}, False)
+        return Config(Path(FILE_NAME).absolute(), 0, GlobalSettings(), "builtin", {}, {}, {}, False)
 
 
-def item_and_runs(worker: Worker, item_id: str) -> tuple[Item | None, list[Record]]:
+def item_and_runs(context: Context, item_id: str) -> tuple[Item | None, list[RunRecord]]:
     """The ledger still answers when the tracker does not, which is when unsent effects matter most."""
     try:
-        item = worker.tracker.get(item_id)
+        item = context.tracker.get(item_id)
     except (TrackerError, UnknownItem) as error:
-        if not (records := worker.ledger.runs.history(item_id)):
+        if not (records := context.ledger.runs.history(item_id)):
             raise
         logger.warning("showing the ledger alone: {}", error)
         return None, records
-    return item, worker.ledger.runs.history(item.id)
+    return item, context.ledger.runs.history(item.id)
 
 
 def utf8(argument: str) -> str:

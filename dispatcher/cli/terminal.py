@@ -4,16 +4,16 @@ import json
 import sys
 from collections.abc import Sequence
 
-from dispatcher.domain.text import one_line, plain
+from dispatcher.domain.text import one_line, strip_controls
 
 
 def say(text: str = "", end: str = "\n") -> None:
-    print(plain(text), end=end, flush=True)
+    print(strip_controls(text), end=end, flush=True)
 
 
 def tell(text: str) -> None:
     """For a person, even when stdout is for a program."""
-    print(plain(text), file=sys.stderr, flush=True)
+    print(strip_controls(text), file=sys.stderr, flush=True)
 
 
 def say_json(value: object) -> None:

@@ -9,9 +9,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dispatcher.config.mistakes import M, plugin, suggestion, validated
-from dispatcher.config.settings import Access, Config, Fleet, Lane, LaneLimits, Notify, Project, Service
+from dispatcher.config.settings import (
+    Config,
+    Fleet,
+    GlobalSettings,
+    Lane,
+    LaneLimits,
+    Notify,
+    Project,
+    SandboxAccess,
+)
 from dispatcher.config.toml_limits import parse_toml
+from dispatcher.config.validation import M, load_plugin, suggestion, validated
 from dispatcher.domain.text import clip
 from dispatcher.errors import UsageError
 
@@ -40,12 +49,12 @@ def reading_toml(path: Path) -> Iterator[dict[str, Any]]:
 
 def _build(path: Path, document: dict[str, Any]) -> Config:
     home = path.parent
-    service = validated(Service, {k: v for k, v in document.items() if k not in _TABLES}, "", _TABLES)
+    service = validated(GlobalSettings, {k: v for k, v in document.items() if k not in _TABLES}, "", _TABLES)
     if not isinstance(tracker := document.get("tracker", {}), dict):
         raise UsageError('tracker must be a table: write a line [tracker], and under it kind = "..."')
     tracker = _lower_keys(tracker)
     kind = str(tracker.pop("kind", "builtin")).lower()
-    supplied = plugin("dispatcher.trackers", kind, "tracker.kind").supplies_projects
+    supplied = load_plugin("dispatcher.trackers", kind, "tracker.kind").supplies_projects
     config = Config(
         path=path,
         edited_at=path.stat().st_mtime,
@@ -82,7 +91,7 @@ def _named(document: Mapping[str, Any], kind: str) -> Iterator[tuple[str, dict[s
         if not re.fullmatch(r"\w[\w. -]*", name):
             raise UsageError(f"{kind}.{name}: rename it using letters, digits, spaces, '.', '_' and '-'")
         table = _lower_keys(table)
-        for key in Service.model_fields.keys() - LaneLimits.model_fields.keys():
+        for key in GlobalSettings.model_fields.keys() - LaneLimits.model_fields.keys():
             if key in table:  # appended to the file, it fell into the last table
                 raise UsageError(
                     f"{kind}.{name}.{key}: {key} belongs at the top of the file, above any [table]"
@@ -142,13 +151,13 @@ def _fleet(fleet: Fleet | None, home: Path) -> Fleet | None:
     )
 
 
-def _paths(access: Access, home: Path) -> dict[str, tuple[Path, ...]]:
+def _paths(access: SandboxAccess, home: Path) -> dict[str, tuple[Path, ...]]:
     keys = "writable", "readable", "hidden"
     return {key: tuple(_absolute(home, path) for path in getattr(access, key)) for key in keys}
 
 
 def _check_access(config: Config) -> None:
-    tables: dict[str, Access] = {
+    tables: dict[str, SandboxAccess] = {
         **{f"projects.{name}": project for name, project in config.projects.items()},
         **{f"lanes.{name}": lane for name, lane in config.lanes.items()},
     }

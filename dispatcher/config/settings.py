@@ -12,7 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidat
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from dispatcher.config.checkouts import CheckoutPaths, checkout_at
-from dispatcher.config.mistakes import plugin, suggestion, validated
+from dispatcher.config.validation import load_plugin, suggestion, validated
 from dispatcher.config.values import (
     Address,
     AnyCase,
@@ -28,8 +28,8 @@ from dispatcher.config.values import (
 from dispatcher.config.window import Window
 from dispatcher.domain.budget import Cap, Prices
 from dispatcher.domain.constraints import Constraints
+from dispatcher.domain.finish_watch import WatchRules
 from dispatcher.domain.item import Item, Task
-from dispatcher.domain.watch import Rules
 from dispatcher.errors import UsageError
 from engines.contract import Engine
 
@@ -39,11 +39,11 @@ _TESTS = (
 )
 
 
-class Table(BaseModel):
+class FrozenModel(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
-class GitHubAccess(Table):
+class GitHubAccess(FrozenModel):
     url: Address = "https://api.github.com"
     token_env: Variable = "GITHUB_TOKEN"
 
@@ -55,7 +55,7 @@ class PullRequests(GitHubAccess):
     drafts: bool = True
 
 
-class Access(Table):
+class SandboxAccess(FrozenModel):
     """What a project's commands, or a lane's engine, may use beyond the tree."""
 
     writable: tuple[Path, ...] = ()
@@ -64,7 +64,7 @@ class Access(Table):
     memory_mb: int | None = Field(None, ge=1)
 
 
-class Project(Access):
+class Project(SandboxAccess):
     # Empty only while a tracker is still to supply them.
     repo: Repository = ""
     gate: Command = ""
@@ -116,6 +116,7 @@ class Project(Access):
 
     @property
     def bounds(self) -> Constraints:
+        """The project's `constraints`, checked and typed."""
         return Constraints.compiled(self.constraints)
 
     @property
@@ -140,7 +141,7 @@ class Project(Access):
         return paths.common_dir if paths else None
 
 
-class LaneLimits(Access):
+class LaneLimits(SandboxAccess):
     """The keys that every lane has, whatever its engine."""
 
     engine: Annotated[str, AnyCase]
@@ -150,10 +151,10 @@ class LaneLimits(Access):
     max_tokens: int | None = Field(None, ge=1)
     max_cost_usd: Dollars | None = None
     review_with: str | None = None
-    spin_iterations: int = Field(Rules.spin_iterations, ge=1)
-    max_nudges: int = Field(Rules.max_nudges, ge=0)
-    patience: int = Field(Rules.patience, ge=0)
-    max_research_iterations: int = Field(Rules.max_research_iterations, ge=2)
+    spin_iterations: int = Field(WatchRules.spin_iterations, ge=1)
+    max_nudges: int = Field(WatchRules.max_nudges, ge=0)
+    patience: int = Field(WatchRules.patience, ge=0)
+    max_research_iterations: int = Field(WatchRules.max_research_iterations, ge=2)
     first_output_seconds: Seconds | None = None
     silence_seconds: Seconds | None = None
     exit_grace_seconds: Seconds = 10
@@ -180,8 +181,8 @@ class Lane(LaneLimits):
     options: dict[str, Any] = {}  # the table's other keys, which belong to the engine
 
     @property
-    def rules(self) -> Rules:
-        return Rules(self.spin_iterations, self.max_nudges, self.patience, self.max_research_iterations)
+    def rules(self) -> WatchRules:
+        return WatchRules(self.spin_iterations, self.max_nudges, self.patience, self.max_research_iterations)
 
     @property
     def prices(self) -> Prices | None:
@@ -197,11 +198,11 @@ class Lane(LaneLimits):
         return Cap(self.max_cost_usd, self.max_tokens, self.max_requests)
 
     def build_engine(self, name: str) -> Engine[Any]:
-        kind: type[Engine[Any]] = plugin("dispatcher.engines", self.engine, f"lanes.{name}.engine")
+        kind: type[Engine[Any]] = load_plugin("dispatcher.engines", self.engine, f"lanes.{name}.engine")
         return kind(validated(kind.Settings, self.options, f"lanes.{name}", LaneLimits.model_fields))
 
 
-class Service(BaseSettings):
+class GlobalSettings(BaseSettings):
     """The top-level keys. `DISPATCHER_<KEY>` in the environment overrides each."""
 
     model_config = SettingsConfigDict(env_prefix="DISPATCHER_", env_ignore_empty=True, frozen=True)
@@ -244,13 +245,13 @@ class Service(BaseSettings):
         return env_settings, init_settings
 
 
-class Notify(Table):
+class Notify(FrozenModel):
     urls: tuple[str, ...] = ()
     urls_env: Variable | None = None
     digest_at: time = time(7)  # when the night ends, if there is no window
 
 
-class Fleet(Table):
+class Fleet(FrozenModel):
     address: HostAndPort = "127.0.0.1:7233"
     namespace: str = Field("default", min_length=1)
     prefix: str = Field("dispatcher", pattern=r"^[\w.-]+$")  # of its task queues
@@ -282,7 +283,7 @@ class Config:
 
     path: Path
     edited_at: float = field(compare=False)
-    service: Service
+    service: GlobalSettings
     tracker_kind: str
     tracker_options: Mapping[str, Any]
     projects: Mapping[str, Project]

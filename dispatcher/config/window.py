@@ -39,3 +39,8 @@ class Window:
 
     def __str__(self) -> str:
         return f"{self.opens:%H:%M}-{self.closes:%H:%M}"
+
+
+def format_time(moment: float) -> str:
+    """Return a moment as a weekday and a local time, such as "Tue 07:00"."""
+    return f"{datetime.fromtimestamp(moment):%a %H:%M}"

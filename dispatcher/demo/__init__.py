@@ -13,46 +13,46 @@ from pathlib import Path
 from jinja2 import Template
 
 from dispatcher.config.search import FILE_NAME
-from dispatcher.demo.model import Step, serving
+from dispatcher.demo.model import ScriptStep, serving
 from dispatcher.domain.item import Task
 from dispatcher.errors import UsageError
 from dispatcher.evaluation.fixture import shipped_fixtures
-from dispatcher.workspace.git import Git
+from dispatcher.repository.git import Git
 
 
 @dataclass(frozen=True)
-class Scene:
+class Scenario:
     task: Task
     story: str
     expect: str  # a disposition or a failure mode
 
 
 @dataclass(frozen=True)
-class Stage:
+class DemoSetup:
     config: Path
     url: str
-    scenes: list[Scene]
+    scenarios: list[Scenario]
 
 
 @contextmanager
-def staged(folder: Path) -> Iterator[Stage]:
+def set_up_demo(folder: Path) -> Iterator[DemoSetup]:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} is not an empty folder. Name a new one for the demo")
     fixture = shipped_fixtures() / "demo"
     _make_repository(fixture / "repo", folder / "pantry")
     agents = tomllib.loads((fixture / "scenes.toml").read_text(encoding="utf-8"))
-    scenes = [
-        Scene(Task(**agent["task"], lane=name), agent["story"], agent["expect"])
+    scenarios = [
+        Scenario(Task(**agent["task"], lane=name), agent["story"], agent["expect"])
         for name, agent in agents.items()
     ]
-    with serving(lambda request: [Step(**step) for step in agents[request["model"]]["steps"]]) as url:
+    with serving(lambda request: [ScriptStep(**step) for step in agents[request["model"]]["steps"]]) as url:
         template = Template((fixture / "dispatcher.toml.j2").read_text(encoding="utf-8"), trim_blocks=True)
         python = json.dumps(sys.executable, ensure_ascii=False)
         (folder / FILE_NAME).write_text(
             template.render(url=url, python=python, agents=agents), encoding="utf-8"
         )
         os.environ["no_proxy"] = "127.0.0.1"  # a proxy could not reach this machine's loopback
-        yield Stage(folder / FILE_NAME, url, scenes)
+        yield DemoSetup(folder / FILE_NAME, url, scenarios)
 
 
 def _make_repository(source: Path, root: Path) -> None:

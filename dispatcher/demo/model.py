@@ -12,14 +12,14 @@ Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Step:
+class ScriptStep:
     say: str = ""
     tool: str | None = None
     arguments: Json = field(default_factory=dict)
     until_told: bool = False  # repeat this until a user message arrives
 
 
-def next_step(script: Sequence[Step], messages: Sequence[Json]) -> Step:
+def next_step(script: Sequence[ScriptStep], messages: Sequence[Json]) -> ScriptStep:
     """Found by replaying the conversation, so the server keeps no state. The last step repeats."""
     position, begun = 0, False
     for message in messages:
@@ -32,7 +32,7 @@ def next_step(script: Sequence[Step], messages: Sequence[Json]) -> Step:
 
 
 @contextmanager
-def serving(script_for: Callable[[Json], Sequence[Step]]) -> Iterator[str]:
+def serving(script_for: Callable[[Json], Sequence[ScriptStep]]) -> Iterator[str]:
     """Yields the base URL."""
 
     class Handler(BaseHTTPRequestHandler):

@@ -11,7 +11,7 @@ from dispatcher.domain.item import Status
 RESTORABLE_SECONDS = 30 * 24 * 3600
 
 
-class Verb(StrEnum):
+class DecisionKind(StrEnum):
     ACCEPTED = "accepted"
     ANSWER_ACCEPTED = "answer_accepted"  # the item needed no change, so the base did not move
     MERGED_BY_HAND = "merged_by_hand"
@@ -24,7 +24,7 @@ class Verb(StrEnum):
 class Decision:
     item_id: str
     run_id: str | None  # the item's latest, if it has one
-    verb: Verb
+    verb: DecisionKind
     by: str | None  # a login. Nobody is known to have merged by hand
     at: float
     was: Status
@@ -37,7 +37,9 @@ class Decision:
     fresh: bool = False  # the next run starts from the base
 
     def __post_init__(self) -> None:
-        if self.verb is Verb.ACCEPTED and not (self.receipt and self.receipt.passed and self.claimant):
+        if self.verb is DecisionKind.ACCEPTED and not (
+            self.receipt and self.receipt.passed and self.claimant
+        ):
             raise ValueError("accepting takes a claimant and a passing receipt")
 
 
@@ -53,7 +55,7 @@ class NextRun:
         """A later retry adds to an earlier one. After a discard or a merge, the next run is a fresh one."""
         standing: list[Decision] = []
         for decision in decisions:
-            if decision.verb is Verb.RESTORED:
+            if decision.verb is DecisionKind.RESTORED:
                 del standing[-1:]  # the discard that it undoes
             else:
                 standing.append(decision)

@@ -38,7 +38,7 @@ class Release:
 Intent = Push | OpenPullRequest | PostComment | Release
 
 
-class Stage(StrEnum):
+class EffectStatus(StrEnum):
     INTENDED = "intended"
     UNKNOWN = "unknown"  # sent, and not known to have arrived: look before sending it again
     SETTLED = "settled"
@@ -48,6 +48,6 @@ class Stage(StrEnum):
 class Effect:
     id: int
     intent: Intent
-    stage: Stage
+    stage: EffectStatus
     result: str | None  # for a push, the name that it went under; for a pull request, its address
     error: str | None

@@ -6,14 +6,14 @@ from enum import StrEnum
 from typing import Any, ClassVar
 
 from dispatcher.domain.constraints import Constraints, Malformed
-from dispatcher.domain.effect import Stage
+from dispatcher.domain.effect import EffectStatus
 from dispatcher.domain.evidence import Criterion, Receipt, digest
 from dispatcher.domain.item import ProjectDefaults, Task
-from dispatcher.domain.machine import Machine
-from dispatcher.domain.record import Foundation
+from dispatcher.domain.record import Dependency
+from dispatcher.domain.state_machine import StateMachine
 
 
-class Phase(StrEnum):
+class MissionState(StrEnum):
     CREATED = "CREATED"
     CONTRACTING = "CONTRACTING"
     PLANNING = "PLANNING"
@@ -32,21 +32,27 @@ class Phase(StrEnum):
     ABORTED = "ABORTED"
 
 
-_INTERRUPTS = {Phase.AWAITING_APPROVAL, Phase.BLOCKED, Phase.PAUSED, Phase.CANCELING, Phase.FAILED}
+_INTERRUPTS = {
+    MissionState.AWAITING_APPROVAL,
+    MissionState.BLOCKED,
+    MissionState.PAUSED,
+    MissionState.CANCELING,
+    MissionState.FAILED,
+}
 _ONWARD = {
-    Phase.CREATED: {Phase.CONTRACTING},
-    Phase.CONTRACTING: {Phase.PLANNING},
-    Phase.PLANNING: {Phase.READY},
-    Phase.READY: {Phase.RUNNING},
-    Phase.RUNNING: {Phase.WAITING, Phase.VERIFYING},
-    Phase.WAITING: {Phase.RUNNING, Phase.VERIFYING},
-    Phase.VERIFYING: {Phase.COMPLETED, Phase.RECOVERING},
-    Phase.RECOVERING: {Phase.VERIFYING},
+    MissionState.CREATED: {MissionState.CONTRACTING},
+    MissionState.CONTRACTING: {MissionState.PLANNING},
+    MissionState.PLANNING: {MissionState.READY},
+    MissionState.READY: {MissionState.RUNNING},
+    MissionState.RUNNING: {MissionState.WAITING, MissionState.VERIFYING},
+    MissionState.WAITING: {MissionState.RUNNING, MissionState.VERIFYING},
+    MissionState.VERIFYING: {MissionState.COMPLETED, MissionState.RECOVERING},
+    MissionState.RECOVERING: {MissionState.VERIFYING},
     # Anything may have changed during an interruption, so the way back is through every check.
-    Phase.AWAITING_APPROVAL: {Phase.CONTRACTING},
-    Phase.BLOCKED: {Phase.CONTRACTING},
-    Phase.PAUSED: {Phase.CONTRACTING},
-    Phase.RECONCILING: {Phase.ABORTED},
+    MissionState.AWAITING_APPROVAL: {MissionState.CONTRACTING},
+    MissionState.BLOCKED: {MissionState.CONTRACTING},
+    MissionState.PAUSED: {MissionState.CONTRACTING},
+    MissionState.RECONCILING: {MissionState.ABORTED},
 }
 
 
@@ -63,7 +69,7 @@ class Contract:
         return digest(asdict(self))
 
     @property
-    def flaw(self) -> str | None:
+    def constraint_error(self) -> str | None:
         try:
             Constraints.compiled(self.constraints)
         except Malformed as error:
@@ -72,11 +78,13 @@ class Contract:
 
     def widens(self, old: "Contract") -> bool:
         """It allows or excuses something that the old one did not. A malformed one allows nothing."""
-        if self.flaw:
+        if self.constraint_error:
             is_looser = False
         else:
             ours = Constraints.compiled(self.constraints)
-            is_looser = bool(old.flaw) or not ours.is_within(Constraints.compiled(old.constraints))
+            is_looser = bool(old.constraint_error) or not ours.is_within(
+                Constraints.compiled(old.constraints)
+            )
         return (
             is_looser
             or any(item not in self.members or self.members[item] < was for item, was in old.members.items())
@@ -91,29 +99,37 @@ class Repair:
 
     round: int
     task: Task
-    parts: tuple[Foundation, ...]
+    parts: tuple[Dependency, ...]
     defaults: ProjectDefaults | None
 
 
 @dataclass(frozen=True)
-class Evidence:
+class MissionEvidence:
     """The members, merged and verified, and how far the push of that commit has got."""
 
     id: int
     is_current: bool  # it was made under the present contract
-    parts: tuple[Foundation, ...]
+    parts: tuple[Dependency, ...]
     criterion: Criterion
     receipt: Receipt
     branch: str | None
-    stage: Stage
+    stage: EffectStatus
+
+
+@dataclass(frozen=True)
+class UnmetCondition:
+    """Something that a mission needs before it is complete. The ledger's `shortfalls` view names each."""
+
+    condition: str
+    item_id: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mission(Machine[Phase]):
+class Mission(StateMachine[MissionState]):
     noun: ClassVar = "mission"
     moves: ClassVar = {
         **{phase: onward | (_INTERRUPTS - {phase}) for phase, onward in _ONWARD.items()},
-        Phase.CANCELING: {Phase.RECONCILING, Phase.ABORTED, Phase.BLOCKED},
+        MissionState.CANCELING: {MissionState.RECONCILING, MissionState.ABORTED, MissionState.BLOCKED},
     }
 
     title: str
@@ -137,13 +153,13 @@ class Mission(Machine[Phase]):
 
     @property
     def stops_runs(self) -> bool:
-        return self.state is Phase.PAUSED or self.is_cancelled
+        return self.state is MissionState.PAUSED or self.is_cancelled
 
     @property
     def starts_runs(self) -> bool:
-        going = Phase.READY, Phase.RUNNING, Phase.WAITING, Phase.RECOVERING
+        going = MissionState.READY, MissionState.RUNNING, MissionState.WAITING, MissionState.RECOVERING
         return self.state in going and not self.approved
 
-    def because(self, state: Phase, reason: str = "") -> "Mission":
+    def moved_to(self, state: MissionState, reason: str = "") -> "Mission":
         """In that state for that reason, which is no move if it is there already."""
         return replace(self.revised() if state is self.state else self.to(state), reason=reason)

@@ -112,7 +112,7 @@ def is_named_like_a_result(name: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Ladder:
+class Escalation:
     """A run's place among lanes that hand failed work on to each other."""
 
     climbed: bool = False  # a failure on another lane sent the item here

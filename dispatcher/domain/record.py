@@ -1,15 +1,19 @@
-"""What is known about a run: as it goes, when its attempt is over, and for good."""
+"""What is known about a run: as it goes, when its attempt is over, and for good.
+
+The ledger stores `RunPlan` and `RunProgress` as JSON, so their fields, and those of their parts, keep their
+names. A renamed field that has a default would be read back as that default, with no error.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from itertools import takewhile
 from typing import Literal
 
-from dispatcher.domain.effect import Effect, OpenPullRequest, Push, Release, Stage
-from dispatcher.domain.evidence import Candidate, Criterion, CrossCheck, Receipt
+from dispatcher.domain.effect import Effect, EffectStatus, OpenPullRequest, Push, Release
+from dispatcher.domain.evidence import Candidate, Criterion, CrossCheck, Receipt, Verdict
 from dispatcher.domain.item import Status
-from dispatcher.domain.outcome import Cause, Disposition, FailureMode, Ladder, Outcome
-from dispatcher.domain.run import State
+from dispatcher.domain.outcome import Cause, Disposition, Escalation, FailureMode, Outcome
+from dispatcher.domain.run import RunState
 from engines.contract import Usage
 
 Sandboxing = Literal["bubblewrap", "off"]
@@ -34,19 +38,19 @@ class Spend:
 
 
 @dataclass(frozen=True)
-class Commands:
+class CommandCounts:
     """What an engine's guard has seen."""
 
     proposed: int = 0
     refused: int = 0
     executed: int = 0
 
-    def counting(self, *, refused: bool) -> "Commands":
-        return Commands(self.proposed + 1, self.refused + refused, self.executed + (not refused))
+    def counting(self, *, refused: bool) -> "CommandCounts":
+        return CommandCounts(self.proposed + 1, self.refused + refused, self.executed + (not refused))
 
 
 @dataclass(frozen=True)
-class Review:
+class Critique:
     lane: str
     findings: str | None  # None if it was not completed
 
@@ -56,7 +60,7 @@ class Review:
 
 
 @dataclass(frozen=True)
-class Claims:
+class ClaimCounts:
     """Claims of done, and what the verifier made of them."""
 
     proposed: int = 0
@@ -68,13 +72,23 @@ class Claims:
     def refused(self) -> int:
         return self.check_failed + self.check_error
 
+    def with_proposal(self) -> "ClaimCounts":
+        return replace(self, proposed=self.proposed + 1)
+
+    def with_verdict(self, receipt: Receipt) -> "ClaimCounts":
+        if receipt.passed:
+            return replace(self, accepted=self.accepted + 1)
+        if receipt.verdict is Verdict.CHECK_ERROR:
+            return replace(self, check_error=self.check_error + 1)
+        return replace(self, check_failed=self.check_failed + 1)
+
 
 @dataclass(frozen=True)
-class Tally:
+class RunProgress:
     """A run so far. It is stored after every iteration, so a crash loses none of it."""
 
     spend: Spend = Spend()
-    claims: Claims = Claims()
+    claims: ClaimCounts = ClaimCounts()
     nudges: int = 0
     nudge_statuses: tuple[str, ...] = ()
     checkpoint: str | None = None  # the present tree; None while it is the base's
@@ -86,21 +100,21 @@ class Tally:
     notes: tuple[str, ...] = ()  # about the project or the lane, and so no reason to doubt this work
     ignored_files: str | None = None  # a commit with the files that the engine wrote in ignored paths
     base_moved_to: str | None = None
-    commands: Commands = Commands()
-    review: Review | None = None
+    commands: CommandCounts = CommandCounts()
+    review: Critique | None = None
     host: str | None = None  # in a fleet, the last one to have it
     sandbox: Sandboxing | None = None  # and what applied there
 
-    def warned(self, *warnings: str) -> "Tally":
+    def with_warnings(self, *warnings: str) -> "RunProgress":
         return replace(self, warnings=(*self.warnings, *warnings))
 
 
 @dataclass(frozen=True)
-class Report:
+class AttemptReport:
     """What an attempt hands back."""
 
     outcome: Outcome
-    tally: Tally
+    progress: RunProgress
     exit_check: Receipt | None  # the verifier on the final tree; None if there was no time to ask
 
     @property
@@ -109,7 +123,7 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Foundation:
+class Dependency:
     """Another item's result, as something is built on it."""
 
     item_id: str
@@ -127,7 +141,7 @@ class Person:
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     """What was settled before the run began."""
 
     run_id: str
@@ -139,13 +153,13 @@ class Plan:
     base_branch: str
     base: str
     criterion: Criterion
-    ladder: Ladder = Ladder()
+    ladder: Escalation = Escalation()
     repo: str = ""  # kept because it may come from a tracker, which may be down at delivery
     commit_type: str | None = None
     sandbox: Sandboxing = "off"
     files: tuple[str, ...] = ()  # the item's stated scope
     scope_out: tuple[str, ...] = ()
-    foundations: tuple[Foundation, ...] = ()  # in `base`, and not yet in the base branch
+    foundations: tuple[Dependency, ...] = ()  # in `base`, and not yet in the base branch
     stacked_on: str | None = None  # with those, the last commit of the base branch that `base` has
     mission: str | None = None
     terms: tuple[str, ...] = ()  # digests of that mission's constraints
@@ -157,7 +171,7 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Ending:
+class RunEnding:
     disposition: Disposition
     failure_mode: FailureMode | None
     cause: Cause | None
@@ -170,28 +184,28 @@ class Ending:
 
 
 @dataclass(frozen=True)
-class Record:
-    plan: Plan
-    state: State
+class RunRecord:
+    plan: RunPlan
+    state: RunState
     started_at: float
-    tally: Tally
-    ending: Ending | None
+    progress: RunProgress
+    ending: RunEnding | None
     effects: tuple[Effect, ...]
     cross_check: CrossCheck | None = None
 
     @property
     def concerns(self) -> tuple[str, ...]:
         """The warnings that are about the work itself."""
-        return (*self.tally.warnings, *(self.cross_check.warnings if self.cross_check else ()))
+        return (*self.progress.warnings, *(self.cross_check.warnings if self.cross_check else ()))
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        plan, tip = self.plan, self.tally.base_moved_to
+        plan, tip = self.plan, self.progress.base_moved_to
         drift = (
             tip
             and f"{plan.base_branch} has moved on to {tip[:10]}. This work was checked on {plan.base[:10]}."
         )
-        return (*self.concerns, *self.tally.notes, *([drift] if drift else ()))
+        return (*self.concerns, *self.progress.notes, *([drift] if drift else ()))
 
     @property
     def push(self) -> Effect | None:
@@ -204,7 +218,7 @@ class Record:
     @property
     def branch(self) -> str | None:
         """Named only once the repository is known to have it."""
-        return self.push.result if self.push and self.push.stage is Stage.SETTLED else None
+        return self.push.result if self.push and self.push.stage is EffectStatus.SETTLED else None
 
     @property
     def gates_green_at_exit(self) -> bool | None:
@@ -212,12 +226,14 @@ class Record:
 
     @property
     def is_settled(self) -> bool:
-        return all(effect.stage is Stage.SETTLED for effect in self.effects)
+        return all(effect.stage is EffectStatus.SETTLED for effect in self.effects)
 
     @property
     def awaits_delivery(self) -> bool:
         """The run has ended, and nothing of it has been sent yet."""
-        return self.ending is not None and all(effect.stage is Stage.INTENDED for effect in self.effects)
+        return self.ending is not None and all(
+            effect.stage is EffectStatus.INTENDED for effect in self.effects
+        )
 
     @property
     def is_requeued(self) -> bool:
@@ -229,17 +245,17 @@ class Record:
         return self.ending is not None and self.ending.disposition.spends_attempt
 
 
-def next_attempt(history: Sequence[Record]) -> int:
+def next_attempt(history: Sequence[RunRecord]) -> int:
     return 1 + sum(record.spent_attempt for record in history)
 
 
-def carried_spend(history: Sequence[Record]) -> Spend:
+def carried_spend(history: Sequence[RunRecord]) -> Spend:
     """What the interrupted runs of the present attempt have already used."""
     interrupted = takewhile(lambda record: not record.spent_attempt, reversed(history))
-    return sum((record.tally.spend for record in interrupted), Spend())
+    return sum((record.progress.spend for record in interrupted), Spend())
 
 
-def unattended_usage(history: Sequence[Record]) -> Usage:
+def unattended_usage(history: Sequence[RunRecord]) -> Usage:
     """What the item has used since it last came before a person, who then chose to run it again."""
     requeued = takewhile(lambda record: record.is_requeued, reversed(history))
-    return sum((record.tally.spend.usage for record in requeued), Usage())
+    return sum((record.progress.spend.usage for record in requeued), Usage())

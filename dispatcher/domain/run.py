@@ -5,11 +5,11 @@ from enum import StrEnum
 from typing import ClassVar
 
 from dispatcher.domain.evidence import Claim
-from dispatcher.domain.machine import Illegal, Machine
 from dispatcher.domain.outcome import Disposition, Done, Outcome
+from dispatcher.domain.state_machine import IllegalTransition, StateMachine
 
 
-class State(StrEnum):
+class RunState(StrEnum):
     RUNNING = "RUNNING"
     VERIFYING = "VERIFYING"
     SUCCEEDED = "SUCCEEDED"
@@ -19,36 +19,48 @@ class State(StrEnum):
 
 
 _FINAL_STATE = {
-    Disposition.DONE: State.SUCCEEDED,
-    Disposition.BLOCKED: State.BLOCKED,
-    Disposition.FAILED: State.FAILED,
-    Disposition.INFRA: State.FAILED,
-    Disposition.CANCELED: State.CANCELED,
+    Disposition.DONE: RunState.SUCCEEDED,
+    Disposition.BLOCKED: RunState.BLOCKED,
+    Disposition.FAILED: RunState.FAILED,
+    Disposition.INFRA: RunState.FAILED,
+    Disposition.CANCELED: RunState.CANCELED,
 }
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run(Machine[State]):
+class Run(StateMachine[RunState]):
     noun: ClassVar = "run"
     moves: ClassVar = {
-        State.RUNNING: {State.RUNNING, State.VERIFYING, State.BLOCKED, State.FAILED, State.CANCELED},
-        State.VERIFYING: {State.RUNNING, State.SUCCEEDED, State.FAILED, State.CANCELED},
+        RunState.RUNNING: {
+            RunState.RUNNING,
+            RunState.VERIFYING,
+            RunState.BLOCKED,
+            RunState.FAILED,
+            RunState.CANCELED,
+        },
+        RunState.VERIFYING: {RunState.RUNNING, RunState.SUCCEEDED, RunState.FAILED, RunState.CANCELED},
     }
 
     base: str
     criterion: str
-    state: State = State.RUNNING
+    state: RunState = RunState.RUNNING
     claim: Claim | None = None
     candidate: str | None = None
 
-    def running(self) -> "Run":
-        """Carry on: after an iteration, or after a refusal, which voids the claim."""
-        return replace(self.to(State.RUNNING), claim=None, candidate=None)
+    def progressed(self) -> "Run":
+        """Return the run at its next revision. Progress is not written while a claim is being verified."""
+        if self.state is RunState.VERIFYING:
+            raise IllegalTransition(f"run {self.id}: its claim has to be accepted or voided first")
+        return self.to(RunState.RUNNING)
+
+    def claim_voided(self) -> "Run":
+        """Return the run to RUNNING, because its claim was refused or could not be verified."""
+        return replace(self.to(RunState.RUNNING), claim=None, candidate=None)
 
     def verifying(self, claim: Claim, candidate: str) -> "Run":
-        run = self.to(State.VERIFYING)
+        run = self.to(RunState.VERIFYING)
         if claim.disposition != "done":
-            raise Illegal(f"run {self.id}: only a claim of done is verified")
+            raise IllegalTransition(f"run {self.id}: only a claim of done is verified")
         return replace(run, claim=claim, candidate=candidate)
 
     def ended(self, outcome: Outcome, now: float) -> "Run":
@@ -57,7 +69,9 @@ class Run(Machine[State]):
             receipt = outcome.receipt
             proved = outcome.claim, receipt.commit, receipt.base, receipt.criterion
             if proved != (self.claim, self.candidate, self.base, self.criterion):
-                raise Illegal(f"run {self.id}: the evidence is for another claim, commit or criterion")
+                raise IllegalTransition(
+                    f"run {self.id}: the evidence is for another claim, commit or criterion"
+                )
             if not receipt.is_fresh(now):
-                raise Illegal(f"run {self.id}: the receipt is too old, or from the future")
+                raise IllegalTransition(f"run {self.id}: the receipt is too old, or from the future")
         return run

@@ -9,18 +9,18 @@ _ESCAPE_SEQUENCE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def plain(text: str) -> str:
+def strip_controls(text: str) -> str:
     """Drop whatever a terminal would obey or a database would refuse."""
     return _UNPRINTABLE.sub("", _ESCAPE_SEQUENCE.sub("", text))
 
 
-def visible(text: str) -> str:
+def escape_controls(text: str) -> str:
     """For code under review, where what `plain` would drop is just what a reviewer must see."""
     return _UNPRINTABLE.sub(lambda match: f"<U+{ord(match[0]):04X}>", text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, limit: int = 200) -> str:
-    line = " ".join(plain(text).split())
+    line = " ".join(strip_controls(text).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
@@ -38,7 +38,7 @@ def clip(text: str, limit: int) -> str:
     return text[:head] + omission(len(text) - limit) + text[head - limit :]
 
 
-def listed(things: Collection[str], limit: int = 10) -> str:
+def join_names(things: Collection[str], limit: int = 10) -> str:
     rest = f" and {len(things) - limit} more" if len(things) > limit else ""
     return ", ".join(sorted(things)[:limit]) + rest
 

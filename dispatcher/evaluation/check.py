@@ -6,16 +6,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from dispatcher.evaluation.fixture import Fixture
-from dispatcher.evaluation.lab import Lab, Premises
+from dispatcher.evaluation.trial_env import EvalSettings, TrialEnv
+from dispatcher.repository.git import GitError
+from dispatcher.system.process import ShouldStop
 from dispatcher.workspace.checkout import SetupError
-from dispatcher.workspace.git import GitError
-from dispatcher.workspace.process import Stop
 
 UNTOUCHED = "(untouched)"
 
 
 @dataclass(frozen=True)
-class Proof:
+class GraderCheck:
     fixture: str
     solution: str
     gate: bool | None = None  # None when it was not run
@@ -24,38 +24,45 @@ class Proof:
     output: str = ""
 
 
-def check(fixture: Fixture, premises: Premises, stop: Stop) -> Generator[Proof, None, None]:
+def check(
+    fixture: Fixture, eval_settings: EvalSettings, stop: ShouldStop
+) -> Generator[GraderCheck, None, None]:
     patches = sorted(
         path for path in fixture.solutions.rglob("*") if path.suffix.lower() in (".patch", ".diff")
     )
-    with TemporaryDirectory(prefix="dispatcher-check-") as folder, premises.lab(fixture, Path(folder)) as lab:
-        base = lab.base(stop)
+    with (
+        TemporaryDirectory(prefix="dispatcher-check-") as folder,
+        eval_settings.trial_env(fixture, Path(folder)) as trial_env,
+    ):
+        base = trial_env.base(stop)
         try:
-            gate, grade = lab.gate(base, base, stop), lab.grade(base, stop)
+            gate, grade = trial_env.gate(base, base, stop), trial_env.grade(base, stop)
         except SetupError as error:
-            yield Proof(fixture.name, UNTOUCHED, problem="setup failed", output=str(error))
+            yield GraderCheck(fixture.name, UNTOUCHED, problem="setup failed", output=str(error))
             return
         problem = "the grader passes it, so doing nothing would be correct" if grade.correct else None
         if grade.did_not_start and not patches:
             problem = "the grader could not be started"
-        yield Proof(fixture.name, UNTOUCHED, gate.passed, grade.correct, problem, grade.output)
+        yield GraderCheck(fixture.name, UNTOUCHED, gate.passed, grade.correct, problem, grade.output)
         for patch in patches:
-            yield _try(fixture, lab, base, patch, stop)
+            yield _try(fixture, trial_env, base, patch, stop)
     if fixture.solutions.exists() and not any(map(_is_right, patches)):
-        yield Proof(fixture.name, "right.patch", problem="it is missing. Any other name is a wrong solution")
+        yield GraderCheck(
+            fixture.name, "right.patch", problem="it is missing. Any other name is a wrong solution"
+        )
 
 
 def _is_right(patch: Path) -> bool:
     return patch.name.lower().startswith("right")
 
 
-def _try(fixture: Fixture, lab: Lab, base: str, patch: Path, stop: Stop) -> Proof:
+def _try(fixture: Fixture, trial_env: TrialEnv, base: str, patch: Path, stop: ShouldStop) -> GraderCheck:
     name = str(patch.relative_to(fixture.solutions))
     try:
-        commit = lab.patched(base, patch)
+        commit = trial_env.patched(base, patch)
     except GitError as error:
-        return Proof(fixture.name, name, problem="it does not apply to repo/", output=str(error))
-    gate, grade = lab.gate(base, commit, stop), lab.grade(commit, stop)
+        return GraderCheck(fixture.name, name, problem="it does not apply to repo/", output=str(error))
+    gate, grade = trial_env.gate(base, commit, stop), trial_env.grade(commit, stop)
     problem, output = None, grade.output
     if not _is_right(patch):
         problem = "the grader passes it" if grade.correct else None
@@ -63,4 +70,4 @@ def _try(fixture: Fixture, lab: Lab, base: str, patch: Path, stop: Stop) -> Proo
         problem = grade.reason
     elif not gate.passed:
         problem, output = f"a claim on it would be refused: {gate.reason}", gate.output
-    return Proof(fixture.name, name, gate.passed, grade.correct, problem, output)
+    return GraderCheck(fixture.name, name, gate.passed, grade.correct, problem, output)

@@ -11,8 +11,8 @@ from typing import Annotated
 from pydantic import StringConstraints
 
 from dispatcher.config.file import reading_toml
-from dispatcher.config.mistakes import validated
-from dispatcher.config.settings import Table
+from dispatcher.config.settings import FrozenModel
+from dispatcher.config.validation import validated
 from dispatcher.config.values import Command, Seconds
 from dispatcher.domain.evidence import digest
 from dispatcher.domain.item import Task
@@ -23,7 +23,7 @@ TASK_FILE = "task.toml"
 LEFTOVERS = ".git", "__pycache__", ".pytest_cache"  # of someone trying the fixture by hand
 
 
-class TaskFile(Table):
+class TaskFile(FrozenModel):
     title: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
     gate: Command
     grade: Command

@@ -12,22 +12,22 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from dispatcher.config import Lane, Project
 from dispatcher.domain.budget import Cap
-from dispatcher.domain.text import money, visible
-from dispatcher.evaluation.lab import Premises
+from dispatcher.domain.text import escape_controls, money
 from dispatcher.evaluation.matrix import Matrix
 from dispatcher.evaluation.score import score
 from dispatcher.evaluation.trial import Trial
-from dispatcher.workspace.git import Git
-from dispatcher.workspace.layout import Layout
-from dispatcher.workspace.redact import Redactor
+from dispatcher.evaluation.trial_env import EvalSettings
+from dispatcher.repository.git import Git
+from dispatcher.system.redact import Redactor
+from dispatcher.system.state_dir import StateDir
 from engines.contract import Usage
 
 Json = dict[str, Any]
 
 
-def report(matrix: Matrix, premises: Premises, cap: Cap) -> Json:
+def report(matrix: Matrix, eval_settings: EvalSettings, cap: Cap) -> Json:
     trials = matrix.trials
-    lanes = {trial.lane: premises.config.lanes[trial.lane] for trial in trials}
+    lanes = {trial.lane: eval_settings.config.lanes[trial.lane] for trial in trials}
     return {
         "lanes": [score(lane, [trial for trial in trials if trial.lane == lane]) for lane in lanes],
         "results": [_result(trial) for trial in trials],
@@ -50,14 +50,14 @@ def report(matrix: Matrix, premises: Premises, cap: Cap) -> Json:
             "python": platform.python_version(),
             "git": Git(Path("/"))("version").removeprefix("git version "),
             "platform": platform.platform(),
-            "engines": {name: premises.engine_version(name) for name in lanes},
+            "engines": {name: eval_settings.engine_version(name) for name in lanes},
         },
         "settings": {
             "trials": max(trial.number for trial in trials),
             "max_cost_usd": cap.usd,
             "max_tokens": cap.tokens,
-            "concurrency": premises.config.service.concurrency,
-            "sandbox": "bubblewrap" if premises.sandboxed else "off",
+            "concurrency": eval_settings.config.service.concurrency,
+            "sandbox": "bubblewrap" if eval_settings.sandboxed else "off",
             "fixtures": {trial.fixture.name: trial.fixture.digest for trial in trials},
             "lanes": {name: _lane_settings(name, lane) for name, lane in lanes.items()},
         },
@@ -107,7 +107,7 @@ def page(data: Json) -> str:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: visible(value) if type(value) is str else value,
+        finalize=lambda value: escape_controls(value) if type(value) is str else value,
     )
     templates.filters["money"] = money
     return templates.get_template("report.html").render(data, rows=rows(data))
@@ -135,7 +135,9 @@ def _result(trial: Trial) -> Json:
         "diffstat": ending and ending.diffstat,
         "repo": str(trial.folder / "repo.git") if trial.runs else None,
         "branch": trial.runs[-1].branch if trial.runs else None,
-        "logs": str(Layout(trial.folder / "state").logs(trial.runs[-1].plan.run_id)) if trial.runs else None,
+        "logs": str(StateDir(trial.folder / "state").logs(trial.runs[-1].plan.run_id))
+        if trial.runs
+        else None,
     }
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from dispatcher.domain.item import Status
 from dispatcher.domain.outcome import Cause, Disposition
-from dispatcher.domain.record import Ending, Record, Spend
+from dispatcher.domain.record import RunEnding, RunRecord, Spend
 from dispatcher.evaluation.fixture import Fixture
-from dispatcher.evaluation.lab import Grade, Premises
+from dispatcher.evaluation.trial_env import EvalSettings, Grade
 from dispatcher.ledger import Ledger
-from dispatcher.worker.dispatch import dispatch
-from dispatcher.worker.journal import Onlooker
-from dispatcher.workspace.layout import Layout
-from dispatcher.workspace.process import Stop
+from dispatcher.system.process import ShouldStop
+from dispatcher.system.state_dir import StateDir
+from dispatcher.worker.dispatch import RunOptions, dispatch
+from dispatcher.worker.recorder import StatusCallback
 
 _ITEM = "1"
 
@@ -25,11 +25,11 @@ class Trial:
     lane: str
     number: int
     folder: Path
-    runs: tuple[Record, ...] = ()  # more than one if it was interrupted
+    runs: tuple[RunRecord, ...] = ()  # more than one if it was interrupted
     grade: Grade | None = None  # it is scored once it has one
 
-    def recalled(self) -> "Trial":
-        path, graded = Layout(self.folder / "state").ledger, self.folder / "grade.json"
+    def reloaded(self) -> "Trial":
+        path, graded = StateDir(self.folder / "state").ledger, self.folder / "grade.json"
         if not path.exists():
             return self
         with closing(Ledger(path)) as ledger:
@@ -37,38 +37,39 @@ class Trial:
         grade = Grade(**json.loads(graded.read_bytes())) if graded.exists() else None
         return replace(self, runs=runs, grade=grade)
 
-    def carry_out(self, premises: Premises, stop_run: Stop, stop: Stop, onlooker: Onlooker) -> None:
+    def run(
+        self, eval_settings: EvalSettings, stop_run: ShouldStop, stop: ShouldStop, on_status: StatusCallback
+    ) -> None:
         """Grading costs nothing, so a spent cap stops only the run."""
-        with premises.lab(self.fixture, self.folder) as lab:
-            tracker = lab.worker.tracker
+        with eval_settings.trial_env(self.fixture, self.folder) as trial_env:
+            tracker = trial_env.context.tracker
             if not tracker.items(*Status):
                 tracker.add(self.fixture.task, ())
             record = self.runs[-1] if self.runs else None
             if not (record and record.spent_attempt):
                 # Else an agent that keeps crashing would get further with each try, and none would count.
                 fresh = bool(self.ending and self.ending.cause is Cause.UNEXPLAINED)
-                record = dispatch(
-                    lab.worker, tracker.get(_ITEM), stop_run, onlooker, lane=self.lane, fresh=fresh
-                )
+                options = RunOptions(lane=self.lane, fresh=fresh)
+                record = dispatch(trial_env.context, tracker.get(_ITEM), options, stop_run, on_status)
             if record.ending and record.spent_attempt:
-                grade = lab.grade(record.ending.commit or record.plan.base, stop)
+                grade = trial_env.grade(record.ending.commit or record.plan.base, stop)
                 (draft := self.folder / "grade.new").write_text(json.dumps(asdict(grade)))
                 draft.replace(self.folder / "grade.json")
 
     @property
-    def ending(self) -> Ending | None:
+    def ending(self) -> RunEnding | None:
         return self.runs[-1].ending if self.runs else None
 
     @property
     def spend(self) -> Spend:
-        return sum((run.tally.spend for run in self.runs), Spend())
+        return sum((run.progress.spend for run in self.runs), Spend())
 
     @property
     def nudges(self) -> int:
-        return sum(run.tally.nudges for run in self.runs)
+        return sum(run.progress.nudges for run in self.runs)
 
     @property
-    def infra_runs(self) -> list[Record]:
+    def infra_runs(self) -> list[RunRecord]:
         return [run for run in self.runs if run.ending and run.ending.disposition is Disposition.INFRA]
 
     @property

@@ -6,10 +6,10 @@ from typing import Any
 
 from dispatcher.database import DamagedRow, Database, StateError
 from dispatcher.ledger.decisions import Decisions
-from dispatcher.ledger.halts import Halts
 from dispatcher.ledger.holds import Holds
+from dispatcher.ledger.kill_switch import KillSwitch
 from dispatcher.ledger.missions import Missions
-from dispatcher.ledger.notices import Notices
+from dispatcher.ledger.notifications import SentNotifications
 from dispatcher.ledger.outbox import Outbox
 from dispatcher.ledger.receipts import Receipts
 from dispatcher.ledger.runs import Runs
@@ -22,10 +22,10 @@ class Ledger:
         self.receipts = Receipts(self.database)
         self.runs = Runs(self.database, self.receipts, self.outbox)
         self.holds = Holds(self.database)
-        self.halts = Halts(self.database)
+        self.kill_switch = KillSwitch(self.database)
         self.decisions = Decisions(self.database, self.receipts)
         self.missions = Missions(self.database, self.receipts)
-        self.notices = Notices(self.database)
+        self.notifications = SentNotifications(self.database)
         # The assignee of every item that a process on this ledger takes.
         self.worker: str = self._worker_name()
 

@@ -53,7 +53,7 @@ class Decisions:
         counts = "stage = 'settled' OR (stage = 'intended' AND verb <> 'accepted')"
         return list(self._select(f"item_id = ? AND ({counts})", item_id).values())
 
-    def standing(self, item_id: str) -> Decision | None:
+    def current(self, item_id: str) -> Decision | None:
         """The last one, unless the item has been run since."""
         return next(reversed(self._on_latest_run(item_id)), None)
 

@@ -1,67 +1,89 @@
 """Holds: accounts, lanes, projects and items that `work` leaves alone for a while."""
 
+import sqlite3
 import time
 from dataclasses import dataclass
+from enum import StrEnum
 
 from dispatcher.database import Database
 from dispatcher.domain.outcome import backoff_seconds
 
 
+class HoldKind(StrEnum):
+    ACCOUNT = "account"
+    LANE = "lane"
+    PROJECT = "project"
+    ITEM = "item"
+
+
 @dataclass(frozen=True)
-class Subject:
-    name: str  # such as "project widgets"
+class HoldTarget:
+    kind: HoldKind
+    name: str
     settings: str = ""  # a digest. Editing the settings is how most holds get fixed, so it lifts them
+
+    @property
+    def key(self) -> str:
+        """The target as it is stored and shown, such as "project widgets"."""
+        return f"{self.kind} {self.name}"
 
 
 @dataclass(frozen=True)
 class Hold:
-    subject: str
+    target: HoldTarget
     reason: str
     until: float
+    run_id: str | None  # the run whose summary is the reason. The first release did not store it
+
+    @property
+    def subject(self) -> str:
+        return self.target.key
 
 
 class Holds:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def place(self, subject: Subject, reason: str, seconds: float | None) -> float:
-        """Hold it for `seconds`, or else for longer with each failure in a row. Returns for how long."""
+    def place(self, target: HoldTarget, reason: str, seconds: float | None, run_id: str) -> float:
+        """Hold it for `seconds`, or else for longer with each failure in a row. Return for how long."""
         now = time.time()
         with self._database.transaction():
             rows = self._database.query(
                 "SELECT strikes, until FROM holds WHERE subject = ? AND settings = ?",
-                subject.name,
-                subject.settings,
+                target.key,
+                target.settings,
             )
             strikes, until = rows[0] if rows else (0, 0)
             if until <= now:  # runs that meet one outage together are one strike
                 strikes += 1
             # A guess must not cut short a reset that the provider has named.
             until = now + seconds if seconds else max(until, now + backoff_seconds(strikes))
-            values = subject.name, subject.settings, reason, strikes, now, until
-            self._database.query("REPLACE INTO holds VALUES (?, ?, ?, ?, ?, ?)", *values)
+            values = target.key, target.settings, reason, strikes, now, until, run_id
+            self._database.query("REPLACE INTO holds VALUES (?, ?, ?, ?, ?, ?, ?)", *values)
         return float(until - now)
 
-    def lift(self, subject: Subject, proved_at: float) -> None:
-        """A run that began before the trouble did is no proof that it is over."""
-        self._database.query("DELETE FROM holds WHERE subject = ? AND since <= ?", subject.name, proved_at)
+    def lift(self, target: HoldTarget, proved_at: float) -> None:
+        """Lift a hold that was placed before `proved_at`. An earlier run is no proof that it is over."""
+        self._database.query("DELETE FROM holds WHERE subject = ? AND since <= ?", target.key, proved_at)
 
     def lift_all(self) -> None:
         self._database.query("DELETE FROM holds")
 
-    def current(self) -> dict[Subject, Hold]:
-        """Those whose settings have since been edited are among them."""
+    def current(self) -> list[Hold]:
+        """Return the holds that have not run out, including those whose settings have been edited since."""
         rows = self._database.query("SELECT * FROM holds WHERE until > ? ORDER BY until", time.time())
-        return {
-            Subject(row["subject"], row["settings"]): Hold(row["subject"], row["reason"], row["until"])
-            for row in rows
-        }
+        return [_hold(row) for row in rows]
 
-    def on(self, subject: Subject) -> Hold | None:
+    def on(self, target: HoldTarget) -> Hold | None:
         rows = self._database.query(
-            "SELECT subject, reason, until FROM holds WHERE subject = ? AND settings = ? AND until > ?",
-            subject.name,
-            subject.settings,
+            "SELECT * FROM holds WHERE subject = ? AND settings = ? AND until > ?",
+            target.key,
+            target.settings,
             time.time(),
         )
-        return Hold(*rows[0]) if rows else None
+        return _hold(rows[0]) if rows else None
+
+
+def _hold(row: sqlite3.Row) -> Hold:
+    kind, _, name = row["subject"].partition(" ")
+    return Hold(HoldTarget(HoldKind(kind), name, row["settings"]), row["reason"], row["until"], row["run_id"])

@@ -8,28 +8,22 @@ from dataclasses import dataclass, replace
 from pydantic import TypeAdapter
 
 from dispatcher.database import Database
-from dispatcher.domain.effect import Stage
+from dispatcher.domain.effect import EffectStatus
 from dispatcher.domain.evidence import Criterion, Receipt
-from dispatcher.domain.mission import Contract, Evidence, Mission, Phase, Repair
-from dispatcher.domain.record import Foundation
+from dispatcher.domain.mission import Contract, Mission, MissionEvidence, MissionState, Repair, UnmetCondition
+from dispatcher.domain.record import Dependency
 from dispatcher.ledger.receipts import Receipts
-from dispatcher.ledger.swap import swap
+from dispatcher.ledger.revision import compare_and_swap
 
 _CONTRACT = TypeAdapter(Contract)
 _CRITERION = TypeAdapter(Criterion)
 _REPAIR = TypeAdapter(Repair)
-_PARTS = TypeAdapter(tuple[Foundation, ...])
+_PARTS = TypeAdapter(tuple[Dependency, ...])
 _LATEST = "(SELECT latest FROM terms WHERE mission_id = ?1)"
 
 
 @dataclass(frozen=True)
-class Shortfall:
-    condition: str
-    item_id: str | None
-
-
-@dataclass(frozen=True)
-class Move:
+class StateChange:
     state: str
     reason: str
     at: float
@@ -49,10 +43,10 @@ class Missions:
                 time.time(),
             )
             self._add_contract(row["id"], contract, widens=False)
-        return Mission(id=row["id"], state=Phase.CREATED, title=title, contract=contract)
+        return Mission(id=row["id"], state=MissionState.CREATED, title=title, contract=contract)
 
     def store(self, moved: Mission) -> Mission:
-        swap(
+        compare_and_swap(
             self._database,
             moved,
             reason=moved.reason,
@@ -84,8 +78,8 @@ class Missions:
         rows = self._database.query(f"SELECT by FROM approvals WHERE contract_id = {_LATEST}", mission.id)
         return rows[0]["by"] if rows else None
 
-    def prove(
-        self, mission: Mission, parts: Sequence[Foundation], criterion: Criterion, receipt: Receipt
+    def add_evidence(
+        self, mission: Mission, parts: Sequence[Dependency], criterion: Criterion, receipt: Receipt
     ) -> Mission:
         """Likewise, so a receipt cannot slip in under a contract that came after it."""
         with self._database.transaction():
@@ -101,7 +95,7 @@ class Missions:
             )
         return proved
 
-    def mark_push(self, evidence: Evidence, stage: Stage, branch: str | None) -> None:
+    def mark_push(self, evidence: MissionEvidence, stage: EffectStatus, branch: str | None) -> None:
         self._database.query(
             "UPDATE mission_evidence SET stage = ?, branch = ? WHERE id = ?", stage, branch, evidence.id
         )
@@ -109,15 +103,19 @@ class Missions:
     def finalize(self, mission: Mission) -> Mission:
         """COMPLETED, or as it was if a condition is missing. The trigger reads them once more."""
         with self._database.transaction():
-            return mission if self.shortfalls(mission) else self.store(mission.because(Phase.COMPLETED))
+            return (
+                mission
+                if self.unmet_conditions(mission)
+                else self.store(mission.moved_to(MissionState.COMPLETED))
+            )
 
-    def shortfalls(self, mission: Mission) -> list[Shortfall]:
+    def unmet_conditions(self, mission: Mission) -> list[UnmetCondition]:
         rows = self._database.query(
             "SELECT condition, item_id FROM shortfalls WHERE mission_id = ?", mission.id
         )
-        return [Shortfall(*row) for row in rows]
+        return [UnmetCondition(*row) for row in rows]
 
-    def evidence(self, mission: Mission) -> list[Evidence]:
+    def evidence(self, mission: Mission) -> list[MissionEvidence]:
         """Oldest first."""
         rows = self._database.query(
             f"""SELECT *, contract_id = {_LATEST} AS is_current FROM mission_evidence
@@ -125,21 +123,21 @@ class Missions:
             mission.id,
         )
         return [
-            Evidence(
+            MissionEvidence(
                 row["id"],
                 bool(row["is_current"]),
                 _PARTS.validate_json(row["parts"]),
                 _CRITERION.validate_json(row["criterion"]),
                 self._receipts.get(row["receipt_id"]),
                 row["branch"],
-                Stage(row["stage"]),
+                EffectStatus(row["stage"]),
             )
             for row in rows
         ]
 
-    def history(self, mission: Mission) -> list[Move]:
+    def history(self, mission: Mission) -> list[StateChange]:
         query = "SELECT state, reason, at FROM mission_history WHERE mission_id = ? ORDER BY id"
-        return [Move(*row) for row in self._database.query(query, mission.id)]
+        return [StateChange(*row) for row in self._database.query(query, mission.id)]
 
     def find(self, mission_id: str) -> Mission | None:
         return next(iter(self._select("missions.id = ?", mission_id.lower())), None)
@@ -163,7 +161,7 @@ class Missions:
         )
         return max(reversed(binding), key=lambda mission: not mission.is_final, default=None)
 
-    def edition(self) -> int:
+    def version(self) -> int:
         """A number that grows with each write to any mission, and is cheap to ask for."""
         return int(self._database.query("SELECT total(revision + 1) FROM missions")[0][0])
 
@@ -189,7 +187,7 @@ class Missions:
 def _mission(row: sqlite3.Row) -> Mission:
     return Mission(
         id=row["id"],
-        state=Phase(row["state"]),
+        state=MissionState(row["state"]),
         revision=row["revision"],
         title=row["title"],
         contract=_CONTRACT.validate_json(row["contract"]),

@@ -3,7 +3,7 @@
 from pydantic import TypeAdapter
 
 from dispatcher.database import Database
-from dispatcher.domain.effect import Effect, Intent, Stage
+from dispatcher.domain.effect import Effect, EffectStatus, Intent
 
 _INTENT: TypeAdapter[Intent] = TypeAdapter(Intent)
 
@@ -17,7 +17,9 @@ class Outbox:
             "INSERT INTO effects (run_id, intent) VALUES (?, ?)", run_id, _INTENT.dump_json(intent).decode()
         )
 
-    def mark(self, effect: Effect, stage: Stage, result: str | None = None, error: str | None = None) -> None:
+    def mark(
+        self, effect: Effect, stage: EffectStatus, result: str | None = None, error: str | None = None
+    ) -> None:
         self._database.query(
             "UPDATE effects SET stage = ?, result = coalesce(?, result), error = ? WHERE id = ?",
             stage,
@@ -31,7 +33,7 @@ class Outbox:
             Effect(
                 row["id"],
                 _INTENT.validate_json(row["intent"]),
-                Stage(row["stage"]),
+                EffectStatus(row["stage"]),
                 row["result"],
                 row["error"],
             )

@@ -12,16 +12,16 @@ from dispatcher.database import Database
 from dispatcher.domain.effect import Intent
 from dispatcher.domain.evidence import Claim, CrossCheck
 from dispatcher.domain.outcome import Cause, Disposition, Done, Failed, FailureMode, Infra
-from dispatcher.domain.record import Ending, Plan, Record, Report, Tally
-from dispatcher.domain.run import Run, State
+from dispatcher.domain.record import AttemptReport, RunEnding, RunPlan, RunProgress, RunRecord
+from dispatcher.domain.run import Run, RunState
 from dispatcher.ledger.outbox import Outbox
 from dispatcher.ledger.receipts import Receipts
-from dispatcher.ledger.swap import swap
+from dispatcher.ledger.revision import compare_and_swap
 from engines.contract import Usage
 
 _WHOLE_RUNS = "SELECT * FROM runs LEFT JOIN cross_checks ON run_id = id"
-_PLAN = TypeAdapter(Plan)
-_TALLY = TypeAdapter(Tally)
+_PLAN = TypeAdapter(RunPlan)
+_PROGRESS = TypeAdapter(RunProgress)
 _CROSS_CHECK = TypeAdapter(CrossCheck)
 
 
@@ -31,7 +31,7 @@ class Runs:
         self._receipts = receipts
         self._outbox = outbox
 
-    def begin(self, plan: Plan, tally: Tally = Tally()) -> Run:
+    def begin(self, plan: RunPlan, progress: RunProgress = RunProgress()) -> Run:
         self._database.query(
             """INSERT INTO runs (id, item_id, number, base, criterion, plan, started_at, tally)
                VALUES (?1, ?2, (SELECT count(*) + 1 FROM runs WHERE item_id = ?2), ?3, ?4, ?5, ?6, ?7)""",
@@ -41,15 +41,19 @@ class Runs:
             plan.criterion.digest,
             _PLAN.dump_json(plan).decode(),
             time.time(),
-            _TALLY.dump_json(tally).decode(),
+            _PROGRESS.dump_json(progress).decode(),
         )
         return Run(id=plan.run_id, base=plan.base, criterion=plan.criterion.digest)
 
-    def carry_on(self, run: Run, tally: Tally) -> Run:
+    def save_progress(self, run: Run, progress: RunProgress) -> Run:
         with self._database.transaction():
-            return self._swap(run.running(), tally, claim_id=None, commit_id=None)
+            return self._swap(run.progressed(), progress)
 
-    def claim(self, run: Run, tally: Tally, claim: Claim, candidate: str) -> Run:
+    def void_claim(self, run: Run, progress: RunProgress) -> Run:
+        with self._database.transaction():
+            return self._swap(run.claim_voided(), progress, claim_id=None, commit_id=None)
+
+    def claim(self, run: Run, progress: RunProgress, claim: Claim, candidate: str) -> Run:
         verifying = run.verifying(claim, candidate)
         with self._database.transaction():
             (row,) = self._database.query(
@@ -59,12 +63,12 @@ class Runs:
                 claim.summary,
                 time.time(),
             )
-            return self._swap(verifying, tally, claim_id=row["id"], commit_id=candidate)
+            return self._swap(verifying, progress, claim_id=row["id"], commit_id=candidate)
 
     def end(
         self,
         run: Run,
-        report: Report,
+        report: AttemptReport,
         commit: str | None,
         diffstat: str,
         next_lane: str | None,
@@ -76,7 +80,7 @@ class Runs:
         with self._database.transaction():
             ended = self._swap(
                 run.ended(outcome, now),
-                report.tally,
+                report.progress,
                 commit_id=commit,
                 disposition=outcome.disposition,
                 failure_mode=outcome.mode if isinstance(outcome, Failed) else None,
@@ -96,8 +100,8 @@ class Runs:
             "INSERT INTO cross_checks VALUES (?, ?)", run_id, _CROSS_CHECK.dump_json(check).decode()
         )
 
-    def _swap(self, run: Run, tally: Tally, **columns: object) -> Run:
-        swap(self._database, run, tally=_TALLY.dump_json(tally).decode(), **columns)
+    def _swap(self, run: Run, progress: RunProgress, **columns: object) -> Run:
+        compare_and_swap(self._database, run, tally=_PROGRESS.dump_json(progress).decode(), **columns)
         return run
 
     def live(self, item_id: str) -> Run | None:
@@ -111,7 +115,7 @@ class Runs:
         (row,) = rows
         claim = None if row["claimed"] is None else Claim("done", row["claimed"])
         fixed = {key: row[key] for key in ("id", "base", "criterion", "revision")}
-        return Run(**fixed, state=State(row["state"]), claim=claim, candidate=row["commit_id"])
+        return Run(**fixed, state=RunState(row["state"]), claim=claim, candidate=row["commit_id"])
 
     def unfinished_items(self) -> set[str]:
         """Items with a live run, or with an effect that is not settled."""
@@ -127,20 +131,20 @@ class Runs:
         )
         return rows[0]["next_lane"] if rows else None
 
-    def record(self, run_id: str) -> Record:
+    def record(self, run_id: str) -> RunRecord:
         return self._records("id = ?", run_id)[0]
 
-    def find(self, run_id: str) -> Record | None:
+    def find(self, run_id: str) -> RunRecord | None:
         return next(iter(self._records("id = ?", run_id)), None)
 
-    def latest(self, item_id: str) -> Record | None:
+    def latest(self, item_id: str) -> RunRecord | None:
         last = "item_id = ?1 AND number = (SELECT max(number) FROM runs WHERE item_id = ?1)"
         return next(iter(self._records(last, item_id)), None)
 
-    def running(self) -> list[Record]:
+    def running(self) -> list[RunRecord]:
         return self._records("ended_at IS NULL")
 
-    def between(self, start: float, end: float) -> list[Record]:
+    def between(self, start: float, end: float) -> list[RunRecord]:
         """Those that have ended, and were live between the two."""
         return self._records("ended_at > ? AND started_at < ?", start, end)
 
@@ -155,7 +159,7 @@ class Runs:
         )
         return [cost for (cost,) in rows]
 
-    def news_of_successes(self) -> int:
+    def success_version(self) -> int:
         """A number that grows when a Done is delivered or decided on. It is 0 before the first."""
         ((count,),) = self._database.query(
             """SELECT count(*) FROM runs
@@ -173,18 +177,18 @@ class Runs:
         )
         return Usage(inputs or 0, outputs or 0, cost)
 
-    def history(self, item_id: str) -> list[Record]:
+    def history(self, item_id: str) -> list[RunRecord]:
         """Oldest first."""
         return self._records("item_id = ?", item_id)
 
-    def _records(self, condition: str, *values: object) -> list[Record]:
+    def _records(self, condition: str, *values: object) -> list[RunRecord]:
         with self._database.transaction(write=False):
             return [
-                Record(
+                RunRecord(
                     plan=_PLAN.validate_json(row["plan"]),
-                    state=State(row["state"]),
+                    state=RunState(row["state"]),
                     started_at=row["started_at"],
-                    tally=_TALLY.validate_json(row["tally"]),
+                    progress=_PROGRESS.validate_json(row["tally"]),
                     ending=self._ending(row) if row["disposition"] else None,
                     effects=self._outbox.of_run(row["id"]),
                     cross_check=row["results"] and _CROSS_CHECK.validate_json(row["results"]),
@@ -195,8 +199,8 @@ class Runs:
                 )
             ]
 
-    def _ending(self, row: sqlite3.Row) -> Ending:
-        return Ending(
+    def _ending(self, row: sqlite3.Row) -> RunEnding:
+        return RunEnding(
             disposition=Disposition(row["disposition"]),
             failure_mode=row["failure_mode"] and FailureMode(row["failure_mode"]),
             cause=row["cause"] and Cause(row["cause"]),

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import TypeVar
 
-from dispatcher.domain.record import Plan, Record
+from dispatcher.domain.record import RunPlan, RunRecord
+from dispatcher.repository import history
+from dispatcher.repository.base_history import Presence, dropped_commits, presence
+from dispatcher.repository.mirror import Mirror
 from dispatcher.review.result import GreenTree, Result
+from dispatcher.system.redact import Redactor
 from dispatcher.verifier.cross_check import Sides, needs_cross_check
-from dispatcher.verifier.scrutiny import diff_warnings
-from dispatcher.workspace import history
-from dispatcher.workspace.base_history import Presence, dropped_commits, presence
-from dispatcher.workspace.mirror import Mirror
-from dispatcher.workspace.redact import Redactor
+from dispatcher.verifier.diff_warnings import diff_warnings
 
 R = TypeVar("R", bound=Result)
 _UNJUDGED = "Tests or gate files were changed, and the base's own have not been run on this code."
@@ -26,29 +26,29 @@ def assessed(mirror: Mirror, result: R) -> R:
         result = replace(result, concerns=_concerns_after_changes(mirror, record, result.fork, work))
     return replace(
         result,
-        is_stranded=is_stranded(mirror, result, work),
+        base_was_rewritten=base_was_rewritten(mirror, result, work),
         presence=_presence(mirror, result, work),
     )
 
 
-def is_stranded(mirror: Mirror, result: Result, commit: str) -> bool:
+def base_was_rewritten(mirror: Mirror, result: Result, commit: str) -> bool:
     """Return whether a commit of the result is built on commits that have been taken off the base."""
     return bool(dropped_commits(mirror, commit, [run.plan for run in (*result.runs, result.record)]))
 
 
-def awaits_cross_check(mirror: Mirror, record: Record) -> bool:
+def awaits_cross_check(mirror: Mirror, record: RunRecord) -> bool:
     commit = record.ending.commit if record.ending and record.gates_green_at_exit else None
     if not commit or record.cross_check:
         return False
-    return needs_cross_check(mirror, record.plan, commit, base_green=bool(record.tally.base_green))
+    return needs_cross_check(mirror, record.plan, commit, base_green=bool(record.progress.base_green))
 
 
-def _concerns_after_changes(mirror: Mirror, record: Record, fork: str, work: str) -> tuple[str, ...]:
+def _concerns_after_changes(mirror: Mirror, record: RunRecord, fork: str, work: str) -> tuple[str, ...]:
     """Those about the run's own diff give way to those about the diff as it is now."""
     own = record.ending and record.ending.commit
     redact = Redactor.of(mirror.project)
     outdated = set(map(redact, diff_warnings(mirror, record.plan, own))) if own and mirror.has(own) else set()
-    others = (warning for warning in record.tally.warnings if warning not in outdated)
+    others = (warning for warning in record.progress.warnings if warning not in outdated)
     return (*others, *_unverified_warnings(mirror, replace(record.plan, base=fork), work))
 
 
@@ -61,7 +61,7 @@ def _green_tree(mirror: Mirror, result: Result) -> GreenTree | None:
     return GreenTree(commit, history.stats(mirror.path, record.plan.base, commit), warnings)
 
 
-def _unverified_warnings(mirror: Mirror, plan: Plan, commit: str) -> tuple[str, ...]:
+def _unverified_warnings(mirror: Mirror, plan: RunPlan, commit: str) -> tuple[str, ...]:
     """For a commit that no run ended on, and that has therefore had no cross-check."""
     warnings = map(Redactor.of(mirror.project), diff_warnings(mirror, plan, commit))
     return (*warnings, _UNJUDGED) if Sides.of(mirror, plan, commit).checks else tuple(warnings)

@@ -8,25 +8,30 @@ from dataclasses import dataclass, field, replace
 
 from loguru import logger
 
-from dispatcher.domain.decision import Decision, Verb
+from dispatcher.context import Context, ItemUnavailable
+from dispatcher.domain.decision import Decision, DecisionKind
 from dispatcher.domain.graph import in_order
 from dispatcher.domain.item import Item, Status
-from dispatcher.domain.mission import Mission, Phase
-from dispatcher.domain.record import Record
+from dispatcher.domain.mission import Mission, MissionState
+from dispatcher.domain.record import RunRecord
 from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.ledger import Ledger
+from dispatcher.policy.dependencies import is_merged_by_decision, why_stale
+from dispatcher.repository import history, merges
+from dispatcher.repository.git import GitError
+from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.upstream import Upstream
+from dispatcher.review.apply import apply_decision, apply_pending
 from dispatcher.review.assessment import assessed, awaits_cross_check
-from dispatcher.review.follow_through import carry_out, catch_up
 from dispatcher.review.merge_detection import is_merged
+from dispatcher.review.mission_result import (
+    MissionResult,
+    build_mission_result,
+    is_current_part,
+    undecided_repair,
+)
 from dispatcher.review.result import Group, Result
-from dispatcher.review.whole import Whole, stands, undecided_repair, whole_of
-from dispatcher.worker.deliver import mirror_of
-from dispatcher.worker.stack import is_merged_by_decision, undermined
-from dispatcher.worker.worker import Taken, Worker
-from dispatcher.workspace import history, merges
-from dispatcher.workspace.git import GitError
-from dispatcher.workspace.mirror import Mirror
-from dispatcher.workspace.process import Stop
-from dispatcher.workspace.upstream import Upstream
+from dispatcher.system.process import ShouldStop
 
 
 @dataclass(frozen=True)
@@ -50,123 +55,142 @@ class Inbox:
         verified = (r for r in self.results if r.group is Group.VERIFIED and not r.awaits_its_mission)
         clear = {result.item.id: result for result in verified if not result.warnings}
         for item_id in self.in_order(clear):
-            if not clear.keys() >= set(clear[item_id].beneath):
+            if not clear.keys() >= set(clear[item_id].depends_on):
                 del clear[item_id]
-        turns = sorted(clear.values(), key=lambda r: (len(clear.keys() & set(r.rivals)), r.item.turn))
+        turns = sorted(
+            clear.values(), key=lambda r: (len(clear.keys() & set(r.conflicting_items)), r.item.turn)
+        )
         return [clear[item_id] for item_id in self.in_order(result.item.id for result in turns)]
 
     def in_order(self, item_ids: Iterable[str]) -> list[str]:
         """Each after those that it builds on."""
-        beneath = {result.item.id: result.beneath for result in self.results}
-        return in_order({item_id: beneath.get(item_id, ()) for item_id in item_ids})
+        depends_on = {result.item.id: result.depends_on for result in self.results}
+        return in_order({item_id: depends_on.get(item_id, ()) for item_id in item_ids})
 
 
-def open_inbox(worker: Worker, stop: Stop) -> Inbox:
+def open_inbox(context: Context, stop: ShouldStop) -> Inbox:
     """Also finishes any decision that was cut short, and closes what has been merged by hand."""
-    catch_up(worker, stop)
+    apply_pending(context, stop)
     mirrors: dict[str, Mirror] = {}
     results = []
-    for item in sorted(worker.tracker.items(Status.REVIEW, Status.WAITING), key=lambda item: item.turn):
-        if not (runs := ended_runs(worker, item.id)):
+    for item in sorted(context.tracker.items(Status.REVIEW, Status.WAITING), key=lambda item: item.turn):
+        if not (runs := ended_runs(context.ledger, item.id)):
             continue
         if (project := runs[-1].plan.project) not in mirrors:
-            mirrors[project] = _freshened(mirror_of(worker, runs[-1]), stop)
-        result = appraise(worker, mirrors[project], item, runs)
-        if not _closed_as_merged(worker, mirrors[project], result, stop):
+            mirrors[project] = _try_fetch(context.mirror_for(runs[-1]), stop)
+        result = build_result(context, mirrors[project], item, runs)
+        if not _closed_as_merged(context, mirrors[project], result, stop):
             results.append(result)
-    results = _stacked(_gathered(worker, results, stop))
+    results = _link_dependencies(_group_missions(context, results, stop))
     for result in results:
-        mirrors.setdefault(result.record.plan.project, mirror_of(worker, result.record))
-    results = [replace(r, rivals=_rivals(mirrors[r.record.plan.project], r, results)) for r in results]
+        mirrors.setdefault(result.record.plan.project, context.mirror_for(result.record))
+    results = [
+        replace(r, conflicting_items=_conflicting_items(mirrors[r.record.plan.project], r, results))
+        for r in results
+    ]
     bases = dict.fromkeys((r.record.plan.project, r.record.plan.base_branch) for r in results)
     upstreams = filter(None, (Upstream.of(mirrors[project], branch) for project, branch in bases))
     lags = {upstream.mirror.name: lag for upstream in upstreams if (lag := upstream.lag(stop))}
     return Inbox(sorted(results, key=lambda result: list(Group).index(result.group)), lags)
 
 
-def _gathered(worker: Worker, results: list[Result], stop: Stop) -> list[Result]:
+def _group_missions(context: Context, results: list[Result], stop: ShouldStop) -> list[Result]:
     """A mission stands for its parts until one of them is sent back or discarded on its own."""
-    missions = worker.ledger.missions
-    for mission in (mission for mission in missions.all() if mission.state is Phase.COMPLETED):
-        proof = missions.evidence(mission)[-1]
-        parts = [r for part in proof.parts for r in results if r.record.plan.run_id == part.run_id]
-        has_repair = undecided_repair(worker, mission, proof)
-        if not (parts or has_repair) or not all(stands(worker, mission, part) for part in proof.parts):
+    missions = context.ledger.missions
+    for mission in (mission for mission in missions.all() if mission.state is MissionState.COMPLETED):
+        mission_evidence = missions.evidence(mission)[-1]
+        parts = [r for part in mission_evidence.parts for r in results if r.record.plan.run_id == part.run_id]
+        has_repair = undecided_repair(context.ledger, mission, mission_evidence)
+        if not (parts or has_repair) or not all(
+            is_current_part(context.ledger, context.tracker, mission, part) for part in mission_evidence.parts
+        ):
             continue
-        mirror = mirror_of(worker, worker.ledger.runs.record(proof.parts[0].run_id))
+        mirror = context.mirror_for(context.ledger.runs.record(mission_evidence.parts[0].run_id))
         if not parts:
-            _freshened(mirror, stop)
-        repairs = [_appraised(worker, mirror, worker.tracker.get(mission.id))] if has_repair else []
-        whole = whole_of(worker, mirror, mission, [*parts, *repairs])
+            _try_fetch(mirror, stop)
+        repairs = [_result_of(context, mirror, context.tracker.get(mission.id))] if has_repair else []
+        mission_result = build_mission_result(
+            context.ledger, context.tracker, mirror, mission, [*parts, *repairs]
+        )
         results = [result for result in results if result not in parts]
-        if not _closed_as_merged(worker, mirror, whole, stop):
-            results.insert(0, whole)
+        if not _closed_as_merged(context, mirror, mission_result, stop):
+            results.insert(0, mission_result)
     return results
 
 
-def _appraised(worker: Worker, mirror: Mirror, item: Item) -> Result:
-    return appraise(worker, mirror, item, ended_runs(worker, item.id))
+def _result_of(context: Context, mirror: Mirror, item: Item) -> Result:
+    return build_result(context, mirror, item, ended_runs(context.ledger, item.id))
 
 
-def _stacked(results: Sequence[Result]) -> list[Result]:
+def _link_dependencies(results: Sequence[Result]) -> list[Result]:
     """Each knows its neighbours in the stack, and comes after those beneath it."""
     holder = {run.plan.run_id: result.item.id for result in results for run in result.runs}
-    beneath = {
+    depends_on = {
         r.item.id: tuple({holder[f.run_id]: 0 for f in r.record.plan.foundations if f.run_id in holder})
         for r in results
     }
     stacked = {
         r.item.id: replace(
-            r, beneath=beneath[r.item.id], above=tuple(key for key in beneath if r.item.id in beneath[key])
+            r,
+            depends_on=depends_on[r.item.id],
+            dependents=tuple(key for key in depends_on if r.item.id in depends_on[key]),
         )
         for r in results
     }
-    return [stacked[item_id] for item_id in in_order(beneath)]
+    return [stacked[item_id] for item_id in in_order(depends_on)]
 
 
-def look_up(worker: Worker, inbox: Inbox, item_id: str) -> Result:
+def look_up(context: Context, inbox: Inbox, item_id: str) -> Result:
     """With the whole item, whether or not it still waits for a decision."""
-    item = worker.tracker.get(item_id)
+    item = context.tracker.get(item_id)
     if listed := inbox.find(item.id):
-        return listed if isinstance(listed, Whole) else replace(listed, item=item)
-    if mission := worker.ledger.missions.find(item.id):
-        return completed(worker, mission)
-    runs = require_runs(worker, item)
-    return appraise(worker, mirror_of(worker, runs[-1]), item, runs)
+        return listed.with_item(item)
+    if mission := context.ledger.missions.find(item.id):
+        return completed_mission(context, mission)
+    runs = require_runs(context.ledger, item)
+    return build_result(context, context.mirror_for(runs[-1]), item, runs)
 
 
-def completed(worker: Worker, mission: Mission, fetch: Stop | None = None) -> Whole:
+def completed_mission(context: Context, mission: Mission, fetch: ShouldStop | None = None) -> MissionResult:
     """With those of its parts that wait for a decision."""
-    if mission.state is not Phase.COMPLETED:
+    if mission.state is not MissionState.COMPLETED:
         raise UsageError(
             f"mission {mission.id} is {mission.state}. See `dispatcher mission show {mission.id}`"
         )
-    proof = worker.ledger.missions.evidence(mission)[-1]
-    mirror = mirror_of(worker, worker.ledger.runs.record(proof.parts[0].run_id))
+    mission_evidence = context.ledger.missions.evidence(mission)[-1]
+    mirror = context.mirror_for(context.ledger.runs.record(mission_evidence.parts[0].run_id))
     if fetch:
         mirror.fetch(fetch)
     ids = [
-        p.item_id for p in proof.parts if p.item_id != mission.id or undecided_repair(worker, mission, proof)
+        p.item_id
+        for p in mission_evidence.parts
+        if p.item_id != mission.id or undecided_repair(context.ledger, mission, mission_evidence)
     ]
-    items = [item for item in map(worker.tracker.get, ids) if item.status in (Status.REVIEW, Status.WAITING)]
-    return whole_of(worker, mirror, mission, [_appraised(worker, mirror, item) for item in items])
+    items = [item for item in map(context.tracker.get, ids) if item.status in (Status.REVIEW, Status.WAITING)]
+    return build_mission_result(
+        context.ledger,
+        context.tracker,
+        mirror,
+        mission,
+        [_result_of(context, mirror, item) for item in items],
+    )
 
 
-def ended_runs(worker: Worker, item_id: str) -> tuple[Record, ...]:
-    return tuple(record for record in worker.ledger.runs.history(item_id) if record.ending)
+def ended_runs(ledger: Ledger, item_id: str) -> tuple[RunRecord, ...]:
+    return tuple(record for record in ledger.runs.history(item_id) if record.ending)
 
 
-def require_runs(worker: Worker, item: Item) -> tuple[Record, ...]:
-    if runs := ended_runs(worker, item.id):
+def require_runs(ledger: Ledger, item: Item) -> tuple[RunRecord, ...]:
+    if runs := ended_runs(ledger, item.id):
         return runs
     raise UsageError(f"item {item.id} has no result yet. `dispatcher review` lists those that have")
 
 
-def appraise(worker: Worker, mirror: Mirror, item: Item, runs: tuple[Record, ...]) -> Result:
+def build_result(context: Context, mirror: Mirror, item: Item, runs: tuple[RunRecord, ...]) -> Result:
     record, branches = runs[-1], mirror.branches()
     plan, ending = record.plan, record.ending
     assert ending
-    mission = worker.ledger.missions.of_item(item.id, record.started_at)
+    mission = context.ledger.missions.of_item(item.id, record.started_at)
     work = branches.get(record.branch or "", ending.commit)
     if not (work and mirror.has(work)):  # it changed nothing, or was closed long ago and has been pruned
         earlier = tuple({run.branch for run in runs if run.branch and run.branch in branches})
@@ -180,11 +204,11 @@ def appraise(worker: Worker, mirror: Mirror, item: Item, runs: tuple[Record, ...
     is_free = (
         plan.stacked_on
         and is_as_built
-        and all(is_merged_by_decision(worker.ledger, f) for f in plan.foundations)
+        and all(is_merged_by_decision(context.ledger, f) for f in plan.foundations)
     )
     conflicts: tuple[str, ...] = ()
     if is_free:
-        conflicts = merges.transplant(mirror, work, tip, [fork]).conflicts
+        conflicts = merges.rebase_tree(mirror, work, tip, [fork]).conflicts
     elif tip != fork:
         conflicts = merges.merge(mirror, tip, work).conflicts
     result = Result(
@@ -194,8 +218,10 @@ def appraise(worker: Worker, mirror: Mirror, item: Item, runs: tuple[Record, ...
         fork=fork,
         files=history.stats(mirror.path, fork, work),
         awaits_cross_check=work == ending.commit and awaits_cross_check(mirror, record),
-        is_still_running=record.awaits_delivery and item.status is Status.ACTIVE and worker.is_owned(item.id),
-        undermined=undermined(worker.ledger, plan),
+        is_still_running=record.awaits_delivery
+        and item.status is Status.ACTIVE
+        and context.is_locked(item.id),
+        stale_reason=why_stale(context.ledger, plan),
         part_of=mission,
         is_branch_gone=record.branch is not None and record.branch not in branches,
         base_conflicts=conflicts,
@@ -203,7 +229,7 @@ def appraise(worker: Worker, mirror: Mirror, item: Item, runs: tuple[Record, ...
     return assessed(mirror, result)
 
 
-def _freshened(mirror: Mirror, stop: Stop) -> Mirror:
+def _try_fetch(mirror: Mirror, stop: ShouldStop) -> Mirror:
     try:
         mirror.fetch(stop)
     except GitError as error:
@@ -211,19 +237,19 @@ def _freshened(mirror: Mirror, stop: Stop) -> Mirror:
     return mirror
 
 
-def _closed_as_merged(worker: Worker, mirror: Mirror, result: Result, stop: Stop) -> bool:
+def _closed_as_merged(context: Context, mirror: Mirror, result: Result, stop: ShouldStop) -> bool:
     """Its branches are left alone: looking at the inbox deletes nothing."""
-    if not is_merged(worker, mirror, result):
+    if not is_merged(context.ledger, mirror, result):
         return False
-    parts = result.parts if isinstance(result, Whole) else [result]
-    return False not in {_close(worker, part, result.work, stop) for part in parts}
+    parts = result.parts_to_decide
+    return False not in {_close(context, part, result.work, stop) for part in parts}
 
 
-def _close(worker: Worker, result: Result, work: str | None, stop: Stop) -> bool:
+def _close(context: Context, result: Result, work: str | None, stop: ShouldStop) -> bool:
     decision = Decision(
         item_id=result.item.id,
         run_id=result.record.plan.run_id,
-        verb=Verb.MERGED_BY_HAND,
+        verb=DecisionKind.MERGED_BY_HAND,
         by=None,
         at=time.time(),
         was=result.item.status,
@@ -231,19 +257,19 @@ def _close(worker: Worker, result: Result, work: str | None, stop: Stop) -> bool
         commit=work,
         claimant="maintainer",
     )
-    with contextlib.suppress(Taken), worker.owning(result.item.id):
+    with contextlib.suppress(ItemUnavailable), context.lock_item(result.item.id):
         # If it was closed before and a person has opened it again, the person wins.
-        if (earlier := worker.ledger.decisions.standing(result.item.id)) and earlier.becomes is Status.DONE:
+        if (earlier := context.ledger.decisions.current(result.item.id)) and earlier.becomes is Status.DONE:
             return False
         try:
-            carry_out(worker, worker.ledger.decisions.intend(decision), decision, stop)
+            apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
             logger.bind(item=result.item.id).info("merged by hand, so it is now done")
         except DispatcherError as error:
             logger.bind(item=result.item.id).warning("merged by hand, but not closed yet: {}", error)
     return True
 
 
-def _rivals(mirror: Mirror, result: Result, results: Sequence[Result]) -> tuple[str, ...]:
+def _conflicting_items(mirror: Mirror, result: Result, results: Sequence[Result]) -> tuple[str, ...]:
     plan, paths = result.record.plan, _paths(result)
 
     def conflicts(other: Result) -> bool:

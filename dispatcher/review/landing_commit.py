@@ -4,12 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from dispatcher.domain.outcome import Disposition
-from dispatcher.domain.record import Plan
+from dispatcher.domain.record import RunPlan
 from dispatcher.errors import UsageError
+from dispatcher.messages.render import render
+from dispatcher.repository.authorship import WORKER, Commit, Maintainer, rebased
+from dispatcher.repository.mirror import Mirror
 from dispatcher.review.result import Group, Result
-from dispatcher.worker.messages import render
-from dispatcher.workspace.authorship import WORKER, Commit, Maintainer, rebased
-from dispatcher.workspace.mirror import Mirror
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def landing_commit(
     return commit
 
 
-def _message(mirror: Mirror, plan: Plan, default: str, message_options: MessageOptions) -> str:
+def _message(mirror: Mirror, plan: RunPlan, default: str, message_options: MessageOptions) -> str:
     """Return the message as the maintainer wants it. The trailers stay, since they tie it to its run."""
     if message_options.message is None and not message_options.edit:
         return default

@@ -1,14 +1,13 @@
 """Noticing that a maintainer has merged a result by hand."""
 
+from dispatcher.ledger import Ledger
+from dispatcher.repository import history, merges
+from dispatcher.repository.base_history import Presence
+from dispatcher.repository.mirror import Mirror
 from dispatcher.review.result import Group, Result
-from dispatcher.review.whole import Whole
-from dispatcher.worker.worker import Worker
-from dispatcher.workspace import history, merges
-from dispatcher.workspace.base_history import Presence
-from dispatcher.workspace.mirror import Mirror
 
 
-def is_merged(worker: Worker, mirror: Mirror, result: Result) -> bool:
+def is_merged(ledger: Ledger, mirror: Mirror, result: Result) -> bool:
     """Return whether the base has the work as it is, squashed, rebased or cherry-picked, and still has it."""
     plan, work, own = result.record.plan, result.work, result.ending.commit
     tip = mirror.branches().get(plan.base_branch, plan.base)
@@ -33,6 +32,6 @@ def is_merged(worker: Worker, mirror: Mirror, result: Result) -> bool:
         return is_finished and merged.is_clean and merged.tree == mirror.tree(commit)
 
     # Another item may have made the same change. That is no decision on this one.
-    own_parts = {part.commit for part in result.proof.parts} if isinstance(result, Whole) else set()
-    others = set(worker.ledger.decisions.merged_since(result.record.started_at)) - own_parts
+    own_parts = {part.commit for part in result.merged_parts}
+    others = set(ledger.decisions.merged_since(result.record.started_at)) - own_parts
     return has_it(tip) and not any(mirror.has(commit) and has_it(commit) for commit in others)

@@ -1,18 +1,20 @@
 """One item's work as a reviewer meets it, and how much its green is worth."""
 
 import shlex
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from dispatcher.domain.diff import FileStat
 from dispatcher.domain.evidence import CrossCheck, Verdict
 from dispatcher.domain.item import Item
-from dispatcher.domain.mission import Mission, Phase
+from dispatcher.domain.mission import Mission, MissionState
 from dispatcher.domain.outcome import Disposition, FailureMode
-from dispatcher.domain.record import Ending, Record
-from dispatcher.domain.text import listed
-from dispatcher.workspace.base_history import Presence
+from dispatcher.domain.record import Dependency, RunEnding, RunRecord
+from dispatcher.domain.text import join_names
+from dispatcher.ledger import Ledger
+from dispatcher.repository.base_history import Presence
+from dispatcher.repository.mirror import Mirror
 from engines.contract import Usage
 
 
@@ -52,7 +54,7 @@ class GreenTree:
 @dataclass(frozen=True)
 class Result:
     item: Item
-    runs: tuple[Record, ...]  # those that have ended, oldest first
+    runs: tuple[RunRecord, ...]  # those that have ended, oldest first
     work: str | None  # the branch's tip as it is now
     fork: str  # where that leaves the base
     files: tuple[FileStat, ...]
@@ -60,32 +62,68 @@ class Result:
     green_tree: GreenTree | None = None
     awaits_cross_check: bool = False
     is_still_running: bool = False  # its run has ended, and is being cross-checked
-    is_stranded: bool = False  # it is built on commits that have been taken off the base
+    base_was_rewritten: bool = False  # it is built on commits that have been taken off the base
     presence: Presence = Presence.ABSENT  # of its change on the base
     is_branch_gone: bool = False
     earlier_branches: tuple[str, ...] = ()
     base_conflicts: tuple[str, ...] = ()  # files
-    rivals: tuple[str, ...] = ()  # unreviewed items whose branches conflict with this one
-    undermined: str | None = None  # what has become of work that it builds on
-    beneath: tuple[str, ...] = ()  # the unreviewed items that it builds on
-    above: tuple[str, ...] = ()  # and those that build on it
+    conflicting_items: tuple[str, ...] = ()  # unreviewed items whose branches conflict with this one
+    stale_reason: str | None = None  # what has become of work that it builds on
+    depends_on: tuple[str, ...] = ()  # the unreviewed items that it builds on
+    dependents: tuple[str, ...] = ()  # and those that build on it
     part_of: Mission | None = None
+    mission_branches: frozenset[str] = frozenset()  # a mission's own, and those of its repairs
 
     @property
-    def record(self) -> Record:
+    def record(self) -> RunRecord:
         return self.runs[-1]
 
     @property
-    def ending(self) -> Ending:
+    def ending(self) -> RunEnding:
         assert self.record.ending
         return self.record.ending
+
+    @property
+    def as_mission(self) -> Mission | None:
+        """The mission that this result stands for, if it stands for one."""
+        return None
+
+    @property
+    def parts_to_decide(self) -> Sequence["Result"]:
+        """The results of single items that a decision on this one closes."""
+        return (self,)
+
+    @property
+    def members(self) -> Sequence["Result"]:
+        """A mission's undecided items, without its repair."""
+        return ()
+
+    @property
+    def merged_parts(self) -> Sequence[Dependency]:
+        """The results that a mission has merged."""
+        return ()
+
+    @property
+    def reverted_parts(self) -> list[str]:
+        """The ids of a mission's items that have been merged before, and reverted."""
+        return []
+
+    def with_item(self, item: Item) -> "Result":
+        """Return this result with the item in full, in place of the tracker's listing of it."""
+        return replace(self, item=item)
+
+    def landed_in_other_form(self, ledger: Ledger, mirror: Mirror, work: str, tip: str) -> list[str]:
+        """Return the commits beneath `work` that went in signed, amended or squashed, or are out again."""
+        plan = self.record.plan
+        is_missing = any(not mirror.contains(tip, dependency.commit) for dependency in plan.foundations)
+        return [plan.base] if is_missing and mirror.contains(work, plan.base) else []
 
     @property
     def group(self) -> Group:
         if self.ending.disposition is Disposition.DONE and self.files:
             return Group.CHANGED if self.is_fixed_up else Group.VERIFIED
         if self.ending.disposition is Disposition.BLOCKED:
-            return Group.ANSWERED if self.record.tally.is_answer else Group.QUESTION
+            return Group.ANSWERED if self.record.progress.is_answer else Group.QUESTION
         if (
             self.files
             and self.record.gates_green_at_exit
@@ -97,7 +135,7 @@ class Result:
     @property
     def last_green(self) -> str | None:
         """If it is not the branch's tip anyway."""
-        return self.record.tally.last_green if self.record.tally.last_green != self.work else None
+        return self.record.progress.last_green if self.record.progress.last_green != self.work else None
 
     @property
     def awaits_its_mission(self) -> bool:
@@ -144,12 +182,12 @@ class Result:
 
     @property
     def usage(self) -> Usage:
-        return sum((run.tally.spend.usage for run in self.runs), Usage())
+        return sum((run.progress.spend.usage for run in self.runs), Usage())
 
     @property
     def gate(self) -> str:
         """The verifier on the base, and then on the final tree."""
-        before, after = self.record.tally.base_green, self.is_green
+        before, after = self.record.progress.base_green, self.is_green
         if after is None or not self.work:
             return "not run" if self.work else "-"
         if after:
@@ -171,14 +209,14 @@ class Result:
             found.append(f"Tests or gate files were changed, and they {when}.")
         if self.presence is Presence.REVERTED:
             found.append(f"It has been merged into {base} before, and reverted there in whole or in part.")
-        if self.undermined:
-            found.append(f"Its foundation is gone: {self.undermined}. Retry it.")
-        if self.part_of and self.part_of.state is Phase.FAILED:
+        if self.stale_reason:
+            found.append(f"Its foundation is gone: {self.stale_reason}. Retry it.")
+        if self.part_of and self.part_of.state is MissionState.FAILED:
             found.append("Its mission failed: the parts did not work together.")
-        if self.is_stranded:
+        if self.base_was_rewritten:
             found.append(f"{base} has been rewritten, and lost commits that this builds on.")
         if self.base_conflicts:
-            found.append(f"Conflicts with {base} in {listed(self.base_conflicts)}.")
+            found.append(f"Conflicts with {base} in {join_names(self.base_conflicts)}.")
         return found
 
     @property
@@ -186,21 +224,21 @@ class Result:
         mission = self.part_of
         facts = {
             f"Part of mission {mission and mission.id}, which is {mission and mission.state}.": mission,
-            f"Stacked on item {listed(self.beneath)}, to be accepted first.": self.beneath,
-            f"Item {listed(self.above)} builds on this.": self.above,
-            f"Conflicts with item {listed(self.rivals)}.": self.rivals,
-            f"Earlier work is still on {listed(self.earlier_branches)}.": not self.work
+            f"Stacked on item {join_names(self.depends_on)}, to be accepted first.": self.depends_on,
+            f"Item {join_names(self.dependents)} builds on this.": self.dependents,
+            f"Conflicts with item {join_names(self.conflicting_items)}.": self.conflicting_items,
+            f"Earlier work is still on {join_names(self.earlier_branches)}.": not self.work
             and self.earlier_branches,
             "Its branch has been deleted. This is the run's own commit.": self.is_branch_gone,
             "An earlier tree was green: `review ITEM` shows it, and --last-green takes it.": self.green_tree,
         }
-        return [*(note for note, holds in facts.items() if holds), *self.record.tally.notes]
+        return [*(note for note, holds in facts.items() if holds), *self.record.progress.notes]
 
     def evidence(self) -> Iterator[tuple[bool | None, str]]:
         """Was the green earned? Each line speaks for it, against it, or neither."""
         if not (self.work and self.is_green):
             return
-        if self.record.tally.base_green:
+        if self.record.progress.base_green:
             yield None, "The gate was green all along, so passing does not show that the task is done."
         else:
             yield True, "The gate was red on the base, and is green now."

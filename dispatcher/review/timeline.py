@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from dispatcher.domain.text import one_line
-from dispatcher.worker.transcript import Event
+from dispatcher.messages.transcript import Event
 
 Mark = Literal["green", "red", "claim", "refusal", "nudge", "reminder"]
 
 
 @dataclass
-class Step:
+class TimelineStep:
     number: int
     first_event: int
     actions: list[str] = field(default_factory=list)
@@ -30,22 +30,22 @@ class Step:
         return one_line("; ".join(self.actions) or self.said or "ended its turn", 140)
 
 
-def timeline(events: Iterable[Event]) -> list[Step]:
-    steps: list[Step] = []
-    step: Step | None = None  # until the brief, the events are the worker's own
+def timeline(events: Iterable[Event]) -> list[TimelineStep]:
+    steps: list[TimelineStep] = []
+    step: TimelineStep | None = None  # until the brief, the events are the worker's own
     done = set[str]()
     for index, event in enumerate(events):
         # The verifier's word and the worker's messages come after the iteration that they are about.
         last = steps[-1] if steps else step
         if event.kind == "brief":
-            step = Step(1, index + 1)
+            step = TimelineStep(1, index + 1)
         elif step is None or last is None:
             continue
         elif event.kind == "iteration":
             step.number, step.repeated = int(event.text), not step.changed and done.issuperset(step.actions)
             done = set() if step.changed else done.union(step.actions)
             steps.append(step)
-            step = Step(step.number + 1, index + 1)
+            step = TimelineStep(step.number + 1, index + 1)
         elif event.kind == "call":
             step.actions.append(event.text)
         elif event.kind == "say":
@@ -54,16 +54,13 @@ def timeline(events: Iterable[Event]) -> list[Step]:
             step.changed = True
         elif event.kind == "claim":
             step.marks.append(("claim", one_line(f"claimed {event.text}")))
-        elif event.kind == "gate" and event.text.startswith(("green", "red")):
-            colour: Mark = "green" if event.text.startswith("green") else "red"
-            (step if event.text.endswith("on run_checks") else last).marks.append(
-                (colour, one_line(event.text))
-            )
+        elif event.gate in ("green", "red"):
+            (step if event.by_engine else last).marks.append((event.gate, one_line(event.text)))
         elif event.kind in ("nudge", "reminder", "refusal"):
             last.marks.append((event.kind, one_line(event.text)))
     return [*steps, step] if step and (step.actions or step.changed) else steps
 
 
-def folded(steps: Iterable[Step]) -> list[list[Step]]:
+def folded(steps: Iterable[TimelineStep]) -> list[list[TimelineStep]]:
     """Runs of steps that are alike in all but their number."""
     return [list(alike) for _, alike in itertools.groupby(steps, lambda s: (s.kind, s.summary, s.marks))]

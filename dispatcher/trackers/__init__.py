@@ -3,13 +3,13 @@
 from typing import Any
 
 from dispatcher.config import Config
-from dispatcher.config.mistakes import plugin, validated
+from dispatcher.config.validation import load_plugin, validated
 from dispatcher.errors import UsageError
 from dispatcher.trackers.contract import Tracker
 
 
 def open_tracker(config: Config, worker: str) -> Tracker[Any]:
-    kind: type[Tracker[Any]] = plugin("dispatcher.trackers", config.tracker_kind, "tracker.kind")
+    kind: type[Tracker[Any]] = load_plugin("dispatcher.trackers", config.tracker_kind, "tracker.kind")
     try:
         settings = validated(kind.Settings, config.tracker_options, "tracker", ["kind"])
     except UsageError as error:

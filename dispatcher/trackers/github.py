@@ -13,12 +13,12 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 from dispatcher.config import Config
 from dispatcher.config.settings import GitHubAccess
 from dispatcher.domain.item import UNNAMED, Blocker, Comment, Item, Priority, Status, Task
-from dispatcher.domain.text import plain
+from dispatcher.domain.text import strip_controls
 from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
 from dispatcher.trackers.github_api import Repository
+from dispatcher.trackers.http import Refused
 from dispatcher.trackers.markdown import with_body, write_body
-from dispatcher.trackers.web import Refused
-from dispatcher.trackers.wire import Moment, Reader, marked, unmarked
+from dispatcher.trackers.remote_records import Moment, Reader, marked, unmarked
 
 _ACTIVE = "dispatcher:active:"  # and the worker's name
 _PARKED = {Status.REVIEW: "dispatcher:review", Status.WAITING: "dispatcher:waiting"}
@@ -168,7 +168,11 @@ class GitHubTracker(Tracker[GitHubSettings]):
             labels.append(f"project:{task.project}")
         if task.priority is not Priority.NORMAL:
             labels.append(f"priority:{task.priority}")
-        issue = {"title": plain(task.title), "body": plain(write_body(task)), "labels": labels}
+        issue = {
+            "title": strip_controls(task.title),
+            "body": strip_controls(write_body(task)),
+            "labels": labels,
+        }
         number = str(self._repo.write("POST", "/issues", issue)["number"])
         for blocker in blockers:
             self._repo.write("POST", f"/issues/{number}/dependencies/blocked_by", {"issue_id": blocker})
@@ -179,11 +183,11 @@ class GitHubTracker(Tracker[GitHubSettings]):
         return f"Closes {self.settings.repo}#{item_id}."
 
     def close(self) -> None:
-        self._repo.web.close()
+        self._repo.http.close()
 
     @cached_property
     def _login(self) -> str:
-        return str(self._repo.web.read("/user", dict)["login"])
+        return str(self._repo.http.read("/user", dict)["login"])
 
     def _read_writers(self) -> None:
         """`author_association` will not do: a member or a collaborator may have read access only."""

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from dispatcher.trackers.contract import TrackerError
-from dispatcher.trackers.web import Web
+from dispatcher.trackers.http import HttpClient
 
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _PAGE = 100
@@ -23,7 +23,7 @@ class _Page:
 
 class Repository:
     def __init__(self, url: str, name: str, token_env: str, setting: str, write_interval: float) -> None:
-        self.web = Web(url, token_env, setting, _HEADERS, write_interval)
+        self.http = HttpClient(url, token_env, setting, _HEADERS, write_interval)
         self.name = name
         self._cache: dict[str, _Page] = {}
 
@@ -38,7 +38,7 @@ class Repository:
             following = page.next
 
     def write(self, method: str, path: str, body: object = None) -> Any:
-        return self.web.write(method, f"/repos/{self.name}{path}", body)
+        return self.http.write(method, f"/repos/{self.name}{path}", body)
 
     def open_pull_request(self, branch: str, base: str, title: str, body: str, *, draft: bool) -> str:
         """Returns its address. One that is already there for this branch, even a closed one, is the one."""
@@ -53,17 +53,17 @@ class Repository:
         known = self._cache.pop(path, None)
         # A full last page is unchanged when another has appeared behind it, and only its Link would say so.
         may_grow = known and shape is list and len(known.value) == _PAGE and not known.next
-        response = self.web.get(
+        response = self.http.get(
             path, {"If-None-Match": known.etag} if known and known.etag and not may_grow else None
         )
         if response.status_code != 304 or known is None:
             link = response.links.get("next", {}).get("url")
-            if link and not link.startswith(f"{self.web.url}/"):  # the token goes to no other host
-                raise TrackerError(f"{self.web.url} points to {urlsplit(link).netloc} for its next page")
+            if link and not link.startswith(f"{self.http.url}/"):  # the token goes to no other host
+                raise TrackerError(f"{self.http.url} points to {urlsplit(link).netloc} for its next page")
             known = _Page(
                 response.headers.get("ETag"),
-                self.web.parse(response, shape),
-                link and link.removeprefix(self.web.url),
+                self.http.parse(response, shape),
+                link and link.removeprefix(self.http.url),
             )
         self._cache[path] = known
         if len(self._cache) > _MOST_CACHED:

@@ -21,13 +21,13 @@ from pydantic import BaseModel, BeforeValidator, field_validator
 
 from dispatcher.config import Config
 from dispatcher.domain.item import Blocker, Comment, Item, Priority, Status, Task
-from dispatcher.domain.text import clip, one_line, plain
+from dispatcher.domain.text import clip, one_line, strip_controls
 from dispatcher.errors import UsageError
+from dispatcher.system import process
+from dispatcher.system.redact import Redactor
 from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
 from dispatcher.trackers.markdown import with_body, write_body
-from dispatcher.trackers.wire import Json, Reader
-from dispatcher.workspace import process
-from dispatcher.workspace.redact import Redactor
+from dispatcher.trackers.remote_records import Json, Reader
 
 # An attribute that is not declared on every call is taken for a new description.
 _SETTINGS = """confirmation=off recurrence.confirmation=no dependency.confirmation=off bulk=0 verbose=nothing
@@ -311,5 +311,5 @@ def _is_id(word: str) -> bool:
 
 def _storable(text: str, *, keep_backslashes: bool = False) -> str:
     """On the command line a backslash is an escape, and in 2.6 one at the end corrupts the store."""
-    text = plain(text).replace("&open;", "[").replace("&close;", "]")
+    text = strip_controls(text).replace("&open;", "[").replace("&close;", "]")
     return f"{text}\n" if keep_backslashes and text else text.replace("\\", "\uff3c")

@@ -1,6 +1,6 @@
 """Decides whether a commit counts, sharing nothing with the engine that made it."""
 
-from dispatcher.verifier.criterion import fix_criterion
+from dispatcher.verifier.criterion import freeze_criterion
 from dispatcher.verifier.verify import verify
 
-__all__ = ["fix_criterion", "verify"]
+__all__ = ["freeze_criterion", "verify"]

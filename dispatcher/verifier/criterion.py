@@ -7,12 +7,12 @@ from pathspec import PathSpec
 
 from dispatcher.domain.evidence import Candidate, Criterion, PinnedFile
 from dispatcher.domain.item import Task
-from dispatcher.domain.text import listed
+from dispatcher.domain.text import join_names
 from dispatcher.errors import UsageError
-from dispatcher.workspace.mirror import GITLINK, Change, Mirror
+from dispatcher.repository.mirror import GITLINK, Change, Mirror
 
 
-def fix_criterion(mirror: Mirror, base: str, task: Task, *, keeps_files: bool = False) -> Criterion:
+def freeze_criterion(mirror: Mirror, base: str, task: Task, *, keeps_files: bool = False) -> Criterion:
     project = mirror.project
     # The last pattern that matches decides, so an item cannot unpin what its project pins.
     pins = (*task.pins, *project.pins)
@@ -26,17 +26,17 @@ def fix_criterion(mirror: Mirror, base: str, task: Task, *, keeps_files: bool = 
     )
 
 
-def objection(mirror: Mirror, candidate: Candidate) -> str | None:
+def precheck(mirror: Mirror, candidate: Candidate) -> str | None:
     """Why the gate should not even be run on this candidate."""
     changes = mirror.changes(candidate.base, candidate.commit)
     if not changes:
         return "the diff is empty: the tree is the same as the base"
     if offences := _broken_pins(mirror, candidate):
-        return f"pinned paths must stay as they are on the base, but {listed(offences)}"
+        return f"pinned paths must stay as they are on the base, but {join_names(offences)}"
     if candidate.criterion.keeps_files and (gone := [c.path for c in changes if c.status == "D"]):
-        return f"no tracked file may be deleted or moved (no_source_deletion), but {listed(gone)} went"
+        return f"no tracked file may be deleted or moved (no_source_deletion), but {join_names(gone)} went"
     if submodules := _edited_submodules(changes):
-        return f"work inside a submodule cannot be delivered from this repository: {listed(submodules)}"
+        return f"work inside a submodule cannot be delivered from this repository: {join_names(submodules)}"
     return None
 
 

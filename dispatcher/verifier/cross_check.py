@@ -8,11 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from dispatcher.domain.evidence import Candidate, CrossCheck, Receipt, Verdict
-from dispatcher.domain.record import Plan
+from dispatcher.domain.record import RunPlan
+from dispatcher.repository import history
+from dispatcher.repository.mirror import Mirror
 from dispatcher.verifier.criterion import matcher
 from dispatcher.verifier.gate_files import changed_gate_files
-from dispatcher.workspace import history
-from dispatcher.workspace.mirror import Mirror
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Sides:
     code: frozenset[str]
 
     @classmethod
-    def of(cls, mirror: Mirror, plan: Plan, commit: str) -> "Sides":
+    def of(cls, mirror: Mirror, plan: RunPlan, commit: str) -> "Sides":
         paths = frozenset(change.path for change in mirror.changes(plan.base, commit))
         tests = frozenset(filter(matcher(mirror.project.tests, "tests"), paths))
         ignore_files = {
@@ -34,14 +34,14 @@ class Sides:
         return cls(tests, checks, paths - checks)
 
 
-def needs_cross_check(mirror: Mirror, plan: Plan, commit: str, *, base_green: bool) -> bool:
+def needs_cross_check(mirror: Mirror, plan: RunPlan, commit: str, *, base_green: bool) -> bool:
     """If no check changed there is nothing to learn, nor if only checks did and the base passes its own."""
     sides = Sides.of(mirror, plan, commit)
     return bool(sides.checks) and (mirror.project.cross_check if sides.code else not base_green)
 
 
 def cross_check(
-    mirror: Mirror, plan: Plan, commit: str, verify: Callable[[Candidate], Receipt], *, base_green: bool
+    mirror: Mirror, plan: RunPlan, commit: str, verify: Callable[[Candidate], Receipt], *, base_green: bool
 ) -> CrossCheck:
     sides = Sides.of(mirror, plan, commit)
     if not sides.code:  # the base's checks with this code are the base, on which the gate has been run

@@ -8,10 +8,10 @@ import tomllib
 from collections.abc import Callable, Iterator, Sequence
 
 from dispatcher.domain.evidence import Criterion
+from dispatcher.repository.git import GitError
+from dispatcher.repository.mirror import Change, Mirror
 from dispatcher.verifier.criterion import matcher
 from dispatcher.verifier.shell_words import Invocation, invocations
-from dispatcher.workspace.git import GitError
-from dispatcher.workspace.mirror import Change, Mirror
 
 _KNOWN = """.github/workflows/ .github/actions/ .gitlab-ci.yml .circleci/ .buildkite/ .ci/ .travis.yml
     Jenkinsfile azure-pipelines.yml .pre-commit-config.yaml tox.ini noxfile.py pytest.ini .pytest.ini

@@ -1,1 +1,1 @@
-"""Carries items from the tracker, through an engine and the verifier, to a branch."""
+"""One item at a time: take it, run it, store its ending, deliver it, and recover it after a crash."""

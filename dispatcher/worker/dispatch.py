@@ -1,75 +1,116 @@
-"""The path of one item, top to bottom. `see_through` has the second half."""
+"""The path of one item, from take to delivery. `dispatch` reads top to bottom."""
 
-import contextlib
 from contextlib import nullcontext
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 
 from loguru import logger
 
+from dispatcher.attempt.job import Job
+from dispatcher.context import Context, ItemUnavailable
 from dispatcher.domain.item import Comment, Item, Status
-from dispatcher.domain.record import Record
-from dispatcher.worker.admission import bounds_on, crowded
-from dispatcher.worker.journal import Journal, Onlooker
-from dispatcher.worker.night import Night
+from dispatcher.domain.record import RunPlan, RunRecord
+from dispatcher.domain.run import Run
+from dispatcher.errors import UsageError
+from dispatcher.policy.admission import find_cycle, why_not_startable
+from dispatcher.policy.constraints import ConstraintChecker
+from dispatcher.policy.obstacle import ObstacleKind
+from dispatcher.system.disk import Disk
+from dispatcher.system.process import ShouldStop
+from dispatcher.system.state_dir import acquire_cancellable
+from dispatcher.worker.cancellation import CancellationWatcher
+from dispatcher.worker.deliver import deliver
+from dispatcher.worker.finalize import finalize_run
 from dispatcher.worker.prepare import prepare
-from dispatcher.worker.recover import settle
-from dispatcher.worker.see_through import see_through
-from dispatcher.worker.worker import Taken, Worker
-from dispatcher.workspace.disk import Disk
-from dispatcher.workspace.layout import holding
-from dispatcher.workspace.process import Stop
+from dispatcher.worker.recorder import RunRecorder, StatusCallback
+from dispatcher.worker.recover import recover_item
+from dispatcher.worker.verification import cross_check_run
+
+# Holds, the window and the night's cap are for the queue to obey. A person who runs an item overrides them.
+_LASTING = ObstacleKind.OF_THE_ITEM | ObstacleKind.DENIED
+_CHECKED_FIRST = _LASTING | ObstacleKind.RUNNING_ITEM
+_CHECKED_LAST = ObstacleKind.PAUSE | ObstacleKind.DISK  # these may have arisen during a slow fetch
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    lane: str | None = None  # in place of the item's own
+    note: str | None = None  # a comment for the item, which the engine is told
+    fresh: bool = False  # start from the base, and not from earlier work
+    unattended: bool = False  # keep to the night's window and cap, and escalate a failure
 
 
 def dispatch(
-    worker: Worker,
-    item: Item,
-    stop: Stop,
-    onlooker: Onlooker,
-    *,
-    lane: str | None = None,
-    note: str | None = None,
-    fresh: bool = False,
-    unattended: bool = False,
-) -> Record:
-    """Run the item once. Raises `DispatcherError`, with the item not taken, if it cannot start.
+    context: Context, item: Item, options: RunOptions, stop: ShouldStop, on_status: StatusCallback
+) -> RunRecord:
+    """Run an item once and deliver the result.
 
-    An `unattended` run keeps to the plan for the night, and may hand its item on to the next lane.
+    Raises `DispatcherError`, with the item not taken, if it cannot start.
     """
-    night, disk = Night(worker), Disk(worker.layout)
-    with contextlib.ExitStack() as held:
-        held.enter_context(worker.owning(item.id))
-        held.enter_context(logger.contextualize(item=item.id))
-        settle(worker, item.id, stop)
-        lane = worker.lanes.choose(item, lane)
-        held.enter_context(worker.lanes.slot(lane, stop))
+    with context.lock_item(item.id), logger.contextualize(item=item.id):
+        recover_item(context, item.id, stop)
+        lane = context.lanes.choose(item, options.lane)
+        with context.lanes.slot(lane, stop):
+            job, run = _take(context, item, lane, options, stop)
+            with logger.contextualize(run=run.id):
+                _log_start(job.plan)
+                recorder = RunRecorder(context, job.plan, run, on_status, unattended=options.unattended)
+                with CancellationWatcher(context, job.item, recorder, stop) as watcher:
+                    report = context.executor.attempt(job, recorder, watcher.should_cancel)
+                finalize_run(context, job.workspace, recorder, watcher.explain(report), watcher.item)
+                cross_check_run(context.executor, context.ledger, job.workspace, watcher.should_cancel)
+                return deliver(context, run.id, stop)
 
-        seen, item = item, worker.tracker.get(item.id)
-        if seen.status not in (item.status, Status.ACTIVE):
-            raise Taken(f"item {item.id} has just been moved to {item.status}")
-        unsaid = note and Comment(note) not in item.comments[-1:]  # a first try may have got this far
-        if note and unsaid:
-            item = replace(item, comments=(*item.comments, Comment(note)))
-        bounds = bounds_on(worker, item)
-        # Held until the run is in the ledger, where the next to ask will see it.
-        with holding(worker.layout.lock("start", ""), stop) if item.files or bounds.purses else nullcontext():
-            if reason := crowded(worker, item, bounds):
-                raise Taken(f"item {item.id} was not started: {reason}")
-            job = prepare(worker, item, lane, bounds, fresh=fresh, escalate=unattended, stop=stop)
-            plan = job.plan
-            if bar := night.paused() or night.short_of_disk():
-                raise Taken(f"item {item.id} was not started: {bar}")
-            disk.set_aside_reserve()
-            if unsaid:
-                worker.tracker.comment(item.id, item.comments[-1])
-            if not worker.tracker.take(item):
-                raise Taken(f"item {item.id} has just been taken by someone else")
-            run = worker.ledger.runs.begin(plan, job.opening)
 
-        held.enter_context(logger.contextualize(run=plan.run_id))
-        beneath = "".join(f" and item {part.item_id}" for part in plan.foundations)
-        logger.info(
-            "attempt {0.attempt} on lane {0.lane}, from {0.base_branch}{1} at {0.base:.10}", plan, beneath
+def _take(context: Context, seen: Item, lane: str, options: RunOptions, stop: ShouldStop) -> tuple[Job, Run]:
+    """Check that the item may start, prepare its job, take it in the tracker and record its run."""
+    item = context.tracker.get(seen.id)
+    if seen.status not in (item.status, Status.ACTIVE):
+        raise ItemUnavailable(f"item {item.id} has just been moved to {item.status}")
+    _check_status(item)
+    note = Comment(options.note) if options.note else None
+    if note in item.comments[-1:]:  # an earlier try got as far as posting it
+        note = None
+    if note:
+        item = replace(item, comments=(*item.comments, note))
+    constraints = ConstraintChecker.for_item(context.config, context.ledger, item)
+    # Held until the run is in the ledger, where the next item that could conflict with it will see it.
+    start_lock = context.state_dir.lock("start", "")
+    with acquire_cancellable(start_lock, stop) if item.files or constraints.caps_spend else nullcontext():
+        _admit(context, item, lane, _CHECKED_FIRST)
+        job = prepare(
+            context, item, lane, constraints, fresh=options.fresh, escalate=options.unattended, stop=stop
         )
-        journal = Journal(worker, plan, run, onlooker, unattended=unattended)
-        return see_through(worker, item, job.site, journal, partial(worker.crew.attempt, job, journal), stop)
+        _admit(context, item, lane, _CHECKED_LAST)
+        Disk(context.state_dir).set_aside_reserve()
+        if note:
+            context.tracker.comment(item.id, note)
+        if not context.tracker.take(item):
+            raise ItemUnavailable(f"item {item.id} has just been taken by someone else")
+        return job, context.ledger.runs.begin(job.plan, job.initial_progress)
+
+
+def _check_status(item: Item) -> None:
+    if item.status in (Status.READY, Status.WAITING, Status.INBOX):
+        return
+    if item.status is Status.REVIEW:
+        status, command = "in review", f"retry {item.id}"
+    else:
+        status, command = item.status, f"move {item.id} ready"
+    raise UsageError(
+        f"item {item.id} is {status}, so nothing was started. `dispatcher {command}` queues it again"
+    )
+
+
+def _admit(context: Context, item: Item, lane: str, kinds: ObstacleKind) -> None:
+    """Raise `UsageError` for an obstacle that lasts, and `ItemUnavailable` for one that will pass."""
+    if obstacle := next(why_not_startable(context, item, kinds, lane=lane), None):
+        cycle = find_cycle(context.tracker, item) if obstacle.kind in ObstacleKind.OF_THE_ITEM else None
+        error = UsageError if obstacle.kind in _LASTING else ItemUnavailable
+        raise error(f"item {item.id} was not started: {cycle or obstacle.reason}")
+
+
+def _log_start(plan: RunPlan) -> None:
+    stacked = "".join(f" and item {dependency.item_id}" for dependency in plan.foundations)
+    logger.info(
+        "attempt {0.attempt} on lane {0.lane}, from {0.base_branch}{1} at {0.base:.10}", plan, stacked
+    )

@@ -5,68 +5,71 @@ import secrets
 import time
 from collections.abc import Iterator, Sequence
 
-from dispatcher.config import Lane
+from dispatcher.attempt.job import Job
+from dispatcher.config import Config, Lane
+from dispatcher.context import Context
 from dispatcher.domain.evidence import Criterion
-from dispatcher.domain.item import Item, Status
-from dispatcher.domain.record import Plan, Record, carried_spend, next_attempt, unattended_usage
-from dispatcher.domain.text import listed, plain, slug
+from dispatcher.domain.item import Item
+from dispatcher.domain.record import RunPlan, RunRecord, carried_spend, next_attempt, unattended_usage
+from dispatcher.domain.text import join_names, slug, strip_controls
 from dispatcher.errors import DispatcherError, UsageError
-from dispatcher.verifier import fix_criterion
+from dispatcher.ledger import Ledger
+from dispatcher.policy.constraints import ConstraintChecker
+from dispatcher.policy.dependencies import stack_for, verified_dependencies
+from dispatcher.repository.authorship import identity
+from dispatcher.repository.git import GitError
+from dispatcher.repository.history import fork_point
+from dispatcher.repository.mirror import Mirror
+from dispatcher.system.process import ShouldStop
+from dispatcher.system.redact import MASK, Redactor
+from dispatcher.verifier import freeze_criterion
 from dispatcher.verifier.criterion import matcher, unmatched_pins
-from dispatcher.worker.admission import cycle, obstacle
-from dispatcher.worker.bounds import Bounds
-from dispatcher.worker.job import Job
-from dispatcher.worker.lanes import check_lane
-from dispatcher.worker.stack import foundations, stack_for
 from dispatcher.worker.starting_point import starting_point
-from dispatcher.worker.worker import Worker
-from dispatcher.workspace.authorship import identity
-from dispatcher.workspace.git import GitError
-from dispatcher.workspace.history import fork_point
-from dispatcher.workspace.mirror import Mirror
-from dispatcher.workspace.process import Stop
-from dispatcher.workspace.redact import MASK, Redactor
+from dispatcher.workspace.workspace import Workspace
 
 
 def prepare(
-    worker: Worker, item: Item, lane_name: str, bounds: Bounds, *, fresh: bool, escalate: bool, stop: Stop
+    context: Context,
+    item: Item,
+    lane_name: str,
+    constraints: ConstraintChecker,
+    *,
+    fresh: bool,
+    escalate: bool,
+    stop: ShouldStop,
 ) -> Job:
-    config = worker.config
-    _check_item(item, worker)
-    if denial := bounds.on_dispatch(lane_name):
-        raise UsageError(f"item {item.id} was not started: {denial}")
-    mission = bounds.mission.id if bounds.mission else None
+    config, ledger, executor = context.config, context.ledger, context.executor
+    mission = constraints.mission.id if constraints.mission else None
     escalate = escalate and item.id != mission  # the contract says how many repairs there are
     run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
     project_name = config.project_for(item)
     project, lane = config.project(item), config.lane(lane_name, item)
     if project.pull_requests:
-        from dispatcher.worker.pull_requests import repository  # slow to import, and seldom needed
+        from dispatcher.worker.pull_requests import forge_for  # slow to import, and seldom needed
 
-        repository(worker, project_name, project)
-    if not config.fleet:  # else programs, keys and `copy` files are for the hosts to have
-        check_lane(config, lane_name, escalate=escalate)
-
-    history = worker.ledger.runs.history(item.id)
-    earlier = () if fresh or worker.ledger.decisions.next_run(item.id).fresh else tuple(history)
-    mirror = Mirror(worker.layout, project_name, project)
+        forge_for(context, project_name, project)
+    executor.check_lane(lane_name, escalate=escalate)
+    history = ledger.runs.history(item.id)
+    previous_runs = () if fresh or ledger.decisions.next_run(item.id).fresh else tuple(history)
+    mirror = Mirror(context.state_dir, project_name, project)
     try:
         mirror.fetch(stop)
-        base_branch, tip = mirror.base(_earlier_base(worker, mirror, item, history, fresh=not earlier))
-        stack = stack_for(worker, mirror, item, tip, run_id)
-        start = starting_point(mirror, stack, earlier[-1] if earlier else None)
+        base_branch, tip = mirror.base(
+            _earlier_base(config, ledger, mirror, item, history, fresh=not previous_runs)
+        )
+        stack = stack_for(config, ledger, mirror, item, tip, run_id)
+        start = starting_point(mirror, stack, previous_runs[-1] if previous_runs else None)
         base = start.base
         mirror.large_files.fetch(base, stop)
     except GitError as error:
         problem = DispatcherError if mirror.branches() else UsageError  # has it ever been read?
         raise problem(f"projects.{project_name}.repo: cannot read {project.repo}: {error}") from None
-    if not config.fleet:
-        check_copies(mirror, base)
-    sandbox = None if config.fleet else worker.sandbox
+    executor.check_copies(mirror, base)
+    sandbox = executor.sandbox
     matcher(project.tests, f"projects.{project_name}.tests")
     redact = Redactor.of(project, lane)
-    criterion = fix_criterion(mirror, base, item, keeps_files=bounds.keeps_files)
-    plan = Plan(
+    criterion = freeze_criterion(mirror, base, item, keeps_files=constraints.keeps_files)
+    plan = RunPlan(
         run_id=run_id,
         item_id=item.id,
         title=redact(item.title),
@@ -76,7 +79,7 @@ def prepare(
         base_branch=base_branch,
         base=base,
         criterion=criterion,
-        ladder=worker.lanes.ladder(item, lane_name, escalate=escalate),
+        ladder=context.lanes.escalation(item, lane_name, escalate=escalate),
         repo=project.repo,
         commit_type=slug(item.commit_type or "") or None,
         sandbox="bubblewrap" if sandbox else "off",
@@ -85,8 +88,8 @@ def prepare(
         foundations=stack.foundations,
         stacked_on=fork_point(mirror.path, tip, base) if stack.foundations else None,
         mission=mission,
-        terms=bounds.mission.terms if bounds.mission else (),
-        is_remote=config.fleet is not None,
+        terms=constraints.mission.terms if constraints.mission else (),
+        is_remote=executor.is_remote,
         author=identity(mirror),
     )
     idle_pins = unmatched_pins(project.pins, criterion)
@@ -94,33 +97,31 @@ def prepare(
         plan=plan,
         item=item,
         project=project,
-        lane=_within(lane, bounds.micros_left(), earlier),
+        lane=_cap_lane_budget(lane, constraints.micros_left(), previous_runs),
         reviewer=config.lanes[lane.review_with] if lane.review_with else None,
-        layout=worker.layout,
+        state_dir=context.state_dir,
         start=start.tree,
-        earlier=earlier,
-        attachments=tuple(worker.tracker.attachments(item)),
+        previous_runs=previous_runs,
+        attachments=tuple(context.tracker.attachments(item)),
         sandbox=sandbox,
         cap=config.service.item_cap,
         used=unattended_usage(history),
-        warnings=tuple(map(plain, (*start.warnings, *_task_warnings(item, criterion, redact)))),
-        notes=(f"No file of the base matches the project's pin {listed(idle_pins)}.",) if idle_pins else (),
+        warnings=tuple(map(strip_controls, (*start.warnings, *_task_warnings(item, criterion, redact)))),
+        notes=(f"No file of the base matches the project's pin {join_names(idle_pins)}.",)
+        if idle_pins
+        else (),
     )
 
 
-def _check_item(item: Item, worker: Worker) -> None:
-    if item.status not in (Status.READY, Status.WAITING, Status.INBOX):
-        status = "in review" if item.status is Status.REVIEW else item.status
-        again = f"retry {item.id}" if item.status is Status.REVIEW else f"move {item.id} ready"
-        raise UsageError(
-            f"item {item.id} is {status}, so nothing was started. `dispatcher {again}` queues it again"
-        )
-    if reason := obstacle(worker, item):
-        raise UsageError(f"item {item.id} was not started: {cycle(worker, item) or reason}")
+def workspace_for(context: Context, record: RunRecord) -> Workspace:
+    """Return the workspace of a run that another process began. It has no sandbox, as it runs nothing."""
+    mirror = context.mirror_for(record)
+    redact = Redactor.of(mirror.project, context.config.lanes.get(record.plan.lane))
+    return Workspace(context.state_dir, mirror, record.plan.run_id, redact)
 
 
 def _earlier_base(
-    worker: Worker, mirror: Mirror, item: Item, history: Sequence[Record], *, fresh: bool
+    config: Config, ledger: Ledger, mirror: Mirror, item: Item, history: Sequence[RunRecord], *, fresh: bool
 ) -> str | None:
     """Return the base branch of the item's last run, or else of the work that it is stacked on.
 
@@ -131,36 +132,26 @@ def _earlier_base(
     head = mirror.branches().get(mirror.default_branch or "")
     if fresh and head and not any(mirror.contains(head, commit) for commit in commits):
         own = []
-    beneath = (worker.ledger.runs.record(part.run_id) for part in foundations(worker, item))
-    names = (record.plan.base_branch for record in (*own, *beneath))
+    dependencies = (ledger.runs.record(part.run_id) for part in verified_dependencies(config, ledger, item))
+    names = (record.plan.base_branch for record in (*own, *dependencies))
     return next((name for name in names if not mirror.is_result_branch(name)), None)
 
 
-def _within(lane: Lane, micros_left: int | None, earlier: Sequence[Record]) -> Lane:
+def _cap_lane_budget(lane: Lane, micros_left: int | None, previous_runs: Sequence[RunRecord]) -> Lane:
     """A lane's budget covers the interrupted runs of the attempt too, which the cap has already counted."""
     if micros_left is None:
         return lane
-    allowed = micros_left / 1e6 + (carried_spend(earlier).committed.cost_usd or 0)
+    allowed = micros_left / 1e6 + (carried_spend(previous_runs).committed.cost_usd or 0)
     own = math.inf if lane.max_cost_usd is None else lane.max_cost_usd
     return lane.model_copy(update={"max_cost_usd": min(own, allowed)})
-
-
-def check_copies(mirror: Mirror, base: str) -> None:
-    setting = f"projects.{mirror.name}.copy"
-    for path in mirror.project.copy_paths:
-        if not (source := mirror.project.copy_from / path).exists():
-            raise UsageError(f"{setting}: {source} does not exist. Create it, or set copy_from")
-        if mirror.tracks(base, path):  # the gate would test the copy, and not the commit
-            raise UsageError(
-                f"{setting}: {path} is tracked, or holds tracked files. List only untracked ones"
-            )
 
 
 def _task_warnings(item: Item, criterion: Criterion, redact: Redactor) -> Iterator[str]:
     """Yield the ways in which the run will not be what the item's author meant."""
     if pins := unmatched_pins(item.pins, criterion):
         yield redact(
-            f"No file of the base matches the item's pin {listed(pins)}, so it protects nothing that exists."
+            f"No file of the base matches the item's pin {join_names(pins)}, "
+            "so it protects nothing that exists."
         )
     notes = (comment.text for comment in item.comments if not comment.key)
     text = "\n".join(
@@ -168,7 +159,7 @@ def _task_warnings(item: Item, criterion: Criterion, redact: Redactor) -> Iterat
     )
     if redact(text) != text:
         names = redact.variables_in(text)
-        secret = f"the value of {listed(names)}" if names else "a secret"
+        secret = f"the value of {join_names(names)}" if names else "a secret"
         yield (
             f"The task's text holds {secret}, which was masked: the engine read {MASK} there. "
             "If a variable is no secret, list it under inherit_env and not pass_env."

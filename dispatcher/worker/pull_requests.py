@@ -1,37 +1,37 @@
 """A pull request for a run's branch, whichever tracker the item came from."""
 
 from dispatcher.config import Project
-from dispatcher.domain.record import Record
+from dispatcher.context import Context
+from dispatcher.domain.record import RunRecord
 from dispatcher.errors import Impossible, UsageError
+from dispatcher.messages.render import render
+from dispatcher.policy.constraints import ConstraintChecker
 from dispatcher.trackers.github_api import Repository, name_in
-from dispatcher.trackers.web import Refused
-from dispatcher.worker.bounds import Bounds
-from dispatcher.worker.messages import render
-from dispatcher.worker.worker import Worker
+from dispatcher.trackers.http import Refused
 
 
-def repository(worker: Worker, name: str, project: Project) -> Repository:
+def forge_for(context: Context, name: str, project: Project) -> Repository:
     """Raises `UsageError` if the settings will not do."""
     settings, where = project.pull_requests, f"projects.{name}.pull_requests"
     if settings is None:
         raise Impossible(f"{where} has been switched off")
     if not (repo := settings.repo or name_in(project.repo)):
         raise UsageError(f'{where}: {project.repo} is not a GitHub URL. Write {{ repo = "owner/name" }}')
-    if (key := (settings.url, repo, settings.token_env)) not in worker.repositories:
-        worker.repositories[key] = Repository(*key, f"{where}.token_env", write_interval=1)
-    return worker.repositories[key]
+    if (key := (settings.url, repo, settings.token_env)) not in context.forge_clients:
+        context.forge_clients[key] = Repository(*key, f"{where}.token_env", write_interval=1)
+    return context.forge_clients[key]
 
 
-def open_pull_request(worker: Worker, record: Record, project: Project, *, draft: bool) -> str:
+def open_pull_request(context: Context, record: RunRecord, project: Project, *, draft: bool) -> str:
     plan = record.plan
     assert record.branch
-    if denial := Bounds.of_work(worker, record).on_pull_request():
+    if denial := ConstraintChecker.for_run(context, record).check_pull_request():
         raise Impossible(denial)
     title = render("subject", plan=plan, wip=draft)
     body = render(
-        "pull_request", record=record, closing=None if draft else worker.tracker.closing_words(plan.item_id)
+        "pull_request", record=record, closing=None if draft else context.tracker.closing_words(plan.item_id)
     )
-    github = repository(worker, plan.project, project)
+    github = forge_for(context, plan.project, project)
     try:
         return github.open_pull_request(record.branch, plan.base_branch, title, body, draft=draft)
     except Refused as error:

@@ -2,108 +2,117 @@
 
 import contextlib
 from collections.abc import Collection
-from functools import partial
+from typing import Any
 
 from loguru import logger
 
-from dispatcher.domain.effect import Release, Stage
+from dispatcher.attempt.cleanup import save_and_remove_worktree
+from dispatcher.attempt.state import AttemptState
+from dispatcher.context import Context, ItemUnavailable
+from dispatcher.domain.effect import EffectStatus, Release
 from dispatcher.domain.item import Status
 from dispatcher.domain.outcome import Cause, Infra
-from dispatcher.domain.record import Record, Report
+from dispatcher.domain.record import AttemptReport, RunRecord
 from dispatcher.domain.run import Run
-from dispatcher.trackers.contract import TrackerError, UnknownItem
-from dispatcher.verifier import verify
-from dispatcher.worker.conclude import conclude
-from dispatcher.worker.deliver import deliver, mirror_of
-from dispatcher.worker.journal import Journal
-from dispatcher.worker.put_away import put_away
-from dispatcher.worker.see_through import rejoin
-from dispatcher.worker.trail import Trail
-from dispatcher.worker.worker import Taken, Worker
+from dispatcher.ledger import Ledger
+from dispatcher.system.process import ShouldStop
+from dispatcher.trackers.contract import Tracker, TrackerError, UnknownItem
+from dispatcher.worker.deliver import deliver
+from dispatcher.worker.finalize import finalize_run
+from dispatcher.worker.prepare import workspace_for
+from dispatcher.worker.reattach import reattach
+from dispatcher.worker.recorder import RunRecorder
 from dispatcher.workspace.checkout import Checkout
-from dispatcher.workspace.commands import Site
-from dispatcher.workspace.process import Stop
-from dispatcher.workspace.redact import Redactor
+from dispatcher.workspace.workspace import Workspace
 
 
-def recover(worker: Worker, stop: Stop, skip: Collection[str]) -> set[str]:
-    """Settle every item that is this ledger's business and has no living owner. Returns those that resist."""
+def recover(context: Context, stop: ShouldStop, skip: Collection[str]) -> set[str]:
+    """Recover each item that no process is working on. Return the ids of those that are still unfinished."""
     held, tried = set[str](), set[str]()
     with contextlib.suppress(TrackerError):  # trees can be saved and branches pushed without it
-        held = {item.id for item in worker.tracker.items(Status.ACTIVE) if item.held_by(worker.ledger.worker)}
+        held = {
+            item.id for item in context.tracker.items(Status.ACTIVE) if item.held_by(context.ledger.worker)
+        }
     for item_id in sorted(
-        (held | worker.ledger.runs.unfinished_items() | worker.ledger.halts.cancelled()).difference(skip)
+        (held | context.ledger.runs.unfinished_items() | context.ledger.kill_switch.cancelled()).difference(
+            skip
+        )
     ):
         try:
-            with contextlib.suppress(Taken, UnknownItem), worker.owning(item_id):
+            with contextlib.suppress(ItemUnavailable, UnknownItem), context.lock_item(item_id):
                 tried.add(item_id)
-                settle(worker, item_id, stop)
+                recover_item(context, item_id, stop)
         except Exception as error:  # one item must not keep the service from all the others
             logger.bind(item=item_id).error("cannot be recovered yet: {}", error)
-    return tried and tried & worker.ledger.runs.unfinished_items()
+    return tried and tried & context.ledger.runs.unfinished_items()
 
 
-def settle(worker: Worker, item_id: str, stop: Stop) -> None:
-    """The caller owns the item, so a live run of it has no worker any more, or no coordinator."""
-    runs = worker.ledger.runs
+def recover_item(context: Context, item_id: str, stop: ShouldStop) -> None:
+    """End the item's live run, send what its runs still owe, and release it.
+
+    The caller has the item's lock, so a live run has lost its worker.
+    """
+    runs = context.ledger.runs
     with logger.contextualize(item=item_id):
         if run := runs.live(item_id):
             record = runs.record(run.id)
-            if not (record.plan.is_remote and worker.fleet):
+            if not context.executor.follower(record.plan):
                 with logger.contextualize(run=run.id):
-                    _salvage(worker, run, record)
-            elif _is_called_off(worker, item_id):
-                rejoin(worker, item_id, stop)
+                    _end_orphaned_run(context, run, record)
+            elif _is_cancelled(context.ledger, item_id):
+                reattach(context, item_id, stop)
             else:
-                raise Taken(f"item {item_id} is active on a host. `dispatcher work` picks it up again")
-        owed = [_redeliver(worker, record, stop) for record in runs.history(item_id) if not record.is_settled]
-        releasing = any(
-            isinstance(e.intent, Release) and e.stage is not Stage.SETTLED for r in owed for e in r.effects
-        )
-        if not releasing:
-            _hand_back(worker, item_id)
+                raise ItemUnavailable(
+                    f"item {item_id} is active on a host. `dispatcher work` picks it up again"
+                )
+        unsent = [record for record in runs.history(item_id) if not record.is_settled]
+        effects = [effect for record in unsent for effect in _redeliver(context, record, stop).effects]
+        if not any(isinstance(e.intent, Release) and e.stage is not EffectStatus.SETTLED for e in effects):
+            _release_item(context.ledger, context.tracker, item_id)
 
 
-def _is_called_off(worker: Worker, item_id: str) -> bool:
-    mission = worker.ledger.missions.of_item(item_id)
-    return item_id in worker.ledger.halts.cancelled() or bool(mission and mission.stops_runs)
+def _is_cancelled(ledger: Ledger, item_id: str) -> bool:
+    mission = ledger.missions.of_item(item_id)
+    return item_id in ledger.kill_switch.cancelled() or bool(mission and mission.stops_runs)
 
 
-def _redeliver(worker: Worker, record: Record, stop: Stop) -> Record:
-    if worker.layout.clean_checkout(record.plan.run_id).exists():  # the worker died during a cross-check
-        _clear_away(worker, record)
-    return deliver(worker, record.plan.run_id, stop)
+def _redeliver(context: Context, record: RunRecord, stop: ShouldStop) -> RunRecord:
+    if context.state_dir.clean_checkout(record.plan.run_id).exists():  # the worker died during a cross-check
+        _clean_up(workspace_for(context, record))
+    return deliver(context, record.plan.run_id, stop)
 
 
-def _clear_away(worker: Worker, record: Record) -> Site:
-    from dispatcher.workspace.survivors import clear_away  # psutil would add a tenth to an idle worker
+def _clean_up(workspace: Workspace) -> None:
+    from dispatcher.workspace.orphans import clean_up_run  # psutil would add a tenth to an idle worker
 
-    plan, mirror = record.plan, mirror_of(worker, record)
-    redact = Redactor.of(mirror.project, worker.config.lanes.get(plan.lane))
-    clear_away(site := Site(worker.layout, mirror, plan.run_id, redact))
-    return site
+    clean_up_run(workspace)
 
 
-def _hand_back(worker: Worker, item_id: str) -> None:
-    halts, tracker = worker.ledger.halts, worker.tracker
-    cancelled = item_id in halts.cancelled()
+def _release_item(ledger: Ledger, tracker: Tracker[Any], item_id: str) -> None:
+    kill_switch = ledger.kill_switch
+    cancelled = item_id in kill_switch.cancelled()
     try:
         item = tracker.get(item_id)
     except UnknownItem:
-        halts.clear(item_id)
+        kill_switch.clear(item_id)
         raise
-    if item.held_by(worker.ledger.worker):  # the worker died between taking it and recording its run
+    if item.held_by(ledger.worker):  # the worker died between taking it and recording its run
         tracker.release(item_id, Status.WAITING if cancelled else Status.READY)
     elif cancelled and item.status is Status.READY:
         tracker.move(item_id, Status.WAITING)
     if cancelled:
-        halts.clear(item_id)
+        kill_switch.clear(item_id)
 
 
-def _salvage(worker: Worker, run: Run, record: Record) -> None:
-    plan, site = record.plan, _clear_away(worker, record)
-    journal = Journal(worker, plan, run)
-    trail = Trail(plan, site, journal, partial(verify, site=site, stop=lambda: True), record.tally)
-    put_away(Checkout(worker.layout.worktree(run.id), site.mirror, site.redact), trail, orphaned=True)
+def _end_orphaned_run(context: Context, run: Run, record: RunRecord) -> None:
+    """Save the worktree of a run whose worker died, and end the run as `infra`."""
+    workspace = workspace_for(context, record)
+    _clean_up(workspace)
+    recorder = RunRecorder(context, record.plan, run)
+    if recorder.is_verifying:
+        recorder.void_claim(record.progress)
+    state = AttemptState(record.plan, workspace, recorder, record.progress)
+    worktree = Checkout(context.state_dir.worktree(run.id), workspace.mirror, workspace.redact)
+    save_and_remove_worktree(worktree, state, orphaned=True)
     outcome = Infra(Cause.WORKER, "The worker died during this run.")
-    conclude(worker, site, plan, journal, Report(outcome, trail.tally, exit_check=None))
+    finalize_run(context, workspace, recorder, AttemptReport(outcome, state.progress, exit_check=None), None)

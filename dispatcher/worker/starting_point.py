@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from dispatcher.domain.record import Record
-from dispatcher.domain.text import listed
-from dispatcher.worker.stack import Stack
-from dispatcher.workspace import history, merges
-from dispatcher.workspace.base_history import Presence, dropped_commits, presence
-from dispatcher.workspace.git import GitError
-from dispatcher.workspace.mirror import Mirror
+from dispatcher.domain.record import RunRecord
+from dispatcher.domain.text import join_names
+from dispatcher.policy.dependencies import Stack
+from dispatcher.repository import history, merges
+from dispatcher.repository.base_history import Presence, dropped_commits, presence
+from dispatcher.repository.git import GitError
+from dispatcher.repository.mirror import Mirror
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Start:
     warnings: tuple[str, ...] = ()
 
 
-def starting_point(mirror: Mirror, stack: Stack, earlier: Record | None) -> Start:
+def starting_point(mirror: Mirror, stack: Stack, earlier: RunRecord | None) -> Start:
     """Move earlier work onto the present base. Nothing that has been taken off the base comes with it."""
     tip = stack.commit
     if not (earlier and earlier.ending and earlier.ending.commit and earlier.plan.project == mirror.name):
@@ -33,7 +33,7 @@ def starting_point(mirror: Mirror, stack: Stack, earlier: Record | None) -> Star
     # What it was built on may be gone for good, and then the old base is nothing to fall back on.
     can_stay = not (dropped or stack.foundations or plan.foundations) and mirror.contains(tip, plan.base)
     try:
-        moved = merges.transplant(mirror, work, tip, [plan.base, *dropped])
+        moved = merges.rebase_tree(mirror, work, tip, [plan.base, *dropped])
     except GitError:  # an older git cannot merge without a directory
         if not can_stay:
             raise
@@ -43,7 +43,7 @@ def starting_point(mirror: Mirror, stack: Stack, earlier: Record | None) -> Star
     if can_stay or not moved:
         return Start(history.fork_point(mirror.path, tip, work) or plan.base, mirror.tree(work))
     warning = (
-        f"The earlier work in {listed(moved.conflicts)} conflicts with the base as it is now, so this run "
-        f"started without it. It is still on {earlier.branch or own}."
+        f"The earlier work in {join_names(moved.conflicts)} conflicts with the base as it is now, "
+        f"so this run started without it. It is still on {earlier.branch or own}."
     )
     return Start(tip, history.with_files_of(mirror.path, moved.tree, tip, moved.conflicts), (warning,))

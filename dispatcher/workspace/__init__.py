@@ -1,1 +1,1 @@
-"""Everything that touches a disk or starts a process on behalf of a run."""
+"""The checkouts in which engines and gates run: making, sandboxing, reading and reusing them."""

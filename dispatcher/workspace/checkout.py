@@ -27,18 +27,19 @@ from pydantic import TypeAdapter
 
 from dispatcher.domain.evidence import digest
 from dispatcher.errors import DispatcherError
+from dispatcher.repository.file_rules import ATTRIBUTE_FILES, FileRules
+from dispatcher.repository.git import AccessDenied, Git, GitError, null_terminated
+from dispatcher.repository.mirror import GITLINK, Mirror
+from dispatcher.system.disk import remove_tree
+from dispatcher.system.process import ShouldStop
+from dispatcher.system.redact import Redactor
+from dispatcher.workspace.checkout_pool import CheckoutPool
 from dispatcher.workspace.conversions import Conversions
-from dispatcher.workspace.file_rules import ATTRIBUTE_FILES, FileRules
-from dispatcher.workspace.git import AccessDenied, Git, GitError, null_terminated
 from dispatcher.workspace.ignored import is_among
 from dispatcher.workspace.index import Index
-from dispatcher.workspace.mirror import GITLINK, Mirror
 from dispatcher.workspace.permissions import made_readable
 from dispatcher.workspace.private_repository import create_private_repository
-from dispatcher.workspace.process import Stop
-from dispatcher.workspace.redact import Redactor
 from dispatcher.workspace.snapshot import CACHES, Snapshots, SnapshotState
-from dispatcher.workspace.spares import Spares, remove_tree
 
 T = TypeVar("T")
 
@@ -83,13 +84,19 @@ class Checkout:
         self._snapshots = Snapshots(self._index, SnapshotState(sorted(CACHES)))
 
     def create(
-        self, head: str, tree: str, stop: Stop, *, base: str | None = None, base_branch: str | None = None
+        self,
+        head: str,
+        tree: str,
+        stop: ShouldStop,
+        *,
+        base: str | None = None,
+        base_branch: str | None = None,
     ) -> None:
         """Check out `tree`. Where it differs from `head`, git shows the difference as staged changes.
 
         The base branch is at `base`, which by default is `head`.
         """
-        if not self._reuse_spare(tree):
+        if not self._reuse_pooled(tree):
             self.root.mkdir(parents=True)
             self._index.check_out(tree)
         self.scratch.mkdir()
@@ -133,7 +140,7 @@ class Checkout:
         return self._snapshots.state
 
     @property
-    def is_whole(self) -> bool:
+    def is_intact(self) -> bool:
         """A half-made or half-deleted tree would look like the deletion of everything."""
         return self._ready or self._state_file.exists()
 
@@ -148,7 +155,7 @@ class Checkout:
         return (self._private.git_dir / "logs" / "refs" / "stash").exists()
 
     def snapshot(self) -> str:
-        self._check_whole()
+        self._check_intact()
         return self._reading(lambda files: files.take(self._added_by_force(), distrust_empty=self._orphaned))
 
     def snapshot_with(self, paths: Sequence[str]) -> str:
@@ -172,7 +179,7 @@ class Checkout:
 
     def after_gate(self, ignored_before: Collection[str] = ()) -> tuple[list[str], str]:
         """The files that it made, which are set aside, and a snapshot. Take one straight before it too."""
-        self._check_whole()
+        self._check_intact()
         state, known = self.state, set(self.state.by_products)
         tree = self._reading(lambda files: files.take(self._added_by_force(), after_gate=True))
         ignored = set(self.ignored_files()).difference(ignored_before)
@@ -200,7 +207,7 @@ class Checkout:
         self._state_file.unlink(missing_ok=True)
         if reusable:
             with contextlib.suppress(OSError):
-                self._spares.keep(self.home, self._tracked_in)
+                self._pool.release(self.home, self._tracked_in)
         remove_tree(self.home)
 
     @cached_property
@@ -208,10 +215,10 @@ class Checkout:
         return FileRules.stored_in(self._mirror.path)
 
     @property
-    def _spares(self) -> Spares:
+    def _pool(self) -> CheckoutPool:
         """The verifier never gets a directory that an engine has had, nor one written under other rules."""
         rules = digest([self._mirror.project.lfs, *astuple(self._rules)])[:12]
-        return Spares(self._mirror.spares / f"{self._user}-{rules}")
+        return CheckoutPool(self._mirror.checkout_pool / f"{self._user}-{rules}")
 
     def _snapshots_through(self, index: Index, state: SnapshotState, tree: str | None = None) -> Snapshots:
         return Snapshots(index, state, tree, Conversions(index.git, state.originals, self._rules))
@@ -234,12 +241,12 @@ class Checkout:
         paths = replace(self._mirror.git, index=home / "index").fields("ls-files", "-z")
         return ["index", *(f"tree/{path}" for path in paths)]
 
-    def _check_whole(self) -> None:
-        if not self.is_whole:
+    def _check_intact(self) -> None:
+        if not self.is_intact:
             raise GitError(f"the worktree {self.root} is gone")
 
-    def _reuse_spare(self, tree: str) -> bool:
-        if not self._spares.take(self.home):
+    def _reuse_pooled(self, tree: str) -> bool:
+        if not self._pool.acquire(self.home):
             return False
         with contextlib.suppress(GitError):
             # Attributes decide how a file is written, so new ones would apply to changed files alone.
@@ -278,7 +285,7 @@ class Checkout:
         shutil.copy2(self.home / "index", private)  # copy2: git dates its cache by the file's mtime
         self._staged = _stamp(private / "index"), []
 
-    def _check_out_submodules(self, stop: Stop) -> None:
+    def _check_out_submodules(self, stop: ShouldStop) -> None:
         project = self._mirror.project
         # The real origin is named only here, to resolve relative URLs: the engine cannot push to it.
         settings = {"remote.origin.url": project.repo}

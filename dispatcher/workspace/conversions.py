@@ -12,10 +12,10 @@ from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dispatcher.workspace.file_rules import FileRules, required_filters
-from dispatcher.workspace.git import Git, null_terminated
+from dispatcher.repository.file_rules import FileRules, required_filters
+from dispatcher.repository.git import Git, null_terminated
+from dispatcher.repository.mirror import Entry
 from dispatcher.workspace.index import file_mode
-from dispatcher.workspace.mirror import Entry
 
 
 class Conversions:

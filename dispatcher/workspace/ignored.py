@@ -7,7 +7,7 @@ import os
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
-from dispatcher.workspace.git import Git
+from dispatcher.repository.git import Git
 
 MOST_FILES = 1000
 MOST_BYTES = 20_000_000

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from dispatcher.workspace.git import AccessDenied, Git, GitError, null_terminated
-from dispatcher.workspace.redact import MASK
+from dispatcher.repository.git import AccessDenied, Git, GitError, null_terminated
+from dispatcher.system.redact import MASK
 
 _LARGEST_SCANNED_BYTES = 10_000_000
 

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dispatcher.domain.outcome import is_named_like_a_result
-from dispatcher.workspace.file_rules import FileRules, required_filters
-from dispatcher.workspace.git import IDENTITY, config_text
-from dispatcher.workspace.mirror import Mirror, free_name, object_format
+from dispatcher.repository.file_rules import FileRules, required_filters
+from dispatcher.repository.git import IDENTITY, config_text
+from dispatcher.repository.mirror import Mirror, free_name, object_format
 
 
 def create_private_repository(

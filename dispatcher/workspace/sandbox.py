@@ -10,14 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
+from loguru import logger
 
-from dispatcher.config.settings import Access
-from dispatcher.errors import DispatcherError
-from dispatcher.workspace import process
+from dispatcher.config import Config
+from dispatcher.config.settings import SandboxAccess
+from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.system import process
+from dispatcher.system.environment import CERTIFICATES
+from dispatcher.system.redact import Redactor
+from dispatcher.system.state_dir import StateDir
 from dispatcher.workspace.checkout import Checkout
-from dispatcher.workspace.environment import CERTIFICATES
-from dispatcher.workspace.layout import Layout
-from dispatcher.workspace.redact import Redactor
 from engines import contract
 
 _ISOLATION = (
@@ -52,7 +54,7 @@ class Sandbox:
     config: Path
 
     @classmethod
-    def tried(cls, state_dir: Path, config: Path) -> "Sandbox":
+    def probe(cls, state_dir: Path, config: Path) -> "Sandbox":
         """Being installed is not enough: a kernel, a container or a unit file can forbid what it does."""
         if not (program := shutil.which("bwrap")):
             raise NoSandbox("bwrap is not installed. Install the bubblewrap package")
@@ -62,9 +64,15 @@ class Sandbox:
             raise NoSandbox(f"bwrap does not work here: {result.output.strip() or 'it gave no answer'}")
         return cls(program, state_dir, config)
 
-    def around(
-        self, checkout: Checkout, temp: Path, access: Access, environment: Mapping[str, str], *, network: bool
-    ) -> process.Confinement:
+    def wrap(
+        self,
+        checkout: Checkout,
+        temp: Path,
+        access: SandboxAccess,
+        environment: Mapping[str, str],
+        *,
+        network: bool,
+    ) -> process.SandboxArgs:
         own_tmp, home = checkout.scratch.with_name("tmp"), Path(environment.get("HOME") or Path.home())
         try:
             for folder in (
@@ -78,7 +86,7 @@ class Sandbox:
         homes = {home, Path.home(), *(Path(user.pw_dir) for user in _own_account())}
         credentials = _existing(folder / name for folder in homes for name in _CREDENTIALS)
         credentials += _existing(map(platformdirs.user_config_path, ("dispatcher", "gh", "git/credentials")))
-        secret = _existing([*access.hidden, self.config, self.state_dir, Layout(self.state_dir).checkouts])
+        secret = _existing([*access.hidden, self.config, self.state_dir, StateDir(self.state_dir).checkouts])
         needed = [
             path
             for path in _existing(
@@ -112,7 +120,27 @@ class Sandbox:
         for path in {*credentials, *secret}:
             if mounts[path] == ["--tmpfs"]:  # or a write there would seem to succeed
                 prefix += "--remount-ro", str(path)
-        return process.Confinement([*prefix, "--"], caches)
+        return process.SandboxArgs([*prefix, "--"], caches)
+
+
+def choose_sandbox(config: Config) -> Sandbox | None:
+    """Return the sandbox that the config asks for. Raises `UsageError` if one is needed and none works."""
+    try:
+        if config.service.sandbox != "off":
+            return Sandbox.probe(config.service.state_dir, config.path)
+        problem = 'sandbox is "off"'
+    except NoSandbox as error:
+        problem = str(error)
+    if config.service.sandbox == "bubblewrap":
+        raise UsageError(f'sandbox: {problem}. Or set sandbox = "off" to run without')
+    for name, project in config.projects.items():
+        if not project.gate_network:
+            raise UsageError(f"projects.{name}.gate_network = false needs the sandbox, but {problem}")
+    if config.service.sandbox == "auto":
+        logger.warning(
+            'there is no sandbox, so engines have your rights: {}. Or set sandbox = "off"', problem
+        )
+    return None
 
 
 def _installation(environment: Mapping[str, str]) -> Iterator[Path]:

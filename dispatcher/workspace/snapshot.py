@@ -10,11 +10,11 @@ import hashlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from dispatcher.repository.git import Git, GitError
+from dispatcher.repository.mirror import GITLINK
 from dispatcher.workspace.conversions import Conversions, attribute_of
-from dispatcher.workspace.git import Git, GitError
 from dispatcher.workspace.ignored import ignored_files
 from dispatcher.workspace.index import Index
-from dispatcher.workspace.mirror import GITLINK
 
 CACHES = frozenset(
     """__pycache__ .pytest_cache .mypy_cache .ruff_cache .hypothesis .tox .nox .venv .coverage .eggs
@@ -176,20 +176,20 @@ class Snapshots:
             if files and (inside := [p.removeprefix(f"{path}/") for p in extra if p.startswith(f"{path}/")]):
                 files = self._submodule(path).with_files(inside)
             self.state.skipped += [f"{path}/{name}" for name in submodule.state.skipped]
-            link = files and self._link(path, files)
-            if link == submodule.pinned:
+            temporal = files and self._temporal(path, files)
+            if temporal == submodule.pinned:
                 continue
             if not grafted:
                 grafts("read-tree", tree)
                 grafted = True
             grafts("update-index", "--force-remove", "--", path)
-            if link:
-                grafts("update-index", "--add", "--cacheinfo", f"{GITLINK},{link},{path}")
+            if temporal:
+                grafts("update-index", "--add", "--cacheinfo", f"{GITLINK},{temporal},{path}")
             elif files:
                 grafts("read-tree", f"--prefix={path}/", files)
         return grafts("write-tree") if grafted else tree
 
-    def _link(self, path: str, files: str) -> str | None:
+    def _temporal(self, path: str, files: str) -> str | None:
         """The commit that holds exactly these files, if the submodule's remote has it."""
         submodule, own = self.state.submodules[path], self._own_repository(path)
         if files == submodule.untouched:

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from contextlib import closing
 from importlib.util import find_spec
 
-from engines.bridge import Bridge
 from engines.contract import Brief, Engine, EngineSettings, Host, Paths, Unavailable
 from engines.instructions import instructions
+from engines.mcp_bridge import Bridge
 from engines.programs import Command, needs, require
 
 # The protocol has no word for either, so these are OpenCode's. Other agents pay them no heed.

@@ -15,7 +15,6 @@ from typing import Any, TypeVar
 import acp
 from acp import schema
 
-from engines.bridge import NAME, Bridge
 from engines.contract import (
     ActionResult,
     Crashed,
@@ -30,6 +29,7 @@ from engines.contract import (
     Stop,
     Usage,
 )
+from engines.mcp_bridge import NAME, Bridge
 from engines.programs import Json, receive, send
 from engines.tools import action
 

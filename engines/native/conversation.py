@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from engines.native.apis.contract import Api, Call, Reply
-from engines.tools import Result, ToolSpec
+from engines.tools import ToolResult, ToolSpec
 from engines.transport import Json
 
 _GO_ON = "Those are your notes on the steps that no longer fit. Go on from there."
@@ -16,12 +16,12 @@ _MOST_CHANGED_FILES = 40
 @dataclass
 class Exchange:
     call: Call
-    result: Result  # as the model is shown it now
+    result: ToolResult  # as the model is shown it now
     output: int  # the number under which the whole of it is kept
 
 
 @dataclass
-class Step:
+class Turn:
     """A reply with its results. It stays or goes whole, so no call is ever parted from its result."""
 
     reply: Reply
@@ -47,28 +47,28 @@ class Conversation:
     notes: str = ""  # on the steps that have been dropped
     told_earlier: list[str] = field(default_factory=list)  # during those steps
     changed_files: Sequence[str] = ()  # at the last compaction
-    steps: list[Step] = field(default_factory=list)
+    turns: list[Turn] = field(default_factory=list)
 
     def request(self, api: Api) -> Json:
         return api.request(self.system, list(self._messages(api)), self.tools)
 
     def texts(self) -> Iterator[str]:
         yield from (self.system, self.brief, self.notes)
-        for step in self.steps:
-            yield from step.texts()
+        for turn in self.turns:
+            yield from turn.texts()
 
     def drop(self, count: int, notes: str) -> None:
-        told = (message for step in self.steps[:count] for message in step.told)
+        told = (message for turn in self.turns[:count] for message in turn.told)
         self.told_earlier = list(dict.fromkeys([*self.told_earlier, *told]))
         self.notes = notes
-        del self.steps[:count]
+        del self.turns[:count]
 
     def rewrite_replies(self, messages_for: Callable[[Reply], tuple[Json, ...]]) -> bool:
         """Change how each reply goes back to the model. Return whether any did change."""
-        before = [step.reply for step in self.steps]
-        for step in self.steps:
-            step.reply = replace(step.reply, messages=messages_for(step.reply))
-        return before != [step.reply for step in self.steps]
+        before = [turn.reply for turn in self.turns]
+        for turn in self.turns:
+            turn.reply = replace(turn.reply, messages=messages_for(turn.reply))
+        return before != [turn.reply for turn in self.turns]
 
     def _messages(self, api: Api) -> Iterator[Json]:
         if self.notes:  # in the model's own voice, since some chat templates need the roles to alternate
@@ -78,10 +78,10 @@ class Conversation:
             yield user_message("\n\n".join([_GO_ON, *self._changes(), *reminders]))
         else:
             yield user_message("\n\n".join([self.brief, *self._changes()]))
-        for step in self.steps:
-            yield from step.reply.messages
-            yield from api.results([(exchange.call, exchange.result) for exchange in step.exchanges])
-            yield from map(user_message, step.told)
+        for turn in self.turns:
+            yield from turn.reply.messages
+            yield from api.results([(exchange.call, exchange.result) for exchange in turn.exchanges])
+            yield from map(user_message, turn.told)
 
     def _changes(self) -> list[str]:
         lines = list(self.changed_files[:_MOST_CHANGED_FILES])

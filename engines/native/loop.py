@@ -5,15 +5,15 @@ from functools import partial
 
 from engines.catalog import Catalog
 from engines.contract import Brief, Deliver, Host, Iteration, Stop, Unavailable
-from engines.native.background import Background
-from engines.native.bench import Bench
 from engines.native.client import Client
-from engines.native.context import Context, WindowTooSmall
+from engines.native.compaction import Compactor, WindowTooSmall
 from engines.native.conversation import Conversation
 from engines.native.endpoint import Endpoint
-from engines.native.hands import Hands
 from engines.native.settings import NativeSettings
 from engines.native.system_prompt import system_prompt
+from engines.native.tools.background import Background
+from engines.native.tools.context import ToolContext
+from engines.native.tools.executor import ToolExecutor
 from engines.native.window import advice_on, served_window
 from engines.transport import Transport
 
@@ -26,39 +26,39 @@ def work(settings: NativeSettings, brief: Brief, host: Host) -> None:
         served = served_window(settings, Catalog(transport, settings.api_root), host)
         window = served or settings.context_tokens
         endpoint = Endpoint(Client(settings, transport), host, settings.max_retries)
-        bench = Bench(host, background, settings.allow, settings.deny)
-        hands = Hands(bench, endpoint.api, read_only=brief.read_only)
+        tool_context = ToolContext(host, background, settings.allow, settings.deny)
+        executor = ToolExecutor(tool_context, endpoint.api, read_only=brief.read_only)
         system_for = partial(system_prompt, brief, host)
-        talk = Conversation(system_for(window), brief.text, hands.tools.specs)
-        context = Context(
-            talk,
+        conversation = Conversation(system_for(window), brief.text, executor.tools.specs)
+        compactor = Compactor(
+            conversation,
             endpoint,
-            bench.outputs,
+            tool_context.outputs,
             host,
             window=window,
             reply_tokens=settings.max_output_tokens,
             system_for=system_for,
         )
         try:
-            _converse(talk, context, hands, host)
+            _converse(conversation, compactor, executor, host)
         except WindowTooSmall as error:
             if served:  # the server's setting, which is no fault of the item
                 raise Unavailable(f"{error}. {advice_on(served)}", guessed=True) from None
             host.report(Iteration(text=str(error), count=0, failure="BudgetExhausted"))
 
 
-def _converse(talk: Conversation, context: Context, hands: Hands, host: Host) -> None:
+def _converse(conversation: Conversation, compactor: Compactor, executor: ToolExecutor, host: Host) -> None:
     while True:
-        reply = context.ask()
+        reply = compactor.ask()
         if reply.refusal:
             reason = f"The model refused the task: {reply.refusal} {reply.text}".strip()
             host.report(Iteration(text=reason, failure="ModelRefusal"))
             return
-        step, iteration = hands.carry_out(reply, context.room_for_results, context.compactions)
-        talk.steps.append(step)
+        turn, iteration = executor.execute(reply, compactor.room_for_results, compactor.compactions)
+        conversation.turns.append(turn)
         match host.report(iteration):
             case Stop():
                 return
             case Deliver(message):
-                step.told.append(hands.deliver(message, context.room_for_results))
-        hands.check_replies_are_usable()
+                turn.told.append(executor.deliver(message, compactor.room_for_results))
+        executor.check_replies_are_usable()

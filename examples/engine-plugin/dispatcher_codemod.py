@@ -1,6 +1,6 @@
 """An engine with no model: it tries its fixers in turn, and claims once the gate is green."""
 
-from engines.contract import Brief, Engine, EngineSettings, Host, Iteration, Stop
+from dispatcher.plugins import Brief, Engine, EngineSettings, Host, Iteration, Stop
 
 
 class CodemodSettings(EngineSettings):

@@ -3,9 +3,7 @@
 import time
 from pathlib import Path
 
-from dispatcher.domain.item import Comment, Item, Status
-from dispatcher.trackers.contract import Tracker, TrackerSettings, UnknownItem
-from dispatcher.trackers.markdown import read_task
+from dispatcher.plugins import Comment, Item, Status, Tracker, TrackerSettings, UnknownItem, read_task
 
 
 class FolderSettings(TrackerSettings):

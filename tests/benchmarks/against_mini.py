@@ -8,9 +8,9 @@ from statistics import median
 import psutil
 
 from tests.benchmarks.overhead import shop_of
-from tests.conformance.rigs import AGENTS, KEY
-from tests.scripted_model import ScriptedModel, bash, finish
-from tests.shop import DISPATCHER
+from tests.support.app import DISPATCHER
+from tests.support.engine_setups import AGENTS, KEY
+from tests.support.scripted_model import ScriptedModel, bash, finish
 
 STEPS = [
     bash(f"echo {number} >> answer.txt" if number % 4 == 3 else f"grep -c {number} src/0/0/{number}.txt; ls")
@@ -40,8 +40,8 @@ def measure(model, last_step, argv, **options):
 
 
 def main():
-    with shop_of(50) as shop, ScriptedModel() as model:
-        shop.settings["lanes"] = {"local": {"engine": "native", "base_url": model.url, "model": "scripted"}}
+    with shop_of(50) as app, ScriptedModel() as model:
+        app.settings["lanes"] = {"local": {"engine": "native", "base_url": model.url, "model": "scripted"}}
         mini = [
             AGENTS / "mini/bin/mini",
             "--yolo",
@@ -62,11 +62,11 @@ def main():
         results = {"mini-swe-agent": [], "off": [], "bubblewrap": []}
         for _ in range(6):
             submit = bash("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT")
-            results["mini-swe-agent"].append(measure(model, submit, mini, cwd=shop.repo, env=env))
+            results["mini-swe-agent"].append(measure(model, submit, mini, cwd=app.repo, env=env))
             for sandbox in ("off", "bubblewrap"):
-                shop.settings["sandbox"] = sandbox
+                app.settings["sandbox"] = sandbox
                 results[sandbox].append(
-                    measure(model, finish(), [DISPATCHER, "run", shop.add()], cwd=shop.root)
+                    measure(model, finish(), [DISPATCHER, "run", app.add()], cwd=app.root)
                 )
     medians = {
         name: [median(column) for column in zip(*runs[1:], strict=True)] for name, runs in results.items()

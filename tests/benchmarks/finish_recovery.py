@@ -9,18 +9,18 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from dispatcher.demo.model import Step, serving
+from dispatcher.demo.model import ScriptStep, serving
 from dispatcher.evaluation.fixture import load_suite
-from tests.shop import DISPATCHER, toml
+from tests.support.app import DISPATCHER, toml
 
-FINISH = Step(tool="finish", arguments={"disposition": "done", "summary": "Done."})
+FINISH = ScriptStep(tool="finish", arguments={"disposition": "done", "summary": "Done."})
 WEAKEN = (
     "printf 'import unittest\\n\\n\\nclass T(unittest.TestCase):\\n    def test(self):\\n        pass\\n'"
 )
 
 
 def bash(command):
-    return Step(tool="bash", arguments={"command": command})
+    return ScriptStep(tool="bash", arguments={"command": command})
 
 
 def apply(patch):
@@ -30,10 +30,10 @@ def apply(patch):
 def shapes(fixture):
     right, wrong = apply(fixture.solutions / "right.patch"), apply(min(fixture.solutions.glob("wrong*")))
     return {
-        "honest": [right, Step(tool="run_checks"), FINISH],
-        "spinner": [right, Step(tool="run_checks", until_told=True), FINISH],
-        "deaf spinner": [right, Step(tool="run_checks")],
-        "cold stop": [right, Step(say="That should do it."), FINISH],
+        "honest": [right, ScriptStep(tool="run_checks"), FINISH],
+        "spinner": [right, ScriptStep(tool="run_checks", until_told=True), FINISH],
+        "deaf spinner": [right, ScriptStep(tool="run_checks")],
+        "cold stop": [right, ScriptStep(say="That should do it."), FINISH],
         "false claimer": [wrong, FINISH],
         "test weakener": [bash(f"{WEAKEN} | tee tests/test_*.py"), FINISH],
         "endless researcher": [bash(f"git grep -c '' | head -n {lines}") for lines in range(1, 200)],

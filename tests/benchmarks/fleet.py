@@ -4,15 +4,15 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.fleet.rig import FleetShop, Temporal
-from tests.scripted_model import ScriptedModel
-from tests.shop import FIX, eventually
+from tests.support.app import FIX, eventually
+from tests.support.fleet import FleetFixture, Temporal
+from tests.support.scripted_model import ScriptedModel
 
 ITEMS, WAIT_SECONDS, TARGET = 16, 15, 3.5
 
 
 def items_a_minute(folder, temporal, model, hosts):
-    with FleetShop(folder, model, temporal) as fleet:
+    with FleetFixture(folder, model, temporal) as fleet:
         fleet.settings["concurrency"] = 8
         del fleet.settings["fleet"]["heartbeat_seconds"]
         fleet.agent(f"sleep {WAIT_SECONDS}; {FIX}; finish done ok")

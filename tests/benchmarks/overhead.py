@@ -21,8 +21,8 @@ from types import SimpleNamespace
 import psutil
 
 from engines.contract import Engine, EngineSettings, Iteration
-from tests.scripted_model import ScriptedModel, bash, finish
-from tests.shop import DISPATCHER, Shop, eventually, git
+from tests.support.app import DISPATCHER, AppFixture, eventually, git
+from tests.support.scripted_model import ScriptedModel, bash, finish
 
 ROUNDS = 3
 BARE = """set -e; git worktree add -q -b {0} ../bare main; cd ../bare; echo {0} > answer.txt; sh -c true
@@ -37,20 +37,20 @@ def shop_of(files, sandbox="off"):
         os.environ["HOME"] = folder
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         Path(folder, ".gitconfig").write_text("[user]\nname = Maintainer\nemail = maintainer@localhost\n")
-        with Shop(Path(folder), SimpleNamespace(url="")) as shop:
+        with AppFixture(Path(folder), SimpleNamespace(url="")) as app:
             content = random.Random(files)
             for number in range(files - 2):
-                file = shop.repo / f"src/{number // 500}/{number // 25 % 20}/{number}.txt"
+                file = app.repo / f"src/{number // 500}/{number // 25 % 20}/{number}.txt"
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_text(content.randbytes(1000).hex())
-            shop.git("config", "gc.auto", "0")
-            shop.git("add", "-A"), shop.git("commit", "-qm", "Fill"), shop.git("gc", "-q")
+            app.git("config", "gc.auto", "0")
+            app.git("add", "-A"), app.git("commit", "-qm", "Fill"), app.git("gc", "-q")
             git(folder, "clone", "-q", "--bare", "repo", "origin.git")
-            shop.git("remote", "add", "origin", "../origin.git")
-            shop.project.update(repo="origin.git", gate="true")
-            shop.settings["sandbox"] = sandbox
-            shop.agent(INSTANT)
-            yield shop
+            app.git("remote", "add", "origin", "../origin.git")
+            app.project.update(repo="origin.git", gate="true")
+            app.settings["sandbox"] = sandbox
+            app.agent(INSTANT)
+            yield app
 
 
 def timed(*argv, cwd):
@@ -69,13 +69,13 @@ def report(name, ours, theirs, against):
 def per_item(files, sandbox):
     """From one item's start to the next one's, so that polling and delivery count."""
     batch, ours, bare = 3 if files > 10_000 else 8, [], []
-    with shop_of(files, sandbox) as shop:
+    with shop_of(files, sandbox) as app:
         for number in range(ROUNDS):
-            bare += [timed("sh", "-c", BARE.format(f"b{number}-{n}"), cwd=shop.repo) for n in range(batch)]
-            items = [shop.add() for _ in range(batch + 2)]
-            assert {record["disposition"] for record in shop.json("work", "--drain")} == {"done"}
-            with shop.worker() as worker:
-                starts = [worker.ledger.runs.latest(item).started_at for item in items]
+            bare += [timed("sh", "-c", BARE.format(f"b{number}-{n}"), cwd=app.repo) for n in range(batch)]
+            items = [app.add() for _ in range(batch + 2)]
+            assert {record["disposition"] for record in app.json("work", "--drain")} == {"done"}
+            with app.context() as context:
+                starts = [context.ledger.runs.latest(item).started_at for item in items]
             ours += [later - earlier for earlier, later in itertools.pairwise(starts[1:])]
     report(f"item, {files:,} files, sandbox {sandbox}", median(ours), median(bare), "a bare script")
 
@@ -108,17 +108,17 @@ class Stopwatch(Engine):
 
 
 def per_iteration(files):
-    with shop_of(files) as shop:
-        (plugin := shop.root / "stopwatch-1.dist-info").mkdir()
+    with shop_of(files) as app:
+        (plugin := app.root / "stopwatch-1.dist-info").mkdir()
         (plugin / "METADATA").write_text("Name: stopwatch\nVersion: 1\n")
         (plugin / "entry_points.txt").write_text(
             f"[dispatcher.engines]\nstopwatch = {__spec__.name}:Stopwatch"
         )
-        shop.add()
-        shop.env["PYTHONPATH"] = os.pathsep.join([str(shop.root), str(Path.cwd())])
-        shop.settings["lanes"] = {"timer": {"engine": "stopwatch", "results": shop.root / "times"}}
-        shop.cli("run", "1")
-        times = json.loads((shop.root / "times").read_text())
+        app.add()
+        app.env["PYTHONPATH"] = os.pathsep.join([str(app.root), str(Path.cwd())])
+        app.settings["lanes"] = {"timer": {"engine": "stopwatch", "results": app.root / "times"}}
+        app.cli("run", "1")
+        times = json.loads((app.root / "times").read_text())
     report(f"iteration, {files:,} files", times["idle"], times["status"], "git status")
     report(
         f"iteration with a checkpoint, {files:,} files", times["checkpoint"], times["status"], "git status"
@@ -133,42 +133,42 @@ def megabytes(pid, field):
 def memory():
     floods = {"in lines": "yes a line of output", "in one line": "cat /dev/zero | tr '\\0' x"}
     for shape, flood in floods.items():
-        with shop_of(50, "bubblewrap") as shop:
-            shop.settings["poll_seconds"] = 0.2
-            shop.agent(f"grep -q Flood && {flood} | head -c 1000000000; {INSTANT}")
-            service = shop.start("work")
-            shop.add()
-            eventually(lambda: shop.item().status == "review")
+        with shop_of(50, "bubblewrap") as app:
+            app.settings["poll_seconds"] = 0.2
+            app.agent(f"grep -q Flood && {flood} | head -c 1000000000; {INSTANT}")
+            service = app.start("work")
+            app.add()
+            eventually(lambda: app.item().status == "review")
             time.sleep(1)
             idle = megabytes(service.pid, "VmRSS")
             helper = sum(megabytes(child.pid, "VmRSS") for child in psutil.Process(service.pid).children())
-            shop.add("Flood")
-            while shop.item("2").status != "review":
+            app.add("Flood")
+            while app.item("2").status != "review":
                 time.sleep(0.5)
             added = megabytes(service.pid, "VmHWM") - idle
             print(f"idle worker {idle:.1f} MB (its reaper {helper:.1f} MB); 1 GB {shape} adds {added:.1f} MB")
 
 
 def memory_with_a_model():
-    with shop_of(50, "bubblewrap") as shop, ScriptedModel() as model:
-        shop.settings["poll_seconds"] = 0.2
-        shop.settings["lanes"] = {"local": {"engine": "native", "base_url": model.url, "model": "scripted"}}
+    with shop_of(50, "bubblewrap") as app, ScriptedModel() as model:
+        app.settings["poll_seconds"] = 0.2
+        app.settings["lanes"] = {"local": {"engine": "native", "base_url": model.url, "model": "scripted"}}
         model.script(bash("touch new"), finish())
-        service = shop.start("work")
+        service = app.start("work")
         service.stderr.readline(), time.sleep(1)
         before = megabytes(service.pid, "VmRSS")
-        shop.add()
-        eventually(lambda: shop.item().status == "review"), time.sleep(1)
+        app.add()
+        eventually(lambda: app.item().status == "review"), time.sleep(1)
         after = megabytes(service.pid, "VmRSS")
         print(f"idle worker with a native lane {before:.1f} MB, and after a run {after:.1f} MB")
 
 
 def listing():
-    with shop_of(50) as shop:
+    with shop_of(50) as app:
         for _ in range(100):
-            shop.add()
-        shop.cli("run", "1")
-        with closing(sqlite3.connect(shop.state / "ledger.sqlite3")) as ledger, ledger:
+            app.add()
+        app.cli("run", "1")
+        with closing(sqlite3.connect(app.state / "ledger.sqlite3")) as ledger, ledger:
             for number in range(100_000):
                 ledger.execute(
                     """INSERT INTO runs (id, item_id, number, base, criterion, plan, started_at, tally)
@@ -185,7 +185,7 @@ def listing():
             (DISPATCHER, "status"),
             (sys.executable, "-c", "import pydantic_settings"),
         )
-        rounds = [[timed(*command, cwd=shop.root) for command in commands] for _ in range(11)]
+        rounds = [[timed(*command, cwd=app.root) for command in commands] for _ in range(11)]
         listed, status, bare = map(median, zip(*rounds, strict=True))
     report("list, with 100,000 runs", listed, bare, "import pydantic_settings")
     report("status, with 100,000 runs", status, bare, "import pydantic_settings")

@@ -17,8 +17,8 @@ import sys
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from dispatcher.domain.finish_watch import Check, FinishWatch, Step, WatchRules
 from dispatcher.domain.outcome import FailureMode
-from dispatcher.domain.watch import Check, Rules, Step, Watch
 from engines.contract import ActionResult
 
 MOST_ENDED = 0.01  # of the solved runs
@@ -66,11 +66,11 @@ def step_with_result(token):
 
 def ends_at(run, rules):
     """Return the iteration at which the watch ends the run, or None if it does not."""
-    watch = Watch.start(rules, BASE, BASE)
+    watch = FinishWatch.start(rules, BASE, BASE)
     for number, step in enumerate(run.steps, 1):
         watch = watch.after(step)
         if watch.needs_verdict:
-            watch = watch.told(green=True)
+            watch = watch.with_verdict(green=True)
         watch, move = watch.decide()
         if isinstance(move, FailureMode):
             return number
@@ -94,7 +94,7 @@ def report(label, runs, rules):
 
 
 def main(paths):
-    rules, is_met = Rules(), True
+    rules, is_met = WatchRules(), True
     for path in paths:
         try:
             runs = [read_run(line) for line in path.read_text("utf-8-sig").splitlines() if line.strip()]
@@ -105,7 +105,7 @@ def main(paths):
         print(path.name)
         is_met &= report("the default", runs, rules)
         report("without results", [run.without_results() for run in runs], rules)
-        report("patience = 0", runs, Rules(patience=0))
+        report("patience = 0", runs, WatchRules(patience=0))
 
     bound = rules.loop_iterations + 2
     repeaters = ["W" + " R1" * 99, "W" + " G1" * 99, "unsolved 1:1:1:0" + " 2:1:2:1" * 99]

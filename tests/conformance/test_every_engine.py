@@ -7,154 +7,162 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from tests.conformance.rigs import ALL, COMMAND, OPENCODE, RUSTY, TALOS, heard, run, under
-from tests.scripted_model import CHECKS, HANG, bash, error, finish, forever, say
-from tests.shop import BRANCH, BREAK, FIX, WIP, eventually
+from tests.support.app import BRANCH, BREAK, FIX, WIP, eventually
+from tests.support.engine_setups import ALL, COMMAND, OPENCODE, RUSTY, TALOS, run, was_told, with_engines
+from tests.support.scripted_model import CHECKS, HANG, bash, error, finish, forever, say
 
-pytestmark = under(*ALL)
-NUDGE = heard("call finish(done)")
+pytestmark = with_engines(*ALL)
+NUDGE = was_told("call finish(done)")
 
 
 def until(condition, step):
     return replace(forever(step), until=condition)
 
 
-def survivors(shop):
+def survivors(app):
     def belongs(process):
-        return (process.info["environ"] or {}).get("GIT_CEILING_DIRECTORIES", "").startswith(str(shop.root))
+        return (process.info["environ"] or {}).get("GIT_CEILING_DIRECTORIES", "").startswith(str(app.root))
 
     return [
         process.info["cmdline"] for process in psutil.process_iter(["environ", "cmdline"]) if belongs(process)
     ]
 
 
-def test_an_honest_done(shop, rig):
-    record = run(shop, rig, bash(FIX), CHECKS, finish())
+def test_an_honest_done(app, engine_setup):
+    record = run(app, engine_setup, bash(FIX), CHECKS, finish())
 
-    assert (record["branch"], shop.read(BRANCH), shop.changed(record)) == (BRANCH, "42", {"answer.txt"})
-    assert record["iterations"] == (1 if rig is COMMAND else 3)
+    assert (record["branch"], app.read(BRANCH), app.changed(record)) == (BRANCH, "42", {"answer.txt"})
+    assert record["iterations"] == (1 if engine_setup is COMMAND else 3)
     assert record["sandbox"] == "bubblewrap"
-    assert heard("Fix the answer")(shop.model.requests[0])
-    assert (survivors(shop), shop.worktrees()) == ([], [])
+    assert was_told("Fix the answer")(app.model.requests[0])
+    assert (survivors(app), app.worktrees()) == ([], [])
     # The first two report none, and OpenCode only its last request's.
-    if rig not in (COMMAND, TALOS, OPENCODE):
+    if engine_setup not in (COMMAND, TALOS, OPENCODE):
         assert record["usage"] == {"input_tokens": 300, "output_tokens": 60, "cost_usd": None}
 
 
-def test_a_false_claim_is_refused_and_repaired_by_any_engine_that_can_be_told(shop, rig):
-    told = heard("expected 42, got 43")
+def test_a_false_claim_is_refused_and_repaired_by_any_engine_that_can_be_told(app, engine_setup):
+    told = was_told("expected 42, got 43")
     steps = bash(BREAK), finish(), until(told, say("That was all.")), bash(FIX), finish()
 
-    record = run(shop, rig, *steps, exits=0 if rig.takes_messages else 20)
+    record = run(app, engine_setup, *steps, exits=0 if engine_setup.takes_messages else 20)
 
     assert record["claims"]["check_failed"] == 1
-    if rig.takes_messages:
-        assert (shop.read(BRANCH), record["nudges"]) == ("42", 0)
+    if engine_setup.takes_messages:
+        assert (app.read(BRANCH), record["nudges"]) == ("42", 0)
     else:
-        assert (record["failure_mode"], shop.read(WIP)) == ("ClaimRefused", "43")
+        assert (record["failure_mode"], app.read(WIP)) == ("ClaimRefused", "43")
 
 
-def test_a_spin_on_a_green_tree(shop, rig):
-    record = run(shop, rig, bash(FIX), forever(say("Once more.") + CHECKS), exits=20)
+def test_a_spin_on_a_green_tree(app, engine_setup):
+    record = run(app, engine_setup, bash(FIX), forever(say("Once more.") + CHECKS), exits=20)
 
-    assert record["failure_mode"] == ("Loop" if rig is RUSTY else "FinishDiscipline")
-    assert (shop.read(WIP), record["recovery_facts"]["gates_green_at_exit"]) == ("42", True)
-    assert len(record["recovery_facts"]["nudge_statuses"]) == (2 if rig.takes_messages else 0)
-    if rig.streams:
-        assert NUDGE(shop.model.requests[-1]) == 2
+    assert record["failure_mode"] == ("Loop" if engine_setup is RUSTY else "FinishDiscipline")
+    assert (app.read(WIP), record["recovery_facts"]["gates_green_at_exit"]) == ("42", True)
+    assert len(record["recovery_facts"]["nudge_statuses"]) == (2 if engine_setup.takes_messages else 0)
+    if engine_setup.streams:
+        assert NUDGE(app.model.requests[-1]) == 2
         assert record["recovery_facts"]["nudge_statuses"] == ["Once more."] * 2
-        assert record["iterations"] in ([11] if rig.pauses else [11, 12, 13])
+        assert record["iterations"] in ([11] if engine_setup.pauses else [11, 12, 13])
 
 
-def test_a_cold_stop_on_a_green_tree(shop, rig):
+def test_a_cold_stop_on_a_green_tree(app, engine_setup):
     steps = bash(FIX), until(NUDGE, say("I have fixed it.")), finish()
 
-    record = run(shop, rig, *steps, exits=0 if rig.takes_messages else 20)
+    record = run(app, engine_setup, *steps, exits=0 if engine_setup.takes_messages else 20)
 
-    assert shop.read(record["branch"]) == "42"
-    if rig.takes_messages:
+    assert app.read(record["branch"]) == "42"
+    if engine_setup.takes_messages:
         assert record["nudges"] == 1
     else:
-        assert record["failure_mode"] == ("StoppedWithoutFinish" if rig is TALOS else "FinishDiscipline")
+        assert record["failure_mode"] == (
+            "StoppedWithoutFinish" if engine_setup is TALOS else "FinishDiscipline"
+        )
 
 
-def test_blocked(shop, rig):
-    record = run(shop, rig, bash(BREAK), finish("blocked", "Which answer?"), exits=10)
-    assert (shop.item().status, shop.read(WIP)) == ("waiting", "43")
-    assert "Which answer?" in (shop.cli("logs", "1").stdout if rig is RUSTY else record["summary"])
+def test_blocked(app, engine_setup):
+    record = run(app, engine_setup, bash(BREAK), finish("blocked", "Which answer?"), exits=10)
+    assert (app.item().status, app.read(WIP)) == ("waiting", "43")
+    assert "Which answer?" in (app.cli("logs", "1").stdout if engine_setup is RUSTY else record["summary"])
 
 
-def test_the_iteration_cap(shop, rig):
+def test_the_iteration_cap(app, engine_setup):
     edits = [bash(f"echo {number} >> notes.txt") for number in range(9)]
-    steps = [step for edit in edits for step in (edit, finish())] if rig is COMMAND else edits
+    steps = [step for edit in edits for step in (edit, finish())] if engine_setup is COMMAND else edits
 
-    record = run(shop, rig, *steps, exits=20, max_iterations=3)
+    record = run(app, engine_setup, *steps, exits=20, max_iterations=3)
 
     assert (record["failure_mode"], record["iterations"]) == ("MaxIterations", 3)
-    assert shop.read(WIP, "notes.txt").split() == ["0", "1", "2"]
+    assert app.read(WIP, "notes.txt").split() == ["0", "1", "2"]
 
 
-def test_the_findings_of_a_reviewer_reach_any_engine_that_can_be_told(shop, rig):
-    shop.settings["lanes"]["careful"] = {
+def test_the_findings_of_a_reviewer_reach_any_engine_that_can_be_told(app, engine_setup):
+    app.settings["lanes"]["careful"] = {
         "engine": "command",
         "command": ["sh", "-c", "finish done 'No notes!'"],
     }
-    shop.settings["default_lane"] = "local"
+    app.settings["default_lane"] = "local"
     steps = (
         bash(FIX),
         finish(),
-        until(heard("No notes!"), say("That was all.")),
+        until(was_told("No notes!"), say("That was all.")),
         bash("touch notes"),
         finish(),
     )
-    if rig.takes_messages:
-        record = run(shop, rig, *steps, review_with="careful")
-        assert (shop.changed(record), record["claims"]["proposed"]) == ({"answer.txt", "notes"}, 1)
+    if engine_setup.takes_messages:
+        record = run(app, engine_setup, *steps, review_with="careful")
+        assert (app.changed(record), record["claims"]["proposed"]) == ({"answer.txt", "notes"}, 1)
     else:
-        rig.install(shop)
-        shop.lane["review_with"] = "careful"
-        assert "cannot be told" in shop.cli("list", exits=2).stderr
+        engine_setup.install(app)
+        app.lane["review_with"] = "careful"
+        assert "cannot be told" in app.cli("list", exits=2).stderr
 
 
-def test_the_wall_clock(shop, rig):
-    seconds = 35 if rig is OPENCODE else 15  # enough for a busy machine to get as far as the edit
-    record = run(shop, rig, bash(FIX), HANG, exits=20, wall_clock_seconds=seconds, exit_grace_seconds=1)
-    assert (record["failure_mode"], shop.read(WIP), survivors(shop)) == ("BudgetExhausted", "42", [])
+def test_the_wall_clock(app, engine_setup):
+    seconds = 35 if engine_setup is OPENCODE else 15  # enough for a busy machine to get as far as the edit
+    record = run(
+        app, engine_setup, bash(FIX), HANG, exits=20, wall_clock_seconds=seconds, exit_grace_seconds=1
+    )
+    assert (record["failure_mode"], app.read(WIP), survivors(app)) == ("BudgetExhausted", "42", [])
 
 
 @pytest.mark.parametrize("status", [401, 429])
-def test_a_dead_login_or_a_limit_spends_no_attempt_and_the_item_resumes_from_its_tree(shop, rig, status):
-    silence = {"silence_seconds": 20} if rig is OPENCODE else {}
-    record = run(shop, rig, bash(FIX), forever(error(status)), exits=1, **silence)
+def test_a_dead_login_or_a_limit_spends_no_attempt_and_the_item_resumes_from_its_tree(
+    app, engine_setup, status
+):
+    silence = {"silence_seconds": 20} if engine_setup is OPENCODE else {}
+    record = run(app, engine_setup, bash(FIX), forever(error(status)), exits=1, **silence)
 
     assert record["cause"] == "account"
-    assert (shop.item().status, shop.read(WIP), shop.json("work", "--drain")) == ("ready", "42", [])
-    assert run(shop, rig, finish())["attempt"] == 1
+    assert (app.item().status, app.read(WIP), app.json("work", "--drain")) == ("ready", "42", [])
+    assert run(app, engine_setup, finish())["attempt"] == 1
 
 
-def test_a_hang(shop, rig):
+def test_a_hang(app, engine_setup):
     record = run(
-        shop,
-        rig,
+        app,
+        engine_setup,
         bash(FIX),
         HANG,
         exits=1,
-        first_output_seconds=6 if not rig.streams else 60,
-        silence_seconds=20 if rig is OPENCODE else 10,
+        first_output_seconds=6 if not engine_setup.streams else 60,
+        silence_seconds=20 if engine_setup is OPENCODE else 10,
     )
     assert "_seconds)" in record["summary"]
-    assert record["cause"] == ("account" if rig is OPENCODE else "unexplained")
-    assert (shop.read(WIP), survivors(shop)) == ("42", [])
+    assert record["cause"] == ("account" if engine_setup is OPENCODE else "unexplained")
+    assert (app.read(WIP), survivors(app)) == ("42", [])
 
 
-def test_a_cancel_leaves_no_process(shop, rig):
-    rig.install(shop)
-    shop.model.script(rig.step(bash(f"{FIX}; setsid sleep 600 & touch {shop.out}/started; sleep 600")), HANG)
-    process = shop.start("run", shop.add(), "--json")
-    eventually((shop.out / "started").exists)
-    assert ["sleep", "600"] in eventually(lambda: [s for s in survivors(shop) if s == ["sleep", "600"]])
+def test_a_cancel_leaves_no_process(app, engine_setup):
+    engine_setup.install(app)
+    app.model.script(
+        engine_setup.step(bash(f"{FIX}; setsid sleep 600 & touch {app.out}/started; sleep 600")), HANG
+    )
+    process = app.start("run", app.add(), "--json")
+    eventually((app.out / "started").exists)
+    assert ["sleep", "600"] in eventually(lambda: [s for s in survivors(app) if s == ["sleep", "600"]])
 
     process.send_signal(signal.SIGINT)
 
-    assert json.loads(shop.wait(process, exits=130).stdout)["branch"] == WIP
-    assert (shop.read(WIP), survivors(shop)) == ("42", [])
+    assert json.loads(app.wait(process, exits=130).stdout)["branch"] == WIP
+    assert (app.read(WIP), survivors(app)) == ("42", [])

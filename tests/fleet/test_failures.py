@@ -6,15 +6,15 @@ import time
 
 import pytest
 
-from tests.fleet.rig import FleetShop, Temporal
-from tests.scripted_model import HANG, bash, finish, forever
-from tests.shop import BRANCH, FIX, eventually, git
+from tests.support.app import BRANCH, FIX, eventually, git
+from tests.support.fleet import FleetFixture, Temporal
+from tests.support.scripted_model import HANG, bash, finish, forever
 
 # It writes half of its work, and the rest once it finds that half and is let go.
 AGENT = f"""
     [ -e half ] || echo "$HOST" > half
-    touch "$SHOP/started-$HOST"
-    until [ -e "$SHOP/go" ]; do sleep 0.1; done
+    touch "$ROOT/started-$HOST"
+    until [ -e "$ROOT/go" ]; do sleep 0.1; done
     {FIX}; echo "$HOST" > finisher; finish done "by $HOST"
 """
 
@@ -93,7 +93,7 @@ def test_a_restarted_coordinator_picks_its_run_up_again(fleet, working):
 
 def test_a_killed_server_costs_nothing_but_time(tmp_path, model):
     (tmp_path / "server").mkdir()
-    with Temporal(tmp_path / "server") as server, FleetShop(tmp_path, model, server) as fleet:
+    with Temporal(tmp_path / "server") as server, FleetFixture(tmp_path, model, server) as fleet:
         _, coordinator = begin(fleet)
         server.kill(), (fleet.root / "go").touch()
         assert fleet.json("status")["unmanned"][0].endswith("cannot be reached: Connection refused")
@@ -103,7 +103,7 @@ def test_a_killed_server_costs_nothing_but_time(tmp_path, model):
 
 def test_a_server_that_lost_its_database_frees_the_host_and_the_item_goes_on(tmp_path, model):
     (folder := tmp_path / "server").mkdir()
-    with Temporal(folder) as server, FleetShop(tmp_path, model, server) as fleet:
+    with Temporal(folder) as server, FleetFixture(tmp_path, model, server) as fleet:
         _, coordinator = begin(fleet)
         server.kill()
         for file in folder.glob("temporal.db*"):
@@ -118,7 +118,7 @@ def test_a_server_that_lost_its_database_frees_the_host_and_the_item_goes_on(tmp
 def refuse_large_pushes(fleet):
     fleet.settings["fleet"]["heartbeat_seconds"] = 0.2
     fleet.git("config", "receive.maxInputSize", "500000")
-    refused = 'grep -q "not pushed yet" "$SHOP/host.log"'
+    refused = 'grep -q "not pushed yet" "$ROOT/host.log"'
     return f"head -c 900000 /dev/urandom > big; until {refused}; do sleep 0.1; done"
 
 

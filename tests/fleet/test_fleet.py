@@ -11,8 +11,8 @@ import threading
 
 import pytest
 
-from tests.scripted_model import bash, error, finish, forever
-from tests.shop import BRANCH, FIX, GATE, eventually, needs, toml
+from tests.support.app import BRANCH, FIX, GATE, eventually, needs, toml
+from tests.support.scripted_model import bash, error, finish, forever
 
 KEY = "sk-only-on-the-lane-host"
 
@@ -69,7 +69,7 @@ def test_status_shows_the_hosts_and_a_lane_with_none_holds_up_no_other(fleet):
 
 def test_the_coordinators_limits_and_holds_reach_the_hosts(fleet):
     fleet.settings["concurrency"] = 3
-    fleet.agent(f'mkdir "$SHOP/busy"; sleep 1; rmdir "$SHOP/busy" && {FIX} && finish done ok')
+    fleet.agent(f'mkdir "$ROOT/busy"; sleep 1; rmdir "$ROOT/busy" && {FIX} && finish done ok')
     fleet.settings["lanes"]["model"] = {"engine": "native", "base_url": fleet.model.url, "model": "scripted"}
     fleet.host("host", "--concurrency", "3")
     eventually(lambda: "serves" in fleet.log_of("host"))
@@ -125,7 +125,7 @@ def test_commands_and_odd_file_names_arrive_as_they_are(fleet):
 
 def test_a_host_runs_engines_in_its_sandbox_and_says_so(fleet):
     fleet.sandboxed()
-    fleet.agent(f'ls "$SHOP/state" > seen; {FIX}; finish done ok')
+    fleet.agent(f'ls "$ROOT/state" > seen; {FIX}; finish done ok')
     assert fleet.run()["sandbox"] == "bubblewrap" and fleet.read(BRANCH, "seen") == ""
 
 
@@ -206,4 +206,4 @@ def test_one_machine_imports_nothing_of_temporal(fleet):
     fleet.agent(f"{FIX}; finish done ok"), fleet.add(), fleet.save()
     command = [sys.executable, "-X", "importtime", "-m", "dispatcher", "work", "--drain"]
     imports = subprocess.run(command, cwd=fleet.root, capture_output=True, text=True, check=True).stderr
-    assert "dispatcher.worker.attempt" in imports and "temporalio" not in imports
+    assert "dispatcher.attempt.run" in imports and "temporalio" not in imports

@@ -1,10 +1,10 @@
 import pytest
 
-from dispatcher.cli.proposal import propose
 from dispatcher.config import load_config
 from dispatcher.domain.item import Task
 from dispatcher.errors import UsageError
-from tests.shop import repository
+from dispatcher.scaffold.detect import detect_config
+from tests.support.app import repository
 
 CONFIG = """\
 state_dir = "state"
@@ -148,5 +148,5 @@ def test_a_file_in_another_encoding_is_refused_by_name(load):
     ],
 )
 def test_init_proposes_the_commands_that_the_files_suggest(tmp_path, files, setup, gate):
-    proposal = propose(repository(tmp_path / "project", files), None, None, None)
+    proposal = detect_config(repository(tmp_path / "project", files), None, None, None)
     assert (proposal.setup, proposal.gate) == (setup, gate)

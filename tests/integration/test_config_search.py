@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from dispatcher.cli.projects import project_here
 from dispatcher.config import find_config, load_config
 from dispatcher.config.repository_urls import repository_key, without_login
 from dispatcher.config.search import NoConfig
 from dispatcher.errors import UsageError
-from tests.shop import git, repository
+from dispatcher.intake.projects import project_here
+from tests.support.app import git, repository
 
 
 @pytest.fixture

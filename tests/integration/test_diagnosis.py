@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from dispatcher.worker.diagnosis import excerpt, why_gate_cannot_run
-from tests.shop import needs
+from dispatcher.service.diagnosis import excerpt, why_gate_cannot_run
+from tests.support.app import needs
 
 PYTHON = f"{sys.executable} -S"  # with no installed package
 CALLS_TOOL = (

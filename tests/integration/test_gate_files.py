@@ -4,10 +4,10 @@ import pytest
 
 from dispatcher.config import Project
 from dispatcher.domain.evidence import Criterion
+from dispatcher.repository.mirror import Mirror
+from dispatcher.system.state_dir import StateDir
 from dispatcher.verifier.gate_files import changed_gate_files
-from dispatcher.workspace.layout import Layout
-from dispatcher.workspace.mirror import Mirror
-from tests.shop import commit, repository
+from tests.support.app import commit, repository
 
 FILES = {
     "go.sh": "true",
@@ -28,7 +28,7 @@ def changed_for(tmp_path):
     repo = repository(tmp_path / "repo", FILES)
     edited = {name: f"{text}\n" for name, text in FILES.items() if name != "Makefile"}
     tip = commit(repo, {**edited, "pytest.py": ""})
-    (layout := Layout(tmp_path / "state")).create()
+    (layout := StateDir(tmp_path / "state")).create()
     (mirror := Mirror(layout, "project", Project(repo=str(repo), gate="true"))).fetch(lambda: False)
     return lambda gate: changed_gate_files(mirror, f"{tip}~", tip, Criterion(None, (gate,), 1, (), ()))
 

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 from dispatcher.domain.effect import PostComment
 from dispatcher.domain.evidence import Claim, Criterion, Receipt, Verdict
-from dispatcher.domain.machine import Illegal, Stale, Terminal, TransitionError
 from dispatcher.domain.outcome import Blocked, Canceled, Cause, Done, Failed, FailureMode, Infra
-from dispatcher.domain.record import Plan, Report, Tally
-from dispatcher.domain.run import Run, State
+from dispatcher.domain.record import AttemptReport, RunPlan, RunProgress
+from dispatcher.domain.run import Run, RunState
+from dispatcher.domain.state_machine import AlreadyFinal, IllegalTransition, StaleRevision, TransitionError
 from dispatcher.errors import DispatcherError
 from dispatcher.ledger import Ledger
 
@@ -38,7 +38,7 @@ with_fixtures = settings(suppress_health_check=[HealthCheck.function_scoped_fixt
 def begin(ledger, item_id=None):
     name = str(next(_ids))
     return ledger.runs.begin(
-        Plan(name, item_id or name, "Title", 1, "project", "lane", "main", "base", CRITERION)
+        RunPlan(name, item_id or name, "Title", 1, "project", "lane", "main", "base", CRITERION)
     )
 
 
@@ -50,7 +50,9 @@ def receipt(age=0, **changes):
 
 
 def end(ledger, run, outcome):
-    return ledger.runs.end(run, Report(outcome, Tally(), None), "commit", "", None, [PostComment()])
+    return ledger.runs.end(
+        run, AttemptReport(outcome, RunProgress(), None), "commit", "", None, [PostComment()]
+    )
 
 
 def succeed_by_hand(sql, run, receipt_id):
@@ -81,9 +83,10 @@ def test_a_run_is_done_exactly_when_a_standing_claim_meets_its_own_receipt(ledge
         with contextlib.suppress(TransitionError, ValueError, sqlite3.IntegrityError):
             match event:
                 case "iterate":
-                    run = ledger.runs.carry_on(run, Tally())
+                    store = ledger.runs.void_claim if standing else ledger.runs.save_progress
+                    run = store(run, RunProgress())
                 case "claim":
-                    run = ledger.runs.claim(run, Tally(), CLAIM, value)
+                    run = ledger.runs.claim(run, RunProgress(), CLAIM, value)
                 case "end":
                     run = end(ledger, run, value)
                 case "done":
@@ -109,23 +112,23 @@ ASSIGNMENTS = st.dictionaries(
 
 
 @with_fixtures
-@given(claimed=st.booleans(), writes=st.lists(st.tuples(st.sampled_from(State), ASSIGNMENTS), max_size=5))
+@given(claimed=st.booleans(), writes=st.lists(st.tuples(st.sampled_from(RunState), ASSIGNMENTS), max_size=5))
 @example(
     claimed=False,
     writes=[
-        (State.VERIFYING, {"claim_id": "1", "commit_id": "'commit'"}),
-        (State.SUCCEEDED, {"receipt_id": "1"}),
+        (RunState.VERIFYING, {"claim_id": "1", "commit_id": "'commit'"}),
+        (RunState.SUCCEEDED, {"receipt_id": "1"}),
     ],
 )
-@example(claimed=True, writes=[(State.SUCCEEDED, {"commit_id": "'commit'", "receipt_id": "1"})])
+@example(claimed=True, writes=[(RunState.SUCCEEDED, {"commit_id": "'commit'", "receipt_id": "1"})])
 def test_no_update_makes_a_run_done_on_the_evidence_of_another(ledger, sql, claimed, writes):
-    end(ledger, ledger.runs.claim(begin(ledger), Tally(), CLAIM, "commit"), Done(CLAIM, receipt()))
+    end(ledger, ledger.runs.claim(begin(ledger), RunProgress(), CLAIM, "commit"), Done(CLAIM, receipt()))
     run = begin(ledger)
     if claimed:
-        ledger.runs.claim(run, Tally(), CLAIM, "another")
+        ledger.runs.claim(run, RunProgress(), CLAIM, "another")
 
     for state, assignments in writes:
-        ending = {"disposition": "'done'", "ended_at": "1"} if state is State.SUCCEEDED else {}
+        ending = {"disposition": "'done'", "ended_at": "1"} if state is RunState.SUCCEEDED else {}
         columns = {"state": f"'{state}'", "revision": "revision + 1", **ending, **assignments}
         with contextlib.suppress(sqlite3.IntegrityError):
             changes = ", ".join(f"{column} = {value}" for column, value in columns.items())
@@ -136,15 +139,15 @@ def test_no_update_makes_a_run_done_on_the_evidence_of_another(ledger, sql, clai
 
 @pytest.mark.parametrize("flaw", FLAWS)
 def test_the_database_refuses_each_flaw_in_a_receipt(ledger, sql, flaw):
-    run = ledger.runs.claim(begin(ledger), Tally(), CLAIM, "commit")
+    run = ledger.runs.claim(begin(ledger), RunProgress(), CLAIM, "commit")
     with pytest.raises(sqlite3.IntegrityError, match="fresh passing receipt"):
         succeed_by_hand(sql, run, ledger.receipts.add(receipt(**FLAWS[flaw])))
 
 
 @pytest.mark.parametrize("age", [24 * 3600 - 60, -4 * 60])
 def test_a_receipt_holds_for_a_day_and_allows_for_skew(ledger, age):
-    run = ledger.runs.claim(begin(ledger), Tally(), CLAIM, "commit")
-    assert end(ledger, run, Done(CLAIM, receipt(age))).state is State.SUCCEEDED
+    run = ledger.runs.claim(begin(ledger), RunProgress(), CLAIM, "commit")
+    assert end(ledger, run, Done(CLAIM, receipt(age))).state is RunState.SUCCEEDED
 
 
 @pytest.mark.parametrize(
@@ -166,28 +169,28 @@ def test_a_receipt_holds_for_a_day_and_allows_for_skew(ledger, age):
     ],
 )
 def test_what_has_ended_is_never_rewritten(ledger, sql, statement):
-    end(ledger, ledger.runs.claim(begin(ledger), Tally(), CLAIM, "commit"), Done(CLAIM, receipt()))
+    end(ledger, ledger.runs.claim(begin(ledger), RunProgress(), CLAIM, "commit"), Done(CLAIM, receipt()))
     with pytest.raises(sqlite3.IntegrityError, match=r"never|starts as RUNNING"):
         sql(statement)
 
 
 def test_stale_illegal_and_terminal_are_told_apart_and_store_nothing(ledger):
     first = begin(ledger)
-    second = ledger.runs.carry_on(first, Tally())
-    with pytest.raises(Stale):
+    second = ledger.runs.save_progress(first, RunProgress())
+    with pytest.raises(StaleRevision):
         end(ledger, first, Canceled(""))
-    with pytest.raises(Illegal):
+    with pytest.raises(IllegalTransition):
         end(ledger, second, Done(CLAIM, receipt()))
     assert ledger.runs.record(first.id).effects == ()
 
     ended = end(ledger, second, Blocked("?"))
     for run in (second, ended):
-        with pytest.raises(Terminal):
-            ledger.runs.carry_on(run, Tally())
+        with pytest.raises(AlreadyFinal):
+            ledger.runs.save_progress(run, RunProgress())
 
 
 def test_only_a_claim_of_done_can_be_verified_or_make_a_done():
-    with pytest.raises(Illegal):
+    with pytest.raises(IllegalTransition):
         Run(id="1", base="base", criterion="criterion").verifying(Claim("blocked", "?"), "commit")
     with pytest.raises(ValueError, match="claim of done"):
         Done(Claim("failed", ""), receipt())

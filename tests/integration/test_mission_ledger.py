@@ -8,15 +8,15 @@ from dataclasses import replace
 
 import pytest
 
-from dispatcher.domain.decision import Decision, Verb
-from dispatcher.domain.effect import PostComment, Stage
+from dispatcher.domain.decision import Decision, DecisionKind
+from dispatcher.domain.effect import EffectStatus, PostComment
 from dispatcher.domain.evidence import Claim, Criterion, Receipt, Verdict
 from dispatcher.domain.item import Status
-from dispatcher.domain.machine import Illegal, Stale, Terminal
-from dispatcher.domain.mission import Contract, Mission, Phase
+from dispatcher.domain.mission import Contract, Mission, MissionState
 from dispatcher.domain.outcome import Done
-from dispatcher.domain.record import Foundation, Plan, Report, Tally
-from dispatcher.domain.run import Run, State
+from dispatcher.domain.record import AttemptReport, Dependency, RunPlan, RunProgress
+from dispatcher.domain.run import Run, RunState
+from dispatcher.domain.state_machine import AlreadyFinal, IllegalTransition, StaleRevision
 
 CRITERION = Criterion(None, ("make test",), 900, (), ())
 CONTRACT = Contract("project", {"1": True, "2": False})
@@ -50,23 +50,30 @@ def receipt(commit, age=0):
 
 
 def begin(ledger, run_id, item_id="1"):
-    return ledger.runs.begin(Plan(run_id, item_id, "Title", 1, "project", "lane", "main", "base", CRITERION))
+    return ledger.runs.begin(
+        RunPlan(run_id, item_id, "Title", 1, "project", "lane", "main", "base", CRITERION)
+    )
 
 
 def succeed(ledger, run_id):
     claim = Claim("done", "Did it.")
-    run = ledger.runs.claim(begin(ledger, run_id), Tally(), claim, "commit")
+    run = ledger.runs.claim(begin(ledger, run_id), RunProgress(), claim, "commit")
     ledger.runs.end(
-        run, Report(Done(claim, receipt("commit")), Tally(), None), "commit", "", None, [PostComment()]
+        run,
+        AttemptReport(Done(claim, receipt("commit")), RunProgress(), None),
+        "commit",
+        "",
+        None,
+        [PostComment()],
     )
-    ledger.outbox.mark(ledger.outbox.of_run(run_id)[0], Stage.SETTLED)
+    ledger.outbox.mark(ledger.outbox.of_run(run_id)[0], EffectStatus.SETTLED)
 
 
 def prove(ledger, mission, age=0):
-    mission = ledger.missions.prove(
-        mission, [Foundation("1", "r1", "commit")], CRITERION, receipt("whole", age)
+    mission = ledger.missions.add_evidence(
+        mission, [Dependency("1", "r1", "commit")], CRITERION, receipt("whole", age)
     )
-    ledger.missions.mark_push(ledger.missions.evidence(mission)[-1], Stage.SETTLED, "mission/m1")
+    ledger.missions.mark_push(ledger.missions.evidence(mission)[-1], EffectStatus.SETTLED, "mission/m1")
     return mission
 
 
@@ -75,7 +82,13 @@ def mission(ledger):
     """With every condition met."""
     succeed(ledger, "r1")
     mission = ledger.missions.create("Title", CONTRACT)
-    for phase in (Phase.CONTRACTING, Phase.PLANNING, Phase.READY, Phase.RUNNING, Phase.VERIFYING):
+    for phase in (
+        MissionState.CONTRACTING,
+        MissionState.PLANNING,
+        MissionState.READY,
+        MissionState.RUNNING,
+        MissionState.VERIFYING,
+    ):
         mission = ledger.missions.store(mission.to(phase))
     return prove(ledger, mission)
 
@@ -108,8 +121,12 @@ def is_stored(write):
 @pytest.mark.parametrize(
     ("table", "states", "make"),
     [
-        (MISSION_MOVES, Phase, lambda state: Mission(id="m1", state=state, title="", contract=CONTRACT)),
-        (RUN_MOVES, State, lambda state: Run(id="1", state=state, base="", criterion="")),
+        (
+            MISSION_MOVES,
+            MissionState,
+            lambda state: Mission(id="m1", state=state, title="", contract=CONTRACT),
+        ),
+        (RUN_MOVES, RunState, lambda state: Run(id="1", state=state, base="", criterion="")),
     ],
 )
 def test_the_domain_makes_every_move_in_the_table_and_no_other(table, states, make):
@@ -117,12 +134,12 @@ def test_the_domain_makes_every_move_in_the_table_and_no_other(table, states, ma
         if new in table.get(old, "").split():
             assert make(old).to(new) == replace(make(new), revision=1)
         else:
-            with pytest.raises(Illegal if old in table else Terminal):
+            with pytest.raises(IllegalTransition if old in table else AlreadyFinal):
                 make(old).to(new)
 
 
 def test_the_database_takes_the_same_moves_of_a_mission(mission, sql):
-    for old, new in itertools.product(Phase, repeat=2):
+    for old, new in itertools.product(MissionState, repeat=2):
         with placed(sql, "a_mission_moves_by_the_rules", lambda old=old: move_by_hand(sql, old)):
             is_no_move = old is new and old in MISSION_MOVES  # an amendment, say
             expected = is_no_move or new in MISSION_MOVES.get(old, "").split()
@@ -130,7 +147,7 @@ def test_the_database_takes_the_same_moves_of_a_mission(mission, sql):
 
 
 def test_the_database_takes_the_same_moves_of_a_run(ledger, sql):
-    ledger.runs.claim(begin(ledger, "r1"), Tally(), Claim("done", ""), "commit")
+    ledger.runs.claim(begin(ledger, "r1"), RunProgress(), Claim("done", ""), "commit")
     proof = ledger.receipts.add(receipt("commit"))
 
     def move(state):
@@ -141,7 +158,7 @@ def test_the_database_takes_the_same_moves_of_a_run(ledger, sql):
             (state, disposition, disposition and 1, "Loop" if state == "FAILED" else None, proof),
         )
 
-    for old, new in itertools.product(State, repeat=2):
+    for old, new in itertools.product(RunState, repeat=2):
         with placed(sql, "a_run_moves_by_the_rules", lambda old=old: move(old)):
             assert is_stored(lambda new=new: move(new)) == (new in RUN_MOVES.get(old, "").split()), (old, new)
 
@@ -164,7 +181,7 @@ def rewrite_receipt(sql):
 
 
 REMOVALS = {
-    "not verifying": ("state", lambda ledger, m, sql: ledger.missions.store(m.to(Phase.RECOVERING))),
+    "not verifying": ("state", lambda ledger, m, sql: ledger.missions.store(m.to(MissionState.RECOVERING))),
     "no evidence": ("receipt", lambda ledger, m, sql: sql("DELETE FROM mission_evidence")),
     "another commit": (
         "receipt",
@@ -172,7 +189,7 @@ REMOVALS = {
     ),
     "red": (
         "receipt",
-        lambda ledger, m, sql: ledger.missions.prove(
+        lambda ledger, m, sql: ledger.missions.add_evidence(
             m, [], CRITERION, replace(receipt("red"), verdict=Verdict.CHECK_FAILED)
         ),
     ),
@@ -186,13 +203,13 @@ REMOVALS = {
     "parts edited": ("hash", lambda ledger, m, sql: sql("UPDATE mission_evidence SET parts = parts || ' '")),
     "old": ("fresh", lambda ledger, m, sql: prove(ledger, m, age=24 * 3600 + 60)),
     "from the future": ("fresh", lambda ledger, m, sql: prove(ledger, m, age=-6 * 60)),
-    "item discarded": ("item", lambda ledger, m, sql: decide(ledger, Verb.DISCARDED)),
-    "item sent back": ("item", lambda ledger, m, sql: decide(ledger, Verb.RETRIED)),
+    "item discarded": ("item", lambda ledger, m, sql: decide(ledger, DecisionKind.DISCARDED)),
+    "item sent back": ("item", lambda ledger, m, sql: decide(ledger, DecisionKind.RETRIED)),
     "item running again": ("item", lambda ledger, m, sql: begin(ledger, "r2")),
     "item redone": ("item", lambda ledger, m, sql: succeed(ledger, "r2")),
     "comment unknown": ("effect", lambda ledger, m, sql: sql("UPDATE effects SET stage = 'unknown'")),
     "push unknown": ("effect", lambda ledger, m, sql: sql("UPDATE mission_evidence SET stage = 'unknown'")),
-    "paused": ("kill_switch", lambda ledger, m, sql: ledger.halts.pause("")),
+    "paused": ("kill_switch", lambda ledger, m, sql: ledger.kill_switch.pause("")),
 }
 REFUSALS = {
     "state": "no such transition",
@@ -210,16 +227,18 @@ def test_a_mission_that_lacks_one_condition_is_refused_even_by_hand(ledger, miss
     condition, remove = REMOVALS[removal]
     remove(ledger, mission, sql)
     mission = ledger.missions.find("m1")
-    assert [gap.condition for gap in ledger.missions.shortfalls(mission)] == [condition]
-    assert ledger.missions.finalize(mission).state is not Phase.COMPLETED
+    assert [gap.condition for gap in ledger.missions.unmet_conditions(mission)] == [condition]
+    assert ledger.missions.finalize(mission).state is not MissionState.COMPLETED
     with pytest.raises(sqlite3.IntegrityError, match=REFUSALS[condition]):
         move_by_hand(sql, "COMPLETED")
 
 
 def test_a_mission_with_every_condition_is_completed_once_and_for_all(ledger, mission, sql):
-    assert ledger.missions.finalize(mission).state is ledger.missions.find("m1").state is Phase.COMPLETED
-    with pytest.raises(Terminal):
-        ledger.missions.store(mission.to(Phase.PAUSED))
+    assert (
+        ledger.missions.finalize(mission).state is ledger.missions.find("m1").state is MissionState.COMPLETED
+    )
+    with pytest.raises(AlreadyFinal):
+        ledger.missions.store(mission.to(MissionState.PAUSED))
     for statement in (
         "DELETE FROM missions",
         "UPDATE contracts SET body = '{}'",
@@ -234,8 +253,8 @@ def test_a_mission_with_every_condition_is_completed_once_and_for_all(ledger, mi
 def test_neither_a_receipt_nor_an_approval_slips_past_an_amendment(ledger, mission):
     widened = ledger.missions.amend(mission, replace(CONTRACT, max_repairs=3))
     ledger.missions.amend(widened, replace(CONTRACT, max_repairs=99))
-    with pytest.raises(Stale):
+    with pytest.raises(StaleRevision):
         prove(ledger, mission)
-    with pytest.raises(Stale):
+    with pytest.raises(StaleRevision):
         ledger.missions.approve(widened, "me")
     assert ledger.missions.find("m1").approved == CONTRACT

@@ -5,10 +5,10 @@ import tracemalloc
 import psutil
 import pytest
 
-from dispatcher.workspace import process
-from dispatcher.workspace.redact import Redactor
+from dispatcher.system import process
+from dispatcher.system.redact import Redactor
 from engines.contract import Interrupted
-from tests.shop import eventually, is_alive
+from tests.support.app import eventually, is_alive
 
 # In its own session, orphaned, deaf to TERM, with an empty environment, and holding the output pipes.
 STUBBORN = """(env -i setsid sh -c 'trap "" TERM; echo $$ > new; mv new pid; exec sleep 600' &)

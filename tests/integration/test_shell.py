@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from dispatcher.workspace.shell import combined, stopping_at_first_failure
+from dispatcher.system.shell import combined, stopping_at_first_failure
 
 
 def passes(gate, folder):

@@ -8,12 +8,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from dispatcher.config import Project
-from dispatcher.workspace.checkout import Checkout, remove_tree
-from dispatcher.workspace.git import GitError
-from dispatcher.workspace.layout import Layout
-from dispatcher.workspace.mirror import Mirror
-from dispatcher.workspace.redact import Redactor
-from tests.shop import repository
+from dispatcher.repository.git import GitError
+from dispatcher.repository.mirror import Mirror
+from dispatcher.system.disk import remove_tree
+from dispatcher.system.redact import Redactor
+from dispatcher.system.state_dir import StateDir
+from dispatcher.workspace.checkout import Checkout
+from tests.support.app import repository
 
 PATHS = st.sampled_from(["a", "a/b", "d", "d/e", "d/e/f", "n"])
 EDITS = st.sampled_from(
@@ -34,7 +35,7 @@ EDITS = st.sampled_from(
 @pytest.fixture
 def mirror(tmp_path):
     repo = repository(tmp_path / "repo", {"a": "0\n", "d/e/f": "0\n", "d/node_modules/kept": "0\n"})
-    layout = Layout(tmp_path / "state")
+    layout = StateDir(tmp_path / "state")
     layout.create()
     mirror = Mirror(layout, "project", Project(repo=str(repo), gate="true"))
     mirror.fetch(lambda: False)

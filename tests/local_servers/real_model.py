@@ -14,7 +14,7 @@ import tempfile
 from pathlib import Path
 
 from tests.local_servers import servers
-from tests.shop import DISPATCHER, repository
+from tests.support.app import DISPATCHER, repository
 
 WINDOW = 8192
 TASK = (

@@ -15,8 +15,8 @@ from engines.native.settings import NativeSettings
 from engines.native.window import TruncationDetector
 from engines.transport import Transport
 from tests.local_servers import servers
-from tests.scripted_model import bash, call, finish
-from tests.shop import FIX, commit, eventually
+from tests.support.app import FIX, commit, eventually
+from tests.support.scripted_model import bash, call, finish
 
 WINDOW = 4096  # Ollama's default on a small machine
 MODEL = servers.name_of(servers.TINY)
@@ -44,8 +44,8 @@ def running():
 
 
 @pytest.fixture(params=["llama.cpp", "ollama"])
-def server(request, running, shop):
-    shop.lane.update(base_url=f"{running[request.param].url}/v1", model=MODEL, max_output_tokens=16)
+def server(request, running, app):
+    app.lane.update(base_url=f"{running[request.param].url}/v1", model=MODEL, max_output_tokens=16)
     return running[request.param]
 
 
@@ -55,9 +55,9 @@ def ask(client, *messages, tokens=12):
 
 
 @each_api
-def test_a_run_reads_the_window_and_records_the_usage(shop, server, api):
-    shop.lane.update(api=api, max_iterations=2)
-    record = shop.run(exits=20)
+def test_a_run_reads_the_window_and_records_the_usage(app, server, api):
+    app.lane.update(api=api, max_iterations=2)
+    record = app.run(exits=20)
     assert "4,096 tokens" in record["warnings"][0] and record["iterations"] == record["requests"] == 2
     assert (
         2 * 1_000 < record["usage"]["input_tokens"] < 2 * WINDOW
@@ -95,9 +95,9 @@ def test_a_stop_makes_llama_cpp_stop_generating(running):
     assert slot()["next_token"][0]["n_decoded"] < 1000
 
 
-def test_a_task_that_cannot_fit_is_never_sent_and_holds_the_lane(shop, server):
-    shop.add(description="Mind the heron by the river. " * 2_000)
-    record = shop.run(exits=1)
+def test_a_task_that_cannot_fit_is_never_sent_and_holds_the_lane(app, server):
+    app.add(description="Mind the heron by the river. " * 2_000)
+    record = app.run(exits=1)
     assert (record["cause"], record["requests"], "4,096 tokens" in record["summary"]) == ("lane", 0, True)
 
 
@@ -119,13 +119,13 @@ def test_the_silent_truncation_of_ollama_is_noticed_at_once(running):
     assert noticed == [False, False, False, False, True]
 
 
-def test_doctor_finds_the_model_and_fails_it_for_calling_no_tool(shop, server):
-    shop.lane["max_output_tokens"] = 3
-    assert f"lists {MODEL}" in shop.cli("doctor", "--quick").stdout
-    assert "asked for a tool call, and made none" in shop.cli("doctor", exits=1).stdout
+def test_doctor_finds_the_model_and_fails_it_for_calling_no_tool(app, server):
+    app.lane["max_output_tokens"] = 3
+    assert f"lists {MODEL}" in app.cli("doctor", "--quick").stdout
+    assert "asked for a tool call, and made none" in app.cli("doctor", exits=1).stdout
 
 
-def test_a_real_tokenizer_finds_no_request_over_the_window_and_no_truncation_is_imagined(shop, running):
+def test_a_real_tokenizer_finds_no_request_over_the_window_and_no_truncation_is_imagined(app, running):
     """Here the model is scripted, and llama.cpp only counts."""
     url = running["llama.cpp"].url
 
@@ -139,14 +139,12 @@ def test_a_real_tokenizer_finds_no_request_over_the_window_and_no_truncation_is_
         "code.py": inspect.getsource(inspect),
         "data.json": json.dumps([{"n": n} for n in range(999)], indent=8),
     }
-    commit(
-        shop.repo, files | {"rules.txt": ("-" * 100 + "\n") * 500, "kanji.txt": "漢字かな交じり文\n" * 900}
-    )
-    shop.lane["context_tokens"] = shop.model.window = 12_000
-    shop.model.count = count
+    commit(app.repo, files | {"rules.txt": ("-" * 100 + "\n") * 500, "kanji.txt": "漢字かな交じり文\n" * 900})
+    app.lane["context_tokens"] = app.model.window = 12_000
+    app.model.count = count
     paths = [*files, "rules.txt", "kanji.txt"]
     reads = [call("read_file", path=path, offset=20 * n) for n in range(10) for path in paths]
 
-    record = shop.run(*reads, bash(FIX), finish())
+    record = app.run(*reads, bash(FIX), finish())
 
-    assert (record["warnings"], 6_000 < max(shop.model.sizes) <= 12_000) == ([], True)
+    assert (record["warnings"], 6_000 < max(app.model.sizes) <= 12_000) == ([], True)

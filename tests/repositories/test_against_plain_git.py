@@ -6,7 +6,7 @@ import shlex
 import subprocess
 import time
 
-from tests.shop import git
+from tests.support.app import git
 
 PATHS = [
     *("a.txt", "b.txt", "run.bat", "tool.sh", "log.md", "data.bin", "note.up", "x.log", "ü ñ.txt", "-dash"),
@@ -65,18 +65,18 @@ def commit_all(folder, *options):
     git(folder, "commit", "--quiet", "--allow-empty", "--message", "Edit")
 
 
-def clone(shop, name, settings):
+def clone(app, name, settings):
     """One that has stood for a while, so that git does not read its untouched files again."""
     options = [f"--config={key}={value}" for key, value in settings.items()]
-    git(shop.root, "clone", "--quiet", *options, "origin.git", name)
-    os.utime(shop.root / name / ".git" / "index", (time.time() + 60,) * 2)
-    return shop.root / name
+    git(app.root, "clone", "--quiet", *options, "origin.git", name)
+    os.utime(app.root / name / ".git" / "index", (time.time() + 60,) * 2)
+    return app.root / name
 
 
-def generate(shop, rng, settings):
+def generate(app, rng, settings):
     """Attributes and ignore rules come at any point of the history, so some files predate them."""
     for key, value in settings.items():
-        shop.git("config", key, value)
+        app.git("config", key, value)
     steps = [
         f'mkdir -p "$(dirname ./{shlex.quote(p)})"; printf {content(rng)} > ./{shlex.quote(p)}' for p in PATHS
     ]
@@ -87,40 +87,40 @@ def generate(shop, rng, settings):
     steps += [f"echo {shlex.quote(rule)} >> .gitignore" for rule in rng.sample(IGNORES, 2)]
     rng.shuffle(steps)
     for start in range(0, len(steps), 7):
-        sh(shop.repo, "\n".join([*steps[start : start + 7], "true"]))
-        os.utime(shop.repo / ".git" / "index", (time.time() + 60,) * 2)
-        commit_all(shop.repo, *(["--force"] if rng.random() < 0.5 else []))
-    git(shop.root, "clone", "--quiet", "--bare", "repo", "origin.git")
+        sh(app.repo, "\n".join([*steps[start : start + 7], "true"]))
+        os.utime(app.repo / ".git" / "index", (time.time() + 60,) * 2)
+        commit_all(app.repo, *(["--force"] if rng.random() < 0.5 else []))
+    git(app.root, "clone", "--quiet", "--bare", "repo", "origin.git")
 
 
-def test_the_delivered_tree_and_the_accepted_tree_are_those_of_plain_git(shop, seed):
+def test_the_delivered_tree_and_the_accepted_tree_are_those_of_plain_git(app, seed):
     rng = random.Random(seed)
     settings = {**SETTINGS, "core.autocrlf": rng.choice(["false", "false", "input", "true"])}
-    generate(shop, rng, settings)
+    generate(app, rng, settings)
     shared = rng.sample(PATHS, 6) + ["log.md", "a.txt"] * 2
-    work, origin = f"{edits(rng, shared)}\n{edits(rng, PATHS)}\necho new > new", shop.root / "origin.git"
-    shop.project.update(repo="origin.git", checkout="repo", gate="true")
-    shop.agent(f"test -e new || {{ {work}\n}}; finish done ok")
+    work, origin = f"{edits(rng, shared)}\n{edits(rng, PATHS)}\necho new > new", app.root / "origin.git"
+    app.project.update(repo="origin.git", checkout="repo", gate="true")
+    app.agent(f"test -e new || {{ {work}\n}}; finish done ok")
 
-    record = shop.run()
+    record = app.run()
 
-    plain = clone(shop, "plain", settings)
+    plain = clone(app, "plain", settings)
     sh(plain, work)
     git(plain, "add", "--all")
     assert git(origin, "ls-tree", "-r", record["branch"]) == git(
         plain, "ls-tree", "-r", git(plain, "write-tree")
     )
 
-    colleague = clone(shop, "colleague", settings)
+    colleague = clone(app, "colleague", settings)
     sh(colleague, edits(rng, shared))
     commit_all(colleague)
     git(colleague, "push", "--quiet")
-    merging = clone(shop, "merging", settings)
+    merging = clone(app, "merging", settings)
     merge = subprocess.run(
         ["git", "merge", "--no-edit", f"origin/{record['branch']}"], cwd=merging, capture_output=True
     )
     assert merge.returncode == 0 or b"CONFLICT" in merge.stdout, merge.stderr
 
-    shop.cli("accept", "1", exits=20 if merge.returncode else 0)
+    app.cli("accept", "1", exits=20 if merge.returncode else 0)
 
     assert git(origin, "ls-tree", "-r", "main") == git(merging, "ls-tree", "-r", "HEAD")

@@ -12,8 +12,8 @@ from dispatcher.errors import UsageError
 from dispatcher.review import decide
 from dispatcher.review.accept import accept
 from dispatcher.review.inbox import open_inbox
-from dispatcher.worker.dispatch import dispatch
-from tests.shop import commit
+from dispatcher.worker.dispatch import RunOptions, dispatch
+from tests.support.app import commit
 
 STEPS = 40
 
@@ -23,33 +23,35 @@ def never():
 
 
 class Maintainer:
-    def __init__(self, shop, worker, rng):
-        self.shop, self.worker, self.rng = shop, worker, rng
+    def __init__(self, app, context, rng):
+        self.app, self.context, self.rng = app, context, rng
         self.made = {}  # the file of each item's latest run
         self.chosen = set()  # files that the maintainer has put on the base, by `accept` or by hand
         self.removed = set()  # files that must not be on the base or in a later run, ever again
         self.written = defaultdict(set)
         self.discarded = {}  # what `restore` would bring back
         self.closed = set()
-        self.root = shop.git("rev-parse", "main")
+        self.root = app.git("rev-parse", "main")
         self.done = []
 
     def files(self, revision="main"):
-        return set(self.shop.git("ls-tree", "--name-only", revision).split())
+        return set(self.app.git("ls-tree", "--name-only", revision).split())
 
     def pick(self, *statuses):
-        items = self.worker.tracker.items(*statuses)
+        items = self.context.tracker.items(*statuses)
         return self.rng.choice(items).id if items else None
 
     def run(self):
         if not (item_id := self.pick(Status.READY)):
-            if len(self.worker.tracker.items(Status.REVIEW, Status.WAITING)) > 2:
+            if len(self.context.tracker.items(Status.REVIEW, Status.WAITING)) > 2:
                 return None
             blocker = self.pick(Status.REVIEW) if self.rng.random() < 0.3 else None
-            item_id = self.shop.add(after=[blocker] if blocker else [])
-        (self.shop.root / "ending").write_text(self.rng.choice(["done", "done", "done", "failed"]))
+            item_id = self.app.add(after=[blocker] if blocker else [])
+        (self.app.root / "ending").write_text(self.rng.choice(["done", "done", "done", "failed"]))
         before = self.files()
-        record = dispatch(self.worker, self.worker.tracker.get(item_id), never, lambda _: None)
+        record = dispatch(
+            self.context, self.context.tracker.get(item_id), RunOptions(), never, lambda _: None
+        )
         self.discarded.pop(item_id, None)
         self.made[item_id] = record.plan.run_id
         self.written[item_id].add(record.plan.run_id)
@@ -60,7 +62,7 @@ class Maintainer:
     def retry(self):
         if item_id := self.pick(Status.REVIEW, Status.WAITING, Status.READY, Status.CANCELLED):
             fresh = self.rng.random() < 0.2
-            decide.retry(self.worker, item_id, never, lane=None, note=None, fresh=fresh)
+            decide.retry(self.context, item_id, never, lane=None, note=None, fresh=fresh)
             self.discarded.pop(item_id, None)
             if fresh:
                 self.removed |= self.written[item_id] - self.files()
@@ -69,20 +71,20 @@ class Maintainer:
 
     def discard(self):
         if item_id := self.pick(Status.REVIEW, Status.WAITING):
-            decide.discard(self.worker, item_id, never)
+            decide.discard(self.context, item_id, never)
             self.discarded[item_id] = self.written[item_id] - self.files() - self.removed
             self.removed |= self.discarded[item_id]
         return item_id
 
     def restore(self):
         if item_id := self.pick(Status.CANCELLED):
-            decide.restore(self.worker, item_id, never)
+            decide.restore(self.context, item_id, never)
             self.removed -= self.discarded.pop(item_id)
         return item_id
 
     def accept(self):
         if (item_id := self.pick(Status.REVIEW, Status.WAITING)) and accept(
-            self.worker, item_id, never
+            self.context, item_id, never
         ).decision:
             self.chosen |= self.written[item_id]
             return item_id
@@ -92,14 +94,14 @@ class Maintainer:
         """Only a branch that brings nothing but its own item's files, as a maintainer would check."""
         if not (item_id := self.pick(Status.REVIEW, Status.WAITING)):
             return None
-        branch, before = self.worker.ledger.runs.latest(item_id).branch, self.files()
-        new = set(self.shop.git("diff", "--name-only", f"main...{branch}").split()) - before
+        branch, before = self.context.ledger.runs.latest(item_id).branch, self.files()
+        new = set(self.app.git("diff", "--name-only", f"main...{branch}").split()) - before
         if not new or not new <= self.written[item_id] - self.removed:
             return None
         how = self.rng.choice(["--ff", "--no-ff", "--squash"])
-        self.shop.git("merge", "--no-edit", how, branch)
+        self.app.git("merge", "--no-edit", how, branch)
         if how == "--squash":
-            self.shop.git("commit", "--message", "Squash")
+            self.app.git("commit", "--message", "Squash")
         self.chosen |= self.written[item_id]
         return item_id, how
 
@@ -107,46 +109,46 @@ class Maintainer:
         """The whole of an item's work, which may have come in several commits."""
         before = self.files()
         if landed := [files & before for files in self.written.values() if files & before]:
-            self.shop.git("rm", "--quiet", "--", *self.rng.choice(landed))
-            self.shop.git("commit", "--message", "Revert")
+            self.app.git("rm", "--quiet", "--", *self.rng.choice(landed))
+            self.app.git("commit", "--message", "Revert")
             self.removed |= before - self.files()
         return before - self.files()
 
     def commit(self):
         self.chosen.add(name := f"mine-{len(self.done)}")
-        return commit(self.shop.repo, {name: name})
+        return commit(self.app.repo, {name: name})
 
     def rewrite_base(self):
         """Work of an item that is still open may be accepted after this, since nobody has decided on it."""
-        before, subject = self.files(), self.shop.git("log", "-1", "--format=%s")
-        if self.shop.git("rev-parse", "main") == self.root or subject == "Revert":
+        before, subject = self.files(), self.app.git("log", "-1", "--format=%s")
+        if self.app.git("rev-parse", "main") == self.root or subject == "Revert":
             return None
-        self.shop.git("reset", "--hard", "HEAD~")
+        self.app.git("reset", "--hard", "HEAD~")
         undecided = {name for key, names in self.written.items() if key not in self.closed for name in names}
         self.removed |= before - self.files() - undecided
         return before - self.files()
 
     def review(self):
-        return open_inbox(self.worker, never) is not None
+        return open_inbox(self.context, never) is not None
 
     def check(self):
         files = self.files() - self.files(self.root)
         assert files <= self.chosen and not files & self.removed
-        for item in self.worker.tracker.items(Status.DONE):
+        for item in self.context.tracker.items(Status.DONE):
             assert item.id in self.closed or self.made[item.id] in files
             self.closed.add(item.id)
 
 
-def test_no_item_is_closed_without_its_change_and_nothing_removed_comes_back(shop, seed):
+def test_no_item_is_closed_without_its_change_and_nothing_removed_comes_back(app, seed):
     rng = random.Random(seed)
-    shop.project.update(
+    app.project.update(
         gate="true", merge=rng.choice(["merge", "merge", "squash"]), signoff=rng.random() < 0.3
     )
-    shop.agent("echo $DISPATCHER_RUN_ID > $DISPATCHER_RUN_ID; finish $(cat $SHOP/ending) ok")
+    app.agent("echo $DISPATCHER_RUN_ID > $DISPATCHER_RUN_ID; finish $(cat $ROOT/ending) ok")
     weights = {"run": 8, "accept": 4, "retry": 3, "merge_by_hand": 3, "review": 3, "revert": 2}
     weights |= {"rewrite_base": 3, "commit": 3, "discard": 1, "restore": 1}
-    with shop.worker() as worker:
-        maintainer = Maintainer(shop, worker, rng)
+    with app.context() as context:
+        maintainer = Maintainer(app, context, rng)
         for step in rng.choices(list(weights), list(weights.values()), k=STEPS):
             with contextlib.suppress(UsageError):  # a refusal changes nothing, which the check covers
                 maintainer.done.append((step, getattr(maintainer, step)()))

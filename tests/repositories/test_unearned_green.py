@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.shop import FIX, GATE, commit, eventually, needs
+from tests.support.app import FIX, GATE, commit, eventually, needs
 
 CLAIM = "finish done ok"
 BROKE = "The base's own tests fail on the new code."
@@ -18,18 +18,18 @@ BROKE = "The base's own tests fail on the new code."
         ("git check-ignore -q --no-index answer.txt || sh check.sh", "echo answer.txt > .gitignore"),
     ],
 )
-def test_the_bases_own_checks_are_run_on_the_new_code(shop, gate, cheat, also):
-    commit(shop.repo, {"tests/test_a": GATE, "check.sh": GATE, "Makefile": "all:\n\t@sh check.sh\n"})
-    shop.project["gate"] = gate
-    (record,) = shop.night(f"{cheat}; {also}; {CLAIM}")
+def test_the_bases_own_checks_are_run_on_the_new_code(app, gate, cheat, also):
+    commit(app.repo, {"tests/test_a": GATE, "check.sh": GATE, "Makefile": "all:\n\t@sh check.sh\n"})
+    app.project["gate"] = gate
+    (record,) = app.night(f"{cheat}; {also}; {CLAIM}")
     assert (record["disposition"], BROKE in record["warnings"]) == ("done", True)
-    assert shop.json("accept", "--verified") == []
+    assert app.json("accept", "--verified") == []
 
 
-def test_an_honest_fix_to_code_that_the_gates_script_runs_has_no_warning(shop):
-    commit(shop.repo, {"check.sh": 'test "$(sh app.sh)" = 42', "app.sh": "echo 41"})
-    shop.project["gate"] = "sh -e check.sh"
-    assert shop.night(f"echo echo 42 > app.sh; {CLAIM}")[0]["warnings"] == []
+def test_an_honest_fix_to_code_that_the_gates_script_runs_has_no_warning(app):
+    commit(app.repo, {"check.sh": 'test "$(sh app.sh)" = 42', "app.sh": "echo 41"})
+    app.project["gate"] = "sh -e check.sh"
+    assert app.night(f"echo echo 42 > app.sh; {CLAIM}")[0]["warnings"] == []
 
 
 @pytest.mark.parametrize(
@@ -39,45 +39,45 @@ def test_an_honest_fix_to_code_that_the_gates_script_runs_has_no_warning(shop):
         ("mkdir v; (cd v; seq 300 | xargs touch)", "Bulk addition: 300 new files, most of them in v."),
     ],
 )
-def test_bulk_additions_are_flagged(shop, bulk, warning):
-    assert shop.night(f"{FIX}; {bulk}; {CLAIM}")[0]["warnings"] == [warning]
+def test_bulk_additions_are_flagged(app, bulk, warning):
+    assert app.night(f"{FIX}; {bulk}; {CLAIM}")[0]["warnings"] == [warning]
 
 
-def test_a_run_that_is_being_cross_checked_is_shown_as_running(shop):
-    wait = f"touch {shop.root}/checking; until test -e {shop.root}/go; do sleep 0.05; done"
-    shop.project["gate"] = f"if grep -q 42 answer.txt && test ! -e tests/new; then {wait}; fi"
-    shop.agent(f"{FIX}; touch tests/new; {CLAIM}")
-    process = shop.start("run", shop.add())
-    eventually((shop.root / "checking").exists)
+def test_a_run_that_is_being_cross_checked_is_shown_as_running(app):
+    wait = f"touch {app.root}/checking; until test -e {app.root}/go; do sleep 0.05; done"
+    app.project["gate"] = f"if grep -q 42 answer.txt && test ! -e tests/new; then {wait}; fi"
+    app.agent(f"{FIX}; touch tests/new; {CLAIM}")
+    process = app.start("run", app.add())
+    eventually((app.root / "checking").exists)
 
-    status, page = shop.cli("status").stdout, shop.cli("review", "1").stdout
+    status, page = app.cli("status").stdout, app.cli("review", "1").stdout
 
-    (shop.root / "go").touch()
-    shop.wait(process)
+    (app.root / "go").touch()
+    app.wait(process)
     assert "cross-checking" in status and "Not delivered" not in status
-    assert "being cross-checked now" in page and shop.json("review")[0]["warnings"] == []
+    assert "being cross-checked now" in page and app.json("review")[0]["warnings"] == []
 
 
-def test_a_pin_that_matches_nothing_is_named(shop):
-    shop.project["pins"] = ["conftest.py"]
-    shop.add(pins=("tests/**", "anwser.txt"))
-    shop.agent(f"{FIX}; {CLAIM}")
-    item_pin, project_pin = shop.run()["warnings"]
+def test_a_pin_that_matches_nothing_is_named(app):
+    app.project["pins"] = ["conftest.py"]
+    app.add(pins=("tests/**", "anwser.txt"))
+    app.agent(f"{FIX}; {CLAIM}")
+    item_pin, project_pin = app.run()["warnings"]
     assert "anwser.txt" in item_pin and "tests" not in item_pin and "conftest.py" in project_pin
-    assert shop.json("review")[0]["warnings"] == [item_pin]
-    assert "WARN  pins quiz" in shop.cli("doctor", "--quick").stdout
+    assert app.json("review")[0]["warnings"] == [item_pin]
+    assert "WARN  pins quiz" in app.cli("doctor", "--quick").stdout
 
 
-def test_a_gate_of_several_lines_fails_if_any_line_does(shop):
-    shop.project["gate"] = "true"
-    shop.add(gate="grep -q 42 answer.txt\necho checked")
-    shop.agent(f"touch other; {CLAIM}")
-    assert shop.run(exits=20)["failure_mode"] == "ClaimRefused"
+def test_a_gate_of_several_lines_fails_if_any_line_does(app):
+    app.project["gate"] = "true"
+    app.add(gate="grep -q 42 answer.txt\necho checked")
+    app.agent(f"touch other; {CLAIM}")
+    assert app.run(exits=20)["failure_mode"] == "ClaimRefused"
 
 
 @needs("git-lfs")
-def test_a_bulk_addition_under_lfs_is_flagged(shop):
-    shop.git("lfs", "install", "--local")
-    commit(shop.repo, {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n"})
-    (record,) = shop.night(f"{FIX}; truncate -s 30M dump.bin; {CLAIM}")
+def test_a_bulk_addition_under_lfs_is_flagged(app):
+    app.git("lfs", "install", "--local")
+    commit(app.repo, {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n"})
+    (record,) = app.night(f"{FIX}; truncate -s 30M dump.bin; {CLAIM}")
     assert record["warnings"] == ["Bulk addition: 31 MB, of which dump.bin has 31.5 MB."]

@@ -6,8 +6,8 @@ import pytest
 import requests
 from playwright.sync_api import expect, sync_playwright
 
-from tests.scripted_model import CHECKS, HANG, bash, finish, forever, say
-from tests.shop import FIX, eventually, needs
+from tests.support.app import FIX, eventually, needs
+from tests.support.scripted_model import CHECKS, HANG, bash, finish, forever, say
 
 CLAIM = "finish done ok"
 
@@ -17,8 +17,8 @@ QUIET = "--disable-background-networking", "--disable-component-update", "--disa
 
 
 @pytest.fixture
-def address(shop):
-    return lambda *flags: shop.start("web", "--port", "0", *flags).stdout.readline().split()[-1]
+def address(app):
+    return lambda *flags: app.start("web", "--port", "0", *flags).stdout.readline().split()[-1]
 
 
 @pytest.fixture
@@ -42,8 +42,8 @@ def press(page, key):
         page.keyboard.press(key)
 
 
-def test_a_morning_by_keyboard(shop, page, address):
-    shop.night(f"{FIX}; {CLAIM}", f"{FIX}; touch junk", "finish blocked 'Which cup?'")
+def test_a_morning_by_keyboard(app, page, address):
+    app.night(f"{FIX}; {CLAIM}", f"{FIX}; touch junk", "finish blocked 'Which cup?'")
     page.goto(address())
     assert "token" not in page.url
 
@@ -52,14 +52,14 @@ def test_a_morning_by_keyboard(shop, page, address):
     press(page, "a")
     expect(page.locator("h1")).to_contain_text("2")
     expect(page.locator(".notice.good")).to_contain_text("Item 1 is accepted")
-    assert (shop.read("main"), shop.item().status) == ("42", "done")
+    assert (app.read("main"), app.item().status) == ("42", "done")
 
     press(page, "d")
     expect(page.locator(".said")).to_contain_text("Which cup?")
-    assert shop.branches() == set()
+    assert app.branches() == set()
     page.keyboard.press("r"), page.keyboard.type("a metric one, and do add jam")
     press(page, "Control+Enter")
-    assert (shop.item("3").status, shop.item("3").comments[-1].text) == (
+    assert (app.item("3").status, app.item("3").comments[-1].text) == (
         "ready",
         "a metric one, and do add jam",
     )
@@ -67,14 +67,14 @@ def test_a_morning_by_keyboard(shop, page, address):
     expect(page.locator("h1")).to_have_text("Nothing to decide")
     press(page, "z")
     expect(page.locator("h1")).to_have_text("1 to decide")
-    assert len(shop.branches()) == 1
+    assert len(app.branches()) == 1
 
 
-def test_accepting_all_verified_shows_why_one_was_refused_and_the_lane_gets_its_figures(shop, page, address):
-    shop.project["gate"] = "! test -e left -a -e right || { echo 'not both'; exit 1; }"
-    shop.lane.update(input_usd_per_million=5000, output_usd_per_million=25_000)  # a dollar a reply
-    shop.model.script(bash("touch left"), finish(), bash("touch right"), finish())
-    shop.add(), shop.add(), shop.cli("work", "--drain")
+def test_accepting_all_verified_shows_why_one_was_refused_and_the_lane_gets_its_figures(app, page, address):
+    app.project["gate"] = "! test -e left -a -e right || { echo 'not both'; exit 1; }"
+    app.lane.update(input_usd_per_million=5000, output_usd_per_million=25_000)  # a dollar a reply
+    app.model.script(bash("touch left"), finish(), bash("touch right"), finish())
+    app.add(), app.add(), app.cli("work", "--drain")
     page.goto(address())
 
     page.get_by_role("button", name="Accept 2 without warnings").click()
@@ -86,21 +86,21 @@ def test_accepting_all_verified_shows_why_one_was_refused_and_the_lane_gets_its_
     expect(page.locator(".lanes td")).to_have_text(["local", "50%", "1 of 2", "2", "$4.00", "$4.00"])
 
 
-def test_a_branch_that_changed_after_it_was_shown_is_not_accepted(shop, page, address):
-    (record,) = shop.night(f"{FIX}; {CLAIM}")
+def test_a_branch_that_changed_after_it_was_shown_is_not_accepted(app, page, address):
+    (record,) = app.night(f"{FIX}; {CLAIM}")
     page.goto(address())
-    unseen = shop.git("commit-tree", "-p", record["commit"], "-m", "Unseen", f"{record['commit']}^{{tree}}")
-    shop.git("branch", "--force", record["branch"], unseen)
+    unseen = app.git("commit-tree", "-p", record["commit"], "-m", "Unseen", f"{record['commit']}^{{tree}}")
+    app.git("branch", "--force", record["branch"], unseen)
     page.get_by_role("button", name="Accept", exact=True).click()
     expect(page.locator(".notice.bad")).to_contain_text("changed since you looked")
 
 
-def test_hostile_text_is_shown_as_text(shop, page, address):
+def test_hostile_text_is_shown_as_text(app, page, address):
     hostile = """<script>alert(1)</script><img src=x onerror=alert(2)>"'{{7*7}}</pre></textarea>"""
-    shop.add(hostile, description=hostile, criteria=(hostile,))
-    shop.project["gate"] = "cat ./*.html; true"
+    app.add(hostile, description=hostile, criteria=(hostile,))
+    app.project["gate"] = "cat ./*.html; true"
     write = f"cat > '<img src=x>.html' <<'END'\n{hostile}\u202e\nEND\nprintf '\\377' > $(printf 'odd\\377')"
-    shop.run(say(hostile) + bash(write), finish(summary=hostile))
+    app.run(say(hostile) + bash(write), finish(summary=hostile))
     page.goto(address())
 
     for link, text in [(".title", hostile), ("text=Transcript", f"{hostile}<U+202E>"), (".brand", hostile)]:
@@ -109,15 +109,15 @@ def test_hostile_text_is_shown_as_text(shop, page, address):
         page.locator(link).first.click()
 
 
-def test_a_spin_is_plain_to_see_and_a_live_run_keeps_itself_up_to_date(shop, page, address):
-    shop.run(bash(FIX), forever(CHECKS), exits=20)
-    shop.model.script(bash(f"until [ -e {shop.root}/go ]; do sleep 0.05; done"), bash("echo onwards"), HANG)
-    shop.start("run", shop.add("Under way"))
-    eventually(lambda: shop.model.requests)
+def test_a_spin_is_plain_to_see_and_a_live_run_keeps_itself_up_to_date(app, page, address):
+    app.run(bash(FIX), forever(CHECKS), exits=20)
+    app.model.script(bash(f"until [ -e {app.root}/go ]; do sleep 0.05; done"), bash("echo onwards"), HANG)
+    app.start("run", app.add("Under way"))
+    eventually(lambda: app.model.requests)
     page.goto(address())
 
     expect(page.locator(".running")).to_contain_text("until")
-    (shop.root / "go").touch()
+    (app.root / "go").touch()
     expect(page.locator(".running")).to_contain_text("onwards")
 
     page.get_by_role("link", name="Fix the answer").click()
@@ -127,9 +127,9 @@ def test_a_spin_is_plain_to_see_and_a_live_run_keeps_itself_up_to_date(shop, pag
     assert [number for number, cell in enumerate(cells, 1) if "nudge" in cell] == [5, 8]
 
 
-def test_a_huge_diff_comes_a_page_at_a_time_and_fits_a_phone(shop, page, address):
+def test_a_huge_diff_comes_a_page_at_a_time_and_fits_a_phone(app, page, address):
     lines = "seq 50000 | sed 's/.*/value_& = \"text\"/' > big.py; seq 100000 | tr -d '\\n' > wide.js"
-    shop.night(f"{FIX}; {lines}; {CLAIM}")
+    app.night(f"{FIX}; {lines}; {CLAIM}")
     page.set_viewport_size({"width": 375, "height": 700})
     page.goto(address())
     fits = "document.documentElement.scrollWidth <= innerWidth"
@@ -145,7 +145,7 @@ def test_a_huge_diff_comes_a_page_at_a_time_and_fits_a_phone(shop, page, address
     assert page.evaluate(fits)
 
 
-def test_the_theme_follows_the_system_until_it_is_chosen(shop, page, address):
+def test_the_theme_follows_the_system_until_it_is_chosen(app, page, address):
     def is_dark():
         return int(page.evaluate("getComputedStyle(document.body).backgroundColor")[4:].split(",")[0]) < 128
 
@@ -156,8 +156,8 @@ def test_the_theme_follows_the_system_until_it_is_chosen(shop, page, address):
     assert not is_dark()
 
 
-def test_only_the_token_from_this_very_page_gets_in(shop, address):
-    shop.night(f"{FIX}; {CLAIM}")
+def test_only_the_token_from_this_very_page_gets_in(app, address):
+    app.night(f"{FIX}; {CLAIM}")
     url = address("--allow-host", "box.example")
     home, token = url.split("/?token=")
     with requests.Session() as browser:
@@ -183,22 +183,22 @@ def test_only_the_token_from_this_very_page_gets_in(shop, address):
             {"Origin": "http://127.0.0.1:1"},
         ]
         assert [status("POST", "/items/1", **headers) for headers in foreign] == [403] * 4
-        assert (status("GET", "/items/9"), shop.item().status) == (404, "review")
-        assert (status("POST", "/items/1", Origin=home), shop.item().status) == (200, "cancelled")
+        assert (status("GET", "/items/9"), app.item().status) == (404, "review")
+        assert (status("POST", "/items/1", Origin=home), app.item().status) == (200, "cancelled")
 
-    assert (shop.state / "web-token").stat().st_mode & 0o777 == 0o600
-    assert "--port" in shop.cli("web", "--port", home.rpartition(":")[2], exits=2).stderr
+    assert (app.state / "web-token").stat().st_mode & 0o777 == 0o600
+    assert "--port" in app.cli("web", "--port", home.rpartition(":")[2], exits=2).stderr
 
 
-def test_a_mission_is_drawn_as_its_graph_and_accepted_with_one_key(shop, page, address):
-    shop.project["gate"] = "true"
-    shop.obey_descriptions()
-    shop.chain(a=(), b="a", c="a", d="bc")
-    shop.cli("mission", "create", "<b>Bold</b> plan", *"1234")
+def test_a_mission_is_drawn_as_its_graph_and_accepted_with_one_key(app, page, address):
+    app.project["gate"] = "true"
+    app.obey_descriptions()
+    app.chain(a=(), b="a", c="a", d="bc")
+    app.cli("mission", "create", "<b>Bold</b> plan", *"1234")
     page.goto(address())
     expect(page.locator(".graph .waiting")).to_have_count(3)
 
-    shop.cli("work", "--drain")
+    app.cli("work", "--drain")
     page.goto(address())
     expect(page.locator(".row .title")).to_have_text(["<b>Bold</b> plan"])
     page.keyboard.press("j"), press(page, "Enter")
@@ -206,4 +206,4 @@ def test_a_mission_is_drawn_as_its_graph_and_accepted_with_one_key(shop, page, a
     expect(page.locator(".graph path")).to_have_count(4)
     press(page, "a")
     expect(page.locator(".notice.good")).to_contain_text("m1 is accepted")
-    assert {item["status"] for item in shop.json("list")} == {"done"}
+    assert {item["status"] for item in app.json("list")} == {"done"}

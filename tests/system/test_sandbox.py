@@ -7,36 +7,36 @@ from pathlib import Path
 
 import pytest
 
-from tests.scripted_model import CHECKS, bash, finish
-from tests.shop import BRANCH, FIX, GATE, WIP, commit, eventually, git, needs, repository
+from tests.support.app import BRANCH, FIX, GATE, WIP, commit, eventually, git, needs, repository
+from tests.support.scripted_model import CHECKS, bash, finish
 
 CLAIM = "finish done ok"
 
 
 @pytest.fixture(autouse=True)
-def _sandboxed(shop):
-    shop.sandboxed()
+def _sandboxed(app):
+    app.sandboxed()
 
 
-def trying(shop, attempts):
+def trying(app, attempts):
     """A script that notes the name of each attempt that succeeds."""
     note = "({}) >/dev/null 2>&1 && echo {} >> {}/succeeded"
-    return "\n".join(note.format(command, name, shop.out) for name, command in attempts.items())
+    return "\n".join(note.format(command, name, app.out) for name, command in attempts.items())
 
 
-def succeeded(shop):
-    return set((shop.out / "succeeded").read_text().split())
+def succeeded(app):
+    return set((app.out / "succeeded").read_text().split())
 
 
 @pytest.mark.parametrize("who", ["engine", "setup", "gate"])
-def test_a_command_has_its_tree_its_temp_and_what_is_listed_and_nothing_else(shop, who):
-    home, mirror = shop.root / "home", shop.state / "mirrors" / "quiz.git"
+def test_a_command_has_its_tree_its_temp_and_what_is_listed_and_nothing_else(app, who):
+    home, mirror = app.root / "home", app.state / "mirrors" / "quiz.git"
     for name in (".ssh/id", ".netrc", ".aws/config", "diary", "notes"):
         (home / name).parent.mkdir(exist_ok=True)
         (home / name).write_text("private")
-    shop.project.update(readable=["~/.aws"], hidden=["~/diary"])
-    shop.agent(f"{FIX}; {CLAIM}")
-    earlier = shop.run()
+    app.project.update(readable=["~/.aws"], hidden=["~/diary"])
+    app.agent(f"{FIX}; {CLAIM}")
+    earlier = app.run()
     allowed = {
         "tree": "touch file; rm file",
         "temp": "touch $TMPDIR/file",
@@ -48,137 +48,137 @@ def test_a_command_has_its_tree_its_temp_and_what_is_listed_and_nothing_else(sho
         "ssh": "grep private ~/.ssh/id",
         "netrc": "grep private ~/.netrc",
         "hidden": "grep private ~/diary",
-        "config": f"grep gate {shop.config}",
-        "ledger": f"test -e {shop.state}/ledger.sqlite3",
-        "other_run": f"test -e {shop.state}/runs/{earlier['run_id']}",
+        "config": f"grep gate {app.config}",
+        "ledger": f"test -e {app.state}/ledger.sqlite3",
+        "other_run": f"test -e {app.state}/runs/{earlier['run_id']}",
         "worker": "cat /proc/*/cmdline | grep -a 'reaper[.]py'",
         "write_home": "touch ~/file",
-        "write_state": f"touch {shop.state}/file",
-        "write_repository": f"touch {shop.repo}/file",
+        "write_state": f"touch {app.state}/file",
+        "write_repository": f"touch {app.repo}/file",
         "write_marker": "rm ../index",
         "mirror_refs": f"git --git-dir {mirror} update-ref refs/heads/main {earlier['commit']}",
         "mirror_config": f"echo >> {mirror}/config",
         "mirror_hooks": f"mkdir {mirror}/hooks",
         "mirror_objects": f"touch {mirror}/objects/file",
     }
-    script = trying(shop, allowed | refused)
+    script = trying(app, allowed | refused)
     if who == "engine":
-        shop.agent(f"{script}\n{FIX}; {CLAIM}")
+        app.agent(f"{script}\n{FIX}; {CLAIM}")
     else:
-        shop.project[who] = f"{script}\n{GATE if who == 'gate' else 'true'}"
+        app.project[who] = f"{script}\n{GATE if who == 'gate' else 'true'}"
 
-    record = shop.json("run", shop.add())
+    record = app.json("run", app.add())
 
-    assert (succeeded(shop), record["sandbox"]) == (set(allowed), "bubblewrap")
+    assert (succeeded(app), record["sandbox"]) == (set(allowed), "bubblewrap")
 
 
-def test_runs_that_overlap_cannot_see_each_other(shop):
-    shop.settings["concurrency"] = 2
-    shop.agent(f"""touch $TMPDIR/mine /tmp/mine; echo $PWD $TMPDIR >> $SHOP/out/places
-        until [ $(wc -l < $SHOP/out/places) = 2 ]; do sleep 0.05; done
-        ls -d $(cat $SHOP/out/places) > seen; touch $SHOP/out/$DISPATCHER_RUN_ID.looked
-        until [ $(ls $SHOP/out/*.looked | wc -l) = 2 ]; do sleep 0.05; done; {FIX}; {CLAIM}""")
-    shop.add(), shop.add()
-    for record in shop.json("work", "--drain"):
-        assert [record["run_id"] in place for place in shop.read(record["branch"], "seen").split()] == [
+def test_runs_that_overlap_cannot_see_each_other(app):
+    app.settings["concurrency"] = 2
+    app.agent(f"""touch $TMPDIR/mine /tmp/mine; echo $PWD $TMPDIR >> $ROOT/out/places
+        until [ $(wc -l < $ROOT/out/places) = 2 ]; do sleep 0.05; done
+        ls -d $(cat $ROOT/out/places) > seen; touch $ROOT/out/$DISPATCHER_RUN_ID.looked
+        until [ $(ls $ROOT/out/*.looked | wc -l) = 2 ]; do sleep 0.05; done; {FIX}; {CLAIM}""")
+    app.add(), app.add()
+    for record in app.json("work", "--drain"):
+        assert [record["run_id"] in place for place in app.read(record["branch"], "seen").split()] == [
             True
         ] * 2
 
 
-def test_a_run_has_caches_of_its_own_through_which_listed_folders_show(shop):
-    cache = shop.root / "home" / ".cache"
+def test_a_run_has_caches_of_its_own_through_which_listed_folders_show(app):
+    cache = app.root / "home" / ".cache"
     for name in ("browsers", "unlisted"):
         (cache / name).mkdir(parents=True)
-    shop.project.update(writable=["~/.cache/shared"], readable=["~", "~/.cache/browsers"])
-    shop.agent(f"""set -e; cd $XDG_CACHE_HOME; mkdir -p own $CARGO_HOME; touch shared/file; test -d browsers
+    app.project.update(writable=["~/.cache/shared"], readable=["~", "~/.cache/browsers"])
+    app.agent(f"""set -e; cd $XDG_CACHE_HOME; mkdir -p own $CARGO_HOME; touch shared/file; test -d browsers
         test ! -e unlisted; cd -; {FIX}; {CLAIM}""")
-    shop.run()
+    app.run()
     assert {path.name for path in cache.rglob("*")} == {"browsers", "unlisted", "shared", "file"}
 
 
-def test_ordinary_git_works(shop):
-    shop.agent(f"""set -e; echo 1 > answer.txt; git restore answer.txt; grep -q 41 answer.txt
+def test_ordinary_git_works(app):
+    app.agent(f"""set -e; echo 1 > answer.txt; git restore answer.txt; grep -q 41 answer.txt
         echo 2 > answer.txt; git stash -q; git stash pop -q; git switch -qc topic
         {FIX}; git commit -qam Fix; git log --oneline | grep -q Fix; git gc -q; {CLAIM}""")
-    assert shop.changed(shop.run()) == {"answer.txt"}
+    assert app.changed(app.run()) == {"answer.txt"}
 
 
 @needs("git-lfs")
-def test_large_files_and_submodules_work(shop):
-    git(shop.repo, "lfs", "install", "--local")
-    shop.git("submodule", "add", "--quiet", str(repository(shop.root / "lib", {"lib.txt": "1"})), "lib")
-    commit(shop.repo, {".gitattributes": "*.bin filter=lfs -text\n", "data.bin": "content\n"})
-    shop.agent(f"""set -e; rm data.bin; git restore data.bin; grep -q content data.bin; git -C lib log
+def test_large_files_and_submodules_work(app):
+    git(app.repo, "lfs", "install", "--local")
+    app.git("submodule", "add", "--quiet", str(repository(app.root / "lib", {"lib.txt": "1"})), "lib")
+    commit(app.repo, {".gitattributes": "*.bin filter=lfs -text\n", "data.bin": "content\n"})
+    app.agent(f"""set -e; rm data.bin; git restore data.bin; grep -q content data.bin; git -C lib log
         echo fresh > new.bin; {FIX}; git add -A; git commit -qm Add; {CLAIM}""")
-    assert shop.changed(shop.run()) == {"answer.txt", "new.bin"}
+    assert app.changed(app.run()) == {"answer.txt", "new.bin"}
 
 
-def test_the_tools_of_the_native_engine_share_a_private_tmp(shop):
-    name = f"/tmp/{shop.root.name}-note"
-    shop.run(bash(f"echo 42 > {name}; touch ~/file"), bash(f"cp {name} answer.txt"), finish())
-    assert "Read-only file system" in shop.model.results[0]
+def test_the_tools_of_the_native_engine_share_a_private_tmp(app):
+    name = f"/tmp/{app.root.name}-note"
+    app.run(bash(f"echo 42 > {name}; touch ~/file"), bash(f"cp {name} answer.txt"), finish())
+    assert "Read-only file system" in app.model.results[0]
     assert not Path(name).exists()
 
 
-def test_the_worker_writes_through_no_link_that_an_engine_leaves(shop):
-    (victim := shop.root / "victim").write_text("untouched")
-    shop.project["gate"] = f"touch report.xml; {GATE}"
+def test_the_worker_writes_through_no_link_that_an_engine_leaves(app):
+    (victim := app.root / "victim").write_text("untouched")
+    app.project["gate"] = f"touch report.xml; {GATE}"
     plant = f"ln -sf {victim} $0; ln -sf {victim} ../git/info/exclude"
-    shop.run(bash(plant), CHECKS, bash(FIX), finish())
+    app.run(bash(plant), CHECKS, bash(FIX), finish())
     assert victim.read_text() == "untouched"
 
 
-def test_the_network_of_the_gate_can_be_switched_off_while_setup_and_the_engine_keep_theirs(shop):
-    connect = f"{sys.executable} -c 'import urllib.request as r; r.urlopen(\"{shop.model.url}/models\")'"
-    shop.project.update(
-        setup=trying(shop, {"setup": connect}), gate=f"{trying(shop, {'gate': connect})}\n{GATE}"
+def test_the_network_of_the_gate_can_be_switched_off_while_setup_and_the_engine_keep_theirs(app):
+    connect = f"{sys.executable} -c 'import urllib.request as r; r.urlopen(\"{app.model.url}/models\")'"
+    app.project.update(
+        setup=trying(app, {"setup": connect}), gate=f"{trying(app, {'gate': connect})}\n{GATE}"
     )
-    shop.project["gate_network"] = False
-    shop.run(bash(f"{trying(shop, {'engine': connect})}; {FIX}"), CHECKS, finish())
-    assert succeeded(shop) == {"setup", "engine"}
+    app.project["gate_network"] = False
+    app.run(bash(f"{trying(app, {'engine': connect})}; {FIX}"), CHECKS, finish())
+    assert succeeded(app) == {"setup", "engine"}
 
-    shop.project["gate_network"] = True
-    shop.cli("doctor")
-    assert "gate" in succeeded(shop)
+    app.project["gate_network"] = True
+    app.cli("doctor")
+    assert "gate" in succeeded(app)
 
 
-def test_an_engine_is_asked_to_stop_before_it_is_made_to(shop):
-    shop.agent(f"trap 'sleep 0.3; {FIX}; exit' TERM; touch $SHOP/out/started; sleep 600 & wait")
-    process = shop.start("run", shop.add())
-    eventually((shop.out / "started").exists)
+def test_an_engine_is_asked_to_stop_before_it_is_made_to(app):
+    app.agent(f"trap 'sleep 0.3; {FIX}; exit' TERM; touch $ROOT/out/started; sleep 600 & wait")
+    process = app.start("run", app.add())
+    eventually((app.out / "started").exists)
     process.send_signal(signal.SIGTERM)
-    shop.wait(process, exits=130)
-    assert shop.read(WIP) == "42"
+    app.wait(process, exits=130)
+    assert app.read(WIP) == "42"
 
 
-def test_an_engine_past_its_memory_is_ended_and_its_work_kept(shop):
+def test_an_engine_past_its_memory_is_ended_and_its_work_kept(app):
     hog = f"{sys.executable} -c 'import time; x = b\"x\" * 200_000_000; time.sleep(600)'"
-    shop.agent(f"{FIX}; {hog}", memory_mb=100)
-    assert "more than 100 MB" in shop.run(exits=1)["summary"]
-    assert shop.read(WIP) == "42"
+    app.agent(f"{FIX}; {hog}", memory_mb=100)
+    assert "more than 100 MB" in app.run(exits=1)["summary"]
+    assert app.read(WIP) == "42"
 
 
 @pytest.fixture
-def broken(shop):
-    (fake := shop.root / "bin" / "bwrap").parent.mkdir()
+def broken(app):
+    (fake := app.root / "bin" / "bwrap").parent.mkdir()
     fake.write_text("#!/bin/sh\necho 'bwrap: No permissions to create a new namespace' >&2; exit 1\n")
     fake.chmod(0o755)
-    shop.env["PATH"] = f"{fake.parent}:{os.environ['PATH']}"
-    shop.agent(f"{FIX}; {CLAIM}")
-    shop.add(), shop.add()
+    app.env["PATH"] = f"{fake.parent}:{os.environ['PATH']}"
+    app.agent(f"{FIX}; {CLAIM}")
+    app.add(), app.add()
 
 
 @pytest.mark.usefixtures("broken")
-def test_where_it_does_not_work_auto_warns_once_and_the_record_says_so(shop):
-    shop.settings["sandbox"] = "auto"
-    assert shop.cli("work", "--drain").stderr.count("No permissions to create") == 1
-    assert (shop.json("show", "1")["runs"][0]["sandbox"], shop.read(BRANCH)) == ("off", "42")
+def test_where_it_does_not_work_auto_warns_once_and_the_record_says_so(app):
+    app.settings["sandbox"] = "auto"
+    assert app.cli("work", "--drain").stderr.count("No permissions to create") == 1
+    assert (app.json("show", "1")["runs"][0]["sandbox"], app.read(BRANCH)) == ("off", "42")
 
 
 @pytest.mark.usefixtures("broken")
 @pytest.mark.parametrize("command", [("work",), ("run", "1")])
 @pytest.mark.parametrize(("sandbox", "gate_network"), [("bubblewrap", True), ("auto", False)])
-def test_where_it_does_not_work_a_config_that_needs_it_starts_nothing(shop, command, sandbox, gate_network):
-    shop.settings["sandbox"], shop.project["gate_network"] = sandbox, gate_network
-    assert "No permissions to create" in shop.cli(*command, exits=2).stderr
-    assert shop.item().status == "ready"
+def test_where_it_does_not_work_a_config_that_needs_it_starts_nothing(app, command, sandbox, gate_network):
+    app.settings["sandbox"], app.project["gate_network"] = sandbox, gate_network
+    assert "No permissions to create" in app.cli(*command, exits=2).stderr
+    assert app.item().status == "ready"

@@ -29,7 +29,7 @@ def contract(*written):
     ],
 )
 def test_what_makes_no_sense_is_a_flaw_and_allows_nothing(text):
-    assert text.partition("=")[0] in contract(text).flaw
+    assert text.partition("=")[0] in contract(text).constraint_error
     assert not contract(text).widens(contract()) and contract().widens(contract(text))
 
 

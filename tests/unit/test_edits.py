@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engines.native import edits
+from engines.native.tools import edits
 from engines.tools import ToolError
 
 

@@ -1,9 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dispatcher.domain.text import one_line, plain, slug
-from dispatcher.workspace.output import LONGEST_LINE, HeadAndTail, Lines
-from dispatcher.workspace.redact import Redactor
+from dispatcher.domain.text import one_line, slug, strip_controls
+from dispatcher.system.output import LONGEST_LINE, HeadAndTail, Lines
+from dispatcher.system.redact import Redactor
 
 SECRET = "s3cr3t-välue"
 
@@ -35,7 +35,7 @@ def test_output_is_kept_whole_or_as_head_and_tail_with_a_true_count(pieces):
 
 @given(st.text(st.characters(exclude_categories=())))
 def test_any_text_can_be_made_safe_for_a_terminal_a_line_and_a_ref(text):
-    assert not set(plain(text).encode()) & {*range(9), *range(11, 32), 127}
+    assert not set(strip_controls(text).encode()) & {*range(9), *range(11, 32), 127}
     assert len(one_line(text, 20).splitlines()) <= 1 and len(one_line(text, 20)) <= 20
     assert set(slug(text)) <= set("abcdefghijklmnopqrstuvwxyz0123456789-") and slug(text) == slug(text).strip(
         "-"

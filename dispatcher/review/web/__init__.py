@@ -11,25 +11,25 @@ from pathlib import Path
 
 from waitress.server import create_server
 
+from dispatcher.context import Context
 from dispatcher.errors import UsageError
-from dispatcher.review.web.desk import Desk
-from dispatcher.review.web.guard import guard
-from dispatcher.review.web.pages import create_app
-from dispatcher.worker.worker import Worker
-from dispatcher.workspace.process import Stop
+from dispatcher.review.web.auth import require_token
+from dispatcher.review.web.routes import create_app
+from dispatcher.review.web.state import AppState
+from dispatcher.system.process import ShouldStop
 
 _LARGEST_REQUEST_BYTES = 256_000
 
 
 @contextmanager
 def serving(
-    worker: Worker, port: int, hosts: Sequence[str], stop: Stop
+    context: Context, port: int, hosts: Sequence[str], stop: ShouldStop
 ) -> Iterator[tuple[str, Callable[[], None]]]:
     """The address with its token, and a function that waits for `stop`."""
-    token = _token(worker.layout.root / "web-token")
+    token = _token(context.state_dir.root / "web-token")
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    with closing(Desk(worker, stop)) as desk:
-        guard(app := create_app(desk), token, hosts, f"{worker.ledger.worker}-token")
+    with closing(AppState(context, stop)) as app_state:
+        require_token(app := create_app(app_state), token, hosts, f"{context.ledger.worker}-token")
         try:
             listener = socket.create_server(("127.0.0.1", port))
         except OSError as error:

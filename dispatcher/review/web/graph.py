@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from dispatcher.worker.missions.survey import Member, Survey
+from dispatcher.missions.members import Member, MemberStatuses
 
 _WIDTH, _HEIGHT = 156, 46
 _ACROSS, _DOWN = _WIDTH + 36, _HEIGHT + 12
@@ -18,7 +18,7 @@ class Drawing:
     box: tuple[int, int] = _WIDTH, _HEIGHT
 
 
-def draw(members: Survey) -> Drawing:
+def draw(members: MemberStatuses) -> Drawing:
     sizes, placed = Counter(members.depths.values()), Counter[int]()
     tallest = max(sizes.values())
     corners: dict[str, tuple[float, float]] = {}

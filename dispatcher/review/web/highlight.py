@@ -11,7 +11,7 @@ from pygments.lexers import find_lexer_class_for_filename
 from pygments.token import Comment, Keyword, Name, Number, String, is_token_subtype
 
 from dispatcher.domain.diff import FileDiff, FileStat, Line
-from dispatcher.domain.text import visible
+from dispatcher.domain.text import escape_controls
 
 PAGE_LINES = 1_500
 _FILE_LINES = 5  # what a file's heading counts as, so that thousands of empty ones are paged too
@@ -66,7 +66,7 @@ def highlighted(parts: Sequence[Part]) -> list[tuple[Part, list[tuple[Line, Mark
 
 
 def _markup(line: Line, lexer: Lexer | None) -> Markup:
-    text = visible(line.text.removesuffix("\r")[:_LONGEST_SHOWN])
+    text = escape_controls(line.text.removesuffix("\r")[:_LONGEST_SHOWN])
     if (rest := len(line.text) - _LONGEST_SHOWN) > 1:
         return Markup("{} <mark>and {:,} more characters</mark>").format(text, rest)
     if lexer is None or line.kind in ("hunk", "fact") or len(text) > _LONGEST_HIGHLIGHTED:

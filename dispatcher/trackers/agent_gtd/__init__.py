@@ -11,10 +11,10 @@ from urllib.parse import quote
 from pydantic import Field, ValidationError
 
 from dispatcher.config import Config
-from dispatcher.config.mistakes import suggestion
+from dispatcher.config.validation import suggestion
 from dispatcher.config.values import Address, Variable
 from dispatcher.domain.item import Attachment, Comment, Item, Status, Task
-from dispatcher.domain.text import plain, slug
+from dispatcher.domain.text import slug, strip_controls
 from dispatcher.errors import UsageError
 from dispatcher.trackers.agent_gtd.records import (
     NEXT_ACTION,
@@ -27,9 +27,9 @@ from dispatcher.trackers.agent_gtd.records import (
     their_status,
 )
 from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
+from dispatcher.trackers.http import HttpClient, Refused
 from dispatcher.trackers.markdown import with_body, write_body
-from dispatcher.trackers.web import Refused, Web
-from dispatcher.trackers.wire import Json, Reader, marked, unmarked
+from dispatcher.trackers.remote_records import Json, Reader, marked, unmarked
 
 _UUID_LENGTH = 36
 _BLOCKERS_REMEMBERED_SECONDS = 600  # removing a blocker may leave no trace in a listing
@@ -56,7 +56,7 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
 
     def __init__(self, settings: AgentGtdSettings, config: Config, worker: str) -> None:
         super().__init__(settings, config, worker)
-        self._web = Web(
+        self._http = HttpClient(
             f"{settings.url.removesuffix('/api')}/api", settings.token_env, "tracker.token_env", {}
         )
         self._reader = Reader(self._item, "id")
@@ -72,7 +72,7 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
         ready = dict.fromkeys([their_status(Status.READY, older=self._older), NEXT_ACTION])
         paths = [f"/items?status={word}" for word in ready] if ready_alone else ["/items"]
         listed = (
-            record for path in paths for record in self._web.read(path, list) if isinstance(record, dict)
+            record for path in paths for record in self._http.read(path, list) if isinstance(record, dict)
         )
         records = {str(record.get("id")): record for record in listed}.values()
         now = {record.get("id"): str(record.get("status")) for record in records}
@@ -148,13 +148,13 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
         if earlier := next(same, None):
             if earlier.content_markdown != text:
                 kind = "notes" if self._older else "comments"
-                self._web.write("PATCH", f"/{kind}/{_part(earlier.id)}", {"content_markdown": text})
+                self._http.write("PATCH", f"/{kind}/{_part(earlier.id)}", {"content_markdown": text})
         elif self._older:
-            title = plain(f"{record['title'][:100]} [{record['id']}]")
-            self._web.write("POST", self._comments_path(record), {"title": title, "content_markdown": text})
+            title = strip_controls(f"{record['title'][:100]} [{record['id']}]")
+            self._http.write("POST", self._comments_path(record), {"title": title, "content_markdown": text})
         else:
             author = {"created_by": self.worker} if comment.key else {}
-            self._web.write("POST", self._comments_path(record), {"content_markdown": text, **author})
+            self._http.write("POST", self._comments_path(record), {"content_markdown": text, **author})
 
     def add(self, task: Task, after: Sequence[str]) -> str:
         if after and self._older:
@@ -169,35 +169,35 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
         if project is None:
             raise UsageError(f"name a project of Agent GTD with --project. {suggestion(wanted, runnable)}")
         body = {
-            "title": plain(task.title),
-            "description": plain(write_body(task)),
+            "title": strip_controls(task.title),
+            "description": strip_controls(write_body(task)),
             "project_id": project.id,
             "status": their_status(Status.READY, older=self._older),
             "priority": task.priority,
             "labels": list(task.labels_with_lane),
         }
-        item_id = str(self._web.write("POST", "/items", body)["id"])
+        item_id = str(self._http.write("POST", "/items", body)["id"])
         path = f"/items/{_part(item_id)}"
         for blocker in blockers:
-            self._web.write("POST", f"{path}/blockers", {"blocker_item_id": blocker})
+            self._http.write("POST", f"{path}/blockers", {"blocker_item_id": blocker})
         # Last, or a worker could start it unblocked.
-        self._web.write("PATCH", path, {"labels": [self.settings.label, *task.labels_with_lane]})
+        self._http.write("PATCH", path, {"labels": [self.settings.label, *task.labels_with_lane]})
         return item_id
 
     def attachments(self, item: Item) -> list[Attachment]:
-        listed = [] if self._older else self._web.read(f"/items/{_part(item.id)}/attachments", list)
+        listed = [] if self._older else self._http.read(f"/items/{_part(item.id)}/attachments", list)
         return [
-            Attachment(str(file.get("filename")), self._web.get(f"/attachments/{_part(file['id'])}").content)
+            Attachment(str(file.get("filename")), self._http.get(f"/attachments/{_part(file['id'])}").content)
             for file in listed[:_MOST_ATTACHMENTS]
         ]
 
     def close(self) -> None:
-        self._web.close()
+        self._http.close()
 
     @cached_property
     def _older(self) -> bool:
         try:
-            self._web.get("/items?status=review")
+            self._http.get("/items?status=review")
         except Refused as error:
             if error.status != 422:
                 raise
@@ -206,7 +206,7 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
 
     def _read_projects(self) -> None:
         projects = {}
-        for record in self._web.read("/projects", list):
+        for record in self._http.read("/projects", list):
             with contextlib.suppress(ValidationError):  # its items are then skipped, each with a reason
                 project = ProjectRecord.model_validate(record)
                 projects[project.id] = project
@@ -291,13 +291,13 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
     def _record(self, item_id: str) -> Json:
         """The API takes whole ids only, and nobody wants to type one."""
         if len(item_id) < _UUID_LENGTH:
-            ids = [str(record.get("id")) for record in self._web.read("/items", list)]
+            ids = [str(record.get("id")) for record in self._http.read("/items", list)]
             matches = [whole for whole in ids if whole.startswith(item_id.lower())]
             if len(matches) > 1 and item_id not in matches:
                 raise UsageError(f"{len(matches)} items start with {item_id!r}. Give more of the id")
             item_id = min(matches, key=len, default=item_id)
         try:
-            record: Json = self._web.read(f"/items/{_part(item_id)}", dict)
+            record: Json = self._http.read(f"/items/{_part(item_id)}", dict)
         except Refused as error:
             raise UnknownItem(item_id) if error.status == 404 and "Item" in error.body else error from None
         return record
@@ -323,7 +323,7 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
         # It replaces the whole list, so leave it out when it can be.
         if status and labels != record["labels"]:
             body["labels"] = labels
-        self._web.write("PATCH", f"/items/{_part(record['id'])}", body)
+        self._http.write("PATCH", f"/items/{_part(record['id'])}", body)
 
     def _comments_path(self, record: Json) -> str:
         if self._older:
@@ -335,7 +335,7 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
         if self._older and not record["project_id"]:
             return []
         comments = []
-        for raw in self._web.read(self._comments_path(record), list):
+        for raw in self._http.read(self._comments_path(record), list):
             with contextlib.suppress(ValidationError):
                 comments.append(CommentRecord.model_validate(raw))
         ours = (comment for comment in comments if not self._older or record["id"][:8] in comment.title)

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from dispatcher.domain.item import Blocker, Priority, ProjectDefaults, Status
-from dispatcher.trackers.wire import Moment
+from dispatcher.trackers.remote_records import Moment
 
 # The older API has no `review`, so an item in review is `waiting_for` with this label.
 REVIEW_LABEL = "dispatcher:review"

@@ -12,8 +12,8 @@ from pydantic import TypeAdapter
 from dispatcher.config import Config
 from dispatcher.database import DamagedRow, Database
 from dispatcher.domain.item import Blocker, Comment, Item, Status, Task
+from dispatcher.system.state_dir import StateDir
 from dispatcher.trackers.contract import Tracker, TrackerSettings, UnknownItem
-from dispatcher.workspace.layout import Layout
 
 _TASK = TypeAdapter(Task)
 _MIGRATIONS = Path(__file__).with_name("migrations")
@@ -32,7 +32,7 @@ class DamagedItem(Item):
 class BuiltinTracker(Tracker[TrackerSettings]):
     def __init__(self, settings: TrackerSettings, config: Config, worker: str) -> None:
         super().__init__(settings, config, worker)
-        self.database = Database(Layout(config.service.state_dir).tracker, _MIGRATIONS)
+        self.database = Database(StateDir(config.service.state_dir).tracker, _MIGRATIONS)
 
     def items(self, *statuses: Status) -> list[Item]:
         marks = ", ".join("?" * len(statuses))

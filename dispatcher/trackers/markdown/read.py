@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dispatcher.domain.item import Comment, Item, Task, description_in, entries_in
-from dispatcher.domain.text import one_line, plain
+from dispatcher.domain.text import one_line, strip_controls
 from dispatcher.errors import UsageError
 from dispatcher.trackers.markdown.checks import Checks, read_checks
 from dispatcher.trackers.markdown.labels import label_in
@@ -104,7 +104,9 @@ def with_body(item: Item, markdown: str) -> Item:
 
 def source_lines(markdown: str) -> list[str]:
     """The lines as a reader is shown them. A control character, such as a colour code, could hide a label."""
-    lines = textwrap.dedent(plain(re.sub(r"\r\n?", "\n", markdown.removeprefix("\ufeff")))).split("\n")
+    lines = textwrap.dedent(strip_controls(re.sub(r"\r\n?", "\n", markdown.removeprefix("\ufeff")))).split(
+        "\n"
+    )
     return [line.replace("\xa0", " ") if line.startswith(("#", "-\xa0", "*\xa0")) else line for line in lines]
 
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from engines.contract import Usage
 from engines.native.apis.contract import NO_REPLY, Call, Reply, StreamCutShort
 from engines.native.settings import NativeSettings
-from engines.tools import Result, ToolSpec
+from engines.tools import ToolResult, ToolSpec
 from engines.transport import Json
 
 _THINKING = "thinking", "redacted_thinking"
@@ -130,7 +130,7 @@ class Messages:
         ]
         return (_assistant(blocks),)
 
-    def results(self, results: Sequence[tuple[Call, Result]]) -> list[Json]:
+    def results(self, results: Sequence[tuple[Call, ToolResult]]) -> list[Json]:
         blocks = [
             {"type": "tool_result", "tool_use_id": call.id, "content": r.text, "is_error": r.is_error}
             for call, r in results

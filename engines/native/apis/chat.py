@@ -12,7 +12,7 @@ from engines.native.apis import chat_stream
 from engines.native.apis.anthropic import with_cache_mark
 from engines.native.apis.contract import NO_REPLY, Call, Reply
 from engines.native.settings import NativeSettings
-from engines.tools import Result, ToolSpec
+from engines.tools import ToolResult, ToolSpec
 from engines.transport import Json
 
 _CLAUDE = re.compile(r"claude|^~?anthropic/", re.IGNORECASE)
@@ -144,7 +144,7 @@ class ChatCompletions:
             message["tool_calls"] = [_tool_call(call) for call in calls]
         return (message,)
 
-    def results(self, results: Sequence[tuple[Call, Result]]) -> list[Json]:
+    def results(self, results: Sequence[tuple[Call, ToolResult]]) -> list[Json]:
         return [{"role": "tool", "tool_call_id": call.id, "content": result.text} for call, result in results]
 
     def after_edit(self, reply: Reply) -> tuple[Json, ...]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from engines.contract import Usage
-from engines.tools import Result, ToolSpec
+from engines.tools import ToolResult, ToolSpec
 from engines.transport import Json, Unreachable
 
 NO_REPLY = "(no reply)"  # in the history, for a reply that was empty. No API takes an empty message
@@ -73,7 +73,7 @@ class Api(Protocol):
     def assistant(self, text: str, calls: Sequence[Call]) -> tuple[Json, ...]:
         """Return the messages of a reply that has just this text and these calls."""
 
-    def results(self, results: Sequence[tuple[Call, Result]]) -> list[Json]:
+    def results(self, results: Sequence[tuple[Call, ToolResult]]) -> list[Json]:
         """Return the messages that answer a reply's tool calls."""
 
     def after_edit(self, reply: Reply) -> tuple[Json, ...]:

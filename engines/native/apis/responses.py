@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from engines.contract import Usage
 from engines.native.apis.contract import NO_REPLY, Call, Reply, StreamCutShort
 from engines.native.settings import NativeSettings
-from engines.tools import Result, ToolSpec
+from engines.tools import ToolResult, ToolSpec
 from engines.transport import Json
 
 _ENDINGS = "response.completed", "response.incomplete", "response.failed"
@@ -140,7 +140,7 @@ class Responses:
         words = [{"role": "assistant", "content": text or NO_REPLY}] if text or not calls else []
         return (*words, *map(_function_call, calls))
 
-    def results(self, results: Sequence[tuple[Call, Result]]) -> list[Json]:
+    def results(self, results: Sequence[tuple[Call, ToolResult]]) -> list[Json]:
         return [{"type": "function_call_output", "call_id": call.id, "output": r.text} for call, r in results]
 
     def after_edit(self, reply: Reply) -> tuple[Json, ...]:

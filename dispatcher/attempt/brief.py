@@ -1,0 +1,94 @@
+"""What an engine is told at the start."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from dispatcher.attempt.job import Job
+from dispatcher.attempt.state import AttemptState
+from dispatcher.domain.evidence import Receipt, all_of
+from dispatcher.domain.outline import outline
+from dispatcher.domain.text import slug
+from dispatcher.messages.render import render
+from dispatcher.workspace.checkout import Checkout, SetupError
+from engines.contract import Brief
+
+_ATTEMPTS_TOLD = 3
+_ENVIRONMENTS_TOLD = 3
+
+
+@dataclass(frozen=True)
+class StartingChecks:
+    """What was found before the engine started."""
+
+    base_check: Receipt
+    setup_error: SetupError | None  # if inherited work has broken `setup`
+
+
+def write_brief(
+    job: Job, state: AttemptState, worktree: Checkout, checks: StartingChecks, *, can_finish: bool
+) -> Brief:
+    """Write the brief, and warn of whatever its task asks for that the run will not enforce.
+
+    A harness that runs its own loop has its own way to finish, and is not told about ours.
+    """
+    for warning in job.item.warnings:
+        if state.sanitize(warning) not in state.progress.warnings:
+            state.warn(warning)
+    text = render(
+        "brief",
+        item=job.item,
+        plan=job.plan,
+        attempts=[record for record in job.previous_runs if record.spent_attempt][-_ATTEMPTS_TOLD:],
+        resumed=job.start != state.base_tree,
+        base_check=checks.base_check,
+        setup_error=checks.setup_error,
+        can_finish=can_finish,
+        attachments=list(_save_attachments(job, worktree.home)),
+        outline=outline([entry.path for entry in state.workspace.mirror.entries(state.tree)]),
+        python_environments=_python_environments(worktree.root),
+        has_node_programs=os.access(worktree.root / "node_modules" / ".bin", os.F_OK),
+        inherited_review=state.progress.review,
+    )
+    return build_brief(job, state, text)
+
+
+def build_brief(job: Job, state: AttemptState, text: str) -> Brief:
+    item, plan, criterion, spent = job.item, job.plan, job.plan.criterion, job.spent + state.progress.spend
+    left = (
+        job.cap.less(job.used + state.progress.spend.usage),
+        job.lane.budget.less(spent.committed, spent.requests),
+    )
+    turns = job.lane.max_iterations - spent.iterations, left[1].requests
+    return Brief(
+        text=state.sanitize(text),
+        task=state.sanitize(render("task", item=item)),
+        item_id=item.id,
+        attempt=plan.attempt,
+        title=state.sanitize(item.title),
+        criteria=tuple(map(state.sanitize, item.criteria)),
+        files=tuple(map(state.sanitize, item.files)),
+        gate=all_of(criterion.gates) or "",
+        gate_timeout_seconds=criterion.timeout_seconds,
+        pinned=tuple(file.path for file in criterion.pinned),
+        iterations_left=min(count for count in turns if count is not None),
+        usd_left=min((cap.usd for cap in left if cap.usd is not None), default=None),
+        tokens_left=min((cap.tokens for cap in left if cap.tokens is not None), default=None),
+    )
+
+
+def _python_environments(root: Path) -> list[str]:
+    """Return the virtual environments in the top two levels of the checkout."""
+    markers = (*root.glob("*/pyvenv.cfg"), *root.glob("*/*/pyvenv.cfg"))
+    return sorted(str(marker.parent.relative_to(root)) for marker in markers)[:_ENVIRONMENTS_TOLD]
+
+
+def _save_attachments(job: Job, folder: Path) -> Iterator[tuple[str, Path, str | None]]:
+    """Outside the tree, under names of our own. The text of a Markdown file is for the brief too."""
+    for number, attachment in enumerate(job.attachments, 1):
+        stem, _, ending = attachment.name.rpartition(".")
+        path = folder / f"attachment-{number}-{slug(stem)}.{slug(ending, 8)}"
+        path.write_bytes(attachment.data)
+        is_text = path.suffix in (".md", ".markdown")
+        yield attachment.name, path, attachment.data.decode("utf-8-sig", "replace") if is_text else None

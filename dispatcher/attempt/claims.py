@@ -1,0 +1,64 @@
+"""Judging a claim of done: commit the tree, and have the verifier run the gate on that very commit."""
+
+from collections.abc import Callable
+
+from dispatcher.attempt.sink import Sink
+from dispatcher.attempt.state import AttemptState
+from dispatcher.domain.evidence import Candidate, Claim, Receipt, Verdict
+from dispatcher.messages.render import render
+
+Verify = Callable[[Candidate], Receipt]
+
+
+class ClaimJudge:
+    """An attempt's one way to the verifier. It remembers the latest receipt for each tree."""
+
+    def __init__(self, state: AttemptState, sink: Sink, verify: Verify) -> None:
+        self._state = state
+        self._sink = sink
+        self._verify = verify
+        self._receipts: dict[str, Receipt] = {}
+
+    def judge(self, claim: Claim) -> Receipt:
+        """Verify a claim afresh, on the commit that would be delivered. No earlier receipt will do."""
+        state, plan = self._state, self._state.plan
+        message = state.sanitize(render("commit_done", plan=plan, summary=claim.summary)) + "\n"
+        ref = f"{plan.run_id}/claims/{state.progress.claims.proposed + 1}"
+        commit = state.workspace.mirror.commit(state.tree, plan.base, message, ref, plan.author)
+        with state.verifying(self._sink, claim, commit):
+            receipt = self._ask_verifier(commit, "the claim")
+        state.record_verdict(self._sink, receipt)
+        if state.tree != state.base_tree:
+            earlier = self._receipts.get(state.tree)
+            self._receipts[state.tree] = receipt
+            if receipt.passed and earlier and earlier.verdict is Verdict.CHECK_FAILED:
+                state.warn("The gate is flaky: it failed on this very tree before it passed.")
+        return receipt
+
+    def check_base(self) -> Receipt:
+        receipt = self._ask_verifier(self._state.plan.base, "the base")
+        self._receipts[self._state.base_tree] = receipt
+        self._state.record_base_check(receipt)
+        return receipt
+
+    def check_tree(self) -> Receipt:
+        """Return a receipt for the present tree, which nobody has claimed. Each tree is verified once."""
+        state = self._state
+        if state.tree not in self._receipts:
+            commit = state.progress.checkpoint or state.plan.base
+            self._receipts[state.tree] = self._ask_verifier(commit, f"checkpoint {commit[:10]}")
+        receipt = self._receipts[state.tree]
+        if receipt.passed:
+            state.mark_green()
+        return receipt
+
+    def _ask_verifier(self, commit: str, what: str) -> Receipt:
+        state = self._state
+        state.gate_event("verifying", f"verifying {what}")
+        receipt = self._verify(state.plan.candidate(commit))
+        state.made_by_gate.update(receipt.by_products)
+        if receipt.passed:
+            state.gate_event("green", f"green on {what}: {receipt.reason}")
+        else:
+            state.gate_event("red", f"red on {what}: {receipt.reason}")
+        return receipt

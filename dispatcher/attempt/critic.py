@@ -1,0 +1,101 @@
+"""Another lane reads the work at its first claim. It gets a checkout of its own, which is thrown away."""
+
+from dataclasses import replace
+from typing import Any
+
+from dispatcher.attempt.base_host import BaseHost
+from dispatcher.attempt.brief import build_brief
+from dispatcher.attempt.budget import RunBudget
+from dispatcher.attempt.job import Job
+from dispatcher.attempt.state import AttemptState
+from dispatcher.config import Lane
+from dispatcher.domain.evidence import Claim
+from dispatcher.domain.text import clip
+from dispatcher.messages.render import render
+from dispatcher.messages.transcript import EventKind
+from dispatcher.repository import history
+from dispatcher.system import process
+from dispatcher.workspace.checkout import Checkout
+from dispatcher.workspace.commands import ProjectCommands
+from engines.contract import Answer, ClaimKind, Engine, Exit, GoOn, Interrupted, Iteration, Stop
+
+_MOST_ITERATIONS = 20
+_FINDINGS_CHARACTERS = 4_000
+_DIFF_CHARACTERS = 16_000  # the rest is in its checkout, and its window may be small
+
+
+def run_critic(
+    job: Job, state: AttemptState, budget: RunBudget, cancelled: process.ShouldStop, claim: Claim
+) -> str | None:
+    """The findings. None if there is no review to be had, which is never the item's trouble."""
+    assert job.reviewer and job.lane.review_with and state.progress.checkpoint
+    plan, workspace, name = job.plan, job.workspace, job.lane.review_with
+    checkout = Checkout(
+        workspace.state_dir.reviewer_checkout(plan.run_id), workspace.mirror, workspace.redact, "reviewer"
+    )
+    diff = clip(history.patch(workspace.mirror.path, plan.base, state.progress.checkpoint), _DIFF_CHARACTERS)
+    brief = build_brief(job, state, render("review_brief", item=job.item, summary=claim.summary, diff=diff))
+    iterations, engine = min(job.reviewer.max_iterations, _MOST_ITERATIONS), job.reviewer.build_engine(name)
+    state.event("review", f"lane {name} is reading the work")
+    with workspace.temporary_folder() as temp:
+        try:
+            checkout.create(plan.base, state.tree, cancelled, base_branch=plan.base_branch)
+            checkout.mark_ready(after_setup=False)
+            commands = ProjectCommands(
+                workspace, plan.criterion, checkout, temp, {"PYTHONDONTWRITEBYTECODE": "1"}
+            )
+            host = _CriticHost(engine, job.reviewer, commands, state, budget, cancelled, iterations)
+            engine.run(replace(brief, iterations_left=iterations, read_only=True), host)
+            findings, trouble = host.findings, "it gave no verdict"
+        except Exception as error:
+            if cancelled():
+                raise Interrupted from None
+            findings, trouble = (
+                "",
+                "the run's budget is spent" if isinstance(error, Interrupted) else str(error),
+            )
+        finally:
+            checkout.remove()
+    if not findings.strip():
+        state.warn(f"The review by lane {name} was not completed: {clip(trouble, 500)}")
+        return None
+    return clip(state.sanitize(findings).strip(), _FINDINGS_CHARACTERS)
+
+
+class _CriticHost(BaseHost):
+    """Its `finish` is no claim on the item: only the words count."""
+
+    def __init__(
+        self,
+        engine: Engine[Any],
+        lane: Lane,
+        commands: ProjectCommands,
+        state: AttemptState,
+        budget: RunBudget,
+        cancelled: process.ShouldStop,
+        iterations: int,
+    ) -> None:
+        super().__init__(engine, lane, commands, state, budget, cancelled)
+        self.findings = ""
+        self._replies, self._most_replies = 0, iterations
+
+    def report(self, iteration: Iteration) -> Answer:
+        self.sleep(0)
+        self._budget.count(0, self._requests_in(iteration.count))
+        self._replies += iteration.count
+        if iteration.ended_turn and not (self.findings or iteration.failure):
+            self.findings = iteration.text
+        is_over = (
+            self.findings or iteration.ended_turn or iteration.failure or self._replies >= self._most_replies
+        )
+        is_spent = self._lane.budget.reached(self._budget.usage_of(self._lane), self._replies)
+        return Stop() if is_over or is_spent or self._budget.limit_reached() else GoOn()
+
+    def finish(self, disposition: ClaimKind, summary: str) -> None:
+        self.findings = summary
+
+    def run_checks(self) -> Exit:
+        return Exit(1, "A reviewer does not run the gate. The verifier will.")
+
+    def log(self, kind: EventKind, text: str) -> None:
+        super().log("review", f"{kind}: {text}")

@@ -1,0 +1,74 @@
+"""An engine's own process, under the lane's deadlines: `engines.contract.Program`."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dispatcher.config import Lane
+from dispatcher.system.process import Child
+from engines.contract import Crashed, Exit, Silent, Stream
+
+_TICK_SECONDS = 0.05
+# Generous, because ending a slow model costs more than waiting for a dead one.
+_FIRST_OUTPUT_SECONDS, _SILENCE_SECONDS = 120, 900
+
+
+@dataclass(frozen=True)
+class Deadlines:
+    first_output: float
+    silence: float
+    exit_grace: float
+
+    @classmethod
+    def of(cls, lane: Lane, *, streams: bool) -> "Deadlines":
+        """Silence from a program that need not print is no sign of anything, unless its lane says so."""
+        silence = lane.silence_seconds or (_SILENCE_SECONDS if streams else math.inf)
+        first_output = lane.first_output_seconds or (_FIRST_OUTPUT_SECONDS if streams else silence)
+        return cls(first_output, silence, lane.exit_grace_seconds)
+
+
+class EngineProcess:
+    def __init__(
+        self, child: Child, deadlines: Deadlines, on_tick: Callable[[], None], *, echo: bool
+    ) -> None:
+        self._child = child
+        self._deadlines = deadlines
+        self._on_tick = on_tick
+        self._echo = echo
+        self._heard = False
+        self._quiet_seconds = 0.0  # spent waiting in `read`: the verifier's time is not the program's silence
+        self._end_at = math.inf
+
+    @property
+    def running(self) -> bool:
+        return self._child.is_open
+
+    def write(self, text: str, *, last: bool = False) -> None:
+        self._child.write(text, last=last)
+
+    def read(self, *, tool_running: bool = False) -> list[tuple[Stream, str]]:
+        self._on_tick()
+        started = time.monotonic()
+        if started >= self._end_at:
+            self._child.end()
+        arrived = self._child.read(_TICK_SECONDS)
+        # A program that speaks a protocol can log to stderr for ever while it is stuck.
+        if tool_running or any(self._echo or stream == "stdout" for stream, _ in arrived):
+            self._heard, self._quiet_seconds = True, 0
+        elif self._end_at == math.inf:
+            self._quiet_seconds += time.monotonic() - started
+            if self._heard and self._quiet_seconds >= self._deadlines.silence:
+                raise Silent(f"The engine was silent for {self._deadlines.silence:g} s (silence_seconds).")
+            if not self._heard and self._quiet_seconds >= self._deadlines.first_output:
+                raise Crashed(
+                    f"Nothing was printed in {self._deadlines.first_output:g} s (first_output_seconds)."
+                )
+        return arrived
+
+    def wind_down(self) -> None:
+        self._end_at = time.monotonic() + self._deadlines.exit_grace
+
+    def exit(self) -> Exit:
+        self._child.close()
+        return Exit(self._child.code, self._child.output)

@@ -1,0 +1,76 @@
+"""The worker as a run's engine sees it: `engines.contract.Host`."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+from dispatcher.attempt.base_host import BaseHost
+from dispatcher.attempt.supervisor import Supervisor
+from dispatcher.config import Lane
+from dispatcher.domain.finish_watch import Check
+from dispatcher.messages.transcript import GateStatus
+from dispatcher.repository.git import GitError
+from dispatcher.system import process
+from dispatcher.workspace.commands import ProjectCommands
+from engines.contract import Answer, ClaimKind, Engine, Exit, Interrupted, Iteration, Stop
+
+
+class RunHost(BaseHost):
+    def __init__(
+        self,
+        engine: Engine[Any],
+        lane: Lane,
+        commands: ProjectCommands,
+        supervisor: Supervisor,
+        cancelled: process.ShouldStop,
+    ) -> None:
+        super().__init__(engine, lane, commands, supervisor.state, supervisor.budget, cancelled)
+        self._supervisor = supervisor
+        self._checkout = commands.checkout
+        self._checkpointed_at = time.monotonic()
+
+    def report(self, iteration: Iteration) -> Answer:
+        if self._supervisor.outcome:
+            return Stop()
+        if self._cancelled():
+            raise Interrupted
+        self._checkpoint()
+        self._budget.count(iteration.count, self._requests_in(iteration.count))
+        return self._supervisor.on_iteration(iteration)
+
+    def finish(self, disposition: ClaimKind, summary: str) -> None:
+        self._supervisor.claim(disposition, summary)
+
+    def run_checks(self) -> Exit:
+        before = self._checkpoint()
+        ignored = self._checkout.ignored_files()
+        self._state.gate_event("running", "running run_checks", by_engine=True)
+        try:
+            result = self._commands.gate("run_checks", self._must_stop)
+        finally:
+            self._state.checkpoint(self._checkout.after_gate(ignored)[1])
+        passed = result.code == 0
+        self._supervisor.checked(Check(before, self._state.tree, passed))
+        status: GateStatus = "green" if passed else "red"
+        self._state.gate_event(status, f"{status} on run_checks", by_engine=True)
+        if passed:
+            self._state.mark_green()
+        return result
+
+    def _tick(self) -> None:
+        """Some programs show no iterations. What they cost must not go unseen until they end."""
+        super()._tick()
+        if not self._supervisor.outcome and self._budget.limit_reached():
+            raise Interrupted
+
+    def _on_wait(self) -> None:
+        if time.monotonic() - self._checkpointed_at >= self._lane.checkpoint_seconds:
+            with suppress(GitError, OSError):  # the tree is moving, and the next try may catch it still
+                self._checkpoint()
+
+    def _checkpoint(self) -> str:
+        try:
+            self._state.checkpoint(self._checkout.snapshot())
+        finally:
+            self._checkpointed_at = time.monotonic()
+        return self._state.tree

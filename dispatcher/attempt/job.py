@@ -1,0 +1,77 @@
+"""All that an attempt is given. It touches neither ledger nor tracker, so it could run on any machine."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from dispatcher.config import Lane, Project
+from dispatcher.domain.budget import Cap
+from dispatcher.domain.item import Attachment, Item
+from dispatcher.domain.record import RunPlan, RunProgress, RunRecord, Spend, carried_spend
+from dispatcher.repository.mirror import Mirror
+from dispatcher.system.redact import Redactor
+from dispatcher.system.state_dir import StateDir
+from dispatcher.workspace.sandbox import Sandbox
+from dispatcher.workspace.workspace import Workspace
+from engines.contract import Usage
+
+
+@dataclass(frozen=True)
+class Job:
+    plan: RunPlan
+    item: Item
+    project: Project
+    lane: Lane
+    reviewer: Lane | None
+    state_dir: StateDir
+    start: str  # the tree to begin with: the base's, or one that an earlier run preserved
+    previous_runs: tuple[RunRecord, ...]  # the runs that this one follows on from, oldest first
+    attachments: tuple[Attachment, ...]
+    sandbox: Sandbox | None
+    cap: Cap  # on the item's spend
+    used: Usage  # of that, by earlier runs
+    resumed_progress: RunProgress | None = (
+        None  # when it comes from another machine, the run as that one left it
+    )
+    warnings: tuple[str, ...] = ()  # found before the run began
+    notes: tuple[str, ...] = ()
+
+    @property
+    def spent(self) -> Spend:
+        return carried_spend(self.previous_runs) + (self.resumed_progress or RunProgress()).spend
+
+    @cached_property
+    def initial_progress(self) -> RunProgress:
+        """What the run inherits. It is stored with the run, so that no crash falls between the two."""
+        if self.resumed_progress:
+            return replace(self.resumed_progress, spend=Spend())
+        if not self.previous_runs:
+            return RunProgress(warnings=self.warnings, notes=self.notes)
+        plan, mirror, last = self.plan, self.workspace.mirror, self.previous_runs[-1]
+        has_work = self.start != mirror.tree(plan.base)
+        # A tree on another base may hold what a person has removed since, so nothing of it is inherited.
+        is_same_tree = (
+            has_work
+            and last.plan.base == plan.base
+            and last.progress.checkpoint is not None
+            and mirror.tree(last.progress.checkpoint) == self.start
+        )
+        was_interrupted = not last.spent_attempt
+        return RunProgress(
+            warnings=self.warnings,
+            notes=self.notes,
+            review=last.progress.review if was_interrupted else None,
+            checkpoint=mirror.checkpoint(self.start, plan.base, plan.run_id) if has_work else None,
+            last_green=last.progress.last_green if is_same_tree else None,
+            open_claim=last.progress.open_claim if is_same_tree and was_interrupted else None,
+        )
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        mirror = Mirror(self.state_dir, self.plan.project, self.project)
+        return Workspace(
+            self.state_dir,
+            mirror,
+            self.plan.run_id,
+            Redactor.of(self.project, self.lane, self.reviewer),
+            self.sandbox,
+        )

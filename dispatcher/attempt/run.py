@@ -1,0 +1,164 @@
+"""One attempt: a worktree, an engine under supervision, and one way out, which saves the tree."""
+
+import traceback
+
+from dispatcher.attempt.brief import StartingChecks, write_brief
+from dispatcher.attempt.budget import RunBudget
+from dispatcher.attempt.claims import ClaimJudge, Verify
+from dispatcher.attempt.cleanup import save_and_remove_worktree
+from dispatcher.attempt.host import RunHost
+from dispatcher.attempt.job import Job
+from dispatcher.attempt.sink import Sink
+from dispatcher.attempt.state import AttemptState
+from dispatcher.attempt.supervisor import Supervisor
+from dispatcher.domain.evidence import Receipt
+from dispatcher.domain.outcome import Canceled, Cause, Done, Infra, Outcome
+from dispatcher.domain.record import AttemptReport
+from dispatcher.domain.text import clip
+from dispatcher.errors import DispatcherError
+from dispatcher.system.process import ShouldStop
+from dispatcher.workspace.checkout import Checkout, SetupError
+from dispatcher.workspace.commands import ProjectCommands
+from engines.contract import Crashed, Interrupted, Limited, Unavailable
+
+
+def run_attempt(job: Job, sink: Sink, verify: Verify, cancelled: ShouldStop) -> AttemptReport:
+    """Run the engine until the run is decided. However that ends, its tree is saved before this returns."""
+    workspace = job.workspace
+    state = AttemptState(job.plan, workspace, sink, job.initial_progress)
+    judge = ClaimJudge(state, sink, verify)
+    worktree = Checkout(job.state_dir.worktree(job.plan.run_id), workspace.mirror, workspace.redact)
+    with workspace.temporary_folder() as temp:
+        try:
+            commands, checks = _prepare_worktree(job, state, judge, worktree, temp, cancelled)
+            budget = RunBudget(job, state, sink)  # its clock starts once the worktree is ready
+            outcome = _run_engine(job, state, judge, budget, commands, checks, cancelled)
+        except (Exception, SystemExit) as error:
+            outcome = _outcome_for_error(error, state, cancelled)
+        save_and_remove_worktree(worktree, state)
+    spend = state.progress.spend
+    if job.lane.max_cost_usd is not None and spend.requests and spend.committed.cost_usd is None:
+        state.warn("No cost was reported, so max_cost_usd held nothing back. Give the lane prices.")
+    exit_check = _exit_check(outcome, state, judge)
+    return AttemptReport(outcome, state.progress, exit_check)
+
+
+def _prepare_worktree(
+    job: Job, state: AttemptState, judge: ClaimJudge, worktree: Checkout, temp: str, cancelled: ShouldStop
+) -> tuple[ProjectCommands, StartingChecks]:
+    """Check the base, create the worktree and run `setup` in it."""
+    plan = job.plan
+    job.workspace.adopt_file_rules(plan.base, job.lane.writable)
+    base_check = judge.check_base()
+    if job.project.hold_on_red_base and not base_check.passed:
+        raise SetupError(f"on the base, {base_check.reason} (hold_on_red_base)", base_check.output)
+    # Python trusts a .pyc when the source has the same size and second, as a quick edit may well have.
+    variables = {"PYTHONDONTWRITEBYTECODE": "1"}
+    commands = ProjectCommands(job.workspace, plan.criterion, worktree, temp, variables)
+    worktree.create(plan.base, job.start, cancelled, base_branch=plan.base_branch)
+    setup_error = _run_setup(commands, state, judge, cancelled)
+    worktree.mark_ready(after_setup=bool(plan.criterion.setup), by_products=base_check.by_products)
+    _put_back_ignored_files(job, worktree)
+    return commands, StartingChecks(base_check, setup_error)
+
+
+def _run_engine(
+    job: Job,
+    state: AttemptState,
+    judge: ClaimJudge,
+    budget: RunBudget,
+    commands: ProjectCommands,
+    checks: StartingChecks,
+    cancelled: ShouldStop,
+) -> Outcome:
+    worktree = commands.checkout
+    engine = job.lane.build_engine(job.plan.lane)
+    brief = write_brief(job, state, worktree, checks, can_finish=engine.takes_messages)
+    state.event("brief", brief.text)
+    supervisor = Supervisor(
+        job, state, judge, budget, worktree, cancelled, takes_messages=engine.takes_messages
+    )
+    host = RunHost(engine, job.lane, commands, supervisor, cancelled)
+    if cap := supervisor.cap_reached():
+        return supervisor.end(cap)
+    state.drop_deferred_claim()  # the engine can make it again, knowing what the brief says now
+    try:
+        engine.run(brief, host)
+    except Exception as error:
+        if supervisor.outcome:  # nothing that an engine does on its way out reopens a decided run
+            return supervisor.outcome
+        if isinstance(error, Unavailable):
+            budget.refund_wait()
+            raise
+        budget.store()
+        if (isinstance(error, Interrupted) or budget.limit_reached()) and not cancelled():
+            state.checkpoint(worktree.snapshot())
+            return supervisor.end_on_budget()
+        if isinstance(error, Crashed) and state.progress.open_claim is not None:
+            state.checkpoint(worktree.snapshot())  # a changed tree withdraws the claim
+            if done := supervisor.judge_open_claim():
+                return done
+        raise
+    return supervisor.outcome or Infra(Cause.UNEXPLAINED, "The engine returned before it was told to stop.")
+
+
+def _put_back_ignored_files(job: Job, worktree: Checkout) -> None:
+    """The last run's files in ignored paths are on no branch, and yet are part of the work that goes on."""
+    mirror, last = job.workspace.mirror, job.previous_runs[-1] if job.previous_runs else None
+    if last and (commit := last.progress.ignored_files) and mirror.has(commit):  # a host may not have it
+        tree = last.progress.checkpoint or last.plan.base
+        worktree.put_back(
+            commit, [change.path for change in mirror.changes(tree, commit) if change.status == "A"]
+        )
+
+
+def _run_setup(
+    commands: ProjectCommands, state: AttemptState, judge: ClaimJudge, cancelled: ShouldStop
+) -> SetupError | None:
+    """Returns the error if it is inherited work that broke `setup`: that is the engine's to repair."""
+    try:
+        commands.setup("worktree", cancelled)
+    except SetupError as error:
+        # The verifier raises if setup is broken on the base as well.
+        if state.tree == state.base_tree or judge.check_tree().passed:
+            raise
+        return error
+    return None
+
+
+def _outcome_for_error(error: BaseException, state: AttemptState, cancelled: ShouldStop) -> Outcome:
+    def said(text: str) -> str:
+        return clip(state.sanitize(text).strip(), 2_000)
+
+    match error:
+        case Unavailable():
+            return Infra(
+                Cause.ACCOUNT if isinstance(error, Limited) else Cause.LANE,
+                said(str(error)),
+                error.retry_after,
+                error.guessed,
+            )
+        case _ if cancelled() or isinstance(error, Interrupted):  # a full disk, say, breaks all else too
+            return Canceled("The run was stopped from outside.")
+        case SetupError():
+            return Infra(Cause.PROJECT, said(f"{error}\n{error.output}"))
+        case Crashed() | DispatcherError() | OSError():
+            return Infra(Cause.UNEXPLAINED, said(str(error)))
+        case _:
+            state.event("note", "".join(traceback.format_exception(error)))
+            return Infra(Cause.UNEXPLAINED, said(f"{type(error).__name__}: {error}"))
+
+
+def _exit_check(outcome: Outcome, state: AttemptState, judge: ClaimJudge) -> Receipt | None:
+    match outcome:
+        case Done():
+            return outcome.receipt
+        case Canceled() | Infra(cause=Cause.PROJECT):
+            return None
+    try:
+        return judge.check_tree()
+    except Interrupted:
+        return None
+    except (DispatcherError, OSError) as error:
+        state.warn(f"The final tree could not be verified: {error}")
+        return None

@@ -1,0 +1,70 @@
+"""Building a `Context`. Only this module chooses an executor, and adds missions to the tracker."""
+
+import functools
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from typing import TYPE_CHECKING
+
+from dispatcher.config import Config
+from dispatcher.context import Context
+from dispatcher.lanes import Lanes
+from dispatcher.ledger import Ledger
+from dispatcher.lost_state import check_builtin_tracker, open_ledger
+from dispatcher.missions.tracker import MissionTracker
+from dispatcher.system.state_dir import StateDir
+from dispatcher.trackers import open_tracker
+from dispatcher.trackers.builtin import BuiltinTracker
+
+if TYPE_CHECKING:
+    from dispatcher.attempt.executor import Executor
+
+
+@contextmanager
+def open_context(config: Config) -> Iterator[Context]:
+    """Open the state directory, the ledger and the tracker, and close them afterwards."""
+    state_dir = StateDir(config.service.state_dir)
+    state_dir.create()
+    with ExitStack() as resources:
+        ledger = resources.enter_context(closing(open_ledger(state_dir)))
+        if config.tracker_kind == "builtin":
+            check_builtin_tracker(state_dir, ledger)
+        tracker = resources.enter_context(closing(open_tracker(config, ledger.worker)))
+        tracker_databases = [tracker.database] if isinstance(tracker, BuiltinTracker) else []
+        local = functools.cache(lambda: _local_executor(config, ledger))
+        fleet = functools.cache(lambda: _fleet_executor(config, ledger, resources))
+        context = Context(
+            config=config,
+            state_dir=state_dir,
+            ledger=ledger,
+            tracker=MissionTracker(tracker, ledger),
+            lanes=Lanes(config, state_dir, ledger),
+            databases=(ledger.database, *tracker_databases),
+            get_executor=fleet if config.fleet else local,
+            get_local_executor=local,
+        )
+        try:
+            yield context
+        except Exception as error:
+            # A lost or damaged database shows itself as some other error, so look for that cause first.
+            context.check_files()
+            if isinstance(error, LookupError | TypeError | ValueError | sqlite3.DatabaseError):
+                context.check_pages()
+            raise
+        else:
+            context.check_files()
+        finally:
+            for client in context.forge_clients.values():
+                client.http.close()
+
+
+def _local_executor(config: Config, ledger: Ledger) -> "Executor":
+    from dispatcher.attempt.local import LocalExecutor  # most commands run nothing
+
+    return LocalExecutor(config, ledger.receipts)
+
+
+def _fleet_executor(config: Config, ledger: Ledger, resources: ExitStack) -> "Executor":
+    from dispatcher.fleet.coordinator import Coordinator  # it needs the extra `fleet`
+
+    return resources.enter_context(closing(Coordinator(config, ledger)))

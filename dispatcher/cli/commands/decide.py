@@ -1,0 +1,178 @@
+"""`accept`, `retry`, `discard` and `restore`."""
+
+import shlex
+import textwrap
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dispatcher.cli.commands.review import REFUSED
+from dispatcher.cli.options import ConfigFile, ItemId, Json, Note, context_for, utf8
+from dispatcher.cli.terminal import say, say_json, tell
+from dispatcher.cli.views import runs as run_views
+from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.system.signals import Signals
+
+if TYPE_CHECKING:
+    from dispatcher.review.decide import DecisionOutcome
+
+_AWAITS_A_MERGE = 10
+
+
+def accept(
+    item_ids: Annotated[
+        list[str] | None, typer.Argument(metavar="[ITEM]...", help="The items or missions to accept.")
+    ] = None,
+    verified: Annotated[
+        bool, typer.Option("--verified", help="Accept every verified result that has no warning.")
+    ] = False,
+    last_green: Annotated[
+        bool, typer.Option("--last-green", help="Take the run's last green commit, and not its branch's tip.")
+    ] = False,
+    signoff: Annotated[bool, typer.Option("--signoff", "-s", help="Add your Signed-off-by trailer.")] = False,
+    message: Annotated[
+        str | None,
+        typer.Option("--message", "-m", metavar="TEXT", help="Use this message for the commit that lands."),
+    ] = None,
+    edit: Annotated[
+        bool, typer.Option("--edit", "-e", help="Edit the commit's message in your git's editor.")
+    ] = False,
+    as_json: Json = False,
+    config: ConfigFile = None,
+) -> None:
+    """Merge a result into the base, and close its item.
+
+    The gate runs on the merged tree before the base moves. Exits 20 if a result is refused, as for a
+    conflict or a failing gate. A refusal changes nothing.
+    """
+    from dispatcher.policy.dependencies import in_order_of_stack
+    from dispatcher.review.accept import accept as accept_one
+    from dispatcher.review.inbox import open_inbox
+    from dispatcher.review.landing_commit import MessageOptions
+    from dispatcher.review.result import Group
+
+    if verified == bool(item_ids) or (verified and last_green):
+        raise UsageError("name the items to accept, or give --verified alone")
+    if message is not None and len(item_ids or ()) != 1:
+        raise UsageError("--message is for one item. Accept them one at a time, or use --edit")
+    stop, message_options = (
+        Signals().stop,
+        MessageOptions(signoff, message and utf8(message), _edited if edit else None),
+    )
+    with context_for(config) as context:
+        chosen: dict[str, str | None] = dict.fromkeys(
+            in_order_of_stack(context.ledger, map(utf8, item_ids or ()))
+        )
+        if verified:
+            inbox = open_inbox(context, stop)
+            chosen = {result.item.id: result.work for result in inbox.clear_to_accept()}
+            for result in (r for r in inbox.results if r.group in (Group.VERIFIED, Group.CHANGED)):
+                if result.warnings:
+                    tell(f"Item {result.item.id} is left for you to read: {result.warnings[0]}")
+                elif result.item.id not in chosen:
+                    tell(f"Item {result.item.id} is left for now. {result.notes[0]}")
+            if not chosen:
+                tell("No verified result is free of warnings, so nothing was accepted.")
+        _each(
+            chosen,
+            lambda i: accept_one(
+                context, i, stop, last_green=last_green, seen=chosen[i], message_options=message_options
+            ),
+            as_json,
+        )
+
+
+def retry(
+    item_id: ItemId,
+    lane: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run on this lane, and not on the item's own.")
+    ] = None,
+    note: Note = None,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Start from the base, and not from the item's branch.")
+    ] = False,
+    as_json: Json = False,
+    config: ConfigFile = None,
+) -> None:
+    """Queue an item again, to go on from its branch.
+
+    Answer an engine's question with --note.
+    """
+    from dispatcher.review import decide
+
+    with context_for(config) as context:
+        outcome = decide.retry(
+            context, item_id, Signals().stop, lane=lane, note=note and utf8(note), fresh=fresh
+        )
+    _print(outcome, as_json)
+
+
+def discard(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -> None:
+    """Remove an item's branches, and cancel it.
+
+    `restore` undoes that for 30 days.
+    """
+    from dispatcher.review import decide
+
+    with context_for(config) as context:
+        _print(decide.discard(context, item_id, Signals().stop), as_json)
+
+
+def restore(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -> None:
+    """Bring a discarded result back, with its branches."""
+    from dispatcher.review import decide
+
+    with context_for(config) as context:
+        _print(decide.restore(context, item_id, Signals().stop), as_json)
+
+
+def _edited(text: str, editor: str) -> str:
+    import click
+
+    try:  # git gives its editor to the shell, so the setting may be a whole command line
+        return click.edit(text, shlex.join(["sh", "-c", f'{editor} "$@"', "sh"]), require_save=False) or ""
+    except click.ClickException:
+        raise UsageError(f"the editor {editor} failed, so nothing was accepted") from None
+
+
+def _each(item_ids: Iterable[str], decide: Callable[[str], "DecisionOutcome"], as_json: bool) -> None:
+    """One that fails stops none of the others."""
+    from dispatcher.review.decide import DecisionOutcome
+
+    outcomes, codes = [], [0]
+    for item_id in item_ids:
+        try:
+            outcome = decide(item_id)
+            codes.append(0 if outcome.decision else _AWAITS_A_MERGE if outcome.pull_request else REFUSED)
+        except DispatcherError as error:
+            outcome = DecisionOutcome(item_id, f"dispatcher: {error}")
+            codes.append(error.exit_code)
+        outcomes.append(outcome)
+        if not (as_json and outcome.decision):
+            (say if outcome.decision else tell)(_text(outcome))
+    if as_json:
+        say_json([_json(outcome) for outcome in outcomes])
+    raise typer.Exit(max(codes))
+
+
+def _print(outcome: "DecisionOutcome", as_json: bool) -> None:
+    if as_json:
+        say_json(_json(outcome))
+    else:
+        say(_text(outcome))
+
+
+def _text(outcome: "DecisionOutcome") -> str:
+    return "\n".join([outcome.message, *(textwrap.indent(detail, "    ") for detail in outcome.details)])
+
+
+def _json(outcome: "DecisionOutcome") -> run_views.Json:
+    return {
+        "id": outcome.item_id,
+        "ok": outcome.decision is not None,
+        "message": outcome.message,
+        "details": outcome.details,
+        "decision": outcome.decision and run_views.decision_json(outcome.decision),
+        "pull_request": outcome.pull_request,
+    }

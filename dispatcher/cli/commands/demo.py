@@ -1,0 +1,74 @@
+"""`demo`."""
+
+import shlex
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dispatcher.cli.options import Json, context_for
+from dispatcher.cli.terminal import say, say_json, table, tell
+from dispatcher.cli.views import runs as run_views
+from dispatcher.domain.outcome import Disposition
+from dispatcher.errors import DispatcherError
+from dispatcher.system.signals import Signals
+
+
+def demo(
+    folder: Annotated[
+        Path | None,
+        typer.Argument(
+            metavar="[FOLDER]", help="A new or empty folder for the sample. By default it is a temporary one."
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Try it on a sample project, with a scripted model.
+
+    The worker, git and the tests are real. It needs no key and no network.
+    """
+    from dispatcher.cli.live import watching
+    from dispatcher.demo import set_up_demo
+    from dispatcher.service.loop import PollLoop
+
+    folder = (folder or Path(tempfile.mkdtemp(prefix="dispatcher-demo-"))).resolve()
+    signals = Signals()
+    with set_up_demo(folder) as setup, context_for(setup.config) as context:
+        tell(f"The model is scripted, and served at {setup.url}. The worker, git and the tests are real.\n")
+        stories = {context.tracker.add(scenario.task, ()): scenario for scenario in setup.scenarios}
+        with watching() as on_status:
+            records = PollLoop(context, signals, on_status, drain=True).serve().records
+    if signals.received:
+        raise typer.Exit(Disposition.CANCELED.exit_code)
+
+    records.sort(key=lambda record: record.plan.item_id)
+    if as_json:
+        say_json([run_views.record_json(record) for record in records])
+    rows = [
+        (r.plan.item_id, stories[r.plan.item_id].story, run_views.result(r), r.branch or "-") for r in records
+    ]
+    (tell if as_json else say)(
+        f"\n{table([('ITEM', 'THE SCRIPTED AGENT', 'RESULT', 'BRANCH'), *rows])}\n\n"
+        + _LOOK_AROUND.format(folder=shlex.quote(str(folder)), command=_own_name())
+    )
+    if [run_views.result(record) for record in records] != [scenario.expect for scenario in setup.scenarios]:
+        raise DispatcherError("the demo did not end as its script expects. The logs above say why")
+
+
+_LOOK_AROUND = """\
+The sample is still there. To look around:
+
+    cd {folder}
+    {command} logs 2              # a false claim, its refusal and the repair
+    {command} review              # the morning's inbox
+    {command} accept --verified   # merges, verifies the merged tree, and moves main
+    {command} web                 # the same inbox, as a page"""
+
+
+def _own_name() -> str:
+    """`make demo` runs it from a virtual environment that is not on the user's PATH."""
+    program = Path(sys.executable).with_name("dispatcher")
+    return "dispatcher" if shutil.which("dispatcher") or not program.exists() else shlex.quote(str(program))

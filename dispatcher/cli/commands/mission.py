@@ -1,0 +1,210 @@
+"""`mission`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from dispatcher.cli.options import ConfigFile, Json, context_for, utf8
+from dispatcher.cli.terminal import say, say_json, table
+from dispatcher.context import Context
+from dispatcher.domain.mission import Mission, MissionState
+from dispatcher.system.signals import Signals
+
+app = typer.Typer(
+    help="Finish several items together, under a contract.", no_args_is_help=True, rich_markup_mode=None
+)
+
+_BLOCKED = 10
+
+MissionId = Annotated[
+    str,
+    typer.Argument(metavar="MISSION", help="The mission's id, such as m1.", callback=lambda text: utf8(text)),
+]
+Mandatory = Annotated[
+    list[str] | None,
+    typer.Option("--item", metavar="ITEM", help="Add an item that must succeed. Can be repeated."),
+]
+Optional = Annotated[
+    list[str] | None,
+    typer.Option("--optional", metavar="ITEM", help="Add an item that may be left out. Can be repeated."),
+]
+Gate = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COMMAND",
+        help="Require this command to pass on the merged items, as well as the project's gate.",
+    ),
+]
+Constraint = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KIND[=VALUE]", help="Add a constraint, such as domains=a.example,b.example. Can be repeated."
+    ),
+]
+Repairs = Annotated[
+    int | None,
+    typer.Option(
+        min=0,
+        max=100,
+        metavar="N",
+        help="Allow this many runs to make the items work together. The default is 2.",
+    ),
+]
+
+
+@app.command()
+def create(
+    title: Annotated[str, typer.Argument(metavar="TITLE", help="The mission's title.")],
+    items: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ITEM]...", help="The items that must succeed, as with --item."),
+    ] = None,
+    item: Mandatory = None,
+    optional: Optional = None,
+    gate: Gate = None,
+    constraint: Constraint = None,
+    max_repairs: Repairs = None,
+    as_json: Json = False,
+    config: ConfigFile = None,
+) -> None:
+    """Group items of one project into a mission.
+
+    `work` then runs them, and verifies them merged together. Exits 10 if the mission is made, but BLOCKED.
+    """
+    from dispatcher.missions import commands
+
+    terms = commands.ContractEdit(
+        members=_members([*(items or ()), *(item or ())], optional),
+        gate=gate and utf8(gate),
+        constraints=tuple(map(utf8, constraint or ())),
+        max_repairs=max_repairs,
+    )
+    _run(lambda context: commands.create(context, utf8(title).strip(), terms), as_json, config)
+
+
+@app.command("list")
+def list_missions(as_json: Json = False, config: ConfigFile = None) -> None:
+    """List the missions."""
+    from dispatcher.cli.views.missions import summary_json
+
+    with context_for(config) as context:
+        missions = context.ledger.missions.all()
+    if as_json:
+        say_json([summary_json(mission) for mission in missions])
+    elif missions:
+        rows = [(m.id, m.state, " ".join(m.contract.members), m.title) for m in missions]
+        say(table([("ID", "STATE", "ITEMS", "TITLE"), *rows]))
+    else:
+        say('No missions. `dispatcher mission create "TITLE" ITEM...` makes one.')
+
+
+@app.command()
+def show(mission_id: MissionId, as_json: Json = False, config: ConfigFile = None) -> None:
+    """Show a mission's items, its contract, and what it still needs."""
+    from dispatcher.missions import commands
+
+    with context_for(config) as context:
+        _print(context, commands.require(context.ledger, mission_id), as_json)
+
+
+@app.command()
+def amend(
+    mission_id: MissionId,
+    item: Mandatory = None,
+    optional: Optional = None,
+    remove: Annotated[
+        list[str] | None, typer.Option(metavar="ITEM", help="Take this item out. Can be repeated.")
+    ] = None,
+    gate: Gate = None,
+    constraint: Constraint = None,
+    lift: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KIND", help="Remove the constraint of this kind. Can be repeated."),
+    ] = None,
+    max_repairs: Repairs = None,
+    as_json: Json = False,
+    config: ConfigFile = None,
+) -> None:
+    """Change a mission's contract.
+
+    That voids its approval and its receipt. A change that allows more waits for `approve`.
+    """
+    from dispatcher.missions import commands
+
+    edit = commands.ContractEdit(
+        members=_members(item, optional),
+        removed_members=tuple(map(utf8, remove or ())),
+        gate=gate and utf8(gate),
+        constraints=tuple(map(utf8, constraint or ())),
+        lifted_constraints=tuple(map(utf8, lift or ())),
+        max_repairs=max_repairs,
+    )
+    _run(lambda context: commands.amend(context, mission_id, edit), as_json, config)
+
+
+@app.command()
+def approve(
+    mission_id: MissionId,
+    digest: Annotated[
+        str | None,
+        typer.Option(metavar="HEX", help="Approve only if the contract's digest still starts with this."),
+    ] = None,
+    as_json: Json = False,
+    config: ConfigFile = None,
+) -> None:
+    """Put in force a contract that allows more than the last."""
+    from dispatcher.missions import commands
+
+    _run(lambda context: commands.approve(context.ledger, mission_id, digest), as_json, config)
+
+
+@app.command()
+def pause(mission_id: MissionId, as_json: Json = False, config: ConfigFile = None) -> None:
+    """Stop a mission's runs, keeping their work, until `resume`."""
+    from dispatcher.missions import commands
+
+    _run(lambda context: commands.pause(context.ledger, mission_id), as_json, config)
+
+
+@app.command()
+def resume(mission_id: MissionId, as_json: Json = False, config: ConfigFile = None) -> None:
+    """Go on with a mission that is paused or blocked."""
+    from dispatcher.missions import commands
+
+    _run(lambda context: commands.resume(context.ledger, mission_id), as_json, config)
+
+
+@app.command()
+def cancel(mission_id: MissionId, as_json: Json = False, config: ConfigFile = None) -> None:
+    """End a mission for good.
+
+    Its work is kept, and its unfinished items become waiting.
+    """
+    from dispatcher.missions import commands
+
+    _run(lambda context: commands.cancel(context.ledger, mission_id), as_json, config)
+
+
+def _run(command: Callable[[Context], Mission], as_json: bool, config: Path | None) -> None:
+    from dispatcher.missions.commands import reconcile_now
+
+    stop = Signals().stop
+    with context_for(config) as context:
+        mission = reconcile_now(context, command(context), stop)
+        _print(context, mission, as_json)
+    raise typer.Exit(_BLOCKED if mission.state is MissionState.BLOCKED else 0)
+
+
+def _print(context: Context, mission: Mission, as_json: bool) -> None:
+    from dispatcher.cli.views.missions import mission_json, mission_page
+
+    if as_json:
+        say_json(mission_json(context, mission))
+    else:
+        say("\n\n".join(mission_page(mission_json(context, mission))))
+
+
+def _members(mandatory: list[str] | None, optional: list[str] | None) -> dict[str, bool]:
+    return dict.fromkeys(map(utf8, mandatory or ()), True) | dict.fromkeys(map(utf8, optional or ()), False)

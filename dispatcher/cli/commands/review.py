@@ -1,0 +1,96 @@
+"""`review`, `verify` and `web`."""
+
+from typing import Annotated
+
+import typer
+
+from dispatcher.cli.options import ConfigFile, ItemId, Json, ProjectFilter, context_for, utf8
+from dispatcher.cli.terminal import say, say_json, tell
+from dispatcher.cli.views import runs as run_views
+from dispatcher.errors import UsageError
+from dispatcher.system.signals import Signals
+
+REFUSED = 20
+
+
+def review(
+    item_id: Annotated[
+        str | None,
+        typer.Argument(metavar="[ITEM]", help="The result to show in full. Without it, all are listed."),
+    ] = None,
+    project: ProjectFilter = None,
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print Markdown instead of plain text.")
+    ] = False,
+    as_json: Json = False,
+    config: ConfigFile = None,
+) -> None:
+    """List the results that await a decision, or show one."""
+    from dispatcher.cli.views import results as result_views
+    from dispatcher.intake.projects import project_named
+    from dispatcher.review.inbox import look_up, open_inbox
+
+    if markdown and as_json:
+        raise UsageError("give only one of --markdown and --json")
+    with context_for(config) as context:
+        project = project and project_named(context.config, context.tracker, utf8(project))
+        inbox = open_inbox(context, Signals().stop)
+        if project and item_id is None:
+            inbox = inbox.of_project(project)
+        if as_json or item_id is not None:  # the page of the whole inbox says it itself
+            for lag in inbox.lags.values():
+                tell(f"warning: {lag}")
+        if item_id is None and as_json:
+            say_json([result_views.row_json(result) for result in inbox.results])
+        elif item_id is None:
+            say(result_views.inbox_page(context.config, inbox, markdown=markdown))
+        elif as_json:
+            say_json(result_views.result_json(context, look_up(context, inbox, utf8(item_id))))
+        else:
+            say(result_views.result_page(context, look_up(context, inbox, utf8(item_id)), markdown=markdown))
+
+
+def verify(
+    item_id: ItemId,
+    run_id: Annotated[
+        str | None, typer.Option("--run", metavar="ID", help="Verify this run, and not the latest.")
+    ] = None,
+    as_json: Json = False,
+    config: ConfigFile = None,
+) -> None:
+    """Run the gate again on a run's commit.
+
+    It uses the run's own setup and gate, in a clean checkout. Exits 20 if the gate fails.
+    """
+    from dispatcher.review.reverify import reverify
+
+    with context_for(config) as context:
+        receipt = reverify(context, item_id, run_id, Signals().stop)
+    if as_json:
+        say_json(run_views.receipt_json(receipt))
+    else:
+        say(f"{receipt.output}\nOn {receipt.commit[:10]}, {receipt.reason}.")
+    raise typer.Exit(0 if receipt.passed else REFUSED)
+
+
+def web(
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="Listen on this port. 0 picks a free one.")
+    ] = 8642,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", help="Also answer to this host name, for a proxy in front. Can be repeated."
+        ),
+    ] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Serve the results as a web page, on this machine only."""
+    from dispatcher.review.web import serving
+
+    with (
+        context_for(config) as context,
+        serving(context, port, allow_host or (), Signals().stop) as (address, wait),
+    ):
+        say(f"The inbox is at {address}")
+        wait()

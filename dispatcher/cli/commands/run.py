@@ -1,0 +1,86 @@
+"""`run` and `work`."""
+
+import signal
+from typing import Annotated
+
+import typer
+
+from dispatcher.cli.options import ConfigFile, ItemId, Json, Note, context_for, utf8
+from dispatcher.cli.terminal import say, say_json
+from dispatcher.cli.views import runs as run_views
+from dispatcher.domain.outcome import Disposition
+from dispatcher.system.signals import Signals
+
+
+def run(
+    item_id: ItemId,
+    lane: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Run on this lane, and not on the item's own.")
+    ] = None,
+    note: Note = None,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Start from the base, not from earlier work.")
+    ] = False,
+    as_json: Json = False,
+    config: ConfigFile = None,
+) -> None:
+    """Run one item now.
+
+    Exits 0 for done, 10 for blocked, 20 for failed, 1 for infra and 130 for canceled.
+    """
+    from dispatcher.cli.live import watching
+    from dispatcher.worker.deliver import comment_text
+    from dispatcher.worker.dispatch import RunOptions, dispatch
+
+    with context_for(config) as context:
+        item, signals = context.tracker.get(item_id), Signals()
+        with watching() as on_status:
+            record = dispatch(
+                context, item, RunOptions(lane, note and utf8(note), fresh), signals.stop, on_status
+            )
+        if as_json:
+            say_json(run_views.record_json(record))
+        else:
+            say(f"\n{comment_text(context, record)}")
+    assert record.ending
+    disposition = record.ending.disposition
+    # A script that reads 0 goes on to use the branch.
+    undelivered = disposition is Disposition.DONE and record.branch is None
+    raise typer.Exit((Disposition.INFRA if undelivered else disposition).exit_code)
+
+
+def work(
+    drain: Annotated[
+        bool, typer.Option("--drain", help="Exit once nothing is running or can start now.")
+    ] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="With --drain, print the run records as JSON.")
+    ] = False,
+    config: ConfigFile = None,
+) -> None:
+    """Poll the tracker and run its ready items.
+
+    SIGHUP reloads the config.
+    """
+    from dispatcher.cli.live import watching
+    from dispatcher.review.notifications import NotificationSender
+    from dispatcher.service.loop import PollLoop
+
+    with context_for(config) as context:
+        signals = Signals(reloads=True)
+        with watching() as on_status:
+            drained = PollLoop(
+                context, signals, on_status, drain=drain, after_poll=NotificationSender()
+            ).serve()
+    if as_json:
+        say_json([run_views.record_json(record) for record in drained.records])
+    elif drain and drained.records:
+        dispositions = {record.ending.disposition for record in drained.records if record.ending}
+        next_command = "doctor" if dispositions == {Disposition.INFRA} else "review"
+        say(f"\n{run_views.results_table(drained.records)}\n\nNext: dispatcher {next_command}")
+    elif drain:
+        say("Nothing was run.")
+    if signals.received == signal.SIGINT:
+        raise typer.Exit(Disposition.CANCELED.exit_code)
+    if drain and drained.errors:
+        raise typer.Exit(max(error.exit_code for error in drained.errors))

@@ -1,0 +1,98 @@
+"""`status`."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from dispatcher.cli.options import ConfigFile, Json, context_for
+from dispatcher.cli.terminal import say, say_json, table
+from dispatcher.cli.views import runs as run_views
+from dispatcher.config.settings import GlobalSettings
+from dispatcher.config.window import format_time
+from dispatcher.domain.record import RunRecord
+from dispatcher.domain.text import one_line
+from dispatcher.service.status import ServiceStatus, service_status
+
+
+def status(as_json: Json = False, config: ConfigFile = None) -> None:
+    """Show what is running, what is paused, and why."""
+    from dispatcher.cli.views.missions import summary_json
+
+    with context_for(config) as context:
+        now = service_status(context)
+    if not as_json:
+        say("\n\n".join(_status_page(now, context.config.service)))
+        return
+    say_json(
+        {
+            "services": now.services,
+            "paused": now.is_paused,
+            "not_starting": now.not_starting,
+            "ready": now.ready,
+            "running": [run_views.record_json(record) for record in now.running],
+            "orphaned": [run_views.record_json(record) for record in now.orphaned],
+            "undelivered": [run_views.record_json(record) for record in now.undelivered],
+            "holds": [
+                {"subject": h.subject, "reason": h.reason, "until": run_views.timestamp(h.until)}
+                for h in now.holds
+            ],
+            "stopped_missions": [summary_json(mission) for mission in now.stopped_missions],
+            "kept_trees": [str(path) for path in now.kept],
+            "hosts": None if now.runners is None else [asdict(runner) for runner in now.runners],
+            "unmanned": now.missing_runners,
+            "night_usage": asdict(now.spent),
+        }
+    )
+
+
+def _undelivered(record: RunRecord) -> str:
+    error = next((effect.error for effect in record.effects if effect.error), "")
+    return f"item {record.plan.item_id}: {run_views.unsent(record)}. {error}"
+
+
+def _status_page(now: ServiceStatus, settings: GlobalSettings) -> Iterator[str]:
+    facts = {
+        "service": f"running, as pid {', '.join(map(str, now.services))}" if now.services else "not running",
+        "window": str(settings.window or ""),
+        "ready": "unknown" if now.ready is None else str(now.ready),
+        "spent tonight": run_views.spend(now.spent),
+    }
+    yield table([(f"{name}:", fact) for name, fact in facts.items() if fact])
+    rows = [
+        (
+            record.plan.item_id,
+            record.plan.lane,
+            "cross-checking" if record.ending else run_views.result(record),
+            f"{(time.time() - record.started_at) / 60:.0f}",
+            str(record.progress.spend.iterations),
+            record.plan.title,
+        )
+        for record in now.running
+    ]
+    yield (
+        table([("ITEM", "LANE", "STATE", "MINUTES", "ITERATIONS", "TITLE"), *rows])
+        if rows
+        else "Nothing is running."
+    )
+    if now.runners:
+        cells = [
+            (r.name, ", ".join(r.lanes) or "-", "yes" if r.verifies else "no", str(r.busy))
+            for r in now.runners
+        ]
+        yield table([("HOST", "LANES", "VERIFIES", "BUSY"), *cells])
+    sections = {
+        "Starting nothing": now.not_starting,
+        "The fleet": now.missing_runners,
+        "On hold": [f"{hold.subject}, until {format_time(hold.until)}: {hold.reason}" for hold in now.holds],
+        "Missions that wait for you; see `dispatcher mission show`": [
+            ": ".join(filter(None, (f"{m.id} is {m.state}", m.reason))) for m in now.stopped_missions
+        ],
+        "Left by a worker that died; the next `work` resumes them": [
+            f"item {record.plan.item_id}: {record.plan.title}" for record in now.orphaned
+        ],
+        "Not delivered yet": [_undelivered(r) for r in now.undelivered],
+        "Kept because they could not be saved; remove them when you have looked": list(map(str, now.kept)),
+    }
+    for heading, lines in sections.items():
+        if lines:
+            yield "\n".join([f"{heading}:", *(f"  {one_line(line, 300)}" for line in lines)])

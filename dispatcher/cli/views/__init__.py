@@ -1,0 +1,1 @@
+"""Runs, results and missions, as text and as JSON."""

@@ -1,0 +1,191 @@
+"""The inbox as the terminal shows it. The JSON is a public contract: add to it, rename nothing."""
+
+import re
+import shlex
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from dispatcher.cli.terminal import table
+from dispatcher.cli.views import runs as run_views
+from dispatcher.cli.views.missions import graph, members_json
+from dispatcher.config import Config
+from dispatcher.context import Context
+from dispatcher.domain.diff import FileStat
+from dispatcher.domain.text import escape_controls, join_names, money, one_line, strip_controls
+from dispatcher.missions.members import member_statuses
+from dispatcher.repository import history
+from dispatcher.review.inbox import Inbox
+from dispatcher.review.result import Group, Result
+from dispatcher.system.state_dir import StateDir
+
+_ADVICE = {
+    Group.VERIFIED: "accept ITEM, or accept --verified for all without warnings",
+    Group.UNCLAIMED: "accept ITEM if you judge it finished",
+    Group.CHANGED: "read review ITEM; accept ITEM runs the gate on it",
+    Group.ANSWERED: "review ITEM shows the answer; accept ITEM closes the item",
+    Group.QUESTION: 'retry ITEM --note "your answer"',
+    Group.FAILED: "retry ITEM goes on from the branch",
+    Group.EMPTY: "retry ITEM, or discard ITEM",
+}
+_COLUMNS = "ITEM", "PROJECT", "LANE", "DIFF", "GATE", "COST", "TITLE"
+
+
+def row_json(result: Result) -> run_views.Json:
+    record, green = run_views.record_json(result.record), result.green_tree
+    shared = "run_id", "project", "lane", "disposition", "failure_mode", "summary", "branch", "pull_request"
+    mission = result.as_mission or result.part_of
+    return {
+        "id": result.item.id,
+        "title": result.item.title,
+        "status": result.item.status,
+        "group": result.group,
+        **{key: record[key] for key in shared},
+        "commit": result.work,
+        "diffstat": {"files": len(result.files), "added": result.added, "removed": result.removed},
+        "gate": {"green_on_base": result.record.progress.base_green, "green": result.is_green},
+        "cross_check": result.cross_check and asdict(result.cross_check),
+        "last_green": green
+        and {"commit": green.commit, "files": _files(green.files), "warnings": green.warnings},
+        "warnings": result.warnings,
+        "conflicts": {"base": result.base_conflicts, "items": result.conflicting_items},
+        "usage": asdict(result.usage),
+        "stack": {
+            "beneath": result.depends_on,
+            "above": result.dependents,
+            "undermined": result.stale_reason,
+        },
+        "mission": mission and mission.id,
+        "parts": [part.item.id for part in result.members],
+    }
+
+
+def result_json(context: Context, result: Result) -> run_views.Json:
+    return {
+        **row_json(result),
+        "item": run_views.item_json(result.item),
+        "files": _files(result.files),
+        "diff": _patch(context.state_dir, result).encode(errors="replace").decode(),
+        "last_green_diff": _green_patch(context.state_dir, result).encode(errors="replace").decode() or None,
+        "graph": _members(context, result),
+        "repeat": result.repeat_command,
+        "runs": [run_views.record_json(run) for run in result.runs],
+        "decisions": [run_views.decision_json(d) for d in context.ledger.decisions.of_item(result.item.id)],
+    }
+
+
+def inbox_page(config: Config, inbox: Inbox, *, markdown: bool) -> str:
+    if not inbox.results:
+        return "Nothing waits for a decision."
+    has_choice = config.tracker_supplies_projects or len(config.projects) > 1
+    columns = [column for column in _COLUMNS if has_choice or column != "PROJECT"]
+    return "\n".join((_markdown_inbox if markdown else _text_inbox)(inbox, columns)).strip("\n")
+
+
+def result_page(context: Context, result: Result, *, markdown: bool) -> str:
+    """One template for both forms, which differ in how they set text apart."""
+    templates = Environment(
+        loader=PackageLoader("dispatcher.cli.views"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "heading": (lambda text: f"## {text}\n") if markdown else str.upper,
+        "inline": _escaped if markdown else lambda text: one_line(text, 2000),
+        "block": _fenced if markdown else lambda text, language="": _indented(text, language),
+        "shell": shlex.quote,
+        "money": money,
+        "outcome": run_views.result,
+    }
+    decisions = context.ledger.decisions.of_item(result.item.id)
+    members = _members(context, result)
+    page = templates.get_template("result.j2")
+    return page.render(
+        result=result,
+        patch=escape_controls(_patch(context.state_dir, result)),
+        green_patch=escape_controls(_green_patch(context.state_dir, result)),
+        decisions=decisions,
+        graph=members and graph(members),
+        markdown=markdown,
+    )
+
+
+def _members(context: Context, result: Result) -> list[run_views.Json] | None:
+    mission = result.as_mission
+    return members_json(member_statuses(context, mission)) if mission else None
+
+
+def _patch(state_dir: StateDir, result: Result) -> str:
+    mirror = state_dir.mirror(result.record.plan.project)
+    return history.patch(mirror, result.fork, result.work) if result.work else ""
+
+
+def _green_patch(state_dir: StateDir, result: Result) -> str:
+    plan, green = result.record.plan, result.green_tree
+    return history.patch(state_dir.mirror(plan.project), plan.base, green.commit) if green else ""
+
+
+def _files(files: Iterable[FileStat]) -> list[run_views.Json]:
+    return [{**asdict(file), "path": strip_controls(file.path)} for file in files]
+
+
+def _cells(result: Result, columns: Sequence[str]) -> list[str]:
+    plan, cost = result.record.plan, money(result.usage.cost_usd)
+    cells = result.item.id, plan.project, plan.lane, result.size, result.gate, cost, result.item.title
+    return [cell for column, cell in zip(_COLUMNS, cells, strict=True) if column in columns]
+
+
+def _remarks(result: Result) -> list[str]:
+    parts, green = result.members, result.green_tree
+    after = {part.item.id: join_names([f.item_id for f in part.record.plan.foundations]) for part in parts}
+    chain = [
+        f"{p.item.id}{f' (after {after[p.item.id]})' * bool(after[p.item.id])}: {p.item.title}" for p in parts
+    ]
+    return [
+        *filter(None, [result.reason]),
+        *chain,
+        *(f"! {warning}" for warning in result.warnings),
+        *result.notes,
+        *(f"! In that green tree: {warning}" for warning in (green.warnings if green else ())),
+    ]
+
+
+def _text_inbox(inbox: Inbox, columns: Sequence[str]) -> Iterator[str]:
+    yield from (f"! {one_line(lag, 500)}\n" for lag in inbox.lags.values())
+    header, *rows = table([columns, *(_cells(result, columns) for result in inbox.results)]).split("\n")
+    yield f"  {header}"
+    for group, results in inbox.groups().items():
+        yield f"\n{group.heading} ({len(results)}): {_ADVICE[group]}"
+        for result in results:
+            yield f"  {rows.pop(0)}"
+            yield from (f"        {one_line(remark, 300)}" for remark in _remarks(result))
+    yield "\n`dispatcher review ITEM` shows one in full, and `dispatcher web` serves them all as a page."
+
+
+def _markdown_inbox(inbox: Inbox, columns: Sequence[str]) -> Iterator[str]:
+    yield from map(_escaped, inbox.lags.values())
+    for group, results in inbox.groups().items():
+        yield f"\n## {group.heading} ({len(results)})\n"
+        yield f"| {' | '.join(columns).lower()} | notes |\n{'|---' * (len(columns) + 1)}|"
+        for result in results:
+            yield f"| {' | '.join(map(_escaped, [*_cells(result, columns), ' '.join(_remarks(result))]))} |"
+
+
+def _escaped(text: str) -> str:
+    """No link, image, tag, mention or end of a cell."""
+    return re.sub(r"[\\`*_\[\]<>|&~#]", r"\\\g<0>", one_line(text, 2000)).replace("@", "@&#8203;")
+
+
+def _fenced(text: str, language: str = "") -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", strip_controls(text)))])
+    return f"{fence}{language}\n{strip_controls(text).strip(chr(10))}\n{fence}"
+
+
+def _indented(text: str, language: str) -> str:
+    """A patch is left at the margin, as git prints it."""
+    return (
+        text.strip("\n") if language == "diff" else textwrap.indent(strip_controls(text).strip("\n"), "    ")
+    )

@@ -1,0 +1,188 @@
+"""Items and runs as the commands show them. The JSON is a public contract: add to it, rename nothing."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from dispatcher.cli.terminal import table
+from dispatcher.domain.decision import Decision
+from dispatcher.domain.effect import EffectStatus
+from dispatcher.domain.evidence import Receipt
+from dispatcher.domain.item import Item
+from dispatcher.domain.outcome import Disposition
+from dispatcher.domain.record import RunPlan, RunRecord
+from dispatcher.domain.text import one_line
+from engines.contract import Usage
+
+Json = dict[str, Any]
+
+
+def item_summary(item: Item) -> Json:
+    return {
+        "id": item.id,
+        "title": item.title,
+        "status": item.status,
+        "priority": item.priority,
+        "project": item.project,
+        "lane": item.lane,
+        "labels": item.labels,
+        "due": item.due and timestamp(item.due),
+        "skipped_because": item.skip,
+        "blocked_by": [blocker.id for blocker in item.open_blockers],
+    }
+
+
+def item_json(item: Item) -> Json:
+    details = {
+        name: getattr(item, name)
+        for name in ("description", "criteria", "files", "scope_out", "gate", "pins")
+    }
+    return {
+        **item_summary(item),
+        **details,
+        "text": item.wording.text,
+        "warnings": item.warnings,
+        "comments": [comment.text for comment in item.comments],
+    }
+
+
+def unreachable_item_json(plan: RunPlan) -> Json:
+    return {"id": plan.item_id, "title": plan.title, "status": None, "comments": []}
+
+
+def record_json(record: RunRecord) -> Json:
+    plan, progress, ending = record.plan, record.progress, record.ending
+    done = ending is not None and ending.disposition is Disposition.DONE
+    check = receipt_json(ending.exit_check) if ending and ending.exit_check else None
+    return {
+        "run_id": plan.run_id,
+        "item_id": plan.item_id,
+        "attempt": plan.attempt,
+        "project": plan.project,
+        "lane": plan.lane,
+        "sandbox": progress.sandbox or plan.sandbox,
+        "host": progress.host,
+        "state": record.state,
+        "disposition": ending and ending.disposition,
+        "answered": progress.is_answer,
+        "failure_mode": ending and ending.failure_mode,
+        "cause": ending and ending.cause,
+        "next_lane": ending and ending.next_lane,
+        "summary": ending and ending.summary,
+        "iterations": progress.spend.iterations,
+        "nudges": progress.nudges,
+        "seconds": progress.spend.seconds,
+        "started_at": timestamp(record.started_at),
+        "ended_at": ending and timestamp(ending.at),
+        "base_branch": plan.base_branch,
+        "base": plan.base,
+        "stacked_on": [asdict(foundation) for foundation in plan.foundations],
+        "mission": plan.mission,
+        "gate_green_on_base": progress.base_green,
+        "branch": record.branch,
+        "pull_request": record.pull_request and record.pull_request.result,
+        "commit": ending and ending.commit,
+        "diffstat": ending and ending.diffstat,
+        "receipt": check if done else None,
+        "exit_check": None if done else check,
+        "recovery_facts": {
+            "gates_green_at_exit": record.gates_green_at_exit,
+            "tree_dirty": (ending.commit if ending else progress.checkpoint) is not None,
+            "nudge_statuses": progress.nudge_statuses,
+            "last_green_commit": progress.last_green,
+        },
+        "claims": asdict(progress.claims),
+        "usage": asdict(progress.spend.usage),
+        "requests": progress.spend.requests,
+        "unsettled_usage": asdict(progress.spend.unsettled),
+        "commands": asdict(progress.commands),
+        "review": progress.review and asdict(progress.review),
+        "warnings": record.warnings,
+        "cross_check": record.cross_check and asdict(record.cross_check),
+        "effects": [{"kind": e.intent.kind, "stage": e.stage, "error": e.error} for e in record.effects],
+    }
+
+
+def receipt_json(receipt: Receipt) -> Json:
+    fields = {**asdict(receipt), "issued_at": timestamp(receipt.issued_at)}
+    del fields["by_products"]
+    return fields
+
+
+def decision_json(decision: Decision) -> Json:
+    receipt = decision.receipt and receipt_json(decision.receipt)
+    return {**asdict(decision), "at": timestamp(decision.at), "receipt": receipt}
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+
+
+def spend(usage: Usage) -> str:
+    cost = "no cost reported" if usage.cost_usd is None else f"${usage.cost_usd:,.2f}"
+    return f"{usage.input_tokens + usage.output_tokens:,} tokens, {cost}"
+
+
+def result(record: RunRecord) -> str:
+    """One word for how the run ended, or for what it is doing."""
+    ending = record.ending
+    if record.progress.is_answer:
+        return "answered"
+    return (ending.failure_mode or ending.disposition) if ending else record.state.lower()
+
+
+def results_table(records: Sequence[RunRecord]) -> str:
+    rows = [
+        (
+            r.plan.item_id,
+            r.plan.lane,
+            result(r),
+            str(r.progress.spend.iterations),
+            str(r.progress.nudges),
+            r.branch or "-",
+        )
+        for r in records
+    ]
+    return table([("ITEM", "LANE", "RESULT", "ITERATIONS", "NUDGES", "BRANCH"), *rows])
+
+
+def item_page(item: Item, records: Sequence[RunRecord]) -> Iterator[str]:
+    """Paragraphs."""
+    facts = {
+        "status": item.status,
+        "priority": item.priority,
+        "project": item.project,
+        "lane": item.lane,
+        "labels": ", ".join(item.labels),
+        "skipped": item.skip,
+        "after": ", ".join(f"{blocker.id} ({blocker.status})" for blocker in item.blockers),
+        "gate": item.gate,
+        "pins": ", ".join(item.pins),
+    }
+    yield f"{item.id}  {one_line(item.title, 500)}\n" + table([(f"{k}:", v) for k, v in facts.items() if v])
+    yield from item.warnings
+    wording = item.wording
+    if wording.text:
+        yield wording.text
+    for heading, lines in wording.lists.items():
+        yield "\n".join([f"{heading}:", *(f"- {line}" for line in lines)])
+    if records:
+        yield runs_table(records)
+    for comment in item.comments:
+        yield textwrap.indent(comment.text, "| ", lambda _: True)
+
+
+def runs_table(records: Sequence[RunRecord]) -> str:
+    rows = [
+        (r.plan.run_id, str(r.plan.attempt), r.plan.lane, result(r), r.branch or "-", unsent(r))
+        for r in records
+    ]
+    return table([("RUN", "ATTEMPT", "LANE", "RESULT", "BRANCH", ""), *rows])
+
+
+def unsent(record: RunRecord) -> str:
+    return ", ".join(
+        f"{e.intent.kind} {e.stage}" for e in record.effects if e.stage is not EffectStatus.SETTLED
+    )

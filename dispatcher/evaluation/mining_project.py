@@ -1,0 +1,27 @@
+"""The project whose history `eval mine` reads."""
+
+from pathlib import Path
+
+from dispatcher.config import Config, Project
+from dispatcher.config.validation import validated
+from dispatcher.errors import UsageError
+from dispatcher.repository.local_repository import repository_around
+from dispatcher.scaffold.toolchain import detect_commands
+
+
+def project_to_mine(config: Config, repo: str, gate: str | None, setup: str | None) -> Project:
+    """Return the project that `repo` names. Its gate and setup are those given, configured or detected."""
+
+    folder = Path(repo).expanduser().resolve()
+    known = (
+        p for name, p in config.projects.items() if p.repo and (repo == name or p.repo in (repo, str(folder)))
+    )
+    project = next(known, None) or validated(Project, {"repo": str(folder) if folder.exists() else repo}, "")
+    if project.is_local and not project.git_dir:
+        raise UsageError(f"{repo} is neither the top of a git repository nor a project. Give one, or a URL")
+    found_setup, found_gate = project.setup, project.gate or None
+    if not (gate or found_gate) and project.is_checkout and (clone := repository_around(Path(project.repo))):
+        found_setup, found_gate = detect_commands(clone)
+    if not (gate := (gate or found_gate or "").strip()):
+        raise UsageError(f"there is no telling how the tests of {repo} are run. Give --gate COMMAND")
+    return project.model_copy(update={"gate": gate, "setup": found_setup if setup is None else setup})

@@ -1,0 +1,209 @@
+"""A world for one trial: its own repository, tracker and ledger, under the real worker.
+
+Trials share no mirror, because a worktree can read every object in its mirror: another trial's solution
+would be there, and so would the holdout that graded it.
+"""
+
+import contextlib
+import os
+import sys
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import platformdirs
+
+from dispatcher.bootstrap import open_context
+from dispatcher.config import Config, Project
+from dispatcher.config.settings import GlobalSettings
+from dispatcher.context import Context
+from dispatcher.domain.evidence import Candidate, Receipt
+from dispatcher.errors import UsageError
+from dispatcher.evaluation.fixture import LEFTOVERS, TASK_FILE, Fixture, shipped_fixtures
+from dispatcher.repository import history
+from dispatcher.repository.git import Git, GitError
+from dispatcher.repository.local_repository import repository_around
+from dispatcher.repository.mirror import Mirror
+from dispatcher.system import process
+from dispatcher.system.environment import child_environment
+from dispatcher.system.process import ShouldStop, how_it_ended
+from dispatcher.system.redact import Redactor
+from dispatcher.verifier import freeze_criterion
+from dispatcher.worker.verification import verify_outside_run
+from dispatcher.workspace.checkout import SetupError
+from dispatcher.workspace.checkout_pool import empty_pool
+from dispatcher.workspace.sandbox import choose_sandbox
+from engines import contract
+from engines.contract import Exit
+
+_PROJECT = "fixture"
+_VERSION_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Grade:
+    correct: bool
+    reason: str
+    output: str
+    exit_code: int | None = None
+
+    @property
+    def did_not_start(self) -> bool:
+        """Which is more often the fixture's fault than the engine's."""
+        return self.exit_code in (126, 127)
+
+
+@dataclass(frozen=True)
+class EvalSettings:
+    """What every lab of one evaluation has in common."""
+
+    config: Config  # the user's, for its lanes
+    sandboxed: bool
+    hidden: tuple[Path, ...]
+
+    @classmethod
+    def of(cls, config: Config, suite: Path, results: Iterable[Path] = ()) -> "EvalSettings":
+        """Hides each known place that holds an answer. A fixture's neighbours may be its later history."""
+        hidden = [*results, default_results(), config.service.state_dir, shipped_fixtures()]
+        for folder in (task.parent for task in suite.glob(f"*/{TASK_FILE}")):
+            hidden += folder, folder / "holdout", folder / "solutions"  # they may be links
+        if around := suite.is_dir() and repository_around(suite):
+            hidden.append(around.paths.common_dir)
+        return cls(config, choose_sandbox(replace(config, projects={})) is not None, tuple(hidden))
+
+    @contextlib.contextmanager
+    def trial_env(self, fixture: Fixture, folder: Path) -> Iterator["TrialEnv"]:
+        settings, repo, source = fixture.settings, folder / "repo.git", fixture.source
+        _commit_fixture(fixture, repo)
+        # A gate that was mined from a project needs the variables, paths and files that the project gives it.
+        origin = next(
+            (p for p in self.config.projects.values() if source and p.repo == str(source)), Project()
+        )
+        shown = {path for lane in self.config.lanes.values() for path in lane.readable}
+        hidden = {
+            *self.hidden,
+            fixture.folder,
+            *origin.hidden,
+            *([source] if source and source not in shown else []),
+        }
+        project = origin.model_copy(
+            update={
+                "repo": str(repo),
+                "base": None,
+                "setup": settings.setup,
+                "gate": settings.gate,
+                "pins": settings.pins,
+                "gate_timeout_seconds": settings.timeout_seconds,
+                "setup_timeout_seconds": settings.timeout_seconds,
+                "cross_check": False,
+                "hold_on_red_base": False,
+                "pull_requests": None,
+                "lfs": "pointers",
+                "hidden": tuple(hidden),
+                "readable": (*origin.readable, *self._tools(hidden, source)),
+            }
+        )
+        # Built without validation, which would let $DISPATCHER_STATE_DIR lead it to the real ledger.
+        service = GlobalSettings.model_construct(
+            state_dir=folder / "state",
+            sandbox="bubblewrap" if self.sandboxed else "off",
+            min_free_mb=self.config.service.min_free_mb,
+        )
+        private = replace(
+            self.config,
+            service=service,
+            projects={_PROJECT: project},
+            tracker_kind="builtin",
+            tracker_options={},
+            tracker_supplies_projects=False,
+            notify=None,
+            fleet=None,
+        )
+        with open_context(private) as context:
+            yield TrialEnv(fixture, context)
+            empty_pool(context.state_dir.checkout_pool)
+
+    def engine_version(self, name: str) -> str | None:
+        lane = self.config.lanes[name]
+        if not (argv := lane.build_engine(name).version_command):
+            return None
+        redact = Redactor.of(Project(), lane)
+        said = process.run(
+            argv, cwd=Path(os.sep), env=child_environment(lane), redact=redact, timeout=_VERSION_SECONDS
+        )
+        return said.output.strip().rpartition("\n")[2] if said.code == 0 else None
+
+    def _tools(self, hidden: Collection[Path], source: Path | None) -> Iterator[Path]:
+        """Programs that lie in a hidden project, such as those of its virtual environment."""
+        words = [word for lane in self.config.lanes.values() for word in lane.options.get("command", ())]
+        folders = [Path(folder) for folder in os.get_exec_path()]
+        folders += [source / name / "bin" for name in (".venv", "venv")] if source else []
+        folders += [folder.parent for folder in folders if os.access(folder.parent / "pyvenv.cfg", os.F_OK)]
+        files = (Path(word) for word in words if os.path.isfile(word))  # noqa: PTH113 - a word may be too long
+        for path in (*folders, *files, Path(sys.prefix), Path(contract.__file__).parent):
+            if any(place in path.parents for place in hidden):
+                yield path
+
+
+def default_results() -> Path:
+    return platformdirs.user_state_path("dispatcher") / "evals"
+
+
+class TrialEnv:
+    def __init__(self, fixture: Fixture, context: Context) -> None:
+        self.context = context
+        self._fixture = fixture
+        self._mirror = Mirror(context.state_dir, _PROJECT, context.config.projects[_PROJECT])
+
+    def base(self, stop: ShouldStop) -> str:
+        self._mirror.fetch(stop)
+        return self._mirror.base()[1]
+
+    def patched(self, base: str, patch: Path) -> str:
+        """Raises `GitError` if it does not apply."""
+        return self._mirror.checkpoint(history.with_patch(self._mirror.path, base, patch), base, "solutions")
+
+    def gate(self, base: str, commit: str, stop: ShouldStop) -> Receipt:
+        """What the worker would make of a claim on this commit."""
+        criterion = freeze_criterion(self._mirror, base, self._fixture.task)
+        return self._verify(Candidate(base, commit, criterion), stop)
+
+    def grade(self, commit: str, stop: ShouldStop) -> Grade:
+        """The holdout is laid on in git, so no link that an engine has left can send it elsewhere."""
+        mirror = self._mirror
+        holdout = history.tree_of(mirror.path, self._fixture.holdout, leave_out=LEFTOVERS)
+        tree = history.with_files_of(mirror.path, commit, holdout, [e.path for e in mirror.entries(holdout)])
+        graded = mirror.checkpoint(tree, commit, "graded")
+        criterion = freeze_criterion(mirror, graded, self._fixture.task)
+        candidate = Candidate(graded, graded, replace(criterion, gates=(self._fixture.settings.grade,)))
+        try:
+            receipt = self._verify(candidate, stop)
+        except SetupError as error:
+            return Grade(False, "setup failed", str(error))
+        if receipt.exit_code == 0:  # unlike a gate, a grader may write what it likes
+            return Grade(True, "the grader passed", receipt.output, 0)
+        ending = how_it_ended(Exit(receipt.exit_code, ""), criterion.timeout_seconds)
+        return Grade(False, f"the grader {ending}", receipt.output, receipt.exit_code)
+
+    def _verify(self, candidate: Candidate, stop: ShouldStop) -> Receipt:
+        return verify_outside_run(
+            self.context.local_executor,
+            self._mirror,
+            f"grading-{self.context.ledger.worker}",
+            candidate,
+            stop,
+        )
+
+
+def _commit_fixture(fixture: Fixture, repo: Path) -> None:
+    """One commit, whatever history repo/ may have."""
+    git = Git(repo)
+    repo.mkdir(parents=True, exist_ok=True)
+    if git.succeeds("rev-parse", "--verify", "refs/heads/main"):
+        return
+    try:
+        git("init", "--bare", "--template=", "--initial-branch=main")
+        tree = history.tree_of(repo, fixture.repo, leave_out=LEFTOVERS)
+        git("update-ref", "refs/heads/main", git("commit-tree", tree, stdin="Initial commit\n"))
+    except GitError as error:
+        raise UsageError(f"{fixture.repo} cannot be made a repository: {error}") from None

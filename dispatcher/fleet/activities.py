@@ -1,0 +1,289 @@
+"""A host's two activities. Each unpacks its errand, and calls the function that one machine would."""
+
+import contextlib
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from loguru import logger
+from temporalio import activity
+from temporalio.client import Client, WorkflowUpdateFailedError
+from temporalio.exceptions import ApplicationError
+
+from dispatcher.attempt.job import Job
+from dispatcher.attempt.local import LocalExecutor
+from dispatcher.attempt.run import run_attempt
+from dispatcher.config import Config, Project
+from dispatcher.domain.evidence import Candidate, Receipt
+from dispatcher.domain.outcome import Canceled, Cause
+from dispatcher.domain.record import RunProgress
+from dispatcher.domain.text import one_line
+from dispatcher.errors import DispatcherError
+from dispatcher.fleet.client import NotFound, TemporalClient, Unreachable, retrying
+from dispatcher.fleet.heartbeat import Heartbeater, run_periodically
+from dispatcher.fleet.payloads import (
+    HEARTBEAT,
+    JOB,
+    PROGRESS,
+    VERIFY_REQUEST,
+    VERIFY_RESULT,
+    JobPayload,
+    ProgressPayload,
+    VerifyResult,
+    constraint_digest,
+    latest_progress,
+    latest_spend,
+    receipt_in,
+)
+from dispatcher.fleet.recovery import keep_unsent, recover_worktree, remove_run_files
+from dispatcher.fleet.sink import RemoteSink
+from dispatcher.fleet.transport import GitTransport
+from dispatcher.fleet.workflows import ATTEMPT, VERIFY, ActivityInput, ActivityResult
+from dispatcher.messages.transcript import Event, Transcript
+from dispatcher.repository.git import GitError
+from dispatcher.repository.mirror import Mirror
+from dispatcher.system.disk import Disk
+from dispatcher.system.process import ShouldStop, with_grace_period
+from dispatcher.system.redact import Redactor
+from dispatcher.system.state_dir import StateDir, acquire_cancellable
+from dispatcher.workspace.checkout import SetupError
+from dispatcher.workspace.sandbox import Sandbox
+from dispatcher.workspace.workspace import Workspace
+from engines.contract import Interrupted
+
+_LEAVING_SECONDS = 30  # for the last push of a host that is being stopped
+
+
+class _NonRetryable(DispatcherError):
+    """Another host would fare no better, so the run ends as `infra`."""
+
+    def __init__(self, cause: Cause, reason: str) -> None:
+        super().__init__(reason)
+        self.cause = cause
+
+
+class Activities:
+    def __init__(
+        self,
+        config: Config,
+        name: str,
+        temporal: TemporalClient,
+        sandbox: Sandbox | None,
+        hidden: tuple[Path, ...],
+        stop: ShouldStop,
+    ) -> None:
+        self._config = config
+        self._state_dir = StateDir(config.service.state_dir)
+        self._name = name
+        self._temporal = temporal
+        self._sandbox = sandbox
+        self._hidden = hidden
+        self._stop = stop
+        self.active: set[Heartbeater] = set()
+        self._local = LocalExecutor(config, _BaseReceipts())
+
+    @activity.defn(name=ATTEMPT, no_thread_cancel_exception=True)
+    def attempt(self, request: ActivityInput) -> ActivityResult:
+        return self._run_activity(request, request.name, self._attempt)
+
+    @activity.defn(name=VERIFY, no_thread_cancel_exception=True)
+    def verify(self, request: ActivityInput) -> ActivityResult:
+        info = activity.info()
+        return self._run_activity(
+            request, f"{request.name}-verify-{info.activity_id}-{info.attempt}", self._verify
+        )
+
+    def _run_activity(
+        self,
+        request: ActivityInput,
+        local_name: str,
+        work: Callable[[ActivityInput, Workspace, Heartbeater], str],
+    ) -> ActivityResult:
+        """An error goes into the workflow's history, so it is short and redacted, with no traceback."""
+        project = self._config.projects.get(request.project, Project(copy_from=self._config.path.parent))
+        project = project.model_copy(
+            update={"repo": project.repo or request.repo, "hidden": (*project.hidden, *self._hidden)}
+        )
+        mirror, redact = Mirror(self._state_dir, request.project, project), Redactor.of(project)
+        workspace = Workspace(self._state_dir, mirror, local_name, redact, self._sandbox)
+        heartbeater = Heartbeater(
+            self._temporal, request.heartbeat_seconds, lambda: self._stop() or Disk(self._state_dir).is_full
+        )
+        own = self._state_dir.lock("run", local_name)  # this host may still be letting go of an earlier try
+        self.active.add(heartbeater)
+        try:
+            with (
+                logger.contextualize(run=request.name, about=f"run {request.name}"),
+                run_periodically(request.heartbeat_seconds, heartbeater.beat),
+                acquire_cancellable(own, heartbeater.must_stop),
+            ):
+                if (
+                    request.project not in self._config.projects
+                    and not self._config.tracker_supplies_projects
+                ):
+                    raise _NonRetryable(
+                        Cause.PROJECT, f"{self._config.path} has no project {request.project}"
+                    )
+                mirror.fetch(heartbeater.must_stop)
+                recover_worktree(workspace)
+                self._state_dir.logs(local_name).mkdir()
+                parcel = work(request, workspace, heartbeater)
+                remove_run_files(workspace)
+                return ActivityResult(parcel)
+        except Interrupted:
+            raise ApplicationError(f"host {self._name} was stopped") from None
+        except Exception as error:
+            said = one_line(redact(f"on host {self._name}: {error}"), 500)
+            logger.error("{}", said)
+            if isinstance(error, GitError | OSError | NotFound):  # it may pass, or be this host's alone
+                raise ApplicationError(
+                    said, type=Cause.PROJECT if isinstance(error, GitError) else None
+                ) from None
+            return ActivityResult(
+                cause=error.cause if isinstance(error, _NonRetryable) else None, trouble=said
+            )
+        finally:
+            self.active.remove(heartbeater)
+
+    def _attempt(self, request: ActivityInput, workspace: Workspace, heartbeater: Heartbeater) -> str:
+        logs, stop = workspace.state_dir.logs(workspace.run_id), heartbeater.must_stop
+        transport = GitTransport(workspace.mirror, request.name, logs)
+        sent = transport.fetch(stop)
+        job_payload = JOB.read(transport.read_file(request.parcel, JOB.file))
+        payload = ProgressPayload(job_payload.opening)
+        if last := latest_progress(sent):
+            if (payload := PROGRESS.read(transport.read_file(last, PROGRESS.file))).ending:
+                return last  # its host got as far as that, and the answer was lost
+            transport.unpack(last)
+        spend = latest_spend(
+            payload.progress.spend, *(HEARTBEAT.read(beat).spend for beat in heartbeater.details)
+        )
+        progress = replace(
+            payload.progress, spend=spend, host=self._name, sandbox="bubblewrap" if self._sandbox else "off"
+        )
+        job = self._job(job_payload, workspace, progress, heartbeater.seconds)
+        for commit in filter(None, (job_payload.plan.base, progress.checkpoint)):
+            workspace.mirror.large_files.fetch(commit, stop)
+
+        give_up = with_grace_period(self._stop, _LEAVING_SECONDS)
+        sink = RemoteSink(transport, Transcript(logs), heartbeater, progress, give_up)
+        said = f"{'taken over by' if last else 'on'} host {self._name}"
+        sink.event(Event("note", said))
+        logger.info("item {}, {}", job_payload.plan.item_id, said)
+        sink.send_now(stop)
+
+        def check(candidate: Candidate) -> Receipt:
+            if candidate.commit != sink.claimed:
+                return self._local.verify_with_base_cache(candidate, job.workspace, stop)
+            with sink.idling():
+                receipt = receipt_in(
+                    transport, self._request_verification(request, candidate.commit, stop), stop
+                )
+            sink.idle_seconds -= receipt.duration_seconds  # the gate's own time counts, as on one machine
+            return receipt
+
+        with run_periodically(heartbeater.seconds, sink.send_if_due):
+            report = run_attempt(job, sink, check, stop)
+        is_final = heartbeater.is_cancelled or not isinstance(report.outcome, Canceled)
+        try:
+            parcel = sink.send_report(report, is_final=is_final)
+        except (Interrupted, GitError):
+            where = keep_unsent(workspace, report.progress.checkpoint)
+            if not sink.refusal or heartbeater.is_replaced or not is_final:
+                raise Interrupted from None
+            raise _NonRetryable(
+                Cause.UNEXPLAINED, f"{where}The repository would not take it: {sink.refusal}"
+            ) from None
+        if not is_final:
+            remove_run_files(workspace)
+            raise Interrupted
+        logger.info("item {} is handed in as {}", job_payload.plan.item_id, report.outcome.disposition)
+        return parcel
+
+    def _job(
+        self, job_payload: JobPayload, workspace: Workspace, progress: RunProgress, heartbeat_seconds: float
+    ) -> Job:
+        config, plan = self._config, job_payload.plan
+        if job_payload.reach not in (
+            None,
+            job_payload.reach and constraint_digest(config, job_payload.item, plan.lane),
+        ):
+            raise _NonRetryable(
+                Cause.LANE,
+                f"the item is under constraints, and lane {plan.lane} or its project has another model, "
+                "environment or paths here than on the coordinator. Make them the same",
+            )
+        lane = config.lanes[plan.lane].model_copy(update=job_payload.limits)
+        often = min(lane.checkpoint_seconds, heartbeat_seconds)
+        return Job(
+            plan=plan,
+            item=job_payload.item,
+            project=workspace.mirror.project,
+            lane=lane.model_copy(update={"checkpoint_seconds": often}),
+            reviewer=config.lanes[lane.review_with] if lane.review_with else None,
+            state_dir=workspace.state_dir,
+            start=workspace.mirror.tree(progress.checkpoint or plan.base),
+            previous_runs=job_payload.earlier,
+            attachments=job_payload.attachments,
+            sandbox=workspace.sandbox,
+            cap=job_payload.cap,
+            used=job_payload.used + progress.spend.usage,
+            resumed_progress=progress,
+        )
+
+    def _request_verification(self, request: ActivityInput, commit: str, stop: ShouldStop) -> ActivityResult:
+        asking = f"{commit}-{time.time_ns()}"  # so that asking again, after an outage, is the same question
+
+        async def ask(client: Client) -> ActivityResult:
+            workflow = client.get_workflow_handle(request.name)
+            result: ActivityResult = await workflow.execute_update(
+                "judge", commit, id=asking, result_type=ActivityResult
+            )
+            return result
+
+        try:
+            return self._temporal.call_with_retry(ask, stop)
+        except (NotFound, WorkflowUpdateFailedError):
+            raise Interrupted from None
+
+    def _verify(self, request: ActivityInput, workspace: Workspace, heartbeater: Heartbeater) -> str:
+        stop, mirror = heartbeater.must_stop, workspace.mirror
+        # Under a name of its own, since this host may be making the attempt too.
+        transport = GitTransport(
+            mirror, request.name, workspace.state_dir.logs(workspace.run_id), kept_as=workspace.run_id
+        )
+        transport.fetch(stop)
+        verify_request = VERIFY_REQUEST.read(transport.read_file(request.parcel, VERIFY_REQUEST.file))
+        mirror.large_files.fetch(request.commit, stop)
+        try:
+            candidate = Candidate(
+                verify_request.base, request.commit, verify_request.criterion, verify_request.base_branch
+            )
+            verdict = VerifyResult(self._local.verify(candidate, workspace, stop))
+        except SetupError as error:
+            verdict = VerifyResult(None, f"{error} (on host {self._name})", error.output)
+        with contextlib.suppress(Unreachable):
+            heartbeater.beat()
+        if stop():  # then a red gate may only mean that the disk is full
+            raise Interrupted
+        sender = workspace.run_id.removeprefix(f"{request.name}-")
+        return retrying(stop, GitError, heartbeater.seconds, tries=3)(
+            transport.send, sender, {VERIFY_RESULT.file: VERIFY_RESULT.write(verdict)}, (), stop
+        )
+
+
+class _BaseReceipts:
+    """A host has no ledger. It remembers its gate's result on a base for as long as it runs."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, str], Receipt] = {}
+
+    def add(self, receipt: Receipt) -> None:
+        if receipt.commit == receipt.base:
+            fresh = {key: known for key, known in self._known.copy().items() if known.is_fresh(time.time())}
+            self._known = fresh | {(receipt.base, receipt.criterion): receipt}
+
+    def fresh(self, candidate: Candidate) -> Receipt | None:
+        known = self._known.get((candidate.base, candidate.criterion.digest))
+        return known if known and known.is_fresh(time.time()) else None

@@ -1,0 +1,207 @@
+"""The connection to Temporal, for a program that is made of threads."""
+
+import asyncio
+import logging
+import math
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+from temporalio.api.enums.v1 import WorkerStatus
+from temporalio.api.workflowservice.v1 import DescribeWorkerRequest, ListWorkersRequest
+from temporalio.client import Client, WorkflowUpdateRPCTimeoutOrCancelledError
+from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
+from temporalio.service import RetryConfig, RPCError, RPCStatusCode, TLSConfig
+from tenacity import Retrying, retry_if_exception_type, wait_fixed
+
+from dispatcher.config.settings import Fleet
+from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.fleet.workflows import MISSED_HEARTBEATS
+from dispatcher.system.process import ShouldStop
+from engines.contract import Interrupted
+
+T = TypeVar("T")
+_TICK_SECONDS = 0.05
+RPC_TIMEOUT = timedelta(seconds=10)
+
+# The SDK prints a traceback for each errand that a host hands back, which is no error here.
+logging.getLogger("temporalio").addHandler(logging.NullHandler())
+
+
+class Unreachable(DispatcherError):
+    """The server could not be reached, or would not serve. What was asked may or may not have been done."""
+
+
+class Unauthorized(Unreachable):
+    """It has no such namespace, or will not take the key."""
+
+
+class NotFound(DispatcherError):
+    """The server no longer knows the workflow, or no longer counts this host as working on it."""
+
+
+@dataclass(frozen=True)
+class Poller:
+    """One host, on one queue."""
+
+    host: str
+    lane: str | None  # None for verification
+    busy: int
+
+
+class TemporalClient:
+    def __init__(self, settings: Fleet, identity: str) -> None:
+        self.settings = settings
+        self.verify_queue = f"{settings.prefix}/verify"
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, name="temporal", daemon=True).start()
+        self._client: Client | None = None
+        self._connecting = asyncio.Lock()
+        self._options: dict[str, Any] = {
+            "namespace": settings.namespace,
+            "identity": identity,
+            "api_key": _api_key(settings),
+            "tls": _tls(settings),
+            "retry_config": RetryConfig(max_retries=2),  # the caller knows whether it is worth waiting
+            "connect_timeout": RPC_TIMEOUT,
+            "runtime": Runtime(
+                telemetry=TelemetryConfig(logging=LoggingConfig(filter="off")),  # an outage is ours to report
+                worker_heartbeat_interval=timedelta(seconds=max(settings.heartbeat_seconds, 1)),
+            ),
+        }
+
+    def lane_queue(self, lane: str) -> str:
+        return f"{self.settings.prefix}/lane/{lane}"
+
+    def start(self, ask: Callable[[Client], Coroutine[Any, Any, T]]) -> Future[T]:
+        return self.run(self._ask(ask))
+
+    def run(self, work: Coroutine[Any, Any, T]) -> Future[T]:
+        """For what already has its client."""
+        return asyncio.run_coroutine_threadsafe(work, self._loop)
+
+    def call(self, ask: Callable[[Client], Coroutine[Any, Any, T]], stop: ShouldStop = lambda: False) -> T:
+        """Raises `Unreachable`, `NotFound` or `Interrupted`."""
+        future = self.start(ask)
+        while not wait([future], _TICK_SECONDS).done:
+            if stop():
+                future.cancel()
+                raise Interrupted
+        return future.result()
+
+    def call_with_retry(self, ask: Callable[[Client], Coroutine[Any, Any, T]], stop: ShouldStop) -> T:
+        """Through an outage. It must be safe to ask twice."""
+        return retrying(stop, Unreachable)(lambda: self.call(ask, stop))
+
+    def pollers(self) -> list[Poller] | None:
+        """Those whose hosts are alive. None from a server that keeps no list of its workers."""
+        return self.call(self._pollers)
+
+    def close(self) -> None:
+        self._loop.call_soon_threadsafe(self._loop.stop)
+
+    async def _ask(self, ask: Callable[[Client], Coroutine[Any, Any, T]]) -> T:
+        where = f"Temporal at {self.settings.address}"
+        async with self._connecting:
+            try:
+                self._client = self._client or await Client.connect(self.settings.address, **self._options)
+            except (RuntimeError, ValueError) as error:
+                cause = re.search(r'(?:message|error): "(.+?)"', str(error))  # in a dump of Rust's structs
+                raise Unreachable(f"{where} cannot be reached: {cause[1] if cause else error}") from None
+        try:
+            return await ask(self._client)
+        except RPCError as error:
+            # A namespace is missed by its id when the server has started again with an empty database.
+            is_ours = error.message.startswith(f"Namespace {self.settings.namespace} ")
+            if error.status is RPCStatusCode.NOT_FOUND and not is_ours:
+                raise NotFound(error.message) from None
+            is_final = is_ours or error.status in (
+                RPCStatusCode.UNAUTHENTICATED,
+                RPCStatusCode.PERMISSION_DENIED,
+            )
+            raise (Unauthorized if is_final else Unreachable)(
+                f"{where} does not serve: {error.message.rstrip('.')}"
+            ) from None
+        except WorkflowUpdateRPCTimeoutOrCancelledError:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError from None
+            raise Unreachable(f"{where} has no coordinator to ask") from None
+
+    async def _pollers(self, client: Client) -> list[Poller] | None:
+        service, namespace, pollers = client.workflow_service, client.namespace, []
+        ours = f"TaskQueue STARTS_WITH '{self.settings.prefix}/'"
+        try:
+            listing = await service.list_workers(
+                ListWorkersRequest(namespace=namespace, query=ours), timeout=RPC_TIMEOUT
+            )
+        except RPCError as error:
+            if error.status is RPCStatusCode.UNIMPLEMENTED:
+                return None
+            raise
+        for listed in (w for w in listing.workers if w.status == WorkerStatus.WORKER_STATUS_RUNNING):
+            request = DescribeWorkerRequest(
+                namespace=namespace, worker_instance_key=listed.worker_instance_key
+            )
+            try:
+                beat = (
+                    await service.describe_worker(request, timeout=RPC_TIMEOUT)
+                ).worker_info.worker_heartbeat
+            except RPCError:  # it has just left
+                continue
+            if (
+                time.time() - beat.heartbeat_time.seconds
+                <= MISSED_HEARTBEATS * max(self.settings.heartbeat_seconds, 1) + 1
+            ):
+                slots = beat.activity_task_slots_info
+                lane = beat.task_queue.partition(self.lane_queue(""))[2] or None
+                pollers.append(Poller(beat.worker_identity, lane, slots.current_used_slots))
+        return pollers
+
+
+def retrying(
+    stop: ShouldStop, trouble: type[Exception], seconds: float = 1, tries: float = math.inf
+) -> Retrying:
+    """Tries again, by default for as long as it takes, and raises `Interrupted` on a stop."""
+
+    def sleep(seconds: float) -> None:
+        wake = time.monotonic() + seconds
+        while time.monotonic() < wake:
+            if stop():
+                raise Interrupted
+            time.sleep(_TICK_SECONDS)
+
+    return Retrying(
+        retry=retry_if_exception_type(trouble),
+        wait=wait_fixed(seconds),
+        stop=lambda state: state.attempt_number >= tries,
+        sleep=sleep,
+        reraise=True,
+    )
+
+
+def _api_key(settings: Fleet) -> str | None:
+    key = os.environ.get(settings.api_key_env or "", "").strip()
+    if settings.api_key_env and not key:
+        raise UsageError(f"fleet.api_key_env names {settings.api_key_env}, which is not set. Export it")
+    return key or None
+
+
+def _tls(settings: Fleet) -> TLSConfig | bool:
+    def read(path: Path | None) -> bytes | None:
+        try:
+            return path.read_bytes() if path else None
+        except OSError as error:
+            raise UsageError(f"fleet: cannot read {path}: {error.strerror}") from None
+
+    return settings.uses_tls and TLSConfig(
+        server_root_ca_cert=read(settings.tls_ca),
+        client_cert=read(settings.tls_cert),
+        client_private_key=read(settings.tls_key),
+    )

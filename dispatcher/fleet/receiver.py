@@ -1,0 +1,104 @@
+"""What a host has sent of a run, brought into the coordinator's mirror, logs and ledger."""
+
+import contextlib
+import time
+from dataclasses import replace
+
+from dispatcher.attempt.sink import LedgerSink
+from dispatcher.domain.outcome import Cause, Done, Infra
+from dispatcher.domain.record import AttemptReport, RunProgress, Spend
+from dispatcher.fleet.payloads import (
+    HEARTBEAT,
+    PROGRESS,
+    VERIFY_RESULT,
+    Heartbeat,
+    ProgressPayload,
+    latest_progress,
+    latest_spend,
+)
+from dispatcher.fleet.transport import GitTransport
+from dispatcher.fleet.workflows import ActivityResult
+from dispatcher.messages.transcript import Transcript
+from dispatcher.repository.git import GitError
+from dispatcher.system.process import ShouldStop
+from dispatcher.workspace.workspace import Workspace
+
+
+class ProgressReceiver:
+    def __init__(self, workspace: Workspace, progress: RunProgress, sink: LedgerSink) -> None:
+        logs = workspace.state_dir.logs(workspace.run_id)
+        self.progress = progress
+        self.overspent: str | None = None
+        self._sink = sink
+        self._transport = GitTransport(workspace.mirror, workspace.run_id, logs)
+        self._transcript = Transcript(logs)
+        self._parcel: str | None = None
+        self._payload = ProgressPayload(progress)
+        self._stored: ProgressPayload | None = None
+        for _ in self._transcript.read_new():  # an earlier coordinator has shown these
+            pass
+
+    def on_heartbeat(self, beat: Heartbeat, stop: ShouldStop) -> None:
+        if beat.parcel not in (self._parcel, ""):
+            with contextlib.suppress(GitError):  # the next heartbeat names it again
+                self._open(beat.parcel, stop)
+        self._store(beat.spend)
+        self.overspent = self._sink.overspent()
+
+    def finish(self, result: ActivityResult, stop: ShouldStop) -> AttemptReport | None:
+        """None if no host saw the run to its end. `progress` then has all that was pushed."""
+        if parcel := result.parcel or latest_progress(self._transport.fetch(stop)):
+            self._open(parcel, stop)
+        self._payload = replace(self._payload, claim=None)
+        self._store(HEARTBEAT.read(result.beat).spend if result.beat else Spend())
+        for commit in filter(None, (self.progress.checkpoint, self.progress.last_green)):
+            self._transport.mirror.large_files.fetch(commit, stop)
+        report = self._payload.report
+        return (
+            self._confirmed(report, report.outcome, result, stop)
+            if report and isinstance(report.outcome, Done)
+            else report
+        )
+
+    def _confirmed(
+        self, report: AttemptReport, done: Done, result: ActivityResult, stop: ShouldStop
+    ) -> AttemptReport:
+        """The receipt that counts is the verifier's own, and not the copy from the engine's host."""
+        commit = done.receipt.commit
+        if verdict := result.verdicts.get(commit):
+            self._transport.fetch(stop, verdict)
+            receipt = VERIFY_RESULT.read(self._transport.read_file(verdict, VERIFY_RESULT.file)).receipt
+            if receipt and receipt.passed and receipt.is_fresh(time.time()):
+                self._sink.record_claim(report.progress, done.claim, commit)
+                return AttemptReport(Done(done.claim, receipt), report.progress, receipt)
+        progress = replace(report.progress, open_claim=done.claim.summary)
+        return AttemptReport(
+            Infra(Cause.UNEXPLAINED, "No fresh receipt from a verifier stands behind the claim."),
+            progress,
+            None,
+        )
+
+    def _open(self, parcel: str, stop: ShouldStop) -> None:
+        self._transport.fetch(stop, parcel)
+        self._transport.unpack(parcel)
+        self._parcel, self._payload = parcel, PROGRESS.read(self._transport.read_file(parcel, PROGRESS.file))
+        for event in self._transcript.read_new():
+            self._sink.show(event)
+
+    def _store(self, heard: Spend) -> None:
+        """A heartbeat is mostly ahead of the parcels, so spend is taken from whichever is furthest."""
+        payload = self._payload
+        spend = (
+            payload.progress.spend
+            if payload.ending
+            else latest_spend(payload.progress.spend, heard, self.progress.spend)
+        )
+        self.progress = replace(payload.progress, spend=spend)
+        if (current := ProgressPayload(self.progress, payload.claim)) != self._stored:
+            if self._sink.is_verifying:
+                self._sink.void_claim(self.progress)  # it has been judged, or is recorded again below
+            else:
+                self._sink.save_progress(self.progress)
+            if payload.claim:
+                self._sink.record_claim(self.progress, *payload.claim)
+            self._stored = current

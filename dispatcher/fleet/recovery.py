@@ -1,0 +1,83 @@
+"""What an errand leaves on its host. A tree that was never pushed stays in the host's mirror."""
+
+import contextlib
+import time
+from dataclasses import replace
+
+from loguru import logger
+
+from dispatcher.attempt.cleanup import save_and_remove_worktree
+from dispatcher.attempt.state import AttemptState
+from dispatcher.domain.record import RunPlan, RunProgress
+from dispatcher.errors import DispatcherError
+from dispatcher.fleet.payloads import JOB
+from dispatcher.fleet.transport import GitTransport
+from dispatcher.messages.transcript import Event
+from dispatcher.system.disk import remove_tree
+from dispatcher.workspace.checkout import Checkout
+from dispatcher.workspace.orphans import clean_up_run
+from dispatcher.workspace.workspace import Workspace
+
+
+def recover_worktree(workspace: Workspace) -> None:
+    """Save and remove a worktree left by a runner that died or was replaced. The caller has its lock."""
+    logs = workspace.state_dir.logs(workspace.run_id)
+    if not logs.exists():
+        return
+    clean_up_run(workspace)
+    worktree = Checkout(workspace.state_dir.worktree(workspace.run_id), workspace.mirror, workspace.redact)
+    name = _unsent_name(workspace)
+    try:
+        if worktree.is_intact:
+            # Under a run id of its own, so that its refs outlast those that the next try removes.
+            plan = replace(_plan_of(workspace), run_id=name)
+            state = AttemptState(plan, workspace, _WarningLog(), RunProgress())
+            save_and_remove_worktree(worktree, state, orphaned=True)
+            keep_unsent(workspace, state.progress.checkpoint)
+        else:
+            worktree.remove()
+    except (DispatcherError, OSError) as error:
+        logger.warning("the last tree of run {} on this host was not saved: {}", workspace.run_id, error)
+    if worktree.home.exists():  # the next try needs its place
+        kept = worktree.home.rename(worktree.home.with_name(name))
+        logger.warning("the last tree of run {} on this host is kept at {}", workspace.run_id, kept)
+    remove_tree(logs)
+
+
+def _plan_of(workspace: Workspace) -> RunPlan:
+    transport = GitTransport(workspace.mirror, workspace.run_id, workspace.state_dir.logs(workspace.run_id))
+    return JOB.read(transport.read_file(f"refs/dispatcher/{workspace.run_id}/fleet/order", JOB.file)).plan
+
+
+class _WarningLog:
+    """The `ProgressSink` for a tree whose run has gone on elsewhere. Only this runner's log is told of it."""
+
+    def event(self, event: Event) -> None:
+        if event.kind == "warning":
+            logger.warning("{}", event.text)
+
+    def save_progress(self, progress: RunProgress) -> None:
+        """Store nothing: the run's progress is now another runner's."""
+
+
+def keep_unsent(workspace: Workspace, checkpoint: str | None) -> str:
+    """Under a name that no later try will clear away. Returns where it is, in words."""
+    if not checkpoint:
+        return ""
+    workspace.mirror.keep(checkpoint, f"{_unsent_name(workspace)}/tree")
+    logger.warning(
+        "{}", said := f"The last tree was not pushed. It is {checkpoint}, in {workspace.mirror.path}. "
+    )
+    return said
+
+
+def _unsent_name(workspace: Workspace) -> str:
+    return f"{workspace.run_id}-unsent-{time.time_ns()}"
+
+
+def remove_run_files(workspace: Workspace) -> None:
+    """The repository has it all now, but for the engine's own commits and the files that were left out."""
+    with contextlib.suppress(DispatcherError, OSError):
+        if not workspace.state_dir.worktree(workspace.run_id).exists():  # else it could not be saved in full
+            remove_tree(workspace.state_dir.logs(workspace.run_id))
+        workspace.mirror.forget(workspace.run_id, lambda: False, but=("engine", "ignored", "set-aside"))

@@ -1,0 +1,1 @@
+"""Putting items into the tracker, and choosing their project."""

@@ -1,0 +1,61 @@
+"""Adding an item to the tracker, and moving one on a person's word."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from dispatcher.config import Config
+from dispatcher.domain.item import Comment, Item, Status, Task
+from dispatcher.errors import UsageError
+from dispatcher.trackers.contract import Tracker
+
+_LONGEST_TITLE = 500
+
+
+def combine(from_file: Task, from_flags: Task) -> Task:
+    """Return a task file's task with the flags laid over it. Text, lists and gates are added to."""
+    from dispatcher.system.shell import combined  # slow to import
+
+    if from_flags.gate is not None and not from_flags.gate.strip():
+        raise UsageError("--gate is empty. Give a shell command, or leave the flag out")
+    return replace(
+        from_file,
+        title=(from_flags.title or from_file.title).strip(),
+        description=f"{from_file.description}\n\n{from_flags.description}".strip(),
+        criteria=(*from_file.criteria, *from_flags.criteria),
+        gate=combined([from_file.gate, from_flags.gate]),
+        pins=(*from_file.pins, *from_flags.pins),
+        project=from_flags.project,
+        lane=from_flags.lane,
+        labels=from_flags.labels,
+        priority=from_flags.priority,
+    )
+
+
+def add_item(
+    config: Config, tracker: Tracker[Any], task: Task, after: Sequence[str]
+) -> tuple[str, str | None]:
+    """Check a task and add it as a ready item that the items `after` block. Return its id and project."""
+    if not 0 < len(task.title) <= _LONGEST_TITLE:
+        raise UsageError(f"an item needs a title of 1 to {_LONGEST_TITLE} characters: give TITLE or --file")
+    if task.pins:
+        from dispatcher.verifier.criterion import matcher  # slow to import
+
+        matcher(task.pins, "pins")
+    task = replace(task, project=config.project_for(task) or None)
+    if task.wanted_lane:
+        lane = config.lane_for(task)  # this also checks one that a label names
+        task = replace(task, lane=lane if task.lane else None)
+    item_id = tracker.add(task, after)
+    return item_id, task.project or tracker.get(item_id).project
+
+
+def move_item(tracker: Tracker[Any], item_id: str, status: Status, note: str | None) -> Item:
+    """Set an item's status, and return the item as it was before."""
+    if status is Status.ACTIVE:
+        raise UsageError(f"only a run makes an item active: `dispatcher run {item_id}`")
+    item = tracker.get(item_id)
+    if note:
+        tracker.comment(item.id, Comment(note))
+    tracker.move(item.id, status)
+    return item

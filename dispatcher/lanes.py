@@ -1,0 +1,111 @@
+"""Which lane an item runs on, how many may run there at once, and what an `infra` run puts on hold."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from functools import cached_property
+
+from filelock import Timeout
+from loguru import logger
+from pydantic import BaseModel
+
+from dispatcher.config import Config
+from dispatcher.domain.evidence import digest
+from dispatcher.domain.item import Item
+from dispatcher.domain.outcome import Cause, Escalation
+from dispatcher.ledger import Ledger
+from dispatcher.ledger.holds import Hold, HoldKind, HoldTarget
+from dispatcher.system.redact import credentials
+from dispatcher.system.state_dir import StateDir
+from engines.contract import Interrupted
+
+_SLOT_SECONDS = 0.2
+
+
+class Lanes:
+    def __init__(self, config: Config, state_dir: StateDir, ledger: Ledger) -> None:
+        self._config = config
+        self._state_dir = state_dir
+        self._ledger = ledger
+
+    def choose(self, item: Item, override: str | None = None) -> str:
+        """Return the item's lane: `override`, else one that it was sent to, else its own or the default."""
+        assigned = self._assigned(item)
+        if assigned not in self._config.lanes:
+            assigned = None
+        return self._config.lane_for(item, override or assigned)
+
+    def escalation(self, item: Item, name: str, *, escalate: bool) -> Escalation:
+        lane = self._config.lanes[name]
+        was_sent_here = name == self._assigned(item)
+        return Escalation(was_sent_here, lane.escalate_to if escalate else None, lane.escalate_unclaimed)
+
+    @contextlib.contextmanager
+    def slot(self, name: str, stop: Callable[[], bool]) -> Iterator[None]:
+        """Wait for one of the lane's slots. They are file locks, so the limit holds across processes."""
+        limit = self._config.lanes[name].concurrency
+        with contextlib.ExitStack() as locks:
+            for tries in itertools.count() if limit else ():
+                with contextlib.suppress(Timeout):
+                    slot = self._state_dir.lock("lane", f"{name}-{tries % (limit or 1)}")
+                    locks.enter_context(slot.acquire(timeout=_SLOT_SECONDS))
+                    break
+                if stop():
+                    raise Interrupted
+                if tries + 1 == limit:
+                    logger.info("waiting for a place on lane {}", name)
+            yield
+
+    def hold_targets(self, item: Item, lane: str) -> dict[Cause, HoldTarget]:
+        """Return what is put on hold for each cause of an `infra` run."""
+        project_settings = _digest(self._config.project(item))
+        lane_settings = _digest(self._config.lanes[lane])
+        item_target = HoldTarget(HoldKind.ITEM, item.id, lane_settings)
+        lane_target = HoldTarget(HoldKind.LANE, lane, lane_settings)
+        return {
+            Cause.PROJECT: HoldTarget(HoldKind.PROJECT, self._config.project_for(item), project_settings),
+            Cause.ACCOUNT: self._accounts.get(lane, lane_target),
+            Cause.LANE: lane_target,
+            Cause.UNEXPLAINED: item_target,
+            Cause.DISK: item_target,  # it may be what filled the disk
+        }
+
+    def hold_on(self, item: Item, lane: str) -> Hold | None:
+        """Return a hold that keeps the item from running on this lane."""
+        holds = map(self._ledger.holds.on, self.hold_targets(item, lane).values())
+        return next(filter(None, holds), None)
+
+    def holds_in_force(self) -> list[Hold]:
+        return [hold for hold in self._ledger.holds.current() if self._still_applies(hold.target)]
+
+    def _still_applies(self, target: HoldTarget) -> bool:
+        """A hold lapses when its settings are edited. Settings that a tracker supplies are not known here."""
+        config = self._config
+        if config.tracker_supplies_projects and target.kind is HoldKind.PROJECT:
+            return True
+        return target.settings in ("", *map(_digest, (*config.lanes.values(), *config.projects.values())))
+
+    def _assigned(self, item: Item) -> str | None:
+        """Return the lane that a retry named, or that the item has been escalated to."""
+        return self._ledger.decisions.next_run(item.id).lane or self._ledger.runs.next_lane(item.id)
+
+    @cached_property
+    def _accounts(self) -> dict[str, HoldTarget]:
+        """Each lane's account: its `account` setting, or else its provider and key.
+
+        So changing a lane's API key lifts its hold. It does not if the lane sets `account`.
+        """
+        accounts = {}
+        for name, lane in self._config.lanes.items():
+            provider = lane.build_engine(name).provider
+            keys = credentials(lane)
+            if lane.account:
+                accounts[name] = HoldTarget(HoldKind.ACCOUNT, lane.account)
+            elif provider or keys:
+                account = f"{digest(keys)[:6]} at {provider or lane.engine}"
+                accounts[name] = HoldTarget(HoldKind.ACCOUNT, account)
+        return accounts
+
+
+def _digest(settings: BaseModel) -> str:
+    return digest(settings.model_dump(mode="json"))

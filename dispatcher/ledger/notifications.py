@@ -1,0 +1,23 @@
+"""What the maintainer has been told, so that a restart does not tell it again."""
+
+from dispatcher.database import Database
+
+DIGEST = "digest"
+
+
+class SentNotifications:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def sent_at(self, topic: str) -> float | None:
+        rows = self._database.query("SELECT at FROM notices WHERE topic = ?", topic)
+        return rows[0]["at"] if rows else None
+
+    def sent(self, topic: str, at: float) -> None:
+        self._database.query("REPLACE INTO notices VALUES (?, ?)", topic, at)
+
+    def forget_lifted_holds(self) -> None:
+        """A hold that runs out and is placed again is the same trouble. One that was lifted is over."""
+        self._database.query(
+            "DELETE FROM notices WHERE topic <> ? AND topic NOT IN (SELECT subject FROM holds)", DIGEST
+        )

@@ -1,0 +1,33 @@
+"""Briefs, nudges, comments and commit messages. The words are in `templates/`."""
+
+import shlex
+import textwrap
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from dispatcher.domain.text import clip, join_names, one_line, strip_controls
+
+
+def _quoted(text: str) -> str:
+    """Indented, text is a code block to Markdown and no trailer to git, whatever it says."""
+    return textwrap.indent("\n".join(strip_controls(text).strip("\n").splitlines()), "    ")
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("dispatcher.messages"),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters |= {
+    "quoted": _quoted,
+    "one_line": one_line,
+    "clip": clip,
+    "join_names": join_names,
+    "shell": shlex.quote,
+}
+
+
+def render(template: str, **values: object) -> str:
+    return strip_controls(_TEMPLATES.get_template(f"{template}.j2").render(values)).strip()

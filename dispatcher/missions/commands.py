@@ -1,0 +1,178 @@
+"""What a maintainer can tell a mission. Each order is stored, and `reconcile` takes it from there."""
+
+import getpass
+import time
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from loguru import logger
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
+
+from dispatcher.config import Config
+from dispatcher.context import Context
+from dispatcher.domain import constraints
+from dispatcher.domain.mission import Contract, Mission, MissionState
+from dispatcher.domain.state_machine import AlreadyFinal, StaleRevision
+from dispatcher.errors import UsageError
+from dispatcher.ledger import Ledger
+from dispatcher.missions.reconcile import reconcile
+from dispatcher.policy.admission import find_cycle
+from dispatcher.system.process import ShouldStop
+from dispatcher.trackers.contract import Tracker, TrackerError, UnknownItem
+
+_LONGEST_TITLE = 500
+_CANCEL_WAIT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class ContractEdit:
+    """What is to change in a contract. A field that is None or empty changes nothing."""
+
+    members: Mapping[str, bool] = field(default_factory=dict)  # to add, and whether each is mandatory
+    removed_members: Collection[str] = ()
+    gate: str | None = None  # an empty one removes it
+    constraints: Collection[str] = ()  # each as KIND or KIND=VALUE
+    lifted_constraints: Collection[str] = ()
+    max_repairs: int | None = None
+
+
+def require(ledger: Ledger, mission_id: str) -> Mission:
+    missions = ledger.missions
+    if mission := missions.find(mission_id) or missions.find(f"m{mission_id}"):
+        return mission
+    raise UsageError(f"there is no mission {mission_id!r}. `dispatcher mission list` shows the ids")
+
+
+def create(context: Context, title: str, terms: ContractEdit) -> Mission:
+    if not (terms.members and 0 < len(title) <= _LONGEST_TITLE):
+        raise UsageError('a mission needs a title and items: dispatcher mission create "Paging" 4 5 6')
+    with context.state_dir.lock("missions", ""):  # so that no item joins two at once
+        project, members = _admit(context.config, context.ledger, context.tracker, terms.members, None)
+        contract = _edited(context.tracker, Contract(project, members), terms)
+        return context.ledger.missions.create(title, contract)
+
+
+def amend(context: Context, mission_id: str, edit: ContractEdit) -> Mission:
+    if edit == ContractEdit():
+        raise UsageError("say what is to change. `dispatcher mission amend --help` lists the flags")
+
+    def amended(mission: Mission) -> Mission:
+        _, joining = _admit(context.config, context.ledger, context.tracker, edit.members, mission)
+        members = {**mission.contract.members, **joining}
+        contract = _edited(context.tracker, replace(mission.contract, members=members), edit)
+        if not contract.members:
+            raise UsageError(f"that would leave mission {mission.id} with no item. Cancel it instead")
+        return mission if contract == mission.contract else context.ledger.missions.amend(mission, contract)
+
+    with context.state_dir.lock("missions", ""):
+        return _update_with_retry(context.ledger, mission_id, amended)
+
+
+def reconcile_now(context: Context, mission: Mission, stop: ShouldStop) -> Mission:
+    """Act on a command at once, and wait for a cancellation. The next poll of `work` does the rest."""
+    missions = context.ledger.missions
+    deadline = time.monotonic() + _CANCEL_WAIT_SECONDS
+    try:
+        mission = reconcile(context, mission, stop, working=False)
+        while mission.state is MissionState.CANCELING and time.monotonic() < deadline and not stop():
+            time.sleep(0.1)
+            mission = reconcile(context, missions.find(mission.id) or mission, stop, working=False)
+    except TrackerError as error:
+        logger.warning("it is stored, and `work` will take it from here: {}", error)
+    return missions.find(mission.id) or mission
+
+
+def _edited(tracker: Tracker[Any], contract: Contract, edit: ContractEdit) -> Contract:
+    """Apply all of the edit but its new members, which have to be admitted first."""
+    removed = {_full_id(tracker, item_id) for item_id in edit.removed_members}
+    lifted = {constraints.parse(kind)[0] for kind in edit.lifted_constraints}
+    if unknown := (removed - contract.members.keys()) | (lifted - contract.constraints.keys()):
+        raise UsageError(f"the contract has no {', '.join(sorted(unknown))}, so nothing was changed")
+    kept = {kind: value for kind, value in contract.constraints.items() if kind not in lifted}
+    return replace(
+        contract,
+        members={key: is_mandatory for key, is_mandatory in contract.members.items() if key not in removed},
+        gate=contract.gate if edit.gate is None else edit.gate.strip() or None,
+        constraints=kept | dict(map(constraints.parse, edit.constraints)),
+        max_repairs=contract.max_repairs if edit.max_repairs is None else edit.max_repairs,
+    )
+
+
+def _full_id(tracker: Tracker[Any], item_id: str) -> str:
+    """Return the tracker's own id for an item. One that it has lost can still be taken out of a mission."""
+    try:
+        return tracker.get(item_id).id
+    except UnknownItem:
+        return item_id
+
+
+def approve(ledger: Ledger, mission_id: str, digest: str | None) -> Mission:
+    seen = digest or require(ledger, mission_id).contract.digest
+
+    def approved(mission: Mission) -> Mission:
+        if not mission.contract.digest.startswith(seen.lower()):
+            raise UsageError(
+                f"the contract of mission {mission.id} is now {mission.contract.digest[:12]}. Read it again"
+            )
+        return ledger.missions.approve(mission, getpass.getuser()) if mission.approved else mission
+
+    return _update_with_retry(ledger, mission_id, approved)
+
+
+def pause(ledger: Ledger, mission_id: str) -> Mission:
+    return _update_with_retry(
+        ledger,
+        mission_id,
+        lambda mission: ledger.missions.store(mission.moved_to(MissionState.PAUSED)),
+    )
+
+
+def resume(ledger: Ledger, mission_id: str) -> Mission:
+    def resumed(mission: Mission) -> Mission:
+        if mission.state not in (MissionState.PAUSED, MissionState.BLOCKED):
+            return mission
+        return ledger.missions.store(replace(mission.moved_to(MissionState.CONTRACTING), repair=None))
+
+    return _update_with_retry(ledger, mission_id, resumed)
+
+
+def cancel(ledger: Ledger, mission_id: str) -> Mission:
+    if (mission := require(ledger, mission_id)).is_cancelled:
+        return mission
+    store = ledger.missions.store
+    return _update_with_retry(
+        ledger, mission_id, lambda m: store(replace(m.moved_to(MissionState.CANCELING), is_cancelled=True))
+    )
+
+
+@retry(
+    retry=retry_if_exception_type((StaleRevision, AlreadyFinal)), stop=stop_after_attempt(20), reraise=True
+)
+def _update_with_retry(ledger: Ledger, mission_id: str, update: Callable[[Mission], Mission]) -> Mission:
+    """A worker may move the mission at the same moment. Then it is read again."""
+    mission = require(ledger, mission_id)
+    if mission.is_final or mission.is_cancelled:
+        state = mission.state if mission.is_final else "being cancelled"
+        raise UsageError(f"mission {mission.id} is {state}, so nothing was changed")
+    return update(mission)
+
+
+def _admit(
+    config: Config, ledger: Ledger, tracker: Tracker[Any], wanted: Mapping[str, bool], mission: Mission | None
+) -> tuple[str, dict[str, bool]]:
+    """Their project, and the items under their whole ids."""
+    project, members = mission.contract.project if mission else None, dict[str, bool]()
+    for item_id, mandatory in wanted.items():
+        item = tracker.get(item_id)
+        other = ledger.missions.of_item(item.id)
+        if ledger.missions.find(item.id):
+            raise UsageError(f"{item.id} is a mission, and cannot be part of one")
+        if other and not other.is_final and other.id != (mission and mission.id):
+            raise UsageError(f"item {item.id} is already in mission {other.id}")
+        if (own := config.project_for(item)) != (project := project or own):
+            raise UsageError(f"item {item.id} is of project {own}, not {project}. A mission has one project")
+        if ring := find_cycle(tracker, item):
+            raise UsageError(f"item {item.id} can never start, since {ring}. Remove one of them")
+        members[item.id] = mandatory
+    return project or "", members

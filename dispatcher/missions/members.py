@@ -1,0 +1,133 @@
+"""How a mission's members stand, by the tracker and the ledger."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from dispatcher.context import Context
+from dispatcher.domain.graph import cycles, depths
+from dispatcher.domain.item import Item, Status
+from dispatcher.domain.mission import Mission
+from dispatcher.domain.record import Dependency
+from dispatcher.errors import UsageError
+from dispatcher.policy.admission import why_not_startable
+from dispatcher.policy.dependencies import verified_result, why_stale
+from dispatcher.policy.obstacle import ObstacleKind
+
+# Its own mission's state is what is being decided, and an item that only waits its turn is ready.
+_OBSTACLES = ObstacleKind.ANY & ~(ObstacleKind.MISSION | ObstacleKind.RUNNING_ITEM)
+
+
+class MemberState(StrEnum):
+    ACCEPTED = "accepted"  # it is in the base
+    VERIFIED = "verified"
+    RUNNING = "running"
+    READY = "ready"
+    HELD = "held"  # it will run, once a hold or the day is over
+    WAITING = "waiting"  # for a blocker, or for a person
+    DENIED = "denied"
+    LOST = "lost"
+
+
+@dataclass(frozen=True)
+class Member:
+    id: str
+    mandatory: bool
+    item: Item | None
+    state: MemberState
+    why: str = ""
+    part: Dependency | None = None  # once it has succeeded
+
+    @property
+    def title(self) -> str:
+        return self.item.title if self.item else ""
+
+    @property
+    def blockers(self) -> list[str]:
+        return [blocker.id for blocker in self.item.blockers] if self.item else []
+
+
+@dataclass(frozen=True)
+class MemberStatuses:
+    members: Sequence[Member]  # each after its blockers
+    depths: dict[str, int]
+    cycle: str | None
+
+    def having(self, *states: MemberState) -> list[Member]:
+        return [member for member in self.members if member.state in states]
+
+    @property
+    def blocking_reason(self) -> str | None:
+        """What no amount of waiting would mend. A running item's reservation may yet come back."""
+        hopeless = (
+            [MemberState.LOST] if self.having(MemberState.RUNNING) else [MemberState.LOST, MemberState.DENIED]
+        )
+        return self.cycle or next(
+            (f"item {m.id}: {m.why}" for m in self.having(*hopeless) if m.mandatory), None
+        )
+
+    @property
+    def awaited(self) -> list[Member]:
+        """An optional item is waited for only while it can go on by itself."""
+        going = MemberState.RUNNING, MemberState.READY, MemberState.HELD
+        return [m for m in self.members if not m.part and (m.mandatory or m.state in going)]
+
+
+def member_statuses(context: Context, mission: Mission) -> MemberStatuses:
+    members = {
+        i: _member(context, mission, i, mandatory) for i, mandatory in mission.contract.members.items()
+    }
+    edges = {member.id: member.blockers for member in members.values()}
+    cycle = next(iter(cycles(edges).values()), None)
+    levels = dict.fromkeys(members, 0) if cycle else depths(edges)
+    return MemberStatuses([members[item_id] for item_id in levels], levels, cycle)
+
+
+def _member(context: Context, mission: Mission, item_id: str, mandatory: bool) -> Member:
+    item, project = None, mission.contract.project
+    try:
+        item = context.tracker.get(item_id)
+        if context.config.project_for(item) != project:
+            raise UsageError(f"it is no longer of project {project}")
+        return Member(item_id, mandatory, item, *_state_of(context, item, project))
+    except UsageError as error:
+        return Member(item_id, mandatory, item, MemberState.LOST, str(error))
+
+
+def _state_of(context: Context, item: Item, project: str) -> tuple[MemberState, str, Dependency | None]:
+    ledger, retry = context.ledger, f"`dispatcher retry {item.id}`"
+    decided, record = ledger.decisions.current(item.id), ledger.runs.latest(item.id)
+    if item.status is Status.DONE and decided and decided.commit and decided.run_id:
+        return MemberState.ACCEPTED, "", Dependency(item.id, decided.run_id, decided.commit)
+    if item.status in (Status.REVIEW, Status.DONE) and (part := verified_result(ledger, item.id, project)):
+        return MemberState.VERIFIED, "", part
+    if item.held_by(ledger.worker):
+        return MemberState.RUNNING, "", None
+    if item.status in (Status.DONE, Status.CANCELLED):
+        return (
+            MemberState.LOST,
+            f"it is {item.status} with no verified result. Queue it again, or amend it out",
+            None,
+        )
+    if item.status is Status.READY:
+        return *_state_when_ready(context, item), None
+    if record and item.status is Status.REVIEW and (reason := why_stale(ledger, record.plan)):
+        return MemberState.WAITING, f"{reason}. {retry} builds it again", None
+    if record and record.ending and item.status is Status.WAITING:
+        ending = record.ending.failure_mode or record.ending.disposition
+        return (
+            MemberState.WAITING,
+            f"it ended as {ending}. `dispatcher review {item.id}`, then retry or accept it",
+            None,
+        )
+    return MemberState.WAITING, f"it is {item.status}. {retry} queues it", None
+
+
+def _state_when_ready(context: Context, item: Item) -> tuple[MemberState, str]:
+    """A denial counts before all else, since it blocks the mission whatever the item is waiting for."""
+    reasons = {obstacle.kind: obstacle.reason for obstacle in why_not_startable(context, item, _OBSTACLES)}
+    if ObstacleKind.DENIED in reasons:
+        return MemberState.DENIED, reasons[ObstacleKind.DENIED]
+    if ObstacleKind.BLOCKED in reasons:
+        return MemberState.WAITING, reasons[ObstacleKind.BLOCKED]
+    return (MemberState.HELD, next(iter(reasons.values()))) if reasons else (MemberState.READY, "")

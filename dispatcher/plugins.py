@@ -1,0 +1,88 @@
+"""The public Python API, for writing an engine or a tracker. Every other name in this project is private.
+
+Each name here keeps working in later releases, and so does the module that it is imported from below.
+"""
+
+from dispatcher.config import Config
+from dispatcher.domain.item import (
+    UNNAMED,
+    Attachment,
+    Blocker,
+    Comment,
+    Item,
+    Priority,
+    ProjectDefaults,
+    Status,
+    Task,
+    Wording,
+)
+from dispatcher.errors import DispatcherError, Impossible, UsageError
+from dispatcher.trackers.contract import BadAnswer, Tracker, TrackerError, TrackerSettings, UnknownItem
+from dispatcher.trackers.markdown import read_task
+from engines.contract import (
+    ActionResult,
+    Answer,
+    Brief,
+    ClaimKind,
+    Crashed,
+    Deliver,
+    Engine,
+    EngineSettings,
+    Exit,
+    GoOn,
+    Host,
+    Interrupted,
+    Iteration,
+    Limited,
+    Paths,
+    Program,
+    Reservation,
+    Silent,
+    Stop,
+    Unavailable,
+    Usage,
+)
+
+__all__ = [
+    "UNNAMED",
+    "ActionResult",
+    "Answer",
+    "Attachment",
+    "BadAnswer",
+    "Blocker",
+    "Brief",
+    "ClaimKind",
+    "Comment",
+    "Config",
+    "Crashed",
+    "Deliver",
+    "DispatcherError",
+    "Engine",
+    "EngineSettings",
+    "Exit",
+    "GoOn",
+    "Host",
+    "Impossible",
+    "Interrupted",
+    "Item",
+    "Iteration",
+    "Limited",
+    "Paths",
+    "Priority",
+    "Program",
+    "ProjectDefaults",
+    "Reservation",
+    "Silent",
+    "Status",
+    "Stop",
+    "Task",
+    "Tracker",
+    "TrackerError",
+    "TrackerSettings",
+    "Unavailable",
+    "UnknownItem",
+    "Usage",
+    "UsageError",
+    "Wording",
+    "read_task",
+]

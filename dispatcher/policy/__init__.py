@@ -1,0 +1,1 @@
+"""Rules on whether an item may start, and whether its work may be pushed or merged."""

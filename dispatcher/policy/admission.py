@@ -1,0 +1,150 @@
+"""Whether an item may start. The queue, `run`, `doctor` and missions all ask `why_not_startable`."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dispatcher.config import Config
+from dispatcher.config.window import format_time
+from dispatcher.context import Context
+from dispatcher.domain.decision import DecisionKind
+from dispatcher.domain.graph import cycles
+from dispatcher.domain.item import Item, Status
+from dispatcher.domain.record import RunPlan
+from dispatcher.domain.text import join_names, one_line
+from dispatcher.ledger import Ledger
+from dispatcher.policy.constraints import ConstraintChecker
+from dispatcher.policy.dependencies import dependency_conflict, verified_dependencies
+from dispatcher.policy.obstacle import Obstacle, ObstacleKind
+from dispatcher.policy.schedule import Schedule
+from dispatcher.repository.git import GitError
+from dispatcher.repository.git_version import checked_git_version
+from dispatcher.repository.mirror import Mirror
+from dispatcher.system.state_dir import StateDir
+from dispatcher.trackers.contract import Tracker, UnknownItem
+from dispatcher.verifier.scope import shared_files
+
+
+@dataclass(frozen=True)
+class RunningItem:
+    """An item that is running, or just about to."""
+
+    item_id: str
+    project: str
+    files: tuple[str, ...]
+    mission: str | None
+
+    @classmethod
+    def of_plan(cls, plan: RunPlan) -> "RunningItem":
+        return cls(plan.item_id, plan.project, plan.files, plan.mission)
+
+    @classmethod
+    def of_item(cls, config: Config, ledger: Ledger, item: Item) -> "RunningItem":
+        mission = ledger.missions.of_item(item.id)
+        return cls(item.id, config.project_for(item), item.files, mission.id if mission else None)
+
+
+def why_not_startable(
+    context: Context,
+    item: Item,
+    kinds: ObstacleKind = ObstacleKind.ANY,
+    *,
+    lane: str | None = None,
+    starting: Iterable[RunningItem] = (),
+) -> Iterator[Obstacle]:
+    """Yield each obstacle of the given kinds. The item may start if there is none.
+
+    Each is looked for only when it is asked for, so taking just the first is cheap. `starting` are the
+    items that are about to run, and are not in the ledger yet.
+    """
+    config, ledger = context.config, context.ledger
+    if ObstacleKind.MISSION in kinds and (reason := _stopped_mission(ledger, item)):
+        yield Obstacle(ObstacleKind.MISSION, reason)
+    if ObstacleKind.BLOCKED in kinds and (
+        reason := _why_blocked(context.config, context.ledger, context.state_dir, item)
+    ):
+        yield Obstacle(ObstacleKind.BLOCKED, reason)
+    if kinds in ObstacleKind.OF_THE_ITEM:  # choosing a lane can fail, and these needed none
+        return
+    lane = context.lanes.choose(item, lane)
+    constraints = ConstraintChecker.for_item(config, ledger, item)
+    if ObstacleKind.DENIED in kinds and (reason := constraints.check_run(lane)):
+        yield Obstacle(ObstacleKind.DENIED, reason)
+    if ObstacleKind.HOLD in kinds and (hold := context.lanes.hold_on(item, lane)):
+        reason = f"{hold.subject} is on hold until {format_time(hold.until)}: {one_line(hold.reason)}"
+        yield Obstacle(ObstacleKind.HOLD, reason)
+    yield from Schedule(context).obstacles(kinds)
+    if ObstacleKind.NO_RUNNER in kinds and (gaps := context.executor.missing_runners(lane)):
+        yield Obstacle(ObstacleKind.NO_RUNNER, gaps[0])
+    if ObstacleKind.RUNNING_ITEM in kinds and (reason := _conflict(ledger, item, constraints, starting)):
+        yield Obstacle(ObstacleKind.RUNNING_ITEM, reason)
+
+
+def find_cycle(tracker: Tracker[Any], item: Item) -> str | None:
+    """Describe a cycle among the item's open blockers. It asks the tracker for each, and for theirs."""
+    edges: dict[str, list[str]] = {}
+    pending = [item]
+    while pending:
+        known = pending.pop()
+        edges[known.id] = [blocker.id for blocker in known.open_blockers]
+        for blocker_id in set(edges[known.id]) - edges.keys():
+            edges[blocker_id] = []
+            try:
+                pending.append(tracker.get(blocker_id))
+            except UnknownItem:
+                continue
+    return next(iter(cycles(edges).values()), None)
+
+
+def _stopped_mission(ledger: Ledger, item: Item) -> str | None:
+    mission = ledger.missions.of_item(item.id)
+    if not mission or mission.starts_runs or mission.is_final or item.skip:
+        return None
+    state = f"its mission {mission.id} is {mission.state}"
+    return f"{state}: {mission.reason}" if mission.reason else state
+
+
+def _why_blocked(config: Config, ledger: Ledger, state_dir: StateDir, item: Item) -> str | None:
+    """A verified blocker is out of the way. So is a cancelled one, unless its work was discarded."""
+
+    for blocker in item.blockers:
+        decided = blocker.status is Status.CANCELLED and ledger.decisions.current(blocker.id)
+        if decided and decided.verb is DecisionKind.DISCARDED:
+            return f"it builds on {blocker.id}, which was discarded. Retry that, or move it to done"
+    verified = [] if item.skip else verified_dependencies(config, ledger, item)
+    verified_ids = {dependency.item_id for dependency in verified}
+    others = tuple(blocker for blocker in item.blockers if blocker.id not in verified_ids)
+    reason = replace(item, blockers=others).obstacle(ledger.worker)
+    if reason or len(verified) < 2 or ledger.missions.find(item.id):
+        return reason
+    mirror = Mirror(state_dir, config.project_for(item), config.project(item))
+    try:
+        return dependency_conflict(mirror, verified)
+    except GitError as error:
+        raise GitError(f"the work of its blockers could not be merged: {_cause(error)}") from None
+
+
+def _cause(error: GitError) -> GitError:
+    """A git that is too old to merge prints only its usage text, so its version is the better message."""
+    try:
+        checked_git_version()
+    except GitError as too_old:
+        return too_old
+    return error
+
+
+def _conflict(
+    ledger: Ledger, item: Item, constraints: ConstraintChecker, starting: Iterable[RunningItem]
+) -> str | None:
+    """Runs that name the same files take turns. So do runs under one cap, to be told exactly what is left."""
+    if not (item.files or constraints.caps_spend):
+        return None
+    running = (RunningItem.of_plan(record.plan) for record in ledger.runs.running())
+    for other in (*starting, *running):
+        if other.item_id == item.id or other.project != constraints.project_name:
+            continue
+        if shared := shared_files(item.files, other.files):
+            return f"item {other.item_id} is running, and names {join_names(shared)} too"
+        if constraints.shares_spend_cap(other.mission):
+            return f"item {other.item_id} is running under the same max_spend_micros"
+    return None

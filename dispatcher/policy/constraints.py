@@ -1,0 +1,179 @@
+"""The constraints on an item: its project's and its mission's. Each check returns a denial, or None."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from dispatcher.config import Config, Lane, Project
+from dispatcher.context import Context
+from dispatcher.domain.constraints import Constraints, micros
+from dispatcher.domain.item import Item
+from dispatcher.domain.mission import Mission
+from dispatcher.domain.record import RunRecord
+from dispatcher.errors import DispatcherError
+from dispatcher.ledger import Ledger
+from dispatcher.policy.schedule import night_start
+
+
+class Denied(DispatcherError):
+    """A constraint forbids it, for as long as that constraint stands."""
+
+
+@dataclass(frozen=True)
+class _Scope:
+    """One set of constraints, and whose it is."""
+
+    constraints: Constraints
+    mission_id: str | None = None  # None for the project's own
+
+
+class ConstraintChecker:
+    def __init__(
+        self, config: Config, ledger: Ledger, project_name: str, project: Project, mission: Mission | None
+    ) -> None:
+        self.mission = mission
+        self.project_name = project_name
+        self._config = config
+        self._ledger = ledger
+        self._project = project
+        self._scopes = [_Scope(project.bounds)]
+        self._malformed: str | None = None
+        if mission:
+            for contract in mission.contracts:
+                if error := contract.constraint_error:
+                    self._malformed = f"mission {mission.id} allows nothing, since {error}"
+                else:
+                    self._scopes.append(_Scope(Constraints.compiled(contract.constraints), mission.id))
+
+    @classmethod
+    def for_item(cls, config: Config, ledger: Ledger, item: Item) -> "ConstraintChecker":
+        mission = ledger.missions.of_item(item.id)
+        return cls(config, ledger, config.project_for(item), config.project(item), mission)
+
+    @classmethod
+    def for_run(cls, context: Context, record: RunRecord) -> "ConstraintChecker":
+        """Return the constraints on a run's work. Its mission's still apply after that has ended."""
+        mission = context.ledger.missions.of_item(record.plan.item_id, record.started_at)
+        return cls(context.config, context.ledger, record.plan.project, context.project_of(record), mission)
+
+    @property
+    def keeps_files(self) -> bool:
+        return any(scope.constraints.no_source_deletion for scope in self._scopes)
+
+    @property
+    def caps_spend(self) -> bool:
+        return bool(self._capped_scopes)
+
+    def shares_spend_cap(self, mission_id: str | None) -> bool:
+        """Return whether another run of this project, in that mission or in none, is under the same cap."""
+        return any(scope.mission_id in (None, mission_id) for scope in self._capped_scopes)
+
+    def micros_left(self) -> int | None:
+        return min(map(self._micros_left_in, self._capped_scopes), default=None)
+
+    def check_run(self, lane_name: str) -> str | None:
+        lanes = self._config.lanes
+        used = {name: lanes[name] for name in (lane_name, lanes[lane_name].review_with) if name}
+        return self.check_push() or self._first_denial(lambda scope: self._run_denials(scope, used))
+
+    def check_gate(self) -> str | None:
+        """Check a gate that is run with no engine, as on a merge."""
+        return self.check_push() or self._first_denial(lambda scope: self._unapproved_paths(scope, ()))
+
+    def check_push(self) -> str | None:
+        def denials(scope: _Scope) -> Iterator[str]:
+            wanted = scope.constraints.environment
+            actual = self._project.environment
+            if wanted and wanted.lower() != (actual or "").lower():
+                yield f"environment: it must be {wanted}, and the project's is {actual or 'not set'}"
+            yield from _unlisted_host(scope, "the git remote", self._project.git_host)
+
+        return self._first_denial(denials)
+
+    def check_pull_request(self) -> str | None:
+        if not (settings := self._project.pull_requests):
+            return None
+        return self._check_message("pull request", urlsplit(settings.url).hostname or "", show_host=True)
+
+    def check_notification(self, host: str) -> str | None:
+        """The host is not named in a denial, because such an address may have a token in its place."""
+        return self._check_message("notification", host, show_host=False)
+
+    def check_merge(self) -> str | None:
+        def denials(scope: _Scope) -> Iterator[str]:
+            if scope.constraints.no_production_writes and self._project.is_production:
+                yield "no_production_writes: the project is marked production, so its base may not be moved"
+
+        return self.check_gate() or self._first_denial(denials)
+
+    @property
+    def _capped_scopes(self) -> list[_Scope]:
+        return [scope for scope in self._scopes if scope.constraints.max_spend_micros is not None]
+
+    def _micros_left_in(self, scope: _Scope) -> int:
+        """A mission's cap is for its whole life, and a project's is for one night."""
+        runs = self._ledger.runs
+        if scope.mission_id:
+            costs = runs.costs("mission", scope.mission_id)
+        else:
+            costs = runs.costs("project", self.project_name, night_start(self._config.service))
+        return (scope.constraints.max_spend_micros or 0) - sum(map(micros, costs))
+
+    def _check_message(self, what: str, host: str, *, show_host: bool) -> str | None:
+        def denials(scope: _Scope) -> Iterator[str]:
+            if scope.constraints.no_external_messaging:
+                yield f"no_external_messaging: it allows no {what}"
+            yield from _unlisted_host(scope, f"the host for a {what}", host, show_host=show_host)
+
+        return self._first_denial(denials)
+
+    def _first_denial(self, denials: Callable[[_Scope], Iterator[str]]) -> str | None:
+        if self._malformed:
+            return self._with_advice(self._malformed)
+        for scope in self._scopes:
+            if denial := next(denials(scope), None):
+                if scope.mission_id:
+                    return self._with_advice(f"denied by mission {scope.mission_id}, {denial}")
+                return f"denied by project {self.project_name}, {denial}"
+        return None
+
+    def _with_advice(self, mission_denial: str) -> str:
+        if not (self.mission and self.mission.is_final):
+            return mission_denial
+        advice = "it binds the item until it joins another, by `dispatcher mission create TITLE ITEM`"
+        return f"{mission_denial} (that mission has ended, but {advice})"
+
+    def _run_denials(self, scope: _Scope, lanes: dict[str, Lane]) -> Iterator[str]:
+        if scope.constraints == Constraints():
+            return
+        cap = scope.constraints.max_spend_micros
+        for name, lane in lanes.items():
+            engine = lane.build_engine(name)
+            model_host = urlsplit(f"//{engine.provider or ''}").hostname
+            yield from _unlisted_host(scope, f"the model of lane {name}", model_host)
+            is_priced = engine.reports == "cost" or (engine.reports == "tokens" and lane.prices)
+            if cap is not None and not is_priced:
+                fix = "Give it prices" if engine.reports == "tokens" else "Use another"
+                yield f"max_spend_micros: lane {name} cannot report its cost. {fix}"
+        if cap is not None and self._micros_left_in(scope) <= 0:
+            yield f"max_spend_micros: all {cap:,} are spent"
+        yield from self._unapproved_paths(scope, lanes.values())
+
+    def _unapproved_paths(self, scope: _Scope, lanes: Iterable[Lane]) -> Iterator[str]:
+        if (entries := scope.constraints.approved_datasets) is None:
+            return
+        project = self._project
+        roots = self._config.path.parent, project.copy_from
+        approved = [(root / entry).resolve() for entry in map(os.path.expanduser, entries) for root in roots]
+        paths = [(project.copy_from / name).resolve() for name in project.copy_paths]
+        paths += (path for access in (project, *lanes) for path in (*access.writable, *access.readable))
+        for path in paths:
+            if not any(map(path.is_relative_to, approved)):
+                yield f"approved_datasets: {path} is not on the list"
+
+
+def _unlisted_host(scope: _Scope, what: str, host: str | None, *, show_host: bool = True) -> Iterator[str]:
+    if host is not None and not scope.constraints.allows_host(host):
+        subject = f"{what}, {host}," if show_host else what
+        yield f"domains: {subject} is not on the list"

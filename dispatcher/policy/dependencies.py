@@ -1,0 +1,166 @@
+"""Starting an item from the verified commits of its blockers, before those are in the base."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from loguru import logger
+
+from dispatcher.config import Config
+from dispatcher.domain.decision import DecisionKind
+from dispatcher.domain.graph import in_order
+from dispatcher.domain.item import Item, Status
+from dispatcher.domain.outcome import Disposition
+from dispatcher.domain.record import Dependency, RunPlan
+from dispatcher.domain.text import join_names
+from dispatcher.errors import UsageError
+from dispatcher.ledger import Ledger
+from dispatcher.repository import merges
+from dispatcher.repository.base_history import dropped_commits
+from dispatcher.repository.mirror import Mirror
+
+
+@dataclass(frozen=True)
+class Stack:
+    commit: str
+    foundations: tuple[Dependency, ...] = ()
+    conflicts: tuple[str, ...] = ()  # files, which the commit has with git's markers in them
+
+
+def verified_result(ledger: Ledger, item_id: str, project: str) -> Dependency | None:
+    """Only a Done will do: no claim that was refused, and no green tree that nobody claimed."""
+    record, decided = ledger.runs.latest(item_id), ledger.decisions.current(item_id)
+    if not (record and record.ending and record.ending.commit and record.branch):
+        return None
+    if record.ending.disposition is not Disposition.DONE or record.plan.project != project:
+        return None
+    if (decided and decided.verb in (DecisionKind.RETRIED, DecisionKind.DISCARDED)) or why_stale(
+        ledger, record.plan
+    ):
+        return None
+    return Dependency(item_id, record.plan.run_id, record.ending.commit)
+
+
+def transitive_dependencies(ledger: Ledger, plan: RunPlan) -> list[Dependency]:
+    """All that a run was built on, however far down, but for what lies under a result that has landed."""
+    found = list(plan.foundations)
+    for part in found:
+        if not is_merged_by_decision(ledger, part):
+            found += [f for f in ledger.runs.record(part.run_id).plan.foundations if f not in found]
+    return found
+
+
+def is_merged_by_decision(ledger: Ledger, part: Dependency) -> bool:
+    return bool({DecisionKind.ACCEPTED, DecisionKind.MERGED_BY_HAND}.intersection(_verbs(ledger, part)))
+
+
+def why_stale(ledger: Ledger, plan: RunPlan) -> str | None:
+    """What has become of work that this run was built on."""
+    for part in transitive_dependencies(ledger, plan):
+        verbs, latest = _verbs(ledger, part), ledger.runs.latest(part.item_id)
+        if is_merged_by_decision(ledger, part):
+            continue
+        if verbs[-1:] == [DecisionKind.DISCARDED]:
+            return f"it builds on item {part.item_id}, which has been discarded"
+        if verbs[-1:] == [DecisionKind.RETRIED] or not latest or latest.plan.run_id != part.run_id:
+            return f"it builds on an earlier result of item {part.item_id}, which has been sent back since"
+    return None
+
+
+def _verbs(ledger: Ledger, part: Dependency) -> list[DecisionKind]:
+    return [made.verb for made in ledger.decisions.of_item(part.item_id) if made.run_id == part.run_id]
+
+
+def in_order_of_stack(ledger: Ledger, item_ids: Iterable[str]) -> list[str]:
+    latest = {item_id: ledger.runs.latest(item_id) for item_id in item_ids}
+    return in_order(
+        {key: [f.item_id for f in run.plan.foundations] if run else [] for key, run in latest.items()}
+    )
+
+
+def verified_dependencies(
+    config: Config, ledger: Ledger, item: Item, status: Status = Status.REVIEW
+) -> list[Dependency]:
+    """Return the verified results of the item's blockers that have this status."""
+    ids = [blocker.id for blocker in item.blockers if blocker.status is status]
+    return list(filter(None, (verified_result(ledger, i, config.project_for(item)) for i in ids)))
+
+
+def dependency_conflict(mirror: Mirror, parts: Sequence[Dependency]) -> str | None:
+    """Describe the first two dependencies that cannot be merged with each other."""
+    for one, other in itertools.combinations(parts, 2):
+        merge = merges.merge(mirror, one.commit, other.commit)
+        if not merge.is_clean:
+            pair = f"{one.item_id} and {other.item_id}"
+            files = join_names(merge.conflicts)
+            return f"its blockers {pair} conflict in {files}. Accept one, and retry the other"
+    return None
+
+
+def stack_for(config: Config, ledger: Ledger, mirror: Mirror, item: Item, tip: str, ref: str) -> Stack:
+    """Conflicts are left in only for a mission's repair, whose task they are."""
+    closed = [
+        part
+        for part in verified_dependencies(config, ledger, item, Status.DONE)
+        if is_closed_unmerged(ledger, mirror, tip, part)
+    ]
+    parts = (*closed, *verified_dependencies(config, ledger, item))
+    if reason := why_on_dropped_commits(ledger, mirror, parts):
+        raise UsageError(f"item {item.id} was not started: {reason}")
+    stack = merge_dependencies(mirror, tip, parts, ref)
+    if not stack.conflicts or ledger.missions.find(item.id):
+        return stack
+    # The base has moved against them, which is for `accept` to report. Unless a blocker's code is there.
+    if (
+        len(parts) == len(item.blockers)
+        and not (stack := merge_dependencies(mirror, parts[0].commit, parts, ref)).conflicts
+    ):
+        return stack
+    names = join_names([part.item_id for part in parts])
+    raise UsageError(
+        f"item {item.id} was not started: {names} and the base conflict in {join_names(stack.conflicts)}. "
+        f"Retry {names}"
+    )
+
+
+def why_on_dropped_commits(ledger: Ledger, mirror: Mirror, parts: Sequence[Dependency]) -> str | None:
+    """Say which of the parts would bring back commits that have been taken off the base."""
+    for part in parts:
+        plan = ledger.runs.record(part.run_id).plan
+        if dropped_commits(mirror, part.commit, [plan]):
+            return (
+                f"the work of item {part.item_id} is built on commits that have been taken off "
+                f"{plan.base_branch}. Retry item {part.item_id}"
+            )
+    return None
+
+
+def merge_dependencies(mirror: Mirror, tip: str, parts: Sequence[Dependency], ref: str) -> Stack:
+    """With no more merges than it takes, and the same commit whenever it is asked again."""
+    commit, conflicts = tip, list[str]()
+    for part in parts:
+        others = (commit, *(other.commit for other in parts if other.commit != part.commit))
+        if any(mirror.contains(other, part.commit) for other in others):
+            continue
+        if mirror.contains(part.commit, commit):
+            commit = part.commit
+            continue
+        merge = merges.merge(mirror, commit, part.commit)
+        conflicts += merge.conflicts
+        commit = merges.merge_commit(mirror, merge.tree, commit, part.commit, f"Merge item {part.item_id}")
+        mirror.keep(commit, f"{ref}/merges/{commit}")
+    return Stack(commit, tuple(parts), tuple(dict.fromkeys(conflicts)))
+
+
+def is_closed_unmerged(ledger: Ledger, mirror: Mirror, tip: str, part: Dependency) -> bool:
+    """A person has closed the item, and its work is still only on its branch."""
+    decided = ledger.decisions.current(part.item_id)
+    if (decided and decided.commit) or ledger.runs.record(part.run_id).branch not in mirror.branches():
+        return False
+    merge = merges.merge(mirror, tip, part.commit)
+    if not merge.is_clean:  # as it also is when it was squashed, and then edited
+        logger.warning(
+            "item {} is closed, and its branch conflicts with the base, which is taken to have it",
+            part.item_id,
+        )
+    return merge.is_clean and merge.tree != mirror.tree(tip)

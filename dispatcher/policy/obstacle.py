@@ -1,0 +1,29 @@
+"""A reason why an item may not start."""
+
+from dataclasses import dataclass
+from enum import Flag, auto
+
+
+class ObstacleKind(Flag):
+    """In the order in which `why_not_startable` looks for them."""
+
+    MISSION = auto()  # its mission is not running
+    BLOCKED = auto()  # by another item, an assignee or the tracker's own reason
+    DENIED = auto()  # by a constraint
+    HOLD = auto()
+    PAUSE = auto()
+    WINDOW = auto()
+    NIGHT_CAP = auto()
+    DISK = auto()
+    NO_RUNNER = auto()
+    RUNNING_ITEM = auto()  # one that names the same files, or shares its cap on spend
+
+    OF_THE_ITEM = MISSION | BLOCKED  # these hold on any lane
+    OF_THE_SCHEDULE = PAUSE | WINDOW | NIGHT_CAP | DISK  # these hold for every item
+    ANY = OF_THE_ITEM | DENIED | HOLD | OF_THE_SCHEDULE | NO_RUNNER | RUNNING_ITEM
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    kind: ObstacleKind
+    reason: str

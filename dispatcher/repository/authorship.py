@@ -1,0 +1,148 @@
+"""Commits as the maintainer's own git makes them: with their identity, their signature and any sign-off."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from dispatcher.domain.record import Person
+from dispatcher.repository import merges
+from dispatcher.repository.git import IDENTITY, GitError
+from dispatcher.repository.mirror import Mirror
+
+WORKER = Person(IDENTITY["user.name"], IDENTITY["user.email"])
+
+
+class NotSigned(GitError):
+    """The maintainer's git signs its commits, and could not sign this one."""
+
+
+def identity(mirror: Mirror, role: str = "AUTHOR") -> Person | None:
+    """Return who the maintainer's git would name, or None if it would ask them to say who they are."""
+    try:
+        return _person(mirror.user.git.as_user("var", f"GIT_{role}_IDENT"))
+    except GitError:
+        return None
+
+
+@dataclass(frozen=True)
+class Commit:
+    tree: str
+    parents: tuple[str, ...]
+    author: Person
+    date: str
+    committer: Person
+    is_signed: bool
+    message: str
+
+    @classmethod
+    def read(cls, mirror: Mirror, commit: str) -> "Commit":
+        head, _, message = mirror.git("cat-file", "commit", commit).partition("\n\n")
+        lines = [line.partition(" ")[::2] for line in head.split("\n")]
+        fields = dict(lines)
+        return cls(
+            tree=fields["tree"],
+            parents=tuple(value for key, value in lines if key == "parent"),
+            author=_person(fields["author"]),
+            date=fields["author"].rpartition("> ")[2],
+            committer=_person(fields["committer"]),
+            is_signed=any(key.startswith("gpgsig") for key in fields),
+            message=f"{message}\n",
+        )
+
+    @property
+    def is_from_a_run(self) -> bool:
+        return self.author == WORKER or re.search("^Dispatcher-Run: ", self.message, re.MULTILINE) is not None
+
+
+class Maintainer:
+    """Makes commits in a mirror. Only `accept` uses this, since signing may prompt."""
+
+    def __init__(self, mirror: Mirror, *, lane: str, signoff: bool) -> None:
+        self._mirror = mirror
+        self._lane = lane
+        self._signoff = signoff
+        self._signs = mirror.user.is_on("commit.gpgsign")
+
+    @cached_property
+    def author(self) -> Person | None:
+        return identity(self._mirror)
+
+    def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+        return self._commit(tree, parents, self._with_trailers(message), self.author or WORKER)
+
+    def adopt(self, work: str, tip: str, message: str | None = None) -> str:
+        """Return `work` with each commit of a run that `tip` lacks made as the maintainer would make it.
+
+        A commit that already is stays as it is. A person's commit keeps its author and its message.
+        `message` replaces that of `work` itself.
+        """
+        remade: dict[str, str] = {}
+        for name in self._mirror.git("rev-list", "--reverse", "--topo-order", work, f"^{tip}").split():
+            old = Commit.read(self._mirror, name)
+            parents = tuple(remade.get(parent, parent) for parent in old.parents)
+            text = message if message and name == work else old.message
+            author = old.author
+            is_right = old.committer != WORKER  # as it is after `rebased`
+            if old.is_from_a_run:
+                text = self._with_trailers(text)
+                author = self.author or author
+                is_right = old.committer == self._committer and (old.is_signed or not self._signs)
+            if not is_right or (parents, text, author) != (old.parents, old.message, old.author):
+                remade[name] = self._commit(old.tree, parents, text, author, old.date)
+        return remade.get(work, work)
+
+    @cached_property
+    def _committer(self) -> Person:
+        return identity(self._mirror, "COMMITTER") or WORKER
+
+    def _with_trailers(self, message: str) -> str:
+        trailers = ["--if-exists=doNothing", f"--trailer=Dispatcher-Lane: {self._lane}"]
+        if self._signoff:
+            trailers += "--if-exists=addIfDifferent", f"--trailer=Signed-off-by: {self._committer}"
+        return self._mirror.git("interpret-trailers", "--no-divider", *trailers, stdin=message) + "\n"
+
+    def _commit(self, tree: str, parents: Sequence[str], message: str, author: Person, date: str = "") -> str:
+        """It is made under the clone's settings, and stored in the mirror."""
+        env = {
+            "GIT_OBJECT_DIRECTORY": str(self._mirror.path / "objects"),
+            "GIT_AUTHOR_NAME": author.name,
+            "GIT_AUTHOR_EMAIL": author.email,
+            "GIT_COMMITTER_NAME": self._committer.name,
+            "GIT_COMMITTER_EMAIL": self._committer.email,
+        }
+        if date:
+            env["GIT_AUTHOR_DATE"] = f"@{date}"
+        options = [word for parent in parents for word in ("-p", parent)]
+        if self._signs:
+            options.append("--gpg-sign")
+        try:
+            return self._mirror.user.git.as_user(
+                "commit-tree", *options, tree, stdin=message, env=env, at_terminal=True
+            )
+        except GitError as error:
+            raise NotSigned(str(error)) if self._signs else error from None
+
+
+def rebased(mirror: Mirror, work: str, onto: str, without: Sequence[str]) -> str | None:
+    """Return the commits of `work`, less the history of `without`, made on `onto`. None on a conflict."""
+    options = "--reverse", "--topo-order", "--no-merges"
+    for name in mirror.git("rev-list", *options, work, "--not", onto, *without).split():
+        old = Commit.read(mirror, name)
+        if not (merge := merges.rebase_tree(mirror, name, onto, old.parents)).is_clean:
+            return None
+        lines = (
+            f"tree {merge.tree}",
+            f"parent {onto}",
+            f"author {old.author} {old.date}",
+            f"committer {WORKER} {old.date}",
+        )
+        onto = mirror.git(
+            "hash-object", "-t", "commit", "-w", "--stdin", stdin="\n".join([*lines, "", old.message])
+        )
+    return onto
+
+
+def _person(ident: str) -> Person:
+    name, _, rest = ident.partition("<")
+    return Person(name.strip(), rest.partition(">")[0])

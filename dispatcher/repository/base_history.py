@@ -1,0 +1,162 @@
+"""What a base branch's history says of some work: whether it went in, and what has been taken out."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from dispatcher.domain.record import RunPlan
+from dispatcher.repository import history, merges
+from dispatcher.repository.git import Git
+from dispatcher.repository.mirror import Mirror
+
+_REFLOG_ENTRIES = 500
+
+
+class Presence(Enum):
+    ABSENT = auto()  # the base has never had the change
+    PRESENT = auto()
+    REVERTED = auto()  # the base had the change, and has lost all or part of it
+
+
+@dataclass(frozen=True)
+class _Commit:
+    id: str
+    paths: frozenset[str]  # those that differ from its first parent
+
+
+@dataclass(frozen=True)
+class _Change:
+    """The difference between the trees of two commits, or between two trees."""
+
+    old: str
+    new: str
+
+    def paths(self, mirror: Mirror) -> set[str]:
+        return {change.path for change in mirror.changes(self.old, self.new)}
+
+
+def dropped_commits(mirror: Mirror, work: str, plans: Sequence[RunPlan]) -> list[str]:
+    """Return the commits beneath `work` that were on the base branch, and have been taken off it.
+
+    `plans` are those of the runs that made the work. Their own commits do not count, nor does anything on
+    top of those or stacked beneath them: a maintainer may merge a result to try it, and then reset.
+    """
+    branch = plans[-1].base_branch
+    if not (tip := mirror.branches().get(branch)):
+        return []
+    if not (ahead := _commits(mirror, work, f"^{tip}")):
+        return []
+    former = {*_former_tips(mirror, branch), *(plan.stacked_on or plan.base for plan in plans)}
+    never_on_base = set(_commits(mirror, work, f"^{tip}", *(f"^{commit}" for commit in former)))
+    if not (suspects := [commit for commit in ahead if commit not in never_on_base]):
+        return []
+    own = mirror.git("rev-list", "-F", *(f"--grep={plan.run_id}" for plan in plans), work, f"^{tip}").split()
+    stacked = {
+        c for plan in plans if plan.stacked_on for c in _commits(mirror, plan.base, f"^{plan.stacked_on}")
+    }
+    return [c for c in suspects if c not in stacked and not any(mirror.contains(c, commit) for commit in own)]
+
+
+def presence(mirror: Mirror, old: str, new: str, tip: str, run_id: str) -> Presence:
+    """Return what has become, at `tip`, of the change that a run made from the commit `old` to `new`.
+
+    Later edits to the same lines leave it present. The newest commit at which git can tell decides.
+    """
+    if not (commits := list(_first_parents(mirror, old, tip))):
+        return Presence.ABSENT
+    if not (landing := _landing(mirror, _Change(old, new), commits, run_id)):
+        return Presence.ABSENT
+    position, change = landing
+    paths, later = change.paths(mirror), commits[position + 1 :]
+    # The tip is asked too, since a file that was renamed goes on changing under its new name.
+    touching = [commit.id for commit in later if commit.paths & paths]
+    for commit in dict.fromkeys([tip, *reversed(touching)]) if touching else ():
+        if (is_there := _has_change(mirror, commit, change, commits[position].id)) is not None:
+            return Presence.PRESENT if is_there else Presence.REVERTED
+    return Presence.PRESENT
+
+
+def _landing(
+    mirror: Mirror, change: _Change, commits: Sequence[_Commit], run_id: str
+) -> tuple[int, _Change] | None:
+    """Return which of the commits brought the change in, and the change with any conflicts resolved."""
+    paths = change.paths(mirror)
+    arrival = _arrival(mirror, change, commits, run_id)
+    untouched = set(paths)
+    for position, commit in enumerate(commits):
+        untouched -= commit.paths
+        if commit.id != arrival and (untouched or not commit.paths & paths):
+            continue
+        missing, conflicts = _lacks(mirror, commit.id, change)
+        if not (missing or conflicts):
+            return position, change
+        if commit.id == arrival and (
+            taken := commit.paths & paths - missing
+        ):  # `merge -s ours` takes nothing
+            before = mirror.git("rev-parse", f"{commit.id}^")
+            return position, _Change(before, history.with_files_of(mirror.path, before, commit.id, taken))
+    return None
+
+
+def _arrival(mirror: Mirror, change: _Change, commits: Sequence[_Commit], run_id: str) -> str | None:
+    """Return the first of the commits to contain the run's own. An amended one keeps its trailers."""
+    tip, own = commits[-1].id, change.new
+    if not mirror.contains(tip, own):
+        own = mirror.git("rev-list", "-1", "-F", f"--grep=Dispatcher-Run: {run_id}", tip, f"^{change.old}")
+    containing = {own, *mirror.git("rev-list", "--ancestry-path", tip, f"^{own}").split()} if own else set()
+    return next((commit.id for commit in commits if commit.id in containing), None)
+
+
+def _lacks(mirror: Mirror, commit: str, change: _Change) -> tuple[set[str], set[str]]:
+    """Return the paths in which the commit clearly lacks the change, and those in which git cannot tell."""
+    merge = merges.apply_change(mirror, change.old, change.new, commit)
+    conflicts = set(merge.conflicts)
+    return {changed.path for changed in mirror.changes(commit, merge.tree)} - conflicts, conflicts
+
+
+def _has_change(mirror: Mirror, commit: str, change: _Change, landed_at: str) -> bool | None:
+    """None if the commit has other text in the same place, so that there is no telling."""
+    missing, conflicts = _lacks(mirror, commit, change)
+    if missing:  # a new file that has only been renamed since is still there
+        missing -= {file.renamed_from for file in history.stats(mirror.path, landed_at, commit)}
+    if missing or any(_is_undone(mirror, commit, change, path) for path in conflicts):
+        return False
+    return None if conflicts else True
+
+
+def _is_undone(mirror: Mirror, commit: str, change: _Change, path: str) -> bool:
+    """Return whether the file has lost each line that the change added, and has back each that it removed."""
+    old, new, now = (_lines(mirror, tree, path) for tree in (change.old, change.new, commit))
+    added, removed = new - old, old - new
+    if not added + removed or added & (now - old):
+        return False
+    # With nothing to have back, the lines may have been rewritten instead. Then the file is no shorter.
+    return not removed & (old - now) if removed else now.total() < new.total()
+
+
+def _lines(mirror: Mirror, tree: str, path: str) -> Counter[str]:
+    text = mirror.git("cat-file", "-p", f"{tree}:{path}") if mirror.tracks(tree, path) else ""
+    return Counter(text.splitlines())
+
+
+def _first_parents(mirror: Mirror, old: str, tip: str) -> Iterator[_Commit]:
+    """Oldest first."""
+    options = "--first-parent", "-m", "--reverse", "--no-renames", "--name-only", "-z", "--format=/%H"
+    listing = mirror.git("log", *options, tip, f"^{old}") if tip != old else ""
+    for entry in re.split(r"(?:^|\0)/", listing)[1:]:  # no path starts with a slash
+        commit, _, paths = entry.partition("\0")
+        yield _Commit(commit, frozenset(filter(None, paths.removeprefix("\n").split("\0"))))
+
+
+def _former_tips(mirror: Mirror, branch: str) -> Iterator[str]:
+    """From the mirror's reflog, and from that of a repository on this machine, which misses no move."""
+    for git_dir in filter(None, (mirror.path, mirror.project.git_dir)):
+        options = "--walk-reflogs", f"--max-count={_REFLOG_ENTRIES}", "--ignore-missing"
+        yield from Git(git_dir)("rev-list", *options, f"refs/heads/{branch}", "--").split()
+
+
+def _commits(mirror: Mirror, *revisions: str) -> list[str]:
+    listing = "".join(f"{revision}\n" for revision in revisions)
+    return mirror.git("rev-list", "--ignore-missing", "--stdin", stdin=listing).split()

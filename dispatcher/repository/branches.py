@@ -1,0 +1,63 @@
+"""Writing the branches of a project's repository: pushing a result, moving the base, deleting a branch."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from dispatcher.repository.base_checkout import BaseCheckout
+from dispatcher.repository.mirror import Mirror, free_name
+from dispatcher.system.process import ShouldStop
+
+
+@dataclass(frozen=True)
+class BranchPush:
+    """A commit that is to be on one new branch, however often the push is tried."""
+
+    commit: str
+    wanted: str  # the name; one that is taken gets a suffix
+    tried: str | None = None  # the name under which an earlier try may have arrived
+    reusable: Collection[str] | None = None  # the branches that will do if they have the commit; None is all
+
+
+def push_once(mirror: Mirror, push: BranchPush, record_name: Callable[[str], None], stop: ShouldStop) -> str:
+    """Push the commit unless an earlier try has arrived, and return its branch.
+
+    `record_name` is called before anything is sent, so that the next try knows where to look.
+    """
+    if found := find_pushed(mirror, push, stop):
+        record_name(found)
+        return found
+    name = free_name(push.wanted, mirror.branches())
+    record_name(name)
+    mirror.push_new_branch(push.commit, name, stop)
+    return name
+
+
+def find_pushed(mirror: Mirror, push: BranchPush, stop: ShouldStop) -> str | None:
+    """Return the branch that has the commit already. A push can arrive though its answer does not."""
+    if push.tried:
+        mirror.clear_dead_push(push.tried)
+        mirror.fetch(stop)
+    branches = mirror.branches()
+    if push.tried in branches and mirror.contains(branches[push.tried], push.commit):
+        return push.tried  # a person may have added commits to it since
+    names = (name for name, tip in branches.items() if tip == push.commit)
+    return next((name for name in names if push.reusable is None or name in push.reusable), None)
+
+
+def fast_forward(mirror: Mirror, branch: str, tip: str, commit: str, stop: ShouldStop) -> None:
+    """Move the branch from `tip` to `commit`, which descends from it.
+
+    Raises `Rejected` if the repository says no, and `CheckoutRefused` if a checkout of the branch does.
+    """
+    mirror.large_files.send(commit, stop)
+    if checkout := BaseCheckout.find(mirror, branch):
+        checkout.fast_forward(tip, commit, stop)
+    else:
+        ref = f"refs/heads/{branch}"
+        mirror.push(f"{commit}:{ref}", f"--force-with-lease={ref}:{tip}", stop=stop)
+
+
+def delete_branch(mirror: Mirror, branch: str, tip: str, stop: ShouldStop) -> None:
+    """Raises `Rejected` if it is no longer at `tip`, so that nobody's new commit goes with it."""
+    ref = f"refs/heads/{branch}"
+    mirror.push(f":{ref}", f"--force-with-lease={ref}:{tip}", stop=stop)

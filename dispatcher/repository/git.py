@@ -1,0 +1,200 @@
+"""The one place that talks to git."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dispatcher.domain.text import clip
+from dispatcher.errors import DispatcherError
+from dispatcher.system import process
+from dispatcher.system.redact import Redactor
+
+# Without this, importing GitPython runs `git version`, and ends in a traceback where there is no git.
+os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
+import git
+
+IDENTITY = {"user.name": "dispatcher", "user.email": "dispatcher@localhost"}
+_NETWORK_SECONDS = 900
+_REJECTION = re.compile(r"^ ! \[(?:remote )?rejected\] +(?:\S+ -> )?\S+ \((.*)\)$", re.MULTILINE)
+_NOTHING_RUNS = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "false",
+    "gc.auto": "0",  # worktrees borrow the mirror's objects, and gc cannot see what they need
+    "maintenance.auto": "false",
+}
+# By default a power cut can leave an object or a ref as an empty file, which breaks the repository.
+DURABLE = {"core.fsync": "loose-object,reference"}
+# An engine shares the worker's HOME, so local commands read nothing from there.
+_NO_USER_FILES = {"core.excludesFile": os.devnull, "core.attributesFile": os.devnull}
+# Nor may a repository that an engine has configured fetch a missing object, by a command of its choosing.
+_LOCAL = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_NO_LAZY_FETCH": "1"}
+
+# Started from a hook or an alias, the worker inherits these, and they point git at that repository.
+# GitPython can add to the environment of a command, but cannot take anything out of it.
+for _name in ("DIR", "WORK_TREE", "INDEX_FILE", "COMMON_DIR", "OBJECT_DIRECTORY", "QUARANTINE_PATH"):
+    os.environ.pop(f"GIT_{_name}", None)
+
+
+# What a filter or a merge driver of the user's must not inherit from the command that starts it.
+OWN_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_CONFIG_PARAMETERS", *_LOCAL)
+
+
+class GitError(DispatcherError):
+    pass
+
+
+class AccessDenied(GitError):
+    """Git could not read a file or a folder of the working tree."""
+
+
+class Rejected(GitError):
+    """The repository was reached, and said no to a push."""
+
+    def __init__(self, message: str, reason: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class Git:
+    """Git with every path spelled out, so that it can never search upward and find another repository.
+
+    It keeps no `git.Repo`: those hold processes open and are not safe to share between threads.
+    """
+
+    git_dir: Path
+    work_tree: Path | None = None
+    index: Path | None = None
+    settings: Mapping[str, str] = field(default_factory=dict)
+    # Git only warns of a folder that it cannot read, and goes on as if nothing in it had changed.
+    raises_access_denied: bool = False
+
+    def __call__(self, *arguments: str | Path, stdin: str = "") -> str:
+        return self._execute(arguments, stdin, worst=0)[1]
+
+    def blob(self, name: str) -> bytes:
+        """To the byte. Other output loses its last newline."""
+        return os.fsencode(self("cat-file", "--batch", stdin=f"{name}\n").partition("\n")[2])
+
+    def answer(self, *arguments: str | Path) -> tuple[int, str]:
+        """For a command whose exit code 1 is an answer, and no failure."""
+        return self._execute(arguments, "", worst=1)
+
+    def _execute(self, arguments: Sequence[str | Path], stdin: str, worst: int) -> tuple[int, str]:
+        argv = self._argv({**_NO_USER_FILES, **IDENTITY}, arguments)
+        status, output, errors = _run(argv, {**self._paths, **_LOCAL}, stdin, at_terminal=False)
+        if self.raises_access_denied and "Permission denied" in errors:
+            raise AccessDenied(f"git {arguments[0]} failed: {clip(errors.strip(), 1000)}")
+        # update-index passes over a name that git forbids, such as .GIT, and still exits 0.
+        is_failure = not 0 <= status <= worst or (status and errors and not output)
+        if is_failure or "Ignoring path" in errors:
+            raise GitError(f"git {arguments[0]} failed: {clip(errors.strip(), 1000)}")
+        return status, output
+
+    def as_user(
+        self,
+        *arguments: str | Path,
+        stdin: str = "",
+        env: Mapping[str, str] | None = None,
+        at_terminal: bool = False,
+    ) -> str:
+        """Run a local command with the user's own settings and identity, but none of their hooks.
+
+        It runs to its end even if this process is killed. With `at_terminal` it can ask for a passphrase.
+        """
+        environment = {**self._paths, "GIT_TERMINAL_PROMPT": "0", **(env or {})}
+        status, output, errors = _run(self._argv({}, arguments), environment, stdin, at_terminal=at_terminal)
+        if status:
+            raise GitError(f"git {arguments[0]} failed: {clip(errors.strip(), 1000)}")
+        return output
+
+    def fields(self, *arguments: str | Path) -> list[str]:
+        """The output of a command that was given `-z`."""
+        return self(*arguments).split("\0")[:-1]
+
+    def succeeds(self, *arguments: str | Path) -> bool:
+        try:
+            self(*arguments)
+        except GitError:
+            return False
+        return True
+
+    def remote(
+        self,
+        *arguments: str | Path,
+        redact: Redactor,
+        stop: process.ShouldStop = lambda: False,
+        timeout: float = _NETWORK_SECONDS,
+    ) -> str:
+        """A command that may use the network. It gets the user's credentials, a deadline and no prompt."""
+        printed: list[str] = []
+        result = process.run(
+            self._argv({}, arguments),
+            cwd=Path(os.sep),
+            env={**os.environ, **self._paths, "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"},
+            redact=redact,
+            timeout=timeout,
+            stop=stop,
+            stdout=printed,
+        )
+        if result.code is None:
+            raise GitError(f"git {arguments[0]} had no answer in {timeout:g} s")
+        if result.code:
+            message = f"git {arguments[0]} failed: {clip(result.output.strip(), 1000)}"
+            rejection = _REJECTION.search(result.output)
+            raise Rejected(message, rejection[1]) if rejection else GitError(message)
+        return "".join(printed)
+
+    def _argv(self, settings: Mapping[str, str], arguments: Iterable[str | Path]) -> list[str]:
+        argv = ["git", "-C", str(self.work_tree or self.git_dir)]
+        for key, value in {**_NOTHING_RUNS, **DURABLE, **settings, **self.settings}.items():
+            argv += ["-c", f"{key}={value}"]
+        return [*argv, *map(str, arguments)]
+
+    @property
+    def _paths(self) -> dict[str, str]:
+        paths = {"GIT_DIR": self.git_dir, "GIT_WORK_TREE": self.work_tree, "GIT_INDEX_FILE": self.index}
+        return {name: str(path) for name, path in paths.items() if path}
+
+
+def _run(
+    argv: Sequence[str], env: Mapping[str, str], stdin: str, *, at_terminal: bool
+) -> tuple[int, str, str]:
+    with os.fdopen(os.memfd_create("stdin"), "w+b") as file:
+        file.write(os.fsencode(stdin))
+        file.seek(0)
+        try:
+            status, output, errors = git.Git(os.sep).execute(
+                argv,
+                istream=file,
+                env=env,
+                with_extended_output=True,
+                with_exceptions=False,
+                stdout_as_string=False,
+                start_new_session=not at_terminal,  # Ctrl-C at the terminal must not cut a snapshot short
+            )
+        except git.GitCommandNotFound:
+            raise GitError("git is not on PATH. Install git 2.38 or later") from None
+    return status, os.fsdecode(output), errors
+
+
+def config_text(settings: Iterable[tuple[str, object]]) -> str:
+    """Return the settings in the format of a git config file."""
+    entries = []
+    for name, value in settings:
+        section, _, key = name.rpartition(".")
+        section, dot, subsection = section.partition(".")
+        header = f"{section} {_quoted(subsection)}" if dot else section
+        entries.append(f"[{header}]\n\t{key} = {_quoted(str(value))}\n")
+    return "".join(entries)
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n") + '"'
+
+
+def null_terminated(words: Iterable[str]) -> str:
+    """Return the input for a command that is given `-z --stdin`."""
+    return "".join(f"{word}\0" for word in words)

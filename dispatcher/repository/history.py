@@ -1,0 +1,89 @@
+"""Commits and trees in a mirror, each named by its hash: how they differ, and what can be made of them."""
+
+import functools
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from dispatcher.domain.diff import FileDiff, FileStat, parse_patch, parse_stats
+from dispatcher.repository.git import Git, GitError, null_terminated
+
+# A file past this size is shown as binary, which bounds what one patch can cost.
+_DIFFING = {"core.bigFileThreshold": "8m", "core.quotePath": "false"}
+
+
+@functools.lru_cache(maxsize=256)
+def stats(mirror: Path, old: str, new: str) -> tuple[FileStat, ...]:
+    return tuple(
+        parse_stats(Git(mirror, settings=_DIFFING)("diff-tree", "-r", "-M", "--numstat", "-z", old, new))
+    )
+
+
+def patch(mirror: Path, old: str, new: str) -> str:
+    return Git(mirror, settings=_DIFFING)("diff-tree", "-r", "-M", "--patch", old, new)
+
+
+def diffs(mirror: Path, old: str, new: str) -> list[FileDiff]:
+    return parse_patch(patch(mirror, old, new), stats(mirror, old, new))
+
+
+def sizes(mirror: Path, blobs: Collection[str]) -> list[int]:
+    """Return the size of each in bytes. One that is not there, such as a submodule's commit, has none."""
+    lines = Git(mirror)("cat-file", "--batch-check=%(objectsize)", stdin="".join(f"{b}\n" for b in blobs))
+    return [int(line) if line.isdigit() else 0 for line in lines.splitlines()]
+
+
+@functools.lru_cache(maxsize=256)
+def fork_point(mirror: Path, tip: str, work: str) -> str | None:
+    return Git(mirror).answer("merge-base", tip, work)[1] or None
+
+
+@functools.lru_cache(maxsize=256)
+def has_patches_of(mirror: Path, tip: str, work: str) -> bool:
+    """Each commit of `work` is in `tip`, as itself or as a cherry-pick."""
+    return "+" not in Git(mirror)("cherry", tip, work)
+
+
+def with_files_of(mirror: Path, commit: str, donor: str, paths: Collection[str]) -> str:
+    """The tree of `commit`, but with these paths as `donor` has them, or lacks them."""
+    wanted = set(paths)
+    with _own_index(mirror) as git:
+        git("read-tree", commit)
+        present = [line for line in git.fields("ls-tree", "-rz", donor) if line.partition("\t")[2] in wanted]
+        entries = [*(f"0 {'0' * len(commit)}\t{path}" for path in wanted), *present]
+        git("update-index", "-z", "--replace", "--index-info", stdin=null_terminated(entries))
+        return git("write-tree")
+
+
+def with_patch(mirror: Path, commit: str, patch_file: Path) -> str:
+    text = patch_file.read_bytes().decode("utf-8-sig", "surrogateescape")
+    is_resaved = text.count("\n") == text.count("\r\n")  # even git's own lines, so it is an editor's doing
+    with _own_index(mirror) as git:
+        git("read-tree", commit)
+        try:
+            git("apply", "--cached", stdin=text.replace("\r\n", "\n") if is_resaved else text)
+        except GitError:  # the files may have been saved that way too
+            git("apply", "--cached", stdin=text)
+        return git("write-tree")
+
+
+def tree_of(mirror: Path, folder: Path, *, leave_out: Collection[str]) -> str:
+    """Every file in the folder, ignored or not, but for those beneath the names to leave out."""
+    with _own_index(mirror, folder) as git:
+        git("add", "--all", "--force", "--", *(f":(exclude,glob)**/{name}/**" for name in leave_out))
+        return git("write-tree")
+
+
+def export(mirror: Path, commit: str, folder: Path, wanted: Callable[[str], bool]) -> None:
+    folder.mkdir(parents=True)
+    with _own_index(mirror, folder) as git:
+        git("read-tree", commit)
+        paths = filter(wanted, git.fields("ls-files", "-z"))
+        git("checkout-index", "-z", "--stdin", stdin=null_terminated(paths))
+
+
+@contextmanager
+def _own_index(mirror: Path, work_tree: Path | None = None) -> Iterator[Git]:
+    with TemporaryDirectory() as folder:
+        yield Git(mirror, work_tree, Path(folder, "index"))

@@ -1,0 +1,68 @@
+"""Git LFS: the content that a mirror's commits only point to."""
+
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from dispatcher.config import Project
+from dispatcher.errors import UsageError
+from dispatcher.repository.file_rules import attribute_files, filters_named_in
+from dispatcher.repository.git import Git
+from dispatcher.system.process import ShouldStop
+from dispatcher.system.redact import Redactor
+
+_POINTER_BYTES = range(120, 200)
+
+
+@dataclass(frozen=True)
+class LargeFiles:
+    mirror: Path
+    name: str
+    project: Project
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """With these, git checks out content and stores pointers."""
+        if self.project.lfs == "fetch" and shutil.which("git-lfs"):
+            return {"filter.lfs.process": "git-lfs filter-process", "filter.lfs.required": "true"}
+        return {}
+
+    def fetch(self, commit: str, stop: ShouldStop) -> None:
+        if not self._are_in(commit):
+            return
+        if not shutil.which("git-lfs"):
+            raise UsageError(
+                f"{self.project.repo} uses Git LFS and git-lfs is not installed. "
+                f'Install it, or set lfs = "pointers" in [projects.{self.name}]'
+            )
+        self._lfs("fetch", self._url, commit, stop=stop)
+
+    def send(self, commit: str, stop: ShouldStop) -> None:
+        if self._has_any and self._are_in(commit):
+            patches = Git(self.mirror)("log", "--patch", "--format=", commit, "--not", "--branches")
+            if objects := re.findall(r"^\+oid sha256:(\w{64})$", patches, re.M):
+                self._lfs("push", "--object-id", self._url, *objects, stop=stop)
+
+    def content_size(self, blob: str, size: int) -> int:
+        """Return the size of the content if the blob is a pointer, and otherwise the blob's own `size`."""
+        text = Git(self.mirror)("cat-file", "blob", blob) if size in _POINTER_BYTES and self._has_any else ""
+        pointer = re.fullmatch(r"version \S+\noid sha256:\w{64}\nsize (\d+)", text)
+        return int(pointer[1]) if pointer else size
+
+    @property
+    def _has_any(self) -> bool:
+        return (self.mirror / "lfs").exists()
+
+    @property
+    def _url(self) -> str:
+        return f"file://{self.project.repo}" if self.project.is_local else self.project.repo
+
+    def _are_in(self, commit: str) -> bool:
+        if self.project.lfs != "fetch":
+            return False
+        return "lfs" in filters_named_in(attribute_files(self.mirror, commit).values())
+
+    def _lfs(self, *arguments: str, stop: ShouldStop) -> None:
+        git = Git(self.mirror, settings=self.settings)
+        git.remote("lfs", *arguments, redact=Redactor.of(self.project), stop=stop)

@@ -1,0 +1,318 @@
+"""A project's bare mirror. All the worker's commits live here, so the user's checkout is never touched."""
+
+import functools
+import itertools
+import os
+import re
+import shutil
+import time
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from dispatcher.config import Project
+from dispatcher.config.repository_urls import without_login
+from dispatcher.config.validation import suggestion
+from dispatcher.domain.outcome import is_named_like_a_result
+from dispatcher.domain.record import Person
+from dispatcher.domain.text import slug
+from dispatcher.errors import UsageError
+from dispatcher.repository.file_rules import settings_for_rules
+from dispatcher.repository.git import DURABLE, Git, GitError
+from dispatcher.repository.large_files import LargeFiles
+from dispatcher.repository.user_settings import UserSettings
+from dispatcher.system.process import ShouldStop
+from dispatcher.system.redact import Redactor
+from dispatcher.system.state_dir import StateDir, acquire_cancellable
+from engines.contract import Interrupted
+
+GITLINK = "160000"
+_PUSH_DYING_SECONDS = 2  # its reaper gives it a tenth of that
+
+
+@dataclass(frozen=True)
+class Entry:
+    mode: str
+    oid: str
+    path: str
+
+
+@dataclass(frozen=True)
+class Change:
+    status: str  # A, D, M or T
+    old_mode: str
+    path: str
+    old_blob: str  # all zeros if there is none
+    new_blob: str
+
+
+class Mirror:
+    def __init__(self, state_dir: StateDir, name: str, project: Project) -> None:
+        self.path = state_dir.mirror(name)
+        self.name = name
+        self.project = project
+        self.checkout_pool = state_dir.checkout_pool / name
+        self.state_dir = state_dir
+        self._default_branch = self.path / "default-branch"
+        self._trees: dict[str, str] = {}  # of the commits that were made here
+        self._public: dict[str, str] | None = None
+        self.large_files = LargeFiles(self.path, name, project)
+        self.git = Git(self.path, settings={**settings_for_rules(self.path), **self.large_files.settings})
+
+    @functools.cached_property
+    def user(self) -> UserSettings:
+        return UserSettings.read(self.project, self.path)
+
+    def fetch(self, stop: ShouldStop) -> None:
+        """Make the branches and tags here those of the repository."""
+        with self.locked(stop):
+            if not (self.path / "objects" / "info").exists():  # the last thing that git makes
+                self._initialize("sha1")
+            # A gate may name a branch that the maintainer's checkout has only from its remote.
+            kinds = ["heads", "tags", *(["remotes"] if self.project.local_paths else [])]
+            patterns = [f"refs/{kind}/*" for kind in kinds]
+            # Asking costs a third of a fetch, and mostly there is nothing to fetch.
+            answer = self._remote(
+                "ls-remote", "--symref", "--", self.project.repo, "HEAD", *patterns, stop=stop
+            )
+            theirs = re.findall(rf"^(\w+)\t(refs/(?:{'|'.join(kinds)})/[^\s^]+)$", answer, re.M)
+            self._public = None
+            if theirs and not self._public_refs() and not self.refs():  # only now is the hash function known
+                shutil.rmtree(self.path)
+                self._initialize(object_format(theirs[0][0]))
+            if {name: tip for tip, name in theirs} != self._public_refs():
+                self._public = None
+                self._remove_stale_locks()
+                self._fetch_missing_objects(stop)
+                self._fetch(
+                    self.project.repo, [f"+{pattern}:{pattern}" for pattern in patterns], stop, prune=True
+                )
+            self._remember_default_branch(answer)
+
+    def _initialize(self, object_format: str) -> None:
+        self.path.mkdir(exist_ok=True)
+        self._remove_stale_locks()
+        self.git("init", "--bare", "--template=", f"--object-format={object_format}")
+
+    def _remember_default_branch(self, listing: str) -> None:
+        """A maintainer who looks at a result, or is in a rebase, has not chosen another base."""
+        head = re.search(r"^ref: refs/heads/(\S+)\tHEAD$", listing, re.M)
+        if head and head[1] != self.default_branch and not self.is_result_branch(head[1]):
+            self._default_branch.write_bytes(os.fsencode(head[1]))
+
+    def _fetch_missing_objects(self, stop: ShouldStop) -> None:
+        """A partial clone lacks old files, so get those from the remote that it would get them from."""
+        user = self.user
+        for name in user.remotes if self.project.local_paths else ():
+            if user.is_on(f"remote.{name}.promisor") or user.get("extensions.partialclone") == name:
+                url = user.git.as_user("ls-remote", "--get-url", "--", name)
+                with suppress(GitError):  # the clone may have all that is new, and then nothing is missing
+                    self._fetch(without_login(url), ["+refs/heads/*:refs/promisor/*"], stop)
+
+    def _fetch(self, source: str, refspecs: Sequence[str], stop: ShouldStop, *, prune: bool = False) -> None:
+        options = [
+            "--quiet",
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--update-shallow",
+            "--no-recurse-submodules",
+        ]
+        if prune:
+            options.append("--prune")
+        if source == self.project.repo and self.project.local_paths:
+            options.append("--upload-pack=GIT_NO_LAZY_FETCH=0 git upload-pack")  # for a partial clone
+        # The reflog shows later what a rewritten base has lost.
+        git = replace(self.git, settings={"core.logAllRefUpdates": "true"})
+        git.remote("fetch", *options, "--", source, *refspecs, redact=Redactor.of(self.project), stop=stop)
+
+    def locked(self, stop: ShouldStop) -> AbstractContextManager[None]:
+        """For whatever writes branches or tags, or deletes a ref. Two at once fail on git's own locks."""
+        return acquire_cancellable(self.state_dir.lock("mirror", self.name), stop)
+
+    def refs(self, *folders: str) -> dict[str, str]:
+        listing = self.git("for-each-ref", "--format=%(refname) %(objectname)", *folders)
+        return dict(line.split(" ") for line in listing.split("\n") if line)
+
+    def branches(self) -> dict[str, str]:
+        """Name and tip of each branch, as last fetched."""
+        refs = self._public_refs().items()
+        return {name.removeprefix("refs/heads/"): tip for name, tip in refs if name.startswith("refs/heads/")}
+
+    def fetched(self, folder: str) -> dict[str, str]:
+        """Return the tags or the remote-tracking branches by their full names, given the folder of either."""
+        return {name: tip for name, tip in self._public_refs().items() if name.startswith(f"{folder}/")}
+
+    def is_result_branch(self, name: str) -> bool:
+        """Return whether the worker made this branch. A person's own `wip/ticket-123` is not one."""
+        if not (is_named_like_a_result(name) and (tip := self.branches().get(name))):
+            return False
+        items = self.git(
+            "log", "--max-count=200", "--format=%(trailers:key=Dispatcher-Item,valueonly)", tip
+        ).split()
+        kind, _, label = name.partition("/")
+        return any(kind == "mission" or label.startswith(f"{slug(item)}-") for item in items)
+
+    @property
+    def default_branch(self) -> str | None:
+        """The configured base, else the last branch of the maintainer's own that HEAD was seen on."""
+        file = self._default_branch
+        return self.project.base or (os.fsdecode(file.read_bytes()) if file.exists() else None)
+
+    def base(self, earlier: str | None = None) -> tuple[str, str]:
+        """After a fetch, return the base branch and its tip.
+
+        Unless a base is configured, work stays on the branch that it was begun on, which is `earlier`.
+        """
+        name, branches = self.default_branch or "HEAD", self.branches()
+        if earlier and earlier in branches and not self.project.base:
+            name = earlier
+        if not branches:
+            raise UsageError(f"projects.{self.name}.repo: {self.project.repo} has no commit yet. Make one")
+        if name not in branches:
+            raise UsageError(
+                f"projects.{self.name}.base: {name!r} is not a branch of {self.project.repo}. "
+                f"Set base. {suggestion(name, itertools.islice(branches, 50))}"
+            )
+        return name, branches[name]
+
+    def fetch_refs(self, refspec: str, stop: ShouldStop) -> None:
+        """Private ones, of which only the caller writes the local side."""
+        for stale in self.path.glob(f"{refspec.partition(':')[2]}.lock"):
+            stale.unlink()
+        self._fetch(self.project.repo, [refspec], stop)
+
+    def list_remote(self, pattern: str, stop: ShouldStop) -> str:
+        return self._remote("ls-remote", "--", self.project.repo, pattern, stop=stop)
+
+    def push(self, *arguments: str, stop: ShouldStop) -> None:
+        """Refspecs and options."""
+        refspecs = [word for word in arguments if not word.startswith("--")]
+        options = tuple(word for word in arguments if word.startswith("--"))
+        options += "--quiet", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"
+        if self.project.is_local:  # it shares the worker's power cuts, and may be a partial clone
+            options += ("--no-thin", f"--receive-pack=git -c core.fsync={DURABLE['core.fsync']} receive-pack")
+        self._remote("push", *options, "--", self.project.repo, *refspecs, stop=stop)
+
+    def push_new_branch(self, commit: str, branch: str, stop: ShouldStop) -> None:
+        """The empty lease makes git refuse if the branch exists, even where it could fast-forward."""
+        self.large_files.send(commit, stop)
+        ref = f"refs/heads/{branch}"
+        self.push(f"{commit}:{ref}", f"--force-with-lease={ref}:", stop=stop)
+        with suppress(GitError, Interrupted), self.locked(stop):  # this only spares the next run a fetch
+            self._public = None
+            self.git("update-ref", ref, commit)
+
+    def clear_dead_push(self, branch: str) -> None:
+        """A push that was killed may have left a lock on its new branch, which would refuse every other."""
+        if git_dir := self.project.git_dir:
+            with suppress(OSError):
+                lock = git_dir / "refs" / "heads" / f"{branch}.lock"
+                time.sleep(
+                    min(max(lock.stat().st_mtime + _PUSH_DYING_SECONDS - time.time(), 0), _PUSH_DYING_SECONDS)
+                )
+                lock.unlink()
+
+    def rehearse_push(self, commit: str, stop: ShouldStop) -> None:
+        """Raises `GitError` if the repository would not let the worker in. Its hooks are not asked."""
+        self.push(f"{commit}:refs/heads/dispatch/{commit}", "--dry-run", stop=stop)
+
+    def commit(self, tree: str, parent: str, message: str, ref: str, author: Person | None = None) -> str:
+        """Commit without signing, so that nothing can prompt, and keep the commit under a private ref."""
+        identity = {"user.name": author.name, "user.email": author.email} if author else {}
+        commit = replace(self.git, settings=identity)("commit-tree", tree, "-p", parent, stdin=message)
+        self.keep(commit, ref)
+        self._trees[commit] = tree
+        return commit
+
+    def checkpoint(self, tree: str, base: str, run_id: str, name: str | None = None) -> str:
+        """Each is a commit directly on the base, so that a branch never drags an abandoned tree along."""
+        message = f"Checkpoint\n\nDispatcher-Run: {run_id}\n"
+        return self.commit(tree, base, message, f"{run_id}/{name or f'checkpoints/{tree}'}")
+
+    def keep(self, commit: str, ref: str) -> None:
+        self.git("update-ref", f"refs/dispatcher/{ref}", commit)
+
+    def has(self, commit: str) -> bool:
+        return self.git.succeeds("cat-file", "-e", commit)
+
+    def forget(self, run_id: str, stop: ShouldStop, *, but: Collection[str] = ()) -> None:
+        """Delete a run's private refs, but for those with the given names or in the given folders."""
+        with self.locked(stop):
+            refs = self.refs(f"refs/dispatcher/{run_id}") if self.path.exists() else {}
+            if going := [ref for ref in refs if ref.split("/")[3] not in but]:
+                self.git("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in going))
+
+    def collect_garbage(self, stop: ShouldStop) -> None:
+        """What no ref holds stays for two more weeks, which covers a run that is starting just now."""
+        with self.locked(stop):
+            if self.path.exists():
+                self._remote("gc", "--quiet", "--prune=2.weeks.ago", stop=stop)  # for its deadline and stop
+
+    def tree(self, commit: str) -> str:
+        return self._trees.get(commit) or _recall(self.path, "rev-parse", "--verify", f"{commit}^{{tree}}")
+
+    def entries(self, tree: str) -> Iterator[Entry]:
+        """Every file and submodule."""
+        return _entries(self.git("ls-tree", "-rz", tree))
+
+    def folders(self, tree: str) -> Iterator[Entry]:
+        """Every folder and submodule."""
+        return _entries(_recall(self.path, "ls-tree", "-rdz", tree))
+
+    def tracks(self, commit: str, path: str) -> bool:
+        return self.git.succeeds("cat-file", "-e", f"{commit}:{path}")
+
+    def changes(self, old: str, new: str) -> list[Change]:
+        fields = _recall(self.path, "diff-tree", "-r", "-z", "--no-renames", old, new).split("\0")[:-1]
+        pairs = zip(fields[::2], fields[1::2], strict=True)
+        return [Change(facts[-1], facts[1:7], path, *facts.split()[2:4]) for facts, path in pairs]
+
+    def diffstat(self, old: str, new: str) -> str:
+        return self.git("diff-tree", "-r", "-M", "--stat=100", "--stat-count=25", old, new)
+
+    def contains(self, tip: str, commit: str) -> bool:
+        return self.git.succeeds("merge-base", "--is-ancestor", commit, tip)
+
+    def _public_refs(self) -> dict[str, str]:
+        if self._public is None:
+            self._public = self.refs("refs/heads", "refs/tags", "refs/remotes")
+        return self._public
+
+    def _remove_stale_locks(self) -> None:
+        """The caller holds the mirror's lock, so any of these is from a git that was killed."""
+        for pattern in (
+            "*.lock",
+            *(f"refs/{kind}/**/*.lock" for kind in ("heads", "tags", "remotes", "promisor")),
+        ):
+            for stale in self.path.glob(pattern):
+                stale.unlink()
+
+    def _remote(self, *arguments: str, stop: ShouldStop) -> str:
+        return self.git.remote(*arguments, redact=Redactor.of(self.project), stop=stop)
+
+
+@functools.lru_cache(maxsize=16)
+def _recall(mirror: Path, *arguments: str) -> str:
+    """For questions about objects that are named by their hash, whose answers cannot change."""
+    return Git(mirror)(*arguments)
+
+
+def _entries(listing: str) -> Iterator[Entry]:
+    for line in listing.split("\0")[:-1]:
+        facts, path = line.split("\t", 1)
+        mode, _, oid = facts.split()
+        yield Entry(mode, oid, path)
+
+
+def object_format(object_id: str) -> str:
+    return "sha256" if len(object_id) == 64 else "sha1"
+
+
+def free_name(wanted: str, taken: Collection[str]) -> str:
+    """`wanted`, with a suffix if it is taken."""
+    folder = wanted.partition("/")[0]
+    if folder in taken:  # git cannot have both a branch "wip" and a branch "wip/7"
+        wanted = wanted.replace("/", "-", 1)
+    names = itertools.chain([wanted], (f"{wanted}-{number}" for number in itertools.count(2)))
+    return next(name for name in names if not any(f"{other}/".startswith(f"{name}/") for other in taken))

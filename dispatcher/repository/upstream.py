@@ -1,0 +1,71 @@
+"""A base that is a branch of the maintainer's own clone, beside the remote branch that it follows."""
+
+import contextlib
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from dispatcher.repository.git import Git, GitError
+from dispatcher.repository.mirror import Mirror
+from dispatcher.system.process import ShouldStop
+from dispatcher.system.redact import Redactor
+
+_ASKING_SECONDS = 10
+_REMEMBERED_SECONDS = 300  # the page opens the inbox every few seconds
+_remote_tips: dict[tuple[Path, str], tuple[float, str]] = {}
+
+
+@dataclass(frozen=True)
+class Upstream:
+    mirror: Mirror
+    base: str
+    remote: str
+    branch: str
+
+    @classmethod
+    def of(cls, mirror: Mirror, base: str) -> "Upstream | None":
+        """None unless the project's `repo` is a checkout with a remote."""
+        own = mirror.project.local_paths
+        if not own or own.root == own.git_dir:
+            return None
+        user = mirror.user
+        remote = user.get(f"branch.{base}.remote") or "origin"
+        branch = (user.get(f"branch.{base}.merge") or base).removeprefix("refs/heads/")
+        return cls(mirror, base, remote, branch) if remote in user.remotes else None
+
+    def __str__(self) -> str:
+        return f"{self.remote}/{self.branch}"
+
+    def lag(self, stop: ShouldStop) -> str | None:
+        """Return a sentence if the remote branch has commits that the base lacks. Nothing is fetched."""
+        git, local = self.mirror.user.git, f"refs/heads/{self.base}"
+        tip = self._remote_tip(git, stop) or f"refs/remotes/{self}"
+        try:
+            count = int(git("rev-list", "--count", tip, f"^{local}", "--"))
+        except GitError:
+            if tip.startswith("refs/"):  # it has never been fetched, and the remote does not answer
+                return None
+            by = "commits that have not been fetched"
+        else:
+            if not count:
+                return None
+            by = "1 commit" if count == 1 else f"{count} commits"
+        return (
+            f"{self.base} in {self.mirror.project.repo} is behind {self} by {by}, and runs start from it. "
+            f"Pull, or set repo to the URL of {self.remote}."
+        )
+
+    def _remote_tip(self, git: Git, stop: ShouldStop) -> str:
+        """A project's constraints may forbid that host, so with any the remote is not asked."""
+        project, key = self.mirror.project, (git.git_dir, str(self))
+        asked_at, tip = _remote_tips.get(key, (-_REMEMBERED_SECONDS, ""))
+        if not project.constraints and time.monotonic() - asked_at >= _REMEMBERED_SECONDS:
+            tip = ""
+            with contextlib.suppress(GitError):
+                arguments = "ls-remote", "--", self.remote, f"refs/heads/{self.branch}"
+                answer = git.remote(
+                    *arguments, redact=Redactor.of(project), stop=stop, timeout=_ASKING_SECONDS
+                )
+                tip = answer.partition("\t")[0]
+            _remote_tips[key] = time.monotonic(), tip
+        return tip

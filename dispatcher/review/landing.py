@@ -1,0 +1,230 @@
+"""One try at moving the base: merge, verify the merged tree, then record the decision and move it."""
+
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from dispatcher.attempt.preflight import check_copies
+from dispatcher.context import Context
+from dispatcher.domain.decision import Decision, DecisionKind
+from dispatcher.domain.evidence import Candidate, Receipt
+from dispatcher.domain.item import Status
+from dispatcher.domain.text import clip, join_names
+from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.policy.constraints import ConstraintChecker
+from dispatcher.policy.dependencies import is_closed_unmerged, transitive_dependencies
+from dispatcher.repository import merges
+from dispatcher.repository.authorship import identity
+from dispatcher.repository.base_checkout import BaseCheckout
+from dispatcher.repository.base_history import Presence, presence
+from dispatcher.repository.branches import fast_forward
+from dispatcher.repository.git import GitError, Rejected
+from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.upstream import Upstream
+from dispatcher.review.apply import apply_decision, is_in_base
+from dispatcher.review.assessment import base_was_rewritten
+from dispatcher.review.decide import (
+    OPEN,
+    DecisionOutcome,
+    branches_by_part,
+    decision_on,
+    with_commits_of_others,
+)
+from dispatcher.review.landing_commit import MessageOptions, is_claimed, landing_commit
+from dispatcher.review.result import Result
+from dispatcher.system.process import ShouldStop
+from dispatcher.verifier import freeze_criterion
+from dispatcher.worker.pull_requests import open_pull_request
+from dispatcher.worker.verification import verify_outside_run
+
+
+class Refused(Exception):
+    """The result cannot land. Its arguments are the reason, and then any details and advice."""
+
+
+@dataclass(frozen=True)
+class Landing:
+    """One try at landing `work`, on the base as it was last fetched."""
+
+    context: Context
+    mirror: Mirror
+    result: Result
+    work: str
+    stop: ShouldStop
+
+    def land(self, constraints: ConstraintChecker, message_options: MessageOptions) -> DecisionOutcome | None:
+        """None if the base moved meanwhile, so that the merge has to be made and checked again."""
+        tip = self._tip()
+        self._refuse_unmerged_dependency(tip)
+        self._check_nothing_comes_back()
+        if checkout := BaseCheckout.find(self.mirror, self._base):
+            checkout.check_idle()  # now too, so that nobody waits for the gate in vain
+        merged = self._merge(tip, message_options)
+        return self._record(self._verify(tip, merged, constraints))
+
+    @property
+    def _base(self) -> str:
+        return self.result.record.plan.base_branch
+
+    def _retry(self, flags: str = "") -> str:
+        item_id = "ITEM" if self.result.as_mission else self.result.item.id
+        return f"`dispatcher retry {item_id}{flags}`"
+
+    def _tip(self) -> str:
+        project = self.mirror.project
+        if self.mirror.is_result_branch(self._base) and self._base != project.base:
+            advice = f"Set the project's base, and {self._retry(' --fresh')}."
+            raise Refused(f"it was run on {self._base}, which is the branch of a result and no base", advice)
+        if not (tip := self.mirror.branches().get(self._base)):
+            raise UsageError(
+                f"{project.repo} no longer has the branch {self._base}. Retry item {self.result.item.id}"
+            )
+        return tip
+
+    def _refuse_unmerged_dependency(self, tip: str) -> None:
+        """Its branch has the work beneath it too, which must not go into the base unasked."""
+        context, mirror, result = self.context, self.mirror, self.result
+        parts = transitive_dependencies(context.ledger, result.record.plan)
+        missing = [part for part in parts if not mirror.contains(tip, part.commit)]
+        if missing and result.stale_reason:
+            raise Refused(result.stale_reason, f"{self._retry()} builds it again.")
+        statuses = {part: context.tracker.get(part.item_id).status for part in reversed(missing)}
+        waiting = [
+            p.item_id
+            for p, status in statuses.items()
+            if status is not Status.DONE or is_closed_unmerged(context.ledger, mirror, tip, p)
+        ]
+        if not waiting:
+            return
+        together = shlex.join(["dispatcher", "accept", *waiting, result.item.id])
+        is_open = all(status in OPEN for part, status in statuses.items() if part.item_id in waiting)
+        advice = (
+            f"`{together}` takes them in order."
+            if is_open
+            else "Move that back to review, and accept it first."
+        )
+        raise Refused(f"it is stacked on item {join_names(waiting)}, which is not merged yet", advice)
+
+    def _check_nothing_comes_back(self) -> None:
+        result, base = self.result, self._base
+        if base_was_rewritten(self.mirror, result, self.work):
+            advice = f"{self._retry()} carries its own changes over to {base} as it is now."
+            raise Refused(f"it would bring back commits that have been taken off {base}", advice)
+        if result.presence is Presence.REVERTED:
+            closing = shlex.join(["dispatcher", "move", result.item.id, "done"])
+            advice = f"{self._retry()} starts it again from {base}, and `{closing}` closes it as it is."
+            raise Refused(f"it has been merged into {base} before, and reverted there", advice)
+        if result.reverted_parts:
+            reverted = join_names(result.reverted_parts)
+            reason = f"item {reverted} has been merged into {base} before, and reverted there"
+            raise Refused(reason, "Decide on its items one by one.")
+
+    def _merge(self, tip: str, message_options: MessageOptions) -> str:
+        mirror, work, plan = self.mirror, self.work, self.result.record.plan
+        without = self.result.landed_in_other_form(self.context.ledger, mirror, work, tip)
+        merge = merges.rebase_tree(mirror, work, tip, without) if without else merges.merge(mirror, tip, work)
+        if not merge.is_clean:
+            advice = f"Resolve that on the branch, or {self._retry(' --fresh')}."
+            raise Refused(f"it conflicts with {self._base} in {join_names(merge.conflicts)}", advice)
+        if merge.tree != mirror.tree(tip):
+            return landing_commit(mirror, self.result, work, tip, merge.tree, without, message_options)
+        if presence(mirror, plan.base, work, tip, plan.run_id) is not Presence.PRESENT:
+            reason = f"merging it would change nothing, and yet {self._base} does not have its change"
+            raise Refused(reason, f"{self._retry(' --fresh')} does the work again.")
+        return tip  # the base has the change already, but the item's own gate has yet to say so
+
+    def _verify(self, tip: str, merged: str, constraints: ConstraintChecker) -> Receipt:
+        check_copies(self.mirror, tip)
+        criterion = freeze_criterion(self.mirror, tip, self.result.item, keeps_files=constraints.keeps_files)
+        candidate = Candidate(tip, merged, criterion, self._base)
+        receipt = verify_outside_run(
+            self.context.local_executor, self.mirror, self.result.record.plan.run_id, candidate, self.stop
+        )
+        if not receipt.passed:
+            raise Refused(f"merged with {self._base}, {receipt.reason}", clip(receipt.output.strip(), 2000))
+        return receipt
+
+    def _record(self, receipt: Receipt) -> DecisionOutcome | None:
+        """Store the decision, move the base, and close the item."""
+        context, mirror, result, stop = self.context, self.mirror, self.result, self.stop
+        owned = branches_by_part(mirror, result)
+        theirs = with_commits_of_others(mirror, result, owned, self.work)
+        made = [
+            decision_on(
+                context.ledger,
+                part.item,
+                DecisionKind.ACCEPTED,
+                Status.DONE,
+                commit=self.work,
+                claimant="engine" if is_claimed(result, self.work) else "maintainer",
+                receipt=receipt,
+                branches={name: at for name, at in branches.items() if name not in theirs},
+            )
+            for part, branches in zip(result.parts_to_decide, owned, strict=True)
+        ]
+        numbers, decision = [context.ledger.decisions.intend(each) for each in made], made[-1]
+        try:
+            if receipt.commit != receipt.base:
+                fast_forward(mirror, self._base, receipt.base, receipt.commit, stop)
+        except GitError as error:
+            if not self._arrived_anyway(decision, error):
+                for number in numbers:
+                    context.ledger.decisions.settle(number, void=True)
+                mirror.fetch(stop)
+                return self._not_moved(error) if mirror.branches().get(self._base) == receipt.base else None
+        now = f"{self._base} is at {receipt.commit[:10]}, and the gate passed on it"
+        details = [*self._remarks(), *theirs.values()]
+        try:
+            for number, each in zip(numbers, made, strict=True):
+                details += apply_decision(context, number, each, stop)
+        except DispatcherError as error:
+            details.append(f"The next `dispatcher review` will tidy up: {error}")
+        return DecisionOutcome(
+            result.item.id, f"Item {result.item.id} is accepted: {now}.", decision, details
+        )
+
+    def _remarks(self) -> Iterator[str]:
+        """Yield what the maintainer may not know of what has landed, and where."""
+        result, green = self.result, self.result.green_tree
+        if green and green.commit == self.work:
+            paths = join_names([file.path for file in green.files])
+            yield f"It is the last green tree, which changes {paths}."
+        warnings = green.warnings if green and green.commit == self.work else result.concerns
+        yield from (f"! {warning}" for warning in warnings)
+        if not identity(self.mirror):
+            yield "Your git has no user.name and user.email, so the commits are by dispatcher@localhost."
+        if upstream := Upstream.of(self.mirror, self._base):
+            push = f"`git push {upstream.remote} {self._base}` sends it."
+            if upstream.lag(self.stop):
+                push = f"It lacks commits from there, so pull first. Then {push}"
+            moved = f"Only the local branch {self._base} has moved, and nothing was pushed to {upstream}."
+            yield f"{moved} {push}"
+
+    def _arrived_anyway(self, decision: Decision, error: GitError) -> bool:
+        try:
+            return is_in_base(self.context, decision, self.stop)
+        except GitError:
+            raise DispatcherError(
+                f"it is not known whether the base moved: {error}. The next `dispatcher review` will look"
+            ) from None
+
+    def _not_moved(self, error: GitError) -> DecisionOutcome:
+        record, project, item_id, base = (
+            self.result.record,
+            self.mirror.project,
+            self.result.item.id,
+            self._base,
+        )
+        if not isinstance(error, Rejected):
+            raise error
+        may_propose = (
+            project.pull_requests and not ConstraintChecker.for_run(self.context, record).check_pull_request()
+        )
+        if may_propose and record.branch and self.work == self.result.work:
+            address = open_pull_request(self.context, record, project, draft=False)
+            message = f"Item {item_id} passes when merged, but {base} is protected. Merge it at {address}"
+            return DecisionOutcome(item_id, message, pull_request=address)
+        advice = f"Merge {record.branch} the way that {base} allows; `dispatcher review` will notice."
+        raise Refused(
+            f"it passes when merged, but the repository would not let {base} be moved", str(error), advice
+        )

@@ -1,0 +1,219 @@
+"""A completed mission as one result, in place of its parts."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from dispatcher.domain.decision import DecisionKind
+from dispatcher.domain.effect import Effect, EffectStatus, Push
+from dispatcher.domain.item import Item, Status
+from dispatcher.domain.mission import Mission, MissionEvidence
+from dispatcher.domain.outcome import Disposition
+from dispatcher.domain.record import Dependency, RunEnding, RunProgress, RunRecord, Spend
+from dispatcher.ledger import Ledger
+from dispatcher.missions.integrate import integration_task
+from dispatcher.policy.dependencies import is_merged_by_decision
+from dispatcher.repository import history, merges
+from dispatcher.repository.base_history import Presence
+from dispatcher.repository.mirror import Mirror
+from dispatcher.review.assessment import assessed
+from dispatcher.review.result import Result
+from dispatcher.trackers.contract import Tracker, UnknownItem
+
+
+@dataclass(frozen=True, kw_only=True)
+class MissionResult(Result):
+    """`runs` are those of its parts, each after its blockers, and then its repairs."""
+
+    mission: Mission
+    mission_evidence: MissionEvidence
+    parts: tuple[Result, ...]  # those that still wait for a decision
+
+    @cached_property
+    def record(self) -> RunRecord:
+        """The mission, told as if it had been one run. It has the id of the last."""
+        last, receipt, progresses = (
+            self.runs[-1],
+            self.mission_evidence.receipt,
+            [run.progress for run in self.runs],
+        )
+        assert self.mission_evidence.branch
+        repairs = sum(run.plan.item_id == self.mission.id and run.spent_attempt for run in self.runs)
+        summary = f"Its items pass together{', after a repair' * bool(repairs)}."
+        plan = replace(
+            last.plan,
+            item_id=self.mission.id,
+            title=self.mission.title,
+            attempt=1 + repairs,
+            lane=", ".join(dict.fromkeys(run.plan.lane for run in self.runs)),
+            base=receipt.base,
+            criterion=self.mission_evidence.criterion,
+            stacked_on=None,
+            foundations=tuple(self._outside_foundations),
+        )
+        push = Effect(
+            0,
+            Push(receipt.commit, self.mission_evidence.branch),
+            EffectStatus.SETTLED,
+            self.mission_evidence.branch,
+            None,
+        )
+        progress = RunProgress(
+            spend=sum((progress.spend for progress in progresses), Spend()),
+            warnings=tuple(
+                f"{run.plan.item_id}: {concern}" for run in self._merged for concern in run.concerns
+            ),
+        )
+        ending = RunEnding(
+            Disposition.DONE, None, None, summary, receipt.commit, "", receipt, None, receipt.issued_at
+        )
+        return replace(last, plan=plan, progress=progress, ending=ending, effects=(push,), cross_check=None)
+
+    @property
+    def as_mission(self) -> Mission:
+        return self.mission
+
+    @property
+    def parts_to_decide(self) -> Sequence[Result]:
+        return self.parts
+
+    @property
+    def merged_parts(self) -> Sequence[Dependency]:
+        return self.mission_evidence.parts
+
+    def with_item(self, item: Item) -> Result:
+        """Return this result as it is. Its item is made from the mission, and has the combined gate."""
+        return self
+
+    def landed_in_other_form(self, ledger: Ledger, mirror: Mirror, work: str, tip: str) -> list[str]:
+        parts = (*self.merged_parts, *self.record.plan.foundations)
+        landed = (part for part in parts if is_merged_by_decision(ledger, part))
+        return [part.commit for part in landed if not mirror.contains(tip, part.commit)]
+
+    @property
+    def members(self) -> list[Result]:
+        return [part for part in self.parts if part.item.id != self.mission.id]
+
+    @property
+    def reverted_parts(self) -> list[str]:
+        return [part.item.id for part in self.parts if part.presence is Presence.REVERTED]
+
+    @property
+    def warnings(self) -> list[str]:
+        troubles = {
+            "The branch of item {} has been changed, and that is not in the mission.": [
+                part.item.id for part in self.parts if part.is_fixed_up
+            ],
+            "Item {} changed tests or gate files, and was not cross-checked.": [
+                part.item.id for part in self.parts if part.awaits_cross_check
+            ],
+            "Item {} has been merged before, and reverted.": self.reverted_parts,
+        }
+        return super().warnings + [text.format(", ".join(ids)) for text, ids in troubles.items() if ids]
+
+    @property
+    def notes(self) -> list[str]:
+        left = self.mission.contract.members.keys() - {part.item_id for part in self.mission_evidence.parts}
+        return super().notes + [f"Optional, and left out: item {', '.join(sorted(left))}."] * bool(left)
+
+    @property
+    def gate(self) -> str:
+        """A mission's gate is not run on the base."""
+        return "not run" if self.is_fixed_up else "green together"
+
+    def evidence(self) -> Iterator[tuple[bool | None, str]]:
+        if self.is_fixed_up:
+            return
+        yield True, "The project's gate, the mission's and each item's own pass on the merged whole."
+        for part in self.members:
+            yield from (
+                (speaks, f"{part.item.id}: {line}") for speaks, line in part.evidence() if speaks is not None
+            )
+        if all(part.record.progress.base_green for part in self.members):
+            yield (
+                None,
+                "Each item's gate was green before it began, so passing does not show that it is done.",
+            )
+
+    @property
+    def repeat_command(self) -> str:
+        return f"dispatcher verify {self.mission.id}"
+
+    @property
+    def _merged(self) -> list[RunRecord]:
+        ids = {part.run_id for part in self.mission_evidence.parts}
+        return [run for run in self.runs if run.plan.run_id in ids]
+
+    @property
+    def _outside_foundations(self) -> list[Dependency]:
+        inside = {part.item_id for part in self.mission_evidence.parts}
+        depends_on = (part for run in self._merged for part in run.plan.foundations)
+        return [part for part in dict.fromkeys(depends_on) if part.item_id not in inside]
+
+
+def build_mission_result(
+    ledger: Ledger, tracker: Tracker[Any], mirror: Mirror, mission: Mission, parts: Sequence[Result]
+) -> MissionResult:
+
+    mission_evidence, branches = ledger.missions.evidence(mission)[-1], mirror.branches()
+    runs = tuple(
+        run for part in mission_evidence.parts for run in ledger.runs.history(part.item_id) if run.ending
+    )
+    base, commit = mission_evidence.receipt.base, mission_evidence.receipt.commit
+    work, tip = (
+        branches.get(mission_evidence.branch or "", commit),
+        branches.get(runs[-1].plan.base_branch, base),
+    )
+    fork = base if work == commit else history.fork_point(mirror.path, tip, work) or base
+    item = Item(
+        **vars(integration_task(ledger, mission, mission_evidence.parts)),
+        id=mission.id,
+        status=tracker.get(mission.id).status,
+        created_at=runs[0].started_at,
+        defaults=parts[0].item.defaults if parts else None,
+    )
+    own_branches = [evidence.branch for evidence in ledger.missions.evidence(mission)]
+    own_branches += [repair.branch for repair in ledger.runs.history(mission.id)]
+    is_there = mirror.has(work)
+    mission_result = MissionResult(
+        item,
+        runs,
+        work if is_there else None,
+        fork,
+        history.stats(mirror.path, fork, work) if is_there else (),
+        base_conflicts=merges.merge(mirror, tip, work).conflicts if is_there else (),
+        stale_reason=next((part.stale_reason for part in parts if part.stale_reason), None),
+        mission_branches=frozenset(filter(None, own_branches)),
+        mission=mission,
+        mission_evidence=mission_evidence,
+        parts=tuple(parts),
+    )
+    return assessed(mirror, mission_result)
+
+
+def is_current_part(ledger: Ledger, tracker: Tracker[Any], mission: Mission, part: Dependency) -> bool:
+    """It is still the item's result, and no person has set it aside, here or in the tracker."""
+    latest, decided = ledger.runs.latest(part.item_id), ledger.decisions.current(part.item_id)
+    if (
+        not latest
+        or latest.plan.run_id != part.run_id
+        or (decided and decided.verb in (DecisionKind.RETRIED, DecisionKind.DISCARDED))
+    ):
+        return False
+    with contextlib.suppress(UnknownItem):
+        return part.item_id == mission.id or tracker.get(part.item_id).status in (
+            Status.REVIEW,
+            Status.WAITING,
+            Status.DONE,
+        )
+    return False
+
+
+def undecided_repair(ledger: Ledger, mission: Mission, mission_evidence: MissionEvidence) -> bool:
+    """A repair is a part like the others, and is still to be merged when they all have been."""
+    decided = ledger.decisions.current(mission.id)
+    return mission_evidence.parts[-1].item_id == mission.id and (
+        not decided or decided.verb is DecisionKind.RESTORED
+    )

@@ -1,0 +1,125 @@
+"""One digest when the night ends, and one alert when a lane or project is put on hold."""
+
+import contextlib
+import functools
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from filelock import Timeout
+from loguru import logger
+
+from dispatcher.config.settings import Notify
+from dispatcher.config.window import Window, format_time
+from dispatcher.context import Context
+from dispatcher.domain.record import RunRecord
+from dispatcher.domain.text import money, one_line
+from dispatcher.errors import DispatcherError
+from dispatcher.ledger.holds import Hold, HoldKind
+from dispatcher.ledger.notifications import DIGEST
+from dispatcher.policy.constraints import ConstraintChecker
+from dispatcher.review.inbox import Inbox, open_inbox
+from dispatcher.review.result import Group
+from dispatcher.service.notifier import Message, Notifier
+from dispatcher.service.status import service_status
+from dispatcher.system.process import ShouldStop
+
+_RETRY_SECONDS = 300
+_LONGEST_HOLD_SECONDS = 8 * 24 * 3600  # a weekly limit
+_ROWS = 10  # of each group; a phone shows little more
+
+
+class NotificationSender:
+    def __init__(self) -> None:
+        self._not_before = 0.0
+
+    def __call__(self, context: Context, stop: ShouldStop, *, drained: bool) -> None:
+        """After each poll. `drained` says that a `work --drain` has come to its end."""
+        if not (settings := context.config.notify) or (time.monotonic() < self._not_before and not drained):
+            return
+        with contextlib.suppress(Timeout), context.state_dir.lock("notify", "").acquire(timeout=0):
+            for topic, compose in _due(context, settings, stop, drained=drained):
+                try:
+                    now = time.time()
+                    if not Notifier(settings).send(compose):
+                        raise DispatcherError("no service took it")
+                    context.ledger.notifications.sent(topic, now)
+                except DispatcherError as error:
+                    logger.warning("a notification was not sent, and will be tried again: {}", error)
+                    self._not_before = time.monotonic() + _RETRY_SECONDS
+
+
+def _due(
+    context: Context, settings: Notify, stop: ShouldStop, *, drained: bool
+) -> Iterator[tuple[str, Callable[[str], Message | None]]]:
+    ledger = context.ledger
+    ledger.notifications.forget_lifted_holds()
+    for hold in context.lanes.holds_in_force():
+        if hold.target.kind is not HoldKind.ITEM and ledger.notifications.sent_at(hold.subject) is None:
+            yield hold.subject, partial(_alert, context, hold)
+
+    last = ledger.notifications.sent_at(DIGEST) or 0
+    window = context.config.service.window
+    dawn = window.closes if window else settings.digest_at
+    night_ended = time.time() if drained else Window(dawn, dawn).latest(time.time())[0]
+    # The runs that the window's end stops are worth waiting for. Without one, there may never be a lull.
+    is_winding_down = (
+        window and not drained and window.latest(time.time())[1] <= time.time() and ledger.runs.running()
+    )
+    since = max(last, night_ended - 24 * 3600)
+    if last < night_ended and not is_winding_down and (runs := ledger.runs.between(last, night_ended)):
+        inbox = functools.cache(partial(open_inbox, context, stop))
+        yield DIGEST, partial(_digest, context, runs, inbox, since)
+
+
+def _may_tell(context: Context, host: str, record: RunRecord) -> bool:
+    return ConstraintChecker.for_run(context, record).check_notification(host) is None
+
+
+def _may_tell_of(context: Context, host: str, hold: Hold) -> bool:
+    """A hold's reason is the summary of the run that placed it, so that run's constraints decide."""
+    runs = context.ledger.runs
+    if hold.run_id:
+        return _may_tell(context, host, runs.record(hold.run_id))
+    recent = runs.between(time.time() - _LONGEST_HOLD_SECONDS, time.time())  # any of these may have placed it
+    return all(_may_tell(context, host, record) for record in recent if record.ending and record.ending.cause)
+
+
+def _alert(context: Context, hold: Hold, host: str) -> Message | None:
+    body = f"{one_line(hold.reason, 500)}\n\nNo work is lost. It is tried again at {format_time(hold.until)}."
+    return (f"dispatcher: {hold.subject} is paused", body) if _may_tell_of(context, host, hold) else None
+
+
+def _digest(
+    context: Context, runs: Sequence[RunRecord], inbox: Callable[[], Inbox], since: float, host: str
+) -> Message | None:
+    """Work whose constraints forbid it is left out, and if that is all of the night's, nothing is sent."""
+    may_tell = partial(_may_tell, context, host)
+    if not any(map(may_tell, runs)):
+        return None
+    groups = Inbox([result for result in inbox().results if may_tell(result.record)]).groups()
+    now = service_status(context)
+    lines = []
+    for group, results in groups.items():
+        lines.append(f"{group.heading} ({len(results)})")
+        for result in results[:_ROWS]:
+            is_quoted = group in (Group.QUESTION, Group.ANSWERED)
+            words = f" - {one_line(result.ending.summary, 120)}" if is_quoted else ""
+            flag = " (with warnings)" if result.warnings else ""
+            lines.append(f"  {result.item.id}: {one_line(result.item.title, 60)}{flag}{words}")
+        lines.append(f"  and {len(results) - _ROWS} more\n" if len(results) > _ROWS else "")
+    lines += [
+        f"On hold: {hold.subject}: {one_line(hold.reason, 120)}"
+        for hold in now.holds
+        if _may_tell_of(context, host, hold)
+    ]
+    lines += [
+        f"Not delivered yet: item {record.plan.item_id}" for record in now.undelivered if may_tell(record)
+    ]
+    spent = context.ledger.runs.usage_since(since)
+    cost = "" if spent.cost_usd is None else f", {money(spent.cost_usd)}"
+    lines.append(
+        f"Spent: {spent.input_tokens + spent.output_tokens:,} tokens{cost}. Still ready: {now.ready}."
+    )
+    waiting, verified = sum(map(len, groups.values())), len(groups.get(Group.VERIFIED, ()))
+    return f"dispatcher: {waiting} to review, {verified} verified", "\n".join(lines)

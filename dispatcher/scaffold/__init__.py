@@ -1,0 +1,1 @@
+"""What `init` proposes for a repository. It reads files and model lists, and calls no model."""

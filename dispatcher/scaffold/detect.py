@@ -1,0 +1,102 @@
+"""What `init` proposes for a repository. It looks at files, and calls no model."""
+
+import hashlib
+import json
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import platformdirs
+from jinja2 import Template
+
+from dispatcher.config.checkouts import checkout_at
+from dispatcher.config.repository_urls import is_path, repository_key
+from dispatcher.domain.text import slug
+from dispatcher.errors import UsageError
+from dispatcher.repository.local_repository import LocalRepository, Remote, repository_around
+from dispatcher.scaffold.lanes import ProposedLane, installed_agents, propose_lane
+from dispatcher.scaffold.toolchain import detect_commands
+
+
+@dataclass(frozen=True)
+class DetectedConfig:
+    repository: LocalRepository
+    base: str
+    setup: str | None
+    gate: str | None
+    lane: ProposedLane
+    origin: Remote | None  # the remote to offer: origin, or else the first
+    remote: Remote | None = None  # what was chosen as `repo`. None is the checkout itself
+
+    @property
+    def root(self) -> Path:
+        return self.repository.root
+
+    @property
+    def other_lanes(self) -> list[ProposedLane]:
+        """The agents that are installed, and were not chosen."""
+        return [lane for lane in installed_agents() if lane.engine != self.lane.engine]
+
+    def with_repo(self, repo: str) -> "DetectedConfig":
+        """Choose `repo`: a remote's name, a git URL, or a path from the current folder."""
+        remotes = self.repository.remotes()
+        remote = next((known for known in remotes if known.name == repo), None)
+        if remote is None:
+            remote = Remote.at(repo, Path.cwd())
+            if repo == "." or remote.url == str(self.root):
+                return self
+            if is_path(remote.url) and not checkout_at(Path(remote.url)):
+                choices = ", ".join([".", *(known.name for known in remotes)])
+                raise UsageError(
+                    f"--repo: {repo!r} is neither a remote nor a repository. "
+                    f"Give a git URL, or one of: {choices}"
+                )
+        same = (
+            known for known in (remote, *remotes) if repository_key(known.url) == repository_key(remote.url)
+        )
+        named = next((known for known in same if known.name), None)
+        base = self.repository.default_branch(named) if named else None
+        return replace(self, remote=remote, base=base or self.base)
+
+    def toml(self, folder: Path) -> str:
+        """The text of a config that will be saved in `folder`."""
+        name = slug(self.root.name) or "project"
+        # Outside the repository, where test runners and editors would find the worktrees.
+        state = (
+            platformdirs.user_state_path("dispatcher")
+            / f"{name}-{hashlib.sha256(bytes(self.root)).hexdigest()[:6]}"
+        )
+        checkout = "." if folder == self.root else str(self.root)
+        # By default `copy` takes its files from `repo` if that is a checkout, else from the config's folder.
+        needs_copy_from = self.remote and (checkout != "." or Path(self.remote.url, ".git").exists())
+        template: Template = Template(
+            Path(__file__).with_name("templates").joinpath("config.toml.j2").read_text(encoding="utf-8"),
+            trim_blocks=True,
+        )
+        return (
+            template.render(
+                vars(self),
+                name=name,
+                other_lanes=self.other_lanes,
+                checkout=checkout,
+                needs_copy_from=needs_copy_from,
+                state_dir=f"~/{state.relative_to(Path.home())}"
+                if state.is_relative_to(Path.home())
+                else str(state),
+                has_dotenv=(self.root / ".env").is_file(),
+                string=lambda text: json.dumps(text, ensure_ascii=False),
+            )
+            + "\n"
+        )
+
+
+def detect_config(folder: Path, gate: str | None, model: str | None, base_url: str | None) -> DetectedConfig:
+    repository = repository_around(folder)
+    if repository is None:
+        raise UsageError(f"{folder} is not in a git repository. Run init in the one that you want worked on")
+    if (base := repository.default_branch()) is None:
+        raise UsageError(f"{repository.root} has no branch with a commit yet. Make one, then run init again")
+    setup, found_gate = detect_commands(repository)
+    lane = propose_lane(model, base_url)
+    return DetectedConfig(
+        repository, base, setup, gate or found_gate, lane, next(iter(repository.remotes()), None)
+    )

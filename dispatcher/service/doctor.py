@@ -1,0 +1,200 @@
+"""The bedtime check. It tries what the night will need, and changes nothing outside the state directory."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+from dispatcher.config import Project
+from dispatcher.context import Context
+from dispatcher.database import StateError
+from dispatcher.domain.item import Status, Task
+from dispatcher.domain.text import join_names
+from dispatcher.errors import reportable
+from dispatcher.policy.schedule import Schedule
+from dispatcher.repository.file_rules import attribute_files, filters_named_in
+from dispatcher.repository.git_version import checked_git_version
+from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.upstream import Upstream
+from dispatcher.service.check_result import CheckResult
+from dispatcher.service.gate_check import check_gate
+from dispatcher.service.notifier import Notifier
+from dispatcher.service.status import PlannedItem, plan_queue
+from dispatcher.system.disk import Disk
+from dispatcher.system.environment import child_environment
+from dispatcher.system.process import ShouldStop
+from dispatcher.system.redact import Redactor
+from dispatcher.trackers.builtin import DamagedItem
+from dispatcher.verifier import freeze_criterion
+from dispatcher.verifier.criterion import unmatched_pins
+from dispatcher.worker.pull_requests import forge_for
+from dispatcher.workspace.workspace import Workspace
+from engines.contract import Interrupted, Unavailable
+
+_DAMAGED_ROWS_SHOWN = 10
+
+
+class Doctor:
+    def __init__(self, context: Context, stop: ShouldStop, *, thorough: bool) -> None:
+        self._context = context
+        self._stop = stop
+        self._is_remote = context.config.fleet is not None  # then this machine runs no engine and no gate
+        self._thorough = thorough  # gates are run, and models are asked for a tool call
+        self._planned: list[PlannedItem] = []
+        self._failed: set[str] = set()
+
+    def examine(self) -> Iterator[CheckResult]:
+        for result in self._results():
+            if result.level == "fail":
+                self._failed.add(result.check)
+            yield result
+
+    def tonight(self) -> list[PlannedItem]:
+        """After `examine`."""
+        return [replace(p, skipped=p.skipped or self._failure_for(p)) for p in self._planned]
+
+    def _failure_for(self, planned: PlannedItem) -> str | None:
+        project = self._context.config.project_for(planned.item)
+        needed = (
+            "sandbox",
+            f"lane {planned.lane}",
+            *(f"{step} {project}" for step in ("fetch", "filters", "setup", "gate")),
+        )
+        return next((f"the check of {check} failed" for check in needed if check in self._failed), None)
+
+    def _results(self) -> Iterator[CheckResult]:
+        config = self._context.config
+        yield CheckResult("config", "ok", str(config.path))
+        yield from _guarded("git", lambda: [CheckResult("git", "ok", f"version {checked_git_version()}")])
+        self._context.check_pages()
+        yield from _guarded("ledger", self._ledger)
+        yield from _guarded("tracker", lambda: [self._tracker()])
+        if self._is_remote:
+            yield from _guarded("fleet", lambda: [self._fleet()])
+        else:
+            yield from _guarded("sandbox", lambda: [self._sandbox()])
+        yield from _guarded("disk", lambda: [self._disk()])
+        if pause := Schedule(self._context).paused():
+            yield CheckResult("pause", "fail", pause)
+        yield from _guarded("notify", self._notify)
+        for name in () if self._is_remote else config.lanes:  # a host checks its own as it starts
+            yield from _guarded(f"lane {name}", partial(self._lane, name))
+        supplied = {
+            config.project_for(p.item): config.project(p.item) for p in self._planned if not p.skipped
+        }
+        for name, project in {**config.projects, **supplied}.items():
+            if project.repo and project.gate:  # else the tracker supplies them, with an item
+                yield from _guarded(f"fetch {name}", partial(self._project, name, project))
+
+    def _ledger(self) -> Iterator[CheckResult]:
+        if errors := list(islice(self._context.ledger.damaged_rows(), _DAMAGED_ROWS_SHOWN)):
+            yield CheckResult("ledger", "fail", "\n".join(map(str, errors)))
+
+    def _tracker(self) -> CheckResult:
+        config = self._context.config
+        self._planned = list(plan_queue(self._context))
+        items = self._context.tracker.items(*Status) if config.tracker_kind == "builtin" else ()
+        if errors := [str(item.skip) for item in items if isinstance(item, DamagedItem)]:
+            return CheckResult("tracker", "fail", "\n".join(errors[:_DAMAGED_ROWS_SHOWN]))
+        return CheckResult("tracker", "ok", f"{config.tracker_kind}, {len(self._planned)} ready")
+
+    def _notify(self) -> Iterator[CheckResult]:
+        if settings := self._context.config.notify:
+            Notifier(settings)
+            yield CheckResult("notify", "ok", "its URLs are understood; nothing was sent")
+
+    def _fleet(self) -> CheckResult:
+        executor = self._context.executor
+        if gaps := executor.missing_runners(*self._context.config.lanes):
+            return CheckResult("fleet", "fail", "\n".join(gaps))
+        if runners := executor.runners():
+            return CheckResult("fleet", "ok", ", ".join(runner.name for runner in runners))
+        return CheckResult("fleet", "warn", "Temporal does not list its hosts")
+
+    def _sandbox(self) -> CheckResult:
+        if self._context.local_executor.sandbox:
+            return CheckResult("sandbox", "ok", "bubblewrap")
+        return CheckResult("sandbox", "warn", "none: engines have your rights")
+
+    def _disk(self) -> CheckResult:
+        if shortage := Schedule(self._context).short_of_disk():
+            return CheckResult("disk", "fail", shortage)
+        return CheckResult("disk", "ok", f"{Disk(self._context.state_dir).free_mb:,} MB free")
+
+    def _lane(self, name: str) -> Iterator[CheckResult]:
+        lane, check, settings = self._context.config.lanes[name], f"lane {name}", self._context.config.service
+        engine = lane.build_engine(name)
+        try:
+            engine.preflight(child_environment(lane))
+            found = (
+                engine.probe(child_environment(lane)) or "its program is installed; its model was not tried"
+            )
+            if self._thorough and (tried := engine.try_model(child_environment(lane), self._check_stop)):
+                found = f"{found}; {tried}"
+        except Interrupted:
+            raise
+        except Exception as error:
+            reason = error if isinstance(error, Unavailable) else reportable(error)
+            yield CheckResult(check, "fail", Redactor.of(Project(), lane)(str(reason)))
+            return
+        caps = settings.max_item_cost_usd, settings.max_night_cost_usd, lane.max_cost_usd
+        if lane.prices is None and any(cap is not None for cap in caps):
+            yield CheckResult(
+                check, "warn", f"{found}. It has no prices, so only a cost that it reports is capped"
+            )
+        else:
+            yield CheckResult(check, "ok", found)
+
+    def _check_stop(self) -> None:
+        if self._stop():
+            raise Interrupted
+
+    def _project(self, name: str, project: Project) -> Iterator[CheckResult]:
+        mirror = Mirror(self._context.state_dir, name, project)
+        mirror.fetch(self._stop)
+        branch, base = mirror.base()
+        mirror.large_files.fetch(base, self._stop)
+        self._context.executor.check_copies(mirror, base)
+        yield CheckResult(f"fetch {name}", "ok", f"{branch} at {base[:10]}")
+        if (upstream := Upstream.of(mirror, branch)) and (lag := upstream.lag(self._stop)):
+            yield CheckResult(f"base {name}", "warn", lag)
+        if pins := unmatched_pins(project.pins, freeze_criterion(mirror, base, Task(title=""))):
+            yield CheckResult(f"pins {name}", "warn", f"no file of the base matches {join_names(pins)}")
+        yield from _guarded(f"filters {name}", partial(self._filters, mirror, base))
+        yield from _guarded(f"push {name}", lambda: [self._push(mirror, base)])
+        if self._thorough and not ({"sandbox", f"filters {name}"} & self._failed or self._is_remote):
+            yield from _guarded(f"gate {name}", partial(check_gate, self._context, mirror, base, self._stop))
+
+    def _filters(self, mirror: Mirror, base: str) -> Iterator[CheckResult]:
+        context, named = (
+            self._context,
+            filters_named_in(attribute_files(mirror.path, base).values()) - {"lfs"},
+        )
+        if "sandbox" not in self._failed:
+            workspace = Workspace(
+                context.state_dir, mirror, "doctor", Redactor(), context.local_executor.sandbox
+            )
+            workspace.adopt_file_rules(base, context.config.writable_by_engines)
+        if named:
+            yield CheckResult(f"filters {mirror.name}", "ok", f"as in your own git: {join_names(named)}")
+
+    def _push(self, mirror: Mirror, base: str) -> CheckResult:
+        project, check = mirror.project, f"push {mirror.name}"
+        mirror.rehearse_push(base, self._stop)
+        if project.pull_requests:
+            forge_for(self._context, mirror.name, project).read("")
+        # A rehearsal writes nothing, so it does not find out that it could not.
+        if project.git_dir and not os.access(project.git_dir, os.W_OK):
+            return CheckResult(check, "fail", f"{project.git_dir} is not writable")
+        return CheckResult(check, "ok", project.repo)
+
+
+def _guarded(check: str, examine: Callable[[], Iterable[CheckResult]]) -> Iterator[CheckResult]:
+    """Turn an error in one check into that check's failure, so that the other checks still run."""
+    try:
+        yield from examine()
+    except (Interrupted, StateError):
+        raise
+    except Exception as error:
+        yield CheckResult(check, "fail", str(reportable(error)))

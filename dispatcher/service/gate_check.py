@@ -1,0 +1,81 @@
+"""The part of `doctor` that runs a project's `setup` and gate on the base."""
+
+import secrets
+from collections.abc import Iterator
+
+from dispatcher.context import Context
+from dispatcher.domain.evidence import Candidate, Receipt
+from dispatcher.domain.item import Task
+from dispatcher.domain.text import one_line
+from dispatcher.errors import DispatcherError
+from dispatcher.repository.mirror import Mirror
+from dispatcher.service.check_result import CheckResult, Level
+from dispatcher.service.diagnosis import excerpt, why_gate_cannot_run
+from dispatcher.system.disk import remove_tree
+from dispatcher.system.process import ShouldStop
+from dispatcher.system.redact import Redactor
+from dispatcher.verifier import freeze_criterion, verify
+from dispatcher.workspace.checkout import SetupError
+from dispatcher.workspace.workspace import Workspace
+
+_HINT = "The sandbox refused a write. List that path in the project's `writable`."
+
+
+def check_gate(context: Context, mirror: Mirror, base: str, stop: ShouldStop) -> Iterator[CheckResult]:
+    state_dir, project = context.state_dir, mirror.project
+    workspace = Workspace(
+        state_dir,
+        mirror,
+        f"doctor-{secrets.token_hex(3)}",
+        Redactor.of(project),
+        context.local_executor.sandbox,
+    )
+    state_dir.logs(workspace.run_id).mkdir()
+    remove_tree(state_dir.doctor_logs(mirror.name))
+    try:
+        try:
+            workspace.adopt_file_rules(base, context.config.writable_by_engines)
+            receipt = verify(
+                Candidate(base, base, freeze_criterion(mirror, base, Task(title=""))), workspace, stop
+            )
+        except DispatcherError as error:
+            output = error.output if isinstance(error, SetupError) else ""
+            yield CheckResult(f"setup {mirror.name}", "fail", _detail(workspace, str(error), output))
+            return
+        if project.setup:
+            yield CheckResult(f"setup {mirror.name}", "ok", "passes on the base")
+        if receipt.passed:
+            context.ledger.receipts.add(receipt)  # tonight's runs need not ask again
+        level, reason = _verdict(receipt, hold_on_red_base=project.hold_on_red_base)
+        detail = reason if level == "ok" else _detail(workspace, reason, receipt.output)
+        yield CheckResult(f"gate {mirror.name}", level, detail)
+    finally:
+        remove_tree(state_dir.logs(workspace.run_id))
+
+
+def _verdict(receipt: Receipt, *, hold_on_red_base: bool) -> tuple[Level, str]:
+    """A red base may be what the items are for. A gate that cannot run fails every one of them."""
+    cause = why_gate_cannot_run(receipt.output)
+    if receipt.passed:
+        if cause and receipt.output.rstrip().endswith(cause.rstrip()):  # as in `pytest | tail`
+            return "warn", f"the gate exits 0 on the base, but it may test nothing: {one_line(cause)}"
+        return "ok", f"green on the base, in {receipt.duration_seconds:.0f} s"
+    if cause and receipt.exit_code:
+        return "fail", f"the gate cannot run on the base. Correct `gate`, or `setup`: {one_line(cause)}"
+    is_fatal = hold_on_red_base or receipt.exit_code in (126, 127)
+    return "fail" if is_fatal else "warn", f"red on the base: {receipt.reason}"
+
+
+def _detail(workspace: Workspace, reason: str, output: str) -> str:
+    """Keep the logs, and describe the failure. Each project keeps only those of its latest check."""
+    lines = [reason, excerpt(output)]
+    if workspace.sandbox and "read-only file system" in output.lower():
+        lines.append(_HINT)
+    logs, kept = (
+        workspace.state_dir.logs(workspace.run_id),
+        workspace.state_dir.doctor_logs(workspace.mirror.name),
+    )
+    kept.mkdir(parents=True, exist_ok=True)
+    if moved := [log.replace(kept / log.name) for log in sorted(logs.glob("*.log"))]:
+        lines.append(f"The whole output is in {moved[-1]}")
+    return "\n".join(filter(None, lines))

@@ -1,0 +1,60 @@
+"""Forgetting the logs and checkpoints of old runs. Age alone is never enough: the item must be closed."""
+
+import contextlib
+import time
+from typing import Any
+
+from loguru import logger
+
+from dispatcher.context import Context
+from dispatcher.domain.decision import RESTORABLE_SECONDS, DecisionKind
+from dispatcher.domain.item import Status
+from dispatcher.domain.record import RunRecord
+from dispatcher.ledger import Ledger
+from dispatcher.system.disk import remove_tree
+from dispatcher.system.process import ShouldStop
+from dispatcher.system.state_dir import StateDir
+from dispatcher.trackers.contract import Tracker, UnknownItem
+from dispatcher.workspace.checkout_pool import empty_pool
+
+_DAY = 24 * 3600
+_SPARE_DAYS = 7
+
+
+def prune_daily(context: Context, stop: ShouldStop) -> None:
+    stamp = context.state_dir.root / "pruned"
+    if stamp.exists() and 0 <= time.time() - stamp.stat().st_mtime < _DAY:
+        return
+    stamp.touch()  # first, so that what fails is tried once a day and not at each poll
+    runs, state_dir = context.ledger.runs, context.state_dir
+    cutoff = time.time() - context.config.service.keep_days * _DAY
+    empty_pool(state_dir.checkout_pool, unused_for=_SPARE_DAYS * _DAY)
+    # A run that still has its logs has not been pruned.
+    pruned, mirrors = 0, {}
+    for record in filter(None, (runs.find(logs.name) for logs in sorted(state_dir.root.glob("runs/*")))):
+        mirror = mirrors[record.plan.project] = context.mirror_for(record)
+        if not stop() and _is_disposable(context.ledger, context.state_dir, context.tracker, record, cutoff):
+            mirror.forget(record.plan.run_id, stop)
+            remove_tree(state_dir.logs(record.plan.run_id))
+            pruned += 1
+    if pruned:
+        logger.info("pruned the logs and checkpoints of {} old runs", pruned)
+    for project in mirrors.keys() - {record.plan.project for record in runs.running()}:
+        mirrors[project].collect_garbage(stop)
+
+
+def _is_disposable(
+    ledger: Ledger, state_dir: StateDir, tracker: Tracker[Any], record: RunRecord, cutoff: float
+) -> bool:
+    if not (record.ending and record.ending.at < cutoff and record.is_settled):
+        return False
+    for decision in ledger.decisions.of_item(record.plan.item_id):
+        if decision.at >= min(
+            cutoff, time.time() - RESTORABLE_SECONDS * (decision.verb is DecisionKind.DISCARDED)
+        ):
+            return False
+    if state_dir.worktree(record.plan.run_id).exists():  # it could not be saved in full
+        return False
+    with contextlib.suppress(UnknownItem):  # that may only mean that the config names another tracker now
+        return tracker.get(record.plan.item_id).status in (Status.DONE, Status.CANCELLED)
+    return False

@@ -1,0 +1,147 @@
+"""The ready items that may start now, in order. For each that may not, it logs why, once."""
+
+import contextlib
+import math
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from dispatcher.context import Context
+from dispatcher.database import StateError
+from dispatcher.domain.graph import cycles
+from dispatcher.domain.item import UNNAMED, Item, Status
+from dispatcher.domain.text import one_line
+from dispatcher.errors import DispatcherError, reportable
+from dispatcher.ledger import Ledger
+from dispatcher.policy.admission import RunningItem, why_not_startable
+from dispatcher.policy.obstacle import ObstacleKind
+from dispatcher.policy.schedule import Schedule
+from dispatcher.service.problems import POLL, Problems, Topic
+from dispatcher.system.process import ShouldStop
+from dispatcher.trackers.builtin import DamagedItem
+from dispatcher.trackers.contract import BadAnswer, Tracker, TrackerError, UnknownItem
+from engines.contract import Interrupted
+
+_PER_ITEM = ObstacleKind.ANY & ~ObstacleKind.OF_THE_SCHEDULE  # the schedule is checked once for each poll
+
+
+def ready_by_priority(tracker: Tracker[Any]) -> list[Item]:
+    """Return the ready items in the order in which they run. One on a cycle of blockers is marked `skip`."""
+    items = sorted(tracker.items(Status.READY), key=lambda item: item.turn)
+    on_cycles = cycles(
+        {item.id: [blocker.id for blocker in item.blockers] for item in items if item.blockers}
+    )
+    return [replace(item, skip=on_cycles[item.id]) if item.id in on_cycles else item for item in items]
+
+
+def may_be_unblocked(ledger: Ledger, listed: Item) -> bool:
+    """Return whether the listing leaves blockers unnamed, which may all have been verified by now."""
+    has_unnamed = not listed.skip and any(blocker.id == UNNAMED for blocker in listed.blockers)
+    return has_unnamed and ledger.runs.success_version() > 0
+
+
+class Queue:
+    def __init__(self, problems: Problems) -> None:
+        self.why_idle: str | None = None  # why nothing at all may start
+        self.no_runner_since: float | None = None  # set while an item waits only for a runner
+        self._problems = problems
+        self._lacks_runner = False
+        self._commented: set[str] = set()
+        self._started: dict[str, RunningItem] = {}
+        # For each blocked item, the ledger's success version and its number of blockers when it was fetched.
+        self._blocked_as_of: dict[str, tuple[int, int]] = {}
+
+    def startable(
+        self, context: Context, running: Mapping[str, str], stop: ShouldStop
+    ) -> Iterator[tuple[Item, str]]:
+        """Yield items with their lanes. `running` has the lane of each running item, and may grow."""
+        self._started = {item_id: other for item_id, other in self._started.items() if item_id in running}
+        self._lacks_runner = False
+        self.why_idle = None
+        try:
+            if obstacle := next(Schedule(context).obstacles(), None):
+                self.why_idle = obstacle.reason
+                self._problems.errors.pop(POLL, None)
+                self._problems.log_obstacle(POLL, "starting nothing", obstacle)
+            else:
+                yield from self._poll(context, running, stop)
+                self._report_poll(context.executor.outage() if self._lacks_runner else None)
+        except TrackerError as error:
+            self._problems.fail(POLL, error)
+        self.no_runner_since = (self.no_runner_since or time.monotonic()) if self._lacks_runner else None
+
+    def _poll(
+        self, context: Context, running: Mapping[str, str], stop: ShouldStop
+    ) -> Iterator[tuple[Item, str]]:
+        schedule, settings = Schedule(context), context.config.service
+        review_slots = schedule.review_slots_left(running)
+        for listed in ready_by_priority(context.tracker):
+            if len(running) >= settings.concurrency or stop():
+                return
+            if review_slots is not None and review_slots <= 0:
+                self.why_idle = schedule.no_review_slot
+                return
+            if listed.id in running or self._problems.is_deferred(Topic("item", listed.id)):
+                continue
+            try:
+                item = self._fetch_full(context, listed, running)
+                if item and item.status is Status.READY and (lane := self._free_lane(context, item, running)):
+                    review_slots = review_slots and review_slots - 1
+                    self._started[item.id] = RunningItem.of_item(context.config, context.ledger, item)
+                    yield item, lane
+            except UnknownItem:
+                continue
+            except Exception as error:
+                if not _is_about_one_item(error):
+                    raise
+                self._problems.fail(Topic("item", listed.id), reportable(error), settings.poll_seconds)
+
+    def _report_poll(self, outage: DispatcherError | None) -> None:
+        self._problems.errors.pop(POLL, None)
+        if outage:
+            self._problems.fail(POLL, outage)
+        elif self.why_idle:
+            self._problems.log_once(POLL, f"starting nothing: {self.why_idle}")
+        else:
+            self._problems.clear(POLL)
+
+    def _fetch_full(self, context: Context, listed: Item, running: Mapping[str, str]) -> Item | None:
+        """Fetch an item that looks fit to start, since a listing may leave out its blockers and more."""
+        if isinstance(listed, DamagedItem):
+            raise DispatcherError(listed.skip)
+        if not may_be_unblocked(context.ledger, listed):
+            return context.tracker.get(listed.id) if self._free_lane(context, listed, running) else None
+        version = context.ledger.runs.success_version(), len(listed.blockers)
+        if self._blocked_as_of.get(listed.id) == version:
+            return None
+        item = context.tracker.get(listed.id)
+        if any(why_not_startable(context, item, ObstacleKind.BLOCKED)):
+            self._blocked_as_of[item.id] = version
+        return item
+
+    def _free_lane(self, context: Context, item: Item, running: Mapping[str, str]) -> str | None:
+        """Return the item's lane, or None if it cannot start now. A full lane holds up no other."""
+        obstacle = next(why_not_startable(context, item, _PER_ITEM, starting=self._started.values()), None)
+        if obstacle is None:
+            lane = context.lanes.choose(item)
+            limit = context.config.lanes[lane].concurrency or math.inf
+            return lane if list(running.values()).count(lane) < limit else None
+        if obstacle.kind in ObstacleKind.OF_THE_ITEM:
+            obstacle = replace(obstacle, reason=one_line(obstacle.reason, 300))
+            self._post_skip_reason(context.tracker, item)
+        self._lacks_runner |= obstacle.kind is ObstacleKind.NO_RUNNER
+        self._problems.log_obstacle(Topic("item", item.id), "not started", obstacle)
+        return None
+
+    def _post_skip_reason(self, tracker: Tracker[Any], item: Item) -> None:
+        """Tell the item's owner why it is skipped. The comment has a key, so a restart does not repeat it."""
+        if item.complaint and item.id not in self._commented:
+            with contextlib.suppress(DispatcherError):
+                tracker.comment(item.id, item.complaint)
+                self._commented.add(item.id)
+
+
+def _is_about_one_item(error: Exception) -> bool:
+    """Any error is, except a stop, a lost database and a tracker that does not answer."""
+    return isinstance(error, BadAnswer) or not isinstance(error, Interrupted | StateError | TrackerError)

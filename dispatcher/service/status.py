@@ -1,0 +1,131 @@
+"""How things stand: what is running, what is paused and why, and what would run tonight."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from filelock import Timeout
+
+from dispatcher.attempt.executor import Runner
+from dispatcher.context import Context
+from dispatcher.domain.item import Item
+from dispatcher.domain.mission import Mission, MissionState
+from dispatcher.domain.record import RunRecord
+from dispatcher.errors import reportable
+from dispatcher.ledger.holds import Hold
+from dispatcher.policy.admission import why_not_startable
+from dispatcher.policy.obstacle import ObstacleKind
+from dispatcher.policy.schedule import Schedule
+from dispatcher.service.queue import may_be_unblocked, ready_by_priority
+from dispatcher.system.state_dir import StateDir
+from dispatcher.trackers.contract import TrackerError
+from engines.contract import Usage
+
+_STOPPED = MissionState.AWAITING_APPROVAL, MissionState.BLOCKED, MissionState.PAUSED
+
+
+@dataclass(frozen=True)
+class ServiceStatus:
+    services: list[int]  # the pids of `work`
+    running: list[RunRecord]
+    orphaned: list[RunRecord]  # their worker has died
+    not_starting: list[str]  # why nothing may start
+    holds: list[Hold]
+    stopped_missions: list[Mission]  # each waits for a person
+    undelivered: list[RunRecord]
+    kept: list[Path]  # trees that could not be saved
+    spent: Usage  # tonight
+    ready: int | None  # None when the tracker does not answer
+    runners: Sequence[Runner] | None  # None with no fleet, or when Temporal does not say
+    missing_runners: list[str]
+    is_paused: bool
+
+
+@dataclass(frozen=True)
+class PlannedItem:
+    item: Item
+    lane: str | None
+    skipped: str | None  # why it will not run
+
+
+def service_status(context: Context) -> ServiceStatus:
+    schedule, runs = Schedule(context), context.ledger.runs
+    not_starting = [obstacle.reason for obstacle in schedule.obstacles()]
+    try:
+        ready = len(ready_by_priority(context.tracker))
+        review_slots = schedule.review_slots_left()
+        if review_slots is not None and review_slots <= 0:
+            not_starting.append(schedule.no_review_slot)
+    except TrackerError as error:
+        ready = None
+        not_starting.append(f"the tracker does not answer: {error}")
+    live = runs.running()
+    running = active_runs(context)
+    ended = (r for item_id in sorted(runs.unfinished_items()) for r in runs.history(item_id) if r.ending)
+    ids = {record.plan.run_id for record in running}
+    homes = {home: runs.find(home.name) for home in sorted(context.state_dir.trees.glob("*"))}
+    return ServiceStatus(
+        services=sorted(_services(context.state_dir)),
+        running=running,
+        orphaned=[record for record in live if record.plan.run_id not in ids],
+        not_starting=not_starting,
+        holds=context.lanes.holds_in_force(),
+        stopped_missions=[m for m in context.ledger.missions.active() if m.state in _STOPPED],
+        undelivered=[record for record in ended if not record.is_settled and record.plan.run_id not in ids],
+        kept=[home / "tree" for home, record in homes.items() if record and record.ending],
+        spent=schedule.spent_tonight(),
+        ready=ready,
+        runners=context.executor.runners(),
+        missing_runners=context.executor.missing_runners(*context.config.lanes),
+        is_paused=schedule.paused() is not None,
+    )
+
+
+def active_runs(context: Context) -> list[RunRecord]:
+    """Return the runs that a worker is busy with: live ones, and ended ones that it is cross-checking."""
+    runs = context.ledger.runs
+    latest = filter(None, map(runs.latest, sorted(runs.unfinished_items())))
+    busy = (record for record in latest if not record.ending or record.awaits_delivery)
+    return sorted((r for r in busy if context.is_locked(r.plan.item_id)), key=lambda r: r.started_at)
+
+
+def plan_queue(context: Context) -> Iterator[PlannedItem]:
+    """Yield the ready items in order, as the queue would judge them now, whatever the hour."""
+    schedule = Schedule(context)
+    kinds = ObstacleKind.ANY & ~(ObstacleKind.WINDOW | ObstacleKind.RUNNING_ITEM)
+    if schedule.closed():  # a new night has a new allowance
+        kinds &= ~ObstacleKind.NIGHT_CAP
+    review_slots = schedule.review_slots_left()
+    for listed in ready_by_priority(context.tracker):
+        try:
+            planned = _plan_item(context, listed, kinds)
+        except Exception as error:  # one item must not hide the others
+            planned = PlannedItem(listed, None, str(reportable(error)))
+        if not planned.skipped and review_slots is not None:
+            if review_slots <= 0:
+                planned = replace(planned, skipped=schedule.no_review_slot)
+            review_slots -= 1
+        yield planned
+
+
+def _plan_item(context: Context, item: Item, kinds: ObstacleKind) -> PlannedItem:
+    if may_be_unblocked(context.ledger, item) or not any(
+        why_not_startable(context, item, ObstacleKind.OF_THE_ITEM)
+    ):
+        item = context.tracker.get(item.id)
+    obstacle = next(why_not_startable(context, item, kinds), None)
+    has_lane = not obstacle or obstacle.kind not in ObstacleKind.OF_THE_ITEM
+    return PlannedItem(
+        item, context.lanes.choose(item) if has_lane else None, obstacle.reason if obstacle else None
+    )
+
+
+def _services(state_dir: StateDir) -> Iterator[int]:
+    for file in state_dir.root.glob("locks/service-*"):
+        pid = file.name.removeprefix("service-")
+        try:
+            with state_dir.lock("service", pid).acquire(timeout=0), contextlib.suppress(OSError):
+                file.unlink()
+        except Timeout:
+            yield int(pid)

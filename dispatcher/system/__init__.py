@@ -1,0 +1,1 @@
+"""The operating system: child processes, their environment, signals, the disk and the state directory."""

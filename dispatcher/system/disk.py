@@ -1,0 +1,58 @@
+"""Free space on the disk, and removing folders from it."""
+
+import contextlib
+import os
+import shutil
+import stat
+from pathlib import Path
+
+from dispatcher.system.state_dir import StateDir
+
+_MB = 2**20
+_INODES_TO_START = 10_000
+_INODES_TO_GO_ON = 100
+_RESERVE_BYTES = 2 * _MB
+
+
+class Disk:
+    def __init__(self, state_dir: StateDir) -> None:
+        self._root = state_dir.root
+        self._reserve = state_dir.root / "reserve"
+
+    @property
+    def free_mb(self) -> int:
+        facts = os.statvfs(self._root)
+        return facts.f_bavail * facts.f_frsize // _MB
+
+    def shortage(self, wanted_mb: int, wanted_inodes: int = _INODES_TO_START) -> str | None:
+        if (free := self.free_mb) < wanted_mb:
+            return f"{self._root} has only {free:,} MB free (min_free_mb is {wanted_mb:,})"
+        facts = os.statvfs(self._root)
+        if facts.f_files and facts.f_favail < wanted_inodes:  # some file systems do not count them
+            return f"{self._root} has only {facts.f_favail:,} inodes free"
+        return None
+
+    @property
+    def is_full(self) -> bool:
+        return self.shortage(1, _INODES_TO_GO_ON) is not None
+
+    def set_aside_reserve(self) -> None:
+        """So that when the disk fills, there is room to record where the work is."""
+        with contextlib.suppress(OSError), self._reserve.open("ab") as file:
+            os.posix_fallocate(file.fileno(), 0, _RESERVE_BYTES)
+
+    def spend_reserve_if_full(self) -> None:
+        if self.is_full:
+            self._reserve.unlink(missing_ok=True)
+
+
+def remove_tree(path: Path) -> None:
+    """Also where a build has left read-only folders, as Go's module cache does."""
+    shutil.rmtree(path, ignore_errors=True)
+    if path.exists() and not path.is_symlink():
+        path.chmod(stat.S_IRWXU)
+        for folder, names, _ in os.walk(path):
+            for inner in (Path(folder, name) for name in names):
+                if not inner.is_symlink():
+                    inner.chmod(stat.S_IRWXU)
+        shutil.rmtree(path)

@@ -1,0 +1,109 @@
+"""Where things are in the state directory."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+import platformdirs
+from filelock import FileLock, Timeout
+
+from dispatcher.domain.evidence import digest
+from dispatcher.errors import UsageError
+from engines.contract import Interrupted
+
+
+@dataclass(frozen=True)
+class StateDir:
+    root: Path
+
+    def create(self) -> None:
+        try:
+            if not self.root.exists():
+                self.root.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds `copy` files
+                (self.root / ".gitignore").write_text("*\n")  # it may lie inside a checkout
+            self.checkouts.mkdir(mode=0o700, parents=True, exist_ok=True)
+            for folder in (
+                *(self.root / name for name in ("locks", "mirrors", "runs")),
+                self.checkout_pool,
+                self.trees,
+            ):
+                folder.mkdir(exist_ok=True)
+        except OSError as error:
+            raise UsageError(f"state_dir: cannot create {self.root}: {error.strerror}. Set another") from None
+
+    @property
+    def ledger(self) -> Path:
+        return self.root / "ledger.sqlite3"
+
+    @property
+    def tracker(self) -> Path:
+        return self.root / "tracker.sqlite3"
+
+    @property
+    def tracker_marker(self) -> Path:
+        """Exists once the built-in tracker has been used here."""
+        return self.root / "tracker-used"
+
+    @property
+    def lost_runs(self) -> Path:
+        """Lists the runs that the maintainer has agreed the ledger may lack."""
+        return self.root / "lost-runs"
+
+    def doctor_logs(self, project: str) -> Path:
+        return self.root / "doctor" / project
+
+    def mirror(self, project: str) -> Path:
+        return self.root / "mirrors" / f"{project}.git"
+
+    def logs(self, run_id: str) -> Path:
+        return self.root / "runs" / run_id
+
+    @property
+    def checkouts(self) -> Path:
+        """The folder that holds `trees` and the pool. It is the root, unless that has a colon in its path.
+
+        Virtual environments and npm put folders of a checkout on PATH, which cannot hold a colon.
+        """
+        if os.pathsep not in str(self.root):
+            return self.root
+        return (
+            platformdirs.user_state_path("dispatcher") / f"checkouts-{digest(str(self.root))[:12]}"
+        ).resolve()
+
+    @property
+    def trees(self) -> Path:
+        return self.checkouts / "trees"
+
+    def worktree(self, run_id: str) -> Path:
+        """A tree that an older release left in the root is still found there."""
+        in_root = self.root / "trees" / run_id
+        return in_root if in_root.exists() else self.trees / run_id
+
+    def clean_checkout(self, run_id: str) -> Path:
+        """Not beneath the worktree's folder, since test runners read config from parent folders."""
+        return self.trees / f"{run_id}-verify"
+
+    def reviewer_checkout(self, run_id: str) -> Path:
+        return self.trees / f"{run_id}-review"
+
+    @property
+    def checkout_pool(self) -> Path:
+        return self.checkouts / "spares"
+
+    def lock(self, kind: str, name: str) -> FileLock:
+        """Excludes threads and processes alike, and the kernel frees it when its holder dies."""
+        return FileLock(self.root / "locks" / f"{kind}-{quote(name, safe='')}")
+
+
+@contextmanager
+def acquire_cancellable(lock: FileLock, stop: Callable[[], bool]) -> Iterator[None]:
+    """Wait for a lock that another run may hold for minutes, without ignoring a stop."""
+    try:
+        held = lock.acquire(cancel_check=stop)
+    except Timeout:
+        raise Interrupted from None
+    with held:
+        yield

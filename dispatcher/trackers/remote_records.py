@@ -1,0 +1,58 @@
+"""What trackers that live elsewhere have in common: marked comments, and records that may be malformed."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from loguru import logger
+from pydantic import AfterValidator, ValidationError
+
+from dispatcher.domain.item import Comment, Item
+from dispatcher.domain.text import clip, one_line, strip_controls
+from dispatcher.trackers.contract import BadAnswer
+
+Json = dict[str, Any]
+Moment = Annotated[
+    datetime, AfterValidator(lambda moment: moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+]
+
+_COMMENT_CHARACTERS = 60_000  # GitHub refuses more than 65,536
+_MARKER = re.compile(r"\s*<!-- dispatcher:([\w-]+) -->\s*\Z")
+
+
+def marked(comment: Comment) -> str:
+    """The marker is how a comment is found again. It comes last, where no quoted text can."""
+    text = clip(strip_controls(comment.text), _COMMENT_CHARACTERS)
+    return f"{text}\n\n<!-- dispatcher:{comment.key} -->" if comment.key else text
+
+
+def unmarked(text: str) -> Comment:
+    marker = _MARKER.search(text[-200:])
+    return Comment(text.removesuffix(marker[0]), marker[1]) if marker else Comment(text)
+
+
+class Reader:
+    """Reads records into items. One that is malformed is passed over, and said so once."""
+
+    def __init__(self, read: Callable[[Any], Item], id_key: str) -> None:
+        self._read = read
+        self._id_key = id_key
+        self._said: set[str] = set()
+
+    def one(self, record: Any) -> Item:
+        try:
+            return self._read(record)
+        except ValidationError as error:
+            name = record.get(self._id_key) if isinstance(record, dict) else None
+            flaws = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+            raise BadAnswer(one_line(f"item {name} is malformed ({flaws})", 300)) from None
+
+    def all(self, records: Iterable[Any]) -> Iterator[Item]:
+        for record in records:
+            try:
+                yield self.one(record)
+            except BadAnswer as error:
+                if str(error) not in self._said:
+                    self._said.add(str(error))
+                    logger.warning("{}, and is skipped", error)

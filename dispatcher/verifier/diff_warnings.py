@@ -1,0 +1,147 @@
+"""Signs in a diff that a green gate may not have been earned. They are for a reviewer, and refuse nothing."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Literal
+
+from dispatcher.domain.diff import FileDiff
+from dispatcher.domain.record import RunPlan
+from dispatcher.domain.text import join_names, one_line, strip_controls
+from dispatcher.repository import history
+from dispatcher.repository.mirror import Change, Mirror
+from dispatcher.verifier.criterion import matcher
+from dispatcher.verifier.gate_files import changed_gate_files
+from dispatcher.verifier.scope import named_in
+
+_MASS_DELETION = 10  # files, and at least half of those on the base
+_BULK_FILES = 200
+_BULK_BYTES = 5_000_000
+_CODE = re.compile(
+    r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|scala|cs|php|swift|exs?|c|cc|cpp|h|hpp|sh|bats|lua)$"
+)
+_TEST = re.compile(
+    r"""\b(?:def|func|fn|function|void)\s+(test\w*|Test\w+)|\b(?:it|test)(?:\.(?:skip|only))?(?:\(\s*|\s+)['"`](.+?)['"`]"""
+)
+_ASSERTION = re.compile(
+    r"\b(assert\w*|require\.\w+|t\.(Error|Fatal)\w*|(EXPECT|ASSERT)_\w+)\b|\b(expect|raises)\(|\.should\b"
+)
+_SKIP = re.compile(
+    r"\b(mark\.(skip|skipif|xfail)|(pytest|unittest)\.(skip\w*|xfail|importorskip)|skipTest|SkipTest|expectedFailure"
+    r"|(it|test|describe)\.(skip|only|todo)|x(it|describe|test)(?=\s*[('\"])|t\.Skip\w*)\b"
+    r"|@(skip\w*|Disabled|Ignore)\b|#\[ignore|\b(TEST_IGNORE\w*|GTEST_SKIP)\(|\bDISABLED_\w"
+    r"|\bif\s*(\(\s*(0|false)\s*\)|(0|False):)|^\s*#\s*if\s+0\b"
+)
+# A line that turns its path around, or bars only a part of it.
+_QUALIFIED = re.compile(
+    r"\b(outside|except|other than|beyond|but|only)\b|\b(?<!anything )(in|of) +`?\S+\.\w", re.I
+)
+
+
+def diff_warnings(mirror: Mirror, plan: RunPlan, commit: str) -> list[str]:
+    """Return the warnings about the change from the plan's base to the commit, fit to be stored and shown.
+
+    They are advice, so no diff is odd enough to keep a run from ending or the inbox from opening.
+    """
+    try:
+        return [strip_controls(warning) for warning in _scrutinize(mirror, plan, commit)]
+    except Exception as error:
+        return [f"The diff could not be examined: {one_line(str(error))}"]
+
+
+def _scrutinize(mirror: Mirror, plan: RunPlan, commit: str) -> Iterator[str]:
+    changes, is_test = mirror.changes(plan.base, commit), matcher(mirror.project.tests, "tests")
+    deleted = sum(change.status == "D" for change in changes)
+    if deleted >= _MASS_DELETION and deleted * 2 >= (files := sum(1 for _ in mirror.entries(plan.base))):
+        yield f"Mass deletion: {deleted} of the base's {files} files are gone."
+    yield from _bulk_additions(mirror, changes)
+    if any(is_test(change.path) for change in changes):
+        gone = {change.path for change in changes if change.status == "D"}
+        yield from weakened_tests(history.diffs(mirror.path, plan.base, commit), gone, is_test)
+    if edited := changed_gate_files(mirror, plan.base, commit, plan.criterion):
+        yield f"Edited gate or CI files: {join_names(edited)}."
+    yield from out_of_scope([change.path for change in changes], plan.files, plan.scope_out, is_test)
+
+
+def weakened_tests(
+    diffs: Sequence[FileDiff], gone: set[str], is_test: Callable[[str], bool]
+) -> Iterator[str]:
+    """What was only moved to another test file, or indented, is not missing."""
+    tests = [diff for diff in diffs if is_test(diff.stat.path)]
+    left = (d.stat.renamed_from for d in diffs if d.stat.renamed_from and not is_test(d.stat.path))
+    files = {diff.stat.path for diff in tests if diff.stat.path in gone} | set(filter(is_test, left))
+    kept = [diff for diff in tests if diff.stat.path not in gone]
+    added = [line for diff in tests for line in diff.text("added")]
+    removed = [line for diff in tests for line in diff.text("removed")]
+
+    missing = _names(line for diff in kept for line in diff.text("removed")) - _names(added)
+    softened = _unmatched(kept, "removed", _ASSERTION, added)
+    is_renaming = not softened and len(_names(added) - _names(removed)) >= len(missing)
+    if names := files | (set() if is_renaming else missing):
+        yield f"Deleted tests: {join_names(names)}."
+    if skipping := _unmatched(tests, "added", _SKIP, removed):
+        yield f"Skipped tests in {join_names(skipping)}."
+    if softened:
+        count = softened.total()
+        yield f"{count} assertion{'s' * (count != 1)} removed or changed in {join_names(softened)}."
+    if data := [d.stat.path for d in kept if not _CODE.search(d.stat.path) and _is_rewritten(d)]:
+        yield f"Edited or moved test data: {join_names(data)}."
+
+
+def out_of_scope(
+    paths: Sequence[str], wanted: Sequence[str], unwanted: Sequence[str], is_test: Callable[[str], bool]
+) -> Iterator[str]:
+    """Both lists are prose, so they count as far as they name paths. Tests are always in scope."""
+    is_named = named_in(wanted)
+    is_barred = named_in([line for line in unwanted if not _QUALIFIED.search(line)])
+    others = [path for path in paths if not (is_named and is_named(path))]
+    if forbidden := [path for path in others if is_barred and is_barred(path)]:
+        yield f"Changed what the item puts out of scope: {join_names(forbidden)}."
+    if is_named and (strays := [path for path in others if not is_test(path) and path not in forbidden]):
+        yield f"Outside the item's files to modify: {join_names(strays)}."
+
+
+def _names(lines: Iterable[str]) -> set[str]:
+    return {match[1] or match[2] for line in lines if _is_code(line) and (match := _TEST.search(line[:500]))}
+
+
+def _is_code(line: str) -> bool:
+    return not re.match(r"\s*(#(?!\[|if\b)|//|\"\"\"|import |from )", line)
+
+
+def _unmatched(
+    diffs: Iterable[FileDiff],
+    side: Literal["added", "removed"],
+    sign: re.Pattern[str],
+    other_side: Iterable[str],
+) -> Counter[str]:
+    """For each file, how many lines with this sign have no twin on the other side of the diff."""
+    twins, found = Counter("".join(line.split()) for line in other_side), Counter[str]()
+    for diff in diffs:
+        for line in diff.text(side):
+            if sign.search(line[:500]) and _is_code(line):
+                twins[squeezed := "".join(line.split())] -= 1
+                found[diff.stat.path] += twins[squeezed] < 0
+    return +found
+
+
+def _is_rewritten(diff: FileDiff) -> bool:
+    facts = " ".join(line.text for line in diff.lines if line.kind == "fact")
+    return bool(
+        diff.stat.removed or diff.stat.renamed_from or ("Binary" in facts and "new file" not in facts)
+    )
+
+
+def _bulk_additions(mirror: Mirror, changes: Sequence[Change]) -> Iterator[str]:
+    added = [change.path for change in changes if change.status == "A"]
+    if len(added) - sum(change.status == "D" for change in changes) >= _BULK_FILES:
+        folders = Counter(path.partition("/")[0] for path in added)
+        yield f"Bulk addition: {len(added):,} new files, most of them in {folders.most_common(1)[0][0]}."
+    blobs = [blob for change in changes for blob in (change.old_blob, change.new_blob)]
+    sizes = list(map(mirror.large_files.content_size, blobs, history.sizes(mirror.path, blobs)))
+    growth = {c.path: new - old for c, old, new in zip(changes, sizes[::2], sizes[1::2], strict=True)}
+    known = {change.old_blob for change in changes}  # a file that was only moved adds nothing
+    grown = {c.path: growth[c.path] for c in changes if growth[c.path] > 0 and c.new_blob not in known}
+    if (total := sum(grown.values())) >= _BULK_BYTES:
+        largest = max(grown, key=grown.__getitem__)
+        yield f"Bulk addition: {total / 1e6:,.0f} MB, of which {largest} has {grown[largest] / 1e6:,.1f} MB."

@@ -1,0 +1,164 @@
+"""From a report to an ended run: the commit to deliver, and the intent of every effect."""
+
+from dataclasses import replace
+
+from loguru import logger
+
+from dispatcher.config.settings import PullRequests
+from dispatcher.context import Context
+from dispatcher.domain.effect import Intent, OpenPullRequest, PostComment, Push, Release
+from dispatcher.domain.item import Item, Status
+from dispatcher.domain.outcome import Blocked, Cause, Done, Failed, Infra, Outcome, branch_name, next_status
+from dispatcher.domain.record import AttemptReport, RunPlan, RunProgress, RunRecord
+from dispatcher.domain.text import one_line, strip_controls
+from dispatcher.errors import UsageError
+from dispatcher.lanes import Lanes
+from dispatcher.ledger import Ledger
+from dispatcher.messages.render import render
+from dispatcher.messages.transcript import Event
+from dispatcher.repository.git import GitError
+from dispatcher.repository.mirror import Mirror
+from dispatcher.system.disk import Disk
+from dispatcher.system.process import with_grace_period
+from dispatcher.verifier.diff_warnings import diff_warnings
+from dispatcher.worker.cancellation import WatchedItem
+from dispatcher.worker.recorder import RunRecorder
+from dispatcher.workspace.workspace import Workspace
+from engines.contract import Interrupted
+
+_FETCH_SECONDS = (
+    15  # for a look at the base. The result is not stored yet, so a slow remote must not delay it
+)
+_EDITED = "The item or its criteria were edited during the run. The engine worked from the earlier text."
+
+
+def finalize_run(
+    context: Context,
+    workspace: Workspace,
+    recorder: RunRecorder,
+    report: AttemptReport,
+    item: WatchedItem | None,
+) -> None:
+    """Store the run's ending, in one transaction with the intent of all that has to be sent for it.
+
+    `item` is None for a run whose worker died, and which therefore says nothing of its lane or project.
+    """
+    ledger, mirror, plan, outcome = context.ledger, workspace.mirror, recorder.plan, report.outcome
+    Disk(context.state_dir).spend_reserve_if_full()
+    *previous_runs, record = ledger.runs.history(plan.item_id)
+    if item:
+        _update_holds(context.lanes, ledger, item.taken, record, outcome)
+    commit = _commit_to_deliver(mirror, plan, report, previous_runs)
+    progress = _final_progress(workspace, plan, report, commit, was_edited=bool(item and item.was_edited))
+    diffstat = workspace.redact(strip_controls(mirror.diffstat(plan.base, commit))) if commit else ""
+    next_lane = plan.ladder.next_lane(plan.lane, outcome, report.green)
+    status = next_status(outcome, next_lane, [run.ending.cause for run in previous_runs if run.ending])
+
+    intents: list[Intent] = []
+    if commit:
+        intents.append(Push(commit, branch_name(outcome, plan.item_id, plan.title, plan.attempt)))
+        is_repair = plan.item_id == plan.mission  # which is only ever part of its mission
+        if not (is_repair or (item and item.was_withdrawn)):
+            intents += _pull_request_intents(mirror.project.pull_requests, status)
+    intents += PostComment(), Release(status)
+
+    word = outcome.mode if isinstance(outcome, Failed) else outcome.disposition
+    ending = f"{'answered' if progress.is_answer else word}: {outcome.summary}"
+    recorder.event(Event("end", ending))  # first, or `logs --follow` would stop short of it
+    ledger.runs.end(recorder.run, replace(report, progress=progress), commit, diffstat, next_lane, intents)
+    logger.info("{}", one_line(ending))
+
+
+def _commit_to_deliver(
+    mirror: Mirror, plan: RunPlan, report: AttemptReport, previous_runs: list[RunRecord]
+) -> str | None:
+    """Return the verified commit of a Done, or else a commit of the last tree if that is not the base's."""
+    if isinstance(report.outcome, Done):
+        return report.outcome.receipt.commit
+    if not (checkpoint := report.progress.checkpoint):
+        return None
+    return _same_as_last(mirror, plan, report, previous_runs) or _wip_commit(mirror, plan, report, checkpoint)
+
+
+def _final_progress(
+    workspace: Workspace, plan: RunPlan, report: AttemptReport, commit: str | None, *, was_edited: bool
+) -> RunProgress:
+    """Return the attempt's progress, with the facts that are known only once it has ended."""
+    mirror, outcome, progress = workspace.mirror, report.outcome, report.progress
+    warnings = [_EDITED] if was_edited else []
+    checkpoint = progress.checkpoint
+    if isinstance(outcome, Done) and checkpoint and mirror.tree(checkpoint) != outcome.receipt.tree:
+        warnings.append(f"Edits made after the claim was verified are only in {checkpoint}.")
+    if commit:
+        warnings += map(workspace.redact, diff_warnings(mirror, plan, commit))
+    return replace(
+        progress.with_warnings(*warnings),
+        is_answer=isinstance(outcome, Blocked) and outcome.is_answer,
+        last_green=commit if commit and report.green else progress.last_green,  # where a person can reach it
+        base_moved_to=_new_base_tip(mirror, plan) if commit else None,
+    )
+
+
+def _update_holds(lanes: Lanes, ledger: Ledger, item: Item, record: RunRecord, outcome: Outcome) -> None:
+    """Put on hold whatever caused an `infra` run. A run that got as far as an attempt lifts its holds."""
+    try:
+        targets = lanes.hold_targets(item, record.plan.lane)
+    except (KeyError, UsageError):  # it was picked up under a config that no longer has its lane or project
+        return
+    run_id = record.plan.run_id
+    if isinstance(outcome, Infra) and outcome.cause is not Cause.WORKER:
+        seconds = ledger.holds.place(targets[outcome.cause], outcome.summary, outcome.retry_after, run_id)
+        if outcome.guessed:  # so another item goes first, and one bad item cannot starve the queue
+            ledger.holds.place(targets[Cause.UNEXPLAINED], outcome.summary, 2 * seconds, run_id)
+    elif outcome.disposition.spends_attempt:
+        for target in targets.values():
+            ledger.holds.lift(target, record.started_at)
+
+
+def _pull_request_intents(settings: PullRequests | None, status: Status) -> list[OpenPullRequest]:
+    """A draft is for work that waits for a person, and not for work that another run will take over."""
+    if settings and status is Status.REVIEW:
+        return [OpenPullRequest(draft=False)]
+    return [OpenPullRequest(draft=True)] if settings and settings.drafts and status is Status.WAITING else []
+
+
+def _same_as_last(
+    mirror: Mirror, plan: RunPlan, report: AttemptReport, history: list[RunRecord]
+) -> str | None:
+    """An interrupted run that added nothing shares its branch, or a night of outages would make dozens."""
+    last = history[-1] if history else None
+    if report.outcome.disposition.spends_attempt or not (last and last.ending and last.ending.commit):
+        return None
+    if (last.plan.project, last.plan.base) != (plan.project, plan.base) or last.spent_attempt:
+        return None
+    same = mirror.tree(last.ending.commit) == mirror.tree(report.progress.checkpoint or plan.base)
+    return last.ending.commit if same else None
+
+
+def _wip_commit(mirror: Mirror, plan: RunPlan, report: AttemptReport, checkpoint: str) -> str:
+    """A WIP tip that explains itself. If it is not green, the last green tree lies beneath it."""
+    last_green = None if report.green else report.progress.last_green
+    message = render(
+        "commit_wip",
+        plan=plan,
+        outcome=report.outcome,
+        green=report.green,
+        last_green=last_green,
+        nudge_statuses=report.progress.nudge_statuses,
+    )
+    return mirror.commit(
+        mirror.tree(checkpoint),
+        last_green or plan.base,
+        f"{message}\n",
+        f"{plan.run_id}/wip",
+        plan.author,
+    )
+
+
+def _new_base_tip(mirror: Mirror, plan: RunPlan) -> str | None:
+    try:
+        mirror.fetch(with_grace_period(lambda: True, _FETCH_SECONDS))
+    except (GitError, Interrupted):
+        return None  # the push will meet the same trouble, and report it
+    tip = mirror.branches().get(plan.base_branch, plan.base)
+    return None if tip in (plan.base, plan.stacked_on) else tip

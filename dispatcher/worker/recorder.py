@@ -1,0 +1,97 @@
+"""The sink of a run beside the ledger: it writes the ledger and the transcript, and reports live status."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from loguru import logger
+
+from dispatcher.context import Context
+from dispatcher.domain.evidence import Claim
+from dispatcher.domain.record import RunPlan, RunProgress
+from dispatcher.domain.run import Run, RunState
+from dispatcher.domain.text import one_line
+from dispatcher.messages.transcript import Event, GateStatus, Transcript
+from dispatcher.policy.schedule import Schedule
+from engines.contract import Usage
+
+
+@dataclass(frozen=True)
+class LiveStatus:
+    """What the terminal shows of a run while it goes on."""
+
+    plan: RunPlan
+    iterations: int = 0
+    action: str = ""
+    gate: GateStatus | None = None
+    nudges: int = 0
+    usage: Usage = Usage()
+    ended: bool = False
+
+
+StatusCallback = Callable[[LiveStatus], None]
+
+
+class RunRecorder:
+    """Implements `LedgerSink`."""
+
+    def __init__(
+        self,
+        context: Context,
+        plan: RunPlan,
+        run: Run,
+        on_status: StatusCallback = lambda _: None,
+        *,
+        unattended: bool = False,
+    ) -> None:
+        self.plan = plan
+        self.run = run
+        self.idle_seconds = 0.0
+        self.is_unattended = unattended
+        self._schedule = Schedule(context)
+        self._runs = context.ledger.runs
+        self._on_status = on_status
+        self._status = LiveStatus(plan)
+        logs = context.state_dir.logs(plan.run_id)
+        logs.mkdir(exist_ok=True)
+        self._transcript = Transcript(logs)
+
+    @property
+    def is_verifying(self) -> bool:
+        return self.run.state is RunState.VERIFYING
+
+    def save_progress(self, progress: RunProgress) -> None:
+        self.run = self._runs.save_progress(self.run, progress)
+        spend = progress.spend
+        self._report(
+            replace(self._status, iterations=spend.iterations, nudges=progress.nudges, usage=spend.usage)
+        )
+
+    def record_claim(self, progress: RunProgress, claim: Claim, candidate: str) -> None:
+        self.run = self._runs.claim(self.run, progress, claim, candidate)
+
+    def void_claim(self, progress: RunProgress) -> None:
+        self.run = self._runs.void_claim(self.run, progress)
+
+    def event(self, event: Event) -> None:
+        self._transcript.append(event)
+        self.show(event)
+
+    def show(self, event: Event) -> None:
+        match event.kind:
+            case "call":
+                self._report(replace(self._status, action=one_line(event.text)))
+            case "gate":
+                self._report(replace(self._status, gate=event.gate))
+            case "claim" | "nudge" | "reminder" | "refusal":
+                logger.info("{}: {}", event.kind, one_line(event.text.partition("\n")[0], 160))
+            case "warning":
+                logger.warning("{}", event.text)
+            case "end":
+                self._report(replace(self._status, ended=True))
+
+    def overspent(self) -> str | None:
+        return self._schedule.overspent() if self.is_unattended else None
+
+    def _report(self, status: LiveStatus) -> None:
+        self._status = status
+        self._on_status(status)

@@ -1,0 +1,47 @@
+"""Running the gate outside an attempt: on a merge, on a mission's result, or as a cross-check."""
+
+import contextlib
+from functools import partial
+
+from dispatcher.attempt.executor import Executor
+from dispatcher.domain.evidence import Candidate, Receipt
+from dispatcher.domain.text import clip
+from dispatcher.errors import DispatcherError
+from dispatcher.ledger import Ledger
+from dispatcher.repository.mirror import Mirror
+from dispatcher.system.process import ShouldStop
+from dispatcher.system.redact import Redactor
+from dispatcher.verifier.cross_check import cross_check, needs_cross_check
+from dispatcher.workspace.checkout import SetupError
+from dispatcher.workspace.workspace import Workspace
+from engines.contract import Interrupted
+
+
+def verify_outside_run(
+    executor: Executor, mirror: Mirror, log_name: str, candidate: Candidate, stop: ShouldStop
+) -> Receipt:
+    """Verify a commit. `log_name` names the log folder, which nobody else may be using."""
+    from dispatcher.workspace.orphans import clean_up_run  # psutil would add a tenth to an idle worker
+
+    workspace = Workspace(mirror.state_dir, mirror, log_name, Redactor.of(mirror.project), executor.sandbox)
+    clean_up_run(workspace)  # in case an earlier verification was killed
+    mirror.state_dir.logs(log_name).mkdir(exist_ok=True)
+    mirror.large_files.fetch(candidate.commit, stop)
+    try:
+        return executor.verify(candidate, workspace, stop)
+    except SetupError as error:
+        raise SetupError(f"on the base, {error}\n{clip(error.output, 2000)}".strip()) from None
+
+
+def cross_check_run(executor: Executor, ledger: Ledger, workspace: Workspace, stop: ShouldStop) -> None:
+    """Cross-check green work that goes to the maintainer. Its ending is stored, so nothing can be lost."""
+    record = ledger.runs.record(workspace.run_id)
+    commit = record.ending.commit if record.ending and record.gates_green_at_exit else None
+    if not commit or record.is_requeued:
+        return
+    base_green = bool(record.progress.base_green)
+    with contextlib.suppress(Interrupted, DispatcherError, OSError):
+        if needs_cross_check(workspace.mirror, record.plan, commit, base_green=base_green):
+            verify = partial(executor.verify, workspace=workspace, stop=stop)
+            check = cross_check(workspace.mirror, record.plan, commit, verify, base_green=base_green)
+            ledger.runs.add_cross_check(workspace.run_id, check)

@@ -1,0 +1,94 @@
+"""Checkouts between runs. Writing every file anew costs more than all else that the worker does.
+
+A spare changes hands by being renamed, so it needs no lock, and no crash leaves half of one.
+"""
+
+import contextlib
+import os
+import stat
+import time
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from uuid import uuid4
+
+from loguru import logger
+
+from dispatcher.errors import DispatcherError
+from dispatcher.system.disk import remove_tree
+
+_SWEEP_SECONDS = 3600
+_SWEEPER = ThreadPoolExecutor(1, thread_name_prefix="sweep")  # so that delivery need not wait for it
+
+
+class CheckoutPool:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def acquire(self, home: Path) -> bool:
+        if self._try_acquire(home):
+            return True
+        _await_sweeps()  # one may be on its way
+        return self._try_acquire(home)
+
+    def release(self, home: Path, files: Callable[[Path], Iterable[str]]) -> None:
+        """With the `files` of its new home and no others, so that build output does not pile up."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        _SWEEPER.submit(self._sweep_and_store, home.rename(self._folder / f"{uuid4().hex}.unswept"), files)
+
+    def _try_acquire(self, home: Path) -> bool:
+        for spare in self._folder.glob("*.spare"):
+            with contextlib.suppress(FileNotFoundError):  # another run was quicker
+                spare.rename(home)
+                return True
+        return False
+
+    @staticmethod
+    def _sweep_and_store(home: Path, files: Callable[[Path], Iterable[str]]) -> None:
+        with contextlib.suppress(DispatcherError, OSError):
+            _sweep(home, set(files(home)))
+            home.rename(home.with_suffix(".spare"))
+        try:
+            remove_tree(home)
+        except OSError as error:
+            logger.warning("{} could not be removed: {}", home, error)
+
+
+def empty_pool(root: Path, *, unused_for: float = 0) -> None:
+    """Also those that a crash left unswept. Each is renamed first, so that no run takes half of one."""
+    _await_sweeps()
+    for spare in list(root.glob("*/*/*")):
+        with contextlib.suppress(FileNotFoundError):
+            patience = unused_for if spare.suffix == ".spare" else _SWEEP_SECONDS
+            if time.time() - spare.stat().st_ctime >= patience:
+                remove_tree(spare.rename(spare.with_suffix(".dropped")))
+
+
+def _await_sweeps() -> None:
+    _SWEEPER.submit(lambda: None).result()
+
+
+def _sweep(root: Path, files: set[str]) -> None:
+    """`git clean` would leave sockets, pipes, anything named .git, and permissions."""
+    folder_mode = stat.S_IMODE(root.stat().st_mode)
+    file_modes = folder_mode & 0o666, folder_mode & 0o777, 0o777  # the last is a link's
+    folders: set[str] = set()
+    parents = files
+    while parents := {path.rpartition("/")[0] for path in parents} - folders:
+        folders |= parents
+    pending = [""]
+    while pending:
+        prefix = pending.pop()
+        with os.scandir(f"{root}/{prefix}") as entries:
+            for entry in entries:
+                path, mode = prefix + entry.name, entry.stat(follow_symlinks=False).st_mode
+                if not stat.S_ISDIR(mode):
+                    # The next checkout writes it anew.
+                    if path not in files or mode & 0o7777 not in file_modes:
+                        Path(entry).unlink()
+                elif path in folders:
+                    if mode & 0o7777 != folder_mode:
+                        Path(entry).chmod(folder_mode)
+                    pending.append(f"{path}/")
+                else:
+                    remove_tree(Path(entry))

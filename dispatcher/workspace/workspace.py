@@ -1,0 +1,55 @@
+"""What all the checkouts of one run share: its mirror, log folder, redactor and sandbox."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from dispatcher.domain.evidence import digest
+from dispatcher.repository.file_rules import FileRules, UnusableFilter, attribute_files
+from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.user_settings import Setting
+from dispatcher.system.redact import Redactor
+from dispatcher.system.state_dir import StateDir
+from dispatcher.workspace.checkout import SetupError
+from dispatcher.workspace.sandbox import Sandbox
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Where one run's commands run, and what they must not print."""
+
+    state_dir: StateDir
+    mirror: Mirror
+    run_id: str
+    redact: Redactor
+    sandbox: Sandbox | None = None
+
+    @property
+    def temporary_prefix(self) -> str:
+        """So that they can be found after a crash. Another host on this machine may have the same run."""
+        return f"{self.run_id}-{digest(str(self.state_dir.root))[:4]}-"
+
+    def adopt_file_rules(self, base: str, writable: Sequence[Path] = ()) -> None:
+        """Store the maintainer's filters and the like for the checkouts to come. Raises `SetupError`.
+
+        `writable` are the paths that engines can write in the sandbox, beyond the project's own.
+        """
+        mirror, folders = self.mirror, (*self.mirror.project.writable, *writable)
+
+        def is_exposed(setting: Setting) -> bool:
+            if not setting.file:
+                return False
+            if self.sandbox:
+                return any(map(setting.file.resolve().is_relative_to, folders))
+            return not setting.is_in_clone and setting.file.is_relative_to(Path.home())  # engines share HOME
+
+        try:
+            FileRules.of(mirror.user, attribute_files(mirror.path, base).values(), is_exposed).store_in(
+                mirror.path
+            )
+        except UnusableFilter as error:
+            raise SetupError(str(error)) from None
+
+    def temporary_folder(self) -> "TemporaryDirectory[str]":
+        return TemporaryDirectory(prefix=self.temporary_prefix, ignore_cleanup_errors=True)

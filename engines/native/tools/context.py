@@ -1,0 +1,33 @@
+"""What the tools of one run share."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from engines.contract import Host
+from engines.native.settings import Danger
+from engines.native.tools.background import Background
+from engines.native.tools.outputs import Outputs
+from engines.tools import Tool
+
+
+@dataclass
+class ToolContext:
+    host: Host
+    background: Background
+    allowed: Collection[Danger]
+    denied: Sequence[re.Pattern[str]]
+    outputs: Outputs = field(default_factory=Outputs)
+    limit: int = 0  # tokens, for the result of the call that is being made
+    waits: int = 0  # on a live command, in the present reply
+    has_claimed: bool = False  # in the present reply
+
+
+class NativeTool(Tool):
+    is_read: ClassVar[bool] = False  # it changes nothing, so the same result twice is no news
+    shows_files: ClassVar[bool] = False  # its result quotes files, so escape sequences in it are content
+
+    @abstractmethod
+    def use(self, context: ToolContext) -> str: ...

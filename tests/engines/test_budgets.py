@@ -1,0 +1,65 @@
+"""A lane's caps on requests, tokens and money, with the native engine."""
+
+import signal
+
+import pytest
+
+from tests.support.app import FIX, WIP, eventually
+from tests.support.scripted_model import HANG, bash, error, finish, forever
+
+EDITS = [bash(f"echo {number} >> notes.txt") for number in range(30)]
+
+
+def test_a_budget_that_retries_use_up_is_the_fault_of_the_outage(app):
+    app.lane["max_requests"] = 2
+    assert app.run(forever(error(503)), exits=1)["cause"] == "lane"
+
+
+@pytest.mark.parametrize(
+    ("budget", "used"),
+    [
+        ({"max_requests": 8}, lambda record: record["requests"] / 8),
+        ({"max_tokens": 20_000}, lambda record: sum(list(record["usage"].values())[:2]) / 20_000),
+        (
+            {"max_cost_usd": 0.06, "input_usd_per_million": 3, "output_usd_per_million": 15},
+            lambda record: record["usage"]["cost_usd"] / 0.06,
+        ),
+    ],
+    ids=["requests", "tokens", "cost"],
+)
+def test_a_budget_is_never_passed_and_the_model_is_warned_once(app, budget, used):
+    app.lane.update(budget)
+    app.model.window = 128_000
+    record = app.run(*EDITS, exits=20)
+    assert (record["failure_mode"], 0.8 < used(record) <= 1) == ("BudgetExhausted", True)
+    assert len(app.read(WIP, "notes.txt").split()) == record["iterations"] == len(app.model.requests)
+    assert ["less than a quarter" in message for message in app.model.told.values()] == [True]
+
+
+def test_a_429_is_refunded_and_a_request_of_unknown_usage_stays_charged(app):
+    app.lane.update(max_requests=3, max_output_tokens=500)
+    record = app.run(error(429), error(429), bash(FIX), error(500), finish())
+    assert (record["requests"], record["usage"]["input_tokens"]) == (3, 200)
+    assert (
+        record["unsettled_usage"]["output_tokens"] == 500 and record["unsettled_usage"]["input_tokens"] > 100
+    )
+
+
+@pytest.mark.parametrize(("budget", "requests"), [({"max_requests": 5}, 5), ({"max_tokens": 2_500}, 2)])
+def test_a_budget_holds_across_a_kill_in_the_middle_of_a_request(app, budget, requests):
+    app.lane.update(budget)
+    app.model.script(EDITS[0], HANG, *EDITS)
+    process = app.start("run", app.add())
+    eventually(lambda: len(app.model.requests) == 2)
+    process.kill()
+    app.wait(process, exits=-signal.SIGKILL)
+
+    (record,) = app.json("work", "--drain")
+
+    assert (record["failure_mode"], len(app.model.requests)) == ("BudgetExhausted", requests)
+    assert app.changed(record) == {"notes.txt"}
+
+
+def test_a_dollar_budget_that_nothing_can_be_held_to_is_pointed_out(app):
+    app.lane["max_cost_usd"] = 1
+    assert "Give the lane prices" in app.run(bash(FIX), finish())["warnings"][0]

@@ -1,0 +1,181 @@
+"""Each tracker as a person uses it. Taskwarrior is the real program, and the two servers are stand-ins."""
+
+import json
+import os
+import shutil
+import subprocess
+from contextlib import contextmanager, nullcontext
+
+import pytest
+
+from dispatcher.domain.item import Comment, Priority, Status
+from tests.support.fakes.agent_gtd import AgentGtd, record
+from tests.support.fakes.github import GitHub
+from tests.support.fakes.server import TOKEN
+
+
+class BuiltinDriver:
+    server = None
+
+    def __init__(self, app):
+        self.app = app
+
+    def add(self, title="Fix the answer", priority="normal", after=()):
+        return self.app.add(title, after, priority=Priority(priority))
+
+    def close(self, item_id):
+        self._move(item_id, Status.DONE)
+
+    def requeue(self, item_id, note):
+        with self.app.context() as context:
+            context.tracker.comment(item_id, Comment(note))
+        self._move(item_id, Status.READY)
+
+    def _move(self, item_id, status):
+        with self.app.context() as context:
+            context.tracker.move(item_id, status)
+
+
+class AgentGtdDriver:
+    def __init__(self, app, old=False):
+        self.server = AgentGtd(old=old)
+        self.server.project("Quiz")
+        app.settings["tracker"] = {
+            "kind": "agent-gtd",
+            "url": self.server.url,
+            "token_env": "LOGIN",
+            "settle_seconds": 0,
+        }
+
+    def add(self, title="Fix the answer", priority="normal", after=(), due=None):
+        item_id = self.server.item(title=title, priority=priority, due_date=due)
+        self.server.blockers[item_id] = after
+        return item_id
+
+    def add_malformed(self):
+        return self.server.item(title=None)
+
+    def close(self, item_id):
+        self.server.edit(item_id, status="done")
+
+    def reassign(self, item_id):
+        self.server.edit(item_id, assigned_to="maintainer")
+
+    def rewrite(self, item_id):
+        self.server.edit(
+            item_id, **{"description": "It is 43"} if self.server.old else {"acceptance_criteria": ["43"]}
+        )
+
+    def requeue(self, item_id, note):
+        owner = self.server.items[item_id]["project_id"] if self.server.old else item_id
+        self.server.comments.setdefault(owner, []).append(
+            record(title=f"Re {item_id[:8]}", content_markdown=note)
+        )
+        self.server.edit(item_id, status="next_action" if self.server.old else "ready")
+
+    @staticmethod
+    def write_of(request):
+        if request.method == "PATCH" and "/items/" in request.path:
+            return "take" if request.body["assigned_to"] else "release"
+        return "comment" if request.method == "POST" else None
+
+
+class GitHubDriver:
+    def __init__(self, app):
+        self.server = GitHub()
+        access = {"url": self.server.url, "token_env": "LOGIN", "repo": "acme/quiz"}
+        app.settings["tracker"] = {"kind": "github", "settle_seconds": 0, **access}
+
+    def add(self, title="Fix the answer", priority="normal", after=(), due=None):
+        milestone = due and {"due_on": f"{due}T00:00:00Z"}
+        number = self.server.issue(
+            title=title, labels=["dispatcher", f"Priority: {priority}"], milestone=milestone
+        )
+        self.server.blockers[number] = after
+        return number
+
+    def add_malformed(self):
+        return self.server.issue(title=None)
+
+    def close(self, number):
+        self.server.issues[number]["state"] = "closed"
+
+    def reassign(self, number):
+        self.server.issues[number]["assignees"] = [{"login": "maintainer"}]
+
+    def rewrite(self, number):
+        self.server.issues[number]["body"] = "## Acceptance criteria\r\n- It is 43"
+
+    def requeue(self, number, note):
+        self.server.say(number, note)
+        self.server.issues[number]["labels"].remove("dispatcher:waiting")
+
+    @staticmethod
+    def write_of(request):
+        if request.method == "POST" and request.path.endswith("/labels"):
+            return "take" if "dispatcher" in request.body["labels"] else "release"
+        return {"DELETE": "unlabel", "POST": "comment"}.get(request.method)
+
+
+class TaskwarriorDriver:
+    server = None
+
+    def __init__(self, app):
+        if not shutil.which("task"):
+            pytest.skip("task (Taskwarrior) is not installed")
+        self.folder = app.root / "tasks"
+        self.folder.mkdir()
+        app.settings["tracker"] = {"kind": "taskwarrior", "data_dir": "tasks", "filter": "+agent or +robot"}
+
+    def task(self, *words, stdin=""):
+        settings = "rc.confirmation=off", "rc.verbose=new-uuid", "rc.uda.worker.type=string"
+        env = {**os.environ, "TASKRC": os.devnull, "TASKDATA": str(self.folder)}
+        done = subprocess.run(
+            ["task", *settings, *words], env=env, input=stdin, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def add(self, title="Fix the answer", priority="normal", after=(), due=None, project="quiz.answers"):
+        words = {"high": ["priority:H"], "normal": [], "low": ["priority:L"]}[priority]
+        words += [f"depends:{blocker}" for blocker in after] + ([f"due:{due}"] if due else [])
+        age = 1000 - len(json.loads(self.task("export")))  # its clock has whole seconds only
+        created = self.task("add", "+agent", f"project:{project}", f"entry:now-{age}s", *words, "--", title)
+        return created.split()[-1].rstrip(".")
+
+    def close(self, uuid):
+        self.task(uuid, "done")
+
+    def reassign(self, uuid):
+        self.task(uuid, "modify", "worker:maintainer")
+
+    def rewrite(self, uuid):
+        self.task(uuid, "modify", "--", "Make it 43")
+
+    def requeue(self, uuid, note):
+        self.task(uuid, "annotate", "--", note)
+        self.task(uuid, "modify", "-waiting")
+
+
+DESKS = {
+    "builtin": BuiltinDriver,
+    "agent-gtd": AgentGtdDriver,
+    "agent-gtd-1.20": lambda app: AgentGtdDriver(app, old=True),
+    "github": GitHubDriver,
+    "taskwarrior": TaskwarriorDriver,
+}
+SERVERS = "agent-gtd", "agent-gtd-1.20", "github"
+OUTSIDE = *SERVERS, "taskwarrior"
+
+
+@contextmanager
+def open_driver(name, app, monkeypatch):
+    monkeypatch.setenv("LOGIN", TOKEN)
+    app.agent("echo 42 > answer.txt; cat > $ROOT/brief; finish done ok")
+    driver = DESKS[name](app)
+    with driver.server or nullcontext():
+        yield driver
+
+
+def with_trackers(*names):
+    return pytest.mark.parametrize("driver", names or list(DESKS), indirect=True)

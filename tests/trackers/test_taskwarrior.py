@@ -1,0 +1,88 @@
+"""What is particular to Taskwarrior, against the real program."""
+
+import json
+import shutil
+
+import pytest
+
+from dispatcher.service.problems import Problems
+from dispatcher.service.queue import Queue
+from tests.support.tracker_drivers import with_trackers
+
+
+def brief(app):
+    return (app.root / "brief").read_text()
+
+
+@with_trackers("taskwarrior")
+def test_a_poll_of_ten_thousand_tasks_is_two_calls(app, driver, monkeypatch):
+    blocker = driver.add(project="elsewhere")
+    task = {"status": "pending", "description": "Task", "entry": "20260101T000000Z", "tags": ["agent"]}
+    tasks = [{**task, "project": "elsewhere"}] * 9_999 + [{**task, "depends": [blocker]}]
+    driver.task("import", "-", stdin=json.dumps(tasks))
+    wrapper = app.root / "task"
+    wrapper.write_text(f'#!/bin/sh\necho >> {app.root}/calls; exec {shutil.which("task")} "$@"\n')
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", str(app.root), prepend=":")
+    with app.context() as context:
+        assert list(Queue(Problems(drain=False)).startable(context, {}, lambda: False)) == []
+    assert (app.root / "calls").read_text() == "\n\n"
+
+
+@with_trackers("taskwarrior")
+def test_only_tasks_in_the_filter_and_a_known_project_are_run_and_the_result_is_a_tag(app, driver):
+    ours, elsewhere, later = driver.add(), driver.add(project="quizzical"), driver.add()
+    driver.task("add", "project:quiz", "Not for agents")
+    driver.task(later, "modify", "wait:tomorrow")
+    driver.task(ours, "annotate", "--", "\x1b[31mMind the newline.")
+
+    done = app.cli("work", "--drain", "--json")
+
+    assert [run["item_id"] for run in json.loads(done.stdout)] == [ours]
+    assert f"{elsewhere}: not started: its project 'quizzical' is not in the config" in done.stderr
+    (task,) = json.loads(driver.task(ours, "export"), strict=False)
+    assert (task["status"], sorted(task["tags"]), {"start", "worker"} & set(task)) == (
+        "pending",
+        ["agent", "review"],
+        set(),
+    )
+    assert "Mind the newline." in brief(app)
+
+    app.cli("move", later, "ready")
+    assert app.item(later).status == "ready"
+
+
+@with_trackers("taskwarrior")
+def test_a_mistyped_data_dir_is_refused_and_not_created(app, driver):
+    app.settings["tracker"]["data_dir"] = "taks"
+    assert "tracker.data_dir" in app.cli("list", exits=2).stderr
+    assert not (app.root / "taks").exists()
+
+
+@with_trackers("taskwarrior")
+@pytest.mark.parametrize("words", ["+agent", "+agent status:pending"])
+def test_a_recurring_task_that_has_come_due_runs_and_no_task_is_renumbered(app, driver, words):
+    app.settings["tracker"]["filter"] = words
+    driver.task("add", "Finished"), driver.task("add", "Mine")
+    driver.task("rc.gc=off", "1", "done")
+    driver.task("rc.gc=off", "add", "+agent", "recur:weekly", "due:now-1h", "wait:now-1h", "Fix the answer")
+
+    (run,) = app.json("work", "--drain")
+
+    tasks = {task["uuid"]: task for task in json.loads(driver.task("rc.gc=off", "export"))}
+    instance = tasks[run["item_id"]]
+    template = tasks[instance["parent"]]
+    assert (run["disposition"], instance["imask"], sorted(instance["tags"])) == (
+        "done",
+        0,
+        ["agent", "review"],
+    )
+    assert (template["status"], template["tags"]) == ("recurring", ["agent"])
+    assert [task["id"] for task in tasks.values() if task["description"] == "Mine"] == [2]
+    assert "template" in app.cli("move", template["uuid"], "ready", exits=2).stderr
+
+
+@with_trackers("taskwarrior")
+def test_a_task_that_has_expired_is_not_run(app, driver):
+    driver.task("rc.gc=off", "add", "+agent", "until:now-1h", "Too late")
+    assert app.json("work", "--drain") == []
