@@ -6,13 +6,30 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
 WITH_TEMPORAL := PATH="$(CURDIR)/.agents/temporal/bin:$$PATH"
 
-.PHONY: demo test system repositories fleet conformance local-servers real-model taskwarrior-3 lint units soak benchmark benchmark-mini benchmark-fleet recovery replay
+.PHONY: demo test test-more compatibility coverage system repositories fleet conformance local-servers real-model taskwarrior-3 lint units soak benchmark benchmark-mini benchmark-fleet recovery replay
 
 demo: .venv/installed
 	@$(BIN)/dispatcher demo
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
+
+# Missions, stacked items, the service over a night and `eval`, which do not fit in the five minutes of `make test`.
+test-more: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --dist worksteal tests/acceptance/missions tests/acceptance/service \
+		tests/evaluation $(ARGS)
+
+# The released commit's plug-ins and state against this code, and the manual's commands. Needs the git history.
+compatibility: .venv/installed-dev
+	$(BIN)/pytest --numprocesses auto --dist worksteal tests/compatibility tests/manual $(ARGS)
+
+# Branch coverage, child processes included. It needs all that the suites below need, and CI does not run it.
+coverage: .venv/installed-dev .agents/temporal .agents/installed
+	$(BIN)/coverage erase
+	$(WITH_TEMPORAL) $(BIN)/coverage run -m pytest --numprocesses auto --dist worksteal \
+		$(or $(ARGS),tests --ignore tests/local_servers)
+	$(BIN)/coverage combine --quiet
+	$(BIN)/coverage report --show-missing --skip-covered
 
 # Needs bubblewrap, systemd-analyze and Chromium.
 system: .venv/installed-dev
@@ -22,16 +39,16 @@ system: .venv/installed-dev
 # ARGS="--seeds 200" runs more of the generated cases.
 repositories: .venv/installed-dev
 	tests/run-unprivileged --numprocesses auto --dist worksteal tests/repositories \
-		$(patsubst %,tests/acceptance/test_%.py,checkouts work_is_kept) $(ARGS)
+		$(patsubst %,tests/acceptance/runs/test_%.py,checkouts work_is_kept) $(ARGS)
 
 # Needs micromamba, to install Temporal's server. The finish protocol's tests are run again, on hosts.
 fleet: .venv/installed-dev .agents/temporal
 	$(WITH_TEMPORAL) $(BIN)/pytest --numprocesses auto --dist worksteal --fleet tests/fleet \
-		$(patsubst %,tests/acceptance/test_%.py,finish_watch claims outcomes) $(ARGS)
+		$(patsubst %,tests/acceptance/runs/test_%.py,finish_watch claims outcomes) $(ARGS)
 
 # Also needs Node.js, and about 2 GB for the agents that it installs.
 conformance: .venv/installed-dev .agents/installed
-	$(BIN)/pytest --numprocesses auto --dist worksteal tests/conformance $(ARGS)
+	$(BIN)/pytest --numprocesses auto --dist worksteal tests/conformance tests/engines tests/trackers $(ARGS)
 
 # Needs micromamba, to install llama.cpp and Ollama (1 GB), and downloads a model of 270 MB from Hugging Face.
 local-servers: .venv/installed-dev .agents/llama.cpp .agents/ollama
@@ -44,8 +61,8 @@ real-model: .venv/installed-dev .agents/llama.cpp .agents/ollama
 # The Taskwarrior tests again, with the version in Debian unstable. That moves, so CI does not run this.
 # One test is left out: this version takes too long to import 10,000 tasks.
 taskwarrior-3: .venv/installed-dev
-	tests/conformance/unpack-taskwarrior-3 .agents/task3
-	PATH="$(CURDIR)/.agents/task3/bin:$$PATH" $(BIN)/pytest --numprocesses auto tests/conformance \
+	tests/support/unpack-taskwarrior-3 .agents/task3
+	PATH="$(CURDIR)/.agents/task3/bin:$$PATH" $(BIN)/pytest --numprocesses auto tests/conformance tests/trackers \
 		-k "taskwarrior and not ten_thousand" $(ARGS)
 
 lint: .venv/installed-dev
@@ -89,7 +106,7 @@ $(BIN)/pip:
 	$(PIP) --editable '.[dev]'
 	@touch $@ .venv/installed
 
-.agents/installed: tests/conformance/package.json
+.agents/installed: tests/support/package.json
 	mkdir -p .agents
 	cp $< .agents/
 	npm install --prefix .agents --no-audit --no-fund --no-package-lock

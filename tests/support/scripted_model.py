@@ -170,6 +170,8 @@ class ScriptedModel:
     def _next_step(self, request):
         while self.steps and self.steps[0].until and self.steps[0].until(request):
             del self.steps[0]
+        if not self.steps and len(request["tools"]) == 1:  # the one tool call that `doctor` asks for
+            return finish()
         step = self.steps[0] if self.steps else say("The script has run out.")
         if self.steps and not step.repeat:
             del self.steps[0]

@@ -162,7 +162,7 @@ def test_doctor_tries_everything_changes_nothing_and_says_what_will_run(app):
     runs, *skipped = (item["skipped"] for item in report["tonight"])
     assert runs is None
     assert all(map(str.__contains__, skipped, ["waits for 1", "unknown lane", "max_unreviewed"]))
-    assert (app.branches(), app.model.requests, app.item().status) == (set(), [], Status.READY)
+    assert (app.branches(), len(app.model.requests), app.item().status) == (set(), 1, Status.READY)
 
 
 @pytest.mark.parametrize(
