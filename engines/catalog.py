@@ -28,6 +28,8 @@ class _Limits(BaseModel):
 
 
 class Model(BaseModel):
+    """An entry in an endpoint's list of models. Each provider fills in different fields."""
+
     id: str
     aliases: list[str] | None = None
     owned_by: str | None = None
@@ -46,7 +48,8 @@ class Model(BaseModel):
 
     @property
     def window(self) -> int | None:
-        served, top = self.meta or _Limits(), self.top_provider or _Limits()
+        served = self.meta or _Limits()
+        top = self.top_provider or _Limits()
         sizes = [self.max_model_len, self.context_length, self.context_window, self.max_context_length]
         sizes += [self.max_input_tokens, served.n_ctx, top.context_length]
         return min((size for size in sizes if size and size > 0), default=None)
@@ -65,7 +68,11 @@ class Model(BaseModel):
         return self.lifecycle == "deprecated" or self.last_day is not None
 
     def answers_to(self, name: str) -> bool:
-        """Ollama adds ":latest", Google "models/" and Anthropic a date. OpenRouter takes routing suffixes."""
+        """Return whether `name` means this model.
+
+        Ollama adds ":latest" to a name, Google "models/" and Anthropic a date. OpenRouter takes routing
+        suffixes.
+        """
         name = re.sub(r":(nitro|floor|online|exacto)$", "", name)
         short = re.sub(r"^models/|:latest$|-\d{8}$", "", self.id)
         return name in (self.id, short, *(self.aliases or ()))
@@ -80,7 +87,7 @@ class Catalog:
 
     @cached_property
     def models(self) -> list[Model]:
-        """Empty if the server has no list. Raises `Unavailable` if it is down, or refuses the key."""
+        """The server's models, if it lists any. Raises `Unavailable` if it is down or refuses the key."""
         models = []
         for entry in self._entries():
             with contextlib.suppress(ValidationError):
@@ -88,7 +95,7 @@ class Catalog:
         return models
 
     def find(self, name: str) -> Model | None:
-        """llama.cpp's server with one model answers to any name."""
+        """Return the model of this name, or None. A llama.cpp server with one model accepts any name."""
         if len(self.models) == 1 and self.models[0].owned_by == "llamacpp":
             return self.models[0]
         matching = [model for model in self.models if model.answers_to(name)]
@@ -128,10 +135,7 @@ class Catalog:
             return None
         if model and model.window:
             return model.window
-        if model and model.owned_by in (
-            "openai",
-            "system",
-        ):  # OpenAI's own, which has no other address to ask
+        if model and model.owned_by in ("openai", "system"):  # OpenAI has no other address to ask
             return None
         match self._ask("/props"):
             case {"default_generation_settings": {"n_ctx": int(tokens)}} if tokens > 0:

@@ -26,16 +26,16 @@ from engines.contract import (
     Unavailable,
     Usage,
 )
-from engines.failures import trouble
+from engines.failures import unavailable_for
 from engines.instructions import instructions
 from engines.mcp_bridge import NAME, Bridge
-from engines.programs import Command, Json, needs, receive, require, send
+from engines.programs import Command, Json, receive, require, sandbox_paths, send
 from engines.provider import AnyCase, ProviderEngine, ProviderSettings
 from engines.tools import action
 
 # No subagents or background tasks: both go on editing while the agent is held.
 _TOOLS = "Bash,Read,Edit,Write,Glob,Grep"
-_OURS = f"mcp__{NAME}__"
+_OUR_TOOL_PREFIX = f"mcp__{NAME}__"
 _A_DAY = 24 * 3600  # for Claude Code's own timeouts on the worker, whose deadlines are the ones that count
 _ALIASES = ("default", "best", "fable", "opus", "opusplan", "sonnet", "haiku")
 _LOGINS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
@@ -71,14 +71,17 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
         return [*self.settings.command, "--version"]
 
     def paths(self, environment: Mapping[str, str]) -> Paths:
-        """The user's login is renewed now and then, and a renewal that cannot be stored is a lost login."""
+        """Make the user's login folder writable, unless the lane has a login of its own.
+
+        The login is renewed now and then, and it is lost if the renewal cannot be stored.
+        """
         login = environment.get("CLAUDE_CONFIG_DIR", ".claude")
-        return needs(
+        return sandbox_paths(
             self.settings.command, environment, *([] if self._has_own_login(environment) else [login])
         )
 
     def _is_own_alias(self, model: str) -> bool:
-        """Such as "sonnet" or "opus[1m]"."""
+        """Return whether Claude Code resolves this name itself, as it does "sonnet" or "opus[1m]"."""
         return model in _ALIASES or model.endswith("]")
 
     def _has_own_login(self, environment: Mapping[str, str]) -> bool:
@@ -95,9 +98,11 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
     def _argv(self, brief: Brief, host: Host, bridge: Bridge) -> list[str]:
         program, *arguments = bridge.command
         server = {"command": program, "args": arguments, "alwaysLoad": True, "timeout": _A_DAY * 1000}
-        (servers := host.scratch / "mcp.json").write_text(json.dumps({"mcpServers": {NAME: server}}))
+        servers = host.scratch / "mcp.json"
+        servers.write_text(json.dumps({"mcpServers": {NAME: server}}))
         # Turning off the repository's settings turns off its CLAUDE.md too, so that goes in by hand.
-        (system := host.scratch / "system.md").write_text(instructions(host), "utf-8")
+        system = host.scratch / "system.md"
+        system.write_text(instructions(host), "utf-8")
         allowed = [_TOOLS, f"mcp__{NAME}"]
         trust = ["--setting-sources", "", "--strict-mcp-config"]
         if self.settings.trust_repository:
@@ -144,7 +149,7 @@ class _Session:
         self._text = ""
         self._running: set[str] = set()
         self._results: dict[str, ActionResult] = {}  # by the call's id
-        self._held: Deliver | Stop | None = None  # why the hook ended this turn
+        self._pending_answer: Deliver | Stop | None = None  # why the hook ended this turn
         self._error: str | None = None
         self._resets_at: float | None = None
         self._charged = Usage()
@@ -153,21 +158,22 @@ class _Session:
         hooks = {"PostToolBatch": [{"hookCallbackIds": ["iteration"], "timeout": _A_DAY}]}
         request = {"subtype": "initialize", "hooks": hooks}
         send(self._program, {"type": "control_request", "request_id": "start", "request": request})
-        self._tell(brief)
+        self._send_user_message(brief)
         while True:
             for event in receive(self._program, tool_running=bool(self._running)):
                 if event.get("type") != "result":
-                    self._follow(event)
-                elif isinstance(answer := self._end_turn(event), Deliver):
-                    self._tell(answer.message)
-                else:
+                    self._on_event(event)
+                    continue
+                answer = self._end_turn(event)
+                if not isinstance(answer, Deliver):
                     return
+                self._send_user_message(answer.message)
             self._bridge.serve()
 
-    def _tell(self, text: str) -> None:
+    def _send_user_message(self, text: str) -> None:
         send(self._program, {"type": "user", "message": {"role": "user", "content": text}})
 
-    def _follow(self, event: Json) -> None:
+    def _on_event(self, event: Json) -> None:
         match event:
             case {"type": "system", "subtype": "init", "mcp_servers": servers}:
                 if not any(s["name"] == NAME and s["status"] == "connected" for s in servers):
@@ -176,7 +182,7 @@ class _Session:
                 reason = f"Claude Code's request failed ({status or 'no answer'})."
                 self._host.log("note", reason)
                 if delay / 1000 >= min(self._host.seconds_left(), self._host.silence_seconds):
-                    raise trouble(status, reason, delay / 1000) or Unavailable(reason)
+                    raise unavailable_for(status, reason, delay / 1000) or Unavailable(reason)
             case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": at}}:
                 self._resets_at = at
             case {"type": "stream_event", "event": {"type": "message_start", "message": {"usage": usage}}}:
@@ -189,21 +195,21 @@ class _Session:
             case {"type": "assistant", "message": {"id": reply, "content": blocks}}:
                 self._replies.add(reply)
                 for block in blocks:
-                    self._hear(block)
+                    self._on_block(block)
             case {"type": "user", "message": {"content": [*blocks]}}:
                 for block in blocks:
-                    self._hear(block)
+                    self._on_block(block)
             case {"type": "control_request", "request": {"subtype": "hook_callback", "input": batch}}:
-                self._hold(event["request_id"], batch.get("tool_calls", ()))
+                self._on_hook(event["request_id"], batch.get("tool_calls", ()))
 
-    def _hear(self, block: Json) -> None:
+    def _on_block(self, block: Json) -> None:
         match block:
             case {"type": "text", "text": text} if self._replies:
                 self._text += text
                 self._host.log("say", text)
             case {"type": "tool_use", "id": call, "name": name}:
                 self._running.add(call)
-                self._host.log("call", action(name.removeprefix(_OURS), block.get("input")))
+                self._host.log("call", action(name.removeprefix(_OUR_TOOL_PREFIX), block.get("input")))
             case {"type": "tool_result", "tool_use_id": call}:
                 self._running.discard(call)
                 content = block.get("content") or ""
@@ -212,26 +218,32 @@ class _Session:
                 self._results[call] = ActionResult.of(output, failed=bool(block.get("is_error")))
                 self._host.log("result", output)
 
-    def _hold(self, request_id: str, calls: list[Json]) -> None:
+    def _on_hook(self, request_id: str, calls: list[Json]) -> None:
         answer = self._report(calls)
-        self._held = None if isinstance(answer, GoOn) else answer
-        response = {"subtype": "success", "request_id": request_id, "response": {"continue": not self._held}}
+        self._pending_answer = None if isinstance(answer, GoOn) else answer
+        response = {
+            "subtype": "success",
+            "request_id": request_id,
+            "response": {"continue": not self._pending_answer},
+        }
         send(self._program, {"type": "control_response", "response": response})
-        if isinstance(answer, Stop):  # all that is left to hear is the cost
+        if isinstance(answer, Stop):  # only the cost is still to come
             self._program.wind_down()
 
     def _end_turn(self, result: Json) -> GoOn | Deliver | Stop:
-        self._settle_usage(result)
-        held, self._held = self._held, None
-        if held:
-            return held
+        self._charge_remainder(result)
+        if pending := self._pending_answer:
+            self._pending_answer = None
+            return pending
         if result.get("stop_reason") == "refusal":
             reason = f"The model refused the task: {result.get('result') or 'it gave no reason'}"
             return self._host.report(Iteration(text=reason, failure="ModelRefusal"))
         if not result.get("is_error"):  # `subtype` says "success" even when the API failed
             return self._report((), ended_turn=True)
-        if self._replies and isinstance(answer := self._report((), watched=False), Stop):
-            return answer
+        if self._replies:
+            answer = self._report((), watched=False)
+            if isinstance(answer, Stop):
+                return answer
         if result.get("subtype") == "error_max_budget_usd":
             self._host.report(
                 Iteration(text="Claude Code spent its budget.", count=0, failure="BudgetExhausted")
@@ -244,26 +256,29 @@ class _Session:
         status = result.get("api_error_status")
         if status is None and self._error == "server_error":  # no answer at all
             raise Unavailable(reason)
-        raise trouble(status, reason, retry_after) or Crashed(reason)
+        raise unavailable_for(status, reason, retry_after) or Crashed(reason)
 
     def _report(
         self, calls: Sequence[Json], *, ended_turn: bool = False, watched: bool = True
     ) -> GoOn | Deliver | Stop:
-        actions = tuple(action(c["tool_name"].removeprefix(_OURS), c["tool_input"]) for c in calls)
+        actions = tuple(action(c["tool_name"].removeprefix(_OUR_TOOL_PREFIX), c["tool_input"]) for c in calls)
         results = tuple(filter(None, (self._results.get(call.get("tool_use_id", "")) for call in calls)))
         count = max(len(self._replies), 1)
         iteration = Iteration(actions, self._text, ended_turn, count, watched, results=results)
         self._results.clear()
-        self._text, self._replies, self._running = "", set(), set()
+        self._text = ""
+        self._replies = set()
+        self._running = set()
         return self._host.report(iteration)
 
     def _charge(self, usage: Usage) -> None:
         self._charged += usage
         self._host.charge(usage)
 
-    def _settle_usage(self, result: Json) -> None:
-        """A result has the totals so far, which also cover requests that the stream did not show."""
-        models, charged = (result.get("modelUsage") or {}).values(), self._charged
+    def _charge_remainder(self, result: Json) -> None:
+        """Charge what a result's totals add. They also cover requests that the stream did not show."""
+        models = (result.get("modelUsage") or {}).values()
+        charged = self._charged
         inputs = ("inputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
         # Claude Code prices a model that it does not know as if it were one of its own.
         priced = models and all(model.get("costBasis") != "unknown" for model in models)

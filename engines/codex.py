@@ -27,11 +27,11 @@ from engines.contract import (
     Unavailable,
     Usage,
 )
-from engines.failures import trouble
+from engines.failures import unavailable_for
 from engines.instructions import instructions
-from engines.programs import Command, Json, needs, receive, require, send
+from engines.programs import Command, Json, receive, require, sandbox_paths, send
 from engines.provider import AnyCase, ProviderEngine, ProviderSettings
-from engines.tools import HANDOFF, Finish, ToolResult, action, hand_off
+from engines.tools import HOST_TOOLS, Finish, ToolResult, action, run_host_tool
 
 _CALLS_WITHOUT_USAGE = 25  # more than any one reply makes
 _KEY = "DISPATCHER_MODEL_KEY"
@@ -41,7 +41,7 @@ _ACCOUNT_ERRORS = frozenset(
 )
 _LANE_ERRORS = ("serverOverloaded", "modelNotFound", "flexUnavailable", "policyCapacityUnavailable")
 # With its own endpoint or key, a lane needs nothing from the user's Codex, and gets a home of its own.
-_OWN_HOME = """\
+_OWN_HOME_CONFIG = """\
 check_for_update_on_startup = false
 analytics.enabled = false
 features.apps = false
@@ -69,10 +69,11 @@ class CodexEngine(ProviderEngine[CodexSettings]):
     def paths(self, environment: Mapping[str, str]) -> Paths:
         own_home = self.settings.api_key_env or self.settings.base_url
         login = environment.get("CODEX_HOME", ".codex")
-        return needs(self.settings.command, environment, *([] if own_home else [login]))
+        return sandbox_paths(self.settings.command, environment, *([] if own_home else [login]))
 
     def run(self, brief: Brief, host: Host) -> None:
-        settings, variables = self.settings, {}
+        settings = self.settings
+        variables = {}
         config: Json = {
             "projects": {
                 str(host.worktree): {"trust_level": "trusted" if settings.trust_repository else "untrusted"}
@@ -84,8 +85,9 @@ class CodexEngine(ProviderEngine[CodexSettings]):
             config["model_reasoning_effort"] = settings.effort
         key = settings.key(host.environment)
         if key or settings.base_url:
-            (home := host.scratch / "codex").mkdir()
-            (home / "config.toml").write_text(_OWN_HOME)
+            home = host.scratch / "codex"
+            home.mkdir()
+            (home / "config.toml").write_text(_OWN_HOME_CONFIG)
             variables = {"CODEX_HOME": str(home), **({_KEY: key} if key else {})}
             provider = {
                 "name": "dispatcher",
@@ -111,7 +113,7 @@ class CodexEngine(ProviderEngine[CodexSettings]):
             "developerInstructions": instructions(host) or None,
             "dynamicTools": [
                 {"type": "function", "name": s.name, "description": s.description, "inputSchema": s.schema}
-                for s in HANDOFF.specs
+                for s in HOST_TOOLS.specs
             ],
         }
         with host.start([*settings.command, "app-server"], env=variables) as program:
@@ -123,7 +125,7 @@ class _Session:
         self._host = host
         self._program = program
         self._ids = itertools.count(1)
-        self._asked: dict[int, str] = {}
+        self._requested: dict[int, str] = {}
         self._thread = self._turn = ""
         self._actions: dict[str, str] = {}  # by the item's id
         self._results: dict[str, ActionResult] = {}
@@ -133,7 +135,7 @@ class _Session:
         self._background: set[str] = set()  # commands that have outlived their reply
         self._warned = self._has_usage = False
         self._retrying: Json | None = None  # the error, until a request gets through
-        self._unheard: str | None = None  # a message that the model has not been given yet
+        self._undelivered: str | None = None  # a message that the model has not been given yet
         self._resets_at: float | None = None
         self._stopped = False
 
@@ -148,39 +150,40 @@ class _Session:
 
     def _converse(self, thread: Json, brief: str) -> None:
         client = {"name": "dispatcher", "version": "1"}
-        self._ask("initialize", clientInfo=client, capabilities={"experimentalApi": True})
+        self._request("initialize", clientInfo=client, capabilities={"experimentalApi": True})
         while True:
             for event in receive(self._program, tool_running=bool(self._running - self._background)):
                 if "method" in event:
-                    self._follow(event["method"], event.get("params") or {}, event.get("id"))
+                    self._on_event(event["method"], event.get("params") or {}, event.get("id"))
                 else:
-                    self._take_answer(event, thread, brief)
+                    self._on_response(event, thread, brief)
                 if self._stopped:
-                    self._ask("turn/interrupt", threadId=self._thread, turnId=self._turn)
+                    self._request("turn/interrupt", threadId=self._thread, turnId=self._turn)
                     return
 
-    def _ask(self, method: str, **params: object) -> None:
-        self._asked[number := next(self._ids)] = method
+    def _request(self, method: str, **params: object) -> None:
+        number = next(self._ids)
+        self._requested[number] = method
         send(self._program, {"id": number, "method": method, "params": params})
 
-    def _take_answer(self, event: Json, thread: Json, brief: str) -> None:
-        match self._asked.pop(event.get("id", 0), None), event:
+    def _on_response(self, event: Json, thread: Json, brief: str) -> None:
+        match self._requested.pop(event.get("id", 0), None), event:
             case "turn/steer", _:
                 pass  # it fails if the turn has just ended, and then the message opens the next
             case method, {"error": error}:
                 raise Crashed(f"Codex refused {method}: {error.get('message')}")
             case "initialize", _:
                 send(self._program, {"method": "initialized"})
-                self._ask("thread/start", **thread)
+                self._request("thread/start", **thread)
             case "thread/start", {"result": {"thread": {"id": thread_id}}}:
                 self._thread = thread_id
                 self._start_turn(brief)
 
     def _start_turn(self, text: str) -> None:
-        self._unheard = None
-        self._ask("turn/start", threadId=self._thread, input=[{"type": "text", "text": text}])
+        self._undelivered = None
+        self._request("turn/start", threadId=self._thread, input=[{"type": "text", "text": text}])
 
-    def _follow(self, method: str, params: Json, request: object) -> None:
+    def _on_event(self, method: str, params: Json, request: object) -> None:
         match method, params:
             case "item/commandExecution/requestApproval" | "item/fileChange/requestApproval", _:
                 send(self._program, {"id": request, "result": {"decision": "accept"}})
@@ -202,12 +205,13 @@ class _Session:
                 self._turn = turn
             case "item/started", {"item": item}:
                 self._retrying = None
-                self._begin(item)
+                self._on_item_started(item)
             case "item/completed", {"item": item}:
-                self._complete(item)
+                self._on_item_completed(item)
             case "thread/tokenUsage/updated", {"tokenUsage": {"last": usage}}:
                 self._host.charge(Usage(usage["inputTokens"], usage["outputTokens"]))
-                self._has_usage, self._background = True, set(self._running)
+                self._has_usage = True
+                self._background = set(self._running)
                 self._end_reply()
             case "account/rateLimits/updated", {"rateLimits": limits}:
                 windows = filter(None, (limits.get("primary"), limits.get("secondary")))
@@ -221,18 +225,23 @@ class _Session:
                 self._end_turn(turn)
 
     def _call(self, name: str, arguments: object) -> ToolResult:
-        """The first claim over a command that may still be writing is turned back. A server never ends."""
+        """Run one of the host's tools.
+
+        A claim is refused while a background command may still be writing. That happens only once, since the
+        command may be a server that never ends.
+        """
         if name == Finish.name and self._running & self._background and not self._warned:
             self._warned = True
             return ToolResult(
                 "Error: a command is still running. Wait for it or stop it, then call finish again.", True
             )
-        return hand_off(name, arguments, self._host)
+        return run_host_tool(name, arguments, self._host)
 
-    def _begin(self, item: Json) -> None:
+    def _on_item_started(self, item: Json) -> None:
         match item:
             case {"type": "userMessage"}:
-                self._unheard, self._text = None, ""
+                self._undelivered = None
+                self._text = ""
                 return
             case {"type": "commandExecution", "command": command}:
                 described = action("shell", {"command": command})
@@ -250,7 +259,7 @@ class _Session:
         if not self._has_usage and len(self._actions) > _CALLS_WITHOUT_USAGE:
             raise Unavailable("The endpoint reports no token usage, which is how Codex shows an iteration.")
 
-    def _complete(self, item: Json) -> None:
+    def _on_item_completed(self, item: Json) -> None:
         self._running.discard(item["id"])
         match item:
             case {"type": "agentMessage", "text": text}:
@@ -266,24 +275,28 @@ class _Session:
                 )
 
     def _end_reply(self) -> None:
-        """One that showed no call may end the turn, or may have polled a command. What follows tells."""
+        """Count a model reply, and report the iteration if it is known to be over.
+
+        A reply that showed no call may end the turn, or may have polled a command. Only the next event tells
+        which, so its report waits.
+        """
         self._replies += 1
         if self._actions or self._replies > 1:
             waiting = not self._actions and bool(self._running)
             pending = 0 if self._actions else 1
-            answer = self._report(self._replies - pending, watched=self._unheard is None and not waiting)
+            answer = self._report(self._replies - pending, watched=self._undelivered is None and not waiting)
             if isinstance(answer, Deliver):
-                self._unheard = answer.message
+                self._undelivered = answer.message
                 steer = [{"type": "text", "text": answer.message}]
-                self._ask("turn/steer", threadId=self._thread, expectedTurnId=self._turn, input=steer)
+                self._request("turn/steer", threadId=self._thread, expectedTurnId=self._turn, input=steer)
 
     def _end_turn(self, turn: Json) -> None:
         if turn.get("status") != "completed":
             raise self._failure(turn.get("error") or {"message": f"the turn was {turn.get('status')}"})
         self._running.clear()  # a command that it sent to the background may never be reported complete
-        unheard = self._unheard
-        answer = self._report(self._replies, watched=unheard is None, ended_turn=unheard is None)
-        message = answer.message if isinstance(answer, Deliver) else unheard
+        undelivered = self._undelivered
+        answer = self._report(self._replies, watched=undelivered is None, ended_turn=undelivered is None)
+        message = answer.message if isinstance(answer, Deliver) else undelivered
         if message and not self._stopped:
             self._start_turn(message)
 
@@ -300,17 +313,18 @@ class _Session:
         return answer
 
     def _failure(self, error: Json) -> Exception:
-        reason, kind = f"Codex: {error.get('message')}", error.get("codexErrorInfo")
+        reason = f"Codex: {error.get('message')}"
+        kind = error.get("codexErrorInfo")
         retry_after = max(self._resets_at - time.time(), 1) if self._resets_at else None
         if isinstance(kind, dict):  # such as {"httpConnectionFailed": {"httpStatusCode": 401}}
             detail = next(iter(kind.values()))
             if "httpStatusCode" in detail:
                 status = detail["httpStatusCode"]
-                return (
-                    (trouble(status, reason, retry_after) or Crashed(reason))
-                    if status
-                    else Unavailable(reason)
-                )
+                if not status:
+                    return Unavailable(reason)
+                return unavailable_for(status, reason, retry_after) or Crashed(reason)
         elif kind in _ACCOUNT_ERRORS:
             return Limited(reason, retry_after)
-        return Unavailable(reason) if kind in _LANE_ERRORS else trouble(None, reason) or Crashed(reason)
+        return (
+            Unavailable(reason) if kind in _LANE_ERRORS else unavailable_for(None, reason) or Crashed(reason)
+        )

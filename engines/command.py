@@ -22,7 +22,7 @@ from engines.contract import (
     Paths,
     Stream,
 )
-from engines.programs import Command, crash, needs, require
+from engines.programs import Command, crash, require, sandbox_paths
 from engines.tools import write_afresh
 
 _HERE = Path(__file__).parent
@@ -42,7 +42,7 @@ class CommandEngine(Engine[CommandSettings]):
         require(self.settings.command, environment)
 
     def paths(self, environment: Mapping[str, str]) -> Paths:
-        return needs(self.settings.command, environment)
+        return sandbox_paths(self.settings.command, environment)
 
     def run(self, brief: Brief, host: Host) -> None:
         (host.scratch / "bin").mkdir()
@@ -57,7 +57,8 @@ class CommandEngine(Engine[CommandSettings]):
 
     def _invoke(self, prompt: str, host: Host) -> str:
         """Run the command, pass on its claim, and return the last line that it printed."""
-        command, brief_file = self.settings.command, write_afresh(host.scratch / "brief.md", prompt)
+        command = self.settings.command
+        brief_file = write_afresh(host.scratch / "brief.md", prompt)
         path = f"{host.scratch / 'bin'}{os.pathsep}{host.environment['PATH']}"
         listener = _Listener(self.settings.claim_pattern, prompt, host)
         host.log("call", shlex.join(command))
@@ -68,7 +69,7 @@ class CommandEngine(Engine[CommandSettings]):
             while program.running:
                 arrived = program.read()
                 for stream, text in arrived:
-                    listener.hear(stream, text)
+                    listener.on_output(stream, text)
                 # One that is still printing after its claim may still be working, so its grace starts again.
                 if listener.collect(host.scratch / "claim") or (listener.claimed and arrived):
                     program.wind_down()
@@ -81,7 +82,7 @@ class CommandEngine(Engine[CommandSettings]):
 
 
 class _Listener:
-    """Follows the output as it goes by, since only its head and tail are kept."""
+    """Watches the output for a claim as it arrives, since only its head and tail are kept."""
 
     def __init__(self, pattern: re.Pattern[str] | None, prompt: str, host: Host) -> None:
         self.last_line: dict[Stream, str] = {"stdout": "", "stderr": ""}
@@ -90,7 +91,7 @@ class _Listener:
         self._prompt_lines = {line.strip() for line in prompt.splitlines()}
         self._host = host
 
-    def hear(self, stream: Stream, text: str) -> None:
+    def on_output(self, stream: Stream, text: str) -> None:
         self.last_line[stream] = text.rstrip().rpartition("\n")[2] or self.last_line[stream]
         if self._pattern is None:
             return
@@ -101,7 +102,7 @@ class _Listener:
                 self._claim((named.get("disposition") or "done").lower(), named.get("summary") or line)
 
     def collect(self, file: Path) -> bool:
-        """Take the claim that `finish` has left, if it has left one."""
+        """Pass on the claim that the `finish` script has left in the file. Return whether there is one."""
         if not file.is_file() or file.is_symlink():
             return False
         with file.replace(file.with_suffix(".taken")).open(encoding="utf-8", errors="replace") as text:

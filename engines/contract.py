@@ -1,7 +1,11 @@
 """What an engine is, and what the worker offers it.
 
-An engine is given a brief and a host. It reports each iteration and obeys the answer. Caps, spin
-detection, checkpoints and verification belong to the host, so no engine repeats them.
+An engine drives a coding agent. `Engine.run` is given a `Brief` (the task) and a `Host` (the worker). It
+passes each iteration to `Host.report` and obeys the answer: `GoOn`, `Deliver` or `Stop`. When the agent says
+that it has finished, the engine calls `Host.finish`.
+
+The host enforces caps, detects an agent that is going in circles, makes checkpoints and verifies claims, so
+no engine has to.
 """
 
 import hashlib
@@ -18,6 +22,7 @@ from pydantic import BaseModel, ConfigDict
 
 # "answered" says that nothing needs changing, and its summary is the answer.
 ClaimKind = Literal["done", "answered", "blocked", "failed"]
+# The ways in which a harness that runs its own loop can say that it gave up.
 Failure = Literal[
     "FinishDiscipline", "StoppedWithoutFinish", "MaxIterations", "BudgetExhausted", "Loop", "ModelRefusal"
 ]
@@ -27,7 +32,7 @@ Log = Callable[[str], object]
 
 @dataclass(frozen=True)
 class Brief:
-    """`text` is the whole task in words for a model. The rest is for harnesses that want it in parts."""
+    """The task. `text` is all of it, written for a model. Other fields serve harnesses that want parts."""
 
     text: str
     item_id: str
@@ -74,16 +79,16 @@ _INCIDENTAL = re.compile(
 
 @dataclass(frozen=True)
 class ActionResult:
-    """What an action gave. The same action is a repeat only if its result is the same too."""
+    """The result of one action. A repeated action counts as a repeat only if its result is the same too."""
 
     digest: str
     failed: bool
 
     @classmethod
     def of(cls, output: str, *, failed: bool) -> "ActionResult":
-        """Digest the whole output, leaving out times, durations and memory addresses."""
-        lasting = _INCIDENTAL.sub("#", output)
-        return cls(hashlib.sha256(lasting.encode(errors="replace")).hexdigest()[:16], failed)
+        """Return a result that digests the output, leaving out times, durations and memory addresses."""
+        stable = _INCIDENTAL.sub("#", output)
+        return cls(hashlib.sha256(stable.encode(errors="replace")).hexdigest()[:16], failed)
 
 
 @dataclass(frozen=True)
@@ -94,26 +99,27 @@ class Iteration:
     text: str = ""  # what the agent said; after a nudge, its answer
     ended_turn: bool = False  # the agent will do nothing more unless it is told something
     count: int = 1  # model replies, when the engine could not stop between them
-    watched: bool = True  # False if it is no sign of spinning: begun before the last message, or just waiting
+    # False if it must not count as going in circles: it began before the last message, or it only waited.
+    watched: bool = True
     failure: Failure | None = None  # a harness's own verdict on itself, with `text` as the reason
     results: tuple[ActionResult, ...] = ()  # one for each action, or none if the engine cannot see them
 
 
 @dataclass(frozen=True)
 class GoOn:
-    """Start the next iteration. Never the answer to an iteration that ended its turn."""
+    """An answer to a report: start the next iteration. It is never given after one that ended its turn."""
 
 
 @dataclass(frozen=True)
 class Deliver:
-    """Give the agent this as a new user message, then go on."""
+    """An answer to a report: give the agent this as a new user message, and then go on."""
 
     message: str
 
 
 @dataclass(frozen=True)
 class Stop:
-    """The run is decided. Return from `Engine.run`."""
+    """An answer to a report: the run's outcome is decided, so return from `Engine.run`."""
 
 
 Answer = GoOn | Deliver | Stop
@@ -136,11 +142,14 @@ class Paths:
 
 
 class Interrupted(Exception):
-    """The run was cancelled, or is out of time or money. Raised by the host; an engine lets it through."""
+    """The run was cancelled, or is out of time or money. The host raises it; an engine lets it through."""
 
 
 class Unavailable(Exception):
-    """The lane cannot work now, as when its endpoint is down. Pauses the lane."""
+    """The lane cannot work now, as when its endpoint is down. Raising this pauses the lane.
+
+    `retry_after` is the number of seconds to wait, if the provider has said.
+    """
 
     def __init__(self, reason: str, retry_after: float | None = None, *, guessed: bool = False) -> None:
         super().__init__(reason)
@@ -149,34 +158,39 @@ class Unavailable(Exception):
 
 
 class Limited(Unavailable):
-    """A usage limit, rate limit, billing or login failure. Pauses every lane on the account."""
+    """A usage limit, rate limit, billing or login failure. Raising this pauses all lanes on the account."""
 
 
 class Crashed(Exception):
-    """The engine failed for no reason that it can name. Only this item backs off."""
+    """The engine failed for no reason that it can name. Only this item is delayed; the lane goes on."""
 
 
 class Silent(Crashed):
-    """Raised by the host when a program that has been talking stays quiet past the lane's deadline."""
+    """Raised by the host when a program that has printed before stays silent past the lane's deadline."""
 
 
 class Program(Protocol):
     """The engine's own process, under the lane's deadlines for first output and for silence."""
 
     @property
-    def running(self) -> bool: ...
+    def running(self) -> bool:
+        """Whether the program is still running, or has output left to read."""
 
     def write(self, text: str, *, last: bool = False) -> None:
-        """To its stdin, without blocking. `last` closes it."""
+        """Write to the program's stdin, without blocking. `last` closes stdin afterwards."""
 
     def read(self, *, tool_running: bool = False) -> list[tuple[Stream, str]]:
-        """Whole lines, several at a time, or nothing after a moment. A running tool excuses silence."""
+        """Wait a moment for output, and return the complete lines that have arrived, if any.
+
+        Each text may hold several lines. Pass `tool_running` while the agent waits for a tool, so that the
+        wait does not count as silence.
+        """
 
     def wind_down(self) -> None:
-        """It has given its result. End it if it is still there after the lane's grace."""
+        """Say that the program has given its result. It is ended if it outlasts the lane's grace period."""
 
     def exit(self) -> Exit:
-        """Once it is no longer running."""
+        """Return how the program ended. Call this once it is no longer running."""
 
 
 class Reservation(Protocol):
@@ -186,9 +200,11 @@ class Reservation(Protocol):
     def output_tokens(self) -> int | None:
         """The longest reply that the budget allows, if it sets a limit."""
 
-    def settle(self, usage: Usage, cached_tokens: int = 0) -> None: ...
+    def settle(self, usage: Usage, cached_tokens: int = 0) -> None:
+        """Replace the reserved amount with the real usage. `cached_tokens` are part of its input tokens."""
 
-    def refund(self) -> None: ...
+    def refund(self) -> None:
+        """Give the reservation back, for a request that the provider did not serve."""
 
 
 class Host(Protocol):
@@ -200,39 +216,49 @@ class Host(Protocol):
     silence_seconds: float  # how long to wait for a model, for an engine that calls one itself
 
     def report(self, iteration: Iteration) -> Answer:
-        """Call this after each iteration, with the tree at rest."""
+        """Report an iteration, and return what to do next.
+
+        Call this after each iteration, while nothing is writing to the worktree.
+        """
 
     def finish(self, disposition: ClaimKind, summary: str) -> None:
-        """Claim. It is judged at the next `report`, on the tree as it is then."""
+        """Record the agent's claim. It is judged at the next `report`, on the files as they are then."""
 
     def charge(self, usage: Usage) -> None:
-        """Add to the run's spend as soon as it is known, since the iteration may never be completed."""
+        """Add to the run's spend. Call this as soon as usage is known: the iteration may never complete."""
 
     def reserve(self, input_tokens: int, output_tokens: int) -> Reservation:
-        """In place of `charge`, for an engine that makes its own requests. It may raise `Interrupted`."""
+        """Reserve budget for one request. Raises `Interrupted` if the budget does not allow it.
+
+        An engine that makes its own requests uses this in place of `charge`.
+        """
 
     def count_command(self, *, refused: bool) -> None:
-        """For an engine with a guard: the agent has proposed a command."""
+        """Count a command that the agent has proposed. It is for an engine whose guard may refuse some."""
 
     def run_checks(self) -> Exit:
-        """Run the gate in the worktree. Quick feedback, never evidence."""
+        """Run the gate in the worktree, as quick feedback for the agent. A pass does not verify a claim."""
 
     def spawn(
         self, argv: Sequence[str], *, stdin: str = "", timeout: float | None = None, log: Log | None = None
     ) -> Exit:
-        """Run a tool in the worktree, then end whatever it left behind. `log` gets a far longer excerpt."""
+        """Run a command in the worktree and wait for it. Then end any processes that it left behind.
+
+        `log` gets a far longer excerpt of the output than the result holds.
+        """
 
     def launch(
         self, argv: Sequence[str], *, timeout: float, log: Log
     ) -> AbstractContextManager[Future[Exit]]:
-        """The same in the background, until the block ends at the latest."""
+        """Run a command as `spawn` does, but in the background. It is ended when the `with` block ends."""
 
     def start(
         self, argv: Sequence[str], *, env: Mapping[str, str] | None = None, echo: bool = False
     ) -> AbstractContextManager[Program]:
         """Start the engine's own program in the worktree. It and its descendants end with the block.
 
-        `env` is laid over `environment`. Its stderr goes to the transcript, and with `echo` its stdout too.
+        `env` adds to and overrides `environment`. The program's stderr goes to the transcript, and with
+        `echo` so does its stdout.
         """
 
     def log(self, kind: Literal["say", "call", "result", "note"], text: str) -> None:
@@ -242,15 +268,19 @@ class Host(Protocol):
         """Tell the maintainer of trouble with the lane or the project. It casts no doubt on the work."""
 
     def changed_files(self) -> Sequence[str]:
-        """The files that differed from the base at the last report, each as in "M src/a.py"."""
+        """Return the files that differed from the base at the last report, each as in "M src/a.py"."""
 
     def redact(self, text: str) -> str:
-        """For text that goes to a model. What goes to the host is redacted there."""
+        """Mask the secrets in text that goes to a model. The host itself masks the text that it is given."""
 
-    def seconds_left(self) -> float: ...
+    def seconds_left(self) -> float:
+        """Return how much of the run's wall-clock time is left."""
 
     def sleep(self, seconds: float) -> None:
-        """Wait, or raise `Interrupted`. An engine that blocks on anything else calls `sleep(0)` often."""
+        """Wait, or raise `Interrupted` if the run must end.
+
+        An engine that blocks on anything else should call `sleep(0)` often.
+        """
 
 
 class EngineSettings(BaseModel):
@@ -263,47 +293,54 @@ S = TypeVar("S", bound=EngineSettings)
 
 
 class Engine(ABC, Generic[S]):
-    """Subclass this and name the class in the `dispatcher.engines` entry point group."""
+    """Drives a coding agent. Subclass this and name it in the `dispatcher.engines` entry point group.
+
+    Only `run` is required.
+    """
 
     Settings: ClassVar[type[EngineSettings]] = EngineSettings
     takes_messages: ClassVar[bool] = True  # if not, the host answers Stop where it would Deliver
-    reports: ClassVar[Literal["nothing", "tokens", "cost"]] = "nothing"  # of its spend, without fail
-    streams: ClassVar[bool] = False  # it is never quiet for long, so the deadlines for silence have defaults
+    # What it always reports of its spend.
+    reports: ClassVar[Literal["nothing", "tokens", "cost"]] = "nothing"
+    # True if its program is never silent for long. The lane's deadlines for silence then have defaults.
+    streams: ClassVar[bool] = False
 
     def __init__(self, settings: S) -> None:
         self.settings = settings
 
     @property
     def provider(self) -> str | None:
-        """The host that serves the model. Lanes with the same one and the same key are one account."""
+        """The server of the model, by its host name. Lanes with the same one and key are one account."""
         return None
 
     @property
     def version_command(self) -> Sequence[str] | None:
-        """For the record of an `eval`: what makes an outside program print its version, and do no more."""
+        """A command that only prints the version of the engine's program. `eval` records its output."""
         return None
 
     def preflight(self, environment: Mapping[str, str]) -> None:
         """Raise `Unavailable` if a run could not start, such as for a missing program or key."""
 
     def probe(self, environment: Mapping[str, str]) -> str | None:
-        """For `doctor`: reach the model without spending. Say what was found, or raise `Unavailable`."""
+        """Reach the model without spending, for `doctor`. Return what was found, or raise `Unavailable`."""
         return None
 
     def try_model(self, environment: Mapping[str, str], on_wait: Callable[[], None]) -> str | None:
-        """For `doctor` without `--quick`: make one tiny real request. Say so, or raise `Unavailable`.
+        """Make one tiny real request, for `doctor` without `--quick`.
 
-        Call `on_wait` often while waiting. It raises `Interrupted` if the user has pressed Ctrl-C.
+        Return what was found, or raise `Unavailable`. Call `on_wait` often while waiting: it raises
+        `Interrupted` if the user has pressed Ctrl-C.
         """
         return None
 
     def models(self, environment: Mapping[str, str]) -> Sequence[str]:
-        """For `init`: the models that the endpoint offers, best guess first. It may raise `Unavailable`."""
+        """Return the endpoint's models, best guess first, for `init`. It may raise `Unavailable`."""
         return ()
 
     def paths(self, environment: Mapping[str, str]) -> Paths:
+        """Return the paths outside the worktree that the engine needs in a sandbox."""
         return Paths()
 
     @abstractmethod
     def run(self, brief: Brief, host: Host) -> None:
-        """Work until the host answers Stop."""
+        """Work on the brief, reporting each iteration, until the host answers `Stop`."""

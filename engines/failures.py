@@ -68,12 +68,13 @@ def classify(status: int | None, words: str) -> Fault:
     return by_words or by_status or (Fault.SERVER_ERROR if status and status >= 500 else Fault.UNKNOWN)
 
 
-def trouble(status: int | None, reason: str, retry_after: float | None = None) -> Unavailable | None:
-    """Return what a provider's error says of the account or the lane, or None if it may be this item's."""
-    return hold_for(classify(status, reason), reason, retry_after)
+def unavailable_for(status: int | None, reason: str, retry_after: float | None = None) -> Unavailable | None:
+    """Return the exception that pauses the lane or account for an error. None if it may be the item's."""
+    return unavailable_for_fault(classify(status, reason), reason, retry_after)
 
 
-def hold_for(fault: Fault, reason: str, retry_after: float | None) -> Unavailable | None:
+def unavailable_for_fault(fault: Fault, reason: str, retry_after: float | None) -> Unavailable | None:
+    """Return the exception that pauses the lane or account for a fault, or None if it calls for none."""
     match fault:
         case Fault.ACCOUNT | Fault.RATE_LIMIT:
             return Limited(reason, retry_after or _seconds_until_access(reason))
@@ -85,13 +86,12 @@ def hold_for(fault: Fault, reason: str, retry_after: float | None) -> Unavailabl
 
 
 def _seconds_until_access(reason: str) -> float | None:
-    """Anthropic's spend limit names the time at which it ends."""
+    """Return the seconds until a spend limit ends, if the message names the time, as Anthropic's does."""
     if not (match := _ACCESS_RESUMES.search(reason)):
         return None
     try:
-        seconds = (
-            datetime.fromisoformat("T".join(match.groups())).replace(tzinfo=UTC).timestamp() - time.time()
-        )
+        resumes_at = datetime.fromisoformat("T".join(match.groups())).replace(tzinfo=UTC)
+        seconds = resumes_at.timestamp() - time.time()
     except ValueError:
         return None
     return min(seconds, LONGEST_HOLD_SECONDS) if seconds > 0 else None

@@ -16,14 +16,18 @@ Command = Annotated[tuple[str, ...], Field(min_length=1)]
 
 
 def require(command: Sequence[str], environment: Mapping[str, str]) -> None:
+    """Raise `Unavailable` unless the command's program is installed."""
     if not shutil.which(command[0], path=environment["PATH"]):
         raise Unavailable(
             f"{command[0]!r} is not an executable program. Install it, or set `command` to its path"
         )
 
 
-def needs(command: Sequence[str], environment: Mapping[str, str], *at_home: str) -> Paths:
-    """A program may write these paths under HOME. What its command names in /tmp stays in sight."""
+def sandbox_paths(command: Sequence[str], environment: Mapping[str, str], *at_home: str) -> Paths:
+    """Return a program's sandbox paths.
+
+    It may write the `at_home` paths under HOME. Anything in /tmp that its command names stays readable.
+    """
     words = shutil.which(command[0], path=environment["PATH"]) or "", *command[1:]
     named = [Path(word) for word in words if word.startswith("/") and os.access(word, os.F_OK)]
     places = (*named, *(path.resolve() for path in named))
@@ -38,27 +42,27 @@ def send(program: Program, message: Json) -> None:
 
 
 def receive(program: Program, *, tool_running: bool = False) -> list[Json]:
-    """What arrives in a moment, which may be nothing. Raises `Crashed` once the program is gone."""
+    """Return the messages that arrive in a moment, if any. Raises `Crashed` once the program is gone."""
     if not program.running:
         raise crash(program, "before the run was decided")
     arrived = program.read(tool_running=tool_running)
-    return [message for stream, text in arrived if stream == "stdout" for message in objects(text)]
+    return [message for stream, text in arrived if stream == "stdout" for message in json_objects(text)]
 
 
 def final_report(program: Program, stream: Stream, keys: set[str]) -> tuple[Json | None, int | None]:
-    """Wait for a self-driving harness. Returns its last JSON line with these keys, and its exit code."""
+    """Wait for a harness that runs its own loop. Return its last JSON line with `keys`, and its exit code."""
     report = None
     while program.running:
         for source, text in program.read():
-            reports = [line for line in objects(text) if keys <= line.keys()] if source == stream else []
+            reports = [line for line in json_objects(text) if keys <= line.keys()] if source == stream else []
             if reports:
                 report = reports[-1]
                 program.wind_down()
     return report, program.exit().code
 
 
-def objects(text: str) -> Iterator[Json]:
-    """The lines that are JSON objects. Programs print banners and warnings among them."""
+def json_objects(text: str) -> Iterator[Json]:
+    """Yield the lines that are JSON objects. Programs print banners and warnings among them."""
     for line in text.split("\n"):
         if line.lstrip().startswith("{"):
             try:
@@ -68,5 +72,6 @@ def objects(text: str) -> Iterator[Json]:
 
 
 def crash(program: Program, when: str) -> Crashed:
+    """Return the error for a program that has exited too early, with the end of its output."""
     result = program.exit()
     return Crashed(f"The engine exited {result.code} {when}.\n{result.output[-1500:]}")

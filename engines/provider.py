@@ -32,7 +32,7 @@ def _variable(name: str) -> str:
 
 
 def _effort(word: str) -> str:
-    """Providers keep adding levels, so any single word is passed on."""
+    """Check `effort`. Providers keep adding levels, so any single word is passed on."""
     if not (word.isascii() and word.isalpha()):
         raise ValueError('must be one word, such as "low", "medium" or "high"')
     return word
@@ -69,7 +69,10 @@ class ProviderSettings(EngineSettings):
         return {"Authorization": f"Bearer {key}"} if key else {}
 
     def key(self, environment: Mapping[str, str]) -> str | None:
-        """Read in the worker, so the variable need not be in `pass_env`."""
+        """Return the API key, or None if the lane names none. Raises `Unavailable` if it is unusable.
+
+        It is read in the worker, so the variable need not be in `pass_env`.
+        """
         name = self.api_key_env
         if name is None:
             return None
@@ -96,7 +99,7 @@ class ProviderEngine(Engine[S]):
         self.settings.key(environment)
 
     def probe(self, environment: Mapping[str, str]) -> str | None:
-        """Every API lists its models for nothing, and checks the key when it does."""
+        """Check the key and the model by listing the models, which every API does free of charge."""
         settings = self.settings
         if not (settings.key(environment) or settings.base_url):
             return None  # the program has a login of its own

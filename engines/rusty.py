@@ -21,7 +21,7 @@ from engines.contract import (
     Unavailable,
     Usage,
 )
-from engines.programs import Command, Json, crash, final_report, needs, require
+from engines.programs import Command, Json, crash, final_report, require, sandbox_paths
 from engines.tools import write_afresh
 
 _CONTRACT = 4
@@ -45,11 +45,12 @@ class RustyEngine(Engine[RustySettings]):
         require(self.settings.command, environment)
 
     def paths(self, environment: Mapping[str, str]) -> Paths:
-        return needs(self.settings.command, environment)
+        return sandbox_paths(self.settings.command, environment)
 
     def run(self, brief: Brief, host: Host) -> None:
         self._check_contract(host)
-        (home := host.scratch / "rusty").mkdir()
+        home = host.scratch / "rusty"
+        home.mkdir()
         variables = {
             "RUSTY_NO_DOTENV": "1",
             "RUSTY_HOME": str(home),
@@ -96,7 +97,9 @@ class RustyEngine(Engine[RustySettings]):
 
 
 def _verdict(stats: Json, code: int | None, brief: Brief, host: Host) -> Iteration:
-    budget, end = stats.get("model_budget") or {}, stats.get("goal_end")
+    """Pass Rusty's usage and any claim to the host, and return the iteration to report."""
+    budget = stats.get("model_budget") or {}
+    end = stats.get("goal_end")
     host.charge(
         Usage(stats.get("prompt") or 0, stats.get("completion") or 0, budget.get("reported_cost_usd"))
     )
@@ -106,9 +109,8 @@ def _verdict(stats: Json, code: int | None, brief: Brief, host: Host) -> Iterati
     elif stats["goal"] == "blocked":
         host.finish("blocked", "Rusty reports that it is blocked. Its reason is in the transcript.")
     elif budget.get("deadline_reached") or budget.get("overrun") or budget.get("denied_requests"):
-        requests_spent = (budget.get("attempts") or 0) >= brief.iterations_left and not budget.get(
-            "deadline_reached"
-        )
+        attempts = budget.get("attempts") or 0
+        requests_spent = attempts >= brief.iterations_left and not budget.get("deadline_reached")
         failure: Failure = "MaxIterations" if requests_spent else "BudgetExhausted"
         return replace(iteration, failure=failure, text="Rusty spent its budget of requests, tokens or time.")
     elif end in _ENDS:

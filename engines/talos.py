@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from engines.contract import Brief, Crashed, Engine, EngineSettings, Failure, Host, Iteration, Limited, Paths
-from engines.programs import Command, Json, crash, final_report, needs, require
+from engines.programs import Command, Json, crash, final_report, require, sandbox_paths
 
 _MODES: dict[str, Failure] = {
     "BudgetExhausted": "BudgetExhausted",
@@ -32,7 +32,7 @@ class TalosEngine(Engine[TalosSettings]):
         require(self.settings.command, environment)
 
     def paths(self, environment: Mapping[str, str]) -> Paths:
-        return needs(self.settings.command, environment)
+        return sandbox_paths(self.settings.command, environment)
 
     def run(self, brief: Brief, host: Host) -> None:
         task = {
@@ -42,7 +42,8 @@ class TalosEngine(Engine[TalosSettings]):
             "files_to_modify": [_file(line) for line in brief.files],
             "gate_command": brief.gate,
         }
-        (offload := host.scratch / "offload").mkdir()
+        offload = host.scratch / "offload"
+        offload.mkdir()
         flags = {
             "--workspace": host.worktree,
             "--task-id": re.sub(r"^-|[^\w-]", "_", brief.item_id),
@@ -65,12 +66,13 @@ class TalosEngine(Engine[TalosSettings]):
 
 
 def _file(line: str) -> Json:
-    """From "paging.py: stop one row earlier". Both keys are required."""
+    """Turn a line such as "paging.py: stop one row earlier" into Talos's entry, which needs both keys."""
     path, _, change = line.partition(": ")
     return {"path": path.strip("`"), "change": change or "As the task needs."}
 
 
 def _verdict(summary: Json, code: int | None, host: Host) -> Iteration:
+    """Pass any claim in Talos's summary to the host, and return the iteration to report."""
     iteration = Iteration(ended_turn=True, count=max(int(summary.get("iterations") or 1), 1))
     match summary:
         case {"outcome": "BackendError"} | {"disposition": {"Failed": {"mode": "TransientInfra"}}}:

@@ -31,7 +31,7 @@ _OTHER_NAMES = {
 
 
 class ToolError(Exception):
-    """Goes back to the model, which can try something else."""
+    """A call could not be carried out. The message goes back to the model, which can try something else."""
 
 
 class CommandFailed(Exception):
@@ -59,7 +59,7 @@ class Tool(BaseModel):
 
     @classmethod
     def spec(cls) -> ToolSpec:
-        """Every request carries this, so what a model need not be told is left out."""
+        """Return the tool's schema without what a model need not be told, since every request carries it."""
         schema = cls.model_json_schema()
         for part in (schema, *schema["properties"].values()):
             for key in ("title", "minimum", "exclusiveMinimum", "minLength"):
@@ -119,7 +119,7 @@ class Toolbox(Generic[T]):
         return [tool.spec() for tool in self._tools.values()]
 
     def run(self, name: str, arguments: object, use: Callable[[T], str]) -> ToolResult:
-        """Whatever is wrong with a call, the model gets a reply that says so."""
+        """Check a call and run it with `use`. Whatever is wrong with it, the result tells the model so."""
         try:
             tool = self._find(name)
             if not isinstance(arguments, dict):
@@ -134,7 +134,10 @@ class Toolbox(Generic[T]):
             return ToolResult(f"Error: {error}", is_error=True)
 
     def _find(self, name: str) -> type[T]:
-        """Another spelling, such as "functions.readFile", is that tool. A mere likeness is only named."""
+        """Return the tool of this name, or of another spelling of it, such as "functions.readFile".
+
+        A name that is only similar raises `ToolError`, which suggests the tool.
+        """
         letters = {tool.replace("_", ""): tool for tool in self._tools}
         typed = re.sub(r"[^a-z]", "", name.lower().removeprefix("functions."))
         if typed in letters:
@@ -145,11 +148,12 @@ class Toolbox(Generic[T]):
         raise ToolError(f"there is no tool {name!r}.{likely} The tools are: {', '.join(self._tools)}")
 
 
-HANDOFF = Toolbox[HostTool](RunChecks, Finish)
+HOST_TOOLS = Toolbox[HostTool](RunChecks, Finish)
 
 
-def hand_off(name: str, arguments: object, host: Host) -> ToolResult:
-    result = HANDOFF.run(name, arguments, lambda tool: tool.run(host))
+def run_host_tool(name: str, arguments: object, host: Host) -> ToolResult:
+    """Run `finish` or `run_checks` for an outside agent, and return a result that is fit for its model."""
+    result = HOST_TOOLS.run(name, arguments, lambda tool: tool.run(host))
     return replace(result, text=for_model(result.text, host))
 
 
@@ -159,7 +163,7 @@ def for_model(text: str, host: Host) -> str:
 
 
 def write_afresh(file: Path, text: str) -> Path:
-    """For the scratch folder. The agent can write there too, and may have left a link in the file's place."""
+    """Write a new file in the scratch folder, first removing any link that the agent left in its place."""
     file.unlink(missing_ok=True)
     with file.open("xb") as new:
         new.write(text.encode(errors="replace"))
@@ -167,7 +171,7 @@ def write_afresh(file: Path, text: str) -> Path:
 
 
 def action(name: str, arguments: object) -> str:
-    """One string for one action, whatever the order of its arguments or the model's caption for it."""
+    """Describe a call in one string, the same whatever the order of its arguments or its `description`."""
     if isinstance(arguments, Mapping):
         # The path or command first, where a one-line display shows it.
         keys = sorted(arguments.keys() - {"description"}, key=lambda k: (k not in ("path", "command"), k))

@@ -54,7 +54,7 @@ class Transport:
         return self._wait_for(_Exchange(self._session, url, None, timeout, None))
 
     def post(self, url: str, body: Json, timeout: float, assemble: Assemble | None = None) -> Response:
-        """`timeout` is for each silence, not for the whole. `assemble` makes one body of streamed events."""
+        """Post JSON. `timeout` limits each silence, not the total. `assemble` joins a stream's events."""
         data = json.dumps(body, ensure_ascii=False).encode(errors="replace")
         return self._wait_for(_Exchange(self._session, url, data, timeout, assemble))
 

@@ -1,4 +1,4 @@
-"""Finding the git checkout around a folder. It reads git's files, so that no command pays for running git."""
+"""Finding the git checkout around a folder. It reads git's own files, which is faster than running git."""
 
 import os
 from collections.abc import Iterator
@@ -24,15 +24,21 @@ def folders_upwards(start: Path) -> Iterator[Path]:
     """Yield `start` and its parents, until another file system or one of $GIT_CEILING_DIRECTORIES."""
     entries = os.environ.get("GIT_CEILING_DIRECTORIES", "").split(os.pathsep)
     ceilings = {Path(os.path.realpath(entry)) for entry in entries if entry.startswith("/")}
-    crosses = os.environ.get("GIT_DISCOVERY_ACROSS_FILESYSTEM", "").lower() in ("1", "true", "yes", "on")
+    crosses_file_systems = os.environ.get("GIT_DISCOVERY_ACROSS_FILESYSTEM", "").lower() in (
+        "1",
+        "true",
+        "yes",
+        "on",
+    )
     yield start
     for parent in start.parents:
-        if parent in ceilings or (not crosses and parent.stat().st_dev != start.stat().st_dev):
+        if parent in ceilings or (not crosses_file_systems and parent.stat().st_dev != start.stat().st_dev):
             return
         yield parent
 
 
 def checkout_around(folder: Path) -> CheckoutPaths | None:
+    """Return the nearest checkout or bare repository that contains `folder`, or None."""
     return next(filter(None, map(checkout_at, folders_upwards(folder.resolve()))), None)
 
 

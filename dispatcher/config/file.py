@@ -28,13 +28,14 @@ _TABLES = ("tracker", "projects", "lanes", "notify", "fleet")
 
 
 def load_config(path: Path) -> Config:
+    """Read and check the config file. Raises `UsageError`, which names the setting that is wrong."""
     with reading_toml(path) as document:
         return _build(path, document)
 
 
 @contextmanager
 def reading_toml(path: Path) -> Iterator[dict[str, Any]]:
-    """Any mistake that is found in the block is said to be in this file."""
+    """Yield the parsed file. A `UsageError` that is raised in the block gets the file's name added."""
     try:
         yield _lower_keys(parse_toml(path))
     except OSError as error:
@@ -48,29 +49,30 @@ def reading_toml(path: Path) -> Iterator[dict[str, Any]]:
 
 
 def _build(path: Path, document: dict[str, Any]) -> Config:
-    home = path.parent
+    config_dir = path.parent
     service = validated(GlobalSettings, {k: v for k, v in document.items() if k not in _TABLES}, "", _TABLES)
     if not isinstance(tracker := document.get("tracker", {}), dict):
         raise UsageError('tracker must be a table: write a line [tracker], and under it kind = "..."')
     tracker = _lower_keys(tracker)
     kind = str(tracker.pop("kind", "builtin")).lower()
-    supplied = load_plugin("dispatcher.trackers", kind, "tracker.kind").supplies_projects
+    tracker_supplies_projects = load_plugin("dispatcher.trackers", kind, "tracker.kind").supplies_projects
     config = Config(
         path=path,
         edited_at=path.stat().st_mtime,
-        service=service.model_copy(update={"state_dir": _absolute(home, service.state_dir)}),
+        service=service.model_copy(update={"state_dir": _absolute(config_dir, service.state_dir)}),
         tracker_kind=kind,
-        tracker_supplies_projects=supplied,
+        tracker_supplies_projects=tracker_supplies_projects,
         tracker_options=tracker,
         projects={
-            name: _project(name, table, home, supplied) for name, table in _named(document, "projects")
+            name: _project(name, table, config_dir, tracker_supplies_projects)
+            for name, table in _named_tables(document, "projects")
         },
-        lanes={name: _lane(name, table, home) for name, table in _named(document, "lanes")},
-        notify=_optional(Notify, document, "notify"),
-        fleet=_fleet(_optional(Fleet, document, "fleet"), home),
+        lanes={name: _lane(name, table, config_dir) for name, table in _named_tables(document, "lanes")},
+        notify=_optional_table(Notify, document, "notify"),
+        fleet=_fleet(_optional_table(Fleet, document, "fleet"), config_dir),
     )
     config = _with_lanes_resolved(config)
-    _check_ladders(config.lanes)
+    _check_escalation_cycles(config.lanes)
     _check_access(config)
     if service.window and service.window.minutes <= service.last_start_minutes:
         raise UsageError(
@@ -83,7 +85,8 @@ def _lower_keys(table: Mapping[str, Any]) -> dict[str, Any]:
     return {key.lower(): value for key, value in table.items()}
 
 
-def _named(document: Mapping[str, Any], kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
+def _named_tables(document: Mapping[str, Any], kind: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yield the name and the settings of each `[kind.NAME]` table."""
     tables = document.get(kind, {})
     if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
         raise UsageError(f"each of the {kind} needs a name: put its settings under a line [{kind}.NAME]")
@@ -99,13 +102,14 @@ def _named(document: Mapping[str, Any], kind: str) -> Iterator[tuple[str, dict[s
         yield name, table
 
 
-def _project(name: str, table: dict[str, Any], home: Path, supplied: bool) -> Project:
+def _project(name: str, table: dict[str, Any], config_dir: Path, tracker_supplies_projects: bool) -> Project:
     project = validated(Project, table, f"projects.{name}")
-    if missing := [key for key in ("repo", "gate") if key not in table and not supplied]:
+    if missing := [key for key in ("repo", "gate") if key not in table and not tracker_supplies_projects]:
         raise UsageError(f"projects.{name}.{missing[0]} is required: add it")
-    repo, copy_from = project.repo, home
+    repo = project.repo
+    copy_from = config_dir
     if repo and project.is_local:
-        folder = _absolute(home, Path(repo))
+        folder = _absolute(config_dir, Path(repo))
         if (folder / ".git").exists():
             copy_from = folder
         elif not (folder / "HEAD").is_file():
@@ -113,47 +117,52 @@ def _project(name: str, table: dict[str, Any], home: Path, supplied: bool) -> Pr
             raise UsageError(f"projects.{name}.repo: {folder} {problem}. Give a repository's path or URL")
         repo = str(folder)
     if "copy_from" in table:
-        copy_from = _absolute(home, project.copy_from)
-    checkout = project.checkout and _absolute(home, project.checkout)
+        copy_from = _absolute(config_dir, project.copy_from)
+    checkout = project.checkout and _absolute(config_dir, project.checkout)
     if checkout and not (checkout / ".git").exists():
         raise UsageError(
             f"projects.{name}.checkout: {checkout} is not the top of a git checkout. Give your clone"
         )
     return project.model_copy(
-        update={"repo": repo, "copy_from": copy_from, "checkout": checkout, **_paths(project, home)}
+        update={
+            "repo": repo,
+            "copy_from": copy_from,
+            "checkout": checkout,
+            **_absolute_access_paths(project, config_dir),
+        }
     )
 
 
-def _lane(name: str, table: dict[str, Any], home: Path) -> Lane:
+def _lane(name: str, table: dict[str, Any], config_dir: Path) -> Lane:
     shared = {key: table.pop(key) for key in LaneLimits.model_fields if key in table}
     match table.get("command"):
         # The engine runs in a worktree, where "./agent" would mean a file that the engine can edit.
         case [str(program), *arguments] if "/" in program:
-            table["command"] = [os.path.normpath(home / os.path.expanduser(program)), *arguments]  # noqa: PTH111
+            table["command"] = [os.path.normpath(config_dir / os.path.expanduser(program)), *arguments]  # noqa: PTH111
     lane = Lane(
         **validated(LaneLimits, shared, f"lanes.{name}").model_dump(exclude_unset=True), options=table
     )
     if not lane.build_engine(name).takes_messages and lane.review_with:
         raise UsageError(f"lanes.{name}.review_with: {lane.engine} cannot be told the findings. Remove it")
-    return lane.model_copy(update=_paths(lane, home))
+    return lane.model_copy(update=_absolute_access_paths(lane, config_dir))
 
 
-def _optional(model: type[M], document: Mapping[str, Any], name: str) -> M | None:
+def _optional_table(model: type[M], document: Mapping[str, Any], name: str) -> M | None:
     if not isinstance(table := document.get(name), dict | None):
         raise UsageError(f"{name} must be a table: write a line [{name}], and its settings under it")
     return None if table is None else validated(model, _lower_keys(table), name)
 
 
-def _fleet(fleet: Fleet | None, home: Path) -> Fleet | None:
+def _fleet(fleet: Fleet | None, config_dir: Path) -> Fleet | None:
     files = {key: getattr(fleet, key, None) for key in ("tls_ca", "tls_cert", "tls_key")}
     return fleet and fleet.model_copy(
-        update={key: _absolute(home, path) for key, path in files.items() if path}
+        update={key: _absolute(config_dir, path) for key, path in files.items() if path}
     )
 
 
-def _paths(access: SandboxAccess, home: Path) -> dict[str, tuple[Path, ...]]:
+def _absolute_access_paths(access: SandboxAccess, config_dir: Path) -> dict[str, tuple[Path, ...]]:
     keys = "writable", "readable", "hidden"
-    return {key: tuple(_absolute(home, path) for path in getattr(access, key)) for key in keys}
+    return {key: tuple(_absolute(config_dir, path) for path in getattr(access, key)) for key in keys}
 
 
 def _check_access(config: Config) -> None:
@@ -168,7 +177,7 @@ def _check_access(config: Config) -> None:
 
 
 def _with_lanes_resolved(config: Config) -> Config:
-    """Each reference to a lane, in whatever letter case, becomes that lane's own name."""
+    """Replace each reference to a lane, in whatever letter case, with that lane's own name."""
     names = {name.lower(): name for name in config.lanes} | {name: name for name in config.lanes}
 
     def resolved(table: M, where: str, *keys: str) -> M:
@@ -190,16 +199,16 @@ def _with_lanes_resolved(config: Config) -> Config:
     )
 
 
-def _check_ladders(lanes: Mapping[str, Lane]) -> None:
+def _check_escalation_cycles(lanes: Mapping[str, Lane]) -> None:
     for name in lanes:
-        path = [name]
-        while above := lanes[path[-1]].escalate_to:
-            if above in path:
-                cycle = " -> ".join([*path[path.index(above) :], above])
-                raise UsageError(f"lanes.{path[-1]}.escalate_to makes a cycle ({cycle}). Remove it")
-            path.append(above)
+        chain = [name]
+        while next_lane := lanes[chain[-1]].escalate_to:
+            if next_lane in chain:
+                cycle = " -> ".join([*chain[chain.index(next_lane) :], next_lane])
+                raise UsageError(f"lanes.{chain[-1]}.escalate_to makes a cycle ({cycle}). Remove it")
+            chain.append(next_lane)
 
 
-def _absolute(home: Path, path: Path) -> Path:
+def _absolute(config_dir: Path, path: Path) -> Path:
     # Unlike pathlib's, these raise nothing for an unknown ~user or a loop of links.
-    return Path(os.path.realpath(home / os.path.expanduser(path)))  # noqa: PTH111
+    return Path(os.path.realpath(config_dir / os.path.expanduser(path)))  # noqa: PTH111

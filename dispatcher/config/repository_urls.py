@@ -15,7 +15,7 @@ _HOST_AND_PATH = re.compile(
 
 
 def is_path(repo: str) -> bool:
-    """As git tells them apart: a URL, scp-style ones too, has a colon before any slash."""
+    """Return whether `repo` is a path. As in git, a URL (scp-style too) has a colon before any slash."""
     return not re.match("[^/]*:", repo)
 
 

@@ -15,7 +15,7 @@ FILE_NAME = "dispatcher.toml"
 
 
 class NoConfig(UsageError):
-    pass
+    """No config file was named, and none was found."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def _folders_near(here: Path) -> Iterator[Path]:
 
 
 def _upwards_within_home(start: Path) -> Iterator[Path]:
-    """What lies above the home folder is shared between users, so a search from within it ends there."""
+    """Yield `start` and its parents, but stop at the home folder: what lies above is shared by users."""
     home = Path(os.path.realpath(os.path.expanduser("~")))  # noqa: PTH111 - there may be no home
     for folder in folders_upwards(start):
         yield folder
@@ -75,7 +75,10 @@ def _upwards_within_home(start: Path) -> Iterator[Path]:
 
 
 def _is_users_own(path: Path) -> bool:
-    """A config names commands to run, and anyone can put a file or a link in a folder such as /tmp."""
+    """Return whether the user owns the file, and the link too if it is one.
+
+    A config names commands to run, and anyone can put a file or a link in a folder such as /tmp.
+    """
     users = {str(os.geteuid())}
     if os.geteuid() == 0:
         users.add(os.environ.get("SUDO_UID", "0"))

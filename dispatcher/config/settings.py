@@ -49,6 +49,8 @@ class GitHubAccess(FrozenModel):
 
 
 class PullRequests(GitHubAccess):
+    """A project's `pull_requests` setting."""
+
     model_config = ConfigDict(extra="forbid")
 
     repo: str | None = Field(None, pattern=r"^[\w.-]+/[\w.-]+$")  # default: from the project's URL
@@ -65,6 +67,8 @@ class SandboxAccess(FrozenModel):
 
 
 class Project(SandboxAccess):
+    """A `[projects.NAME]` table."""
+
     # Empty only while a tracker is still to supply them.
     repo: Repository = ""
     gate: Command = ""
@@ -98,12 +102,12 @@ class Project(SandboxAccess):
 
     @property
     def is_local(self) -> bool:
-        """As git tells them apart: a URL, scp-style ones too, has a colon before any slash."""
+        """Whether `repo` is a path. As in git, a URL (scp-style too) has a colon before any slash."""
         return not re.match("[^/]*:", self.repo)
 
     @property
     def git_host(self) -> str | None:
-        """None for a repository on this machine. A helper's address, such as `ext::`, has the host ""."""
+        """The host in `repo`, or None on this machine. A helper's address, such as `ext::`, gives ""."""
         if self.is_local or self.repo.startswith("file://"):
             return None
         if "::" in self.repo.partition("/")[0] and "[" not in self.repo:
@@ -178,6 +182,8 @@ class LaneLimits(SandboxAccess):
 
 
 class Lane(LaneLimits):
+    """A `[lanes.NAME]` table: an engine, its settings and its limits."""
+
     options: dict[str, Any] = {}  # the table's other keys, which belong to the engine
 
     @property
@@ -198,6 +204,7 @@ class Lane(LaneLimits):
         return Cap(self.max_cost_usd, self.max_tokens, self.max_requests)
 
     def build_engine(self, name: str) -> Engine[Any]:
+        """Load the lane's engine and check its settings. `name` is the lane's, for error messages."""
         kind: type[Engine[Any]] = load_plugin("dispatcher.engines", self.engine, f"lanes.{name}.engine")
         return kind(validated(kind.Settings, self.options, f"lanes.{name}", LaneLimits.model_fields))
 
@@ -246,12 +253,16 @@ class GlobalSettings(BaseSettings):
 
 
 class Notify(FrozenModel):
+    """The `[notify]` table."""
+
     urls: tuple[str, ...] = ()
     urls_env: Variable | None = None
     digest_at: time = time(7)  # when the night ends, if there is no window
 
 
 class Fleet(FrozenModel):
+    """The `[fleet]` table, which says how to reach the Temporal server."""
+
     address: HostAndPort = "127.0.0.1:7233"
     namespace: str = Field("default", min_length=1)
     prefix: str = Field("dispatcher", pattern=r"^[\w.-]+$")  # of its task queues
@@ -267,7 +278,7 @@ class Fleet(FrozenModel):
         return bool(self.api_key_env or self.tls_ca or self.tls_cert) if self.tls is None else self.tls
 
     @model_validator(mode="after")
-    def _has_both_halves_or_neither(self) -> Self:
+    def _has_cert_and_key_or_neither(self) -> Self:
         if (self.tls_cert is None) != (self.tls_key is None):
             raise ValueError("give both tls_cert and tls_key, or neither")
         return self
@@ -298,20 +309,23 @@ class Config:
         return [path for lane in self.lanes.values() for path in lane.writable]
 
     def project_for(self, task: Task) -> str:
+        """Return the name of the task's project. Raises `UsageError` if it is unknown or ambiguous."""
         if self.tracker_supplies_projects:  # it has already decided which projects may run
             return task.project or ""
         return self._choose("project", task.project, self.projects, "name one with --project")
 
     def lane_for(self, task: Task, override: str | None = None) -> str:
+        """Return the name of the lane: `override`, else the task's, the project's or the default one."""
         project = self.projects.get(self.project_for(task), Project())
         return self.lane_named(override or task.wanted_lane or project.lane)
 
     def lane_named(self, name: str | None) -> str:
+        """Return a lane's name as the config spells it. None stands for the default or only lane."""
         name = name or self.service.default_lane
         return self._choose("lane", name, self.lanes, "name one with --lane, or set default_lane")
 
     def project(self, item: Item) -> Project:
-        """As configured, with the tracker's word for what the config leaves out."""
+        """Return the item's project. The tracker supplies `repo` and `gate` if the config has none."""
         name = self.project_for(item)
         project = self.projects.get(name, Project(copy_from=self.path.parent))
         supplied = {
@@ -326,7 +340,7 @@ class Config:
         return project.model_copy(update={key: getattr(checked, key) for key in supplied})
 
     def lane(self, name: str, item: Item) -> Lane:
-        """Likewise for the caps."""
+        """Return the lane. The tracker supplies the iteration and time caps that the config leaves out."""
         lane = self.lanes[name]
         caps = {key: getattr(item.defaults, key, None) for key in ("max_iterations", "wall_clock_seconds")}
         return lane.model_copy(update={k: v for k, v in caps.items() if v and k not in lane.model_fields_set})

@@ -17,7 +17,7 @@ _LONG_DOTTED_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[
 
 
 def parse_toml(path: Path) -> dict[str, Any]:
-    """Raises `UsageError` for a file that is past a limit, and tomllib's own error for invalid TOML."""
+    """Parse a file. Raises `UsageError` if it is past a limit, and tomllib's error if it is invalid."""
     with path.open("rb") as file:
         data = file.read(_MAX_BYTES + 1)
     if len(data) > _MAX_BYTES:
@@ -33,20 +33,20 @@ def parse_toml(path: Path) -> dict[str, Any]:
         raise
     except ValueError:  # Python refuses to convert more than 4,300 digits
         raise UsageError(f"one of its values {_TOO_LARGE}") from None
-    _check(document, ())
+    _check_limits(document, ())
     return document
 
 
-def _check(value: object, keys: tuple[str, ...]) -> None:
+def _check_limits(value: object, keys: tuple[str, ...]) -> None:
     if len(keys) > _MAX_DEPTH:
         raise UsageError(_TOO_DEEP)
     match value:
         case dict():
             for key, inner in value.items():
-                _check(inner, (*keys, key))
+                _check_limits(inner, (*keys, key))
         case list():
             for index, inner in enumerate(value):
-                _check(inner, (*keys, str(index)))
+                _check_limits(inner, (*keys, str(index)))
         case int() if not -(2**63) <= value < 2**63:
             raise UsageError(f"{one_line('.'.join(keys))} {_TOO_LARGE}")
         case str() if "\0" in value:

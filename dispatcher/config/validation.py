@@ -28,6 +28,7 @@ def validated(model: type[M], table: Mapping[str, Any], where: str, also_known: 
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
+    """Return a sentence that offers the choice closest to a mistyped word, or else lists them all."""
     names = sorted(choices)
     if close := difflib.get_close_matches(word.lower(), names, n=1, cutoff=0.7):
         return f"Did you mean {close[0]}?"
@@ -36,12 +37,12 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 @functools.cache
 def _installed(group: str) -> EntryPoints:
-    """Each look reads the metadata of every package."""
+    """Return a group's entry points. They are cached, since a look-up reads every package's metadata."""
     return entry_points(group=group)
 
 
 def load_plugin(group: str, name: str, setting: str) -> Any:
-    """The class that is installed as `name` in an entry point group."""
+    """Return the class that is installed as `name` in an entry point group. Errors name `setting`."""
     installed = _installed(group)
     if name not in installed.names:
         raise UsageError(f"{setting}: {name!r} is not installed. {suggestion(name, installed.names)}")
@@ -52,7 +53,7 @@ def load_plugin(group: str, name: str, setting: str) -> Any:
 
 
 def _sentence(prefix: str, detail: ErrorDetails) -> str:
-    """The offending value is left out, since it may be a secret pasted in the wrong place."""
+    """Describe one error. The value is left out, since it may be a secret pasted in the wrong place."""
     setting = (prefix + ".".join(str(part) for part in detail["loc"])).rstrip(".")
     match detail["type"]:
         case "missing":

@@ -52,7 +52,8 @@ def _host_and_port(address: str) -> str:
 
 
 def _constraints(table: dict[str, Any]) -> dict[str, Any]:
-    Constraints.compiled(lowered := {kind.lower(): value for kind, value in table.items()})
+    lowered = {kind.lower(): value for kind, value in table.items()}
+    Constraints.compiled(lowered)  # raises if one is invalid
     return lowered
 
 

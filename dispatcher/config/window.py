@@ -1,4 +1,4 @@
-"""The hours in which `work` runs, by the clock on the wall."""
+"""The hours of the day in which `work` runs, in local time."""
 
 import re
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Window:
         return (closes - opens) % 1440 or 1440
 
     def latest(self, now: float) -> tuple[float, float]:
-        """When it last opened, and when it then closes. That may be past.
+        """Return when the window last opened, and when it closes after that, which may be in the past.
 
         The arithmetic is on local dates, so a night on which the clocks change is an hour longer or shorter.
         """

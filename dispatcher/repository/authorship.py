@@ -27,6 +27,8 @@ def identity(mirror: Mirror, role: str = "AUTHOR") -> Person | None:
 
 @dataclass(frozen=True)
 class Commit:
+    """A commit object, parsed."""
+
     tree: str
     parents: tuple[str, ...]
     author: Person
@@ -56,7 +58,7 @@ class Commit:
 
 
 class Maintainer:
-    """Makes commits in a mirror. Only `accept` uses this, since signing may prompt."""
+    """Makes commits in a mirror as the maintainer. Only `accept` uses this, since signing may prompt."""
 
     def __init__(self, mirror: Mirror, *, lane: str, signoff: bool) -> None:
         self._mirror = mirror
@@ -74,8 +76,8 @@ class Maintainer:
     def adopt(self, work: str, tip: str, message: str | None = None) -> str:
         """Return `work` with each commit of a run that `tip` lacks made as the maintainer would make it.
 
-        A commit that already is stays as it is. A person's commit keeps its author and its message.
-        `message` replaces that of `work` itself.
+        A commit that was already made that way is kept. A person's commit keeps its author and its message.
+        `message` replaces the message of `work` itself.
         """
         remade: dict[str, str] = {}
         for name in self._mirror.git("rev-list", "--reverse", "--topo-order", work, f"^{tip}").split():
@@ -83,12 +85,14 @@ class Maintainer:
             parents = tuple(remade.get(parent, parent) for parent in old.parents)
             text = message if message and name == work else old.message
             author = old.author
-            is_right = old.committer != WORKER  # as it is after `rebased`
+            is_properly_committed = old.committer != WORKER  # `rebased` leaves the worker as the committer
             if old.is_from_a_run:
                 text = self._with_trailers(text)
                 author = self.author or author
-                is_right = old.committer == self._committer and (old.is_signed or not self._signs)
-            if not is_right or (parents, text, author) != (old.parents, old.message, old.author):
+                is_properly_committed = old.committer == self._committer and (
+                    old.is_signed or not self._signs
+                )
+            if not is_properly_committed or (parents, text, author) != (old.parents, old.message, old.author):
                 remade[name] = self._commit(old.tree, parents, text, author, old.date)
         return remade.get(work, work)
 
@@ -103,7 +107,7 @@ class Maintainer:
         return self._mirror.git("interpret-trailers", "--no-divider", *trailers, stdin=message) + "\n"
 
     def _commit(self, tree: str, parents: Sequence[str], message: str, author: Person, date: str = "") -> str:
-        """It is made under the clone's settings, and stored in the mirror."""
+        """Make a commit with the git settings of the maintainer's clone, and store it in the mirror."""
         env = {
             "GIT_OBJECT_DIRECTORY": str(self._mirror.path / "objects"),
             "GIT_AUTHOR_NAME": author.name,
@@ -125,11 +129,12 @@ class Maintainer:
 
 
 def rebased(mirror: Mirror, work: str, onto: str, without: Sequence[str]) -> str | None:
-    """Return the commits of `work`, less the history of `without`, made on `onto`. None on a conflict."""
+    """Replay on `onto` the commits of `work` that are not in `without`. Return None on a conflict."""
     options = "--reverse", "--topo-order", "--no-merges"
     for name in mirror.git("rev-list", *options, work, "--not", onto, *without).split():
         old = Commit.read(mirror, name)
-        if not (merge := merges.rebase_tree(mirror, name, onto, old.parents)).is_clean:
+        merge = merges.rebase_tree(mirror, name, onto, old.parents)
+        if not merge.is_clean:
             return None
         lines = (
             f"tree {merge.tree}",

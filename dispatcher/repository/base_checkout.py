@@ -48,7 +48,10 @@ class CheckoutRefused(GitError):
 
 @dataclass(frozen=True)
 class BaseCheckout:
-    """Its commands use the maintainer's own settings, since their filters decide how files are written."""
+    """A checkout of the maintainer's in which the base branch is checked out.
+
+    Its commands use the maintainer's own settings, since their filters decide how files are written.
+    """
 
     mirror: Mirror
     branch: str
@@ -65,6 +68,7 @@ class BaseCheckout:
         return None
 
     def check_idle(self) -> None:
+        """Raise `CheckoutRefused` if a rebase, a merge or a similar operation is under way."""
         for name, operation in _OPERATIONS.items():
             if (self.paths.git_dir / name).exists():
                 raise CheckoutRefused(
@@ -73,11 +77,13 @@ class BaseCheckout:
                 )
 
     def fast_forward(self, tip: str, commit: str, stop: ShouldStop) -> None:
-        git, root, started = self._git, self.paths.root, time.time()
-        quietly = "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"
+        """Move the branch and its files from `tip` to `commit`. Raises `CheckoutRefused` if git refuses."""
+        git, root = self._git, self.paths.root
+        started = time.time()
+        options = "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"
         git.remote(
             "fetch",
-            *quietly,
+            *options,
             "--",
             self.mirror.path,
             commit,
@@ -111,7 +117,7 @@ class BaseCheckout:
             raise CheckoutRefused(f"your git would not move {self.branch} in {root}", *details) from None
 
     def await_fast_forward(self, commit: str) -> None:
-        """The git of an `accept` that was killed goes on to its end."""
+        """Wait for any git that is still fast-forwarding to `commit`. It outlives a killed `accept`."""
         deadline = time.monotonic() + _WAIT_SECONDS
         while any("--ff-only" in argv and commit in argv for argv in self._git_commands()):
             if time.monotonic() > deadline:
@@ -125,7 +131,8 @@ class BaseCheckout:
 
         Only files that were written after `since`, and are empty or just as `commit` has them, are touched.
         """
-        root, since = self.paths.root, since - _CLOCK_SLACK_SECONDS
+        root = self.paths.root
+        since -= _CLOCK_SLACK_SECONDS
         if not (self._is_at(tip) and self._git.succeeds("cat-file", "-e", commit)):
             return []
         lock = self.paths.git_dir / "index.lock"
@@ -150,12 +157,12 @@ class BaseCheckout:
         if not (was_killed or written):
             return []
         self._restore(tip, [*written, *gone])
-        said = [f"{root} had been updated in part. Its files are as they were before again."]
+        messages = [f"{root} had been updated in part. Its files are as they were before again."]
         if edited:
-            said.append(
+            messages.append(
                 f"These were left as they are, since you may have edited them: {', '.join(sorted(edited))}."
             )
-        return said
+        return messages
 
     @property
     def _git(self) -> Git:
@@ -187,7 +194,7 @@ class BaseCheckout:
 
     def _git_commands(self) -> Iterator[list[str]]:
         """Yield the arguments of each git that is running in this checkout."""
-        import psutil  # it would add a tenth to an idle worker
+        import psutil  # imported here, since it would add a tenth to an idle worker
 
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):

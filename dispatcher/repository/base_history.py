@@ -66,7 +66,7 @@ def presence(mirror: Mirror, old: str, new: str, tip: str, run_id: str) -> Prese
     """
     if not (commits := list(_first_parents(mirror, old, tip))):
         return Presence.ABSENT
-    if not (landing := _landing(mirror, _Change(old, new), commits, run_id)):
+    if not (landing := _find_landing(mirror, _Change(old, new), commits, run_id)):
         return Presence.ABSENT
     position, change = landing
     paths, later = change.paths(mirror), commits[position + 1 :]
@@ -78,29 +78,28 @@ def presence(mirror: Mirror, old: str, new: str, tip: str, run_id: str) -> Prese
     return Presence.PRESENT
 
 
-def _landing(
+def _find_landing(
     mirror: Mirror, change: _Change, commits: Sequence[_Commit], run_id: str
 ) -> tuple[int, _Change] | None:
     """Return which of the commits brought the change in, and the change with any conflicts resolved."""
     paths = change.paths(mirror)
-    arrival = _arrival(mirror, change, commits, run_id)
+    arrival = _first_containing(mirror, change, commits, run_id)
     untouched = set(paths)
     for position, commit in enumerate(commits):
         untouched -= commit.paths
         if commit.id != arrival and (untouched or not commit.paths & paths):
             continue
-        missing, conflicts = _lacks(mirror, commit.id, change)
+        missing, conflicts = _missing_and_conflicting(mirror, commit.id, change)
         if not (missing or conflicts):
             return position, change
-        if commit.id == arrival and (
-            taken := commit.paths & paths - missing
-        ):  # `merge -s ours` takes nothing
+        taken = commit.paths & paths - missing  # `merge -s ours` takes nothing
+        if commit.id == arrival and taken:
             before = mirror.git("rev-parse", f"{commit.id}^")
             return position, _Change(before, history.with_files_of(mirror.path, before, commit.id, taken))
     return None
 
 
-def _arrival(mirror: Mirror, change: _Change, commits: Sequence[_Commit], run_id: str) -> str | None:
+def _first_containing(mirror: Mirror, change: _Change, commits: Sequence[_Commit], run_id: str) -> str | None:
     """Return the first of the commits to contain the run's own. An amended one keeps its trailers."""
     tip, own = commits[-1].id, change.new
     if not mirror.contains(tip, own):
@@ -109,7 +108,7 @@ def _arrival(mirror: Mirror, change: _Change, commits: Sequence[_Commit], run_id
     return next((commit.id for commit in commits if commit.id in containing), None)
 
 
-def _lacks(mirror: Mirror, commit: str, change: _Change) -> tuple[set[str], set[str]]:
+def _missing_and_conflicting(mirror: Mirror, commit: str, change: _Change) -> tuple[set[str], set[str]]:
     """Return the paths in which the commit clearly lacks the change, and those in which git cannot tell."""
     merge = merges.apply_change(mirror, change.old, change.new, commit)
     conflicts = set(merge.conflicts)
@@ -117,8 +116,8 @@ def _lacks(mirror: Mirror, commit: str, change: _Change) -> tuple[set[str], set[
 
 
 def _has_change(mirror: Mirror, commit: str, change: _Change, landed_at: str) -> bool | None:
-    """None if the commit has other text in the same place, so that there is no telling."""
-    missing, conflicts = _lacks(mirror, commit, change)
+    """Return whether the commit has the change, or None if it has other text in the same place."""
+    missing, conflicts = _missing_and_conflicting(mirror, commit, change)
     if missing:  # a new file that has only been renamed since is still there
         missing -= {file.renamed_from for file in history.stats(mirror.path, landed_at, commit)}
     if missing or any(_is_undone(mirror, commit, change, path) for path in conflicts):
@@ -132,7 +131,7 @@ def _is_undone(mirror: Mirror, commit: str, change: _Change, path: str) -> bool:
     added, removed = new - old, old - new
     if not added + removed or added & (now - old):
         return False
-    # With nothing to have back, the lines may have been rewritten instead. Then the file is no shorter.
+    # If the change only added lines, they may have been rewritten instead. Then the file is no shorter.
     return not removed & (old - now) if removed else now.total() < new.total()
 
 
@@ -142,7 +141,7 @@ def _lines(mirror: Mirror, tree: str, path: str) -> Counter[str]:
 
 
 def _first_parents(mirror: Mirror, old: str, tip: str) -> Iterator[_Commit]:
-    """Oldest first."""
+    """Yield the first-parent commits from `old` to `tip`, oldest first."""
     options = "--first-parent", "-m", "--reverse", "--no-renames", "--name-only", "-z", "--format=/%H"
     listing = mirror.git("log", *options, tip, f"^{old}") if tip != old else ""
     for entry in re.split(r"(?:^|\0)/", listing)[1:]:  # no path starts with a slash
@@ -151,7 +150,10 @@ def _first_parents(mirror: Mirror, old: str, tip: str) -> Iterator[_Commit]:
 
 
 def _former_tips(mirror: Mirror, branch: str) -> Iterator[str]:
-    """From the mirror's reflog, and from that of a repository on this machine, which misses no move."""
+    """Yield the commits that the branch has pointed to.
+
+    They come from the mirror's reflog, and from that of a repository on this machine, which misses no move.
+    """
     for git_dir in filter(None, (mirror.path, mirror.project.git_dir)):
         options = "--walk-reflogs", f"--max-count={_REFLOG_ENTRIES}", "--ignore-missing"
         yield from Git(git_dir)("rev-list", *options, f"refs/heads/{branch}", "--").split()

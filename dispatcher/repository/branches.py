@@ -58,6 +58,6 @@ def fast_forward(mirror: Mirror, branch: str, tip: str, commit: str, stop: Shoul
 
 
 def delete_branch(mirror: Mirror, branch: str, tip: str, stop: ShouldStop) -> None:
-    """Raises `Rejected` if it is no longer at `tip`, so that nobody's new commit goes with it."""
+    """Delete the branch. Raises `Rejected` if it is no longer at `tip`, so that no new commit is lost."""
     ref = f"refs/heads/{branch}"
     mirror.push(f":{ref}", f"--force-with-lease={ref}:{tip}", stop=stop)

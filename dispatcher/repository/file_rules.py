@@ -31,6 +31,8 @@ class UnusableFilter(DispatcherError):
 
 @dataclass(frozen=True)
 class FileRules:
+    """The text of the four files that hold the rules: a git config, two of attributes, and ignores."""
+
     config: str
     home_attributes: str
     clone_attributes: str
@@ -38,7 +40,10 @@ class FileRules:
 
     @classmethod
     def of(cls, user: UserSettings, attributes: Iterable[str], is_exposed: Callable[[Setting], bool]) -> Self:
-        """`is_exposed` says whether an engine could have written a setting. Raises `UnusableFilter`."""
+        """Collect the rules from the user's settings and the project's attributes. Raises `UnusableFilter`.
+
+        `is_exposed` says whether an engine could have written a setting.
+        """
         home, clone = user.home_rules("attributes"), user.clone_rules("attributes")
         named = filters_named_in([*attributes, home, clone]) - {"lfs"}
         for name in sorted(named):
@@ -99,6 +104,7 @@ def filters_named_in(texts: Iterable[str]) -> set[str]:
 
 
 def _check_filter(user: UserSettings, name: str, is_exposed: Callable[[Setting], bool]) -> None:
+    """Raise `UnusableFilter` if an engine could have written the filter, or a needed one is undefined."""
     keys = user.filters.get(name, {})
     uses = f"the project's attributes name the filter {name}"
     if exposed := _exposed(keys, is_exposed):

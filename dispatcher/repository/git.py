@@ -18,7 +18,7 @@ import git
 IDENTITY = {"user.name": "dispatcher", "user.email": "dispatcher@localhost"}
 _NETWORK_SECONDS = 900
 _REJECTION = re.compile(r"^ ! \[(?:remote )?rejected\] +(?:\S+ -> )?\S+ \((.*)\)$", re.MULTILINE)
-_NOTHING_RUNS = {
+_NO_HOOKS_OR_GC = {
     "core.hooksPath": os.devnull,
     "core.fsmonitor": "false",
     "gc.auto": "0",  # worktrees borrow the mirror's objects, and gc cannot see what they need
@@ -42,7 +42,7 @@ OWN_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_CONFIG_PARAM
 
 
 class GitError(DispatcherError):
-    pass
+    """A git command failed."""
 
 
 class AccessDenied(GitError):
@@ -72,23 +72,26 @@ class Git:
     raises_access_denied: bool = False
 
     def __call__(self, *arguments: str | Path, stdin: str = "") -> str:
-        return self._execute(arguments, stdin, worst=0)[1]
+        """Run a local command without the user's settings, and return its output. Raises `GitError`."""
+        return self._execute(arguments, stdin, highest_ok_status=0)[1]
 
     def blob(self, name: str) -> bytes:
-        """To the byte. Other output loses its last newline."""
+        """Return a blob's exact bytes. The output of other commands loses its last newline."""
         return os.fsencode(self("cat-file", "--batch", stdin=f"{name}\n").partition("\n")[2])
 
     def answer(self, *arguments: str | Path) -> tuple[int, str]:
-        """For a command whose exit code 1 is an answer, and no failure."""
-        return self._execute(arguments, "", worst=1)
+        """Run a command whose exit code 1 is an answer and no failure. Return the code and the output."""
+        return self._execute(arguments, "", highest_ok_status=1)
 
-    def _execute(self, arguments: Sequence[str | Path], stdin: str, worst: int) -> tuple[int, str]:
+    def _execute(
+        self, arguments: Sequence[str | Path], stdin: str, highest_ok_status: int
+    ) -> tuple[int, str]:
         argv = self._argv({**_NO_USER_FILES, **IDENTITY}, arguments)
         status, output, errors = _run(argv, {**self._paths, **_LOCAL}, stdin, at_terminal=False)
         if self.raises_access_denied and "Permission denied" in errors:
             raise AccessDenied(f"git {arguments[0]} failed: {clip(errors.strip(), 1000)}")
         # update-index passes over a name that git forbids, such as .GIT, and still exits 0.
-        is_failure = not 0 <= status <= worst or (status and errors and not output)
+        is_failure = not 0 <= status <= highest_ok_status or (status and errors and not output)
         if is_failure or "Ignoring path" in errors:
             raise GitError(f"git {arguments[0]} failed: {clip(errors.strip(), 1000)}")
         return status, output
@@ -111,7 +114,7 @@ class Git:
         return output
 
     def fields(self, *arguments: str | Path) -> list[str]:
-        """The output of a command that was given `-z`."""
+        """Run a command that is given `-z`, and return the fields of its output."""
         return self(*arguments).split("\0")[:-1]
 
     def succeeds(self, *arguments: str | Path) -> bool:
@@ -128,7 +131,7 @@ class Git:
         stop: process.ShouldStop = lambda: False,
         timeout: float = _NETWORK_SECONDS,
     ) -> str:
-        """A command that may use the network. It gets the user's credentials, a deadline and no prompt."""
+        """Run a command that may use the network, with the user's credentials, a deadline and no prompt."""
         printed: list[str] = []
         result = process.run(
             self._argv({}, arguments),
@@ -149,7 +152,7 @@ class Git:
 
     def _argv(self, settings: Mapping[str, str], arguments: Iterable[str | Path]) -> list[str]:
         argv = ["git", "-C", str(self.work_tree or self.git_dir)]
-        for key, value in {**_NOTHING_RUNS, **DURABLE, **settings, **self.settings}.items():
+        for key, value in {**_NO_HOOKS_OR_GC, **DURABLE, **settings, **self.settings}.items():
             argv += ["-c", f"{key}={value}"]
         return [*argv, *map(str, arguments)]
 

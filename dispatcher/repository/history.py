@@ -29,7 +29,7 @@ def diffs(mirror: Path, old: str, new: str) -> list[FileDiff]:
 
 
 def sizes(mirror: Path, blobs: Collection[str]) -> list[int]:
-    """Return the size of each in bytes. One that is not there, such as a submodule's commit, has none."""
+    """Return each blob's size in bytes. A missing object, such as a submodule's commit, has the size 0."""
     lines = Git(mirror)("cat-file", "--batch-check=%(objectsize)", stdin="".join(f"{b}\n" for b in blobs))
     return [int(line) if line.isdigit() else 0 for line in lines.splitlines()]
 
@@ -41,14 +41,14 @@ def fork_point(mirror: Path, tip: str, work: str) -> str | None:
 
 @functools.lru_cache(maxsize=256)
 def has_patches_of(mirror: Path, tip: str, work: str) -> bool:
-    """Each commit of `work` is in `tip`, as itself or as a cherry-pick."""
+    """Return whether each commit of `work` is in `tip`, as itself or as a cherry-pick."""
     return "+" not in Git(mirror)("cherry", tip, work)
 
 
 def with_files_of(mirror: Path, commit: str, donor: str, paths: Collection[str]) -> str:
-    """The tree of `commit`, but with these paths as `donor` has them, or lacks them."""
+    """Return the tree of `commit`, with these paths taken from `donor`, or removed if it lacks them."""
     wanted = set(paths)
-    with _own_index(mirror) as git:
+    with _temporary_index(mirror) as git:
         git("read-tree", commit)
         present = [line for line in git.fields("ls-tree", "-rz", donor) if line.partition("\t")[2] in wanted]
         entries = [*(f"0 {'0' * len(commit)}\t{path}" for path in wanted), *present]
@@ -57,9 +57,11 @@ def with_files_of(mirror: Path, commit: str, donor: str, paths: Collection[str])
 
 
 def with_patch(mirror: Path, commit: str, patch_file: Path) -> str:
+    """Return the tree of `commit` with a patch applied."""
     text = patch_file.read_bytes().decode("utf-8-sig", "surrogateescape")
-    is_resaved = text.count("\n") == text.count("\r\n")  # even git's own lines, so it is an editor's doing
-    with _own_index(mirror) as git:
+    # If even git's own lines end in CRLF, an editor has saved the patch that way.
+    is_resaved = text.count("\n") == text.count("\r\n")
+    with _temporary_index(mirror) as git:
         git("read-tree", commit)
         try:
             git("apply", "--cached", stdin=text.replace("\r\n", "\n") if is_resaved else text)
@@ -69,21 +71,22 @@ def with_patch(mirror: Path, commit: str, patch_file: Path) -> str:
 
 
 def tree_of(mirror: Path, folder: Path, *, leave_out: Collection[str]) -> str:
-    """Every file in the folder, ignored or not, but for those beneath the names to leave out."""
-    with _own_index(mirror, folder) as git:
+    """Return a tree of every file in the folder, ignored or not, except beneath the `leave_out` names."""
+    with _temporary_index(mirror, folder) as git:
         git("add", "--all", "--force", "--", *(f":(exclude,glob)**/{name}/**" for name in leave_out))
         return git("write-tree")
 
 
 def export(mirror: Path, commit: str, folder: Path, wanted: Callable[[str], bool]) -> None:
+    """Write the commit's files whose paths are `wanted` into a new folder."""
     folder.mkdir(parents=True)
-    with _own_index(mirror, folder) as git:
+    with _temporary_index(mirror, folder) as git:
         git("read-tree", commit)
         paths = filter(wanted, git.fields("ls-files", "-z"))
         git("checkout-index", "-z", "--stdin", stdin=null_terminated(paths))
 
 
 @contextmanager
-def _own_index(mirror: Path, work_tree: Path | None = None) -> Iterator[Git]:
+def _temporary_index(mirror: Path, work_tree: Path | None = None) -> Iterator[Git]:
     with TemporaryDirectory() as folder:
         yield Git(mirror, work_tree, Path(folder, "index"))

@@ -23,13 +23,14 @@ class LargeFiles:
 
     @property
     def settings(self) -> dict[str, str]:
-        """With these, git checks out content and stores pointers."""
+        """The settings with which git checks out content and stores pointers."""
         if self.project.lfs == "fetch" and shutil.which("git-lfs"):
             return {"filter.lfs.process": "git-lfs filter-process", "filter.lfs.required": "true"}
         return {}
 
     def fetch(self, commit: str, stop: ShouldStop) -> None:
-        if not self._are_in(commit):
+        """Download the content that the commit's pointers refer to."""
+        if not self._uses_lfs(commit):
             return
         if not shutil.which("git-lfs"):
             raise UsageError(
@@ -39,26 +40,31 @@ class LargeFiles:
         self._lfs("fetch", self._url, commit, stop=stop)
 
     def send(self, commit: str, stop: ShouldStop) -> None:
-        if self._has_any and self._are_in(commit):
+        """Upload the content that the commit adds beyond the mirror's branches."""
+        if self._has_lfs_store and self._uses_lfs(commit):
             patches = Git(self.mirror)("log", "--patch", "--format=", commit, "--not", "--branches")
             if objects := re.findall(r"^\+oid sha256:(\w{64})$", patches, re.M):
                 self._lfs("push", "--object-id", self._url, *objects, stop=stop)
 
     def content_size(self, blob: str, size: int) -> int:
         """Return the size of the content if the blob is a pointer, and otherwise the blob's own `size`."""
-        text = Git(self.mirror)("cat-file", "blob", blob) if size in _POINTER_BYTES and self._has_any else ""
+        text = (
+            Git(self.mirror)("cat-file", "blob", blob)
+            if size in _POINTER_BYTES and self._has_lfs_store
+            else ""
+        )
         pointer = re.fullmatch(r"version \S+\noid sha256:\w{64}\nsize (\d+)", text)
         return int(pointer[1]) if pointer else size
 
     @property
-    def _has_any(self) -> bool:
+    def _has_lfs_store(self) -> bool:
         return (self.mirror / "lfs").exists()
 
     @property
     def _url(self) -> str:
         return f"file://{self.project.repo}" if self.project.is_local else self.project.repo
 
-    def _are_in(self, commit: str) -> bool:
+    def _uses_lfs(self, commit: str) -> bool:
         if self.project.lfs != "fetch":
             return False
         return "lfs" in filters_named_in(attribute_files(self.mirror, commit).values())

@@ -14,6 +14,8 @@ from dispatcher.repository.mirror import Mirror
 
 @dataclass(frozen=True)
 class Merge:
+    """The result of a merge. `conflicts` holds paths."""
+
     tree: str
     conflicts: tuple[str, ...]
     is_clean: bool
@@ -34,8 +36,8 @@ def merge(mirror: Mirror, ours: str, theirs: str) -> Merge:
 
 
 def rebase_tree(mirror: Mirror, work: str, onto: str, without: Sequence[str]) -> Merge:
-    """Make the changes of `work` on `onto`. Nothing comes along from the history of `without`."""
-    target = _child(mirror.path, onto, (onto, *without))
+    """Apply the changes of `work` to `onto`, leaving out those in the history of `without`."""
+    target = _commit_with_parents(mirror.path, onto, (onto, *without))
     return _merge(mirror.path, target, work, _drivers(mirror, onto))
 
 
@@ -44,9 +46,12 @@ def apply_change(mirror: Mirror, old: str, new: str, onto: str) -> Merge:
 
     No merge driver is used, since one such as `union` would add lines again that are there already.
     """
-    root = _child(mirror.path, old, ())
+    root = _commit_with_parents(mirror.path, old, ())
     return _merge(
-        mirror.path, _child(mirror.path, onto, (root,)), _child(mirror.path, new, (root,)), _Drivers()
+        mirror.path,
+        _commit_with_parents(mirror.path, onto, (root,)),
+        _commit_with_parents(mirror.path, new, (root,)),
+        _Drivers(),
     )
 
 
@@ -57,7 +62,7 @@ def merge_commit(mirror: Mirror, tree: str, ours: str, theirs: str, subject: str
 
 
 @functools.lru_cache(maxsize=1024)
-def _child(mirror: Path, files: str, parents: tuple[str, ...]) -> str:
+def _commit_with_parents(mirror: Path, files: str, parents: tuple[str, ...]) -> str:
     """Return a commit with the tree of `files` and these parents, which then decide a merge's base."""
     tree = Git(mirror)("rev-parse", "--verify", f"{files}^{{tree}}")
     dates = Git(mirror)("log", "--no-walk", "--format=%ct", *parents).split() if parents else ["1"]
@@ -79,7 +84,7 @@ def _drivers(mirror: Mirror, ours: str) -> _Drivers:
 
 @functools.lru_cache(maxsize=1024)
 def _merge(mirror: Path, ours: str, theirs: str, drivers: _Drivers) -> Merge:
-    """Git reads attributes from a working tree, so it is given one that has nothing else in it."""
+    """Merge with `merge-tree`. Git reads attributes from a working tree, so it gets one with only those."""
     with TemporaryDirectory(prefix="dispatcher-merge-") as name:
         folder = Path(name)
         filters = config_text([("include.path", settings_for_rules(mirror)["include.path"])])

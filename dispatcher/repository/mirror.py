@@ -28,11 +28,13 @@ from dispatcher.system.state_dir import StateDir, acquire_cancellable
 from engines.contract import Interrupted
 
 GITLINK = "160000"
-_PUSH_DYING_SECONDS = 2  # its reaper gives it a tenth of that
+_PUSH_DYING_SECONDS = 2  # for a killed push to end; its reaper allows a tenth of this
 
 
 @dataclass(frozen=True)
 class Entry:
+    """A file, folder or submodule in a git tree."""
+
     mode: str
     oid: str
     path: str
@@ -40,6 +42,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Change:
+    """One path that differs between two trees."""
+
     status: str  # A, D, M or T
     old_mode: str
     path: str
@@ -56,7 +60,7 @@ class Mirror:
         self.state_dir = state_dir
         self._default_branch = self.path / "default-branch"
         self._trees: dict[str, str] = {}  # of the commits that were made here
-        self._public: dict[str, str] | None = None
+        self._public_refs_cache: dict[str, str] | None = None
         self.large_files = LargeFiles(self.path, name, project)
         self.git = Git(self.path, settings={**settings_for_rules(self.path), **self.large_files.settings})
 
@@ -72,23 +76,24 @@ class Mirror:
             # A gate may name a branch that the maintainer's checkout has only from its remote.
             kinds = ["heads", "tags", *(["remotes"] if self.project.local_paths else [])]
             patterns = [f"refs/{kind}/*" for kind in kinds]
-            # Asking costs a third of a fetch, and mostly there is nothing to fetch.
-            answer = self._remote(
+            # Listing the refs costs a third of a fetch, and usually there is nothing to fetch.
+            listing = self._remote(
                 "ls-remote", "--symref", "--", self.project.repo, "HEAD", *patterns, stop=stop
             )
-            theirs = re.findall(rf"^(\w+)\t(refs/(?:{'|'.join(kinds)})/[^\s^]+)$", answer, re.M)
-            self._public = None
-            if theirs and not self._public_refs() and not self.refs():  # only now is the hash function known
+            remote_refs = re.findall(rf"^(\w+)\t(refs/(?:{'|'.join(kinds)})/[^\s^]+)$", listing, re.M)
+            self._public_refs_cache = None
+            # The repository's hash function is first known here, so an empty mirror is made again with it.
+            if remote_refs and not self._public_refs() and not self.refs():
                 shutil.rmtree(self.path)
-                self._initialize(object_format(theirs[0][0]))
-            if {name: tip for tip, name in theirs} != self._public_refs():
-                self._public = None
+                self._initialize(object_format(remote_refs[0][0]))
+            if {name: tip for tip, name in remote_refs} != self._public_refs():
+                self._public_refs_cache = None
                 self._remove_stale_locks()
                 self._fetch_missing_objects(stop)
                 self._fetch(
                     self.project.repo, [f"+{pattern}:{pattern}" for pattern in patterns], stop, prune=True
                 )
-            self._remember_default_branch(answer)
+            self._remember_default_branch(listing)
 
     def _initialize(self, object_format: str) -> None:
         self.path.mkdir(exist_ok=True)
@@ -96,13 +101,16 @@ class Mirror:
         self.git("init", "--bare", "--template=", f"--object-format={object_format}")
 
     def _remember_default_branch(self, listing: str) -> None:
-        """A maintainer who looks at a result, or is in a rebase, has not chosen another base."""
+        """Store the branch that the repository's HEAD is on, unless it is a result or HEAD is detached.
+
+        A maintainer who looks at a result, or is in a rebase, has not chosen another base.
+        """
         head = re.search(r"^ref: refs/heads/(\S+)\tHEAD$", listing, re.M)
         if head and head[1] != self.default_branch and not self.is_result_branch(head[1]):
             self._default_branch.write_bytes(os.fsencode(head[1]))
 
     def _fetch_missing_objects(self, stop: ShouldStop) -> None:
-        """A partial clone lacks old files, so get those from the remote that it would get them from."""
+        """Fetch the old files that a partial clone lacks, from the remote that it would get them from."""
         user = self.user
         for name in user.remotes if self.project.local_paths else ():
             if user.is_on(f"remote.{name}.promisor") or user.get("extensions.partialclone") == name:
@@ -127,7 +135,10 @@ class Mirror:
         git.remote("fetch", *options, "--", source, *refspecs, redact=Redactor.of(self.project), stop=stop)
 
     def locked(self, stop: ShouldStop) -> AbstractContextManager[None]:
-        """For whatever writes branches or tags, or deletes a ref. Two at once fail on git's own locks."""
+        """Take the mirror's lock, which is needed to write branches or tags, or to delete a ref.
+
+        Two such commands at once would fail on git's own locks.
+        """
         return acquire_cancellable(self.state_dir.lock("mirror", self.name), stop)
 
     def refs(self, *folders: str) -> dict[str, str]:
@@ -135,7 +146,7 @@ class Mirror:
         return dict(line.split(" ") for line in listing.split("\n") if line)
 
     def branches(self) -> dict[str, str]:
-        """Name and tip of each branch, as last fetched."""
+        """Return the tip of each branch by its name, as last fetched."""
         refs = self._public_refs().items()
         return {name.removeprefix("refs/heads/"): tip for name, tip in refs if name.startswith("refs/heads/")}
 
@@ -177,7 +188,7 @@ class Mirror:
         return name, branches[name]
 
     def fetch_refs(self, refspec: str, stop: ShouldStop) -> None:
-        """Private ones, of which only the caller writes the local side."""
+        """Fetch private refs. Only the caller may write the local side, so its stale locks are removed."""
         for stale in self.path.glob(f"{refspec.partition(':')[2]}.lock"):
             stale.unlink()
         self._fetch(self.project.repo, [refspec], stop)
@@ -186,35 +197,34 @@ class Mirror:
         return self._remote("ls-remote", "--", self.project.repo, pattern, stop=stop)
 
     def push(self, *arguments: str, stop: ShouldStop) -> None:
-        """Refspecs and options."""
+        """Push to the project's repository. `arguments` holds both refspecs and `--` options."""
         refspecs = [word for word in arguments if not word.startswith("--")]
         options = tuple(word for word in arguments if word.startswith("--"))
         options += "--quiet", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"
-        if self.project.is_local:  # it shares the worker's power cuts, and may be a partial clone
+        if self.project.is_local:  # a power cut here would hit it too, and it may be a partial clone
             options += ("--no-thin", f"--receive-pack=git -c core.fsync={DURABLE['core.fsync']} receive-pack")
         self._remote("push", *options, "--", self.project.repo, *refspecs, stop=stop)
 
     def push_new_branch(self, commit: str, branch: str, stop: ShouldStop) -> None:
-        """The empty lease makes git refuse if the branch exists, even where it could fast-forward."""
+        """Push the commit as a new branch. The empty lease makes git refuse even to fast-forward one."""
         self.large_files.send(commit, stop)
         ref = f"refs/heads/{branch}"
         self.push(f"{commit}:{ref}", f"--force-with-lease={ref}:", stop=stop)
-        with suppress(GitError, Interrupted), self.locked(stop):  # this only spares the next run a fetch
-            self._public = None
+        with suppress(GitError, Interrupted), self.locked(stop):  # this only saves the next run a fetch
+            self._public_refs_cache = None
             self.git("update-ref", ref, commit)
 
     def clear_dead_push(self, branch: str) -> None:
-        """A push that was killed may have left a lock on its new branch, which would refuse every other."""
+        """Remove the lock that a killed push may have left on its new branch, which blocks later pushes."""
         if git_dir := self.project.git_dir:
             with suppress(OSError):
                 lock = git_dir / "refs" / "heads" / f"{branch}.lock"
-                time.sleep(
-                    min(max(lock.stat().st_mtime + _PUSH_DYING_SECONDS - time.time(), 0), _PUSH_DYING_SECONDS)
-                )
+                seconds_left = lock.stat().st_mtime + _PUSH_DYING_SECONDS - time.time()
+                time.sleep(min(max(seconds_left, 0), _PUSH_DYING_SECONDS))
                 lock.unlink()
 
     def rehearse_push(self, commit: str, stop: ShouldStop) -> None:
-        """Raises `GitError` if the repository would not let the worker in. Its hooks are not asked."""
+        """Try a dry-run push, which runs no hooks. Raises `GitError` if the worker has no access."""
         self.push(f"{commit}:refs/heads/dispatch/{commit}", "--dry-run", stop=stop)
 
     def commit(self, tree: str, parent: str, message: str, ref: str, author: Person | None = None) -> str:
@@ -226,45 +236,51 @@ class Mirror:
         return commit
 
     def checkpoint(self, tree: str, base: str, run_id: str, name: str | None = None) -> str:
-        """Each is a commit directly on the base, so that a branch never drags an abandoned tree along."""
+        """Commit a tree under one of the run's private refs.
+
+        Each checkpoint is directly on the base, so that a branch's history never includes an abandoned tree.
+        """
         message = f"Checkpoint\n\nDispatcher-Run: {run_id}\n"
         return self.commit(tree, base, message, f"{run_id}/{name or f'checkpoints/{tree}'}")
 
     def keep(self, commit: str, ref: str) -> None:
+        """Point a private ref at the commit, so that it is not garbage collected."""
         self.git("update-ref", f"refs/dispatcher/{ref}", commit)
 
     def has(self, commit: str) -> bool:
         return self.git.succeeds("cat-file", "-e", commit)
 
     def forget(self, run_id: str, stop: ShouldStop, *, but: Collection[str] = ()) -> None:
-        """Delete a run's private refs, but for those with the given names or in the given folders."""
+        """Delete a run's private refs, except those whose name or folder is in `but`."""
         with self.locked(stop):
             refs = self.refs(f"refs/dispatcher/{run_id}") if self.path.exists() else {}
-            if going := [ref for ref in refs if ref.split("/")[3] not in but]:
-                self.git("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in going))
+            if to_delete := [ref for ref in refs if ref.split("/")[3] not in but]:
+                self.git("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in to_delete))
 
     def collect_garbage(self, stop: ShouldStop) -> None:
-        """What no ref holds stays for two more weeks, which covers a run that is starting just now."""
+        """Run `git gc`. Unreferenced objects stay two more weeks, which covers a run that is starting."""
         with self.locked(stop):
             if self.path.exists():
                 self._remote("gc", "--quiet", "--prune=2.weeks.ago", stop=stop)  # for its deadline and stop
 
     def tree(self, commit: str) -> str:
-        return self._trees.get(commit) or _recall(self.path, "rev-parse", "--verify", f"{commit}^{{tree}}")
+        return self._trees.get(commit) or _cached_git(
+            self.path, "rev-parse", "--verify", f"{commit}^{{tree}}"
+        )
 
     def entries(self, tree: str) -> Iterator[Entry]:
-        """Every file and submodule."""
+        """Yield every file and submodule of the tree."""
         return _entries(self.git("ls-tree", "-rz", tree))
 
     def folders(self, tree: str) -> Iterator[Entry]:
-        """Every folder and submodule."""
-        return _entries(_recall(self.path, "ls-tree", "-rdz", tree))
+        """Yield every folder and submodule of the tree."""
+        return _entries(_cached_git(self.path, "ls-tree", "-rdz", tree))
 
     def tracks(self, commit: str, path: str) -> bool:
         return self.git.succeeds("cat-file", "-e", f"{commit}:{path}")
 
     def changes(self, old: str, new: str) -> list[Change]:
-        fields = _recall(self.path, "diff-tree", "-r", "-z", "--no-renames", old, new).split("\0")[:-1]
+        fields = _cached_git(self.path, "diff-tree", "-r", "-z", "--no-renames", old, new).split("\0")[:-1]
         pairs = zip(fields[::2], fields[1::2], strict=True)
         return [Change(facts[-1], facts[1:7], path, *facts.split()[2:4]) for facts, path in pairs]
 
@@ -272,19 +288,18 @@ class Mirror:
         return self.git("diff-tree", "-r", "-M", "--stat=100", "--stat-count=25", old, new)
 
     def contains(self, tip: str, commit: str) -> bool:
+        """Return whether `commit` is `tip` or one of its ancestors."""
         return self.git.succeeds("merge-base", "--is-ancestor", commit, tip)
 
     def _public_refs(self) -> dict[str, str]:
-        if self._public is None:
-            self._public = self.refs("refs/heads", "refs/tags", "refs/remotes")
-        return self._public
+        if self._public_refs_cache is None:
+            self._public_refs_cache = self.refs("refs/heads", "refs/tags", "refs/remotes")
+        return self._public_refs_cache
 
     def _remove_stale_locks(self) -> None:
-        """The caller holds the mirror's lock, so any of these is from a git that was killed."""
-        for pattern in (
-            "*.lock",
-            *(f"refs/{kind}/**/*.lock" for kind in ("heads", "tags", "remotes", "promisor")),
-        ):
+        """Remove git's lock files. The caller holds the mirror's lock, so they are from a killed git."""
+        ref_locks = [f"refs/{kind}/**/*.lock" for kind in ("heads", "tags", "remotes", "promisor")]
+        for pattern in ("*.lock", *ref_locks):
             for stale in self.path.glob(pattern):
                 stale.unlink()
 
@@ -293,8 +308,8 @@ class Mirror:
 
 
 @functools.lru_cache(maxsize=16)
-def _recall(mirror: Path, *arguments: str) -> str:
-    """For questions about objects that are named by their hash, whose answers cannot change."""
+def _cached_git(mirror: Path, *arguments: str) -> str:
+    """Run git and cache the output. Use it only on objects named by their hash, which cannot change."""
     return Git(mirror)(*arguments)
 
 
@@ -310,7 +325,7 @@ def object_format(object_id: str) -> str:
 
 
 def free_name(wanted: str, taken: Collection[str]) -> str:
-    """`wanted`, with a suffix if it is taken."""
+    """Return the branch name `wanted`, with a numeric suffix if it is taken."""
     folder = wanted.partition("/")[0]
     if folder in taken:  # git cannot have both a branch "wip" and a branch "wip/7"
         wanted = wanted.replace("/", "-", 1)

@@ -1,4 +1,4 @@
-"""A base that is a branch of the maintainer's own clone, beside the remote branch that it follows."""
+"""Comparing a base branch in the maintainer's own clone with the remote branch that it follows."""
 
 import contextlib
 import time
@@ -24,7 +24,7 @@ class Upstream:
 
     @classmethod
     def of(cls, mirror: Mirror, base: str) -> "Upstream | None":
-        """None unless the project's `repo` is a checkout with a remote."""
+        """Return the base's upstream, or None unless the project's `repo` is a checkout with a remote."""
         own = mirror.project.local_paths
         if not own or own.root == own.git_dir:
             return None
@@ -38,26 +38,31 @@ class Upstream:
 
     def lag(self, stop: ShouldStop) -> str | None:
         """Return a sentence if the remote branch has commits that the base lacks. Nothing is fetched."""
-        git, local = self.mirror.user.git, f"refs/heads/{self.base}"
+        git = self.mirror.user.git
+        local = f"refs/heads/{self.base}"
         tip = self._remote_tip(git, stop) or f"refs/remotes/{self}"
         try:
             count = int(git("rev-list", "--count", tip, f"^{local}", "--"))
         except GitError:
             if tip.startswith("refs/"):  # it has never been fetched, and the remote does not answer
                 return None
-            by = "commits that have not been fetched"
+            gap = "commits that have not been fetched"
         else:
             if not count:
                 return None
-            by = "1 commit" if count == 1 else f"{count} commits"
+            gap = "1 commit" if count == 1 else f"{count} commits"
         return (
-            f"{self.base} in {self.mirror.project.repo} is behind {self} by {by}, and runs start from it. "
+            f"{self.base} in {self.mirror.project.repo} is behind {self} by {gap}, and runs start from it. "
             f"Pull, or set repo to the URL of {self.remote}."
         )
 
     def _remote_tip(self, git: Git, stop: ShouldStop) -> str:
-        """A project's constraints may forbid that host, so with any the remote is not asked."""
-        project, key = self.mirror.project, (git.git_dir, str(self))
+        """Return the remote branch's tip, or "" if it is unknown. The answer is cached for a while.
+
+        The remote is not asked if the project has any constraints, since they may forbid that host.
+        """
+        project = self.mirror.project
+        key = (git.git_dir, str(self))
         asked_at, tip = _remote_tips.get(key, (-_REMEMBERED_SECONDS, ""))
         if not project.constraints and time.monotonic() - asked_at >= _REMEMBERED_SECONDS:
             tip = ""

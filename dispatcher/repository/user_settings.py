@@ -39,7 +39,7 @@ class UserSettings:
 
     @classmethod
     def read(cls, project: Project, mirror: Path) -> Self:
-        """With no repository on this machine there are only the settings of the home and the system."""
+        """Read the settings. With no repository on this machine, only the home's and system's apply."""
         paths = _clone_of(project) or project.local_paths
         clone = paths if paths and paths.root != paths.git_dir else None
         git = Git(paths.git_dir if paths else mirror, clone.root if clone else None)
@@ -52,7 +52,7 @@ class UserSettings:
         return cls(git, clone, config)
 
     def get(self, key: str) -> str | None:
-        """The section and the name in `key` are in lower case, as git lists them."""
+        """Return a setting's value. Give the section and the name in lower case, as git lists them."""
         return self.config[key].value if key in self.config else None
 
     def is_on(self, key: str) -> bool:
@@ -73,7 +73,7 @@ class UserSettings:
 
     @property
     def merging(self) -> Iterator[tuple[str, str]]:
-        """The settings that change what a merge comes to."""
+        """The settings that affect the result of a merge."""
         for key, setting in self.config.items():
             if key.endswith(".driver") and _MERGE_KEYS.fullmatch(key):
                 yield key, self._merge_driver(setting.value)
@@ -91,7 +91,10 @@ class UserSettings:
         return f"unset {' '.join(OWN_VARIABLES)}; cd {folder} || exit; {command}"
 
     def _merge_driver(self, command: str) -> str:
-        """A driver may write files, so it runs in a scratch folder, with the clone's scripts and keys."""
+        """Wrap a merge driver. It may write files, so it runs in a scratch folder.
+
+        The scripts and keys that it names are taken from the clone.
+        """
 
         def in_clone(word: re.Match[str]) -> str:
             file = self.clone.root / word[2] if self.clone else None
@@ -114,7 +117,11 @@ class UserSettings:
 
 
 def _clone_of(project: Project) -> CheckoutPaths | None:
-    """The configured one, else `repo` itself, else the one around the config if it is a clone of `repo`."""
+    """Return the maintainer's clone of the project, if one is known.
+
+    That is the configured `checkout`, else `repo` itself, else the checkout around the config if it is a
+    clone of `repo`.
+    """
     if project.checkout:
         return checkout_at(project.checkout)
     if (own := project.local_paths) and own.root != own.git_dir:
@@ -127,8 +134,7 @@ def _clone_of(project: Project) -> CheckoutPaths | None:
 
 
 def _rules(file: Path) -> str:
-    """Without its comments, so that a file with no rule in it is empty."""
-    text = (
-        file.read_text("utf-8-sig", "surrogateescape") if os.access(file, os.R_OK) and file.is_file() else ""
-    )
+    """Return a file's text without its comments, so that a file with no rule in it is empty."""
+    is_readable = os.access(file, os.R_OK) and file.is_file()
+    text = file.read_text("utf-8-sig", "surrogateescape") if is_readable else ""
     return "".join(f"{line}\n" for line in text.split("\n") if line.strip() and not line.startswith("#"))

@@ -15,21 +15,24 @@ _RESERVE_BYTES = 2 * _MB
 
 
 class Disk:
+    """The file system that holds the state directory."""
+
     def __init__(self, state_dir: StateDir) -> None:
         self._root = state_dir.root
         self._reserve = state_dir.root / "reserve"
 
     @property
     def free_mb(self) -> int:
-        facts = os.statvfs(self._root)
-        return facts.f_bavail * facts.f_frsize // _MB
+        usage = os.statvfs(self._root)
+        return usage.f_bavail * usage.f_frsize // _MB
 
     def shortage(self, wanted_mb: int, wanted_inodes: int = _INODES_TO_START) -> str | None:
+        """Return a sentence if there is less free space or fewer free inodes than wanted, or else None."""
         if (free := self.free_mb) < wanted_mb:
             return f"{self._root} has only {free:,} MB free (min_free_mb is {wanted_mb:,})"
-        facts = os.statvfs(self._root)
-        if facts.f_files and facts.f_favail < wanted_inodes:  # some file systems do not count them
-            return f"{self._root} has only {facts.f_favail:,} inodes free"
+        usage = os.statvfs(self._root)
+        if usage.f_files and usage.f_favail < wanted_inodes:  # some file systems do not count them
+            return f"{self._root} has only {usage.f_favail:,} inodes free"
         return None
 
     @property
@@ -37,7 +40,7 @@ class Disk:
         return self.shortage(1, _INODES_TO_GO_ON) is not None
 
     def set_aside_reserve(self) -> None:
-        """So that when the disk fills, there is room to record where the work is."""
+        """Allocate a reserve file, so that when the disk fills there is room to record where the work is."""
         with contextlib.suppress(OSError), self._reserve.open("ab") as file:
             os.posix_fallocate(file.fileno(), 0, _RESERVE_BYTES)
 
@@ -47,7 +50,7 @@ class Disk:
 
 
 def remove_tree(path: Path) -> None:
-    """Also where a build has left read-only folders, as Go's module cache does."""
+    """Remove a folder, even if a build has left read-only folders in it, as Go's module cache does."""
     shutil.rmtree(path, ignore_errors=True)
     if path.exists() and not path.is_symlink():
         path.chmod(stat.S_IRWXU)

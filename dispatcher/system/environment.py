@@ -1,4 +1,4 @@
-"""A child process gets its environment by allow-list."""
+"""The environment of a child process, which gets only the variables on an allow-list."""
 
 import os
 

@@ -20,12 +20,13 @@ class Lines:
         self._pending = ""
 
     def feed(self, chunk: bytes) -> str:
-        """An empty chunk ends the stream. A line past the limit comes in pieces."""
+        """Return the complete lines so far. An empty chunk ends the stream. A huge line comes in pieces."""
         text = self._decoder.decode(chunk, final=not chunk)
         end = text.rfind("\n") + 1 if chunk else len(text)
         if end or not chunk:
-            whole, self._pending = self._pending + text[:end], text[end:]
-            return whole
+            complete = self._pending + text[:end]
+            self._pending = text[end:]
+            return complete
         self._pending += text
         is_message = self._is_protocol and self._pending.startswith("{")
         if len(self._pending) < (_LONGEST_MESSAGE if is_message else LONGEST_LINE):

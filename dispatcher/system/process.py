@@ -1,7 +1,7 @@
 """The one place that starts child processes.
 
-Each has a deadline, an environment that the caller spells out, and no terminal. Its output is
-redacted and bounded, and when it is over, so is everything that it started.
+Each has a deadline, an environment that the caller spells out, and no terminal. Its output is redacted and
+bounded. When it ends, every process that it started is ended too.
 """
 
 import atexit
@@ -61,7 +61,10 @@ def run(
     stdout: list[str] | None = None,
     within: SandboxArgs = NO_SANDBOX,
 ) -> Exit:
-    """Raises `Interrupted` as soon as `stop()` is true. `stdout` collects that stream, whole and raw."""
+    """Run a command to its end or its timeout. Raises `Interrupted` as soon as `stop()` is true.
+
+    `stdout` collects all of that stream, unredacted.
+    """
     if stop():
         raise Interrupted
     deadline = time.monotonic() + (math.inf if timeout is None else timeout)
@@ -70,7 +73,8 @@ def run(
         child.write(stdin, last=True)
         while child.is_open:
             if not (interrupted or timed_out):
-                interrupted, timed_out = stop(), time.monotonic() >= deadline
+                interrupted = stop()
+                timed_out = time.monotonic() >= deadline
                 if interrupted or timed_out:
                     child.end()
             for stream, text in child.read():
@@ -82,7 +86,10 @@ def run(
 
 
 class Child:
-    """A command under its reaper. `output` and `log` get redacted excerpts of the streams in `kept`."""
+    """A running command, supervised by a reaper process (see reaper.py).
+
+    `output` and `log` get redacted excerpts of the streams in `kept`.
+    """
 
     def __init__(
         self,
@@ -94,24 +101,29 @@ class Child:
         kept: Collection[Stream] = ("stdout", "stderr"),
         within: SandboxArgs = NO_SANDBOX,
     ) -> None:
-        (their_in, our_in), (our_out, their_out), (our_err, their_err) = os.pipe(), os.pipe(), os.pipe()
-        self._lifeline, theirs = socket.socketpair()
+        their_in, our_in = os.pipe()
+        our_out, their_out = os.pipe()
+        our_err, their_err = os.pipe()
+        self._control_socket, theirs = socket.socketpair()
         with theirs, os.fdopen(their_in), os.fdopen(their_out, "w"), os.fdopen(their_err, "w"):
-            _REAPERS.request([their_in, their_out, their_err, theirs.fileno()])
+            _REAPER_SERVER.request([their_in, their_out, their_err, theirs.fileno()])
         command = [[*within.prefix, *argv], str(cwd), {**within.env, **env}, within.memory_mb]
         data = json.dumps(command).encode()
-        self._lifeline.sendall(len(data).to_bytes(4) + data)
+        self._control_socket.sendall(len(data).to_bytes(4) + data)
         self.code = _KILLED  # until the reaper says otherwise
 
         self._stdin = os.fdopen(our_in, "wb", buffering=0)
         os.set_blocking(our_in, False)  # a program that is not reading must not block the worker
-        self._unwritten, self._wrote_last = bytearray(), False
+        self._unwritten = bytearray()
+        self._wrote_last = False
         streams: dict[Stream, int] = {"stdout": our_out, "stderr": our_err}
         self._open: dict[IO[bytes], tuple[Stream, Lines]] = {
             os.fdopen(pipe, "rb", buffering=0): (stream, Lines(redact, is_protocol=stream not in kept))
             for stream, pipe in streams.items()
         }
-        self._redact, self._kept, self._pieces = redact, kept, list[str]()
+        self._redact = redact
+        self._kept = kept
+        self._pieces: list[str] = []
         self._excerpts = [HeadAndTail(self._pieces.append, *_EXCERPT)]
         if log:
             self._excerpts.append(HeadAndTail(log, *_LOG))
@@ -119,7 +131,7 @@ class Child:
 
     @property
     def is_open(self) -> bool:
-        """The reaper holds both output pipes, so they end when it does."""
+        """Whether an output pipe is still open. The reaper holds both, so they close when it ends."""
         return bool(self._open)
 
     @property
@@ -127,7 +139,7 @@ class Child:
         return "".join(self._pieces)
 
     def write(self, text: str, *, last: bool = False) -> None:
-        """What the pipe cannot take now is written during later reads."""
+        """Write to stdin without blocking. What the pipe cannot take yet is written during later reads."""
         self._unwritten += text.encode(errors="replace")
         self._wrote_last |= last
         if self._stdin.closed:
@@ -142,9 +154,9 @@ class Child:
             self._stdin.close()
 
     def read(self, seconds: float = _TICK_SECONDS) -> list[tuple[Stream, str]]:
-        """Whole lines, raw, as many as arrive in one go."""
-        if self._hear_reaper():
-            # Had it been killed, a survivor could keep the pipes open for ever.
+        """Wait up to `seconds` for output, and return the complete lines that arrive, unredacted."""
+        if self._poll_reaper():
+            # If the reaper was killed, an orphaned process could keep the pipes open for ever.
             self._give_up_at = min(self._give_up_at, time.monotonic() + 1)
         with selectors.PollSelector() as selector:
             for pipe in self._open:
@@ -169,31 +181,31 @@ class Child:
                     excerpt.add(self._redact(text))
         return arrived
 
-    def _hear_reaper(self) -> bool:
-        """Take the exit code if it has come, and say whether the reaper is gone."""
+    def _poll_reaper(self) -> bool:
+        """Store the exit code if it has arrived, and return whether the reaper is gone."""
         try:
-            self.code = int(self._lifeline.recv(16, socket.MSG_DONTWAIT) or self.code)
+            self.code = int(self._control_socket.recv(16, socket.MSG_DONTWAIT) or self.code)
         except BlockingIOError:
             return False
-        except ConnectionResetError:  # it left with a request to end unread
+        except ConnectionResetError:  # the reaper exited without reading a request to end
             pass
         return True
 
     def end(self) -> None:
-        """Ask the command and all that it started to end, and then make them."""
+        """Ask the command and all that it started to end. The reaper kills those that do not."""
         self._give_up_at = min(self._give_up_at, time.monotonic() + _REAPER_SECONDS)
         with contextlib.suppress(ConnectionError):
-            self._lifeline.send(b"\0")
+            self._control_socket.send(b"\0")
 
     def close(self) -> None:
-        if self._lifeline.fileno() < 0:
+        if self._control_socket.fileno() < 0:
             return
         if self.is_open:
             self.end()
         while self.is_open and time.monotonic() <= self._give_up_at:
             self.read()
-        self._hear_reaper()
-        self._lifeline.close()
+        self._poll_reaper()
+        self._control_socket.close()
         for pipe in (*self._open, self._stdin):
             pipe.close()
         self._open.clear()
@@ -207,7 +219,7 @@ class Child:
         self.close()
 
 
-class _Reapers:
+class _ReaperServer:
     """The process that forks a reaper for each command. It ends when the worker does."""
 
     def __init__(self) -> None:
@@ -226,13 +238,15 @@ class _Reapers:
     def _start() -> tuple[subprocess.Popen[bytes], socket.socket]:
         psutil = find_spec("psutil")
         assert psutil and psutil.origin
-        script, (ours, theirs) = Path(__file__).with_name("reaper.py"), socket.socketpair()
+        script = Path(__file__).with_name("reaper.py")
+        ours, theirs = socket.socketpair()
         with theirs:
             argv = sys.executable, "-I", "-S", script, Path(psutil.origin).parents[1]
             quiet = subprocess.DEVNULL
-            return subprocess.Popen(
+            server = subprocess.Popen(
                 argv, cwd=os.sep, stdin=theirs.fileno(), stdout=quiet, stderr=quiet, start_new_session=True
-            ), ours
+            )
+            return server, ours
 
     def _close(self) -> None:
         if self._running:
@@ -240,20 +254,23 @@ class _Reapers:
             self._running[0].wait()
 
 
-_REAPERS = _Reapers()
+_REAPER_SERVER = _ReaperServer()
 
 
 def with_grace_period(stop: ShouldStop, seconds: float) -> ShouldStop:
-    """For work that has to go on after a stop, such as pushing what was saved, but not for ever."""
+    """Return a stop check that turns true `seconds` after it first sees `stop()` true.
+
+    It is for work that has to go on after a stop, such as pushing what was saved, but not for ever.
+    """
     deadline = math.inf
 
-    def lingering() -> bool:
+    def should_stop() -> bool:
         nonlocal deadline
         if stop():
             deadline = min(deadline, time.monotonic() + seconds)
         return time.monotonic() >= deadline
 
-    return lingering
+    return should_stop
 
 
 def how_it_ended(result: Exit, timeout: float) -> str:

@@ -6,9 +6,9 @@ Killing a process group misses whatever called setsid, which servers and agent t
 each command gets a subreaper: every orphan below it becomes its child, where it can be found. Starting
 Python costs more than most commands do, so one process is started, and forks a reaper for each.
 
-A request is four descriptors on stdin: the command's three streams, and a lifeline. The lifeline brings
-the command and takes back its exit code. A further byte on it means "end them", and end of file means
-that the worker has died.
+A request is four descriptors on stdin: the command's three streams, and a control socket. The worker sends
+the command on that socket, and reads the exit code from it. A further byte on it asks the reaper to end the
+command and its descendants. End of file means that the worker has died.
 """
 
 import contextlib
@@ -28,31 +28,34 @@ if TYPE_CHECKING:
 PR_SET_CHILD_SUBREAPER = 36
 GRACE_SECONDS = 2.0
 ORPHAN_GRACE_SECONDS = 0.2  # enough for git to take back its locks; another worker may want the tree
-WEIGHING_SECONDS = 0.25
-LINGER_SECONDS = 0.02  # bubblewrap's helper ends just after it does, and waiting beats hunting for it
+MEMORY_CHECK_SECONDS = 0.25
+LINGER_SECONDS = 0.02  # bubblewrap's helper ends just after it does, and waiting is cheaper than a search
 
 
 def serve(requests: socket.socket) -> None:
+    """Fork a reaper for each request, until the worker closes the socket."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     libc = ctypes.CDLL(None)
     while descriptors := socket.recv_fds(requests, 1, 4)[1]:
         if os.fork() == 0:
-            *streams, lifeline = descriptors
+            *streams, control_socket = descriptors
             for number, stream in enumerate(streams):
                 os.dup2(stream, number)
                 os.close(stream)
-            os.set_inheritable(lifeline, False)
+            os.set_inheritable(control_socket, False)
             os.setsid()
             libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
             with contextlib.suppress(ConnectionError, EOFError):
-                os.write(lifeline, b"%d" % supervise(lifeline))
+                os.write(control_socket, b"%d" % supervise(control_socket))
             os._exit(0)
         for descriptor in descriptors:
             os.close(descriptor)
 
 
-def supervise(lifeline: int) -> int:
-    argv, cwd, env, memory_mb = json.loads(receive(lifeline, int.from_bytes(receive(lifeline, 4))))
+def supervise(control_socket: int) -> int:
+    """Run the command that arrives on the socket, end its descendants, and return its exit code."""
+    size = int.from_bytes(receive(control_socket, 4))
+    argv, cwd, env, memory_mb = json.loads(receive(control_socket, size))
     signals, wakeup = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wakeup)
     for number in (signal.SIGCHLD, signal.SIGTERM):
@@ -69,9 +72,9 @@ def supervise(lifeline: int) -> int:
     codes: dict[int, int] = {}
     grace = GRACE_SECONDS
     while reap(codes) and child not in codes:
-        ready = select.select([lifeline, signals], [], [], memory_mb and WEIGHING_SECONDS)[0]
-        if lifeline in ready:
-            grace = GRACE_SECONDS if os.read(lifeline, 1) else ORPHAN_GRACE_SECONDS
+        ready = select.select([control_socket, signals], [], [], memory_mb and MEMORY_CHECK_SECONDS)[0]
+        if control_socket in ready:
+            grace = GRACE_SECONDS if os.read(control_socket, 1) else ORPHAN_GRACE_SECONDS
             break
         if ready and signal.SIGTERM in os.read(signals, 4096):
             break
@@ -97,7 +100,7 @@ def receive(descriptor: int, size: int) -> bytes:
 
 
 def reap(codes: dict[int, int]) -> bool:
-    """Collect the children that have exited, and say whether any are left."""
+    """Collect the exit codes of the children that have ended, and return whether any are left."""
     try:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             codes[ended[0]] = os.waitstatus_to_exitcode(ended[1])

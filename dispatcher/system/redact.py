@@ -10,8 +10,9 @@ from dotenv import dotenv_values
 from dispatcher.config import Lane, Project
 
 MASK = "[redacted]"
-# Lesser values are words such as "postgres" or "true", and masking those would garble code and output.
-_SHORTEST, _SHORTEST_UNMISTAKABLE = 7, 12
+# Shorter values are words such as "postgres" or "true", and masking those would garble code and output.
+_SHORTEST = 7
+_SHORTEST_UNMISTAKABLE = 12
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASS|PASSWD|PASSWORD|CREDENTIAL)S?(_|$)", re.IGNORECASE)
 _SECRET_HEADER = re.compile(r"auth|key|token|secret|password|cookie", re.IGNORECASE)
 _LOGIN_NAME = re.compile(r"(API_KEY|AUTH_TOKEN)$")
@@ -19,18 +20,24 @@ _URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
 
 
 class Redactor:
+    """Call it with a text to get that text with every secret masked."""
+
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         # Output is redacted a few lines at a time, so each line of a long key is a secret of its own.
         lines = {line.strip() for secret in secrets for line in secret.splitlines()}
         lines = {s for s in lines if len(s) >= (_SHORTEST_UNMISTAKABLE if s.isalpha() else _SHORTEST)}
         self._secrets = sorted(lines, key=len, reverse=True)
-        # Masking in a file changes the work itself, so it asks for more.
+        # Masking in a file changes the work itself, so only these longer secrets are masked there.
         self.unmistakable = [s for s in self._secrets if len(s) >= _SHORTEST_UNMISTAKABLE]
         self.longest = max(map(len, self._secrets), default=0)
 
     @classmethod
     def of(cls, project: Project, *some_lanes: Lane | None) -> Self:
-        """Variables that the config passes on or names, and any others whose names suggest a secret."""
+        """Return a redactor for the secrets of a project and its lanes.
+
+        Those are the variables that the config passes on or names, and any others whose names suggest a
+        secret.
+        """
         lanes = [lane for lane in some_lanes if lane]
         passed = (*project.pass_env, *(name for lane in lanes for name in lane.pass_env))
         secrets = [
@@ -58,7 +65,7 @@ class Redactor:
 
 
 def credentials(lane: Lane) -> list[str]:
-    """The keys with which a lane logs in to its model."""
+    """Return the keys with which a lane logs in to its model."""
     named = [str(name) for key, name in lane.options.items() if key.endswith("_env")]
     found = {name: os.environ.get(name, "") for name in (*named, *lane.pass_env)} | lane.env
     return sorted(

@@ -1,4 +1,4 @@
-"""Telling systemd how the service is doing. Without `NOTIFY_SOCKET` it tells nobody."""
+"""Telling systemd how the service is doing. Without `NOTIFY_SOCKET` nothing is sent."""
 
 import contextlib
 import math

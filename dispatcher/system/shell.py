@@ -64,7 +64,10 @@ def _commands(lines: list[str]) -> Iterator[str]:
 
 
 def _is_complete(text: str) -> bool:
-    """The shell is asked to parse it, and runs nothing. Only a whole command leaves the last brace alone."""
+    """Return whether the text is complete commands, by having the shell parse it without running it.
+
+    The text is put in braces. An unfinished command would swallow the closing one.
+    """
     env = {"PATH": os.defpath}
     parsed = process.run(["sh", "-n"], cwd=Path(os.sep), env=env, redact=Redactor(), stdin=f"{{\n{text}}}\n")
     return parsed.code == 0

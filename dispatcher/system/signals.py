@@ -1,10 +1,10 @@
-"""Ctrl-C, a closed terminal and systemd all ask for the same: end the engines, and save their trees."""
+"""Signal handling. Ctrl-C, a closed terminal and systemd all ask to end the engines and save their work."""
 
 import signal
 
 
 class Signals:
-    """For a service that `reloads`, SIGHUP asks for that instead."""
+    """Records SIGINT, SIGTERM and SIGHUP as a request to stop. With `reloads`, SIGHUP asks for a reload."""
 
     def __init__(self, *, reloads: bool = False) -> None:
         self.received: int | None = None

@@ -25,11 +25,8 @@ class StateDir:
                 self.root.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds `copy` files
                 (self.root / ".gitignore").write_text("*\n")  # it may lie inside a checkout
             self.checkouts.mkdir(mode=0o700, parents=True, exist_ok=True)
-            for folder in (
-                *(self.root / name for name in ("locks", "mirrors", "runs")),
-                self.checkout_pool,
-                self.trees,
-            ):
+            in_root = [self.root / name for name in ("locks", "mirrors", "runs")]
+            for folder in (*in_root, self.checkout_pool, self.trees):
                 folder.mkdir(exist_ok=True)
         except OSError as error:
             raise UsageError(f"state_dir: cannot create {self.root}: {error.strerror}. Set another") from None
@@ -44,12 +41,12 @@ class StateDir:
 
     @property
     def tracker_marker(self) -> Path:
-        """Exists once the built-in tracker has been used here."""
+        """A file that exists once the built-in tracker has been used here."""
         return self.root / "tracker-used"
 
     @property
     def lost_runs(self) -> Path:
-        """Lists the runs that the maintainer has agreed the ledger may lack."""
+        """A file that lists the runs which the maintainer has agreed the ledger may lack."""
         return self.root / "lost-runs"
 
     def doctor_logs(self, project: str) -> Path:
@@ -69,21 +66,23 @@ class StateDir:
         """
         if os.pathsep not in str(self.root):
             return self.root
-        return (
-            platformdirs.user_state_path("dispatcher") / f"checkouts-{digest(str(self.root))[:12]}"
-        ).resolve()
+        name = f"checkouts-{digest(str(self.root))[:12]}"
+        return (platformdirs.user_state_path("dispatcher") / name).resolve()
 
     @property
     def trees(self) -> Path:
         return self.checkouts / "trees"
 
     def worktree(self, run_id: str) -> Path:
-        """A tree that an older release left in the root is still found there."""
+        """Return the folder of a run's worktree. One that an older release left in the root is found too."""
         in_root = self.root / "trees" / run_id
         return in_root if in_root.exists() else self.trees / run_id
 
     def clean_checkout(self, run_id: str) -> Path:
-        """Not beneath the worktree's folder, since test runners read config from parent folders."""
+        """Return the folder of the verifier's checkout.
+
+        It is not beneath the worktree's folder, since test runners read config from parent folders.
+        """
         return self.trees / f"{run_id}-verify"
 
     def reviewer_checkout(self, run_id: str) -> Path:
@@ -94,16 +93,16 @@ class StateDir:
         return self.checkouts / "spares"
 
     def lock(self, kind: str, name: str) -> FileLock:
-        """Excludes threads and processes alike, and the kernel frees it when its holder dies."""
+        """Return a lock that excludes both threads and processes. The kernel frees it if its holder dies."""
         return FileLock(self.root / "locks" / f"{kind}-{quote(name, safe='')}")
 
 
 @contextmanager
 def acquire_cancellable(lock: FileLock, stop: Callable[[], bool]) -> Iterator[None]:
-    """Wait for a lock that another run may hold for minutes, without ignoring a stop."""
+    """Hold a lock, which another run may have for minutes. Raises `Interrupted` on a stop while waiting."""
     try:
-        held = lock.acquire(cancel_check=stop)
+        acquired = lock.acquire(cancel_check=stop)
     except Timeout:
         raise Interrupted from None
-    with held:
+    with acquired:
         yield

@@ -9,6 +9,7 @@ from dispatcher.trackers.contract import Tracker
 
 
 def open_tracker(config: Config, worker: str) -> Tracker[Any]:
+    """Return the configured tracker. `worker` is the name that it assigns taken items to."""
     kind: type[Tracker[Any]] = load_plugin("dispatcher.trackers", config.tracker_kind, "tracker.kind")
     try:
         settings = validated(kind.Settings, config.tracker_options, "tracker", ["kind"])

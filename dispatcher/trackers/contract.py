@@ -1,7 +1,8 @@
 """What the worker needs from a task tracker.
 
-Every write may be repeated, because one that timed out is sent again: so look before you write. And a
-person's edit always wins: the worker changes an item only while it is the worker's own.
+Two rules hold for every tracker. First, any write may be repeated, because one that timed out is sent again.
+So check the item's state before writing. Second, a person's edit always wins: the worker changes an item only
+while that item is assigned to it.
 """
 
 from abc import ABC, abstractmethod
@@ -20,16 +21,18 @@ class TrackerError(DispatcherError):
 
 
 class BadAnswer(TrackerError):
-    """It answered, with a refusal or with nonsense. So the trouble may be this one item's."""
+    """The tracker answered with a refusal or with malformed data, so only this item may be affected."""
 
 
 class UnknownItem(UsageError):
+    """The tracker has no item with this id."""
+
     def __init__(self, item_id: str) -> None:
         super().__init__(f"there is no item {item_id!r}. `dispatcher list` shows the ids")
 
 
 class TrackerSettings(BaseModel):
-    """The keys of `[tracker]` other than `kind`."""
+    """The keys of `[tracker]` other than `kind`. Subclass this, and name it in `Tracker.Settings`."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -38,13 +41,14 @@ S = TypeVar("S", bound=TrackerSettings)
 
 
 class Tracker(ABC, Generic[S]):
-    """Subclass this and name the class in the `dispatcher.trackers` entry point group.
+    """A task tracker. Subclass this and name the class in the `dispatcher.trackers` entry point group.
 
-    Its methods are called from several threads.
+    Its methods are called from several threads. They raise `TrackerError` when the tracker fails.
     """
 
     Settings: ClassVar[type[TrackerSettings]] = TrackerSettings
-    supplies_projects: ClassVar[bool] = False  # its items carry `defaults`, so the config may leave those out
+    # True if its items carry `defaults`, such as a project's repo and gate, which the config may then omit.
+    supplies_projects: ClassVar[bool] = False
 
     def __init__(self, settings: S, config: Config, worker: str) -> None:
         self.settings = settings
@@ -53,41 +57,47 @@ class Tracker(ABC, Generic[S]):
 
     @abstractmethod
     def items(self, *statuses: Status) -> Sequence[Item]:
-        """The worker's items with any of these statuses, blocked ones too, in as few requests as can be.
+        """Return the items meant for the worker that have any of these statuses, including blocked ones.
 
-        Descriptions and comments may be left out. One that cannot be run says why in `skip`.
+        Use as few requests as possible: descriptions and comments may be left out. An item that cannot be run
+        gives the reason in `skip`.
         """
 
     @abstractmethod
     def get(self, item_id: str) -> Item:
-        """The whole item as it is now. Raises `UnknownItem`."""
+        """Return the item as it is now, with its description and comments. Raises `UnknownItem`."""
 
     @abstractmethod
     def take(self, item: Item) -> bool:
-        """Make it active and the worker's, unless its status has changed. At most one rival wins."""
+        """Make the item active and assign it to this worker. Return whether that succeeded.
+
+        Return False if its status is no longer `item.status`. If several workers try at once, at most one may
+        succeed.
+        """
 
     @abstractmethod
     def release(self, item_id: str, status: Status) -> None:
-        """Hand it back with this status, unless it is no longer active and the worker's."""
+        """Unassign the item and give it this status, unless it is no longer active and this worker's."""
 
     @abstractmethod
     def move(self, item_id: str, status: Status) -> None:
-        """Set the status on a person's word, whoever holds the item."""
+        """Set the item's status because a person asked for it, whichever worker has the item."""
 
     @abstractmethod
     def comment(self, item_id: str, comment: Comment) -> None:
-        """Add a comment. A second with the same `key` replaces the first."""
+        """Add a comment. If the item has one with the same `key` already, replace that one."""
 
     def add(self, task: Task, after: Sequence[str]) -> str:
-        """Create a ready item that the items `after` block, and return its id."""
+        """Create a ready item that is blocked by the ids in `after`, and return its id. Optional."""
         raise UsageError(f"the {self.config.tracker_kind} tracker cannot add items. Add them there")
 
     def attachments(self, item: Item) -> Sequence[Attachment]:
+        """Return the files that are attached to the item. Optional."""
         return ()
 
     def closing_words(self, item_id: str) -> str | None:
-        """What a pull request can say so that merging it closes the item."""
+        """Return text for a pull request that makes its merge close the item, or None. Optional."""
         return None
 
     def close(self) -> None:
-        """Let go of files and connections."""
+        """Close any files and connections. Optional."""

@@ -20,7 +20,7 @@ from dispatcher.trackers.http import Refused
 from dispatcher.trackers.markdown import with_body, write_body
 from dispatcher.trackers.remote_records import Moment, Reader, marked, unmarked
 
-_ACTIVE = "dispatcher:active:"  # and the worker's name
+_ACTIVE = "dispatcher:active:"  # followed by the worker's name
 _PARKED = {Status.REVIEW: "dispatcher:review", Status.WAITING: "dispatcher:waiting"}
 _CLOSED = {Status.DONE: "completed", Status.CANCELLED: "not_planned"}
 
@@ -53,6 +53,7 @@ class _Issue(_Text):
     blocked_by: Annotated[int | None, _field("blocked_by")] = Field(None, alias="issue_dependencies_summary")
 
     def labelled(self, prefix: str) -> list[str]:
+        """Return what follows the prefix in each label that starts with it."""
         return [label[len(prefix) :].strip() for label in self.labels if label.lower().startswith(prefix)]
 
     @property
@@ -78,7 +79,7 @@ class GitHubTracker(Tracker[GitHubSettings]):
             settings.url, settings.repo, settings.token_env, "tracker.token_env", settings.settle_seconds
         )
         self._reader = Reader(self._item, "number")
-        self._mine = _ACTIVE + worker
+        self._active_label = _ACTIVE + worker
         self._writers: frozenset[str] = frozenset()
 
     def items(self, *statuses: Status) -> list[Item]:
@@ -93,9 +94,10 @@ class GitHubTracker(Tracker[GitHubSettings]):
     def get(self, item_id: str) -> Item:
         self._read_writers()
         record = self._record(item_id)
-        item, issue = self._reader.one(record), _Issue(**record)
+        item = self._reader.one(record)
+        issue = _Issue(**record)
         item = with_body(item, issue.body or "")
-        if item.gate and not self._can_write(issue):  # to be read by a model is not to be run
+        if item.gate and not self._can_write(issue):  # `trusted_users` alone may not run commands
             warning = f"The issue's gate was not run, because {issue.user} has no write access."
             item = replace(item, gate=None, warnings=(*item.warnings, warning))
         comments = (unmarked(text.body or "") for text in self._comments(item.id) if self._trusts(text))
@@ -106,15 +108,18 @@ class GitHubTracker(Tracker[GitHubSettings]):
         )
 
     def take(self, item: Item) -> bool:
-        """No write is conditional. Each rival adds its label and looks: whoever sees another's gives way."""
+        """Add this worker's label, wait, and read the issue again. Give way if another's label is there.
+
+        GitHub has no conditional write that could decide between two workers.
+        """
         record = self._record(item.id)
-        now = self._reader.one(record)
-        if now.status is not item.status or now.status is Status.ACTIVE or now.assignee:
+        current = self._reader.one(record)
+        if current.status is not item.status or current.status is Status.ACTIVE or current.assignee:
             return False
-        self._remove_labels(item.id, [label for label in _PARKED.values() if label in now.labels])
+        self._remove_labels(item.id, [label for label in _PARKED.values() if label in current.labels])
         failure = None
         try:
-            self._add_labels(item.id, [self.settings.label, self._mine])
+            self._add_labels(item.id, [self.settings.label, self._active_label])
         except TrackerError as error:
             failure = error
         time.sleep(self.settings.settle_seconds)
@@ -123,7 +128,7 @@ class GitHubTracker(Tracker[GitHubSettings]):
         if holders == [self.worker] and self._reader.one(record).held_by(self.worker):
             return True
         if self.worker in holders:
-            self._remove_labels(item.id, [self._mine])
+            self._remove_labels(item.id, [self._active_label])
         elif failure:
             raise failure
         return False
@@ -132,8 +137,8 @@ class GitHubTracker(Tracker[GitHubSettings]):
         item = self._reader.one(self._record(item_id))
         if item.held_by(self.worker) and status in _PARKED:
             self._add_labels(item.id, [_PARKED[status]])  # first, so that it is never ready in between
-        if self._mine in item.labels:
-            self._remove_labels(item.id, [self._mine])
+        if self._active_label in item.labels:
+            self._remove_labels(item.id, [self._active_label])
 
     def move(self, item_id: str, status: Status) -> None:
         item = self._reader.one(self._record(item_id))
@@ -190,7 +195,7 @@ class GitHubTracker(Tracker[GitHubSettings]):
         return str(self._repo.http.read("/user", dict)["login"])
 
     def _read_writers(self) -> None:
-        """`author_association` will not do: a member or a collaborator may have read access only."""
+        """Fetch who has write access. `author_association` cannot tell, as a member may be read-only."""
         try:
             people = list(self._repo.each("/collaborators"))
         except Refused as error:
@@ -233,7 +238,7 @@ class GitHubTracker(Tracker[GitHubSettings]):
         )
 
     def _status(self, issue: _Issue) -> Status:
-        """What a person does on the page comes before the worker's own label."""
+        """Return the status. Closing or unlabelling an issue overrides the worker's own status labels."""
         labels = [label.lower() for label in issue.labels]
         if issue.closed_as:
             return issue.closed_as
@@ -244,11 +249,11 @@ class GitHubTracker(Tracker[GitHubSettings]):
 
     def _record(self, item_id: str) -> Any:
         number = item_id.removeprefix("#")
-        with _unless_gone(item_id):
-            if number.isdecimal() and "pull_request" not in (
-                record := self._repo.read(f"/issues/{int(number)}")
-            ):
-                return record
+        with _gone_as_unknown_item(item_id):
+            if number.isdecimal():
+                record = self._repo.read(f"/issues/{int(number)}")
+                if "pull_request" not in record:
+                    return record
         raise UnknownItem(item_id)
 
     def _blockers(self, number: str) -> Iterator[Blocker]:
@@ -257,27 +262,28 @@ class GitHubTracker(Tracker[GitHubSettings]):
             yield Blocker(item.id, "" if item.skip else item.title, item.status)
 
     def _comments(self, number: str) -> Iterator[_Text]:
-        with _unless_gone(number):
+        with _gone_as_unknown_item(number):
             for record in self._repo.each(f"/issues/{number}/comments"):
                 with contextlib.suppress(ValidationError):
                     yield _Text.model_validate(record)
 
     def _add_labels(self, number: str, labels: list[str]) -> None:
-        now = self._repo.write("POST", f"/issues/{number}/labels", {"labels": labels})
-        if not {label.lower() for label in labels} <= {label["name"].lower() for label in now}:
+        applied = self._repo.write("POST", f"/issues/{number}/labels", {"labels": labels})
+        if not {label.lower() for label in labels} <= {label["name"].lower() for label in applied}:
             raise TrackerError(
                 f"GitHub ignored a label. The token needs write access to {self.settings.repo}"
             )
 
     def _remove_labels(self, number: str, labels: list[str]) -> None:
         for label in labels:
-            with contextlib.suppress(UnknownItem), _unless_gone(number):  # a 404 means that it is off already
+            # A 404 means that the label is off already.
+            with contextlib.suppress(UnknownItem), _gone_as_unknown_item(number):
                 self._repo.write("DELETE", f"/issues/{number}/labels/{quote(label, safe='')}")
 
 
 @contextlib.contextmanager
-def _unless_gone(item_id: str) -> Iterator[None]:
-    """Transferred, not to be seen, or deleted."""
+def _gone_as_unknown_item(item_id: str) -> Iterator[None]:
+    """Raise `UnknownItem` if a request finds that the issue is transferred, hidden or deleted."""
     try:
         yield
     except Refused as error:

@@ -31,6 +31,7 @@ class Repository:
         return self._page(f"/repos/{self.name}{path}", dict).value
 
     def each(self, path: str, **query: str) -> Iterator[Any]:
+        """Yield every entry of a listing, page by page."""
         following: str | None = f"/repos/{self.name}{path}?{urlencode({**query, 'per_page': _PAGE})}"
         while following:
             page = self._page(following, list)
@@ -41,7 +42,7 @@ class Repository:
         return self.http.write(method, f"/repos/{self.name}{path}", body)
 
     def open_pull_request(self, branch: str, base: str, title: str, body: str, *, draft: bool) -> str:
-        """Returns its address. One that is already there for this branch, even a closed one, is the one."""
+        """Open a pull request and return its URL. If the branch has one, even a closed one, return that."""
         head = f"{self.name.partition('/')[0]}:{branch}"
         pull = next(self.each("/pulls", head=head, state="all"), None) or self.write(
             "POST", "/pulls", {"title": title, "head": branch, "base": base, "body": body, "draft": draft}
@@ -49,29 +50,29 @@ class Repository:
         return str(pull["html_url"])
 
     def _page(self, path: str, shape: type) -> _Page:
-        """A 304 does not count against the rate limit."""
-        known = self._cache.pop(path, None)
+        """Fetch a page, conditionally if it is cached, since a 304 does not count against the rate limit."""
+        page = self._cache.pop(path, None)
         # A full last page is unchanged when another has appeared behind it, and only its Link would say so.
-        may_grow = known and shape is list and len(known.value) == _PAGE and not known.next
+        may_grow = page and shape is list and len(page.value) == _PAGE and not page.next
         response = self.http.get(
-            path, {"If-None-Match": known.etag} if known and known.etag and not may_grow else None
+            path, {"If-None-Match": page.etag} if page and page.etag and not may_grow else None
         )
-        if response.status_code != 304 or known is None:
+        if response.status_code != 304 or page is None:
             link = response.links.get("next", {}).get("url")
             if link and not link.startswith(f"{self.http.url}/"):  # the token goes to no other host
                 raise TrackerError(f"{self.http.url} points to {urlsplit(link).netloc} for its next page")
-            known = _Page(
+            page = _Page(
                 response.headers.get("ETag"),
                 self.http.parse(response, shape),
                 link and link.removeprefix(self.http.url),
             )
-        self._cache[path] = known
+        self._cache[path] = page
         if len(self._cache) > _MOST_CACHED:
             self._cache.pop(next(iter(self._cache.copy())), None)
-        return known
+        return page
 
 
 def name_in(git_url: str) -> str | None:
-    """ "owner/name", from the https or ssh URL of a clone."""
+    """Return "owner/name" from the https or ssh URL of a clone, or None."""
     found = re.search(r"^[^/]*:.*?([\w.-]+/[\w.-]+?)(\.git)?/?$", git_url)
     return found[1] if found and not git_url.startswith("file:") else None

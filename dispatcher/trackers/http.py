@@ -51,12 +51,15 @@ class HttpClient:
         self._next_write = self._limited_until = 0.0
 
     def get(self, path: str, headers: Mapping[str, str] | None = None) -> requests.Response:
-        """Only a read is retried here. A write may have arrived, so whoever sends it again looks first."""
-        passing = retry_if_exception(
+        """Send a GET, and retry once if there is no answer or a server error.
+
+        Writes are never retried here. One may have arrived, so its sender has to check before repeating it.
+        """
+        is_transient = retry_if_exception(
             lambda e: isinstance(e, TrackerError) and getattr(e, "status", 500) >= 500
         )
         retrying = Retrying(
-            retry=passing, stop=stop_after_attempt(2), wait=wait_exponential(0.2), reraise=True
+            retry=is_transient, stop=stop_after_attempt(2), wait=wait_exponential(0.2), reraise=True
         )
         return retrying(self._send, "GET", path, None, headers)
 
@@ -68,8 +71,10 @@ class HttpClient:
         return self.parse(response, object) if response.content else None
 
     def parse(self, response: requests.Response, shape: type) -> Any:
+        """Return the response's JSON. Raises `TrackerError` unless it is an instance of `shape`."""
         try:
-            if isinstance(value := response.json(), shape):
+            value = response.json()
+            if isinstance(value, shape):
                 return value
         except ValueError:
             pass
@@ -83,7 +88,7 @@ class HttpClient:
     ) -> requests.Response:
         with self._lock:
             if (limited := self._limited_until - time.time()) > _LONGEST_WAIT_SECONDS:
-                raise self._limited()
+                raise self._rate_limit_error()
             time.sleep(max(limited, self._next_write - time.time() if method != "GET" else 0, 0))
             try:
                 response = self._session.request(
@@ -99,9 +104,9 @@ class HttpClient:
             finally:
                 if method != "GET":
                     self._next_write = time.time() + self._write_interval
-            if seconds := _limit_seconds(response):
+            if seconds := _rate_limit_seconds(response):
                 self._limited_until = time.time() + seconds
-                raise self._limited()
+                raise self._rate_limit_error()
         if response.status_code in (200, 201, 204, 304):
             return response
         text = response.text.replace(self._token, MASK) if self._token else response.text
@@ -111,13 +116,16 @@ class HttpClient:
         )
         raise Refused(message, response.status_code, text)
 
-    def _limited(self) -> TrackerError:
+    def _rate_limit_error(self) -> TrackerError:
         until = time.strftime("%H:%M:%S", time.localtime(self._limited_until))
         return TrackerError(f"{self.url} is rate limited until {until}")
 
 
-def _limit_seconds(response: requests.Response) -> float | None:
-    """GitHub says 403 as well as 429, and then only the headers or the words tell a limit from a refusal."""
+def _rate_limit_seconds(response: requests.Response) -> float | None:
+    """Return how long to wait if the response is a rate limit, or else None.
+
+    GitHub uses 403 as well as 429, and then only the headers or the body tell a limit from a refusal.
+    """
     headers = response.headers
     if response.status_code not in (403, 429):
         return None
@@ -125,8 +133,5 @@ def _limit_seconds(response: requests.Response) -> float | None:
         return max(float(headers["Retry-After"]), 0.1)
     if headers.get("X-RateLimit-Remaining") == "0" and headers.get("X-RateLimit-Reset", "").isdigit():
         return max(float(headers["X-RateLimit-Reset"]) - time.time(), 1)
-    return (
-        _UNNAMED_LIMIT_SECONDS
-        if response.status_code == 429 or "rate limit" in response.text.lower()
-        else None
-    )
+    is_limited = response.status_code == 429 or "rate limit" in response.text.lower()
+    return _UNNAMED_LIMIT_SECONDS if is_limited else None

@@ -1,4 +1,4 @@
-"""What trackers that live elsewhere have in common: marked comments, and records that may be malformed."""
+"""What remote trackers have in common: comments marked with a key, and records that may be malformed."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -22,23 +22,27 @@ _MARKER = re.compile(r"\s*<!-- dispatcher:([\w-]+) -->\s*\Z")
 
 
 def marked(comment: Comment) -> str:
-    """The marker is how a comment is found again. It comes last, where no quoted text can."""
+    """Return the comment's text with a hidden marker of its key, by which it is found again.
+
+    The marker comes last, so that one in quoted text cannot be taken for it.
+    """
     text = clip(strip_controls(comment.text), _COMMENT_CHARACTERS)
     return f"{text}\n\n<!-- dispatcher:{comment.key} -->" if comment.key else text
 
 
 def unmarked(text: str) -> Comment:
+    """Return the comment that `marked` wrote as this text. Text with no marker gives one with no key."""
     marker = _MARKER.search(text[-200:])
     return Comment(text.removesuffix(marker[0]), marker[1]) if marker else Comment(text)
 
 
 class Reader:
-    """Reads records into items. One that is malformed is passed over, and said so once."""
+    """Turns a tracker's records into items. In a listing, a malformed one is skipped and logged once."""
 
     def __init__(self, read: Callable[[Any], Item], id_key: str) -> None:
         self._read = read
         self._id_key = id_key
-        self._said: set[str] = set()
+        self._logged: set[str] = set()
 
     def one(self, record: Any) -> Item:
         try:
@@ -53,6 +57,6 @@ class Reader:
             try:
                 yield self.one(record)
             except BadAnswer as error:
-                if str(error) not in self._said:
-                    self._said.add(str(error))
+                if str(error) not in self._logged:
+                    self._logged.add(str(error))
                     logger.warning("{}, and is skipped", error)

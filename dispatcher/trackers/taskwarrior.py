@@ -107,13 +107,13 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
                 f"tracker.data_dir: {self._folder} does not exist. Give Taskwarrior's data.location"
             )
         self._lock = FileLock(self._folder / "dispatcher.lock")
-        self._words = shlex.split(settings.filter)
-        self._filter = ("(", *self._words, ")") if self._words else ()
+        self._filter_words = shlex.split(settings.filter)
+        self._filter = ("(", *self._filter_words, ")") if self._filter_words else ()
         self._reader = Reader(self._item, "uuid")
 
     def items(self, *statuses: Status) -> list[Item]:
         closed = {Status.DONE, Status.CANCELLED}.intersection(statuses)
-        records = self._current(*self._filter, *(() if closed else _OPEN))
+        records = self._export_current(*self._filter, *(() if closed else _OPEN))
         items = [item for item in self._reader.all(records) if item.status in statuses]
         # `depends` keeps finished tasks too, so it takes a second look to see which still block.
         others = self._export(*_OPEN) if any(item.blockers for item in items) else []
@@ -121,23 +121,26 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
 
     def get(self, item_id: str) -> Item:
         record = self._record(item_id)
-        item, task = self._reader.one(record), _Task(**record)
+        item = self._reader.one(record)
+        task = _Task(**record)
         others = self._export(*filter(_is_id, task.depends)) if any(map(_is_id, task.depends)) else []
         (item,) = self._with_blockers([with_body(item, task.spec)], others)
         return replace(item, comments=tuple(annotation.comment for annotation in task.annotations))
 
     def take(self, item: Item) -> bool:
         with self._lock:
-            now = self._reader.one(self._record(item.id))
+            current = self._reader.one(self._record(item.id))
             if (
-                now.status is not item.status
-                or now.status is Status.ACTIVE
-                or now.assignee not in (None, self.worker)
+                current.status is not item.status
+                or current.status is Status.ACTIVE
+                or current.assignee not in (None, self.worker)
             ):
                 return False
             # The filter is for a person's `task done` at this very moment: a bare `start` would reopen it.
-            untag = *(f"-{tag}" for tag in _TAGS.values()), *_not_later(now)
-            self._task(item.id, *_OPEN, "modify", "start:now", f"worker:{self.worker}", *untag, may_miss=True)
+            untag = *(f"-{tag}" for tag in _TAGS.values()), *_clear_deferral(current)
+            self._run_task(
+                item.id, *_OPEN, "modify", "start:now", f"worker:{self.worker}", *untag, may_miss=True
+            )
             return self._reader.one(self._record(item.id)).held_by(self.worker)
 
     def release(self, item_id: str, status: Status) -> None:
@@ -145,7 +148,7 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
             item = self._reader.one(self._record(item_id))
             if item.assignee == self.worker:
                 tag = [f"+{_TAGS[status]}"] if item.held_by(self.worker) and status in _TAGS else []
-                self._task(
+                self._run_task(
                     item.id, f"worker.is:{self.worker}", "modify", "start:", "worker:", *tag, may_miss=True
                 )
 
@@ -159,11 +162,18 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
                     "recurrence. Move one of its instances, which `dispatcher list` shows"
                 )
             tags = (f"{'+' if other is status else '-'}{tag}" for other, tag in _TAGS.items())
-            self._task(
-                item.id, "modify", "status:pending", "end:", "start:", "worker:", *tags, *_not_later(item)
+            self._run_task(
+                item.id,
+                "modify",
+                "status:pending",
+                "end:",
+                "start:",
+                "worker:",
+                *tags,
+                *_clear_deferral(item),
             )
             if status in (Status.DONE, Status.CANCELLED):
-                self._task(item.id, "done" if status is Status.DONE else "delete")
+                self._run_task(item.id, "done" if status is Status.DONE else "delete")
 
     def comment(self, item_id: str, comment: Comment) -> None:
         # The frame keeps the text's own quotes and spaces, which would be stripped at its ends.
@@ -177,12 +187,12 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
             if earlier == [text]:
                 return
             for description in earlier:
-                self._task(task.uuid, "denotate", "--", description)
-            self._task(task.uuid, "annotate", "--", text)
+                self._run_task(task.uuid, "denotate", "--", description)
+            self._run_task(task.uuid, "annotate", "--", text)
 
     def add(self, task: Task, after: Sequence[str]) -> str:
-        """By `import`, where no word of the title can be taken for a command."""
-        marks = [word[1:] for word in self._words if re.fullmatch(r"\+[^A-Z\s]\S*", word)]
+        """Add the task with `task import`, where no word of the title can be taken for a command."""
+        marks = [word[1:] for word in self._filter_words if re.fullmatch(r"\+[^A-Z\s]\S*", word)]
         labels = [label for label in task.labels if re.fullmatch(r"\w+", label)]
         record = {
             "uuid": str(uuid.uuid4()),
@@ -197,7 +207,7 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
             "depends": [self._record(blocker)["uuid"] for blocker in after],
         }
         # Import garbles escaped surrogate pairs, so the text goes as it is.
-        self._task(
+        self._run_task(
             "import", "-", stdin=json.dumps([{k: v for k, v in record.items() if v}], ensure_ascii=False)
         )
         if not self._export(str(record["uuid"]), *self._filter):
@@ -229,7 +239,7 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
         )
 
     def _our_project(self, theirs: str) -> str | None:
-        """The closest: "web.api" is ours of that name, or else "web"."""
+        """Return the closest configured project: for "web.api", the one of that name, or else "web"."""
         within = (
             name for name in self.config.projects if f"{theirs}.".lower().startswith(f"{name}.".lower())
         )
@@ -242,36 +252,37 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
         return [replace(item, blockers=tuple(known.get(b.id, b) for b in item.blockers)) for item in items]
 
     def _record(self, item_id: str) -> Json:
-        """By its uuid, the first eight digits of that, or its number in today's list."""
+        """Fetch a task by its uuid, the first eight digits of that, or its number in today's list."""
         records = self._export(item_id) if _is_id(item_id) else []
         if len(records) != 1:
             raise UnknownItem(item_id)
         return records[0]
 
-    def _current(self, *words: str) -> list[Json]:
+    def _export_current(self, *words: str) -> list[Json]:
         """Export, once recurring tasks have their instances and expired tasks are gone.
 
         Taskwarrior 3 does that work only with `gc` on, and with it on `export` also renumbers a person's
-        tasks under their hands. The history report does the work and leaves the numbers alone.
+        tasks while they use them. The history report does the work and leaves the numbers alone.
         """
         # Whatever the filter, since it may match an instance and not its template.
         records = self._export("(", *words, ")", "or", "status:recurring") if words else self._export()
         if not any(record.get("status") == "recurring" or _has_expired(record) for record in records):
             return records
-        self._task("rc.gc=on", "history.annual", may_miss=True)
+        self._run_task("rc.gc=on", "history.annual", may_miss=True)
         return self._export(*words)
 
     def _export(self, *words: str) -> list[Json]:
         try:
             # A colour code in an annotation is exported raw.
-            records: list[Json] = json.loads(self._task(*words, "export"), strict=False)
+            records: list[Json] = json.loads(self._run_task(*words, "export"), strict=False)
         except ValueError as error:
             raise TrackerError(f"`task export` printed no JSON: {error}") from None
         return records
 
-    def _task(self, *words: str, stdin: str = "", may_miss: bool = False) -> str:
-        """A write that matches nothing exits 1."""
-        home, printed = Path.home(), list[str]()
+    def _run_task(self, *words: str, stdin: str = "", may_miss: bool = False) -> str:
+        """Run `task` and return its output. `may_miss` allows exit code 1: a write that matched nothing."""
+        home = Path.home()
+        printed: list[str] = []
         configs = os.environ.get("TASKRC"), home / ".taskrc", home / ".config" / "task" / "taskrc"
         config = next((path for path in configs if path and Path(path).is_file()), os.devnull)
         with self._lock:
@@ -300,16 +311,19 @@ def _now() -> str:
     return datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")
 
 
-def _not_later(item: Item) -> tuple[str, ...]:
+def _clear_deferral(item: Item) -> tuple[str, ...]:
     return ("wait:", "scheduled:") if item.status is Status.INBOX else ()
 
 
 def _is_id(word: str) -> bool:
-    """Anything else would be a filter, or a command."""
+    """Return whether the word is a task's number or uuid. `task` takes others for a filter or a command."""
     return bool(re.fullmatch(r"[1-9]\d{0,6}|[0-9a-f]{8}(-[0-9a-f-]{27})?", word))
 
 
 def _storable(text: str, *, keep_backslashes: bool = False) -> str:
-    """On the command line a backslash is an escape, and in 2.6 one at the end corrupts the store."""
+    """Return text that Taskwarrior can store safely.
+
+    On the command line a backslash is an escape, and in 2.6 one at the end corrupts the store.
+    """
     text = strip_controls(text).replace("&open;", "[").replace("&close;", "]")
     return f"{text}\n" if keep_backslashes and text else text.replace("\\", "\uff3c")

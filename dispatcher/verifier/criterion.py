@@ -1,4 +1,4 @@
-"""Fixing what done means, and finding the reasons for which a green gate would prove nothing."""
+"""Freezing what done means, and finding the reasons for which a green gate would prove nothing."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -13,6 +13,7 @@ from dispatcher.repository.mirror import GITLINK, Change, Mirror
 
 
 def freeze_criterion(mirror: Mirror, base: str, task: Task, *, keeps_files: bool = False) -> Criterion:
+    """Return what done means for the task: the setup, the gates, and the pinned files as on the base."""
     project = mirror.project
     # The last pattern that matches decides, so an item cannot unpin what its project pins.
     pins = (*task.pins, *project.pins)
@@ -27,7 +28,7 @@ def freeze_criterion(mirror: Mirror, base: str, task: Task, *, keeps_files: bool
 
 
 def precheck(mirror: Mirror, candidate: Candidate) -> str | None:
-    """Why the gate should not even be run on this candidate."""
+    """Return why the gate should not even be run on this candidate, or None if it should."""
     changes = mirror.changes(candidate.base, candidate.commit)
     if not changes:
         return "the diff is empty: the tree is the same as the base"
@@ -41,6 +42,7 @@ def precheck(mirror: Mirror, candidate: Candidate) -> str | None:
 
 
 def matcher(patterns: Sequence[str], setting: str) -> Callable[[str], bool]:
+    """Return a test of whether a path matches these .gitignore patterns. Errors name `setting`."""
     try:
         return PathSpec.from_lines("gitignore", [re.sub(r"^\./", "/", line) for line in patterns]).match_file
     except ValueError as error:
@@ -84,7 +86,10 @@ def _broken_pins(mirror: Mirror, candidate: Candidate) -> list[str]:
 
 
 def _edited_submodules(changes: Sequence[Change]) -> list[str]:
-    """Snapshots put their files where the link was. Vendoring one on purpose also edits .gitmodules."""
+    """Return the submodules whose files were edited, in which case a snapshot has files for the link.
+
+    A change that also edits .gitmodules is taken to vendor them on purpose.
+    """
     if any(change.path == ".gitmodules" for change in changes):
         return []
     unlinked = (change.path for change in changes if change.old_mode == GITLINK and change.status == "D")

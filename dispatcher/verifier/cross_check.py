@@ -17,7 +17,7 @@ from dispatcher.verifier.gate_files import changed_gate_files
 
 @dataclass(frozen=True)
 class Sides:
-    """The paths that a commit changes."""
+    """The paths that a commit changes, divided into checks and code."""
 
     tests: frozenset[str]
     checks: frozenset[str]  # the tests, and the gate's files
@@ -27,15 +27,17 @@ class Sides:
     def of(cls, mirror: Mirror, plan: RunPlan, commit: str) -> "Sides":
         paths = frozenset(change.path for change in mirror.changes(plan.base, commit))
         tests = frozenset(filter(matcher(mirror.project.tests, "tests"), paths))
-        ignore_files = {
-            path for path in paths if path.rpartition("/")[2] == ".gitignore"
-        }  # linters obey them
+        # These count as checks, because linters obey them.
+        ignore_files = {path for path in paths if path.rpartition("/")[2] == ".gitignore"}
         checks = tests.union(ignore_files, changed_gate_files(mirror, plan.base, commit, plan.criterion))
         return cls(tests, checks, paths - checks)
 
 
 def needs_cross_check(mirror: Mirror, plan: RunPlan, commit: str, *, base_green: bool) -> bool:
-    """If no check changed there is nothing to learn, nor if only checks did and the base passes its own."""
+    """Return whether a cross-check could show anything.
+
+    It cannot if no check changed, nor if only checks changed and the base passes its own.
+    """
     sides = Sides.of(mirror, plan, commit)
     return bool(sides.checks) and (mirror.project.cross_check if sides.code else not base_green)
 
@@ -43,6 +45,7 @@ def needs_cross_check(mirror: Mirror, plan: RunPlan, commit: str, *, base_green:
 def cross_check(
     mirror: Mirror, plan: RunPlan, commit: str, verify: Callable[[Candidate], Receipt], *, base_green: bool
 ) -> CrossCheck:
+    """Run the gate with the new tests on the base's code, and with the base's checks on the new code."""
     sides = Sides.of(mirror, plan, commit)
     if not sides.code:  # the base's checks with this code are the base, on which the gate has been run
         return CrossCheck(new_tests_fail_on_base=None, base_tests_pass=base_green)

@@ -44,16 +44,19 @@ def diff_warnings(mirror: Mirror, plan: RunPlan, commit: str) -> list[str]:
     They are advice, so no diff is odd enough to keep a run from ending or the inbox from opening.
     """
     try:
-        return [strip_controls(warning) for warning in _scrutinize(mirror, plan, commit)]
+        return [strip_controls(warning) for warning in _find_warnings(mirror, plan, commit)]
     except Exception as error:
         return [f"The diff could not be examined: {one_line(str(error))}"]
 
 
-def _scrutinize(mirror: Mirror, plan: RunPlan, commit: str) -> Iterator[str]:
-    changes, is_test = mirror.changes(plan.base, commit), matcher(mirror.project.tests, "tests")
+def _find_warnings(mirror: Mirror, plan: RunPlan, commit: str) -> Iterator[str]:
+    changes = mirror.changes(plan.base, commit)
+    is_test = matcher(mirror.project.tests, "tests")
     deleted = sum(change.status == "D" for change in changes)
-    if deleted >= _MASS_DELETION and deleted * 2 >= (files := sum(1 for _ in mirror.entries(plan.base))):
-        yield f"Mass deletion: {deleted} of the base's {files} files are gone."
+    if deleted >= _MASS_DELETION:
+        files = sum(1 for _ in mirror.entries(plan.base))
+        if deleted * 2 >= files:
+            yield f"Mass deletion: {deleted} of the base's {files} files are gone."
     yield from _bulk_additions(mirror, changes)
     if any(is_test(change.path) for change in changes):
         gone = {change.path for change in changes if change.status == "D"}
@@ -66,7 +69,10 @@ def _scrutinize(mirror: Mirror, plan: RunPlan, commit: str) -> Iterator[str]:
 def weakened_tests(
     diffs: Sequence[FileDiff], gone: set[str], is_test: Callable[[str], bool]
 ) -> Iterator[str]:
-    """What was only moved to another test file, or indented, is not missing."""
+    """Yield warnings about deleted or skipped tests, changed assertions and edited test data.
+
+    What was only moved to another test file, or indented, does not count.
+    """
     tests = [diff for diff in diffs if is_test(diff.stat.path)]
     left = (d.stat.renamed_from for d in diffs if d.stat.renamed_from and not is_test(d.stat.path))
     files = {diff.stat.path for diff in tests if diff.stat.path in gone} | set(filter(is_test, left))
@@ -74,16 +80,17 @@ def weakened_tests(
     added = [line for diff in tests for line in diff.text("added")]
     removed = [line for diff in tests for line in diff.text("removed")]
 
-    missing = _names(line for diff in kept for line in diff.text("removed")) - _names(added)
+    missing = _test_names(line for diff in kept for line in diff.text("removed")) - _test_names(added)
     softened = _unmatched(kept, "removed", _ASSERTION, added)
-    is_renaming = not softened and len(_names(added) - _names(removed)) >= len(missing)
+    is_renaming = not softened and len(_test_names(added) - _test_names(removed)) >= len(missing)
     if names := files | (set() if is_renaming else missing):
         yield f"Deleted tests: {join_names(names)}."
     if skipping := _unmatched(tests, "added", _SKIP, removed):
         yield f"Skipped tests in {join_names(skipping)}."
     if softened:
         count = softened.total()
-        yield f"{count} assertion{'s' * (count != 1)} removed or changed in {join_names(softened)}."
+        noun = "assertion" if count == 1 else "assertions"
+        yield f"{count} {noun} removed or changed in {join_names(softened)}."
     if data := [d.stat.path for d in kept if not _CODE.search(d.stat.path) and _is_rewritten(d)]:
         yield f"Edited or moved test data: {join_names(data)}."
 
@@ -91,7 +98,10 @@ def weakened_tests(
 def out_of_scope(
     paths: Sequence[str], wanted: Sequence[str], unwanted: Sequence[str], is_test: Callable[[str], bool]
 ) -> Iterator[str]:
-    """Both lists are prose, so they count as far as they name paths. Tests are always in scope."""
+    """Yield warnings about changed paths that the item puts out of scope, or does not list.
+
+    Both lists are prose, so they count as far as they name paths. Tests need not be listed.
+    """
     is_named = named_in(wanted)
     is_barred = named_in([line for line in unwanted if not _QUALIFIED.search(line)])
     others = [path for path in paths if not (is_named and is_named(path))]
@@ -101,7 +111,7 @@ def out_of_scope(
         yield f"Outside the item's files to modify: {join_names(strays)}."
 
 
-def _names(lines: Iterable[str]) -> set[str]:
+def _test_names(lines: Iterable[str]) -> set[str]:
     return {match[1] or match[2] for line in lines if _is_code(line) and (match := _TEST.search(line[:500]))}
 
 
@@ -115,12 +125,14 @@ def _unmatched(
     sign: re.Pattern[str],
     other_side: Iterable[str],
 ) -> Counter[str]:
-    """For each file, how many lines with this sign have no twin on the other side of the diff."""
-    twins, found = Counter("".join(line.split()) for line in other_side), Counter[str]()
+    """Count, for each file, the lines that match `sign` and have no equal on the diff's other side."""
+    twins = Counter("".join(line.split()) for line in other_side)
+    found = Counter[str]()
     for diff in diffs:
         for line in diff.text(side):
             if sign.search(line[:500]) and _is_code(line):
-                twins[squeezed := "".join(line.split())] -= 1
+                squeezed = "".join(line.split())
+                twins[squeezed] -= 1
                 found[diff.stat.path] += twins[squeezed] < 0
     return +found
 

@@ -41,27 +41,28 @@ _MOST_SCRIPTS = 50
 
 
 def changed_gate_files(mirror: Mirror, base: str, commit: str, criterion: Criterion) -> list[str]:
+    """Return the paths that the commit changes and that decide what the gate checks."""
     gate = _Gate(mirror, base)
     for command in filter(None, (criterion.setup, *criterion.gates)):
         gate.read(command, "", is_script=False)
-    is_known, is_test = matcher([*_KNOWN, *gate.runner_files], "gate"), matcher(mirror.project.tests, "tests")
+    is_known = matcher([*_KNOWN, *gate.runner_files], "gate")
+    is_test = matcher(mirror.project.tests, "tests")
 
-    def counts(change: Change) -> bool:
+    def is_gate_file(change: Change) -> bool:
         path = change.path
         if manifest := _MANIFESTS.get(path.rpartition("/")[2]):
             return _parts(gate.text(path), *manifest) != _parts(gate.text(path, commit), *manifest)
         if is_known(path):
             return True
         if change.status == "A":  # it would be imported in place of the runner, as a pytest.py would
-            return path in gate.modules and not _CHECKING_NAME.fullmatch(
-                path.partition(".")[0].partition("/")[0]
-            )
+            top_name = path.partition(".")[0].partition("/")[0]
+            return path in gate.modules and not _CHECKING_NAME.fullmatch(top_name)
         if path in gate.scripts:
             return True
         is_named = gate.names(path) and not path.startswith(_SOURCE_FOLDERS)
         return (is_named or gate.loops_over(path)) and not is_test(path)
 
-    return [change.path for change in mirror.changes(base, commit) if counts(change)]
+    return [change.path for change in mirror.changes(base, commit) if is_gate_file(change)]
 
 
 class _Gate:
@@ -84,14 +85,16 @@ class _Gate:
 
     def text(self, path: str, commit: str | None = None) -> str:
         try:
-            return self._mirror.git("cat-file", "blob", f"{commit or self._base}:{path}").removeprefix(
-                "\ufeff"
-            )
+            text = self._mirror.git("cat-file", "blob", f"{commit or self._base}:{path}")
+            return text.removeprefix("\ufeff")
         except GitError:
             return ""
 
     def read(self, commands: str, folder: str, *, is_script: bool) -> None:
-        """`folder` is where they start. A script's own commands may well be running the code under test."""
+        """Record the files that these commands lead to. `folder` is where they start.
+
+        `is_script` says that they come from a script, whose commands may be running the code under test.
+        """
         start = folder
         for call in invocations(commands):
             if call.program == "cd" and call.operands:
@@ -118,8 +121,10 @@ class _Gate:
 
     def _read_script(self, path: str, call: Invocation) -> None:
         self.scripts.add(path)
-        if call.may_be_shell and self._follow(path, "") and _SHELL_SCRIPT.match(text := self.text(path)):
-            self.read(text, posixpath.dirname(path), is_script=True)
+        if call.may_be_shell and self._follow(path, ""):
+            text = self.text(path)
+            if _SHELL_SCRIPT.match(text):
+                self.read(text, posixpath.dirname(path), is_script=True)
 
     def _read_makefile(self, call: Invocation, folder: str) -> None:
         folder = _joined(folder, call.value_of("-C") or "")
@@ -148,7 +153,7 @@ class _Gate:
                 self.read(str(scripts[name]), folder, is_script=True)
 
     def _follow(self, path: str, part: str) -> bool:
-        """Return whether this is still to be read."""
+        """Mark a file, or a target in it, as visited. Return whether it is new and within the limit."""
         is_new = (path, part) not in self._followed and len(self._followed) < _MOST_SCRIPTS
         self._followed.add((path, part))
         return is_new
@@ -164,7 +169,7 @@ def _is_a_check(path: str, call: Invocation, *, is_script: bool) -> bool:
 
 
 def _joined(folder: str, path: str) -> str:
-    """What a variable or a command stands for is unknown, so a path is taken from after the last of them."""
+    """Join a path to a folder. Only the part after any variable or `$(...)` is used: those are unknown."""
     known = re.sub(r"^.*\$[^/]*/?", "", path)
     return posixpath.normpath(posixpath.join(folder, known)).removesuffix(".")
 

@@ -8,14 +8,16 @@ from dispatcher.verifier.criterion import matcher
 
 
 def named_in(lines: Sequence[str]) -> Callable[[str], bool] | None:
+    """Return a test of whether the lines name a path, or None if they name no usable one."""
     try:
-        return matcher(found, "scope") if (found := _paths(lines)) else None
+        found = _paths(lines)
+        return matcher(found, "scope") if found else None
     except UsageError:
         return None
 
 
 def shared_files(ours: Sequence[str], theirs: Sequence[str]) -> set[str]:
-    """A folder or a pattern is shared with whatever it covers."""
+    """Return the paths that both lists name. A folder or a pattern is shared with whatever it covers."""
     return {
         path
         for one, other in ((ours, theirs), (theirs, ours))
@@ -26,7 +28,10 @@ def shared_files(ours: Sequence[str], theirs: Sequence[str]) -> set[str]:
 
 
 def _paths(lines: Sequence[str]) -> list[str]:
-    """What is in backticks, is all that a line says before a colon, or has a slash or a file's ending."""
+    """Return the words that look like paths.
+
+    Such a word is in backticks, is all that a line says before a colon, or has a slash or a file extension.
+    """
     found = []
     for line in lines:
         found += re.findall(r"`([^`\s]+)`", line) + re.findall(r"^([\w.-]+)(?::|$)", line.strip())

@@ -77,6 +77,7 @@ class Invocation:
 
 
 def invocations(commands: str, *, is_captured: bool = False) -> Iterator[Invocation]:
+    """Yield each simple command in a script, including those inside `$(...)`."""
     words: list[str] = []
     variables: dict[str, str] = {}  # the first value of each, from an assignment or a `for`
     depth = 0
@@ -96,11 +97,15 @@ def invocations(commands: str, *, is_captured: bool = False) -> Iterator[Invocat
                 is_examined = is_redirected or operator == "|" or command[0] in (".", "source")
                 yield Invocation(command, is_captured or depth > 0 or operator == "`", is_examined)
             depth = max(depth + (operator == "$(") - (operator == ")"), 0)
-            words, is_redirected = [], False
+            words = []
+            is_redirected = False
 
 
 def _without_wrappers(words: list[str]) -> tuple[str, ...]:
-    """Any command that has a shell among its words, as in `flock .lock sh run.sh`, is taken to wrap it."""
+    """Return the words from the real program on.
+
+    Any command that has a shell among its words, as in `flock .lock sh run.sh`, is taken to wrap it.
+    """
     if shell := next((position for position, word in enumerate(words[:-1]) if word in ("sh", "bash")), None):
         return tuple(words[shell:])
     for position, word in enumerate(words):

@@ -1,4 +1,4 @@
-"""From a candidate to a receipt."""
+"""Verifying a candidate commit: running the gate on a clean checkout of it, and issuing a receipt."""
 
 import hashlib
 import time
@@ -18,9 +18,15 @@ _OUTPUT_CHARACTERS = 8_000
 
 
 def verify(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Receipt:
-    """Raises `SetupError` when even the base cannot be set up, which is no fault of the item."""
-    mirror, criterion, started = workspace.mirror, candidate.criterion, time.monotonic()
-    tree, is_base = mirror.tree(candidate.commit), candidate.commit == candidate.base
+    """Run the gate on a clean checkout of the candidate, and return the receipt.
+
+    Raises `SetupError` when even the base cannot be set up, which is no fault of the item.
+    """
+    mirror = workspace.mirror
+    criterion = candidate.criterion
+    started = time.monotonic()
+    tree = mirror.tree(candidate.commit)
+    is_base = candidate.commit == candidate.base
 
     def receipt(verdict: Verdict, reason: str, gate: Exit, by_products: Sequence[str] = ()) -> Receipt:
         output = clip(strip_controls(gate.output), _OUTPUT_CHARACTERS)

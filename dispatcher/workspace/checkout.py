@@ -7,7 +7,7 @@
 <home>/engine         for an engine's own files
 <home>/index          the worker's own index
 <home>/exclude        what the engine's git is to ignore
-<home>/snapshots.json present only while the tree is whole: from the end of setup until teardown
+<home>/snapshots.json present only while the tree is intact: from the end of setup until teardown
 
 A sandbox lets commands write in the first four only, so the worker keeps nothing of its own there.
 """
@@ -70,6 +70,7 @@ class Checkout:
             self.scratch,
             self.engine_files,
         )
+        # The sandbox has to leave these readable.
         self.borrowed = mirror.path / "objects", mirror.path / "lfs" / "objects"
         self._mirror = mirror
         self._redact = redact
@@ -106,28 +107,28 @@ class Checkout:
         tracked = {folder.path.rpartition("/")[2] for folder in folders}
         state = SnapshotState(sorted(CACHES - tracked), never=set(self._mirror.project.copy_paths))
         state.originals = list(dict.fromkeys([tree, self._mirror.tree(head)]))
-        self._snapshots = self._snapshots_through(self._index, state, tree)
+        self._snapshots = self._new_snapshots(self._index, state, tree)
         if any(folder.mode == GITLINK for folder in folders):
             self._check_out_submodules(stop)
         self._copy_files()
 
     def mark_ready(self, *, after_setup: bool, by_products: Iterable[str] = ()) -> None:
-        """Whatever changes from here on is work."""
+        """Record that setup is over. Whatever changes from here on counts as work."""
         self.state.by_products.update(dict.fromkeys(by_products, 0))
         if after_setup:
-            self._reading(Snapshots.set_aside_adjustments)
-            self._reading(Snapshots.set_aside_untracked)
+            self._read_files(Snapshots.set_aside_adjustments)
+            self._read_files(Snapshots.set_aside_untracked)
             self.state.ignored.update(self.ignored_files())
         self._store_state()
         self._ready = True
 
     def reopen(self, last_tree: str) -> None:
-        """Take over from a worker that has died, and whose locks therefore mean nothing."""
+        """Take over the checkout from a worker that has died, and remove its stale locks."""
         try:
             state = TypeAdapter(SnapshotState).validate_python(json.loads(self._state_file.read_bytes()))
         except ValueError:
             raise DispatcherError(f"{self._state_file} is damaged") from None
-        self._snapshots = self._snapshots_through(self._index, state)
+        self._snapshots = self._new_snapshots(self._index, state)
         for lock in self.home.glob("index*.lock"):
             lock.unlink()
         if not (self._index.file.exists() and self._git.succeeds("write-tree")):  # a power cut took it
@@ -141,7 +142,7 @@ class Checkout:
 
     @property
     def is_intact(self) -> bool:
-        """A half-made or half-deleted tree would look like the deletion of everything."""
+        """Whether the tree is set up and not yet torn down. Half a tree would look like a mass deletion."""
         return self._ready or self._state_file.exists()
 
     @property
@@ -155,12 +156,15 @@ class Checkout:
         return (self._private.git_dir / "logs" / "refs" / "stash").exists()
 
     def snapshot(self) -> str:
+        """Store the files as they are now in the mirror, and return the git tree."""
         self._check_intact()
-        return self._reading(lambda files: files.take(self._added_by_force(), distrust_empty=self._orphaned))
+        return self._read_files(
+            lambda files: files.take(self._added_by_force(), distrust_empty=self._orphaned)
+        )
 
     def snapshot_with(self, paths: Sequence[str]) -> str:
         """Return the last snapshot with these files added, though they are ignored or set aside."""
-        return self._reading(lambda files: files.with_files(paths))
+        return self._read_files(lambda files: files.with_files(paths))
 
     def put_back(self, commit: str, paths: Iterable[str]) -> None:
         """Write these files of the commit into the tree, where nothing is in their way."""
@@ -174,14 +178,18 @@ class Checkout:
         state = self.state
         copies = (name for path in state.never for name in (path, f"{path}/"))
         known = {*state.ignored, *state.by_products, *copies, *made_by_gate}
-        found = self._reading(lambda files: list(files.ignored_files(known)))
+        found = self._read_files(lambda files: list(files.ignored_files(known)))
         return [path for path in found if not is_among(path, known)]
 
     def after_gate(self, ignored_before: Collection[str] = ()) -> tuple[list[str], str]:
-        """The files that it made, which are set aside, and a snapshot. Take one straight before it too."""
+        """Set aside the files that the gate made, and return them with a snapshot.
+
+        Take a snapshot straight before the gate too, or earlier work would be taken for the gate's.
+        """
         self._check_intact()
-        state, known = self.state, set(self.state.by_products)
-        tree = self._reading(lambda files: files.take(self._added_by_force(), after_gate=True))
+        state = self.state
+        known = set(state.by_products)
+        tree = self._read_files(lambda files: files.take(self._added_by_force(), after_gate=True))
         ignored = set(self.ignored_files()).difference(ignored_before)
         state.ignored |= ignored
         if state.by_products or state.submodules or ignored:
@@ -202,8 +210,9 @@ class Checkout:
         return bool(made)
 
     def remove(self) -> None:
-        """Its tracked files may live on as a spare, so that the next checkout need not write them."""
-        reusable, self._ready = self._ready and not self.state.submodules, False
+        """Remove the checkout. Its tracked files may go to the pool, so the next one need not write them."""
+        reusable = self._ready and not self.state.submodules
+        self._ready = False
         self._state_file.unlink(missing_ok=True)
         if reusable:
             with contextlib.suppress(OSError):
@@ -216,24 +225,24 @@ class Checkout:
 
     @property
     def _pool(self) -> CheckoutPool:
-        """The verifier never gets a directory that an engine has had, nor one written under other rules."""
+        """The pool for this user and these file rules, so the verifier never gets an engine's directory."""
         rules = digest([self._mirror.project.lfs, *astuple(self._rules)])[:12]
         return CheckoutPool(self._mirror.checkout_pool / f"{self._user}-{rules}")
 
-    def _snapshots_through(self, index: Index, state: SnapshotState, tree: str | None = None) -> Snapshots:
+    def _new_snapshots(self, index: Index, state: SnapshotState, tree: str | None = None) -> Snapshots:
         return Snapshots(index, state, tree, Conversions(index.git, state.originals, self._rules))
 
-    def _reading(self, read: Callable[[Snapshots], T]) -> T:
+    def _read_files(self, read: Callable[[Snapshots], T]) -> T:
         """Read the files, even if their owner's permission to has been taken away."""
         if self.root.is_symlink() or not self.root.is_dir():
             raise GitError(f"the worktree {self.root} is gone")
         with contextlib.suppress(AccessDenied, PermissionError):
             return read(self._snapshots)
         state = self.state
-        self._snapshots = self._snapshots_through(self._index, state)  # the tree that it knew is out of date
+        self._snapshots = self._new_snapshots(self._index, state)  # the tree that it knew is out of date
         lenient = Index(self._git, self._redact.unmistakable)  # it passes over what is another user's
         with made_readable(self.root, state.caches) as unreadable:
-            result = read(self._snapshots_through(lenient, state))
+            result = read(self._new_snapshots(lenient, state))
         state.skipped += [path for path in unreadable if path not in state.skipped]
         return result
 
@@ -301,7 +310,8 @@ class Checkout:
     def _copy_files(self) -> None:
         project = self._mirror.project
         for name in project.copy_paths:
-            source, target = project.copy_from / name, self.root / name
+            source = project.copy_from / name
+            target = self.root / name
             if target.resolve() != target:
                 raise SetupError(f"copy: {name} is behind a symbolic link in this tree")
             try:
@@ -315,7 +325,7 @@ class Checkout:
                 raise SetupError(f"copy: {source} could not be copied: {error}") from None
 
     def _added_by_force(self) -> list[str]:
-        """Ignored files that the engine has staged. An index that it has wrecked simply names none."""
+        """Return the ignored files that the engine has staged. A corrupt index adds none."""
         index = self._private.git_dir / "index"
         if (stamp := _stamp(index)) and stamp != self._staged[0]:
             ignore = "--ignored", "--exclude-standard", f"--exclude-from={self.home / 'exclude'}"
@@ -326,7 +336,7 @@ class Checkout:
 
 
 def _stamp(file: Path) -> tuple[int, int, int] | None:
-    """None unless it is a plain file: reading a named pipe would never end."""
+    """Return a value that changes with the file. None unless it is a plain file: a pipe would block."""
     if not file.is_file():
         return None
     facts = file.stat()

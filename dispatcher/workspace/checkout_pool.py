@@ -1,6 +1,6 @@
-"""Checkouts between runs. Writing every file anew costs more than all else that the worker does.
+"""Checkouts that are kept between runs. Writing every file anew costs more than all else the worker does.
 
-A spare changes hands by being renamed, so it needs no lock, and no crash leaves half of one.
+A checkout enters and leaves the pool by being renamed, so it needs no lock, and no crash leaves half of one.
 """
 
 import contextlib
@@ -26,20 +26,26 @@ class CheckoutPool:
         self._folder = folder
 
     def acquire(self, home: Path) -> bool:
+        """Move a pooled checkout to `home`. Return False if there is none."""
         if self._try_acquire(home):
             return True
-        _await_sweeps()  # one may be on its way
+        _await_sweeps()  # a checkout may be about to enter the pool
         return self._try_acquire(home)
 
     def release(self, home: Path, files: Callable[[Path], Iterable[str]]) -> None:
-        """With the `files` of its new home and no others, so that build output does not pile up."""
+        """Move a checkout into the pool.
+
+        `files` is given its new folder, and names the files to keep. All others are deleted in the
+        background, so that build output does not pile up.
+        """
         self._folder.mkdir(parents=True, exist_ok=True)
-        _SWEEPER.submit(self._sweep_and_store, home.rename(self._folder / f"{uuid4().hex}.unswept"), files)
+        unswept = home.rename(self._folder / f"{uuid4().hex}.unswept")
+        _SWEEPER.submit(self._sweep_and_store, unswept, files)
 
     def _try_acquire(self, home: Path) -> bool:
-        for spare in self._folder.glob("*.spare"):
+        for pooled in self._folder.glob("*.spare"):
             with contextlib.suppress(FileNotFoundError):  # another run was quicker
-                spare.rename(home)
+                pooled.rename(home)
                 return True
         return False
 
@@ -55,13 +61,16 @@ class CheckoutPool:
 
 
 def empty_pool(root: Path, *, unused_for: float = 0) -> None:
-    """Also those that a crash left unswept. Each is renamed first, so that no run takes half of one."""
+    """Remove the checkouts that are unused for that many seconds, and those that a crash left unswept.
+
+    Each is renamed first, so that no run takes half of one.
+    """
     _await_sweeps()
-    for spare in list(root.glob("*/*/*")):
+    for pooled in list(root.glob("*/*/*")):
         with contextlib.suppress(FileNotFoundError):
-            patience = unused_for if spare.suffix == ".spare" else _SWEEP_SECONDS
-            if time.time() - spare.stat().st_ctime >= patience:
-                remove_tree(spare.rename(spare.with_suffix(".dropped")))
+            max_age = unused_for if pooled.suffix == ".spare" else _SWEEP_SECONDS
+            if time.time() - pooled.stat().st_ctime >= max_age:
+                remove_tree(pooled.rename(pooled.with_suffix(".dropped")))
 
 
 def _await_sweeps() -> None:
@@ -69,7 +78,7 @@ def _await_sweeps() -> None:
 
 
 def _sweep(root: Path, files: set[str]) -> None:
-    """`git clean` would leave sockets, pipes, anything named .git, and permissions."""
+    """Delete all but `files`. `git clean` would leave sockets, pipes, anything named .git, and modes."""
     folder_mode = stat.S_IMODE(root.stat().st_mode)
     file_modes = folder_mode & 0o666, folder_mode & 0o777, 0o777  # the last is a link's
     folders: set[str] = set()
@@ -81,7 +90,8 @@ def _sweep(root: Path, files: set[str]) -> None:
         prefix = pending.pop()
         with os.scandir(f"{root}/{prefix}") as entries:
             for entry in entries:
-                path, mode = prefix + entry.name, entry.stat(follow_symlinks=False).st_mode
+                path = prefix + entry.name
+                mode = entry.stat(follow_symlinks=False).st_mode
                 if not stat.S_ISDIR(mode):
                     # The next checkout writes it anew.
                     if path not in files or mode & 0o7777 not in file_modes:

@@ -18,7 +18,7 @@ from engines.contract import Exit
 
 
 class ProjectCommands:
-    """`variables` are for every command in this checkout, the engine included."""
+    """Runs `setup` and the gate in a checkout. `variables` are for every command there, the engine too."""
 
     def __init__(
         self,
@@ -45,6 +45,7 @@ class ProjectCommands:
     def confinement(
         self, access: SandboxAccess, env: Mapping[str, str], *, network: bool = True
     ) -> SandboxArgs:
+        """Return the sandbox arguments and the memory limit for a command in this checkout."""
         sandbox = self._workspace.sandbox
         within = (
             sandbox.wrap(self.checkout, self._temp, access, env, network=network) if sandbox else NO_SANDBOX
@@ -52,6 +53,7 @@ class ProjectCommands:
         return replace(within, memory_mb=access.memory_mb)
 
     def setup(self, label: str, stop: ShouldStop) -> None:
+        """Run the project's `setup`, if any. `label` names its log. Raises `SetupError` if it fails."""
         if not self._criterion.setup:
             return
         timeout = self._project.setup_timeout_seconds
@@ -61,7 +63,7 @@ class ProjectCommands:
             raise SetupError(f"setup {how_it_ended(result, timeout)}", result.output)
 
     def gate(self, label: str, stop: ShouldStop) -> Exit:
-        """The project's gate and then the item's."""
+        """Run the project's gate and then the item's. `label` names the log."""
         # Two test suites may share a database or a port.
         lock = self._workspace.state_dir.lock("gate", self._workspace.mirror.name)
         with nullcontext() if self._project.parallel_gates else acquire_cancellable(lock, stop):
@@ -72,12 +74,15 @@ class ProjectCommands:
     def _run(
         self, scripts: Mapping[str, str], timeout: float, name: str, stop: ShouldStop, *, network: bool
     ) -> Exit:
-        """Run as far as the first that fails. Each script's key is the command as its author wrote it."""
-        folder, redact = self._workspace.state_dir.logs(self._workspace.run_id), self._workspace.redact
-        number, output = len(list(folder.glob("*.log"))) + 1, ""
+        """Run the scripts until one fails. Each script's key is the command as its author wrote it."""
+        folder = self._workspace.state_dir.logs(self._workspace.run_id)
+        redact = self._workspace.redact
+        number = len(list(folder.glob("*.log"))) + 1
+        output = ""
         with (folder / f"{number:03}-{name}.log").open("w", encoding="utf-8", buffering=1) as log:
             for command, script in scripts.items():
-                log.write(prompt := redact(f"$ {command}\n"))
+                prompt = redact(f"$ {command}\n")
+                log.write(prompt)
                 result = process.run(
                     # The command travels in the environment, which unlike argv is private to the user.
                     ["sh", "-c", 'eval "unset DISPATCHER_COMMAND; $DISPATCHER_COMMAND"'],

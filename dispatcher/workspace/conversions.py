@@ -45,15 +45,22 @@ class Conversions:
         )
 
     def _unedited(self, originals: "_Originals", paths: Sequence[str]) -> dict[str, str]:
-        """A new filter or encoding, as from `git lfs track`, is an edit even if the file's bytes stay."""
+        """Return the original blob of each path that has not been edited.
+
+        A new filter or encoding, as from `git lfs track`, is an edit even if the file's bytes stay the same.
+        """
         blobs = originals.unchanged(paths)
         for name in ("filter", "working-tree-encoding") if blobs else ():
-            before, now = originals.attribute(name, blobs), attribute_of(self._git, name, blobs)
+            before = originals.attribute(name, blobs)
+            now = attribute_of(self._git, name, blobs)
             blobs = {path: blob for path, blob in blobs.items() if now.get(path) == before.get(path)}
         return blobs
 
     def _unfiltered(self, paths: Sequence[str]) -> dict[str, str]:
-        """A filter that the base requires stays on, or one edit to .gitattributes would publish secrets."""
+        """Return a filtered blob for each path that has lost a filter which the base requires.
+
+        Such a filter stays on, or one edit to .gitattributes would publish secrets.
+        """
         if not (paths and self._required):
             return {}
         base = self._originals[-1]
@@ -71,6 +78,8 @@ class Conversions:
 
 
 class _Originals:
+    """The files of a tree that a directory was checked out from."""
+
     def __init__(self, git: Git, tree: str) -> None:
         """`git` is that of the directory which the tree was checked out in."""
         assert git.work_tree and git.index
@@ -110,7 +119,7 @@ class _Originals:
 
     @cached_property
     def _files(self) -> dict[str, Entry]:
-        """Of plain files only, since nothing else is converted."""
+        """The tree's plain files by their paths. Nothing else is converted."""
         entries = (line.split("\t", 1) for line in self._indexed.fields("ls-files", "-z", "--stage"))
         return {
             path: Entry(facts[:6], facts.split()[1], path)

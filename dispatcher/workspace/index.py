@@ -25,7 +25,7 @@ class Index:
         self._is_racy = False
 
     def within(self, folder: str, name: str) -> "Index":
-        """Another index, over a folder of this one."""
+        """Return another index, over a folder of this one."""
         return Index(
             replace(self.git, work_tree=self.root / folder, index=self.file.with_name(name)), self._secrets
         )
@@ -42,12 +42,13 @@ class Index:
         self.git("read-tree", "--reset", "-u", tree)
 
     def scan(self, caches: Sequence[str]) -> tuple[set[str], set[str]]:
-        """The changed files and the untracked ones, side by side: every iteration pays for this."""
+        """Return the changed and the untracked files. Both are listed at once: every iteration waits."""
         if self._is_racy and time.time() >= int(self.file.stat().st_mtime) + 1:
             self.refresh()
             self._is_racy = False
-        with ThreadPoolExecutor(1) as aside:
-            changed, untracked = aside.submit(self.changed), set(self.untracked(caches))
+        with ThreadPoolExecutor(1) as executor:
+            changed = executor.submit(self.changed)
+            untracked = set(self.untracked(caches))
             return set(changed.result()), untracked
 
     def refresh(self) -> None:
@@ -84,7 +85,7 @@ class Index:
         self.git("update-index", "--add", "--replace", "-z", "--index-info", stdin=null_terminated(entries))
 
     def add(self, paths: Sequence[str]) -> list[str]:
-        """Returns those that git would not take, such as an unreadable file. The rest still go in."""
+        """Add the files, and return those that git would not take, such as an unreadable one."""
         if not paths:
             return []
         try:
@@ -101,7 +102,7 @@ class Index:
         return []
 
     def add_masked(self, path: str) -> bool:
-        """If a secret has been written into the file, add it with a mask in that place, and say so."""
+        """If a secret has been written into the file, add it with the secret masked and return True."""
         file = self.root / path
         try:
             facts = file.lstat()
@@ -111,7 +112,7 @@ class Index:
             text = os.fsdecode(file.read_bytes()) if scanned else ""
         except OSError:
             return False
-        # One that the project already has in this file is its own business.
+        # A secret that the project already has in this file is left alone.
         new = [secret for secret in self._secrets if secret in text and secret not in self._content(path)]
         if not new:
             return False
@@ -127,6 +128,7 @@ class Index:
             return ""
 
     def stamp(self, path: str) -> int:
+        """Return the file's modification time in nanoseconds, or 0 if there is no such file."""
         try:
             return Path(self.root, path).lstat().st_mtime_ns
         except OSError:

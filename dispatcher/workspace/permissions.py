@@ -15,7 +15,8 @@ def made_readable(root: Path, skip: Collection[str]) -> Iterator[list[str]]:
     of the bits that change. Folders whose names are in `skip` are not entered.
     """
     with ExitStack() as restore:
-        unreadable, pending = [], [root]
+        unreadable = []
+        pending = [root]
         while pending:
             path = pending.pop()
             with suppress(FileNotFoundError):

@@ -25,10 +25,13 @@ def create_private_repository(
     base_branch: str,
     ignore_file: Path,
 ) -> None:
-    """The base branch is at `base`, wherever it has moved to since, so that a gate's answer is stable."""
+    """Write a repository at `git_dir` whose HEAD is a new branch at `head`.
+
+    The base branch is at `base`, wherever it has moved to since, so that a gate's answer is stable.
+    """
     branches = {name: tip for name, tip in mirror.branches().items() if not is_named_like_a_result(name)}
     branches[base_branch] = base
-    own = free_name("work", branches)
+    work_branch = free_name("work", branches)
     remotes = {"origin", *mirror.user.remotes}
     folders = "refs/heads", *(f"refs/remotes/{remote}" for remote in remotes)
     refs = {f"{folder}/{name}": tip for folder in folders for name, tip in branches.items()}
@@ -44,17 +47,17 @@ def create_private_repository(
         ("core.excludesFile", ignore_file),
         ("commit.gpgSign", "false"),
         *_format_settings(head),
-        *_remote_settings(remotes, {own: base_branch, base_branch: base_branch}),
+        *_remote_settings(remotes, {work_branch: base_branch, base_branch: base_branch}),
     ]
     if rules.has_filters:  # a sandbox may keep a filter from its keys, and `git status` should still work
         settings += [(f"filter.{name}.required", "false") for name in required_filters(mirror.git) - {"lfs"}]
     files = {
-        "HEAD": f"ref: refs/heads/{own}\n",
+        "HEAD": f"ref: refs/heads/{work_branch}\n",
         "config": rules.config + config_text(settings),
         "info/attributes": rules.clone_attributes,
         "info/exclude": rules.ignore,
         "objects/info/alternates": f"{mirror.path / 'objects'}\n",  # Git LFS looks beside these too
-        f"refs/heads/{own}": f"{head}\n",
+        f"refs/heads/{work_branch}": f"{head}\n",
         "packed-refs": "".join(f"{tip} {name}\n" for name, tip in refs.items()),
     }
     for remote in remotes:
@@ -73,7 +76,7 @@ def _format_settings(commit: str) -> Iterator[tuple[str, str]]:
 
 
 def _remote_settings(remotes: set[str], upstreams: dict[str, str]) -> Iterator[tuple[str, str]]:
-    """Each remote is the repository itself, so a gate's `git fetch origin main` works and a push does not."""
+    """Yield settings that point each remote at the repository itself: fetches work and pushes do not."""
     for remote in remotes:
         yield f"remote.{remote}.url", "."
         yield f"remote.{remote}.pushurl", os.devnull

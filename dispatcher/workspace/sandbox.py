@@ -1,4 +1,4 @@
-"""What a command can see and write, in bubblewrap's terms. docs/sandbox.md says what that is worth."""
+"""What a command can see and write, in bubblewrap's terms. docs/sandbox.md explains what that protects."""
 
 import os
 import pwd
@@ -44,7 +44,7 @@ Mount = tuple[Path, Sequence[str]]
 
 
 class NoSandbox(DispatcherError):
-    pass
+    """Bubblewrap is not installed, or does not work on this machine."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,10 @@ class Sandbox:
 
     @classmethod
     def probe(cls, state_dir: Path, config: Path) -> "Sandbox":
-        """Being installed is not enough: a kernel, a container or a unit file can forbid what it does."""
+        """Return a sandbox after trying it out. Raises `NoSandbox`.
+
+        Being installed is not enough: a kernel, a container or a unit file can forbid what bubblewrap does.
+        """
         if not (program := shutil.which("bwrap")):
             raise NoSandbox("bwrap is not installed. Install the bubblewrap package")
         trial = [program, *_ISOLATION, "--unshare-net", "/bin/sh", "-c", ":"]
@@ -73,12 +76,12 @@ class Sandbox:
         *,
         network: bool,
     ) -> process.SandboxArgs:
-        own_tmp, home = checkout.scratch.with_name("tmp"), Path(environment.get("HOME") or Path.home())
+        """Return the bubblewrap arguments and the cache variables for a command in this checkout."""
+        own_tmp = checkout.scratch.with_name("tmp")
+        home = Path(environment.get("HOME") or Path.home())
         try:
-            for folder in (
-                own_tmp,
-                *(path for path in access.writable if not (path.exists() or path.suffix)),
-            ):
+            missing = [path for path in access.writable if not (path.exists() or path.suffix)]
+            for folder in (own_tmp, *missing):
                 folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise DispatcherError(f"writable: cannot create {error.filename}: {error.strerror}") from None
@@ -108,12 +111,14 @@ class Sandbox:
         }
         caches = {}
         for variable, name in _CACHES.items():
-            if not _beneath(real := (home / name).resolve(), _existing(access.writable)):
-                caches[variable] = str(own := checkout.scratch / "cache" / variable)
+            real_cache = (home / name).resolve()
+            if not _beneath(real_cache, _existing(access.writable)):
+                run_cache = checkout.scratch / "cache" / variable
+                caches[variable] = str(run_cache)
                 settings = _bound("--ro-bind", _existing(home / name for name in _CACHE_SETTINGS))
                 for path, mount in {**dict(settings), **mounts}.items():  # what is listed shows through
-                    if real in path.parents and str(path) in mount and not _beneath(path, secret):
-                        mounts[own / path.relative_to(real)] = mount
+                    if real_cache in path.parents and str(path) in mount and not _beneath(path, secret):
+                        mounts[run_cache / path.relative_to(real_cache)] = mount
         prefix = [self.program, *_ISOLATION, *(() if network else ["--unshare-net"])]
         for path in sorted(mounts, key=lambda path: len(path.parts)):
             prefix += *mounts[path], str(path)
@@ -144,7 +149,7 @@ def choose_sandbox(config: Config) -> Sandbox | None:
 
 
 def _installation(environment: Mapping[str, str]) -> Iterator[Path]:
-    """What commands cannot do without, wherever it lies."""
+    """Yield the paths that commands cannot do without, wherever they are."""
     yield from (Path(folder) for folder in environment["PATH"].split(os.pathsep) if folder.startswith("/"))
     yield from (Path(sys.prefix), Path(sys.base_prefix), Path(contract.__file__).parent)
     yield from (Path(environment[name]) for name in CERTIFICATES if environment.get(name, "").startswith("/"))
@@ -152,7 +157,7 @@ def _installation(environment: Mapping[str, str]) -> Iterator[Path]:
 
 
 def _own_account() -> Iterator[pwd.struct_passwd]:
-    """ssh goes by this and not by HOME. A container's user may have none."""
+    """Yield the user's passwd entry, which ssh uses instead of HOME. A container's user may have none."""
     try:
         yield pwd.getpwuid(os.getuid())
     except KeyError:

@@ -35,7 +35,7 @@ class SnapshotState:
 
     caches: list[str]
     never: set[str] = field(default_factory=set)  # `copy` files, which hold secrets
-    by_products: dict[str, int] = field(default_factory=dict)  # made by setup or the gate, and when
+    by_products: dict[str, int] = field(default_factory=dict)  # made by setup or the gate, with mtimes
     rewritten: set[str] = field(default_factory=set)  # by-products that something else has written since
     adjusted: dict[str, str] = field(default_factory=dict)  # tracked files as setup left them
     added: set[str] = field(default_factory=set)  # files that the checkout did not start with
@@ -49,6 +49,8 @@ class SnapshotState:
 
 
 class Snapshots:
+    """Takes snapshots of one directory: a checkout, or a submodule in it."""
+
     def __init__(
         self,
         index: Index,
@@ -65,7 +67,7 @@ class Snapshots:
     def take(
         self, wanted: Collection[str] = (), *, after_gate: bool = False, distrust_empty: bool = False
     ) -> str:
-        """The tree as it is now. `wanted` files are taken even if ignored or set aside.
+        """Return a git tree of the present files. `wanted` ones are taken even if ignored or set aside.
 
         A write that a crash cut short leaves an empty file. With `distrust_empty`, it keeps its last content.
         """
@@ -103,13 +105,13 @@ class Snapshots:
         return self._with_submodules(index.git("write-tree"), paths)
 
     def ignored_files(self, known: Collection[str] = ()) -> Iterator[str]:
-        """Yield the ignored files that are no caches, here and in submodules. `known` spares a search."""
+        """Yield the ignored files other than caches, here and in submodules. `known` ones are skipped."""
         yield from ignored_files(self._git, self.state.caches, known)
         for folder in (path for path in self.state.submodules if (self._root / path).is_dir()):
             yield from (f"{folder}/{path}" for path in self._submodule(folder).ignored_files())
 
     def _add(self, index: Index, paths: Sequence[str]) -> list[str]:
-        """Return the paths that git would not take."""
+        """Add the files to the index, and return those that could not be added."""
         if self.state.withholds_filtered and (withheld := _filtered(index, paths)):
             return [*withheld, *self._add(index, [path for path in paths if path not in withheld])]
         blobs = self._conversions.blobs_for(paths) if self._conversions else {}
@@ -132,7 +134,7 @@ class Snapshots:
             submodule.set_aside_untracked()
 
     def set_aside_adjustments(self) -> None:
-        """Setup may rewrite a tracked lock file. That is not the engine's work until it edits the file."""
+        """Keep setup's changes to tracked files, such as a lock file, out until the engine edits them."""
         self._index.refresh()
         self.state.adjusted = {path: self._content(path) for path in self._index.changed()}
         for submodule in self._checked_out_submodules():
@@ -147,8 +149,10 @@ class Snapshots:
                 self._git("update-index", "--add", "--cacheinfo", f"{GITLINK},{commit},{path}")
                 submodule = Submodule(commit, "", SnapshotState(self.state.caches))
                 self.state.submodules[path] = submodule
-                inner, tracked = self._submodule(path), list[str]()
-                if (own := self._own_repository(path)).git_dir.exists():
+                inner = self._submodule(path)
+                tracked: list[str] = []
+                own = self._own_repository(path)
+                if own.git_dir.exists():
                     inner.adopt_submodules(own)
                     tracked = own.fields("ls-files", "-z")
                 submodule.untouched = inner.take(wanted=tracked)
@@ -168,7 +172,11 @@ class Snapshots:
         return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else ""
 
     def _with_submodules(self, tree: str, extra: Sequence[str] = ()) -> str:
-        """A submodule stays a link while a link can say what is in it. If not, its files take its place."""
+        """Return the tree with each submodule brought up to date.
+
+        A submodule stays a link while a published commit has exactly its files. If none does, its files take
+        the link's place.
+        """
         grafts = replace(self._git, index=self._index.file.with_suffix(".grafts"))
         grafted = False
         for path, submodule in self.state.submodules.items():
@@ -176,22 +184,23 @@ class Snapshots:
             if files and (inside := [p.removeprefix(f"{path}/") for p in extra if p.startswith(f"{path}/")]):
                 files = self._submodule(path).with_files(inside)
             self.state.skipped += [f"{path}/{name}" for name in submodule.state.skipped]
-            temporal = files and self._temporal(path, files)
-            if temporal == submodule.pinned:
+            commit = files and self._published_commit(path, files)
+            if commit == submodule.pinned:
                 continue
             if not grafted:
                 grafts("read-tree", tree)
                 grafted = True
             grafts("update-index", "--force-remove", "--", path)
-            if temporal:
-                grafts("update-index", "--add", "--cacheinfo", f"{GITLINK},{temporal},{path}")
+            if commit:
+                grafts("update-index", "--add", "--cacheinfo", f"{GITLINK},{commit},{path}")
             elif files:
                 grafts("read-tree", f"--prefix={path}/", files)
         return grafts("write-tree") if grafted else tree
 
-    def _temporal(self, path: str, files: str) -> str | None:
-        """The commit that holds exactly these files, if the submodule's remote has it."""
-        submodule, own = self.state.submodules[path], self._own_repository(path)
+    def _published_commit(self, path: str, files: str) -> str | None:
+        """Return the commit that holds exactly these files, if the submodule's remote has it."""
+        submodule = self.state.submodules[path]
+        own = self._own_repository(path)
         if files == submodule.untouched:
             return submodule.pinned
         with contextlib.suppress(GitError):
@@ -212,8 +221,6 @@ class Snapshots:
 
 
 def _filtered(index: Index, paths: Sequence[str]) -> set[str]:
-    return (
-        {path for path, name in attribute_of(index.git, "filter", paths).items() if name != "lfs"}
-        if paths
-        else set()
-    )
+    if not paths:
+        return set()
+    return {path for path, name in attribute_of(index.git, "filter", paths).items() if name != "lfs"}

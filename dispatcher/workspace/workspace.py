@@ -27,7 +27,10 @@ class Workspace:
 
     @property
     def temporary_prefix(self) -> str:
-        """So that they can be found after a crash. Another host on this machine may have the same run."""
+        """The prefix of the run's temporary folders, by which they are found after a crash.
+
+        It depends on the state directory, since another runner on this machine may have the same run.
+        """
         return f"{self.run_id}-{digest(str(self.state_dir.root))[:4]}-"
 
     def adopt_file_rules(self, base: str, writable: Sequence[Path] = ()) -> None:
@@ -35,7 +38,8 @@ class Workspace:
 
         `writable` are the paths that engines can write in the sandbox, beyond the project's own.
         """
-        mirror, folders = self.mirror, (*self.mirror.project.writable, *writable)
+        mirror = self.mirror
+        folders = (*mirror.project.writable, *writable)
 
         def is_exposed(setting: Setting) -> bool:
             if not setting.file:
@@ -45,9 +49,8 @@ class Workspace:
             return not setting.is_in_clone and setting.file.is_relative_to(Path.home())  # engines share HOME
 
         try:
-            FileRules.of(mirror.user, attribute_files(mirror.path, base).values(), is_exposed).store_in(
-                mirror.path
-            )
+            rules = FileRules.of(mirror.user, attribute_files(mirror.path, base).values(), is_exposed)
+            rules.store_in(mirror.path)
         except UnusableFilter as error:
             raise SetupError(str(error)) from None
 

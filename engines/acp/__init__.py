@@ -7,15 +7,15 @@ from importlib.util import find_spec
 from engines.contract import Brief, Engine, EngineSettings, Host, Paths, Unavailable
 from engines.instructions import instructions
 from engines.mcp_bridge import Bridge
-from engines.programs import Command, needs, require
+from engines.programs import Command, require, sandbox_paths
 
-# The protocol has no word for either, so these are OpenCode's. Other agents pay them no heed.
+# The protocol has no such settings, so these variables are OpenCode's. Other agents ignore them.
 # A subagent's requests for permission never arrive, and it would wait for ever.
-_ASKING = {
+_ASK_PERMISSION = {
     "OPENCODE_PERMISSION": '{"bash": "ask", "edit": "ask", "task": "deny"}',
     "OPENCODE_DISABLE_AUTOUPDATE": "1",
 }
-_DISTRUST = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1"}
+_IGNORE_PROJECT_CONFIG = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1"}
 
 
 class AcpSettings(EngineSettings):
@@ -38,15 +38,17 @@ class AcpEngine(Engine[AcpSettings]):
         return [program, "--version"] if program.endswith("opencode") else None
 
     def paths(self, environment: Mapping[str, str]) -> Paths:
-        """Where OpenCode keeps its files. Another agent's go in the lane's `writable`."""
+        """Return OpenCode's own folders. Another agent's have to be listed in the lane's `writable`."""
         is_opencode = any("opencode" in word for word in self.settings.command)
         folders = ".local/share", ".local/state", ".cache", ".config"
-        return needs(self.settings.command, environment, *(f"{f}/opencode" for f in folders if is_opencode))
+        return sandbox_paths(
+            self.settings.command, environment, *(f"{f}/opencode" for f in folders if is_opencode)
+        )
 
     def run(self, brief: Brief, host: Host) -> None:
         from engines.acp.session import converse
 
-        defaults = _ASKING | ({} if self.settings.trust_repository else _DISTRUST)
+        defaults = _ASK_PERMISSION | ({} if self.settings.trust_repository else _IGNORE_PROJECT_CONFIG)
         variables = {name: value for name, value in defaults.items() if name not in host.environment}
         prompt = f"{brief.text}\n\n{instructions(host)}".strip()
         with closing(Bridge(host)) as bridge, host.start(self.settings.command, env=variables) as program:

@@ -36,12 +36,13 @@ from engines.tools import action
 T = TypeVar("T")
 _AUTHENTICATION_REQUIRED = -32000
 _PROVIDER_ERRORS = ("APIError", "ProviderAuthError")  # OpenCode's names. It gives no HTTP status
-_TELLING_SILENCE_SECONDS = 120
-_OVER = ("completed", "failed")
-_HOPS = 10  # turns of the event loop in which the library gets a message to its handler
+_SUSPICIOUS_SILENCE_SECONDS = 120
+_FINAL_STATUSES = ("completed", "failed")
+_EVENT_LOOP_TURNS = 10  # enough for the library to get a message to its handler
 
 
 def converse(host: Host, program: Program, bridge: Bridge, brief: str) -> None:
+    """Run a session until the host stops it. The agent's errors are raised as the contract's."""
     session = _Session(host, program, bridge)
     try:
         asyncio.run(session.run(brief))
@@ -55,7 +56,7 @@ def converse(host: Host, program: Program, bridge: Bridge, brief: str) -> None:
     except Silent as error:
         raise Limited(f"{error} It may be waiting out a rate limit.", guessed=True) from None
     except Interrupted:
-        if host.seconds_left() <= 0 and time.monotonic() - session.active_at >= _TELLING_SILENCE_SECONDS:
+        if host.seconds_left() <= 0 and time.monotonic() - session.active_at >= _SUSPICIOUS_SILENCE_SECONDS:
             raise Limited(
                 "The clock ran out on a silent agent. It may be rate limited.", guessed=True
             ) from None
@@ -63,7 +64,7 @@ def converse(host: Host, program: Program, bridge: Bridge, brief: str) -> None:
 
 
 class _Transport:
-    """Puts the library on a process that the host owns."""
+    """Connects the ACP library to a process that the host owns."""
 
     def __init__(self, program: Program) -> None:
         self._program = program
@@ -76,7 +77,7 @@ class _Transport:
         return await self.inbox.get()
 
     async def close(self) -> None:
-        """The host ends the process."""
+        """Do nothing, since the host ends the process."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,10 @@ class _Request:
 
 
 class _Client:
-    """Only queues. The library swallows what a handler raises, and the host raises to end the run."""
+    """Queues the agent's events, to be handled outside the library.
+
+    The library swallows what a handler raises, and the host ends a run by raising.
+    """
 
     def __init__(self) -> None:
         self.events: deque[object] = deque()
@@ -97,7 +101,8 @@ class _Client:
     async def request_permission(
         self, session_id: str, tool_call: object, options: list[schema.PermissionOption], **_: Any
     ) -> schema.RequestPermissionResponse:
-        self.events.append(request := _Request(options, asyncio.get_running_loop().create_future()))
+        request = _Request(options, asyncio.get_running_loop().create_future())
+        self.events.append(request)
         if option := await request.chosen:
             return schema.RequestPermissionResponse(
                 outcome=schema.AllowedOutcome(outcome="selected", option_id=option)
@@ -119,29 +124,31 @@ class _Session:
         self._bridge = bridge
         self._transport = _Transport(program)
         self._client = _Client()
-        self._open: dict[str, _Call] = {}
+        self._open_calls: dict[str, _Call] = {}
         self._actions: list[str] = []
         self._results: list[ActionResult] = []
         self._text = self._unlogged = ""
         self._cost = 0.0
         self.active_at = time.monotonic()
-        self._held: Deliver | Stop | None = None  # why this turn is being cancelled
+        self._pending_answer: Deliver | Stop | None = None  # why this turn is being cancelled
 
     async def run(self, message: str) -> None:
         async with acp.connect_to_agent(self._client, self._transport) as self._agent:  # type: ignore[arg-type]
-            await self._until(self._agent.initialize(acp.PROTOCOL_VERSION))
+            await self._await_response(self._agent.initialize(acp.PROTOCOL_VERSION))
             command, *arguments = self._bridge.command
             tools = schema.McpServerStdio(name=NAME, command=command, args=arguments, env=[])
-            session = await self._until(
+            session = await self._await_response(
                 self._agent.new_session(str(self._host.worktree), mcp_servers=[tools])
             )
             self._id = session.session_id
-            while isinstance(answer := await self._turn(message), Deliver):
-                message = answer.message
+            answer = await self._turn(message)
+            while isinstance(answer, Deliver):
+                answer = await self._turn(answer.message)
 
     async def _turn(self, message: str) -> GoOn | Deliver | Stop:
-        self._held, self._text = None, ""
-        response = await self._until(
+        self._pending_answer = None
+        self._text = ""
+        response = await self._await_response(
             self._agent.prompt(self._id, [schema.TextContentBlock(type="text", text=message)])
         )
         if usage := response.usage:
@@ -149,31 +156,31 @@ class _Session:
             self._host.charge(
                 Usage(usage.input_tokens + cached, usage.output_tokens + (usage.thought_tokens or 0))
             )
-        self._open.clear()
-        if response.stop_reason == "refusal" and not self._held:
+        self._open_calls.clear()
+        if response.stop_reason == "refusal" and not self._pending_answer:
             reason = f"The model refused the task: {self._text or 'it gave no reason'}"
             return self._host.report(Iteration(text=reason, failure="ModelRefusal"))
         # Not by `stop_reason`: an agent may answer a cancel with "end_turn".
-        return self._held or self._report(ended_turn=True)
+        return self._pending_answer or self._report(ended_turn=True)
 
-    async def _until(self, request: Awaitable[T]) -> T:
+    async def _await_response(self, request: Awaitable[T]) -> T:
         """Carry messages and handle events until the agent has answered."""
         task = asyncio.ensure_future(request)
         try:
             while True:
-                for _ in range(_HOPS):
+                for _ in range(_EVENT_LOOP_TURNS):
                     await asyncio.sleep(0)
                 if self._client.events:
                     await self._handle(self._client.events.popleft())
                     self.active_at = time.monotonic()
                 elif task.done():
                     return task.result()
-                elif messages := receive(self._program, tool_running=bool(self._open)):
+                elif messages := receive(self._program, tool_running=bool(self._open_calls)):
                     for message in messages:
                         self._transport.inbox.put_nowait(message)
-                elif not self._held:
+                elif not self._pending_answer:
                     self._bridge.serve()
-                if self._open:
+                if self._open_calls:
                     self.active_at = time.monotonic()
         finally:
             task.cancel()
@@ -184,7 +191,7 @@ class _Session:
                 allowing = sorted(
                     (o for o in options if o.kind.startswith("allow")), key=lambda o: o.kind != "allow_once"
                 )
-                chosen.set_result(allowing[0].option_id if allowing and not self._held else None)
+                chosen.set_result(allowing[0].option_id if allowing and not self._pending_answer else None)
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
                 self._text += text
                 self._unlogged += text
@@ -192,41 +199,44 @@ class _Session:
                 # Agents say 0 for a model that they have no price for.
                 self._host.charge(Usage(cost_usd=amount - self._cost))
                 self._cost = amount
-            case schema.ToolCallStart() | schema.ToolCallProgress() if not self._held:
-                if self._follow(event) and not isinstance(answer := self._report(), GoOn):
-                    self._held = answer
+            case schema.ToolCallStart() | schema.ToolCallProgress() if not self._pending_answer:
+                if not self._track_call(event):
+                    return
+                answer = self._report()
+                if not isinstance(answer, GoOn):
+                    self._pending_answer = answer
                     await self._agent.cancel(self._id)
-                    if isinstance(answer, Stop):  # all that is left to hear is the usage
+                    if isinstance(answer, Stop):  # only the usage is still to come
                         self._program.wind_down()
 
-    def _follow(self, update: schema.ToolCallStart | schema.ToolCallProgress) -> bool:
-        """True when this ends the last open call."""
+    def _track_call(self, update: schema.ToolCallStart | schema.ToolCallProgress) -> bool:
+        """Record an update to a tool call. Return whether it ends the last open call."""
         if isinstance(update, schema.ToolCallStart):
-            self._open.setdefault(update.tool_call_id, _Call(update.title.removeprefix(f"{NAME}_")))
-        if (call := self._open.get(update.tool_call_id)) is None:
+            self._open_calls.setdefault(update.tool_call_id, _Call(update.title.removeprefix(f"{NAME}_")))
+        if (call := self._open_calls.get(update.tool_call_id)) is None:
             return False
         call.arguments = update.raw_input or call.arguments
-        if not call.announced and update.status in ("in_progress", *_OVER):
+        if not call.announced and update.status in ("in_progress", *_FINAL_STATUSES):
             call.announced = True
-            self._log_words()
+            self._log_text()
             self._host.log("call", action(call.name, call.arguments))
-        if update.status not in _OVER:
+        if update.status not in _FINAL_STATUSES:
             return False
         blocks = (getattr(part, "content", None) for part in update.content or ())
         output = "\n".join(block.text for block in blocks if isinstance(block, schema.TextContentBlock))
         self._host.log("result", output)
         self._results.append(ActionResult.of(output, failed=_has_failed(update)))
         self._actions.append(action(call.name, call.arguments))
-        del self._open[update.tool_call_id]
-        return not self._open
+        del self._open_calls[update.tool_call_id]
+        return not self._open_calls
 
-    def _log_words(self) -> None:
+    def _log_text(self) -> None:
         if self._unlogged.strip():
             self._host.log("say", self._unlogged)
         self._unlogged = ""
 
     def _report(self, *, ended_turn: bool = False) -> GoOn | Deliver | Stop:
-        self._log_words()
+        self._log_text()
         iteration = Iteration(tuple(self._actions), self._text, ended_turn, results=tuple(self._results))
         self._actions.clear()
         self._results.clear()
@@ -235,7 +245,7 @@ class _Session:
 
 
 def _has_failed(update: schema.ToolCallStart | schema.ToolCallProgress) -> bool:
-    """OpenCode calls a failed command "completed", and gives its exit code apart."""
+    """Return whether a call failed. OpenCode calls a failed command "completed", with an exit code."""
     match update.raw_output:
         case {"metadata": {"exit": code}} if code:
             return True

@@ -13,13 +13,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from engines.contract import Host
-from engines.tools import HANDOFF, hand_off
+from engines.tools import HOST_TOOLS, run_host_tool
 
 NAME = "worker"
 _REQUEST_SECONDS = 10
 
 
 class Bridge:
+    """The engine's end of the socket. `command` starts the MCP server that connects to it."""
+
     def __init__(self, host: Host) -> None:
         self._host = host
         # Not in the scratch folder, whose path can be longer than the 108 bytes that a socket allows.
@@ -39,9 +41,9 @@ class Bridge:
             with connection, connection.makefile("rb") as stream:
                 match json.loads(stream.readline()):
                     case {"name": name, "arguments": arguments}:
-                        answer: object = asdict(hand_off(name, arguments or {}, self._host))
+                        answer: object = asdict(run_host_tool(name, arguments or {}, self._host))
                     case _:
-                        answer = [asdict(spec) for spec in HANDOFF.specs]
+                        answer = [asdict(spec) for spec in HOST_TOOLS.specs]
                 connection.sendall(json.dumps(answer).encode())
 
     def close(self) -> None:

@@ -37,6 +37,8 @@ _ADVICE = {
 
 
 class ProviderError(Exception):
+    """The provider answered with an error, or with something that is not a reply."""
+
     def __init__(
         self, reason: str, fault: Fault, *, is_unbilled: bool, retry_after: float | None = None
     ) -> None:
@@ -54,7 +56,7 @@ class Client:
         self._url = settings.api_root + self.api.path
 
     def send(self, request: Json, limit: Json, timeout: float) -> Reply:
-        """Raises `ProviderError`, or the transport's `Unreachable` or `TimedOut`."""
+        """Send a request and return the reply. Raises `ProviderError`, `Unreachable` or `TimedOut`."""
         body = {"model": self._settings.model, **_merged(request, self._settings.extra_body)}
         for field, tokens in limit.items():  # `extra_body` may lower a limit, but not raise it
             body[field] = min(tokens, body[field]) if isinstance(body.get(field), int) else tokens
@@ -75,8 +77,10 @@ class Client:
         )
 
     def _error(self, response: Response) -> ProviderError:
-        status, error = response.status, _error_in(response.body) or response.body
-        message, codes = str(error), []
+        status = response.status
+        error = _error_in(response.body) or response.body
+        message = str(error)
+        codes = []
         if isinstance(error, dict):
             message = _message_of(error)
             codes = [str(error[key]) for key in ("code", "type", "details") if error.get(key)]
@@ -111,7 +115,7 @@ def _error_in(body: Any) -> Any:
 
 
 def _message_of(error: Json) -> str:
-    """OpenRouter's own message is only "Provider returned error". The provider's is in its metadata."""
+    """Return an error's message. OpenRouter's is only "Provider returned error", so add its metadata."""
     message = str(error.get("message") or error.get("detail") or error)
     match error:
         case {"metadata": {"raw": raw}} if raw:
@@ -120,7 +124,7 @@ def _message_of(error: Json) -> str:
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:
-    """The header holds seconds or a date."""
+    """Return the seconds that Retry-After asks for. The header holds either seconds or a date."""
     value = headers.get("Retry-After", "").strip()
     try:
         seconds = (

@@ -1,4 +1,4 @@
-"""Keeping a conversation inside the model's window: old tool output goes first, and then old steps."""
+"""Keeping a conversation inside the model's window: old tool output goes first, and then old turns."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -26,15 +26,17 @@ _LONGEST_REPLY = 16_000
 _LONGEST_NOTES = 2_000
 _TRIMMED_OUTPUT = 24
 _SHORTEST_OUTPUT = 120
-# Compacting changes the start of the conversation and so spoils the cache. It had better last a while.
-_ROOMY = 0.8
+# Compact to this share of the limit. Each compaction spoils the provider's cache, so it should last a while.
+_TARGET_FRACTION = 0.8
 
 
 class WindowTooSmall(Exception):
-    pass
+    """The request does not fit in the model's window, and nothing is left to take out of it."""
 
 
 class Compactor:
+    """Sends the conversation to the model, and first shortens it whenever it would not fit."""
+
     def __init__(
         self,
         conversation: Conversation,
@@ -53,54 +55,62 @@ class Compactor:
         self._outputs = outputs
         self._host = host
         self._system_for = system_for
-        self._is_reply_set = reply_tokens is not None
-        self._reply = reply_tokens or _LONGEST_REPLY
-        self._window = self._full = window
-        self._limit_to(window)
+        self._is_reply_limit_set = reply_tokens is not None
+        self._reply_tokens = reply_tokens or _LONGEST_REPLY
+        self._window = self._input_limit = window
+        self._set_window(window)
         self._gauge = Gauge()
         self._detector = TruncationDetector()
         self._is_edited = True  # since the last request, other than at its end
 
     @property
     def room_for_results(self) -> int:
-        """Tokens for all the results of one reply: a quarter of what is free, or a twelfth of the whole."""
-        return max((self._full - self._gauge.latest) // 4, self._full // 12, _SHORTEST_OUTPUT)
+        """Tokens for all results of one reply: a quarter of what is free, or a twelfth of the limit."""
+        return max((self._input_limit - self._gauge.latest) // 4, self._input_limit // 12, _SHORTEST_OUTPUT)
 
     def ask(self) -> Reply:
-        if self._fill() > self._full:
+        """Return the model's next reply. Raises `WindowTooSmall` if nothing can make the request fit."""
+        if self._request_tokens() > self._input_limit:
             self._compact()
         while True:
-            fill = self._fill()
+            request_tokens = self._request_tokens()
             try:
-                reply = self._send(fill)
+                reply = self._send(request_tokens)
             except StaleReasoning:
-                if not self._conversation.rewrite_replies(
-                    lambda r: self._endpoint.api.assistant(r.text, r.calls)
-                ):
+                if not self._drop_all_reasoning():
                     raise
                 self._is_edited = True
             except Overflow as overflow:
                 # The window is smaller than the lane says, though no smaller than what it has taken before.
-                self._full = min(self._full, max(int(fill * _ROOMY), self._gauge.largest))
-                has_shrunk = self._compact(forced=True) or self._ask_for_less() or self._shorten_latest()
-                if not (has_shrunk or self._shorten_system(fill // 2)):
+                likely_limit = max(int(request_tokens * _TARGET_FRACTION), self._gauge.largest)
+                self._input_limit = min(self._input_limit, likely_limit)
+                has_shrunk = self._compact(forced=True) or self._lower_reply_limit() or self._shorten_latest()
+                if not (has_shrunk or self._shorten_system(request_tokens // 2)):
                     raise WindowTooSmall(
                         f"The model's window is too small for the brief and the latest step: {overflow}"
                     ) from None
             else:
-                self._learn(reply)
+                self._check_token_count(reply)
                 return reply
 
-    def _send(self, fill: int) -> Reply:
-        room = self._window - fill
-        if room < _SHORTEST_REPLY:
-            raise Overflow(f"they take about {fill:,} tokens, and the window has {self._window:,}")
-        request = partial(self._conversation.request, self._endpoint.api)
-        return self._endpoint.ask(request, fill, min(self._reply, room), is_firm=self._is_reply_set)
+    def _drop_all_reasoning(self) -> bool:
+        """Reduce each earlier reply to its text and its calls. Return whether any reply changed."""
+        api = self._endpoint.api
+        return self._conversation.rewrite_replies(lambda reply: api.assistant(reply.text, reply.calls))
 
-    def _learn(self, reply: Reply) -> None:
-        """Take in the provider's count of the request, which shows whether it read all of it."""
-        conversation, count = self._conversation, reply.usage.input_tokens if reply.usage else 0
+    def _send(self, request_tokens: int) -> Reply:
+        room = self._window - request_tokens
+        if room < _SHORTEST_REPLY:
+            raise Overflow(f"they take about {request_tokens:,} tokens, and the window has {self._window:,}")
+        request = partial(self._conversation.request, self._endpoint.api)
+        return self._endpoint.ask(
+            request, request_tokens, min(self._reply_tokens, room), is_firm=self._is_reply_limit_set
+        )
+
+    def _check_token_count(self, reply: Reply) -> None:
+        """Learn from the provider's count of the request, which also shows whether it read all of it."""
+        conversation = self._conversation
+        count = reply.usage.input_tokens if reply.usage else 0
         # After a user message, many chat templates leave out the reasoning of earlier replies.
         is_comparable = conversation.turns and not (self._is_edited or conversation.turns[-1].told)
         added = conversation.turns[-1].texts() if is_comparable else None
@@ -115,14 +125,14 @@ class Compactor:
                 f"context_tokens. The run went on with about {window:,} tokens. Set context_tokens to the "
                 "server's window, or give the server a larger one."
             )
-            self._limit_to(window)
+            self._set_window(window)
             self._shorten_system(window)
 
-    def _limit_to(self, window: int) -> None:
+    def _set_window(self, window: int) -> None:
         self._window = window
-        if not self._is_reply_set:
-            self._reply = min(self._reply, window // 4)
-        self._full = min(self._full, window - min(self._reply, window // 2))
+        if not self._is_reply_limit_set:
+            self._reply_tokens = min(self._reply_tokens, window // 4)
+        self._input_limit = min(self._input_limit, window - min(self._reply_tokens, window // 2))
 
     def _shorten_system(self, window: int) -> bool:
         system = self._system_for(window)
@@ -133,24 +143,27 @@ class Compactor:
         return True
 
     def _note_edit(self) -> None:
-        """Claude refuses a thinking block once anything before it has changed, so those have to go."""
+        """Record an edit to the history, and drop the thinking blocks, which Claude refuses after one."""
         self._conversation.rewrite_replies(self._endpoint.api.after_edit)
         self._is_edited = True
 
-    def _fill(self, without: int = 0) -> int:
-        return self._gauge.read(
-            replace(self._conversation, turns=self._conversation.turns[without:]).request(self._endpoint.api)
-        )
+    def _request_tokens(self, without: int = 0) -> int:
+        """Estimate the size of the next request, without that many of the oldest turns."""
+        conversation = replace(self._conversation, turns=self._conversation.turns[without:])
+        return self._gauge.read(conversation.request(self._endpoint.api))
 
     def _compact(self, *, forced: bool = False) -> bool:
-        """False if there was nothing left to take out."""
-        conversation, before = self._conversation, self._fill()
-        trimmed, dropped = self._shorten(conversation.turns[:-_LATEST_TURNS], _TRIMMED_OUTPUT), 0
-        if self._fill() > self._full * _ROOMY or (forced and not trimmed):
-            # All but the latest steps, and of those only as many as must go. The very last always stays.
+        """Trim old outputs and, if need be, summarise old turns. Return whether anything was taken out."""
+        conversation = self._conversation
+        before = self._request_tokens()
+        trimmed = self._shorten(conversation.turns[:-_LATEST_TURNS], _TRIMMED_OUTPUT)
+        dropped = 0
+        if self._request_tokens() > self._input_limit * _TARGET_FRACTION or (forced and not trimmed):
+            # Drop all but the latest turns, and of those only as many as must go. The last always stays.
             counts = range(max(len(conversation.turns) - _LATEST_TURNS, 1), len(conversation.turns))
-            dropped = next((n for n in counts if self._fill(without=n) <= self._full), max(counts, default=0))
-        if not forced and self._fill(without=dropped) > 0.95 * self._fill():
+            fitting = (n for n in counts if self._request_tokens(without=n) <= self._input_limit)
+            dropped = next(fitting, max(counts, default=0))
+        if not forced and self._request_tokens(without=dropped) > 0.95 * self._request_tokens():
             dropped = 0  # the notes would be as long
         if dropped:
             conversation.drop(dropped, self._summary(conversation.turns[:dropped]))
@@ -159,35 +172,42 @@ class Compactor:
             conversation.changed_files = self._host.changed_files()
             self._note_edit()
             done = f"trimmed {trimmed} outputs and summarised {dropped} steps"
-            self._host.log("note", f"Context: {done}, from about {before:,} tokens to {self._fill():,}.")
+            after = self._request_tokens()
+            self._host.log("note", f"Context: {done}, from about {before:,} tokens to {after:,}.")
         return bool(trimmed or dropped)
 
-    def _ask_for_less(self) -> bool:
-        """Some servers count the longest reply against the window."""
-        longer, self._reply = self._reply, min(self._reply, max(self._reply // 4, 4 * _SHORTEST_REPLY))
-        return self._reply < longer
+    def _lower_reply_limit(self) -> bool:
+        """Lower the reply limit, which some servers count against the window. Return whether it fell."""
+        before = self._reply_tokens
+        self._reply_tokens = min(before, max(before // 4, 4 * _SHORTEST_REPLY))
+        return self._reply_tokens < before
 
     def _shorten_latest(self) -> bool:
-        """The last resort. The model has not seen these results yet, so it loses nothing that it knew."""
+        """Shorten the latest turn's results, as a last resort. The model has not seen them yet."""
         latest = self._conversation.turns[-1:]
         longest = max((estimate(e.result.text) for turn in latest for e in turn.exchanges), default=0)
         return self._shorten(latest, max(longest // 2, _SHORTEST_OUTPUT)) > 0
 
     def _shorten(self, turns: Sequence[Turn], tokens: int) -> int:
+        """Cut the long results of these turns to about `tokens` each, and return how many were cut."""
         count = 0
-        for exchange in (
-            e for turn in turns for e in turn.exchanges if estimate(e.result.text) > 3 * tokens // 2
-        ):
-            if len(text := self._outputs.excerpt(exchange.output, tokens)) < len(exchange.result.text):
-                exchange.result, count = replace(exchange.result, text=text), count + 1
+        for exchange in (e for turn in turns for e in turn.exchanges):
+            if estimate(exchange.result.text) <= 3 * tokens // 2:
+                continue
+            text = self._outputs.excerpt(exchange.output, tokens)
+            if len(text) < len(exchange.result.text):
+                exchange.result = replace(exchange.result, text=text)
+                count += 1
         return count
 
     def _summary(self, turns: Sequence[Turn]) -> str:
-        """Asked with no tools, from a plain account that is cut to fit. If that fails, the bare calls do."""
-        conversation, longest = (
-            self._conversation,
-            min(max(self._full // 10, _SHORTEST_REPLY), self._reply, _LONGEST_NOTES),
-        )
+        """Return notes on these turns, which the model writes from a transcript that is cut to fit.
+
+        The request offers no tools. If it overflows or gives nothing, a list of the calls serves as the
+        notes.
+        """
+        conversation = self._conversation
+        longest = min(max(self._input_limit // 10, _SHORTEST_REPLY), self._reply_tokens, _LONGEST_NOTES)
 
         def request(account: str) -> Json:
             text = _SUMMARISE.render(
@@ -195,21 +215,24 @@ class Compactor:
             )
             return self._endpoint.api.request(_NOTE_TAKER, [user_message(text)], ())
 
-        tokens = self._full - self._gauge.read(request(""))
-        while self._gauge.read(asking := request(self._account(turns, tokens))) > self._full and tokens > 0:
+        tokens = self._input_limit - self._gauge.read(request(""))
+        summary_request = request(self._transcript(turns, tokens))
+        while self._gauge.read(summary_request) > self._input_limit and tokens > 0:
             tokens = tokens * 3 // 4
+            summary_request = request(self._transcript(turns, tokens))
         try:
-            rebuilt = partial(request, self._account(turns, tokens))
-            notes = self._endpoint.ask(rebuilt, self._gauge.read(asking), longest, is_firm=True).text.strip()
+            rebuilt = partial(request, self._transcript(turns, tokens))
+            reply = self._endpoint.ask(rebuilt, self._gauge.read(summary_request), longest, is_firm=True)
+            notes = reply.text.strip()
         except Overflow:
             notes = ""
         calls = (action(e.call.name, e.call.arguments)[:100] for turn in turns for e in turn.exchanges)
-        return (
-            notes[: longest * 4] or "\n".join([conversation.notes, "I went on with:", *calls])[-longest * 2 :]
-        )
+        if notes:
+            return notes[: longest * 4]
+        return "\n".join([conversation.notes, "I went on with:", *calls])[-longest * 2 :]
 
-    def _account(self, turns: Sequence[Turn], tokens: int) -> str:
-        """With the outputs as they were before they were trimmed, each in an equal share of the room."""
+    def _transcript(self, turns: Sequence[Turn], tokens: int) -> str:
+        """Return the turns as plain text. Each original output gets an equal share of `tokens`."""
         share = max(tokens // (sum(len(turn.exchanges) + 1 for turn in turns) + 1), _TRIMMED_OUTPUT)
 
         def entries() -> Iterator[str]:

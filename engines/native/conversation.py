@@ -15,21 +15,23 @@ _MOST_CHANGED_FILES = 40
 
 @dataclass
 class Exchange:
+    """A tool call and its result."""
+
     call: Call
     result: ToolResult  # as the model is shown it now
-    output: int  # the number under which the whole of it is kept
+    output: int  # the number under which `Outputs` keeps the full text
 
 
 @dataclass
 class Turn:
-    """A reply with its results. It stays or goes whole, so no call is ever parted from its result."""
+    """A reply with its results. It is kept or dropped as one, so no call is parted from its result."""
 
     reply: Reply
     exchanges: list[Exchange]
     told: list[str] = field(default_factory=list)  # the user messages that followed
 
     def texts(self) -> Iterator[str]:
-        """Yield what every server counts of it. Some leave out reasoning."""
+        """Yield the texts that every server counts as tokens. Reasoning is left out, as some omit it."""
         yield self.reply.text
         for exchange in self.exchanges:
             yield from map(str, exchange.call.valid_arguments.values())
@@ -39,13 +41,13 @@ class Turn:
 
 @dataclass
 class Conversation:
-    """It only grows at its end, until it is compacted. So a provider's cache of the start stays good."""
+    """The messages so far. Between compactions it only grows at its end, so a provider's cache holds."""
 
     system: str
     brief: str
     tools: Sequence[ToolSpec]
-    notes: str = ""  # on the steps that have been dropped
-    told_earlier: list[str] = field(default_factory=list)  # during those steps
+    notes: str = ""  # a summary of the turns that have been dropped
+    told_earlier: list[str] = field(default_factory=list)  # the user messages of those turns
     changed_files: Sequence[str] = ()  # at the last compaction
     turns: list[Turn] = field(default_factory=list)
 
@@ -58,6 +60,7 @@ class Conversation:
             yield from turn.texts()
 
     def drop(self, count: int, notes: str) -> None:
+        """Replace the oldest `count` turns with notes. Their user messages are kept."""
         told = (message for turn in self.turns[:count] for message in turn.told)
         self.told_earlier = list(dict.fromkeys([*self.told_earlier, *told]))
         self.notes = notes

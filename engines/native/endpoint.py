@@ -5,7 +5,7 @@ from collections.abc import Callable
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
 from engines.contract import Crashed, Host, Interrupted, Reservation, Unavailable, Usage
-from engines.failures import Fault, hold_for
+from engines.failures import Fault, unavailable_for_fault
 from engines.native.apis.contract import Reply
 from engines.native.client import Client, ProviderError
 from engines.transport import Json, TimedOut, Unreachable
@@ -24,11 +24,11 @@ class StaleReasoning(Crashed):
 
 
 class _Retryable(Exception):
-    """Worth another try. `lasting` is what it amounts to if it does not pass."""
+    """A failure that is worth another try. `final_error` is raised if the retries run out."""
 
-    def __init__(self, lasting: Unavailable | Crashed) -> None:
-        super().__init__(str(lasting))
-        self.lasting = lasting
+    def __init__(self, final_error: Unavailable | Crashed) -> None:
+        super().__init__(str(final_error))
+        self.final_error = final_error
 
 
 class _Adapted(Exception):
@@ -44,7 +44,7 @@ class Endpoint:
         self._retrying = Retrying(
             retry=retry_if_exception_type(_Retryable),
             stop=stop_after_attempt(max_retries + 1),
-            wait=self._pause,
+            wait=self._retry_delay,
             sleep=host.sleep,
             reraise=True,
         )
@@ -52,7 +52,11 @@ class Endpoint:
     def ask(
         self, request: Callable[[], Json], input_tokens: int, output_tokens: int, *, is_firm: bool
     ) -> Reply:
-        """Unless the limit on the reply `is_firm`, it is sent only if the API or the budget needs it."""
+        """Send a request, with retries, and return the reply.
+
+        `output_tokens` limits the reply. Unless it `is_firm`, it is sent only if the API or the budget needs
+        it.
+        """
         self._outage = None
         while True:
             try:
@@ -60,21 +64,21 @@ class Endpoint:
             except _Adapted as adapted:
                 self._host.log("note", f"{adapted} It is asked again in a form that avoids this.")
             except _Retryable as failure:
-                raise failure.lasting from None
+                raise failure.final_error from None
 
-    def _pause(self, state: RetryCallState) -> float:
+    def _retry_delay(self, state: RetryCallState) -> float:
         failure = state.outcome.exception() if state.outcome else None
         assert isinstance(failure, _Retryable)
-        asked = getattr(failure.lasting, "retry_after", None)
+        asked = getattr(failure.final_error, "retry_after", None)
         seconds: float = asked or min(_FIRST_WAIT_SECONDS * 2 ** (state.attempt_number - 1), 60)
         if seconds >= min(self._host.seconds_left(), _LONGEST_WAIT_SECONDS):
-            raise failure.lasting
+            raise failure.final_error
         self._host.log("note", str(failure))
-        self._outage = failure.lasting if isinstance(failure.lasting, Unavailable) else None
+        self._outage = failure.final_error if isinstance(failure.final_error, Unavailable) else None
         return seconds
 
     def _ask_once(self, request: Json, input_tokens: int, output_tokens: int, is_firm: bool) -> Reply:
-        """Whatever leaves here without settling or refunding stays charged: the provider may bill it."""
+        """Reserve budget and send once. An unsettled reservation stays charged, as it may be billed."""
         host = self._host
         host.sleep(0)
         try:
@@ -94,7 +98,7 @@ class Endpoint:
                 reservation.refund()
             raise _Retryable(Unavailable(str(error))) from None
         except ProviderError as error:
-            _release(reservation, error)
+            _release_reservation(reservation, error)
             if error.fault is Fault.REFUSAL:
                 return Reply("", (), (), refusal=str(error))
             raise self._failure(error) from None
@@ -110,11 +114,11 @@ class Endpoint:
             return StaleReasoning(reason)
         if error.fault in (Fault.UNSUPPORTED, Fault.UNKNOWN) and self.api.adapt_to(reason):
             return _Adapted(reason)
-        lasting = hold_for(error.fault, reason, error.retry_after) or Crashed(reason)
-        return _Retryable(lasting) if error.fault in _WORTH_RETRYING else lasting
+        final_error = unavailable_for_fault(error.fault, reason, error.retry_after) or Crashed(reason)
+        return _Retryable(final_error) if error.fault in _WORTH_RETRYING else final_error
 
 
-def _release(reservation: Reservation, error: ProviderError) -> None:
+def _release_reservation(reservation: Reservation, error: ProviderError) -> None:
     if error.fault is Fault.RATE_LIMIT:
         reservation.refund()
     elif error.is_unbilled:

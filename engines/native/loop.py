@@ -1,4 +1,4 @@
-"""The loop: ask the model, run its tools, report, obey."""
+"""The agent loop: ask the model, run its tool calls, report to the host, and follow its answer."""
 
 from contextlib import closing
 from functools import partial
@@ -19,6 +19,7 @@ from engines.transport import Transport
 
 
 def work(settings: NativeSettings, brief: Brief, host: Host) -> None:
+    """Set up the model client and the tools, and run the loop until the run is over."""
     with (
         closing(Transport(settings.headers(host.environment), partial(host.sleep, 0))) as transport,
         closing(Background(host, settings.command_lifetime_seconds)) as background,

@@ -59,7 +59,8 @@ def with_calls_from_text(reply: Reply, tools: Collection[str], api: Api) -> Repl
 
 def looks_like_a_call(text: str, tools: Collection[str]) -> bool:
     """Return whether the model seems to believe that it has called a tool with this text."""
-    text, names = _THINKING.sub("", text), "|".join(map(re.escape, tools))
+    text = _THINKING.sub("", text)
+    names = "|".join(map(re.escape, tools))
     in_json = rf"""["'](name|tool|function)["']\s*:\s*["']({names})["']"""
     in_python = rf"\A\s*\[?({names})\(\w+="
     return any(re.search(pattern, text) for pattern in (_OPENING, _OTHER_MARKS, in_json, in_python))
@@ -85,7 +86,8 @@ def _xml_call(text: str, position: int) -> tuple[list[Call], int] | None:
     for start_pattern, argument_pattern, end_pattern in _XML_FORMS:
         if not (start := re.compile(start_pattern).match(text, position)):
             continue
-        arguments, end = {}, start.end()
+        arguments = {}
+        end = start.end()
         while argument := re.compile(argument_pattern, re.DOTALL).match(text, end):
             arguments[argument[1]] = argument[2]
             end = argument.end()

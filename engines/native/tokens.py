@@ -11,7 +11,7 @@ _LEAST_BELIEVED = 0.4  # of the estimate. Some servers leave out of their count 
 
 
 def estimate(text: str) -> int:
-    """Words go about four letters to a token. A digit may be one by itself, and the rest lies between."""
+    """Estimate the tokens in a text: four letters make one, a digit is one, and other signs lie between."""
     data = text.encode(errors="replace")
     others = data.translate(None, _WORDS)
     signs = len(others.translate(None, _DIGITS))
@@ -19,16 +19,16 @@ def estimate(text: str) -> int:
 
 
 def characters_for(tokens: int, text: str) -> int:
-    """About how much of the start of the text that many tokens hold."""
+    """Return about how many characters from the start of the text fit in that many tokens."""
     sample = text[: tokens * 4]
     return min(len(sample), len(sample) * tokens // estimate(sample))
 
 
 class Gauge:
-    """The size of a request: the provider's count of the last one, and an estimate of the difference."""
+    """Estimates a request's size from the provider's count of the last one, and the difference."""
 
     def __init__(self) -> None:
-        self.largest = 0  # that the provider has taken
+        self.largest = 0  # the size of the largest request that the provider has accepted
         self._estimated = self._counted = 1
 
     @property
@@ -37,13 +37,16 @@ class Gauge:
         return self._counted
 
     def learn(self, request: Json, counted: int) -> None:
+        """Record the provider's count of a request's tokens. A count that is far too low is ignored."""
         self._estimated = _estimate(request)
         self._counted = counted if counted >= self._estimated * _LEAST_BELIEVED else self._estimated
         if counted:
             self.largest = max(self.largest, self._counted)
 
     def read(self, request: Json) -> int:
-        estimated, scale = _estimate(request), self._counted / self._estimated
+        """Return the estimated number of tokens in a request."""
+        estimated = _estimate(request)
+        scale = self._counted / self._estimated
         if estimated < self._estimated:
             return int(estimated * scale)
         return self._counted + int((estimated - self._estimated) * max(scale, 1))

@@ -1,4 +1,4 @@
-"""How large the model's window really is: by the lane, by the server's word, and by its token counts."""
+"""The real size of the model's window, from the lane's setting, the server's answer and its token counts."""
 
 import re
 from collections.abc import Iterable
@@ -46,23 +46,25 @@ class TruncationDetector:
         self._last_count = 0
         self._has_grown = False
 
-    def is_truncated(self, count: int, whole: Iterable[str], added: Iterable[str] | None) -> bool:
-        """Take in the count for a request. `whole` is its text, and `added` what the last request lacked.
+    def is_truncated(self, count: int, texts: Iterable[str], added: Iterable[str] | None) -> bool:
+        """Record a request's token count, and return whether it shows that the server dropped text.
 
-        `added` is None if the two are not comparable, as after a compaction.
+        `texts` is all of the request, and `added` is what the last request lacked. `added` is None if the
+        two are not comparable, as after a compaction.
         """
-        last, self._last_count = self._last_count, count
+        last = self._last_count
+        self._last_count = count
         is_fixed = count == last and not self._has_grown
         self._has_grown |= 0 < last < count
         if count < _LEAST_TRUNCATED_COUNT or is_fixed:
             return False
         if added is None:
-            return count + _TOLERANCE < _fewest_tokens(whole)
+            return count + _TOLERANCE < _fewest_tokens(texts)
         fewest = _fewest_tokens(added)
         fills_a_window = count % 1024 == 0
         # Beside the conversation, a server that truncates always keeps the system prompt and the tools.
         is_uncached_part = count < 4 * fewest and count < last + fewest and not fills_a_window
-        return not is_uncached_part and count + _TOLERANCE < max(last + fewest, _fewest_tokens(whole))
+        return not is_uncached_part and count + _TOLERANCE < max(last + fewest, _fewest_tokens(texts))
 
 
 def _fewest_tokens(texts: Iterable[str]) -> int:

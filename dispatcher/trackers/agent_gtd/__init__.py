@@ -19,7 +19,7 @@ from dispatcher.errors import UsageError
 from dispatcher.trackers.agent_gtd.records import (
     NEXT_ACTION,
     REVIEW_LABEL,
-    TAKEN,
+    TAKEN_SUFFIX,
     BlockerRecord,
     CommentRecord,
     ItemRecord,
@@ -67,17 +67,18 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
 
     def items(self, *statuses: Status) -> list[Item]:
         self._read_projects()
-        ready_alone = statuses == (Status.READY,) and not self._blocked
+        only_ready = statuses == (Status.READY,) and not self._blocked
         # A listing takes one status. An item that a person moves meanwhile may be in both.
-        ready = dict.fromkeys([their_status(Status.READY, older=self._older), NEXT_ACTION])
-        paths = [f"/items?status={word}" for word in ready] if ready_alone else ["/items"]
+        ready = dict.fromkeys([their_status(Status.READY, older=self._is_older_api), NEXT_ACTION])
+        paths = [f"/items?status={word}" for word in ready] if only_ready else ["/items"]
         listed = (
             record for path in paths for record in self._http.read(path, list) if isinstance(record, dict)
         )
         records = {str(record.get("id")): record for record in listed}.values()
-        now = {record.get("id"): str(record.get("status")) for record in records}
+        status_by_id = {record.get("id"): str(record.get("status")) for record in records}
         items = (
-            self._with_known_blockers(item, now) for item in self._reader.all(filter(self._is_ours, records))
+            self._with_known_blockers(item, status_by_id)
+            for item in self._reader.all(filter(self._is_ours, records))
         )
         wanted = (item for item in items if item.status in statuses)
         return sorted(wanted, key=lambda item: (item.position, item.created_at))
@@ -97,21 +98,24 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
         )
 
     def take(self, item: Item) -> bool:
-        """Neither `/claim` nor `version` is atomic. So write, let rivals' writes land, and look again."""
+        """Assign the item, wait for other workers' writes to arrive, and read it again to see who won.
+
+        Neither `/claim` nor `version` is atomic, so neither can decide that.
+        """
         self._read_projects()
         record = self._record(item.id)
-        now = self._reader.one(record)
+        current = self._reader.one(record)
         if (
-            now.status is not item.status
-            or now.status is Status.ACTIVE
-            or now.skip
-            or now.assignee not in (None, self.worker)
+            current.status is not item.status
+            or current.status is Status.ACTIVE
+            or current.skip
+            or current.assignee not in (None, self.worker)
         ):
             return False
         if record["status"] == NEXT_ACTION:
-            self._taken_as_next_action.add(now.id)
+            self._taken_as_next_action.add(current.id)
         else:
-            self._taken_as_next_action.discard(now.id)
+            self._taken_as_next_action.discard(current.id)
         failure = None
         try:
             self._assign(record)
@@ -139,7 +143,8 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
         self._patch(self._record(item_id), status, assigned_to="")
 
     def comment(self, item_id: str, comment: Comment) -> None:
-        record, text = self._record(item_id), marked(comment)
+        record = self._record(item_id)
+        text = marked(comment)
         same = (
             c
             for c in self._comments(record)
@@ -147,9 +152,9 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
         )
         if earlier := next(same, None):
             if earlier.content_markdown != text:
-                kind = "notes" if self._older else "comments"
-                self._http.write("PATCH", f"/{kind}/{_part(earlier.id)}", {"content_markdown": text})
-        elif self._older:
+                kind = "notes" if self._is_older_api else "comments"
+                self._http.write("PATCH", f"/{kind}/{_url_segment(earlier.id)}", {"content_markdown": text})
+        elif self._is_older_api:
             title = strip_controls(f"{record['title'][:100]} [{record['id']}]")
             self._http.write("POST", self._comments_path(record), {"title": title, "content_markdown": text})
         else:
@@ -157,7 +162,7 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
             self._http.write("POST", self._comments_path(record), {"content_markdown": text, **author})
 
     def add(self, task: Task, after: Sequence[str]) -> str:
-        if after and self._older:
+        if after and self._is_older_api:
             raise UsageError("--after: this version of Agent GTD has no blockers")
         blockers = [self._record(blocker)["id"] for blocker in after]
         self._read_projects()
@@ -172,12 +177,12 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
             "title": strip_controls(task.title),
             "description": strip_controls(write_body(task)),
             "project_id": project.id,
-            "status": their_status(Status.READY, older=self._older),
+            "status": their_status(Status.READY, older=self._is_older_api),
             "priority": task.priority,
             "labels": list(task.labels_with_lane),
         }
         item_id = str(self._http.write("POST", "/items", body)["id"])
-        path = f"/items/{_part(item_id)}"
+        path = f"/items/{_url_segment(item_id)}"
         for blocker in blockers:
             self._http.write("POST", f"{path}/blockers", {"blocker_item_id": blocker})
         # Last, or a worker could start it unblocked.
@@ -185,9 +190,13 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
         return item_id
 
     def attachments(self, item: Item) -> list[Attachment]:
-        listed = [] if self._older else self._http.read(f"/items/{_part(item.id)}/attachments", list)
+        listed = (
+            [] if self._is_older_api else self._http.read(f"/items/{_url_segment(item.id)}/attachments", list)
+        )
         return [
-            Attachment(str(file.get("filename")), self._http.get(f"/attachments/{_part(file['id'])}").content)
+            Attachment(
+                str(file.get("filename")), self._http.get(f"/attachments/{_url_segment(file['id'])}").content
+            )
             for file in listed[:_MOST_ATTACHMENTS]
         ]
 
@@ -195,7 +204,7 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
         self._http.close()
 
     @cached_property
-    def _older(self) -> bool:
+    def _is_older_api(self) -> bool:
         try:
             self._http.get("/items?status=review")
         except Refused as error:
@@ -213,21 +222,21 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
         self._projects = projects
 
     def _our_name(self, project: ProjectRecord) -> str | None:
-        """What the worker calls the project, if it may run it."""
+        """Return the worker's name for the project, or None if it may not run the project."""
 
-        def means_it(name: str) -> bool:
+        def names_project(name: str) -> bool:
             return (
                 name == project.id or name.casefold() == project.name.casefold() or name == slug(project.name)
             )
 
-        allowed = any(name == "*" or means_it(name) for name in self.settings.allow_projects)
+        allowed = any(name == "*" or names_project(name) for name in self.settings.allow_projects)
         own_name = f"{slug(project.name) or 'project'}-{slug(project.id, 8)}"
-        return next(filter(means_it, self.config.projects), own_name if allowed else None)
+        return next(filter(names_project, self.config.projects), own_name if allowed else None)
 
     def _is_ours(self, record: Json) -> bool:
         engine, labels = record.get("build_engine"), record.get("labels")
         assignee = record.get("assigned_to")
-        taken = assignee == self.worker + TAKEN or (
+        taken = assignee == self.worker + TAKEN_SUFFIX or (
             assignee == self.worker and record.get("status") == "active"
         )
         return (
@@ -241,7 +250,9 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
         project = self._projects.get(record.project_id or "")
         name = project and self._our_name(project)
         local = self.config.projects.get(name or "")
-        many = bool(project and name and project.repo_mode == "workspace" and not (local and local.repo))
+        has_many_repositories = bool(
+            project and name and project.repo_mode == "workspace" and not (local and local.repo)
+        )
         return Item(
             id=record.id,
             title=record.title,
@@ -257,12 +268,14 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
             created_at=record.created_at.timestamp(),
             due=record.due,
             position=record.sort_order or 0,
-            assignee=(record.assigned_to or "").removesuffix(TAKEN) or None,
+            assignee=(record.assigned_to or "").removesuffix(TAKEN_SUFFIX) or None,
             blockers=tuple(blocker.blocker for blocker in record.blockers),
             commit_type=record.commit_type or None,
             defaults=project.defaults if project else None,
-            skip="its project has several repositories" if many else self._skip(record, project),
-            complaint=_MANY_REPOSITORIES if many else None,
+            skip="its project has several repositories"
+            if has_many_repositories
+            else self._skip(record, project),
+            complaint=_MANY_REPOSITORIES if has_many_repositories else None,
         )
 
     def _skip(self, record: ItemRecord, project: ProjectRecord | None) -> str | None:
@@ -289,15 +302,15 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
         return replace(item, blockers=tuple(blockers))
 
     def _record(self, item_id: str) -> Json:
-        """The API takes whole ids only, and nobody wants to type one."""
+        """Fetch an item by its id or a prefix of it. The API takes only full ids, which are long to type."""
         if len(item_id) < _UUID_LENGTH:
             ids = [str(record.get("id")) for record in self._http.read("/items", list)]
-            matches = [whole for whole in ids if whole.startswith(item_id.lower())]
+            matches = [full_id for full_id in ids if full_id.startswith(item_id.lower())]
             if len(matches) > 1 and item_id not in matches:
                 raise UsageError(f"{len(matches)} items start with {item_id!r}. Give more of the id")
             item_id = min(matches, key=len, default=item_id)
         try:
-            record: Json = self._http.read(f"/items/{_part(item_id)}", dict)
+            record: Json = self._http.read(f"/items/{_url_segment(item_id)}", dict)
         except Refused as error:
             raise UnknownItem(item_id) if error.status == 404 and "Item" in error.body else error from None
         return record
@@ -308,7 +321,7 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
         except Refused as error:
             if error.status != 422 or '"blockers"' not in error.body:
                 raise
-            self._patch(record, None, assigned_to=self.worker + TAKEN)
+            self._patch(record, None, assigned_to=self.worker + TAKEN_SUFFIX)
 
     def _patch(self, record: Json, status: Status | None, *, assigned_to: str) -> None:
         body: Json = {"assigned_to": assigned_to, "version": record["version"]}
@@ -316,31 +329,36 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
         if status is Status.READY and was_next_action:  # as `ready`, it would leave the Next Actions list
             body["status"] = NEXT_ACTION
         elif status:
-            body["status"] = their_status(status, older=self._older)
+            body["status"] = their_status(status, older=self._is_older_api)
         labels = [label for label in record["labels"] if label != REVIEW_LABEL]
-        if self._older and status is Status.REVIEW:
+        if self._is_older_api and status is Status.REVIEW:
             labels.append(REVIEW_LABEL)
         # It replaces the whole list, so leave it out when it can be.
         if status and labels != record["labels"]:
             body["labels"] = labels
-        self._http.write("PATCH", f"/items/{_part(record['id'])}", body)
+        self._http.write("PATCH", f"/items/{_url_segment(record['id'])}", body)
 
     def _comments_path(self, record: Json) -> str:
-        if self._older:
-            return f"/projects/{_part(record['project_id'])}/notes"
-        return f"/items/{_part(record['id'])}/comments"
+        if self._is_older_api:
+            return f"/projects/{_url_segment(record['project_id'])}/notes"
+        return f"/items/{_url_segment(record['id'])}/comments"
 
     def _comments(self, record: Json) -> list[CommentRecord]:
-        """Oldest first. On the older API, the project's notes that have the item's id in their title."""
-        if self._older and not record["project_id"]:
+        """Return the item's comments, oldest first.
+
+        On the older API they are the project's notes that have the item's id in their title.
+        """
+        if self._is_older_api and not record["project_id"]:
             return []
         comments = []
         for raw in self._http.read(self._comments_path(record), list):
             with contextlib.suppress(ValidationError):
                 comments.append(CommentRecord.model_validate(raw))
-        ours = (comment for comment in comments if not self._older or record["id"][:8] in comment.title)
+        ours = (
+            comment for comment in comments if not self._is_older_api or record["id"][:8] in comment.title
+        )
         return sorted(ours, key=lambda comment: comment.created_at)
 
 
-def _part(value: object) -> str:
+def _url_segment(value: object) -> str:
     return quote(str(value), safe="")

@@ -10,8 +10,8 @@ from dispatcher.trackers.remote_records import Moment
 
 # The older API has no `review`, so an item in review is `waiting_for` with this label.
 REVIEW_LABEL = "dispatcher:review"
-# It refuses `active` for a blocked item. This ending on the assignee says that it is taken all the same.
-TAKEN = " (active)"
+# The server refuses `active` for a blocked item. This suffix on the assignee marks it as taken anyway.
+TAKEN_SUFFIX = " (active)"
 # The older API's word for ready. The newer one keeps it beside `ready`, and its board has both in one column.
 NEXT_ACTION = "next_action"
 
@@ -72,15 +72,14 @@ class ItemRecord(BaseModel):
         status = our_status(self.status)
         if status is Status.WAITING and REVIEW_LABEL in self.labels:
             return Status.REVIEW
-        if status in (Status.READY, Status.WAITING, Status.INBOX) and (self.assigned_to or "").endswith(
-            TAKEN
-        ):
+        is_marked_taken = (self.assigned_to or "").endswith(TAKEN_SUFFIX)
+        if status in (Status.READY, Status.WAITING, Status.INBOX) and is_marked_taken:
             return Status.ACTIVE
         return status
 
     @property
     def due(self) -> float | None:
-        """The server stores any text, such as "" or "next week". Only an ISO 8601 date counts."""
+        """The due date, if it is in ISO 8601. The server stores any text, such as "" or "next week"."""
         try:
             moment = datetime.fromisoformat((self.due_date or "").strip())
             return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).timestamp()
@@ -89,7 +88,7 @@ class ItemRecord(BaseModel):
 
     @property
     def files(self) -> tuple[str, ...]:
-        """`path` and `change` are only a convention, so any entry is kept as text."""
+        """The files to modify, each as text, since the keys `path` and `change` are only a convention."""
         return tuple(
             ": ".join(str(entry[key]) for key in sorted(entry, key=lambda key: key != "path") if entry[key])
             if isinstance(entry, dict)

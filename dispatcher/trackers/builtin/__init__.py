@@ -26,7 +26,7 @@ def comment_keys(path: Path) -> list[str]:
 
 
 class DamagedItem(Item):
-    """Stands in a listing for an item whose row cannot be read. `skip` says so."""
+    """A placeholder in a listing for an item whose row cannot be read. `skip` gives the reason."""
 
 
 class BuiltinTracker(Tracker[TrackerSettings]):
@@ -96,7 +96,7 @@ class BuiltinTracker(Tracker[TrackerSettings]):
         self.database.close()
 
     def _listed(self, row: sqlite3.Row) -> Item:
-        """An item whose row is damaged is listed as one to skip, so that it keeps no other from running."""
+        """Return the row's item. A damaged row gives an item to skip, so that the others can still run."""
         try:
             with self.database.decoding(f"item {row['id']}"):
                 return self._item(row)

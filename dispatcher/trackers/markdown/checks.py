@@ -31,7 +31,7 @@ class Checks:
 
 
 def read_checks(source: Sequence[str], *, only_marked_gates: bool) -> Checks:
-    """With `only_marked_gates`, a command counts only if it is also in a ```gate block."""
+    """Find a document's gate and pins. With `only_marked_gates`, a command must be in a ```gate block."""
     lines = read_lines(source)
     sections = list(find_sections(lines))
     checks = Checks()
@@ -42,7 +42,7 @@ def read_checks(source: Sequence[str], *, only_marked_gates: bool) -> Checks:
     ]
     marked = {c.text for _, found in gates for c in found if isinstance(c, Command) and c.is_marked}
     for section, found in gates:
-        _add_gate(checks, section, list(_only(marked, section, found)) if only_marked_gates else found)
+        _add_gate(checks, section, list(_only_marked(marked, section, found)) if only_marked_gates else found)
     scripts = [command for command in checks.commands if "\n" in command.text]
     if scripts and len({command.text for command in checks.commands}) > 1:
         checks.unused_commands.append(Problem(scripts[0].line, _SEVERAL_SCRIPTS))
@@ -74,8 +74,10 @@ def _commands(section: Section, only_marked: bool) -> Iterator[Command | Problem
         yield Problem(section.head, gate.NO_COMMAND)
 
 
-def _only(marked: set[str], section: Section, found: list[Command | Problem]) -> Iterator[Command | Problem]:
-    """Turn each command that is not marked into a problem. An empty section is a template's, and is none."""
+def _only_marked(
+    marked: set[str], section: Section, found: list[Command | Problem]
+) -> Iterator[Command | Problem]:
+    """Turn each unmarked command into a problem. An empty section, as a template leaves, is no problem."""
     for entry in found if section.lines else ():
         is_usable = entry.text in marked if isinstance(entry, Command) else entry.advice != gate.NO_COMMAND
         yield entry if is_usable else Problem(entry.line, _UNMARKED)

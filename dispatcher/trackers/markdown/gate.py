@@ -57,12 +57,12 @@ class Command:
 
 
 def is_marked(line: Line) -> bool:
-    """It is a ```gate block in the author's own words, and not in a quotation of someone else's."""
+    """Return whether the line is a ```gate block of the author's own, and not one in a quotation."""
     return line.language == GATE and not line.is_quoted
 
 
 def commands_in(lines: Sequence[Line]) -> Iterator[Command | Problem]:
-    """Prose that only introduces or explains a command is passed over."""
+    """Yield the commands and problems under a gate's label. Prose that only explains one is skipped."""
     blocks = [line for line in lines if line.kind is Kind.CODE]
     marked = [block for block in blocks if block.language == GATE]
     chosen = marked or blocks[:1]
@@ -79,15 +79,14 @@ def commands_in(lines: Sequence[Line]) -> Iterator[Command | Problem]:
         if command and ("`" in line.text or not (in_prose or line.kind is Kind.HEADING)):
             yield Command(command, line)
             continue
-        if not NOTHING.fullmatch(line.text) and not _is_remark(
-            line, in_prose, script=chosen[0].text if chosen else ""
-        ):
+        script = chosen[0].text if chosen else ""
+        if not NOTHING.fullmatch(line.text) and not _is_remark(line, in_prose, script=script):
             yield Problem(line, NO_COMMAND)
         in_prose = not line.text.endswith(":")
 
 
 def command_in(line: Line) -> str | None:
-    """The command that a line of text consists of: one code span, or words that can only be a command."""
+    """Return the command that a line consists of: one code span, or words that can only be a command."""
     text = cell_of(line, "command|gate|run") if line.kind is Kind.ROW else line.text
     if not (span := CODE_SPAN.search(text)):
         bare = _PROMPT.sub("", re.sub(r'^"([^"]+)"$', r"\1", text))
@@ -112,7 +111,7 @@ def bare_command(line: Line) -> Iterator[Command]:
 
 
 def mentions_command(line: Line) -> bool:
-    """Some of it looks like a shell command, whether or not it could be run as it stands."""
+    """Return whether some of the line looks like a shell command, even if it could not be run as it is."""
     if line.kind is Kind.CODE:
         pieces = line.text.strip().split("\n")[:1]
     else:
@@ -127,7 +126,7 @@ def is_shell_block(line: Line) -> bool:
 
 
 def _is_remark(line: Line, in_prose: bool, *, script: str) -> bool:
-    """It is prose, and no command can be hiding in it. `script` is the gate's code block, if any."""
+    """Return whether the line is prose that hides no command. `script` is the gate's code block, if any."""
     if "`" in line.text:
         others = CODE_SPAN.sub(lambda span: "" if code_in(span[0]) in script else span[0], line.text)
         return bool(script) and not mentions_command(replace(line, text=others))

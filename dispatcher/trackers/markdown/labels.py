@@ -36,21 +36,19 @@ _LABEL = re.compile(
 class Label:
     field: str  # GATE or PINS
     value: str  # what follows it on its line
-    is_certain: (
-        bool  # False if it may be ordinary prose, such as "Do not change:". Then only code or paths count
-    )
+    # False if it may be ordinary prose, such as "Do not change:". Then only code or paths count.
+    is_certain: bool
 
 
 def label_in(text: str, *, is_heading: bool = False, continues: bool = False) -> Label | None:
-    """The label of a gate or of pins that starts this text, whatever emphasis, number or emoji it has."""
+    """Return the gate or pins label that starts this text, whatever emphasis, number or emoji it has."""
     match = _LABEL.match(text)
     if not match:
         return None
     value = text[match.end() :].strip()
     if (opening := match["opening"]) and not match["closing"]:
-        value = (
-            value.removeprefix(opening) if value.startswith(opening) else value.removesuffix(opening)
-        ).strip()
+        value = value.removeprefix(opening) if value.startswith(opening) else value.removesuffix(opening)
+        value = value.strip()
     is_set_apart = is_heading or bool(opening) or "#" in match["lead"]
     if value and not (match["colon"] or is_set_apart):
         return None
@@ -69,12 +67,12 @@ def label_of(line: Line) -> Label | None:
 
 
 def list_named(text: str) -> str | None:
-    """The list field of a task, such as "criteria", that this heading names."""
+    """Return the list field of a task, such as "criteria", that this heading names, or None."""
     return _LISTS.get(" ".join(re.findall(r"[^\W\d_]+", text.lower())))
 
 
 def cell_of(row: Line, columns: str) -> str:
-    """The cell under a header that matches the pattern, else the first with code in it, else the first."""
+    """Return the cell whose header matches `columns`, else the first with code in it, else the first."""
     named = (
         cell for name, cell in zip(row.header, row.cells, strict=False) if re.search(columns, name.lower())
     )
@@ -82,7 +80,7 @@ def cell_of(row: Line, columns: str) -> str:
 
 
 def labels_in_columns(row: Line) -> list[Label]:
-    """A label for each of the row's cells whose column is headed "Gate" or "Pins"."""
+    """Return a label for each of the row's cells whose column is headed "Gate" or "Pins"."""
     headed = ((label_in(name), cell) for name, cell in zip(row.header, row.cells, strict=False) if cell)
     return [
         Label(
@@ -100,7 +98,7 @@ def _has_commands(row: Line) -> bool:
 
 
 def _label_of_row(row: Line) -> Label | None:
-    """A row such as `| Gate | make test |`. In the first row, "Gate" may be the name of a column."""
+    """Return the label of a row like `| Gate | make test |`. In the first row, "Gate" may name a column."""
     label = label_in(row.cells[0], is_heading=True)
     value = " ".join(filter(None, [label.value, *row.cells[1:2]])) if label else ""
     if not label or not value or not (row.header or re.search(r"[`./ ]", value)):

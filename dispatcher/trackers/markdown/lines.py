@@ -84,7 +84,7 @@ def read_lines(source: Sequence[str]) -> list[Line]:
 
 
 def code_in(span: str) -> str:
-    """The text between the backticks of a code span."""
+    """Return the text between the backticks of a code span."""
     ticks = len(span) - len(span.lstrip("`"))
     return span[ticks:-ticks].strip()
 

@@ -1,4 +1,4 @@
-"""The paths under a label for pins. One that is misread protects nothing, so doubt is reported."""
+"""The paths under a label for pins. A misread pin protects nothing, so any doubt is reported."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ _SEPARATOR = re.compile(r"(?:\s*[,;]\s*|\s+)(?:(?:and|&)\s+)?")
 _PREFIX = re.compile(rf"(?:{DO_NOT_TOUCH}|everything (?:in|under)):? ", re.IGNORECASE)
 _REMARK = re.compile(r"\s*(?:$|[(:#\u2013\u2014]|<!--|--? )")
 _PATH = re.compile(r"[\w*]/|/[\w*]|[\w*]\.[a-zA-Z]\w|\w\w\.[a-z]\b|(?<![\w.])\.[a-zA-Z]|^\*$")
-_WHOLE_PATH = re.compile(r"(?:\.\w+|[/*])$")  # what follows cannot be more of a name with a space in it
+_COMPLETE_PATH = re.compile(r"(?:\.\w+|[/*])$")  # what follows cannot be more of a name with a space in it
 _EXCEPTION = re.compile(
     r"\b(?:except|excluding|but|unless|other than|apart from|not pinned)\b", re.IGNORECASE
 )
@@ -32,7 +32,7 @@ _PINNED = re.compile(
 
 
 def pins_in(lines: Sequence[Line], *, is_certain: bool) -> Iterator[str | Problem]:
-    """Prose that only introduces or explains a pin is passed over."""
+    """Yield the patterns and problems under a label for pins. Prose that only explains one is skipped."""
     for line in lines:
         if line.kind is Kind.CODE:
             if is_certain or line.language == PINS:
@@ -55,13 +55,13 @@ def pins_in(lines: Sequence[Line], *, is_certain: bool) -> Iterator[str | Proble
 
 
 def paths_in(line: Line) -> list[str]:
-    """The paths that start the line. None at all, if the rest of it names another path or an exception."""
+    """Return the paths that start the line, or none if the rest names another path or an exception."""
     paths, remark = _split(cell_of(line, "path|file|pattern|pin") if line.kind is Kind.ROW else line.text)
     return [] if "`" in remark or _PATH.search(remark) or _EXCEPTION.search(remark) else paths
 
 
 def marked_as_pinned(line: Line) -> list[str]:
-    """The paths of a list item such as "`answer.txt` (do not touch)", which is a pin wherever it stands."""
+    """Return the paths of a list item like "`answer.txt` (do not touch)", which is a pin in any section."""
     if not line.starts_item or line.kind is not Kind.TEXT:
         return []
     paths, remark = _split(line.text)
@@ -86,7 +86,7 @@ def _is_in_doubt(line: Line, is_certain: bool) -> bool:
 
 
 def _pins_in_block(block: Line) -> Iterator[str]:
-    """Each line is a pattern. Unless the block is marked `pins`, a line may be several or have a remark."""
+    """Yield a pattern for each line. Unless the block is marked `pins`, a line may hold more or a remark."""
     for text in filter(None, map(str.strip, block.text.split("\n"))):
         if block.language == PINS:
             yield text
@@ -96,10 +96,11 @@ def _pins_in_block(block: Line) -> Iterator[str]:
 
 
 def _split(text: str) -> tuple[list[str], str]:
-    """The paths at the start of the text, and what follows them."""
+    """Return the paths at the start of the text, and what follows them."""
     paths: list[str] = []
-    end = position = prefix.end() if (prefix := _PREFIX.match(text)) else 0
-    is_whole = is_listed = True
+    prefix = _PREFIX.match(text)
+    end = position = prefix.end() if prefix else 0
+    is_complete = is_listed = True
     while (entry := _ENTRY.match(text, position)) and not _REMARK.match(text, position):
         path = _path_of(entry)
         if entry["bare"] and not _PATH.search(path):
@@ -107,19 +108,18 @@ def _split(text: str) -> tuple[list[str], str]:
             is_followed = text.startswith((",", ";", " and "), entry.end())
             if not is_listed or not (is_last or is_followed) or _NOT_A_NAME.fullmatch(path):
                 break
-        if not (is_listed or is_whole):
+        if not (is_listed or is_complete):
             break
         paths += [part.strip() for part in path.split(", ")]
         end = entry.end()
-        is_whole = not entry["bare"] or bool(_WHOLE_PATH.search(path))
+        is_complete = not entry["bare"] or bool(_COMPLETE_PATH.search(path))
         if not (separator := _SEPARATOR.match(text, end)):
             break
         position = separator.end()
         is_listed = bool(separator[0].strip())
     remark = text[end:]
-    is_cut_short = not (is_whole or _REMARK.match(remark.lstrip(",;"))) or remark.lstrip(", ").startswith(
-        "and "
-    )
+    ends_cleanly = is_complete or _REMARK.match(remark.lstrip(",;"))
+    is_cut_short = not ends_cleanly or remark.lstrip(", ").startswith("and ")
     return ([], text) if is_cut_short or not all(paths) else (paths, remark)
 
 

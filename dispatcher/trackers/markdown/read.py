@@ -37,6 +37,7 @@ def read_task(path: Path) -> Task:
 
 
 def parse_task(markdown: str) -> Task:
+    """Parse a task file, whose first line is the title. Raises `UsageError` for an unclear gate or pin."""
     source = source_lines(markdown)
     first = next((number for number, line in enumerate(source) if line.strip()), None)
     if first is None:
@@ -103,15 +104,14 @@ def with_body(item: Item, markdown: str) -> Item:
 
 
 def source_lines(markdown: str) -> list[str]:
-    """The lines as a reader is shown them. A control character, such as a colour code, could hide a label."""
-    lines = textwrap.dedent(strip_controls(re.sub(r"\r\n?", "\n", markdown.removeprefix("\ufeff")))).split(
-        "\n"
-    )
+    """Return the lines as a reader sees them. A control character, as in a colour, could hide a label."""
+    text = re.sub(r"\r\n?", "\n", markdown.removeprefix("\ufeff"))
+    lines = textwrap.dedent(strip_controls(text)).split("\n")
     return [line.replace("\xa0", " ") if line.startswith(("#", "-\xa0", "*\xa0")) else line for line in lines]
 
 
 def _is_declaration(source: Sequence[str], first: int) -> bool:
-    """The file starts with a gate or pins. A title such as "Gate: fix the latch" is neither."""
+    """Return whether the file starts with a gate or pins. A title like "Gate: fix the latch" is neither."""
     label = label_in(source[first].strip())
     if not label:
         return source[first].strip().lower().lstrip("`~") == "gate" and source[first].strip()[0] in "`~"

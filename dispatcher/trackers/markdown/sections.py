@@ -50,7 +50,7 @@ def find_sections(lines: Sequence[Line]) -> Iterator[Section]:
 
 
 def holds_value(field: str, line: Line) -> bool:
-    """The line is, beyond doubt, a command or some paths."""
+    """Return whether the line is, beyond doubt, a command (for a gate) or some paths (for pins)."""
     if line.kind is Kind.CODE:
         return field == GATE or line.language == PINS
     if field == GATE:
@@ -59,7 +59,7 @@ def holds_value(field: str, line: Line) -> bool:
 
 
 def _value(label: Label, head: Line) -> tuple[Line, ...]:
-    """What follows the label on its own line, as a line of its own."""
+    """Return what follows the label on its line, as a line of its own."""
     if not label.value:
         return ()
     line = replace(head, kind=Kind.TEXT, text=label.value, continues=False, starts_item=False, cells=())
@@ -68,13 +68,13 @@ def _value(label: Label, head: Line) -> tuple[Line, ...]:
 
 
 def _unlabelled(line: Line) -> tuple[Line, ...]:
-    """A section may repeat its label, as "Gate 1:" does under "Gates"."""
+    """Return the line without its label. A section may repeat one, as "Gate 1:" does under "Gates"."""
     label = label_of(line)
     return _value(label, line) if label else (line,)
 
 
 def _members(label: Label, lines: Sequence[Line], start: int) -> Iterator[Line]:
-    """The lines from `start` on that belong to the label before them."""
+    """Yield the lines from `start` on that belong to the label before them."""
     head = lines[start - 1]
     has_value = any(
         holds_value(label.field, line) or NOTHING.fullmatch(line.text) for line in _value(label, head)
@@ -87,7 +87,7 @@ def _members(label: Label, lines: Sequence[Line], start: int) -> Iterator[Line]:
 
 
 def _under_heading(label: Label, lines: Sequence[Line], start: int) -> Iterator[Line]:
-    """All up to the next heading of the same rank, another field, or a title that starts another topic."""
+    """Yield the lines up to the next heading of the same rank, another field, or another topic's title."""
     head = lines[start - 1]
     has_value = False
     for index in range(start, len(lines)):
@@ -108,7 +108,7 @@ def _under_heading(label: Label, lines: Sequence[Line], start: int) -> Iterator[
 
 
 def _after_label(label: Label, lines: Sequence[Line], start: int, has_value: bool) -> Iterator[Line]:
-    """The rest of the list item or paragraph, the block that the label introduces, and any further values."""
+    """Yield the rest of the list item or paragraph, the block that it introduces, and further values."""
     head = previous = lines[start - 1]
     introduces = not has_value and (not label.value or label.value.endswith(":"))
     for index in range(start, len(lines)):
@@ -124,7 +124,9 @@ def _after_label(label: Label, lines: Sequence[Line], start: int, has_value: boo
             is_example = line.kind is Kind.CODE and has_value and not gate.mentions_command(line)
             if not is_value or is_example or (has_value and _OTHER_LABEL.match(line.text)):
                 return
-        elif has_value and label.value and line.continues and not _goes_on(label.field, previous, line):
+        elif (
+            has_value and label.value and line.continues and not _continues_value(label.field, previous, line)
+        ):
             return
         has_value = has_value or is_value
         introduces = not has_value and line.text.endswith(":")
@@ -132,8 +134,8 @@ def _after_label(label: Label, lines: Sequence[Line], start: int, has_value: boo
         yield line
 
 
-def _goes_on(field: str, previous: Line, line: Line) -> bool:
-    """The next line of the paragraph is more of the value, and not a new sentence."""
+def _continues_value(field: str, previous: Line, line: Line) -> bool:
+    """Return whether the next line of the paragraph is more of the value, and not a new sentence."""
     if holds_value(field, line) or previous.text.endswith(","):
         return True
     return gate.mentions_command(line) if field == GATE else line.text.startswith("and ")

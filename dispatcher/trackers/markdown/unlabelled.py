@@ -25,7 +25,7 @@ _LONGEST_TITLE = 8  # words
 
 
 def unlabelled_checks(line: Line, following: Sequence[Line]) -> Iterator[Problem]:
-    """`following` has the next few lines, which matter if this one is a title."""
+    """Yield a problem if the line reads as a gate or pins. `following` is used if the line is a title."""
     if line.kind is Kind.CODE:
         if line.is_unclosed and any(map(label_in, line.text.split("\n"))):
             yield Problem(line, "this code block is never closed, and hides a gate or pins. Close it")
@@ -44,14 +44,14 @@ def unlabelled_checks(line: Line, following: Sequence[Line]) -> Iterator[Problem
 
 
 def _values(line: Line, prose: str, in_sentence: re.Pattern[str]) -> Iterator[Line]:
-    """The text at each place where a sentence would give the value. `prose` is the line with code masked."""
+    """Yield the text wherever a sentence would give the value. `prose` is the line with code masked."""
     for match in in_sentence.finditer(prose):
         text = line.text[match.end() : match.end() + _LONGEST_VALUE]
         yield replace(line, kind=Kind.TEXT, text=text, cells=())
 
 
 def _under_title(line: Line, prose: str, word: str, following: Sequence[Line]) -> Iterator[Line]:
-    """The lines under this one, if it is a title with the word in it, up to the next title or label."""
+    """Yield the lines under this one, if it is a title with the word in it, up to a title or label."""
     is_title = line.kind is Kind.HEADING or prose.endswith((":", "**"))
     if is_title and len(prose.split()) <= _LONGEST_TITLE and re.search(word, prose.lower()):
         yield from takewhile(lambda below: below.kind is not Kind.HEADING and not label_of(below), following)

@@ -16,11 +16,11 @@ def write_body(task: Task) -> str:
     """Write what `read_body` reads back: the author's text, then whatever the task has beyond it."""
     for form in (task, replace(task, text="", text_parts=())):
         body = _body(form)
-        back = read_body(body)
-        has_gate = back.gate == _tidied(task.gate) or not (task.gate or form.text)
+        read_back = read_body(body)
+        has_gate = read_back.gate == _tidied(task.gate) or not (task.gate or form.text)
         if task.text and read_checks(source_lines(body), only_marked_gates=True).unused_commands:
             continue  # the item would be skipped
-        if has_gate and set(back.pins) >= {pin.strip() for pin in task.pins} - {""}:
+        if has_gate and set(read_back.pins) >= {pin.strip() for pin in task.pins} - {""}:
             return body
     raise UsageError(
         "the gate or the pins would not be read back from the tracker. Close any open code block in the "
@@ -30,7 +30,8 @@ def write_body(task: Task) -> str:
 
 def _body(task: Task) -> str:
     wording = task.wording
-    text, gates = wording.text, [task.gate] if task.gate else []
+    text = wording.text
+    gates = [task.gate] if task.gate else []
     if task.text:
         text, gates = _with_marked_gates(text, task.gate)
     parts = [text]
@@ -63,7 +64,7 @@ def _with_marked_gates(text: str, gate: str | None) -> tuple[str, list[str]]:
 
 
 def _as_block(command: Command, written: str) -> str | None:
-    """The command's line with a block in place of the command. None in a list, quote, table or sentence."""
+    """Return the command's line with a block in its place. None in a list, quote, table or sentence."""
     line = command.line
     if line.depth or line.is_quoted or line.header or "|" in written[:1]:
         return None
@@ -81,5 +82,5 @@ def _fenced(text: str, language: str) -> str:
 
 
 def _tidied(gate: str | None) -> str | None:
-    """The gate as it is read from a block that holds nothing else."""
+    """Return the gate as it is read back from a block that holds nothing else."""
     return read_body(_fenced(gate, GATE)).gate if gate else None

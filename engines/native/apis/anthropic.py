@@ -58,7 +58,7 @@ class Messages:
         self._options: Json = {"stream": True, **effort}
 
     def request(self, system: str, messages: Sequence[Json], tools: Sequence[ToolSpec]) -> Json:
-        """All up to a mark is cached: the tools and the system prompt, and the conversation so far."""
+        """Return a request, with cache marks after the system prompt and after the conversation so far."""
         if not tools:  # a request for a summary, which nothing will follow
             return {"system": system, "messages": list(messages), **self._options}
         *earlier, last = messages
@@ -109,7 +109,8 @@ class Messages:
         for block in message.content:
             fields = block.model_dump(exclude_unset=True, exclude_none=True)
             if block.type == "tool_use":
-                calls.append(call := Call.read(block.id, block.name, block.input))
+                call = Call.read(block.id, block.name, block.input)
+                calls.append(call)
                 kept.append({**fields, "id": call.id, "input": call.valid_arguments})
             elif block.type != "text" or block.text.strip():  # it sends empty text, and refuses it back
                 kept.append(fields)
@@ -138,7 +139,7 @@ class Messages:
         return [{"role": "user", "content": blocks}] if blocks else []
 
     def after_edit(self, reply: Reply) -> tuple[Json, ...]:
-        """A thinking block's signature covers everything that came before it."""
+        """Drop the thinking blocks, since each one's signature covers everything that came before it."""
         (message,) = reply.messages
         return (_assistant([block for block in message["content"] if block["type"] not in _THINKING]),)
 
@@ -150,7 +151,7 @@ def with_cache_mark(content: str | list[Json]) -> list[Json]:
 
 
 def _assistant(blocks: list[Json]) -> Json:
-    """The API refuses a message that is empty, or that ends in thinking."""
+    """Return an assistant message. The API refuses one that is empty or ends in thinking, so pad those."""
     if not blocks or blocks[-1]["type"] in _THINKING:
         blocks = [*blocks, {"type": "text", "text": NO_REPLY}]
     return {"role": "assistant", "content": blocks}
@@ -168,9 +169,5 @@ def _refusal(message: _Message) -> str | None:
     if message.stop_reason != "refusal":
         return None
     details = message.stop_details or _StopDetails()
-    return " ".join(
-        filter(
-            None,
-            ["stop_reason is refusal.", details.category and f"({details.category})", details.explanation],
-        )
-    )
+    category = details.category and f"({details.category})"
+    return " ".join(filter(None, ["stop_reason is refusal.", category, details.explanation]))

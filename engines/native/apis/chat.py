@@ -27,7 +27,7 @@ class _Function(BaseModel):
 
 
 class _WithReasoning(BaseModel):
-    """What a provider sent in these fields, it wants back: some refuse the next request otherwise."""
+    """Reasoning fields. They are sent back as they came, or some providers refuse the next request."""
 
     reasoning_content: Any = None  # DeepSeek, Kimi, llama.cpp
     reasoning: Any = None  # Ollama, vLLM
@@ -117,10 +117,12 @@ class ChatCompletions:
 
     def reply(self, body: Json) -> Reply:
         completion = _Completion.model_validate(body)
-        choice, usage = completion.choices[0], completion.usage or _Usage()
+        choice = completion.choices[0]
+        usage = completion.usage or _Usage()
         if choice.finish_reason == "error":
             raise ValueError("the provider failed part of the way through")
-        text, received = chat_stream.text_of(choice.message.content), choice.message.tool_calls or ()
+        text = chat_stream.text_of(choice.message.content)
+        received = choice.message.tool_calls or ()
         calls = tuple(Call.read(call.id, call.function.name, call.function.arguments) for call in received)
         (message,) = self.assistant(text, calls)
         for sent_back, call in zip(message.get("tool_calls", ()), received, strict=True):
@@ -148,7 +150,7 @@ class ChatCompletions:
         return [{"role": "tool", "tool_call_id": call.id, "content": result.text} for call, result in results]
 
     def after_edit(self, reply: Reply) -> tuple[Json, ...]:
-        """Claude's thinking is bound to what came before it. Other models need their reasoning back."""
+        """Drop Claude's thinking, which is bound to what came before it. Other models need theirs back."""
         (message,) = reply.messages
         is_bound = "thinking_blocks" in message or "anthropic-claude" in str(message.get("reasoning_details"))
         return self.assistant(reply.text, reply.calls) if self._is_claude or is_bound else reply.messages

@@ -56,7 +56,7 @@ def _extend(message: Json, delta: Json) -> None:
 
 
 def _extend_reasoning(blocks: list[Json], fragment: Json) -> None:
-    """A block comes as pieces of text and then its signature, and is valid only as a whole."""
+    """Add a fragment to its block. A block arrives as text pieces and then a signature, and needs all."""
     last = blocks[-1] if blocks else {}
     is_same_block = all(last.get(key) == fragment.get(key) for key in ("type", "index"))
     if not blocks or not is_same_block or last.get("signature") or "data" in fragment:
@@ -68,13 +68,17 @@ def _extend_reasoning(blocks: list[Json], fragment: Json) -> None:
 
 
 def _extend_calls(calls: list[Json], fragment: Json) -> None:
-    """Some servers give every call the index 0, or none. Then a new id or a new name starts a new call."""
+    """Add a fragment to its tool call.
+
+    Some servers give every call the index 0, or none. Then a new id or a new name starts a new call.
+    """
     function = fragment.get("function") or {}
     call = next((call for call in reversed(calls) if call.get("index") == fragment.get("index")), None)
     if call is None or _starts_another(call, fragment, function):
         calls.append({**fragment, "function": dict(function)})
         return
-    so_far, piece = call["function"].get("arguments"), function.get("arguments")
+    so_far = call["function"].get("arguments")
+    piece = function.get("arguments")
     if piece:
         call["function"]["arguments"] = (so_far or "") + piece if isinstance(piece, str) else piece
     call["function"]["name"] = call["function"].get("name") or function.get("name")

@@ -21,7 +21,7 @@ class Call:
 
     @classmethod
     def read(cls, call_id: str | None, name: str | None, arguments: object) -> "Call":
-        """Servers differ: some leave out the id, and some send the arguments already parsed."""
+        """Return a call from a server's fields. Some omit the id, and some send parsed arguments."""
         raw = arguments or {}
         try:
             parsed = json.loads(raw, strict=False) if isinstance(raw, str) else raw
@@ -33,7 +33,7 @@ class Call:
 
     @property
     def valid_arguments(self) -> Json:
-        """For the history. Servers parse that too, so broken JSON there would fail every later request."""
+        """The arguments for the history, or {} if broken. Broken JSON there would fail later requests."""
         return self.arguments if isinstance(self.arguments, dict) else {}
 
 
@@ -56,19 +56,20 @@ class StreamCutShort(Unreachable):
 class Api(Protocol):
     path: str  # beneath the API's root
 
-    def request(self, system: str, messages: Sequence[Json], tools: Sequence[ToolSpec]) -> Json: ...
+    def request(self, system: str, messages: Sequence[Json], tools: Sequence[ToolSpec]) -> Json:
+        """Return the body of a request, without the model's name or a limit on the reply."""
 
     def reply_limit(self, tokens: int, *, is_needed: bool) -> Json:
         """Return the field that limits the reply. It is left out if it can be, unless it is needed."""
 
     def adapt_to(self, error: str) -> bool:
-        """If later requests can avoid what the error objects to, make them. Return whether they will."""
+        """Change later requests to avoid what the error objects to. Return whether that was possible."""
 
     def assemble(self, events: Iterator[Json]) -> Json:
         """Return the body that the streamed events add up to, or the error among them."""
 
     def reply(self, body: Json) -> Reply:
-        """Raises `ValueError` for a body that is not a reply."""
+        """Parse a response's body. Raises `ValueError` if it is not a reply."""
 
     def assistant(self, text: str, calls: Sequence[Call]) -> tuple[Json, ...]:
         """Return the messages of a reply that has just this text and these calls."""

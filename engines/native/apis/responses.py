@@ -92,10 +92,10 @@ class Responses:
         return {"max_output_tokens": max(tokens, _SHORTEST_LIMIT)} if is_needed else {}
 
     def adapt_to(self, error: str) -> bool:
-        """A model that does no reasoning may refuse to be asked for it."""
-        return "encrypted content is not supported" in error.lower() and bool(
-            self._options.pop("include", None)
-        )
+        """Stop asking for encrypted reasoning if the model refuses, as one that does no reasoning may."""
+        if "encrypted content is not supported" not in error.lower():
+            return False
+        return bool(self._options.pop("include", None))
 
     def assemble(self, events: Iterator[Json]) -> Json:
         items = []
@@ -111,7 +111,8 @@ class Responses:
 
     def reply(self, body: Json) -> Reply:
         response = _Response.model_validate(body)
-        usage, stop = response.usage or _Usage(), (response.incomplete_details or _Incomplete()).reason
+        usage = response.usage or _Usage()
+        stop = (response.incomplete_details or _Incomplete()).reason
         parts = [part for item in response.output if item.type == "message" for part in item.content or ()]
         text = "".join(part.text or "" for part in parts)
         calls: list[Call] = []
@@ -119,7 +120,8 @@ class Responses:
         for item in response.output:
             fields = item.model_dump(exclude_unset=True, exclude_none=True)
             if item.type == "function_call":
-                calls.append(call := Call.read(item.call_id, item.name, item.arguments))
+                call = Call.read(item.call_id, item.name, item.arguments)
+                calls.append(call)
                 fields |= _function_call(call)
             kept.append(fields)
         refusal = "".join(part.refusal or "" for part in parts)
@@ -144,7 +146,7 @@ class Responses:
         return [{"type": "function_call_output", "call_id": call.id, "output": r.text} for call, r in results]
 
     def after_edit(self, reply: Reply) -> tuple[Json, ...]:
-        """OpenAI's reasoning items stay valid, whatever comes before them."""
+        """Keep everything, since OpenAI's reasoning items stay valid whatever comes before them."""
         return reply.messages
 
 
@@ -154,7 +156,10 @@ def _function_call(call: Call) -> Json:
 
 
 def _can_go_back(items: Sequence[_Item]) -> bool:
-    """The API refuses reasoning that no item follows, or that is only an id, since it has stored nothing."""
+    """Return whether the API would accept these items in a later request.
+
+    It refuses reasoning that no item follows, or that is only an id, since it has stored nothing.
+    """
     reasoning = [item for item in items if item.type == "reasoning"]
     has_contents = all(item.encrypted_content or item.content for item in reasoning)
     return bool(items) and items[-1].type != "reasoning" and has_contents

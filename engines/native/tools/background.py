@@ -17,7 +17,7 @@ _MOST_AT_ONCE = 4
 class _Running:
     result: Future[Exit]
     unread: deque[str]
-    life: ExitStack
+    exit_stack: ExitStack  # closing it ends the command
 
 
 class Background:
@@ -36,6 +36,7 @@ class Background:
             raise ToolError(f"{_MOST_AT_ONCE} commands are running already. Wait for one, or cancel it")
 
     def require_quiet(self, what: str) -> None:
+        """Raise `ToolError` if any command is still running. `what` starts its message."""
         if self.live:
             raise ToolError(
                 f"{what} while command {self.live[0]} is still running, since it may change files. "
@@ -43,14 +44,17 @@ class Background:
             )
 
     def start(self, argv: Sequence[str]) -> int:
-        life, unread = ExitStack(), deque[str]()
-        result = life.enter_context(self._host.launch(argv, timeout=self.lifetime, log=unread.append))
+        exit_stack = ExitStack()
+        unread = deque[str]()
+        result = exit_stack.enter_context(self._host.launch(argv, timeout=self.lifetime, log=unread.append))
         self.started += 1
-        self._commands[self.started] = _Running(result, unread, life)
+        self._commands[self.started] = _Running(result, unread, exit_stack)
         return self.started
 
     def wait(self, handle: int, seconds: float) -> str:
-        command, deadline = self._find(handle), time.monotonic() + seconds
+        """Wait up to `seconds` for a command to end. Return its new output and its state."""
+        command = self._find(handle)
+        deadline = time.monotonic() + seconds
         while not command.result.done() and time.monotonic() < deadline:
             self._host.sleep(0.05)
         if not command.result.done():
@@ -65,10 +69,11 @@ class Background:
 
     def close(self) -> None:
         for command in self._commands.values():
-            command.life.close()
+            command.exit_stack.close()
 
     def _end(self, handle: int, how: str) -> str:
-        (command := self._commands.pop(handle)).life.close()
+        command = self._commands.pop(handle)
+        command.exit_stack.close()
         return f"{_drain(command.unread)}\n[{how}]".lstrip("\n")
 
     def _find(self, handle: int) -> _Running:

@@ -18,7 +18,7 @@ class Bash(NativeTool):
 
     def use(self, context: ToolContext) -> str:
         printed: list[str] = []
-        argv = _admitted(self.command, "command.sh", context)
+        argv = _guarded_argv(self.command, "command.sh", context)
         code = context.host.spawn(argv, timeout=self.timeout_seconds, log=printed.append).code
         if code is None:
             advice = "start_command is for what takes longer"
@@ -40,7 +40,7 @@ class StartCommand(NativeTool):
             raise ToolError("you have just called finish, so nothing more can be started")
         background = context.background
         background.require_room()
-        handle = background.start(_admitted(self.command, f"command-{background.started}.sh", context))
+        handle = background.start(_guarded_argv(self.command, f"command-{background.started}.sh", context))
         return f"Started, with handle {handle}. It is ended after {background.lifetime:g} s at the latest."
 
 
@@ -52,7 +52,8 @@ class WaitCommand(NativeTool):
     seconds: float = Field(120, ge=0)
 
     def use(self, context: ToolContext) -> str:
-        context.waits += self.handle in context.background.live
+        if self.handle in context.background.live:
+            context.waits += 1
         return context.background.wait(self.handle, self.seconds)
 
 
@@ -82,7 +83,8 @@ class ReadOutput(NativeTool):
         return text[self.offset : end] + more or f"[it has only {len(text):,} characters]"
 
 
-def _admitted(command: str, file_name: str, context: ToolContext) -> list[str]:
+def _guarded_argv(command: str, file_name: str, context: ToolContext) -> list[str]:
+    """Return the arguments that run the command. Raises `ToolError` if the guard refuses it."""
     host = context.host
     found = dangers(command, str(host.worktree), host.environment["TMPDIR"])
     reasons = [

@@ -21,8 +21,8 @@ class ToolContext:
     denied: Sequence[re.Pattern[str]]
     outputs: Outputs = field(default_factory=Outputs)
     limit: int = 0  # tokens, for the result of the call that is being made
-    waits: int = 0  # on a live command, in the present reply
-    has_claimed: bool = False  # in the present reply
+    waits: int = 0  # how many calls of the present reply waited for a running command
+    has_claimed: bool = False  # the present reply has called `finish`
 
 
 class NativeTool(Tool):

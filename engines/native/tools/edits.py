@@ -18,6 +18,7 @@ _MOST_LINES_COMPARED = 20_000
 
 
 def as_shown(text: str) -> str:
+    """Return the text as the model is shown it."""
     return _RAW_BYTE.sub(_UNKNOWN, text.removeprefix(_BOM).replace("\r\n", "\n"))
 
 
@@ -31,7 +32,8 @@ def replaced(text: str, matches: Sequence[re.Match[str]], old: str, new: str) ->
     """Return the text with `new` at each match. Line ends are taken as given only if nothing else changes."""
     if old != new and as_shown(old) == as_shown(new):
         return text.replace(old, new)
-    pieces, position = [], 0
+    pieces = []
+    position = 0
     for match in matches:
         ending = _ending_near(text, match.start())
         pieces += [text[position : match.start()], _carry_over(match[0], new, ending, as_shown)]
@@ -51,7 +53,8 @@ def rewritten(text: str, content: str, redact: Callable[[str], str]) -> str:
 
 def nearest(shown: str, old: str) -> str:
     """Describe the lines most like `old`. Small models get spaces and quotes wrong, and rarely the place."""
-    lines, wanted = shown.split("\n")[:_MOST_LINES_COMPARED], as_shown(old).strip("\n").split("\n")
+    lines = shown.split("\n")[:_MOST_LINES_COMPARED]
+    wanted = as_shown(old).strip("\n").split("\n")
     anchor = max(range(len(wanted)), key=lambda n: len(wanted[n].strip()))
     stripped = [line.strip()[:200] for line in lines]
     alike = difflib.get_close_matches(wanted[anchor].strip()[:200], set(stripped), n=5, cutoff=0.5)
@@ -64,9 +67,8 @@ def nearest(shown: str, old: str) -> str:
         return sum(difflib.SequenceMatcher(None, line, other.strip()[:200]).ratio() for line, other in pairs)
 
     start = max(starts, key=likeness)
-    return f"The nearest match is at line {start + 1}. Copy it exactly:\n" + "\n".join(
-        lines[start : start + len(wanted)]
-    )
+    excerpt = "\n".join(lines[start : start + len(wanted)])
+    return f"The nearest match is at line {start + 1}. Copy it exactly:\n{excerpt}"
 
 
 def _carry_over(original: str, new: str, ending: str, show: Callable[[str], str]) -> str:

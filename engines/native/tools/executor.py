@@ -1,4 +1,4 @@
-"""Carrying out a reply: each call is run, and its result cut to what the window can take."""
+"""Running the tool calls of a reply, and cutting their results to what the window can take."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -49,7 +49,10 @@ class ToolExecutor:
         self._unusable: list[Reply] = []  # the latest replies, while each is empty or an unreadable call
 
     def execute(self, reply: Reply, room: int, epoch: int) -> tuple[Turn, Iteration]:
-        """`room` is the tokens for all its results. `epoch` changes when earlier ones are shortened."""
+        """Run a reply's calls. Return the turn for the conversation, and the iteration to report.
+
+        `room` is the tokens for all its results. `epoch` changes whenever earlier results are shortened.
+        """
         reply = with_calls_from_text(reply, self.tools.names, self._api)
         if reply.text.strip():
             self._host.log("say", reply.text)
@@ -62,14 +65,14 @@ class ToolExecutor:
         context.limit = min(room, _LONGEST_OUTPUT)
         context.waits = 0
         context.has_claimed = False
-        outcomes = [self._make(call, epoch) for call in reply.calls]
+        outcomes = [self._run_call(call, epoch) for call in reply.calls]
         iteration = Iteration(
             actions=tuple(action(call.name, call.arguments) for call in reply.calls),
             text=reply.text,
             watched=context.waits < len(reply.calls),
             results=tuple(outcome.digest for outcome in outcomes),
         )
-        return Turn(reply, self._shown(outcomes, room)), iteration
+        return Turn(reply, self._fit_results(outcomes, room)), iteration
 
     def deliver(self, message: str, room: int) -> str:
         """Return the worker's message cut to fit. A refusal carries the gate's output, and stays for good."""
@@ -93,11 +96,12 @@ class ToolExecutor:
             )
 
     def _without_calls(self, reply: Reply) -> tuple[Turn, Iteration]:
-        """Only words that are neither empty nor an attempt at a call are a decision to stop."""
+        """Handle a reply with no calls. It ends the turn unless it is empty or an attempt at a call."""
         is_empty = not reply.text.strip()
         if is_empty or looks_like_a_call(reply.text, self.tools.names):
             self._unusable.append(reply)
-            self._host.log("note", message := _EMPTY if is_empty else _NOT_RUN)
+            message = _EMPTY if is_empty else _NOT_RUN
+            self._host.log("note", message)
             # Empty replies on finished work are idle, and earn a nudge like any other idling.
             return Turn(reply, [], [message]), Iteration(text=reply.text, watched=is_empty)
         self._unusable.clear()
@@ -108,7 +112,7 @@ class ToolExecutor:
         return Turn(reply, []), Iteration(text=reply.text, ended_turn=True)
 
     def _refuse_truncated(self, reply: Reply, room: int) -> Turn:
-        """Half a file or half a command does more harm than none."""
+        """Run none of a cut-off reply, since half a file or half a command does more harm than none."""
         self._host.log("note", _CUT_OFF)
         if estimate(json.dumps(reply.messages)) > min(room, _LONGEST_OUTPUT):  # it may have filled the window
             text = f"{reply.text[:200]} [cut off]"
@@ -117,7 +121,7 @@ class ToolExecutor:
         exchanges = [Exchange(call, error, self._context.outputs.keep(error.text)) for call in reply.calls]
         return Turn(reply, exchanges, [] if exchanges else [_CUT_OFF])
 
-    def _make(self, call: Call, epoch: int) -> _Outcome:
+    def _run_call(self, call: Call, epoch: int) -> _Outcome:
         self._host.log("call", action(call.name, call.arguments))
         used: list[NativeTool] = []
 
@@ -125,7 +129,7 @@ class ToolExecutor:
             if isinstance(tool, NativeTool):
                 used.append(tool)
                 return tool.use(self._context)
-            # What a live command wrote would be taken for the gate's litter, or miss the claim.
+            # What a live command wrote would be taken for the gate's by-products, or miss the claim.
             self._context.background.require_quiet(f"{tool.name} is refused")
             self._context.has_claimed |= isinstance(tool, Finish)
             return tool.run(self._host)
@@ -147,13 +151,14 @@ class ToolExecutor:
         cut = tool.cut if isinstance(tool, ReadFile) and not result.is_error else None
         return _Outcome(call, result, result.digested(), cut)
 
-    def _shown(self, outcomes: Sequence[_Outcome], room: int) -> list[Exchange]:
+    def _fit_results(self, outcomes: Sequence[_Outcome], room: int) -> list[Exchange]:
         """Share out the room. Short results are shown whole, and what they leave goes to the longer ones."""
         outputs = self._context.outputs
         numbers = [outputs.keep(outcome.result.text) for outcome in outcomes]
         shown: dict[int, Exchange] = {}
         for index in sorted(range(len(outcomes)), key=lambda n: len(outcomes[n].result.text)):
-            outcome, share = outcomes[index], max(room // (len(outcomes) - len(shown)), _SMALLEST_SHARE)
+            outcome = outcomes[index]
+            share = max(room // (len(outcomes) - len(shown)), _SMALLEST_SHARE)
             if outcome.cut:
                 text = outcome.cut(outcome.result.text, share)
             else:

@@ -98,7 +98,7 @@ class Search(NativeTool):
         paths = _globs_beneath(relative, self.glob) if is_filtered else [f":(literal){relative}"]
         options = "--no-index", "--exclude-standard", "-nIP", f"--context={self.context}", "-f", "-"
         result = _git(host, host.worktree, "grep", *options, "--", *paths, stdin=_as_perl(self.pattern))
-        if mistake := _BAD_PATTERN.match(result.output) if result.code == 128 else None:
+        if result.code == 128 and (mistake := _BAD_PATTERN.match(result.output)):
             raise ToolError(
                 f"the pattern is not a valid regular expression: {mistake[1]}. "
                 "To find a character such as ( or [, put a backslash before it"

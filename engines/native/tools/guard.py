@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
 from engines.native.settings import Danger
-from engines.native.tools.shell import BACK, Command, commands
+from engines.native.tools.shell import CD_BACK, Command, commands
 
 _FLAGS = r"(?: -\S+(?: [^-\s]\S*)?)*?"  # any options before a subcommand, each perhaps with a value
 _CLOUDS = "gcloud|az|doctl|hcloud|oci|eksctl|wrangler|flyctl|fly|heroku|gsutil|bq|rclone"
@@ -60,6 +60,7 @@ _SQL = re.compile(
 
 
 def dangers(script: str, worktree: str, temp: str) -> Iterator[Danger]:
+    """Yield the kind of each dangerous command in a script. Files in `worktree` or `temp` may be deleted."""
     places = _Places(worktree, temp)
     for command in commands(script):
         name, *arguments = command.words
@@ -68,7 +69,7 @@ def dangers(script: str, worktree: str, temp: str) -> Iterator[Danger]:
             re.fullmatch("--dry-?run(=client|=server)?", word) for word in arguments
         ):
             continue
-        if name == "popd" or list(command.words) == BACK:
+        if name == "popd" or list(command.words) == CD_BACK:
             places.change_to(worktree)
         elif name in ("cd", "pushd"):
             places.change_to(next(iter(_operands(arguments)), "~"))
@@ -76,9 +77,8 @@ def dangers(script: str, worktree: str, temp: str) -> Iterator[Danger]:
         if any(map(places.is_outside, _removed_by(command))):
             yield "files"
         is_foreign_sqlite = name == "sqlite3" and any(map(places.is_outside, _operands(arguments)[:1]))
-        if (_SQL_CLIENTS.fullmatch(name) or is_foreign_sqlite) and _SQL.search(
-            "\n".join([*arguments, command.stdin])
-        ):
+        is_sql_client = _SQL_CLIENTS.fullmatch(name) or is_foreign_sqlite
+        if is_sql_client and _SQL.search("\n".join([*arguments, command.stdin])):
             yield "database"
 
 
@@ -88,9 +88,8 @@ def _removed_by(command: Command) -> Sequence[str]:
         return _operands(arguments) or command.stdin.split()[:1]  # as in `find ~ | xargs rm`
     if name == "find" and {"-delete", "rm", "/bin/rm", "shred"}.intersection(arguments):
         arguments = [word for word in arguments if word not in ("-H", "-L", "-P")]
-        return arguments[: next(n for n, word in enumerate([*arguments, "-"]) if word.startswith("-"))] or [
-            "."
-        ]
+        first_option = next(n for n, word in enumerate([*arguments, "-"]) if word.startswith("-"))
+        return arguments[:first_option] or ["."]
     if name == "rsync" and any(word.startswith("--del") for word in arguments):
         return ["/" if ":" in word else word for word in _operands(arguments)[-1:]]
     return []
@@ -106,7 +105,8 @@ class _Places:
     _HOME = "/~"
 
     def __init__(self, worktree: str, temp: str) -> None:
-        self._worktree, self._temp = worktree, temp
+        self._worktree = worktree
+        self._temp = temp
         self._cwd: str | None = worktree
 
     def change_to(self, word: str) -> None:
@@ -126,7 +126,7 @@ class _Places:
         )
 
     def _resolve(self, word: str) -> str | None:
-        """None if it depends on something unknown."""
+        """Return the absolute path that a word names, or None if that depends on something unknown."""
         for pattern, value in (("HOME", self._HOME), ("TMPDIR", self._temp), ("PWD", self._cwd or "$PWD")):
             word = re.sub(rf"^\$({pattern}\b|\{{{pattern}(:\?)?\}})", value.replace("\\", r"\\"), word)
         word = re.sub(r"^~[\w-]*", self._HOME, word)

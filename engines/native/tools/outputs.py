@@ -11,6 +11,7 @@ class Outputs:
         self._count = self._size = 0
 
     def keep(self, text: str) -> int:
+        """Store a text and return its number. The oldest texts are dropped when the store is full."""
         self._count += 1
         self._texts[self._count] = text
         self._size += len(text)
@@ -22,10 +23,11 @@ class Outputs:
         return self._texts.get(number)
 
     def excerpt(self, number: int, tokens: int) -> str:
-        """Its head, and more of its tail, where a failure usually is."""
+        """Return an output cut to `tokens`: its head, and more of its tail, where a failure usually is."""
         text = self._texts.get(number, "[no longer kept]")
         if estimate(text) <= tokens:
             return text
-        head, tail = characters_for(tokens // 3, text), characters_for(tokens * 2 // 3, text[-tokens * 3 :])
+        head = characters_for(tokens // 3, text)
+        tail = characters_for(tokens * 2 // 3, text[-tokens * 3 :])
         gap = f"[{len(text) - head - tail:,} characters left out: read_output(id={number}, offset={head})]"
         return min(text, f"{text[:head]}\n{gap}\n{text[len(text) - tail :]}", key=len)

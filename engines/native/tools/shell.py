@@ -35,7 +35,7 @@ _WRAPPERS = {
 _RUNNERS = "uv", "poetry", "pipx", "bundle"
 _SHELLS = "sh", "bash", "zsh", "dash", "ksh"
 _DEEPEST = 5
-BACK = ["cd", "-"]  # also stands for the end of a subshell
+CD_BACK = ["cd", "-"]  # also stands for the end of a subshell
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Command:
 
 
 def commands(script: str, depth: int = 0) -> Iterator[Command]:
+    """Yield each command of a script, including those in substitutions, `sh -c`, `ssh` and the like."""
     if depth > _DEEPEST:
         return
     for raw, stdin in _split(script):
@@ -58,18 +59,23 @@ def commands(script: str, depth: int = 0) -> Iterator[Command]:
 
 
 def _split(script: str) -> Iterator[tuple[list[str], str]]:
-    """Each command's words as they are written, and its input."""
+    """Yield each command's words as they are written, and its input."""
     line: list[tuple[list[str], bool]] = [([], False)]  # with whether the one before is piped into it
     delimiters: dict[int, str] = {}
-    position, is_target, script = 0, False, f"{script}\n"
+    position = 0
+    is_target = False  # the next word is the file of a redirection
+    script = f"{script}\n"
     while token := _TOKEN.search(script, position):
-        position, kind = token.end(), token.lastgroup
+        position = token.end()
+        kind = token.lastgroup
         if kind == "word" and not is_target:
             line[-1][0].append(token[0])
         elif kind == "heredoc":
             delimiters[len(line) - 1] = token["heredoc"].strip("'\"\\")
         elif kind in ("pipe", "end"):
-            line += [(BACK.copy(), False)] * (token[0] == ")") + [([], kind == "pipe")]
+            if token[0] == ")":
+                line.append((CD_BACK.copy(), False))
+            line.append(([], kind == "pipe"))
         is_target = kind == "redirect"
         if token[0] != "\n":
             continue
@@ -79,10 +85,12 @@ def _split(script: str) -> Iterator[tuple[list[str], str]]:
             if number in delimiters:
                 end = re.compile(rf"^\s*{delimiters[number]}$|\Z", re.MULTILINE).search(script, position)
                 assert end
-                stdin, position = script[position : end.start()], end.end()
+                stdin = script[position : end.start()]
+                position = end.end()
             yield words, stdin
             piped = f"{stdin}\n{' '.join(map(_unquoted, words[1:]))}"
-        line, delimiters = [([], False)], {}
+        line = [([], False)]
+        delimiters = {}
 
 
 def _unquoted(word: str) -> str:
@@ -95,7 +103,9 @@ def _unwrapped(words: list[str]) -> list[str]:
     while words:
         name = words[0].rpartition("/")[2]
         if name in _WRAPPERS:
-            words = _after_options(words[1:], _WRAPPERS[name])[name == "timeout" :]
+            words = _after_options(words[1:], _WRAPPERS[name])
+            if name == "timeout":
+                words = words[1:]  # its duration
         elif name in _RUNNERS and words[1:2] in (["run"], ["exec"]):
             words = _after_options(words[2:], "")
         elif words[0] in _KEYWORDS or re.match(r"\w+=", words[0]):

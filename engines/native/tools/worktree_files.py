@@ -1,4 +1,4 @@
-"""Reading and writing files for the model. This runs in the worker, so it keeps to the tree by itself."""
+"""Reading and writing files for the model. No sandbox covers this code, so it checks each path itself."""
 
 import os
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ _LARGEST_FILE_BYTES = 20_000_000
 
 
 def inside(worktree: Path, path: str) -> Path:
-    """Symbolic links are followed first, so one that leads out of the tree is refused too."""
+    """Resolve a path, following links. Raises `ToolError` if it is outside the worktree or in `.git`."""
     resolved = Path(os.path.realpath(worktree / path))
     if not resolved.is_relative_to(worktree) or ".git" in resolved.relative_to(worktree).parts:
         raise ToolError(f"{path} is outside the files of the checkout")
@@ -21,14 +21,16 @@ def inside(worktree: Path, path: str) -> Path:
 
 @contextmanager
 def _opened(worktree: Path, path: str, flags: int) -> Iterator[BinaryIO]:
-    """Folder by folder and through no link, since a command that is running could put one in the way."""
+    """Open a file folder by folder, following no link, since a running command could put one in the way."""
     *folders, name = inside(worktree, path).relative_to(worktree).parts
     with ExitStack() as stack:
-        stack.callback(os.close, parent := os.open(worktree, os.O_DIRECTORY))
+        parent = os.open(worktree, os.O_DIRECTORY)
+        stack.callback(os.close, parent)
         for folder in folders:
             if flags & os.O_CREAT and not os.access(folder, os.F_OK, dir_fd=parent):
                 os.mkdir(folder, dir_fd=parent)
-            stack.callback(os.close, parent := os.open(folder, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent))
+            parent = os.open(folder, os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+            stack.callback(os.close, parent)
         descriptor = os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK, 0o666, dir_fd=parent)
         with os.fdopen(descriptor, "wb") if flags & os.O_WRONLY else os.fdopen(descriptor, "rb") as file:
             yield file
