@@ -42,11 +42,13 @@ class DamagedRow(DispatcherError):
 
 
 def sha3(text: str) -> bytes:
-    """As the sqlite3 shell has it, so that a trigger which checks a hash works at that prompt too."""
+    """Hash text as the sqlite3 shell's `sha3` does, so that triggers which use it work in that shell too."""
     return hashlib.sha3_256(text.encode()).digest()
 
 
 class Database:
+    """One connection to a SQLite file. Opening it runs the migrations that the file has not had yet."""
+
     def __init__(self, path: Path, migrations: Path) -> None:
         self.path = path
         self._lock = threading.RLock()
@@ -58,11 +60,12 @@ class Database:
             self._connection.row_factory = sqlite3.Row
             self._connection.create_function("sha3", 1, sha3, deterministic=True)
             self._connection.execute("PRAGMA foreign_keys = ON")
-            self._connection.execute("PRAGMA cache_size = -256")  # KB; the kernel has the pages anyway
+            self._connection.execute("PRAGMA cache_size = -256")  # KB; the kernel caches the file too
             with FileLock(f"{path}.lock"):
                 self._migrate(path, sorted(migrations.glob("*.sql")))
         except sqlite3.DatabaseError as error:
-            if _code(error) in (*_DAMAGE_CODES, sqlite3.SQLITE_ERROR):  # the last is a migration that misfits
+            # SQLITE_ERROR means that a migration does not fit the tables in the file.
+            if _primary_code(error) in (*_DAMAGE_CODES, sqlite3.SQLITE_ERROR):
                 raise StateError(path, f"is damaged ({error})") from None
             raise DispatcherError(f"cannot open {path}: {error}") from None
         self._inode = path.stat().st_ino
@@ -77,16 +80,19 @@ class Database:
             self._connection.executescript(f"BEGIN; {sql}; PRAGMA user_version = {number}; COMMIT")
 
     def query(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
-        """One statement, which is a transaction of its own unless one is open."""
+        """Run one statement and return its rows. It is a transaction of its own unless one is open."""
         with self._lock:
             try:
                 return self._connection.execute(sql, parameters).fetchall()
             except sqlite3.DatabaseError as error:
-                raise self._explained(error) from None
+                raise self._translate_error(error) from None
 
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[None]:
-        """A writer takes the lock at the start, so what it reads still holds when it writes."""
+        """Run the block in one transaction.
+
+        A writer takes the write lock at the start, so what it reads still holds when it writes.
+        """
         with self._lock, self._connection, self.decoding():
             self.query("BEGIN IMMEDIATE" if write else "BEGIN")
             yield
@@ -105,12 +111,12 @@ class Database:
         SQLite goes on reading and writing a deleted file, and all of that is lost when it is closed.
         """
         try:
-            facts = self.path.stat()
+            file_status = self.path.stat()
         except (FileNotFoundError, NotADirectoryError):
             raise StateError(self.path, "was deleted while it was in use") from None
-        if facts.st_ino != self._inode:
+        if file_status.st_ino != self._inode:
             raise StateError(self.path, "was deleted or replaced while it was in use")
-        if facts.st_size == 0:
+        if file_status.st_size == 0:
             raise StateError(self.path, "was emptied while it was in use")
         if self._damage:
             raise StateError(self.path, self._damage)
@@ -124,10 +130,13 @@ class Database:
     def close(self) -> None:
         self._connection.close()
 
-    def _explained(self, error: sqlite3.DatabaseError) -> Exception:
-        """SQLite's messages name no file. It has no error codes of their own for the cases told by text."""
+    def _translate_error(self, error: sqlite3.DatabaseError) -> Exception:
+        """Return an error that names the file, which SQLite's own do not, and remember any damage.
+
+        Some cases are recognised by their text, because SQLite has no separate error code for them.
+        """
         text = str(error)
-        if _code(error) in _DAMAGE_CODES or text.startswith("no such table"):
+        if _primary_code(error) in _DAMAGE_CODES or text.startswith("no such table"):
             self._damage = f"is damaged ({text})"
             return StateError(self.path, self._damage)
         if text.startswith(("malformed JSON", "Could not decode to UTF-8")):
@@ -137,6 +146,6 @@ class Database:
         return error
 
 
-def _code(error: sqlite3.DatabaseError) -> int:
+def _primary_code(error: sqlite3.DatabaseError) -> int:
     """Return the primary result code. An error that Python's module raises by itself has none."""
     return getattr(error, "sqlite_errorcode", 0) & 0xFF

@@ -8,7 +8,7 @@ class DispatcherError(Exception):
 
 
 class Impossible(DispatcherError):
-    """Trying again would not help."""
+    """An operation failed for a lasting reason, so trying it again would not help."""
 
 
 class UsageError(DispatcherError):

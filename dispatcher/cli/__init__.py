@@ -86,7 +86,7 @@ app.command()(decide.restore)
 app.command()(review.verify)
 app.add_typer(service.app, name="service")
 app.command()(host.host)
-app.command("eval", cls=evaluate.WithMine)(evaluate.evaluate)
+app.command("eval", cls=evaluate.EvalCommand)(evaluate.evaluate)
 
 
 def _print_version(wanted: bool) -> None:
@@ -106,7 +106,7 @@ def _root(
 
 
 def main() -> None:
-    gc.freeze()  # what the imports made lasts as long as the process, so collecting it is wasted time
+    gc.freeze()  # imported objects last as long as the process, so the collector need not scan them
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # an item can hold any text, and a terminal may not
     log_to_stderr()

@@ -16,12 +16,12 @@ _SYSLOG_PRIORITY = {"ERROR": 3, "WARNING": 4}
 
 
 def log_to_stderr(*, as_json: bool = False, level: str = "INFO") -> None:
-    recorder = _is_journal()
+    to_journald = _stderr_is_journald()
 
     def write(message: "Message") -> None:
         record = message.record
         line = _json(record) if as_json else _text(record)
-        if recorder:  # on every line, so that no text from an engine can set a priority of its own
+        if to_journald:  # on every line, so that no text from an engine can set a priority of its own
             priority = _SYSLOG_PRIORITY.get(record["level"].name, 6)
             line = "\n".join(f"<{priority}>{part}" for part in line.split("\n"))
         elif not as_json:
@@ -52,6 +52,6 @@ def _json(record: "Record") -> str:
     )
 
 
-def _is_journal() -> bool:
+def _stderr_is_journald() -> bool:
     stream = os.fstat(2)
     return os.environ.get("JOURNAL_STREAM") == f"{stream.st_dev}:{stream.st_ino}"

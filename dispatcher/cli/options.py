@@ -1,4 +1,4 @@
-"""Arguments that several commands share."""
+"""Arguments that several commands share, and the functions that resolve them."""
 
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -43,6 +43,7 @@ def context_for(config: Path | None) -> AbstractContextManager[Context]:
 
 
 def settings_for(config: Path | None) -> Config:
+    """Find and load the config, and switch the log to JSON if the config asks for that."""
     settings = load_config(find_config(config))
     if settings.service.log_format == "json":
         log_to_stderr(as_json=True)
@@ -50,7 +51,7 @@ def settings_for(config: Path | None) -> Config:
 
 
 def config_if_any(config: Path | None) -> Config:
-    """For a command that can do with the defaults."""
+    """Load the config, or return the defaults if there is none."""
     try:
         return load_config(find_config(config))
     except NoConfig:
@@ -58,7 +59,10 @@ def config_if_any(config: Path | None) -> Config:
 
 
 def item_and_runs(context: Context, item_id: str) -> tuple[Item | None, list[RunRecord]]:
-    """The ledger still answers when the tracker does not, which is when unsent effects matter most."""
+    """Return an item and its runs. The item is None if the tracker cannot give it, but it has runs.
+
+    The ledger still answers when the tracker does not, which is when unsent effects matter most.
+    """
     try:
         item = context.tracker.get(item_id)
     except (TrackerError, UnknownItem) as error:
@@ -70,5 +74,5 @@ def item_and_runs(context: Context, item_id: str) -> tuple[Item | None, list[Run
 
 
 def utf8(argument: str) -> str:
-    """A shell can pass any bytes, and a tracker stores text."""
+    """Replace what is not valid UTF-8. A shell can pass any bytes, but a tracker stores text."""
     return argument.encode(errors="replace").decode()

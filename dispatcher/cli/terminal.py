@@ -8,11 +8,12 @@ from dispatcher.domain.text import one_line, strip_controls
 
 
 def say(text: str = "", end: str = "\n") -> None:
+    """Print to stdout, without control characters."""
     print(strip_controls(text), end=end, flush=True)
 
 
 def tell(text: str) -> None:
-    """For a person, even when stdout is for a program."""
+    """Print to stderr, without control characters. A person sees it even when a program reads stdout."""
     print(strip_controls(text), file=sys.stderr, flush=True)
 
 
@@ -21,6 +22,7 @@ def say_json(value: object) -> None:
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:
+    """Return the rows as aligned columns, with each cell cut to one line."""
     cells = [[one_line(cell, 100) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

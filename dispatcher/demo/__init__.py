@@ -1,4 +1,4 @@
-"""The demo's stage: a sample repository, a scripted model and a config. The worker is the real one."""
+"""The demo's setup: a sample repository, a scripted model and a config. The worker is the real one."""
 
 import json
 import os
@@ -22,6 +22,8 @@ from dispatcher.repository.git import Git
 
 @dataclass(frozen=True)
 class Scenario:
+    """One item of the demo, a line on what its scripted agent does, and how its run should end."""
+
     task: Task
     story: str
     expect: str  # a disposition or a failure mode
@@ -36,6 +38,7 @@ class DemoSetup:
 
 @contextmanager
 def set_up_demo(folder: Path) -> Iterator[DemoSetup]:
+    """Write the sample repository and its config into `folder`, and serve the model during the block."""
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise UsageError(f"{folder} is not an empty folder. Name a new one for the demo")
     fixture = shipped_fixtures() / "demo"

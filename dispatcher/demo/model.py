@@ -20,20 +20,25 @@ class ScriptStep:
 
 
 def next_step(script: Sequence[ScriptStep], messages: Sequence[Json]) -> ScriptStep:
-    """Found by replaying the conversation, so the server keeps no state. The last step repeats."""
-    position, begun = 0, False
+    """Return the script's next step. The last step repeats.
+
+    The position is found by replaying the conversation, so the server keeps no state.
+    """
+    position = 0
+    awaits_user = False
     for message in messages:
-        waiting = script[position].until_told
+        repeats = script[position].until_told
         if message["role"] == "assistant":
-            begun = waiting
-        if (message["role"] == "assistant" and not waiting) or (message["role"] == "user" and begun):
-            position, begun = min(position + 1, len(script) - 1), False
+            awaits_user = repeats
+        if (message["role"] == "assistant" and not repeats) or (message["role"] == "user" and awaits_user):
+            position = min(position + 1, len(script) - 1)
+            awaits_user = False
     return script[position]
 
 
 @contextmanager
 def serving(script_for: Callable[[Json], Sequence[ScriptStep]]) -> Iterator[str]:
-    """Yields the base URL."""
+    """Serve the script that `script_for` chooses for each request, and yield the base URL."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
@@ -48,7 +53,7 @@ def serving(script_for: Callable[[Json], Sequence[ScriptStep]]) -> Iterator[str]
             self.wfile.write(json.dumps({"choices": [{"message": message}]}).encode())
 
         def log_message(self, format: str, *args: Any) -> None:
-            """The worker's log tells the story."""
+            """Log no requests, so that only the worker's log is shown."""
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()

@@ -5,25 +5,30 @@ from dataclasses import dataclass
 
 from engines.contract import Usage
 
-_DEARER_OUTPUT = 5  # the average is mostly input, and providers charge up to five times that for output
+# The average price is mostly that of input, and providers charge up to five times as much for output.
+_OUTPUT_PRICE_FACTOR = 5
 
 
 @dataclass(frozen=True)
 class Prices:
-    """In dollars for a million tokens."""
+    """A model's prices, in dollars for a million tokens."""
 
     input: float
     output: float
     cached: float
 
     def of(self, usage: Usage, cached_tokens: int = 0) -> float:
-        fresh = usage.input_tokens - cached_tokens
-        return (fresh * self.input + cached_tokens * self.cached + usage.output_tokens * self.output) / 1e6
+        """Return the cost of `usage` in dollars. `cached_tokens` are a part of its input tokens."""
+        uncached = usage.input_tokens - cached_tokens
+        return (uncached * self.input + cached_tokens * self.cached + usage.output_tokens * self.output) / 1e6
 
 
 @dataclass(frozen=True)
 class Cap:
-    """Tokens are capped as well as money, because a subscription or a local model reports no cost."""
+    """Limits on spending. None means no limit.
+
+    Tokens are capped as well as money, because a subscription or a local model reports no cost.
+    """
 
     usd: float | None = None
     tokens: int | None = None
@@ -34,7 +39,7 @@ class Cap:
         return self != Cap()
 
     def less(self, spent: Usage, requests: int = 0) -> "Cap":
-        """What is left."""
+        """Return what is left of each limit after this spending."""
         return Cap(
             None if self.usd is None else self.usd - (spent.cost_usd or 0),
             None if self.tokens is None else self.tokens - spent.input_tokens - spent.output_tokens,
@@ -42,7 +47,7 @@ class Cap:
         )
 
     def tightest(self, spent: Usage, requests: int = 0) -> tuple[float, str]:
-        """The share that is left of whichever limit is nearest, and that limit in words."""
+        """Return the share that is left of the limit nearest to being reached, and that limit in words."""
         left = self.less(spent, requests)
         limits = [
             (left.usd, self.usd, "${:,.2f}"),
@@ -50,22 +55,27 @@ class Cap:
             (left.requests, self.requests, "{:,} requests"),
         ]
         shares = (
-            (rest / (whole or 1), form.format(whole)) for rest, whole, form in limits if rest is not None
+            (remaining / (limit or 1), template.format(limit))
+            for remaining, limit, template in limits
+            if remaining is not None
         )
         return min(shares, default=(1, ""))
 
     def reached(self, spent: Usage, requests: int = 0) -> str | None:
+        """Return a limit that has been reached, in words, or None if none has."""
         share, limit = self.tightest(spent, requests)
         return limit if share <= 1e-9 else None  # sums of cents are not exact
 
     def longest_reply(self, input_tokens: int, prices: Prices | None) -> float:
-        """How many tokens of output this much pays for, after the input. It may be none, or fewer."""
+        """Return how many output tokens the cap pays for after the input. It may be zero or negative."""
         longest = math.inf if self.tokens is None else self.tokens - input_tokens
         if self.usd is not None and prices:
-            rest = self.usd - prices.of(Usage(input_tokens))
-            longest = min(
-                longest, rest * 1e6 / prices.output if prices.output else math.copysign(math.inf, rest)
-            )
+            remaining = self.usd - prices.of(Usage(input_tokens))
+            if prices.output:
+                affordable = remaining * 1e6 / prices.output
+            else:  # output is free, so it only matters whether the input can be paid for
+                affordable = math.copysign(math.inf, remaining)
+            longest = min(longest, affordable)
         return longest
 
 
@@ -78,20 +88,22 @@ class Meter:
     unpriced: Usage = Usage()  # the tokens since a cost was last reported
 
     def charged(self, usage: Usage) -> "Meter":
+        """Return the meter with `usage` added."""
         unpriced = self.unpriced + usage if usage.cost_usd is None else Usage()
         return Meter(self.prices, self.reported + usage, unpriced)
 
     @property
     def usage(self) -> Usage:
+        """The reported usage, plus the estimated cost of tokens whose cost has not been reported."""
         if self.prices is None or self.unpriced == Usage():
             return self.reported
         return self.reported + Usage(cost_usd=self.prices.of(self.unpriced))
 
     @property
     def likely_prices(self) -> Prices | None:
-        """The lane's own, else the average of what has been reported so far."""
+        """The lane's configured prices, or else an estimate from the costs reported so far."""
         tokens = self.reported.input_tokens + self.reported.output_tokens
         if self.prices or not (tokens and self.reported.cost_usd):
             return self.prices
         rate = self.reported.cost_usd / tokens * 1e6
-        return Prices(rate, _DEARER_OUTPUT * rate, rate)
+        return Prices(rate, _OUTPUT_PRICE_FACTOR * rate, rate)

@@ -1,4 +1,4 @@
-"""What a maintainer made of a result. A decision never rewrites the run that it is about."""
+"""A maintainer's decision on a result. A decision never rewrites the run that it is about."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,12 +23,12 @@ class DecisionKind(StrEnum):
 @dataclass(frozen=True, kw_only=True)
 class Decision:
     item_id: str
-    run_id: str | None  # the item's latest, if it has one
+    run_id: str | None  # the item's latest run, if it has one
     verb: DecisionKind
-    by: str | None  # a login. Nobody is known to have merged by hand
+    by: str | None  # a login name. None for a merge by hand, whose author is not known
     at: float
-    was: Status
-    becomes: Status
+    was: Status  # the item's status before the decision
+    becomes: Status  # the item's status after it
     branches: Mapping[str, str] = field(default_factory=dict)  # to remove or to restore, with their tips
     commit: str | None = None  # the work that went into the base
     claimant: Literal["engine", "maintainer"] | None = None  # who said that this commit is done
@@ -37,9 +37,8 @@ class Decision:
     fresh: bool = False  # the next run starts from the base
 
     def __post_init__(self) -> None:
-        if self.verb is DecisionKind.ACCEPTED and not (
-            self.receipt and self.receipt.passed and self.claimant
-        ):
+        is_proved = self.receipt and self.receipt.passed and self.claimant
+        if self.verb is DecisionKind.ACCEPTED and not is_proved:
             raise ValueError("accepting takes a claimant and a passing receipt")
 
 
@@ -52,12 +51,16 @@ class NextRun:
 
     @classmethod
     def after(cls, decisions: Sequence[Decision]) -> "NextRun":
-        """A later retry adds to an earlier one. After a discard or a merge, the next run is a fresh one."""
-        standing: list[Decision] = []
+        """Combine the decisions, oldest first.
+
+        A later retry adds to an earlier one. After a discard or a merge, the next run is a fresh one.
+        """
+        in_force: list[Decision] = []
         for decision in decisions:
             if decision.verb is DecisionKind.RESTORED:
-                del standing[-1:]  # the discard that it undoes
+                del in_force[-1:]  # the discard that it undoes
             else:
-                standing.append(decision)
-        fresh = any(decision.fresh or decision.becomes is Status.DONE for decision in standing)
-        return cls(fresh, next((decision.lane for decision in reversed(standing) if decision.lane), None))
+                in_force.append(decision)
+        fresh = any(decision.fresh or decision.becomes is Status.DONE for decision in in_force)
+        lane = next((decision.lane for decision in reversed(in_force) if decision.lane), None)
+        return cls(fresh, lane)

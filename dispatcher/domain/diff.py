@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
-_FACTS = "new file mode", "deleted file mode", "old mode", "new mode", "Binary files"
+_METADATA_PREFIXES = "new file mode", "deleted file mode", "old mode", "new mode", "Binary files"
 
 
 @dataclass(frozen=True)
@@ -19,10 +19,12 @@ class FileStat:
 
 @dataclass(frozen=True, slots=True)
 class Line:
+    """One line of a diff. A "hunk" is a hunk's header, and a "fact" is metadata such as a file's mode."""
+
     kind: Literal["added", "removed", "context", "hunk", "fact"]
     text: str
-    old: int | None = None
-    new: int | None = None
+    old: int | None = None  # its number in the old file
+    new: int | None = None  # its number in the new file
 
 
 @dataclass(frozen=True)
@@ -35,29 +37,34 @@ class FileDiff:
 
 
 def parse_stats(numstat: str) -> Iterator[FileStat]:
-    """From `--numstat -z`, in which no name is quoted."""
+    """Parse the output of git's `--numstat -z`, in which no name is quoted."""
     fields = iter(numstat.split("\0")[:-1])
     for entry in fields:
         *counts, path = entry.split("\t", 2)
         added, removed = (int(count) if count.isdigit() else 0 for count in counts)
-        source, path = (None, path) if path else (next(fields), next(fields))
+        source = None
+        if not path:  # a rename: the old path and the new one follow as fields of their own
+            source = next(fields)
+            path = next(fields)
         yield FileStat(path, added, removed, source)
 
 
 def parse_patch(patch: str, stats: Sequence[FileStat]) -> list[FileDiff]:
-    """`stats` names the files, in the same order."""
+    """Split a patch into one diff for each file. `stats` must name the files in the patch's order."""
     files: list[list[Line]] = []
-    header, old, new = "", 0, 0
+    header = ""
+    old = new = 0  # the next line's numbers, or -1 before a file's first hunk
     for text in patch.split("\n"):
         if text.startswith("diff --git "):
             if text != header:  # a file that became a link comes as a deletion and then an addition
                 files.append([])
-            header, old, new = text, -1, -1
+            header = text
+            old = new = -1
         elif hunk := _HUNK.match(text):
             old, new = int(hunk[1]), int(hunk[2])
             files[-1].append(Line("hunk", text))
         elif old < 0 or text.startswith("\\"):
-            if text.startswith(("\\", *_FACTS)):
+            if text.startswith(("\\", *_METADATA_PREFIXES)):
                 files[-1].append(Line("fact", text))
         elif text.startswith("+"):
             files[-1].append(Line("added", text[1:], None, new))
@@ -67,5 +74,6 @@ def parse_patch(patch: str, stats: Sequence[FileStat]) -> list[FileDiff]:
             old += 1
         elif text:
             files[-1].append(Line("context", text[1:], old, new))
-            old, new = old + 1, new + 1
+            old += 1
+            new += 1
     return [FileDiff(stat, lines) for stat, lines in zip(stats, files, strict=True)]

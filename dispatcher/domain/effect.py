@@ -16,13 +16,15 @@ class Push:
 
 @dataclass(frozen=True)
 class OpenPullRequest:
+    """Open a pull request for the run's branch."""
+
     draft: bool
     kind: Literal["pull_request"] = "pull_request"
 
 
 @dataclass(frozen=True)
 class PostComment:
-    """The run's one comment. Its text follows from the record, and from how the push went."""
+    """Post the run's one comment. Its text is rendered from the run's record and the result of the push."""
 
     kind: Literal["comment"] = "comment"
 
@@ -46,6 +48,8 @@ class EffectStatus(StrEnum):
 
 @dataclass(frozen=True)
 class Effect:
+    """An intent in the outbox, and how far sending it has got."""
+
     id: int
     intent: Intent
     stage: EffectStatus

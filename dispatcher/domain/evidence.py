@@ -15,7 +15,7 @@ CLOCK_SKEW_SECONDS = 5 * 60
 
 
 def digest(value: object) -> str:
-    """SHA-256 of a JSON value."""
+    """Return the SHA-256 of a JSON value, in hex."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
@@ -39,25 +39,26 @@ class Criterion:
     setup: str | None
     gates: tuple[str, ...]  # the project's, then the item's own
     timeout_seconds: float
-    pins: tuple[str, ...]
-    pinned: tuple[PinnedFile, ...]
+    pins: tuple[str, ...]  # patterns of the paths that must not change
+    pinned: tuple[PinnedFile, ...]  # the base's files that match them
     keeps_files: bool = False  # no tracked file may be deleted
 
     @cached_property
     def digest(self) -> str:
-        """`keeps_files` counts only when set, so that the digests in older ledgers still hold."""
-        return digest(astuple(self)[: None if self.keeps_files else -1])
+        """A hash of the fields. `keeps_files` counts only when set, so that stored digests stay valid."""
+        values = astuple(self)
+        return digest(values if self.keeps_files else values[:-1])
 
 
 def all_of(commands: Iterable[str | None]) -> str | None:
-    """One shell command that passes if each of these does."""
+    """Join commands into one shell command that passes only if each does. Return None if there are none."""
     unique = list(dict.fromkeys(filter(None, commands)))
-    return " && ".join(f"(\n{command}\n)" if unique[1:] else command for command in unique) or None
+    return " && ".join(f"(\n{command}\n)" if len(unique) > 1 else command for command in unique) or None
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A commit to verify. When it is the base itself, only the gate is asked."""
+    """A commit to verify. When it is the base itself, the gate is the only check."""
 
     base: str
     commit: str
@@ -75,7 +76,7 @@ class Verdict(StrEnum):
 class Receipt:
     """The verifier's record of one candidate."""
 
-    criterion: str
+    criterion: str  # its digest
     base: str
     commit: str
     tree: str
@@ -93,12 +94,16 @@ class Receipt:
         return self.verdict is Verdict.PASSED and self.exit_code == 0
 
     def is_fresh(self, now: float) -> bool:
+        """Return whether the receipt has not expired, and is not dated in the future."""
         return -CLOCK_SKEW_SECONDS <= now - self.issued_at <= RECEIPT_LIFETIME_SECONDS
 
 
 @dataclass(frozen=True)
 class CrossCheck:
-    """The gate on each side's tests with the other side's code. None where that could show nothing."""
+    """The gate's verdict on the new tests with the base's code, and on the base's tests with the new code.
+
+    A field is None where running the gate could show nothing.
+    """
 
     new_tests_fail_on_base: bool | None
     base_tests_pass: bool | None  # with the base's gate files too

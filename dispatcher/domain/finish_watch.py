@@ -4,15 +4,15 @@ It is a reducer. After each iteration the worker does:
 
     watch = watch.after(step)
     if watch.needs_verdict:
-        watch = watch.told(green=...)
+        watch = watch.with_verdict(green=...)
     watch, move = watch.decide()
 
 "Green and unchanged for a while" would be simpler, and wrong: most gates are green before any work
 starts, and agents read for long stretches. So only repetition, a pass that the agent has seen for
 itself, or a very long quiet counts as idle.
 
-An agent can also go round in circles while it edits: each tree is new, and each failure is old. Echoes
-count that. An echo is a repeat, or a failure whose output has been seen before.
+An agent can also loop while it edits: each tree is new, but each failure is an old one. `Echoes` detects
+that. An "echo" is an action that is a repeat, or a failure whose output has been seen before.
 """
 
 from collections.abc import Mapping
@@ -33,10 +33,12 @@ Action = tuple[str, ActionResult | None]  # with its result, if the engine repor
 
 @dataclass(frozen=True)
 class WatchRules:
-    spin_iterations: int = 3
+    """The thresholds at which the watch prompts the engine or ends the run."""
+
+    spin_iterations: int = 3  # idle iterations that count as a stall
     max_nudges: int = 2
-    patience: int = 30
-    max_research_iterations: int = 100
+    patience: int = 30  # iterations without progress, after which each one counts as idle
+    max_research_iterations: int = 100  # iterations allowed before the first change
 
     @property
     def loop_iterations(self) -> int:
@@ -63,7 +65,7 @@ class Step:
 
 
 class Prompt(Enum):
-    """A message that the engine is due."""
+    """A kind of message that the watch wants sent to the engine."""
 
     NUDGE = auto()  # green and changed: claim it, or say what remains
     REMINDER = auto()  # it stopped on a red or untouched tree
@@ -76,7 +78,7 @@ Move = Prompt | FailureMode | None
 
 @dataclass(frozen=True)
 class IdleCounters:
-    """Everything counted since the last progress, which starts a new lull."""
+    """Counts since the last progress, which resets them. Progress is a tree that has not been seen before."""
 
     iterations: int = 0
     actions: frozenset[Action] = frozenset()
@@ -96,7 +98,10 @@ class Echoes:
     warned_of_window: bool = False
 
     def after(self, actions: frozenset[Action], repeats: frozenset[Action]) -> "Echoes":
-        """A step is an echo if each of its actions is. One without reported results never is."""
+        """Return the counts after one more step.
+
+        A step is an echo if each of its actions is. A step without reported results never is.
+        """
         failed = {(name, result) for name, result in actions if result and result.failed}
         succeeded = {name for name, result in actions if result and not result.failed}
         old_failures = {(name, result) for name, result in failed if result.digest in self.failed_outputs}
@@ -125,30 +130,34 @@ class Echoes:
 
 @dataclass(frozen=True)
 class FinishWatch:
+    """The state of the watch. It is immutable: each change returns a new one."""
+
     rules: WatchRules
     base: str
     tree: str
-    seen: frozenset[str]
+    seen: frozenset[str]  # every tree that the run has had
     idle_counters: IdleCounters = IdleCounters()
     echoes: Echoes = Echoes()
     ended_turn: bool = False
     progressed: bool = False
     green: frozenset[str] = frozenset()  # trees that the verifier passed
-    red: frozenset[str] = frozenset()  # and refused
+    red: frozenset[str] = frozenset()  # trees that the verifier refused
     seen_passing: frozenset[str] = frozenset()  # trees on which the engine saw `run_checks` pass
     nudged_about: frozenset[str] = frozenset()
     stop_nudges: int = 0  # nudges for ending a turn, which progress does not give back
     reminded: bool = False  # since the last progress
     reminders: int = 0
-    warned: bool = False
+    warned: bool = False  # the research warning has been sent
 
     @classmethod
     def start(cls, rules: WatchRules, base: str, tree: str) -> "FinishWatch":
-        """`tree` differs from `base` when the run takes over earlier work."""
+        """Return the watch for a new run. `tree` differs from `base` if it takes over earlier work."""
         return cls(rules, base, tree, seen=frozenset({base, tree}))
 
     def after(self, step: Step) -> "FinishWatch":
-        seen, progress = set(self.seen), False
+        """Return the watch after one more iteration."""
+        seen = set(self.seen)
+        progress = False
         for check in step.checks:
             progress |= check.before not in seen
             seen |= {check.before, check.after}
@@ -170,30 +179,31 @@ class FinishWatch:
         repeated = step.actions <= idle_counters.actions
         knows_it_passes = step.tree in self.seen_passing and step.tree not in self.nudged_about
         out_of_patience = idle_counters.iterations + 1 > self.rules.patience
+        is_idle = repeated or knows_it_passes or out_of_patience
+        is_looping = repeated and step.tree not in self.green
         return replace(
             idle_counters,
             iterations=idle_counters.iterations + 1,
             actions=idle_counters.actions | step.actions,
-            idle=idle_counters.idle + (repeated or knows_it_passes or out_of_patience),
-            repeats_in_a_row=idle_counters.repeats_in_a_row + 1
-            if repeated and step.tree not in self.green
-            else 0,
+            idle=idle_counters.idle + int(is_idle),
+            repeats_in_a_row=idle_counters.repeats_in_a_row + 1 if is_looping else 0,
         )
 
     @property
     def needs_verdict(self) -> bool:
-        """The verifier is asked once for each tree, and never about the base."""
+        """Whether to verify the present tree before `decide`. No tree is verified twice, nor the base."""
         return self._stalled and self.tree not in self.green | self.red | {self.base}
 
     def with_verdict(self, *, green: bool) -> "FinishWatch":
-        """Take in the verifier's word on the present tree."""
+        """Record the verifier's verdict on the present tree."""
         return replace(self, green=self.green | {self.tree}) if green else self.refused(self.tree)
 
     def refused(self, tree: str) -> "FinishWatch":
-        """A flaky gate can refuse a claim on a tree that it has passed. The later word stands."""
+        """Mark a tree as red. A flaky gate can refuse a tree that it has passed; the later verdict wins."""
         return replace(self, red=self.red | {tree}, green=self.green - {tree})
 
     def decide(self) -> tuple["FinishWatch", Move]:
+        """Return the next state and the move: a prompt to send, a failure that ends the run, or None."""
         if self.tree in self.green:
             return self._nudge() if self._stalled else (self, None)
         if self.ended_turn:

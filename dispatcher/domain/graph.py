@@ -7,22 +7,25 @@ Edges = Mapping[str, Collection[str]]
 
 
 def cycles(edges: Edges) -> dict[str, str]:
-    """For each item on a cycle, that cycle in words."""
+    """Return the id of each item on a cycle, with a sentence that describes that cycle."""
     found: dict[str, str] = {}
     while True:
         try:
-            TopologicalSorter({key: rest for key, rest in edges.items() if key not in found}).prepare()
+            TopologicalSorter(
+                {key: blockers for key, blockers in edges.items() if key not in found}
+            ).prepare()
         except CycleError as error:
-            ring = error.args[1][::-1]
-            found |= dict.fromkeys(ring, f"the blockers make a cycle: {' waits for '.join(ring)}")
+            cycle = error.args[1][::-1]
+            found |= dict.fromkeys(cycle, f"the blockers make a cycle: {' waits for '.join(cycle)}")
         else:
             return found
 
 
 def depths(edges: Edges) -> dict[str, int]:
-    """The items in an order in which they can be done, each with the longest chain beneath it.
+    """Return each item with the length of its longest chain of blockers, sorted by that length.
 
-    Otherwise they keep their order. Blockers that are not among them do not count. There is no cycle.
+    Items of equal depth keep their order. Blockers that are not keys of `edges` do not count. `edges` must
+    have no cycle.
     """
     depth: dict[str, int] = {}
     for key in TopologicalSorter(edges).static_order():
@@ -32,6 +35,6 @@ def depths(edges: Edges) -> dict[str, int]:
 
 
 def in_order(edges: Edges) -> list[str]:
-    """Each after its blockers, but for those on a cycle."""
-    rings = cycles(edges)
-    return list(depths({key: () if key in rings else blockers for key, blockers in edges.items()}))
+    """Return the ids, each after its blockers. The blockers of an item on a cycle are ignored."""
+    on_cycles = cycles(edges)
+    return list(depths({key: () if key in on_cycles else blockers for key, blockers in edges.items()}))

@@ -20,7 +20,7 @@ class Status(StrEnum):
 
 
 class Priority(StrEnum):
-    """Most pressing first."""
+    """How soon an item runs. The members are listed most pressing first."""
 
     URGENT = "urgent"
     HIGH = "high"
@@ -30,6 +30,8 @@ class Priority(StrEnum):
 
 @dataclass(frozen=True)
 class Blocker:
+    """An item that another item waits for."""
+
     id: str  # UNNAMED in a listing that only counts them
     title: str
     status: Status
@@ -49,7 +51,7 @@ class Attachment:
 
 @dataclass(frozen=True)
 class ProjectDefaults:
-    """What a tracker knows of an item's project. The config comes first."""
+    """What a tracker knows of an item's project. A value in the config takes precedence."""
 
     repo: str | None
     gate: str | None
@@ -66,10 +68,12 @@ class Wording:
 
 
 def description_in(parts: Sequence[tuple[str, str]]) -> str:
+    """Return the description that a task's `text_parts` hold."""
     return "\n".join(entries_in(parts, "description")).strip()
 
 
 def entries_in(parts: Sequence[tuple[str, str]], name: str) -> tuple[str, ...]:
+    """Return the entries of a task's `text_parts` that belong to the field `name`."""
     return tuple(text for part_of, text in parts if part_of == name)
 
 
@@ -95,9 +99,10 @@ class Task:
 
     @property
     def wording(self) -> Wording:
-        """The fields may have been changed since they were read. Additions follow the text.
+        """The task as a reader is shown it: the author's text, followed by anything added to the fields.
 
-        If something was removed or rewritten, the text is out of date, and only the fields are shown.
+        The fields may have been changed since they were read from the text. If something was removed or
+        rewritten, the text is out of date, and only the fields are shown.
         """
         described = description_in(self.text_parts)
         written = {name: set(entries_in(self.text_parts, name)) for name in _HEADINGS}
@@ -118,13 +123,13 @@ class Task:
 
     @property
     def wanted_lane(self) -> str | None:
-        """From its own field, else from a `lane:NAME` label."""
+        """The lane that the task asks for, in its `lane` field or else in a `lane:NAME` label."""
         named = (label[5:].strip() for label in self.labels if label.lower().startswith("lane:"))
         return self.lane or next(named, None)
 
     @property
     def labels_with_lane(self) -> tuple[str, ...]:
-        """For a tracker that has no field for a lane."""
+        """The labels with `lane:NAME` added, for a tracker that has no field for a lane."""
         return (f"lane:{self.lane}", *self.labels) if self.lane else self.labels
 
 
@@ -142,13 +147,16 @@ class Item(Task):
     commit_type: str | None = None  # "fix" or "feat", as in a conventional commit
     defaults: ProjectDefaults | None = None
     skip: str | None = None  # why it must not be run
-    complaint: Comment | None = None  # what to tell its owner about that
+    complaint: Comment | None = None  # the comment that tells its owner why it is skipped
     warnings: tuple[str, ...] = ()  # what its text asks for that a run will not enforce
     position: float = 0  # its place on the tracker's board. The lowest is first
 
     @property
     def open_blockers(self) -> tuple[Blocker, ...]:
-        """One in review is among them, since only the ledger knows whether it is verified."""
+        """The blockers that are neither done nor cancelled.
+
+        A blocker in review is included, because only the ledger knows whether it is verified.
+        """
         return tuple(b for b in self.blockers if b.status not in (Status.DONE, Status.CANCELLED))
 
     @property
@@ -158,14 +166,17 @@ class Item(Task):
 
     @property
     def demands(self) -> object:
-        """All that says what done means, including which part of the description each entry stands under."""
+        """Everything that says what done means, as a value to compare in order to notice an edit.
+
+        It includes which part of the description each entry is listed under.
+        """
         fields = self.title, self.description, self.criteria, self.files, self.scope_out, self.gate, self.pins
         names = [name for name, _ in self.text_parts]
         last = max((index for index, name in enumerate(names) if name == "description"), default=0)
         return *fields, tuple(self.text_parts[:last])
 
     def obstacle(self, worker: str) -> str | None:
-        """Why the worker may not start it, whatever its status."""
+        """Return why `worker` may not start the item, whatever its status, or None if it may."""
         if self.skip:
             return self.skip
         if self.assignee not in (None, worker):

@@ -39,7 +39,7 @@ _INTERRUPTS = {
     MissionState.CANCELING,
     MissionState.FAILED,
 }
-_ONWARD = {
+_NEXT_STATES = {
     MissionState.CREATED: {MissionState.CONTRACTING},
     MissionState.CONTRACTING: {MissionState.PLANNING},
     MissionState.PLANNING: {MissionState.READY},
@@ -58,6 +58,8 @@ _ONWARD = {
 
 @dataclass(frozen=True)
 class Contract:
+    """What a mission must deliver, and the limits that it works under."""
+
     project: str
     members: Mapping[str, bool]  # each item, and whether it is mandatory
     gate: str | None = None  # runs on the merged members, in addition to the project's
@@ -77,17 +79,23 @@ class Contract:
         return None
 
     def widens(self, old: "Contract") -> bool:
-        """It allows or excuses something that the old one did not. A malformed one allows nothing."""
+        """Return whether this contract allows or excuses something that `old` did not.
+
+        Malformed constraints allow nothing.
+        """
         if self.constraint_error:
             is_looser = False
+        elif old.constraint_error:
+            is_looser = True
         else:
             ours = Constraints.compiled(self.constraints)
-            is_looser = bool(old.constraint_error) or not ours.is_within(
-                Constraints.compiled(old.constraints)
-            )
+            is_looser = not ours.is_within(Constraints.compiled(old.constraints))
         return (
             is_looser
-            or any(item not in self.members or self.members[item] < was for item, was in old.members.items())
+            or any(
+                item not in self.members or self.members[item] < was_mandatory
+                for item, was_mandatory in old.members.items()
+            )
             or old.gate not in (None, self.gate)
             or self.max_repairs > old.max_repairs
         )
@@ -95,7 +103,7 @@ class Contract:
 
 @dataclass(frozen=True)
 class Repair:
-    """The run that is to make the parts work together."""
+    """A run whose task is to make the members' results work together."""
 
     round: int
     task: Task
@@ -128,7 +136,7 @@ class UnmetCondition:
 class Mission(StateMachine[MissionState]):
     noun: ClassVar = "mission"
     moves: ClassVar = {
-        **{phase: onward | (_INTERRUPTS - {phase}) for phase, onward in _ONWARD.items()},
+        **{state: next_states | (_INTERRUPTS - {state}) for state, next_states in _NEXT_STATES.items()},
         MissionState.CANCELING: {MissionState.RECONCILING, MissionState.ABORTED, MissionState.BLOCKED},
     }
 
@@ -136,17 +144,21 @@ class Mission(StateMachine[MissionState]):
     contract: Contract
     approved: Contract | None = None  # while `contract` awaits approval, the one that is in force
     reason: str = ""  # why it is in this state
-    is_cancelled: bool = False  # outlasts a cancellation that is BLOCKED
+    is_cancelled: bool = False  # stays set while a cancellation is BLOCKED
     repair: Repair | None = None
     commit: str | None = None  # the members, merged
 
     @property
     def contracts(self) -> tuple[Contract, ...]:
-        """Until a widening is approved both bind, so that whatever it narrows does not have to wait."""
+        """The contracts that bind now.
+
+        Until a wider contract is approved both bind, so that anything it narrows takes effect at once.
+        """
         return (self.contract, self.approved) if self.approved else (self.contract,)
 
     @property
     def terms(self) -> tuple[str, ...]:
+        """Digests of the constraints that bind now. A run is stopped if they differ from its plan's."""
         return tuple(
             sorted({digest(contract.constraints) for contract in self.contracts if contract.constraints})
         )
@@ -157,9 +169,14 @@ class Mission(StateMachine[MissionState]):
 
     @property
     def starts_runs(self) -> bool:
-        going = MissionState.READY, MissionState.RUNNING, MissionState.WAITING, MissionState.RECOVERING
-        return self.state in going and not self.approved
+        active_states = (
+            MissionState.READY,
+            MissionState.RUNNING,
+            MissionState.WAITING,
+            MissionState.RECOVERING,
+        )
+        return self.state in active_states and not self.approved
 
     def moved_to(self, state: MissionState, reason: str = "") -> "Mission":
-        """In that state for that reason, which is no move if it is there already."""
+        """Return the mission in `state`, with `reason`. If it is in that state, only the reason changes."""
         return replace(self.revised() if state is self.state else self.to(state), reason=reason)

@@ -27,7 +27,7 @@ class Disposition(StrEnum):
 
     @property
     def spends_attempt(self) -> bool:
-        """An item is not blamed for its surroundings."""
+        """Whether the run counts as an attempt. An outage or a cancellation is not the item's fault."""
         return self not in (Disposition.INFRA, Disposition.CANCELED)
 
 
@@ -43,7 +43,7 @@ class FailureMode(StrEnum):
 
 
 class Cause(StrEnum):
-    """Whose trouble an `infra` run was."""
+    """What caused an `infra` run."""
 
     ACCOUNT = "account"  # a limit, a bill, a dead login
     LANE = "lane"  # an endpoint that is down, a model that is not there
@@ -116,14 +116,14 @@ class Escalation:
     """A run's place among lanes that hand failed work on to each other."""
 
     climbed: bool = False  # a failure on another lane sent the item here
-    above: str | None = None
-    takes_unclaimed: bool = False
+    above: str | None = None  # the lane that takes over after a failure
+    takes_unclaimed: bool = False  # whether it also takes over work that is green but was never claimed
 
     def next_lane(self, lane: str, outcome: Outcome, green: bool | None) -> str | None:
-        """The lane that the item's next run must use, if this ending decides that."""
+        """Return the lane that the item's next run must use, or None if this outcome does not decide it."""
         match outcome:
             case Failed(FailureMode.FINISH_DISCIPLINE) if green is not False and not self.takes_unclaimed:
-                return None  # the work is probably finished, and a person can see that for nothing
+                return None  # the work is probably finished, and a review costs no tokens
             case Failed(final=False):
                 return self.above
             case Infra() | Canceled() if self.climbed:
@@ -132,7 +132,7 @@ class Escalation:
 
 
 def next_status(outcome: Outcome, next_lane: str | None, earlier_causes: Sequence[Cause | None]) -> Status:
-    """Where the item goes. `earlier_causes` has one entry for each earlier run, oldest first."""
+    """Return the item's status after a run. `earlier_causes` has an entry per earlier run, oldest first."""
     match outcome:
         case Done():
             return Status.REVIEW
@@ -149,5 +149,5 @@ def next_status(outcome: Outcome, next_lane: str | None, earlier_causes: Sequenc
 
 
 def backoff_seconds(strikes: int) -> float:
-    """How long to leave alone something that has failed `strikes` times running: a minute, up to an hour."""
+    """Return how long to wait after `strikes` failures in a row. It doubles from a minute up to an hour."""
     return float(min(60 * 2 ** (strikes - 1), 3600))

@@ -21,12 +21,14 @@ def outline(paths: Sequence[str]) -> list[str]:
         if not closed:
             break
         folder = min(closed, key=lambda name: (name.startswith("."), name.count("/"), -entries[name], name))
-        beneath = closed.pop(folder)
-        inside = _entries(beneath, folder)
+        folder_paths = closed.pop(folder)
+        inside = _entries(folder_paths, folder)
         if len(entries) - 1 + len(inside) <= _MOST_LINES:
             del entries[folder]
             entries.update(inside)
-            closed |= {name: [path for path in beneath if path.startswith(name)] for name in _folders(inside)}
+            closed |= {
+                name: [path for path in folder_paths if path.startswith(name)] for name in _folders(inside)
+            }
     shown = sorted(entries, key=lambda name: (name.startswith("."), -entries[name], name))[:_MOST_LINES]
     lines = [_line(name, entries[name]) for name in sorted(shown)]
     left_out = len(entries) - len(shown)

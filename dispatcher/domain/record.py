@@ -1,4 +1,4 @@
-"""What is known about a run: as it goes, when its attempt is over, and for good.
+"""What is known about a run: its plan, its progress, its attempt's report and its stored record.
 
 The ledger stores `RunPlan` and `RunProgress` as JSON, so their fields, and those of their parts, keep their
 names. A renamed field that has a default would be read back as that default, with no error.
@@ -31,6 +31,7 @@ class Spend:
 
     @property
     def committed(self) -> Usage:
+        """The reported usage, plus what is reserved for requests that reported none."""
         return self.usage + self.unsettled
 
     def __add__(self, other: "Spend") -> "Spend":
@@ -39,18 +40,21 @@ class Spend:
 
 @dataclass(frozen=True)
 class CommandCounts:
-    """What an engine's guard has seen."""
+    """How many commands an engine's guard has seen, refused and let through."""
 
     proposed: int = 0
     refused: int = 0
     executed: int = 0
 
     def counting(self, *, refused: bool) -> "CommandCounts":
+        """Return the counts with one more command."""
         return CommandCounts(self.proposed + 1, self.refused + refused, self.executed + (not refused))
 
 
 @dataclass(frozen=True)
 class Critique:
+    """What the critic lane found in the work."""
+
     lane: str
     findings: str | None  # None if it was not completed
 
@@ -90,20 +94,20 @@ class RunProgress:
     spend: Spend = Spend()
     claims: ClaimCounts = ClaimCounts()
     nudges: int = 0
-    nudge_statuses: tuple[str, ...] = ()
+    nudge_statuses: tuple[str, ...] = ()  # the engine's answers to the nudges
     checkpoint: str | None = None  # the present tree; None while it is the base's
-    last_green: str | None = None
+    last_green: str | None = None  # the latest checkpoint on which the gate passed
     open_claim: str | None = None  # the summary of a claim of done on this tree, until it is judged
     is_answer: bool = False  # it ended with `finish answered`
     base_green: bool | None = None
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # about the project or the lane, and so no reason to doubt this work
     ignored_files: str | None = None  # a commit with the files that the engine wrote in ignored paths
-    base_moved_to: str | None = None
+    base_moved_to: str | None = None  # the base branch's tip, if it moved during the run
     commands: CommandCounts = CommandCounts()
     review: Critique | None = None
-    host: str | None = None  # in a fleet, the last one to have it
-    sandbox: Sandboxing | None = None  # and what applied there
+    host: str | None = None  # in a fleet, the last machine to run it
+    sandbox: Sandboxing | None = None  # the sandbox that applied on that machine
 
     def with_warnings(self, *warnings: str) -> "RunProgress":
         return replace(self, warnings=(*self.warnings, *warnings))
@@ -124,7 +128,7 @@ class AttemptReport:
 
 @dataclass(frozen=True)
 class Dependency:
-    """Another item's result, as something is built on it."""
+    """Another item's result, which a run or a mission is built on."""
 
     item_id: str
     run_id: str
@@ -142,7 +146,7 @@ class Person:
 
 @dataclass(frozen=True)
 class RunPlan:
-    """What was settled before the run began."""
+    """What was decided before the run began."""
 
     run_id: str
     item_id: str
@@ -153,14 +157,14 @@ class RunPlan:
     base_branch: str
     base: str
     criterion: Criterion
-    ladder: Escalation = Escalation()
+    ladder: Escalation = Escalation()  # which lane takes over if this run fails
     repo: str = ""  # kept because it may come from a tracker, which may be down at delivery
     commit_type: str | None = None
     sandbox: Sandboxing = "off"
     files: tuple[str, ...] = ()  # the item's stated scope
     scope_out: tuple[str, ...] = ()
-    foundations: tuple[Dependency, ...] = ()  # in `base`, and not yet in the base branch
-    stacked_on: str | None = None  # with those, the last commit of the base branch that `base` has
+    foundations: tuple[Dependency, ...] = ()  # results that are in `base`, but not yet in the base branch
+    stacked_on: str | None = None  # with `foundations`, the last commit of the base branch that `base` has
     mission: str | None = None
     terms: tuple[str, ...] = ()  # digests of that mission's constraints
     is_remote: bool = False  # its attempt is made by a host of the fleet
@@ -172,6 +176,8 @@ class RunPlan:
 
 @dataclass(frozen=True)
 class RunEnding:
+    """How a run ended, as the ledger stores it."""
+
     disposition: Disposition
     failure_mode: FailureMode | None
     cause: Cause | None
@@ -185,6 +191,8 @@ class RunEnding:
 
 @dataclass(frozen=True)
 class RunRecord:
+    """Everything that the ledger holds about one run."""
+
     plan: RunPlan
     state: RunState
     started_at: float
@@ -200,12 +208,14 @@ class RunRecord:
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        plan, tip = self.plan, self.progress.base_moved_to
-        drift = (
-            tip
-            and f"{plan.base_branch} has moved on to {tip[:10]}. This work was checked on {plan.base[:10]}."
-        )
-        return (*self.concerns, *self.progress.notes, *([drift] if drift else ()))
+        """The concerns, the notes, and a remark if the base branch has moved."""
+        plan = self.plan
+        warnings = [*self.concerns, *self.progress.notes]
+        if tip := self.progress.base_moved_to:
+            warnings.append(
+                f"{plan.base_branch} has moved on to {tip[:10]}. This work was checked on {plan.base[:10]}."
+            )
+        return tuple(warnings)
 
     @property
     def push(self) -> Effect | None:
@@ -217,7 +227,7 @@ class RunRecord:
 
     @property
     def branch(self) -> str | None:
-        """Named only once the repository is known to have it."""
+        """The run's branch, or None until the repository is known to have it."""
         return self.push.result if self.push and self.push.stage is EffectStatus.SETTLED else None
 
     @property
@@ -237,7 +247,7 @@ class RunRecord:
 
     @property
     def is_requeued(self) -> bool:
-        """Another run is to follow, without a person's word."""
+        """Whether the item went back to the queue, to be run again without a person's decision."""
         return any(effect.intent == Release(Status.READY) for effect in self.effects)
 
     @property
@@ -250,12 +260,12 @@ def next_attempt(history: Sequence[RunRecord]) -> int:
 
 
 def carried_spend(history: Sequence[RunRecord]) -> Spend:
-    """What the interrupted runs of the present attempt have already used."""
+    """Return what the interrupted runs of the present attempt have already used."""
     interrupted = takewhile(lambda record: not record.spent_attempt, reversed(history))
     return sum((record.progress.spend for record in interrupted), Spend())
 
 
 def unattended_usage(history: Sequence[RunRecord]) -> Usage:
-    """What the item has used since it last came before a person, who then chose to run it again."""
+    """Return what the item has used since a person last chose to run it."""
     requeued = takewhile(lambda record: record.is_requeued, reversed(history))
     return sum((record.progress.spend.usage for record in requeued), Usage())

@@ -58,12 +58,14 @@ class Run(StateMachine[RunState]):
         return replace(self.to(RunState.RUNNING), claim=None, candidate=None)
 
     def verifying(self, claim: Claim, candidate: str) -> "Run":
+        """Return the run in VERIFYING, with a claim of done on the commit `candidate`."""
         run = self.to(RunState.VERIFYING)
         if claim.disposition != "done":
             raise IllegalTransition(f"run {self.id}: only a claim of done is verified")
         return replace(run, claim=claim, candidate=candidate)
 
     def ended(self, outcome: Outcome, now: float) -> "Run":
+        """Return the run in its final state. `Done` needs a fresh receipt for the claim being verified."""
         run = self.to(_FINAL_STATE[outcome.disposition])
         if isinstance(outcome, Done):
             receipt = outcome.receipt

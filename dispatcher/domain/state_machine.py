@@ -9,11 +9,11 @@ S = TypeVar("S", bound=StrEnum)
 
 
 class TransitionError(Exception):
-    pass
+    """A run or a mission could not be moved to another state."""
 
 
 class StaleRevision(TransitionError):
-    """Someone else has written it since it was read."""
+    """Someone else has written the run or mission since it was read."""
 
 
 class IllegalTransition(TransitionError):
@@ -21,12 +21,12 @@ class IllegalTransition(TransitionError):
 
 
 class AlreadyFinal(TransitionError):
-    """It has ended, and is never rewritten."""
+    """The run or mission has ended, and is never rewritten."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class StateMachine(Generic[S]):
-    """Each move returns it at its next revision, for the ledger to compare and swap."""
+    """A state with a revision. Each move returns a copy at the next revision, for a compare-and-swap."""
 
     noun: ClassVar[str]
     moves: ClassVar[Mapping[StrEnum, Collection[StrEnum]]]  # a state that has none is final
@@ -40,11 +40,13 @@ class StateMachine(Generic[S]):
         return self.state not in self.moves
 
     def revised(self) -> Self:
+        """Return a copy in the same state, at the next revision."""
         if self.is_final:
             raise AlreadyFinal(f"{self.noun} {self.id} has already ended as {self.state}")
         return replace(self, revision=self.revision + 1)
 
     def to(self, state: S) -> Self:
+        """Return a copy in `state`, at the next revision. Raises `TransitionError` if that is not allowed."""
         revised = self.revised()
         if state not in self.moves[self.state]:
             raise IllegalTransition(f"{self.noun} {self.id} cannot go from {self.state} to {state}")

@@ -1,4 +1,4 @@
-"""Item text and engine output are untrusted. These keep them text wherever they go."""
+"""Making text safe and short enough to show or store. Item text and engine output are untrusted."""
 
 import re
 import unicodedata
@@ -15,35 +15,41 @@ def strip_controls(text: str) -> str:
 
 
 def escape_controls(text: str) -> str:
-    """For code under review, where what `plain` would drop is just what a reviewer must see."""
+    """Show each control character as `<U+XXXX>`. A reviewer of code must see what `strip_controls` drops."""
     return _UNPRINTABLE.sub(lambda match: f"<U+{ord(match[0]):04X}>", text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, limit: int = 200) -> str:
+    """Return the text on one line, without control characters, and cut to `limit` characters."""
     line = " ".join(strip_controls(text).split())
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 
 def slug(text: str, limit: int = 40) -> str:
-    """Lower-case ASCII words joined by hyphens, which is safe in a ref name and in a file name."""
+    """Return lower-case ASCII words joined by hyphens, which is safe in a ref name and in a file name."""
     ascii_text = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
     return "-".join(re.findall("[a-z0-9]+", ascii_text.lower()))[:limit].rstrip("-")
 
 
 def clip(text: str, limit: int) -> str:
-    """At most about `limit` characters: the start, which names the command, and more of the end."""
+    """Cut the middle out of text that is longer than `limit` characters.
+
+    It keeps the start, which names the command, and more of the end.
+    """
     if len(text) <= limit:
         return text
     head = limit // 4
     return text[:head] + omission(len(text) - limit) + text[head - limit :]
 
 
-def join_names(things: Collection[str], limit: int = 10) -> str:
-    rest = f" and {len(things) - limit} more" if len(things) > limit else ""
-    return ", ".join(sorted(things)[:limit]) + rest
+def join_names(names: Collection[str], limit: int = 10) -> str:
+    """Return the first `limit` names, sorted and separated by commas, and a count of the rest."""
+    rest = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(sorted(names)[:limit]) + rest
 
 
 def omission(characters: int) -> str:
+    """Return the marker that replaces text which was cut out."""
     return f"\n[… {characters:,} characters omitted …]\n"
 
 

@@ -16,6 +16,8 @@ UNTOUCHED = "(untouched)"
 
 @dataclass(frozen=True)
 class GraderCheck:
+    """The gate's and the grader's verdicts on one sample solution. `problem` says what is wrong, if any."""
+
     fixture: str
     solution: str
     gate: bool | None = None  # None when it was not run
@@ -27,6 +29,7 @@ class GraderCheck:
 def check(
     fixture: Fixture, eval_settings: EvalSettings, stop: ShouldStop
 ) -> Generator[GraderCheck, None, None]:
+    """Yield a check of the untouched tree, and then one of each patch in solutions/."""
     patches = sorted(
         path for path in fixture.solutions.rglob("*") if path.suffix.lower() in (".patch", ".diff")
     )
@@ -36,7 +39,8 @@ def check(
     ):
         base = trial_env.base(stop)
         try:
-            gate, grade = trial_env.gate(base, base, stop), trial_env.grade(base, stop)
+            gate = trial_env.gate(base, base, stop)
+            grade = trial_env.grade(base, stop)
         except SetupError as error:
             yield GraderCheck(fixture.name, UNTOUCHED, problem="setup failed", output=str(error))
             return
@@ -45,7 +49,7 @@ def check(
             problem = "the grader could not be started"
         yield GraderCheck(fixture.name, UNTOUCHED, gate.passed, grade.correct, problem, grade.output)
         for patch in patches:
-            yield _try(fixture, trial_env, base, patch, stop)
+            yield _check_patch(fixture, trial_env, base, patch, stop)
     if fixture.solutions.exists() and not any(map(_is_right, patches)):
         yield GraderCheck(
             fixture.name, "right.patch", problem="it is missing. Any other name is a wrong solution"
@@ -56,18 +60,23 @@ def _is_right(patch: Path) -> bool:
     return patch.name.lower().startswith("right")
 
 
-def _try(fixture: Fixture, trial_env: TrialEnv, base: str, patch: Path, stop: ShouldStop) -> GraderCheck:
+def _check_patch(
+    fixture: Fixture, trial_env: TrialEnv, base: str, patch: Path, stop: ShouldStop
+) -> GraderCheck:
     name = str(patch.relative_to(fixture.solutions))
     try:
         commit = trial_env.patched(base, patch)
     except GitError as error:
         return GraderCheck(fixture.name, name, problem="it does not apply to repo/", output=str(error))
-    gate, grade = trial_env.gate(base, commit, stop), trial_env.grade(commit, stop)
-    problem, output = None, grade.output
+    gate = trial_env.gate(base, commit, stop)
+    grade = trial_env.grade(commit, stop)
+    problem = None
+    output = grade.output
     if not _is_right(patch):
         problem = "the grader passes it" if grade.correct else None
     elif not grade.correct:
         problem = grade.reason
     elif not gate.passed:
-        problem, output = f"a claim on it would be refused: {gate.reason}", gate.output
+        problem = f"a claim on it would be refused: {gate.reason}"
+        output = gate.output
     return GraderCheck(fixture.name, name, gate.passed, grade.correct, problem, output)

@@ -20,7 +20,7 @@ from dispatcher.errors import UsageError
 from dispatcher.verifier.criterion import matcher
 
 TASK_FILE = "task.toml"
-LEFTOVERS = ".git", "__pycache__", ".pytest_cache"  # of someone trying the fixture by hand
+LEFTOVERS = ".git", "__pycache__", ".pytest_cache"  # left by someone who tried the fixture by hand
 
 
 class TaskFile(FrozenModel):
@@ -42,6 +42,7 @@ class Fixture:
 
     @classmethod
     def load(cls, folder: Path) -> "Fixture":
+        """Read and check a fixture's folder. Raises `UsageError` if it is malformed."""
         with reading_toml(folder / TASK_FILE) as table:
             fixture = cls(folder, validated(TaskFile, table, ""))
             matcher(fixture.settings.pins, "pins")
@@ -81,11 +82,9 @@ class Fixture:
 
     @property
     def source(self) -> Path | None:
-        return (
-            (self.folder / Path(self.settings.source).expanduser()).resolve()
-            if self.settings.source
-            else None
-        )
+        if not self.settings.source:
+            return None
+        return (self.folder / Path(self.settings.source).expanduser()).resolve()
 
     @property
     def task(self) -> Task:
@@ -94,7 +93,7 @@ class Fixture:
 
     @cached_property
     def digest(self) -> str:
-        """Of all that can change a trial's result."""
+        """A hash of everything in the fixture that can change a trial's result."""
         paths = {
             path.relative_to(self.folder) for top in (self.repo, self.holdout) for path in top.rglob("*")
         }
@@ -112,7 +111,7 @@ def file_digest(path: Path) -> str:
 
 
 def load_suite(suite: Path | None) -> list[Fixture]:
-    """One fixture, or a folder of them. By default, those that come with the dispatcher."""
+    """Load one fixture, or a folder of them. By default, load those that come with the dispatcher."""
     folder = suite.resolve() if suite else shipped_fixtures()
     if not folder.is_dir():
         raise UsageError(f"{suite} is not a folder. Name a fixture, or a folder of fixtures")
@@ -121,7 +120,7 @@ def load_suite(suite: Path | None) -> list[Fixture]:
     found = [
         inner
         for inner in sorted(folder.iterdir())
-        if (inner / TASK_FILE).exists() or (inner / "holdout").exists()  # the second has lost its task file
+        if (inner / TASK_FILE).exists() or (inner / "holdout").exists()  # or its task file is missing
     ]
     if not found:
         raise UsageError(f"{folder} holds no fixture. Each is a folder with {TASK_FILE}, repo/ and holdout/")

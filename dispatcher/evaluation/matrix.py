@@ -1,4 +1,4 @@
-"""Fixtures by lanes by trials, under one cap on spend."""
+"""Running every fixture on every lane a number of times, under one cap on spend."""
 
 import contextlib
 import os
@@ -26,23 +26,23 @@ from dispatcher.system.process import ShouldStop
 from dispatcher.worker.recorder import LiveStatus, StatusCallback
 from engines.contract import Interrupted, Usage
 
-_OUTAGES = 3  # in a row, after which a lane's other trials are left for later
+_MAX_OUTAGES = 3  # in a row, after which a lane's other trials are left for later
 
 
 def plan_trials(
     eval_settings: EvalSettings, fixtures: Sequence[Fixture], lanes: Sequence[str], count: int, results: Path
 ) -> list[Trial]:
-    """Round by round, so that a stop leaves the lanes comparable.
+    """Return the trials round by round, so that the lanes are comparable if the evaluation stops early.
 
-    A trial's folder is named for all that bears on it. So an edit to a lane or a fixture runs those
-    trials again, and no others.
+    A trial's folder is named with a hash of everything that affects it. So an edit to a lane or a fixture
+    runs those trials again, and no others.
     """
     settings = {
         lane: [
             version("gtd-dispatcher"),
             eval_settings.sandboxed,
             eval_settings.engine_version(lane),
-            _identity(eval_settings.config, lane),
+            _lane_fingerprint(eval_settings.config, lane),
         ]
         for lane in lanes
     }
@@ -59,17 +59,20 @@ def plan_trials(
     ]
 
 
-def _identity(config: Config, name: str) -> object:
-    """The lane's settings, the content of the files that its command names, and its reviewer's settings."""
+def _lane_fingerprint(config: Config, name: str) -> object:
+    """Return the lane's settings, hashes of the files that its command names, and its critic's settings."""
     lane = config.lanes[name]
     program, *arguments = lane.options.get("command") or [""]
     words = [shutil.which(program, path=child_environment(lane)["PATH"]) or program, *arguments]
-    files = [file_digest(Path(word)) for word in words if os.path.isfile(word)]  # noqa: PTH113 - as in lab
-    reviewer = lane.review_with and config.lanes[lane.review_with].model_dump(mode="json")
-    return lane.model_dump(mode="json"), files, reviewer
+    # A word may be too long for a file name, which would make `Path.is_file` raise.
+    files = [file_digest(Path(word)) for word in words if os.path.isfile(word)]  # noqa: PTH113
+    critic = lane.review_with and config.lanes[lane.review_with].model_dump(mode="json")
+    return lane.model_dump(mode="json"), files, critic
 
 
 class Matrix:
+    """Runs the trials that have no grade yet, until the cap is spent or it is told to stop."""
+
     def __init__(
         self, eval_settings: EvalSettings, trials: Sequence[Trial], cap: Cap, stop: ShouldStop
     ) -> None:
@@ -77,57 +80,62 @@ class Matrix:
         self._eval_settings = eval_settings
         self._cap = cap
         self._asked_to_stop = stop
-        self._broken = False
-        self._live = [Usage()] * len(trials)  # what each trial's present run has used
-        self._settled = [trial.spend.usage for trial in self.trials]
+        self._has_crashed = False
+        self._live_usage = [Usage()] * len(trials)  # what each trial's present run has used
+        self._stored_usage = [trial.spend.usage for trial in self.trials]
         self._outages = Counter[str]()
         config = eval_settings.config
-        self._places = {
+        self._lane_slots = {
             name: threading.Semaphore(lane.concurrency or config.service.concurrency)
             for name, lane in config.lanes.items()
         }
 
-    def run(self, on_status: StatusCallback, ended: Callable[[Trial], None]) -> None:
+    def run(self, on_status: StatusCallback, on_trial_end: Callable[[Trial], None]) -> None:
         due = [index for index, trial in enumerate(self.trials) if not trial.grade]
         with ThreadPoolExecutor(self._eval_settings.config.service.concurrency) as pool:
-            for future in [pool.submit(self._try, index, on_status, ended) for index in due]:
+            for future in [pool.submit(self._run_trial, index, on_status, on_trial_end) for index in due]:
                 future.result()
 
     @property
     def stopped(self) -> str | None:
-        """Why some trials have not been run."""
+        """Why some trials have not been run, or None if all have."""
         if all(trial.verdict != "pending" for trial in self.trials):
             return None
-        if spent := self._overspent():
+        if spent := self._limit_reached():
             return f"the cap of {spent} is spent"
-        down = [lane for lane, outages in self._outages.items() if outages >= _OUTAGES]
+        down = [lane for lane, outages in self._outages.items() if outages >= _MAX_OUTAGES]
         return f"lane {', '.join(down)} is not answering" if down else "it was interrupted"
 
-    def _overspent(self) -> str | None:
-        return self._cap.reached(sum((*self._settled, *self._live), Usage())) if self._cap.is_set else None
+    def _limit_reached(self) -> str | None:
+        if not self._cap.is_set:
+            return None
+        return self._cap.reached(sum((*self._stored_usage, *self._live_usage), Usage()))
 
-    def _stop(self) -> bool:
-        return self._broken or self._asked_to_stop() or self._overspent() is not None
+    def _should_stop(self) -> bool:
+        return self._has_crashed or self._asked_to_stop() or self._limit_reached() is not None
 
-    def _try(self, index: int, on_status: StatusCallback, ended: Callable[[Trial], None]) -> None:
+    def _run_trial(
+        self, index: int, on_status: StatusCallback, on_trial_end: Callable[[Trial], None]
+    ) -> None:
         trial = self.trials[index]
         label = f"{trial.fixture.name} on {trial.lane}, trial {trial.number}"
 
-        def watch(status: LiveStatus) -> None:
-            self._live[index] = status.usage
+        def track_status(status: LiveStatus) -> None:
+            self._live_usage[index] = status.usage
             on_status(replace(status, plan=replace(status.plan, item_id="", title=trial.fixture.name)))
 
-        with self._places[trial.lane], logger.contextualize(about=label):
-            if self._stop() or self._outages[trial.lane] >= _OUTAGES:
+        with self._lane_slots[trial.lane], logger.contextualize(about=label):
+            if self._should_stop() or self._outages[trial.lane] >= _MAX_OUTAGES:
                 return
             try:
                 with contextlib.suppress(Interrupted):
-                    trial.run(self._eval_settings, self._stop, self._asked_to_stop, watch)
+                    trial.run(self._eval_settings, self._should_stop, self._asked_to_stop, track_status)
             except BaseException:
-                self._broken = True
+                self._has_crashed = True
                 raise
         trial = self.trials[index] = trial.reloaded()
-        self._settled[index], self._live[index] = trial.spend.usage, Usage()
+        self._stored_usage[index] = trial.spend.usage
+        self._live_usage[index] = Usage()
         is_outage = trial.ending and trial.ending.cause in (Cause.ACCOUNT, Cause.LANE)
         self._outages[trial.lane] = self._outages[trial.lane] + 1 if is_outage else 0
-        ended(trial)
+        on_trial_end(trial)

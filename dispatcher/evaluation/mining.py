@@ -24,12 +24,20 @@ from dispatcher.system.process import ShouldStop
 from dispatcher.system.state_dir import StateDir
 from dispatcher.verifier.criterion import matcher
 
-_RUNNERS = {"Makefile", "justfile", "package.json", "pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini"}
+_TEST_RUNNER_FILES = {
+    "Makefile",
+    "justfile",
+    "package.json",
+    "pyproject.toml",
+    "pytest.ini",
+    "setup.cfg",
+    "tox.ini",
+}
 
 
 @dataclass(frozen=True)
 class MinedCommit:
-    """A commit that changes both code and tests. It has a folder, or else a reason."""
+    """A commit that changes both code and tests, with its fixture's folder or the reason it was skipped."""
 
     commit: str
     title: str
@@ -40,9 +48,13 @@ class MinedCommit:
 def mine(
     project: Project, eval_settings: EvalSettings, suite: Path, commits: int, stop: ShouldStop
 ) -> Generator[MinedCommit, None, None]:
-    """Newest first. A merge is left out, since its commits are looked at one by one."""
+    """Make fixtures in `suite` from the latest commits, and yield what came of each, newest first.
+
+    Merge commits are left out, since the commits that they merge are looked at one by one.
+    """
     with TemporaryDirectory(prefix="dispatcher-mine-") as scratch:
-        (state_dir := StateDir(Path(scratch))).create()
+        state_dir = StateDir(Path(scratch))
+        state_dir.create()
         mirror = Mirror(state_dir, "mined", project.model_copy(update={"lfs": "pointers"}))
         try:
             mirror.fetch(stop)
@@ -54,39 +66,47 @@ def mine(
         options = "--min-parents=1", "--max-parents=1", "--parents", f"--max-count={commits}"
         for line in mirror.git("rev-list", *options, mirror.base()[1]).splitlines():
             commit, parent = line.split()
-            if len({is_test(change.path) for change in mirror.changes(parent, commit)}) < 2:  # tests and code
+            are_tests = [is_test(change.path) for change in mirror.changes(parent, commit)]
+            if all(are_tests) or not any(are_tests):  # it must change both code and tests
                 continue
-            subject, _, body = strip_controls(mirror.git("log", "-1", "--format=%s%n%b", commit)).partition(
-                "\n"
-            )
+            message = strip_controls(mirror.git("log", "-1", "--format=%s%n%b", commit))
+            subject, _, body = message.partition("\n")
             title = one_line(subject, 500) or "(no subject)"
-            folder, draft = suite / f"{commit[:8]}-{slug(title) or 'commit'}", Path(scratch, "draft")
+            folder = suite / f"{commit[:8]}-{slug(title) or 'commit'}"
+            draft = Path(scratch, "draft")
             problem = None
             if not folder.exists():
                 remove_tree(draft)
-                problem = _write(mirror, parent, commit, title, body, draft) or _flaw(
-                    draft, eval_settings, stop
-                )
+                problem = _write_fixture(mirror, parent, commit, title, body, draft)
+                problem = problem or _why_unusable(draft, eval_settings, stop)
                 if not problem:
                     suite.mkdir(parents=True, exist_ok=True)
                     shutil.move(draft, folder)
             yield MinedCommit(commit, title, None if problem else folder, problem)
 
 
-def _write(mirror: Mirror, parent: str, commit: str, title: str, body: str, folder: Path) -> str | None:
-    """Returns the reason, if there can be no such fixture. repo/ is files alone, so it has no history."""
+def _write_fixture(
+    mirror: Mirror, parent: str, commit: str, title: str, body: str, folder: Path
+) -> str | None:
+    """Write a commit's fixture into `folder`. Return the reason if it can have none.
+
+    repo/ holds only the files, without their history.
+    """
     if any(entry.mode == GITLINK for entry in mirror.folders(parent)):
         return "the project has submodules"
-    project, is_test = mirror.project, matcher(mirror.project.tests, "tests")
+    project = mirror.project
+    is_test = matcher(project.tests, "tests")
     history.export(mirror.path, parent, folder / "repo", lambda _: True)
-    # All the tests, not just the new ones, so that weakening an old one gains nothing.
-    # Likewise what runs them, unless changing that is part of the task.
+    # The holdout has all the tests, not just the new ones, so that weakening an old one gains nothing.
+    # It also has the files that run them, unless changing those is part of the task.
     changed = {change.path for change in mirror.changes(parent, commit)}
-    history.export(mirror.path, commit, folder / "holdout", lambda p: is_test(p) or p in _RUNNERS - changed)
+    history.export(
+        mirror.path, commit, folder / "holdout", lambda p: is_test(p) or p in _TEST_RUNNER_FILES - changed
+    )
     (folder / "solutions").mkdir()
     mirror.git("diff-tree", "--binary", f"--output={folder / 'solutions' / 'right.patch'}", parent, commit)
 
-    gone = [c.path for c in mirror.changes(parent, commit) if c.status == "D" and is_test(c.path)]
+    deleted_tests = [c.path for c in mirror.changes(parent, commit) if c.status == "D" and is_test(c.path)]
     task = {
         "title": title,
         "description": re.sub(r"(?im)^[\w-]+-by: .*$", "", body).strip(),
@@ -94,7 +114,9 @@ def _write(mirror: Mirror, parent: str, commit: str, title: str, body: str, fold
         "source": project.repo if project.is_local else None,
         "setup": project.setup,
         "gate": project.gate,
-        "grade": f"{shlex.join(['rm', '-f', '--', *gone])}\n{project.gate}" if gone else project.gate,
+        "grade": f"{shlex.join(['rm', '-f', '--', *deleted_tests])}\n{project.gate}"
+        if deleted_tests
+        else project.gate,
         "timeout_seconds": project.gate_timeout_seconds,
     }
     lines = (f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in task.items() if value)
@@ -102,13 +124,14 @@ def _write(mirror: Mirror, parent: str, commit: str, title: str, body: str, fold
     return None
 
 
-def _flaw(folder: Path, eval_settings: EvalSettings, stop: ShouldStop) -> str | None:
-    with contextlib.closing(check(Fixture.load(folder), eval_settings, stop)) as proofs:
-        for mission_evidence in proofs:
-            if mission_evidence.problem and mission_evidence.grade is None:
-                return f"{mission_evidence.problem}: {one_line(mission_evidence.output[-200:])}"
-            if mission_evidence.problem:
-                is_before = mission_evidence.grade and mission_evidence.solution != "right.patch"
-                after = f"its tests do not pass after it: {one_line(mission_evidence.output[-200:])}"
-                return "its tests pass before it too" if is_before else after
+def _why_unusable(folder: Path, eval_settings: EvalSettings, stop: ShouldStop) -> str | None:
+    """Check a draft fixture's grader, and return the first problem, if there is one."""
+    with contextlib.closing(check(Fixture.load(folder), eval_settings, stop)) as results:
+        for result in results:
+            if result.problem and result.grade is None:
+                return f"{result.problem}: {one_line(result.output[-200:])}"
+            if result.problem:
+                passes_before = result.grade and result.solution != "right.patch"
+                after = f"its tests do not pass after it: {one_line(result.output[-200:])}"
+                return "its tests pass before it too" if passes_before else after
     return None

@@ -11,7 +11,6 @@ from dispatcher.scaffold.toolchain import detect_commands
 
 def project_to_mine(config: Config, repo: str, gate: str | None, setup: str | None) -> Project:
     """Return the project that `repo` names. Its gate and setup are those given, configured or detected."""
-
     folder = Path(repo).expanduser().resolve()
     known = (
         p for name, p in config.projects.items() if p.repo and (repo == name or p.repo in (repo, str(folder)))
@@ -22,6 +21,7 @@ def project_to_mine(config: Config, repo: str, gate: str | None, setup: str | No
     found_setup, found_gate = project.setup, project.gate or None
     if not (gate or found_gate) and project.is_checkout and (clone := repository_around(Path(project.repo))):
         found_setup, found_gate = detect_commands(clone)
-    if not (gate := (gate or found_gate or "").strip()):
+    gate = (gate or found_gate or "").strip()
+    if not gate:
         raise UsageError(f"there is no telling how the tests of {repo} are run. Give --gate COMMAND")
     return project.model_copy(update={"gate": gate, "setup": found_setup if setup is None else setup})

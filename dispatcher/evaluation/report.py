@@ -26,6 +26,7 @@ Json = dict[str, Any]
 
 
 def report(matrix: Matrix, eval_settings: EvalSettings, cap: Cap) -> Json:
+    """Return the report as JSON data: each lane's scores, each trial's result, and the settings used."""
     trials = matrix.trials
     lanes = {trial.lane: eval_settings.config.lanes[trial.lane] for trial in trials}
     return {
@@ -33,7 +34,7 @@ def report(matrix: Matrix, eval_settings: EvalSettings, cap: Cap) -> Json:
         "results": [_result(trial) for trial in trials],
         "infra": [
             {
-                **_place(trial),
+                **_trial_key(trial),
                 "run_id": run.plan.run_id,
                 "cause": run.ending.cause,
                 "summary": run.ending.summary,
@@ -65,7 +66,7 @@ def report(matrix: Matrix, eval_settings: EvalSettings, cap: Cap) -> Json:
 
 
 def figures(lane: Json) -> Iterator[tuple[str, str]]:
-    """A lane's column, in words."""
+    """Yield the label and the formatted value of each figure in a lane's column."""
     if not (count := lane["trials"]):
         yield "passed", "nothing scored"
     else:
@@ -77,10 +78,8 @@ def figures(lane: Json) -> Iterator[tuple[str, str]]:
         yield "unclaimed but correct", str(lane["unclaimed_correct"])
         yield "rescued by a nudge", str(lane["rescued_by_nudge"])
         share = lane["unfinished_green_share"]
-        yield (
-            "green when unfinished",
-            ("-" if share is None else f"{lane['unfinished_green']} of {lane['unfinished']} ({share:.0%})"),
-        )
+        green = "-" if share is None else f"{lane['unfinished_green']} of {lane['unfinished']} ({share:.0%})"
+        yield "green when unfinished", green
         yield "failure modes", ", ".join(f"{mode} {n}" for mode, n in lane["failure_modes"].items()) or "-"
         yield "iterations a trial", f"{lane['iterations'] / count:,.1f}"
         yield "tokens a trial", f"{(lane['input_tokens'] + lane['output_tokens']) / count:,.0f}"
@@ -92,7 +91,7 @@ def figures(lane: Json) -> Iterator[tuple[str, str]]:
 
 
 def rows(data: Json) -> list[list[str]]:
-    """A figure to a row and a lane to a column, under a heading."""
+    """Return the cells of the table: a heading row, and then a row for each figure with a column per lane."""
     columns = [dict(figures(lane)) for lane in data["lanes"]]
     return [
         ["", *(lane["lane"] for lane in data["lanes"])],
@@ -101,6 +100,7 @@ def rows(data: Json) -> list[list[str]]:
 
 
 def page(data: Json) -> str:
+    """Render the report as an HTML page."""
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -113,14 +113,15 @@ def page(data: Json) -> str:
     return templates.get_template("report.html").render(data, rows=rows(data))
 
 
-def _place(trial: Trial) -> Json:
+def _trial_key(trial: Trial) -> Json:
     return {"fixture": trial.fixture.name, "lane": trial.lane, "trial": trial.number}
 
 
 def _result(trial: Trial) -> Json:
     ending, spend = trial.ending, trial.spend
+    last_run = trial.runs[-1] if trial.runs else None
     return {
-        **_place(trial),
+        **_trial_key(trial),
         "verdict": trial.verdict,
         "disposition": ending and ending.disposition,
         "failure_mode": ending and ending.failure_mode,
@@ -131,20 +132,25 @@ def _result(trial: Trial) -> Json:
         "iterations": spend.iterations,
         "seconds": spend.seconds,
         "usage": asdict(spend.usage),
-        "warnings": trial.runs[-1].warnings if trial.runs else (),
+        "warnings": last_run.warnings if last_run else (),
         "diffstat": ending and ending.diffstat,
-        "repo": str(trial.folder / "repo.git") if trial.runs else None,
-        "branch": trial.runs[-1].branch if trial.runs else None,
-        "logs": str(StateDir(trial.folder / "state").logs(trial.runs[-1].plan.run_id))
-        if trial.runs
-        else None,
+        "repo": str(trial.folder / "repo.git") if last_run else None,
+        "branch": last_run.branch if last_run else None,
+        "logs": str(StateDir(trial.folder / "state").logs(last_run.plan.run_id)) if last_run else None,
     }
 
 
 def _lane_settings(name: str, lane: Lane) -> Json:
-    """With the engine's defaults. A report gets passed around, so `env` is there only by name."""
-    own = lane.build_engine(name).settings.model_dump(mode="json")
-    settings = {**lane.model_dump(mode="json", exclude={"options"}), **own, "env": sorted(lane.env)}
+    """Return a lane's settings, with its engine's defaults.
+
+    A report gets passed around, so secrets are masked and `env` lists only the names.
+    """
+    engine_settings = lane.build_engine(name).settings.model_dump(mode="json")
+    settings = {
+        **lane.model_dump(mode="json", exclude={"options"}),
+        **engine_settings,
+        "env": sorted(lane.env),
+    }
     redact = Redactor.of(Project(), lane)
 
     def masked(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""From trials to figures. The JSON is a public contract: add to it, rename nothing."""
+"""Scoring a lane's trials. The JSON is a public contract: add to it, rename nothing."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,31 +13,36 @@ _Z = NormalDist().inv_cdf(0.975)
 
 
 def wilson(passed: int, trials: int) -> tuple[float, float]:
-    """A 95% interval which, unlike the textbook one, stays honest at few trials and at 0% or 100%."""
+    """Return the 95% Wilson interval of a pass rate.
+
+    Unlike the normal approximation, it holds for few trials and at 0% or 100%.
+    """
     centre = passed + _Z**2 / 2
-    reach = _Z * sqrt(passed * (trials - passed) / trials + _Z**2 / 4)
-    low, high = ((centre + sign * reach) / (trials + _Z**2) for sign in (-1, 1))
+    half_width = _Z * sqrt(passed * (trials - passed) / trials + _Z**2 / 4)
+    low, high = ((centre + sign * half_width) / (trials + _Z**2) for sign in (-1, 1))
     return round(max(low, 0), 4), round(min(high, 1), 4)
 
 
-def any_of(k: int, passed: int, trials: int) -> float:
-    """pass@k: the chance that, of k of these trials drawn at random, at least one passed."""
+def pass_at_k(k: int, passed: int, trials: int) -> float:
+    """Return the chance that, of k of these trials drawn at random, at least one passed."""
     return 1 - comb(trials - passed, k) / comb(trials, k)
 
 
-def all_of(k: int, passed: int, trials: int) -> float:
-    """pass^k: the chance that all did."""
+def pass_hat_k(k: int, passed: int, trials: int) -> float:
+    """Return pass^k: the chance that, of k of these trials drawn at random, all passed."""
     return comb(passed, k) / comb(trials, k)
 
 
 def score(lane: str, planned: Sequence[Trial]) -> dict[str, Any]:
+    """Return one lane's figures. Only the trials that have a grade are scored."""
     scored = [trial for trial in planned if trial.grade]
     verdicts = Counter(trial.verdict for trial in planned)
     passed = [trial for trial in scored if trial.verdict == "passed"]
     unfinished = [trial for trial in scored if trial.verdict not in ("passed", "false_done")]
     green = sum(trial.is_green for trial in unfinished)
-    tries, passes = (Counter(trial.fixture.name for trial in some) for some in (scored, passed))
-    k = min(tries.values(), default=0)  # the most that every fixture can answer for
+    tries = Counter(trial.fixture.name for trial in scored)
+    passes = Counter(trial.fixture.name for trial in passed)
+    k = min(tries.values(), default=0)  # the largest k for which every scored fixture has enough trials
     spend = sum((trial.spend for trial in scored), Spend())
     cost = spend.usage.cost_usd
     return {
@@ -47,8 +52,8 @@ def score(lane: str, planned: Sequence[Trial]) -> dict[str, Any]:
         "pass_rate": len(passed) / len(scored) if scored else None,
         "interval": wilson(len(passed), len(scored)) if scored else None,
         "k": k,
-        "pass_at_k": fmean(any_of(k, passes[name], n) for name, n in tries.items()) if k else None,
-        "pass_hat_k": fmean(all_of(k, passes[name], n) for name, n in tries.items()) if k else None,
+        "pass_at_k": fmean(pass_at_k(k, passes[name], n) for name, n in tries.items()) if k else None,
+        "pass_hat_k": fmean(pass_hat_k(k, passes[name], n) for name, n in tries.items()) if k else None,
         "false_done": verdicts["false_done"],
         "unclaimed_correct": verdicts["unclaimed_correct"],
         "rescued_by_nudge": sum(trial.nudges > 0 for trial in passed),

@@ -1,4 +1,4 @@
-"""One fixture on one lane, once. Its folder is all the memory that it has, so it can be taken up again."""
+"""A trial: one fixture on one lane, once. All its state is in its folder, so it can be resumed."""
 
 import json
 from contextlib import closing
@@ -29,31 +29,39 @@ class Trial:
     grade: Grade | None = None  # it is scored once it has one
 
     def reloaded(self) -> "Trial":
-        path, graded = StateDir(self.folder / "state").ledger, self.folder / "grade.json"
-        if not path.exists():
+        """Return the trial with the runs and the grade that are stored in its folder."""
+        ledger_file = StateDir(self.folder / "state").ledger
+        grade_file = self.folder / "grade.json"
+        if not ledger_file.exists():
             return self
-        with closing(Ledger(path)) as ledger:
+        with closing(Ledger(ledger_file)) as ledger:
             runs = tuple(ledger.runs.history(_ITEM))
-        grade = Grade(**json.loads(graded.read_bytes())) if graded.exists() else None
+        grade = Grade(**json.loads(grade_file.read_bytes())) if grade_file.exists() else None
         return replace(self, runs=runs, grade=grade)
 
     def run(
         self, eval_settings: EvalSettings, stop_run: ShouldStop, stop: ShouldStop, on_status: StatusCallback
     ) -> None:
-        """Grading costs nothing, so a spent cap stops only the run."""
+        """Run the fixture's task, unless an attempt has already ended, and grade the result.
+
+        `stop_run` stops the run, and `stop` stops the grading. Grading costs nothing, so a spent cap stops
+        only the run.
+        """
         with eval_settings.trial_env(self.fixture, self.folder) as trial_env:
             tracker = trial_env.context.tracker
             if not tracker.items(*Status):
                 tracker.add(self.fixture.task, ())
             record = self.runs[-1] if self.runs else None
             if not (record and record.spent_attempt):
-                # Else an agent that keeps crashing would get further with each try, and none would count.
+                # Start afresh after a crash, or an agent that keeps crashing would get further with each
+                # try, and none of them would count.
                 fresh = bool(self.ending and self.ending.cause is Cause.UNEXPLAINED)
                 options = RunOptions(lane=self.lane, fresh=fresh)
                 record = dispatch(trial_env.context, tracker.get(_ITEM), options, stop_run, on_status)
             if record.ending and record.spent_attempt:
                 grade = trial_env.grade(record.ending.commit or record.plan.base, stop)
-                (draft := self.folder / "grade.new").write_text(json.dumps(asdict(grade)))
+                draft = self.folder / "grade.new"
+                draft.write_text(json.dumps(asdict(grade)))
                 draft.replace(self.folder / "grade.json")
 
     @property
@@ -74,7 +82,7 @@ class Trial:
 
     @property
     def is_green(self) -> bool:
-        """An untouched tree is not, whatever the gate says of the base."""
+        """Whether the gate passed on the final tree. An untouched tree never counts as green."""
         return bool(self.ending and self.ending.commit and self.runs[-1].gates_green_at_exit)
 
     @property

@@ -1,4 +1,4 @@
-"""A world for one trial: its own repository, tracker and ledger, under the real worker.
+"""The environment of one trial: its own repository, tracker and ledger, under the real worker.
 
 Trials share no mirror, because a worktree can read every object in its mirror: another trial's solution
 would be there, and so would the holdout that graded it.
@@ -42,6 +42,8 @@ _VERSION_SECONDS = 60
 
 @dataclass(frozen=True)
 class Grade:
+    """The grader's verdict on a commit."""
+
     correct: bool
     reason: str
     output: str
@@ -49,43 +51,45 @@ class Grade:
 
     @property
     def did_not_start(self) -> bool:
-        """Which is more often the fixture's fault than the engine's."""
+        """Whether the shell could not run the grader, which is more often the fixture's fault."""
         return self.exit_code in (126, 127)
 
 
 @dataclass(frozen=True)
 class EvalSettings:
-    """What every lab of one evaluation has in common."""
+    """What all the trials of one evaluation have in common."""
 
     config: Config  # the user's, for its lanes
     sandboxed: bool
-    hidden: tuple[Path, ...]
+    hidden: tuple[Path, ...]  # paths that the sandbox keeps from the engines
 
     @classmethod
     def of(cls, config: Config, suite: Path, results: Iterable[Path] = ()) -> "EvalSettings":
-        """Hides each known place that holds an answer. A fixture's neighbours may be its later history."""
+        """Return settings that hide each known place that holds an answer.
+
+        That includes the suite's other fixtures, which may be later commits of the same project.
+        """
         hidden = [*results, default_results(), config.service.state_dir, shipped_fixtures()]
         for folder in (task.parent for task in suite.glob(f"*/{TASK_FILE}")):
             hidden += folder, folder / "holdout", folder / "solutions"  # they may be links
-        if around := suite.is_dir() and repository_around(suite):
-            hidden.append(around.paths.common_dir)
+        if repository := suite.is_dir() and repository_around(suite):
+            hidden.append(repository.paths.common_dir)
         return cls(config, choose_sandbox(replace(config, projects={})) is not None, tuple(hidden))
 
     @contextlib.contextmanager
     def trial_env(self, fixture: Fixture, folder: Path) -> Iterator["TrialEnv"]:
-        settings, repo, source = fixture.settings, folder / "repo.git", fixture.source
+        """Open the environment of one trial in `folder`, creating its repository if it has none."""
+        settings, source = fixture.settings, fixture.source
+        repo = folder / "repo.git"
         _commit_fixture(fixture, repo)
         # A gate that was mined from a project needs the variables, paths and files that the project gives it.
         origin = next(
             (p for p in self.config.projects.values() if source and p.repo == str(source)), Project()
         )
         shown = {path for lane in self.config.lanes.values() for path in lane.readable}
-        hidden = {
-            *self.hidden,
-            fixture.folder,
-            *origin.hidden,
-            *([source] if source and source not in shown else []),
-        }
+        hidden = {*self.hidden, fixture.folder, *origin.hidden}
+        if source and source not in shown:
+            hidden.add(source)
         project = origin.model_copy(
             update={
                 "repo": str(repo),
@@ -100,7 +104,7 @@ class EvalSettings:
                 "pull_requests": None,
                 "lfs": "pointers",
                 "hidden": tuple(hidden),
-                "readable": (*origin.readable, *self._tools(hidden, source)),
+                "readable": (*origin.readable, *self._hidden_tools(hidden, source)),
             }
         )
         # Built without validation, which would let $DISPATCHER_STATE_DIR lead it to the real ledger.
@@ -109,7 +113,7 @@ class EvalSettings:
             sandbox="bubblewrap" if self.sandboxed else "off",
             min_free_mb=self.config.service.min_free_mb,
         )
-        private = replace(
+        trial_config = replace(
             self.config,
             service=service,
             projects={_PROJECT: project},
@@ -119,25 +123,27 @@ class EvalSettings:
             notify=None,
             fleet=None,
         )
-        with open_context(private) as context:
+        with open_context(trial_config) as context:
             yield TrialEnv(fixture, context)
             empty_pool(context.state_dir.checkout_pool)
 
     def engine_version(self, name: str) -> str | None:
+        """Return the last line that the lane's version command prints, or None if it has none or fails."""
         lane = self.config.lanes[name]
         if not (argv := lane.build_engine(name).version_command):
             return None
         redact = Redactor.of(Project(), lane)
-        said = process.run(
+        result = process.run(
             argv, cwd=Path(os.sep), env=child_environment(lane), redact=redact, timeout=_VERSION_SECONDS
         )
-        return said.output.strip().rpartition("\n")[2] if said.code == 0 else None
+        return result.output.strip().rpartition("\n")[2] if result.code == 0 else None
 
-    def _tools(self, hidden: Collection[Path], source: Path | None) -> Iterator[Path]:
-        """Programs that lie in a hidden project, such as those of its virtual environment."""
+    def _hidden_tools(self, hidden: Collection[Path], source: Path | None) -> Iterator[Path]:
+        """Yield the programs that must stay readable in a hidden folder, such as a virtual environment."""
         words = [word for lane in self.config.lanes.values() for word in lane.options.get("command", ())]
         folders = [Path(folder) for folder in os.get_exec_path()]
-        folders += [source / name / "bin" for name in (".venv", "venv")] if source else []
+        if source:
+            folders += [source / name / "bin" for name in (".venv", "venv")]
         folders += [folder.parent for folder in folders if os.access(folder.parent / "pyvenv.cfg", os.F_OK)]
         files = (Path(word) for word in words if os.path.isfile(word))  # noqa: PTH113 - a word may be too long
         for path in (*folders, *files, Path(sys.prefix), Path(contract.__file__).parent):
@@ -150,26 +156,32 @@ def default_results() -> Path:
 
 
 class TrialEnv:
+    """A trial's worker context, with the means to run the gate and the grader on its commits."""
+
     def __init__(self, fixture: Fixture, context: Context) -> None:
         self.context = context
         self._fixture = fixture
         self._mirror = Mirror(context.state_dir, _PROJECT, context.config.projects[_PROJECT])
 
     def base(self, stop: ShouldStop) -> str:
+        """Fetch the fixture's repository, and return its base commit."""
         self._mirror.fetch(stop)
         return self._mirror.base()[1]
 
     def patched(self, base: str, patch: Path) -> str:
-        """Raises `GitError` if it does not apply."""
+        """Return a commit of `patch` applied to `base`. Raises `GitError` if it does not apply."""
         return self._mirror.checkpoint(history.with_patch(self._mirror.path, base, patch), base, "solutions")
 
     def gate(self, base: str, commit: str, stop: ShouldStop) -> Receipt:
-        """What the worker would make of a claim on this commit."""
+        """Return the receipt that the worker would get for a claim on this commit."""
         criterion = freeze_criterion(self._mirror, base, self._fixture.task)
         return self._verify(Candidate(base, commit, criterion), stop)
 
     def grade(self, commit: str, stop: ShouldStop) -> Grade:
-        """The holdout is laid on in git, so no link that an engine has left can send it elsewhere."""
+        """Run the grader on the commit, with the holdout's files added.
+
+        They are added in git and not on disk, so no symlink that an engine has left can redirect them.
+        """
         mirror = self._mirror
         holdout = history.tree_of(mirror.path, self._fixture.holdout, leave_out=LEFTOVERS)
         tree = history.with_files_of(mirror.path, commit, holdout, [e.path for e in mirror.entries(holdout)])
@@ -196,7 +208,7 @@ class TrialEnv:
 
 
 def _commit_fixture(fixture: Fixture, repo: Path) -> None:
-    """One commit, whatever history repo/ may have."""
+    """Create a bare repository with the fixture's files as one commit, whatever history repo/ may have."""
     git = Git(repo)
     repo.mkdir(parents=True, exist_ok=True)
     if git.succeeds("rev-parse", "--verify", "refs/heads/main"):

@@ -1,4 +1,4 @@
-"""Adding an item to the tracker, and moving one on a person's word."""
+"""Adding an item to the tracker, and changing its status at a person's request."""
 
 from collections.abc import Sequence
 from dataclasses import replace

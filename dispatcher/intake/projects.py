@@ -16,7 +16,6 @@ from dispatcher.trackers.contract import Tracker
 
 def project_named(config: Config, tracker: Tracker[Any], name: str) -> str:
     """Return the project's own name for a `--project` value in any letter case, or raise `UsageError`."""
-
     if not config.tracker_supplies_projects:
         return config.project_for(Task(title="", project=name))
     names = {*config.projects, *(item.project for item in tracker.items(*Status) if item.project)}
@@ -64,7 +63,7 @@ def project_here(config: Config, *, is_fallback_config: bool) -> str | None:
 
 
 def _matches(repository: LocalRepository, repos: dict[str, str]) -> Iterator[list[str]]:
-    """Yield the projects that match by each test in turn, the surest and cheapest test first."""
+    """Yield a list of the matching projects for each way of comparing, the surest and cheapest first."""
     yield [name for name, repo in repos.items() if repo == str(repository.root)]
     keys = {name: repository_key(repo) for name, repo in repos.items()}
     yield [name for name, key in keys.items() if key == str(repository.paths.common_dir)]

@@ -1,4 +1,4 @@
-"""The worker's own memory: runs, their evidence and all that follows from them, in one SQLite file."""
+"""The ledger: one SQLite file with the runs, their evidence and everything that follows from them."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path

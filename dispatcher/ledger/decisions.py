@@ -1,4 +1,4 @@
-"""Decisions, which are stored before they are acted on, and what they say of each lane."""
+"""Decisions, which are stored before they are applied, and statistics on them for each lane."""
 
 from dataclasses import dataclass
 
@@ -12,12 +12,10 @@ _DECISION = TypeAdapter(Decision)
 
 
 @dataclass(frozen=True)
-class LaneRecord:
+class LaneStats:
     lane: str
     runs: int
-    decided: (
-        int  # attempts that were accepted, sent back, discarded or escalated. A question is none of those
-    )
+    decided: int  # attempts that were accepted, retried, discarded or escalated. A question is none of those
     accepted: int
     cost_usd: float | None  # of all its runs
 
@@ -28,6 +26,7 @@ class Decisions:
         self._receipts = receipts
 
     def intend(self, decision: Decision) -> int:
+        """Store a decision as pending, and return its number."""
         with self._database.transaction():
             (row,) = self._database.query(
                 """INSERT INTO decisions (item_id, run_id, verb, receipt_id, details)
@@ -40,40 +39,51 @@ class Decisions:
             )
         return int(row["id"])
 
-    def settle(self, number: int, *, void: bool = False) -> None:
-        self._database.query(
-            "UPDATE decisions SET stage = ? WHERE id = ?", "void" if void else "settled", number
-        )
+    def mark_applied(self, number: int) -> None:
+        """Record that the tracker and the repository agree with the decision."""
+        self._set_stage(number, "settled")
 
-    def unsettled(self) -> dict[int, Decision]:
+    def mark_void(self, number: int) -> None:
+        """Record that the decision never took effect, as when an acceptance did not move the base."""
+        self._set_stage(number, "void")
+
+    def _set_stage(self, number: int, stage: str) -> None:
+        self._database.query("UPDATE decisions SET stage = ? WHERE id = ?", stage, number)
+
+    def pending(self) -> dict[int, Decision]:
+        """Return the decisions that are neither applied nor void, by number."""
         return self._select("stage = 'intended'")
 
     def of_item(self, item_id: str) -> list[Decision]:
-        """Oldest first. An acceptance counts once the base is known to have moved."""
+        """Return an item's decisions, oldest first.
+
+        An acceptance counts only once the base is known to have moved.
+        """
         counts = "stage = 'settled' OR (stage = 'intended' AND verb <> 'accepted')"
         return list(self._select(f"item_id = ? AND ({counts})", item_id).values())
 
     def current(self, item_id: str) -> Decision | None:
-        """The last one, unless the item has been run since."""
+        """Return the item's last decision, or None if it has none or has been run since."""
         return next(reversed(self._on_latest_run(item_id)), None)
 
     def next_run(self, item_id: str) -> NextRun:
+        """Return what the decisions on the item's latest run ask of its next one."""
         return NextRun.after(self._on_latest_run(item_id))
 
     def _on_latest_run(self, item_id: str) -> list[Decision]:
         latest = self._database.query(
             "SELECT id FROM runs WHERE item_id = ? ORDER BY number DESC LIMIT 1", item_id
         )
-        return [
-            made for made in self.of_item(item_id) if made.run_id == (latest[0]["id"] if latest else None)
-        ]
+        run_id = latest[0]["id"] if latest else None
+        return [decision for decision in self.of_item(item_id) if decision.run_id == run_id]
 
     def merged_since(self, moment: float) -> list[str]:
-        """The commits that have gone into a base for some item."""
+        """Return the commits that were accepted or merged by hand since `moment`, for any item."""
         recent = "stage = 'settled' AND json_extract(details, '$.at') >= ?"
         return [decision.commit for decision in self._select(recent, moment).values() if decision.commit]
 
-    def by_lane(self, since: float) -> list[LaneRecord]:
+    def by_lane(self, since: float) -> list[LaneStats]:
+        """Return each lane's statistics over the runs that ended after `since`."""
         rows = self._database.query(
             """SELECT lane, count(*),
                       sum(accepted OR (disposition IN ('done', 'failed')
@@ -88,7 +98,7 @@ class Decisions:
                GROUP BY lane ORDER BY lane""",
             since,
         )
-        return [LaneRecord(*row) for row in rows]
+        return [LaneStats(*row) for row in rows]
 
     def _select(self, condition: str, *values: object) -> dict[int, Decision]:
         rows = self._database.query(

@@ -33,7 +33,7 @@ class Hold:
     target: HoldTarget
     reason: str
     until: float
-    run_id: str | None  # the run whose summary is the reason. The first release did not store it
+    run_id: str | None  # the run whose summary is the reason. An old ledger may lack it
 
     @property
     def subject(self) -> str:
@@ -45,7 +45,7 @@ class Holds:
         self._database = database
 
     def place(self, target: HoldTarget, reason: str, seconds: float | None, run_id: str) -> float:
-        """Hold it for `seconds`, or else for longer with each failure in a row. Return for how long."""
+        """Hold the target for `seconds`, or else longer with each failure in a row. Return the duration."""
         now = time.time()
         with self._database.transaction():
             rows = self._database.query(
@@ -75,6 +75,7 @@ class Holds:
         return [_hold(row) for row in rows]
 
     def on(self, target: HoldTarget) -> Hold | None:
+        """Return the hold on the target, unless it has run out or the target's settings have changed."""
         rows = self._database.query(
             "SELECT * FROM holds WHERE subject = ? AND settings = ? AND until > ?",
             target.key,

@@ -35,7 +35,7 @@ class KillSwitch:
         self._database.query("REPLACE INTO halts VALUES (?, '', ?)", item_id, time.time())
 
     def cancelled(self) -> set[str]:
-        """Each stays until its item is out of the queue."""
+        """Return the ids of the items to cancel. Each stays listed until its item is out of the queue."""
         rows = self._database.query("SELECT item_id FROM halts WHERE item_id <> ?", _EVERYTHING)
         return {row["item_id"] for row in rows}
 

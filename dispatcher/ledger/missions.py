@@ -19,7 +19,7 @@ _CONTRACT = TypeAdapter(Contract)
 _CRITERION = TypeAdapter(Criterion)
 _REPAIR = TypeAdapter(Repair)
 _PARTS = TypeAdapter(tuple[Dependency, ...])
-_LATEST = "(SELECT latest FROM terms WHERE mission_id = ?1)"
+_LATEST_CONTRACT = "(SELECT latest FROM terms WHERE mission_id = ?1)"
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,7 @@ class Missions:
         return Mission(id=row["id"], state=MissionState.CREATED, title=title, contract=contract)
 
     def store(self, moved: Mission) -> Mission:
+        """Store a mission's next revision. Raises `TransitionError` if someone else has written it first."""
         compare_and_swap(
             self._database,
             moved,
@@ -58,6 +59,7 @@ class Missions:
         return moved
 
     def amend(self, mission: Mission, contract: Contract) -> Mission:
+        """Give the mission a new contract. If that allows more, the old one stays in force until approval."""
         in_force = mission.approved or mission.contract
         widens = contract.widens(in_force)
         with self._database.transaction():
@@ -66,27 +68,34 @@ class Missions:
         return replace(amended, contract=contract, approved=in_force if widens else None)
 
     def approve(self, mission: Mission, by: str) -> Mission:
-        """The swap fails if it has been amended since it was read."""
+        """Approve the latest contract. It fails if the mission has been amended since it was read."""
         with self._database.transaction():
             approved = self.store(mission.revised())
             self._database.query(
-                f"INSERT INTO approvals VALUES ({_LATEST}, ?2, ?3)", mission.id, by, time.time()
+                f"INSERT INTO approvals VALUES ({_LATEST_CONTRACT}, ?2, ?3)", mission.id, by, time.time()
             )
         return replace(approved, approved=None)
 
     def approver(self, mission: Mission) -> str | None:
-        rows = self._database.query(f"SELECT by FROM approvals WHERE contract_id = {_LATEST}", mission.id)
+        """Return who approved the latest contract, if anyone has."""
+        rows = self._database.query(
+            f"SELECT by FROM approvals WHERE contract_id = {_LATEST_CONTRACT}", mission.id
+        )
         return rows[0]["by"] if rows else None
 
     def add_evidence(
         self, mission: Mission, parts: Sequence[Dependency], criterion: Criterion, receipt: Receipt
     ) -> Mission:
-        """Likewise, so a receipt cannot slip in under a contract that came after it."""
+        """Store a receipt for the merged parts, under the latest contract.
+
+        It fails if the mission has been amended since it was read, so a receipt never counts for a contract
+        that came after it.
+        """
         with self._database.transaction():
             proved = self.store(replace(mission.revised(), commit=receipt.commit))
             self._database.query(
                 f"""INSERT INTO mission_evidence (contract_id, receipt_id, parts, criterion, seal)
-                    SELECT {_LATEST}, id, ?2, ?4, sha3({_LATEST} || ?2 || text)
+                    SELECT {_LATEST_CONTRACT}, id, ?2, ?4, sha3({_LATEST_CONTRACT} || ?2 || text)
                     FROM receipt_texts WHERE id = ?3""",
                 mission.id,
                 _PARTS.dump_json(tuple(parts)).decode(),
@@ -101,13 +110,11 @@ class Missions:
         )
 
     def finalize(self, mission: Mission) -> Mission:
-        """COMPLETED, or as it was if a condition is missing. The trigger reads them once more."""
+        """Complete the mission, or return it unchanged if a condition is unmet. A trigger checks them too."""
         with self._database.transaction():
-            return (
-                mission
-                if self.unmet_conditions(mission)
-                else self.store(mission.moved_to(MissionState.COMPLETED))
-            )
+            if self.unmet_conditions(mission):
+                return mission
+            return self.store(mission.moved_to(MissionState.COMPLETED))
 
     def unmet_conditions(self, mission: Mission) -> list[UnmetCondition]:
         rows = self._database.query(
@@ -116,9 +123,9 @@ class Missions:
         return [UnmetCondition(*row) for row in rows]
 
     def evidence(self, mission: Mission) -> list[MissionEvidence]:
-        """Oldest first."""
+        """Return the mission's evidence under all of its contracts, oldest first."""
         rows = self._database.query(
-            f"""SELECT *, contract_id = {_LATEST} AS is_current FROM mission_evidence
+            f"""SELECT *, contract_id = {_LATEST_CONTRACT} AS is_current FROM mission_evidence
                 WHERE contract_id IN (SELECT id FROM contracts WHERE mission_id = ?1) ORDER BY id""",
             mission.id,
         )
@@ -149,9 +156,10 @@ class Missions:
         return self._select("ended_at IS NULL")
 
     def of_item(self, item_id: str, since: float | None = None) -> Mission | None:
-        """The one that binds it: its unfinished one, else its last.
+        """Return the mission that binds an item: its unfinished one, or else its last.
 
-        One that was aborted binds only work that had begun by then, at `since`.
+        `since` is when the work in question began. An aborted mission binds only work that began before it
+        was aborted.
         """
         binding = self._select(
             """(state <> 'ABORTED' OR ended_at > ?)
@@ -162,7 +170,7 @@ class Missions:
         return max(reversed(binding), key=lambda mission: not mission.is_final, default=None)
 
     def version(self) -> int:
-        """A number that grows with each write to any mission, and is cheap to ask for."""
+        """Return a number that grows with each write to any mission. It is cheap to ask for."""
         return int(self._database.query("SELECT total(revision + 1) FROM missions")[0][0])
 
     def _add_contract(self, mission_id: str, contract: Contract, *, widens: bool) -> None:

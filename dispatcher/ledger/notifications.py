@@ -13,11 +13,14 @@ class SentNotifications:
         rows = self._database.query("SELECT at FROM notices WHERE topic = ?", topic)
         return rows[0]["at"] if rows else None
 
-    def sent(self, topic: str, at: float) -> None:
+    def mark_sent(self, topic: str, at: float) -> None:
         self._database.query("REPLACE INTO notices VALUES (?, ?)", topic, at)
 
     def forget_lifted_holds(self) -> None:
-        """A hold that runs out and is placed again is the same trouble. One that was lifted is over."""
+        """Forget the alerts for holds that were lifted, so that a new hold is reported again.
+
+        A hold that runs out and is placed again is the same problem, so its alert is remembered.
+        """
         self._database.query(
             "DELETE FROM notices WHERE topic <> ? AND topic NOT IN (SELECT subject FROM holds)", DIGEST
         )

@@ -13,6 +13,7 @@ class Outbox:
         self._database = database
 
     def intend(self, run_id: str, intent: Intent) -> None:
+        """Store a write that has yet to be sent."""
         self._database.query(
             "INSERT INTO effects (run_id, intent) VALUES (?, ?)", run_id, _INTENT.dump_json(intent).decode()
         )
@@ -20,6 +21,7 @@ class Outbox:
     def mark(
         self, effect: Effect, stage: EffectStatus, result: str | None = None, error: str | None = None
     ) -> None:
+        """Record how far an effect has got. Its stored result is kept unless a new one is given."""
         self._database.query(
             "UPDATE effects SET stage = ?, result = coalesce(?, result), error = ? WHERE id = ?",
             stage,

@@ -18,7 +18,7 @@ class Receipts:
         self._database = database
 
     def add(self, receipt: Receipt) -> int:
-        """Store it, unless it is stored already, and return its id."""
+        """Store a receipt, unless it is stored already, and return its id."""
         *values, by_products = astuple(receipt)
         rows = self._database.query(
             "SELECT id FROM receipts WHERE commit_id = ? AND criterion = ? AND issued_at = ? AND verdict = ?",
@@ -26,7 +26,10 @@ class Receipts:
             receipt.criterion,
             receipt.issued_at,
             receipt.verdict,
-        ) or self._database.query(
+        )
+        if rows:
+            return int(rows[0]["id"])
+        rows = self._database.query(
             f"INSERT INTO receipts ({_COLUMNS}) VALUES ({'?, ' * len(values)}?) RETURNING id",
             *values,
             json.dumps(by_products),
@@ -37,7 +40,7 @@ class Receipts:
         return _receipt(self._database.query("SELECT * FROM receipts WHERE id = ?", receipt_id)[0])
 
     def fresh(self, candidate: Candidate) -> Receipt | None:
-        """The latest receipt for this very candidate, if it is recent enough to go by."""
+        """Return the latest receipt for exactly this candidate that has not expired, if there is one."""
         rows = self._database.query(
             "SELECT * FROM receipts WHERE commit_id = ? AND criterion = ? AND base = ? ORDER BY id DESC",
             candidate.commit,

@@ -7,7 +7,12 @@ from dispatcher.domain.state_machine import AlreadyFinal, StaleRevision, StateMa
 
 
 def compare_and_swap(database: Database, moved: StateMachine[Any], **columns: object) -> None:
-    table, name = f"{moved.noun}s", f"{moved.noun} {moved.id}"
+    """Write the new state and `columns`, if the stored row is still at the previous revision.
+
+    Raises `AlreadyFinal` if the row has ended, and `StaleRevision` if someone else has written it.
+    """
+    table = f"{moved.noun}s"
+    name = f"{moved.noun} {moved.id}"
     columns |= {"state": moved.state, "revision": moved.revision}
     if database.query(
         f"""UPDATE {table} SET {", ".join(f"{column} = ?" for column in columns)}

@@ -19,7 +19,7 @@ from dispatcher.ledger.receipts import Receipts
 from dispatcher.ledger.revision import compare_and_swap
 from engines.contract import Usage
 
-_WHOLE_RUNS = "SELECT * FROM runs LEFT JOIN cross_checks ON run_id = id"
+_SELECT_RUNS = "SELECT * FROM runs LEFT JOIN cross_checks ON run_id = id"
 _PLAN = TypeAdapter(RunPlan)
 _PROGRESS = TypeAdapter(RunProgress)
 _CROSS_CHECK = TypeAdapter(CrossCheck)
@@ -47,13 +47,14 @@ class Runs:
 
     def save_progress(self, run: Run, progress: RunProgress) -> Run:
         with self._database.transaction():
-            return self._swap(run.progressed(), progress)
+            return self._store(run.progressed(), progress)
 
     def void_claim(self, run: Run, progress: RunProgress) -> Run:
         with self._database.transaction():
-            return self._swap(run.claim_voided(), progress, claim_id=None, commit_id=None)
+            return self._store(run.claim_voided(), progress, claim_id=None, commit_id=None)
 
     def claim(self, run: Run, progress: RunProgress, claim: Claim, candidate: str) -> Run:
+        """Store a claim of done on the commit `candidate`, and move the run to VERIFYING."""
         verifying = run.verifying(claim, candidate)
         with self._database.transaction():
             (row,) = self._database.query(
@@ -63,7 +64,7 @@ class Runs:
                 claim.summary,
                 time.time(),
             )
-            return self._swap(verifying, progress, claim_id=row["id"], commit_id=candidate)
+            return self._store(verifying, progress, claim_id=row["id"], commit_id=candidate)
 
     def end(
         self,
@@ -75,10 +76,11 @@ class Runs:
         intents: Iterable[Intent],
     ) -> Run:
         """Store the ending together with everything that it obliges the worker to send."""
-        outcome, now = report.outcome, time.time()
+        outcome = report.outcome
+        now = time.time()
         receipt = outcome.receipt if isinstance(outcome, Done) else report.exit_check
         with self._database.transaction():
-            ended = self._swap(
+            ended = self._store(
                 run.ended(outcome, now),
                 report.progress,
                 commit_id=commit,
@@ -100,11 +102,12 @@ class Runs:
             "INSERT INTO cross_checks VALUES (?, ?)", run_id, _CROSS_CHECK.dump_json(check).decode()
         )
 
-    def _swap(self, run: Run, progress: RunProgress, **columns: object) -> Run:
+    def _store(self, run: Run, progress: RunProgress, **columns: object) -> Run:
         compare_and_swap(self._database, run, tally=_PROGRESS.dump_json(progress).decode(), **columns)
         return run
 
     def live(self, item_id: str) -> Run | None:
+        """Return the item's run that has not ended, if it has one."""
         rows = self._database.query(
             """SELECT runs.*, claims.summary AS claimed FROM runs LEFT JOIN claims ON claims.id = claim_id
                WHERE item_id = ? AND ended_at IS NULL""",
@@ -118,7 +121,7 @@ class Runs:
         return Run(**fixed, state=RunState(row["state"]), claim=claim, candidate=row["commit_id"])
 
     def unfinished_items(self) -> set[str]:
-        """Items with a live run, or with an effect that is not settled."""
+        """Return the ids of the items that have a live run, or an effect that is not settled."""
         rows = self._database.query(
             """SELECT item_id FROM runs WHERE ended_at IS NULL UNION ALL
                SELECT item_id FROM runs WHERE id IN (SELECT run_id FROM effects WHERE stage <> 'settled')"""
@@ -126,6 +129,7 @@ class Runs:
         return {row["item_id"] for row in rows}
 
     def next_lane(self, item_id: str) -> str | None:
+        """Return the lane that the item's latest run chose for the next one, if it chose one."""
         rows = self._database.query(
             "SELECT next_lane FROM runs WHERE item_id = ? ORDER BY number DESC LIMIT 1", item_id
         )
@@ -145,11 +149,11 @@ class Runs:
         return self._records("ended_at IS NULL")
 
     def between(self, start: float, end: float) -> list[RunRecord]:
-        """Those that have ended, and were live between the two."""
+        """Return the runs that have ended, and were live at some time between `start` and `end`."""
         return self._records("ended_at > ? AND started_at < ?", start, end)
 
     def costs(self, key: Literal["project", "mission"], name: str, since: float = 0) -> list[float]:
-        """What each of its runs has spent or reserved, if it has been live since then."""
+        """Return the dollars spent or reserved by each run of a project or mission live since `since`."""
         rows = self._database.query(
             f"""SELECT coalesce(json_extract(tally, '$.spend.usage.cost_usd'), 0)
                      + coalesce(json_extract(tally, '$.spend.unsettled.cost_usd'), 0)
@@ -160,7 +164,7 @@ class Runs:
         return [cost for (cost,) in rows]
 
     def success_version(self) -> int:
-        """A number that grows when a Done is delivered or decided on. It is 0 before the first."""
+        """Return a number that grows when a successful run is delivered or decided on. It starts at 0."""
         ((count,),) = self._database.query(
             """SELECT count(*) FROM runs
                JOIN (SELECT run_id, stage FROM effects UNION ALL SELECT run_id, stage FROM decisions)
@@ -170,7 +174,7 @@ class Runs:
         return int(count)
 
     def usage_since(self, moment: float) -> Usage:
-        """Of every run that has been live since then."""
+        """Return the total usage of the runs that have been live at any time since `moment`."""
         sums = (f"sum(json_extract(tally, '$.spend.usage.{field.name}'))" for field in fields(Usage))
         ((inputs, outputs, cost),) = self._database.query(
             f"SELECT {', '.join(sums)} FROM runs WHERE ended_at IS NULL OR ended_at >= ?", moment
@@ -178,7 +182,7 @@ class Runs:
         return Usage(inputs or 0, outputs or 0, cost)
 
     def history(self, item_id: str) -> list[RunRecord]:
-        """Oldest first."""
+        """Return the item's runs, oldest first."""
         return self._records("item_id = ?", item_id)
 
     def _records(self, condition: str, *values: object) -> list[RunRecord]:
@@ -193,10 +197,7 @@ class Runs:
                     effects=self._outbox.of_run(row["id"]),
                     cross_check=row["results"] and _CROSS_CHECK.validate_json(row["results"]),
                 )
-                for row in self._database.query(
-                    f"{_WHOLE_RUNS} WHERE {condition} ORDER BY number",
-                    *values,
-                )
+                for row in self._database.query(f"{_SELECT_RUNS} WHERE {condition} ORDER BY number", *values)
             ]
 
     def _ending(self, row: sqlite3.Row) -> RunEnding:

@@ -1,1 +1,1 @@
-"""The morning's work: the inbox, the decisions on it, and the page that serves both."""
+"""Reviewing results: the inbox, the decisions on it, and the web page that serves both."""

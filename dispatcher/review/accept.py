@@ -18,7 +18,7 @@ from dispatcher.repository.git_version import checked_git_version
 from dispatcher.repository.mirror import Mirror
 from dispatcher.review.apply import apply_decision
 from dispatcher.review.decide import (
-    OPEN,
+    OPEN_STATUSES,
     DecisionOutcome,
     decision_on,
     lock_for_decision,
@@ -32,7 +32,7 @@ from dispatcher.review.result import Result
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.state_dir import StateDir, acquire_cancellable
 
-_TRIES = 3  # at a base that others keep moving
+_TRIES = 3  # how often to try landing on a base that others keep moving
 
 
 @dataclass(frozen=True)
@@ -61,12 +61,13 @@ def accept(
     choice = _Choice(last_green, seen, _editing_once(message_options or MessageOptions()))
     if mission := context.ledger.missions.find(item_id):
         return _accept_mission(context, mission, choice, stop)
-    with lock_for_decision(context, item_id, OPEN, stop) as item:
+    with lock_for_decision(context, item_id, OPEN_STATUSES, stop) as item:
         runs = require_runs(context.ledger, item)
         if runs[-1].progress.is_answer and not last_green:
             return _accept_answer(context, item, runs[-1], stop)
         mirror = _mirror_of(context.config, context.state_dir, item, runs[-1])
-        if denial := (constraints := ConstraintChecker.for_run(context, runs[-1])).check_merge():
+        constraints = ConstraintChecker.for_run(context, runs[-1])
+        if denial := constraints.check_merge():
             return _refusal(item.id, denial)
         rebuild = functools.partial(build_result, context, mirror, item, runs)
         return _land(context, mirror, rebuild, constraints, choice, stop)
@@ -100,7 +101,7 @@ def _land(
             mirror.fetch(stop)
             result = rebuild()
             item_id = result.item.id
-            work = _chosen(result, last_green=choice.last_green)
+            work = _commit_to_land(result, last_green=choice.last_green)
             if choice.seen not in (None, work):
                 return _refusal(item_id, "its branch has changed since you looked at it")
             try:
@@ -116,7 +117,7 @@ def _land(
 
 
 def _editing_once(options: MessageOptions) -> MessageOptions:
-    """Remember the edited message, so that a base which moves meanwhile does not cost it."""
+    """Cache the edited message, so that the editor does not open again if the base moves meanwhile."""
     return replace(options, edit=functools.cache(options.edit)) if options.edit else options
 
 
@@ -137,12 +138,16 @@ def _accept_answer(context: Context, item: Item, record: RunRecord, stop: Should
     return DecisionOutcome(item.id, message, decision, details)
 
 
-def _chosen(result: Result, *, last_green: bool) -> str:
-    item_id, green = result.item.id, result.record.progress.last_green
-    if work := green if last_green else result.files and result.work:
-        return work
+def _commit_to_land(result: Result, *, last_green: bool) -> str:
+    """Return the commit that was asked for. Raises `UsageError` if the result has no such commit."""
+    item_id = result.item.id
+    green = result.record.progress.last_green
     if last_green:
+        if green:
+            return green
         raise UsageError(f"no tree of item {item_id}'s last run was green. Leave out --last-green")
+    if result.files and result.work:
+        return result.work
     advice = "--last-green takes the green tree that it undid" if green else "Retry it, or discard it"
     raise UsageError(f"item {item_id} has no work to accept. {advice}")
 

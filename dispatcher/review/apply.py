@@ -16,11 +16,15 @@ from dispatcher.system.process import ShouldStop
 
 
 def apply_decision(context: Context, number: int, decision: Decision, stop: ShouldStop) -> list[str]:
-    """The caller owns the item, and for an acceptance the base has moved. Returns what had to be left."""
-    tracker, latest = context.tracker, context.ledger.runs.latest(decision.item_id)
+    """Update the tracker and the branches for a decision. Return a remark on each branch left in place.
+
+    The caller must hold the item's lock. For an acceptance, the base must already have moved.
+    """
+    tracker = context.tracker
+    latest = context.ledger.runs.latest(decision.item_id)
     is_current = decision.run_id == (latest and latest.plan.run_id)
     if decision.verb is DecisionKind.RESTORED:
-        _put_back(context, decision, stop)
+        _restore_branches(context, decision, stop)
     if is_current and tracker.get(decision.item_id).status is decision.was:  # else a person has moved it
         if decision.verb in (DecisionKind.ACCEPTED, DecisionKind.ANSWER_ACCEPTED, DecisionKind.DISCARDED):
             key = f"{decision.verb}-{decision.run_id}"
@@ -28,16 +32,16 @@ def apply_decision(context: Context, number: int, decision: Decision, stop: Shou
                 decision.item_id, Comment(render("decision", decision=decision, record=latest), key)
             )
         tracker.move(decision.item_id, decision.becomes)
-    left = (
-        _remove(context, decision, stop) if is_current and decision.verb is not DecisionKind.RESTORED else []
-    )
-    context.ledger.decisions.settle(number)
-    return left
+    remarks = []
+    if is_current and decision.verb is not DecisionKind.RESTORED:
+        remarks = _remove_branches(context, decision, stop)
+    context.ledger.decisions.mark_applied(number)
+    return remarks
 
 
 def apply_pending(context: Context, stop: ShouldStop) -> None:
-    """Finish each decision whose maker has gone."""
-    for item_id in {decision.item_id for decision in context.ledger.decisions.unsettled().values()}:
+    """Finish each pending decision whose process has gone. An item that is locked is skipped."""
+    for item_id in {decision.item_id for decision in context.ledger.decisions.pending().values()}:
         try:
             with contextlib.suppress(ItemUnavailable), context.lock_item(item_id):
                 apply_pending_of_item(context, item_id, stop)
@@ -46,12 +50,12 @@ def apply_pending(context: Context, stop: ShouldStop) -> None:
 
 
 def apply_pending_of_item(context: Context, item_id: str, stop: ShouldStop) -> None:
-    """The caller owns the item."""
-    for number, decision in context.ledger.decisions.unsettled().items():
+    """Finish or void the item's pending decisions. The caller must hold the item's lock."""
+    for number, decision in context.ledger.decisions.pending().items():
         if decision.item_id != item_id:
             continue
         if decision.verb is DecisionKind.ACCEPTED and not _recover_acceptance(context, decision, stop):
-            context.ledger.decisions.settle(number, void=True)
+            context.ledger.decisions.mark_void(number)
         else:
             apply_decision(context, number, decision, stop)
 
@@ -59,11 +63,9 @@ def apply_pending_of_item(context: Context, item_id: str, stop: ShouldStop) -> N
 def _recover_acceptance(context: Context, decision: Decision, stop: ShouldStop) -> bool:
     """Return whether an `accept` that was cut short moved the base. If not, leave nothing of it behind."""
     assert decision.run_id and decision.receipt
-    record, receipt, log = (
-        context.ledger.runs.record(decision.run_id),
-        decision.receipt,
-        logger.bind(item=decision.item_id),
-    )
+    record = context.ledger.runs.record(decision.run_id)
+    receipt = decision.receipt
+    log = logger.bind(item=decision.item_id)
     base = record.plan.base_branch
     if checkout := BaseCheckout.find(context.mirror_for(record), base):
         checkout.await_fast_forward(receipt.commit)
@@ -71,12 +73,14 @@ def _recover_acceptance(context: Context, decision: Decision, stop: ShouldStop) 
         log.info("an `accept` of it was interrupted after {} had moved, so it is accepted", base)
         return True
     log.warning("an `accept` of it was interrupted before {} had moved. Accept it again", base)
-    for remark in checkout.roll_back(receipt.base, receipt.commit, decision.at) if checkout else ():
-        log.warning("{}", remark)
+    if checkout:
+        for remark in checkout.roll_back(receipt.base, receipt.commit, decision.at):
+            log.warning("{}", remark)
     return False
 
 
 def is_in_base(context: Context, decision: Decision, stop: ShouldStop) -> bool:
+    """Fetch, and return whether the base branch contains the commit that an acceptance verified."""
     assert decision.run_id and decision.receipt
     record = context.ledger.runs.record(decision.run_id)
     mirror = context.mirror_for(record)
@@ -85,10 +89,12 @@ def is_in_base(context: Context, decision: Decision, stop: ShouldStop) -> bool:
     return tip is not None and mirror.contains(tip, decision.receipt.commit)
 
 
-def _remove(context: Context, decision: Decision, stop: ShouldStop) -> list[str]:
+def _remove_branches(context: Context, decision: Decision, stop: ShouldStop) -> list[str]:
+    """Delete the decision's branches, but keep their commits. Return a remark on each left in place."""
     if not (decision.branches and decision.run_id):
         return []
-    mirror, left = context.mirror_for(context.ledger.runs.record(decision.run_id)), []
+    mirror = context.mirror_for(context.ledger.runs.record(decision.run_id))
+    remarks = []
     mirror.fetch(stop)
     for branch, tip in decision.branches.items():
         mirror.keep(tip, f"{decision.run_id}/removed/{tip}")
@@ -97,11 +103,11 @@ def _remove(context: Context, decision: Decision, stop: ShouldStop) -> list[str]
                 delete_branch(mirror, branch, tip, stop)
         except Rejected as error:
             reason = "it has new commits" if error.reason == "stale info" else error.reason
-            left.append(f"{branch} was left in place: {reason}.")
-    return left
+            remarks.append(f"{branch} was left in place: {reason}.")
+    return remarks
 
 
-def _put_back(context: Context, decision: Decision, stop: ShouldStop) -> None:
+def _restore_branches(context: Context, decision: Decision, stop: ShouldStop) -> None:
     assert decision.run_id
     mirror = context.mirror_for(context.ledger.runs.record(decision.run_id))
     mirror.fetch(stop)

@@ -1,4 +1,4 @@
-"""What the repository says of a result now. Each warning is about the very commit that would land."""
+"""Checking a result against the repository as it is now. Each warning is about the commit that would land."""
 
 from dataclasses import replace
 from typing import TypeVar
@@ -13,7 +13,7 @@ from dispatcher.verifier.cross_check import Sides, needs_cross_check
 from dispatcher.verifier.diff_warnings import diff_warnings
 
 R = TypeVar("R", bound=Result)
-_UNJUDGED = "Tests or gate files were changed, and the base's own have not been run on this code."
+_NOT_CROSS_CHECKED = "Tests or gate files were changed, and the base's own have not been run on this code."
 
 
 def assessed(mirror: Mirror, result: R) -> R:
@@ -37,6 +37,7 @@ def base_was_rewritten(mirror: Mirror, result: Result, commit: str) -> bool:
 
 
 def awaits_cross_check(mirror: Mirror, record: RunRecord) -> bool:
+    """Return whether the run ended green on a commit that needs a cross-check, and has had none."""
     commit = record.ending.commit if record.ending and record.gates_green_at_exit else None
     if not commit or record.cross_check:
         return False
@@ -44,15 +45,18 @@ def awaits_cross_check(mirror: Mirror, record: RunRecord) -> bool:
 
 
 def _concerns_after_changes(mirror: Mirror, record: RunRecord, fork: str, work: str) -> tuple[str, ...]:
-    """Those about the run's own diff give way to those about the diff as it is now."""
-    own = record.ending and record.ending.commit
+    """Return the run's warnings, with those about its own diff replaced by those about the present diff."""
+    run_commit = record.ending and record.ending.commit
     redact = Redactor.of(mirror.project)
-    outdated = set(map(redact, diff_warnings(mirror, record.plan, own))) if own and mirror.has(own) else set()
+    outdated: set[str] = set()
+    if run_commit and mirror.has(run_commit):
+        outdated = set(map(redact, diff_warnings(mirror, record.plan, run_commit)))
     others = (warning for warning in record.progress.warnings if warning not in outdated)
     return (*others, *_unverified_warnings(mirror, replace(record.plan, base=fork), work))
 
 
 def _green_tree(mirror: Mirror, result: Result) -> GreenTree | None:
+    """Return the run's last green tree, unless the branch's tip is green itself."""
     record, commit = result.record, result.last_green
     if not commit or result.is_green or not mirror.has(commit):
         return None
@@ -62,23 +66,24 @@ def _green_tree(mirror: Mirror, result: Result) -> GreenTree | None:
 
 
 def _unverified_warnings(mirror: Mirror, plan: RunPlan, commit: str) -> tuple[str, ...]:
-    """For a commit that no run ended on, and that has therefore had no cross-check."""
+    """Return the warnings for a commit that no run ended on, and that has therefore had no cross-check."""
     warnings = map(Redactor.of(mirror.project), diff_warnings(mirror, plan, commit))
-    return (*warnings, _UNJUDGED) if Sides.of(mirror, plan, commit).checks else tuple(warnings)
+    return (*warnings, _NOT_CROSS_CHECKED) if Sides.of(mirror, plan, commit).checks else tuple(warnings)
 
 
 def _presence(mirror: Mirror, result: Result, work: str) -> Presence:
-    plan, own = result.record.plan, result.ending.commit
+    """Return whether the result's change is absent from the base, present on it, or reverted there."""
+    plan, run_commit = result.record.plan, result.ending.commit
     tip = mirror.branches().get(plan.base_branch, plan.base)
-    if not (own and mirror.has(own)):
+    if not (run_commit and mirror.has(run_commit)):
         return Presence.ABSENT
     if result.is_fixed_up and result.fork != work:
         if (found := presence(mirror, result.fork, work, tip, plan.run_id)) is not Presence.ABSENT:
             return found
     elif result.is_fixed_up:  # the base has the whole branch, less any file that a fix-up took out of it
         kept = {change.path for change in mirror.changes(plan.base, work)}
-        paths = {change.path for change in mirror.changes(plan.base, own)}
+        paths = {change.path for change in mirror.changes(plan.base, run_commit)}
         if paths & kept and paths - kept:
-            tree = history.with_files_of(mirror.path, own, plan.base, paths - kept)
+            tree = history.with_files_of(mirror.path, run_commit, plan.base, paths - kept)
             return presence(mirror, plan.base, tree, tip, plan.run_id)
-    return presence(mirror, plan.base, own, tip, plan.run_id)
+    return presence(mirror, plan.base, run_commit, tip, plan.run_id)

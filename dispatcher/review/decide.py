@@ -1,4 +1,4 @@
-"""`retry`, `discard` and `restore`, and what every decision begins with."""
+"""`retry`, `discard` and `restore`, and the locks and checks that every decision begins with."""
 
 import getpass
 import time
@@ -27,7 +27,7 @@ from dispatcher.review.result import Result
 from dispatcher.system.process import ShouldStop
 from dispatcher.worker.recover import recover_item
 
-OPEN = Status.REVIEW, Status.WAITING, Status.READY, Status.INBOX
+OPEN_STATUSES = Status.REVIEW, Status.WAITING, Status.READY, Status.INBOX
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,11 @@ def lock_for_decision(
     stop: ShouldStop,
     seen_run: str | None = None,
 ) -> Iterator[Item]:
-    """The item as it is now, with no run of it and no other decision on it under way."""
+    """Lock an item against runs and other decisions, and yield it as it is now.
+
+    An interrupted run or decision is finished first. Raises `UsageError` if the item's status is not in
+    `statuses`, or if it has been run again since `seen_run`.
+    """
     item_id = context.tracker.get(item_id).id
     with context.lock_item(item_id), logger.contextualize(item=item_id):
         recover_item(context, item_id, stop)
@@ -74,18 +78,18 @@ def lock_for_decision(
 def lock_mission_for_decision(
     context: Context, mission: Mission, stop: ShouldStop
 ) -> Iterator[MissionResult]:
-    """A completed mission, with each of its undecided parts held likewise."""
-    with ExitStack() as held:
+    """Lock each undecided part of a completed mission, and yield the mission's result."""
+    with ExitStack() as locks:
         for part in completed_mission(context, mission).parts:
-            held.enter_context(lock_for_decision(context, part.item.id, OPEN, stop))
+            locks.enter_context(lock_for_decision(context, part.item.id, OPEN_STATUSES, stop))
         mission_result = completed_mission(context, mission, stop)
-        if fallen := [
+        if withdrawn := [
             part.item_id
-            for part in mission_result.mission_evidence.parts
+            for part in mission_result.merged_parts
             if not is_current_part(context.ledger, context.tracker, mission, part)
         ]:
             raise UsageError(
-                f"item {join_names(fallen)} of mission {mission.id} has been sent back or set aside, "
+                f"item {join_names(withdrawn)} of mission {mission.id} has been sent back or set aside, "
                 "so nothing was changed. Decide on its items one by one"
             )
         if not mission_result.parts:
@@ -94,6 +98,7 @@ def lock_mission_for_decision(
 
 
 def decision_on(ledger: Ledger, item: Item, verb: DecisionKind, becomes: Status, **details: Any) -> Decision:
+    """Return a decision on the item's latest run, made now by the current user. It is not stored."""
     latest = ledger.runs.latest(item.id)
     return Decision(
         item_id=item.id,
@@ -108,7 +113,7 @@ def decision_on(ledger: Ledger, item: Item, verb: DecisionKind, becomes: Status,
 
 
 def branches_of(mirror: Mirror, runs: Sequence[RunRecord]) -> dict[str, str]:
-    """Those of every attempt that are still there."""
+    """Return the name and tip of each branch of these runs that the repository still has."""
     names = {run.branch for run in runs if run.plan.project == mirror.name}
     return {name: tip for name, tip in mirror.branches().items() if name in names}
 
@@ -120,17 +125,17 @@ def branches_by_part(mirror: Mirror, result: Result) -> list[dict[str, str]]:
     return [*others, last | own]
 
 
-def with_commits_of_others(
-    mirror: Mirror, result: Result, owned: Sequence[Mapping[str, str]], landing: str | None = None
+def branches_to_keep(
+    mirror: Mirror, result: Result, part_branches: Sequence[Mapping[str, str]], landing: str | None = None
 ) -> dict[str, str]:
     """Return each branch on which a person has commits that the base will not have, and what to say of it."""
-    own = {run.ending.commit for run in (*result.runs, result.record) if run.ending}
-    keepers = list(filter(None, (landing, mirror.branches().get(result.record.plan.base_branch))))
+    run_commits = {run.ending.commit for run in (*result.runs, result.record) if run.ending}
+    surviving_tips = list(filter(None, (landing, mirror.branches().get(result.record.plan.base_branch))))
     return {
         name: f"{name} was left in place: it has commits of yours that are not merged."
-        for branches in owned
+        for branches in part_branches
         for name, tip in branches.items()
-        if tip not in own and not any(mirror.contains(keeper, tip) for keeper in keepers)
+        if tip not in run_commits and not any(mirror.contains(surviving, tip) for surviving in surviving_tips)
     }
 
 
@@ -144,10 +149,12 @@ def retry(
     fresh: bool,
     seen_run: str | None = None,
 ) -> DecisionOutcome:
+    """Queue an item again. It goes on from its branch, unless `fresh` is set or its work was reverted."""
     if mission := context.ledger.missions.find(item_id):
         raise UsageError(f"{mission.id} is a mission. Retry the item that has to change")
-    with lock_for_decision(context, item_id, (*OPEN, Status.CANCELLED), stop, seen_run) as item:
-        asked, latest = context.ledger.decisions.next_run(item.id), context.ledger.runs.latest(item.id)
+    with lock_for_decision(context, item_id, (*OPEN_STATUSES, Status.CANCELLED), stop, seen_run) as item:
+        asked = context.ledger.decisions.next_run(item.id)
+        latest = context.ledger.runs.latest(item.id)
         lane = context.config.lane_for(item, lane) if lane else asked.lane
         fresh = fresh or asked.fresh
         if note and Comment(note) not in item.comments[-1:]:
@@ -156,20 +163,18 @@ def retry(
             context.ledger, item, DecisionKind.RETRIED, Status.READY, lane=lane, fresh=fresh
         )
         apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
-    start = (
-        latest.branch
-        if latest and latest.branch and not (fresh or _was_reverted(context.mirror_for(latest), latest, stop))
-        else "the base"
-    )
-    return DecisionOutcome(
-        item.id, f"Item {item.id} is queued again, from {start}{f', on lane {lane}' * bool(lane)}.", decision
-    )
+    start = "the base"
+    if latest and latest.branch and not (fresh or _was_reverted(context.mirror_for(latest), latest, stop)):
+        start = latest.branch
+    on_lane = f", on lane {lane}" if lane else ""
+    return DecisionOutcome(item.id, f"Item {item.id} is queued again, from {start}{on_lane}.", decision)
 
 
 def _was_reverted(mirror: Mirror, record: RunRecord, stop: ShouldStop) -> bool:
     with suppress(GitError):  # a retry does not need the repository to answer
         mirror.fetch(stop)
-    plan, commit = record.plan, record.ending and record.ending.commit
+    plan = record.plan
+    commit = record.ending and record.ending.commit
     if not (commit and mirror.has(commit) and (tip := mirror.branches().get(plan.base_branch))):
         return False
     return presence(mirror, plan.base, commit, tip, plan.run_id) is Presence.REVERTED
@@ -178,48 +183,55 @@ def _was_reverted(mirror: Mirror, record: RunRecord, stop: ShouldStop) -> bool:
 def discard(
     context: Context, item_id: str, stop: ShouldStop, *, seen_run: str | None = None
 ) -> DecisionOutcome:
-    with ExitStack() as held:
+    """Cancel an item, or a mission's undecided items, and remove their branches. `restore` undoes it."""
+    with ExitStack() as locks:
         if mission := context.ledger.missions.find(item_id):
-            mission_result = held.enter_context(lock_mission_for_decision(context, mission, stop))
+            mission_result = locks.enter_context(lock_mission_for_decision(context, mission, stop))
             result: Result = mission_result
             items = [part.item for part in mission_result.parts]
             mirror = context.mirror_for(mission_result.runs[-1])
         else:
-            item = held.enter_context(lock_for_decision(context, item_id, OPEN, stop, seen_run))
+            item = locks.enter_context(lock_for_decision(context, item_id, OPEN_STATUSES, stop, seen_run))
             runs = require_runs(context.ledger, item)
-            (mirror := context.mirror_for(runs[-1])).fetch(stop)
+            mirror = context.mirror_for(runs[-1])
+            mirror.fetch(stop)
             result = Result(item, runs, None, runs[-1].plan.base, ())
             items = [item]
-        item_id, owned = result.item.id, branches_by_part(mirror, result)
-        theirs = with_commits_of_others(mirror, result, owned)
-        owned = [{name: tip for name, tip in branches.items() if name not in theirs} for branches in owned]
-        left = list(theirs.values())
-        for item, branches in zip(items, owned, strict=True):
+        item_id = result.item.id
+        part_branches = branches_by_part(mirror, result)
+        kept = branches_to_keep(mirror, result, part_branches)
+        part_branches = [
+            {name: tip for name, tip in branches.items() if name not in kept} for branches in part_branches
+        ]
+        remarks = list(kept.values())
+        for item, branches in zip(items, part_branches, strict=True):
             decision = decision_on(
                 context.ledger, item, DecisionKind.DISCARDED, Status.CANCELLED, branches=branches, fresh=True
             )
-            left += apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
-    gone = (
-        f", with {join_names(names)}" if (names := [name for branches in owned for name in branches]) else ""
-    )
+            remarks += apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
+    removed = [name for branches in part_branches for name in branches]
+    with_branches = f", with {join_names(removed)}" if removed else ""
     undo = f"`dispatcher restore {item_id}` undoes that for 30 days"
-    return DecisionOutcome(item_id, f"Item {item_id} is discarded{gone}. {undo}.", decision, left)
+    return DecisionOutcome(item_id, f"Item {item_id} is discarded{with_branches}. {undo}.", decision, remarks)
 
 
 def restore(context: Context, item_id: str, stop: ShouldStop) -> DecisionOutcome:
+    """Undo the discard of an item, or of a mission's items, and bring their branches back."""
     if mission := context.ledger.missions.find(item_id):
         decisions = filter(
             None, map(context.ledger.decisions.current, [*mission.contract.members, mission.id])
         )
-        outcomes = [_restore(context, d.item_id, stop) for d in decisions if d.verb is DecisionKind.DISCARDED]
+        outcomes = [
+            _restore_item(context, d.item_id, stop) for d in decisions if d.verb is DecisionKind.DISCARDED
+        ]
         if not outcomes:
             raise UsageError(f"no item of mission {mission.id} has been discarded")
         return DecisionOutcome(mission.id, f"Item {mission.id} is restored.", outcomes[-1].decision)
-    return _restore(context, item_id, stop)
+    return _restore_item(context, item_id, stop)
 
 
-def _restore(context: Context, item_id: str, stop: ShouldStop) -> DecisionOutcome:
-    with lock_for_decision(context, item_id, (*OPEN, Status.CANCELLED), stop) as item:
+def _restore_item(context: Context, item_id: str, stop: ShouldStop) -> DecisionOutcome:
+    with lock_for_decision(context, item_id, (*OPEN_STATUSES, Status.CANCELLED), stop) as item:
         discarded = context.ledger.decisions.current(item.id)
         if not discarded or discarded.verb is not DecisionKind.DISCARDED:
             raise UsageError(f"item {item.id} has not been discarded, or has been retried or run since")
@@ -231,5 +243,7 @@ def _restore(context: Context, item_id: str, stop: ShouldStop) -> DecisionOutcom
             context.ledger, item, DecisionKind.RESTORED, discarded.was, branches=discarded.branches
         )
         apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
-    back = f", with {join_names(decision.branches)}" if decision.branches else ""
-    return DecisionOutcome(item.id, f"Item {item.id} is restored to {decision.becomes}{back}.", decision)
+    with_branches = f", with {join_names(decision.branches)}" if decision.branches else ""
+    return DecisionOutcome(
+        item.id, f"Item {item.id} is restored to {decision.becomes}{with_branches}.", decision
+    )

@@ -27,8 +27,8 @@ from dispatcher.review.merge_detection import is_merged
 from dispatcher.review.mission_result import (
     MissionResult,
     build_mission_result,
+    has_undecided_repair,
     is_current_part,
-    undecided_repair,
 )
 from dispatcher.review.result import Group, Result
 from dispatcher.system.process import ShouldStop
@@ -51,25 +51,31 @@ class Inbox:
         return next((result for result in self.results if result.item.id == item_id), None)
 
     def clear_to_accept(self) -> list[Result]:
-        """Verified, with no warning, and so is all beneath them. Those that shut out fewer go first."""
+        """Return the verified results that have no warning, and whose dependencies are as clear.
+
+        Each comes after its dependencies. Otherwise those that conflict with fewer of the others go first.
+        """
         verified = (r for r in self.results if r.group is Group.VERIFIED and not r.awaits_its_mission)
         clear = {result.item.id: result for result in verified if not result.warnings}
         for item_id in self.in_order(clear):
             if not clear.keys() >= set(clear[item_id].depends_on):
                 del clear[item_id]
-        turns = sorted(
+        ranked = sorted(
             clear.values(), key=lambda r: (len(clear.keys() & set(r.conflicting_items)), r.item.turn)
         )
-        return [clear[item_id] for item_id in self.in_order(result.item.id for result in turns)]
+        return [clear[item_id] for item_id in self.in_order(result.item.id for result in ranked)]
 
     def in_order(self, item_ids: Iterable[str]) -> list[str]:
-        """Each after those that it builds on."""
+        """Return the ids, each after those of the items that it builds on."""
         depends_on = {result.item.id: result.depends_on for result in self.results}
         return in_order({item_id: depends_on.get(item_id, ()) for item_id in item_ids})
 
 
 def open_inbox(context: Context, stop: ShouldStop) -> Inbox:
-    """Also finishes any decision that was cut short, and closes what has been merged by hand."""
+    """Fetch each repository, and return the results that wait for a decision.
+
+    It also finishes any decision that was interrupted, and closes the items that were merged by hand.
+    """
     apply_pending(context, stop)
     mirrors: dict[str, Mirror] = {}
     results = []
@@ -79,7 +85,7 @@ def open_inbox(context: Context, stop: ShouldStop) -> Inbox:
         if (project := runs[-1].plan.project) not in mirrors:
             mirrors[project] = _try_fetch(context.mirror_for(runs[-1]), stop)
         result = build_result(context, mirrors[project], item, runs)
-        if not _closed_as_merged(context, mirrors[project], result, stop):
+        if not _close_if_merged(context, mirrors[project], result, stop):
             results.append(result)
     results = _link_dependencies(_group_missions(context, results, stop))
     for result in results:
@@ -95,17 +101,20 @@ def open_inbox(context: Context, stop: ShouldStop) -> Inbox:
 
 
 def _group_missions(context: Context, results: list[Result], stop: ShouldStop) -> list[Result]:
-    """A mission stands for its parts until one of them is sent back or discarded on its own."""
+    """Replace the parts of each completed mission with one result for the mission.
+
+    The parts stay separate if one of them has been retried or discarded on its own.
+    """
     missions = context.ledger.missions
     for mission in (mission for mission in missions.all() if mission.state is MissionState.COMPLETED):
-        mission_evidence = missions.evidence(mission)[-1]
-        parts = [r for part in mission_evidence.parts for r in results if r.record.plan.run_id == part.run_id]
-        has_repair = undecided_repair(context.ledger, mission, mission_evidence)
+        evidence = missions.evidence(mission)[-1]
+        parts = [r for part in evidence.parts for r in results if r.record.plan.run_id == part.run_id]
+        has_repair = has_undecided_repair(context.ledger, mission, evidence)
         if not (parts or has_repair) or not all(
-            is_current_part(context.ledger, context.tracker, mission, part) for part in mission_evidence.parts
+            is_current_part(context.ledger, context.tracker, mission, part) for part in evidence.parts
         ):
             continue
-        mirror = context.mirror_for(context.ledger.runs.record(mission_evidence.parts[0].run_id))
+        mirror = context.mirror_for(context.ledger.runs.record(evidence.parts[0].run_id))
         if not parts:
             _try_fetch(mirror, stop)
         repairs = [_result_of(context, mirror, context.tracker.get(mission.id))] if has_repair else []
@@ -113,7 +122,7 @@ def _group_missions(context: Context, results: list[Result], stop: ShouldStop) -
             context.ledger, context.tracker, mirror, mission, [*parts, *repairs]
         )
         results = [result for result in results if result not in parts]
-        if not _closed_as_merged(context, mirror, mission_result, stop):
+        if not _close_if_merged(context, mirror, mission_result, stop):
             results.insert(0, mission_result)
     return results
 
@@ -123,13 +132,14 @@ def _result_of(context: Context, mirror: Mirror, item: Item) -> Result:
 
 
 def _link_dependencies(results: Sequence[Result]) -> list[Result]:
-    """Each knows its neighbours in the stack, and comes after those beneath it."""
-    holder = {run.plan.run_id: result.item.id for result in results for run in result.runs}
-    depends_on = {
-        r.item.id: tuple({holder[f.run_id]: 0 for f in r.record.plan.foundations if f.run_id in holder})
-        for r in results
-    }
-    stacked = {
+    """Fill in each result's `depends_on` and `dependents`, and sort it after its dependencies."""
+    item_of_run = {run.plan.run_id: result.item.id for result in results for run in result.runs}
+    depends_on: dict[str, tuple[str, ...]] = {}
+    for result in results:
+        run_ids = (dependency.run_id for dependency in result.record.plan.foundations)
+        item_ids = (item_of_run[run_id] for run_id in run_ids if run_id in item_of_run)
+        depends_on[result.item.id] = tuple(dict.fromkeys(item_ids))
+    linked = {
         r.item.id: replace(
             r,
             depends_on=depends_on[r.item.id],
@@ -137,11 +147,11 @@ def _link_dependencies(results: Sequence[Result]) -> list[Result]:
         )
         for r in results
     }
-    return [stacked[item_id] for item_id in in_order(depends_on)]
+    return [linked[item_id] for item_id in in_order(depends_on)]
 
 
 def look_up(context: Context, inbox: Inbox, item_id: str) -> Result:
-    """With the whole item, whether or not it still waits for a decision."""
+    """Return an item's result, with the item fetched in full, whether or not it is still in the inbox."""
     item = context.tracker.get(item_id)
     if listed := inbox.find(item.id):
         return listed.with_item(item)
@@ -152,28 +162,26 @@ def look_up(context: Context, inbox: Inbox, item_id: str) -> Result:
 
 
 def completed_mission(context: Context, mission: Mission, fetch: ShouldStop | None = None) -> MissionResult:
-    """With those of its parts that wait for a decision."""
+    """Return a completed mission's result, with those of its parts that wait for a decision.
+
+    If `fetch` is given, the repository is fetched first, and `fetch` says when to give that up.
+    """
     if mission.state is not MissionState.COMPLETED:
         raise UsageError(
             f"mission {mission.id} is {mission.state}. See `dispatcher mission show {mission.id}`"
         )
-    mission_evidence = context.ledger.missions.evidence(mission)[-1]
-    mirror = context.mirror_for(context.ledger.runs.record(mission_evidence.parts[0].run_id))
+    evidence = context.ledger.missions.evidence(mission)[-1]
+    mirror = context.mirror_for(context.ledger.runs.record(evidence.parts[0].run_id))
     if fetch:
         mirror.fetch(fetch)
     ids = [
         p.item_id
-        for p in mission_evidence.parts
-        if p.item_id != mission.id or undecided_repair(context.ledger, mission, mission_evidence)
+        for p in evidence.parts
+        if p.item_id != mission.id or has_undecided_repair(context.ledger, mission, evidence)
     ]
     items = [item for item in map(context.tracker.get, ids) if item.status in (Status.REVIEW, Status.WAITING)]
-    return build_mission_result(
-        context.ledger,
-        context.tracker,
-        mirror,
-        mission,
-        [_result_of(context, mirror, item) for item in items],
-    )
+    parts = [_result_of(context, mirror, item) for item in items]
+    return build_mission_result(context.ledger, context.tracker, mirror, mission, parts)
 
 
 def ended_runs(ledger: Ledger, item_id: str) -> tuple[RunRecord, ...]:
@@ -181,13 +189,16 @@ def ended_runs(ledger: Ledger, item_id: str) -> tuple[RunRecord, ...]:
 
 
 def require_runs(ledger: Ledger, item: Item) -> tuple[RunRecord, ...]:
+    """Return the item's ended runs. Raises `UsageError` if it has none."""
     if runs := ended_runs(ledger, item.id):
         return runs
     raise UsageError(f"item {item.id} has no result yet. `dispatcher review` lists those that have")
 
 
 def build_result(context: Context, mirror: Mirror, item: Item, runs: tuple[RunRecord, ...]) -> Result:
-    record, branches = runs[-1], mirror.branches()
+    """Return the result of the item's latest run, going by the mirror as it was last fetched."""
+    record = runs[-1]
+    branches = mirror.branches()
     plan, ending = record.plan, record.ending
     assert ending
     mission = context.ledger.missions.of_item(item.id, record.started_at)
@@ -201,26 +212,27 @@ def build_result(context: Context, mirror: Mirror, item: Item, runs: tuple[RunRe
     # A maintainer may have rebased it, and then the base's own commits are no part of the work.
     is_as_built = work == ending.commit or (plan.foundations and mirror.contains(work, plan.base))
     fork = plan.base if is_as_built else history.fork_point(mirror.path, tip, work) or plan.base
-    is_free = (
+    dependencies_have_landed = (
         plan.stacked_on
         and is_as_built
         and all(is_merged_by_decision(context.ledger, f) for f in plan.foundations)
     )
     conflicts: tuple[str, ...] = ()
-    if is_free:
+    if dependencies_have_landed:
         conflicts = merges.rebase_tree(mirror, work, tip, [fork]).conflicts
     elif tip != fork:
         conflicts = merges.merge(mirror, tip, work).conflicts
+    files = history.stats(mirror.path, fork, work)
+    lacks_cross_check = work == ending.commit and awaits_cross_check(mirror, record)
+    is_still_running = record.awaits_delivery and item.status is Status.ACTIVE and context.is_locked(item.id)
     result = Result(
         item=item,
         runs=runs,
         work=work,
         fork=fork,
-        files=history.stats(mirror.path, fork, work),
-        awaits_cross_check=work == ending.commit and awaits_cross_check(mirror, record),
-        is_still_running=record.awaits_delivery
-        and item.status is Status.ACTIVE
-        and context.is_locked(item.id),
+        files=files,
+        awaits_cross_check=lacks_cross_check,
+        is_still_running=is_still_running,
         stale_reason=why_stale(context.ledger, plan),
         part_of=mission,
         is_branch_gone=record.branch is not None and record.branch not in branches,
@@ -237,15 +249,19 @@ def _try_fetch(mirror: Mirror, stop: ShouldStop) -> Mirror:
     return mirror
 
 
-def _closed_as_merged(context: Context, mirror: Mirror, result: Result, stop: ShouldStop) -> bool:
-    """Its branches are left alone: looking at the inbox deletes nothing."""
+def _close_if_merged(context: Context, mirror: Mirror, result: Result, stop: ShouldStop) -> bool:
+    """Close the result's items if it was merged by hand. Return whether it leaves the inbox.
+
+    Its branches are left alone, because looking at the inbox must delete nothing.
+    """
     if not is_merged(context.ledger, mirror, result):
         return False
-    parts = result.parts_to_decide
-    return False not in {_close(context, part, result.work, stop) for part in parts}
+    closed = [_close(context, part, result.work, stop) for part in result.parts_to_decide]
+    return all(closed)
 
 
 def _close(context: Context, result: Result, work: str | None, stop: ShouldStop) -> bool:
+    """Record that an item was merged by hand. Return False if a person has reopened it since."""
     decision = Decision(
         item_id=result.item.id,
         run_id=result.record.plan.run_id,
@@ -270,7 +286,9 @@ def _close(context: Context, result: Result, work: str | None, stop: ShouldStop)
 
 
 def _conflicting_items(mirror: Mirror, result: Result, results: Sequence[Result]) -> tuple[str, ...]:
-    plan, paths = result.record.plan, _paths(result)
+    """Return the ids of the other results on the same base that cannot be merged with this one."""
+    plan = result.record.plan
+    paths = _paths(result)
 
     def conflicts(other: Result) -> bool:
         theirs = other.record.plan

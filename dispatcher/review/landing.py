@@ -24,11 +24,11 @@ from dispatcher.repository.upstream import Upstream
 from dispatcher.review.apply import apply_decision, is_in_base
 from dispatcher.review.assessment import base_was_rewritten
 from dispatcher.review.decide import (
-    OPEN,
+    OPEN_STATUSES,
     DecisionOutcome,
     branches_by_part,
+    branches_to_keep,
     decision_on,
-    with_commits_of_others,
 )
 from dispatcher.review.landing_commit import MessageOptions, is_claimed, landing_commit
 from dispatcher.review.result import Result
@@ -53,12 +53,15 @@ class Landing:
     stop: ShouldStop
 
     def land(self, constraints: ConstraintChecker, message_options: MessageOptions) -> DecisionOutcome | None:
-        """None if the base moved meanwhile, so that the merge has to be made and checked again."""
+        """Merge, verify and move the base. Raises `Refused` if the result cannot land.
+
+        Return None if the base moved meanwhile, so that the merge has to be made and verified again.
+        """
         tip = self._tip()
         self._refuse_unmerged_dependency(tip)
-        self._check_nothing_comes_back()
+        self._refuse_removed_work()
         if checkout := BaseCheckout.find(self.mirror, self._base):
-            checkout.check_idle()  # now too, so that nobody waits for the gate in vain
+            checkout.check_idle()  # checked early too, so that nobody waits for the gate in vain
         merged = self._merge(tip, message_options)
         return self._record(self._verify(tip, merged, constraints))
 
@@ -66,14 +69,14 @@ class Landing:
     def _base(self) -> str:
         return self.result.record.plan.base_branch
 
-    def _retry(self, flags: str = "") -> str:
+    def _retry_command(self, flags: str = "") -> str:
         item_id = "ITEM" if self.result.as_mission else self.result.item.id
         return f"`dispatcher retry {item_id}{flags}`"
 
     def _tip(self) -> str:
         project = self.mirror.project
         if self.mirror.is_result_branch(self._base) and self._base != project.base:
-            advice = f"Set the project's base, and {self._retry(' --fresh')}."
+            advice = f"Set the project's base, and {self._retry_command(' --fresh')}."
             raise Refused(f"it was run on {self._base}, which is the branch of a result and no base", advice)
         if not (tip := self.mirror.branches().get(self._base)):
             raise UsageError(
@@ -82,12 +85,12 @@ class Landing:
         return tip
 
     def _refuse_unmerged_dependency(self, tip: str) -> None:
-        """Its branch has the work beneath it too, which must not go into the base unasked."""
+        """Refuse if the branch contains another item's unmerged work, which must not land unasked."""
         context, mirror, result = self.context, self.mirror, self.result
         parts = transitive_dependencies(context.ledger, result.record.plan)
         missing = [part for part in parts if not mirror.contains(tip, part.commit)]
         if missing and result.stale_reason:
-            raise Refused(result.stale_reason, f"{self._retry()} builds it again.")
+            raise Refused(result.stale_reason, f"{self._retry_command()} builds it again.")
         statuses = {part: context.tracker.get(part.item_id).status for part in reversed(missing)}
         waiting = [
             p.item_id
@@ -97,7 +100,7 @@ class Landing:
         if not waiting:
             return
         together = shlex.join(["dispatcher", "accept", *waiting, result.item.id])
-        is_open = all(status in OPEN for part, status in statuses.items() if part.item_id in waiting)
+        is_open = all(status in OPEN_STATUSES for part, status in statuses.items() if part.item_id in waiting)
         advice = (
             f"`{together}` takes them in order."
             if is_open
@@ -105,14 +108,17 @@ class Landing:
         )
         raise Refused(f"it is stacked on item {join_names(waiting)}, which is not merged yet", advice)
 
-    def _check_nothing_comes_back(self) -> None:
+    def _refuse_removed_work(self) -> None:
+        """Refuse if landing would bring back work that was taken off the base, or reverted there."""
         result, base = self.result, self._base
         if base_was_rewritten(self.mirror, result, self.work):
-            advice = f"{self._retry()} carries its own changes over to {base} as it is now."
+            advice = f"{self._retry_command()} carries its own changes over to {base} as it is now."
             raise Refused(f"it would bring back commits that have been taken off {base}", advice)
         if result.presence is Presence.REVERTED:
             closing = shlex.join(["dispatcher", "move", result.item.id, "done"])
-            advice = f"{self._retry()} starts it again from {base}, and `{closing}` closes it as it is."
+            advice = (
+                f"{self._retry_command()} starts it again from {base}, and `{closing}` closes it as it is."
+            )
             raise Refused(f"it has been merged into {base} before, and reverted there", advice)
         if result.reverted_parts:
             reverted = join_names(result.reverted_parts)
@@ -120,20 +126,22 @@ class Landing:
             raise Refused(reason, "Decide on its items one by one.")
 
     def _merge(self, tip: str, message_options: MessageOptions) -> str:
+        """Return the commit that the base would move to."""
         mirror, work, plan = self.mirror, self.work, self.result.record.plan
         without = self.result.landed_in_other_form(self.context.ledger, mirror, work, tip)
         merge = merges.rebase_tree(mirror, work, tip, without) if without else merges.merge(mirror, tip, work)
         if not merge.is_clean:
-            advice = f"Resolve that on the branch, or {self._retry(' --fresh')}."
+            advice = f"Resolve that on the branch, or {self._retry_command(' --fresh')}."
             raise Refused(f"it conflicts with {self._base} in {join_names(merge.conflicts)}", advice)
         if merge.tree != mirror.tree(tip):
             return landing_commit(mirror, self.result, work, tip, merge.tree, without, message_options)
         if presence(mirror, plan.base, work, tip, plan.run_id) is not Presence.PRESENT:
             reason = f"merging it would change nothing, and yet {self._base} does not have its change"
-            raise Refused(reason, f"{self._retry(' --fresh')} does the work again.")
+            raise Refused(reason, f"{self._retry_command(' --fresh')} does the work again.")
         return tip  # the base has the change already, but the item's own gate has yet to say so
 
     def _verify(self, tip: str, merged: str, constraints: ConstraintChecker) -> Receipt:
+        """Run the gate on the merged commit, and return its receipt. Raises `Refused` if it does not pass."""
         check_copies(self.mirror, tip)
         criterion = freeze_criterion(self.mirror, tip, self.result.item, keeps_files=constraints.keeps_files)
         candidate = Candidate(tip, merged, criterion, self._base)
@@ -147,9 +155,9 @@ class Landing:
     def _record(self, receipt: Receipt) -> DecisionOutcome | None:
         """Store the decision, move the base, and close the item."""
         context, mirror, result, stop = self.context, self.mirror, self.result, self.stop
-        owned = branches_by_part(mirror, result)
-        theirs = with_commits_of_others(mirror, result, owned, self.work)
-        made = [
+        part_branches = branches_by_part(mirror, result)
+        kept = branches_to_keep(mirror, result, part_branches, self.work)
+        decisions_to_apply = [
             decision_on(
                 context.ledger,
                 part.item,
@@ -158,29 +166,32 @@ class Landing:
                 commit=self.work,
                 claimant="engine" if is_claimed(result, self.work) else "maintainer",
                 receipt=receipt,
-                branches={name: at for name, at in branches.items() if name not in theirs},
+                branches={name: at for name, at in branches.items() if name not in kept},
             )
-            for part, branches in zip(result.parts_to_decide, owned, strict=True)
+            for part, branches in zip(result.parts_to_decide, part_branches, strict=True)
         ]
-        numbers, decision = [context.ledger.decisions.intend(each) for each in made], made[-1]
+        numbers = [context.ledger.decisions.intend(each) for each in decisions_to_apply]
+        decision = decisions_to_apply[-1]
         try:
             if receipt.commit != receipt.base:
                 fast_forward(mirror, self._base, receipt.base, receipt.commit, stop)
         except GitError as error:
-            if not self._arrived_anyway(decision, error):
+            if not self._base_moved_anyway(decision, error):
                 for number in numbers:
-                    context.ledger.decisions.settle(number, void=True)
+                    context.ledger.decisions.mark_void(number)
                 mirror.fetch(stop)
-                return self._not_moved(error) if mirror.branches().get(self._base) == receipt.base else None
-        now = f"{self._base} is at {receipt.commit[:10]}, and the gate passed on it"
-        details = [*self._remarks(), *theirs.values()]
+                if mirror.branches().get(self._base) != receipt.base:
+                    return None  # someone else has moved it
+                return self._handle_failed_move(error)
+        summary = f"{self._base} is at {receipt.commit[:10]}, and the gate passed on it"
+        details = [*self._remarks(), *kept.values()]
         try:
-            for number, each in zip(numbers, made, strict=True):
+            for number, each in zip(numbers, decisions_to_apply, strict=True):
                 details += apply_decision(context, number, each, stop)
         except DispatcherError as error:
             details.append(f"The next `dispatcher review` will tidy up: {error}")
         return DecisionOutcome(
-            result.item.id, f"Item {result.item.id} is accepted: {now}.", decision, details
+            result.item.id, f"Item {result.item.id} is accepted: {summary}.", decision, details
         )
 
     def _remarks(self) -> Iterator[str]:
@@ -200,7 +211,8 @@ class Landing:
             moved = f"Only the local branch {self._base} has moved, and nothing was pushed to {upstream}."
             yield f"{moved} {push}"
 
-    def _arrived_anyway(self, decision: Decision, error: GitError) -> bool:
+    def _base_moved_anyway(self, decision: Decision, error: GitError) -> bool:
+        """Return whether the base has the commit, although git reported an error in moving it."""
         try:
             return is_in_base(self.context, decision, self.stop)
         except GitError:
@@ -208,13 +220,12 @@ class Landing:
                 f"it is not known whether the base moved: {error}. The next `dispatcher review` will look"
             ) from None
 
-    def _not_moved(self, error: GitError) -> DecisionOutcome:
-        record, project, item_id, base = (
-            self.result.record,
-            self.mirror.project,
-            self.result.item.id,
-            self._base,
-        )
+    def _handle_failed_move(self, error: GitError) -> DecisionOutcome:
+        """Open a pull request if the base is protected and the project allows one. Otherwise raise."""
+        record = self.result.record
+        project = self.mirror.project
+        item_id = self.result.item.id
+        base = self._base
         if not isinstance(error, Rejected):
             raise error
         may_propose = (

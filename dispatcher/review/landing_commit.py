@@ -35,29 +35,32 @@ def landing_commit(
     without: Sequence[str],
     options: MessageOptions,
 ) -> str:
-    """`tree` is the merge of `work` and `tip`. The history of `without` stays out."""
-    plan, project, claimed = result.record.plan, mirror.project, is_claimed(result, work)
+    """Make the commit that the base will move to: a squash, a fast-forward or a merge.
+
+    `tree` is the merge of `work` and `tip`. The commits in `without` are kept out of the history.
+    """
+    plan = result.record.plan
+    project = mirror.project
+    claimed = is_claimed(result, work)
     maintainer = Maintainer(mirror, lane=plan.lane, signoff=options.signoff or project.signoff)
-    commits = work if project.merge == "merge" else None
-    if commits and without:
-        commits = rebased(mirror, work, tip, without)
-        if commits and mirror.tree(commits) != tree:  # a merge on the branch had changes of its own
-            commits = None
-    if not commits:
+    branch_tip = work if project.merge == "merge" else None
+    if branch_tip and without:
+        branch_tip = rebased(mirror, work, tip, without)
+        if branch_tip and mirror.tree(branch_tip) != tree:  # a merge on the branch had changes of its own
+            branch_tip = None
+    if not branch_tip:
         summary = result.ending.summary if result.ending.disposition is Disposition.DONE else None
         authors = mirror.git("log", "--format=%an <%ae>", work, "--not", tip, *without).splitlines()
-        others = sorted(set(authors) - {str(maintainer.author), str(plan.author), str(WORKER)})
-        message = render("commit_squash", plan=plan, summary=summary, is_claimed=claimed, others=others)
+        co_authors = sorted(set(authors) - {str(maintainer.author), str(plan.author), str(WORKER)})
+        message = render("commit_squash", plan=plan, summary=summary, is_claimed=claimed, others=co_authors)
         commit = maintainer.commit(tree, [tip], _message(mirror, plan, f"{message}\n", options))
-    elif claimed and mirror.contains(commits, tip):
-        commit = maintainer.adopt(
-            commits, tip, _message(mirror, plan, Commit.read(mirror, commits).message, options)
-        )
+    elif claimed and mirror.contains(branch_tip, tip):
+        message = _message(mirror, plan, Commit.read(mirror, branch_tip).message, options)
+        commit = maintainer.adopt(branch_tip, tip, message)
     else:
-        message = _message(
-            mirror, plan, render("commit_merge", plan=plan, is_claimed=claimed) + "\n", options
-        )
-        commit = maintainer.commit(tree, [tip, maintainer.adopt(commits, tip)], message)
+        default = render("commit_merge", plan=plan, is_claimed=claimed) + "\n"
+        message = _message(mirror, plan, default, options)
+        commit = maintainer.commit(tree, [tip, maintainer.adopt(branch_tip, tip)], message)
     mirror.keep(commit, f"{plan.run_id}/merge")
     return commit
 
@@ -79,9 +82,9 @@ def _message(mirror: Mirror, plan: RunPlan, default: str, message_options: Messa
         text = mirror.git("stripspace", "--strip-comments", stdin=edited)
     if not (text := mirror.git("stripspace", stdin=text)):
         raise UsageError(f"the message is empty, so item {plan.item_id} was not accepted")
-    options = (
+    trailer_flags = (
         f"--trailer={line}"
         for line in trailers.split("\n")
         if line.startswith(("Dispatcher-", "Co-authored-by"))
     )
-    return mirror.git("interpret-trailers", "--no-divider", *options, stdin=f"{text}\n") + "\n"
+    return mirror.git("interpret-trailers", "--no-divider", *trailer_flags, stdin=f"{text}\n") + "\n"

@@ -25,7 +25,10 @@ from dispatcher.trackers.contract import Tracker, UnknownItem
 
 @dataclass(frozen=True, kw_only=True)
 class MissionResult(Result):
-    """`runs` are those of its parts, each after its blockers, and then its repairs."""
+    """The result of a completed mission.
+
+    `runs` holds the runs of its parts, each after its blockers, and then its repairs.
+    """
 
     mission: Mission
     mission_evidence: MissionEvidence
@@ -33,15 +36,12 @@ class MissionResult(Result):
 
     @cached_property
     def record(self) -> RunRecord:
-        """The mission, told as if it had been one run. It has the id of the last."""
-        last, receipt, progresses = (
-            self.runs[-1],
-            self.mission_evidence.receipt,
-            [run.progress for run in self.runs],
-        )
-        assert self.mission_evidence.branch
+        """A record that presents the mission as one run. It has the id of the last run."""
+        last = self.runs[-1]
+        receipt, branch = self.mission_evidence.receipt, self.mission_evidence.branch
+        assert branch
         repairs = sum(run.plan.item_id == self.mission.id and run.spent_attempt for run in self.runs)
-        summary = f"Its items pass together{', after a repair' * bool(repairs)}."
+        summary = "Its items pass together, after a repair." if repairs else "Its items pass together."
         plan = replace(
             last.plan,
             item_id=self.mission.id,
@@ -51,19 +51,13 @@ class MissionResult(Result):
             base=receipt.base,
             criterion=self.mission_evidence.criterion,
             stacked_on=None,
-            foundations=tuple(self._outside_foundations),
+            foundations=tuple(self._outside_dependencies),
         )
-        push = Effect(
-            0,
-            Push(receipt.commit, self.mission_evidence.branch),
-            EffectStatus.SETTLED,
-            self.mission_evidence.branch,
-            None,
-        )
+        push = Effect(0, Push(receipt.commit, branch), EffectStatus.SETTLED, branch, None)
         progress = RunProgress(
-            spend=sum((progress.spend for progress in progresses), Spend()),
+            spend=sum((run.progress.spend for run in self.runs), Spend()),
             warnings=tuple(
-                f"{run.plan.item_id}: {concern}" for run in self._merged for concern in run.concerns
+                f"{run.plan.item_id}: {concern}" for run in self._merged_runs for concern in run.concerns
             ),
         )
         ending = RunEnding(
@@ -102,25 +96,26 @@ class MissionResult(Result):
 
     @property
     def warnings(self) -> list[str]:
-        troubles = {
-            "The branch of item {} has been changed, and that is not in the mission.": [
-                part.item.id for part in self.parts if part.is_fixed_up
-            ],
-            "Item {} changed tests or gate files, and was not cross-checked.": [
-                part.item.id for part in self.parts if part.awaits_cross_check
-            ],
-            "Item {} has been merged before, and reverted.": self.reverted_parts,
-        }
-        return super().warnings + [text.format(", ".join(ids)) for text, ids in troubles.items() if ids]
+        warnings = super().warnings
+        if changed := ", ".join(part.item.id for part in self.parts if part.is_fixed_up):
+            warnings.append(f"The branch of item {changed} has been changed, and that is not in the mission.")
+        if unchecked := ", ".join(part.item.id for part in self.parts if part.awaits_cross_check):
+            warnings.append(f"Item {unchecked} changed tests or gate files, and was not cross-checked.")
+        if reverted := ", ".join(self.reverted_parts):
+            warnings.append(f"Item {reverted} has been merged before, and reverted.")
+        return warnings
 
     @property
     def notes(self) -> list[str]:
-        left = self.mission.contract.members.keys() - {part.item_id for part in self.mission_evidence.parts}
-        return super().notes + [f"Optional, and left out: item {', '.join(sorted(left))}."] * bool(left)
+        notes = super().notes
+        merged = {part.item_id for part in self.mission_evidence.parts}
+        if left_out := self.mission.contract.members.keys() - merged:
+            notes.append(f"Optional, and left out: item {', '.join(sorted(left_out))}.")
+        return notes
 
     @property
     def gate(self) -> str:
-        """A mission's gate is not run on the base."""
+        """The gate's verdict on the merged parts alone, since a mission's gate is not run on the base."""
         return "not run" if self.is_fixed_up else "green together"
 
     def evidence(self) -> Iterator[tuple[bool | None, str]]:
@@ -129,7 +124,9 @@ class MissionResult(Result):
         yield True, "The project's gate, the mission's and each item's own pass on the merged whole."
         for part in self.members:
             yield from (
-                (speaks, f"{part.item.id}: {line}") for speaks, line in part.evidence() if speaks is not None
+                (supports, f"{part.item.id}: {line}")
+                for supports, line in part.evidence()
+                if supports is not None
             )
         if all(part.record.progress.base_green for part in self.members):
             yield (
@@ -142,30 +139,30 @@ class MissionResult(Result):
         return f"dispatcher verify {self.mission.id}"
 
     @property
-    def _merged(self) -> list[RunRecord]:
+    def _merged_runs(self) -> list[RunRecord]:
         ids = {part.run_id for part in self.mission_evidence.parts}
         return [run for run in self.runs if run.plan.run_id in ids]
 
     @property
-    def _outside_foundations(self) -> list[Dependency]:
+    def _outside_dependencies(self) -> list[Dependency]:
+        """The results that its parts are built on, and that are not parts of the mission themselves."""
         inside = {part.item_id for part in self.mission_evidence.parts}
-        depends_on = (part for run in self._merged for part in run.plan.foundations)
+        depends_on = (part for run in self._merged_runs for part in run.plan.foundations)
         return [part for part in dict.fromkeys(depends_on) if part.item_id not in inside]
 
 
 def build_mission_result(
     ledger: Ledger, tracker: Tracker[Any], mirror: Mirror, mission: Mission, parts: Sequence[Result]
 ) -> MissionResult:
-
-    mission_evidence, branches = ledger.missions.evidence(mission)[-1], mirror.branches()
+    """Return a mission's result from its latest evidence. `parts` are its undecided items' results."""
+    mission_evidence = ledger.missions.evidence(mission)[-1]
+    branches = mirror.branches()
     runs = tuple(
         run for part in mission_evidence.parts for run in ledger.runs.history(part.item_id) if run.ending
     )
     base, commit = mission_evidence.receipt.base, mission_evidence.receipt.commit
-    work, tip = (
-        branches.get(mission_evidence.branch or "", commit),
-        branches.get(runs[-1].plan.base_branch, base),
-    )
+    work = branches.get(mission_evidence.branch or "", commit)
+    tip = branches.get(runs[-1].plan.base_branch, base)
     fork = base if work == commit else history.fork_point(mirror.path, tip, work) or base
     item = Item(
         **vars(integration_task(ledger, mission, mission_evidence.parts)),
@@ -176,14 +173,14 @@ def build_mission_result(
     )
     own_branches = [evidence.branch for evidence in ledger.missions.evidence(mission)]
     own_branches += [repair.branch for repair in ledger.runs.history(mission.id)]
-    is_there = mirror.has(work)
+    has_work = mirror.has(work)
     mission_result = MissionResult(
         item,
         runs,
-        work if is_there else None,
+        work if has_work else None,
         fork,
-        history.stats(mirror.path, fork, work) if is_there else (),
-        base_conflicts=merges.merge(mirror, tip, work).conflicts if is_there else (),
+        history.stats(mirror.path, fork, work) if has_work else (),
+        base_conflicts=merges.merge(mirror, tip, work).conflicts if has_work else (),
         stale_reason=next((part.stale_reason for part in parts if part.stale_reason), None),
         mission_branches=frozenset(filter(None, own_branches)),
         mission=mission,
@@ -194,26 +191,25 @@ def build_mission_result(
 
 
 def is_current_part(ledger: Ledger, tracker: Tracker[Any], mission: Mission, part: Dependency) -> bool:
-    """It is still the item's result, and no person has set it aside, here or in the tracker."""
-    latest, decided = ledger.runs.latest(part.item_id), ledger.decisions.current(part.item_id)
-    if (
-        not latest
-        or latest.plan.run_id != part.run_id
-        or (decided and decided.verb in (DecisionKind.RETRIED, DecisionKind.DISCARDED))
-    ):
+    """Return whether a part is still its item's result, and is not set aside here or in the tracker."""
+    latest = ledger.runs.latest(part.item_id)
+    decided = ledger.decisions.current(part.item_id)
+    if not latest or latest.plan.run_id != part.run_id:
         return False
+    if decided and decided.verb in (DecisionKind.RETRIED, DecisionKind.DISCARDED):
+        return False
+    if part.item_id == mission.id:  # a repair, which has no item in the tracker
+        return True
     with contextlib.suppress(UnknownItem):
-        return part.item_id == mission.id or tracker.get(part.item_id).status in (
-            Status.REVIEW,
-            Status.WAITING,
-            Status.DONE,
-        )
+        return tracker.get(part.item_id).status in (Status.REVIEW, Status.WAITING, Status.DONE)
     return False
 
 
-def undecided_repair(ledger: Ledger, mission: Mission, mission_evidence: MissionEvidence) -> bool:
-    """A repair is a part like the others, and is still to be merged when they all have been."""
+def has_undecided_repair(ledger: Ledger, mission: Mission, mission_evidence: MissionEvidence) -> bool:
+    """Return whether the mission ended with a repair that still waits for a decision.
+
+    A repair is a part like the others, so it still has to be merged after they all have been.
+    """
     decided = ledger.decisions.current(mission.id)
-    return mission_evidence.parts[-1].item_id == mission.id and (
-        not decided or decided.verb is DecisionKind.RESTORED
-    )
+    ends_with_repair = mission_evidence.parts[-1].item_id == mission.id
+    return ends_with_repair and (not decided or decided.verb is DecisionKind.RESTORED)

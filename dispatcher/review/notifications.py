@@ -30,11 +30,13 @@ _ROWS = 10  # of each group; a phone shows little more
 
 
 class NotificationSender:
+    """Sends notifications for the poll loop. After a failure it waits before it tries again."""
+
     def __init__(self) -> None:
         self._not_before = 0.0
 
     def __call__(self, context: Context, stop: ShouldStop, *, drained: bool) -> None:
-        """After each poll. `drained` says that a `work --drain` has come to its end."""
+        """Send what is due. It is called after each poll, with `drained` set when a `work --drain` ends."""
         if not (settings := context.config.notify) or (time.monotonic() < self._not_before and not drained):
             return
         with contextlib.suppress(Timeout), context.state_dir.lock("notify", "").acquire(timeout=0):
@@ -43,7 +45,7 @@ class NotificationSender:
                     now = time.time()
                     if not Notifier(settings).send(compose):
                         raise DispatcherError("no service took it")
-                    context.ledger.notifications.sent(topic, now)
+                    context.ledger.notifications.mark_sent(topic, now)
                 except DispatcherError as error:
                     logger.warning("a notification was not sent, and will be tried again: {}", error)
                     self._not_before = time.monotonic() + _RETRY_SECONDS
@@ -52,53 +54,66 @@ class NotificationSender:
 def _due(
     context: Context, settings: Notify, stop: ShouldStop, *, drained: bool
 ) -> Iterator[tuple[str, Callable[[str], Message | None]]]:
+    """Yield the topic of each notification that is due, and a function that composes it for a host."""
     ledger = context.ledger
     ledger.notifications.forget_lifted_holds()
     for hold in context.lanes.holds_in_force():
         if hold.target.kind is not HoldKind.ITEM and ledger.notifications.sent_at(hold.subject) is None:
             yield hold.subject, partial(_alert, context, hold)
 
-    last = ledger.notifications.sent_at(DIGEST) or 0
+    last_digest = ledger.notifications.sent_at(DIGEST) or 0
     window = context.config.service.window
-    dawn = window.closes if window else settings.digest_at
-    night_ended = time.time() if drained else Window(dawn, dawn).latest(time.time())[0]
-    # The runs that the window's end stops are worth waiting for. Without one, there may never be a lull.
+    digest_time = window.closes if window else settings.digest_at
+    night_ended = time.time() if drained else Window(digest_time, digest_time).latest(time.time())[0]
+    # Wait for the runs that the window's end stops. With no window, runs may never stop, so do not wait.
     is_winding_down = (
         window and not drained and window.latest(time.time())[1] <= time.time() and ledger.runs.running()
     )
-    since = max(last, night_ended - 24 * 3600)
-    if last < night_ended and not is_winding_down and (runs := ledger.runs.between(last, night_ended)):
+    since = max(last_digest, night_ended - 24 * 3600)
+    if (
+        last_digest < night_ended
+        and not is_winding_down
+        and (runs := ledger.runs.between(last_digest, night_ended))
+    ):
         inbox = functools.cache(partial(open_inbox, context, stop))
         yield DIGEST, partial(_digest, context, runs, inbox, since)
 
 
-def _may_tell(context: Context, host: str, record: RunRecord) -> bool:
+def _may_report_run(context: Context, host: str, record: RunRecord) -> bool:
     return ConstraintChecker.for_run(context, record).check_notification(host) is None
 
 
-def _may_tell_of(context: Context, host: str, hold: Hold) -> bool:
-    """A hold's reason is the summary of the run that placed it, so that run's constraints decide."""
+def _may_report_hold(context: Context, host: str, hold: Hold) -> bool:
+    """Return whether a hold may be reported to `host`.
+
+    Its reason is the summary of the run that placed it, so that run's constraints decide.
+    """
     runs = context.ledger.runs
     if hold.run_id:
-        return _may_tell(context, host, runs.record(hold.run_id))
+        return _may_report_run(context, host, runs.record(hold.run_id))
     recent = runs.between(time.time() - _LONGEST_HOLD_SECONDS, time.time())  # any of these may have placed it
-    return all(_may_tell(context, host, record) for record in recent if record.ending and record.ending.cause)
+    return all(
+        _may_report_run(context, host, record) for record in recent if record.ending and record.ending.cause
+    )
 
 
 def _alert(context: Context, hold: Hold, host: str) -> Message | None:
     body = f"{one_line(hold.reason, 500)}\n\nNo work is lost. It is tried again at {format_time(hold.until)}."
-    return (f"dispatcher: {hold.subject} is paused", body) if _may_tell_of(context, host, hold) else None
+    return (f"dispatcher: {hold.subject} is paused", body) if _may_report_hold(context, host, hold) else None
 
 
 def _digest(
     context: Context, runs: Sequence[RunRecord], inbox: Callable[[], Inbox], since: float, host: str
 ) -> Message | None:
-    """Work whose constraints forbid it is left out, and if that is all of the night's, nothing is sent."""
-    may_tell = partial(_may_tell, context, host)
-    if not any(map(may_tell, runs)):
+    """Compose the digest for `host`, without the work whose constraints forbid telling that host.
+
+    Return None if that is all of the night's work.
+    """
+    may_report = partial(_may_report_run, context, host)
+    if not any(map(may_report, runs)):
         return None
-    groups = Inbox([result for result in inbox().results if may_tell(result.record)]).groups()
-    now = service_status(context)
+    groups = Inbox([result for result in inbox().results if may_report(result.record)]).groups()
+    status = service_status(context)
     lines = []
     for group, results in groups.items():
         lines.append(f"{group.heading} ({len(results)})")
@@ -110,16 +125,19 @@ def _digest(
         lines.append(f"  and {len(results) - _ROWS} more\n" if len(results) > _ROWS else "")
     lines += [
         f"On hold: {hold.subject}: {one_line(hold.reason, 120)}"
-        for hold in now.holds
-        if _may_tell_of(context, host, hold)
+        for hold in status.holds
+        if _may_report_hold(context, host, hold)
     ]
     lines += [
-        f"Not delivered yet: item {record.plan.item_id}" for record in now.undelivered if may_tell(record)
+        f"Not delivered yet: item {record.plan.item_id}"
+        for record in status.undelivered
+        if may_report(record)
     ]
     spent = context.ledger.runs.usage_since(since)
     cost = "" if spent.cost_usd is None else f", {money(spent.cost_usd)}"
     lines.append(
-        f"Spent: {spent.input_tokens + spent.output_tokens:,} tokens{cost}. Still ready: {now.ready}."
+        f"Spent: {spent.input_tokens + spent.output_tokens:,} tokens{cost}. Still ready: {status.ready}."
     )
-    waiting, verified = sum(map(len, groups.values())), len(groups.get(Group.VERIFIED, ()))
+    waiting = sum(map(len, groups.values()))
+    verified = len(groups.get(Group.VERIFIED, ()))
     return f"dispatcher: {waiting} to review, {verified} verified", "\n".join(lines)

@@ -1,4 +1,4 @@
-"""One item's work as a reviewer meets it, and how much its green is worth."""
+"""One item's work as a reviewer sees it, with the evidence for and against accepting it."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,7 @@ from engines.contract import Usage
 
 
 class Group(StrEnum):
-    """By the decision that a result needs, easiest first."""
+    """The sections of the inbox, by the decision that a result needs, easiest first."""
 
     VERIFIED = "verified"
     UNCLAIMED = "unclaimed"
@@ -53,24 +53,26 @@ class GreenTree:
 
 @dataclass(frozen=True)
 class Result:
+    """An item's latest run, together with the present state of its branch. See `inbox.build_result`."""
+
     item: Item
     runs: tuple[RunRecord, ...]  # those that have ended, oldest first
     work: str | None  # the branch's tip as it is now
-    fork: str  # where that leaves the base
+    fork: str  # the commit of the base that `work` branches from
     files: tuple[FileStat, ...]
     concerns: tuple[str, ...] = ()  # the warnings about the work itself
     green_tree: GreenTree | None = None
     awaits_cross_check: bool = False
     is_still_running: bool = False  # its run has ended, and is being cross-checked
     base_was_rewritten: bool = False  # it is built on commits that have been taken off the base
-    presence: Presence = Presence.ABSENT  # of its change on the base
+    presence: Presence = Presence.ABSENT  # whether the base has its change
     is_branch_gone: bool = False
     earlier_branches: tuple[str, ...] = ()
-    base_conflicts: tuple[str, ...] = ()  # files
+    base_conflicts: tuple[str, ...] = ()  # the files in which it conflicts with the base
     conflicting_items: tuple[str, ...] = ()  # unreviewed items whose branches conflict with this one
     stale_reason: str | None = None  # what has become of work that it builds on
     depends_on: tuple[str, ...] = ()  # the unreviewed items that it builds on
-    dependents: tuple[str, ...] = ()  # and those that build on it
+    dependents: tuple[str, ...] = ()  # the unreviewed items that build on it
     part_of: Mission | None = None
     mission_branches: frozenset[str] = frozenset()  # a mission's own, and those of its repairs
 
@@ -113,7 +115,10 @@ class Result:
         return replace(self, item=item)
 
     def landed_in_other_form(self, ledger: Ledger, mirror: Mirror, work: str, tip: str) -> list[str]:
-        """Return the commits beneath `work` that went in signed, amended or squashed, or are out again."""
+        """Return the commits that `work` is built on, and that the base does not have as they are.
+
+        They were signed, amended or squashed when they landed, or have been taken out again.
+        """
         plan = self.record.plan
         is_missing = any(not mirror.contains(tip, dependency.commit) for dependency in plan.foundations)
         return [plan.base] if is_missing and mirror.contains(work, plan.base) else []
@@ -134,15 +139,17 @@ class Result:
 
     @property
     def last_green(self) -> str | None:
-        """If it is not the branch's tip anyway."""
+        """The run's last green commit, or None if it has none or that is the branch's tip."""
         return self.record.progress.last_green if self.record.progress.last_green != self.work else None
 
     @property
     def awaits_its_mission(self) -> bool:
+        """Whether it belongs to a mission that has not ended."""
         return self.part_of is not None and not self.part_of.is_final
 
     @property
     def is_fixed_up(self) -> bool:
+        """Whether the branch has been changed since the run ended."""
         return self.work != self.ending.commit
 
     @property
@@ -165,11 +172,12 @@ class Result:
     @property
     def size(self) -> str:
         files = len(self.files)
-        return f"{files} file{'s' * (files != 1)} +{self.added} -{self.removed}" if self.work else "-"
+        noun = "file" if files == 1 else "files"
+        return f"{files} {noun} +{self.added} -{self.removed}" if self.work else "-"
 
     @property
     def reason(self) -> str | None:
-        """Why it is not simply done."""
+        """The question, the answer or the failure. None if the run is done and has changed something."""
         if self.ending.disposition is Disposition.BLOCKED:
             return self.ending.summary
         mode = self.ending.failure_mode or self.ending.disposition
@@ -186,7 +194,7 @@ class Result:
 
     @property
     def gate(self) -> str:
-        """The verifier on the base, and then on the final tree."""
+        """The gate's verdicts on the base and on the final tree, in words such as "red to green"."""
         before, after = self.record.progress.base_green, self.is_green
         if after is None or not self.work:
             return "not run" if self.work else "-"
@@ -198,8 +206,9 @@ class Result:
 
     @property
     def warnings(self) -> list[str]:
-        """Reasons to read before accepting. A base that has moved is none: `accept` checks the merge."""
-        found, base = list(self.concerns), self.record.plan.base_branch
+        """Reasons to read the work before accepting. A moved base is not one: `accept` checks the merge."""
+        found = list(self.concerns)
+        base = self.record.plan.base_branch
         if self.work and self.is_fixed_up:
             found.insert(
                 0, "The branch has been changed since the run, and the gate has not seen it as it is now."
@@ -221,21 +230,29 @@ class Result:
 
     @property
     def notes(self) -> list[str]:
-        mission = self.part_of
-        facts = {
-            f"Part of mission {mission and mission.id}, which is {mission and mission.state}.": mission,
-            f"Stacked on item {join_names(self.depends_on)}, to be accepted first.": self.depends_on,
-            f"Item {join_names(self.dependents)} builds on this.": self.dependents,
-            f"Conflicts with item {join_names(self.conflicting_items)}.": self.conflicting_items,
-            f"Earlier work is still on {join_names(self.earlier_branches)}.": not self.work
-            and self.earlier_branches,
-            "Its branch has been deleted. This is the run's own commit.": self.is_branch_gone,
-            "An earlier tree was green: `review ITEM` shows it, and --last-green takes it.": self.green_tree,
-        }
-        return [*(note for note, holds in facts.items() if holds), *self.record.progress.notes]
+        """Facts that help the reviewer, and that cast no doubt on the work."""
+        notes = []
+        if self.part_of:
+            notes.append(f"Part of mission {self.part_of.id}, which is {self.part_of.state}.")
+        if self.depends_on:
+            notes.append(f"Stacked on item {join_names(self.depends_on)}, to be accepted first.")
+        if self.dependents:
+            notes.append(f"Item {join_names(self.dependents)} builds on this.")
+        if self.conflicting_items:
+            notes.append(f"Conflicts with item {join_names(self.conflicting_items)}.")
+        if not self.work and self.earlier_branches:
+            notes.append(f"Earlier work is still on {join_names(self.earlier_branches)}.")
+        if self.is_branch_gone:
+            notes.append("Its branch has been deleted. This is the run's own commit.")
+        if self.green_tree:
+            notes.append("An earlier tree was green: `review ITEM` shows it, and --last-green takes it.")
+        return [*notes, *self.record.progress.notes]
 
     def evidence(self) -> Iterator[tuple[bool | None, str]]:
-        """Was the green earned? Each line speaks for it, against it, or neither."""
+        """Yield sentences on whether the passing gate shows that the task is done.
+
+        Each comes with True if it supports that, False if it speaks against it, and None if it does neither.
+        """
         if not (self.work and self.is_green):
             return
         if self.record.progress.base_green:

@@ -1,4 +1,4 @@
-"""A run's transcript, folded into what each iteration came to. A spin shows as one step, many times."""
+"""A run's transcript, summarized as one step for each iteration."""
 
 import itertools
 from collections.abc import Iterable
@@ -13,6 +13,8 @@ Mark = Literal["green", "red", "claim", "refusal", "nudge", "reminder"]
 
 @dataclass
 class TimelineStep:
+    """What one iteration did, and what the verifier and the worker said about it."""
+
     number: int
     first_event: int
     actions: list[str] = field(default_factory=list)
@@ -31,19 +33,21 @@ class TimelineStep:
 
 
 def timeline(events: Iterable[Event]) -> list[TimelineStep]:
+    """Group a transcript's events into steps. An unfinished last step is included if it did anything."""
     steps: list[TimelineStep] = []
     step: TimelineStep | None = None  # until the brief, the events are the worker's own
-    done = set[str]()
+    past_actions = set[str]()
     for index, event in enumerate(events):
-        # The verifier's word and the worker's messages come after the iteration that they are about.
+        # The verifier's verdicts and the worker's messages come after the iteration that they are about.
         last = steps[-1] if steps else step
         if event.kind == "brief":
             step = TimelineStep(1, index + 1)
         elif step is None or last is None:
             continue
         elif event.kind == "iteration":
-            step.number, step.repeated = int(event.text), not step.changed and done.issuperset(step.actions)
-            done = set() if step.changed else done.union(step.actions)
+            step.number = int(event.text)
+            step.repeated = not step.changed and past_actions.issuperset(step.actions)
+            past_actions = set() if step.changed else past_actions.union(step.actions)
             steps.append(step)
             step = TimelineStep(step.number + 1, index + 1)
         elif event.kind == "call":
@@ -55,12 +59,13 @@ def timeline(events: Iterable[Event]) -> list[TimelineStep]:
         elif event.kind == "claim":
             step.marks.append(("claim", one_line(f"claimed {event.text}")))
         elif event.gate in ("green", "red"):
-            (step if event.by_engine else last).marks.append((event.gate, one_line(event.text)))
+            marked = step if event.by_engine else last
+            marked.marks.append((event.gate, one_line(event.text)))
         elif event.kind in ("nudge", "reminder", "refusal"):
             last.marks.append((event.kind, one_line(event.text)))
     return [*steps, step] if step and (step.actions or step.changed) else steps
 
 
 def folded(steps: Iterable[TimelineStep]) -> list[list[TimelineStep]]:
-    """Runs of steps that are alike in all but their number."""
+    """Group consecutive steps that differ only in their number, so that a loop shows as one step."""
     return [list(alike) for _, alike in itertools.groupby(steps, lambda s: (s.kind, s.summary, s.marks))]

@@ -1,4 +1,4 @@
-"""What `init` proposes for a repository. It looks at files, and calls no model."""
+"""Detecting a config for a repository, and rendering it as TOML."""
 
 import hashlib
 import json
@@ -33,7 +33,7 @@ class DetectedConfig:
 
     @property
     def other_lanes(self) -> list[ProposedLane]:
-        """The agents that are installed, and were not chosen."""
+        """A lane for each agent that is installed, but was not chosen."""
         return [lane for lane in installed_agents() if lane.engine != self.lane.engine]
 
     def with_repo(self, repo: str) -> "DetectedConfig":
@@ -58,13 +58,13 @@ class DetectedConfig:
         return replace(self, remote=remote, base=base or self.base)
 
     def toml(self, folder: Path) -> str:
-        """The text of a config that will be saved in `folder`."""
+        """Return the text of a config that will be saved in `folder`."""
         name = slug(self.root.name) or "project"
         # Outside the repository, where test runners and editors would find the worktrees.
-        state = (
-            platformdirs.user_state_path("dispatcher")
-            / f"{name}-{hashlib.sha256(bytes(self.root)).hexdigest()[:6]}"
-        )
+        root_hash = hashlib.sha256(bytes(self.root)).hexdigest()[:6]
+        state = platformdirs.user_state_path("dispatcher") / f"{name}-{root_hash}"
+        home = Path.home()
+        state_dir = f"~/{state.relative_to(home)}" if state.is_relative_to(home) else str(state)
         checkout = "." if folder == self.root else str(self.root)
         # By default `copy` takes its files from `repo` if that is a checkout, else from the config's folder.
         needs_copy_from = self.remote and (checkout != "." or Path(self.remote.url, ".git").exists())
@@ -72,24 +72,21 @@ class DetectedConfig:
             Path(__file__).with_name("templates").joinpath("config.toml.j2").read_text(encoding="utf-8"),
             trim_blocks=True,
         )
-        return (
-            template.render(
-                vars(self),
-                name=name,
-                other_lanes=self.other_lanes,
-                checkout=checkout,
-                needs_copy_from=needs_copy_from,
-                state_dir=f"~/{state.relative_to(Path.home())}"
-                if state.is_relative_to(Path.home())
-                else str(state),
-                has_dotenv=(self.root / ".env").is_file(),
-                string=lambda text: json.dumps(text, ensure_ascii=False),
-            )
-            + "\n"
+        text = template.render(
+            vars(self),
+            name=name,
+            other_lanes=self.other_lanes,
+            checkout=checkout,
+            needs_copy_from=needs_copy_from,
+            state_dir=state_dir,
+            has_dotenv=(self.root / ".env").is_file(),
+            string=lambda value: json.dumps(value, ensure_ascii=False),
         )
+        return text + "\n"
 
 
 def detect_config(folder: Path, gate: str | None, model: str | None, base_url: str | None) -> DetectedConfig:
+    """Return the config to propose for the repository that `folder` is in."""
     repository = repository_around(folder)
     if repository is None:
         raise UsageError(f"{folder} is not in a git repository. Run init in the one that you want worked on")
@@ -97,6 +94,5 @@ def detect_config(folder: Path, gate: str | None, model: str | None, base_url: s
         raise UsageError(f"{repository.root} has no branch with a commit yet. Make one, then run init again")
     setup, found_gate = detect_commands(repository)
     lane = propose_lane(model, base_url)
-    return DetectedConfig(
-        repository, base, setup, gate or found_gate, lane, next(iter(repository.remotes()), None)
-    )
+    origin = next(iter(repository.remotes()), None)
+    return DetectedConfig(repository, base, setup, gate or found_gate, lane, origin)

@@ -55,7 +55,7 @@ def installed_agents() -> list[ProposedLane]:
 
 
 def _ollama_address() -> str:
-    """OLLAMA_HOST may lack its scheme and its port."""
+    """Return Ollama's base URL from OLLAMA_HOST, which may lack its scheme and its port."""
     host = os.environ.get("OLLAMA_HOST", "").strip().rstrip("/") or "127.0.0.1"
     if "://" in host:
         return f"{host}/v1"
@@ -63,6 +63,7 @@ def _ollama_address() -> str:
 
 
 def _with_listed_model(lane: ProposedLane) -> ProposedLane:
+    """Return the lane with the first model that its endpoint lists, or with the reason that there is none."""
     options = {"api": lane.api, "base_url": lane.base_url, "api_key_env": lane.key, "model": ""}
     try:
         listed = Lane(engine=lane.engine, options=options).build_engine(lane.name).models({})

@@ -26,14 +26,14 @@ def detect_commands(repository: LocalRepository) -> tuple[str | None, str | None
     """Return the setup command and the gate. Either is None if the files do not show it."""
     files = repository.files()
 
-    def text(name: str) -> str:
+    def read_tracked(name: str) -> str:
         path = repository.root / name
-        return (
-            path.read_text(encoding="utf-8-sig", errors="replace") if name in files and path.is_file() else ""
-        )
+        if name in files and path.is_file():
+            return path.read_text(encoding="utf-8-sig", errors="replace")
+        return ""
 
-    targets = re.findall(r"^(test|check)\s*:(?!=)", text("Makefile"), re.MULTILINE)
-    toolchains = _TOOLCHAINS | (_NODE_LOCKS if re.search(r'"test"\s*:', text("package.json")) else {})
+    targets = re.findall(r"^(test|check)\s*:(?!=)", read_tracked("Makefile"), re.MULTILINE)
+    toolchains = _TOOLCHAINS | (_NODE_LOCKS if re.search(r'"test"\s*:', read_tracked("package.json")) else {})
     setup, gate = next((commands for name, commands in toolchains.items() if name in files), (None, None))
     if targets:
         return setup, f"make {max(targets)}"
@@ -42,11 +42,10 @@ def detect_commands(repository: LocalRepository) -> tuple[str | None, str | None
         return setup, gate
     # Without this, the tests of a src layout would import an installed copy and not the checkout.
     python = "PYTHONPATH=src python3" if any(name.startswith("src/") for name in files) else "python3"
-    if any("unittest" not in text(name) or "pytest" in text(name) for name in tests):
+    if any("unittest" not in read_tracked(name) or "pytest" in read_tracked(name) for name in tests):
         return None, f"{python} -m pytest -q"
     top = tests[0].partition("/")[0]
     bare_folder = top != tests[0] and f"{top}/__init__.py" not in files
-    return (
-        None,
-        f"{python} -m unittest discover -s {shlex.quote(top)}" if bare_folder else f"{python} -m unittest",
-    )
+    if bare_folder:
+        return None, f"{python} -m unittest discover -s {shlex.quote(top)}"
+    return None, f"{python} -m unittest"

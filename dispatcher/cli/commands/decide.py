@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dispatcher.cli.commands.review import REFUSED
+from dispatcher.cli.commands.review import EXIT_REFUSED
 from dispatcher.cli.options import ConfigFile, ItemId, Json, Note, context_for, utf8
 from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.cli.views import runs as run_views
@@ -17,7 +17,7 @@ from dispatcher.system.signals import Signals
 if TYPE_CHECKING:
     from dispatcher.review.decide import DecisionOutcome
 
-_AWAITS_A_MERGE = 10
+_EXIT_PULL_REQUEST_OPENED = 10
 
 
 def accept(
@@ -56,10 +56,8 @@ def accept(
         raise UsageError("name the items to accept, or give --verified alone")
     if message is not None and len(item_ids or ()) != 1:
         raise UsageError("--message is for one item. Accept them one at a time, or use --edit")
-    stop, message_options = (
-        Signals().stop,
-        MessageOptions(signoff, message and utf8(message), _edited if edit else None),
-    )
+    stop = Signals().stop
+    message_options = MessageOptions(signoff, message and utf8(message), _edit_message if edit else None)
     with context_for(config) as context:
         chosen: dict[str, str | None] = dict.fromkeys(
             in_order_of_stack(context.ledger, map(utf8, item_ids or ()))
@@ -74,7 +72,7 @@ def accept(
                     tell(f"Item {result.item.id} is left for now. {result.notes[0]}")
             if not chosen:
                 tell("No verified result is free of warnings, so nothing was accepted.")
-        _each(
+        _decide_each(
             chosen,
             lambda i: accept_one(
                 context, i, stop, last_green=last_green, seen=chosen[i], message_options=message_options
@@ -127,7 +125,7 @@ def restore(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -
         _print(decide.restore(context, item_id, Signals().stop), as_json)
 
 
-def _edited(text: str, editor: str) -> str:
+def _edit_message(text: str, editor: str) -> str:
     import click
 
     try:  # git gives its editor to the shell, so the setting may be a whole command line
@@ -136,24 +134,33 @@ def _edited(text: str, editor: str) -> str:
         raise UsageError(f"the editor {editor} failed, so nothing was accepted") from None
 
 
-def _each(item_ids: Iterable[str], decide: Callable[[str], "DecisionOutcome"], as_json: bool) -> None:
-    """One that fails stops none of the others."""
+def _decide_each(item_ids: Iterable[str], decide: Callable[[str], "DecisionOutcome"], as_json: bool) -> None:
+    """Decide on each item, print the outcomes, and exit with the highest code. A failure stops no other."""
     from dispatcher.review.decide import DecisionOutcome
 
-    outcomes, codes = [], [0]
+    outcomes = []
+    codes = [0]
     for item_id in item_ids:
         try:
             outcome = decide(item_id)
-            codes.append(0 if outcome.decision else _AWAITS_A_MERGE if outcome.pull_request else REFUSED)
+            codes.append(_exit_code(outcome))
         except DispatcherError as error:
             outcome = DecisionOutcome(item_id, f"dispatcher: {error}")
             codes.append(error.exit_code)
         outcomes.append(outcome)
-        if not (as_json and outcome.decision):
-            (say if outcome.decision else tell)(_text(outcome))
+        if not outcome.decision:
+            tell(_text(outcome))
+        elif not as_json:
+            say(_text(outcome))
     if as_json:
         say_json([_json(outcome) for outcome in outcomes])
     raise typer.Exit(max(codes))
+
+
+def _exit_code(outcome: "DecisionOutcome") -> int:
+    if outcome.decision:
+        return 0
+    return _EXIT_PULL_REQUEST_OPENED if outcome.pull_request else EXIT_REFUSED
 
 
 def _print(outcome: "DecisionOutcome", as_json: bool) -> None:

@@ -1,4 +1,4 @@
-"""`demo`."""
+"""`demo`: run the worker on a sample project, with a scripted model."""
 
 import shlex
 import shutil
@@ -38,7 +38,7 @@ def demo(
     signals = Signals()
     with set_up_demo(folder) as setup, context_for(setup.config) as context:
         tell(f"The model is scripted, and served at {setup.url}. The worker, git and the tests are real.\n")
-        stories = {context.tracker.add(scenario.task, ()): scenario for scenario in setup.scenarios}
+        scenarios_by_item = {context.tracker.add(scenario.task, ()): scenario for scenario in setup.scenarios}
         with watching() as on_status:
             records = PollLoop(context, signals, on_status, drain=True).serve().records
     if signals.received:
@@ -48,11 +48,13 @@ def demo(
     if as_json:
         say_json([run_views.record_json(record) for record in records])
     rows = [
-        (r.plan.item_id, stories[r.plan.item_id].story, run_views.result(r), r.branch or "-") for r in records
+        (r.plan.item_id, scenarios_by_item[r.plan.item_id].story, run_views.result(r), r.branch or "-")
+        for r in records
     ]
-    (tell if as_json else say)(
+    show = tell if as_json else say
+    show(
         f"\n{table([('ITEM', 'THE SCRIPTED AGENT', 'RESULT', 'BRANCH'), *rows])}\n\n"
-        + _LOOK_AROUND.format(folder=shlex.quote(str(folder)), command=_own_name())
+        + _LOOK_AROUND.format(folder=shlex.quote(str(folder)), command=_command_name())
     )
     if [run_views.result(record) for record in records] != [scenario.expect for scenario in setup.scenarios]:
         raise DispatcherError("the demo did not end as its script expects. The logs above say why")
@@ -68,7 +70,7 @@ The sample is still there. To look around:
     {command} web                 # the same inbox, as a page"""
 
 
-def _own_name() -> str:
-    """`make demo` runs it from a virtual environment that is not on the user's PATH."""
+def _command_name() -> str:
+    """Return how the user can call this program. Under `make demo` it is not on their PATH."""
     program = Path(sys.executable).with_name("dispatcher")
     return "dispatcher" if shutil.which("dispatcher") or not program.exists() else shlex.quote(str(program))

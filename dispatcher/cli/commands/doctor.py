@@ -1,4 +1,4 @@
-"""`doctor`."""
+"""`doctor`: check the setup, and list the items that will run."""
 
 import textwrap
 from collections.abc import Iterator
@@ -74,6 +74,7 @@ def _line(result: CheckResult) -> str:
 
 
 def _forecast(tonight: list[PlannedItem], settings: GlobalSettings) -> Iterator[str]:
+    """Yield paragraphs on the items that will run, and on those that will be skipped."""
     hours = f" in the window {settings.window}" if settings.window else ""
     if rows := [(f"{p.item.id}", p.lane or "", p.item.title) for p in tonight if not p.skipped]:
         yield f"Will run{hours}, in this order:\n{textwrap.indent(table(rows), '  ')}"

@@ -1,4 +1,4 @@
-"""`eval`."""
+"""`eval`: compare lanes on fixtures, or check the fixtures' graders."""
 
 import contextlib
 import itertools
@@ -32,8 +32,8 @@ if TYPE_CHECKING:
     from dispatcher.evaluation.trial import Trial
 
 
-class WithMine(TyperCommand):
-    """`eval` takes a suite where a group would take its subcommand, so `mine` is told apart here."""
+class EvalCommand(TyperCommand):
+    """Hands `eval mine` to its own command. `eval` cannot be a group, because it takes a suite's path."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if args[:1] == ["--config"] and args[2:3] == ["mine"]:
@@ -91,18 +91,19 @@ def evaluate(
     log_to_stderr(level="WARNING")
     fixtures = load_suite(suite)
     if check:
-        raise typer.Exit(_check(fixtures, config_if_any(config), as_json))
+        raise typer.Exit(_check_graders(fixtures, config_if_any(config), as_json))
     settings = load_config(find_config(config))
     lanes = list(dict.fromkeys(map(settings.lane_named, lane or [""])))
     for name in lanes:
         check_lane(settings, name, escalate=False)
-    own = default_results() / digest(str(settings.path))[:10]
-    with _results_in((folder or own).resolve()) as results:
+    default_folder = default_results() / digest(str(settings.path))[:10]
+    with _lock_results((folder or default_folder).resolve()) as results:
         _compare(settings, fixtures, lanes, trials, Cap(max_cost_usd, max_tokens), results, fresh, as_json)
 
 
 @contextlib.contextmanager
-def _results_in(folder: Path) -> Iterator[Path]:
+def _lock_results(folder: Path) -> Iterator[Path]:
+    """Create the results folder, and keep any other evaluation out of it during the block."""
     try:
         (folder / "trials").mkdir(mode=0o700, parents=True, exist_ok=True)
         lock = FileLock(folder / "trials" / "lock").acquire(timeout=0)
@@ -124,27 +125,31 @@ def _compare(
     fresh: bool,
     as_json: bool,
 ) -> None:
+    """Run the trials, write the report, and print it."""
     from dispatcher.cli.live import watching
     from dispatcher.evaluation import report
     from dispatcher.evaluation.matrix import Matrix, plan_trials
     from dispatcher.evaluation.trial_env import EvalSettings
     from dispatcher.system.disk import remove_tree
 
-    own = (results / name for name in ("trials", "report.json", "report.html"))
-    signals, eval_settings = Signals(), EvalSettings.of(config, fixtures[0].folder.parent, own)
+    outputs = (results / name for name in ("trials", "report.json", "report.html"))
+    signals = Signals()
+    eval_settings = EvalSettings.of(config, fixtures[0].folder.parent, outputs)
     if not eval_settings.sandboxed:
         tell("warning: with no sandbox, an engine that searches this machine can find the holdout")
     planned = plan_trials(eval_settings, fixtures, lanes, count, results)
-    for trial in planned if fresh else ():
-        remove_tree(trial.folder.parent)
+    if fresh:
+        for trial in planned:
+            remove_tree(trial.folder.parent)
     matrix = Matrix(eval_settings, planned, cap, signals.stop)
     if stored := sum(trial.grade is not None for trial in matrix.trials):
         tell(f"{stored} of {len(planned)} trials are stored from before. --fresh runs them again.")
 
-    counter, warned = itertools.count(stored + 1), set[str]()
+    counter = itertools.count(stored + 1)
+    warned = set[str]()
 
-    def ended(trial: "Trial") -> None:
-        for warning in set(_doubts(trial, cap)) - warned:
+    def on_trial_end(trial: "Trial") -> None:
+        for warning in set(_trial_warnings(trial, cap)) - warned:
             warned.add(warning)
             tell(f"warning: {warning}")
         how = f" ({run_views.result(trial.runs[-1])})" if trial.runs and trial.verdict == "failed" else ""
@@ -152,7 +157,7 @@ def _compare(
         tell(f"[{next(counter)}/{len(planned)}] {where}: {trial.verdict.replace('_', ' ')}{how}")
 
     with watching() as on_status:
-        matrix.run(on_status, ended)
+        matrix.run(on_status, on_trial_end)
     data: run_views.Json = report.report(matrix, eval_settings, cap) | {"html": str(results / "report.html")}
     (results / "report.json").write_text(json.dumps(data, indent=2))
     (results / "report.html").write_text(report.page(data), encoding="utf-8")
@@ -170,7 +175,7 @@ def _compare(
         raise Interrupted
 
 
-def _doubts(trial: "Trial", cap: Cap) -> Iterator[str]:
+def _trial_warnings(trial: "Trial", cap: Cap) -> Iterator[str]:
     usage = trial.spend.usage
     if trial.grade and trial.grade.did_not_start:
         yield f"the grader of {trial.fixture.name} could not be started. Try `dispatcher eval --check`"
@@ -180,14 +185,18 @@ def _doubts(trial: "Trial", cap: Cap) -> Iterator[str]:
         yield f"lane {trial.lane} reports no cost, so the cap does not hold it back. Give it prices"
 
 
-def _check(fixtures: Sequence["Fixture"], config: Config, as_json: bool) -> int:
+def _check_graders(fixtures: Sequence["Fixture"], config: Config, as_json: bool) -> int:
+    """Check each fixture's grader, print what was found, and return the exit code."""
     from dispatcher.evaluation.check import check
     from dispatcher.evaluation.trial_env import EvalSettings
 
-    stop, checks, words = Signals().stop, [], {True: "passes", False: "fails", None: "not run"}
+    stop = Signals().stop
+    checks = []
+    words = {True: "passes", False: "fails", None: "not run"}
     eval_settings = EvalSettings.of(config, fixtures[0].folder.parent)
     for fixture in fixtures:
-        checks += (found := list(check(fixture, eval_settings, stop)))
+        found = list(check(fixture, eval_settings, stop))
+        checks += found
         if as_json:
             continue
         say(f"{'FAIL' if any(each.problem for each in found) else 'ok':<5} {one_line(fixture.name)}")
@@ -198,7 +207,7 @@ def _check(fixtures: Sequence["Fixture"], config: Config, as_json: bool) -> int:
             say(f"        {each.solution}: {each.problem}\n{output}".rstrip())
         if not fixture.solutions.exists():
             say("        It has no solutions/, so nothing shows that its grader can pass.")
-    sound = not any(each.problem for each in checks)
+    all_ok = not any(each.problem for each in checks)
     if as_json:
-        say_json({"ok": sound, "checks": [asdict(each) for each in checks]})
-    return 0 if sound else 1
+        say_json({"ok": all_ok, "checks": [asdict(each) for each in checks]})
+    return 0 if all_ok else 1

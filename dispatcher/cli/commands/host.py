@@ -1,4 +1,4 @@
-"""`host`."""
+"""`host`: serve as one machine of a fleet."""
 
 import contextlib
 from pathlib import Path
@@ -32,7 +32,8 @@ def host(
 
     With neither --lane nor --verify, it serves every lane and verifies too.
     """
-    settings, stop = settings_for(config), Signals().stop
+    settings = settings_for(config)
+    stop = Signals().stop
     if not settings.fleet:
         raise UsageError(f'{settings.path} has no [fleet] table. Add one, with address = "HOST:7233"')
     from dispatcher.fleet.runner import serve

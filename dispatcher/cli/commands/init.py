@@ -1,4 +1,4 @@
-"""`init`."""
+"""`init`: write a first config for a repository."""
 
 import os
 from collections.abc import Iterator
@@ -101,7 +101,7 @@ def _notes_on_lanes(detected: "DetectedConfig") -> Iterator[str]:
 
 
 def _ask_for_model(lane: "ProposedLane") -> "ProposedLane":
-    """Return the lane with the model that the person at the terminal names. Nobody else is asked."""
+    """Ask which model to use, and return the lane with it. Without a terminal, nothing is asked."""
     if len(lane.listed) < 2 or not (os.isatty(0) and os.isatty(1)):
         return lane
     say(f"{lane.base_url} offers {one_line(', '.join(lane.listed[:_MODELS_SHOWN]), 600)}.")
@@ -110,7 +110,7 @@ def _ask_for_model(lane: "ProposedLane") -> "ProposedLane":
 
 
 def _ask_for_repo(detected: "DetectedConfig") -> str | None:
-    """Return the remote's name if the person at the terminal chooses it. Nobody else is asked."""
+    """Ask whether to work on the remote, and return its name if so. Without a terminal, nothing is asked."""
     origin = detected.origin
     if not (origin and os.isatty(0) and os.isatty(1)):
         return None

@@ -80,7 +80,8 @@ def add(
 ) -> None:
     """Add an item that is ready to run."""
     if title == "-":
-        title, file = None, Path("-")
+        title = None
+        file = Path("-")
     from_flags = Task(
         title=utf8(title or ""),
         description=utf8(description),
@@ -98,7 +99,7 @@ def add(
         here = None if project else project_here(context.config, is_fallback_config=found.is_fallback)
         task = replace(task, project=project or here)
         item_id, chosen = add_item(context.config, context.tracker, task, list(map(utf8, after or ())))
-    # The project goes without saying only if it is the sole one, and this is its checkout.
+    # Name the project, unless it is the only one and this is its checkout.
     is_obvious = here is not None and len(context.config.projects) == 1
     added = f"Added item {item_id}" if is_obvious else f"Added item {item_id} to project {chosen}"
     if as_json:
@@ -166,10 +167,8 @@ def show(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -> N
         decisions = context.ledger.decisions.of_item(item.id if item else item_id)
     if as_json:
         shown = run_views.item_json(item) if item else run_views.unreachable_item_json(records[-1].plan)
-        runs, decided = (
-            list(map(run_views.record_json, records)),
-            list(map(run_views.decision_json, decisions)),
-        )
+        runs = [run_views.record_json(record) for record in records]
+        decided = [run_views.decision_json(decision) for decision in decisions]
         say_json({"item": shown, "runs": runs, "decisions": decided})
     else:
         say("\n\n".join(run_views.item_page(item, records)) if item else run_views.runs_table(records))

@@ -1,4 +1,4 @@
-"""`logs`."""
+"""`logs`: print or follow the transcript of a run."""
 
 import textwrap
 import time
@@ -35,7 +35,7 @@ def logs(
     with context_for(config) as context:
         if follow and not run_id:
             _wait_for_run(context, item_id)
-        run_id = _choose(context, item_id, run_id).plan.run_id
+        run_id = _choose_run(context, item_id, run_id).plan.run_id
         folder = context.state_dir.logs(run_id)
         if not folder.exists() and context.ledger.runs.record(run_id).ending:
             raise UsageError(f"the logs of run {run_id} have been pruned (keep_days)")
@@ -56,21 +56,25 @@ def logs(
 
 
 def _wait_for_run(context: Context, item_id: str) -> None:
-    item, asked_at = context.tracker.get(item_id), time.monotonic()
-    earlier = len(context.ledger.runs.history(item.id))
+    """Wait until a run of the item starts, or until none is to be expected."""
+    item = context.tracker.get(item_id)
+    asked_at = time.monotonic()
+    earlier_runs = len(context.ledger.runs.history(item.id))
     if item.status is Status.READY:
         tell(f"Waiting for item {item.id} to start.")
     while item.status is Status.READY or item.held_by(context.ledger.worker):
-        if context.ledger.runs.live(item.id) or len(context.ledger.runs.history(item.id)) > earlier:
+        if context.ledger.runs.live(item.id) or len(context.ledger.runs.history(item.id)) > earlier_runs:
             return
-        if item.status is Status.ACTIVE and earlier and not context.is_locked(item.id):
+        if item.status is Status.ACTIVE and earlier_runs and not context.is_locked(item.id):
             return
         time.sleep(_FOLLOW_SECONDS)
-        if time.monotonic() - asked_at >= context.config.service.poll_seconds:  # it may have a rate limit
-            item, asked_at = context.tracker.get(item.id), time.monotonic()
+        # Ask the tracker only once a poll, because it may have a rate limit.
+        if time.monotonic() - asked_at >= context.config.service.poll_seconds:
+            item = context.tracker.get(item.id)
+            asked_at = time.monotonic()
 
 
-def _choose(context: Context, item_id: str, run_id: str | None) -> RunRecord:
+def _choose_run(context: Context, item_id: str, run_id: str | None) -> RunRecord:
     _, history = item_and_runs(context, item_id)
     if matching := [record for record in history if run_id in (None, record.plan.run_id)]:
         return matching[-1]

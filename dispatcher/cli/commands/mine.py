@@ -1,4 +1,4 @@
-"""`eval mine`."""
+"""`eval mine`: make fixtures from a project's history."""
 
 import contextlib
 from pathlib import Path
@@ -45,7 +45,7 @@ def mine(
     config: ConfigFile = None,
 ) -> None:
     """Make fixtures of the commits whose tests fail before them and pass after."""
-    from dispatcher.evaluation.mining import mine as finds
+    from dispatcher.evaluation.mining import mine as mine_commits
     from dispatcher.evaluation.mining_project import project_to_mine
     from dispatcher.evaluation.trial_env import EvalSettings
 
@@ -56,17 +56,17 @@ def mine(
     if suite.exists() and not suite.is_dir():
         raise UsageError(f"{suite} is not a folder. Give another --out")
     tell(f"Trying commits with the gate: {project.gate}")
-    made, skipped = [], []
-    with contextlib.closing(
-        finds(project, EvalSettings.of(settings, suite), suite, commits, Signals().stop)
-    ) as found:
-        for find in found:
-            tell(f"{find.commit[:8]} {one_line(find.title, 60)}: {find.skipped or 'a fixture'}")
-            about = {"commit": find.commit, "title": find.title}
-            if find.folder:
-                made.append({**about, "folder": str(find.folder)})
+    made = []
+    skipped = []
+    eval_settings = EvalSettings.of(settings, suite)
+    with contextlib.closing(mine_commits(project, eval_settings, suite, commits, Signals().stop)) as found:
+        for mined in found:
+            tell(f"{mined.commit[:8]} {one_line(mined.title, 60)}: {mined.skipped or 'a fixture'}")
+            about = {"commit": mined.commit, "title": mined.title}
+            if mined.folder:
+                made.append({**about, "folder": str(mined.folder)})
             else:
-                skipped.append({**about, "reason": find.skipped or ""})
+                skipped.append({**about, "reason": mined.skipped or ""})
             if len(made) == limit:
                 break
     if as_json:

@@ -1,4 +1,4 @@
-"""`mission`."""
+"""`mission` and its subcommands."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -16,7 +16,7 @@ app = typer.Typer(
     help="Finish several items together, under a contract.", no_args_is_help=True, rich_markup_mode=None
 )
 
-_BLOCKED = 10
+_EXIT_BLOCKED = 10
 
 MissionId = Annotated[
     str,
@@ -75,13 +75,13 @@ def create(
     """
     from dispatcher.missions import commands
 
-    terms = commands.ContractEdit(
+    edit = commands.ContractEdit(
         members=_members([*(items or ()), *(item or ())], optional),
         gate=gate and utf8(gate),
         constraints=tuple(map(utf8, constraint or ())),
         max_repairs=max_repairs,
     )
-    _run(lambda context: commands.create(context, utf8(title).strip(), terms), as_json, config)
+    _run(lambda context: commands.create(context, utf8(title).strip(), edit), as_json, config)
 
 
 @app.command("list")
@@ -188,13 +188,14 @@ def cancel(mission_id: MissionId, as_json: Json = False, config: ConfigFile = No
 
 
 def _run(command: Callable[[Context], Mission], as_json: bool, config: Path | None) -> None:
+    """Run a mission command, reconcile the mission, print it, and exit."""
     from dispatcher.missions.commands import reconcile_now
 
     stop = Signals().stop
     with context_for(config) as context:
         mission = reconcile_now(context, command(context), stop)
         _print(context, mission, as_json)
-    raise typer.Exit(_BLOCKED if mission.state is MissionState.BLOCKED else 0)
+    raise typer.Exit(_EXIT_BLOCKED if mission.state is MissionState.BLOCKED else 0)
 
 
 def _print(context: Context, mission: Mission, as_json: bool) -> None:
@@ -207,4 +208,5 @@ def _print(context: Context, mission: Mission, as_json: bool) -> None:
 
 
 def _members(mandatory: list[str] | None, optional: list[str] | None) -> dict[str, bool]:
+    """Return each item's id, with whether it is mandatory."""
     return dict.fromkeys(map(utf8, mandatory or ()), True) | dict.fromkeys(map(utf8, optional or ()), False)

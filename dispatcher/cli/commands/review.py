@@ -10,7 +10,7 @@ from dispatcher.cli.views import runs as run_views
 from dispatcher.errors import UsageError
 from dispatcher.system.signals import Signals
 
-REFUSED = 20
+EXIT_REFUSED = 20
 
 
 def review(
@@ -37,7 +37,7 @@ def review(
         inbox = open_inbox(context, Signals().stop)
         if project and item_id is None:
             inbox = inbox.of_project(project)
-        if as_json or item_id is not None:  # the page of the whole inbox says it itself
+        if as_json or item_id is not None:  # the inbox's own page includes these warnings
             for lag in inbox.lags.values():
                 tell(f"warning: {lag}")
         if item_id is None and as_json:
@@ -70,7 +70,7 @@ def verify(
         say_json(run_views.receipt_json(receipt))
     else:
         say(f"{receipt.output}\nOn {receipt.commit[:10]}, {receipt.reason}.")
-    raise typer.Exit(0 if receipt.passed else REFUSED)
+    raise typer.Exit(0 if receipt.passed else EXIT_REFUSED)
 
 
 def web(

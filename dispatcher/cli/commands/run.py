@@ -33,7 +33,8 @@ def run(
     from dispatcher.worker.dispatch import RunOptions, dispatch
 
     with context_for(config) as context:
-        item, signals = context.tracker.get(item_id), Signals()
+        item = context.tracker.get(item_id)
+        signals = Signals()
         with watching() as on_status:
             record = dispatch(
                 context, item, RunOptions(lane, note and utf8(note), fresh), signals.stop, on_status
@@ -44,7 +45,7 @@ def run(
             say(f"\n{comment_text(context, record)}")
     assert record.ending
     disposition = record.ending.disposition
-    # A script that reads 0 goes on to use the branch.
+    # A script that sees exit code 0 will use the branch, so an undelivered one must not exit 0.
     undelivered = disposition is Disposition.DONE and record.branch is None
     raise typer.Exit((Disposition.INFRA if undelivered else disposition).exit_code)
 

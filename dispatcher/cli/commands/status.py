@@ -1,4 +1,4 @@
-"""`status`."""
+"""`status`: show what the service is doing."""
 
 import time
 from collections.abc import Iterator
@@ -19,28 +19,28 @@ def status(as_json: Json = False, config: ConfigFile = None) -> None:
     from dispatcher.cli.views.missions import summary_json
 
     with context_for(config) as context:
-        now = service_status(context)
+        current = service_status(context)
     if not as_json:
-        say("\n\n".join(_status_page(now, context.config.service)))
+        say("\n\n".join(_status_page(current, context.config.service)))
         return
     say_json(
         {
-            "services": now.services,
-            "paused": now.is_paused,
-            "not_starting": now.not_starting,
-            "ready": now.ready,
-            "running": [run_views.record_json(record) for record in now.running],
-            "orphaned": [run_views.record_json(record) for record in now.orphaned],
-            "undelivered": [run_views.record_json(record) for record in now.undelivered],
+            "services": current.services,
+            "paused": current.is_paused,
+            "not_starting": current.not_starting,
+            "ready": current.ready,
+            "running": [run_views.record_json(record) for record in current.running],
+            "orphaned": [run_views.record_json(record) for record in current.orphaned],
+            "undelivered": [run_views.record_json(record) for record in current.undelivered],
             "holds": [
                 {"subject": h.subject, "reason": h.reason, "until": run_views.timestamp(h.until)}
-                for h in now.holds
+                for h in current.holds
             ],
-            "stopped_missions": [summary_json(mission) for mission in now.stopped_missions],
-            "kept_trees": [str(path) for path in now.kept],
-            "hosts": None if now.runners is None else [asdict(runner) for runner in now.runners],
-            "unmanned": now.missing_runners,
-            "night_usage": asdict(now.spent),
+            "stopped_missions": [summary_json(mission) for mission in current.stopped_missions],
+            "kept_trees": [str(path) for path in current.kept],
+            "hosts": None if current.runners is None else [asdict(runner) for runner in current.runners],
+            "unmanned": current.missing_runners,
+            "night_usage": asdict(current.spent),
         }
     )
 
@@ -50,12 +50,14 @@ def _undelivered(record: RunRecord) -> str:
     return f"item {record.plan.item_id}: {run_views.unsent(record)}. {error}"
 
 
-def _status_page(now: ServiceStatus, settings: GlobalSettings) -> Iterator[str]:
+def _status_page(current: ServiceStatus, settings: GlobalSettings) -> Iterator[str]:
     facts = {
-        "service": f"running, as pid {', '.join(map(str, now.services))}" if now.services else "not running",
+        "service": f"running, as pid {', '.join(map(str, current.services))}"
+        if current.services
+        else "not running",
         "window": str(settings.window or ""),
-        "ready": "unknown" if now.ready is None else str(now.ready),
-        "spent tonight": run_views.spend(now.spent),
+        "ready": "unknown" if current.ready is None else str(current.ready),
+        "spent tonight": run_views.spend(current.spent),
     }
     yield table([(f"{name}:", fact) for name, fact in facts.items() if fact])
     rows = [
@@ -67,31 +69,35 @@ def _status_page(now: ServiceStatus, settings: GlobalSettings) -> Iterator[str]:
             str(record.progress.spend.iterations),
             record.plan.title,
         )
-        for record in now.running
+        for record in current.running
     ]
     yield (
         table([("ITEM", "LANE", "STATE", "MINUTES", "ITERATIONS", "TITLE"), *rows])
         if rows
         else "Nothing is running."
     )
-    if now.runners:
+    if current.runners:
         cells = [
             (r.name, ", ".join(r.lanes) or "-", "yes" if r.verifies else "no", str(r.busy))
-            for r in now.runners
+            for r in current.runners
         ]
         yield table([("HOST", "LANES", "VERIFIES", "BUSY"), *cells])
     sections = {
-        "Starting nothing": now.not_starting,
-        "The fleet": now.missing_runners,
-        "On hold": [f"{hold.subject}, until {format_time(hold.until)}: {hold.reason}" for hold in now.holds],
+        "Starting nothing": current.not_starting,
+        "The fleet": current.missing_runners,
+        "On hold": [
+            f"{hold.subject}, until {format_time(hold.until)}: {hold.reason}" for hold in current.holds
+        ],
         "Missions that wait for you; see `dispatcher mission show`": [
-            ": ".join(filter(None, (f"{m.id} is {m.state}", m.reason))) for m in now.stopped_missions
+            ": ".join(filter(None, (f"{m.id} is {m.state}", m.reason))) for m in current.stopped_missions
         ],
         "Left by a worker that died; the next `work` resumes them": [
-            f"item {record.plan.item_id}: {record.plan.title}" for record in now.orphaned
+            f"item {record.plan.item_id}: {record.plan.title}" for record in current.orphaned
         ],
-        "Not delivered yet": [_undelivered(r) for r in now.undelivered],
-        "Kept because they could not be saved; remove them when you have looked": list(map(str, now.kept)),
+        "Not delivered yet": [_undelivered(r) for r in current.undelivered],
+        "Kept because they could not be saved; remove them when you have looked": list(
+            map(str, current.kept)
+        ),
     }
     for heading, lines in sections.items():
         if lines:

@@ -18,8 +18,8 @@ class LiveTable:
 
     def update(self, status: LiveStatus) -> None:
         run_id = status.plan.run_id
-        since, _ = self._rows.get(run_id, (time.monotonic(), None))
-        self._rows[run_id] = since, status
+        started_at, _ = self._rows.get(run_id, (time.monotonic(), None))
+        self._rows[run_id] = started_at, status
         if status.ended:
             del self._rows[run_id]
 
@@ -31,10 +31,10 @@ class LiveTable:
             Column(name, no_wrap=True) for name in ("item", "lane", "time", "iteration", "gate", "nudges")
         )
         action = Column("last action", no_wrap=True, ratio=1)
-        board = Table(*columns, action, box=None, expand=True, header_style="dim", pad_edge=False)
-        for since, status in rows:
-            minutes, seconds = divmod(int(time.monotonic() - since), 60)
-            board.add_row(
+        table = Table(*columns, action, box=None, expand=True, header_style="dim", pad_edge=False)
+        for started_at, status in rows:
+            minutes, seconds = divmod(int(time.monotonic() - started_at), 60)
+            table.add_row(
                 Text(one_line(f"{status.plan.item_id} {status.plan.title}", 24)),
                 Text(one_line(status.plan.lane, 12)),
                 f"{minutes}:{seconds:02}",
@@ -43,4 +43,4 @@ class LiveTable:
                 str(status.nudges),
                 Text(status.action),
             )
-        return board
+        return table

@@ -17,15 +17,15 @@ from dispatcher.missions.members import Member, MemberState, MemberStatuses, mem
 from dispatcher.missions.tracker import repairs_made
 from dispatcher.trackers.contract import TrackerError
 
-_AGAIN = "`dispatcher work` verifies the whole again"
+_VERIFY_AGAIN = "`dispatcher work` verifies the whole again"
 _UNMET = {
     "state": ("It is {state}, and only a mission that is VERIFYING can be completed.", "`dispatcher work`"),
     "receipt": (
         "The whole has no passing receipt under this contract.",
         "`dispatcher work` makes one, once the items have succeeded",
     ),
-    "hash": ("The stored evidence no longer matches its hash.", _AGAIN),
-    "fresh": ("The receipt is over 24 hours old, or from the future.", _AGAIN),
+    "hash": ("The stored evidence no longer matches its hash.", _VERIFY_AGAIN),
+    "fresh": ("The receipt is over 24 hours old, or from the future.", _VERIFY_AGAIN),
     "item": ("It lacks a verified or accepted result of {of}.", "`dispatcher work` runs it"),
     "effect": (
         "A write for {of} is not known to have arrived.",
@@ -56,11 +56,12 @@ def summary_json(mission: Mission) -> run_views.Json:
 
 
 def mission_json(context: Context, mission: Mission) -> run_views.Json:
-    ledger, members = context.ledger, _surveyed(context, mission)
-    evidence = ledger.missions.evidence(mission)
-    mission_evidence = evidence[-1] if evidence and evidence[-1].is_current else None
-    gaps = sorted(
-        ledger.missions.unmet_conditions(mission), key=lambda gap: list(_UNMET).index(gap.condition)
+    ledger = context.ledger
+    members = _member_statuses(context, mission)
+    all_evidence = ledger.missions.evidence(mission)
+    evidence = all_evidence[-1] if all_evidence and all_evidence[-1].is_current else None
+    unmet_conditions = sorted(
+        ledger.missions.unmet_conditions(mission), key=lambda unmet: list(_UNMET).index(unmet.condition)
     )
     is_over = mission.is_final or mission.is_cancelled
     return {
@@ -69,15 +70,13 @@ def mission_json(context: Context, mission: Mission) -> run_views.Json:
         "in_force": _contract_json(mission.approved or mission.contract),
         "approved_by": ledger.missions.approver(mission),
         "items": members_json(members),
-        "branch": mission_evidence.branch
-        if mission_evidence and mission_evidence.stage is EffectStatus.SETTLED
-        else None,
-        "commit": mission_evidence and mission_evidence.receipt.commit,
-        "receipt": mission_evidence and run_views.receipt_json(mission_evidence.receipt),
+        "branch": evidence.branch if evidence and evidence.stage is EffectStatus.SETTLED else None,
+        "commit": evidence and evidence.receipt.commit,
+        "receipt": evidence and run_views.receipt_json(evidence.receipt),
         "repairs": [run_views.record_json(run) for run in ledger.runs.history(mission.id)],
         "repairs_made": repairs_made(ledger, mission),
         "spent_micros": sum(map(micros, ledger.runs.costs("mission", mission.id))),
-        "missing": [] if is_over else [_explained(mission, members, s) for s in gaps],
+        "missing": [] if is_over else [_unmet_condition_json(mission, members, s) for s in unmet_conditions],
         "history": [
             {**asdict(move), "at": run_views.timestamp(move.at)} for move in ledger.missions.history(mission)
         ],
@@ -101,7 +100,7 @@ def members_json(members: MemberStatuses) -> list[run_views.Json]:
 
 
 def graph(items: list[run_views.Json]) -> str:
-    """Each item is set in beneath those that it waits for."""
+    """Return a table of a mission's items, each indented under those that it waits for."""
     rows = [
         (
             f"{'· ' * item['depth']}{item['id']}",
@@ -115,15 +114,17 @@ def graph(items: list[run_views.Json]) -> str:
 
 
 def mission_page(data: run_views.Json) -> Iterator[str]:
-    """Paragraphs."""
+    """Yield the paragraphs of `mission show`, from the data that `mission_json` returns."""
     contract, in_force = data["contract"], data["in_force"]
     state = ": ".join(filter(None, (data["state"], data["reason"])))
     yield f"{data['id']}  {one_line(data['title'], 500)}\n{state}"
     yield graph(data["items"])
     approval = f", approved by {data['approved_by']}" if data["approved_by"] else ""
-    yield "\n  ".join([f"Contract {data['digest'][:12]}{approval}:", *_terms(contract)])
+    yield "\n  ".join([f"Contract {data['digest'][:12]}{approval}:", *_contract_lines(contract)])
     if in_force != contract:
-        yield "\n  ".join([f"In force until that is approved, {in_force['digest'][:12]}:", *_terms(in_force)])
+        yield "\n  ".join(
+            [f"In force until that is approved, {in_force['digest'][:12]}:", *_contract_lines(in_force)]
+        )
     if data["repairs"]:
         runs = (
             f"{run['failure_mode'] or run['disposition'] or 'running'}, {run['branch'] or 'no branch'}"
@@ -132,8 +133,8 @@ def mission_page(data: run_views.Json) -> Iterator[str]:
         yield "\n  ".join(["Repairs:", *runs])
     if data["missing"]:
         lines = (
-            f"- {one_line(gap['problem'], 500)}\n  Remedy: {one_line(gap['remedy'], 500)}"
-            for gap in data["missing"]
+            f"- {one_line(unmet['problem'], 500)}\n  Remedy: {one_line(unmet['remedy'], 500)}"
+            for unmet in data["missing"]
         )
         yield "Before it is complete:\n" + textwrap.indent("\n".join(lines), "  ")
     if data["state"] is MissionState.COMPLETED:
@@ -141,12 +142,14 @@ def mission_page(data: run_views.Json) -> Iterator[str]:
         yield "`dispatcher review` lists what is left to decide."
 
 
-def _surveyed(context: Context, mission: Mission) -> MemberStatuses:
+def _member_statuses(context: Context, mission: Mission) -> MemberStatuses:
+    """Return the members' statuses. If the tracker does not answer, show each as waiting."""
     try:
         return member_statuses(context, mission)
     except TrackerError as error:
         logger.warning("showing the ledger alone: {}", error)
-        why, listed = "the tracker does not answer", mission.contract.members
+        why = "the tracker does not answer"
+        listed = mission.contract.members
         members = [
             Member(key, mandatory, None, MemberState.WAITING, why) for key, mandatory in listed.items()
         ]
@@ -157,31 +160,32 @@ def _contract_json(contract: Contract) -> run_views.Json:
     return {**asdict(contract), "digest": contract.digest}
 
 
-def _terms(contract: run_views.Json) -> Iterator[str]:
+def _contract_lines(contract: run_views.Json) -> Iterator[str]:
     members = (key + ("" if mandatory else " (optional)") for key, mandatory in contract["members"].items())
     yield one_line(f"items of {contract['project']}: {', '.join(members)}", 1000)
     if contract["gate"]:
         yield f"gate: {one_line(contract['gate'], 1000)}"
     yield f"repairs: at most {contract['max_repairs']}"
     for kind, value in contract["constraints"].items():
-        said = ", ".join(map(str, value)) or "none" if isinstance(value, list) else value
-        yield one_line(kind if value is True else f"{kind}: {said}", 1000)
+        shown = ", ".join(map(str, value)) or "none" if isinstance(value, list) else value
+        yield one_line(kind if value is True else f"{kind}: {shown}", 1000)
 
 
-def _explained(mission: Mission, members: MemberStatuses, gap: UnmetCondition) -> run_views.Json:
-    problem, remedy = _UNMET[gap.condition]
-    if gap.condition == "state":
+def _unmet_condition_json(mission: Mission, members: MemberStatuses, unmet: UnmetCondition) -> run_views.Json:
+    problem, remedy = _UNMET[unmet.condition]
+    if unmet.condition == "state":
         remedy = _REMEDIES.get(mission.state, remedy)
     problem = problem.format(
-        state=mission.state, of=f"item {gap.item_id}" if gap.item_id else "its own branch"
+        state=mission.state, of=f"item {unmet.item_id}" if unmet.item_id else "its own branch"
     )
     remedy = remedy.format(id=mission.id)
-    if gap.condition == "item":
-        member = next((member for member in members.members if member.id == gap.item_id), None)
-        if member is None and gap.item_id != mission.id:
+    if unmet.condition == "item":
+        member = next((member for member in members.members if member.id == unmet.item_id), None)
+        if member is None and unmet.item_id != mission.id:
             remedy = f"`dispatcher mission approve {mission.id}` lets it go"
         elif member is None or member.part:
-            problem, remedy = f"The whole that was verified lacks item {gap.item_id} as it is now.", _AGAIN
+            problem = f"The whole that was verified lacks item {unmet.item_id} as it is now."
+            remedy = _VERIFY_AGAIN
         else:
             remedy = member.why or remedy
-    return {"condition": gap.condition, "item": gap.item_id, "problem": problem, "remedy": remedy}
+    return {"condition": unmet.condition, "item": unmet.item_id, "problem": problem, "remedy": remedy}

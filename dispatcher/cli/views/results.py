@@ -34,7 +34,8 @@ _COLUMNS = "ITEM", "PROJECT", "LANE", "DIFF", "GATE", "COST", "TITLE"
 
 
 def row_json(result: Result) -> run_views.Json:
-    record, green = run_views.record_json(result.record), result.green_tree
+    record = run_views.record_json(result.record)
+    green = result.green_tree
     shared = "run_id", "project", "lane", "disposition", "failure_mode", "summary", "branch", "pull_request"
     mission = result.as_mission or result.part_of
     return {
@@ -79,13 +80,14 @@ def result_json(context: Context, result: Result) -> run_views.Json:
 def inbox_page(config: Config, inbox: Inbox, *, markdown: bool) -> str:
     if not inbox.results:
         return "Nothing waits for a decision."
-    has_choice = config.tracker_supplies_projects or len(config.projects) > 1
-    columns = [column for column in _COLUMNS if has_choice or column != "PROJECT"]
-    return "\n".join((_markdown_inbox if markdown else _text_inbox)(inbox, columns)).strip("\n")
+    shows_project = config.tracker_supplies_projects or len(config.projects) > 1
+    columns = [column for column in _COLUMNS if shows_project or column != "PROJECT"]
+    lines = _markdown_inbox(inbox, columns) if markdown else _text_inbox(inbox, columns)
+    return "\n".join(lines).strip("\n")
 
 
 def result_page(context: Context, result: Result, *, markdown: bool) -> str:
-    """One template for both forms, which differ in how they set text apart."""
+    """Render one result as text or as Markdown. Both use one template, with different filters."""
     templates = Environment(
         loader=PackageLoader("dispatcher.cli.views"),
         undefined=StrictUndefined,
@@ -94,7 +96,7 @@ def result_page(context: Context, result: Result, *, markdown: bool) -> str:
     )
     templates.filters |= {
         "heading": (lambda text: f"## {text}\n") if markdown else str.upper,
-        "inline": _escaped if markdown else lambda text: one_line(text, 2000),
+        "inline": _escape_markdown if markdown else lambda text: one_line(text, 2000),
         "block": _fenced if markdown else lambda text, language="": _indented(text, language),
         "shell": shlex.quote,
         "money": money,
@@ -133,24 +135,24 @@ def _files(files: Iterable[FileStat]) -> list[run_views.Json]:
 
 
 def _cells(result: Result, columns: Sequence[str]) -> list[str]:
-    plan, cost = result.record.plan, money(result.usage.cost_usd)
+    plan = result.record.plan
+    cost = money(result.usage.cost_usd)
     cells = result.item.id, plan.project, plan.lane, result.size, result.gate, cost, result.item.title
     return [cell for column, cell in zip(_COLUMNS, cells, strict=True) if column in columns]
 
 
 def _remarks(result: Result) -> list[str]:
-    parts, green = result.members, result.green_tree
-    after = {part.item.id: join_names([f.item_id for f in part.record.plan.foundations]) for part in parts}
-    chain = [
-        f"{p.item.id}{f' (after {after[p.item.id]})' * bool(after[p.item.id])}: {p.item.title}" for p in parts
-    ]
-    return [
-        *filter(None, [result.reason]),
-        *chain,
-        *(f"! {warning}" for warning in result.warnings),
-        *result.notes,
-        *(f"! In that green tree: {warning}" for warning in (green.warnings if green else ())),
-    ]
+    """Return the lines that the inbox shows under a result's row."""
+    remarks = [result.reason] if result.reason else []
+    for part in result.members:
+        blockers = join_names([dependency.item_id for dependency in part.record.plan.foundations])
+        after = f" (after {blockers})" if blockers else ""
+        remarks.append(f"{part.item.id}{after}: {part.item.title}")
+    remarks += [f"! {warning}" for warning in result.warnings]
+    remarks += result.notes
+    if result.green_tree:
+        remarks += [f"! In that green tree: {warning}" for warning in result.green_tree.warnings]
+    return remarks
 
 
 def _text_inbox(inbox: Inbox, columns: Sequence[str]) -> Iterator[str]:
@@ -166,26 +168,28 @@ def _text_inbox(inbox: Inbox, columns: Sequence[str]) -> Iterator[str]:
 
 
 def _markdown_inbox(inbox: Inbox, columns: Sequence[str]) -> Iterator[str]:
-    yield from map(_escaped, inbox.lags.values())
+    yield from map(_escape_markdown, inbox.lags.values())
     for group, results in inbox.groups().items():
         yield f"\n## {group.heading} ({len(results)})\n"
         yield f"| {' | '.join(columns).lower()} | notes |\n{'|---' * (len(columns) + 1)}|"
         for result in results:
-            yield f"| {' | '.join(map(_escaped, [*_cells(result, columns), ' '.join(_remarks(result))]))} |"
+            cells = [*_cells(result, columns), " ".join(_remarks(result))]
+            yield f"| {' | '.join(map(_escape_markdown, cells))} |"
 
 
-def _escaped(text: str) -> str:
-    """No link, image, tag, mention or end of a cell."""
+def _escape_markdown(text: str) -> str:
+    """Escape text so that it cannot form a link, an image, a tag, a mention or the end of a table cell."""
     return re.sub(r"[\\`*_\[\]<>|&~#]", r"\\\g<0>", one_line(text, 2000)).replace("@", "@&#8203;")
 
 
 def _fenced(text: str, language: str = "") -> str:
+    """Return text as a Markdown code block, with a fence longer than any run of backticks in it."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", strip_controls(text)))])
     return f"{fence}{language}\n{strip_controls(text).strip(chr(10))}\n{fence}"
 
 
 def _indented(text: str, language: str) -> str:
-    """A patch is left at the margin, as git prints it."""
-    return (
-        text.strip("\n") if language == "diff" else textwrap.indent(strip_controls(text).strip("\n"), "    ")
-    )
+    """Indent a block of text. A patch is left at the margin, as git prints it."""
+    if language == "diff":
+        return text.strip("\n")
+    return textwrap.indent(strip_controls(text).strip("\n"), "    ")

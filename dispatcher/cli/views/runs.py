@@ -49,6 +49,7 @@ def item_json(item: Item) -> Json:
 
 
 def unreachable_item_json(plan: RunPlan) -> Json:
+    """Return what a run's plan knows of an item that the tracker cannot give."""
     return {"id": plan.item_id, "title": plan.title, "status": None, "comments": []}
 
 
@@ -78,7 +79,7 @@ def record_json(record: RunRecord) -> Json:
         "ended_at": ending and timestamp(ending.at),
         "base_branch": plan.base_branch,
         "base": plan.base,
-        "stacked_on": [asdict(foundation) for foundation in plan.foundations],
+        "stacked_on": [asdict(dependency) for dependency in plan.foundations],
         "mission": plan.mission,
         "gate_green_on_base": progress.base_green,
         "branch": record.branch,
@@ -126,7 +127,7 @@ def spend(usage: Usage) -> str:
 
 
 def result(record: RunRecord) -> str:
-    """One word for how the run ended, or for what it is doing."""
+    """Return one word for how the run ended, or for what it is doing."""
     ending = record.ending
     if record.progress.is_answer:
         return "answered"
@@ -149,7 +150,7 @@ def results_table(records: Sequence[RunRecord]) -> str:
 
 
 def item_page(item: Item, records: Sequence[RunRecord]) -> Iterator[str]:
-    """Paragraphs."""
+    """Yield the paragraphs of `show`."""
     facts = {
         "status": item.status,
         "priority": item.priority,
@@ -183,6 +184,7 @@ def runs_table(records: Sequence[RunRecord]) -> str:
 
 
 def unsent(record: RunRecord) -> str:
+    """Return the kind and status of each effect that is not known to have arrived, on one line."""
     return ", ".join(
         f"{e.intent.kind} {e.stage}" for e in record.effects if e.stage is not EffectStatus.SETTLED
     )

@@ -1,4 +1,4 @@
-"""The inbox as a page: rendered here, served on loopback, and let in by a token."""
+"""The inbox as a web page. It is rendered on the server, served on loopback, and protected by a token."""
 
 import logging
 import secrets
@@ -25,11 +25,12 @@ _LARGEST_REQUEST_BYTES = 256_000
 def serving(
     context: Context, port: int, hosts: Sequence[str], stop: ShouldStop
 ) -> Iterator[tuple[str, Callable[[], None]]]:
-    """The address with its token, and a function that waits for `stop`."""
+    """Serve the page in a thread. Yield its address with the token, and a function that waits for `stop`."""
     token = _token(context.state_dir.root / "web-token")
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
     with closing(AppState(context, stop)) as app_state:
-        require_token(app := create_app(app_state), token, hosts, f"{context.ledger.worker}-token")
+        app = create_app(app_state)
+        require_token(app, token, hosts, f"{context.ledger.worker}-token")
         try:
             listener = socket.create_server(("127.0.0.1", port))
         except OSError as error:
@@ -45,7 +46,11 @@ def serving(
 
 
 def _token(file: Path) -> str:
-    """It outlasts the process, so that a bookmark does. No engine can read the state directory."""
+    """Read the token, creating it if there is none.
+
+    It is kept in a file so that a bookmark still works after a restart. No engine can read the state
+    directory.
+    """
     with suppress(FileExistsError):
         file.touch(0o600, exist_ok=False)
     if not file.read_text().strip():

@@ -1,4 +1,4 @@
-"""Where to draw a mission's items: a column for each step of the chain."""
+"""The layout of a mission's dependency graph, with a column for each depth."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from dispatcher.missions.members import Member, MemberStatuses
 
 _WIDTH, _HEIGHT = 156, 46
-_ACROSS, _DOWN = _WIDTH + 36, _HEIGHT + 12
+_COLUMN_PITCH, _ROW_PITCH = _WIDTH + 36, _HEIGHT + 12
 
 
 @dataclass(frozen=True)
@@ -19,18 +19,27 @@ class Drawing:
 
 
 def draw(members: MemberStatuses) -> Drawing:
-    sizes, placed = Counter(members.depths.values()), Counter[int]()
-    tallest = max(sizes.values())
+    """Return a box for each member, and a curve from each blocker to the member that it blocks."""
+    column_sizes = Counter(members.depths.values())
+    placed = Counter[int]()
+    tallest = max(column_sizes.values())
     corners: dict[str, tuple[float, float]] = {}
     for item_id, depth in members.depths.items():
-        corners[item_id] = depth * _ACROSS, (placed[depth] + (tallest - sizes[depth]) / 2) * _DOWN
+        row = placed[depth] + (tallest - column_sizes[depth]) / 2
+        corners[item_id] = depth * _COLUMN_PITCH, row * _ROW_PITCH
         placed[depth] += 1
     curves = []
     for member in members.members:
         for blocker in filter(corners.__contains__, member.blockers):
-            (left, top), (right, bottom) = corners[blocker], corners[member.id]
-            left, top, bottom = left + _WIDTH, top + _HEIGHT / 2, bottom + _HEIGHT / 2
-            middle = (left + right) / 2
-            curves.append(f"M{left} {top}C{middle} {top} {middle} {bottom} {right} {bottom}")
+            start_x, start_y = corners[blocker]
+            end_x, end_y = corners[member.id]
+            # From the middle of the blocker's right edge to the middle of the member's left edge.
+            start_x += _WIDTH
+            start_y += _HEIGHT / 2
+            end_y += _HEIGHT / 2
+            middle = (start_x + end_x) / 2
+            curves.append(f"M{start_x} {start_y}C{middle} {start_y} {middle} {end_y} {end_x} {end_y}")
     boxes = [(member, *corners[member.id]) for member in members.members]
-    return Drawing(boxes, curves, max(sizes) * _ACROSS + _WIDTH, (tallest - 1) * _DOWN + _HEIGHT)
+    return Drawing(
+        boxes, curves, max(column_sizes) * _COLUMN_PITCH + _WIDTH, (tallest - 1) * _ROW_PITCH + _HEIGHT
+    )

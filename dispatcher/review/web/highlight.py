@@ -40,6 +40,7 @@ class Part:
 
 
 def paginate(diffs: Sequence[FileDiff]) -> list[list[Part]]:
+    """Split a diff into pages of about `PAGE_LINES` lines. There is always at least one page."""
     pages: list[list[Part]] = [[]]
     room = PAGE_LINES
     for number, diff in enumerate(diffs):
@@ -54,12 +55,16 @@ def paginate(diffs: Sequence[FileDiff]) -> list[list[Part]]:
 
 
 def highlighted(parts: Sequence[Part]) -> list[tuple[Part, list[tuple[Line, Markup]]]]:
-    """Line by line, since a hunk may begin inside a string, and mixes two versions."""
-    deadline, shown = time.monotonic() + _HIGHLIGHT_SECONDS, []
+    """Return each part's lines with their HTML. Once the time limit has passed, the rest stay plain.
+
+    Each line is highlighted alone, because a hunk may begin inside a string, and mixes two versions.
+    """
+    deadline = time.monotonic() + _HIGHLIGHT_SECONDS
+    shown = []
     for part in parts:
         has_time = time.monotonic() < deadline
-        kind = find_lexer_class_for_filename(PurePosixPath(part.stat.path).name) if has_time else None
-        lexer = kind() if kind else None
+        lexer_class = find_lexer_class_for_filename(PurePosixPath(part.stat.path).name) if has_time else None
+        lexer = lexer_class() if lexer_class else None
         rows = [(line, _markup(line, lexer if time.monotonic() < deadline else None)) for line in part.lines]
         shown.append((part, rows))
     return shown
@@ -72,7 +77,7 @@ def _markup(line: Line, lexer: Lexer | None) -> Markup:
     if lexer is None or line.kind in ("hunk", "fact") or len(text) > _LONGEST_HIGHLIGHTED:
         return escape(text)
     tokens = [(token, piece.rstrip("\n")) for _, token, piece in lexer.get_tokens_unprocessed(f"{text}\n")]
-    # What is reviewed is the text, not a lexer's idea of it.
+    # The reviewer must see the exact text, so drop the highlighting if the lexer has changed it.
     if "".join(piece for _, piece in tokens) != text:
         return escape(text)
     pieces = (

@@ -29,11 +29,12 @@ _LANE_DAYS = 30
 
 
 def create_app(app_state: AppState) -> Flask:
-    app, pages = Flask(__name__), Routes(app_state)
+    app = Flask(__name__)
+    routes = Routes(app_state)
     app.jinja_options = {
         "trim_blocks": True,
         "lstrip_blocks": True,
-        # Nothing that would turn the text around it, or that UTF-8 cannot carry.
+        # Escape characters that would reverse the text's direction, or that UTF-8 cannot carry.
         "finalize": lambda value: (
             escape_controls(value) if isinstance(value, str) and not isinstance(value, Markup) else value
         ),
@@ -45,16 +46,16 @@ def create_app(app_state: AppState) -> Flask:
         "one_line": one_line,
         "folded": folded,
     }
-    app.jinja_env.globals |= {"app_state": app_state, "timeline_of": pages.timeline_of, "now": time.time}
-    app.get("/")(pages.inbox)
-    app.get("/lanes")(pages.lanes)
-    app.get("/notices")(pages.notices)
-    app.get("/items/<path:item_id>")(pages.item)
-    app.get("/runs/<run_id>")(pages.run)
-    app.post("/items/<path:item_id>")(pages.act)
-    app.post("/accept-verified")(pages.accept_verified)
-    app.register_error_handler(HTTPException, _refused)
-    app.register_error_handler(DispatcherError, _failed)
+    app.jinja_env.globals |= {"app_state": app_state, "timeline_of": routes.timeline_of, "now": time.time}
+    app.get("/")(routes.inbox)
+    app.get("/lanes")(routes.lanes)
+    app.get("/notices")(routes.notices)
+    app.get("/items/<path:item_id>")(routes.item)
+    app.get("/runs/<run_id>")(routes.run)
+    app.post("/items/<path:item_id>")(routes.act)
+    app.post("/accept-verified")(routes.accept_verified)
+    app.register_error_handler(HTTPException, _http_error_page)
+    app.register_error_handler(DispatcherError, _dispatcher_error_page)
     return app
 
 
@@ -64,7 +65,8 @@ class Routes:
         self._context = app_state.context
 
     def inbox(self) -> str:
-        context, schedule = self._context, Schedule(self._context)
+        context = self._context
+        schedule = Schedule(context)
         return render_template(
             "inbox.html",
             inbox=self._app_state.inbox(),
@@ -117,7 +119,9 @@ class Routes:
         return render_template("run.html", record=record, events=list(shown), page=page, last_page=last_page)
 
     def act(self, item_id: str) -> ResponseReturnValue:
-        app_state, form = self._app_state, request.form
+        """Carry out the form's action on an item, and redirect to the next item or to the inbox."""
+        app_state = self._app_state
+        form = request.form
         arguments = self._context, item_id, app_state.stop
         match form.get("action"):
             case "accept":
@@ -138,11 +142,11 @@ class Routes:
                 app_state.dismiss(item_id)
             case _:
                 abort(400, "There is no such action.")
-        following = form.get("next")
-        return redirect(url_for("item", item_id=following) if following else url_for("inbox"), 303)
+        next_item = form.get("next")
+        return redirect(url_for("item", item_id=next_item) if next_item else url_for("inbox"), 303)
 
     def accept_verified(self) -> ResponseReturnValue:
-        """Those that the page showed, and no result that has come in since."""
+        """Accept the results that the page showed, and none that has come in since."""
         for item_id, commit in zip(
             request.form.getlist("item"), request.form.getlist("commit"), strict=False
         ):
@@ -157,17 +161,17 @@ class Routes:
 
 
 def _page_number(pages: int, default: int = 1) -> int:
+    """Return the page that the request asks for with `page` or `event`, kept within 1 to `pages`."""
     if (event := request.args.get("event", type=int)) is not None:
         default = event // _PAGE_EVENTS + 1
     return min(max(request.args.get("page", default, type=int), 1), pages)
 
 
-def _refused(error: HTTPException) -> ResponseReturnValue:
+def _http_error_page(error: HTTPException) -> ResponseReturnValue:
     return render_template("error.html", title=error.name, message=error.description), error.code or 500
 
 
-def _failed(error: DispatcherError) -> ResponseReturnValue:
-    status, title = (
-        (404, "Not found") if isinstance(error, UsageError) else (502, "Something is not answering")
-    )
-    return render_template("error.html", title=title, message=str(error)), status
+def _dispatcher_error_page(error: DispatcherError) -> ResponseReturnValue:
+    if isinstance(error, UsageError):
+        return render_template("error.html", title="Not found", message=str(error)), 404
+    return render_template("error.html", title="Something is not answering", message=str(error)), 502

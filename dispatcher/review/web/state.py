@@ -20,8 +20,8 @@ from dispatcher.review.web.graph import Drawing, draw
 from dispatcher.system.process import ShouldStop
 from engines.contract import Interrupted
 
-_FRESH_SECONDS = 5  # opening the inbox asks the tracker and each repository, which may be far away
-_GOOD_NEWS_SECONDS = 60
+_CACHE_SECONDS = 5  # opening the inbox asks the tracker and each repository, which may be far away
+_SUCCESS_NOTICE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -35,60 +35,76 @@ class AppState:
     def __init__(self, context: Context, stop: ShouldStop) -> None:
         self.context = context
         self.stop = stop
-        self.accepting: list[str] = []  # in turn; the first is being verified
+        self.accepting: list[str] = []  # ids in the order of the queue; the first is being verified
         self._notices: deque[FlashMessage] = deque(maxlen=100)
         self._numbers = itertools.count(1)
         self._inbox: tuple[int, float, Inbox] | None = None
         self._drawings: dict[str, tuple[tuple[int, int], float, Drawing]] = {}
-        self._changes = 0
+        self._changes = 0  # counts decisions, each of which invalidates the caches
         self._lock = threading.Lock()
         # A gate takes minutes, and the maintainer has the next result to read meanwhile.
-        self._merger = ThreadPoolExecutor(1, thread_name_prefix="accept")
+        self._accept_queue = ThreadPoolExecutor(1, thread_name_prefix="accept")
 
     def inbox(self) -> Inbox:
+        """Return the inbox. It is cached for a few seconds, or until the next decision."""
         with self._lock:
-            version, now = self._changes, time.monotonic()
-            if not (self._inbox and self._inbox[0] == version and now - self._inbox[1] < _FRESH_SECONDS):
+            version = self._changes
+            now = time.monotonic()
+            if not (self._inbox and self._inbox[0] == version and now - self._inbox[1] < _CACHE_SECONDS):
                 self._inbox = version, now, open_inbox(self.context, self.stop)
             return self._inbox[2]
 
     def drawing(self, mission: Mission) -> Drawing:
-        """The inbox refreshes itself, and each look at a mission asks the tracker for every item."""
-        known, now = self._drawings.get(mission.id), time.monotonic()
-        if not (known and known[0] == (self._changes, mission.revision) and now - known[1] < _FRESH_SECONDS):
-            known = (self._changes, mission.revision), now, draw(member_statuses(self.context, mission))
-            self._drawings[mission.id] = known
-        return known[2]
+        """Return the mission's graph, cached as the inbox is.
+
+        The page refreshes itself, and drawing a mission asks the tracker for every one of its items.
+        """
+        cached = self._drawings.get(mission.id)
+        now = time.monotonic()
+        if not (
+            cached and cached[0] == (self._changes, mission.revision) and now - cached[1] < _CACHE_SECONDS
+        ):
+            cached = (self._changes, mission.revision), now, draw(member_statuses(self.context, mission))
+            self._drawings[mission.id] = cached
+        return cached[2]
 
     def notices(self) -> list[FlashMessage]:
-        """Newest first. A refusal stays until it is dismissed, or the item is decided after all."""
-        now, latest = time.monotonic(), {notice.outcome.item_id: notice for notice in list(self._notices)}
-        current = (n for n in latest.values() if not n.outcome.decision or now - n.at < _GOOD_NEWS_SECONDS)
+        """Return each item's latest message, newest first.
+
+        A success expires. A refusal stays until it is dismissed, or the item is decided after all.
+        """
+        now = time.monotonic()
+        latest = {notice.outcome.item_id: notice for notice in list(self._notices)}
+        current = (
+            n for n in latest.values() if not n.outcome.decision or now - n.at < _SUCCESS_NOTICE_SECONDS
+        )
         return sorted(current, key=lambda notice: -notice.number)
 
     def dismiss(self, item_id: str) -> None:
         self._notices = deque((n for n in list(self._notices) if n.outcome.item_id != item_id), maxlen=100)
 
     def decide(self, item_id: str, decide: Callable[[], DecisionOutcome]) -> DecisionOutcome:
+        """Call `decide`, and keep its outcome, or its error, as a message for the page."""
         try:
             outcome = decide()
         except Interrupted:
             outcome = DecisionOutcome(item_id, f"Item {item_id}: the server was stopped.")
-        except Exception as error:  # in the merger's thread, nobody else would hear of it
-            said = str(error) if isinstance(error, DispatcherError) else f"{type(error).__name__}: {error}"
-            outcome = DecisionOutcome(item_id, said[:1].upper() + said[1:])
+        except Exception as error:  # in the accepting thread, nothing else would report it
+            message = str(error) if isinstance(error, DispatcherError) else f"{type(error).__name__}: {error}"
+            outcome = DecisionOutcome(item_id, message[:1].upper() + message[1:])
         self._changes += 1
         self._notices.append(FlashMessage(next(self._numbers), outcome, time.monotonic()))
         return outcome
 
     def accept(self, item_id: str, seen: str, *, last_green: bool = False) -> None:
+        """Queue an acceptance of the commit `seen`, unless the item is queued already."""
         if item_id not in self.accepting:
             self.dismiss(item_id)
             self.accepting.append(item_id)
             work = partial(accept, self.context, item_id, self.stop, last_green=last_green, seen=seen)
-            self._merger.submit(self.decide, item_id, work).add_done_callback(
+            self._accept_queue.submit(self.decide, item_id, work).add_done_callback(
                 lambda _: self.accepting.remove(item_id)
             )
 
     def close(self) -> None:
-        self._merger.shutdown(cancel_futures=True)
+        self._accept_queue.shutdown(cancel_futures=True)

@@ -227,7 +227,7 @@ def test_after_thirty_days_it_cannot_be_restored_and_a_retry_starts_from_the_bas
     with app.context() as context:
         decisions = context.ledger.decisions
         discard = decisions.current("1")
-        decisions.settle(decisions.intend(replace(discard, at=time.time() - 31 * 86400)))
+        decisions.mark_applied(decisions.intend(replace(discard, at=time.time() - 31 * 86400)))
     assert "30 days" in app.cli("restore", "1", exits=2).stderr
     app.cli("retry", "1")
     (record,) = app.json("work", "--drain")
