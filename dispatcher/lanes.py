@@ -36,6 +36,7 @@ class Lanes:
         return self._config.lane_for(item, override or assigned)
 
     def escalation(self, item: Item, name: str, *, escalate: bool) -> Escalation:
+        """Return the rules for sending the item on to another lane after a run on lane `name`."""
         lane = self._config.lanes[name]
         was_sent_here = name == self._assigned(item)
         return Escalation(was_sent_here, lane.escalate_to if escalate else None, lane.escalate_unclaimed)
@@ -79,7 +80,10 @@ class Lanes:
         return [hold for hold in self._ledger.holds.current() if self._still_applies(hold.target)]
 
     def _still_applies(self, target: HoldTarget) -> bool:
-        """A hold lapses when its settings are edited. Settings that a tracker supplies are not known here."""
+        """Return whether the hold's settings are unchanged, since editing them lifts it.
+
+        Settings that a tracker supplies are not known here, so a hold on such a project is assumed to apply.
+        """
         config = self._config
         if config.tracker_supplies_projects and target.kind is HoldKind.PROJECT:
             return True

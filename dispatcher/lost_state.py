@@ -16,7 +16,7 @@ from dispatcher.trackers.builtin import comment_keys
 _RUN_ID = r"\d{8}-\d{6}-[0-9a-f]{6}"  # it starts with the time, so the greatest is the newest
 # A run's blockers are merged before the run is recorded, so those refs are no trace of a recorded run.
 _RUN_REF = re.compile(rf"refs/dispatcher/({_RUN_ID})/(?!merges\b)")
-_ACCEPT = (
+_ACCEPT_ADVICE = (
     "To keep the task list and go on without the lost runs, run `dispatcher doctor --accept-lost-runs`. "
 )
 
@@ -27,15 +27,11 @@ def open_ledger(state_dir: StateDir) -> Ledger:
     A lost ledger is not created anew, so that nothing is in the way of restoring it.
     """
     run_id = _newest_run(state_dir)
-    if (
-        run_id
-        and state_dir.lost_runs.exists()
-        and run_id in state_dir.lost_runs.read_text(errors="replace").split()
-    ):
+    if run_id and _is_accepted_as_lost(state_dir, run_id):
         run_id = None
     if run_id and (loss := _missing_or_empty(state_dir.ledger)):
         raise StateError(
-            state_dir.ledger, f"is {loss}, though there have been runs, such as {run_id}", _ACCEPT
+            state_dir.ledger, f"is {loss}, though there have been runs, such as {run_id}", _ACCEPT_ADVICE
         )
     ledger = Ledger(state_dir.ledger)
     try:
@@ -43,7 +39,7 @@ def open_ledger(state_dir: StateDir) -> Ledger:
             problem = (
                 f"has no record of run {run_id}, so it was emptied, or replaced by another or an older one"
             )
-            raise StateError(state_dir.ledger, problem, _ACCEPT)
+            raise StateError(state_dir.ledger, problem, _ACCEPT_ADVICE)
     except BaseException:
         ledger.close()
         raise
@@ -69,6 +65,11 @@ def check_builtin_tracker(state_dir: StateDir, ledger: Ledger) -> None:
         state_dir.tracker_marker.touch()
 
 
+def _is_accepted_as_lost(state_dir: StateDir, run_id: str) -> bool:
+    path = state_dir.lost_runs
+    return path.exists() and run_id in path.read_text(errors="replace").split()
+
+
 def _missing_or_empty(path: Path) -> str | None:
     if not path.exists():
         return "missing"
@@ -76,7 +77,10 @@ def _missing_or_empty(path: Path) -> str | None:
 
 
 def _newest_run(state_dir: StateDir) -> str | None:
-    """Every command asks this, so a dearer source is read only if the cheaper ones show no run."""
+    """Return the id of the newest run that has left a trace.
+
+    Every command asks this, so a slower source is read only if the faster ones show no run.
+    """
     sources = _runs_with_logs, _runs_in_mirrors, _runs_in_tracker
     return next(filter(None, (max(source(state_dir), default=None) for source in sources)), None)
 

@@ -1,4 +1,4 @@
-"""What `engines.contract.Host` offers to anything that runs on a lane: processes, a purse and a log."""
+"""The part of `engines.contract.Host` that an engine and a critic share: processes, budget and log."""
 
 import threading
 import time
@@ -26,6 +26,11 @@ _TICK_SECONDS = 0.05
 
 
 class BaseHost:
+    """Runs an engine's commands in the sandbox, charges its usage and logs what it does.
+
+    `engines.contract.Host` documents the public methods. Subclasses add `report`, `finish` and `run_checks`.
+    """
+
     def __init__(
         self,
         engine: Engine[Any],
@@ -42,21 +47,21 @@ class BaseHost:
         self.scratch.mkdir()
         self.environment: Mapping[str, str] = {**project.env, **commands.variables, **child_environment(lane)}
         self.silence_seconds = self._deadlines.silence
-        self._access = _access(project, lane, engine.paths(self.environment))
+        self._access = _sandbox_access(project, lane, engine.paths(self.environment))
         self._lane = lane
         self._commands = commands
         self._state = state
         self._budget = budget
         self._cancelled = cancelled
-        self._reserves = False
-        # A harness that was handed the clock gets a moment to stop by itself, and to say what it spent.
-        self._overtime = 0 if engine.takes_messages else lane.exit_grace_seconds
+        self._uses_reservations = False
+        # A harness that enforces the time limit itself gets a moment to stop and to report its spend.
+        self._overtime_seconds = 0 if engine.takes_messages else lane.exit_grace_seconds
 
     def charge(self, usage: Usage) -> None:
         self._budget.charge(self._lane, usage)
 
     def reserve(self, input_tokens: int, output_tokens: int) -> Reservation:
-        self._reserves = True
+        self._uses_reservations = True
         return self._budget.reserve(self._lane, input_tokens, output_tokens)
 
     def count_command(self, *, refused: bool) -> None:
@@ -69,22 +74,23 @@ class BaseHost:
             self._on_wait()
             return self._must_stop()
 
-        return self._runner(argv, timeout, log)(stdin=stdin, stop=must_stop)
+        return self._command_runner(argv, timeout, log)(stdin=stdin, stop=must_stop)
 
     @contextmanager
     def launch(self, argv: Sequence[str], *, timeout: float, log: Log) -> Iterator[Future[Exit]]:
-        over = threading.Event()
+        block_ended = threading.Event()
         with ThreadPoolExecutor(1, thread_name_prefix="command") as thread:
             try:
-                yield thread.submit(self._runner(argv, timeout, log), stop=over.is_set)
+                yield thread.submit(self._command_runner(argv, timeout, log), stop=block_ended.is_set)
             finally:
-                over.set()
+                block_ended.set()
 
     @contextmanager
     def start(
         self, argv: Sequence[str], *, env: Mapping[str, str] | None = None, echo: bool = False
     ) -> Iterator[EngineProcess]:
-        environment, log = {**self.environment, **(env or {})}, partial(self._state.event, "output")
+        environment = {**self.environment, **(env or {})}
+        log = partial(self._state.event, "output")
         kept: tuple[Stream, ...] = ("stdout", "stderr") if echo else ("stderr",)
         within = self._commands.confinement(self._access, environment)
         with process.Child(argv, self.worktree, environment, self._state.redact, log, kept, within) as child:
@@ -107,42 +113,52 @@ class BaseHost:
         return self._budget.seconds_left()
 
     def sleep(self, seconds: float) -> None:
-        wake = time.monotonic() + seconds
+        wake_at = time.monotonic() + seconds
         while not self._must_stop():
             self._on_wait()
-            if (remaining := wake - time.monotonic()) <= 0:
+            if (remaining := wake_at - time.monotonic()) <= 0:
                 return
             time.sleep(min(remaining, _TICK_SECONDS))
         raise Interrupted
 
-    def _requests_in(self, replies: int) -> int:
-        """An engine that reserves has had its requests counted. For another, each reply is one."""
-        return 0 if self._reserves else replies
+    def _uncounted_requests(self, replies: int) -> int:
+        """Return how many requests to add to the budget for these replies.
 
-    def _runner(self, argv: Sequence[str], timeout: float | None, log: Log | None) -> Callable[..., Exit]:
+        An engine that reserves has had its requests counted already. For any other, each reply is one
+        request.
+        """
+        return 0 if self._uses_reservations else replies
+
+    def _command_runner(
+        self, argv: Sequence[str], timeout: float | None, log: Log | None
+    ) -> Callable[..., Exit]:
         within = self._commands.confinement(self._access, self.environment)
-        place: dict[str, Any] = {"cwd": self.worktree, "env": self.environment, "redact": self._state.redact}
-        return partial(process.run, argv, timeout=timeout, log=log, within=within, **place)
+        options: dict[str, Any] = {
+            "cwd": self.worktree,
+            "env": self.environment,
+            "redact": self._state.redact,
+        }
+        return partial(process.run, argv, timeout=timeout, log=log, within=within, **options)
 
     def _tick(self) -> None:
-        """While the engine's own program runs."""
+        """Raise `Interrupted` if the engine must stop. This is called while its own process runs."""
         self.sleep(0)
 
     def _on_wait(self) -> None:
-        """While the engine waits for anything but the gate, which could be an hour."""
+        """Do periodic work while the engine waits, which could be for an hour. Not called during the gate."""
 
     def _must_stop(self) -> bool:
         if self._cancelled():
             return True
         self._budget.persist_elapsed()
-        return self.seconds_left() + self._overtime <= 0
+        return self.seconds_left() + self._overtime_seconds <= 0
 
 
-def _access(project: Project, lane: Lane, own: Paths) -> SandboxAccess:
-    """An engine runs the project's tools too, so it has the project's paths as well as its lane's."""
+def _sandbox_access(project: Project, lane: Lane, engine_paths: Paths) -> SandboxAccess:
+    """Combine the paths of the project, the lane and the engine, which runs the project's tools too."""
     return SandboxAccess(
-        writable=(*project.writable, *lane.writable, *own.writable),
-        readable=(*project.readable, *lane.readable, *own.readable),
+        writable=(*project.writable, *lane.writable, *engine_paths.writable),
+        readable=(*project.readable, *lane.readable, *engine_paths.readable),
         hidden=(*project.hidden, *lane.hidden),
         memory_mb=lane.memory_mb,
     )

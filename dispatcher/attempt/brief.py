@@ -1,4 +1,4 @@
-"""What an engine is told at the start."""
+"""The brief: what an engine is told at the start of a run."""
 
 import os
 from collections.abc import Iterator
@@ -14,8 +14,8 @@ from dispatcher.messages.render import render
 from dispatcher.workspace.checkout import Checkout, SetupError
 from engines.contract import Brief
 
-_ATTEMPTS_TOLD = 3
-_ENVIRONMENTS_TOLD = 3
+_MAX_ATTEMPTS_SHOWN = 3
+_MAX_ENVIRONMENTS_SHOWN = 3
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def write_brief(
         "brief",
         item=job.item,
         plan=job.plan,
-        attempts=[record for record in job.previous_runs if record.spent_attempt][-_ATTEMPTS_TOLD:],
+        attempts=[record for record in job.previous_runs if record.spent_attempt][-_MAX_ATTEMPTS_SHOWN:],
         resumed=job.start != state.base_tree,
         base_check=checks.base_check,
         setup_error=checks.setup_error,
@@ -55,12 +55,13 @@ def write_brief(
 
 
 def build_brief(job: Job, state: AttemptState, text: str) -> Brief:
-    item, plan, criterion, spent = job.item, job.plan, job.plan.criterion, job.spent + state.progress.spend
-    left = (
-        job.cap.less(job.used + state.progress.spend.usage),
-        job.lane.budget.less(spent.committed, spent.requests),
-    )
-    turns = job.lane.max_iterations - spent.iterations, left[1].requests
+    """Return a `Brief` that holds `text`, the facts of the task and what is left of the budget."""
+    item, plan, criterion = job.item, job.plan, job.plan.criterion
+    spent = job.spent + state.progress.spend
+    item_cap_left = job.cap.less(job.used + state.progress.spend.usage)
+    lane_budget_left = job.lane.budget.less(spent.committed, spent.requests)
+    caps_left = item_cap_left, lane_budget_left
+    iteration_limits = job.lane.max_iterations - spent.iterations, lane_budget_left.requests
     return Brief(
         text=state.sanitize(text),
         task=state.sanitize(render("task", item=item)),
@@ -72,23 +73,26 @@ def build_brief(job: Job, state: AttemptState, text: str) -> Brief:
         gate=all_of(criterion.gates) or "",
         gate_timeout_seconds=criterion.timeout_seconds,
         pinned=tuple(file.path for file in criterion.pinned),
-        iterations_left=min(count for count in turns if count is not None),
-        usd_left=min((cap.usd for cap in left if cap.usd is not None), default=None),
-        tokens_left=min((cap.tokens for cap in left if cap.tokens is not None), default=None),
+        iterations_left=min(count for count in iteration_limits if count is not None),
+        usd_left=min((cap.usd for cap in caps_left if cap.usd is not None), default=None),
+        tokens_left=min((cap.tokens for cap in caps_left if cap.tokens is not None), default=None),
     )
 
 
 def _python_environments(root: Path) -> list[str]:
     """Return the virtual environments in the top two levels of the checkout."""
     markers = (*root.glob("*/pyvenv.cfg"), *root.glob("*/*/pyvenv.cfg"))
-    return sorted(str(marker.parent.relative_to(root)) for marker in markers)[:_ENVIRONMENTS_TOLD]
+    return sorted(str(marker.parent.relative_to(root)) for marker in markers)[:_MAX_ENVIRONMENTS_SHOWN]
 
 
 def _save_attachments(job: Job, folder: Path) -> Iterator[tuple[str, Path, str | None]]:
-    """Outside the tree, under names of our own. The text of a Markdown file is for the brief too."""
+    """Save each attachment in `folder`, which is outside the worktree, under a safe name.
+
+    Yield its original name, its path and, for a Markdown file, its text, which goes into the brief too.
+    """
     for number, attachment in enumerate(job.attachments, 1):
-        stem, _, ending = attachment.name.rpartition(".")
-        path = folder / f"attachment-{number}-{slug(stem)}.{slug(ending, 8)}"
+        stem, _, extension = attachment.name.rpartition(".")
+        path = folder / f"attachment-{number}-{slug(stem)}.{slug(extension, 8)}"
         path.write_bytes(attachment.data)
         is_text = path.suffix in (".md", ".markdown")
         yield attachment.name, path, attachment.data.decode("utf-8-sig", "replace") if is_text else None

@@ -12,13 +12,16 @@ from dispatcher.domain.outcome import Canceled, Failed, FailureMode
 from dispatcher.domain.record import Spend
 from engines.contract import Interrupted, Usage
 
-_CLOCK_SECONDS = 1
-_LITTLE_LEFT = 0.25
+_PERSIST_INTERVAL_SECONDS = 1
+_NEARLY_SPENT_SHARE = 0.25
 _SHORTEST_USEFUL_REPLY = 200  # tokens
 
 
 class RunBudget:
-    """The engine and its reviewer share one, each at its own lane's prices."""
+    """Tracks a run's spend against its limits.
+
+    The engine and its critic share one budget, and each is charged at its own lane's prices.
+    """
 
     def __init__(self, job: Job, state: AttemptState, sink: Sink) -> None:
         self._job = job
@@ -26,16 +29,17 @@ class RunBudget:
         self._sink = sink
         self._started = time.monotonic() - sink.idle_seconds
         self._seconds = 0.0  # at the last charge
-        self._iterations = self._requests = 0
-        self._meters: dict[int, Meter] = {}
+        self._iterations = 0
+        self._requests = 0
+        self._meters: dict[int, Meter] = {}  # by the `id()` of the lane
         self._unsettled: list[Reservation] = []
-        self._latest = Usage()  # of the last request that was settled
-        self._refusal: Failed | None = None
+        self._last_request_usage = Usage()  # set when a reservation is settled
+        self._refusal: Failed | None = None  # set when the engine cannot afford another request
 
     @property
     def total(self) -> Spend:
-        """Of the whole attempt, its interrupted runs included."""
-        return self._job.spent + self._own
+        """The spend of the attempt so far, including its earlier runs that were interrupted."""
+        return self._job.spent + self._run_spend
 
     def usage_of(self, lane: Lane) -> Usage:
         return self._meter(lane).usage
@@ -53,12 +57,15 @@ class RunBudget:
         self.store()
 
     def reserve(self, lane: Lane, input_tokens: int, output_tokens: int) -> "Reservation":
-        cap, total, prices = self._job.lane.budget, self.total, self._meter(lane).likely_prices
+        """Set aside the most that one request could cost. Raise `Interrupted` if the budget cannot pay."""
+        cap = self._job.lane.budget
+        total = self.total
+        prices = self._meter(lane).likely_prices
         longest = cap.less(total.committed, total.requests).longest_reply(input_tokens, prices)
         if longest < min(output_tokens, _SHORTEST_USEFUL_REPLY):
             limit = Cap(cap.usd, cap.tokens).tightest(total.committed + Usage(input_tokens))[1]
             summary = f"What is left of the budget of {limit} would not pay for another request."
-            if lane is self._job.lane:  # what a reviewer cannot afford, the engine still may
+            if lane is self._job.lane:  # the engine may still afford what its critic cannot
                 self._refusal = Failed(FailureMode.BUDGET_EXHAUSTED, summary)
             raise Interrupted
         if self.limit_reached():
@@ -66,50 +73,58 @@ class RunBudget:
         usage = Usage(input_tokens, int(min(output_tokens, longest)))
         held = replace(usage, cost_usd=prices.of(usage) if prices else None)
         is_bounded = (cap.usd, cap.tokens) != (None, None)
-        self._unsettled.append(
-            reservation := Reservation(self, lane, held, usage.output_tokens if is_bounded else None)
-        )
+        reservation = Reservation(self, lane, held, usage.output_tokens if is_bounded else None)
+        self._unsettled.append(reservation)
         self._requests += 1
-        self._state.record_spend(replace(self._own, seconds=self._elapsed()))
+        self._state.record_spend(replace(self._run_spend, seconds=self._elapsed()))
         return reservation
 
     def release(self, reservation: "Reservation", usage: Usage | None) -> None:
-        """With no usage, it is as if the request had never been made."""
+        """End a reservation and charge `usage`. With no usage, the request counts as never made."""
         self._unsettled.remove(reservation)
         if usage is None:
             self._requests -= 1
             self.refund_wait()
         else:
-            self._latest = usage
+            self._last_request_usage = usage
             self.charge(reservation.lane, usage)
 
     def store(self) -> None:
+        """Store the spend, with the time that has elapsed until now."""
         self._seconds = self._elapsed()
-        self._state.record_spend(self._own)
+        self._state.record_spend(self._run_spend)
 
     def persist_elapsed(self) -> None:
-        """During a long iteration, so that a crash does not give the time back."""
-        if self._elapsed() - self._state.progress.spend.seconds >= _CLOCK_SECONDS:
-            self._state.record_spend(replace(self._own, seconds=self._elapsed()))
+        """Store the elapsed time once a second, so that a crash in a long iteration does not refund it."""
+        if self._elapsed() - self._state.progress.spend.seconds >= _PERSIST_INTERVAL_SECONDS:
+            self._state.record_spend(replace(self._run_spend, seconds=self._elapsed()))
 
     def refund_wait(self) -> None:
-        """Time spent waiting for a provider is not the item's."""
-        self._state.record_spend(self._own)
+        """Store the spend with the time of the last charge. Waiting for a provider costs the item nothing."""
+        self._state.record_spend(self._run_spend)
 
     def nearly_spent(self) -> str | None:
-        """The limit of which under a quarter is left, or so little that the next request is the last."""
-        cap, total = self._job.lane.budget, self.total
+        """Return a limit that has under a quarter left, or only enough for one more request."""
+        cap = self._job.lane.budget
+        total = self.total
         share, limit = cap.tightest(total.committed, total.requests)
-        if share < _LITTLE_LEFT:
+        if share < _NEARLY_SPENT_SHARE:
             return limit
-        prices, margin = self._meter(self._job.lane).likely_prices, Usage(0, _SHORTEST_USEFUL_REPLY)
+        prices = self._meter(self._job.lane).likely_prices
+        margin = Usage(0, _SHORTEST_USEFUL_REPLY)
         margin = replace(margin, cost_usd=prices.of(margin) if prices else None)
-        return cap.reached(total.committed + self._latest + self._latest + margin)
+        # If two more requests like the last would not fit, the next one is the last.
+        return cap.reached(total.committed + self._last_request_usage + self._last_request_usage + margin)
 
     def limit_reached(self) -> Failed | Canceled | None:
-        """The night's cap is no fault of the item, which goes on the next night."""
-        job, total = self._job, self.total
-        if reached := job.cap.reached(job.used + self._own.usage):
+        """Return the run's outcome if a limit on its spend has been reached.
+
+        The night's cap cancels the run and does not fail it: the item is not at fault, and goes on the next
+        night.
+        """
+        job = self._job
+        total = self.total
+        if reached := job.cap.reached(job.used + self._run_spend.usage):
             return Failed(FailureMode.BUDGET_EXHAUSTED, f"The item's cap of {reached} is spent.", final=True)
         if reached := job.lane.budget.reached(total.committed, total.requests):
             return Failed(FailureMode.BUDGET_EXHAUSTED, f"The budget of {reached} is spent.")
@@ -117,7 +132,7 @@ class RunBudget:
         return self._refusal or (Canceled(f"The run was stopped: {reason}.") if reason else None)
 
     @property
-    def _own(self) -> Spend:
+    def _run_spend(self) -> Spend:
         usage = sum((meter.usage for meter in self._meters.values()), Usage())
         unsettled = sum((reservation.held for reservation in self._unsettled), Usage())
         return Spend(self._iterations, self._seconds, usage, self._requests, unsettled)
@@ -131,12 +146,12 @@ class RunBudget:
 
 @dataclass(frozen=True, eq=False)
 class Reservation:
-    """`engines.contract.Reservation`."""
+    """Budget that is set aside for one request. Implements `engines.contract.Reservation`."""
 
     budget: RunBudget
     lane: Lane
-    held: Usage
-    output_tokens: int | None
+    held: Usage  # the most that the request could use
+    output_tokens: int | None  # the longest reply allowed, or None if neither cost nor tokens are capped
 
     def settle(self, usage: Usage, cached_tokens: int = 0) -> None:
         if usage.cost_usd is None and usage != Usage() and self.lane.prices:

@@ -1,4 +1,4 @@
-"""The only code that removes a worktree, and it does so only once its content is under a ref."""
+"""Saving and removing a run's worktree. No other code removes one, and this does so only after saving."""
 
 import shlex
 
@@ -11,6 +11,11 @@ from dispatcher.workspace.ignored import MOST_BYTES, MOST_FILES, small_enough
 
 
 def save_and_remove_worktree(worktree: Checkout, state: AttemptState, *, orphaned: bool = False) -> None:
+    """Save the worktree's content under refs in the mirror, and then remove it.
+
+    If it cannot be saved in full, it stays on disk and the run gets a warning. `orphaned` means that the
+    process which created it has died.
+    """
     try:
         if worktree.is_intact:
             if orphaned:
@@ -31,7 +36,7 @@ def _save(worktree: Checkout, state: AttemptState) -> None:
     files = worktree.state
     if files.masked:
         state.warn(f"A secret was written into {join_names(files.masked)}. The commit has it masked.")
-    # Usually the agent has just run the gate by hand. But it may have meant them as work.
+    # Usually the agent has only run the gate by hand. It may have meant these files as work, so keep them.
     if files.rewritten and (tree := worktree.snapshot_with(sorted(files.rewritten))) != state.tree:
         commit = state.commit_tree(tree, "set-aside")
         state.warn(
@@ -39,18 +44,22 @@ def _save(worktree: Checkout, state: AttemptState) -> None:
             f"The engine's versions are in the mirror, in {commit}."
         )
     _save_ignored_files(worktree, state)
-    if worktree.keep_history(ref := f"{state.plan.run_id}/engine"):
-        kept = f"The engine's own commits and stashes are in the mirror, under refs/dispatcher/{ref}."
+    ref = f"{state.plan.run_id}/engine"
+    if worktree.keep_history(ref):
+        message = f"The engine's own commits and stashes are in the mirror, under refs/dispatcher/{ref}."
         if worktree.has_stash or not state.progress.checkpoint:  # then the branch does not show them
-            state.warn(kept)
+            state.warn(message)
         else:
-            state.event("note", kept)
+            state.event("note", message)
     if files.skipped:
         raise DispatcherError(f"git would not take {join_names(files.skipped)}")
 
 
 def _save_ignored_files(worktree: Checkout, state: AttemptState) -> None:
-    """They go in the mirror and on no branch, since a project may ignore a file to keep it private."""
+    """Commit the engine's files that git ignores.
+
+    They go in the mirror and on no branch, since a project may ignore a file to keep it private.
+    """
     paths = worktree.ignored_files(state.made_by_gate)
     if kept := small_enough(worktree.root, paths):
         commit = state.commit_tree(worktree.snapshot_with(kept), "ignored")

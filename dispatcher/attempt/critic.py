@@ -1,4 +1,4 @@
-"""Another lane reads the work at its first claim. It gets a checkout of its own, which is thrown away."""
+"""The critic: another lane that reads the work at its first claim, in a throwaway checkout of its own."""
 
 from dataclasses import replace
 from typing import Any
@@ -19,24 +19,29 @@ from dispatcher.workspace.checkout import Checkout
 from dispatcher.workspace.commands import ProjectCommands
 from engines.contract import Answer, ClaimKind, Engine, Exit, GoOn, Interrupted, Iteration, Stop
 
-_MOST_ITERATIONS = 20
+_MAX_ITERATIONS = 20
 _FINDINGS_CHARACTERS = 4_000
-_DIFF_CHARACTERS = 16_000  # the rest is in its checkout, and its window may be small
+_DIFF_CHARACTERS = 16_000  # the critic's context window may be small, and its checkout has the rest
 
 
 def run_critic(
     job: Job, state: AttemptState, budget: RunBudget, cancelled: process.ShouldStop, claim: Claim
 ) -> str | None:
-    """The findings. None if there is no review to be had, which is never the item's trouble."""
+    """Run the critic and return its findings.
+
+    Return None, with a warning, if it did not finish. That never counts against the item.
+    """
     assert job.reviewer and job.lane.review_with and state.progress.checkpoint
-    plan, workspace, name = job.plan, job.workspace, job.lane.review_with
+    plan, workspace = job.plan, job.workspace
+    lane_name = job.lane.review_with
     checkout = Checkout(
         workspace.state_dir.reviewer_checkout(plan.run_id), workspace.mirror, workspace.redact, "reviewer"
     )
     diff = clip(history.patch(workspace.mirror.path, plan.base, state.progress.checkpoint), _DIFF_CHARACTERS)
     brief = build_brief(job, state, render("review_brief", item=job.item, summary=claim.summary, diff=diff))
-    iterations, engine = min(job.reviewer.max_iterations, _MOST_ITERATIONS), job.reviewer.build_engine(name)
-    state.event("review", f"lane {name} is reading the work")
+    iterations = min(job.reviewer.max_iterations, _MAX_ITERATIONS)
+    engine = job.reviewer.build_engine(lane_name)
+    state.event("review", f"lane {lane_name} is reading the work")
     with workspace.temporary_folder() as temp:
         try:
             checkout.create(plan.base, state.tree, cancelled, base_branch=plan.base_branch)
@@ -46,24 +51,23 @@ def run_critic(
             )
             host = _CriticHost(engine, job.reviewer, commands, state, budget, cancelled, iterations)
             engine.run(replace(brief, iterations_left=iterations, read_only=True), host)
-            findings, trouble = host.findings, "it gave no verdict"
+            findings = host.findings
+            why_incomplete = "it gave no verdict"
         except Exception as error:
             if cancelled():
                 raise Interrupted from None
-            findings, trouble = (
-                "",
-                "the run's budget is spent" if isinstance(error, Interrupted) else str(error),
-            )
+            findings = ""
+            why_incomplete = "the run's budget is spent" if isinstance(error, Interrupted) else str(error)
         finally:
             checkout.remove()
     if not findings.strip():
-        state.warn(f"The review by lane {name} was not completed: {clip(trouble, 500)}")
+        state.warn(f"The review by lane {lane_name} was not completed: {clip(why_incomplete, 500)}")
         return None
     return clip(state.sanitize(findings).strip(), _FINDINGS_CHARACTERS)
 
 
 class _CriticHost(BaseHost):
-    """Its `finish` is no claim on the item: only the words count."""
+    """The `Host` for a critic. Its `finish` makes no claim on the item, and only records the findings."""
 
     def __init__(
         self,
@@ -77,16 +81,17 @@ class _CriticHost(BaseHost):
     ) -> None:
         super().__init__(engine, lane, commands, state, budget, cancelled)
         self.findings = ""
-        self._replies, self._most_replies = 0, iterations
+        self._replies = 0
+        self._max_replies = iterations
 
     def report(self, iteration: Iteration) -> Answer:
-        self.sleep(0)
-        self._budget.count(0, self._requests_in(iteration.count))
+        self.sleep(0)  # raises `Interrupted` if the run must stop
+        self._budget.count(0, self._uncounted_requests(iteration.count))
         self._replies += iteration.count
         if iteration.ended_turn and not (self.findings or iteration.failure):
             self.findings = iteration.text
         is_over = (
-            self.findings or iteration.ended_turn or iteration.failure or self._replies >= self._most_replies
+            self.findings or iteration.ended_turn or iteration.failure or self._replies >= self._max_replies
         )
         is_spent = self._lane.budget.reached(self._budget.usage_of(self._lane), self._replies)
         return Stop() if is_over or is_spent or self._budget.limit_reached() else GoOn()

@@ -1,4 +1,4 @@
-"""An engine's own process, under the lane's deadlines: `engines.contract.Program`."""
+"""An engine's own process, watched against the lane's deadlines."""
 
 import math
 import time
@@ -11,24 +11,29 @@ from engines.contract import Crashed, Exit, Silent, Stream
 
 _TICK_SECONDS = 0.05
 # Generous, because ending a slow model costs more than waiting for a dead one.
-_FIRST_OUTPUT_SECONDS, _SILENCE_SECONDS = 120, 900
+_FIRST_OUTPUT_SECONDS = 120
+_SILENCE_SECONDS = 900
 
 
 @dataclass(frozen=True)
 class Deadlines:
+    """How many seconds a process may take to print at all, to print again, and to exit when asked."""
+
     first_output: float
     silence: float
     exit_grace: float
 
     @classmethod
     def of(cls, lane: Lane, *, streams: bool) -> "Deadlines":
-        """Silence from a program that need not print is no sign of anything, unless its lane says so."""
+        """Return the lane's deadlines. An engine that does not stream has no default limit on silence."""
         silence = lane.silence_seconds or (_SILENCE_SECONDS if streams else math.inf)
         first_output = lane.first_output_seconds or (_FIRST_OUTPUT_SECONDS if streams else silence)
         return cls(first_output, silence, lane.exit_grace_seconds)
 
 
 class EngineProcess:
+    """Implements `engines.contract.Program`."""
+
     def __init__(
         self, child: Child, deadlines: Deadlines, on_tick: Callable[[], None], *, echo: bool
     ) -> None:
@@ -36,8 +41,8 @@ class EngineProcess:
         self._deadlines = deadlines
         self._on_tick = on_tick
         self._echo = echo
-        self._heard = False
-        self._quiet_seconds = 0.0  # spent waiting in `read`: the verifier's time is not the program's silence
+        self._has_printed = False
+        self._quiet_seconds = 0.0  # counted only inside `read`, so the verifier's time is not silence
         self._end_at = math.inf
 
     @property
@@ -53,14 +58,15 @@ class EngineProcess:
         if started >= self._end_at:
             self._child.end()
         arrived = self._child.read(_TICK_SECONDS)
-        # A program that speaks a protocol can log to stderr for ever while it is stuck.
+        # Without `echo` only stdout counts: a program that speaks a protocol can log to stderr while stuck.
         if tool_running or any(self._echo or stream == "stdout" for stream, _ in arrived):
-            self._heard, self._quiet_seconds = True, 0
+            self._has_printed = True
+            self._quiet_seconds = 0
         elif self._end_at == math.inf:
             self._quiet_seconds += time.monotonic() - started
-            if self._heard and self._quiet_seconds >= self._deadlines.silence:
+            if self._has_printed and self._quiet_seconds >= self._deadlines.silence:
                 raise Silent(f"The engine was silent for {self._deadlines.silence:g} s (silence_seconds).")
-            if not self._heard and self._quiet_seconds >= self._deadlines.first_output:
+            if not self._has_printed and self._quiet_seconds >= self._deadlines.first_output:
                 raise Crashed(
                     f"Nothing was printed in {self._deadlines.first_output:g} s (first_output_seconds)."
                 )

@@ -14,6 +14,7 @@ from dispatcher.system.process import ShouldStop
 from dispatcher.workspace.sandbox import Sandbox
 from dispatcher.workspace.workspace import Workspace
 
+# Waits for a run that is going on elsewhere, and returns its report.
 Follow = Callable[[Workspace, RunProgress, LedgerSink, ShouldStop], AttemptReport]
 
 

@@ -1,4 +1,4 @@
-"""The worker as a run's engine sees it: `engines.contract.Host`."""
+"""The `engines.contract.Host` that a run's engine is given."""
 
 import time
 from contextlib import suppress
@@ -16,6 +16,8 @@ from engines.contract import Answer, ClaimKind, Engine, Exit, Interrupted, Itera
 
 
 class RunHost(BaseHost):
+    """Checkpoints the worktree as the engine works, and passes its reports and claims to the supervisor."""
+
     def __init__(
         self,
         engine: Engine[Any],
@@ -35,14 +37,14 @@ class RunHost(BaseHost):
         if self._cancelled():
             raise Interrupted
         self._checkpoint()
-        self._budget.count(iteration.count, self._requests_in(iteration.count))
+        self._budget.count(iteration.count, self._uncounted_requests(iteration.count))
         return self._supervisor.on_iteration(iteration)
 
     def finish(self, disposition: ClaimKind, summary: str) -> None:
         self._supervisor.claim(disposition, summary)
 
     def run_checks(self) -> Exit:
-        before = self._checkpoint()
+        tree_before = self._checkpoint()
         ignored = self._checkout.ignored_files()
         self._state.gate_event("running", "running run_checks", by_engine=True)
         try:
@@ -50,7 +52,7 @@ class RunHost(BaseHost):
         finally:
             self._state.checkpoint(self._checkout.after_gate(ignored)[1])
         passed = result.code == 0
-        self._supervisor.checked(Check(before, self._state.tree, passed))
+        self._supervisor.checked(Check(tree_before, self._state.tree, passed))
         status: GateStatus = "green" if passed else "red"
         self._state.gate_event(status, f"{status} on run_checks", by_engine=True)
         if passed:
@@ -58,14 +60,14 @@ class RunHost(BaseHost):
         return result
 
     def _tick(self) -> None:
-        """Some programs show no iterations. What they cost must not go unseen until they end."""
+        """Check the budget too. Some programs report no iterations, and would overspend until they end."""
         super()._tick()
         if not self._supervisor.outcome and self._budget.limit_reached():
             raise Interrupted
 
     def _on_wait(self) -> None:
         if time.monotonic() - self._checkpointed_at >= self._lane.checkpoint_seconds:
-            with suppress(GitError, OSError):  # the tree is moving, and the next try may catch it still
+            with suppress(GitError, OSError):  # files are changing; the next try may succeed
                 self._checkpoint()
 
     def _checkpoint(self) -> str:

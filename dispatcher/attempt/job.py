@@ -1,4 +1,4 @@
-"""All that an attempt is given. It touches neither ledger nor tracker, so it could run on any machine."""
+"""An attempt's input. An attempt needs neither ledger nor tracker, so it can run on any machine."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -21,32 +21,33 @@ class Job:
     item: Item
     project: Project
     lane: Lane
-    reviewer: Lane | None
+    reviewer: Lane | None  # the critic's lane
     state_dir: StateDir
     start: str  # the tree to begin with: the base's, or one that an earlier run preserved
     previous_runs: tuple[RunRecord, ...]  # the runs that this one follows on from, oldest first
     attachments: tuple[Attachment, ...]
     sandbox: Sandbox | None
     cap: Cap  # on the item's spend
-    used: Usage  # of that, by earlier runs
-    resumed_progress: RunProgress | None = (
-        None  # when it comes from another machine, the run as that one left it
-    )
+    used: Usage  # how much of `cap` earlier runs have used
+    resumed_progress: RunProgress | None = None  # if another runner began this run, how far it got
     warnings: tuple[str, ...] = ()  # found before the run began
     notes: tuple[str, ...] = ()
 
     @property
     def spent(self) -> Spend:
+        """What this attempt had spent before now, in interrupted runs and on other runners."""
         return carried_spend(self.previous_runs) + (self.resumed_progress or RunProgress()).spend
 
     @cached_property
     def initial_progress(self) -> RunProgress:
-        """What the run inherits. It is stored with the run, so that no crash falls between the two."""
+        """The progress that the run inherits. It is stored with the new run, so a crash cannot lose it."""
         if self.resumed_progress:
             return replace(self.resumed_progress, spend=Spend())
         if not self.previous_runs:
             return RunProgress(warnings=self.warnings, notes=self.notes)
-        plan, mirror, last = self.plan, self.workspace.mirror, self.previous_runs[-1]
+        plan = self.plan
+        mirror = self.workspace.mirror
+        last = self.previous_runs[-1]
         has_work = self.start != mirror.tree(plan.base)
         # A tree on another base may hold what a person has removed since, so nothing of it is inherited.
         is_same_tree = (

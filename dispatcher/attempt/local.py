@@ -21,6 +21,8 @@ from engines.contract import Interrupted
 
 
 class ReceiptCache(Protocol):
+    """Remembers recent receipts, so that the gate need not run on the same base again."""
+
     def fresh(self, candidate: Candidate) -> Receipt | None: ...
     def add(self, receipt: Receipt) -> object: ...
 
@@ -54,9 +56,9 @@ class LocalExecutor:
         is_base = candidate.commit == candidate.base
         base_lock = workspace.state_dir.lock("base", workspace.mirror.name)
         with acquire_cancellable(base_lock, stop) if is_base else nullcontext():
-            known = self._receipts.fresh(candidate) if is_base else None
-            if known and (known.passed or self._trusts_red(known, workspace.mirror)):
-                return known
+            cached = self._receipts.fresh(candidate) if is_base else None
+            if cached and (cached.passed or self._trusts_red(cached, workspace.mirror)):
+                return cached
             receipt = verify(candidate, workspace, stop)
             if not receipt.passed and stop():  # then a red gate may only mean that the disk is full
                 raise Interrupted
@@ -85,5 +87,8 @@ class LocalExecutor:
         return None
 
     def _trusts_red(self, receipt: Receipt, mirror: Mirror) -> bool:
-        """A red base may be due to old settings or an outage, which must not hold a project all day."""
+        """Return whether a cached red receipt for the base may be reused.
+
+        It may be due to old settings or an outage, which must not keep a project on hold all day.
+        """
         return not mirror.project.hold_on_red_base and receipt.issued_at >= self._config.edited_at

@@ -1,4 +1,4 @@
-"""One attempt: a worktree, an engine under supervision, and one way out, which saves the tree."""
+"""Running one attempt: prepare a worktree, supervise the engine in it, and always save the tree."""
 
 import traceback
 
@@ -71,6 +71,7 @@ def _run_engine(
     checks: StartingChecks,
     cancelled: ShouldStop,
 ) -> Outcome:
+    """Brief the engine, run it under a supervisor and return the outcome."""
     worktree = commands.checkout
     engine = job.lane.build_engine(job.plan.lane)
     brief = write_brief(job, state, worktree, checks, can_finish=engine.takes_messages)
@@ -103,19 +104,19 @@ def _run_engine(
 
 
 def _put_back_ignored_files(job: Job, worktree: Checkout) -> None:
-    """The last run's files in ignored paths are on no branch, and yet are part of the work that goes on."""
-    mirror, last = job.workspace.mirror, job.previous_runs[-1] if job.previous_runs else None
-    if last and (commit := last.progress.ignored_files) and mirror.has(commit):  # a host may not have it
+    """Restore the last run's git-ignored files, which are on no branch but are part of its work."""
+    mirror = job.workspace.mirror
+    last = job.previous_runs[-1] if job.previous_runs else None
+    if last and (commit := last.progress.ignored_files) and mirror.has(commit):  # a runner may not have it
         tree = last.progress.checkpoint or last.plan.base
-        worktree.put_back(
-            commit, [change.path for change in mirror.changes(tree, commit) if change.status == "A"]
-        )
+        added = [change.path for change in mirror.changes(tree, commit) if change.status == "A"]
+        worktree.put_back(commit, added)
 
 
 def _run_setup(
     commands: ProjectCommands, state: AttemptState, judge: ClaimJudge, cancelled: ShouldStop
 ) -> SetupError | None:
-    """Returns the error if it is inherited work that broke `setup`: that is the engine's to repair."""
+    """Run `setup`. If inherited work broke it, return the error for the engine to repair; else raise it."""
     try:
         commands.setup("worktree", cancelled)
     except SetupError as error:
@@ -127,29 +128,30 @@ def _run_setup(
 
 
 def _outcome_for_error(error: BaseException, state: AttemptState, cancelled: ShouldStop) -> Outcome:
-    def said(text: str) -> str:
+    def summary(text: str) -> str:
         return clip(state.sanitize(text).strip(), 2_000)
 
     match error:
         case Unavailable():
             return Infra(
                 Cause.ACCOUNT if isinstance(error, Limited) else Cause.LANE,
-                said(str(error)),
+                summary(str(error)),
                 error.retry_after,
                 error.guessed,
             )
         case _ if cancelled() or isinstance(error, Interrupted):  # a full disk, say, breaks all else too
             return Canceled("The run was stopped from outside.")
         case SetupError():
-            return Infra(Cause.PROJECT, said(f"{error}\n{error.output}"))
+            return Infra(Cause.PROJECT, summary(f"{error}\n{error.output}"))
         case Crashed() | DispatcherError() | OSError():
-            return Infra(Cause.UNEXPLAINED, said(str(error)))
+            return Infra(Cause.UNEXPLAINED, summary(str(error)))
         case _:
             state.event("note", "".join(traceback.format_exception(error)))
-            return Infra(Cause.UNEXPLAINED, said(f"{type(error).__name__}: {error}"))
+            return Infra(Cause.UNEXPLAINED, summary(f"{type(error).__name__}: {error}"))
 
 
 def _exit_check(outcome: Outcome, state: AttemptState, judge: ClaimJudge) -> Receipt | None:
+    """Return a receipt for the run's final tree, or None if it is not to be verified or cannot be."""
     match outcome:
         case Done():
             return outcome.receipt

@@ -33,7 +33,7 @@ class Sink(ProgressSink, Protocol):
 
 
 class LedgerSink(Sink, Protocol):
-    """The sink beside the ledger, which also takes in what another machine has done."""
+    """The sink on the machine that has the ledger. It also records what a runner reports."""
 
     @property
     def is_verifying(self) -> bool: ...

@@ -1,4 +1,4 @@
-"""What happens after each iteration, for every engine alike: the claim, the finish watch, the caps."""
+"""Deciding after each iteration, for any engine, whether the run goes on and what the engine is told."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ from engines.contract import ActionResult, Answer, ClaimKind, Deliver, GoOn, Ite
 
 MAX_REFUSALS = 5
 _SUMMARY_CHARACTERS = 4_000
-_WHY = {
+_FAILURE_SUMMARIES = {
     FailureMode.FINISH_DISCIPLINE: "The engine sat on a green, changed tree and never claimed it.",
     FailureMode.STOPPED_WITHOUT_FINISH: "The engine stopped on a red or untouched tree, without a claim.",
     FailureMode.LOOP: "The engine was getting nowhere: it repeated itself or a failure, or changed nothing.",
@@ -27,17 +27,22 @@ _WHY = {
 
 
 class Findings(Deliver):
-    """A reviewer's, and so no refusal."""
+    """A message with the critic's findings. It does not count as a refusal of the claim."""
 
 
 class IgnoredFiles(Deliver):
-    """Names the engine's files that git ignores. It is no refusal either."""
+    """A message that names the engine's files that git ignores. It does not count as a refusal either."""
 
 
 PendingMessage = Prompt | Deliver | None  # a message from the watch, a refusal or findings, or nothing
 
 
 class Supervisor:
+    """Answers the engine's claims, consults the finish watch and enforces the caps.
+
+    `outcome` is set once the run is decided.
+    """
+
     def __init__(
         self,
         job: Job,
@@ -61,21 +66,25 @@ class Supervisor:
         self._watch = FinishWatch.start(job.lane.rules, state.base_tree, state.tree)
         self._claim: Claim | None = None
         self._checks: list[Check] = []
-        self._owes_answer = self._warned_of_budget = False
+        self._owes_nudge_answer = False
+        self._warned_of_budget = False
 
     def claim(self, disposition: ClaimKind, summary: str) -> None:
+        """Keep the engine's claim, to be answered at the end of this iteration."""
         self._claim = Claim(disposition, self._summary(summary))
         self.state.event("claim", f"{disposition}: {self._claim.summary}")
 
     def checked(self, check: Check) -> None:
+        """Keep the result of a `run_checks` call for the finish watch."""
         self._checks.append(check)
 
     def on_iteration(self, iteration: Iteration) -> Answer:
-        """The trail already holds the tree that this iteration left."""
-        claim, self._claim = self._claim, None
+        """Return what the engine is to do next. The caller has already checkpointed this iteration's tree."""
+        claim = self._claim
+        self._claim = None
         self.state.event("iteration", str(self.state.progress.spend.iterations))
         if iteration.watched:
-            self._note_answer(iteration, claim)
+            self._record_nudge_answer(iteration, claim)
             actions = frozenset(zip(iteration.actions, _results_of(iteration), strict=True))
             checks = tuple(self._checks)
             self._watch = self._watch.after(Step(self.state.tree, actions, checks, iteration.ended_turn))
@@ -97,7 +106,11 @@ class Supervisor:
         return Stop()
 
     def end(self, outcome: Outcome) -> Outcome:
-        """A claim that a review or a crash kept from being judged still stands, if the tree is the same."""
+        """Decide the run and return its outcome.
+
+        A claim that a critique or a crash kept from being judged is judged first, if the tree is the same. If
+        it passes, it replaces any failure except giving up.
+        """
         if isinstance(outcome, Failed) and outcome.mode is not FailureMode.GAVE_UP:
             outcome = self.judge_open_claim() or outcome
         self.outcome = outcome
@@ -113,13 +126,14 @@ class Supervisor:
         return Done(claim, receipt) if receipt.passed else None
 
     def end_on_budget(self) -> Outcome:
-        """Time or money ran out during an iteration. A claim that was made before still gets its hearing."""
+        """End a run whose time or money ran out mid-iteration. A claim made before that is still answered."""
         if self._claim:
             self.budget.count(1, 0)
             self.on_iteration(Iteration())
         return self.outcome or self.end(self.budget.limit_reached() or self._no_time_left())
 
     def cap_reached(self) -> Failed | Canceled | None:
+        """Return the run's outcome if it has used up its iterations, its time or its budget."""
         limit = self._job.lane.max_iterations
         if self.budget.total.iterations >= limit:
             return Failed(FailureMode.MAX_ITERATIONS, f"The engine used all {limit} iterations.")
@@ -149,7 +163,8 @@ class Supervisor:
         if receipt.passed:
             return Done(claim, receipt)
         self._watch = self._watch.refused(self.state.tree)
-        left = (MAX_REFUSALS if self._takes_messages else 1) - self.state.progress.claims.refused
+        max_refusals = MAX_REFUSALS if self._takes_messages else 1
+        left = max_refusals - self.state.progress.claims.refused
         if left <= 0:
             return Failed(FailureMode.CLAIM_REFUSED, f"The claim of done was refused: {receipt.reason}.")
         return Deliver(
@@ -171,8 +186,9 @@ class Supervisor:
         return paths
 
     def _ask_critic(self, claim: Claim) -> str | None:
-        """Once in an attempt. Returns findings that the engine can still act on."""
-        state, lane = self.state, self._job.lane.review_with
+        """Run the critic, once in an attempt. Return its findings if the engine can still act on them."""
+        state = self.state
+        lane = self._job.lane.review_with
         if not lane or state.progress.review or not state.progress.checkpoint:
             return None
         state.defer_claim(claim)
@@ -181,6 +197,7 @@ class Supervisor:
         return critique.findings if critique.found_something and not self.cap_reached() else None
 
     def _consult_watch(self) -> Failed | Prompt | None:
+        """Return the finish watch's decision. A nudge or reminder that cannot be sent is a failure."""
         if self._watch.needs_verdict:
             self._watch = self._watch.with_verdict(green=self._judge.check_tree().passed)
         self._watch, move = self._watch.decide()
@@ -189,7 +206,7 @@ class Supervisor:
                 Prompt.NUDGE: FailureMode.FINISH_DISCIPLINE,
                 Prompt.REMINDER: FailureMode.STOPPED_WITHOUT_FINISH,
             }.get(move)
-        return Failed(move, _WHY[move]) if isinstance(move, FailureMode) else move
+        return Failed(move, _FAILURE_SUMMARIES[move]) if isinstance(move, FailureMode) else move
 
     def _message_for(self, pending: PendingMessage) -> GoOn | Deliver:
         state = self.state
@@ -199,7 +216,8 @@ class Supervisor:
                 if not limit or self._warned_of_budget or not self._takes_messages:
                     return GoOn()
                 self._warned_of_budget = True
-                state.event("reminder", message := render("budget_warning", limit=limit))
+                message = render("budget_warning", limit=limit)
+                state.event("reminder", message)
             case Findings(message):
                 state.event("review", message)
             case IgnoredFiles(message):
@@ -207,27 +225,30 @@ class Supervisor:
             case Deliver(message):
                 state.event("refusal", message)
             case Prompt.NUDGE:
-                self._owes_answer = True
+                self._owes_nudge_answer = True
                 state.count_nudge()
-                state.event("nudge", message := render("nudge", is_last=self._watch.is_out_of_nudges))
+                message = render("nudge", is_last=self._watch.is_out_of_nudges)
+                state.event("nudge", message)
             case Prompt.REMINDER:
                 message = render(
                     "reminder", receipt=self._judge.check_tree(), untouched=state.tree == state.base_tree
                 )
                 state.event("reminder", message)
             case Prompt.RESEARCH_WARNING:
-                used, most = self._watch.idle_counters.iterations, self._job.lane.max_research_iterations
-                state.event("reminder", message := render("research_warning", used=used, limit=most))
+                used = self._watch.idle_counters.iterations
+                message = render("research_warning", used=used, limit=self._job.lane.max_research_iterations)
+                state.event("reminder", message)
             case Prompt.LOOP_WARNING:
-                state.event("reminder", message := render("loop_warning", echoes=self._watch.echoes))
+                message = render("loop_warning", echoes=self._watch.echoes)
+                state.event("reminder", message)
         return Deliver(message)
 
-    def _note_answer(self, iteration: Iteration, claim: Claim | None) -> None:
-        if not self._owes_answer:
+    def _record_nudge_answer(self, iteration: Iteration, claim: Claim | None) -> None:
+        if not self._owes_nudge_answer:
             return
-        self._owes_answer = False
-        did = f"(no answer; went on with {iteration.actions[0]})" if iteration.actions else "(no answer)"
-        answer = iteration.text.strip() or (f"{claim.disposition}: {claim.summary}" if claim else did)
+        self._owes_nudge_answer = False
+        fallback = f"(no answer; went on with {iteration.actions[0]})" if iteration.actions else "(no answer)"
+        answer = iteration.text.strip() or (f"{claim.disposition}: {claim.summary}" if claim else fallback)
         self.state.record_nudge_answer(one_line(self.state.sanitize(answer), 300))
 
 

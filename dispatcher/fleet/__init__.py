@@ -1,6 +1,6 @@
 """Attempts and verification on other machines. Nothing here is imported unless the config has [fleet].
 
-Temporal carries names, hashes and counts. All else travels in parcels, through the project's repository.
+Temporal carries names, hashes and counts. All else goes through the project's repository: see `transport`.
 """
 
 from importlib.util import find_spec

@@ -1,4 +1,4 @@
-"""A host's two activities. Each unpacks its errand, and calls the function that one machine would."""
+"""A runner's two activities. Each unpacks its input, and calls the same code as a single machine does."""
 
 import contextlib
 import time
@@ -32,9 +32,9 @@ from dispatcher.fleet.payloads import (
     ProgressPayload,
     VerifyResult,
     constraint_digest,
-    latest_progress,
+    fetch_receipt,
+    latest_progress_parcel,
     latest_spend,
-    receipt_in,
 )
 from dispatcher.fleet.recovery import keep_unsent, recover_worktree, remove_run_files
 from dispatcher.fleet.sink import RemoteSink
@@ -52,11 +52,11 @@ from dispatcher.workspace.sandbox import Sandbox
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Interrupted
 
-_LEAVING_SECONDS = 30  # for the last push of a host that is being stopped
+_SHUTDOWN_GRACE_SECONDS = 30  # for the last push of a runner that is being stopped
 
 
 class _NonRetryable(DispatcherError):
-    """Another host would fare no better, so the run ends as `infra`."""
+    """An error that any other runner would meet too, so the run ends as `infra`."""
 
     def __init__(self, cause: Cause, reason: str) -> None:
         super().__init__(reason)
@@ -64,6 +64,8 @@ class _NonRetryable(DispatcherError):
 
 
 class Activities:
+    """The Temporal activities of one runner: making an attempt, and verifying a commit."""
+
     def __init__(
         self,
         config: Config,
@@ -80,7 +82,7 @@ class Activities:
         self._sandbox = sandbox
         self._hidden = hidden
         self._stop = stop
-        self.active: set[Heartbeater] = set()
+        self.active: set[Heartbeater] = set()  # one for each activity that is running
         self._local = LocalExecutor(config, _BaseReceipts())
 
     @activity.defn(name=ATTEMPT, no_thread_cancel_exception=True)
@@ -100,23 +102,27 @@ class Activities:
         local_name: str,
         work: Callable[[ActivityInput, Workspace, Heartbeater], str],
     ) -> ActivityResult:
-        """An error goes into the workflow's history, so it is short and redacted, with no traceback."""
+        """Run `work` in a workspace, with heartbeats, and return the parcel that it sent.
+
+        An error goes into the workflow's history, so it is short and redacted, with no traceback.
+        """
         project = self._config.projects.get(request.project, Project(copy_from=self._config.path.parent))
         project = project.model_copy(
             update={"repo": project.repo or request.repo, "hidden": (*project.hidden, *self._hidden)}
         )
-        mirror, redact = Mirror(self._state_dir, request.project, project), Redactor.of(project)
+        mirror = Mirror(self._state_dir, request.project, project)
+        redact = Redactor.of(project)
         workspace = Workspace(self._state_dir, mirror, local_name, redact, self._sandbox)
         heartbeater = Heartbeater(
             self._temporal, request.heartbeat_seconds, lambda: self._stop() or Disk(self._state_dir).is_full
         )
-        own = self._state_dir.lock("run", local_name)  # this host may still be letting go of an earlier try
+        run_lock = self._state_dir.lock("run", local_name)  # an earlier try here may still be ending
         self.active.add(heartbeater)
         try:
             with (
                 logger.contextualize(run=request.name, about=f"run {request.name}"),
                 run_periodically(request.heartbeat_seconds, heartbeater.beat),
-                acquire_cancellable(own, heartbeater.must_stop),
+                acquire_cancellable(run_lock, heartbeater.must_stop),
             ):
                 if (
                     request.project not in self._config.projects
@@ -134,28 +140,31 @@ class Activities:
         except Interrupted:
             raise ApplicationError(f"host {self._name} was stopped") from None
         except Exception as error:
-            said = one_line(redact(f"on host {self._name}: {error}"), 500)
-            logger.error("{}", said)
-            if isinstance(error, GitError | OSError | NotFound):  # it may pass, or be this host's alone
+            message = one_line(redact(f"on host {self._name}: {error}"), 500)
+            logger.error("{}", message)
+            if isinstance(error, GitError | OSError | NotFound):  # another try or runner may succeed
                 raise ApplicationError(
-                    said, type=Cause.PROJECT if isinstance(error, GitError) else None
+                    message, type=Cause.PROJECT if isinstance(error, GitError) else None
                 ) from None
             return ActivityResult(
-                cause=error.cause if isinstance(error, _NonRetryable) else None, trouble=said
+                cause=error.cause if isinstance(error, _NonRetryable) else None, trouble=message
             )
         finally:
             self.active.remove(heartbeater)
 
     def _attempt(self, request: ActivityInput, workspace: Workspace, heartbeater: Heartbeater) -> str:
-        logs, stop = workspace.state_dir.logs(workspace.run_id), heartbeater.must_stop
+        """Make the attempt, or go on from where another runner left it. Return the parcel with the report."""
+        logs = workspace.state_dir.logs(workspace.run_id)
+        stop = heartbeater.must_stop
         transport = GitTransport(workspace.mirror, request.name, logs)
-        sent = transport.fetch(stop)
+        parcels = transport.fetch(stop)
         job_payload = JOB.read(transport.read_file(request.parcel, JOB.file))
         payload = ProgressPayload(job_payload.opening)
-        if last := latest_progress(sent):
-            if (payload := PROGRESS.read(transport.read_file(last, PROGRESS.file))).ending:
-                return last  # its host got as far as that, and the answer was lost
-            transport.unpack(last)
+        if last_parcel := latest_progress_parcel(parcels):
+            payload = PROGRESS.read(transport.read_file(last_parcel, PROGRESS.file))
+            if payload.ending:
+                return last_parcel  # an earlier runner finished the attempt, but its answer was lost
+            transport.unpack(last_parcel)
         spend = latest_spend(
             payload.progress.spend, *(HEARTBEAT.read(beat).spend for beat in heartbeater.details)
         )
@@ -166,34 +175,33 @@ class Activities:
         for commit in filter(None, (job_payload.plan.base, progress.checkpoint)):
             workspace.mirror.large_files.fetch(commit, stop)
 
-        give_up = with_grace_period(self._stop, _LEAVING_SECONDS)
+        give_up = with_grace_period(self._stop, _SHUTDOWN_GRACE_SECONDS)
         sink = RemoteSink(transport, Transcript(logs), heartbeater, progress, give_up)
-        said = f"{'taken over by' if last else 'on'} host {self._name}"
-        sink.event(Event("note", said))
-        logger.info("item {}, {}", job_payload.plan.item_id, said)
+        note = f"{'taken over by' if last_parcel else 'on'} host {self._name}"
+        sink.event(Event("note", note))
+        logger.info("item {}, {}", job_payload.plan.item_id, note)
         sink.send_now(stop)
 
-        def check(candidate: Candidate) -> Receipt:
-            if candidate.commit != sink.claimed:
+        def verify(candidate: Candidate) -> Receipt:
+            if candidate.commit != sink.claimed_commit:
                 return self._local.verify_with_base_cache(candidate, job.workspace, stop)
             with sink.idling():
-                receipt = receipt_in(
-                    transport, self._request_verification(request, candidate.commit, stop), stop
-                )
+                result = self._request_verification(request, candidate.commit, stop)
+                receipt = fetch_receipt(transport, result, stop)
             sink.idle_seconds -= receipt.duration_seconds  # the gate's own time counts, as on one machine
             return receipt
 
         with run_periodically(heartbeater.seconds, sink.send_if_due):
-            report = run_attempt(job, sink, check, stop)
+            report = run_attempt(job, sink, verify, stop)
         is_final = heartbeater.is_cancelled or not isinstance(report.outcome, Canceled)
         try:
             parcel = sink.send_report(report, is_final=is_final)
         except (Interrupted, GitError):
             where = keep_unsent(workspace, report.progress.checkpoint)
-            if not sink.refusal or heartbeater.is_replaced or not is_final:
+            if not sink.push_error or heartbeater.is_replaced or not is_final:
                 raise Interrupted from None
             raise _NonRetryable(
-                Cause.UNEXPLAINED, f"{where}The repository would not take it: {sink.refusal}"
+                Cause.UNEXPLAINED, f"{where}The repository would not take it: {sink.push_error}"
             ) from None
         if not is_final:
             remove_run_files(workspace)
@@ -204,23 +212,23 @@ class Activities:
     def _job(
         self, job_payload: JobPayload, workspace: Workspace, progress: RunProgress, heartbeat_seconds: float
     ) -> Job:
-        config, plan = self._config, job_payload.plan
-        if job_payload.reach not in (
-            None,
-            job_payload.reach and constraint_digest(config, job_payload.item, plan.lane),
-        ):
+        """Build the job from the coordinator's payload and this runner's own config."""
+        config = self._config
+        plan = job_payload.plan
+        expected_digest = job_payload.reach
+        if expected_digest and expected_digest != constraint_digest(config, job_payload.item, plan.lane):
             raise _NonRetryable(
                 Cause.LANE,
                 f"the item is under constraints, and lane {plan.lane} or its project has another model, "
                 "environment or paths here than on the coordinator. Make them the same",
             )
         lane = config.lanes[plan.lane].model_copy(update=job_payload.limits)
-        often = min(lane.checkpoint_seconds, heartbeat_seconds)
+        checkpoint_seconds = min(lane.checkpoint_seconds, heartbeat_seconds)
         return Job(
             plan=plan,
             item=job_payload.item,
             project=workspace.mirror.project,
-            lane=lane.model_copy(update={"checkpoint_seconds": often}),
+            lane=lane.model_copy(update={"checkpoint_seconds": checkpoint_seconds}),
             reviewer=config.lanes[lane.review_with] if lane.review_with else None,
             state_dir=workspace.state_dir,
             start=workspace.mirror.tree(progress.checkpoint or plan.base),
@@ -233,12 +241,13 @@ class Activities:
         )
 
     def _request_verification(self, request: ActivityInput, commit: str, stop: ShouldStop) -> ActivityResult:
-        asking = f"{commit}-{time.time_ns()}"  # so that asking again, after an outage, is the same question
+        """Ask the run's workflow to have a claimed commit verified, and wait for the result."""
+        update_id = f"{commit}-{time.time_ns()}"  # a retry after an outage reuses it, so the gate runs once
 
         async def ask(client: Client) -> ActivityResult:
             workflow = client.get_workflow_handle(request.name)
             result: ActivityResult = await workflow.execute_update(
-                "judge", commit, id=asking, result_type=ActivityResult
+                "judge", commit, id=update_id, result_type=ActivityResult
             )
             return result
 
@@ -248,8 +257,10 @@ class Activities:
             raise Interrupted from None
 
     def _verify(self, request: ActivityInput, workspace: Workspace, heartbeater: Heartbeater) -> str:
-        stop, mirror = heartbeater.must_stop, workspace.mirror
-        # Under a name of its own, since this host may be making the attempt too.
+        """Run the gate on the requested commit. Return the parcel with the result."""
+        stop = heartbeater.must_stop
+        mirror = workspace.mirror
+        # The local refs get a name of their own, since this runner may be making the attempt too.
         transport = GitTransport(
             mirror, request.name, workspace.state_dir.logs(workspace.run_id), kept_as=workspace.run_id
         )
@@ -274,16 +285,18 @@ class Activities:
 
 
 class _BaseReceipts:
-    """A host has no ledger. It remembers its gate's result on a base for as long as it runs."""
+    """A `ReceiptCache` in memory, since a runner has no ledger. It keeps only receipts for a base."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[str, str], Receipt] = {}
+        self._receipts: dict[tuple[str, str], Receipt] = {}
 
     def add(self, receipt: Receipt) -> None:
         if receipt.commit == receipt.base:
-            fresh = {key: known for key, known in self._known.copy().items() if known.is_fresh(time.time())}
-            self._known = fresh | {(receipt.base, receipt.criterion): receipt}
+            fresh = {
+                key: known for key, known in self._receipts.copy().items() if known.is_fresh(time.time())
+            }
+            self._receipts = fresh | {(receipt.base, receipt.criterion): receipt}
 
     def fresh(self, candidate: Candidate) -> Receipt | None:
-        known = self._known.get((candidate.base, candidate.criterion.digest))
+        known = self._receipts.get((candidate.base, candidate.criterion.digest))
         return known if known and known.is_fresh(time.time()) else None

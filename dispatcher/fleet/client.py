@@ -1,4 +1,4 @@
-"""The connection to Temporal, for a program that is made of threads."""
+"""A blocking client for Temporal. It runs the SDK's event loop in a thread of its own."""
 
 import asyncio
 import logging
@@ -31,7 +31,7 @@ T = TypeVar("T")
 _TICK_SECONDS = 0.05
 RPC_TIMEOUT = timedelta(seconds=10)
 
-# The SDK prints a traceback for each errand that a host hands back, which is no error here.
+# The SDK prints a traceback for each activity that a runner gives up, which is no error here.
 logging.getLogger("temporalio").addHandler(logging.NullHandler())
 
 
@@ -40,23 +40,25 @@ class Unreachable(DispatcherError):
 
 
 class Unauthorized(Unreachable):
-    """It has no such namespace, or will not take the key."""
+    """The server has no such namespace, or rejects the key."""
 
 
 class NotFound(DispatcherError):
-    """The server no longer knows the workflow, or no longer counts this host as working on it."""
+    """The server no longer knows the workflow, or no longer counts this runner as working on it."""
 
 
 @dataclass(frozen=True)
 class Poller:
-    """One host, on one queue."""
+    """One runner, polling one task queue."""
 
-    host: str
+    runner: str  # its name
     lane: str | None  # None for verification
-    busy: int
+    busy: int  # activities that it is running from this queue
 
 
 class TemporalClient:
+    """Makes calls to Temporal from ordinary threads. It connects at the first call."""
+
     def __init__(self, settings: Fleet, identity: str) -> None:
         self.settings = settings
         self.verify_queue = f"{settings.prefix}/verify"
@@ -81,14 +83,15 @@ class TemporalClient:
         return f"{self.settings.prefix}/lane/{lane}"
 
     def start(self, ask: Callable[[Client], Coroutine[Any, Any, T]]) -> Future[T]:
+        """Start a call, connecting first if need be, and return its future."""
         return self.run(self._ask(ask))
 
     def run(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        """For what already has its client."""
+        """Schedule a coroutine that needs no client, or has one already, and return its future."""
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     def call(self, ask: Callable[[Client], Coroutine[Any, Any, T]], stop: ShouldStop = lambda: False) -> T:
-        """Raises `Unreachable`, `NotFound` or `Interrupted`."""
+        """Make a call and wait for its result. Raises `Unreachable`, `NotFound` or `Interrupted`."""
         future = self.start(ask)
         while not wait([future], _TICK_SECONDS).done:
             if stop():
@@ -97,11 +100,11 @@ class TemporalClient:
         return future.result()
 
     def call_with_retry(self, ask: Callable[[Client], Coroutine[Any, Any, T]], stop: ShouldStop) -> T:
-        """Through an outage. It must be safe to ask twice."""
+        """Make a call, and repeat it for as long as an outage lasts. It must be safe to repeat."""
         return retrying(stop, Unreachable)(lambda: self.call(ask, stop))
 
     def pollers(self) -> list[Poller] | None:
-        """Those whose hosts are alive. None from a server that keeps no list of its workers."""
+        """Return the pollers of the live runners, or None if the server keeps no list of its workers."""
         return self.call(self._pollers)
 
     def close(self) -> None:
@@ -118,47 +121,41 @@ class TemporalClient:
         try:
             return await ask(self._client)
         except RPCError as error:
-            # A namespace is missed by its id when the server has started again with an empty database.
-            is_ours = error.message.startswith(f"Namespace {self.settings.namespace} ")
-            if error.status is RPCStatusCode.NOT_FOUND and not is_ours:
+            # A server that has restarted with an empty database reports a missing namespace by id, not name.
+            names_our_namespace = error.message.startswith(f"Namespace {self.settings.namespace} ")
+            if error.status is RPCStatusCode.NOT_FOUND and not names_our_namespace:
                 raise NotFound(error.message) from None
-            is_final = is_ours or error.status in (
-                RPCStatusCode.UNAUTHENTICATED,
-                RPCStatusCode.PERMISSION_DENIED,
-            )
-            raise (Unauthorized if is_final else Unreachable)(
-                f"{where} does not serve: {error.message.rstrip('.')}"
-            ) from None
+            is_denied = error.status in (RPCStatusCode.UNAUTHENTICATED, RPCStatusCode.PERMISSION_DENIED)
+            error_type = Unauthorized if names_our_namespace or is_denied else Unreachable
+            raise error_type(f"{where} does not serve: {error.message.rstrip('.')}") from None
         except WorkflowUpdateRPCTimeoutOrCancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError from None
             raise Unreachable(f"{where} has no coordinator to ask") from None
 
     async def _pollers(self, client: Client) -> list[Poller] | None:
-        service, namespace, pollers = client.workflow_service, client.namespace, []
-        ours = f"TaskQueue STARTS_WITH '{self.settings.prefix}/'"
+        service, namespace = client.workflow_service, client.namespace
+        query = f"TaskQueue STARTS_WITH '{self.settings.prefix}/'"
         try:
             listing = await service.list_workers(
-                ListWorkersRequest(namespace=namespace, query=ours), timeout=RPC_TIMEOUT
+                ListWorkersRequest(namespace=namespace, query=query), timeout=RPC_TIMEOUT
             )
         except RPCError as error:
             if error.status is RPCStatusCode.UNIMPLEMENTED:
                 return None
             raise
+        max_silence = MISSED_HEARTBEATS * max(self.settings.heartbeat_seconds, 1) + 1
+        pollers = []
         for listed in (w for w in listing.workers if w.status == WorkerStatus.WORKER_STATUS_RUNNING):
             request = DescribeWorkerRequest(
                 namespace=namespace, worker_instance_key=listed.worker_instance_key
             )
             try:
-                beat = (
-                    await service.describe_worker(request, timeout=RPC_TIMEOUT)
-                ).worker_info.worker_heartbeat
+                described = await service.describe_worker(request, timeout=RPC_TIMEOUT)
             except RPCError:  # it has just left
                 continue
-            if (
-                time.time() - beat.heartbeat_time.seconds
-                <= MISSED_HEARTBEATS * max(self.settings.heartbeat_seconds, 1) + 1
-            ):
+            beat = described.worker_info.worker_heartbeat
+            if time.time() - beat.heartbeat_time.seconds <= max_silence:
                 slots = beat.activity_task_slots_info
                 lane = beat.task_queue.partition(self.lane_queue(""))[2] or None
                 pollers.append(Poller(beat.worker_identity, lane, slots.current_used_slots))
@@ -166,19 +163,19 @@ class TemporalClient:
 
 
 def retrying(
-    stop: ShouldStop, trouble: type[Exception], seconds: float = 1, tries: float = math.inf
+    stop: ShouldStop, error_type: type[Exception], seconds: float = 1, tries: float = math.inf
 ) -> Retrying:
-    """Tries again, by default for as long as it takes, and raises `Interrupted` on a stop."""
+    """Return a caller that retries after `error_type`, by default for ever. A stop raises `Interrupted`."""
 
     def sleep(seconds: float) -> None:
-        wake = time.monotonic() + seconds
-        while time.monotonic() < wake:
+        wake_at = time.monotonic() + seconds
+        while time.monotonic() < wake_at:
             if stop():
                 raise Interrupted
             time.sleep(_TICK_SECONDS)
 
     return Retrying(
-        retry=retry_if_exception_type(trouble),
+        retry=retry_if_exception_type(error_type),
         wait=wait_fixed(seconds),
         stop=lambda state: state.attempt_number >= tries,
         sleep=sleep,

@@ -1,4 +1,4 @@
-"""The crew of a worker that has a fleet. It sends errands out, and follows each until it has an answer."""
+"""The executor of a worker that has a fleet. It starts a workflow for each job, and awaits its result."""
 
 import contextlib
 import math
@@ -33,11 +33,11 @@ from dispatcher.fleet.payloads import (
     JobPayload,
     VerifyRequest,
     constraint_digest,
+    fetch_receipt,
     limits_of,
-    receipt_in,
 )
 from dispatcher.fleet.receiver import ProgressReceiver
-from dispatcher.fleet.transport import GitTransport, delete_refs, sent_names
+from dispatcher.fleet.transport import GitTransport, delete_refs, remote_refs_by_name
 from dispatcher.fleet.workflows import (
     MISSED_HEARTBEATS,
     ActivityInput,
@@ -53,8 +53,8 @@ from dispatcher.workspace.workspace import Workspace
 from engines.contract import Interrupted
 
 _TICK_SECONDS = 0.05
-_LOOK_SECONDS = 1  # between looks at a heartbeat, or at the list of hosts
-_HANDING_IN_SECONDS = 30  # for a host that has heard of a stop
+_POLL_SECONDS = 1  # between reads of a heartbeat, or of the list of runners
+_REPORT_GRACE_SECONDS = 30  # for a runner to send its report, once it has heard of a stop
 
 
 class Coordinator:
@@ -70,13 +70,13 @@ class Coordinator:
         self._temporal = TemporalClient(config.fleet, ledger.worker)
         self._queue = f"{config.fleet.prefix}-runs-of-{ledger.worker}"
         self._lock = threading.Lock()
-        self._serving: tuple[Worker, Future[None]] | None = None
+        self._workflow_worker: tuple[Worker, Future[None]] | None = None
         self._cached_pollers: tuple[float, list[Poller] | Unreachable | None] = -math.inf, None
 
     def attempt(self, job: Job, sink: LedgerSink, stop: ShouldStop) -> AttemptReport:
         plan, workspace = job.plan, job.workspace
-        is_bound = job.project.constraints or plan.terms
-        reach = constraint_digest(self._config, job.item, plan.lane) if is_bound else None
+        has_constraints = job.project.constraints or plan.terms
+        digest = constraint_digest(self._config, job.item, plan.lane) if has_constraints else None
         job_payload = JobPayload(
             plan,
             job.item,
@@ -86,51 +86,46 @@ class Coordinator:
             job.cap,
             job.used,
             limits_of(job.lane),
-            reach,
+            digest,
         )
         payloads = {JOB.file: JOB.write(job_payload.redacted(workspace.redact))}
         try:
             inherited = job.initial_progress.checkpoint, job.initial_progress.last_green
-            request = self._activity_input(
-                workspace,
-                VerifyRequest(plan.base, plan.criterion, plan.base_branch),
-                payloads,
-                inherited,
-                stop,
-            )
+            verify_request = VerifyRequest(plan.base, plan.criterion, plan.base_branch)
+            request = self._send_input(workspace, verify_request, payloads, inherited, stop)
             for reason in self.missing_runners(plan.lane):
                 logger.info("waiting: {}", reason)
             self._start(
                 RunWorkflow.run, replace(request, lane_queue=self._temporal.lane_queue(plan.lane)), stop
             )
         except GitError as error:
-            return AttemptReport(
-                Infra(Cause.PROJECT, f"The job could not be sent to the hosts: {error}"),
-                job.initial_progress,
-                None,
-            )
-        except Interrupted:  # should it have started after all, its host finds the job withdrawn
-            return AttemptReport(
-                Canceled("The run was stopped before a host had it."), job.initial_progress, None
-            )
+            failure = Infra(Cause.PROJECT, f"The job could not be sent to the hosts: {error}")
+            return AttemptReport(failure, job.initial_progress, None)
+        except Interrupted:  # if the workflow did start, its runner will find that the job has been removed
+            cancellation = Canceled("The run was stopped before a host had it.")
+            return AttemptReport(cancellation, job.initial_progress, None)
         return self._follow(workspace, job.initial_progress, sink, stop)
 
     def _follow(
         self, workspace: Workspace, progress: RunProgress, sink: LedgerSink, stop: ShouldStop
     ) -> AttemptReport:
-        """Raises `Interrupted`, with the run still live, if a stop gets no answer. It is picked up later."""
+        """Record the run's progress until it ends, and return its report.
+
+        If a stop gets no answer, this raises `Interrupted` and the run stays live, to be picked up later.
+        """
         receiver = ProgressReceiver(workspace, progress, sink)
-        stop_reasons: list[str] = []
+        stop_reason: str | None = None
 
         def must_stop() -> bool:
-            if not stop_reasons and (reason := "it was called off" if stop() else receiver.overspent):
-                stop_reasons.append(reason)
-            return bool(stop_reasons)
+            nonlocal stop_reason
+            if not stop_reason:
+                stop_reason = "it was called off" if stop() else receiver.overspent
+            return bool(stop_reason)
 
-        seconds = _HANDING_IN_SECONDS + MISSED_HEARTBEATS * self._temporal.settings.heartbeat_seconds
+        seconds = _REPORT_GRACE_SECONDS + MISSED_HEARTBEATS * self._temporal.settings.heartbeat_seconds
         give_up = with_grace_period(must_stop, seconds)
         try:
-            result = self._await(
+            result = self._await_result(
                 workspace.run_id, must_stop, give_up, lambda beat: receiver.on_heartbeat(beat, give_up)
             )
         except NotFound:
@@ -141,42 +136,33 @@ class Coordinator:
         ending: Canceled | Infra = Infra(
             Cause(result.cause or Cause.UNEXPLAINED), result.trouble or "Its workflow was ended by hand."
         )
-        if stop_reasons:
-            ending = Canceled(f"The run was stopped: {stop_reasons[0]}.")
-        # A cancellation's summary is replaced by its reason, and where a tree is must not go with it.
-        base_was_rewritten = stop_reasons and result.cause
-        return AttemptReport(
-            ending,
-            receiver.progress.with_warnings(result.trouble) if base_was_rewritten else receiver.progress,
-            None,
-        )
+        if stop_reason:
+            ending = Canceled(f"The run was stopped: {stop_reason}.")
+        progress = receiver.progress
+        if stop_reason and result.cause:
+            # The error may say where an unpushed tree is. Keep it as a warning, because the summary of
+            # a cancellation is replaced later.
+            progress = progress.with_warnings(result.trouble)
+        return AttemptReport(ending, progress, None)
 
     def verify(self, candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Receipt:
-        aside = replace(workspace, run_id=f"{workspace.run_id}-check-{secrets.token_hex(3)}")
+        name = f"{workspace.run_id}-check-{secrets.token_hex(3)}"
+        mirror = workspace.mirror
         give_up = with_grace_period(stop, RPC_TIMEOUT.total_seconds())
         try:
-            request = self._activity_input(
-                aside,
-                VerifyRequest(candidate.base, candidate.criterion, candidate.base_branch),
-                {},
-                [candidate.commit],
-                stop,
-            )
+            verify_request = VerifyRequest(candidate.base, candidate.criterion, candidate.base_branch)
+            check_workspace = replace(workspace, run_id=name)
+            request = self._send_input(check_workspace, verify_request, {}, [candidate.commit], stop)
             self._start(VerificationWorkflow.run, replace(request, commit=candidate.commit), stop)
-            result = self._await(aside.run_id, stop, give_up, lambda _: None)
+            result = self._await_result(name, stop, give_up, lambda _: None)
             if stop():
                 raise Interrupted
-            return receipt_in(
-                GitTransport(workspace.mirror, aside.run_id, workspace.state_dir.logs(workspace.run_id)),
-                result,
-                stop,
-            )
+            transport = GitTransport(mirror, name, workspace.state_dir.logs(workspace.run_id))
+            return fetch_receipt(transport, result, stop)
         finally:
             with contextlib.suppress(GitError, Interrupted):
-                delete_refs(
-                    workspace.mirror, sent_names(workspace.mirror, give_up).get(aside.run_id, ()), give_up
-                )
-                workspace.mirror.forget(aside.run_id, give_up)
+                delete_refs(mirror, remote_refs_by_name(mirror, give_up).get(name, ()), give_up)
+                mirror.forget(name, give_up)
 
     def describe(self) -> str:
         return "on a fleet"
@@ -195,19 +181,19 @@ class Coordinator:
         if not plan.is_remote:
             return
         with contextlib.suppress(GitError, Interrupted):
-            sent = sent_names(mirror, stop)
-            records = {name: self._ledger.runs.find(name.partition("-check-")[0]) for name in sent}
-            over = (
+            refs = remote_refs_by_name(mirror, stop)
+            records = {name: self._ledger.runs.find(name.partition("-check-")[0]) for name in refs}
+            delivered = (
                 name for name, record in records.items() if record and record.ending and record.is_settled
             )
-            delete_refs(mirror, [ref for name in over for ref in sent[name]], stop)
+            delete_refs(mirror, [ref for name in delivered for ref in refs[name]], stop)
 
     def runners(self) -> list[Runner] | None:
         if not isinstance(pollers := self._pollers(), list):
             return None
         by_name: dict[str, list[Poller]] = {}
-        for poller in sorted(pollers, key=lambda poller: (poller.host, poller.lane or "")):
-            by_name.setdefault(poller.host, []).append(poller)
+        for poller in sorted(pollers, key=lambda poller: (poller.runner, poller.lane or "")):
+            by_name.setdefault(poller.runner, []).append(poller)
         return [
             Runner(
                 name,
@@ -219,7 +205,7 @@ class Coordinator:
         ]
 
     def missing_runners(self, *lanes: str) -> list[str]:
-        """Why a run on these lanes would only wait."""
+        """Return why a run on these lanes would only wait."""
         if not isinstance(pollers := self._pollers(), list):
             return [str(pollers)] if pollers else []
         gaps: dict[str | None, str] = {
@@ -232,7 +218,7 @@ class Coordinator:
         return pollers if isinstance(pollers := self._pollers(), Unreachable) else None
 
     def _pollers(self) -> list[Poller] | Unreachable | None:
-        if time.monotonic() - self._cached_pollers[0] >= _LOOK_SECONDS:
+        if time.monotonic() - self._cached_pollers[0] >= _POLL_SECONDS:
             try:
                 pollers: list[Poller] | Unreachable | None = self._temporal.pollers()
             except Unreachable as error:
@@ -241,13 +227,14 @@ class Coordinator:
         return self._cached_pollers[1]
 
     def close(self) -> None:
-        if self._serving:
-            worker, deadline = self._serving[0], time.monotonic() + 2
+        if self._workflow_worker:
+            worker, _running = self._workflow_worker
+            deadline = time.monotonic() + 2
             with contextlib.suppress(DispatcherError, Interrupted):
                 self._temporal.call(lambda _: worker.shutdown(), lambda: time.monotonic() > deadline)
         self._temporal.close()
 
-    def _activity_input(
+    def _send_input(
         self,
         workspace: Workspace,
         verify_request: VerifyRequest,
@@ -255,7 +242,9 @@ class Coordinator:
         carry: Iterable[str | None],
         stop: ShouldStop,
     ) -> ActivityInput:
-        mirror, temporal = workspace.mirror, self._temporal
+        """Push the first parcel of a run or verification, and return the input that points to it."""
+        mirror = workspace.mirror
+        temporal = self._temporal
         parcel = GitTransport(mirror, workspace.run_id, workspace.state_dir.logs(workspace.run_id)).send(
             "order",
             {**payloads, VERIFY_REQUEST.file: VERIFY_REQUEST.write(verify_request)},
@@ -290,11 +279,15 @@ class Coordinator:
 
         self._temporal.call_with_retry(start, stop)
 
-    def _await(
+    def _await_result(
         self, name: str, stop: ShouldStop, give_up: ShouldStop, on_heartbeat: Callable[[Heartbeat], None]
     ) -> ActivityResult:
-        """Through outages of the server. A stop is passed on, and then the host's answer is waited for."""
-        temporal, is_told = self._temporal, False
+        """Wait for a workflow's result, through any outage of the server.
+
+        `stop` cancels the workflow, and then the runner's answer is still awaited. `give_up` ends the wait.
+        """
+        temporal = self._temporal
+        is_cancel_sent = False
 
         async def result(client: Client) -> ActivityResult:
             try:
@@ -312,31 +305,35 @@ class Coordinator:
             return HEARTBEAT.read(details[0]) if details else None
 
         def wait_for_result() -> ActivityResult:
-            nonlocal is_told
-            self._serve(give_up)
-            ending, looked_at = temporal.start(result), time.monotonic()
+            nonlocal is_cancel_sent
+            self._ensure_workflow_worker(give_up)
+            future = temporal.start(result)
+            polled_at = time.monotonic()
             try:
-                while not wait([ending], _TICK_SECONDS).done:
+                while not wait([future], _TICK_SECONDS).done:
                     if give_up():
                         raise Interrupted
-                    if stop() and not is_told:
+                    if stop() and not is_cancel_sent:
                         with contextlib.suppress(NotFound):  # it has just ended
                             temporal.call(
                                 lambda c: c.get_workflow_handle(name).cancel(rpc_timeout=RPC_TIMEOUT), give_up
                             )
-                        is_told = True
-                    if time.monotonic() - looked_at >= _LOOK_SECONDS:
+                        is_cancel_sent = True
+                    if time.monotonic() - polled_at >= _POLL_SECONDS:
                         if beat := temporal.call(heartbeat, give_up):
                             on_heartbeat(beat)
-                        looked_at = time.monotonic()
-                return ending.result()
+                        polled_at = time.monotonic()
+                return future.result()
             finally:
-                ending.cancel()
+                future.cancel()
 
         return retrying(give_up, Unreachable)(wait_for_result)
 
-    def _serve(self, stop: ShouldStop) -> None:
-        """Workflows are run here alone, so that a frozen host can hold none up."""
+    def _ensure_workflow_worker(self, stop: ShouldStop) -> None:
+        """Start the Temporal worker that runs our workflows, unless it is running.
+
+        Workflows run only on the coordinator, so that a frozen runner cannot hold one up.
+        """
 
         async def create(client: Client) -> Worker:
             # With no cache, a task never waits for the coordinator that had the one before.
@@ -344,6 +341,6 @@ class Coordinator:
             return Worker(client, task_queue=self._queue, workflows=workflows, max_cached_workflows=0)
 
         with self._lock:
-            if not self._serving or self._serving[1].done():
+            if not self._workflow_worker or self._workflow_worker[1].done():
                 worker = self._temporal.call(create, stop)
-                self._serving = worker, self._temporal.run(worker.run())
+                self._workflow_worker = worker, self._temporal.run(worker.run())

@@ -16,24 +16,27 @@ from engines.contract import Interrupted
 
 
 class Heartbeater:
-    """The SDK's own heartbeat returns before it is stored, so this one also asks the server directly."""
+    """Sends one activity's heartbeats.
 
-    def __init__(self, temporal: TemporalClient, seconds: float, leaving: ShouldStop) -> None:
+    The SDK's own heartbeat returns before it is stored, so this one also calls the server directly.
+    """
+
+    def __init__(self, temporal: TemporalClient, seconds: float, shutting_down: ShouldStop) -> None:
         self.seconds = seconds
         self.is_cancelled = False
-        self.is_replaced = False  # Temporal has given up on this host, which may then send nothing more
+        self.is_replaced = False  # Temporal has given up on this runner, which may then send nothing more
         self.details: list[str] = list(activity.info().heartbeat_details)
-        self.beaten_at = time.monotonic()
+        self.last_beat_at = time.monotonic()
         self._temporal = temporal
-        self._leaving = leaving
+        self._shutting_down = shutting_down
         self._token = activity.info().task_token
         self._lock = threading.Lock()
 
     def must_stop(self) -> bool:
-        return self.is_cancelled or self.is_replaced or self._leaving()
+        return self.is_cancelled or self.is_replaced or self._shutting_down()
 
     def beat(self) -> None:
-        """Raises `Unreachable`."""
+        """Send `details`, and note whether the activity is cancelled or replaced. Raises `Unreachable`."""
         with self._lock:  # so that none overtakes a later one
             details = self.details
             activity.heartbeat(*details)
@@ -47,23 +50,23 @@ class Heartbeater:
                 self.is_cancelled = True
             except NotFound:
                 self.is_replaced = True
-            self.beaten_at = time.monotonic()
+            self.last_beat_at = time.monotonic()
 
 
 @contextlib.contextmanager
-def run_periodically(seconds: float, chore: Callable[[], None]) -> Iterator[None]:
-    """In a thread of its own, for as long as the block. One that fails is simply done again."""
-    over = threading.Event()
+def run_periodically(seconds: float, action: Callable[[], None]) -> Iterator[None]:
+    """Repeat `action` in a thread while the block runs. After a failure, it is simply called again."""
+    block_ended = threading.Event()
 
     def repeat() -> None:
-        while not over.wait(seconds):
+        while not block_ended.wait(seconds):
             with contextlib.suppress(DispatcherError, Interrupted, OSError):
-                chore()
+                action()
 
     thread = threading.Thread(target=contextvars.copy_context().run, args=(repeat,), daemon=True)
     thread.start()
     try:
         yield
     finally:
-        over.set()
+        block_ended.set()
         thread.join()

@@ -1,4 +1,4 @@
-"""What the parcels and the heartbeats say."""
+"""The payloads that parcels and heartbeats carry, and how they are written as JSON."""
 
 import json
 import os
@@ -36,8 +36,8 @@ _WIRE_FORMAT = ConfigDict(
 _OUTCOMES: dict[str, TypeAdapter[Any]] = {
     kind.disposition: TypeAdapter(kind) for kind in (Done, Blocked, Failed, Infra, Canceled)
 }
-# A lane's limits are the coordinator's to set. Its engine, paths and variables are each host's own.
-_HOSTS_OWN = {"engine", "env", "pass_env", "inherit_env", "review_with", *SandboxAccess.model_fields}
+# A lane's limits are the coordinator's to set. Its engine, paths and variables are each runner's own.
+_RUNNER_SETTINGS = {"engine", "env", "pass_env", "inherit_env", "review_with", *SandboxAccess.model_fields}
 
 
 @dataclass(frozen=True)
@@ -51,22 +51,25 @@ class VerifyRequest:
 
 @dataclass(frozen=True)
 class JobPayload:
-    """A job, less all that belongs to one machine."""
+    """A `Job` without the parts that belong to one machine, such as its paths and its sandbox."""
 
     __pydantic_config__ = _WIRE_FORMAT
 
     plan: RunPlan
     item: Item
-    opening: RunProgress
-    earlier: tuple[RunRecord, ...]
+    opening: RunProgress  # `Job.initial_progress`
+    earlier: tuple[RunRecord, ...]  # `Job.previous_runs`
     attachments: tuple[Attachment, ...]
     cap: Cap
     used: Usage
-    limits: dict[str, Any]
-    reach: str | None  # under constraints, what the coordinator checked them against
+    limits: dict[str, Any]  # the lane's limits, from `limits_of`
+    reach: str | None  # the coordinator's `constraint_digest`, if the item is under constraints
 
     def redacted(self, redact: Redactor) -> "JobPayload":
-        """What people wrote. Commands have to stay as they are, and earlier runs are redacted already."""
+        """Return a copy with secrets masked in the text that people wrote.
+
+        Commands have to stay as they are, and earlier runs are redacted already.
+        """
         item = self.item
         lists: dict[str, Any] = {
             key: tuple(map(redact, getattr(item, key)))
@@ -89,13 +92,13 @@ class JobPayload:
 
 @dataclass(frozen=True)
 class ProgressPayload:
-    """A run so far."""
+    """A runner's report of a run so far."""
 
     __pydantic_config__ = _WIRE_FORMAT
 
     progress: RunProgress
     claim: tuple[Claim, str] | None = None  # and its commit, while it is being verified
-    ending: tuple[str, dict[str, Any], Receipt | None] | None = None
+    ending: tuple[str, dict[str, Any], Receipt | None] | None = None  # disposition, outcome, exit check
 
     @classmethod
     def of(cls, report: AttemptReport) -> "ProgressPayload":
@@ -122,21 +125,21 @@ class VerifyResult:
 
 @dataclass(frozen=True)
 class Heartbeat:
-    """Temporal may keep one in the history, so it holds only numbers and a hash."""
+    """A heartbeat's details. Temporal may keep them in its history, so they are only numbers and a hash."""
 
     spend: Spend
-    parcel: str
+    parcel: str  # the last one that the runner pushed, or ""
 
 
 class Codec(Generic[T]):
-    """One kind of letter, and its file in a parcel."""
+    """Writes and reads one type of payload, and names its file in a parcel."""
 
     def __init__(self, kind: type[T], file: str) -> None:
         self.file = file
         self._adapter = TypeAdapter(kind)
 
     def write(self, payload: T) -> str:
-        """By way of the standard library, which can write a file name that is not UTF-8."""
+        """Return the payload as JSON. The standard library is used, as it can write a non-UTF-8 file name."""
         return json.dumps(self._adapter.dump_python(payload, mode="json", by_alias=True))
 
     def read(self, text: str) -> T:
@@ -151,12 +154,14 @@ HEARTBEAT = Codec(Heartbeat, "beat.json")
 
 
 def limits_of(lane: Lane) -> dict[str, Any]:
-    return lane.model_dump(include=LaneLimits.model_fields.keys() - _HOSTS_OWN)
+    """Return the lane's settings that the coordinator sets for every runner."""
+    return lane.model_dump(include=LaneLimits.model_fields.keys() - _RUNNER_SETTINGS)
 
 
 def constraint_digest(config: Config, item: Item, lane_name: str) -> str:
-    """A digest of all in a config that a constraint looks at."""
-    project, names = config.project(item), filter(None, (lane_name, config.lanes[lane_name].review_with))
+    """Return a digest of every setting that a constraint looks at, to compare two machines' configs."""
+    project = config.project(item)
+    names = filter(None, (lane_name, config.lanes[lane_name].review_with))
     lanes = {name: config.lanes[name] for name in names}
     paths = [
         str(path) for access in (project, *lanes.values()) for path in (*access.writable, *access.readable)
@@ -165,29 +170,32 @@ def constraint_digest(config: Config, item: Item, lane_name: str) -> str:
     return digest([project.environment, project.git_host, project.copy_paths, paths, models])
 
 
-def latest_progress(sent: Mapping[str, str]) -> str | None:
-    """The last parcel of the last host that made the attempt."""
-    hosts = {
-        int(sender[8:]): parcel for sender, parcel in sent.items() if re.fullmatch(r"attempt-\d+", sender)
+def latest_progress_parcel(sent: Mapping[str, str]) -> str | None:
+    """Return the last parcel of the last runner that worked on the attempt, given each sender's last."""
+    by_try = {
+        int(sender.removeprefix("attempt-")): parcel
+        for sender, parcel in sent.items()
+        if re.fullmatch(r"attempt-\d+", sender)
     }
-    return hosts[max(hosts)] if hosts else None
+    return by_try[max(by_try)] if by_try else None
 
 
-def latest_spend(*heard: Spend) -> Spend:
-    """Of several words on one run, which may have overtaken each other."""
+def latest_spend(*reports: Spend) -> Spend:
+    """Return the most advanced of several reports of one run's spend, which may arrive out of order."""
     return max(
-        heard,
+        reports,
         key=lambda s: (s.iterations, s.requests, s.usage.input_tokens + s.usage.output_tokens, s.seconds),
     )
 
 
-def receipt_in(transport: GitTransport, result: ActivityResult, stop: ShouldStop) -> Receipt:
-    """As `verify` would have answered here: it raises `SetupError`, and leaves its logs."""
+def fetch_receipt(transport: GitTransport, result: ActivityResult, stop: ShouldStop) -> Receipt:
+    """Return a remote verifier's receipt. Like `verify`, this leaves logs and may raise `SetupError`."""
     if not result.parcel:
-        raise (SetupError if result.cause else DispatcherError)(f"it could not be verified: {result.trouble}")
+        error_type = SetupError if result.cause else DispatcherError
+        raise error_type(f"it could not be verified: {result.trouble}")
     retrying(stop, GitError)(transport.fetch, stop, result.parcel)
     transport.adopt_logs(result.parcel)
-    finding = VERIFY_RESULT.read(transport.read_file(result.parcel, VERIFY_RESULT.file))
-    if not finding.receipt:
-        raise SetupError(finding.reason, finding.output)
-    return finding.receipt
+    verify_result = VERIFY_RESULT.read(transport.read_file(result.parcel, VERIFY_RESULT.file))
+    if not verify_result.receipt:
+        raise SetupError(verify_result.reason, verify_result.output)
+    return verify_result.receipt

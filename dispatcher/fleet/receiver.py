@@ -1,4 +1,4 @@
-"""What a host has sent of a run, brought into the coordinator's mirror, logs and ledger."""
+"""Bringing what a runner has sent of a run into the coordinator's mirror, logs and ledger."""
 
 import contextlib
 import time
@@ -13,7 +13,7 @@ from dispatcher.fleet.payloads import (
     VERIFY_RESULT,
     Heartbeat,
     ProgressPayload,
-    latest_progress,
+    latest_progress_parcel,
     latest_spend,
 )
 from dispatcher.fleet.transport import GitTransport
@@ -39,31 +39,36 @@ class ProgressReceiver:
             pass
 
     def on_heartbeat(self, beat: Heartbeat, stop: ShouldStop) -> None:
+        """Load the parcel that the heartbeat names, if it is new, and store the run's progress."""
         if beat.parcel not in (self._parcel, ""):
             with contextlib.suppress(GitError):  # the next heartbeat names it again
-                self._open(beat.parcel, stop)
+                self._load_parcel(beat.parcel, stop)
         self._store(beat.spend)
         self.overspent = self._sink.overspent()
 
     def finish(self, result: ActivityResult, stop: ShouldStop) -> AttemptReport | None:
-        """None if no host saw the run to its end. `progress` then has all that was pushed."""
-        if parcel := result.parcel or latest_progress(self._transport.fetch(stop)):
-            self._open(parcel, stop)
+        """Load the last parcel, and return the attempt's report.
+
+        Return None if no runner finished the attempt. `progress` then has everything that was pushed.
+        """
+        if parcel := result.parcel or latest_progress_parcel(self._transport.fetch(stop)):
+            self._load_parcel(parcel, stop)
         self._payload = replace(self._payload, claim=None)
         self._store(HEARTBEAT.read(result.beat).spend if result.beat else Spend())
         for commit in filter(None, (self.progress.checkpoint, self.progress.last_green)):
             self._transport.mirror.large_files.fetch(commit, stop)
         report = self._payload.report
-        return (
-            self._confirmed(report, report.outcome, result, stop)
-            if report and isinstance(report.outcome, Done)
-            else report
-        )
+        if report and isinstance(report.outcome, Done):
+            return self._confirmed(report, report.outcome, result, stop)
+        return report
 
     def _confirmed(
         self, report: AttemptReport, done: Done, result: ActivityResult, stop: ShouldStop
     ) -> AttemptReport:
-        """The receipt that counts is the verifier's own, and not the copy from the engine's host."""
+        """Return the report with the verifier's own receipt, or as `infra` if there is no fresh, green one.
+
+        The copy of the receipt that the engine's runner sent is not trusted.
+        """
         commit = done.receipt.commit
         if verdict := result.verdicts.get(commit):
             self._transport.fetch(stop, verdict)
@@ -72,29 +77,28 @@ class ProgressReceiver:
                 self._sink.record_claim(report.progress, done.claim, commit)
                 return AttemptReport(Done(done.claim, receipt), report.progress, receipt)
         progress = replace(report.progress, open_claim=done.claim.summary)
-        return AttemptReport(
-            Infra(Cause.UNEXPLAINED, "No fresh receipt from a verifier stands behind the claim."),
-            progress,
-            None,
-        )
+        outcome = Infra(Cause.UNEXPLAINED, "No fresh receipt from a verifier stands behind the claim.")
+        return AttemptReport(outcome, progress, None)
 
-    def _open(self, parcel: str, stop: ShouldStop) -> None:
+    def _load_parcel(self, parcel: str, stop: ShouldStop) -> None:
         self._transport.fetch(stop, parcel)
         self._transport.unpack(parcel)
-        self._parcel, self._payload = parcel, PROGRESS.read(self._transport.read_file(parcel, PROGRESS.file))
+        self._payload = PROGRESS.read(self._transport.read_file(parcel, PROGRESS.file))
+        self._parcel = parcel
         for event in self._transcript.read_new():
             self._sink.show(event)
 
-    def _store(self, heard: Spend) -> None:
-        """A heartbeat is mostly ahead of the parcels, so spend is taken from whichever is furthest."""
+    def _store(self, heartbeat_spend: Spend) -> None:
+        """Store the progress if it has changed, with the most advanced spend of any heartbeat or parcel."""
         payload = self._payload
         spend = (
             payload.progress.spend
             if payload.ending
-            else latest_spend(payload.progress.spend, heard, self.progress.spend)
+            else latest_spend(payload.progress.spend, heartbeat_spend, self.progress.spend)
         )
         self.progress = replace(payload.progress, spend=spend)
-        if (current := ProgressPayload(self.progress, payload.claim)) != self._stored:
+        current = ProgressPayload(self.progress, payload.claim)
+        if current != self._stored:
             if self._sink.is_verifying:
                 self._sink.void_claim(self.progress)  # it has been judged, or is recorded again below
             else:

@@ -1,4 +1,4 @@
-"""What an errand leaves on its host. A tree that was never pushed stays in the host's mirror."""
+"""Cleaning up after an activity on a runner. A tree that was never pushed stays in the runner's mirror."""
 
 import contextlib
 import time
@@ -61,14 +61,13 @@ class _WarningLog:
 
 
 def keep_unsent(workspace: Workspace, checkpoint: str | None) -> str:
-    """Under a name that no later try will clear away. Returns where it is, in words."""
+    """Keep an unpushed checkpoint under a ref that no later try removes. Return where it is, in words."""
     if not checkpoint:
         return ""
     workspace.mirror.keep(checkpoint, f"{_unsent_name(workspace)}/tree")
-    logger.warning(
-        "{}", said := f"The last tree was not pushed. It is {checkpoint}, in {workspace.mirror.path}. "
-    )
-    return said
+    message = f"The last tree was not pushed. It is {checkpoint}, in {workspace.mirror.path}. "
+    logger.warning("{}", message)
+    return message
 
 
 def _unsent_name(workspace: Workspace) -> str:
@@ -76,7 +75,10 @@ def _unsent_name(workspace: Workspace) -> str:
 
 
 def remove_run_files(workspace: Workspace) -> None:
-    """The repository has it all now, but for the engine's own commits and the files that were left out."""
+    """Remove a run's logs and refs from this runner, once the repository has them.
+
+    The refs for the engine's own commits and for files that were left out stay, as this may be the only copy.
+    """
     with contextlib.suppress(DispatcherError, OSError):
         if not workspace.state_dir.worktree(workspace.run_id).exists():  # else it could not be saved in full
             remove_tree(workspace.state_dir.logs(workspace.run_id))

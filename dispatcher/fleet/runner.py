@@ -1,4 +1,4 @@
-"""`dispatcher host`: take errands from the queues until told to stop."""
+"""`dispatcher host`: a runner that takes activities from Temporal's queues until it is told to stop."""
 
 import contextlib
 import itertools
@@ -34,12 +34,17 @@ from dispatcher.workspace.workspace import Workspace
 from engines.contract import Interrupted
 
 _TICK_SECONDS = 0.1
-_DAY = 24 * 3600
+_DAY_SECONDS = 24 * 3600
 
 
 def serve(
     config: Config, lanes: Sequence[str], *, verifies: bool, slots: int, folder: Path | None, stop: ShouldStop
 ) -> None:
+    """Run attempts on these lanes and, if `verifies`, verifications, until `stop`.
+
+    `slots` is how many activities each queue may run at once. `folder` is the runner's state directory; by
+    default it takes the first free one under `hosts/`.
+    """
     assert config.fleet
     for lane in lanes:
         check_lane(config, lane, escalate=False)
@@ -48,7 +53,8 @@ def serve(
             raise UsageError(
                 f"projects.{key}.copy: {project.copy_from / missing[0]} does not exist on this host"
             )
-    name, systemd = f"{socket.gethostname()}:{os.getpid()}", SystemdNotifier()
+    name = f"{socket.gethostname()}:{os.getpid()}"
+    systemd = SystemdNotifier()
     hidden = config.service.state_dir, *filter(None, [config.fleet.tls_key])
 
     def must_stop() -> bool:
@@ -56,16 +62,17 @@ def serve(
         return stop()
 
     with (
-        _own_folder(config, folder) as state_dir,
+        _lock_state_dir(config, folder) as state_dir,
         contextlib.closing(TemporalClient(config.fleet, name)) as temporal,
     ):
         config = replace(config, service=config.service.model_copy(update={"state_dir": state_dir.root}))
         activities = Activities(config, name, temporal, choose_sandbox(config), hidden, stop)
         _recover_leftovers(config, state_dir, must_stop)
-        if unfit := _disk_shortage(config, state_dir):
-            raise DispatcherError(unfit)
+        if shortage := _disk_shortage(config, state_dir):
+            raise DispatcherError(shortage)
         queues = {temporal.lane_queue(lane): activities.attempt for lane in lanes}
-        queues |= {temporal.verify_queue: activities.verify} if verifies else {}
+        if verifies:
+            queues[temporal.verify_queue] = activities.verify
 
         async def create(client: Client) -> list[Worker]:
             await client.count_workflows("WorkflowId = ''")  # a wrong namespace or key shows here
@@ -73,13 +80,13 @@ def serve(
                 Worker(
                     client,
                     task_queue=queue,
-                    activities=[request],
+                    activities=[activity],
                     activity_executor=threads,
                     max_concurrent_activities=slots,
                     activity_task_poller_behavior=PollerBehaviorSimpleMaximum(1),
                     max_heartbeat_throttle_interval=timedelta(seconds=temporal.settings.heartbeat_seconds),
                 )
-                for queue, request in queues.items()
+                for queue, activity in queues.items()
             ]
 
         with ThreadPoolExecutor(slots * len(queues), thread_name_prefix="errand") as threads:
@@ -94,36 +101,42 @@ def serve(
             systemd.ready()
             running = [temporal.run(worker.run()) for worker in workers]
             logger.info("host {} serves {}, from {}", name, ", ".join(queues), state_dir.root)
-            tidied_at = time.monotonic()
+            recovered_at = time.monotonic()
             while not (must_stop() or any(future.done() for future in running)):
                 time.sleep(_TICK_SECONDS)
-                # Leaving is how it stops taking errands that it would only fail. A live one may go on.
+                # A runner that is short of disk exits, so as to take no activities that it would only fail.
+                # A running activity may go on until the disk is full.
                 is_idle = not activities.active
-                if unfit := _disk_shortage(config, state_dir) if is_idle or Disk(state_dir).is_full else None:
+                shortage = _disk_shortage(config, state_dir) if is_idle or Disk(state_dir).is_full else None
+                if shortage:
                     break
-                if time.monotonic() - tidied_at > _DAY and is_idle:
+                if time.monotonic() - recovered_at > _DAY_SECONDS and is_idle:
                     _recover_leftovers(config, state_dir, must_stop)
-                    tidied_at = time.monotonic()
+                    recovered_at = time.monotonic()
             systemd.stopping()
             for worker in workers:
                 temporal.run(worker.shutdown())
             failures = list(filter(None, (future.exception() for future in running)))
-    if unfit:
-        raise DispatcherError(unfit)
+    if shortage:
+        raise DispatcherError(shortage)
     if failures:
         raise DispatcherError(f"Temporal turned this host away: {failures[0].__cause__ or failures[0]}")
 
 
 def _disk_shortage(config: Config, state_dir: StateDir) -> str | None:
-    disk, wanted = Disk(state_dir), config.service.min_free_mb
+    disk = Disk(state_dir)
+    wanted = config.service.min_free_mb
     if disk.shortage(wanted):
         empty_pool(state_dir.checkout_pool)
     return disk.shortage(max(wanted, 1))
 
 
 @contextlib.contextmanager
-def _own_folder(config: Config, given: Path | None) -> Iterator[StateDir]:
-    """No two hosts share one, or a frozen host would hold the locks that its successor needs."""
+def _lock_state_dir(config: Config, given: Path | None) -> Iterator[StateDir]:
+    """Lock a state directory for this runner alone: the given one, or the first free numbered one.
+
+    If two runners shared one, a frozen runner would hold the locks that its successor needs.
+    """
     if not given:
         StateDir(config.service.state_dir).create()
     numbered = (config.service.state_dir / "hosts" / str(number) for number in itertools.count(1))
@@ -144,10 +157,11 @@ def _own_folder(config: Config, given: Path | None) -> Iterator[StateDir]:
 
 
 def _recover_leftovers(config: Config, state_dir: StateDir, stop: ShouldStop) -> None:
-    """Save what the last host in this folder was working on, and let go of what no ref holds."""
+    """Save what the last runner in this folder was working on, and collect each mirror's garbage."""
     for path in state_dir.root.glob("mirrors/*.git"):
         project = config.projects.get(path.stem, Project())
-        mirror, redact = Mirror(state_dir, path.stem, project), Redactor.of(project, *config.lanes.values())
+        mirror = Mirror(state_dir, path.stem, project)
+        redact = Redactor.of(project, *config.lanes.values())
         with contextlib.suppress(Timeout, Interrupted, DispatcherError):
             for name in (logs.name for logs in state_dir.root.glob("runs/*")):
                 if mirror.refs(f"refs/dispatcher/{name}"):

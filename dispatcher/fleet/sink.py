@@ -22,7 +22,7 @@ from dispatcher.system.process import ShouldStop, with_grace_period
 from engines.contract import Interrupted
 
 PUSH_TRIES = 30  # one at each heartbeat, for a push that the run cannot go on without
-_QUIET_HEARTBEATS = 3  # logs alone are not worth a push at every one
+_QUIET_HEARTBEATS = 3  # between pushes that would carry only logs
 
 
 class RemoteSink:
@@ -36,46 +36,49 @@ class RemoteSink:
         progress: RunProgress,
         give_up: ShouldStop,
     ) -> None:
-        self.claimed: str | None = None  # the commit of the claim that is being judged
+        self.claimed_commit: str | None = None  # the commit of the claim that is being judged
         self.idle_seconds = 0.0
-        self.refusal = ""  # of the last push, if that failed
+        self.push_error = ""  # why the last push failed, if it did
         self._transport = transport
         self._transcript = transcript
         self._heartbeater = heartbeater
         self._give_up = give_up
         self._sender = f"attempt-{activity.info().attempt}"
-        self._before = progress.spend
-        self._payload = self._sent = ProgressPayload(progress)
-        self._parcel, self._sent_at = "", 0.0
-        self._sending = threading.Lock()
+        self._earlier_spend = progress.spend
+        self._payload = ProgressPayload(progress)
+        self._sent = self._payload
+        self._parcel = ""
+        self._sent_at = 0.0
+        self._send_lock = threading.Lock()
 
     def save_progress(self, progress: RunProgress) -> None:
         before = self._payload.progress.spend
         self._payload = ProgressPayload(self._with_earlier_spend(progress))
         self._update_beat()
         if replace(self._payload.progress.spend, seconds=before.seconds) != before:
-            # Spend is stored before more is spent. The attempt hears of a stop in its own way.
+            # Store the spend before more is spent. A stop is ignored here, as the attempt checks for it.
             with self.idling(), contextlib.suppress(Interrupted):
                 retrying(self._heartbeater.must_stop, Unreachable)(self._heartbeater.beat)
 
     def record_claim(self, progress: RunProgress, claim: Claim, candidate: str) -> None:
-        self.claimed = candidate
+        self.claimed_commit = candidate
         self._payload = ProgressPayload(self._with_earlier_spend(progress), (claim, candidate))
         with self.idling():
             self.send_now(self._heartbeater.must_stop)
 
     def void_claim(self, progress: RunProgress) -> None:
-        self.claimed = None
+        self.claimed_commit = None
         self.save_progress(progress)  # a payload without a claim tells the coordinator that it is void
 
     def event(self, event: Event) -> None:
         self._transcript.append(event)
 
     def overspent(self) -> None:
-        """The coordinator watches the night's caps, and cancels the run."""
+        """Return None, because the coordinator watches the night's caps and cancels the run."""
 
     @contextlib.contextmanager
     def idling(self) -> Iterator[None]:
+        """Count the time in this block as waiting, which is not charged to the item."""
         began = time.monotonic()
         try:
             yield
@@ -83,51 +86,54 @@ class RemoteSink:
             self.idle_seconds += time.monotonic() - began
 
     def send_if_due(self) -> None:
-        has_news = replace(self._payload.progress, spend=Spend()) != replace(
-            self._sent.progress, spend=Spend()
-        )
-        is_quiet = time.monotonic() - self._sent_at < _QUIET_HEARTBEATS * self._heartbeater.seconds
-        if has_news or (not is_quiet and self._transport.has_new_logs):
+        """Push a parcel if more than the spend has changed, or if new logs have waited long enough."""
+        progress = replace(self._payload.progress, spend=Spend())
+        has_changed = progress != replace(self._sent.progress, spend=Spend())
+        sent_recently = time.monotonic() - self._sent_at < _QUIET_HEARTBEATS * self._heartbeater.seconds
+        if has_changed or (not sent_recently and self._transport.has_new_logs):
             self._send()
 
     def send_now(self, stop: ShouldStop) -> str:
+        """Push a parcel, with retries, and return its hash."""
         return retrying(stop, GitError, self._heartbeater.seconds, PUSH_TRIES)(self._send)
 
     def send_report(self, report: AttemptReport, *, is_final: bool) -> str:
-        """If it is not final, another host is to go on from here."""
+        """Push the attempt's last parcel. Unless it `is_final`, another runner is to go on from it."""
         report = replace(report, progress=self._with_earlier_spend(report.progress))
         self._payload = ProgressPayload.of(report) if is_final else ProgressPayload(report.progress)
-        # A person who has cancelled is waiting, and the tree is safe on this host.
+        # A person who has cancelled is waiting, and the tree is safe on this runner.
         cancelled = with_grace_period(lambda: self._heartbeater.is_cancelled, 2 * self._heartbeater.seconds)
         return self.send_now(lambda: self._give_up() or cancelled())
 
     def _send(self) -> str:
-        with self._sending:
-            if (
-                time.monotonic() - self._heartbeater.beaten_at > self._heartbeater.seconds
-            ):  # it may have been frozen
+        with self._send_lock:
+            seconds_since_beat = time.monotonic() - self._heartbeater.last_beat_at
+            if seconds_since_beat > self._heartbeater.seconds:  # this runner may have been frozen
                 with contextlib.suppress(Unreachable):
                     self._heartbeater.beat()
             if self._heartbeater.is_replaced:
                 raise Interrupted
             payload, transport = self._payload, self._transport
-            # The engine's own commits are not among them: nothing has redacted those.
+            # The engine's own commits are not sent, because nothing has redacted them.
             carry = (
                 payload.progress.checkpoint,
                 payload.progress.last_green,
                 payload.claim[1] if payload.claim else None,
             )
-            set_aside = transport.kept("set-aside") if payload.ending else None
+            set_aside = transport.local_ref("set-aside") if payload.ending else None
             try:
                 self._parcel = transport.send(
                     self._sender, {PROGRESS.file: PROGRESS.write(payload)}, [*carry, set_aside], self._give_up
                 )
             except GitError as error:
-                if self.refusal != (said := one_line(str(error), 300)):
-                    logger.warning("the tree is not pushed yet: {}", said)
-                self.refusal = said
+                message = one_line(str(error), 300)
+                if message != self.push_error:
+                    logger.warning("the tree is not pushed yet: {}", message)
+                self.push_error = message
                 raise
-            self._sent, self._sent_at, self.refusal = payload, time.monotonic(), ""
+            self._sent = payload
+            self._sent_at = time.monotonic()
+            self.push_error = ""
             self._update_beat()
             return self._parcel
 
@@ -135,4 +141,4 @@ class RemoteSink:
         self._heartbeater.details = [HEARTBEAT.write(Heartbeat(self._payload.progress.spend, self._parcel))]
 
     def _with_earlier_spend(self, progress: RunProgress) -> RunProgress:
-        return replace(progress, spend=self._before + progress.spend)
+        return replace(progress, spend=self._earlier_spend + progress.spend)

@@ -1,4 +1,4 @@
-"""All that Temporal runs for us. Queues, heartbeats and takeover are its own; these say what to wait for.
+"""The Temporal workflows. They only say what to wait for: Temporal provides queues, heartbeats and takeover.
 
 A history outlives the code that began it, so a change here must still replay the histories of a release.
 """
@@ -12,9 +12,10 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 from temporalio.exceptions import TimeoutError as TimedOut
 
-ATTEMPT, VERIFY = "attempt", "verify"
-MISSED_HEARTBEATS = 4
-_TRIES = 10  # with a limit, since the errand may be what kills its hosts
+ATTEMPT = "attempt"
+VERIFY = "verify"
+MISSED_HEARTBEATS = 4  # after this many, a runner is taken to be dead
+_TRIES = 10  # limited, since the activity may be what kills its runners
 # Temporal needs a limit. The lane's clock and the gate's timeout are the real ones.
 _NEVER = timedelta(days=365)
 
@@ -24,7 +25,7 @@ class ActivityInput:
     name: str  # of the run, or of the verification
     project: str
     repo: str
-    parcel: str
+    parcel: str  # the coordinator's, which holds the job or the request to verify
     heartbeat_seconds: float
     verify_queue: str
     lane_queue: str = ""
@@ -36,14 +37,16 @@ class ActivityResult:
     """A parcel, or else why there is none."""
 
     parcel: str | None = None
-    cause: str | None = None
-    trouble: str = ""
-    beat: str | None = None  # the last heartbeat of a host that never answered
+    cause: str | None = None  # a `Cause`, if the failure has a known one
+    trouble: str = ""  # the error message
+    beat: str | None = None  # the last heartbeat of a runner that never answered
     verdicts: dict[str, str] = field(default_factory=dict)  # for each claimed commit, the verifier's parcel
 
 
 @workflow.defn(name="dispatcher-run", sandboxed=False)
 class RunWorkflow:
+    """One run: an attempt on a runner of its lane, and a verification of each claim that it makes."""
+
     @workflow.init
     def __init__(self, request: ActivityInput) -> None:
         self._request = request
@@ -51,12 +54,17 @@ class RunWorkflow:
 
     @workflow.run
     async def run(self, request: ActivityInput) -> ActivityResult:
-        return replace(await _send(ATTEMPT, request, request.lane_queue), verdicts=self._verdicts)
+        return replace(await _execute_activity(ATTEMPT, request, request.lane_queue), verdicts=self._verdicts)
 
     @workflow.update(unfinished_policy=workflow.HandlerUnfinishedPolicy.ABANDON)
     async def judge(self, commit: str) -> ActivityResult:
-        """The attempt's host asks, and the coordinator takes the answer from here and not from that host."""
-        result = await _send(VERIFY, replace(self._request, commit=commit), self._request.verify_queue)
+        """Verify a claimed commit, at the request of the attempt's runner.
+
+        The verifier's parcel is recorded here, so that the coordinator need not trust that runner's copy.
+        """
+        result = await _execute_activity(
+            VERIFY, replace(self._request, commit=commit), self._request.verify_queue
+        )
         if result.parcel:
             self._verdicts[commit] = result.parcel
         return result
@@ -64,16 +72,19 @@ class RunWorkflow:
 
 @workflow.defn(name="dispatcher-verification", sandboxed=False)
 class VerificationWorkflow:
-    """For what is no claim: a cross-check, or a mission's whole."""
+    """Verifies a commit that is not a claim, such as a cross-check or a mission's merged result."""
 
     @workflow.run
     async def run(self, request: ActivityInput) -> ActivityResult:
-        return await _send(VERIFY, request, request.verify_queue)
+        return await _execute_activity(VERIFY, request, request.verify_queue)
 
 
-async def _send(activity: str, request: ActivityInput, queue: str) -> ActivityResult:
-    """When the workflow is cancelled, so is this, and its host still gets to hand in the tree."""
-    silence = timedelta(seconds=MISSED_HEARTBEATS * max(request.heartbeat_seconds, 1))
+async def _execute_activity(activity: str, request: ActivityInput, queue: str) -> ActivityResult:
+    """Run an activity on a runner, and return its result or why there is none.
+
+    When the workflow is cancelled, so is the activity, and its runner still gets to send its tree.
+    """
+    heartbeat_timeout = timedelta(seconds=MISSED_HEARTBEATS * max(request.heartbeat_seconds, 1))
     try:
         result: ActivityResult = await workflow.execute_activity(
             activity,
@@ -81,8 +92,8 @@ async def _send(activity: str, request: ActivityInput, queue: str) -> ActivityRe
             task_queue=queue,
             result_type=ActivityResult,
             start_to_close_timeout=_NEVER,
-            heartbeat_timeout=silence,
-            retry_policy=RetryPolicy(maximum_attempts=_TRIES, maximum_interval=silence),
+            heartbeat_timeout=heartbeat_timeout,
+            retry_policy=RetryPolicy(maximum_attempts=_TRIES, maximum_interval=heartbeat_timeout),
             cancellation_type=workflow.ActivityCancellationType.WAIT_CANCELLATION_COMPLETED,
         )
     except asyncio.CancelledError:

@@ -1,4 +1,4 @@
-"""Briefs, nudges, comments and commit messages. The words are in `templates/`."""
+"""Rendering briefs, nudges, comments and commit messages from `templates/`."""
 
 import shlex
 import textwrap
@@ -9,7 +9,7 @@ from dispatcher.domain.text import clip, join_names, one_line, strip_controls
 
 
 def _quoted(text: str) -> str:
-    """Indented, text is a code block to Markdown and no trailer to git, whatever it says."""
+    """Indent text, so that Markdown shows it as a code block and git reads no trailer in it."""
     return textwrap.indent("\n".join(strip_controls(text).strip("\n").splitlines()), "    ")
 
 
@@ -30,4 +30,5 @@ _TEMPLATES.filters |= {
 
 
 def render(template: str, **values: object) -> str:
+    """Render `templates/<template>.j2`, without control characters or surrounding whitespace."""
     return strip_controls(_TEMPLATES.get_template(f"{template}.j2").render(values)).strip()

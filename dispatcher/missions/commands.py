@@ -1,4 +1,4 @@
-"""What a maintainer can tell a mission. Each order is stored, and `reconcile` takes it from there."""
+"""A maintainer's commands on a mission. Each stores a change, which `reconcile` then acts on."""
 
 import getpass
 import time
@@ -38,6 +38,7 @@ class ContractEdit:
 
 
 def require(ledger: Ledger, mission_id: str) -> Mission:
+    """Return the mission, whose id may lack its leading "m". Raise `UsageError` if there is none."""
     missions = ledger.missions
     if mission := missions.find(mission_id) or missions.find(f"m{mission_id}"):
         return mission
@@ -100,7 +101,10 @@ def _edited(tracker: Tracker[Any], contract: Contract, edit: ContractEdit) -> Co
 
 
 def _full_id(tracker: Tracker[Any], item_id: str) -> str:
-    """Return the tracker's own id for an item. One that it has lost can still be taken out of a mission."""
+    """Return the tracker's full id for an item, or the given id if the tracker has lost the item.
+
+    A lost item can then still be taken out of a mission.
+    """
     try:
         return tracker.get(item_id).id
     except UnknownItem:
@@ -108,10 +112,11 @@ def _full_id(tracker: Tracker[Any], item_id: str) -> str:
 
 
 def approve(ledger: Ledger, mission_id: str, digest: str | None) -> Mission:
-    seen = digest or require(ledger, mission_id).contract.digest
+    """Approve a widened contract. With `digest`, do so only if the contract's digest starts with it."""
+    expected_digest = digest or require(ledger, mission_id).contract.digest
 
     def approved(mission: Mission) -> Mission:
-        if not mission.contract.digest.startswith(seen.lower()):
+        if not mission.contract.digest.startswith(expected_digest.lower()):
             raise UsageError(
                 f"the contract of mission {mission.id} is now {mission.contract.digest[:12]}. Read it again"
             )
@@ -138,7 +143,8 @@ def resume(ledger: Ledger, mission_id: str) -> Mission:
 
 
 def cancel(ledger: Ledger, mission_id: str) -> Mission:
-    if (mission := require(ledger, mission_id)).is_cancelled:
+    mission = require(ledger, mission_id)
+    if mission.is_cancelled:
         return mission
     store = ledger.missions.store
     return _update_with_retry(
@@ -150,7 +156,7 @@ def cancel(ledger: Ledger, mission_id: str) -> Mission:
     retry=retry_if_exception_type((StaleRevision, AlreadyFinal)), stop=stop_after_attempt(20), reraise=True
 )
 def _update_with_retry(ledger: Ledger, mission_id: str, update: Callable[[Mission], Mission]) -> Mission:
-    """A worker may move the mission at the same moment. Then it is read again."""
+    """Read the mission and apply `update`. Start again if a worker changes it at the same moment."""
     mission = require(ledger, mission_id)
     if mission.is_final or mission.is_cancelled:
         state = mission.state if mission.is_final else "being cancelled"
@@ -161,8 +167,9 @@ def _update_with_retry(ledger: Ledger, mission_id: str, update: Callable[[Missio
 def _admit(
     config: Config, ledger: Ledger, tracker: Tracker[Any], wanted: Mapping[str, bool], mission: Mission | None
 ) -> tuple[str, dict[str, bool]]:
-    """Their project, and the items under their whole ids."""
-    project, members = mission.contract.project if mission else None, dict[str, bool]()
+    """Check that the items may join the mission. Return their project, and the items by their full ids."""
+    project = mission.contract.project if mission else None
+    members: dict[str, bool] = {}
     for item_id, mandatory in wanted.items():
         item = tracker.get(item_id)
         other = ledger.missions.of_item(item.id)
@@ -170,9 +177,11 @@ def _admit(
             raise UsageError(f"{item.id} is a mission, and cannot be part of one")
         if other and not other.is_final and other.id != (mission and mission.id):
             raise UsageError(f"item {item.id} is already in mission {other.id}")
-        if (own := config.project_for(item)) != (project := project or own):
+        own = config.project_for(item)
+        project = project or own
+        if own != project:
             raise UsageError(f"item {item.id} is of project {own}, not {project}. A mission has one project")
-        if ring := find_cycle(tracker, item):
-            raise UsageError(f"item {item.id} can never start, since {ring}. Remove one of them")
+        if cycle := find_cycle(tracker, item):
+            raise UsageError(f"item {item.id} can never start, since {cycle}. Remove one of them")
         members[item.id] = mandatory
     return project or "", members

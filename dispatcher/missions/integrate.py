@@ -1,4 +1,4 @@
-"""VERIFYING: the members are merged, the gates are run on the whole, and the database is asked."""
+"""A mission's VERIFYING state: merge its members, run the gates on the result, and push it or repair it."""
 
 import contextlib
 import shlex
@@ -33,36 +33,40 @@ from dispatcher.worker.verification import verify_outside_run
 
 
 def integrate(context: Context, mission: Mission, asked_to_stop: ShouldStop) -> None:
-    """Any other write to the mission, such as a pause or an amendment, calls this off."""
-    missions, read = context.ledger.missions, [mission]
+    """Verify the merged members, push the result, and ask the ledger to complete the mission.
+
+    Any other write to the mission, such as a pause or an amendment, stops this.
+    """
+    missions = context.ledger.missions
 
     def stop() -> bool:
-        now = missions.find(mission.id)
-        return asked_to_stop() or bool(context.ledger.kill_switch.paused()) or now != read[0]
+        # `mission` is rebound below after each of our own writes, so only someone else's makes it differ.
+        stored = missions.find(mission.id)
+        return asked_to_stop() or bool(context.ledger.kill_switch.paused()) or stored != mission
 
     with context.lock_item(mission.id), contextlib.suppress(StaleRevision, AlreadyFinal):
         try:
-            read[0] = _verify(context, mission, stop)
-            if read[0].state is MissionState.VERIFYING:
-                _push(context, read[0], stop)
-                read[0] = missions.finalize(read[0])
+            mission = _verify(context, mission, stop)
+            if mission.state is MissionState.VERIFYING:
+                _push(context, mission, stop)
+                mission = missions.finalize(mission)
         except DispatcherError as error:
-            missions.store(read[0].moved_to(MissionState.VERIFYING, one_line(str(error), 1000)))
+            missions.store(mission.moved_to(MissionState.VERIFYING, one_line(str(error), 1000)))
             raise
-        if (ended := read[0]).state is not MissionState.VERIFYING:
-            said = ": ".join(filter(None, (ended.state, ended.reason.partition("\n")[0])))
-            logger.info("mission {} is {}", ended.id, said)
+        if mission.state is not MissionState.VERIFYING:
+            summary = ": ".join(filter(None, (mission.state, mission.reason.partition("\n")[0])))
+            logger.info("mission {} is {}", mission.id, summary)
 
 
 def integration_task(ledger: Ledger, mission: Mission, parts: Sequence[Dependency]) -> Task:
-    """Each part's own gate has to hold on the whole as well."""
+    """Return the task for the merged result. Its gate combines the mission's and each part's own."""
     plans = [ledger.runs.record(part.run_id).plan for part in parts if part.item_id != mission.id]
     gates = [mission.contract.gate, *(gate for plan in plans for gate in plan.criterion.gates[1:])]
     return Task(title=mission.title, project=mission.contract.project, gate=combined(gates))
 
 
 def project_of(config: Config, mission: Mission, members: MemberStatuses) -> Project:
-    """A tracker may supply its repository and gate, and does so with each item."""
+    """Return the mission's project. It is taken from a member, as a tracker may supply it with items."""
     items = (m.item for m in members.members if m.item and m.state is not MemberState.LOST)
     return next(map(config.project, items), config.projects.get(mission.contract.project, Project()))
 
@@ -75,68 +79,69 @@ def look_for_branch(context: Context, mission: Mission, evidence: MissionEvidenc
 
 
 def _branch_push(ledger: Ledger, mission: Mission, evidence: MissionEvidence) -> BranchPush:
-    """A member's branch may have the same commit, so only the mission's own branches can be reused."""
+    """Describe the push of the mission's result.
+
+    A member's branch may have the same commit, so only the mission's own branches can be reused.
+    """
     wanted = f"mission/{mission.id}-{slug(mission.title) or 'mission'}"
-    own = [other.branch for other in ledger.missions.evidence(mission) if other.branch]
-    return BranchPush(evidence.receipt.commit, wanted, tried=evidence.branch, reusable=own)
+    own_branches = [other.branch for other in ledger.missions.evidence(mission) if other.branch]
+    return BranchPush(evidence.receipt.commit, wanted, tried=evidence.branch, reusable=own_branches)
 
 
 def _verify(context: Context, mission: Mission, stop: ShouldStop) -> Mission:
-    ledger, members, name = context.ledger, member_statuses(context, mission), mission.contract.project
+    """Merge the members and run the gates. Return the mission with new evidence, or in its next state."""
+    ledger = context.ledger
+    members = member_statuses(context, mission)
+    project_name = mission.contract.project
     parts = [member.part for member in members.members if member.part]
     if members.awaited:
         raise StaleRevision(f"the parts of mission {mission.id} have changed")
     if not parts:
         return ledger.missions.store(mission.moved_to(MissionState.FAILED, "none of its items succeeded"))
-    mirror = Mirror(context.state_dir, name, project_of(context.config, mission, members))
+    mirror = Mirror(context.state_dir, project_name, project_of(context.config, mission, members))
     mirror.fetch(stop)
     branch, tip = mirror.base(ledger.runs.record(parts[0].run_id).plan.base_branch)
-    place = f"{mission.id}-{ledger.worker}"
+    work_name = f"{mission.id}-{ledger.worker}"
     unmerged = [member.part for member in members.having(MemberState.VERIFIED) if member.part]
     repairs = _repair_of(context.ledger, mission, parts)
     if reason := why_on_dropped_commits(ledger, mirror, [*unmerged, *repairs]):
         raise DispatcherError(reason)
-    stack = merge_dependencies(mirror, tip, [*unmerged, *repairs], place)
+    stack = merge_dependencies(mirror, tip, [*unmerged, *repairs], work_name)
     task = integration_task(context.ledger, mission, parts)
     if stack.conflicts:
         trouble = f"its parts conflict in {join_names(stack.conflicts)}"
         return _schedule_repair(context.config, context.ledger, mission, members, task, stack, trouble, "")
 
-    keeps_files = ConstraintChecker(context.config, context.ledger, name, mirror.project, mission).keeps_files
+    keeps_files = ConstraintChecker(
+        context.config, context.ledger, project_name, mirror.project, mission
+    ).keeps_files
     criterion = freeze_criterion(mirror, tip, task, keeps_files=keeps_files)
-    last = next(reversed(ledger.missions.evidence(mission)), None)
-    is_void = {"receipt", "hash", "fresh", "item"} & {
-        s.condition for s in ledger.missions.unmet_conditions(mission)
-    }
-    if (
-        last
-        and not is_void
-        and (last.receipt.commit, last.receipt.criterion) == (stack.commit, criterion.digest)
-    ):
+    last_evidence = next(reversed(ledger.missions.evidence(mission)), None)
+    unmet = {entry.condition for entry in ledger.missions.unmet_conditions(mission)}
+    is_void = bool(unmet & {"receipt", "hash", "fresh", "item"})
+    is_same = last_evidence and (last_evidence.receipt.commit, last_evidence.receipt.criterion) == (
+        stack.commit,
+        criterion.digest,
+    )
+    if is_same and not is_void:  # the last evidence still proves this commit
         return mission
     candidate = Candidate(tip, stack.commit, criterion, branch)
-    receipt = verify_outside_run(context.executor, mirror, place, candidate, stop)
+    receipt = verify_outside_run(context.executor, mirror, work_name, candidate, stop)
     if [member.part for member in member_statuses(context, mission).members if member.part] != parts:
         return ledger.missions.store(mission.moved_to(MissionState.BLOCKED, "its parts have changed"))
     if receipt.passed:
         return ledger.missions.add_evidence(mission, [*parts, *repairs], criterion, receipt)
-    return _schedule_repair(
-        context.config,
-        context.ledger,
-        mission,
-        members,
-        task,
-        stack,
-        f"on its parts together, {receipt.reason}",
-        receipt.output,
-    )
+    trouble = f"on its parts together, {receipt.reason}"
+    return _schedule_repair(context.config, ledger, mission, members, task, stack, trouble, receipt.output)
 
 
 def _repair_of(ledger: Ledger, mission: Mission, parts: Sequence[Dependency]) -> list[Dependency]:
-    """The last repair, if it succeeded and holds nothing that has left the mission."""
+    """Return the last repair, in a list, if it succeeded and holds no work that has left the mission."""
     repair = verified_result(ledger, mission.id, mission.contract.project)
-    beneath = ledger.runs.record(repair.run_id).plan.foundations if repair else ()
-    return [repair] if repair and {part.run_id for part in beneath} <= {part.run_id for part in parts} else []
+    built_on = ledger.runs.record(repair.run_id).plan.foundations if repair else ()
+    return (
+        [repair] if repair and {part.run_id for part in built_on} <= {part.run_id for part in parts} else []
+    )
 
 
 def _schedule_repair(
@@ -149,26 +154,27 @@ def _schedule_repair(
     trouble: str,
     output: str,
 ) -> Mission:
-    made = repairs_made(ledger, mission)
-    if made >= mission.contract.max_repairs:
+    """Move the mission to RECOVERING with a repair task, or to FAILED if it has no repair left."""
+    repair_count = repairs_made(ledger, mission)
+    if repair_count >= mission.contract.max_repairs:
         reason = f"{trouble}, and no repair is left (max_repairs is {mission.contract.max_repairs})"
         return ledger.missions.store(
             mission.moved_to(MissionState.FAILED, f"{reason}\n{clip(output, 1500)}".strip())
         )
     done = [member for member in members.members if member.part]
     plans = [ledger.runs.record(member.part.run_id).plan for member in done if member.part]
-    markers = shlex.join(["grep", "-qsE", "^(<{7}|>{7}) ", "--", *stack.conflicts])
+    find_conflict_markers = shlex.join(["grep", "-qsE", "^(<{7}|>{7}) ", "--", *stack.conflicts])
     task = replace(
         task,
         title=f"Repair: {mission.title}",
         description=render("repair", members=done, trouble=trouble, output=output, conflicts=stack.conflicts),
-        gate=combined([f"! {markers}" if stack.conflicts else None, task.gate]),
+        gate=combined([f"! {find_conflict_markers}" if stack.conflicts else None, task.gate]),
         pins=tuple(dict.fromkeys(pin for plan in plans for pin in plan.criterion.pins)),
         lane=next((plan.lane for plan in reversed(plans) if plan.lane in config.lanes), None),
         priority=Priority.HIGH,
     )
     parts = tuple(part for part in stack.foundations if part.item_id != mission.id)
-    repair = Repair(made + 1, task, parts, done[0].item.defaults if done[0].item else None)
+    repair = Repair(repair_count + 1, task, parts, done[0].item.defaults if done[0].item else None)
     return ledger.missions.store(replace(mission.moved_to(MissionState.RECOVERING, trouble), repair=repair))
 
 
@@ -178,11 +184,10 @@ def _push(context: Context, mission: Mission, stop: ShouldStop) -> None:
     if evidence.stage is EffectStatus.SETTLED:
         return
     mirror = context.mirror_for(ledger.runs.record(evidence.parts[0].run_id))
-    if denial := ConstraintChecker(
-        context.config, context.ledger, mirror.name, mirror.project, mission
-    ).check_push():
+    constraints = ConstraintChecker(context.config, ledger, mirror.name, mirror.project, mission)
+    if denial := constraints.check_push():
         raise Denied(denial)
     mirror.fetch(stop)  # the gate may have taken an hour
-    record_name = partial(ledger.missions.mark_push, evidence, EffectStatus.UNKNOWN)
-    name = push_once(mirror, _branch_push(ledger, mission, evidence), record_name, stop)
+    record_branch_name = partial(ledger.missions.mark_push, evidence, EffectStatus.UNKNOWN)
+    name = push_once(mirror, _branch_push(ledger, mission, evidence), record_branch_name, stop)
     ledger.missions.mark_push(evidence, EffectStatus.SETTLED, name)

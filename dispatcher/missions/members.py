@@ -1,4 +1,4 @@
-"""How a mission's members stand, by the tracker and the ledger."""
+"""The state of each member of a mission, worked out from the tracker and the ledger."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from dispatcher.policy.admission import why_not_startable
 from dispatcher.policy.dependencies import verified_result, why_stale
 from dispatcher.policy.obstacle import ObstacleKind
 
-# Its own mission's state is what is being decided, and an item that only waits its turn is ready.
+# MISSION is left out because that state is being decided. An item that only waits for another run is ready.
 _OBSTACLES = ObstacleKind.ANY & ~(ObstacleKind.MISSION | ObstacleKind.RUNNING_ITEM)
 
 
@@ -23,10 +23,10 @@ class MemberState(StrEnum):
     VERIFIED = "verified"
     RUNNING = "running"
     READY = "ready"
-    HELD = "held"  # it will run, once a hold or the day is over
+    HELD = "held"  # it will run once a hold is lifted or the schedule allows
     WAITING = "waiting"  # for a blocker, or for a person
     DENIED = "denied"
-    LOST = "lost"
+    LOST = "lost"  # missing, moved to another project, or closed with no verified result
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,8 @@ class Member:
     mandatory: bool
     item: Item | None
     state: MemberState
-    why: str = ""
-    part: Dependency | None = None  # once it has succeeded
+    why: str = ""  # the reason for its state
+    part: Dependency | None = None  # its result, once it has succeeded
 
     @property
     def title(self) -> str:
@@ -50,27 +50,31 @@ class Member:
 @dataclass(frozen=True)
 class MemberStatuses:
     members: Sequence[Member]  # each after its blockers
-    depths: dict[str, int]
-    cycle: str | None
+    depths: dict[str, int]  # how many levels of blockers each member has within the mission
+    cycle: str | None  # describes a cycle of blockers, if there is one
 
     def having(self, *states: MemberState) -> list[Member]:
         return [member for member in self.members if member.state in states]
 
     @property
     def blocking_reason(self) -> str | None:
-        """What no amount of waiting would mend. A running item's reservation may yet come back."""
-        hopeless = (
+        """Why the mission cannot finish however long it waits, or None.
+
+        A denial does not count while a member is running, since budget that it has reserved may yet be
+        refunded.
+        """
+        blocking_states = (
             [MemberState.LOST] if self.having(MemberState.RUNNING) else [MemberState.LOST, MemberState.DENIED]
         )
         return self.cycle or next(
-            (f"item {m.id}: {m.why}" for m in self.having(*hopeless) if m.mandatory), None
+            (f"item {m.id}: {m.why}" for m in self.having(*blocking_states) if m.mandatory), None
         )
 
     @property
     def awaited(self) -> list[Member]:
-        """An optional item is waited for only while it can go on by itself."""
-        going = MemberState.RUNNING, MemberState.READY, MemberState.HELD
-        return [m for m in self.members if not m.part and (m.mandatory or m.state in going)]
+        """The members that have yet to succeed. An optional one counts only while it can go on by itself."""
+        advancing = MemberState.RUNNING, MemberState.READY, MemberState.HELD
+        return [m for m in self.members if not m.part and (m.mandatory or m.state in advancing)]
 
 
 def member_statuses(context: Context, mission: Mission) -> MemberStatuses:
@@ -84,7 +88,8 @@ def member_statuses(context: Context, mission: Mission) -> MemberStatuses:
 
 
 def _member(context: Context, mission: Mission, item_id: str, mandatory: bool) -> Member:
-    item, project = None, mission.contract.project
+    item = None
+    project = mission.contract.project
     try:
         item = context.tracker.get(item_id)
         if context.config.project_for(item) != project:
@@ -95,8 +100,11 @@ def _member(context: Context, mission: Mission, item_id: str, mandatory: bool) -
 
 
 def _state_of(context: Context, item: Item, project: str) -> tuple[MemberState, str, Dependency | None]:
-    ledger, retry = context.ledger, f"`dispatcher retry {item.id}`"
-    decided, record = ledger.decisions.current(item.id), ledger.runs.latest(item.id)
+    """Return the member's state, the reason for it, and its result if it has succeeded."""
+    ledger = context.ledger
+    retry = f"`dispatcher retry {item.id}`"
+    decided = ledger.decisions.current(item.id)
+    record = ledger.runs.latest(item.id)
     if item.status is Status.DONE and decided and decided.commit and decided.run_id:
         return MemberState.ACCEPTED, "", Dependency(item.id, decided.run_id, decided.commit)
     if item.status in (Status.REVIEW, Status.DONE) and (part := verified_result(ledger, item.id, project)):
@@ -104,27 +112,21 @@ def _state_of(context: Context, item: Item, project: str) -> tuple[MemberState, 
     if item.held_by(ledger.worker):
         return MemberState.RUNNING, "", None
     if item.status in (Status.DONE, Status.CANCELLED):
-        return (
-            MemberState.LOST,
-            f"it is {item.status} with no verified result. Queue it again, or amend it out",
-            None,
-        )
+        reason = f"it is {item.status} with no verified result. Queue it again, or amend it out"
+        return MemberState.LOST, reason, None
     if item.status is Status.READY:
         return *_state_when_ready(context, item), None
-    if record and item.status is Status.REVIEW and (reason := why_stale(ledger, record.plan)):
-        return MemberState.WAITING, f"{reason}. {retry} builds it again", None
+    if record and item.status is Status.REVIEW and (stale := why_stale(ledger, record.plan)):
+        return MemberState.WAITING, f"{stale}. {retry} builds it again", None
     if record and record.ending and item.status is Status.WAITING:
         ending = record.ending.failure_mode or record.ending.disposition
-        return (
-            MemberState.WAITING,
-            f"it ended as {ending}. `dispatcher review {item.id}`, then retry or accept it",
-            None,
-        )
+        reason = f"it ended as {ending}. `dispatcher review {item.id}`, then retry or accept it"
+        return MemberState.WAITING, reason, None
     return MemberState.WAITING, f"it is {item.status}. {retry} queues it", None
 
 
 def _state_when_ready(context: Context, item: Item) -> tuple[MemberState, str]:
-    """A denial counts before all else, since it blocks the mission whatever the item is waiting for."""
+    """Return a ready item's state and reason. A denial comes first, as it blocks the mission regardless."""
     reasons = {obstacle.kind: obstacle.reason for obstacle in why_not_startable(context, item, _OBSTACLES)}
     if ObstacleKind.DENIED in reasons:
         return MemberState.DENIED, reasons[ObstacleKind.DENIED]

@@ -1,4 +1,4 @@
-"""Moving a mission on as far as it can go without running a gate."""
+"""Advancing a mission as far as it can go without running a gate."""
 
 import contextlib
 from dataclasses import replace
@@ -21,41 +21,49 @@ from dispatcher.system.process import ShouldStop
 from dispatcher.trackers.contract import UnknownItem
 from dispatcher.worker.recover import recover_item
 
-Transition = tuple[MissionState, str]
+Transition = tuple[MissionState, str]  # the next state, and the reason for it
+
+_UNLOGGED_STATES = MissionState.CONTRACTING, MissionState.PLANNING
 
 
 def reconcile(context: Context, mission: Mission, stop: ShouldStop, *, working: bool) -> Mission:
-    """Only a `working` process takes it past READY, since only that one will run its items."""
+    """Store one transition after another until none is due, and return the mission.
+
+    Only a `working` process takes it past READY, since only that one will run its items.
+    """
     reconciler = _Reconciler(context, mission, stop, working)
-    with contextlib.suppress(StaleRevision, AlreadyFinal):  # whoever got there first will tend it
-        while not mission.is_final and (step := reconciler.next(mission)) != (mission.state, mission.reason):
-            if step[0] is not mission.state and step[0] not in (
-                MissionState.CONTRACTING,
-                MissionState.PLANNING,
-            ):
-                logger.info("mission {} is {}", mission.id, one_line(": ".join(filter(None, step)), 300))
-            moved = mission.moved_to(*step)
-            # A repair that was due is decided on afresh, as things then stand.
-            mission = context.ledger.missions.store(
-                replace(moved, repair=None) if step[0] is MissionState.READY else moved
-            )
+    with contextlib.suppress(StaleRevision, AlreadyFinal):  # another process is advancing it
+        while not mission.is_final:
+            state, reason = reconciler.next_transition(mission)
+            if (state, reason) == (mission.state, mission.reason):
+                break
+            if state is not mission.state and state not in _UNLOGGED_STATES:
+                summary = ": ".join(filter(None, (state, reason)))
+                logger.info("mission {} is {}", mission.id, one_line(summary, 300))
+            moved = mission.moved_to(state, reason)
+            if state is MissionState.READY:  # whether a repair is still needed will be decided afresh
+                moved = replace(moved, repair=None)
+            mission = context.ledger.missions.store(moved)
     return mission
 
 
 class _Reconciler:
+    """Chooses a mission's transitions. It caches what it reads, so it lasts for one `reconcile` only."""
+
     def __init__(self, context: Context, mission: Mission, stop: ShouldStop, working: bool) -> None:
         self._context = context
         self._mission = mission
         self._stop = stop
         self._working = working
-        self._items = sorted({mission.id, *(item for c in mission.contracts for item in c.members)})
+        self._item_ids = sorted({mission.id, *(item for c in mission.contracts for item in c.members)})
 
-    def next(self, mission: Mission) -> Transition:
-        state, as_it_is = mission.state, (mission.state, mission.reason)
+    def next_transition(self, mission: Mission) -> Transition:
+        state = mission.state
+        unchanged = mission.state, mission.reason
         if mission.is_cancelled:
             return self._cancel_step(mission)
         if state is MissionState.PAUSED:
-            return as_it_is
+            return unchanged
         if mission.approved:
             return MissionState.AWAITING_APPROVAL, "its contract has been widened"
         if state in (MissionState.CREATED, MissionState.AWAITING_APPROVAL):
@@ -69,11 +77,11 @@ class _Reconciler:
         if state in (MissionState.BLOCKED, MissionState.PLANNING):
             return MissionState.CONTRACTING if state is MissionState.BLOCKED else MissionState.READY, ""
         if not self._working:
-            return as_it_is
+            return unchanged
         return self._step_while_working(mission)
 
     def _step_while_working(self, mission: Mission) -> Transition:
-        awaited, ledger = self._members.awaited, self._context.ledger
+        awaited = self._members.awaited
         waits = "; ".join(f"item {member.id}: {member.why or member.state}" for member in awaited[:3])
         match mission.state:
             case MissionState.READY:
@@ -83,46 +91,46 @@ class _Reconciler:
                 return (MissionState.RUNNING, "") if is_moving else (MissionState.WAITING, waits)
             case MissionState.VERIFYING | MissionState.RECOVERING if awaited:
                 return MissionState.BLOCKED, f"its parts have changed. {waits}"
-            case MissionState.RECOVERING if owes_repair(ledger, mission) or self._context.is_locked(
-                mission.id
-            ):
+            case MissionState.RECOVERING if self._is_repairing(mission):
                 return mission.state, mission.reason
             case MissionState.VERIFYING:
                 return mission.state, mission.reason
         return MissionState.VERIFYING, ""
+
+    def _is_repairing(self, mission: Mission) -> bool:
+        return owes_repair(self._context.ledger, mission) or self._context.is_locked(mission.id)
 
     @cached_property
     def _members(self) -> MemberStatuses:
         return member_statuses(self._context, self._mission)
 
     def _denial(self, mission: Mission) -> str | None:
-        """Of its own gate and branch, or of a repair that is due."""
-        context, name = self._context, mission.contract.project
-        constraints = ConstraintChecker(
-            context.config, context.ledger, name, project_of(context.config, mission, self._members), mission
-        )
-        if not (mission.repair and owes_repair(context.ledger, mission)) or context.ledger.runs.live(
-            mission.id
-        ):
+        """Return why a constraint forbids the mission's own gate and branch, or a repair that is due."""
+        config, ledger = self._context.config, self._context.ledger
+        project = project_of(config, mission, self._members)
+        constraints = ConstraintChecker(config, ledger, mission.contract.project, project, mission)
+        if not (mission.repair and owes_repair(ledger, mission)) or ledger.runs.live(mission.id):
             return constraints.check_gate()
-        return constraints.check_run(context.config.lane_for(mission.repair.task))
+        return constraints.check_run(config.lane_for(mission.repair.task))
 
     def _cancel_step(self, mission: Mission) -> Transition:
-        """Its items leave the queue last, once no late effect can put one back: they would run unbound."""
-        if not all(map(self._is_idle, self._items)):
+        """Return the next transition of a mission that is being cancelled.
+
+        Its items leave the queue last, when no late effect can put one back. One that was put back would run
+        without the mission's constraints.
+        """
+        if not all(map(self._is_idle, self._item_ids)):
             return mission.state, mission.reason
         if self._has_unknown_effects:
-            is_due = mission.state is not MissionState.BLOCKED
-            return (
-                (MissionState.RECONCILING, "an effect may or may not have arrived")
-                if is_due
-                else (MissionState.CANCELING, "")
-            )
-        if self._still_queued:
-            return MissionState.BLOCKED, f"it cannot be cancelled yet: {self._still_queued}"
+            if mission.state is MissionState.BLOCKED:
+                return MissionState.CANCELING, ""
+            return MissionState.RECONCILING, "an effect may or may not have arrived"
+        if self._dequeue_error:
+            return MissionState.BLOCKED, f"it cannot be cancelled yet: {self._dequeue_error}"
         return (MissionState.CANCELING if mission.state is MissionState.BLOCKED else MissionState.ABORTED), ""
 
     def _is_idle(self, item_id: str) -> bool:
+        """Recover the item once if it is unfinished, and return whether nothing is running it."""
         context = self._context
         try:
             with context.lock_item(item_id), contextlib.suppress(DispatcherError):
@@ -139,22 +147,24 @@ class _Reconciler:
 
     @cached_property
     def _has_unknown_effects(self) -> bool:
+        """Whether any effect may or may not have arrived, after looking for the mission's own branches."""
         ledger = self._context.ledger
         with contextlib.suppress(DispatcherError):
             for evidence in ledger.missions.evidence(self._mission):
                 if evidence.stage is EffectStatus.UNKNOWN:
                     look_for_branch(self._context, self._mission, evidence, self._stop)
         effects = [
-            effect for item in self._items for run in ledger.runs.history(item) for effect in run.effects
+            effect for item in self._item_ids for run in ledger.runs.history(item) for effect in run.effects
         ]
         pushes = ledger.missions.evidence(self._mission)
         return EffectStatus.UNKNOWN in {effect.stage for effect in effects} | {push.stage for push in pushes}
 
     @cached_property
-    def _still_queued(self) -> str | None:
+    def _dequeue_error(self) -> str | None:
+        """Take the mission's items out of the queue, once. The value is the error if that failed."""
         tracker = self._context.tracker
         try:
-            for item_id in self._items:
+            for item_id in self._item_ids:
                 with contextlib.suppress(UnknownItem):
                     item = tracker.get(item_id)
                     if item.status is Status.READY or item.held_by(tracker.worker):

@@ -1,6 +1,7 @@
-"""A mission is also an item, under its own id. So a repair is a run like any other.
+"""A wrapper around the tracker that presents each mission as an item, under the mission's own id.
 
-It is queued, recovered and delivered by the same code, and the user's tracker never hears of it.
+A repair is then a run like any other. It is queued, recovered and delivered by the same code, and the
+user's tracker never hears of it.
 """
 
 from collections.abc import Sequence
@@ -14,22 +15,23 @@ from dispatcher.trackers.contract import Tracker
 
 
 def repairs_made(ledger: Ledger, mission: Mission) -> int:
-    """A run that was interrupted, and is to go on, is not one yet."""
+    """Count the mission's finished repairs. A run that was interrupted and requeued does not count."""
     return sum(bool(run.ending) and not run.is_requeued for run in ledger.runs.history(mission.id))
 
 
 def owes_repair(ledger: Ledger, mission: Mission) -> bool:
+    """Return whether a repair has been scheduled and has not finished yet."""
     return mission.repair is not None and mission.repair.round > repairs_made(ledger, mission)
 
 
 class MissionTracker(Tracker[Any]):
-    """The status of a mission's item follows from the ledger, so there is nothing to write for it."""
+    """Adds missions to a tracker's items. Their status is derived from the ledger, and never written."""
 
     def __init__(self, tracker: Tracker[Any], ledger: Ledger) -> None:
         super().__init__(tracker.settings, tracker.config, tracker.worker)
         self._tracker = tracker
         self._ledger = ledger
-        self._find = ledger.missions.find
+        self._find_mission = ledger.missions.find
 
     def items(self, *statuses: Status) -> Sequence[Item]:
         repairs = (
@@ -39,25 +41,25 @@ class MissionTracker(Tracker[Any]):
         return [*self._tracker.items(*statuses), *due]
 
     def get(self, item_id: str) -> Item:
-        return self._item(mission) if (mission := self._find(item_id)) else self._tracker.get(item_id)
+        return self._item(mission) if (mission := self._find_mission(item_id)) else self._tracker.get(item_id)
 
     def take(self, item: Item) -> bool:
-        return bool(self._find(item.id)) or self._tracker.take(item)
+        return bool(self._find_mission(item.id)) or self._tracker.take(item)
 
     def release(self, item_id: str, status: Status) -> None:
-        if not self._find(item_id):
+        if not self._find_mission(item_id):
             self._tracker.release(item_id, status)
 
     def move(self, item_id: str, status: Status) -> None:
-        if not (mission := self._find(item_id)):
+        if not (mission := self._find_mission(item_id)):
             self._tracker.move(item_id, status)
         elif status is Status.WAITING and mission.state is MissionState.RECOVERING:
             self._ledger.missions.store(mission.moved_to(MissionState.PAUSED, "its repair was cancelled"))
-        elif all(made.item_id != mission.id for made in self._ledger.decisions.unsettled().values()):
+        elif all(decision.item_id != mission.id for decision in self._ledger.decisions.pending().values()):
             raise UsageError(f"{mission.id} is a mission. See `dispatcher mission --help`")
 
     def comment(self, item_id: str, comment: Comment) -> None:
-        if not self._find(item_id):
+        if not self._find_mission(item_id):
             self._tracker.comment(item_id, comment)
         elif not comment.key:
             raise UsageError(f"{item_id} is a mission, and takes no note. Leave it on one of its items")
@@ -66,21 +68,23 @@ class MissionTracker(Tracker[Any]):
         return self._tracker.add(task, after)
 
     def attachments(self, item: Item) -> Sequence[Attachment]:
-        return () if self._find(item.id) else self._tracker.attachments(item)
+        return () if self._find_mission(item.id) else self._tracker.attachments(item)
 
     def closing_words(self, item_id: str) -> str | None:
-        if not (mission := self._find(item_id)):
+        if not (mission := self._find_mission(item_id)):
             return self._tracker.closing_words(item_id)
         parts = [part.item_id for part in self._ledger.missions.evidence(mission)[-1].parts]
         return " ".join(filter(None, map(self._tracker.closing_words, set(parts) - {mission.id}))) or None
 
     def _item(self, mission: Mission) -> Item:
-        repair, status = mission.repair, self._status(mission)
+        repair = mission.repair
+        status = self._status(mission)
         is_due = status in (Status.READY, Status.ACTIVE)
         task = (
             repair.task if repair and is_due else Task(title=mission.title, project=mission.contract.project)
         )
         parts = repair.parts if repair and is_due else ()
+        not_due = f"it is a mission, and needs no repair. See `dispatcher mission show {mission.id}`"
         return Item(
             **vars(task),
             id=mission.id,
@@ -89,9 +93,7 @@ class MissionTracker(Tracker[Any]):
             assignee=self.worker if status is Status.ACTIVE else None,
             blockers=tuple(Blocker(part.item_id, "", Status.REVIEW) for part in parts),
             defaults=repair.defaults if repair else None,
-            skip=None
-            if is_due
-            else f"it is a mission, and needs no repair. See `dispatcher mission show {mission.id}`",
+            skip=None if is_due else not_due,
         )
 
     def _status(self, mission: Mission) -> Status:
@@ -106,5 +108,7 @@ class MissionTracker(Tracker[Any]):
         if parts[-1].item_id == mission.id:  # a repair is decided last
             parts = parts[-1:]
         decisions = (ledger.decisions.current(part.item_id) for part in parts)
-        fates = {decided.becomes if decided else Status.REVIEW for decided in decisions}
-        return next((status for status in (Status.REVIEW, Status.DONE) if status in fates), Status.CANCELLED)
+        statuses = {decided.becomes if decided else Status.REVIEW for decided in decisions}
+        return next(
+            (status for status in (Status.REVIEW, Status.DONE) if status in statuses), Status.CANCELLED
+        )

@@ -58,11 +58,9 @@ def why_not_startable(
     items that are about to run, and are not in the ledger yet.
     """
     config, ledger = context.config, context.ledger
-    if ObstacleKind.MISSION in kinds and (reason := _stopped_mission(ledger, item)):
+    if ObstacleKind.MISSION in kinds and (reason := _why_mission_stopped(ledger, item)):
         yield Obstacle(ObstacleKind.MISSION, reason)
-    if ObstacleKind.BLOCKED in kinds and (
-        reason := _why_blocked(context.config, context.ledger, context.state_dir, item)
-    ):
+    if ObstacleKind.BLOCKED in kinds and (reason := _why_blocked(config, ledger, context.state_dir, item)):
         yield Obstacle(ObstacleKind.BLOCKED, reason)
     if kinds in ObstacleKind.OF_THE_ITEM:  # choosing a lane can fail, and these needed none
         return
@@ -76,7 +74,9 @@ def why_not_startable(
     yield from Schedule(context).obstacles(kinds)
     if ObstacleKind.NO_RUNNER in kinds and (gaps := context.executor.missing_runners(lane)):
         yield Obstacle(ObstacleKind.NO_RUNNER, gaps[0])
-    if ObstacleKind.RUNNING_ITEM in kinds and (reason := _conflict(ledger, item, constraints, starting)):
+    if ObstacleKind.RUNNING_ITEM in kinds and (
+        reason := _conflict_with_running(ledger, item, constraints, starting)
+    ):
         yield Obstacle(ObstacleKind.RUNNING_ITEM, reason)
 
 
@@ -85,9 +85,9 @@ def find_cycle(tracker: Tracker[Any], item: Item) -> str | None:
     edges: dict[str, list[str]] = {}
     pending = [item]
     while pending:
-        known = pending.pop()
-        edges[known.id] = [blocker.id for blocker in known.open_blockers]
-        for blocker_id in set(edges[known.id]) - edges.keys():
+        current = pending.pop()
+        edges[current.id] = [blocker.id for blocker in current.open_blockers]
+        for blocker_id in set(edges[current.id]) - edges.keys():
             edges[blocker_id] = []
             try:
                 pending.append(tracker.get(blocker_id))
@@ -96,7 +96,7 @@ def find_cycle(tracker: Tracker[Any], item: Item) -> str | None:
     return next(iter(cycles(edges).values()), None)
 
 
-def _stopped_mission(ledger: Ledger, item: Item) -> str | None:
+def _why_mission_stopped(ledger: Ledger, item: Item) -> str | None:
     mission = ledger.missions.of_item(item.id)
     if not mission or mission.starts_runs or mission.is_final or item.skip:
         return None
@@ -105,8 +105,10 @@ def _stopped_mission(ledger: Ledger, item: Item) -> str | None:
 
 
 def _why_blocked(config: Config, ledger: Ledger, state_dir: StateDir, item: Item) -> str | None:
-    """A verified blocker is out of the way. So is a cancelled one, unless its work was discarded."""
+    """Return why the item is blocked, if it is.
 
+    A verified blocker does not block it. Nor does a cancelled one, unless its work was discarded.
+    """
     for blocker in item.blockers:
         decided = blocker.status is Status.CANCELLED and ledger.decisions.current(blocker.id)
         if decided and decided.verb is DecisionKind.DISCARDED:
@@ -121,11 +123,11 @@ def _why_blocked(config: Config, ledger: Ledger, state_dir: StateDir, item: Item
     try:
         return dependency_conflict(mirror, verified)
     except GitError as error:
-        raise GitError(f"the work of its blockers could not be merged: {_cause(error)}") from None
+        raise GitError(f"the work of its blockers could not be merged: {_clearest_error(error)}") from None
 
 
-def _cause(error: GitError) -> GitError:
-    """A git that is too old to merge prints only its usage text, so its version is the better message."""
+def _clearest_error(error: GitError) -> GitError:
+    """Return an error about git's version if it is too old, since such a git prints only its usage text."""
     try:
         checked_git_version()
     except GitError as too_old:
@@ -133,10 +135,14 @@ def _cause(error: GitError) -> GitError:
     return error
 
 
-def _conflict(
+def _conflict_with_running(
     ledger: Ledger, item: Item, constraints: ConstraintChecker, starting: Iterable[RunningItem]
 ) -> str | None:
-    """Runs that name the same files take turns. So do runs under one cap, to be told exactly what is left."""
+    """Return why the item must wait for a running one, if it must.
+
+    Runs that name the same files take turns. So do runs under one cap on spend, so that each can be told
+    exactly how much is left.
+    """
     if not (item.files or constraints.caps_spend):
         return None
     running = (RunningItem.of_plan(record.plan) for record in ledger.runs.running())

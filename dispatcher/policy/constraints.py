@@ -17,12 +17,12 @@ from dispatcher.policy.schedule import night_start
 
 
 class Denied(DispatcherError):
-    """A constraint forbids it, for as long as that constraint stands."""
+    """A constraint forbids the action. It may be allowed later, if the constraint is lifted."""
 
 
 @dataclass(frozen=True)
 class _Scope:
-    """One set of constraints, and whose it is."""
+    """One set of constraints, and the project or mission that it belongs to."""
 
     constraints: Constraints
     mission_id: str | None = None  # None for the project's own
@@ -38,11 +38,11 @@ class ConstraintChecker:
         self._ledger = ledger
         self._project = project
         self._scopes = [_Scope(project.bounds)]
-        self._malformed: str | None = None
+        self._malformed_denial: str | None = None
         if mission:
             for contract in mission.contracts:
                 if error := contract.constraint_error:
-                    self._malformed = f"mission {mission.id} allows nothing, since {error}"
+                    self._malformed_denial = f"mission {mission.id} allows nothing, since {error}"
                 else:
                     self._scopes.append(_Scope(Constraints.compiled(contract.constraints), mission.id))
 
@@ -59,6 +59,7 @@ class ConstraintChecker:
 
     @property
     def keeps_files(self) -> bool:
+        """Whether `no_source_deletion` applies."""
         return any(scope.constraints.no_source_deletion for scope in self._scopes)
 
     @property
@@ -70,6 +71,7 @@ class ConstraintChecker:
         return any(scope.mission_id in (None, mission_id) for scope in self._capped_scopes)
 
     def micros_left(self) -> int | None:
+        """Return what the tightest cap on spend still allows, in millionths of a dollar, if any is set."""
         return min(map(self._micros_left_in, self._capped_scopes), default=None)
 
     def check_run(self, lane_name: str) -> str | None:
@@ -97,7 +99,7 @@ class ConstraintChecker:
         return self._check_message("pull request", urlsplit(settings.url).hostname or "", show_host=True)
 
     def check_notification(self, host: str) -> str | None:
-        """The host is not named in a denial, because such an address may have a token in its place."""
+        """Check a notification to a network host. A denial does not name it, as it may really be a token."""
         return self._check_message("notification", host, show_host=False)
 
     def check_merge(self) -> str | None:
@@ -112,7 +114,7 @@ class ConstraintChecker:
         return [scope for scope in self._scopes if scope.constraints.max_spend_micros is not None]
 
     def _micros_left_in(self, scope: _Scope) -> int:
-        """A mission's cap is for its whole life, and a project's is for one night."""
+        """Return what is left of a cap. A mission's is for its lifetime, and a project's for one night."""
         runs = self._ledger.runs
         if scope.mission_id:
             costs = runs.costs("mission", scope.mission_id)
@@ -129,8 +131,8 @@ class ConstraintChecker:
         return self._first_denial(denials)
 
     def _first_denial(self, denials: Callable[[_Scope], Iterator[str]]) -> str | None:
-        if self._malformed:
-            return self._with_advice(self._malformed)
+        if self._malformed_denial:
+            return self._with_advice(self._malformed_denial)
         for scope in self._scopes:
             if denial := next(denials(scope), None):
                 if scope.mission_id:

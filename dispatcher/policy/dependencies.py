@@ -22,56 +22,69 @@ from dispatcher.repository.mirror import Mirror
 
 @dataclass(frozen=True)
 class Stack:
+    """A commit that holds the base and the verified work of an item's blockers."""
+
     commit: str
-    foundations: tuple[Dependency, ...] = ()
+    foundations: tuple[Dependency, ...] = ()  # the dependencies that are in the commit
     conflicts: tuple[str, ...] = ()  # files, which the commit has with git's markers in them
 
 
 def verified_result(ledger: Ledger, item_id: str, project: str) -> Dependency | None:
-    """Only a Done will do: no claim that was refused, and no green tree that nobody claimed."""
-    record, decided = ledger.runs.latest(item_id), ledger.decisions.current(item_id)
+    """Return the item's latest result, if other items may build on it.
+
+    Only a run that ended as Done counts: not a refused claim, nor a green tree that nobody claimed.
+    """
+    record = ledger.runs.latest(item_id)
+    decided = ledger.decisions.current(item_id)
     if not (record and record.ending and record.ending.commit and record.branch):
         return None
     if record.ending.disposition is not Disposition.DONE or record.plan.project != project:
         return None
-    if (decided and decided.verb in (DecisionKind.RETRIED, DecisionKind.DISCARDED)) or why_stale(
-        ledger, record.plan
-    ):
+    if decided and decided.verb in (DecisionKind.RETRIED, DecisionKind.DISCARDED):
+        return None
+    if why_stale(ledger, record.plan):
         return None
     return Dependency(item_id, record.plan.run_id, record.ending.commit)
 
 
 def transitive_dependencies(ledger: Ledger, plan: RunPlan) -> list[Dependency]:
-    """All that a run was built on, however far down, but for what lies under a result that has landed."""
+    """Return all that a run was built on, directly or not. A merged result's dependencies are skipped."""
     found = list(plan.foundations)
-    for part in found:
+    for part in found:  # the list grows as it is read
         if not is_merged_by_decision(ledger, part):
             found += [f for f in ledger.runs.record(part.run_id).plan.foundations if f not in found]
     return found
 
 
 def is_merged_by_decision(ledger: Ledger, part: Dependency) -> bool:
-    return bool({DecisionKind.ACCEPTED, DecisionKind.MERGED_BY_HAND}.intersection(_verbs(ledger, part)))
+    """Return whether the ledger has this result as accepted or merged by hand. Git is not asked."""
+    return bool(
+        {DecisionKind.ACCEPTED, DecisionKind.MERGED_BY_HAND}.intersection(_decision_kinds(ledger, part))
+    )
 
 
 def why_stale(ledger: Ledger, plan: RunPlan) -> str | None:
-    """What has become of work that this run was built on."""
+    """Return why the run is out of date, if work that it was built on has been discarded or sent back."""
     for part in transitive_dependencies(ledger, plan):
-        verbs, latest = _verbs(ledger, part), ledger.runs.latest(part.item_id)
+        decisions = _decision_kinds(ledger, part)
+        latest = ledger.runs.latest(part.item_id)
         if is_merged_by_decision(ledger, part):
             continue
-        if verbs[-1:] == [DecisionKind.DISCARDED]:
+        if decisions[-1:] == [DecisionKind.DISCARDED]:
             return f"it builds on item {part.item_id}, which has been discarded"
-        if verbs[-1:] == [DecisionKind.RETRIED] or not latest or latest.plan.run_id != part.run_id:
+        if decisions[-1:] == [DecisionKind.RETRIED] or not latest or latest.plan.run_id != part.run_id:
             return f"it builds on an earlier result of item {part.item_id}, which has been sent back since"
     return None
 
 
-def _verbs(ledger: Ledger, part: Dependency) -> list[DecisionKind]:
-    return [made.verb for made in ledger.decisions.of_item(part.item_id) if made.run_id == part.run_id]
+def _decision_kinds(ledger: Ledger, part: Dependency) -> list[DecisionKind]:
+    return [
+        decision.verb for decision in ledger.decisions.of_item(part.item_id) if decision.run_id == part.run_id
+    ]
 
 
 def in_order_of_stack(ledger: Ledger, item_ids: Iterable[str]) -> list[str]:
+    """Sort the items so that each comes after those that its latest run was built on."""
     latest = {item_id: ledger.runs.latest(item_id) for item_id in item_ids}
     return in_order(
         {key: [f.item_id for f in run.plan.foundations] if run else [] for key, run in latest.items()}
@@ -98,7 +111,10 @@ def dependency_conflict(mirror: Mirror, parts: Sequence[Dependency]) -> str | No
 
 
 def stack_for(config: Config, ledger: Ledger, mirror: Mirror, item: Item, tip: str, ref: str) -> Stack:
-    """Conflicts are left in only for a mission's repair, whose task they are."""
+    """Merge the item's dependencies with the base's tip. Raise `UsageError` if they cannot be used.
+
+    Conflicts are left in only for a mission's repair, whose task is to resolve them.
+    """
     closed = [
         part
         for part in verified_dependencies(config, ledger, item, Status.DONE)
@@ -110,12 +126,12 @@ def stack_for(config: Config, ledger: Ledger, mirror: Mirror, item: Item, tip: s
     stack = merge_dependencies(mirror, tip, parts, ref)
     if not stack.conflicts or ledger.missions.find(item.id):
         return stack
-    # The base has moved against them, which is for `accept` to report. Unless a blocker's code is there.
-    if (
-        len(parts) == len(item.blockers)
-        and not (stack := merge_dependencies(mirror, parts[0].commit, parts, ref)).conflicts
-    ):
-        return stack
+    # The base has moved and conflicts with them, which is for `accept` to report. So leave its tip out,
+    # unless some blocker's code is only there.
+    if len(parts) == len(item.blockers):
+        stack = merge_dependencies(mirror, parts[0].commit, parts, ref)
+        if not stack.conflicts:
+            return stack
     names = join_names([part.item_id for part in parts])
     raise UsageError(
         f"item {item.id} was not started: {names} and the base conflict in {join_names(stack.conflicts)}. "
@@ -136,8 +152,9 @@ def why_on_dropped_commits(ledger: Ledger, mirror: Mirror, parts: Sequence[Depen
 
 
 def merge_dependencies(mirror: Mirror, tip: str, parts: Sequence[Dependency], ref: str) -> Stack:
-    """With no more merges than it takes, and the same commit whenever it is asked again."""
-    commit, conflicts = tip, list[str]()
+    """Merge the parts into `tip`, with as few merges as possible. The same input gives the same commit."""
+    commit = tip
+    conflicts: list[str] = []
     for part in parts:
         others = (commit, *(other.commit for other in parts if other.commit != part.commit))
         if any(mirror.contains(other, part.commit) for other in others):
@@ -153,7 +170,7 @@ def merge_dependencies(mirror: Mirror, tip: str, parts: Sequence[Dependency], re
 
 
 def is_closed_unmerged(ledger: Ledger, mirror: Mirror, tip: str, part: Dependency) -> bool:
-    """A person has closed the item, and its work is still only on its branch."""
+    """Return whether a person has closed the item while its work is still only on its branch."""
     decided = ledger.decisions.current(part.item_id)
     if (decided and decided.commit) or ledger.runs.record(part.run_id).branch not in mirror.branches():
         return False

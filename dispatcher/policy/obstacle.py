@@ -5,7 +5,7 @@ from enum import Flag, auto
 
 
 class ObstacleKind(Flag):
-    """In the order in which `why_not_startable` looks for them."""
+    """The kinds of obstacle, in the order in which `why_not_startable` looks for them."""
 
     MISSION = auto()  # its mission is not running
     BLOCKED = auto()  # by another item, an assignee or the tracker's own reason
@@ -18,8 +18,8 @@ class ObstacleKind(Flag):
     NO_RUNNER = auto()
     RUNNING_ITEM = auto()  # one that names the same files, or shares its cap on spend
 
-    OF_THE_ITEM = MISSION | BLOCKED  # these hold on any lane
-    OF_THE_SCHEDULE = PAUSE | WINDOW | NIGHT_CAP | DISK  # these hold for every item
+    OF_THE_ITEM = MISSION | BLOCKED  # these apply on any lane
+    OF_THE_SCHEDULE = PAUSE | WINDOW | NIGHT_CAP | DISK  # these apply to every item
     ANY = OF_THE_ITEM | DENIED | HOLD | OF_THE_SCHEDULE | NO_RUNNER | RUNNING_ITEM
 
 

@@ -36,7 +36,7 @@ class Schedule:
         """Yield each reason why nothing may start now. The tracker is not asked."""
         checks = {
             ObstacleKind.PAUSE: self.paused,
-            ObstacleKind.WINDOW: lambda: self.closed() or self._closing(),
+            ObstacleKind.WINDOW: lambda: self.closed() or self._closing_soon(),
             ObstacleKind.NIGHT_CAP: self.overspent,
             ObstacleKind.DISK: self.short_of_disk,
         }
@@ -86,7 +86,7 @@ class Schedule:
     def no_review_slot(self) -> str:
         return f"as many results await review as max_unreviewed allows ({self._settings.max_unreviewed})"
 
-    def _closing(self) -> str | None:
+    def _closing_soon(self) -> str | None:
         window = self._settings.window
         margin = self._settings.last_start_minutes
         now = time.time()

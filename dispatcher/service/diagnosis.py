@@ -5,14 +5,14 @@ import re
 
 from dispatcher.domain.text import omission, strip_controls
 
-_RUNNERS = r"_?pytest\w*|nose2?|tox|nox|coverage|mypy|ruff|flake8|jest|mocha|vitest|ts-node|tsx"
+_TEST_TOOLS = r"_?pytest\w*|nose2?|tox|nox|coverage|mypy|ruff|flake8|jest|mocha|vitest|ts-node|tsx"
 # What a shell, an interpreter or a build tool says when it cannot find what it was told to run.
 _CANNOT_START = re.compile(
     "|".join(
         (
             r"\S*(?:python|pypy)[\d.]*: (?:No module named|Error while finding module specification)",
-            rf"(?:E +)?(?:ModuleNotFound|Import)Error: No module named '?(?:{_RUNNERS})\b",
-            rf"Error.*: Cannot find (?:module|package) '(?:{_RUNNERS})['/]",
+            rf"(?:E +)?(?:ModuleNotFound|Import)Error: No module named '?(?:{_TEST_TOOLS})\b",
+            rf"Error.*: Cannot find (?:module|package) '(?:{_TEST_TOOLS})['/]",
             r"ImportError: Start directory is not importable",
             r"ERROR: file or directory not found",
             r"\S+: error: unrecognized arguments",
@@ -51,7 +51,9 @@ _TEST_SUMMARY = re.compile(
 _ERROR = re.compile(r"(?!.*\bwarn).*(?:\berror\b|\bfatal\b|ERR[!_])", re.IGNORECASE)
 _NPM_USAGE = re.compile(r"^(npm (?:error|ERR!)) Usage:.*(?:\n\1.*)*", re.MULTILINE)
 _LOG_PATH = re.compile(r"/\S+\.log\b")
-_FIRST_LINES, _LAST_LINES, _LINE_CHARACTERS = 12, 8, 300
+_FIRST_LINES = 12
+_LAST_LINES = 8
+_LINE_CHARACTERS = 300
 
 
 def why_gate_cannot_run(output: str) -> str | None:
@@ -65,7 +67,7 @@ def why_gate_cannot_run(output: str) -> str | None:
     for match in _MISSING_SCRIPT.finditer(output):
         name = next(filter(None, match.groups())).rpartition("/")[2]
         before = output[: match.start()]
-        # A script that a test runs may be what an item is to write. One that the gate names is the gate.
+        # A missing script counts only if it is the gate's own. Any other may be what an item is to write.
         if name in before or _GATE_SCRIPT_NAME.search(name):
             return match[0]
     return None

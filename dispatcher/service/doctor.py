@@ -1,4 +1,4 @@
-"""The bedtime check. It tries what the night will need, and changes nothing outside the state directory."""
+"""`dispatcher doctor`: try what a night's runs will need, changing nothing outside the state directory."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -45,13 +45,14 @@ class Doctor:
         self._failed: set[str] = set()
 
     def examine(self) -> Iterator[CheckResult]:
+        """Run every check, and yield each result as soon as it is known."""
         for result in self._results():
             if result.level == "fail":
                 self._failed.add(result.check)
             yield result
 
     def tonight(self) -> list[PlannedItem]:
-        """After `examine`."""
+        """Return the ready items, each with the reason if it would not run. Call this after `examine`."""
         return [replace(p, skipped=p.skipped or self._failure_for(p)) for p in self._planned]
 
     def _failure_for(self, planned: PlannedItem) -> str | None:
@@ -68,30 +69,30 @@ class Doctor:
         yield CheckResult("config", "ok", str(config.path))
         yield from _guarded("git", lambda: [CheckResult("git", "ok", f"version {checked_git_version()}")])
         self._context.check_pages()
-        yield from _guarded("ledger", self._ledger)
-        yield from _guarded("tracker", lambda: [self._tracker()])
+        yield from _guarded("ledger", self._check_ledger)
+        yield from _guarded("tracker", lambda: [self._check_tracker()])
         if self._is_remote:
-            yield from _guarded("fleet", lambda: [self._fleet()])
+            yield from _guarded("fleet", lambda: [self._check_fleet()])
         else:
-            yield from _guarded("sandbox", lambda: [self._sandbox()])
-        yield from _guarded("disk", lambda: [self._disk()])
+            yield from _guarded("sandbox", lambda: [self._check_sandbox()])
+        yield from _guarded("disk", lambda: [self._check_disk()])
         if pause := Schedule(self._context).paused():
             yield CheckResult("pause", "fail", pause)
-        yield from _guarded("notify", self._notify)
-        for name in () if self._is_remote else config.lanes:  # a host checks its own as it starts
-            yield from _guarded(f"lane {name}", partial(self._lane, name))
-        supplied = {
+        yield from _guarded("notify", self._check_notify)
+        for name in () if self._is_remote else config.lanes:  # a runner checks its own as it starts
+            yield from _guarded(f"lane {name}", partial(self._check_lane, name))
+        planned_projects = {
             config.project_for(p.item): config.project(p.item) for p in self._planned if not p.skipped
         }
-        for name, project in {**config.projects, **supplied}.items():
+        for name, project in {**config.projects, **planned_projects}.items():
             if project.repo and project.gate:  # else the tracker supplies them, with an item
-                yield from _guarded(f"fetch {name}", partial(self._project, name, project))
+                yield from _guarded(f"fetch {name}", partial(self._check_project, name, project))
 
-    def _ledger(self) -> Iterator[CheckResult]:
+    def _check_ledger(self) -> Iterator[CheckResult]:
         if errors := list(islice(self._context.ledger.damaged_rows(), _DAMAGED_ROWS_SHOWN)):
             yield CheckResult("ledger", "fail", "\n".join(map(str, errors)))
 
-    def _tracker(self) -> CheckResult:
+    def _check_tracker(self) -> CheckResult:
         config = self._context.config
         self._planned = list(plan_queue(self._context))
         items = self._context.tracker.items(*Status) if config.tracker_kind == "builtin" else ()
@@ -99,12 +100,12 @@ class Doctor:
             return CheckResult("tracker", "fail", "\n".join(errors[:_DAMAGED_ROWS_SHOWN]))
         return CheckResult("tracker", "ok", f"{config.tracker_kind}, {len(self._planned)} ready")
 
-    def _notify(self) -> Iterator[CheckResult]:
+    def _check_notify(self) -> Iterator[CheckResult]:
         if settings := self._context.config.notify:
             Notifier(settings)
             yield CheckResult("notify", "ok", "its URLs are understood; nothing was sent")
 
-    def _fleet(self) -> CheckResult:
+    def _check_fleet(self) -> CheckResult:
         executor = self._context.executor
         if gaps := executor.missing_runners(*self._context.config.lanes):
             return CheckResult("fleet", "fail", "\n".join(gaps))
@@ -112,26 +113,30 @@ class Doctor:
             return CheckResult("fleet", "ok", ", ".join(runner.name for runner in runners))
         return CheckResult("fleet", "warn", "Temporal does not list its hosts")
 
-    def _sandbox(self) -> CheckResult:
+    def _check_sandbox(self) -> CheckResult:
         if self._context.local_executor.sandbox:
             return CheckResult("sandbox", "ok", "bubblewrap")
         return CheckResult("sandbox", "warn", "none: engines have your rights")
 
-    def _disk(self) -> CheckResult:
+    def _check_disk(self) -> CheckResult:
         if shortage := Schedule(self._context).short_of_disk():
             return CheckResult("disk", "fail", shortage)
         return CheckResult("disk", "ok", f"{Disk(self._context.state_dir).free_mb:,} MB free")
 
-    def _lane(self, name: str) -> Iterator[CheckResult]:
-        lane, check, settings = self._context.config.lanes[name], f"lane {name}", self._context.config.service
+    def _check_lane(self, name: str) -> Iterator[CheckResult]:
+        lane = self._context.config.lanes[name]
+        settings = self._context.config.service
+        check = f"lane {name}"
         engine = lane.build_engine(name)
         try:
             engine.preflight(child_environment(lane))
-            found = (
+            detail = (
                 engine.probe(child_environment(lane)) or "its program is installed; its model was not tried"
             )
-            if self._thorough and (tried := engine.try_model(child_environment(lane), self._check_stop)):
-                found = f"{found}; {tried}"
+            if self._thorough and (
+                tried := engine.try_model(child_environment(lane), self._raise_if_stopped)
+            ):
+                detail = f"{detail}; {tried}"
         except Interrupted:
             raise
         except Exception as error:
@@ -141,16 +146,16 @@ class Doctor:
         caps = settings.max_item_cost_usd, settings.max_night_cost_usd, lane.max_cost_usd
         if lane.prices is None and any(cap is not None for cap in caps):
             yield CheckResult(
-                check, "warn", f"{found}. It has no prices, so only a cost that it reports is capped"
+                check, "warn", f"{detail}. It has no prices, so only a cost that it reports is capped"
             )
         else:
-            yield CheckResult(check, "ok", found)
+            yield CheckResult(check, "ok", detail)
 
-    def _check_stop(self) -> None:
+    def _raise_if_stopped(self) -> None:
         if self._stop():
             raise Interrupted
 
-    def _project(self, name: str, project: Project) -> Iterator[CheckResult]:
+    def _check_project(self, name: str, project: Project) -> Iterator[CheckResult]:
         mirror = Mirror(self._context.state_dir, name, project)
         mirror.fetch(self._stop)
         branch, base = mirror.base()
@@ -161,30 +166,29 @@ class Doctor:
             yield CheckResult(f"base {name}", "warn", lag)
         if pins := unmatched_pins(project.pins, freeze_criterion(mirror, base, Task(title=""))):
             yield CheckResult(f"pins {name}", "warn", f"no file of the base matches {join_names(pins)}")
-        yield from _guarded(f"filters {name}", partial(self._filters, mirror, base))
-        yield from _guarded(f"push {name}", lambda: [self._push(mirror, base)])
+        yield from _guarded(f"filters {name}", partial(self._check_filters, mirror, base))
+        yield from _guarded(f"push {name}", lambda: [self._check_push(mirror, base)])
         if self._thorough and not ({"sandbox", f"filters {name}"} & self._failed or self._is_remote):
             yield from _guarded(f"gate {name}", partial(check_gate, self._context, mirror, base, self._stop))
 
-    def _filters(self, mirror: Mirror, base: str) -> Iterator[CheckResult]:
-        context, named = (
-            self._context,
-            filters_named_in(attribute_files(mirror.path, base).values()) - {"lfs"},
-        )
+    def _check_filters(self, mirror: Mirror, base: str) -> Iterator[CheckResult]:
+        context = self._context
+        filters = filters_named_in(attribute_files(mirror.path, base).values()) - {"lfs"}
         if "sandbox" not in self._failed:
             workspace = Workspace(
                 context.state_dir, mirror, "doctor", Redactor(), context.local_executor.sandbox
             )
             workspace.adopt_file_rules(base, context.config.writable_by_engines)
-        if named:
-            yield CheckResult(f"filters {mirror.name}", "ok", f"as in your own git: {join_names(named)}")
+        if filters:
+            yield CheckResult(f"filters {mirror.name}", "ok", f"as in your own git: {join_names(filters)}")
 
-    def _push(self, mirror: Mirror, base: str) -> CheckResult:
-        project, check = mirror.project, f"push {mirror.name}"
+    def _check_push(self, mirror: Mirror, base: str) -> CheckResult:
+        project = mirror.project
+        check = f"push {mirror.name}"
         mirror.rehearse_push(base, self._stop)
         if project.pull_requests:
             forge_for(self._context, mirror.name, project).read("")
-        # A rehearsal writes nothing, so it does not find out that it could not.
+        # The rehearsal writes nothing, so it does not notice a read-only repository.
         if project.git_dir and not os.access(project.git_dir, os.W_OK):
             return CheckResult(check, "fail", f"{project.git_dir} is not writable")
         return CheckResult(check, "ok", project.repo)

@@ -18,10 +18,11 @@ from dispatcher.verifier import freeze_criterion, verify
 from dispatcher.workspace.checkout import SetupError
 from dispatcher.workspace.workspace import Workspace
 
-_HINT = "The sandbox refused a write. List that path in the project's `writable`."
+_READ_ONLY_HINT = "The sandbox refused a write. List that path in the project's `writable`."
 
 
 def check_gate(context: Context, mirror: Mirror, base: str, stop: ShouldStop) -> Iterator[CheckResult]:
+    """Run `setup` and the gate on the base. Yield a result for each, and cache a green receipt."""
     state_dir, project = context.state_dir, mirror.project
     workspace = Workspace(
         state_dir,
@@ -40,21 +41,27 @@ def check_gate(context: Context, mirror: Mirror, base: str, stop: ShouldStop) ->
             )
         except DispatcherError as error:
             output = error.output if isinstance(error, SetupError) else ""
-            yield CheckResult(f"setup {mirror.name}", "fail", _detail(workspace, str(error), output))
+            yield CheckResult(
+                f"setup {mirror.name}", "fail", _keep_logs_and_describe(workspace, str(error), output)
+            )
             return
         if project.setup:
             yield CheckResult(f"setup {mirror.name}", "ok", "passes on the base")
         if receipt.passed:
             context.ledger.receipts.add(receipt)  # tonight's runs need not ask again
         level, reason = _verdict(receipt, hold_on_red_base=project.hold_on_red_base)
-        detail = reason if level == "ok" else _detail(workspace, reason, receipt.output)
+        detail = reason if level == "ok" else _keep_logs_and_describe(workspace, reason, receipt.output)
         yield CheckResult(f"gate {mirror.name}", level, detail)
     finally:
         remove_tree(state_dir.logs(workspace.run_id))
 
 
 def _verdict(receipt: Receipt, *, hold_on_red_base: bool) -> tuple[Level, str]:
-    """A red base may be what the items are for. A gate that cannot run fails every one of them."""
+    """Return the check's level and its reason.
+
+    A red base is normally only a warning, since the items may be meant to fix it. A gate that cannot run is a
+    failure, since it would fail every item.
+    """
     cause = why_gate_cannot_run(receipt.output)
     if receipt.passed:
         if cause and receipt.output.rstrip().endswith(cause.rstrip()):  # as in `pytest | tail`
@@ -66,15 +73,13 @@ def _verdict(receipt: Receipt, *, hold_on_red_base: bool) -> tuple[Level, str]:
     return "fail" if is_fatal else "warn", f"red on the base: {receipt.reason}"
 
 
-def _detail(workspace: Workspace, reason: str, output: str) -> str:
+def _keep_logs_and_describe(workspace: Workspace, reason: str, output: str) -> str:
     """Keep the logs, and describe the failure. Each project keeps only those of its latest check."""
     lines = [reason, excerpt(output)]
     if workspace.sandbox and "read-only file system" in output.lower():
-        lines.append(_HINT)
-    logs, kept = (
-        workspace.state_dir.logs(workspace.run_id),
-        workspace.state_dir.doctor_logs(workspace.mirror.name),
-    )
+        lines.append(_READ_ONLY_HINT)
+    logs = workspace.state_dir.logs(workspace.run_id)
+    kept = workspace.state_dir.doctor_logs(workspace.mirror.name)
     kept.mkdir(parents=True, exist_ok=True)
     if moved := [log.replace(kept / log.name) for log in sorted(logs.glob("*.log"))]:
         lines.append(f"The whole output is in {moved[-1]}")

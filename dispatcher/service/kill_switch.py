@@ -16,6 +16,8 @@ _CANCEL_WAIT_SECONDS = 60
 
 @dataclass(frozen=True)
 class Resumption:
+    """What `resume` undid."""
+
     was_paused: bool
     lifted_holds: list[str]
 

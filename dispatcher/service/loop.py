@@ -1,4 +1,4 @@
-"""The polling service: recover, start what may start, wait, and again."""
+"""The loop of `dispatcher work`: recover, start what may start, wait, and repeat."""
 
 import contextlib
 import os
@@ -37,6 +37,8 @@ _THREADS = 1024  # made only as needed. The queue keeps to `concurrency`, which 
 
 
 class AfterPoll(Protocol):
+    """A hook that is called after each poll. `drained` is true after the last poll of a drain."""
+
     def __call__(self, context: Context, stop: ShouldStop, *, drained: bool) -> None: ...
 
 
@@ -49,6 +51,8 @@ class DrainResult:
 
 
 class PollLoop:
+    """Polls the tracker, and runs each item that may start in a thread of its own."""
+
     def __init__(
         self,
         context: Context,
@@ -69,12 +73,14 @@ class PollLoop:
         self._queue = Queue(self._problems)
         self._missions = MissionJobs(self._problems, self._stop, self._stops_runs, drain=drain)
         self._running: dict[str, Future[RunRecord]] = {}
-        self._lanes: dict[str, str] = {}  # of the running items
-        self._ran: list[str] = []
-        self._undelivered: dict[str, tuple[float, float]] = {}  # since when, and when to try again
-        self._reloaded: list[contextlib.ExitStack] = []  # what the workers of later configs hold open
+        self._lanes: dict[str, str] = {}  # the lane of each running item
+        self._drained_run_ids: list[str] = []
+        # For each item whose delivery is failing: since when, and when to try again.
+        self._undelivered: dict[str, tuple[float, float]] = {}
+        self._reloaded: list[contextlib.ExitStack] = []  # each closes the context of a reloaded config
 
     def serve(self) -> DrainResult:
+        """Poll until told to stop or, with `drain`, until nothing is left to run."""
         self._context.check_pages()
         self._preflight(self._context)
         self._systemd.ready()
@@ -87,7 +93,7 @@ class PollLoop:
                     self._systemd.stopping()
             self._context.check_files()
             self._collect()
-        records = [self._context.ledger.runs.record(run_id) for run_id in self._ran]
+        records = [self._context.ledger.runs.record(run_id) for run_id in self._drained_run_ids]
         self._close_reloaded(keep=0)
         return DrainResult(records, list(self._problems.errors.values()))
 
@@ -97,17 +103,21 @@ class PollLoop:
 
     @property
     def _awaits_runners(self) -> bool:
-        """They may be starting at the same moment."""
+        """Whether to wait a little longer for missing runners, which may be starting at the same moment."""
         since = self._queue.no_runner_since
         return since is not None and time.monotonic() - since < _RUNNER_WAIT_SECONDS
 
     def _stop(self) -> bool:
-        """The poll loop asks this whenever it waits, under a deadline, for anything. So it is still alive."""
+        """Return whether the loop must stop, and tell systemd's watchdog that it is alive.
+
+        The loop calls this whenever it waits for anything under a deadline, so a call shows that it has not
+        hung.
+        """
         self._systemd.feed_watchdog()
         return self._signals.stop()
 
     def _stops_runs(self) -> bool:
-        """Runs also end, and save their trees, when an error ends the loop."""
+        """Return whether runs must stop. An error that ends the loop also stops them, saving their trees."""
         return self._is_stopping or self._signals.stop()
 
     def _loop(self, pool: ThreadPoolExecutor) -> None:
@@ -148,7 +158,7 @@ class PollLoop:
             )
 
     def _preflight(self, context: Context) -> None:
-        """A service that will wait for items must not find out at night that it cannot run them."""
+        """Check the config at the start, so that a service does not find out at night that it cannot run."""
         config = context.config
         where = context.executor.describe()
         if config.notify:
@@ -164,7 +174,7 @@ class PollLoop:
         )
 
     def _reload(self) -> None:
-        """Runs that are under way keep the settings that they started with."""
+        """Load the config again. Runs that are under way keep the settings that they started with."""
         self._signals.reload_wanted = False
         self._systemd.reloading()
         with contextlib.ExitStack() as opened:
@@ -201,7 +211,7 @@ class PollLoop:
                 self._running[plan.item_id] = pool.submit(lock_and_reattach, plan.item_id)
 
     def _recover(self) -> None:
-        """A delivery that keeps failing waits as long again as it has been failing."""
+        """Recover unfinished items. A failing delivery is next tried after as long as it has been failing."""
         now = time.monotonic()
         waiting = {item_id: times for item_id, times in self._undelivered.items() if times[1] > now}
         for item_id in recover(self._context, self._stop, skip={*self._running, *waiting}):
@@ -217,7 +227,7 @@ class PollLoop:
             logger.warning("old runs could not be pruned: {}", error)
 
     def _wait(self) -> None:
-        """Until a run ends, the next poll is due, a signal comes, or a pause is over."""
+        """Wait until a run ends, the next poll is due, a signal comes or a pause is over."""
         seconds = self._context.config.service.poll_seconds
         due = time.monotonic() + (min(seconds, 2) if self._awaits_runners else seconds)
         paused = self._context.ledger.kill_switch.paused
@@ -249,9 +259,9 @@ class PollLoop:
                 case None:
                     self._problems.clear(topic)
                     if self._drain:
-                        self._ran.append(future.result().plan.run_id)
+                        self._drained_run_ids.append(future.result().plan.run_id)
                 case ItemUnavailable() | Interrupted():
                     self._problems.defer(topic, poll_seconds)
                 case error:
-                    # If the run had begun, the next poll finds it without an owner, and saves its tree.
+                    # If the run had begun, the next poll finds it orphaned, and saves its tree.
                     self._problems.fail(topic, reportable(error), poll_seconds)

@@ -1,4 +1,4 @@
-"""The poll loop's share of missions: moving each on, and verifying those whose items have all succeeded."""
+"""The poll loop's work on missions: advancing each, and verifying those whose items have all succeeded."""
 
 import math
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -26,6 +26,7 @@ class MissionJobs:
         self._drain = drain
 
     def start(self, context: Context, pool: ThreadPoolExecutor) -> None:
+        """Reconcile each active mission, and start verifying those that are ready for it."""
         for mission in context.ledger.missions.active():
             topic = Topic("mission", mission.id)
             if mission.id in self.running or self._problems.is_deferred(topic):
@@ -60,5 +61,5 @@ class MissionJobs:
 
 
 def _may_run_gates(schedule: Schedule) -> bool:
-    """A gate costs no tokens, so the night's cap does not stop it."""
+    """Return whether the schedule allows a gate. It costs no tokens, so the night's cap does not apply."""
     return not (schedule.paused() or schedule.closed() or schedule.short_of_disk())

@@ -8,8 +8,8 @@ from dispatcher.config.settings import Notify
 from dispatcher.domain.text import strip_controls
 from dispatcher.errors import UsageError
 
-# Chat services take these for mentions and links, and the text may be an engine's.
-_INERT = str.maketrans(
+# Chat services read these characters as mentions and links, and an engine may have written the text.
+_HARMLESS_LOOKALIKES = str.maketrans(
     "@<>", "\N{FULLWIDTH COMMERCIAL AT}\N{SINGLE LEFT-POINTING ANGLE QUOTATION MARK}\u203a"
 )
 
@@ -17,7 +17,11 @@ Message = tuple[str, str]  # a title and a body
 
 
 class Notifier:
-    """Raises `UsageError` if the settings will not do. A URL holds a secret, so no message shows one."""
+    """Sends a message to each configured service.
+
+    The constructor raises `UsageError` if the settings are wrong. A URL holds a secret, so no error shows
+    one.
+    """
 
     def __init__(self, settings: Notify) -> None:
         try:
@@ -34,15 +38,16 @@ class Notifier:
                 raise UsageError(f"notify: apprise does not understand URL number {number}. Correct it")
 
     def send(self, compose: Callable[[str], Message | None]) -> bool:
-        """`compose` says what each host may be told, if anything.
+        """Send each service the message that `compose` returns for its network host, if it returns one.
 
-        True if any service took it: sending again for one that is down would repeat it on the others.
+        Return True if any service took it, or there was nothing to send. Sending again for one service that
+        is down would repeat the message on the others.
         """
         sent = []
         for service in self._services:
             # A hosted service has an address of its own, and a token where its URL would have a host.
             host = urlsplit(str(getattr(service, "notify_url", ""))).hostname or str(service.host)
             if message := compose(host):
-                title, body = (strip_controls(text).translate(_INERT) for text in message)
+                title, body = (strip_controls(text).translate(_HARMLESS_LOOKALIKES) for text in message)
                 sent.append(service.notify(body=body, title=title, body_format="text"))
         return any(sent) or not sent

@@ -17,7 +17,7 @@ from engines.contract import Interrupted
 
 @dataclass(frozen=True)
 class Topic:
-    """What a problem is about. A mission's repair is an item with the mission's id, and so another topic."""
+    """What a problem is about. A mission and its repair share an id, and differ in `kind`."""
 
     kind: Literal["poll", "step", "item", "mission"]
     name: str = ""
@@ -34,6 +34,7 @@ class Problems:
         self._logged: dict[Topic, Hashable] = {}
 
     def defer(self, topic: Topic, seconds: float) -> None:
+        """Leave the topic alone for this many seconds."""
         now = time.monotonic()
         self._not_before = {other: due for other, due in self._not_before.items() if due > now}
         self._not_before[topic] = now + seconds

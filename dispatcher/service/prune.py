@@ -1,4 +1,4 @@
-"""Forgetting the logs and checkpoints of old runs. Age alone is never enough: the item must be closed."""
+"""Removing the logs and checkpoints of old runs. Age alone is never enough: the item must be closed."""
 
 import contextlib
 import time
@@ -17,22 +17,26 @@ from dispatcher.system.state_dir import StateDir
 from dispatcher.trackers.contract import Tracker, UnknownItem
 from dispatcher.workspace.checkout_pool import empty_pool
 
-_DAY = 24 * 3600
-_SPARE_DAYS = 7
+_DAY_SECONDS = 24 * 3600
+_POOLED_CHECKOUT_DAYS = 7
 
 
 def prune_daily(context: Context, stop: ShouldStop) -> None:
+    """Prune old runs and unused pooled checkouts, unless that was tried within the last day."""
     stamp = context.state_dir.root / "pruned"
-    if stamp.exists() and 0 <= time.time() - stamp.stat().st_mtime < _DAY:
+    if stamp.exists() and 0 <= time.time() - stamp.stat().st_mtime < _DAY_SECONDS:
         return
     stamp.touch()  # first, so that what fails is tried once a day and not at each poll
-    runs, state_dir = context.ledger.runs, context.state_dir
-    cutoff = time.time() - context.config.service.keep_days * _DAY
-    empty_pool(state_dir.checkout_pool, unused_for=_SPARE_DAYS * _DAY)
+    runs = context.ledger.runs
+    state_dir = context.state_dir
+    cutoff = time.time() - context.config.service.keep_days * _DAY_SECONDS
+    empty_pool(state_dir.checkout_pool, unused_for=_POOLED_CHECKOUT_DAYS * _DAY_SECONDS)
+    pruned = 0
+    mirrors = {}
     # A run that still has its logs has not been pruned.
-    pruned, mirrors = 0, {}
     for record in filter(None, (runs.find(logs.name) for logs in sorted(state_dir.root.glob("runs/*")))):
-        mirror = mirrors[record.plan.project] = context.mirror_for(record)
+        mirror = context.mirror_for(record)
+        mirrors[record.plan.project] = mirror
         if not stop() and _is_disposable(context.ledger, context.state_dir, context.tracker, record, cutoff):
             mirror.forget(record.plan.run_id, stop)
             remove_tree(state_dir.logs(record.plan.run_id))
@@ -49,9 +53,8 @@ def _is_disposable(
     if not (record.ending and record.ending.at < cutoff and record.is_settled):
         return False
     for decision in ledger.decisions.of_item(record.plan.item_id):
-        if decision.at >= min(
-            cutoff, time.time() - RESTORABLE_SECONDS * (decision.verb is DecisionKind.DISCARDED)
-        ):
+        restorable_seconds = RESTORABLE_SECONDS if decision.verb is DecisionKind.DISCARDED else 0
+        if decision.at >= min(cutoff, time.time() - restorable_seconds):
             return False
     if state_dir.worktree(record.plan.run_id).exists():  # it could not be saved in full
         return False

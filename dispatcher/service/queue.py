@@ -42,6 +42,8 @@ def may_be_unblocked(ledger: Ledger, listed: Item) -> bool:
 
 
 class Queue:
+    """Chooses the items to start at each poll."""
+
     def __init__(self, problems: Problems) -> None:
         self.why_idle: str | None = None  # why nothing at all may start
         self.no_runner_since: float | None = None  # set while an item waits only for a runner
@@ -74,7 +76,8 @@ class Queue:
     def _poll(
         self, context: Context, running: Mapping[str, str], stop: ShouldStop
     ) -> Iterator[tuple[Item, str]]:
-        schedule, settings = Schedule(context), context.config.service
+        schedule = Schedule(context)
+        settings = context.config.service
         review_slots = schedule.review_slots_left(running)
         for listed in ready_by_priority(context.tracker):
             if len(running) >= settings.concurrency or stop():
@@ -87,7 +90,8 @@ class Queue:
             try:
                 item = self._fetch_full(context, listed, running)
                 if item and item.status is Status.READY and (lane := self._free_lane(context, item, running)):
-                    review_slots = review_slots and review_slots - 1
+                    if review_slots is not None:
+                        review_slots -= 1
                     self._started[item.id] = RunningItem.of_item(context.config, context.ledger, item)
                     yield item, lane
             except UnknownItem:
@@ -143,5 +147,5 @@ class Queue:
 
 
 def _is_about_one_item(error: Exception) -> bool:
-    """Any error is, except a stop, a lost database and a tracker that does not answer."""
+    """Return False for an error that affects every item: a stop, a lost database or a tracker outage."""
     return isinstance(error, BadAnswer) or not isinstance(error, Interrupted | StateError | TrackerError)

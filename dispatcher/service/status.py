@@ -1,4 +1,4 @@
-"""How things stand: what is running, what is paused and why, and what would run tonight."""
+"""The facts behind `dispatcher status`: what is running, what is paused and why, and what would run."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -22,7 +22,7 @@ from dispatcher.system.state_dir import StateDir
 from dispatcher.trackers.contract import TrackerError
 from engines.contract import Usage
 
-_STOPPED = MissionState.AWAITING_APPROVAL, MissionState.BLOCKED, MissionState.PAUSED
+_STOPPED_STATES = MissionState.AWAITING_APPROVAL, MissionState.BLOCKED, MissionState.PAUSED
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,16 @@ class ServiceStatus:
 
 @dataclass(frozen=True)
 class PlannedItem:
+    """A ready item, and what the queue would do with it."""
+
     item: Item
     lane: str | None
     skipped: str | None  # why it will not run
 
 
 def service_status(context: Context) -> ServiceStatus:
-    schedule, runs = Schedule(context), context.ledger.runs
+    schedule = Schedule(context)
+    runs = context.ledger.runs
     not_starting = [obstacle.reason for obstacle in schedule.obstacles()]
     try:
         ready = len(ready_by_priority(context.tracker))
@@ -63,17 +66,19 @@ def service_status(context: Context) -> ServiceStatus:
     live = runs.running()
     running = active_runs(context)
     ended = (r for item_id in sorted(runs.unfinished_items()) for r in runs.history(item_id) if r.ending)
-    ids = {record.plan.run_id for record in running}
-    homes = {home: runs.find(home.name) for home in sorted(context.state_dir.trees.glob("*"))}
+    active_ids = {record.plan.run_id for record in running}
+    runs_by_worktree = {home: runs.find(home.name) for home in sorted(context.state_dir.trees.glob("*"))}
     return ServiceStatus(
-        services=sorted(_services(context.state_dir)),
+        services=sorted(_service_pids(context.state_dir)),
         running=running,
-        orphaned=[record for record in live if record.plan.run_id not in ids],
+        orphaned=[record for record in live if record.plan.run_id not in active_ids],
         not_starting=not_starting,
         holds=context.lanes.holds_in_force(),
-        stopped_missions=[m for m in context.ledger.missions.active() if m.state in _STOPPED],
-        undelivered=[record for record in ended if not record.is_settled and record.plan.run_id not in ids],
-        kept=[home / "tree" for home, record in homes.items() if record and record.ending],
+        stopped_missions=[m for m in context.ledger.missions.active() if m.state in _STOPPED_STATES],
+        undelivered=[
+            record for record in ended if not record.is_settled and record.plan.run_id not in active_ids
+        ],
+        kept=[home / "tree" for home, record in runs_by_worktree.items() if record and record.ending],
         spent=schedule.spent_tonight(),
         ready=ready,
         runners=context.executor.runners(),
@@ -110,18 +115,17 @@ def plan_queue(context: Context) -> Iterator[PlannedItem]:
 
 
 def _plan_item(context: Context, item: Item, kinds: ObstacleKind) -> PlannedItem:
-    if may_be_unblocked(context.ledger, item) or not any(
-        why_not_startable(context, item, ObstacleKind.OF_THE_ITEM)
-    ):
+    own_obstacles = why_not_startable(context, item, ObstacleKind.OF_THE_ITEM)
+    if may_be_unblocked(context.ledger, item) or not any(own_obstacles):
         item = context.tracker.get(item.id)
     obstacle = next(why_not_startable(context, item, kinds), None)
     has_lane = not obstacle or obstacle.kind not in ObstacleKind.OF_THE_ITEM
-    return PlannedItem(
-        item, context.lanes.choose(item) if has_lane else None, obstacle.reason if obstacle else None
-    )
+    lane = context.lanes.choose(item) if has_lane else None
+    return PlannedItem(item, lane, obstacle.reason if obstacle else None)
 
 
-def _services(state_dir: StateDir) -> Iterator[int]:
+def _service_pids(state_dir: StateDir) -> Iterator[int]:
+    """Yield the pid of each live `work` process, and remove the lock files of those that have ended."""
     for file in state_dir.root.glob("locks/service-*"):
         pid = file.name.removeprefix("service-")
         try:

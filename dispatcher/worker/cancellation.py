@@ -26,7 +26,10 @@ class WatchedItem:
 
 
 class CancellationWatcher:
-    """It asks the tracker from a thread of its own, so that one which is down or slow stalls no engine."""
+    """Tells a run when to stop, and remembers why.
+
+    It polls the tracker from a thread of its own, so that a slow or unreachable tracker stalls no engine.
+    """
 
     def __init__(self, context: Context, item: Item, recorder: RunRecorder, stop: ShouldStop) -> None:
         self.item = WatchedItem(item)

@@ -1,4 +1,4 @@
-"""Sending a run's effects. Each is looked for first, so after any failure it can be sent again."""
+"""Sending a run's effects. Each is first looked for at its destination, so it is safe to send again."""
 
 from functools import partial
 
@@ -19,23 +19,24 @@ from dispatcher.system.process import ShouldStop, with_grace_period
 from dispatcher.trackers.contract import TrackerError, UnknownItem
 from engines.contract import Interrupted
 
-_AFTER_A_STOP_SECONDS = 30
+_STOP_GRACE_SECONDS = 30
 
 
 def deliver(context: Context, run_id: str, stop: ShouldStop) -> RunRecord:
-    """Send what is not settled yet. What fails stays in the outbox for a later poll."""
-    runs, stop = context.ledger.runs, with_grace_period(stop, _AFTER_A_STOP_SECONDS)
+    """Send the run's unsettled effects and return its record. What fails is tried at a later poll."""
+    runs = context.ledger.runs
+    stop = with_grace_period(stop, _STOP_GRACE_SECONDS)
     with logger.contextualize(run=run_id):
         for effect in runs.record(run_id).effects:
             if effect.stage is not EffectStatus.SETTLED and not stop():
-                _try(context, run_id, effect, stop)
+                _send_and_record(context, run_id, effect, stop)
     record = runs.record(run_id)
     if record.is_settled:
         context.executor.clean_up(record.plan, context.mirror_for(record), stop)
     return record
 
 
-def _try(context: Context, run_id: str, effect: Effect, stop: ShouldStop) -> None:
+def _send_and_record(context: Context, run_id: str, effect: Effect, stop: ShouldStop) -> None:
     outbox = context.ledger.outbox
     try:
         outbox.mark(effect, _send(context, run_id, effect, stop))
@@ -59,13 +60,18 @@ def _try(context: Context, run_id: str, effect: Effect, stop: ShouldStop) -> Non
     reraise=True,
 )
 def _send(context: Context, run_id: str, effect: Effect, stop: ShouldStop) -> EffectStatus:
-    """The effect is marked unknown before it goes, which is what a crash leaves it as."""
-    record, outbox = context.ledger.runs.record(run_id), context.ledger.outbox
+    """Send one effect and return its new status.
+
+    It is marked UNKNOWN before it is sent, so that is the status which a crash leaves behind.
+    """
+    record = context.ledger.runs.record(run_id)
+    outbox = context.ledger.outbox
     item_id = record.plan.item_id
     unpushed = record.push is not None and record.branch is None
     match effect.intent:
         case Push():
-            _push(context, record, record.push or effect, effect.intent, stop)  # as the last try left it
+            # `record.push` is this effect as the last try left it, which `effect` may predate.
+            _push(context, record, record.push or effect, effect.intent, stop)
         case OpenPullRequest(draft):
             from dispatcher.worker.pull_requests import open_pull_request  # slow to import, and seldom needed
 
@@ -78,10 +84,10 @@ def _send(context: Context, run_id: str, effect: Effect, stop: ShouldStop) -> Ef
             outbox.mark(effect, EffectStatus.UNKNOWN)
             context.tracker.comment(item_id, Comment(comment_text(context, record), run_id))
             if unpushed or (record.pull_request and record.pull_request.stage is not EffectStatus.SETTLED):
-                return EffectStatus.INTENDED  # it is to be rewritten when they are there
+                return EffectStatus.INTENDED  # rewrite it once the branch and pull request exist
         case Release(status):
             if context.ledger.runs.history(item_id)[-1].plan != record.plan:
-                return EffectStatus.SETTLED  # a later run has the last word on the item
+                return EffectStatus.SETTLED  # a later run decides the item's status
             if unpushed and status is Status.REVIEW:  # there is nothing to review yet
                 return EffectStatus.INTENDED
             outbox.mark(effect, EffectStatus.UNKNOWN)
@@ -93,13 +99,14 @@ def _push(context: Context, record: RunRecord, effect: Effect, push: Push, stop:
     if denial := ConstraintChecker.for_run(context, record).check_push():
         raise Denied(denial)
     tried = (effect.result or push.branch) if effect.stage is EffectStatus.UNKNOWN else None
-    record_name = partial(context.ledger.outbox.mark, effect, EffectStatus.UNKNOWN)
+    record_branch_name = partial(context.ledger.outbox.mark, effect, EffectStatus.UNKNOWN)
     name = push_once(
-        context.mirror_for(record), BranchPush(push.commit, push.branch, tried), record_name, stop
+        context.mirror_for(record), BranchPush(push.commit, push.branch, tried), record_branch_name, stop
     )
     logger.info("pushed {}", name)
 
 
 def comment_text(context: Context, record: RunRecord) -> str:
+    """Return the comment that reports a run's result on its item."""
     mirror = context.state_dir.mirror(record.plan.project)
     return render("comment", record=record, mirror=mirror, remote=not context.project_of(record).is_checkout)

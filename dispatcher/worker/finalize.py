@@ -1,4 +1,4 @@
-"""From a report to an ended run: the commit to deliver, and the intent of every effect."""
+"""Ending a run: from the attempt's report, choose the commit to deliver and the effects to send."""
 
 from dataclasses import replace
 
@@ -26,10 +26,11 @@ from dispatcher.worker.recorder import RunRecorder
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Interrupted
 
-_FETCH_SECONDS = (
-    15  # for a look at the base. The result is not stored yet, so a slow remote must not delay it
+# The limit on fetching the base. The result is not stored yet, so a slow remote must not delay it.
+_FETCH_SECONDS = 15
+_EDITED_WARNING = (
+    "The item or its criteria were edited during the run. The engine worked from the earlier text."
 )
-_EDITED = "The item or its criteria were edited during the run. The engine worked from the earlier text."
 
 
 def finalize_run(
@@ -43,7 +44,10 @@ def finalize_run(
 
     `item` is None for a run whose worker died, and which therefore says nothing of its lane or project.
     """
-    ledger, mirror, plan, outcome = context.ledger, workspace.mirror, recorder.plan, report.outcome
+    ledger = context.ledger
+    mirror = workspace.mirror
+    plan = recorder.plan
+    outcome = report.outcome
     Disk(context.state_dir).spend_reserve_if_full()
     *previous_runs, record = ledger.runs.history(plan.item_id)
     if item:
@@ -57,13 +61,13 @@ def finalize_run(
     intents: list[Intent] = []
     if commit:
         intents.append(Push(commit, branch_name(outcome, plan.item_id, plan.title, plan.attempt)))
-        is_repair = plan.item_id == plan.mission  # which is only ever part of its mission
+        is_repair = plan.item_id == plan.mission  # a repair gets no pull request of its own
         if not (is_repair or (item and item.was_withdrawn)):
             intents += _pull_request_intents(mirror.project.pull_requests, status)
-    intents += PostComment(), Release(status)
+    intents += [PostComment(), Release(status)]
 
-    word = outcome.mode if isinstance(outcome, Failed) else outcome.disposition
-    ending = f"{'answered' if progress.is_answer else word}: {outcome.summary}"
+    label = outcome.mode if isinstance(outcome, Failed) else outcome.disposition
+    ending = f"{'answered' if progress.is_answer else label}: {outcome.summary}"
     recorder.event(Event("end", ending))  # first, or `logs --follow` would stop short of it
     ledger.runs.end(recorder.run, replace(report, progress=progress), commit, diffstat, next_lane, intents)
     logger.info("{}", one_line(ending))
@@ -77,15 +81,18 @@ def _commit_to_deliver(
         return report.outcome.receipt.commit
     if not (checkpoint := report.progress.checkpoint):
         return None
-    return _same_as_last(mirror, plan, report, previous_runs) or _wip_commit(mirror, plan, report, checkpoint)
+    return _reusable_commit(mirror, plan, report, previous_runs) or _wip_commit(
+        mirror, plan, report, checkpoint
+    )
 
 
 def _final_progress(
     workspace: Workspace, plan: RunPlan, report: AttemptReport, commit: str | None, *, was_edited: bool
 ) -> RunProgress:
     """Return the attempt's progress, with the facts that are known only once it has ended."""
-    mirror, outcome, progress = workspace.mirror, report.outcome, report.progress
-    warnings = [_EDITED] if was_edited else []
+    mirror = workspace.mirror
+    outcome, progress = report.outcome, report.progress
+    warnings = [_EDITED_WARNING] if was_edited else []
     checkpoint = progress.checkpoint
     if isinstance(outcome, Done) and checkpoint and mirror.tree(checkpoint) != outcome.receipt.tree:
         warnings.append(f"Edits made after the claim was verified are only in {checkpoint}.")
@@ -94,7 +101,7 @@ def _final_progress(
     return replace(
         progress.with_warnings(*warnings),
         is_answer=isinstance(outcome, Blocked) and outcome.is_answer,
-        last_green=commit if commit and report.green else progress.last_green,  # where a person can reach it
+        last_green=commit if commit and report.green else progress.last_green,  # this one gets a branch
         base_moved_to=_new_base_tip(mirror, plan) if commit else None,
     )
 
@@ -116,16 +123,22 @@ def _update_holds(lanes: Lanes, ledger: Ledger, item: Item, record: RunRecord, o
 
 
 def _pull_request_intents(settings: PullRequests | None, status: Status) -> list[OpenPullRequest]:
-    """A draft is for work that waits for a person, and not for work that another run will take over."""
+    """Return the pull request to open, if any.
+
+    A draft is for work that waits for a person, and not for work that another run will take over.
+    """
     if settings and status is Status.REVIEW:
         return [OpenPullRequest(draft=False)]
     return [OpenPullRequest(draft=True)] if settings and settings.drafts and status is Status.WAITING else []
 
 
-def _same_as_last(
+def _reusable_commit(
     mirror: Mirror, plan: RunPlan, report: AttemptReport, history: list[RunRecord]
 ) -> str | None:
-    """An interrupted run that added nothing shares its branch, or a night of outages would make dozens."""
+    """Return the last run's commit, if both runs were interrupted and this one added nothing.
+
+    The two then share a branch. Otherwise a night of outages would make dozens of branches.
+    """
     last = history[-1] if history else None
     if report.outcome.disposition.spends_attempt or not (last and last.ending and last.ending.commit):
         return None
@@ -136,7 +149,10 @@ def _same_as_last(
 
 
 def _wip_commit(mirror: Mirror, plan: RunPlan, report: AttemptReport, checkpoint: str) -> str:
-    """A WIP tip that explains itself. If it is not green, the last green tree lies beneath it."""
+    """Commit unfinished work, with a message that says how the run ended.
+
+    If the tree is not green, its parent is the last green checkpoint, if there is one.
+    """
     last_green = None if report.green else report.progress.last_green
     message = render(
         "commit_wip",
@@ -156,6 +172,7 @@ def _wip_commit(mirror: Mirror, plan: RunPlan, report: AttemptReport, checkpoint
 
 
 def _new_base_tip(mirror: Mirror, plan: RunPlan) -> str | None:
+    """Fetch, and return the tip of the base branch if it has moved since the run began."""
     try:
         mirror.fetch(with_grace_period(lambda: True, _FETCH_SECONDS))
     except (GitError, Interrupted):

@@ -1,4 +1,4 @@
-"""From an item to a job. All that can be found wrong is found here, before the item is taken."""
+"""Turning an item into a job. Whatever can be found wrong is found here, before the item is taken."""
 
 import math
 import secrets
@@ -38,35 +38,40 @@ def prepare(
     escalate: bool,
     stop: ShouldStop,
 ) -> Job:
+    """Fetch the project, choose the starting tree, freeze the criterion and return the job.
+
+    `fresh` ignores the item's earlier work. `escalate` lets a failure go on to another lane.
+    """
     config, ledger, executor = context.config, context.ledger, context.executor
-    mission = constraints.mission.id if constraints.mission else None
-    escalate = escalate and item.id != mission  # the contract says how many repairs there are
+    mission_id = constraints.mission.id if constraints.mission else None
+    escalate = escalate and item.id != mission_id  # the contract says how many repairs there are
     run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
     project_name = config.project_for(item)
-    project, lane = config.project(item), config.lane(lane_name, item)
+    project = config.project(item)
+    lane = config.lane(lane_name, item)
     if project.pull_requests:
         from dispatcher.worker.pull_requests import forge_for  # slow to import, and seldom needed
 
-        forge_for(context, project_name, project)
+        forge_for(context, project_name, project)  # raises if its settings are wrong
     executor.check_lane(lane_name, escalate=escalate)
     history = ledger.runs.history(item.id)
     previous_runs = () if fresh or ledger.decisions.next_run(item.id).fresh else tuple(history)
     mirror = Mirror(context.state_dir, project_name, project)
     try:
         mirror.fetch(stop)
-        base_branch, tip = mirror.base(
-            _earlier_base(config, ledger, mirror, item, history, fresh=not previous_runs)
-        )
+        earlier_base = _earlier_base(config, ledger, mirror, item, history, fresh=not previous_runs)
+        base_branch, tip = mirror.base(earlier_base)
         stack = stack_for(config, ledger, mirror, item, tip, run_id)
         start = starting_point(mirror, stack, previous_runs[-1] if previous_runs else None)
         base = start.base
         mirror.large_files.fetch(base, stop)
     except GitError as error:
-        problem = DispatcherError if mirror.branches() else UsageError  # has it ever been read?
-        raise problem(f"projects.{project_name}.repo: cannot read {project.repo}: {error}") from None
+        # A repository that has never been fetched is more likely misconfigured than down.
+        error_type = DispatcherError if mirror.branches() else UsageError
+        raise error_type(f"projects.{project_name}.repo: cannot read {project.repo}: {error}") from None
     executor.check_copies(mirror, base)
     sandbox = executor.sandbox
-    matcher(project.tests, f"projects.{project_name}.tests")
+    matcher(project.tests, f"projects.{project_name}.tests")  # raises if a pattern is malformed
     redact = Redactor.of(project, lane)
     criterion = freeze_criterion(mirror, base, item, keeps_files=constraints.keeps_files)
     plan = RunPlan(
@@ -87,12 +92,13 @@ def prepare(
         scope_out=tuple(map(redact, item.scope_out)),
         foundations=stack.foundations,
         stacked_on=fork_point(mirror.path, tip, base) if stack.foundations else None,
-        mission=mission,
+        mission=mission_id,
         terms=constraints.mission.terms if constraints.mission else (),
         is_remote=executor.is_remote,
         author=identity(mirror),
     )
-    idle_pins = unmatched_pins(project.pins, criterion)
+    pins = unmatched_pins(project.pins, criterion)
+    notes = (f"No file of the base matches the project's pin {join_names(pins)}.",) if pins else ()
     return Job(
         plan=plan,
         item=item,
@@ -107,9 +113,7 @@ def prepare(
         cap=config.service.item_cap,
         used=unattended_usage(history),
         warnings=tuple(map(strip_controls, (*start.warnings, *_task_warnings(item, criterion, redact)))),
-        notes=(f"No file of the base matches the project's pin {join_names(idle_pins)}.",)
-        if idle_pins
-        else (),
+        notes=notes,
     )
 
 
@@ -127,23 +131,27 @@ def _earlier_base(
 
     A fresh run may move to the branch that is checked out now, unless that has the item's earlier work.
     """
-    own = [record for record in reversed(history) if record.plan.project == mirror.name]
-    commits = (record.ending.commit for record in own if record.ending and record.ending.commit)
+    own_runs = [record for record in reversed(history) if record.plan.project == mirror.name]
+    commits = (record.ending.commit for record in own_runs if record.ending and record.ending.commit)
     head = mirror.branches().get(mirror.default_branch or "")
     if fresh and head and not any(mirror.contains(head, commit) for commit in commits):
-        own = []
+        own_runs = []
     dependencies = (ledger.runs.record(part.run_id) for part in verified_dependencies(config, ledger, item))
-    names = (record.plan.base_branch for record in (*own, *dependencies))
+    names = (record.plan.base_branch for record in (*own_runs, *dependencies))
     return next((name for name in names if not mirror.is_result_branch(name)), None)
 
 
 def _cap_lane_budget(lane: Lane, micros_left: int | None, previous_runs: Sequence[RunRecord]) -> Lane:
-    """A lane's budget covers the interrupted runs of the attempt too, which the cap has already counted."""
+    """Return the lane with `max_cost_usd` lowered to what the constraints still allow.
+
+    A lane's budget also covers the attempt's interrupted runs. `micros_left` has already had their cost taken
+    off, so it is added back here.
+    """
     if micros_left is None:
         return lane
     allowed = micros_left / 1e6 + (carried_spend(previous_runs).committed.cost_usd or 0)
-    own = math.inf if lane.max_cost_usd is None else lane.max_cost_usd
-    return lane.model_copy(update={"max_cost_usd": min(own, allowed)})
+    lane_limit = math.inf if lane.max_cost_usd is None else lane.max_cost_usd
+    return lane.model_copy(update={"max_cost_usd": min(lane_limit, allowed)})
 
 
 def _task_warnings(item: Item, criterion: Criterion, redact: Redactor) -> Iterator[str]:

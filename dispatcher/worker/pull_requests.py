@@ -11,18 +11,21 @@ from dispatcher.trackers.http import Refused
 
 
 def forge_for(context: Context, name: str, project: Project) -> Repository:
-    """Raises `UsageError` if the settings will not do."""
-    settings, where = project.pull_requests, f"projects.{name}.pull_requests"
+    """Return the client for a project's pull requests. Raise `UsageError` if its settings are wrong."""
+    settings = project.pull_requests
+    where = f"projects.{name}.pull_requests"
     if settings is None:
         raise Impossible(f"{where} has been switched off")
     if not (repo := settings.repo or name_in(project.repo)):
         raise UsageError(f'{where}: {project.repo} is not a GitHub URL. Write {{ repo = "owner/name" }}')
-    if (key := (settings.url, repo, settings.token_env)) not in context.forge_clients:
+    key = settings.url, repo, settings.token_env
+    if key not in context.forge_clients:
         context.forge_clients[key] = Repository(*key, f"{where}.token_env", write_interval=1)
     return context.forge_clients[key]
 
 
 def open_pull_request(context: Context, record: RunRecord, project: Project, *, draft: bool) -> str:
+    """Open a pull request for the run's branch and return its URL. Raise `Impossible` if it never can be."""
     plan = record.plan
     assert record.branch
     if denial := ConstraintChecker.for_run(context, record).check_pull_request():
@@ -35,7 +38,7 @@ def open_pull_request(context: Context, record: RunRecord, project: Project, *, 
     try:
         return github.open_pull_request(record.branch, plan.base_branch, title, body, draft=draft)
     except Refused as error:
-        # Such as a plan without drafts, or a branch that is merged already.
+        # For example, the GitHub plan has no draft pull requests, or the branch is merged already.
         if error.status == 422 and "already exists" not in error.body:
             raise Impossible(str(error)) from None
         raise

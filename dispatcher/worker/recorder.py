@@ -1,4 +1,4 @@
-"""The sink of a run beside the ledger: it writes the ledger and the transcript, and reports live status."""
+"""Recording a run: writing its progress to the ledger and the transcript, and reporting live status."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace

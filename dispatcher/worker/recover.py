@@ -28,23 +28,20 @@ from dispatcher.workspace.workspace import Workspace
 
 def recover(context: Context, stop: ShouldStop, skip: Collection[str]) -> set[str]:
     """Recover each item that no process is working on. Return the ids of those that are still unfinished."""
-    held, tried = set[str](), set[str]()
-    with contextlib.suppress(TrackerError):  # trees can be saved and branches pushed without it
-        held = {
-            item.id for item in context.tracker.items(Status.ACTIVE) if item.held_by(context.ledger.worker)
-        }
-    for item_id in sorted(
-        (held | context.ledger.runs.unfinished_items() | context.ledger.kill_switch.cancelled()).difference(
-            skip
-        )
-    ):
+    ledger = context.ledger
+    taken: set[str] = set()
+    with contextlib.suppress(TrackerError):  # trees can be saved and branches pushed without the tracker
+        taken = {item.id for item in context.tracker.items(Status.ACTIVE) if item.held_by(ledger.worker)}
+    candidates = taken | ledger.runs.unfinished_items() | ledger.kill_switch.cancelled()
+    tried: set[str] = set()
+    for item_id in sorted(candidates.difference(skip)):
         try:
             with contextlib.suppress(ItemUnavailable, UnknownItem), context.lock_item(item_id):
                 tried.add(item_id)
                 recover_item(context, item_id, stop)
         except Exception as error:  # one item must not keep the service from all the others
             logger.bind(item=item_id).error("cannot be recovered yet: {}", error)
-    return tried and tried & context.ledger.runs.unfinished_items()
+    return tried & ledger.runs.unfinished_items() if tried else set()
 
 
 def recover_item(context: Context, item_id: str, stop: ShouldStop) -> None:
@@ -83,12 +80,13 @@ def _redeliver(context: Context, record: RunRecord, stop: ShouldStop) -> RunReco
 
 
 def _clean_up(workspace: Workspace) -> None:
-    from dispatcher.workspace.orphans import clean_up_run  # psutil would add a tenth to an idle worker
+    from dispatcher.workspace.orphans import clean_up_run  # psutil adds a tenth to an idle worker's memory
 
     clean_up_run(workspace)
 
 
 def _release_item(ledger: Ledger, tracker: Tracker[Any], item_id: str) -> None:
+    """Release an item that is still taken but has no live run, and carry out a pending cancellation."""
     kill_switch = ledger.kill_switch
     cancelled = item_id in kill_switch.cancelled()
     try:

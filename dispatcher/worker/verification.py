@@ -21,7 +21,7 @@ def verify_outside_run(
     executor: Executor, mirror: Mirror, log_name: str, candidate: Candidate, stop: ShouldStop
 ) -> Receipt:
     """Verify a commit. `log_name` names the log folder, which nobody else may be using."""
-    from dispatcher.workspace.orphans import clean_up_run  # psutil would add a tenth to an idle worker
+    from dispatcher.workspace.orphans import clean_up_run  # psutil adds a tenth to an idle worker's memory
 
     workspace = Workspace(mirror.state_dir, mirror, log_name, Redactor.of(mirror.project), executor.sandbox)
     clean_up_run(workspace)  # in case an earlier verification was killed

@@ -1,4 +1,4 @@
-"""The systemd units. Those in the repository's systemd/ are made from the same templates."""
+"""Rendering the systemd units. Those in the repository's systemd/ are made from the same templates."""
 
 import json
 import os
@@ -15,7 +15,7 @@ from dispatcher.errors import UsageError
 from dispatcher.system.environment import child_environment
 from dispatcher.system.state_dir import StateDir
 
-_TEMPORARY = "/tmp", "/var/tmp"
+_TEMP_FOLDERS = "/tmp", "/var/tmp"
 
 
 @dataclass(frozen=True)
@@ -25,20 +25,20 @@ class UnitSettings:
     program: Path
     config: Path
     env_file: Path
-    path: str
+    path: str  # the value of PATH
     user: str | None = None  # for a system unit
     writable: tuple[Path, ...] = ()
-    at: str = "22:00"
+    at: str = "22:00"  # when the nightly timer fires
     has_window: bool = False
 
     @classmethod
     def of(cls, config: Config, user: str | None) -> "UnitSettings":
         window = config.service.window
+        env_folder = Path("/etc/dispatcher") if user else platformdirs.user_config_path("dispatcher")
         return cls(
             program=Path(sys.executable).with_name("dispatcher"),
             config=config.path,
-            env_file=(Path("/etc/dispatcher") if user else platformdirs.user_config_path("dispatcher"))
-            / "env",
+            env_file=env_folder / "env",
             path=os.environ.get("PATH", os.defpath),
             user=user,
             writable=tuple(sorted(set(_writable(config)))) if user else (),
@@ -48,13 +48,16 @@ class UnitSettings:
 
     @property
     def out_of_sight(self) -> list[Path]:
-        """A system unit has a /tmp of its own."""
+        """The paths that a system unit needs but cannot see, because it has a /tmp of its own."""
         paths = (self.program, self.config, *self.writable) if self.user else ()
-        return [path for path in paths if any(map(path.is_relative_to, _TEMPORARY))]
+        return [path for path in paths if any(map(path.is_relative_to, _TEMP_FOLDERS))]
 
 
 def units(unit: UnitSettings, *, fleet_flags: Sequence[str] | None = None) -> dict[str, str]:
-    """With `fleet_flags`, the one unit of a machine that runs `dispatcher host` with those."""
+    """Return the text of each unit by its file name.
+
+    With `fleet_flags`, return only the unit of a runner, which runs `dispatcher host` with those flags.
+    """
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
         undefined=StrictUndefined,
@@ -73,7 +76,7 @@ def units(unit: UnitSettings, *, fleet_flags: Sequence[str] | None = None) -> di
 
 
 def secret_names(config: Config) -> list[str]:
-    """The variables that the config expects to find."""
+    """Return the names of the environment variables that the config expects to find."""
     tables = config.tracker_options, *(lane.options for lane in config.lanes.values())
     names = {str(name) for table in tables for key, name in table.items() if key.endswith("_env")}
     if config.notify and config.notify.urls_env:
@@ -90,15 +93,16 @@ def secret_names(config: Config) -> list[str]:
 
 
 def _writable(config: Config) -> Iterator[Path]:
+    """Yield the paths that a system unit must be allowed to write to."""
     yield from dict.fromkeys([config.service.state_dir, StateDir(config.service.state_dir).checkouts])
     if config.tracker_kind == "taskwarrior":
-        yield (
-            config.path.parent / Path(config.tracker_options.get("data_dir", "~/.task")).expanduser()
-        ).resolve()
+        data_dir = Path(config.tracker_options.get("data_dir", "~/.task")).expanduser()
+        yield (config.path.parent / data_dir).resolve()
     for project in config.projects.values():
         yield from project.writable
         if project.repo and (project.is_local or project.repo.startswith("file://")):
-            yield (folder := Path(project.repo.removeprefix("file://")))
+            folder = Path(project.repo.removeprefix("file://"))
+            yield folder
             if project.git_dir and (folder / ".git").is_file():  # a linked worktree's refs are elsewhere
                 yield project.git_dir
     for name, lane in config.lanes.items():
@@ -106,11 +110,13 @@ def _writable(config: Config) -> Iterator[Path]:
 
 
 def _literal(value: object) -> str:
+    """Escape a value so that systemd expands no `%` in it."""
     if not str(value).isprintable():
         raise UsageError(f"{value!r} cannot be written in a unit file. Rename it")
     return str(value).replace("%", "%%")
 
 
 def _words(values: Iterable[object], dollars: bool = False) -> str:
+    """Join values as the words of a unit's setting, quoted where needed. `dollars` escapes `$` too."""
     words = (_literal(value).replace("$", "$$" if dollars else "$") for value in values)
     return " ".join(json.dumps(w, ensure_ascii=False) if set(w) & set(" \"'\\;") else w for w in words)

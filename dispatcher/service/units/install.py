@@ -20,7 +20,7 @@ def install_units(
 ) -> Iterator[Path]:
     """Write the units, and yield each file. With a `folder`, nothing but the units is written.
 
-    With `host_flags`, the one unit is that of a fleet's host.
+    With `host_flags`, the one unit is that of a fleet's runner.
     """
     if host_flags is not None and not config.fleet:
         raise UsageError(f"--host needs a [fleet] table in {config.path}")
@@ -39,7 +39,7 @@ def install_units(
         raise UsageError(f"cannot write {error.filename}: {error.strerror}. Use sudo, or --dir") from None
     if settings.user and not folder:  # the unit cannot make them, in a file system that is read-only
         for missing in (path for path in settings.writable if not path.exists() and not path.suffix):
-            _make_for(settings.user, missing)
+            _mkdir_owned_by(settings.user, missing)
 
 
 def adopt_account(run_as: str | None, *, must_exist: bool) -> str:
@@ -56,8 +56,8 @@ def adopt_account(run_as: str | None, *, must_exist: bool) -> str:
     return user
 
 
-def _make_for(user: str, folder: Path) -> None:
+def _mkdir_owned_by(user: str, folder: Path) -> None:
     if not folder.parent.exists():
-        _make_for(user, folder.parent)
+        _mkdir_owned_by(user, folder.parent)
     folder.mkdir(0o700)
     shutil.chown(folder, user, pwd.getpwnam(user).pw_gid)
