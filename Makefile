@@ -6,7 +6,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
 WITH_TEMPORAL := PATH="$(CURDIR)/.agents/temporal/bin:$$PATH"
 
-.PHONY: demo test test-more compatibility coverage system repositories fleet conformance local-servers real-model taskwarrior-3 lint units soak benchmark benchmark-mini benchmark-fleet recovery replay
+.PHONY: demo test test-more compatibility coverage system repositories fleet conformance local-servers real-model taskwarrior-3 lint docs units soak benchmark benchmark-mini benchmark-fleet recovery replay
 
 demo: .venv/installed
 	@$(BIN)/dispatcher demo
@@ -70,6 +70,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Rewrites the reference page for the commands from their --help.
+docs: .venv/installed-dev
+	$(BIN)/python -m tests.manual.commands_page
 
 # Rewrites systemd/ from the templates that `dispatcher service install` uses.
 units: .venv/installed-dev

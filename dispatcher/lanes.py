@@ -20,6 +20,7 @@ from dispatcher.system.state_dir import StateDir
 from engines.contract import Interrupted
 
 _SLOT_SECONDS = 0.2
+_ADDED_SINCE_FIRST_RELEASE = {"checkout", "merge", "signoff", "inherit_env"}
 
 
 class Lanes:
@@ -112,4 +113,9 @@ class Lanes:
 
 
 def _digest(settings: BaseModel) -> str:
-    return digest(settings.model_dump(mode="json"))
+    """Return a digest of a lane or a project. A newer setting counts only once it is used.
+
+    Otherwise an upgrade would look like an edit, and lift the holds that the last release placed.
+    """
+    unused = _ADDED_SINCE_FIRST_RELEASE - settings.model_fields_set
+    return digest(settings.model_dump(mode="json", exclude=unused))

@@ -92,7 +92,7 @@ class BaseHost:
         environment = {**self.environment, **(env or {})}
         log = partial(self._state.event, "output")
         kept: tuple[Stream, ...] = ("stdout", "stderr") if echo else ("stderr",)
-        within = self._commands.confinement(self._access, environment)
+        within = self._commands.sandbox_args(self._access, environment)
         with process.Child(argv, self.worktree, environment, self._state.redact, log, kept, within) as child:
             yield EngineProcess(child, self._deadlines, self._tick, echo=echo)
 
@@ -132,7 +132,7 @@ class BaseHost:
     def _command_runner(
         self, argv: Sequence[str], timeout: float | None, log: Log | None
     ) -> Callable[..., Exit]:
-        within = self._commands.confinement(self._access, self.environment)
+        within = self._commands.sandbox_args(self._access, self.environment)
         options: dict[str, Any] = {
             "cwd": self.worktree,
             "env": self.environment,

@@ -58,8 +58,8 @@ def build_brief(job: Job, state: AttemptState, text: str) -> Brief:
     """Return a `Brief` that holds `text`, the facts of the task and what is left of the budget."""
     item, plan, criterion = job.item, job.plan, job.plan.criterion
     spent = job.spent + state.progress.spend
-    item_cap_left = job.cap.less(job.used + state.progress.spend.usage)
-    lane_budget_left = job.lane.budget.less(spent.committed, spent.requests)
+    item_cap_left = job.cap.remaining(job.used + state.progress.spend.usage)
+    lane_budget_left = job.lane.budget.remaining(spent.committed, spent.requests)
     caps_left = item_cap_left, lane_budget_left
     iteration_limits = job.lane.max_iterations - spent.iterations, lane_budget_left.requests
     return Brief(

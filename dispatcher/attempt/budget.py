@@ -48,7 +48,7 @@ class RunBudget:
         return self._job.lane.wall_clock_seconds - self._job.spent.seconds - self._elapsed()
 
     def charge(self, lane: Lane, usage: Usage) -> None:
-        self._meters[id(lane)] = self._meter(lane).charged(usage)
+        self._meters[id(lane)] = self._meter(lane).with_usage(usage)
         self.store()
 
     def count(self, iterations: int, requests: int) -> None:
@@ -61,9 +61,9 @@ class RunBudget:
         cap = self._job.lane.budget
         total = self.total
         prices = self._meter(lane).likely_prices
-        longest = cap.less(total.committed, total.requests).longest_reply(input_tokens, prices)
+        longest = cap.remaining(total.committed, total.requests).longest_reply(input_tokens, prices)
         if longest < min(output_tokens, _SHORTEST_USEFUL_REPLY):
-            limit = Cap(cap.usd, cap.tokens).tightest(total.committed + Usage(input_tokens))[1]
+            limit = Cap(cap.usd, cap.tokens).nearest_limit(total.committed + Usage(input_tokens))[1]
             summary = f"What is left of the budget of {limit} would not pay for another request."
             if lane is self._job.lane:  # the engine may still afford what its critic cannot
                 self._refusal = Failed(FailureMode.BUDGET_EXHAUSTED, summary)
@@ -107,7 +107,7 @@ class RunBudget:
         """Return a limit that has under a quarter left, or only enough for one more request."""
         cap = self._job.lane.budget
         total = self.total
-        share, limit = cap.tightest(total.committed, total.requests)
+        share, limit = cap.nearest_limit(total.committed, total.requests)
         if share < _NEARLY_SPENT_SHARE:
             return limit
         prices = self._meter(self._job.lane).likely_prices

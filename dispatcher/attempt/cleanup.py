@@ -7,7 +7,7 @@ from dispatcher.domain.text import join_names
 from dispatcher.errors import DispatcherError
 from dispatcher.system.disk import Disk
 from dispatcher.workspace.checkout import Checkout
-from dispatcher.workspace.ignored import MOST_BYTES, MOST_FILES, small_enough
+from dispatcher.workspace.ignored import MOST_BYTES, MOST_FILES, within_size_limits
 
 
 def save_and_remove_worktree(worktree: Checkout, state: AttemptState, *, orphaned: bool = False) -> None:
@@ -61,7 +61,7 @@ def _save_ignored_files(worktree: Checkout, state: AttemptState) -> None:
     They go in the mirror and on no branch, since a project may ignore a file to keep it private.
     """
     paths = worktree.ignored_files(state.made_by_gate)
-    if kept := small_enough(worktree.root, paths):
+    if kept := within_size_limits(worktree.root, paths):
         commit = state.commit_tree(worktree.snapshot_with(kept), "ignored")
         state.record_ignored_files(commit)
         fetch = shlex.join(["git", "fetch", str(state.workspace.mirror.path), commit])

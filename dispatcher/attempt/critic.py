@@ -31,7 +31,7 @@ def run_critic(
 
     Return None, with a warning, if it did not finish. That never counts against the item.
     """
-    assert job.reviewer and job.lane.review_with and state.progress.checkpoint
+    assert job.critic_lane and job.lane.review_with and state.progress.checkpoint
     plan, workspace = job.plan, job.workspace
     lane_name = job.lane.review_with
     checkout = Checkout(
@@ -39,8 +39,8 @@ def run_critic(
     )
     diff = clip(history.patch(workspace.mirror.path, plan.base, state.progress.checkpoint), _DIFF_CHARACTERS)
     brief = build_brief(job, state, render("review_brief", item=job.item, summary=claim.summary, diff=diff))
-    iterations = min(job.reviewer.max_iterations, _MAX_ITERATIONS)
-    engine = job.reviewer.build_engine(lane_name)
+    iterations = min(job.critic_lane.max_iterations, _MAX_ITERATIONS)
+    engine = job.critic_lane.build_engine(lane_name)
     state.event("review", f"lane {lane_name} is reading the work")
     with workspace.temporary_folder() as temp:
         try:
@@ -49,7 +49,7 @@ def run_critic(
             commands = ProjectCommands(
                 workspace, plan.criterion, checkout, temp, {"PYTHONDONTWRITEBYTECODE": "1"}
             )
-            host = _CriticHost(engine, job.reviewer, commands, state, budget, cancelled, iterations)
+            host = _CriticHost(engine, job.critic_lane, commands, state, budget, cancelled, iterations)
             engine.run(replace(brief, iterations_left=iterations, read_only=True), host)
             findings = host.findings
             why_incomplete = "it gave no verdict"

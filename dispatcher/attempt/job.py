@@ -21,7 +21,7 @@ class Job:
     item: Item
     project: Project
     lane: Lane
-    reviewer: Lane | None  # the critic's lane
+    critic_lane: Lane | None  # the critic's lane
     state_dir: StateDir
     start: str  # the tree to begin with: the base's, or one that an earlier run preserved
     previous_runs: tuple[RunRecord, ...]  # the runs that this one follows on from, oldest first
@@ -73,6 +73,6 @@ class Job:
             self.state_dir,
             mirror,
             self.plan.run_id,
-            Redactor.of(self.project, self.lane, self.reviewer),
+            Redactor.of(self.project, self.lane, self.critic_lane),
             self.sandbox,
         )

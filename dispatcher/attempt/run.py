@@ -110,7 +110,7 @@ def _put_back_ignored_files(job: Job, worktree: Checkout) -> None:
     if last and (commit := last.progress.ignored_files) and mirror.has(commit):  # a runner may not have it
         tree = last.progress.checkpoint or last.plan.base
         added = [change.path for change in mirror.changes(tree, commit) if change.status == "A"]
-        worktree.put_back(commit, added)
+        worktree.restore_files(commit, added)
 
 
 def _run_setup(

@@ -85,7 +85,7 @@ class AttemptState:
         self._update(ignored_files=commit)
 
     def count_command(self, *, refused: bool) -> None:
-        self._update(commands=self._progress.commands.counting(refused=refused))
+        self._update(commands=self._progress.commands.with_command(refused=refused))
 
     def count_nudge(self) -> None:
         self._update(nudges=self._progress.nudges + 1)

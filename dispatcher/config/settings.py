@@ -121,7 +121,7 @@ class Project(SandboxAccess):
     @property
     def bounds(self) -> Constraints:
         """The project's `constraints`, checked and typed."""
-        return Constraints.compiled(self.constraints)
+        return Constraints.from_mapping(self.constraints)
 
     @property
     def is_checkout(self) -> bool:

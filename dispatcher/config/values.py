@@ -53,7 +53,7 @@ def _host_and_port(address: str) -> str:
 
 def _constraints(table: dict[str, Any]) -> dict[str, Any]:
     lowered = {kind.lower(): value for kind, value in table.items()}
-    Constraints.compiled(lowered)  # raises if one is invalid
+    Constraints.from_mapping(lowered)  # raises if one is invalid
     return lowered
 
 

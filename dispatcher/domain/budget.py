@@ -38,7 +38,7 @@ class Cap:
     def is_set(self) -> bool:
         return self != Cap()
 
-    def less(self, spent: Usage, requests: int = 0) -> "Cap":
+    def remaining(self, spent: Usage, requests: int = 0) -> "Cap":
         """Return what is left of each limit after this spending."""
         return Cap(
             None if self.usd is None else self.usd - (spent.cost_usd or 0),
@@ -46,9 +46,9 @@ class Cap:
             None if self.requests is None else self.requests - requests,
         )
 
-    def tightest(self, spent: Usage, requests: int = 0) -> tuple[float, str]:
+    def nearest_limit(self, spent: Usage, requests: int = 0) -> tuple[float, str]:
         """Return the share that is left of the limit nearest to being reached, and that limit in words."""
-        left = self.less(spent, requests)
+        left = self.remaining(spent, requests)
         limits = [
             (left.usd, self.usd, "${:,.2f}"),
             (left.tokens, self.tokens, "{:,} tokens"),
@@ -63,7 +63,7 @@ class Cap:
 
     def reached(self, spent: Usage, requests: int = 0) -> str | None:
         """Return a limit that has been reached, in words, or None if none has."""
-        share, limit = self.tightest(spent, requests)
+        share, limit = self.nearest_limit(spent, requests)
         return limit if share <= 1e-9 else None  # sums of cents are not exact
 
     def longest_reply(self, input_tokens: int, prices: Prices | None) -> float:
@@ -87,7 +87,7 @@ class Meter:
     reported: Usage = Usage()
     unpriced: Usage = Usage()  # the tokens since a cost was last reported
 
-    def charged(self, usage: Usage) -> "Meter":
+    def with_usage(self, usage: Usage) -> "Meter":
         """Return the meter with `usage` added."""
         unpriced = self.unpriced + usage if usage.cost_usd is None else Usage()
         return Meter(self.prices, self.reported + usage, unpriced)

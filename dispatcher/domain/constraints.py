@@ -23,7 +23,7 @@ class Constraints:
     no_production_writes: bool = False
 
     @classmethod
-    def compiled(cls, written: Mapping[str, Any]) -> "Constraints":
+    def from_mapping(cls, written: Mapping[str, Any]) -> "Constraints":
         """Check constraints as they were written, and return them typed. Raises `Malformed`."""
         for kind, value in written.items():
             if kind not in _VALUE_TYPES:

@@ -73,7 +73,7 @@ class Contract:
     @property
     def constraint_error(self) -> str | None:
         try:
-            Constraints.compiled(self.constraints)
+            Constraints.from_mapping(self.constraints)
         except Malformed as error:
             return str(error)
         return None
@@ -88,8 +88,8 @@ class Contract:
         elif old.constraint_error:
             is_looser = True
         else:
-            ours = Constraints.compiled(self.constraints)
-            is_looser = not ours.is_within(Constraints.compiled(old.constraints))
+            ours = Constraints.from_mapping(self.constraints)
+            is_looser = not ours.is_within(Constraints.from_mapping(old.constraints))
         return (
             is_looser
             or any(

@@ -46,7 +46,7 @@ class CommandCounts:
     refused: int = 0
     executed: int = 0
 
-    def counting(self, *, refused: bool) -> "CommandCounts":
+    def with_command(self, *, refused: bool) -> "CommandCounts":
         """Return the counts with one more command."""
         return CommandCounts(self.proposed + 1, self.refused + refused, self.executed + (not refused))
 

@@ -39,7 +39,7 @@ def clip(text: str, limit: int) -> str:
     if len(text) <= limit:
         return text
     head = limit // 4
-    return text[:head] + omission(len(text) - limit) + text[head - limit :]
+    return text[:head] + omission_marker(len(text) - limit) + text[head - limit :]
 
 
 def join_names(names: Collection[str], limit: int = 10) -> str:
@@ -48,7 +48,7 @@ def join_names(names: Collection[str], limit: int = 10) -> str:
     return ", ".join(sorted(names)[:limit]) + rest
 
 
-def omission(characters: int) -> str:
+def omission_marker(characters: int) -> str:
     """Return the marker that replaces text which was cut out."""
     return f"\n[… {characters:,} characters omitted …]\n"
 

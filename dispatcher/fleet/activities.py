@@ -206,7 +206,7 @@ class Activities:
         if not is_final:
             remove_run_files(workspace)
             raise Interrupted
-        logger.info("item {} is handed in as {}", job_payload.plan.item_id, report.outcome.disposition)
+        logger.info("item {} has ended as {}", job_payload.plan.item_id, report.outcome.disposition)
         return parcel
 
     def _job(
@@ -229,7 +229,7 @@ class Activities:
             item=job_payload.item,
             project=workspace.mirror.project,
             lane=lane.model_copy(update={"checkpoint_seconds": checkpoint_seconds}),
-            reviewer=config.lanes[lane.review_with] if lane.review_with else None,
+            critic_lane=config.lanes[lane.review_with] if lane.review_with else None,
             state_dir=workspace.state_dir,
             start=workspace.mirror.tree(progress.checkpoint or plan.base),
             previous_runs=job_payload.earlier,

@@ -119,7 +119,7 @@ class Coordinator:
         def must_stop() -> bool:
             nonlocal stop_reason
             if not stop_reason:
-                stop_reason = "it was called off" if stop() else receiver.overspent
+                stop_reason = "it was cancelled" if stop() else receiver.overspent
             return bool(stop_reason)
 
         seconds = _REPORT_GRACE_SECONDS + MISSED_HEARTBEATS * self._temporal.settings.heartbeat_seconds
@@ -162,7 +162,7 @@ class Coordinator:
         finally:
             with contextlib.suppress(GitError, Interrupted):
                 delete_refs(mirror, remote_refs_by_name(mirror, give_up).get(name, ()), give_up)
-                mirror.forget(name, give_up)
+                mirror.delete_run_refs(name, give_up)
 
     def describe(self) -> str:
         return "on a fleet"

@@ -82,4 +82,6 @@ def remove_run_files(workspace: Workspace) -> None:
     with contextlib.suppress(DispatcherError, OSError):
         if not workspace.state_dir.worktree(workspace.run_id).exists():  # else it could not be saved in full
             remove_tree(workspace.state_dir.logs(workspace.run_id))
-        workspace.mirror.forget(workspace.run_id, lambda: False, but=("engine", "ignored", "set-aside"))
+        workspace.mirror.delete_run_refs(
+            workspace.run_id, lambda: False, but=("engine", "ignored", "set-aside")
+        )

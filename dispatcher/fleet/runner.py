@@ -89,7 +89,7 @@ def serve(
                 for queue, activity in queues.items()
             ]
 
-        with ThreadPoolExecutor(slots * len(queues), thread_name_prefix="errand") as threads:
+        with ThreadPoolExecutor(slots * len(queues), thread_name_prefix="activity") as threads:
             try:
                 workers = temporal.call(create, must_stop)
             except Unauthorized as error:

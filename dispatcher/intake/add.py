@@ -14,7 +14,7 @@ _LONGEST_TITLE = 500
 
 def combine(from_file: Task, from_flags: Task) -> Task:
     """Return a task file's task with the flags laid over it. Text, lists and gates are added to."""
-    from dispatcher.system.shell import combined  # slow to import
+    from dispatcher.system.shell import combine_gates  # slow to import
 
     if from_flags.gate is not None and not from_flags.gate.strip():
         raise UsageError("--gate is empty. Give a shell command, or leave the flag out")
@@ -23,7 +23,7 @@ def combine(from_file: Task, from_flags: Task) -> Task:
         title=(from_flags.title or from_file.title).strip(),
         description=f"{from_file.description}\n\n{from_flags.description}".strip(),
         criteria=(*from_file.criteria, *from_flags.criteria),
-        gate=combined([from_file.gate, from_flags.gate]),
+        gate=combine_gates([from_file.gate, from_flags.gate]),
         pins=(*from_file.pins, *from_flags.pins),
         project=from_flags.project,
         lane=from_flags.lane,

@@ -27,7 +27,7 @@ from dispatcher.policy.dependencies import Stack, merge_dependencies, verified_r
 from dispatcher.repository.branches import BranchPush, find_pushed, push_once
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
-from dispatcher.system.shell import combined
+from dispatcher.system.shell import combine_gates
 from dispatcher.verifier import freeze_criterion
 from dispatcher.worker.verification import verify_outside_run
 
@@ -62,7 +62,7 @@ def integration_task(ledger: Ledger, mission: Mission, parts: Sequence[Dependenc
     """Return the task for the merged result. Its gate combines the mission's and each part's own."""
     plans = [ledger.runs.record(part.run_id).plan for part in parts if part.item_id != mission.id]
     gates = [mission.contract.gate, *(gate for plan in plans for gate in plan.criterion.gates[1:])]
-    return Task(title=mission.title, project=mission.contract.project, gate=combined(gates))
+    return Task(title=mission.title, project=mission.contract.project, gate=combine_gates(gates))
 
 
 def project_of(config: Config, mission: Mission, members: MemberStatuses) -> Project:
@@ -168,7 +168,7 @@ def _schedule_repair(
         task,
         title=f"Repair: {mission.title}",
         description=render("repair", members=done, trouble=trouble, output=output, conflicts=stack.conflicts),
-        gate=combined([f"! {find_conflict_markers}" if stack.conflicts else None, task.gate]),
+        gate=combine_gates([f"! {find_conflict_markers}" if stack.conflicts else None, task.gate]),
         pins=tuple(dict.fromkeys(pin for plan in plans for pin in plan.criterion.pins)),
         lane=next((plan.lane for plan in reversed(plans) if plan.lane in config.lanes), None),
         priority=Priority.HIGH,

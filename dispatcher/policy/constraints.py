@@ -44,7 +44,7 @@ class ConstraintChecker:
                 if error := contract.constraint_error:
                     self._malformed_denial = f"mission {mission.id} allows nothing, since {error}"
                 else:
-                    self._scopes.append(_Scope(Constraints.compiled(contract.constraints), mission.id))
+                    self._scopes.append(_Scope(Constraints.from_mapping(contract.constraints), mission.id))
 
     @classmethod
     def for_item(cls, config: Config, ledger: Ledger, item: Item) -> "ConstraintChecker":

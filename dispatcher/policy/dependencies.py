@@ -83,7 +83,7 @@ def _decision_kinds(ledger: Ledger, part: Dependency) -> list[DecisionKind]:
     ]
 
 
-def in_order_of_stack(ledger: Ledger, item_ids: Iterable[str]) -> list[str]:
+def sort_by_dependencies(ledger: Ledger, item_ids: Iterable[str]) -> list[str]:
     """Sort the items so that each comes after those that its latest run was built on."""
     latest = {item_id: ledger.runs.latest(item_id) for item_id in item_ids}
     return in_order(

@@ -223,7 +223,7 @@ class Mirror:
                 time.sleep(min(max(seconds_left, 0), _PUSH_DYING_SECONDS))
                 lock.unlink()
 
-    def rehearse_push(self, commit: str, stop: ShouldStop) -> None:
+    def dry_run_push(self, commit: str, stop: ShouldStop) -> None:
         """Try a dry-run push, which runs no hooks. Raises `GitError` if the worker has no access."""
         self.push(f"{commit}:refs/heads/dispatch/{commit}", "--dry-run", stop=stop)
 
@@ -250,7 +250,7 @@ class Mirror:
     def has(self, commit: str) -> bool:
         return self.git.succeeds("cat-file", "-e", commit)
 
-    def forget(self, run_id: str, stop: ShouldStop, *, but: Collection[str] = ()) -> None:
+    def delete_run_refs(self, run_id: str, stop: ShouldStop, *, but: Collection[str] = ()) -> None:
         """Delete a run's private refs, except those whose name or folder is in `but`."""
         with self.locked(stop):
             refs = self.refs(f"refs/dispatcher/{run_id}") if self.path.exists() else {}

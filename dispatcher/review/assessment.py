@@ -9,7 +9,7 @@ from dispatcher.repository.base_history import Presence, dropped_commits, presen
 from dispatcher.repository.mirror import Mirror
 from dispatcher.review.result import GreenTree, Result
 from dispatcher.system.redact import Redactor
-from dispatcher.verifier.cross_check import Sides, needs_cross_check
+from dispatcher.verifier.cross_check import ChangedPaths, needs_cross_check
 from dispatcher.verifier.diff_warnings import diff_warnings
 
 R = TypeVar("R", bound=Result)
@@ -22,7 +22,7 @@ def assessed(mirror: Mirror, result: R) -> R:
     result = replace(result, concerns=record.concerns, green_tree=_green_tree(mirror, result))
     if not work:
         return result
-    if result.is_fixed_up:
+    if result.branch_was_changed:
         result = replace(result, concerns=_concerns_after_changes(mirror, record, result.fork, work))
     return replace(
         result,
@@ -68,7 +68,9 @@ def _green_tree(mirror: Mirror, result: Result) -> GreenTree | None:
 def _unverified_warnings(mirror: Mirror, plan: RunPlan, commit: str) -> tuple[str, ...]:
     """Return the warnings for a commit that no run ended on, and that has therefore had no cross-check."""
     warnings = map(Redactor.of(mirror.project), diff_warnings(mirror, plan, commit))
-    return (*warnings, _NOT_CROSS_CHECKED) if Sides.of(mirror, plan, commit).checks else tuple(warnings)
+    return (
+        (*warnings, _NOT_CROSS_CHECKED) if ChangedPaths.of(mirror, plan, commit).checks else tuple(warnings)
+    )
 
 
 def _presence(mirror: Mirror, result: Result, work: str) -> Presence:
@@ -77,10 +79,12 @@ def _presence(mirror: Mirror, result: Result, work: str) -> Presence:
     tip = mirror.branches().get(plan.base_branch, plan.base)
     if not (run_commit and mirror.has(run_commit)):
         return Presence.ABSENT
-    if result.is_fixed_up and result.fork != work:
+    if result.branch_was_changed and result.fork != work:
         if (found := presence(mirror, result.fork, work, tip, plan.run_id)) is not Presence.ABSENT:
             return found
-    elif result.is_fixed_up:  # the base has the whole branch, less any file that a fix-up took out of it
+    elif (
+        result.branch_was_changed
+    ):  # the base has the whole branch, less any file that a fix-up took out of it
         kept = {change.path for change in mirror.changes(plan.base, work)}
         paths = {change.path for change in mirror.changes(plan.base, run_commit)}
         if paths & kept and paths - kept:

@@ -97,7 +97,7 @@ class MissionResult(Result):
     @property
     def warnings(self) -> list[str]:
         warnings = super().warnings
-        if changed := ", ".join(part.item.id for part in self.parts if part.is_fixed_up):
+        if changed := ", ".join(part.item.id for part in self.parts if part.branch_was_changed):
             warnings.append(f"The branch of item {changed} has been changed, and that is not in the mission.")
         if unchecked := ", ".join(part.item.id for part in self.parts if part.awaits_cross_check):
             warnings.append(f"Item {unchecked} changed tests or gate files, and was not cross-checked.")
@@ -116,10 +116,10 @@ class MissionResult(Result):
     @property
     def gate(self) -> str:
         """The gate's verdict on the merged parts alone, since a mission's gate is not run on the base."""
-        return "not run" if self.is_fixed_up else "green together"
+        return "not run" if self.branch_was_changed else "green together"
 
     def evidence(self) -> Iterator[tuple[bool | None, str]]:
-        if self.is_fixed_up:
+        if self.branch_was_changed:
             return
         yield True, "The project's gate, the mission's and each item's own pass on the merged whole."
         for part in self.members:

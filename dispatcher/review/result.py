@@ -126,7 +126,7 @@ class Result:
     @property
     def group(self) -> Group:
         if self.ending.disposition is Disposition.DONE and self.files:
-            return Group.CHANGED if self.is_fixed_up else Group.VERIFIED
+            return Group.CHANGED if self.branch_was_changed else Group.VERIFIED
         if self.ending.disposition is Disposition.BLOCKED:
             return Group.ANSWERED if self.record.progress.is_answer else Group.QUESTION
         if (
@@ -134,7 +134,7 @@ class Result:
             and self.record.gates_green_at_exit
             and self.ending.failure_mode is not FailureMode.GAVE_UP
         ):
-            return Group.CHANGED if self.is_fixed_up else Group.UNCLAIMED
+            return Group.CHANGED if self.branch_was_changed else Group.UNCLAIMED
         return Group.FAILED if self.files or self.last_green else Group.EMPTY
 
     @property
@@ -148,18 +148,18 @@ class Result:
         return self.part_of is not None and not self.part_of.is_final
 
     @property
-    def is_fixed_up(self) -> bool:
+    def branch_was_changed(self) -> bool:
         """Whether the branch has been changed since the run ended."""
         return self.work != self.ending.commit
 
     @property
     def is_green(self) -> bool | None:
         """What the verifier said of the branch's present tip. None if it has not seen that."""
-        return None if self.work and self.is_fixed_up else self.record.gates_green_at_exit
+        return None if self.work and self.branch_was_changed else self.record.gates_green_at_exit
 
     @property
     def cross_check(self) -> CrossCheck | None:
-        return None if self.is_fixed_up else self.record.cross_check
+        return None if self.branch_was_changed else self.record.cross_check
 
     @property
     def added(self) -> int:
@@ -209,7 +209,7 @@ class Result:
         """Reasons to read the work before accepting. A moved base is not one: `accept` checks the merge."""
         found = list(self.concerns)
         base = self.record.plan.base_branch
-        if self.work and self.is_fixed_up:
+        if self.work and self.branch_was_changed:
             found.insert(
                 0, "The branch has been changed since the run, and the gate has not seen it as it is now."
             )

@@ -3,7 +3,7 @@
 import os
 import re
 
-from dispatcher.domain.text import omission, strip_controls
+from dispatcher.domain.text import omission_marker, strip_controls
 
 _TEST_TOOLS = r"_?pytest\w*|nose2?|tox|nox|coverage|mypy|ruff|flake8|jest|mocha|vitest|ts-node|tsx"
 # What a shell, an interpreter or a build tool says when it cannot find what it was told to run.
@@ -87,7 +87,9 @@ def excerpt(output: str) -> str:
     earlier, last = lines[:-_LAST_LINES], lines[-_LAST_LINES:]
     start = next((number for number, line in enumerate(earlier) if _ERROR.match(line)), 0)
     first, skipped = earlier[start : start + _FIRST_LINES], earlier[start + _FIRST_LINES :]
-    return "\n".join(first) + (omission(len("\n".join(skipped))) if skipped else "\n") + "\n".join(last)
+    return (
+        "\n".join(first) + (omission_marker(len("\n".join(skipped))) if skipped else "\n") + "\n".join(last)
+    )
 
 
 def _names_lost_log(line: str) -> bool:

@@ -44,14 +44,14 @@ class Doctor:
         self._planned: list[PlannedItem] = []
         self._failed: set[str] = set()
 
-    def examine(self) -> Iterator[CheckResult]:
+    def run_checks(self) -> Iterator[CheckResult]:
         """Run every check, and yield each result as soon as it is known."""
         for result in self._results():
             if result.level == "fail":
                 self._failed.add(result.check)
             yield result
 
-    def tonight(self) -> list[PlannedItem]:
+    def planned_items(self) -> list[PlannedItem]:
         """Return the ready items, each with the reason if it would not run. Call this after `examine`."""
         return [replace(p, skipped=p.skipped or self._failure_for(p)) for p in self._planned]
 
@@ -185,7 +185,7 @@ class Doctor:
     def _check_push(self, mirror: Mirror, base: str) -> CheckResult:
         project = mirror.project
         check = f"push {mirror.name}"
-        mirror.rehearse_push(base, self._stop)
+        mirror.dry_run_push(base, self._stop)
         if project.pull_requests:
             forge_for(self._context, mirror.name, project).read("")
         # The rehearsal writes nothing, so it does not notice a read-only repository.

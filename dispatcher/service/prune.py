@@ -38,7 +38,7 @@ def prune_daily(context: Context, stop: ShouldStop) -> None:
         mirror = context.mirror_for(record)
         mirrors[record.plan.project] = mirror
         if not stop() and _is_disposable(context.ledger, context.state_dir, context.tracker, record, cutoff):
-            mirror.forget(record.plan.run_id, stop)
+            mirror.delete_run_refs(record.plan.run_id, stop)
             remove_tree(state_dir.logs(record.plan.run_id))
             pruned += 1
     if pruned:

@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Callable
 
-from dispatcher.domain.text import omission
+from dispatcher.domain.text import omission_marker
 from dispatcher.system.redact import Redactor
 
 LONGEST_LINE = 256 * 1024
@@ -58,6 +58,6 @@ class HeadAndTail:
 
     def close(self) -> None:
         if omitted := self._past_head - len(self._tail):
-            self._write(omission(omitted))
+            self._write(omission_marker(omitted))
         if self._tail:
             self._write(self._tail)

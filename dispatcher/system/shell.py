@@ -43,7 +43,7 @@ def stopping_at_first_failure(gate: str) -> str:
     return "\n".join(script)
 
 
-def combined(gates: Iterable[str | None]) -> str | None:
+def combine_gates(gates: Iterable[str | None]) -> str | None:
     """Return one gate that passes if each of these would by itself."""
     unique = list(dict.fromkeys(filter(None, gates)))
     if len(unique) <= 1:

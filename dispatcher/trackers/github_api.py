@@ -72,7 +72,7 @@ class Repository:
         return page
 
 
-def name_in(git_url: str) -> str | None:
+def repo_name_from_url(git_url: str) -> str | None:
     """Return "owner/name" from the https or ssh URL of a clone, or None."""
     found = re.search(r"^[^/]*:.*?([\w.-]+/[\w.-]+?)(\.git)?/?$", git_url)
     return found[1] if found and not git_url.startswith("file:") else None

@@ -16,7 +16,7 @@ from dispatcher.verifier.gate_files import changed_gate_files
 
 
 @dataclass(frozen=True)
-class Sides:
+class ChangedPaths:
     """The paths that a commit changes, divided into checks and code."""
 
     tests: frozenset[str]
@@ -24,7 +24,7 @@ class Sides:
     code: frozenset[str]
 
     @classmethod
-    def of(cls, mirror: Mirror, plan: RunPlan, commit: str) -> "Sides":
+    def of(cls, mirror: Mirror, plan: RunPlan, commit: str) -> "ChangedPaths":
         paths = frozenset(change.path for change in mirror.changes(plan.base, commit))
         tests = frozenset(filter(matcher(mirror.project.tests, "tests"), paths))
         # These count as checks, because linters obey them.
@@ -38,7 +38,7 @@ def needs_cross_check(mirror: Mirror, plan: RunPlan, commit: str, *, base_green:
 
     It cannot if no check changed, nor if only checks changed and the base passes its own.
     """
-    sides = Sides.of(mirror, plan, commit)
+    sides = ChangedPaths.of(mirror, plan, commit)
     return bool(sides.checks) and (mirror.project.cross_check if sides.code else not base_green)
 
 
@@ -46,7 +46,7 @@ def cross_check(
     mirror: Mirror, plan: RunPlan, commit: str, verify: Callable[[Candidate], Receipt], *, base_green: bool
 ) -> CrossCheck:
     """Run the gate with the new tests on the base's code, and with the base's checks on the new code."""
-    sides = Sides.of(mirror, plan, commit)
+    sides = ChangedPaths.of(mirror, plan, commit)
     if not sides.code:  # the base's checks with this code are the base, on which the gate has been run
         return CrossCheck(new_tests_fail_on_base=None, base_tests_pass=base_green)
 

@@ -104,7 +104,7 @@ def prepare(
         item=item,
         project=project,
         lane=_cap_lane_budget(lane, constraints.micros_left(), previous_runs),
-        reviewer=config.lanes[lane.review_with] if lane.review_with else None,
+        critic_lane=config.lanes[lane.review_with] if lane.review_with else None,
         state_dir=context.state_dir,
         start=start.tree,
         previous_runs=previous_runs,

@@ -6,7 +6,7 @@ from dispatcher.domain.record import RunRecord
 from dispatcher.errors import Impossible, UsageError
 from dispatcher.messages.render import render
 from dispatcher.policy.constraints import ConstraintChecker
-from dispatcher.trackers.github_api import Repository, name_in
+from dispatcher.trackers.github_api import Repository, repo_name_from_url
 from dispatcher.trackers.http import Refused
 
 
@@ -16,7 +16,7 @@ def forge_for(context: Context, name: str, project: Project) -> Repository:
     where = f"projects.{name}.pull_requests"
     if settings is None:
         raise Impossible(f"{where} has been switched off")
-    if not (repo := settings.repo or name_in(project.repo)):
+    if not (repo := settings.repo or repo_name_from_url(project.repo)):
         raise UsageError(f'{where}: {project.repo} is not a GitHub URL. Write {{ repo = "owner/name" }}')
     key = settings.url, repo, settings.token_env
     if key not in context.forge_clients:

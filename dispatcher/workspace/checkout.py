@@ -166,7 +166,7 @@ class Checkout:
         """Return the last snapshot with these files added, though they are ignored or set aside."""
         return self._read_files(lambda files: files.with_files(paths))
 
-    def put_back(self, commit: str, paths: Iterable[str]) -> None:
+    def restore_files(self, commit: str, paths: Iterable[str]) -> None:
         """Write these files of the commit into the tree, where nothing is in their way."""
         git = replace(self._git, index=self.home / "index-extra")
         git("read-tree", commit)

@@ -42,7 +42,7 @@ class ProjectCommands:
         self._temp = Path(temp)
         self._env = {**child_environment(self._project), **self.variables}
 
-    def confinement(
+    def sandbox_args(
         self, access: SandboxAccess, env: Mapping[str, str], *, network: bool = True
     ) -> SandboxArgs:
         """Return the sandbox arguments and the memory limit for a command in this checkout."""
@@ -92,7 +92,7 @@ class ProjectCommands:
                     timeout=timeout,
                     stop=stop,
                     log=log.write,
-                    within=self.confinement(self._project, self._env, network=network),
+                    within=self.sandbox_args(self._project, self._env, network=network),
                 )
                 log.write(f"[{how_it_ended(result, timeout)}]\n")
                 if self._workspace.sandbox and result.code == 1 and result.output.startswith("bwrap: "):

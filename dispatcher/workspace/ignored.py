@@ -48,7 +48,7 @@ def is_among(path: str, known: Collection[str]) -> bool:
     return path in known or any(folder in known for folder in folders)
 
 
-def small_enough(root: Path, paths: Iterable[str]) -> list[str]:
+def within_size_limits(root: Path, paths: Iterable[str]) -> list[str]:
     """Return as many of the files as fit in the limits, smallest first."""
     sizes = {path: (root / path).lstat().st_size for path in paths if not path.endswith("/")}
     in_order = sorted(sizes, key=sizes.__getitem__)[:MOST_FILES]

@@ -1,4 +1,4 @@
-"""What a command can see and write, in bubblewrap's terms. docs/sandbox.md explains what that protects."""
+"""What a command can see and write, as bubblewrap's arguments. docs/reference/sandbox.md has its limits."""
 
 import os
 import pwd

@@ -1,4 +1,4 @@
-"""Throughput of four hosts against one, with engines that only wait. docs/fleet.md has the result."""
+"""Throughput of four hosts against one, with engines that only wait. See docs/reference/fleet.md."""
 
 import tempfile
 import time

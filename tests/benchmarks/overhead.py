@@ -1,4 +1,4 @@
-"""What the worker itself costs, as ratios within one run. docs/performance.md has the method.
+"""What the worker itself costs, as ratios within one run. docs/reference/performance.md has the method.
 
 python -m tests.benchmarks.overhead [item] [iteration] [memory] [list] [--files N]...
 """

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from dispatcher.system.shell import combined, stopping_at_first_failure
+from dispatcher.system.shell import combine_gates, stopping_at_first_failure
 
 
 def passes(gate, folder):
@@ -50,7 +50,7 @@ def test_what_the_author_allowed_for_does_not(gate, tmp_path):
 
 
 def test_gates_that_are_combined_each_keep_their_meaning(tmp_path):
-    assert passes(combined(["cd /; false; true", "true\ntouch here", None]), tmp_path)
+    assert passes(combine_gates(["cd /; false; true", "true\ntouch here", None]), tmp_path)
     assert (tmp_path / "here").exists()
-    assert not passes(combined(["! true\ntrue", "true"]), tmp_path)
-    assert not passes(combined(["true", combined(["false", "true"]), ":"]), tmp_path)
+    assert not passes(combine_gates(["! true\ntrue", "true"]), tmp_path)
+    assert not passes(combine_gates(["true", combine_gates(["false", "true"]), ":"]), tmp_path)

@@ -22,7 +22,7 @@ _EXIT_PULL_REQUEST_OPENED = 10
 
 def accept(
     item_ids: Annotated[
-        list[str] | None, typer.Argument(metavar="[ITEM]...", help="The items or missions to accept.")
+        list[str] | None, typer.Argument(metavar="ITEM", help="The items or missions to accept.")
     ] = None,
     verified: Annotated[
         bool, typer.Option("--verified", help="Accept every verified result that has no warning.")
@@ -46,7 +46,7 @@ def accept(
     The gate runs on the merged tree before the base moves. Exits 20 if a result is refused, as for a
     conflict or a failing gate. A refusal changes nothing.
     """
-    from dispatcher.policy.dependencies import in_order_of_stack
+    from dispatcher.policy.dependencies import sort_by_dependencies
     from dispatcher.review.accept import accept as accept_one
     from dispatcher.review.inbox import open_inbox
     from dispatcher.review.landing_commit import MessageOptions
@@ -60,7 +60,7 @@ def accept(
     message_options = MessageOptions(signoff, message and utf8(message), _edit_message if edit else None)
     with context_for(config) as context:
         chosen: dict[str, str | None] = dict.fromkeys(
-            in_order_of_stack(context.ledger, map(utf8, item_ids or ()))
+            sort_by_dependencies(context.ledger, map(utf8, item_ids or ()))
         )
         if verified:
             inbox = open_inbox(context, stop)

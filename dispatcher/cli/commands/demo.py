@@ -21,7 +21,7 @@ def demo(
     folder: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[FOLDER]", help="A new or empty folder for the sample. By default it is a temporary one."
+            metavar="FOLDER", help="A new or empty folder for the sample. By default it is a temporary one."
         ),
     ] = None,
     as_json: Json = False,

@@ -51,9 +51,9 @@ def doctor(
             accept_lost_runs(StateDir(settings.service.state_dir))
         with open_context(settings) as context:
             examination = Doctor(context, Signals().stop, thorough=not quick)
-            for result in examination.examine():
+            for result in examination.run_checks():
                 report(result)
-            tonight = examination.tonight()
+            tonight = examination.planned_items()
     except StateError as error:
         report(CheckResult(error.path.stem, "fail", str(error)))
     healthy = all(result.level != "fail" for result in checks)

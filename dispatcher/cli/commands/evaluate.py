@@ -49,7 +49,7 @@ def evaluate(
     suite: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[SUITE]",
+            metavar="SUITE",
             help="A fixture, or a folder of them. By default the eight built-in ones are used.",
         ),
     ] = None,

@@ -29,7 +29,7 @@ from dispatcher.trackers.builtin import DamagedItem
 def add(
     title: Annotated[
         str | None,
-        typer.Argument(metavar="[TITLE]", help="The item's title. A file's first heading will do instead."),
+        typer.Argument(metavar="TITLE", help="The item's title. A file's first heading will do instead."),
     ] = None,
     file: Annotated[
         Path | None,
@@ -73,7 +73,9 @@ def add(
     ] = None,
     priority: Annotated[
         Priority,
-        typer.Option(case_sensitive=False, help="Set how soon the item runs. Urgent items go first."),
+        typer.Option(
+            case_sensitive=False, metavar="NAME", help="Set the priority: urgent, high, normal or low."
+        ),
     ] = Priority.NORMAL,
     as_json: Json = False,
     config: ConfigFile = None,

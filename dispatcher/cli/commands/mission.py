@@ -59,7 +59,7 @@ def create(
     title: Annotated[str, typer.Argument(metavar="TITLE", help="The mission's title.")],
     items: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[ITEM]...", help="The items that must succeed, as with --item."),
+        typer.Argument(metavar="ITEM", help="The items that must succeed, as with --item."),
     ] = None,
     item: Mandatory = None,
     optional: Optional = None,

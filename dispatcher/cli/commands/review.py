@@ -16,7 +16,7 @@ EXIT_REFUSED = 20
 def review(
     item_id: Annotated[
         str | None,
-        typer.Argument(metavar="[ITEM]", help="The result to show in full. Without it, all are listed."),
+        typer.Argument(metavar="ITEM", help="The result to show in full. Without it, all are listed."),
     ] = None,
     project: ProjectFilter = None,
     markdown: Annotated[
@@ -75,7 +75,7 @@ def verify(
 
 def web(
     port: Annotated[
-        int, typer.Option(min=0, max=65535, help="Listen on this port. 0 picks a free one.")
+        int, typer.Option(min=0, max=65535, metavar="N", help="Listen on this port. 0 picks a free one.")
     ] = 8642,
     allow_host: Annotated[
         list[str] | None,

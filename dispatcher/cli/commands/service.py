@@ -66,7 +66,7 @@ def install(
     unit = UnitSettings.of(settings, user)
     for file in install_units(settings, unit, folder, flags if for_host else None):
         say(f"Wrote {file}")
-    for unseen in unit.out_of_sight:
+    for unseen in unit.hidden_by_private_tmp:
         tell(f"warning: a system unit has its own /tmp, and will not find {unseen}. Move it")
     control = "systemctl" if system else "systemctl --user"
     choices = (

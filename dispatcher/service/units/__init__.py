@@ -47,7 +47,7 @@ class UnitSettings:
         )
 
     @property
-    def out_of_sight(self) -> list[Path]:
+    def hidden_by_private_tmp(self) -> list[Path]:
         """The paths that a system unit needs but cannot see, because it has a /tmp of its own."""
         paths = (self.program, self.config, *self.writable) if self.user else ()
         return [path for path in paths if any(map(path.is_relative_to, _TEMP_FOLDERS))]

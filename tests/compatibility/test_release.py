@@ -1,0 +1,156 @@
+"""What was written against a release, and what a release has stored, works with this code."""
+
+import contextlib
+import json
+import os
+import signal
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import requests
+
+import dispatcher.plugins
+from dispatcher.fleet import payloads
+from tests.support.app import BREAK, FIX, eventually, git
+
+PROJECT = Path(__file__).parents[2]
+RELEASES = ["ec29bb4"]  # one for each format of the ledger
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request, tmp_path_factory):
+    """The source of a released commit. On PYTHONPATH, it comes ahead of the installed code."""
+    folder = tmp_path_factory.mktemp("release")
+    archive = folder / "source.tar"
+    git(PROJECT, "-c", f"safe.directory={PROJECT}", "archive", "--output", archive, request.param)
+    subprocess.run(["tar", "--extract", "--file", archive, "--directory", folder], check=True)
+    return folder
+
+
+def python(code, *arguments):
+    """Run Python on the source in the folder `code`, and return what it printed."""
+    env = {**os.environ, "PYTHONPATH": str(code)}
+    return subprocess.check_output([sys.executable, "-P", *arguments], env=env, text=True)
+
+
+@contextlib.contextmanager
+def running(app, release):
+    app.env["PYTHONPATH"] = str(release)
+    yield
+    del app.env["PYTHONPATH"]
+
+
+def differences(old, new, path=""):
+    """Yield each value in the old JSON that the new one lacks. The new one may have more fields."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key, value in old.items():
+            yield from differences(value, new.get(key, "(missing)"), f"{path}.{key}")
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from differences(*pair, f"{path}[{index}]")
+    elif old != new:
+        yield f"{path}: {old!r} is now {new!r}"
+
+
+def test_every_public_name_flag_and_config_key_is_still_there(release):
+    script = Path(__file__).with_name("surface.py")
+    then, now = (set(json.loads(python(code, script))) for code in (release, PROJECT))
+    assert then < now
+
+
+def test_the_plugins_module_has_every_public_class():
+    names = json.loads(python(PROJECT, Path(__file__).with_name("surface.py")))
+    modules = (
+        "engines.contract",
+        "dispatcher.trackers.contract",
+        "dispatcher.domain.item",
+        "dispatcher.errors",
+    )
+    defined = {name.rpartition(".")[2] for name in names if name.rpartition(".")[0] in modules}
+    assert {name for name in defined if name.isalpha() and name[0].isupper() and name[1:]} <= set(
+        dispatcher.plugins.__all__
+    )
+
+
+def test_its_example_engine_and_tracker_run_unchanged(app, release):
+    examples = [release / "examples" / name for name in ("engine-plugin", "tracker-plugin")]
+    install = "install", "--no-index", "--no-build-isolation", "--target", app.root / "site", *examples
+    subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
+    app.env["PYTHONPATH"] = str(app.root / "site")
+    app.settings["tracker"] = {"kind": "folder", "path": "todo"}
+    app.settings["lanes"] = {"local": {"engine": "codemod", "fixers": [BREAK, FIX]}}
+    (app.root / "todo" / "ready").mkdir(parents=True)
+    (app.root / "todo" / "ready" / "answer.md").write_text("# Fix the answer\n")
+
+    (run,) = app.json("work", "--drain")
+    app.cli("accept", "answer")
+
+    assert (run["iterations"], app.read("main")) == (2, "42")
+    assert (app.root / "todo" / "done" / "answer.md").exists()
+
+
+def test_its_state_says_all_that_it_said_and_the_work_goes_on(app, release):
+    app.project["gate"] = "test ! -e broken"
+    app.obey_descriptions()
+    scripts = [f"touch {name}; finish done {name}" for name in "abcde"]
+    scripts += ["touch broken; finish failed Stuck.", "finish blocked Which?", "touch h; exit 75"]
+    questions = [["list"], ["review"], ["status"], ["mission", "show", "m1"], ["logs", "2"]]
+    questions += (["show", str(number)] for number in range(1, 9))
+    with running(app, release):
+        for script in scripts:
+            app.cli("add", "Change it", "--description", script)
+        app.cli("mission", "create", "Both", "4", "5")
+        app.cli("move", "8", "inbox")
+        app.cli("work", "--drain")
+        app.cli("run", "8", exits=1)  # which puts the lane on hold
+        with contextlib.closing(
+            sqlite3.connect(app.state / "ledger.sqlite3", isolation_level=None)
+        ) as ledger:
+            ledger.execute("UPDATE holds SET until = until + 3600")  # so that it outlasts the test
+        app.cli("accept", "1")
+        app.cli("discard", "3")
+        app.cli("pause", "--reason", "upgrading")
+        then = [app.json(*question) for question in questions]
+    assert then[2]["holds"] and "gate" not in then[4][0]  # so it was the release that answered
+
+    assert list(differences(then, [app.json(*question) for question in questions])) == []
+
+    address = app.start("web", "--port", "0").stdout.readline().split()[-1]
+    page = requests.get(address.replace("/?", "/items/2?"))
+    assert "green on the claim" in page.text
+    app.cli("resume")
+    app.cli("restore", "3")
+    app.cli("accept", "2", "3", "m1")
+    assert set("abcde") <= set(app.git("ls-tree", "--name-only", "main").split())
+
+
+def test_a_run_that_it_was_killed_in_is_recovered_with_its_tree(app, release):
+    app.agent(f"test -e half && {FIX} && exec finish done ok; touch half $ROOT/started; sleep 600")
+    with running(app, release):
+        app.cli("add", "Fix the answer")
+        process = app.start("run", "1")
+        eventually((app.root / "started").exists)
+        process.kill()
+        app.wait(process, exits=-signal.SIGKILL)
+
+    (run,) = app.json("work", "--drain")
+
+    assert (run["attempt"], app.changed(run)) == (1, {"answer.txt", "half"})
+
+
+def test_what_its_fleet_sent_can_be_read_and_is_sent_under_the_same_names(release):
+    script = """
+from dispatcher.domain.record import Tally
+from dispatcher.worker.fleet.letters import *
+files = [form.file for form in (STANDARD, ORDER, NEWS, FINDING)]
+print(json.dumps([files, NEWS.write(News(Tally(nudges=2)))]))
+"""
+    files, text = json.loads(python(release, "-c", script))
+    codecs = payloads.VERIFY_REQUEST, payloads.JOB, payloads.PROGRESS, payloads.VERIFY_RESULT
+    assert [codec.file for codec in codecs] == files
+    read = payloads.PROGRESS.read(text)
+    assert read.progress.nudges == 2
+    assert list(differences(json.loads(text), json.loads(payloads.PROGRESS.write(read)))) == []
