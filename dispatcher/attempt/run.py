@@ -39,7 +39,7 @@ def run_attempt(job: Job, sink: Sink, verify: Verify, cancelled: ShouldStop) -> 
     spend = state.progress.spend
     if job.lane.max_cost_usd is not None and spend.requests and spend.committed.cost_usd is None:
         state.warn("No cost was reported, so max_cost_usd held nothing back. Give the lane prices.")
-    exit_check = _exit_check(outcome, state, judge)
+    exit_check = _verify_final_tree(outcome, state, judge)
     return AttemptReport(outcome, state.progress, exit_check)
 
 
@@ -150,7 +150,7 @@ def _outcome_for_error(error: BaseException, state: AttemptState, cancelled: Sho
             return Infra(Cause.UNEXPLAINED, summary(f"{type(error).__name__}: {error}"))
 
 
-def _exit_check(outcome: Outcome, state: AttemptState, judge: ClaimJudge) -> Receipt | None:
+def _verify_final_tree(outcome: Outcome, state: AttemptState, judge: ClaimJudge) -> Receipt | None:
     """Return a receipt for the run's final tree, or None if it is not to be verified or cannot be."""
     match outcome:
         case Done():

@@ -185,7 +185,7 @@ def _push(context: Context, mission: Mission, stop: ShouldStop) -> None:
         return
     mirror = context.mirror_for(ledger.runs.record(evidence.parts[0].run_id))
     constraints = ConstraintChecker(context.config, ledger, mirror.name, mirror.project, mission)
-    if denial := constraints.check_push():
+    if denial := constraints.why_push_denied():
         raise Denied(denial)
     mirror.fetch(stop)  # the gate may have taken an hour
     record_branch_name = partial(ledger.missions.mark_push, evidence, EffectStatus.UNKNOWN)

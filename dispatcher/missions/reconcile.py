@@ -110,8 +110,8 @@ class _Reconciler:
         project = project_of(config, mission, self._members)
         constraints = ConstraintChecker(config, ledger, mission.contract.project, project, mission)
         if not (mission.repair and owes_repair(ledger, mission)) or ledger.runs.live(mission.id):
-            return constraints.check_gate()
-        return constraints.check_run(config.lane_for(mission.repair.task))
+            return constraints.why_gate_denied()
+        return constraints.why_run_denied(config.lane_for(mission.repair.task))
 
     def _cancel_step(self, mission: Mission) -> Transition:
         """Return the next transition of a mission that is being cancelled.

@@ -66,7 +66,7 @@ def why_not_startable(
         return
     lane = context.lanes.choose(item, lane)
     constraints = ConstraintChecker.for_item(config, ledger, item)
-    if ObstacleKind.DENIED in kinds and (reason := constraints.check_run(lane)):
+    if ObstacleKind.DENIED in kinds and (reason := constraints.why_run_denied(lane)):
         yield Obstacle(ObstacleKind.DENIED, reason)
     if ObstacleKind.HOLD in kinds and (hold := context.lanes.hold_on(item, lane)):
         reason = f"{hold.subject} is on hold until {format_time(hold.until)}: {one_line(hold.reason)}"

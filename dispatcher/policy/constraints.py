@@ -74,16 +74,16 @@ class ConstraintChecker:
         """Return what the tightest cap on spend still allows, in millionths of a dollar, if any is set."""
         return min(map(self._micros_left_in, self._capped_scopes), default=None)
 
-    def check_run(self, lane_name: str) -> str | None:
+    def why_run_denied(self, lane_name: str) -> str | None:
         lanes = self._config.lanes
         used = {name: lanes[name] for name in (lane_name, lanes[lane_name].review_with) if name}
-        return self.check_push() or self._first_denial(lambda scope: self._run_denials(scope, used))
+        return self.why_push_denied() or self._first_denial(lambda scope: self._run_denials(scope, used))
 
-    def check_gate(self) -> str | None:
+    def why_gate_denied(self) -> str | None:
         """Check a gate that is run with no engine, as on a merge."""
-        return self.check_push() or self._first_denial(lambda scope: self._unapproved_paths(scope, ()))
+        return self.why_push_denied() or self._first_denial(lambda scope: self._unapproved_paths(scope, ()))
 
-    def check_push(self) -> str | None:
+    def why_push_denied(self) -> str | None:
         def denials(scope: _Scope) -> Iterator[str]:
             wanted = scope.constraints.environment
             actual = self._project.environment
@@ -93,21 +93,21 @@ class ConstraintChecker:
 
         return self._first_denial(denials)
 
-    def check_pull_request(self) -> str | None:
+    def why_pull_request_denied(self) -> str | None:
         if not (settings := self._project.pull_requests):
             return None
-        return self._check_message("pull request", urlsplit(settings.url).hostname or "", show_host=True)
+        return self._why_message_denied("pull request", urlsplit(settings.url).hostname or "", show_host=True)
 
-    def check_notification(self, host: str) -> str | None:
+    def why_notification_denied(self, host: str) -> str | None:
         """Check a notification to a network host. A denial does not name it, as it may really be a token."""
-        return self._check_message("notification", host, show_host=False)
+        return self._why_message_denied("notification", host, show_host=False)
 
-    def check_merge(self) -> str | None:
+    def why_merge_denied(self) -> str | None:
         def denials(scope: _Scope) -> Iterator[str]:
             if scope.constraints.no_production_writes and self._project.is_production:
                 yield "no_production_writes: the project is marked production, so its base may not be moved"
 
-        return self.check_gate() or self._first_denial(denials)
+        return self.why_gate_denied() or self._first_denial(denials)
 
     @property
     def _capped_scopes(self) -> list[_Scope]:
@@ -122,7 +122,7 @@ class ConstraintChecker:
             costs = runs.costs("project", self.project_name, night_start(self._config.service))
         return (scope.constraints.max_spend_micros or 0) - sum(map(micros, costs))
 
-    def _check_message(self, what: str, host: str, *, show_host: bool) -> str | None:
+    def _why_message_denied(self, what: str, host: str, *, show_host: bool) -> str | None:
         def denials(scope: _Scope) -> Iterator[str]:
             if scope.constraints.no_external_messaging:
                 yield f"no_external_messaging: it allows no {what}"

@@ -67,7 +67,7 @@ def accept(
             return _accept_answer(context, item, runs[-1], stop)
         mirror = _mirror_of(context.config, context.state_dir, item, runs[-1])
         constraints = ConstraintChecker.for_run(context, runs[-1])
-        if denial := constraints.check_merge():
+        if denial := constraints.why_merge_denied():
             return _refusal(item.id, denial)
         rebuild = functools.partial(build_result, context, mirror, item, runs)
         return _land(context, mirror, rebuild, constraints, choice, stop)
@@ -79,7 +79,7 @@ def _accept_mission(context: Context, mission: Mission, choice: _Choice, stop: S
     with lock_mission_for_decision(context, mission, stop) as result:
         mirror = _mirror_of(context.config, context.state_dir, result.item, result.runs[-1])
         constraints = ConstraintChecker(context.config, context.ledger, mirror.name, mirror.project, mission)
-        if denial := constraints.check_merge():
+        if denial := constraints.why_merge_denied():
             return _refusal(mission.id, denial)
         rebuild = functools.partial(
             build_mission_result, context.ledger, context.tracker, mirror, mission, result.parts

@@ -63,7 +63,7 @@ class Landing:
         if checkout := BaseCheckout.find(self.mirror, self._base):
             checkout.check_idle()  # checked early too, so that nobody waits for the gate in vain
         merged = self._merge(tip, message_options)
-        return self._record(self._verify(tip, merged, constraints))
+        return self._record_and_move_base(self._verify(tip, merged, constraints))
 
     @property
     def _base(self) -> str:
@@ -128,13 +128,17 @@ class Landing:
     def _merge(self, tip: str, message_options: MessageOptions) -> str:
         """Return the commit that the base would move to."""
         mirror, work, plan = self.mirror, self.work, self.result.record.plan
-        without = self.result.landed_in_other_form(self.context.ledger, mirror, work, tip)
-        merge = merges.rebase_tree(mirror, work, tip, without) if without else merges.merge(mirror, tip, work)
+        already_landed = self.result.commits_landed_in_other_form(self.context.ledger, mirror, work, tip)
+        merge = (
+            merges.rebase_tree(mirror, work, tip, already_landed)
+            if already_landed
+            else merges.merge(mirror, tip, work)
+        )
         if not merge.is_clean:
             advice = f"Resolve that on the branch, or {self._retry_command(' --fresh')}."
             raise Refused(f"it conflicts with {self._base} in {join_names(merge.conflicts)}", advice)
         if merge.tree != mirror.tree(tip):
-            return landing_commit(mirror, self.result, work, tip, merge.tree, without, message_options)
+            return landing_commit(mirror, self.result, work, tip, merge.tree, already_landed, message_options)
         if presence(mirror, plan.base, work, tip, plan.run_id) is not Presence.PRESENT:
             reason = f"merging it would change nothing, and yet {self._base} does not have its change"
             raise Refused(reason, f"{self._retry_command(' --fresh')} does the work again.")
@@ -152,7 +156,7 @@ class Landing:
             raise Refused(f"merged with {self._base}, {receipt.reason}", clip(receipt.output.strip(), 2000))
         return receipt
 
-    def _record(self, receipt: Receipt) -> DecisionOutcome | None:
+    def _record_and_move_base(self, receipt: Receipt) -> DecisionOutcome | None:
         """Store the decision, move the base, and close the item."""
         context, mirror, result, stop = self.context, self.mirror, self.result, self.stop
         part_branches = branches_by_part(mirror, result)
@@ -229,7 +233,8 @@ class Landing:
         if not isinstance(error, Rejected):
             raise error
         may_propose = (
-            project.pull_requests and not ConstraintChecker.for_run(self.context, record).check_pull_request()
+            project.pull_requests
+            and not ConstraintChecker.for_run(self.context, record).why_pull_request_denied()
         )
         if may_propose and record.branch and self.work == self.result.work:
             address = open_pull_request(self.context, record, project, draft=False)

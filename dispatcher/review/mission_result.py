@@ -81,7 +81,7 @@ class MissionResult(Result):
         """Return this result as it is. Its item is made from the mission, and has the combined gate."""
         return self
 
-    def landed_in_other_form(self, ledger: Ledger, mirror: Mirror, work: str, tip: str) -> list[str]:
+    def commits_landed_in_other_form(self, ledger: Ledger, mirror: Mirror, work: str, tip: str) -> list[str]:
         parts = (*self.merged_parts, *self.record.plan.foundations)
         landed = (part for part in parts if is_merged_by_decision(ledger, part))
         return [part.commit for part in landed if not mirror.contains(tip, part.commit)]

@@ -80,7 +80,7 @@ def _due(
 
 
 def _may_report_run(context: Context, host: str, record: RunRecord) -> bool:
-    return ConstraintChecker.for_run(context, record).check_notification(host) is None
+    return ConstraintChecker.for_run(context, record).why_notification_denied(host) is None
 
 
 def _may_report_hold(context: Context, host: str, hold: Hold) -> bool:

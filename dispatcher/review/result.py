@@ -114,7 +114,7 @@ class Result:
         """Return this result with the item in full, in place of the tracker's listing of it."""
         return replace(self, item=item)
 
-    def landed_in_other_form(self, ledger: Ledger, mirror: Mirror, work: str, tip: str) -> list[str]:
+    def commits_landed_in_other_form(self, ledger: Ledger, mirror: Mirror, work: str, tip: str) -> list[str]:
         """Return the commits that `work` is built on, and that the base does not have as they are.
 
         They were signed, amended or squashed when they landed, or have been taken out again.

@@ -96,7 +96,7 @@ def _send(context: Context, run_id: str, effect: Effect, stop: ShouldStop) -> Ef
 
 
 def _push(context: Context, record: RunRecord, effect: Effect, push: Push, stop: ShouldStop) -> None:
-    if denial := ConstraintChecker.for_run(context, record).check_push():
+    if denial := ConstraintChecker.for_run(context, record).why_push_denied():
         raise Denied(denial)
     tried = (effect.result or push.branch) if effect.stage is EffectStatus.UNKNOWN else None
     record_branch_name = partial(context.ledger.outbox.mark, effect, EffectStatus.UNKNOWN)

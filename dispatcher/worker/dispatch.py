@@ -25,9 +25,9 @@ from dispatcher.worker.recorder import RunRecorder, StatusCallback
 from dispatcher.worker.recover import recover_item
 from dispatcher.worker.verification import cross_check_run
 
-# Holds, the window and the night's cap are for the queue to obey. A person who runs an item overrides them.
-_LASTING = ObstacleKind.OF_THE_ITEM | ObstacleKind.DENIED
-_CHECKED_FIRST = _LASTING | ObstacleKind.RUNNING_ITEM
+# The obstacles that stop any run. The others, such as a hold, only stop the queue from choosing an item.
+_PERMANENT = ObstacleKind.OF_THE_ITEM | ObstacleKind.DENIED
+_CHECKED_FIRST = _PERMANENT | ObstacleKind.RUNNING_ITEM
 _CHECKED_LAST = ObstacleKind.PAUSE | ObstacleKind.DISK  # these may have arisen during a slow fetch
 
 
@@ -105,7 +105,7 @@ def _admit(context: Context, item: Item, lane: str, kinds: ObstacleKind) -> None
     """Raise `UsageError` for an obstacle that lasts, and `ItemUnavailable` for one that will pass."""
     if obstacle := next(why_not_startable(context, item, kinds, lane=lane), None):
         cycle = find_cycle(context.tracker, item) if obstacle.kind in ObstacleKind.OF_THE_ITEM else None
-        error = UsageError if obstacle.kind in _LASTING else ItemUnavailable
+        error = UsageError if obstacle.kind in _PERMANENT else ItemUnavailable
         raise error(f"item {item.id} was not started: {cycle or obstacle.reason}")
 
 

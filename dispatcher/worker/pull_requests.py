@@ -28,7 +28,7 @@ def open_pull_request(context: Context, record: RunRecord, project: Project, *, 
     """Open a pull request for the run's branch and return its URL. Raise `Impossible` if it never can be."""
     plan = record.plan
     assert record.branch
-    if denial := ConstraintChecker.for_run(context, record).check_pull_request():
+    if denial := ConstraintChecker.for_run(context, record).why_pull_request_denied():
         raise Impossible(denial)
     title = render("subject", plan=plan, wip=draft)
     body = render(
