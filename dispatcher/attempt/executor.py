@@ -41,6 +41,9 @@ class Executor(Protocol):
     def attempt(self, job: Job, sink: LedgerSink, stop: ShouldStop) -> AttemptReport:
         """Run one attempt to its end."""
 
+    def adopt_file_rules(self, workspace: Workspace, base: str) -> None:
+        """Take on the maintainer's git filters, for a verification that no attempt has come before."""
+
     def verify(self, candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Receipt:
         """Run the gate on a commit that is no claim, such as a merge."""
 

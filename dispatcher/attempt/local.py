@@ -47,8 +47,10 @@ class LocalExecutor:
         verify_here = partial(self.verify_with_base_cache, workspace=job.workspace, stop=stop)
         return run_attempt(job, sink, verify_here, stop)
 
+    def adopt_file_rules(self, workspace: Workspace, base: str) -> None:
+        workspace.adopt_file_rules(base, self._config.writable_by_engines)
+
     def verify(self, candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Receipt:
-        workspace.adopt_file_rules(candidate.base, self._config.writable_by_engines)
         return verify(candidate, workspace, stop)
 
     def verify_with_base_cache(self, candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Receipt:

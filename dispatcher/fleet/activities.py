@@ -268,6 +268,7 @@ class Activities:
         verify_request = VERIFY_REQUEST.read(transport.read_file(request.parcel, VERIFY_REQUEST.file))
         mirror.large_files.fetch(request.commit, stop)
         try:
+            self._local.adopt_file_rules(workspace, verify_request.base)
             candidate = Candidate(
                 verify_request.base, request.commit, verify_request.criterion, verify_request.base_branch
             )

@@ -170,6 +170,9 @@ class Coordinator:
     def follower(self, plan: RunPlan) -> Follow | None:
         return self._follow if plan.is_remote else None
 
+    def adopt_file_rules(self, workspace: Workspace, base: str) -> None:
+        """Do nothing: the runner that verifies takes on the rules of its own machine."""
+
     def check_lane(self, name: str, *, escalate: bool) -> None:
         """Check nothing: each runner checks its own programs and keys as it starts."""
 

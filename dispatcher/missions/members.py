@@ -14,9 +14,6 @@ from dispatcher.policy.admission import why_not_startable
 from dispatcher.policy.dependencies import verified_result, why_stale
 from dispatcher.policy.obstacle import ObstacleKind
 
-# MISSION is left out because that state is being decided. An item that only waits for another run is ready.
-_OBSTACLES = ObstacleKind.ANY & ~(ObstacleKind.MISSION | ObstacleKind.RUNNING_ITEM)
-
 
 class MemberState(StrEnum):
     ACCEPTED = "accepted"  # it is in the base
@@ -27,6 +24,14 @@ class MemberState(StrEnum):
     WAITING = "waiting"  # for a blocker, or for a person
     DENIED = "denied"
     LOST = "lost"  # missing, moved to another project, or closed with no verified result
+
+
+# The mission's own state is what is being decided, and an item that only waits its turn is ready.
+_STATE_FOR_OBSTACLES = {
+    ObstacleKind.DENIED: MemberState.DENIED,
+    ObstacleKind.BLOCKED: MemberState.WAITING,
+    ObstacleKind.HOLD | ObstacleKind.OF_THE_SCHEDULE | ObstacleKind.NO_RUNNER: MemberState.HELD,
+}
 
 
 @dataclass(frozen=True)
@@ -127,9 +132,7 @@ def _state_of(context: Context, item: Item, project: str) -> tuple[MemberState, 
 
 def _state_when_ready(context: Context, item: Item) -> tuple[MemberState, str]:
     """Return a ready item's state and reason. A denial comes first, as it blocks the mission regardless."""
-    reasons = {obstacle.kind: obstacle.reason for obstacle in why_not_startable(context, item, _OBSTACLES)}
-    if ObstacleKind.DENIED in reasons:
-        return MemberState.DENIED, reasons[ObstacleKind.DENIED]
-    if ObstacleKind.BLOCKED in reasons:
-        return MemberState.WAITING, reasons[ObstacleKind.BLOCKED]
-    return (MemberState.HELD, next(iter(reasons.values()))) if reasons else (MemberState.READY, "")
+    for kinds, state in _STATE_FOR_OBSTACLES.items():
+        if obstacle := next(why_not_startable(context, item, kinds), None):
+            return state, obstacle.reason
+    return MemberState.READY, ""

@@ -27,7 +27,6 @@ from dispatcher.worker.verification import cross_check_run
 
 # The obstacles that stop any run. The others, such as a hold, only stop the queue from choosing an item.
 _PERMANENT = ObstacleKind.OF_THE_ITEM | ObstacleKind.DENIED
-_CHECKED_FIRST = _PERMANENT | ObstacleKind.RUNNING_ITEM
 _CHECKED_LAST = ObstacleKind.PAUSE | ObstacleKind.DISK  # these may have arisen during a slow fetch
 
 
@@ -76,7 +75,9 @@ def _take(context: Context, seen: Item, lane: str, options: RunOptions, stop: Sh
     # Held until the run is in the ledger, where the next item that could conflict with it will see it.
     start_lock = context.state_dir.lock("start", "")
     with acquire_cancellable(start_lock, stop) if item.files or constraints.caps_spend else nullcontext():
-        _admit(context, item, lane, _CHECKED_FIRST)
+        # A running item comes first, because its reservations can make a shared cap look spent.
+        _admit(context, item, lane, ObstacleKind.RUNNING_ITEM)
+        _admit(context, item, lane, _PERMANENT)
         job = prepare(
             context, item, lane, constraints, fresh=options.fresh, escalate=options.unattended, stop=stop
         )

@@ -27,6 +27,7 @@ def verify_outside_run(
     clean_up_run(workspace)  # in case an earlier verification was killed
     mirror.state_dir.logs(log_name).mkdir(exist_ok=True)
     mirror.large_files.fetch(candidate.commit, stop)
+    executor.adopt_file_rules(workspace, candidate.base)
     try:
         return executor.verify(candidate, workspace, stop)
     except SetupError as error:
