@@ -29,7 +29,7 @@ coverage: .venv/installed-dev .agents/temporal .agents/installed
 	$(WITH_TEMPORAL) $(BIN)/coverage run -m pytest --numprocesses auto --dist worksteal \
 		$(or $(ARGS),tests --ignore tests/local_servers)
 	$(BIN)/coverage combine --quiet
-	$(BIN)/coverage report --show-missing --skip-covered
+	$(BIN)/coverage report --show-missing --skip-covered --include 'dispatcher/*,engines/*'
 
 # Needs bubblewrap, systemd-analyze and Chromium.
 system: .venv/installed-dev

@@ -64,7 +64,7 @@ def test_a_killed_host_that_comes_back_saves_its_tree_and_can_go_on(fleet, worki
     kill(fleet, host), (fleet.root / "go").touch()
     fleet.host("first", HOST="again"), fleet.wait(coordinator)
     assert_delivered_once(fleet, "again")
-    assert "the last tree of run" in fleet.log_of("first") and not fleet.worktrees()
+    assert "The last tree was not pushed" in fleet.log_of("first") and not fleet.worktrees()
 
 
 @pytest.mark.parametrize("thawed", ["during", "after"])
