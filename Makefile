@@ -6,7 +6,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
 WITH_TEMPORAL := PATH="$(CURDIR)/.agents/temporal/bin:$$PATH"
 
-.PHONY: demo test test-more compatibility coverage system repositories fleet conformance local-servers real-model taskwarrior-3 lint docs units soak benchmark benchmark-mini benchmark-fleet recovery replay
+.PHONY: demo test test-more compatibility coverage system repositories fleet forges conformance local-servers real-model taskwarrior-3 lint docs units soak benchmark benchmark-mini benchmark-fleet recovery replay
 
 demo: .venv/installed
 	@$(BIN)/dispatcher demo
@@ -24,7 +24,7 @@ compatibility: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal tests/compatibility tests/manual $(ARGS)
 
 # Branch coverage, child processes included. It needs all that the suites below need, and CI does not run it.
-coverage: .venv/installed-dev .agents/temporal .agents/installed
+coverage: .venv/installed-dev .agents/temporal .agents/installed .agents/gitea
 	$(BIN)/coverage erase
 	$(WITH_TEMPORAL) $(BIN)/coverage run -m pytest --numprocesses auto --dist worksteal \
 		$(or $(ARGS),tests --ignore tests/local_servers)
@@ -46,8 +46,12 @@ fleet: .venv/installed-dev .agents/temporal
 	$(WITH_TEMPORAL) $(BIN)/pytest --numprocesses auto --dist worksteal --fleet tests/fleet \
 		$(patsubst %,tests/acceptance/runs/test_%.py,finish_watch claims outcomes) $(ARGS)
 
+# Needs micromamba, to install Gitea.
+forges: .venv/installed-dev .agents/gitea
+	$(BIN)/pytest --numprocesses auto --dist worksteal tests/forges $(ARGS)
+
 # Also needs Node.js, and about 2 GB for the agents that it installs.
-conformance: .venv/installed-dev .agents/installed
+conformance: .venv/installed-dev .agents/installed .agents/gitea
 	$(BIN)/pytest --numprocesses auto --dist worksteal tests/conformance tests/engines tests/trackers $(ARGS)
 
 # Needs micromamba, to install llama.cpp and Ollama (1 GB), and downloads a model of 270 MB from Hugging Face.
@@ -120,6 +124,9 @@ $(BIN)/pip:
 
 .agents/temporal:
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge temporalio-cli=1.7.0
+
+.agents/gitea:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge gitea=1.25.5
 
 .agents/llama.cpp:
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge 'llama.cpp=9222=cpu*'

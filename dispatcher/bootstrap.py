@@ -54,8 +54,8 @@ def open_context(config: Config) -> Iterator[Context]:
         else:
             context.check_files()
         finally:
-            for client in context.forge_clients.values():
-                client.http.close()
+            for forge in context.forges.values():
+                forge.close()
 
 
 def _local_executor(config: Config, ledger: Ledger) -> "Executor":

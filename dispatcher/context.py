@@ -18,8 +18,8 @@ from dispatcher.trackers.contract import Tracker
 
 if TYPE_CHECKING:  # these are slow to import, and most commands need none of them
     from dispatcher.attempt.executor import Executor
+    from dispatcher.forges.contract import Forge, ForgeAccess
     from dispatcher.repository.mirror import Mirror
-    from dispatcher.trackers.github_api import Repository
 
 _LOCK_WAIT_SECONDS = 0.1  # another process holds an item's lock this briefly just to see if it is free
 
@@ -40,7 +40,7 @@ class Context:
     get_executor: Callable[[], "Executor"]
     get_local_executor: Callable[[], "Executor"]
     # For pull requests. Each client remembers its rate limit, so it lasts as long as the context.
-    forge_clients: dict[tuple[str, str, str], "Repository"] = field(default_factory=dict)
+    forges: dict["ForgeAccess", "Forge"] = field(default_factory=dict)
 
     @property
     def executor(self) -> "Executor":

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Any
 
 from filelock import Timeout
 from loguru import logger
@@ -20,7 +21,15 @@ from dispatcher.system.state_dir import StateDir
 from engines.contract import Interrupted
 
 _SLOT_SECONDS = 0.2
-_ADDED_SINCE_FIRST_RELEASE = {"checkout", "merge", "signoff", "inherit_env"}
+_ADDED_SINCE_FIRST_RELEASE = {
+    "checkout",
+    "merge",
+    "signoff",
+    "inherit_env",
+    "forge",
+    "follow",
+    "max_follow_ups",
+}
 
 
 class Lanes:
@@ -118,4 +127,7 @@ def _digest(settings: BaseModel) -> str:
     Otherwise an upgrade would look like an edit, and lift the holds that the last release placed.
     """
     unused = _ADDED_SINCE_FIRST_RELEASE - settings.model_fields_set
-    return digest(settings.model_dump(mode="json", exclude=unused))
+    exclude: dict[str, Any] = dict.fromkeys(unused, True)
+    if pull_requests := getattr(settings, "pull_requests", None):
+        exclude["pull_requests"] = _ADDED_SINCE_FIRST_RELEASE - pull_requests.model_fields_set
+    return digest(settings.model_dump(mode="json", exclude=exclude))

@@ -1,9 +1,10 @@
-"""The public Python API, for writing an engine or a tracker. Every other name in this project is private.
+"""The public Python API, for writing an engine, a tracker or a forge. Every other name is private.
 
 Each name here keeps working in later releases, and so does the module that it is imported from below.
 """
 
 from dispatcher.config import Config
+from dispatcher.domain.feedback import Feedback, FeedbackKind
 from dispatcher.domain.item import (
     UNNAMED,
     Attachment,
@@ -17,6 +18,7 @@ from dispatcher.domain.item import (
     Wording,
 )
 from dispatcher.errors import DispatcherError, Impossible, UsageError
+from dispatcher.forges.contract import Forge, ForgeAccess, PullRequest, PullRequestState, Review
 from dispatcher.trackers.contract import BadAnswer, Tracker, TrackerError, TrackerSettings, UnknownItem
 from dispatcher.trackers.markdown import read_task
 from engines.contract import (
@@ -60,6 +62,10 @@ __all__ = [
     "Engine",
     "EngineSettings",
     "Exit",
+    "Feedback",
+    "FeedbackKind",
+    "Forge",
+    "ForgeAccess",
     "GoOn",
     "Host",
     "Impossible",
@@ -71,7 +77,10 @@ __all__ = [
     "Priority",
     "Program",
     "ProjectDefaults",
+    "PullRequest",
+    "PullRequestState",
     "Reservation",
+    "Review",
     "Silent",
     "Status",
     "Stop",

@@ -41,7 +41,7 @@ def write_brief(
         item=job.item,
         plan=job.plan,
         attempts=[record for record in job.previous_runs if record.spent_attempt][-_MAX_ATTEMPTS_SHOWN:],
-        resumed=job.start != state.base_tree,
+        resumed=bool(job.previous_runs) and job.start != state.base_tree,
         base_check=checks.base_check,
         setup_error=checks.setup_error,
         can_finish=can_finish,

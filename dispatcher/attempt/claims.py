@@ -5,7 +5,9 @@ from collections.abc import Callable
 from dispatcher.attempt.sink import Sink
 from dispatcher.attempt.state import AttemptState
 from dispatcher.domain.evidence import Candidate, Claim, Receipt, Verdict
+from dispatcher.domain.record import RunPlan
 from dispatcher.messages.render import render
+from dispatcher.repository.mirror import Mirror
 
 Verify = Callable[[Candidate], Receipt]
 
@@ -21,10 +23,8 @@ class ClaimJudge:
 
     def judge(self, claim: Claim) -> Receipt:
         """Verify a claim afresh, on the commit that would be delivered. No earlier receipt will do."""
-        state, plan = self._state, self._state.plan
-        message = state.sanitize(render("commit_done", plan=plan, summary=claim.summary)) + "\n"
-        ref = f"{plan.run_id}/claims/{state.progress.claims.proposed + 1}"
-        commit = state.workspace.mirror.commit(state.tree, plan.base, message, ref, plan.author)
+        state = self._state
+        commit = self._commit(claim)
         with state.verifying(self._sink, claim, commit):
             receipt = self._ask_verifier(commit, "the claim")
         state.record_verdict(self._sink, receipt)
@@ -52,6 +52,18 @@ class ClaimJudge:
             state.mark_green()
         return receipt
 
+    def _commit(self, claim: Claim) -> str:
+        """Commit the present tree for a claim. A revision that has changed nothing adds no commit."""
+        state, plan, mirror = self._state, self._state.plan, self._state.workspace.mirror
+        ref = f"{plan.run_id}/claims/{state.progress.claims.proposed + 1}"
+        if parent := unchanged_parent(mirror, plan, state.tree):
+            mirror.keep(parent, ref)
+            return parent
+        # On a branch of its own, this one commit has the earlier work too.
+        summaries = [claim.summary] if plan.revision else [*plan.summaries, claim.summary]
+        message = state.sanitize(render("commit_done", plan=plan, summaries=summaries)) + "\n"
+        return mirror.commit(state.tree, plan.parents, message, ref, plan.author)
+
     def _ask_verifier(self, commit: str, what: str) -> Receipt:
         state = self._state
         state.gate_event("verifying", f"verifying {what}")
@@ -62,3 +74,13 @@ class ClaimJudge:
         else:
             state.gate_event("red", f"red on {what}: {receipt.reason}")
         return receipt
+
+
+def unchanged_parent(mirror: Mirror, plan: RunPlan, tree: str) -> str | None:
+    """Return the commit that a revision adds to, if the tree is still that commit's."""
+    parent, *others = plan.parents
+    return (
+        parent
+        if plan.revision and not others and parent != plan.base and mirror.tree(parent) == tree
+        else None
+    )

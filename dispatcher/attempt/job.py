@@ -44,7 +44,7 @@ class Job:
         if self.resumed_progress:
             return replace(self.resumed_progress, spend=Spend())
         if not self.previous_runs:
-            return RunProgress(warnings=self.warnings, notes=self.notes)
+            return RunProgress(warnings=self.warnings, notes=self.notes, checkpoint=self.plan.start)
         plan = self.plan
         mirror = self.workspace.mirror
         last = self.previous_runs[-1]
@@ -61,7 +61,7 @@ class Job:
             warnings=self.warnings,
             notes=self.notes,
             review=last.progress.review if was_interrupted else None,
-            checkpoint=mirror.checkpoint(self.start, plan.base, plan.run_id) if has_work else None,
+            checkpoint=plan.start,
             last_green=last.progress.last_green if is_same_tree else None,
             open_claim=last.progress.open_claim if is_same_tree and was_interrupted else None,
         )

@@ -54,6 +54,9 @@ class PullRequests(GitHubAccess):
     model_config = ConfigDict(extra="forbid")
 
     repo: str | None = Field(None, pattern=r"^[\w.-]+/[\w.-]+$")  # default: from the project's URL
+    forge: Annotated[str, AnyCase] = "github"
+    follow: bool = False  # `work` acts on its reviews, checks, conflicts and closing
+    max_follow_ups: int = Field(3, ge=0)
     drafts: bool = True
 
 

@@ -6,6 +6,7 @@ from enum import StrEnum
 from typing import Literal
 
 from dispatcher.domain.evidence import Receipt
+from dispatcher.domain.feedback import Feedback
 from dispatcher.domain.item import Status
 
 RESTORABLE_SECONDS = 30 * 24 * 3600
@@ -35,6 +36,8 @@ class Decision:
     receipt: Receipt | None = None  # for the merged commit
     lane: str | None = None  # for the next run
     fresh: bool = False  # the next run starts from the base
+    feedback: tuple[Feedback, ...] = ()  # for the next run
+    events: tuple[str, ...] = ()  # the events on its pull request that it acts on. A person's has none
 
     def __post_init__(self) -> None:
         is_proved = self.receipt and self.receipt.passed and self.claimant
@@ -48,6 +51,8 @@ class NextRun:
 
     fresh: bool = False
     lane: str | None = None
+    feedback: tuple[Feedback, ...] = ()
+    is_follow_up: bool = False
 
     @classmethod
     def after(cls, decisions: Sequence[Decision]) -> "NextRun":
@@ -61,6 +66,17 @@ class NextRun:
                 del in_force[-1:]  # the discard that it undoes
             else:
                 in_force.append(decision)
-        fresh = any(decision.fresh or decision.becomes is Status.DONE for decision in in_force)
-        lane = next((decision.lane for decision in reversed(in_force) if decision.lane), None)
-        return cls(fresh, lane)
+        return cls(
+            fresh=any(decision.fresh or decision.becomes is Status.DONE for decision in in_force),
+            lane=next((decision.lane for decision in reversed(in_force) if decision.lane), None),
+            feedback=tuple(dict.fromkeys(each for decision in in_force for each in decision.feedback)),
+            is_follow_up=bool(in_force) and all(decision.events for decision in in_force),
+        )
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why `accept` would not land a commit: it conflicts with the base, or fails the gate once merged."""
+
+    reason: str
+    at: float

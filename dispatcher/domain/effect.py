@@ -23,6 +23,13 @@ class OpenPullRequest:
 
 
 @dataclass(frozen=True)
+class ReplyOnPullRequest:
+    """Tell the pull request what came of the revision that it started."""
+
+    kind: Literal["reply"] = "reply"
+
+
+@dataclass(frozen=True)
 class PostComment:
     """Post the run's one comment. Its text is rendered from the run's record and the result of the push."""
 
@@ -37,7 +44,7 @@ class Release:
     kind: Literal["release"] = "release"
 
 
-Intent = Push | OpenPullRequest | PostComment | Release
+Intent = Push | OpenPullRequest | ReplyOnPullRequest | PostComment | Release
 
 
 class EffectStatus(StrEnum):

@@ -33,6 +33,16 @@ class PinnedFile:
 
 
 @dataclass(frozen=True)
+class Conflict:
+    """A file that a run starts with conflict markers in."""
+
+    path: str
+    ours: str  # the commit that has the upper side
+    theirs: str  # the commit that has the lower side
+    lookalikes: int  # lines of the file's own that look like markers, such as a heading's underline
+
+
+@dataclass(frozen=True)
 class Criterion:
     """What done means for one run, fixed before its engine starts."""
 
@@ -42,12 +52,15 @@ class Criterion:
     pins: tuple[str, ...]  # patterns of the paths that must not change
     pinned: tuple[PinnedFile, ...]  # the base's files that match them
     keeps_files: bool = False  # no tracked file may be deleted
+    conflicts: tuple[Conflict, ...] = ()  # each has to be resolved
 
     @cached_property
     def digest(self) -> str:
-        """A hash of the fields. `keeps_files` counts only when set, so that stored digests stay valid."""
-        values = astuple(self)
-        return digest(values if self.keeps_files else values[:-1])
+        """The last two fields count only when they are set, so that the digests in older ledgers hold."""
+        fields = astuple(self)
+        if self.conflicts:
+            return digest(fields)
+        return digest(fields[:-1] if self.keeps_files else fields[:-2])
 
 
 def all_of(commands: Iterable[str | None]) -> str | None:

@@ -11,6 +11,7 @@ from typing import Literal
 
 from dispatcher.domain.effect import Effect, EffectStatus, OpenPullRequest, Push, Release
 from dispatcher.domain.evidence import Candidate, Criterion, CrossCheck, Receipt, Verdict
+from dispatcher.domain.feedback import Feedback
 from dispatcher.domain.item import Status
 from dispatcher.domain.outcome import Cause, Disposition, Escalation, FailureMode, Outcome
 from dispatcher.domain.run import RunState
@@ -145,6 +146,15 @@ class Person:
 
 
 @dataclass(frozen=True)
+class Revision:
+    """The `dispatch/` branch that a run adds to."""
+
+    branch: str
+    tip: str  # as it was when the run began
+    parents: tuple[str, ...]  # of the run's commit. There are two if it has to resolve a merge with the base
+
+
+@dataclass(frozen=True)
 class RunPlan:
     """What was decided before the run began."""
 
@@ -169,6 +179,17 @@ class RunPlan:
     terms: tuple[str, ...] = ()  # digests of that mission's constraints
     is_remote: bool = False  # its attempt is made by a host of the fleet
     author: Person | None = None  # the maintainer, if their git knows who they are
+    start: str | None = None  # a commit of the tree that the run began with, if that is not the base's
+    revision: Revision | None = None
+    summaries: tuple[str, ...] = ()  # of the earlier Dones whose work it goes on from
+    feedback: tuple[Feedback, ...] = ()
+    base_gains: tuple[str, ...] = ()  # a line for each commit that the base has gained since the earlier work
+    is_follow_up: bool = False  # an event on its pull request started it, and not a person's command
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        """The parents of the commit that the run delivers."""
+        return self.revision.parents if self.revision else (self.base,)
 
     def candidate(self, commit: str) -> Candidate:
         return Candidate(self.base, commit, self.criterion, self.base_branch)
@@ -235,6 +256,24 @@ class RunRecord:
         return self.ending.exit_check.passed if self.ending and self.ending.exit_check else None
 
     @property
+    def is_done(self) -> bool:
+        return self.ending is not None and self.ending.disposition is Disposition.DONE
+
+    @property
+    def summaries(self) -> tuple[str, ...]:
+        """What the whole change does: the first Done's summary, and then each revision's."""
+        return (
+            (*self.plan.summaries, self.ending.summary)
+            if self.ending and self.is_done
+            else self.plan.summaries
+        )
+
+    @property
+    def failed_effects(self) -> list[Effect]:
+        """The effects that have failed for good, or at their latest try."""
+        return [effect for effect in self.effects if effect.error]
+
+    @property
     def is_settled(self) -> bool:
         return all(effect.stage is EffectStatus.SETTLED for effect in self.effects)
 
@@ -265,7 +304,15 @@ def carried_spend(history: Sequence[RunRecord]) -> Spend:
     return sum((record.progress.spend for record in interrupted), Spend())
 
 
-def unattended_usage(history: Sequence[RunRecord]) -> Usage:
-    """Return what the item has used since a person last chose to run it."""
-    requeued = takewhile(lambda record: record.is_requeued, reversed(history))
-    return sum((record.progress.spend.usage for record in requeued), Usage())
+def unattended_usage(history: Sequence[RunRecord], *, is_follow_up: bool = False) -> Usage:
+    """Return what the item has used since a person last chose to run it.
+
+    `is_follow_up` says that the next run was started by its pull request, and so by no such choice.
+    """
+    usage = Usage()
+    for record in reversed(history):
+        if not (record.is_requeued or is_follow_up):
+            break
+        usage += record.progress.spend.usage
+        is_follow_up = record.plan.is_follow_up
+    return usage

@@ -12,6 +12,7 @@ from dispatcher.ledger.missions import Missions
 from dispatcher.ledger.notifications import SentNotifications
 from dispatcher.ledger.outbox import Outbox
 from dispatcher.ledger.receipts import Receipts
+from dispatcher.ledger.refusals import Refusals
 from dispatcher.ledger.runs import Runs
 
 
@@ -24,6 +25,7 @@ class Ledger:
         self.holds = Holds(self.database)
         self.kill_switch = KillSwitch(self.database)
         self.decisions = Decisions(self.database, self.receipts)
+        self.refusals = Refusals(self.database)
         self.missions = Missions(self.database, self.receipts)
         self.notifications = SentNotifications(self.database)
         # The assignee of every item that a process on this ledger takes.

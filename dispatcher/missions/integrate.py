@@ -1,7 +1,6 @@
 """A mission's VERIFYING state: merge its members, run the gates on the result, and push it or repair it."""
 
 import contextlib
-import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -163,17 +162,15 @@ def _schedule_repair(
         )
     done = [member for member in members.members if member.part]
     plans = [ledger.runs.record(member.part.run_id).plan for member in done if member.part]
-    find_conflict_markers = shlex.join(["grep", "-qsE", "^(<{7}|>{7}) ", "--", *stack.conflicts])
     task = replace(
         task,
         title=f"Repair: {mission.title}",
-        description=render("repair", members=done, trouble=trouble, output=output, conflicts=stack.conflicts),
-        gate=combine_gates([f"! {find_conflict_markers}" if stack.conflicts else None, task.gate]),
+        description=render("repair", members=done, trouble=trouble, output=output),
         pins=tuple(dict.fromkeys(pin for plan in plans for pin in plan.criterion.pins)),
         lane=next((plan.lane for plan in reversed(plans) if plan.lane in config.lanes), None),
         priority=Priority.HIGH,
     )
-    parts = tuple(part for part in stack.foundations if part.item_id != mission.id)
+    parts = tuple(part for part in stack.dependencies if part.item_id != mission.id)
     repair = Repair(repair_count + 1, task, parts, done[0].item.defaults if done[0].item else None)
     return ledger.missions.store(replace(mission.moved_to(MissionState.RECOVERING, trouble), repair=repair))
 

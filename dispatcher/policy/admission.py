@@ -14,13 +14,9 @@ from dispatcher.domain.record import RunPlan
 from dispatcher.domain.text import join_names, one_line
 from dispatcher.ledger import Ledger
 from dispatcher.policy.constraints import ConstraintChecker
-from dispatcher.policy.dependencies import dependency_conflict, verified_dependencies
+from dispatcher.policy.dependencies import verified_dependencies
 from dispatcher.policy.obstacle import Obstacle, ObstacleKind
 from dispatcher.policy.schedule import Schedule
-from dispatcher.repository.git import GitError
-from dispatcher.repository.git_version import checked_git_version
-from dispatcher.repository.mirror import Mirror
-from dispatcher.system.state_dir import StateDir
 from dispatcher.trackers.contract import Tracker, UnknownItem
 from dispatcher.verifier.scope import shared_files
 
@@ -60,7 +56,7 @@ def why_not_startable(
     config, ledger = context.config, context.ledger
     if ObstacleKind.MISSION in kinds and (reason := _why_mission_stopped(ledger, item)):
         yield Obstacle(ObstacleKind.MISSION, reason)
-    if ObstacleKind.BLOCKED in kinds and (reason := _why_blocked(config, ledger, context.state_dir, item)):
+    if ObstacleKind.BLOCKED in kinds and (reason := _why_blocked(config, ledger, item)):
         yield Obstacle(ObstacleKind.BLOCKED, reason)
     if kinds in ObstacleKind.OF_THE_ITEM:  # choosing a lane can fail, and these needed none
         return
@@ -104,7 +100,7 @@ def _why_mission_stopped(ledger: Ledger, item: Item) -> str | None:
     return f"{state}: {mission.reason}" if mission.reason else state
 
 
-def _why_blocked(config: Config, ledger: Ledger, state_dir: StateDir, item: Item) -> str | None:
+def _why_blocked(config: Config, ledger: Ledger, item: Item) -> str | None:
     """Return why the item is blocked, if it is.
 
     A verified blocker does not block it. Nor does a cancelled one, unless its work was discarded.
@@ -116,23 +112,7 @@ def _why_blocked(config: Config, ledger: Ledger, state_dir: StateDir, item: Item
     verified = [] if item.skip else verified_dependencies(config, ledger, item)
     verified_ids = {dependency.item_id for dependency in verified}
     others = tuple(blocker for blocker in item.blockers if blocker.id not in verified_ids)
-    reason = replace(item, blockers=others).obstacle(ledger.worker)
-    if reason or len(verified) < 2 or ledger.missions.find(item.id):
-        return reason
-    mirror = Mirror(state_dir, config.project_for(item), config.project(item))
-    try:
-        return dependency_conflict(mirror, verified)
-    except GitError as error:
-        raise GitError(f"the work of its blockers could not be merged: {_clearest_error(error)}") from None
-
-
-def _clearest_error(error: GitError) -> GitError:
-    """Return an error about git's version if it is too old, since such a git prints only its usage text."""
-    try:
-        checked_git_version()
-    except GitError as too_old:
-        return too_old
-    return error
+    return replace(item, blockers=others).obstacle(ledger.worker)
 
 
 def _conflict_with_running(

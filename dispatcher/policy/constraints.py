@@ -12,6 +12,7 @@ from dispatcher.domain.item import Item
 from dispatcher.domain.mission import Mission
 from dispatcher.domain.record import RunRecord
 from dispatcher.errors import DispatcherError
+from dispatcher.forges.access import forge_access
 from dispatcher.ledger import Ledger
 from dispatcher.policy.schedule import night_start
 
@@ -94,9 +95,10 @@ class ConstraintChecker:
         return self._first_denial(denials)
 
     def why_pull_request_denied(self) -> str | None:
-        if not (settings := self._project.pull_requests):
+        if not self._project.pull_requests:
             return None
-        return self._why_message_denied("pull request", urlsplit(settings.url).hostname or "", show_host=True)
+        _, access = forge_access(self._config, self.project_name, self._project)
+        return self._why_message_denied("pull request", urlsplit(access.url).hostname or "", show_host=True)
 
     def why_notification_denied(self, host: str) -> str | None:
         """Check a notification to a network host. A denial does not name it, as it may really be a token."""

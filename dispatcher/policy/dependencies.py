@@ -1,6 +1,5 @@
 """Starting an item from the verified commits of its blockers, before those are in the base."""
 
-import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -8,25 +7,30 @@ from loguru import logger
 
 from dispatcher.config import Config
 from dispatcher.domain.decision import DecisionKind
+from dispatcher.domain.evidence import Conflict
 from dispatcher.domain.graph import in_order
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.record import Dependency, RunPlan
-from dispatcher.domain.text import join_names
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
-from dispatcher.repository import merges
+from dispatcher.repository import history, merges
 from dispatcher.repository.base_history import dropped_commits
+from dispatcher.repository.conflicts import MarkedTree, Side, combine, mark_conflicts
 from dispatcher.repository.mirror import Mirror
 
 
 @dataclass(frozen=True)
 class Stack:
-    """A commit that holds the base and the verified work of an item's blockers."""
+    """The base's tip with an item's dependencies merged in."""
 
-    commit: str
-    foundations: tuple[Dependency, ...] = ()  # the dependencies that are in the commit
-    conflicts: tuple[str, ...] = ()  # files, which the commit has with git's markers in them
+    commit: str  # it has no markers: where the dependencies conflict, it has the earlier side
+    marked: MarkedTree  # the same tree, but with the conflicts in it
+    dependencies: tuple[Dependency, ...] = ()
+
+    @property
+    def conflicts(self) -> tuple[str, ...]:
+        return tuple(conflict.path for conflict in self.marked.conflicts)
 
 
 def verified_result(ledger: Ledger, item_id: str, project: str) -> Dependency | None:
@@ -99,21 +103,10 @@ def verified_dependencies(
     return list(filter(None, (verified_result(ledger, i, config.project_for(item)) for i in ids)))
 
 
-def dependency_conflict(mirror: Mirror, parts: Sequence[Dependency]) -> str | None:
-    """Describe the first two dependencies that cannot be merged with each other."""
-    for one, other in itertools.combinations(parts, 2):
-        merge = merges.merge(mirror, one.commit, other.commit)
-        if not merge.is_clean:
-            pair = f"{one.item_id} and {other.item_id}"
-            files = join_names(merge.conflicts)
-            return f"its blockers {pair} conflict in {files}. Accept one, and retry the other"
-    return None
-
-
 def stack_for(config: Config, ledger: Ledger, mirror: Mirror, item: Item, tip: str, ref: str) -> Stack:
     """Merge the item's dependencies with the base's tip. Raise `UsageError` if they cannot be used.
 
-    Conflicts are left in only for a mission's repair, whose task is to resolve them.
+    Conflicts among them are the item's to resolve.
     """
     closed = [
         part
@@ -124,19 +117,11 @@ def stack_for(config: Config, ledger: Ledger, mirror: Mirror, item: Item, tip: s
     if reason := why_on_dropped_commits(ledger, mirror, parts):
         raise UsageError(f"item {item.id} was not started: {reason}")
     stack = merge_dependencies(mirror, tip, parts, ref)
-    if not stack.conflicts or ledger.missions.find(item.id):
+    if not stack.conflicts or ledger.missions.find(item.id) or len(parts) < len(item.blockers):
         return stack
-    # The base has moved and conflicts with them, which is for `accept` to report. So leave its tip out,
-    # unless some blocker's code is only there.
-    if len(parts) == len(item.blockers):
-        stack = merge_dependencies(mirror, parts[0].commit, parts, ref)
-        if not stack.conflicts:
-            return stack
-    names = join_names([part.item_id for part in parts])
-    raise UsageError(
-        f"item {item.id} was not started: {names} and the base conflict in {join_names(stack.conflicts)}. "
-        f"Retry {names}"
-    )
+    # If it is the base that has moved against them, that is theirs to resolve. So its tip is left out.
+    without_tip = merge_dependencies(mirror, parts[0].commit, parts, ref)
+    return without_tip if len(without_tip.conflicts) < len(stack.conflicts) else stack
 
 
 def why_on_dropped_commits(ledger: Ledger, mirror: Mirror, parts: Sequence[Dependency]) -> str | None:
@@ -153,20 +138,27 @@ def why_on_dropped_commits(ledger: Ledger, mirror: Mirror, parts: Sequence[Depen
 
 def merge_dependencies(mirror: Mirror, tip: str, parts: Sequence[Dependency], ref: str) -> Stack:
     """Merge the parts into `tip`, with as few merges as possible. The same input gives the same commit."""
-    commit = tip
-    conflicts: list[str] = []
+    commit = marked_commit = tip
+    conflicts: tuple[Conflict, ...] = ()
     for part in parts:
         others = (commit, *(other.commit for other in parts if other.commit != part.commit))
         if any(mirror.contains(other, part.commit) for other in others):
             continue
         if mirror.contains(part.commit, commit):
-            commit = part.commit
+            commit = marked_commit = part.commit
             continue
-        merge = merges.merge(mirror, commit, part.commit)
-        conflicts += merge.conflicts
-        commit = merges.merge_commit(mirror, merge.tree, commit, part.commit, f"Merge item {part.item_id}")
+        merge = merges.merge(mirror, marked_commit, part.commit)
+        marked = mark_conflicts(
+            mirror, merge, Side(commit, "the work so far"), Side(part.commit, f"item {part.item_id}")
+        )
+        conflicts = combine(conflicts, marked.conflicts)
+        paths = [*merge.conflicts, *(conflict.path for conflict in conflicts)]
+        tree = history.with_files_of(mirror.path, marked.tree, commit, paths) if paths else marked.tree
+        subject = f"Merge item {part.item_id}"
+        marked_commit = merges.merge_commit(mirror, marked.tree, marked_commit, part.commit, subject)
+        commit = merges.merge_commit(mirror, tree, commit, part.commit, subject)
         mirror.keep(commit, f"{ref}/merges/{commit}")
-    return Stack(commit, tuple(parts), tuple(dict.fromkeys(conflicts)))
+    return Stack(commit, MarkedTree(mirror.tree(marked_commit), conflicts), tuple(parts))
 
 
 def is_closed_unmerged(ledger: Ledger, mirror: Mirror, tip: str, part: Dependency) -> bool:

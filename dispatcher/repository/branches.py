@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
+from dispatcher.repository import merges
 from dispatcher.repository.base_checkout import BaseCheckout
 from dispatcher.repository.mirror import Mirror, free_name
 from dispatcher.system.process import ShouldStop
@@ -30,6 +31,28 @@ def push_once(mirror: Mirror, push: BranchPush, record_name: Callable[[str], Non
     record_name(name)
     mirror.push_new_branch(push.commit, name, stop)
     return name
+
+
+def extend_branch(mirror: Mirror, branch: str, tip: str, commit: str, stop: ShouldStop) -> bool:
+    """Add a commit to the branch that was at `tip`, with no force. Return whether the branch now has it.
+
+    Commits that a person has pushed meanwhile are merged with it. It returns False if they conflict, if the
+    branch is gone or rewritten, or if it is checked out, since a person's files are not changed unasked.
+    """
+    mirror.clear_dead_push(branch)
+    mirror.fetch(stop)
+    current = mirror.branches().get(branch)
+    if current and mirror.contains(current, commit):
+        return True
+    if not (current and mirror.contains(current, tip)) or BaseCheckout.find(mirror, branch):
+        return False
+    if not mirror.contains(commit, current):
+        merge = merges.merge(mirror, current, commit)
+        if not merge.is_clean:
+            return False
+        commit = merges.merge_commit(mirror, merge.tree, current, commit, f"Merge a revision into {branch}")
+    fast_forward(mirror, branch, current, commit, stop)
+    return True
 
 
 def find_pushed(mirror: Mirror, push: BranchPush, stop: ShouldStop) -> str | None:

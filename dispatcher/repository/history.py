@@ -56,6 +56,14 @@ def with_files_of(mirror: Path, commit: str, donor: str, paths: Collection[str])
         return git("write-tree")
 
 
+def with_entries(mirror: Path, tree: str, entries: Collection[str]) -> str:
+    """Return the tree with these entries put in. Each is a line of `git update-index --index-info`."""
+    with _temporary_index(mirror) as git:
+        git("read-tree", tree)
+        git("update-index", "-z", "--replace", "--index-info", stdin=null_terminated(entries))
+        return git("write-tree")
+
+
 def with_patch(mirror: Path, commit: str, patch_file: Path) -> str:
     """Return the tree of `commit` with a patch applied."""
     text = patch_file.read_bytes().decode("utf-8-sig", "surrogateescape")

@@ -227,10 +227,13 @@ class Mirror:
         """Try a dry-run push, which runs no hooks. Raises `GitError` if the worker has no access."""
         self.push(f"{commit}:refs/heads/dispatch/{commit}", "--dry-run", stop=stop)
 
-    def commit(self, tree: str, parent: str, message: str, ref: str, author: Person | None = None) -> str:
+    def commit(
+        self, tree: str, parents: Sequence[str], message: str, ref: str, author: Person | None = None
+    ) -> str:
         """Commit without signing, so that nothing can prompt, and keep the commit under a private ref."""
         identity = {"user.name": author.name, "user.email": author.email} if author else {}
-        commit = replace(self.git, settings=identity)("commit-tree", tree, "-p", parent, stdin=message)
+        options = [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
+        commit = replace(self.git, settings=identity)("commit-tree", tree, *options, stdin=message)
         self.keep(commit, ref)
         self._trees[commit] = tree
         return commit
@@ -241,7 +244,7 @@ class Mirror:
         Each checkpoint is directly on the base, so that a branch's history never includes an abandoned tree.
         """
         message = f"Checkpoint\n\nDispatcher-Run: {run_id}\n"
-        return self.commit(tree, base, message, f"{run_id}/{name or f'checkpoints/{tree}'}")
+        return self.commit(tree, [base], message, f"{run_id}/{name or f'checkpoints/{tree}'}")
 
     def keep(self, commit: str, ref: str) -> None:
         """Point a private ref at the commit, so that it is not garbage collected."""

@@ -10,6 +10,7 @@ from dispatcher.domain.decision import DecisionKind
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.mission import Mission
 from dispatcher.domain.record import RunRecord
+from dispatcher.domain.text import strip_controls
 from dispatcher.errors import UsageError
 from dispatcher.policy.constraints import ConstraintChecker
 from dispatcher.repository.authorship import NotSigned
@@ -25,7 +26,7 @@ from dispatcher.review.decide import (
     lock_mission_for_decision,
 )
 from dispatcher.review.inbox import build_result, require_runs
-from dispatcher.review.landing import Landing, Refused
+from dispatcher.review.landing import Landing, Refused, Unmergeable
 from dispatcher.review.landing_commit import MessageOptions
 from dispatcher.review.mission_result import build_mission_result
 from dispatcher.review.result import Result
@@ -63,7 +64,8 @@ def accept(
         return _accept_mission(context, mission, choice, stop)
     with lock_for_decision(context, item_id, OPEN_STATUSES, stop) as item:
         runs = require_runs(context.ledger, item)
-        if runs[-1].progress.is_answer and not last_green:
+        # An answer to a change request leaves the earlier work as the thing to accept.
+        if runs[-1].progress.is_answer and not (last_green or runs[-1].plan.summaries):
             return _accept_answer(context, item, runs[-1], stop)
         mirror = _mirror_of(context.config, context.state_dir, item, runs[-1])
         constraints = ConstraintChecker.for_run(context, runs[-1])
@@ -107,6 +109,10 @@ def _land(
             try:
                 if outcome := Landing(context, mirror, result, work, stop).land(constraints, choice.message):
                     return outcome
+            except Unmergeable as refusal:
+                context.ledger.refusals.add(result.record.plan.run_id, work, strip_controls(refusal.args[0]))
+                to_resolve = None if result.as_mission else refusal.feedback
+                return replace(_refusal(item_id, *refusal.args), to_resolve=to_resolve)
             except Refused as refusal:
                 return _refusal(item_id, *refusal.args)
             except CheckoutRefused as refusal:

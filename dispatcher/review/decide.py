@@ -4,22 +4,23 @@ import getpass
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from loguru import logger
 
 from dispatcher.context import Context
 from dispatcher.domain.decision import RESTORABLE_SECONDS, Decision, DecisionKind
+from dispatcher.domain.feedback import Feedback, excerpt_around
 from dispatcher.domain.item import Comment, Item, Status
 from dispatcher.domain.mission import Mission
 from dispatcher.domain.record import RunRecord
-from dispatcher.domain.text import join_names
+from dispatcher.domain.text import join_names, strip_controls
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
 from dispatcher.repository.base_history import Presence, presence
 from dispatcher.repository.git import GitError
-from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.mirror import GITLINK, Mirror
 from dispatcher.review.apply import apply_decision, apply_pending_of_item
 from dispatcher.review.inbox import completed_mission, require_runs
 from dispatcher.review.mission_result import MissionResult, is_current_part
@@ -39,6 +40,8 @@ class DecisionOutcome:
     decision: Decision | None = None
     details: Sequence[str] = field(default_factory=tuple)
     pull_request: str | None = None
+    to_resolve: Feedback | None = None  # why an acceptance was refused, if a run could put that right
+    revision: RunRecord | None = None  # the run that was made to put it right
 
 
 @contextmanager
@@ -98,13 +101,13 @@ def lock_mission_for_decision(
 
 
 def decision_on(ledger: Ledger, item: Item, verb: DecisionKind, becomes: Status, **details: Any) -> Decision:
-    """Return a decision on the item's latest run, made now by the current user. It is not stored."""
+    """Return a decision on the item's latest run, by the current user or the forge. It is not stored."""
     latest = ledger.runs.latest(item.id)
     return Decision(
         item_id=item.id,
         run_id=latest.plan.run_id if latest else None,
         verb=verb,
-        by=getpass.getuser(),
+        by=None if details.get("events") else getpass.getuser(),
         at=time.time(),
         was=item.status,
         becomes=becomes,
@@ -147,6 +150,7 @@ def retry(
     lane: str | None,
     note: str | None,
     fresh: bool,
+    feedback: Sequence[Feedback] = (),
     seen_run: str | None = None,
 ) -> DecisionOutcome:
     """Queue an item again. It goes on from its branch, unless `fresh` is set or its work was reverted."""
@@ -157,10 +161,17 @@ def retry(
         latest = context.ledger.runs.latest(item.id)
         lane = context.config.lane_for(item, lane) if lane else asked.lane
         fresh = fresh or asked.fresh
+        feedback = [_with_excerpt(context, latest, each, stop) if each.line else each for each in feedback]
         if note and Comment(note) not in item.comments[-1:]:
             context.tracker.comment(item.id, Comment(note))
         decision = decision_on(
-            context.ledger, item, DecisionKind.RETRIED, Status.READY, lane=lane, fresh=fresh
+            context.ledger,
+            item,
+            DecisionKind.RETRIED,
+            Status.READY,
+            lane=lane,
+            fresh=fresh,
+            feedback=tuple(feedback),
         )
         apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
     start = "the base"
@@ -168,6 +179,33 @@ def retry(
         start = latest.branch
     on_lane = f", on lane {lane}" if lane else ""
     return DecisionOutcome(item.id, f"Item {item.id} is queued again, from {start}{on_lane}.", decision)
+
+
+def _with_excerpt(
+    context: Context, latest: RunRecord | None, comment: Feedback, stop: ShouldStop
+) -> Feedback:
+    """Return a line comment with the lines around it. Raises `UsageError` if the result has no such line."""
+    if not (latest and latest.ending):
+        raise UsageError("the item has no result to comment on yet. Use --note")
+    mirror = context.mirror_for(latest)
+    with suppress(GitError):  # the branch as it was last fetched will do
+        mirror.fetch(stop)
+    work = mirror.branches().get(latest.branch or "", latest.ending.commit or latest.plan.base)
+    if not (excerpt := excerpt_at(mirror, work, comment)):
+        where = latest.branch or latest.plan.base_branch
+        raise UsageError(
+            f"--comment: {where} has no line {comment.line} in {comment.path}, so nothing was changed"
+        )
+    return replace(comment, excerpt=excerpt)
+
+
+def excerpt_at(mirror: Mirror, commit: str, comment: Feedback) -> str:
+    """Return the lines around a comment's line in a commit, or an empty string if it has no such line."""
+    entry = next((entry for entry in mirror.entries(commit) if entry.path == comment.path), None)
+    if not (entry and comment.line) or entry.mode == GITLINK:
+        return ""
+    content = mirror.git.blob(entry.oid).decode(errors="replace")
+    return strip_controls(excerpt_around(content, comment.line) or "")
 
 
 def _was_reverted(mirror: Mirror, record: RunRecord, stop: ShouldStop) -> bool:
@@ -181,7 +219,12 @@ def _was_reverted(mirror: Mirror, record: RunRecord, stop: ShouldStop) -> bool:
 
 
 def discard(
-    context: Context, item_id: str, stop: ShouldStop, *, seen_run: str | None = None
+    context: Context,
+    item_id: str,
+    stop: ShouldStop,
+    *,
+    seen_run: str | None = None,
+    events: Sequence[str] = (),
 ) -> DecisionOutcome:
     """Cancel an item, or a mission's undecided items, and remove their branches. `restore` undoes it."""
     with ExitStack() as locks:
@@ -206,7 +249,13 @@ def discard(
         remarks = list(kept.values())
         for item, branches in zip(items, part_branches, strict=True):
             decision = decision_on(
-                context.ledger, item, DecisionKind.DISCARDED, Status.CANCELLED, branches=branches, fresh=True
+                context.ledger,
+                item,
+                DecisionKind.DISCARDED,
+                Status.CANCELLED,
+                branches=branches,
+                fresh=True,
+                events=tuple(events),
             )
             remarks += apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
     removed = [name for branches in part_branches for name in branches]

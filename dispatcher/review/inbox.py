@@ -50,13 +50,18 @@ class Inbox:
     def find(self, item_id: str) -> Result | None:
         return next((result for result in self.results if result.item.id == item_id), None)
 
-    def clear_to_accept(self) -> list[Result]:
+    def clear_to_accept(self, *, resolving: bool = False) -> list[Result]:
         """Return the verified results that have no warning, and whose dependencies are as clear.
 
         Each comes after its dependencies. Otherwise those that conflict with fewer of the others go first.
+        When `resolving`, a conflict with the base and an earlier refusal do not count as warnings.
         """
         verified = (r for r in self.results if r.group is Group.VERIFIED and not r.awaits_its_mission)
-        clear = {result.item.id: result for result in verified if not result.warnings}
+        clear = {
+            result.item.id: result
+            for result in verified
+            if not result.warnings or (resolving and result.needs_only_resolving)
+        }
         for item_id in self.in_order(clear):
             if not clear.keys() >= set(clear[item_id].depends_on):
                 del clear[item_id]
@@ -237,6 +242,7 @@ def build_result(context: Context, mirror: Mirror, item: Item, runs: tuple[RunRe
         part_of=mission,
         is_branch_gone=record.branch is not None and record.branch not in branches,
         base_conflicts=conflicts,
+        refusal=context.ledger.refusals.of(plan.run_id, work),
     )
     return assessed(mirror, result)
 

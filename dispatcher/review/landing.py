@@ -8,6 +8,7 @@ from dispatcher.attempt.preflight import check_copies
 from dispatcher.context import Context
 from dispatcher.domain.decision import Decision, DecisionKind
 from dispatcher.domain.evidence import Candidate, Receipt
+from dispatcher.domain.feedback import Feedback, FeedbackKind
 from dispatcher.domain.item import Status
 from dispatcher.domain.text import clip, join_names
 from dispatcher.errors import DispatcherError, UsageError
@@ -34,12 +35,20 @@ from dispatcher.review.landing_commit import MessageOptions, is_claimed, landing
 from dispatcher.review.result import Result
 from dispatcher.system.process import ShouldStop
 from dispatcher.verifier import freeze_criterion
-from dispatcher.worker.pull_requests import open_pull_request
+from dispatcher.worker.pull_requests import publish_pull_request
 from dispatcher.worker.verification import verify_outside_run
 
 
 class Refused(Exception):
     """The result cannot land. Its arguments are the reason, and then any details and advice."""
+
+
+class Unmergeable(Refused):
+    """It conflicts with the base, or fails the gate once merged. A run could put either right."""
+
+    def __init__(self, reason: str, *details: str, feedback: Feedback) -> None:
+        super().__init__(reason, *details)
+        self.feedback = feedback
 
 
 @dataclass(frozen=True)
@@ -72,6 +81,14 @@ class Landing:
     def _retry_command(self, flags: str = "") -> str:
         item_id = "ITEM" if self.result.as_mission else self.result.item.id
         return f"`dispatcher retry {item_id}{flags}`"
+
+    def _resolve_advice(self) -> str:
+        if self.result.as_mission:
+            return (
+                f"Put that right on the branch, or {self._retry_command()} for the item that has to change."
+            )
+        command = shlex.join(["dispatcher", "accept", "--resolve", self.result.item.id])
+        return f"`{command}` has the engine put that right, and brings the result back for you to read."
 
     def _tip(self) -> str:
         project = self.mirror.project
@@ -135,8 +152,10 @@ class Landing:
             else merges.merge(mirror, tip, work)
         )
         if not merge.is_clean:
-            advice = f"Resolve that on the branch, or {self._retry_command(' --fresh')}."
-            raise Refused(f"it conflicts with {self._base} in {join_names(merge.conflicts)}", advice)
+            reason = f"it conflicts with {self._base} in {join_names(merge.conflicts)}"
+            raise Unmergeable(
+                reason, self._resolve_advice(), feedback=Feedback(FeedbackKind.CONFLICT, reason)
+            )
         if merge.tree != mirror.tree(tip):
             return landing_commit(mirror, self.result, work, tip, merge.tree, already_landed, message_options)
         if presence(mirror, plan.base, work, tip, plan.run_id) is not Presence.PRESENT:
@@ -147,13 +166,26 @@ class Landing:
     def _verify(self, tip: str, merged: str, constraints: ConstraintChecker) -> Receipt:
         """Run the gate on the merged commit, and return its receipt. Raises `Refused` if it does not pass."""
         check_copies(self.mirror, tip)
-        criterion = freeze_criterion(self.mirror, tip, self.result.item, keeps_files=constraints.keeps_files)
+        record = self.result.record
+        conflicts = (
+            () if record.is_done else record.plan.criterion.conflicts
+        )  # unfinished work may have markers
+        criterion = freeze_criterion(
+            self.mirror, tip, self.result.item, keeps_files=constraints.keeps_files, conflicts=conflicts
+        )
         candidate = Candidate(tip, merged, criterion, self._base)
         receipt = verify_outside_run(
             self.context.local_executor, self.mirror, self.result.record.plan.run_id, candidate, self.stop
         )
         if not receipt.passed:
-            raise Refused(f"merged with {self._base}, {receipt.reason}", clip(receipt.output.strip(), 2000))
+            reason = f"merged with {self._base}, {receipt.reason}"
+            check = f"the gate, once the work was merged with {self._base}"
+            feedback = Feedback(
+                FeedbackKind.FAILED_CHECK, f"{receipt.reason}\n{receipt.output}", source=check
+            )
+            raise Unmergeable(
+                reason, clip(receipt.output.strip(), 2000), self._resolve_advice(), feedback=feedback
+            )
         return receipt
 
     def _record_and_move_base(self, receipt: Receipt) -> DecisionOutcome | None:
@@ -237,7 +269,7 @@ class Landing:
             and not ConstraintChecker.for_run(self.context, record).why_pull_request_denied()
         )
         if may_propose and record.branch and self.work == self.result.work:
-            address = open_pull_request(self.context, record, project, draft=False)
+            address = publish_pull_request(self.context, record, draft=False)
             message = f"Item {item_id} passes when merged, but {base} is protected. Merge it at {address}"
             return DecisionOutcome(item_id, message, pull_request=address)
         advice = f"Merge {record.branch} the way that {base} allows; `dispatcher review` will notice."

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.record import RunPlan
 from dispatcher.errors import UsageError
 from dispatcher.messages.render import render
@@ -42,6 +41,7 @@ def landing_commit(
     plan = result.record.plan
     project = mirror.project
     claimed = is_claimed(result, work)
+    summaries = result.record.summaries
     maintainer = Maintainer(mirror, lane=plan.lane, signoff=options.signoff or project.signoff)
     branch_tip = work if project.merge == "merge" else None
     if branch_tip and without:
@@ -49,16 +49,19 @@ def landing_commit(
         if branch_tip and mirror.tree(branch_tip) != tree:  # a merge on the branch had changes of its own
             branch_tip = None
     if not branch_tip:
-        summary = result.ending.summary if result.ending.disposition is Disposition.DONE else None
         authors = mirror.git("log", "--format=%an <%ae>", work, "--not", tip, *without).splitlines()
         co_authors = sorted(set(authors) - {str(maintainer.author), str(plan.author), str(WORKER)})
-        message = render("commit_squash", plan=plan, summary=summary, is_claimed=claimed, others=co_authors)
+        message = render(
+            "commit_squash", plan=plan, summaries=summaries, is_claimed=claimed, others=co_authors
+        )
         commit = maintainer.commit(tree, [tip], _message(mirror, plan, f"{message}\n", options))
-    elif claimed and mirror.contains(branch_tip, tip):
+    elif claimed and not plan.revision and mirror.contains(branch_tip, tip):
         message = _message(mirror, plan, Commit.read(mirror, branch_tip).message, options)
         commit = maintainer.adopt(branch_tip, tip, message)
     else:
-        default = render("commit_merge", plan=plan, is_claimed=claimed) + "\n"
+        # A revised branch always gets a merge commit, since no commit of its own describes the whole change.
+        described = summaries if plan.revision else ()
+        default = render("commit_merge", plan=plan, summaries=described, is_claimed=claimed) + "\n"
         message = _message(mirror, plan, default, options)
         commit = maintainer.commit(tree, [tip, maintainer.adopt(branch_tip, tip)], message)
     mirror.keep(commit, f"{plan.run_id}/merge")

@@ -51,6 +51,8 @@ class MissionResult(Result):
             base=receipt.base,
             criterion=self.mission_evidence.criterion,
             stacked_on=None,
+            revision=None,
+            summaries=(),
             foundations=tuple(self._outside_dependencies),
         )
         push = Effect(0, Push(receipt.commit, branch), EffectStatus.SETTLED, branch, None)
@@ -182,6 +184,7 @@ def build_mission_result(
         history.stats(mirror.path, fork, work) if has_work else (),
         base_conflicts=merges.merge(mirror, tip, work).conflicts if has_work else (),
         stale_reason=next((part.stale_reason for part in parts if part.stale_reason), None),
+        refusal=ledger.refusals.of(runs[-1].plan.run_id, work),
         mission_branches=frozenset(filter(None, own_branches)),
         mission=mission,
         mission_evidence=mission_evidence,

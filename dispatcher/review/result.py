@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from dispatcher.domain.decision import Refusal
 from dispatcher.domain.diff import FileStat
 from dispatcher.domain.evidence import CrossCheck, Verdict
 from dispatcher.domain.item import Item
 from dispatcher.domain.mission import Mission, MissionState
 from dispatcher.domain.outcome import Disposition, FailureMode
 from dispatcher.domain.record import Dependency, RunEnding, RunRecord
-from dispatcher.domain.text import join_names
+from dispatcher.domain.text import join_names, one_line
 from dispatcher.ledger import Ledger
 from dispatcher.repository.base_history import Presence
 from dispatcher.repository.mirror import Mirror
@@ -73,6 +74,7 @@ class Result:
     stale_reason: str | None = None  # what has become of work that it builds on
     depends_on: tuple[str, ...] = ()  # the unreviewed items that it builds on
     dependents: tuple[str, ...] = ()  # the unreviewed items that build on it
+    refusal: Refusal | None = None  # by `accept`, of this very commit
     part_of: Mission | None = None
     mission_branches: frozenset[str] = frozenset()  # a mission's own, and those of its repairs
 
@@ -226,7 +228,15 @@ class Result:
             found.append(f"{base} has been rewritten, and lost commits that this builds on.")
         if self.base_conflicts:
             found.append(f"Conflicts with {base} in {join_names(self.base_conflicts)}.")
+        if self.refusal:
+            found.append(f"`accept` has refused it: {self.refusal.reason}.")
         return found
+
+    @property
+    def needs_only_resolving(self) -> bool:
+        """Whether it would be clear to accept, but for a conflict with the base or a refusal."""
+        is_unmergeable = bool(self.base_conflicts or self.refusal)
+        return is_unmergeable and not replace(self, base_conflicts=(), refusal=None).warnings
 
     @property
     def notes(self) -> list[str]:
@@ -246,6 +256,13 @@ class Result:
             notes.append("Its branch has been deleted. This is the run's own commit.")
         if self.green_tree:
             notes.append("An earlier tree was green: `review ITEM` shows it, and --last-green takes it.")
+        if self.record.is_done and (conflicts := self.record.plan.criterion.conflicts):
+            paths = join_names([conflict.path for conflict in conflicts])
+            notes.append(f"Its engine resolved conflicts in {paths}. `review ITEM` shows how.")
+        for effect in self.record.failed_effects:
+            notes.append(
+                f"Its {effect.intent.kind.replace('_', ' ')} failed: {one_line(effect.error or '', 300)}"
+            )
         return [*notes, *self.record.progress.notes]
 
     def evidence(self) -> Iterator[tuple[bool | None, str]]:

@@ -187,7 +187,12 @@ class Doctor:
         check = f"push {mirror.name}"
         mirror.dry_run_push(base, self._stop)
         if project.pull_requests:
-            forge_for(self._context, mirror.name, project).read("")
+            if project.is_checkout:
+                reason = (
+                    "so its branches are never on the forge. For pull_requests, set repo to the forge's URL"
+                )
+                return CheckResult(check, "fail", f"{project.repo} is a local checkout, {reason}")
+            forge_for(self._context, mirror.name, project).check_access()
         # The rehearsal writes nothing, so it does not notice a read-only repository.
         if project.git_dir and not os.access(project.git_dir, os.W_OK):
             return CheckResult(check, "fail", f"{project.git_dir} is not writable")

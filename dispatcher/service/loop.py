@@ -3,6 +3,7 @@
 import contextlib
 import os
 import time
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -60,8 +61,10 @@ class PollLoop:
         on_status: StatusCallback,
         *,
         drain: bool,
+        before_poll: Callable[[Context, ShouldStop], None] | None = None,
         after_poll: AfterPoll | None = None,
     ) -> None:
+        self._before_poll = before_poll
         self._after_poll = after_poll
         self._context = context
         self._signals = signals
@@ -137,6 +140,9 @@ class PollLoop:
                 self._reattach_runs(pool)
             with step("recovering interrupted runs"):
                 self._recover()
+            if self._before_poll:
+                with step("following pull requests"):
+                    self._before_poll(self._context, self._stop)
             with step("checking missions"):
                 self._missions.start(self._context, pool)
             with step("starting items"):

@@ -9,7 +9,7 @@ from filelock import Timeout
 
 from dispatcher.attempt.executor import Runner
 from dispatcher.context import Context
-from dispatcher.domain.item import Item
+from dispatcher.domain.item import Item, Status
 from dispatcher.domain.mission import Mission, MissionState
 from dispatcher.domain.record import RunRecord
 from dispatcher.errors import reportable
@@ -34,6 +34,7 @@ class ServiceStatus:
     holds: list[Hold]
     stopped_missions: list[Mission]  # each waits for a person
     undelivered: list[RunRecord]
+    given_up: list[RunRecord]  # each awaits a person, and has an effect that can never be sent
     kept: list[Path]  # trees that could not be saved
     spent: Usage  # tonight
     ready: int | None  # None when the tracker does not answer
@@ -57,15 +58,17 @@ def service_status(context: Context) -> ServiceStatus:
     not_starting = [obstacle.reason for obstacle in schedule.obstacles()]
     try:
         ready = len(ready_by_priority(context.tracker))
+        awaiting = context.tracker.items(Status.REVIEW, Status.WAITING)
         review_slots = schedule.review_slots_left()
         if review_slots is not None and review_slots <= 0:
             not_starting.append(schedule.no_review_slot)
     except TrackerError as error:
-        ready = None
+        ready, awaiting = None, []
         not_starting.append(f"the tracker does not answer: {error}")
     live = runs.running()
     running = active_runs(context)
     ended = (r for item_id in sorted(runs.unfinished_items()) for r in runs.history(item_id) if r.ending)
+    latest = (runs.latest(item.id) for item in awaiting)
     active_ids = {record.plan.run_id for record in running}
     runs_by_worktree = {home: runs.find(home.name) for home in sorted(context.state_dir.trees.glob("*"))}
     return ServiceStatus(
@@ -78,6 +81,7 @@ def service_status(context: Context) -> ServiceStatus:
         undelivered=[
             record for record in ended if not record.is_settled and record.plan.run_id not in active_ids
         ],
+        given_up=[r for r in latest if r and r.is_settled and r.failed_effects],
         kept=[home / "tree" for home, record in runs_by_worktree.items() if record and record.ending],
         spent=schedule.spent_tonight(),
         ready=ready,

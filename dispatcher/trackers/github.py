@@ -1,290 +1,36 @@
-"""GitHub Issues. An issue with the worker's label is an item, and further labels hold its status."""
+"""GitHub Issues."""
 
 import contextlib
-import time
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from functools import cached_property
-from typing import Annotated, Any
+from collections.abc import Iterable
+from typing import Any, ClassVar
 from urllib.parse import quote
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
-
-from dispatcher.config import Config
-from dispatcher.config.settings import GitHubAccess
-from dispatcher.domain.item import UNNAMED, Blocker, Comment, Item, Priority, Status, Task
-from dispatcher.domain.text import strip_controls
-from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
+from dispatcher.domain.item import Status
+from dispatcher.trackers.contract import UnknownItem
 from dispatcher.trackers.github_api import Repository
-from dispatcher.trackers.http import Refused
-from dispatcher.trackers.markdown import with_body, write_body
-from dispatcher.trackers.remote_records import Moment, Reader, marked, unmarked
-
-_ACTIVE = "dispatcher:active:"  # followed by the worker's name
-_PARKED = {Status.REVIEW: "dispatcher:review", Status.WAITING: "dispatcher:waiting"}
-_CLOSED = {Status.DONE: "completed", Status.CANCELLED: "not_planned"}
+from dispatcher.trackers.issues import Issue, IssueSettings, IssueTracker, gone_as_unknown_item
 
 
-def _field(name: str) -> BeforeValidator:
-    return BeforeValidator(lambda value: value.get(name) if isinstance(value, dict) else value)
+class GitHubTracker(IssueTracker[IssueSettings]):
+    Settings = IssueSettings
+    client_type = Repository
+    listing_query: ClassVar = {"sort": "created", "direction": "asc"}
 
+    def _close(self, number: str, status: Status) -> None:
+        reason = "completed" if status is Status.DONE else "not_planned"
+        self._repo.write("PATCH", f"/issues/{number}", {"state": "closed", "state_reason": reason})
 
-Login = Annotated[str, _field("login")]
+    def _blocker_records(self, issue: Issue) -> Iterable[Any]:
+        return self._repo.each(f"/issues/{issue.number}/dependencies/blocked_by") if issue.blocked_by else ()
 
+    def _repository_of(self, record: Any) -> str | None:
+        return str(record.get("repository_url", "")).partition("/repos/")[2] or None
 
-class _Text(BaseModel):
-    """An issue or a comment."""
-
-    id: int
-    body: str | None = None
-    user: Login | None = None  # None for a deleted account
-    author_association: str = "NONE"
-
-
-class _Issue(_Text):
-    number: int
-    title: str
-    state: str
-    state_reason: str | None = None
-    created_at: Moment
-    labels: list[Annotated[str, _field("name")]] = []
-    assignees: list[Login] | None = None
-    due: Annotated[Moment | None, _field("due_on")] = Field(None, alias="milestone")
-    blocked_by: Annotated[int | None, _field("blocked_by")] = Field(None, alias="issue_dependencies_summary")
-
-    def labelled(self, prefix: str) -> list[str]:
-        """Return what follows the prefix in each label that starts with it."""
-        return [label[len(prefix) :].strip() for label in self.labels if label.lower().startswith(prefix)]
-
-    @property
-    def closed_as(self) -> Status | None:
-        if self.state == "open":
-            return None
-        return Status.CANCELLED if self.state_reason in ("not_planned", "duplicate") else Status.DONE
-
-
-class GitHubSettings(GitHubAccess, TrackerSettings):
-    repo: str = Field(pattern=r"^[\w.-]+/[\w.-]+$")
-    label: str = Field("dispatcher", pattern="^[^,]+$")
-    trusted_users: tuple[str, ...] = ()
-    settle_seconds: float = Field(1, ge=0)
-
-
-class GitHubTracker(Tracker[GitHubSettings]):
-    Settings = GitHubSettings
-
-    def __init__(self, settings: GitHubSettings, config: Config, worker: str) -> None:
-        super().__init__(settings, config, worker)
-        self._repo = Repository(
-            settings.url, settings.repo, settings.token_env, "tracker.token_env", settings.settle_seconds
-        )
-        self._reader = Reader(self._item, "number")
-        self._active_label = _ACTIVE + worker
-        self._writers: frozenset[str] = frozenset()
-
-    def items(self, *statuses: Status) -> list[Item]:
-        self._read_writers()
-        state = "all" if _CLOSED.keys() & set(statuses) else "open"
-        listing = self._repo.each(
-            "/issues", state=state, labels=self.settings.label, sort="created", direction="asc"
-        )
-        issues = (record for record in listing if not (isinstance(record, dict) and "pull_request" in record))
-        return [item for item in self._reader.all(issues) if item.status in statuses]
-
-    def get(self, item_id: str) -> Item:
-        self._read_writers()
-        record = self._record(item_id)
-        item = self._reader.one(record)
-        issue = _Issue(**record)
-        item = with_body(item, issue.body or "")
-        if item.gate and not self._can_write(issue):  # `trusted_users` alone may not run commands
-            warning = f"The issue's gate was not run, because {issue.user} has no write access."
-            item = replace(item, gate=None, warnings=(*item.warnings, warning))
-        comments = (unmarked(text.body or "") for text in self._comments(item.id) if self._trusts(text))
-        return replace(
-            item,
-            blockers=tuple(self._blockers(item.id)) if issue.blocked_by else (),
-            comments=tuple(comments),
-        )
-
-    def take(self, item: Item) -> bool:
-        """Add this worker's label, wait, and read the issue again. Give way if another's label is there.
-
-        GitHub has no conditional write that could decide between two workers.
-        """
-        record = self._record(item.id)
-        current = self._reader.one(record)
-        if current.status is not item.status or current.status is Status.ACTIVE or current.assignee:
-            return False
-        self._remove_labels(item.id, [label for label in _PARKED.values() if label in current.labels])
-        failure = None
-        try:
-            self._add_labels(item.id, [self.settings.label, self._active_label])
-        except TrackerError as error:
-            failure = error
-        time.sleep(self.settings.settle_seconds)
-        record = self._record(item.id)
-        holders = _Issue(**record).labelled(_ACTIVE)
-        if holders == [self.worker] and self._reader.one(record).held_by(self.worker):
-            return True
-        if self.worker in holders:
-            self._remove_labels(item.id, [self._active_label])
-        elif failure:
-            raise failure
-        return False
-
-    def release(self, item_id: str, status: Status) -> None:
-        item = self._reader.one(self._record(item_id))
-        if item.held_by(self.worker) and status in _PARKED:
-            self._add_labels(item.id, [_PARKED[status]])  # first, so that it is never ready in between
-        if self._active_label in item.labels:
-            self._remove_labels(item.id, [self._active_label])
-
-    def move(self, item_id: str, status: Status) -> None:
-        item = self._reader.one(self._record(item_id))
-        if status in _CLOSED:
-            self._repo.write(
-                "PATCH", f"/issues/{item.id}", {"state": "closed", "state_reason": _CLOSED[status]}
-            )
-        wanted = [] if status is Status.INBOX else [self.settings.label, *filter(None, [_PARKED.get(status)])]
-        if missing := [label for label in wanted if label not in item.labels]:
-            self._add_labels(item.id, missing)
-        ours = (
-            label for label in item.labels if label.startswith("dispatcher:") or label == self.settings.label
-        )
-        self._remove_labels(item.id, [label for label in ours if label not in wanted])
-        if status not in _CLOSED and item.status in _CLOSED:
-            self._repo.write("PATCH", f"/issues/{item.id}", {"state": "open"})
-
-    def comment(self, item_id: str, comment: Comment) -> None:
-        body = marked(comment)
-        # Anyone can type a marker, so it counts only in the worker's own comments.
-        own = (text for text in self._comments(item_id) if comment.key and text.user == self._login)
-        earlier = next((text for text in own if unmarked(text.body or "").key == comment.key), None)
-        if earlier is None:
-            self._repo.write("POST", f"/issues/{item_id}/comments", {"body": body})
-        elif earlier.body != body:
-            self._repo.write("PATCH", f"/issues/comments/{earlier.id}", {"body": body})
-
-    def add(self, task: Task, after: Sequence[str]) -> str:
-        blockers = [self._record(blocker)["id"] for blocker in after]
-        labels = [*task.labels_with_lane]
-        if task.project and len(self.config.projects) > 1:
-            labels.append(f"project:{task.project}")
-        if task.priority is not Priority.NORMAL:
-            labels.append(f"priority:{task.priority}")
-        issue = {
-            "title": strip_controls(task.title),
-            "body": strip_controls(write_body(task)),
-            "labels": labels,
-        }
-        number = str(self._repo.write("POST", "/issues", issue)["number"])
-        for blocker in blockers:
-            self._repo.write("POST", f"/issues/{number}/dependencies/blocked_by", {"issue_id": blocker})
-        self._add_labels(number, [self.settings.label])  # last, or a worker could start it unblocked
-        return number
-
-    def closing_words(self, item_id: str) -> str:
-        return f"Closes {self.settings.repo}#{item_id}."
-
-    def close(self) -> None:
-        self._repo.http.close()
-
-    @cached_property
-    def _login(self) -> str:
-        return str(self._repo.http.read("/user", dict)["login"])
-
-    def _read_writers(self) -> None:
-        """Fetch who has write access. `author_association` cannot tell, as a member may be read-only."""
-        try:
-            people = list(self._repo.each("/collaborators"))
-        except Refused as error:
-            if error.status not in (403, 404):
-                raise
-            people = []  # then only the owner is known to have it
-        self._writers = frozenset(p["login"].lower() for p in people if p.get("permissions", {}).get("push"))
-
-    def _can_write(self, text: _Text) -> bool:
-        return text.author_association == "OWNER" or (text.user or "").lower() in self._writers
-
-    def _trusts(self, text: _Text) -> bool:
-        named = {name.lower() for name in self.settings.trusted_users}
-        return self._can_write(text) or bool(named & {"*", (text.user or "").lower()})
-
-    def _item(self, record: Any) -> Item:
-        issue = _Issue.model_validate(record)
-        holders = issue.labelled(_ACTIVE)
-        people = issue.assignees or []
-        project = next(iter(issue.labelled("project:")), None)
-        priorities = (
-            Priority(word) for word in map(str.lower, issue.labelled("priority:")) if word in list(Priority)
-        )
-        distrust = (
-            f"{issue.user} wrote it, and has no write access. To run it, add them to tracker.trusted_users"
-        )
-        return Item(
-            id=str(issue.number),
-            title=issue.title,
-            project=project,
-            labels=tuple(issue.labels),
-            priority=next(priorities, Priority.NORMAL),
-            status=self._status(issue),
-            created_at=issue.created_at.timestamp(),
-            due=issue.due.timestamp() if issue.due else None,
-            assignee=next(iter(people), self.worker if self.worker in holders else next(iter(holders), None)),
-            # A listing says how many are open, and not which.
-            blockers=(Blocker(UNNAMED, "", Status.INBOX),) * (issue.blocked_by or 0),
-            skip=None if self._trusts(issue) else distrust,
-        )
-
-    def _status(self, issue: _Issue) -> Status:
-        """Return the status. Closing or unlabelling an issue overrides the worker's own status labels."""
-        labels = [label.lower() for label in issue.labels]
-        if issue.closed_as:
-            return issue.closed_as
-        if self.settings.label.lower() not in labels:
-            return Status.INBOX
-        parked = (status for status, label in _PARKED.items() if label in labels)
-        return next(parked, Status.ACTIVE if issue.labelled(_ACTIVE) else Status.READY)
-
-    def _record(self, item_id: str) -> Any:
-        number = item_id.removeprefix("#")
-        with _gone_as_unknown_item(item_id):
-            if number.isdecimal():
-                record = self._repo.read(f"/issues/{int(number)}")
-                if "pull_request" not in record:
-                    return record
-        raise UnknownItem(item_id)
-
-    def _blockers(self, number: str) -> Iterator[Blocker]:
-        for record in self._repo.each(f"/issues/{number}/dependencies/blocked_by"):
-            item = self._reader.one(record)
-            yield Blocker(item.id, "" if item.skip else item.title, item.status)
-
-    def _comments(self, number: str) -> Iterator[_Text]:
-        with _gone_as_unknown_item(number):
-            for record in self._repo.each(f"/issues/{number}/comments"):
-                with contextlib.suppress(ValidationError):
-                    yield _Text.model_validate(record)
-
-    def _add_labels(self, number: str, labels: list[str]) -> None:
-        applied = self._repo.write("POST", f"/issues/{number}/labels", {"labels": labels})
-        if not {label.lower() for label in labels} <= {label["name"].lower() for label in applied}:
-            raise TrackerError(
-                f"GitHub ignored a label. The token needs write access to {self.settings.repo}"
-            )
+    def _add_blocker(self, number: str, blocker: Any) -> None:
+        self._repo.write("POST", f"/issues/{number}/dependencies/blocked_by", {"issue_id": blocker["id"]})
 
     def _remove_labels(self, number: str, labels: list[str]) -> None:
         for label in labels:
             # A 404 means that the label is off already.
-            with contextlib.suppress(UnknownItem), _gone_as_unknown_item(number):
+            with contextlib.suppress(UnknownItem), gone_as_unknown_item(number):
                 self._repo.write("DELETE", f"/issues/{number}/labels/{quote(label, safe='')}")
-
-
-@contextlib.contextmanager
-def _gone_as_unknown_item(item_id: str) -> Iterator[None]:
-    """Raise `UnknownItem` if a request finds that the issue is transferred, hidden or deleted."""
-    try:
-        yield
-    except Refused as error:
-        raise UnknownItem(item_id) if error.status in (301, 404, 410) else error from None

@@ -1,13 +1,13 @@
-"""One repository on GitHub's REST API: paging, conditional requests, and pull requests."""
+"""One repository on GitHub's REST API: paging, conditional requests, and who may write to it."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from dispatcher.trackers.contract import TrackerError
-from dispatcher.trackers.http import HttpClient
+from dispatcher.trackers.http import HttpClient, Refused
 
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _PAGE = 100
@@ -25,6 +25,7 @@ class Repository:
     def __init__(self, url: str, name: str, token_env: str, setting: str, write_interval: float) -> None:
         self.http = HttpClient(url, token_env, setting, _HEADERS, write_interval)
         self.name = name
+        self._writers: dict[str, bool] = {}
         self._cache: dict[str, _Page] = {}
 
     def read(self, path: str) -> Any:
@@ -41,13 +42,36 @@ class Repository:
     def write(self, method: str, path: str, body: object = None) -> Any:
         return self.http.write(method, f"/repos/{self.name}{path}", body)
 
-    def open_pull_request(self, branch: str, base: str, title: str, body: str, *, draft: bool) -> str:
-        """Open a pull request and return its URL. If the branch has one, even a closed one, return that."""
-        head = f"{self.name.partition('/')[0]}:{branch}"
-        pull = next(self.each("/pulls", head=head, state="all"), None) or self.write(
-            "POST", "/pulls", {"title": title, "head": branch, "base": base, "body": body, "draft": draft}
-        )
-        return str(pull["html_url"])
+    def refresh_writers(self) -> None:
+        """Fetch who has write access. `author_association` cannot tell, as a member may be read-only."""
+        try:
+            people = list(self.each("/collaborators"))
+        except Refused as error:
+            if error.status not in (403, 404):
+                raise
+            people = []  # then only the owner is known to have it
+        self._writers = {p["login"].lower(): bool(p.get("permissions", {}).get("push")) for p in people}
+
+    def can_write(self, login: str | None) -> bool:
+        """Return whether the account had write access at the last `refresh_writers`."""
+        name = (login or "").lower()
+        return name == self.name.partition("/")[0].lower() or self._writers.get(name, False)
+
+    def is_own_account(self, login: str | None) -> bool:
+        """Return whether the token belongs to this account.
+
+        An app's token may not ask who it is. Then any bot counts, since only an administrator can add one.
+        """
+        return login == self._login if self._login else (login or "").endswith("[bot]")
+
+    @cached_property
+    def _login(self) -> str | None:
+        try:
+            return str(self.http.read("/user", dict)["login"])
+        except Refused as error:
+            if error.status != 403:
+                raise
+            return None
 
     def _page(self, path: str, shape: type) -> _Page:
         """Fetch a page, conditionally if it is cached, since a 304 does not count against the rate limit."""
@@ -70,9 +94,3 @@ class Repository:
         if len(self._cache) > _MOST_CACHED:
             self._cache.pop(next(iter(self._cache.copy())), None)
         return page
-
-
-def repo_name_from_url(git_url: str) -> str | None:
-    """Return "owner/name" from the https or ssh URL of a clone, or None."""
-    found = re.search(r"^[^/]*:.*?([\w.-]+/[\w.-]+?)(\.git)?/?$", git_url)
-    return found[1] if found and not git_url.startswith("file:") else None

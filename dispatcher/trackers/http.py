@@ -4,6 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Mapping
+from types import UnionType
 from typing import Any
 
 import requests
@@ -70,7 +71,7 @@ class HttpClient:
         response = self._send(method, path, body, None)
         return self.parse(response, object) if response.content else None
 
-    def parse(self, response: requests.Response, shape: type) -> Any:
+    def parse(self, response: requests.Response, shape: type | UnionType) -> Any:
         """Return the response's JSON. Raises `TrackerError` unless it is an instance of `shape`."""
         try:
             value = response.json()

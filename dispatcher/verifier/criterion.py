@@ -5,14 +5,17 @@ from collections.abc import Callable, Sequence
 
 from pathspec import PathSpec
 
-from dispatcher.domain.evidence import Candidate, Criterion, PinnedFile
+from dispatcher.domain.evidence import Candidate, Conflict, Criterion, PinnedFile
 from dispatcher.domain.item import Task
 from dispatcher.domain.text import join_names
 from dispatcher.errors import UsageError
+from dispatcher.repository.conflicts import unresolved
 from dispatcher.repository.mirror import GITLINK, Change, Mirror
 
 
-def freeze_criterion(mirror: Mirror, base: str, task: Task, *, keeps_files: bool = False) -> Criterion:
+def freeze_criterion(
+    mirror: Mirror, base: str, task: Task, *, keeps_files: bool = False, conflicts: Sequence[Conflict] = ()
+) -> Criterion:
     """Return what done means for the task: the setup, the gates, and the pinned files as on the base."""
     project = mirror.project
     # The last pattern that matches decides, so an item cannot unpin what its project pins.
@@ -24,13 +27,16 @@ def freeze_criterion(mirror: Mirror, base: str, task: Task, *, keeps_files: bool
         pins=pins,
         pinned=_pinned(mirror, base, pins),
         keeps_files=keeps_files,
+        conflicts=tuple(conflicts),
     )
 
 
 def precheck(mirror: Mirror, candidate: Candidate) -> str | None:
     """Return why the gate should not even be run on this candidate, or None if it should."""
     changes = mirror.changes(candidate.base, candidate.commit)
-    if not changes:
+    if left := unresolved(mirror, candidate.commit, candidate.criterion.conflicts):
+        return f"a conflict is unresolved: there are markers in {join_names([c.path for c in left])}"
+    if not (changes or candidate.criterion.conflicts):  # the base's side may be the right resolution
         return "the diff is empty: the tree is the same as the base"
     if offences := _broken_pins(mirror, candidate):
         return f"pinned paths must stay as they are on the base, but {join_names(offences)}"

@@ -6,14 +6,22 @@ from loguru import logger
 from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_exponential
 
 from dispatcher.context import Context
-from dispatcher.domain.effect import Effect, EffectStatus, OpenPullRequest, PostComment, Push, Release
+from dispatcher.domain.effect import (
+    Effect,
+    EffectStatus,
+    OpenPullRequest,
+    PostComment,
+    Push,
+    Release,
+    ReplyOnPullRequest,
+)
 from dispatcher.domain.item import Comment, Status
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import one_line, strip_controls
 from dispatcher.errors import DispatcherError, Impossible
 from dispatcher.messages.render import render
 from dispatcher.policy.constraints import ConstraintChecker, Denied
-from dispatcher.repository.branches import BranchPush, push_once
+from dispatcher.repository.branches import BranchPush, extend_branch, push_once
 from dispatcher.repository.git import GitError
 from dispatcher.system.process import ShouldStop, with_grace_period
 from dispatcher.trackers.contract import TrackerError, UnknownItem
@@ -73,13 +81,20 @@ def _send(context: Context, run_id: str, effect: Effect, stop: ShouldStop) -> Ef
             # `record.push` is this effect as the last try left it, which `effect` may predate.
             _push(context, record, record.push or effect, effect.intent, stop)
         case OpenPullRequest(draft):
-            from dispatcher.worker.pull_requests import open_pull_request  # slow to import, and seldom needed
+            from dispatcher.worker.pull_requests import publish_pull_request  # slow to import
 
             if unpushed:
                 return EffectStatus.INTENDED
             outbox.mark(effect, EffectStatus.UNKNOWN)
-            address = open_pull_request(context, record, context.project_of(record), draft=draft)
+            address = publish_pull_request(context, record, draft=draft)
             outbox.mark(effect, EffectStatus.UNKNOWN, result=address)
+        case ReplyOnPullRequest():
+            from dispatcher.worker.pull_requests import reply_on_pull_request
+
+            if unpushed:
+                return EffectStatus.INTENDED
+            outbox.mark(effect, EffectStatus.UNKNOWN)
+            reply_on_pull_request(context, record)
         case PostComment():
             outbox.mark(effect, EffectStatus.UNKNOWN)
             context.tracker.comment(item_id, Comment(comment_text(context, record), run_id))
@@ -98,11 +113,20 @@ def _send(context: Context, run_id: str, effect: Effect, stop: ShouldStop) -> Ef
 def _push(context: Context, record: RunRecord, effect: Effect, push: Push, stop: ShouldStop) -> None:
     if denial := ConstraintChecker.for_run(context, record).why_push_denied():
         raise Denied(denial)
+    mirror = context.mirror_for(record)
+    revision = record.plan.revision
+    if revision and push.branch == revision.branch and effect.result is None:
+        context.ledger.outbox.mark(effect, EffectStatus.UNKNOWN)
+        if extend_branch(mirror, revision.branch, revision.tip, push.commit, stop):
+            context.ledger.outbox.mark(effect, EffectStatus.UNKNOWN, result=revision.branch)
+            logger.info("pushed to {}", revision.branch)
+            return
+        logger.warning(
+            "{} is checked out, or has changed, so this revision gets a new branch", revision.branch
+        )
     tried = (effect.result or push.branch) if effect.stage is EffectStatus.UNKNOWN else None
     record_branch_name = partial(context.ledger.outbox.mark, effect, EffectStatus.UNKNOWN)
-    name = push_once(
-        context.mirror_for(record), BranchPush(push.commit, push.branch, tried), record_branch_name, stop
-    )
+    name = push_once(mirror, BranchPush(push.commit, push.branch, tried), record_branch_name, stop)
     logger.info("pushed {}", name)
 
 

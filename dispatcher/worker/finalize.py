@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from loguru import logger
 
+from dispatcher.attempt.claims import unchanged_parent
 from dispatcher.config.settings import PullRequests
 from dispatcher.context import Context
-from dispatcher.domain.effect import Intent, OpenPullRequest, PostComment, Push, Release
+from dispatcher.domain.effect import Intent, OpenPullRequest, PostComment, Push, Release, ReplyOnPullRequest
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.outcome import Blocked, Cause, Done, Failed, Infra, Outcome, branch_name, next_status
 from dispatcher.domain.record import AttemptReport, RunPlan, RunProgress, RunRecord
@@ -60,10 +61,12 @@ def finalize_run(
 
     intents: list[Intent] = []
     if commit:
-        intents.append(Push(commit, branch_name(outcome, plan.item_id, plan.title, plan.attempt)))
+        intents.append(Push(commit, _branch_for(plan, outcome, commit)))
         is_repair = plan.item_id == plan.mission  # a repair gets no pull request of its own
         if not (is_repair or (item and item.was_withdrawn)):
-            intents += _pull_request_intents(mirror.project.pull_requests, status)
+            intents += _pull_request_intents(mirror.project.pull_requests, plan, status)
+    if plan.is_follow_up and status is not Status.READY:
+        intents.append(ReplyOnPullRequest())
     intents += [PostComment(), Release(status)]
 
     label = outcome.mode if isinstance(outcome, Failed) else outcome.disposition
@@ -81,6 +84,8 @@ def _commit_to_deliver(
         return report.outcome.receipt.commit
     if not (checkpoint := report.progress.checkpoint):
         return None
+    if plan.revision and unchanged_parent(mirror, plan, mirror.tree(checkpoint)) == plan.revision.tip:
+        return plan.revision.tip  # there is nothing to preserve that its branch does not have
     return _reusable_commit(mirror, plan, report, previous_runs) or _wip_commit(
         mirror, plan, report, checkpoint
     )
@@ -96,6 +101,8 @@ def _final_progress(
     checkpoint = progress.checkpoint
     if isinstance(outcome, Done) and checkpoint and mirror.tree(checkpoint) != outcome.receipt.tree:
         warnings.append(f"Edits made after the claim was verified are only in {checkpoint}.")
+    if isinstance(outcome, Done) and plan.revision and commit == plan.revision.tip:
+        warnings.append("It was sent back, and says that it is done, but it has changed nothing.")
     if commit:
         warnings += map(workspace.redact, diff_warnings(mirror, plan, commit))
     return replace(
@@ -122,14 +129,18 @@ def _update_holds(lanes: Lanes, ledger: Ledger, item: Item, record: RunRecord, o
             ledger.holds.lift(target, record.started_at)
 
 
-def _pull_request_intents(settings: PullRequests | None, status: Status) -> list[OpenPullRequest]:
+def _pull_request_intents(
+    settings: PullRequests | None, plan: RunPlan, status: Status
+) -> list[OpenPullRequest]:
     """Return the pull request to open, if any.
 
     A draft is for work that waits for a person, and not for work that another run will take over.
+    A revision that fails gets none, because its item has a pull request already.
     """
     if settings and status is Status.REVIEW:
         return [OpenPullRequest(draft=False)]
-    return [OpenPullRequest(draft=True)] if settings and settings.drafts and status is Status.WAITING else []
+    wants_draft = settings and settings.drafts and status is Status.WAITING and not plan.revision
+    return [OpenPullRequest(draft=True)] if wants_draft else []
 
 
 def _reusable_commit(
@@ -164,11 +175,24 @@ def _wip_commit(mirror: Mirror, plan: RunPlan, report: AttemptReport, checkpoint
     )
     return mirror.commit(
         mirror.tree(checkpoint),
-        last_green or plan.base,
+        _wip_parents(plan, last_green),
         f"{message}\n",
         f"{plan.run_id}/wip",
         plan.author,
     )
+
+
+def _wip_parents(plan: RunPlan, last_green: str | None) -> tuple[str, ...]:
+    """A revision's unfinished work descends from its branch too, so that the two can be merged later."""
+    if not last_green:
+        return plan.parents
+    return (last_green, *plan.parents) if plan.revision else (last_green,)
+
+
+def _branch_for(plan: RunPlan, outcome: Outcome, commit: str) -> str:
+    if plan.revision and (isinstance(outcome, Done) or commit == plan.revision.tip):
+        return plan.revision.branch
+    return branch_name(outcome, plan.item_id, plan.title, plan.attempt)
 
 
 def _new_base_tip(mirror: Mirror, plan: RunPlan) -> str | None:

@@ -4,11 +4,14 @@ import math
 import secrets
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from dispatcher.attempt.job import Job
 from dispatcher.config import Config, Lane
 from dispatcher.context import Context
+from dispatcher.domain.decision import NextRun
 from dispatcher.domain.evidence import Criterion
+from dispatcher.domain.feedback import Feedback
 from dispatcher.domain.item import Item
 from dispatcher.domain.record import RunPlan, RunRecord, carried_spend, next_attempt, unattended_usage
 from dispatcher.domain.text import join_names, slug, strip_controls
@@ -18,13 +21,14 @@ from dispatcher.policy.constraints import ConstraintChecker
 from dispatcher.policy.dependencies import stack_for, verified_dependencies
 from dispatcher.repository.authorship import identity
 from dispatcher.repository.git import GitError
+from dispatcher.repository.git_version import checked_git_version
 from dispatcher.repository.history import fork_point
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import MASK, Redactor
 from dispatcher.verifier import freeze_criterion
 from dispatcher.verifier.criterion import matcher, unmatched_pins
-from dispatcher.worker.starting_point import starting_point
+from dispatcher.worker.starting_point import NewRun, starting_point
 from dispatcher.workspace.workspace import Workspace
 
 
@@ -55,17 +59,20 @@ def prepare(
         forge_for(context, project_name, project)  # raises if its settings are wrong
     executor.check_lane(lane_name, escalate=escalate)
     history = ledger.runs.history(item.id)
-    previous_runs = () if fresh or ledger.decisions.next_run(item.id).fresh else tuple(history)
+    next_run = ledger.decisions.next_run(item.id)
+    previous_runs = () if fresh or next_run.fresh else tuple(history)
     mirror = Mirror(context.state_dir, project_name, project)
     try:
         mirror.fetch(stop)
         earlier_base = _earlier_base(config, ledger, mirror, item, history, fresh=not previous_runs)
         base_branch, tip = mirror.base(earlier_base)
         stack = stack_for(config, ledger, mirror, item, tip, run_id)
-        start = starting_point(mirror, stack, previous_runs[-1] if previous_runs else None)
-        base = start.base
+        author = identity(mirror)
+        start = starting_point(ledger, mirror, NewRun(run_id, base_branch, stack, author), previous_runs)
+        base = stack.commit
         mirror.large_files.fetch(base, stop)
     except GitError as error:
+        checked_git_version()  # a git that is too old to merge prints only its usage text
         # A repository that has never been fetched is more likely misconfigured than down.
         error_type = DispatcherError if mirror.branches() else UsageError
         raise error_type(f"projects.{project_name}.repo: cannot read {project.repo}: {error}") from None
@@ -73,7 +80,12 @@ def prepare(
     sandbox = executor.sandbox
     matcher(project.tests, f"projects.{project_name}.tests")  # raises if a pattern is malformed
     redact = Redactor.of(project, lane)
-    criterion = freeze_criterion(mirror, base, item, keeps_files=constraints.keeps_files)
+    criterion = freeze_criterion(
+        mirror, base, item, keeps_files=constraints.keeps_files, conflicts=start.marked.conflicts
+    )
+    tree = start.marked.tree
+    last = history[-1] if history else None
+    is_follow_up = next_run.is_follow_up or bool(last and last.is_requeued and last.plan.is_follow_up)
     plan = RunPlan(
         run_id=run_id,
         item_id=item.id,
@@ -90,12 +102,18 @@ def prepare(
         sandbox="bubblewrap" if sandbox else "off",
         files=tuple(map(redact, item.files)),
         scope_out=tuple(map(redact, item.scope_out)),
-        foundations=stack.foundations,
-        stacked_on=fork_point(mirror.path, tip, base) if stack.foundations else None,
+        foundations=stack.dependencies,
+        stacked_on=fork_point(mirror.path, tip, base) if stack.dependencies else None,
         mission=mission_id,
         terms=constraints.mission.terms if constraints.mission else (),
         is_remote=executor.is_remote,
-        author=identity(mirror),
+        author=author,
+        start=mirror.checkpoint(tree, base, run_id, "start") if tree != mirror.tree(base) else None,
+        revision=start.revision,
+        summaries=start.summaries,
+        feedback=_open_feedback(previous_runs, next_run, redact),
+        base_gains=tuple(map(redact, start.base_gains)),
+        is_follow_up=is_follow_up,
     )
     pins = unmatched_pins(project.pins, criterion)
     notes = (f"No file of the base matches the project's pin {join_names(pins)}.",) if pins else ()
@@ -106,12 +124,12 @@ def prepare(
         lane=_cap_lane_budget(lane, constraints.micros_left(), previous_runs),
         critic_lane=config.lanes[lane.review_with] if lane.review_with else None,
         state_dir=context.state_dir,
-        start=start.tree,
+        start=tree,
         previous_runs=previous_runs,
         attachments=tuple(context.tracker.attachments(item)),
         sandbox=sandbox,
         cap=config.service.item_cap,
-        used=unattended_usage(history),
+        used=unattended_usage(history, is_follow_up=is_follow_up),
         warnings=tuple(map(strip_controls, (*start.warnings, *_task_warnings(item, criterion, redact)))),
         notes=notes,
     )
@@ -139,6 +157,16 @@ def _earlier_base(
     dependencies = (ledger.runs.record(part.run_id) for part in verified_dependencies(config, ledger, item))
     names = (record.plan.base_branch for record in (*own_runs, *dependencies))
     return next((name for name in names if not mirror.is_result_branch(name)), None)
+
+
+def _open_feedback(
+    previous_runs: Sequence[RunRecord], next_run: NextRun, redact: Redactor
+) -> tuple[Feedback, ...]:
+    """Return the new feedback, after any that the last run was given and did not finish with."""
+    last = previous_runs[-1] if previous_runs else None
+    unfinished = last.plan.feedback if last and not (last.is_done or last.progress.is_answer) else ()
+    new = (replace(each, text=redact(each.text), excerpt=redact(each.excerpt)) for each in next_run.feedback)
+    return tuple(dict.fromkeys((*unfinished, *new)))
 
 
 def _cap_lane_budget(lane: Lane, micros_left: int | None, previous_runs: Sequence[RunRecord]) -> Lane:

@@ -1,44 +1,76 @@
-"""A pull request for a run's branch, whichever tracker the item came from."""
+"""An item's one pull request: opening it, keeping its text current, and replying on it."""
+
+from collections.abc import Sequence
 
 from dispatcher.config import Project
 from dispatcher.context import Context
+from dispatcher.domain.item import Comment
 from dispatcher.domain.record import RunRecord
-from dispatcher.errors import Impossible, UsageError
+from dispatcher.errors import Impossible
+from dispatcher.forges.access import forge_access
+from dispatcher.forges.contract import Forge, PullRequestState
 from dispatcher.messages.render import render
 from dispatcher.policy.constraints import ConstraintChecker
-from dispatcher.trackers.github_api import Repository, repo_name_from_url
-from dispatcher.trackers.http import Refused
 
 
-def forge_for(context: Context, name: str, project: Project) -> Repository:
-    """Return the client for a project's pull requests. Raise `UsageError` if its settings are wrong."""
-    settings = project.pull_requests
-    where = f"projects.{name}.pull_requests"
-    if settings is None:
-        raise Impossible(f"{where} has been switched off")
-    if not (repo := settings.repo or repo_name_from_url(project.repo)):
-        raise UsageError(f'{where}: {project.repo} is not a GitHub URL. Write {{ repo = "owner/name" }}')
-    key = settings.url, repo, settings.token_env
-    if key not in context.forge_clients:
-        context.forge_clients[key] = Repository(*key, f"{where}.token_env", write_interval=1)
-    return context.forge_clients[key]
+def forge_for(context: Context, name: str, project: Project) -> Forge:
+    """Return the project's forge. Raises `UsageError` if its settings are wrong."""
+    kind, access = forge_access(context.config, name, project)
+    if access not in context.forges:
+        context.forges[access] = kind(access)
+    return context.forges[access]
 
 
-def open_pull_request(context: Context, record: RunRecord, project: Project, *, draft: bool) -> str:
-    """Open a pull request for the run's branch and return its URL. Raise `Impossible` if it never can be."""
+def pull_request_urls(runs: Sequence[RunRecord]) -> list[str]:
+    """Return the pull requests that these runs have had, oldest first."""
+    effects = (run.pull_request for run in runs)
+    return [effect.result for effect in effects if effect and effect.result]
+
+
+def publish_pull_request(context: Context, record: RunRecord, *, draft: bool) -> str:
+    """Open or update the pull request of the run's branch, and close any that it replaces. Return its URL.
+
+    Raises `Impossible` if it can never be opened.
+    """
     plan = record.plan
-    assert record.branch
+    assert record.branch and record.ending and record.ending.commit
+    forge = _allowed_forge(context, record)
+    closing = None if draft else context.tracker.closing_words(plan.item_id)
+    body = render("pull_request", record=record, closing=closing)
+    runs = context.ledger.runs.history(plan.item_id)
+    is_latest = runs[-1].plan.run_id == plan.run_id  # a late delivery must not undo a later run's
+    pull = forge.find(record.branch, record.ending.commit)
+    if not pull:
+        if not is_latest:
+            raise Impossible("a later run has taken over")
+        title = render("subject", plan=plan, wip=draft)
+        pull = forge.open(record.branch, plan.base_branch, title, body, draft=draft)
+    elif pull.state is PullRequestState.OPEN and is_latest:
+        forge.update(pull.url, body)
+    earlier = [run for run in runs if run.plan.project == plan.project] if is_latest else []
+    for url in sorted(set(pull_request_urls(earlier)) - {pull.url}):
+        _close_replaced(forge, url, pull.url, plan.run_id)
+    return pull.url
+
+
+def reply_on_pull_request(context: Context, record: RunRecord) -> None:
+    """Say on the item's pull request what came of the revision that it started."""
+    forge = _allowed_forge(context, record)
+    *_, url = pull_request_urls(context.ledger.runs.history(record.plan.item_id))
+    forge.comment(forge.get(url), Comment(render("reply", record=record), record.plan.run_id))
+
+
+def _allowed_forge(context: Context, record: RunRecord) -> Forge:
     if denial := ConstraintChecker.for_run(context, record).why_pull_request_denied():
         raise Impossible(denial)
-    title = render("subject", plan=plan, wip=draft)
-    body = render(
-        "pull_request", record=record, closing=None if draft else context.tracker.closing_words(plan.item_id)
-    )
-    github = forge_for(context, plan.project, project)
+    return forge_for(context, record.plan.project, context.project_of(record))
+
+
+def _close_replaced(forge: Forge, url: str, successor: str, run_id: str) -> None:
     try:
-        return github.open_pull_request(record.branch, plan.base_branch, title, body, draft=draft)
-    except Refused as error:
-        # For example, the GitHub plan has no draft pull requests, or the branch is merged already.
-        if error.status == 422 and "already exists" not in error.body:
-            raise Impossible(str(error)) from None
-        raise
+        pull = forge.get(url)
+    except Impossible:  # it is on a repository that the project has left
+        return
+    if pull.state is PullRequestState.OPEN:
+        forge.comment(pull, Comment(f"This is replaced by {successor}.", f"replaced-{run_id}"))
+        forge.close_unmerged(url)

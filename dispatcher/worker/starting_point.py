@@ -1,56 +1,133 @@
-"""Where a run starts: on the base, or on the work of the item's last run."""
+"""Where a run starts: on the base, or on the item's earlier work merged with the base as it is now."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dispatcher.domain.record import RunRecord
-from dispatcher.domain.text import join_names
-from dispatcher.policy.dependencies import Stack
+from dispatcher.domain.record import Person, Revision, RunPlan, RunRecord
+from dispatcher.domain.text import join_names, one_line
+from dispatcher.ledger import Ledger
+from dispatcher.policy.dependencies import Stack, why_stale
 from dispatcher.repository import history, merges
 from dispatcher.repository.base_history import Presence, dropped_commits, presence
-from dispatcher.repository.git import GitError
+from dispatcher.repository.conflicts import MarkedTree, Side, combine, mark_conflicts, unresolved
 from dispatcher.repository.mirror import Mirror
+
+_GAINS_SHOWN = 20
 
 
 @dataclass(frozen=True)
 class Start:
-    """The commit that a run is based on, and the tree that its worktree begins with."""
+    """The tree that a worktree begins with, and what it has of the item's earlier work."""
 
-    base: str
-    tree: str
+    marked: MarkedTree
+    revision: Revision | None = None
+    summaries: tuple[str, ...] = ()
+    base_gains: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
 
-def starting_point(mirror: Mirror, stack: Stack, earlier: RunRecord | None) -> Start:
-    """Return where a run starts, with any earlier work moved onto the present base.
+@dataclass(frozen=True)
+class NewRun:
+    id: str
+    base_branch: str
+    stack: Stack
+    author: Person | None
 
-    Commits that have been taken off the base do not come back with that work.
+
+def starting_point(ledger: Ledger, mirror: Mirror, run: NewRun, previous_runs: Sequence[RunRecord]) -> Start:
+    """Return where a run starts. Conflicts between its earlier work and the base are left in the files.
+
+    Nothing that has been taken off the base comes back with the earlier work.
     """
-    tip = stack.commit
-    if not (earlier and earlier.ending and earlier.ending.commit and earlier.plan.project == mirror.name):
-        return Start(tip, mirror.tree(tip))
-    plan, delivered = earlier.plan, earlier.ending.commit
-    if presence(mirror, plan.base, delivered, tip, plan.run_id) is Presence.REVERTED:
-        return Start(tip, mirror.tree(tip))
-    work = mirror.branches().get(earlier.branch or "", delivered)  # as it is now, so that fix-ups count
-    dropped = dropped_commits(mirror, work, [plan])
-    if not dropped and mirror.contains(tip, plan.base) and mirror.contains(work, tip):
-        return Start(tip, mirror.tree(work))
-    # What it was built on may be gone for good, and then the old base is nothing to fall back on.
-    can_keep_old_base = not (dropped or stack.foundations or plan.foundations) and mirror.contains(
-        tip, plan.base
+    base = run.stack.commit
+    last = previous_runs[-1] if previous_runs else None
+    if not (last and last.ending and last.ending.commit and last.plan.project == mirror.name):
+        return Start(run.stack.marked)
+    plan, delivered = last.plan, last.ending.commit
+    if presence(mirror, plan.base, delivered, base, plan.run_id) is Presence.REVERTED:
+        return Start(run.stack.marked)
+
+    work = mirror.branches().get(last.branch or "", delivered)  # as it is now, so that fix-ups count
+    inherited = () if last.is_done else unresolved(mirror, work, plan.criterion.conflicts)
+    plans = [record.plan for record in previous_runs if record.plan.project == mirror.name]
+    dropped = dropped_commits(mirror, work, plans)
+    is_on_base = not dropped and _is_still_beneath(mirror, plan, base)
+    revision = _revision(mirror, run, last, plans) if is_on_base else None
+    if revision and not mirror.contains(work, revision.tip):  # a person has pushed to it since a failed run
+        sides = Side(work, "the last attempt"), Side(revision.tip, revision.branch)
+        both = mark_conflicts(mirror, merges.merge(mirror, work, revision.tip), *sides)
+        work = merges.merge_commit(mirror, both.tree, work, revision.tip, "For a retry")
+        mirror.keep(work, f"{run.id}/merges/{work}")
+        inherited = combine(inherited, both.conflicts)
+
+    merge = _onto_base(mirror, work, base, [plan.base, *dropped])
+    if not merge.is_clean and (dropped or (not is_on_base and why_stale(ledger, plan))):
+        # The earlier side of such a conflict may hold the very lines that were taken away.
+        tree = history.with_files_of(mirror.path, merge.tree, base, merge.conflicts)
+        moved = MarkedTree(tree)
+        warnings = [_left_out(merge.conflicts, "the base as it is now", last)]
+    else:
+        moved = mark_conflicts(mirror, merge, Side(base, run.base_branch), Side(work, "this task"))
+        warnings = []
+    moved = MarkedTree(moved.tree, combine(inherited, moved.conflicts))
+    if run.stack.conflicts and set(run.stack.dependencies) != set(plan.foundations):
+        tree = history.with_files_of(mirror.path, moved.tree, run.stack.marked.tree, run.stack.conflicts)
+        moved = MarkedTree(tree, combine(run.stack.marked.conflicts, moved.conflicts))
+        changed = {change.path for change in mirror.changes(plan.base, work)}
+        if overwritten := changed.intersection(run.stack.conflicts):
+            warnings.append(_left_out(sorted(overwritten), "its blockers as they are now", last))
+    gains = _base_gains(mirror, plan.base, base, merge.conflicts) if plan.base != base else ()
+    return Start(
+        moved, revision, last.summaries, gains or (plan.base_gains if inherited else ()), tuple(warnings)
     )
-    try:
-        rebased = merges.rebase_tree(mirror, work, tip, [plan.base, *dropped])
-    except GitError:  # an older git cannot merge without a directory
-        if not can_keep_old_base:
-            raise
-        rebased = None
-    if rebased and rebased.is_clean:
-        return Start(tip, rebased.tree)
-    if can_keep_old_base or not rebased:
-        return Start(history.fork_point(mirror.path, tip, work) or plan.base, mirror.tree(work))
-    warning = (
-        f"The earlier work in {join_names(rebased.conflicts)} conflicts with the base as it is now, "
-        f"so this run started without it. It is still on {earlier.branch or delivered}."
+
+
+def _is_still_beneath(mirror: Mirror, plan: RunPlan, base: str) -> bool:
+    """Return whether the base has all that the earlier work was built on, as the very same commits."""
+    commits = [plan.stacked_on or plan.base, *(dependency.commit for dependency in plan.foundations)]
+    return all(mirror.contains(base, commit) for commit in commits)
+
+
+def _onto_base(mirror: Mirror, work: str, base: str, without: Sequence[str]) -> merges.Merge:
+    if without == [base]:
+        return merges.Merge(mirror.tree(work), (), is_clean=True)
+    return merges.rebase_tree(mirror, work, base, without)
+
+
+def _revision(mirror: Mirror, run: NewRun, last: RunRecord, plans: Sequence[RunPlan]) -> Revision | None:
+    """Return the item's `dispatch/` branch, with the base merged in if that can be done without conflict."""
+    earlier = last.plan.revision
+    branch = last.branch if last.is_done else earlier and earlier.branch
+    if not branch or not (tip := mirror.branches().get(branch)) or dropped_commits(mirror, tip, plans):
+        return None
+    base = run.stack.commit
+    if mirror.contains(tip, base):
+        return Revision(branch, tip, (tip,))
+    if mirror.contains(base, tip):
+        return Revision(branch, tip, (base,))
+    merge = merges.merge(mirror, tip, base)
+    if not merge.is_clean:  # then the run's own commit is the merge, and no commit has markers
+        return Revision(branch, tip, (tip, base))
+    trailers = f"Dispatcher-Item: {one_line(last.plan.item_id)}\nDispatcher-Run: {run.id}"
+    message = f"Merge {run.base_branch} into {branch}\n\n{trailers}\n"
+    commit = mirror.commit(merge.tree, (tip, base), message, f"{run.id}/merges/base", run.author)
+    return Revision(branch, tip, (commit,))
+
+
+def _base_gains(mirror: Mirror, old: str, new: str, paths: Sequence[str]) -> tuple[str, ...]:
+    """Describe the newest commits that the base has gained, in `paths` if there are any."""
+    form = "--format=%h %s%x00%(trailers:key=Dispatcher-Item,valueonly,separator=%x2C)"
+    literal = (f":(literal){path}" for path in paths[:_GAINS_SHOWN])
+    log = mirror.git(
+        "log", "--first-parent", f"--max-count={_GAINS_SHOWN}", form, new, f"^{old}", "--", *literal
     )
-    return Start(tip, history.with_files_of(mirror.path, rebased.tree, tip, rebased.conflicts), (warning,))
+    entries = (line.partition("\0") for line in log.split("\n") if line)
+    return tuple(one_line(f"{subject} (item {item})" if item else subject) for subject, _, item in entries)
+
+
+def _left_out(paths: Sequence[str], what: str, last: RunRecord) -> str:
+    where = last.branch or (last.ending and last.ending.commit)
+    return (
+        f"The earlier work in {join_names(paths)} conflicts with {what}, "
+        f"so this run started without it. It is still on {where}."
+    )

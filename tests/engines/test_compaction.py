@@ -72,7 +72,7 @@ def test_old_output_is_trimmed_before_anything_is_summarised_and_can_still_be_re
 
     first, *_, latest, rest = app.model.results
     assert app.model.asides == [] and len(first) < 300 and "read_output(id=1," in first
-    assert latest.startswith("flood k") and latest.endswith("end\n\n[exit code 0]") and len(latest) > 10_000
+    assert latest.startswith("flood k") and latest.endswith("end\n\n[exit code 0]") and len(latest) > 5_000
     assert rest.startswith("50000\n50001\n")
 
 

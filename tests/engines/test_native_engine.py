@@ -48,7 +48,7 @@ def test_the_file_tools_read_list_search_write_and_edit(app):
         "new/café.txt\n": call("list_files"),
         "new/café.txt:1:-needle": call("search", pattern="-ne+dle"),
         "[no matches]": call("search", pattern="needle", path="tests"),
-        "Error: fatal": call("search", pattern="(unclosed"),
+        "not a valid regular expression": call("search", pattern="(unclosed"),
         "not in dos.txt": call("edit_file", path="dos.txt", old="three", new=""),
         "occurs 2 times, at lines 2, 3": call("edit_file", path="dos.txt", old="two", new=""),
         "Edited dos.txt": call("edit_file", path="dos.txt", old="one\ntwo", new="1\n2"),

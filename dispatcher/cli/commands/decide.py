@@ -11,13 +11,14 @@ from dispatcher.cli.commands.review import EXIT_REFUSED
 from dispatcher.cli.options import ConfigFile, ItemId, Json, Note, context_for, utf8
 from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.cli.views import runs as run_views
+from dispatcher.domain.feedback import parse_line_comment
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.system.signals import Signals
 
 if TYPE_CHECKING:
     from dispatcher.review.decide import DecisionOutcome
 
-_EXIT_PULL_REQUEST_OPENED = 10
+_EXIT_AWAITS_YOU = 10  # to merge a pull request, or to read a resolution
 
 
 def accept(
@@ -29,6 +30,12 @@ def accept(
     ] = False,
     last_green: Annotated[
         bool, typer.Option("--last-green", help="Take the run's last green commit, and not its branch's tip.")
+    ] = False,
+    resolve: Annotated[
+        bool,
+        typer.Option(
+            "--resolve", help="Have the engine revise a result that conflicts, or fails once merged."
+        ),
     ] = False,
     signoff: Annotated[bool, typer.Option("--signoff", "-s", help="Add your Signed-off-by trailer.")] = False,
     message: Annotated[
@@ -44,16 +51,21 @@ def accept(
     """Merge a result into the base, and close its item.
 
     The gate runs on the merged tree before the base moves. Exits 20 if a result is refused, as for a
-    conflict or a failing gate. A refusal changes nothing.
+    conflict or a failing gate. A refusal changes nothing. A result that --resolve has revised is not merged
+    until you accept it again, and the command exits 10.
     """
+    from dispatcher.cli.live import watching
     from dispatcher.policy.dependencies import sort_by_dependencies
     from dispatcher.review.accept import accept as accept_one
     from dispatcher.review.inbox import open_inbox
     from dispatcher.review.landing_commit import MessageOptions
+    from dispatcher.review.resolve import resolve as resolve_one
     from dispatcher.review.result import Group
 
     if verified == bool(item_ids) or (verified and last_green):
         raise UsageError("name the items to accept, or give --verified alone")
+    if resolve and last_green:
+        raise UsageError("--resolve works on the branch's tip. Leave out --last-green")
     if message is not None and len(item_ids or ()) != 1:
         raise UsageError("--message is for one item. Accept them one at a time, or use --edit")
     stop = Signals().stop
@@ -64,21 +76,32 @@ def accept(
         )
         if verified:
             inbox = open_inbox(context, stop)
-            chosen = {result.item.id: result.work for result in inbox.clear_to_accept()}
+            chosen = {result.item.id: result.work for result in inbox.clear_to_accept(resolving=resolve)}
             for result in (r for r in inbox.results if r.group in (Group.VERIFIED, Group.CHANGED)):
+                if result.item.id in chosen:
+                    continue
                 if result.warnings:
                     tell(f"Item {result.item.id} is left for you to read: {result.warnings[0]}")
-                elif result.item.id not in chosen:
+                else:
                     tell(f"Item {result.item.id} is left for now. {result.notes[0]}")
             if not chosen:
                 tell("No verified result is free of warnings, so nothing was accepted.")
-        _decide_each(
-            chosen,
-            lambda i: accept_one(
-                context, i, stop, last_green=last_green, seen=chosen[i], message_options=message_options
-            ),
-            as_json,
-        )
+
+        def decide(item_id: str) -> "DecisionOutcome":
+            outcome = accept_one(
+                context,
+                item_id,
+                stop,
+                last_green=last_green,
+                seen=chosen[item_id],
+                message_options=message_options,
+            )
+            if not (resolve and outcome.to_resolve):
+                return outcome
+            with watching() as on_status:
+                return resolve_one(context, outcome, stop, on_status)
+
+        _decide_each(chosen, decide, as_json)
 
 
 def retry(
@@ -87,6 +110,10 @@ def retry(
         str | None, typer.Option(metavar="NAME", help="Run on this lane, and not on the item's own.")
     ] = None,
     note: Note = None,
+    comment: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE:LINE:TEXT", help="Comment on a line of the result. Can be repeated."),
+    ] = None,
     fresh: Annotated[
         bool, typer.Option("--fresh", help="Start from the base, and not from the item's branch.")
     ] = False,
@@ -99,9 +126,16 @@ def retry(
     """
     from dispatcher.review import decide
 
+    feedback = [parse_line_comment(utf8(text)) for text in comment or ()]
     with context_for(config) as context:
         outcome = decide.retry(
-            context, item_id, Signals().stop, lane=lane, note=note and utf8(note), fresh=fresh
+            context,
+            item_id,
+            Signals().stop,
+            lane=lane,
+            note=note and utf8(note),
+            fresh=fresh,
+            feedback=feedback,
         )
     _print(outcome, as_json)
 
@@ -160,7 +194,11 @@ def _decide_each(item_ids: Iterable[str], decide: Callable[[str], "DecisionOutco
 def _exit_code(outcome: "DecisionOutcome") -> int:
     if outcome.decision:
         return 0
-    return _EXIT_PULL_REQUEST_OPENED if outcome.pull_request else EXIT_REFUSED
+    return (
+        _EXIT_AWAITS_YOU
+        if outcome.pull_request or (outcome.revision and outcome.revision.is_done)
+        else EXIT_REFUSED
+    )
 
 
 def _print(outcome: "DecisionOutcome", as_json: bool) -> None:
@@ -182,4 +220,5 @@ def _json(outcome: "DecisionOutcome") -> run_views.Json:
         "details": outcome.details,
         "decision": outcome.decision and run_views.decision_json(outcome.decision),
         "pull_request": outcome.pull_request,
+        "revision": outcome.revision and run_views.record_json(outcome.revision),
     }

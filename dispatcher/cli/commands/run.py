@@ -64,6 +64,7 @@ def work(
     SIGHUP reloads the config.
     """
     from dispatcher.cli.live import watching
+    from dispatcher.review.follow import follow_pull_requests
     from dispatcher.review.notifications import NotificationSender
     from dispatcher.service.loop import PollLoop
 
@@ -71,7 +72,12 @@ def work(
         signals = Signals(reloads=True)
         with watching() as on_status:
             drained = PollLoop(
-                context, signals, on_status, drain=drain, after_poll=NotificationSender()
+                context,
+                signals,
+                on_status,
+                drain=drain,
+                before_poll=follow_pull_requests,
+                after_poll=NotificationSender(),
             ).serve()
     if as_json:
         say_json([run_views.record_json(record) for record in drained.records])

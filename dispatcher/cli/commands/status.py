@@ -32,6 +32,7 @@ def status(as_json: Json = False, config: ConfigFile = None) -> None:
             "running": [run_views.record_json(record) for record in current.running],
             "orphaned": [run_views.record_json(record) for record in current.orphaned],
             "undelivered": [run_views.record_json(record) for record in current.undelivered],
+            "given_up": [run_views.record_json(record) for record in current.given_up],
             "holds": [
                 {"subject": h.subject, "reason": h.reason, "until": run_views.timestamp(h.until)}
                 for h in current.holds
@@ -95,6 +96,11 @@ def _status_page(current: ServiceStatus, settings: GlobalSettings) -> Iterator[s
             f"item {record.plan.item_id}: {record.plan.title}" for record in current.orphaned
         ],
         "Not delivered yet": [_undelivered(r) for r in current.undelivered],
+        "Could not be sent, and will not be tried again": [
+            f"item {record.plan.item_id}: its {effect.intent.kind.replace('_', ' ')}: {effect.error}"
+            for record in current.given_up
+            for effect in record.failed_effects
+        ],
         "Kept because they could not be saved; remove them when you have looked": list(
             map(str, current.kept)
         ),

@@ -19,6 +19,7 @@ from dispatcher.missions.members import member_statuses
 from dispatcher.repository import history
 from dispatcher.review.inbox import Inbox
 from dispatcher.review.result import Group, Result
+from dispatcher.review.revisions import revisions_of
 from dispatcher.system.state_dir import StateDir
 
 _ADVICE = {
@@ -52,6 +53,9 @@ def row_json(result: Result) -> run_views.Json:
         and {"commit": green.commit, "files": _files(green.files), "warnings": green.warnings},
         "warnings": result.warnings,
         "conflicts": {"base": result.base_conflicts, "items": result.conflicting_items},
+        "refused": result.refusal
+        and {"reason": result.refusal.reason, "at": run_views.timestamp(result.refusal.at)},
+        "failed_effects": [{"kind": e.intent.kind, "error": e.error} for e in result.record.failed_effects],
         "usage": asdict(result.usage),
         "stack": {
             "beneath": result.depends_on,
@@ -64,16 +68,23 @@ def row_json(result: Result) -> run_views.Json:
 
 
 def result_json(context: Context, result: Result) -> run_views.Json:
+    decisions = context.ledger.decisions.of_item(result.item.id)
+    revisions = revisions_of(context.mirror_for(result.runs[-1]), result, decisions)
     return {
         **row_json(result),
         "item": run_views.item_json(result.item),
         "files": _files(result.files),
-        "diff": _patch(context.state_dir, result).encode(errors="replace").decode(),
-        "last_green_diff": _green_patch(context.state_dir, result).encode(errors="replace").decode() or None,
+        "diff": _utf8(_patch(context.state_dir, result)),
+        "diff_since_decision": _utf8(revisions.since_decision) or None,
+        "resolution_diff": _utf8(revisions.resolution) or None,
+        "last_green_diff": _utf8(_green_patch(context.state_dir, result)) or None,
         "graph": _members(context, result),
         "repeat": result.repeat_command,
-        "runs": [run_views.record_json(run) for run in result.runs],
-        "decisions": [run_views.decision_json(d) for d in context.ledger.decisions.of_item(result.item.id)],
+        "runs": [
+            {**run_views.record_json(run), "diff": _utf8(revisions.own.get(run.plan.run_id, ""))}
+            for run in result.runs
+        ],
+        "decisions": [run_views.decision_json(d) for d in decisions],
     }
 
 
@@ -99,6 +110,7 @@ def result_page(context: Context, result: Result, *, markdown: bool) -> str:
         "inline": _escape_markdown if markdown else lambda text: one_line(text, 2000),
         "block": _fenced if markdown else lambda text, language="": _indented(text, language),
         "shell": shlex.quote,
+        "escape_controls": escape_controls,
         "money": money,
         "outcome": run_views.result,
     }
@@ -110,6 +122,7 @@ def result_page(context: Context, result: Result, *, markdown: bool) -> str:
         patch=escape_controls(_patch(context.state_dir, result)),
         green_patch=escape_controls(_green_patch(context.state_dir, result)),
         decisions=decisions,
+        revisions=revisions_of(context.mirror_for(result.runs[-1]), result, decisions),
         graph=members and graph(members),
         markdown=markdown,
     )
@@ -128,6 +141,10 @@ def _patch(state_dir: StateDir, result: Result) -> str:
 def _green_patch(state_dir: StateDir, result: Result) -> str:
     plan, green = result.record.plan, result.green_tree
     return history.patch(state_dir.mirror(plan.project), plan.base, green.commit) if green else ""
+
+
+def _utf8(patch: str) -> str:
+    return patch.encode(errors="replace").decode()
 
 
 def _files(files: Iterable[FileStat]) -> list[run_views.Json]:

@@ -72,6 +72,8 @@ def record_json(record: RunRecord) -> Json:
         "cause": ending and ending.cause,
         "next_lane": ending and ending.next_lane,
         "summary": ending and ending.summary,
+        "feedback": [asdict(each) for each in plan.feedback],
+        "conflicts": [conflict.path for conflict in plan.criterion.conflicts],
         "iterations": progress.spend.iterations,
         "nudges": progress.nudges,
         "seconds": progress.spend.seconds,

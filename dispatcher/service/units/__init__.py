@@ -12,6 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from dispatcher.config import Config
 from dispatcher.errors import UsageError
+from dispatcher.forges.access import forge_login
 from dispatcher.system.environment import child_environment
 from dispatcher.system.state_dir import StateDir
 
@@ -83,10 +84,11 @@ def secret_names(config: Config) -> list[str]:
         names.add(config.notify.urls_env)
     if config.fleet and config.fleet.api_key_env:
         names.add(config.fleet.api_key_env)
-    for project in config.projects.values():
+    for name, project in config.projects.items():
         names |= {*project.pass_env, *project.inherit_env}
         if project.pull_requests:
-            names.add(project.pull_requests.token_env)
+            _, _, token_env = forge_login(config, name, project.pull_requests)
+            names.add(token_env)
     for lane in config.lanes.values():
         names |= {*lane.pass_env, *lane.inherit_env}
     return sorted(names)

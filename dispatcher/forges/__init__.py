@@ -1,0 +1,1 @@
+"""Pull requests: one contract, and GitHub and Gitea behind it."""

@@ -1,0 +1,65 @@
+"""Which forge a project uses, at which address and with which token.
+
+A token is sent only to the host that it was configured for.
+"""
+
+import re
+from urllib.parse import urlsplit
+
+from dispatcher.config import Config, Project
+from dispatcher.config.settings import PullRequests
+from dispatcher.config.validation import load_plugin
+from dispatcher.errors import Impossible, UsageError
+from dispatcher.forges.contract import Forge, ForgeAccess
+
+
+def forge_access(config: Config, name: str, project: Project) -> tuple[type[Forge], ForgeAccess]:
+    """Return the project's forge and how to reach it. Raises `UsageError` if its settings will not do."""
+    settings = project.pull_requests
+    where = f"projects.{name}.pull_requests"
+    if settings is None:
+        raise Impossible(f"{where} has been switched off")
+    kind, url, token_env = forge_login(config, name, settings)
+    host = urlsplit(url).hostname or ""
+    repo = settings.repo or _repo_on(kind.git_hosts(host), project)
+    if not repo:
+        raise UsageError(
+            f"{where}: {project.repo} is not a URL on {host}. "
+            'Set url to the root of its API, or write { repo = "owner/name" }'
+        )
+    return kind, ForgeAccess(url.rstrip("/"), repo, token_env, f"{where}.token_env")
+
+
+def forge_login(config: Config, name: str, settings: PullRequests) -> tuple[type[Forge], str, str]:
+    """Return the forge, the root of its API, and the variable that holds its token."""
+    where = f"projects.{name}.pull_requests"
+    kind: type[Forge] = load_plugin("dispatcher.forges", settings.forge, f"{where}.forge")
+    given = settings.model_dump(include={"url", "token_env"} & settings.model_fields_set)
+    tracker = config.tracker_options if config.tracker_kind == settings.forge else {}
+    tracker_url = tracker.get("url", kind.default_url) if tracker else None
+    tracker_token = tracker.get("token_env", kind.default_token_env) if tracker else None
+
+    # With a tracker of the same kind, its address and its token go together.
+    token_env = given.get("token_env")
+    url = (
+        given.get("url") or (tracker_url if token_env in (None, tracker_token) else None) or kind.default_url
+    )
+    if not url:
+        raise UsageError(f"{where}.url is missing. Give the root of the API, such as https://HOST/api/v1")
+    is_trackers_host = (
+        tracker_url is not None and urlsplit(tracker_url).netloc.lower() == urlsplit(url).netloc.lower()
+    )
+    token_env = token_env or (tracker_token if is_trackers_host else None) or kind.default_token_env
+    is_trackers_token = token_env == (tracker_token or config.tracker_options.get("token_env"))
+    if is_trackers_token and not is_trackers_host and given.keys() != {"url", "token_env"}:
+        raise UsageError(
+            f"{where}: {token_env} is the tracker's token, and is not sent to {urlsplit(url).netloc}. "
+            "Set both url and token_env"
+        )
+    return kind, url, token_env
+
+
+def _repo_on(hosts: set[str], project: Project) -> str | None:
+    """Return "owner/name" from the project's https or ssh URL, if that is on one of these hosts."""
+    found = re.search(r"[:/]([\w.-]+/[\w.-]+?)(\.git)?/?$", project.repo)
+    return found[1] if found and project.git_host in hosts else None

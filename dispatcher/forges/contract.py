@@ -1,0 +1,101 @@
+"""What the worker needs from a forge, which hosts a project's pull requests.
+
+A write that timed out is sent again, so the worker looks before it opens a pull request, and `comment` has to
+look before it writes. Raise `TrackerError` if the forge fails or does not answer, and `Impossible` for what
+can never work.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import ClassVar
+
+from dispatcher.domain.feedback import Feedback
+from dispatcher.domain.item import Comment
+
+
+class PullRequestState(StrEnum):
+    OPEN = "open"
+    MERGED = "merged"
+    CLOSED = "closed"  # without being merged
+
+
+@dataclass(frozen=True)
+class PullRequest:
+    url: str  # its page, by which the worker remembers it
+    state: PullRequestState
+    head: str  # the commit
+    author: str
+    is_draft: bool = False
+
+
+@dataclass(frozen=True)
+class Review:
+    """A review or a comment by someone who has write access."""
+
+    id: str  # unique on its pull request
+    feedback: Sequence[Feedback]
+    asks_for_changes: bool
+    commit: str | None = None  # the one that its line numbers refer to
+
+
+@dataclass(frozen=True)
+class ForgeAccess:
+    url: str  # the API's root
+    repo: str  # as "owner/name"
+    token_env: str
+    setting: str  # where `token_env` is set, for messages
+
+
+class Forge(ABC):
+    """Subclass this and name the class in the `dispatcher.forges` entry point group.
+
+    Its methods are called from several threads.
+    """
+
+    default_url: ClassVar[str | None] = None
+    default_token_env: ClassVar[str]
+
+    def __init__(self, access: ForgeAccess) -> None:
+        self.access = access
+
+    @classmethod
+    def git_hosts(cls, api_host: str) -> set[str]:
+        """Return the hosts from which the repositories of this API are cloned."""
+        return {api_host}
+
+    @abstractmethod
+    def check_access(self) -> None:
+        """Raise an error unless the token can read the repository."""
+
+    @abstractmethod
+    def find(self, branch: str, head: str) -> PullRequest | None:
+        """Return the open pull request from this branch, or else a closed one whose commit is `head`."""
+
+    @abstractmethod
+    def get(self, url: str) -> PullRequest: ...
+
+    @abstractmethod
+    def open(self, branch: str, base: str, title: str, body: str, *, draft: bool) -> PullRequest: ...
+
+    @abstractmethod
+    def update(self, url: str, body: str) -> None: ...
+
+    @abstractmethod
+    def close_unmerged(self, url: str) -> None: ...
+
+    @abstractmethod
+    def comment(self, pull: PullRequest, comment: Comment) -> None:
+        """Add a comment, unless the worker has already added one with its key."""
+
+    @abstractmethod
+    def reviews(self, pull: PullRequest) -> Sequence[Review]:
+        """Return what people with write access have said, oldest first, without the worker's own comments."""
+
+    @abstractmethod
+    def failed_checks(self, commit: str) -> Sequence[Feedback]:
+        """Return each check whose latest result on the commit is a failure, with its name as the `source`."""
+
+    def close(self) -> None:  # noqa: B027 - a forge may have nothing to close
+        """Let go of connections."""

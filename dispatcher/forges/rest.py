@@ -1,0 +1,169 @@
+"""What GitHub's and Gitea's pull requests have in common."""
+
+import contextlib
+import itertools
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+from dispatcher.domain.feedback import Feedback, FeedbackKind
+from dispatcher.domain.item import Comment
+from dispatcher.domain.text import clip, strip_controls
+from dispatcher.errors import Impossible
+from dispatcher.forges.contract import Forge, ForgeAccess, PullRequest, PullRequestState, Review
+from dispatcher.trackers.contract import BadAnswer
+from dispatcher.trackers.github_api import Repository
+from dispatcher.trackers.http import Refused
+from dispatcher.trackers.remote_records import marked, unmarked
+
+_BODY_CHARACTERS = 60_000  # GitHub refuses more than 65,536
+_CLOSED_SEARCHED = 50
+
+
+class RestForge(Forge):
+    """A subclass supplies the words and the calls in which the two APIs differ."""
+
+    client_type: ClassVar[type[Repository]]
+    write_interval: ClassVar[float]
+    requests_changes: ClassVar[str]  # the states of a review
+    comments: ClassVar[str]
+
+    def __init__(self, access: ForgeAccess) -> None:
+        super().__init__(access)
+        self._repo = self.client_type(
+            access.url, access.repo, access.token_env, access.setting, self.write_interval
+        )
+
+    def check_access(self) -> None:
+        self._repo.read("")
+
+    def find(self, branch: str, head: str) -> PullRequest | None:
+        """Check each pull request's own branch and repository, since Gitea ignores the filter `head`."""
+        query = {"head": f"{self.access.repo.partition('/')[0]}:{branch}"}
+        with reading(self.access):
+            for record in self._repo.each("/pulls", state="open", **query):
+                if self._is_from(record, branch):
+                    return _pull_request(record)
+            for record in itertools.islice(
+                self._repo.each("/pulls", state="closed", **query), _CLOSED_SEARCHED
+            ):
+                if self._is_from(record, branch) and record["head"]["sha"] == head:
+                    return _pull_request(record)
+        return None
+
+    def get(self, url: str) -> PullRequest:
+        with reading(self.access):
+            pull = _pull_request(self._repo.read(f"/pulls/{_number(url)}"))
+        if pull.url.lower() != url.lower():  # the project has moved to another repository since
+            raise Impossible(f"{url} is not a pull request of {self.access.repo}")
+        return pull
+
+    def open(self, branch: str, base: str, title: str, body: str, *, draft: bool) -> PullRequest:
+        fields = {"title": title, "head": branch, "base": base, "body": _fit(body), "draft": draft}
+        try:
+            with reading(self.access):
+                return _pull_request(self._repo.write("POST", "/pulls", fields))
+        except Refused as error:
+            if self._can_never_open(error):
+                raise Impossible(str(error)) from None
+            raise
+
+    def update(self, url: str, body: str) -> None:
+        self._repo.write("PATCH", f"/pulls/{_number(url)}", {"body": _fit(body)})
+
+    def close_unmerged(self, url: str) -> None:
+        self._repo.write("PATCH", f"/pulls/{_number(url)}", {"state": "closed"})
+
+    def comment(self, pull: PullRequest, comment: Comment) -> None:
+        path = f"/issues/{_number(pull.url)}/comments"
+        with reading(self.access):  # anyone can type a marker, so it counts only in the worker's own comments
+            own = (record for record in self._repo.each(path) if self._repo.is_own_account(_login(record)))
+            if all(unmarked(record["body"] or "").key != comment.key for record in own):
+                self._repo.write("POST", path, {"body": marked(comment)})
+
+    def reviews(self, pull: PullRequest) -> list[Review]:
+        self._repo.refresh_writers()
+        with reading(self.access):
+            return [*self._formal_reviews(pull), *self._conversation(pull)]
+
+    def close(self) -> None:
+        self._repo.http.close()
+
+    @abstractmethod
+    def _can_never_open(self, error: Refused) -> bool: ...
+
+    @abstractmethod
+    def _line_comments(self, number: str, review: Any) -> Iterator[tuple[Any, int | None]]:
+        """Yield each comment of a review, with its line in the new file if it has one there."""
+
+    def _is_writer(self, record: Any) -> bool:
+        return self._repo.can_write(_login(record))
+
+    def _formal_reviews(self, pull: PullRequest) -> Iterator[Review]:
+        """A pull request's author cannot request changes, so from that account a commenting review does."""
+        number = _number(pull.url)
+        records = [
+            record for record in self._repo.each(f"/pulls/{number}/reviews") if self._is_writer(record)
+        ]
+        for position, record in enumerate(records):
+            author = _login(record)
+            later = (other for other in records[position + 1 :] if _login(other) == author)
+            is_withdrawn = record.get("dismissed") or any(other["state"] == "APPROVED" for other in later)
+            if is_withdrawn or record["state"] not in (self.requests_changes, self.comments):
+                continue
+            feedback = [Feedback(FeedbackKind.COMMENT, record["body"], author)] if record["body"] else []
+            feedback += (
+                Feedback(FeedbackKind.COMMENT, comment["body"], author, comment["path"], line)
+                for comment, line in self._line_comments(number, record)
+            )
+            asks = record["state"] == self.requests_changes or author == pull.author
+            yield Review(f"review-{record['id']}", feedback, asks and bool(feedback), record.get("commit_id"))
+
+    def _conversation(self, pull: PullRequest) -> Iterator[Review]:
+        """The worker's own comments are known by their marker, as a maintainer may share its account."""
+        for record in self._repo.each(f"/issues/{_number(pull.url)}/comments"):
+            if record["body"] and unmarked(record["body"]).key is None and self._is_writer(record):
+                feedback = Feedback(FeedbackKind.COMMENT, record["body"], _login(record))
+                yield Review(f"comment-{record['id']}", [feedback], asks_for_changes=False)
+
+    def _is_from(self, record: Any, branch: str) -> bool:
+        head = record["head"]
+        repository = (head.get("repo") or {}).get("full_name", "")
+        return bool(head["ref"] == branch and repository.lower() == self.access.repo.lower())
+
+
+@contextlib.contextmanager
+def reading(access: ForgeAccess) -> Iterator[None]:
+    """Report a record that lacks a field as the forge's bad answer."""
+    try:
+        yield
+    except (KeyError, TypeError, AttributeError) as error:
+        raise BadAnswer(f"{access.url} sent a record that cannot be read ({error!r})") from None
+
+
+def failed_status(record: Any) -> Feedback:
+    """Return a commit status as feedback. A status has no output but its description and its address."""
+    text = "\n".join(filter(None, (record.get("description"), record.get("target_url"))))
+    return Feedback(FeedbackKind.FAILED_CHECK, text, record["context"])
+
+
+def _pull_request(record: Any) -> PullRequest:
+    if record.get("merged_at"):
+        state = PullRequestState.MERGED
+    else:
+        state = PullRequestState.OPEN if record["state"] == "open" else PullRequestState.CLOSED
+    return PullRequest(
+        record["html_url"], state, record["head"]["sha"], _login(record), bool(record.get("draft"))
+    )
+
+
+def _number(url: str) -> str:
+    return url.rpartition("/")[2]
+
+
+def _login(record: Any) -> str:
+    return str((record.get("user") or {}).get("login", ""))  # a deleted account has none
+
+
+def _fit(body: str) -> str:
+    return clip(strip_controls(body), _BODY_CHARACTERS)

@@ -1,0 +1,111 @@
+"""Leaving a merge's conflicts in the files for an engine, and telling whether they are still there.
+
+Every conflict becomes markers in a file, even one that git leaves unmarked, such as a binary file or one that
+was changed on one side and deleted on the other. So the verifier can tell from a commit alone what is left.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from dispatcher.domain.evidence import Conflict
+from dispatcher.domain.text import strip_controls
+from dispatcher.repository import history
+from dispatcher.repository.merges import Merge
+from dispatcher.repository.mirror import GITLINK, Entry, Mirror
+
+_MARKER = re.compile(r"^(?:(?:<{7,}|>{7,}|\|{7,})(?: .*)?|={7}\r?)$", re.MULTILINE)
+_GITS_MARKER = re.compile(r"^(<{7,}|>{7,}|\|{7,}) [0-9a-f]{7,64}\b", re.MULTILINE)  # it names a commit
+_REGULAR_FILES = "100644", "100755"
+
+
+@dataclass(frozen=True)
+class Side:
+    """One side of a merge."""
+
+    commit: str
+    label: str  # for its markers, such as "main"
+
+
+@dataclass(frozen=True)
+class MarkedTree:
+    tree: str
+    conflicts: tuple[Conflict, ...] = ()
+
+
+def mark_conflicts(mirror: Mirror, merge: Merge, ours: Side, theirs: Side) -> MarkedTree:
+    """Return the merged tree with labelled markers in each file that conflicts."""
+    if merge.is_clean:
+        return MarkedTree(merge.tree)
+    merged, upper, lower = (
+        _entries(mirror, tree, merge.conflicts) for tree in (merge.tree, ours.commit, theirs.commit)
+    )
+    labels = {"<": ours.label, ">": theirs.label, "|": "their common ancestor"}
+    marked: list[Entry] = []
+    conflicts = []
+    for path in merge.conflicts:
+        text = _text(mirror, merged.get(path)) or ""
+        if found := _GITS_MARKER.findall(text):
+            separators = sum(marker.startswith("<") for marker in found)
+            lookalikes = max(_count_markers(text) - len(found) - separators, 0)
+            text = _GITS_MARKER.sub(lambda match: f"{match[1]} {labels[match[1][0]]}", text)
+        else:
+            sides = _describe(mirror, upper.get(path)), _describe(mirror, lower.get(path))
+            lookalikes = sum(map(_count_markers, sides))
+            text = f"<<<<<<< {ours.label}\n{sides[0]}=======\n{sides[1]}>>>>>>> {theirs.label}\n"
+        mode = merged[path].mode if path in merged and merged[path].mode in _REGULAR_FILES else "100644"
+        marked.append(Entry(mode, mirror.git("hash-object", "-w", "--stdin", stdin=text), path))
+        conflicts.append(Conflict(_storable(path), ours.commit, theirs.commit, lookalikes))
+    lines = [f"{entry.mode} {entry.oid}\t{entry.path}" for entry in marked]
+    return MarkedTree(history.with_entries(mirror.path, merge.tree, lines), tuple(conflicts))
+
+
+def unresolved(mirror: Mirror, tree: str, conflicts: Sequence[Conflict]) -> tuple[Conflict, ...]:
+    """Return the conflicts whose files still have markers. Deleting a file resolves its conflict."""
+    if not conflicts:
+        return ()
+    entries = {_storable(entry.path): entry for entry in mirror.entries(tree)}
+    return tuple(
+        c for c in conflicts if _count_markers(_text(mirror, entries.get(c.path)) or "") > c.lookalikes
+    )
+
+
+def combine(*groups: Iterable[Conflict]) -> tuple[Conflict, ...]:
+    """Return one conflict for each file. The first counts, since a later one takes its markers for text."""
+    by_path: dict[str, Conflict] = {}
+    for group in groups:
+        for conflict in group:
+            by_path.setdefault(conflict.path, conflict)
+    return tuple(by_path.values())
+
+
+def _count_markers(text: str) -> int:
+    return len(_MARKER.findall(text))
+
+
+def _storable(path: str) -> str:
+    """Return the path with any byte that is not UTF-8 spelled out, so that it can be stored as JSON."""
+    return strip_controls(path.encode(errors="backslashreplace").decode())
+
+
+def _entries(mirror: Mirror, tree: str, paths: Iterable[str]) -> dict[str, Entry]:
+    wanted = set(paths)
+    return {entry.path: entry for entry in mirror.entries(tree) if entry.path in wanted}
+
+
+def _text(mirror: Mirror, entry: Entry | None) -> str | None:
+    """Return a regular file's text, or None if it is missing, binary or no regular file."""
+    if not entry or entry.mode not in _REGULAR_FILES:
+        return None
+    data = mirror.git.blob(entry.oid)
+    return None if b"\0" in data else data.decode(errors="surrogateescape")
+
+
+def _describe(mirror: Mirror, entry: Entry | None) -> str:
+    """Return one side of a conflict that git has not marked: its text, or a line that says what it is."""
+    if entry is None:
+        return "(This side has deleted or moved the file.)\n"
+    if (text := _text(mirror, entry)) is not None:
+        return text if text.endswith("\n") else f"{text}\n"
+    kind = {GITLINK: "a submodule", "120000": "a symbolic link"}.get(entry.mode, "a binary file")
+    return f"(On this side it is {kind}.)\n"

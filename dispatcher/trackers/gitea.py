@@ -1,0 +1,62 @@
+"""The issues of Gitea, and of Forgejo, which has the same API."""
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+from pydantic import Field
+
+from dispatcher.config.values import Address, Variable
+from dispatcher.domain.item import Status
+from dispatcher.trackers.gitea_api import GiteaRepository
+from dispatcher.trackers.http import Refused
+from dispatcher.trackers.issues import CANCELLED_LABEL, Issue, IssueSettings, IssueTracker
+
+_LABEL_COLOUR = "#8b949e"
+
+
+class GiteaSettings(IssueSettings):
+    url: Address = Field()  # the API's root, which ends in /api/v1
+    token_env: Variable = "GITEA_TOKEN"
+
+
+class GiteaTracker(IssueTracker[GiteaSettings]):
+    Settings = GiteaSettings
+    client_type = GiteaRepository
+    listing_query: ClassVar = {"type": "issues"}
+
+    def _close(self, number: str, status: Status) -> None:
+        if status is Status.CANCELLED:
+            self._add_labels(number, [CANCELLED_LABEL])  # first, so that it never looks done
+        self._repo.write("PATCH", f"/issues/{number}", {"state": "closed"})
+
+    def _blocker_records(self, issue: Issue) -> Iterable[Any]:
+        try:
+            return list(self._repo.each(f"/issues/{issue.number}/dependencies"))
+        except Refused as error:
+            if error.status != 404:  # which means that the repository has dependencies switched off
+                raise
+            return ()
+
+    def _repository_of(self, record: Any) -> str | None:
+        return (record.get("repository") or {}).get("full_name")
+
+    def _add_blocker(self, number: str, blocker: Any) -> None:
+        owner, _, name = self.settings.repo.partition("/")
+        body = {"owner": owner, "repo": name, "index": blocker["number"]}
+        self._repo.write("POST", f"/issues/{number}/dependencies", body)
+
+    def _add_labels(self, number: str, labels: list[str]) -> None:
+        """Add the labels. Gitea passes over one that does not exist, so those are created and added again."""
+        applied = {
+            label["name"]
+            for label in self._repo.write("POST", f"/issues/{number}/labels", {"labels": labels})
+        }
+        if missing := [label for label in labels if label not in applied]:
+            for name in missing:
+                self._repo.write("POST", "/labels", {"name": name, "color": _LABEL_COLOUR})
+            super()._add_labels(number, missing)
+
+    def _remove_labels(self, number: str, labels: list[str]) -> None:
+        for label in self._record(number)["labels"] if labels else ():
+            if label["name"] in labels:
+                self._repo.write("DELETE", f"/issues/{number}/labels/{label['id']}")
