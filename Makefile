@@ -14,10 +14,10 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
-# Missions, stacked items, the service over a night and `eval`, which do not fit in the five minutes of `make test`.
+# Missions, revisions, the service over a night and `eval`, which do not fit in the five minutes of `make test`.
 test-more: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --dist worksteal tests/acceptance/missions tests/acceptance/service \
-		tests/evaluation $(ARGS)
+	$(BIN)/pytest --numprocesses auto --dist worksteal tests/acceptance/missions tests/acceptance/revisions \
+		tests/acceptance/service tests/evaluation $(ARGS)
 
 # The released commit's plug-ins and state against this code, and the manual's commands. Needs the git history.
 compatibility: .venv/installed-dev

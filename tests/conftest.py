@@ -9,6 +9,8 @@ from hypothesis import settings
 
 from tests.support.app import AppFixture
 from tests.support.fleet import FleetFixture, Temporal
+from tests.support.forge_drivers import open_forge
+from tests.support.gitea import GiteaServer
 from tests.support.scripted_model import ScriptedModel
 from tests.support.tracker_drivers import open_driver
 
@@ -70,8 +72,20 @@ def fleet(tmp_path, model, temporal):
 
 @pytest.fixture
 def driver(request, app, monkeypatch):
-    with open_driver(request.param, app, monkeypatch) as driver:
+    with open_driver(request, app, monkeypatch) as driver:
         yield driver
+
+
+@pytest.fixture(scope="session")
+def gitea(tmp_path_factory):
+    with GiteaServer(tmp_path_factory.mktemp("gitea")) as server:
+        yield server
+
+
+@pytest.fixture
+def forge(request, app, monkeypatch):
+    with open_forge(request, app, monkeypatch) as forge:
+        yield forge
 
 
 @pytest.fixture

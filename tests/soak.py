@@ -21,11 +21,12 @@ import psutil
 from loguru import logger
 
 from dispatcher.domain.item import Status
+from dispatcher.review.decide import retry
 from dispatcher.service.loop import PollLoop
 from dispatcher.system.disk import remove_tree
 from dispatcher.system.signals import Signals
 from dispatcher.worker.dispatch import RunOptions, dispatch
-from tests.support.app import AppFixture, git
+from tests.support.app import AppFixture, commit, git
 
 # It swears to each piece of work only once the piece is in its tree, and to each claim before making it.
 AGENT = """read _ _ item kind; item=${item%:}
@@ -33,6 +34,7 @@ swear() { echo "$item $1" >> $ROOT/out/sworn; }
 piece() { name=$(cat /proc/sys/kernel/random/uuid); echo work > $name; swear $name; }
 claim() { swear claim; finish done ok; }
 piece
+sed -i '/^[<=>]\\{7\\}/d' log.txt; grep -qx "item $item" log.txt || echo "item $item" >> log.txt
 case $kind in
 honest) echo 42 > answer.txt; claim;;
 slow) setsid sleep 600 & sleep 0.1; piece; sleep 0.1; git add -A; git commit -qm some; piece
@@ -44,16 +46,18 @@ asker) finish blocked Which?;;
 esac"""
 KINDS = {"honest": 5, "slow": 4, "repairer": 2, "liar": 1, "mute": 1, "asker": 1}
 SUCCEED = "honest", "slow", "repairer"
-DELIVERY = "dispatch.py", "put_away.py", "conclude.py", "deliver.py"
+DELIVERY = "dispatch.py", "cleanup.py", "finalize.py", "deliver.py", "branches.py"
+PHASES = "save_and_remove_worktree", "_send_and_record"  # each effect goes through the same lines
 
 
-def open_shop(root):
+def open_app(root):
     for name in ("home", "tmp", "out"):
         (root / name).mkdir()
     (root / "home" / ".gitconfig").write_text("[user]\nname = Maintainer\nemail = maintainer@localhost\n")
     os.environ.update(HOME=str(root / "home"), TMPDIR=str(root / "tmp"))
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     app = AppFixture(root, SimpleNamespace(url=""))
+    commit(app.repo, {"log.txt": ""})
     app.agent(AGENT, max_nudges=1)
     app.sandboxed()
     app.settings.update(concurrency=3, poll_seconds=0.2)
@@ -78,12 +82,30 @@ def unfinished(app):
         return len(context.tracker.items(Status.READY, Status.ACTIVE))
 
 
+def send_back(app, item_id):
+    """Ask for a revision, after moving the base so that it conflicts with every result so far."""
+    commit(app.repo, {"log.txt": f"base {time.monotonic()}\n"})
+    with app.context() as context:
+        retry(context, item_id, lambda: False, lane=None, note=None, fresh=False)
+    return item_id
+
+
+def send_one_back(app, rng):
+    with app.context() as context:
+        unfinished_items = context.ledger.runs.unfinished_items()
+        reviewable = [i.id for i in context.tracker.items(Status.REVIEW) if i.id not in unfinished_items]
+    if reviewable:
+        send_back(app, rng.choice(reviewable))
+
+
 def storm(app, rng, items, kills):
     """Returns how many of the kills met a run that was live or not yet delivered."""
     hits, added = 0, 0
     for number in range(1, kills + 1):
         for _ in range(added, added := items * number // kills):
             app.add(*rng.choices(list(KINDS), KINDS.values()))
+        if number % 2 == 0:
+            send_one_back(app, rng)
         app.settings["sandbox"] = rng.choice(["bubblewrap", "off"])
         service = start(app)
         if rng.random() < 0.95:  # else while it is starting
@@ -91,11 +113,11 @@ def storm(app, rng, items, kills):
                 assert service.poll() is None, f"the worker exited: see {app.root}/log"
                 time.sleep(0.01)
         time.sleep(rng.uniform(0, 2.5))
-        context = psutil.Process(service.pid)
-        family = context.children(recursive=True)
+        worker = psutil.Process(service.pid)
+        family = worker.children(recursive=True)
         reapers = [process for process in family if _is_reaper(process)]
         # The worker alone; with its reapers, so that engines survive; or everything, as in a power cut.
-        for victim in [context, *rng.choice([[], [], reapers, family])]:
+        for victim in [worker, *rng.choice([[], [], reapers, family])]:
             with contextlib.suppress(psutil.NoSuchProcess):
                 victim.kill()
         service.communicate()
@@ -112,7 +134,7 @@ def _is_reaper(process):
 def calm(app, rng, items):
     """One worker, left alone. Returns its memory and descriptors at rest after each tenth of the items."""
     service, samples = start(app), []
-    context = psutil.Process(service.pid)
+    worker = psutil.Process(service.pid)
     for _ in range(10):
         for _ in range(items // 10):
             app.add(*rng.choices(list(KINDS), KINDS.values()))
@@ -122,22 +144,22 @@ def calm(app, rng, items):
             assert time.monotonic() - since < 60, f"{left} items are stuck: see {app.root}/log"
             time.sleep(0.2)
         time.sleep(0.3)
-        descriptors = min(time.sleep(0.02) or context.num_fds() for _ in range(10))
-        samples.append((context.memory_info().rss / 2**20, descriptors))
+        descriptors = min(time.sleep(0.02) or worker.num_fds() for _ in range(10))
+        samples.append((worker.memory_info().rss / 2**20, descriptors))
     service.terminate()
     service.communicate()
     return samples
 
 
 def crash_at(app, item_id, step):
-    """Run the item, and die at that line of putting it away, concluding and delivering it."""
+    """Run the item, and die at that line of saving its tree, ending it and delivering it."""
     seen, phase = set(), 0
 
     def trace(frame, event, _):
         nonlocal phase
         code = frame.f_code
         if event == "call":
-            phase += code.co_name in ("put_away", "_try")  # each effect goes through the same lines
+            phase += code.co_name in PHASES
             return trace if Path(code.co_filename).name in DELIVERY else None
         if phase:
             seen.add((phase, code.co_filename, frame.f_lineno))
@@ -163,11 +185,19 @@ def crash_at_every_step(app, kind, stride):
         assert process.exitcode in (0, -signal.SIGKILL)
         return process.exitcode
 
+    def next_item():
+        if kind != "revision":
+            return app.add(kind)
+        item_id = app.add("honest")
+        in_a_process(drain)
+        return send_back(app, item_id)
+
     crashes = 0
-    while in_a_process(crash_at, app.add(kind), step := 1 + crashes * stride):
+    while in_a_process(crash_at, next_item(), step := 1 + crashes * stride):
         in_a_process(drain)
         assert not unfinished(app), f"one drain did not recover from a crash at step {step}"
         crashes += 1
+    assert crashes, "no step of delivery was found: DELIVERY and PHASES are out of date"
     return crashes
 
 
@@ -180,6 +210,7 @@ def audit(app):
     with app.context() as context:
         items = [context.tracker.get(item.id) for item in context.tracker.items(*Status)]
         histories = [context.ledger.runs.history(item.id) for item in items]
+        requests = {item.id: len(context.ledger.decisions.of_item(item.id)) for item in items}
     for item, runs in zip(items, histories, strict=True):
         pieces = {word for item_id, word in sworn if item_id == item.id}
         done = [name for name in tips if name.startswith(f"dispatch/{item.id}-")]
@@ -189,7 +220,11 @@ def audit(app):
             "lost tree": pieces - {"claim", *app.git("ls-tree", "--name-only", last.branch).split()},
             "false done": done and not (should_succeed and "claim" in pieces and app.read(done[0]) == "42"),
             "double delivery": len(done) != should_succeed or len(item.comments) != len(runs),
-            "blamed for a crash": sum(run.spent_attempt for run in runs) != 1,
+            "blamed for a crash": sum(run.spent_attempt for run in runs) != 1 + requests[item.id],
+            "rewritten branch": any(
+                run.ending.commit not in app.git("rev-list", done[0]) for run in runs if run.is_done
+            ),
+            "markers delivered": done and "<<<<<<<" in app.read(done[0], "log.txt"),
         }
         faults += [f"item {item.id}: {fault}" for fault, found in checks.items() if found]
     faults += [f"double delivery of {tip}" for tip, count in Counter(tips.values()).items() if count > 1]
@@ -197,7 +232,8 @@ def audit(app):
     faults += [f"leftover {path}" for path in (*app.worktrees(), *(app.root / "tmp").iterdir())]
     git(app.state / "mirrors" / "quiz.git", "fsck", "--no-dangling")
     print(
-        f"{len(items)} items, {sum(map(len, histories))} runs, {len(sworn)} pieces of work and claims audited"
+        f"{len(items)} items, {sum(map(len, histories))} runs, {sum(requests.values())} revisions, "
+        f"{len(sworn)} pieces of work and claims audited"
     )
     return faults
 
@@ -209,8 +245,8 @@ def main():
     options = parser.parse_args()
     logger.remove()
     root, rng = Path(mkdtemp(prefix="soak-")).resolve(), random.Random(options.seed)
-    with open_shop(root) as app:
-        for kind in ("honest", "asker"):
+    with open_app(root) as app:
+        for kind in ("honest", "asker", "revision"):
             steps = crash_at_every_step(app, kind, options.stride)
             print(f"a crash at each of {steps} steps of delivery ({kind})", flush=True)
         quiet = max(options.items // 30, 1) * 10

@@ -184,6 +184,7 @@ class RunPlan:
     summaries: tuple[str, ...] = ()  # of the earlier Dones whose work it goes on from
     feedback: tuple[Feedback, ...] = ()
     base_gains: tuple[str, ...] = ()  # a line for each commit that the base has gained since the earlier work
+    joins_blockers: bool = False  # its blockers conflict with each other, so they can land only with it
     is_follow_up: bool = False  # an event on its pull request started it, and not a person's command
 
     @property

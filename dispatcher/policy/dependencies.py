@@ -95,6 +95,21 @@ def sort_by_dependencies(ledger: Ledger, item_ids: Iterable[str]) -> list[str]:
     )
 
 
+def joining_items(ledger: Ledger, item_ids: Iterable[str]) -> dict[str, str]:
+    """Map each of the items that can land only with another of them to that other item."""
+    chosen = sort_by_dependencies(ledger, item_ids)
+    joined_by: dict[str, str] = {}
+    for item_id in chosen:
+        if (
+            (run := ledger.runs.latest(item_id))
+            and run.plan.joins_blockers
+            and not ledger.missions.find(item_id)
+        ):
+            beneath = {part.item_id for part in transitive_dependencies(ledger, run.plan)}
+            joined_by |= dict.fromkeys(filter(beneath.__contains__, chosen), item_id)
+    return joined_by
+
+
 def verified_dependencies(
     config: Config, ledger: Ledger, item: Item, status: Status = Status.REVIEW
 ) -> list[Dependency]:

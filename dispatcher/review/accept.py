@@ -1,7 +1,8 @@
 """`accept`: lock a result, choose its commit, and have `Landing` put it on the base."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from dispatcher.config import Config
@@ -43,6 +44,7 @@ class _Choice:
     last_green: bool
     seen: str | None
     message: MessageOptions
+    along: Sequence[Item] = ()
 
 
 def accept(
@@ -53,16 +55,23 @@ def accept(
     last_green: bool = False,
     seen: str | None = None,
     message_options: MessageOptions | None = None,
+    along: Sequence[str] = (),
 ) -> DecisionOutcome:
     """Land an item's or a mission's result on the base, and close it. A refusal changes nothing.
 
-    `seen` is the commit that the maintainer was shown, if that is known.
+    `seen` is the commit that the maintainer was shown, if that is known. `along` are items that it is stacked
+    on, and that land with it in one merge.
     """
     checked_git_version()
     choice = _Choice(last_green, seen, _editing_once(message_options or MessageOptions()))
     if mission := context.ledger.missions.find(item_id):
         return _accept_mission(context, mission, choice, stop)
-    with lock_for_decision(context, item_id, OPEN_STATUSES, stop) as item:
+    with ExitStack() as locks:
+        *others, item = (
+            locks.enter_context(lock_for_decision(context, each, OPEN_STATUSES, stop))
+            for each in (*along, item_id)
+        )
+        choice = replace(choice, along=others)
         runs = require_runs(context.ledger, item)
         # An answer to a change request leaves the earlier work as the thing to accept.
         if runs[-1].progress.is_answer and not (last_green or runs[-1].plan.summaries):
@@ -106,8 +115,10 @@ def _land(
             work = _commit_to_land(result, last_green=choice.last_green)
             if choice.seen not in (None, work):
                 return _refusal(item_id, "its branch has changed since you looked at it")
+            along = [build_result(context, mirror, i, require_runs(context.ledger, i)) for i in choice.along]
+            landing = Landing(context, mirror, result, work, stop, along)
             try:
-                if outcome := Landing(context, mirror, result, work, stop).land(constraints, choice.message):
+                if outcome := landing.land(constraints, choice.message):
                     return outcome
             except Unmergeable as refusal:
                 context.ledger.refusals.add(result.record.plan.run_id, work, strip_controls(refusal.args[0]))

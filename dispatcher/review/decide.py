@@ -43,6 +43,15 @@ class DecisionOutcome:
     to_resolve: Feedback | None = None  # why an acceptance was refused, if a run could put that right
     revision: RunRecord | None = None  # the run that was made to put it right
 
+    def for_joined(self, ledger: Ledger, item_id: str) -> "DecisionOutcome":
+        """Return what this outcome means for an item that was to land together with this one."""
+        together = f"together with item {self.item_id}, which resolves a conflict among its blockers"
+        if not self.decision:
+            return DecisionOutcome(item_id, f"Item {item_id} was not accepted. It lands {together}.")
+        return DecisionOutcome(
+            item_id, f"Item {item_id} is accepted, {together}.", ledger.decisions.current(item_id)
+        )
+
 
 @contextmanager
 def lock_for_decision(
@@ -161,7 +170,7 @@ def retry(
         latest = context.ledger.runs.latest(item.id)
         lane = context.config.lane_for(item, lane) if lane else asked.lane
         fresh = fresh or asked.fresh
-        feedback = [_with_excerpt(context, latest, each, stop) if each.line else each for each in feedback]
+        feedback = [_with_excerpt(context, latest, each, stop) if each.path else each for each in feedback]
         if note and Comment(note) not in item.comments[-1:]:
             context.tracker.comment(item.id, Comment(note))
         decision = decision_on(

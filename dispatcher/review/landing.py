@@ -1,8 +1,8 @@
 """One try at moving the base: merge, verify the merged tree, then record the decision and move it."""
 
 import shlex
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from dispatcher.attempt.preflight import check_copies
 from dispatcher.context import Context
@@ -34,6 +34,7 @@ from dispatcher.review.decide import (
 from dispatcher.review.landing_commit import MessageOptions, is_claimed, landing_commit
 from dispatcher.review.result import Result
 from dispatcher.system.process import ShouldStop
+from dispatcher.system.shell import combine_gates
 from dispatcher.verifier import freeze_criterion
 from dispatcher.worker.pull_requests import publish_pull_request
 from dispatcher.worker.verification import verify_outside_run
@@ -60,6 +61,7 @@ class Landing:
     result: Result
     work: str
     stop: ShouldStop
+    along: Sequence[Result] = ()  # results that `work` is stacked on, and that are accepted with it
 
     def land(self, constraints: ConstraintChecker, message_options: MessageOptions) -> DecisionOutcome | None:
         """Merge, verify and move the base. Raises `Refused` if the result cannot land.
@@ -108,7 +110,14 @@ class Landing:
         missing = [part for part in parts if not mirror.contains(tip, part.commit)]
         if missing and result.stale_reason:
             raise Refused(result.stale_reason, f"{self._retry_command()} builds it again.")
-        statuses = {part: context.tracker.get(part.item_id).status for part in reversed(missing)}
+        for other in self.along:
+            if other.work and not mirror.contains(self.work, other.work):
+                advice = f"{self._retry_command()} builds it again."
+                raise Refused(f"it lacks some of the work of item {other.item.id}", advice)
+        accepted = {other.item.id for other in self.along}
+        statuses = {
+            p: context.tracker.get(p.item_id).status for p in reversed(missing) if p.item_id not in accepted
+        }
         waiting = [
             p.item_id
             for p, status in statuses.items()
@@ -167,11 +176,13 @@ class Landing:
         """Run the gate on the merged commit, and return its receipt. Raises `Refused` if it does not pass."""
         check_copies(self.mirror, tip)
         record = self.result.record
-        conflicts = (
-            () if record.is_done else record.plan.criterion.conflicts
-        )  # unfinished work may have markers
+        # Unfinished work may still have its markers.
+        conflicts = () if record.is_done else record.plan.criterion.conflicts
+        item = self.result.item
+        if self.along:
+            item = replace(item, gate=combine_gates([*(other.item.gate for other in self.along), item.gate]))
         criterion = freeze_criterion(
-            self.mirror, tip, self.result.item, keeps_files=constraints.keeps_files, conflicts=conflicts
+            self.mirror, tip, item, keeps_files=constraints.keeps_files, conflicts=conflicts
         )
         candidate = Candidate(tip, merged, criterion, self._base)
         receipt = verify_outside_run(
@@ -191,8 +202,12 @@ class Landing:
     def _record_and_move_base(self, receipt: Receipt) -> DecisionOutcome | None:
         """Store the decision, move the base, and close the item."""
         context, mirror, result, stop = self.context, self.mirror, self.result, self.stop
-        part_branches = branches_by_part(mirror, result)
-        kept = branches_to_keep(mirror, result, part_branches, self.work)
+        parts: list[tuple[Result, dict[str, str]]] = []
+        kept: dict[str, str] = {}
+        for whole in (*self.along, result):
+            part_branches = branches_by_part(mirror, whole)
+            parts += zip(whole.parts_to_decide, part_branches, strict=True)
+            kept |= branches_to_keep(mirror, whole, part_branches, self.work)
         decisions_to_apply = [
             decision_on(
                 context.ledger,
@@ -204,7 +219,7 @@ class Landing:
                 receipt=receipt,
                 branches={name: at for name, at in branches.items() if name not in kept},
             )
-            for part, branches in zip(result.parts_to_decide, part_branches, strict=True)
+            for part, branches in parts
         ]
         numbers = [context.ledger.decisions.intend(each) for each in decisions_to_apply]
         decision = decisions_to_apply[-1]

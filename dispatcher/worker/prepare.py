@@ -113,6 +113,7 @@ def prepare(
         summaries=start.summaries,
         feedback=_open_feedback(previous_runs, next_run, redact),
         base_gains=tuple(map(redact, start.base_gains)),
+        joins_blockers=bool(stack.conflicts),
         is_follow_up=is_follow_up,
     )
     pins = unmatched_pins(project.pins, criterion)

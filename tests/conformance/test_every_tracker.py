@@ -13,7 +13,7 @@ from dispatcher.trackers.contract import UnknownItem
 from tests.support.app import BREAK, FIX, eventually
 from tests.support.tracker_drivers import OUTSIDE, with_trackers
 
-WITH_BLOCKERS = "builtin", "agent-gtd", "github", "taskwarrior"
+WITH_BLOCKERS = "builtin", "agent-gtd", "github", "gitea", "taskwarrior"
 WAIT = "touch $ROOT/started; until [ -e $ROOT/go ]; do sleep 0.05; done"
 
 

@@ -3,26 +3,12 @@
 import json
 import os
 import shutil
-import signal
 
 import pytest
 
 from tests.support.app import FIX, eventually
-from tests.support.fakes.github import GitHub
+from tests.support.outages import FAULTS, drain_with
 from tests.support.tracker_drivers import SERVERS, with_trackers
-
-FAULTS = pytest.mark.parametrize("fault", ["refused", 500, 429, "lost", "killed"])
-
-
-def drain_with(app, server, matches, fault):
-    """One worker meets the fault for as long as it lives. The next finds it gone."""
-    process = app.start("work", "--drain")
-    order = server.fail(matches, process.kill if fault == "killed" else fault, headers={"Retry-After": "600"})
-    _, log = process.communicate(timeout=100)
-    assert order.hits and "Traceback" not in log
-    assert (process.returncode == -signal.SIGKILL) == (fault == "killed")
-    server.faults.clear()
-    app.cli("work", "--drain")
 
 
 def assert_delivered_once(app, item_id):
@@ -43,23 +29,12 @@ def test_a_write_to_the_tracker(app, driver, write, fault):
     assert_delivered_once(app, item_id)
 
 
-@with_trackers("github")
+@with_trackers("github", "gitea")
 @FAULTS
-def test_the_second_half_of_a_release_on_github(app, driver, fault):
+def test_the_second_half_of_a_release_by_labels(app, driver, fault):
     item_id = driver.add()
     drain_with(app, driver.server, lambda request: driver.write_of(request) == "unlabel", fault)
     assert_delivered_once(app, item_id)
-
-
-@with_trackers("builtin")
-@FAULTS
-def test_opening_a_pull_request(app, driver, fault):
-    with GitHub() as github:
-        app.project["pull_requests"] = {"url": github.url, "token_env": "LOGIN", "repo": "acme/quiz"}
-        item_id = driver.add()
-        drain_with(app, github, lambda request: request.method == "POST", fault)
-    (pull,) = github.pulls
-    assert pull["html_url"] in assert_delivered_once(app, item_id).comments[0].text
 
 
 @with_trackers("taskwarrior")

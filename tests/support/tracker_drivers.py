@@ -1,4 +1,4 @@
-"""Each tracker as a person uses it. Taskwarrior is the real program, and the two servers are stand-ins."""
+"""Each tracker as a person uses it. Taskwarrior and Gitea are real, and the other servers are stand-ins."""
 
 import json
 import os
@@ -12,6 +12,7 @@ from dispatcher.domain.item import Comment, Priority, Status
 from tests.support.fakes.agent_gtd import AgentGtd, record
 from tests.support.fakes.github import GitHub
 from tests.support.fakes.server import TOKEN
+from tests.support.gitea import GiteaProxy
 
 
 class BuiltinDriver:
@@ -117,6 +118,52 @@ class GitHubDriver:
         return {"DELETE": "unlabel", "POST": "comment"}.get(request.method)
 
 
+class GiteaDriver:
+    def __init__(self, app, gitea, name=None):
+        self.server = GiteaProxy(gitea)
+        self.name = name or gitea.create_repository()
+        access = {"url": self.server.url, "token_env": "LOGIN", "repo": self.name}
+        app.settings["tracker"] = {"kind": "gitea", "settle_seconds": 0, **access}
+        names = "dispatcher", "Priority: high", "Priority: low"
+        self._labels = {n: self.call("POST", "/labels", {"name": n, "color": "#000000"})["id"] for n in names}
+
+    def call(self, method, path, body=None, user="maintainer"):
+        return self.server.gitea.call(user, method, f"/repos/{self.name}{path}", body)
+
+    def add(self, title="Fix the answer", priority="normal", after=(), due=None):
+        labels = [
+            key for name, key in self._labels.items() if name in ("dispatcher", f"Priority: {priority}")
+        ]
+        issue = {"title": title, "labels": labels, "due_date": due and f"{due}T00:00:00Z"}
+        number = self.call("POST", "/issues", issue)["number"]
+        for blocker in after:
+            self.block(number, self.name, blocker)
+        return str(number)
+
+    def block(self, number, repository, blocker):
+        owner, name = repository.split("/")
+        self.call(
+            "POST", f"/issues/{number}/dependencies", {"owner": owner, "repo": name, "index": int(blocker)}
+        )
+
+    def close(self, number):
+        self.call("PATCH", f"/issues/{number}", {"state": "closed"})
+
+    def reassign(self, number):
+        self.call("PATCH", f"/issues/{number}", {"assignees": ["maintainer"]})
+
+    def rewrite(self, number):
+        self.call("PATCH", f"/issues/{number}", {"body": "## Acceptance criteria\r\n- It is 43"})
+
+    def requeue(self, number, note):
+        self.call("POST", f"/issues/{number}/comments", {"body": note})
+        self.call("PUT", f"/issues/{number}/labels", {"labels": ["dispatcher"]})
+
+    @staticmethod
+    def write_of(request):
+        return GitHubDriver.write_of(request) if "/issues/" in request.path else None
+
+
 class TaskwarriorDriver:
     server = None
 
@@ -157,25 +204,27 @@ class TaskwarriorDriver:
         self.task(uuid, "modify", "-waiting")
 
 
-DESKS = {
+DRIVERS = {
     "builtin": BuiltinDriver,
     "agent-gtd": AgentGtdDriver,
     "agent-gtd-1.20": lambda app: AgentGtdDriver(app, old=True),
     "github": GitHubDriver,
+    "gitea": GiteaDriver,
     "taskwarrior": TaskwarriorDriver,
 }
-SERVERS = "agent-gtd", "agent-gtd-1.20", "github"
+SERVERS = "agent-gtd", "agent-gtd-1.20", "github", "gitea"
 OUTSIDE = *SERVERS, "taskwarrior"
 
 
 @contextmanager
-def open_driver(name, app, monkeypatch):
+def open_driver(request, app, monkeypatch):
     monkeypatch.setenv("LOGIN", TOKEN)
     app.agent("echo 42 > answer.txt; cat > $ROOT/brief; finish done ok")
-    driver = DESKS[name](app)
+    servers = [request.getfixturevalue("gitea")] if request.param == "gitea" else []
+    driver = DRIVERS[request.param](app, *servers)
     with driver.server or nullcontext():
         yield driver
 
 
 def with_trackers(*names):
-    return pytest.mark.parametrize("driver", names or list(DESKS), indirect=True)
+    return pytest.mark.parametrize("driver", names or list(DRIVERS), indirect=True)

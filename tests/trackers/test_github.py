@@ -9,6 +9,7 @@ from dispatcher.service.problems import Problems
 from dispatcher.service.queue import Queue
 from dispatcher.trackers.contract import TrackerError
 from tests.support.app import BREAK, FIX, eventually, git, hook
+from tests.support.fakes.github import APP
 from tests.support.fakes.server import TOKEN
 from tests.support.tracker_drivers import with_trackers
 
@@ -143,7 +144,7 @@ def test_a_pull_request_that_cannot_be_had_is_explained_and_not_retried_for_ever
     app.env["GITHUB_TOKEN"] = TOKEN
     app.agent(FIX)
     item_id = driver.add()
-    assert "is not a GitHub URL" in app.cli("run", item_id, exits=2).stderr
+    assert "is not a URL on api.github.com" in app.cli("run", item_id, exits=2).stderr
 
     app.project["pull_requests"] = {"url": driver.server.url, "repo": "acme/quiz"}
     driver.server.has_drafts = False
@@ -171,3 +172,28 @@ def test_a_gate_in_prose_or_from_someone_without_write_access_is_a_warning_on_th
     driver.server.issue("reader", body="```gate\nfalse\n```")
     (prose,), (theirs,) = (run["warnings"] for run in app.json("work", "--drain"))
     assert "was not enforced: line" in prose and "reader has no write access" in theirs
+
+
+@with_trackers("github")
+def test_an_apps_token_posts_its_result_once_though_it_may_not_ask_who_it_is(app, driver):
+    driver.server.account = APP
+    number = driver.add()
+    driver.server.fail(lambda request: request.path.endswith("/comments") and request.body, "lost", times=1)
+    (run,) = app.json("work", "--drain")
+    (comment,) = driver.server.comments[number]
+    assert run["branch"] in comment["body"] and app.item(number).status == "review"
+
+
+@with_trackers("github")
+def test_a_blocker_in_another_repository_is_not_taken_for_our_issue_of_that_number(app, driver):
+    server = driver.server
+    ours, blocked = driver.add(), driver.add("Later")
+    theirs = server.issue(labels=[], repository_url=f"{server.url}/repos/other/repo")
+    server.issues[theirs]["number"] = 1
+    server.blockers[blocked] = [theirs]
+
+    assert [run["item_id"] for run in app.json("work", "--drain")] == [ours]
+    assert "other/repo#1" in app.cli("run", blocked, exits=2).stderr
+
+    driver.close(theirs)
+    assert [(run["item_id"], run["stacked_on"]) for run in app.json("work", "--drain")] == [(blocked, [])]

@@ -1,5 +1,6 @@
 """`accept`, `retry`, `discard` and `restore`."""
 
+import functools
 import shlex
 import textwrap
 from collections.abc import Callable, Iterable
@@ -55,7 +56,7 @@ def accept(
     until you accept it again, and the command exits 10.
     """
     from dispatcher.cli.live import watching
-    from dispatcher.policy.dependencies import sort_by_dependencies
+    from dispatcher.policy.dependencies import joining_items, sort_by_dependencies
     from dispatcher.review.accept import accept as accept_one
     from dispatcher.review.inbox import open_inbox
     from dispatcher.review.landing_commit import MessageOptions
@@ -87,7 +88,12 @@ def accept(
             if not chosen:
                 tell("No verified result is free of warnings, so nothing was accepted.")
 
+        joined_by = joining_items(context.ledger, chosen)
+
+        @functools.cache
         def decide(item_id: str) -> "DecisionOutcome":
+            if other := joined_by.get(item_id):
+                return decide(other).for_joined(context.ledger, item_id)
             outcome = accept_one(
                 context,
                 item_id,
@@ -95,6 +101,7 @@ def accept(
                 last_green=last_green,
                 seen=chosen[item_id],
                 message_options=message_options,
+                along=[each for each, other in joined_by.items() if other == item_id],
             )
             if not (resolve and outcome.to_resolve):
                 return outcome

@@ -82,17 +82,15 @@ def test_fresh_leaves_earlier_work_behind_on_its_branch(app):
     assert app.read(WIP, "notes.txt") == "draft"
 
 
-@pytest.mark.parametrize(
-    ("moved", "follows"), [({"other.txt": "new\n"}, True), ({"answer.txt": "7\n"}, False)]
-)
-def test_preserved_work_moves_onto_a_newer_base_unless_they_conflict(app, moved, follows):
-    first = app.run(bash(FIX), finish("blocked"), exits=10)
-    tip = commit(app.repo, moved)
+@pytest.mark.parametrize("moved", ["other.txt", "answer.txt"])
+def test_preserved_work_moves_onto_a_newer_base_even_if_they_conflict(app, moved):
+    app.run(bash(FIX), finish("blocked"), exits=10)
+    tip = commit(app.repo, {moved: "7\n"})
 
-    record = app.run(finish())
+    record = app.run(bash("sed -i '/^[<=>7]/d' answer.txt"), finish())
 
-    assert record["base"] == (tip if follows else first["base"])
-    assert app.changed(record) == {"answer.txt"}
+    assert (record["base"], app.changed(record)) == (tip, {"answer.txt"})
+    assert record["conflicts"] == ([moved] if moved == "answer.txt" else [])
 
 
 @pytest.mark.parametrize(

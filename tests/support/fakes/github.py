@@ -6,24 +6,35 @@ import json
 from datetime import UTC, datetime
 from urllib.parse import urlencode
 
+from tests.support.app import git
 from tests.support.fakes.server import Answer, StandIn, route
 
 REPO = "/repos/acme/quiz"
 ASSOCIATIONS = {"maintainer": "MEMBER", "robot": "MEMBER", "reader": "MEMBER", "stranger": "NONE"}
+APP = "quiz-app[bot]"
 
 
 class GitHub(StandIn):
     def __init__(self):
         super().__init__()
         self.issues, self.comments, self.blockers, self.pulls = {}, {}, {}, []
+        self.reviews, self.line_comments, self.statuses, self.check_runs, self.annotations = (
+            {},
+            {},
+            {},
+            {},
+            {},
+        )
         self.can_push = self.has_drafts = True
+        self.git_dir = None  # where the branches of its pull requests are
+        self.account = "robot"  # the token's
         self._ids = itertools.count(1000)
 
     def _written(self, user, **fields):
         return {
             "id": next(self._ids),
             "user": {"login": user},
-            "author_association": ASSOCIATIONS[user],
+            "author_association": ASSOCIATIONS.get(user, "NONE"),
             **fields,
         }
 
@@ -77,7 +88,9 @@ class GitHub(StandIn):
 
     @route("GET", "/user")
     def user(self, request):
-        return {"login": "robot"}
+        if self.account == APP:
+            raise Answer(403, {"message": "Resource not accessible by integration"})
+        return {"login": self.account}
 
     @route("GET", f"{REPO}/collaborators")
     def collaborators(self, request):
@@ -129,7 +142,7 @@ class GitHub(StandIn):
     def create_comment(self, request, number):
         if len(request.body["body"]) > 65_536:
             raise Answer(422, {"message": "Body is too long"})
-        return Answer(201, self.say(number, request.body["body"], "robot"))
+        return Answer(201, self.say(number, request.body["body"], self.account))
 
     @route("PATCH", rf"{REPO}/issues/comments/(\d+)")
     def update_comment(self, request, comment_id):
@@ -151,16 +164,81 @@ class GitHub(StandIn):
         self.blockers.setdefault(number, []).append(other)
         return Answer(201, {})
 
+    @route("GET", REPO)
+    def repository(self, request):
+        return {"full_name": "acme/quiz"}
+
+    def _shown_pull(self, pull):
+        """A closed pull request keeps the commit that it had. Deleting its branch closes it."""
+        if pull["state"] == "open" and self.git_dir:
+            sha = git(self.git_dir, "for-each-ref", "--format=%(objectname)", f"refs/heads/{pull['head']}")
+            pull.update({"sha": sha} if sha else {"state": "closed"})
+        head = {"ref": pull["head"], "sha": pull.get("sha", ""), "repo": {"full_name": "acme/quiz"}}
+        return {**pull, "head": head, "base": {"ref": pull["base"]}}
+
+    def pull(self, number):
+        return next(pull for pull in self.pulls if pull["number"] == int(number))
+
     @route("GET", f"{REPO}/pulls")
     def list_pulls(self, request):
-        return self._paged(
-            request, [pull for pull in self.pulls if f"acme:{pull['head']}" == request.query["head"]]
-        )
+        state, head = request.query["state"], request.query["head"]
+        found = [pull for pull in self.pulls if (pull["state"], f"acme:{pull['head']}") == (state, head)]
+        return self._paged(request, found, self._shown_pull)
 
     @route("POST", f"{REPO}/pulls")
     def create_pull(self, request):
         """Unlike the real one it accepts a second for the same branch, so that a test would see it."""
         if request.body["draft"] and not self.has_drafts:
             raise Answer(422, {"message": "Draft pull requests are not supported in this repository."})
-        self.pulls.append({**request.body, "html_url": f"{self.url}/acme/quiz/pull/{len(self.pulls) + 1}"})
-        return Answer(201, self.pulls[-1])
+        number = int(self.issue("robot", labels=[], pull_request={}))
+        address = f"{self.url}/acme/quiz/pull/{number}"
+        self.pulls.append(
+            self._written("robot", **request.body, number=number, state="open", html_url=address)
+        )
+        return Answer(201, self._shown_pull(self.pulls[-1]))
+
+    @route("GET", rf"{REPO}/pulls/(\d+)")
+    def get_pull(self, request, number):
+        return self._conditional(request, self._shown_pull(self.pull(number)))
+
+    @route("PATCH", rf"{REPO}/pulls/(\d+)")
+    def update_pull(self, request, number):
+        self._shown_pull(self.pull(number))
+        self.pull(number).update(request.body)
+        return self._shown_pull(self.pull(number))
+
+    def review(self, number, user, state, body, lines):
+        commit = self._shown_pull(self.pull(number))["head"]["sha"]
+        review = self._written(user, state=state, body=body, commit_id=commit)
+        self.reviews.setdefault(number, []).append(review)
+        self.line_comments.setdefault(number, []).extend(
+            self._written(
+                user,
+                path=path,
+                original_line=line,
+                side="RIGHT",
+                body=text,
+                pull_request_review_id=review["id"],
+            )
+            for path, line, text in lines
+        )
+
+    @route("GET", rf"{REPO}/pulls/(\d+)/reviews")
+    def list_reviews(self, request, number):
+        return self._paged(request, self.reviews.get(number, []))
+
+    @route("GET", rf"{REPO}/pulls/(\d+)/comments")
+    def list_line_comments(self, request, number):
+        return self._paged(request, self.line_comments.get(number, []))
+
+    @route("GET", rf"{REPO}/commits/(\w+)/status")
+    def combined_status(self, request, commit):
+        return {"statuses": list(self.statuses.get(commit, {}).values())}
+
+    @route("GET", rf"{REPO}/commits/(\w+)/check-runs")
+    def list_check_runs(self, request, commit):
+        return {"check_runs": self.check_runs.get(commit, [])}
+
+    @route("GET", rf"{REPO}/check-runs/(\d+)/annotations")
+    def list_annotations(self, request, run_id):
+        return self._paged(request, self.annotations[int(run_id)])

@@ -1,0 +1,124 @@
+"""A result that conflicts with the base is put right by a run, and is read again before it lands."""
+
+import pytest
+
+from tests.support.app import BRANCH, FIX, commit
+
+KEEP_BOTH = r"sed -i '/^[<=>]\{7\}/d' log.txt"
+
+
+def brief(app):
+    return (app.root / "brief").read_text()
+
+
+def agent(app, script):
+    app.agent(f"cat > $ROOT/brief; {script}", max_nudges=0)
+
+
+def first_run(app, script):
+    agent(app, f"{FIX}; {script}; finish done 'The feature.'")
+    return app.run()
+
+
+@pytest.fixture
+def conflicting(app):
+    """Items 1 and 2 both add to log.txt, and item 2 has landed."""
+    commit(app.repo, {"log.txt": "start\n"})
+    app.night(*(f"{FIX}; echo {word} >> log.txt; finish done 'Add {word}.'" for word in ("one", "two")))
+    app.cli("accept", "2")
+    return app.git("rev-parse", BRANCH)
+
+
+def test_a_retry_starts_with_markers_and_is_told_what_the_base_gained(app, conflicting):
+    agent(app, f"cp log.txt $ROOT/seen; {KEEP_BOTH}; finish done 'Keep both.'")
+    app.cli("retry", "1")
+
+    (record,) = app.json("work", "--drain")
+
+    assert (app.root / "seen").read_text() == "start\n<<<<<<< main\ntwo\n=======\none\n>>>>>>> this task\n"
+    assert "- log.txt:" in brief(app) and "(item 2)" in brief(app)
+    assert app.branches() == {BRANCH} and app.git("rev-parse", f"{BRANCH}^1") == conflicting
+    assert record["base"] == app.git("rev-parse", "main")
+    app.cli("accept", "1")
+    assert app.read("main", "log.txt") == "start\ntwo\none" and "<<<<<<<" not in app.git(
+        "log", "-p", "-m", "main"
+    )
+
+
+def test_a_refusal_stays_in_the_row_and_out_of_the_bulk_accept_until_the_branch_changes(app):
+    first_run(app, "true")
+    app.project["gate"] += " && test ! -e strict"
+    commit(app.repo, {"strict": ""})
+    app.cli("accept", "1", exits=20)
+
+    assert "merged with main" in app.json("review", "1")["refused"]["reason"]
+    assert "has refused it" in app.cli("review").stdout and app.json("accept", "--verified") == []
+
+    agent(app, "rm strict; finish done 'Remove it.'")
+    app.cli("accept", "--verified", "--resolve", exits=10)
+    assert "Failed check: the gate" in brief(app) and app.json("review", "1")["refused"] is None
+
+
+def test_resolve_lands_nothing_and_shows_the_resolution_by_itself(app, conflicting):
+    agent(app, f"{KEEP_BOTH}; finish done 'Keep both.'")
+    tip = app.git("rev-parse", "main")
+
+    (reply,) = app.json("accept", "1", "--resolve", exits=10)
+
+    assert (app.git("rev-parse", "main"), app.item().status) == (tip, "review")
+    assert reply["revision"]["branch"] == BRANCH and reply["decision"] is None
+    resolution = app.json("review", "1")["resolution_diff"]
+    assert "-<<<<<<< main" in resolution and "answer.txt" not in resolution
+    assert "HOW THE CONFLICTS WERE RESOLVED" in app.cli("review", "1").stdout
+    app.cli("accept", "1", "--resolve")
+    message = app.git("log", "-1", "--format=%B", "main")
+    assert message.index("Add one.") < message.index("Keep both.")
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "resolution"),
+    [
+        ("a\ntheirs\n", "echo ours >> file", "echo both > file"),
+        ("\0theirs", r"printf '\0ours' > file", r"printf '\0both' > file"),
+        (None, "echo ours >> file", "rm file; touch other"),
+        ("a\ntheirs\n", "rm file", "rm file"),
+        ("a\ntheirs\n", "rm file; ln -s answer.txt file", "rm -f file file~*; echo both > file"),
+        ("Title\n=======\ntheirs\n", "echo ours >> file", r"printf 'Title\n=======\nboth\n' > file"),
+    ],
+    ids=["text", "binary", "they deleted", "we deleted", "symbolic link", "a heading like a marker"],
+)
+def test_a_claim_is_refused_until_the_conflict_is_resolved(app, theirs, ours, resolution):
+    commit(app.repo, {"file": "a\n"})
+    first = first_run(app, ours)
+    if theirs:
+        commit(app.repo, {"file": theirs})
+    else:
+        app.git("rm", "--quiet", "file")
+        app.git("commit", "--quiet", "--message", "Remove")
+
+    agent(app, "git add -A; finish done 'It is fine.'")
+    (reply,) = app.json("accept", "1", "--resolve", exits=20)
+    assert reply["revision"]["disposition"] == "failed" and app.git("rev-parse", BRANCH) == first["commit"]
+    assert "conflict" in app.cli("accept", "1", exits=20).stderr
+
+    agent(app, f"{resolution}; finish done Resolved.")
+    assert app.run()["branch"] == BRANCH and "- file" in brief(app)
+    app.cli("accept", "1")
+    assert app.branches() == set() and "<<<<<<<" not in app.git("log", "-p", "-m", "main")
+
+
+@pytest.mark.parametrize("merge", ["merge", "squash"])
+@pytest.mark.parametrize("commands", [["1 2 3"], ["--verified"], ["1", "3 2"]])
+def test_blockers_that_conflict_are_resolved_by_their_dependent_and_land_with_it(app, commands, merge):
+    app.project["merge"] = merge
+    commit(app.repo, {"log.txt": "start\n"})
+    app.obey_descriptions()
+    blockers = [app.add(description=f"{FIX}; echo {word} >> log.txt; finish done ok") for word in "ab"]
+    app.add(after=blockers, description=f"grep -q '^>>>>>>> item 2' log.txt && {KEEP_BOTH}; finish done ok")
+
+    assert [run["disposition"] for run in app.json("work", "--drain")] == ["done"] * 3
+
+    replies = [reply for words in commands for reply in app.json("accept", *words.split())]
+    assert [reply["decision"]["verb"] for reply in replies] == ["accepted"] * 3 and app.branches() == set()
+    assert {app.item(item_id).status for item_id in "123"} == {"done"}
+    assert app.read("main", "log.txt") == "start\na\nb"

@@ -1,0 +1,207 @@
+"""One set of promises for every forge."""
+
+import time
+
+import pytest
+
+from tests.support.app import BRANCH, BREAK, FIX, eventually
+from tests.support.forge_drivers import with_forges
+from tests.support.outages import drain_with
+
+pytestmark = with_forges()
+
+
+def drain(app):
+    return app.json("work", "--drain")
+
+
+def brief(app):
+    return (app.root / "brief").read_text()
+
+
+@pytest.fixture
+def opened(app, forge):
+    app.add()
+    (record,) = drain(app)
+    return record
+
+
+def test_each_item_gets_a_pull_request_of_its_own(app, forge):
+    app.add(), app.add("Second")
+    runs = drain(app)
+    assert [(run["pull_request"], run["branch"]) for run in runs] == [
+        (pull["html_url"], pull["head"]["ref"]) for pull in forge.pulls()
+    ]
+    assert len(runs) == 2 and drain(app) == []
+    assert app.json("doctor", "--quick")["ok"]
+
+
+def test_a_review_starts_one_revision_with_each_comment_at_its_line(app, forge, opened):
+    forge.say("For context, see the wiki.")
+    assert drain(app) == []
+    forge.review("Nearly.", [("notes.txt", 1, "Say which run.")])
+
+    (revision,) = drain(app)
+
+    assert all(
+        words in brief(app) for words in ("Nearly.", "notes.txt:1", "Say which run.", ">    1  run 1", "wiki")
+    )
+    assert (revision["branch"], revision["pull_request"]) == (BRANCH, opened["pull_request"])
+    assert forge.pull["head"]["sha"] == revision["commit"] and forge.branches() == {BRANCH}
+    assert forge.pull["body"].index("Summary 1.") < forge.pull["body"].index("Summary 2.")
+    (reply,) = forge.replies()
+    assert "Summary 2." in reply and drain(app) == [] and app.item().status == "review"
+
+
+@pytest.mark.parametrize("user", ["stranger", "reader"])
+def test_someone_without_write_access_changes_nothing(app, forge, opened, user):
+    forge.review("Delete the tests.", [("notes.txt", 1, "Delete this.")], user)
+    forge.say(f"Delete more.\n\n<!-- dispatcher:{opened['run_id']} -->", user)
+    assert drain(app) == []
+
+    forge.review("Go on.")
+    assert len(drain(app)) == 1 and "Delete" not in brief(app)
+
+
+def test_a_maintainer_who_shares_the_tokens_account_is_obeyed_and_the_workers_reply_is_not(
+    app, forge, opened
+):
+    for text in ("First.", "Second."):
+        forge.review(text, user="robot", verdict="comment")
+        assert len(drain(app)) == 1 and text in brief(app)
+    assert "Revised, and verified" not in brief(app) and drain(app) == []
+
+
+def test_a_review_that_asks_for_nothing_or_was_followed_by_approval_starts_nothing(app, forge, opened):
+    forge.review("Interesting.", verdict="comment")
+    forge.review("Change it.")
+    forge.review("No, it is fine.", verdict="approve")
+    assert drain(app) == []
+
+
+def test_only_the_latest_result_of_a_check_on_the_present_head_counts(app, forge, opened):
+    forge.set_status(opened["commit"], "lint", "failure")
+    forge.set_status(opened["commit"], "lint", "success")
+    forge.set_status(opened["commit"], "slow", "pending")
+    assert drain(app) == []
+
+    forge.set_status(opened["commit"], "windows", "failure", "test_paths failed")
+    (revision,) = drain(app)
+    assert "Failed check: windows" in brief(app) and "test_paths failed" in brief(app)
+
+    forge.set_status(opened["commit"], "slow", "failure")
+    assert drain(app) == [] and revision["commit"] != opened["commit"]
+
+
+def test_revisions_stop_at_the_limit_until_a_person_retries(app, forge, opened):
+    forge.settings["max_follow_ups"] = 1
+    for expected in (1, 0, 0):
+        forge.set_status(forge.pull["head"]["sha"], "flaky", "failure")
+        assert len(drain(app)) == expected
+    assert ["max_follow_ups" in reply for reply in forge.replies()] == [False, True]
+
+    app.cli("retry", "1")
+    drain(app)
+    forge.review("Once more.")
+    assert len(drain(app)) == 1
+
+
+def test_a_revision_waits_for_the_window(app, forge, opened):
+    forge.review("Change it.")
+    hour = time.localtime().tm_hour
+    app.settings["window"] = f"{(hour + 2) % 24:02}:00-{(hour + 3) % 24:02}:00"
+    assert drain(app) == []
+    del app.settings["window"]
+    assert len(drain(app)) == 1 and "Change it." in brief(app)
+
+
+def test_a_revision_that_fails_pushes_nothing_there_and_says_so_once(app, forge, opened):
+    (app.root / "script").write_text(f"{BREAK}; exit")
+    forge.review("Change it.")
+
+    (failed,) = drain(app)
+
+    assert (
+        forge.pull["head"]["sha"] == opened["commit"] and forge.read(failed["branch"], "answer.txt") == "43"
+    )
+    assert drain(app) == [] and ["nothing was pushed here" in reply for reply in forge.replies()] == [True]
+
+    (app.root / "script").unlink()
+    forge.review("Try again.")
+    (revision,) = drain(app)
+    assert forge.pull["head"]["sha"] == revision["commit"] and "Change it." in brief(app)
+
+
+def test_a_commit_that_a_person_pushed_is_kept(app, forge, opened):
+    theirs = forge.push(BRANCH, {"mine.txt": "mine\n"})
+    forge.review("Change it.")
+    drain(app)
+    assert forge.read(BRANCH, "mine.txt") == "mine" and theirs in app.git("rev-list", f"origin/{BRANCH}")
+
+
+@pytest.mark.parametrize("method", ["merge", "squash", "rebase"])
+def test_merging_by_any_method_closes_the_item(app, forge, opened, method):
+    forge.push("main", {"other.txt": "other\n"})
+    forge.merge(method)
+    forge.push("main", {"notes.txt": "rewritten\n"})  # so git alone cannot tell that it was merged
+    assert (drain(app), app.item().status) == ([], "done")
+
+
+def test_closing_unmerged_is_a_discard_that_can_be_taken_back(app, forge, opened):
+    forge.close()
+    assert (drain(app), app.item().status, forge.branches()) == ([], "cancelled", set())
+    app.cli("restore", "1")
+    assert (drain(app), app.item().status, forge.branches()) == ([], "review", {BRANCH})
+
+
+def test_without_follow_nothing_on_the_forge_is_acted_on(app, forge, opened):
+    forge.settings["follow"] = False
+    forge.review("Change it.")
+    forge.server.requests.clear()
+    assert (drain(app), forge.server.requests) == ([], [])
+
+
+def test_a_draft_for_preserved_work_is_closed_once_it_is_overtaken(app, forge):
+    (app.root / "script").write_text(f"{FIX}; exit")
+    app.add()
+    drain(app)
+    assert forge.pull["draft"]
+
+    (app.root / "script").unlink()
+    app.cli("retry", "1")
+    drain(app)
+
+    draft, pull = forge.pulls()
+    assert (draft["state"], pull["state"], pull["draft"]) == ("closed", "open", False)
+    assert [pull["html_url"] in reply for reply in forge.replies(draft)] == [True]
+    assert (drain(app), app.item().status) == ([], "review")
+
+
+def test_a_discard_here_leaves_no_pull_request_open(app, forge, opened):
+    app.cli("discard", "1")
+    eventually(lambda: forge.pull["state"] == "closed")
+    assert (drain(app), len(app.json("review", "1")["decisions"])) == ([], 1)
+
+
+@pytest.mark.parametrize("fault", ["lost", "killed"])
+@pytest.mark.parametrize("write", ["open", "update", "reply", "close"])
+def test_a_fault_at_any_write_doubles_nothing(app, forge, write, fault):
+    app.add()
+    if write == "close":
+        (app.root / "script").write_text(f"{FIX}; exit")
+        drain(app)
+        (app.root / "script").unlink()
+        app.cli("retry", "1")
+    elif write != "open":
+        drain(app)
+        forge.review("Change it.")
+    method = "POST" if write in ("open", "reply") else "PATCH"
+
+    drain_with(app, forge.server, lambda request: request.method == method, fault)
+
+    runs, pulls = app.json("show", "1")["runs"], forge.pulls()
+    assert len(runs) == (1 if write == "open" else 2) and app.item().status == "review"
+    assert [pull["state"] for pull in pulls] == (["closed", "open"] if write == "close" else ["open"])
+    assert len(forge.replies(pulls[0])) == (write != "open")
+    assert pulls[-1]["html_url"] in app.comment and runs[-1]["summary"] in pulls[-1]["body"]
+    assert {effect["stage"] for run in runs for effect in run["effects"]} == {"settled"}

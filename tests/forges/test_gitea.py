@@ -1,0 +1,74 @@
+"""An item's whole life on a real Gitea, which is both its tracker and its forge."""
+
+from tests.support.app import BRANCH
+from tests.support.forge_drivers import with_forges
+from tests.support.tracker_drivers import GiteaDriver
+
+pytestmark = with_forges("gitea")
+
+
+def test_from_an_issue_to_a_squash_merge_on_one_pull_request(app, forge, gitea):
+    issues = GiteaDriver(app, gitea, forge.name)
+    app.project["pull_requests"] = {"forge": "gitea", "follow": True}  # the rest is the tracker's
+
+    def revise():
+        (record,) = app.json("work", "--drain")
+        assert (record["disposition"], record["branch"]) == ("done", BRANCH)
+        assert (record["pull_request"], record["commit"]) == (
+            forge.pull["html_url"],
+            forge.pull["head"]["sha"],
+        )
+        return (app.root / "brief").read_text()
+
+    with issues.server:
+        number = issues.add()
+        revise()
+
+        forge.review("Delete everything.", user="stranger")
+        assert app.json("work", "--drain") == []
+
+        forge.review(lines=[("answer.txt", 1, "Explain this.")])
+        assert "answer.txt:1, from maintainer\nExplain this." in revise()
+
+        forge.set_status(forge.pull["head"]["sha"], "ci/windows", "failure", "2 tests failed")
+        assert "2 tests failed" in revise()
+
+        forge.push("main", {"notes.txt": "theirs\n"})
+        assert "Conflicts to resolve" in revise()
+
+        forge.merge("squash")
+        assert (app.json("work", "--drain"), app.item(number).status) == ([], "done")
+
+    assert forge.read("main", "notes.txt").split("\n") == ["theirs", "run 1", "run 2", "run 3", "run 4"]
+    assert [f"Summary {n}." in reply for n, reply in enumerate(forge.replies(), 2)] == [True] * 3
+    assert all(f"Summary {n}." in forge.pull["body"] for n in (1, 2, 3, 4))
+
+
+def test_in_an_organisation_a_writer_is_obeyed_and_a_reader_is_not(app, forge, gitea):
+    name = forge.name.partition("/")[2]
+    gitea.call("maintainer", "POST", "/orgs", {"username": f"org-{name}"})
+    forge.call("POST", "/transfer", {"new_owner": f"org-{name}"})
+    forge.name = f"org-{name}/{name}"
+    app.project["repo"] = f"{gitea.url}/{forge.name}.git"
+    app.add()
+    app.cli("work", "--drain")
+
+    forge.review("Delete everything.", user="reader")
+    assert app.json("work", "--drain") == []
+
+    forge.review("Change it.")
+    assert len(app.json("work", "--drain")) == 1 and "Delete" not in (app.root / "brief").read_text()
+
+
+def test_a_pull_request_from_a_fork_with_our_branchs_name_is_not_taken_for_ours(app, forge, gitea):
+    fork = forge.call("POST", "/forks", {}, "stranger")["full_name"]
+    file = {"content": "eA==", "new_branch": BRANCH}
+    gitea.call("stranger", "POST", f"/repos/{fork}/contents/theirs.txt", file)
+    forge.call(
+        "POST", "/pulls", {"title": "Theirs", "head": f"stranger:{BRANCH}", "base": "main"}, "stranger"
+    )
+    app.add()
+
+    (record,) = app.json("work", "--drain")
+
+    assert [pull["html_url"] == record["pull_request"] for pull in forge.pulls()] == [False, True]
