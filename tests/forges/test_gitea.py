@@ -27,7 +27,7 @@ def test_from_an_issue_to_a_squash_merge_on_one_pull_request(app, forge, gitea):
         forge.review("Delete everything.", user="stranger")
         assert app.json("work", "--drain") == []
 
-        forge.review(lines=[("answer.txt", 1, "Explain this.")])
+        forge.review("Nearly.", lines=[("answer.txt", 1, "Explain this.")])
         assert "answer.txt:1, from maintainer\nExplain this." in revise()
 
         forge.set_status(forge.pull["head"]["sha"], "ci/windows", "failure", "2 tests failed")

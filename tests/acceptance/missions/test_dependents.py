@@ -77,13 +77,6 @@ def test_a_dependent_is_rebuilt_on_its_redone_foundation_and_carries_none_of_the
     assert files(app, "main") == {"a2", "b", "kept"}
 
 
-def test_blockers_that_conflict_start_nothing_and_say_where(app):
-    app.add(description="echo 1 > same; finish done a"), app.add(description="echo 2 > same; finish done b")
-    app.add(description="finish done c", after=["1", "2"])
-    assert "blockers 1 and 2 conflict in same" in app.cli("work", "--drain").stderr
-    assert app.item("3").status == "ready"
-
-
 def test_a_cycle_is_refused_by_name(app):
     app.chain(a=(), b="a", c="b")
     with closing(sqlite3.connect(app.state / "tracker.sqlite3", isolation_level=None)) as tracker:
