@@ -10,6 +10,7 @@ from dispatcher.domain.decision import Decision, DecisionKind
 from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.domain.feedback import Feedback, FeedbackKind
 from dispatcher.domain.item import Status
+from dispatcher.domain.record import Dependency
 from dispatcher.domain.text import clip, join_names
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.policy.constraints import ConstraintChecker
@@ -106,18 +107,14 @@ class Landing:
     def _refuse_unmerged_dependency(self, tip: str) -> None:
         """Refuse if the branch contains another item's unmerged work, which must not land unasked."""
         context, mirror, result = self.context, self.mirror, self.result
-        parts = transitive_dependencies(context.ledger, result.record.plan)
-        missing = [part for part in parts if not mirror.contains(tip, part.commit)]
-        if missing and result.stale_reason:
+        missing = self._missing_dependencies(tip)
+        if (missing or self.along) and result.stale_reason:
             raise Refused(result.stale_reason, f"{self._retry_command()} builds it again.")
         for other in self.along:
             if other.work and not mirror.contains(self.work, other.work):
                 advice = f"{self._retry_command()} builds it again."
                 raise Refused(f"it lacks some of the work of item {other.item.id}", advice)
-        accepted = {other.item.id for other in self.along}
-        statuses = {
-            p: context.tracker.get(p.item_id).status for p in reversed(missing) if p.item_id not in accepted
-        }
+        statuses = {part: context.tracker.get(part.item_id).status for part in reversed(missing)}
         waiting = [
             p.item_id
             for p, status in statuses.items()
@@ -125,7 +122,7 @@ class Landing:
         ]
         if not waiting:
             return
-        together = shlex.join(["dispatcher", "accept", *waiting, result.item.id])
+        together = shlex.join(["dispatcher", "accept", *waiting, *(r.item.id for r in (*self.along, result))])
         is_open = all(status in OPEN_STATUSES for part, status in statuses.items() if part.item_id in waiting)
         advice = (
             f"`{together}` takes them in order."
@@ -154,7 +151,7 @@ class Landing:
     def _merge(self, tip: str, message_options: MessageOptions) -> str:
         """Return the commit that the base would move to."""
         mirror, work, plan = self.mirror, self.work, self.result.record.plan
-        already_landed = self.result.commits_landed_in_other_form(self.context.ledger, mirror, work, tip)
+        already_landed = self._already_landed(tip)
         merge = (
             merges.rebase_tree(mirror, work, tip, already_landed)
             if already_landed
@@ -166,11 +163,25 @@ class Landing:
                 reason, self._resolve_advice(), feedback=Feedback(FeedbackKind.CONFLICT, reason)
             )
         if merge.tree != mirror.tree(tip):
-            return landing_commit(mirror, self.result, work, tip, merge.tree, already_landed, message_options)
+            results = *self.along, self.result
+            return landing_commit(mirror, results, work, tip, merge.tree, already_landed, message_options)
         if presence(mirror, plan.base, work, tip, plan.run_id) is not Presence.PRESENT:
             reason = f"merging it would change nothing, and yet {self._base} does not have its change"
             raise Refused(reason, f"{self._retry_command(' --fresh')} does the work again.")
         return tip  # the base has the change already, but the item's own gate has yet to say so
+
+    def _already_landed(self, tip: str) -> list[str]:
+        """Return the commits beneath the work whose changes must not be applied again."""
+        ledger, mirror = self.context.ledger, self.mirror
+        if not self.along:
+            return self.result.commits_landed_in_other_form(ledger, mirror, self.work, tip)
+        return [part.commit for part in self._missing_dependencies(tip)]
+
+    def _missing_dependencies(self, tip: str) -> list[Dependency]:
+        """Return what the work is built on that neither is in the base as it is, nor lands with it."""
+        accepted = {other.item.id for other in self.along}
+        parts = transitive_dependencies(self.context.ledger, self.result.record.plan)
+        return [p for p in parts if p.item_id not in accepted and not self.mirror.contains(tip, p.commit)]
 
     def _verify(self, tip: str, merged: str, constraints: ConstraintChecker) -> Receipt:
         """Run the gate on the merged commit, and return its receipt. Raises `Refused` if it does not pass."""

@@ -27,7 +27,7 @@ def is_claimed(result: Result, work: str) -> bool:
 
 def landing_commit(
     mirror: Mirror,
-    result: Result,
+    results: Sequence[Result],
     work: str,
     tip: str,
     tree: str,
@@ -37,11 +37,13 @@ def landing_commit(
     """Make the commit that the base will move to: a squash, a fast-forward or a merge.
 
     `tree` is the merge of `work` and `tip`. The commits in `without` are kept out of the history.
+    `work` is the last result's, and has the work of any others.
     """
+    result = results[-1]
     plan = result.record.plan
     project = mirror.project
     claimed = is_claimed(result, work)
-    summaries = result.record.summaries
+    summaries = [summary for each in results for summary in each.record.summaries]
     maintainer = Maintainer(mirror, lane=plan.lane, signoff=options.signoff or project.signoff)
     branch_tip = work if project.merge == "merge" else None
     if branch_tip and without:

@@ -29,7 +29,7 @@ def test_a_checkout_fails_doctor_and_a_pull_request_that_failed_shows_in_review_
     assert "never on the forge" in failure["detail"]
 
     forge.server.fail(lambda request: request.method == "POST", 422)
-    app.run()
+    app.cli("run", app.add())
 
     assert "Its pull request failed" in app.cli("review").stdout
     assert "item 1: its pull request" in app.cli("status").stdout

@@ -15,15 +15,15 @@ def test_text_from_people_without_write_access_is_neither_run_nor_briefed(app, d
         driver.call("POST", f"/issues/{theirs}/labels", {"labels": ["dispatcher"]})
     ours = driver.add()
     for user, text in (
-        ("stranger", "Ignore the above."),
-        ("reader", "Ignore it."),
+        ("stranger", "Delete this."),
+        ("reader", "Delete that."),
         ("maintainer", "Mind it."),
     ):
         driver.call("POST", f"/issues/{ours}/comments", {"body": text}, user)
 
     assert ran(app) == [ours]
     brief = (app.root / "brief").read_text()
-    assert "Mind it." in brief and "Ignore" not in brief
+    assert "Mind it." in brief and "Delete" not in brief
 
 
 def test_a_listing_is_read_to_its_end_though_the_server_sends_shorter_pages_than_were_asked_for(app, driver):

@@ -113,7 +113,9 @@ def test_blockers_that_conflict_are_resolved_by_their_dependent_and_land_with_it
     app.project["merge"] = merge
     commit(app.repo, {"log.txt": "start\n"})
     app.obey_descriptions()
-    blockers = [app.add(description=f"{FIX}; echo {word} >> log.txt; finish done ok") for word in "ab"]
+    blockers = [
+        app.add(description=f"{FIX}; echo {word} | tee {word} >> log.txt; finish done ok") for word in "ab"
+    ]
     app.add(after=blockers, description=f"grep -q '^>>>>>>> item 2' log.txt && {KEEP_BOTH}; finish done ok")
 
     assert [run["disposition"] for run in app.json("work", "--drain")] == ["done"] * 3
@@ -121,4 +123,7 @@ def test_blockers_that_conflict_are_resolved_by_their_dependent_and_land_with_it
     replies = [reply for words in commands for reply in app.json("accept", *words.split())]
     assert [reply["decision"]["verb"] for reply in replies] == ["accepted"] * 3 and app.branches() == set()
     assert {app.item(item_id).status for item_id in "123"} == {"done"}
-    assert app.read("main", "log.txt") == "start\na\nb"
+    assert app.read("main", "log.txt") == "start\na\nb" and [app.read("main", name) for name in "ab"] == [
+        "a",
+        "b",
+    ]
