@@ -21,7 +21,6 @@ import psutil
 from loguru import logger
 
 from dispatcher.domain.item import Status
-from dispatcher.review.decide import retry
 from dispatcher.service.loop import PollLoop
 from dispatcher.system.disk import remove_tree
 from dispatcher.system.signals import Signals
@@ -85,8 +84,7 @@ def unfinished(app):
 def send_back(app, item_id):
     """Ask for a revision, after moving the base so that it conflicts with every result so far."""
     commit(app.repo, {"log.txt": f"base {time.monotonic()}\n"})
-    with app.context() as context:
-        retry(context, item_id, lambda: False, lane=None, note=None, fresh=False)
+    app.cli("retry", item_id)
     return item_id
 
 

@@ -265,9 +265,14 @@ class RunRecord:
         """What the whole change does: the first Done's summary, and then each revision's."""
         return (
             (*self.plan.summaries, self.ending.summary)
-            if self.ending and self.is_done
+            if self.ending and self.is_done and not self.left_branch_unchanged
             else self.plan.summaries
         )
+
+    @property
+    def left_branch_unchanged(self) -> bool:
+        """Whether this is a revision that has added nothing to its branch."""
+        return bool(self.ending and self.plan.revision and self.ending.commit == self.plan.revision.tip)
 
     @property
     def failed_effects(self) -> list[Effect]:

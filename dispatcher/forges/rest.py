@@ -18,6 +18,7 @@ from dispatcher.trackers.remote_records import marked, unmarked
 
 _BODY_CHARACTERS = 60_000  # GitHub refuses more than 65,536
 _CLOSED_SEARCHED = 50
+_HUNK_LINES = 8
 
 
 class RestForge(Forge):
@@ -107,13 +108,16 @@ class RestForge(Forge):
         ]
         for position, record in enumerate(records):
             author = _login(record)
-            later = (other for other in records[position + 1 :] if _login(other) == author)
-            is_withdrawn = record.get("dismissed") or any(other["state"] == "APPROVED" for other in later)
+            later = [other for other in records[position + 1 :] if _login(other) == author]
+            # Gitea also dismisses a request when its author makes another, which withdraws nothing.
+            is_repeated = any(o["state"] == self.requests_changes and not o.get("dismissed") for o in later)
+            is_approved = any(other["state"] == "APPROVED" for other in later)
+            is_withdrawn = is_approved or (record.get("dismissed") and not is_repeated)
             if is_withdrawn or record["state"] not in (self.requests_changes, self.comments):
                 continue
             feedback = [Feedback(FeedbackKind.COMMENT, record["body"], author)] if record["body"] else []
             feedback += (
-                Feedback(FeedbackKind.COMMENT, comment["body"], author, comment["path"], line)
+                Feedback(FeedbackKind.COMMENT, comment["body"], author, comment["path"], line, _hunk(comment))
                 for comment, line in self._line_comments(number, record)
             )
             asks = record["state"] == self.requests_changes or author == pull.author
@@ -155,6 +159,11 @@ def _pull_request(record: Any) -> PullRequest:
     return PullRequest(
         record["html_url"], state, record["head"]["sha"], _login(record), bool(record.get("draft"))
     )
+
+
+def _hunk(comment: Any) -> str:
+    """Return the end of the diff that a comment is on. It is all that places one on a removed line."""
+    return strip_controls("\n".join((comment.get("diff_hunk") or "").splitlines()[-_HUNK_LINES:]))
 
 
 def _number(url: str) -> str:

@@ -5,8 +5,8 @@ was changed on one side and deleted on the other. So the verifier can tell from 
 """
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from dispatcher.domain.evidence import Conflict
 from dispatcher.domain.text import strip_controls
@@ -14,7 +14,9 @@ from dispatcher.repository import history
 from dispatcher.repository.merges import Merge
 from dispatcher.repository.mirror import GITLINK, Entry, Mirror
 
-_MARKER = re.compile(r"^(?:(?:<{7,}|>{7,}|\|{7,})(?: .*)?|={7}\r?)$", re.MULTILINE)
+# Seven equals signs under seven characters are the underline of a heading, such as "Changes".
+_SEPARATOR = r"(?<!^[^\r\n]{7}\n)(?<!^[^\r\n]{7}\r\n)={7}\r?"
+_MARKER = re.compile(rf"^(?:(?:<{{7,}}|>{{7,}}|\|{{7,}})(?: .*)?|{_SEPARATOR})$", re.MULTILINE)
 _GITS_MARKER = re.compile(r"^(<{7,}|>{7,}|\|{7,}) [0-9a-f]{7,64}\b", re.MULTILINE)  # it names a commit
 _REGULAR_FILES = "100644", "100755"
 
@@ -61,13 +63,26 @@ def mark_conflicts(mirror: Mirror, merge: Merge, ours: Side, theirs: Side) -> Ma
 
 
 def unresolved(mirror: Mirror, tree: str, conflicts: Sequence[Conflict]) -> tuple[Conflict, ...]:
-    """Return the conflicts whose files still have markers. Deleting a file resolves its conflict."""
+    """Return the conflicts whose files still have markers.
+
+    Deleting a file resolves its conflict. Renaming it does not, so its markers are looked for elsewhere.
+    """
     if not conflicts:
         return ()
     entries = {_storable(entry.path): entry for entry in mirror.entries(tree)}
+    if gone := next((conflict for conflict in conflicts if conflict.path not in entries), None):
+        conflicts = combine(conflicts, _possible_renames(mirror, entries, gone))
     return tuple(
         c for c in conflicts if _count_markers(_text(mirror, entries.get(c.path)) or "") > c.lookalikes
     )
+
+
+def _possible_renames(mirror: Mirror, entries: Mapping[str, Entry], conflict: Conflict) -> Iterator[Conflict]:
+    """Yield the conflict at each path that has an opening marker, and that neither side has."""
+    known = {_storable(e.path) for side in (conflict.ours, conflict.theirs) for e in mirror.entries(side)}
+    for path in sorted(entries.keys() - known):
+        if re.search("^<{7,} ", _text(mirror, entries[path]) or "", re.MULTILINE):
+            yield replace(conflict, path=path)
 
 
 def combine(*groups: Iterable[Conflict]) -> tuple[Conflict, ...]:

@@ -143,11 +143,22 @@ def branches_to_keep(
     """Return each branch on which a person has commits that the base will not have, and what to say of it."""
     run_commits = {run.ending.commit for run in (*result.runs, result.record) if run.ending}
     surviving_tips = list(filter(None, (landing, mirror.branches().get(result.record.plan.base_branch))))
+    revisions = [run.plan.revision for run in result.runs if run.plan.revision]
+
+    def has_own_commits(name: str, tip: str) -> bool:
+        """A person's commit may be the tip, or be what a revision was added to."""
+        tips = {tip, *(revision.tip for revision in revisions if revision.branch == name)} - run_commits
+        return any(
+            mirror.contains(tip, own)
+            and not any(mirror.contains(surviving, own) for surviving in surviving_tips)
+            for own in tips
+        )
+
     return {
         name: f"{name} was left in place: it has commits of yours that are not merged."
         for branches in part_branches
         for name, tip in branches.items()
-        if tip not in run_commits and not any(mirror.contains(surviving, tip) for surviving in surviving_tips)
+        if has_own_commits(name, tip)
     }
 
 
@@ -202,9 +213,9 @@ def _with_excerpt(
     work = mirror.branches().get(latest.branch or "", latest.ending.commit or latest.plan.base)
     if not (excerpt := excerpt_at(mirror, work, comment)):
         where = latest.branch or latest.plan.base_branch
-        raise UsageError(
-            f"--comment: {where} has no line {comment.line} in {comment.path}, so nothing was changed"
-        )
+        has_file = any(entry.path == comment.path for entry in mirror.entries(work))
+        missing = f"line {comment.line} in" if has_file else "file"
+        raise UsageError(f"--comment: {where} has no {missing} {comment.path}, so nothing was changed")
     return replace(comment, excerpt=excerpt)
 
 

@@ -25,7 +25,7 @@ from dispatcher.review.apply import apply_decision, apply_pending
 from dispatcher.review.decide import decision_on, discard, excerpt_at, lock_for_decision
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
-from dispatcher.worker.pull_requests import forge_for, pull_request_urls
+from dispatcher.worker.pull_requests import forge_for, is_closing_decided, pull_request_urls
 
 _FOLLOWED = Status.REVIEW, Status.WAITING, Status.READY
 _TEXT_CHARACTERS = 8_000
@@ -90,19 +90,26 @@ class _Follower:
         pull = self._forge.get(pull_request_urls(self._runs)[-1])
         if pull.state is not PullRequestState.OPEN:
             self._close_item(pull)
-        elif self._item.status is not Status.READY and not pull.is_draft and self._is_on_its_branch(pull):
+        elif self._takes_feedback and not pull.is_draft and self._is_on_its_branch(pull):
             events = [event for event in self._events(pull) if event.key not in self._seen]
             if any(event.starts_revision for event in events):
                 self._revise(pull, events)
 
+    @property
+    def _takes_feedback(self) -> bool:
+        """Whether the item awaits a person, or a revision that has not started and can still be told more."""
+        if self._item.status is not Status.READY:
+            return True
+        decisions = self._context.ledger.decisions
+        current = decisions.current(self._item.id)
+        return bool(
+            current and current.verb is DecisionKind.RETRIED and not decisions.next_run(self._item.id).fresh
+        )
+
     def _close_item(self, pull: PullRequest) -> None:
         """Close the item, unless the pull request ended by a decision here, or the item has been reopened."""
         key = f"{pull.url} {pull.state}"
-        opened_at = next(
-            run.started_at for run in reversed(self._runs) if pull.url in pull_request_urls([run])
-        )
-        closings = (d for d in self._decisions if d.becomes in (Status.DONE, Status.CANCELLED))
-        if any(decision.at > opened_at for decision in closings):
+        if is_closing_decided(self._context.ledger, self._runs, pull.url):
             return
         if pull.state is PullRequestState.MERGED:
             self._decide(
@@ -120,10 +127,9 @@ class _Follower:
             logger.info("its pull request has been closed, so it is discarded")
 
     def _is_on_its_branch(self, pull: PullRequest) -> bool:
-        """Return whether the next run would add to this pull request, and the forge has its last push."""
-        last = self._runs[-1]
-        branch = last.branch if last.is_done else last.plan.revision and last.plan.revision.branch
-        return self._mirror.branches().get(branch or "") == pull.head
+        """Return whether the next run would continue this pull request's work and the forge is up to date."""
+        branch = next((run.branch for run in reversed(self._runs) if run.is_done), None)
+        return bool(self._runs[-1].summaries) and self._mirror.branches().get(branch or "") == pull.head
 
     def _events(self, pull: PullRequest) -> list[_Event]:
         events = []
@@ -131,7 +137,8 @@ class _Follower:
             commit = review.commit if review.commit and self._mirror.has(review.commit) else pull.head
             if (key := f"{pull.url} {review.id}") not in self._seen:
                 feedback = [
-                    replace(each, excerpt=excerpt_at(self._mirror, commit, each)) for each in review.feedback
+                    replace(each, excerpt=excerpt_at(self._mirror, commit, each) or each.excerpt)
+                    for each in review.feedback
                 ]
                 events.append(_Event(key, feedback, review.asks_for_changes))
         for check in self._forge.failed_checks(pull.head):
@@ -147,7 +154,7 @@ class _Follower:
     def _revise(self, pull: PullRequest, events: Sequence[_Event]) -> None:
         settings = self._mirror.project.pull_requests
         assert settings
-        if _follow_ups(self._decisions) >= settings.max_follow_ups:
+        if self._item.status is not Status.READY and _follow_ups(self._decisions) >= settings.max_follow_ups:
             text = (
                 f"This needs another revision, but it has had the {settings.max_follow_ups} that "
                 "max_follow_ups allows. `dispatcher retry` starts one, and allows as many again."
@@ -173,7 +180,8 @@ class _Follower:
 def _follow_ups(decisions: Sequence[Decision]) -> int:
     """Return how many revisions the pull request has started since a person last decided on the item."""
     automatic = takewhile(lambda decision: decision.events, reversed(decisions))
-    return sum(decision.verb is DecisionKind.RETRIED for decision in automatic)
+    revised = {decision.run_id for decision in automatic if decision.verb is DecisionKind.RETRIED}
+    return len(revised - {decision.run_id for decision in decisions if not decision.events})
 
 
 def _storable(feedback: Feedback, redact: Redactor) -> Feedback:
@@ -182,5 +190,5 @@ def _storable(feedback: Feedback, redact: Redactor) -> Feedback:
         text=clip(redact(strip_controls(feedback.text)), _TEXT_CHARACTERS),
         source=one_line(feedback.source),
         path=feedback.path and one_line(feedback.path, 1000),
-        excerpt=redact(feedback.excerpt),
+        excerpt=clip(redact(feedback.excerpt), _TEXT_CHARACTERS),
     )

@@ -258,7 +258,7 @@ class Result:
             notes.append("An earlier tree was green: `review ITEM` shows it, and --last-green takes it.")
         if self.record.is_done and (conflicts := self.record.plan.criterion.conflicts):
             paths = join_names([conflict.path for conflict in conflicts])
-            notes.append(f"Its engine resolved conflicts in {paths}. `review ITEM` shows how.")
+            notes.append(f"Its engine resolved conflicts in {paths}.")
         for effect in self.record.failed_effects:
             notes.append(
                 f"Its {effect.intent.kind.replace('_', ' ')} failed: {one_line(effect.error or '', 300)}"

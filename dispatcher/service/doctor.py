@@ -168,6 +168,8 @@ class Doctor:
             yield CheckResult(f"pins {name}", "warn", f"no file of the base matches {join_names(pins)}")
         yield from _guarded(f"filters {name}", partial(self._check_filters, mirror, base))
         yield from _guarded(f"push {name}", lambda: [self._check_push(mirror, base)])
+        if project.pull_requests:
+            yield from _guarded(f"pull requests {name}", lambda: [self._check_forge(name, project)])
         if self._thorough and not ({"sandbox", f"filters {name}"} & self._failed or self._is_remote):
             yield from _guarded(f"gate {name}", partial(check_gate, self._context, mirror, base, self._stop))
 
@@ -182,17 +184,19 @@ class Doctor:
         if filters:
             yield CheckResult(f"filters {mirror.name}", "ok", f"as in your own git: {join_names(filters)}")
 
+    def _check_forge(self, name: str, project: Project) -> CheckResult:
+        check = f"pull requests {name}"
+        if project.is_checkout:
+            reason = "so its branches are never on the forge. Set repo to the forge's URL"
+            return CheckResult(check, "fail", f"{project.repo} is a local checkout, {reason}")
+        forge = forge_for(self._context, name, project)
+        forge.check_access()
+        return CheckResult(check, "ok", f"{forge.access.repo} at {forge.access.url}")
+
     def _check_push(self, mirror: Mirror, base: str) -> CheckResult:
         project = mirror.project
         check = f"push {mirror.name}"
         mirror.dry_run_push(base, self._stop)
-        if project.pull_requests:
-            if project.is_checkout:
-                reason = (
-                    "so its branches are never on the forge. For pull_requests, set repo to the forge's URL"
-                )
-                return CheckResult(check, "fail", f"{project.repo} is a local checkout, {reason}")
-            forge_for(self._context, mirror.name, project).check_access()
         # The rehearsal writes nothing, so it does not notice a read-only repository.
         if project.git_dir and not os.access(project.git_dir, os.W_OK):
             return CheckResult(check, "fail", f"{project.git_dir} is not writable")

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from dispatcher.config.values import Address, Variable
-from dispatcher.domain.item import Status
+from dispatcher.domain.item import Item, Status
 from dispatcher.trackers.gitea_api import GiteaRepository
 from dispatcher.trackers.http import Refused
 from dispatcher.trackers.issues import CANCELLED_LABEL, Issue, IssueSettings, IssueTracker
@@ -23,6 +23,10 @@ class GiteaTracker(IssueTracker[GiteaSettings]):
     Settings = GiteaSettings
     client_type = GiteaRepository
     listing_query: ClassVar = {"type": "issues"}
+
+    def items(self, *statuses: Status) -> list[Item]:
+        """Return the oldest first. Gitea lists the newest first, and its times have whole seconds only."""
+        return super().items(*statuses)[::-1]
 
     def _close(self, number: str, status: Status) -> None:
         if status is Status.CANCELLED:

@@ -14,19 +14,21 @@ _PAGE = 50
 
 class GiteaRepository(Repository):
     def each(self, path: str, **query: str) -> Iterator[Any]:
-        """Yield every entry of a listing. Some listings have no Link header, and some ignore `page`."""
-        previous = None
+        """Yield every entry of a listing, once.
+
+        Some listings have no Link header, and some ignore `page` and come in another order each time.
+        """
+        seen: set[object] = set()
         for number in itertools.count(1):
             response = self.http.get(
                 f"/repos/{self.name}{path}?{urlencode({**query, 'limit': _PAGE, 'page': number})}"
             )
-            page = self.http.parse(response, list | None)
-            if not page or page == previous:
+            page = self.http.parse(response, list | None) or ()
+            new = [entry for entry in page if isinstance(entry, dict) and entry.get("id") not in seen]
+            seen.update(entry.get("id") for entry in new)
+            yield from new
+            if not new or (response.links and "next" not in response.links):
                 return
-            yield from page
-            if response.links and "next" not in response.links:
-                return
-            previous = page
 
     def refresh_writers(self) -> None:
         self._writers = {}

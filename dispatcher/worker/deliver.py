@@ -119,10 +119,10 @@ def _push(context: Context, record: RunRecord, effect: Effect, push: Push, stop:
         context.ledger.outbox.mark(effect, EffectStatus.UNKNOWN)
         if extend_branch(mirror, revision.branch, revision.tip, push.commit, stop):
             context.ledger.outbox.mark(effect, EffectStatus.UNKNOWN, result=revision.branch)
-            logger.info("pushed to {}", revision.branch)
+            logger.info("{} is at {:.10}", revision.branch, push.commit)
             return
         logger.warning(
-            "{} is checked out, or has changed, so this revision gets a new branch", revision.branch
+            "{} is checked out, changed or gone, so this revision starts a branch", revision.branch
         )
     tried = (effect.result or push.branch) if effect.stage is EffectStatus.UNKNOWN else None
     record_branch_name = partial(context.ledger.outbox.mark, effect, EffectStatus.UNKNOWN)

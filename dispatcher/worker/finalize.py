@@ -54,6 +54,8 @@ def finalize_run(
     if item:
         _update_holds(context.lanes, ledger, item.taken, record, outcome)
     commit = _commit_to_deliver(mirror, plan, report, previous_runs)
+    if item and item.was_withdrawn and _is_tip_of_deleted_branch(mirror, plan, commit):
+        commit = None  # as after a merge on the forge. There is nothing new, so the branch stays deleted
     progress = _final_progress(workspace, plan, report, commit, was_edited=bool(item and item.was_edited))
     diffstat = workspace.redact(strip_controls(mirror.diffstat(plan.base, commit))) if commit else ""
     next_lane = plan.ladder.next_lane(plan.lane, outcome, report.green)
@@ -83,11 +85,18 @@ def _commit_to_deliver(
     if isinstance(report.outcome, Done):
         return report.outcome.receipt.commit
     if not (checkpoint := report.progress.checkpoint):
-        return None
+        return plan.revision.tip if plan.revision else None  # undoing the work does not forget its branch
     if plan.revision and unchanged_parent(mirror, plan, mirror.tree(checkpoint)) == plan.revision.tip:
         return plan.revision.tip  # there is nothing to preserve that its branch does not have
     return _reusable_commit(mirror, plan, report, previous_runs) or _wip_commit(
         mirror, plan, report, checkpoint
+    )
+
+
+def _is_tip_of_deleted_branch(mirror: Mirror, plan: RunPlan, commit: str | None) -> bool:
+    revision = plan.revision
+    return bool(
+        revision and commit == revision.tip and _fetch(mirror) and revision.branch not in mirror.branches()
     )
 
 
@@ -139,7 +148,9 @@ def _pull_request_intents(
     """
     if settings and status is Status.REVIEW:
         return [OpenPullRequest(draft=False)]
-    wants_draft = settings and settings.drafts and status is Status.WAITING and not plan.revision
+    wants_draft = (
+        settings and settings.drafts and status is Status.WAITING and not (plan.revision or plan.summaries)
+    )
     return [OpenPullRequest(draft=True)] if wants_draft else []
 
 
@@ -197,9 +208,16 @@ def _branch_for(plan: RunPlan, outcome: Outcome, commit: str) -> str:
 
 def _new_base_tip(mirror: Mirror, plan: RunPlan) -> str | None:
     """Fetch, and return the tip of the base branch if it has moved since the run began."""
+    if not _fetch(mirror):
+        return None
+    tip = mirror.branches().get(plan.base_branch, plan.base)
+    return None if tip in (plan.base, plan.stacked_on) else tip
+
+
+def _fetch(mirror: Mirror) -> bool:
+    """Fetch briefly, and return whether that worked. If not, the push will meet the trouble and report it."""
     try:
         mirror.fetch(with_grace_period(lambda: True, _FETCH_SECONDS))
     except (GitError, Interrupted):
-        return None  # the push will meet the same trouble, and report it
-    tip = mirror.branches().get(plan.base_branch, plan.base)
-    return None if tip in (plan.base, plan.stacked_on) else tip
+        return False
+    return True

@@ -1,14 +1,16 @@
 """An item's one pull request: opening it, keeping its text current, and replying on it."""
 
+import contextlib
 from collections.abc import Sequence
 
 from dispatcher.config import Project
 from dispatcher.context import Context
-from dispatcher.domain.item import Comment
+from dispatcher.domain.item import Comment, Status
 from dispatcher.domain.record import RunRecord
 from dispatcher.errors import Impossible
 from dispatcher.forges.access import forge_access
-from dispatcher.forges.contract import Forge, PullRequestState
+from dispatcher.forges.contract import Forge, PullRequest, PullRequestState
+from dispatcher.ledger import Ledger
 from dispatcher.messages.render import render
 from dispatcher.policy.constraints import ConstraintChecker
 
@@ -27,6 +29,13 @@ def pull_request_urls(runs: Sequence[RunRecord]) -> list[str]:
     return [effect.result for effect in effects if effect and effect.result]
 
 
+def is_closing_decided(ledger: Ledger, runs: Sequence[RunRecord], url: str) -> bool:
+    """Return whether the item has been accepted or discarded since a run last had this pull request."""
+    run = next(run for run in reversed(runs) if url in pull_request_urls([run]))
+    decisions = ledger.decisions.of_item(run.plan.item_id)
+    return any(d.becomes in (Status.DONE, Status.CANCELLED) and d.at > run.started_at for d in decisions)
+
+
 def publish_pull_request(context: Context, record: RunRecord, *, draft: bool) -> str:
     """Open or update the pull request of the run's branch, and close any that it replaces. Return its URL.
 
@@ -39,7 +48,7 @@ def publish_pull_request(context: Context, record: RunRecord, *, draft: bool) ->
     body = render("pull_request", record=record, closing=closing)
     runs = context.ledger.runs.history(plan.item_id)
     is_latest = runs[-1].plan.run_id == plan.run_id  # a late delivery must not undo a later run's
-    pull = forge.find(record.branch, record.ending.commit)
+    pull = forge.find(record.branch, record.ending.commit) or _ended_meanwhile(context, forge, record, runs)
     if not pull:
         if not is_latest:
             raise Impossible("a later run has taken over")
@@ -57,7 +66,22 @@ def reply_on_pull_request(context: Context, record: RunRecord) -> None:
     """Say on the item's pull request what came of the revision that it started."""
     forge = _allowed_forge(context, record)
     *_, url = pull_request_urls(context.ledger.runs.history(record.plan.item_id))
-    forge.comment(forge.get(url), Comment(render("reply", record=record), record.plan.run_id))
+    pull = forge.get(url)
+    forge.comment(pull, Comment(render("reply", record=record, state=pull.state), record.plan.run_id))
+
+
+def _ended_meanwhile(
+    context: Context, forge: Forge, record: RunRecord, runs: Sequence[RunRecord]
+) -> PullRequest | None:
+    """Return the followed pull request if it was merged or closed during the run, for the next poll."""
+    settings = context.project_of(record).pull_requests
+    urls = pull_request_urls(runs)
+    if not (settings and settings.follow and urls) or is_closing_decided(context.ledger, runs, urls[-1]):
+        return None
+    with contextlib.suppress(Impossible):  # it is on a repository that the project has left
+        if (pull := forge.get(urls[-1])).state is not PullRequestState.OPEN:
+            return pull
+    return None
 
 
 def _allowed_forge(context: Context, record: RunRecord) -> Forge:

@@ -69,13 +69,14 @@ def starting_point(ledger: Ledger, mirror: Mirror, run: NewRun, previous_runs: S
     else:
         moved = mark_conflicts(mirror, merge, Side(base, run.base_branch), Side(work, "this task"))
         warnings = []
-    moved = MarkedTree(moved.tree, combine(inherited, moved.conflicts))
-    if run.stack.conflicts and set(run.stack.dependencies) != set(plan.foundations):
+    moved = MarkedTree(moved.tree, combine(unresolved(mirror, moved.tree, inherited), moved.conflicts))
+    if run.stack.conflicts and set(run.stack.dependencies) - set(plan.foundations):
         tree = history.with_files_of(mirror.path, moved.tree, run.stack.marked.tree, run.stack.conflicts)
         moved = MarkedTree(tree, combine(run.stack.marked.conflicts, moved.conflicts))
         changed = {change.path for change in mirror.changes(plan.base, work)}
         if overwritten := changed.intersection(run.stack.conflicts):
             warnings.append(_left_out(sorted(overwritten), "its blockers as they are now", last))
+            revision = None  # so that the branch keeps it
     gains = _base_gains(mirror, plan.base, base, merge.conflicts) if plan.base != base else ()
     return Start(
         moved, revision, last.summaries, gains or (plan.base_gains if inherited else ()), tuple(warnings)

@@ -40,11 +40,13 @@ def test_a_review_starts_one_revision_with_each_comment_at_its_line(app, forge, 
     forge.say("For context, see the wiki.")
     assert drain(app) == []
     forge.review("Nearly.", [("notes.txt", 1, "Say which run.")])
+    forge.review("One more thing.")
 
     (revision,) = drain(app)
 
     assert all(
-        words in brief(app) for words in ("Nearly.", "notes.txt:1", "Say which run.", ">    1  run 1", "wiki")
+        words in brief(app)
+        for words in ("Nearly.", "notes.txt:1", "Say which run.", ">    1  run 1", "wiki", "One more")
     )
     assert (revision["branch"], revision["pull_request"]) == (BRANCH, opened["pull_request"])
     assert forge.pull["head"]["sha"] == revision["commit"] and forge.branches() == {BRANCH}
@@ -101,7 +103,7 @@ def test_revisions_stop_at_the_limit_until_a_person_retries(app, forge, opened):
     assert ["max_follow_ups" in reply for reply in forge.replies()] == [False, True]
 
     app.cli("retry", "1")
-    drain(app)
+    assert len(drain(app)) == 1 and "flaky" in brief(app)
     forge.review("Once more.")
     assert len(drain(app)) == 1
 
@@ -152,6 +154,22 @@ def test_closing_unmerged_is_a_discard_that_can_be_taken_back(app, forge, opened
     assert (drain(app), app.item().status, forge.branches()) == ([], "cancelled", set())
     app.cli("restore", "1")
     assert (drain(app), app.item().status, forge.branches()) == ([], "review", {BRANCH})
+
+
+@pytest.mark.parametrize("status", ["done", "cancelled"])
+def test_a_merge_or_a_close_during_a_revision_counts_and_opens_no_second_pull_request(
+    app, forge, opened, status
+):
+    (app.root / "script").write_text("touch $ROOT/started; until [ -e $ROOT/go ]; do sleep 0.05; done")
+    forge.review("Change it.")
+    process = app.start("work", "--drain")
+    eventually((app.root / "started").exists)
+    forge.merge("squash") if status == "done" else forge.close()
+    (app.root / "go").touch()
+    app.wait(process)
+
+    assert (drain(app), app.item().status, forge.pull["state"]) == ([], status, "closed")
+    assert ["lacks the revision" in reply for reply in forge.replies()] == [True]
 
 
 def test_without_follow_nothing_on_the_forge_is_acted_on(app, forge, opened):

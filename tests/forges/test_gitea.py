@@ -1,6 +1,8 @@
 """An item's whole life on a real Gitea, which is both its tracker and its forge."""
 
-from tests.support.app import BRANCH
+import signal
+
+from tests.support.app import BRANCH, eventually
 from tests.support.forge_drivers import with_forges
 from tests.support.tracker_drivers import GiteaDriver
 
@@ -72,3 +74,36 @@ def test_a_pull_request_from_a_fork_with_our_branchs_name_is_not_taken_for_ours(
     (record,) = app.json("work", "--drain")
 
     assert [pull["html_url"] == record["pull_request"] for pull in forge.pulls()] == [False, True]
+
+
+def test_comments_on_many_files_are_each_read_once_and_one_on_a_removed_line_has_its_diff(app, forge):
+    (app.root / "script").write_text("for n in $(seq 12); do echo $n > file$n; done")
+    app.add()
+    app.cli("work", "--drain")
+    comments = [{"path": f"file{n}", "new_position": 1, "body": "Rename it."} for n in range(1, 13)]
+    comments.append({"path": "answer.txt", "old_position": 1, "body": "Why remove this?"})
+    forge.call(
+        "POST", "/pulls/1/reviews", {"event": "REQUEST_CHANGES", "body": "Nits.", "comments": comments}
+    )
+
+    app.cli("work", "--drain")
+
+    (decision,) = app.json("show", "1")["decisions"]
+    assert len(decision["feedback"]) == 14 and "-41" in (app.root / "brief").read_text()
+
+
+def test_a_merge_that_closes_the_issue_stops_its_revision_and_the_branch_stays_deleted(app, forge, gitea):
+    issues = GiteaDriver(app, gitea, forge.name)
+    app.settings["poll_seconds"] = 0.2
+    with issues.server:
+        number = issues.add()
+        app.cli("work", "--drain")
+        (app.root / "script").write_text("touch $ROOT/started; sleep 600")
+        forge.review("Change it.")
+        process = app.start("work", "--drain")
+        eventually((app.root / "started").exists)
+        process.send_signal(signal.SIGSTOP)  # Gitea closes the issue a moment before it deletes the branch
+        forge.merge("squash")
+        process.send_signal(signal.SIGCONT)
+        app.wait(process)
+        assert (app.item(number).status, forge.branches()) == ("done", set())

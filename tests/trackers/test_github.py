@@ -144,7 +144,7 @@ def test_a_pull_request_that_cannot_be_had_is_explained_and_not_retried_for_ever
     app.env["GITHUB_TOKEN"] = TOKEN
     app.agent(FIX)
     item_id = driver.add()
-    assert "is not a URL on api.github.com" in app.cli("run", item_id, exits=2).stderr
+    assert "is not a URL on 127.0.0.1" in app.cli("run", item_id, exits=2).stderr
 
     app.project["pull_requests"] = {"url": driver.server.url, "repo": "acme/quiz"}
     driver.server.has_drafts = False

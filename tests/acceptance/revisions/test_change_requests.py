@@ -108,3 +108,15 @@ def test_a_push_whose_answer_is_lost_is_not_made_again_on_a_new_branch(app, firs
     hook(remote, "post-receive", "rm $0; kill -9 $PPID")
     record = revise(app, "touch tweak; finish done Tweak.")
     assert not (remote / "hooks" / "post-receive").exists() and record["branch"] == BRANCH
+
+
+def test_a_persons_commit_beneath_a_revision_keeps_the_branch_from_being_removed(app, first):
+    commit_on_branch(app, {"mine.txt": "mine\n"})
+    revise(app, "touch tweak; finish done Tweak.")
+    assert "commits of yours" in app.cli("discard", "1").stdout and app.read(BRANCH, "mine.txt") == "mine"
+
+
+def test_a_revision_that_undoes_everything_and_fails_does_not_forget_the_branch(app, first):
+    revise(app, "echo 41 > answer.txt; rm -f *list.txt", exits=20)
+    record = revise(app, "touch tweak; finish done Tweak.")
+    assert (record["branch"], app.changed(record)) == (BRANCH, {"answer.txt", "a: list.txt", "tweak"})

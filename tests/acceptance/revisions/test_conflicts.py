@@ -127,3 +127,44 @@ def test_blockers_that_conflict_are_resolved_by_their_dependent_and_land_with_it
         "a",
         "b",
     ]
+
+
+@pytest.mark.parametrize("renamer", ["engine", "base"])
+def test_renaming_a_file_does_not_resolve_its_conflict(app, renamer):
+    text = "".join(f"line {n}\n" for n in range(30))
+    commit(app.repo, {"log.txt": text})
+    first_run(app, "echo ours >> log.txt")
+    commit(app.repo, {"log.txt": f"{text}theirs\n"})
+    agent(app, "git mv log.txt new.txt; finish done Moved." if renamer == "engine" else "true")
+    app.cli("accept", "1", "--resolve", exits=20)
+    if renamer == "base":
+        app.git("mv", "log.txt", "new.txt")
+        app.git("commit", "--quiet", "--message", "Rename")
+
+    agent(app, "finish done 'It is fine.'")
+    record = app.run(exits=20)
+
+    assert record["conflicts"] == ["new.txt"] and "markers in new.txt" in record["exit_check"]["reason"]
+
+
+def test_a_resolution_may_add_a_heading_that_looks_like_a_marker(app, conflicting):
+    agent(app, r"printf 'Changes\n=======\none\ntwo\n' > log.txt; finish done Resolved.")
+    app.cli("accept", "1", "--resolve", exits=10)
+
+
+def test_a_persons_edit_outlives_the_landing_of_one_conflicting_blocker(app):
+    text = "".join(f"line {n}\n" for n in range(10))
+    commit(app.repo, {"log.txt": text})
+    app.obey_descriptions()
+    blockers = [app.add(description=f"{FIX}; echo {word} >> log.txt; finish done ok") for word in "ab"]
+    app.add(after=blockers, description=f"{KEEP_BOTH}; touch c$$; finish done ok")
+    branch = app.json("work", "--drain")[-1]["branch"]
+    app.git("switch", "--quiet", branch)
+    commit(app.repo, {"log.txt": f"mine\n{text}a\nb\n"})
+    app.git("switch", "--quiet", "main")
+    app.cli("accept", "1")
+    app.cli("retry", "3")
+
+    (record,) = app.json("work", "--drain")
+
+    assert app.read(record["branch"], "log.txt").startswith("mine\n")
