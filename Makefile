@@ -41,10 +41,12 @@ repositories: .venv/installed-dev
 	tests/run-unprivileged --numprocesses auto --dist worksteal tests/repositories \
 		$(patsubst %,tests/acceptance/runs/test_%.py,checkouts work_is_kept) $(ARGS)
 
-# Needs micromamba, to install Temporal's server. The finish protocol's tests are run again, on hosts.
+# Needs micromamba, to install Temporal's server. The finish protocol's tests and one conflict are run again, on hosts.
 fleet: .venv/installed-dev .agents/temporal
 	$(WITH_TEMPORAL) $(BIN)/pytest --numprocesses auto --dist worksteal --fleet tests/fleet \
-		$(patsubst %,tests/acceptance/runs/test_%.py,finish_watch claims outcomes) $(ARGS)
+		$(patsubst %,tests/acceptance/runs/test_%.py,finish_watch claims outcomes) \
+		tests/acceptance/revisions/test_conflicts.py::test_a_retry_starts_with_markers_and_is_told_what_the_base_gained \
+		$(ARGS)
 
 # Needs micromamba, to install Gitea.
 forges: .venv/installed-dev .agents/gitea

@@ -4,10 +4,13 @@ import dataclasses
 import importlib
 import inspect
 import json
-from importlib.metadata import entry_points
+import pkgutil
+import tomllib
+from pathlib import Path
 
 import typer.main
 
+import dispatcher
 from dispatcher.cli import app
 from dispatcher.config import Config, Lane, Project
 from dispatcher.trackers.markdown import read_task
@@ -48,8 +51,10 @@ def flags(path, command):
 
 def config_keys():
     tables = {"top": Config.__annotations__["service"], "project": Project, "lane": Lane}
+    project = tomllib.loads((Path(dispatcher.__file__).parents[1] / "pyproject.toml").read_text())["project"]
     for group in ("dispatcher.engines", "dispatcher.trackers"):
-        tables |= {entry.name: entry.load().Settings for entry in entry_points(group=group)}
+        plugins = project["entry-points"][group]
+        tables |= {name: pkgutil.resolve_name(target).Settings for name, target in plugins.items()}
     for table, model in tables.items():
         yield from (f"{table}: {field.alias or name}" for name, field in model.model_fields.items())
 
