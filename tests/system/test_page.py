@@ -207,3 +207,14 @@ def test_a_mission_is_drawn_as_its_graph_and_accepted_with_one_key(app, page, ad
     press(page, "a")
     expect(page.locator(".notice.good")).to_contain_text("m1 is accepted")
     assert {item["status"] for item in app.json("list")} == {"done"}
+
+
+def test_a_revised_result_shows_each_summary_and_the_comment_that_it_answers(app, page, address):
+    app.run(bash(FIX), finish(summary="The fix."))
+    app.cli("retry", "1", "--comment", "answer.txt:1:Explain <b>this</b>.")
+    app.run(bash("touch why.txt"), finish(summary="The reason."))
+    page.goto(address())
+    page.keyboard.press("j")
+    press(page, "Enter")
+    expect(page.locator(".said .prose")).to_have_text(["The fix.", "The reason."])
+    expect(page.locator(".decide")).to_contain_text("answer.txt:1: Explain <b>this</b>.")
