@@ -9,6 +9,7 @@ from dispatcher.attempt.supervisor import Supervisor
 from dispatcher.config import Lane
 from dispatcher.domain.finish_watch import Check
 from dispatcher.messages.transcript import GateStatus
+from dispatcher.repository.conflicts import why_unresolved
 from dispatcher.repository.git import GitError
 from dispatcher.system import process
 from dispatcher.workspace.commands import ProjectCommands
@@ -51,6 +52,9 @@ class RunHost(BaseHost):
             result = self._commands.gate("run_checks", self._must_stop)
         finally:
             self._state.checkpoint(self._checkout.after_gate(ignored)[1])
+        state = self._state
+        if reason := why_unresolved(state.workspace.mirror, state.tree, state.plan.criterion.conflicts):
+            result = Exit(result.code or 1, f"{result.output}\nWhatever the gate says, {reason}.")
         passed = result.code == 0
         self._supervisor.checked(Check(tree_before, self._state.tree, passed))
         status: GateStatus = "green" if passed else "red"

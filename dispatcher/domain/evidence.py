@@ -33,12 +33,20 @@ class PinnedFile:
 
 
 @dataclass(frozen=True)
+class Side:
+    """One side of a merge."""
+
+    commit: str
+    label: str  # for its markers, such as "main"
+
+
+@dataclass(frozen=True)
 class Conflict:
     """A file that a run starts with conflict markers in."""
 
     path: str
-    ours: str  # the commit that has the upper side
-    theirs: str  # the commit that has the lower side
+    ours: Side  # the upper one
+    theirs: Side
     lookalikes: int  # lines of the file's own that look like markers, such as a heading's underline
 
 

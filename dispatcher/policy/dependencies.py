@@ -7,7 +7,7 @@ from loguru import logger
 
 from dispatcher.config import Config
 from dispatcher.domain.decision import DecisionKind
-from dispatcher.domain.evidence import Conflict
+from dispatcher.domain.evidence import Conflict, Side
 from dispatcher.domain.graph import in_order
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.outcome import Disposition
@@ -16,7 +16,7 @@ from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
 from dispatcher.repository import history, merges
 from dispatcher.repository.base_history import dropped_commits
-from dispatcher.repository.conflicts import MarkedTree, Side, combine, mark_conflicts
+from dispatcher.repository.conflicts import MarkedTree, combine, mark_conflicts
 from dispatcher.repository.mirror import Mirror
 
 

@@ -4,12 +4,14 @@ Every conflict becomes markers in a file, even one that git leaves unmarked, suc
 was changed on one side and deleted on the other. So the verifier can tell from a commit alone what is left.
 """
 
+import functools
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from dispatcher.domain.evidence import Conflict
-from dispatcher.domain.text import strip_controls
+from dispatcher.domain.evidence import Conflict, Side
+from dispatcher.domain.text import join_names, strip_controls
 from dispatcher.repository import history
 from dispatcher.repository.merges import Merge
 from dispatcher.repository.mirror import GITLINK, Entry, Mirror
@@ -19,14 +21,6 @@ _SEPARATOR = r"(?<!^[^\r\n]{7}\n)(?<!^[^\r\n]{7}\r\n)={7}\r?"
 _MARKER = re.compile(rf"^(?:(?:<{{7,}}|>{{7,}}|\|{{7,}})(?: .*)?|{_SEPARATOR})$", re.MULTILINE)
 _GITS_MARKER = re.compile(r"^(<{7,}|>{7,}|\|{7,}) [0-9a-f]{7,64}\b", re.MULTILINE)  # it names a commit
 _REGULAR_FILES = "100644", "100755"
-
-
-@dataclass(frozen=True)
-class Side:
-    """One side of a merge."""
-
-    commit: str
-    label: str  # for its markers, such as "main"
 
 
 @dataclass(frozen=True)
@@ -57,7 +51,7 @@ def mark_conflicts(mirror: Mirror, merge: Merge, ours: Side, theirs: Side) -> Ma
             text = f"<<<<<<< {ours.label}\n{sides[0]}=======\n{sides[1]}>>>>>>> {theirs.label}\n"
         mode = merged[path].mode if path in merged and merged[path].mode in _REGULAR_FILES else "100644"
         marked.append(Entry(mode, mirror.git("hash-object", "-w", "--stdin", stdin=text), path))
-        conflicts.append(Conflict(_storable(path), ours.commit, theirs.commit, lookalikes))
+        conflicts.append(Conflict(_storable(path), ours, theirs, lookalikes))
     lines = [f"{entry.mode} {entry.oid}\t{entry.path}" for entry in marked]
     return MarkedTree(history.with_entries(mirror.path, merge.tree, lines), tuple(conflicts))
 
@@ -79,10 +73,34 @@ def unresolved(mirror: Mirror, tree: str, conflicts: Sequence[Conflict]) -> tupl
 
 def _possible_renames(mirror: Mirror, entries: Mapping[str, Entry], conflict: Conflict) -> Iterator[Conflict]:
     """Yield the conflict at each path that has an opening marker, and that neither side has."""
-    known = {_storable(e.path) for side in (conflict.ours, conflict.theirs) for e in mirror.entries(side)}
+    known = {
+        _storable(e.path) for side in (conflict.ours, conflict.theirs) for e in mirror.entries(side.commit)
+    }
     for path in sorted(entries.keys() - known):
         if re.search("^<{7,} ", _text(mirror, entries[path]) or "", re.MULTILINE):
             yield replace(conflict, path=path)
+
+
+def why_unresolved(mirror: Mirror, tree: str, conflicts: Sequence[Conflict]) -> str | None:
+    paths = [conflict.path for conflict in unresolved(mirror, tree, conflicts)]
+    return f"a conflict is unresolved: there are markers in {join_names(paths)}" if paths else None
+
+
+def dropped_sides(
+    mirror: Mirror, tree: str, conflicts: Sequence[Conflict]
+) -> Iterator[tuple[str, Side, Side]]:
+    """Yield the path, the kept side and the dropped side of each conflict that one side has won whole."""
+
+    @functools.cache
+    def blobs(revision: str) -> dict[str, str]:
+        return {_storable(entry.path): entry.oid for entry in mirror.entries(revision)}
+
+    for conflict in conflicts:
+        sides = [side for side in (conflict.ours, conflict.theirs) if mirror.has(side.commit)]
+        for kept, dropped in itertools.permutations(sides, 2):
+            path = conflict.path
+            if blobs(tree).get(path) == blobs(kept.commit).get(path) != blobs(dropped.commit).get(path):
+                yield path, kept, dropped
 
 
 def combine(*groups: Iterable[Conflict]) -> tuple[Conflict, ...]:

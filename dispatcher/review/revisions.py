@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dispatcher.domain.decision import Decision
+from dispatcher.domain.evidence import Side
 from dispatcher.domain.record import RunRecord
 from dispatcher.repository import history, merges
+from dispatcher.repository.conflicts import dropped_sides
 from dispatcher.repository.mirror import Mirror
 from dispatcher.review.result import Result
 
@@ -17,6 +19,7 @@ class Revisions:
     own: dict[str, str]  # by run id
     since_decision: str
     resolution: str  # from the conflict markers to what took their place
+    dropped: Sequence[tuple[str, Side, Side]] = ()  # a path, the side that was kept whole, and the other
 
 
 def revisions_of(mirror: Mirror, result: Result, decisions: Sequence[Decision]) -> Revisions:
@@ -26,12 +29,12 @@ def revisions_of(mirror: Mirror, result: Result, decisions: Sequence[Decision]) 
     decided_runs = {decision.run_id for decision in decisions if not decision.events}
     numbers = [number for number, run in enumerate(result.runs[:-1], 1) if run.plan.run_id in decided_runs]
     unseen = result.runs[numbers[-1] if numbers else 0 :]
-    resolution = ""
-    if (
-        conflicted := next((run for run in reversed(unseen) if run.plan.criterion.conflicts), None)
-    ) is not None:
-        resolution = _resolution(mirror, conflicted, result)
-    return Revisions(own, _since(mirror, unseen[0], result) if numbers else "", resolution)
+    since = _since(mirror, unseen[0], result) if numbers else ""
+    conflicted = next((run for run in reversed(unseen) if run.plan.criterion.conflicts), None)
+    if not (conflicted and result.work):
+        return Revisions(own, since, "")
+    dropped = list(dropped_sides(mirror, result.work, conflicted.plan.criterion.conflicts))
+    return Revisions(own, since, _resolution(mirror, conflicted, result), dropped)
 
 
 def _own_patch(mirror: Mirror, run: RunRecord) -> str:

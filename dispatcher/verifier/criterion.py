@@ -9,7 +9,7 @@ from dispatcher.domain.evidence import Candidate, Conflict, Criterion, PinnedFil
 from dispatcher.domain.item import Task
 from dispatcher.domain.text import join_names
 from dispatcher.errors import UsageError
-from dispatcher.repository.conflicts import unresolved
+from dispatcher.repository.conflicts import why_unresolved
 from dispatcher.repository.mirror import GITLINK, Change, Mirror
 
 
@@ -34,8 +34,8 @@ def freeze_criterion(
 def precheck(mirror: Mirror, candidate: Candidate) -> str | None:
     """Return why the gate should not even be run on this candidate, or None if it should."""
     changes = mirror.changes(candidate.base, candidate.commit)
-    if left := unresolved(mirror, candidate.commit, candidate.criterion.conflicts):
-        return f"a conflict is unresolved: there are markers in {join_names([c.path for c in left])}"
+    if reason := why_unresolved(mirror, candidate.commit, candidate.criterion.conflicts):
+        return reason
     if not (changes or candidate.criterion.conflicts):  # the base's side may be the right resolution
         return "the diff is empty: the tree is the same as the base"
     if offences := _broken_pins(mirror, candidate):

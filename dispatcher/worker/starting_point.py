@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dispatcher.domain.evidence import Side
 from dispatcher.domain.record import Person, Revision, RunPlan, RunRecord
 from dispatcher.domain.text import join_names, one_line
 from dispatcher.ledger import Ledger
 from dispatcher.policy.dependencies import Stack, why_stale
 from dispatcher.repository import history, merges
 from dispatcher.repository.base_history import Presence, dropped_commits, presence
-from dispatcher.repository.conflicts import MarkedTree, Side, combine, mark_conflicts, unresolved
+from dispatcher.repository.conflicts import MarkedTree, combine, mark_conflicts, unresolved
 from dispatcher.repository.mirror import Mirror
 
 _GAINS_SHOWN = 20

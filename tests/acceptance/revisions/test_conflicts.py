@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.app import BRANCH, FIX, commit
+from tests.support.scripted_model import CHECKS, bash, finish
 
 KEEP_BOTH = r"sed -i '/^[<=>]\{7\}/d' log.txt"
 
@@ -168,3 +169,15 @@ def test_a_persons_edit_outlives_the_landing_of_one_conflicting_blocker(app):
     (record,) = app.json("work", "--drain")
 
     assert app.read(record["branch"], "log.txt").startswith("mine\n")
+
+
+def test_run_checks_fails_on_markers_and_the_review_says_which_side_was_dropped(app):
+    commit(app.repo, {"logo": "\0old"})
+    app.run(bash(rf"{FIX}; printf '\0ours' > logo"), finish())
+    commit(app.repo, {"logo": "\0theirs"})
+    app.cli("retry", "1")
+
+    app.run(CHECKS, bash(r"printf '\0ours' > logo"), finish())
+
+    assert "there are markers in logo" in app.model.results[0] and "passed" not in app.model.results[0]
+    assert "logo is as in this task, so the change from main is dropped" in app.cli("review", "1").stdout
