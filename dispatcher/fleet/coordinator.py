@@ -91,7 +91,9 @@ class Coordinator:
         payloads = {JOB.file: JOB.write(job_payload.redacted(workspace.redact))}
         try:
             inherited = [job.initial_progress.checkpoint, job.initial_progress.last_green, *plan.parents]
-            inherited += (side for each in plan.criterion.conflicts for side in (each.ours, each.theirs))
+            inherited += (
+                side.commit for each in plan.criterion.conflicts for side in (each.ours, each.theirs)
+            )
             verify_request = VerifyRequest(plan.base, plan.criterion, plan.base_branch)
             request = self._send_input(workspace, verify_request, payloads, inherited, stop)
             for reason in self.missing_runners(plan.lane):
