@@ -19,18 +19,19 @@ def forge_access(config: Config, name: str, project: Project) -> tuple[type[Forg
     where = f"projects.{name}.pull_requests"
     if settings is None:
         raise Impossible(f"{where} has been switched off")
-    kind, url, token_env = forge_login(config, name, settings)
-    host = urlsplit(url).hostname or ""
-    repo = settings.repo or _repo_on(kind.git_hosts(host), project)
+    kind, url, token_env = forge_login(config, name, project, settings)
+    repo = settings.repo or _repo_on(kind, url, project)
     if not repo:
         raise UsageError(
-            f"{where}: {project.repo} is not a URL on {host}. "
+            f"{where}: {project.repo} is not a URL on {urlsplit(url).hostname}. "
             'Set url to the root of its API, or write { repo = "owner/name" }'
         )
     return kind, ForgeAccess(url.rstrip("/"), repo, token_env, f"{where}.token_env")
 
 
-def forge_login(config: Config, name: str, settings: PullRequests) -> tuple[type[Forge], str, str]:
+def forge_login(
+    config: Config, name: str, project: Project, settings: PullRequests
+) -> tuple[type[Forge], str, str]:
     """Return the forge, the root of its API, and the variable that holds its token."""
     where = f"projects.{name}.pull_requests"
     kind: type[Forge] = load_plugin("dispatcher.forges", settings.forge, f"{where}.forge")
@@ -39,17 +40,18 @@ def forge_login(config: Config, name: str, settings: PullRequests) -> tuple[type
     tracker_url = tracker.get("url", kind.default_url) if tracker else None
     tracker_token = tracker.get("token_env", kind.default_token_env) if tracker else None
 
-    # With a tracker of the same kind, its address and its token go together.
-    token_env = given.get("token_env")
-    url = (
-        given.get("url") or (tracker_url if token_env in (None, tracker_token) else None) or kind.default_url
+    url, token_env = given.get("url", kind.default_url), given.get("token_env", kind.default_token_env)
+    has_own_login = (
+        url and token_env != tracker_token and ("token_env" in given or _repo_on(kind, url, project))
     )
+    if "url" not in given and tracker_url not in (None, url) and not has_own_login:
+        # The tracker has a server of its own, such as GitHub Enterprise.
+        url, token_env = tracker_url, given.get("token_env", tracker_token)
     if not url:
         raise UsageError(f"{where}.url is missing. Give the root of the API, such as https://HOST/api/v1")
     is_trackers_host = (
         tracker_url is not None and urlsplit(tracker_url).netloc.lower() == urlsplit(url).netloc.lower()
     )
-    token_env = token_env or (tracker_token if is_trackers_host else None) or kind.default_token_env
     is_trackers_token = token_env == (tracker_token or config.tracker_options.get("token_env"))
     if is_trackers_token and not is_trackers_host and given.keys() != {"url", "token_env"}:
         raise UsageError(
@@ -59,7 +61,7 @@ def forge_login(config: Config, name: str, settings: PullRequests) -> tuple[type
     return kind, url, token_env
 
 
-def _repo_on(hosts: set[str], project: Project) -> str | None:
-    """Return "owner/name" from the project's https or ssh URL, if that is on one of these hosts."""
+def _repo_on(kind: type[Forge], url: str, project: Project) -> str | None:
+    """Return "owner/name" from the project's https or ssh URL, if that is on the host of this API."""
     found = re.search(r"[:/]([\w.-]+/[\w.-]+?)(\.git)?/?$", project.repo)
-    return found[1] if found and project.git_host in hosts else None
+    return found[1] if found and project.git_host in kind.git_hosts(urlsplit(url).hostname or "") else None

@@ -87,7 +87,7 @@ def secret_names(config: Config) -> list[str]:
     for name, project in config.projects.items():
         names |= {*project.pass_env, *project.inherit_env}
         if project.pull_requests:
-            _, _, token_env = forge_login(config, name, project.pull_requests)
+            _, _, token_env = forge_login(config, name, project, project.pull_requests)
             names.add(token_env)
     for lane in config.lanes.values():
         names |= {*lane.pass_env, *lane.inherit_env}
