@@ -250,7 +250,7 @@ def main():
         quiet = max(options.items // 30, 1) * 10
         hits = storm(app, rng, options.items - quiet, options.kills)
         print(f"{options.kills} kills, of which {hits} met unfinished runs", end=", ")
-        print(f"left {unfinished(app)} of {options.items - quiet} items to do", flush=True)
+        print(f"left {unfinished(app)} items and revisions to do", flush=True)
         memory, descriptors = zip(*calm(app, rng, quiet), strict=True)
         print("left alone: MB", *(f"{mb:.1f}" for mb in memory), "and descriptors", *descriptors, flush=True)
         time.sleep(1)

@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from dispatcher.domain.diff import FileDiff, FileStat, parse_patch, parse_stats
 from dispatcher.repository.git import Git, GitError, null_terminated
+from dispatcher.repository.scratch import scratch_folder
 
 # A file past this size is shown as binary, which bounds what one patch can cost.
 _DIFFING = {"core.bigFileThreshold": "8m", "core.quotePath": "false"}
@@ -96,5 +96,5 @@ def export(mirror: Path, commit: str, folder: Path, wanted: Callable[[str], bool
 
 @contextmanager
 def _temporary_index(mirror: Path, work_tree: Path | None = None) -> Iterator[Git]:
-    with TemporaryDirectory() as folder:
+    with scratch_folder(mirror) as folder:
         yield Git(mirror, work_tree, Path(folder, "index"))

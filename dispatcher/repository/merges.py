@@ -5,11 +5,11 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from dispatcher.repository.file_rules import attribute_files, settings_for_rules
 from dispatcher.repository.git import IDENTITY, Git, config_text
 from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.scratch import scratch_folder
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def _drivers(mirror: Mirror, ours: str) -> _Drivers:
 @functools.lru_cache(maxsize=1024)
 def _merge(mirror: Path, ours: str, theirs: str, drivers: _Drivers) -> Merge:
     """Merge with `merge-tree`. Git reads attributes from a working tree, so it gets one with only those."""
-    with TemporaryDirectory(prefix="dispatcher-merge-") as name:
+    with scratch_folder(mirror) as name:
         folder = Path(name)
         filters = config_text([("include.path", settings_for_rules(mirror)["include.path"])])
         files = {"config": filters + drivers.config, "attributes": drivers.user_attributes}

@@ -11,6 +11,7 @@ from dispatcher.domain.decision import RESTORABLE_SECONDS, DecisionKind
 from dispatcher.domain.item import Status
 from dispatcher.domain.record import RunRecord
 from dispatcher.ledger import Ledger
+from dispatcher.repository.scratch import remove_abandoned
 from dispatcher.system.disk import remove_tree
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.state_dir import StateDir
@@ -31,6 +32,7 @@ def prune_daily(context: Context, stop: ShouldStop) -> None:
     state_dir = context.state_dir
     cutoff = time.time() - context.config.service.keep_days * _DAY_SECONDS
     empty_pool(state_dir.checkout_pool, unused_for=_POOLED_CHECKOUT_DAYS * _DAY_SECONDS)
+    remove_abandoned(state_dir.root / "mirrors", unused_for=_DAY_SECONDS)
     pruned = 0
     mirrors = {}
     # A run that still has its logs has not been pruned.
