@@ -85,7 +85,7 @@ docs: .venv/installed-dev
 units: .venv/installed-dev
 	$(BIN)/python -m tests.shipped_units
 
-# ARGS="--items 60 --kills 20 --stride 5" is the short version that CI runs.
+# ARGS="--items 60 --kills 20 --stride 10" is the short version that CI runs.
 soak: .venv/installed-dev
 	$(BIN)/python -m tests.soak $(ARGS)
 
