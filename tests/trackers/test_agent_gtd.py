@@ -154,7 +154,7 @@ def test_a_due_date_that_is_no_date_is_ignored(app, driver):
     undated = [driver.add(due=text) for text in texts]
     later, sooner = driver.add(due="2031-01-01T10:00:00.000Z"), driver.add(due=" 2030-01-01 ")
     with app.context() as context:
-        assert [item.id for item in ready_by_priority(context)] == [sooner, later, *undated]
+        assert [item.id for item in ready_by_priority(context.tracker)] == [sooner, later, *undated]
 
 
 @with_trackers("agent-gtd", "agent-gtd-1.20")
