@@ -19,7 +19,14 @@ from dispatcher.domain.item import (
 )
 from dispatcher.errors import DispatcherError, Impossible, UsageError
 from dispatcher.forges.contract import Forge, ForgeAccess, PullRequest, PullRequestState, Review
-from dispatcher.trackers.contract import BadAnswer, Tracker, TrackerError, TrackerSettings, UnknownItem
+from dispatcher.trackers.contract import (
+    BadAnswer,
+    Tracker,
+    TrackerError,
+    TrackerSettings,
+    UnknownItem,
+    Unsupported,
+)
 from dispatcher.trackers.markdown import read_task
 from engines.contract import (
     ActionResult,
@@ -90,6 +97,7 @@ __all__ = [
     "TrackerSettings",
     "Unavailable",
     "UnknownItem",
+    "Unsupported",
     "Usage",
     "UsageError",
     "Wording",

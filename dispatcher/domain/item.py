@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
 
 UNNAMED = "?"
@@ -92,6 +92,8 @@ class Task:
     lane: str | None = None
     labels: tuple[str, ...] = ()
     priority: Priority = Priority.NORMAL
+    every: str | None = None  # the schedule of a recurring chore, such as "weekly"
+    closes_if_answered: bool = False  # it is closed, with no review, if its engine finds nothing to change
     # The document that the fields were taken from, less its title, if it is more than the description.
     text: str = field(default="", compare=False)
     # What was taken from it, in order: ("description", "Story 1 ..."), ("criteria", "No gaps"), and so on.
@@ -150,6 +152,14 @@ class Item(Task):
     complaint: Comment | None = None  # the comment that tells its owner why it is skipped
     warnings: tuple[str, ...] = ()  # what its text asks for that a run will not enforce
     position: float = 0  # its place on the tracker's board. The lowest is first
+    is_deferred: bool = (
+        False  # it counts as `inbox` only because a person has put it off, so it is not clarified
+    )
+
+    @property
+    def task(self) -> Task:
+        """The item without what a tracker adds to a task."""
+        return Task(**{field.name: getattr(self, field.name) for field in fields(Task)})
 
     @property
     def open_blockers(self) -> tuple[Blocker, ...]:
@@ -170,10 +180,10 @@ class Item(Task):
 
         It includes which part of the description each entry is listed under.
         """
-        fields = self.title, self.description, self.criteria, self.files, self.scope_out, self.gate, self.pins
+        values = self.title, self.description, self.criteria, self.files, self.scope_out, self.gate, self.pins
         names = [name for name, _ in self.text_parts]
         last = max((index for index, name in enumerate(names) if name == "description"), default=0)
-        return *fields, tuple(self.text_parts[:last])
+        return *values, tuple(self.text_parts[:last])
 
     def obstacle(self, worker: str) -> str | None:
         """Return why `worker` may not start the item, whatever its status, or None if it may."""

@@ -67,6 +67,14 @@ class MissionTracker(Tracker[Any]):
     def add(self, task: Task, after: Sequence[str]) -> str:
         return self._tracker.add(task, after)
 
+    def capture(self, task: Task, after: Sequence[str]) -> str:
+        return self._tracker.capture(task, after)
+
+    def update(self, item_id: str, task: Task, after: Sequence[str]) -> None:
+        if self._find_mission(item_id):
+            raise UsageError(f"{item_id} is a mission. `dispatcher mission amend` changes it")
+        self._tracker.update(item_id, task, after)
+
     def attachments(self, item: Item) -> Sequence[Attachment]:
         return () if self._find_mission(item.id) else self._tracker.attachments(item)
 

@@ -31,6 +31,10 @@ class UnknownItem(UsageError):
         super().__init__(f"there is no item {item_id!r}. `dispatcher list` shows the ids")
 
 
+class Unsupported(UsageError):
+    """The tracker lacks an optional method."""
+
+
 class TrackerSettings(BaseModel):
     """The keys of `[tracker]` other than `kind`. Subclass this, and name it in `Tracker.Settings`."""
 
@@ -89,7 +93,23 @@ class Tracker(ABC, Generic[S]):
 
     def add(self, task: Task, after: Sequence[str]) -> str:
         """Create a ready item that is blocked by the ids in `after`, and return its id. Optional."""
-        raise UsageError(f"the {self.config.tracker_kind} tracker cannot add items. Add them there")
+        raise Unsupported(f"the {self.config.tracker_kind} tracker cannot add items. Add them there")
+
+    def capture(self, task: Task, after: Sequence[str]) -> str:
+        """Create an item in the inbox, which `items` lists, and return its id. Optional.
+
+        By default it is added and then moved, so a worker could start it in between.
+        """
+        item_id = self.add(task, after)
+        self.move(item_id, Status.INBOX)
+        return item_id
+
+    def update(self, item_id: str, task: Task, after: Sequence[str]) -> None:
+        """Give the item the task's fields, and exactly these blockers. Optional.
+
+        Write only what differs from the item as `get` returns it. Its status and assignee do not change.
+        """
+        raise Unsupported(f"the {self.config.tracker_kind} tracker cannot change items. Edit them there")
 
     def attachments(self, item: Item) -> Sequence[Attachment]:
         """Return the files that are attached to the item. Optional."""

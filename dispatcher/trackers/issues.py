@@ -16,10 +16,10 @@ from dispatcher.config import Config
 from dispatcher.config.settings import GitHubAccess
 from dispatcher.domain.item import UNNAMED, Blocker, Comment, Item, Priority, Status, Task
 from dispatcher.domain.text import strip_controls
+from dispatcher.task_files import with_body, write_body
 from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
 from dispatcher.trackers.github_api import Repository
 from dispatcher.trackers.http import Refused
-from dispatcher.trackers.markdown import with_body, write_body
 from dispatcher.trackers.remote_records import Moment, Reader, marked, unmarked
 
 _ACTIVE = "dispatcher:active:"  # followed by the worker's name

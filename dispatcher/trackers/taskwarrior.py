@@ -25,8 +25,8 @@ from dispatcher.domain.text import clip, one_line, strip_controls
 from dispatcher.errors import UsageError
 from dispatcher.system import process
 from dispatcher.system.redact import Redactor
+from dispatcher.task_files import with_body, write_body
 from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
-from dispatcher.trackers.markdown import with_body, write_body
 from dispatcher.trackers.remote_records import Json, Reader
 
 # An attribute that is not declared on every call is taken for a new description.

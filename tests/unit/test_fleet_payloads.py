@@ -6,7 +6,7 @@ from dispatcher.domain.item import Attachment, Comment, Item, Status
 from dispatcher.domain.record import RunPlan, RunProgress
 from dispatcher.fleet.payloads import JOB, JobPayload
 from dispatcher.system.redact import Redactor
-from dispatcher.trackers.markdown import with_body
+from dispatcher.task_files import with_body
 from engines.contract import Usage
 
 

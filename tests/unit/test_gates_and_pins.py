@@ -8,7 +8,7 @@ import pytest
 from dispatcher.domain.evidence import all_of
 from dispatcher.domain.item import Item, Status, Task
 from dispatcher.errors import UsageError
-from dispatcher.trackers.markdown import parse_task, with_body, write_body
+from dispatcher.task_files import parse_task, with_body, write_body
 
 GATES = [
     "**Gate:** `make test`",

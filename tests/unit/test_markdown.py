@@ -4,7 +4,7 @@ import pytest
 
 from dispatcher.domain.item import Task
 from dispatcher.errors import UsageError
-from dispatcher.trackers.markdown import LARGEST_BYTES, parse_task, read_body, read_task, write_body
+from dispatcher.task_files import LARGEST_BYTES, parse_task, read_body, read_task, write_body
 
 CLEAN = """\
 # Fix paging in C#

@@ -117,7 +117,7 @@ def add(
 def _read_task(file: Path | None) -> Task:
     if file is None:
         return Task(title="")
-    from dispatcher.trackers.markdown import read_task
+    from dispatcher.task_files import read_task
 
     return read_task(file)
 

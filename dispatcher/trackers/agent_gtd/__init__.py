@@ -16,6 +16,7 @@ from dispatcher.config.values import Address, Variable
 from dispatcher.domain.item import Attachment, Comment, Item, Status, Task
 from dispatcher.domain.text import slug, strip_controls
 from dispatcher.errors import UsageError
+from dispatcher.task_files import with_body, write_body
 from dispatcher.trackers.agent_gtd.records import (
     NEXT_ACTION,
     REVIEW_LABEL,
@@ -28,7 +29,6 @@ from dispatcher.trackers.agent_gtd.records import (
 )
 from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
 from dispatcher.trackers.http import HttpClient, Refused
-from dispatcher.trackers.markdown import with_body, write_body
 from dispatcher.trackers.remote_records import Json, Reader, marked, unmarked
 
 _UUID_LENGTH = 36

@@ -12,11 +12,17 @@ from pydantic import TypeAdapter
 from dispatcher.config import Config
 from dispatcher.database import DamagedRow, Database
 from dispatcher.domain.item import Blocker, Comment, Item, Status, Task
+from dispatcher.errors import Impossible
 from dispatcher.system.state_dir import StateDir
+from dispatcher.trackers.builtin.schedule import next_due
 from dispatcher.trackers.contract import Tracker, TrackerSettings, UnknownItem
 
 _TASK = TypeAdapter(Task)
 _MIGRATIONS = Path(__file__).with_name("migrations")
+_ITEMS = "SELECT items.*, every FROM items LEFT JOIN chores ON chores.id = chore_id"
+_IS_OPEN = "status NOT IN ('done', 'cancelled')"
+_DUE_CHORES = f"""SELECT * FROM chores WHERE due_at <= ?
+                  AND NOT EXISTS (SELECT 1 FROM items WHERE chore_id = chores.id AND {_IS_OPEN})"""
 
 
 def comment_keys(path: Path) -> list[str]:
@@ -35,12 +41,14 @@ class BuiltinTracker(Tracker[TrackerSettings]):
         self.database = Database(StateDir(config.service.state_dir).tracker, _MIGRATIONS)
 
     def items(self, *statuses: Status) -> list[Item]:
+        if self.database.query(_DUE_CHORES, time.time()):
+            self._repeat_due_chores()
         marks = ", ".join("?" * len(statuses))
-        rows = self.database.query(f"SELECT * FROM items WHERE status IN ({marks}) ORDER BY id", *statuses)
+        rows = self.database.query(f"{_ITEMS} WHERE status IN ({marks}) ORDER BY items.id", *statuses)
         return [self._listed(row) for row in rows]
 
     def get(self, item_id: str) -> Item:
-        rows = self.database.query("SELECT * FROM items WHERE id = ?", item_id.removeprefix("#"))
+        rows = self.database.query(f"{_ITEMS} WHERE items.id = ?", item_id.removeprefix("#"))
         if not rows:
             raise UnknownItem(item_id)
         comments = self.database.query(
@@ -50,16 +58,17 @@ class BuiltinTracker(Tracker[TrackerSettings]):
             return replace(self._item(rows[0]), comments=tuple(Comment(*row) for row in comments))
 
     def add(self, task: Task, after: Sequence[str]) -> str:
+        return self._create(task, after, Status.READY)
+
+    def capture(self, task: Task, after: Sequence[str]) -> str:
+        return self._create(task, after, Status.INBOX)
+
+    def update(self, item_id: str, task: Task, after: Sequence[str]) -> None:
         with self.database.transaction():
-            blockers = {self.get(blocker).id for blocker in after}
-            (row,) = self.database.query(
-                "INSERT INTO items (task, status, created_at) VALUES (?, 'ready', ?) RETURNING id",
-                _TASK.dump_json(task).decode(),
-                time.time(),
-            )
-            for blocker in blockers:
-                self.database.query("INSERT INTO blockers VALUES (?, ?)", row["id"], blocker)
-            return str(row["id"])
+            item = self.get(item_id)
+            self._store(item.id, task, [self.get(blocker).id for blocker in after])
+            if task.every != item.every:
+                self._schedule(item.id, task.every)
 
     def take(self, item: Item) -> bool:
         won = self.database.query(
@@ -81,7 +90,18 @@ class BuiltinTracker(Tracker[TrackerSettings]):
         )
 
     def move(self, item_id: str, status: Status) -> None:
-        self.database.query("UPDATE items SET status = ?, assignee = NULL WHERE id = ?", status, item_id)
+        with self.database.transaction():
+            others = self.database.query(
+                f"""SELECT id FROM items WHERE id <> ?1 AND {_IS_OPEN}
+                    AND chore_id = (SELECT chore_id FROM items WHERE id = ?1)""",
+                item_id,
+            )
+            if others and status not in (Status.DONE, Status.CANCELLED):
+                raise Impossible(
+                    f"item {item_id} was not opened again, because item {others[0]['id']} is the open "
+                    "occurrence of the same chore. Close that first"
+                )
+            self.database.query("UPDATE items SET status = ?, assignee = NULL WHERE id = ?", status, item_id)
 
     def comment(self, item_id: str, comment: Comment) -> None:
         self.database.query(
@@ -94,6 +114,57 @@ class BuiltinTracker(Tracker[TrackerSettings]):
 
     def close(self) -> None:
         self.database.close()
+
+    def _create(self, task: Task, after: Sequence[str], status: Status) -> str:
+        with self.database.transaction():
+            blockers = [self.get(blocker).id for blocker in after]  # first, so that none can be the new item
+            (row,) = self.database.query(
+                "INSERT INTO items (task, status, created_at) VALUES ('', ?, ?) RETURNING id",
+                status,
+                time.time(),
+            )
+            self._store(str(row["id"]), task, blockers)
+            if task.every:
+                self._schedule(str(row["id"]), task.every)
+            return str(row["id"])
+
+    def _store(self, item_id: str, task: Task, blockers: Sequence[str]) -> None:
+        text = _TASK.dump_json(task, exclude={"every"}).decode()  # the chore has the schedule
+        self.database.query("UPDATE items SET task = ? WHERE id = ?", text, item_id)
+        self.database.query("DELETE FROM blockers WHERE item_id = ?", item_id)
+        for blocker in set(blockers):
+            self.database.query("INSERT INTO blockers VALUES (?, ?)", item_id, blocker)
+
+    def _schedule(self, item_id: str, every: str | None) -> None:
+        """Start, change or end the chore that an item is an occurrence of."""
+        query = self.database.query
+        ((chore_id,),) = query("SELECT chore_id FROM items WHERE id = ?", item_id)
+        if not every:
+            query("DELETE FROM chores WHERE id = ?", chore_id)
+            return
+        now = time.time()
+        ((chore_id,),) = query(
+            """INSERT INTO chores VALUES (?, ?, ?)
+               ON CONFLICT DO UPDATE SET every = excluded.every, due_at = excluded.due_at RETURNING id""",
+            chore_id,
+            every,
+            next_due(every, now, now),
+        )
+        query("UPDATE items SET chore_id = ? WHERE id = ?", chore_id, item_id)
+
+    def _repeat_due_chores(self) -> None:
+        """Copy the last occurrence of each chore that is due and has no open one. Missed times make one."""
+        query, now = self.database.query, time.time()
+        with self.database.transaction():
+            for chore_id, every, due_at in query(_DUE_CHORES, now):
+                query(
+                    """INSERT INTO items (task, status, created_at, chore_id)
+                       SELECT task, 'ready', ?, chore_id FROM items
+                       WHERE chore_id = ? ORDER BY id DESC LIMIT 1""",
+                    now,
+                    chore_id,
+                )
+                query("UPDATE chores SET due_at = ? WHERE id = ?", next_due(every, due_at, now), chore_id)
 
     def _listed(self, row: sqlite3.Row) -> Item:
         """Return the row's item. A damaged row gives an item to skip, so that the others can still run."""
@@ -113,7 +184,7 @@ class BuiltinTracker(Tracker[TrackerSettings]):
             row["id"],
         )
         return Item(
-            **vars(_TASK.validate_json(row["task"])),
+            **vars(_TASK.validate_json(row["task"])) | {"every": row["every"]},
             id=str(row["id"]),
             status=Status(row["status"]),
             assignee=row["assignee"],

@@ -1,6 +1,6 @@
 """A result shows its task in the author's order."""
 
-from dispatcher.trackers.markdown import parse_task
+from dispatcher.task_files import parse_task
 from tests.support.app import FIX
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from dispatcher.domain.evidence import all_of
-from dispatcher.trackers.markdown import gate, pins
-from dispatcher.trackers.markdown.gate import Command
-from dispatcher.trackers.markdown.labels import GATE, NOTHING, PINS
-from dispatcher.trackers.markdown.lines import Kind, Problem, read_lines
-from dispatcher.trackers.markdown.sections import Section, find_sections
-from dispatcher.trackers.markdown.unlabelled import unlabelled_checks
+from dispatcher.task_files import gate, pins
+from dispatcher.task_files.gate import Command
+from dispatcher.task_files.labels import GATE, NOTHING, PINS
+from dispatcher.task_files.lines import Kind, Problem, read_lines
+from dispatcher.task_files.sections import Section, find_sections
+from dispatcher.task_files.unlabelled import unlabelled_checks
 
 _UNMARKED = "a gate in a tracker's description is run only from a code block that starts with ```gate"
 _SEVERAL_SCRIPTS = "this gate has several lines, and is not the only one. Put all the commands in one block"

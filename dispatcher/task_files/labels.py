@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from dispatcher.trackers.markdown.lines import Kind, Line
+from dispatcher.task_files.lines import Kind, Line
 
 GATE, PINS = "gate", "pins"
 DO_NOT_TOUCH = r"(?:do not|don['\u2019]t|never|must not) (?:touch|modify|edit|change)"

@@ -10,10 +10,10 @@ from pathlib import Path
 from dispatcher.domain.item import Comment, Item, Task, description_in, entries_in
 from dispatcher.domain.text import one_line, strip_controls
 from dispatcher.errors import UsageError
-from dispatcher.trackers.markdown.checks import Checks, read_checks
-from dispatcher.trackers.markdown.labels import label_in
-from dispatcher.trackers.markdown.lines import Problem
-from dispatcher.trackers.markdown.parts import read_parts
+from dispatcher.task_files.checks import Checks, read_checks
+from dispatcher.task_files.labels import label_in
+from dispatcher.task_files.lines import Problem
+from dispatcher.task_files.parts import read_parts
 
 LARGEST_BYTES = 256_000
 _MOST_WARNINGS = 5

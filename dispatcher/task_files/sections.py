@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from dispatcher.trackers.markdown import gate, pins
-from dispatcher.trackers.markdown.labels import (
+from dispatcher.task_files import gate, pins
+from dispatcher.task_files.labels import (
     GATE,
     NOTHING,
     PINS,
@@ -15,7 +15,7 @@ from dispatcher.trackers.markdown.labels import (
     labels_in_columns,
     list_named,
 )
-from dispatcher.trackers.markdown.lines import Kind, Line
+from dispatcher.task_files.lines import Kind, Line
 
 _OTHER_LABEL = re.compile(r"\*\*[^*`/]{1,60}\*\*|[A-Z][\w ]{0,30}: ")
 

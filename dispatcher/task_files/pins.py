@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from dispatcher.trackers.markdown.labels import DO_NOT_TOUCH, NOTHING, PINS, cell_of
-from dispatcher.trackers.markdown.lines import CODE_SPAN, Kind, Line, Problem, code_in
+from dispatcher.task_files.labels import DO_NOT_TOUCH, NOTHING, PINS, cell_of
+from dispatcher.task_files.lines import CODE_SPAN, Kind, Line, Problem, code_in
 
 NO_PATHS = (
     "it is not clear which paths this pins. Start the line with them, each in backticks, and name no other "

@@ -3,7 +3,7 @@
 Fields are taken from the text, and the text itself is kept as its author ordered it.
 """
 
-from dispatcher.trackers.markdown.read import LARGEST_BYTES, parse_task, read_body, read_task, with_body
-from dispatcher.trackers.markdown.write import write_body
+from dispatcher.task_files.read import LARGEST_BYTES, parse_task, read_body, read_task, with_body
+from dispatcher.task_files.write import write_body
 
 __all__ = ["LARGEST_BYTES", "parse_task", "read_body", "read_task", "with_body", "write_body"]

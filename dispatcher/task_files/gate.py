@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from dispatcher.trackers.markdown.labels import GATE, NOTHING, cell_of
-from dispatcher.trackers.markdown.lines import CODE_SPAN, Kind, Line, Problem, code_in
+from dispatcher.task_files.labels import GATE, NOTHING, cell_of
+from dispatcher.task_files.lines import CODE_SPAN, Kind, Line, Problem, code_in
 
 NO_COMMAND = (
     "a gate must hold one command, and prose is never run. Put the command alone in backticks or in a "

@@ -7,8 +7,8 @@ from itertools import groupby
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-from dispatcher.trackers.markdown.labels import list_named
-from dispatcher.trackers.markdown.lines import CHECKBOX
+from dispatcher.task_files.labels import list_named
+from dispatcher.task_files.lines import CHECKBOX
 
 _LABEL = re.compile(r"\*\*.+\*\*:?|.+:")
 _BLOCKS = MarkdownIt().disable(["inline", "reference"])  # inline markup can nest without end

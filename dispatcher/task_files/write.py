@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from dispatcher.domain.item import Task
 from dispatcher.errors import UsageError
-from dispatcher.trackers.markdown.checks import read_checks
-from dispatcher.trackers.markdown.gate import Command
-from dispatcher.trackers.markdown.labels import GATE, PINS
-from dispatcher.trackers.markdown.lines import Kind
-from dispatcher.trackers.markdown.read import read_body, source_lines
+from dispatcher.task_files.checks import read_checks
+from dispatcher.task_files.gate import Command
+from dispatcher.task_files.labels import GATE, PINS
+from dispatcher.task_files.lines import Kind
+from dispatcher.task_files.read import read_body, source_lines
 
 
 def write_body(task: Task) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
-from dispatcher.trackers.markdown import gate, pins
-from dispatcher.trackers.markdown.labels import GATE, label_in, label_of
-from dispatcher.trackers.markdown.lines import CODE_SPAN, Kind, Line, Problem
+from dispatcher.task_files import gate, pins
+from dispatcher.task_files.labels import GATE, label_in, label_of
+from dispatcher.task_files.lines import CODE_SPAN, Kind, Line, Problem
 
 _GATE = re.compile(
     r"""\bgate(?:\ command)?[*_]{0,3}(?::[*_]{0,3}|\ is:?|\ (?:should|must|will)\ be|(?=\ `))\s+
