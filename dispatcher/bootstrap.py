@@ -1,4 +1,4 @@
-"""Building a `Context`. Only this module chooses an executor, and adds missions to the tracker."""
+"""Building a `Context`. Only this module chooses an executor, and wraps the tracker."""
 
 import functools
 import sqlite3
@@ -14,6 +14,7 @@ from dispatcher.lost_state import check_builtin_tracker, open_ledger
 from dispatcher.missions.tracker import MissionTracker
 from dispatcher.system.state_dir import StateDir
 from dispatcher.trackers import open_tracker
+from dispatcher.trackers.approved import ApprovedTracker
 from dispatcher.trackers.builtin import BuiltinTracker
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def open_context(config: Config) -> Iterator[Context]:
             config=config,
             state_dir=state_dir,
             ledger=ledger,
-            tracker=MissionTracker(tracker, ledger),
+            tracker=MissionTracker(ApprovedTracker(tracker, ledger.proposals), ledger),
             lanes=Lanes(config, state_dir, ledger),
             databases=(ledger.database, *tracker_databases),
             get_executor=fleet if config.fleet else local,

@@ -14,6 +14,7 @@ from dispatcher.config import Config
 from dispatcher.domain.evidence import digest
 from dispatcher.domain.item import Item
 from dispatcher.domain.outcome import Cause, Escalation
+from dispatcher.domain.run import RunKind
 from dispatcher.ledger import Ledger
 from dispatcher.ledger.holds import Hold, HoldKind, HoldTarget
 from dispatcher.system.redact import credentials
@@ -29,6 +30,8 @@ _ADDED_SINCE_FIRST_RELEASE = {
     "forge",
     "follow",
     "max_follow_ups",
+    "clarify",
+    "clarify_lane",
 }
 
 
@@ -38,11 +41,13 @@ class Lanes:
         self._state_dir = state_dir
         self._ledger = ledger
 
-    def choose(self, item: Item, override: str | None = None) -> str:
+    def choose(self, item: Item, override: str | None = None, kind: RunKind = RunKind.WORK) -> str:
         """Return the item's lane: `override`, else one that it was sent to, else its own or the default."""
         assigned = self._assigned(item)
-        if assigned not in self._config.lanes:
+        if assigned not in self._config.lanes or (assigned and self._was_for_other_kind(item, kind)):
             assigned = None
+        if kind is RunKind.CLARIFY:
+            return self._config.clarify_lane_for(item, override or assigned)
         return self._config.lane_for(item, override or assigned)
 
     def escalation(self, item: Item, name: str, *, escalate: bool) -> Escalation:
@@ -102,6 +107,11 @@ class Lanes:
     def _assigned(self, item: Item) -> str | None:
         """Return the lane that a retry named, or that the item has been escalated to."""
         return self._ledger.decisions.next_run(item.id).lane or self._ledger.runs.next_lane(item.id)
+
+    def _was_for_other_kind(self, item: Item, kind: RunKind) -> bool:
+        """Return whether the assigned lane was chosen to clarify and the run is to work, or the reverse."""
+        was_clarifying = item.id in self._ledger.proposals.unapproved_items()
+        return was_clarifying != (kind is RunKind.CLARIFY)
 
     @cached_property
     def _accounts(self) -> dict[str, HoldTarget]:

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 from dispatcher.attempt.job import Job
+from dispatcher.attempt.starting_checks import StartingChecks
 from dispatcher.attempt.state import AttemptState
-from dispatcher.domain.evidence import Receipt, all_of
+from dispatcher.domain.evidence import all_of
 from dispatcher.domain.outline import outline
+from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.text import slug
 from dispatcher.messages.render import render
 from dispatcher.workspace.checkout import Checkout, SetupError
@@ -18,16 +20,14 @@ _MAX_ATTEMPTS_SHOWN = 3
 _MAX_ENVIRONMENTS_SHOWN = 3
 
 
-@dataclass(frozen=True)
-class StartingChecks:
-    """What was found before the engine started."""
-
-    base_check: Receipt
-    setup_error: SetupError | None  # if inherited work has broken `setup`
-
-
 def write_brief(
-    job: Job, state: AttemptState, worktree: Checkout, checks: StartingChecks, *, can_finish: bool
+    job: Job,
+    state: AttemptState,
+    worktree: Checkout,
+    checks: StartingChecks,
+    setup_error: SetupError | None,
+    *,
+    can_finish: bool,
 ) -> Brief:
     """Write the brief, and warn of whatever its task asks for that the run will not enforce.
 
@@ -37,13 +37,15 @@ def write_brief(
         if state.sanitize(warning) not in state.progress.warnings:
             state.warn(warning)
     text = render(
-        "brief",
+        "clarify_brief" if job.plan.is_clarifying else "brief",
         item=job.item,
         plan=job.plan,
         attempts=[record for record in job.previous_runs if record.spent_attempt][-_MAX_ATTEMPTS_SHOWN:],
         resumed=bool(job.previous_runs) and job.start != state.base_tree,
         base_check=checks.base_check,
-        setup_error=checks.setup_error,
+        acceptance_failure=checks.acceptance_failure,
+        proposal_file=PROPOSAL_FILE,
+        setup_error=setup_error,
         can_finish=can_finish,
         attachments=list(_save_attachments(job, worktree.home)),
         outline=outline([entry.path for entry in state.workspace.mirror.entries(state.tree)]),
@@ -62,9 +64,9 @@ def build_brief(job: Job, state: AttemptState, text: str) -> Brief:
     lane_budget_left = job.lane.budget.remaining(spent.committed, spent.requests)
     caps_left = item_cap_left, lane_budget_left
     iteration_limits = job.lane.max_iterations - spent.iterations, lane_budget_left.requests
-    return Brief(
+    brief = Brief(
         text=state.sanitize(text),
-        task=state.sanitize(render("task", item=item)),
+        task=state.sanitize(render("task", item=item, plan=plan)),
         item_id=item.id,
         attempt=plan.attempt,
         title=state.sanitize(item.title),
@@ -76,6 +78,17 @@ def build_brief(job: Job, state: AttemptState, text: str) -> Brief:
         iterations_left=min(count for count in iteration_limits if count is not None),
         usd_left=min((cap.usd for cap in caps_left if cap.usd is not None), default=None),
         tokens_left=min((cap.tokens for cap in caps_left if cap.tokens is not None), default=None),
+    )
+    if not plan.is_clarifying:
+        return brief
+    # A harness that runs its own loop must not work towards the item's criteria, nor towards a green gate.
+    return replace(
+        brief,
+        title=f"Write a proposal for: {brief.title}",
+        criteria=(),
+        files=(),
+        gate=f"test -s {PROPOSAL_FILE}",
+        proposal_file=PROPOSAL_FILE,
     )
 
 

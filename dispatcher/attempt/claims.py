@@ -26,7 +26,7 @@ class ClaimJudge:
         state = self._state
         commit = self._commit(claim)
         with state.verifying(self._sink, claim, commit):
-            receipt = self._ask_verifier(commit, "the claim")
+            receipt = self._ask_verifier(state.plan.candidate(commit), "the claim")
         state.record_verdict(self._sink, receipt)
         if state.tree != state.base_tree:
             earlier = self._receipts.get(state.tree)
@@ -36,17 +36,27 @@ class ClaimJudge:
         return receipt
 
     def check_base(self) -> Receipt:
-        receipt = self._ask_verifier(self._state.plan.base, "the base")
+        """Run the gate on the base. If the run has a proposal or tests, that is the project's gate alone."""
+        plan = self._state.plan
+        if plan.is_clarifying or plan.tests:
+            return self._check_one_gate(plan.base, plan.criterion.gates[0], "the base")
+        receipt = self._ask_verifier(plan.candidate(plan.base), "the base")
         self._receipts[self._state.base_tree] = receipt
-        self._state.record_base_check(receipt)
         return receipt
+
+    def check_acceptance_tests(self) -> Receipt:
+        """Run the approved gate alone, on the base with the approved tests."""
+        plan = self._state.plan
+        return self._check_one_gate(plan.untouched, plan.criterion.gates[-1], "the approved tests")
 
     def check_tree(self) -> Receipt:
         """Return a receipt for the present tree, which nobody has claimed. Each tree is verified once."""
         state = self._state
         if state.tree not in self._receipts:
-            commit = state.progress.checkpoint or state.plan.base
-            self._receipts[state.tree] = self._ask_verifier(commit, f"checkpoint {commit[:10]}")
+            commit = state.progress.checkpoint or state.plan.untouched
+            self._receipts[state.tree] = self._ask_verifier(
+                state.plan.candidate(commit), f"checkpoint {commit[:10]}"
+            )
         receipt = self._receipts[state.tree]
         if receipt.passed:
             state.mark_green()
@@ -64,10 +74,16 @@ class ClaimJudge:
         message = state.sanitize(render("commit_done", plan=plan, summaries=summaries)) + "\n"
         return mirror.commit(state.tree, plan.parents, message, ref, plan.author)
 
-    def _ask_verifier(self, commit: str, what: str) -> Receipt:
+    def _check_one_gate(self, commit: str, gate: str, what: str) -> Receipt:
+        plan = self._state.plan
+        return self._ask_verifier(
+            Candidate(commit, commit, plan.criterion.of_gate(gate), plan.base_branch), what
+        )
+
+    def _ask_verifier(self, candidate: Candidate, what: str) -> Receipt:
         state = self._state
         state.gate_event("verifying", f"verifying {what}")
-        receipt = self._verify(state.plan.candidate(commit))
+        receipt = self._verify(candidate)
         state.made_by_gate.update(receipt.by_products)
         if receipt.passed:
             state.gate_event("green", f"green on {what}: {receipt.reason}")

@@ -38,7 +38,10 @@ def run_critic(
         workspace.state_dir.reviewer_checkout(plan.run_id), workspace.mirror, workspace.redact, "reviewer"
     )
     diff = clip(history.patch(workspace.mirror.path, plan.base, state.progress.checkpoint), _DIFF_CHARACTERS)
-    brief = build_brief(job, state, render("review_brief", item=job.item, summary=claim.summary, diff=diff))
+    template = "proposal_review_brief" if plan.is_clarifying else "review_brief"
+    brief = build_brief(
+        job, state, render(template, item=job.item, plan=plan, summary=claim.summary, diff=diff)
+    )
     iterations = min(job.critic_lane.max_iterations, _MAX_ITERATIONS)
     engine = job.critic_lane.build_engine(lane_name)
     state.event("review", f"lane {lane_name} is reading the work")

@@ -8,6 +8,7 @@ from dispatcher.attempt.base_host import BaseHost
 from dispatcher.attempt.supervisor import Supervisor
 from dispatcher.config import Lane
 from dispatcher.domain.finish_watch import Check
+from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.messages.transcript import GateStatus
 from dispatcher.repository.conflicts import why_unresolved
 from dispatcher.repository.git import GitError
@@ -31,6 +32,8 @@ class RunHost(BaseHost):
         self._supervisor = supervisor
         self._checkout = commands.checkout
         self._checkpointed_at = time.monotonic()
+        if self._state.plan.is_clarifying:
+            self.environment = {**self.environment, "DISPATCHER_PROPOSAL": str(self.worktree / PROPOSAL_FILE)}
 
     def report(self, iteration: Iteration) -> Answer:
         if self._supervisor.outcome:
@@ -46,6 +49,8 @@ class RunHost(BaseHost):
 
     def run_checks(self) -> Exit:
         tree_before = self._checkpoint()
+        if self._state.plan.is_clarifying:
+            return self._supervisor.check_proposal()
         ignored = self._checkout.ignored_files()
         self._state.gate_event("running", "running run_checks", by_engine=True)
         try:

@@ -48,7 +48,7 @@ class Job:
         plan = self.plan
         mirror = self.workspace.mirror
         last = self.previous_runs[-1]
-        has_work = self.start != mirror.tree(plan.base)
+        has_work = self.start != mirror.tree(plan.untouched)
         # A tree on another base may hold what a person has removed since, so nothing of it is inherited.
         is_same_tree = (
             has_work

@@ -2,20 +2,23 @@
 
 import traceback
 
-from dispatcher.attempt.brief import StartingChecks, write_brief
+from dispatcher.attempt.brief import write_brief
 from dispatcher.attempt.budget import RunBudget
 from dispatcher.attempt.claims import ClaimJudge, Verify
 from dispatcher.attempt.cleanup import save_and_remove_worktree
 from dispatcher.attempt.host import RunHost
 from dispatcher.attempt.job import Job
 from dispatcher.attempt.sink import Sink
+from dispatcher.attempt.starting_checks import StartingChecks, check_start
 from dispatcher.attempt.state import AttemptState
 from dispatcher.attempt.supervisor import Supervisor
 from dispatcher.domain.evidence import Receipt
 from dispatcher.domain.outcome import Canceled, Cause, Done, Infra, Outcome
+from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.record import AttemptReport
 from dispatcher.domain.text import clip
 from dispatcher.errors import DispatcherError
+from dispatcher.repository import history
 from dispatcher.system.process import ShouldStop
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.commands import ProjectCommands
@@ -30,9 +33,15 @@ def run_attempt(job: Job, sink: Sink, verify: Verify, cancelled: ShouldStop) -> 
     worktree = Checkout(job.state_dir.worktree(job.plan.run_id), workspace.mirror, workspace.redact)
     with workspace.temporary_folder() as temp:
         try:
-            commands, checks = _prepare_worktree(job, state, judge, worktree, temp, cancelled)
-            budget = RunBudget(job, state, sink)  # its clock starts once the worktree is ready
-            outcome = _run_engine(job, state, judge, budget, commands, checks, cancelled)
+            workspace.adopt_file_rules(job.plan.base, job.lane.writable)
+            checks = check_start(job, state, judge)
+            outcome: Outcome | None = checks.outcome
+            if not outcome:
+                commands, setup_error = _prepare_worktree(
+                    job, state, judge, worktree, checks, temp, cancelled
+                )
+                budget = RunBudget(job, state, sink)  # its clock starts once the worktree is ready
+                outcome = _run_engine(job, state, judge, budget, commands, checks, setup_error, cancelled)
         except (Exception, SystemExit) as error:
             outcome = _outcome_for_error(error, state, cancelled)
         save_and_remove_worktree(worktree, state)
@@ -44,22 +53,29 @@ def run_attempt(job: Job, sink: Sink, verify: Verify, cancelled: ShouldStop) -> 
 
 
 def _prepare_worktree(
-    job: Job, state: AttemptState, judge: ClaimJudge, worktree: Checkout, temp: str, cancelled: ShouldStop
-) -> tuple[ProjectCommands, StartingChecks]:
-    """Check the base, create the worktree and run `setup` in it."""
-    plan = job.plan
-    job.workspace.adopt_file_rules(plan.base, job.lane.writable)
-    base_check = judge.check_base()
-    if job.project.hold_on_red_base and not base_check.passed:
-        raise SetupError(f"on the base, {base_check.reason} (hold_on_red_base)", base_check.output)
+    job: Job,
+    state: AttemptState,
+    judge: ClaimJudge,
+    worktree: Checkout,
+    checks: StartingChecks,
+    temp: str,
+    cancelled: ShouldStop,
+) -> tuple[ProjectCommands, SetupError | None]:
+    """Create the worktree and run `setup` in it. Also return its error, if inherited work has broken it."""
+    plan, mirror = job.plan, job.workspace.mirror
     # Python trusts a .pyc when the source has the same size and second, as a quick edit may well have.
     variables = {"PYTHONDONTWRITEBYTECODE": "1"}
     commands = ProjectCommands(job.workspace, plan.criterion, worktree, temp, variables)
-    worktree.create(plan.base, job.start, cancelled, base_branch=plan.base_branch)
+    files = (
+        history.with_file(mirror.path, job.start, PROPOSAL_FILE, None) if plan.is_clarifying else job.start
+    )
+    worktree.create(plan.untouched, files, cancelled, base=plan.base, base_branch=plan.base_branch)
+    if plan.is_clarifying:
+        worktree.open_proposal(mirror.text_of(job.start, PROPOSAL_FILE))
     setup_error = _run_setup(commands, state, judge, cancelled)
-    worktree.mark_ready(after_setup=bool(plan.criterion.setup), by_products=base_check.by_products)
+    worktree.mark_ready(after_setup=bool(plan.criterion.setup), by_products=checks.base_check.by_products)
     _put_back_ignored_files(job, worktree)
-    return commands, StartingChecks(base_check, setup_error)
+    return commands, setup_error
 
 
 def _run_engine(
@@ -69,12 +85,13 @@ def _run_engine(
     budget: RunBudget,
     commands: ProjectCommands,
     checks: StartingChecks,
+    setup_error: SetupError | None,
     cancelled: ShouldStop,
 ) -> Outcome:
     """Brief the engine, run it under a supervisor and return the outcome."""
     worktree = commands.checkout
     engine = job.lane.build_engine(job.plan.lane)
-    brief = write_brief(job, state, worktree, checks, can_finish=engine.takes_messages)
+    brief = write_brief(job, state, worktree, checks, setup_error, can_finish=engine.takes_messages)
     state.event("brief", brief.text)
     supervisor = Supervisor(
         job, state, judge, budget, worktree, cancelled, takes_messages=engine.takes_messages
@@ -108,7 +125,7 @@ def _put_back_ignored_files(job: Job, worktree: Checkout) -> None:
     mirror = job.workspace.mirror
     last = job.previous_runs[-1] if job.previous_runs else None
     if last and (commit := last.progress.ignored_files) and mirror.has(commit):  # a runner may not have it
-        tree = last.progress.checkpoint or last.plan.base
+        tree = last.progress.checkpoint or last.plan.untouched
         added = [change.path for change in mirror.changes(tree, commit) if change.status == "A"]
         worktree.restore_files(commit, added)
 
@@ -121,7 +138,7 @@ def _run_setup(
         commands.setup("worktree", cancelled)
     except SetupError as error:
         # The verifier raises if setup is broken on the base as well.
-        if state.tree == state.base_tree or judge.check_tree().passed:
+        if state.tree == state.base_tree or (not state.plan.is_clarifying and judge.check_tree().passed):
             raise
         return error
     return None
@@ -157,6 +174,8 @@ def _verify_final_tree(outcome: Outcome, state: AttemptState, judge: ClaimJudge)
             return outcome.receipt
         case Canceled() | Infra(cause=Cause.PROJECT):
             return None
+    if not state.progress.checkpoint and (state.plan.tests or state.plan.is_clarifying):
+        return None  # there is neither work nor a proposal to judge
     try:
         return judge.check_tree()
     except Interrupted:

@@ -21,7 +21,7 @@ class AttemptState:
         self.workspace = workspace
         self.redact = workspace.redact
         self._sink = sink
-        self.base_tree = workspace.mirror.tree(plan.base)
+        self.base_tree = workspace.mirror.tree(plan.untouched)  # approved tests are not the engine's work
         self.tree = workspace.mirror.tree(progress.checkpoint) if progress.checkpoint else self.base_tree
         self.made_by_gate: set[str] = set()  # files, on any tree that the verifier has had
         self._progress = progress
@@ -72,8 +72,8 @@ class AttemptState:
         if self._progress.checkpoint:
             self._update(last_green=self._progress.checkpoint)
 
-    def record_base_check(self, receipt: Receipt) -> None:
-        self._update(base_green=receipt.passed)
+    def record_base_check(self, *, green: bool, acceptance_red: bool) -> None:
+        self._update(base_green=green, acceptance_red=acceptance_red)
 
     def record_spend(self, spend: Spend) -> None:
         self._update(spend=spend)

@@ -15,7 +15,7 @@ from dispatcher.domain.text import clip, one_line
 from dispatcher.messages.render import render
 from dispatcher.system import process
 from dispatcher.workspace.checkout import Checkout
-from engines.contract import ActionResult, Answer, ClaimKind, Deliver, GoOn, Iteration, Stop
+from engines.contract import ActionResult, Answer, ClaimKind, Deliver, Exit, GoOn, Iteration, Stop
 
 MAX_REFUSALS = 5
 _SUMMARY_CHARACTERS = 4_000
@@ -78,6 +78,12 @@ class Supervisor:
         """Keep the result of a `run_checks` call for the finish watch."""
         self._checks.append(check)
 
+    def check_proposal(self) -> Exit:
+        """Answer `run_checks` in a clarify run, with what the verifier makes of the present proposal."""
+        receipt = self._judge.check_tree()
+        self.checked(Check(self.state.tree, self.state.tree, receipt.passed))
+        return Exit(0 if receipt.passed else 1, render("proposal_check", receipt=receipt))
+
     def on_iteration(self, iteration: Iteration) -> Answer:
         """Return what the engine is to do next. The caller has already checkpointed this iteration's tree."""
         claim = self._claim
@@ -139,6 +145,9 @@ class Supervisor:
             return Failed(FailureMode.MAX_ITERATIONS, f"The engine used all {limit} iterations.")
         return self._no_time_left() if self.budget.seconds_left() <= 0 else self.budget.limit_reached()
 
+    def _render(self, template: str, **values: object) -> str:
+        return render(template, is_clarifying=self.state.plan.is_clarifying, **values)
+
     def _summary(self, text: str) -> str:
         return clip(self.state.sanitize(text).strip(), _SUMMARY_CHARACTERS) or "(no summary)"
 
@@ -150,7 +159,7 @@ class Supervisor:
         if claim.disposition == "blocked":
             return Blocked(claim.summary)
         if claim.disposition == "answered":
-            if self.state.progress.checkpoint:
+            if self.state.progress.checkpoint and not self.state.plan.is_clarifying:
                 self.state.warn("It says that nothing needs changing, and yet its branch changes files.")
             return Blocked(claim.summary, is_answer=True)
         if claim.disposition == "failed":
@@ -158,7 +167,7 @@ class Supervisor:
         if ignored := self._ignored_files(claim):
             return IgnoredFiles(render("ignored_files", paths=ignored))
         if findings := self._ask_critic(claim):
-            return Findings(render("findings", findings=findings))
+            return Findings(self._render("findings", findings=findings))
         receipt = self._judge.judge(claim)
         if receipt.passed:
             return Done(claim, receipt)
@@ -168,7 +177,7 @@ class Supervisor:
         if left <= 0:
             return Failed(FailureMode.CLAIM_REFUSED, f"The claim of done was refused: {receipt.reason}.")
         return Deliver(
-            render("refusal", receipt=receipt, left=left, untouched=not self.state.progress.checkpoint)
+            self._render("refusal", receipt=receipt, left=left, untouched=not self.state.progress.checkpoint)
         )
 
     def _ignored_files(self, claim: Claim) -> list[str]:
@@ -227,16 +236,18 @@ class Supervisor:
             case Prompt.NUDGE:
                 self._owes_nudge_answer = True
                 state.count_nudge()
-                message = render("nudge", is_last=self._watch.is_out_of_nudges)
+                message = self._render("nudge", is_last=self._watch.is_out_of_nudges)
                 state.event("nudge", message)
             case Prompt.REMINDER:
-                message = render(
+                message = self._render(
                     "reminder", receipt=self._judge.check_tree(), untouched=state.tree == state.base_tree
                 )
                 state.event("reminder", message)
             case Prompt.RESEARCH_WARNING:
                 used = self._watch.idle_counters.iterations
-                message = render("research_warning", used=used, limit=self._job.lane.max_research_iterations)
+                message = self._render(
+                    "research_warning", used=used, limit=self._job.lane.max_research_iterations
+                )
                 state.event("reminder", message)
             case Prompt.LOOP_WARNING:
                 message = render("loop_warning", echoes=self._watch.echoes)

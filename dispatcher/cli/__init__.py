@@ -12,6 +12,8 @@ import typer
 from typer.core import TyperGroup
 
 from dispatcher.cli.commands import (
+    capture,
+    clarify,
     decide,
     demo,
     doctor,
@@ -36,9 +38,9 @@ from engines.contract import Interrupted
 
 _SECTIONS = {
     "Getting started": ("demo", "init", "doctor"),
-    "Items": ("add", "list", "show", "move", "mission"),
+    "Items": ("capture", "clarify", "add", "edit", "list", "show", "move", "mission"),
     "Running": ("run", "work", "logs", "status", "pause", "resume", "cancel"),
-    "Deciding on results": ("review", "web", "accept", "retry", "discard", "restore", "verify"),
+    "Deciding on results": ("review", "web", "approve", "accept", "retry", "discard", "restore", "verify"),
     "Deploying and comparing": ("service", "host", "eval"),
 }
 
@@ -65,7 +67,10 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(init.init)
 app.command()(doctor.doctor)
+app.command(cls=capture.CaptureCommand)(capture.capture)
+app.command()(clarify.clarify)
 app.command()(items.add)
+app.command()(capture.edit)
 app.command("list")(items.list_items)
 app.command()(items.show)
 app.command()(items.move)
@@ -79,6 +84,7 @@ app.command()(pause.resume)
 app.command()(pause.cancel)
 app.command()(review.review)
 app.command()(review.web)
+app.command()(clarify.approve)
 app.command()(decide.accept)
 app.command()(decide.retry)
 app.command()(decide.discard)

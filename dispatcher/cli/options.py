@@ -33,6 +33,14 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON value instead
 ItemId = Annotated[
     str, typer.Argument(metavar="ITEM", help="The item's id.", callback=lambda text: utf8(text))
 ]
+ItemIds = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="ITEM...",
+        help="The items' ids.",
+        callback=lambda ids: list(dict.fromkeys(map(utf8, ids or ()))),
+    ),
+]
 Note = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Add a comment to the item, which its next run is told.")
 ]

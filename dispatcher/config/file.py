@@ -94,7 +94,8 @@ def _named_tables(document: Mapping[str, Any], kind: str) -> Iterator[tuple[str,
         if not re.fullmatch(r"\w[\w. -]*", name):
             raise UsageError(f"{kind}.{name}: rename it using letters, digits, spaces, '.', '_' and '-'")
         table = _lower_keys(table)
-        for key in GlobalSettings.model_fields.keys() - LaneLimits.model_fields.keys():
+        own_keys = {*LaneLimits.model_fields, *(("clarify", "clarify_lane") if kind == "projects" else ())}
+        for key in GlobalSettings.model_fields.keys() - own_keys:
             if key in table:  # appended to the file, it fell into the last table
                 raise UsageError(
                     f"{kind}.{name}.{key}: {key} belongs at the top of the file, above any [table]"
@@ -190,8 +191,11 @@ def _with_lanes_resolved(config: Config) -> Config:
 
     return replace(
         config,
-        service=resolved(config.service, "", "default_lane"),
-        projects={name: resolved(p, f"projects.{name}.", "lane") for name, p in config.projects.items()},
+        service=resolved(config.service, "", "default_lane", "clarify_lane"),
+        projects={
+            name: resolved(p, f"projects.{name}.", "lane", "clarify_lane")
+            for name, p in config.projects.items()
+        },
         lanes={
             name: resolved(lane, f"lanes.{name}.", "escalate_to", "review_with")
             for name, lane in config.lanes.items()

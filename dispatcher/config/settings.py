@@ -38,6 +38,8 @@ _TESTS = (
     *("test_*.py", "*_test.*", "*.test.*", "*.spec.*", "*_spec.rb", "*Test.java", "*Tests.cs"),
 )
 
+ClarifyMode = Annotated[Literal["off", "propose", "auto"], AnyCase]
+
 
 class FrozenModel(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -85,6 +87,8 @@ class Project(SandboxAccess):
     signoff: bool = False
     setup: str | None = None
     lane: str | None = None
+    clarify: ClarifyMode | None = None  # by default as at the top level, and so is the next
+    clarify_lane: str | None = None
     gate_timeout_seconds: Seconds = 900
     setup_timeout_seconds: Seconds = 900
     parallel_gates: bool = False
@@ -222,6 +226,8 @@ class GlobalSettings(BaseSettings):
     concurrency: int = Field(1, ge=1)
     sandbox: Annotated[Literal["auto", "bubblewrap", "off"], AnyCase] = "auto"
     default_lane: str | None = None
+    clarify: ClarifyMode = "off"
+    clarify_lane: str | None = None
     log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
     window: Annotated[
         Window | None, NoDecode, PlainValidator(lambda text: Window.parse(text) if text else None)
@@ -321,6 +327,21 @@ class Config:
         """Return the name of the lane: `override`, else the task's, the project's or the default one."""
         project = self.projects.get(self.project_for(task), Project())
         return self.lane_named(override or task.wanted_lane or project.lane)
+
+    def clarify_mode(self, project: str) -> ClarifyMode:
+        """Return what `work` does with the project's inbox items."""
+        return self.projects.get(project, Project()).clarify or self.service.clarify
+
+    @property
+    def clarify_modes(self) -> set[ClarifyMode]:
+        """The modes that apply to any project."""
+        unlisted = [""] if self.tracker_supplies_projects else []
+        return set(map(self.clarify_mode, [*self.projects, *unlisted]))
+
+    def clarify_lane_for(self, task: Task, override: str | None = None) -> str:
+        """Return the lane that clarifies the task: `override`, else `clarify_lane`, else the task's own."""
+        project = self.projects.get(self.project_for(task), Project())
+        return self.lane_for(task, override or project.clarify_lane or self.service.clarify_lane)
 
     def lane_named(self, name: str | None) -> str:
         """Return a lane's name as the config spells it. None stands for the default or only lane."""

@@ -13,8 +13,9 @@ from pathlib import Path
 from jinja2 import Template
 
 from dispatcher.config.search import FILE_NAME
-from dispatcher.demo.model import ScriptStep, serving
+from dispatcher.demo.model import Json, ScriptStep, serving
 from dispatcher.domain.item import Task
+from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.errors import UsageError
 from dispatcher.evaluation.fixture import shipped_fixtures
 from dispatcher.repository.git import Git
@@ -27,6 +28,7 @@ class Scenario:
     task: Task
     story: str
     expect: str  # a disposition or a failure mode
+    is_captured: bool  # its task is only a line, to be clarified first
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,23 @@ def set_up_demo(folder: Path) -> Iterator[DemoSetup]:
     _make_repository(fixture / "repo", folder / "pantry")
     agents = tomllib.loads((fixture / "scenes.toml").read_text(encoding="utf-8"))
     scenarios = [
-        Scenario(Task(**agent["task"], lane=name), agent["story"], agent["expect"])
+        Scenario(
+            Task(**agent.get("task") or {"title": agent["captured"]}, lane=name),
+            agent["story"],
+            agent["expect"],
+            "captured" in agent,
+        )
         for name, agent in agents.items()
     ]
-    with serving(lambda request: [ScriptStep(**step) for step in agents[request["model"]]["steps"]]) as url:
+
+    def script_for(request: Json) -> list[ScriptStep]:
+        is_clarifying = PROPOSAL_FILE in request["messages"][0]["content"]
+        return [
+            ScriptStep(**step)
+            for step in agents[request["model"]]["clarify_steps" if is_clarifying else "steps"]
+        ]
+
+    with serving(script_for) as url:
         template = Template((fixture / "dispatcher.toml.j2").read_text(encoding="utf-8"), trim_blocks=True)
         python = json.dumps(sys.executable, ensure_ascii=False)
         (folder / FILE_NAME).write_text(

@@ -15,6 +15,7 @@ RESTORABLE_SECONDS = 30 * 24 * 3600
 class DecisionKind(StrEnum):
     ACCEPTED = "accepted"
     ANSWER_ACCEPTED = "answer_accepted"  # the item needed no change, so the base did not move
+    APPROVED = "approved"  # a proposal
     MERGED_BY_HAND = "merged_by_hand"
     RETRIED = "retried"
     DISCARDED = "discarded"
@@ -26,7 +27,7 @@ class Decision:
     item_id: str
     run_id: str | None  # the item's latest run, if it has one
     verb: DecisionKind
-    by: str | None  # a login name. None for a merge by hand, whose author is not known
+    by: str | None  # a login name. None if no person decided it here, as for a merge by hand
     at: float
     was: Status  # the item's status before the decision
     becomes: Status  # the item's status after it
@@ -59,11 +60,14 @@ class NextRun:
         """Combine the decisions, oldest first.
 
         A later retry adds to an earlier one. After a discard or a merge, the next run is a fresh one.
+        What was asked of a proposal is not asked of the work that follows its approval.
         """
         in_force: list[Decision] = []
         for decision in decisions:
             if decision.verb is DecisionKind.RESTORED:
                 del in_force[-1:]  # the discard that it undoes
+            elif decision.verb is DecisionKind.APPROVED:
+                in_force = [decision]
             else:
                 in_force.append(decision)
         return cls(

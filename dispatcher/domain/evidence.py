@@ -51,6 +51,18 @@ class Conflict:
 
 
 @dataclass(frozen=True)
+class AcceptanceTests:
+    """The tests of an approved proposal, as one commit on a base. With no files, that is the base itself."""
+
+    base: str
+    commit: str
+    paths: tuple[str, ...]
+    approved_by: str | None  # a login name. None if no person has seen them
+    failure: str | None = None  # the gate's output on `commit`, if it has been run there
+    unpinned: tuple[str, ...] = ()  # files that conflict with `base`, and that `commit` therefore lacks
+
+
+@dataclass(frozen=True)
 class Criterion:
     """What done means for one run, fixed before its engine starts."""
 
@@ -61,14 +73,20 @@ class Criterion:
     pinned: tuple[PinnedFile, ...]  # the base's files that match them
     keeps_files: bool = False  # no tracked file may be deleted
     conflicts: tuple[Conflict, ...] = ()  # each has to be resolved
+    # In a clarify run, the patterns of test files. Then a commit passes if it has a sound proposal.
+    proposal_tests: tuple[str, ...] | None = None
 
     @cached_property
     def digest(self) -> str:
-        """The last two fields count only when they are set, so that the digests in older ledgers hold."""
+        """The last three fields count only when they are set, so that the digests in older ledgers hold."""
         fields = astuple(self)
-        if self.conflicts:
+        if self.proposal_tests is not None:
             return digest(fields)
-        return digest(fields[:-1] if self.keeps_files else fields[:-2])
+        return digest(fields[:-1] if self.conflicts else fields[:-2] if self.keeps_files else fields[:-3])
+
+    def of_gate(self, gate: str) -> "Criterion":
+        """Return a criterion that asks only whether this one gate passes, after the same setup."""
+        return Criterion(self.setup, (gate,), self.timeout_seconds, pins=(), pinned=())
 
 
 def all_of(commands: Iterable[str | None]) -> str | None:
@@ -103,7 +121,7 @@ class Receipt:
     tree: str
     verdict: Verdict
     reason: str
-    exit_code: int | None  # None when the gate timed out or was not run
+    exit_code: int | None  # None when the gate timed out or was not run. 0 for a proposal that is sound
     duration_seconds: float
     output: str
     output_digest: str
@@ -128,9 +146,37 @@ class CrossCheck:
 
     new_tests_fail_on_base: bool | None
     base_tests_pass: bool | None  # with the base's gate files too
+    acceptance_tests_pass: bool | None = None  # the same for the approved gate alone, if the whole one fails
 
     @property
     def warnings(self) -> tuple[str, ...]:
         if self.base_tests_pass is None:
             return ("The base's own tests could not be judged on the new code.",)
         return () if self.base_tests_pass else ("The base's own tests fail on the new code.",)
+
+
+class Evidence(StrEnum):
+    """How much a green gate shows. The members are listed strongest first."""
+
+    PROVEN = "proven"
+    TESTED = "tested"
+    UNPROVEN = "unproven"
+
+    @property
+    def meaning(self) -> str:
+        return {
+            "proven": "a check that the engine did not write failed before its work, and passes now",
+            "tested": "only the engine's own new tests fail on the base's code, and pass on its own",
+            "unproven": "the gate passes, but nothing shows that the change was needed or works",
+        }[self]
+
+    def is_at_least(self, other: "Evidence") -> bool:
+        return list(Evidence).index(self) <= list(Evidence).index(other)
+
+
+class CheckChanges(StrEnum):
+    """What an engine did to the tests and the gate's files."""
+
+    NONE = "none"
+    EDITED = "edited"
+    SUPPLIED = "supplied"  # it wrote a file that the gate runs, and that the base lacks

@@ -106,6 +106,11 @@ def branch_name(outcome: Outcome, item_id: str, title: str, attempt: int) -> str
     return f"dispatch/{label}" if isinstance(outcome, Done) else f"wip/{label}-{attempt}"
 
 
+def draft_branch_name(item_id: str, title: str, attempt: int) -> str:
+    """Return the branch for the files of a clarify run that ended with no proposal."""
+    return f"wip/{slug(item_id)}-{slug(title) or 'item'}-clarify-{attempt}"
+
+
 def is_named_like_a_result(name: str) -> bool:
     """Return whether the name is of the kind that a run's or a mission's branch gets."""
     return re.fullmatch(r"dispatch/[a-z0-9-]+|wip/[a-z0-9-]+-\d+|mission/m\d+-[a-z0-9-]+", name) is not None
@@ -131,6 +136,13 @@ class Escalation:
         return None
 
 
+def is_out_of_tries(causes: Sequence[Cause | None]) -> bool:
+    """Return whether an item's last runs have crashed so often that a person has to look."""
+    in_a_row = len(list(takewhile(lambda cause: cause is Cause.UNEXPLAINED, reversed(causes))))
+    # The remainder gives an item that a person sent back a full set of tries again.
+    return in_a_row > 0 and in_a_row % MAX_UNEXPLAINED == 0
+
+
 def next_status(outcome: Outcome, next_lane: str | None, earlier_causes: Sequence[Cause | None]) -> Status:
     """Return the item's status after a run. `earlier_causes` has an entry per earlier run, oldest first."""
     match outcome:
@@ -140,10 +152,8 @@ def next_status(outcome: Outcome, next_lane: str | None, earlier_causes: Sequenc
             return Status.READY
         case Blocked() | Failed():
             return Status.WAITING
-        case Infra(cause=Cause.UNEXPLAINED):
-            in_a_row = 1 + len(list(takewhile(lambda c: c is Cause.UNEXPLAINED, reversed(earlier_causes))))
-            # The remainder gives an item that a person sent back a full set of tries again.
-            return Status.READY if in_a_row % MAX_UNEXPLAINED else Status.WAITING
+        case Infra(cause=cause) if is_out_of_tries([*earlier_causes, cause]):
+            return Status.WAITING
         case _:
             return Status.READY
 

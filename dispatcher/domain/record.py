@@ -10,14 +10,24 @@ from itertools import takewhile
 from typing import Literal
 
 from dispatcher.domain.effect import Effect, EffectStatus, OpenPullRequest, Push, Release
-from dispatcher.domain.evidence import Candidate, Criterion, CrossCheck, Receipt, Verdict
+from dispatcher.domain.evidence import (
+    AcceptanceTests,
+    Candidate,
+    CheckChanges,
+    Criterion,
+    CrossCheck,
+    Evidence,
+    Receipt,
+    Verdict,
+)
 from dispatcher.domain.feedback import Feedback
 from dispatcher.domain.item import Status
 from dispatcher.domain.outcome import Cause, Disposition, Escalation, FailureMode, Outcome
-from dispatcher.domain.run import RunState
+from dispatcher.domain.run import RunKind, RunState
 from engines.contract import Usage
 
 Sandboxing = Literal["bubblewrap", "off"]
+UNSEEN_TESTS = "No person saw the tests: an agent wrote them, and they were approved automatically."
 
 
 @dataclass(frozen=True)
@@ -100,7 +110,9 @@ class RunProgress:
     last_green: str | None = None  # the latest checkpoint on which the gate passed
     open_claim: str | None = None  # the summary of a claim of done on this tree, until it is judged
     is_answer: bool = False  # it ended with `finish answered`
-    base_green: bool | None = None
+    base_green: bool | None = None  # with the approved tests, if it has any
+    acceptance_red: bool = False  # the approved gate was seen to fail on this base
+    check_changes: CheckChanges | None = None  # known once a run on a red base has ended green
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # about the project or the lane, and so no reason to doubt this work
     ignored_files: str | None = None  # a commit with the files that the engine wrote in ignored paths
@@ -186,6 +198,18 @@ class RunPlan:
     base_gains: tuple[str, ...] = ()  # a line for each commit that the base has gained since the earlier work
     joins_blockers: bool = False  # its blockers conflict with each other, so they can land only with it
     is_follow_up: bool = False  # an event on its pull request started it, and not a person's command
+    kind: RunKind = RunKind.WORK
+    tests: AcceptanceTests | None = None  # laid on `base`
+    may_auto_approve: bool = False  # a clarify run under `clarify = "auto"`
+
+    @property
+    def is_clarifying(self) -> bool:
+        return self.kind is RunKind.CLARIFY
+
+    @property
+    def untouched(self) -> str:
+        """The commit that the engine's own work is measured from: the base, with any approved tests."""
+        return self.tests.commit if self.tests and self.tests.base == self.base else self.base
 
     @property
     def parents(self) -> tuple[str, ...]:
@@ -261,6 +285,40 @@ class RunRecord:
         return self.ending is not None and self.ending.disposition is Disposition.DONE
 
     @property
+    def proposal_receipt(self) -> Receipt | None:
+        """The receipt for a clarify run's sound proposal, even if its engine never claimed it."""
+        ending = self.ending
+        if not (ending and self.plan.is_clarifying and self.gates_green_at_exit):
+            return None
+        is_unclaimed = ending.failure_mode not in (None, FailureMode.GAVE_UP)
+        return ending.exit_check if self.is_done or is_unclaimed else None
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """How much the gate shows of the run's work. None unless there is work, and it is green."""
+        if self.plan.is_clarifying or not (self.ending and self.ending.commit and self.gates_green_at_exit):
+            return None
+        check, changes = self.cross_check or CrossCheck(None, None), self.progress.check_changes
+        old_checks_pass = changes is CheckChanges.NONE or check.base_tests_pass or check.acceptance_tests_pass
+        if self.progress.base_green is False and old_checks_pass and changes is not CheckChanges.SUPPLIED:
+            return Evidence.PROVEN
+        return Evidence.TESTED if check.new_tests_fail_on_base else Evidence.UNPROVEN
+
+    @property
+    def evidence_text(self) -> str | None:
+        """The evidence in plain words."""
+        if not (evidence := self.evidence):
+            return None
+        text = f"{evidence.capitalize()}: {evidence.meaning}."
+        if evidence is Evidence.PROVEN and self.progress.acceptance_red:
+            text = "Proven: the approved tests failed before this work, and pass now."
+        return f"{text} {UNSEEN_TESTS}" if self.has_unseen_tests else text
+
+    @property
+    def has_unseen_tests(self) -> bool:
+        return self.plan.tests is not None and self.plan.tests.approved_by is None
+
+    @property
     def summaries(self) -> tuple[str, ...]:
         """What the whole change does: the first Done's summary, and then each revision's."""
         return (
@@ -293,15 +351,27 @@ class RunRecord:
     @property
     def is_requeued(self) -> bool:
         """Whether the item went back to the queue, to be run again without a person's decision."""
+        if self.plan.is_clarifying:  # the item never left the inbox
+            return self.ending is not None and not self.spent_attempt
         return any(effect.intent == Release(Status.READY) for effect in self.effects)
+
+    @property
+    def closes_item(self) -> bool:
+        """Whether the run closes its item with no decision, as a chore that needed no change may."""
+        return any(effect.intent == Release(Status.DONE) for effect in self.effects)
 
     @property
     def spent_attempt(self) -> bool:
         return self.ending is not None and self.ending.disposition.spends_attempt
 
 
-def next_attempt(history: Sequence[RunRecord]) -> int:
-    return 1 + sum(record.spent_attempt for record in history)
+def next_attempt(history: Sequence[RunRecord], kind: RunKind = RunKind.WORK) -> int:
+    return 1 + sum(record.spent_attempt for record in history if record.plan.kind is kind)
+
+
+def latest_of_kind(history: Sequence[RunRecord], kind: RunKind) -> tuple[RunRecord, ...]:
+    """Return the runs since the last one of another kind, oldest first."""
+    return tuple(takewhile(lambda record: record.plan.kind is kind, reversed(history)))[::-1]
 
 
 def carried_spend(history: Sequence[RunRecord]) -> Spend:
@@ -317,7 +387,7 @@ def unattended_usage(history: Sequence[RunRecord], *, is_follow_up: bool = False
     """
     usage = Usage()
     for record in reversed(history):
-        if not (record.is_requeued or is_follow_up):
+        if not (record.is_requeued or is_follow_up or (record.plan.may_auto_approve and record.is_done)):
             break
         usage += record.progress.spend.usage
         is_follow_up = record.plan.is_follow_up

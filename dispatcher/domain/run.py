@@ -9,6 +9,11 @@ from dispatcher.domain.outcome import Disposition, Done, Outcome
 from dispatcher.domain.state_machine import IllegalTransition, StateMachine
 
 
+class RunKind(StrEnum):
+    WORK = "work"
+    CLARIFY = "clarify"  # it writes a proposal and tests for the item, and does not do the work
+
+
 class RunState(StrEnum):
     RUNNING = "RUNNING"
     VERIFYING = "VERIFYING"

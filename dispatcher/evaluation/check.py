@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from dispatcher.evaluation.fixture import Fixture
+from dispatcher.evaluation.fixture import Fixture, is_right
 from dispatcher.evaluation.trial_env import EvalSettings, TrialEnv
 from dispatcher.repository.git import GitError
 from dispatcher.system.process import ShouldStop
@@ -30,9 +30,7 @@ def check(
     fixture: Fixture, eval_settings: EvalSettings, stop: ShouldStop
 ) -> Generator[GraderCheck, None, None]:
     """Yield a check of the untouched tree, and then one of each patch in solutions/."""
-    patches = sorted(
-        path for path in fixture.solutions.rglob("*") if path.suffix.lower() in (".patch", ".diff")
-    )
+    patches = fixture.patches
     with (
         TemporaryDirectory(prefix="dispatcher-check-") as folder,
         eval_settings.trial_env(fixture, Path(folder)) as trial_env,
@@ -50,14 +48,10 @@ def check(
         yield GraderCheck(fixture.name, UNTOUCHED, gate.passed, grade.correct, problem, grade.output)
         for patch in patches:
             yield _check_patch(fixture, trial_env, base, patch, stop)
-    if fixture.solutions.exists() and not any(map(_is_right, patches)):
+    if fixture.solutions.exists() and not any(map(is_right, patches)):
         yield GraderCheck(
             fixture.name, "right.patch", problem="it is missing. Any other name is a wrong solution"
         )
-
-
-def _is_right(patch: Path) -> bool:
-    return patch.name.lower().startswith("right")
 
 
 def _check_patch(
@@ -72,7 +66,7 @@ def _check_patch(
     grade = trial_env.grade(commit, stop)
     problem = None
     output = grade.output
-    if not _is_right(patch):
+    if not is_right(patch):
         problem = "the grader passes it" if grade.correct else None
     elif not grade.correct:
         problem = grade.reason

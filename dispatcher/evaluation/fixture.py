@@ -81,6 +81,13 @@ class Fixture:
         return self.folder / "solutions"
 
     @property
+    def patches(self) -> list[Path]:
+        """The sample solutions, right and wrong."""
+        return sorted(
+            path for path in self.solutions.rglob("*") if path.suffix.lower() in (".patch", ".diff")
+        )
+
+    @property
     def source(self) -> Path | None:
         if not self.settings.source:
             return None
@@ -103,6 +110,10 @@ class Fixture:
             if (self.folder / path).is_file() and set(path.parts).isdisjoint(LEFTOVERS)
         }
         return digest([self.settings.model_dump(), files])
+
+
+def is_right(patch: Path) -> bool:
+    return patch.name.lower().startswith("right")
 
 
 def file_digest(path: Path) -> str:

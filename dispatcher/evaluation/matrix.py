@@ -44,11 +44,14 @@ def plan_trials(
             eval_settings.engine_version(lane),
             _lane_fingerprint(eval_settings.config, lane),
         ]
-        for lane in lanes
+        for lane in filter(None, {*lanes, eval_settings.clarify_lane})
     }
 
     def folder(fixture: Fixture, lane: str) -> Path:
-        identity = digest([fixture.name, fixture.digest, lane, settings[lane]])
+        clarifier = []
+        if name := eval_settings.clarify_lane:  # then the solutions affect the result too
+            clarifier = [name, settings[name], [file_digest(patch) for patch in fixture.patches]]
+        identity = digest([fixture.name, fixture.digest, lane, settings[lane], *clarifier])
         return results / "trials" / f"{slug(fixture.name)}-{slug(lane)}-{identity[:10]}"
 
     return [
@@ -81,7 +84,7 @@ class Matrix:
         self._cap = cap
         self._asked_to_stop = stop
         self._has_crashed = False
-        self._live_usage = [Usage()] * len(trials)  # what each trial's present run has used
+        self._live_usage = [Usage()] * len(trials)  # what each trial's new runs have used
         self._stored_usage = [trial.spend.usage for trial in self.trials]
         self._outages = Counter[str]()
         config = eval_settings.config
@@ -119,9 +122,11 @@ class Matrix:
     ) -> None:
         trial = self.trials[index]
         label = f"{trial.fixture.name} on {trial.lane}, trial {trial.number}"
+        usage_by_run: dict[str, Usage] = {}
 
         def track_status(status: LiveStatus) -> None:
-            self._live_usage[index] = status.usage
+            usage_by_run[status.plan.run_id] = status.usage
+            self._live_usage[index] = sum(usage_by_run.values(), Usage())
             on_status(replace(status, plan=replace(status.plan, item_id="", title=trial.fixture.name)))
 
         with self._lane_slots[trial.lane], logger.contextualize(about=label):

@@ -14,7 +14,7 @@ from dispatcher.config import Lane, Project
 from dispatcher.domain.budget import Cap
 from dispatcher.domain.text import escape_controls, money
 from dispatcher.evaluation.matrix import Matrix
-from dispatcher.evaluation.score import score
+from dispatcher.evaluation.score import score, score_proposals
 from dispatcher.evaluation.trial import Trial
 from dispatcher.evaluation.trial_env import EvalSettings
 from dispatcher.repository.git import Git
@@ -29,8 +29,12 @@ def report(matrix: Matrix, eval_settings: EvalSettings, cap: Cap) -> Json:
     """Return the report as JSON data: each lane's scores, each trial's result, and the settings used."""
     trials = matrix.trials
     lanes = {trial.lane: eval_settings.config.lanes[trial.lane] for trial in trials}
+    scores = [score(lane, [trial for trial in trials if trial.lane == lane]) for lane in lanes]
+    if clarifier := eval_settings.clarify_lane:
+        lanes[clarifier] = eval_settings.config.lanes[clarifier]
     return {
-        "lanes": [score(lane, [trial for trial in trials if trial.lane == lane]) for lane in lanes],
+        "lanes": scores,
+        "clarify": score_proposals(clarifier, trials) if clarifier else None,
         "results": [_result(trial) for trial in trials],
         "infra": [
             {
@@ -90,6 +94,18 @@ def figures(lane: Json) -> Iterator[tuple[str, str]]:
     yield "not scored", str(lane["not_scored"])
 
 
+def proposal_summary(data: Json) -> str | None:
+    """Return how good the proposals were, in words, if the trials were clarified."""
+    if not (figures := data["clarify"]):
+        return None
+    return (
+        "Lane {lane} clarified {trials} titles, and made {proposals} proposals, {with_gate} with a gate. "
+        "{sound} of them are sound. "
+        "Their tests pass {right_patches_passed} of {right_patches} right patches, "
+        "and fail {wrong_patches_failed} of {wrong_patches} wrong ones."
+    ).format(**figures)
+
+
 def rows(data: Json) -> list[list[str]]:
     """Return the cells of the table: a heading row, and then a row for each figure with a column per lane."""
     columns = [dict(figures(lane)) for lane in data["lanes"]]
@@ -110,7 +126,9 @@ def page(data: Json) -> str:
         finalize=lambda value: escape_controls(value) if type(value) is str else value,
     )
     templates.filters["money"] = money
-    return templates.get_template("report.html").render(data, rows=rows(data))
+    return templates.get_template("report.html").render(
+        data, rows=rows(data), proposals=proposal_summary(data)
+    )
 
 
 def _trial_key(trial: Trial) -> Json:
@@ -128,6 +146,8 @@ def _result(trial: Trial) -> Json:
         "summary": ending and ending.summary,
         "green": trial.is_green,
         "grade": trial.grade and asdict(trial.grade),
+        "evidence": last_run and last_run.evidence,
+        "proposal": trial.proposal and {**asdict(trial.proposal), "sound": trial.proposal.is_sound},
         "nudges": trial.nudges,
         "iterations": spend.iterations,
         "seconds": spend.seconds,

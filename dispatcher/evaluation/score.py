@@ -72,3 +72,23 @@ def score(lane: str, planned: Sequence[Trial]) -> dict[str, Any]:
         "cost_per_pass_usd": cost / len(passed) if passed and cost is not None else None,
         "seconds": round(spend.seconds, 3),
     }
+
+
+def score_proposals(lane: str, planned: Sequence[Trial]) -> dict[str, Any]:
+    """Return the figures for the lane that clarified these trials."""
+    scored = [trial for trial in planned if trial.grade]
+    proposals = [trial.proposal for trial in scored if trial.proposal]
+    checks = [check for proposal in proposals for check in proposal.checks]
+    right = [check.passed for check in checks if check.is_right]
+    wrong = [not check.passed for check in checks if not check.is_right]
+    return {
+        "lane": lane,
+        "trials": len(scored),
+        "proposals": len(proposals),
+        "with_gate": sum(bool(proposal.gates) for proposal in proposals),
+        "sound": sum(bool(proposal.is_sound) for proposal in proposals),
+        "right_patches": len(right),
+        "right_patches_passed": sum(right),
+        "wrong_patches": len(wrong),
+        "wrong_patches_failed": sum(wrong),
+    }

@@ -3,19 +3,29 @@
 import json
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
-from dispatcher.domain.item import Status
+from pydantic import TypeAdapter
+
+from dispatcher.context import Context
+from dispatcher.domain.graph import in_order
+from dispatcher.domain.item import Status, Task
 from dispatcher.domain.outcome import Cause, Disposition
 from dispatcher.domain.record import RunEnding, RunRecord, Spend
+from dispatcher.domain.run import RunKind
 from dispatcher.evaluation.fixture import Fixture
+from dispatcher.evaluation.proposal_grade import ProposalGrade, grade_proposal
 from dispatcher.evaluation.trial_env import EvalSettings, Grade
 from dispatcher.ledger import Ledger
+from dispatcher.review.approve import approve
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.state_dir import StateDir
 from dispatcher.worker.dispatch import RunOptions, dispatch
 from dispatcher.worker.recorder import StatusCallback
 
+T = TypeVar("T")
 _ITEM = "1"
 
 
@@ -27,42 +37,50 @@ class Trial:
     folder: Path
     runs: tuple[RunRecord, ...] = ()  # more than one if it was interrupted
     grade: Grade | None = None  # it is scored once it has one
+    proposal: ProposalGrade | None = None  # under `--clarify`, once it is scored
 
     def reloaded(self) -> "Trial":
-        """Return the trial with the runs and the grade that are stored in its folder."""
+        """Return the trial with the runs and the grades that are stored in its folder."""
         ledger_file = StateDir(self.folder / "state").ledger
-        grade_file = self.folder / "grade.json"
         if not ledger_file.exists():
             return self
         with closing(Ledger(ledger_file)) as ledger:
-            runs = tuple(ledger.runs.history(_ITEM))
-        grade = Grade(**json.loads(grade_file.read_bytes())) if grade_file.exists() else None
-        return replace(self, runs=runs, grade=grade)
+            runs = tuple(sorted(ledger.runs.all(), key=lambda run: run.started_at))
+        return replace(
+            self,
+            runs=runs,
+            grade=_read(self.folder / "grade.json", Grade),
+            proposal=_read(self.folder / "proposal.json", ProposalGrade),
+        )
 
     def run(
         self, eval_settings: EvalSettings, stop_run: ShouldStop, stop: ShouldStop, on_status: StatusCallback
     ) -> None:
-        """Run the fixture's task, unless an attempt has already ended, and grade the result.
+        """Run the fixture's task, as far as that has not been done, and grade the result.
 
         `stop_run` stops the run, and `stop` stops the grading. Grading costs nothing, so a spent cap stops
         only the run.
         """
         with eval_settings.trial_env(self.fixture, self.folder) as trial_env:
-            tracker = trial_env.context.tracker
-            if not tracker.items(*Status):
-                tracker.add(self.fixture.task, ())
-            record = self.runs[-1] if self.runs else None
-            if not (record and record.spent_attempt):
-                # Start afresh after a crash, or an agent that keeps crashing would get further with each
-                # try, and none of them would count.
-                fresh = bool(self.ending and self.ending.cause is Cause.UNEXPLAINED)
-                options = RunOptions(lane=self.lane, fresh=fresh)
-                record = dispatch(trial_env.context, tracker.get(_ITEM), options, stop_run, on_status)
+            context = trial_env.context
+            attempt = partial(_attempt, context, stop_run, on_status)
+            clarified = None
+            if eval_settings.clarify_lane:
+                if not context.tracker.items(*Status):
+                    context.tracker.capture(Task(title=self.fixture.task.title), ())
+                record = clarified = attempt(_ITEM, eval_settings.clarify_lane, RunKind.CLARIFY)
+                for item_id in _approved_items(context, clarified, stop):
+                    if not (record := attempt(item_id, self.lane, RunKind.WORK)).is_done:
+                        break
+            else:
+                if not context.tracker.items(*Status):
+                    context.tracker.add(self.fixture.task, ())
+                record = attempt(_ITEM, self.lane, RunKind.WORK)
             if record.ending and record.spent_attempt:
-                grade = trial_env.grade(record.ending.commit or record.plan.base, stop)
-                draft = self.folder / "grade.new"
-                draft.write_text(json.dumps(asdict(grade)))
-                draft.replace(self.folder / "grade.json")
+                if clarified and (proposal := grade_proposal(self.fixture, trial_env, clarified, stop)):
+                    _write(self.folder / "proposal.json", proposal)
+                work = None if record.plan.is_clarifying else record.ending.commit
+                _write(self.folder / "grade.json", trial_env.grade(work or record.plan.base, stop))
 
     @property
     def ending(self) -> RunEnding | None:
@@ -83,13 +101,48 @@ class Trial:
     @property
     def is_green(self) -> bool:
         """Whether the gate passed on the final tree. An untouched tree never counts as green."""
-        return bool(self.ending and self.ending.commit and self.runs[-1].gates_green_at_exit)
+        return bool(self.runs and self.runs[-1].evidence)
 
     @property
     def verdict(self) -> str:
         disposition = self.ending and self.ending.disposition
         if not self.grade:
             return "infra" if disposition is Disposition.INFRA else "pending"
-        if disposition is Disposition.DONE:
+        if disposition is Disposition.DONE and not self.runs[-1].plan.is_clarifying:
             return "passed" if self.grade.correct else "false_done"
         return "unclaimed_correct" if self.grade.correct else "failed"
+
+
+def _attempt(
+    context: Context, stop: ShouldStop, on_status: StatusCallback, item_id: str, lane: str, kind: RunKind
+) -> RunRecord:
+    """Run the item, unless an attempt of this kind has already ended."""
+    runs = [run for run in context.ledger.runs.history(item_id) if run.plan.kind is kind]
+    if runs and runs[-1].spent_attempt:
+        return runs[-1]
+    # Start afresh after a crash, or an agent that keeps crashing would get further with each try, and none
+    # of them would count.
+    fresh = bool(runs and runs[-1].ending and runs[-1].ending.cause is Cause.UNEXPLAINED)
+    options = RunOptions(lane=lane, fresh=fresh, kind=kind)
+    return dispatch(context, context.tracker.get(item_id), options, stop, on_status)
+
+
+def _approved_items(context: Context, clarified: RunRecord, stop: ShouldStop) -> list[str]:
+    """Approve the run's proposal, if it has one, and return the ids of its items in order."""
+    if not clarified.proposal_receipt:
+        return []
+    if _ITEM in context.ledger.proposals.unapproved_items():
+        approve(context, _ITEM, stop)
+    return in_order(
+        {item.id: [blocker.id for blocker in item.blockers] for item in context.tracker.items(*Status)}
+    )
+
+
+def _read(file: Path, kind: type[T]) -> T | None:
+    return TypeAdapter(kind).validate_python(json.loads(file.read_bytes())) if file.exists() else None
+
+
+def _write(file: Path, grade: Grade | ProposalGrade) -> None:
+    draft = file.with_suffix(".new")
+    draft.write_text(json.dumps(asdict(grade)))
+    draft.replace(file)

@@ -62,6 +62,7 @@ class EvalSettings:
     config: Config  # the user's, for its lanes
     sandboxed: bool
     hidden: tuple[Path, ...]  # paths that the sandbox keeps from the engines
+    clarify_lane: str | None = None  # if each trial starts from its fixture's title alone
 
     @classmethod
     def of(cls, config: Config, suite: Path, results: Iterable[Path] = ()) -> "EvalSettings":
@@ -74,7 +75,10 @@ class EvalSettings:
             hidden += folder, folder / "holdout", folder / "solutions"  # they may be links
         if repository := suite.is_dir() and repository_around(suite):
             hidden.append(repository.paths.common_dir)
-        return cls(config, choose_sandbox(replace(config, projects={})) is not None, tuple(hidden))
+        service = config.service.model_copy(update={"clarify": "off"})
+        return cls(
+            config, choose_sandbox(replace(config, service=service, projects={})) is not None, tuple(hidden)
+        )
 
     @contextlib.contextmanager
     def trial_env(self, fixture: Fixture, folder: Path) -> Iterator["TrialEnv"]:
@@ -100,6 +104,7 @@ class EvalSettings:
                 "gate_timeout_seconds": settings.timeout_seconds,
                 "setup_timeout_seconds": settings.timeout_seconds,
                 "cross_check": False,
+                "clarify": None,
                 "hold_on_red_base": False,
                 "pull_requests": None,
                 "lfs": "pointers",
@@ -196,6 +201,18 @@ class TrialEnv:
             return Grade(True, "the grader passed", receipt.output, 0)
         ending = how_it_ended(Exit(receipt.exit_code, ""), criterion.timeout_seconds)
         return Grade(False, f"the grader {ending}", receipt.output, receipt.exit_code)
+
+    def passes_tests(
+        self, commit: str, donor: str, tests: Collection[str], gates: tuple[str, ...], stop: ShouldStop
+    ) -> bool:
+        """Return whether the gates pass on the commit, with the tests of the commit `donor` added."""
+        mirror = self._mirror
+        tested = mirror.checkpoint(history.with_files_of(mirror.path, commit, donor, tests), commit, "graded")
+        criterion = replace(freeze_criterion(mirror, tested, self._fixture.task), gates=gates)
+        try:
+            return self._verify(Candidate(tested, tested, criterion), stop).passed
+        except SetupError:
+            return False
 
     def _verify(self, candidate: Candidate, stop: ShouldStop) -> Receipt:
         return verify_outside_run(

@@ -172,7 +172,7 @@ class Activities:
             payload.progress, spend=spend, host=self._name, sandbox="bubblewrap" if self._sandbox else "off"
         )
         job = self._job(job_payload, workspace, progress, heartbeater.seconds)
-        for commit in filter(None, (job_payload.plan.base, progress.checkpoint)):
+        for commit in filter(None, (job_payload.plan.untouched, progress.checkpoint)):
             workspace.mirror.large_files.fetch(commit, stop)
 
         give_up = with_grace_period(self._stop, _SHUTDOWN_GRACE_SECONDS)
@@ -231,7 +231,7 @@ class Activities:
             lane=lane.model_copy(update={"checkpoint_seconds": checkpoint_seconds}),
             critic_lane=config.lanes[lane.review_with] if lane.review_with else None,
             state_dir=workspace.state_dir,
-            start=workspace.mirror.tree(progress.checkpoint or plan.base),
+            start=workspace.mirror.tree(progress.checkpoint or plan.untouched),
             previous_runs=job_payload.earlier,
             attachments=job_payload.attachments,
             sandbox=workspace.sandbox,

@@ -90,7 +90,12 @@ class Coordinator:
         )
         payloads = {JOB.file: JOB.write(job_payload.redacted(workspace.redact))}
         try:
-            inherited = [job.initial_progress.checkpoint, job.initial_progress.last_green, *plan.parents]
+            inherited = [
+                job.initial_progress.checkpoint,
+                job.initial_progress.last_green,
+                plan.untouched,
+                *plan.parents,
+            ]
             inherited += (
                 side.commit for each in plan.criterion.conflicts for side in (each.ours, each.theirs)
             )

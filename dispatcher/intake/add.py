@@ -9,7 +9,7 @@ from dispatcher.domain.item import Comment, Item, Status, Task
 from dispatcher.errors import UsageError
 from dispatcher.trackers.contract import Tracker
 
-_LONGEST_TITLE = 500
+LONGEST_TITLE = 500
 
 
 def combine(from_file: Task, from_flags: Task) -> Task:
@@ -29,6 +29,8 @@ def combine(from_file: Task, from_flags: Task) -> Task:
         lane=from_flags.lane,
         labels=from_flags.labels,
         priority=from_flags.priority,
+        every=from_flags.every,
+        closes_if_answered=from_flags.closes_if_answered,
     )
 
 
@@ -36,18 +38,29 @@ def add_item(
     config: Config, tracker: Tracker[Any], task: Task, after: Sequence[str]
 ) -> tuple[str, str | None]:
     """Check a task and add it as a ready item that the items `after` block. Return its id and project."""
-    if not 0 < len(task.title) <= _LONGEST_TITLE:
-        raise UsageError(f"an item needs a title of 1 to {_LONGEST_TITLE} characters: give TITLE or --file")
+    if not task.title:
+        raise UsageError(f"an item needs a title of 1 to {LONGEST_TITLE} characters: give TITLE or --file")
+    task = checked(config, replace(task, project=config.project_for(task) or None))
+    item_id = tracker.add(task, after)
+    return item_id, task.project or tracker.get(item_id).project
+
+
+def checked(config: Config, task: Task) -> Task:
+    """Check the task's fields, and return it with its project and lane as the config spells them."""
+    if not 0 < len(task.title) <= LONGEST_TITLE:
+        raise UsageError(f"an item needs a title of 1 to {LONGEST_TITLE} characters")
     if task.pins:
         from dispatcher.verifier.criterion import matcher  # slow to import
 
         matcher(task.pins, "pins")
-    task = replace(task, project=config.project_for(task) or None)
+    if (task.every or task.closes_if_answered) and config.tracker_kind != "builtin":
+        raise UsageError(f"recurring chores need the built-in tracker, and this is {config.tracker_kind}")
+    if task.project:
+        task = replace(task, project=config.project_for(task))
     if task.wanted_lane:
-        lane = config.lane_for(task)  # this also checks one that a label names
+        lane = config.lane_named(task.wanted_lane)  # this also checks one that a label names
         task = replace(task, lane=lane if task.lane else None)
-    item_id = tracker.add(task, after)
-    return item_id, task.project or tracker.get(item_id).project
+    return task
 
 
 def move_item(tracker: Tracker[Any], item_id: str, status: Status, note: str | None) -> Item:

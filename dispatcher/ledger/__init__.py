@@ -11,6 +11,7 @@ from dispatcher.ledger.kill_switch import KillSwitch
 from dispatcher.ledger.missions import Missions
 from dispatcher.ledger.notifications import SentNotifications
 from dispatcher.ledger.outbox import Outbox
+from dispatcher.ledger.proposals import Proposals
 from dispatcher.ledger.receipts import Receipts
 from dispatcher.ledger.refusals import Refusals
 from dispatcher.ledger.runs import Runs
@@ -26,6 +27,7 @@ class Ledger:
         self.kill_switch = KillSwitch(self.database)
         self.decisions = Decisions(self.database, self.receipts)
         self.refusals = Refusals(self.database)
+        self.proposals = Proposals(self.database)
         self.missions = Missions(self.database, self.receipts)
         self.notifications = SentNotifications(self.database)
         # The assignee of every item that a process on this ledger takes.
@@ -43,11 +45,15 @@ class Ledger:
         return bool(self.database.query("SELECT 1 FROM runs WHERE id = ?", run_id))
 
     def damaged_rows(self) -> Iterator[DamagedRow]:
-        """Read every run, receipt, decision and mission, and yield an error for each that cannot be read."""
+        """Read every stored record, and yield an error for each that cannot be read."""
         readers: dict[str, tuple[str, Callable[[Any], object]]] = {
             "run": ("SELECT id FROM runs", self.runs.find),
             "receipt": ("SELECT id FROM receipts", self.receipts.get),
             "a decision on item": ("SELECT DISTINCT item_id FROM decisions", self.decisions.of_item),
+            "an approval of item": (
+                "SELECT DISTINCT item_id FROM proposal_approvals",
+                self.proposals.approval_of,
+            ),
             "mission": ("SELECT id FROM missions", self._read_mission),
         }
         for noun, (sql, read) in readers.items():

@@ -86,11 +86,11 @@ class Decisions:
         """Return each lane's statistics over the runs that ended after `since`."""
         rows = self._database.query(
             """SELECT lane, count(*),
-                      sum(accepted OR (disposition IN ('done', 'failed')
+                      sum(accepted OR (kind = 'work' AND disposition IN ('done', 'failed')
                                        AND (verb IN ('retried', 'discarded') OR next_lane IS NOT NULL))),
                       sum(accepted), sum(cost)
                FROM (SELECT *, verb IN ('accepted', 'merged_by_hand') AS accepted FROM (
-                     SELECT json_extract(plan, '$.lane') AS lane, disposition, next_lane,
+                     SELECT json_extract(plan, '$.lane') AS lane, kind, disposition, next_lane,
                             json_extract(tally, '$.spend.usage.cost_usd') AS cost,
                             coalesce((SELECT verb FROM decisions WHERE run_id = runs.id AND stage = 'settled'
                                       ORDER BY id DESC LIMIT 1), '') AS verb

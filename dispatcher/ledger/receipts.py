@@ -50,6 +50,11 @@ class Receipts:
         with self._database.decoding("a receipt"):
             return next((receipt for receipt in map(_receipt, rows) if receipt.is_fresh(time.time())), None)
 
+    def passing(self, candidate: Candidate) -> Receipt | None:
+        """Return the candidate's latest receipt that has not expired, if it passed."""
+        receipt = self.fresh(candidate)
+        return receipt if receipt and receipt.passed else None
+
 
 def _receipt(row: sqlite3.Row) -> Receipt:
     values = dict(row)

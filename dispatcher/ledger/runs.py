@@ -33,8 +33,8 @@ class Runs:
 
     def begin(self, plan: RunPlan, progress: RunProgress = RunProgress()) -> Run:
         self._database.query(
-            """INSERT INTO runs (id, item_id, number, base, criterion, plan, started_at, tally)
-               VALUES (?1, ?2, (SELECT count(*) + 1 FROM runs WHERE item_id = ?2), ?3, ?4, ?5, ?6, ?7)""",
+            """INSERT INTO runs (id, item_id, number, base, criterion, plan, started_at, tally, kind)
+               VALUES (?1, ?2, (SELECT count(*) + 1 FROM runs WHERE item_id = ?2), ?3, ?4, ?5, ?6, ?7, ?8)""",
             plan.run_id,
             plan.item_id,
             plan.base,
@@ -42,6 +42,7 @@ class Runs:
             _PLAN.dump_json(plan).decode(),
             time.time(),
             _PROGRESS.dump_json(progress).decode(),
+            plan.kind,
         )
         return Run(id=plan.run_id, base=plan.base, criterion=plan.criterion.digest)
 
@@ -144,6 +145,9 @@ class Runs:
     def latest(self, item_id: str) -> RunRecord | None:
         last = "item_id = ?1 AND number = (SELECT max(number) FROM runs WHERE item_id = ?1)"
         return next(iter(self._records(last, item_id)), None)
+
+    def all(self) -> list[RunRecord]:
+        return self._records("1")
 
     def running(self) -> list[RunRecord]:
         return self._records("ended_at IS NULL")

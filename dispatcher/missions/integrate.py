@@ -22,7 +22,13 @@ from dispatcher.messages.render import render
 from dispatcher.missions.members import MemberState, MemberStatuses, member_statuses
 from dispatcher.missions.tracker import repairs_made
 from dispatcher.policy.constraints import ConstraintChecker, Denied
-from dispatcher.policy.dependencies import Stack, merge_dependencies, verified_result, why_on_dropped_commits
+from dispatcher.policy.dependencies import (
+    Stack,
+    merge_dependencies,
+    tests_of,
+    verified_result,
+    why_on_dropped_commits,
+)
 from dispatcher.repository.branches import BranchPush, find_pushed, push_once
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
@@ -114,7 +120,7 @@ def _verify(context: Context, mission: Mission, stop: ShouldStop) -> Mission:
     keeps_files = ConstraintChecker(
         context.config, context.ledger, project_name, mirror.project, mission
     ).keeps_files
-    criterion = freeze_criterion(mirror, tip, task, keeps_files=keeps_files)
+    criterion = freeze_criterion(mirror, tip, task, keeps_files=keeps_files, tests=tests_of(ledger, unmerged))
     last_evidence = next(reversed(ledger.missions.evidence(mission)), None)
     unmet = {entry.condition for entry in ledger.missions.unmet_conditions(mission)}
     is_void = bool(unmet & {"receipt", "hash", "fresh", "item"})

@@ -11,6 +11,7 @@ from dispatcher.domain.decision import DecisionKind
 from dispatcher.domain.graph import cycles
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.record import RunPlan
+from dispatcher.domain.run import RunKind
 from dispatcher.domain.text import join_names, one_line
 from dispatcher.ledger import Ledger
 from dispatcher.policy.constraints import ConstraintChecker
@@ -46,6 +47,7 @@ def why_not_startable(
     kinds: ObstacleKind = ObstacleKind.ANY,
     *,
     lane: str | None = None,
+    run_kind: RunKind = RunKind.WORK,
     starting: Iterable[RunningItem] = (),
 ) -> Iterator[Obstacle]:
     """Yield each obstacle of the given kinds. The item may start if there is none.
@@ -60,7 +62,7 @@ def why_not_startable(
         yield Obstacle(ObstacleKind.BLOCKED, reason)
     if kinds in ObstacleKind.OF_THE_ITEM:  # choosing a lane can fail, and these needed none
         return
-    lane = context.lanes.choose(item, lane)
+    lane = context.lanes.choose(item, lane, run_kind)
     constraints = ConstraintChecker.for_item(config, ledger, item)
     if ObstacleKind.DENIED in kinds and (reason := constraints.why_run_denied(lane)):
         yield Obstacle(ObstacleKind.DENIED, reason)

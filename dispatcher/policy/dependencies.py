@@ -7,7 +7,7 @@ from loguru import logger
 
 from dispatcher.config import Config
 from dispatcher.domain.decision import DecisionKind
-from dispatcher.domain.evidence import Conflict, Side
+from dispatcher.domain.evidence import AcceptanceTests, Conflict, Side
 from dispatcher.domain.graph import in_order
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.outcome import Disposition
@@ -40,7 +40,7 @@ def verified_result(ledger: Ledger, item_id: str, project: str) -> Dependency | 
     """
     record = ledger.runs.latest(item_id)
     decided = ledger.decisions.current(item_id)
-    if not (record and record.ending and record.ending.commit and record.branch):
+    if not (record and record.ending and record.ending.commit and record.branch) or record.plan.is_clarifying:
         return None
     if record.ending.disposition is not Disposition.DONE or record.plan.project != project:
         return None
@@ -58,6 +58,14 @@ def transitive_dependencies(ledger: Ledger, plan: RunPlan) -> list[Dependency]:
         if not is_merged_by_decision(ledger, part):
             found += [f for f in ledger.runs.record(part.run_id).plan.foundations if f not in found]
     return found
+
+
+def tests_of(ledger: Ledger, parts: Sequence[Dependency]) -> list[AcceptanceTests]:
+    """Return the approved tests of these results and of all that they are built on, the earliest first."""
+    plans = [ledger.runs.record(part.run_id).plan for part in parts]
+    beneath = [part for plan in plans for part in transitive_dependencies(ledger, plan)]
+    records = [ledger.runs.record(part.run_id) for part in dict.fromkeys((*beneath, *parts))]
+    return [run.plan.tests for run in sorted(records, key=lambda run: run.started_at) if run.plan.tests]
 
 
 def is_merged_by_decision(ledger: Ledger, part: Dependency) -> bool:

@@ -10,6 +10,7 @@ from dispatcher.config.window import Window, format_time
 from dispatcher.context import Context
 from dispatcher.domain.item import Status
 from dispatcher.domain.text import one_line
+from dispatcher.policy.clarifying import undecided_items
 from dispatcher.policy.obstacle import Obstacle, ObstacleKind
 from dispatcher.system.disk import Disk
 from dispatcher.workspace.checkout_pool import empty_pool
@@ -27,6 +28,7 @@ class Schedule:
     """Each check returns its reason in words, or None if it stops nothing."""
 
     def __init__(self, context: Context) -> None:
+        self._context = context
         self._settings = context.config.service
         self._ledger = context.ledger
         self._tracker = context.tracker
@@ -79,7 +81,7 @@ class Schedule:
             return None
         runs = self._ledger.runs
         items = self._tracker.items(Status.REVIEW, Status.WAITING)
-        finished = {item.id for item in items if runs.latest(item.id)}
+        finished = {item.id for item in (*items, *undecided_items(self._context)) if runs.latest(item.id)}
         return cap - len(finished | runs.unfinished_items() | set(starting))
 
     @property

@@ -64,6 +64,15 @@ def with_entries(mirror: Path, tree: str, entries: Collection[str]) -> str:
         return git("write-tree")
 
 
+def with_file(mirror: Path, tree: str, path: str, text: str | None, mode: str = "100644") -> str:
+    """Return the tree with this text in one file, or without that file for None. No filter is applied."""
+    if text is None:
+        return with_entries(mirror, tree, [f"0 {'0' * len(tree)}\t{path}"])
+    return with_entries(
+        mirror, tree, [f"{mode} {Git(mirror)('hash-object', '-w', '--stdin', stdin=text)}\t{path}"]
+    )
+
+
 def with_patch(mirror: Path, commit: str, patch_file: Path) -> str:
     """Return the tree of `commit` with a patch applied."""
     text = patch_file.read_bytes().decode("utf-8-sig", "surrogateescape")

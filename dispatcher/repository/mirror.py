@@ -46,6 +46,7 @@ class Change:
 
     status: str  # A, D, M or T
     old_mode: str
+    new_mode: str
     path: str
     old_blob: str  # all zeros if there is none
     new_blob: str
@@ -279,13 +280,19 @@ class Mirror:
         """Yield every folder and submodule of the tree."""
         return _entries(_cached_git(self.path, "ls-tree", "-rdz", tree))
 
+    def text_of(self, commit: str, path: str) -> str:
+        """Return a file of the commit as text, which is empty if it has no such file."""
+        return self.git.blob(f"{commit}:{path}").decode(errors="replace")
+
     def tracks(self, commit: str, path: str) -> bool:
         return self.git.succeeds("cat-file", "-e", f"{commit}:{path}")
 
     def changes(self, old: str, new: str) -> list[Change]:
         fields = _cached_git(self.path, "diff-tree", "-r", "-z", "--no-renames", old, new).split("\0")[:-1]
         pairs = zip(fields[::2], fields[1::2], strict=True)
-        return [Change(facts[-1], facts[1:7], path, *facts.split()[2:4]) for facts, path in pairs]
+        return [
+            Change(facts[-1], facts[1:7], facts[8:14], path, *facts.split()[2:4]) for facts, path in pairs
+        ]
 
     def diffstat(self, old: str, new: str) -> str:
         return self.git("diff-tree", "-r", "-M", "--stat=100", "--stat-count=25", old, new)

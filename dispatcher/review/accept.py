@@ -76,6 +76,11 @@ def accept(
         # An answer to a change request leaves the earlier work as the thing to accept.
         if runs[-1].progress.is_answer and not (last_green or runs[-1].plan.summaries):
             return _accept_answer(context, item, runs[-1], stop)
+        if runs[-1].plan.is_clarifying:
+            advice = (
+                f". `dispatcher approve {item.id}` takes its proposal" if runs[-1].proposal_receipt else ""
+            )
+            raise UsageError(f"item {item.id} has only been clarified, so there is no work to accept{advice}")
         mirror = _mirror_of(context.config, context.state_dir, item, runs[-1])
         constraints = ConstraintChecker.for_run(context, runs[-1])
         if denial := constraints.why_merge_denied():

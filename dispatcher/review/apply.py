@@ -6,13 +6,20 @@ from loguru import logger
 
 from dispatcher.context import Context, ItemUnavailable
 from dispatcher.domain.decision import Decision, DecisionKind
-from dispatcher.domain.item import Comment
-from dispatcher.errors import DispatcherError
+from dispatcher.domain.item import Comment, Status
+from dispatcher.errors import DispatcherError, Impossible
 from dispatcher.messages.render import render
 from dispatcher.repository.base_checkout import BaseCheckout
 from dispatcher.repository.branches import delete_branch
 from dispatcher.repository.git import Rejected
 from dispatcher.system.process import ShouldStop
+
+_COMMENTED = (
+    DecisionKind.ACCEPTED,
+    DecisionKind.ANSWER_ACCEPTED,
+    DecisionKind.APPROVED,
+    DecisionKind.DISCARDED,
+)
 
 
 def apply_decision(context: Context, number: int, decision: Decision, stop: ShouldStop) -> list[str]:
@@ -23,15 +30,20 @@ def apply_decision(context: Context, number: int, decision: Decision, stop: Shou
     tracker = context.tracker
     latest = context.ledger.runs.latest(decision.item_id)
     is_current = decision.run_id == (latest and latest.plan.run_id)
-    if decision.verb is DecisionKind.RESTORED:
+    if decision.verb is DecisionKind.RESTORED and decision.branches:
         _restore_branches(context, decision, stop)
     if is_current and tracker.get(decision.item_id).status is decision.was:  # else a person has moved it
-        if decision.verb in (DecisionKind.ACCEPTED, DecisionKind.ANSWER_ACCEPTED, DecisionKind.DISCARDED):
+        if decision.verb in _COMMENTED:
             key = f"{decision.verb}-{decision.run_id}"
             tracker.comment(
                 decision.item_id, Comment(render("decision", decision=decision, record=latest), key)
             )
-        tracker.move(decision.item_id, decision.becomes)
+        try:
+            if {decision.was, decision.becomes} != {Status.INBOX}:  # that would take an issue's labels off
+                tracker.move(decision.item_id, decision.becomes)
+        except Impossible:
+            context.ledger.decisions.mark_void(number)
+            raise
     remarks = []
     if is_current and decision.verb is not DecisionKind.RESTORED:
         remarks = _remove_branches(context, decision, stop)

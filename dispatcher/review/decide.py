@@ -18,6 +18,7 @@ from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import join_names, strip_controls
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
+from dispatcher.policy.clarifying import unapproved_run
 from dispatcher.repository.base_history import Presence, presence
 from dispatcher.repository.git import GitError
 from dispatcher.repository.mirror import GITLINK, Mirror
@@ -184,20 +185,30 @@ def retry(
         feedback = [_with_excerpt(context, latest, each, stop) if each.path else each for each in feedback]
         if note and Comment(note) not in item.comments[-1:]:
             context.tracker.comment(item.id, Comment(note))
+        is_clarifying = unapproved_run(context.ledger, item) is not None
         decision = decision_on(
             context.ledger,
             item,
             DecisionKind.RETRIED,
-            Status.READY,
+            Status.INBOX if is_clarifying else Status.READY,
             lane=lane,
             fresh=fresh,
             feedback=tuple(feedback),
         )
         apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
-    start = "the base"
-    if latest and latest.branch and not (fresh or _was_reverted(context.mirror_for(latest), latest, stop)):
-        start = latest.branch
     on_lane = f", on lane {lane}" if lane else ""
+    if is_clarifying:
+        advice = f"`dispatcher clarify {item.id}` does it now, or `dispatcher work` in turn."
+        message = f"Item {item.id} is queued to be clarified again{on_lane}. {advice}"
+        return DecisionOutcome(item.id, message, decision)
+    start = "the base"
+    if (
+        latest
+        and latest.branch
+        and not latest.plan.is_clarifying
+        and not (fresh or _was_reverted(context.mirror_for(latest), latest, stop))
+    ):
+        start = latest.branch
     return DecisionOutcome(item.id, f"Item {item.id} is queued again, from {start}{on_lane}.", decision)
 
 
@@ -255,6 +266,10 @@ def discard(
             mirror = context.mirror_for(mission_result.runs[-1])
         else:
             item = locks.enter_context(lock_for_decision(context, item_id, OPEN_STATUSES, stop, seen_run))
+            if item.status is Status.INBOX and not context.ledger.runs.latest(item.id):
+                decision = decision_on(context.ledger, item, DecisionKind.DISCARDED, Status.CANCELLED)
+                apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
+                return DecisionOutcome(item.id, f"Item {item.id} is discarded. {_undo(item.id)}", decision)
             runs = require_runs(context.ledger, item)
             mirror = context.mirror_for(runs[-1])
             mirror.fetch(stop)
@@ -280,8 +295,13 @@ def discard(
             remarks += apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
     removed = [name for branches in part_branches for name in branches]
     with_branches = f", with {join_names(removed)}" if removed else ""
-    undo = f"`dispatcher restore {item_id}` undoes that for 30 days"
-    return DecisionOutcome(item_id, f"Item {item_id} is discarded{with_branches}. {undo}.", decision, remarks)
+    return DecisionOutcome(
+        item_id, f"Item {item_id} is discarded{with_branches}. {_undo(item_id)}", decision, remarks
+    )
+
+
+def _undo(item_id: str) -> str:
+    return f"`dispatcher restore {item_id}` undoes that for 30 days."
 
 
 def restore(context: Context, item_id: str, stop: ShouldStop) -> DecisionOutcome:

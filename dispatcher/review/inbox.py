@@ -10,12 +10,14 @@ from loguru import logger
 
 from dispatcher.context import Context, ItemUnavailable
 from dispatcher.domain.decision import Decision, DecisionKind
+from dispatcher.domain.evidence import Evidence
 from dispatcher.domain.graph import in_order
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.mission import Mission, MissionState
 from dispatcher.domain.record import RunRecord
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.ledger import Ledger
+from dispatcher.policy.clarifying import undecided_items
 from dispatcher.policy.dependencies import is_merged_by_decision, why_stale
 from dispatcher.repository import history, merges
 from dispatcher.repository.git import GitError
@@ -30,6 +32,7 @@ from dispatcher.review.mission_result import (
     has_undecided_repair,
     is_current_part,
 )
+from dispatcher.review.proposal_result import build_proposal_result
 from dispatcher.review.result import Group, Result
 from dispatcher.system.process import ShouldStop
 
@@ -50,17 +53,21 @@ class Inbox:
     def find(self, item_id: str) -> Result | None:
         return next((result for result in self.results if result.item.id == item_id), None)
 
-    def clear_to_accept(self, *, resolving: bool = False) -> list[Result]:
+    def clear_to_accept(
+        self, *, resolving: bool = False, evidence: Evidence = Evidence.UNPROVEN
+    ) -> list[Result]:
         """Return the verified results that have no warning, and whose dependencies are as clear.
 
         Each comes after its dependencies. Otherwise those that conflict with fewer of the others go first.
         When `resolving`, a conflict with the base and an earlier refusal do not count as warnings.
+        `evidence` is the least that each must have.
         """
         verified = (r for r in self.results if r.group is Group.VERIFIED and not r.awaits_its_mission)
         clear = {
             result.item.id: result
             for result in verified
-            if not result.warnings or (resolving and result.needs_only_resolving)
+            if (not result.warnings or (resolving and result.needs_only_resolving))
+            and (result.evidence or Evidence.UNPROVEN).is_at_least(evidence)
         }
         for item_id in self.in_order(clear):
             if not clear.keys() >= set(clear[item_id].depends_on):
@@ -84,7 +91,8 @@ def open_inbox(context: Context, stop: ShouldStop) -> Inbox:
     apply_pending(context, stop)
     mirrors: dict[str, Mirror] = {}
     results = []
-    for item in sorted(context.tracker.items(Status.REVIEW, Status.WAITING), key=lambda item: item.turn):
+    items = *context.tracker.items(Status.REVIEW, Status.WAITING), *undecided_items(context)
+    for item in sorted(items, key=lambda item: item.turn):
         if not (runs := ended_runs(context.ledger, item.id)):
             continue
         if (project := runs[-1].plan.project) not in mirrors:
@@ -158,7 +166,7 @@ def _link_dependencies(results: Sequence[Result]) -> list[Result]:
 def look_up(context: Context, inbox: Inbox, item_id: str) -> Result:
     """Return an item's result, with the item fetched in full, whether or not it is still in the inbox."""
     item = context.tracker.get(item_id)
-    if listed := inbox.find(item.id):
+    if (listed := inbox.find(item.id)) and not listed.record.plan.is_clarifying:  # that needs the item's gate
         return listed.with_item(item)
     if mission := context.ledger.missions.find(item.id):
         return completed_mission(context, mission)
@@ -203,6 +211,8 @@ def require_runs(ledger: Ledger, item: Item) -> tuple[RunRecord, ...]:
 def build_result(context: Context, mirror: Mirror, item: Item, runs: tuple[RunRecord, ...]) -> Result:
     """Return the result of the item's latest run, going by the mirror as it was last fetched."""
     record = runs[-1]
+    if record.plan.is_clarifying:
+        return build_proposal_result(context.ledger, mirror, item, runs)
     branches = mirror.branches()
     plan, ending = record.plan, record.ending
     assert ending
@@ -260,7 +270,7 @@ def _close_if_merged(context: Context, mirror: Mirror, result: Result, stop: Sho
 
     Its branches are left alone, because looking at the inbox must delete nothing.
     """
-    if not is_merged(context.ledger, mirror, result):
+    if result.record.plan.is_clarifying or not is_merged(context.ledger, mirror, result):
         return False
     closed = [_close(context, part, result.work, stop) for part in result.parts_to_decide]
     return all(closed)
@@ -308,4 +318,5 @@ def _conflicting_items(mirror: Mirror, result: Result, results: Sequence[Result]
 
 
 def _paths(result: Result) -> set[str]:
-    return {path for file in result.files for path in (file.path, file.renamed_from) if path}
+    files = () if result.record.plan.is_clarifying else result.files  # a proposal is never merged
+    return {path for file in files for path in (file.path, file.renamed_from) if path}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from dispatcher.attempt.preflight import check_copies
 from dispatcher.context import Context
 from dispatcher.domain.decision import Decision, DecisionKind
-from dispatcher.domain.evidence import Candidate, Receipt
+from dispatcher.domain.evidence import AcceptanceTests, Candidate, Receipt
 from dispatcher.domain.feedback import Feedback, FeedbackKind
 from dispatcher.domain.item import Status
 from dispatcher.domain.record import Dependency
@@ -37,6 +37,7 @@ from dispatcher.review.result import Result
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.shell import combine_gates
 from dispatcher.verifier import freeze_criterion
+from dispatcher.worker.acceptance_tests import tests_changed_since
 from dispatcher.worker.pull_requests import publish_pull_request
 from dispatcher.worker.verification import verify_outside_run
 
@@ -193,7 +194,12 @@ class Landing:
         if self.along:
             item = replace(item, gate=combine_gates([*(other.item.gate for other in self.along), item.gate]))
         criterion = freeze_criterion(
-            self.mirror, tip, item, keeps_files=constraints.keeps_files, conflicts=conflicts
+            self.mirror,
+            tip,
+            item,
+            keeps_files=constraints.keeps_files,
+            conflicts=conflicts,
+            tests=self._pinned_tests(),
         )
         candidate = Candidate(tip, merged, criterion, self._base)
         receipt = verify_outside_run(
@@ -209,6 +215,18 @@ class Landing:
                 reason, clip(receipt.output.strip(), 2000), self._resolve_advice(), feedback=feedback
             )
         return receipt
+
+    def _pinned_tests(self) -> list[AcceptanceTests]:
+        """Return the approved tests that must land as they are. One that a person changed need not."""
+        result = self.result
+        amended = (
+            tests_changed_since(self.mirror, result.record, self.work) if self.work == result.work else []
+        )
+        return [
+            replace(tests, unpinned=(*tests.unpinned, *amended))
+            for each in (*self.along, result)
+            for tests in each.acceptance_tests
+        ]
 
     def _record_and_move_base(self, receipt: Receipt) -> DecisionOutcome | None:
         """Store the decision, move the base, and close the item."""

@@ -8,10 +8,11 @@ from typing import Any
 
 from dispatcher.domain.decision import DecisionKind
 from dispatcher.domain.effect import Effect, EffectStatus, Push
+from dispatcher.domain.evidence import AcceptanceTests, Evidence
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.mission import Mission, MissionEvidence
 from dispatcher.domain.outcome import Disposition
-from dispatcher.domain.record import Dependency, RunEnding, RunProgress, RunRecord, Spend
+from dispatcher.domain.record import UNSEEN_TESTS, Dependency, RunEnding, RunProgress, RunRecord, Spend
 from dispatcher.ledger import Ledger
 from dispatcher.missions.integrate import integration_task
 from dispatcher.policy.dependencies import is_merged_by_decision
@@ -53,6 +54,7 @@ class MissionResult(Result):
             stacked_on=None,
             revision=None,
             summaries=(),
+            tests=None,
             foundations=tuple(self._outside_dependencies),
         )
         push = Effect(0, Push(receipt.commit, branch), EffectStatus.SETTLED, branch, None)
@@ -120,14 +122,41 @@ class MissionResult(Result):
         """The gate's verdict on the merged parts alone, since a mission's gate is not run on the base."""
         return "not run" if self.branch_was_changed else "green together"
 
-    def evidence(self) -> Iterator[tuple[bool | None, str]]:
+    @property
+    def evidence(self) -> Evidence | None:
+        """The weakest evidence among its items."""
+        if self.branch_was_changed:
+            return None
+        levels = (
+            run.evidence or Evidence.UNPROVEN
+            for run in self._merged_runs
+            if run.plan.item_id != self.mission.id
+        )
+        return max(levels, key=list(Evidence).index)
+
+    @property
+    def evidence_text(self) -> str | None:
+        if not (evidence := self.evidence):
+            return None
+        text = f"{evidence.capitalize()}, going by its weakest item: {evidence.meaning}."
+        return f"{text} {UNSEEN_TESTS}" if self.has_unseen_tests else text
+
+    @property
+    def has_unseen_tests(self) -> bool:
+        return any(run.has_unseen_tests for run in self._merged_runs)
+
+    @property
+    def acceptance_tests(self) -> list[AcceptanceTests]:
+        return [tests for part in self.parts for tests in part.acceptance_tests]
+
+    def evidence_lines(self) -> Iterator[tuple[bool | None, str]]:
         if self.branch_was_changed:
             return
         yield True, "The project's gate, the mission's and each item's own pass on the merged whole."
         for part in self.members:
             yield from (
                 (supports, f"{part.item.id}: {line}")
-                for supports, line in part.evidence()
+                for supports, line in part.evidence_lines()
                 if supports is not None
             )
         if all(part.record.progress.base_green for part in self.members):

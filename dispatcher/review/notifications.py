@@ -12,6 +12,7 @@ from loguru import logger
 from dispatcher.config.settings import Notify
 from dispatcher.config.window import Window, format_time
 from dispatcher.context import Context
+from dispatcher.domain.evidence import Evidence
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import money, one_line
 from dispatcher.errors import DispatcherError
@@ -121,7 +122,9 @@ def _digest(
             is_quoted = group in (Group.QUESTION, Group.ANSWERED)
             words = f" - {one_line(result.ending.summary, 120)}" if is_quoted else ""
             flag = " (with warnings)" if result.warnings else ""
-            lines.append(f"  {result.item.id}: {one_line(result.item.title, 60)}{flag}{words}")
+            unseen = ", by tests that no person saw" if result.has_unseen_tests else ""
+            evidence = f"[{result.evidence}{unseen}] " if result.evidence else ""
+            lines.append(f"  {evidence}{result.item.id}: {one_line(result.item.title, 60)}{flag}{words}")
         lines.append(f"  and {len(results) - _ROWS} more\n" if len(results) > _ROWS else "")
     lines += [
         f"On hold: {hold.subject}: {one_line(hold.reason, 120)}"
@@ -139,5 +142,7 @@ def _digest(
         f"Spent: {spent.input_tokens + spent.output_tokens:,} tokens{cost}. Still ready: {status.ready}."
     )
     waiting = sum(map(len, groups.values()))
-    verified = len(groups.get(Group.VERIFIED, ()))
-    return f"dispatcher: {waiting} to review, {verified} verified", "\n".join(lines)
+    verified = groups.get(Group.VERIFIED, ())
+    proven = sum(result.evidence is Evidence.PROVEN for result in verified)
+    of_them = f", {proven} of them proven" if verified else ""
+    return f"dispatcher: {waiting} to review, {len(verified)} verified{of_them}", "\n".join(lines)

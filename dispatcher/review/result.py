@@ -7,11 +7,11 @@ from enum import StrEnum
 
 from dispatcher.domain.decision import Refusal
 from dispatcher.domain.diff import FileStat
-from dispatcher.domain.evidence import CrossCheck, Verdict
+from dispatcher.domain.evidence import AcceptanceTests, CrossCheck, Evidence, Verdict
 from dispatcher.domain.item import Item
 from dispatcher.domain.mission import Mission, MissionState
 from dispatcher.domain.outcome import Disposition, FailureMode
-from dispatcher.domain.record import Dependency, RunEnding, RunRecord
+from dispatcher.domain.record import UNSEEN_TESTS, Dependency, RunEnding, RunRecord
 from dispatcher.domain.text import join_names, one_line
 from dispatcher.ledger import Ledger
 from dispatcher.repository.base_history import Presence
@@ -25,6 +25,7 @@ class Group(StrEnum):
     VERIFIED = "verified"
     UNCLAIMED = "unclaimed"
     CHANGED = "changed"
+    PROPOSAL = "proposal"
     ANSWERED = "answered"
     QUESTION = "question"
     FAILED = "failed"
@@ -36,6 +37,7 @@ class Group(StrEnum):
             "verified": "Verified",
             "unclaimed": "Green but unclaimed",
             "changed": "Changed since it was checked",
+            "proposal": "Proposals to approve",
             "answered": "Answered, with no change needed",
             "question": "A question to answer",
             "failed": "Failed with work",
@@ -81,6 +83,11 @@ class Result:
     @property
     def record(self) -> RunRecord:
         return self.runs[-1]
+
+    @property
+    def attempts(self) -> tuple[RunRecord, ...]:
+        """The runs of the same kind as the latest."""
+        return tuple(run for run in self.runs if run.plan.kind is self.record.plan.kind)
 
     @property
     def ending(self) -> RunEnding:
@@ -158,6 +165,24 @@ class Result:
     def is_green(self) -> bool | None:
         """What the verifier said of the branch's present tip. None if it has not seen that."""
         return None if self.work and self.branch_was_changed else self.record.gates_green_at_exit
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """How much the gate shows of the branch's present tip. None unless it has passed there."""
+        return self.record.evidence if self.is_green and self.work else None
+
+    @property
+    def evidence_text(self) -> str | None:
+        return self.record.evidence_text if self.evidence else None
+
+    @property
+    def has_unseen_tests(self) -> bool:
+        return self.record.has_unseen_tests
+
+    @property
+    def acceptance_tests(self) -> list[AcceptanceTests]:
+        """The approved tests that land with it."""
+        return [self.record.plan.tests] if self.record.plan.tests else []
 
     @property
     def cross_check(self) -> CrossCheck | None:
@@ -263,9 +288,11 @@ class Result:
             notes.append(
                 f"Its {effect.intent.kind.replace('_', ' ')} failed: {one_line(effect.error or '', 300)}"
             )
+        if self.has_unseen_tests and not self.evidence:  # otherwise the evidence says so
+            notes.append(UNSEEN_TESTS)
         return [*notes, *self.record.progress.notes]
 
-    def evidence(self) -> Iterator[tuple[bool | None, str]]:
+    def evidence_lines(self) -> Iterator[tuple[bool | None, str]]:
         """Yield sentences on whether the passing gate shows that the task is done.
 
         Each comes with True if it supports that, False if it speaks against it, and None if it does neither.
@@ -274,8 +301,10 @@ class Result:
             return
         if self.record.progress.base_green:
             yield None, "The gate was green all along, so passing does not show that the task is done."
-        else:
+        elif self.evidence is Evidence.PROVEN:
             yield True, "The gate was red on the base, and is green now."
+        else:
+            yield None, "The gate was red on the base, but the engine may have changed what it checks."
         if check := self.record.cross_check:
             if check.new_tests_fail_on_base:
                 yield True, "The new or changed tests fail on the base's code."
@@ -288,3 +317,8 @@ class Result:
                 yield True, "The base's own tests still pass on the new code."
             elif check.base_tests_pass is False:
                 yield False, "The base's own tests fail on the new code."
+            if check.acceptance_tests_pass:
+                yield (
+                    True,
+                    "The approved tests pass on the new code without the engine's changes to other checks.",
+                )

@@ -23,12 +23,14 @@ class Revisions:
 
 
 def revisions_of(mirror: Mirror, result: Result, decisions: Sequence[Decision]) -> Revisions:
-    if result.as_mission:
+    if result.as_mission or result.record.plan.is_clarifying:
         return Revisions({}, "", "")
-    own = {run.plan.run_id: _own_patch(mirror, run) for run in result.runs}
+    own = {run.plan.run_id: _own_patch(mirror, run) for run in result.attempts}
     decided_runs = {decision.run_id for decision in decisions if not decision.events}
-    numbers = [number for number, run in enumerate(result.runs[:-1], 1) if run.plan.run_id in decided_runs]
-    unseen = result.runs[numbers[-1] if numbers else 0 :]
+    numbers = [
+        number for number, run in enumerate(result.attempts[:-1], 1) if run.plan.run_id in decided_runs
+    ]
+    unseen = result.attempts[numbers[-1] if numbers else 0 :]
     since = _since(mirror, unseen[0], result) if numbers else ""
     conflicted = next((run for run in reversed(unseen) if run.plan.criterion.conflicts), None)
     if not (conflicted and result.work):
@@ -38,7 +40,7 @@ def revisions_of(mirror: Mirror, result: Result, decisions: Sequence[Decision]) 
 
 
 def _own_patch(mirror: Mirror, run: RunRecord) -> str:
-    start = run.plan.start or run.plan.base
+    start = run.plan.start or run.plan.untouched
     commit = run.ending and run.ending.commit
     return (
         history.patch(mirror.path, start, commit)
@@ -50,7 +52,7 @@ def _own_patch(mirror: Mirror, run: RunRecord) -> str:
 def _since(mirror: Mirror, first: RunRecord, result: Result) -> str:
     """Return the changes from where a run started to the result, without those that the base has made."""
     plan = first.plan
-    start = plan.start or plan.base
+    start = plan.start or plan.untouched
     if not (result.work and mirror.has(start)):
         return ""
     if plan.base != result.fork:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -21,7 +21,7 @@ from dispatcher.service.mission_jobs import MissionJobs
 from dispatcher.service.notifier import Notifier
 from dispatcher.service.problems import Problems, Topic
 from dispatcher.service.prune import prune_daily
-from dispatcher.service.queue import Queue
+from dispatcher.service.queue import Queue, kind_of_run
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.sd_notify import SystemdNotifier
 from dispatcher.system.signals import Signals
@@ -61,10 +61,10 @@ class PollLoop:
         on_status: StatusCallback,
         *,
         drain: bool,
-        before_poll: Callable[[Context, ShouldStop], None] | None = None,
+        before_poll: Mapping[str, Callable[[Context, ShouldStop], None]] | None = None,
         after_poll: AfterPoll | None = None,
     ) -> None:
-        self._before_poll = before_poll
+        self._before_poll = before_poll or {}  # each under a name for its errors
         self._after_poll = after_poll
         self._context = context
         self._signals = signals
@@ -140,9 +140,9 @@ class PollLoop:
                 self._reattach_runs(pool)
             with step("recovering interrupted runs"):
                 self._recover()
-            if self._before_poll:
-                with step("following pull requests"):
-                    self._before_poll(self._context, self._stop)
+            for name, hook in self._before_poll.items():
+                with step(name):
+                    hook(self._context, self._stop)
             with step("checking missions"):
                 self._missions.start(self._context, pool)
             with step("starting items"):
@@ -159,8 +159,9 @@ class PollLoop:
     def _start_items(self, pool: ThreadPoolExecutor) -> None:
         for item, lane in self._queue.startable(self._context, self._lanes, self._stop):
             self._lanes[item.id] = lane
+            options = RunOptions(unattended=True, kind=kind_of_run(item))
             self._running[item.id] = pool.submit(
-                dispatch, self._context, item, RunOptions(unattended=True), self._stops_runs, self._on_status
+                dispatch, self._context, item, options, self._stops_runs, self._on_status
             )
 
     def _preflight(self, context: Context) -> None:
@@ -173,7 +174,10 @@ class PollLoop:
             return
         for project in config.projects or [None]:
             with contextlib.suppress(Ambiguous):  # then each item names its lane
-                context.executor.check_lane(config.lane_for(Task(title="", project=project)), escalate=True)
+                task = Task(title="", project=project)
+                if config.clarify_mode(project or "") != "off":
+                    context.executor.check_lane(config.clarify_lane_for(task), escalate=False)
+                context.executor.check_lane(config.lane_for(task), escalate=True)
         settings = config.service
         logger.info(
             "polling every {:g} s, {} at a time, {}", settings.poll_seconds, settings.concurrency, where

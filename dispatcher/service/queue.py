@@ -1,4 +1,4 @@
-"""The ready items that may start now, in order. For each that may not, it logs why, once."""
+"""The items that may start now, in order. For each that may not, it logs why, once."""
 
 import contextlib
 import math
@@ -11,10 +11,12 @@ from dispatcher.context import Context
 from dispatcher.database import StateError
 from dispatcher.domain.graph import cycles
 from dispatcher.domain.item import UNNAMED, Item, Status
+from dispatcher.domain.run import RunKind
 from dispatcher.domain.text import one_line
 from dispatcher.errors import DispatcherError, reportable
 from dispatcher.ledger import Ledger
 from dispatcher.policy.admission import RunningItem, why_not_startable
+from dispatcher.policy.clarifying import due_items
 from dispatcher.policy.obstacle import ObstacleKind
 from dispatcher.policy.schedule import Schedule
 from dispatcher.service.problems import POLL, Problems, Topic
@@ -33,6 +35,16 @@ def ready_by_priority(tracker: Tracker[Any]) -> list[Item]:
         {item.id: [blocker.id for blocker in item.blockers] for item in items if item.blockers}
     )
     return [replace(item, skip=on_cycles[item.id]) if item.id in on_cycles else item for item in items]
+
+
+def queued_items(context: Context) -> Iterator[Item]:
+    """Yield the ready items, and then the inbox items that are to be clarified."""
+    yield from ready_by_priority(context.tracker)
+    yield from due_items(context)
+
+
+def kind_of_run(item: Item) -> RunKind:
+    return RunKind.CLARIFY if item.status is Status.INBOX else RunKind.WORK
 
 
 def may_be_unblocked(ledger: Ledger, listed: Item) -> bool:
@@ -79,7 +91,7 @@ class Queue:
         schedule = Schedule(context)
         settings = context.config.service
         review_slots = schedule.review_slots_left(running)
-        for listed in ready_by_priority(context.tracker):
+        for listed in queued_items(context):
             if len(running) >= settings.concurrency or stop():
                 return
             if review_slots is not None and review_slots <= 0:
@@ -89,7 +101,11 @@ class Queue:
                 continue
             try:
                 item = self._fetch_full(context, listed, running)
-                if item and item.status is Status.READY and (lane := self._free_lane(context, item, running)):
+                if (
+                    item
+                    and item.status is listed.status
+                    and (lane := self._free_lane(context, item, running))
+                ):
                     if review_slots is not None:
                         review_slots -= 1
                     self._started[item.id] = RunningItem.of_item(context.config, context.ledger, item)
@@ -126,9 +142,13 @@ class Queue:
 
     def _free_lane(self, context: Context, item: Item, running: Mapping[str, str]) -> str | None:
         """Return the item's lane, or None if it cannot start now. A full lane holds up no other."""
-        obstacle = next(why_not_startable(context, item, _PER_ITEM, starting=self._started.values()), None)
+        kind = kind_of_run(item)
+        obstacles = why_not_startable(
+            context, item, _PER_ITEM, run_kind=kind, starting=self._started.values()
+        )
+        obstacle = next(obstacles, None)
         if obstacle is None:
-            lane = context.lanes.choose(item)
+            lane = context.lanes.choose(item, kind=kind)
             limit = context.config.lanes[lane].concurrency or math.inf
             return lane if list(running.values()).count(lane) < limit else None
         if obstacle.kind in ObstacleKind.OF_THE_ITEM:

@@ -17,7 +17,7 @@ from dispatcher.ledger.holds import Hold
 from dispatcher.policy.admission import why_not_startable
 from dispatcher.policy.obstacle import ObstacleKind
 from dispatcher.policy.schedule import Schedule
-from dispatcher.service.queue import may_be_unblocked, ready_by_priority
+from dispatcher.service.queue import kind_of_run, may_be_unblocked, queued_items, ready_by_priority
 from dispatcher.system.state_dir import StateDir
 from dispatcher.trackers.contract import TrackerError
 from engines.contract import Usage
@@ -45,7 +45,7 @@ class ServiceStatus:
 
 @dataclass(frozen=True)
 class PlannedItem:
-    """A ready item, and what the queue would do with it."""
+    """A ready item or one to clarify, and what the queue would do with it."""
 
     item: Item
     lane: str | None
@@ -100,13 +100,13 @@ def active_runs(context: Context) -> list[RunRecord]:
 
 
 def plan_queue(context: Context) -> Iterator[PlannedItem]:
-    """Yield the ready items in order, as the queue would judge them now, whatever the hour."""
+    """Yield the queued items in order, as the queue would judge them now, whatever the hour."""
     schedule = Schedule(context)
     kinds = ObstacleKind.ANY & ~(ObstacleKind.WINDOW | ObstacleKind.RUNNING_ITEM)
     if schedule.closed():  # a new night has a new allowance
         kinds &= ~ObstacleKind.NIGHT_CAP
     review_slots = schedule.review_slots_left()
-    for listed in ready_by_priority(context.tracker):
+    for listed in queued_items(context):
         try:
             planned = _plan_item(context, listed, kinds)
         except Exception as error:  # one item must not hide the others
@@ -122,9 +122,9 @@ def _plan_item(context: Context, item: Item, kinds: ObstacleKind) -> PlannedItem
     own_obstacles = why_not_startable(context, item, ObstacleKind.OF_THE_ITEM)
     if may_be_unblocked(context.ledger, item) or not any(own_obstacles):
         item = context.tracker.get(item.id)
-    obstacle = next(why_not_startable(context, item, kinds), None)
+    obstacle = next(why_not_startable(context, item, kinds, run_kind=kind_of_run(item)), None)
     has_lane = not obstacle or obstacle.kind not in ObstacleKind.OF_THE_ITEM
-    lane = context.lanes.choose(item) if has_lane else None
+    lane = context.lanes.choose(item, kind=kind_of_run(item)) if has_lane else None
     return PlannedItem(item, lane, obstacle.reason if obstacle else None)
 
 

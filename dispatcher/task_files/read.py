@@ -21,19 +21,31 @@ _MOST_WARNINGS = 5
 
 def read_task(path: Path) -> Task:
     """Read a task file. `-` is standard input."""
-    name = "standard input" if str(path) == "-" else str(path)
+    text = read_text(path)
+    try:
+        return parse_task(text)
+    except UsageError as error:
+        raise UsageError(f"{_name(path)}: {error}") from None
+
+
+def read_text(path: Path) -> str:
+    """Read a file that a person has written for an item. `-` is standard input."""
     try:
         with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
             data = file.read(LARGEST_BYTES + 1)
         if len(data) > LARGEST_BYTES:
-            raise UsageError(f"it is over {LARGEST_BYTES:,} bytes. Put long material in the repository")
-        return parse_task(data.decode("utf-8-sig"))
+            raise UsageError(
+                f"{_name(path)}: it is over {LARGEST_BYTES:,} bytes. Put long material in the repository"
+            )
+        return data.decode("utf-8-sig")
     except OSError as error:
-        raise UsageError(f"cannot read {name}: {error.strerror}") from None
+        raise UsageError(f"cannot read {_name(path)}: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise UsageError(f"{name} is not UTF-8 text: save it as UTF-8") from None
-    except UsageError as error:
-        raise UsageError(f"{name}: {error}") from None
+        raise UsageError(f"{_name(path)} is not UTF-8 text: save it as UTF-8") from None
+
+
+def _name(path: Path) -> str:
+    return "standard input" if str(path) == "-" else str(path)
 
 
 def parse_task(markdown: str) -> Task:

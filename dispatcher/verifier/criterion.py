@@ -5,27 +5,38 @@ from collections.abc import Callable, Sequence
 
 from pathspec import PathSpec
 
-from dispatcher.domain.evidence import Candidate, Conflict, Criterion, PinnedFile
+from dispatcher.domain.evidence import AcceptanceTests, Candidate, Conflict, Criterion, PinnedFile
 from dispatcher.domain.item import Task
 from dispatcher.domain.text import join_names
 from dispatcher.errors import UsageError
+from dispatcher.repository import merges
 from dispatcher.repository.conflicts import why_unresolved
 from dispatcher.repository.mirror import GITLINK, Change, Mirror
 
 
 def freeze_criterion(
-    mirror: Mirror, base: str, task: Task, *, keeps_files: bool = False, conflicts: Sequence[Conflict] = ()
+    mirror: Mirror,
+    base: str,
+    task: Task,
+    *,
+    keeps_files: bool = False,
+    conflicts: Sequence[Conflict] = (),
+    tests: Sequence[AcceptanceTests] = (),
 ) -> Criterion:
-    """Return what done means for the task: the setup, the gates, and the pinned files as on the base."""
+    """Return what done means for the task: the setup, the gates, and the pinned files.
+
+    Those are as on the base, with the approved `tests` laid on it.
+    """
     project = mirror.project
+    tree, test_pins = _with_tests(mirror, base, tests)
     # The last pattern that matches decides, so an item cannot unpin what its project pins.
-    pins = (*task.pins, *project.pins)
+    pins = (*task.pins, *project.pins, *test_pins)
     return Criterion(
         setup=project.setup,
         gates=(project.gate, task.gate) if task.gate else (project.gate,),
         timeout_seconds=float(project.gate_timeout_seconds),  # as it comes back from JSON, for one digest
         pins=pins,
-        pinned=_pinned(mirror, base, pins),
+        pinned=_pinned(mirror, tree, pins),
         keeps_files=keeps_files,
         conflicts=tuple(conflicts),
     )
@@ -39,7 +50,7 @@ def precheck(mirror: Mirror, candidate: Candidate) -> str | None:
     if not (changes or candidate.criterion.conflicts):  # the base's side may be the right resolution
         return "the diff is empty: the tree is the same as the base"
     if offences := _broken_pins(mirror, candidate):
-        return f"pinned paths must stay as they are on the base, but {join_names(offences)}"
+        return f"pinned paths must stay as they are, but {join_names(offences)}"
     if candidate.criterion.keeps_files and (gone := [c.path for c in changes if c.status == "D"]):
         return f"no tracked file may be deleted or moved (no_source_deletion), but {join_names(gone)} went"
     if submodules := _edited_submodules(changes):
@@ -60,6 +71,31 @@ def unmatched_pins(pins: Sequence[str], criterion: Criterion) -> list[str]:
     paths = [file.path for file in criterion.pinned]
     patterns = (pin for pin in pins if not pin.startswith("!"))
     return [pin for pin in patterns if not any(map(matcher([pin], "pins"), paths))]
+
+
+def _with_tests(mirror: Mirror, base: str, tests: Sequence[AcceptanceTests]) -> tuple[str, list[str]]:
+    """Return the base's tree with the tests laid on it, and the patterns that pin them.
+
+    A test that conflicts there is unpinned, or nobody could resolve the conflict.
+    """
+    tree = base
+    pinned: set[str] = set()
+    unpinned: set[str] = set()
+    for each in tests:
+        unpinned.update(each.unpinned)
+        if each.paths and mirror.has(each.commit):  # an item that was closed long ago has been pruned
+            merge = merges.apply_change(mirror, each.base, each.commit, tree)
+            tree = merge.tree
+            pinned.update(each.paths)
+            unpinned.update(merge.conflicts)
+    return tree, [
+        *map(_exactly, sorted(pinned - unpinned)),
+        *(f"!{_exactly(path)}" for path in sorted(unpinned)),
+    ]
+
+
+def _exactly(path: str) -> str:
+    return "/" + re.sub(r"[\\*?\[ ]", r"\\\g<0>", path)
 
 
 def _pinned(mirror: Mirror, commit: str, pins: Sequence[str]) -> tuple[PinnedFile, ...]:

@@ -5,14 +5,14 @@ base's own checks, run on the new code, are proof against them all.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from dispatcher.domain.evidence import Candidate, CrossCheck, Receipt, Verdict
-from dispatcher.domain.record import RunPlan
+from dispatcher.domain.evidence import Candidate, CheckChanges, CrossCheck, Receipt, Verdict
+from dispatcher.domain.record import RunPlan, RunRecord
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.verifier.criterion import matcher
-from dispatcher.verifier.gate_files import changed_gate_files
+from dispatcher.verifier.gate_files import adds_gate_script, changed_gate_files
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,18 @@ class ChangedPaths:
 
     @classmethod
     def of(cls, mirror: Mirror, plan: RunPlan, commit: str) -> "ChangedPaths":
-        paths = frozenset(change.path for change in mirror.changes(plan.base, commit))
+        paths = frozenset(change.path for change in mirror.changes(plan.untouched, commit))
         tests = frozenset(filter(matcher(mirror.project.tests, "tests"), paths))
         # These count as checks, because linters obey them.
         ignore_files = {path for path in paths if path.rpartition("/")[2] == ".gitignore"}
-        checks = tests.union(ignore_files, changed_gate_files(mirror, plan.base, commit, plan.criterion))
+        checks = tests.union(ignore_files, changed_gate_files(mirror, plan.untouched, commit, plan.criterion))
         return cls(tests, checks, paths - checks)
+
+
+def check_changes(mirror: Mirror, plan: RunPlan, commit: str) -> CheckChanges:
+    if adds_gate_script(mirror, plan.untouched, commit, plan.criterion):
+        return CheckChanges.SUPPLIED
+    return CheckChanges.EDITED if ChangedPaths.of(mirror, plan, commit).checks else CheckChanges.NONE
 
 
 def needs_cross_check(mirror: Mirror, plan: RunPlan, commit: str, *, base_green: bool) -> bool:
@@ -43,22 +49,29 @@ def needs_cross_check(mirror: Mirror, plan: RunPlan, commit: str, *, base_green:
 
 
 def cross_check(
-    mirror: Mirror, plan: RunPlan, commit: str, verify: Callable[[Candidate], Receipt], *, base_green: bool
+    mirror: Mirror, record: RunRecord, commit: str, verify: Callable[[Candidate], Receipt]
 ) -> CrossCheck:
     """Run the gate with the new tests on the base's code, and with the base's checks on the new code."""
+    plan, base_green = record.plan, bool(record.progress.base_green)
     sides = ChangedPaths.of(mirror, plan, commit)
     if not sides.code:  # the base's checks with this code are the base, on which the gate has been run
         return CrossCheck(new_tests_fail_on_base=None, base_tests_pass=base_green)
 
-    def passes(name: str, code: str, checks_from: str, paths: frozenset[str]) -> bool | None:
+    def mixture(name: str, code: str, checks_from: str, paths: frozenset[str]) -> Candidate:
         tree = history.with_files_of(mirror.path, code, checks_from, paths)
-        mixture = mirror.checkpoint(tree, plan.base, plan.run_id, name)
-        receipt = verify(plan.candidate(mixture))
+        return plan.candidate(mirror.checkpoint(tree, plan.base, plan.run_id, name))
+
+    def passes(candidate: Candidate) -> bool | None:
+        receipt = verify(candidate)
         return None if receipt.verdict is Verdict.CHECK_ERROR else receipt.passed
 
-    # On a base that is red anyway, a failure would say nothing about the new tests.
-    on_base = passes("new-tests", plan.base, commit, sides.tests) if base_green and sides.tests else None
-    return CrossCheck(
-        new_tests_fail_on_base=None if on_base is None else not on_base,
-        base_tests_pass=passes("base-tests", commit, plan.base, sides.checks),
-    )
+    on_base = None
+    if base_green and sides.tests:  # on a base that is red anyway, a failure would say nothing about them
+        on_base = passes(mixture("new-tests", plan.untouched, commit, sides.tests))
+    with_old_checks = mixture("base-tests", commit, plan.untouched, sides.checks)
+    check = CrossCheck(None if on_base is None else not on_base, passes(with_old_checks))
+    if check.base_tests_pass or not record.progress.acceptance_red:
+        return check
+    # The work may rightly have changed an old test, and the approved ones can still prove it.
+    approved_gate = plan.criterion.of_gate(plan.criterion.gates[-1])
+    return replace(check, acceptance_tests_pass=passes(replace(with_old_checks, criterion=approved_gate)))

@@ -39,7 +39,7 @@ _QUALIFIED = re.compile(
 
 
 def diff_warnings(mirror: Mirror, plan: RunPlan, commit: str) -> list[str]:
-    """Return the warnings about the change from the plan's base to the commit, fit to be stored and shown.
+    """Return the warnings about the change that the engine made in the commit, fit to be stored and shown.
 
     They are advice, so no diff is odd enough to keep a run from ending or the inbox from opening.
     """
@@ -50,18 +50,18 @@ def diff_warnings(mirror: Mirror, plan: RunPlan, commit: str) -> list[str]:
 
 
 def _find_warnings(mirror: Mirror, plan: RunPlan, commit: str) -> Iterator[str]:
-    changes = mirror.changes(plan.base, commit)
+    changes = mirror.changes(plan.untouched, commit)
     is_test = matcher(mirror.project.tests, "tests")
     deleted = sum(change.status == "D" for change in changes)
     if deleted >= _MASS_DELETION:
-        files = sum(1 for _ in mirror.entries(plan.base))
+        files = sum(1 for _ in mirror.entries(plan.untouched))
         if deleted * 2 >= files:
             yield f"Mass deletion: {deleted} of the base's {files} files are gone."
     yield from _bulk_additions(mirror, changes)
     if any(is_test(change.path) for change in changes):
         gone = {change.path for change in changes if change.status == "D"}
-        yield from weakened_tests(history.diffs(mirror.path, plan.base, commit), gone, is_test)
-    if edited := changed_gate_files(mirror, plan.base, commit, plan.criterion):
+        yield from weakened_tests(history.diffs(mirror.path, plan.untouched, commit), gone, is_test)
+    if edited := changed_gate_files(mirror, plan.untouched, commit, plan.criterion):
         yield f"Edited gate or CI files: {join_names(edited)}."
     yield from out_of_scope([change.path for change in changes], plan.files, plan.scope_out, is_test)
 

@@ -42,9 +42,7 @@ _MOST_SCRIPTS = 50
 
 def changed_gate_files(mirror: Mirror, base: str, commit: str, criterion: Criterion) -> list[str]:
     """Return the paths that the commit changes and that decide what the gate checks."""
-    gate = _Gate(mirror, base)
-    for command in filter(None, (criterion.setup, *criterion.gates)):
-        gate.read(command, "", is_script=False)
+    gate = _read_gate(mirror, base, criterion)
     is_known = matcher([*_KNOWN, *gate.runner_files], "gate")
     is_test = matcher(mirror.project.tests, "tests")
 
@@ -63,6 +61,21 @@ def changed_gate_files(mirror: Mirror, base: str, commit: str, criterion: Criter
         return (is_named or gate.loops_over(path)) and not is_test(path)
 
     return [change.path for change in mirror.changes(base, commit) if is_gate_file(change)]
+
+
+def adds_gate_script(mirror: Mirror, base: str, commit: str, criterion: Criterion) -> bool:
+    """Return whether the commit adds a script that the gate runs, as `check.sh` is for `sh check.sh`."""
+    gate = _read_gate(mirror, base, criterion)
+    is_test = matcher(mirror.project.tests, "tests")  # a cross-check can tell whether a new test was needed
+    added = (change.path for change in mirror.changes(base, commit) if change.status == "A")
+    return any(not is_test(path) and (gate.loops_over(path) or gate.names(path)) for path in added)
+
+
+def _read_gate(mirror: Mirror, base: str, criterion: Criterion) -> "_Gate":
+    gate = _Gate(mirror, base)
+    for command in filter(None, (criterion.setup, *criterion.gates)):
+        gate.read(command, "", is_script=False)
+    return gate
 
 
 class _Gate:

@@ -5,7 +5,7 @@ import threading
 from dataclasses import dataclass, replace
 
 from dispatcher.context import Context
-from dispatcher.domain.item import Item
+from dispatcher.domain.item import Item, Status
 from dispatcher.domain.mission import Mission
 from dispatcher.domain.outcome import Canceled, Cause, Infra
 from dispatcher.domain.record import AttemptReport
@@ -106,5 +106,9 @@ class CancellationWatcher:
             except UnknownItem:
                 self.item = replace(self.item, was_withdrawn=True)
                 return
-            was_withdrawn = self.item.was_withdrawn or not latest.held_by(self._context.ledger.worker)
+            if self._record.plan.is_clarifying:
+                is_in_place = latest.status is Status.INBOX
+            else:
+                is_in_place = latest.held_by(self._context.ledger.worker)
+            was_withdrawn = self.item.was_withdrawn or not is_in_place
             self.item = WatchedItem(taken, latest.demands != taken.demands, was_withdrawn)

@@ -133,4 +133,12 @@ def _push(context: Context, record: RunRecord, effect: Effect, push: Push, stop:
 def comment_text(context: Context, record: RunRecord) -> str:
     """Return the comment that reports a run's result on its item."""
     mirror = context.state_dir.mirror(record.plan.project)
+    if record.plan.is_clarifying:
+        from dispatcher.verifier.proposal import read_proposal  # the Markdown parser is slow to import
+
+        receipt = record.proposal_receipt
+        proposal = receipt and read_proposal(
+            context.mirror_for(record), record.plan.candidate(receipt.commit)
+        )
+        return render("clarify_comment", record=record, proposal=proposal, mirror=mirror)
     return render("comment", record=record, mirror=mirror, remote=not context.project_of(record).is_checkout)

@@ -9,9 +9,10 @@ from dispatcher.attempt.job import Job
 from dispatcher.context import Context, ItemUnavailable
 from dispatcher.domain.item import Comment, Item, Status
 from dispatcher.domain.record import RunPlan, RunRecord
-from dispatcher.domain.run import Run
+from dispatcher.domain.run import Run, RunKind
 from dispatcher.errors import UsageError
 from dispatcher.policy.admission import find_cycle, why_not_startable
+from dispatcher.policy.clarifying import is_due, unapproved_run
 from dispatcher.policy.constraints import ConstraintChecker
 from dispatcher.policy.obstacle import ObstacleKind
 from dispatcher.system.disk import Disk
@@ -36,6 +37,7 @@ class RunOptions:
     note: str | None = None  # a comment for the item, which the engine is told
     fresh: bool = False  # start from the base, and not from earlier work
     unattended: bool = False  # keep to the night's window and cap, and escalate a failure
+    kind: RunKind = RunKind.WORK
 
 
 def dispatch(
@@ -47,7 +49,7 @@ def dispatch(
     """
     with context.lock_item(item.id), logger.contextualize(item=item.id):
         recover_item(context, item.id, stop)
-        lane = context.lanes.choose(item, options.lane)
+        lane = context.lanes.choose(item, options.lane, options.kind)
         with context.lanes.slot(lane, stop):
             job, run = _take(context, item, lane, options, stop)
             with logger.contextualize(run=run.id):
@@ -65,7 +67,7 @@ def _take(context: Context, seen: Item, lane: str, options: RunOptions, stop: Sh
     item = context.tracker.get(seen.id)
     if seen.status not in (item.status, Status.ACTIVE):
         raise ItemUnavailable(f"item {item.id} has just been moved to {item.status}")
-    _check_status(item)
+    _check_status(context, item, options)
     note = Comment(options.note) if options.note else None
     if note in item.comments[-1:]:  # an earlier try got as far as posting it
         note = None
@@ -79,18 +81,35 @@ def _take(context: Context, seen: Item, lane: str, options: RunOptions, stop: Sh
         _admit(context, item, lane, ObstacleKind.RUNNING_ITEM)
         _admit(context, item, lane, _PERMANENT)
         job = prepare(
-            context, item, lane, constraints, fresh=options.fresh, escalate=options.unattended, stop=stop
+            context,
+            item,
+            lane,
+            constraints,
+            kind=options.kind,
+            fresh=options.fresh,
+            unattended=options.unattended,
+            stop=stop,
         )
         _admit(context, item, lane, _CHECKED_LAST)
         Disk(context.state_dir).set_aside_reserve()
         if note:
             context.tracker.comment(item.id, note)
-        if not context.tracker.take(item):
+        if options.kind is RunKind.CLARIFY:  # it is not taken, so no crash can release it as ready
+            if item.status is not Status.INBOX:
+                context.tracker.move(item.id, Status.INBOX)
+        elif not context.tracker.take(item):
             raise ItemUnavailable(f"item {item.id} has just been taken by someone else")
         return job, context.ledger.runs.begin(job.plan, job.initial_progress)
 
 
-def _check_status(item: Item) -> None:
+def _check_status(context: Context, item: Item, options: RunOptions) -> None:
+    if options.kind is RunKind.CLARIFY:
+        if context.ledger.missions.find(item.id):
+            raise UsageError(f"{item.id} is a mission. Clarify one of its items")
+        if options.unattended and not is_due(context, item):
+            raise ItemUnavailable(f"item {item.id} has just been clarified")
+    elif (proposed := unapproved_run(context.ledger, item)) and proposed.proposal_receipt:
+        logger.warning("its proposal has not been approved, so it is run without that and its tests")
     if item.status in (Status.READY, Status.WAITING, Status.INBOX):
         return
     if item.status is Status.REVIEW:
@@ -112,6 +131,5 @@ def _admit(context: Context, item: Item, lane: str, kinds: ObstacleKind) -> None
 
 def _log_start(plan: RunPlan) -> None:
     stacked = "".join(f" and item {dependency.item_id}" for dependency in plan.foundations)
-    logger.info(
-        "attempt {0.attempt} on lane {0.lane}, from {0.base_branch}{1} at {0.base:.10}", plan, stacked
-    )
+    what = "clarifying" if plan.is_clarifying else f"attempt {plan.attempt}"
+    logger.info("{2} on lane {0.lane}, from {0.base_branch}{1} at {0.base:.10}", plan, stacked, what)

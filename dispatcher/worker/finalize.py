@@ -8,8 +8,20 @@ from dispatcher.attempt.claims import unchanged_parent
 from dispatcher.config.settings import PullRequests
 from dispatcher.context import Context
 from dispatcher.domain.effect import Intent, OpenPullRequest, PostComment, Push, Release, ReplyOnPullRequest
+from dispatcher.domain.evidence import CheckChanges
 from dispatcher.domain.item import Item, Status
-from dispatcher.domain.outcome import Blocked, Cause, Done, Failed, Infra, Outcome, branch_name, next_status
+from dispatcher.domain.outcome import (
+    Blocked,
+    Cause,
+    Done,
+    Failed,
+    Infra,
+    Outcome,
+    branch_name,
+    draft_branch_name,
+    next_status,
+)
+from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.record import AttemptReport, RunPlan, RunProgress, RunRecord
 from dispatcher.domain.text import one_line, strip_controls
 from dispatcher.errors import UsageError
@@ -17,10 +29,12 @@ from dispatcher.lanes import Lanes
 from dispatcher.ledger import Ledger
 from dispatcher.messages.render import render
 from dispatcher.messages.transcript import Event
+from dispatcher.repository import history
 from dispatcher.repository.git import GitError
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.disk import Disk
 from dispatcher.system.process import with_grace_period
+from dispatcher.verifier.cross_check import check_changes
 from dispatcher.verifier.diff_warnings import diff_warnings
 from dispatcher.worker.cancellation import WatchedItem
 from dispatcher.worker.recorder import RunRecorder
@@ -60,22 +74,47 @@ def finalize_run(
     diffstat = workspace.redact(strip_controls(mirror.diffstat(plan.base, commit))) if commit else ""
     next_lane = plan.ladder.next_lane(plan.lane, outcome, report.green)
     status = next_status(outcome, next_lane, [run.ending.cause for run in previous_runs if run.ending])
-
-    intents: list[Intent] = []
-    if commit:
-        intents.append(Push(commit, _branch_for(plan, outcome, commit)))
-        is_repair = plan.item_id == plan.mission  # a repair gets no pull request of its own
-        if not (is_repair or (item and item.was_withdrawn)):
-            intents += _pull_request_intents(mirror.project.pull_requests, plan, status)
-    if plan.is_follow_up and status is not Status.READY:
-        intents.append(ReplyOnPullRequest())
-    intents += [PostComment(), Release(status)]
+    if item and item.taken.closes_if_answered and progress.is_answer and not commit:
+        status = Status.DONE
+    if plan.is_clarifying:
+        intents = _clarify_intents(plan, outcome, commit)
+    else:
+        intents = _work_intents(
+            mirror, plan, outcome, commit, status, was_withdrawn=bool(item and item.was_withdrawn)
+        )
 
     label = outcome.mode if isinstance(outcome, Failed) else outcome.disposition
     ending = f"{'answered' if progress.is_answer else label}: {outcome.summary}"
     recorder.event(Event("end", ending))  # first, or `logs --follow` would stop short of it
     ledger.runs.end(recorder.run, replace(report, progress=progress), commit, diffstat, next_lane, intents)
     logger.info("{}", one_line(ending))
+
+
+def _work_intents(
+    mirror: Mirror,
+    plan: RunPlan,
+    outcome: Outcome,
+    commit: str | None,
+    status: Status,
+    *,
+    was_withdrawn: bool,
+) -> list[Intent]:
+    intents: list[Intent] = []
+    if commit:
+        intents.append(Push(commit, _branch_for(plan, outcome, commit)))
+        is_repair = plan.item_id == plan.mission  # a repair gets no pull request of its own
+        if not (is_repair or was_withdrawn):
+            intents += _pull_request_intents(mirror.project.pull_requests, plan, status)
+    if plan.is_follow_up and status is not Status.READY:
+        intents.append(ReplyOnPullRequest())
+    return [*intents, PostComment(), Release(status)]
+
+
+def _clarify_intents(plan: RunPlan, outcome: Outcome, commit: str | None) -> list[Intent]:
+    """A proposal gets no branch, since its tests are delivered with the work. An unfinished draft does."""
+    if not commit or isinstance(outcome, Done):
+        return [PostComment()]
+    return [Push(commit, draft_branch_name(plan.item_id, plan.title, plan.attempt)), PostComment()]
 
 
 def _commit_to_deliver(
@@ -88,8 +127,13 @@ def _commit_to_deliver(
         return plan.revision.tip if plan.revision else None  # undoing the work does not forget its branch
     if plan.revision and unchanged_parent(mirror, plan, mirror.tree(checkpoint)) == plan.revision.tip:
         return plan.revision.tip  # there is nothing to preserve that its branch does not have
-    return _reusable_commit(mirror, plan, report, previous_runs) or _wip_commit(
-        mirror, plan, report, checkpoint
+    tree = mirror.tree(checkpoint)
+    if plan.is_clarifying:
+        tree = history.with_file(mirror.path, tree, PROPOSAL_FILE, None)
+        if tree == mirror.tree(plan.base):
+            return None
+    return _reusable_commit(mirror, plan, report, tree, previous_runs) or _wip_commit(
+        mirror, plan, report, tree
     )
 
 
@@ -106,20 +150,35 @@ def _final_progress(
     """Return the attempt's progress, with the facts that are known only once it has ended."""
     mirror = workspace.mirror
     outcome, progress = report.outcome, report.progress
+    is_answer = isinstance(outcome, Blocked) and outcome.is_answer
     warnings = [_EDITED_WARNING] if was_edited else []
     checkpoint = progress.checkpoint
     if isinstance(outcome, Done) and checkpoint and mirror.tree(checkpoint) != outcome.receipt.tree:
         warnings.append(f"Edits made after the claim was verified are only in {checkpoint}.")
     if isinstance(outcome, Done) and plan.revision and commit == plan.revision.tip:
         warnings.append("It was sent back, and says that it is done, but it has changed nothing.")
+    if (
+        plan.is_clarifying
+    ):  # the warnings about its tests are worked out when it is shown, as it can be edited
+        return replace(progress.with_warnings(*warnings), is_answer=is_answer, last_green=None)
     if commit:
         warnings += map(workspace.redact, diff_warnings(mirror, plan, commit))
+    if commit and report.green and progress.base_green is False:
+        progress = replace(progress, check_changes=_check_changes(mirror, plan, commit))
     return replace(
         progress.with_warnings(*warnings),
-        is_answer=isinstance(outcome, Blocked) and outcome.is_answer,
+        is_answer=is_answer,
         last_green=commit if commit and report.green else progress.last_green,  # this one gets a branch
         base_moved_to=_new_base_tip(mirror, plan) if commit else None,
     )
+
+
+def _check_changes(mirror: Mirror, plan: RunPlan, commit: str) -> CheckChanges | None:
+    """Return None if the diff cannot be examined. That weakens the evidence, and must not lose the ending."""
+    try:
+        return check_changes(mirror, plan, commit)
+    except Exception:
+        return None
 
 
 def _update_holds(lanes: Lanes, ledger: Ledger, item: Item, record: RunRecord, outcome: Outcome) -> None:
@@ -155,27 +214,26 @@ def _pull_request_intents(
 
 
 def _reusable_commit(
-    mirror: Mirror, plan: RunPlan, report: AttemptReport, history: list[RunRecord]
+    mirror: Mirror, plan: RunPlan, report: AttemptReport, tree: str, previous_runs: list[RunRecord]
 ) -> str | None:
     """Return the last run's commit, if both runs were interrupted and this one added nothing.
 
     The two then share a branch. Otherwise a night of outages would make dozens of branches.
     """
-    last = history[-1] if history else None
+    last = previous_runs[-1] if previous_runs else None
     if report.outcome.disposition.spends_attempt or not (last and last.ending and last.ending.commit):
         return None
     if (last.plan.project, last.plan.base) != (plan.project, plan.base) or last.spent_attempt:
         return None
-    same = mirror.tree(last.ending.commit) == mirror.tree(report.progress.checkpoint or plan.base)
-    return last.ending.commit if same else None
+    return last.ending.commit if mirror.tree(last.ending.commit) == tree else None
 
 
-def _wip_commit(mirror: Mirror, plan: RunPlan, report: AttemptReport, checkpoint: str) -> str:
+def _wip_commit(mirror: Mirror, plan: RunPlan, report: AttemptReport, tree: str) -> str:
     """Commit unfinished work, with a message that says how the run ended.
 
     If the tree is not green, its parent is the last green checkpoint, if there is one.
     """
-    last_green = None if report.green else report.progress.last_green
+    last_green = None if report.green or plan.is_clarifying else report.progress.last_green
     message = render(
         "commit_wip",
         plan=plan,
@@ -185,7 +243,7 @@ def _wip_commit(mirror: Mirror, plan: RunPlan, report: AttemptReport, checkpoint
         nudge_statuses=report.progress.nudge_statuses,
     )
     return mirror.commit(
-        mirror.tree(checkpoint),
+        tree,
         _wip_parents(plan, last_green),
         f"{message}\n",
         f"{plan.run_id}/wip",

@@ -10,15 +10,23 @@ from dispatcher.attempt.job import Job
 from dispatcher.config import Config, Lane
 from dispatcher.context import Context
 from dispatcher.domain.decision import NextRun
-from dispatcher.domain.evidence import Criterion
+from dispatcher.domain.evidence import AcceptanceTests, Criterion
 from dispatcher.domain.feedback import Feedback
 from dispatcher.domain.item import Item
-from dispatcher.domain.record import RunPlan, RunRecord, carried_spend, next_attempt, unattended_usage
+from dispatcher.domain.record import (
+    RunPlan,
+    RunRecord,
+    carried_spend,
+    latest_of_kind,
+    next_attempt,
+    unattended_usage,
+)
+from dispatcher.domain.run import RunKind
 from dispatcher.domain.text import join_names, slug, strip_controls
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.ledger import Ledger
 from dispatcher.policy.constraints import ConstraintChecker
-from dispatcher.policy.dependencies import stack_for, verified_dependencies
+from dispatcher.policy.dependencies import stack_for, tests_of, verified_dependencies
 from dispatcher.repository.authorship import identity
 from dispatcher.repository.git import GitError
 from dispatcher.repository.git_version import checked_git_version
@@ -28,7 +36,8 @@ from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import MASK, Redactor
 from dispatcher.verifier import freeze_criterion
 from dispatcher.verifier.criterion import matcher, unmatched_pins
-from dispatcher.worker.starting_point import NewRun, starting_point
+from dispatcher.worker.acceptance_tests import approved_tests, lay_tests
+from dispatcher.worker.starting_point import NewRun, Start, starting_draft, starting_point
 from dispatcher.workspace.workspace import Workspace
 
 
@@ -38,17 +47,21 @@ def prepare(
     lane_name: str,
     constraints: ConstraintChecker,
     *,
+    kind: RunKind,
     fresh: bool,
-    escalate: bool,
+    unattended: bool,
     stop: ShouldStop,
 ) -> Job:
     """Fetch the project, choose the starting tree, freeze the criterion and return the job.
 
-    `fresh` ignores the item's earlier work. `escalate` lets a failure go on to another lane.
+    `fresh` ignores the item's earlier work. `unattended` lets a failure go on to another lane, and a proposal
+    be approved with no person.
     """
     config, ledger, executor = context.config, context.ledger, context.executor
     mission_id = constraints.mission.id if constraints.mission else None
-    escalate = escalate and item.id != mission_id  # the contract says how many repairs there are
+    is_clarifying = kind is RunKind.CLARIFY
+    # A mission's contract says how many repairs there are.
+    escalate = unattended and not is_clarifying and item.id != mission_id
     run_id = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}"
     project_name = config.project_for(item)
     project = config.project(item)
@@ -60,7 +73,7 @@ def prepare(
     executor.check_lane(lane_name, escalate=escalate)
     history = ledger.runs.history(item.id)
     next_run = ledger.decisions.next_run(item.id)
-    previous_runs = () if fresh or next_run.fresh else tuple(history)
+    previous_runs = () if fresh or next_run.fresh else latest_of_kind(history, kind)
     mirror = Mirror(context.state_dir, project_name, project)
     try:
         mirror.fetch(stop)
@@ -68,8 +81,10 @@ def prepare(
         base_branch, tip = mirror.base(earlier_base)
         stack = stack_for(config, ledger, mirror, item, tip, run_id)
         author = identity(mirror)
-        start = starting_point(ledger, mirror, NewRun(run_id, base_branch, stack, author), previous_runs)
         base = stack.commit
+        start, tests = _start(
+            ledger, mirror, item, NewRun(run_id, base_branch, stack, author), previous_runs, kind
+        )
         mirror.large_files.fetch(base, stop)
     except GitError as error:
         checked_git_version()  # a git that is too old to merge prints only its usage text
@@ -80,17 +95,28 @@ def prepare(
     sandbox = executor.sandbox
     matcher(project.tests, f"projects.{project_name}.tests")  # raises if a pattern is malformed
     redact = Redactor.of(project, lane)
-    criterion = freeze_criterion(
-        mirror, base, item, keeps_files=constraints.keeps_files, conflicts=start.marked.conflicts
-    )
+    if is_clarifying:
+        criterion = replace(freeze_criterion(mirror, base, item), proposal_tests=project.tests)
+    else:
+        # A mission is verified with the approved tests of all its items, so none of its runs may change one.
+        beneath = tests_of(ledger, stack.dependencies) if mission_id else []
+        criterion = freeze_criterion(
+            mirror,
+            base,
+            item,
+            keeps_files=constraints.keeps_files,
+            conflicts=start.marked.conflicts,
+            tests=[*beneath, *filter(None, [tests])],
+        )
     tree = start.marked.tree
+    untouched = tests.commit if tests else base
     last = history[-1] if history else None
     is_follow_up = next_run.is_follow_up or bool(last and last.is_requeued and last.plan.is_follow_up)
     plan = RunPlan(
         run_id=run_id,
         item_id=item.id,
         title=redact(item.title),
-        attempt=next_attempt(history),
+        attempt=next_attempt(history, kind),
         project=project_name,
         lane=lane_name,
         base_branch=base_branch,
@@ -100,7 +126,7 @@ def prepare(
         repo=project.repo,
         commit_type=slug(item.commit_type or "") or None,
         sandbox="bubblewrap" if sandbox else "off",
-        files=tuple(map(redact, item.files)),
+        files=() if is_clarifying else tuple(map(redact, item.files)),
         scope_out=tuple(map(redact, item.scope_out)),
         foundations=stack.dependencies,
         stacked_on=fork_point(mirror.path, tip, base) if stack.dependencies else None,
@@ -108,13 +134,16 @@ def prepare(
         terms=constraints.mission.terms if constraints.mission else (),
         is_remote=executor.is_remote,
         author=author,
-        start=mirror.checkpoint(tree, base, run_id, "start") if tree != mirror.tree(base) else None,
+        start=mirror.checkpoint(tree, base, run_id, "start") if tree != mirror.tree(untouched) else None,
         revision=start.revision,
         summaries=start.summaries,
         feedback=_open_feedback(previous_runs, next_run, redact),
         base_gains=tuple(map(redact, start.base_gains)),
-        joins_blockers=bool(stack.conflicts),
+        joins_blockers=bool(stack.conflicts) and not is_clarifying,
         is_follow_up=is_follow_up,
+        kind=kind,
+        tests=tests,
+        may_auto_approve=is_clarifying and unattended and config.clarify_mode(project_name) == "auto",
     )
     pins = unmatched_pins(project.pins, criterion)
     notes = (f"No file of the base matches the project's pin {join_names(pins)}.",) if pins else ()
@@ -141,6 +170,16 @@ def workspace_for(context: Context, record: RunRecord) -> Workspace:
     mirror = context.mirror_for(record)
     redact = Redactor.of(mirror.project, context.config.lanes.get(record.plan.lane))
     return Workspace(context.state_dir, mirror, record.plan.run_id, redact)
+
+
+def _start(
+    ledger: Ledger, mirror: Mirror, item: Item, run: NewRun, previous_runs: Sequence[RunRecord], kind: RunKind
+) -> tuple[Start, AcceptanceTests | None]:
+    if kind is RunKind.CLARIFY:
+        return starting_draft(ledger, mirror, run.stack.commit, previous_runs), None
+    start = starting_point(ledger, mirror, run, previous_runs)
+    tests = approved_tests(ledger, mirror, item)
+    return lay_tests(mirror, run, start, tests) if tests else (start, None)
 
 
 def _earlier_base(

@@ -96,7 +96,7 @@ def _release_item(ledger: Ledger, tracker: Tracker[Any], item_id: str) -> None:
         raise
     if item.held_by(ledger.worker):  # the worker died between taking it and recording its run
         tracker.release(item_id, Status.WAITING if cancelled else Status.READY)
-    elif cancelled and item.status is Status.READY:
+    elif cancelled and item.status in (Status.READY, Status.INBOX):
         tracker.move(item_id, Status.WAITING)
     if cancelled:
         kill_switch.clear(item_id)

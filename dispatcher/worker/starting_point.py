@@ -84,6 +84,16 @@ def starting_point(ledger: Ledger, mirror: Mirror, run: NewRun, previous_runs: S
     )
 
 
+def starting_draft(ledger: Ledger, mirror: Mirror, base: str, previous_runs: Sequence[RunRecord]) -> Start:
+    """Return where a clarify run starts: on the base, with all of the last draft that does not conflict."""
+    for last in previous_runs[-1:]:
+        draft = ledger.proposals.edit_of(last.plan.run_id) or last.progress.checkpoint
+        if draft and last.plan.project == mirror.name and mirror.has(draft):
+            merge = merges.apply_change(mirror, last.plan.base, draft, base)
+            return Start(MarkedTree(history.with_files_of(mirror.path, merge.tree, base, merge.conflicts)))
+    return Start(MarkedTree(mirror.tree(base)))
+
+
 def _is_still_beneath(mirror: Mirror, plan: RunPlan, base: str) -> bool:
     """Return whether the base has all that the earlier work was built on, as the very same commits."""
     commits = [plan.stacked_on or plan.base, *(dependency.commit for dependency in plan.foundations)]

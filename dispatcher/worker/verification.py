@@ -38,11 +38,12 @@ def cross_check_run(executor: Executor, ledger: Ledger, workspace: Workspace, st
     """Cross-check green work that goes to the maintainer. Its ending is stored, so nothing can be lost."""
     record = ledger.runs.record(workspace.run_id)
     commit = record.ending.commit if record.ending and record.gates_green_at_exit else None
-    if not commit or record.is_requeued:
+    if not commit or record.is_requeued or record.plan.is_clarifying:
         return
     base_green = bool(record.progress.base_green)
     with contextlib.suppress(Interrupted, DispatcherError, OSError):
         if needs_cross_check(workspace.mirror, record.plan, commit, base_green=base_green):
             verify = partial(executor.verify, workspace=workspace, stop=stop)
-            check = cross_check(workspace.mirror, record.plan, commit, verify, base_green=base_green)
-            ledger.runs.add_cross_check(workspace.run_id, check)
+            ledger.runs.add_cross_check(
+                workspace.run_id, cross_check(workspace.mirror, record, commit, verify)
+            )

@@ -26,7 +26,9 @@ from typing import Literal, TypeVar
 from pydantic import TypeAdapter
 
 from dispatcher.domain.evidence import digest
+from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.errors import DispatcherError
+from dispatcher.repository import history
 from dispatcher.repository.file_rules import ATTRIBUTE_FILES, FileRules
 from dispatcher.repository.git import AccessDenied, Git, GitError, null_terminated
 from dispatcher.repository.mirror import GITLINK, Mirror
@@ -42,6 +44,7 @@ from dispatcher.workspace.private_repository import create_private_repository
 from dispatcher.workspace.snapshot import CACHES, Snapshots, SnapshotState
 
 T = TypeVar("T")
+_PROPOSAL_BYTES = 1_000_000  # more than a proposal may have, so one that is cut is still refused
 
 
 class SetupError(DispatcherError):
@@ -112,6 +115,16 @@ class Checkout:
             self._check_out_submodules(stop)
         self._copy_files()
 
+    def open_proposal(self, text: str) -> None:
+        """Have each snapshot hold the proposal file, which starts with this text.
+
+        It is kept from git, so no ignore rule can leave it out, and no filter can encrypt it.
+        """
+        self.state.never.add(PROPOSAL_FILE)
+        self.state.has_proposal = True
+        if text:
+            (self.root / PROPOSAL_FILE).write_text(text, encoding="utf-8")
+
     def mark_ready(self, *, after_setup: bool, by_products: Iterable[str] = ()) -> None:
         """Record that setup is over. Whatever changes from here on counts as work."""
         self.state.by_products.update(dict.fromkeys(by_products, 0))
@@ -158,13 +171,14 @@ class Checkout:
     def snapshot(self) -> str:
         """Store the files as they are now in the mirror, and return the git tree."""
         self._check_intact()
-        return self._read_files(
+        tree = self._read_files(
             lambda files: files.take(self._added_by_force(), distrust_empty=self._orphaned)
         )
+        return self._with_proposal(tree)
 
     def snapshot_with(self, paths: Sequence[str]) -> str:
         """Return the last snapshot with these files added, though they are ignored or set aside."""
-        return self._read_files(lambda files: files.with_files(paths))
+        return self._with_proposal(self._read_files(lambda files: files.with_files(paths)))
 
     def restore_files(self, commit: str, paths: Iterable[str]) -> None:
         """Write these files of the commit into the tree, where nothing is in their way."""
@@ -245,6 +259,19 @@ class Checkout:
             result = read(self._new_snapshots(lenient, state))
         state.skipped += [path for path in unreadable if path not in state.skipped]
         return result
+
+    def _with_proposal(self, tree: str) -> str:
+        if not self.state.has_proposal:
+            return tree
+        try:  # this is outside the sandbox, so it must follow no link, nor wait on a pipe
+            descriptor = os.open(self.root / PROPOSAL_FILE, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            try:
+                text = os.read(descriptor, _PROPOSAL_BYTES).decode(errors="replace")
+            finally:
+                os.close(descriptor)
+        except OSError:
+            return tree
+        return history.with_file(self._mirror.path, tree, PROPOSAL_FILE, self._redact(text))
 
     def _tracked_in(self, home: Path) -> list[str]:
         paths = replace(self._mirror.git, index=home / "index").fields("ls-files", "-z")

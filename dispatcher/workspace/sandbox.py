@@ -141,6 +141,11 @@ def choose_sandbox(config: Config) -> Sandbox | None:
     for name, project in config.projects.items():
         if not project.gate_network:
             raise UsageError(f"projects.{name}.gate_network = false needs the sandbox, but {problem}")
+    if "auto" in config.clarify_modes:
+        raise UsageError(
+            f'clarify = "auto" runs gates that no person has read, so it needs the sandbox, but {problem}. '
+            'Or set clarify = "propose"'
+        )
     if config.service.sandbox == "auto":
         logger.warning(
             'there is no sandbox, so engines have your rights: {}. Or set sandbox = "off"', problem

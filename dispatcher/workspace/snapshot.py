@@ -46,6 +46,7 @@ class SnapshotState:
     ignored: set[str] = field(default_factory=set)  # ignored files that setup or the gate made
     # A submodule's filters are not at hand, and without one a secret would be stored in the clear.
     withholds_filtered: bool = False
+    has_proposal: bool = False  # see `Checkout.open_proposal`
 
 
 class Snapshots:

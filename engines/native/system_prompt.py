@@ -25,4 +25,9 @@ def system_prompt(brief: Brief, host: Host, window: int) -> str:
     task = brief.task.strip()
     if len(task) > task_characters:
         task = f"{task[:task_characters].rpartition(' ')[0]} [The first message has the rest.]"
-    return _TEMPLATE.render(instructions=instructions(host, characters), task=task, read_only=brief.read_only)
+    return _TEMPLATE.render(
+        instructions=instructions(host, characters),
+        task=task,
+        read_only=brief.read_only,
+        proposal_file=brief.proposal_file,
+    )

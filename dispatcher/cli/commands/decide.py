@@ -1,17 +1,18 @@
 """`accept`, `retry`, `discard` and `restore`."""
 
 import functools
-import shlex
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dispatcher.cli.commands.review import EXIT_REFUSED
-from dispatcher.cli.options import ConfigFile, ItemId, Json, Note, context_for, utf8
+from dispatcher.cli.editor import run_editor
+from dispatcher.cli.options import ConfigFile, ItemId, ItemIds, Json, Note, context_for, utf8
 from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.cli.views import runs as run_views
+from dispatcher.domain.evidence import Evidence
 from dispatcher.domain.feedback import parse_line_comment
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.system.signals import Signals
@@ -29,6 +30,14 @@ def accept(
     verified: Annotated[
         bool, typer.Option("--verified", help="Accept every verified result that has no warning.")
     ] = False,
+    evidence: Annotated[
+        Evidence | None,
+        typer.Option(
+            case_sensitive=False,
+            metavar="LEVEL",
+            help="With --verified, take only what is proven, or at least tested.",
+        ),
+    ] = None,
     last_green: Annotated[
         bool, typer.Option("--last-green", help="Take the run's last green commit, and not its branch's tip.")
     ] = False,
@@ -65,28 +74,36 @@ def accept(
 
     if verified == bool(item_ids) or (verified and last_green):
         raise UsageError("name the items to accept, or give --verified alone")
+    if evidence and not verified:
+        raise UsageError(
+            "--evidence chooses among the verified results. Give --verified too, and name no item"
+        )
     if resolve and last_green:
         raise UsageError("--resolve works on the branch's tip. Leave out --last-green")
     if message is not None and len(item_ids or ()) != 1:
         raise UsageError("--message is for one item. Accept them one at a time, or use --edit")
     stop = Signals().stop
-    message_options = MessageOptions(signoff, message and utf8(message), _edit_message if edit else None)
+    message_options = MessageOptions(signoff, message and utf8(message), run_editor if edit else None)
     with context_for(config) as context:
         chosen: dict[str, str | None] = dict.fromkeys(
             sort_by_dependencies(context.ledger, map(utf8, item_ids or ()))
         )
         if verified:
             inbox = open_inbox(context, stop)
-            chosen = {result.item.id: result.work for result in inbox.clear_to_accept(resolving=resolve)}
+            least = evidence or Evidence.UNPROVEN
+            chosen = {r.item.id: r.work for r in inbox.clear_to_accept(resolving=resolve, evidence=least)}
             for result in (r for r in inbox.results if r.group in (Group.VERIFIED, Group.CHANGED)):
                 if result.item.id in chosen:
                     continue
                 if result.warnings:
                     tell(f"Item {result.item.id} is left for you to read: {result.warnings[0]}")
+                elif result.evidence and not result.evidence.is_at_least(least):
+                    tell(f"Item {result.item.id} is left for you to read. {result.evidence_text}")
                 else:
                     tell(f"Item {result.item.id} is left for now. {result.notes[0]}")
             if not chosen:
-                tell("No verified result is free of warnings, so nothing was accepted.")
+                also = f" and {evidence}" if evidence else ""
+                tell(f"No verified result is free of warnings{also}, so nothing was accepted.")
 
         joined_by = joining_items(context.ledger, chosen)
 
@@ -108,11 +125,11 @@ def accept(
             with watching() as on_status:
                 return resolve_one(context, outcome, stop, on_status)
 
-        _decide_each(chosen, decide, as_json)
+        decide_each(chosen, decide, as_json)
 
 
 def retry(
-    item_id: ItemId,
+    item_ids: ItemIds,
     lane: Annotated[
         str | None, typer.Option(metavar="NAME", help="Run on this lane, and not on the item's own.")
     ] = None,
@@ -129,25 +146,27 @@ def retry(
 ) -> None:
     """Queue an item again, to go on from its branch.
 
-    Answer an engine's question with --note.
+    Answer an engine's question with --note. An item that has only been clarified is clarified again.
     """
     from dispatcher.review import decide
 
     feedback = [parse_line_comment(utf8(text)) for text in comment or ()]
+    if feedback and item_ids[1:]:
+        raise UsageError("--comment is about a line of one result. Retry the items one at a time")
     with context_for(config) as context:
-        outcome = decide.retry(
+        retry_one = functools.partial(
+            decide.retry,
             context,
-            item_id,
-            Signals().stop,
+            stop=Signals().stop,
             lane=lane,
             note=note and utf8(note),
             fresh=fresh,
             feedback=feedback,
         )
-    _print(outcome, as_json)
+        _decide_one_or_each(item_ids, retry_one, as_json)
 
 
-def discard(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -> None:
+def discard(item_ids: ItemIds, as_json: Json = False, config: ConfigFile = None) -> None:
     """Remove an item's branches, and cancel it.
 
     `restore` undoes that for 30 days.
@@ -155,7 +174,9 @@ def discard(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -
     from dispatcher.review import decide
 
     with context_for(config) as context:
-        _print(decide.discard(context, item_id, Signals().stop), as_json)
+        _decide_one_or_each(
+            item_ids, functools.partial(decide.discard, context, stop=Signals().stop), as_json
+        )
 
 
 def restore(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -> None:
@@ -166,16 +187,17 @@ def restore(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -
         _print(decide.restore(context, item_id, Signals().stop), as_json)
 
 
-def _edit_message(text: str, editor: str) -> str:
-    import click
+def _decide_one_or_each(
+    item_ids: Sequence[str], decide: Callable[[str], "DecisionOutcome"], as_json: bool
+) -> None:
+    """With one item, the JSON is an object and not a list, and an error prints none."""
+    if item_ids[1:]:
+        decide_each(item_ids, decide, as_json)
+    else:
+        _print(decide(item_ids[0]), as_json)
 
-    try:  # git gives its editor to the shell, so the setting may be a whole command line
-        return click.edit(text, shlex.join(["sh", "-c", f'{editor} "$@"', "sh"]), require_save=False) or ""
-    except click.ClickException:
-        raise UsageError(f"the editor {editor} failed, so nothing was accepted") from None
 
-
-def _decide_each(item_ids: Iterable[str], decide: Callable[[str], "DecisionOutcome"], as_json: bool) -> None:
+def decide_each(item_ids: Iterable[str], decide: Callable[[str], "DecisionOutcome"], as_json: bool) -> None:
     """Decide on each item, print the outcomes, and exit with the highest code. A failure stops no other."""
     from dispatcher.review.decide import DecisionOutcome
 

@@ -12,7 +12,9 @@ import typer
 from dispatcher.cli.options import Json, context_for
 from dispatcher.cli.terminal import say, say_json, table, tell
 from dispatcher.cli.views import runs as run_views
+from dispatcher.domain.item import Status
 from dispatcher.domain.outcome import Disposition
+from dispatcher.domain.run import RunKind
 from dispatcher.errors import DispatcherError
 from dispatcher.system.signals import Signals
 
@@ -32,14 +34,24 @@ def demo(
     """
     from dispatcher.cli.live import watching
     from dispatcher.demo import set_up_demo
+    from dispatcher.review.approve import approve
     from dispatcher.service.loop import PollLoop
+    from dispatcher.worker.dispatch import RunOptions, dispatch
 
     folder = (folder or Path(tempfile.mkdtemp(prefix="dispatcher-demo-"))).resolve()
     signals = Signals()
     with set_up_demo(folder) as setup, context_for(setup.config) as context:
         tell(f"The model is scripted, and served at {setup.url}. The worker, git and the tests are real.\n")
-        scenarios_by_item = {context.tracker.add(scenario.task, ()): scenario for scenario in setup.scenarios}
+        tracker = context.tracker
+        scenarios_by_item = {
+            (tracker.capture if s.is_captured else tracker.add)(s.task, ()): s for s in setup.scenarios
+        }
         with watching() as on_status:
+            for item in tracker.items(Status.INBOX):
+                tell(f'Item {item.id} is one captured line: "{item.title}"')
+                if dispatch(context, item, RunOptions(kind=RunKind.CLARIFY), signals.stop, on_status).is_done:
+                    approve(context, item.id, signals.stop)
+                    tell("The demo has approved its proposal, whose test fails. Now for the night's work.\n")
             records = PollLoop(context, signals, on_status, drain=True).serve().records
     if signals.received:
         raise typer.Exit(Disposition.CANCELED.exit_code)
@@ -48,12 +60,18 @@ def demo(
     if as_json:
         say_json([run_views.record_json(record) for record in records])
     rows = [
-        (r.plan.item_id, scenarios_by_item[r.plan.item_id].story, run_views.result(r), r.branch or "-")
+        (
+            r.plan.item_id,
+            scenarios_by_item[r.plan.item_id].story,
+            run_views.result(r),
+            r.evidence or "-",
+            r.branch or "-",
+        )
         for r in records
     ]
     show = tell if as_json else say
     show(
-        f"\n{table([('ITEM', 'THE SCRIPTED AGENT', 'RESULT', 'BRANCH'), *rows])}\n\n"
+        f"\n{table([('ITEM', 'THE SCRIPTED AGENT', 'RESULT', 'EVIDENCE', 'BRANCH'), *rows])}\n\n"
         + _LOOK_AROUND.format(folder=shlex.quote(str(folder)), command=_command_name())
     )
     if [run_views.result(record) for record in records] != [scenario.expect for scenario in setup.scenarios]:
@@ -64,6 +82,7 @@ _LOOK_AROUND = """\
 The sample is still there. To look around:
 
     cd {folder}
+    {command} show 1              # the captured line, its proposal and how its test failed
     {command} logs 2              # a false claim, its refusal and the repair
     {command} review              # the morning's inbox
     {command} accept --verified   # merges, verifies the merged tree, and moves main

@@ -12,9 +12,12 @@ from dispatcher.cli.options import ConfigFile, Json, settings_for
 from dispatcher.cli.terminal import say, say_json, table
 from dispatcher.config.settings import GlobalSettings
 from dispatcher.database import StateError
+from dispatcher.domain.item import Item
+from dispatcher.domain.run import RunKind
 from dispatcher.domain.text import one_line
 from dispatcher.lost_state import accept_lost_runs
 from dispatcher.service.check_result import CheckResult
+from dispatcher.service.queue import kind_of_run
 from dispatcher.service.status import PlannedItem
 from dispatcher.system.signals import Signals
 from dispatcher.system.state_dir import StateDir
@@ -59,7 +62,14 @@ def doctor(
     healthy = all(result.level != "fail" for result in checks)
     if as_json:
         items = [
-            {"id": p.item.id, "title": p.item.title, "lane": p.lane, "skipped": p.skipped} for p in tonight
+            {
+                "id": p.item.id,
+                "title": p.item.title,
+                "lane": p.lane,
+                "skipped": p.skipped,
+                "kind": kind_of_run(p.item),
+            }
+            for p in tonight
         ]
         say_json({"ok": healthy, "checks": [asdict(result) for result in checks], "tonight": items})
     else:
@@ -73,10 +83,14 @@ def _line(result: CheckResult) -> str:
     return f"{mark:<5} {one_line(result.check):<20} {first}\n{textwrap.indent(rest, ' ' * 8)}".rstrip()
 
 
+def _title(item: Item) -> str:
+    return f"Clarify: {item.title}" if kind_of_run(item) is RunKind.CLARIFY else item.title
+
+
 def _forecast(tonight: list[PlannedItem], settings: GlobalSettings) -> Iterator[str]:
     """Yield paragraphs on the items that will run, and on those that will be skipped."""
     hours = f" in the window {settings.window}" if settings.window else ""
-    if rows := [(f"{p.item.id}", p.lane or "", p.item.title) for p in tonight if not p.skipped]:
+    if rows := [(f"{p.item.id}", p.lane or "", _title(p.item)) for p in tonight if not p.skipped]:
         yield f"Will run{hours}, in this order:\n{textwrap.indent(table(rows), '  ')}"
     else:
         yield "Nothing will run."

@@ -5,7 +5,7 @@ import itertools
 import json
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -56,6 +56,12 @@ def evaluate(
     lane: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Evaluate this lane. Can be repeated.")
     ] = None,
+    clarify: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LANE", help="Start from each fixture's title alone, which this lane clarifies."
+        ),
+    ] = None,
     trials: Annotated[
         int, typer.Option(min=1, max=1000, metavar="K", help="Run each fixture this many times on each lane.")
     ] = 1,
@@ -93,12 +99,16 @@ def evaluate(
     if check:
         raise typer.Exit(_check_graders(fixtures, config_if_any(config), as_json))
     settings = load_config(find_config(config))
-    lanes = list(dict.fromkeys(map(settings.lane_named, lane or [""])))
-    for name in lanes:
+    has_default = settings.service.default_lane or len(settings.lanes) == 1
+    lanes = list(dict.fromkeys(map(settings.lane_named, lane or ["" if has_default else clarify or ""])))
+    clarify = clarify and settings.lane_named(clarify)
+    for name in filter(None, (*lanes, clarify)):
         check_lane(settings, name, escalate=False)
     default_folder = default_results() / digest(str(settings.path))[:10]
     with _lock_results((folder or default_folder).resolve()) as results:
-        _compare(settings, fixtures, lanes, trials, Cap(max_cost_usd, max_tokens), results, fresh, as_json)
+        _compare(
+            settings, fixtures, lanes, clarify, trials, Cap(max_cost_usd, max_tokens), results, fresh, as_json
+        )
 
 
 @contextlib.contextmanager
@@ -119,6 +129,7 @@ def _compare(
     config: Config,
     fixtures: Sequence["Fixture"],
     lanes: Sequence[str],
+    clarify_lane: str | None,
     count: int,
     cap: Cap,
     results: Path,
@@ -134,7 +145,9 @@ def _compare(
 
     outputs = (results / name for name in ("trials", "report.json", "report.html"))
     signals = Signals()
-    eval_settings = EvalSettings.of(config, fixtures[0].folder.parent, outputs)
+    eval_settings = replace(
+        EvalSettings.of(config, fixtures[0].folder.parent, outputs), clarify_lane=clarify_lane
+    )
     if not eval_settings.sandboxed:
         tell("warning: with no sandbox, an engine that searches this machine can find the holdout")
     planned = plan_trials(eval_settings, fixtures, lanes, count, results)
@@ -165,6 +178,8 @@ def _compare(
         say_json(data)
     else:
         say(f"\n{table(report.rows(data))}\n")
+        if proposals := report.proposal_summary(data):
+            say(proposals)
         for run in data["infra"]:
             say(f"Infra, not scored: {run['fixture']} on {run['lane']}: {one_line(run['summary'])}")
         say(f"Spent, unscored runs included: {run_views.spend(Usage(**data['spent']))}")

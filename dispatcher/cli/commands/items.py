@@ -9,6 +9,7 @@ import typer
 from dispatcher.cli.options import (
     ConfigFile,
     ItemId,
+    ItemIds,
     Json,
     Note,
     ProjectFilter,
@@ -20,7 +21,7 @@ from dispatcher.cli.terminal import say, say_json, table, tell
 from dispatcher.cli.views import runs as run_views
 from dispatcher.config.search import search_config
 from dispatcher.domain.item import Priority, Status, Task
-from dispatcher.errors import DispatcherError
+from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.intake.add import add_item, combine, move_item
 from dispatcher.intake.projects import project_here, project_named, project_of
 from dispatcher.trackers.builtin import DamagedItem
@@ -77,10 +78,22 @@ def add(
             case_sensitive=False, metavar="NAME", help="Set the priority: urgent, high, normal or low."
         ),
     ] = Priority.NORMAL,
+    every: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SCHEDULE",
+            help='Make it a recurring chore: daily, weekly, "2 weeks", or a cron expression.',
+        ),
+    ] = None,
+    close_answered: Annotated[
+        bool, typer.Option("--close-answered", help="Close it with no review if nothing needs changing.")
+    ] = False,
     as_json: Json = False,
     config: ConfigFile = None,
 ) -> None:
     """Add an item that is ready to run."""
+    if every is not None and not every.strip():
+        raise UsageError("--every is empty. Give a schedule such as weekly, or leave the flag out")
     if title == "-":
         title = None
         file = Path("-")
@@ -94,6 +107,8 @@ def add(
         lane=lane,
         labels=tuple(map(utf8, label or ())),
         priority=priority,
+        every=every and utf8(every),
+        closes_if_answered=close_answered,
     )
     found = search_config(config)
     with context_for(found.path) as context:
@@ -104,6 +119,8 @@ def add(
     # Name the project, unless it is the only one and this is its checkout.
     is_obvious = here is not None and len(context.config.projects) == 1
     added = f"Added item {item_id}" if is_obvious else f"Added item {item_id} to project {chosen}"
+    if every:
+        added += f", which recurs ({every})"
     if as_json:
         say_json({"id": item_id})
         if not (is_obvious or project):
@@ -157,7 +174,7 @@ def list_items(
         ]
         say(table([("ID", "STATUS", "PRIORITY", "PROJECT", "AFTER", "TITLE"), *rows]))
     else:
-        say('No items. `dispatcher add "TITLE"` adds one.')
+        say('No items. `dispatcher capture "TEXT"` or `dispatcher add "TITLE"` adds one.')
     if damaged := next((item for item in listed if isinstance(item, DamagedItem)), None):
         raise DispatcherError(damaged.skip)
 
@@ -177,7 +194,7 @@ def show(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -> N
 
 
 def move(
-    item_id: ItemId,
+    item_ids: ItemIds,
     status: Annotated[
         Status,
         typer.Argument(case_sensitive=False, metavar="STATUS", help="The status that the item is to have."),
@@ -191,9 +208,19 @@ def move(
     The status is inbox, ready, review, waiting, done or cancelled.
     A run of the item stops within a poll, and its work is kept.
     """
+    moved = []
+    codes = [0]
     with context_for(config) as context:
-        item = move_item(context.tracker, item_id, status, note and utf8(note))
-    if as_json:
-        say_json(run_views.item_summary(replace(item, status=status)))
-    else:
-        say(f"Item {item.id}: {item.status} -> {status}")
+        for item_id in item_ids:
+            try:
+                item = move_item(context.tracker, item_id, status, note and utf8(note))
+            except DispatcherError as error:  # one item's trouble stops no other
+                tell(f"dispatcher: {error}")
+                codes.append(error.exit_code)
+                continue
+            moved.append(run_views.item_summary(replace(item, status=status)))
+            if not as_json:
+                say(f"Item {item.id}: {item.status} -> {status}")
+    if as_json and (item_ids[1:] or moved):
+        say_json(moved if item_ids[1:] else moved[0])
+    raise typer.Exit(max(codes))

@@ -61,9 +61,11 @@ def work(
 ) -> None:
     """Poll the tracker and run its ready items.
 
+    With the setting `clarify`, it also clarifies the items in the inbox.
     SIGHUP reloads the config.
     """
     from dispatcher.cli.live import watching
+    from dispatcher.review.approve import AutoApprover
     from dispatcher.review.follow import follow_pull_requests
     from dispatcher.review.notifications import NotificationSender
     from dispatcher.service.loop import PollLoop
@@ -76,7 +78,10 @@ def work(
                 signals,
                 on_status,
                 drain=drain,
-                before_poll=follow_pull_requests,
+                before_poll={
+                    "following pull requests": follow_pull_requests,
+                    "approving proposals": AutoApprover(),
+                },
                 after_poll=NotificationSender(),
             ).serve()
     if as_json:

@@ -11,13 +11,17 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from dispatcher.cli.terminal import table
 from dispatcher.cli.views import runs as run_views
 from dispatcher.cli.views.missions import graph, members_json
+from dispatcher.cli.views.proposals import proposal_json
 from dispatcher.config import Config
 from dispatcher.context import Context
 from dispatcher.domain.diff import FileStat
+from dispatcher.domain.evidence import Evidence
+from dispatcher.domain.record import UNSEEN_TESTS
 from dispatcher.domain.text import escape_controls, join_names, money, one_line, strip_controls
 from dispatcher.missions.members import member_statuses
 from dispatcher.repository import history
 from dispatcher.review.inbox import Inbox
+from dispatcher.review.proposal_result import ProposalResult
 from dispatcher.review.result import Group, Result
 from dispatcher.review.revisions import revisions_of
 from dispatcher.system.state_dir import StateDir
@@ -26,29 +30,44 @@ _ADVICE = {
     Group.VERIFIED: "accept ITEM, or accept --verified for all without warnings",
     Group.UNCLAIMED: "accept ITEM if you judge it finished",
     Group.CHANGED: "read review ITEM; accept ITEM runs the gate on it",
+    Group.PROPOSAL: "review ITEM shows its tests and how they fail; approve ITEM makes it ready",
     Group.ANSWERED: "review ITEM shows the answer; accept ITEM closes the item",
     Group.QUESTION: 'retry ITEM --note "your answer"',
     Group.FAILED: "retry ITEM goes on from the branch",
     Group.EMPTY: "retry ITEM, or discard ITEM",
 }
-_COLUMNS = "ITEM", "PROJECT", "LANE", "DIFF", "GATE", "COST", "TITLE"
+_COLUMNS = "ITEM", "EVIDENCE", "PROJECT", "LANE", "DIFF", "GATE", "COST", "TITLE"
 
 
 def row_json(result: Result) -> run_views.Json:
     record = run_views.record_json(result.record)
     green = result.green_tree
-    shared = "run_id", "project", "lane", "disposition", "failure_mode", "summary", "branch", "pull_request"
+    shared = (
+        "run_id",
+        "kind",
+        "approved_tests",
+        "project",
+        "lane",
+        "disposition",
+        "failure_mode",
+        "summary",
+        "branch",
+        "pull_request",
+    )
     mission = result.as_mission or result.part_of
     return {
         "id": result.item.id,
         "title": result.item.title,
         "status": result.item.status,
         "group": result.group,
+        "evidence": result.evidence,
+        "evidence_text": result.evidence_text,
+        "proposal": _proposal(result),
         **{key: record[key] for key in shared},
         "commit": result.work,
         "diffstat": {"files": len(result.files), "added": result.added, "removed": result.removed},
         "gate": {"green_on_base": result.record.progress.base_green, "green": result.is_green},
-        "cross_check": result.cross_check and asdict(result.cross_check),
+        "cross_check": run_views.cross_check_json(result.cross_check),
         "last_green": green
         and {"commit": green.commit, "files": _files(green.files), "warnings": green.warnings},
         "warnings": result.warnings,
@@ -116,7 +135,7 @@ def result_page(context: Context, result: Result, *, markdown: bool) -> str:
     }
     decisions = context.ledger.decisions.of_item(result.item.id)
     members = _members(context, result)
-    page = templates.get_template("result.j2")
+    page = templates.get_template("proposal.j2" if result.record.plan.is_clarifying else "result.j2")
     return page.render(
         result=result,
         patch=escape_controls(_patch(context.state_dir, result)),
@@ -126,6 +145,12 @@ def result_page(context: Context, result: Result, *, markdown: bool) -> str:
         graph=members and graph(members),
         markdown=markdown,
     )
+
+
+def _proposal(result: Result) -> run_views.Json | None:
+    if not (isinstance(result, ProposalResult) and result.proposal):
+        return None
+    return {**proposal_json(result.proposal, result.proof), "gates": result.gates, "edited": result.is_edited}
 
 
 def _members(context: Context, result: Result) -> list[run_views.Json] | None:
@@ -154,13 +179,24 @@ def _files(files: Iterable[FileStat]) -> list[run_views.Json]:
 def _cells(result: Result, columns: Sequence[str]) -> list[str]:
     plan = result.record.plan
     cost = money(result.usage.cost_usd)
-    cells = result.item.id, plan.project, plan.lane, result.size, result.gate, cost, result.item.title
+    cells = (
+        result.item.id,
+        result.evidence or "-",
+        plan.project,
+        plan.lane,
+        result.size,
+        result.gate,
+        cost,
+        result.item.title,
+    )
     return [cell for column, cell in zip(_COLUMNS, cells, strict=True) if column in columns]
 
 
 def _remarks(result: Result) -> list[str]:
     """Return the lines that the inbox shows under a result's row."""
     remarks = [result.reason] if result.reason else []
+    if result.evidence and result.has_unseen_tests:
+        remarks.append(UNSEEN_TESTS)
     for part in result.members:
         blockers = join_names([dependency.item_id for dependency in part.record.plan.foundations])
         after = f" (after {blockers})" if blockers else ""
@@ -181,6 +217,8 @@ def _text_inbox(inbox: Inbox, columns: Sequence[str]) -> Iterator[str]:
         for result in results:
             yield f"  {rows.pop(0)}"
             yield from (f"        {one_line(remark, 300)}" for remark in _remarks(result))
+    if legend := _legend(inbox):
+        yield "\n" + "\n".join(legend)
     yield "\n`dispatcher review ITEM` shows one in full, and `dispatcher web` serves them all as a page."
 
 
@@ -192,6 +230,16 @@ def _markdown_inbox(inbox: Inbox, columns: Sequence[str]) -> Iterator[str]:
         for result in results:
             cells = [*_cells(result, columns), " ".join(_remarks(result))]
             yield f"| {' | '.join(map(_escape_markdown, cells))} |"
+    yield "\n" + "\n".join(f"- {line}" for line in _legend(inbox))
+
+
+def _legend(inbox: Inbox) -> list[str]:
+    shown = {result.evidence for result in inbox.results}
+    return [
+        f"{evidence.capitalize()} means that {evidence.meaning}."
+        for evidence in Evidence
+        if evidence in shown
+    ]
 
 
 def _escape_markdown(text: str) -> str:

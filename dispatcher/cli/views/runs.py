@@ -9,7 +9,7 @@ from typing import Any
 from dispatcher.cli.terminal import table
 from dispatcher.domain.decision import Decision
 from dispatcher.domain.effect import EffectStatus
-from dispatcher.domain.evidence import Receipt
+from dispatcher.domain.evidence import CrossCheck, Receipt
 from dispatcher.domain.item import Item
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.record import RunPlan, RunRecord
@@ -29,6 +29,8 @@ def item_summary(item: Item) -> Json:
         "lane": item.lane,
         "labels": item.labels,
         "due": item.due and timestamp(item.due),
+        "every": item.every,
+        "close_answered": item.closes_if_answered,
         "skipped_because": item.skip,
         "blocked_by": [blocker.id for blocker in item.open_blockers],
     }
@@ -60,6 +62,7 @@ def record_json(record: RunRecord) -> Json:
     return {
         "run_id": plan.run_id,
         "item_id": plan.item_id,
+        "kind": plan.kind,
         "attempt": plan.attempt,
         "project": plan.project,
         "lane": plan.lane,
@@ -68,6 +71,9 @@ def record_json(record: RunRecord) -> Json:
         "state": record.state,
         "disposition": ending and ending.disposition,
         "answered": progress.is_answer,
+        "evidence": record.evidence,
+        "evidence_text": record.evidence_text,
+        "approved_tests": plan.tests and {"paths": plan.tests.paths, "approved_by": plan.tests.approved_by},
         "failure_mode": ending and ending.failure_mode,
         "cause": ending and ending.cause,
         "next_lane": ending and ending.next_lane,
@@ -103,9 +109,15 @@ def record_json(record: RunRecord) -> Json:
         "commands": asdict(progress.commands),
         "review": progress.review and asdict(progress.review),
         "warnings": record.warnings,
-        "cross_check": record.cross_check and asdict(record.cross_check),
+        "cross_check": cross_check_json(record.cross_check),
         "effects": [{"kind": e.intent.kind, "stage": e.stage, "error": e.error} for e in record.effects],
     }
+
+
+def cross_check_json(check: CrossCheck | None) -> Json | None:
+    if not check:
+        return None
+    return {"new_tests_fail_on_base": check.new_tests_fail_on_base, "base_tests_pass": check.base_tests_pass}
 
 
 def receipt_json(receipt: Receipt) -> Json:
@@ -133,6 +145,8 @@ def result(record: RunRecord) -> str:
     ending = record.ending
     if record.progress.is_answer:
         return "answered"
+    if record.plan.is_clarifying and record.is_done:
+        return "proposal"
     return (ending.failure_mode or ending.disposition) if ending else record.state.lower()
 
 
@@ -142,13 +156,14 @@ def results_table(records: Sequence[RunRecord]) -> str:
             r.plan.item_id,
             r.plan.lane,
             result(r),
+            r.evidence or "-",
             str(r.progress.spend.iterations),
             str(r.progress.nudges),
             r.branch or "-",
         )
         for r in records
     ]
-    return table([("ITEM", "LANE", "RESULT", "ITERATIONS", "NUDGES", "BRANCH"), *rows])
+    return table([("ITEM", "LANE", "RESULT", "EVIDENCE", "ITERATIONS", "NUDGES", "BRANCH"), *rows])
 
 
 def item_page(item: Item, records: Sequence[RunRecord]) -> Iterator[str]:
@@ -159,6 +174,8 @@ def item_page(item: Item, records: Sequence[RunRecord]) -> Iterator[str]:
         "project": item.project,
         "lane": item.lane,
         "labels": ", ".join(item.labels),
+        "every": item.every
+        and f"{item.every}{', and it closes if answered' if item.closes_if_answered else ''}",
         "skipped": item.skip,
         "after": ", ".join(f"{blocker.id} ({blocker.status})" for blocker in item.blockers),
         "gate": item.gate,
@@ -179,7 +196,14 @@ def item_page(item: Item, records: Sequence[RunRecord]) -> Iterator[str]:
 
 def runs_table(records: Sequence[RunRecord]) -> str:
     rows = [
-        (r.plan.run_id, str(r.plan.attempt), r.plan.lane, result(r), r.branch or "-", unsent(r))
+        (
+            r.plan.run_id,
+            "clarify" if r.plan.is_clarifying else str(r.plan.attempt),
+            r.plan.lane,
+            result(r),
+            r.branch or "-",
+            unsent(r),
+        )
         for r in records
     ]
     return table([("RUN", "ATTEMPT", "LANE", "RESULT", "BRANCH", ""), *rows])

@@ -128,6 +128,8 @@ class Routes:
                 app_state.accept(item_id, form["commit"])
             case "accept-last-green":
                 app_state.accept(item_id, form["last_green"], last_green=True)
+            case "approve":
+                app_state.approve(item_id, form["proposal"])
             case "retry":
                 note = form.get("note", "").replace("\r\n", "\n").strip()
                 options: dict[str, Any] = {"lane": form.get("lane"), "note": note, "fresh": "fresh" in form}

@@ -14,6 +14,7 @@ from dispatcher.domain.mission import Mission
 from dispatcher.errors import DispatcherError
 from dispatcher.missions.members import member_statuses
 from dispatcher.review.accept import accept
+from dispatcher.review.approve import approve
 from dispatcher.review.decide import DecisionOutcome
 from dispatcher.review.inbox import Inbox, open_inbox
 from dispatcher.review.web.graph import Drawing, draw
@@ -98,10 +99,18 @@ class AppState:
 
     def accept(self, item_id: str, seen: str, *, last_green: bool = False) -> None:
         """Queue an acceptance of the commit `seen`, unless the item is queued already."""
+        self._queue(
+            item_id, partial(accept, self.context, item_id, self.stop, last_green=last_green, seen=seen)
+        )
+
+    def approve(self, item_id: str, seen: str) -> None:
+        """Queue an approval of the proposal in the commit `seen`. An edited one has its gate run first."""
+        self._queue(item_id, partial(approve, self.context, item_id, self.stop, seen=seen))
+
+    def _queue(self, item_id: str, work: Callable[[], DecisionOutcome]) -> None:
         if item_id not in self.accepting:
             self.dismiss(item_id)
             self.accepting.append(item_id)
-            work = partial(accept, self.context, item_id, self.stop, last_green=last_green, seen=seen)
             self._accept_queue.submit(self.decide, item_id, work).add_done_callback(
                 lambda _: self.accepting.remove(item_id)
             )

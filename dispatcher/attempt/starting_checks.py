@@ -1,0 +1,58 @@
+"""The gates that are run before an engine starts, which may show that it need not."""
+
+from dataclasses import dataclass
+
+from dispatcher.attempt.claims import ClaimJudge
+from dispatcher.attempt.job import Job
+from dispatcher.attempt.state import AttemptState
+from dispatcher.domain.evidence import Receipt
+from dispatcher.domain.outcome import Blocked, Disposition
+from dispatcher.verifier.missing_program import missing_program
+from dispatcher.workspace.checkout import SetupError
+
+
+@dataclass(frozen=True)
+class StartingChecks:
+    base_check: Receipt
+    acceptance_failure: str | None = None  # the approved gate's output, if it fails on this base
+    outcome: Blocked | None = None  # if there is no reason to start the engine
+
+
+def check_start(job: Job, state: AttemptState, judge: ClaimJudge) -> StartingChecks:
+    """Run the gate on the base, and prove any approved tests red again unless that is known."""
+    base_check = judge.check_base()
+    state.record_base_check(green=base_check.passed, acceptance_red=False)
+    if job.project.hold_on_red_base and not base_check.passed:
+        raise SetupError(f"on the base, {base_check.reason} (hold_on_red_base)", base_check.output)
+    tests = job.plan.tests
+    if not tests or tests.unpinned:  # a conflicting test cannot be run until the engine has resolved it
+        return StartingChecks(base_check)
+    failure = tests.failure
+    if failure is None:
+        receipt = judge.check_acceptance_tests()
+        if outcome := _why_not_work(job, receipt):
+            return StartingChecks(base_check, outcome=outcome if _may_end_early(job) else None)
+        failure = receipt.output
+    state.record_base_check(green=False, acceptance_red=True)
+    return StartingChecks(base_check, failure)
+
+
+def _why_not_work(job: Job, receipt: Receipt) -> Blocked | None:
+    plan = job.plan
+    where = f"{plan.base_branch} at {plan.base[:10]}"
+    if receipt.passed:
+        answer = (
+            f"The approved tests already pass on {where}, so nothing needs changing. No engine was started."
+        )
+        return Blocked(answer, is_answer=True)
+    if words := missing_program(plan.criterion.gates[-1], receipt.exit_code, receipt.output):
+        return Blocked(f"The approved gate cannot run on {where}: {words}. Should the gate be amended?")
+    return None
+
+
+def _may_end_early(job: Job) -> bool:
+    """Return False for a revision, and for an item that a person has sent back after such an ending."""
+    return not job.plan.summaries and not any(
+        run.ending and run.ending.disposition is Disposition.BLOCKED and not run.progress.spend.iterations
+        for run in job.previous_runs[-1:]
+    )

@@ -1,0 +1,173 @@
+"""`capture` and `edit`."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from dispatcher.cli.editor import EditorSession
+from dispatcher.cli.options import ConfigFile, ItemId, Json, context_for, utf8
+from dispatcher.cli.terminal import say, say_json, table, tell
+from dispatcher.cli.views import runs as run_views
+from dispatcher.config.search import search_config
+from dispatcher.domain.item import Priority
+from dispatcher.domain.text import one_line
+from dispatcher.errors import UsageError
+from dispatcher.intake.add import checked
+from dispatcher.intake.capture import LARGEST_BYTES, read_list
+from dispatcher.intake.projects import project_here, project_of
+
+
+class CaptureCommand(TyperCommand):
+    """Takes a pasted list that starts with "- " for text, and not for flags."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        lists = [word for word in args if word[:1] == "-" and word.lstrip("-")[:1].isspace()]
+        if lists and "--" not in args:
+            args = [*(word for word in args if word not in lists), "--", *lists]
+        return super().parse_args(ctx, args)
+
+
+def capture(
+    text: Annotated[
+        str, typer.Argument(metavar="TEXT", help="One thought on each line, or - to read them from stdin.")
+    ],
+    project: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME", help="Their project. By default it is the one whose checkout you are in."
+        ),
+    ] = None,
+    as_json: Json = False,
+    config: ConfigFile = None,
+) -> None:
+    """Put an item in the inbox for each line.
+
+    Bullets, numbers and checkboxes are taken off. Headings and ticked lines are skipped.
+    """
+    found = search_config(config)
+    captured = read_list(sys.stdin.buffer.read(LARGEST_BYTES + 1) if text == "-" else utf8(text).encode())
+    for line in captured.skipped:
+        tell(f"Skipped: {one_line(line)}")
+    if not captured.tasks:
+        raise UsageError('there is nothing to capture. Give a line, as in: dispatcher capture "Fix paging"')
+    rows = []
+    with context_for(found.path) as context:
+        project = project or project_here(context.config, is_fallback_config=found.is_fallback)
+        project = project_of(
+            context.config, checked(context.config, replace(captured.tasks[0], project=project))
+        )
+        try:
+            for task in captured.tasks:
+                rows.append((context.tracker.capture(replace(task, project=project), ()), task.title))
+        finally:  # if the tracker fails part of the way, say which lines it has
+            if as_json:
+                say_json([{"id": item_id, "title": title} for item_id, title in rows])
+            elif rows:
+                say(table(rows))
+    ids = " ".join(item_id for item_id, _ in rows) if len(rows) <= 5 else "ITEM"
+    if not (project or context.config.tracker_supplies_projects):
+        tell(
+            "There are several projects, so give each item one first: `dispatcher edit ITEM --project NAME`."
+        )
+    if not as_json:
+        say(f"\nCaptured in the inbox. `dispatcher clarify {ids}` asks for a proposal.")
+
+
+def edit(
+    item_id: ItemId,
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="Set the title.")] = None,
+    file: Annotated[
+        Path | None,
+        typer.Option(
+            "--file", "-f", metavar="FILE", help="Take the new text from this file, or from stdin for -."
+        ),
+    ] = None,
+    project: Annotated[str | None, typer.Option(metavar="NAME", help="Set the project.")] = None,
+    lane: Annotated[str | None, typer.Option(metavar="NAME", help="Set the lane.")] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="Set the labels. Can be repeated.")
+    ] = None,
+    description: Annotated[str | None, typer.Option(metavar="TEXT", help="Set the description.")] = None,
+    criterion: Annotated[
+        list[str] | None, typer.Option(metavar="TEXT", help="Set the acceptance criteria. Can be repeated.")
+    ] = None,
+    after: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ITEM", help="Set the items that it waits for. Can be repeated."),
+    ] = None,
+    gate: Annotated[str | None, typer.Option(metavar="COMMAND", help="Set the item's own gate.")] = None,
+    pin: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Set the item's pins. Can be repeated.")
+    ] = None,
+    priority: Annotated[
+        Priority | None,
+        typer.Option(
+            case_sensitive=False, metavar="NAME", help="Set the priority: urgent, high, normal or low."
+        ),
+    ] = None,
+    every: Annotated[
+        str | None, typer.Option(metavar="SCHEDULE", help="Set the schedule on which it recurs.")
+    ] = None,
+    close_answered: Annotated[
+        bool | None,
+        typer.Option(
+            "--close-answered/--review-answered",
+            help="Choose whether it closes by itself when nothing needs changing.",
+            show_default=False,
+        ),
+    ] = None,
+    test: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PATH", help="Amend this proposed or approved test, in an editor or with --file."
+        ),
+    ] = None,
+    as_json: Json = False,
+    config: ConfigFile = None,
+) -> None:
+    """Change an item, or its proposal.
+
+    With no flag, it opens $EDITOR. A flag replaces its field, and an empty value, as in --gate "", clears it.
+    While the item has a proposal, changes to its text are made to that.
+    """
+    from dispatcher.intake.edit import Changes
+    from dispatcher.review import edit as edits
+
+    texts = {"title": title, "description": description}
+    optional = {"project": project, "lane": lane, "gate": gate, "every": every}
+    lists = {"labels": label, "criteria": criterion, "pins": pin}
+    others = {"priority": priority, "closes_if_answered": close_answered}
+    changes = Changes(
+        {
+            **{name: utf8(value).strip() for name, value in texts.items() if value is not None},
+            **{name: utf8(value).strip() or None for name, value in optional.items() if value is not None},
+            **{name: tuple(map(utf8, filter(None, values))) for name, values in lists.items() if values},
+            **{name: value for name, value in others.items() if value is not None},
+        },
+        list(map(utf8, filter(None, after))) if after else None,
+    )
+    if test and changes != Changes():
+        raise UsageError("--test amends one file. Change the item's fields in a command of their own")
+    session = EditorSession()
+    editor = session if file is None else lambda _text, _name: _read(file)
+    with context_for(config) as context, session.keeping_text():
+        item = context.tracker.get(item_id)
+        if test:
+            messages = [edits.edit_test(context, item, test, editor)]
+        else:
+            messages = [edits.edit_in_editor(context, item, editor)] if file or changes == Changes() else []
+            if changes != Changes():
+                messages.append(edits.edit_fields(context, context.tracker.get(item.id), changes))
+        if as_json:
+            say_json(run_views.item_json(context.tracker.get(item.id)))
+    (tell if as_json else say)("\n".join(dict.fromkeys(messages)))
+
+
+def _read(file: Path) -> str:
+    from dispatcher.task_files import read_text
+
+    return read_text(file)

@@ -1,0 +1,120 @@
+"""`approve`, by a person or under `clarify = "auto"`."""
+
+import contextlib
+import getpass
+from dataclasses import replace
+
+from loguru import logger
+
+from dispatcher.context import Context, ItemUnavailable
+from dispatcher.domain.item import Item, Status
+from dispatcher.domain.record import RunRecord
+from dispatcher.domain.text import clip
+from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.policy.clarifying import unapproved_run
+from dispatcher.review.approver import Approver
+from dispatcher.review.decide import OPEN_STATUSES, DecisionOutcome, lock_for_decision
+from dispatcher.review.inbox import ended_runs
+from dispatcher.review.proposal_result import ProposalResult, build_proposal_result
+from dispatcher.system.process import ShouldStop
+from dispatcher.trackers.contract import UnknownItem
+from dispatcher.worker.verification import verify_outside_run
+
+
+def approve(context: Context, item_id: str, stop: ShouldStop, *, seen: str | None = None) -> DecisionOutcome:
+    """Approve an item's proposal, after proving it again if it was edited. A refusal changes nothing.
+
+    `seen` is the commit of the proposal that the maintainer was shown, if that is known.
+    """
+    with lock_for_decision(context, item_id, OPEN_STATUSES, stop) as item:
+        result = open_proposal(context, item)
+        if not (result and result.candidate):
+            raise UsageError(_why_no_proposal(context, item))
+        refused = f"Item {item.id} was not approved, and nothing has changed"
+        if seen not in (None, result.candidate.commit):
+            return DecisionOutcome(item.id, f"{refused}: its proposal has changed since you looked at it.")
+        proof = result.proof
+        if not proof:
+            mirror, run_id = context.mirror_for(result.record), result.record.plan.run_id
+            proof = verify_outside_run(context.local_executor, mirror, run_id, result.candidate, stop)
+            context.ledger.receipts.add(proof)
+        details = [clip(proof.output.strip(), 2000)] if proof.output and not result.proof else []
+        if not proof.passed:
+            return DecisionOutcome(item.id, f"{refused}: {proof.reason}.", details=details)
+        outcome = Approver(context, result, proof, getpass.getuser(), stop).approve()
+        heading = [f"It has been edited, and {proof.reason}:"] if details else []
+        return replace(outcome, details=[*heading, *details, *outcome.details])
+
+
+def open_proposal(context: Context, item: Item) -> ProposalResult | None:
+    """Return the result of the item's clarify run, unless it has none or has been put to work since."""
+    if not (record := unapproved_run(context.ledger, item)):
+        return None
+    return build_proposal_result(
+        context.ledger, context.mirror_for(record), item, ended_runs(context.ledger, item.id)
+    )
+
+
+def _why_no_proposal(context: Context, item: Item) -> str:
+    if item.status is not Status.INBOX and context.ledger.proposals.approval_of(item.id):
+        return f"the proposal of item {item.id} has been approved already"
+    if (
+        item.status not in (Status.INBOX, Status.WAITING)
+        and item.id in context.ledger.proposals.unapproved_items()
+    ):
+        return f"item {item.id} is {item.status}. `dispatcher move {item.id} inbox` brings its proposal back"
+    return f"item {item.id} has no proposal to approve. `dispatcher clarify {item.id}` asks for one"
+
+
+class AutoApprover:
+    """Approves, for the poll loop, each proposal that `clarify = "auto"` allows."""
+
+    def __init__(self) -> None:
+        self._left_for_person: set[str] = set()  # run ids, so that the tracker is asked about each only once
+
+    def __call__(self, context: Context, stop: ShouldStop) -> None:
+        """An error on one item holds up no other."""
+        if "auto" not in context.config.clarify_modes:
+            return
+        errors = []
+        for item_id in sorted(context.ledger.proposals.unapproved_items()):
+            if stop() or not self._may_approve(context, item_id):
+                continue
+            try:
+                with (
+                    contextlib.suppress(ItemUnavailable),
+                    context.lock_item(item_id),
+                    logger.contextualize(item=item_id),
+                ):
+                    if record := self._may_approve(context, item_id):  # asked again, now that it is locked
+                        self._approve(context, record, stop)
+            except DispatcherError as error:
+                errors.append(f"item {item_id}: {error}")
+        if errors:
+            raise DispatcherError(errors[0])
+
+    def _may_approve(self, context: Context, item_id: str) -> RunRecord | None:
+        """Return the item's run, unless the ledger shows a reason to leave it for a person."""
+        ledger = context.ledger
+        record = ledger.runs.latest(item_id)
+        assert record
+        plan = record.plan
+        is_allowed = plan.may_auto_approve and context.config.clarify_mode(plan.project) == "auto"
+        was_sandboxed = (record.progress.sandbox or plan.sandbox) == "bubblewrap"
+        if not (is_allowed and was_sandboxed and record.is_done) or plan.run_id in self._left_for_person:
+            return None
+        return None if ledger.decisions.current(item_id) or ledger.proposals.edit_of(plan.run_id) else record
+
+    def _approve(self, context: Context, record: RunRecord, stop: ShouldStop) -> None:
+        with contextlib.suppress(UnknownItem):
+            item = context.tracker.get(record.plan.item_id)
+            result = open_proposal(context, item) if item.status is Status.INBOX and not item.skip else None
+            if result and result.proposal and result.proof:
+                if result.proposal.has_gates and not result.warnings:
+                    Approver(context, result, result.proof, None, stop).approve()
+                    logger.info("its proposal is approved automatically")
+                    return
+                logger.info(
+                    "its proposal is left for you: {}", next(iter(result.warnings), "it has no gate.")
+                )
+        self._left_for_person.add(record.plan.run_id)

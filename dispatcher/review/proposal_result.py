@@ -1,0 +1,121 @@
+"""What a clarify run has left for a decision: a proposal, a question, an answer or a failure."""
+
+from dataclasses import dataclass
+
+from dispatcher.domain.evidence import Candidate, Receipt
+from dispatcher.domain.item import Item
+from dispatcher.domain.proposal import Proposal
+from dispatcher.domain.record import RunRecord
+from dispatcher.domain.text import join_names
+from dispatcher.errors import UsageError
+from dispatcher.ledger import Ledger
+from dispatcher.repository import history
+from dispatcher.repository.mirror import Mirror
+from dispatcher.review.result import Group, Result
+from dispatcher.system.redact import Redactor
+from dispatcher.system.shell import combine_gates
+from dispatcher.verifier.diff_warnings import diff_warnings
+from dispatcher.verifier.proposal import commit_tests, read_proposal
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProposalResult(Result):
+    """`work` is the base with the proposal's tests, so its diff is what approving would take."""
+
+    proposal: Proposal | None = None
+    candidate: Candidate | None = None  # the commit that has the proposal, as it was last edited
+    proof: Receipt | None = None  # None for an edit that has not been proven
+    own_gate: str | None = None  # the item's gate from before it was first clarified
+
+    @property
+    def group(self) -> Group:
+        if self.proposal:
+            return Group.PROPOSAL
+        group = super().group
+        return group if group in (Group.QUESTION, Group.ANSWERED, Group.EMPTY) else Group.FAILED
+
+    @property
+    def is_edited(self) -> bool:
+        receipt = self.record.proposal_receipt
+        return self.candidate is not None and self.candidate.commit != (receipt and receipt.commit)
+
+    @property
+    def gates(self) -> list[str | None]:
+        """The gate that each of the proposal's items would have, besides the project's."""
+        *others, last = [item.task.gate for item in self.proposal.items] if self.proposal else [None]
+        return [*others, combine_gates([self.own_gate, last])]
+
+    @property
+    def branch_was_changed(self) -> bool:
+        return False
+
+    @property
+    def is_green(self) -> None:
+        return None
+
+    @property
+    def gate(self) -> str:
+        if not self.proposal:
+            return "-"
+        if not any(item.task.gate for item in self.proposal.items):
+            return "no gate"
+        return "red, as it must be" if self.proof else "not proven yet"
+
+    @property
+    def reason(self) -> str | None:
+        if not self.proposal:
+            return f"While clarifying: {super().reason or self.ending.summary}"
+        items = self.proposal.items
+        return f"It proposes{f' {len(items)} items' if items[1:] else ''}: {self.proposal.title}"
+
+    @property
+    def warnings(self) -> list[str]:
+        unclaimed = bool(self.proposal) and not (self.record.is_done or self.is_edited)
+        return [*self.concerns, *(["Its engine never said that it had finished."] if unclaimed else [])]
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if self.proposal and self.is_edited and not self.proof:
+            notes.append("It has been edited, so `approve` proves it again.")
+        notes += (
+            f"{item.no_gate_reason}"
+            for item in (self.proposal.items if self.proposal else ())
+            if not item.task.gate
+        )
+        if self.proposal and self.proposal.left_out:
+            notes.append(f"Changed, but not taken as tests: {join_names(self.proposal.left_out)}.")
+        return [*notes, *self.record.progress.notes]
+
+
+def build_proposal_result(
+    ledger: Ledger, mirror: Mirror, item: Item, runs: tuple[RunRecord, ...]
+) -> ProposalResult:
+    record = runs[-1]
+    plan, receipt = record.plan, record.proposal_receipt
+    earlier = ledger.proposals.approval_of(item.id)
+    own_gate = earlier.own_gate if earlier else item.gate
+    source = ledger.proposals.edit_of(plan.run_id) or (receipt and receipt.commit)
+    if not (source and mirror.has(source)):
+        draft = record.ending.commit if record.ending else None
+        files = history.stats(mirror.path, plan.base, draft) if draft and mirror.has(draft) else ()
+        return ProposalResult(item, runs, draft if files else None, plan.base, files, record.concerns)
+    candidate = plan.candidate(source)
+    try:
+        proposal = read_proposal(mirror, candidate)
+    except UsageError as error:  # it was stored by a release that read task files differently
+        return ProposalResult(item, runs, None, plan.base, (), (f"Clarify it again, because {error}.",))
+    tests = commit_tests(mirror, candidate, proposal.tests, plan.run_id)
+    concerns = (*record.concerns, *map(Redactor.of(mirror.project), diff_warnings(mirror, plan, tests)))
+    return ProposalResult(
+        item,
+        runs,
+        tests if proposal.tests else None,
+        plan.base,
+        history.stats(mirror.path, plan.base, tests),
+        concerns,
+        proposal=proposal,
+        candidate=candidate,
+        proof=receipt if receipt and receipt.commit == source else ledger.receipts.passing(candidate),
+        own_gate=own_gate,
+    )

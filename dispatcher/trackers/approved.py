@@ -1,0 +1,77 @@
+"""A wrapper around the tracker that adds to an item what only the ledger has of its approved proposal."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+from dispatcher.domain.item import Attachment, Blocker, Comment, Item, Status, Task
+from dispatcher.domain.proposal import Approval, HeldByLedger
+from dispatcher.trackers.contract import Tracker
+
+
+class Approvals(Protocol):
+    def held_approvals(self) -> dict[str, Approval]: ...
+    def store_approval(self, approval: Approval) -> None: ...
+
+
+class ApprovedTracker(Tracker[Any]):
+    def __init__(self, tracker: Tracker[Any], approvals: Approvals) -> None:
+        super().__init__(tracker.settings, tracker.config, tracker.worker)
+        self._tracker = tracker
+        self._approvals = approvals
+
+    def items(self, *statuses: Status) -> Sequence[Item]:
+        held = self._approvals.held_approvals()
+        return [self._with_approval(item, held.get(item.id)) for item in self._tracker.items(*statuses)]
+
+    def get(self, item_id: str) -> Item:
+        item = self._tracker.get(item_id)
+        return self._with_approval(item, self._approvals.held_approvals().get(item.id))
+
+    def update(self, item_id: str, task: Task, after: Sequence[str]) -> None:
+        """Update the item. A gate that the ledger holds is changed there, whatever the tracker can do."""
+        if not (approval := self._approvals.held_approvals().get(item_id)):
+            self._tracker.update(item_id, task, after)
+            return
+        item = self.get(item_id)
+        if replace(task, gate=item.gate) != item.task or set(after) != {
+            blocker.id for blocker in item.blockers
+        }:
+            self._tracker.update(item_id, replace(task, gate=None), after)
+        if task.gate != item.gate:
+            tests = approval.tests and replace(approval.tests, failure=None)
+            self._approvals.store_approval(replace(approval, gate=task.gate, tests=tests, at=time.time()))
+
+    def take(self, item: Item) -> bool:
+        return self._tracker.take(item)
+
+    def release(self, item_id: str, status: Status) -> None:
+        self._tracker.release(item_id, status)
+
+    def move(self, item_id: str, status: Status) -> None:
+        self._tracker.move(item_id, status)
+
+    def comment(self, item_id: str, comment: Comment) -> None:
+        self._tracker.comment(item_id, comment)
+
+    def add(self, task: Task, after: Sequence[str]) -> str:
+        return self._tracker.add(task, after)
+
+    def capture(self, task: Task, after: Sequence[str]) -> str:
+        return self._tracker.capture(task, after)
+
+    def attachments(self, item: Item) -> Sequence[Attachment]:
+        return self._tracker.attachments(item)
+
+    def closing_words(self, item_id: str) -> str | None:
+        return self._tracker.closing_words(item_id)
+
+    def _with_approval(self, item: Item, approval: Approval | None) -> Item:
+        if not approval:
+            return item
+        if approval.held is HeldByLedger.GATE:
+            return replace(item, gate=approval.gate)
+        others = map(self._tracker.get, approval.after)
+        blockers = (*item.blockers, *(Blocker(other.id, other.title, other.status) for other in others))
+        return replace(item, **vars(approval.applied_to(item.task)), blockers=blockers)

@@ -1,0 +1,38 @@
+"""Telling a gate whose tests fail from one that never got as far as running them."""
+
+import re
+
+from dispatcher.domain.text import one_line
+
+_CANNOT_EXECUTE = 126, 127
+_NEVER_STARTED = re.compile(
+    r"""^\S+:\ (?:line\ )?\d+:\ (?:eval:\ )?[^\s/:]+:\ (?:command\ )?not\ found$  # a shell, of a name on PATH
+    | ^(?:\S*/)?(?:env|make(?:\[\d+\])?|xargs|timeout):\ [^/\n]*No\ such\ file\ or\ directory$
+    | ^\S*python[\d.]*:\ No\ module\ named\ .*
+    | ^make.*No\ rule\ to\ make\ target.*
+    | ^.{0,20}(?:Missing\ script|could\ not\ determine\ executable|Failed\ to\ spawn).*
+    | ^[=\ ]*(?:no\ tests\ ran|Ran\ 0\ tests|No\ tests\ found|No\ test\ files\ found|NO\ TESTS\ RAN).*
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+# A test may rightly fail on a file that the work will add. So these count only for the gate's own test.
+_NOT_FOUND = re.compile(
+    r"""(?:No\ module\ named|Cannot\ find\ module|can't\ open\ file|cannot\ open|Can't\ open|Could\ not\ find
+         |not\ found:|Start\ directory\ is\ not\ importable:)\ ['"]?([^\s'":]+)
+    | ([^\s'":]+):\ (?:No\ such\ file|not\ found)""",
+    re.VERBOSE,
+)
+_TEST_NAME = re.compile("test|spec|check|accept", re.IGNORECASE)
+
+
+def missing_program(gate: str, exit_code: int | None, output: str) -> str | None:
+    """Return the words that show that a program or a test is missing, or None if nothing does."""
+    printed = output.replace(f"$ {gate}\n", "", 1)
+    lines = [line[:500] for line in printed.splitlines() if line.strip()]
+    for line in lines:
+        names = (match[1] or match[2] for match in _NOT_FOUND.finditer(line))
+        if _NEVER_STARTED.match(line) or any(_TEST_NAME.search(name) and name in gate for name in names):
+            return one_line(line)
+    if exit_code in _CANNOT_EXECUTE:
+        return one_line(lines[-1]) if lines else f"exit code {exit_code}"
+    return None

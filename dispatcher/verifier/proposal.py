@@ -1,0 +1,93 @@
+"""The proposal in a commit of a clarify run, and the test files that are taken with it."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from dispatcher.domain.evidence import Candidate
+from dispatcher.domain.proposal import PROPOSAL_FILE, Proposal, ProposedItem
+from dispatcher.domain.text import join_names, one_line
+from dispatcher.errors import UsageError
+from dispatcher.repository import history
+from dispatcher.repository.mirror import Change, Mirror
+from dispatcher.task_files import parse_proposal
+from dispatcher.verifier.criterion import matcher
+
+_MOST_TESTS = 200
+_REGULAR_FILES = "100644", "100755"
+
+
+def read_proposal(mirror: Mirror, candidate: Candidate) -> Proposal:
+    """Return the candidate's proposal. Raises `UsageError`, which says what its author has to put right."""
+    criterion = candidate.criterion
+    text = mirror.text_of(candidate.commit, PROPOSAL_FILE)
+    if not text.strip():
+        raise UsageError(f"there is no proposal. Write it in {PROPOSAL_FILE}, at the top of the checkout")
+    try:
+        proposal = parse_proposal(text)
+        for item in proposal.items:
+            matcher(item.task.pins, "pins")
+    except UsageError as error:
+        raise UsageError(f"the proposal cannot be used: {error}") from None
+    changes = [c for c in mirror.changes(candidate.base, candidate.commit) if c.path != PROPOSAL_FILE]
+    is_test = matcher(criterion.proposal_tests or (), "tests")
+    tests = [change.path for change in changes if is_test(change.path) and _is_plain_file(change)]
+    if len(tests) > _MOST_TESTS:
+        raise UsageError(f"the proposal has {len(tests):,} test files, and the most is {_MOST_TESTS}")
+    if pinned := {file.path for file in criterion.pinned}.intersection(tests):
+        raise UsageError(
+            f"{join_names(pinned)} is pinned. Leave it as it is, and put the tests in a new file"
+        )
+    left_out = [change for change in changes if change.path not in tests]
+    items = _with_tests(proposal.items, tests)
+    for item in items:
+        _check_gate(item, [change.path for change in left_out if change.status == "A"])
+    return replace(proposal, items=items, left_out=tuple(one_line(change.path) for change in left_out))
+
+
+def commit_tests(mirror: Mirror, candidate: Candidate, paths: Collection[str], run_id: str) -> str:
+    """Return a commit of the base with these of the candidate's files, and nothing else of it."""
+    if not paths:
+        return candidate.base
+    tree = history.with_files_of(mirror.path, candidate.base, candidate.commit, paths)
+    return mirror.checkpoint(tree, candidate.base, run_id, f"tests/{tree}")
+
+
+def _is_plain_file(change: Change) -> bool:
+    """Return whether the change leaves a regular file, under a name that a pin and a person can read."""
+    return change.new_mode in _REGULAR_FILES and change.path.isprintable()
+
+
+def _with_tests(items: Sequence[ProposedItem], tests: Sequence[str]) -> tuple[ProposedItem, ...]:
+    """Give each item its tests. With those of a later item, the project's gate could never pass."""
+    if len(items) == 1:
+        return (replace(items[0], tests=tuple(tests)),)
+
+    def belongs_to(item: ProposedItem, path: str) -> bool:
+        return matcher(item.task.pins, "pins")(path) or _names(item.task.gate or "", path)
+
+    shared = tuple(replace(item, tests=tuple(p for p in tests if belongs_to(item, p))) for item in items)
+    if strays := set(tests).difference(*(item.tests for item in shared)):
+        raise UsageError(
+            f'{join_names(strays)} belongs to no item. List it under "Pins" in each that needs it'
+        )
+    return shared
+
+
+def _check_gate(item: ProposedItem, new_files_left_out: Sequence[str]) -> None:
+    title, gate = one_line(item.task.title, 60), item.task.gate
+    if item.tests and not gate:
+        raise UsageError(
+            f'"{title}" has no gate to run {join_names(item.tests)}. Add one, or delete the file'
+        )
+    if needed := [path for path in new_files_left_out if _names(gate or "", path)]:
+        raise UsageError(
+            f"the gate names {join_names(needed)}, which is not taken, since its path is not a test's. "
+            "If it is a test, move it. If it is for the work to add, delete it"
+        )
+
+
+def _names(gate: str, path: str) -> bool:
+    """Return whether the gate has the path as a word, or as a module such as tests.test_paging."""
+    module = path.removesuffix(".py").replace("/", ".") if "/" in path else path
+    return any(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", gate) for name in (path, module))

@@ -1,0 +1,90 @@
+"""Laying an item's approved tests under the run that does its work."""
+
+import time
+from dataclasses import replace
+
+from dispatcher.domain.evidence import AcceptanceTests, Side
+from dispatcher.domain.item import Item
+from dispatcher.domain.proposal import Approval
+from dispatcher.domain.record import RunRecord
+from dispatcher.domain.text import join_names, slug
+from dispatcher.errors import UsageError
+from dispatcher.ledger import Ledger
+from dispatcher.repository import history, merges
+from dispatcher.repository.conflicts import MarkedTree, combine, mark_conflicts
+from dispatcher.repository.mirror import Mirror
+from dispatcher.worker.starting_point import NewRun, Start
+
+
+def store_approval(ledger: Ledger, mirror: Mirror, approval: Approval) -> None:
+    """Store an approval, and keep its tests under a ref that is not pruned with the clarify run."""
+    if approval.tests:
+        mirror.keep(approval.tests.commit, f"approved/{slug(approval.item_id)}/{approval.tests.commit}")
+    ledger.proposals.store_approval(approval)
+
+
+def approved_tests(ledger: Ledger, mirror: Mirror, item: Item) -> AcceptanceTests | None:
+    """Return the item's approved tests. A person's commit to one on the item's branch amends it."""
+    approval = ledger.proposals.approval_of(item.id)
+    if not (approval and (tests := approval.tests)):
+        return None
+    if not mirror.has(tests.commit):
+        raise UsageError(
+            f"the approved tests of item {item.id} are not in the mirror of project {mirror.name}. "
+            f"`dispatcher clarify {item.id}` writes new ones"
+        )
+    last = ledger.runs.latest(item.id)
+    if last and last.started_at > approval.at and (amended := _amended_on_branch(mirror, last)):
+        tests = amended
+        store_approval(ledger, mirror, replace(approval, tests=tests, at=time.time()))
+    return tests if item.gate == approval.gate else replace(tests, failure=None)
+
+
+def tests_changed_since(mirror: Mirror, record: RunRecord, tip: str) -> list[str]:
+    """Return the run's approved tests that a person has changed between its commit and its branch's tip."""
+    tests, commit = record.plan.tests, record.ending and record.ending.commit
+    if not (tests and commit and commit != tip and mirror.has(commit)):
+        return []
+    return [change.path for change in mirror.changes(commit, tip) if change.path in tests.paths]
+
+
+def lay_tests(
+    mirror: Mirror, run: NewRun, start: Start, tests: AcceptanceTests
+) -> tuple[Start, AcceptanceTests]:
+    """Return the start with the tests in it, whatever earlier work did to them, and the tests on its base."""
+    base = run.stack.commit
+    if tests.base == base:
+        laid = tests
+        marked = MarkedTree(mirror.tree(tests.commit))
+    else:
+        merge = merges.apply_change(mirror, tests.base, tests.commit, base)
+        marked = mark_conflicts(
+            mirror, merge, Side(base, run.base_branch), Side(tests.commit, "approved tests")
+        )
+        paths = tuple(path for path in tests.paths if path not in merge.conflicts)
+        tree = history.with_files_of(mirror.path, base, merge.tree, paths)
+        commit = mirror.checkpoint(tree, base, run.id, "tests") if tree != mirror.tree(base) else base
+        laid = AcceptanceTests(base, commit, paths, tests.approved_by, unpinned=merge.conflicts)
+    # Earlier work has its own version of a conflicting test, which has been merged with the base already.
+    worked_on = {change.path for change in mirror.changes(base, start.marked.tree)}
+    new_conflicts = [conflict for conflict in marked.conflicts if conflict.path not in worked_on]
+    taken = [*laid.paths, *(conflict.path for conflict in new_conflicts)]
+    tree = history.with_files_of(mirror.path, start.marked.tree, marked.tree, taken)
+    conflicts = combine((c for c in start.marked.conflicts if c.path not in laid.paths), new_conflicts)
+    warnings = start.warnings
+    if laid.unpinned:
+        warnings += (
+            f"The approved tests in {join_names(laid.unpinned)} conflict with {run.base_branch}, "
+            "so they were not pinned, and the engine has edited them.",
+        )
+    return replace(start, marked=MarkedTree(tree, conflicts), warnings=warnings), laid
+
+
+def _amended_on_branch(mirror: Mirror, last: RunRecord) -> AcceptanceTests | None:
+    tests, tip = last.plan.tests, mirror.branches().get(last.branch or "")
+    if not (tests and tip and (changed := tests_changed_since(mirror, last, tip))):
+        return None
+    tree = history.with_files_of(mirror.path, tests.commit, tip, changed)
+    return replace(
+        tests, commit=mirror.checkpoint(tree, tests.base, last.plan.run_id, "amended"), failure=None
+    )
