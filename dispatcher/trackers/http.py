@@ -1,9 +1,10 @@
 """A tracker's JSON API: one request at a time, the token kept out of errors, and rate limits obeyed."""
 
+import contextlib
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from types import UnionType
 from typing import Any
 
@@ -27,6 +28,17 @@ class Refused(BadAnswer):
         super().__init__(message)
         self.status = status
         self.body = body
+
+
+@contextlib.contextmanager
+def invalid_as_usage_error(what: str) -> Iterator[None]:
+    """Raise `UsageError` if the server finds a write invalid, since sending it again would not help."""
+    try:
+        yield
+    except Refused as error:
+        if error.status not in (400, 422):
+            raise
+        raise UsageError(f"the tracker cannot store {what}. It said: {one_line(error.body, 300)}") from None
 
 
 class HttpClient:
