@@ -7,6 +7,7 @@ from pydantic import Field
 
 from dispatcher.config.values import Address, Variable
 from dispatcher.domain.item import Item, Status
+from dispatcher.errors import UsageError
 from dispatcher.trackers.gitea_api import GiteaRepository
 from dispatcher.trackers.http import Refused
 from dispatcher.trackers.issues import CANCELLED_LABEL, Issue, IssueSettings, IssueTracker
@@ -23,6 +24,7 @@ class GiteaTracker(IssueTracker[GiteaSettings]):
     Settings = GiteaSettings
     client_type = GiteaRepository
     listing_query: ClassVar = {"type": "issues"}
+    longest_title = 255  # Gitea cuts a longer one short
 
     def items(self, *statuses: Status) -> list[Item]:
         """Return the oldest first. Gitea lists the newest first, and its times have whole seconds only."""
@@ -45,9 +47,22 @@ class GiteaTracker(IssueTracker[GiteaSettings]):
         return (record.get("repository") or {}).get("full_name")
 
     def _add_blocker(self, number: str, blocker: Any) -> None:
-        owner, _, name = self.settings.repo.partition("/")
-        body = {"owner": owner, "repo": name, "index": blocker["number"]}
-        self._repo.write("POST", f"/issues/{number}/dependencies", body)
+        try:
+            self._repo.write("POST", f"/issues/{number}/dependencies", self._reference(blocker))
+        except Refused as error:
+            if error.status != 404:
+                raise
+            raise UsageError(
+                f"issue {number} cannot have a blocker. Enable dependencies in the settings of "
+                f"{self.settings.repo}"
+            ) from None
+
+    def _remove_blocker(self, number: str, blocker: Any) -> None:
+        self._repo.write("DELETE", f"/issues/{number}/dependencies", self._reference(blocker))
+
+    def _reference(self, record: Any) -> dict[str, object]:
+        owner, _, name = (self._repository_of(record) or self.settings.repo).partition("/")
+        return {"owner": owner, "repo": name, "index": record["number"]}
 
     def _add_labels(self, number: str, labels: list[str]) -> None:
         """Add the labels. Gitea passes over one that does not exist, so those are created and added again."""

@@ -15,19 +15,25 @@ class GitHubTracker(IssueTracker[IssueSettings]):
     Settings = IssueSettings
     client_type = Repository
     listing_query: ClassVar = {"sort": "created", "direction": "asc"}
+    longest_title = 256
 
     def _close(self, number: str, status: Status) -> None:
         reason = "completed" if status is Status.DONE else "not_planned"
         self._repo.write("PATCH", f"/issues/{number}", {"state": "closed", "state_reason": reason})
 
     def _blocker_records(self, issue: Issue) -> Iterable[Any]:
-        return self._repo.each(f"/issues/{issue.number}/dependencies/blocked_by") if issue.blocked_by else ()
+        if not (issue.blocked_by or issue.total_blocked_by):
+            return ()
+        return self._repo.each(f"/issues/{issue.number}/dependencies/blocked_by")
 
     def _repository_of(self, record: Any) -> str | None:
         return str(record.get("repository_url", "")).partition("/repos/")[2] or None
 
     def _add_blocker(self, number: str, blocker: Any) -> None:
         self._repo.write("POST", f"/issues/{number}/dependencies/blocked_by", {"issue_id": blocker["id"]})
+
+    def _remove_blocker(self, number: str, blocker: Any) -> None:
+        self._repo.write("DELETE", f"/issues/{number}/dependencies/blocked_by/{int(blocker['id'])}")
 
     def _remove_labels(self, number: str, labels: list[str]) -> None:
         for label in labels:

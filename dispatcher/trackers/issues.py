@@ -10,20 +10,26 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import AliasPath, BaseModel, BeforeValidator, Field, ValidationError
 
 from dispatcher.config import Config
 from dispatcher.config.settings import GitHubAccess
 from dispatcher.domain.item import UNNAMED, Blocker, Comment, Item, Priority, Status, Task
 from dispatcher.domain.text import strip_controls
+from dispatcher.errors import UsageError
 from dispatcher.task_files import with_body, write_body
+from dispatcher.trackers.changes import new_body, new_labels
 from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
 from dispatcher.trackers.github_api import Repository
-from dispatcher.trackers.http import Refused
+from dispatcher.trackers.http import Refused, invalid_as_usage_error
 from dispatcher.trackers.remote_records import Moment, Reader, marked, unmarked
 
 _ACTIVE = "dispatcher:active:"  # followed by the worker's name
-_PARKED = {Status.REVIEW: "dispatcher:review", Status.WAITING: "dispatcher:waiting"}
+_PARKED = {
+    Status.REVIEW: "dispatcher:review",
+    Status.WAITING: "dispatcher:waiting",
+    Status.INBOX: "dispatcher:inbox",
+}
 _CLOSED = Status.DONE, Status.CANCELLED
 CANCELLED_LABEL = "dispatcher:cancelled"  # for an API that keeps no reason for closing
 
@@ -55,6 +61,9 @@ class Issue(_Text):
     due: Annotated[Moment | None, _field("due_on")] = Field(None, alias="milestone")
     due_date: Moment | None = None  # Gitea's own, besides a milestone's
     blocked_by: Annotated[int | None, _field("blocked_by")] = Field(None, alias="issue_dependencies_summary")
+    total_blocked_by: int | None = Field(  # closed blockers too
+        None, validation_alias=AliasPath("issue_dependencies_summary", "total_blocked_by")
+    )
 
     def labelled(self, prefix: str) -> list[str]:
         """Return what follows the prefix in each label that starts with it."""
@@ -83,6 +92,7 @@ class IssueTracker(Tracker[S]):
 
     client_type: ClassVar[type[Repository]]
     listing_query: ClassVar[dict[str, str]]
+    longest_title: ClassVar[int]
 
     def __init__(self, settings: S, config: Config, worker: str) -> None:
         super().__init__(settings, config, worker)
@@ -106,12 +116,8 @@ class IssueTracker(Tracker[S]):
     def get(self, item_id: str) -> Item:
         self._repo.refresh_writers()
         record = self._record(item_id)
-        item = self._reader.one(record)
+        item = self._described(record)
         issue = Issue(**record)
-        item = with_body(item, issue.body or "")
-        if item.gate and not self._can_write(issue):  # `trusted_users` alone may not run commands
-            warning = f"The issue's gate was not run, because {issue.user} has no write access."
-            item = replace(item, gate=None, warnings=(*item.warnings, warning))
         comments = (
             unmarked(text.body or "")
             for text in self._comments(item.id)
@@ -163,8 +169,10 @@ class IssueTracker(Tracker[S]):
         wanted = [] if status is Status.INBOX else [self.settings.label, *filter(None, [_PARKED.get(status)])]
         if missing := [label for label in wanted if label not in item.labels]:
             self._add_labels(item.id, missing)
+        if status is Status.INBOX and self.settings.label in item.labels:
+            self._remove_labels(item.id, [self.settings.label])  # first, so that it is never ready in between
         ours = (
-            label for label in item.labels if label.startswith("dispatcher:") or label == self.settings.label
+            label for label in item.labels if label.startswith("dispatcher:") and label != self.settings.label
         )
         if status is Status.CANCELLED:
             wanted.append(CANCELLED_LABEL)
@@ -185,21 +193,34 @@ class IssueTracker(Tracker[S]):
             self._repo.write("PATCH", f"/issues/comments/{earlier.id}", {"body": body})
 
     def add(self, task: Task, after: Sequence[str]) -> str:
-        blockers = [self._record(blocker) for blocker in after]
-        labels = [*task.labels_with_lane]
-        if task.project and len(self.config.projects) > 1:
-            labels.append(f"project:{task.project}")
-        if task.priority is not Priority.NORMAL:
-            labels.append(f"priority:{task.priority}")
-        issue = {
-            "title": strip_controls(task.title),
-            "body": strip_controls(write_body(task)),
-        }
-        number = str(self._repo.write("POST", "/issues", issue)["number"])
-        for blocker in blockers:
-            self._add_blocker(number, blocker)
-        self._add_labels(number, [*labels, self.settings.label])  # last, or a worker could start it unblocked
-        return number
+        return self._create(task, after, Status.READY)
+
+    def capture(self, task: Task, after: Sequence[str]) -> str:
+        labels = tuple(label for label in task.labels if not self._is_reserved(label))
+        return self._create(replace(task, labels=labels), after, Status.INBOX)
+
+    def update(self, item_id: str, task: Task, after: Sequence[str]) -> None:
+        """Write what differs. Blockers are removed last, so that the issue is never unblocked in between."""
+        self._repo.refresh_writers()
+        record = self._record(item_id)
+        item = self._described(record)
+        issue = Issue(**record)
+        text = self._changed_text(issue, item, task)
+        labels = self._new_labels(item, task)
+        present = {self._blocker(blocker).id: blocker for blocker in self._blocker_records(issue)}
+        named = (present.get(blocker) or self._record(blocker) for blocker in after)
+        wanted = {self._blocker(blocker).id: blocker for blocker in named}
+        with invalid_as_usage_error(f"this change to issue {item.id}"):
+            if text:
+                self._repo.write("PATCH", f"/issues/{item.id}", text)
+            for blocker in (wanted[key] for key in wanted if key not in present):
+                self._add_blocker(item.id, blocker)
+            # Added and removed, because replacing the list would undo a status that a worker sets meanwhile.
+            if missing := [label for label in labels if label not in item.labels]:
+                self._add_labels(item.id, missing)
+            self._remove_labels(item.id, [label for label in item.labels if label not in labels])
+            for blocker in (present[key] for key in present if key not in wanted):
+                self._remove_blocker(item.id, blocker)
 
     def closing_words(self, item_id: str) -> str:
         return f"Closes {self.settings.repo}#{item_id}."
@@ -221,7 +242,60 @@ class IssueTracker(Tracker[S]):
     def _add_blocker(self, number: str, blocker: Any) -> None: ...
 
     @abstractmethod
+    def _remove_blocker(self, number: str, blocker: Any) -> None: ...
+
+    @abstractmethod
     def _remove_labels(self, number: str, labels: list[str]) -> None: ...
+
+    def _create(self, task: Task, after: Sequence[str], status: Status) -> str:
+        blockers = [self._record(blocker) for blocker in after]
+        labels = [*task.labels_with_lane]
+        if task.project and len(self.config.projects) > 1:
+            labels.append(f"project:{task.project}")
+        if task.priority is not Priority.NORMAL:
+            labels.append(f"priority:{task.priority}")
+        issue = {
+            "title": strip_controls(task.title),
+            "body": strip_controls(write_body(task)),
+        }
+        number = str(self._repo.write("POST", "/issues", issue)["number"])
+        for blocker in blockers:
+            self._add_blocker(number, blocker)
+        if status in _PARKED:  # on its own, because Gitea adds the labels that exist before those that do not
+            self._add_labels(number, [_PARKED[status]])
+        self._add_labels(number, [*labels, self.settings.label])  # last, or a worker could start it unblocked
+        return number
+
+    def _changed_text(self, issue: Issue, item: Item, task: Task) -> dict[str, str]:
+        """Return the title and the body, if they differ from the issue's."""
+        if task.gate and not self._can_write(issue):
+            raise UsageError(
+                f"issue {item.id} cannot have a gate, because {issue.user} can edit it and has no write "
+                "access. Leave the gate out, or add the task as a new item"
+            )
+        text = {}
+        title = strip_controls(task.title).strip()
+        if item.title not in (task.title, title):
+            if len(title) > self.longest_title:
+                raise UsageError(f"an issue's title has at most {self.longest_title} characters. Shorten it")
+            text["title"] = title
+        body = new_body(item, task)
+        if body is not None and body != (issue.body or ""):
+            text["body"] = body
+        return text
+
+    def _new_labels(self, item: Item, task: Task) -> list[str]:
+        # To GitHub "bug" is "Bug", so adding one and removing the other would leave neither.
+        spellings = {label.lower(): label for label in item.labels}
+        asked = (
+            label if label in item.labels else spellings.get(label.lower(), label) for label in task.labels
+        )
+        fields = {"lane": task.wanted_lane, "project": task.project, "priority": task.priority}
+        return new_labels(item, replace(task, labels=tuple(asked)), self._is_reserved, fields)
+
+    def _is_reserved(self, label: str) -> bool:
+        """Return whether the label is one of the worker's, which give an issue its status."""
+        return label.lower() == self.settings.label.lower() or label.lower().startswith("dispatcher:")
 
     def _add_labels(self, number: str, labels: list[str]) -> None:
         applied = self._repo.write("POST", f"/issues/{number}/labels", {"labels": labels})
@@ -251,6 +325,16 @@ class IssueTracker(Tracker[S]):
         named = {name.lower() for name in self.settings.trusted_users}
         return self._can_write(text) or bool(named & {"*", (text.user or "").lower()})
 
+    def _described(self, record: Any) -> Item:
+        """Return the issue's item with what its body says."""
+        item = self._reader.one(record)
+        issue = Issue(**record)
+        item = with_body(item, issue.body or "")
+        if item.gate and not self._can_write(issue):  # `trusted_users` alone may not run commands
+            warning = f"The issue's gate was not run, because {issue.user} has no write access."
+            item = replace(item, gate=None, warnings=(*item.warnings, warning))
+        return item
+
     def _item(self, record: Any) -> Item:
         issue = Issue.model_validate(record)
         holders = issue.labelled(_ACTIVE)
@@ -267,6 +351,7 @@ class IssueTracker(Tracker[S]):
             id=str(issue.number),
             title=issue.title,
             project=project,
+            lane=next(iter(issue.labelled("lane:")), None),
             labels=tuple(issue.labels),
             priority=next(priorities, Priority.NORMAL),
             status=self._status(issue),

@@ -1,10 +1,12 @@
 """What is particular to GitHub's issues and pull requests, against a fake of its API."""
 
 import time
+from dataclasses import replace
 
 import pytest
 
 from dispatcher.domain.item import Status
+from dispatcher.errors import UsageError
 from dispatcher.service.problems import Problems
 from dispatcher.service.queue import Queue
 from dispatcher.trackers.contract import TrackerError
@@ -197,3 +199,22 @@ def test_a_blocker_in_another_repository_is_not_taken_for_our_issue_of_that_numb
 
     driver.close(theirs)
     assert [(run["item_id"], run["stacked_on"]) for run in app.json("work", "--drain")] == [(blocked, [])]
+
+
+@with_trackers("github")
+def test_an_update_sets_no_status_by_label_and_keeps_the_spelling_of_labels(app, driver):
+    number = driver.server.issue(labels=["Dispatcher", "Bug", "Lane: local", "priority:p1"])
+    labels = "bug", "dispatcher:review", "priority:high", "priority:p2"
+    with app.context() as context:
+        context.tracker.update(number, replace(context.tracker.get(number).task, labels=labels), ())
+    assert driver.server.issues[number]["labels"] == ["Dispatcher", "Bug", "Lane: local", "priority:p2"]
+
+
+@with_trackers("github")
+def test_an_update_refuses_a_gate_that_would_not_be_run_and_a_body_that_is_too_long(app, driver):
+    item = app.item(driver.server.issue("reader"))
+    with app.context() as context:
+        with pytest.raises(UsageError, match="has no write access"):
+            context.tracker.update(item.id, replace(item.task, gate="true"), ())
+        with pytest.raises(UsageError, match="too long"):
+            context.tracker.update(item.id, replace(item.task, description="x" * 70_000), ())

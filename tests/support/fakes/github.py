@@ -109,7 +109,7 @@ class GitHub(StandIn):
 
     @route("POST", f"{REPO}/issues")
     def create_issue(self, request):
-        return Answer(201, self._shown(self.issues[self.issue("robot", **request.body)]))
+        return Answer(201, self._shown(self.issues[self.issue("robot", **{"labels": []} | request.body)]))
 
     @route("GET", rf"{REPO}/issues/(\d+)")
     def get_issue(self, request, number):
@@ -117,6 +117,8 @@ class GitHub(StandIn):
 
     @route("PATCH", rf"{REPO}/issues/(\d+)")
     def update_issue(self, request, number):
+        if len(request.body.get("body", "")) > 65_536:
+            raise Answer(422, {"message": "Body is too long"})
         self._find(number).update(request.body)
         return self._shown(self.issues[number])
 
@@ -161,8 +163,18 @@ class GitHub(StandIn):
     @route("POST", rf"{REPO}/issues/(\d+)/dependencies/blocked_by")
     def add_blocker(self, request, number):
         (other,) = (key for key, issue in self.issues.items() if issue["id"] == request.body["issue_id"])
-        self.blockers.setdefault(number, []).append(other)
+        if other in self.blockers.get(number, ()):
+            raise Answer(422, {"message": "Validation failed: Target issue has already been taken"})
+        self.blockers[number] = [*self.blockers.get(number, ()), other]
         return Answer(201, {})
+
+    @route("DELETE", rf"{REPO}/issues/(\d+)/dependencies/blocked_by/(\d+)")
+    def remove_blocker(self, request, number, issue_id):
+        rest = [other for other in self.blockers[number] if self.issues[other]["id"] != int(issue_id)]
+        if len(rest) == len(self.blockers[number]):
+            raise Answer(404, {"message": "Not Found"})
+        self.blockers[number] = rest
+        return self._shown(self.issues[number])
 
     @route("GET", REPO)
     def repository(self, request):
