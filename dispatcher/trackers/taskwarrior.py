@@ -25,7 +25,8 @@ from dispatcher.domain.text import clip, one_line, strip_controls
 from dispatcher.errors import UsageError
 from dispatcher.system import process
 from dispatcher.system.redact import Redactor
-from dispatcher.task_files import with_body, write_body
+from dispatcher.task_files import read_body, with_body, write_body
+from dispatcher.trackers.changes import new_body, new_labels
 from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
 from dispatcher.trackers.remote_records import Json, Reader
 
@@ -33,8 +34,12 @@ from dispatcher.trackers.remote_records import Json, Reader
 _SETTINGS = """confirmation=off recurrence.confirmation=no dependency.confirmation=off bulk=0 verbose=nothing
     color=off json.array=on context= hooks=off gc=off
     uda.worker.type=string uda.spec.type=string uda.lane.type=string""".split()  # noqa: SIM905
+# An import gives the defaults of a person's .taskrc even to a task that exists.
+_NO_DEFAULTS = "rc.default.project=", "rc.default.due=", "rc.default.scheduled=", "rc.uda.priority.default="
+_TAG = re.compile(r"\w[\w-]*")
 _TAGS = {Status.REVIEW: "review", Status.WAITING: "waiting", Status.INBOX: "inbox"}
 _PRIORITIES = {"H": Priority.HIGH, "L": Priority.LOW}
+_LETTERS = {Priority.URGENT: "H", Priority.HIGH: "H", Priority.LOW: "L"}
 _OPEN = "(", "status:pending", "or", "status:waiting", ")"
 _ANNOTATION = re.compile(r"\[(?:dispatcher ([\w-]+)|note)\] (.*) \(end\)", re.DOTALL)
 _ANNOTATION_CHARACTERS = 20_000  # it travels as one argument
@@ -75,12 +80,17 @@ class _Task(BaseModel):
     lane: str | None = None
 
     @property
+    def is_put_off(self) -> bool:
+        return self.status == "recurring" or max(self.wait, self.scheduled) > time.time()
+
+    @property
     def our_status(self) -> Status:
         if self.status in ("completed", "deleted"):
             return Status.DONE if self.status == "completed" else Status.CANCELLED
-        not_yet = self.status == "recurring" or max(self.wait, self.scheduled) > time.time()
         parked = (status for status, tag in _TAGS.items() if tag in self.tags)
-        return next(parked, Status.INBOX if not_yet else Status.ACTIVE if self.start else Status.READY)
+        return next(
+            parked, Status.INBOX if self.is_put_off else Status.ACTIVE if self.start else Status.READY
+        )
 
 
 class TaskwarriorSettings(TrackerSettings):
@@ -107,8 +117,9 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
                 f"tracker.data_dir: {self._folder} does not exist. Give Taskwarrior's data.location"
             )
         self._lock = FileLock(self._folder / "dispatcher.lock")
-        self._filter_words = shlex.split(settings.filter)
-        self._filter = ("(", *self._filter_words, ")") if self._filter_words else ()
+        words = shlex.split(settings.filter)
+        self._filter = ("(", *words, ")") if words else ()
+        self._filter_tags = [word[1:] for word in words if re.fullmatch(r"\+[^A-Z\s]\S*", word)]
         self._reader = Reader(self._item, "uuid")
 
     def items(self, *statuses: Status) -> list[Item]:
@@ -191,10 +202,32 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
             self._run_task(task.uuid, "annotate", "--", text)
 
     def add(self, task: Task, after: Sequence[str]) -> str:
-        """Add the task with `task import`, where no word of the title can be taken for a command."""
-        marks = [word[1:] for word in self._filter_words if re.fullmatch(r"\+[^A-Z\s]\S*", word)]
-        labels = [label for label in task.labels if re.fullmatch(r"\w+", label)]
-        record = {
+        return self._create(task, after, [])
+
+    def capture(self, task: Task, after: Sequence[str]) -> str:
+        labels = tuple(label for label in task.labels if label not in _TAGS.values())
+        return self._create(replace(task, labels=labels), after, [_TAGS[Status.INBOX]])
+
+    def update(self, item_id: str, task: Task, after: Sequence[str]) -> None:
+        """Import the task again with the attributes that differ, since `modify` would interpret the text."""
+        with self._lock:
+            record = self._record(item_id)
+            changes = self._changes(record, task, after)
+            if not changes:
+                return
+            was_listed = self._matches_filter(record["uuid"])
+            self._import(record | changes, *_NO_DEFAULTS)
+            if was_listed and not self._matches_filter(record["uuid"]):
+                self._import(record, *_NO_DEFAULTS)
+                raise UsageError(
+                    f"task {record['uuid']} was not changed, because tracker.filter would no longer match "
+                    "it. Edit it in Taskwarrior"
+                )
+
+    def _create(self, task: Task, after: Sequence[str], status_tags: list[str]) -> str:
+        labels = filter(_TAG.fullmatch, task.labels)
+        urgent = ["urgent"] if task.priority is Priority.URGENT else []
+        record: Json = {
             "uuid": str(uuid.uuid4()),
             "status": "pending",
             "entry": _now(),
@@ -202,19 +235,69 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
             "spec": _storable(write_body(task), keep_backslashes=True),
             "project": task.project,
             "lane": task.wanted_lane,
-            "priority": {Priority.URGENT: "H", Priority.HIGH: "H", Priority.LOW: "L"}.get(task.priority),
-            "tags": [*marks, *labels, *(["urgent"] if task.priority is Priority.URGENT else [])],
+            "priority": _LETTERS.get(task.priority),
+            "tags": [*self._filter_tags, *status_tags, *labels, *urgent],
             "depends": [self._record(blocker)["uuid"] for blocker in after],
         }
-        # Import garbles escaped surrogate pairs, so the text goes as it is.
-        self._run_task(
-            "import", "-", stdin=json.dumps([{k: v for k, v in record.items() if v}], ensure_ascii=False)
-        )
-        if not self._export(str(record["uuid"]), *self._filter):
+        self._import(record)
+        if not self._matches_filter(record["uuid"]):
             raise UsageError(
                 f"task {record['uuid']} was added, but tracker.filter does not match it. Edit it there"
             )
         return str(record["uuid"])
+
+    def _changes(self, record: Json, task: Task, after: Sequence[str]) -> Json:
+        """Return the attributes to write. An empty value removes one.
+
+        A field is compared as `get` gives it, so the project "web.api" stays if the task's is still "web".
+        """
+        item = self._reader.one(record)
+        stored = _Task(**record)
+        wanted: Json = {"tags": self._new_tags(item, task)}
+        if task.title != item.title:
+            wanted["description"] = _storable(one_line(task.title, 500))
+        if (body := new_body(read_body(stored.spec), task)) is not None:
+            wanted["spec"] = _storable(body, keep_backslashes=True)
+        if task.project != item.project:
+            wanted["project"] = task.project and _storable(task.project)
+        if task.wanted_lane != item.wanted_lane:
+            wanted["lane"] = task.wanted_lane and _storable(task.wanted_lane)
+        if task.priority is not item.priority:
+            wanted["priority"] = _LETTERS.get(task.priority, "")
+        depends = {
+            blocker if blocker in stored.depends else self._record(blocker)["uuid"] for blocker in after
+        }
+        if depends != set(stored.depends):
+            wanted["depends"] = sorted(depends)
+        return {key: value for key, value in wanted.items() if value != getattr(stored, key)}
+
+    def _new_tags(self, item: Item, task: Task) -> list[str]:
+        """Return the tags that the task should have. A colon or a comma in one would damage the store."""
+        reserved = {*_TAGS.values(), *self._filter_tags}
+        labels = [
+            label
+            for label in task.labels
+            if label != "urgent" and (label in item.labels or not label.lower().startswith("lane:"))
+        ]
+        if task.priority is Priority.URGENT:
+            labels.append("urgent")
+        tags = new_labels(item, replace(task, labels=tuple(labels)), reserved.__contains__, {})
+        for tag in tags:
+            if tag not in item.labels and not _TAG.fullmatch(tag):
+                raise UsageError(
+                    f"Taskwarrior cannot store the label {one_line(tag, 60)!r}. Use only letters, digits, "
+                    "underscores and hyphens"
+                )
+        return tags
+
+    def _import(self, record: Json, *settings: str) -> None:
+        """Add or replace a task with `task import`, where no word of its text can be taken for a command."""
+        attributes = {key: value for key, value in record.items() if value not in (None, "", [])}
+        # Import garbles escaped surrogate pairs, so the text goes as it is.
+        self._run_task(*settings, "import", "-", stdin=json.dumps([attributes], ensure_ascii=False))
+
+    def _matches_filter(self, task_id: str) -> bool:
+        return bool(self._export(task_id, *self._filter))
 
     def _item(self, record: Any) -> Item:
         task = _Task.model_validate(record)
@@ -229,6 +312,7 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
             if "urgent" in task.tags
             else _PRIORITIES.get(task.priority, Priority.NORMAL),
             status=task.our_status,
+            is_deferred=task.is_put_off and task.our_status is Status.INBOX,
             created_at=task.entry,
             due=task.due,
             assignee=task.worker,

@@ -2,9 +2,12 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pytest
 
+from dispatcher.domain.item import Status
+from dispatcher.errors import UsageError
 from dispatcher.service.problems import Problems
 from dispatcher.service.queue import Queue
 from tests.support.tracker_drivers import with_trackers
@@ -86,3 +89,44 @@ def test_a_recurring_task_that_has_come_due_runs_and_no_task_is_renumbered(app, 
 def test_a_task_that_has_expired_is_not_run(app, driver):
     driver.task("rc.gc=off", "add", "+agent", "until:now-1h", "Too late")
     assert app.json("work", "--drain") == []
+
+
+@with_trackers("taskwarrior")
+def test_a_task_that_is_put_off_and_a_recurring_template_are_deferred(app, driver):
+    for words in (["+inbox"], ["wait:1y"], ["scheduled:1y"], ["recur:yearly", "due:1y", "wait:1w"]):
+        driver.task("add", "+agent", *words, "--", words[0])
+    with app.context() as context:
+        deferred = {item.title: item.is_deferred for item in context.tracker.items(Status.INBOX)}
+    assert deferred == {"+inbox": False, "wait:1y": True, "scheduled:1y": True, "recur:yearly": True}
+
+
+@with_trackers("taskwarrior")
+def test_an_update_leaves_every_other_attribute_and_task_as_it_was(app, driver, monkeypatch):
+    (app.root / "taskrc").write_text("default.scheduled=eoy\ndefault.project=home\nuda.priority.default=L\n")
+    monkeypatch.setenv("TASKRC", str(app.root / "taskrc"))
+    driver.task("add", "+agent", "recur:weekly", "due:now-1h", "Weekly")
+    plain = driver.add()
+    driver.task(plain, "modify", "priority:M", "wait:1y", "worker:maintainer")
+    driver.task(plain, "annotate", "--", '\x1b[31m"C:\\\\x" [🎉]\nMind it.')
+
+    def stored():
+        tasks = json.loads(driver.task("export"), strict=False)
+        return [{k: v for k, v in task.items() if k not in ("modified", "urgency")} for task in tasks]
+
+    expected = stored()
+    instance = next(task["uuid"] for task in expected if task.get("imask") == 0)
+    with app.context() as context:
+        for item in map(context.tracker.get, (plain, instance)):
+            context.tracker.update(item.id, replace(item.task, title="New", labels=("waiting",)), ())
+    assert stored() == [t | {"description": "New"} if t["uuid"] in (plain, instance) else t for t in expected]
+
+
+@with_trackers("taskwarrior")
+def test_an_update_refuses_a_label_that_is_no_tag_or_that_the_filter_excludes(app, driver):
+    app.settings["tracker"]["filter"] = "+agent -manual"
+    item = app.item(driver.add())
+    with app.context() as context:
+        for label, reason in (("a:b,c", "cannot store the label"), ("manual", "would no longer match")):
+            with pytest.raises(UsageError, match=reason):
+                context.tracker.update(item.id, replace(item.task, title="New", labels=(label,)), ())
+        assert context.tracker.get(item.id) == item
