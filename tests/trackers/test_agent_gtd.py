@@ -1,8 +1,11 @@
 """What is particular to Agent GTD, against a fake of its API."""
 
+from dataclasses import replace
+
 import pytest
 
-from dispatcher.domain.item import Status
+from dispatcher.domain.item import Comment, Status
+from dispatcher.errors import UsageError
 from dispatcher.service.problems import Problems
 from dispatcher.service.queue import Queue, ready_by_priority
 from tests.support.app import FIX, GATE
@@ -185,3 +188,53 @@ def test_the_older_api_gets_a_label_for_review_and_a_note_on_the_project(app, dr
     assert (item["status"], item["labels"]) == ("waiting_for", ["bug", "dispatcher", "dispatcher:review"])
     (note,) = driver.server.comments[item["project_id"]]
     assert item["id"] in note["title"] and "Done, and verified" in note["content_markdown"]
+
+
+@with_trackers("agent-gtd", "agent-gtd-1.20")
+def test_only_the_real_inbox_is_not_deferred(app, driver):
+    ids = [driver.server.item(status=status) for status in ("inbox", "someday_maybe", "scheduled")]
+    with app.context() as context:
+        deferred = {item.id: item.is_deferred for item in context.tracker.items(Status.INBOX)}
+    assert [deferred[item_id] for item_id in ids] == [False, True, True]
+
+
+@with_trackers("agent-gtd")
+def test_an_update_keeps_each_entry_in_its_own_field_or_in_the_description(app, driver):
+    odd, description = {"path": "a.py", "why": "Odd"}, "Why.\n\n**Acceptance criteria:**\n* Described"
+    item_id = driver.server.item(description=description, acceptance_criteria=["Own"], files_to_modify=[odd])
+    task = app.item(item_id).task
+    task = replace(task, criteria=("New", "Described"), files=(*task.files, "b.py: Add it"))
+    with app.context() as context:
+        context.tracker.update(item_id, task, ())
+
+    stored = driver.server.items[item_id]
+    assert (stored["description"], stored["acceptance_criteria"]) == (description, ["New"])
+    assert stored["files_to_modify"] == [odd, {"path": "b.py", "change": "Add it"}]
+    assert app.item(item_id).task == task
+
+
+@with_trackers("agent-gtd")
+def test_a_new_lane_replaces_the_build_engine_and_the_item_stays_the_workers(app, driver):
+    app.settings["lanes"] |= {"kiro": app.lane, "claude-code": app.lane}
+    labelled, bare = (driver.server.item(build_engine="kiro", labels=own) for own in (["dispatcher"], []))
+    with app.context() as context:
+        tracker = context.tracker
+        for lane in ("local", None):
+            with pytest.raises(UsageError):
+                tracker.update(bare, replace(tracker.get(bare).task, lane=lane), ())
+        for item_id, lane in ((labelled, "local"), (bare, "claude-code")):
+            tracker.update(item_id, replace(tracker.get(item_id).task, lane=lane), ())
+        assert [item.wanted_lane for item in tracker.items(Status.READY)] == ["local", "claude-code"]
+
+
+@with_trackers("agent-gtd-1.20")
+def test_the_older_api_refuses_blockers_and_a_move_that_would_lose_comments(app, driver):
+    app.settings["tracker"]["allow_projects"] = ["*"]
+    driver.server.project("Other")
+    item = app.item(driver.add())
+    with app.context() as context:
+        context.tracker.comment(item.id, Comment("Mind it."))
+        with pytest.raises(UsageError, match="has no blockers"):
+            context.tracker.update(item.id, item.task, [driver.add()])
+        with pytest.raises(UsageError, match="cannot change its project"):
+            context.tracker.update(item.id, replace(item.task, project="other"), ())

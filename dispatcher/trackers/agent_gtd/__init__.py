@@ -17,6 +17,7 @@ from dispatcher.domain.item import Attachment, Comment, Item, Status, Task
 from dispatcher.domain.text import slug, strip_controls
 from dispatcher.errors import UsageError
 from dispatcher.task_files import with_body, write_body
+from dispatcher.trackers.agent_gtd.patch import changed_fields
 from dispatcher.trackers.agent_gtd.records import (
     NEXT_ACTION,
     REVIEW_LABEL,
@@ -28,7 +29,7 @@ from dispatcher.trackers.agent_gtd.records import (
     their_status,
 )
 from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
-from dispatcher.trackers.http import HttpClient, Refused
+from dispatcher.trackers.http import HttpClient, Refused, invalid_as_usage_error
 from dispatcher.trackers.remote_records import Json, Reader, marked, unmarked
 
 _UUID_LENGTH = 36
@@ -162,32 +163,40 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
             self._http.write("POST", self._comments_path(record), {"content_markdown": text, **author})
 
     def add(self, task: Task, after: Sequence[str]) -> str:
-        if after and self._is_older_api:
-            raise UsageError("--after: this version of Agent GTD has no blockers")
-        blockers = [self._record(blocker)["id"] for blocker in after]
+        return self._create(task, after, Status.READY)
+
+    def capture(self, task: Task, after: Sequence[str]) -> str:
+        return self._create(task, after, Status.INBOX)
+
+    def update(self, item_id: str, task: Task, after: Sequence[str]) -> None:
+        """Write what differs. Blockers are removed last, so that the item is never unblocked in between."""
         self._read_projects()
-        runnable = {name: project for project in self._projects.values() if (name := self._our_name(project))}
-        wanted = task.project or (next(iter(runnable)) if len(runnable) == 1 else "")
-        project = next(
-            (p for name, p in runnable.items() if slug(wanted) in (slug(name), slug(p.name))), None
-        )
-        if project is None:
-            raise UsageError(f"name a project of Agent GTD with --project. {suggestion(wanted, runnable)}")
-        body = {
-            "title": strip_controls(task.title),
-            "description": strip_controls(write_body(task)),
-            "project_id": project.id,
-            "status": their_status(Status.READY, older=self._is_older_api),
-            "priority": task.priority,
-            "labels": list(task.labels_with_lane),
-        }
-        item_id = str(self._http.write("POST", "/items", body)["id"])
-        path = f"/items/{_url_segment(item_id)}"
-        for blocker in blockers:
-            self._http.write("POST", f"{path}/blockers", {"blocker_item_id": blocker})
-        # Last, or a worker could start it unblocked.
-        self._http.write("PATCH", path, {"labels": [self.settings.label, *task.labels_with_lane]})
-        return item_id
+        record = self._record(item_id)
+        item = self._reader.one(record)
+        fields = changed_fields(ItemRecord(**record), item, task, self.settings.label, self.config.lanes)
+        project_id = record["project_id"] if task.project == item.project else self._project_for(task).id
+        if project_id != record["project_id"]:
+            if self._is_older_api and self._comments(record):
+                raise UsageError(
+                    f"item {item.id} cannot change its project, because this version of Agent GTD keeps its "
+                    "comments as notes of the project. Add it to the other project as a new item"
+                )
+            fields["project_id"] = project_id
+        present = [blocker.id for blocker in item.blockers]
+        others = self._blocker_records([blocker for blocker in after if blocker not in present])
+        added = {other["id"]: other for other in others if other["id"] not in present}
+        if any(other["project_id"] != project_id for other in added.values()):
+            raise UsageError(f"Agent GTD lets only items of the same project block item {item.id}")
+        wanted = {*after, *(other["id"] for other in others)}
+        path = f"/items/{_url_segment(item.id)}"
+        self._blocked.pop(item.id, None)
+        with invalid_as_usage_error(f"this change to item {item.id}"):
+            if fields:
+                self._http.write("PATCH", path, {**fields, "version": record["version"]})
+            for blocker in added:
+                self._http.write("POST", f"{path}/blockers", {"blocker_item_id": blocker})
+            for blocker in (blocker for blocker in present if blocker not in wanted):
+                self._http.write("DELETE", f"{path}/blockers/{_url_segment(blocker)}")
 
     def attachments(self, item: Item) -> list[Attachment]:
         listed = (
@@ -212,6 +221,41 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
                 raise
             return True
         return False
+
+    def _create(self, task: Task, after: Sequence[str], status: Status) -> str:
+        blockers = self._blocker_records(after)
+        self._read_projects()
+        body = {
+            "title": strip_controls(task.title),
+            "description": strip_controls(write_body(task)),
+            "project_id": self._project_for(task).id,
+            "status": their_status(status, older=self._is_older_api),
+            "priority": task.priority,
+            "labels": list(task.labels_with_lane),
+        }
+        item_id = str(self._http.write("POST", "/items", body)["id"])
+        path = f"/items/{_url_segment(item_id)}"
+        for blocker in blockers:
+            self._http.write("POST", f"{path}/blockers", {"blocker_item_id": blocker["id"]})
+        # Last, or a worker could start it unblocked.
+        self._http.write("PATCH", path, {"labels": [self.settings.label, *task.labels_with_lane]})
+        return item_id
+
+    def _blocker_records(self, after: Sequence[str]) -> list[Json]:
+        if after and self._is_older_api:
+            raise UsageError("--after: this version of Agent GTD has no blockers")
+        return [self._record(blocker) for blocker in after]
+
+    def _project_for(self, task: Task) -> ProjectRecord:
+        """Return the project that the task names, or else the only one that the worker may run."""
+        runnable = {name: project for project in self._projects.values() if (name := self._our_name(project))}
+        wanted = task.project or (next(iter(runnable)) if len(runnable) == 1 else "")
+        project = next(
+            (p for name, p in runnable.items() if slug(wanted) in (slug(name), slug(p.name))), None
+        )
+        if project is None:
+            raise UsageError(f"name a project of Agent GTD with --project. {suggestion(wanted, runnable)}")
+        return project
 
     def _read_projects(self) -> None:
         projects = {}
@@ -261,10 +305,11 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
             files=record.files,
             scope_out=tuple(record.scope_out or ()),
             project=name or None,
-            lane=record.build_engine if record.build_engine in self.config.lanes else None,
+            lane=record.build_engine if record.build_engine in self.config.lanes else record.labelled_lane,
             labels=tuple(record.labels),
             priority=record.priority,
             status=record.our_status(),
+            is_deferred=record.is_deferred,
             created_at=record.created_at.timestamp(),
             due=record.due,
             position=record.sort_order or 0,

@@ -78,6 +78,14 @@ class ItemRecord(BaseModel):
         return status
 
     @property
+    def is_deferred(self) -> bool:
+        return self.our_status() is Status.INBOX and self.status != "inbox"
+
+    @property
+    def labelled_lane(self) -> str | None:
+        return next((label[5:].strip() for label in self.labels if label.lower().startswith("lane:")), None)
+
+    @property
     def due(self) -> float | None:
         """The due date, if it is in ISO 8601. The server stores any text, such as "" or "next week"."""
         try:

@@ -17,6 +17,7 @@ OLD_STATUSES = {
     "done",
     "cancelled",
 }
+ENGINES = {"kiro", "claude-code", "claude-code-sonnet"}
 NEW_FIELDS = {
     "locked_by_rollout_id": None,
     "build_engine": None,
@@ -114,6 +115,8 @@ class AgentGtd(StandIn):
     def update_item(self, request, item_id):
         item, body = self._find(item_id), request.body
         self._check(body.get("status"))
+        if not self.old and body.get("build_engine") not in {None, *ENGINES}:
+            raise Answer(422, {"detail": [{"type": "enum", "loc": ["body", "build_engine"]}]})
         if body.get("version", item["version"]) != item["version"]:
             raise Answer(409, {"detail": f"Version conflict on Item {item_id}"})
         still = [
@@ -122,14 +125,25 @@ class AgentGtd(StandIn):
         if body.get("status") == "active" and still:
             raise Answer(422, {"detail": "Cannot set status to active: blocked", "blockers": still})
         time.sleep(0.02)  # it reads and then writes, so two callers with one version both succeed
-        self.edit(item_id, **{key: value for key, value in body.items() if key in item and value is not None})
+        given = {key: value for key, value in body.items() if value is not None or key == "build_engine"}
+        self.edit(item_id, **{key: value for key, value in given.items() if key in item})
         return self._shown(item)
 
     @route("POST", "/api/items/([^/]+)/blockers")
     def add_blocker(self, request, item_id):
         self._new_only(item_id)
-        self.blockers.setdefault(item_id, []).append(request.body["blocker_item_id"])
+        blocker = self._find(request.body["blocker_item_id"])
+        is_cycle = blocker["id"] == item_id or item_id in self.blockers.get(blocker["id"], ())
+        if is_cycle or blocker["project_id"] != self.items[item_id]["project_id"]:
+            raise Answer(400, {"detail": "A cycle, or another project"})
+        self.blockers[item_id] = list(dict.fromkeys([*self.blockers.get(item_id, ()), blocker["id"]]))
         return Answer(201, {})
+
+    @route("DELETE", "/api/items/([^/]+)/blockers/([^/]+)")
+    def remove_blocker(self, request, item_id, blocker_id):
+        self._new_only(item_id)
+        self.blockers[item_id] = [other for other in self.blockers.get(item_id, ()) if other != blocker_id]
+        return Answer(204, b"")
 
     @route("GET", "/api/items/([^/]+)/comments")
     def list_comments(self, request, item_id):
