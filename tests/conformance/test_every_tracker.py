@@ -2,19 +2,23 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 
 import pytest
 
 from dispatcher.domain.item import Comment, Priority, Status, Task
+from dispatcher.errors import UsageError
+from dispatcher.task_files import parse_task
 from dispatcher.trackers import open_tracker
-from dispatcher.trackers.contract import UnknownItem
+from dispatcher.trackers.contract import TrackerError, UnknownItem
 from tests.support.app import BREAK, FIX, eventually
-from tests.support.tracker_drivers import OUTSIDE, with_trackers
+from tests.support.tracker_drivers import OUTSIDE, SERVERS, AgentGtdDriver, with_trackers
 
 WITH_BLOCKERS = "builtin", "agent-gtd", "github", "gitea", "taskwarrior"
 WAIT = "touch $ROOT/started; until [ -e $ROOT/go ]; do sleep 0.05; done"
+STORIES = "## Story 1\nAs one.\n\n### Acceptance criteria\n- Holds 1\n\n## Story 2\nAs two."
+PROPOSAL = f"# Make it 42\n\n{STORIES}\n\n**Gate:** `test -s answer.txt`\n\n## Pins\n- `tests/**`\n"
 
 
 @pytest.fixture
@@ -192,6 +196,133 @@ def test_an_added_task_reads_back_whole(driver, tracker):
     assert item.demands == replace(item, **vars(task)).demands
     assert (item.status, item.priority, item.wanted_lane) == ("ready", "urgent", "local")
     assert [listed.id for listed in tracker.items(Status.READY)] == [item.id]
+
+
+@with_trackers()
+def test_a_captured_item_is_in_the_inbox_until_it_is_moved_or_taken(driver, tracker):
+    task = Task(title="An idea", project="quiz", labels=("review", "dispatcher:waiting"))
+    moved, taken = tracker.capture(task, ()), tracker.capture(task, ())
+    listed = {item.id: item.is_deferred for item in tracker.items(Status.INBOX)}
+    assert (listed, tracker.items(Status.READY)) == ({moved: False, taken: False}, [])
+
+    tracker.move(moved, Status.READY)
+    assert tracker.take(tracker.get(taken))
+    tracker.release(taken, Status.READY)
+    assert {item.id for item in tracker.items(Status.READY)} == {moved, taken}
+
+
+@with_trackers(*SERVERS)
+def test_an_item_is_never_ready_on_its_way_into_the_inbox(driver, tracker):
+    ready = []
+
+    def look(request):
+        if request.method != "GET":
+            ready.extend(other.items(Status.READY))
+
+    with closing(open_tracker(tracker.config, "other")) as other:
+        driver.server.fail(look, "refused")  # it matches nothing, and looks before each write
+        tracker.move(tracker.capture(Task(title="An idea"), ()), Status.INBOX)
+    assert ready == []
+
+
+@with_trackers()
+def test_an_update_reads_back_whole_and_leaves_status_assignee_and_comments(app, driver):
+    app.settings["projects"]["other"] = app.project
+    if isinstance(driver, AgentGtdDriver):
+        driver.server.project("Other")
+    with app.context() as context:
+        tracker = context.tracker
+        first = replace(parse_task(PROPOSAL), project="other", lane="slow", labels=("old",))
+        item_id = tracker.add(replace(first, priority=Priority.URGENT), ())
+
+        def update(**changes):
+            task = replace(tracker.get(item_id).task, **changes)
+            tracker.update(item_id, task, ())
+            item = tracker.get(item_id)
+            assert replace(item.task, labels=()) == replace(task, labels=())
+            return item
+
+        update(project="quiz", lane="local", priority=Priority.LOW)  # the labels for these are stale
+        assert tracker.take(tracker.get(item_id))
+        tracker.comment(item_id, Comment("Mind it.", "run-1"))
+        assert STORIES in update(criteria=("Holds 1", "Holds 2")).wording.text
+        update(pins=(), gate=None)
+        update(
+            title="project:x +tag 🎉",
+            description="Two\nlines, and a \\",
+            criteria=("It is 42",),
+            files=("answer.txt: make it 42",),
+            scope_out=("The question",),
+            gate="grep -q '4\\|2' answer.txt",
+            labels=("needs-care",),
+        )
+        item = update(**vars(parse_task(PROPOSAL)) | {"project": "quiz", "labels": ("needs-care",)})
+
+        assert STORIES in item.wording.text and item.wanted_lane is None
+        assert "needs-care" in item.labels and not {"old", "urgent"} & set(item.labels)
+        assert item.comments == (Comment("Mind it.", "run-1"),)
+        assert [held.id for held in tracker.items(Status.ACTIVE) if held.held_by(tracker.worker)] == [item_id]
+
+
+@with_trackers(*WITH_BLOCKERS)
+def test_an_update_leaves_exactly_the_blockers_given(driver, tracker):
+    dropped, closed, added = driver.add(), driver.add(), driver.add()
+    task = tracker.get(item_id := driver.add(after=[dropped, closed])).task
+    driver.close(closed)
+    for after in ([closed, added], [closed], []):
+        tracker.update(item_id, task, after)
+        assert sorted(blocker.id for blocker in tracker.get(item_id).blockers) == sorted(after)
+    with pytest.raises(UnknownItem):
+        tracker.update(item_id, replace(task, title="Changed"), ["9999999"])
+    assert tracker.get(item_id).title == task.title
+
+
+@with_trackers(*SERVERS)
+def test_an_update_writes_only_what_differs(driver, tracker):
+    driver.rewrite(item_id := driver.add(priority="high"))
+    task = tracker.get(item_id).task
+    driver.server.requests.clear()
+
+    tracker.update(item_id, task, ())
+    tracker.update(item_id, replace(task, labels=()), ())
+    assert {request.method for request in driver.server.requests} == {"GET"}
+
+    tracker.update(item_id, replace(task, priority=Priority.LOW), ())
+    written = {key for request in driver.server.requests for key in request.body or ()}
+    assert not written & {"title", "body", "description"} and tracker.get(item_id).priority == "low"
+
+
+@with_trackers("agent-gtd", "github", "gitea")
+def test_an_update_can_be_repeated_whichever_reply_is_lost(driver, tracker):
+    old, new = driver.add(), driver.add()
+    item_id = driver.add(priority="low", after=[old])
+    task = replace(tracker.get(item_id).task, **vars(parse_task(PROPOSAL)) | {"priority": Priority.HIGH})
+    writes = []
+
+    def is_first_try(request):
+        write = request.method, request.path
+        if request.method != "GET":
+            writes.append(write)
+        return writes.count(write) == 1
+
+    driver.server.fail(is_first_try, "lost")
+    for _ in range(7):
+        with suppress(TrackerError):
+            tracker.update(item_id, task, [new])
+    writes.clear()
+    tracker.update(item_id, task, [new])
+
+    item = tracker.get(item_id)
+    assert (item.criteria, item.priority, [b.id for b in item.blockers]) == (("Holds 1",), "high", [new])
+    assert not writes and "Priority: low" not in item.labels
+
+
+@with_trackers("agent-gtd", "github", "taskwarrior")
+def test_an_update_never_turns_a_description_into_a_gate(driver, tracker):
+    item = tracker.get(driver.add())
+    with pytest.raises(UsageError, match="gate would not be read back"):
+        tracker.update(item.id, replace(item.task, description="## Gate\n```gate\nfalse\n```"), ())
+    assert tracker.get(item.id) == item
 
 
 @with_trackers()
