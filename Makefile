@@ -6,7 +6,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
 WITH_TEMPORAL := PATH="$(CURDIR)/.agents/temporal/bin:$$PATH"
 
-.PHONY: demo test test-more compatibility coverage system repositories fleet forges conformance local-servers real-model taskwarrior-3 lint docs units soak benchmark benchmark-mini benchmark-fleet recovery replay
+.PHONY: demo test test-more compatibility coverage system repositories fleet forges conformance local-servers real-model taskwarrior-3 lint docs units soak benchmark benchmark-mini benchmark-fleet benchmark-clarify recovery replay
 
 demo: .venv/installed
 	@$(BIN)/dispatcher demo
@@ -14,10 +14,10 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
-# Missions, revisions, the service over a night and `eval`, which do not fit in the five minutes of `make test`.
+# Clarifying, missions, revisions, the service over a night and `eval`, which do not fit in the five minutes of `make test`.
 test-more: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --dist worksteal tests/acceptance/missions tests/acceptance/revisions \
-		tests/acceptance/service tests/evaluation $(ARGS)
+	$(BIN)/pytest --numprocesses auto --dist worksteal tests/acceptance/clarify tests/acceptance/missions \
+		tests/acceptance/revisions tests/acceptance/service tests/evaluation $(ARGS)
 
 # The released commit's plug-ins and state against this code, and the manual's commands. Needs the git history.
 compatibility: .venv/installed-dev
@@ -100,6 +100,9 @@ benchmark-fleet: .venv/installed-dev .agents/temporal
 
 recovery: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks.finish_recovery
+
+benchmark-clarify: .venv/installed-dev
+	$(BIN)/python -m tests.benchmarks.clarify
 
 replay: .venv/installed
 	$(BIN)/python tests/benchmarks/watch_replay.py $(TRACES)

@@ -39,7 +39,7 @@ class HeldByLedger(StrEnum):
 
     NOTHING = "nothing"
     GATE = "gate"  # the tracker runs no gate from this item's author
-    TASK = "task"  # the tracker cannot change items
+    TASK = "task"  # the tracker cannot change items, or refuses this text
 
 
 @dataclass(frozen=True, kw_only=True)

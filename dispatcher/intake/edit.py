@@ -29,12 +29,15 @@ class Changes:
     after: Sequence[str] | None = None  # all the blockers, if they change
 
     def applied_to(self, task: Task) -> Task:
-        fields = dict(self.fields)
-        if "text" not in fields and any(
-            fields.get(name, old) != old for name, old in (("gate", task.gate), ("pins", task.pins))
-        ):
-            fields |= {"text": "", "text_parts": ()}  # or it would go on showing the old ones
-        return replace(task, **fields)
+        changed = replace(task, **self.fields)
+        if "text" not in self.fields and (changed.gate, changed.pins) != (task.gate, task.pins):
+            changed = replace(changed, text="", text_parts=())  # or it would go on showing the old ones
+        # A lane can be in its field and in a label. Whichever was changed decides.
+        if changed.lane != task.lane:
+            labels = tuple(label for label in changed.labels if not label.lower().startswith("lane:"))
+            return replace(changed, labels=labels)
+        labelled, was_labelled = (replace(each, lane=None).wanted_lane for each in (changed, task))
+        return replace(changed, lane=None) if labelled not in (None, was_labelled) else changed
 
 
 class _FrontMatter(FrozenModel):

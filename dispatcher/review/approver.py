@@ -3,6 +3,7 @@
 Each step can be repeated, and the decision is stored last. So approving again finishes after a crash.
 """
 
+import contextlib
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,7 +22,6 @@ from dispatcher.review.decide import DecisionOutcome, decision_on
 from dispatcher.review.proposal_result import ProposalResult
 from dispatcher.system.process import ShouldStop
 from dispatcher.task_files import write_body
-from dispatcher.trackers.contract import Unsupported
 from dispatcher.verifier.proposal import commit_tests
 from dispatcher.worker.acceptance_tests import store_approval
 
@@ -115,13 +115,13 @@ class Approver:
         task = approval.applied_to(self._own_task())
         after = list(dict.fromkeys([*_blockers(item), *others]))
         self._store(approval)  # first, since it remembers the gate that the update replaces
-        try:
+        with contextlib.suppress(UsageError):
             tracker.update(item.id, task, after)
-            if not task.gate or tracker.get(item.id).gate:
-                return []
+            return []
+        try:
             tracker.update(item.id, replace(task, gate=None), after)
             approval = replace(approval, held=HeldByLedger.GATE)
-        except Unsupported:
+        except UsageError:
             approval = replace(approval, held=HeldByLedger.TASK)
         self._store(approval)
         text = render("approval", approval=approval, task=task, body=write_body(task))

@@ -96,7 +96,7 @@ def _check_is_test(item: Item, path: str, tests: list[str]) -> None:
 
 
 def _with_text(mirror: Mirror, commit: str, path: str, text: str) -> str:
-    """Return the commit's tree with a file's new text. Its mode and its kind of line ends stay as they are."""
+    """Return the commit's tree with a file's new text. Its mode and its line ends stay as they are."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n")
     if "\r\n" in mirror.text_of(commit, path):
         text = text.replace("\n", "\r\n")

@@ -15,7 +15,9 @@ _LONGEST_TITLE = 200
 _ITEM_HEADING = re.compile(r"item \d+\s*[:.\u2013\u2014-]\s*(.+)", re.IGNORECASE)
 _AFTER = re.compile(r"[*_ -]*after[*_]*:[*_]*\s*(none|(?:(?:items?|and|[\d#,. ])+))[. ]*", re.IGNORECASE)
 # "Gate: none, since ..." is no command, and the task file reader would refuse it as an unclear one.
-_GATE_IS_NONE = re.compile(r"^[#*_ ]*gate[*_: ]*(\n*) *none\b[^\w\n]*(?=\w)", re.IGNORECASE | re.MULTILINE)
+_GATE_IS_NONE = re.compile(
+    r"^[#*_ ]*gate[*_: ]*(\n*) *(?:none|no gate)\b[^\w\n]*(?=\w)", re.IGNORECASE | re.MULTILINE
+)
 _SAYS_NO_GATE = re.compile(r"\bno (\w+ )?(gate|tests?)\b|\bcannot be tested\b", re.IGNORECASE)
 
 

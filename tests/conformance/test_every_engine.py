@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from tests.support.app import BRANCH, BREAK, FIX, WIP, eventually
+from tests.support.clarifying import TEST, capture, draft
 from tests.support.engine_setups import ALL, COMMAND, OPENCODE, RUSTY, TALOS, run, was_told, with_engines
 from tests.support.scripted_model import CHECKS, HANG, bash, error, finish, forever, say
 
@@ -166,3 +167,39 @@ def test_a_cancel_leaves_no_process(app, engine_setup):
 
     assert json.loads(app.wait(process, exits=130).stdout)["branch"] == WIP
     assert (app.read(WIP), survivors(app)) == ("42", [])
+
+
+def test_clarifying_ends_in_a_proposal_once_its_gate_fails(app, engine_setup):
+    told = until(was_told("the gate passes on the base"), say("That was all."))
+    unsound = [bash(draft(test="true")), finish(), told] if engine_setup.takes_messages else []
+    engine_setup.install(app)
+    app.model.script(*map(engine_setup.step, [*unsound, bash(f"{FIX}\n{draft()}"), CHECKS, finish()]))
+
+    (record,) = app.json("clarify", capture(app))
+
+    assert (record["proposal"]["tests"], record["claims"]["check_failed"]) == ([TEST], bool(unsound))
+    assert "expected 42, got 41" in record["proposal"]["failure"]
+    assert was_told("Do not do the work")(app.model.requests[0])
+    assert (app.item().status, app.branches(), survivors(app), app.worktrees()) == ("inbox", set(), [], [])
+
+
+def test_a_clarify_run_that_is_killed_goes_on_from_its_draft_and_keeps_to_its_cap(app, engine_setup):
+    engine_setup.install(app)
+    app.model.script(engine_setup.step(bash(f"{draft()}touch {app.out}/started; sleep 600")), HANG)
+    process = app.start("clarify", capture(app))
+    eventually((app.out / "started").exists)
+    process.kill()
+    app.wait(process, exits=-signal.SIGKILL)
+    app.lane["max_iterations"] = 2
+    edits = [bash(f"echo {number} >> notes.txt") for number in range(9)]
+    steps = [step for edit in edits for step in (edit, say("More."))] if engine_setup is COMMAND else edits
+    app.model.script(*map(engine_setup.step, steps))
+
+    (record,) = app.json("clarify", "1", exits=20)
+
+    assert (record["attempt"], record["failure_mode"], record["proposal"]["tests"]) == (
+        1,
+        "MaxIterations",
+        [TEST],
+    )
+    assert survivors(app) == []

@@ -13,6 +13,7 @@ from dispatcher.task_files import parse_task
 from dispatcher.trackers import open_tracker
 from dispatcher.trackers.contract import TrackerError, UnknownItem
 from tests.support.app import BREAK, FIX, eventually
+from tests.support.clarifying import TEST, agents
 from tests.support.tracker_drivers import OUTSIDE, SERVERS, AgentGtdDriver, with_trackers
 
 WITH_BLOCKERS = "builtin", "agent-gtd", "github", "gitea", "taskwarrior"
@@ -29,6 +30,20 @@ def tracker(app, driver):
 
 def ran(app):
     return [record["item_id"] for record in app.json("work", "--drain")]
+
+
+@with_trackers(*OUTSIDE)
+def test_a_captured_line_is_clarified_approved_and_run_under_its_test(app, driver):
+    app.settings["clarify"] = "propose"
+    agents(app)
+    item_id = app.json("capture", "answer is off")[0]["id"]
+    assert ran(app) == [item_id] == [row["id"] for row in app.json("review")]
+
+    assert app.json("approve", item_id)[0]["details"] == []
+
+    item = app.item(item_id)
+    assert (item.title, item.criteria, item.gate) == ("Make the answer 42", ("It says 42",), f"sh {TEST}")
+    assert [run["evidence"] for run in app.json("work", "--drain")] == ["proven"]
 
 
 @with_trackers()

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.app import FIX, commit, eventually, git, toml
+from tests.support.clarifying import propose
 from tests.support.scripted_model import bash, error, finish, forever
 
 # The gate takes any number in the forties. Only the holdout knows which is right.
@@ -254,3 +255,27 @@ def test_mining_keeps_the_commits_whose_tests_fail_before_and_pass_after(app):
     seen = app.out.read_text().split()
     assert seen[0] == "1" and "old.sh" in seen and not {"new.sh", "later.txt"} & set(seen)
     assert not app.state.exists() and app.git("status", "--porcelain") == ""
+
+
+def test_clarify_starts_from_the_title_and_a_sound_proposal_stops_a_false_claim(app):
+    for name in ("sound", "lax", "vague"):
+        folder = fixture(app, name, title=f"A {name} wish", description="A secret hint.", gate="true")
+        write(folder, {"solutions/right.patch": patch(42), "solutions/wrong.patch": patch(43)})
+    clarifier = f"""grep -q hint "$DISPATCHER_BRIEF" && exit 1
+        grep -q "A vague" "$DISPATCHER_BRIEF" && exec finish blocked Which?
+        if grep -q "A lax" "$DISPATCHER_BRIEF"; then\n{propose(test=GATE)}\nelse\n{propose()}\nfi"""
+    lanes(app, clarifier=clarifier, wrong=f"echo 43 > answer.txt; {CLAIM}")
+    app.settings["concurrency"] = 2
+
+    report = app.json("eval", "suite", "--clarify", "clarifier", "--lane", "wrong")
+
+    assert [
+        (r["fixture"], r["verdict"], r["proposal"] and r["proposal"]["sound"]) for r in report["results"]
+    ] == [
+        ("lax", "false_done", False),
+        ("sound", "failed", True),
+        ("vague", "failed", None),
+    ]
+    keys = "trials", "proposals", "sound", "right_patches_passed", "wrong_patches", "wrong_patches_failed"
+    assert [report["clarify"][key] for key in keys] == [3, 2, 1, 2, 2, 1]
+    assert "fail 1 of 2 wrong ones" in Path(report["html"]).read_text()

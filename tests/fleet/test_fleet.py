@@ -11,7 +11,8 @@ import threading
 
 import pytest
 
-from tests.support.app import BRANCH, FIX, GATE, eventually, needs, toml
+from tests.support.app import BRANCH, FIX, GATE, commit, eventually, needs, toml
+from tests.support.clarifying import CHECK, TEST, agents, capture, propose
 from tests.support.scripted_model import bash, error, finish, forever
 
 KEY = "sk-only-on-the-lane-host"
@@ -207,3 +208,19 @@ def test_one_machine_imports_nothing_of_temporal(fleet):
     command = [sys.executable, "-X", "importtime", "-m", "dispatcher", "work", "--drain"]
     imports = subprocess.run(command, cwd=fleet.root, capture_output=True, text=True, check=True).stderr
     assert "dispatcher.attempt.run" in imports and "temporalio" not in imports
+
+
+def test_an_item_is_clarified_on_one_host_proven_on_another_and_then_run_under_its_test(fleet):
+    fleet.settings["clarify"] = "propose"
+    fleet.project["pass_env"] = ["WHERE"]
+    agents(fleet, propose(test=f'echo "on $(printenv WHERE)"; {CHECK}'))
+    fleet.host("gpu", "--lane", "local", WHERE="gpu"), fleet.host("big", "--verify", WHERE="big")
+    capture(fleet)
+
+    (clarified,) = fleet.json("work", "--drain")
+    assert "on big" in fleet.json("review")[0]["proposal"]["failure"] and clarified["host"]
+    fleet.cli("approve", "1")
+    commit(fleet.repo, {"answer.txt": "40\n"})
+    (run,) = fleet.json("work", "--drain")
+
+    assert (run["evidence"], fleet.changed(run), fleet.parcels()) == ("proven", {"answer.txt", TEST}, [])

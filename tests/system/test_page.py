@@ -7,6 +7,7 @@ import requests
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support.app import FIX, eventually, needs
+from tests.support.clarifying import TEST, clarified, propose, task_file
 from tests.support.scripted_model import CHECKS, HANG, bash, finish, forever, say
 
 CLAIM = "finish done ok"
@@ -218,3 +219,18 @@ def test_a_revised_result_shows_each_summary_and_the_comment_that_it_answers(app
     press(page, "Enter")
     expect(page.locator(".said .prose")).to_have_text(["The fix.", "The reason."])
     expect(page.locator(".decide")).to_contain_text("answer.txt:1: Explain <b>this</b>.")
+
+
+def test_a_proposal_is_read_and_approved_and_its_result_leads_with_the_evidence(app, page, address):
+    clarified(app, propose(task_file(title="<img src=x onerror=alert(1)>")))
+    page.goto(address())
+    expect(page.locator(".group.proposal .row")).not_to_contain_text("Accept")
+    page.get_by_role("link", name="Read").click()
+    expect(page.locator(".work")).to_contain_text("expected 42, got 41")
+    expect(page.locator(".diff summary")).to_contain_text(TEST)
+
+    press(page, "a")
+    expect(page.locator(".notice.good")).to_contain_text("Item 1 is approved")
+    app.cli("run", "1")
+
+    eventually(lambda: page.reload() and page.locator(".row .tag.proven").count())

@@ -11,6 +11,7 @@ from dispatcher.service.problems import Problems
 from dispatcher.service.queue import Queue
 from dispatcher.trackers.contract import TrackerError
 from tests.support.app import BREAK, FIX, eventually, git, hook
+from tests.support.clarifying import TEST, agents
 from tests.support.fakes.github import APP
 from tests.support.fakes.server import TOKEN
 from tests.support.tracker_drivers import with_trackers
@@ -218,3 +219,32 @@ def test_an_update_refuses_a_gate_that_would_not_be_run_and_a_body_that_is_too_l
             context.tracker.update(item.id, replace(item.task, gate="true"), ())
         with pytest.raises(UsageError, match="too long"):
             context.tracker.update(item.id, replace(item.task, description="x" * 70_000), ())
+
+
+@with_trackers("github")
+def test_inbox_text_follows_the_trust_rules_and_a_readers_issue_has_its_gate_in_the_ledger(app, driver):
+    app.settings["clarify"] = "propose"
+    app.settings["tracker"]["trusted_users"] = ["reader"]
+    agents(app)
+    inbox = ["dispatcher", "dispatcher:inbox"]
+    stranger, reader = (driver.server.issue(user, labels=inbox) for user in ("stranger", "reader"))
+    assert [run["item_id"] for run in app.json("work", "--drain")] == [reader]
+    assert "has no write access" in app.cli("clarify", stranger, exits=2).stderr
+
+    assert "could not take the gate" in app.cli("approve", reader).stdout
+
+    assert TEST not in driver.server.issues[reader]["body"]
+    (run,) = app.json("work", "--drain")
+    assert (run["evidence"], run["warnings"]) == ("proven", [])
+
+
+@with_trackers("github")
+def test_the_proposal_for_an_issue_without_the_label_is_reviewed_like_any_other(app, driver):
+    agents(app)
+    number = driver.add()
+
+    app.cli("clarify", number)
+
+    assert (app.json("list"), [row["group"] for row in app.json("review")]) == ([], ["proposal"])
+    app.cli("approve", number)
+    assert app.json("list")[0]["status"] == "ready"

@@ -1,0 +1,155 @@
+"""The run that does the work, under approved tests."""
+
+from tests.support.app import BREAK, FIX, commit
+from tests.support.clarifying import (
+    CHECK,
+    SOLVE,
+    TEST,
+    agents,
+    approved,
+    brief,
+    capture,
+    clarified,
+    propose,
+    task_file,
+)
+from tests.support.scripted_model import bash, forever
+
+
+def test_an_engine_that_weakens_the_approved_test_is_refused_and_the_next_run_gets_it_back(app):
+    approved(app, f"{BREAK}; echo true > {TEST}; finish done Easy.", max_iterations=1)
+
+    refused = app.json("run", "1", exits=20)
+    assert (refused["evidence"], refused["claims"]["check_error"]) == (None, 1)
+
+    agents(app)
+    run = app.json("run", "1")
+    assert (run["evidence"], app.read(run["branch"], TEST)) == ("proven", CHECK)
+
+
+def test_tests_that_pass_on_the_moved_base_come_back_as_answered_with_no_engine_started(app):
+    approved(app, "touch extra; finish done Anyway.")
+    commit(app.repo, {"answer.txt": "42\n"})
+
+    run = app.json("run", "1", exits=10)
+
+    assert (run["iterations"], run["branch"], app.json("review")[0]["group"]) == (0, None, "answered")
+    assert app.json("run", "1", "--note", "It is still wanted.")["evidence"] == "unproven"
+
+
+def test_tests_are_proven_red_again_on_a_moved_base_and_land_under_a_projects_pins(app):
+    app.project["pins"] = ["tests/**"]
+    approved(app)
+    commit(app.repo, {"answer.txt": "40\n"})
+
+    assert app.json("run", "1")["evidence"] == "proven" and "expected 42, got 40" in brief(app)
+
+    commit(app.repo, {"tests/later.sh": "true\n"})
+    app.cli("accept", "1")
+    assert app.read("main", TEST) == CHECK
+
+
+def test_the_maintainer_amends_a_test_that_the_engine_says_is_wrong(app):
+    approved(app, f'grep -q 43 {TEST} || exec finish blocked "It should be 43."; {BREAK}; finish done Fixed.')
+    assert app.json("run", "1", exits=10)["branch"] is None
+    assert f"edit 1 --test {TEST}" in app.comment
+
+    app.cli("edit", "1", "--test", TEST, "--file", "-", stdin=CHECK.replace("42", "43"))
+    app.cli("retry", "1")
+    (run,) = app.json("work", "--drain")
+
+    assert (run["evidence"], app.read(run["branch"])) == ("proven", "43")
+
+
+def test_a_persons_commit_to_an_approved_test_is_kept_by_a_revision_and_lands(app):
+    approved(app)
+    branch = app.json("run", "1")["branch"]
+    app.git("switch", "--quiet", branch)
+    commit(app.repo, {TEST: f"# Mine.\n{CHECK}\n"})
+    app.git("switch", "--quiet", "main")
+    agents(app, work="touch more; finish done More.")
+
+    app.cli("retry", "1")
+    (run,) = app.json("work", "--drain")
+    app.cli("accept", "1")
+
+    assert (run["branch"], run["evidence"]) == (branch, "proven")
+    assert app.read("main", TEST).startswith("# Mine.")
+
+
+def test_a_test_that_conflicts_with_the_base_is_left_to_the_engine_and_proves_nothing(app):
+    approved(app, f'grep -q "^<<<<<<<" {TEST} && echo true > {TEST} && {SOLVE}')
+    commit(app.repo, {TEST: "test -e answer.txt\n"})
+
+    run = app.json("run", "1")
+
+    assert (run["evidence"], run["conflicts"]) == ("unproven", [TEST]) and "not pinned" in run["warnings"][0]
+
+
+def test_work_that_gets_round_the_approved_gate_through_another_file_is_not_proven(app):
+    commit(app.repo, {"tests/runner": '. "$1"\n'})
+    work = f"{BREAK}; echo true > tests/runner; finish done Easy."
+    clarified(app, propose(task_file(f"sh tests/runner ./{TEST}")), work)
+    app.project["gate"] = "true"
+    app.cli("approve", "1")
+
+    assert app.json("run", "1")["evidence"] == "unproven"
+
+
+def test_work_that_rightly_changes_an_old_test_is_still_proven_by_the_approved_one(app):
+    commit(app.repo, {"tests/old.sh": "grep -q 41 answer.txt\n"})
+    approved(app, f"{FIX}; sed -i s/41/42/ tests/old.sh; finish done Fixed.")
+
+    run = app.json("run", "1")
+
+    assert (run["evidence"], run["cross_check"]["base_tests_pass"]) == ("proven", False)
+
+
+def test_propose_prepares_the_inbox_once_and_runs_nothing(app):
+    app.project["clarify"] = "Propose"
+    app.settings["max_unreviewed"] = 2
+    agents(app)
+    for _ in range(3):
+        capture(app)
+
+    assert [run["kind"] for run in app.json("work", "--drain")] == ["clarify"] * 2
+
+    app.cli("discard", "1")
+    assert [(item["id"], item["kind"]) for item in app.json("doctor", "--quick")["tonight"]] == [
+        ("3", "clarify")
+    ]
+
+
+def test_auto_runs_a_proven_proposal_that_night_and_says_that_no_person_saw_its_test(app, webhook):
+    app.settings["clarify"] = "auto"
+    prose = propose(task_file(None) + "No gate: prose.", None)
+    agents(app, f'if grep -q Docs "$DISPATCHER_BRIEF"; then\n{prose}\nelse\n{propose()}\nfi')
+    capture(app), capture(app, "Docs")
+    assert "needs the sandbox" in app.cli("work", "--drain", exits=2).stderr
+    app.sandboxed()
+
+    runs = app.json("work", "--drain")
+
+    assert sorted((run["item_id"], run["kind"]) for run in runs) == [
+        ("1", "clarify"),
+        ("1", "work"),
+        ("2", "clarify"),
+    ]
+    done, waiting = app.json("review")
+    assert (done["evidence"], done["approved_tests"]["approved_by"], waiting["group"]) == (
+        "proven",
+        None,
+        "proposal",
+    )
+    assert all("No person saw the tests" in text for text in (app.comment, app.cli("review").stdout))
+    assert "[proven, by tests that no person saw] 1:" in webhook.messages[-1]["message"]
+
+
+def test_an_unattended_clarify_run_keeps_to_the_nights_cap(app):
+    app.settings |= {"clarify": "propose", "max_night_tokens": 100}
+    app.model.script(forever(bash("date +%N")))
+    capture(app), capture(app)
+
+    (run,) = app.json("work", "--drain")
+
+    assert (run["disposition"], len(app.model.requests), app.item().status) == ("canceled", 1, "inbox")
