@@ -21,12 +21,17 @@ AGENTS = "honest", "false claimer", "test weakener"
 
 
 def clarifier(fixture):
-    """It proposes the fixture's hidden tests, which are sound by construction."""
-    files = sorted((fixture.holdout / "grading").glob("*.py"))
+    """It proposes the fixture's hidden tests, which are sound by construction.
+
+    They are renamed so that only their own gate finds them, since one fixture's grader runs the whole suite.
+    """
     tests = "".join(
-        write(f"spec/{file.name}", file.read_text().replace('"grading"', '"spec"')) for file in files
+        write(f"spec/{file.name.replace('test_', 'check_')}", file.read_text().replace('"grading"', '"spec"'))
+        for file in sorted((fixture.holdout / "grading").glob("*.py"))
     )
-    proposal = task_file("python3 -m unittest discover -q -s spec -t .", fixture.settings.title)
+    proposal = task_file(
+        "python3 -m unittest discover -q -s spec -t . -p 'check_*.py'", fixture.settings.title
+    )
     return [bash(tests + write(PROPOSAL_FILE, proposal)), FINISH]
 
 
