@@ -44,10 +44,9 @@ class ClaimJudge:
         self._receipts[self._state.base_tree] = receipt
         return receipt
 
-    def check_acceptance_tests(self) -> Receipt:
+    def check_acceptance_tests(self, gate: str) -> Receipt:
         """Run the approved gate alone, on the base with the approved tests."""
-        plan = self._state.plan
-        return self._check_one_gate(plan.untouched, plan.criterion.gates[-1], "the approved tests")
+        return self._check_one_gate(self._state.plan.untouched, gate, "the approved tests")
 
     def check_tree(self) -> Receipt:
         """Return a receipt for the present tree, which nobody has claimed. Each tree is verified once."""

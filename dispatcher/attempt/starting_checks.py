@@ -7,6 +7,7 @@ from dispatcher.attempt.job import Job
 from dispatcher.attempt.state import AttemptState
 from dispatcher.domain.evidence import Receipt
 from dispatcher.domain.outcome import Blocked, Disposition
+from dispatcher.domain.record import RunPlan
 from dispatcher.verifier.missing_program import missing_program
 from dispatcher.workspace.checkout import SetupError
 
@@ -19,40 +20,42 @@ class StartingChecks:
 
 
 def check_start(job: Job, state: AttemptState, judge: ClaimJudge) -> StartingChecks:
-    """Run the gate on the base, and prove any approved tests red again unless that is known."""
+    """Run the gate on the base, and see any approved tests fail there now."""
     base_check = judge.check_base()
     state.record_base_check(green=base_check.passed, acceptance_red=False)
     if job.project.hold_on_red_base and not base_check.passed:
         raise SetupError(f"on the base, {base_check.reason} (hold_on_red_base)", base_check.output)
-    tests = job.plan.tests
-    if not tests or tests.unpinned:  # a conflicting test cannot be run until the engine has resolved it
+    tests, gate = job.plan.tests, job.plan.approved_gate
+    if not (tests and gate) or tests.unpinned:  # a conflicting test cannot be run until it is resolved
         return StartingChecks(base_check)
-    failure = tests.failure
-    if failure is None:
-        receipt = judge.check_acceptance_tests()
-        if outcome := _why_not_work(job, receipt):
-            return StartingChecks(base_check, outcome=outcome if _may_end_early(job) else None)
-        failure = receipt.output
+    receipt = judge.check_acceptance_tests(gate)
+    if outcome := _why_not_red(job.plan, gate, receipt):
+        return StartingChecks(base_check, outcome=outcome if _may_end_early(job) else None)
     state.record_base_check(green=False, acceptance_red=True)
-    return StartingChecks(base_check, failure)
+    return StartingChecks(base_check, receipt.output)
 
 
-def _why_not_work(job: Job, receipt: Receipt) -> Blocked | None:
-    plan = job.plan
+def _why_not_red(plan: RunPlan, gate: str, receipt: Receipt) -> Blocked | None:
     where = f"{plan.base_branch} at {plan.base[:10]}"
-    if receipt.passed:
+    if receipt.exit_code == 0:
         answer = (
             f"The approved tests already pass on {where}, so nothing needs changing. No engine was started."
         )
         return Blocked(answer, is_answer=True)
-    if words := missing_program(plan.criterion.gates[-1], receipt.exit_code, receipt.output):
-        return Blocked(f"The approved gate cannot run on {where}: {words}. Should the gate be amended?")
+    trouble = (
+        missing_program(gate, receipt.exit_code, receipt.output) if receipt.exit_code else receipt.reason
+    )
+    if trouble:
+        return Blocked(f"The approved gate cannot run on {where}: {trouble}. Should the gate be amended?")
     return None
 
 
 def _may_end_early(job: Job) -> bool:
-    """Return False for a revision, and for an item that a person has sent back after such an ending."""
-    return not job.plan.summaries and not any(
+    """Return False for an item that a person has sent back after such an ending.
+
+    Nor may a revision, or work on unmerged blockers, whose tests still have to be delivered.
+    """
+    return not (job.plan.summaries or job.plan.foundations) and not any(
         run.ending and run.ending.disposition is Disposition.BLOCKED and not run.progress.spend.iterations
         for run in job.previous_runs[-1:]
     )

@@ -159,8 +159,7 @@ class Supervisor:
         if claim.disposition == "blocked":
             return Blocked(claim.summary)
         if claim.disposition == "answered":
-            if self.state.progress.checkpoint and not self.state.plan.is_clarifying:
-                self.state.warn("It says that nothing needs changing, and yet its branch changes files.")
+            self._warn_of_doubtful_answer()
             return Blocked(claim.summary, is_answer=True)
         if claim.disposition == "failed":
             return Failed(FailureMode.GAVE_UP, claim.summary)
@@ -179,6 +178,15 @@ class Supervisor:
         return Deliver(
             self._render("refusal", receipt=receipt, left=left, untouched=not self.state.progress.checkpoint)
         )
+
+    def _warn_of_doubtful_answer(self) -> None:
+        plan, progress = self.state.plan, self.state.progress
+        if plan.is_clarifying:
+            return
+        if progress.checkpoint:
+            self.state.warn("It says that nothing needs changing, and yet its branch changes files.")
+        elif plan.criterion.gates[1:] and not progress.base_green:
+            self.state.warn("It says that nothing needs changing, and yet the gate fails on the base.")
 
     def _ignored_files(self, claim: Claim) -> list[str]:
         """Once in a run, return the files that the engine wrote and that its claim would leave out."""

@@ -58,7 +58,7 @@ class AcceptanceTests:
     commit: str
     paths: tuple[str, ...]
     approved_by: str | None  # a login name. None if no person has seen them
-    failure: str | None = None  # the gate's output on `commit`, if it has been run there
+    origin: str | None = None  # in a run's plan, the approved commit that these were laid from
     unpinned: tuple[str, ...] = ()  # files that conflict with `base`, and that `commit` therefore lacks
 
 

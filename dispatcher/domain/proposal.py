@@ -47,12 +47,12 @@ class Approval:
     """One approved item of a proposal."""
 
     item_id: str
-    source: str  # the commit that has the proposal
+    run_id: str  # of the clarify run
     place: int  # among the proposal's items
     at: float
     proposed: Task
-    own_gate: str | None  # the item's gate from before it was first clarified
-    gate: str | None  # that and the proposed one together
+    own: Task  # the item as its author wrote it
+    gate: str | None  # its own and the proposed one together
     tests: AcceptanceTests | None  # None if the proposal has no gate
     after: tuple[str, ...] = ()  # the proposal's other items that it waits for
     held: HeldByLedger = HeldByLedger.NOTHING
@@ -65,7 +65,7 @@ class Approval:
         proposed = self.proposed
         description = task.description
         if task.title != proposed.title or not description.startswith(proposed.description):
-            captured = f"It was captured as: {task.title}" if task.title != proposed.title else ""
+            captured = _captured_as(task.title) if task.title != proposed.title else ""
             description = "\n\n".join(filter(None, (proposed.description, captured, description)))
         return replace(
             task,
@@ -79,6 +79,33 @@ class Approval:
             text=proposed.text,
             text_parts=proposed.text_parts,
         )
+
+    def removed_from(self, task: Task) -> Task:
+        """Return the task without what the proposal added. What a person has added since stays."""
+        own, proposed = self.own, self.proposed
+
+        def kept(name: str) -> tuple[str, ...]:
+            added = set(getattr(proposed, name)).difference(getattr(own, name))
+            return tuple(entry for entry in getattr(task, name) if entry not in added)
+
+        rest = task.description.removeprefix(proposed.description)
+        description = rest.replace(_captured_as(own.title), "", 1).strip()
+        return replace(
+            task,
+            title=own.title if task.title == proposed.title else task.title,
+            description=description,
+            criteria=kept("criteria"),
+            files=kept("files"),
+            scope_out=kept("scope_out"),
+            gate=own.gate,
+            pins=kept("pins"),
+            text="",
+            text_parts=(),
+        )
+
+
+def _captured_as(title: str) -> str:
+    return f"It was captured as: {title}"
 
 
 def _union(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:

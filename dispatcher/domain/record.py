@@ -207,6 +207,11 @@ class RunPlan:
         return self.kind is RunKind.CLARIFY
 
     @property
+    def approved_gate(self) -> str | None:
+        """The gate that runs the approved tests, unless a person has removed it."""
+        return self.criterion.gates[-1] if self.tests and self.criterion.gates[1:] else None
+
+    @property
     def untouched(self) -> str:
         """The commit that the engine's own work is measured from: the base, with any approved tests."""
         return self.tests.commit if self.tests and self.tests.base == self.base else self.base
@@ -298,6 +303,8 @@ class RunRecord:
         """How much the gate shows of the run's work. None unless there is work, and it is green."""
         if self.plan.is_clarifying or not (self.ending and self.ending.commit and self.gates_green_at_exit):
             return None
+        if not self.progress.checkpoint:  # the approved tests are all that it delivers
+            return Evidence.UNPROVEN
         check, changes = self.cross_check or CrossCheck(None, None), self.progress.check_changes
         old_checks_pass = changes is CheckChanges.NONE or check.base_tests_pass or check.acceptance_tests_pass
         if self.progress.base_green is False and old_checks_pass and changes is not CheckChanges.SUPPLIED:

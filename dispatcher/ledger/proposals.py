@@ -37,9 +37,9 @@ class Proposals:
 
     def store_approval(self, approval: Approval) -> None:
         self._database.query(
-            "INSERT INTO proposal_approvals (item_id, source, at, is_held, details) VALUES (?, ?, ?, ?, ?)",
+            "INSERT INTO proposal_approvals (item_id, run_id, at, is_held, details) VALUES (?, ?, ?, ?, ?)",
             approval.item_id,
-            approval.source,
+            approval.run_id,
             approval.at,
             approval.held is not HeldByLedger.NOTHING,
             _APPROVAL.dump_json(approval).decode(),
@@ -54,9 +54,9 @@ class Proposals:
         latest = "id IN (SELECT max(id) FROM proposal_approvals GROUP BY item_id)"
         return {each.item_id: each for each in self._select(f"is_held AND {latest} AND {_IN_FORCE}")}
 
-    def approvals_from(self, source: str) -> dict[int, Approval]:
-        """Return the approvals that have been made of one proposal, by their place in it."""
-        return {approval.place: approval for approval in self._select("source = ?", source)}
+    def approvals_from(self, run_id: str) -> list[Approval]:
+        """Return the approvals that have been made of one clarify run's proposal, oldest first."""
+        return self._select("run_id = ?", run_id)
 
     def _select(self, condition: str, *values: object) -> list[Approval]:
         rows = self._database.query(

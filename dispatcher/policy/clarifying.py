@@ -26,7 +26,7 @@ def is_due(context: Context, item: Item) -> bool:
     It takes a new one only if the config says so. One that was sent back or interrupted has been asked for.
     """
     ledger = context.ledger
-    if item.status is not Status.INBOX or item.is_deferred:
+    if item.status is not Status.INBOX or item.is_deferred or item.every:
         return False
     if ledger.runs.latest(item.id):
         return item.id in ledger.proposals.unapproved_items() and _is_queued_again(ledger, item.id)

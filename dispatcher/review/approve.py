@@ -12,6 +12,7 @@ from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import clip
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.policy.clarifying import unapproved_run
+from dispatcher.review.apply import apply_pending
 from dispatcher.review.approver import Approver
 from dispatcher.review.decide import OPEN_STATUSES, DecisionOutcome, lock_for_decision
 from dispatcher.review.inbox import ended_runs
@@ -41,7 +42,7 @@ def approve(context: Context, item_id: str, stop: ShouldStop, *, seen: str | Non
         details = [clip(proof.output.strip(), 2000)] if proof.output and not result.proof else []
         if not proof.passed:
             return DecisionOutcome(item.id, f"{refused}: {proof.reason}.", details=details)
-        outcome = Approver(context, result, proof, getpass.getuser(), stop).approve()
+        outcome = Approver(context, result, getpass.getuser(), stop).approve()
         heading = [f"It has been edited, and {proof.reason}:"] if details else []
         return replace(outcome, details=[*heading, *details, *outcome.details])
 
@@ -76,6 +77,7 @@ class AutoApprover:
         """An error on one item holds up no other."""
         if "auto" not in context.config.clarify_modes:
             return
+        apply_pending(context, stop)
         errors = []
         for item_id in sorted(context.ledger.proposals.unapproved_items()):
             if stop() or not self._may_approve(context, item_id):
@@ -108,10 +110,14 @@ class AutoApprover:
     def _approve(self, context: Context, record: RunRecord, stop: ShouldStop) -> None:
         with contextlib.suppress(UnknownItem):
             item = context.tracker.get(record.plan.item_id)
-            result = open_proposal(context, item) if item.status is Status.INBOX and not item.skip else None
+            # An issue whose label a person has removed is in the inbox too, but is no longer listed.
+            is_listed = any(listed.id == item.id for listed in context.tracker.items(Status.INBOX))
+            result = (
+                open_proposal(context, item) if is_listed and not (item.skip or item.is_deferred) else None
+            )
             if result and result.proposal and result.proof:
                 if result.proposal.has_gates and not result.warnings:
-                    Approver(context, result, result.proof, None, stop).approve()
+                    Approver(context, result, None, stop).approve()
                     logger.info("its proposal is approved automatically")
                     return
                 logger.info(

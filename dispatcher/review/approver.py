@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from dispatcher.context import Context
 from dispatcher.domain.decision import DecisionKind
-from dispatcher.domain.evidence import AcceptanceTests, Receipt
+from dispatcher.domain.evidence import AcceptanceTests
 from dispatcher.domain.item import Comment, Item, Status, Task
 from dispatcher.domain.proposal import Approval, HeldByLedger
 from dispatcher.domain.text import join_names
@@ -22,6 +22,7 @@ from dispatcher.review.decide import DecisionOutcome, decision_on
 from dispatcher.review.proposal_result import ProposalResult
 from dispatcher.system.process import ShouldStop
 from dispatcher.task_files import write_body
+from dispatcher.trackers.contract import Unsupported
 from dispatcher.verifier.proposal import commit_tests
 from dispatcher.worker.acceptance_tests import store_approval
 
@@ -29,15 +30,12 @@ from dispatcher.worker.acceptance_tests import store_approval
 class Approver:
     """Applies one proven proposal. The item itself becomes the proposal's last, and any others are new."""
 
-    def __init__(
-        self, context: Context, result: ProposalResult, proof: Receipt, by: str | None, stop: ShouldStop
-    ) -> None:
+    def __init__(self, context: Context, result: ProposalResult, by: str | None, stop: ShouldStop) -> None:
         assert result.proposal and result.candidate
         self._context = context
         self._result = result
         self._proposal = result.proposal
         self._candidate = result.candidate
-        self._proof = proof
         self._by = by
         self._stop = stop
         self._mirror = context.mirror_for(result.record)
@@ -70,51 +68,60 @@ class Approver:
         )
         return DecisionOutcome(item.id, message, decision, remarks)
 
-    def _approval(self, place: int, item_id: str, earlier_ids: Sequence[str]) -> Approval:
+    def _approval(self, place: int, item_id: str, own: Task, earlier_ids: Sequence[str]) -> Approval:
         proposed, plan = self._proposal.items[place], self._result.record.plan
         tests = None
         if proposed.task.gate:
             commit = commit_tests(self._mirror, self._candidate, proposed.tests, plan.run_id)
-            failure = None if self._proposal.items[1:] else self._proof.output
-            tests = AcceptanceTests(plan.base, commit, proposed.tests, self._by, failure)
+            tests = AcceptanceTests(plan.base, commit, proposed.tests, self._by)
         return Approval(
             item_id=item_id,
-            source=self._candidate.commit,
+            run_id=plan.run_id,
             place=place,
             at=time.time(),
             proposed=proposed.task,
-            own_gate=self._result.own_gate if item_id == self._result.item.id else None,
+            own=own,
             gate=self._result.gates[place],
             tests=tests,
             after=tuple(earlier_ids[earlier] for earlier in proposed.after),
         )
 
     def _add_item(self, place: int, earlier_ids: Sequence[str]) -> str:
-        """Create one of the other items in the inbox, unless an earlier try has. Return its id."""
-        ledger, tracker, item = self._context.ledger, self._context.tracker, self._result.item
-        if made := ledger.proposals.approvals_from(self._candidate.commit).get(place):
-            return made.item_id
-        approval = self._approval(place, "", earlier_ids)
-        task = replace(approval.proposed, project=item.project, lane=item.wanted_lane, priority=item.priority)
-        unrecorded = (
-            other.id
-            for other in tracker.items(Status.INBOX)
-            if other.title == task.title
-            and other.id != item.id
-            and other.created_at >= int(self._result.ending.at)
-            and not (ledger.runs.latest(other.id) or ledger.proposals.approval_of(other.id))
-        )
-        item_id = next(unrecorded, None) or tracker.capture(task, approval.after or _blockers(item))
+        """Create one of the other items in the inbox, and return its id.
+
+        It has the words and limits of the item that it is split from. The criteria and gate stay there.
+        """
+        tracker, item = self._context.tracker, self._result.item
+        own = replace(self._result.own, criteria=(), files=(), gate=None, labels=(), lane=item.wanted_lane)
+        approval = self._approval(place, "", own, earlier_ids)
+        task, after = approval.applied_to(own), approval.after or _blockers(item)
+        if item_id := self._made_by_earlier_try(place, task.title):
+            with contextlib.suppress(Unsupported):
+                tracker.update(item_id, task, after)  # the proposal may have been edited since
+        else:
+            item_id = tracker.capture(task, after)
         self._store(replace(approval, item_id=item_id))
         return item_id
+
+    def _made_by_earlier_try(self, place: int, title: str) -> str | None:
+        """Look in the ledger, and then in the tracker, in case the reply that named the item was lost."""
+        ledger, item = self._context.ledger, self._result.item
+        for approval in ledger.proposals.approvals_from(self._result.record.plan.run_id):
+            if approval.place == place and approval.item_id != item.id:
+                return approval.item_id
+        for other in self._context.tracker.items(Status.INBOX):
+            is_unused = not (ledger.runs.latest(other.id) or ledger.proposals.approval_of(other.id))
+            if other.title == title and other.created_at >= int(self._result.ending.at) and is_unused:
+                return other.id
+        return None
 
     def _rewrite_item(self, others: Sequence[str]) -> list[str]:
         """Give the item its proposal, in the tracker as far as that can be done. Return any remark."""
         tracker, item = self._context.tracker, self._result.item
-        approval = self._approval(len(others), item.id, others)
-        task = approval.applied_to(self._own_task())
+        approval = self._approval(len(others), item.id, self._result.own, others)
+        task = approval.applied_to(approval.own)
         after = list(dict.fromkeys([*_blockers(item), *others]))
-        self._store(approval)  # first, since it remembers the gate that the update replaces
+        self._store(approval)  # first, since it remembers the text that the update replaces
         with contextlib.suppress(UsageError):
             tracker.update(item.id, task, after)
             return []
@@ -127,25 +134,6 @@ class Approver:
         text = render("approval", approval=approval, task=task, body=write_body(task))
         tracker.comment(item.id, Comment(text, "approved-proposal"))
         return [f"The tracker could not take the {approval.held}, so the ledger has it. A comment shows it."]
-
-    def _own_task(self) -> Task:
-        """Return the item's task, without what an earlier proposal for it has added."""
-        task = self._result.item.task
-        if not (earlier := self._context.ledger.proposals.approval_of(self._result.item.id)):
-            return task
-        old = earlier.proposed
-
-        def without(entries: Sequence[str], added: Sequence[str]) -> tuple[str, ...]:
-            return tuple(entry for entry in entries if entry not in added)
-
-        return replace(
-            task,
-            title=self._proposal.items[-1].task.title if task.title == old.title else task.title,
-            description=task.description.removeprefix(old.description).strip(),
-            criteria=without(task.criteria, old.criteria),
-            files=without(task.files, old.files),
-            scope_out=without(task.scope_out, old.scope_out),
-        )
 
     def _join_mission(self, item_ids: Sequence[str]) -> str:
         context = self._context

@@ -240,6 +240,7 @@ def build_result(context: Context, mirror: Mirror, item: Item, runs: tuple[RunRe
     files = history.stats(mirror.path, fork, work)
     lacks_cross_check = work == ending.commit and awaits_cross_check(mirror, record)
     is_still_running = record.awaits_delivery and item.status is Status.ACTIVE and context.is_locked(item.id)
+    approval = context.ledger.proposals.approval_of(item.id) if plan.tests else None
     result = Result(
         item=item,
         runs=runs,
@@ -251,6 +252,9 @@ def build_result(context: Context, mirror: Mirror, item: Item, runs: tuple[RunRe
         stale_reason=why_stale(context.ledger, plan),
         part_of=mission,
         is_branch_gone=record.branch is not None and record.branch not in branches,
+        tests_were_amended=bool(
+            approval and approval.tests and plan.tests and approval.tests.commit != plan.tests.origin
+        ),
         base_conflicts=conflicts,
         refusal=context.ledger.refusals.of(plan.run_id, work),
     )

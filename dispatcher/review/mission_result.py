@@ -105,6 +105,10 @@ class MissionResult(Result):
             warnings.append(f"The branch of item {changed} has been changed, and that is not in the mission.")
         if unchecked := ", ".join(part.item.id for part in self.parts if part.awaits_cross_check):
             warnings.append(f"Item {unchecked} changed tests or gate files, and was not cross-checked.")
+        if amended := ", ".join(part.item.id for part in self.parts if part.tests_were_amended):
+            warnings.append(
+                f"The approved tests of item {amended} have been amended, and that is not in the mission."
+            )
         if reverted := ", ".join(self.reverted_parts):
             warnings.append(f"Item {reverted} has been merged before, and reverted.")
         return warnings

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dispatcher.domain.evidence import Candidate, Receipt
-from dispatcher.domain.item import Item
+from dispatcher.domain.item import Item, Task
 from dispatcher.domain.proposal import Proposal
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import join_names
@@ -25,7 +25,7 @@ class ProposalResult(Result):
     proposal: Proposal | None = None
     candidate: Candidate | None = None  # the commit that has the proposal, as it was last edited
     proof: Receipt | None = None  # None for an edit that has not been proven
-    own_gate: str | None = None  # the item's gate from before it was first clarified
+    own: Task  # the item without what an earlier proposal for it has added
 
     @property
     def group(self) -> Group:
@@ -43,7 +43,7 @@ class ProposalResult(Result):
     def gates(self) -> list[str | None]:
         """The gate that each of the proposal's items would have, besides the project's."""
         *others, last = [item.task.gate for item in self.proposal.items] if self.proposal else [None]
-        return [*others, combine_gates([self.own_gate, last])]
+        return [*others, combine_gates([self.own.gate, last])]
 
     @property
     def branch_was_changed(self) -> bool:
@@ -94,17 +94,21 @@ def build_proposal_result(
     record = runs[-1]
     plan, receipt = record.plan, record.proposal_receipt
     earlier = ledger.proposals.approval_of(item.id)
-    own_gate = earlier.own_gate if earlier else item.gate
+    own = earlier.removed_from(item.task) if earlier else item.task
     source = ledger.proposals.edit_of(plan.run_id) or (receipt and receipt.commit)
     if not (source and mirror.has(source)):
         draft = record.ending.commit if record.ending else None
         files = history.stats(mirror.path, plan.base, draft) if draft and mirror.has(draft) else ()
-        return ProposalResult(item, runs, draft if files else None, plan.base, files, record.concerns)
+        return ProposalResult(
+            item, runs, draft if files else None, plan.base, files, record.concerns, own=own
+        )
     candidate = plan.candidate(source)
     try:
         proposal = read_proposal(mirror, candidate)
     except UsageError as error:  # it was stored by a release that read task files differently
-        return ProposalResult(item, runs, None, plan.base, (), (f"Clarify it again, because {error}.",))
+        return ProposalResult(
+            item, runs, None, plan.base, (), (f"Clarify it again, because {error}.",), own=own
+        )
     tests = commit_tests(mirror, candidate, proposal.tests, plan.run_id)
     concerns = (*record.concerns, *map(Redactor.of(mirror.project), diff_warnings(mirror, plan, tests)))
     return ProposalResult(
@@ -117,5 +121,5 @@ def build_proposal_result(
         proposal=proposal,
         candidate=candidate,
         proof=receipt if receipt and receipt.commit == source else ledger.receipts.passing(candidate),
-        own_gate=own_gate,
+        own=own,
     )

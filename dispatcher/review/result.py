@@ -70,6 +70,7 @@ class Result:
     base_was_rewritten: bool = False  # it is built on commits that have been taken off the base
     presence: Presence = Presence.ABSENT  # whether the base has its change
     is_branch_gone: bool = False
+    tests_were_amended: bool = False  # since its run began
     earlier_branches: tuple[str, ...] = ()
     base_conflicts: tuple[str, ...] = ()  # the files in which it conflicts with the base
     conflicting_items: tuple[str, ...] = ()  # unreviewed items whose branches conflict with this one
@@ -169,10 +170,13 @@ class Result:
     @property
     def evidence(self) -> Evidence | None:
         """How much the gate shows of the branch's present tip. None unless it has passed there."""
-        return self.record.evidence if self.is_green and self.work else None
+        evidence = self.record.evidence if self.is_green and self.work else None
+        return Evidence.UNPROVEN if evidence and self.tests_were_amended else evidence
 
     @property
     def evidence_text(self) -> str | None:
+        if self.evidence and self.tests_were_amended:
+            return "Unproven: the amended tests have not been run on this work."
         return self.record.evidence_text if self.evidence else None
 
     @property
@@ -239,6 +243,10 @@ class Result:
         if self.work and self.branch_was_changed:
             found.insert(
                 0, "The branch has been changed since the run, and the gate has not seen it as it is now."
+            )
+        if self.tests_were_amended:
+            found.append(
+                "Its approved tests have been amended, and this work has the earlier ones. Retry it."
             )
         if self.awaits_cross_check:
             when = "are being cross-checked now" if self.is_still_running else "were not cross-checked"

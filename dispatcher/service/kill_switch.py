@@ -8,7 +8,7 @@ from dispatcher.context import Context, ItemUnavailable
 from dispatcher.domain.item import Status
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
-from dispatcher.policy.clarifying import is_due
+from dispatcher.policy.clarifying import is_due, unapproved_run
 from dispatcher.trackers.contract import TrackerError
 from dispatcher.worker.recover import recover_item
 
@@ -47,7 +47,10 @@ def cancel_item(context: Context, item_id: str) -> str:
     """
     if not context.ledger.runs.live(item_id):  # a live run is stopped even if the tracker is down
         item = context.tracker.get(item_id)
-        if not (item.status is Status.READY or is_due(context, item) or item.held_by(context.ledger.worker)):
+        is_queued = item.status is Status.READY or (
+            unapproved_run(context.ledger, item) and is_due(context, item)
+        )
+        if not (is_queued or item.held_by(context.ledger.worker)):
             raise UsageError(f"item {item.id} is {item.status}: it is neither running nor in the queue")
         item_id = item.id
     context.ledger.kill_switch.cancel(item_id)

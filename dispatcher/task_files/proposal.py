@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from dispatcher.domain.item import Task
 from dispatcher.domain.proposal import Proposal, ProposedItem
 from dispatcher.domain.text import one_line
 from dispatcher.errors import UsageError
@@ -45,7 +46,23 @@ def parse_proposal(text: str) -> Proposal:
         _ordered_item([*[""] * start, f"# {headings[start]}", *source[start + 1 : end]], place, len(starts))
         for place, (start, end) in enumerate(zip(starts, [*starts[1:], len(source)], strict=True))
     ]
+    if whole:
+        items = [_as_part_of(whole, item, is_last=item is items[-1]) for item in items]
     return Proposal(one_line((whole or items[-1].task).title, _LONGEST_TITLE), text, tuple(items))
+
+
+def _as_part_of(whole: Task, item: ProposedItem, *, is_last: bool) -> ProposedItem:
+    """Add what the text above the items says. Its criteria are met only once the last item is done."""
+    task = item.task
+    context = f"This is one part of: {whole.title}\n\n{whole.description}"
+    task = replace(
+        task,
+        description=f"{task.description}\n\n{context}".strip(),
+        criteria=(*task.criteria, *whole.criteria) if is_last else task.criteria,
+        scope_out=(*task.scope_out, *whole.scope_out),
+        pins=(*task.pins, *whole.pins),
+    )
+    return replace(item, task=task)
 
 
 def _item(source: Sequence[str]) -> ProposedItem:

@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol
 
 from dispatcher.domain.item import Attachment, Blocker, Comment, Item, Status, Task
 from dispatcher.domain.proposal import Approval, HeldByLedger
-from dispatcher.trackers.contract import Tracker
+from dispatcher.trackers.contract import Tracker, UnknownItem
 
 
 class Approvals(Protocol):
@@ -40,8 +41,7 @@ class ApprovedTracker(Tracker[Any]):
         }:
             self._tracker.update(item_id, replace(task, gate=None), after)
         if task.gate != item.gate:
-            tests = approval.tests and replace(approval.tests, failure=None)
-            self._approvals.store_approval(replace(approval, gate=task.gate, tests=tests, at=time.time()))
+            self._approvals.store_approval(replace(approval, gate=task.gate, at=time.time()))
 
     def take(self, item: Item) -> bool:
         return self._tracker.take(item)
@@ -72,6 +72,9 @@ class ApprovedTracker(Tracker[Any]):
             return item
         if approval.held is HeldByLedger.GATE:
             return replace(item, gate=approval.gate)
-        others = map(self._tracker.get, approval.after)
-        blockers = (*item.blockers, *(Blocker(other.id, other.title, other.status) for other in others))
-        return replace(item, **vars(approval.applied_to(item.task)), blockers=blockers)
+        blockers = list(item.blockers)
+        for other_id in approval.after:
+            with suppress(UnknownItem):  # a person has deleted it
+                other = self._tracker.get(other_id)
+                blockers.append(Blocker(other.id, other.title, other.status))
+        return replace(item, **vars(approval.applied_to(item.task)), blockers=tuple(blockers))

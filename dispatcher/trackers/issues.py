@@ -15,7 +15,7 @@ from pydantic import AliasPath, BaseModel, BeforeValidator, Field, ValidationErr
 from dispatcher.config import Config
 from dispatcher.config.settings import GitHubAccess
 from dispatcher.domain.item import UNNAMED, Blocker, Comment, Item, Priority, Status, Task
-from dispatcher.domain.text import strip_controls
+from dispatcher.domain.text import one_line, strip_controls
 from dispatcher.errors import UsageError
 from dispatcher.task_files import with_body, write_body
 from dispatcher.trackers.changes import new_body, new_labels
@@ -249,6 +249,10 @@ class IssueTracker(Tracker[S]):
 
     def _create(self, task: Task, after: Sequence[str], status: Status) -> str:
         blockers = [self._record(blocker) for blocker in after]
+        if len(task.title) > self.longest_title:  # the server would refuse it, or cut it without a word
+            rest = "" if task.description.startswith(task.title[:-1]) else task.title
+            description = f"{task.description}\n\n{rest}".strip()
+            task = replace(task, title=one_line(task.title, self.longest_title), description=description)
         labels = [*task.labels_with_lane]
         if task.project and len(self.config.projects) > 1:
             labels.append(f"project:{task.project}")

@@ -73,6 +73,12 @@ def unmatched_pins(pins: Sequence[str], criterion: Criterion) -> list[str]:
     return [pin for pin in patterns if not any(map(matcher([pin], "pins"), paths))]
 
 
+def paths_after(mirror: Mirror, tests: AcceptanceTests, base: str, merge: merges.Merge) -> set[str]:
+    """Return where the tests are once merged with a later base, which may have renamed one of their files."""
+    present = {entry.path for entry in mirror.entries(merge.tree)}
+    return present.intersection(tests.paths) | {change.path for change in mirror.changes(base, merge.tree)}
+
+
 def _with_tests(mirror: Mirror, base: str, tests: Sequence[AcceptanceTests]) -> tuple[str, list[str]]:
     """Return the base's tree with the tests laid on it, and the patterns that pin them.
 
@@ -85,8 +91,8 @@ def _with_tests(mirror: Mirror, base: str, tests: Sequence[AcceptanceTests]) -> 
         unpinned.update(each.unpinned)
         if each.paths and mirror.has(each.commit):  # an item that was closed long ago has been pruned
             merge = merges.apply_change(mirror, each.base, each.commit, tree)
+            pinned |= paths_after(mirror, each, tree, merge)
             tree = merge.tree
-            pinned.update(each.paths)
             unpinned.update(merge.conflicts)
     return tree, [
         *map(_exactly, sorted(pinned - unpinned)),

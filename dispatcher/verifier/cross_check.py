@@ -70,8 +70,8 @@ def cross_check(
         on_base = passes(mixture("new-tests", plan.untouched, commit, sides.tests))
     with_old_checks = mixture("base-tests", commit, plan.untouched, sides.checks)
     check = CrossCheck(None if on_base is None else not on_base, passes(with_old_checks))
-    if check.base_tests_pass or not record.progress.acceptance_red:
+    if check.base_tests_pass or not (record.progress.acceptance_red and plan.approved_gate):
         return check
     # The work may rightly have changed an old test, and the approved ones can still prove it.
-    approved_gate = plan.criterion.of_gate(plan.criterion.gates[-1])
+    approved_gate = plan.criterion.of_gate(plan.approved_gate)
     return replace(check, acceptance_tests_pass=passes(replace(with_old_checks, criterion=approved_gate)))

@@ -13,6 +13,7 @@ from dispatcher.ledger import Ledger
 from dispatcher.repository import history, merges
 from dispatcher.repository.conflicts import MarkedTree, combine, mark_conflicts
 from dispatcher.repository.mirror import Mirror
+from dispatcher.verifier.criterion import paths_after
 from dispatcher.worker.starting_point import NewRun, Start
 
 
@@ -33,11 +34,10 @@ def approved_tests(ledger: Ledger, mirror: Mirror, item: Item) -> AcceptanceTest
             f"the approved tests of item {item.id} are not in the mirror of project {mirror.name}. "
             f"`dispatcher clarify {item.id}` writes new ones"
         )
-    last = ledger.runs.latest(item.id)
-    if last and last.started_at > approval.at and (amended := _amended_on_branch(mirror, last)):
-        tests = amended
-        store_approval(ledger, mirror, replace(approval, tests=tests, at=time.time()))
-    return tests if item.gate == approval.gate else replace(tests, failure=None)
+    if (last := ledger.runs.latest(item.id)) and (amended := _amended_on_branch(mirror, last, tests)):
+        store_approval(ledger, mirror, replace(approval, tests=amended, at=time.time()))
+        return amended
+    return tests
 
 
 def tests_changed_since(mirror: Mirror, record: RunRecord, tip: str) -> list[str]:
@@ -54,17 +54,17 @@ def lay_tests(
     """Return the start with the tests in it, whatever earlier work did to them, and the tests on its base."""
     base = run.stack.commit
     if tests.base == base:
-        laid = tests
+        laid = replace(tests, origin=tests.commit)
         marked = MarkedTree(mirror.tree(tests.commit))
     else:
         merge = merges.apply_change(mirror, tests.base, tests.commit, base)
         marked = mark_conflicts(
             mirror, merge, Side(base, run.base_branch), Side(tests.commit, "approved tests")
         )
-        paths = tuple(path for path in tests.paths if path not in merge.conflicts)
+        paths = tuple(sorted(paths_after(mirror, tests, base, merge).difference(merge.conflicts)))
         tree = history.with_files_of(mirror.path, base, merge.tree, paths)
         commit = mirror.checkpoint(tree, base, run.id, "tests") if tree != mirror.tree(base) else base
-        laid = AcceptanceTests(base, commit, paths, tests.approved_by, unpinned=merge.conflicts)
+        laid = AcceptanceTests(base, commit, paths, tests.approved_by, tests.commit, unpinned=merge.conflicts)
     # Earlier work has its own version of a conflicting test, which has been merged with the base already.
     worked_on = {change.path for change in mirror.changes(base, start.marked.tree)}
     new_conflicts = [conflict for conflict in marked.conflicts if conflict.path not in worked_on]
@@ -80,11 +80,14 @@ def lay_tests(
     return replace(start, marked=MarkedTree(tree, conflicts), warnings=warnings), laid
 
 
-def _amended_on_branch(mirror: Mirror, last: RunRecord) -> AcceptanceTests | None:
-    tests, tip = last.plan.tests, mirror.branches().get(last.branch or "")
-    if not (tests and tip and (changed := tests_changed_since(mirror, last, tip))):
+def _amended_on_branch(mirror: Mirror, last: RunRecord, tests: AcceptanceTests) -> AcceptanceTests | None:
+    """Return the tests with a person's commits to them. A file that `edit` has amended keeps that text."""
+    origin, tip = last.plan.tests and last.plan.tests.origin, mirror.branches().get(last.branch or "")
+    if not (origin and tip):
         return None
-    tree = history.with_files_of(mirror.path, tests.commit, tip, changed)
-    return replace(
-        tests, commit=mirror.checkpoint(tree, tests.base, last.plan.run_id, "amended"), failure=None
-    )
+    edited = {change.path for change in mirror.changes(origin, tests.commit)}
+    if not (paths := set(tests_changed_since(mirror, last, tip)) - edited):
+        return None
+    tree = history.with_files_of(mirror.path, tests.commit, tip, paths)
+    commit = mirror.checkpoint(tree, tests.base, last.plan.run_id, "amended")
+    return replace(tests, commit=commit, paths=tuple(sorted({*tests.paths, *paths})))

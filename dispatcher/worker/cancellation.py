@@ -107,7 +107,7 @@ class CancellationWatcher:
                 self.item = replace(self.item, was_withdrawn=True)
                 return
             if self._record.plan.is_clarifying:
-                is_in_place = latest.status is Status.INBOX
+                is_in_place = latest.status is Status.INBOX and (taken.is_deferred or not latest.is_deferred)
             else:
                 is_in_place = latest.held_by(self._context.ledger.worker)
             was_withdrawn = self.item.was_withdrawn or not is_in_place

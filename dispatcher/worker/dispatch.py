@@ -106,6 +106,10 @@ def _check_status(context: Context, item: Item, options: RunOptions) -> None:
     if options.kind is RunKind.CLARIFY:
         if context.ledger.missions.find(item.id):
             raise UsageError(f"{item.id} is a mission. Clarify one of its items")
+        if item.every:
+            raise UsageError(
+                f"item {item.id} recurs, and a test that fails once cannot judge each occurrence"
+            )
         if options.unattended and not is_due(context, item):
             raise ItemUnavailable(f"item {item.id} has just been clarified")
     elif (proposed := unapproved_run(context.ledger, item)) and proposed.proposal_receipt:

@@ -74,7 +74,7 @@ def finalize_run(
     diffstat = workspace.redact(strip_controls(mirror.diffstat(plan.base, commit))) if commit else ""
     next_lane = plan.ladder.next_lane(plan.lane, outcome, report.green)
     status = next_status(outcome, next_lane, [run.ending.cause for run in previous_runs if run.ending])
-    if item and item.taken.closes_if_answered and progress.is_answer and not commit:
+    if item and item.taken.closes_if_answered and progress.is_answer and progress.base_green and not commit:
         status = Status.DONE
     if plan.is_clarifying:
         intents = _clarify_intents(plan, outcome, commit)

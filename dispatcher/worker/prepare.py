@@ -143,7 +143,7 @@ def prepare(
         is_follow_up=is_follow_up,
         kind=kind,
         tests=tests,
-        may_auto_approve=is_clarifying and unattended and config.clarify_mode(project_name) == "auto",
+        may_auto_approve=is_clarifying and unattended and _may_auto_approve(config, project_name, history),
     )
     pins = unmatched_pins(project.pins, criterion)
     notes = (f"No file of the base matches the project's pin {join_names(pins)}.",) if pins else ()
@@ -180,6 +180,13 @@ def _start(
     start = starting_point(ledger, mirror, run, previous_runs)
     tests = approved_tests(ledger, mirror, item)
     return lay_tests(mirror, run, start, tests) if tests else (start, None)
+
+
+def _may_auto_approve(config: Config, project: str, history: Sequence[RunRecord]) -> bool:
+    """Return False once a person has clarified the item by hand, or has sent a proposal for it back."""
+    return config.clarify_mode(project) == "auto" and all(
+        run.plan.may_auto_approve and not run.proposal_receipt for run in history
+    )
 
 
 def _earlier_base(

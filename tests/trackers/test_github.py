@@ -1,5 +1,6 @@
 """What is particular to GitHub's issues and pull requests, against a fake of its API."""
 
+import json
 import time
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from dispatcher.service.problems import Problems
 from dispatcher.service.queue import Queue
 from dispatcher.trackers.contract import TrackerError
 from tests.support.app import BREAK, FIX, eventually, git, hook
-from tests.support.clarifying import TEST, agents
+from tests.support.clarifying import TEST, agents, propose
 from tests.support.fakes.github import APP
 from tests.support.fakes.server import TOKEN
 from tests.support.tracker_drivers import with_trackers
@@ -248,3 +249,18 @@ def test_the_proposal_for_an_issue_without_the_label_is_reviewed_like_any_other(
     assert (app.json("list"), [row["group"] for row in app.json("review")]) == ([], ["proposal"])
     app.cli("approve", number)
     assert app.json("list")[0]["status"] == "ready"
+
+
+@with_trackers("github")
+def test_auto_leaves_an_issue_whose_label_is_removed_while_it_is_clarified(app, driver):
+    app.settings["clarify"] = "auto"
+    agents(app, f'touch "$ROOT/out/started"; until [ -e "$ROOT/out/go" ]; do sleep 0.05; done\n{propose()}')
+    app.sandboxed()
+    number = driver.server.issue(labels=["dispatcher", "dispatcher:inbox"])
+    process = app.start("work", "--drain", "--json")
+    eventually((app.out / "started").exists)
+
+    app.cli("move", number, "inbox")
+    (app.out / "go").touch()
+
+    assert [run["kind"] for run in json.loads(app.wait(process).stdout)] == ["clarify"]

@@ -58,12 +58,14 @@ def test_a_reason_for_having_no_gate_is_found_however_it_is_put(text):
 def test_items_follow_each_other_unless_they_say_otherwise_and_the_last_follows_all():
     afters = "", "**After:** none\n", "After: items 1 and 2\n", "", "After: 1\n"
     parts = (f"## Item {n}: Part {n}\n{after}\n{GATE}\n" for n, after in enumerate(afters, 1))
-    proposal = parse_proposal("# The whole\n\n```\n# Item 9: only an example\n```\n" + "".join(parts))
+    proposal = parse_proposal(
+        "# The whole\n\n```\n# Item 9: only an example\n```\n## Out of scope\n- Speed\n" + "".join(parts)
+    )
     assert [item.after for item in proposal.items] == [(), (), (0, 1), (2,), (0, 1, 2, 3)]
-    assert (proposal.title, proposal.items[1].task.title, proposal.items[1].task.description) == (
+    assert (proposal.title, proposal.items[1].task.title, proposal.items[1].task.scope_out) == (
         "The whole",
         "Part 2",
-        "",
+        ("Speed",),
     )
 
 

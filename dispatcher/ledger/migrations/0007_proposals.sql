@@ -14,7 +14,7 @@ CREATE TABLE proposal_edits (
 CREATE TABLE proposal_approvals (
     id      INTEGER PRIMARY KEY,
     item_id TEXT NOT NULL,
-    source  TEXT NOT NULL, -- the commit that has the proposal
+    run_id  TEXT NOT NULL REFERENCES runs,
     at      REAL NOT NULL,
     is_held INTEGER NOT NULL, -- the tracker lacks a part of it
     details TEXT NOT NULL  -- JSON

@@ -153,3 +153,52 @@ def test_an_unattended_clarify_run_keeps_to_the_nights_cap(app):
     (run,) = app.json("work", "--drain")
 
     assert (run["disposition"], len(app.model.requests), app.item().status) == ("canceled", 1, "inbox")
+
+
+def test_a_test_that_failed_for_an_outside_reason_proves_nothing_once_that_is_gone(app):
+    clarified(app, propose(test=f"test -e {app.out}/up"), "finish done Nothing.")
+    app.cli("approve", "1")
+    (app.out / "up").touch()
+
+    assert app.json("run", "1", exits=10)["answered"]
+    assert app.json("run", "1")["evidence"] == "unproven"
+
+
+def test_the_projects_gate_is_not_taken_for_an_approved_one_that_has_been_removed(app):
+    approved(app, "touch other; finish done Other.")
+    app.project["gate"] = "true"
+    app.cli("edit", "1", "--gate", "")
+
+    assert app.json("run", "1")["evidence"] == "unproven"
+
+
+def test_a_test_follows_its_file_when_the_base_renames_that(app):
+    lines = "".join(f"# line {number}\n" for number in range(20))
+    commit(app.repo, {"tests/old.sh": lines})
+    extend = "echo 'grep -q 42 answer.txt' >> tests/old.sh"
+    clarified(app, f"{extend}\n{propose(task_file('cat tests/*.sh | sh'), None)}")
+    app.cli("approve", "1")
+    app.git("mv", "tests/old.sh", "tests/new.sh"), app.git("commit", "--message", "Rename")
+
+    run = app.json("run", "1")
+
+    assert (run["evidence"], run["approved_tests"]["paths"]) == ("proven", ["tests/new.sh"])
+
+
+def test_a_result_whose_test_has_been_amended_is_no_longer_proven(app):
+    approved(app)
+    app.cli("run", "1")
+
+    app.cli("edit", "1", "--test", TEST, "--file", "-", stdin="false\n")
+
+    (row,) = app.json("review")
+    assert row["evidence"] == "unproven" and "amended" in row["warnings"][0]
+
+
+def test_auto_leaves_a_proposal_that_a_person_has_sent_back(app):
+    clarified(app)
+    app.sandboxed()
+    app.settings["clarify"] = "auto"
+    app.cli("retry", "1", "--note", "Tighter.")
+
+    assert [run["kind"] for run in app.json("work", "--drain")] == ["clarify"]

@@ -95,12 +95,14 @@ def test_a_chore_has_one_open_occurrence_however_many_nights_are_missed(app):
 
 def test_an_occurrence_that_needs_no_change_closes_by_itself_only_if_asked_to(app):
     app.agent("finish answered Current.")
+    app.project["gate"] = "true"
     app.cli("add", "Bump", "--every", "2 weeks", "--close-answered")
     app.cli("add", "Tidy", "--every", "0 18 * * fri")
+    app.cli("add", "Audit", "--every", "monthly", "--close-answered", "--gate", "false")
     assert "is not a schedule" in app.cli("add", "Never", "--every", "sometimes", exits=2).stderr
 
     app.cli("work", "--drain")
 
-    assert statuses(app) == {"1": "done", "2": "waiting"}
+    assert statuses(app) == {"1": "done", "2": "waiting", "3": "waiting"}
     let_days_pass(app, 14)
-    assert [run["item_id"] for run in app.json("work", "--drain")] == ["3"]
+    assert [run["item_id"] for run in app.json("work", "--drain")] == ["4"]

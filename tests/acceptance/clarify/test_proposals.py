@@ -139,6 +139,8 @@ def test_an_edited_proposal_is_proven_again(app):
 def test_the_items_own_gate_and_words_outlast_two_proposals(app):
     agents(app)
     app.cli("clarify", capture(app, description="See the trace.", gate="test -e own", criteria=("Mine",)))
+    editor(app, """sed -i 's/^- It says 42/&\\n- Mine/' "$1" """)
+    app.cli("edit", "1")
     app.cli("approve", "1")
     agents(app, propose(task_file("grep -q 43 answer.txt", "Make it 43").replace("says 42", "says 43"), None))
 
@@ -154,9 +156,13 @@ def test_a_large_item_becomes_a_mission_in_which_each_part_has_only_its_own_test
     parts = (task_file(f"sh tests/{name}.sh", f"Item {n}: Make {name}") for n, name in enumerate("ab", 1))
     tests = write("tests/a.sh", "test -e a") + write("tests/b.sh", "test -e a && test -e b")
     work = 'touch $(sed -n "1s/.*Make //p" "$DISPATCHER_BRIEF"); finish done Made.'
-    clarified(app, tests + propose("# Make both\n\n" + "\n\n".join(parts), None), work)
+    agents(app, tests + propose("# Make both\n\n" + "\n\n".join(parts), None), work)
+    app.cli("clarify", capture(app, description="See the trace.", pins=("answer.txt",)))
 
+    app.cli("edit", "1", "--priority", "high")
     assert "mission m1" in app.cli("approve", "1").stdout
+    first = app.item("2")
+    assert (first.pins, first.priority) == (("answer.txt",), "high") and "See the trace." in first.description
     runs = app.json("work", "--drain")
 
     assert [(run["item_id"], run["evidence"], run["approved_tests"]["paths"]) for run in runs] == [

@@ -69,7 +69,7 @@ def test_hostile_text_stays_text_in_markdown_and_at_the_terminal(app):
             .render(app.cli("review", *arguments, "--markdown").stdout)
         )
         assert "<img" not in html and "<a " not in html and "<h1>heading" not in html
-        assert html.count("<td>") == (0 if arguments else 7)
+        assert html.count("<td>") == (0 if arguments else 8)
     assert "<U+001B>[2J<U+202E><U+DCFF>" in app.cli("review", "1").stdout
     assert "+42" in app.json("review", "1")["diff"]
 
