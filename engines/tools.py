@@ -75,14 +75,16 @@ class HostTool(Tool):
 
 
 class RunChecks(HostTool):
-    """Run the project's gate on your files as they are now."""
+    """Run the project's gate on your files as they are now, or check your proposal if you write one."""
 
     name = "run_checks"
 
     def run(self, host: Host) -> str:
         result = host.run_checks()
         verdict = {0: "passed", None: "timed out"}.get(result.code, f"failed with exit code {result.code}")
-        text = f"The gate {verdict}.\n{result.output}"
+        # A sound proposal's gate fails, so that check says its verdict in its own words.
+        is_proposal = "DISPATCHER_PROPOSAL" in host.environment
+        text = result.output if is_proposal else f"The gate {verdict}.\n{result.output}"
         if result.code != 0:
             raise CommandFailed(text)
         return text

@@ -16,7 +16,7 @@ from dispatcher.config.settings import SandboxAccess
 from dispatcher.domain.text import clip
 from dispatcher.messages.transcript import EventKind
 from dispatcher.system import process
-from dispatcher.system.environment import child_environment
+from dispatcher.system.environment import engine_environment
 from dispatcher.workspace.commands import ProjectCommands
 from engines.contract import Engine, Exit, Interrupted, Log, Paths, Stream, Usage
 
@@ -45,7 +45,7 @@ class BaseHost:
         self.worktree = commands.checkout.root
         self.scratch = commands.checkout.engine_files
         self.scratch.mkdir()
-        self.environment: Mapping[str, str] = {**project.env, **commands.variables, **child_environment(lane)}
+        self.environment: Mapping[str, str] = engine_environment(project, lane, commands.variables)
         self.silence_seconds = self._deadlines.silence
         self._access = _sandbox_access(project, lane, engine.paths(self.environment))
         self._lane = lane

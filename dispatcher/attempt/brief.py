@@ -36,6 +36,7 @@ def write_brief(
     for warning in job.item.warnings:
         if state.sanitize(warning) not in state.progress.warnings:
             state.warn(warning)
+    pins = job.plan.criterion.pins
     text = render(
         "clarify_brief" if job.plan.is_clarifying else "brief",
         item=job.item,
@@ -44,6 +45,8 @@ def write_brief(
         resumed=bool(job.previous_runs) and job.start != state.base_tree,
         base_check=checks.base_check,
         acceptance_failure=checks.acceptance_failure,
+        tests_were_amended=_tests_were_amended(job),
+        pins=[pin for pin in pins if not (pin.startswith("/") and pin[1:] in pins)],
         proposal_file=PROPOSAL_FILE,
         setup_error=setup_error,
         can_finish=can_finish,
@@ -90,6 +93,11 @@ def build_brief(job: Job, state: AttemptState, text: str) -> Brief:
         gate=f"test -s {PROPOSAL_FILE}",
         proposal_file=PROPOSAL_FILE,
     )
+
+
+def _tests_were_amended(job: Job) -> bool:
+    now, before = job.plan.tests, job.previous_runs[-1].plan.tests if job.previous_runs else None
+    return bool(now and before and now.origin != before.origin)
 
 
 def _python_environments(root: Path) -> list[str]:

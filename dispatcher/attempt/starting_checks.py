@@ -41,6 +41,8 @@ def _why_not_red(plan: RunPlan, gate: str, receipt: Receipt) -> Blocked | None:
         answer = (
             f"The approved tests already pass on {where}, so nothing needs changing. No engine was started."
         )
+        if plan.tests and plan.tests.paths:
+            answer += " Accepting this answer does not add them to the project. To have them, retry the item."
         return Blocked(answer, is_answer=True)
     trouble = (
         missing_program(gate, receipt.exit_code, receipt.output) if receipt.exit_code else receipt.reason

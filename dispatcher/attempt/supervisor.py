@@ -209,7 +209,9 @@ class Supervisor:
         if not lane or state.progress.review or not state.progress.checkpoint:
             return None
         state.defer_claim(claim)
-        critique = Critique(lane, run_critic(self._job, state, self.budget, self._cancelled, claim))
+        critique = Critique(
+            lane, run_critic(self._job, state, self.budget, self._cancelled, claim), state.tree
+        )
         state.record_critique(critique)
         return critique.findings if critique.found_something and not self.cap_reached() else None
 

@@ -68,6 +68,7 @@ class Critique:
 
     lane: str
     findings: str | None  # None if it was not completed
+    tree: str | None = None  # the one that it read
 
     @property
     def found_something(self) -> bool:

@@ -16,14 +16,15 @@ _MARKS = re.compile(
     (?:(?:\[\s?\]|\u2610)(?:\s+|$)|(?P<ticked>\[[xX]\]|[\u2611\u2705])\s+)?""",
     re.VERBOSE,
 )
-_HEADING = re.compile(r"#{1,6}\s|```")
+_HEADING = re.compile(r"#{1,6}\s|```|\w+(?: \w+)?:$")
+_STRUCK_OUT = re.compile(r"~~[^~]+~~")
 _INVISIBLE = re.compile("[\ufeff\u200b]")
 
 
 @dataclass(frozen=True)
 class Capture:
     tasks: list[Task]
-    skipped: list[str]  # headings, and lines that are ticked off
+    skipped: list[str]  # headings, and lines that are ticked off or struck out
 
 
 def read_list(data: bytes) -> Capture:
@@ -41,7 +42,7 @@ def read_list(data: bytes) -> Capture:
         thought = line[marks.end() :]
         if not any(map(str.isalnum, thought)):  # a blank line, or a rule
             continue
-        if marks["ticked"] or _HEADING.match(line):
+        if marks["ticked"] or _HEADING.match(line) or _STRUCK_OUT.fullmatch(thought):
             capture.skipped.append(line)
         else:
             is_long = len(thought) > LONGEST_TITLE

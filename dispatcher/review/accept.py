@@ -156,6 +156,8 @@ def _accept_answer(context: Context, item: Item, record: RunRecord, stop: Should
     details = apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
     if record.branch:
         details.append(f"The files that it changed were not merged. They are still on {record.branch}.")
+    elif (tests := record.plan.tests) and tests.paths:
+        details.append(f"Its approved tests were not added. They are commit {tests.commit} in the mirror.")
     message = f"Item {item.id} is closed with its answer. {record.plan.base_branch} has not moved."
     return DecisionOutcome(item.id, message, decision, details)
 

@@ -57,6 +57,9 @@ def open_proposal(context: Context, item: Item) -> ProposalResult | None:
 
 
 def _why_no_proposal(context: Context, item: Item) -> str:
+    latest = context.ledger.runs.latest(item.id)
+    if latest and latest.ending and latest.ending.commit and not latest.plan.is_clarifying:
+        return f"item {item.id} has work, and no proposal. `dispatcher accept {item.id}` takes work"
     if item.status is not Status.INBOX and context.ledger.proposals.approval_of(item.id):
         return f"the proposal of item {item.id} has been approved already"
     if (
@@ -64,6 +67,8 @@ def _why_no_proposal(context: Context, item: Item) -> str:
         and item.id in context.ledger.proposals.unapproved_items()
     ):
         return f"item {item.id} is {item.status}. `dispatcher move {item.id} inbox` brings its proposal back"
+    if unapproved_run(context.ledger, item):
+        return f"item {item.id} has no proposal to approve. `dispatcher review {item.id}` says why"
     return f"item {item.id} has no proposal to approve. `dispatcher clarify {item.id}` asks for one"
 
 

@@ -62,8 +62,9 @@ class Approver:
             message = f"Item {item.id} is approved. {advice}"
             return DecisionOutcome(item.id, message, decision, remarks)
         missions.reconcile_now(context, missions.require(context.ledger, mission_id), self._stop)
+        noun = "items" if others[1:] else "item"
         message = (
-            f"Item {item.id} is approved as mission {mission_id}, with item {join_names(others)} before it. "
+            f"Item {item.id} is approved as mission {mission_id}, after {noun} {join_names(others)}. "
             "`dispatcher work` runs them in order."
         )
         return DecisionOutcome(item.id, message, decision, remarks)

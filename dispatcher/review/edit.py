@@ -9,7 +9,7 @@ from dispatcher.context import Context
 from dispatcher.domain.evidence import AcceptanceTests
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.proposal import PROPOSAL_FILE
-from dispatcher.domain.text import join_names
+from dispatcher.domain.text import join_names, one_line
 from dispatcher.errors import UsageError
 from dispatcher.intake.edit import TEXT_FIELDS, Changes, changes_in, document_of, edit_item, task_file
 from dispatcher.repository import history
@@ -43,7 +43,9 @@ def edit_fields(context: Context, item: Item, changes: Changes) -> str:
     commit = _edited_proposal(context, result, PROPOSAL_FILE, task_file(task))
     rest = {name: value for name, value in changes.fields.items() if name not in TEXT_FIELDS}
     edit_item(context.config, context.tracker, item, replace(changes, fields=rest))
-    return _store_proposal(context, result, commit)
+    dropped = [criterion for criterion in first.task.criteria if criterion not in task.criteria]
+    lines = [_store_proposal(context, result, commit)]
+    return "\n".join(lines + [f"It no longer has the criterion: {one_line(each)}" for each in dropped])
 
 
 def edit_in_editor(context: Context, item: Item, editor: Editor) -> str:

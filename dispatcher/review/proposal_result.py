@@ -111,6 +111,9 @@ def build_proposal_result(
         )
     tests = commit_tests(mirror, candidate, proposal.tests, plan.run_id)
     concerns = (*record.concerns, *map(Redactor.of(mirror.project), diff_warnings(mirror, plan, tests)))
+    review = record.progress.review
+    if review and review.found_something and review.tree == mirror.tree(source):
+        concerns += (f"Lane {review.lane} found fault with this very draft, and nothing was changed.",)
     return ProposalResult(
         item,
         runs,

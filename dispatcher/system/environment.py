@@ -1,6 +1,7 @@
 """The environment of a child process, which gets only the variables on an allow-list."""
 
 import os
+from collections.abc import Mapping
 
 from dispatcher.config import Lane, Project
 
@@ -19,3 +20,15 @@ def child_environment(settings: Lane | Project) -> dict[str, str]:
         name: value for name, value in os.environ.items() if name in passed or name.startswith("LC_")
     }
     return {"PATH": os.defpath, **inherited, **settings.env}
+
+
+def engine_environment(project: Project, lane: Lane, variables: Mapping[str, str]) -> dict[str, str]:
+    """Return the lane's environment over the project's `env` and the run's `variables`.
+
+    A PATH that only the project sets goes before the worker's: the engine runs the project's tools, and must
+    still find its own program.
+    """
+    environment = {**project.env, **variables, **child_environment(lane)}
+    if "PATH" in project.env and "PATH" not in lane.env:
+        environment["PATH"] = os.pathsep.join((project.env["PATH"], environment["PATH"]))
+    return environment

@@ -1,6 +1,7 @@
 """Telling a gate whose tests fail from one that never got as far as running them."""
 
 import re
+from collections.abc import Iterable
 
 from dispatcher.domain.text import one_line
 
@@ -22,6 +23,12 @@ _NOT_FOUND = re.compile(
     | ([^\s'":]+):\ (?:No\ such\ file|not\ found)""",
     re.VERBOSE,
 )
+# What follows the file's name. Node says "SyntaxError" of a missing export too, which the work may add.
+_SYNTAX_ERROR = r"""(?:
+    ",\ line\ \d+\n(?:.*\n){0,3}[E\ ]*(?:Syntax|Indentation|Tab)Error
+    | :\ (?:line\ )?\d+:\ [Ss]yntax\ error
+    | :\d+\n(?:.*\n){0,3}SyntaxError:\ (?:Unexpected|missing|Invalid)
+)"""
 _TEST_NAME = re.compile("test|spec|check|accept", re.IGNORECASE)
 
 
@@ -35,4 +42,16 @@ def missing_program(gate: str, exit_code: int | None, output: str) -> str | None
             return one_line(line)
     if exit_code in _CANNOT_EXECUTE:
         return one_line(lines[-1]) if lines else f"exit code {exit_code}"
+    return None
+
+
+def unparsable_test(tests: Iterable[str], output: str) -> str | None:
+    """Return the test in which Python, a shell or Node has reported a syntax error, if there is one.
+
+    A file in a folder of test data may be broken on purpose.
+    """
+    for path in tests:
+        is_input = path.split("/")[-2:-1] in (["data"], ["fixtures"], ["testdata"])
+        if not is_input and re.search(re.escape(path) + _SYNTAX_ERROR, output, re.VERBOSE):
+            return path
     return None

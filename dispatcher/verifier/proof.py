@@ -1,5 +1,6 @@
 """Proving a proposal. The question is reversed: its gate has to fail on the base with its tests."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from dispatcher.domain.evidence import Candidate, Verdict
@@ -8,20 +9,26 @@ from dispatcher.domain.text import clip, join_names, one_line
 from dispatcher.errors import UsageError
 from dispatcher.system.process import ShouldStop
 from dispatcher.verifier.gate_run import Finding, run_gate
-from dispatcher.verifier.missing_program import missing_program
+from dispatcher.verifier.missing_program import missing_program, unparsable_test
 from dispatcher.verifier.proposal import commit_tests, read_proposal
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Exit
 
 _OUTPUT_CHARACTERS = 7_000  # for all items together, so that the receipt cuts none of them out
+_SHORTEST_TELLING_LINE = 10
+_FAILS_OTHERWISE = (
+    "With these tests the project's gate fails too, in another way. If it objects to the tests themselves, "
+    "as a formatter may, put that right now: the work cannot edit them."
+)
 
 
 def prove_proposal(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Finding:
     """Pass the candidate if its proposal is well formed, and each of its gates fails twice for its tests."""
     try:
-        items = read_proposal(workspace.mirror, candidate).items
+        proposal = read_proposal(workspace.mirror, candidate)
     except UsageError as error:
         return Finding(Verdict.CHECK_ERROR, str(error))
+    items = proposal.items
     failures = []
     for item in (item for item in items if item.task.gate):
         finding = _prove(item, candidate, workspace, stop)
@@ -31,7 +38,10 @@ def prove_proposal(candidate: Candidate, workspace: Workspace, stop: ShouldStop)
         failures.append(finding)
     if not failures:
         return Finding(Verdict.PASSED, "the proposal has no gate, and says why", Exit(0, ""))
-    output = "\n".join(clip(each.gate.output, _OUTPUT_CHARACTERS // len(failures)) for each in failures)
+    outputs = [each.gate.output for each in failures]
+    if other := _other_failure(proposal.tests, outputs, candidate, workspace, stop):
+        outputs.append(f"{_FAILS_OTHERWISE}\n{other}")
+    output = "\n".join(clip(each, _OUTPUT_CHARACTERS // len(outputs)) for each in outputs)
     reason = failures[0].reason if len(items) == 1 else "each gate failed twice on the base with its tests"
     return Finding(Verdict.PASSED, reason, Exit(0, output))
 
@@ -55,9 +65,38 @@ def _prove(item: ProposedItem, candidate: Candidate, workspace: Workspace, stop:
         if words := missing_program(gate, finding.gate.code, finding.gate.output):
             reason = f"the gate fails because a program or test is missing, which shows nothing: {words}"
             return Finding(Verdict.CHECK_ERROR, reason, finding.gate)
+        if path := unparsable_test(item.tests, finding.gate.output):
+            reason = f"the gate fails because {path} has a syntax error, which shows nothing"
+            return Finding(Verdict.CHECK_ERROR, reason, finding.gate)
         if finding.rewritten:
             reason = (
                 f"the gate changes tracked files, so it could never pass: {join_names(finding.rewritten)}"
             )
             return Finding(Verdict.CHECK_ERROR, reason, finding.gate)
     return Finding(Verdict.PASSED, f"{first.reason} {where}, and failed again when repeated", first.gate)
+
+
+def _other_failure(
+    tests: Sequence[str],
+    failures: Sequence[str],
+    candidate: Candidate,
+    workspace: Workspace,
+    stop: ShouldStop,
+) -> str | None:
+    """Return the project's gate's output, if the tests make it fail with no line of their own failures.
+
+    That is no reason to refuse them, since a type checker rightly objects to a name that the work will add.
+    """
+    if not tests:
+        return None
+    criterion = candidate.criterion.of_gate(candidate.criterion.gates[0])
+    commit = commit_tests(workspace.mirror, candidate, tests, workspace.run_id)
+    (with_tests,) = run_gate(replace(candidate, commit=commit, criterion=criterion), workspace, stop)
+    output = with_tests.gate.output
+    lines = (line.strip() for failure in failures for line in failure.splitlines()[1:])
+    if with_tests.gate.code == 0 or any(
+        len(line) >= _SHORTEST_TELLING_LINE and line in output for line in lines
+    ):
+        return None
+    (without,) = run_gate(replace(candidate, commit=candidate.base, criterion=criterion), workspace, stop)
+    return output if without.gate.code == 0 else None

@@ -20,11 +20,14 @@ _REGULAR_FILES = "100644", "100755"
 def read_proposal(mirror: Mirror, candidate: Candidate) -> Proposal:
     """Return the candidate's proposal. Raises `UsageError`, which says what its author has to put right."""
     criterion = candidate.criterion
-    text = mirror.text_of(candidate.commit, PROPOSAL_FILE)
+    try:
+        text = mirror.git.blob(f"{candidate.commit}:{PROPOSAL_FILE}").decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError(f"{PROPOSAL_FILE} is not UTF-8 text. Save it as UTF-8") from None
     if not text.strip():
         raise UsageError(f"there is no proposal. Write it in {PROPOSAL_FILE}, at the top of the checkout")
     try:
-        proposal = parse_proposal(text)
+        proposal = parse_proposal(re.sub(r"\r\n?", "\n", text))
         for item in proposal.items:
             matcher(item.task.pins, "pins")
     except UsageError as error:

@@ -266,7 +266,7 @@ class Checkout:
         try:  # this is outside the sandbox, so it must follow no link, nor wait on a pipe
             descriptor = os.open(self.root / PROPOSAL_FILE, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             try:
-                text = os.read(descriptor, _PROPOSAL_BYTES).decode(errors="replace")
+                text = os.read(descriptor, _PROPOSAL_BYTES).decode(errors="surrogateescape")
             finally:
                 os.close(descriptor)
         except OSError:

@@ -180,6 +180,7 @@ def test_clarifying_ends_in_a_proposal_once_its_gate_fails(app, engine_setup):
     assert (record["proposal"]["tests"], record["claims"]["check_failed"]) == ([TEST], bool(unsound))
     assert "expected 42, got 41" in record["proposal"]["failure"]
     assert was_told("Do not do the work")(app.model.requests[0])
+    assert not any(map(was_told("The gate passed."), app.model.requests))
     assert (app.item().status, app.branches(), survivors(app), app.worktrees()) == ("inbox", set(), [], [])
 
 

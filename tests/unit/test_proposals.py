@@ -1,5 +1,7 @@
 """Reading a pasted list, a proposal, a schedule, and the output of a gate that has failed."""
 
+import subprocess
+import sys
 from datetime import datetime
 
 import pytest
@@ -8,7 +10,7 @@ from dispatcher.errors import UsageError
 from dispatcher.intake.capture import read_list
 from dispatcher.task_files import parse_proposal
 from dispatcher.trackers.builtin.schedule import next_due
-from dispatcher.verifier.missing_program import missing_program
+from dispatcher.verifier.missing_program import missing_program, unparsable_test
 
 GATE = "```gate\nmake check\n```"
 
@@ -26,6 +28,31 @@ def test_a_line_loses_its_list_marks(line):
 )
 def test_what_only_looks_like_a_list_mark_is_kept(line):
     assert [task.title for task in read_list(line.encode()).tasks] == [line]
+
+
+def test_a_label_and_a_struck_out_line_are_skipped():
+    capture = read_list(b"Todo:\n- ~~old~~\n- paging:\nthe error is as follows:")
+    assert (capture.skipped, len(capture.tasks)) == (["Todo:", "- ~~old~~"], 2)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "text", "is_broken"),
+    [
+        (["tests/test_a.py"], "def test_a(:", True),
+        (["-m", "pytest", "tests/test_a.py"], "def test_a(:", True),
+        (["-m", "unittest", "tests/test_a.py"], "if 1:\npass", True),
+        (["-m", "pytest", "tests/test_a.py"], "def test_a(): eval('1 +')", False),
+        (["tests/test_a.py"], "raise SyntaxError('from the parser under test')", False),
+    ],
+)
+def test_only_a_syntax_error_in_the_test_itself_is_found(tmp_path, arguments, text, is_broken):
+    (tmp_path / "tests").mkdir()
+    (tmp_path / "tests" / "test_a.py").write_text(text)
+    ran = subprocess.run(
+        [sys.executable, *arguments], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
+
+    assert ran.returncode and bool(unparsable_test(["tests/test_a.py"], ran.stdout + ran.stderr)) is is_broken
 
 
 def test_headings_and_ticked_lines_are_named_as_skipped_and_a_long_line_is_kept_whole():

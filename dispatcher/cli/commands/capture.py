@@ -1,5 +1,7 @@
 """`capture` and `edit`."""
 
+import os
+import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -48,6 +50,11 @@ def capture(
 
     Bullets, numbers and checkboxes are taken off. Headings and ticked lines are skipped.
     """
+    # Path.is_file would raise for a very long word.
+    if "/" in text and text.split() == [text] and os.path.isfile(text):  # noqa: PTH113
+        raise UsageError(
+            f"{text} is a file. To capture its lines, run: dispatcher capture - < {shlex.quote(text)}"
+        )
     found = search_config(config)
     captured = read_list(sys.stdin.buffer.read(LARGEST_BYTES + 1) if text == "-" else utf8(text).encode())
     for line in captured.skipped:

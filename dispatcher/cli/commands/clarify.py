@@ -6,8 +6,11 @@ import typer
 
 from dispatcher.cli.commands.decide import decide_each
 from dispatcher.cli.options import ConfigFile, ItemIds, Json, Note, context_for, utf8
-from dispatcher.cli.terminal import say, say_json, tell
+from dispatcher.cli.terminal import say, say_json, table, tell
+from dispatcher.domain.outcome import Disposition
+from dispatcher.domain.record import RunRecord
 from dispatcher.domain.run import RunKind
+from dispatcher.domain.text import one_line
 from dispatcher.errors import DispatcherError
 from dispatcher.system.signals import Signals
 from engines.contract import Interrupted
@@ -39,6 +42,7 @@ def clarify(
     signals = Signals()
     codes = []
     records = []
+    rows = []
     with context_for(config) as context:
         for item_id in item_ids:
             if signals.received:
@@ -56,9 +60,21 @@ def clarify(
                 records.append(clarify_json(context, record))
             else:
                 say(f"\nItem {record.plan.item_id}: {comment_text(context, record)}")
+                rows.append((record.plan.item_id, _ending_words(record), one_line(record.plan.title, 60)))
     if as_json:
         say_json(records)
+    elif len(rows) > 1:
+        say(f"\n{table(rows)}")
     raise typer.Exit(max(codes))
+
+
+def _ending_words(record: RunRecord) -> str:
+    assert record.ending
+    if record.proposal_receipt:
+        return "proposal"
+    if record.ending.disposition is Disposition.BLOCKED:
+        return "answered" if record.progress.is_answer else "question"
+    return record.ending.disposition
 
 
 def approve(item_ids: ItemIds, as_json: Json = False, config: ConfigFile = None) -> None:

@@ -14,6 +14,7 @@ from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.cli.views import runs as run_views
 from dispatcher.domain.evidence import Evidence
 from dispatcher.domain.feedback import parse_line_comment
+from dispatcher.domain.record import UNSEEN_TESTS
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.system.signals import Signals
 
@@ -94,6 +95,8 @@ def accept(
             chosen = {r.item.id: r.work for r in inbox.clear_to_accept(resolving=resolve, evidence=least)}
             for result in (r for r in inbox.results if r.group in (Group.VERIFIED, Group.CHANGED)):
                 if result.item.id in chosen:
+                    if result.has_unseen_tests:
+                        tell(f"Item {result.item.id}: {UNSEEN_TESTS}")
                     continue
                 if result.warnings:
                     tell(f"Item {result.item.id} is left for you to read: {result.warnings[0]}")

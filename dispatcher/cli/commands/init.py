@@ -23,7 +23,9 @@ _NEXT_STEPS = """\
 Check those, then:
 
     dispatcher doctor
-    dispatcher add "Fix the bug in ..."
+    dispatcher capture "Fix the bug in ..."
+    dispatcher clarify 1
+    dispatcher approve 1
     dispatcher run 1"""
 
 

@@ -61,4 +61,7 @@ def cancel(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) ->
         say(f"Item {item_id} is cancelled, and will be waiting once its work is delivered.")
     else:
         work = f" Its work is on {branch}." if branch else ""
-        say(f"Item {item_id} is now {status}.{work} `dispatcher move {item_id} ready` queues it again.")
+        again = f"`dispatcher move {item_id} ready` queues it again."
+        if history and history[-1].plan.is_clarifying:
+            again = f"`dispatcher clarify {item_id}` goes on from its draft."
+        say(f"Item {item_id} is now {status}.{work} {again}")

@@ -107,7 +107,7 @@ def record_json(record: RunRecord) -> Json:
         "requests": progress.spend.requests,
         "unsettled_usage": asdict(progress.spend.unsettled),
         "commands": asdict(progress.commands),
-        "review": progress.review and asdict(progress.review),
+        "review": progress.review and {"lane": progress.review.lane, "findings": progress.review.findings},
         "warnings": record.warnings,
         "cross_check": cross_check_json(record.cross_check),
         "effects": [{"kind": e.intent.kind, "stage": e.stage, "error": e.error} for e in record.effects],

@@ -15,7 +15,7 @@ _NAMED = {
     **dict.fromkeys(("month", "monthly"), "0 12 1 * *"),
     **{name: f"0 12 * * {day[:3]}" for day in _WEEKDAYS for name in (day, f"{day}s", day[:3])},
 }
-_INTERVAL = re.compile(r"([1-9]\d{0,3}) ?(s|m|h|d|w|(?:sec|second|min|minute|hour|day|week)s?)")
+_INTERVAL = re.compile(r"([1-9]\d{0,3}) ?(s|h|d|w|(?:sec|second|min|minute|hour|day|week)s?)")
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 24 * 3600, "w": 7 * 24 * 3600}
 
 

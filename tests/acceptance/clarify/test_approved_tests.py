@@ -59,6 +59,23 @@ def test_the_maintainer_amends_a_test_that_the_engine_says_is_wrong(app):
     (run,) = app.json("work", "--drain")
 
     assert (run["evidence"], app.read(run["branch"])) == ("proven", "43")
+    assert "has amended them since the last attempt" in brief(app)
+
+
+def test_an_answer_has_a_warning_while_the_approved_tests_fail_and_accepting_it_says_they_are_left(app):
+    approved(app, 'finish answered "Nothing to change."')
+
+    assert "the gate fails on the base" in app.json("run", "1", exits=10)["warnings"][0]
+    assert "approved tests were not added" in app.cli("accept", "1").stdout
+
+
+def test_the_engine_finds_the_programs_on_the_projects_path_and_those_on_the_workers(app):
+    (app.root / "tools").mkdir()
+    (app.root / "tools" / "own-tool").symlink_to("/bin/true")
+    app.project["env"] = {"PATH": f"{app.root / 'tools'}:/usr/bin:/bin"}
+    approved(app, f"own-tool && {FIX}; finish done Fixed.")
+
+    assert app.json("run", "1")["evidence"] == "proven"
 
 
 def test_a_persons_commit_to_an_approved_test_is_kept_by_a_revision_and_lands(app):

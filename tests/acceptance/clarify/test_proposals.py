@@ -1,5 +1,6 @@
 """From a captured line to an approved proposal."""
 
+import re
 import signal
 from pathlib import Path
 
@@ -63,8 +64,10 @@ def test_a_captured_line_ends_as_a_proven_change_with_the_tests_and_nothing_else
         (f"echo false > check.sh\n{propose(task_file('sh check.sh'), None)}", "check.sh, which is not taken"),
         (propose(task_file(None), None), "has no gate"),
         (f"echo lax > tests/check.txt\n{propose()}", "tests/check.txt is pinned"),
+        (propose(test="if then"), "has a syntax error"),
+        (f"{draft()}printf 'caf\\351' >> \"$DISPATCHER_PROPOSAL\"; finish done x", "is not UTF-8"),
     ],
-    ids=["none", "green", "red only on its own tree", "flaky", "no program", "no test", "no gate", "pin"],
+    ids=["none", "green", "own tree", "flaky", "no program", "no test", "no gate", "pin", "syntax", "cp1252"],
 )
 def test_an_unsound_proposal_is_refused_and_the_engine_is_told_why(app, script, said):
     app.project["pins"] = ["tests/**"]
@@ -74,6 +77,19 @@ def test_an_unsound_proposal_is_refused_and_the_engine_is_told_why(app, script, 
 
     assert said in brief(app) and (record["claims"]["accepted"], record["proposal"]) == (0, None)
     assert "no proposal" in app.cli("approve", "1", exits=2).stderr and app.item().status == "inbox"
+
+
+def test_a_test_that_the_projects_formatter_rejects_is_pointed_out_with_the_proof(app):
+    agents(app, f'grep -q Wide "$DISPATCHER_BRIEF" && pad=" "\n{draft()}echo "$pad" >> {TEST}; finish done x')
+    app.project["gate"] = f"! grep -rn ' $' tests && {app.project['gate']}"
+
+    assert re.search(
+        r"1 +proposal +Neat\n2 +proposal +Wide",
+        app.cli("clarify", capture(app, "Neat"), capture(app, "Wide")).stdout,
+    )
+
+    neat, wide = (app.json("review", item)["proposal"]["failure"] for item in "12")
+    assert "in another way" not in neat and f"{TEST}:2: " in wide.partition("in another way")[2]
 
 
 def test_a_proposal_that_is_never_claimed_is_nudged_and_can_still_be_approved(app):
@@ -188,6 +204,15 @@ def test_the_other_lane_criticises_the_draft_once(app):
         "Test 0 too.",
         [TEST, "tests/zero.sh"],
     )
+
+
+def test_a_draft_that_is_claimed_again_unchanged_after_criticism_has_a_warning(app):
+    app.settings["lanes"]["careful"] = {"engine": "command", "command": ["sh", "-c", "finish done Wrong."]}
+    app.settings["clarify_lane"] = "local"
+
+    clarified(app, review_with="careful")
+
+    assert "found fault with this very draft" in app.json("review")[0]["warnings"][0]
 
 
 def test_a_clarify_run_that_is_killed_goes_on_from_its_draft_and_its_item_is_never_ready(app):
