@@ -21,19 +21,19 @@ test-more: .venv/installed-dev
 
 # The released commit's plug-ins and state against this code, and the manual's commands. Needs the git history.
 compatibility: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --dist worksteal tests/compatibility tests/manual $(ARGS)
+	$(BIN)/pytest --numprocesses auto --dist worksteal --no-preload tests/compatibility tests/manual $(ARGS)
 
 # Branch coverage, child processes included. It needs all that the suites below need, and CI does not run it.
 coverage: .venv/installed-dev .agents/temporal .agents/installed .agents/gitea
 	$(BIN)/coverage erase
-	$(WITH_TEMPORAL) $(BIN)/coverage run -m pytest --numprocesses auto --dist worksteal \
+	$(WITH_TEMPORAL) $(BIN)/coverage run -m pytest --numprocesses auto --dist worksteal --no-preload \
 		$(or $(ARGS),tests --ignore tests/local_servers)
 	$(BIN)/coverage combine --quiet
 	$(BIN)/coverage report --show-missing --skip-covered --include 'dispatcher/*,engines/*'
 
 # Needs bubblewrap, systemd-analyze and Chromium.
 system: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --dist worksteal tests/system $(ARGS)
+	$(BIN)/pytest --numprocesses auto --dist worksteal --no-preload tests/system $(ARGS)
 
 # Needs git-crypt, ssh-keygen and bubblewrap. Under root it runs as the user nobody, on the system's Python.
 # ARGS="--seeds 200" runs more of the generated cases.

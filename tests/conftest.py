@@ -11,6 +11,7 @@ from tests.support.app import AppFixture
 from tests.support.fleet import FleetFixture, Temporal
 from tests.support.forge_drivers import open_forge
 from tests.support.gitea import GiteaServer
+from tests.support.preload import preloader
 from tests.support.scripted_model import ScriptedModel
 from tests.support.tracker_drivers import open_driver
 
@@ -49,12 +50,22 @@ def model():
     assert not model.protocol_errors
 
 
+@pytest.fixture(scope="session")
+def preloaded(request):
+    if request.config.getoption("--no-preload"):
+        yield None
+        return
+    with preloader() as server:
+        yield server
+
+
 @pytest.fixture
-def app(tmp_path, model, request):
+def app(tmp_path, model, request, preloaded):
     if request.config.getoption("--fleet"):
         yield request.getfixturevalue("fleet")
         return
     with AppFixture(tmp_path, model) as app:
+        app.preloader = preloaded
         yield app
 
 
@@ -65,8 +76,9 @@ def temporal(tmp_path_factory):
 
 
 @pytest.fixture
-def fleet(tmp_path, model, temporal):
+def fleet(tmp_path, model, temporal, preloaded):
     with FleetFixture(tmp_path, model, temporal) as app:
+        app.preloader = preloaded
         yield app
 
 
@@ -112,6 +124,9 @@ def webhook(app):
 
 
 def pytest_addoption(parser):
+    parser.addoption(
+        "--no-preload", action="store_true", help="Start every command from its installed script."
+    )
     parser.addoption("--fleet", action="store_true", help="Run every attempt on a host, through Temporal.")
     parser.addoption("--seeds", type=int, default=12, help="How many seeds each generated test is run with.")
 

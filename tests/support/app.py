@@ -102,6 +102,7 @@ class AppFixture:
             "lanes": {"local": self.lane},
         }
         self.env = {}
+        self.preloader = None
         self._started = []
 
     def __enter__(self):
@@ -130,12 +131,12 @@ class AppFixture:
         if not self.config.is_file() or self.config.read_bytes() != draft.read_bytes():
             draft.replace(self.config)
 
-    def start(self, *arguments, **options):
+    def start(self, *arguments, program=(DISPATCHER,), **options):
         self.save()
         streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         env = {**os.environ, **self.env}
         options = {"cwd": self.root, "env": env, "text": True, **streams, **options}
-        self._started.append(subprocess.Popen([DISPATCHER, *arguments], **options))
+        self._started.append(subprocess.Popen([*program, *arguments], **options))
         return self._started[-1]
 
     def wait(self, process, exits=0, stdin=None):
@@ -146,6 +147,9 @@ class AppFixture:
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def cli(self, *arguments, exits=0, stdin=None, **options):
+        env = options.get("env", {**os.environ, **self.env})
+        if self.preloader and self.preloader.can_run(env) and options.keys() <= {"cwd", "env"}:
+            options["program"] = self.preloader.command
         return self.wait(self.start(*arguments, **options), exits, stdin)
 
     def json(self, *arguments, exits=0, **options):
