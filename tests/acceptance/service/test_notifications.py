@@ -17,7 +17,7 @@ def test_a_drain_ends_with_one_digest_even_if_the_first_try_fails(app, webhook):
     app.cli("work", "--drain"), app.cli("work", "--drain")
 
     (digest,) = webhook.messages
-    assert digest["title"] == "dispatcher: 2 to review, 1 verified"
+    assert digest["title"] == "dispatcher: 2 to review, 1 verified, 1 of them proven"
     assert "everyone which?" in digest["message"] and "@" not in digest["message"]
 
 
@@ -34,7 +34,7 @@ def test_the_service_sends_its_digest_when_the_window_closes(app, webhook):
     time.sleep(1)
     assert (early, [message["title"] for message in webhook.messages]) == (
         False,
-        ["dispatcher: 1 to review, 1 verified"],
+        ["dispatcher: 1 to review, 1 verified, 1 of them proven"],
     )
 
 
