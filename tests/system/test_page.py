@@ -201,7 +201,7 @@ def test_a_mission_is_drawn_as_its_graph_and_accepted_with_one_key(app, page, ad
 
     app.cli("work", "--drain")
     page.goto(address())
-    expect(page.locator(".row .title")).to_have_text(["<b>Bold</b> plan"])
+    expect(page.locator(".row .title")).to_have_text(["unproven <b>Bold</b> plan"])
     page.keyboard.press("j"), press(page, "Enter")
     expect(page.locator(".graph .verified")).to_have_count(4)
     expect(page.locator(".graph path")).to_have_count(4)
