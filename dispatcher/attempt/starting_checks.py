@@ -8,7 +8,7 @@ from dispatcher.attempt.state import AttemptState
 from dispatcher.domain.evidence import Receipt
 from dispatcher.domain.outcome import Blocked, Disposition
 from dispatcher.domain.record import RunPlan
-from dispatcher.verifier.missing_program import missing_program
+from dispatcher.verifier.missing_program import missing_program, unparsable_test
 from dispatcher.workspace.checkout import SetupError
 
 
@@ -49,6 +49,10 @@ def _why_not_red(plan: RunPlan, gate: str, receipt: Receipt) -> Blocked | None:
     )
     if trouble:
         return Blocked(f"The approved gate cannot run on {where}: {trouble}. Should the gate be amended?")
+    if path := unparsable_test(plan.tests.paths if plan.tests else (), receipt.output):
+        return Blocked(
+            f"The approved test {path} has a syntax error, so it could never pass. Will you amend it?"
+        )
     return None
 
 

@@ -296,6 +296,8 @@ class Result:
             notes.append(
                 f"Its {effect.intent.kind.replace('_', ' ')} failed: {one_line(effect.error or '', 300)}"
             )
+        if len({run.plan.tests.origin for run in self.runs if run.plan.tests}) > 1:
+            notes.append("Its approved tests were amended after an earlier attempt.")
         if self.has_unseen_tests and not self.evidence:  # otherwise the evidence says so
             notes.append(UNSEEN_TESTS)
         return [*notes, *self.record.progress.notes]

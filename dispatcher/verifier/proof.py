@@ -93,10 +93,11 @@ def _other_failure(
     commit = commit_tests(workspace.mirror, candidate, tests, workspace.run_id)
     (with_tests,) = run_gate(replace(candidate, commit=commit, criterion=criterion), workspace, stop)
     output = with_tests.gate.output
+    # A formatter and a test runner both quote the tests, so those lines say nothing of who has failed.
+    source = "".join(workspace.mirror.text_of(commit, path) for path in tests)
     lines = (line.strip() for failure in failures for line in failure.splitlines()[1:])
-    if with_tests.gate.code == 0 or any(
-        len(line) >= _SHORTEST_TELLING_LINE and line in output for line in lines
-    ):
+    telling = (line for line in lines if len(line) >= _SHORTEST_TELLING_LINE and line not in source)
+    if with_tests.gate.code == 0 or any(line in output for line in telling):
         return None
     (without,) = run_gate(replace(candidate, commit=candidate.base, criterion=criterion), workspace, stop)
     return output if without.gate.code == 0 else None

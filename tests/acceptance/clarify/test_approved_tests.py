@@ -60,6 +60,16 @@ def test_the_maintainer_amends_a_test_that_the_engine_says_is_wrong(app):
 
     assert (run["evidence"], app.read(run["branch"])) == ("proven", "43")
     assert "has amended them since the last attempt" in brief(app)
+    assert "were amended after an earlier attempt" in app.cli("review", "1").stdout
+
+
+def test_no_engine_is_started_on_a_test_that_was_amended_to_have_a_syntax_error(app):
+    approved(app)
+    app.cli("edit", "1", "--test", TEST, "--file", "-", stdin="if then\n")
+
+    run = app.json("run", "1", exits=10)
+
+    assert run["iterations"] == 0 and "has a syntax error" in run["summary"]
 
 
 def test_an_answer_has_a_warning_while_the_approved_tests_fail_and_accepting_it_says_they_are_left(app):

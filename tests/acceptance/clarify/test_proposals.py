@@ -80,7 +80,11 @@ def test_an_unsound_proposal_is_refused_and_the_engine_is_told_why(app, script, 
 
 
 def test_a_test_that_the_projects_formatter_rejects_is_pointed_out_with_the_proof(app):
-    agents(app, f'grep -q Wide "$DISPATCHER_BRIEF" && pad=" "\n{draft()}echo "$pad" >> {TEST}; finish done x')
+    quoting = '# a line that both commands print\nhead -1 "$0"; echo "forty" "two is missing"; exit 1'
+    agents(
+        app,
+        f'grep -q Wide "$DISPATCHER_BRIEF" && pad=" "\n{draft(test=quoting)}sed -i "1s/$/$pad/" {TEST}; finish done x',
+    )
     app.project["gate"] = f"! grep -rn ' $' tests && {app.project['gate']}"
 
     assert re.search(
@@ -89,7 +93,7 @@ def test_a_test_that_the_projects_formatter_rejects_is_pointed_out_with_the_proo
     )
 
     neat, wide = (app.json("review", item)["proposal"]["failure"] for item in "12")
-    assert "in another way" not in neat and f"{TEST}:2: " in wide.partition("in another way")[2]
+    assert "in another way" not in neat and f"{TEST}:1:" in wide.partition("in another way")[2]
 
 
 def test_a_proposal_that_is_never_claimed_is_nudged_and_can_still_be_approved(app):
