@@ -81,10 +81,8 @@ def test_an_unsound_proposal_is_refused_and_the_engine_is_told_why(app, script, 
 
 def test_a_test_that_the_projects_formatter_rejects_is_pointed_out_with_the_proof(app):
     quoting = '# a line that both commands print\nhead -1 "$0"; echo "forty" "two is missing"; exit 1'
-    agents(
-        app,
-        f'grep -q Wide "$DISPATCHER_BRIEF" && pad=" "\n{draft(test=quoting)}sed -i "1s/$/$pad/" {TEST}; finish done x',
-    )
+    untidy = f'grep -q Wide "$DISPATCHER_BRIEF" && sed -i "1s/$/ /" {TEST}'
+    agents(app, f"{draft(test=quoting)}{untidy}; finish done x")
     app.project["gate"] = f"! grep -rn ' $' tests && {app.project['gate']}"
 
     assert re.search(
