@@ -6,7 +6,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
 WITH_TEMPORAL := PATH="$(CURDIR)/.agents/temporal/bin:$$PATH"
 
-.PHONY: demo test test-more compatibility coverage system repositories fleet forges conformance local-servers real-model taskwarrior-3 lint docs units soak benchmark benchmark-mini benchmark-fleet benchmark-clarify recovery replay
+.PHONY: demo test test-more compatibility coverage system repositories fleet forges conformance local-servers real-model taskwarrior-3 lint docs units soak short-soak benchmark benchmark-mini benchmark-fleet benchmark-clarify recovery replay
 
 demo: .venv/installed
 	@$(BIN)/dispatcher demo
@@ -85,9 +85,12 @@ docs: .venv/installed-dev
 units: .venv/installed-dev
 	$(BIN)/python -m tests.shipped_units
 
-# ARGS="--items 60 --kills 20 --stride 10" is the short version that CI runs.
 soak: .venv/installed-dev
 	$(BIN)/python -m tests.soak $(ARGS)
+
+# The size that CI runs.
+short-soak: .venv/installed-dev
+	$(BIN)/python -m tests.soak --items 60 --kills 20 --stride 10
 
 benchmark: .venv/installed-dev
 	$(BIN)/python -m tests.benchmarks.overhead $(ARGS)
