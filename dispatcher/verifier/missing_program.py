@@ -27,7 +27,7 @@ _NOT_FOUND = re.compile(
 _SYNTAX_ERROR = r"""(?:
     ",\ line\ \d+\n(?:.*\n){0,3}[E\ ]*(?:Syntax|Indentation|Tab)Error
     | :\ (?:line\ )?\d+:\ [Ss]yntax\ error
-    | :\d+\n(?:.*\n){0,3}SyntaxError:\ (?:Unexpected|missing|Invalid)
+    | :\d+\n(?:.*\n){0,3}SyntaxError:\ (?!The\ requested\ module|Named\ export)
 )"""
 _TEST_NAME = re.compile("test|spec|check|accept", re.IGNORECASE)
 

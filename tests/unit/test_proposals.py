@@ -11,6 +11,7 @@ from dispatcher.intake.capture import read_list
 from dispatcher.task_files import parse_proposal
 from dispatcher.trackers.builtin.schedule import next_due
 from dispatcher.verifier.missing_program import missing_program, unparsable_test
+from tests.support.app import needs
 
 GATE = "```gate\nmake check\n```"
 
@@ -53,6 +54,24 @@ def test_only_a_syntax_error_in_the_test_itself_is_found(tmp_path, arguments, te
     )
 
     assert ran.returncode and bool(unparsable_test(["tests/test_a.py"], ran.stdout + ran.stderr)) is is_broken
+
+
+@needs("node")
+@pytest.mark.parametrize(
+    ("text", "is_broken"),
+    [
+        ("function (", True),
+        ("let a; let a", True),
+        ('import { added } from "./code.mjs"', False),
+        ('JSON.parse("{")', False),
+    ],
+)
+def test_a_syntax_error_from_node_counts_only_if_the_test_does_not_parse(tmp_path, text, is_broken):
+    (tmp_path / "code.mjs").write_text("export const old = 1")
+    (tmp_path / "a.test.mjs").write_text(text)
+    ran = subprocess.run(["node", "a.test.mjs"], cwd=tmp_path, capture_output=True, text=True, check=False)
+
+    assert "SyntaxError" in ran.stderr and bool(unparsable_test(["a.test.mjs"], ran.stderr)) is is_broken
 
 
 def test_headings_and_ticked_lines_are_named_as_skipped_and_a_long_line_is_kept_whole():
