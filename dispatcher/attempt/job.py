@@ -9,7 +9,6 @@ from dispatcher.domain.item import Attachment, Item
 from dispatcher.domain.record import RunPlan, RunProgress, RunRecord, Spend, carried_spend
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.redact import Redactor
-from dispatcher.system.state_dir import StateDir
 from dispatcher.workspace.sandbox import Sandbox
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Usage
@@ -19,10 +18,9 @@ from engines.contract import Usage
 class Job:
     plan: RunPlan
     item: Item
-    project: Project
+    mirror: Mirror
     lane: Lane
     critic_lane: Lane | None  # the critic's lane
-    state_dir: StateDir
     start: str  # the tree to begin with: the base's, or one that an earlier run preserved
     previous_runs: tuple[RunRecord, ...]  # the runs that this one follows on from, oldest first
     attachments: tuple[Attachment, ...]
@@ -32,6 +30,10 @@ class Job:
     resumed_progress: RunProgress | None = None  # if another runner began this run, how far it got
     warnings: tuple[str, ...] = ()  # found before the run began
     notes: tuple[str, ...] = ()
+
+    @property
+    def project(self) -> Project:
+        return self.mirror.project
 
     @property
     def spent(self) -> Spend:
@@ -46,7 +48,7 @@ class Job:
         if not self.previous_runs:
             return RunProgress(warnings=self.warnings, notes=self.notes, checkpoint=self.plan.start)
         plan = self.plan
-        mirror = self.workspace.mirror
+        mirror = self.mirror
         last = self.previous_runs[-1]
         has_work = self.start != mirror.tree(plan.untouched)
         # A tree on another base may hold what a person has removed since, so nothing of it is inherited.
@@ -68,10 +70,9 @@ class Job:
 
     @cached_property
     def workspace(self) -> Workspace:
-        mirror = Mirror(self.state_dir, self.plan.project, self.project)
         return Workspace(
-            self.state_dir,
-            mirror,
+            self.mirror.state_dir,
+            self.mirror,
             self.plan.run_id,
             Redactor.of(self.project, self.lane, self.critic_lane),
             self.sandbox,

@@ -17,6 +17,7 @@ from dispatcher.domain.outcome import Canceled, Cause, Done, Infra, Outcome
 from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.record import AttemptReport
 from dispatcher.domain.text import clip
+from dispatcher.environments.provision import Provisioner
 from dispatcher.errors import DispatcherError
 from dispatcher.repository import history
 from dispatcher.system.process import ShouldStop
@@ -30,7 +31,7 @@ def run_attempt(job: Job, sink: Sink, verify: Verify, cancelled: ShouldStop) -> 
     workspace = job.workspace
     state = AttemptState(job.plan, workspace, sink, job.initial_progress)
     judge = ClaimJudge(state, sink, verify)
-    worktree = Checkout(job.state_dir.worktree(job.plan.run_id), workspace.mirror, workspace.redact)
+    worktree = Checkout(workspace.state_dir.worktree(job.plan.run_id), workspace.mirror, workspace.redact)
     with workspace.temporary_folder() as temp:
         try:
             workspace.adopt_file_rules(job.plan.base, job.lane.writable)
@@ -72,8 +73,16 @@ def _prepare_worktree(
     worktree.create(plan.untouched, files, cancelled, base=plan.base, base_branch=plan.base_branch)
     if plan.is_clarifying:
         worktree.open_proposal(mirror.text_of(job.start, PROPOSAL_FILE))
-    setup_error = _run_setup(commands, state, judge, cancelled)
-    worktree.mark_ready(after_setup=bool(plan.criterion.setup), by_products=checks.base_check.by_products)
+    setup_error = None
+    try:
+        provisioner = Provisioner(job.workspace, plan.candidate(files), cancelled)
+        changed_tree = provisioner.set_up(commands, "worktree").changed_tree
+    except SetupError as error:
+        if not _is_broken_by_inherited_work(state, judge):
+            raise
+        setup_error = error
+        changed_tree = True
+    worktree.mark_ready(after_setup=changed_tree, by_products=checks.base_check.by_products)
     _put_back_ignored_files(job, worktree)
     return commands, setup_error
 
@@ -130,18 +139,9 @@ def _put_back_ignored_files(job: Job, worktree: Checkout) -> None:
         worktree.restore_files(commit, added)
 
 
-def _run_setup(
-    commands: ProjectCommands, state: AttemptState, judge: ClaimJudge, cancelled: ShouldStop
-) -> SetupError | None:
-    """Run `setup`. If inherited work broke it, return the error for the engine to repair; else raise it."""
-    try:
-        commands.setup("worktree", cancelled)
-    except SetupError as error:
-        # The verifier raises if setup is broken on the base as well.
-        if state.tree == state.base_tree or (not state.plan.is_clarifying and judge.check_tree().passed):
-            raise
-        return error
-    return None
+def _is_broken_by_inherited_work(state: AttemptState, judge: ClaimJudge) -> bool:
+    """Return whether a failure of `setup` is the engine's to repair. Raises if it fails on the base too."""
+    return state.tree != state.base_tree and (state.plan.is_clarifying or not judge.check_tree().passed)
 
 
 def _outcome_for_error(error: BaseException, state: AttemptState, cancelled: ShouldStop) -> Outcome:

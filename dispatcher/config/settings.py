@@ -86,6 +86,7 @@ class Project(SandboxAccess):
     merge: Annotated[Literal["merge", "squash"], AnyCase] = "merge"
     signoff: bool = False
     setup: str | None = None
+    setup_inputs: tuple[str, ...] = ()
     lane: str | None = None
     clarify: ClarifyMode | None = None  # by default as at the top level, and so is the next
     clarify_lane: str | None = None

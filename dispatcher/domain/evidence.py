@@ -127,6 +127,7 @@ class Receipt:
     output_digest: str
     issued_at: float
     by_products: tuple[str, ...] = ()  # files that the gate made; a folder with very many ends in /
+    environment: str | None = None  # the digest of what `setup` depends on, if the project says what that is
 
     @property
     def passed(self) -> bool:

@@ -16,8 +16,8 @@ from dispatcher.config.validation import validated
 from dispatcher.config.values import Command, Seconds
 from dispatcher.domain.evidence import digest
 from dispatcher.domain.item import Task
+from dispatcher.domain.patterns import matcher
 from dispatcher.errors import UsageError
-from dispatcher.verifier.criterion import matcher
 
 TASK_FILE = "task.toml"
 LEFTOVERS = ".git", "__pycache__", ".pytest_cache"  # left by someone who tried the fixture by hand

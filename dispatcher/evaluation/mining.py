@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from dispatcher.config import Project
+from dispatcher.domain.patterns import matcher
 from dispatcher.domain.text import one_line, slug, strip_controls
 from dispatcher.errors import UsageError
 from dispatcher.evaluation.check import check
@@ -18,11 +19,11 @@ from dispatcher.evaluation.fixture import TASK_FILE, Fixture
 from dispatcher.evaluation.trial_env import EvalSettings
 from dispatcher.repository import history
 from dispatcher.repository.git import GitError
-from dispatcher.repository.mirror import GITLINK, Mirror
+from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.objects import GITLINK
 from dispatcher.system.disk import remove_tree
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.state_dir import StateDir
-from dispatcher.verifier.criterion import matcher
 
 _TEST_RUNNER_FILES = {
     "Makefile",
@@ -92,7 +93,7 @@ def _write_fixture(
 
     repo/ holds only the files, without their history.
     """
-    if any(entry.mode == GITLINK for entry in mirror.folders(parent)):
+    if any(entry.mode == GITLINK for entry in mirror.objects.folders(parent)):
         return "the project has submodules"
     project = mirror.project
     is_test = matcher(project.tests, "tests")

@@ -18,9 +18,11 @@ from dispatcher.config import Config, Project
 from dispatcher.config.settings import GlobalSettings
 from dispatcher.context import Context
 from dispatcher.domain.evidence import Candidate, Receipt
+from dispatcher.environments.store import empty_stores
 from dispatcher.errors import UsageError
 from dispatcher.evaluation.fixture import LEFTOVERS, TASK_FILE, Fixture, shipped_fixtures
 from dispatcher.repository import history
+from dispatcher.repository.batch import close_batches
 from dispatcher.repository.git import Git, GitError
 from dispatcher.repository.local_repository import repository_around
 from dispatcher.repository.mirror import Mirror
@@ -99,6 +101,7 @@ class EvalSettings:
                 "repo": str(repo),
                 "base": None,
                 "setup": settings.setup,
+                "setup_inputs": (),  # a trial has a state directory of its own, so nothing could be reused
                 "gate": settings.gate,
                 "pins": settings.pins,
                 "gate_timeout_seconds": settings.timeout_seconds,
@@ -131,6 +134,8 @@ class EvalSettings:
         with open_context(trial_config) as context:
             yield TrialEnv(fixture, context)
             empty_pool(context.state_dir.checkout_pool)
+            empty_stores(context.state_dir)
+            close_batches()
 
     def engine_version(self, name: str) -> str | None:
         """Return the last line that the lane's version command prints, or None if it has none or fails."""

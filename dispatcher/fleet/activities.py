@@ -227,10 +227,9 @@ class Activities:
         return Job(
             plan=plan,
             item=job_payload.item,
-            project=workspace.mirror.project,
+            mirror=workspace.mirror,
             lane=lane.model_copy(update={"checkpoint_seconds": checkpoint_seconds}),
             critic_lane=config.lanes[lane.review_with] if lane.review_with else None,
-            state_dir=workspace.state_dir,
             start=workspace.mirror.tree(progress.checkpoint or plan.untouched),
             previous_runs=job_payload.earlier,
             attachments=job_payload.attachments,

@@ -18,17 +18,18 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
 from dispatcher.attempt.preflight import check_lane
 from dispatcher.config import Config, Project
+from dispatcher.environments.reclaim import make_room, remove_expired
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleet.activities import Activities
 from dispatcher.fleet.client import TemporalClient, Unauthorized, Unreachable
 from dispatcher.fleet.recovery import recover_worktree
+from dispatcher.repository.batch import close_batches
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.disk import Disk
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
 from dispatcher.system.sd_notify import SystemdNotifier
 from dispatcher.system.state_dir import StateDir
-from dispatcher.workspace.checkout_pool import empty_pool
 from dispatcher.workspace.sandbox import choose_sandbox
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Interrupted
@@ -110,6 +111,8 @@ def serve(
                 shortage = _disk_shortage(config, state_dir) if is_idle or Disk(state_dir).is_full else None
                 if shortage:
                     break
+                if is_idle:
+                    close_batches()
                 if time.monotonic() - recovered_at > _DAY_SECONDS and is_idle:
                     _recover_leftovers(config, state_dir, must_stop)
                     recovered_at = time.monotonic()
@@ -124,11 +127,9 @@ def serve(
 
 
 def _disk_shortage(config: Config, state_dir: StateDir) -> str | None:
-    disk = Disk(state_dir)
     wanted = config.service.min_free_mb
-    if disk.shortage(wanted):
-        empty_pool(state_dir.checkout_pool)
-    return disk.shortage(max(wanted, 1))
+    make_room(state_dir, wanted)
+    return Disk(state_dir).shortage(max(wanted, 1))
 
 
 @contextlib.contextmanager
@@ -157,7 +158,8 @@ def _lock_state_dir(config: Config, given: Path | None) -> Iterator[StateDir]:
 
 
 def _recover_leftovers(config: Config, state_dir: StateDir, stop: ShouldStop) -> None:
-    """Save what the last runner in this folder was working on, and collect each mirror's garbage."""
+    """Save what the last runner in this folder was working on, and prune its mirrors and environments."""
+    remove_expired(state_dir)
     for path in state_dir.root.glob("mirrors/*.git"):
         project = config.projects.get(path.stem, Project())
         mirror = Mirror(state_dir, path.stem, project)

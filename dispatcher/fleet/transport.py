@@ -138,7 +138,7 @@ class GitTransport:
         """Yield each piece of a log in the parcel, as the log's name, the offset and the bytes."""
         for entry in self.mirror.entries(parcel):
             if match := _LOG.fullmatch(entry.path):
-                yield match[1], int(match[2]), self.mirror.git.blob(entry.oid)
+                yield match[1], int(match[2]), self.mirror.objects.read(entry.oid)[1]
 
 
 def remote_refs_by_name(mirror: Mirror, stop: ShouldStop) -> dict[str, list[str]]:

@@ -50,7 +50,7 @@ def checked(config: Config, task: Task) -> Task:
     if not 0 < len(task.title) <= LONGEST_TITLE:
         raise UsageError(f"an item needs a title of 1 to {LONGEST_TITLE} characters")
     if task.pins:
-        from dispatcher.verifier.criterion import matcher  # slow to import
+        from dispatcher.domain.patterns import matcher  # slow to import
 
         matcher(task.pins, "pins")
     if (task.every or task.closes_if_answered) and config.tracker_kind != "builtin":

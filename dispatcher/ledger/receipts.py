@@ -4,13 +4,14 @@ import json
 import sqlite3
 import time
 from dataclasses import astuple
+from typing import Literal
 
 from dispatcher.database import Database
 from dispatcher.domain.evidence import Candidate, Receipt, Verdict
 
 # In the order of Receipt's fields.
 _COLUMNS = """criterion, base, commit_id, tree, verdict, reason, exit_code, duration_seconds, output,
-              output_digest, issued_at, by_products"""
+              output_digest, issued_at, by_products, environment"""
 
 
 class Receipts:
@@ -19,7 +20,7 @@ class Receipts:
 
     def add(self, receipt: Receipt) -> int:
         """Store a receipt, unless it is stored already, and return its id."""
-        *values, by_products = astuple(receipt)
+        *values, by_products, environment = astuple(receipt)
         rows = self._database.query(
             "SELECT id FROM receipts WHERE commit_id = ? AND criterion = ? AND issued_at = ? AND verdict = ?",
             receipt.commit,
@@ -30,9 +31,10 @@ class Receipts:
         if rows:
             return int(rows[0]["id"])
         rows = self._database.query(
-            f"INSERT INTO receipts ({_COLUMNS}) VALUES ({'?, ' * len(values)}?) RETURNING id",
+            f"INSERT INTO receipts ({_COLUMNS}) VALUES ({'?, ' * len(values)}?, ?) RETURNING id",
             *values,
             json.dumps(by_products),
+            environment,
         )
         return int(rows[0]["id"])
 
@@ -41,19 +43,28 @@ class Receipts:
 
     def fresh(self, candidate: Candidate) -> Receipt | None:
         """Return the latest receipt for exactly this candidate that has not expired, if there is one."""
-        rows = self._database.query(
-            "SELECT * FROM receipts WHERE commit_id = ? AND criterion = ? AND base = ? ORDER BY id DESC",
-            candidate.commit,
-            candidate.criterion.digest,
-            candidate.base,
-        )
-        with self._database.decoding("a receipt"):
-            return next((receipt for receipt in map(_receipt, rows) if receipt.is_fresh(time.time())), None)
+        return self._latest("commit_id", candidate.commit, candidate)
+
+    def of_tree(self, tree: str, candidate: Candidate) -> Receipt | None:
+        """Return what `fresh` does, but for any commit that has this tree."""
+        return self._latest("tree", tree, candidate)
 
     def passing(self, candidate: Candidate) -> Receipt | None:
         """Return the candidate's latest receipt that has not expired, if it passed."""
         receipt = self.fresh(candidate)
         return receipt if receipt and receipt.passed else None
+
+    def _latest(
+        self, column: Literal["commit_id", "tree"], value: str, candidate: Candidate
+    ) -> Receipt | None:
+        rows = self._database.query(
+            f"SELECT * FROM receipts WHERE {column} = ? AND criterion = ? AND base = ? ORDER BY id DESC",
+            value,
+            candidate.criterion.digest,
+            candidate.base,
+        )
+        with self._database.decoding("a receipt"):
+            return next((receipt for receipt in map(_receipt, rows) if receipt.is_fresh(time.time())), None)
 
 
 def _receipt(row: sqlite3.Row) -> Receipt:

@@ -10,10 +10,10 @@ from dispatcher.config.window import Window, format_time
 from dispatcher.context import Context
 from dispatcher.domain.item import Status
 from dispatcher.domain.text import one_line
+from dispatcher.environments.reclaim import make_room
 from dispatcher.policy.clarifying import undecided_items
 from dispatcher.policy.obstacle import Obstacle, ObstacleKind
 from dispatcher.system.disk import Disk
-from dispatcher.workspace.checkout_pool import empty_pool
 from engines.contract import Usage
 
 _NOON_TO_NOON = Window(time_of_day(12), time_of_day(12))
@@ -68,12 +68,10 @@ class Schedule:
         return f"the night's cap of {reached} is spent" if reached else None
 
     def short_of_disk(self) -> str | None:
-        """Check the free space. Pooled checkouts are given up before a shortage is reported."""
-        disk = Disk(self._state_dir)
-        if disk.shortage(self._settings.min_free_mb):
-            with contextlib.suppress(OSError):
-                empty_pool(self._state_dir.checkout_pool)
-        return disk.shortage(self._settings.min_free_mb)
+        """Check the free space. What is kept only to save time is given up first."""
+        with contextlib.suppress(OSError):
+            make_room(self._state_dir, self._settings.min_free_mb)
+        return Disk(self._state_dir).shortage(self._settings.min_free_mb)
 
     def review_slots_left(self, starting: Collection[str] = ()) -> int | None:
         """Return how many more results `max_unreviewed` allows, counting those that are being made."""

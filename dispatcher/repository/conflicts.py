@@ -14,7 +14,8 @@ from dispatcher.domain.evidence import Conflict, Side
 from dispatcher.domain.text import join_names, strip_controls
 from dispatcher.repository import history
 from dispatcher.repository.merges import Merge
-from dispatcher.repository.mirror import GITLINK, Entry, Mirror
+from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.objects import GITLINK, Entry
 
 # Seven equals signs under seven characters are the underline of a heading, such as "Changes".
 _SEPARATOR = r"(?<!^[^\r\n]{7}\n)(?<!^[^\r\n]{7}\r\n)={7}\r?"
@@ -130,7 +131,7 @@ def _text(mirror: Mirror, entry: Entry | None) -> str | None:
     """Return a regular file's text, or None if it is missing, binary or no regular file."""
     if not entry or entry.mode not in _REGULAR_FILES:
         return None
-    data = mirror.git.blob(entry.oid)
+    data = mirror.objects.read(entry.oid)[1]
     return None if b"\0" in data else data.decode(errors="surrogateescape")
 
 

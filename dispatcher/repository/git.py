@@ -2,9 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from subprocess import PIPE
+from typing import IO, Any, Protocol
 
 from dispatcher.domain.text import clip
 from dispatcher.errors import DispatcherError
@@ -57,6 +60,15 @@ class Rejected(GitError):
         self.reason = reason
 
 
+class RunningGit(Protocol):
+    stdin: IO[bytes]
+    stdout: IO[bytes]
+    stderr: IO[bytes]
+
+    def poll(self) -> int | None: ...
+    def wait(self) -> int: ...
+
+
 @dataclass(frozen=True)
 class Git:
     """Git with every path spelled out, so that it can never search upward and find another repository.
@@ -75,9 +87,15 @@ class Git:
         """Run a local command without the user's settings, and return its output. Raises `GitError`."""
         return self._execute(arguments, stdin, highest_ok_status=0)[1]
 
-    def blob(self, name: str) -> bytes:
-        """Return a blob's exact bytes. The output of other commands loses its last newline."""
-        return os.fsencode(self("cat-file", "--batch", stdin=f"{name}\n").partition("\n")[2])
+    def start(self, *arguments: str) -> RunningGit:
+        """Start a local command with a pipe for each stream. It ends when its input does."""
+        argv = self._argv({**_NO_USER_FILES, **IDENTITY}, arguments)
+        options: dict[str, Any] = {"istream": PIPE, "as_process": True, "start_new_session": True}
+        with _needing_git():
+            handle = git.Git(os.sep).execute(argv, env={**self._paths, **_LOCAL}, **options)
+        running: RunningGit = handle.proc
+        handle.proc = None  # or GitPython would kill it along with the handle
+        return running
 
     def answer(self, *arguments: str | Path) -> tuple[int, str]:
         """Run a command whose exit code 1 is an answer and no failure. Return the code and the output."""
@@ -168,7 +186,7 @@ def _run(
     with os.fdopen(os.memfd_create("stdin"), "w+b") as file:
         file.write(os.fsencode(stdin))
         file.seek(0)
-        try:
+        with _needing_git():
             status, output, errors = git.Git(os.sep).execute(
                 argv,
                 istream=file,
@@ -178,9 +196,15 @@ def _run(
                 stdout_as_string=False,
                 start_new_session=not at_terminal,  # Ctrl-C at the terminal must not cut a snapshot short
             )
-        except git.GitCommandNotFound:
-            raise GitError("git is not on PATH. Install git 2.38 or later") from None
     return status, os.fsdecode(output), errors
+
+
+@contextmanager
+def _needing_git() -> Iterator[None]:
+    try:
+        yield
+    except git.GitCommandNotFound:
+        raise GitError("git is not on PATH. Install git 2.38 or later") from None
 
 
 def config_text(settings: Iterable[tuple[str, object]]) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dispatcher.domain.diff import FileDiff, FileStat, parse_patch, parse_stats
 from dispatcher.repository.git import Git, GitError, null_terminated
+from dispatcher.repository.objects import Objects
 from dispatcher.repository.scratch import scratch_folder
 
 # A file past this size is shown as binary, which bounds what one patch can cost.
@@ -30,8 +31,7 @@ def diffs(mirror: Path, old: str, new: str) -> list[FileDiff]:
 
 def sizes(mirror: Path, blobs: Collection[str]) -> list[int]:
     """Return each blob's size in bytes. A missing object, such as a submodule's commit, has the size 0."""
-    lines = Git(mirror)("cat-file", "--batch-check=%(objectsize)", stdin="".join(f"{b}\n" for b in blobs))
-    return [int(line) if line.isdigit() else 0 for line in lines.splitlines()]
+    return [found[1] if found else 0 for found in map(Objects(mirror).find, blobs)]
 
 
 @functools.lru_cache(maxsize=256)
@@ -47,13 +47,9 @@ def has_patches_of(mirror: Path, tip: str, work: str) -> bool:
 
 def with_files_of(mirror: Path, commit: str, donor: str, paths: Collection[str]) -> str:
     """Return the tree of `commit`, with these paths taken from `donor`, or removed if it lacks them."""
-    wanted = set(paths)
-    with _temporary_index(mirror) as git:
-        git("read-tree", commit)
-        present = [line for line in git.fields("ls-tree", "-rz", donor) if line.partition("\t")[2] in wanted]
-        entries = [*(f"0 {'0' * len(commit)}\t{path}" for path in wanted), *present]
-        git("update-index", "-z", "--replace", "--index-info", stdin=null_terminated(entries))
-        return git("write-tree")
+    objects = Objects(mirror)
+    files = {entry.path: entry for entry in objects.entries(donor)}
+    return objects.with_entries(commit, {path: files.get(path) for path in paths})
 
 
 def with_entries(mirror: Path, tree: str, entries: Collection[str]) -> str:

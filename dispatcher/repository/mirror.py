@@ -6,10 +6,9 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 
 from dispatcher.config import Project
 from dispatcher.config.repository_urls import without_login
@@ -19,37 +18,17 @@ from dispatcher.domain.record import Person
 from dispatcher.domain.text import slug
 from dispatcher.errors import UsageError
 from dispatcher.repository.file_rules import settings_for_rules
-from dispatcher.repository.git import DURABLE, Git, GitError
+from dispatcher.repository.git import DURABLE, IDENTITY, Git, GitError
 from dispatcher.repository.large_files import LargeFiles
+from dispatcher.repository.objects import FOLDER, GITLINK, Change, Entry, Objects, object_format
+from dispatcher.repository.refs import FetchedRefs, list_refs, update_ref
 from dispatcher.repository.user_settings import UserSettings
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
 from dispatcher.system.state_dir import StateDir, acquire_cancellable
 from engines.contract import Interrupted
 
-GITLINK = "160000"
 _PUSH_DYING_SECONDS = 2  # for a killed push to end; its reaper allows a tenth of this
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A file, folder or submodule in a git tree."""
-
-    mode: str
-    oid: str
-    path: str
-
-
-@dataclass(frozen=True)
-class Change:
-    """One path that differs between two trees."""
-
-    status: str  # A, D, M or T
-    old_mode: str
-    new_mode: str
-    path: str
-    old_blob: str  # all zeros if there is none
-    new_blob: str
 
 
 class Mirror:
@@ -60,8 +39,9 @@ class Mirror:
         self.checkout_pool = state_dir.checkout_pool / name
         self.state_dir = state_dir
         self._default_branch = self.path / "default-branch"
-        self._trees: dict[str, str] = {}  # of the commits that were made here
-        self._public_refs_cache: dict[str, str] | None = None
+        self._public_refs_cache: Mapping[str, str] | None = None
+        self._fetched_refs = FetchedRefs.of(self.path)
+        self.objects = Objects(self.path)
         self.large_files = LargeFiles(self.path, name, project)
         self.git = Git(self.path, settings={**settings_for_rules(self.path), **self.large_files.settings})
 
@@ -91,9 +71,9 @@ class Mirror:
                 self._public_refs_cache = None
                 self._remove_stale_locks()
                 self._fetch_missing_objects(stop)
-                self._fetch(
-                    self.project.repo, [f"+{pattern}:{pattern}" for pattern in patterns], stop, prune=True
-                )
+                refspecs = [f"+{pattern}:{pattern}" for pattern in patterns]
+                with self._fetched_refs.changing():
+                    self._fetch(self.project.repo, refspecs, stop, prune=True)
             self._remember_default_branch(listing)
 
     def _initialize(self, object_format: str) -> None:
@@ -143,8 +123,7 @@ class Mirror:
         return acquire_cancellable(self.state_dir.lock("mirror", self.name), stop)
 
     def refs(self, *folders: str) -> dict[str, str]:
-        listing = self.git("for-each-ref", "--format=%(refname) %(objectname)", *folders)
-        return dict(line.split(" ") for line in listing.split("\n") if line)
+        return list_refs(self.path, *folders)
 
     def branches(self) -> dict[str, str]:
         """Return the tip of each branch by its name, as last fetched."""
@@ -213,7 +192,7 @@ class Mirror:
         self.push(f"{commit}:{ref}", f"--force-with-lease={ref}:", stop=stop)
         with suppress(GitError, Interrupted), self.locked(stop):  # this only saves the next run a fetch
             self._public_refs_cache = None
-            self.git("update-ref", ref, commit)
+            self._fetched_refs.add(ref, commit)
 
     def clear_dead_push(self, branch: str) -> None:
         """Remove the lock that a killed push may have left on its new branch, which blocks later pushes."""
@@ -232,11 +211,17 @@ class Mirror:
         self, tree: str, parents: Sequence[str], message: str, ref: str, author: Person | None = None
     ) -> str:
         """Commit without signing, so that nothing can prompt, and keep the commit under a private ref."""
-        identity = {"user.name": author.name, "user.email": author.email} if author else {}
-        options = [word for parent in dict.fromkeys(parents) for word in ("-p", parent)]
-        commit = replace(self.git, settings=identity)("commit-tree", tree, *options, stdin=message)
+        person = author or Person(IDENTITY["user.name"], IDENTITY["user.email"])
+        signature = f"{person} {int(time.time())} {time.strftime('%z')}"
+        lines = [
+            f"tree {tree}",
+            *(f"parent {parent}" for parent in dict.fromkeys(parents)),
+            f"author {signature}",
+            f"committer {signature}",
+        ]
+        content = "\n".join([*lines, "", message.replace("\0", "")]).encode(errors="replace")
+        commit = self.objects.write("commit", content, object_format(tree))
         self.keep(commit, ref)
-        self._trees[commit] = tree
         return commit
 
     def checkpoint(self, tree: str, base: str, run_id: str, name: str | None = None) -> str:
@@ -249,10 +234,10 @@ class Mirror:
 
     def keep(self, commit: str, ref: str) -> None:
         """Point a private ref at the commit, so that it is not garbage collected."""
-        self.git("update-ref", f"refs/dispatcher/{ref}", commit)
+        update_ref(self.path, f"refs/dispatcher/{ref}", commit)
 
     def has(self, commit: str) -> bool:
-        return self.git.succeeds("cat-file", "-e", commit)
+        return self.objects.find(commit) is not None
 
     def delete_run_refs(self, run_id: str, stop: ShouldStop, *, but: Collection[str] = ()) -> None:
         """Delete a run's private refs, except those whose name or folder is in `but`."""
@@ -268,31 +253,25 @@ class Mirror:
                 self._remote("gc", "--quiet", "--prune=2.weeks.ago", stop=stop)  # for its deadline and stop
 
     def tree(self, commit: str) -> str:
-        return self._trees.get(commit) or _cached_git(
-            self.path, "rev-parse", "--verify", f"{commit}^{{tree}}"
-        )
+        return self.objects.tree(commit)
 
     def entries(self, tree: str) -> Iterator[Entry]:
         """Yield every file and submodule of the tree."""
-        return _entries(self.git("ls-tree", "-rz", tree))
+        return self.objects.entries(tree)
 
-    def folders(self, tree: str) -> Iterator[Entry]:
-        """Yield every folder and submodule of the tree."""
-        return _entries(_cached_git(self.path, "ls-tree", "-rdz", tree))
+    def blob(self, commit: str, path: str) -> bytes:
+        """Return a file of the commit, which is empty if it has no such file."""
+        entry = self.objects.entry(commit, path)
+        return self.objects.read(entry.oid)[1] if entry and entry.mode not in (FOLDER, GITLINK) else b""
 
     def text_of(self, commit: str, path: str) -> str:
-        """Return a file of the commit as text, which is empty if it has no such file."""
-        return self.git.blob(f"{commit}:{path}").decode(errors="replace")
+        return self.blob(commit, path).decode(errors="replace")
 
     def tracks(self, commit: str, path: str) -> bool:
-        return self.git.succeeds("cat-file", "-e", f"{commit}:{path}")
+        return self.objects.entry(commit, path) is not None
 
     def changes(self, old: str, new: str) -> list[Change]:
-        fields = _cached_git(self.path, "diff-tree", "-r", "-z", "--no-renames", old, new).split("\0")[:-1]
-        pairs = zip(fields[::2], fields[1::2], strict=True)
-        return [
-            Change(facts[-1], facts[1:7], facts[8:14], path, *facts.split()[2:4]) for facts, path in pairs
-        ]
+        return self.objects.changes(old, new)
 
     def diffstat(self, old: str, new: str) -> str:
         return self.git("diff-tree", "-r", "-M", "--stat=100", "--stat-count=25", old, new)
@@ -301,9 +280,10 @@ class Mirror:
         """Return whether `commit` is `tip` or one of its ancestors."""
         return self.git.succeeds("merge-base", "--is-ancestor", commit, tip)
 
-    def _public_refs(self) -> dict[str, str]:
+    def _public_refs(self) -> Mapping[str, str]:
+        """Return the branches and tags. They stay as first seen, until this object fetches or pushes."""
         if self._public_refs_cache is None:
-            self._public_refs_cache = self.refs("refs/heads", "refs/tags", "refs/remotes")
+            self._public_refs_cache = self._fetched_refs.read()
         return self._public_refs_cache
 
     def _remove_stale_locks(self) -> None:
@@ -315,23 +295,6 @@ class Mirror:
 
     def _remote(self, *arguments: str, stop: ShouldStop) -> str:
         return self.git.remote(*arguments, redact=Redactor.of(self.project), stop=stop)
-
-
-@functools.lru_cache(maxsize=16)
-def _cached_git(mirror: Path, *arguments: str) -> str:
-    """Run git and cache the output. Use it only on objects named by their hash, which cannot change."""
-    return Git(mirror)(*arguments)
-
-
-def _entries(listing: str) -> Iterator[Entry]:
-    for line in listing.split("\0")[:-1]:
-        facts, path = line.split("\t", 1)
-        mode, _, oid = facts.split()
-        yield Entry(mode, oid, path)
-
-
-def object_format(object_id: str) -> str:
-    return "sha256" if len(object_id) == 64 else "sha1"
 
 
 def free_name(wanted: str, taken: Collection[str]) -> str:

@@ -21,7 +21,8 @@ from dispatcher.ledger import Ledger
 from dispatcher.policy.clarifying import unapproved_run
 from dispatcher.repository.base_history import Presence, presence
 from dispatcher.repository.git import GitError
-from dispatcher.repository.mirror import GITLINK, Mirror
+from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.objects import GITLINK
 from dispatcher.review.apply import apply_decision, apply_pending_of_item
 from dispatcher.review.inbox import completed_mission, require_runs
 from dispatcher.review.mission_result import MissionResult, is_current_part
@@ -235,7 +236,7 @@ def excerpt_at(mirror: Mirror, commit: str, comment: Feedback) -> str:
     entry = next((entry for entry in mirror.entries(commit) if entry.path == comment.path), None)
     if not (entry and comment.line) or entry.mode == GITLINK:
         return ""
-    content = mirror.git.blob(entry.oid).decode(errors="replace")
+    content = mirror.objects.read(entry.oid)[1].decode(errors="replace")
     return strip_controls(excerpt_around(content, comment.line) or "")
 
 

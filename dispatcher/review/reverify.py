@@ -1,4 +1,6 @@
-"""Repeating a run's receipt: the same commit, setup and gate, in a clean checkout."""
+"""Repeating a run's receipt: the same commit, setup and gate, in a clean checkout with empty caches."""
+
+from loguru import logger
 
 from dispatcher.context import Context
 from dispatcher.domain.evidence import Receipt
@@ -20,7 +22,13 @@ def reverify(context: Context, item_id: str, run_id: str | None, stop: ShouldSto
         raise UsageError(f"the commit of run {record.plan.run_id} has been pruned (keep_days)")
     with context.lock_item(item.id):
         candidate = record.plan.candidate(commit)
-        return verify_outside_run(context.local_executor, mirror, record.plan.run_id, candidate, stop)
+        receipt = verify_outside_run(
+            context.local_executor, mirror, record.plan.run_id, candidate, stop, cold=True
+        )
+    earlier = record.ending and record.ending.exit_check
+    if earlier and earlier.environment and receipt.environment not in (None, earlier.environment):
+        logger.warning("the toolchain or setup_inputs is not the run's, so the environment's digest differs")
+    return receipt
 
 
 def _chosen_run(context: Context, item: Item, run_id: str | None) -> RunRecord:

@@ -14,7 +14,7 @@ from dispatcher.domain.text import slug
 from dispatcher.errors import UsageError
 from dispatcher.repository.local_repository import LocalRepository, Remote, repository_around
 from dispatcher.scaffold.lanes import ProposedLane, installed_agents, propose_lane
-from dispatcher.scaffold.toolchain import detect_commands
+from dispatcher.scaffold.toolchain import detect_commands, detect_setup_inputs
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,7 @@ class DetectedConfig:
         text = template.render(
             vars(self),
             name=name,
+            setup_inputs=detect_setup_inputs(self.setup),
             other_lanes=self.other_lanes,
             checkout=checkout,
             needs_copy_from=needs_copy_from,

@@ -20,6 +20,16 @@ _NODE_LOCKS = {
     "package-lock.json": ("npm ci", "npm test"),
     "package.json": ("npm install", "npm test"),
 }
+# The files that each tool installs from, beside the lock file that chose it.
+_MANIFESTS = {"uv": "pyproject.toml", "poetry": "pyproject.toml"} | dict.fromkeys(
+    ("pnpm", "yarn", "npm"), "package.json"
+)
+
+
+def detect_setup_inputs(setup: str | None) -> list[str]:
+    """Return the lock file and the manifest of a setup command that `detect_commands` gave."""
+    locks = [name for name, commands in (_TOOLCHAINS | _NODE_LOCKS).items() if commands[0] == setup]
+    return list(dict.fromkeys([*locks, _MANIFESTS[setup.split()[0]]])) if setup else []
 
 
 def detect_commands(repository: LocalRepository) -> tuple[str | None, str | None]:

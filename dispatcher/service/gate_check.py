@@ -1,12 +1,14 @@
 """The part of `doctor` that runs a project's `setup` and gate on the base."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from dispatcher.context import Context
 from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.domain.item import Task
-from dispatcher.domain.text import one_line
+from dispatcher.domain.text import join_names, one_line
+from dispatcher.environments.provision import Provisioner
+from dispatcher.environments.store import Environment
 from dispatcher.errors import DispatcherError
 from dispatcher.repository.mirror import Mirror
 from dispatcher.service.check_result import CheckResult, Level
@@ -36,9 +38,8 @@ def check_gate(context: Context, mirror: Mirror, base: str, stop: ShouldStop) ->
     try:
         try:
             workspace.adopt_file_rules(base, context.config.writable_by_engines)
-            receipt = verify(
-                Candidate(base, base, freeze_criterion(mirror, base, Task(title=""))), workspace, stop
-            )
+            candidate = Candidate(base, base, freeze_criterion(mirror, base, Task(title="")))
+            receipt = verify(candidate, workspace, stop)
         except DispatcherError as error:
             output = error.output if isinstance(error, SetupError) else ""
             yield CheckResult(
@@ -47,6 +48,9 @@ def check_gate(context: Context, mirror: Mirror, base: str, stop: ShouldStop) ->
             return
         if project.setup:
             yield CheckResult(f"setup {mirror.name}", "ok", "passes on the base")
+        if project.setup and project.setup_inputs:
+            environment = Provisioner(workspace, candidate, stop).prepared()
+            yield CheckResult(f"environment {mirror.name}", *_reuse(environment, project.setup_inputs))
         if receipt.passed:
             context.ledger.receipts.add(receipt)  # tonight's runs need not ask again
         level, reason = _verdict(receipt, hold_on_red_base=project.hold_on_red_base)
@@ -54,6 +58,21 @@ def check_gate(context: Context, mirror: Mirror, base: str, stop: ShouldStop) ->
         yield CheckResult(f"gate {mirror.name}", level, detail)
     finally:
         remove_tree(state_dir.logs(workspace.run_id))
+
+
+def _reuse(environment: Environment | None, inputs: Sequence[str]) -> tuple[Level, str]:
+    """Say which changes make `setup` run again."""
+    if not environment:
+        return "warn", "what setup made could not be kept, so it runs in each checkout"
+    sources = environment.sources
+    if sources.kinds:
+        kinds = join_names({f"{folder}*{ending}" for folder, ending in sources.kinds})
+        return (
+            "warn",
+            f"setup reads {kinds}, so it runs again for each change there. Move any build into the gate",
+        )
+    also = f", or {join_names(sources.files)}, which setup reads" if sources.files else ""
+    return "ok", f"{environment.digest[:12]} is reused until there is a change to {join_names(inputs)}{also}"
 
 
 def _verdict(receipt: Receipt, *, hold_on_red_base: bool) -> tuple[Level, str]:

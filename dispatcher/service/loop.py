@@ -17,6 +17,7 @@ from dispatcher.context import Context, ItemUnavailable
 from dispatcher.domain.item import Task
 from dispatcher.domain.record import RunRecord
 from dispatcher.errors import DispatcherError, UsageError, reportable
+from dispatcher.repository.batch import close_batches
 from dispatcher.service.mission_jobs import MissionJobs
 from dispatcher.service.notifier import Notifier
 from dispatcher.service.problems import Problems, Topic
@@ -150,6 +151,7 @@ class PollLoop:
             if not self._is_busy:  # collecting garbage can take minutes, and no item should wait for it
                 with step("pruning old runs"):
                     self._prune()
+                close_batches()
             if self._after_poll:
                 drained = self._drain and not (self._is_busy or self._awaits_runners or self._stop())
                 with step("sending notifications"):

@@ -10,20 +10,19 @@ from dispatcher.context import Context
 from dispatcher.domain.decision import RESTORABLE_SECONDS, DecisionKind
 from dispatcher.domain.item import Status
 from dispatcher.domain.record import RunRecord
+from dispatcher.environments.reclaim import remove_expired
 from dispatcher.ledger import Ledger
 from dispatcher.repository.scratch import remove_abandoned
 from dispatcher.system.disk import remove_tree
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.state_dir import StateDir
 from dispatcher.trackers.contract import Tracker, UnknownItem
-from dispatcher.workspace.checkout_pool import empty_pool
 
 _DAY_SECONDS = 24 * 3600
-_POOLED_CHECKOUT_DAYS = 7
 
 
 def prune_daily(context: Context, stop: ShouldStop) -> None:
-    """Prune old runs and unused pooled checkouts, unless that was tried within the last day."""
+    """Prune old runs, checkouts and environments, unless that was tried within the last day."""
     stamp = context.state_dir.root / "pruned"
     if stamp.exists() and 0 <= time.time() - stamp.stat().st_mtime < _DAY_SECONDS:
         return
@@ -31,7 +30,7 @@ def prune_daily(context: Context, stop: ShouldStop) -> None:
     runs = context.ledger.runs
     state_dir = context.state_dir
     cutoff = time.time() - context.config.service.keep_days * _DAY_SECONDS
-    empty_pool(state_dir.checkout_pool, unused_for=_POOLED_CHECKOUT_DAYS * _DAY_SECONDS)
+    remove_expired(state_dir)
     remove_abandoned(state_dir.root / "mirrors", unused_for=_DAY_SECONDS)
     pruned = 0
     mirrors = {}

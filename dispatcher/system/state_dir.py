@@ -1,6 +1,8 @@
 """Where things are in the state directory."""
 
+import glob
 import os
+import secrets
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -85,12 +87,30 @@ class StateDir:
         """
         return self.trees / f"{run_id}-verify"
 
+    def trusted_checkout(self, run_id: str) -> Path:
+        """Return a folder for a checkout of the base, which may fill the download cache.
+
+        No other checkout ever has its path. Tools such as uv cache what they build from a project under the
+        project's path, and would otherwise hand the base's code to a later commit.
+        """
+        return self.trees / f"{run_id}-base-{secrets.token_hex(3)}"
+
+    def checkouts_beside(self, run_id: str) -> list[Path]:
+        """Return the folders of a run's checkouts other than its worktree. Some may not exist."""
+        trusted = self.trees.glob(f"{glob.escape(run_id)}-base-*")
+        return [self.clean_checkout(run_id), self.reviewer_checkout(run_id), *trusted]
+
     def reviewer_checkout(self, run_id: str) -> Path:
         return self.trees / f"{run_id}-review"
 
     @property
     def checkout_pool(self) -> Path:
         return self.checkouts / "spares"
+
+    @property
+    def environments(self) -> Path:
+        """The folder with each project's download cache and prepared environments."""
+        return self.checkouts / "environments"
 
     def lock(self, kind: str, name: str) -> FileLock:
         """Return a lock that excludes both threads and processes. The kernel frees it if its holder dies."""

@@ -1,17 +1,16 @@
 """Freezing what done means, and finding the reasons for which a green gate would prove nothing."""
 
 import re
-from collections.abc import Callable, Sequence
-
-from pathspec import PathSpec
+from collections.abc import Sequence
 
 from dispatcher.domain.evidence import AcceptanceTests, Candidate, Conflict, Criterion, PinnedFile
 from dispatcher.domain.item import Task
+from dispatcher.domain.patterns import matcher
 from dispatcher.domain.text import join_names
-from dispatcher.errors import UsageError
 from dispatcher.repository import merges
 from dispatcher.repository.conflicts import why_unresolved
-from dispatcher.repository.mirror import GITLINK, Change, Mirror
+from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.objects import GITLINK, Change
 
 
 def freeze_criterion(
@@ -56,14 +55,6 @@ def precheck(mirror: Mirror, candidate: Candidate) -> str | None:
     if submodules := _edited_submodules(changes):
         return f"work inside a submodule cannot be delivered from this repository: {join_names(submodules)}"
     return None
-
-
-def matcher(patterns: Sequence[str], setting: str) -> Callable[[str], bool]:
-    """Return a test of whether a path matches these .gitignore patterns. Errors name `setting`."""
-    try:
-        return PathSpec.from_lines("gitignore", [re.sub(r"^\./", "/", line) for line in patterns]).match_file
-    except ValueError as error:
-        raise UsageError(f"{setting}: {error}. Write each as a line of .gitignore") from None
 
 
 def unmatched_pins(pins: Sequence[str], criterion: Criterion) -> list[str]:

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from dispatcher.domain.evidence import Candidate, CheckChanges, CrossCheck, Receipt, Verdict
+from dispatcher.domain.patterns import matcher
 from dispatcher.domain.record import RunPlan, RunRecord
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
-from dispatcher.verifier.criterion import matcher
+from dispatcher.verifier.diff_warnings import CODE
 from dispatcher.verifier.gate_files import adds_gate_script, changed_gate_files
 
 
@@ -22,15 +23,19 @@ class ChangedPaths:
     tests: frozenset[str]
     checks: frozenset[str]  # the tests, and the gate's files
     code: frozenset[str]
+    only_adds_tests: bool  # each of the checks is a new file of test code, which no other check reads
 
     @classmethod
     def of(cls, mirror: Mirror, plan: RunPlan, commit: str) -> "ChangedPaths":
-        paths = frozenset(change.path for change in mirror.changes(plan.untouched, commit))
+        changes = mirror.changes(plan.untouched, commit)
+        paths = frozenset(change.path for change in changes)
         tests = frozenset(filter(matcher(mirror.project.tests, "tests"), paths))
         # These count as checks, because linters obey them.
         ignore_files = {path for path in paths if path.rpartition("/")[2] == ".gitignore"}
-        checks = tests.union(ignore_files, changed_gate_files(mirror, plan.untouched, commit, plan.criterion))
-        return cls(tests, checks, paths - checks)
+        gate_files = ignore_files.union(changed_gate_files(mirror, plan.untouched, commit, plan.criterion))
+        checks = tests | gate_files
+        new_code = {change.path for change in changes if change.status == "A" and CODE.search(change.path)}
+        return cls(tests, checks, paths - checks, only_adds_tests=not gate_files and tests <= new_code)
 
 
 def check_changes(mirror: Mirror, plan: RunPlan, commit: str) -> CheckChanges:
@@ -68,6 +73,10 @@ def cross_check(
     on_base = None
     if base_green and sides.tests:  # on a base that is red anyway, a failure would say nothing about them
         on_base = passes(mixture("new-tests", plan.untouched, commit, sides.tests))
+    # The base's tests have just passed beside the new ones. On a red base, more rests on that: a new test
+    # that patches the code as it is imported would make the result count as proven.
+    if base_green and sides.only_adds_tests:
+        return CrossCheck(None if on_base is None else not on_base, base_tests_pass=True)
     with_old_checks = mixture("base-tests", commit, plan.untouched, sides.checks)
     check = CrossCheck(None if on_base is None else not on_base, passes(with_old_checks))
     if check.base_tests_pass or not (record.progress.acceptance_red and plan.approved_gate):

@@ -5,21 +5,21 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal
 
-from dispatcher.domain.diff import FileDiff
+from dispatcher.domain.diff import FileDiff, FileStat, Line
+from dispatcher.domain.patterns import matcher
 from dispatcher.domain.record import RunPlan
 from dispatcher.domain.text import join_names, one_line, strip_controls
 from dispatcher.repository import history
-from dispatcher.repository.mirror import Change, Mirror
-from dispatcher.verifier.criterion import matcher
+from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.objects import Change
 from dispatcher.verifier.gate_files import changed_gate_files
 from dispatcher.verifier.scope import named_in
 
 _MASS_DELETION = 10  # files, and at least half of those on the base
 _BULK_FILES = 200
 _BULK_BYTES = 5_000_000
-_CODE = re.compile(
-    r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|scala|cs|php|swift|exs?|c|cc|cpp|h|hpp|sh|bats|lua)$"
-)
+_LARGEST_READ_BYTES = 8_000_000
+CODE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|scala|cs|php|swift|exs?|c|cc|cpp|h|hpp|sh|bats|lua)$")
 _TEST = re.compile(
     r"""\b(?:def|func|fn|function|void)\s+(test\w*|Test\w+)|\b(?:it|test)(?:\.(?:skip|only))?(?:\(\s*|\s+)['"`](.+?)['"`]"""
 )
@@ -58,7 +58,10 @@ def _find_warnings(mirror: Mirror, plan: RunPlan, commit: str) -> Iterator[str]:
         if deleted * 2 >= files:
             yield f"Mass deletion: {deleted} of the base's {files} files are gone."
     yield from _bulk_additions(mirror, changes)
-    if any(is_test(change.path) for change in changes):
+    tests = [change for change in changes if is_test(change.path)]
+    if all(change.status == "A" for change in tests):  # then no patch is needed
+        yield from weakened_tests([_new_file(mirror, change) for change in tests], set(), is_test)
+    else:
         gone = {change.path for change in changes if change.status == "D"}
         yield from weakened_tests(history.diffs(mirror.path, plan.untouched, commit), gone, is_test)
     if edited := changed_gate_files(mirror, plan.untouched, commit, plan.criterion):
@@ -91,7 +94,7 @@ def weakened_tests(
         count = softened.total()
         noun = "assertion" if count == 1 else "assertions"
         yield f"{count} {noun} removed or changed in {join_names(softened)}."
-    if data := [d.stat.path for d in kept if not _CODE.search(d.stat.path) and _is_rewritten(d)]:
+    if data := [d.stat.path for d in kept if not CODE.search(d.stat.path) and _is_rewritten(d)]:
         yield f"Edited or moved test data: {join_names(data)}."
 
 
@@ -109,6 +112,13 @@ def out_of_scope(
         yield f"Changed what the item puts out of scope: {join_names(forbidden)}."
     if is_named and (strays := [path for path in others if not is_test(path) and path not in forbidden]):
         yield f"Outside the item's files to modify: {join_names(strays)}."
+
+
+def _new_file(mirror: Mirror, change: Change) -> FileDiff:
+    (size,) = history.sizes(mirror.path, [change.new_blob])
+    content = mirror.objects.read(change.new_blob)[1] if 0 < size <= _LARGEST_READ_BYTES else b""
+    lines = [] if b"\0" in content else content.decode(errors="replace").split("\n")
+    return FileDiff(FileStat(change.path, len(lines), 0), [Line("added", line) for line in lines])
 
 
 def _test_names(lines: Iterable[str]) -> set[str]:

@@ -2,15 +2,16 @@
 
 import fnmatch
 import json
+import os
 import posixpath
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
 
 from dispatcher.domain.evidence import Criterion
-from dispatcher.repository.git import GitError
-from dispatcher.repository.mirror import Change, Mirror
-from dispatcher.verifier.criterion import matcher
+from dispatcher.domain.patterns import matcher
+from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.objects import Change
 from dispatcher.verifier.shell_words import Invocation, invocations
 
 _KNOWN = """.github/workflows/ .github/actions/ .gitlab-ci.yml .circleci/ .buildkite/ .ci/ .travis.yml
@@ -97,11 +98,7 @@ class _Gate:
         return any(fnmatch.fnmatchcase(path, word) or path.startswith(f"{word}/") for word in self._named)
 
     def text(self, path: str, commit: str | None = None) -> str:
-        try:
-            text = self._mirror.git("cat-file", "blob", f"{commit or self._base}:{path}")
-            return text.removeprefix("\ufeff")
-        except GitError:
-            return ""
+        return os.fsdecode(self._mirror.blob(commit or self._base, path)).removeprefix("\ufeff")
 
     def read(self, commands: str, folder: str, *, is_script: bool) -> None:
         """Record the files that these commands lead to. `folder` is where they start.

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
+from dispatcher.config import Project
 from dispatcher.domain.evidence import Candidate, Verdict
 from dispatcher.domain.text import join_names
+from dispatcher.environments.provision import Provisioner
 from dispatcher.system.process import ShouldStop, how_it_ended
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.commands import ProjectCommands
@@ -22,6 +25,14 @@ class Finding:
     gate: Exit = Exit(None, "")  # noqa: RUF009 - it is frozen
     by_products: tuple[str, ...] = ()
     rewritten: tuple[str, ...] = ()  # the tracked files that the gate changed
+    environment: str | None = None  # its digest
+
+
+@dataclass(frozen=True)
+class _CleanCheckout:
+    commands: ProjectCommands
+    provisioner: Provisioner
+    environment: str | None
 
 
 def run_gate(
@@ -33,22 +44,21 @@ def run_gate(
     """
     findings: list[Finding] = []
     try:
-        with _clean_checkout(candidate.commit, candidate, workspace, stop) as commands:
+        with _clean_checkout(candidate, workspace, stop) as clean:
             while len(findings) < tries and all(finding.gate.code for finding in findings):
-                findings.append(_run_once(candidate, workspace, commands, stop))
+                findings.append(_run_once(candidate, workspace, clean, stop))
     except SetupError as error:
         if candidate.commit == candidate.base:
             raise
-        with _clean_checkout(candidate.base, candidate, workspace, stop):
+        with _clean_checkout(replace(candidate, commit=candidate.base), workspace, stop):
             return [Finding(Verdict.CHECK_FAILED, f"on this tree {error}", Exit(None, error.output))]
     return findings
 
 
-def _run_once(
-    candidate: Candidate, workspace: Workspace, commands: ProjectCommands, stop: ShouldStop
-) -> Finding:
-    gate = commands.gate(_label(candidate.commit, candidate), stop)
-    by_products, after = commands.checkout.after_gate()
+def _run_once(candidate: Candidate, workspace: Workspace, clean: _CleanCheckout, stop: ShouldStop) -> Finding:
+    checkout = clean.commands.checkout
+    gate = clean.commands.gate(_label(candidate), stop, partial(clean.provisioner.after_gate, checkout))
+    by_products, after = checkout.after_gate()
     tree = workspace.mirror.tree(candidate.commit)
     rewritten = [change.path for change in workspace.mirror.changes(tree, after)] if after != tree else []
     verdict, reason = Verdict.PASSED, "the gate passed"
@@ -58,37 +68,39 @@ def _run_once(
     elif rewritten:
         verdict = Verdict.CHECK_ERROR
         reason = f"the gate changed tracked files, so it did not test this commit: {join_names(rewritten)}"
-    return Finding(verdict, reason, gate, tuple(by_products), tuple(rewritten))
+    return Finding(verdict, reason, gate, tuple(by_products), tuple(rewritten), clean.environment)
 
 
 @contextmanager
-def _clean_checkout(
-    commit: str, candidate: Candidate, workspace: Workspace, stop: ShouldStop
-) -> Iterator[ProjectCommands]:
-    checkout = Checkout(
-        workspace.state_dir.clean_checkout(workspace.run_id), workspace.mirror, workspace.redact, "verifier"
-    )
-    # A cache from an earlier tree can make a gate pass on code that is no longer there.
-    caches = {
-        "PYTHONPYCACHEPREFIX": str(checkout.scratch / "pycache"),
-        "CARGO_TARGET_DIR": str(checkout.scratch / "cargo"),
-    }
+def _clean_checkout(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Iterator[_CleanCheckout]:
+    state_dir, mirror, commit = workspace.state_dir, workspace.mirror, candidate.commit
+    provisioner = Provisioner(workspace, candidate, stop)
+    folder_for = state_dir.trusted_checkout if provisioner.may_fill_cache else state_dir.clean_checkout
+    checkout = Checkout(folder_for(workspace.run_id), mirror, workspace.redact, "verifier")
     with workspace.temporary_folder() as temp:
-        commands = ProjectCommands(workspace, candidate.criterion, checkout, temp, caches)
         try:
             checkout.create(
-                commit,
-                workspace.mirror.tree(commit),
-                stop,
-                base=candidate.base,
-                base_branch=candidate.base_branch,
+                commit, mirror.tree(commit), stop, base=candidate.base, base_branch=candidate.base_branch
             )
-            commands.setup(_label(commit, candidate), stop)
-            checkout.mark_ready(after_setup=bool(candidate.criterion.setup))
-            yield commands
+            variables = _build_folders(checkout, mirror.project)
+            commands = ProjectCommands(workspace, candidate.criterion, checkout, temp, variables)
+            provision = provisioner.set_up(commands, _label(candidate))
+            checkout.mark_ready(after_setup=provision.changed_tree)
+            yield _CleanCheckout(commands, provisioner, provision.digest)
         finally:
             checkout.remove()
 
 
-def _label(commit: str, candidate: Candidate) -> str:
-    return "base" if commit == candidate.base else commit[:10]
+def _build_folders(checkout: Checkout, project: Project) -> dict[str, str]:
+    """Return variables that keep tools from build output of other code, on which a gate could pass.
+
+    A prepared environment's compiled Python is the base's own work, so it is used unless the commit has some.
+    """
+    variables = {"CARGO_TARGET_DIR": str(checkout.scratch / "cargo")}
+    if not project.setup_inputs or "__pycache__" not in checkout.state.caches:
+        variables["PYTHONPYCACHEPREFIX"] = str(checkout.scratch / "pycache")
+    return variables
+
+
+def _label(candidate: Candidate) -> str:
+    return "base" if candidate.commit == candidate.base else candidate.commit[:10]

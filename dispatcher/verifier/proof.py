@@ -43,7 +43,7 @@ def prove_proposal(candidate: Candidate, workspace: Workspace, stop: ShouldStop)
         outputs.append(f"{_FAILS_OTHERWISE}\n{other}")
     output = "\n".join(clip(each, _OUTPUT_CHARACTERS // len(outputs)) for each in outputs)
     reason = failures[0].reason if len(items) == 1 else "each gate failed twice on the base with its tests"
-    return Finding(Verdict.PASSED, reason, Exit(0, output))
+    return Finding(Verdict.PASSED, reason, Exit(0, output), environment=failures[0].environment)
 
 
 def _prove(item: ProposedItem, candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Finding:
@@ -73,7 +73,8 @@ def _prove(item: ProposedItem, candidate: Candidate, workspace: Workspace, stop:
                 f"the gate changes tracked files, so it could never pass: {join_names(finding.rewritten)}"
             )
             return Finding(Verdict.CHECK_ERROR, reason, finding.gate)
-    return Finding(Verdict.PASSED, f"{first.reason} {where}, and failed again when repeated", first.gate)
+    reason = f"{first.reason} {where}, and failed again when repeated"
+    return Finding(Verdict.PASSED, reason, first.gate, environment=first.environment)
 
 
 def _other_failure(

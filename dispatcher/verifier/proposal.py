@@ -5,13 +5,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from dispatcher.domain.evidence import Candidate
+from dispatcher.domain.patterns import matcher
 from dispatcher.domain.proposal import PROPOSAL_FILE, Proposal, ProposedItem
 from dispatcher.domain.text import join_names, one_line
 from dispatcher.errors import UsageError
 from dispatcher.repository import history
-from dispatcher.repository.mirror import Change, Mirror
+from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.objects import Change
 from dispatcher.task_files import parse_proposal
-from dispatcher.verifier.criterion import matcher
 
 _MOST_TESTS = 200
 _REGULAR_FILES = "100644", "100755"
@@ -21,7 +22,7 @@ def read_proposal(mirror: Mirror, candidate: Candidate) -> Proposal:
     """Return the candidate's proposal. Raises `UsageError`, which says what its author has to put right."""
     criterion = candidate.criterion
     try:
-        text = mirror.git.blob(f"{candidate.commit}:{PROPOSAL_FILE}").decode("utf-8-sig")
+        text = mirror.blob(candidate.commit, PROPOSAL_FILE).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise UsageError(f"{PROPOSAL_FILE} is not UTF-8 text. Save it as UTF-8") from None
     if not text.strip():

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 
+from dispatcher.domain.patterns import matcher
 from dispatcher.errors import UsageError
-from dispatcher.verifier.criterion import matcher
 
 
 def named_in(lines: Sequence[str]) -> Callable[[str], bool] | None:

@@ -34,6 +34,7 @@ def verify(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Rece
         output_digest=hashlib.sha256(output.encode()).hexdigest(),
         issued_at=time.time(),
         by_products=finding.by_products,
+        environment=finding.environment,
     )
 
 

@@ -13,6 +13,7 @@ from dispatcher.domain.decision import NextRun
 from dispatcher.domain.evidence import AcceptanceTests, Criterion
 from dispatcher.domain.feedback import Feedback
 from dispatcher.domain.item import Item
+from dispatcher.domain.patterns import matcher
 from dispatcher.domain.record import (
     RunPlan,
     RunRecord,
@@ -35,7 +36,7 @@ from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import MASK, Redactor
 from dispatcher.verifier import freeze_criterion
-from dispatcher.verifier.criterion import matcher, unmatched_pins
+from dispatcher.verifier.criterion import unmatched_pins
 from dispatcher.worker.acceptance_tests import approved_tests, lay_tests
 from dispatcher.worker.starting_point import NewRun, Start, starting_draft, starting_point
 from dispatcher.workspace.workspace import Workspace
@@ -94,6 +95,7 @@ def prepare(
     executor.check_copies(mirror, base)
     sandbox = executor.sandbox
     matcher(project.tests, f"projects.{project_name}.tests")  # raises if a pattern is malformed
+    matcher(project.setup_inputs, f"projects.{project_name}.setup_inputs")
     redact = Redactor.of(project, lane)
     if is_clarifying:
         criterion = replace(freeze_criterion(mirror, base, item), proposal_tests=project.tests)
@@ -150,10 +152,9 @@ def prepare(
     return Job(
         plan=plan,
         item=item,
-        project=project,
+        mirror=mirror,
         lane=_cap_lane_budget(lane, constraints.micros_left(), previous_runs),
         critic_lane=config.lanes[lane.review_with] if lane.review_with else None,
-        state_dir=context.state_dir,
         start=tree,
         previous_runs=previous_runs,
         attachments=tuple(context.tracker.attachments(item)),

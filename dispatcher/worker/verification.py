@@ -1,7 +1,6 @@
 """Running the gate outside an attempt: on a merge, on a mission's result, or as a cross-check."""
 
 import contextlib
-from functools import partial
 
 from dispatcher.attempt.executor import Executor
 from dispatcher.domain.evidence import Candidate, Receipt
@@ -18,12 +17,23 @@ from engines.contract import Interrupted
 
 
 def verify_outside_run(
-    executor: Executor, mirror: Mirror, log_name: str, candidate: Candidate, stop: ShouldStop
+    executor: Executor,
+    mirror: Mirror,
+    log_name: str,
+    candidate: Candidate,
+    stop: ShouldStop,
+    *,
+    cold: bool = False,
 ) -> Receipt:
-    """Verify a commit. `log_name` names the log folder, which nobody else may be using."""
+    """Verify a commit. `log_name` names the log folder, which nobody else may be using.
+
+    `cold` starts from empty download caches, and reuses no prepared environment.
+    """
     from dispatcher.workspace.orphans import clean_up_run  # psutil adds a tenth to an idle worker's memory
 
-    workspace = Workspace(mirror.state_dir, mirror, log_name, Redactor.of(mirror.project), executor.sandbox)
+    workspace = Workspace(
+        mirror.state_dir, mirror, log_name, Redactor.of(mirror.project), executor.sandbox, is_cold=cold
+    )
     clean_up_run(workspace)  # in case an earlier verification was killed
     mirror.state_dir.logs(log_name).mkdir(exist_ok=True)
     mirror.large_files.fetch(candidate.commit, stop)
@@ -41,9 +51,16 @@ def cross_check_run(executor: Executor, ledger: Ledger, workspace: Workspace, st
     if not commit or record.is_requeued or record.plan.is_clarifying:
         return
     base_green = bool(record.progress.base_green)
+
+    def judge(candidate: Candidate) -> Receipt:
+        """A tree is judged once. A revision, for one, often brings the same new tests again."""
+        receipt = ledger.receipts.of_tree(workspace.mirror.tree(candidate.commit), candidate)
+        if not receipt:
+            receipt = executor.verify(candidate, workspace, stop)
+            ledger.receipts.add(receipt)
+        return receipt
+
     with contextlib.suppress(Interrupted, DispatcherError, OSError):
         if needs_cross_check(workspace.mirror, record.plan, commit, base_green=base_green):
-            verify = partial(executor.verify, workspace=workspace, stop=stop)
-            ledger.runs.add_cross_check(
-                workspace.run_id, cross_check(workspace.mirror, record, commit, verify)
-            )
+            check = cross_check(workspace.mirror, record, commit, judge)
+            ledger.runs.add_cross_check(workspace.run_id, check)

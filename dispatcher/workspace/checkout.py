@@ -5,11 +5,12 @@
                       can commit, stash and restore while sharing no ref, setting or lock
 <home>/scratch        for caches
 <home>/engine         for an engine's own files
+<home>/tmp            the sandbox's /tmp
 <home>/index          the worker's own index
 <home>/exclude        what the engine's git is to ignore
 <home>/snapshots.json present only while the tree is intact: from the end of setup until teardown
 
-A sandbox lets commands write in the first four only, so the worker keeps nothing of its own there.
+A sandbox lets commands write in the first five only, so the worker keeps nothing of its own there.
 """
 
 import contextlib
@@ -29,9 +30,10 @@ from dispatcher.domain.evidence import digest
 from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.errors import DispatcherError
 from dispatcher.repository import history
-from dispatcher.repository.file_rules import ATTRIBUTE_FILES, FileRules
+from dispatcher.repository.file_rules import FileRules
 from dispatcher.repository.git import AccessDenied, Git, GitError, null_terminated
-from dispatcher.repository.mirror import GITLINK, Mirror
+from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.objects import GITLINK
 from dispatcher.system.disk import remove_tree
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
@@ -66,6 +68,8 @@ class Checkout:
         self.home = home
         self.root = home / "tree"
         self.scratch = home / "scratch"
+        self.own_tmp = home / "tmp"
+        self.cache = self.scratch / "cache"
         self.engine_files = home / "engine"
         self.writable = (
             *(() if user == "reviewer" else [self.root]),
@@ -75,15 +79,17 @@ class Checkout:
         )
         # The sandbox has to leave these readable.
         self.borrowed = mirror.path / "objects", mirror.path / "lfs" / "objects"
+        self.on_removal = contextlib.ExitStack()  # takes back the folders that were lent to it
         self._mirror = mirror
         self._redact = redact
-        self._user = user
+        self.user = user
         self._git = replace(mirror.git, work_tree=self.root, index=home / "index")
         self._index = Index(replace(self._git, raises_access_denied=True), redact.unmistakable)
         self._private = Git(home / "git", self.root)
         self._state_file = home / "snapshots.json"
         self._ready = False  # the file says the same to a successor, but an engine can delete it
         self._orphaned = False
+        self.uses_pnpm = False
         self._staged: tuple[object, list[str]] = None, []  # a stamp of the engine's index, and what it forced
         self._snapshots = Snapshots(self._index, SnapshotState(sorted(CACHES)))
 
@@ -105,7 +111,7 @@ class Checkout:
             self._index.check_out(tree)
         self.scratch.mkdir()
         self._create_private_repository(head, base or head, base_branch)
-        folders = list(self._mirror.folders(tree))
+        folders = list(self._mirror.objects.folders(tree))
         # What the project tracks is no cache, whatever it is called.
         tracked = {folder.path.rpartition("/")[2] for folder in folders}
         state = SnapshotState(sorted(CACHES - tracked), never=set(self._mirror.project.copy_paths))
@@ -114,6 +120,8 @@ class Checkout:
         if any(folder.mode == GITLINK for folder in folders):
             self._check_out_submodules(stop)
         self._copy_files()
+        tops = "", *(f"{folder.path}/" for folder in folders if "/" not in folder.path)
+        self.uses_pnpm = any(os.path.lexists(f"{self.root}/{top}pnpm-lock.yaml") for top in tops)
 
     def open_proposal(self, text: str) -> None:
         """Have each snapshot hold the proposal file, which starts with this text.
@@ -203,6 +211,9 @@ class Checkout:
         self._check_intact()
         state = self.state
         known = set(state.by_products)
+        # Most gates leave nothing but caches in the verifier's checkout, and one listing shows that.
+        if self.user == "verifier" and self._read_files(Snapshots.is_untouched):
+            return [], state.originals[0]
         tree = self._read_files(lambda files: files.take(self._added_by_force(), after_gate=True))
         ignored = set(self.ignored_files()).difference(ignored_before)
         state.ignored |= ignored
@@ -225,12 +236,13 @@ class Checkout:
 
     def remove(self) -> None:
         """Remove the checkout. Its tracked files may go to the pool, so the next one need not write them."""
-        reusable = self._ready and not self.state.submodules
+        tree = self._snapshots.indexed_tree if self._ready and not self.state.submodules else None
         self._ready = False
         self._state_file.unlink(missing_ok=True)
-        if reusable:
+        self.on_removal.close()
+        if tree:
             with contextlib.suppress(OSError):
-                self._pool.release(self.home, self._tracked_in)
+                self._pool.release(self.home, tree)
         remove_tree(self.home)
 
     @cached_property
@@ -241,7 +253,7 @@ class Checkout:
     def _pool(self) -> CheckoutPool:
         """The pool for this user and these file rules, so the verifier never gets an engine's directory."""
         rules = digest([self._mirror.project.lfs, *astuple(self._rules)])[:12]
-        return CheckoutPool(self._mirror.checkout_pool / f"{self._user}-{rules}")
+        return CheckoutPool(self._mirror.checkout_pool / f"{self.user}-{rules}", self._mirror.objects)
 
     def _new_snapshots(self, index: Index, state: SnapshotState, tree: str | None = None) -> Snapshots:
         return Snapshots(index, state, tree, Conversions(index.git, state.originals, self._rules))
@@ -273,21 +285,17 @@ class Checkout:
             return tree
         return history.with_file(self._mirror.path, tree, PROPOSAL_FILE, self._redact(text))
 
-    def _tracked_in(self, home: Path) -> list[str]:
-        paths = replace(self._mirror.git, index=home / "index").fields("ls-files", "-z")
-        return ["index", *(f"tree/{path}" for path in paths)]
-
     def _check_intact(self) -> None:
         if not self.is_intact:
             raise GitError(f"the worktree {self.root} is gone")
 
     def _reuse_pooled(self, tree: str) -> bool:
-        if not self._pool.acquire(self.home):
+        if not (pooled_tree := self._pool.acquire(self.home)):
             return False
         with contextlib.suppress(GitError):
             # Attributes decide how a file is written, so new ones would apply to changed files alone.
-            attributes = self._git("diff-index", "--cached", "--name-only", tree, "--", ATTRIBUTE_FILES)
-            if self._index.file.exists() and not attributes:  # without it, old files would stay
+            names = {change.path.rpartition("/")[2] for change in self._mirror.changes(pooled_tree, tree)}
+            if self._index.file.exists() and ".gitattributes" not in names:  # with no index, old files stay
                 self._index.check_out(tree)
                 return True
         remove_tree(self.home)

@@ -7,7 +7,6 @@ import contextlib
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from uuid import uuid4
@@ -15,6 +14,7 @@ from uuid import uuid4
 from loguru import logger
 
 from dispatcher.errors import DispatcherError
+from dispatcher.repository.objects import Objects
 from dispatcher.system.disk import remove_tree
 
 _SWEEP_SECONDS = 3600
@@ -22,37 +22,36 @@ _SWEEPER = ThreadPoolExecutor(1, thread_name_prefix="sweep")  # so that delivery
 
 
 class CheckoutPool:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, objects: Objects) -> None:
         self._folder = folder
+        self._objects = objects
 
-    def acquire(self, home: Path) -> bool:
-        """Move a pooled checkout to `home`. Return False if there is none."""
-        if self._try_acquire(home):
-            return True
+    def acquire(self, home: Path) -> str | None:
+        """Move a pooled checkout to `home`, and return the tree in its index. None if there is none."""
+        if tree := self._try_acquire(home):
+            return tree
         _await_sweeps()  # a checkout may be about to enter the pool
         return self._try_acquire(home)
 
-    def release(self, home: Path, files: Callable[[Path], Iterable[str]]) -> None:
-        """Move a checkout into the pool.
+    def release(self, home: Path, tree: str) -> None:
+        """Move a checkout, whose index holds `tree`, into the pool.
 
-        `files` is given its new folder, and names the files to keep. All others are deleted in the
-        background, so that build output does not pile up.
+        All other files are deleted in the background, so that build output does not pile up.
         """
         self._folder.mkdir(parents=True, exist_ok=True)
-        unswept = home.rename(self._folder / f"{uuid4().hex}.unswept")
-        _SWEEPER.submit(self._sweep_and_store, unswept, files)
+        unswept = home.rename(self._folder / f"{tree}.{uuid4().hex}.unswept")
+        _SWEEPER.submit(self._sweep_and_store, unswept, tree)
 
-    def _try_acquire(self, home: Path) -> bool:
-        for pooled in self._folder.glob("*.spare"):
+    def _try_acquire(self, home: Path) -> str | None:
+        for pooled in self._folder.glob("*.*.spare"):
             with contextlib.suppress(FileNotFoundError):  # another run was quicker
                 pooled.rename(home)
-                return True
-        return False
+                return pooled.name.partition(".")[0]
+        return None
 
-    @staticmethod
-    def _sweep_and_store(home: Path, files: Callable[[Path], Iterable[str]]) -> None:
+    def _sweep_and_store(self, home: Path, tree: str) -> None:
         with contextlib.suppress(DispatcherError, OSError):
-            _sweep(home, set(files(home)))
+            _sweep(home, {"index", *(f"tree/{entry.path}" for entry in self._objects.entries(tree))})
             home.rename(home.with_suffix(".spare"))
         try:
             remove_tree(home)

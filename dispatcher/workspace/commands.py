@@ -1,6 +1,6 @@
 """A project's `setup` and gate, run in a checkout."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from dispatcher.system.environment import child_environment
 from dispatcher.system.process import NO_SANDBOX, SandboxArgs, ShouldStop, how_it_ended
 from dispatcher.system.shell import stopping_at_first_failure
 from dispatcher.system.state_dir import acquire_cancellable
+from dispatcher.workspace.cache_variables import COPY_FROM_CACHES, CacheVariables
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Exit
@@ -46,11 +47,14 @@ class ProjectCommands:
         self, access: SandboxAccess, env: Mapping[str, str], *, network: bool = True
     ) -> SandboxArgs:
         """Return the sandbox arguments and the memory limit for a command in this checkout."""
-        sandbox = self._workspace.sandbox
-        within = (
-            sandbox.wrap(self.checkout, self._temp, access, env, network=network) if sandbox else NO_SANDBOX
-        )
-        return replace(within, memory_mb=access.memory_mb)
+        workspace = self._workspace
+        within = NO_SANDBOX
+        if workspace.sandbox:
+            within = workspace.sandbox.wrap(self.checkout, self._temp, access, env, network=network)
+        elif workspace.has_own_caches:
+            caches = CacheVariables(self.checkout, env, access.writable, in_sandbox=False)
+            within = SandboxArgs(env=caches.values())
+        return replace(within, env={**COPY_FROM_CACHES, **within.env}, memory_mb=access.memory_mb)
 
     def setup(self, label: str, stop: ShouldStop) -> None:
         """Run the project's `setup`, if any. `label` names its log. Raises `SetupError` if it fails."""
@@ -62,24 +66,35 @@ class ProjectCommands:
         if result.code != 0:
             raise SetupError(f"setup {how_it_ended(result, timeout)}", result.output)
 
-    def gate(self, label: str, stop: ShouldStop) -> Exit:
-        """Run the project's gate and then the item's. `label` names the log."""
+    def note_setup(self, label: str, text: str) -> None:
+        """Write a line in place of the log of `setup`."""
+        self._new_log(f"setup-{label}").write_text(f"[{text}]\n", encoding="utf-8")
+
+    def gate(self, label: str, stop: ShouldStop, on_pass: Callable[[str], None] = lambda _: None) -> Exit:
+        """Run the project's gate and then the item's. `on_pass` is given each, once it has passed."""
         # Two test suites may share a database or a port.
         lock = self._workspace.state_dir.lock("gate", self._workspace.mirror.name)
         with nullcontext() if self._project.parallel_gates else acquire_cancellable(lock, stop):
             gates = {gate: stopping_at_first_failure(gate) for gate in self._criterion.gates}
             timeout = self._criterion.timeout_seconds
-            return self._run(gates, timeout, f"gate-{label}", stop, network=self._project.gate_network)
+            return self._run(
+                gates, timeout, f"gate-{label}", stop, network=self._project.gate_network, on_pass=on_pass
+            )
 
     def _run(
-        self, scripts: Mapping[str, str], timeout: float, name: str, stop: ShouldStop, *, network: bool
+        self,
+        scripts: Mapping[str, str],
+        timeout: float,
+        name: str,
+        stop: ShouldStop,
+        *,
+        network: bool,
+        on_pass: Callable[[str], None] = lambda _: None,
     ) -> Exit:
         """Run the scripts until one fails. Each script's key is the command as its author wrote it."""
-        folder = self._workspace.state_dir.logs(self._workspace.run_id)
         redact = self._workspace.redact
-        number = len(list(folder.glob("*.log"))) + 1
         output = ""
-        with (folder / f"{number:03}-{name}.log").open("w", encoding="utf-8", buffering=1) as log:
+        with self._new_log(name).open("w", encoding="utf-8", buffering=1) as log:
             for command, script in scripts.items():
                 prompt = redact(f"$ {command}\n")
                 log.write(prompt)
@@ -100,5 +115,11 @@ class ProjectCommands:
                 output += prompt + result.output
                 if result.code != 0:
                     break
+                on_pass(command)
         # An engine that reads the verifier's paths would go looking in a checkout that is gone.
         return Exit(result.code, output.replace(f"{self.checkout.root}/", ""))
+
+    def _new_log(self, name: str) -> Path:
+        folder = self._workspace.state_dir.logs(self._workspace.run_id)
+        number = len(list(folder.glob("*.log"))) + 1
+        return folder / f"{number:03}-{name}.log"

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 
 from dispatcher.repository.file_rules import FileRules, required_filters
 from dispatcher.repository.git import Git, null_terminated
-from dispatcher.repository.mirror import Entry
+from dispatcher.repository.objects import Entry
 from dispatcher.workspace.index import file_mode
 
 

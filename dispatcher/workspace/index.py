@@ -51,6 +51,11 @@ class Index:
             untracked = set(self.untracked(caches))
             return set(changed.result()), untracked
 
+    def differs(self, caches: Sequence[str]) -> bool:
+        """Return whether any tracked file has changed, or there is any other file, even an ignored one."""
+        excludes = [f"--exclude={name}" for name in caches]
+        return bool(self.git("ls-files", "--modified", "--others", "--directory", *excludes))
+
     def refresh(self) -> None:
         self.git("update-index", "-q", "--ignore-submodules", "--refresh")
 

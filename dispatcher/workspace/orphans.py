@@ -32,11 +32,7 @@ def clean_up_run(workspace: Workspace) -> None:
     for lock in (workspace.mirror.path / "refs" / "dispatcher" / workspace.run_id).rglob("*.lock"):
         lock.unlink()
     temporary = Path(tempfile.gettempdir()).glob(f"{workspace.temporary_prefix}*")
-    copies = (
-        workspace.state_dir.clean_checkout(workspace.run_id),
-        workspace.state_dir.reviewer_checkout(workspace.run_id),
-    )
-    for folder in (*copies, *temporary):
+    for folder in (*workspace.state_dir.checkouts_beside(workspace.run_id), *temporary):
         remove_tree(folder)
 
 

@@ -12,7 +12,8 @@ from pathlib import Path
 from dispatcher.domain.outcome import is_named_like_a_result
 from dispatcher.repository.file_rules import FileRules, required_filters
 from dispatcher.repository.git import IDENTITY, config_text
-from dispatcher.repository.mirror import Mirror, free_name, object_format
+from dispatcher.repository.mirror import Mirror, free_name
+from dispatcher.repository.objects import object_format
 
 
 def create_private_repository(

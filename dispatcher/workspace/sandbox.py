@@ -19,6 +19,7 @@ from dispatcher.system import process
 from dispatcher.system.environment import CERTIFICATES
 from dispatcher.system.redact import Redactor
 from dispatcher.system.state_dir import StateDir
+from dispatcher.workspace.cache_variables import SETTINGS_IN_CACHES, CacheVariables
 from dispatcher.workspace.checkout import Checkout
 from engines import contract
 
@@ -30,15 +31,6 @@ _ISOLATION = (
 _SHARED = "/tmp", "/var/tmp", "/run"
 _CREDENTIALS = """.ssh .gnupg .netrc .git-credentials .config/git/credentials .config/gh .config/dispatcher
     .aws .azure .config/gcloud .kube .docker .pypirc /etc/dispatcher""".split()  # noqa: SIM905
-# Tools that fail if they cannot write their cache get one for the run, unless the real one is listed.
-_CACHES = {
-    "XDG_CACHE_HOME": ".cache",
-    "npm_config_cache": ".npm",
-    "GOMODCACHE": "go/pkg/mod",
-    "CARGO_HOME": ".cargo",
-    "GRADLE_USER_HOME": ".gradle",
-}
-_CACHE_SETTINGS = ".cargo/config.toml", ".gradle/gradle.properties", ".gradle/init.d"
 
 Mount = tuple[Path, Sequence[str]]
 
@@ -77,11 +69,10 @@ class Sandbox:
         network: bool,
     ) -> process.SandboxArgs:
         """Return the bubblewrap arguments and the cache variables for a command in this checkout."""
-        own_tmp = checkout.scratch.with_name("tmp")
         home = Path(environment.get("HOME") or Path.home())
         try:
             missing = [path for path in access.writable if not (path.exists() or path.suffix)]
-            for folder in (own_tmp, *missing):
+            for folder in (checkout.own_tmp, *missing):
                 folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise DispatcherError(f"writable: cannot create {error.filename}: {error.strerror}") from None
@@ -100,7 +91,7 @@ class Sandbox:
         # A deeper path overrides the one around it, and a later line overrides an earlier one.
         mounts: dict[Path, Sequence[str]] = {
             **{path: ["--tmpfs"] for path in shared},
-            Path("/tmp").resolve(): ["--bind", str(own_tmp)],  # the same one for each of the run's commands
+            Path("/tmp").resolve(): ["--bind", str(checkout.own_tmp)],  # one for all the run's commands
             **dict(_bound("--ro-bind", needed)),
             **dict(_blanked(credentials)),
             **dict(_bound("--ro-bind", _existing(access.readable))),
@@ -109,23 +100,19 @@ class Sandbox:
             **dict(_bound("--ro-bind", _existing([checkout.home, *checkout.borrowed]))),
             **dict(_bound("--bind", _existing([*checkout.writable, temp]))),
         }
-        caches = {}
-        for variable, name in _CACHES.items():
-            real_cache = (home / name).resolve()
-            if not _beneath(real_cache, _existing(access.writable)):
-                run_cache = checkout.scratch / "cache" / variable
-                caches[variable] = str(run_cache)
-                settings = _bound("--ro-bind", _existing(home / name for name in _CACHE_SETTINGS))
-                for path, mount in {**dict(settings), **mounts}.items():  # what is listed shows through
-                    if real_cache in path.parents and str(path) in mount and not _beneath(path, secret):
-                        mounts[run_cache / path.relative_to(real_cache)] = mount
+        caches = CacheVariables(checkout, environment, access.writable, in_sandbox=True)
+        settings = _bound("--ro-bind", _existing(home / name for name in SETTINGS_IN_CACHES))
+        for path, mount in {**dict(settings), **mounts}.items():  # what is listed shows through
+            for real_cache, own_cache in caches.folders():
+                if real_cache in path.parents and str(path) in mount and not _beneath(path, secret):
+                    mounts[own_cache / path.relative_to(real_cache)] = mount
         prefix = [self.program, *_ISOLATION, *(() if network else ["--unshare-net"])]
         for path in sorted(mounts, key=lambda path: len(path.parts)):
             prefix += *mounts[path], str(path)
         for path in {*credentials, *secret}:
             if mounts[path] == ["--tmpfs"]:  # or a write there would seem to succeed
                 prefix += "--remount-ro", str(path)
-        return process.SandboxArgs([*prefix, "--"], caches)
+        return process.SandboxArgs([*prefix, "--"], caches.values())
 
 
 def choose_sandbox(config: Config) -> Sandbox | None:

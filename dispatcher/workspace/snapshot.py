@@ -9,9 +9,10 @@ import contextlib
 import hashlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from dispatcher.repository.git import Git, GitError
-from dispatcher.repository.mirror import GITLINK
+from dispatcher.repository.objects import GITLINK
 from dispatcher.workspace.conversions import Conversions, attribute_of
 from dispatcher.workspace.ignored import ignored_files
 from dispatcher.workspace.index import Index
@@ -64,6 +65,16 @@ class Snapshots:
         self._git, self._root = index.git, index.root
         self.state = state
         self._tree = tree  # what the index holds, while that is known
+
+    @property
+    def indexed_tree(self) -> str | None:
+        return self._tree
+
+    def is_untouched(self) -> bool:
+        """Return whether the directory has the files that were checked out, and no others but caches."""
+        state = self.state
+        is_as_checked_out = self._tree == state.originals[0] and not state.submodules
+        return is_as_checked_out and not self._index.differs(state.caches)
 
     def take(
         self, wanted: Collection[str] = (), *, after_gate: bool = False, distrust_empty: bool = False
@@ -170,7 +181,7 @@ class Snapshots:
 
     def _content(self, path: str) -> str:
         file = self._root / path
-        return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else ""
+        return _sha256(file) if file.is_file() else ""
 
     def _with_submodules(self, tree: str, extra: Sequence[str] = ()) -> str:
         """Return the tree with each submodule brought up to date.
@@ -219,6 +230,11 @@ class Snapshots:
 
     def _own_repository(self, path: str) -> Git:
         return Git(self._root / path / ".git", self._root / path)
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _filtered(index: Index, paths: Sequence[str]) -> set[str]:

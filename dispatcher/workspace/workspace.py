@@ -24,6 +24,12 @@ class Workspace:
     run_id: str
     redact: Redactor
     sandbox: Sandbox | None = None
+    is_cold: bool = False  # download caches start empty, and no prepared environment is reused
+
+    @property
+    def has_own_caches(self) -> bool:
+        """Whether tools are pointed at a cache in each checkout. If not, they use the user's own."""
+        return bool(self.sandbox or self.mirror.project.setup_inputs or self.is_cold)
 
     @property
     def temporary_prefix(self) -> str:

@@ -2,7 +2,7 @@ import pytest
 
 from dispatcher.config import Project
 from dispatcher.domain.diff import FileDiff, FileStat, Line
-from dispatcher.verifier.criterion import matcher
+from dispatcher.domain.patterns import matcher
 from dispatcher.verifier.diff_warnings import out_of_scope, weakened_tests
 
 IS_TEST = matcher(Project().tests, "tests")

@@ -60,7 +60,8 @@ def verify(
 ) -> None:
     """Run the gate again on a run's commit.
 
-    It uses the run's own setup and gate, in a clean checkout. Exits 20 if the gate fails.
+    It uses the run's own setup and gate, in a clean checkout with empty download caches.
+    Exits 20 if the gate fails.
     """
     from dispatcher.review.reverify import reverify
 

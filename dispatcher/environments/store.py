@@ -1,0 +1,94 @@
+"""A project's download cache and prepared environments on this machine, and their removal."""
+
+import contextlib
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from uuid import uuid4
+
+from filelock import Timeout
+from pydantic import TypeAdapter
+
+from dispatcher.environments.reads import Sources
+from dispatcher.environments.template import Template
+from dispatcher.system.disk import remove_tree
+from dispatcher.system.state_dir import StateDir
+
+# Then a project's store is emptied. Caches only grow, and a dependency that is not pinned moves on.
+_LIFETIME_SECONDS = 14 * 24 * 3600
+_MOST_ENVIRONMENTS = 3
+
+
+@dataclass(frozen=True)
+class Environment:
+    """What `setup` made on one commit of the base."""
+
+    name: str
+    key: str  # of its recipe
+    digest: str
+    commit: str
+    sources: Sources
+    made: tuple[str, ...]  # the paths in the tree that setup made, changed or removed
+    programs: dict[str, list[int] | None]  # the stamps of those that it links to, such as Python
+
+    def depends_on(self, path: str) -> bool:
+        """Return whether a change to this tracked path makes the environment unfit, though it is no input."""
+        overlaps = (f"{path}/".startswith(f"{made}/") or made.startswith(f"{path}/") for made in self.made)
+        return self.sources.include(path) or any(overlaps)
+
+
+class Store:
+    def __init__(self, state_dir: StateDir, project: str) -> None:
+        self._folder = state_dir.environments / project
+        self._created = self._folder / "created"
+        self._lock = state_dir.lock("environments", project)
+        self.cache = self.template("cache")
+
+    def template(self, name: str) -> Template:
+        return Template(self._folder / name, self._lock)
+
+    def create(self) -> None:
+        if not self._created.exists():
+            self._folder.mkdir(parents=True, exist_ok=True)
+            self._created.touch()
+
+    def environments(self) -> list[Environment]:
+        """Return the prepared environments, newest first."""
+        found = []
+        for file in sorted(self._folder.glob("*/environment.json"), reverse=True):
+            with contextlib.suppress(FileNotFoundError, ValueError):  # it was pruned, or the power was cut
+                found.append(TypeAdapter(Environment).validate_json(file.read_bytes()))
+        return found
+
+    @staticmethod
+    def new_name() -> str:
+        return f"{int(time.time())}-{uuid4().hex[:6]}"
+
+    def add(self, environment: Environment) -> None:
+        """Record an environment whose template has been saved. Remove the oldest, and any half-made one."""
+        with self._lock:
+            file = self._folder / environment.name / "environment.json"
+            file.write_bytes(TypeAdapter(Environment).dump_json(environment))
+            kept = {environment.name, *(each.name for each in self.environments()[:_MOST_ENVIRONMENTS])}
+            for folder in self._folder.glob("*-*"):
+                if folder.name not in kept:
+                    _discard(folder)
+
+    def empty(self, *, older_than: float) -> None:
+        """Remove everything, unless it is being copied. An environment may need what is in the cache."""
+        with contextlib.suppress(Timeout), self._lock.acquire(timeout=0):
+            if not (self._created.exists() and 0 <= time.time() - self._created.stat().st_mtime < older_than):
+                self._created.unlink(missing_ok=True)
+                _discard(self._folder)
+
+
+def empty_stores(state_dir: StateDir, *, expired_only: bool = False) -> None:
+    for folder in state_dir.environments.glob("*"):
+        Store(state_dir, folder.name).empty(older_than=_LIFETIME_SECONDS if expired_only else 0)
+
+
+def _discard(folder: Path) -> None:
+    """Remove a folder. The listings go first, so that a crash leaves no template that seems whole."""
+    for listing in (*folder.glob("listing.json"), *folder.glob("*/listing.json")):
+        listing.unlink()
+    remove_tree(folder)
