@@ -1,6 +1,6 @@
 """Getting a fresh checkout ready: with a prepared environment if one suits it, or else by running `setup`."""
 
-import stat
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,6 @@ from dispatcher.domain.evidence import Candidate
 from dispatcher.environments.capture import capture
 from dispatcher.environments.recipe import Recipe, program_stamp
 from dispatcher.environments.store import Environment, Store
-from dispatcher.environments.sync import list_files
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.state_dir import acquire_cancellable
 from dispatcher.workspace.checkout import Checkout, SetupError
@@ -151,8 +150,7 @@ class Provisioner:
                 logger.warning("the download cache could not be kept: {}", error)
 
     def _save_cache(self, checkout: Checkout) -> None:
-        files = list_files(checkout.home, [_CACHE]).values()
-        if any(stat.S_ISREG(facts[0]) and facts[1] for facts in files):
+        if any(files for _, _, files in os.walk(checkout.cache)):
             self._store.create()
             self._store.cache.save(checkout, [_CACHE], self._stop, is_cache=True)
             self._cache_version = self._store.cache.version

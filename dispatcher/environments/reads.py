@@ -47,7 +47,8 @@ class Reads:
         read = frozenset(path for path in self.paths if path in tracked and not is_input(path))
         unread = (path for path in tracked if path not in self.paths)
         kinds = {(top, end) for top, end in _kinds_of(read) - _kinds_of(unread) if end and top in self.paths}
-        return Sources(read, frozenset(kinds))
+        outermost = kinds - {(top, end) for top, end in kinds if top and (_parent(top), end) in kinds}
+        return Sources(read, frozenset(outermost))
 
 
 @contextlib.contextmanager
@@ -82,6 +83,10 @@ def watch_reads(root: Path, folders: Iterable[str]) -> Iterator[Reads]:
             stack.callback(stack.enter_context(ThreadPoolExecutor(1, "inotify")).submit(record).result)
             stack.callback(ended.set)
         yield reads
+
+
+def _parent(folder: str) -> str:
+    return folder[: folder.rfind("/", 0, -1) + 1]
 
 
 def _kinds_of(paths: Iterable[str]) -> set[tuple[str, str]]:

@@ -21,13 +21,14 @@ from types import SimpleNamespace
 import psutil
 
 from engines.contract import Engine, EngineSettings, Iteration
-from tests.support.app import DISPATCHER, AppFixture, eventually, git
+from tests.support.app import DISPATCHER, AppFixture, commit, eventually, git
 from tests.support.scripted_model import ScriptedModel, bash, finish
 
 ROUNDS = 3
 BARE = """set -e; git worktree add -q -b {0} ../bare main; cd ../bare; echo {0} > answer.txt; sh -c true
     git add -A; git commit -qm {0}; git push -q origin {0}; cd ../repo; git worktree remove ../bare"""
 INSTANT = "echo $DISPATCHER_RUN_ID > answer.txt; finish done ok"
+LARGE = "yes a line of text | head -c 500000000 > large"
 
 
 @contextmanager
@@ -149,6 +150,26 @@ def memory():
             print(f"idle worker {idle:.1f} MB (its reaper {helper:.1f} MB); 1 GB {shape} adds {added:.1f} MB")
 
 
+def memory_with_a_large_file():
+    for place, files, setup in (
+        ("adds", {}, None),
+        ("adds as a test", {}, None),
+        ("edits, under `text=auto`", {".gitattributes": "* text=auto\n", "large": ""}, None),
+        ("finds written by setup", {"large": ""}, LARGE),
+    ):
+        with shop_of(50, "bubblewrap") as app:
+            commit(app.repo, {"tests/keep": "", **files}), app.git("push", "-q", "origin", "main")
+            app.settings["poll_seconds"] = 0.2
+            app.project["setup"] = setup
+            folder = "tests" if "test" in place else "."
+            app.agent(INSTANT if setup else f"(cd {folder}; {LARGE}); {INSTANT}")
+            service = app.start("work")
+            app.add()
+            while app.item().status != "review":
+                time.sleep(0.5)
+            print(f"a 500 MB file that the engine {place}: peak {megabytes(service.pid, 'VmHWM'):.0f} MB")
+
+
 def memory_with_a_model():
     with shop_of(50, "bubblewrap") as app, ScriptedModel() as model:
         app.settings["poll_seconds"] = 0.2
@@ -202,7 +223,7 @@ def main():
         if "iteration" in options.parts:
             per_iteration(files)
     if "memory" in options.parts:
-        memory(), memory_with_a_model()
+        memory(), memory_with_a_large_file(), memory_with_a_model()
     if "list" in options.parts:
         listing()
 
