@@ -76,6 +76,12 @@ class BaseCheckout:
                     "Finish or abort that, and accept again.",
                 )
 
+    def uncommitted_paths(self) -> set[str]:
+        """Return the changed, untracked and ignored paths. A folder stands for all that is in it."""
+        options = "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignored=matching"
+        listing = self._git.as_user("status", *options, env={"GIT_OPTIONAL_LOCKS": "0"})
+        return {line[3:].removesuffix("/") for line in listing.split("\0")[:-1]}
+
     def fast_forward(self, tip: str, commit: str, stop: ShouldStop) -> None:
         """Move the branch and its files from `tip` to `commit`. Raises `CheckoutRefused` if git refuses."""
         git, root = self._git, self.paths.root
