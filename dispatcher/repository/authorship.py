@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 from dispatcher.domain.record import Person
 from dispatcher.repository import merges
@@ -58,22 +58,25 @@ class Commit:
 
 
 class Maintainer:
-    """Makes commits in a mirror as the maintainer. Only `accept` uses this, since signing may prompt."""
+    """Makes commits in a mirror as the maintainer. Only `accept` uses this, since signing may prompt.
 
-    def __init__(self, mirror: Mirror, *, lane: str, signoff: bool) -> None:
+    For the same reason, a commit that is asked for twice is made once.
+    """
+
+    def __init__(self, mirror: Mirror, *, signoff: bool, may_sign: bool = True) -> None:
         self._mirror = mirror
-        self._lane = lane
-        self._signoff = signoff
-        self._signs = mirror.user.is_on("commit.gpgsign")
+        self._signoff = signoff or mirror.project.signoff
+        self._signs = may_sign and mirror.user.is_on("commit.gpgsign")
+        self._commit = cache(self._new_commit)
 
     @cached_property
     def author(self) -> Person | None:
         return identity(self._mirror)
 
-    def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
-        return self._commit(tree, parents, self._with_trailers(message), self.author or WORKER)
+    def commit(self, tree: str, parents: Sequence[str], message: str, lane: str) -> str:
+        return self._commit(tree, tuple(parents), self._with_trailers(message, lane), self.author or WORKER)
 
-    def adopt(self, work: str, tip: str, message: str | None = None) -> str:
+    def adopt(self, work: str, tip: str, lane: str, message: str | None = None) -> str:
         """Return `work` with each commit of a run that `tip` lacks made as the maintainer would make it.
 
         A commit that was already made that way is kept. A person's commit keeps its author and its message.
@@ -87,7 +90,7 @@ class Maintainer:
             author = old.author
             is_properly_committed = old.committer != WORKER  # `rebased` leaves the worker as the committer
             if old.is_from_a_run:
-                text = self._with_trailers(text)
+                text = self._with_trailers(text, lane)
                 author = self.author or author
                 is_properly_committed = old.committer == self._committer and (
                     old.is_signed or not self._signs
@@ -100,13 +103,15 @@ class Maintainer:
     def _committer(self) -> Person:
         return identity(self._mirror, "COMMITTER") or WORKER
 
-    def _with_trailers(self, message: str) -> str:
-        trailers = ["--if-exists=doNothing", f"--trailer=Dispatcher-Lane: {self._lane}"]
+    def _with_trailers(self, message: str, lane: str) -> str:
+        trailers = ["--if-exists=doNothing", f"--trailer=Dispatcher-Lane: {lane}"]
         if self._signoff:
             trailers += "--if-exists=addIfDifferent", f"--trailer=Signed-off-by: {self._committer}"
         return self._mirror.git("interpret-trailers", "--no-divider", *trailers, stdin=message) + "\n"
 
-    def _commit(self, tree: str, parents: Sequence[str], message: str, author: Person, date: str = "") -> str:
+    def _new_commit(
+        self, tree: str, parents: Sequence[str], message: str, author: Person, date: str = ""
+    ) -> str:
         """Make a commit with the git settings of the maintainer's clone, and store it in the mirror."""
         env = {
             "GIT_OBJECT_DIRECTORY": str(self._mirror.path / "objects"),

@@ -1,10 +1,11 @@
 """Writing the branches of a project's repository: pushing a result, moving the base, deleting a branch."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from dispatcher.repository import merges
 from dispatcher.repository.base_checkout import BaseCheckout
+from dispatcher.repository.git import Rejected
 from dispatcher.repository.mirror import Mirror, free_name
 from dispatcher.system.process import ShouldStop
 
@@ -80,7 +81,25 @@ def fast_forward(mirror: Mirror, branch: str, tip: str, commit: str, stop: Shoul
         mirror.push(f"{commit}:{ref}", f"--force-with-lease={ref}:{tip}", stop=stop)
 
 
-def delete_branch(mirror: Mirror, branch: str, tip: str, stop: ShouldStop) -> None:
-    """Delete the branch. Raises `Rejected` if it is no longer at `tip`, so that no new commit is lost."""
-    ref = f"refs/heads/{branch}"
-    mirror.push(f":{ref}", f"--force-with-lease={ref}:{tip}", stop=stop)
+def delete_branches(mirror: Mirror, tips: Mapping[str, str], stop: ShouldStop) -> dict[str, str]:
+    """Delete those of the branches that still exist, in one push. Return why any was left in place.
+
+    A branch that is no longer at its tip is left, so that no new commit is lost.
+    """
+    mirror.fetch(stop)
+    if not (existing := {name: tip for name, tip in tips.items() if name in mirror.branches()}):
+        return {}
+    refspecs = (f":refs/heads/{name}" for name in existing)
+    leases = (f"--force-with-lease=refs/heads/{name}:{tip}" for name, tip in existing.items())
+    try:
+        mirror.push(*refspecs, *leases, stop=stop)
+    except Rejected as error:
+        if len(existing) == 1:
+            reason = "it has new commits" if error.reason == "stale info" else error.reason
+            return dict.fromkeys(existing, reason)
+        # The error has only one reason, and a hook may have refused them all for the sake of one.
+        left: dict[str, str] = {}
+        for name, tip in existing.items():
+            left |= delete_branches(mirror, {name: tip}, stop)
+        return left
+    return {}

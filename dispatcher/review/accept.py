@@ -1,181 +1,132 @@
-"""`accept`: lock a result, choose its commit, and have `Landing` put it on the base."""
+"""`accept`: the merge queue, which takes the chosen results in as few batches as it can."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from functools import cached_property
 
-from dispatcher.config import Config
-from dispatcher.context import Context
-from dispatcher.domain.decision import DecisionKind
-from dispatcher.domain.item import Item, Status
-from dispatcher.domain.mission import Mission
-from dispatcher.domain.record import RunRecord
-from dispatcher.domain.text import strip_controls
-from dispatcher.errors import UsageError
-from dispatcher.policy.constraints import ConstraintChecker
-from dispatcher.repository.authorship import NotSigned
-from dispatcher.repository.base_checkout import CheckoutRefused
+from loguru import logger
+
+from dispatcher.context import Context, ItemUnavailable
+from dispatcher.errors import DispatcherError
+from dispatcher.policy.dependencies import joining_items, sort_by_dependencies
 from dispatcher.repository.git_version import checked_git_version
-from dispatcher.repository.mirror import Mirror
-from dispatcher.review.apply import apply_decision
-from dispatcher.review.decide import (
-    OPEN_STATUSES,
-    DecisionOutcome,
-    decision_on,
-    lock_for_decision,
-    lock_mission_for_decision,
-)
-from dispatcher.review.inbox import build_result, require_runs
-from dispatcher.review.landing import Landing, Refused, Unmergeable
+from dispatcher.review.batch import Batch
+from dispatcher.review.decide import DecisionOutcome
+from dispatcher.review.landing import Refused
 from dispatcher.review.landing_commit import MessageOptions
-from dispatcher.review.mission_result import build_mission_result
-from dispatcher.review.result import Result
+from dispatcher.review.merge_chain import OnProgress
+from dispatcher.review.queue_entry import Entry, Request, lock_entry
 from dispatcher.system.process import ShouldStop
-from dispatcher.system.state_dir import StateDir, acquire_cancellable
+from dispatcher.system.state_dir import acquire_cancellable
 
 _TRIES = 3  # how often to try landing on a base that others keep moving
 
 
-@dataclass(frozen=True)
-class _Choice:
-    """What the maintainer asked to land, and how."""
+class MergeQueue:
+    """Lands items' and missions' results on their bases, and closes them. A refusal changes nothing.
 
-    last_green: bool
-    seen: str | None
-    message: MessageOptions
-    along: Sequence[Item] = ()
-
-
-def accept(
-    context: Context,
-    item_id: str,
-    stop: ShouldStop,
-    *,
-    last_green: bool = False,
-    seen: str | None = None,
-    message_options: MessageOptions | None = None,
-    along: Sequence[str] = (),
-) -> DecisionOutcome:
-    """Land an item's or a mission's result on the base, and close it. A refusal changes nothing.
-
-    `seen` is the commit that the maintainer was shown, if that is known. `along` are items that it is stacked
-    on, and that land with it in one merge.
+    The work is done when an outcome is asked for, and no lock is held between calls.
     """
-    checked_git_version()
-    choice = _Choice(last_green, seen, _editing_once(message_options or MessageOptions()))
-    if mission := context.ledger.missions.find(item_id):
-        return _accept_mission(context, mission, choice, stop)
-    with ExitStack() as locks:
-        *others, item = (
-            locks.enter_context(lock_for_decision(context, each, OPEN_STATUSES, stop))
-            for each in (*along, item_id)
-        )
-        choice = replace(choice, along=others)
-        runs = require_runs(context.ledger, item)
-        # An answer to a change request leaves the earlier work as the thing to accept.
-        if runs[-1].progress.is_answer and not (last_green or runs[-1].plan.summaries):
-            return _accept_answer(context, item, runs[-1], stop)
-        if runs[-1].plan.is_clarifying:
-            advice = (
-                f". `dispatcher approve {item.id}` takes its proposal" if runs[-1].proposal_receipt else ""
-            )
-            raise UsageError(f"item {item.id} has only been clarified, so there is no work to accept{advice}")
-        mirror = _mirror_of(context.config, context.state_dir, item, runs[-1])
-        constraints = ConstraintChecker.for_run(context, runs[-1])
-        if denial := constraints.why_merge_denied():
-            return _refusal(item.id, denial)
-        rebuild = functools.partial(build_result, context, mirror, item, runs)
-        return _land(context, mirror, rebuild, constraints, choice, stop)
 
+    def __init__(
+        self,
+        context: Context,
+        requests: Sequence[Request],
+        stop: ShouldStop,
+        message_options: MessageOptions | None = None,
+        on_progress: OnProgress = lambda _: None,
+    ) -> None:
+        self._context = context
+        self._requests = {request.item_id: request for request in requests}
+        self._stop = stop
+        self._on_progress = on_progress
+        self._messages = {
+            each: (message_options or MessageOptions()).editing_once() for each in self._requests
+        }
+        self._outcomes: dict[str, DecisionOutcome | DispatcherError] = {}
+        self._times_overtaken: Counter[str] = Counter()
+        self._separate: set[str] = set()  # each gets a batch of its own
 
-def _accept_mission(context: Context, mission: Mission, choice: _Choice, stop: ShouldStop) -> DecisionOutcome:
-    if choice.last_green:
-        raise UsageError(f"{mission.id} is a mission. Leave out --last-green")
-    with lock_mission_for_decision(context, mission, stop) as result:
-        mirror = _mirror_of(context.config, context.state_dir, result.item, result.runs[-1])
-        constraints = ConstraintChecker(context.config, context.ledger, mirror.name, mirror.project, mission)
-        if denial := constraints.why_merge_denied():
-            return _refusal(mission.id, denial)
-        rebuild = functools.partial(
-            build_mission_result, context.ledger, context.tracker, mirror, mission, result.parts
-        )
-        return _land(context, mirror, rebuild, constraints, choice, stop)
+    def outcome(self, item_id: str) -> DecisionOutcome:
+        """Run batches until the item is decided. Raises the `DispatcherError` that stopped it, if any."""
+        if other := self._joined_by.get(item_id):
+            return self.outcome(other).for_joined(self._context.ledger, item_id)
+        while item_id not in self._outcomes:
+            self._run_batch()
+        outcome = self._outcomes[item_id]
+        if isinstance(outcome, DispatcherError):
+            raise outcome
+        return outcome
 
+    def finish(self) -> None:
+        """Run batches until every item is decided."""
+        while self._waiting():
+            self._run_batch()
 
-def _land(
-    context: Context,
-    mirror: Mirror,
-    rebuild: Callable[[], Result],
-    constraints: ConstraintChecker,
-    choice: _Choice,
-    stop: ShouldStop,
-) -> DecisionOutcome:
-    """Land the result that `rebuild` gives after each fetch. If the base moves meanwhile, start again."""
-    with acquire_cancellable(context.state_dir.lock("accept", mirror.name), stop):
-        for _ in range(_TRIES):
-            mirror.fetch(stop)
-            result = rebuild()
-            item_id = result.item.id
-            work = _commit_to_land(result, last_green=choice.last_green)
-            if choice.seen not in (None, work):
-                return _refusal(item_id, "its branch has changed since you looked at it")
-            along = [build_result(context, mirror, i, require_runs(context.ledger, i)) for i in choice.along]
-            landing = Landing(context, mirror, result, work, stop, along)
-            try:
-                if outcome := landing.land(constraints, choice.message):
-                    return outcome
-            except Unmergeable as refusal:
-                context.ledger.refusals.add(result.record.plan.run_id, work, strip_controls(refusal.args[0]))
-                to_resolve = None if result.as_mission else refusal.feedback
-                return replace(_refusal(item_id, *refusal.args), to_resolve=to_resolve)
-            except Refused as refusal:
-                return _refusal(item_id, *refusal.args)
-            except CheckoutRefused as refusal:
-                return _refusal(item_id, refusal.reason, *refusal.details)
-            except NotSigned as error:
-                return _refusal(item_id, "commit.gpgSign is on, and your git could not sign", str(error))
-    return _refusal(item_id, f"{result.record.plan.base_branch} moved during each of {_TRIES} checks")
+    @cached_property
+    def _joined_by(self) -> dict[str, str]:
+        return joining_items(self._context.ledger, self._requests)
 
+    def _waiting(self) -> list[str]:
+        ids = sort_by_dependencies(self._context.ledger, self._requests)
+        return [each for each in ids if each not in self._outcomes and each not in self._joined_by]
 
-def _editing_once(options: MessageOptions) -> MessageOptions:
-    """Cache the edited message, so that the editor does not open again if the base moves meanwhile."""
-    return replace(options, edit=functools.cache(options.edit)) if options.edit else options
+    def _run_batch(self) -> None:
+        checked_git_version()
+        with ExitStack() as locks:
+            if entries := self._lock_batch(locks):
+                if len(entries) > 1:  # the log would otherwise name the item that was locked last
+                    locks.enter_context(logger.contextualize(item=None))
+                try:
+                    self._land(entries)
+                except DispatcherError as error:
+                    self._outcomes = dict.fromkeys(entries, error) | self._outcomes
 
+    def _lock_batch(self, locks: ExitStack) -> dict[str, Entry]:
+        """Lock the first result that waits, and all the others that can share its batch."""
+        entries: dict[str, Entry] = {}
+        for item_id in self._waiting():
+            if entries and not self._separate.isdisjoint([item_id, *entries]):
+                break
+            along = [self._requests[each] for each, other in self._joined_by.items() if other == item_id]
+            with ExitStack() as own_locks:
+                try:
+                    entry = lock_entry(self._context, self._requests[item_id], along, own_locks, self._stop)
+                except (Refused, DispatcherError) as obstacle:
+                    # This very batch may have the lock, as when a mission is named after one of its items.
+                    if not (entries and isinstance(obstacle, ItemUnavailable)):
+                        self._give_up(item_id, obstacle)
+                    continue
+                if isinstance(entry, DecisionOutcome):
+                    self._outcomes[item_id] = entry
+                elif all(map(entry.has_base_of, entries.values())):
+                    entries[item_id] = entry
+                    locks.enter_context(own_locks.pop_all())
+        return entries
 
-def _mirror_of(config: Config, state_dir: StateDir, item: Item, record: RunRecord) -> Mirror:
-    name = config.project_for(item)
-    if name != record.plan.project:
-        raise UsageError(f"item {item.id} was run on project {record.plan.project}, not {name}. Retry it")
-    return Mirror(state_dir, name, config.project(item))
+    def _land(self, entries: Mapping[str, Entry]) -> None:
+        """Fetch, and make one try at landing the entries."""
+        first = next(iter(entries.values()))
+        mirror = first.mirror
+        with acquire_cancellable(self._context.state_dir.lock("accept", mirror.name), self._stop):
+            mirror.fetch(self._stop)
+            landings = {}
+            for item_id, entry in entries.items():
+                try:
+                    landings[item_id] = entry.landing(mirror, self._messages[item_id])
+                except (Refused, DispatcherError) as obstacle:
+                    self._give_up(item_id, obstacle)
+            if not landings:
+                return
+            batch = Batch(self._context, landings, self._stop, self._on_progress)
+            batch.land()
+        self._outcomes |= batch.outcomes
+        self._separate.update(batch.to_separate)
+        self._times_overtaken.update(batch.overtaken)
+        for item_id in batch.overtaken:
+            if self._times_overtaken[item_id] == _TRIES:
+                self._give_up(item_id, Refused(f"{first.base} moved during each of {_TRIES} checks"))
 
-
-def _accept_answer(context: Context, item: Item, record: RunRecord, stop: ShouldStop) -> DecisionOutcome:
-    """Close an item whose engine said that nothing needs changing. No branch is merged or removed."""
-    decision = decision_on(context.ledger, item, DecisionKind.ANSWER_ACCEPTED, Status.DONE)
-    details = apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
-    if record.branch:
-        details.append(f"The files that it changed were not merged. They are still on {record.branch}.")
-    elif (tests := record.plan.tests) and tests.paths:
-        details.append(f"Its approved tests were not added. They are commit {tests.commit} in the mirror.")
-    message = f"Item {item.id} is closed with its answer. {record.plan.base_branch} has not moved."
-    return DecisionOutcome(item.id, message, decision, details)
-
-
-def _commit_to_land(result: Result, *, last_green: bool) -> str:
-    """Return the commit that was asked for. Raises `UsageError` if the result has no such commit."""
-    item_id = result.item.id
-    green = result.record.progress.last_green
-    if last_green:
-        if green:
-            return green
-        raise UsageError(f"no tree of item {item_id}'s last run was green. Leave out --last-green")
-    if result.files and result.work:
-        return result.work
-    advice = "--last-green takes the green tree that it undid" if green else "Retry it, or discard it"
-    raise UsageError(f"item {item_id} has no work to accept. {advice}")
-
-
-def _refusal(item_id: str, reason: str, *details: str) -> DecisionOutcome:
-    message = f"Item {item_id} was not accepted, and nothing has changed: {reason}."
-    return DecisionOutcome(item_id, message, details=[detail for detail in details if detail])
+    def _give_up(self, item_id: str, obstacle: Refused | DispatcherError) -> None:
+        self._outcomes[item_id] = obstacle.outcome(item_id) if isinstance(obstacle, Refused) else obstacle

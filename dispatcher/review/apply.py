@@ -1,6 +1,7 @@
 """Making the tracker and the repository agree with a decision. Any of it can be done again after a crash."""
 
 import contextlib
+from collections.abc import Mapping, Sequence
 
 from loguru import logger
 
@@ -10,8 +11,7 @@ from dispatcher.domain.item import Comment, Status
 from dispatcher.errors import DispatcherError, Impossible
 from dispatcher.messages.render import render
 from dispatcher.repository.base_checkout import BaseCheckout
-from dispatcher.repository.branches import delete_branch
-from dispatcher.repository.git import Rejected
+from dispatcher.repository.branches import delete_branches
 from dispatcher.system.process import ShouldStop
 
 _COMMENTED = (
@@ -20,6 +20,7 @@ _COMMENTED = (
     DecisionKind.APPROVED,
     DecisionKind.DISCARDED,
 )
+_LEFT_PENDING = "The next `dispatcher review` will tidy up"
 
 
 def apply_decision(context: Context, number: int, decision: Decision, stop: ShouldStop) -> list[str]:
@@ -27,28 +28,30 @@ def apply_decision(context: Context, number: int, decision: Decision, stop: Shou
 
     The caller must hold the item's lock. For an acceptance, the base must already have moved.
     """
-    tracker = context.tracker
-    latest = context.ledger.runs.latest(decision.item_id)
-    is_current = decision.run_id == (latest and latest.plan.run_id)
     if decision.verb is DecisionKind.RESTORED and decision.branches:
         _restore_branches(context, decision, stop)
-    if is_current and tracker.get(decision.item_id).status is decision.was:  # else a person has moved it
-        if decision.verb in _COMMENTED:
-            key = f"{decision.verb}-{decision.run_id}"
-            tracker.comment(
-                decision.item_id, Comment(render("decision", decision=decision, record=latest), key)
-            )
+    _update_tracker(context, number, decision)
+    return _settle(context, {number: decision}, stop)[number]
+
+
+def apply_acceptances(
+    context: Context, decisions: Mapping[int, Decision], stop: ShouldStop
+) -> dict[int, list[str]]:
+    """Apply the decisions of one batch, with one push for all their branches. Return the remarks on each.
+
+    The base has moved already, so an error only leaves a decision pending, and becomes a remark.
+    """
+    remarks: dict[int, list[str]] = {}
+    for number, decision in decisions.items():
         try:
-            if {decision.was, decision.becomes} != {Status.INBOX}:  # that would take an issue's labels off
-                tracker.move(decision.item_id, decision.becomes)
-        except Impossible:
-            context.ledger.decisions.mark_void(number)
-            raise
-    remarks = []
-    if is_current and decision.verb is not DecisionKind.RESTORED:
-        remarks = _remove_branches(context, decision, stop)
-    context.ledger.decisions.mark_applied(number)
-    return remarks
+            _update_tracker(context, number, decision)
+        except DispatcherError as error:
+            remarks[number] = [f"{_LEFT_PENDING}: {error}"]
+    closed = {number: decision for number, decision in decisions.items() if number not in remarks}
+    try:
+        return remarks | _settle(context, closed, stop)
+    except DispatcherError as error:
+        return remarks | {number: [f"{_LEFT_PENDING}: {error}"] for number in closed}
 
 
 def apply_pending(context: Context, stop: ShouldStop) -> None:
@@ -101,22 +104,53 @@ def is_in_base(context: Context, decision: Decision, stop: ShouldStop) -> bool:
     return tip is not None and mirror.contains(tip, decision.receipt.commit)
 
 
-def _remove_branches(context: Context, decision: Decision, stop: ShouldStop) -> list[str]:
-    """Delete the decision's branches, but keep their commits. Return a remark on each left in place."""
-    if not (decision.branches and decision.run_id):
-        return []
-    mirror = context.mirror_for(context.ledger.runs.record(decision.run_id))
-    remarks = []
-    mirror.fetch(stop)
-    for branch, tip in decision.branches.items():
-        mirror.keep(tip, f"{decision.run_id}/removed/{tip}")
-        try:
-            if branch in mirror.branches():
-                delete_branch(mirror, branch, tip, stop)
-        except Rejected as error:
-            reason = "it has new commits" if error.reason == "stale info" else error.reason
-            remarks.append(f"{branch} was left in place: {reason}.")
-    return remarks
+def _is_current(context: Context, decision: Decision) -> bool:
+    latest = context.ledger.runs.latest(decision.item_id)
+    return decision.run_id == (latest and latest.plan.run_id)
+
+
+def _update_tracker(context: Context, number: int, decision: Decision) -> None:
+    """Comment on the item and move it, unless it has been run again or a person has moved it."""
+    tracker, item_id = context.tracker, decision.item_id
+    if not _is_current(context, decision) or tracker.get(item_id).status is not decision.was:
+        return
+    if decision.verb in _COMMENTED:
+        text = render("decision", decision=decision, record=context.ledger.runs.latest(item_id))
+        tracker.comment(item_id, Comment(text, f"{decision.verb}-{decision.run_id}"))
+    try:
+        if {decision.was, decision.becomes} != {Status.INBOX}:  # that would take an issue's labels off
+            tracker.move(item_id, decision.becomes)
+    except Impossible:
+        context.ledger.decisions.mark_void(number)
+        raise
+
+
+def _settle(context: Context, decisions: Mapping[int, Decision], stop: ShouldStop) -> dict[int, list[str]]:
+    """Remove the decisions' branches and mark them applied. Return a remark on each branch left in place."""
+    removing = [
+        decision
+        for decision in decisions.values()
+        if decision.branches and decision.verb is not DecisionKind.RESTORED and _is_current(context, decision)
+    ]
+    left = _remove_branches(context, removing, stop) if removing else {}
+    for number in decisions:
+        context.ledger.decisions.mark_applied(number)
+    return {
+        number: [f"{name} was left in place: {left[name]}." for name in decision.branches if name in left]
+        for number, decision in decisions.items()
+    }
+
+
+def _remove_branches(context: Context, decisions: Sequence[Decision], stop: ShouldStop) -> dict[str, str]:
+    """Delete the branches of decisions in one project, but keep their commits. Return why any was left."""
+    assert decisions[0].run_id
+    mirror = context.mirror_for(context.ledger.runs.record(decisions[0].run_id))
+    tips: dict[str, str] = {}
+    for decision in decisions:
+        tips |= decision.branches
+        for tip in decision.branches.values():
+            mirror.keep(tip, f"{decision.run_id}/removed/{tip}")
+    return delete_branches(mirror, tips, stop)
 
 
 def _restore_branches(context: Context, decision: Decision, stop: ShouldStop) -> None:

@@ -43,6 +43,7 @@ class DecisionOutcome:
     pull_request: str | None = None
     to_resolve: Feedback | None = None  # why an acceptance was refused, if a run could put that right
     revision: RunRecord | None = None  # the run that was made to put it right
+    fails_with: Sequence[str] = ()  # the items of the same batch with which it fails the gate
 
     def for_joined(self, ledger: Ledger, item_id: str) -> "DecisionOutcome":
         """Return what this outcome means for an item that was to land together with this one."""

@@ -1,86 +1,190 @@
-"""One try at moving the base: merge, verify the merged tree, then record the decision and move it."""
+"""One result on its way to the base: what refuses it, how it is merged, and what it has to pass."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from dispatcher.attempt.preflight import check_copies
 from dispatcher.context import Context
-from dispatcher.domain.decision import Decision, DecisionKind
-from dispatcher.domain.evidence import AcceptanceTests, Candidate, Receipt
+from dispatcher.domain.evidence import AcceptanceTests, Criterion
 from dispatcher.domain.feedback import Feedback, FeedbackKind
 from dispatcher.domain.item import Status
 from dispatcher.domain.record import Dependency
 from dispatcher.domain.text import clip, join_names
-from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.errors import UsageError
 from dispatcher.policy.constraints import ConstraintChecker
 from dispatcher.policy.dependencies import is_closed_unmerged, transitive_dependencies
 from dispatcher.repository import merges
-from dispatcher.repository.authorship import identity
-from dispatcher.repository.base_checkout import BaseCheckout
+from dispatcher.repository.authorship import Maintainer, NotSigned
 from dispatcher.repository.base_history import Presence, presence
-from dispatcher.repository.branches import fast_forward
-from dispatcher.repository.git import GitError, Rejected
 from dispatcher.repository.mirror import Mirror
-from dispatcher.repository.upstream import Upstream
-from dispatcher.review.apply import apply_decision, is_in_base
 from dispatcher.review.assessment import base_was_rewritten
-from dispatcher.review.decide import (
-    OPEN_STATUSES,
-    DecisionOutcome,
-    branches_by_part,
-    branches_to_keep,
-    decision_on,
-)
-from dispatcher.review.landing_commit import MessageOptions, is_claimed, landing_commit
+from dispatcher.review.decide import OPEN_STATUSES, DecisionOutcome
+from dispatcher.review.landing_commit import MessageOptions, landing_commit
 from dispatcher.review.result import Result
-from dispatcher.system.process import ShouldStop
 from dispatcher.system.shell import combine_gates
 from dispatcher.verifier import freeze_criterion
 from dispatcher.worker.acceptance_tests import tests_changed_since
-from dispatcher.worker.pull_requests import publish_pull_request
-from dispatcher.worker.verification import verify_outside_run
 
 
 class Refused(Exception):
     """The result cannot land. Its arguments are the reason, and then any details and advice."""
 
+    def outcome(self, item_id: str) -> DecisionOutcome:
+        reason, *details = self.args
+        message = f"Item {item_id} was not accepted, and nothing has changed: {reason}."
+        return DecisionOutcome(item_id, message, details=[detail for detail in details if detail])
+
 
 class Unmergeable(Refused):
     """It conflicts with the base, or fails the gate once merged. A run could put either right."""
 
-    def __init__(self, reason: str, *details: str, feedback: Feedback) -> None:
+    def __init__(
+        self, reason: str, *details: str, feedback: Feedback, fails_with: Sequence[str] = ()
+    ) -> None:
         super().__init__(reason, *details)
         self.feedback = feedback
+        self.fails_with = fails_with
+
+
+class Unsigned(Refused):
+    """The maintainer's git could not sign its commit. Another try would only prompt again."""
+
+
+@dataclass(frozen=True)
+class MergedTree:
+    """A result's work merged onto `tip`, before it is made a commit."""
+
+    tip: str
+    tree: str
+    already_landed: Sequence[str]  # the commits beneath the work whose changes were left out
 
 
 @dataclass(frozen=True)
 class Landing:
-    """One try at landing `work`, on the base as it was last fetched."""
+    """A result whose commit `work` is to land, going by the mirror as it was last fetched."""
 
     context: Context
     mirror: Mirror
     result: Result
     work: str
-    stop: ShouldStop
+    constraints: ConstraintChecker
+    message_options: MessageOptions
     along: Sequence[Result] = ()  # results that `work` is stacked on, and that are accepted with it
 
-    def land(self, constraints: ConstraintChecker, message_options: MessageOptions) -> DecisionOutcome | None:
-        """Merge, verify and move the base. Raises `Refused` if the result cannot land.
-
-        Return None if the base moved meanwhile, so that the merge has to be made and verified again.
-        """
-        tip = self._tip()
-        self._refuse_unmerged_dependency(tip)
-        self._refuse_removed_work()
-        if checkout := BaseCheckout.find(self.mirror, self._base):
-            checkout.check_idle()  # checked early too, so that nobody waits for the gate in vain
-        merged = self._merge(tip, message_options)
-        return self._record_and_move_base(self._verify(tip, merged, constraints))
-
     @property
-    def _base(self) -> str:
+    def base(self) -> str:
         return self.result.record.plan.base_branch
+
+    @cached_property
+    def item_ids(self) -> frozenset[str]:
+        """The items that it closes."""
+        wholes = *self.along, self.result
+        return frozenset(part.item.id for whole in wholes for part in whole.parts_to_decide)
+
+    @cached_property
+    def paths(self) -> frozenset[str]:
+        """The paths that its work changes."""
+        wholes = *self.along, self.result
+        files = [file for whole in wholes for file in whole.files]
+        if (green := self.result.green_tree) and green.commit == self.work:
+            files = list(green.files)
+        return frozenset(path for file in files for path in (file.path, file.renamed_from) if path)
+
+    def builds_on(self, other: "Landing") -> bool:
+        return any(part.item_id in other.item_ids for part in self._dependencies)
+
+    def check_base(self) -> None:
+        """Raise unless the branch that it was run on exists, and is a base."""
+        project = self.mirror.project
+        if self.mirror.is_result_branch(self.base) and self.base != project.base:
+            advice = f"Set the project's base, and {self._retry_command(' --fresh')}."
+            raise Refused(f"it was run on {self.base}, which is the branch of a result and no base", advice)
+        if self.base not in self.mirror.branches():
+            raise UsageError(
+                f"{project.repo} no longer has the branch {self.base}. Retry item {self.result.item.id}"
+            )
+
+    def merge(self, tip: str, ahead: Collection[str], changed_ahead: Collection[str]) -> MergedTree:
+        """Merge the work onto `tip`. Raises `Refused` if it cannot land there.
+
+        `tip` is the base with the items `ahead` merged in, which have changed the paths `changed_ahead`.
+        """
+        mirror, work, plan = self.mirror, self.work, self.result.record.plan
+        self._refuse_unmerged_dependency(tip, ahead)
+        self._refuse_removed_work(self._is_reverted(tip, changed_ahead))
+        already_landed = self._already_landed(tip)
+        merge = (
+            merges.rebase_tree(mirror, work, tip, already_landed)
+            if already_landed
+            else merges.merge(mirror, tip, work)
+        )
+        if not merge.is_clean:
+            reason = f"it conflicts with {self.base} in {join_names(merge.conflicts)}"
+            raise Unmergeable(
+                reason, self._resolve_advice(), feedback=Feedback(FeedbackKind.CONFLICT, reason)
+            )
+        changes_nothing = merge.tree == mirror.tree(tip)
+        if changes_nothing and presence(mirror, plan.base, work, tip, plan.run_id) is not Presence.PRESENT:
+            reason = f"merging it would change nothing, and yet {self.base} does not have its change"
+            raise Refused(reason, f"{self._retry_command(' --fresh')} does the work again.")
+        return MergedTree(tip, merge.tree, already_landed)
+
+    def commit(self, merged: MergedTree, maintainer: Maintainer) -> str:
+        """Return the commit that the base would move to."""
+        if merged.tree == self.mirror.tree(merged.tip):
+            return merged.tip  # the base has the change already, but the item's own gate has yet to say so
+        try:
+            return landing_commit(
+                self.mirror,
+                maintainer,
+                (*self.along, self.result),
+                self.work,
+                merged.tip,
+                merged.tree,
+                merged.already_landed,
+                self.message_options,
+            )
+        except NotSigned as error:
+            raise Unsigned("commit.gpgSign is on, and your git could not sign", str(error)) from None
+
+    def criterion(self, tip: str) -> Criterion:
+        """Return what it has to pass once it is merged onto `tip`."""
+        check_copies(self.mirror, tip)
+        record = self.result.record
+        # Unfinished work may still have its markers.
+        conflicts = () if record.is_done else record.plan.criterion.conflicts
+        item = self.result.item
+        if self.along:
+            item = replace(item, gate=combine_gates([*(other.item.gate for other in self.along), item.gate]))
+        return freeze_criterion(
+            self.mirror,
+            tip,
+            item,
+            keeps_files=self.constraints.keeps_files,
+            conflicts=conflicts,
+            tests=self._pinned_tests(),
+        )
+
+    def failed_check(self, finding: str, output: str = "", fails_with: Sequence[str] = ()) -> Unmergeable:
+        """Return the refusal for what the verifier found on the merged tree."""
+        reason = f"merged with {self.base}, {finding}"
+        if fails_with:
+            reason += f". It fails together with item {join_names(fails_with)}"
+        check = f"the gate, once the work was merged with {self.base}"
+        feedback = Feedback(FeedbackKind.FAILED_CHECK, f"{finding}\n{output}", source=check)
+        details = clip(output.strip(), 2000), self._resolve_advice()
+        return Unmergeable(reason, *details, feedback=feedback, fails_with=fails_with)
+
+    def remarks(self) -> Iterator[str]:
+        """Yield what the maintainer may not know of the work that has landed."""
+        result, green = self.result, self.result.green_tree
+        if green and green.commit == self.work:
+            paths = join_names([file.path for file in green.files])
+            yield f"It is the last green tree, which changes {paths}."
+        warnings = green.warnings if green and green.commit == self.work else result.concerns
+        yield from (f"! {warning}" for warning in warnings)
 
     def _retry_command(self, flags: str = "") -> str:
         item_id = "ITEM" if self.result.as_mission else self.result.item.id
@@ -94,18 +198,7 @@ class Landing:
         command = shlex.join(["dispatcher", "accept", "--resolve", self.result.item.id])
         return f"`{command}` has the engine put that right, and brings the result back for you to read."
 
-    def _tip(self) -> str:
-        project = self.mirror.project
-        if self.mirror.is_result_branch(self._base) and self._base != project.base:
-            advice = f"Set the project's base, and {self._retry_command(' --fresh')}."
-            raise Refused(f"it was run on {self._base}, which is the branch of a result and no base", advice)
-        if not (tip := self.mirror.branches().get(self._base)):
-            raise UsageError(
-                f"{project.repo} no longer has the branch {self._base}. Retry item {self.result.item.id}"
-            )
-        return tip
-
-    def _refuse_unmerged_dependency(self, tip: str) -> None:
+    def _refuse_unmerged_dependency(self, tip: str, ahead: Collection[str]) -> None:
         """Refuse if the branch contains another item's unmerged work, which must not land unasked."""
         context, mirror, result = self.context, self.mirror, self.result
         missing = self._missing_dependencies(tip)
@@ -115,6 +208,8 @@ class Landing:
             if other.work and not mirror.contains(self.work, other.work):
                 advice = f"{self._retry_command()} builds it again."
                 raise Refused(f"it lacks some of the work of item {other.item.id}", advice)
+        if not result.as_mission:  # a mission learns from the ledger what has landed, so it has to wait
+            missing = [part for part in missing if part.item_id not in ahead]
         statuses = {part: context.tracker.get(part.item_id).status for part in reversed(missing)}
         waiting = [
             p.item_id
@@ -132,13 +227,22 @@ class Landing:
         )
         raise Refused(f"it is stacked on item {join_names(waiting)}, which is not merged yet", advice)
 
-    def _refuse_removed_work(self) -> None:
+    def _is_reverted(self, tip: str, changed_ahead: Collection[str]) -> bool:
+        """Return whether its change has been reverted on the base, or by a result that is ahead of it."""
+        plan = self.result.record.plan
+        if self.result.presence is Presence.REVERTED:
+            return True
+        if self.paths.isdisjoint(changed_ahead):
+            return False
+        return presence(self.mirror, plan.base, self.work, tip, plan.run_id) is Presence.REVERTED
+
+    def _refuse_removed_work(self, is_reverted: bool) -> None:
         """Refuse if landing would bring back work that was taken off the base, or reverted there."""
-        result, base = self.result, self._base
+        result, base = self.result, self.base
         if base_was_rewritten(self.mirror, result, self.work):
             advice = f"{self._retry_command()} carries its own changes over to {base} as it is now."
             raise Refused(f"it would bring back commits that have been taken off {base}", advice)
-        if result.presence is Presence.REVERTED:
+        if is_reverted:
             closing = shlex.join(["dispatcher", "move", result.item.id, "done"])
             advice = (
                 f"{self._retry_command()} starts it again from {base}, and `{closing}` closes it as it is."
@@ -148,28 +252,6 @@ class Landing:
             reverted = join_names(result.reverted_parts)
             reason = f"item {reverted} has been merged into {base} before, and reverted there"
             raise Refused(reason, "Decide on its items one by one.")
-
-    def _merge(self, tip: str, message_options: MessageOptions) -> str:
-        """Return the commit that the base would move to."""
-        mirror, work, plan = self.mirror, self.work, self.result.record.plan
-        already_landed = self._already_landed(tip)
-        merge = (
-            merges.rebase_tree(mirror, work, tip, already_landed)
-            if already_landed
-            else merges.merge(mirror, tip, work)
-        )
-        if not merge.is_clean:
-            reason = f"it conflicts with {self._base} in {join_names(merge.conflicts)}"
-            raise Unmergeable(
-                reason, self._resolve_advice(), feedback=Feedback(FeedbackKind.CONFLICT, reason)
-            )
-        if merge.tree != mirror.tree(tip):
-            results = *self.along, self.result
-            return landing_commit(mirror, results, work, tip, merge.tree, already_landed, message_options)
-        if presence(mirror, plan.base, work, tip, plan.run_id) is not Presence.PRESENT:
-            reason = f"merging it would change nothing, and yet {self._base} does not have its change"
-            raise Refused(reason, f"{self._retry_command(' --fresh')} does the work again.")
-        return tip  # the base has the change already, but the item's own gate has yet to say so
 
     def _already_landed(self, tip: str) -> list[str]:
         """Return the commits beneath the work whose changes must not be applied again."""
@@ -181,40 +263,12 @@ class Landing:
     def _missing_dependencies(self, tip: str) -> list[Dependency]:
         """Return what the work is built on that neither is in the base as it is, nor lands with it."""
         accepted = {other.item.id for other in self.along}
-        parts = transitive_dependencies(self.context.ledger, self.result.record.plan)
-        return [p for p in parts if p.item_id not in accepted and not self.mirror.contains(tip, p.commit)]
+        parts = (part for part in self._dependencies if part.item_id not in accepted)
+        return [part for part in parts if not self.mirror.contains(tip, part.commit)]
 
-    def _verify(self, tip: str, merged: str, constraints: ConstraintChecker) -> Receipt:
-        """Run the gate on the merged commit, and return its receipt. Raises `Refused` if it does not pass."""
-        check_copies(self.mirror, tip)
-        record = self.result.record
-        # Unfinished work may still have its markers.
-        conflicts = () if record.is_done else record.plan.criterion.conflicts
-        item = self.result.item
-        if self.along:
-            item = replace(item, gate=combine_gates([*(other.item.gate for other in self.along), item.gate]))
-        criterion = freeze_criterion(
-            self.mirror,
-            tip,
-            item,
-            keeps_files=constraints.keeps_files,
-            conflicts=conflicts,
-            tests=self._pinned_tests(),
-        )
-        candidate = Candidate(tip, merged, criterion, self._base)
-        receipt = verify_outside_run(
-            self.context.local_executor, self.mirror, self.result.record.plan.run_id, candidate, self.stop
-        )
-        if not receipt.passed:
-            reason = f"merged with {self._base}, {receipt.reason}"
-            check = f"the gate, once the work was merged with {self._base}"
-            feedback = Feedback(
-                FeedbackKind.FAILED_CHECK, f"{receipt.reason}\n{receipt.output}", source=check
-            )
-            raise Unmergeable(
-                reason, clip(receipt.output.strip(), 2000), self._resolve_advice(), feedback=feedback
-            )
-        return receipt
+    @cached_property
+    def _dependencies(self) -> list[Dependency]:
+        return transitive_dependencies(self.context.ledger, self.result.record.plan)
 
     def _pinned_tests(self) -> list[AcceptanceTests]:
         """Return the approved tests that must land as they are. One that a person changed need not."""
@@ -227,96 +281,3 @@ class Landing:
             for each in (*self.along, result)
             for tests in each.acceptance_tests
         ]
-
-    def _record_and_move_base(self, receipt: Receipt) -> DecisionOutcome | None:
-        """Store the decision, move the base, and close the item."""
-        context, mirror, result, stop = self.context, self.mirror, self.result, self.stop
-        parts: list[tuple[Result, dict[str, str]]] = []
-        kept: dict[str, str] = {}
-        for whole in (*self.along, result):
-            part_branches = branches_by_part(mirror, whole)
-            parts += zip(whole.parts_to_decide, part_branches, strict=True)
-            kept |= branches_to_keep(mirror, whole, part_branches, self.work)
-        decisions_to_apply = [
-            decision_on(
-                context.ledger,
-                part.item,
-                DecisionKind.ACCEPTED,
-                Status.DONE,
-                commit=self.work,
-                claimant="engine" if is_claimed(result, self.work) else "maintainer",
-                receipt=receipt,
-                branches={name: at for name, at in branches.items() if name not in kept},
-            )
-            for part, branches in parts
-        ]
-        numbers = [context.ledger.decisions.intend(each) for each in decisions_to_apply]
-        decision = decisions_to_apply[-1]
-        try:
-            if receipt.commit != receipt.base:
-                fast_forward(mirror, self._base, receipt.base, receipt.commit, stop)
-        except GitError as error:
-            if not self._base_moved_anyway(decision, error):
-                for number in numbers:
-                    context.ledger.decisions.mark_void(number)
-                mirror.fetch(stop)
-                if mirror.branches().get(self._base) != receipt.base:
-                    return None  # someone else has moved it
-                return self._handle_failed_move(error)
-        summary = f"{self._base} is at {receipt.commit[:10]}, and the gate passed on it"
-        details = [*self._remarks(), *kept.values()]
-        try:
-            for number, each in zip(numbers, decisions_to_apply, strict=True):
-                details += apply_decision(context, number, each, stop)
-        except DispatcherError as error:
-            details.append(f"The next `dispatcher review` will tidy up: {error}")
-        return DecisionOutcome(
-            result.item.id, f"Item {result.item.id} is accepted: {summary}.", decision, details
-        )
-
-    def _remarks(self) -> Iterator[str]:
-        """Yield what the maintainer may not know of what has landed, and where."""
-        result, green = self.result, self.result.green_tree
-        if green and green.commit == self.work:
-            paths = join_names([file.path for file in green.files])
-            yield f"It is the last green tree, which changes {paths}."
-        warnings = green.warnings if green and green.commit == self.work else result.concerns
-        yield from (f"! {warning}" for warning in warnings)
-        if not identity(self.mirror):
-            yield "Your git has no user.name and user.email, so the commits are by dispatcher@localhost."
-        if upstream := Upstream.of(self.mirror, self._base):
-            push = f"`git push {upstream.remote} {self._base}` sends it."
-            if upstream.lag(self.stop):
-                push = f"It lacks commits from there, so pull first. Then {push}"
-            moved = f"Only the local branch {self._base} has moved, and nothing was pushed to {upstream}."
-            yield f"{moved} {push}"
-
-    def _base_moved_anyway(self, decision: Decision, error: GitError) -> bool:
-        """Return whether the base has the commit, although git reported an error in moving it."""
-        try:
-            return is_in_base(self.context, decision, self.stop)
-        except GitError:
-            raise DispatcherError(
-                f"it is not known whether the base moved: {error}. The next `dispatcher review` will look"
-            ) from None
-
-    def _handle_failed_move(self, error: GitError) -> DecisionOutcome:
-        """Open a pull request if the base is protected and the project allows one. Otherwise raise."""
-        record = self.result.record
-        project = self.mirror.project
-        item_id = self.result.item.id
-        base = self._base
-        if not isinstance(error, Rejected):
-            raise error
-        may_propose = (
-            project.pull_requests
-            and not ConstraintChecker.for_run(self.context, record).why_pull_request_denied()
-        )
-        if may_propose and record.branch and self.work == self.result.work:
-            address = publish_pull_request(self.context, record, draft=False)
-            message = f"Item {item_id} passes when merged, but {base} is protected. Merge it at {address}"
-            return DecisionOutcome(item_id, message, pull_request=address)
-        advice = f"Merge {record.branch} the way that {base} allows; `dispatcher review` will notice."
-        raise Refused(
-            f"it passes when merged, but the repository would not let {base} be moved", str(error), advice
-        )

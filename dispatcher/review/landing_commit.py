@@ -1,7 +1,7 @@
 """The commit that `accept` would move the base to, made as the maintainer's own git would make it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dispatcher.domain.record import RunPlan
 from dispatcher.errors import UsageError
@@ -19,6 +19,19 @@ class MessageOptions:
     message: str | None = None
     edit: Callable[[str, str], str] | None = None  # given the message and their editor's command
 
+    def editing_once(self) -> "MessageOptions":
+        """Return options for one item, whose editor opens only the first time that its commit is made."""
+        if not (edit := self.edit):
+            return self
+        edited: list[str] = []
+
+        def edit_once(message: str, editor: str) -> str:
+            if not edited:
+                edited.append(edit(message, editor))
+            return edited[0]
+
+        return replace(self, edit=edit_once)
+
 
 def is_claimed(result: Result, work: str) -> bool:
     """Return whether this very commit is the one that the engine said was done."""
@@ -27,6 +40,7 @@ def is_claimed(result: Result, work: str) -> bool:
 
 def landing_commit(
     mirror: Mirror,
+    maintainer: Maintainer,
     results: Sequence[Result],
     work: str,
     tip: str,
@@ -41,11 +55,9 @@ def landing_commit(
     """
     result = results[-1]
     plan = result.record.plan
-    project = mirror.project
     claimed = is_claimed(result, work)
     summaries = [summary for each in results for summary in each.record.summaries]
-    maintainer = Maintainer(mirror, lane=plan.lane, signoff=options.signoff or project.signoff)
-    branch_tip = work if project.merge == "merge" else None
+    branch_tip = work if mirror.project.merge == "merge" else None
     if branch_tip and without:
         branch_tip = rebased(mirror, work, tip, without)
         if branch_tip and mirror.tree(branch_tip) != tree:  # a merge on the branch had changes of its own
@@ -56,17 +68,18 @@ def landing_commit(
         message = render(
             "commit_squash", plan=plan, summaries=summaries, is_claimed=claimed, others=co_authors
         )
-        commit = maintainer.commit(tree, [tip], _message(mirror, plan, f"{message}\n", options))
+        commit = maintainer.commit(tree, [tip], _message(mirror, plan, f"{message}\n", options), plan.lane)
     elif claimed and not plan.revision and mirror.contains(branch_tip, tip):
         message = _message(mirror, plan, Commit.read(mirror, branch_tip).message, options)
-        commit = maintainer.adopt(branch_tip, tip, message)
+        commit = maintainer.adopt(branch_tip, tip, plan.lane, message)
     else:
         # A revised branch always gets a merge commit, since no commit of its own describes the whole change.
         described = summaries if plan.revision else ()
         default = render("commit_merge", plan=plan, summaries=described, is_claimed=claimed) + "\n"
         message = _message(mirror, plan, default, options)
-        commit = maintainer.commit(tree, [tip, maintainer.adopt(branch_tip, tip)], message)
-    mirror.keep(commit, f"{plan.run_id}/merge")
+        commit = maintainer.commit(
+            tree, [tip, maintainer.adopt(branch_tip, tip, plan.lane)], message, plan.lane
+        )
     return commit
 
 

@@ -10,8 +10,9 @@ from collections import defaultdict
 from dispatcher.domain.item import Status
 from dispatcher.errors import UsageError
 from dispatcher.review import decide
-from dispatcher.review.accept import accept
+from dispatcher.review.accept import MergeQueue
 from dispatcher.review.inbox import open_inbox
+from dispatcher.review.queue_entry import Request
 from dispatcher.worker.dispatch import RunOptions, dispatch
 from tests.support.app import commit
 
@@ -83,9 +84,8 @@ class Maintainer:
         return item_id
 
     def accept(self):
-        if (item_id := self.pick(Status.REVIEW, Status.WAITING)) and accept(
-            self.context, item_id, never
-        ).decision:
+        item_id = self.pick(Status.REVIEW, Status.WAITING)
+        if item_id and MergeQueue(self.context, [Request(item_id)], never).outcome(item_id).decision:
             self.chosen |= self.written[item_id]
             return item_id
         return None

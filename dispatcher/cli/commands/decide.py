@@ -59,17 +59,19 @@ def accept(
     as_json: Json = False,
     config: ConfigFile = None,
 ) -> None:
-    """Merge a result into the base, and close its item.
+    """Merge results into the base, and close their items.
 
-    The gate runs on the merged tree before the base moves. Exits 20 if a result is refused, as for a
+    The results are merged together, and the gate runs once on that tree before the base moves. If it fails,
+    the result at fault is found by halving, and the others land. Exits 20 if a result is refused, as for a
     conflict or a failing gate. A refusal changes nothing. A result that --resolve has revised is not merged
     until you accept it again, and the command exits 10.
     """
     from dispatcher.cli.live import watching
-    from dispatcher.policy.dependencies import joining_items, sort_by_dependencies
-    from dispatcher.review.accept import accept as accept_one
+    from dispatcher.policy.dependencies import sort_by_dependencies
+    from dispatcher.review.accept import MergeQueue
     from dispatcher.review.inbox import open_inbox
     from dispatcher.review.landing_commit import MessageOptions
+    from dispatcher.review.queue_entry import Request
     from dispatcher.review.resolve import resolve as resolve_one
     from dispatcher.review.result import Group
 
@@ -108,23 +110,14 @@ def accept(
                 also = f" and {evidence}" if evidence else ""
                 tell(f"No verified result is free of warnings{also}, so nothing was accepted.")
 
-        joined_by = joining_items(context.ledger, chosen)
+        requests = [Request(item_id, seen, last_green) for item_id, seen in chosen.items()]
+        queue = MergeQueue(context, requests, stop, message_options, on_progress=tell)
 
-        @functools.cache
         def decide(item_id: str) -> "DecisionOutcome":
-            if other := joined_by.get(item_id):
-                return decide(other).for_joined(context.ledger, item_id)
-            outcome = accept_one(
-                context,
-                item_id,
-                stop,
-                last_green=last_green,
-                seen=chosen[item_id],
-                message_options=message_options,
-                along=[each for each, other in joined_by.items() if other == item_id],
-            )
+            outcome = queue.outcome(item_id)
             if not (resolve and outcome.to_resolve):
                 return outcome
+            queue.finish()  # the revision starts from a base that has all the others
             with watching() as on_status:
                 return resolve_one(context, outcome, stop, on_status)
 
@@ -253,4 +246,5 @@ def _json(outcome: "DecisionOutcome") -> run_views.Json:
         "decision": outcome.decision and run_views.decision_json(outcome.decision),
         "pull_request": outcome.pull_request,
         "revision": outcome.revision and run_views.record_json(outcome.revision),
+        "fails_with": outcome.fails_with,
     }

@@ -19,6 +19,7 @@ from dispatcher.policy.schedule import Schedule, night_start
 from dispatcher.repository import history
 from dispatcher.review import decide
 from dispatcher.review.inbox import look_up
+from dispatcher.review.queue_entry import Request
 from dispatcher.review.timeline import TimelineStep, folded, timeline
 from dispatcher.review.web.highlight import highlighted, paginate
 from dispatcher.review.web.state import AppState
@@ -125,9 +126,9 @@ class Routes:
         arguments = self._context, item_id, app_state.stop
         match form.get("action"):
             case "accept":
-                app_state.accept(item_id, form["commit"])
+                app_state.accept(Request(item_id, form["commit"]))
             case "accept-last-green":
-                app_state.accept(item_id, form["last_green"], last_green=True)
+                app_state.accept(Request(item_id, form["last_green"], last_green=True))
             case "approve":
                 app_state.approve(item_id, form["proposal"])
             case "retry":
@@ -149,10 +150,8 @@ class Routes:
 
     def accept_verified(self) -> ResponseReturnValue:
         """Accept the results that the page showed, and none that has come in since."""
-        for item_id, commit in zip(
-            request.form.getlist("item"), request.form.getlist("commit"), strict=False
-        ):
-            self._app_state.accept(item_id, commit)
+        shown = zip(request.form.getlist("item"), request.form.getlist("commit"), strict=False)
+        self._app_state.accept(*(Request(item_id, commit) for item_id, commit in shown))
         return redirect(url_for("inbox"), 303)
 
     def timeline_of(self, record: RunRecord) -> list[TimelineStep]:

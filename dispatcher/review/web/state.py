@@ -13,10 +13,11 @@ from dispatcher.context import Context
 from dispatcher.domain.mission import Mission
 from dispatcher.errors import DispatcherError
 from dispatcher.missions.members import member_statuses
-from dispatcher.review.accept import accept
+from dispatcher.review.accept import MergeQueue
 from dispatcher.review.approve import approve
 from dispatcher.review.decide import DecisionOutcome
 from dispatcher.review.inbox import Inbox, open_inbox
+from dispatcher.review.queue_entry import Request
 from dispatcher.review.web.graph import Drawing, draw
 from dispatcher.system.process import ShouldStop
 from engines.contract import Interrupted
@@ -36,7 +37,9 @@ class AppState:
     def __init__(self, context: Context, stop: ShouldStop) -> None:
         self.context = context
         self.stop = stop
-        self.accepting: list[str] = []  # ids in the order of the queue; the first is being verified
+        self.accepting: list[str] = []  # ids in the order of the queue
+        self.progress = ""  # what the merge queue is checking now
+        self._requests: deque[Request] = deque()  # the acceptances that wait for the next batch
         self._notices: deque[FlashMessage] = deque(maxlen=100)
         self._numbers = itertools.count(1)
         self._inbox: tuple[int, float, Inbox] | None = None
@@ -97,23 +100,39 @@ class AppState:
         self._notices.append(FlashMessage(next(self._numbers), outcome, time.monotonic()))
         return outcome
 
-    def accept(self, item_id: str, seen: str, *, last_green: bool = False) -> None:
-        """Queue an acceptance of the commit `seen`, unless the item is queued already."""
-        self._queue(
-            item_id, partial(accept, self.context, item_id, self.stop, last_green=last_green, seen=seen)
-        )
+    def accept(self, *requests: Request) -> None:
+        """Queue acceptances for the next batch, except those of items that are queued already."""
+        self._requests.extend([request for request in requests if self._mark_queued(request.item_id)])
+        self._accept_queue.submit(self._accept_waiting)
 
     def approve(self, item_id: str, seen: str) -> None:
         """Queue an approval of the proposal in the commit `seen`. An edited one has its gate run first."""
-        self._queue(item_id, partial(approve, self.context, item_id, self.stop, seen=seen))
+        if self._mark_queued(item_id):
+            work = partial(approve, self.context, item_id, self.stop, seen=seen)
+            self._accept_queue.submit(self._decide_queued, item_id, work)
 
-    def _queue(self, item_id: str, work: Callable[[], DecisionOutcome]) -> None:
-        if item_id not in self.accepting:
-            self.dismiss(item_id)
-            self.accepting.append(item_id)
-            self._accept_queue.submit(self.decide, item_id, work).add_done_callback(
-                lambda _: self.accepting.remove(item_id)
-            )
+    def _mark_queued(self, item_id: str) -> bool:
+        """Show the item as queued. Return False if it is already."""
+        if item_id in self.accepting:
+            return False
+        self.dismiss(item_id)
+        self.accepting.append(item_id)
+        return True
+
+    def _accept_waiting(self) -> None:
+        """Take together all the acceptances that have been queued since the last batch began."""
+        requests = [self._requests.popleft() for _ in range(len(self._requests))]
+        queue = MergeQueue(self.context, requests, self.stop, on_progress=self._show_progress)
+        for request in requests:
+            self._decide_queued(request.item_id, partial(queue.outcome, request.item_id))
+        self.progress = ""
+
+    def _show_progress(self, sentence: str) -> None:
+        self.progress = sentence
+
+    def _decide_queued(self, item_id: str, decide: Callable[[], DecisionOutcome]) -> None:
+        self.decide(item_id, decide)
+        self.accepting.remove(item_id)
 
     def close(self) -> None:
         self._accept_queue.shutdown(cancel_futures=True)

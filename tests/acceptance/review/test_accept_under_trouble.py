@@ -2,7 +2,8 @@
 
 import pytest
 
-from dispatcher.review.accept import accept
+from dispatcher.review.accept import MergeQueue
+from dispatcher.review.queue_entry import Request
 from tests.support.app import BRANCH, FIX, GATE, commit, git, hook
 from tests.support.tracker_drivers import with_trackers
 
@@ -37,7 +38,7 @@ def test_a_commit_that_was_not_the_one_shown_is_refused(app):
     commit(app.repo, {"unseen.txt": ""})
     app.git("switch", "main")
     with app.context() as context:
-        outcome = accept(context, "1", lambda: False, seen=record["commit"])
+        outcome = MergeQueue(context, [Request("1", seen=record["commit"])], lambda: False).outcome("1")
     assert (outcome.decision, app.read("main")) == (None, "41")
     assert "changed since you looked" in outcome.message
 
