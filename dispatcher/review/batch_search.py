@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 Ids = tuple[str, ...]  # of results, in the order in which they are merged onto the base
+_LEAST_RUNS_ALLOWED = 10  # a small batch gets the runs of one of sixteen, to explain its failure in full
 
 
 class Checks(Protocol):
@@ -151,7 +152,8 @@ class BatchSearch:
 
     def _can_afford(self, runs: int) -> bool:
         """Return whether there is room for more runs. One failure is allowed two halvings and two runs."""
-        return len(self._suspects) > 1 or len(self._asked) + runs <= 2 * _halvings(len(self._ids)) + 2
+        allowed = max(2 * _halvings(len(self._ids)) + 2, _LEAST_RUNS_ALLOWED)
+        return len(self._suspects) > 1 or len(self._asked) + runs <= allowed
 
     def _with_foundations(self, ids: Ids, order: Ids) -> Ids:
         needed = {*ids, *(foundation for each in ids for foundation in self._foundations[each])}
