@@ -7,6 +7,8 @@ import pytest
 from dispatcher.review.queue_entry import Request
 from dispatcher.review.web.state import AppState
 from tests.support.app import commit, eventually, git, hook, repository
+from tests.support.clarifying import agents, capture, task_file, write
+from tests.support.tracker_drivers import with_trackers
 
 CLAIM = "finish done ok"
 
@@ -58,7 +60,7 @@ def test_sixteen_clean_results_take_one_setup_one_gate_and_two_pushes(app):
     assert [len((app.root / name).read_text().split()) for name in ("setups", "pushes")] == [1, 2]
     trace = (app.root / "trace").read_text()
     assert trace.count("built-in: git ls-remote") == 3  # for the inbox, the batch, and removing its branches
-    assert trace.count("built-in: git ") < 16 * 50
+    assert trace.count("built-in: git ") < 16 * 40
     assert "Checking main with items 1, 2, 3," in done.stderr
     item_of_commit = "--format=%(trailers:key=Dispatcher-Item,valueonly)"
     landed = app.git("log", "--first-parent", "--reverse", item_of_commit, f"{base}..main")
@@ -117,6 +119,29 @@ def test_a_later_result_cannot_hide_a_failure_by_changing_what_an_earlier_one_pi
     app.night(f"echo lax > tests/check.txt; {CLAIM}")
     gate(app, "test ! -e a || grep -q lax tests/check.txt")
     assert accepted(app.json("accept", "1", "2", exits=20)) == ["2"]
+
+
+def test_results_with_approved_tests_share_a_gate_although_the_project_pins_all_tests(app):
+    app.project["pins"] = ["tests/**"]
+    for name in "ab":
+        test = f"tests/{name}.sh"
+        proposal = write(test, f"test -e {name}") + write('"$DISPATCHER_PROPOSAL"', task_file(f"sh {test}"))
+        agents(app, proposal + CLAIM, f"touch {name}; {CLAIM}")
+        item_id = capture(app)
+        app.cli("clarify", item_id), app.cli("approve", item_id), app.cli("run", item_id)
+    runs = gate(app)
+    app.cli("accept", "1", "2")
+    assert (len(runs()), files(app)) == (1, set("ab"))
+
+
+def test_a_result_does_not_bring_back_what_an_earlier_one_of_its_batch_reverts(app):
+    app.project["merge"] = "squash"
+    app.obey_descriptions()
+    app.add(description=f"echo a > a; touch b; {CLAIM}")
+    app.add(description=f"rm a; {CLAIM}", after=["1"])
+    app.night(f"echo a > a; {CLAIM}")
+    app.cli("accept", "1")
+    assert "reverted there" in app.cli("accept", "2", "3", exits=20).stderr and files(app) == {"b"}
 
 
 def test_pins_and_deletions_are_refused_for_each_result_at_no_cost_in_gates(app):
@@ -178,6 +203,19 @@ def test_a_result_that_the_repository_rejects_keeps_no_other_out(app):
     hook(app.repo, "update", "test $1 != refs/heads/main || ! git cat-file -e $3:b")
     replies = app.json("accept", *"123", exits=20)
     assert accepted(replies) == ["1", "3"] and "would not let main be moved" in replies[1]["message"]
+
+
+@with_trackers("github")
+@pytest.mark.usefixtures("remote")
+def test_a_protected_base_takes_one_gate_and_names_each_pull_request(app, driver):
+    hook(app.repo, "update", "test $1 != refs/heads/main")
+    app.project["pull_requests"] = {"url": driver.server.url, "token_env": "LOGIN", "repo": "acme/quiz"}
+    app.agent(f"touch $DISPATCHER_RUN_ID; {CLAIM}")
+    ids = driver.add(), driver.add()
+    app.cli("work", "--drain")
+    runs = gate(app)
+    replies = app.json("accept", *ids, exits=10)
+    assert len({reply["pull_request"] for reply in replies} - {None}) == 2 and len(runs()) == 1
 
 
 @pytest.mark.usefixtures("remote")
