@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from dispatcher.context import Context
 from dispatcher.domain.evidence import Candidate, Criterion, Receipt
 from dispatcher.domain.item import Task
+from dispatcher.domain.patterns import matcher
 from dispatcher.domain.text import strip_controls
 from dispatcher.errors import DispatcherError
 from dispatcher.repository.authorship import Maintainer
@@ -13,7 +14,7 @@ from dispatcher.review.batch_search import Ids
 from dispatcher.review.landing import Landing, Refused, Unsigned
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
-from dispatcher.verifier.criterion import freeze_criterion, matcher, precheck
+from dispatcher.verifier.criterion import freeze_criterion, precheck
 from dispatcher.worker.verification import verify_outside_run
 
 OnProgress = Callable[[str], None]  # given a sentence before each run of the gate

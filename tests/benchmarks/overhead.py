@@ -12,7 +12,7 @@ import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
@@ -165,9 +165,15 @@ def memory_with_a_large_file():
             app.agent(INSTANT if setup else f"(cd {folder}; {LARGE}); {INSTANT}")
             service = app.start("work")
             app.add()
+            largest_git = 0
             while app.item().status != "review":
-                time.sleep(0.5)
-            print(f"a 500 MB file that the engine {place}: peak {megabytes(service.pid, 'VmHWM'):.0f} MB")
+                for child in psutil.Process(service.pid).children(recursive=True):
+                    with suppress(psutil.Error, OSError, StopIteration):
+                        is_git = child.name().startswith("git")
+                        largest_git = max(largest_git, is_git * megabytes(child.pid, "VmHWM"))
+                time.sleep(0.05)
+            worker = megabytes(service.pid, "VmHWM")
+            print(f"a 500 MB file that the engine {place}: worker {worker:.0f} MB, git {largest_git:.0f} MB")
 
 
 def memory_with_a_model():
