@@ -6,7 +6,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
 WITH_TEMPORAL := PATH="$(CURDIR)/.agents/temporal/bin:$$PATH"
 
-.PHONY: demo test test-more compatibility coverage system repositories fleet forges conformance local-servers real-model taskwarrior-3 lint docs units soak short-soak benchmark benchmark-mini benchmark-fleet benchmark-clarify recovery replay
+.PHONY: demo test test-more compatibility coverage system repositories fleet forges conformance environments local-servers real-model taskwarrior-3 lint docs units soak short-soak benchmark benchmark-mini benchmark-fleet benchmark-clarify recovery replay
 
 demo: .venv/installed
 	@$(BIN)/dispatcher demo
@@ -14,10 +14,11 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
-# Clarifying, missions, revisions, the service over a night and `eval`, which do not fit in the five minutes of `make test`.
+# Clarifying, missions, revisions, the service over a night, the merge queue and `eval`,
+# which do not fit in the five minutes of `make test`.
 test-more: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal tests/acceptance/clarify tests/acceptance/missions \
-		tests/acceptance/revisions tests/acceptance/service tests/evaluation $(ARGS)
+		tests/acceptance/revisions tests/acceptance/service tests/acceptance/merge_queue tests/evaluation $(ARGS)
 
 # The released commit's plug-ins and state against this code, and the manual's commands. Needs the git history.
 compatibility: .venv/installed-dev
@@ -46,6 +47,7 @@ fleet: .venv/installed-dev .agents/temporal
 	$(WITH_TEMPORAL) $(BIN)/pytest --numprocesses auto --dist worksteal --fleet tests/fleet \
 		$(patsubst %,tests/acceptance/runs/test_%.py,finish_watch claims outcomes) \
 		tests/acceptance/revisions/test_conflicts.py::test_a_retry_starts_with_markers_and_is_told_what_the_base_gained \
+		tests/environments/test_reuse.py::test_what_setup_does_to_the_tree_is_repeated_and_stays_off_the_branch \
 		$(ARGS)
 
 # Needs micromamba, to install Gitea.
@@ -55,6 +57,10 @@ forges: .venv/installed-dev .agents/gitea
 # Also needs Node.js, and about 2 GB for the agents that it installs.
 conformance: .venv/installed-dev .agents/installed .agents/gitea
 	$(BIN)/pytest --numprocesses auto --dist worksteal tests/conformance tests/engines tests/trackers $(ARGS)
+
+# Needs Node.js and bubblewrap. It shares the install of `make conformance`, for pnpm.
+environments: .venv/installed-dev .agents/installed
+	$(BIN)/pytest --numprocesses auto --dist worksteal tests/environments $(ARGS)
 
 # Needs micromamba, to install llama.cpp and Ollama (1 GB), and downloads a model of 270 MB from Hugging Face.
 local-servers: .venv/installed-dev .agents/llama.cpp .agents/ollama
@@ -92,8 +98,9 @@ soak: .venv/installed-dev
 short-soak: .venv/installed-dev
 	$(BIN)/python -m tests.soak --items 60 --kills 20 --stride 10
 
+# The real projects need Node.js and bubblewrap, and are cloned from GitHub unless ARGS has --from NAME=PATH.
 benchmark: .venv/installed-dev
-	$(BIN)/python -m tests.benchmarks.overhead $(ARGS)
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/python -m tests.benchmarks $(ARGS)
 
 benchmark-mini: .venv/installed-dev .agents/installed
 	$(BIN)/python -m tests.benchmarks.against_mini

@@ -30,7 +30,7 @@ _NO_HOOKS_OR_GC = {
 # By default a power cut can leave an object or a ref as an empty file, which breaks the repository.
 DURABLE = {"core.fsync": "loose-object,reference"}
 # Git holds a smaller file in memory, several times over, to store, compare or send it. A larger is streamed.
-_STREAMING = {"core.bigFileThreshold": "32m"}
+STREAMING = {"core.bigFileThreshold": "32m"}
 # An engine shares the worker's HOME, so local commands read nothing from there.
 _NO_USER_FILES = {"core.excludesFile": os.devnull, "core.attributesFile": os.devnull}
 # Nor may a repository that an engine has configured fetch a missing object, by a command of its choosing.
@@ -172,7 +172,7 @@ class Git:
 
     def _argv(self, settings: Mapping[str, str], arguments: Iterable[str | Path]) -> list[str]:
         argv = ["git", "-C", str(self.work_tree or self.git_dir)]
-        for key, value in {**_NO_HOOKS_OR_GC, **DURABLE, **_STREAMING, **settings, **self.settings}.items():
+        for key, value in {**_NO_HOOKS_OR_GC, **DURABLE, **STREAMING, **settings, **self.settings}.items():
             argv += ["-c", f"{key}={value}"]
         return [*argv, *map(str, arguments)]
 

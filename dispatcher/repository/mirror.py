@@ -18,7 +18,7 @@ from dispatcher.domain.record import Person
 from dispatcher.domain.text import slug
 from dispatcher.errors import UsageError
 from dispatcher.repository.file_rules import settings_for_rules
-from dispatcher.repository.git import DURABLE, IDENTITY, Git, GitError
+from dispatcher.repository.git import DURABLE, IDENTITY, STREAMING, Git, GitError
 from dispatcher.repository.large_files import LargeFiles
 from dispatcher.repository.objects import FOLDER, GITLINK, Change, Entry, Objects, object_format
 from dispatcher.repository.refs import FetchedRefs, list_refs, update_ref
@@ -182,7 +182,8 @@ class Mirror:
         options = tuple(word for word in arguments if word.startswith("--"))
         options += "--quiet", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"
         if self.project.is_local:  # a power cut here would hit it too, and it may be a partial clone
-            options += ("--no-thin", f"--receive-pack=git -c core.fsync={DURABLE['core.fsync']} receive-pack")
+            settings = " ".join(f"-c {key}={value}" for key, value in (DURABLE | STREAMING).items())
+            options += "--no-thin", f"--receive-pack=git {settings} receive-pack"
         self._remote("push", *options, "--", self.project.repo, *refspecs, stop=stop)
 
     def push_new_branch(self, commit: str, branch: str, stop: ShouldStop) -> None:

@@ -1,9 +1,5 @@
-"""What the worker itself costs, as ratios within one run. docs/reference/performance.md has the method.
+"""What the worker itself costs, with an engine and a gate that take no time."""
 
-python -m tests.benchmarks.overhead [item] [iteration] [memory] [list] [--files N]...
-"""
-
-import argparse
 import itertools
 import json
 import os
@@ -216,23 +212,3 @@ def listing():
         listed, status, bare = map(median, zip(*rounds, strict=True))
     report("list, with 100,000 runs", listed, bare, "import pydantic_settings")
     report("status, with 100,000 runs", status, bare, "import pydantic_settings")
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["item", "iteration", "memory", "list"])
-    parser.add_argument("--files", type=int, action="append")
-    options = parser.parse_args()
-    for files in options.files or (50, 5_000, 50_000):
-        if "item" in options.parts:
-            per_item(files, "bubblewrap"), per_item(files, "off")
-        if "iteration" in options.parts:
-            per_iteration(files)
-    if "memory" in options.parts:
-        memory(), memory_with_a_large_file(), memory_with_a_model()
-    if "list" in options.parts:
-        listing()
-
-
-if __name__ == "__main__":
-    main()

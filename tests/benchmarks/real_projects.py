@@ -1,14 +1,9 @@
-"""What an item costs on a real project, against a bare script. docs/reference/performance.md has the method.
+"""What an item costs on a real project, with its own setup and gate, against a bare script."""
 
-python -m tests.benchmarks.real_projects [itsdangerous] [cookie] [--from NAME=PATH]...
-
-It clones each project from GitHub, or from the PATH that is given, and needs uv, npm and bubblewrap.
-"""
-
-import argparse
 import itertools
 import os
 import shutil
+import subprocess
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,6 +83,9 @@ def bare_script(project, number):
 
 
 def measure(name, source):
+    if subprocess.run(["git", "ls-remote", source], capture_output=True).returncode:
+        print(f"item, {name}: not measured, since {source} cannot be read. Give --from {name}=PATH")
+        return
     project, numbers, ours, bare, first = PROJECTS[name], itertools.count(), [], [], None
     with clone_of(project, source) as app:
         timed("sh", "-c", bare_script(project, next(numbers)), cwd=app.repo)  # this warms its caches
@@ -109,17 +107,3 @@ def measure(name, source):
         setups = sum(log.read_text().startswith("$ ") for log in app.state.glob("runs/*/*-setup-*.log"))
     report(f"item, {name}", median(ours), median(bare), "a bare script")
     print(f"    runs of setup for {ROUNDS * (BATCH + 2)} items: {setups}. The first item took {first:.1f} s")
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("projects", nargs="*", default=list(PROJECTS))
-    parser.add_argument("--from", dest="sources", metavar="NAME=PATH", action="append", default=[])
-    options = parser.parse_args()
-    sources = dict(source.split("=", 1) for source in options.sources)
-    for name in options.projects:
-        measure(name, sources.get(name, PROJECTS[name].url))
-
-
-if __name__ == "__main__":
-    main()

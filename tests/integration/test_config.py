@@ -150,3 +150,5 @@ def test_a_file_in_another_encoding_is_refused_by_name(load):
 def test_init_proposes_the_commands_that_the_files_suggest(tmp_path, files, setup, gate):
     proposal = detect_config(repository(tmp_path / "project", files), None, None, None)
     assert (proposal.setup, proposal.gate) == (setup, gate)
+    inputs = tomllib.loads(proposal.toml(tmp_path))["projects"]["project"].get("setup_inputs")
+    assert inputs == (["package-lock.json", "package.json"] if setup else None)
