@@ -1,3 +1,5 @@
+import tomllib
+
 import pytest
 
 from dispatcher.config import load_config
