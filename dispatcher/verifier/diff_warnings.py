@@ -44,9 +44,14 @@ def diff_warnings(mirror: Mirror, plan: RunPlan, commit: str) -> list[str]:
     They are advice, so no diff is odd enough to keep a run from ending or the inbox from opening.
     """
     try:
-        return [strip_controls(warning) for warning in _find_warnings(mirror, plan, commit)]
+        return examine_diff(mirror, plan, commit)
     except Exception as error:
         return [f"The diff could not be examined: {one_line(str(error))}"]
+
+
+def examine_diff(mirror: Mirror, plan: RunPlan, commit: str) -> list[str]:
+    """Return what `diff_warnings` does, but raise any error, which a cache must not take for an answer."""
+    return [strip_controls(warning) for warning in _find_warnings(mirror, plan, commit)]
 
 
 def _find_warnings(mirror: Mirror, plan: RunPlan, commit: str) -> Iterator[str]:

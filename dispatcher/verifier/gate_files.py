@@ -1,6 +1,7 @@
 """The changed files that decide what the gate checks: its scripts, its runner's files, and CI definitions."""
 
 import fnmatch
+import functools
 import json
 import posixpath
 import re
@@ -97,11 +98,7 @@ class _Gate:
         return any(fnmatch.fnmatchcase(path, word) or path.startswith(f"{word}/") for word in self._named)
 
     def text(self, path: str, commit: str | None = None) -> str:
-        try:
-            text = self._mirror.git("cat-file", "blob", f"{commit or self._base}:{path}")
-            return text.removeprefix("\ufeff")
-        except GitError:
-            return ""
+        return _text(self._mirror, commit or self._base, path)
 
     def read(self, commands: str, folder: str, *, is_script: bool) -> None:
         """Record the files that these commands lead to. `folder` is where they start.
@@ -170,6 +167,14 @@ class _Gate:
         is_new = (path, part) not in self._followed and len(self._followed) < _MOST_SCRIPTS
         self._followed.add((path, part))
         return is_new
+
+
+@functools.lru_cache(maxsize=64)  # results on one base have the same scripts
+def _text(mirror: Mirror, commit: str, path: str) -> str:
+    try:
+        return mirror.git("cat-file", "blob", f"{commit}:{path}").removeprefix("\ufeff")
+    except GitError:
+        return ""
 
 
 def _is_a_check(path: str, call: Invocation, *, is_script: bool) -> bool:
