@@ -169,6 +169,10 @@ class Missions:
         )
         return max(reversed(binding), key=lambda mission: not mission.is_final, default=None)
 
+    def item_ids(self) -> set[str]:
+        """Return the ids of the items that any mission may bind."""
+        return {item_id for (item_id,) in self._database.query("SELECT item_id FROM mission_items")}
+
     def version(self) -> int:
         """Return a number that grows with each write to any mission. It is cheap to ask for."""
         return int(self._database.query("SELECT total(revision + 1) FROM missions")[0][0])

@@ -1,5 +1,6 @@
 """Runs. `domain.run` decides each move; this stores it, as a compare-and-swap on the revision."""
 
+import json
 import sqlite3
 import time
 from collections.abc import Iterable
@@ -188,6 +189,14 @@ class Runs:
     def history(self, item_id: str) -> list[RunRecord]:
         """Return the item's runs, oldest first."""
         return self._records("item_id = ?", item_id)
+
+    def ended(self, item_ids: Iterable[str]) -> dict[str, tuple[RunRecord, ...]]:
+        """Return the ended runs of each of the items that has any, oldest first."""
+        condition = "disposition IS NOT NULL AND item_id IN (SELECT value FROM json_each(?))"
+        by_item: dict[str, tuple[RunRecord, ...]] = {}
+        for record in self._records(condition, json.dumps(list(item_ids))):
+            by_item[record.plan.item_id] = (*by_item.get(record.plan.item_id, ()), record)
+        return by_item
 
     def _records(self, condition: str, *values: object) -> list[RunRecord]:
         with self._database.transaction(write=False):

@@ -1,13 +1,12 @@
 """What a base branch's history says of some work: whether it went in, and what has been taken out."""
 
-import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from dispatcher.domain.record import RunPlan
-from dispatcher.repository import history, merges
+from dispatcher.repository import batches, history, merges
 from dispatcher.repository.git import Git
 from dispatcher.repository.mirror import Mirror
 
@@ -43,20 +42,61 @@ def dropped_commits(mirror: Mirror, work: str, plans: Sequence[RunPlan]) -> list
     `plans` are those of the runs that made the work. Their own commits do not count, nor does anything on
     top of those or stacked beneath them: a maintainer may merge a result to try it, and then reset.
     """
-    branch = plans[-1].base_branch
-    if not (tip := mirror.branches().get(branch)):
-        return []
-    if not (ahead := _commits(mirror, work, f"^{tip}")):
-        return []
-    former = {*_former_tips(mirror, branch), *(plan.stacked_on or plan.base for plan in plans)}
-    never_on_base = set(_commits(mirror, work, f"^{tip}", *(f"^{commit}" for commit in former)))
-    if not (suspects := [commit for commit in ahead if commit not in never_on_base]):
-        return []
-    own = mirror.git("rev-list", "-F", *(f"--grep={plan.run_id}" for plan in plans), work, f"^{tip}").split()
-    stacked = {
-        c for plan in plans if plan.stacked_on for c in _commits(mirror, plan.base, f"^{plan.stacked_on}")
-    }
-    return [c for c in suspects if c not in stacked and not any(mirror.contains(c, commit) for commit in own)]
+    return dropped_commits_of(mirror, [(work, plans)])[0]
+
+
+def dropped_commits_of(mirror: Mirror, works: Sequence[tuple[str, Sequence[RunPlan]]]) -> list[list[str]]:
+    """Return what `dropped_commits` does for each work and its plans, reading each base's history once."""
+    tips = mirror.branches()
+    named = defaultdict[str, set[str]](set)
+    for work, plans in works:
+        named[plans[-1].base_branch] |= {work, *(c for p in plans for c in (p.base, p.stacked_on) if c)}
+    off_base = {name: _OffBase(mirror, name, tips[name], named[name]) for name in named if name in tips}
+    return [
+        commits.dropped(work, plans) if (commits := off_base.get(plans[-1].base_branch)) else []
+        for work, plans in works
+    ]
+
+
+class _OffBase:
+    """The commits that a branch lacks, in the history of some named commits and of its own former tips."""
+
+    def __init__(self, mirror: Mirror, branch: str, tip: str, named: Iterable[str]) -> None:
+        former_tips = set(_former_tips(mirror, branch))
+        revisions = "".join(f"{revision}\n" for revision in (*named, *former_tips, f"^{tip}"))
+        listing = mirror.git(
+            "log", "--ignore-missing", "--stdin", "-z", "--format=%H %P%n%B", stdin=revisions
+        )
+        self._parents: dict[str, list[str]] = {}  # newest first
+        self._messages: dict[str, str] = {}
+        for entry in listing.split("\0")[:-1]:
+            ids, _, message = entry.partition("\n")
+            commit, *parents = ids.split()
+            self._parents[commit] = parents
+            self._messages[commit] = message
+        self._once_on_base = self._history(former_tips)
+
+    def dropped(self, work: str, plans: Sequence[RunPlan]) -> list[str]:
+        ahead = self._history([work])
+        beneath_runs = self._history(plan.stacked_on or plan.base for plan in plans)
+        if not (suspects := (ahead & self._once_on_base) | (ahead & beneath_runs)):
+            return []
+        own = {commit for commit in ahead if any(plan.run_id in self._messages[commit] for plan in plans)}
+        for plan in plans:
+            if plan.stacked_on:
+                suspects -= self._history([plan.base]) - self._history([plan.stacked_on])
+        if own & self._history(suspects):
+            suspects = {commit for commit in suspects if not own & self._history([commit])}
+        return [commit for commit in self._parents if commit in suspects]
+
+    def _history(self, commits: Iterable[str]) -> set[str]:
+        found = set()
+        pending = list(commits)
+        while pending:
+            if (commit := pending.pop()) in self._parents and commit not in found:
+                found.add(commit)
+                pending += self._parents[commit]
+        return found
 
 
 def presence(mirror: Mirror, old: str, new: str, tip: str, run_id: str) -> Presence:
@@ -142,11 +182,9 @@ def _lines(mirror: Mirror, tree: str, path: str) -> Counter[str]:
 
 def _first_parents(mirror: Mirror, old: str, tip: str) -> Iterator[_Commit]:
     """Yield the first-parent commits from `old` to `tip`, oldest first."""
-    options = "--first-parent", "-m", "--reverse", "--no-renames", "--name-only", "-z", "--format=/%H"
-    listing = mirror.git("log", *options, tip, f"^{old}") if tip != old else ""
-    for entry in re.split(r"(?:^|\0)/", listing)[1:]:  # no path starts with a slash
-        commit, _, paths = entry.partition("\0")
-        yield _Commit(commit, frozenset(filter(None, paths.removeprefix("\n").split("\0"))))
+    commits = batches.first_parent_changes(mirror.path, tip, f"^{old}") if tip != old else {}
+    for commit, changes in commits.items():
+        yield _Commit(commit, frozenset(change.path for change in changes))
 
 
 def _former_tips(mirror: Mirror, branch: str) -> Iterator[str]:
@@ -157,8 +195,3 @@ def _former_tips(mirror: Mirror, branch: str) -> Iterator[str]:
     for git_dir in filter(None, (mirror.path, mirror.project.git_dir)):
         options = "--walk-reflogs", f"--max-count={_REFLOG_ENTRIES}", "--ignore-missing"
         yield from Git(git_dir)("rev-list", *options, f"refs/heads/{branch}", "--").split()
-
-
-def _commits(mirror: Mirror, *revisions: str) -> list[str]:
-    listing = "".join(f"{revision}\n" for revision in revisions)
-    return mirror.git("rev-list", "--ignore-missing", "--stdin", stdin=listing).split()

@@ -10,18 +10,18 @@ from dispatcher.repository.git import Git, GitError, null_terminated
 from dispatcher.repository.scratch import scratch_folder
 
 # A file past this size is shown as binary, which bounds what one patch can cost.
-_DIFFING = {"core.bigFileThreshold": "8m", "core.quotePath": "false"}
+DIFFING = {"core.bigFileThreshold": "8m", "core.quotePath": "false"}
 
 
 @functools.lru_cache(maxsize=256)
 def stats(mirror: Path, old: str, new: str) -> tuple[FileStat, ...]:
     return tuple(
-        parse_stats(Git(mirror, settings=_DIFFING)("diff-tree", "-r", "-M", "--numstat", "-z", old, new))
+        parse_stats(Git(mirror, settings=DIFFING)("diff-tree", "-r", "-M", "--numstat", "-z", old, new))
     )
 
 
 def patch(mirror: Path, old: str, new: str) -> str:
-    return Git(mirror, settings=_DIFFING)("diff-tree", "-r", "-M", "--patch", old, new)
+    return Git(mirror, settings=DIFFING)("diff-tree", "-r", "-M", "--patch", old, new)
 
 
 def diffs(mirror: Path, old: str, new: str) -> list[FileDiff]:

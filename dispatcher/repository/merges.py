@@ -2,14 +2,32 @@
 
 import functools
 import os
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
-from dispatcher.repository.file_rules import attribute_files, settings_for_rules
-from dispatcher.repository.git import IDENTITY, Git, config_text
+from dispatcher.repository import batches
+from dispatcher.repository.batches import Pair
+from dispatcher.repository.file_rules import ATTRIBUTE_FILES, attribute_files, settings_for_rules
+from dispatcher.repository.git import IDENTITY, Git, GitError, config_text, null_terminated
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.scratch import scratch_folder
+
+TextDriver = Literal["text", "union"]  # those of git's own merge drivers that go by lines
+_MERGE_TREE = (
+    "merge-tree",
+    "--write-tree",
+    "--name-only",
+    "--no-messages",
+    "--allow-unrelated-histories",
+    "-z",
+)
+# In the output of `merge-tree --stdin`: 1 if it is clean, the tree, the paths that conflict, an empty field.
+_ONE_OF_MANY = re.compile(r"([01])\0(\w+)\0((?:[^\0]+\0)*)\0")
 
 
 @dataclass(frozen=True)
@@ -35,10 +53,56 @@ def merge(mirror: Mirror, ours: str, theirs: str) -> Merge:
     return _merge(mirror.path, ours, theirs, _drivers(mirror, ours))
 
 
+def merge_all(mirror: Mirror, pairs: Collection[Pair]) -> dict[Pair, Merge]:
+    """Return what `merge` does for each pair, with one process for all that have the same attributes."""
+    merged: dict[Pair, Merge] = {}
+    for drivers, commits in _by_drivers(mirror, (ours for ours, _ in pairs)):
+        batch = [pair for pair in pairs if pair[0] in commits]
+        # Git 2.38 has no --stdin, and a merge driver may read some of the input. What is left is done singly.
+        with suppress(GitError), _git_with(mirror.path, drivers) as git:
+            output = git(*_MERGE_TREE, "--stdin", stdin="".join(f"{a} {b}\n" for a, b in batch))
+            if len(rows := _ONE_OF_MANY.findall(output)) == len(batch):
+                for pair, (status, tree, paths) in zip(batch, rows, strict=True):
+                    merged[pair] = Merge(tree, tuple(paths.split("\0")[:-1]), is_clean=status == "1")
+        merged |= {pair: _merge(mirror.path, *pair, drivers) for pair in batch if pair not in merged}
+    return merged
+
+
+def text_drivers(mirror: Mirror, paths: Mapping[str, Collection[str]]) -> dict[str, dict[str, TextDriver]]:
+    """Given paths by commit, return how each is merged in a checkout of that commit.
+
+    A path is left out if anything but its lines may decide its merge: a driver of the user's, or a filter.
+    """
+    user = mirror.user
+    if user.is_on("merge.renormalize"):
+        return {}
+    defined = {key.removeprefix("merge.").rpartition(".")[0] for key, _ in user.merging}
+    by_value: dict[str, TextDriver] = {"text": "text", "union": "union"}
+    by_value = {name: driver for name, driver in by_value.items() if name not in defined}
+    default = user.get("merge.default")
+    if unspecified := "text" if default is None else by_value.get(default):
+        by_value["unspecified"] = unspecified
+    by_value["set"] = "text"
+
+    found: dict[str, dict[str, TextDriver]] = {}
+    for drivers, commits in _by_drivers(mirror, paths):
+        wanted = {path for commit in commits for path in paths[commit]}
+        with _git_with(mirror.path, drivers) as git:
+            fields = git("check-attr", "-z", "--stdin", "merge", stdin=null_terminated(wanted)).split("\0")
+        values = zip(fields[:-1:3], fields[2::3], strict=True)
+        by_path = {path: by_value[value] for path, value in values if value in by_value}
+        found |= dict.fromkeys(commits, by_path)
+    return found
+
+
 def rebase_tree(mirror: Mirror, work: str, onto: str, without: Sequence[str]) -> Merge:
     """Apply the changes of `work` to `onto`, leaving out those in the history of `without`."""
-    target = _commit_with_parents(mirror.path, onto, (onto, *without))
-    return _merge(mirror.path, target, work, _drivers(mirror, onto))
+    return _merge(mirror.path, rebase_target(mirror, onto, without), work, _drivers(mirror, onto))
+
+
+def rebase_target(mirror: Mirror, onto: str, without: Sequence[str]) -> str:
+    """Return the commit with which `rebase_tree` merges the work."""
+    return _commit_with_parents(mirror.path, onto, (onto, *without))
 
 
 def apply_change(mirror: Mirror, old: str, new: str, onto: str) -> Merge:
@@ -64,9 +128,14 @@ def merge_commit(mirror: Mirror, tree: str, ours: str, theirs: str, subject: str
 @functools.lru_cache(maxsize=1024)
 def _commit_with_parents(mirror: Path, files: str, parents: tuple[str, ...]) -> str:
     """Return a commit with the tree of `files` and these parents, which then decide a merge's base."""
-    tree = Git(mirror)("rev-parse", "--verify", f"{files}^{{tree}}")
     dates = Git(mirror)("log", "--no-walk", "--format=%ct", *parents).split() if parents else ["1"]
+    tree = _tree(mirror, files)
     return _commit(mirror, tree, tuple(dict.fromkeys(parents)), "For a merge", max(map(int, dates)))
+
+
+@functools.lru_cache(maxsize=16)
+def _tree(mirror: Path, files: str) -> str:
+    return Git(mirror)("rev-parse", "--verify", f"{files}^{{tree}}")
 
 
 def _commit(mirror: Path, tree: str, parents: Sequence[str], subject: str, moment: int) -> str:
@@ -82,9 +151,30 @@ def _drivers(mirror: Mirror, ours: str) -> _Drivers:
     return _Drivers(config_text(user.merging), attributes, tuple(attribute_files(mirror.path, ours).items()))
 
 
+def _by_drivers(mirror: Mirror, commits: Iterable[str]) -> Iterator[tuple[_Drivers, set[str]]]:
+    """Group the commits by their attribute files, which are then read once for each group."""
+    if not (unique := list(dict.fromkeys(commits))):
+        return
+    first, *others = unique
+    groups = defaultdict[tuple[object, ...], set[str]](set, {(): {first}})
+    differences = batches.changes(mirror.path, [(first, other) for other in others], "--", ATTRIBUTE_FILES)
+    for (_, commit), changes in differences.items():
+        groups[tuple(changes)].add(commit)
+    for group in groups.values():
+        yield _drivers(mirror, min(group)), group
+
+
 @functools.lru_cache(maxsize=1024)
 def _merge(mirror: Path, ours: str, theirs: str, drivers: _Drivers) -> Merge:
-    """Merge with `merge-tree`. Git reads attributes from a working tree, so it gets one with only those."""
+    with _git_with(mirror, drivers) as git:
+        status, output = git.answer(*_MERGE_TREE, ours, theirs)
+    tree, *conflicts = output.split("\0")[:-1]
+    return Merge(tree, tuple(conflicts), is_clean=status == 0)
+
+
+@contextmanager
+def _git_with(mirror: Path, drivers: _Drivers) -> Iterator[Git]:
+    """Yield git with these drivers. It reads attributes from a working tree, so it gets one of just those."""
     with scratch_folder(mirror) as name:
         folder = Path(name)
         filters = config_text([("include.path", settings_for_rules(mirror)["include.path"])])
@@ -97,8 +187,4 @@ def _merge(mirror: Path, ours: str, theirs: str, drivers: _Drivers) -> Merge:
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(os.fsencode(text))
         settings = {"include.path": str(folder / "config"), "core.attributesFile": str(folder / "attributes")}
-        git = Git(mirror, folder / "tree", folder / "index", settings)
-        options = "--write-tree", "--name-only", "--no-messages", "--allow-unrelated-histories", "-z"
-        status, output = git.answer("merge-tree", *options, ours, theirs)
-    tree, *conflicts = output.split("\0")[:-1]
-    return Merge(tree, tuple(conflicts), is_clean=status == 0)
+        yield Git(mirror, folder / "tree", folder / "index", settings)

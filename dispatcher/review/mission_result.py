@@ -16,10 +16,11 @@ from dispatcher.domain.record import UNSEEN_TESTS, Dependency, RunEnding, RunPro
 from dispatcher.ledger import Ledger
 from dispatcher.missions.integrate import integration_task
 from dispatcher.policy.dependencies import is_merged_by_decision
-from dispatcher.repository import history, merges
 from dispatcher.repository.base_history import Presence
 from dispatcher.repository.mirror import Mirror
 from dispatcher.review.assessment import assessed
+from dispatcher.review.facts import Facts
+from dispatcher.review.outline import outlined
 from dispatcher.review.result import Result
 from dispatcher.trackers.contract import Tracker, UnknownItem
 
@@ -190,15 +191,20 @@ def build_mission_result(
     ledger: Ledger, tracker: Tracker[Any], mirror: Mirror, mission: Mission, parts: Sequence[Result]
 ) -> MissionResult:
     """Return a mission's result from its latest evidence. `parts` are its undecided items' results."""
-    mission_evidence = ledger.missions.evidence(mission)[-1]
-    branches = mirror.branches()
+    facts = Facts(mirror)
+    (outline,) = outlined(facts, [draft_mission_result(ledger, tracker, facts, mission, parts)])
+    return assess_missions(ledger, facts, [outline])[0]
+
+
+def draft_mission_result(
+    ledger: Ledger, tracker: Tracker[Any], facts: Facts, mission: Mission, parts: Sequence[Result]
+) -> MissionResult:
+    """Return what the ledger and the branches say of a mission, for `outline.outlined` to go on from."""
+    all_evidence = ledger.missions.evidence(mission)
+    mission_evidence = all_evidence[-1]
     runs = tuple(
         run for part in mission_evidence.parts for run in ledger.runs.history(part.item_id) if run.ending
     )
-    base, commit = mission_evidence.receipt.base, mission_evidence.receipt.commit
-    work = branches.get(mission_evidence.branch or "", commit)
-    tip = branches.get(runs[-1].plan.base_branch, base)
-    fork = base if work == commit else history.fork_point(mirror.path, tip, work) or base
     item = Item(
         **vars(integration_task(ledger, mission, mission_evidence.parts)),
         id=mission.id,
@@ -206,24 +212,29 @@ def build_mission_result(
         created_at=runs[0].started_at,
         defaults=parts[0].item.defaults if parts else None,
     )
-    own_branches = [evidence.branch for evidence in ledger.missions.evidence(mission)]
+    work = facts.branches.get(mission_evidence.branch or "", mission_evidence.receipt.commit)
+    own_branches = [evidence.branch for evidence in all_evidence]
     own_branches += [repair.branch for repair in ledger.runs.history(mission.id)]
-    has_work = mirror.has(work)
-    mission_result = MissionResult(
+    return MissionResult(
         item,
         runs,
-        work if has_work else None,
-        fork,
-        history.stats(mirror.path, fork, work) if has_work else (),
-        base_conflicts=merges.merge(mirror, tip, work).conflicts if has_work else (),
-        stale_reason=next((part.stale_reason for part in parts if part.stale_reason), None),
+        work,
+        mission_evidence.receipt.base,
+        (),
         refusal=ledger.refusals.of(runs[-1].plan.run_id, work),
         mission_branches=frozenset(filter(None, own_branches)),
         mission=mission,
         mission_evidence=mission_evidence,
         parts=tuple(parts),
     )
-    return assessed(mirror, mission_result)
+
+
+def assess_missions(ledger: Ledger, facts: Facts, outlines: Sequence[MissionResult]) -> list[MissionResult]:
+    """Return the full result for each outline of a mission. Its parts must be full results already."""
+    return [
+        replace(result, stale_reason=next(filter(None, (part.stale_reason for part in result.parts)), None))
+        for result in assessed(ledger, facts, outlines)
+    ]
 
 
 def is_current_part(ledger: Ledger, tracker: Tracker[Any], mission: Mission, part: Dependency) -> bool:

@@ -1,6 +1,9 @@
 """What a clarify run has left for a decision: a proposal, a question, an answer or a failure."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+from pydantic import TypeAdapter
 
 from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.domain.item import Item, Task
@@ -9,13 +12,13 @@ from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import join_names
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
-from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
-from dispatcher.review.result import Group, Result
-from dispatcher.system.redact import Redactor
+from dispatcher.review.facts import Facts
+from dispatcher.review.result import Group, Result, Waiting
 from dispatcher.system.shell import combine_gates
-from dispatcher.verifier.diff_warnings import diff_warnings
 from dispatcher.verifier.proposal import commit_tests, read_proposal
+
+_PROPOSAL = TypeAdapter(Proposal)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,38 +94,70 @@ class ProposalResult(Result):
 def build_proposal_result(
     ledger: Ledger, mirror: Mirror, item: Item, runs: tuple[RunRecord, ...]
 ) -> ProposalResult:
+    return proposal_results(ledger, Facts(mirror), [(item, runs)])[0]
+
+
+def proposal_results(ledger: Ledger, facts: Facts, waiting: Sequence[Waiting]) -> list[ProposalResult]:
+    """Return the result of each item's clarify run. The mirror is asked once for all their commits."""
+    records = [runs[-1] for _, runs in waiting]
+    sources = [_source(ledger, record) for record in records]
+    stored_tests = [
+        facts.cache.get("proposed tests", (record.plan, source))
+        for record, source in zip(records, sources, strict=True)
+    ]
+    facts.existing([*sources, *stored_tests, *(record.ending.commit for record in records if record.ending)])
+    return [_result(ledger, facts, item, runs) for item, runs in waiting]
+
+
+def _source(ledger: Ledger, record: RunRecord) -> str | None:
+    """Return the commit that has the run's proposal, as it was last edited."""
+    receipt = record.proposal_receipt
+    return ledger.proposals.edit_of(record.plan.run_id) or (receipt.commit if receipt else None)
+
+
+def _result(ledger: Ledger, facts: Facts, item: Item, runs: tuple[RunRecord, ...]) -> ProposalResult:
     record = runs[-1]
     plan, receipt = record.plan, record.proposal_receipt
     earlier = ledger.proposals.approval_of(item.id)
     own = earlier.removed_from(item.task) if earlier else item.task
-    source = ledger.proposals.edit_of(plan.run_id) or (receipt and receipt.commit)
-    if not (source and mirror.has(source)):
+    source = _source(ledger, record)
+    if not (source and facts.has(source)):
         draft = record.ending.commit if record.ending else None
-        files = history.stats(mirror.path, plan.base, draft) if draft and mirror.has(draft) else ()
+        files = facts.files(plan.base, draft) if draft and facts.has(draft) else ()
         return ProposalResult(
             item, runs, draft if files else None, plan.base, files, record.concerns, own=own
         )
     candidate = plan.candidate(source)
     try:
-        proposal = read_proposal(mirror, candidate)
+        proposal = _read_proposal(facts, candidate)
     except UsageError as error:  # it was stored by a release that read task files differently
         return ProposalResult(
             item, runs, None, plan.base, (), (f"Clarify it again, because {error}.",), own=own
         )
-    tests = commit_tests(mirror, candidate, proposal.tests, plan.run_id)
-    concerns = (*record.concerns, *map(Redactor.of(mirror.project), diff_warnings(mirror, plan, tests)))
+    tests = facts.cache.get("proposed tests", (plan, source))
+    if not (tests and facts.has(tests)):
+        tests = commit_tests(facts.mirror, candidate, proposal.tests, plan.run_id)
+        facts.cache.put("proposed tests", (plan, source), tests)
+    concerns = (*record.concerns, *facts.diff_warnings(plan, tests))
     review = record.progress.review
-    if review and review.found_something and review.tree == mirror.tree(source):
+    if review and review.found_something and review.tree == facts.tree(source):
         concerns += (f"Lane {review.lane} found fault with this very draft, and nothing was changed.",)
     return ProposalResult(
         item,
         runs,
         tests if proposal.tests else None,
         plan.base,
-        history.stats(mirror.path, plan.base, tests),
+        facts.files(plan.base, tests),
         concerns,
         proposal=proposal,
         candidate=candidate,
         proof=receipt if receipt and receipt.commit == source else ledger.receipts.passing(candidate),
         own=own,
     )
+
+
+def _read_proposal(facts: Facts, candidate: Candidate) -> Proposal:
+    stored = facts.cache.answer(
+        "proposal", candidate, lambda: _PROPOSAL.dump_python(read_proposal(facts.mirror, candidate))
+    )
+    return _PROPOSAL.validate_python(stored)

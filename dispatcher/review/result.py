@@ -18,6 +18,8 @@ from dispatcher.repository.base_history import Presence
 from dispatcher.repository.mirror import Mirror
 from engines.contract import Usage
 
+Waiting = tuple[Item, tuple[RunRecord, ...]]  # an item that waits for a decision, and its ended runs
+
 
 class Group(StrEnum):
     """The sections of the inbox, by the decision that a result needs, easiest first."""
@@ -69,6 +71,7 @@ class Result:
     is_still_running: bool = False  # its run has ended, and is being cross-checked
     base_was_rewritten: bool = False  # it is built on commits that have been taken off the base
     presence: Presence = Presence.ABSENT  # whether the base has its change
+    is_as_built: bool = True  # False if its branch has changed, and `fork` was therefore looked for anew
     is_branch_gone: bool = False
     tests_were_amended: bool = False  # since its run began
     earlier_branches: tuple[str, ...] = ()

@@ -28,13 +28,14 @@ def review(
     """List the results that await a decision, or show one."""
     from dispatcher.cli.views import results as result_views
     from dispatcher.intake.projects import project_named
-    from dispatcher.review.inbox import look_up, open_inbox
+    from dispatcher.review.inbox import look_up, open_inbox, open_inbox_for
 
     if markdown and as_json:
         raise UsageError("give only one of --markdown and --json")
     with context_for(config) as context:
         project = project and project_named(context.config, context.tracker, utf8(project))
-        inbox = open_inbox(context, Signals().stop)
+        stop = Signals().stop
+        inbox = open_inbox(context, stop) if item_id is None else open_inbox_for(context, utf8(item_id), stop)
         if project and item_id is None:
             inbox = inbox.of_project(project)
         if as_json or item_id is not None:  # the inbox's own page includes these warnings
