@@ -25,7 +25,9 @@ def patch(mirror: Path, old: str, new: str) -> str:
 
 
 def diffs(mirror: Path, old: str, new: str) -> list[FileDiff]:
-    return parse_patch(patch(mirror, old, new), stats(mirror, old, new))
+    output = Git(mirror, settings=DIFFING)("diff-tree", "-r", "-M", "--numstat", "-z", "--patch", old, new)
+    numstat, _, text = output.partition("\0\0")
+    return parse_patch(text, list(parse_stats(f"{numstat}\0"))) if output else []
 
 
 def sizes(mirror: Path, blobs: Collection[str]) -> list[int]:

@@ -18,14 +18,8 @@ from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.scratch import scratch_folder
 
 TextDriver = Literal["text", "union"]  # those of git's own merge drivers that go by lines
-_MERGE_TREE = (
-    "merge-tree",
-    "--write-tree",
-    "--name-only",
-    "--no-messages",
-    "--allow-unrelated-histories",
-    "-z",
-)
+_FOR_A_MERGE = "For a merge"
+_OPTIONS = "--write-tree", "--name-only", "--no-messages", "--allow-unrelated-histories", "-z"
 # In the output of `merge-tree --stdin`: 1 if it is clean, the tree, the paths that conflict, an empty field.
 _ONE_OF_MANY = re.compile(r"([01])\0(\w+)\0((?:[^\0]+\0)*)\0")
 
@@ -60,7 +54,7 @@ def merge_all(mirror: Mirror, pairs: Collection[Pair]) -> dict[Pair, Merge]:
         batch = [pair for pair in pairs if pair[0] in commits]
         # Git 2.38 has no --stdin, and a merge driver may read some of the input. What is left is done singly.
         with suppress(GitError), _git_with(mirror.path, drivers) as git:
-            output = git(*_MERGE_TREE, "--stdin", stdin="".join(f"{a} {b}\n" for a, b in batch))
+            output = git("merge-tree", *_OPTIONS, "--stdin", stdin="".join(f"{a} {b}\n" for a, b in batch))
             if len(rows := _ONE_OF_MANY.findall(output)) == len(batch):
                 for pair, (status, tree, paths) in zip(batch, rows, strict=True):
                     merged[pair] = Merge(tree, tuple(paths.split("\0")[:-1]), is_clean=status == "1")
@@ -97,12 +91,25 @@ def text_drivers(mirror: Mirror, paths: Mapping[str, Collection[str]]) -> dict[s
 
 def rebase_tree(mirror: Mirror, work: str, onto: str, without: Sequence[str]) -> Merge:
     """Apply the changes of `work` to `onto`, leaving out those in the history of `without`."""
-    return _merge(mirror.path, rebase_target(mirror, onto, without), work, _drivers(mirror, onto))
+    target = _commit_with_parents(mirror.path, onto, (onto, *without))
+    return _merge(mirror.path, target, work, _drivers(mirror, onto))
 
 
-def rebase_target(mirror: Mirror, onto: str, without: Sequence[str]) -> str:
-    """Return the commit with which `rebase_tree` merges the work."""
-    return _commit_with_parents(mirror.path, onto, (onto, *without))
+def rebase_targets(mirror: Mirror, pairs: Collection[Pair]) -> dict[Pair, str]:
+    """For each `onto` and one commit to leave out, return the commit that `rebase_tree` merges work with."""
+    if not pairs:
+        return {}
+    listing = mirror.git("log", "--no-walk", "--format=%H %T %ct", *{c for pair in pairs for c in pair})
+    rows = [line.split() for line in listing.splitlines()]
+    trees = {commit: tree for commit, tree, _ in rows}
+    dates = {commit: int(date) for commit, _, date in rows}
+    with scratch_folder(mirror.path) as folder:
+        for number, pair in enumerate(pairs):
+            text = _commit_text(trees[pair[0]], pair, _FOR_A_MERGE, max(dates[commit] for commit in pair))
+            Path(folder, str(number)).write_text(text)
+        git = Git(mirror.path, Path(folder))
+        commits = git("hash-object", "-t", "commit", "-w", "--no-filters", *map(str, range(len(pairs))))
+    return dict(zip(pairs, commits.split(), strict=True))
 
 
 def apply_change(mirror: Mirror, old: str, new: str, onto: str) -> Merge:
@@ -128,21 +135,20 @@ def merge_commit(mirror: Mirror, tree: str, ours: str, theirs: str, subject: str
 @functools.lru_cache(maxsize=1024)
 def _commit_with_parents(mirror: Path, files: str, parents: tuple[str, ...]) -> str:
     """Return a commit with the tree of `files` and these parents, which then decide a merge's base."""
+    tree = Git(mirror)("rev-parse", "--verify", f"{files}^{{tree}}")
     dates = Git(mirror)("log", "--no-walk", "--format=%ct", *parents).split() if parents else ["1"]
-    tree = _tree(mirror, files)
-    return _commit(mirror, tree, tuple(dict.fromkeys(parents)), "For a merge", max(map(int, dates)))
-
-
-@functools.lru_cache(maxsize=16)
-def _tree(mirror: Path, files: str) -> str:
-    return Git(mirror)("rev-parse", "--verify", f"{files}^{{tree}}")
+    return _commit(mirror, tree, parents, _FOR_A_MERGE, max(map(int, dates)))
 
 
 def _commit(mirror: Path, tree: str, parents: Sequence[str], subject: str, moment: int) -> str:
-    who = f"{IDENTITY['user.name']} <{IDENTITY['user.email']}> {moment} +0000"
-    lines = [f"tree {tree}", *(f"parent {parent}" for parent in parents), f"author {who}", f"committer {who}"]
-    text = "\n".join([*lines, "", subject, ""])
+    text = _commit_text(tree, parents, subject, moment)
     return Git(mirror)("hash-object", "-t", "commit", "-w", "--stdin", stdin=text)
+
+
+def _commit_text(tree: str, parents: Sequence[str], subject: str, moment: int) -> str:
+    who = f"{IDENTITY['user.name']} <{IDENTITY['user.email']}> {moment} +0000"
+    parent_lines = (f"parent {parent}" for parent in dict.fromkeys(parents))
+    return "\n".join([f"tree {tree}", *parent_lines, f"author {who}", f"committer {who}", "", subject, ""])
 
 
 def _drivers(mirror: Mirror, ours: str) -> _Drivers:
@@ -167,7 +173,7 @@ def _by_drivers(mirror: Mirror, commits: Iterable[str]) -> Iterator[tuple[_Drive
 @functools.lru_cache(maxsize=1024)
 def _merge(mirror: Path, ours: str, theirs: str, drivers: _Drivers) -> Merge:
     with _git_with(mirror, drivers) as git:
-        status, output = git.answer(*_MERGE_TREE, ours, theirs)
+        status, output = git.answer("merge-tree", *_OPTIONS, ours, theirs)
     tree, *conflicts = output.split("\0")[:-1]
     return Merge(tree, tuple(conflicts), is_clean=status == 0)
 

@@ -92,15 +92,13 @@ class Facts:
         """Return the paths that conflict in each merge."""
 
         def work_out(unknown: list[BaseMerge]) -> dict[BaseMerge, tuple[str, ...]]:
-            pairs = {merge: (self._target(merge), merge.work) for merge in unknown}
+            targets = merges.rebase_targets(self.mirror, {(m.tip, m.without) for m in unknown if m.without})
+            pairs = {m: (targets[m.tip, m.without] if m.without else m.tip, m.work) for m in unknown}
             merged = merges.merge_all(self.mirror, set(pairs.values()))
             return {merge: merged[pair].conflicts for merge, pair in pairs.items()}
 
         answers = self.cache.answers("base conflicts", base_merges, work_out)
         return {merge: tuple(paths) for merge, paths in answers.items()}
-
-    def _target(self, merge: BaseMerge) -> str:
-        return merges.rebase_target(self.mirror, merge.tip, [merge.without]) if merge.without else merge.tip
 
     def presences(self, changes: Iterable[RunChange]) -> dict[RunChange, Presence]:
         def work_out(unknown: list[RunChange]) -> dict[RunChange, str]:

@@ -6,15 +6,22 @@ import shutil
 import pytest
 
 from tests.support.app import commit
-from tests.support.results import CHANGELOG, Work, add_results, changelog, git_processes, with_line
+from tests.support.results import (
+    CHANGELOG,
+    Work,
+    add_results,
+    changelog,
+    git_processes,
+    import_commits,
+    with_line,
+)
 
 COUNT = 40
 
 
 @pytest.fixture(autouse=True)
 def _project(app):
-    gate = {"Makefile": "test:\n\tsh ci/check.sh\n", "ci/check.sh": "sh ci/lint.sh\n", "ci/lint.sh": "true\n"}
-    commit(app.repo, {CHANGELOG: changelog(), **gate})
+    commit(app.repo, {CHANGELOG: changelog(), "Makefile": "test:\n\ttrue\n"})
     app.project["gate"] = "make test"
 
 
@@ -68,6 +75,14 @@ def last_green_trees(app):
     add_results(app, [Work({**files, "broken": "\n"}, green=files) for files in greens])
 
 
+def changed_branches(app):
+    fixes = [
+        (f"refs/heads/dispatch/{r.item_id}-change", "Fix", [r.commit], {f"fix/{r.item_id}": "\n"})
+        for r in plain(app)
+    ]
+    import_commits(app.repo, fixes)
+
+
 def rewritten_base(app):
     plain(app)
     app.git("commit", "--quiet", "--amend", "--message", "Reworded")
@@ -87,6 +102,7 @@ def delete_cache(app):
         stacked,
         stacked_on_merged_results,
         last_green_trees,
+        changed_branches,
         rewritten_base,
     ],
 )
@@ -98,7 +114,6 @@ def test_a_look_takes_at_most_five_processes_a_result_and_a_second_look_none(app
     move_base(app)
     _, after_move = git_processes(app, "review")
 
-    print("COUNTS", first, second, after_move)
     assert len(rows) == COUNT and again == rows
     assert any(row["conflicts"]["items"] for row in rows) is (arrange is not union)
     assert max(first, after_move) <= 5 * COUNT
