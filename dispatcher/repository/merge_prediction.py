@@ -12,7 +12,7 @@ from dispatcher.repository import batches, merges
 from dispatcher.repository.batches import Pair
 from dispatcher.repository.commit_graph import CommitGraph
 from dispatcher.repository.line_edits import REGULAR_FILES, LineEdits
-from dispatcher.repository.merges import TextDriver
+from dispatcher.repository.merges import BuiltInDriver
 from dispatcher.repository.mirror import Change, Mirror
 
 _FOLDER = "040000"
@@ -44,7 +44,7 @@ def _predict(mirror: Mirror, pairs: Collection[Pair]) -> dict[Pair, bool | None]
         for change in itertools.chain.from_iterable(files):
             paths[ours].add(change.path)
             blobs.add((change.old_blob, change.new_blob))
-    drivers = merges.text_drivers(mirror, paths)
+    drivers = merges.built_in_drivers(mirror, paths)
     edits = batches.line_edits(mirror.path, blobs)
     return {pair: _conflicts(files, drivers.get(pair[0], {}), edits) for pair, files in shared.items()}
 
@@ -78,13 +78,15 @@ def _shared_files(ours: _Side, theirs: _Side) -> _SharedFiles | None:
 
 
 def _conflicts(
-    files: _SharedFiles, drivers: Mapping[str, TextDriver], edits: Mapping[Pair, LineEdits | None]
+    files: _SharedFiles, drivers: Mapping[str, BuiltInDriver], edits: Mapping[Pair, LineEdits | None]
 ) -> bool | None:
     """Return whether any of the files conflicts, or None if only git can tell."""
     verdict: bool | None = False
     for one, other in files:
         ours, theirs = edits[one.old_blob, one.new_blob], edits[other.old_blob, other.new_blob]
         driver = drivers.get(one.path)
+        if driver == "binary":
+            return True
         if not (driver and ours and theirs):
             verdict = None
         elif driver == "text":  # `union` never conflicts

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from dispatcher.repository import batches
 from dispatcher.repository.batches import Pair
@@ -17,7 +17,7 @@ from dispatcher.repository.git import IDENTITY, Git, GitError, config_text, null
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.scratch import scratch_folder
 
-TextDriver = Literal["text", "union"]  # those of git's own merge drivers that go by lines
+BuiltInDriver = Literal["text", "union", "binary"]
 _FOR_A_MERGE = "For a merge"
 _OPTIONS = "--write-tree", "--name-only", "--no-messages", "--allow-unrelated-histories", "-z"
 # In the output of `merge-tree --stdin`: 1 if it is clean, the tree, the paths that conflict, an empty field.
@@ -62,23 +62,22 @@ def merge_all(mirror: Mirror, pairs: Collection[Pair]) -> dict[Pair, Merge]:
     return merged
 
 
-def text_drivers(mirror: Mirror, paths: Mapping[str, Collection[str]]) -> dict[str, dict[str, TextDriver]]:
-    """Given paths by commit, return how each is merged in a checkout of that commit.
+def built_in_drivers(mirror: Mirror, paths: Mapping[str, Collection[str]]) -> dict[str, dict[str, BuiltInDriver]]:
+    """Given paths by commit, return which of git's own drivers merges each in a checkout of that commit.
 
-    A path is left out if anything but its lines may decide its merge: a driver of the user's, or a filter.
+    A path is left out if a program of the user's may decide its merge: a driver, or a filter.
     """
     user = mirror.user
     if user.is_on("merge.renormalize"):
         return {}
     defined = {key.removeprefix("merge.").rpartition(".")[0] for key, _ in user.merging}
-    by_value: dict[str, TextDriver] = {"text": "text", "union": "union"}
-    by_value = {name: driver for name, driver in by_value.items() if name not in defined}
+    by_value: dict[str, BuiltInDriver] = {d: d for d in get_args(BuiltInDriver) if d not in defined}
     default = user.get("merge.default")
     if unspecified := "text" if default is None else by_value.get(default):
         by_value["unspecified"] = unspecified
-    by_value["set"] = "text"
+    by_value |= {"set": "text", "unset": "binary"}
 
-    found: dict[str, dict[str, TextDriver]] = {}
+    found: dict[str, dict[str, BuiltInDriver]] = {}
     for drivers, commits in _by_drivers(mirror, paths):
         wanted = {path for commit in commits for path in paths[commit]}
         with _git_with(mirror.path, drivers) as git:

@@ -125,7 +125,8 @@ def stored_facts(mirror: Mirror) -> Iterator[Facts]:
     conditions = _conditions(mirror)
     facts.cache.load(mirror.path, conditions)
     yield facts
-    facts.cache.save(mirror.path, conditions)
+    if _conditions(mirror) == conditions:  # a run that starts meanwhile may store other file rules
+        facts.cache.save(mirror.path, conditions)
 
 
 def _conditions(mirror: Mirror) -> str:
