@@ -62,7 +62,9 @@ def merge_all(mirror: Mirror, pairs: Collection[Pair]) -> dict[Pair, Merge]:
     return merged
 
 
-def built_in_drivers(mirror: Mirror, paths: Mapping[str, Collection[str]]) -> dict[str, dict[str, BuiltInDriver]]:
+def built_in_drivers(
+    mirror: Mirror, paths: Mapping[str, Collection[str]]
+) -> dict[str, dict[str, BuiltInDriver]]:
     """Given paths by commit, return which of git's own drivers merges each in a checkout of that commit.
 
     A path is left out if a program of the user's may decide its merge: a driver, or a filter.

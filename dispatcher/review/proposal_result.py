@@ -16,7 +16,6 @@ from dispatcher.repository.mirror import Mirror
 from dispatcher.review.facts import Facts
 from dispatcher.review.result import Group, Result, Waiting
 from dispatcher.system.shell import combine_gates
-from dispatcher.verifier.proposal import commit_tests, read_proposal
 
 _PROPOSAL = TypeAdapter(Proposal)
 
@@ -116,6 +115,8 @@ def _source(ledger: Ledger, record: RunRecord) -> str | None:
 
 
 def _result(ledger: Ledger, facts: Facts, item: Item, runs: tuple[RunRecord, ...]) -> ProposalResult:
+    from dispatcher.verifier.proposal import commit_tests, read_proposal  # its parser is slow to import
+
     record = runs[-1]
     plan, receipt = record.plan, record.proposal_receipt
     earlier = ledger.proposals.approval_of(item.id)
@@ -129,11 +130,14 @@ def _result(ledger: Ledger, facts: Facts, item: Item, runs: tuple[RunRecord, ...
         )
     candidate = plan.candidate(source)
     try:
-        proposal = _read_proposal(facts, candidate)
+        stored = facts.cache.answer(
+            "proposal", candidate, lambda: _PROPOSAL.dump_python(read_proposal(facts.mirror, candidate))
+        )
     except UsageError as error:  # it was stored by a release that read task files differently
         return ProposalResult(
             item, runs, None, plan.base, (), (f"Clarify it again, because {error}.",), own=own
         )
+    proposal = _PROPOSAL.validate_python(stored)
     tests = facts.cache.get("proposed tests", (plan, source))
     if not (tests and facts.has(tests)):
         tests = commit_tests(facts.mirror, candidate, proposal.tests, plan.run_id)
@@ -154,10 +158,3 @@ def _result(ledger: Ledger, facts: Facts, item: Item, runs: tuple[RunRecord, ...
         proof=receipt if receipt and receipt.commit == source else ledger.receipts.passing(candidate),
         own=own,
     )
-
-
-def _read_proposal(facts: Facts, candidate: Candidate) -> Proposal:
-    stored = facts.cache.answer(
-        "proposal", candidate, lambda: _PROPOSAL.dump_python(read_proposal(facts.mirror, candidate))
-    )
-    return _PROPOSAL.validate_python(stored)

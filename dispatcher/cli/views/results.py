@@ -11,7 +11,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from dispatcher.cli.terminal import table
 from dispatcher.cli.views import runs as run_views
 from dispatcher.cli.views.missions import graph, members_json
-from dispatcher.cli.views.proposals import proposal_json
 from dispatcher.config import Config
 from dispatcher.context import Context
 from dispatcher.domain.diff import FileStat
@@ -150,6 +149,8 @@ def result_page(context: Context, result: Result, *, markdown: bool) -> str:
 def _proposal(result: Result) -> run_views.Json | None:
     if not (isinstance(result, ProposalResult) and result.proposal):
         return None
+    from dispatcher.cli.views.proposals import proposal_json  # the Markdown parser is slow to import
+
     return {**proposal_json(result.proposal, result.proof), "gates": result.gates, "edited": result.is_edited}
 
 

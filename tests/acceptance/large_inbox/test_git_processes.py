@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from tests.support.app import commit
+from tests.support.clarifying import agents, capture
 from tests.support.results import (
     CHANGELOG,
     Work,
@@ -137,6 +138,19 @@ def test_one_item_takes_as_many_processes_among_300_results_as_among_10(app):
     (row,) = (row for row in app.json("review") if row["id"] == "1")
     assert row == {key: shown[key] for key in row}
     assert max(map(len, app.cli("review").stdout.splitlines())) < 120
+
+
+def test_proposals_take_no_more_processes_at_a_second_look_than_one_does(app):
+    agents(app)
+    counts = []
+    for _ in range(2):
+        app.cli("clarify", capture(app))
+        rows = app.json("review")
+        again, processes = git_processes(app, "review")
+        counts.append(processes)
+
+    assert again == rows and [row["group"] for row in rows] == ["proposal"] * 2
+    assert counts[0] == counts[1]
 
 
 def test_a_git_that_cannot_merge_in_a_batch_gives_the_same_answers(app):
