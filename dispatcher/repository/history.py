@@ -11,22 +11,24 @@ from dispatcher.repository.objects import Objects
 from dispatcher.repository.scratch import scratch_folder
 
 # A file past this size is shown as binary, which bounds what one patch can cost.
-_DIFFING = {"core.bigFileThreshold": "8m", "core.quotePath": "false"}
+DIFFING = {"core.bigFileThreshold": "8m", "core.quotePath": "false"}
 
 
 @functools.lru_cache(maxsize=256)
 def stats(mirror: Path, old: str, new: str) -> tuple[FileStat, ...]:
     return tuple(
-        parse_stats(Git(mirror, settings=_DIFFING)("diff-tree", "-r", "-M", "--numstat", "-z", old, new))
+        parse_stats(Git(mirror, settings=DIFFING)("diff-tree", "-r", "-M", "--numstat", "-z", old, new))
     )
 
 
 def patch(mirror: Path, old: str, new: str) -> str:
-    return Git(mirror, settings=_DIFFING)("diff-tree", "-r", "-M", "--patch", old, new)
+    return Git(mirror, settings=DIFFING)("diff-tree", "-r", "-M", "--patch", old, new)
 
 
 def diffs(mirror: Path, old: str, new: str) -> list[FileDiff]:
-    return parse_patch(patch(mirror, old, new), stats(mirror, old, new))
+    output = Git(mirror, settings=DIFFING)("diff-tree", "-r", "-M", "--numstat", "-z", "--patch", old, new)
+    numstat, _, text = output.partition("\0\0")
+    return parse_patch(text, list(parse_stats(f"{numstat}\0"))) if output else []
 
 
 def sizes(mirror: Path, blobs: Collection[str]) -> list[int]:

@@ -2,14 +2,26 @@
 
 import functools
 import os
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal, get_args
 
-from dispatcher.repository.file_rules import attribute_files, settings_for_rules
-from dispatcher.repository.git import IDENTITY, Git, config_text
+from dispatcher.repository import batches
+from dispatcher.repository.batches import Pair
+from dispatcher.repository.file_rules import ATTRIBUTE_FILES, attribute_files, settings_for_rules
+from dispatcher.repository.git import IDENTITY, Git, GitError, config_text, null_terminated
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.scratch import scratch_folder
+
+BuiltInDriver = Literal["text", "union", "binary"]
+_FOR_A_MERGE = "For a merge"
+_OPTIONS = "--write-tree", "--name-only", "--no-messages", "--allow-unrelated-histories", "-z"
+# In the output of `merge-tree --stdin`: 1 if it is clean, the tree, the paths that conflict, an empty field.
+_ONE_OF_MANY = re.compile(r"([01])\0(\w+)\0((?:[^\0]+\0)*)\0")
 
 
 @dataclass(frozen=True)
@@ -35,10 +47,70 @@ def merge(mirror: Mirror, ours: str, theirs: str) -> Merge:
     return _merge(mirror.path, ours, theirs, _drivers(mirror, ours))
 
 
+def merge_all(mirror: Mirror, pairs: Collection[Pair]) -> dict[Pair, Merge]:
+    """Return what `merge` does for each pair, with one process for all that have the same attributes."""
+    merged: dict[Pair, Merge] = {}
+    for drivers, commits in _by_drivers(mirror, (ours for ours, _ in pairs)):
+        batch = [pair for pair in pairs if pair[0] in commits]
+        # Git 2.38 has no --stdin, and a merge driver may read some of the input. What is left is done singly.
+        with suppress(GitError), _git_with(mirror.path, drivers) as git:
+            output = git("merge-tree", *_OPTIONS, "--stdin", stdin="".join(f"{a} {b}\n" for a, b in batch))
+            if len(rows := _ONE_OF_MANY.findall(output)) == len(batch):
+                for pair, (status, tree, paths) in zip(batch, rows, strict=True):
+                    merged[pair] = Merge(tree, tuple(paths.split("\0")[:-1]), is_clean=status == "1")
+        merged |= {pair: _merge(mirror.path, *pair, drivers) for pair in batch if pair not in merged}
+    return merged
+
+
+def built_in_drivers(
+    mirror: Mirror, paths: Mapping[str, Collection[str]]
+) -> dict[str, dict[str, BuiltInDriver]]:
+    """Given paths by commit, return which of git's own drivers merges each in a checkout of that commit.
+
+    A path is left out if a program of the user's may decide its merge: a driver, or a filter.
+    """
+    user = mirror.user
+    if user.is_on("merge.renormalize"):
+        return {}
+    defined = {key.removeprefix("merge.").rpartition(".")[0] for key, _ in user.merging}
+    by_value: dict[str, BuiltInDriver] = {d: d for d in get_args(BuiltInDriver) if d not in defined}
+    default = user.get("merge.default")
+    if unspecified := "text" if default is None else by_value.get(default):
+        by_value["unspecified"] = unspecified
+    by_value |= {"set": "text", "unset": "binary"}
+
+    found: dict[str, dict[str, BuiltInDriver]] = {}
+    for drivers, commits in _by_drivers(mirror, paths):
+        wanted = {path for commit in commits for path in paths[commit]}
+        with _git_with(mirror.path, drivers) as git:
+            fields = git("check-attr", "-z", "--stdin", "merge", stdin=null_terminated(wanted)).split("\0")
+        values = zip(fields[:-1:3], fields[2::3], strict=True)
+        by_path = {path: by_value[value] for path, value in values if value in by_value}
+        found |= dict.fromkeys(commits, by_path)
+    return found
+
+
 def rebase_tree(mirror: Mirror, work: str, onto: str, without: Sequence[str]) -> Merge:
     """Apply the changes of `work` to `onto`, leaving out those in the history of `without`."""
     target = _commit_with_parents(mirror.path, onto, (onto, *without))
     return _merge(mirror.path, target, work, _drivers(mirror, onto))
+
+
+def rebase_targets(mirror: Mirror, pairs: Collection[Pair]) -> dict[Pair, str]:
+    """For each `onto` and one commit to leave out, return the commit that `rebase_tree` merges work with."""
+    if not pairs:
+        return {}
+    listing = mirror.git("log", "--no-walk", "--format=%H %T %ct", *{c for pair in pairs for c in pair})
+    rows = [line.split() for line in listing.splitlines()]
+    trees = {commit: tree for commit, tree, _ in rows}
+    dates = {commit: int(date) for commit, _, date in rows}
+    with scratch_folder(mirror.path) as folder:
+        for number, pair in enumerate(pairs):
+            text = _commit_text(trees[pair[0]], pair, _FOR_A_MERGE, max(dates[commit] for commit in pair))
+            Path(folder, str(number)).write_text(text)
+        git = Git(mirror.path, Path(folder))
+        commits = git("hash-object", "-t", "commit", "-w", "--no-filters", *map(str, range(len(pairs))))
+    return dict(zip(pairs, commits.split(), strict=True))
 
 
 def apply_change(mirror: Mirror, old: str, new: str, onto: str) -> Merge:
@@ -66,14 +138,18 @@ def _commit_with_parents(mirror: Path, files: str, parents: tuple[str, ...]) -> 
     """Return a commit with the tree of `files` and these parents, which then decide a merge's base."""
     tree = Git(mirror)("rev-parse", "--verify", f"{files}^{{tree}}")
     dates = Git(mirror)("log", "--no-walk", "--format=%ct", *parents).split() if parents else ["1"]
-    return _commit(mirror, tree, tuple(dict.fromkeys(parents)), "For a merge", max(map(int, dates)))
+    return _commit(mirror, tree, parents, _FOR_A_MERGE, max(map(int, dates)))
 
 
 def _commit(mirror: Path, tree: str, parents: Sequence[str], subject: str, moment: int) -> str:
-    who = f"{IDENTITY['user.name']} <{IDENTITY['user.email']}> {moment} +0000"
-    lines = [f"tree {tree}", *(f"parent {parent}" for parent in parents), f"author {who}", f"committer {who}"]
-    text = "\n".join([*lines, "", subject, ""])
+    text = _commit_text(tree, parents, subject, moment)
     return Git(mirror)("hash-object", "-t", "commit", "-w", "--stdin", stdin=text)
+
+
+def _commit_text(tree: str, parents: Sequence[str], subject: str, moment: int) -> str:
+    who = f"{IDENTITY['user.name']} <{IDENTITY['user.email']}> {moment} +0000"
+    parent_lines = (f"parent {parent}" for parent in dict.fromkeys(parents))
+    return "\n".join([f"tree {tree}", *parent_lines, f"author {who}", f"committer {who}", "", subject, ""])
 
 
 def _drivers(mirror: Mirror, ours: str) -> _Drivers:
@@ -82,9 +158,30 @@ def _drivers(mirror: Mirror, ours: str) -> _Drivers:
     return _Drivers(config_text(user.merging), attributes, tuple(attribute_files(mirror.path, ours).items()))
 
 
+def _by_drivers(mirror: Mirror, commits: Iterable[str]) -> Iterator[tuple[_Drivers, set[str]]]:
+    """Group the commits by their attribute files, which are then read once for each group."""
+    if not (unique := list(dict.fromkeys(commits))):
+        return
+    first, *others = unique
+    groups = defaultdict[tuple[object, ...], set[str]](set, {(): {first}})
+    differences = batches.changes(mirror.path, [(first, other) for other in others], "--", ATTRIBUTE_FILES)
+    for (_, commit), changes in differences.items():
+        groups[tuple(changes)].add(commit)
+    for group in groups.values():
+        yield _drivers(mirror, min(group)), group
+
+
 @functools.lru_cache(maxsize=1024)
 def _merge(mirror: Path, ours: str, theirs: str, drivers: _Drivers) -> Merge:
-    """Merge with `merge-tree`. Git reads attributes from a working tree, so it gets one with only those."""
+    with _git_with(mirror, drivers) as git:
+        status, output = git.answer("merge-tree", *_OPTIONS, ours, theirs)
+    tree, *conflicts = output.split("\0")[:-1]
+    return Merge(tree, tuple(conflicts), is_clean=status == 0)
+
+
+@contextmanager
+def _git_with(mirror: Path, drivers: _Drivers) -> Iterator[Git]:
+    """Yield git with these drivers. It reads attributes from a working tree, so it gets one of just those."""
     with scratch_folder(mirror) as name:
         folder = Path(name)
         filters = config_text([("include.path", settings_for_rules(mirror)["include.path"])])
@@ -97,8 +194,4 @@ def _merge(mirror: Path, ours: str, theirs: str, drivers: _Drivers) -> Merge:
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(os.fsencode(text))
         settings = {"include.path": str(folder / "config"), "core.attributesFile": str(folder / "attributes")}
-        git = Git(mirror, folder / "tree", folder / "index", settings)
-        options = "--write-tree", "--name-only", "--no-messages", "--allow-unrelated-histories", "-z"
-        status, output = git.answer("merge-tree", *options, ours, theirs)
-    tree, *conflicts = output.split("\0")[:-1]
-    return Merge(tree, tuple(conflicts), is_clean=status == 0)
+        yield Git(mirror, folder / "tree", folder / "index", settings)
