@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from dispatcher.repository import batches
-from dispatcher.repository.batches import Pair
+from dispatcher.repository import bulk
+from dispatcher.repository.bulk import Pair
 from dispatcher.repository.commit_graph import CommitGraph
 from dispatcher.repository.line_edits import REGULAR_FILES, LineEdits
 from dispatcher.repository.mirror import Mirror
@@ -43,8 +43,8 @@ def _absent_at(mirror: Mirror, tip: str, changes: Sequence[RunChange]) -> Iterat
     graph = CommitGraph(mirror.path, [tip, *(commit for c in changes for commit in (c.old, c.new))])
     messages = mirror.git("log", "-F", f"--grep={_TRAILER}", "--format=%B", tip, *graph.boundary)
     unmerged = [c for c in changes if not graph.contains(tip, c.new) and _TRAILER + c.run_id not in messages]
-    diffs = batches.changes(mirror.path, {(change.old, change.new) for change in unmerged})
-    history = batches.first_parent_changes(mirror.path, tip, *graph.boundary)
+    diffs = bulk.changes(mirror.path, {(change.old, change.new) for change in unmerged})
+    history = bulk.first_parent_changes(mirror.path, tip, *graph.boundary)
     files_by_commit = {commit: {file.path: file for file in files} for commit, files in history.items()}
     later = {
         old: [files for commit, files in files_by_commit.items() if not graph.contains(old, commit)]
@@ -58,7 +58,7 @@ def _absent_at(mirror: Mirror, tip: str, changes: Sequence[RunChange]) -> Iterat
         for file, on_base in comparison
         for blob in (file.new_blob, on_base)
     }
-    edits = batches.line_edits(mirror.path, blobs)
+    edits = bulk.line_edits(mirror.path, blobs)
     return (c for c in unmerged if all(_lacks_a_line(comparison, edits) for comparison in comparisons[c]))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from dispatcher.domain.record import RunPlan
-from dispatcher.repository import batches, history, merges
+from dispatcher.repository import bulk, history, merges
 from dispatcher.repository.git import Git
 from dispatcher.repository.mirror import Mirror
 
@@ -182,7 +182,7 @@ def _lines(mirror: Mirror, tree: str, path: str) -> Counter[str]:
 
 def _first_parents(mirror: Mirror, old: str, tip: str) -> Iterator[_Commit]:
     """Yield the first-parent commits from `old` to `tip`, oldest first."""
-    commits = batches.first_parent_changes(mirror.path, tip, f"^{old}") if tip != old else {}
+    commits = bulk.first_parent_changes(mirror.path, tip, f"^{old}") if tip != old else {}
     for commit, changes in commits.items():
         yield _Commit(commit, frozenset(change.path for change in changes))
 

@@ -8,8 +8,8 @@ import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from dispatcher.repository import batches, merges
-from dispatcher.repository.batches import Pair
+from dispatcher.repository import bulk, merges
+from dispatcher.repository.bulk import Pair
 from dispatcher.repository.commit_graph import CommitGraph
 from dispatcher.repository.line_edits import REGULAR_FILES, LineEdits
 from dispatcher.repository.merges import BuiltInDriver
@@ -31,7 +31,7 @@ def conflicting_pairs(mirror: Mirror, pairs: Collection[Pair]) -> set[Pair]:
 def _predict(mirror: Mirror, pairs: Collection[Pair]) -> dict[Pair, bool | None]:
     graph = CommitGraph(mirror.path, itertools.chain.from_iterable(pairs))
     bases = {pair: base for pair in pairs if (base := graph.merge_base(*pair))}
-    diffs = batches.changes(mirror.path, {(base, tip) for pair, base in bases.items() for tip in pair}, "-t")
+    diffs = bulk.changes(mirror.path, {(base, tip) for pair, base in bases.items() for tip in pair}, "-t")
     sides = {commits: _side(changes) for commits, changes in diffs.items()}
     shared = {
         (ours, theirs): files
@@ -46,7 +46,7 @@ def _predict(mirror: Mirror, pairs: Collection[Pair]) -> dict[Pair, bool | None]
             paths[ours].add(change.path)
             blobs.add((change.old_blob, change.new_blob))
     drivers = merges.built_in_drivers(mirror, paths)
-    edits = batches.line_edits(mirror.path, blobs)
+    edits = bulk.line_edits(mirror.path, blobs)
     return {pair: _conflicts(files, drivers.get(pair[0], {}), edits) for pair, files in shared.items()}
 
 

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from dispatcher.repository import batches
-from dispatcher.repository.batches import Pair
+from dispatcher.repository import bulk
+from dispatcher.repository.bulk import Pair
 from dispatcher.repository.file_rules import ATTRIBUTE_FILES, attribute_files, settings_for_rules
 from dispatcher.repository.git import IDENTITY, Git, GitError, config_text, null_terminated
 from dispatcher.repository.mirror import Mirror
@@ -164,7 +164,7 @@ def _by_drivers(mirror: Mirror, commits: Iterable[str]) -> Iterator[tuple[_Drive
         return
     first, *others = unique
     groups = defaultdict[tuple[object, ...], set[str]](set, {(): {first}})
-    differences = batches.changes(mirror.path, [(first, other) for other in others], "--", ATTRIBUTE_FILES)
+    differences = bulk.changes(mirror.path, [(first, other) for other in others], "--", ATTRIBUTE_FILES)
     for (_, commit), changes in differences.items():
         groups[tuple(changes)].add(commit)
     for group in groups.values():

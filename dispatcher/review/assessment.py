@@ -105,7 +105,7 @@ def _concerns(facts: Facts, result: Result) -> tuple[str, ...]:
     if not (result.work and result.branch_was_changed):
         return record.concerns
     outdated: Sequence[str] = ()
-    if record.progress.warnings and run_commit and facts.has(run_commit):
+    if record.progress.warnings and run_commit and facts.mirror.has(run_commit):
         outdated = facts.diff_warnings(record.plan, run_commit)
     others = (warning for warning in record.progress.warnings if warning not in outdated)
     return (*others, *_unverified_warnings(facts, replace(record.plan, base=result.fork), result.work))
@@ -114,7 +114,9 @@ def _concerns(facts: Facts, result: Result) -> tuple[str, ...]:
 def _green_trees(facts: Facts, results: Sequence[Result]) -> dict[str, GreenTree]:
     """Return each run's last green tree by its item's id, unless the branch's tip is green itself."""
     green = [
-        (r, r.last_green) for r in results if r.last_green and not r.is_green and facts.has(r.last_green)
+        (r, r.last_green)
+        for r in results
+        if r.last_green and not r.is_green and facts.mirror.has(r.last_green)
     ]
     stats = facts.stats((result.record.plan.base, commit) for result, commit in green)
     trees = {}

@@ -13,11 +13,11 @@ from typing import NamedTuple
 import dispatcher
 from dispatcher.domain.diff import FileStat
 from dispatcher.domain.record import RunPlan
-from dispatcher.repository import batches, history, merges
+from dispatcher.repository import bulk, history, merges
 from dispatcher.repository.absence import RunChange, surely_absent
 from dispatcher.repository.answer_cache import AnswerCache
 from dispatcher.repository.base_history import Presence, presence
-from dispatcher.repository.batches import Pair
+from dispatcher.repository.bulk import Pair
 from dispatcher.repository.commit_graph import CommitGraph
 from dispatcher.repository.file_rules import FileRules
 from dispatcher.repository.mirror import Mirror
@@ -39,7 +39,6 @@ class Facts:
     def __init__(self, mirror: Mirror) -> None:
         self.mirror = mirror
         self.cache = AnswerCache()
-        self._exists: dict[str, bool] = {}  # never stored, since an object can be pruned
 
     @cached_property
     def branches(self) -> dict[str, str]:
@@ -54,17 +53,8 @@ class Facts:
         return self.branches.get(plan.base_branch, plan.base)
 
     def existing(self, commits: Iterable[str | None]) -> set[str]:
-        wanted = set(filter(None, commits))
-        unknown = {commit for commit in wanted if commit not in self._exists}
-        found = batches.existing(self.mirror.path, unknown)
-        self._exists |= {commit: commit in found for commit in unknown}
-        return {commit for commit in wanted if self._exists[commit]}
-
-    def has(self, commit: str) -> bool:
-        return bool(self.existing([commit]))
-
-    def tree(self, commit: str) -> str:
-        return self.cache.answer("tree", commit, partial(self.mirror.tree, commit))
+        """Return those of the commits that the mirror has. That is never stored, since one can be pruned."""
+        return set(filter(self.mirror.has, filter(None, set(commits))))
 
     def fork_points(self, pairs: Iterable[Pair]) -> dict[Pair, str | None]:
         def work_out(unknown: list[Pair]) -> dict[Pair, str | None]:
@@ -80,7 +70,7 @@ class Facts:
             pairs,
             lambda unknown: {
                 pair: list(map(astuple, files))
-                for pair, files in batches.stats(self.mirror.path, unknown).items()
+                for pair, files in bulk.stats(self.mirror.path, unknown).items()
             },
         )
         return {pair: tuple(FileStat(*file) for file in files) for pair, files in rows.items()}

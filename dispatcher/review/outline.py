@@ -62,7 +62,7 @@ def _with_forks(facts: Facts, results: Sequence[R]) -> list[R]:
     stacked = facts.fork_points(
         (result.fork, work)
         for result, work in changed
-        if result.record.plan.foundations and not result.as_mission and facts.has(result.fork)
+        if result.record.plan.foundations and not result.as_mission and facts.mirror.has(result.fork)
     )
     rebased = {
         result.item.id: (facts.tip(result.record.plan), work)
@@ -79,7 +79,7 @@ def _with_forks(facts: Facts, results: Sequence[R]) -> list[R]:
 def _changes_to_look_for(facts: Facts, result: Result) -> Iterator[RunChange]:
     """Yield the change that the branch makes now, if that is another, and then the one that the run made."""
     plan, work, run_commit = result.record.plan, result.work, result.ending.commit
-    if work and run_commit and facts.has(run_commit):
+    if work and run_commit and facts.mirror.has(run_commit):
         if work not in (run_commit, result.fork):
             yield RunChange(result.fork, work, facts.tip(plan), plan.run_id)
         yield RunChange(plan.base, run_commit, facts.tip(plan), plan.run_id)

@@ -97,14 +97,6 @@ def build_proposal_result(
 
 
 def proposal_results(ledger: Ledger, facts: Facts, waiting: Sequence[Waiting]) -> list[ProposalResult]:
-    """Return the result of each item's clarify run. The mirror is asked once for all their commits."""
-    records = [runs[-1] for _, runs in waiting]
-    sources = [_source(ledger, record) for record in records]
-    stored_tests = [
-        facts.cache.get("proposed tests", (record.plan, source))
-        for record, source in zip(records, sources, strict=True)
-    ]
-    facts.existing([*sources, *stored_tests, *(record.ending.commit for record in records if record.ending)])
     return [_result(ledger, facts, item, runs) for item, runs in waiting]
 
 
@@ -122,9 +114,9 @@ def _result(ledger: Ledger, facts: Facts, item: Item, runs: tuple[RunRecord, ...
     earlier = ledger.proposals.approval_of(item.id)
     own = earlier.removed_from(item.task) if earlier else item.task
     source = _source(ledger, record)
-    if not (source and facts.has(source)):
+    if not (source and facts.mirror.has(source)):
         draft = record.ending.commit if record.ending else None
-        files = facts.files(plan.base, draft) if draft and facts.has(draft) else ()
+        files = facts.files(plan.base, draft) if draft and facts.mirror.has(draft) else ()
         return ProposalResult(
             item, runs, draft if files else None, plan.base, files, record.concerns, own=own
         )
@@ -139,12 +131,12 @@ def _result(ledger: Ledger, facts: Facts, item: Item, runs: tuple[RunRecord, ...
         )
     proposal = _PROPOSAL.validate_python(stored)
     tests = facts.cache.get("proposed tests", (plan, source))
-    if not (tests and facts.has(tests)):
+    if not (tests and facts.mirror.has(tests)):
         tests = commit_tests(facts.mirror, candidate, proposal.tests, plan.run_id)
         facts.cache.put("proposed tests", (plan, source), tests)
     concerns = (*record.concerns, *facts.diff_warnings(plan, tests))
     review = record.progress.review
-    if review and review.found_something and review.tree == facts.tree(source):
+    if review and review.found_something and review.tree == facts.mirror.tree(source):
         concerns += (f"Lane {review.lane} found fault with this very draft, and nothing was changed.",)
     return ProposalResult(
         item,

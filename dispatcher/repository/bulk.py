@@ -13,15 +13,6 @@ from dispatcher.repository.objects import Change
 Pair = tuple[str, str]
 
 
-def existing(mirror: Path, objects: Collection[str]) -> set[str]:
-    """Return those of the objects that the mirror has."""
-    if not objects:
-        return set()
-    names = "".join(f"{name}\n" for name in objects)
-    listing = Git(mirror)("cat-file", "--batch-check=%(objectname)", "--buffer", stdin=names)
-    return set(listing.split("\n")).intersection(objects)  # the other lines end in " missing"
-
-
 def stats(mirror: Path, commits: Collection[Pair]) -> dict[Pair, tuple[FileStat, ...]]:
     """Return what `history.stats` does, for each old and new commit."""
     return {pair: tuple(parse_stats(text)) for pair, text in _diffs(mirror, commits, "-M", "--numstat")}
