@@ -105,6 +105,10 @@ class Database:
         except (ValidationError, json.JSONDecodeError, DamagedRow):
             raise DamagedRow(self.path, row) from None
 
+    def version(self) -> tuple[int, int]:
+        """Return a value that changes with every write, by this process or by another."""
+        return self.query("PRAGMA data_version")[0][0], self._connection.total_changes
+
     def check_file(self) -> None:
         """Raise `StateError` if a query has met damage, or if the file is no longer the one that was opened.
 

@@ -28,6 +28,7 @@ from engines.tools import write_afresh
 _HERE = Path(__file__).parent
 _PROMPT = Template((_HERE / "command.j2").read_text(encoding="utf-8"), trim_blocks=True)
 _CLAIM_BYTES = 100_000
+_FINISH_OUTPUT = "Claim recorded. It is judged when you exit."  # finish.sh says this, and not the agent
 
 
 class CommandSettings(EngineSettings):
@@ -92,7 +93,8 @@ class _Listener:
         self._host = host
 
     def on_output(self, stream: Stream, text: str) -> None:
-        self.last_line[stream] = text.rstrip().rpartition("\n")[2] or self.last_line[stream]
+        own_text = text.replace(_FINISH_OUTPUT, "")
+        self.last_line[stream] = own_text.rstrip().rpartition("\n")[2] or self.last_line[stream]
         if self._pattern is None:
             return
         for line in text.splitlines():

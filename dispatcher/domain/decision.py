@@ -84,3 +84,4 @@ class Refusal:
 
     reason: str
     at: float
+    output: str = ""  # of the gate

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+FILE_HEADER = "diff --git "
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _METADATA_PREFIXES = "new file mode", "deleted file mode", "old mode", "new mode", "Binary files"
 
@@ -49,31 +50,58 @@ def parse_stats(numstat: str) -> Iterator[FileStat]:
         yield FileStat(path, added, removed, source)
 
 
+@dataclass
+class LineReader:
+    """Reads a patch's lines in order. It holds the next line's numbers, or -1 before a file's first hunk."""
+
+    old: int = -1
+    new: int = -1
+
+    def read(self, text: str) -> Line | None:
+        """Return the next line of the patch as data, or None if it tells a reader nothing."""
+        if text.startswith(FILE_HEADER):
+            self.old = self.new = -1
+        elif hunk := _HUNK.match(text):
+            self.old, self.new = int(hunk[1]), int(hunk[2])
+            return Line("hunk", text)
+        elif self.old < 0 or text.startswith("\\"):
+            if text.startswith(("\\", *_METADATA_PREFIXES)):
+                return Line("fact", text)
+        elif text.startswith("+"):
+            self.new += 1
+            return Line("added", text[1:], None, self.new - 1)
+        elif text.startswith("-"):
+            self.old += 1
+            return Line("removed", text[1:], self.old - 1, None)
+        elif text:
+            self.old += 1
+            self.new += 1
+            return Line("context", text[1:], self.old - 1, self.new - 1)
+        return None
+
+    def skip(self, lines: bytes) -> None:
+        """Pass over whole lines. Only the last header among them is read, which is far quicker."""
+        lines = b"\n" + lines
+        header = max(lines.rfind(b"\n@@ "), lines.rfind(f"\n{FILE_HEADER}".encode()))
+        if header >= 0:
+            lines = lines[header + 1 :]
+            self.read(lines.partition(b"\n")[0].decode(errors="replace"))
+        if self.old >= 0:
+            context = lines.count(b"\n ")
+            self.old += context + lines.count(b"\n-")
+            self.new += context + lines.count(b"\n+")
+
+
 def parse_patch(patch: str, stats: Sequence[FileStat]) -> list[FileDiff]:
     """Split a patch into one diff for each file. `stats` must name the files in the patch's order."""
     files: list[list[Line]] = []
     header = ""
-    old = new = 0  # the next line's numbers, or -1 before a file's first hunk
+    reader = LineReader()
     for text in patch.split("\n"):
-        if text.startswith("diff --git "):
-            if text != header:  # a file that became a link comes as a deletion and then an addition
-                files.append([])
+        # A file that became a link comes as a deletion and then an addition, with one header twice.
+        if text.startswith(FILE_HEADER) and text != header:
+            files.append([])
             header = text
-            old = new = -1
-        elif hunk := _HUNK.match(text):
-            old, new = int(hunk[1]), int(hunk[2])
-            files[-1].append(Line("hunk", text))
-        elif old < 0 or text.startswith("\\"):
-            if text.startswith(("\\", *_METADATA_PREFIXES)):
-                files[-1].append(Line("fact", text))
-        elif text.startswith("+"):
-            files[-1].append(Line("added", text[1:], None, new))
-            new += 1
-        elif text.startswith("-"):
-            files[-1].append(Line("removed", text[1:], old, None))
-            old += 1
-        elif text:
-            files[-1].append(Line("context", text[1:], old, new))
-            old += 1
-            new += 1
+        if line := reader.read(text):
+            files[-1].append(line)
     return [FileDiff(stat, lines) for stat, lines in zip(stats, files, strict=True)]

@@ -48,6 +48,11 @@ def join_names(names: Collection[str], limit: int = 10) -> str:
     return ", ".join(sorted(names)[:limit]) + rest
 
 
+def counted(count: int, noun: str) -> str:
+    """Return a number with its noun, as in "1 file" or "1,200 files"."""
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
 def omission_marker(characters: int) -> str:
     """Return the marker that replaces text which was cut out."""
     return f"\n[… {characters:,} characters omitted …]\n"

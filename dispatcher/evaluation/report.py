@@ -86,7 +86,8 @@ def figures(lane: Json) -> Iterator[tuple[str, str]]:
         yield "green when unfinished", green
         yield "failure modes", ", ".join(f"{mode} {n}" for mode, n in lane["failure_modes"].items()) or "-"
         yield "iterations a trial", f"{lane['iterations'] / count:,.1f}"
-        yield "tokens a trial", f"{(lane['input_tokens'] + lane['output_tokens']) / count:,.0f}"
+        tokens = lane["input_tokens"] + lane["output_tokens"]  # 0 if the engine reports no usage
+        yield "tokens a trial", f"{tokens / count:,.0f}" if tokens else "-"
         yield "seconds a trial", f"{lane['seconds'] / count:,.1f}"
         yield "cost", money(lane["cost_usd"])
         yield "cost a pass", money(lane["cost_per_pass_usd"])

@@ -1,12 +1,14 @@
 """Reading a list as people paste it, with one thought on each line."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from dispatcher.config import Config
 from dispatcher.domain.item import Task
 from dispatcher.domain.text import one_line, strip_controls
 from dispatcher.errors import UsageError
-from dispatcher.intake.add import LONGEST_TITLE
+from dispatcher.intake.add import LONGEST_TITLE, checked
+from dispatcher.intake.projects import project_of
 
 LARGEST_BYTES = 256_000
 MOST_LINES = 500
@@ -25,6 +27,11 @@ _INVISIBLE = re.compile("[\ufeff\u200b]")
 class Capture:
     tasks: list[Task]
     skipped: list[str]  # headings, and lines that are ticked off or struck out
+
+
+def project_for_capture(config: Config, task: Task, project: str | None) -> str | None:
+    """Return the project that captured lines get, as the config spells it. Raises `UsageError`."""
+    return project_of(config, checked(config, replace(task, project=project)))
 
 
 def read_list(data: bytes) -> Capture:

@@ -12,6 +12,7 @@ from dispatcher.ledger.missions import Missions
 from dispatcher.ledger.notifications import SentNotifications
 from dispatcher.ledger.outbox import Outbox
 from dispatcher.ledger.proposals import Proposals
+from dispatcher.ledger.queued_decisions import QueuedDecisions
 from dispatcher.ledger.receipts import Receipts
 from dispatcher.ledger.refusals import Refusals
 from dispatcher.ledger.runs import Runs
@@ -26,6 +27,7 @@ class Ledger:
         self.holds = Holds(self.database)
         self.kill_switch = KillSwitch(self.database)
         self.decisions = Decisions(self.database, self.receipts)
+        self.queued_decisions = QueuedDecisions(self.database)
         self.refusals = Refusals(self.database)
         self.proposals = Proposals(self.database)
         self.missions = Missions(self.database, self.receipts)
@@ -37,6 +39,21 @@ class Ledger:
         if not (rows := self.database.query("SELECT name FROM worker")):
             raise StateError(self.database.path, "is damaged (its table `worker` is empty)")
         return str(rows[0]["name"])
+
+    def version(self) -> tuple[object, ...]:
+        """Return a value that changes with all that a person decides on, but not with a run's progress."""
+        (row,) = self.database.query(
+            """SELECT (SELECT group_concat(id) FROM runs WHERE ended_at IS NULL),
+                      (SELECT max(id) FROM effects),
+                      (SELECT group_concat(id || stage) FROM effects WHERE stage <> 'settled'),
+                      (SELECT max(id) FROM decisions),
+                      (SELECT count(*) FROM decisions WHERE stage = 'intended'),
+                      (SELECT total(at) FROM refusals),
+                      (SELECT group_concat(commit_id) FROM proposal_edits),
+                      (SELECT max(id) FROM proposal_approvals),
+                      (SELECT total(since) FROM halts)"""
+        )
+        return *row, self.missions.version(), self.holds.current()
 
     def has_runs(self) -> bool:
         return bool(self.database.query("SELECT 1 FROM runs LIMIT 1"))

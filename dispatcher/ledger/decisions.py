@@ -77,6 +77,11 @@ class Decisions:
         run_id = latest[0]["id"] if latest else None
         return [decision for decision in self.of_item(item_id) if decision.run_id == run_id]
 
+    def recent(self, count: int, skip: int = 0) -> list[Decision]:
+        """Return the decisions on all items that have been applied, newest first."""
+        newest = "id IN (SELECT id FROM decisions WHERE stage = 'settled' ORDER BY id DESC LIMIT ? OFFSET ?)"
+        return list(reversed(self._select(newest, count, skip).values()))
+
     def merged_since(self, moment: float) -> list[str]:
         """Return the commits that were accepted or merged by hand since `moment`, for any item."""
         recent = "stage = 'settled' AND json_extract(details, '$.at') >= ?"
@@ -89,7 +94,8 @@ class Decisions:
                       sum(accepted OR (kind = 'work' AND disposition IN ('done', 'failed')
                                        AND (verb IN ('retried', 'discarded') OR next_lane IS NOT NULL))),
                       sum(accepted), sum(cost)
-               FROM (SELECT *, verb IN ('accepted', 'merged_by_hand') AS accepted FROM (
+               FROM (SELECT *, verb IN ('accepted', 'merged_by_hand')
+                               AND disposition IS NOT 'blocked' AS accepted FROM (
                      SELECT json_extract(plan, '$.lane') AS lane, kind, disposition, next_lane,
                             json_extract(tally, '$.spend.usage.cost_usd') AS cost,
                             coalesce((SELECT verb FROM decisions WHERE run_id = runs.id AND stage = 'settled'

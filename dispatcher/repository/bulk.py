@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dispatcher.domain.diff import FileStat, parse_stats
 from dispatcher.repository.git import Git
-from dispatcher.repository.history import DIFFING
+from dispatcher.repository.history import DIFFING, PARSING
 from dispatcher.repository.line_edits import LineEdits, parse_edits
 from dispatcher.repository.objects import Change
 
@@ -37,7 +37,7 @@ def line_edits(mirror: Path, blobs: Collection[Pair]) -> dict[Pair, LineEdits | 
     """
     if not (pairs := list(blobs)):
         return {}
-    git = Git(mirror, settings=DIFFING)
+    git = Git(mirror, settings=PARSING)
     listings = (
         "".join(f"100644 blob {blob}\t{number}\n" for number, blob in enumerate(side) if blob.strip("0"))
         for side in zip(*pairs, strict=True)

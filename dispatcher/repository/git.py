@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +20,7 @@ import git
 
 IDENTITY = {"user.name": "dispatcher", "user.email": "dispatcher@localhost"}
 _NETWORK_SECONDS = 900
+_PIECE_BYTES = 65_536
 _REJECTION = re.compile(r"^ ! \[(?:remote )?rejected\] +(?:\S+ -> )?\S+ \((.*)\)$", re.MULTILINE)
 _NO_HOOKS_OR_GC = {
     "core.hooksPath": os.devnull,
@@ -98,6 +99,19 @@ class Git:
         running: RunningGit = handle.proc
         handle.proc = None  # or GitPython would kill it along with the handle
         return running
+
+    def stream(self, *arguments: str) -> Generator[bytes, None, None]:
+        """Run a local command, and yield its output in pieces. Closing the generator ends the command."""
+        running = self.start(*arguments)
+        try:
+            with running.stdin, running.stdout, running.stderr:
+                while piece := running.stdout.read(_PIECE_BYTES):
+                    yield piece
+                errors = os.fsdecode(running.stderr.read())
+        finally:
+            status = running.wait()
+        if status:
+            raise GitError(f"git {arguments[0]} failed: {clip(errors.strip(), 1000)}")
 
     def answer(self, *arguments: str | Path) -> tuple[int, str]:
         """Run a command whose exit code 1 is an answer and no failure. Return the code and the output."""

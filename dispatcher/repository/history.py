@@ -10,8 +10,11 @@ from dispatcher.repository.git import Git, GitError, null_terminated
 from dispatcher.repository.objects import Objects
 from dispatcher.repository.scratch import scratch_folder
 
-# A file past this size is shown as binary, which bounds what one patch can cost.
-DIFFING = {"core.bigFileThreshold": "8m", "core.quotePath": "false"}
+# Git treats a larger file as binary, which bounds the memory that a comparison takes.
+LARGEST_COMPARED_BYTES = 64 * 2**20
+DIFFING = {"core.bigFileThreshold": str(LARGEST_COMPARED_BYTES), "core.quotePath": "false"}
+# For a patch that is parsed whole, since each of its lines then takes far more memory.
+PARSING = DIFFING | {"core.bigFileThreshold": "8m"}
 
 
 @functools.lru_cache(maxsize=256)
@@ -26,7 +29,7 @@ def patch(mirror: Path, old: str, new: str) -> str:
 
 
 def diffs(mirror: Path, old: str, new: str) -> list[FileDiff]:
-    output = Git(mirror, settings=DIFFING)("diff-tree", "-r", "-M", "--numstat", "-z", "--patch", old, new)
+    output = Git(mirror, settings=PARSING)("diff-tree", "-r", "-M", "--numstat", "-z", "--patch", old, new)
     numstat, _, text = output.partition("\0\0")
     return parse_patch(text, list(parse_stats(f"{numstat}\0"))) if output else []
 

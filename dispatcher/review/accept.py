@@ -1,7 +1,7 @@
 """`accept`: the merge queue, which takes the chosen results in as few batches as it can."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cached_property
 
@@ -36,7 +36,10 @@ class MergeQueue:
         stop: ShouldStop,
         message_options: MessageOptions | None = None,
         on_progress: OnProgress = lambda _: None,
+        before_move: Callable[[Sequence[str]], None] = lambda _: None,
     ) -> None:
+        """`before_move` is given the items that are about to land. It may still raise `Interrupted`."""
+        self._before_move = before_move
         self._context = context
         self._requests = {request.item_id: request for request in requests}
         self._stop = stop
@@ -119,7 +122,7 @@ class MergeQueue:
                     self._give_up(item_id, obstacle)
             if not landings:
                 return
-            batch = Batch(self._context, landings, self._stop, self._on_progress)
+            batch = Batch(self._context, landings, self._stop, self._on_progress, self._before_move)
             batch.land()
         self._outcomes |= batch.outcomes
         self._separate.update(batch.to_separate)

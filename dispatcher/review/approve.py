@@ -17,17 +17,18 @@ from dispatcher.review.approver import Approver
 from dispatcher.review.decide import OPEN_STATUSES, DecisionOutcome, lock_for_decision
 from dispatcher.review.inbox import ended_runs
 from dispatcher.review.proposal_result import ProposalResult, build_proposal_result
+from dispatcher.review.seen import Seen
 from dispatcher.system.process import ShouldStop
 from dispatcher.trackers.contract import UnknownItem
 from dispatcher.worker.verification import verify_outside_run
 
 
-def approve(context: Context, item_id: str, stop: ShouldStop, *, seen: str | None = None) -> DecisionOutcome:
+def approve(context: Context, item_id: str, stop: ShouldStop, *, seen: str | None = None, shown: Seen | None = None) -> DecisionOutcome:
     """Approve an item's proposal, after proving it again if it was edited. A refusal changes nothing.
 
-    `seen` is the commit of the proposal that the maintainer was shown, if that is known.
+    `seen` is the commit of the proposal that the maintainer was shown, if that is known, and `shown` is the item.
     """
-    with lock_for_decision(context, item_id, OPEN_STATUSES, stop) as item:
+    with lock_for_decision(context, item_id, OPEN_STATUSES, stop, shown) as item:
         result = open_proposal(context, item)
         if not (result and result.candidate):
             raise UsageError(_why_no_proposal(context, item))

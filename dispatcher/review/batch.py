@@ -1,7 +1,7 @@
 """One try at landing several results on one base: merge them, verify them together, and move the base."""
 
 import itertools
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -27,7 +27,7 @@ class Batch:
     """Results for one base. One that has no outcome after `land` is left for a later batch."""
 
     def __init__(
-        self, context: Context, landings: Mapping[str, Landing], stop: ShouldStop, on_progress: OnProgress
+        self, context: Context, landings: Mapping[str, Landing], stop: ShouldStop, on_progress: OnProgress, before_move: Callable[[Ids], None]
     ) -> None:
         self.outcomes: dict[str, DecisionOutcome | DispatcherError] = {}
         self.overtaken: Ids = ()  # they passed, but someone else moved the base first
@@ -36,6 +36,7 @@ class Batch:
         self._landings = landings
         self._stop = stop
         self._on_progress = on_progress
+        self._before_move = before_move
         first = next(iter(landings.values()))
         self._base = first.base
         self._checkout = BaseCheckout.find(first.mirror, first.base)
@@ -97,6 +98,7 @@ class Batch:
 
     def _move_base(self, selection: Selection, receipt: Receipt) -> None:
         ids = selection.passing
+        self._before_move(ids)
         try:
             outcomes = move_base(self._context, [self._landings[each] for each in ids], receipt, self._stop)
         except BaseMoved:
@@ -126,7 +128,7 @@ class Batch:
             else:
                 base = self._base
                 reason = f"it passes when merged, but the repository would not let {base} be moved"
-                advice = f"Merge {record.branch} the way that {base} allows; `dispatcher review` will notice."
+                advice = f"Merge {record.branch} the way that {base} allows, and the inbox will notice."
                 self._refuse(item_id, Refused(reason, str(rejection), advice))
 
     def _may_propose(self, landing: Landing) -> bool:
@@ -163,7 +165,7 @@ class Batch:
         outcome = refusal.outcome(result.item.id)
         if isinstance(refusal, Unmergeable):
             reason = strip_controls(refusal.args[0])
-            self._context.ledger.refusals.add(result.record.plan.run_id, landing.work, reason)
+            self._context.ledger.refusals.add(result.record.plan.run_id, landing.work, reason, refusal.output)
             to_resolve = None if result.as_mission else refusal.feedback
             outcome = replace(outcome, to_resolve=to_resolve, fails_with=refusal.fails_with)
         self.outcomes[item_id] = outcome

@@ -27,6 +27,7 @@ from dispatcher.review.apply import apply_decision, apply_pending_of_item
 from dispatcher.review.inbox import completed_mission, require_runs
 from dispatcher.review.mission_result import MissionResult, is_current_part
 from dispatcher.review.result import Result
+from dispatcher.review.seen import Outdated, Seen
 from dispatcher.system.process import ShouldStop
 from dispatcher.worker.recover import recover_item
 
@@ -45,6 +46,7 @@ class DecisionOutcome:
     to_resolve: Feedback | None = None  # why an acceptance was refused, if a run could put that right
     revision: RunRecord | None = None  # the run that was made to put it right
     fails_with: Sequence[str] = ()  # the items of the same batch with which it fails the gate
+    advice: str | None = None  # which command to type next. The page has a button instead
 
     def for_joined(self, ledger: Ledger, item_id: str) -> "DecisionOutcome":
         """Return what this outcome means for an item that was to land together with this one."""
@@ -62,18 +64,20 @@ def lock_for_decision(
     item_id: str,
     statuses: Collection[Status],
     stop: ShouldStop,
-    seen_run: str | None = None,
+    seen: Seen | None = None,
 ) -> Iterator[Item]:
     """Lock an item against runs and other decisions, and yield it as it is now.
 
     An interrupted run or decision is finished first. Raises `UsageError` if the item's status is not in
-    `statuses`, or if it has been run again since `seen_run`.
+    `statuses`, or if it is no longer as it was `seen`.
     """
     item_id = context.tracker.get(item_id).id
     with context.lock_item(item_id), logger.contextualize(item=item_id):
         recover_item(context, item_id, stop)
         apply_pending_of_item(context, item_id, stop)
         item = context.tracker.get(item_id)
+        if seen:
+            seen.check(context, item, stop)
         if item.status not in statuses:
             last = context.ledger.decisions.current(item_id)
             is_restorable = last and last.verb is DecisionKind.DISCARDED and item.status is Status.CANCELLED
@@ -81,11 +85,6 @@ def lock_for_decision(
             if item.status is Status.DONE:
                 advice = f". `dispatcher move {item_id} ready` opens it again"
             raise UsageError(f"item {item_id} is {item.status}, so nothing was changed{advice}")
-        latest = context.ledger.runs.latest(item_id)
-        if seen_run and latest and latest.plan.run_id != seen_run:
-            raise UsageError(
-                f"item {item_id} has been run again since you looked at it, so nothing was changed"
-            )
         yield item
 
 
@@ -174,17 +173,17 @@ def retry(
     note: str | None,
     fresh: bool,
     feedback: Sequence[Feedback] = (),
-    seen_run: str | None = None,
+    seen: Seen | None = None,
 ) -> DecisionOutcome:
     """Queue an item again. It goes on from its branch, unless `fresh` is set or its work was reverted."""
     if mission := context.ledger.missions.find(item_id):
         raise UsageError(f"{mission.id} is a mission. Retry the item that has to change")
-    with lock_for_decision(context, item_id, (*OPEN_STATUSES, Status.CANCELLED), stop, seen_run) as item:
+    with lock_for_decision(context, item_id, (*OPEN_STATUSES, Status.CANCELLED), stop, seen) as item:
         asked = context.ledger.decisions.next_run(item.id)
         latest = context.ledger.runs.latest(item.id)
         lane = context.config.lane_for(item, lane) if lane else asked.lane
         fresh = fresh or asked.fresh
-        feedback = [_with_excerpt(context, latest, each, stop) if each.path else each for each in feedback]
+        feedback = [_with_excerpt(context, latest, each, stop) if each.line else each for each in feedback]
         if note and Comment(note) not in item.comments[-1:]:
             context.tracker.comment(item.id, Comment(note))
         is_clarifying = unapproved_run(context.ledger, item) is not None
@@ -228,7 +227,7 @@ def _with_excerpt(
         where = latest.branch or latest.plan.base_branch
         has_file = any(entry.path == comment.path for entry in mirror.entries(work))
         missing = f"line {comment.line} in" if has_file else "file"
-        raise UsageError(f"--comment: {where} has no {missing} {comment.path}, so nothing was changed")
+        raise UsageError(f"{where} has no {missing} {comment.path} to comment on, so nothing was changed")
     return replace(comment, excerpt=excerpt)
 
 
@@ -256,18 +255,20 @@ def discard(
     item_id: str,
     stop: ShouldStop,
     *,
-    seen_run: str | None = None,
+    seen: Seen | None = None,
     events: Sequence[str] = (),
 ) -> DecisionOutcome:
     """Cancel an item, or a mission's undecided items, and remove their branches. `restore` undoes it."""
     with ExitStack() as locks:
         if mission := context.ledger.missions.find(item_id):
             mission_result = locks.enter_context(lock_mission_for_decision(context, mission, stop))
+            if seen and seen.commit not in (None, mission_result.work):
+                raise Outdated(mission.id)
             result: Result = mission_result
             items = [part.item for part in mission_result.parts]
             mirror = context.mirror_for(mission_result.runs[-1])
         else:
-            item = locks.enter_context(lock_for_decision(context, item_id, OPEN_STATUSES, stop, seen_run))
+            item = locks.enter_context(lock_for_decision(context, item_id, OPEN_STATUSES, stop, seen))
             if item.status is Status.INBOX and not context.ledger.runs.latest(item.id):
                 decision = decision_on(context.ledger, item, DecisionKind.DISCARDED, Status.CANCELLED)
                 apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
@@ -306,7 +307,7 @@ def _undo(item_id: str) -> str:
     return f"`dispatcher restore {item_id}` undoes that for 30 days."
 
 
-def restore(context: Context, item_id: str, stop: ShouldStop) -> DecisionOutcome:
+def restore(context: Context, item_id: str, stop: ShouldStop, *, seen: Seen | None = None) -> DecisionOutcome:
     """Undo the discard of an item, or of a mission's items, and bring their branches back."""
     if mission := context.ledger.missions.find(item_id):
         decisions = filter(
@@ -318,11 +319,11 @@ def restore(context: Context, item_id: str, stop: ShouldStop) -> DecisionOutcome
         if not outcomes:
             raise UsageError(f"no item of mission {mission.id} has been discarded")
         return DecisionOutcome(mission.id, f"Item {mission.id} is restored.", outcomes[-1].decision)
-    return _restore_item(context, item_id, stop)
+    return _restore_item(context, item_id, stop, seen)
 
 
-def _restore_item(context: Context, item_id: str, stop: ShouldStop) -> DecisionOutcome:
-    with lock_for_decision(context, item_id, (*OPEN_STATUSES, Status.CANCELLED), stop) as item:
+def _restore_item(context: Context, item_id: str, stop: ShouldStop, seen: Seen | None = None) -> DecisionOutcome:
+    with lock_for_decision(context, item_id, (*OPEN_STATUSES, Status.CANCELLED), stop, seen) as item:
         discarded = context.ledger.decisions.current(item.id)
         if not discarded or discarded.verb is not DecisionKind.DISCARDED:
             raise UsageError(f"item {item.id} has not been discarded, or has been retried or run since")

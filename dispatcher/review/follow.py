@@ -23,6 +23,7 @@ from dispatcher.repository import merges
 from dispatcher.repository.mirror import Mirror
 from dispatcher.review.apply import apply_decision, apply_pending
 from dispatcher.review.decide import decision_on, discard, excerpt_at, lock_for_decision
+from dispatcher.review.seen import Seen
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
 from dispatcher.worker.pull_requests import forge_for, is_closing_decided, pull_request_urls
@@ -122,7 +123,7 @@ class _Follower:
             logger.info("its pull request has been merged, so it is now done")
         else:
             discard(
-                self._context, self._item.id, self._stop, seen_run=self._runs[-1].plan.run_id, events=[key]
+                self._context, self._item.id, self._stop, seen=Seen(self._runs[-1].plan.run_id), events=[key]
             )
             logger.info("its pull request has been closed, so it is discarded")
 
@@ -170,7 +171,7 @@ class _Follower:
     def _decide(self, verb: DecisionKind, becomes: Status, **details: object) -> None:
         context = self._context
         with lock_for_decision(
-            context, self._item.id, _FOLLOWED, self._stop, self._runs[-1].plan.run_id
+            context, self._item.id, _FOLLOWED, self._stop, Seen(self._runs[-1].plan.run_id)
         ) as item:
             if context.ledger.decisions.of_item(item.id) == self._decisions:  # else someone else was quicker
                 decision = decision_on(context.ledger, item, verb, becomes, **details)

@@ -32,10 +32,11 @@ class Inbox:
     results: Sequence[Result]  # in the order of their groups
     # For each project whose base is behind its upstream, a sentence that says so.
     lags: Mapping[str, str] = field(default_factory=dict)
+    unreachable: Mapping[str, str] = field(default_factory=dict)  # see `Survey.unreachable`
 
     def of_project(self, name: str) -> "Inbox":
         results = [result for result in self.results if result.record.plan.project == name]
-        return Inbox(results, {project: lag for project, lag in self.lags.items() if project == name})
+        return replace(self, results=results, lags={name: self.lags[name]} if name in self.lags else {})
 
     def groups(self) -> dict[Group, list[Result]]:
         return {group: list(results) for group, results in itertools.groupby(self.results, lambda r: r.group)}
@@ -106,7 +107,7 @@ def _open(context: Context, stop: ShouldStop, *, project: str | None, item_id: s
         upstreams = filter(None, (Upstream.of(survey.mirror(name), branch) for name, branch in bases))
         lags = {upstream.mirror.name: lag for upstream in upstreams if (lag := upstream.lag(stop))}
     places = {group: place for place, group in enumerate(Group)}
-    return Inbox(sorted(shown, key=lambda result: places[result.group]), lags)
+    return Inbox(sorted(shown, key=lambda result: places[result.group]), lags, survey.unreachable)
 
 
 def _link_dependencies(results: Sequence[Result]) -> list[Result]:

@@ -29,21 +29,26 @@ from dispatcher.worker.acceptance_tests import tests_changed_since
 
 
 class Refused(Exception):
-    """The result cannot land. Its arguments are the reason, and then any details and advice."""
+    """The result cannot land. Its arguments are the reason, and then any details."""
+
+    def __init__(self, reason: str, *details: str, advice: str | None = None) -> None:
+        super().__init__(reason, *details)
+        self.advice = advice
 
     def outcome(self, item_id: str) -> DecisionOutcome:
         reason, *details = self.args
         message = f"Item {item_id} was not accepted, and nothing has changed: {reason}."
-        return DecisionOutcome(item_id, message, details=[detail for detail in details if detail])
+        return DecisionOutcome(item_id, message, details=[detail for detail in details if detail], advice=self.advice)
 
 
 class Unmergeable(Refused):
     """It conflicts with the base, or fails the gate once merged. A run could put either right."""
 
     def __init__(
-        self, reason: str, *details: str, feedback: Feedback, fails_with: Sequence[str] = ()
+        self, reason: str, output: str = "", *, advice: str, feedback: Feedback, fails_with: Sequence[str] = ()
     ) -> None:
-        super().__init__(reason, *details)
+        super().__init__(reason, clip(output.strip(), 2000), advice=advice)
+        self.output = output
         self.feedback = feedback
         self.fails_with = fails_with
 
@@ -100,7 +105,7 @@ class Landing:
         project = self.mirror.project
         if self.mirror.is_result_branch(self.base) and self.base != project.base:
             advice = f"Set the project's base, and {self._retry_command(' --fresh')}."
-            raise Refused(f"it was run on {self.base}, which is the branch of a result and no base", advice)
+            raise Refused(f"it was run on {self.base}, which is the branch of a result and no base", advice=advice)
         if self.base not in self.mirror.branches():
             raise UsageError(
                 f"{project.repo} no longer has the branch {self.base}. Retry item {self.result.item.id}"
@@ -123,12 +128,12 @@ class Landing:
         if not merge.is_clean:
             reason = f"it conflicts with {self.base} in {join_names(merge.conflicts)}"
             raise Unmergeable(
-                reason, self._resolve_advice(), feedback=Feedback(FeedbackKind.CONFLICT, reason)
+                reason, advice=self._resolve_advice(), feedback=Feedback(FeedbackKind.CONFLICT, reason)
             )
         changes_nothing = merge.tree == mirror.tree(tip)
         if changes_nothing and presence(mirror, plan.base, work, tip, plan.run_id) is not Presence.PRESENT:
             reason = f"merging it would change nothing, and yet {self.base} does not have its change"
-            raise Refused(reason, f"{self._retry_command(' --fresh')} does the work again.")
+            raise Refused(reason, advice=f"{self._retry_command(' --fresh')} does the work again.")
         return MergedTree(tip, merge.tree, already_landed)
 
     def commit(self, merged: MergedTree, maintainer: Maintainer) -> str:
@@ -174,8 +179,7 @@ class Landing:
             reason += f". It fails together with item {join_names(fails_with)}"
         check = f"the gate, once the work was merged with {self.base}"
         feedback = Feedback(FeedbackKind.FAILED_CHECK, f"{finding}\n{output}", source=check)
-        details = clip(output.strip(), 2000), self._resolve_advice()
-        return Unmergeable(reason, *details, feedback=feedback, fails_with=fails_with)
+        return Unmergeable(reason, output, advice=self._resolve_advice(), feedback=feedback, fails_with=fails_with)
 
     def remarks(self) -> Iterator[str]:
         """Yield what the maintainer may not know of the work that has landed."""
@@ -203,11 +207,11 @@ class Landing:
         context, mirror, result = self.context, self.mirror, self.result
         missing = self._missing_dependencies(tip)
         if (missing or self.along) and result.stale_reason:
-            raise Refused(result.stale_reason, f"{self._retry_command()} builds it again.")
+            raise Refused(result.stale_reason, advice=f"{self._retry_command()} builds it again.")
         for other in self.along:
             if other.work and not mirror.contains(self.work, other.work):
                 advice = f"{self._retry_command()} builds it again."
-                raise Refused(f"it lacks some of the work of item {other.item.id}", advice)
+                raise Refused(f"it lacks some of the work of item {other.item.id}", advice=advice)
         if not result.as_mission:  # a mission learns from the ledger what has landed, so it has to wait
             missing = [part for part in missing if part.item_id not in ahead]
         statuses = {part: context.tracker.get(part.item_id).status for part in reversed(missing)}
@@ -220,12 +224,10 @@ class Landing:
             return
         together = shlex.join(["dispatcher", "accept", *waiting, *(r.item.id for r in (*self.along, result))])
         is_open = all(status in OPEN_STATUSES for part, status in statuses.items() if part.item_id in waiting)
-        advice = (
-            f"`{together}` takes them in order."
-            if is_open
-            else "Move that back to review, and accept it first."
-        )
-        raise Refused(f"it is stacked on item {join_names(waiting)}, which is not merged yet", advice)
+        reason = f"it is stacked on item {join_names(waiting)}, which is not merged yet"
+        if is_open:
+            raise Refused(reason, advice=f"`{together}` takes them in order.")
+        raise Refused(reason, "Move that back to review, and accept it first.")
 
     def _is_reverted(self, tip: str, changed_ahead: Collection[str]) -> bool:
         """Return whether its change has been reverted on the base, or by a result that is ahead of it."""
@@ -241,13 +243,13 @@ class Landing:
         result, base = self.result, self.base
         if base_was_rewritten(self.mirror, result, self.work):
             advice = f"{self._retry_command()} carries its own changes over to {base} as it is now."
-            raise Refused(f"it would bring back commits that have been taken off {base}", advice)
+            raise Refused(f"it would bring back commits that have been taken off {base}", advice=advice)
         if is_reverted:
             closing = shlex.join(["dispatcher", "move", result.item.id, "done"])
             advice = (
                 f"{self._retry_command()} starts it again from {base}, and `{closing}` closes it as it is."
             )
-            raise Refused(f"it has been merged into {base} before, and reverted there", advice)
+            raise Refused(f"it has been merged into {base} before, and reverted there", advice=advice)
         if result.reverted_parts:
             reverted = join_names(result.reverted_parts)
             reason = f"item {reverted} has been merged into {base} before, and reverted there"

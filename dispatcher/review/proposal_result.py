@@ -79,7 +79,7 @@ class ProposalResult(Result):
     def notes(self) -> list[str]:
         notes = []
         if self.proposal and self.is_edited and not self.proof:
-            notes.append("It has been edited, so `approve` proves it again.")
+            notes.append("It has been edited, so approving it proves it again.")
         notes += (
             f"{item.no_gate_reason}"
             for item in (self.proposal.items if self.proposal else ())

@@ -27,6 +27,7 @@ from dispatcher.review.landing import Landing, Refused
 from dispatcher.review.landing_commit import MessageOptions
 from dispatcher.review.mission_result import build_mission_result
 from dispatcher.review.result import Result
+from dispatcher.review.seen import Seen
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.state_dir import StateDir
 
@@ -38,6 +39,12 @@ class Request:
     item_id: str
     seen: str | None = None  # the commit that the maintainer was shown, if that is known
     last_green: bool = False
+    shown: Seen | None = None  # the item as the page showed it
+
+    @property
+    def statuses(self) -> Sequence[Status]:
+        """The page shows no result that has been sent back, so it accepts none."""
+        return [status for status in OPEN_STATUSES if not (self.shown and status is Status.READY)]
 
 
 @dataclass(frozen=True)
@@ -84,7 +91,7 @@ def lock_entry(
     if mission := context.ledger.missions.find(request.item_id):
         return _lock_mission(context, request, mission, locks, stop)
     *others, item = (
-        locks.enter_context(lock_for_decision(context, each.item_id, OPEN_STATUSES, stop))
+        locks.enter_context(lock_for_decision(context, each.item_id, each.statuses, stop, each.shown))
         for each in (*along, request)
     )
     runs = require_runs(context.ledger, item)

@@ -34,4 +34,4 @@ def resolve(
             f"Item {item_id} cannot be merged as it is, and the run to put that right ended as {ending}."
         )
         advice = f"`dispatcher review {item_id}` shows how far it got."
-    return replace(refusal, message=message, details=[record.ending.summary, advice], revision=record)
+    return replace(refusal, message=message, details=[record.ending.summary], advice=advice, revision=record)

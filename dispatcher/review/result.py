@@ -21,6 +21,11 @@ from engines.contract import Usage
 Waiting = tuple[Item, tuple[RunRecord, ...]]  # an item that waits for a decision, and its ended runs
 
 
+def repeat_command(record: RunRecord) -> str:
+    """Return the command that runs the gate of a run's receipt again."""
+    return shlex.join(["dispatcher", "verify", record.plan.item_id, "--run", record.plan.run_id])
+
+
 class Group(StrEnum):
     """The sections of the inbox, by the decision that a result needs, easiest first."""
 
@@ -220,7 +225,7 @@ class Result:
 
     @property
     def repeat_command(self) -> str:
-        return shlex.join(["dispatcher", "verify", self.item.id, "--run", self.record.plan.run_id])
+        return repeat_command(self.record)
 
     @property
     def usage(self) -> Usage:

@@ -40,6 +40,7 @@ class Survey:
         self._stop = stop
         self._project = project
         self._facts: dict[str, Facts] = {}
+        self.unreachable: dict[str, str] = {}  # git's error, for each project that could not be fetched
         self._exits = ExitStack()
 
     def __enter__(self) -> Self:
@@ -144,5 +145,6 @@ class Survey:
                 mirror.fetch(self._stop)
             except GitError as error:
                 logger.warning("showing {} as it was last fetched: {}", mirror.name, error)
+                self.unreachable[project] = str(error)
             self._facts[project] = self._exits.enter_context(stored_facts(mirror))
         return self._facts.get(project)

@@ -72,7 +72,7 @@ def service_status(context: Context) -> ServiceStatus:
     active_ids = {record.plan.run_id for record in running}
     runs_by_worktree = {home: runs.find(home.name) for home in sorted(context.state_dir.trees.glob("*"))}
     return ServiceStatus(
-        services=sorted(_service_pids(context.state_dir)),
+        services=sorted(service_pids(context.state_dir)),
         running=running,
         orphaned=[record for record in live if record.plan.run_id not in active_ids],
         not_starting=not_starting,
@@ -99,10 +99,10 @@ def active_runs(context: Context) -> list[RunRecord]:
     return sorted((r for r in busy if context.is_locked(r.plan.item_id)), key=lambda r: r.started_at)
 
 
-def plan_queue(context: Context) -> Iterator[PlannedItem]:
+def plan_queue(context: Context, ignoring: ObstacleKind = ObstacleKind.WINDOW) -> Iterator[PlannedItem]:
     """Yield the queued items in order, as the queue would judge them now, whatever the hour."""
     schedule = Schedule(context)
-    kinds = ObstacleKind.ANY & ~(ObstacleKind.WINDOW | ObstacleKind.RUNNING_ITEM)
+    kinds = ObstacleKind.ANY & ~(ignoring | ObstacleKind.WINDOW | ObstacleKind.RUNNING_ITEM)
     if schedule.closed():  # a new night has a new allowance
         kinds &= ~ObstacleKind.NIGHT_CAP
     review_slots = schedule.review_slots_left()
@@ -128,7 +128,7 @@ def _plan_item(context: Context, item: Item, kinds: ObstacleKind) -> PlannedItem
     return PlannedItem(item, lane, obstacle.reason if obstacle else None)
 
 
-def _service_pids(state_dir: StateDir) -> Iterator[int]:
+def service_pids(state_dir: StateDir) -> Iterator[int]:
     """Yield the pid of each live `work` process, and remove the lock files of those that have ended."""
     for file in state_dir.root.glob("locks/service-*"):
         pid = file.name.removeprefix("service-")

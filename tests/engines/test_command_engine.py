@@ -29,6 +29,12 @@ def test_a_nudge_is_a_new_invocation_whose_last_line_is_the_answer(app):
     assert brief(app, 2).startswith(brief(app, 1)) and "what remains" in brief(app, 2)
 
 
+@pytest.mark.parametrize(("said", "answer"), [("true", "done: Fixed it"), ("echo All done", "All done")])
+def test_what_finish_prints_is_not_the_answer_to_a_nudge(app, said, answer):
+    app.agent(COUNTING + f"{FIX}; [ $n = 1 ] || {{ {said}; finish done Fixed it; }}")
+    assert app.run()["recovery_facts"]["nudge_statuses"] == [answer]
+
+
 def test_progress_does_not_give_back_the_nudges_of_a_program_that_keeps_stopping(app):
     app.agent(f"{FIX}; echo more >> notes.txt")
     record = app.run(exits=20)

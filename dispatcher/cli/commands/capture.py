@@ -19,7 +19,7 @@ from dispatcher.domain.item import Priority
 from dispatcher.domain.text import one_line
 from dispatcher.errors import UsageError
 from dispatcher.intake.add import checked
-from dispatcher.intake.capture import LARGEST_BYTES, read_list
+from dispatcher.intake.capture import LARGEST_BYTES, project_for_capture, read_list
 from dispatcher.intake.projects import project_here, project_of
 
 
@@ -64,9 +64,7 @@ def capture(
     rows = []
     with context_for(found.path) as context:
         project = project or project_here(context.config, is_fallback_config=found.is_fallback)
-        project = project_of(
-            context.config, checked(context.config, replace(captured.tasks[0], project=project))
-        )
+        project = project_for_capture(context.config, captured.tasks[0], project)
         try:
             for task in captured.tasks:
                 rows.append((context.tracker.capture(replace(task, project=project), ()), task.title))

@@ -233,8 +233,12 @@ def _print(outcome: "DecisionOutcome", as_json: bool) -> None:
         say(_text(outcome))
 
 
+def _details(outcome: "DecisionOutcome") -> list[str]:
+    return [*outcome.details, *filter(None, [outcome.advice])]
+
+
 def _text(outcome: "DecisionOutcome") -> str:
-    return "\n".join([outcome.message, *(textwrap.indent(detail, "    ") for detail in outcome.details)])
+    return "\n".join([outcome.message, *(textwrap.indent(detail, "    ") for detail in _details(outcome))])
 
 
 def _json(outcome: "DecisionOutcome") -> run_views.Json:
@@ -242,7 +246,7 @@ def _json(outcome: "DecisionOutcome") -> run_views.Json:
         "id": outcome.item_id,
         "ok": outcome.decision is not None,
         "message": outcome.message,
-        "details": outcome.details,
+        "details": _details(outcome),
         "decision": outcome.decision and run_views.decision_json(outcome.decision),
         "pull_request": outcome.pull_request,
         "revision": outcome.revision and run_views.record_json(outcome.revision),

@@ -14,11 +14,14 @@ from waitress.server import create_server
 from dispatcher.context import Context
 from dispatcher.errors import UsageError
 from dispatcher.review.web.auth import require_token
-from dispatcher.review.web.routes import create_app
+from dispatcher.review.web.app import create_app
+from dispatcher.review.web.changes import MOST_STREAMS
 from dispatcher.review.web.state import AppState
 from dispatcher.system.process import ShouldStop
 
-_LARGEST_REQUEST_BYTES = 256_000
+# The app refuses far less, with a page of its own. Past this, the server does not even read the request.
+_LARGEST_REQUEST_BYTES = 64_000_000
+_PAGE_THREADS = 8
 
 
 @contextmanager
@@ -35,7 +38,11 @@ def serving(
             listener = socket.create_server(("127.0.0.1", port))
         except OSError as error:
             raise UsageError(f"cannot listen on port {port}: {error.strerror}. Give another --port") from None
-        server = create_server(app, sockets=[listener], max_request_body_size=_LARGEST_REQUEST_BYTES)
+        threads = MOST_STREAMS + _PAGE_THREADS
+        server = create_server(
+            app, sockets=[listener], threads=threads, max_request_body_size=_LARGEST_REQUEST_BYTES
+        )
+        app_state.queue.start()
         threading.Thread(target=server.run, daemon=True).start()
 
         def wait() -> None:

@@ -46,7 +46,7 @@ def require_token(app: Flask, token: str, hosts: Sequence[str], cookie: str) -> 
             response.set_cookie(cookie, token, _COOKIE_SECONDS, httponly=True, samesite="Lax")
             return response
         if not (has_bearer or is_token(request.cookies.get(cookie, "")) or request.endpoint == "static"):
-            abort(401, "Open the address that `dispatcher web` printed, token and all.")
+            abort(401, "This browser has not been given the token, or the token has been changed.")
         return None
 
     @app.after_request

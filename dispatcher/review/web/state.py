@@ -1,138 +1,156 @@
-"""What the page remembers between requests: the inbox, the acceptances under way, and what came of each."""
+"""What all the pages share: the cached inbox, the work in the background, and each item's phase."""
 
-import itertools
-import threading
-import time
-from collections import deque
-from collections.abc import Callable
+import contextlib
+import functools
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+
+from flask import request
 
 from dispatcher.context import Context
+from dispatcher.domain.item import Status
 from dispatcher.domain.mission import Mission
-from dispatcher.errors import DispatcherError
+from dispatcher.domain.record import RunRecord
+from dispatcher.messages.transcript import Transcript
 from dispatcher.missions.members import member_statuses
-from dispatcher.review.accept import MergeQueue
-from dispatcher.review.approve import approve
-from dispatcher.review.decide import DecisionOutcome
 from dispatcher.review.inbox import Inbox, open_inbox
-from dispatcher.review.queue_entry import Request
+from dispatcher.review.result import Result
+from dispatcher.review.seen import fingerprint
+from dispatcher.review.timeline import TimelineStep, timeline
+from dispatcher.review.web.activity import Activity, Tonight
+from dispatcher.review.web.cache import Cached
+from dispatcher.review.web.decision_queue import DecisionQueue
 from dispatcher.review.web.graph import Drawing, draw
+from dispatcher.review.web.notices import Notice, Notices
+from dispatcher.review.web.phase import Phase, phase_at_rest, phase_in_queue
+from dispatcher.review.web.pull_requests import PullRequestLinks
 from dispatcher.system.process import ShouldStop
 from engines.contract import Interrupted
 
-_CACHE_SECONDS = 5  # opening the inbox asks the tracker and each repository, which may be far away
-_SUCCESS_NOTICE_SECONDS = 60
+# A change in a repository or an outside tracker gives no sign here, so they are asked again this often.
+POLL_SECONDS = 30
+_RELOAD_SECONDS = 2  # the same, for a page that a person has just asked for
+_ACTIVITY_SECONDS = 1  # nor does the death of a worker give a sign
+_MOST_REMEMBERED = 2000
 
 
 @dataclass(frozen=True)
-class FlashMessage:
-    number: int
-    outcome: DecisionOutcome
-    at: float
+class Snapshot:
+    inbox: Inbox
+    fingerprints: Mapping[str, str]  # by item
 
 
 class AppState:
     def __init__(self, context: Context, stop: ShouldStop) -> None:
         self.context = context
         self.stop = stop
-        self.accepting: list[str] = []  # ids in the order of the queue
-        self.progress = ""  # what the merge queue is checking now
-        self._requests: deque[Request] = deque()  # the acceptances that wait for the next batch
-        self._notices: deque[FlashMessage] = deque(maxlen=100)
-        self._numbers = itertools.count(1)
-        self._inbox: tuple[int, float, Inbox] | None = None
-        self._drawings: dict[str, tuple[tuple[int, int], float, Drawing]] = {}
-        self._changes = 0  # counts decisions, each of which invalidates the caches
-        self._lock = threading.Lock()
-        # A gate takes minutes, and the maintainer has the next result to read meanwhile.
-        self._accept_queue = ThreadPoolExecutor(1, thread_name_prefix="accept")
+        self.notices = Notices()
+        self.queue = DecisionQueue(context, self.notices, stop)
+        self.pull_requests = PullRequestLinks(context)
+        self.drafts: dict[tuple[str, str], str] = {}  # text that was refused, by its item and its field
+        self.starting: set[str] = set()  # the items that this server has been asked to run
+        self.last_listed: dict[str, Result] = {}  # so that a row can stay once its result is decided
+        self._snapshot = Cached(self._take_snapshot, self.version)
+        self._tonight = Cached(lambda: Tonight.of(context), self.version)
+        self._activity = Cached(lambda: Activity.of(context), context.ledger.database.version)
+        self._drawings: dict[str, Cached[Drawing]] = {}
+        self._ended_timeline = functools.lru_cache(maxsize=1000)(self._timeline)
+        self._runs = ThreadPoolExecutor(context.config.service.concurrency, thread_name_prefix="run")
+        self._cancellations = ThreadPoolExecutor(thread_name_prefix="cancel")
 
-    def inbox(self) -> Inbox:
-        """Return the inbox. It is cached for a few seconds, or until the next decision."""
-        with self._lock:
-            version = self._changes
-            now = time.monotonic()
-            if not (self._inbox and self._inbox[0] == version and now - self._inbox[1] < _CACHE_SECONDS):
-                self._inbox = version, now, open_inbox(self.context, self.stop)
-            return self._inbox[2]
+    def version(self) -> object:
+        """Return a value that changes with what the ledger and the built-in tracker say of the inbox."""
+        return self.context.ledger.version(), [database.version() for database in self.context.databases[1:]]
+
+    def snapshot(self) -> Snapshot:
+        return self._snapshot.get(_max_age())
+
+    def tonight(self) -> Tonight:
+        return self._tonight.get(_max_age())
+
+    def activity(self) -> Activity:
+        return self._activity.get(_ACTIVITY_SECONDS)
 
     def drawing(self, mission: Mission) -> Drawing:
-        """Return the mission's graph, cached as the inbox is.
+        def work_out() -> Drawing:
+            return draw(member_statuses(self.context, self.context.ledger.missions.find(mission.id) or mission))
 
-        The page refreshes itself, and drawing a mission asks the tracker for every one of its items.
+        return self._drawings.setdefault(mission.id, Cached(work_out, self.version)).get(_max_age())
+
+    def transcript(self, run_id: str) -> Transcript:
+        return Transcript(self.context.state_dir.logs(run_id))
+
+    def timeline(self, record: RunRecord) -> list[TimelineStep]:
+        return (self._ended_timeline if record.ending else self._timeline)(record.plan.run_id)
+
+    def phases(self) -> tuple[Snapshot, Callable[[str, Status | None], Phase]]:
+        """Return the inbox, and a function from an item and its status to its phase, which agrees with that.
+
+        What is busy is read first. So work that ends meanwhile is seen as busy or as ended, never as neither.
         """
-        cached = self._drawings.get(mission.id)
-        now = time.monotonic()
-        if not (
-            cached and cached[0] == (self._changes, mission.revision) and now - cached[1] < _CACHE_SECONDS
-        ):
-            cached = (self._changes, mission.revision), now, draw(member_statuses(self.context, mission))
-            self._drawings[mission.id] = cached
-        return cached[2]
+        ledger = self.context.ledger
+        queued, under_way, starting = ledger.queued_decisions.all(), self.queue.under_way, set(self.starting)
+        activity, snapshot = self.activity(), self.snapshot()
 
-    def notices(self) -> list[FlashMessage]:
-        """Return each item's latest message, newest first.
+        def phase_of(item_id: str, status: Status | None) -> Phase:
+            if item_id in queued:
+                return phase_in_queue(queued[item_id], is_under_way=item_id in under_way)
+            if record := activity.running.get(item_id):
+                return Phase.CROSS_CHECKING if record.ending else Phase.RUNNING
+            if item_id in starting:
+                return Phase.STARTING
+            if item_id in snapshot.fingerprints:
+                return Phase.OPEN
+            if item_id in activity.orphaned:
+                return Phase.ORPHANED
+            mission = ledger.missions.find(item_id)  # a decision on it is stored for each of its items
+            decided = [*mission.contract.members] if mission else [item_id]
+            decisions = filter(None, map(ledger.decisions.current, decided))
+            decision = max(decisions, key=lambda each: each.at, default=None)
+            return phase_at_rest(ledger.runs.latest(item_id), decision, status)
 
-        A success expires. A refusal stays until it is dismissed, or the item is decided after all.
-        """
-        now = time.monotonic()
-        latest = {notice.outcome.item_id: notice for notice in list(self._notices)}
-        current = (
-            n for n in latest.values() if not n.outcome.decision or now - n.at < _SUCCESS_NOTICE_SECONDS
-        )
-        return sorted(current, key=lambda notice: -notice.number)
+        return snapshot, phase_of
 
-    def dismiss(self, item_id: str) -> None:
-        self._notices = deque((n for n in list(self._notices) if n.outcome.item_id != item_id), maxlen=100)
+    def start_run(self, item_id: str, run: Callable[[], Notice]) -> None:
+        """Call `run` in the background, unless the item has been started already."""
+        if item_id not in self.starting:
+            self.starting.add(item_id)
+            started = self._runs.submit(self._report, item_id, run)
+            started.add_done_callback(lambda _: self.starting.discard(item_id))
 
-    def decide(self, item_id: str, decide: Callable[[], DecisionOutcome]) -> DecisionOutcome:
-        """Call `decide`, and keep its outcome, or its error, as a message for the page."""
-        try:
-            outcome = decide()
-        except Interrupted:
-            outcome = DecisionOutcome(item_id, f"Item {item_id}: the server was stopped.")
-        except Exception as error:  # in the accepting thread, nothing else would report it
-            message = str(error) if isinstance(error, DispatcherError) else f"{type(error).__name__}: {error}"
-            outcome = DecisionOutcome(item_id, message[:1].upper() + message[1:])
-        self._changes += 1
-        self._notices.append(FlashMessage(next(self._numbers), outcome, time.monotonic()))
-        return outcome
-
-    def accept(self, *requests: Request) -> None:
-        """Queue acceptances for the next batch, except those of items that are queued already."""
-        self._requests.extend([request for request in requests if self._mark_queued(request.item_id)])
-        self._accept_queue.submit(self._accept_waiting)
-
-    def approve(self, item_id: str, seen: str) -> None:
-        """Queue an approval of the proposal in the commit `seen`. An edited one has its gate run first."""
-        if self._mark_queued(item_id):
-            work = partial(approve, self.context, item_id, self.stop, seen=seen)
-            self._accept_queue.submit(self._decide_queued, item_id, work)
-
-    def _mark_queued(self, item_id: str) -> bool:
-        """Show the item as queued. Return False if it is already."""
-        if item_id in self.accepting:
-            return False
-        self.dismiss(item_id)
-        self.accepting.append(item_id)
-        return True
-
-    def _accept_waiting(self) -> None:
-        """Take together all the acceptances that have been queued since the last batch began."""
-        requests = [self._requests.popleft() for _ in range(len(self._requests))]
-        queue = MergeQueue(self.context, requests, self.stop, on_progress=self._show_progress)
-        for request in requests:
-            self._decide_queued(request.item_id, partial(queue.outcome, request.item_id))
-        self.progress = ""
-
-    def _show_progress(self, sentence: str) -> None:
-        self.progress = sentence
-
-    def _decide_queued(self, item_id: str, decide: Callable[[], DecisionOutcome]) -> None:
-        self.decide(item_id, decide)
-        self.accepting.remove(item_id)
+    def start_cancelling(self, item_id: str, cancel: Callable[[], Notice]) -> None:
+        self._cancellations.submit(self._report, item_id, cancel)
 
     def close(self) -> None:
-        self._accept_queue.shutdown(cancel_futures=True)
+        self.queue.close()
+        self.pull_requests.close()
+        for threads in (self._runs, self._cancellations):
+            threads.shutdown(cancel_futures=True)
+
+    def _report(self, item_id: str, action: Callable[[], Notice]) -> None:
+        with contextlib.suppress(Interrupted):
+            self.notices.add(Notice.from_call(item_id, action))
+
+    def _timeline(self, run_id: str) -> list[TimelineStep]:
+        return timeline(self.transcript(run_id).read_new())
+
+    def _take_snapshot(self) -> Snapshot:
+        inbox = open_inbox(self.context, self.stop)
+        listed = {result.item.id: result for result in inbox.results}
+        earlier = [pair for pair in self.last_listed.items() if pair[0] not in listed]
+        self.last_listed = dict(earlier[-_MOST_REMEMBERED:]) | listed
+        fingerprints = {
+            item_id: fingerprint(self.context.ledger, result.item, result.record.plan.run_id, with_text=False)
+            for item_id, result in listed.items()
+        }
+        return Snapshot(inbox, fingerprints)
+
+
+def is_from_script() -> bool:
+    """Return whether the page's own script made this request, to refresh itself or to send a form."""
+    return request.headers.get("X-Requested-With") == "fetch"
+
+
+def _max_age() -> float:
+    return POLL_SECONDS - 1 if is_from_script() else _RELOAD_SECONDS

@@ -1,0 +1,95 @@
+// Keeping the page up to date. The server streams a version, and the page fetches itself when that changes.
+
+import { all, parse } from "./dom.js";
+import { guarding } from "./guard.js";
+import { morph } from "./morph.js";
+
+export const FROM_SCRIPT = { "X-Requested-With": "fetch" };
+export const AWAY = "The server is away, so this page may be out of date. Queued decisions are stored, and go on when it is back.";
+const CHANGED = "This item has changed since you opened it. Reload it before you decide.";
+const SILENCE_MILLISECONDS = 15_000; // the server sends something every five seconds
+const REST_MILLISECONDS = 1_000;
+
+const main = document.querySelector("main");
+let stream, silence;
+let shownVersion = main.dataset.version;
+let latestVersion = shownVersion;
+let isCatchingUp = false;
+let lastRefresh = Promise.resolve();
+
+/** Show a message in place of the status line, or take it away. */
+export function showTrouble(message) {
+  const trouble = document.getElementById("trouble");
+  trouble.hidden = !message;
+  trouble.firstElementChild.textContent = message;
+  document.body.toggleAttribute("data-away", message === AWAY);
+}
+
+export const errorIn = (page) => page.getElementById("error")?.textContent ?? "The server has refused the request.";
+
+/** Fetch the page again. Refreshes take turns, so that an older copy never replaces a newer one. */
+export const refresh = () => (lastRefresh = lastRefresh.then(fetchAndShow).catch(() => showTrouble(AWAY)));
+
+async function fetchAndShow() {
+  const address = new URL(main.dataset.refresh ?? "", location.href);
+  // The server keeps these rows in their places, even those that have been decided.
+  for (const { dataset } of all("[data-group]")) address.searchParams.append("row", `${dataset.group}:${dataset.item}`);
+  const response = await fetch(address, { headers: FROM_SCRIPT, signal: AbortSignal.timeout(60_000) });
+  const page = parse(await response.text());
+  if (!response.ok) return showTrouble(errorIn(page));
+
+  const fresh = page.querySelector("main");
+  // Work that is being read is never swapped for other work, which the same key would then accept.
+  const isReplaced = main.dataset.shown && fresh.dataset.shown && main.dataset.shown !== fresh.dataset.shown;
+  const wasAtEnd = main.dataset.refresh && scrollY > 0 && scrollY + innerHeight >= document.body.scrollHeight - 120;
+  shownVersion = fresh.dataset.version;
+  showTrouble(isReplaced ? CHANGED : "");
+  const rows = all("[data-item]").map((row) => [row, row.getBoundingClientRect().height]);
+  guarding(() => {
+    for (const [row, height] of rows) row.style.minHeight = `${height}px`;
+    morph(document.getElementById("notices"), page.getElementById("notices"));
+    if (isReplaced || "isEditor" in main.dataset) return;
+    document.title = page.title;
+    morph(main, fresh);
+  });
+  if (wasAtEnd) scrollTo(0, document.body.scrollHeight);
+  document.dispatchEvent(new Event("refreshed"));
+}
+
+async function catchUp() {
+  if (isCatchingUp) return;
+  isCatchingUp = true;
+  for (let asked; asked !== latestVersion; ) {
+    asked = latestVersion;
+    if (asked === shownVersion && !("away" in document.body.dataset)) break;
+    await refresh();
+    await new Promise((resolve) => setTimeout(resolve, REST_MILLISECONDS));
+  }
+  isCatchingUp = false;
+}
+
+function expectEventWithin(milliseconds) {
+  clearTimeout(silence);
+  silence = setTimeout(() => refresh().then(connect), milliseconds);
+}
+
+/** Open the stream while the tab is visible. A browser allows only six connections to one server. */
+function connect() {
+  stream?.close();
+  clearTimeout(silence);
+  if (document.hidden) return;
+  stream = new EventSource("/events");
+  stream.onmessage = ({ data }) => {
+    latestVersion = JSON.parse(data)[main.dataset.follows];
+    expectEventWithin(SILENCE_MILLISECONDS);
+    catchUp();
+  };
+  stream.onerror = () => {
+    stream.close();
+    expectEventWithin(REST_MILLISECONDS);
+  };
+  expectEventWithin(SILENCE_MILLISECONDS);
+}
+
+document.addEventListener("visibilitychange", connect);
+connect();
