@@ -8,14 +8,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from dispatcher.environments.reads import watch_reads
+from dispatcher.environments.reads import has_read_through_git, watch_reads
 from dispatcher.environments.recipe import Recipe, program_stamp
 from dispatcher.environments.store import Environment, Store
 from dispatcher.environments.sync import Facts, list_files
-from dispatcher.repository.objects import GITLINK
+from dispatcher.repository.objects import GITLINK, SYMLINK
 from dispatcher.system.process import ShouldStop
 from dispatcher.workspace.checkout import Checkout
 from dispatcher.workspace.commands import ProjectCommands
+
+# Git opens a file here whenever it looks for an object of the checkout's own repository.
+_OBJECT_SETTINGS = "../git/objects/info"
 
 
 def capture(commands: ProjectCommands, commit: str, recipe: Recipe, store: Store, stop: ShouldStop) -> None:
@@ -25,11 +28,17 @@ def capture(commands: ProjectCommands, commit: str, recipe: Recipe, store: Store
     before = _contents(checkout)
     # Git reads every file that is as new as its index, and a build may ask it for the project's version.
     os.utime(checkout.home / "git" / "index", (time.time() + 2,) * 2)
-    with watch_reads(checkout.root, (folder.path for folder in folders)) as reads:
-        commands.setup("environment", stop)
+    trace = checkout.home / "git" / "trace"
+    with watch_reads(checkout.root, [_OBJECT_SETTINGS, *(folder.path for folder in folders)]) as reads:
+        commands.setup("environment", stop, {"GIT_TRACE2": str(trace)})
+    if f"{_OBJECT_SETTINGS}/alternates" in reads.paths and has_read_through_git(trace):
+        reads.is_complete = False
     after = _contents(checkout)
 
-    sources = reads.sources({entry.path for entry in mirror.entries(commit)}, recipe.is_input)
+    modes = {entry.path: entry.mode for entry in mirror.entries(commit)}
+    links = (path for path, mode in modes.items() if mode == SYMLINK)
+    reads.paths.update([link for link in links if reads.may_have_followed(checkout.root, link)])
+    sources = reads.sources(modes, recipe.is_input)
     submodules = (folder.path for folder in folders if folder.mode == GITLINK)
     roots = _differences(before, after)
     environment = Environment(

@@ -28,6 +28,7 @@ _WHEN_PREPARING = {"UV_COMPILE_BYTECODE": "1"}
 class Provision:
     digest: str | None  # of the environment. None for a project without `setup_inputs`
     changed_tree: bool  # False if the checkout has gained nothing but caches, such as .venv
+    may_lack_new_folders: bool = False  # it is a reused environment, and `setup` might have found more
 
 
 class Provisioner:
@@ -52,17 +53,18 @@ class Provisioner:
             self._uses_cache and self._base is not None and tree(self._base) == tree(self._candidate.commit)
         )
 
-    def set_up(self, commands: ProjectCommands, label: str) -> Provision:
+    def set_up(self, commands: ProjectCommands, label: str, *, may_reuse: bool = True) -> Provision:
         """Raises `SetupError` if `setup` fails. `label` names its log."""
         checkout, recipe = commands.checkout, self._recipe
-        environment = self._environment(recipe) if recipe and not self._workspace.is_cold else None
+        may_reuse = may_reuse and not self._workspace.is_cold
+        environment = self._environment(recipe) if recipe and may_reuse else None
         self._lend_cache(checkout)
         if environment and self._store.template(environment.name).lend(checkout, self._stop):
             commands.note_setup(
                 label, f"reused environment {environment.digest[:12]}, made on {environment.commit[:10]}"
             )
             changed_tree = any(Path(path).name not in checkout.state.caches for path in environment.made)
-            return Provision(environment.digest, changed_tree)
+            return Provision(environment.digest, changed_tree, self._has_new_folder(environment))
         if has_setup := bool(self._candidate.criterion.setup):
             commands.setup(label, self._stop)
             self._fill_cache(checkout)
@@ -118,6 +120,15 @@ class Provisioner:
             for change in self._mirror.changes(environment.commit, commit)
         )
 
+    def _has_new_folder(self, environment: Environment) -> bool:
+        """Return whether the checkout has a new folder, such as a package, in one that `setup` looked into."""
+        changes = self._mirror.changes(environment.commit, self._candidate.commit)
+        return any(
+            f"{folder.parent}/".removeprefix("./") in environment.sources.listed
+            and not self._mirror.objects.entry(environment.commit, str(folder))
+            for folder in {each for change in changes for each in Path(change.path).parents[:-1]}
+        )
+
     def _prepare(self, recipe: Recipe, base: str) -> None:
         workspace, candidate = self._workspace, self._candidate
         home = workspace.state_dir.trusted_checkout(workspace.run_id)
@@ -125,7 +136,8 @@ class Provisioner:
         checkout = Checkout(home, self._mirror, workspace.redact, "verifier")
         logger.info("running setup on {:.10}, for an environment that later checkouts reuse", base)
         with workspace.temporary_folder() as temp:
-            commands = ProjectCommands(workspace, candidate.criterion, checkout, temp, _WHEN_PREPARING)
+            variables = _WHEN_PREPARING | {"CARGO_TARGET_DIR": str(checkout.cargo_target)}
+            commands = ProjectCommands(workspace, candidate.criterion, checkout, temp, variables)
             try:
                 checkout.create(base, self._mirror.tree(base), self._stop, base_branch=candidate.base_branch)
                 self._lend_cache(checkout)

@@ -5,7 +5,9 @@ test the base's code.
 """
 
 import contextlib
+import os
 import posixpath
+import re
 import threading
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +17,10 @@ from pathlib import Path
 from loguru import logger
 
 _POLL_MILLISECONDS = 20
+# These give out the content of files without opening them. `pip install git+file://...` clones.
+_GIT_READERS = re.compile(
+    r"cmd_name (archive|bundle|cat-file|checkout-index|clone|fast-export|grep|show|upload-pack|worktree) "
+)
 
 
 @dataclass(frozen=True)
@@ -24,6 +30,7 @@ class Sources:
     files: frozenset[str] = frozenset()
     # Folders and file endings, such as "src/" and ".ts", of which setup read all. A new one counts too.
     kinds: frozenset[tuple[str, str]] = frozenset()
+    listed: frozenset[str] = frozenset()  # the folders that setup looked into, such as "src/"
 
     def include(self, path: str) -> bool:
         return path in self.files or any(
@@ -48,7 +55,16 @@ class Reads:
         unread = (path for path in tracked if path not in self.paths)
         kinds = {(top, end) for top, end in _kinds_of(read) - _kinds_of(unread) if end and top in self.paths}
         outermost = kinds - {(top, end) for top, end in kinds if top and (_parent(top), end) in kinds}
-        return Sources(read, frozenset(outermost))
+        listed = frozenset(path for path in self.paths if not path or path.endswith("/"))
+        return Sources(read, frozenset(outermost), listed)
+
+    def may_have_followed(self, root: Path, link: str) -> bool:
+        """Return whether a tracked link leads to something that was read. inotify names only the target."""
+        target = Path(os.path.realpath(root / link))
+        if not target.is_relative_to(root) or target == root:
+            return True
+        name = target.relative_to(root).as_posix()
+        return name in self.paths or any(path.startswith(f"{name}/") for path in self.paths)
 
 
 @contextlib.contextmanager
@@ -83,6 +99,11 @@ def watch_reads(root: Path, folders: Iterable[str]) -> Iterator[Reads]:
             stack.callback(stack.enter_context(ThreadPoolExecutor(1, "inotify")).submit(record).result)
             stack.callback(ended.set)
         yield reads
+
+
+def has_read_through_git(trace: Path) -> bool:
+    """Return whether a command in this GIT_TRACE2 file takes files from a repository."""
+    return trace.is_file() and bool(_GIT_READERS.search(trace.read_text(errors="replace")))
 
 
 def _parent(folder: str) -> str:

@@ -5,12 +5,30 @@ import os
 import shutil
 import stat
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 
 from dispatcher.system.disk import remove_tree
 
 # A file's or a link's mode, size and modification time in nanoseconds. A folder has only its mode.
 Facts = list[int]
+
+
+@dataclass(frozen=True)
+class LastSync:
+    """When a folder was last made a copy, and the inodes of the folders in it.
+
+    The kernel sets a file's status time at every change, and no program can set it back. Only a move of a
+    folder around the file leaves that time alone.
+    """
+
+    time_ns: int
+    folders: Mapping[str, int]
+
+    def vouches_for(self, path: str, now: os.stat_result) -> bool:
+        if stat.S_ISDIR(now.st_mode):
+            return self.folders.get(path) == now.st_ino
+        return now.st_ctime_ns < self.time_ns
 
 
 def list_files(root: Path, tops: Iterable[str]) -> dict[str, Facts]:
@@ -33,17 +51,22 @@ def list_files(root: Path, tops: Iterable[str]) -> dict[str, Facts]:
     return files
 
 
-def sync(source: Path, files: Mapping[str, Facts], target: Path, *, touched_since: float) -> None:
+def sync(
+    source: Path, files: Mapping[str, Facts], target: Path, last: LastSync | None = None
+) -> dict[str, int]:
     """Make `target` hold exactly these files of `source`. Raises `FileNotFoundError` if one is damaged there.
 
-    A file in `target` is kept if it has the right facts, and its status time is before `touched_since`. The
-    kernel sets that time at every change, and no program can set it back.
+    A file in `target` is kept if it has the right facts, and has been neither touched nor moved since `last`.
+    Returns the inode of each folder.
     """
     target.mkdir(parents=True, exist_ok=True)
-    kept = _remove_differing(target, files, touched_since)
+    kept = _remove_differing(target, files, last)
     for path, facts in files.items():
         if path not in kept:
             _copy(f"{source}/{path}", f"{target}/{path}", facts)
+    return {
+        path: os.lstat(f"{target}/{path}").st_ino for path, facts in files.items() if stat.S_ISDIR(facts[0])
+    }
 
 
 def remove(path: Path) -> None:
@@ -60,7 +83,7 @@ def _facts(status: os.stat_result) -> Facts:
     return [status.st_mode, status.st_size, status.st_mtime_ns]
 
 
-def _remove_differing(root: Path, files: Mapping[str, Facts], touched_since: float) -> set[str]:
+def _remove_differing(root: Path, files: Mapping[str, Facts], last: LastSync | None) -> set[str]:
     """Remove what is not as listed, and return the paths that are left."""
     kept = set()
     pending = [""]
@@ -72,13 +95,11 @@ def _remove_differing(root: Path, files: Mapping[str, Facts], touched_since: flo
                 for entry in entries:
                     path = prefix + entry.name
                     now, wanted = entry.stat(follow_symlinks=False), files.get(path)
-                    if [
-                        now.st_mode,
-                        now.st_size,
-                        now.st_mtime_ns,
-                    ] == wanted and now.st_ctime_ns < touched_since:
+                    if not wanted or (last and not last.vouches_for(path, now)):
+                        remove(root / path)
+                    elif [now.st_mode, now.st_size, now.st_mtime_ns] == wanted:
                         kept.add(path)
-                    elif wanted and stat.S_ISDIR(wanted[0]) and stat.S_ISDIR(now.st_mode):
+                    elif stat.S_ISDIR(wanted[0]) and stat.S_ISDIR(now.st_mode):
                         if now.st_mode != wanted[0]:
                             (root / path).chmod(stat.S_IMODE(wanted[0]))
                         kept.add(path)

@@ -10,7 +10,6 @@ to it is removed, and whatever it has touched is written anew.
 
 import contextlib
 import json
-import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +20,7 @@ from filelock import FileLock
 from loguru import logger
 
 from dispatcher.environments.relocation import mentions, relocate
-from dispatcher.environments.sync import Facts, list_files, remove, sync
+from dispatcher.environments.sync import Facts, LastSync, list_files, remove, sync
 from dispatcher.system.disk import remove_tree
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.state_dir import acquire_cancellable
@@ -59,7 +58,7 @@ class Template:
         listing = _Listing(home.name, list(roots), files, naming_it)
         with acquire_cancellable(self.lock, stop):
             self._listing_file.unlink(missing_ok=True)
-            sync(home, files, self.folder / "files", touched_since=math.inf)
+            sync(home, files, self.folder / "files")
             draft = self._listing_file.with_suffix(".new")
             draft.write_text(json.dumps(vars(listing)))
             draft.replace(self._listing_file)
@@ -97,9 +96,8 @@ class Template:
         if spare := next(pool.iterdir(), None):
             spare.rename(copy)
         stamp = copy / "synced"
-        last_sync = stamp.stat().st_ctime_ns if stamp.exists() else 0
-        sync(self.folder / "files", listing.files, copy / "files", touched_since=last_sync)
-        stamp.touch()
+        last = LastSync(stamp.stat().st_ctime_ns, json.loads(stamp.read_bytes())) if stamp.exists() else None
+        stamp.write_text(json.dumps(sync(self.folder / "files", listing.files, copy / "files", last)))
 
 
 def _take_back(home: Path, roots: Sequence[str], copy: Path, pool: Path) -> None:

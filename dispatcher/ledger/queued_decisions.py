@@ -28,7 +28,12 @@ class QueuedDecisions:
         self._database = database
 
     def add(
-        self, item_id: str, action: QueuedAction, commit: str | None, run_id: str | None, fingerprint: str | None
+        self,
+        item_id: str,
+        action: QueuedAction,
+        commit: str | None,
+        run_id: str | None,
+        fingerprint: str | None,
     ) -> None:
         """Queue a decision, unless the item has one queued already."""
         self._database.query(

@@ -11,7 +11,9 @@ class Refusals:
         self._database = database
 
     def add(self, run_id: str, commit: str, reason: str, output: str) -> None:
-        self._database.query("REPLACE INTO refusals VALUES (?, ?, ?, ?, ?)", run_id, commit, reason, time.time(), output)
+        self._database.query(
+            "REPLACE INTO refusals VALUES (?, ?, ?, ?, ?)", run_id, commit, reason, time.time(), output
+        )
 
     def of(self, run_id: str, commit: str | None) -> Refusal | None:
         """Return the refusal of this very commit. A new commit on the branch has not been refused."""

@@ -16,6 +16,7 @@ from dispatcher.repository.batch import batch
 from dispatcher.repository.git import GitError
 
 GITLINK = "160000"
+SYMLINK = "120000"
 FOLDER = "040000"
 _ABSENT = "000000"
 

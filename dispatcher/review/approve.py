@@ -23,7 +23,9 @@ from dispatcher.trackers.contract import UnknownItem
 from dispatcher.worker.verification import verify_outside_run
 
 
-def approve(context: Context, item_id: str, stop: ShouldStop, *, seen: str | None = None, shown: Seen | None = None) -> DecisionOutcome:
+def approve(
+    context: Context, item_id: str, stop: ShouldStop, *, seen: str | None = None, shown: Seen | None = None
+) -> DecisionOutcome:
     """Approve an item's proposal, after proving it again if it was edited. A refusal changes nothing.
 
     `seen` is the commit of the proposal that the maintainer was shown, if that is known, and `shown` is the item.

@@ -27,7 +27,12 @@ class Batch:
     """Results for one base. One that has no outcome after `land` is left for a later batch."""
 
     def __init__(
-        self, context: Context, landings: Mapping[str, Landing], stop: ShouldStop, on_progress: OnProgress, before_move: Callable[[Ids], None]
+        self,
+        context: Context,
+        landings: Mapping[str, Landing],
+        stop: ShouldStop,
+        on_progress: OnProgress,
+        before_move: Callable[[Ids], None],
     ) -> None:
         self.outcomes: dict[str, DecisionOutcome | DispatcherError] = {}
         self.overtaken: Ids = ()  # they passed, but someone else moved the base first

@@ -322,7 +322,9 @@ def restore(context: Context, item_id: str, stop: ShouldStop, *, seen: Seen | No
     return _restore_item(context, item_id, stop, seen)
 
 
-def _restore_item(context: Context, item_id: str, stop: ShouldStop, seen: Seen | None = None) -> DecisionOutcome:
+def _restore_item(
+    context: Context, item_id: str, stop: ShouldStop, seen: Seen | None = None
+) -> DecisionOutcome:
     with lock_for_decision(context, item_id, (*OPEN_STATUSES, Status.CANCELLED), stop, seen) as item:
         discarded = context.ledger.decisions.current(item.id)
         if not discarded or discarded.verb is not DecisionKind.DISCARDED:

@@ -38,14 +38,22 @@ class Refused(Exception):
     def outcome(self, item_id: str) -> DecisionOutcome:
         reason, *details = self.args
         message = f"Item {item_id} was not accepted, and nothing has changed: {reason}."
-        return DecisionOutcome(item_id, message, details=[detail for detail in details if detail], advice=self.advice)
+        return DecisionOutcome(
+            item_id, message, details=[detail for detail in details if detail], advice=self.advice
+        )
 
 
 class Unmergeable(Refused):
     """It conflicts with the base, or fails the gate once merged. A run could put either right."""
 
     def __init__(
-        self, reason: str, output: str = "", *, advice: str, feedback: Feedback, fails_with: Sequence[str] = ()
+        self,
+        reason: str,
+        output: str = "",
+        *,
+        advice: str,
+        feedback: Feedback,
+        fails_with: Sequence[str] = (),
     ) -> None:
         super().__init__(reason, clip(output.strip(), 2000), advice=advice)
         self.output = output
@@ -105,7 +113,9 @@ class Landing:
         project = self.mirror.project
         if self.mirror.is_result_branch(self.base) and self.base != project.base:
             advice = f"Set the project's base, and {self._retry_command(' --fresh')}."
-            raise Refused(f"it was run on {self.base}, which is the branch of a result and no base", advice=advice)
+            raise Refused(
+                f"it was run on {self.base}, which is the branch of a result and no base", advice=advice
+            )
         if self.base not in self.mirror.branches():
             raise UsageError(
                 f"{project.repo} no longer has the branch {self.base}. Retry item {self.result.item.id}"
@@ -179,7 +189,9 @@ class Landing:
             reason += f". It fails together with item {join_names(fails_with)}"
         check = f"the gate, once the work was merged with {self.base}"
         feedback = Feedback(FeedbackKind.FAILED_CHECK, f"{finding}\n{output}", source=check)
-        return Unmergeable(reason, output, advice=self._resolve_advice(), feedback=feedback, fails_with=fails_with)
+        return Unmergeable(
+            reason, output, advice=self._resolve_advice(), feedback=feedback, fails_with=fails_with
+        )
 
     def remarks(self) -> Iterator[str]:
         """Yield what the maintainer may not know of the work that has landed."""

@@ -13,6 +13,7 @@ from dispatcher.review.result import Result
 
 Range = tuple[str, str]  # the old and the new commit or tree
 
+
 @dataclass(frozen=True)
 class Revisions:
     """Patches. Each is empty if there is nothing of its kind."""

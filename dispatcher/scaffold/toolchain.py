@@ -9,7 +9,7 @@ from dispatcher.repository.local_repository import LocalRepository
 _TOOLCHAINS = {
     "Cargo.toml": (None, "cargo test"),
     "go.mod": (None, "go test ./..."),
-    "uv.lock": ("uv sync --frozen", "uv run --frozen pytest -q"),
+    "uv.lock": ("uv sync --frozen", "uv run --no-sync pytest -q"),
     "poetry.lock": ("poetry install", "poetry run pytest -q"),
     "gradlew": (None, "./gradlew test"),
     "pom.xml": (None, "mvn -q test"),

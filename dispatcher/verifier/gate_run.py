@@ -8,7 +8,7 @@ from functools import partial
 from dispatcher.config import Project
 from dispatcher.domain.evidence import Candidate, Verdict
 from dispatcher.domain.text import join_names
-from dispatcher.environments.provision import Provisioner
+from dispatcher.environments.provision import Provision, Provisioner
 from dispatcher.system.process import ShouldStop, how_it_ended
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.commands import ProjectCommands
@@ -32,7 +32,7 @@ class Finding:
 class _CleanCheckout:
     commands: ProjectCommands
     provisioner: Provisioner
-    environment: str | None
+    provision: Provision
 
 
 def run_gate(
@@ -40,13 +40,17 @@ def run_gate(
 ) -> list[Finding]:
     """Run the gate until it passes or times out, `tries` times at most, in one clean checkout.
 
+    A failure that a reused environment may have caused is checked in another checkout, which runs `setup`.
     Raises `SetupError` when even the base cannot be set up, which is no fault of the item.
     """
-    findings: list[Finding] = []
     try:
-        with _clean_checkout(candidate, workspace, stop) as clean:
-            while len(findings) < tries and all(finding.gate.code for finding in findings):
-                findings.append(_run_once(candidate, workspace, clean, stop))
+        for may_reuse in (True, False):
+            findings: list[Finding] = []
+            with _clean_checkout(candidate, workspace, stop, may_reuse=may_reuse) as clean:
+                while len(findings) < tries and all(finding.gate.code for finding in findings):
+                    findings.append(_run_once(candidate, workspace, clean, stop))
+            if not (findings[-1].gate.code and clean.provision.may_lack_new_folders):
+                break
     except SetupError as error:
         if candidate.commit == candidate.base:
             raise
@@ -68,11 +72,13 @@ def _run_once(candidate: Candidate, workspace: Workspace, clean: _CleanCheckout,
     elif rewritten:
         verdict = Verdict.CHECK_ERROR
         reason = f"the gate changed tracked files, so it did not test this commit: {join_names(rewritten)}"
-    return Finding(verdict, reason, gate, tuple(by_products), tuple(rewritten), clean.environment)
+    return Finding(verdict, reason, gate, tuple(by_products), tuple(rewritten), clean.provision.digest)
 
 
 @contextmanager
-def _clean_checkout(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Iterator[_CleanCheckout]:
+def _clean_checkout(
+    candidate: Candidate, workspace: Workspace, stop: ShouldStop, *, may_reuse: bool = True
+) -> Iterator[_CleanCheckout]:
     state_dir, mirror, commit = workspace.state_dir, workspace.mirror, candidate.commit
     provisioner = Provisioner(workspace, candidate, stop)
     folder_for = state_dir.trusted_checkout if provisioner.may_fill_cache else state_dir.clean_checkout
@@ -84,9 +90,9 @@ def _clean_checkout(candidate: Candidate, workspace: Workspace, stop: ShouldStop
             )
             variables = _build_folders(checkout, mirror.project)
             commands = ProjectCommands(workspace, candidate.criterion, checkout, temp, variables)
-            provision = provisioner.set_up(commands, _label(candidate))
+            provision = provisioner.set_up(commands, _label(candidate), may_reuse=may_reuse)
             checkout.mark_ready(after_setup=provision.changed_tree)
-            yield _CleanCheckout(commands, provisioner, provision.digest)
+            yield _CleanCheckout(commands, provisioner, provision)
         finally:
             checkout.remove()
 
@@ -96,7 +102,7 @@ def _build_folders(checkout: Checkout, project: Project) -> dict[str, str]:
 
     A prepared environment's compiled Python is the base's own work, so it is used unless the commit has some.
     """
-    variables = {"CARGO_TARGET_DIR": str(checkout.scratch / "cargo")}
+    variables = {"CARGO_TARGET_DIR": str(checkout.cargo_target)}
     if not project.setup_inputs or "__pycache__" not in checkout.state.caches:
         variables["PYTHONPYCACHEPREFIX"] = str(checkout.scratch / "pycache")
     return variables

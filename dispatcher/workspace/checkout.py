@@ -70,6 +70,7 @@ class Checkout:
         self.scratch = home / "scratch"
         self.own_tmp = home / "tmp"
         self.cache = self.scratch / "cache"
+        self.cargo_target = self.scratch / "cargo"  # for the verifier, whatever the user's settings say
         self.engine_files = home / "engine"
         self.writable = (
             *(() if user == "reviewer" else [self.root]),

@@ -56,13 +56,13 @@ class ProjectCommands:
             within = SandboxArgs(env=caches.values())
         return replace(within, env={**COPY_FROM_CACHES, **within.env}, memory_mb=access.memory_mb)
 
-    def setup(self, label: str, stop: ShouldStop) -> None:
+    def setup(self, label: str, stop: ShouldStop, variables: Mapping[str, str] = {}) -> None:
         """Run the project's `setup`, if any. `label` names its log. Raises `SetupError` if it fails."""
         if not self._criterion.setup:
             return
         timeout = self._project.setup_timeout_seconds
         setup = self._criterion.setup
-        result = self._run({setup: setup}, timeout, f"setup-{label}", stop, network=True)
+        result = self._run({setup: setup}, timeout, f"setup-{label}", stop, network=True, variables=variables)
         if result.code != 0:
             raise SetupError(f"setup {how_it_ended(result, timeout)}", result.output)
 
@@ -89,6 +89,7 @@ class ProjectCommands:
         stop: ShouldStop,
         *,
         network: bool,
+        variables: Mapping[str, str] = {},
         on_pass: Callable[[str], None] = lambda _: None,
     ) -> Exit:
         """Run the scripts until one fails. Each script's key is the command as its author wrote it."""
@@ -102,7 +103,7 @@ class ProjectCommands:
                     # The command travels in the environment, which unlike argv is private to the user.
                     ["sh", "-c", 'eval "unset DISPATCHER_COMMAND; $DISPATCHER_COMMAND"'],
                     cwd=self.checkout.root,
-                    env={**self._env, "DISPATCHER_COMMAND": script},
+                    env={**self._env, **variables, "DISPATCHER_COMMAND": script},
                     redact=redact,
                     timeout=timeout,
                     stop=stop,

@@ -134,6 +134,44 @@ def test_a_setup_that_builds_the_sources_is_not_reused_for_other_sources(app):
     assert len(lines(app, "setups")) == 3
 
 
+@pytest.mark.parametrize(
+    ("build", "work"),
+    [
+        ("git archive HEAD src | tar x -C .venv", "echo 2 > src/a.py"),
+        ("git clone -q . .venv/clone; cp -r .venv/clone/src .venv", "echo 2 > src/a.py"),
+        ("mkdir .venv/src; cp current/a.py .venv/src", "ln -sfn next current"),
+        ("for each in *; do test ! -d $each || ln -s $PWD/$each .venv; done", "mkdir new; cp next/a.py new"),
+    ],
+)
+def test_a_setup_that_reaches_the_sources_indirectly_gives_the_verdict_of_a_real_one(app, build, work):
+    (app.repo / "current").symlink_to("src")
+    app.git("add", "current")
+    commit(app.repo, {"src/a.py": "1\n", "next/a.py": "2\n"})
+    app.project.update(setup=f"mkdir .venv; {build}", gate="grep -qs 2 .venv/src/a.py .venv/new/a.py")
+    assert app.night(f"{work}; {CLAIM}")[0]["disposition"] == "done"
+
+
+def test_a_setup_that_asks_git_for_the_version_and_clones_nothing_is_reused(app):
+    app.project["setup"] = f"{SETUP}; git describe --always --dirty"
+    app.night(f"echo 42 > answer.txt; {CLAIM}", f"mkdir new; touch new/file; {CLAIM}")
+    assert len(lines(app, "setups")) == 1
+
+
+def test_folders_that_are_swapped_are_put_back_though_their_files_look_alike(app):
+    app.project["setup"] = f"{SETUP}; touch -d 1985-10-26 .venv/*/module"
+    swap = "mv .venv/one .venv/swap; mv .venv/two .venv/one; mv .venv/swap .venv/two"
+    records = app.night(*[f"grep -q good .venv/one/module && touch new && {swap} && {CLAIM}"] * 3)
+    assert [record["disposition"] for record in records] == ["done"] * 3
+
+
+def test_a_prepared_environment_is_built_where_the_verifier_looks(app):
+    app.settings["sandbox"] = "off"
+    built = "${CARGO_TARGET_DIR:-target}/built"
+    app.project["setup"] = f"install -D /dev/null {built}"
+    app.project["gate"] = f"test -e {built} && $POETRY_VIRTUALENVS_IN_PROJECT && env | grep -q ^POETRY"
+    assert app.night(f"touch new; {CLAIM}")[0]["disposition"] == "done"
+
+
 def test_what_setup_does_to_the_tree_is_repeated_and_stays_off_the_branch(app):
     app.project["setup"] = (
         "echo >> $OUT/setups; echo pinned >> deps.lock; rm tests/check.txt; touch made /tmp/made"

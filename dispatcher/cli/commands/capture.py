@@ -18,9 +18,8 @@ from dispatcher.config.search import search_config
 from dispatcher.domain.item import Priority
 from dispatcher.domain.text import one_line
 from dispatcher.errors import UsageError
-from dispatcher.intake.add import checked
 from dispatcher.intake.capture import LARGEST_BYTES, project_for_capture, read_list
-from dispatcher.intake.projects import project_here, project_of
+from dispatcher.intake.projects import project_here
 
 
 class CaptureCommand(TyperCommand):

@@ -13,8 +13,8 @@ from waitress.server import create_server
 
 from dispatcher.context import Context
 from dispatcher.errors import UsageError
-from dispatcher.review.web.auth import require_token
 from dispatcher.review.web.app import create_app
+from dispatcher.review.web.auth import require_token
 from dispatcher.review.web.changes import MOST_STREAMS
 from dispatcher.review.web.state import AppState
 from dispatcher.system.process import ShouldStop

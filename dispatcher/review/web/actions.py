@@ -27,7 +27,11 @@ from dispatcher.service.queue import kind_of_run
 from dispatcher.worker.dispatch import RunOptions, dispatch
 
 _LONGEST_NOTE = 10_000  # characters. A brief has no more of a comment
-_COMMIT_FIELDS: dict[QueuedAction, str] = {"accept": "commit", "accept-last-green": "last_green", "approve": "proposal"}
+_COMMIT_FIELDS: dict[QueuedAction, str] = {
+    "accept": "commit",
+    "accept-last-green": "last_green",
+    "approve": "proposal",
+}
 
 
 class Actions:
@@ -123,7 +127,9 @@ class Actions:
         latest = self._ledger.runs.latest(item_id)
         is_blocked = latest and latest.ending and latest.ending.disposition is Disposition.BLOCKED
         if latest and is_blocked and not (latest.progress.is_answer or note or comments):
-            raise UsageError(f"item {item_id} asks a question. Without an answer, its run would only ask again")
+            raise UsageError(
+                f"item {item_id} asks a question. Without an answer, its run would only ask again"
+            )
         return decide.retry(
             *(self._context, item_id, self._app_state.stop),
             lane=request.form.get("lane"),
@@ -139,10 +145,14 @@ class Actions:
         if not (result and (result.base_conflicts or result.refusal)):
             raise Outdated(item_id)
         base = result.record.plan.base_branch
-        feedback = Feedback(FeedbackKind.CONFLICT, f"it conflicts with {base} in {join_names(result.base_conflicts)}")
+        feedback = Feedback(
+            FeedbackKind.CONFLICT, f"it conflicts with {base} in {join_names(result.base_conflicts)}"
+        )
         if result.refusal and not result.base_conflicts:
             text = f"{result.refusal.reason}\n{result.refusal.output}"
-            feedback = Feedback(FeedbackKind.FAILED_CHECK, text, f"the gate, once the work was merged with {base}")
+            feedback = Feedback(
+                FeedbackKind.FAILED_CHECK, text, f"the gate, once the work was merged with {base}"
+            )
         decide.retry(
             *(self._context, item_id, self._app_state.stop),
             lane=None,
@@ -155,10 +165,14 @@ class Actions:
         return Notice(item_id, f"Item {item_id} is being put right. It will come back for you to read.")
 
     def _discard(self, item_id: str) -> DecisionOutcome:
-        return decide.discard(self._context, item_id, self._app_state.stop, seen=self._seen_unless_queued(item_id))
+        return decide.discard(
+            self._context, item_id, self._app_state.stop, seen=self._seen_unless_queued(item_id)
+        )
 
     def _restore(self, item_id: str) -> DecisionOutcome:
-        return decide.restore(self._context, item_id, self._app_state.stop, seen=Seen(request.form.get("run")))
+        return decide.restore(
+            self._context, item_id, self._app_state.stop, seen=Seen(request.form.get("run"))
+        )
 
     def _edit(self, item_id: str) -> Notice:
         context, path, text = self._context, request.form["path"], _text("text")
@@ -181,7 +195,9 @@ class Actions:
             record = dispatch(context, item, options, self._app_state.stop, lambda _: None)
             assert record.ending
             if record.is_requeued:
-                return Notice(item_id, f"The run of item {item_id} was interrupted.", True, [record.ending.summary])
+                return Notice(
+                    item_id, f"The run of item {item_id} was interrupted.", True, [record.ending.summary]
+                )
             return Notice(item_id, f"The run of item {item_id} has ended.")
 
         self._app_state.notices.dismiss(item_id)
@@ -209,7 +225,9 @@ class Actions:
             except Exception as error:
                 if not ids:
                     raise
-                raise UsageError(f'the lines before "{one_line(task.title, 40)}" are captured: {error}') from None
+                raise UsageError(
+                    f'the lines before "{one_line(task.title, 40)}" are captured: {error}'
+                ) from None
         skipped = f" Skipped: {one_line('; '.join(captured.skipped))}" if captured.skipped else ""
         return Notice("", f"Captured {counted(len(ids), 'item')}.{skipped}")
 

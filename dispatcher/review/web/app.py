@@ -71,7 +71,8 @@ def with_code(text: str) -> Markup:
     """Return text with whatever is in backticks set as code."""
     pieces = re.split(r"`([^`\n]+)`", escape_controls(text))
     return Markup().join(
-        Markup("<code>{}</code>").format(piece) if number % 2 else piece for number, piece in enumerate(pieces)
+        Markup("<code>{}</code>").format(piece) if number % 2 else piece
+        for number, piece in enumerate(pieces)
     )
 
 
@@ -79,7 +80,9 @@ def _http_error_page(error: HTTPException) -> ResponseReturnValue:
     message = error.description
     if isinstance(error, RequestEntityTooLarge):
         message = f"That is over {_LARGEST_FORM_BYTES // 10**6} MB, so nothing was changed. Go back, and shorten it."
-    return render_template("error.html", title=error.name, message=message, code=error.code), error.code or 500
+    return render_template(
+        "error.html", title=error.name, message=message, code=error.code
+    ), error.code or 500
 
 
 def _dispatcher_error_page(error: DispatcherError) -> ResponseReturnValue:

@@ -59,7 +59,10 @@ class DecisionQueue:
         while not (self._is_closed or self._stop()):
             self._wakeup.clear()
             try:
-                with contextlib.suppress(Timeout), self._context.state_dir.lock("page", "").acquire(timeout=0):
+                with (
+                    contextlib.suppress(Timeout),
+                    self._context.state_dir.lock("page", "").acquire(timeout=0),
+                ):
                     if waiting := list(self._stored.all().values()):
                         self._take_turn(waiting)
                         continue
@@ -70,7 +73,9 @@ class DecisionQueue:
     def _take_turn(self, waiting: Sequence[QueuedDecision]) -> None:
         """Carry out the oldest decision. If that is an acceptance, all the others go into its batch."""
         first = waiting[0]
-        batch = [first] if first.action == "approve" else [each for each in waiting if each.action != "approve"]
+        batch = (
+            [first] if first.action == "approve" else [each for each in waiting if each.action != "approve"]
+        )
         self.under_way = {each.item_id: each for each in batch}
         self._is_landing = False
         try:
@@ -86,16 +91,27 @@ class DecisionQueue:
     def _approve(self, queued: QueuedDecision) -> None:
         self._make_final([queued.item_id])
         shown = Seen(queued.run_id, queued.fingerprint)
-        decide = partial(approve, self._context, queued.item_id, self._must_stop, seen=queued.commit, shown=shown)
+        decide = partial(
+            approve, self._context, queued.item_id, self._must_stop, seen=queued.commit, shown=shown
+        )
         self._finish(queued, Notice.from_call(queued.item_id, decide))
 
     def _accept(self, batch: Sequence[QueuedDecision]) -> None:
         requests = [
-            Request(each.item_id, each.commit, each.action == "accept-last-green", Seen(each.run_id, each.fingerprint))
+            Request(
+                each.item_id,
+                each.commit,
+                each.action == "accept-last-green",
+                Seen(each.run_id, each.fingerprint),
+            )
             for each in batch
         ]
         queue = MergeQueue(
-            self._context, requests, self._must_stop, on_progress=self._show_progress, before_move=self._make_final
+            self._context,
+            requests,
+            self._must_stop,
+            on_progress=self._show_progress,
+            before_move=self._make_final,
         )
         refusals = []
         for each in batch:
@@ -107,7 +123,9 @@ class DecisionQueue:
     def _finish(self, queued: QueuedDecision, notice: Notice) -> Notice:
         decision = self._context.ledger.decisions.current(queued.item_id)
         if notice.is_refusal and decision and decision.verb in _CARRIED_OUT and decision.at >= queued.at:
-            notice = Notice.of(DecisionOutcome(queued.item_id, "", decision))  # just before a server was killed
+            notice = Notice.of(
+                DecisionOutcome(queued.item_id, "", decision)
+            )  # just before a server was killed
         self._notices.add(notice)
         self.under_way = {key: each for key, each in self.under_way.items() if each != queued}
         self._stored.remove(queued)

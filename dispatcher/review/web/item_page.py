@@ -56,7 +56,8 @@ class ItemPage:
             result=result,
             views=list(views),
             chosen=chosen,
-            view=between and diff_view(mirror, *between, commentable=is_commentable and between[1] == result.work),
+            view=between
+            and diff_view(mirror, *between, commentable=is_commentable and between[1] == result.work),
             dropped=ranges.dropped,
             green=result.green_tree if chosen == "last_green" else None,
             ids=[each for each in ids if each == item.id or phase_of(each, None) is Phase.OPEN],

@@ -78,4 +78,8 @@ class Notices:
     def recent(self) -> list[Notice]:
         """Return the notices for the status line, newest first. A refusal stays until it is dismissed."""
         oldest = time.monotonic() - _SUCCESS_SECONDS
-        return [notice for notice, at in reversed(list(self._by_item.values())) if notice.is_refusal or at > oldest]
+        return [
+            notice
+            for notice, at in reversed(list(self._by_item.values()))
+            if notice.is_refusal or at > oldest
+        ]

@@ -5,7 +5,6 @@ import itertools
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from flask import abort, render_template, request
 
@@ -112,7 +111,9 @@ class Pages:
         page = min(max(request.args.get("page", 1, type=int), 1), 10**6)
         recent = decisions.recent(_PAGE_DECISIONS + 1, (page - 1) * _PAGE_DECISIONS)
         entries = [
-            HistoryEntry(each, self._title(each), is_restorable(each) and decisions.current(each.item_id) == each)
+            HistoryEntry(
+                each, self._title(each), is_restorable(each) and decisions.current(each.item_id) == each
+            )
             for each in recent[:_PAGE_DECISIONS]
         ]
         return render("history.html", entries=entries, page=page, has_more=len(recent) > _PAGE_DECISIONS)

@@ -19,9 +19,17 @@ class Phase(Enum):
     APPROVING = "Approving", "It is being approved.", None
     STARTING = "Starting", "Its run is about to start.", None
     RUNNING = "Running", "It is running.", "cancel"
-    CROSS_CHECKING = "Cross-checking", "Its run has ended. You can decide once it has been cross-checked.", None
+    CROSS_CHECKING = (
+        "Cross-checking",
+        "Its run has ended. You can decide once it has been cross-checked.",
+        None,
+    )
     DELIVERING = "Delivering", "Its run has ended. You can decide once the result has been delivered.", None
-    ORPHANED = "Interrupted", "Its worker has died. The work is kept, and the next run goes on from it.", "run"
+    ORPHANED = (
+        "Interrupted",
+        "Its worker has died. The work is kept, and the next run goes on from it.",
+        "run",
+    )
     READY = "In the queue", "It is in the queue.", "run"
     SENT_BACK = "Sent back", "It has been sent back, and is in the queue.", "run"
     APPROVED = "Approved", "It is approved, and in the queue.", "run"

@@ -65,6 +65,8 @@ class PullRequestLinks:
             return PullRequestLink(url, pull.state)
         if forge.failed_checks(pull.head):
             return PullRequestLink(url, "checks failing", is_trouble=True)
-        if any(review.asks_for_changes and review.commit in (None, pull.head) for review in forge.reviews(pull)):
+        if any(
+            review.asks_for_changes and review.commit in (None, pull.head) for review in forge.reviews(pull)
+        ):
             return PullRequestLink(url, "changes requested", is_trouble=True)
         return PullRequestLink(url, "draft" if pull.is_draft else "open")

@@ -74,7 +74,9 @@ class AppState:
 
     def drawing(self, mission: Mission) -> Drawing:
         def work_out() -> Drawing:
-            return draw(member_statuses(self.context, self.context.ledger.missions.find(mission.id) or mission))
+            return draw(
+                member_statuses(self.context, self.context.ledger.missions.find(mission.id) or mission)
+            )
 
         return self._drawings.setdefault(mission.id, Cached(work_out, self.version)).get(_max_age())
 
