@@ -280,11 +280,13 @@ def test_the_page_takes_together_what_was_queued_during_a_batch(app):
     runs = gate(app, f"until test -e {app.root}/go; do sleep 0.05; done")
     with app.context() as context:
         page = AppState(context, lambda: False)
-        page.accept(first)
+        queued = context.ledger.queued_decisions
+        queued.add(first.item_id, "accept", first.seen, None, None)
+        page.queue.start()
         eventually(runs)
         for request in others:
-            page.accept(request)
+            queued.add(request.item_id, "accept", request.seen, None, None)
         (app.root / "go").touch()
-        eventually(lambda: not page.accepting)
+        eventually(lambda: not queued.all())
         page.close()
     assert (len(runs()), files(app)) == (2, set("abc"))
