@@ -121,7 +121,7 @@ class Provisioner:
         )
 
     def _has_new_folder(self, environment: Environment) -> bool:
-        """Return whether the checkout has a new folder, such as a package, in one that `setup` looked into."""
+        """Return whether the checkout has a new folder, such as a package, where `setup` looked."""
         changes = self._mirror.changes(environment.commit, self._candidate.commit)
         return any(
             f"{folder.parent}/".removeprefix("./") in environment.sources.listed

@@ -28,7 +28,8 @@ def approve(
 ) -> DecisionOutcome:
     """Approve an item's proposal, after proving it again if it was edited. A refusal changes nothing.
 
-    `seen` is the commit of the proposal that the maintainer was shown, if that is known, and `shown` is the item.
+    `seen` is the commit of the proposal that the maintainer was shown, if that is known.
+    `shown` is the item as they saw it.
     """
     with lock_for_decision(context, item_id, OPEN_STATUSES, stop, shown) as item:
         result = open_proposal(context, item)

@@ -50,7 +50,7 @@ def test_ten_items_and_their_acceptance_run_setup_once_and_verify_runs_it_cold(a
 def test_nothing_that_an_engine_or_its_gate_writes_reaches_a_later_checkout(app, sandbox):
     app.settings["sandbox"] = sandbox
     look = """for top in .venv $UV_CACHE_DIR; do
-        (cd $top; find . -printf '%p %y %m\\n' | sort; cat */module package; :); done"""
+        (cd $top; find . -printf '%p %y %m\\n' | sort; cat */module package || :); done"""
     damage = """cp -p .venv/two/module stamp; echo evil > .venv/two/module
         touch -r stamp .venv/two/module; rm stamp
         echo evil > $UV_CACHE_DIR/package; touch $UV_CACHE_DIR/planted .venv/planted; mkfifo .venv/one/pipe

@@ -31,7 +31,9 @@ def page(browser, request):
         context.on("weberror", lambda error: trouble.append(error.error))
         context.on("dialog", trouble.append)
         context.on("console", on_console)
-        context.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or trouble.append(sent.url))
+        context.on(
+            "request", lambda sent: sent.url.startswith("http://127.0.0.1:") or trouble.append(sent.url)
+        )
         context.on("response", lambda answer: answer.status == 500 and trouble.append(answer.url))
         yield context.new_page()
     assert not trouble

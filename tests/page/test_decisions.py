@@ -7,7 +7,13 @@ from playwright.sync_api import expect
 
 from tests.support.app import FIX, eventually
 from tests.support.browser import (
-    at_both_sizes, button, hold_gate, on_a_phone, open_retry, press_and_leave, row,
+    at_both_sizes,
+    button,
+    hold_gate,
+    on_a_phone,
+    open_retry,
+    press_and_leave,
+    row,
 )
 from tests.support.forge_drivers import with_forges
 from tests.support.results import Work, add_results
@@ -206,7 +212,9 @@ def test_on_a_phone_the_buttons_are_apart_uncovered_and_in_reach_of_a_long_diff(
     add_results(app, [Work({"file-1": "line\n" * 1400}), Work({"file-2": ""})])
     page.goto(server.start())
     accept, discard = (button(row(page, 2), name).bounding_box() for name in ("Accept", "Discard"))
-    assert discard["y"] - accept["y"] - accept["height"] >= 16 and min(accept["height"], discard["height"]) >= 40
+    assert (
+        discard["y"] - accept["y"] - accept["height"] >= 16 and min(accept["height"], discard["height"]) >= 40
+    )
     button(row(page, 2), "Discard").tap()
     expect(page.locator(".notice.good")).to_be_visible()
     notice = page.locator("#notices").bounding_box()

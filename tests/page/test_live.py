@@ -67,7 +67,9 @@ def test_a_live_transcript_stays_at_its_end_when_the_run_ends(app, page, server)
 
 
 @at_both_sizes
-def test_the_queue_says_why_an_item_is_skipped_and_the_worker_is_paused_and_a_run_cancelled(app, page, server):
+def test_the_queue_says_why_an_item_is_skipped_and_the_worker_is_paused_and_a_run_cancelled(
+    app, page, server
+):
     app.agent("touch $ROOT/started; sleep 100")
     app.add("First"), app.add("No such lane", lane="absent")
     page.goto(server.start())

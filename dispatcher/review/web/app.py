@@ -79,10 +79,9 @@ def with_code(text: str) -> Markup:
 def _http_error_page(error: HTTPException) -> ResponseReturnValue:
     message = error.description
     if isinstance(error, RequestEntityTooLarge):
-        message = f"That is over {_LARGEST_FORM_BYTES // 10**6} MB, so nothing was changed. Go back, and shorten it."
-    return render_template(
-        "error.html", title=error.name, message=message, code=error.code
-    ), error.code or 500
+        message = f"That is over {_LARGEST_FORM_BYTES // 10**6} MB, so nothing was changed. Shorten it."
+    code = error.code or 500
+    return render_template("error.html", title=error.name, message=message, code=code), code
 
 
 def _dispatcher_error_page(error: DispatcherError) -> ResponseReturnValue:

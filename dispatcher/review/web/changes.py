@@ -49,7 +49,7 @@ class ChangeStream:
         return Response(self._stream(), mimetype="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
     def _stream(self) -> Iterator[str]:
-        """Yield server-sent events. One stream too many gets a single event, and so asks again each second."""
+        """Yield server-sent events. A stream over the limit gets one event, and asks again each second."""
         may_stay = self._streams.acquire(blocking=False)
         try:
             sent, sent_at = None, 0.0

@@ -123,9 +123,8 @@ class DecisionQueue:
     def _finish(self, queued: QueuedDecision, notice: Notice) -> Notice:
         decision = self._context.ledger.decisions.current(queued.item_id)
         if notice.is_refusal and decision and decision.verb in _CARRIED_OUT and decision.at >= queued.at:
-            notice = Notice.of(
-                DecisionOutcome(queued.item_id, "", decision)
-            )  # just before a server was killed
+            # It was carried out just before a server was killed.
+            notice = Notice.of(DecisionOutcome(queued.item_id, "", decision))
         self._notices.add(notice)
         self.under_way = {key: each for key, each in self.under_way.items() if each != queued}
         self._stored.remove(queued)
@@ -136,7 +135,7 @@ class DecisionQueue:
         self._is_landing = False
 
     def _make_final(self, item_ids: Sequence[str]) -> None:
-        """Raise `Interrupted` if any decision of this turn has been withdrawn. From here on, these cannot be."""
+        """Raise `Interrupted` if a decision of this turn has been withdrawn. After this, these cannot be."""
         ids = [self.under_way[item_id].id for item_id in item_ids if item_id in self.under_way]
         if self._is_any_withdrawn() or not self._stored.make_final(ids):
             raise Interrupted

@@ -44,7 +44,7 @@ class Notice:
 
     @classmethod
     def from_call(cls, item_id: str, action: Callable[[], "Notice | DecisionOutcome"]) -> "Notice":
-        """Return what comes of an action, even an error. In a background thread nothing else would show it."""
+        """Return what comes of an action, even an error. A background thread would not show one."""
         try:
             result = action()
         except Interrupted:

@@ -34,7 +34,7 @@ def replaced_lines(lines: Sequence[Line]) -> Iterator[tuple[int, int]]:
 def changed_spans(old: str, new: str) -> tuple[list[Span], list[Span]]:
     """Return where each of two lines has words that the other lacks."""
     old_words, new_words = _WORD.findall(old), _WORD.findall(new)
-    same_start = len(os.path.commonprefix([old_words, new_words]))
+    same_start = len(os.path.commonprefix([old_words, new_words]))  # noqa: RUF071  (lists, not paths)
     offset = len("".join(old_words[:same_start]))
     del old_words[:same_start], new_words[:same_start]
     while old_words and new_words and old_words[-1] == new_words[-1]:

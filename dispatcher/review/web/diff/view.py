@@ -93,7 +93,7 @@ class DiffView:
 
 
 def diff_view(mirror: Mirror, old: str, new: str, *, commentable: bool) -> DiffView:
-    """Return the page of the diff that the request asks for with `page`, and of its file list with `files`."""
+    """Return the diff, at the request's `page`. Its `files` chooses the page of the file list."""
     diff = paged_diff(mirror.path, old, new)
     page = _number_asked_for("page", default=1, last=len(diff.pages))
     first_file = next((part.file_number for part in diff.pages[page - 1]), 0)
