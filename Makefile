@@ -6,7 +6,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
 WITH_TEMPORAL := PATH="$(CURDIR)/.agents/temporal/bin:$$PATH"
 
-.PHONY: demo test test-more compatibility coverage system repositories fleet forges conformance environments local-servers real-model taskwarrior-3 lint docs units soak short-soak benchmark benchmark-mini benchmark-fleet benchmark-clarify recovery replay
+.PHONY: demo test test-more compatibility coverage system page repositories fleet forges conformance environments local-servers real-model taskwarrior-3 lint docs units soak short-soak benchmark benchmark-mini benchmark-fleet benchmark-clarify recovery replay
 
 demo: .venv/installed
 	@$(BIN)/dispatcher demo
@@ -26,16 +26,20 @@ compatibility: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal --no-preload tests/compatibility tests/manual $(ARGS)
 
 # Branch coverage, child processes included. It needs all that the suites below need, and CI does not run it.
-coverage: .venv/installed-dev .agents/temporal .agents/installed .agents/gitea
+coverage: .venv/installed-dev .agents/axe .agents/temporal .agents/installed .agents/gitea
 	$(BIN)/coverage erase
 	$(WITH_TEMPORAL) $(BIN)/coverage run -m pytest --numprocesses auto --dist worksteal --no-preload \
 		$(or $(ARGS),tests --ignore tests/local_servers)
 	$(BIN)/coverage combine --quiet
 	$(BIN)/coverage report --show-missing --skip-covered --include 'dispatcher/*,engines/*'
 
-# Needs bubblewrap, systemd-analyze and Chromium.
+# Needs bubblewrap and systemd-analyze.
 system: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal --no-preload tests/system $(ARGS)
+
+# Needs Chromium, Taskwarrior, npm and micromamba. ARGS="--screenshots DIR" keeps a picture of each screen.
+page: .venv/installed-dev .agents/axe .agents/gitea
+	$(BIN)/pytest --numprocesses auto --dist worksteal tests/page $(ARGS)
 
 # Needs git-crypt, ssh-keygen and bubblewrap. Under root it runs as the user nobody, on the system's Python.
 # ARGS="--seeds 200" runs more of the generated cases.
@@ -137,6 +141,9 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .agents/mini
 	.agents/mini/bin/pip install --quiet --disable-pip-version-check mini-swe-agent==2.4.6 litellm==1.114.2
 	@touch $@
+
+.agents/axe:
+	npm install --prefix $@ --no-audit --no-fund --no-package-lock axe-core@4.14.1
 
 .agents/temporal:
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge temporalio-cli=1.7.0

@@ -23,6 +23,7 @@ def test_a_huge_diff_comes_a_page_at_a_time_and_the_files_name_stays_on_top(app,
     show(app, page, server, {"big.py": "".join(f'value_{number} = "text"\n' for number in range(1, 50_001))})
     page.locator(".diff-pager").first.get_by_text("Next").click()
     expect(page.locator(".diff-pager").first).to_contain_text("Page 2 of")
+    page.wait_for_load_state()
     assert 1000 < page.locator(".diff tr").count() <= 1500 and page.locator(".diff .s").count() > 100
 
     page.evaluate("scrollTo(0, 5000)")

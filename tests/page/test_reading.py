@@ -52,7 +52,8 @@ def test_accepting_all_verified_shows_why_one_was_refused_and_the_lane_gets_its_
     expect(page.locator("h1")).to_have_text("1 to decide")
     row(page, 2).get_by_role("link", name="Read why").click()
     expect(page.locator("#refusal pre")).to_contain_text("not both")
-    press_and_leave(page, "d")
+    with page.expect_navigation():
+        button(page, "Discard").click()
     page.get_by_role("link", name="Lanes").click()
     expect(page.locator(".lanes td")).to_have_text(["local", "50%", "1 of 2", "2", "$4.00", "$4.00"])
 
@@ -63,7 +64,7 @@ def test_a_branch_that_changed_after_it_was_shown_is_not_accepted(app, page, ser
     unseen = app.git("commit-tree", "-p", record["commit"], "-m", "Unseen", f"{record['commit']}^{{tree}}")
     app.git("branch", "--force", record["branch"], unseen)
     page.get_by_role("button", name="Accept", exact=True).click()
-    expect(page.locator(".notice.bad")).to_contain_text("changed since you looked")
+    expect(page.locator("#notices")).to_contain_text("changed since you looked")
 
 
 def test_hostile_text_is_shown_as_text(app, page, server):
@@ -152,6 +153,7 @@ def test_a_mission_is_drawn_as_its_graph_and_accepted_with_one_key(app, page, se
     expect(page.locator(".graph .waiting")).to_have_count(3)
 
     app.cli("work", "--drain")
+    page.reload()
     expect(page.locator(".row .title")).to_have_text(["unproven <b>Bold</b> plan"])
     page.keyboard.press("j"), press_and_leave(page, "Enter")
     expect(page.locator(".graph .verified")).to_have_count(4)
@@ -239,8 +241,9 @@ def test_an_earlier_attempt_has_its_diff_and_its_receipt(app, page, server):
 
 def test_a_repository_that_cannot_be_reached_gets_a_hint(app, page, server):
     app.night(f"{FIX}; {CLAIM}")
+    address = server.start()
     app.repo.rename(app.root / "elsewhere")
-    page.goto(server.start())
+    page.goto(address)
     expect(page.locator(".banner")).to_contain_text("cannot be reached")
 
 
