@@ -247,7 +247,7 @@ def test_with_a_protected_base_the_row_leads_to_the_pull_request_and_follows_it(
     expect(link).to_have_attribute("href", forge.pull["html_url"])
 
     button(row(page, 1), "Accept").click()
-    expect(page.locator("#notices")).to_contain_text("main is protected")
+    expect(page.locator("#notices")).to_contain_text("Merge its pull request")
     assert forge.read("main", "answer.txt") == "41"
 
     forge.merge("squash"), app.cli("work", "--drain")

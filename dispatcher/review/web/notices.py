@@ -39,8 +39,10 @@ class Notice:
         if decision:
             message = f"Item {item_id} {_DECIDED[decision.verb]}."
             return cls(item_id, message, details=outcome.details, verb=decision.verb)
-        is_refusal = not outcome.pull_request
-        return cls(item_id, outcome.message, is_refusal, outcome.details, pull_request=outcome.pull_request)
+        if outcome.pull_request:
+            message = f"Item {item_id} passes when merged, but its base is protected. Merge its pull request."
+            return cls(item_id, message, details=outcome.details, pull_request=outcome.pull_request)
+        return cls(item_id, outcome.message, is_refusal=True, details=outcome.details)
 
     @classmethod
     def from_call(cls, item_id: str, action: Callable[[], "Notice | DecisionOutcome"]) -> "Notice":
