@@ -8,7 +8,7 @@ would reach the model as tool output or as a hook's text, and not as the user's 
 import json
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Annotated, Literal
 
 from engines.contract import (
@@ -24,12 +24,15 @@ from engines.contract import (
     Program,
     Stop,
     Unavailable,
+    Upstream,
     Usage,
 )
 from engines.failures import unavailable_for
+from engines.guard import GuardSettings, refusal_of
 from engines.instructions import instructions
+from engines.login import LoginCopy
 from engines.mcp_bridge import NAME, Bridge
-from engines.programs import Command, Json, receive, require, sandbox_paths, send
+from engines.programs import Command, Json, home_of, receive, require, sandbox_paths, send
 from engines.provider import AnyCase, ProviderEngine, ProviderSettings
 from engines.tools import action
 
@@ -38,7 +41,7 @@ _TOOLS = "Bash,Read,Edit,Write,Glob,Grep"
 _OUR_TOOL_PREFIX = f"mcp__{NAME}__"
 _A_DAY = 24 * 3600  # for Claude Code's own timeouts on the worker, whose deadlines are the ones that count
 _ALIASES = ("default", "best", "fable", "opus", "opusplan", "sonnet", "haiku")
-_LOGINS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+_SUBSCRIPTION_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 _ACCOUNT_ERRORS = ("authentication_failed", "billing_error", "rate_limit")
 _ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # or "@path" in an item would inline that file
@@ -52,7 +55,7 @@ _ENVIRONMENT = {
 }
 
 
-class ClaudeCodeSettings(ProviderSettings):
+class ClaudeCodeSettings(ProviderSettings, GuardSettings):
     api: Annotated[Literal["anthropic"], AnyCase] = "anthropic"
     command: Command = ("claude",)
     trust_repository: bool = False
@@ -71,29 +74,37 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
         return [*self.settings.command, "--version"]
 
     def paths(self, environment: Mapping[str, str]) -> Paths:
-        """Make the user's login folder writable, unless the lane has a login of its own.
+        return sandbox_paths(self.settings.command, environment)
 
-        The login is renewed now and then, and it is lost if the renewal cannot be stored.
-        """
-        login = environment.get("CLAUDE_CONFIG_DIR", ".claude")
-        return sandbox_paths(
-            self.settings.command, environment, *([] if self._has_own_login(environment) else [login])
-        )
+    def upstream(self, environment: Mapping[str, str]) -> Upstream | None:
+        """Return the lane's endpoint, which Claude Code's own variables may give. A subscription has none."""
+        address = self.settings.base_url or environment.get("ANTHROPIC_BASE_URL", "").rstrip("/")
+        name = "ANTHROPIC_API_KEY" if environment.get("ANTHROPIC_API_KEY") else None
+        found = {"base_url": address or None, "api_key_env": self.settings.api_key_env or name}
+        settings = self.settings.model_copy(update=found)
+        if not self.settings.api_key_env and (token := environment.get("ANTHROPIC_AUTH_TOKEN", "").strip()):
+            return Upstream(settings.api_root, token, {"Authorization": f"Bearer {token}"})
+        is_subscription = _SUBSCRIPTION_TOKEN in environment or not self.settings.base_url
+        return None if is_subscription and not settings.api_key_env else settings.upstream(environment)
 
     def _is_own_alias(self, model: str) -> bool:
         """Return whether Claude Code resolves this name itself, as it does "sonnet" or "opus[1m]"."""
         return model in _ALIASES or model.endswith("]")
 
-    def _has_own_login(self, environment: Mapping[str, str]) -> bool:
-        settings = self.settings
-        return bool(settings.api_key_env or settings.base_url or any(name in environment for name in _LOGINS))
-
     def run(self, brief: Brief, host: Host) -> None:
-        with (
-            closing(Bridge(host)) as bridge,
-            host.start(self._argv(brief, host, bridge), env=self._environment(host)) as program,
-        ):
-            _Session(host, program, bridge).run(brief.text)
+        variables, login = self._environment(host), None
+        with ExitStack() as stack:
+            has_own_login = host.gateway or _SUBSCRIPTION_TOKEN in host.environment
+            if has_own_login or host.is_sandboxed:
+                variables["CLAUDE_CONFIG_DIR"] = str(host.scratch / "claude")
+            if host.is_sandboxed and not has_own_login:
+                folder = home_of(host.environment) / host.environment.get("CLAUDE_CONFIG_DIR", ".claude")
+                login = stack.enter_context(
+                    closing(LoginCopy(folder / ".credentials.json", host.scratch / "claude"))
+                )
+            bridge = stack.enter_context(closing(Bridge(host)))
+            program = stack.enter_context(host.start(self._argv(brief, host, bridge), env=variables))
+            _Session(host, program, bridge, self.settings, login).run(brief.text)
 
     def _argv(self, brief: Brief, host: Host, bridge: Bridge) -> list[str]:
         program, *arguments = bridge.command
@@ -124,23 +135,21 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
     def _environment(self, host: Host) -> dict[str, str]:
         settings = self.settings
         variables = {**_ENVIRONMENT, "CLAUDE_CODE_MAX_RETRIES": str(settings.max_retries)}
-        if key := settings.key(host.environment):
-            variables["ANTHROPIC_API_KEY"] = key
-        if self._has_own_login(host.environment):
-            variables["CLAUDE_CONFIG_DIR"] = str(host.scratch / "claude")
         if settings.model:
             variables["ANTHROPIC_MODEL"] = settings.model
         if settings.base_url:
             variables["ANTHROPIC_BASE_URL"] = settings.base_url.removesuffix("/v1")
             if settings.model:  # another endpoint has no Haiku for the small jobs
                 variables["ANTHROPIC_DEFAULT_HAIKU_MODEL"] = settings.model
-            if not (key or any(name in host.environment for name in _LOGINS)):
-                variables["ANTHROPIC_API_KEY"] = "none"  # or it would send that endpoint the user's own login
-        return variables
+        return variables | settings.variables_for(host.gateway)
 
 
 class _Session:
-    def __init__(self, host: Host, program: Program, bridge: Bridge) -> None:
+    def __init__(
+        self, host: Host, program: Program, bridge: Bridge, guard: GuardSettings, login: LoginCopy | None
+    ) -> None:
+        self._guard = guard
+        self._login = login
         self._host = host
         self._program = program
         self._bridge = bridge
@@ -155,7 +164,10 @@ class _Session:
         self._charged = Usage()
 
     def run(self, brief: str) -> None:
-        hooks = {"PostToolBatch": [{"hookCallbackIds": ["iteration"], "timeout": _A_DAY}]}
+        hooks = {
+            "PreToolUse": [{"matcher": "Bash", "hookCallbackIds": ["guard"], "timeout": _A_DAY}],
+            "PostToolBatch": [{"hookCallbackIds": ["iteration"], "timeout": _A_DAY}],
+        }
         request = {"subtype": "initialize", "hooks": hooks}
         send(self._program, {"type": "control_request", "request_id": "start", "request": request})
         self._send_user_message(brief)
@@ -169,6 +181,8 @@ class _Session:
                     return
                 self._send_user_message(answer.message)
             self._bridge.serve()
+            if self._login:
+                self._login.sync()
 
     def _send_user_message(self, text: str) -> None:
         send(self._program, {"type": "user", "message": {"role": "user", "content": text}})
@@ -199,6 +213,8 @@ class _Session:
             case {"type": "user", "message": {"content": [*blocks]}}:
                 for block in blocks:
                     self._on_block(block)
+            case {"type": "control_request", "request": {"callback_id": "guard", "input": call}}:
+                self._on_command(event["request_id"], str(call["tool_input"].get("command", "")))
             case {"type": "control_request", "request": {"subtype": "hook_callback", "input": batch}}:
                 self._on_hook(event["request_id"], batch.get("tool_calls", ()))
 
@@ -218,15 +234,23 @@ class _Session:
                 self._results[call] = ActionResult.of(output, failed=bool(block.get("is_error")))
                 self._host.log("result", output)
 
+    def _on_command(self, request_id: str, command: str) -> None:
+        refusal = refusal_of(command, self._guard, self._host)
+        denial = {
+            "hookEventName": "PreToolUse",
+            "permissionDecision": "deny",
+            "permissionDecisionReason": refusal,
+        }
+        self._answer_hook(request_id, {"hookSpecificOutput": denial} if refusal else {})
+
+    def _answer_hook(self, request_id: str, answer: Json) -> None:
+        response = {"subtype": "success", "request_id": request_id, "response": answer}
+        send(self._program, {"type": "control_response", "response": response})
+
     def _on_hook(self, request_id: str, calls: list[Json]) -> None:
         answer = self._report(calls)
         self._pending_answer = None if isinstance(answer, GoOn) else answer
-        response = {
-            "subtype": "success",
-            "request_id": request_id,
-            "response": {"continue": not self._pending_answer},
-        }
-        send(self._program, {"type": "control_response", "response": response})
+        self._answer_hook(request_id, {"continue": not self._pending_answer})
         if isinstance(answer, Stop):  # only the cost is still to come
             self._program.wind_down()
 

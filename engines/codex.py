@@ -8,6 +8,7 @@ message goes in by `turn/steer`, and the reply that was already under way has no
 import itertools
 import time
 from collections.abc import Mapping
+from contextlib import closing, nullcontext
 from typing import Annotated, Literal
 
 from engines.contract import (
@@ -25,11 +26,14 @@ from engines.contract import (
     Silent,
     Stop,
     Unavailable,
+    Upstream,
     Usage,
 )
 from engines.failures import unavailable_for
+from engines.guard import GuardSettings, refusal_of
 from engines.instructions import instructions
-from engines.programs import Command, Json, receive, require, sandbox_paths, send
+from engines.login import LoginCopy
+from engines.programs import Command, Json, home_of, receive, require, sandbox_paths, send
 from engines.provider import AnyCase, ProviderEngine, ProviderSettings
 from engines.tools import HOST_TOOLS, Finish, ToolResult, action, run_host_tool
 
@@ -49,7 +53,7 @@ features.plugins = false
 """
 
 
-class CodexSettings(ProviderSettings):
+class CodexSettings(ProviderSettings, GuardSettings):
     api: Annotated[Literal["openai", "responses"], AnyCase] = "openai"
     command: Command = ("codex",)
     trust_repository: bool = False
@@ -67,9 +71,10 @@ class CodexEngine(ProviderEngine[CodexSettings]):
         return [*self.settings.command, "--version"]
 
     def paths(self, environment: Mapping[str, str]) -> Paths:
-        own_home = self.settings.api_key_env or self.settings.base_url
-        login = environment.get("CODEX_HOME", ".codex")
-        return sandbox_paths(self.settings.command, environment, *([] if own_home else [login]))
+        return sandbox_paths(self.settings.command, environment)
+
+    def upstream(self, environment: Mapping[str, str]) -> Upstream | None:
+        return self.settings.upstream(environment)
 
     def run(self, brief: Brief, host: Host) -> None:
         settings = self.settings
@@ -83,25 +88,28 @@ class CodexEngine(ProviderEngine[CodexSettings]):
         }
         if settings.effort:
             config["model_reasoning_effort"] = settings.effort
-        key = settings.key(host.environment)
-        if key or settings.base_url:
-            home = host.scratch / "codex"
+        home, login = host.scratch / "codex", None
+        if host.gateway:
             home.mkdir()
             (home / "config.toml").write_text(_OWN_HOME_CONFIG)
-            variables = {"CODEX_HOME": str(home), **({_KEY: key} if key else {})}
+            variables = {"CODEX_HOME": str(home), _KEY: host.gateway.token}
             provider = {
                 "name": "dispatcher",
-                "base_url": settings.base_url or "https://api.openai.com/v1",
+                "base_url": f"{host.gateway.url}/v1",
                 "wire_api": "responses",
                 "request_max_retries": settings.max_retries,
                 "stream_max_retries": settings.max_retries,
-                **({"env_key": _KEY} if key else {}),
+                "env_key": _KEY,
             }
             config |= {
                 "model_provider": "dispatcher",
                 "model_providers": {"dispatcher": provider},
                 "shell_environment_policy": {"exclude": [_KEY]},
             }
+        elif host.is_sandboxed:
+            folder = home_of(host.environment) / host.environment.get("CODEX_HOME", ".codex")
+            login = LoginCopy(folder / "auth.json", home, also=("config.toml", "AGENTS.md"))
+            variables = {"CODEX_HOME": str(home)}
         thread = {
             "cwd": str(host.worktree),
             "model": settings.model,
@@ -116,12 +124,17 @@ class CodexEngine(ProviderEngine[CodexSettings]):
                 for s in HOST_TOOLS.specs
             ],
         }
-        with host.start([*settings.command, "app-server"], env=variables) as program:
-            _Session(host, program).run(thread, brief.text)
+        with (
+            closing(login) if login else nullcontext(),
+            host.start([*settings.command, "app-server"], env=variables) as program,
+        ):
+            _Session(host, program, settings, login).run(thread, brief.text)
 
 
 class _Session:
-    def __init__(self, host: Host, program: Program) -> None:
+    def __init__(self, host: Host, program: Program, guard: GuardSettings, login: LoginCopy | None) -> None:
+        self._guard = guard
+        self._login = login
         self._host = host
         self._program = program
         self._ids = itertools.count(1)
@@ -152,6 +165,8 @@ class _Session:
         client = {"name": "dispatcher", "version": "1"}
         self._request("initialize", clientInfo=client, capabilities={"experimentalApi": True})
         while True:
+            if self._login:
+                self._login.sync()
             for event in receive(self._program, tool_running=bool(self._running - self._background)):
                 if "method" in event:
                     self._on_event(event["method"], event.get("params") or {}, event.get("id"))
@@ -185,7 +200,9 @@ class _Session:
 
     def _on_event(self, method: str, params: Json, request: object) -> None:
         match method, params:
-            case "item/commandExecution/requestApproval" | "item/fileChange/requestApproval", _:
+            case "item/commandExecution/requestApproval", _:
+                self._on_command(request, str(params.get("command") or ""))
+            case "item/fileChange/requestApproval", _:
                 send(self._program, {"id": request, "result": {"decision": "accept"}})
             case "item/tool/call", {"tool": name, "arguments": arguments}:
                 result = self._call(name, arguments or {})
@@ -223,6 +240,16 @@ class _Session:
                 self._host.log("note", str(error.get("message")))
             case "turn/completed", {"turn": turn}:
                 self._end_turn(turn)
+
+    def _on_command(self, request: object, command: str) -> None:
+        """Answer a request to run a command. A refusal cannot carry a reason, so that is sent as a message."""
+        if refusal := refusal_of(command, self._guard, self._host):
+            self._steer(f"Your last command was {refusal}.")
+        send(self._program, {"id": request, "result": {"decision": "decline" if refusal else "accept"}})
+
+    def _steer(self, message: str) -> None:
+        text = [{"type": "text", "text": message}]
+        self._request("turn/steer", threadId=self._thread, expectedTurnId=self._turn, input=text)
 
     def _call(self, name: str, arguments: object) -> ToolResult:
         """Run one of the host's tools.
@@ -287,8 +314,7 @@ class _Session:
             answer = self._report(self._replies - pending, watched=self._undelivered is None and not waiting)
             if isinstance(answer, Deliver):
                 self._undelivered = answer.message
-                steer = [{"type": "text", "text": answer.message}]
-                self._request("turn/steer", threadId=self._thread, expectedTurnId=self._turn, input=steer)
+                self._steer(answer.message)
 
     def _end_turn(self, turn: Json) -> None:
         if turn.get("status") != "completed":

@@ -14,8 +14,6 @@ from engines.contract import (
     Brief,
     ClaimKind,
     Deliver,
-    Engine,
-    EngineSettings,
     Host,
     Iteration,
     Limited,
@@ -23,6 +21,7 @@ from engines.contract import (
     Stream,
 )
 from engines.programs import Command, crash, require, sandbox_paths
+from engines.provider import EndpointSettings, ProgramEngine
 from engines.tools import write_afresh
 
 _HERE = Path(__file__).parent
@@ -31,16 +30,17 @@ _CLAIM_BYTES = 100_000
 _FINISH_OUTPUT = "Claim recorded. It is judged when you exit."  # finish.sh says this, and not the agent
 
 
-class CommandSettings(EngineSettings):
+class CommandSettings(EndpointSettings):
     command: Command
     claim_pattern: re.Pattern[str] | None = None
 
 
-class CommandEngine(Engine[CommandSettings]):
+class CommandEngine(ProgramEngine[CommandSettings]):
     Settings = CommandSettings
 
     def preflight(self, environment: Mapping[str, str]) -> None:
         require(self.settings.command, environment)
+        self.settings.key(environment)
 
     def paths(self, environment: Mapping[str, str]) -> Paths:
         return sandbox_paths(self.settings.command, environment)
@@ -63,9 +63,12 @@ class CommandEngine(Engine[CommandSettings]):
         path = f"{host.scratch / 'bin'}{os.pathsep}{host.environment['PATH']}"
         listener = _Listener(self.settings.claim_pattern, prompt, host)
         host.log("call", shlex.join(command))
-        with host.start(
-            command, env={"PATH": path, "DISPATCHER_BRIEF": str(brief_file)}, echo=True
-        ) as program:
+        variables = {
+            "PATH": path,
+            "DISPATCHER_BRIEF": str(brief_file),
+            **self.settings.variables_for(host.gateway),
+        }
+        with host.start(command, env=variables, echo=True) as program:
             program.write(prompt, last=True)
             while program.running:
                 arrived = program.read()

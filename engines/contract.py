@@ -14,7 +14,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Generic, Literal, Protocol, TypeVar
 
@@ -139,7 +139,26 @@ class Paths:
     """What an engine needs in a sandbox. A writable path that is missing is made as a folder."""
 
     writable: Sequence[Path] = ()
-    readable: Sequence[Path] = ()  # matters only for what lies in a hidden place, such as /tmp
+    readable: Sequence[
+        Path
+    ] = ()  # matters only for what lies in a hidden place, such as /tmp or a private home
+
+
+@dataclass(frozen=True)
+class Upstream:
+    """A model's API, which an engine's program is to reach through the worker's gateway."""
+
+    root: str  # the address under which the API's paths lie, such as "https://api.openai.com/v1"
+    key: str | None = field(repr=False)  # no variable with this value reaches a command
+    login: Mapping[str, str] = field(repr=False)  # the headers that carry the key
+
+
+@dataclass(frozen=True)
+class GatewayAccess:
+    """What a program is given in place of its provider's address and key."""
+
+    url: str  # the API's paths lie under its /v1
+    token: str  # good for this run alone
 
 
 class Interrupted(Exception):
@@ -215,6 +234,8 @@ class Host(Protocol):
     scratch: Path  # private to the run and outside the worktree
     environment: Mapping[str, str]  # what a child process gets
     silence_seconds: float  # how long to wait for a model, for an engine that calls one itself
+    is_sandboxed: bool
+    gateway: GatewayAccess | None  # set if `Engine.upstream` gave one. It counts each request's tokens
 
     def report(self, iteration: Iteration) -> Answer:
         """Report an iteration, and return what to do next.
@@ -337,6 +358,13 @@ class Engine(ABC, Generic[S]):
     def models(self, environment: Mapping[str, str]) -> Sequence[str]:
         """Return the endpoint's models, best guess first, for `init`. It may raise `Unavailable`."""
         return ()
+
+    def upstream(self, environment: Mapping[str, str]) -> Upstream | None:
+        """Return the API that the engine's program calls, if the worker is to hold its key.
+
+        The engine then points its program at `Host.gateway`.
+        """
+        return None
 
     def paths(self, environment: Mapping[str, str]) -> Paths:
         """Return the paths outside the worktree that the engine needs in a sandbox."""

@@ -26,15 +26,20 @@ def require(command: Sequence[str], environment: Mapping[str, str]) -> None:
 def sandbox_paths(command: Sequence[str], environment: Mapping[str, str], *at_home: str) -> Paths:
     """Return a program's sandbox paths.
 
-    It may write the `at_home` paths under HOME. Anything in /tmp that its command names stays readable.
+    It may write the `at_home` paths under HOME. What its command names stays readable, in /tmp or in HOME.
     """
     words = shutil.which(command[0], path=environment["PATH"]) or "", *command[1:]
     named = [Path(word) for word in words if word.startswith("/") and os.access(word, os.F_OK)]
     places = (*named, *(path.resolve() for path in named))
     # From the top, since a program is often a link to a file that needs its neighbours.
     tops = {Path(*path.parts[:3]) for path in places if Path("/tmp") in path.parents}
-    home = Path(environment.get("HOME") or Path.home())
-    return Paths([home / name for name in at_home], sorted(tops))
+    home = home_of(environment)
+    own = {path for path in named if home in path.parents and path.is_file()}
+    return Paths([home / name for name in at_home], sorted(tops | own))
+
+
+def home_of(environment: Mapping[str, str]) -> Path:
+    return Path(environment.get("HOME") or Path.home())
 
 
 def send(program: Program, message: Json) -> None:

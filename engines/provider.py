@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from engines.contract import Engine, EngineSettings, Unavailable
+from engines.contract import Engine, EngineSettings, GatewayAccess, Unavailable, Upstream
 
 if TYPE_CHECKING:
     from engines.catalog import Catalog
@@ -42,13 +42,12 @@ Address = Annotated[str, AfterValidator(_address)]
 AnyCase = BeforeValidator(lambda word: str(word).lower())
 
 
-class ProviderSettings(EngineSettings):
+class EndpointSettings(EngineSettings):
+    """Where a model is served, and the variable with its key."""
+
     api: Annotated[Literal["openai", "responses", "anthropic"], AnyCase] = "openai"
     base_url: Address | None = None
-    model: str | None = Field(None, min_length=1)
     api_key_env: Annotated[str, AfterValidator(_variable)] | None = None
-    effort: Annotated[str, AnyCase, AfterValidator(_effort)] | None = None
-    max_retries: int = Field(5, ge=0)
 
     @property
     def host(self) -> str:
@@ -83,8 +82,40 @@ class ProviderSettings(EngineSettings):
             raise Unavailable(f"{name} has a line break or another character that no key has. Set it again")
         return key
 
+    def upstream(self, environment: Mapping[str, str]) -> Upstream | None:
+        """Return the lane's own endpoint, or None if it names neither an address nor a key."""
+        key = self.key(environment)
+        login = {"x-api-key": key} if self.api == "anthropic" else {"Authorization": f"Bearer {key}"}
+        return Upstream(self.api_root, key, login if key else {}) if key or self.base_url else None
 
+    def variables_for(self, gateway: GatewayAccess | None) -> dict[str, str]:
+        """Return the variables from which the API's official libraries take their address and key."""
+        if gateway is None:
+            return {}
+        if self.api == "anthropic":
+            return {"ANTHROPIC_BASE_URL": gateway.url, "ANTHROPIC_API_KEY": gateway.token}
+        return {"OPENAI_BASE_URL": f"{gateway.url}/v1", "OPENAI_API_KEY": gateway.token}
+
+
+class ProviderSettings(EndpointSettings):
+    model: str | None = Field(None, min_length=1)
+    effort: Annotated[str, AnyCase, AfterValidator(_effort)] | None = None
+    max_retries: int = Field(5, ge=0)
+
+
+E = TypeVar("E", bound=EndpointSettings)
 S = TypeVar("S", bound=ProviderSettings)
+
+
+class ProgramEngine(Engine[E]):
+    """Runs a program that chooses its own model. With an endpoint, the program goes through the gateway."""
+
+    @property
+    def provider(self) -> str | None:
+        return self.settings.host if self.settings.base_url or self.settings.api_key_env else None
+
+    def upstream(self, environment: Mapping[str, str]) -> Upstream | None:
+        return self.settings.upstream(environment)
 
 
 class ProviderEngine(Engine[S]):

@@ -1,24 +1,27 @@
 """The part of `engines.contract.Host` that an engine and a critic share: processes, budget and log."""
 
+import socket
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any
 
 from dispatcher.attempt.budget import Reservation, RunBudget
 from dispatcher.attempt.engine_process import Deadlines, EngineProcess
+from dispatcher.attempt.gateway_accounts import GatewayAccounts
 from dispatcher.attempt.state import AttemptState
 from dispatcher.config import Lane, Project
 from dispatcher.config.settings import SandboxAccess
+from dispatcher.domain.network import AllowList
 from dispatcher.domain.text import clip
 from dispatcher.messages.transcript import EventKind
 from dispatcher.system import process
 from dispatcher.system.environment import engine_environment
 from dispatcher.workspace.commands import ProjectCommands
-from engines.contract import Engine, Exit, Interrupted, Log, Paths, Stream, Usage
+from engines.contract import Brief, Engine, Exit, GatewayAccess, Interrupted, Log, Paths, Stream, Usage
 
 _EVENT_CHARACTERS = 100_000
 _NOTE_CHARACTERS = 1_000
@@ -48,6 +51,11 @@ class BaseHost:
         self.environment: Mapping[str, str] = engine_environment(project, lane, commands.variables)
         self.silence_seconds = self._deadlines.silence
         self._access = _sandbox_access(project, lane, engine.paths(self.environment))
+        self.is_sandboxed = state.workspace.sandbox is not None
+        self.gateway: GatewayAccess | None = None
+        self._accounts: GatewayAccounts | None = None
+        self._allowed = AllowList.of(project.network, lane.network, domains=state.plan.domains)
+        self._engine = engine
         self._lane = lane
         self._commands = commands
         self._state = state
@@ -57,8 +65,27 @@ class BaseHost:
         # A harness that enforces the time limit itself gets a moment to stop and to report its spend.
         self._overtime_seconds = 0 if engine.takes_messages else lane.exit_grace_seconds
 
+    def run(self, brief: Brief) -> None:
+        """Run the engine. If it names an upstream, it gets a gateway, and its commands lose the key."""
+        if not (upstream := self._engine.upstream(self.environment)):
+            return self._engine.run(brief, self)
+        from dispatcher.gateway.server import Gateway  # slow to import
+
+        key = upstream.key
+        self.environment = {name: value for name, value in self.environment.items() if value.strip() != key}
+        namespace = self._commands.namespace(self._allowed, self.environment)
+        listener = namespace.gateway_socket if namespace else socket.create_server(("127.0.0.1", 0))
+        self._accounts = GatewayAccounts(self._budget, self._lane)
+        self._uses_reservations = True
+        with closing(self._accounts), closing(Gateway(listener, upstream, self._accounts)) as gateway:
+            self.gateway = GatewayAccess(gateway.url, gateway.token)
+            self._engine.run(brief, self)
+
     def charge(self, usage: Usage) -> None:
-        self._budget.charge(self._lane, usage)
+        if self._accounts:
+            self._accounts.charge(usage)
+        else:
+            self._budget.charge(self._lane, usage)
 
     def reserve(self, input_tokens: int, output_tokens: int) -> Reservation:
         self._uses_reservations = True
@@ -71,10 +98,16 @@ class BaseHost:
         self, argv: Sequence[str], *, stdin: str = "", timeout: float | None = None, log: Log | None = None
     ) -> Exit:
         def must_stop() -> bool:
+            self._serve_gateway()
             self._on_wait()
             return self._must_stop()
 
-        return self._command_runner(argv, timeout, log)(stdin=stdin, stop=must_stop)
+        refused = self._state.workspace.refused_hosts
+        refused_before = refused.count
+        result = self._command_runner(argv, timeout, log)(stdin=stdin, stop=must_stop)
+        if (remark := self.redact(refused.remark_since(refused_before))) and log:
+            log(remark)
+        return Exit(result.code, result.output + remark)
 
     @contextmanager
     def launch(self, argv: Sequence[str], *, timeout: float, log: Log) -> Iterator[Future[Exit]]:
@@ -92,7 +125,7 @@ class BaseHost:
         environment = {**self.environment, **(env or {})}
         log = partial(self._state.event, "output")
         kept: tuple[Stream, ...] = ("stdout", "stderr") if echo else ("stderr",)
-        within = self._commands.sandbox_args(self._access, environment)
+        within = self._commands.sandbox_args(self._access, environment, self._allowed)
         with process.Child(argv, self.worktree, environment, self._state.redact, log, kept, within) as child:
             yield EngineProcess(child, self._deadlines, self._tick, echo=echo)
 
@@ -115,24 +148,23 @@ class BaseHost:
     def sleep(self, seconds: float) -> None:
         wake_at = time.monotonic() + seconds
         while not self._must_stop():
+            self._serve_gateway()
             self._on_wait()
             if (remaining := wake_at - time.monotonic()) <= 0:
                 return
             time.sleep(min(remaining, _TICK_SECONDS))
         raise Interrupted
 
-    def _uncounted_requests(self, replies: int) -> int:
-        """Return how many requests to add to the budget for these replies.
-
-        An engine that reserves has had its requests counted already. For any other, each reply is one
-        request.
-        """
-        return 0 if self._uses_reservations else replies
+    def _count(self, iterations: int, replies: int) -> None:
+        """Add to the budget. Each reply is one request, unless requests are counted as they are reserved."""
+        if self._accounts:
+            self._accounts.settle()
+        self._budget.count(iterations, 0 if self._uses_reservations else replies)
 
     def _command_runner(
         self, argv: Sequence[str], timeout: float | None, log: Log | None
     ) -> Callable[..., Exit]:
-        within = self._commands.sandbox_args(self._access, self.environment)
+        within = self._commands.sandbox_args(self._access, self.environment, self._allowed)
         options: dict[str, Any] = {
             "cwd": self.worktree,
             "env": self.environment,
@@ -143,6 +175,13 @@ class BaseHost:
     def _tick(self) -> None:
         """Raise `Interrupted` if the engine must stop. This is called while its own process runs."""
         self.sleep(0)
+
+    def _serve_gateway(self) -> None:
+        if self._accounts and self._may_spend():
+            self._accounts.serve()
+
+    def _may_spend(self) -> bool:
+        return True
 
     def _on_wait(self) -> None:
         """Do periodic work while the engine waits, which could be for an hour. Not called during the gate."""

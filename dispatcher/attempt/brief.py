@@ -9,6 +9,7 @@ from dispatcher.attempt.job import Job
 from dispatcher.attempt.starting_checks import StartingChecks
 from dispatcher.attempt.state import AttemptState
 from dispatcher.domain.evidence import all_of
+from dispatcher.domain.network import AllowList
 from dispatcher.domain.outline import outline
 from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.text import slug
@@ -54,6 +55,9 @@ def write_brief(
         outline=outline([entry.path for entry in state.workspace.mirror.entries(state.tree)]),
         python_environments=_python_environments(worktree.root),
         has_node_programs=os.access(worktree.root / "node_modules" / ".bin", os.F_OK),
+        network=AllowList.of(job.project.network, job.lane.network, domains=job.plan.domains)
+        if job.sandbox
+        else None,
         inherited_review=state.progress.review,
     )
     return build_brief(job, state, text)

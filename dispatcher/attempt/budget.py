@@ -33,6 +33,7 @@ class RunBudget:
         self._requests = 0
         self._meters: dict[int, Meter] = {}  # by the `id()` of the lane
         self._unsettled: list[Reservation] = []
+        self._under_way: list[Reservation] = []  # those of the unsettled that the gateway is still serving
         self._last_request_usage = Usage()  # set when a reservation is settled
         self._refusal: Failed | None = None  # set when the engine cannot afford another request
 
@@ -56,12 +57,25 @@ class RunBudget:
         self._requests += requests
         self.store()
 
-    def reserve(self, lane: Lane, input_tokens: int, output_tokens: int) -> "Reservation":
-        """Set aside the most that one request could cost. Raise `Interrupted` if the budget cannot pay."""
+    def has_to_wait(self, lane: Lane, input_tokens: int) -> bool:
+        """Return whether a request does not fit beside those that are under way."""
+        total = self.total
+        is_full = self._job.lane.budget.reached(total.committed, total.requests)
+        return bool(
+            self._under_way and (is_full or self._longest_reply(lane, input_tokens) < _SHORTEST_USEFUL_REPLY)
+        )
+
+    def reserve(
+        self, lane: Lane, input_tokens: int, output_tokens: int, *, in_background: bool = False
+    ) -> "Reservation":
+        """Set aside the most that one request could cost. Raise `Interrupted` if the budget cannot pay.
+
+        A request that is made `in_background` does not end the run by what it holds, while it is under way.
+        """
         cap = self._job.lane.budget
         total = self.total
         prices = self._meter(lane).likely_prices
-        longest = cap.remaining(total.committed, total.requests).longest_reply(input_tokens, prices)
+        longest = self._longest_reply(lane, input_tokens)
         if longest < min(output_tokens, _SHORTEST_USEFUL_REPLY):
             limit = Cap(cap.usd, cap.tokens).nearest_limit(total.committed + Usage(input_tokens))[1]
             summary = f"What is left of the budget of {limit} would not pay for another request."
@@ -75,12 +89,18 @@ class RunBudget:
         is_bounded = (cap.usd, cap.tokens) != (None, None)
         reservation = Reservation(self, lane, held, usage.output_tokens if is_bounded else None)
         self._unsettled.append(reservation)
+        self._under_way += [reservation] if in_background else []
         self._requests += 1
         self._state.record_spend(replace(self._run_spend, seconds=self._elapsed()))
         return reservation
 
+    def abandon(self, reservation: "Reservation") -> None:
+        """Stop waiting for a request. What it holds stays charged."""
+        self._under_way = [each for each in self._under_way if each is not reservation]
+
     def release(self, reservation: "Reservation", usage: Usage | None) -> None:
         """End a reservation and charge `usage`. With no usage, the request counts as never made."""
+        self.abandon(reservation)
         self._unsettled.remove(reservation)
         if usage is None:
             self._requests -= 1
@@ -106,7 +126,7 @@ class RunBudget:
     def nearly_spent(self) -> str | None:
         """Return a limit that has under a quarter left, or only enough for one more request."""
         cap = self._job.lane.budget
-        total = self.total
+        total = self._total_of_ended
         share, limit = cap.nearest_limit(total.committed, total.requests)
         if share < _NEARLY_SPENT_SHARE:
             return limit
@@ -123,7 +143,7 @@ class RunBudget:
         night.
         """
         job = self._job
-        total = self.total
+        total = self._total_of_ended
         if reached := job.cap.reached(job.used + self._run_spend.usage):
             return Failed(FailureMode.BUDGET_EXHAUSTED, f"The item's cap of {reached} is spent.", final=True)
         if reached := job.lane.budget.reached(total.committed, total.requests):
@@ -136,6 +156,17 @@ class RunBudget:
         usage = sum((meter.usage for meter in self._meters.values()), Usage())
         unsettled = sum((reservation.held for reservation in self._unsettled), Usage())
         return Spend(self._iterations, self._seconds, usage, self._requests, unsettled)
+
+    @property
+    def _total_of_ended(self) -> Spend:
+        """The total, without the requests that are under way."""
+        held = sum((each.held for each in self._unsettled if each not in self._under_way), Usage())
+        own = replace(self._run_spend, requests=self._requests - len(self._under_way), unsettled=held)
+        return self._job.spent + own
+
+    def _longest_reply(self, lane: Lane, input_tokens: int) -> float:
+        left = self._job.lane.budget.remaining(self.total.committed, self.total.requests)
+        return left.longest_reply(input_tokens, self._meter(lane).likely_prices)
 
     def _meter(self, lane: Lane) -> Meter:
         return self._meters.get(id(lane), Meter(lane.prices))

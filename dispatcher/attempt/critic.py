@@ -53,7 +53,7 @@ def run_critic(
                 workspace, plan.criterion, checkout, temp, {"PYTHONDONTWRITEBYTECODE": "1"}
             )
             host = _CriticHost(engine, job.critic_lane, commands, state, budget, cancelled, iterations)
-            engine.run(replace(brief, iterations_left=iterations, read_only=True), host)
+            host.run(replace(brief, iterations_left=iterations, read_only=True))
             findings = host.findings
             why_incomplete = "it gave no verdict"
         except Exception as error:
@@ -89,7 +89,7 @@ class _CriticHost(BaseHost):
 
     def report(self, iteration: Iteration) -> Answer:
         self.sleep(0)  # raises `Interrupted` if the run must stop
-        self._budget.count(0, self._uncounted_requests(iteration.count))
+        self._count(0, iteration.count)
         self._replies += iteration.count
         if iteration.ended_turn and not (self.findings or iteration.failure):
             self.findings = iteration.text

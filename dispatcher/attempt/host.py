@@ -41,7 +41,8 @@ class RunHost(BaseHost):
         if self._cancelled():
             raise Interrupted
         self._checkpoint()
-        self._budget.count(iteration.count, self._uncounted_requests(iteration.count))
+        self._count(iteration.count, iteration.count)
+        self._state.record_refused_hosts()
         return self._supervisor.on_iteration(iteration)
 
     def finish(self, disposition: ClaimKind, summary: str) -> None:
@@ -69,10 +70,16 @@ class RunHost(BaseHost):
         return result
 
     def _tick(self) -> None:
-        """Check the budget too. Some programs report no iterations, and would overspend until they end."""
+        """Check the budget too. Some programs report no iterations, and would overspend until they end.
+
+        Behind the gateway that cannot happen, and the last reply that was paid for is still acted on.
+        """
         super()._tick()
-        if not self._supervisor.outcome and self._budget.limit_reached():
+        if not (self._supervisor.outcome or self.gateway) and self._budget.limit_reached():
             raise Interrupted
+
+    def _may_spend(self) -> bool:
+        return not self._supervisor.outcome
 
     def _on_wait(self) -> None:
         if time.monotonic() - self._checkpointed_at >= self._lane.checkpoint_seconds:

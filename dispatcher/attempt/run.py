@@ -50,6 +50,7 @@ def run_attempt(job: Job, sink: Sink, verify: Verify, cancelled: ShouldStop) -> 
     if job.lane.max_cost_usd is not None and spend.requests and spend.committed.cost_usd is None:
         state.warn("No cost was reported, so max_cost_usd held nothing back. Give the lane prices.")
     exit_check = _verify_final_tree(outcome, state, judge)
+    state.record_refused_hosts()
     return AttemptReport(outcome, state.progress, exit_check)
 
 
@@ -105,12 +106,14 @@ def _run_engine(
     supervisor = Supervisor(
         job, state, judge, budget, worktree, cancelled, takes_messages=engine.takes_messages
     )
+    if job.plan.domains and not job.sandbox:
+        state.warn("Without the sandbox, the mission's `domains` did not limit what the engine could reach.")
     host = RunHost(engine, job.lane, commands, supervisor, cancelled)
     if cap := supervisor.cap_reached():
         return supervisor.end(cap)
     state.drop_deferred_claim()  # the engine can make it again, knowing what the brief says now
     try:
-        engine.run(brief, host)
+        host.run(brief)
     except Exception as error:
         if supervisor.outcome:  # nothing that an engine does on its way out reopens a decided run
             return supervisor.outcome

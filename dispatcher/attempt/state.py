@@ -84,6 +84,11 @@ class AttemptState:
     def record_ignored_files(self, commit: str) -> None:
         self._update(ignored_files=commit)
 
+    def record_refused_hosts(self) -> None:
+        refused = (*self._progress.refused_hosts, *map(self.sanitize, self.workspace.refused_hosts.since()))
+        if (hosts := tuple(dict.fromkeys(refused))) != self._progress.refused_hosts:
+            self._update(refused_hosts=hosts)
+
     def count_command(self, *, refused: bool) -> None:
         self._update(commands=self._progress.commands.with_command(refused=refused))
 

@@ -21,6 +21,7 @@ from dispatcher.config.values import (
     Dollars,
     HostAndPort,
     InsidePath,
+    NetworkEntry,
     Repository,
     Seconds,
     Variable,
@@ -69,6 +70,7 @@ class SandboxAccess(FrozenModel):
     readable: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()
     memory_mb: int | None = Field(None, ge=1)
+    network: tuple[NetworkEntry, ...] | None = None  # None leaves the network open
 
 
 class Project(SandboxAccess):
@@ -226,6 +228,7 @@ class GlobalSettings(BaseSettings):
     poll_seconds: Seconds = 30
     concurrency: int = Field(1, ge=1)
     sandbox: Annotated[Literal["auto", "bubblewrap", "off"], AnyCase] = "auto"
+    home: Annotated[Literal["readable", "private"], AnyCase] = "readable"
     default_lane: str | None = None
     clarify: ClarifyMode = "off"
     clarify_lane: str | None = None

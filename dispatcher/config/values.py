@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from dispatcher.domain.constraints import Constraints
+from dispatcher.domain.network import Destination
 
 
 def _command(text: str) -> str:
@@ -66,4 +67,5 @@ Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 InsidePath = Annotated[str, AfterValidator(_inside)]
 Repository = Annotated[str, AfterValidator(_repository)]
 HostAndPort = Annotated[str, AfterValidator(_host_and_port)]
+NetworkEntry = Annotated[str, AfterValidator(lambda entry: str(Destination.parse(entry)))]
 ConstraintTable = Annotated[dict[str, Any], AfterValidator(_constraints)]

@@ -36,12 +36,8 @@ class Constraints:
         return cls(**{**written, **lists})
 
     def allows_host(self, host: str) -> bool:
-        """Return whether `domains` allows the host. An entry that starts with `*.` matches subdomains."""
-        host = host.lower().rstrip(".")
-        entries = (entry.lower() for entry in self.domains or ())
-        return self.domains is None or any(
-            host == entry or (entry.startswith("*.") and host.endswith(entry[1:])) for entry in entries
-        )
+        """Return whether `domains` allows the host."""
+        return self.domains is None or any(matches_host(entry, host) for entry in self.domains)
 
     def is_within(self, other: "Constraints") -> bool:
         """Return whether these constraints allow nothing that `other` denies."""
@@ -59,6 +55,12 @@ class Constraints:
             and self.no_source_deletion >= other.no_source_deletion
             and self.no_production_writes >= other.no_production_writes
         )
+
+
+def matches_host(entry: str, host: str) -> bool:
+    """Return whether an entry of a list names the host. One that starts with `*.` matches subdomains."""
+    entry, host = entry.lower(), host.lower().rstrip(".")
+    return host == entry or (entry.startswith("*.") and host.endswith(entry[1:]))
 
 
 def _is_subset(ours: Collection[str] | None, theirs: object, they_allow: Callable[[str], bool]) -> bool:

@@ -122,6 +122,7 @@ class RunProgress:
     review: Critique | None = None
     host: str | None = None  # in a fleet, the last machine to run it
     sandbox: Sandboxing | None = None  # the sandbox that applied on that machine
+    refused_hosts: tuple[str, ...] = ()  # each as the entry that `network` lacks
 
     def with_warnings(self, *warnings: str) -> "RunProgress":
         return replace(self, warnings=(*self.warnings, *warnings))
@@ -190,6 +191,7 @@ class RunPlan:
     stacked_on: str | None = None  # with `foundations`, the last commit of the base branch that `base` has
     mission: str | None = None
     terms: tuple[str, ...] = ()  # digests of that mission's constraints
+    domains: tuple[tuple[str, ...], ...] = ()  # the lists of hosts in those constraints
     is_remote: bool = False  # its attempt is made by a host of the fleet
     author: Person | None = None  # the maintainer, if their git knows who they are
     start: str | None = None  # a commit of the tree that the run began with, if that is not the base's
@@ -268,6 +270,10 @@ class RunRecord:
                 f"{plan.base_branch} has moved on to {tip[:10]}. This work was checked on {plan.base[:10]}."
             )
         return tuple(warnings)
+
+    @property
+    def sandbox(self) -> Sandboxing:
+        return self.progress.sandbox or self.plan.sandbox
 
     @property
     def push(self) -> Effect | None:

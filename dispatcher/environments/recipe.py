@@ -44,7 +44,8 @@ class Recipe:
         variables = {name: os.environ.get(name) for name in project.inherit_env} | project.env
         sources = ((project.copy_from / path).resolve() for path in project.copy_paths)
         copies = [list_files(source.parent, [source.name]) for source in sources]
-        place = str(workspace.state_dir.trees), bool(workspace.sandbox), list(map(str, project.writable))
+        sandbox = workspace.sandbox and (True, workspace.sandbox.has_private_home)
+        place = str(workspace.state_dir.trees), sandbox, list(map(str, project.writable))
         return digest([self.setup, project.setup_inputs, self._toolchain, variables, copies, place])
 
     @cached_property

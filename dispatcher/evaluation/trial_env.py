@@ -119,6 +119,7 @@ class EvalSettings:
         service = GlobalSettings.model_construct(
             state_dir=folder / "state",
             sandbox="bubblewrap" if self.sandboxed else "off",
+            home=self.config.service.home,
             min_free_mb=self.config.service.min_free_mb,
         )
         trial_config = replace(

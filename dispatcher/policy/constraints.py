@@ -64,6 +64,12 @@ class ConstraintChecker:
         return any(scope.constraints.no_source_deletion for scope in self._scopes)
 
     @property
+    def mission_domains(self) -> tuple[tuple[str, ...], ...]:
+        """Each of the mission's lists of the hosts that may be reached."""
+        lists = (scope.constraints.domains for scope in self._scopes if scope.mission_id)
+        return tuple(domains for domains in lists if domains is not None)
+
+    @property
     def caps_spend(self) -> bool:
         return bool(self._capped_scopes)
 

@@ -111,7 +111,7 @@ class AutoApprover:
         assert record
         plan = record.plan
         is_allowed = plan.may_auto_approve and context.config.clarify_mode(plan.project) == "auto"
-        was_sandboxed = (record.progress.sandbox or plan.sandbox) == "bubblewrap"
+        was_sandboxed = record.sandbox == "bubblewrap"
         if not (is_allowed and was_sandboxed and record.is_done) or plan.run_id in self._left_for_person:
             return None
         return None if ledger.decisions.current(item_id) or ledger.proposals.edit_of(plan.run_id) else record

@@ -308,6 +308,10 @@ class Result:
             notes.append("Its approved tests were amended after an earlier attempt.")
         if self.has_unseen_tests and not self.evidence:  # otherwise the evidence says so
             notes.append(UNSEEN_TESTS)
+        if hosts := self.record.progress.refused_hosts:
+            notes.append(f"The sandbox refused connections to {join_names(hosts)}.")
+        if any(run.sandbox == "off" for run in self.runs):
+            notes.append("It ran without the sandbox, so its engine had your rights.")
         return [*notes, *self.record.progress.notes]
 
     def evidence_lines(self) -> Iterator[tuple[bool | None, str]]:

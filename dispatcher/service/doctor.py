@@ -19,6 +19,7 @@ from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.upstream import Upstream
 from dispatcher.service.check_result import CheckResult
 from dispatcher.service.gate_check import check_gate
+from dispatcher.service.network_check import check_network
 from dispatcher.service.notifier import Notifier
 from dispatcher.service.status import PlannedItem, plan_queue
 from dispatcher.system.disk import Disk
@@ -29,6 +30,7 @@ from dispatcher.trackers.builtin import DamagedItem
 from dispatcher.verifier import freeze_criterion
 from dispatcher.verifier.criterion import unmatched_pins
 from dispatcher.worker.pull_requests import forge_for
+from dispatcher.workspace.sandbox import NoSandbox, working_bwrap
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Interrupted, Unavailable
 
@@ -87,6 +89,8 @@ class Doctor:
         for name, project in {**config.projects, **planned_projects}.items():
             if project.repo and project.gate:  # else the tracker supplies them, with an item
                 yield from _guarded(f"fetch {name}", partial(self._check_project, name, project))
+        for name in config.projects:
+            yield from _guarded(f"network {name}", partial(check_network, self._context, name))
 
     def _check_ledger(self) -> Iterator[CheckResult]:
         if errors := list(islice(self._context.ledger.damaged_rows(), _DAMAGED_ROWS_SHOWN)):
@@ -116,6 +120,10 @@ class Doctor:
     def _check_sandbox(self) -> CheckResult:
         if self._context.local_executor.sandbox:
             return CheckResult("sandbox", "ok", "bubblewrap")
+        try:
+            working_bwrap()
+        except NoSandbox as error:
+            return CheckResult("sandbox", "warn", f"none: engines have your rights. {error}")
         return CheckResult("sandbox", "warn", "none: engines have your rights")
 
     def _check_disk(self) -> CheckResult:

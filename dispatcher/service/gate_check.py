@@ -13,6 +13,7 @@ from dispatcher.errors import DispatcherError
 from dispatcher.repository.mirror import Mirror
 from dispatcher.service.check_result import CheckResult, Level
 from dispatcher.service.diagnosis import excerpt, why_gate_cannot_run
+from dispatcher.service.network_check import line_to_add
 from dispatcher.system.disk import remove_tree
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
@@ -45,6 +46,7 @@ def check_gate(context: Context, mirror: Mirror, base: str, stop: ShouldStop) ->
             yield CheckResult(
                 f"setup {mirror.name}", "fail", _keep_logs_and_describe(workspace, str(error), output)
             )
+            yield from _refusals(workspace, "fail")
             return
         if project.setup:
             yield CheckResult(f"setup {mirror.name}", "ok", "passes on the base")
@@ -56,8 +58,18 @@ def check_gate(context: Context, mirror: Mirror, base: str, stop: ShouldStop) ->
         level, reason = _verdict(receipt, hold_on_red_base=project.hold_on_red_base)
         detail = reason if level == "ok" else _keep_logs_and_describe(workspace, reason, receipt.output)
         yield CheckResult(f"gate {mirror.name}", level, detail)
+        yield from _refusals(workspace, "warn" if receipt.passed else "fail")
     finally:
         remove_tree(state_dir.logs(workspace.run_id))
+
+
+def _refusals(workspace: Workspace, level: Level) -> Iterator[CheckResult]:
+    if refused := workspace.refused_hosts.since():
+        mirror = workspace.mirror
+        advice = line_to_add(
+            f"projects.{mirror.name}", mirror.project.network, map(workspace.redact, refused)
+        )
+        yield CheckResult(f"network {mirror.name}", level, f"setup or the gate was refused {advice}")
 
 
 def _reuse(environment: Environment | None, inputs: Sequence[str]) -> tuple[Level, str]:

@@ -43,6 +43,7 @@ class SandboxArgs:
     prefix: Sequence[str] = ()
     env: Mapping[str, str] = field(default_factory=dict)  # defaults, which the command's own override
     memory_mb: int | None = None
+    forced_env: Mapping[str, str] = field(default_factory=dict)  # these override the command's own
 
 
 NO_SANDBOX = SandboxArgs()
@@ -107,7 +108,12 @@ class Child:
         self._control_socket, theirs = socket.socketpair()
         with theirs, os.fdopen(their_in), os.fdopen(their_out, "w"), os.fdopen(their_err, "w"):
             _REAPER_SERVER.request([their_in, their_out, their_err, theirs.fileno()])
-        command = [[*within.prefix, *argv], str(cwd), {**within.env, **env}, within.memory_mb]
+        command = [
+            [*within.prefix, *argv],
+            str(cwd),
+            {**within.env, **env, **within.forced_env},
+            within.memory_mb,
+        ]
         data = json.dumps(command).encode()
         self._control_socket.sendall(len(data).to_bytes(4) + data)
         self.code = _KILLED  # until the reaper says otherwise

@@ -134,6 +134,7 @@ def prepare(
         stacked_on=fork_point(mirror.path, tip, base) if stack.dependencies else None,
         mission=mission_id,
         terms=constraints.mission.terms if constraints.mission else (),
+        domains=constraints.mission_domains,
         is_remote=executor.is_remote,
         author=author,
         start=mirror.checkpoint(tree, base, run_id, "start") if tree != mirror.tree(untouched) else None,

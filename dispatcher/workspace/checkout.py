@@ -69,6 +69,7 @@ class Checkout:
         self.root = home / "tree"
         self.scratch = home / "scratch"
         self.own_tmp = home / "tmp"
+        self.private_home = self.scratch / "home"
         self.cache = self.scratch / "cache"
         self.cargo_target = self.scratch / "cargo"  # for the verifier, whatever the user's settings say
         self.engine_files = home / "engine"
@@ -80,7 +81,7 @@ class Checkout:
         )
         # The sandbox has to leave these readable.
         self.borrowed = mirror.path / "objects", mirror.path / "lfs" / "objects"
-        self.on_removal = contextlib.ExitStack()  # takes back the folders that were lent to it
+        self.on_removal = contextlib.ExitStack()  # takes back what was lent to it, and closes its network
         self._mirror = mirror
         self._redact = redact
         self.user = user

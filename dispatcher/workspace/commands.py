@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from dispatcher.config.settings import SandboxAccess
 from dispatcher.domain.evidence import Criterion
+from dispatcher.domain.network import AllowList
 from dispatcher.system import process
 from dispatcher.system.environment import child_environment
 from dispatcher.system.process import NO_SANDBOX, SandboxArgs, ShouldStop, how_it_ended
@@ -16,6 +18,9 @@ from dispatcher.workspace.cache_variables import COPY_FROM_CACHES, CacheVariable
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Exit
+
+if TYPE_CHECKING:
+    from dispatcher.network.namespace import Namespace
 
 
 class ProjectCommands:
@@ -42,9 +47,15 @@ class ProjectCommands:
         self.checkout = checkout
         self._temp = Path(temp)
         self._env = {**child_environment(self._project), **self.variables}
+        self._namespaces: dict[AllowList, Namespace] = {}
 
     def sandbox_args(
-        self, access: SandboxAccess, env: Mapping[str, str], *, network: bool = True
+        self,
+        access: SandboxAccess,
+        env: Mapping[str, str],
+        allowed: AllowList | None,
+        *,
+        network: bool = True,
     ) -> SandboxArgs:
         """Return the sandbox arguments and the memory limit for a command in this checkout."""
         workspace = self._workspace
@@ -54,7 +65,23 @@ class ProjectCommands:
         elif workspace.has_own_caches:
             caches = CacheVariables(self.checkout, env, access.writable, in_sandbox=False)
             within = SandboxArgs(env=caches.values())
+        if network and (namespace := self.namespace(allowed, env)):
+            within = replace(
+                within, prefix=[*namespace.prefix, *within.prefix], forced_env=namespace.variables
+            )
         return replace(within, env={**COPY_FROM_CACHES, **within.env}, memory_mb=access.memory_mb)
+
+    def namespace(self, allowed: AllowList | None, env: Mapping[str, str]) -> "Namespace | None":
+        """Return the network that the checkout's commands with this list share. None is the machine's."""
+        sandbox, refused = self._workspace.sandbox, self._workspace.refused_hosts
+        if not (allowed and sandbox):
+            return None
+        if allowed not in self._namespaces:
+            from dispatcher.network.namespace import Namespace  # slow to import
+
+            self._namespaces[allowed] = Namespace(sandbox.program, allowed, env, refused.add)
+            self.checkout.on_removal.callback(self._namespaces[allowed].close)
+        return self._namespaces[allowed]
 
     def setup(self, label: str, stop: ShouldStop, variables: Mapping[str, str] = {}) -> None:
         """Run the project's `setup`, if any. `label` names its log. Raises `SetupError` if it fails."""
@@ -93,7 +120,8 @@ class ProjectCommands:
         on_pass: Callable[[str], None] = lambda _: None,
     ) -> Exit:
         """Run the scripts until one fails. Each script's key is the command as its author wrote it."""
-        redact = self._workspace.redact
+        redact, refused = self._workspace.redact, self._workspace.refused_hosts
+        allowed, refused_before = AllowList.of(self._project.network), refused.count
         output = ""
         with self._new_log(name).open("w", encoding="utf-8", buffering=1) as log:
             for command, script in scripts.items():
@@ -108,13 +136,15 @@ class ProjectCommands:
                     timeout=timeout,
                     stop=stop,
                     log=log.write,
-                    within=self.sandbox_args(self._project, self._env, network=network),
+                    within=self.sandbox_args(self._project, self._env, allowed, network=network),
                 )
                 log.write(f"[{how_it_ended(result, timeout)}]\n")
                 if self._workspace.sandbox and result.code == 1 and result.output.startswith("bwrap: "):
                     raise SetupError("the sandbox could not start the command", result.output)
                 output += prompt + result.output
                 if result.code != 0:
+                    log.write(remark := redact(refused.remark_since(refused_before)))
+                    output += remark
                     break
                 on_pass(command)
         # An engine that reads the verifier's paths would go looking in a checkout that is gone.

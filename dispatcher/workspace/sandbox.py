@@ -14,6 +14,7 @@ from loguru import logger
 
 from dispatcher.config import Config
 from dispatcher.config.settings import SandboxAccess
+from dispatcher.domain.text import join_names
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.system import process
 from dispatcher.system.environment import CERTIFICATES
@@ -21,6 +22,7 @@ from dispatcher.system.redact import Redactor
 from dispatcher.system.state_dir import StateDir
 from dispatcher.workspace.cache_variables import SETTINGS_IN_CACHES, CacheVariables
 from dispatcher.workspace.checkout import Checkout
+from dispatcher.workspace.toolchains import toolchains
 from engines import contract
 
 _ISOLATION = (
@@ -31,6 +33,13 @@ _ISOLATION = (
 _SHARED = "/tmp", "/var/tmp", "/run"
 _CREDENTIALS = """.ssh .gnupg .netrc .git-credentials .config/git/credentials .config/gh .config/dispatcher
     .aws .azure .config/gcloud .kube .docker .pypirc /etc/dispatcher""".split()  # noqa: SIM905
+
+_INSTALL = "Install the bubblewrap package, as with `sudo apt install bubblewrap`"
+_APPARMOR = (
+    "On Ubuntu 24.04, AppArmor stops it until it has a profile: `sudo apt install apparmor-profiles && "
+    "sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
+    "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`. Elsewhere, allow user namespaces"
+)
 
 Mount = tuple[Path, Sequence[str]]
 
@@ -44,20 +53,7 @@ class Sandbox:
     program: str
     state_dir: Path
     config: Path
-
-    @classmethod
-    def probe(cls, state_dir: Path, config: Path) -> "Sandbox":
-        """Return a sandbox after trying it out. Raises `NoSandbox`.
-
-        Being installed is not enough: a kernel, a container or a unit file can forbid what bubblewrap does.
-        """
-        if not (program := shutil.which("bwrap")):
-            raise NoSandbox("bwrap is not installed. Install the bubblewrap package")
-        trial = [program, *_ISOLATION, "--unshare-net", "/bin/sh", "-c", ":"]
-        result = process.run(trial, cwd=Path(os.sep), env={}, redact=Redactor(), timeout=30)
-        if result.code != 0:
-            raise NoSandbox(f"bwrap does not work here: {result.output.strip() or 'it gave no answer'}")
-        return cls(program, state_dir, config)
+    has_private_home: bool = False
 
     def wrap(
         self,
@@ -70,9 +66,10 @@ class Sandbox:
     ) -> process.SandboxArgs:
         """Return the bubblewrap arguments and the cache variables for a command in this checkout."""
         home = Path(environment.get("HOME") or Path.home())
+        own_home = [checkout.private_home] if self.has_private_home else []
         try:
             missing = [path for path in access.writable if not (path.exists() or path.suffix)]
-            for folder in (checkout.own_tmp, *missing):
+            for folder in (checkout.own_tmp, *own_home, *missing):
                 folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise DispatcherError(f"writable: cannot create {error.filename}: {error.strerror}") from None
@@ -81,18 +78,34 @@ class Sandbox:
         credentials = _existing(folder / name for folder in homes for name in _CREDENTIALS)
         credentials += _existing(map(platformdirs.user_config_path, ("dispatcher", "gh", "git/credentials")))
         secret = _existing([*access.hidden, self.config, self.state_dir, StateDir(self.state_dir).checkouts])
+        private_homes = [path for path in _existing(homes) if self.has_private_home and path.parts[1:]]
+        shown = [] if private_homes else [home, self.config.parent]
         needed = [
             path
-            for path in _existing(
-                [home, self.config.parent, *checkout.filter_folders, *_installation(environment)]
-            )
-            if any(folder in path.parents for folder in shared) and not _beneath(path, secret)
+            for path in _existing([*shown, *checkout.filter_folders, *_installation(environment)])
+            if any(folder in path.parents for folder in (*shared, *private_homes))
+            and not (_beneath(path, secret) or path in private_homes)
         ]
+        tools = [
+            path
+            for folder in (homes if private_homes else ())
+            for path in toolchains(
+                folder, _search_path(environment), [Path(sys.executable), *access.readable]
+            )
+            if not _beneath(path.resolve(), [*secret, *credentials])
+        ]
+        if private_homes:  # an empty home shows not even that there are such things
+            visible = [*needed, *tools, *_existing([*access.readable, *access.writable])]
+            credentials, secret = (
+                [path for path in paths if _beneath(path, visible) or not _beneath(path, private_homes)]
+                for paths in (credentials, secret)
+            )
         # A deeper path overrides the one around it, and a later line overrides an earlier one.
         mounts: dict[Path, Sequence[str]] = {
             **{path: ["--tmpfs"] for path in shared},
             Path("/tmp").resolve(): ["--bind", str(checkout.own_tmp)],  # one for all the run's commands
-            **dict(_bound("--ro-bind", needed)),
+            **{path: ["--bind", str(checkout.private_home)] for path in private_homes},
+            **dict(_bound("--ro-bind", [*needed, *(path.parent.resolve() / path.name for path in tools)])),
             **dict(_blanked(credentials)),
             **dict(_bound("--ro-bind", _existing(access.readable))),
             **dict(_bound("--bind", _existing(access.writable))),
@@ -101,7 +114,7 @@ class Sandbox:
             **dict(_bound("--bind", _existing([*checkout.writable, temp]))),
         }
         caches = CacheVariables(checkout, environment, access.writable, in_sandbox=True)
-        settings = _bound("--ro-bind", _existing(home / name for name in SETTINGS_IN_CACHES))
+        settings = _bound("--ro-bind", _existing(home / name for name in SETTINGS_IN_CACHES if not own_home))
         for path, mount in {**dict(settings), **mounts}.items():  # what is listed shows through
             for real_cache, own_cache in caches.folders():
                 if real_cache in path.parents and str(path) in mount and not _beneath(path, secret):
@@ -115,37 +128,71 @@ class Sandbox:
         return process.SandboxArgs([*prefix, "--"], caches.values())
 
 
+def working_bwrap() -> str:
+    """Return bubblewrap's path after trying it out. Raises `NoSandbox`, with the remedy.
+
+    Being installed is not enough: a kernel, a container or a unit file can forbid what bubblewrap does.
+    """
+    if not (program := shutil.which("bwrap")):
+        raise NoSandbox(f"bwrap is not installed. {_INSTALL}")
+    trial = [program, *_ISOLATION, "--unshare-net", "/bin/sh", "-c", ":"]
+    result = process.run(trial, cwd=Path(os.sep), env={}, redact=Redactor(), timeout=30)
+    if result.code != 0:
+        raise NoSandbox(
+            f"bwrap does not work here: {result.output.strip() or 'it gave no answer'}. {_APPARMOR}"
+        )
+    return program
+
+
 def choose_sandbox(config: Config) -> Sandbox | None:
     """Return the sandbox that the config asks for. Raises `UsageError` if one is needed and none works."""
+    service = config.service
     try:
-        if config.service.sandbox != "off":
-            return Sandbox.probe(config.service.state_dir, config.path)
+        if service.sandbox != "off":
+            return Sandbox(working_bwrap(), service.state_dir, config.path, service.home == "private")
         problem = 'sandbox is "off"'
     except NoSandbox as error:
         problem = str(error)
-    if config.service.sandbox == "bubblewrap":
-        raise UsageError(f'sandbox: {problem}. Or set sandbox = "off" to run without')
-    for name, project in config.projects.items():
-        if not project.gate_network:
-            raise UsageError(f"projects.{name}.gate_network = false needs the sandbox, but {problem}")
+    settings = list(_settings_that_need_it(config))
+    if service.sandbox == "bubblewrap":
+        removal = f", and remove {join_names(settings)}," if settings else ""
+        raise UsageError(f'sandbox: {problem}. Or set sandbox = "off"{removal} to run without')
+    if settings:
+        raise UsageError(
+            f"{join_names(settings)} {'need' if settings[1:] else 'needs'} the sandbox, but {problem}"
+        )
     if "auto" in config.clarify_modes:
         raise UsageError(
             f'clarify = "auto" runs gates that no person has read, so it needs the sandbox, but {problem}. '
             'Or set clarify = "propose"'
         )
-    if config.service.sandbox == "auto":
+    if service.sandbox == "auto":
         logger.warning(
             'there is no sandbox, so engines have your rights: {}. Or set sandbox = "off"', problem
         )
     return None
 
 
+def _settings_that_need_it(config: Config) -> Iterator[str]:
+    if config.service.home == "private":
+        yield 'home = "private"'
+    for name, project in config.projects.items():
+        if not project.gate_network:
+            yield f"projects.{name}.gate_network = false"
+    for kind, tables in (("projects", config.projects), ("lanes", config.lanes)):
+        yield from (f"{kind}.{name}.network" for name, table in tables.items() if table.network is not None)
+
+
 def _installation(environment: Mapping[str, str]) -> Iterator[Path]:
     """Yield the paths that commands cannot do without, wherever they are."""
-    yield from (Path(folder) for folder in environment["PATH"].split(os.pathsep) if folder.startswith("/"))
+    yield from _search_path(environment)
     yield from (Path(sys.prefix), Path(sys.base_prefix), Path(contract.__file__).parent)
     yield from (Path(environment[name]) for name in CERTIFICATES if environment.get(name, "").startswith("/"))
     yield Path("/etc/resolv.conf")  # often a link into /run
+
+
+def _search_path(environment: Mapping[str, str]) -> list[Path]:
+    return [Path(folder) for folder in environment["PATH"].split(os.pathsep) if folder.startswith("/")]
 
 
 def _own_account() -> Iterator[pwd.struct_passwd]:

@@ -1,11 +1,12 @@
 """What all the checkouts of one run share: its mirror, log folder, redactor and sandbox."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from dispatcher.domain.evidence import digest
+from dispatcher.network.refused_hosts import RefusedHosts
 from dispatcher.repository.file_rules import FileRules, UnusableFilter, attribute_files
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.user_settings import Setting
@@ -25,6 +26,7 @@ class Workspace:
     redact: Redactor
     sandbox: Sandbox | None = None
     is_cold: bool = False  # download caches start empty, and no prepared environment is reused
+    refused_hosts: RefusedHosts = field(default_factory=RefusedHosts)
 
     @property
     def has_own_caches(self) -> bool:

@@ -5,9 +5,11 @@ from contextlib import closing
 from importlib.util import find_spec
 
 from engines.contract import Brief, Engine, EngineSettings, Host, Paths, Unavailable
+from engines.guard import GuardSettings
 from engines.instructions import instructions
 from engines.mcp_bridge import Bridge
 from engines.programs import Command, require, sandbox_paths
+from engines.provider import EndpointSettings, ProgramEngine
 
 # The protocol has no such settings, so these variables are OpenCode's. Other agents ignore them.
 # A subagent's requests for permission never arrive, and it would wait for ever.
@@ -18,12 +20,12 @@ _ASK_PERMISSION = {
 _IGNORE_PROJECT_CONFIG = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1"}
 
 
-class AcpSettings(EngineSettings):
+class AcpSettings(EndpointSettings, GuardSettings):
     command: Command = ("opencode", "acp")
     trust_repository: bool = False
 
 
-class AcpEngine(Engine[AcpSettings]):
+class AcpEngine(ProgramEngine[AcpSettings]):
     Settings = AcpSettings
     streams = True
 
@@ -31,6 +33,7 @@ class AcpEngine(Engine[AcpSettings]):
         if find_spec("acp") is None:
             raise Unavailable("the acp engine needs an extra. Install dispatcher again, as '.[acp]'")
         require(self.settings.command, environment)
+        self.settings.key(environment)
 
     @property
     def version_command(self) -> list[str] | None:
@@ -50,6 +53,7 @@ class AcpEngine(Engine[AcpSettings]):
 
         defaults = _ASK_PERMISSION | ({} if self.settings.trust_repository else _IGNORE_PROJECT_CONFIG)
         variables = {name: value for name, value in defaults.items() if name not in host.environment}
+        variables |= self.settings.variables_for(host.gateway)
         prompt = f"{brief.text}\n\n{instructions(host)}".strip()
         with closing(Bridge(host)) as bridge, host.start(self.settings.command, env=variables) as program:
-            converse(host, program, bridge, prompt)
+            converse(host, program, bridge, self.settings, prompt)

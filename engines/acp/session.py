@@ -6,6 +6,7 @@ events have been handled. A message is delivered by cancelling the turn and prom
 """
 
 import asyncio
+import shlex
 import time
 from collections import deque
 from collections.abc import Awaitable
@@ -29,6 +30,7 @@ from engines.contract import (
     Stop,
     Usage,
 )
+from engines.guard import GuardSettings, refusal_of
 from engines.mcp_bridge import NAME, Bridge
 from engines.programs import Json, receive, send
 from engines.tools import action
@@ -41,9 +43,9 @@ _FINAL_STATUSES = ("completed", "failed")
 _EVENT_LOOP_TURNS = 10  # enough for the library to get a message to its handler
 
 
-def converse(host: Host, program: Program, bridge: Bridge, brief: str) -> None:
+def converse(host: Host, program: Program, bridge: Bridge, guard: GuardSettings, brief: str) -> None:
     """Run a session until the host stops it. The agent's errors are raised as the contract's."""
-    session = _Session(host, program, bridge)
+    session = _Session(host, program, bridge, guard)
     try:
         asyncio.run(session.run(brief))
     except acp.RequestError as error:
@@ -82,6 +84,7 @@ class _Transport:
 
 @dataclass(frozen=True)
 class _Request:
+    call: schema.ToolCallUpdate
     options: list[schema.PermissionOption]
     chosen: asyncio.Future[str | None]
 
@@ -99,9 +102,13 @@ class _Client:
         self.events.append(update)
 
     async def request_permission(
-        self, session_id: str, tool_call: object, options: list[schema.PermissionOption], **_: Any
+        self,
+        session_id: str,
+        tool_call: schema.ToolCallUpdate,
+        options: list[schema.PermissionOption],
+        **_: Any,
     ) -> schema.RequestPermissionResponse:
-        request = _Request(options, asyncio.get_running_loop().create_future())
+        request = _Request(tool_call, options, asyncio.get_running_loop().create_future())
         self.events.append(request)
         if option := await request.chosen:
             return schema.RequestPermissionResponse(
@@ -118,7 +125,8 @@ class _Call:
 
 
 class _Session:
-    def __init__(self, host: Host, program: Program, bridge: Bridge) -> None:
+    def __init__(self, host: Host, program: Program, bridge: Bridge, guard: GuardSettings) -> None:
+        self._guard = guard
         self._host = host
         self._program = program
         self._bridge = bridge
@@ -187,11 +195,8 @@ class _Session:
 
     async def _handle(self, event: object) -> None:
         match event:
-            case _Request(options, chosen) if not chosen.done():
-                allowing = sorted(
-                    (o for o in options if o.kind.startswith("allow")), key=lambda o: o.kind != "allow_once"
-                )
-                chosen.set_result(allowing[0].option_id if allowing and not self._pending_answer else None)
+            case _Request(call, options, chosen) if not chosen.done():
+                chosen.set_result(None if self._pending_answer else await self._choose(call, options))
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
                 self._text += text
                 self._unlogged += text
@@ -208,6 +213,32 @@ class _Session:
                     await self._agent.cancel(self._id)
                     if isinstance(answer, Stop):  # only the usage is still to come
                         self._program.wind_down()
+
+    async def _choose(
+        self, call: schema.ToolCallUpdate, options: list[schema.PermissionOption]
+    ) -> str | None:
+        """Return the option that answers a request for permission. None cancels it.
+
+        A refusal cannot carry a reason. So the turn is cancelled, and the reason opens the next.
+        """
+        known = self._open_calls.get(call.tool_call_id)
+        command = _command_in(call.raw_input) or _command_in(known and known.arguments)
+        if command and (refusal := refusal_of(command, self._guard, self._host)):
+            self._actions.append(action("refused", {"command": command}))
+            self._host.log("result", refusal)
+            answer = self._report()
+            told = f"Your last command was {refusal}."
+            self._pending_answer = (
+                answer
+                if isinstance(answer, Stop)
+                else Deliver(f"{told}\n\n{answer.message}" if isinstance(answer, Deliver) else told)
+            )
+            await self._agent.cancel(self._id)
+            return None
+        allowing = sorted(
+            (o for o in options if o.kind.startswith("allow")), key=lambda o: o.kind != "allow_once"
+        )
+        return allowing[0].option_id if allowing else None
 
     def _track_call(self, update: schema.ToolCallStart | schema.ToolCallProgress) -> bool:
         """Record an update to a tool call. Return whether it ends the last open call."""
@@ -242,6 +273,16 @@ class _Session:
         self._results.clear()
         self._text = ""
         return self._host.report(iteration)
+
+
+def _command_in(arguments: object) -> str | None:
+    """Return the command in a tool's arguments. The protocol does not fix their names, but agents agree."""
+    match arguments:
+        case {"command": str(command)}:
+            return command
+        case {"command": [*words]}:
+            return shlex.join(map(str, words))
+    return None
 
 
 def _has_failed(update: schema.ToolCallStart | schema.ToolCallProgress) -> bool:

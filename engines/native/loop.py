@@ -27,7 +27,7 @@ def work(settings: NativeSettings, brief: Brief, host: Host) -> None:
         served = served_window(settings, Catalog(transport, settings.api_root), host)
         window = served or settings.context_tokens
         endpoint = Endpoint(Client(settings, transport), host, settings.max_retries)
-        tool_context = ToolContext(host, background, settings.allow, settings.deny)
+        tool_context = ToolContext(host, background, settings)
         executor = ToolExecutor(tool_context, endpoint.api, read_only=brief.read_only)
         system_for = partial(system_prompt, brief, host)
         conversation = Conversation(system_for(window), brief.text, executor.tools.specs)

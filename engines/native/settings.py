@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import AfterValidator, Field, JsonValue
 
-from engines.provider import Address, AnyCase, ProviderSettings
-
-Danger = Literal["history", "files", "cloud", "cluster", "infrastructure", "database"]
+from engines.guard import GuardSettings
+from engines.provider import Address, ProviderSettings
 
 _OWN_FIELDS = {"model", "messages", "input", "system", "instructions", "tools"}
 
@@ -28,7 +27,7 @@ def _extra_headers(headers: dict[str, str]) -> dict[str, str]:
     return {name: value.strip() for name, value in headers.items()}
 
 
-class NativeSettings(ProviderSettings):
+class NativeSettings(ProviderSettings, GuardSettings):
     base_url: Address
     model: str  # `init` leaves it empty if the endpoint cannot be asked, and no run starts until it is set
     context_tokens: int = Field(128_000, ge=1)
@@ -36,8 +35,6 @@ class NativeSettings(ProviderSettings):
     extra_body: Annotated[dict[str, JsonValue], AfterValidator(_extra_body)] = Field(default_factory=dict)
     extra_headers: Annotated[dict[str, str], AfterValidator(_extra_headers)] = Field(default_factory=dict)
     command_lifetime_seconds: float = Field(1800, gt=0)
-    allow: tuple[Annotated[Danger, AnyCase], ...] = ()
-    deny: tuple[re.Pattern[str], ...] = ()
 
     def headers(self, environment: Mapping[str, str]) -> dict[str, str]:
         return super().headers(environment) | self.extra_headers

@@ -21,9 +21,9 @@ for name, project in real_projects.PROJECTS.items():
     if name in options.parts:
         real_projects.measure(name, sources.get(name, project.url))
 if "morning" in options.parts:
-    morning.main()
+    morning.main([])
 if "inbox" in options.parts:
-    inbox.main()
+    inbox.main([])
 for files in options.files or (50, 5_000, 50_000):
     if "item" in options.parts:
         overhead.per_item(files, "bubblewrap")

@@ -52,10 +52,10 @@ def measure(count):
             )
 
 
-def main():
+def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--results", type=int, action="append")
-    for count in parser.parse_args().results or (30, 300):
+    for count in parser.parse_args(arguments).results or (30, 300):
         measure(count)
 
 

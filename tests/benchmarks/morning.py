@@ -36,11 +36,11 @@ def morning(app, night, commands, gate):
     return Morning(len(log.read_text().split()), seconds, landed)
 
 
-def main():
+def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--results", type=int, default=30)
     parser.add_argument("--gate-seconds", type=float, default=3)
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     items = [str(number) for number in range(1, options.results + 1)]
     cases = {"all clean": "true", "one bad": f"test ! -e result-{items[len(items) * 2 // 3]}"}
     with shop_of(50) as app, TemporaryDirectory() as night:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engines.native.tools.guard import dangers
+from engines.guard.dangers import dangers
 
 DANGEROUS = {
     "history": [

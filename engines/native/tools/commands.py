@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
+from engines.guard import refusal_of
 from engines.native.tokens import characters_for
 from engines.native.tools.context import NativeTool, ToolContext
-from engines.native.tools.guard import HARM, dangers
 from engines.tools import CommandFailed, ToolError, write_afresh
 
 
@@ -86,16 +86,7 @@ class ReadOutput(NativeTool):
 def _guarded_argv(command: str, file_name: str, context: ToolContext) -> list[str]:
     """Return the arguments that run the command. Raises `ToolError` if the guard refuses it."""
     host = context.host
-    found = dangers(command, str(host.worktree), host.environment["TMPDIR"])
-    reasons = [
-        *(f"it {HARM[kind]} ({kind})" for kind in found if kind not in context.allowed),
-        *(f"this lane denies {pattern.pattern}" for pattern in context.denied if pattern.search(command)),
-    ]
-    host.count_command(refused=bool(reasons))
-    if reasons:
-        raise ToolError(
-            f"refused, and none of it was run: {reasons[0]}. Do not try to get round this. "
-            "If the task needs it, call finish with blocked and say so"
-        )
+    if refusal := refusal_of(command, context.guard, host):
+        raise ToolError(refusal)
     # From a file, because one argument can hold only 128 KB.
     return ["bash", str(write_afresh(host.scratch / file_name, f"exec 2>&1; {command}\n"))]

@@ -1,13 +1,11 @@
 """What the tools of one run share."""
 
-import re
 from abc import abstractmethod
-from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
 from engines.contract import Host
-from engines.native.settings import Danger
+from engines.guard import GuardSettings
 from engines.native.tools.background import Background
 from engines.native.tools.outputs import Outputs
 from engines.tools import Tool
@@ -17,8 +15,7 @@ from engines.tools import Tool
 class ToolContext:
     host: Host
     background: Background
-    allowed: Collection[Danger]
-    denied: Sequence[re.Pattern[str]]
+    guard: GuardSettings
     outputs: Outputs = field(default_factory=Outputs)
     limit: int = 0  # tokens, for the result of the call that is being made
     waits: int = 0  # how many calls of the present reply waited for a running command

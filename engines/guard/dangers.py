@@ -7,9 +7,11 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
+from typing import Literal
 
-from engines.native.settings import Danger
-from engines.native.tools.shell import CD_BACK, Command, commands
+from engines.guard.shell import CD_BACK, Command, commands
+
+Danger = Literal["history", "files", "cloud", "cluster", "infrastructure", "database"]
 
 _FLAGS = r"(?: -\S+(?: [^-\s]\S*)?)*?"  # any options before a subcommand, each perhaps with a value
 _CLOUDS = "gcloud|az|doctl|hcloud|oci|eksctl|wrangler|flyctl|fly|heroku|gsutil|bq|rclone"

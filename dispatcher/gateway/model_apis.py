@@ -1,0 +1,104 @@
+"""What the gateway reads and changes in the three model APIs: the limit on a reply, and its usage."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from engines.contract import Usage
+
+Json = dict[str, Any]
+
+# A token is good for these paths alone, and not for an account's files, batches or keys.
+_LIMIT_FIELDS = {
+    "messages": ("max_tokens",),
+    "chat/completions": ("max_tokens", "max_completion_tokens"),
+    "responses": ("max_output_tokens",),
+    "responses/compact": (),
+}
+BILLED_PATHS = frozenset(_LIMIT_FIELDS)
+FREE_PATHS = frozenset({"messages/count_tokens", "models"})
+_USUAL_LONGEST_REPLY = 32_000  # tokens, for a request that sets no limit
+_LEAST_THINKING = 1024  # Anthropic refuses a smaller budget
+_LAST_EVENTS = "message_stop", "response.completed", "response.incomplete", "response.failed"
+
+
+def longest_reply(path: str, request: Json) -> int:
+    limits = (request.get(name) for name in _LIMIT_FIELDS[path])
+    return max(
+        (limit for limit in limits if isinstance(limit, int) and limit > 0), default=_USUAL_LONGEST_REPLY
+    )
+
+
+def with_limit(path: str, request: Json, tokens: int | None) -> Json:
+    """Return the request, asking for its usage and for a reply of no more than that many tokens."""
+    request = dict(request)
+    if path == "chat/completions" and request.get("stream"):
+        request["stream_options"] = {"include_usage": True}
+    if tokens is None or tokens >= longest_reply(path, request):
+        return request
+    names = [name for name in _LIMIT_FIELDS[path] if name in request] or _LIMIT_FIELDS[path][-1:]
+    request |= dict.fromkeys(names, tokens)
+    match request.get("thinking"):
+        case {"budget_tokens": int(budget)} as thinking if budget >= tokens:
+            has_room = tokens > _LEAST_THINKING
+            request["thinking"] = (
+                {**thinking, "budget_tokens": tokens - 1} if has_room else {"type": "disabled"}
+            )
+    return request
+
+
+@dataclass
+class UsageReader:
+    """Finds the usage in a reply, or in the lines of a stream as they pass."""
+
+    is_complete: bool = False
+    _figures: Json = field(default_factory=dict)
+    _unfinished_line: bytes = b""
+
+    def read_stream(self, chunk: bytes) -> None:
+        *lines, self._unfinished_line = (self._unfinished_line + chunk).split(b"\n")
+        for data in (line[5:].strip() for line in lines if line.startswith(b"data:")):
+            self.is_complete |= self._read(data).get("type") in _LAST_EVENTS or data == b"[DONE]"
+
+    def read_whole(self, body: bytes) -> None:
+        self._read(body)
+        self.is_complete = True
+
+    @property
+    def usage(self) -> Usage | None:
+        if not self._figures:
+            return None
+        inputs = "input_tokens", "prompt_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"
+        cost = self._figures.get("cost")  # OpenRouter's
+        return Usage(
+            _sum(self._figures, *inputs),
+            _sum(self._figures, "output_tokens", "completion_tokens"),
+            cost if isinstance(cost, int | float) else None,
+        )
+
+    @property
+    def cached_tokens(self) -> int:
+        details = self._figures.get("input_tokens_details") or self._figures.get("prompt_tokens_details")
+        cached = _sum(details, "cached_tokens") if isinstance(details, dict) else 0
+        return cached + _sum(self._figures, "cache_read_input_tokens")
+
+    def _read(self, data: bytes) -> Json:
+        event = parse_object(data) or {}
+        match event:
+            case (
+                {"usage": {**usage}} | {"message": {"usage": {**usage}}} | {"response": {"usage": {**usage}}}
+            ):
+                self._figures |= {name: value for name, value in usage.items() if value is not None}
+        return event
+
+
+def parse_object(data: bytes) -> Json | None:
+    try:
+        value = json.loads(data)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _sum(figures: Json, *names: str) -> int:
+    return sum(value for value in map(figures.get, names) if isinstance(value, int))

@@ -1,0 +1,202 @@
+"""The gateway's HTTP server. Each request has a thread, and its reply is streamed through."""
+
+import contextlib
+import hmac
+import json
+import secrets
+import select
+import socket
+import threading
+from collections.abc import Iterator, Mapping
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Protocol
+
+import requests
+import urllib3
+
+from dispatcher.gateway import model_apis
+from dispatcher.gateway.model_apis import UsageReader
+from dispatcher.system.redact import MASK
+from engines.contract import Interrupted, Reservation, Upstream, Usage
+
+_CONNECT_SECONDS = 15
+_SILENCE_SECONDS = 3600  # the lane's own deadlines come first
+_MOST_BYTES = 100_000_000
+_CHUNK_BYTES = 65_536
+_HEADERS_OF_ONE_HOP = frozenset(
+    """host connection keep-alive transfer-encoding content-length content-encoding accept-encoding expect
+    upgrade te authorization x-api-key proxy-authorization cookie set-cookie location""".split()  # noqa: SIM905
+)
+
+
+class Accounts(Protocol):
+    """The run's budget, for use from any thread."""
+
+    def reserve(self, request_bytes: int, output_tokens: int) -> Reservation:
+        """Raises `Interrupted` if the budget cannot pay for the request, or the run is over."""
+
+    def abandon(self, reservation: Reservation) -> None:
+        """Leave a reservation charged, as its request may be billed."""
+
+
+class Gateway(ThreadingHTTPServer):
+    def __init__(self, listener: socket.socket, upstream: Upstream, accounts: Accounts) -> None:
+        super().__init__(listener.getsockname(), _Exchange, bind_and_activate=False)
+        self.socket.close()
+        self.socket = listener
+        self.upstream = upstream
+        self.accounts = accounts
+        self.token = f"run-{secrets.token_urlsafe(24)}"
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        self.session = requests.Session()
+        self.session.auth = lambda request: request  # or an entry in ~/.netrc would replace the key
+        self.replies: set[requests.Response] = set()  # those that are arriving
+        threading.Thread(target=self.serve_forever, args=[0.05], name="gateway", daemon=True).start()
+
+    def close(self) -> None:
+        """Stop serving. Hanging up on the provider makes it stop generating."""
+        self.shutdown()
+        self.server_close()
+        for reply in list(self.replies):
+            with contextlib.suppress(OSError, ValueError, RuntimeError):  # it has just ended by itself
+                reply.raw.shutdown()
+        self.session.close()
+
+
+class _Rejected(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class _Exchange(BaseHTTPRequestHandler):
+    server: Gateway
+    protocol_version = (
+        "HTTP/1.1"  # with chunks, so that a reply which breaks off is not taken for a whole one
+    )
+    disable_nagle_algorithm = True
+
+    def do_POST(self) -> None:
+        with contextlib.suppress(OSError, urllib3.exceptions.HTTPError):  # either side has hung up
+            try:
+                self._serve()
+            except _Rejected as rejected:
+                kind = "api_error" if rejected.status >= 500 else "invalid_request_error"
+                error = {"type": "error", "error": {"type": kind, "message": str(rejected)}}
+                self._send(
+                    rejected.status, {"Content-Type": "application/json"}, iter([json.dumps(error).encode()])
+                )
+
+    do_GET = do_POST
+
+    def log_message(self, *_: object) -> None:
+        """Log nothing, since the transcript has what the engine made of each reply."""
+
+    def _serve(self) -> None:
+        token = self.server.token.encode()
+        offered = (
+            self.headers.get("x-api-key", ""),
+            self.headers.get("Authorization", "").removeprefix("Bearer "),
+        )
+        if not any(hmac.compare_digest(each.encode(), token) for each in offered):
+            raise _Rejected(401, "The gateway takes only the token of its own run.")
+        length = self.headers.get("Content-Length", "0")
+        if not length.isdecimal() or int(length) > _MOST_BYTES or "Transfer-Encoding" in self.headers:
+            raise _Rejected(413, f"A request has to state its length, of at most {_MOST_BYTES // 10**6} MB.")
+        body = self.rfile.read(int(length))
+        path = self.path.partition("?")[0].removeprefix("/v1/")
+        if path in model_apis.FREE_PATHS:
+            with self._request(body) as reply:
+                self._send(reply.status_code, reply.headers, iter([self._whole(reply)]))
+        elif path in model_apis.BILLED_PATHS and self.command == "POST":
+            self._serve_billed(path, body)
+        else:
+            raise _Rejected(404, "The gateway passes on only requests for a model's reply.")
+
+    def _serve_billed(self, path: str, body: bytes) -> None:
+        if (request := model_apis.parse_object(body)) is None:
+            raise _Rejected(400, "The request is not a JSON object.")
+        try:
+            reservation = self.server.accounts.reserve(len(body), model_apis.longest_reply(path, request))
+        except Interrupted:
+            raise _Rejected(400, "The run's budget would not pay for this request.") from None
+        try:
+            if select.select([self.connection], [], [], 0)[0] and not self.connection.recv(
+                1, socket.MSG_PEEK
+            ):
+                return reservation.refund()  # the program gave up while a claim was being verified
+            limited = model_apis.with_limit(path, request, reservation.output_tokens)
+            with self._request(
+                body if limited == request else json.dumps(limited).encode(), reservation
+            ) as reply:
+                self._send(reply.status_code, reply.headers, self._counted(reply, reservation))
+        finally:
+            self.server.accounts.abandon(reservation)
+
+    @contextlib.contextmanager
+    def _request(self, body: bytes, reservation: Reservation | None = None) -> Iterator[requests.Response]:
+        upstream = self.server.upstream
+        headers = {
+            name: value for name, value in self.headers.items() if name.lower() not in _HEADERS_OF_ONE_HOP
+        }
+        try:
+            reply = self.server.session.request(
+                self.command,
+                f"{upstream.root}/{self.path.removeprefix('/v1/')}",
+                headers={**headers, **upstream.login},
+                data=body or None,
+                timeout=(_CONNECT_SECONDS, _SILENCE_SECONDS),
+                allow_redirects=False,  # a redirect would take the key to another host
+                stream=True,
+            )
+        except requests.RequestException as error:
+            cause = getattr(error.args[0], "reason", error) if error.args else error
+            if reservation and isinstance(cause, urllib3.exceptions.ConnectTimeoutError):  # or was refused
+                reservation.refund()
+            raise _Rejected(502, f"cannot reach {upstream.root}: {cause.__context__ or cause}") from None
+        self.server.replies.add(reply)
+        try:
+            with reply:
+                yield reply
+        finally:
+            self.server.replies.discard(reply)
+
+    def _counted(self, reply: requests.Response, reservation: Reservation) -> Iterator[bytes]:
+        """Yield the reply. Its usage is charged before its end is passed on, and so before it is acted on."""
+        reader = UsageReader()
+        is_stream = reply.ok and "text/event-stream" in reply.headers.get("Content-Type", "")
+        for chunk in _chunks(reply) if is_stream else [self._whole(reply)]:
+            (reader.read_stream if is_stream else reader.read_whole)(chunk)
+            if reader.is_complete and reader.usage:
+                reservation.settle(reader.usage, reader.cached_tokens)
+            elif reply.status_code == 429:
+                reservation.refund()
+            elif 300 <= reply.status_code < 500 or reply.status_code in (503, 529):  # turned away unread
+                reservation.settle(Usage())
+            yield chunk
+
+    def _whole(self, reply: requests.Response) -> bytes:
+        """Return a reply's body. An error may quote the key."""
+        body = b"".join(_chunks(reply))
+        key = self.server.upstream.key
+        return body.replace(key.encode(), MASK.encode()) if key and not reply.ok else body
+
+    def _send(self, status: int, headers: Mapping[str, str], chunks: Iterator[bytes]) -> None:
+        self.send_response_only(status)
+        for name, value in headers.items():
+            if name.lower() not in _HEADERS_OF_ONE_HOP:
+                self.send_header(name, value)
+        self.send_header("Transfer-Encoding", "chunked")
+        self.send_header("Connection", "close")
+        self.end_headers()
+        for chunk in filter(None, chunks):
+            self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+        self.wfile.write(b"0\r\n\r\n")
+
+
+def _chunks(reply: requests.Response) -> Iterator[bytes]:
+    """Yield bytes as they arrive. `iter_content` would wait to fill its buffer."""
+    size = 0
+    while size < _MOST_BYTES and (chunk := reply.raw.read1(_CHUNK_BYTES, decode_content=True)):
+        size += len(chunk)
+        yield chunk

@@ -1,0 +1,102 @@
+"""A network namespace that several commands share, so that one can use a server that another has started.
+
+It has only a loopback interface. What listens there at first is the proxy, the listed loopback ports, and
+one port for the gateway.
+"""
+
+import os
+import shutil
+import socket
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+
+from dispatcher.domain.network import AllowList, Destination
+from dispatcher.errors import DispatcherError
+from dispatcher.network.proxy import Proxy
+from dispatcher.system import process
+from dispatcher.system.redact import Redactor
+
+_LOOPBACK = "127.0.0.1"
+_MOST_PORTS = 200  # one message can carry 253 descriptors
+# Beside the usual variables, those that override a proxy in npm's and Yarn's own settings.
+_PROXY_VARIABLES = (
+    *("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"),
+    *("npm_config_proxy", "npm_config_https_proxy", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"),
+)
+
+
+class Namespace:
+    def __init__(
+        self,
+        bwrap: str,
+        allowed: AllowList,
+        environment: Mapping[str, str],
+        on_refusal: Callable[[str], None],
+    ) -> None:
+        """`environment` may name an upstream proxy. `on_refusal` gets the entry that is missing."""
+        forwarded = {
+            (_LOOPBACK if to.host == "localhost" else to.host, to.port): to for to in _ports(allowed)
+        }
+        addresses = [*forwarded, (_LOOPBACK, 0), (_LOOPBACK, 0)]
+        self._user, self._net, *descriptors = _create(bwrap, addresses)
+        *ports, proxy_socket, self.gateway_socket = (socket.socket(fileno=each) for each in descriptors)
+        self._proxy_url = f"http://{_LOOPBACK}:{proxy_socket.getsockname()[1]}"
+        self._local_hosts = dict.fromkeys(("localhost", _LOOPBACK, "::1", *(host for host, _ in forwarded)))
+        self._proxy = Proxy(allowed, environment, on_refusal)
+        self._proxy.start({proxy_socket: None, **dict(zip(ports, forwarded.values(), strict=True))})
+
+    @property
+    def prefix(self) -> list[str]:
+        """The command that runs another in this namespace."""
+        descriptors = f"/proc/{os.getpid()}/fd"
+        namespaces = f"--user={descriptors}/{self._user}", f"--net={descriptors}/{self._net}"
+        return [shutil.which("nsenter") or "nsenter", "--preserve-credentials", *namespaces]
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """The variables that lead programs to the proxy."""
+        return {
+            **dict.fromkeys(_PROXY_VARIABLES, self._proxy_url),
+            **dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(self._local_hosts)),
+            **dict.fromkeys(("all_proxy", "ALL_PROXY"), ""),
+            "NODE_USE_ENV_PROXY": "1",
+        }
+
+    def close(self) -> None:
+        self._proxy.close()
+        self.gateway_socket.close()
+        os.close(self._user)
+        os.close(self._net)
+
+
+def _ports(allowed: AllowList) -> list[Destination]:
+    """Return the ports of this machine to forward. A domain has no port, so it allows all that are open."""
+    if allowed.entries is not None:
+        return allowed.loopback_ports()
+    hosts = [host for host in (_LOOPBACK, "localhost") if allowed.allows(Destination(host))]
+    sockets = psutil.net_connections("tcp") if hosts else []
+    ports = {each.laddr.port for each in sockets if each.laddr and each.status == psutil.CONN_LISTEN}
+    return [Destination(hosts[0], port) for port in sorted(ports)[-_MOST_PORTS:]]
+
+
+def _create(bwrap: str, addresses: list[tuple[str, int | None]]) -> list[int]:
+    """Return descriptors of a new user namespace, its network namespace, and a socket for each address."""
+    with TemporaryDirectory() as folder, socket.create_server(f"{folder}/s", family=socket.AF_UNIX) as ours:
+        command = [
+            *(bwrap, "--dev-bind", "/", "/", "--unshare-user", "--unshare-net"),
+            *("--cap-add", "CAP_NET_BIND_SERVICE"),  # for a port below 1024
+            *(sys.executable, "-I", "-S", str(Path(__file__).with_name("listen.py")), f"{folder}/s"),
+            *(str(word) for address in addresses for word in address),
+        ]
+        result = process.run(command, cwd=Path(os.sep), env={}, redact=Redactor(), timeout=60)
+        if result.code != 0:
+            raise DispatcherError(f"network: the namespace could not be made: {result.output.strip()}")
+        with ours.accept()[0] as connection:
+            descriptors = socket.recv_fds(connection, 1, len(addresses) + 2)[1]
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return descriptors

@@ -1,0 +1,78 @@
+"""The gateway, behind a `command` lane that calls it with curl."""
+
+import json
+
+import pytest
+
+from tests.support.app import needs
+from tests.support.scripted_model import error, forever, say
+
+pytestmark = needs("curl")
+KEY = "sk-dummy-0123456789"
+TOOL = {"type": "function", "name": "x"}
+APIS = {
+    "openai": ("$OPENAI_BASE_URL/chat/completions", {"messages": [{"role": "user", "content": "Hi"}]}),
+    "responses": ("$OPENAI_BASE_URL/responses", {"input": [{"role": "user", "content": "Hi"}]}),
+    "anthropic": (
+        "$ANTHROPIC_BASE_URL/v1/messages",
+        {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 9000},
+    ),
+}
+TOKEN = '-H "Authorization: Bearer $OPENAI_API_KEY$ANTHROPIC_API_KEY"'
+
+
+def ask(api="openai", **fields):
+    url, body = APIS[api]
+    return (
+        f"curl -sS {TOKEN} {url} -d '{json.dumps({'model': 'scripted', 'tools': [TOOL], **body, **fields})}'"
+    )
+
+
+def run(app, script, *steps, exits=0, **lane):
+    app.env["MODEL_KEY"] = KEY
+    endpoint = {"base_url": app.model.url, "api_key_env": "MODEL_KEY", "pass_env": ["MODEL_KEY"]}
+    app.agent(f"({script}) > $ROOT/out/seen; touch work; finish done ok", **endpoint | lane)
+    return app.run(*steps, exits=exits), (app.out / "seen").read_text()
+
+
+@pytest.mark.parametrize("stream", [True, False])
+@pytest.mark.parametrize("api", APIS)
+def test_the_key_is_added_and_the_usage_is_counted(app, api, stream):
+    app.project["network"] = []
+    script = f"{ask(api, stream=stream)}; env; cat /proc/*/environ"
+    record, seen = run(
+        app, script, say("Hello."), api=api, input_usd_per_million=1e4, output_usd_per_million=0
+    )
+    assert "Hello." in seen and KEY not in seen
+    assert KEY in str(app.model.headers[0]) and "run-" not in str(app.model.headers[0])
+    assert (record["usage"]["input_tokens"], record["usage"]["cost_usd"]) == (100, 1)
+
+
+def test_the_token_opens_nothing_but_replies_and_an_error_does_not_show_the_key(app):
+    app.model.pages["/v1/files"] = {"data": "private"}
+    paths = "files", "models/../files", "models?/../files"
+    others = "; ".join(f"curl -s --path-as-is {TOKEN} $OPENAI_BASE_URL/{path}" for path in paths)
+    script = f"{others}; (OPENAI_API_KEY=wrong; {ask()}); {ask()}"
+    _, seen = run(app, script, error(401, f"The key {KEY} is wrong"))
+    assert "private" not in seen and "only the token of its own run" in seen
+    assert "The key [redacted] is wrong" in seen and len(app.model.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "script", [f"while :; do {ask()}; done", f"for n in $(seq 20); do {ask()} & done; wait"]
+)
+@pytest.mark.parametrize("cap", [{"max_requests": 3}, {"max_tokens": 600}])
+def test_no_request_is_sent_that_the_budget_cannot_pay_for(app, cap, script):
+    record, _ = run(app, script, forever(say("More.")), exits=20, **cap)
+    assert record["failure_mode"] == "BudgetExhausted" and 3 <= len(app.model.requests) <= 4
+    assert record["usage"]["input_tokens"] + record["usage"]["output_tokens"] <= 600
+    assert all(request.get("max_completion_tokens", 0) <= 600 for request in app.model.requests)
+
+
+def test_the_nights_cap_stops_it(app):
+    app.settings["max_night_tokens"] = 250
+    app.agent(f"while :; do {ask()}; done", base_url=app.model.url)
+    app.model.script(forever(say("More.")))
+    app.add()
+    (record,) = app.json("work", "--drain", exits=(0, 30))
+    assert (record["disposition"], len(app.model.requests)) == ("canceled", 3)
