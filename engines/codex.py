@@ -242,7 +242,7 @@ class _Session:
                 self._end_turn(turn)
 
     def _on_command(self, request: object, command: str) -> None:
-        """Answer a request to run a command. A refusal cannot carry a reason, so that is sent as a message."""
+        """Answer a request to run a command. A refusal has no field for a reason, so a message has it."""
         if refusal := refusal_of(command, self._guard, self._host):
             self._steer(f"Your last command was {refusal}.")
         send(self._program, {"id": request, "result": {"decision": "decline" if refusal else "accept"}})

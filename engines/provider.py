@@ -85,7 +85,7 @@ class EndpointSettings(EngineSettings):
     def upstream(self, environment: Mapping[str, str]) -> Upstream | None:
         """Return the lane's own endpoint, or None if it names neither an address nor a key."""
         key = self.key(environment)
-        login = {"x-api-key": key} if self.api == "anthropic" else {"Authorization": f"Bearer {key}"}
+        login = {"x-api-key": f"{key}"} if self.api == "anthropic" else {"Authorization": f"Bearer {key}"}
         return Upstream(self.api_root, key, login if key else {}) if key or self.base_url else None
 
     def variables_for(self, gateway: GatewayAccess | None) -> dict[str, str]:

@@ -5,9 +5,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from dispatcher.attempt.budget import Reservation, RunBudget
 from dispatcher.attempt.engine_process import Deadlines, EngineProcess
@@ -21,7 +21,19 @@ from dispatcher.messages.transcript import EventKind
 from dispatcher.system import process
 from dispatcher.system.environment import engine_environment
 from dispatcher.workspace.commands import ProjectCommands
-from engines.contract import Brief, Engine, Exit, GatewayAccess, Interrupted, Log, Paths, Stream, Usage
+from engines.contract import (
+    Brief,
+    Engine,
+    Exit,
+    GatewayAccess,
+    Host,
+    Interrupted,
+    Log,
+    Paths,
+    Stream,
+    Upstream,
+    Usage,
+)
 
 _EVENT_CHARACTERS = 100_000
 _NOTE_CHARACTERS = 1_000
@@ -67,19 +79,9 @@ class BaseHost:
 
     def run(self, brief: Brief) -> None:
         """Run the engine. If it names an upstream, it gets a gateway, and its commands lose the key."""
-        if not (upstream := self._engine.upstream(self.environment)):
-            return self._engine.run(brief, self)
-        from dispatcher.gateway.server import Gateway  # slow to import
-
-        key = upstream.key
-        self.environment = {name: value for name, value in self.environment.items() if value.strip() != key}
-        namespace = self._commands.namespace(self._allowed, self.environment)
-        listener = namespace.gateway_socket if namespace else socket.create_server(("127.0.0.1", 0))
-        self._accounts = GatewayAccounts(self._budget, self._lane)
-        self._uses_reservations = True
-        with closing(self._accounts), closing(Gateway(listener, upstream, self._accounts)) as gateway:
-            self.gateway = GatewayAccess(gateway.url, gateway.token)
-            self._engine.run(brief, self)
+        upstream = self._engine.upstream(self.environment)
+        with self._gateway_to(upstream) if upstream else nullcontext():
+            self._engine.run(brief, cast(Host, self))
 
     def charge(self, usage: Usage) -> None:
         if self._accounts:
@@ -154,6 +156,20 @@ class BaseHost:
                 return
             time.sleep(min(remaining, _TICK_SECONDS))
         raise Interrupted
+
+    @contextmanager
+    def _gateway_to(self, upstream: Upstream) -> Iterator[None]:
+        from dispatcher.gateway.server import Gateway  # slow to import
+
+        key = upstream.key
+        self.environment = {name: value for name, value in self.environment.items() if value.strip() != key}
+        namespace = self._commands.namespace(self._allowed, self.environment)
+        listener = namespace.gateway_socket if namespace else socket.create_server(("127.0.0.1", 0))
+        self._accounts = GatewayAccounts(self._budget, self._lane)
+        self._uses_reservations = True
+        with closing(self._accounts), closing(Gateway(listener, upstream, self._accounts)) as gateway:
+            self.gateway = GatewayAccess(gateway.url, gateway.token)
+            yield
 
     def _count(self, iterations: int, replies: int) -> None:
         """Add to the budget. Each reply is one request, unless requests are counted as they are reserved."""

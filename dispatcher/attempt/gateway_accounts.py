@@ -62,7 +62,8 @@ class GatewayAccounts:
             last_size, last_tokens = self._last_request if size >= self._last_request[0] else (0, 0)
             input_tokens = last_tokens + (size - last_size) // _BYTES_PER_TOKEN
             if self._budget.has_to_wait(self._lane, input_tokens):
-                return self._requests.put(request)
+                self._requests.put(request)
+                return
             held = self._budget.reserve(self._lane, input_tokens, output_tokens, in_background=True)
             granted.set_result(_Queued(held, self._endings.put, partial(self._learn, size)))
 

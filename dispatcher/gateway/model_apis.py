@@ -39,10 +39,10 @@ def with_limit(path: str, request: Json, tokens: int | None) -> Json:
     names = [name for name in _LIMIT_FIELDS[path] if name in request] or _LIMIT_FIELDS[path][-1:]
     request |= dict.fromkeys(names, tokens)
     match request.get("thinking"):
-        case {"budget_tokens": int(budget)} as thinking if budget >= tokens:
+        case {"budget_tokens": int(budget)} if budget >= tokens:
             has_room = tokens > _LEAST_THINKING
             request["thinking"] = (
-                {**thinking, "budget_tokens": tokens - 1} if has_room else {"type": "disabled"}
+                {**request["thinking"], "budget_tokens": tokens - 1} if has_room else {"type": "disabled"}
             )
     return request
 
@@ -88,7 +88,7 @@ class UsageReader:
             case (
                 {"usage": {**usage}} | {"message": {"usage": {**usage}}} | {"response": {"usage": {**usage}}}
             ):
-                self._figures |= {name: value for name, value in usage.items() if value is not None}
+                self._figures |= {str(name): value for name, value in usage.items() if value is not None}
         return event
 
 

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import h11
 
 from dispatcher.domain.network import AllowList, Destination
-from dispatcher.network.outbound import CHUNK_BYTES, Outbound, Refused, Streams, next_event
+from dispatcher.network.outbound import CHUNK_BYTES, Headers, Outbound, Refused, Streams, next_event
 
 _MOST_CONNECTIONS = 128  # each takes two of the worker's descriptors. More wait their turn
 _OWN_HEADERS = b"host", b"connection", b"proxy-connection", b"proxy-authorization", b"keep-alive", b"upgrade"
@@ -75,33 +75,38 @@ class Proxy:
         """Serve one request. The connection is never used for a second, which would not be checked."""
         protocol = h11.Connection(h11.SERVER)
         if not isinstance(request := await next_event(protocol, client[0]), h11.Request):
-            return None
+            return
         is_tunnel = request.method == b"CONNECT"
         try:
             destination = _destination_of(request)
             server, upstream_headers = await self._outbound.connect(destination, is_tunnel=is_tunnel)
         except ValueError:
-            return _reject(protocol, client, 400, "This is a proxy. Ask it for an http URL, or for a tunnel")
+            _reject(protocol, client, 400, "This is a proxy. Ask it for an http URL, or for a tunnel")
         except Refused as refusal:
             self._on_refusal(refusal.entry)
-            return _reject(protocol, client, 403, str(refusal))
+            _reject(protocol, client, 403, str(refusal))
         except (OSError, h11.ProtocolError) as error:
-            return _reject(protocol, client, 502, f"The proxy cannot reach {destination}: {error!r}")
-        closing.callback(server[1].close)
-        if is_tunnel:
-            client[1].write(protocol.send(h11.Response(status_code=200, headers=[], reason="OK")))
-            server[1].write(protocol.trailing_data[0])
-            return await _join(client, server)
-        url = urlsplit(request.target.decode())
-        path = url._replace(scheme="", netloc="", path=url.path or "/").geturl()
-        headers = [
-            *((b"Host", url.netloc.encode()), (b"Connection", b"close"), *(upstream_headers or ())),
-            *(header for header in request.headers.raw_items() if header[0].lower() not in _OWN_HEADERS),
-        ]
-        target = path if upstream_headers is None else request.target
-        await _pass_on(
-            h11.Request(method=request.method, target=target, headers=headers), protocol, client, server
-        )
+            _reject(protocol, client, 502, f"The proxy cannot reach {destination}: {error!r}")
+        else:
+            closing.callback(server[1].close)
+            if is_tunnel:
+                client[1].write(protocol.send(h11.Response(status_code=200, headers=[], reason="OK")))
+                server[1].write(protocol.trailing_data[0])
+                await _join(client, server)
+            else:
+                await _pass_on(_outgoing(request, upstream_headers), protocol, client, server)
+
+
+def _outgoing(request: h11.Request, upstream_headers: Headers | None) -> h11.Request:
+    """Return a request as it is sent on: to its server, or with these headers to an upstream proxy."""
+    url = urlsplit(request.target.decode())
+    path = url._replace(scheme="", netloc="", path=url.path or "/").geturl()
+    headers = [
+        *((b"Host", url.netloc.encode()), (b"Connection", b"close"), *(upstream_headers or ())),
+        *(header for header in request.headers.raw_items() if header[0].lower() not in _OWN_HEADERS),
+    ]
+    target = path if upstream_headers is None else request.target
+    return h11.Request(method=request.method, target=target, headers=headers)
 
 
 def _destination_of(request: h11.Request) -> Destination:

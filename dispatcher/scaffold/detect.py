@@ -13,6 +13,7 @@ from dispatcher.config.repository_urls import is_path, repository_key
 from dispatcher.domain.text import slug
 from dispatcher.errors import UsageError
 from dispatcher.repository.local_repository import LocalRepository, Remote, repository_around
+from dispatcher.scaffold.access import propose_access
 from dispatcher.scaffold.lanes import ProposedLane, installed_agents, propose_lane
 from dispatcher.scaffold.toolchain import detect_commands, detect_setup_inputs
 
@@ -76,6 +77,7 @@ class DetectedConfig:
             vars(self),
             name=name,
             setup_inputs=detect_setup_inputs(self.setup),
+            access=propose_access(self.repository),
             other_lanes=self.other_lanes,
             checkout=checkout,
             needs_copy_from=needs_copy_from,

@@ -21,6 +21,11 @@ class ProposedLane:
     listed: tuple[str, ...] = ()  # the endpoint's models, if `model` is the first of them
     trouble: str | None = None  # why there is no model
 
+    @property
+    def login_hosts(self) -> list[str]:
+        """The hosts that an agent reaches by itself, with its own login."""
+        return _LOGIN_HOSTS.get(self.engine, [])
+
 
 _HOSTED = (
     ProposedLane("claude", api="anthropic", base_url="https://api.anthropic.com", key="ANTHROPIC_API_KEY"),
@@ -30,6 +35,10 @@ _HOSTED = (
 # A key that comes with one of these belongs to that address, and is not sent to the provider's own.
 _ADDRESS_VARIABLES = {"claude": "ANTHROPIC_BASE_URL", "openai": "OPENAI_BASE_URL"}
 _AGENTS = {"claude": "claude-code", "codex": "codex"}  # each program, and its engine
+_LOGIN_HOSTS = {
+    "claude-code": ["api.anthropic.com", "platform.claude.com"],
+    "codex": ["chatgpt.com", "auth.openai.com", "api.openai.com"],
+}
 _OLLAMA_PORT = 11434
 
 

@@ -30,7 +30,7 @@ def check_network(context: Context, name: str) -> Iterator[CheckResult]:
         return
     allowed = AllowList.of(listed, *(lane.network for lane in config.lanes.values()))
     assert allowed
-    runs = context.ledger.runs.started_since(time.time() - _RECENT_SECONDS)
+    runs = context.ledger.runs.between(time.time() - _RECENT_SECONDS, time.time())
     refused = {host for run in runs if run.plan.project == name for host in run.progress.refused_hosts}
     if missing := sorted(host for host in refused if _is_missing(host, allowed)):
         advice = line_to_add(f"projects.{name}", listed, missing)

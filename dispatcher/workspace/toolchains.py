@@ -19,7 +19,7 @@ _MOST_LINKS = 10
 
 
 def toolchains(home: Path, search_path: Iterable[Path], programs: Iterable[Path]) -> set[Path]:
-    """Return what is in `home` of the folders on PATH, and of the installations of their programs and these."""
+    """Return the folders on PATH that are in `home`, with what their programs and `programs` need there."""
     folders = [folder for folder in search_path if os.access(folder, os.R_OK | os.X_OK) and folder.is_dir()]
     found = {_installation(folder, home) for folder in folders}
     found |= {home / name for key, names in _ALSO_NEEDED.items() if home / key in folders for name in names}
@@ -37,12 +37,12 @@ def toolchains(home: Path, search_path: Iterable[Path], programs: Iterable[Path]
 
 
 def _installation(folder: Path, home: Path) -> Path:
-    """Return the folder around a folder of programs if that has their libraries, or else the folder itself."""
+    """Return the parent of a folder of programs if that has their libraries, or else the folder."""
     around = folder.parent
     if "node_modules" in folder.parts:
         return _package(folder)
     is_shared = any(around == home / name for name in _NEVER_WHOLE) or os.access(around / ".git", os.F_OK)
-    is_version_manager = os.access(around / "libexec", os.F_OK) and os.access(around / "shims", os.F_OK)
+    is_version_manager = os.access(around / "shims", os.F_OK)  # it may be a git clone
     has_libraries = any(os.access(around / name, os.F_OK) for name in _MARKS_OF_AN_INSTALLATION)
     return around if is_version_manager or (has_libraries and not is_shared) else folder
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import closing
 from importlib.util import find_spec
 
-from engines.contract import Brief, Engine, EngineSettings, Host, Paths, Unavailable
+from engines.contract import Brief, Host, Paths, Unavailable
 from engines.guard import GuardSettings
 from engines.instructions import instructions
 from engines.mcp_bridge import Bridge

@@ -40,10 +40,8 @@ def run(app, script, *steps, exits=0, **lane):
 def test_the_key_is_added_and_the_usage_is_counted(app, api, stream):
     app.project["network"] = []
     script = f"{ask(api, stream=stream)}; env; cat /proc/*/environ"
-    record, seen = run(
-        app, script, say("Hello."), api=api, input_usd_per_million=1e4, output_usd_per_million=0
-    )
-    assert "Hello." in seen and KEY not in seen
+    record, seen = run(app, script, say("Hi."), api=api, input_usd_per_million=1e4, output_usd_per_million=0)
+    assert '"usage"' in seen and KEY not in seen
     assert KEY in str(app.model.headers[0]) and "run-" not in str(app.model.headers[0])
     assert (record["usage"]["input_tokens"], record["usage"]["cost_usd"]) == (100, 1)
 

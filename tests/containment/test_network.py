@@ -18,6 +18,7 @@ BY_PROXY = f"{GET} --noproxy ''"
 
 def outputs(app, *commands):
     """Have the native engine run each command. Return the run's record, and what the model was shown."""
+    app.add()
     record = app.run(*map(bash, commands), bash("touch work"), finish())
     return record, app.model.results[: len(commands)]
 
@@ -70,7 +71,7 @@ def test_an_agent_that_tries_every_way_out_reaches_only_the_listed_server(app, l
 def test_a_second_request_on_a_connection_is_not_passed_on(app, listed, unlisted):
     app.project["network"] = ["unknown.test"]
     resolve_test_names(app)
-    app.env["http_proxy"] = listed.address
+    app.env.update(http_proxy=listed.address, no_proxy="127.0.0.1")
     requests = "".join(
         f"GET http://{host}/ HTTP/1.1\\r\\nHost: other\\r\\n\\r\\n"
         for host in ("unknown.test", unlisted.address)
@@ -116,7 +117,12 @@ def test_a_server_that_one_command_starts_is_reached_by_the_next_even_on_a_port_
     serve = f"python3 -m http.server --bind 127.0.0.1 {unlisted.server_port}"
     fetch = f"{GET} --retry 20 --retry-connrefused --retry-delay 1 {unlisted.address}/answer.txt"
     app.project["gate"] = f"{serve} & {fetch} | grep 41"
-    app.run(call("start_command", command=serve), bash(f"{fetch} -o fetched"), finish())
+    app.run(
+        call("start_command", command=serve),
+        bash(f"{fetch} -o fetched"),
+        call("stop_command", handle=1),
+        finish(),
+    )
     assert (app.read("dispatch/1-fix-the-answer", "fetched"), unlisted.requests) == ("41", [])
 
 

@@ -54,6 +54,7 @@ def init(
 ) -> None:
     """Write a commented config for the repository that you are in."""
     from dispatcher.scaffold.detect import detect_config
+    from dispatcher.workspace.sandbox import NoSandbox, working_bwrap
 
     detected = detect_config(Path.cwd(), gate, model, base_url)
     path = (config or Path(os.environ.get("DISPATCHER_CONFIG") or detected.root / FILE_NAME)).absolute()
@@ -82,6 +83,10 @@ def init(
         say(f"{note}\n")
     for note in _notes_on_lanes(detected):
         say(f"{note}\n")
+    try:
+        working_bwrap()
+    except NoSandbox as error:
+        say(f"Agents run in a sandbox, so nothing will run yet: {error}.\n")
     say(_NEXT_STEPS)
 
 
