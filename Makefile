@@ -6,7 +6,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
 WITH_TEMPORAL := PATH="$(CURDIR)/.agents/temporal/bin:$$PATH"
 
-.PHONY: demo test test-more compatibility coverage system page containment repositories fleet forges conformance environments local-servers real-model taskwarrior-3 lint docs units soak short-soak benchmark benchmark-mini benchmark-fleet benchmark-clarify recovery replay
+.PHONY: demo test test-more compatibility coverage system page repositories fleet forges conformance environments local-servers real-model taskwarrior-3 lint docs units soak short-soak benchmark benchmark-mini benchmark-fleet benchmark-clarify recovery replay
 
 demo: .venv/installed
 	@$(BIN)/dispatcher demo
@@ -41,14 +41,10 @@ system: .venv/installed-dev
 page: .venv/installed-dev .agents/axe .agents/gitea
 	$(BIN)/pytest --numprocesses auto --dist worksteal tests/page $(ARGS)
 
-# Needs bubblewrap and curl. Under root it runs as the user nobody, on the system's Python.
-containment: .venv/installed-dev
-	tests/run-unprivileged --numprocesses auto --dist worksteal tests/containment $(ARGS)
-
-# Needs git-crypt, ssh-keygen and bubblewrap. Under root it runs as the user nobody, on the system's Python.
+# Needs git-crypt, ssh-keygen, curl and bubblewrap. Under root it runs as the user nobody, on the system's Python.
 # ARGS="--seeds 200" runs more of the generated cases.
 repositories: .venv/installed-dev
-	tests/run-unprivileged --numprocesses auto --dist worksteal tests/repositories \
+	tests/run-unprivileged --numprocesses auto --dist worksteal tests/repositories tests/containment \
 		$(patsubst %,tests/acceptance/runs/test_%.py,checkouts work_is_kept) $(ARGS)
 
 # Needs micromamba, to install Temporal's server. The finish protocol's tests and one conflict are run again, on hosts.

@@ -120,7 +120,7 @@ def test_a_server_that_one_command_starts_is_reached_by_the_next_even_on_a_port_
     app.run(
         call("start_command", command=serve),
         bash(f"{fetch} -o fetched"),
-        call("stop_command", handle=1),
+        call("cancel_command", handle=1),
         finish(),
     )
     assert (app.read("dispatch/1-fix-the-answer", "fetched"), unlisted.requests) == ("41", [])
