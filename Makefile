@@ -6,7 +6,7 @@ PIP := $(BIN)/pip install --quiet --disable-pip-version-check --constraint const
 INPUTS := pyproject.toml constraints.txt $(shell find fixtures -type f -not -name '*.pyc')
 WITH_TEMPORAL := PATH="$(CURDIR)/.agents/temporal/bin:$$PATH"
 
-.PHONY: demo test test-more compatibility coverage system page repositories fleet forges conformance environments local-servers real-model taskwarrior-3 lint docs units soak short-soak benchmark benchmark-mini benchmark-fleet benchmark-clarify recovery replay
+.PHONY: demo test test-more compatibility coverage system page repositories fleet forges conformance environments local-servers real-model taskwarrior-3 vm lint docs units soak short-soak benchmark benchmark-mini benchmark-fleet benchmark-clarify recovery replay
 
 demo: .venv/installed
 	@$(BIN)/dispatcher demo
@@ -29,7 +29,7 @@ compatibility: .venv/installed-dev
 coverage: .venv/installed-dev .agents/axe .agents/temporal .agents/installed .agents/gitea
 	$(BIN)/coverage erase
 	$(WITH_TEMPORAL) $(BIN)/coverage run -m pytest --numprocesses auto --dist worksteal --no-preload \
-		$(or $(ARGS),tests --ignore tests/local_servers)
+		$(or $(ARGS),tests --ignore tests/local_servers --ignore tests/vm)
 	$(BIN)/coverage combine --quiet
 	$(BIN)/coverage report --show-missing --skip-covered --include 'dispatcher/*,engines/*'
 
@@ -81,6 +81,11 @@ taskwarrior-3: .venv/installed-dev
 	tests/support/unpack-taskwarrior-3 .agents/task3
 	PATH="$(CURDIR)/.agents/task3/bin:$$PATH" $(BIN)/pytest --numprocesses auto tests/conformance tests/trackers \
 		-k "taskwarrior and not ten_thousand" $(ARGS)
+
+# The committed HEAD under a live systemd, in a Debian guest with no network. CI does not run this.
+# Needs QEMU, mmdebstrap, fakeroot and Python 3.11, on x86-64.
+vm: .venv/installed-dev
+	PATH="$$PATH:/usr/sbin" $(BIN)/pytest tests/vm $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
