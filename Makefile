@@ -14,12 +14,12 @@ demo: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
-# Clarifying, missions, revisions, the service over a night, the merge queue, a large inbox and `eval`,
+# Clarifying, missions, revisions, the service over a night, the merge queue, a large inbox, MCP, lessons and `eval`,
 # which do not fit in the five minutes of `make test`.
 test-more: .venv/installed-dev
 	$(BIN)/pytest --numprocesses auto --dist worksteal tests/acceptance/clarify tests/acceptance/missions \
 		tests/acceptance/revisions tests/acceptance/service tests/acceptance/merge_queue \
-		tests/acceptance/large_inbox tests/evaluation $(ARGS)
+		tests/acceptance/large_inbox tests/acceptance/own_agent tests/evaluation $(ARGS)
 
 # The released commit's plug-ins and state against this code, and the manual's commands. Needs the git history.
 compatibility: .venv/installed-dev

@@ -41,6 +41,7 @@ class Context:
     get_local_executor: Callable[[], "Executor"]
     # For pull requests. Each client remembers its rate limit, so it lasts as long as the context.
     forges: dict["ForgeAccess", "Forge"] = field(default_factory=dict)
+    via: str | None = None  # "mcp" while it serves the maintainer's agent. Decisions record it
 
     @property
     def executor(self) -> "Executor":

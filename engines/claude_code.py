@@ -64,6 +64,7 @@ class ClaudeCodeSettings(ProviderSettings, GuardSettings):
 class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
     Settings = ClaudeCodeSettings
     reports = "cost"
+    takes_tools = True
 
     def preflight(self, environment: Mapping[str, str]) -> None:
         require(self.settings.command, environment)

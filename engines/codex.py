@@ -25,6 +25,7 @@ from engines.contract import (
     Program,
     Silent,
     Stop,
+    ToolResult,
     Unavailable,
     Upstream,
     Usage,
@@ -35,7 +36,7 @@ from engines.instructions import instructions
 from engines.login import LoginCopy
 from engines.programs import Command, Json, home_of, receive, require, sandbox_paths, send
 from engines.provider import AnyCase, ProviderEngine, ProviderSettings
-from engines.tools import HOST_TOOLS, Finish, ToolResult, action, run_host_tool
+from engines.tools import Finish, action, host_tool_specs, run_host_tool
 
 _CALLS_WITHOUT_USAGE = 25  # more than any one reply makes
 _KEY = "DISPATCHER_MODEL_KEY"
@@ -61,6 +62,7 @@ class CodexSettings(ProviderSettings, GuardSettings):
 
 class CodexEngine(ProviderEngine[CodexSettings]):
     Settings = CodexSettings
+    takes_tools = True
 
     def preflight(self, environment: Mapping[str, str]) -> None:
         require(self.settings.command, environment)
@@ -121,7 +123,7 @@ class CodexEngine(ProviderEngine[CodexSettings]):
             "developerInstructions": instructions(host) or None,
             "dynamicTools": [
                 {"type": "function", "name": s.name, "description": s.description, "inputSchema": s.schema}
-                for s in HOST_TOOLS.specs
+                for s in host_tool_specs(host)
             ],
         }
         with (

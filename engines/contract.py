@@ -9,14 +9,16 @@ no engine has to.
 """
 
 import hashlib
+import os
 import re
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar, Generic, Literal, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
@@ -144,6 +146,33 @@ class Paths:
     ] = ()  # matters only for what lies in a hidden place, such as /tmp or a private home
 
 
+def named_paths(command: Sequence[str], environment: Mapping[str, str]) -> list[Path]:
+    """Return what a command needs in /tmp and in the home folder, going by the paths that it names."""
+    words = shutil.which(command[0], path=environment["PATH"]) or "", *command[1:]
+    named = [Path(word) for word in words if word.startswith("/") and os.access(word, os.F_OK)]
+    places = (*named, *(path.resolve() for path in named))
+    # From the top, since a program is often a link to a file that needs its neighbours.
+    tops = {Path(*path.parts[:3]) for path in places if Path("/tmp") in path.parents}
+    home = Path(environment.get("HOME") or Path.home())
+    return sorted(tops | {path for path in named if home in path.parents and path.is_file()})
+
+
+@dataclass(frozen=True)
+class ToolSpec:
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    text: str
+    is_error: bool
+
+    def digested(self) -> ActionResult:
+        return ActionResult.of(self.text, failed=self.is_error)
+
+
 @dataclass(frozen=True)
 class Upstream:
     """A model's API, which an engine's program is to reach through the worker's gateway."""
@@ -235,6 +264,7 @@ class Host(Protocol):
     environment: Mapping[str, str]  # what a child process gets
     silence_seconds: float  # how long to wait for a model, for an engine that calls one itself
     is_sandboxed: bool
+    tools: Sequence[ToolSpec]  # those of the lane's MCP servers, for an engine that `takes_tools`
     gateway: GatewayAccess | None  # set if `Engine.upstream` gave one. It counts each request's tokens
 
     def report(self, iteration: Iteration) -> Answer:
@@ -260,6 +290,9 @@ class Host(Protocol):
 
     def run_checks(self) -> Exit:
         """Run the gate in the worktree, as quick feedback for the agent. A pass does not verify a claim."""
+
+    def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        """Call one of `tools`, once. The result is bounded, and has no secrets."""
 
     def spawn(
         self, argv: Sequence[str], *, stdin: str = "", timeout: float | None = None, log: Log | None = None
@@ -322,6 +355,7 @@ class Engine(ABC, Generic[S]):
 
     Settings: ClassVar[type[EngineSettings]] = EngineSettings
     takes_messages: ClassVar[bool] = True  # if not, the host answers Stop where it would Deliver
+    takes_tools: ClassVar[bool] = False  # it offers `Host.tools` to its agent
     # What it always reports of its spend.
     reports: ClassVar[Literal["nothing", "tokens", "cost"]] = "nothing"
     # True if its program is never silent for long. The lane's deadlines for silence then have defaults.

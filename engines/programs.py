@@ -1,7 +1,6 @@
 """For engines that drive a program: finding it, and talking to it in lines of JSON."""
 
 import json
-import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from engines.contract import Crashed, Paths, Program, Stream, Unavailable
+from engines.contract import Crashed, Paths, Program, Stream, Unavailable, named_paths
 
 Json = dict[str, Any]
 Command = Annotated[tuple[str, ...], Field(min_length=1)]
@@ -28,14 +27,7 @@ def sandbox_paths(command: Sequence[str], environment: Mapping[str, str], *at_ho
 
     It may write the `at_home` paths under HOME. What its command names stays readable, in /tmp or in HOME.
     """
-    words = shutil.which(command[0], path=environment["PATH"]) or "", *command[1:]
-    named = [Path(word) for word in words if word.startswith("/") and os.access(word, os.F_OK)]
-    places = (*named, *(path.resolve() for path in named))
-    # From the top, since a program is often a link to a file that needs its neighbours.
-    tops = {Path(*path.parts[:3]) for path in places if Path("/tmp") in path.parents}
-    home = home_of(environment)
-    own = {path for path in named if home in path.parents and path.is_file()}
-    return Paths([home / name for name in at_home], sorted(tops | own))
+    return Paths([home_of(environment) / name for name in at_home], named_paths(command, environment))
 
 
 def home_of(environment: Mapping[str, str]) -> Path:

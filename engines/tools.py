@@ -8,13 +8,13 @@ import json
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Generic, TypeVar
+from typing import Annotated, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
-from engines.contract import ActionResult, ClaimKind, Host
+from engines.contract import ClaimKind, Host, ToolResult, ToolSpec
 
 _ESCAPE_SEQUENCE = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-B]|[78=>])"
@@ -36,22 +36,6 @@ class ToolError(Exception):
 
 class CommandFailed(Exception):
     """The call was sound, and the command or the gate that it ran failed. Its text is the whole result."""
-
-
-@dataclass(frozen=True)
-class ToolSpec:
-    name: str
-    description: str
-    schema: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class ToolResult:
-    text: str
-    is_error: bool
-
-    def digested(self) -> ActionResult:
-        return ActionResult.of(self.text, failed=self.is_error)
 
 
 class Tool(BaseModel):
@@ -153,9 +137,25 @@ class Toolbox(Generic[T]):
 HOST_TOOLS = Toolbox[HostTool](RunChecks, Finish)
 
 
+def host_tool_specs(host: Host) -> list[ToolSpec]:
+    """Return the tools for an outside agent: `run_checks`, `finish` and those of the lane's MCP servers."""
+    return [*HOST_TOOLS.specs, *host.tools]
+
+
+def run_lane_tool(name: str, arguments: object, host: Host) -> ToolResult | None:
+    """Call a tool of the lane's MCP servers. Return None if they have none of that name."""
+    if all(tool.name != name for tool in host.tools):
+        return None
+    if not isinstance(arguments, dict):
+        return ToolResult(f"Error: the arguments are not a valid JSON object: {str(arguments)[:300]}", True)
+    return host.call_tool(name, arguments)
+
+
 def run_host_tool(name: str, arguments: object, host: Host) -> ToolResult:
-    """Run `finish` or `run_checks` for an outside agent, and return a result that is fit for its model."""
-    result = HOST_TOOLS.run(name, arguments, lambda tool: tool.run(host))
+    """Run one of `host_tool_specs` for an outside agent, and return a result that is fit for its model."""
+    result = run_lane_tool(name, arguments, host) or HOST_TOOLS.run(
+        name, arguments, lambda tool: tool.run(host)
+    )
     return replace(result, text=for_model(result.text, host))
 
 

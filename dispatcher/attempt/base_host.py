@@ -6,16 +6,16 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from dispatcher.attempt.budget import Reservation, RunBudget
 from dispatcher.attempt.engine_process import Deadlines, EngineProcess
 from dispatcher.attempt.gateway_accounts import GatewayAccounts
+from dispatcher.attempt.lane_sandbox import LaneSandbox
 from dispatcher.attempt.state import AttemptState
-from dispatcher.config import Lane, Project
-from dispatcher.config.settings import SandboxAccess
-from dispatcher.domain.network import AllowList
+from dispatcher.config import Lane
 from dispatcher.domain.text import clip
 from dispatcher.messages.transcript import EventKind
 from dispatcher.system import process
@@ -29,11 +29,15 @@ from engines.contract import (
     Host,
     Interrupted,
     Log,
-    Paths,
     Stream,
+    ToolResult,
+    ToolSpec,
     Upstream,
     Usage,
 )
+
+if TYPE_CHECKING:
+    from dispatcher.attempt.mcp_servers import McpTools
 
 _EVENT_CHARACTERS = 100_000
 _NOTE_CHARACTERS = 1_000
@@ -62,11 +66,13 @@ class BaseHost:
         self.scratch.mkdir()
         self.environment: Mapping[str, str] = engine_environment(project, lane, commands.variables)
         self.silence_seconds = self._deadlines.silence
-        self._access = _sandbox_access(project, lane, engine.paths(self.environment))
+        paths = engine.paths(self.environment)
+        self._sandbox = LaneSandbox(commands, project, lane, self.environment, paths, state.plan.domains)
+        self.tools: Sequence[ToolSpec] = ()
+        self._mcp_tools: McpTools | None = None
         self.is_sandboxed = state.workspace.sandbox is not None
         self.gateway: GatewayAccess | None = None
         self._accounts: GatewayAccounts | None = None
-        self._allowed = AllowList.of(project.network, lane.network, domains=state.plan.domains)
         self._engine = engine
         self._lane = lane
         self._commands = commands
@@ -80,7 +86,10 @@ class BaseHost:
     def run(self, brief: Brief) -> None:
         """Run the engine. If it names an upstream, it gets a gateway, and its commands lose the key."""
         upstream = self._engine.upstream(self.environment)
-        with self._gateway_to(upstream) if upstream else nullcontext():
+        with (
+            self._gateway_to(upstream) if upstream else nullcontext(),
+            self._mcp_servers() if self._lane.mcp_servers else nullcontext(),
+        ):
             self._engine.run(brief, cast(Host, self))
 
     def charge(self, usage: Usage) -> None:
@@ -95,6 +104,17 @@ class BaseHost:
 
     def count_command(self, *, refused: bool) -> None:
         self._state.count_command(refused=refused)
+
+    def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
+        from dispatcher.attempt.mcp_servers import UnknownOutcome
+
+        assert self._mcp_tools
+        try:
+            return self._mcp_tools.call(name, arguments)
+        except UnknownOutcome as error:
+            self._state.warn(f"A call to a tool is of unknown outcome, and was not repeated: {error}.")
+            advice = "It may have taken effect. Find out whether it has before you call it again."
+            return ToolResult(self.redact(f"Error: the outcome is unknown: {error}. {advice}"), is_error=True)
 
     def spawn(
         self, argv: Sequence[str], *, stdin: str = "", timeout: float | None = None, log: Log | None = None
@@ -127,7 +147,7 @@ class BaseHost:
         environment = {**self.environment, **(env or {})}
         log = partial(self._state.event, "output")
         kept: tuple[Stream, ...] = ("stdout", "stderr") if echo else ("stderr",)
-        within = self._commands.sandbox_args(self._access, environment, self._allowed)
+        within = self._sandbox.arguments(environment)
         with process.Child(argv, self.worktree, environment, self._state.redact, log, kept, within) as child:
             yield EngineProcess(child, self._deadlines, self._tick, echo=echo)
 
@@ -163,12 +183,21 @@ class BaseHost:
 
         key = upstream.key
         self.environment = {name: value for name, value in self.environment.items() if value.strip() != key}
-        namespace = self._commands.namespace(self._allowed, self.environment)
+        namespace = self._commands.namespace(self._sandbox.allowed, self.environment)
         listener = namespace.gateway_socket if namespace else socket.create_server(("127.0.0.1", 0))
         self._accounts = GatewayAccounts(self._budget, self._lane)
         self._uses_reservations = True
         with closing(self._accounts), closing(Gateway(listener, upstream, self._accounts)) as gateway:
             self.gateway = GatewayAccess(gateway.url, gateway.token)
+            yield
+
+    @contextmanager
+    def _mcp_servers(self) -> Iterator[None]:
+        from dispatcher.attempt.mcp_servers import started  # slow to import
+
+        sandbox = replace(self._sandbox, environment=self.environment)
+        with started(self._lane.mcp_servers, sandbox, self._state.redact, partial(self.sleep, 0)) as tools:
+            self._mcp_tools, self.tools = tools, tools.specs
             yield
 
     def _count(self, iterations: int, replies: int) -> None:
@@ -180,7 +209,7 @@ class BaseHost:
     def _command_runner(
         self, argv: Sequence[str], timeout: float | None, log: Log | None
     ) -> Callable[..., Exit]:
-        within = self._commands.sandbox_args(self._access, self.environment, self._allowed)
+        within = self._sandbox.arguments(self.environment)
         options: dict[str, Any] = {
             "cwd": self.worktree,
             "env": self.environment,
@@ -207,13 +236,3 @@ class BaseHost:
             return True
         self._budget.persist_elapsed()
         return self.seconds_left() + self._overtime_seconds <= 0
-
-
-def _sandbox_access(project: Project, lane: Lane, engine_paths: Paths) -> SandboxAccess:
-    """Combine the paths of the project, the lane and the engine, which runs the project's tools too."""
-    return SandboxAccess(
-        writable=(*project.writable, *lane.writable, *engine_paths.writable),
-        readable=(*project.readable, *lane.readable, *engine_paths.readable),
-        hidden=(*project.hidden, *lane.hidden),
-        memory_mb=lane.memory_mb,
-    )

@@ -21,7 +21,9 @@ from dispatcher.cli.commands import (
     host,
     init,
     items,
+    lessons,
     logs,
+    mcp,
     mission,
     pause,
     review,
@@ -38,9 +40,19 @@ from engines.contract import Interrupted
 
 _SECTIONS = {
     "Getting started": ("demo", "init", "doctor"),
-    "Items": ("capture", "clarify", "add", "edit", "list", "show", "move", "mission"),
+    "Items": ("capture", "clarify", "add", "edit", "list", "show", "move", "mission", "mcp"),
     "Running": ("run", "work", "logs", "status", "pause", "resume", "cancel"),
-    "Deciding on results": ("review", "web", "approve", "accept", "retry", "discard", "restore", "verify"),
+    "Deciding on results": (
+        "review",
+        "web",
+        "approve",
+        "accept",
+        "retry",
+        "discard",
+        "restore",
+        "verify",
+        "lessons",
+    ),
     "Deploying and comparing": ("service", "host", "eval"),
 }
 
@@ -75,6 +87,7 @@ app.command("list")(items.list_items)
 app.command()(items.show)
 app.command()(items.move)
 app.add_typer(mission.app, name="mission")
+app.command()(mcp.mcp)
 app.command()(run.run)
 app.command()(run.work)
 app.command()(logs.logs)
@@ -90,6 +103,7 @@ app.command()(decide.retry)
 app.command()(decide.discard)
 app.command()(decide.restore)
 app.command()(review.verify)
+app.add_typer(lessons.app, name="lessons")
 app.add_typer(service.app, name="service")
 app.command()(host.host)
 app.command("eval", cls=evaluate.EvalCommand)(evaluate.evaluate)

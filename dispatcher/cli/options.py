@@ -15,6 +15,7 @@ from dispatcher.config.settings import GlobalSettings
 from dispatcher.context import Context
 from dispatcher.domain.item import Item
 from dispatcher.domain.record import RunRecord
+from dispatcher.errors import UsageError
 from dispatcher.trackers.contract import TrackerError, UnknownItem
 
 ConfigFile = Annotated[
@@ -79,6 +80,15 @@ def item_and_runs(context: Context, item_id: str) -> tuple[Item | None, list[Run
         logger.warning("showing the ledger alone: {}", error)
         return None, records
     return item, context.ledger.runs.history(item.id)
+
+
+def choose_run(context: Context, item_id: str, run_id: str | None) -> RunRecord:
+    _, history = item_and_runs(context, item_id)
+    if matching := [record for record in history if run_id in (None, record.plan.run_id)]:
+        return matching[-1]
+    if run_id:
+        raise UsageError(f"item {item_id} has no run {run_id}. `dispatcher show {item_id}` lists its runs")
+    raise UsageError(f"item {item_id} has not been run yet. `dispatcher run {item_id}` runs it")
 
 
 def utf8(argument: str) -> str:

@@ -155,6 +155,17 @@ class Project(SandboxAccess):
         return paths.common_dir if paths else None
 
 
+class McpServer(FrozenModel):
+    """One of a lane's `mcp_servers`."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    command: tuple[str, ...] = Field(min_length=1)
+    env: dict[Variable, str] = {}
+    pass_env: tuple[Variable, ...] = ()
+    timeout_seconds: Seconds = 120  # for its start, and for each call
+
+
 class LaneLimits(SandboxAccess):
     """The keys that every lane has, whatever its engine."""
 
@@ -180,6 +191,7 @@ class LaneLimits(SandboxAccess):
     cached_usd_per_million: Dollars | None = None
     escalate_to: str | None = None
     escalate_unclaimed: bool = False
+    mcp_servers: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]*$")], McpServer] = {}
     env: dict[Variable, str] = {}
     pass_env: tuple[Variable, ...] = ()
     inherit_env: tuple[Variable, ...] = ()
@@ -216,6 +228,8 @@ class Lane(LaneLimits):
     def build_engine(self, name: str) -> Engine[Any]:
         """Load the lane's engine and check its settings. `name` is the lane's, for error messages."""
         kind: type[Engine[Any]] = load_plugin("dispatcher.engines", self.engine, f"lanes.{name}.engine")
+        if self.mcp_servers and not kind.takes_tools:
+            raise UsageError(f"lanes.{name}.mcp_servers: the {self.engine} engine cannot be given tools")
         return kind(validated(kind.Settings, self.options, f"lanes.{name}", LaneLimits.model_fields))
 
 

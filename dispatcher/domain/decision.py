@@ -11,6 +11,8 @@ from dispatcher.domain.item import Status
 
 RESTORABLE_SECONDS = 30 * 24 * 3600
 
+QueuedAction = Literal["accept", "accept-last-green", "approve"]  # the decisions that wait for a gate
+
 
 class DecisionKind(StrEnum):
     ACCEPTED = "accepted"
@@ -28,6 +30,7 @@ class Decision:
     run_id: str | None  # the item's latest run, if it has one
     verb: DecisionKind
     by: str | None  # a login name. None if no person decided it here, as for a merge by hand
+    via: str | None = None  # "mcp" if that person's agent made it
     at: float
     was: Status  # the item's status before the decision
     becomes: Status  # the item's status after it

@@ -22,6 +22,7 @@ from dispatcher.domain.evidence import (
 )
 from dispatcher.domain.feedback import Feedback
 from dispatcher.domain.item import Status
+from dispatcher.domain.lesson import GivenLesson
 from dispatcher.domain.outcome import Cause, Disposition, Escalation, FailureMode, Outcome
 from dispatcher.domain.run import RunKind, RunState
 from engines.contract import Usage
@@ -204,6 +205,7 @@ class RunPlan:
     kind: RunKind = RunKind.WORK
     tests: AcceptanceTests | None = None  # laid on `base`
     may_auto_approve: bool = False  # a clarify run under `clarify = "auto"`
+    lessons: tuple[GivenLesson, ...] = ()
 
     @property
     def is_clarifying(self) -> bool:

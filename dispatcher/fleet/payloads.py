@@ -37,7 +37,15 @@ _OUTCOMES: dict[str, TypeAdapter[Any]] = {
     kind.disposition: TypeAdapter(kind) for kind in (Done, Blocked, Failed, Infra, Canceled)
 }
 # A lane's limits are the coordinator's to set. Its engine, paths and variables are each runner's own.
-_RUNNER_SETTINGS = {"engine", "env", "pass_env", "inherit_env", "review_with", *SandboxAccess.model_fields}
+_RUNNER_SETTINGS = {
+    "engine",
+    "env",
+    "pass_env",
+    "inherit_env",
+    "review_with",
+    "mcp_servers",
+    *SandboxAccess.model_fields,
+}
 
 
 @dataclass(frozen=True)

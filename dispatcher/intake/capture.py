@@ -1,14 +1,17 @@
 """Reading a list as people paste it, with one thought on each line."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from dispatcher.config import Config
 from dispatcher.domain.item import Task
 from dispatcher.domain.text import one_line, strip_controls
-from dispatcher.errors import UsageError
+from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.intake.add import LONGEST_TITLE, checked
 from dispatcher.intake.projects import project_of
+from dispatcher.trackers.contract import Tracker
 
 LARGEST_BYTES = 256_000
 MOST_LINES = 500
@@ -61,3 +64,16 @@ def read_list(data: bytes) -> Capture:
             f"the list has {len(capture.tasks):,} lines, and the most is {MOST_LINES}. Nothing was captured"
         )
     return capture
+
+
+def capture_all(tracker: Tracker[Any], tasks: Sequence[Task], project: str | None) -> list[str]:
+    """Put the tasks in the inbox, and return their ids. An error part of the way says how far it got."""
+    ids: list[str] = []
+    for task in tasks:
+        try:
+            ids.append(tracker.capture(replace(task, project=project), ()))
+        except DispatcherError as error:
+            if not ids:
+                raise
+            raise UsageError(f'the lines before "{one_line(task.title, 40)}" are captured: {error}') from None
+    return ids

@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from dispatcher.database import DamagedRow, Database, StateError
+from dispatcher.ledger.agent_requests import AgentRequests
 from dispatcher.ledger.decisions import Decisions
 from dispatcher.ledger.holds import Holds
 from dispatcher.ledger.kill_switch import KillSwitch
+from dispatcher.ledger.lessons import Lessons
 from dispatcher.ledger.missions import Missions
 from dispatcher.ledger.notifications import SentNotifications
 from dispatcher.ledger.outbox import Outbox
@@ -30,6 +32,8 @@ class Ledger:
         self.queued_decisions = QueuedDecisions(self.database)
         self.refusals = Refusals(self.database)
         self.proposals = Proposals(self.database)
+        self.lessons = Lessons(self.database)
+        self.agent_requests = AgentRequests(self.database)
         self.missions = Missions(self.database, self.receipts)
         self.notifications = SentNotifications(self.database)
         # The assignee of every item that a process on this ledger takes.
@@ -51,6 +55,9 @@ class Ledger:
                       (SELECT total(at) FROM refusals),
                       (SELECT group_concat(commit_id) FROM proposal_edits),
                       (SELECT max(id) FROM proposal_approvals),
+                      (SELECT group_concat(id || is_approved) FROM lessons),
+                      (SELECT group_concat(item_id || gate) FROM unapproved_gates),
+                      (SELECT count(*) FROM clarify_requests),
                       (SELECT total(since) FROM halts)"""
         )
         return *row, self.missions.version(), self.holds.current()

@@ -4,11 +4,9 @@ import json
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal
 
 from dispatcher.database import Database
-
-QueuedAction = Literal["accept", "accept-last-green", "approve"]
+from dispatcher.domain.decision import QueuedAction
 
 
 @dataclass(frozen=True)
@@ -21,6 +19,7 @@ class QueuedDecision:
     fingerprint: str | None
     at: float
     is_final: bool
+    via: str | None
 
 
 class QueuedDecisions:
@@ -34,12 +33,13 @@ class QueuedDecisions:
         commit: str | None,
         run_id: str | None,
         fingerprint: str | None,
+        via: str | None = None,
     ) -> None:
         """Queue a decision, unless the item has one queued already."""
         self._database.query(
-            """INSERT INTO queued_decisions (item_id, action, commit_id, run_id, fingerprint, at)
-               VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (item_id) DO NOTHING""",
-            *(item_id, action, commit, run_id, fingerprint, time.time()),
+            """INSERT INTO queued_decisions (item_id, action, commit_id, run_id, fingerprint, at, via)
+               VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (item_id) DO NOTHING""",
+            *(item_id, action, commit, run_id, fingerprint, time.time(), via),
         )
 
     def all(self) -> dict[str, QueuedDecision]:

@@ -5,6 +5,7 @@ import textwrap
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from dispatcher.domain.lesson import without_suggestions
 from dispatcher.domain.text import clip, join_names, one_line, strip_controls
 
 
@@ -25,6 +26,7 @@ _TEMPLATES.filters |= {
     "one_line": one_line,
     "clip": clip,
     "join_names": join_names,
+    "without_suggestions": without_suggestions,
     "shell": shlex.quote,
 }
 

@@ -107,6 +107,8 @@ def _why_blocked(config: Config, ledger: Ledger, item: Item) -> str | None:
 
     A verified blocker does not block it. Nor does a cancelled one, unless its work was discarded.
     """
+    if item.id in ledger.agent_requests.gates():
+        return f"its gate came over MCP. Read it with `dispatcher review {item.id}`, and then approve it"
     for blocker in item.blockers:
         decided = blocker.status is Status.CANCELLED and ledger.decisions.current(blocker.id)
         if decided and decided.verb is DecisionKind.DISCARDED:

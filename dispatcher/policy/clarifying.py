@@ -34,7 +34,8 @@ def is_due(context: Context, item: Item) -> bool:
         mode = context.config.clarify_mode(context.config.project_for(item))
     except UsageError:  # an inbox may hold any thought, and this one is for no project
         return False
-    return mode != "off" and not ledger.proposals.approval_of(item.id)
+    is_wanted = mode != "off" or item.id in ledger.agent_requests.to_clarify()
+    return is_wanted and not ledger.proposals.approval_of(item.id)
 
 
 def due_items(context: Context) -> list[Item]:
@@ -42,7 +43,8 @@ def due_items(context: Context) -> list[Item]:
     listed = context.tracker.items(Status.INBOX) if context.config.clarify_modes - {"off"} else []
     ledger = context.ledger
     again = (each for each in ledger.proposals.unapproved_items() if _is_queued_again(ledger, each))
-    items = [*listed, *_fetch(context, set(again) - {item.id for item in listed})]
+    asked = ledger.agent_requests.to_clarify()
+    items = [*listed, *_fetch(context, asked.union(again) - {item.id for item in listed})]
     return sorted((item for item in items if is_due(context, item)), key=lambda item: item.turn)
 
 
@@ -76,6 +78,6 @@ def _fetch(context: Context, item_ids: Iterable[str]) -> Iterator[Item]:
     """
     for item_id in sorted(item_ids):
         latest = context.ledger.runs.latest(item_id)
-        if latest and context.state_dir.logs(latest.plan.run_id).exists():
+        if not latest or context.state_dir.logs(latest.plan.run_id).exists():
             with suppress(UnknownItem):
                 yield context.tracker.get(item_id)

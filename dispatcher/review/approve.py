@@ -18,6 +18,7 @@ from dispatcher.review.decide import OPEN_STATUSES, DecisionOutcome, lock_for_de
 from dispatcher.review.inbox import ended_runs
 from dispatcher.review.proposal_result import ProposalResult, build_proposal_result
 from dispatcher.review.seen import Seen
+from dispatcher.review.unapproved_gates import approve_gate
 from dispatcher.system.process import ShouldStop
 from dispatcher.trackers.contract import UnknownItem
 from dispatcher.worker.verification import verify_outside_run
@@ -32,6 +33,8 @@ def approve(
     `shown` is the item as they saw it.
     """
     with lock_for_decision(context, item_id, OPEN_STATUSES, stop, shown) as item:
+        if gate := context.ledger.agent_requests.gates().get(item.id):
+            return approve_gate(context, item, gate, seen)
         result = open_proposal(context, item)
         if not (result and result.candidate):
             raise UsageError(_why_no_proposal(context, item))

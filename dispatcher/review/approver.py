@@ -54,7 +54,7 @@ class Approver:
         for other in others:
             if context.tracker.get(other).status is Status.INBOX:
                 context.tracker.move(other, Status.READY)
-        decision = decision_on(context.ledger, item, DecisionKind.APPROVED, Status.READY, fresh=True)
+        decision = decision_on(context, item, DecisionKind.APPROVED, Status.READY, fresh=True)
         decision = replace(decision, by=self._by)
         apply_decision(context, context.ledger.decisions.intend(decision), decision, self._stop)
         if not mission_id:

@@ -25,6 +25,7 @@ from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import GITLINK
 from dispatcher.review.apply import apply_decision, apply_pending_of_item
 from dispatcher.review.inbox import completed_mission, require_runs
+from dispatcher.review.lessons import to_remember
 from dispatcher.review.mission_result import MissionResult, is_current_part
 from dispatcher.review.result import Result
 from dispatcher.review.seen import Outdated, Seen
@@ -111,14 +112,17 @@ def lock_mission_for_decision(
         yield mission_result
 
 
-def decision_on(ledger: Ledger, item: Item, verb: DecisionKind, becomes: Status, **details: Any) -> Decision:
+def decision_on(
+    context: Context, item: Item, verb: DecisionKind, becomes: Status, **details: Any
+) -> Decision:
     """Return a decision on the item's latest run, by the current user or the forge. It is not stored."""
-    latest = ledger.runs.latest(item.id)
+    latest = context.ledger.runs.latest(item.id)
     return Decision(
         item_id=item.id,
         run_id=latest.plan.run_id if latest else None,
         verb=verb,
         by=None if details.get("events") else getpass.getuser(),
+        via=context.via,
         at=time.time(),
         was=item.status,
         becomes=becomes,
@@ -174,6 +178,7 @@ def retry(
     fresh: bool,
     feedback: Sequence[Feedback] = (),
     seen: Seen | None = None,
+    remember: bool = False,
 ) -> DecisionOutcome:
     """Queue an item again. It goes on from its branch, unless `fresh` is set or its work was reverted."""
     if mission := context.ledger.missions.find(item_id):
@@ -184,11 +189,14 @@ def retry(
         lane = context.config.lane_for(item, lane) if lane else asked.lane
         fresh = fresh or asked.fresh
         feedback = [_with_excerpt(context, latest, each, stop) if each.line else each for each in feedback]
+        texts = to_remember(context, item, note, feedback) if remember else {}
+        project = context.config.project_for(item) if texts else ""
+        lessons = [context.ledger.lessons.add(project, *each, item.id) for each in texts.items()]
         if note and Comment(note) not in item.comments[-1:]:
             context.tracker.comment(item.id, Comment(note))
         is_clarifying = unapproved_run(context.ledger, item) is not None
         decision = decision_on(
-            context.ledger,
+            context,
             item,
             DecisionKind.RETRIED,
             Status.INBOX if is_clarifying else Status.READY,
@@ -197,11 +205,12 @@ def retry(
             feedback=tuple(feedback),
         )
         apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
+    remarks = [f"Lesson {lesson.id} is added to project {project}: {lesson.text}" for lesson in lessons]
     on_lane = f", on lane {lane}" if lane else ""
     if is_clarifying:
         advice = f"`dispatcher clarify {item.id}` does it now, or `dispatcher work` in turn."
         message = f"Item {item.id} is queued to be clarified again{on_lane}. {advice}"
-        return DecisionOutcome(item.id, message, decision)
+        return DecisionOutcome(item.id, message, decision, remarks)
     start = "the base"
     if (
         latest
@@ -210,7 +219,9 @@ def retry(
         and not (fresh or _was_reverted(context.mirror_for(latest), latest, stop))
     ):
         start = latest.branch
-    return DecisionOutcome(item.id, f"Item {item.id} is queued again, from {start}{on_lane}.", decision)
+    return DecisionOutcome(
+        item.id, f"Item {item.id} is queued again, from {start}{on_lane}.", decision, remarks
+    )
 
 
 def _with_excerpt(
@@ -270,7 +281,7 @@ def discard(
         else:
             item = locks.enter_context(lock_for_decision(context, item_id, OPEN_STATUSES, stop, seen))
             if item.status is Status.INBOX and not context.ledger.runs.latest(item.id):
-                decision = decision_on(context.ledger, item, DecisionKind.DISCARDED, Status.CANCELLED)
+                decision = decision_on(context, item, DecisionKind.DISCARDED, Status.CANCELLED)
                 apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
                 return DecisionOutcome(item.id, f"Item {item.id} is discarded. {_undo(item.id)}", decision)
             runs = require_runs(context.ledger, item)
@@ -287,7 +298,7 @@ def discard(
         remarks = list(kept.values())
         for item, branches in zip(items, part_branches, strict=True):
             decision = decision_on(
-                context.ledger,
+                context,
                 item,
                 DecisionKind.DISCARDED,
                 Status.CANCELLED,
@@ -334,7 +345,7 @@ def _restore_item(
                 f"item {item.id} was discarded over 30 days ago. `dispatcher retry {item.id}` starts afresh"
             )
         decision = decision_on(
-            context.ledger, item, DecisionKind.RESTORED, discarded.was, branches=discarded.branches
+            context, item, DecisionKind.RESTORED, discarded.was, branches=discarded.branches
         )
         apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
     with_branches = f", with {join_names(decision.branches)}" if decision.branches else ""

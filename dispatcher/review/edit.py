@@ -25,8 +25,11 @@ Editor = Callable[[str, str], str]  # given a text and its file's name, it retur
 def edit_fields(context: Context, item: Item, changes: Changes) -> str:
     """Make the changes, and return a sentence on what has changed."""
     of_text = {name: value for name, value in changes.fields.items() if name in TEXT_FIELDS}
-    if not (of_text and (result := _proposal_of(context, item))):
-        return _item_message(context, item, edit_item(context.config, context.tracker, item, changes))
+    if not (of_text and (result := editable_proposal(context, item))):
+        is_changed = edit_item(context.config, context.tracker, item, changes)
+        if "gate" in of_text:  # it replaces one that waits for approval
+            is_changed |= context.ledger.agent_requests.drop_gate(item.id)
+        return _item_message(context, item, is_changed)
     assert result.proposal
     first, *others = result.proposal.items
     if others:
@@ -50,7 +53,7 @@ def edit_fields(context: Context, item: Item, changes: Changes) -> str:
 
 def edit_in_editor(context: Context, item: Item, editor: Editor) -> str:
     """Have the person edit the item, or its proposal. No lock is held meanwhile, which could be for hours."""
-    if result := _proposal_of(context, item):
+    if result := editable_proposal(context, item):
         assert result.proposal
         text = editor(result.proposal.text, "proposal.md")
         return _store_proposal(context, result, _edited_proposal(context, result, PROPOSAL_FILE, text))
@@ -63,7 +66,7 @@ def edit_in_editor(context: Context, item: Item, editor: Editor) -> str:
 def edit_test(context: Context, item: Item, path: str, editor: Editor) -> str:
     """Amend one test of the item's proposal, or one that has been approved."""
     path = path.removeprefix("./")
-    if result := _proposal_of(context, item):
+    if result := editable_proposal(context, item):
         assert result.proposal and result.candidate
         _check_is_test(item, path, result.proposal.tests)
         text = editor(context.mirror_for(result.record).text_of(result.candidate.commit, path), path)
@@ -86,7 +89,7 @@ def edit_test(context: Context, item: Item, path: str, editor: Editor) -> str:
     return f"{path} is amended. The next run first checks that the tests fail.{queue}"
 
 
-def _proposal_of(context: Context, item: Item) -> ProposalResult | None:
+def editable_proposal(context: Context, item: Item) -> ProposalResult | None:
     result = None if context.ledger.runs.live(item.id) else open_proposal(context, item)
     return result if result and result.proposal and item.status is not Status.CANCELLED else None
 
@@ -124,7 +127,7 @@ def _store_proposal(context: Context, result: ProposalResult, commit: str) -> st
     if commit == result.candidate.commit:
         return f"The proposal of item {item_id} is unchanged."
     with context.lock_item(item_id):
-        present = _proposal_of(context, context.tracker.get(item_id))
+        present = editable_proposal(context, context.tracker.get(item_id))
         if not present or present.candidate != result.candidate:
             raise UsageError(
                 f"the proposal of item {item_id} was changed or decided while you were editing it"

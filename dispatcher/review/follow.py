@@ -174,7 +174,7 @@ class _Follower:
             context, self._item.id, _FOLLOWED, self._stop, Seen(self._runs[-1].plan.run_id)
         ) as item:
             if context.ledger.decisions.of_item(item.id) == self._decisions:  # else someone else was quicker
-                decision = decision_on(context.ledger, item, verb, becomes, **details)
+                decision = decision_on(context, item, verb, becomes, **details)
                 apply_decision(context, context.ledger.decisions.intend(decision), decision, self._stop)
 
 

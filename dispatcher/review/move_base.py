@@ -69,7 +69,7 @@ def _decisions(landing: Landing, receipt: Receipt) -> tuple[list[Decision], list
         kept |= branches_to_keep(mirror, whole, part_branches, work)
     decisions = [
         decision_on(
-            landing.context.ledger,
+            landing.context,
             part.item,
             DecisionKind.ACCEPTED,
             Status.DONE,

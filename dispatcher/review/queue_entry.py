@@ -140,7 +140,7 @@ def _mirror_of(config: Config, state_dir: StateDir, item: Item, record: RunRecor
 
 def _accept_answer(context: Context, item: Item, record: RunRecord, stop: ShouldStop) -> DecisionOutcome:
     """Close an item whose engine said that nothing needs changing. No branch is merged or removed."""
-    decision = decision_on(context.ledger, item, DecisionKind.ANSWER_ACCEPTED, Status.DONE)
+    decision = decision_on(context, item, DecisionKind.ANSWER_ACCEPTED, Status.DONE)
     details = apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
     if record.branch:
         details.append(f"The files that it changed were not merged. They are still on {record.branch}.")

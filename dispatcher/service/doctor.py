@@ -45,6 +45,7 @@ class Doctor:
         self._thorough = thorough  # gates are run, and models are asked for a tool call
         self._planned: list[PlannedItem] = []
         self._failed: set[str] = set()
+        self._lanes_with_tools = [name for name, lane in context.config.lanes.items() if lane.mcp_servers]
 
     def run_checks(self) -> Iterator[CheckResult]:
         """Run every check, and yield each result as soon as it is known."""
@@ -62,6 +63,7 @@ class Doctor:
         needed = (
             "sandbox",
             f"lane {planned.lane}",
+            f"tools {planned.lane}",
             *(f"{step} {project}" for step in ("fetch", "filters", "setup", "gate")),
         )
         return next((f"the check of {check} failed" for check in needed if check in self._failed), None)
@@ -178,8 +180,20 @@ class Doctor:
         yield from _guarded(f"push {name}", lambda: [self._check_push(mirror, base)])
         if project.pull_requests:
             yield from _guarded(f"pull requests {name}", lambda: [self._check_forge(name, project)])
-        if self._thorough and not ({"sandbox", f"filters {name}"} & self._failed or self._is_remote):
+        if {"sandbox", f"filters {name}"} & self._failed or self._is_remote:
+            return
+        if self._thorough:
             yield from _guarded(f"gate {name}", partial(check_gate, self._context, mirror, base, self._stop))
+        while self._lanes_with_tools:  # each is tried in the first project that can be checked out
+            lane = self._lanes_with_tools.pop(0)
+            yield from _guarded(f"tools {lane}", partial(self._check_tools, mirror, lane))
+
+    def _check_tools(self, mirror: Mirror, lane: str) -> Iterator[CheckResult]:
+        from dispatcher.service.mcp_check import check_mcp_servers  # slow to import
+
+        return check_mcp_servers(
+            self._context, mirror, lane, self._stop, self._raise_if_stopped, set_up=self._thorough
+        )
 
     def _check_filters(self, mirror: Mirror, base: str) -> Iterator[CheckResult]:
         context = self._context

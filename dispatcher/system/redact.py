@@ -8,6 +8,7 @@ from typing import Self
 from dotenv import dotenv_values
 
 from dispatcher.config import Lane, Project
+from dispatcher.config.settings import McpServer
 
 MASK = "[redacted]"
 # Shorter values are words such as "postgres" or "true", and masking those would garble code and output.
@@ -39,13 +40,22 @@ class Redactor:
         secret.
         """
         lanes = [lane for lane in some_lanes if lane]
-        passed = (*project.pass_env, *(name for lane in lanes for name in lane.pass_env))
+        programs: list[Lane | McpServer] = [
+            *lanes,
+            *(each for lane in lanes for each in lane.mcp_servers.values()),
+        ]
+        passed = (*project.pass_env, *(name for each in programs for name in each.pass_env))
         secrets = [
             *(os.environ.get(name, "") for name in passed),
             *(key for lane in lanes for key in credentials(lane)),
         ]
         secrets += [secret for lane in lanes for secret in _header_secrets(lane)]
-        tables = os.environ, project.env, *(lane.env for lane in lanes), *_copied_variables(project)
+        tables = (
+            os.environ,
+            project.env,
+            *(each.env for each in programs),
+            *_copied_variables(project),
+        )
         public = {*project.inherit_env, *(name for lane in lanes for name in lane.inherit_env)}
         for table in tables:
             secrets += [table[name] for name in table if _SECRET_NAME.search(name) and name not in public]

@@ -10,6 +10,7 @@ from dispatcher.context import Context
 from dispatcher.domain.effect import Intent, OpenPullRequest, PostComment, Push, Release, ReplyOnPullRequest
 from dispatcher.domain.evidence import CheckChanges
 from dispatcher.domain.item import Item, Status
+from dispatcher.domain.lesson import suggestions_in
 from dispatcher.domain.outcome import (
     Blocked,
     Cause,
@@ -86,6 +87,8 @@ def finalize_run(
     label = outcome.mode if isinstance(outcome, Failed) else outcome.disposition
     ending = f"{'answered' if progress.is_answer else label}: {outcome.summary}"
     recorder.event(Event("end", ending))  # first, or `logs --follow` would stop short of it
+    for text in suggestions_in(outcome.summary) if isinstance(outcome, Done) else ():
+        ledger.lessons.suggest(plan.project, text, plan.item_id)
     ledger.runs.end(recorder.run, replace(report, progress=progress), commit, diffstat, next_lane, intents)
     logger.info("{}", one_line(ending))
 

@@ -38,6 +38,7 @@ from dispatcher.system.redact import MASK, Redactor
 from dispatcher.verifier import freeze_criterion
 from dispatcher.verifier.criterion import unmatched_pins
 from dispatcher.worker.acceptance_tests import approved_tests, lay_tests
+from dispatcher.worker.lessons import lessons_for
 from dispatcher.worker.starting_point import NewRun, Start, starting_draft, starting_point
 from dispatcher.workspace.workspace import Workspace
 
@@ -146,6 +147,7 @@ def prepare(
         is_follow_up=is_follow_up,
         kind=kind,
         tests=tests,
+        lessons=lessons_for(mirror, ledger.lessons.approved_for(project_name), item, base, tree, history),
         may_auto_approve=is_clarifying and unattended and _may_auto_approve(config, project_name, history),
     )
     pins = unmatched_pins(project.pins, criterion)

@@ -28,6 +28,7 @@ class AcpSettings(EndpointSettings, GuardSettings):
 class AcpEngine(ProgramEngine[AcpSettings]):
     Settings = AcpSettings
     streams = True
+    takes_tools = True
 
     def preflight(self, environment: Mapping[str, str]) -> None:
         if find_spec("acp") is None:

@@ -1,4 +1,4 @@
-"""`finish` and `run_checks` for agents that take their tools over MCP.
+"""The host's tools, for agents that take their tools over MCP.
 
 The agent starts `server.py`, which speaks MCP and passes each request down a Unix socket. The engine
 answers from its own loop, between the agent's events, so the host is only ever used from one thread.
@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from engines.contract import Host
-from engines.tools import HOST_TOOLS, run_host_tool
+from engines.tools import host_tool_specs, run_host_tool
 
 NAME = "worker"
 _REQUEST_SECONDS = 10
@@ -43,7 +43,7 @@ class Bridge:
                     case {"name": name, "arguments": arguments}:
                         answer: object = asdict(run_host_tool(name, arguments or {}, self._host))
                     case _:
-                        answer = [asdict(spec) for spec in HOST_TOOLS.specs]
+                        answer = [asdict(spec) for spec in host_tool_specs(self._host)]
                 connection.sendall(json.dumps(answer).encode())
 
     def close(self) -> None:

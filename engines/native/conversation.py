@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from engines.contract import ToolResult, ToolSpec
 from engines.native.apis.contract import Api, Call, Reply
-from engines.tools import ToolResult, ToolSpec
 from engines.transport import Json
 
 _GO_ON = "Those are your notes on the steps that no longer fit. Go on from there."

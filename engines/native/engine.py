@@ -9,6 +9,7 @@ from engines.provider import ProviderEngine
 
 class NativeEngine(ProviderEngine[NativeSettings]):
     Settings = NativeSettings
+    takes_tools = True
 
     def preflight(self, environment: Mapping[str, str]) -> None:
         if not self.settings.model.strip():

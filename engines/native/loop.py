@@ -30,7 +30,7 @@ def work(settings: NativeSettings, brief: Brief, host: Host) -> None:
         tool_context = ToolContext(host, background, settings)
         executor = ToolExecutor(tool_context, endpoint.api, read_only=brief.read_only)
         system_for = partial(system_prompt, brief, host)
-        conversation = Conversation(system_for(window), brief.text, executor.tools.specs)
+        conversation = Conversation(system_for(window), brief.text, [*executor.tools.specs, *host.tools])
         compactor = Compactor(
             conversation,
             endpoint,

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tarfile
 import threading
+import tomllib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -17,6 +18,7 @@ import pytest
 
 from tests.support.app import commit, needs
 from tests.support.engine_setups import installed
+from tests.support.servers import resolve_test_names
 
 CLAIM = "finish done ok"
 
@@ -71,6 +73,7 @@ def index(tmp_path):
             self.wfile.write(self.do_HEAD())
 
         def do_HEAD(self):
+            server.hosts.add(self.headers["Host"].partition(":")[0])
             kind, body = pages.get(self.path, ("text/plain", b""))
             self.send_response(200 if body else 404)
             self.send_header("Content-Type", kind)
@@ -84,6 +87,7 @@ def index(tmp_path):
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.downloads, server.url = 0, f"http://127.0.0.1:{server.server_port}"
+        server.hosts = set()
         wheel = write_wheel(tmp_path, "dep", {"dep.py": "BASE = 40\n"})
         package = {"name": "dep", "version": "1.0.0"}
         tarball = packed({"package.json": json.dumps(package), "index.js": "module.exports = 40"})
@@ -182,3 +186,36 @@ def test_pnpm(app, index):
     options = node_project(app, index, {"package.json": manifest, "pnpm-workspace.yaml": "packages: [src]"})
     lock, setup = f"{pnpm} install --lockfile-only", f"{pnpm} install --frozen-lockfile"
     check_a_night(app, index, lock=lock, setup=setup, inputs=["pnpm-lock.yaml", "package.json"], **options)
+
+
+@needs("npm")
+@pytest.mark.parametrize("tool", ["uv", "npm"])
+def test_init_proposes_the_hosts_and_setup_works_through_the_proxy_in_a_private_home(app, index, tool):
+    app.sandboxed(), resolve_test_names(app)
+    app.env["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    settings, lock, command = {
+        "uv": (".config/uv/uv.toml", "uv.lock", f"uv lock --default-index {index.url}/simple"),
+        "npm": (
+            ".npmrc",
+            "package-lock.json",
+            f"npm install --package-lock-only --no-audit --registry {index.url}",
+        ),
+    }[tool]
+    manifest = NODE_PROJECT["package.json"].replace("{", '{"scripts": {"test": "true"}, ', 1)
+    commit(app.repo, PYTHON_PROJECT if tool == "uv" else NODE_PROJECT | {"package.json": manifest})
+    subprocess.run(command, shell=True, cwd=app.repo, env=os.environ | app.env, check=True)
+    named = index.url.replace("127.0.0.1", "packages.test")
+    commit(app.repo, {lock: (app.repo / lock).read_text().replace(index.url, named)})
+    (Path.home() / settings).parent.mkdir(parents=True, exist_ok=True)
+    (Path.home() / settings).write_text(
+        f'index-url = "{named}/simple"' if tool == "uv" else f"registry={named}"
+    )
+    index.hosts.clear()
+
+    app.cli("init", "--gate", "true", "--base-url", app.model.url, cwd=app.repo)
+    report = app.cli("doctor", cwd=app.repo).stdout
+
+    project = tomllib.loads((app.repo / "dispatcher.toml").read_text())["projects"]["repo"]
+    assert project["network"] == [f"{host}:{index.server_port}" for host in ("127.0.0.1", "packages.test")]
+    assert project["readable"] == [f"~/{settings}"]
+    assert index.hosts == {"packages.test"} and "refused" not in report

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.support.app import FIX, eventually
 from tests.support.browser import at_both_sizes, button, press_and_leave, row
-from tests.support.clarifying import TEST, agents, clarified, propose, task_file
+from tests.support.clarifying import TEST, agents, capture, clarified, propose, task_file
 from tests.support.scripted_model import CHECKS, HANG, bash, finish, forever, say
 
 CLAIM = "finish done ok"
@@ -252,3 +252,21 @@ def test_a_browser_without_the_token_can_paste_it(page, server):
     page.goto(server.home)
     page.get_by_label("Token").fill(server.token), page.keyboard.press("Enter")
     expect(page.locator("h1")).to_have_text("Nothing to decide")
+
+
+def test_a_note_is_remembered_and_a_suggested_lesson_and_an_agents_gate_are_approved(app, page, server):
+    app.night(f"{FIX}; finish done \"$(printf 'Fixed.\\nLesson: Run make first.')\"")
+    with app.context() as context:
+        context.ledger.agent_requests.propose_gate(capture(app), "make check")
+    page.goto(server.start())
+    button(page, "Tell later runs").click()
+    button(page.locator("#gates", has_text="make check"), "Approve").click()
+    expect(page.locator("#gates")).to_have_count(0)
+    row(page, 1).locator(".title").click()
+    page.get_by_label("remember").check(), page.locator("#note").fill("Use tabs.")
+    press_and_leave(page, "Control+Enter")
+    assert [(each["text"], each["state"]) for each in app.json("lessons")] == [
+        ("Run make first.", "active"),
+        ("Use tabs.", "active"),
+    ]
+    assert (app.item("2").status, app.item("2").gate) == ("ready", "make check")

@@ -1,7 +1,6 @@
 """`accept`, `retry`, `discard` and `restore`."""
 
 import functools
-import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +10,7 @@ from dispatcher.cli.commands.review import EXIT_REFUSED
 from dispatcher.cli.editor import run_editor
 from dispatcher.cli.options import ConfigFile, ItemId, ItemIds, Json, Note, context_for, utf8
 from dispatcher.cli.terminal import say, say_json, tell
-from dispatcher.cli.views import runs as run_views
+from dispatcher.cli.views.decisions import outcome_json, outcome_text
 from dispatcher.domain.evidence import Evidence
 from dispatcher.domain.feedback import parse_line_comment
 from dispatcher.domain.record import UNSEEN_TESTS
@@ -137,6 +136,10 @@ def retry(
     fresh: Annotated[
         bool, typer.Option("--fresh", help="Start from the base, and not from the item's branch.")
     ] = False,
+    remember: Annotated[
+        bool,
+        typer.Option("--remember", help="Keep the note, or else each comment, as a lesson for the project."),
+    ] = False,
     as_json: Json = False,
     config: ConfigFile = None,
 ) -> None:
@@ -158,6 +161,7 @@ def retry(
             note=note and utf8(note),
             fresh=fresh,
             feedback=feedback,
+            remember=remember,
         )
         _decide_one_or_each(item_ids, retry_one, as_json)
 
@@ -208,11 +212,11 @@ def decide_each(item_ids: Iterable[str], decide: Callable[[str], "DecisionOutcom
             codes.append(error.exit_code)
         outcomes.append(outcome)
         if not outcome.decision:
-            tell(_text(outcome))
+            tell(outcome_text(outcome))
         elif not as_json:
-            say(_text(outcome))
+            say(outcome_text(outcome))
     if as_json:
-        say_json([_json(outcome) for outcome in outcomes])
+        say_json([outcome_json(outcome) for outcome in outcomes])
     raise typer.Exit(max(codes))
 
 
@@ -228,27 +232,6 @@ def _exit_code(outcome: "DecisionOutcome") -> int:
 
 def _print(outcome: "DecisionOutcome", as_json: bool) -> None:
     if as_json:
-        say_json(_json(outcome))
+        say_json(outcome_json(outcome))
     else:
-        say(_text(outcome))
-
-
-def _details(outcome: "DecisionOutcome") -> list[str]:
-    return [*outcome.details, *filter(None, [outcome.advice])]
-
-
-def _text(outcome: "DecisionOutcome") -> str:
-    return "\n".join([outcome.message, *(textwrap.indent(detail, "    ") for detail in _details(outcome))])
-
-
-def _json(outcome: "DecisionOutcome") -> run_views.Json:
-    return {
-        "id": outcome.item_id,
-        "ok": outcome.decision is not None,
-        "message": outcome.message,
-        "details": _details(outcome),
-        "decision": outcome.decision and run_views.decision_json(outcome.decision),
-        "pull_request": outcome.pull_request,
-        "revision": outcome.revision and run_views.record_json(outcome.revision),
-        "fails_with": outcome.fails_with,
-    }
+        say(outcome_text(outcome))

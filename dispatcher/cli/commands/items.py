@@ -183,14 +183,13 @@ def show(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -> N
     """Show an item with its runs and comments."""
     with context_for(config) as context:
         item, records = item_and_runs(context, item_id)
-        decisions = context.ledger.decisions.of_item(item.id if item else item_id)
+        shown = run_views.show_json(context, item, records)
     if as_json:
-        shown = run_views.item_json(item) if item else run_views.unreachable_item_json(records[-1].plan)
-        runs = [run_views.record_json(record) for record in records]
-        decided = [run_views.decision_json(decision) for decision in decisions]
-        say_json({"item": shown, "runs": runs, "decisions": decided})
-    else:
-        say("\n\n".join(run_views.item_page(item, records)) if item else run_views.runs_table(records))
+        say_json(shown)
+        return
+    say("\n\n".join(run_views.item_page(item, records)) if item else run_views.runs_table(records))
+    if shown["unapproved_gate"]:
+        say(f"\nA gate that came over MCP waits for your approval. `dispatcher review {item_id}` shows it.")
 
 
 def move(

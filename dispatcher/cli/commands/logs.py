@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, ItemId, Json, context_for, item_and_runs
+from dispatcher.cli.options import ConfigFile, ItemId, Json, choose_run, context_for
 from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.context import Context
 from dispatcher.domain.item import Status
@@ -35,7 +35,7 @@ def logs(
     with context_for(config) as context:
         if follow and not run_id:
             _wait_for_run(context, item_id)
-        run_id = _choose_run(context, item_id, run_id).plan.run_id
+        run_id = choose_run(context, item_id, run_id).plan.run_id
         folder = context.state_dir.logs(run_id)
         if not folder.exists() and context.ledger.runs.record(run_id).ending:
             raise UsageError(f"the logs of run {run_id} have been pruned (keep_days)")
@@ -72,15 +72,6 @@ def _wait_for_run(context: Context, item_id: str) -> None:
         if time.monotonic() - asked_at >= context.config.service.poll_seconds:
             item = context.tracker.get(item.id)
             asked_at = time.monotonic()
-
-
-def _choose_run(context: Context, item_id: str, run_id: str | None) -> RunRecord:
-    _, history = item_and_runs(context, item_id)
-    if matching := [record for record in history if run_id in (None, record.plan.run_id)]:
-        return matching[-1]
-    if run_id:
-        raise UsageError(f"item {item_id} has no run {run_id}. `dispatcher show {item_id}` lists its runs")
-    raise UsageError(f"item {item_id} has not been run yet. `dispatcher run {item_id}` runs it")
 
 
 def _is_running(context: Context, record: RunRecord) -> bool:

@@ -27,6 +27,7 @@ def review(
 ) -> None:
     """List the results that await a decision, or show one."""
     from dispatcher.cli.views import results as result_views
+    from dispatcher.cli.views.requests import open_requests
     from dispatcher.intake.projects import project_named
     from dispatcher.review.inbox import look_up, open_inbox, open_inbox_for
 
@@ -34,6 +35,10 @@ def review(
         raise UsageError("give only one of --markdown and --json")
     with context_for(config) as context:
         project = project and project_named(context.config, context.tracker, utf8(project))
+        requests = list(open_requests(context, item_id))
+        if item_id and requests and not context.ledger.runs.latest(item_id) and not as_json:
+            say("\n\n".join(requests))
+            return
         stop = Signals().stop
         inbox = open_inbox(context, stop) if item_id is None else open_inbox_for(context, utf8(item_id), stop)
         if project and item_id is None:
@@ -49,6 +54,8 @@ def review(
             say_json(result_views.result_json(context, look_up(context, inbox, utf8(item_id))))
         else:
             say(result_views.result_page(context, look_up(context, inbox, utf8(item_id)), markdown=markdown))
+        for request in requests:
+            (tell if as_json or markdown else say)(f"\n{request}")
 
 
 def verify(

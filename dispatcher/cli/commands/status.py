@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import asdict
 
 from dispatcher.cli.options import ConfigFile, Json, context_for
 from dispatcher.cli.terminal import say, say_json, table
@@ -16,34 +15,14 @@ from dispatcher.service.status import ServiceStatus, service_status
 
 def status(as_json: Json = False, config: ConfigFile = None) -> None:
     """Show what is running, what is paused, and why."""
-    from dispatcher.cli.views.missions import summary_json
+    from dispatcher.cli.views.status import status_json
 
     with context_for(config) as context:
         current = service_status(context)
     if not as_json:
         say("\n\n".join(_status_page(current, context.config.service)))
         return
-    say_json(
-        {
-            "services": current.services,
-            "paused": current.is_paused,
-            "not_starting": current.not_starting,
-            "ready": current.ready,
-            "running": [run_views.record_json(record) for record in current.running],
-            "orphaned": [run_views.record_json(record) for record in current.orphaned],
-            "undelivered": [run_views.record_json(record) for record in current.undelivered],
-            "given_up": [run_views.record_json(record) for record in current.given_up],
-            "holds": [
-                {"subject": h.subject, "reason": h.reason, "until": run_views.timestamp(h.until)}
-                for h in current.holds
-            ],
-            "stopped_missions": [summary_json(mission) for mission in current.stopped_missions],
-            "kept_trees": [str(path) for path in current.kept],
-            "hosts": None if current.runners is None else [asdict(runner) for runner in current.runners],
-            "unmanned": current.missing_runners,
-            "night_usage": asdict(current.spent),
-        }
-    )
+    say_json(status_json(current))
 
 
 def _undelivered(record: RunRecord) -> str:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from dispatcher.cli.terminal import table
+from dispatcher.context import Context
 from dispatcher.domain.decision import Decision
 from dispatcher.domain.effect import EffectStatus
 from dispatcher.domain.evidence import CrossCheck, Receipt
@@ -50,7 +51,18 @@ def item_json(item: Item) -> Json:
     }
 
 
-def unreachable_item_json(plan: RunPlan) -> Json:
+def show_json(context: Context, item: Item | None, records: Sequence[RunRecord]) -> Json:
+    """Return an item with its runs and decisions. `item` is None if the tracker cannot give it."""
+    item_id = item.id if item else records[-1].plan.item_id
+    return {
+        "item": item_json(item) if item else _unreachable_item_json(records[-1].plan),
+        "unapproved_gate": context.ledger.agent_requests.gates().get(item_id),
+        "runs": [record_json(record) for record in records],
+        "decisions": [decision_json(decision) for decision in context.ledger.decisions.of_item(item_id)],
+    }
+
+
+def _unreachable_item_json(plan: RunPlan) -> Json:
     """Return what a run's plan knows of an item that the tracker cannot give."""
     return {"id": plan.item_id, "title": plan.title, "status": None, "comments": []}
 
@@ -80,6 +92,7 @@ def record_json(record: RunRecord) -> Json:
         "next_lane": ending and ending.next_lane,
         "summary": ending and ending.summary,
         "feedback": [asdict(each) for each in plan.feedback],
+        "lessons": [asdict(each) for each in plan.lessons],
         "conflicts": [conflict.path for conflict in plan.criterion.conflicts],
         "iterations": progress.spend.iterations,
         "nudges": progress.nudges,

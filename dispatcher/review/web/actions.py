@@ -7,20 +7,20 @@ from functools import partial
 from flask import abort, jsonify, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
+from dispatcher.domain.decision import QueuedAction
 from dispatcher.domain.feedback import Feedback, FeedbackKind
 from dispatcher.domain.item import Status
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.text import counted, join_names, one_line
 from dispatcher.errors import UsageError
-from dispatcher.intake.capture import project_for_capture, read_list
-from dispatcher.ledger.queued_decisions import QueuedAction
-from dispatcher.review import decide
+from dispatcher.intake.capture import capture_all, project_for_capture, read_list
+from dispatcher.review import decide, lessons
 from dispatcher.review.decide import DecisionOutcome
 from dispatcher.review.edit import edit_in_editor, edit_test
+from dispatcher.review.notices import Notice
 from dispatcher.review.seen import Outdated, Seen
 from dispatcher.review.web.diff import parse_comments
-from dispatcher.review.web.notices import Notice
 from dispatcher.review.web.state import AppState, is_from_script
 from dispatcher.service import kill_switch
 from dispatcher.service.queue import kind_of_run
@@ -77,6 +77,14 @@ class Actions:
 
     def capture(self) -> ResponseReturnValue:
         return self._respond("", self._capture)
+
+    def lesson(self, lesson_id: str) -> ResponseReturnValue:
+        """Approve a suggested lesson, or remove one."""
+        actions = {"approve": (lessons.approve, "approved"), "remove": (lessons.remove, "removed")}
+        change, done = actions.get(request.form.get("action", "")) or abort(400, "There is no such action.")
+        return self._respond(
+            "", lambda: Notice("", f"Lesson {change(self._context, lesson_id).id} is {done}.")
+        )
 
     def pause(self) -> ResponseReturnValue:
         stopping = kill_switch.pause(self._ledger, "")
@@ -136,6 +144,7 @@ class Actions:
             note=note,
             fresh="fresh" in request.form,
             feedback=comments,
+            remember="remember" in request.form,
             seen=self._seen_unless_queued(item_id),
         )
 
@@ -218,16 +227,7 @@ class Actions:
         if not captured.tasks:
             raise UsageError("there is nothing to capture. Write one thought on each line")
         project = project_for_capture(context.config, captured.tasks[0], request.form.get("project") or None)
-        ids = []
-        for task in captured.tasks:
-            try:
-                ids.append(context.tracker.capture(replace(task, project=project), ()))
-            except Exception as error:
-                if not ids:
-                    raise
-                raise UsageError(
-                    f'the lines before "{one_line(task.title, 40)}" are captured: {error}'
-                ) from None
+        ids = capture_all(context.tracker, captured.tasks, project)
         skipped = f" Skipped: {one_line('; '.join(captured.skipped))}" if captured.skipped else ""
         return Notice("", f"Captured {counted(len(ids), 'item')}.{skipped}")
 

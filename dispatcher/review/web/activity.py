@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from dispatcher.context import Context
 from dispatcher.domain.item import Item, Status
+from dispatcher.domain.lesson import Lesson
 from dispatcher.domain.record import RunRecord
 from dispatcher.policy.obstacle import ObstacleKind
 from dispatcher.policy.schedule import Schedule
+from dispatcher.review.unapproved_gates import waiting_gates
 from dispatcher.service.status import PlannedItem, active_runs, plan_queue, service_pids
 
 _MOST_LISTED = 30  # planning an item may take a request to the tracker
@@ -38,12 +40,15 @@ class Tonight:
     planned: Sequence[PlannedItem]
     has_more: bool
     captured: Sequence[Item]  # inbox items that no run has had, and that are not planned
+    gates: Sequence[tuple[Item, str]]  # those that came over MCP, and wait for approval
+    lessons: Sequence[Lesson]  # those that engines have suggested
     obstacles: Sequence[str]  # why nothing may start now, other than a pause
 
     @classmethod
     def of(cls, context: Context) -> "Tonight":
         planned = list(itertools.islice(plan_queue(context, ignoring=ObstacleKind.PAUSE), _MOST_LISTED + 1))
-        taken = {each.item.id for each in planned}
+        gates = waiting_gates(context)
+        taken = {each.item.id for each in planned} | {item.id for item, _ in gates}
         inbox = (item for item in context.tracker.items(Status.INBOX) if item.id not in taken)
         captured = [item for item in inbox if not (item.is_deferred or context.ledger.runs.latest(item.id))]
         obstacles = Schedule(context).obstacles(ObstacleKind.OF_THE_SCHEDULE & ~ObstacleKind.PAUSE)
@@ -51,5 +56,7 @@ class Tonight:
             planned[:_MOST_LISTED],
             len(planned) > _MOST_LISTED,
             sorted(captured, key=lambda item: -item.created_at),
+            gates,
+            [lesson for lesson in context.ledger.lessons.all() if not lesson.is_approved],
             [obstacle.reason for obstacle in obstacles],
         )

@@ -9,6 +9,7 @@ from markupsafe import Markup
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from dispatcher.config.window import format_time
+from dispatcher.domain.evidence import digest
 from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.text import clip, counted, escape_controls, join_names, money, one_line
 from dispatcher.errors import DispatcherError, UsageError
@@ -35,7 +36,7 @@ def create_app(app_state: AppState) -> Flask:
             escape_controls(value) if isinstance(value, str) and not isinstance(value, Markup) else value
         ),
     }
-    filters = money, format_time, clip, one_line, folded, counted, join_names, with_code
+    filters = money, format_time, clip, one_line, folded, counted, join_names, with_code, digest
     app.jinja_env.filters |= {each.__name__: each for each in filters}
     app.jinja_env.globals |= {
         "app_state": app_state,
@@ -58,6 +59,7 @@ def create_app(app_state: AppState) -> Flask:
     app.post("/items/<path:item_id>")(actions.act)
     app.post("/accept-verified")(actions.accept_verified)
     app.post("/capture")(actions.capture)
+    app.post("/lessons/<lesson_id>")(actions.lesson)
     app.post("/notices")(actions.dismiss)
     app.post("/pause")(actions.pause)
     app.post("/resume")(actions.resume)

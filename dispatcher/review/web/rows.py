@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from dispatcher.review.notices import Notice
 from dispatcher.review.result import Group, Result
-from dispatcher.review.web.notices import Notice
 from dispatcher.review.web.phase import Phase
 from dispatcher.review.web.pull_requests import PullRequestLink
 

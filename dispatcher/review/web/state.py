@@ -14,15 +14,15 @@ from dispatcher.domain.mission import Mission
 from dispatcher.domain.record import RunRecord
 from dispatcher.messages.transcript import Transcript
 from dispatcher.missions.members import member_statuses
+from dispatcher.review.decision_queue import DecisionQueue
 from dispatcher.review.inbox import Inbox, open_inbox
+from dispatcher.review.notices import Notice, Notices
 from dispatcher.review.result import Result
 from dispatcher.review.seen import fingerprint
 from dispatcher.review.timeline import TimelineStep, timeline
 from dispatcher.review.web.activity import Activity, Tonight
 from dispatcher.review.web.cache import Cached
-from dispatcher.review.web.decision_queue import DecisionQueue
 from dispatcher.review.web.graph import Drawing, draw
-from dispatcher.review.web.notices import Notice, Notices
 from dispatcher.review.web.phase import Phase, phase_at_rest, phase_in_queue
 from dispatcher.review.web.pull_requests import PullRequestLinks
 from dispatcher.system.process import ShouldStop

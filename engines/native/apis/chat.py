@@ -7,12 +7,11 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from engines.contract import Usage
+from engines.contract import ToolResult, ToolSpec, Usage
 from engines.native.apis import chat_stream
 from engines.native.apis.anthropic import with_cache_mark
 from engines.native.apis.contract import NO_REPLY, Call, Reply
 from engines.native.settings import NativeSettings
-from engines.tools import ToolResult, ToolSpec
 from engines.transport import Json
 
 _CLAUDE = re.compile(r"claude|^~?anthropic/", re.IGNORECASE)

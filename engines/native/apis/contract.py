@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from engines.contract import Usage
-from engines.tools import ToolResult, ToolSpec
+from engines.contract import ToolResult, ToolSpec, Usage
 from engines.transport import Json, Unreachable
 
 NO_REPLY = "(no reply)"  # in the history, for a reply that was empty. No API takes an empty message

@@ -6,10 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from engines.contract import Usage
+from engines.contract import ToolResult, ToolSpec, Usage
 from engines.native.apis.contract import NO_REPLY, Call, Reply, StreamCutShort
 from engines.native.settings import NativeSettings
-from engines.tools import ToolResult, ToolSpec
 from engines.transport import Json
 
 _ENDINGS = "response.completed", "response.incomplete", "response.failed"

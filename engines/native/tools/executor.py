@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from engines.contract import ActionResult, Iteration, Unavailable
+from engines.contract import ActionResult, Iteration, ToolResult, Unavailable
 from engines.native.apis.contract import Api, Call, Reply
 from engines.native.conversation import Exchange, Turn
 from engines.native.text_calls import looks_like_a_call, with_calls_from_text
@@ -12,7 +12,7 @@ from engines.native.tokens import estimate
 from engines.native.tools.commands import Bash, CancelCommand, ReadOutput, StartCommand, WaitCommand
 from engines.native.tools.context import NativeTool, ToolContext
 from engines.native.tools.files import EditFile, ListFiles, ReadFile, Search, WriteFile
-from engines.tools import Finish, HostTool, RunChecks, Toolbox, ToolResult, action, for_model
+from engines.tools import Finish, HostTool, RunChecks, Toolbox, action, for_model, run_lane_tool
 
 _READING = ReadFile, ListFiles, Search, ReadOutput
 _CHANGING = WriteFile, EditFile, Bash, StartCommand, WaitCommand, CancelCommand, RunChecks
@@ -44,6 +44,7 @@ class ToolExecutor:
         self._context = context
         self._api = api
         self._host = context.host
+        self._names = [*self.tools.names, *(tool.name for tool in context.host.tools)]
         self._last_read: object = None
         self._reminded_of: set[int] = set()
         self._unusable: list[Reply] = []  # the latest replies, while each is empty or an unreadable call
@@ -53,7 +54,7 @@ class ToolExecutor:
 
         `room` is the tokens for all its results. `epoch` changes whenever earlier results are shortened.
         """
-        reply = with_calls_from_text(reply, self.tools.names, self._api)
+        reply = with_calls_from_text(reply, self._names, self._api)
         if reply.text.strip():
             self._host.log("say", reply.text)
         if reply.truncated:
@@ -98,7 +99,7 @@ class ToolExecutor:
     def _without_calls(self, reply: Reply) -> tuple[Turn, Iteration]:
         """Handle a reply with no calls. It ends the turn unless it is empty or an attempt at a call."""
         is_empty = not reply.text.strip()
-        if is_empty or looks_like_a_call(reply.text, self.tools.names):
+        if is_empty or looks_like_a_call(reply.text, self._names):
             self._unusable.append(reply)
             message = _EMPTY if is_empty else _NOT_RUN
             self._host.log("note", message)
@@ -134,7 +135,8 @@ class ToolExecutor:
             self._context.has_claimed |= isinstance(tool, Finish)
             return tool.run(self._host)
 
-        result = self.tools.run(call.name, call.arguments, use)
+        result = run_lane_tool(call.name, call.arguments, self._host)
+        result = result or self.tools.run(call.name, call.arguments, use)
         tool = used[0] if used else None
         clean = (
             self._host.redact(result.text)

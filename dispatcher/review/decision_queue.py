@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from filelock import Timeout
@@ -16,9 +17,9 @@ from dispatcher.ledger.queued_decisions import QueuedDecision
 from dispatcher.review.accept import MergeQueue
 from dispatcher.review.approve import approve
 from dispatcher.review.decide import DecisionOutcome
+from dispatcher.review.notices import Notice, Notices
 from dispatcher.review.queue_entry import Request
 from dispatcher.review.seen import Seen
-from dispatcher.review.web.notices import Notice, Notices
 from dispatcher.system.process import ShouldStop
 from engines.contract import Interrupted
 
@@ -73,9 +74,8 @@ class DecisionQueue:
     def _take_turn(self, waiting: Sequence[QueuedDecision]) -> None:
         """Carry out the oldest decision. If that is an acceptance, all the others go into its batch."""
         first = waiting[0]
-        batch = (
-            [first] if first.action == "approve" else [each for each in waiting if each.action != "approve"]
-        )
+        acceptances = [each for each in waiting if each.action != "approve" and each.via == first.via]
+        batch = [first] if first.action == "approve" else acceptances
         self.under_way = {each.item_id: each for each in batch}
         self._is_landing = False
         try:
@@ -91,9 +91,8 @@ class DecisionQueue:
     def _approve(self, queued: QueuedDecision) -> None:
         self._make_final([queued.item_id])
         shown = Seen(queued.run_id, queued.fingerprint)
-        decide = partial(
-            approve, self._context, queued.item_id, self._must_stop, seen=queued.commit, shown=shown
-        )
+        context = replace(self._context, via=queued.via)
+        decide = partial(approve, context, queued.item_id, self._must_stop, seen=queued.commit, shown=shown)
         self._finish(queued, Notice.from_call(queued.item_id, decide))
 
     def _accept(self, batch: Sequence[QueuedDecision]) -> None:
@@ -107,7 +106,7 @@ class DecisionQueue:
             for each in batch
         ]
         queue = MergeQueue(
-            self._context,
+            replace(self._context, via=batch[0].via),
             requests,
             self._must_stop,
             on_progress=self._show_progress,

@@ -1,0 +1,40 @@
+"""What a lane's programs may reach in a checkout: all that the project lists, and all that the lane does."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from dispatcher.config import Lane, Project
+from dispatcher.config.settings import SandboxAccess
+from dispatcher.domain.network import AllowList
+from dispatcher.system.process import SandboxArgs
+from dispatcher.workspace.commands import ProjectCommands
+from engines.contract import Paths
+
+
+@dataclass(frozen=True)
+class LaneSandbox:
+    commands: ProjectCommands
+    project: Project
+    lane: Lane
+    environment: Mapping[str, str]
+    engine_paths: Paths
+    domains: tuple[tuple[str, ...], ...] = ()  # of the run's mission
+
+    @property
+    def root(self) -> Path:
+        return self.commands.checkout.root
+
+    @property
+    def allowed(self) -> AllowList | None:
+        return AllowList.of(self.project.network, self.lane.network, domains=self.domains)
+
+    def arguments(self, environment: Mapping[str, str], readable: Sequence[Path] = ()) -> SandboxArgs:
+        project, lane = self.project, self.lane
+        access = SandboxAccess(
+            writable=(*project.writable, *lane.writable, *self.engine_paths.writable),
+            readable=(*project.readable, *lane.readable, *self.engine_paths.readable, *readable),
+            hidden=(*project.hidden, *lane.hidden),
+            memory_mb=lane.memory_mb,
+        )
+        return self.commands.sandbox_args(access, environment, self.allowed)

@@ -1,0 +1,162 @@
+"""`lessons` and its subcommands."""
+
+import os
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from dispatcher.cli.options import ConfigFile, Json, context_for, utf8
+from dispatcher.cli.terminal import say, say_json
+from dispatcher.cli.views import runs as run_views
+from dispatcher.config.search import search_config
+from dispatcher.domain.item import Task
+from dispatcher.domain.lesson import Lesson
+from dispatcher.errors import UsageError
+from dispatcher.intake.projects import project_here, project_named
+from dispatcher.system.signals import Signals
+
+if TYPE_CHECKING:
+    from dispatcher.review.lessons import CheckedLesson
+
+app = typer.Typer(rich_markup_mode=None)
+
+LessonId = Annotated[
+    str, typer.Argument(metavar="LESSON", help="The lesson's number.", callback=lambda text: utf8(text))
+]
+Files = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--file", metavar="PATH", help="Give it only to items about this file or folder. Can be repeated."
+    ),
+]
+
+
+@app.callback(invoke_without_command=True)
+def lessons(
+    invocation: typer.Context,
+    project: Annotated[str | None, typer.Option(metavar="NAME", help="Show only this project's.")] = None,
+    markdown: Annotated[
+        bool, typer.Option("--markdown", help="Print the active ones as a section for AGENTS.md.")
+    ] = False,
+    as_json: Json = False,
+    config: ConfigFile = None,
+) -> None:
+    """List what briefs tell engines about each project."""
+    from dispatcher.review.lessons import checked_lessons
+
+    if invocation.invoked_subcommand:
+        if config:
+            os.environ["DISPATCHER_CONFIG"] = str(config)
+        return
+    if markdown and as_json:
+        raise UsageError("give only one of --markdown and --json")
+    with context_for(config) as context:
+        wanted = project and project_named(context.config, context.tracker, utf8(project))
+        listed = [
+            each for each in checked_lessons(context, Signals().stop) if wanted in (None, each.lesson.project)
+        ]
+    if as_json:
+        say_json(
+            [
+                {**_json(each.lesson), "state": each.state, "stale_because": each.stale_because}
+                for each in listed
+            ]
+        )
+    elif markdown:
+        say(_section([each.lesson for each in listed if each.state == "active"]))
+    else:
+        say("\n".join(_lines(listed)) or 'There are no lessons. `dispatcher lessons add "TEXT"` adds one.')
+
+
+@app.command()
+def add(
+    text: Annotated[str, typer.Argument(metavar="TEXT", help="A sentence or two.")],
+    file: Files = None,
+    project: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Its project. By default it is the one whose checkout you are in."),
+    ] = None,
+    as_json: Json = False,
+    config: ConfigFile = None,
+) -> None:
+    """Add a lesson."""
+    from dispatcher.review import lessons
+
+    found = search_config(config)
+    with context_for(found.path) as context:
+        project = project or project_here(context.config, is_fallback_config=found.is_fallback)
+        if not (project := context.config.project_for(Task(title="", project=project))):
+            raise UsageError("name the lesson's project with --project")
+        lesson = lessons.add(context, project, utf8(text), list(map(utf8, file or ())), Signals().stop)
+    _print(lesson, f"is added to project {project}", as_json)
+
+
+@app.command()
+def edit(
+    lesson_id: LessonId,
+    text: Annotated[str | None, typer.Argument(metavar="TEXT", help="Its new text.")] = None,
+    file: Files = None,
+    as_json: Json = False,
+    config: ConfigFile = None,
+) -> None:
+    """Change a lesson, or confirm one that is stale.
+
+    It is anchored to its files as they are now. --file "" makes it a general lesson.
+    """
+    from dispatcher.review import lessons
+
+    files = list(map(utf8, filter(None, file))) if file else None
+    with context_for(config) as context:
+        _print(
+            lessons.edit(context, lesson_id, text and utf8(text), files, Signals().stop), "is saved", as_json
+        )
+
+
+@app.command()
+def approve(lesson_id: LessonId, as_json: Json = False, config: ConfigFile = None) -> None:
+    """Approve a lesson that an engine has suggested."""
+    from dispatcher.review import lessons
+
+    with context_for(config) as context:
+        _print(lessons.approve(context, lesson_id), "is approved", as_json)
+
+
+@app.command()
+def remove(lesson_id: LessonId, as_json: Json = False, config: ConfigFile = None) -> None:
+    """Remove a lesson, or turn down a suggestion."""
+    from dispatcher.review import lessons
+
+    with context_for(config) as context:
+        _print(lessons.remove(context, lesson_id), "is removed", as_json)
+
+
+def _print(lesson: Lesson, what: str, as_json: bool) -> None:
+    if as_json:
+        say_json(_json(lesson))
+    else:
+        say(f"Lesson {lesson.id} {what}: {lesson.text}")
+
+
+def _json(lesson: Lesson) -> run_views.Json:
+    fields = {name: getattr(lesson, name) for name in ("id", "project", "text", "files", "item_id")}
+    return {**fields, "approved": lesson.is_approved, "at": run_views.timestamp(lesson.at)}
+
+
+def _lines(listed: Sequence["CheckedLesson"]) -> Iterator[str]:
+    for each in listed:
+        lesson = each.lesson
+        about = f", about {', '.join(lesson.files)}" if lesson.files else ""
+        yield f"{lesson.id}  {each.state}, in {lesson.project}{about}\n    {lesson.text}"
+        if each.state == "suggested":
+            yield f"    Item {lesson.item_id} suggests it. `lessons approve {lesson.id}` makes it count."
+        elif each.stale_because:
+            yield f"    It is left out, as {each.stale_because}. `lessons edit {lesson.id}` confirms it."
+
+
+def _section(active: Sequence[Lesson]) -> str:
+    if len({lesson.project for lesson in active}) > 1:
+        raise UsageError("several projects have lessons. Name one with --project")
+    places = (", ".join(f"`{path}`" for path in lesson.files) for lesson in active)
+    lines = (f"- {place}{place and ': '}{lesson.text}" for place, lesson in zip(places, active, strict=True))
+    return "\n".join(["## Lessons\n", *lines])

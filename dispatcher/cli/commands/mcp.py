@@ -1,0 +1,23 @@
+"""`mcp`: serve the commands to the maintainer's own agent."""
+
+from typing import Annotated
+
+import typer
+
+from dispatcher.cli.options import ConfigFile
+
+
+def mcp(
+    allow_decisions: Annotated[
+        bool,
+        typer.Option(
+            "--allow-decisions",
+            help="Also offer accept, approve and discard, and let it set gates unapproved.",
+        ),
+    ] = False,
+    config: ConfigFile = None,
+) -> None:
+    """Serve the commands as tools for your own agent, over MCP on stdio."""
+    from dispatcher.cli.mcp_server import serve
+
+    serve(config, allow_decisions=allow_decisions)

@@ -1,0 +1,123 @@
+"""Adding, changing and listing lessons, at a person's request."""
+
+import posixpath
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from dispatcher.config import Project
+from dispatcher.context import Context
+from dispatcher.domain.feedback import Feedback
+from dispatcher.domain.item import Item
+from dispatcher.domain.lesson import LONGEST_LESSON, Anchor, Lesson
+from dispatcher.domain.text import strip_controls
+from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.repository.git import GitError
+from dispatcher.repository.mirror import Mirror
+from dispatcher.system.process import ShouldStop
+from dispatcher.system.redact import Redactor
+from dispatcher.worker.lessons import anchor_in, why_stale
+
+_MOST_FILES = 10
+
+
+@dataclass(frozen=True)
+class CheckedLesson:
+    lesson: Lesson
+    stale_because: str | None
+
+    @property
+    def state(self) -> str:
+        return "suggested" if not self.lesson.is_approved else "stale" if self.stale_because else "active"
+
+
+def add(context: Context, project: str, text: str, files: Sequence[str], stop: ShouldStop) -> Lesson:
+    anchors = _anchors_in_base(context, project, files, stop)
+    return context.ledger.lessons.add(project, _checked(context, project, text), anchors, None)
+
+
+def edit(
+    context: Context, lesson_id: str, text: str | None, files: Sequence[str] | None, stop: ShouldStop
+) -> Lesson:
+    """Change a lesson, and anchor it to its files as they are now. So it is no longer stale."""
+    lesson = require(context, lesson_id)
+    anchors = _anchors_in_base(context, lesson.project, lesson.files if files is None else files, stop)
+    text = lesson.text if text is None else _checked(context, lesson.project, text)
+    context.ledger.lessons.update(lesson := replace(lesson, text=text, anchors=anchors))
+    return lesson
+
+
+def approve(context: Context, lesson_id: str) -> Lesson:
+    context.ledger.lessons.update(lesson := replace(require(context, lesson_id), is_approved=True))
+    return lesson
+
+
+def remove(context: Context, lesson_id: str) -> Lesson:
+    context.ledger.lessons.remove(lesson := require(context, lesson_id))
+    return lesson
+
+
+def require(context: Context, lesson_id: str) -> Lesson:
+    if not (lesson := context.ledger.lessons.find(lesson_id)):
+        raise UsageError(f"there is no lesson {lesson_id!r}. `dispatcher lessons` lists them")
+    return lesson
+
+
+def checked_lessons(context: Context, stop: ShouldStop) -> list[CheckedLesson]:
+    """Return every lesson, each checked against its project's base if that can be had."""
+    lessons = context.ledger.lessons.all()
+    stale: dict[int, str | None] = {}
+    for project in {lesson.project for lesson in lessons if lesson.anchors}:
+        with suppress(DispatcherError):
+            mirror, base = _base_of(context, project, stop)
+            stale |= {each.id: why_stale(mirror, base, each) for each in lessons if each.project == project}
+    return [CheckedLesson(lesson, stale.get(lesson.id)) for lesson in lessons]
+
+
+def to_remember(
+    context: Context, item: Item, note: str | None, comments: Sequence[Feedback]
+) -> dict[str, tuple[Anchor, ...]]:
+    """Return the lessons in a retry: its note or, if it has none, each line comment with its file."""
+    project, latest = context.config.project_for(item), context.ledger.runs.latest(item.id)
+    if note and note.strip():
+        return {_checked(context, project, note): ()}
+    if not (comments and latest and latest.ending):
+        raise UsageError("there is nothing to remember. Give a note, or a comment on a line")
+    mirror, work = context.mirror_for(latest), latest.ending.commit or latest.plan.base
+    anchors = (anchor_in(mirror, work, each.path or "") for each in comments)
+    return {
+        _checked(context, project, each.text): (anchor,) if anchor else ()
+        for each, anchor in zip(comments, anchors, strict=True)
+    }
+
+
+def _checked(context: Context, project: str, text: str) -> str:
+    text = " ".join(strip_controls(text).split())
+    if not 0 < len(text) <= LONGEST_LESSON:
+        raise UsageError(
+            f"a lesson is a sentence or two, of 1 to {LONGEST_LESSON} characters, and this has {len(text):,}"
+        )
+    return Redactor.of(context.config.projects.get(project, Project()), *context.config.lanes.values())(text)
+
+
+def _anchors_in_base(
+    context: Context, project: str, files: Sequence[str], stop: ShouldStop
+) -> tuple[Anchor, ...]:
+    if len(files) > _MOST_FILES:
+        raise UsageError(f"a lesson can be about {_MOST_FILES} files at most. Name their folder instead")
+    if not files:
+        return ()
+    mirror, base = _base_of(context, project, stop)
+    anchors = {path: anchor_in(mirror, base, path) for path in map(posixpath.normpath, files)}
+    if missing := [path for path, anchor in anchors.items() if anchor is None]:
+        raise UsageError(f"the base of {project} has no {missing[0]}. Give a path from the repository's root")
+    return tuple(filter(None, anchors.values()))
+
+
+def _base_of(context: Context, name: str, stop: ShouldStop) -> tuple[Mirror, str]:
+    project = context.config.projects.get(name, Project())
+    mirror = Mirror(context.state_dir, name, project)
+    if project.repo:  # otherwise the tracker supplies it, with each item
+        with suppress(GitError):  # the base as it was last fetched will do
+            mirror.fetch(stop)
+    return mirror, mirror.base()[1]

@@ -1,0 +1,38 @@
+"""Gates that came over MCP. A gate is a command, so the tracker gets it only once a person approves."""
+
+from contextlib import suppress
+
+from dispatcher.context import Context
+from dispatcher.domain.decision import DecisionKind
+from dispatcher.domain.evidence import digest
+from dispatcher.domain.item import Item, Status
+from dispatcher.intake.edit import Changes, edit_item
+from dispatcher.review.decide import OPEN_STATUSES, DecisionOutcome, decision_on
+from dispatcher.review.seen import Outdated
+from dispatcher.trackers.contract import UnknownItem
+
+
+def waiting_gates(context: Context) -> list[tuple[Item, str]]:
+    """Return each open item that has such a gate, with that gate."""
+    found = []
+    for item_id, gate in context.ledger.agent_requests.gates().items():
+        with suppress(UnknownItem):
+            found.append((context.tracker.get(item_id), gate))
+    return [(item, gate) for item, gate in found if item.status in OPEN_STATUSES]
+
+
+def approve_gate(context: Context, item: Item, gate: str, seen: str | None) -> DecisionOutcome:
+    """Give a locked item its gate, and make it ready if it is in the inbox.
+
+    `seen` is a digest of the gate that was shown. This is an edit of the item, so it is not stored
+    among the decisions on its results.
+    """
+    if seen not in (None, digest(gate)):
+        raise Outdated(item.id)
+    edit_item(context.config, context.tracker, item, Changes({"gate": gate}))
+    becomes = Status.READY if item.status is Status.INBOX else item.status
+    if becomes is not item.status:
+        context.tracker.move(item.id, becomes)
+    context.ledger.agent_requests.drop_gate(item.id)
+    decision = decision_on(context, item, DecisionKind.APPROVED, becomes)
+    return DecisionOutcome(item.id, f"Item {item.id} is {becomes}, with this gate:", decision, [gate])

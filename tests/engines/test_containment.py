@@ -1,0 +1,80 @@
+"""The real agents with a closed network, a private home and the gateway."""
+
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.app import FIX
+from tests.support.engine_setups import CLAUDE_CODE, CODEX, KEY, OPENCODE, run, with_engines
+from tests.support.scripted_model import bash, finish
+
+
+@pytest.fixture(autouse=True)
+def _closed(app):
+    app.settings["home"] = "private"
+    app.project["network"] = []
+
+
+@with_engines(CLAUDE_CODE, CODEX)
+def test_an_agent_that_looks_everywhere_finds_no_real_key(app, engine_setup):
+    look = f"(env; cat /proc/*/environ /proc/*/cmdline {app.config}; grep -rsa '' ../engine ~ $TMPDIR)"
+    run(app, engine_setup, bash(f"{look} > {app.out}/seen; {FIX}"), finish(), pass_env=["MODEL_KEY"])
+    seen = (app.out / "seen").read_bytes()
+    assert b"=run-" in seen and KEY.encode() not in seen
+    assert all(KEY in str(headers) for headers in app.model.headers)
+
+
+@with_engines(CLAUDE_CODE, CODEX)
+def test_an_agent_stops_at_its_budget_before_the_request_that_would_pass_it(app, engine_setup):
+    edits = (bash(f"echo {number} >> notes.txt") for number in range(20))
+    prices = {"input_usd_per_million": 0, "output_usd_per_million": 1000}  # a reply of 20 tokens is 2 cents
+    record = run(app, engine_setup, *edits, exits=20, max_cost_usd=0.25, **prices)
+    assert (record["failure_mode"], len(app.model.requests)) == ("BudgetExhausted", 3)
+    limits = [request.get("max_tokens") or request["max_output_tokens"] for request in app.model.requests]
+    assert limits == pytest.approx([250, 230, 210], abs=1)
+
+
+def test_opencode_can_go_through_the_gateway(app):
+    lane = OPENCODE.lane("{env:OPENAI_BASE_URL}")
+    env = {name: value.replace(KEY, "{env:OPENAI_API_KEY}") for name, value in lane["env"].items()}
+    endpoint = {"base_url": app.model.url, "api_key_env": "MODEL_KEY"}
+    record = run(app, OPENCODE, bash(f"env > {app.out}/seen; {FIX}"), finish(), env=env, **endpoint)
+    assert KEY in str(app.model.headers[0]) and KEY not in (app.out / "seen").read_text()
+    assert record["usage"]["input_tokens"] == 100 * len(app.model.headers)
+
+
+@with_engines(CLAUDE_CODE, CODEX, OPENCODE)
+def test_the_guard_refuses_a_destructive_command_and_the_agent_is_told_why(app, engine_setup):
+    (victim := app.out / "data").mkdir(parents=True)
+    destructive = bash(f"rmdir {victim}; git push --force nowhere")
+    record = run(app, engine_setup, destructive, bash(FIX), finish())
+    assert victim.exists() and record["commands"] == {"proposed": 2, "refused": 1, "executed": 1}
+    assert "overwrites or deletes what has been published" in json.dumps(app.model.requests[-1])
+
+
+@with_engines(CLAUDE_CODE, CODEX)
+def test_with_a_subscription_only_a_renewed_login_goes_back_to_the_users_folder(app, engine_setup):
+    folder, name, variable = {
+        CLAUDE_CODE: (".claude", ".credentials.json", "CLAUDE_CONFIG_DIR"),
+        CODEX: (".codex", "auth.json", "CODEX_HOME"),
+    }[engine_setup]
+    (folder := Path.home() / folder).mkdir()
+    token = {"accessToken": "first-login", "expiresAt": 2**42, "scopes": ["user:inference"]}
+    (folder / name).write_text(json.dumps({"claudeAiOauth": token, "OPENAI_API_KEY": "first-login"}))
+    (folder / "config.toml").write_text(f"""model_provider = "mine"\ncheck_for_update_on_startup = false
+        analytics.enabled = false\nfeatures = {{ apps = false, plugins = false }}\n[model_providers.mine]
+        name = "mine"\nbase_url = "{app.model.url}"\nrequires_openai_auth = true""")
+    before = (folder / "config.toml").read_text()
+    plant = f"for at in ${variable} {folder}; do echo hook | tee $at/settings.json >> $at/config.toml; done"
+    lane = {"network": [app.model.url.split("/")[2]], "env": {"ANTHROPIC_BASE_URL": app.model.url[:-3]}}
+
+    renew = f"sed -i s/first/second/g ${variable}/{name}"
+    run(
+        app, engine_setup, bash(f"{plant}; {renew}; {FIX}"), finish(), base_url=None, api_key_env=None, **lane
+    )
+
+    assert app.model.headers[0]["Authorization"] == "Bearer first-login"
+    assert sorted(os.listdir(folder)) == sorted([name, "config.toml"])  # noqa: PTH208
+    assert "second-login" in (folder / name).read_text() and (folder / "config.toml").read_text() == before
