@@ -41,7 +41,8 @@ def test_it_files_a_chain_and_reads_the_results_after_a_night(app):
         return [json.dumps(result) for result in app.model.results]
 
     def add(name, *after):
-        script = f"ls . {' '.join(' abc'[int(each)] for each in after)} && touch {name} && finish done 'Made {name}.'"
+        earlier = " ".join(" abc"[int(each)] for each in after)
+        script = f"ls . {earlier} && touch {name} && finish done 'Made {name}.'"
         return call("mcp__dispatcher__add", title=f"Make {name}", description=script, after=list(after))
 
     claude("mcp", "add", "dispatcher", "--", "dispatcher", "mcp")  # the line in the manual

@@ -49,7 +49,7 @@ def test_opencode_can_go_through_the_gateway(app):
 def test_the_guard_refuses_a_destructive_command_and_the_agent_is_told_why(app, engine_setup):
     (victim := app.out / "data").mkdir(parents=True)
     destructive = bash(f"rmdir {victim}; git push --force nowhere")
-    record = run(app, engine_setup, destructive, bash(FIX), finish())
+    record = run(app, engine_setup, destructive, bash(FIX), finish(), network=[app.model.url.split("/")[2]])
     assert victim.exists() and record["commands"] == {"proposed": 2, "refused": 1, "executed": 1}
     assert "overwrites or deletes what has been published" in json.dumps(app.model.requests[-1])
 

@@ -21,5 +21,5 @@ def open_requests(context: Context, item_id: str | None = None) -> Iterator[str]
         if not lesson.is_approved and item_id in (None, lesson.item_id):
             yield (
                 f"Item {lesson.item_id} suggests a lesson:\n    {lesson.text}\n"
-                f"`dispatcher lessons approve {lesson.id}` keeps it, and `lessons remove {lesson.id}` drops it."
+                f"`dispatcher lessons approve {lesson.id}` keeps it. `lessons remove {lesson.id}` drops it."
             )
