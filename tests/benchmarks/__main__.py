@@ -2,9 +2,9 @@
 
 import argparse
 
-from tests.benchmarks import inbox, morning, overhead, real_projects
+from tests.benchmarks import containment, inbox, morning, overhead, real_projects
 
-PARTS = [*real_projects.PROJECTS, "morning", "inbox", "item", "iteration", "memory", "list"]
+PARTS = [*real_projects.PROJECTS, "morning", "inbox", "containment", "item", "iteration", "memory", "list"]
 
 parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", default=PARTS, help=f"Any of: {', '.join(PARTS)}.")
@@ -24,6 +24,8 @@ if "morning" in options.parts:
     morning.main([])
 if "inbox" in options.parts:
     inbox.main([])
+if "containment" in options.parts:
+    containment.main()
 for files in options.files or (50, 5_000, 50_000):
     if "item" in options.parts:
         overhead.per_item(files, "bubblewrap")

@@ -25,7 +25,7 @@ Gate = Annotated[
     Text | None,
     Field(
         description="A shell command that must pass, beside the project's own gate, which always runs. "
-        "The maintainer may have to approve it before the item runs, so give one only if needed."
+        "The maintainer may have to approve it first, so give one only if it is needed."
     ),
 ]
 Criteria = Annotated[list[Text] | None, Field(description="Acceptance criteria, each one checkable.")]
