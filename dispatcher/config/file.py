@@ -9,16 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dispatcher.config.settings import (
-    Config,
-    Fleet,
-    GlobalSettings,
-    Lane,
-    LaneLimits,
-    Notify,
-    Project,
-    SandboxAccess,
-)
+from dispatcher.config.resolved import Config
+from dispatcher.config.settings import Fleet, GlobalSettings, Lane, LaneLimits, Notify, Project, SandboxAccess
 from dispatcher.config.toml_limits import parse_toml
 from dispatcher.config.validation import M, load_plugin, suggestion, validated
 from dispatcher.domain.text import clip

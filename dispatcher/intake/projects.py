@@ -6,7 +6,7 @@ from typing import Any
 
 from dispatcher.config import Config
 from dispatcher.config.repository_urls import repository_key
-from dispatcher.config.settings import Ambiguous
+from dispatcher.config.resolved import Ambiguous
 from dispatcher.config.validation import suggestion
 from dispatcher.domain.item import Status, Task
 from dispatcher.errors import UsageError

@@ -9,6 +9,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from dispatcher.config import Project
 from dispatcher.config.repository_urls import without_login
@@ -52,7 +53,7 @@ class Mirror:
     def fetch(self, stop: ShouldStop) -> None:
         """Make the branches and tags here those of the repository."""
         with self.locked(stop):
-            if not (self.path / "objects" / "info").exists():  # the last thing that git makes
+            if not self._is_initialized:
                 self._initialize("sha1")
             # A gate may name a branch that the maintainer's checkout has only from its remote.
             kinds = ["heads", "tags", *(["remotes"] if self.project.local_paths else [])]
@@ -76,10 +77,20 @@ class Mirror:
                     self._fetch(self.project.repo, refspecs, stop, prune=True)
             self._remember_default_branch(listing)
 
+    @property
+    def _is_initialized(self) -> bool:
+        """Whether `git init` has finished. It makes objects/info last, and a power cut can empty HEAD."""
+        head = self.path / "HEAD"
+        return (self.path / "objects" / "info").exists() and head.exists() and head.stat().st_size > 0
+
     def _initialize(self, object_format: str) -> None:
+        """Make the repository, and sync the two files that git does not. Without them it is no repository."""
         self.path.mkdir(exist_ok=True)
         self._remove_stale_locks()
+        (self.path / "HEAD").unlink(missing_ok=True)  # git would keep an empty one
         self.git("init", "--bare", "--template=", f"--object-format={object_format}")
+        for name in ("config", "HEAD"):
+            _sync(self.path / name)
 
     def _remember_default_branch(self, listing: str) -> None:
         """Store the branch that the repository's HEAD is on, unless it is a result or HEAD is detached.
@@ -89,6 +100,7 @@ class Mirror:
         head = re.search(r"^ref: refs/heads/(\S+)\tHEAD$", listing, re.M)
         if head and head[1] != self.default_branch and not self.is_result_branch(head[1]):
             self._default_branch.write_bytes(os.fsencode(head[1]))
+            _sync(self._default_branch)
 
     def _fetch_missing_objects(self, stop: ShouldStop) -> None:
         """Fetch the old files that a partial clone lacks, from the remote that it would get them from."""
@@ -296,6 +308,11 @@ class Mirror:
 
     def _remote(self, *arguments: str, stop: ShouldStop) -> str:
         return self.git.remote(*arguments, redact=Redactor.of(self.project), stop=stop)
+
+
+def _sync(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
 
 
 def free_name(wanted: str, taken: Collection[str]) -> str:

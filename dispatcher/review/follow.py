@@ -22,7 +22,8 @@ from dispatcher.policy.constraints import ConstraintChecker
 from dispatcher.repository import merges
 from dispatcher.repository.mirror import Mirror
 from dispatcher.review.apply import apply_decision, apply_pending
-from dispatcher.review.decide import decision_on, discard, excerpt_at, lock_for_decision
+from dispatcher.review.decide import decision_on, discard, lock_for_decision
+from dispatcher.review.retry import excerpt_at
 from dispatcher.review.seen import Seen
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from dispatcher.context import Context, ItemUnavailable
-from dispatcher.review.decide import DecisionOutcome, retry
+from dispatcher.review.decide import DecisionOutcome
+from dispatcher.review.retry import retry
 from dispatcher.system.process import ShouldStop
 from dispatcher.worker.dispatch import RunOptions, dispatch
 from dispatcher.worker.recorder import StatusCallback

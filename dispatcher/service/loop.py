@@ -12,7 +12,7 @@ from loguru import logger
 
 from dispatcher.bootstrap import open_context
 from dispatcher.config import load_config
-from dispatcher.config.settings import Ambiguous
+from dispatcher.config.resolved import Ambiguous
 from dispatcher.context import Context, ItemUnavailable
 from dispatcher.domain.item import Task
 from dispatcher.domain.record import RunRecord

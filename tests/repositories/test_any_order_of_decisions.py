@@ -13,6 +13,7 @@ from dispatcher.review import decide
 from dispatcher.review.accept import MergeQueue
 from dispatcher.review.inbox import open_inbox
 from dispatcher.review.queue_entry import Request
+from dispatcher.review.retry import retry
 from dispatcher.worker.dispatch import RunOptions, dispatch
 from tests.support.app import commit
 
@@ -63,7 +64,7 @@ class Maintainer:
     def retry(self):
         if item_id := self.pick(Status.REVIEW, Status.WAITING, Status.READY, Status.CANCELLED):
             fresh = self.rng.random() < 0.2
-            decide.retry(self.context, item_id, never, lane=None, note=None, fresh=fresh)
+            retry(self.context, item_id, never, lane=None, note=None, fresh=fresh)
             self.discarded.pop(item_id, None)
             if fresh:
                 self.removed |= self.written[item_id] - self.files()

@@ -93,6 +93,19 @@ def test_what_a_power_cut_does_to_unwritten_files_is_not_taken_for_work(app):
     assert (app.changed(record), app.branches()) == ({"answer.txt", "late.txt"}, {WIP, BRANCH})
 
 
+def test_a_mirror_that_lost_power_while_it_was_being_made_is_made_again(app):
+    mirror = app.state / "mirrors" / "quiz.git"
+    app.add()
+    git(app.root, "init", "--quiet", "--bare", "--template=", mirror)
+    for lost in ("HEAD", "config"):
+        (mirror / lost).write_text("")
+    app.agent(f"{FIX}; {CLAIM}")
+
+    app.cli("work", "--drain")
+
+    assert app.read(BRANCH) == "42"
+
+
 def test_too_little_disk_starts_nothing(app):
     app.settings["min_free_mb"] = 10**9
     app.add()

@@ -147,14 +147,14 @@ def retry(
 
     Answer an engine's question with --note. An item that has only been clarified is clarified again.
     """
-    from dispatcher.review import decide
+    from dispatcher.review.retry import retry as retry_item
 
     feedback = [parse_line_comment(utf8(text)) for text in comment or ()]
     if feedback and item_ids[1:]:
         raise UsageError("--comment is about a line of one result. Retry the items one at a time")
     with context_for(config) as context:
         retry_one = functools.partial(
-            decide.retry,
+            retry_item,
             context,
             stop=Signals().stop,
             lane=lane,

@@ -16,8 +16,8 @@ from dispatcher.intake.add import add_item, checked, combine
 from dispatcher.intake.capture import capture_all, project_for_capture, read_list
 from dispatcher.intake.edit import Changes
 from dispatcher.policy.clarifying import unapproved_run
-from dispatcher.review import decide
 from dispatcher.review.edit import edit_fields, editable_proposal
+from dispatcher.review.retry import retry
 from dispatcher.service.status import service_pids
 from dispatcher.task_files import read_body, write_body
 
@@ -40,7 +40,7 @@ class FilingTools:
         self._session = session
 
     def capture(self, text: Text, project: str | None = None) -> str:
-        """Put loose thoughts in the inbox, one for each line of `text`. Use `add` for a task that is ready."""
+        """Put loose thoughts in the inbox, one for each line. Use `add` for a task that is ready."""
         captured = read_list(text.encode(errors="replace"))
         if not captured.tasks:
             raise UsageError("there is nothing to capture. Write one thought on each line")
@@ -137,7 +137,7 @@ class FilingTools:
         with self._session.context() as context:
             present = context.tracker.get(item)
             if unapproved_run(context.ledger, present):
-                decide.retry(context, present.id, never, lane=None, note=note, fresh=False)
+                retry(context, present.id, never, lane=None, note=note, fresh=False)
             elif present.status is Status.INBOX and not (
                 present.every or context.ledger.runs.latest(present.id)
             ):
@@ -166,7 +166,7 @@ class FilingTools:
         """Send a result back to the queue, to go on from its branch. This does not wait for the run."""
         feedback = list(map(parse_line_comment, comments or ()))
         with self._session.context() as context:
-            outcome = decide.retry(context, item, never, lane=lane, note=note, fresh=fresh, feedback=feedback)
+            outcome = retry(context, item, never, lane=lane, note=note, fresh=fresh, feedback=feedback)
             return untrusted({**outcome_json(outcome), "note": _worker_note(context)})
 
     def _refuse_hidden_gate(self, task: Task) -> None:

@@ -19,6 +19,7 @@ from dispatcher.review import decide, lessons
 from dispatcher.review.decide import DecisionOutcome
 from dispatcher.review.edit import edit_in_editor, edit_test
 from dispatcher.review.notices import Notice
+from dispatcher.review.retry import retry
 from dispatcher.review.seen import Outdated, Seen
 from dispatcher.review.web.diff import parse_comments
 from dispatcher.review.web.state import AppState, is_from_script
@@ -138,7 +139,7 @@ class Actions:
             raise UsageError(
                 f"item {item_id} asks a question. Without an answer, its run would only ask again"
             )
-        return decide.retry(
+        return retry(
             *(self._context, item_id, self._app_state.stop),
             lane=request.form.get("lane"),
             note=note,
@@ -162,7 +163,7 @@ class Actions:
             feedback = Feedback(
                 FeedbackKind.FAILED_CHECK, text, f"the gate, once the work was merged with {base}"
             )
-        decide.retry(
+        retry(
             *(self._context, item_id, self._app_state.stop),
             lane=None,
             note=None,
