@@ -7,13 +7,17 @@ import hashlib
 import shutil
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from filelock import FileLock
+
 ROOT = Path(__file__).parents[2]
 CACHE = ROOT / ".agents" / "vm"
 PYTHON = "3.11"  # the guest's. This machine's has to match, because it picks the wheels and compiles them
+_KEEP_SECONDS = 3600
 _SUITE = "bookworm"
 _PACKAGES = """linux-image-cloud-amd64 systemd-sysv udev dbus e2fsprogs procps
     python3 git bubblewrap curl""".split()  # noqa: SIM905
@@ -46,16 +50,19 @@ def build() -> Image:
 
 
 def _cached(name, inputs, fill):
-    """Return the folder that `fill` makes from these inputs. It replaces any made from other inputs."""
+    """Return the folder that `fill` makes from these inputs. Others go once no test can be using them."""
     folder = CACHE / f"{name}-{hashlib.sha256(repr(inputs).encode()).hexdigest()[:12]}"
-    if not folder.exists():
-        for stale in CACHE.glob(f"{name}-*"):
-            shutil.rmtree(stale)
-        draft = folder.with_suffix(".draft")
-        draft.mkdir(parents=True)
-        with TemporaryDirectory() as scratch:
-            fill(draft, Path(scratch))
-        draft.rename(folder)
+    with FileLock(CACHE / "lock"):
+        if not folder.exists():
+            with TemporaryDirectory() as scratch, TemporaryDirectory(dir=CACHE, prefix=f"{name}-") as drafts:
+                draft = Path(drafts, "draft")
+                draft.mkdir()
+                fill(draft, Path(scratch))
+                draft.rename(folder)
+        folder.touch()
+        for other in CACHE.glob(f"{name}-*"):
+            if time.time() - other.stat().st_mtime > _KEEP_SECONDS:
+                shutil.rmtree(other)
     return folder
 
 

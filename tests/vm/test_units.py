@@ -12,14 +12,15 @@ def start_a_run_that_stalls(guest):
     guest.wait_for("pgrep --exact --full 'sleep 9001' && pgrep --exact --full 'sleep 9002'")
 
 
-def test_the_timer_starts_a_drain_that_delivers_an_item_and_ends(guest):
+def test_the_timer_starts_a_drain_at_night_that_delivers_an_item_and_ends(guest):
+    guest.run("date --set 'tomorrow 12:00'")
     guest.add()
     guest.script(bash(FIX), FINISH)
-    assert guest.unit(NIGHTLY)["ExecMainPID"] == "0"
-    soon = guest.run("date --date '10 seconds' +%T")
-    guest.shorten(TIMER, "OnCalendar=", f"OnCalendar=*-*-* {soon}", "AccuracySec=1")
-
+    guest.shorten(TIMER, "AccuracySec=1")
     guest.run(f"systemctl enable --now {TIMER}")
+    assert guest.unit(NIGHTLY)["ExecMainPID"] == "0"
+
+    guest.run("date --set 21:59:58")
 
     (run,) = guest.wait_for_result()
     guest.wait_for(f"systemctl show --property MainPID {NIGHTLY} | grep -x MainPID=0")
@@ -28,7 +29,7 @@ def test_the_timer_starts_a_drain_that_delivers_an_item_and_ends(guest):
     assert (nightly["Result"], nightly["ExecMainStatus"], nightly["NRestarts"]) == ("success", "0", "0")
     assert (run["sandbox"], guest.git(f"show {BRANCH}:answer.txt")) == ("bubblewrap", "42")
     timer = guest.unit(TIMER)
-    assert timer["SubState"] == "waiting" and timer["LastTriggerUSec"]
+    assert timer["SubState"] == "waiting" and " 22:00:" in timer["LastTriggerUSec"]
     assert guest.processes() == []
 
 
