@@ -20,19 +20,16 @@ def image():
 
 
 @pytest.fixture(scope="session")
-def installed_disk(image, tmp_path_factory):
-    """A disk on which the units are installed, and none is enabled."""
-    with Installation(image, image.debian, tmp_path_factory.mktemp("installed")) as guest:
+def installation(image, tmp_path_factory):
+    with Installation(image, tmp_path_factory.mktemp("guest")) as guest:
         guest.boot()
         guest.install()
-        guest.shut_down()
-    return guest.disk
+        yield guest
 
 
 @pytest.fixture
-def guest(image, installed_disk, tmp_path):
-    """A freshly booted guest."""
-    with Installation(image, installed_disk, tmp_path) as guest:
-        guest.boot()
-        yield guest
-        guest.print_journal()
+def guest(installation):
+    """The guest, with the units installed, none of them enabled, and no item."""
+    installation.reset()
+    yield installation
+    installation.print_journal()

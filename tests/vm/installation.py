@@ -19,6 +19,14 @@ KEY = "sk-dummy-0123456789"
 ADDRESSES = {name: f"127.0.0.1:{port}" for name, port in PORTS.items()}
 ENDPOINT = {"base_url": f"http://{ADDRESSES['model']}/v1", "api_key_env": "MODEL_KEY"}
 FINISH = "finish", {"disposition": "done", "summary": "All done."}
+_SERVERS = f"""[Unit]
+Before={SERVICE}
+[Service]
+ExecStart=/usr/bin/python3 /opt/guest/servers.py
+ExecStartPost=/usr/bin/curl -s --retry 60 --retry-delay 1 --retry-connrefused {ADDRESSES["unlisted"]}/requests
+[Install]
+WantedBy=multi-user.target
+"""
 
 
 def bash(command):
@@ -28,8 +36,28 @@ def bash(command):
 class Installation(Machine):
     """Its gate is red until answer.txt says 42. Edit the tables, and then call `save_config`."""
 
-    def __init__(self, image, base, folder):
-        super().__init__(image, base, folder)
+    def install(self):
+        self.run("useradd --system --create-home dispatcher")
+        self.as_user("git config --global user.name Maintainer; git config --global user.email me@localhost")
+        self._configure()
+        self.run(f"dispatcher service install --system --config {CONFIG}")
+        self.run(f"echo MODEL_KEY={KEY} >> /etc/dispatcher/env")
+        self.write("/etc/systemd/system/servers.service", _SERVERS)
+        self.run("systemctl enable servers.service")
+
+    def reset(self):
+        """Undo what a test has done. A boot for each test would take half as long again."""
+        self.run(f"""systemctl disable --now {SERVICE} {TIMER}; systemctl stop {NIGHTLY}
+            systemctl reset-failed
+            rm -rf /etc/systemd/system/dispatcher*.d; systemctl daemon-reload
+            rm -rf {REPO}; find {STATE} -mindepth 1 -delete
+            journalctl --rotate; rm -f /{{run,var}}/log/journal/*/*@*
+            systemctl restart servers.service""")
+        self._configure()
+
+    def _configure(self):
+        self.as_user(f"""git init --initial-branch main {REPO}; cd {REPO}
+            echo 41 > answer.txt; git add answer.txt; git commit --message Start""")
         self.project = {"repo": REPO, "gate": GATE, "network": [ADDRESSES["listed"]]}
         self.lanes = {"local": {"engine": "native", "model": "scripted", **ENDPOINT}}
         self.settings = {
@@ -39,23 +67,7 @@ class Installation(Machine):
             "projects": {"quiz": self.project},
             "lanes": self.lanes,
         }
-
-    def install(self):
-        self.run("useradd --system --create-home dispatcher")
-        self.as_user(f"""git config --global user.name Maintainer
-            git config --global user.email maintainer@localhost
-            git init --initial-branch main {REPO}; cd {REPO}
-            echo 41 > answer.txt; git add answer.txt; git commit --message Start""")
         self.save_config()
-        self.run(f"dispatcher service install --system --config {CONFIG}")
-        self.run(f"echo MODEL_KEY={KEY} >> /etc/dispatcher/env")
-        self.write(
-            "/etc/systemd/system/servers.service",
-            f"[Unit]\nBefore={SERVICE}\n[Service]\nExecStart=/usr/bin/python3 /opt/guest/servers.py\n"
-            f"ExecStartPost=/usr/bin/curl -s --retry 60 --retry-delay 1 --retry-connrefused "
-            f"{ADDRESSES['unlisted']}/requests\n[Install]\nWantedBy=multi-user.target\n",
-        )
-        self.run("systemctl enable servers.service")
 
     def print_journal(self):
         """pytest shows this if the test fails."""
@@ -105,7 +117,7 @@ class Installation(Machine):
         query = f"select count(*) from items where id = {item} and status in ('review', 'waiting')"
         code = f"import sqlite3; assert sqlite3.connect('tracker.sqlite3').execute({query!r}).fetchone()[0]"
         # Under emulation, polling with `dispatcher show` would leave the worker little time.
-        self.wait_for(f"sleep 1; cd {STATE}; runuser --user dispatcher -- python3 -S -c {shlex.quote(code)}")
+        self.wait_for(f"cd {STATE}; runuser --user dispatcher -- python3 -S -c {shlex.quote(code)}")
         shown = self.json(f"show {item}")
         assert shown["item"]["status"] == "review", shown["runs"][-1]
         return shown["runs"]

@@ -6,20 +6,19 @@ import socket
 import subprocess
 import time
 
-PATIENCE_SECONDS = 180
+PATIENCE_SECONDS = 400
 _KERNEL_ARGUMENTS = "root=/dev/vda console=ttyS0 quiet panic=-1 systemd.wants=control.service"
 
 
 class Machine:
-    """Its disk starts as a copy of `base`, and takes only the changes."""
+    """Its disk starts as a copy of Debian's, and takes only the changes."""
 
-    def __init__(self, image, base, folder):
-        self.disk = folder / "disk.qcow2"
+    def __init__(self, image, folder):
+        self._disk = folder / "disk.qcow2"
         self._image = image
         self._console = folder / "console.log"
         self._qemu = None
-        base_format = "qcow2" if base.suffix == ".qcow2" else "raw"
-        create = "qemu-img", "create", "-q", "-f", "qcow2", "-b", base, "-F", base_format, self.disk
+        create = "qemu-img", "create", "-q", "-f", "qcow2", "-b", image.debian, "-F", "raw", self._disk
         subprocess.run(create, check=True)
 
     def __enter__(self):
@@ -34,10 +33,10 @@ class Machine:
         ours, theirs = socket.socketpair()
         command = [
             *("qemu-system-x86_64", "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
-            *("-accel", "tcg", "-smp", "2", "-m", "2G", "-device", "virtio-rng-pci"),
+            *("-accel", "tcg", "-m", "2G", "-device", "virtio-rng-pci"),
             *("-kernel", self._image.kernel, "-initrd", self._image.initrd, "-append", _KERNEL_ARGUMENTS),
             # writeback passes each of the guest's flushes on. `unsafe` would ignore them.
-            *("-drive", f"file={self.disk},format=qcow2,if=virtio,cache=writeback"),
+            *("-drive", f"file={self._disk},format=qcow2,if=virtio,cache=writeback"),
             *("-drive", f"file={self._image.project},format=raw,if=virtio,readonly=on"),
             *("-chardev", f"socket,id=control,fd={theirs.fileno()}"),
             *("-device", "virtio-serial", "-device", "virtserialport,chardev=control,name=control"),
@@ -57,11 +56,6 @@ class Machine:
         self._qemu.wait()
         self._qemu = None
         self._port.close()
-
-    def shut_down(self):
-        self._send("systemctl poweroff")
-        self._qemu.wait(PATIENCE_SECONDS)
-        self.cut_power()
 
     def attempt(self, script):
         """Run a script as root, with `bash -e`. Return its exit code, its output and its errors."""
@@ -84,7 +78,7 @@ class Machine:
             code, output, _ = self.attempt(script)
             if code == 0:
                 return output.strip()
-            time.sleep(0.5)
+            time.sleep(2)
         return self.run(script)
 
     def _send(self, script):

@@ -9,7 +9,7 @@ import re
 import pytest
 
 from tests.support.app import BRANCH, FIX, GATE
-from tests.vm.installation import ADDRESSES, ENDPOINT, KEY, NIGHTLY, SERVICE, Installation
+from tests.vm.installation import ADDRESSES, ENDPOINT, KEY, NIGHTLY, SERVICE
 
 LISTED = ADDRESSES["listed"]
 UNLISTED = ADDRESSES["unlisted"]
@@ -30,15 +30,14 @@ COMMANDS = {
     "places": "(env; cat /proc/*/environ /proc/*/cmdline /etc/dispatcher/*) 2>&1 | od -An -v -tx1",
     "status": "cat /proc/self/status",
 }
-# `nice` only warns if it is refused, so the gate reads back what each has set.
-SCHEDULING = 'echo "niceness $(nice -n 5 nice), processors $(taskset --cpu-list 0 nproc) of $(nproc)"'
+# `nice` only warns if it is refused, so the gate prints what it has set. `taskset` would fail.
+SCHEDULING = "nice -n 5 nice | sed 's/^/niceness /'; taskset --cpu-list 0 echo pinned"
 
 
 @pytest.fixture(scope="module")
-def guest(image, installed_disk, tmp_path_factory):
-    with Installation(image, installed_disk, tmp_path_factory.mktemp("hardening")) as guest:
-        guest.boot()
-        yield guest
+def guest(installation):
+    installation.reset()
+    return installation
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +91,7 @@ def test_a_command_has_a_token_and_does_not_find_the_key_that_the_worker_has(gue
 
 def test_nice_and_taskset_work_in_the_gate(record, seen):
     assert "Seccomp:\t2" in seen["status"]  # the unit's filter was in force
-    assert "niceness 5, processors 1 of 2" in record["receipt"]["output"]
+    assert "niceness 5\npinned" in record["receipt"]["output"]
 
 
 @pytest.mark.usefixtures("record")

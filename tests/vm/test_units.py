@@ -34,9 +34,9 @@ def test_the_timer_starts_a_drain_at_night_that_delivers_an_item_and_ends(guest)
 
 
 def test_the_watchdog_spares_a_busy_worker_and_restarts_a_stuck_one_whose_run_is_recovered(guest):
-    guest.shorten(SERVICE, "WatchdogSec=20", "RestartSec=1")
+    guest.shorten(SERVICE, "WatchdogSec=30", "RestartSec=1")
     start_a_run_that_stalls(guest)
-    guest.run("sleep 30")
+    guest.run("sleep 40")
     busy = guest.unit(SERVICE)
     assert (busy["ActiveState"], busy["NRestarts"]) == ("active", "0")
 
