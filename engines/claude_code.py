@@ -83,8 +83,11 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
         name = "ANTHROPIC_API_KEY" if environment.get("ANTHROPIC_API_KEY") else None
         found = {"base_url": address or None, "api_key_env": self.settings.api_key_env or name}
         settings = self.settings.model_copy(update=found)
-        if not self.settings.api_key_env and (token := environment.get("ANTHROPIC_AUTH_TOKEN", "").strip()):
-            return Upstream(settings.api_root, token, {"Authorization": f"Bearer {token}"})
+        if token := environment.get("ANTHROPIC_AUTH_TOKEN", "").strip():
+            keyed = settings.upstream(environment) or Upstream(settings.api_root, [], {})
+            return Upstream(
+                keyed.root, [*keyed.keys, token], {**keyed.login, "Authorization": f"Bearer {token}"}
+            )
         is_subscription = _SUBSCRIPTION_TOKEN in environment or not self.settings.base_url
         return None if is_subscription and not settings.api_key_env else settings.upstream(environment)
 

@@ -178,8 +178,8 @@ class Upstream:
     """A model's API, which an engine's program is to reach through the worker's gateway."""
 
     root: str  # the address under which the API's paths lie, such as "https://api.openai.com/v1"
-    key: str | None = field(repr=False)  # no variable with this value reaches a command
-    login: Mapping[str, str] = field(repr=False)  # the headers that carry the key
+    keys: Sequence[str] = field(repr=False)  # no variable with one of these values reaches a command
+    login: Mapping[str, str] = field(repr=False)  # the headers that carry them
 
 
 @dataclass(frozen=True)

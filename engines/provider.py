@@ -86,7 +86,9 @@ class EndpointSettings(EngineSettings):
         """Return the lane's own endpoint, or None if it names neither an address nor a key."""
         key = self.key(environment)
         login = {"x-api-key": f"{key}"} if self.api == "anthropic" else {"Authorization": f"Bearer {key}"}
-        return Upstream(self.api_root, key, login if key else {}) if key or self.base_url else None
+        if key:
+            return Upstream(self.api_root, [key], login)
+        return Upstream(self.api_root, [], {}) if self.base_url else None
 
     def variables_for(self, gateway: GatewayAccess | None) -> dict[str, str]:
         """Return the variables from which the API's official libraries take their address and key."""

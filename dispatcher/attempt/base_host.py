@@ -67,7 +67,7 @@ class BaseHost:
         self.environment: Mapping[str, str] = engine_environment(project, lane, commands.variables)
         self.silence_seconds = self._deadlines.silence
         paths = engine.paths(self.environment)
-        self._sandbox = LaneSandbox(commands, project, lane, self.environment, paths, state.plan.domains)
+        self._sandbox = LaneSandbox(commands, project, lane, self.environment, paths)
         self.tools: Sequence[ToolSpec] = ()
         self._mcp_tools: McpTools | None = None
         self.is_sandboxed = state.workspace.sandbox is not None
@@ -181,13 +181,18 @@ class BaseHost:
     def _gateway_to(self, upstream: Upstream) -> Iterator[None]:
         from dispatcher.gateway.server import Gateway  # slow to import
 
-        key = upstream.key
-        self.environment = {name: value for name, value in self.environment.items() if value.strip() != key}
+        keys = upstream.keys
+        self.environment = {
+            name: value for name, value in self.environment.items() if value.strip() not in keys
+        }
         namespace = self._commands.namespace(self._sandbox.allowed, self.environment)
         listener = namespace.gateway_socket if namespace else socket.create_server(("127.0.0.1", 0))
         self._accounts = GatewayAccounts(self._budget, self._lane)
         self._uses_reservations = True
-        with closing(self._accounts), closing(Gateway(listener, upstream, self._accounts)) as gateway:
+        with (
+            closing(self._accounts),
+            closing(Gateway(listener, upstream, self._accounts, self.environment)) as gateway,
+        ):
             self.gateway = GatewayAccess(gateway.url, gateway.token)
             yield
 

@@ -76,4 +76,5 @@ class Job:
             self.plan.run_id,
             Redactor.of(self.project, self.lane, self.critic_lane),
             self.sandbox,
+            domains=self.plan.domains,
         )

@@ -19,7 +19,6 @@ class LaneSandbox:
     lane: Lane
     environment: Mapping[str, str]
     engine_paths: Paths
-    domains: tuple[tuple[str, ...], ...] = ()  # of the run's mission
 
     @property
     def root(self) -> Path:
@@ -27,14 +26,15 @@ class LaneSandbox:
 
     @property
     def allowed(self) -> AllowList | None:
-        return AllowList.of(self.project.network, self.lane.network, domains=self.domains)
+        return AllowList.of(self.project.network, self.lane.network, domains=self.commands.domains)
 
-    def arguments(self, environment: Mapping[str, str], readable: Sequence[Path] = ()) -> SandboxArgs:
+    def arguments(self, environment: Mapping[str, str], programs: Sequence[Path] = ()) -> SandboxArgs:
         project, lane = self.project, self.lane
+        programs = [*self.engine_paths.readable, *programs]
         access = SandboxAccess(
             writable=(*project.writable, *lane.writable, *self.engine_paths.writable),
-            readable=(*project.readable, *lane.readable, *self.engine_paths.readable, *readable),
+            readable=(*project.readable, *lane.readable, *programs),
             hidden=(*project.hidden, *lane.hidden),
             memory_mb=lane.memory_mb,
         )
-        return self.commands.sandbox_args(access, environment, self.allowed)
+        return self.commands.sandbox_args(access, environment, self.allowed, programs=programs)

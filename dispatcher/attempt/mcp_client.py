@@ -28,6 +28,10 @@ class Connection:
         self._child = child
         self._client = Client(self._transport())
 
+    @property
+    def is_open(self) -> bool:
+        return self._child.is_open
+
     async def keep_open(self) -> None:
         """Connect, list the tools, and stay until cancelled."""
         async with self._client:

@@ -58,6 +58,8 @@ class McpTools:
     def call(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         """Raises `UnknownOutcome`."""
         tool = self._tools[name]
+        if not tool.connection.is_open:
+            return ToolResult(f"Error: the server of {name} has ended, so nothing was sent.", is_error=True)
         answer = self._portal.start_task_soon(tool.connection.call, tool.own_name, dict(arguments))
         try:
             if not _wait_for_any([answer], tool.timeout, self._on_wait):

@@ -128,10 +128,12 @@ def _project(name: str, table: dict[str, Any], config_dir: Path, tracker_supplie
 
 def _lane(name: str, table: dict[str, Any], config_dir: Path) -> Lane:
     shared = {key: table.pop(key) for key in LaneLimits.model_fields if key in table}
-    match table.get("command"):
-        # The engine runs in a worktree, where "./agent" would mean a file that the engine can edit.
-        case [str(program), *arguments] if "/" in program:
-            table["command"] = [os.path.normpath(config_dir / os.path.expanduser(program)), *arguments]  # noqa: PTH111
+    servers = shared.get("mcp_servers")
+    for runner in (table, *(servers.values() if isinstance(servers, dict) else ())):
+        match runner:
+            # It runs in a worktree, where "./agent" would mean a file that the engine can edit.
+            case {"command": [str(program), *arguments]} if "/" in program:
+                runner["command"] = [os.path.normpath(config_dir / os.path.expanduser(program)), *arguments]  # noqa: PTH111
     lane = Lane(
         **validated(LaneLimits, shared, f"lanes.{name}").model_dump(exclude_unset=True), options=table
     )

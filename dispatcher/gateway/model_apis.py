@@ -1,6 +1,7 @@
 """What the gateway reads and changes in the three model APIs: the limit on a reply, and its usage."""
 
 import json
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,16 +18,19 @@ _LIMIT_FIELDS = {
 }
 BILLED_PATHS = frozenset(_LIMIT_FIELDS)
 FREE_PATHS = frozenset({"messages/count_tokens", "models"})
-_USUAL_LONGEST_REPLY = 32_000  # tokens, for a request that sets no limit
+# For a request that sets no limit. Some models of Chat Completions refuse a higher one.
+_USUAL_LIMITS = {"chat/completions": 16_000, "responses": 32_000}
 _LEAST_THINKING = 1024  # Anthropic refuses a smaller budget
 _LAST_EVENTS = "message_stop", "response.completed", "response.incomplete", "response.failed"
 
 
 def longest_reply(path: str, request: Json) -> int:
+    return _stated_limit(path, request) or _USUAL_LIMITS.get(path, _USUAL_LIMITS["responses"])
+
+
+def _stated_limit(path: str, request: Json) -> int | None:
     limits = (request.get(name) for name in _LIMIT_FIELDS[path])
-    return max(
-        (limit for limit in limits if isinstance(limit, int) and limit > 0), default=_USUAL_LONGEST_REPLY
-    )
+    return max((limit for limit in limits if isinstance(limit, int) and limit > 0), default=None)
 
 
 def with_limit(path: str, request: Json, tokens: int | None) -> Json:
@@ -34,7 +38,7 @@ def with_limit(path: str, request: Json, tokens: int | None) -> Json:
     request = dict(request)
     if path == "chat/completions" and request.get("stream"):
         request["stream_options"] = {"include_usage": True}
-    if tokens is None or tokens >= longest_reply(path, request):
+    if tokens is None or tokens >= (_stated_limit(path, request) or math.inf):
         return request
     names = [name for name in _LIMIT_FIELDS[path] if name in request] or _LIMIT_FIELDS[path][-1:]
     request |= dict.fromkeys(names, tokens)

@@ -8,19 +8,16 @@ import select
 import socket
 import threading
 from collections.abc import Iterator, Mapping
+from http.client import HTTPException, HTTPResponse
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Protocol
 
-import requests
-import urllib3
-
 from dispatcher.gateway import model_apis
 from dispatcher.gateway.model_apis import UsageReader
+from dispatcher.gateway.provider import Provider, Unreachable
 from dispatcher.system.redact import MASK
 from engines.contract import Interrupted, Reservation, Upstream, Usage
 
-_CONNECT_SECONDS = 15
-_SILENCE_SECONDS = 3600  # the lane's own deadlines come first
 _MOST_BYTES = 100_000_000
 _CHUNK_BYTES = 65_536
 _HEADERS_OF_ONE_HOP = frozenset(
@@ -40,7 +37,9 @@ class Accounts(Protocol):
 
 
 class Gateway(ThreadingHTTPServer):
-    def __init__(self, listener: socket.socket, upstream: Upstream, accounts: Accounts) -> None:
+    def __init__(
+        self, listener: socket.socket, upstream: Upstream, accounts: Accounts, environment: Mapping[str, str]
+    ) -> None:
         super().__init__(listener.getsockname(), _Exchange, bind_and_activate=False)
         self.socket.close()
         self.socket = listener
@@ -48,19 +47,14 @@ class Gateway(ThreadingHTTPServer):
         self.accounts = accounts
         self.token = f"run-{secrets.token_urlsafe(24)}"
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        self.session = requests.Session()
-        self.session.auth = lambda request: request  # or an entry in ~/.netrc would replace the key
-        self.replies: set[requests.Response] = set()  # those that are arriving
+        self.provider = Provider(upstream, environment)
         threading.Thread(target=self.serve_forever, args=[0.05], name="gateway", daemon=True).start()
 
     def close(self) -> None:
-        """Stop serving. Hanging up on the provider makes it stop generating."""
+        """Stop serving, and hang up on the provider."""
         self.shutdown()
         self.server_close()
-        for reply in list(self.replies):
-            with contextlib.suppress(OSError, ValueError, RuntimeError):  # it has just ended by itself
-                reply.raw.shutdown()
-        self.session.close()
+        self.provider.hang_up()
 
 
 class _Rejected(Exception):
@@ -77,7 +71,7 @@ class _Exchange(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self) -> None:
-        with contextlib.suppress(OSError, urllib3.exceptions.HTTPError):  # either side has hung up
+        with contextlib.suppress(OSError, HTTPException):  # either side has hung up
             try:
                 self._serve()
             except _Rejected as rejected:
@@ -107,7 +101,7 @@ class _Exchange(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0].removeprefix("/v1/")
         if path in model_apis.FREE_PATHS:
             with self._request(body) as reply:
-                self._send(reply.status_code, reply.headers, iter([self._whole(reply)]))
+                self._send(reply.status, dict(reply.headers), iter([self._whole(reply)]))
         elif path in model_apis.BILLED_PATHS and self.command == "POST":
             self._serve_billed(path, body)
         else:
@@ -129,57 +123,45 @@ class _Exchange(BaseHTTPRequestHandler):
             with self._request(
                 body if limited == request else json.dumps(limited).encode(), reservation
             ) as reply:
-                self._send(reply.status_code, reply.headers, self._counted(reply, reservation))
+                self._send(reply.status, dict(reply.headers), self._counted(reply, reservation))
         finally:
             self.server.accounts.abandon(reservation)
 
     @contextlib.contextmanager
-    def _request(self, body: bytes, reservation: Reservation | None = None) -> Iterator[requests.Response]:
-        upstream = self.server.upstream
+    def _request(self, body: bytes, reservation: Reservation | None = None) -> Iterator[HTTPResponse]:
         headers = {
             name: value for name, value in self.headers.items() if name.lower() not in _HEADERS_OF_ONE_HOP
         }
         try:
-            reply = self.server.session.request(
-                self.command,
-                f"{upstream.root}/{self.path.removeprefix('/v1/')}",
-                headers={**headers, **upstream.login},
-                data=body or None,
-                timeout=(_CONNECT_SECONDS, _SILENCE_SECONDS),
-                allow_redirects=False,  # a redirect would take the key to another host
-                stream=True,
-            )
-        except requests.RequestException as error:
-            cause = getattr(error.args[0], "reason", error) if error.args else error
-            if reservation and isinstance(cause, urllib3.exceptions.ConnectTimeoutError):  # or was refused
-                reservation.refund()
-            raise _Rejected(502, f"cannot reach {upstream.root}: {cause.__context__ or cause}") from None
-        self.server.replies.add(reply)
-        try:
-            with reply:
+            with self.server.provider.request(
+                self.command, self.path.removeprefix("/v1/"), headers, body
+            ) as reply:
                 yield reply
-        finally:
-            self.server.replies.discard(reply)
+        except Unreachable as error:
+            if reservation and not error.was_sent:
+                reservation.refund()
+            raise _Rejected(502, str(error)) from None
 
-    def _counted(self, reply: requests.Response, reservation: Reservation) -> Iterator[bytes]:
+    def _counted(self, reply: HTTPResponse, reservation: Reservation) -> Iterator[bytes]:
         """Yield the reply. Its usage is charged before its end is passed on, and so before it is acted on."""
         reader = UsageReader()
-        is_stream = reply.ok and "text/event-stream" in reply.headers.get("Content-Type", "")
+        is_stream = reply.status == 200 and "text/event-stream" in reply.headers.get("Content-Type", "")
         for chunk in _chunks(reply) if is_stream else [self._whole(reply)]:
             (reader.read_stream if is_stream else reader.read_whole)(chunk)
             if reader.is_complete and reader.usage:
                 reservation.settle(reader.usage, reader.cached_tokens)
-            elif reply.status_code == 429:
+            elif reply.status == 429:
                 reservation.refund()
-            elif 300 <= reply.status_code < 500 or reply.status_code in (503, 529):  # turned away unread
+            elif 300 <= reply.status < 500 or reply.status in (503, 529):  # turned away unread
                 reservation.settle(Usage())
             yield chunk
 
-    def _whole(self, reply: requests.Response) -> bytes:
+    def _whole(self, reply: HTTPResponse) -> bytes:
         """Return a reply's body. An error may quote the key."""
         body = b"".join(_chunks(reply))
-        key = self.server.upstream.key
-        return body.replace(key.encode(), MASK.encode()) if key and not reply.ok else body
+        for key in self.server.upstream.keys if reply.status != 200 else ():
+            body = body.replace(key.encode(), MASK.encode())
+        return body
 
     def _send(self, status: int, headers: Mapping[str, str], chunks: Iterator[bytes]) -> None:
         self.send_response_only(status)
@@ -194,9 +176,9 @@ class _Exchange(BaseHTTPRequestHandler):
         self.wfile.write(b"0\r\n\r\n")
 
 
-def _chunks(reply: requests.Response) -> Iterator[bytes]:
-    """Yield bytes as they arrive. `iter_content` would wait to fill its buffer."""
+def _chunks(reply: HTTPResponse) -> Iterator[bytes]:
+    """Yield bytes as they arrive."""
     size = 0
-    while size < _MOST_BYTES and (chunk := reply.raw.read1(_CHUNK_BYTES, decode_content=True)):
+    while size < _MOST_BYTES and (chunk := reply.read1(_CHUNK_BYTES)):
         size += len(chunk)
         yield chunk

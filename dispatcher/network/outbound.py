@@ -1,16 +1,13 @@
 """The proxy's own connections: whether each is allowed, and making it, perhaps through another proxy."""
 
 import asyncio
-import base64
-import os
 import socket
-import urllib.request
 from collections.abc import Mapping
-from urllib.parse import SplitResult, unquote, urlsplit
 
 import h11
 
 from dispatcher.domain.network import AllowList, Destination
+from dispatcher.network.upstream_proxy import UpstreamProxy
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 Headers = list[tuple[bytes, bytes]]
@@ -30,17 +27,14 @@ class Refused(Exception):
 class Outbound:
     def __init__(self, allowed: AllowList, environment: Mapping[str, str]) -> None:
         self._allowed = allowed
-        variables = (*sorted(os.environ.items()), *sorted(environment.items()))  # lower case comes last
-        self._proxies = {
-            name[:-6].lower(): value for name, value in variables if name.lower().endswith("_proxy")
-        }
+        self._environment = environment
 
     async def connect(self, destination: Destination, *, is_tunnel: bool) -> tuple[Streams, Headers | None]:
         """Raises `Refused` or `OSError`. Headers are returned if the streams lead to an upstream proxy."""
         if not self._allowed.allows(destination):  # before any lookup, since a name can carry a message
             setting = "`network`" if self._allowed.is_in_domains(destination) else "the mission's `domains`"
             raise Refused(destination.entry, f"{destination} is not in {setting}")
-        upstream = self._upstream_for(destination, "https" if is_tunnel else "http")
+        upstream = UpstreamProxy.to(destination, "https" if is_tunnel else "http", self._environment)
         try:
             addresses = await self._resolve(destination)
         except socket.gaierror:
@@ -48,14 +42,12 @@ class Outbound:
                 raise
         if not upstream:
             return await _connect_to_any(addresses), None
-        is_tls = upstream.scheme == "https"
-        opening = asyncio.open_connection(
-            upstream.hostname, upstream.port or (443 if is_tls else 80), ssl=is_tls
-        )
+        opening = asyncio.open_connection(upstream.host, upstream.port, ssl=upstream.is_tls)
         streams = await asyncio.wait_for(opening, _CONNECT_SECONDS)
+        login = [(name.encode(), value.encode()) for name, value in upstream.login.items()]
         if is_tunnel:
-            await _open_tunnel(streams, destination, _login_for(upstream))
-        return streams, _login_for(upstream)
+            await _open_tunnel(streams, destination, login)
+        return streams, login
 
     async def _resolve(self, destination: Destination) -> list[Destination]:
         """Return the addresses that may be used. They are connected to as such, with no second lookup."""
@@ -68,16 +60,6 @@ class Outbound:
             return usable
         reason = f"{destination.host} is at the private address {addresses[0]}, which is not listed"
         raise Refused(addresses[0].entry, reason)
-
-    def _upstream_for(self, destination: Destination, scheme: str) -> SplitResult | None:
-        address = self._proxies.get(scheme) or self._proxies.get("all")
-        is_bypassed = urllib.request.proxy_bypass_environment(str(destination), self._proxies)  # type: ignore[attr-defined]
-        if not address or is_bypassed or destination.is_loopback:
-            return None
-        url = urlsplit(address if "://" in address else f"http://{address}")
-        if url.scheme not in ("http", "https"):
-            raise ConnectionError(f"the upstream proxy uses {url.scheme}, and only HTTP is supported")
-        return url
 
 
 async def next_event(protocol: h11.Connection, reader: asyncio.StreamReader) -> object:
@@ -113,8 +95,3 @@ async def _open_tunnel(upstream: Streams, destination: Destination, login: Heade
     except BaseException:
         writer.close()
         raise
-
-
-def _login_for(proxy: SplitResult) -> Headers:
-    login = f"{unquote(proxy.username or '')}:{unquote(proxy.password or '')}".encode()
-    return [(b"Proxy-Authorization", b"Basic " + base64.b64encode(login))] if proxy.username else []

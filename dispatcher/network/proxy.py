@@ -16,6 +16,7 @@ from dispatcher.domain.network import AllowList, Destination
 from dispatcher.network.outbound import CHUNK_BYTES, Headers, Outbound, Refused, Streams, next_event
 
 _MOST_CONNECTIONS = 128  # each takes two of the worker's descriptors. More wait their turn
+_HALF_CLOSED_SECONDS = 15
 _OWN_HEADERS = b"host", b"connection", b"proxy-connection", b"proxy-authorization", b"keep-alive", b"upgrade"
 
 
@@ -53,7 +54,11 @@ class Proxy:
     async def _accept(self, listener: socket.socket, destination: Destination | None) -> None:
         listener.setblocking(False)
         while True:
-            connection, _ = await self._loop.sock_accept(listener)
+            try:
+                connection, _ = await self._loop.sock_accept(listener)
+            except OSError:  # the worker has no descriptor to spare just now
+                await asyncio.sleep(1)
+                continue
             task = asyncio.create_task(self._handle(connection, destination))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
@@ -141,21 +146,35 @@ async def _pass_on(request: h11.Request, protocol: h11.Connection, client: Strea
 
     sending = asyncio.create_task(send())
     try:
-        await _copy(server, client)
+        await _copy(server, client, asyncio.Event())
     finally:
         sending.cancel()
 
 
 async def _join(one: Streams, other: Streams) -> None:
-    await asyncio.gather(_copy(one, other), _copy(other, one))
+    half_closed = asyncio.Event()
+    await asyncio.gather(_copy(one, other, half_closed), _copy(other, one, half_closed))
 
 
-async def _copy(source: Streams, target: Streams) -> None:
+async def _copy(source: Streams, target: Streams, half_closed: asyncio.Event) -> None:
+    """Copy to the end. Once the other direction has ended, silence ends this one too, to free its place."""
     try:
-        while data := await source[0].read(CHUNK_BYTES):
+        while True:
+            try:
+                async with asyncio.timeout(_HALF_CLOSED_SECONDS) as silence:
+                    data = await source[0].read(CHUNK_BYTES)
+            except TimeoutError:
+                if half_closed.is_set() or not silence.expired():  # the kernel raises that error too
+                    raise
+                continue
+            if not data:
+                break
             target[1].write(data)
             await target[1].drain()
-        target[1].write_eof()
+        if target[1].can_write_eof():
+            target[1].write_eof()
     except OSError:
         source[1].close()
         target[1].close()
+    finally:
+        half_closed.set()

@@ -9,10 +9,12 @@ from functools import partial
 from filelock import Timeout
 from loguru import logger
 
+from dispatcher.bootstrap import open_context
+from dispatcher.config import load_config
 from dispatcher.context import Context
 from dispatcher.domain.decision import DecisionKind
 from dispatcher.domain.text import counted
-from dispatcher.errors import reportable
+from dispatcher.errors import UsageError, reportable
 from dispatcher.ledger.queued_decisions import QueuedDecision
 from dispatcher.review.accept import MergeQueue
 from dispatcher.review.approve import approve
@@ -79,23 +81,31 @@ class DecisionQueue:
         self.under_way = {each.item_id: each for each in batch}
         self._is_landing = False
         try:
-            with contextlib.suppress(Interrupted):  # one was withdrawn, or the server is stopping
+            # The gate that counts is the one in the config now, however long this server has been up.
+            with open_context(load_config(self._context.config.path)) as opened:
+                context = replace(opened, via=first.via)
                 if first.action == "approve":
-                    self._approve(first)
+                    self._approve(context, first)
                 else:
-                    self._accept(batch)
+                    self._accept(context, batch)
+        except Interrupted:  # one was withdrawn, or the server is stopping
+            pass
+        except UsageError as error:
+            for each in self.under_way.values():
+                self._finish(
+                    each, Notice(each.item_id, f"The config cannot be used: {error}", is_refusal=True)
+                )
         finally:
             self.under_way = {}
             self.progress = ""
 
-    def _approve(self, queued: QueuedDecision) -> None:
+    def _approve(self, context: Context, queued: QueuedDecision) -> None:
         self._make_final([queued.item_id])
         shown = Seen(queued.run_id, queued.fingerprint)
-        context = replace(self._context, via=queued.via)
         decide = partial(approve, context, queued.item_id, self._must_stop, seen=queued.commit, shown=shown)
         self._finish(queued, Notice.from_call(queued.item_id, decide))
 
-    def _accept(self, batch: Sequence[QueuedDecision]) -> None:
+    def _accept(self, context: Context, batch: Sequence[QueuedDecision]) -> None:
         requests = [
             Request(
                 each.item_id,
@@ -106,7 +116,7 @@ class DecisionQueue:
             for each in batch
         ]
         queue = MergeQueue(
-            replace(self._context, via=batch[0].via),
+            context,
             requests,
             self._must_stop,
             on_progress=self._show_progress,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-from dispatcher.config import Project
+from dispatcher.config import Lane, Project
 from dispatcher.context import Context
 from dispatcher.database import StateError
 from dispatcher.domain.item import Status, Task
@@ -153,6 +153,15 @@ class Doctor:
             reason = error if isinstance(error, Unavailable) else reportable(error)
             yield CheckResult(check, "fail", Redactor.of(Project(), lane)(str(reason)))
             return
+        key = lane.options.get("api_key_env")
+        passing: list[Project | Lane] = [
+            *self._context.config.projects.values(),
+            *([lane] if lane.engine == "native" else []),
+        ]
+        if any(key in each.pass_env for each in passing):
+            yield CheckResult(
+                f"key {name}", "warn", f"{key} is in `pass_env`, where an agent or its code can read it"
+            )
         caps = settings.max_item_cost_usd, settings.max_night_cost_usd, lane.max_cost_usd
         if lane.prices is None and any(cap is not None for cap in caps):
             yield CheckResult(

@@ -1,6 +1,6 @@
 """A project's `setup` and gate, run in a checkout."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -33,7 +33,10 @@ class ProjectCommands:
         checkout: Checkout,
         temp: str,
         variables: Mapping[str, str],
+        *,
+        is_base: bool = False,
     ) -> None:
+        self.domains = () if is_base else workspace.domains  # runs of no mission share the base's receipt
         self.variables = {
             **variables,
             "DISPATCHER_RUN_ID": workspace.run_id,
@@ -56,12 +59,13 @@ class ProjectCommands:
         allowed: AllowList | None,
         *,
         network: bool = True,
+        programs: Sequence[Path] = (),
     ) -> SandboxArgs:
         """Return the sandbox arguments and the memory limit for a command in this checkout."""
         workspace = self._workspace
         within = NO_SANDBOX
         if workspace.sandbox:
-            within = workspace.sandbox.wrap(self.checkout, self._temp, access, env, network=network)
+            within = workspace.sandbox.wrap(self.checkout, self._temp, access, env, programs, network=network)
         elif workspace.has_own_caches:
             caches = CacheVariables(self.checkout, env, access.writable, in_sandbox=False)
             within = SandboxArgs(env=caches.values())
@@ -105,7 +109,13 @@ class ProjectCommands:
             gates = {gate: stopping_at_first_failure(gate) for gate in self._criterion.gates}
             timeout = self._criterion.timeout_seconds
             return self._run(
-                gates, timeout, f"gate-{label}", stop, network=self._project.gate_network, on_pass=on_pass
+                gates,
+                timeout,
+                f"gate-{label}",
+                stop,
+                network=self._project.gate_network,
+                domains=self.domains,
+                on_pass=on_pass,
             )
 
     def _run(
@@ -116,12 +126,13 @@ class ProjectCommands:
         stop: ShouldStop,
         *,
         network: bool,
+        domains: tuple[tuple[str, ...], ...] = (),
         variables: Mapping[str, str] = {},
         on_pass: Callable[[str], None] = lambda _: None,
     ) -> Exit:
         """Run the scripts until one fails. Each script's key is the command as its author wrote it."""
         redact, refused = self._workspace.redact, self._workspace.refused_hosts
-        allowed, refused_before = AllowList.of(self._project.network), refused.count
+        allowed, refused_before = AllowList.of(self._project.network, domains=domains), refused.count
         output = ""
         with self._new_log(name).open("w", encoding="utf-8", buffering=1) as log:
             for command, script in scripts.items():

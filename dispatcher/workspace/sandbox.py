@@ -22,7 +22,7 @@ from dispatcher.system.redact import Redactor
 from dispatcher.system.state_dir import StateDir
 from dispatcher.workspace.cache_variables import SETTINGS_IN_CACHES, CacheVariables
 from dispatcher.workspace.checkout import Checkout
-from dispatcher.workspace.toolchains import toolchains
+from dispatcher.workspace.private_home import linked_names, toolchains
 from engines import contract
 
 _ISOLATION = (
@@ -61,10 +61,14 @@ class Sandbox:
         temp: Path,
         access: SandboxAccess,
         environment: Mapping[str, str],
+        programs: Sequence[Path],
         *,
         network: bool,
     ) -> process.SandboxArgs:
-        """Return the bubblewrap arguments and the cache variables for a command in this checkout."""
+        """Return the bubblewrap arguments and the cache variables for a command in this checkout.
+
+        A private home shows the installations of `programs`, as it does for those on PATH.
+        """
         home = Path(environment.get("HOME") or Path.home())
         own_home = [checkout.private_home] if self.has_private_home else []
         try:
@@ -89,9 +93,7 @@ class Sandbox:
         tools = [
             path
             for folder in (homes if private_homes else ())
-            for path in toolchains(
-                folder, _search_path(environment), [Path(sys.executable), *access.readable]
-            )
+            for path in toolchains(folder, _search_path(environment), [Path(sys.executable), *programs])
             if not _beneath(path.resolve(), [*secret, *credentials])
         ]
         if private_homes:  # an empty home shows not even that there are such things
@@ -112,6 +114,12 @@ class Sandbox:
             **dict(_blanked(secret)),
             **dict(_bound("--ro-bind", _existing([checkout.home, *checkout.borrowed]))),
             **dict(_bound("--bind", _existing([*checkout.writable, temp]))),
+        }
+        listed = [
+            path for path in _existing([*access.readable, *access.writable]) if not _beneath(path, secret)
+        ]
+        mounts |= {
+            name: mounts[path] for folder in private_homes for name, path in linked_names(folder, listed)
         }
         caches = CacheVariables(checkout, environment, access.writable, in_sandbox=True)
         settings = _bound("--ro-bind", _existing(home / name for name in SETTINGS_IN_CACHES if not own_home))

@@ -26,6 +26,7 @@ class Workspace:
     redact: Redactor
     sandbox: Sandbox | None = None
     is_cold: bool = False  # download caches start empty, and no prepared environment is reused
+    domains: tuple[tuple[str, ...], ...] = ()  # a mission's lists, which bind its engines and their code
     refused_hosts: RefusedHosts = field(default_factory=RefusedHosts)
 
     @property

@@ -1,11 +1,15 @@
 """The gateway, behind a `command` lane that calls it with curl."""
 
 import json
+import socket
+import ssl
+import subprocess
 
 import pytest
 
 from tests.support.app import needs
 from tests.support.scripted_model import error, forever, say
+from tests.support.servers import noting_server
 
 pytestmark = needs("curl")
 KEY = "sk-dummy-0123456789"
@@ -74,3 +78,45 @@ def test_the_nights_cap_stops_it(app):
     app.add()
     (record,) = app.json("work", "--drain", exits=(0, 30))
     assert (record["disposition"], len(app.model.requests)) == ("canceled", 3)
+
+
+def test_under_a_budget_a_request_with_no_limit_is_given_one(app):
+    run(app, ask("responses"), say("Hi."), api="responses", max_tokens=1_000_000)
+    assert app.model.requests[0]["max_output_tokens"] == 32_000
+
+
+def test_the_provider_is_hung_up_on_when_the_run_ends(app):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        silent.settimeout(60)
+        app.agent(f"{ask()} & until [ -e $ROOT/out/go ]; do sleep 0.1; done")
+        app.lane["base_url"] = f"http://127.0.0.1:{silent.getsockname()[1]}/v1"
+        app.lane["max_nudges"] = 0
+        app.add(), app.start("work")
+        with silent.accept()[0] as connection, connection.makefile("rb") as request:
+            connection.settimeout(60)
+            (app.out / "go").touch()
+            assert b"POST /v1/chat/completions" in request.read()
+
+
+@needs("openssl")
+def test_the_lanes_certificates_and_proxy_apply_and_a_model_on_loopback_needs_no_proxy(app, listed):
+    pem = app.root / "own.pem"
+    names = "-subj /CN=model.test -addext subjectAltName=DNS:model.test"
+    subprocess.run(
+        f"openssl req -x509 -newkey ed25519 -nodes {names} -keyout {pem} -out {pem}", shell=True, check=True
+    )
+    (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(pem)
+    with noting_server("provider", tls) as provider:
+        listed.tunnels_to = provider.server_address
+        env = {"ROOT": app.root, "NODE_EXTRA_CA_CERTS": pem, "HTTPS_PROXY": listed.address}
+        app.agent(
+            f"{ask()} | grep provider && touch work && finish done ok", base_url="https://model.test/v1"
+        )
+        app.lane["env"] = env
+        app.run()
+    app.env["HTTP_PROXY"] = listed.address
+    app.cli("retry", "1"), run(app, ask(), say("Hi."))
+    assert ([target for _, target, _, _ in listed.requests], len(app.model.requests)) == (
+        ["model.test:443"],
+        1,
+    )

@@ -26,11 +26,18 @@ def test_only_toolchains_and_listed_paths_show_and_writes_last_for_one_checkout(
     )
     tool = '#!/bin/sh\ncat "$(dirname "$(readlink -f "$0")")/../lib/data"'
     put(dict.fromkeys(secrets, "SECRET"))
-    put({".nvm/v20/bin/one": tool, ".nvm/v20/lib/data": "1", "listed/file": "4"})
+    put(
+        {
+            ".nvm/v20/bin/one": tool,
+            ".nvm/v20/lib/data": "1",
+            "dotfiles/listed/file": "4",
+            "listed": Path("dotfiles/listed"),
+        }
+    )
     put({".local/share/tools/two/bin/two": tool, ".local/share/tools/two/lib/data": "2"})
     put({".local/bin/two": Path("../share/tools/two/bin/two"), ".local/bin/loop": Path("loop")})
     put({".cargo/bin/three": "#!/bin/sh\ncat ~/.rustup/data", ".rustup/data": "3"})
-    put({"src/app/bin/x": "", "src/app/lib/x": "", "src/app/.git/HEAD": ""})
+    put({"src/app/bin/x": "", "src/app/lib/x": "", "src/.git/HEAD": ""})
     folders = (Path.home() / name for name in (".nvm/v20/bin", ".local/bin", ".cargo/bin", "src/app/bin", ""))
     app.env["PATH"] = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
     app.settings["home"] = "private"

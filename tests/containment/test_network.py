@@ -140,9 +140,10 @@ def test_a_port_below_1024_can_be_listed(app):
     assert "0100007F:0001 " in listening
 
 
-@pytest.mark.parametrize(("domains", "requests"), [("packages.test", 0), ("127.0.0.1", 1)])
-def test_a_missions_domains_bind_its_agent(app, unlisted, domains, requests):
+@pytest.mark.parametrize(("domains", "requests"), [("packages.test", 0), ("127.0.0.1", 2)])
+def test_a_missions_domains_bind_its_agent_and_the_gate_that_runs_its_code(app, unlisted, domains, requests):
     app.agent(f"{GET} {unlisted.address}; {GET} https://other.test; touch work; finish done ok")
+    app.project["gate"] = f"test ! -e work || {GET} {unlisted.address} || true"
     app.cli("mission", "create", "Plan", app.add(), "--constraint", f"domains={domains}")
     record = app.json("run", "1")
     assert (len(unlisted.requests), record["refused_hosts"]) == (requests, ["other.test"])

@@ -33,10 +33,12 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def noting_server(name):
+def noting_server(name, tls=None):
     """It answers with its name, and `/redirect?URL` redirects."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.name, server.requests, server.address = name, [], f"127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()

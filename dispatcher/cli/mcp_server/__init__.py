@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
@@ -16,7 +17,7 @@ from dispatcher.cli.mcp_server.deciding import DecidingTools
 from dispatcher.cli.mcp_server.filing import FilingTools
 from dispatcher.cli.mcp_server.reading import ReadingTools
 from dispatcher.cli.mcp_server.session import Session
-from dispatcher.domain.text import clip
+from dispatcher.domain.text import clip, join_names
 from dispatcher.errors import DispatcherError
 
 _INSTRUCTIONS = (
@@ -28,10 +29,23 @@ _INSTRUCTIONS = (
 _LONGEST_ERROR = 2_000
 
 
+class _StrictServer(MCPServer[None]):
+    """Refuses an argument that a tool does not have. The library would drop it in silence."""
+
+    async def call_tool(self, name: str, arguments: dict[str, Any], *rest: Any, **options: Any) -> Any:
+        for tool in await self.list_tools():
+            known = tool.input_schema.get("properties", {})
+            if tool.name == name and (unknown := arguments.keys() - known):
+                raise ToolError(
+                    f"{name} has no argument {join_names(unknown)}. It takes {', '.join(known) or 'none'}"
+                )
+        return await super().call_tool(name, arguments, *rest, **options)
+
+
 def serve(config: Path | None, *, allow_decisions: bool) -> None:
     """Serve until stdin closes. Raises `UsageError` at once if there is no sound config."""
     session = Session(config, allow_decisions=allow_decisions)
-    server: MCPServer[None] = MCPServer(
+    server = _StrictServer(
         "dispatcher", instructions=_INSTRUCTIONS, version=version("gtd-dispatcher"), log_level="WARNING"
     )
     reading, filing = ReadingTools(session), FilingTools(session)

@@ -119,11 +119,11 @@ class FilingTools:
             present = context.tracker.get(item)
             if fields.keys() & {"description", "criteria", "pins"}:
                 self._refuse_hidden_gate(Changes(fields).applied_to(present.task))
-            # A proposal has to be approved in any case.
-            may_set = self._session.allow_decisions or editable_proposal(context, present)
-            held = (
-                fields.pop("gate") if fields.get("gate") not in (None, present.gate) and not may_set else None
-            )
+            held = None
+            if "gate" in fields and not self._session.allow_decisions:
+                if editable_proposal(context, present) or (present.gate and not fields["gate"]):
+                    raise UsageError("only the maintainer can remove a gate, or change that of a proposal")
+                held = fields.pop("gate") if fields["gate"] not in (None, present.gate) else None
             message = edit_fields(context, present, Changes(fields, after))
             return untrusted(
                 {"id": present.id, "note": _propose_gate(context, present.id, held) if held else message}

@@ -8,8 +8,8 @@ import pytest
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
-from tests.support.app import DISPATCHER, FIX, eventually
-from tests.support.clarifying import agents
+from tests.support.app import DISPATCHER, FIX, commit, eventually
+from tests.support.clarifying import agents, clarified
 
 CLAIM = "finish done ok"
 DECISIONS = {"accept", "approve", "discard"}
@@ -44,6 +44,7 @@ def test_an_item_is_filed_changed_read_and_sent_back_but_not_decided(app):
         assert [item["id"] for item in call("list", status="inbox")["items"]] == ["1", "2"]
         assert (call("status")["ready"], call("status")["is_worker_up"]) == (1, False)
         assert "no item '9'" in call("show", fails=True, item="9")
+        assert "no argument gates" in call("add", fails=True, title="Typo", gates="true")
         assert "title" in call("add", fails=True, title=" ")
 
         app.cli("work", "--drain")
@@ -107,3 +108,18 @@ def test_clarifying_is_queued_and_with_the_flag_the_agent_approves_and_accepts(a
         (verb, "mcp") for verb in ("approved", "accepted", "discarded")
     ]
     assert app.read("main") == "42"
+
+
+def test_the_agent_can_neither_remove_a_gate_nor_change_that_of_a_proposal(app):
+    clarified(app), app.add(gate="make check")
+    with connected(app) as call:
+        for item, gate in [("1", "touch ran"), ("2", "")]:
+            assert "only the maintainer" in call("edit", fails=True, item=item, gate=gate)
+
+
+def test_an_acceptance_uses_the_gate_that_the_config_has_now(app):
+    app.night(f"{FIX}; {CLAIM}")
+    with connected(app, "--allow-decisions") as call:
+        app.project["gate"] = "false"
+        app.save(), commit(app.repo, {"other": ""})
+        assert not call("accept", item="1")["ok"]

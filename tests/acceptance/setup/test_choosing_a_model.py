@@ -36,7 +36,8 @@ def test_init_takes_a_current_model_from_the_list_and_responses_for_openai(app):
 
 @pytest.mark.parametrize(("program", "engine"), [("claude", "claude-code"), ("codex", "codex")])
 def test_init_without_a_key_proposes_an_installed_agent(app, program, engine):
-    assert init(app, program)[1] == {"engine": engine}
+    lane = init(app, program)[1]
+    assert (lane.pop("network") != [], lane) == (True, {"engine": engine})
 
 
 def test_init_invents_no_model_and_nothing_runs_until_there_is_one(app):

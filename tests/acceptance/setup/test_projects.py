@@ -79,5 +79,5 @@ def test_init_reads_each_kind_of_checkout(app, kind):
 
     app.cli("init", cwd=folder)
 
-    assert written(folder) == {"repo": ".", "base": "main", "gate": "make test"}
+    assert written(folder) == {"repo": ".", "base": "main", "gate": "make test", "network": []}
     assert app.cli("add", "Task", cwd=folder).stdout.startswith("Added item 1.")

@@ -1,12 +1,13 @@
-"""The parts of a home folder that its programs need, which a private home still shows."""
+"""What a private home still shows of the real one: toolchains, and listed paths under their usual names."""
 
+import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 # These have a `bin`, and beside it the data or the credentials of many programs.
 _NEVER_WHOLE = ".", ".local", ".local/share", ".config", ".cargo", ".cache", "go"
-_MARKS_OF_AN_INSTALLATION = "lib", "libexec", "versions", "installs", "pyvenv.cfg"
+_MARKS_OF_AN_INSTALLATION = "lib", "libexec", "versions", "installs", "gems", "pyvenv.cfg"
 # What the programs in a folder on PATH find by themselves, with no link to show it.
 _ALSO_NEEDED = {
     ".cargo/bin": (".rustup",),
@@ -15,6 +16,7 @@ _ALSO_NEEDED = {
     ".asdf/shims": (".tool-versions",),
     ".local/share/mise/shims": (".config/mise/config.toml",),
 }
+_SYSTEM_FOLDERS = "/bin", "/sbin", "/usr/bin", "/usr/sbin"  # too large to search for links into a home
 _MOST_LINKS = 10
 
 
@@ -23,12 +25,11 @@ def toolchains(home: Path, search_path: Iterable[Path], programs: Iterable[Path]
     folders = [folder for folder in search_path if os.access(folder, os.R_OK | os.X_OK) and folder.is_dir()]
     found = {_installation(folder, home) for folder in folders}
     found |= {home / name for key, names in _ALSO_NEEDED.items() if home / key in folders for name in names}
-    at_home = (program for folder in folders if home in folder.parents for program in folder.iterdir())
-    for program in (*at_home, *programs):
+    searched = (folder for folder in folders if str(folder) not in _SYSTEM_FOLDERS and folder != home)
+    for program in (*(link for folder in searched for link in _links_in(folder)), *programs):
         for step in _link_targets(program):
-            found |= (
-                {step, _installation(step.parent, home)} if step.parent.name == "bin" else {_package(step)}
-            )
+            is_in_bin = step.parent.name == "bin"
+            found |= {step, _installation(step.parent, home)} if is_in_bin else {_package(step)}
     interpreters = [_link_targets(path / "bin/python") for path in found if (path / "pyvenv.cfg").exists()]
     found |= {_installation(step.parent, home) for steps in interpreters for step in steps}
     whole = {home / name for name in _NEVER_WHOLE}
@@ -36,15 +37,35 @@ def toolchains(home: Path, search_path: Iterable[Path], programs: Iterable[Path]
     return {path for path in found if found.isdisjoint(path.parents)}
 
 
+def linked_names(home: Path, listed: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
+    """Yield each other name that a listed path has through a link in `home`, as dotfiles often do."""
+    for link in (*_links_in(home), *_links_in(home / ".config")):
+        target = Path(os.path.realpath(link))
+        yield from ((link / path.relative_to(target), path) for path in listed if path.is_relative_to(target))
+
+
+def _links_in(folder: Path) -> list[Path]:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        return [Path(entry) for entry in entries if entry.is_symlink()]
+    return []
+
+
 def _installation(folder: Path, home: Path) -> Path:
     """Return the parent of a folder of programs if that has their libraries, or else the folder."""
     around = folder.parent
     if "node_modules" in folder.parts:
         return _package(folder)
-    is_shared = any(around == home / name for name in _NEVER_WHOLE) or os.access(around / ".git", os.F_OK)
-    is_version_manager = os.access(around / "shims", os.F_OK)  # it may be a git clone
     has_libraries = any(os.access(around / name, os.F_OK) for name in _MARKS_OF_AN_INSTALLATION)
-    return around if is_version_manager or (has_libraries and not is_shared) else folder
+    # A version manager such as nvm is a git clone too, but in a folder whose name starts with a dot.
+    clones = [
+        each
+        for each in (around, *around.parents)
+        if home in each.parents and os.access(each / ".git", os.F_OK)
+    ]
+    is_project = any(not each.relative_to(home).parts[0].startswith(".") for each in clones)
+    is_shared = any(around == home / name for name in _NEVER_WHOLE)
+    is_whole = os.access(around / "pyvenv.cfg", os.F_OK) or not is_project
+    return around if has_libraries and is_whole and not is_shared else folder
 
 
 def _package(path: Path) -> Path:
