@@ -7,7 +7,11 @@ import subprocess
 import time
 
 PATIENCE_SECONDS = 400
-_KERNEL_ARGUMENTS = "root=/dev/vda console=ttyS0 quiet panic=-1 systemd.wants=control.service"
+# On a busy machine, emulation makes the worker's start take most of the usual 90 seconds.
+_KERNEL_ARGUMENTS = (
+    "root=/dev/vda console=ttyS0 quiet panic=-1 systemd.wants=control.service "
+    f"systemd.default_timeout_start_sec={PATIENCE_SECONDS}"
+)
 
 
 class Machine:
