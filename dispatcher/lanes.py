@@ -32,6 +32,9 @@ _ADDED_SINCE_FIRST_RELEASE = {
     "max_follow_ups",
     "clarify",
     "clarify_lane",
+    "setup_inputs",
+    "network",
+    "mcp_servers",
 }
 
 

@@ -9,6 +9,7 @@ import dispatcher.ledger
 from dispatcher.cli.views.runs import decision_json, record_json
 from dispatcher.domain.mission import Contract
 from dispatcher.ledger import Ledger
+from tests.compatibility.differences import differences
 
 PLAN = {
     "run_id": "r",
@@ -53,7 +54,7 @@ def test_a_ledger_from_before_missions_says_all_that_it_said(tmp_path):
             (run,), decisions = ledger.runs.history(item_id), ledger.decisions.of_item(item_id)
             now = json.loads(json.dumps([record_json(run), *map(decision_json, decisions)]))
             for was, says in zip([*then["runs"], *then["decisions"]], now, strict=True):
-                assert was.items() <= says.items()
+                assert list(differences(was, says)) == []
             assert run.plan.criterion.digest == run.ending.exit_check.criterion
         assert ledger.kill_switch.paused().reason == "lunch"
 

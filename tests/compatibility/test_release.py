@@ -14,6 +14,7 @@ import requests
 
 import dispatcher.plugins
 from dispatcher.fleet import payloads
+from tests.compatibility.differences import differences
 from tests.support.app import BREAK, FIX, eventually, git
 
 PROJECT = Path(__file__).parents[2]
@@ -41,18 +42,6 @@ def running(app, release):
     app.env["PYTHONPATH"] = str(release)
     yield
     del app.env["PYTHONPATH"]
-
-
-def differences(old, new, path=""):
-    """Yield each value in the old JSON that the new one lacks. The new one may have more fields."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key, value in old.items():
-            yield from differences(value, new.get(key, "(missing)"), f"{path}.{key}")
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        for index, pair in enumerate(zip(old, new, strict=True)):
-            yield from differences(*pair, f"{path}[{index}]")
-    elif old != new:
-        yield f"{path}: {old!r} is now {new!r}"
 
 
 def test_every_public_name_flag_and_config_key_is_still_there(release):
