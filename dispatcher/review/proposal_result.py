@@ -87,7 +87,7 @@ class ProposalResult(Result):
         )
         if self.proposal and self.proposal.left_out:
             notes.append(f"Changed, but not taken as tests: {join_names(self.proposal.left_out)}.")
-        return [*notes, *self.record.progress.notes]
+        return [*notes, *self._notes_on_the_run]
 
 
 def build_proposal_result(

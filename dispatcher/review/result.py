@@ -308,6 +308,11 @@ class Result:
             notes.append("Its approved tests were amended after an earlier attempt.")
         if self.has_unseen_tests and not self.evidence:  # otherwise the evidence says so
             notes.append(UNSEEN_TESTS)
+        return [*notes, *self._notes_on_the_run]
+
+    @property
+    def _notes_on_the_run(self) -> list[str]:
+        notes = []
         if hosts := self.record.progress.refused_hosts:
             notes.append(f"The sandbox refused connections to {join_names(hosts)}.")
         if any(run.sandbox == "off" for run in self.runs):

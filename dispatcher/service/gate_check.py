@@ -83,7 +83,11 @@ def _reuse(environment: Environment | None, inputs: Sequence[str]) -> tuple[Leve
             "warn",
             f"setup reads {kinds}, so it runs again for each change there. Move any build into the gate",
         )
-    also = f", or {join_names(sources.files)}, which setup reads" if sources.files else ""
+    also = (
+        f". Setup also reads {join_names(sources.files)}, so a change there counts too"
+        if sources.files
+        else ""
+    )
     return "ok", f"{environment.digest[:12]} is reused until there is a change to {join_names(inputs)}{also}"
 
 

@@ -8,6 +8,7 @@ from uuid import uuid4
 import pytest
 
 from tests.support.app import needs
+from tests.support.clarifying import clarified, propose
 from tests.support.scripted_model import bash, call, finish
 from tests.support.servers import resolve_test_names
 
@@ -175,3 +176,9 @@ def test_there_is_no_quiet_fallback(app, mode):
     app.settings["sandbox"], app.project["network"] = "auto", None
     outputs(app)
     assert "It ran without the sandbox" in app.cli("review", "1").stdout
+
+
+def test_a_proposals_review_lists_what_its_run_was_refused(app):
+    app.project["network"] = []
+    clarified(app, f"{GET} https://other.test; {propose()}")
+    assert "refused connections to other.test" in app.cli("review", "1").stdout

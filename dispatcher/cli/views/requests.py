@@ -20,6 +20,6 @@ def open_requests(context: Context, item_id: str | None = None) -> Iterator[str]
     for lesson in context.ledger.lessons.all():
         if not lesson.is_approved and item_id in (None, lesson.item_id):
             yield (
-                f"Item {lesson.item_id} suggests a lesson:\n    {lesson.text}\n"
+                f"Item {lesson.item_id} suggests lesson {lesson.id}:\n    {lesson.text}\n"
                 f"`dispatcher lessons approve {lesson.id}` keeps it. `lessons remove {lesson.id}` drops it."
             )

@@ -170,7 +170,7 @@ def results_table(records: Sequence[RunRecord]) -> str:
             r.plan.item_id,
             r.plan.lane,
             result(r),
-            r.evidence or "-",
+            (r.spent_attempt and r.evidence) or "-",  # an interrupted run may only have inherited its tree
             str(r.progress.spend.iterations),
             str(r.progress.nudges),
             r.branch or "-",

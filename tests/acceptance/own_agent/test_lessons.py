@@ -71,7 +71,7 @@ def test_a_brief_has_room_for_only_so_many_and_prefers_those_about_its_files(app
 def test_an_engines_suggestion_counts_only_once_it_is_approved(app):
     app.agent(f"cat > $ROOT/brief; {FIX}; finish done 'Fixed.\n\n**Lesson:** Run make first.'")
     given(app)
-    assert "Lesson" not in app.git("log", "-1", "dispatch/1-fix-the-answer")
+    assert "Lesson" not in app.git("log", "-1", "dispatch/1-fix-the-answer") + app.comment
     assert "lessons approve 1" in app.cli("review").stdout
     assert given(app) == [] and [lesson["state"] for lesson in app.json("lessons")] == ["suggested"]
     app.cli("lessons", "approve", "1")
