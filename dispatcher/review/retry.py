@@ -43,7 +43,9 @@ def retry(
         latest = context.ledger.runs.latest(item.id)
         lane = context.config.lane_for(item, lane) if lane else asked.lane
         fresh = fresh or asked.fresh
-        feedback = [_with_excerpt(context, latest, each, stop) if each.line else each for each in feedback]
+        feedback = [
+            each if each.line is None else _with_excerpt(context, latest, each, stop) for each in feedback
+        ]
         texts = to_remember(context, item, note, feedback) if remember else {}
         project = context.config.project_for(item) if texts else ""
         lessons = [context.ledger.lessons.add(project, *each, item.id) for each in texts.items()]
