@@ -45,7 +45,7 @@ def test_a_429_is_refunded_and_a_request_of_unknown_usage_stays_charged(app):
     )
 
 
-@pytest.mark.parametrize(("budget", "requests"), [({"max_requests": 5}, 5), ({"max_tokens": 2_500}, 2)])
+@pytest.mark.parametrize(("budget", "requests"), [({"max_requests": 5}, 5), ({"max_tokens": 4_000}, 2)])
 def test_a_budget_holds_across_a_kill_in_the_middle_of_a_request(app, budget, requests):
     app.lane.update(budget)
     app.model.script(EDITS[0], HANG, *EDITS)

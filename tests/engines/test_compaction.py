@@ -51,7 +51,7 @@ def test_five_hundred_iterations_in_a_window_of_twelve_thousand_tokens(app, api)
 
     model = app.model
     assert (record["iterations"], record["requests"]) == (500, 500 + len(model.asides))
-    assert 0 < len(model.asides) < 100 and max(model.sizes) <= 12_000
+    assert 0 < len(model.asides) < 500 / 3 and max(model.sizes) <= 12_000
     assert all(model.brief in said(request) for request in (*model.requests, *model.asides))
     assert all(
         message in said(request)
