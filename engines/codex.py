@@ -85,8 +85,12 @@ class CodexEngine(ProviderEngine[CodexSettings]):
             "projects": {
                 str(host.worktree): {"trust_level": "trusted" if settings.trust_repository else "untrusted"}
             },
-            # Subagents and goals go on working unseen, and a refused connection would be retried for ever.
-            "features": {"multi_agent": False, "goals": False, "unbounded_connection_retries": False},
+            "features": {
+                "multi_agent": False,  # subagents and goals go on working unseen
+                "goals": False,
+                "unbounded_connection_retries": False,  # a refused connection would be retried for ever
+                "instant_interrupt": False,  # a message would discard the reply under way, which is paid for
+            },
         }
         if settings.effort:
             config["model_reasoning_effort"] = settings.effort

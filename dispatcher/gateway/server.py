@@ -123,7 +123,7 @@ class _Exchange(BaseHTTPRequestHandler):
             with self._request(
                 body if limited == request else json.dumps(limited).encode(), reservation
             ) as reply:
-                self._send(reply.status, dict(reply.headers), self._counted(reply, reservation))
+                self._relay(reply, reservation)
         finally:
             self.server.accounts.abandon(reservation)
 
@@ -141,6 +141,19 @@ class _Exchange(BaseHTTPRequestHandler):
             if reservation and not error.was_sent:
                 reservation.refund()
             raise _Rejected(502, str(error)) from None
+
+    def _relay(self, reply: HTTPResponse, reservation: Reservation) -> None:
+        """Pass a reply on. If the program hangs up, still read it to the end, where its usage is.
+
+        Agents hang up to take a message. The whole reservation, perhaps all that is left of the budget, would
+        otherwise stay charged.
+        """
+        chunks = self._counted(reply, reservation)
+        try:
+            self._send(reply.status, dict(reply.headers), chunks)
+        finally:
+            for _ in chunks:
+                pass
 
     def _counted(self, reply: HTTPResponse, reservation: Reservation) -> Iterator[bytes]:
         """Yield the reply. Its usage is charged before its end is passed on, and so before it is acted on."""

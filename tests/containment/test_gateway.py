@@ -4,6 +4,7 @@ import json
 import socket
 import ssl
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -69,6 +70,14 @@ def test_no_request_is_sent_that_the_budget_cannot_pay_for(app, cap, script):
     assert record["failure_mode"] == "BudgetExhausted" and 3 <= len(app.model.requests) <= 4
     assert record["usage"]["input_tokens"] + record["usage"]["output_tokens"] <= 600
     assert all(request.get("max_completion_tokens", 0) <= 600 for request in app.model.requests)
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_reply_that_the_program_hangs_up_on_costs_what_it_used_and_not_the_whole_budget(app, api):
+    script = f"{ask(api, stream=True)} --no-buffer | head -c 1; {ask(api)}"
+    slow = replace(say("One word after another."), pause=0.1)
+    record, seen = run(app, script, slow, say("Again."), api=api, max_tokens=5_000)
+    assert "Again." in seen and record["usage"]["input_tokens"] == 200
 
 
 def test_the_nights_cap_stops_it(app):

@@ -2,6 +2,7 @@
 
 import json
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -28,10 +29,12 @@ def test_an_agent_that_looks_everywhere_finds_no_real_key(app, engine_setup):
 
 @with_engines(CLAUDE_CODE, CODEX)
 def test_an_agent_stops_at_its_budget_before_the_request_that_would_pass_it(app, engine_setup):
-    edits = (bash(f"echo {number} >> notes.txt") for number in range(20))
+    # The replies are slow, so that the reminder of the budget arrives during one.
+    edits = (replace(bash(f"echo {number} >> notes.txt"), pause=0.1) for number in range(20))
     prices = {"input_usd_per_million": 0, "output_usd_per_million": 1000}  # a reply of 20 tokens is 2 cents
     record = run(app, engine_setup, *edits, exits=20, max_cost_usd=0.25, **prices)
     assert (record["failure_mode"], len(app.model.requests)) == ("BudgetExhausted", 3)
+    assert record["iterations"] == 3
     limits = [request.get("max_tokens") or request["max_output_tokens"] for request in app.model.requests]
     assert limits == pytest.approx([250, 230, 210], abs=1)
 
