@@ -47,7 +47,8 @@ def test_a_comment_is_briefed_with_its_lines_and_the_review_shows_what_came_of_i
 
 
 def test_a_comment_on_no_line_of_the_result_is_refused(app, first):
-    for comment in ("answer.txt:2:Why?", "missing.txt:1:Why?", "answer.txt:0:Why?", "answer.txt:1: ", "Why?"):
+    places = "answer.txt:2", "missing.txt:1", "answer.txt:0", "missing.txt:00", "answer.txt:-1"
+    for comment in (*(f"{place}:Why?" for place in places), "answer.txt:1: ", "Why?"):
         assert "comment" in app.cli("retry", "1", "--comment", comment, exits=2).stderr
     assert app.item().status == "review"
 
