@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 
 
 @dataclass(frozen=True)
@@ -28,17 +28,28 @@ class Window:
 
         The arithmetic is on local dates, so a night on which the clocks change is an hour longer or shorter.
         """
-        opening = datetime.combine(datetime.fromtimestamp(now), self.opens)
-        if opening.timestamp() > now:
-            opening -= timedelta(days=1)
-        return opening.timestamp(), (opening + timedelta(minutes=self.minutes)).timestamp()
+        opening = self._last_opening(now)
+        return first_moment(opening), first_moment(opening + timedelta(minutes=self.minutes))
 
     def next_opening(self, now: float) -> float:
-        day = datetime.fromtimestamp(self.latest(now)[0]) + timedelta(days=1)
-        return datetime.combine(day, self.opens).timestamp()
+        return first_moment(self._last_opening(now) + timedelta(days=1))
+
+    def _last_opening(self, now: float) -> datetime:
+        today = datetime.combine(date.fromtimestamp(now), self.opens)
+        return today if first_moment(today) <= now else today - timedelta(days=1)
 
     def __str__(self) -> str:
         return f"{self.opens:%H:%M}-{self.closes:%H:%M}"
+
+
+def first_moment(local: datetime) -> float:
+    """Return when the local clock first reaches a time.
+
+    A time that the clocks repeat counts only the first time. One that they skip is reached as they jump.
+    """
+    while datetime.fromtimestamp(local.timestamp()) != local:
+        local = local.replace(second=0, microsecond=0) + timedelta(minutes=1)
+    return local.replace(fold=0).timestamp()
 
 
 def format_time(moment: float) -> str:

@@ -3,6 +3,7 @@
 import re
 from datetime import datetime
 
+from dispatcher.config.window import first_moment
 from dispatcher.errors import UsageError
 
 _WEEKDAYS = "monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"
@@ -13,6 +14,8 @@ _NAMED = {
     **dict.fromkeys(("weekday", "weekdays"), "0 12 * * mon-fri"),
     **dict.fromkeys(("week", "weekly"), "0 12 * * mon"),
     **dict.fromkeys(("month", "monthly"), "0 12 1 * *"),
+    **dict.fromkeys(("year", "yearly", "annually"), "0 12 1 1 *"),
+    "midnight": "0 0 * * *",
     **{name: f"0 12 * * {day[:3]}" for day in _WEEKDAYS for name in (day, f"{day}s", day[:3])},
 }
 _INTERVAL = re.compile(r"([1-9]\d{0,3}) ?(s|h|d|w|(?:sec|second|min|minute|hour|day|week)s?)")
@@ -31,9 +34,11 @@ def next_due(every: str, last_due: float, now: float) -> float:
         seconds = int(interval[1]) * _UNIT_SECONDS[interval[2][0]]
         return now + seconds - (now - last_due) % seconds
     try:
-        return next(CronSim(_NAMED.get(words, words), datetime.fromtimestamp(now))).timestamp()
+        times = CronSim(_NAMED.get(words, words), datetime.fromtimestamp(now))
+        # After the clocks have gone back, a time that is later on the clock may have passed already.
+        return next(moment for moment in map(first_moment, times) if moment > now)
     except (CronSimError, StopIteration):
         raise UsageError(
-            f"--every: {every[:100]!r} is not a schedule. Write daily, weekly, monthly, a day of the week, "
-            'an interval such as "2 weeks", or a cron expression such as "0 18 * * fri"'
+            f"--every: {every[:100]!r} is not a schedule. Write daily, weekly, monthly, yearly, "
+            'a day of the week, an interval such as "2 weeks", or a cron expression such as "0 18 * * fri"'
         ) from None
