@@ -50,6 +50,10 @@ class Lesson:
     def files(self) -> tuple[str, ...]:
         return tuple(anchor.path for anchor in self.anchors)
 
+    def applies_to(self, words: str, paths: Collection[str]) -> bool:
+        """Return whether it is for an item that has this text and has changed these paths."""
+        return not self.anchors or any(anchor.is_in(words, paths) for anchor in self.anchors)
+
 
 @dataclass(frozen=True)
 class GivenLesson:
@@ -68,6 +72,17 @@ def within_budget(lessons: Iterable[Lesson]) -> list[Lesson]:
             chosen.append(lesson)
             left -= size
     return chosen
+
+
+def crowded_out(lessons: Sequence[Lesson]) -> list[Lesson]:
+    """Return those of a project's lessons that fit in no brief.
+
+    A lesson has the most room in the brief of an item that is about only one of its files, or about none.
+    """
+    subjects = [[], *([path] for lesson in lessons for path in lesson.files)]
+    briefs = (within_budget(each for each in lessons if each.applies_to("", paths)) for paths in subjects)
+    given = {lesson.id for brief in briefs for lesson in brief}
+    return [lesson for lesson in lessons if lesson.id not in given]
 
 
 def suggestions_in(summary: str) -> Sequence[str]:

@@ -9,7 +9,7 @@ from dispatcher.config import Project
 from dispatcher.context import Context
 from dispatcher.domain.feedback import Feedback
 from dispatcher.domain.item import Item
-from dispatcher.domain.lesson import LONGEST_LESSON, Anchor, Lesson
+from dispatcher.domain.lesson import LONGEST_LESSON, Anchor, Lesson, crowded_out
 from dispatcher.domain.text import strip_controls
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.repository.git import GitError
@@ -25,10 +25,15 @@ _MOST_FILES = 10
 class CheckedLesson:
     lesson: Lesson
     stale_because: str | None
+    is_crowded_out: bool
 
     @property
     def state(self) -> str:
-        return "suggested" if not self.lesson.is_approved else "stale" if self.stale_because else "active"
+        if not self.lesson.is_approved:
+            return "suggested"
+        if self.stale_because:
+            return "stale"
+        return "no_room" if self.is_crowded_out else "active"
 
 
 def add(context: Context, project: str, text: str, files: Sequence[str], stop: ShouldStop) -> Lesson:
@@ -63,15 +68,19 @@ def require(context: Context, lesson_id: str) -> Lesson:
     return lesson
 
 
-def checked_lessons(context: Context, stop: ShouldStop) -> list[CheckedLesson]:
-    """Return every lesson, each checked against its project's base if that can be had."""
-    lessons = context.ledger.lessons.all()
+def checked_lessons(context: Context, only_project: str | None, stop: ShouldStop) -> list[CheckedLesson]:
+    """Return the lessons, each checked against its project's base if that can be had, and for room."""
+    lessons = [each for each in context.ledger.lessons.all() if only_project in (None, each.project)]
     stale: dict[int, str | None] = {}
     for project in {lesson.project for lesson in lessons if lesson.anchors}:
         with suppress(DispatcherError):
             mirror, base = _base_of(context, project, stop)
             stale |= {each.id: why_stale(mirror, base, each) for each in lessons if each.project == project}
-    return [CheckedLesson(lesson, stale.get(lesson.id)) for lesson in lessons]
+    usable = [lesson for lesson in lessons if lesson.is_approved and not stale.get(lesson.id)]
+    left_out: list[Lesson] = []
+    for project in {lesson.project for lesson in usable}:
+        left_out += crowded_out([lesson for lesson in usable if lesson.project == project])
+    return [CheckedLesson(lesson, stale.get(lesson.id), lesson in left_out) for lesson in lessons]
 
 
 def to_remember(

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from dispatcher.domain.item import Item
-from dispatcher.domain.lesson import Anchor, GivenLesson, Lesson, within_budget
+from dispatcher.domain.lesson import BRIEF_BUDGET, Anchor, GivenLesson, Lesson, within_budget
 from dispatcher.domain.record import RunRecord
+from dispatcher.domain.text import join_names
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import FOLDER, GITLINK
 
@@ -28,13 +29,14 @@ def why_stale(mirror: Mirror, tree: str, lesson: Lesson) -> str | None:
 
 def lessons_for(
     mirror: Mirror, lessons: Sequence[Lesson], item: Item, base: str, start: str, history: Sequence[RunRecord]
-) -> tuple[GivenLesson, ...]:
-    """Return the general lessons, and those about files that the item names or has touched.
+) -> tuple[tuple[GivenLesson, ...], list[Lesson]]:
+    """Return the lessons for an item's brief, and those that apply to it but do not fit.
 
+    The general ones apply, and those about files that the item names or has touched.
     One that is stale on the base still counts if its files are in `start`, as when the item itself adds them.
     """
     if not lessons:
-        return ()
+        return (), []
     comments = (comment.text for comment in item.comments if not comment.key)
     words = "\n".join([item.title, item.wording.text, *item.criteria, *item.files, *comments])
     touched = {
@@ -43,13 +45,24 @@ def lessons_for(
         if run.ending and run.ending.commit and mirror.has(run.ending.commit)
         for change in mirror.changes(run.plan.base, run.ending.commit)
     }
-    relevant = (
+    relevant = [
         lesson
         for lesson in lessons
-        if (not lesson.anchors or any(anchor.is_in(words, touched) for anchor in lesson.anchors))
+        if lesson.applies_to(words, touched)
         and not (why_stale(mirror, base, lesson) and why_stale(mirror, start, lesson))
+    ]
+    fitting = within_budget(relevant)
+    given = tuple(GivenLesson(lesson.id, lesson.text, lesson.files) for lesson in fitting)
+    return given, [lesson for lesson in relevant if lesson not in fitting]
+
+
+def no_room_for(lessons: Sequence[Lesson]) -> str:
+    """Return a sentence that names lessons which do not fit, and says how to make room."""
+    numbers = join_names([str(lesson.id) for lesson in lessons])
+    return (
+        f"There is no room in the brief for lesson {numbers}, as lessons share {BRIEF_BUDGET:,} characters. "
+        "Shorten or remove some, or move them to AGENTS.md with `dispatcher lessons --markdown`."
     )
-    return tuple(GivenLesson(lesson.id, lesson.text, lesson.files) for lesson in within_budget(relevant))
 
 
 def _content(mirror: Mirror, tree: str, path: str) -> bytes | None:

@@ -38,7 +38,7 @@ from dispatcher.system.redact import MASK, Redactor
 from dispatcher.verifier import freeze_criterion
 from dispatcher.verifier.criterion import unmatched_pins
 from dispatcher.worker.acceptance_tests import approved_tests, lay_tests
-from dispatcher.worker.lessons import lessons_for
+from dispatcher.worker.lessons import lessons_for, no_room_for
 from dispatcher.worker.starting_point import NewRun, Start, starting_draft, starting_point
 from dispatcher.workspace.workspace import Workspace
 
@@ -115,6 +115,9 @@ def prepare(
     untouched = tests.commit if tests else base
     last = history[-1] if history else None
     is_follow_up = next_run.is_follow_up or bool(last and last.is_requeued and last.plan.is_follow_up)
+    lessons, left_out = lessons_for(
+        mirror, ledger.lessons.approved_for(project_name), item, base, tree, history
+    )
     plan = RunPlan(
         run_id=run_id,
         item_id=item.id,
@@ -147,11 +150,13 @@ def prepare(
         is_follow_up=is_follow_up,
         kind=kind,
         tests=tests,
-        lessons=lessons_for(mirror, ledger.lessons.approved_for(project_name), item, base, tree, history),
+        lessons=lessons,
         may_auto_approve=is_clarifying and unattended and _may_auto_approve(config, project_name, history),
     )
     pins = unmatched_pins(project.pins, criterion)
-    notes = (f"No file of the base matches the project's pin {join_names(pins)}.",) if pins else ()
+    notes = [f"No file of the base matches the project's pin {join_names(pins)}."] if pins else []
+    if left_out:
+        notes.append(no_room_for(left_out))
     return Job(
         plan=plan,
         item=item,
@@ -165,7 +170,7 @@ def prepare(
         cap=config.service.item_cap,
         used=unattended_usage(history, is_follow_up=is_follow_up),
         warnings=tuple(map(strip_controls, (*start.warnings, *_task_warnings(item, criterion, redact)))),
-        notes=notes,
+        notes=tuple(notes),
     )
 
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dispatcher.cli.options import ConfigFile, Json, context_for, utf8
-from dispatcher.cli.terminal import say, say_json
+from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.cli.views import runs as run_views
 from dispatcher.config.search import search_config
+from dispatcher.context import Context
 from dispatcher.domain.item import Task
 from dispatcher.domain.lesson import Lesson
 from dispatcher.errors import UsageError
@@ -37,7 +38,7 @@ def lessons(
     invocation: typer.Context,
     project: Annotated[str | None, typer.Option(metavar="NAME", help="Show only this project's.")] = None,
     markdown: Annotated[
-        bool, typer.Option("--markdown", help="Print the active ones as a section for AGENTS.md.")
+        bool, typer.Option("--markdown", help="Print those that still hold as a section for AGENTS.md.")
     ] = False,
     as_json: Json = False,
     config: ConfigFile = None,
@@ -53,9 +54,7 @@ def lessons(
         raise UsageError("give only one of --markdown and --json")
     with context_for(config) as context:
         wanted = project and project_named(context.config, context.tracker, utf8(project))
-        listed = [
-            each for each in checked_lessons(context, Signals().stop) if wanted in (None, each.lesson.project)
-        ]
+        listed = checked_lessons(context, wanted, Signals().stop)
     if as_json:
         say_json(
             [
@@ -64,7 +63,7 @@ def lessons(
             ]
         )
     elif markdown:
-        say(_section([each.lesson for each in listed if each.state == "active"]))
+        say(_section([each.lesson for each in listed if each.state in ("active", "no_room")]))
     else:
         say("\n".join(_lines(listed)) or 'There are no lessons. `dispatcher lessons add "TEXT"` adds one.')
 
@@ -89,7 +88,7 @@ def add(
         if not (project := context.config.project_for(Task(title="", project=project))):
             raise UsageError("name the lesson's project with --project")
         lesson = lessons.add(context, project, utf8(text), list(map(utf8, file or ())), Signals().stop)
-    _print(lesson, f"is added to project {project}", as_json)
+        _print(context, lesson, f"is added to project {project}", as_json)
 
 
 @app.command()
@@ -108,9 +107,8 @@ def edit(
 
     files = list(map(utf8, filter(None, file))) if file else None
     with context_for(config) as context:
-        _print(
-            lessons.edit(context, lesson_id, text and utf8(text), files, Signals().stop), "is saved", as_json
-        )
+        lesson = lessons.edit(context, lesson_id, text and utf8(text), files, Signals().stop)
+        _print(context, lesson, "is saved", as_json)
 
 
 @app.command()
@@ -119,7 +117,7 @@ def approve(lesson_id: LessonId, as_json: Json = False, config: ConfigFile = Non
     from dispatcher.review import lessons
 
     with context_for(config) as context:
-        _print(lessons.approve(context, lesson_id), "is approved", as_json)
+        _print(context, lessons.approve(context, lesson_id), "is approved", as_json)
 
 
 @app.command()
@@ -128,14 +126,21 @@ def remove(lesson_id: LessonId, as_json: Json = False, config: ConfigFile = None
     from dispatcher.review import lessons
 
     with context_for(config) as context:
-        _print(lessons.remove(context, lesson_id), "is removed", as_json)
+        _print(context, lessons.remove(context, lesson_id), "is removed", as_json)
 
 
-def _print(lesson: Lesson, what: str, as_json: bool) -> None:
+def _print(context: Context, lesson: Lesson, what: str, as_json: bool) -> None:
+    """Print a lesson that has changed, and name those of its project that now fit in no brief."""
+    from dispatcher.review.lessons import checked_lessons
+    from dispatcher.worker.lessons import no_room_for
+
     if as_json:
         say_json(_json(lesson))
     else:
         say(f"Lesson {lesson.id} {what}: {lesson.text}")
+    checked = checked_lessons(context, lesson.project, Signals().stop)
+    if left_out := [each.lesson for each in checked if each.is_crowded_out]:
+        tell(f"warning: {no_room_for(left_out)}")
 
 
 def _json(lesson: Lesson) -> run_views.Json:
@@ -152,6 +157,8 @@ def _lines(listed: Sequence["CheckedLesson"]) -> Iterator[str]:
             yield f"    Item {lesson.item_id} suggests it. `lessons approve {lesson.id}` makes it count."
         elif each.stale_because:
             yield f"    It is left out, as {each.stale_because}. `lessons edit {lesson.id}` confirms it."
+        elif each.is_crowded_out:
+            yield "    It is left out, as newer lessons fill the brief. Shorten or remove some."
 
 
 def _section(active: Sequence[Lesson]) -> str:

@@ -2,6 +2,7 @@
 
 import pytest
 
+from dispatcher.domain.lesson import Anchor, Lesson, crowded_out
 from tests.support.app import FIX, commit
 
 CODE = "".join(f"line {number}\n" for number in range(20))
@@ -63,9 +64,20 @@ def test_a_lesson_is_stale_once_its_file_is_rewritten_or_removed(app):
 
 def test_a_brief_has_room_for_only_so_many_and_prefers_those_about_its_files(app):
     app.cli("lessons", "add", "a" * 450, "--file", "src")
-    for letter in "bcdef":
-        app.cli("lessons", "add", letter * 450)
+    warnings = [app.cli("lessons", "add", letter * 450).stderr for letter in "bcdef"]
+    assert warnings[:4] == [""] * 4 and "no room in the brief for lesson 2," in warnings[4]
+    assert [lesson["state"] for lesson in app.json("lessons")] == ["active", "no_room", *["active"] * 4]
+    assert "b" * 450 in app.cli("lessons", "--markdown").stdout
+
     assert [text[0] for text in given(app, "Look at src/pay.py")] == list("afed")
+    assert "no room in the brief for lesson 2, 3," in app.cli("review").stdout
+    assert app.json("review")[0]["warnings"] == []  # it is no reason to doubt the work
+
+
+def test_a_lesson_is_crowded_out_only_by_those_that_every_brief_with_it_would_have():
+    places = ["src/pay.py", "docs", *["src"] * 4]
+    lessons = [Lesson(n, "quiz", "x" * 450, (Anchor(path),), 0, None, True) for n, path in enumerate(places)]
+    assert [lesson.files for lesson in crowded_out(lessons)] == [("src/pay.py",)]
 
 
 def test_an_engines_suggestion_counts_only_once_it_is_approved(app):
