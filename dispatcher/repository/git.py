@@ -19,7 +19,7 @@ os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
 import git
 
 IDENTITY = {"user.name": "dispatcher", "user.email": "dispatcher@localhost"}
-_NETWORK_SECONDS = 900
+NETWORK_SECONDS = 900
 _PIECE_BYTES = 65_536
 _REJECTION = re.compile(r"^ ! \[(?:remote )?rejected\] +(?:\S+ -> )?\S+ \((.*)\)$", re.MULTILINE)
 _NO_HOOKS_OR_GC = {
@@ -163,7 +163,7 @@ class Git:
         *arguments: str | Path,
         redact: Redactor,
         stop: process.ShouldStop = lambda: False,
-        timeout: float = _NETWORK_SECONDS,
+        timeout: float = NETWORK_SECONDS,
     ) -> str:
         """Run a command that may use the network, with the user's credentials, a deadline and no prompt."""
         printed: list[str] = []

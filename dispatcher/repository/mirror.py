@@ -7,7 +7,7 @@ import re
 import shutil
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,12 +19,12 @@ from dispatcher.domain.record import Person
 from dispatcher.domain.text import slug
 from dispatcher.errors import UsageError
 from dispatcher.repository.file_rules import settings_for_rules
-from dispatcher.repository.git import DURABLE, IDENTITY, STREAMING, Git, GitError
+from dispatcher.repository.git import DURABLE, IDENTITY, NETWORK_SECONDS, STREAMING, Git, GitError
 from dispatcher.repository.large_files import LargeFiles
 from dispatcher.repository.objects import FOLDER, GITLINK, Change, Entry, Objects, object_format
 from dispatcher.repository.refs import FetchedRefs, list_refs, update_ref
 from dispatcher.repository.user_settings import UserSettings
-from dispatcher.system.process import ShouldStop
+from dispatcher.system.process import ShouldStop, with_deadline
 from dispatcher.system.redact import Redactor
 from dispatcher.system.state_dir import StateDir, acquire_cancellable
 from engines.contract import Interrupted
@@ -40,6 +40,7 @@ class Mirror:
         self.checkout_pool = state_dir.checkout_pool / name
         self.state_dir = state_dir
         self._default_branch = self.path / "default-branch"
+        self._fetch_stamp = self.path / "last-fetch"
         self._public_refs_cache: Mapping[str, str] | None = None
         self._fetched_refs = FetchedRefs.of(self.path)
         self.objects = Objects(self.path)
@@ -50,18 +51,20 @@ class Mirror:
     def user(self) -> UserSettings:
         return UserSettings.read(self.project, self.path)
 
-    def fetch(self, stop: ShouldStop) -> None:
-        """Make the branches and tags here those of the repository."""
-        with self.locked(stop):
+    def fetch(self, stop: ShouldStop, *, answer_seconds: float = NETWORK_SECONDS) -> None:
+        """Make the branches and tags here those of the repository.
+
+        `answer_seconds` limits the wait for the lock, and for the repository's list of refs.
+        """
+        with self._locked_within(answer_seconds, stop):
             if not self._is_initialized:
                 self._initialize("sha1")
             # A gate may name a branch that the maintainer's checkout has only from its remote.
             kinds = ["heads", "tags", *(["remotes"] if self.project.local_paths else [])]
             patterns = [f"refs/{kind}/*" for kind in kinds]
             # Listing the refs costs a third of a fetch, and usually there is nothing to fetch.
-            listing = self._remote(
-                "ls-remote", "--symref", "--", self.project.repo, "HEAD", *patterns, stop=stop
-            )
+            arguments = "ls-remote", "--symref", "--", self.project.repo, "HEAD", *patterns
+            listing = self._remote(*arguments, stop=stop, timeout=answer_seconds)
             remote_refs = re.findall(rf"^(\w+)\t(refs/(?:{'|'.join(kinds)})/[^\s^]+)$", listing, re.M)
             self._public_refs_cache = None
             # The repository's hash function is first known here, so an empty mirror is made again with it.
@@ -76,6 +79,12 @@ class Mirror:
                 with self._fetched_refs.changing():
                     self._fetch(self.project.repo, refspecs, stop, prune=True)
             self._remember_default_branch(listing)
+            self._fetch_stamp.touch()
+
+    @property
+    def fetched_at(self) -> float | None:
+        """When the mirror was last known to agree with the repository."""
+        return self._fetch_stamp.stat().st_mtime if self._fetch_stamp.exists() else None
 
     @property
     def _is_initialized(self) -> bool:
@@ -133,6 +142,19 @@ class Mirror:
         Two such commands at once would fail on git's own locks.
         """
         return acquire_cancellable(self.state_dir.lock("mirror", self.name), stop)
+
+    @contextmanager
+    def _locked_within(self, seconds: float, stop: ShouldStop) -> Iterator[None]:
+        with ExitStack() as held:
+            try:
+                held.enter_context(self.locked(with_deadline(stop, seconds)))
+            except Interrupted:
+                if stop():
+                    raise
+                raise GitError(
+                    f"another dispatcher has been busy with its mirror for over {seconds:g} s"
+                ) from None
+            yield
 
     def refs(self, *folders: str) -> dict[str, str]:
         return list_refs(self.path, *folders)
@@ -306,8 +328,8 @@ class Mirror:
             for stale in self.path.glob(pattern):
                 stale.unlink()
 
-    def _remote(self, *arguments: str, stop: ShouldStop) -> str:
-        return self.git.remote(*arguments, redact=Redactor.of(self.project), stop=stop)
+    def _remote(self, *arguments: str, stop: ShouldStop, timeout: float = NETWORK_SECONDS) -> str:
+        return self.git.remote(*arguments, redact=Redactor.of(self.project), stop=stop, timeout=timeout)
 
 
 def _sync(path: Path) -> None:

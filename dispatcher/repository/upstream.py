@@ -2,15 +2,17 @@
 
 import contextlib
 import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from dispatcher.repository.git import Git, GitError
 from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.quick_fetch import ANSWER_SECONDS
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
 
-_ASKING_SECONDS = 10
 _REMEMBERED_SECONDS = 300  # the page opens the inbox every few seconds
 _remote_tips: dict[tuple[Path, str], tuple[float, str]] = {}
 
@@ -69,8 +71,15 @@ class Upstream:
             with contextlib.suppress(GitError):
                 arguments = "ls-remote", "--", self.remote, f"refs/heads/{self.branch}"
                 answer = git.remote(
-                    *arguments, redact=Redactor.of(project), stop=stop, timeout=_ASKING_SECONDS
+                    *arguments, redact=Redactor.of(project), stop=stop, timeout=ANSWER_SECONDS
                 )
                 tip = answer.partition("\t")[0]
             _remote_tips[key] = time.monotonic(), tip
         return tip
+
+
+def lags_of(upstreams: Sequence[Upstream], stop: ShouldStop) -> dict[str, str]:
+    """Return each `Upstream.lag` by its project. All are asked at once, so that the waits do not add up."""
+    with ThreadPoolExecutor(max(len(upstreams), 1)) as threads:
+        lags = threads.map(lambda upstream: upstream.lag(stop), upstreams)
+        return {upstream.mirror.name: lag for upstream, lag in zip(upstreams, lags, strict=True) if lag}

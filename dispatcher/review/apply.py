@@ -12,6 +12,7 @@ from dispatcher.errors import DispatcherError, Impossible
 from dispatcher.messages.render import render
 from dispatcher.repository.base_checkout import BaseCheckout
 from dispatcher.repository.branches import delete_branches
+from dispatcher.repository.quick_fetch import FailedFetch, quick_fetch
 from dispatcher.system.process import ShouldStop
 
 _COMMENTED = (
@@ -54,14 +55,27 @@ def apply_acceptances(
         return remarks | {number: [f"{_LEFT_PENDING}: {error}"] for number in closed}
 
 
-def apply_pending(context: Context, stop: ShouldStop) -> None:
-    """Finish each pending decision whose process has gone. An item that is locked is skipped."""
-    for item_id in {decision.item_id for decision in context.ledger.decisions.pending().values()}:
+def apply_pending(context: Context, stop: ShouldStop) -> dict[str, FailedFetch]:
+    """Finish each pending decision whose process has gone. An item that is locked is skipped.
+
+    So is one that needs a repository which does not answer. Return those repositories, by project.
+    """
+    pending = context.ledger.decisions.pending().values()
+    mirrors = {
+        decision.item_id: context.mirror_for(context.ledger.runs.record(decision.run_id))
+        for decision in pending
+        if decision.run_id and (decision.branches or decision.receipt)
+    }
+    unreachable = quick_fetch(mirrors.values(), stop)
+    for item_id in {decision.item_id for decision in pending}:
         try:
+            if item_id in mirrors and (failure := unreachable.get(mirrors[item_id].name)):
+                raise DispatcherError(failure.reason)
             with contextlib.suppress(ItemUnavailable), context.lock_item(item_id):
                 apply_pending_of_item(context, item_id, stop)
         except DispatcherError as error:
             logger.bind(item=item_id).warning("a decision on it cannot be carried out yet: {}", error)
+    return unreachable
 
 
 def apply_pending_of_item(context: Context, item_id: str, stop: ShouldStop) -> None:

@@ -15,7 +15,8 @@ from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
 from dispatcher.policy.clarifying import undecided_items
 from dispatcher.repository.mirror import Mirror
-from dispatcher.repository.upstream import Upstream
+from dispatcher.repository.quick_fetch import FailedFetch
+from dispatcher.repository.upstream import Upstream, lags_of
 from dispatcher.review.apply import apply_pending
 from dispatcher.review.assessment import assess_items
 from dispatcher.review.facts import Facts
@@ -32,11 +33,18 @@ class Inbox:
     results: Sequence[Result]  # in the order of their groups
     # For each project whose base is behind its upstream, a sentence that says so.
     lags: Mapping[str, str] = field(default_factory=dict)
-    unreachable: Mapping[str, str] = field(default_factory=dict)  # see `Survey.unreachable`
+    unreachable: Mapping[str, FailedFetch] = field(default_factory=dict)  # by project
+
+    @property
+    def warnings(self) -> list[str]:
+        """A sentence for each repository that may not be as the maintainer expects."""
+        return [*map(str, self.unreachable.values()), *self.lags.values()]
 
     def of_project(self, name: str) -> "Inbox":
         results = [result for result in self.results if result.record.plan.project == name]
-        return replace(self, results=results, lags={name: self.lags[name]} if name in self.lags else {})
+        lags = {project: lag for project, lag in self.lags.items() if project == name}
+        unreachable = {project: why for project, why in self.unreachable.items() if project == name}
+        return Inbox(results, lags, unreachable)
 
     def groups(self) -> dict[Group, list[Result]]:
         return {group: list(results) for group, results in itertools.groupby(self.results, lambda r: r.group)}
@@ -79,8 +87,7 @@ def open_inbox(context: Context, stop: ShouldStop) -> Inbox:
 
     It also finishes any decision that was interrupted, and closes the items that were merged by hand.
     """
-    apply_pending(context, stop)
-    return _open(context, stop, project=None, item_id=None)
+    return _open(context, stop, apply_pending(context, stop), project=None, item_id=None)
 
 
 def open_inbox_for(context: Context, item_id: str, stop: ShouldStop) -> Inbox:
@@ -88,24 +95,33 @@ def open_inbox_for(context: Context, item_id: str, stop: ShouldStop) -> Inbox:
 
     The other results are only outlined, as far as its dependencies, its mission and its conflicts need.
     """
-    apply_pending(context, stop)
+    unreachable = apply_pending(context, stop)
     item = context.tracker.get(item_id)
     mission = context.ledger.missions.find(item.id)
     evidence = context.ledger.missions.evidence(mission) if mission else []
     runs = ended_runs(context.ledger, evidence[-1].parts[0].item_id if evidence else item.id)
-    return _open(context, stop, project=runs[-1].plan.project, item_id=item.id) if runs else Inbox([])
+    if not runs:
+        return Inbox([])
+    return _open(context, stop, unreachable, project=runs[-1].plan.project, item_id=item.id)
 
 
-def _open(context: Context, stop: ShouldStop, *, project: str | None, item_id: str | None) -> Inbox:
+def _open(
+    context: Context,
+    stop: ShouldStop,
+    unreachable: Mapping[str, FailedFetch],
+    *,
+    project: str | None,
+    item_id: str | None,
+) -> Inbox:
     items = *context.tracker.items(Status.REVIEW, Status.WAITING), *undecided_items(context)
     runs = context.ledger.runs.ended(item.id for item in items)
     waiting = [(item, runs[item.id]) for item in sorted(items, key=lambda item: item.turn) if item.id in runs]
-    with Survey(context, stop, project) as survey:
+    with Survey(context, stop, project, unreachable) as survey:
         results = _link_dependencies(survey.outline(waiting))
         shown = survey.complete(results, [r for r in results if item_id in (None, r.item.id)])
         bases = dict.fromkeys((r.record.plan.project, r.record.plan.base_branch) for r in results)
         upstreams = filter(None, (Upstream.of(survey.mirror(name), branch) for name, branch in bases))
-        lags = {upstream.mirror.name: lag for upstream in upstreams if (lag := upstream.lag(stop))}
+        lags = lags_of(list(upstreams), stop)
     places = {group: place for place, group in enumerate(Group)}
     return Inbox(sorted(shown, key=lambda result: places[result.group]), lags, survey.unreachable)
 

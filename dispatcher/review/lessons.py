@@ -1,9 +1,11 @@
 """Adding, changing and listing lessons, at a person's request."""
 
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+
+from loguru import logger
 
 from dispatcher.config import Project
 from dispatcher.context import Context
@@ -12,8 +14,8 @@ from dispatcher.domain.item import Item
 from dispatcher.domain.lesson import LONGEST_LESSON, Anchor, Lesson, crowded_out
 from dispatcher.domain.text import strip_controls
 from dispatcher.errors import DispatcherError, UsageError
-from dispatcher.repository.git import GitError
 from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.quick_fetch import quick_fetch
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
 from dispatcher.worker.lessons import anchor_in, why_stale
@@ -72,10 +74,12 @@ def checked_lessons(context: Context, only_project: str | None, stop: ShouldStop
     """Return the lessons, each checked against its project's base if that can be had, and for room."""
     lessons = [each for each in context.ledger.lessons.all() if only_project in (None, each.project)]
     stale: dict[int, str | None] = {}
-    for project in {lesson.project for lesson in lessons if lesson.anchors}:
+    for mirror in _fetched(context, {lesson.project for lesson in lessons if lesson.anchors}, stop):
         with suppress(DispatcherError):
-            mirror, base = _base_of(context, project, stop)
-            stale |= {each.id: why_stale(mirror, base, each) for each in lessons if each.project == project}
+            _, base = mirror.base()
+            stale |= {
+                each.id: why_stale(mirror, base, each) for each in lessons if each.project == mirror.name
+            }
     usable = [lesson for lesson in lessons if lesson.is_approved and not stale.get(lesson.id)]
     left_out: list[Lesson] = []
     for project in {lesson.project for lesson in usable}:
@@ -116,17 +120,18 @@ def _anchors_in_base(
         raise UsageError(f"a lesson can be about {_MOST_FILES} files at most. Name their folder instead")
     if not files:
         return ()
-    mirror, base = _base_of(context, project, stop)
+    (mirror,) = _fetched(context, [project], stop)
+    _, base = mirror.base()
     anchors = {path: anchor_in(mirror, base, path) for path in map(posixpath.normpath, files)}
     if missing := [path for path, anchor in anchors.items() if anchor is None]:
         raise UsageError(f"the base of {project} has no {missing[0]}. Give a path from the repository's root")
     return tuple(filter(None, anchors.values()))
 
 
-def _base_of(context: Context, name: str, stop: ShouldStop) -> tuple[Mirror, str]:
-    project = context.config.projects.get(name, Project())
-    mirror = Mirror(context.state_dir, name, project)
-    if project.repo:  # otherwise the tracker supplies it, with each item
-        with suppress(GitError):  # the base as it was last fetched will do
-            mirror.fetch(stop)
-    return mirror, mirror.base()[1]
+def _fetched(context: Context, projects: Iterable[str], stop: ShouldStop) -> list[Mirror]:
+    """Return the projects' mirrors. One whose `repo` comes from the tracker is fetched only by runs."""
+    settings = context.config.projects
+    mirrors = [Mirror(context.state_dir, name, settings.get(name, Project())) for name in projects]
+    for failure in quick_fetch((mirror for mirror in mirrors if mirror.project.repo), stop).values():
+        logger.warning("{}", failure)
+    return mirrors

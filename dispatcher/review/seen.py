@@ -1,6 +1,5 @@
 """What a person was shown of an item, so that their decision is refused if it has changed since."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 from dispatcher.context import Context
@@ -8,7 +7,7 @@ from dispatcher.domain.evidence import digest
 from dispatcher.domain.item import Item
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
-from dispatcher.repository.git import GitError
+from dispatcher.repository.quick_fetch import quick_fetch
 from dispatcher.system.process import ShouldStop
 
 
@@ -39,8 +38,7 @@ class Seen:
             raise Outdated(item.id)
         if self.commit and latest and latest.branch and not latest.plan.is_clarifying:
             mirror = context.mirror_for(latest)
-            with suppress(GitError):  # the branch as it was last fetched will do
-                mirror.fetch(stop)
+            quick_fetch([mirror], stop)
             if mirror.branches().get(latest.branch, self.commit) != self.commit:
                 raise Outdated(item.id, "has had its branch changed")
 

@@ -1,18 +1,16 @@
 """One look at the repositories of the waiting results: an outline of each, then those that are shown."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import Self, TypeVar
 
-from loguru import logger
-
 from dispatcher.context import Context
 from dispatcher.domain.mission import MissionState
 from dispatcher.domain.record import RunRecord
-from dispatcher.repository.git import GitError
 from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.quick_fetch import FailedFetch, quick_fetch
 from dispatcher.review.assessment import assess_items
 from dispatcher.review.conflict_table import conflicting_items
 from dispatcher.review.facts import Facts, stored_facts
@@ -35,12 +33,14 @@ R = TypeVar("R", bound=Result)
 class Survey:
     """Fetches each repository once, or only that of `project`. On exit it stores what git has said."""
 
-    def __init__(self, context: Context, stop: ShouldStop, project: str | None) -> None:
+    def __init__(
+        self, context: Context, stop: ShouldStop, project: str | None, unreachable: Mapping[str, FailedFetch]
+    ) -> None:
         self._context = context
         self._stop = stop
         self._project = project
         self._facts: dict[str, Facts] = {}
-        self.unreachable: dict[str, str] = {}  # git's error, for each project that could not be fetched
+        self.unreachable = dict(unreachable)  # by project. None of these is tried again
         self._exits = ExitStack()
 
     def __enter__(self) -> Self:
@@ -56,6 +56,7 @@ class Survey:
         """Outline each completed mission and each other item, but close those that were merged by hand."""
         by_project = defaultdict[str, list[Waiting]](list)
         outlines: dict[str, Result] = {}
+        self._fetch(runs[-1] for _, runs in waiting)
         for item, runs in waiting:
             if not (facts := self._fetched(runs[-1])):
                 continue
@@ -138,13 +139,12 @@ class Survey:
 
     def _fetched(self, record: RunRecord) -> Facts | None:
         """Return the facts of a run's project, after a fetch, or None if that project is left out."""
-        project = record.plan.project
-        if project not in self._facts and self._project in (None, project):
-            mirror = self._context.mirror_for(record)
-            try:
-                mirror.fetch(self._stop)
-            except GitError as error:
-                logger.warning("showing {} as it was last fetched: {}", mirror.name, error)
-                self.unreachable[project] = str(error)
-            self._facts[project] = self._exits.enter_context(stored_facts(mirror))
-        return self._facts.get(project)
+        self._fetch([record])
+        return self._facts.get(record.plan.project)
+
+    def _fetch(self, records: Iterable[RunRecord]) -> None:
+        new = {r.plan.project: r for r in records if r.plan.project not in self._facts}
+        mirrors = [self._context.mirror_for(r) for name, r in new.items() if self._project in (None, name)]
+        self.unreachable |= quick_fetch((m for m in mirrors if m.name not in self.unreachable), self._stop)
+        for mirror in mirrors:
+            self._facts[mirror.name] = self._exits.enter_context(stored_facts(mirror))

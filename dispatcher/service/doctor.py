@@ -35,6 +35,7 @@ from dispatcher.workspace.workspace import Workspace
 from engines.contract import Interrupted, Unavailable
 
 _DAMAGED_ROWS_SHOWN = 10
+_ANSWER_SECONDS = 20  # for a repository to list its refs. The fetch itself may take longer
 
 
 class Doctor:
@@ -176,7 +177,7 @@ class Doctor:
 
     def _check_project(self, name: str, project: Project) -> Iterator[CheckResult]:
         mirror = Mirror(self._context.state_dir, name, project)
-        mirror.fetch(self._stop)
+        mirror.fetch(self._stop, answer_seconds=_ANSWER_SECONDS)
         branch, base = mirror.base()
         mirror.large_files.fetch(base, self._stop)
         self._context.executor.check_copies(mirror, base)

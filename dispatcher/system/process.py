@@ -279,5 +279,11 @@ def with_grace_period(stop: ShouldStop, seconds: float) -> ShouldStop:
     return should_stop
 
 
+def with_deadline(stop: ShouldStop, seconds: float) -> ShouldStop:
+    """Return a stop check that also turns true `seconds` from now."""
+    deadline = time.monotonic() + seconds
+    return lambda: stop() or time.monotonic() >= deadline
+
+
 def how_it_ended(result: Exit, timeout: float) -> str:
     return f"timed out after {timeout:g} s" if result.code is None else f"exited {result.code}"

@@ -245,6 +245,7 @@ def test_a_repository_that_cannot_be_reached_gets_a_hint(app, page, server):
     app.repo.rename(app.root / "elsewhere")
     page.goto(address)
     expect(page.locator(".banner")).to_contain_text("cannot be reached")
+    expect(page.locator(".banner")).to_contain_text(" ago, at ")
 
 
 def test_a_browser_without_the_token_can_paste_it(page, server):

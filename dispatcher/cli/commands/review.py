@@ -44,14 +44,14 @@ def review(
         if project and item_id is None:
             inbox = inbox.of_project(project)
         if as_json or item_id is not None:  # the inbox's own page includes these warnings
-            for lag in inbox.lags.values():
-                tell(f"warning: {lag}")
+            for warning in inbox.warnings:
+                tell(f"warning: {warning}")
         if item_id is None and as_json:
-            say_json([result_views.row_json(result) for result in inbox.results])
+            say_json([result_views.row_json(inbox, result) for result in inbox.results])
         elif item_id is None:
             say(result_views.inbox_page(context.config, inbox, markdown=markdown))
         elif as_json:
-            say_json(result_views.result_json(context, look_up(context, inbox, utf8(item_id))))
+            say_json(result_views.result_json(context, inbox, look_up(context, inbox, utf8(item_id))))
         else:
             say(result_views.result_page(context, look_up(context, inbox, utf8(item_id)), markdown=markdown))
         for request in requests:

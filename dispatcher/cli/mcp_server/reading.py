@@ -61,14 +61,13 @@ class ReadingTools:
         """
         with self._session.context() as context:
             if item:
-                result = result_views.result_json(
-                    context, look_up(context, open_inbox_for(context, item, never), item)
-                )
+                inbox = open_inbox_for(context, item, never)
+                result = result_views.result_json(context, inbox, look_up(context, inbox, item))
                 return untrusted(result | {"runs": None})  # `show` has them
-            results = open_inbox(context, never).results
-            rows = list(map(result_views.row_json, results[offset : offset + _PAGE_RESULTS]))
+            inbox = open_inbox(context, never)
+            rows = [result_views.row_json(inbox, each) for each in inbox.results[offset:][:_PAGE_RESULTS]]
             gates = context.ledger.agent_requests.gates()
-        return untrusted({"total": len(results), "results": rows, "unapproved_gates": gates})
+        return untrusted({"total": len(inbox.results), "results": rows, "unapproved_gates": gates})
 
     def logs(self, item: Id, run: str | None = None, offset: Offset | None = None) -> str:
         """Show 60 events of an item's latest run, or of `run`. Without `offset`, they are the last 60."""

@@ -19,6 +19,7 @@ from dispatcher.domain.record import UNSEEN_TESTS
 from dispatcher.domain.text import escape_controls, join_names, money, one_line, strip_controls
 from dispatcher.missions.members import member_statuses
 from dispatcher.repository import history
+from dispatcher.repository.quick_fetch import FailedFetch
 from dispatcher.review.inbox import Inbox
 from dispatcher.review.proposal_result import ProposalResult
 from dispatcher.review.result import Group, Result
@@ -38,7 +39,7 @@ _ADVICE = {
 _COLUMNS = "ITEM", "EVIDENCE", "PROJECT", "LANE", "DIFF", "GATE", "COST", "TITLE"
 
 
-def row_json(result: Result) -> run_views.Json:
+def row_json(inbox: Inbox, result: Result) -> run_views.Json:
     record = run_views.record_json(result.record)
     green = result.green_tree
     shared = (
@@ -82,14 +83,15 @@ def row_json(result: Result) -> run_views.Json:
         },
         "mission": mission and mission.id,
         "parts": [part.item.id for part in result.members],
+        "unreachable": _failed_fetch(inbox.unreachable.get(result.record.plan.project)),
     }
 
 
-def result_json(context: Context, result: Result) -> run_views.Json:
+def result_json(context: Context, inbox: Inbox, result: Result) -> run_views.Json:
     decisions = context.ledger.decisions.of_item(result.item.id)
     revisions = revisions_of(context.mirror_for(result.runs[-1]), result, decisions)
     return {
-        **row_json(result),
+        **row_json(inbox, result),
         "item": run_views.item_json(result.item),
         "files": _files(result.files),
         "diff": _utf8(_patch(context.state_dir, result)),
@@ -144,6 +146,13 @@ def result_page(context: Context, result: Result, *, markdown: bool) -> str:
         graph=members and graph(members),
         markdown=markdown,
     )
+
+
+def _failed_fetch(failure: FailedFetch | None) -> run_views.Json | None:
+    if not failure:
+        return None
+    fetched_at = failure.fetched_at and run_views.timestamp(failure.fetched_at)
+    return {"fetched_at": fetched_at, "message": str(failure)}
 
 
 def _proposal(result: Result) -> run_views.Json | None:
@@ -210,7 +219,7 @@ def _remarks(result: Result) -> list[str]:
 
 
 def _text_inbox(inbox: Inbox, columns: Sequence[str]) -> Iterator[str]:
-    yield from (f"! {one_line(lag, 500)}\n" for lag in inbox.lags.values())
+    yield from (f"! {one_line(warning, 500)}\n" for warning in inbox.warnings)
     header, *rows = table([columns, *(_cells(result, columns) for result in inbox.results)]).split("\n")
     yield f"  {header}"
     for group, results in inbox.groups().items():
@@ -224,7 +233,7 @@ def _text_inbox(inbox: Inbox, columns: Sequence[str]) -> Iterator[str]:
 
 
 def _markdown_inbox(inbox: Inbox, columns: Sequence[str]) -> Iterator[str]:
-    yield from map(_escape_markdown, inbox.lags.values())
+    yield from map(_escape_markdown, inbox.warnings)
     for group, results in inbox.groups().items():
         yield f"\n## {group.heading} ({len(results)})\n"
         yield f"| {' | '.join(columns).lower()} | notes |\n{'|---' * (len(columns) + 1)}|"

@@ -20,5 +20,6 @@ class Cached(Generic[T]):
         with self._lock:
             version, now = self._version(), time.monotonic()
             if not (self._known and self._known[0] == version and now - self._known[1] < max_age):
-                self._known = version, now, self._work_out()
+                answer = self._work_out()
+                self._known = version, time.monotonic(), answer  # or a slow one would be old at once
             return self._known[2]
