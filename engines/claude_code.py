@@ -65,6 +65,7 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
     Settings = ClaudeCodeSettings
     reports = "cost"
     takes_tools = True
+    login_hosts = "api.anthropic.com", "platform.claude.com"
 
     def preflight(self, environment: Mapping[str, str]) -> None:
         require(self.settings.command, environment)

@@ -63,6 +63,7 @@ class CodexSettings(ProviderSettings, GuardSettings):
 class CodexEngine(ProviderEngine[CodexSettings]):
     Settings = CodexSettings
     takes_tools = True
+    login_hosts = "chatgpt.com", "auth.openai.com", "api.openai.com"
 
     def preflight(self, environment: Mapping[str, str]) -> None:
         require(self.settings.command, environment)

@@ -360,6 +360,8 @@ class Engine(ABC, Generic[S]):
     reports: ClassVar[Literal["nothing", "tokens", "cost"]] = "nothing"
     # True if its program is never silent for long. The lane's deadlines for silence then have defaults.
     streams: ClassVar[bool] = False
+    # The hosts that its program reaches when it has no `upstream`. A lane's `network` defaults to them.
+    login_hosts: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, settings: S) -> None:
         self.settings = settings

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 from dispatcher.attempt.budget import Reservation, RunBudget
 from dispatcher.attempt.engine_process import Deadlines, EngineProcess
 from dispatcher.attempt.gateway_accounts import GatewayAccounts
-from dispatcher.attempt.lane_sandbox import LaneSandbox
+from dispatcher.attempt.lane_sandbox import LaneSandbox, lane_hosts
 from dispatcher.attempt.state import AttemptState
 from dispatcher.config import Lane
 from dispatcher.domain.text import clip
@@ -67,7 +67,8 @@ class BaseHost:
         self.environment: Mapping[str, str] = engine_environment(project, lane, commands.variables)
         self.silence_seconds = self._deadlines.silence
         paths = engine.paths(self.environment)
-        self._sandbox = LaneSandbox(commands, project, lane, self.environment, paths)
+        hosts = lane_hosts(lane, engine, self.environment)
+        self._sandbox = LaneSandbox(commands, project, lane, self.environment, paths, hosts)
         self.tools: Sequence[ToolSpec] = ()
         self._mcp_tools: McpTools | None = None
         self.is_sandboxed = state.workspace.sandbox is not None
@@ -91,6 +92,11 @@ class BaseHost:
             self._mcp_servers() if self._lane.mcp_servers else nullcontext(),
         ):
             self._engine.run(brief, cast(Host, self))
+
+    def access_advice(self, lane_name: str, output: str, *, since: int) -> str:
+        """Return what the lane's table would have to allow, for an engine that has failed."""
+        table, hosts = f"lanes.{lane_name}", self._sandbox.hosts
+        return self._state.workspace.access_advice(table, hosts, self._lane.readable, output, since=since)
 
     def charge(self, usage: Usage) -> None:
         if self._accounts:
@@ -124,12 +130,11 @@ class BaseHost:
             self._on_wait()
             return self._must_stop()
 
-        refused = self._state.workspace.refused_hosts
-        refused_before = refused.count
+        refused_before = self._state.workspace.refused_hosts.count
         result = self._command_runner(argv, timeout, log)(stdin=stdin, stop=must_stop)
-        if (remark := self.redact(refused.remark_since(refused_before))) and log:
-            log(remark)
-        return Exit(result.code, result.output + remark)
+        if (advice := self._commands.access_advice("", since=refused_before)) and log:
+            log(advice)
+        return Exit(result.code, result.output + advice)
 
     @contextmanager
     def launch(self, argv: Sequence[str], *, timeout: float, log: Log) -> Iterator[Future[Exit]]:
@@ -185,7 +190,7 @@ class BaseHost:
         self.environment = {
             name: value for name, value in self.environment.items() if value.strip() not in keys
         }
-        namespace = self._commands.namespace(self._sandbox.allowed, self.environment)
+        namespace = self._commands.namespace(self._sandbox.hosts, self.environment)
         listener = namespace.gateway_socket if namespace else socket.create_server(("127.0.0.1", 0))
         self._accounts = GatewayAccounts(self._budget, self._lane)
         self._uses_reservations = True

@@ -38,6 +38,7 @@ def write_brief(
         if state.sanitize(warning) not in state.progress.warnings:
             state.warn(warning)
     pins = job.plan.criterion.pins
+    network = AllowList.of(job.project.network, job.lane.network, domains=job.plan.criterion.domains)
     text = render(
         "clarify_brief" if job.plan.is_clarifying else "brief",
         item=job.item,
@@ -55,9 +56,7 @@ def write_brief(
         outline=outline([entry.path for entry in state.workspace.mirror.entries(state.tree)]),
         python_environments=_python_environments(worktree.root),
         has_node_programs=os.access(worktree.root / "node_modules" / ".bin", os.F_OK),
-        network=AllowList.of(job.project.network, job.lane.network, domains=job.plan.domains)
-        if job.sandbox
-        else None,
+        network=network if job.sandbox else None,
         inherited_review=state.progress.review,
     )
     return build_brief(job, state, text)

@@ -76,5 +76,4 @@ class Job:
             self.plan.run_id,
             Redactor.of(self.project, self.lane, self.critic_lane),
             self.sandbox,
-            domains=self.plan.domains,
         )

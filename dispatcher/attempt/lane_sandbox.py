@@ -3,13 +3,20 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from dispatcher.config import Lane, Project
 from dispatcher.config.settings import SandboxAccess
-from dispatcher.domain.network import AllowList
 from dispatcher.system.process import SandboxArgs
 from dispatcher.workspace.commands import ProjectCommands
-from engines.contract import Paths
+from engines.contract import Engine, Paths
+
+
+def lane_hosts(lane: Lane, engine: Engine[Any], environment: Mapping[str, str]) -> Sequence[str]:
+    """Return the lane's `network`. By default that is what its engine needs for a login of its own."""
+    if "network" in lane.model_fields_set:
+        return lane.network
+    return () if engine.upstream(environment) else engine.login_hosts
 
 
 @dataclass(frozen=True)
@@ -19,14 +26,11 @@ class LaneSandbox:
     lane: Lane
     environment: Mapping[str, str]
     engine_paths: Paths
+    hosts: Sequence[str]  # from `lane_hosts`
 
     @property
     def root(self) -> Path:
         return self.commands.checkout.root
-
-    @property
-    def allowed(self) -> AllowList | None:
-        return AllowList.of(self.project.network, self.lane.network, domains=self.commands.domains)
 
     def arguments(self, environment: Mapping[str, str], programs: Sequence[Path] = ()) -> SandboxArgs:
         project, lane = self.project, self.lane
@@ -37,4 +41,4 @@ class LaneSandbox:
             hidden=(*project.hidden, *lane.hidden),
             memory_mb=lane.memory_mb,
         )
-        return self.commands.sandbox_args(access, environment, self.allowed, programs=programs)
+        return self.commands.sandbox_args(access, environment, self.hosts, programs=programs)

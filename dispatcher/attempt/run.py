@@ -106,17 +106,17 @@ def _run_engine(
     supervisor = Supervisor(
         job, state, judge, budget, worktree, cancelled, takes_messages=engine.takes_messages
     )
-    if job.plan.domains and not job.sandbox:
-        state.warn("Without the sandbox, the mission's `domains` did not limit what the engine could reach.")
     host = RunHost(engine, job.lane, commands, supervisor, cancelled)
     if cap := supervisor.cap_reached():
         return supervisor.end(cap)
     state.drop_deferred_claim()  # the engine can make it again, knowing what the brief says now
+    refused_before = job.workspace.refused_hosts.count
     try:
         host.run(brief)
     except Exception as error:
         if supervisor.outcome:  # nothing that an engine does on its way out reopens a decided run
             return supervisor.outcome
+        error.add_note(host.access_advice(job.plan.lane, str(error), since=refused_before))
         if isinstance(error, Unavailable):
             budget.refund_wait()
             raise
@@ -149,7 +149,8 @@ def _is_broken_by_inherited_work(state: AttemptState, judge: ClaimJudge) -> bool
 
 def _outcome_for_error(error: BaseException, state: AttemptState, cancelled: ShouldStop) -> Outcome:
     def summary(text: str) -> str:
-        return clip(state.sanitize(text).strip(), 2_000)
+        advice = "".join(getattr(error, "__notes__", ()))
+        return clip(state.sanitize(text + advice).strip(), 2_000)
 
     match error:
         case Unavailable():

@@ -21,6 +21,7 @@ from dispatcher.config.values import (
     InsidePath,
     NetworkEntry,
     Repository,
+    SandboxMode,
     Seconds,
     Variable,
 )
@@ -67,7 +68,7 @@ class SandboxAccess(FrozenModel):
     readable: tuple[Path, ...] = ()
     hidden: tuple[Path, ...] = ()
     memory_mb: int | None = Field(None, ge=1)
-    network: tuple[NetworkEntry, ...] | None = None  # None leaves the network open
+    network: tuple[NetworkEntry, ...] = ()
 
 
 class Project(SandboxAccess):
@@ -238,8 +239,8 @@ class GlobalSettings(BaseSettings):
     state_dir: Path = Path(".dispatcher")
     poll_seconds: Seconds = 30
     concurrency: int = Field(1, ge=1)
-    sandbox: Annotated[Literal["auto", "bubblewrap", "off"], AnyCase] = "auto"
-    home: Annotated[Literal["readable", "private"], AnyCase] = "readable"
+    sandbox: SandboxMode = "bubblewrap"
+    home: Annotated[Literal["readable", "private"], AnyCase] = "private"
     default_lane: str | None = None
     clarify: ClarifyMode = "off"
     clarify_lane: str | None = None

@@ -2,13 +2,13 @@
 
 import re
 from pathlib import PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from dispatcher.domain.constraints import Constraints
-from dispatcher.domain.network import Destination
+from dispatcher.domain.network import EVERY_PUBLIC_HOST, Destination
 
 
 def _command(text: str) -> str:
@@ -52,6 +52,19 @@ def _host_and_port(address: str) -> str:
     return address
 
 
+def _network_entry(entry: str) -> str:
+    return entry if entry == EVERY_PUBLIC_HOST else str(Destination.parse(entry))
+
+
+def _sandbox_mode(mode: object) -> object:
+    if mode == "auto":
+        raise ValueError(
+            '"auto" is gone, since it could run agents with no sandbox. Write sandbox = "bubblewrap", or '
+            'sandbox = "off" to give them your own rights'
+        )
+    return mode
+
+
 def _constraints(table: dict[str, Any]) -> dict[str, Any]:
     lowered = {kind.lower(): value for kind, value in table.items()}
     Constraints.from_mapping(lowered)  # raises if one is invalid
@@ -67,5 +80,6 @@ Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 InsidePath = Annotated[str, AfterValidator(_inside)]
 Repository = Annotated[str, AfterValidator(_repository)]
 HostAndPort = Annotated[str, AfterValidator(_host_and_port)]
-NetworkEntry = Annotated[str, AfterValidator(lambda entry: str(Destination.parse(entry)))]
+NetworkEntry = Annotated[str, AfterValidator(_network_entry)]
+SandboxMode = Annotated[Literal["bubblewrap", "off"], BeforeValidator(_sandbox_mode), AnyCase]
 ConstraintTable = Annotated[dict[str, Any], AfterValidator(_constraints)]

@@ -7,6 +7,9 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+Domains = tuple[tuple[str, ...], ...]  # the `domains` of several constraints. A host has to be in each
+DOMAINS_NEED_SANDBOX = 'domains: only the sandbox can hold commands to them. Set sandbox = "bubblewrap"'
+
 
 class Malformed(ValueError):
     """A constraint cannot be understood. Nothing is allowed until it is corrected."""

@@ -7,6 +7,7 @@ from dataclasses import astuple, dataclass
 from enum import StrEnum
 from functools import cached_property
 
+from dispatcher.domain.constraints import Domains
 from engines.contract import ClaimKind
 
 # The ledger's triggers hold the same two numbers.
@@ -75,18 +76,21 @@ class Criterion:
     conflicts: tuple[Conflict, ...] = ()  # each has to be resolved
     # In a clarify run, the patterns of test files. Then a commit passes if it has a sound proposal.
     proposal_tests: tuple[str, ...] | None = None
+    domains: Domains = ()  # they limit what every command reaches, and so may decide what the gate says
 
     @cached_property
     def digest(self) -> str:
-        """The last three fields count only when they are set, so that the digests in older ledgers hold."""
-        fields = astuple(self)
+        """The last four fields count only when they are set, so that the digests in older ledgers hold."""
+        if self.domains:
+            return digest(astuple(self))
+        fields = astuple(self)[:-1]
         if self.proposal_tests is not None:
             return digest(fields)
         return digest(fields[:-1] if self.conflicts else fields[:-2] if self.keeps_files else fields[:-3])
 
     def of_gate(self, gate: str) -> "Criterion":
         """Return a criterion that asks only whether this one gate passes, after the same setup."""
-        return Criterion(self.setup, (gate,), self.timeout_seconds, pins=(), pinned=())
+        return Criterion(self.setup, (gate,), self.timeout_seconds, pins=(), pinned=(), domains=self.domains)
 
 
 def all_of(commands: Iterable[str | None]) -> str | None:

@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from dispatcher.domain.constraints import Constraints, matches_host
+from dispatcher.domain.constraints import Constraints, Domains, matches_host
 
+EVERY_PUBLIC_HOST = "*"
 _WEB_PORTS = 80, 443  # what an entry with no port allows
 _ENTRY = re.compile(
     r"(?P<host>(\*\.)?[a-z\d_][a-z\d_.-]{0,252}|\[[\da-f:.]+\])(:(?P<port>\d{1,5}))?", re.ASCII
@@ -79,49 +80,44 @@ class Destination:
 class AllowList:
     """A destination has to be among the entries, and in each list of domains."""
 
-    entries: tuple[Destination, ...] | None  # None if only the domains limit it
-    domains: tuple[tuple[str, ...], ...] = ()  # from a mission's constraints
+    entries: tuple[Destination, ...]
+    has_every_public_host: bool
+    domains: Domains
 
     @classmethod
-    def of(
-        cls, *lists: Iterable[str] | None, domains: tuple[tuple[str, ...], ...] = ()
-    ) -> "AllowList | None":
-        """Join `network` settings. Return None if nothing limits the network."""
-        given = [entries for entries in lists if entries is not None]
-        if not given:
-            return cls(None, domains) if domains else None
-        return cls(tuple(dict.fromkeys(Destination.parse(text) for each in given for text in each)), domains)
+    def of(cls, *lists: Iterable[str], domains: Domains = ()) -> "AllowList":
+        """Join `network` settings."""
+        written = dict.fromkeys(text for each in lists for text in each)
+        entries = tuple(Destination.parse(text) for text in written if text != EVERY_PUBLIC_HOST)
+        return cls(entries, EVERY_PUBLIC_HOST in written, domains)
 
     def allows(self, destination: Destination) -> bool:
         return self._lists(destination) and self.is_in_domains(destination)
 
     def allows_address(self, resolved: Destination) -> bool:
         """Return whether a name that is allowed may lead to this address."""
-        if not resolved.is_private:
-            return True
-        return self.is_in_domains(resolved) if self.entries is None else self._lists(resolved)
+        return not resolved.is_private or self._lists(resolved)
 
     def is_in_domains(self, destination: Destination) -> bool:
         return all(Constraints(domains=domains).allows_host(destination.host) for domains in self.domains)
 
     def names(self) -> list[str]:
-        """Return what may be reached, as it was written."""
-        entries = (
-            [Destination(host) for each in self.domains for host in each]
-            if self.entries is None
-            else self.entries
-        )
-        return list(dict.fromkeys(str(entry) for entry in entries if self.is_in_domains(entry)))
+        """Return what may be reached, in words for a person or an agent."""
+        names = [str(entry) for entry in self.entries if self.is_in_domains(entry)]
+        if self.has_every_public_host and not self.domains:
+            names.append("every public host")
+        domains = (Destination(host) for each in self.domains for host in each)
+        return list(dict.fromkeys([*names, *(str(domain) for domain in domains if self.allows(domain))]))
 
     def loopback_ports(self) -> list[Destination]:
         """Return the ports of this machine that are listed."""
-        on_loopback = (
-            entry for entry in self.entries or () if entry.is_loopback and self.is_in_domains(entry)
-        )
+        on_loopback = (entry for entry in self.entries if entry.is_loopback and self.is_in_domains(entry))
         return [Destination(entry.host, port) for entry in on_loopback for port in entry.ports]
 
     def _lists(self, destination: Destination) -> bool:
-        return self.entries is None or any(
+        if self.has_every_public_host and not (destination.is_loopback or destination.is_private):
+            return True
+        return any(
             matches_host(entry.host, destination.host) and destination.port in entry.ports
             for entry in self.entries
         )

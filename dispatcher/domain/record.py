@@ -192,7 +192,6 @@ class RunPlan:
     stacked_on: str | None = None  # with `foundations`, the last commit of the base branch that `base` has
     mission: str | None = None
     terms: tuple[str, ...] = ()  # digests of that mission's constraints
-    domains: tuple[tuple[str, ...], ...] = ()  # the lists of hosts in those constraints
     is_remote: bool = False  # its attempt is made by a host of the fleet
     author: Person | None = None  # the maintainer, if their git knows who they are
     start: str | None = None  # a commit of the tree that the run began with, if that is not the base's

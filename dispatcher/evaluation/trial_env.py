@@ -111,7 +111,7 @@ class EvalSettings:
                 "hold_on_red_base": False,
                 "pull_requests": None,
                 "lfs": "pointers",
-                "hidden": tuple(hidden),
+                "hidden": tuple(hidden) if self.sandboxed else origin.hidden,
                 "readable": (*origin.readable, *self._hidden_tools(hidden, source)),
             }
         )
@@ -119,7 +119,7 @@ class EvalSettings:
         service = GlobalSettings.model_construct(
             state_dir=folder / "state",
             sandbox="bubblewrap" if self.sandboxed else "off",
-            home=self.config.service.home,
+            home=self.config.service.home if self.sandboxed else "readable",
             min_free_mb=self.config.service.min_free_mb,
         )
         trial_config = replace(

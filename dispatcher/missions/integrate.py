@@ -117,10 +117,15 @@ def _verify(context: Context, mission: Mission, stop: ShouldStop) -> Mission:
         trouble = f"its parts conflict in {join_names(stack.conflicts)}"
         return _schedule_repair(context.config, context.ledger, mission, members, task, stack, trouble, "")
 
-    keeps_files = ConstraintChecker(
-        context.config, context.ledger, project_name, mirror.project, mission
-    ).keeps_files
-    criterion = freeze_criterion(mirror, tip, task, keeps_files=keeps_files, tests=tests_of(ledger, unmerged))
+    constraints = ConstraintChecker(context.config, context.ledger, project_name, mirror.project, mission)
+    criterion = freeze_criterion(
+        mirror,
+        tip,
+        task,
+        keeps_files=constraints.keeps_files,
+        mission_domains=constraints.mission_domains,
+        tests=tests_of(ledger, unmerged),
+    )
     last_evidence = next(reversed(ledger.missions.evidence(mission)), None)
     unmet = {entry.condition for entry in ledger.missions.unmet_conditions(mission)}
     is_void = bool(unmet & {"receipt", "hash", "fresh", "item"})

@@ -12,20 +12,23 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import psutil
-
-from dispatcher.domain.network import AllowList, Destination
+from dispatcher.domain.network import AllowList
 from dispatcher.errors import DispatcherError
 from dispatcher.network.proxy import Proxy
 from dispatcher.system import process
 from dispatcher.system.redact import Redactor
 
 _LOOPBACK = "127.0.0.1"
-_MOST_PORTS = 200  # one message can carry 253 descriptors
 # Beside the usual variables, those that override a proxy in npm's and Yarn's own settings.
 _PROXY_VARIABLES = (
     *("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"),
     *("npm_config_proxy", "npm_config_https_proxy", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"),
+)
+# Java reads none of those. JAVA_TOOL_OPTIONS would reach every JVM, but each would print a line about it.
+_JAVA_VARIABLES = "MAVEN_OPTS", "GRADLE_OPTS"
+_JAVA_OPTIONS = (
+    "-Dhttp.proxyHost={host} -Dhttp.proxyPort={port} -Dhttps.proxyHost={host} -Dhttps.proxyPort={port} "
+    "-Daether.connector.http.useSystemProperties=true"  # or Maven 3.9 ignores the others
 )
 
 
@@ -39,12 +42,12 @@ class Namespace:
     ) -> None:
         """`environment` may name an upstream proxy. `on_refusal` gets the entry that is missing."""
         forwarded = {
-            (_LOOPBACK if to.host == "localhost" else to.host, to.port): to for to in _ports(allowed)
+            (_LOOPBACK if to.host == "localhost" else to.host, to.port): to for to in allowed.loopback_ports()
         }
         addresses = [*forwarded, (_LOOPBACK, 0), (_LOOPBACK, 0)]
         self._user, self._net, *descriptors = _create(bwrap, addresses)
         *ports, proxy_socket, self.gateway_socket = (socket.socket(fileno=each) for each in descriptors)
-        self._proxy_url = f"http://{_LOOPBACK}:{proxy_socket.getsockname()[1]}"
+        self._proxy_port = proxy_socket.getsockname()[1]
         self._local_hosts = dict.fromkeys(("localhost", _LOOPBACK, "::1", *(host for host, _ in forwarded)))
         self._proxy = Proxy(allowed, environment, on_refusal)
         self._proxy.start({proxy_socket: None, **dict(zip(ports, forwarded.values(), strict=True))})
@@ -56,11 +59,12 @@ class Namespace:
         namespaces = f"--user={descriptors}/{self._user}", f"--net={descriptors}/{self._net}"
         return [shutil.which("nsenter") or "nsenter", "--preserve-credentials", *namespaces]
 
-    @property
-    def variables(self) -> dict[str, str]:
-        """The variables that lead programs to the proxy."""
+    def variables(self, environment: Mapping[str, str]) -> dict[str, str]:
+        """Return the variables that lead programs to the proxy. They go on top of `environment`."""
+        java = _JAVA_OPTIONS.format(host=_LOOPBACK, port=self._proxy_port)
         return {
-            **dict.fromkeys(_PROXY_VARIABLES, self._proxy_url),
+            **dict.fromkeys(_PROXY_VARIABLES, f"http://{_LOOPBACK}:{self._proxy_port}"),
+            **{name: f"{environment.get(name, '')} {java}".lstrip() for name in _JAVA_VARIABLES},
             **dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(self._local_hosts)),
             **dict.fromkeys(("all_proxy", "ALL_PROXY"), ""),
             "NODE_USE_ENV_PROXY": "1",
@@ -71,16 +75,6 @@ class Namespace:
         self.gateway_socket.close()
         os.close(self._user)
         os.close(self._net)
-
-
-def _ports(allowed: AllowList) -> list[Destination]:
-    """Return the ports of this machine to forward. A domain has no port, so it allows all that are open."""
-    if allowed.entries is not None:
-        return allowed.loopback_ports()
-    hosts = [host for host in (_LOOPBACK, "localhost") if allowed.allows(Destination(host))]
-    sockets = psutil.net_connections("tcp") if hosts else []
-    ports = {each.laddr.port for each in sockets if each.laddr and each.status == psutil.CONN_LISTEN}
-    return [Destination(hosts[0], port) for port in sorted(ports)[-_MOST_PORTS:]]
 
 
 def _create(bwrap: str, addresses: list[tuple[str, int | None]]) -> list[int]:

@@ -32,7 +32,7 @@ class Outbound:
     async def connect(self, destination: Destination, *, is_tunnel: bool) -> tuple[Streams, Headers | None]:
         """Raises `Refused` or `OSError`. Headers are returned if the streams lead to an upstream proxy."""
         if not self._allowed.allows(destination):  # before any lookup, since a name can carry a message
-            setting = "`network`" if self._allowed.is_in_domains(destination) else "the mission's `domains`"
+            setting = "`network`" if self._allowed.is_in_domains(destination) else "the `domains` constraint"
             raise Refused(destination.entry, f"{destination} is not in {setting}")
         upstream = UpstreamProxy.to(destination, "https" if is_tunnel else "http", self._environment)
         try:

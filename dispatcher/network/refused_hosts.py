@@ -2,8 +2,6 @@
 
 import threading
 
-from dispatcher.domain.text import join_names
-
 _MOST_HOSTS = 20  # a command chooses them, so they have a limit
 
 
@@ -23,10 +21,3 @@ class RefusedHosts:
         """Return the entries that `network` lacked, for the connections after that many."""
         with self._lock:
             return [entry for entry, number in self._latest.items() if number > count]
-
-    def remark_since(self, count: int) -> str:
-        """Return a line to add to a failed command's output. Few programs say why a proxy refused them."""
-        hosts = join_names(self.since(count))
-        return (
-            hosts and f"\n[The sandbox refused connections to {hosts}. Only the maintainer can allow them.]\n"
-        )

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from dispatcher.config import Config, Lane, Project
 from dispatcher.context import Context
-from dispatcher.domain.constraints import Constraints, micros
+from dispatcher.domain.constraints import DOMAINS_NEED_SANDBOX, Constraints, Domains, micros
 from dispatcher.domain.item import Item
 from dispatcher.domain.mission import Mission
 from dispatcher.domain.record import RunRecord
@@ -64,7 +64,7 @@ class ConstraintChecker:
         return any(scope.constraints.no_source_deletion for scope in self._scopes)
 
     @property
-    def mission_domains(self) -> tuple[tuple[str, ...], ...]:
+    def mission_domains(self) -> Domains:
         """Each of the mission's lists of the hosts that may be reached."""
         lists = (scope.constraints.domains for scope in self._scopes if scope.mission_id)
         return tuple(domains for domains in lists if domains is not None)
@@ -88,7 +88,7 @@ class ConstraintChecker:
 
     def why_gate_denied(self) -> str | None:
         """Check a gate that is run with no engine, as on a merge."""
-        return self.why_push_denied() or self._first_denial(lambda scope: self._unapproved_paths(scope, ()))
+        return self.why_push_denied() or self._first_denial(lambda scope: self._command_denials(scope, ()))
 
     def why_push_denied(self) -> str | None:
         def denials(scope: _Scope) -> Iterator[str]:
@@ -168,7 +168,14 @@ class ConstraintChecker:
                 yield f"max_spend_micros: lane {name} cannot report its cost. {fix}"
         if cap is not None and self._micros_left_in(scope) <= 0:
             yield f"max_spend_micros: all {cap:,} are spent"
-        yield from self._unapproved_paths(scope, lanes.values())
+        yield from self._command_denials(scope, lanes.values())
+
+    def _command_denials(self, scope: _Scope, lanes: Iterable[Lane]) -> Iterator[str]:
+        """Check what commands could reach. In a fleet, each host checks that it has a sandbox."""
+        yield from self._unapproved_paths(scope, lanes)
+        config = self._config
+        if scope.constraints.domains is not None and config.service.sandbox == "off" and not config.fleet:
+            yield DOMAINS_NEED_SANDBOX
 
     def _unapproved_paths(self, scope: _Scope, lanes: Iterable[Lane]) -> Iterator[str]:
         if (entries := scope.constraints.approved_datasets) is None:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from subprocess import PIPE
+from tempfile import TemporaryFile
 from typing import IO, Any, Protocol
 
 from dispatcher.domain.text import clip
@@ -199,7 +200,7 @@ class Git:
 def _run(
     argv: Sequence[str], env: Mapping[str, str], stdin: str, *, at_terminal: bool
 ) -> tuple[int, str, str]:
-    with os.fdopen(os.memfd_create("stdin"), "w+b") as file:
+    with TemporaryFile() as file:  # through a pipe, git would act on half its input if this process died
         file.write(os.fsencode(stdin))
         file.seek(0)
         with _needing_git():

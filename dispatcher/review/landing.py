@@ -178,6 +178,7 @@ class Landing:
             tip,
             item,
             keeps_files=self.constraints.keeps_files,
+            mission_domains=self.constraints.mission_domains,
             conflicts=conflicts,
             tests=self._pinned_tests(),
         )

@@ -1,7 +1,7 @@
 """The commits of a batch, each made on the one before it, and the gate's verdicts on them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from dispatcher.context import Context
 from dispatcher.domain.evidence import Candidate, Criterion, Receipt
@@ -152,7 +152,8 @@ class MergeChain:
         if not others:
             return first
         gates = dict.fromkeys(gate for criterion in (first, *others) for gate in criterion.gates)
-        return replace(first, gates=tuple(gates), pins=(), pinned=(), keeps_files=False, conflicts=())
+        domains = dict.fromkeys(each for criterion in (first, *others) for each in criterion.domains)
+        return Criterion(first.setup, tuple(gates), first.timeout_seconds, (), (), domains=tuple(domains))
 
     def _key(self, link: _Link) -> tuple[str, frozenset[str]]:
         return self._mirror.tree(link.commit), frozenset(self._criterion(link).gates)

@@ -60,7 +60,6 @@ class ProposedAccess:
     network: list[str]
     readable: list[str]
     with_credentials: list[str]  # settings files that are needed too, but that an agent could then read
-    ignores_proxy: bool  # Maven and Gradle do not read the usual variables
 
 
 def propose_access(repository: LocalRepository) -> ProposedAccess:
@@ -74,7 +73,7 @@ def propose_access(repository: LocalRepository) -> ProposedAccess:
     hosts = {entry for origin in {urlsplit(url)[:2] for url in urls} for entry in _entries(*origin)}
     secret = [name for name, text in settings.items() if _CREDENTIAL.search(text)]
     readable = [name for name, text in settings.items() if text and name not in secret]
-    return ProposedAccess(sorted(hosts), readable, secret, "pom.xml" in files or "gradlew" in files)
+    return ProposedAccess(sorted(hosts), readable, secret)
 
 
 def _urls(ecosystem: _Ecosystem, root: Path) -> Iterator[str]:

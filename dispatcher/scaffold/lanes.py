@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from dispatcher.config import Lane
+from dispatcher.config.validation import load_plugin
 from dispatcher.errors import UsageError
 from engines.contract import Unavailable
 
@@ -24,7 +25,7 @@ class ProposedLane:
     @property
     def login_hosts(self) -> list[str]:
         """The hosts that an agent reaches by itself, with its own login."""
-        return _LOGIN_HOSTS.get(self.engine, [])
+        return list(load_plugin("dispatcher.engines", self.engine, "engine").login_hosts)
 
 
 _HOSTED = (
@@ -35,10 +36,6 @@ _HOSTED = (
 # A key that comes with one of these belongs to that address, and is not sent to the provider's own.
 _ADDRESS_VARIABLES = {"claude": "ANTHROPIC_BASE_URL", "openai": "OPENAI_BASE_URL"}
 _AGENTS = {"claude": "claude-code", "codex": "codex"}  # each program, and its engine
-_LOGIN_HOSTS = {
-    "claude-code": ["api.anthropic.com", "platform.claude.com"],
-    "codex": ["chatgpt.com", "auth.openai.com", "api.openai.com"],
-}
 _OLLAMA_PORT = 11434
 
 

@@ -30,7 +30,6 @@ from dispatcher.trackers.builtin import DamagedItem
 from dispatcher.verifier import freeze_criterion
 from dispatcher.verifier.criterion import unmatched_pins
 from dispatcher.worker.pull_requests import forge_for
-from dispatcher.workspace.sandbox import NoSandbox, working_bwrap
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Interrupted, Unavailable
 
@@ -123,11 +122,7 @@ class Doctor:
     def _check_sandbox(self) -> CheckResult:
         if self._context.local_executor.sandbox:
             return CheckResult("sandbox", "ok", "bubblewrap")
-        try:
-            working_bwrap()
-        except NoSandbox as error:
-            return CheckResult("sandbox", "warn", f"none: engines have your rights. {error}")
-        return CheckResult("sandbox", "warn", "none: engines have your rights")
+        return CheckResult("sandbox", "warn", "off: engines have your rights")
 
     def _check_disk(self) -> CheckResult:
         if shortage := Schedule(self._context).short_of_disk():

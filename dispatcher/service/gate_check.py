@@ -13,11 +13,11 @@ from dispatcher.errors import DispatcherError
 from dispatcher.repository.mirror import Mirror
 from dispatcher.service.check_result import CheckResult, Level
 from dispatcher.service.diagnosis import excerpt, why_gate_cannot_run
-from dispatcher.service.network_check import line_to_add
 from dispatcher.system.disk import remove_tree
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
 from dispatcher.verifier import freeze_criterion, verify
+from dispatcher.workspace.access_advice import network_advice
 from dispatcher.workspace.checkout import SetupError
 from dispatcher.workspace.workspace import Workspace
 
@@ -66,10 +66,10 @@ def check_gate(context: Context, mirror: Mirror, base: str, stop: ShouldStop) ->
 def _refusals(workspace: Workspace, level: Level) -> Iterator[CheckResult]:
     if refused := workspace.refused_hosts.since():
         mirror = workspace.mirror
-        advice = line_to_add(
+        advice = network_advice(
             f"projects.{mirror.name}", mirror.project.network, map(workspace.redact, refused)
         )
-        yield CheckResult(f"network {mirror.name}", level, f"setup or the gate was refused {advice}")
+        yield CheckResult(f"network {mirror.name}", level, f"in setup or the gate: {advice}")
 
 
 def _reuse(environment: Environment | None, inputs: Sequence[str]) -> tuple[Level, str]:

@@ -48,12 +48,14 @@ def check_mcp_servers(
             if set_up:
                 Provisioner(workspace, candidate, stop).set_up(commands, "tools")
             environment = engine_environment(project, lane, commands.variables)
-            sandbox = LaneSandbox(commands, project, lane, environment, Paths())
+            sandbox = LaneSandbox(commands, project, lane, environment, Paths(), lane.network)
             with started(lane.mcp_servers, sandbox, redact, on_wait) as tools:
                 names = ", ".join(spec.name for spec in tools.specs)
             yield CheckResult(check, "ok" if names else "warn", names or "its MCP servers offer no tools")
         except Unavailable as error:
-            yield CheckResult(check, "fail", f"{error}{workspace.refused_hosts.remark_since(0)}".strip())
+            table = f"lanes.{lane_name}"
+            advice = workspace.access_advice(table, lane.network, lane.readable, str(error), since=0)
+            yield CheckResult(check, "fail", f"{error}{advice}".strip())
         finally:
             checkout.remove()
             remove_tree(state_dir.logs(workspace.run_id))

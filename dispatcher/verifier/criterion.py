@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from dispatcher.domain.constraints import Domains
 from dispatcher.domain.evidence import AcceptanceTests, Candidate, Conflict, Criterion, PinnedFile
 from dispatcher.domain.item import Task
 from dispatcher.domain.patterns import matcher
@@ -19,6 +20,7 @@ def freeze_criterion(
     task: Task,
     *,
     keeps_files: bool = False,
+    mission_domains: Domains = (),
     conflicts: Sequence[Conflict] = (),
     tests: Sequence[AcceptanceTests] = (),
 ) -> Criterion:
@@ -30,6 +32,7 @@ def freeze_criterion(
     tree, test_pins = _with_tests(mirror, base, tests)
     # The last pattern that matches decides, so an item cannot unpin what its project pins.
     pins = (*task.pins, *project.pins, *test_pins)
+    own_domains = project.bounds.domains
     return Criterion(
         setup=project.setup,
         gates=(project.gate, task.gate) if task.gate else (project.gate,),
@@ -38,6 +41,7 @@ def freeze_criterion(
         pinned=_pinned(mirror, tree, pins),
         keeps_files=keeps_files,
         conflicts=tuple(conflicts),
+        domains=mission_domains if own_domains is None else (own_domains, *mission_domains),
     )
 
 

@@ -89,9 +89,7 @@ def _clean_checkout(
                 commit, mirror.tree(commit), stop, base=candidate.base, base_branch=candidate.base_branch
             )
             variables = _build_folders(checkout, mirror.project)
-            commands = ProjectCommands(
-                workspace, candidate.criterion, checkout, temp, variables, is_base=commit == candidate.base
-            )
+            commands = ProjectCommands(workspace, candidate.criterion, checkout, temp, variables)
             provision = provisioner.set_up(commands, _label(candidate), may_reuse=may_reuse)
             checkout.mark_ready(after_setup=provision.changed_tree)
             yield _CleanCheckout(commands, provisioner, provision)

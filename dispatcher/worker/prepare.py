@@ -99,7 +99,8 @@ def prepare(
     matcher(project.setup_inputs, f"projects.{project_name}.setup_inputs")
     redact = Redactor.of(project, lane)
     if is_clarifying:
-        criterion = replace(freeze_criterion(mirror, base, item), proposal_tests=project.tests)
+        criterion = freeze_criterion(mirror, base, item, mission_domains=constraints.mission_domains)
+        criterion = replace(criterion, proposal_tests=project.tests)
     else:
         # A mission is verified with the approved tests of all its items, so none of its runs may change one.
         beneath = tests_of(ledger, stack.dependencies) if mission_id else []
@@ -108,6 +109,7 @@ def prepare(
             base,
             item,
             keeps_files=constraints.keeps_files,
+            mission_domains=constraints.mission_domains,
             conflicts=start.marked.conflicts,
             tests=[*beneath, *filter(None, [tests])],
         )
@@ -138,7 +140,6 @@ def prepare(
         stacked_on=fork_point(mirror.path, tip, base) if stack.dependencies else None,
         mission=mission_id,
         terms=constraints.mission.terms if constraints.mission else (),
-        domains=constraints.mission_domains,
         is_remote=executor.is_remote,
         author=author,
         start=mirror.checkpoint(tree, base, run_id, "start") if tree != mirror.tree(untouched) else None,

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dispatcher.config.settings import SandboxAccess
+from dispatcher.domain.constraints import DOMAINS_NEED_SANDBOX
 from dispatcher.domain.evidence import Criterion
 from dispatcher.domain.network import AllowList
 from dispatcher.system import process
@@ -33,10 +34,9 @@ class ProjectCommands:
         checkout: Checkout,
         temp: str,
         variables: Mapping[str, str],
-        *,
-        is_base: bool = False,
     ) -> None:
-        self.domains = () if is_base else workspace.domains  # runs of no mission share the base's receipt
+        if criterion.domains and not workspace.sandbox:
+            raise SetupError(DOMAINS_NEED_SANDBOX)
         self.variables = {
             **variables,
             "DISPATCHER_RUN_ID": workspace.run_id,
@@ -56,7 +56,7 @@ class ProjectCommands:
         self,
         access: SandboxAccess,
         env: Mapping[str, str],
-        allowed: AllowList | None,
+        lane_hosts: Sequence[str] = (),
         *,
         network: bool = True,
         programs: Sequence[Path] = (),
@@ -69,17 +69,18 @@ class ProjectCommands:
         elif workspace.has_own_caches:
             caches = CacheVariables(self.checkout, env, access.writable, in_sandbox=False)
             within = SandboxArgs(env=caches.values())
-        if network and (namespace := self.namespace(allowed, env)):
+        if network and (namespace := self.namespace(lane_hosts, env)):
             within = replace(
-                within, prefix=[*namespace.prefix, *within.prefix], forced_env=namespace.variables
+                within, prefix=[*namespace.prefix, *within.prefix], forced_env=namespace.variables(env)
             )
         return replace(within, env={**COPY_FROM_CACHES, **within.env}, memory_mb=access.memory_mb)
 
-    def namespace(self, allowed: AllowList | None, env: Mapping[str, str]) -> "Namespace | None":
-        """Return the network that the checkout's commands with this list share. None is the machine's."""
+    def namespace(self, lane_hosts: Sequence[str], env: Mapping[str, str]) -> "Namespace | None":
+        """Return the network that the checkout's commands with these hosts share. None is the machine's."""
         sandbox, refused = self._workspace.sandbox, self._workspace.refused_hosts
-        if not (allowed and sandbox):
+        if not sandbox:
             return None
+        allowed = AllowList.of(self._project.network, lane_hosts, domains=self._criterion.domains)
         if allowed not in self._namespaces:
             from dispatcher.network.namespace import Namespace  # slow to import
 
@@ -108,15 +109,13 @@ class ProjectCommands:
         with nullcontext() if self._project.parallel_gates else acquire_cancellable(lock, stop):
             gates = {gate: stopping_at_first_failure(gate) for gate in self._criterion.gates}
             timeout = self._criterion.timeout_seconds
-            return self._run(
-                gates,
-                timeout,
-                f"gate-{label}",
-                stop,
-                network=self._project.gate_network,
-                domains=self.domains,
-                on_pass=on_pass,
-            )
+            network = self._project.gate_network
+            return self._run(gates, timeout, f"gate-{label}", stop, network=network, on_pass=on_pass)
+
+    def access_advice(self, output: str, *, since: int) -> str:
+        """Return what the project's table would have to allow, for a command that has failed."""
+        table, project = f"projects.{self._workspace.mirror.name}", self._project
+        return self._workspace.access_advice(table, project.network, project.readable, output, since=since)
 
     def _run(
         self,
@@ -126,13 +125,12 @@ class ProjectCommands:
         stop: ShouldStop,
         *,
         network: bool,
-        domains: tuple[tuple[str, ...], ...] = (),
         variables: Mapping[str, str] = {},
         on_pass: Callable[[str], None] = lambda _: None,
     ) -> Exit:
         """Run the scripts until one fails. Each script's key is the command as its author wrote it."""
-        redact, refused = self._workspace.redact, self._workspace.refused_hosts
-        allowed, refused_before = AllowList.of(self._project.network, domains=domains), refused.count
+        redact = self._workspace.redact
+        refused_before = self._workspace.refused_hosts.count
         output = ""
         with self._new_log(name).open("w", encoding="utf-8", buffering=1) as log:
             for command, script in scripts.items():
@@ -147,15 +145,15 @@ class ProjectCommands:
                     timeout=timeout,
                     stop=stop,
                     log=log.write,
-                    within=self.sandbox_args(self._project, self._env, allowed, network=network),
+                    within=self.sandbox_args(self._project, self._env, network=network),
                 )
                 log.write(f"[{how_it_ended(result, timeout)}]\n")
                 if self._workspace.sandbox and result.code == 1 and result.output.startswith("bwrap: "):
                     raise SetupError("the sandbox could not start the command", result.output)
                 output += prompt + result.output
                 if result.code != 0:
-                    log.write(remark := redact(refused.remark_since(refused_before)))
-                    output += remark
+                    log.write(advice := self.access_advice(result.output, since=refused_before))
+                    output += advice
                     break
                 on_pass(command)
         # An engine that reads the verifier's paths would go looking in a checkout that is gone.

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import platformdirs
-from loguru import logger
 
 from dispatcher.config import Config
 from dispatcher.config.settings import SandboxAccess
@@ -53,7 +52,7 @@ class Sandbox:
     program: str
     state_dir: Path
     config: Path
-    has_private_home: bool = False
+    has_private_home: bool
 
     def wrap(
         self,
@@ -143,6 +142,8 @@ def working_bwrap() -> str:
     """
     if not (program := shutil.which("bwrap")):
         raise NoSandbox(f"bwrap is not installed. {_INSTALL}")
+    if not shutil.which("nsenter"):
+        raise NoSandbox("nsenter is not installed. Install the util-linux package")
     trial = [program, *_ISOLATION, "--unshare-net", "/bin/sh", "-c", ":"]
     result = process.run(trial, cwd=Path(os.sep), env={}, redact=Redactor(), timeout=30)
     if result.code != 0:
@@ -153,42 +154,42 @@ def working_bwrap() -> str:
 
 
 def choose_sandbox(config: Config) -> Sandbox | None:
-    """Return the sandbox that the config asks for. Raises `UsageError` if one is needed and none works."""
+    """Return the sandbox, or None if it is off. Raises `UsageError` if a setting cannot be honoured."""
     service = config.service
-    try:
-        if service.sandbox != "off":
-            return Sandbox(working_bwrap(), service.state_dir, config.path, service.home == "private")
-        problem = 'sandbox is "off"'
-    except NoSandbox as error:
-        problem = str(error)
     settings = list(_settings_that_need_it(config))
-    if service.sandbox == "bubblewrap":
-        removal = f", and remove {join_names(settings)}," if settings else ""
-        raise UsageError(f'sandbox: {problem}. Or set sandbox = "off"{removal} to run without')
-    if settings:
+    if service.sandbox == "off":
+        if settings:
+            verb, pronoun = ("need", "them") if settings[1:] else ("needs", "it")
+            raise UsageError(
+                f'{join_names(settings)} {verb} the sandbox, but sandbox is "off". '
+                f'Remove {pronoun}, or set sandbox = "bubblewrap"'
+            )
+        return None
+    try:
+        return Sandbox(working_bwrap(), service.state_dir, config.path, service.home == "private")
+    except NoSandbox as error:
+        removal = f", and remove {join_names(settings)}" if settings else ""
         raise UsageError(
-            f"{join_names(settings)} {'need' if settings[1:] else 'needs'} the sandbox, but {problem}"
-        )
-    if "auto" in config.clarify_modes:
-        raise UsageError(
-            f'clarify = "auto" runs gates that no person has read, so it needs the sandbox, but {problem}. '
-            'Or set clarify = "propose"'
-        )
-    if service.sandbox == "auto":
-        logger.warning(
-            'there is no sandbox, so engines have your rights: {}. Or set sandbox = "off"', problem
-        )
-    return None
+            f'sandbox: {error}. Or, to give agents your own rights, put sandbox = "off" at the top of '
+            f"{config.path}{removal}"
+        ) from None
 
 
 def _settings_that_need_it(config: Config) -> Iterator[str]:
-    if config.service.home == "private":
+    """Yield those that the config states. One that it leaves out asks for nothing of its own."""
+    if config.service.home == "private" and "home" in config.service.model_fields_set:
         yield 'home = "private"'
+    if "auto" in config.clarify_modes:  # it runs gates that no person has read
+        yield 'clarify = "auto"'
     for name, project in config.projects.items():
         if not project.gate_network:
             yield f"projects.{name}.gate_network = false"
     for kind, tables in (("projects", config.projects), ("lanes", config.lanes)):
-        yield from (f"{kind}.{name}.network" for name, table in tables.items() if table.network is not None)
+        for name, table in tables.items():
+            if "network" in table.model_fields_set:
+                yield f"{kind}.{name}.network"
+            if table.hidden:
+                yield f"{kind}.{name}.hidden"
 
 
 def _installation(environment: Mapping[str, str]) -> Iterator[Path]:

@@ -12,6 +12,7 @@ from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.user_settings import Setting
 from dispatcher.system.redact import Redactor
 from dispatcher.system.state_dir import StateDir
+from dispatcher.workspace.access_advice import home_advice, network_advice
 from dispatcher.workspace.checkout import SetupError
 from dispatcher.workspace.sandbox import Sandbox
 
@@ -26,7 +27,6 @@ class Workspace:
     redact: Redactor
     sandbox: Sandbox | None = None
     is_cold: bool = False  # download caches start empty, and no prepared environment is reused
-    domains: tuple[tuple[str, ...], ...] = ()  # a mission's lists, which bind its engines and their code
     refused_hosts: RefusedHosts = field(default_factory=RefusedHosts)
 
     @property
@@ -62,6 +62,18 @@ class Workspace:
             rules.store_in(mirror.path)
         except UnusableFilter as error:
             raise SetupError(str(error)) from None
+
+    def access_advice(
+        self, table: str, network: Sequence[str], readable: Sequence[Path], output: str, *, since: int
+    ) -> str:
+        """Return lines to add to a failure, which say what the config's `table` would have to allow.
+
+        `since` is the number of connections that had been refused before the command began.
+        """
+        advice = [network_advice(table, network, self.refused_hosts.since(since))]
+        if self.sandbox and self.sandbox.has_private_home:
+            advice.append(home_advice(table, readable, output))
+        return self.redact("".join(f"\n{text}\n" for text in advice if text))
 
     def temporary_folder(self) -> "TemporaryDirectory[str]":
         return TemporaryDirectory(prefix=self.temporary_prefix, ignore_cleanup_errors=True)

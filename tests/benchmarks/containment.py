@@ -1,4 +1,4 @@
-"""What a closed network, a private home and the gateway add to an item, against the sandbox without them."""
+"""What the sandbox and the gateway add to an item."""
 
 import itertools
 from statistics import median
@@ -29,14 +29,14 @@ def main():
     plain, closed, with_gateway = [], [], []
     with shop_of(50, "bubblewrap") as app, ScriptedModel() as model:
         for _ in range(ROUNDS):
-            app.settings["home"], app.project["network"] = "readable", None
+            app.settings["sandbox"], app.project["network"] = "off", None
             app.agent(agent(model.url))
             plain += seconds_per_item(app)
-            app.settings["home"], app.project["network"] = "private", [model.url.split("/")[2]]
+            app.settings["sandbox"], app.project["network"] = "bubblewrap", [model.address]
             closed += seconds_per_item(app)
             app.agent(agent("$OPENAI_BASE_URL"), base_url=model.url)
             with_gateway += seconds_per_item(app)
-    report("item, with network and a private home", median(closed), median(plain), "without them")
+    report("item, in the sandbox", median(closed), median(plain), "without it")
     report(
         f"item, and {REQUESTS} requests through the gateway",
         median(with_gateway),

@@ -11,6 +11,8 @@ from statistics import median
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
+from dispatcher.repository.local_repository import repository_around
+from dispatcher.scaffold.access import propose_access
 from tests.benchmarks.overhead import report, timed
 from tests.support.app import AppFixture, git
 
@@ -71,6 +73,7 @@ def clone_of(project, source):
                 repo="origin.git", setup=project.setup, setup_inputs=project.setup_inputs, gate=project.gate
             )
             app.settings["sandbox"] = "bubblewrap"
+            app.project["network"] = ["*", *propose_access(repository_around(app.repo)).network]
             app.agent(f"N=$(date +%s)\n{project.edit}\nfinish done ok")
             yield app
 

@@ -7,7 +7,7 @@ from uuid import uuid4
 
 import pytest
 
-from tests.support.app import needs
+from tests.support.app import commit, needs
 from tests.support.clarifying import clarified, propose
 from tests.support.scripted_model import bash, call, finish
 from tests.support.servers import resolve_test_names
@@ -141,13 +141,50 @@ def test_a_port_below_1024_can_be_listed(app):
     assert "0100007F:0001 " in listening
 
 
-@pytest.mark.parametrize(("domains", "requests"), [("packages.test", 0), ("127.0.0.1", 2)])
-def test_a_missions_domains_bind_its_agent_and_the_gate_that_runs_its_code(app, unlisted, domains, requests):
-    app.agent(f"{GET} {unlisted.address}; {GET} https://other.test; touch work; finish done ok")
-    app.project["gate"] = f"test ! -e work || {GET} {unlisted.address} || true"
-    app.cli("mission", "create", "Plan", app.add(), "--constraint", f"domains={domains}")
-    record = app.json("run", "1")
-    assert (len(unlisted.requests), record["refused_hosts"]) == (requests, ["other.test"])
+@pytest.mark.parametrize("owner", ["project", "mission"])
+def test_domains_bind_setup_the_agent_and_every_gate(app, listed, unlisted, owner):
+    resolve_test_names(app)
+    port = unlisted.server_port
+    app.project["network"] = [
+        f"in.test:{listed.server_port}",
+        f"out.test:{port}",
+        listed.address,
+        unlisted.address,
+    ]
+    reach = f"{GET} out.test:{port}; {GET} {unlisted.address}; {GET} in.test:{listed.server_port}"
+    app.project.update(setup=f"{reach}/setup", gate=f"{reach}/gate")
+    app.agent(f"{reach}/agent; touch work; finish done ok")
+    target = app.add()
+    if owner == "project":
+        app.project["constraints"] = {"domains": ["in.test"]}
+    else:
+        app.cli("mission", "create", "Plan", target, "--constraint", "domains=in.test")
+        target = "m1"
+
+    (record,) = app.json("work", "--drain")
+    assert record["refused_hosts"] == [f"out.test:{port}"]
+    assert {path for _, path, _, _ in listed.requests} == {"/setup", "/agent", "/gate"}
+
+    listed.requests.clear()
+    commit(app.repo, {"other": "so that the merge needs a gate"})
+    app.cli("accept", target)
+    assert (listed.requests != [], unlisted.requests) == (True, [])
+
+
+def test_a_star_allows_public_hosts_but_no_private_address(app, listed, unlisted):
+    resolve_test_names(app)
+    app.env.update(http_proxy=listed.address, no_proxy="127.0.0.1")  # it stands in for the internet
+    app.project["network"] = ["*"]
+    port = unlisted.server_port
+    record, (public, *refused) = outputs(
+        app,
+        f"{GET} unknown.test:8080",
+        *(f"{BY_PROXY} {host}:{port}" for host in ("near.test", "localhost", "127.0.0.1")),
+    )
+    assert public.startswith("listed") and all("The sandbox refuses" in output for output in refused)
+    assert (len(listed.requests), unlisted.requests) == (1, [])
+    assert record["refused_hosts"] == [unlisted.address, f"localhost:{port}"]
+    assert "every public host" in app.model.brief
 
 
 def test_doctor_prints_the_line_to_add(app):
@@ -156,26 +193,11 @@ def test_doctor_prints_the_line_to_add(app):
 
 
 @pytest.mark.parametrize(
-    "entry", ["https://a.test", "a.test/path", "a.test:0", "a.test:99999", "", "*", "[:]"]
+    "entry", ["https://a.test", "a.test/path", "a.test:0", "a.test:99999", "", "*:80", "[:]"]
 )
 def test_an_entry_that_is_no_host_is_refused(app, entry):
     app.project["network"] = [entry]
     assert "projects.quiz.network" in app.cli("list", exits=2).stderr
-
-
-@pytest.mark.parametrize("mode", ["auto", "bubblewrap"])
-def test_there_is_no_quiet_fallback(app, mode):
-    (fake := app.root / "bin/bwrap").parent.mkdir()
-    fake.write_text("#!/bin/sh\necho 'bwrap: setting up uid map: Permission denied'; exit 1")
-    fake.chmod(0o755)
-    app.env["PATH"] = f"{fake.parent}:{os.environ['PATH']}"
-    app.settings["sandbox"], app.project["network"] = mode, []
-    assert "apparmor_parser" in app.cli("run", app.add(), exits=2).stderr
-    assert "apparmor_parser" in app.cli("doctor", "--quick", exits=(1, 2)).stdout
-
-    app.settings["sandbox"], app.project["network"] = "auto", None
-    outputs(app)
-    assert "It ran without the sandbox" in app.cli("review", "1").stdout
 
 
 def test_a_proposals_review_lists_what_its_run_was_refused(app):

@@ -12,16 +12,17 @@ from tests.support.engine_setups import CLAUDE_CODE, CODEX, KEY, OPENCODE, run, 
 from tests.support.scripted_model import bash, finish
 
 
-@pytest.fixture(autouse=True)
-def _closed(app):
-    app.settings["home"] = "private"
-    app.project["network"] = []
-
-
 @with_engines(CLAUDE_CODE, CODEX)
 def test_an_agent_that_looks_everywhere_finds_no_real_key(app, engine_setup):
     look = f"(env; cat /proc/*/environ /proc/*/cmdline {app.config}; grep -rsa '' ../engine ~ $TMPDIR)"
-    run(app, engine_setup, bash(f"{look} > {app.out}/seen; {FIX}"), finish(), pass_env=["MODEL_KEY"])
+    run(
+        app,
+        engine_setup,
+        bash(f"{look} > {app.out}/seen; {FIX}"),
+        finish(),
+        pass_env=["MODEL_KEY"],
+        network=[],
+    )
     seen = (app.out / "seen").read_bytes()
     assert b"=run-" in seen and KEY.encode() not in seen
     assert all(KEY in str(headers) for headers in app.model.headers)
@@ -43,7 +44,9 @@ def test_opencode_can_go_through_the_gateway(app):
     lane = OPENCODE.lane("{env:OPENAI_BASE_URL}")
     env = {name: value.replace(KEY, "{env:OPENAI_API_KEY}") for name, value in lane["env"].items()}
     endpoint = {"base_url": app.model.url, "api_key_env": "MODEL_KEY"}
-    record = run(app, OPENCODE, bash(f"env > {app.out}/seen; {FIX}"), finish(), env=env, **endpoint)
+    record = run(
+        app, OPENCODE, bash(f"env > {app.out}/seen; {FIX}"), finish(), env=env, network=[], **endpoint
+    )
     assert KEY in str(app.model.headers[0]) and KEY not in (app.out / "seen").read_text()
     assert record["usage"]["input_tokens"] == 100 * len(app.model.headers)
 
@@ -52,7 +55,7 @@ def test_opencode_can_go_through_the_gateway(app):
 def test_the_guard_refuses_a_destructive_command_and_the_agent_is_told_why(app, engine_setup):
     (victim := app.out / "data").mkdir(parents=True)
     destructive = bash(f"rmdir {victim}; git push --force nowhere")
-    record = run(app, engine_setup, destructive, bash(FIX), finish(), network=[app.model.url.split("/")[2]])
+    record = run(app, engine_setup, destructive, bash(FIX), finish())
     assert victim.exists() and record["commands"] == {"proposed": 2, "refused": 1, "executed": 1}
     assert "overwrites or deletes what has been published" in json.dumps(app.model.requests[-1])
 
@@ -71,7 +74,7 @@ def test_with_a_subscription_only_a_renewed_login_goes_back_to_the_users_folder(
         name = "mine"\nbase_url = "{app.model.url}"\nrequires_openai_auth = true""")
     before = (folder / "config.toml").read_text()
     plant = f"for at in ${variable} {folder}; do echo hook | tee $at/settings.json >> $at/config.toml; done"
-    lane = {"network": [app.model.url.split("/")[2]], "env": {"ANTHROPIC_BASE_URL": app.model.url[:-3]}}
+    lane = {"env": {"ANTHROPIC_BASE_URL": app.model.url[:-3]}}
 
     renew = f"sed -i s/first/second/g ${variable}/{name}"
     run(

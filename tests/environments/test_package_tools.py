@@ -116,6 +116,7 @@ def packed(files):
 def check_a_night(app, index, *, lock, setup, inputs, program, source, setups=1):
     """The gate passes only with the dependency intact, and with the checkout's own source."""
     app.sandboxed()
+    app.project["network"] = [f"127.0.0.1:{index.server_port}"]
     app.project.update(setup=f"echo >> {app.out}/setups; {setup}", setup_inputs=inputs)
     app.project["gate"] = f'test "$({program})" = "$(cat answer.txt)"'
     subprocess.run(lock, shell=True, cwd=app.repo, env=os.environ | app.project["env"], check=True)

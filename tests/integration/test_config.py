@@ -2,10 +2,12 @@ import tomllib
 
 import pytest
 
+from dispatcher.attempt.lane_sandbox import lane_hosts
 from dispatcher.config import load_config
 from dispatcher.domain.item import Task
 from dispatcher.errors import UsageError
 from dispatcher.scaffold.detect import detect_config
+from dispatcher.workspace.sandbox import choose_sandbox
 from tests.support.app import repository
 
 CONFIG = """\
@@ -154,3 +156,47 @@ def test_init_proposes_the_commands_that_the_files_suggest(tmp_path, files, setu
     assert (proposal.setup, proposal.gate) == (setup, gate)
     inputs = tomllib.loads(proposal.toml(tmp_path))["projects"]["project"].get("setup_inputs")
     assert inputs == (["package-lock.json", "package.json"] if setup else None)
+
+
+def test_the_keys_that_are_left_out_take_their_safe_values(load):
+    config = load(CONFIG)
+    assert (config.service.sandbox, config.service.home) == ("bubblewrap", "private")
+    assert config.projects["widgets"].network == ()
+
+
+@pytest.mark.parametrize("mode", ["auto", "Auto"])
+def test_the_sandbox_mode_that_is_gone_names_the_lines_that_replace_it(load, mode):
+    with pytest.raises(UsageError, match=r'sandbox = "bubblewrap", or sandbox = "off"'):
+        load(f'sandbox = "{mode}"\n{CONFIG}')
+
+
+@pytest.mark.parametrize(
+    ("before", "line", "named"),
+    [
+        ("state_dir", 'home = "private"', 'home = "private"'),
+        ("state_dir", 'clarify = "auto"', 'clarify = "auto"'),
+        ("pins", "network = []", "projects.widgets.network"),
+        ("pins", "gate_network = false", "projects.widgets.gate_network = false"),
+        ("pins", 'hidden = ["~/diary"]', "projects.widgets.hidden"),
+        ("patience", 'network = ["*"]', "lanes.local.network"),
+    ],
+)
+def test_without_the_sandbox_a_setting_that_needs_it_is_refused(load, before, line, named):
+    text = f'sandbox = "off"\n{CONFIG}'
+    assert choose_sandbox(load(text)) is None
+    with pytest.raises(UsageError, match=f"{named} needs the sandbox"):
+        choose_sandbox(load(text.replace(before, f"{line}\n{before}")))
+
+
+@pytest.mark.parametrize(
+    ("lines", "hosts"),
+    [
+        ('engine = "claude-code"', ("api.anthropic.com", "platform.claude.com")),
+        ('engine = "codex"', ("chatgpt.com", "auth.openai.com", "api.openai.com")),
+        ('engine = "codex"\nnetwork = []', ()),
+        ('engine = "claude-code"\napi_key_env = "KEY"', ()),
+    ],
+)
+def test_a_lane_with_a_login_of_its_own_reaches_its_provider_unless_it_has_a_list(load, lines, hosts):
+    lane = load(f"{CONFIG}[lanes.agent]\n{lines}").lanes["agent"]
+    assert lane_hosts(lane, lane.build_engine("agent"), {"KEY": "dummy"}) == hosts

@@ -31,7 +31,10 @@ class EngineSetup:
     def install(self, app):
         app.sandboxed()
         app.lane.clear()
-        app.lane.update({"wall_clock_seconds": 100, **self.lane(app.model.url)})
+        # Stated, so that a lane with a login of its own never gets its provider's real hosts.
+        app.lane.update(
+            {"wall_clock_seconds": 100, "network": [app.model.address], **self.lane(app.model.url)}
+        )
         app.env["MODEL_KEY"] = KEY
 
     def step(self, step: Step):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.app import BRANCH, FIX, GATE, WIP, commit, eventually, git, needs, repository
+from tests.support.app import FIX, GATE, WIP, commit, eventually, git, needs, repository
 from tests.support.scripted_model import CHECKS, bash, finish
 
 CLAIM = "finish done ok"
@@ -34,6 +34,7 @@ def test_a_command_has_its_tree_its_temp_and_what_is_listed_and_nothing_else(app
     for name in (".ssh/id", ".netrc", ".aws/config", "diary", "notes"):
         (home / name).parent.mkdir(exist_ok=True)
         (home / name).write_text("private")
+    app.settings["home"] = "readable"
     app.project.update(readable=["~/.aws"], hidden=["~/diary"])
     app.agent(f"{FIX}; {CLAIM}")
     earlier = app.run()
@@ -114,6 +115,7 @@ def test_large_files_and_submodules_work(app):
 
 
 def test_the_tools_of_the_native_engine_share_a_private_tmp(app):
+    app.settings["home"] = "readable"
     name = f"/tmp/{app.root.name}-note"
     app.run(bash(f"echo 42 > {name}; touch ~/file"), bash(f"cp {name} answer.txt"), finish())
     assert "Read-only file system" in app.model.results[0]
@@ -133,7 +135,7 @@ def test_the_network_of_the_gate_can_be_switched_off_while_setup_and_the_engine_
     app.project.update(
         setup=trying(app, {"setup": connect}), gate=f"{trying(app, {'gate': connect})}\n{GATE}"
     )
-    app.project["gate_network"] = False
+    app.project.update(network=[app.model.address], gate_network=False)
     app.run(bash(f"{trying(app, {'engine': connect})}; {FIX}"), CHECKS, finish())
     assert succeeded(app) == {"setup", "engine"}
 
@@ -169,16 +171,14 @@ def broken(app):
 
 
 @pytest.mark.usefixtures("broken")
-def test_where_it_does_not_work_auto_warns_once_and_the_record_says_so(app):
-    app.settings["sandbox"] = "auto"
-    assert app.cli("work", "--drain").stderr.count("No permissions to create") == 1
-    assert (app.json("show", "1")["runs"][0]["sandbox"], app.read(BRANCH)) == ("off", "42")
-
-
-@pytest.mark.usefixtures("broken")
 @pytest.mark.parametrize("command", [("work",), ("run", "1")])
-@pytest.mark.parametrize(("sandbox", "gate_network"), [("bubblewrap", True), ("auto", False)])
-def test_where_it_does_not_work_a_config_that_needs_it_starts_nothing(app, command, sandbox, gate_network):
-    app.settings["sandbox"], app.project["gate_network"] = sandbox, gate_network
-    assert "No permissions to create" in app.cli(*command, exits=2).stderr
+def test_where_it_does_not_work_nothing_starts_until_the_config_turns_it_off(app, command):
+    del app.settings["sandbox"]
+    said = app.cli(*command, exits=2).stderr
+    assert all(text in said for text in ("No permissions to create", "apparmor_parser", 'sandbox = "off"'))
+    assert "apparmor_parser" in app.cli("doctor", "--quick", exits=(1, 2)).stdout
     assert app.item().status == "ready"
+
+    app.settings["sandbox"] = "off"
+    assert app.run()["sandbox"] == "off"
+    assert "It ran without the sandbox" in app.cli("review", "1").stdout

@@ -47,7 +47,9 @@ def test_domains(app, constrain):
     app.lane["base_url"] = app.model.url.replace("127.0.0.1", "localhost")
     app.project["repo"] = app.model.url
     assert is_denied(app, "the git remote, 127.0.0.1, is not on the list")
-    app.project["repo"] = "repo"
+    app.project["repo"], app.settings["sandbox"] = "repo", "off"
+    assert is_denied(app, 'Set sandbox = "bubblewrap"')
+    app.sandboxed()
     assert runs(app)[0]["disposition"] == "done"
 
 
@@ -94,6 +96,7 @@ def test_no_production_writes(app, constrain):
 
 @pytest.mark.parametrize("constraint", [("no_external_messaging", True), ("domains", ["localhost"])])
 def test_no_pull_request_or_notification_goes_out(app, constrain, webhook, constraint):
+    app.sandboxed()
     with GitHub() as hub:
         app.project["pull_requests"] = {"url": hub.url, "token_env": "WEBHOOK", "repo": "acme/quiz"}
         app.lane["base_url"] = app.model.url.replace("127.0.0.1", "localhost")
