@@ -9,6 +9,7 @@ from dispatcher.ledger.agent_requests import AgentRequests
 from dispatcher.ledger.decisions import Decisions
 from dispatcher.ledger.holds import Holds
 from dispatcher.ledger.kill_switch import KillSwitch
+from dispatcher.ledger.last_shown import LastShown
 from dispatcher.ledger.lessons import Lessons
 from dispatcher.ledger.missions import Missions
 from dispatcher.ledger.notifications import SentNotifications
@@ -32,6 +33,7 @@ class Ledger:
         self.queued_decisions = QueuedDecisions(self.database)
         self.refusals = Refusals(self.database)
         self.proposals = Proposals(self.database)
+        self.last_shown = LastShown(self.database)
         self.lessons = Lessons(self.database)
         self.agent_requests = AgentRequests(self.database)
         self.missions = Missions(self.database, self.receipts)

@@ -29,7 +29,7 @@ def approve(
 ) -> DecisionOutcome:
     """Approve an item's proposal, after proving it again if it was edited. A refusal changes nothing.
 
-    `seen` is the commit of the proposal that the maintainer was shown, if that is known.
+    `seen` is the commit of the proposal, or a digest of the gate, that the maintainer was shown.
     `shown` is the item as they saw it.
     """
     with lock_for_decision(context, item_id, OPEN_STATUSES, stop, shown) as item:
@@ -40,7 +40,8 @@ def approve(
             raise UsageError(_why_no_proposal(context, item))
         refused = f"Item {item.id} was not approved, and nothing has changed"
         if seen not in (None, result.candidate.commit):
-            return DecisionOutcome(item.id, f"{refused}: its proposal has changed since you looked at it.")
+            message = f"{refused}: its proposal has changed since you looked at it."
+            return DecisionOutcome(item.id, message, advice=f"`dispatcher review {item.id}` shows it.")
         proof = result.proof
         if not proof:
             mirror, run_id = context.mirror_for(result.record), result.record.plan.run_id
@@ -50,8 +51,31 @@ def approve(
         if not proof.passed:
             return DecisionOutcome(item.id, f"{refused}: {proof.reason}.", details=details)
         outcome = Approver(context, result, getpass.getuser(), stop).approve()
+        context.ledger.last_shown.forget(item.id)
         heading = [f"It has been edited, and {proof.reason}:"] if details else []
         return replace(outcome, details=[*heading, *details, *outcome.details])
+
+
+def approve_last_shown(context: Context, item_id: str, stop: ShouldStop) -> DecisionOutcome:
+    """Approve the gate or the proposal that the terminal last showed, and refuse any other.
+
+    A proposal that it has never shown counts as read in the item's comment. A gate is in no comment.
+    """
+    item_id = context.tracker.get(item_id).id
+    return approve(context, item_id, stop, seen=context.ledger.last_shown.get(item_id))
+
+
+def assume_shown(context: Context, item: Item) -> None:
+    """Count the item's proposal as read, unless another was. Call this before an agent can change it.
+
+    The person may have read it on the page or in the tracker, and would then approve the changed one unseen.
+    """
+    if (
+        not context.ledger.runs.live(item.id)
+        and (result := open_proposal(context, item))
+        and result.candidate
+    ):
+        context.ledger.last_shown.store_if_none(item.id, result.candidate.commit)
 
 
 def open_proposal(context: Context, item: Item) -> ProposalResult | None:

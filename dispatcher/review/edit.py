@@ -8,7 +8,7 @@ from dataclasses import replace
 from dispatcher.context import Context
 from dispatcher.domain.evidence import AcceptanceTests
 from dispatcher.domain.item import Item, Status
-from dispatcher.domain.proposal import PROPOSAL_FILE
+from dispatcher.domain.proposal import PROPOSAL_FILE, Proposal
 from dispatcher.domain.text import join_names, one_line
 from dispatcher.errors import UsageError
 from dispatcher.intake.edit import TEXT_FIELDS, Changes, changes_in, document_of, edit_item, task_file
@@ -22,8 +22,13 @@ from dispatcher.worker.acceptance_tests import store_approval
 Editor = Callable[[str, str], str]  # given a text and its file's name, it returns the edited text
 
 
-def edit_fields(context: Context, item: Item, changes: Changes) -> str:
-    """Make the changes, and return a sentence on what has changed."""
+def edit_fields(
+    context: Context, item: Item, changes: Changes, check: Callable[[Proposal, Proposal], None] | None = None
+) -> str:
+    """Make the changes, and return a sentence on what has changed.
+
+    `check` is given a proposal before and after the edit, and raises to refuse it.
+    """
     of_text = {name: value for name, value in changes.fields.items() if name in TEXT_FIELDS}
     if not (of_text and (result := editable_proposal(context, item))):
         is_changed = edit_item(context.config, context.tracker, item, changes)
@@ -44,6 +49,9 @@ def edit_fields(context: Context, item: Item, changes: Changes) -> str:
     ):
         task = replace(task, description=f"{task.description}\n\n{first.no_gate_reason}".strip())
     commit = _edited_proposal(context, result, PROPOSAL_FILE, task_file(task))
+    if check and result.candidate:
+        edited = replace(result.candidate, commit=commit)
+        check(result.proposal, read_proposal(context.mirror_for(result.record), edited))
     rest = {name: value for name, value in changes.fields.items() if name not in TEXT_FIELDS}
     edit_item(context.config, context.tracker, item, replace(changes, fields=rest))
     dropped = [criterion for criterion in first.task.criteria if criterion not in task.criteria]
@@ -133,6 +141,9 @@ def _store_proposal(context: Context, result: ProposalResult, commit: str) -> st
                 f"the proposal of item {item_id} was changed or decided while you were editing it"
             )
         context.ledger.proposals.store_edit(result.record.plan.run_id, commit)
+        shown = context.ledger.last_shown
+        if not context.via and shown.get(item_id) == result.candidate.commit:  # a person knows their own edit
+            shown.store(item_id, commit)
     return f"The proposal of item {item_id} is changed. `dispatcher approve {item_id}` proves it again first."
 
 

@@ -8,7 +8,6 @@ from dispatcher.domain.evidence import digest
 from dispatcher.domain.item import Item, Status
 from dispatcher.intake.edit import Changes, edit_item
 from dispatcher.review.decide import OPEN_STATUSES, DecisionOutcome, decision_on
-from dispatcher.review.seen import Outdated
 from dispatcher.trackers.contract import UnknownItem
 
 
@@ -27,12 +26,16 @@ def approve_gate(context: Context, item: Item, gate: str, seen: str | None) -> D
     `seen` is a digest of the gate that was shown. This is an edit of the item, so it is not stored
     among the decisions on its results.
     """
-    if seen not in (None, digest(gate)):
-        raise Outdated(item.id)
+    if seen != digest(gate) and not (seen is None and context.via):  # an agent that decides needs no showing
+        message = (
+            f"Item {item.id} was not approved, and nothing has changed: you have not been shown its gate."
+        )
+        return DecisionOutcome(item.id, message, advice=f"`dispatcher review {item.id}` shows it.")
     edit_item(context.config, context.tracker, item, Changes({"gate": gate}))
     becomes = Status.READY if item.status is Status.INBOX else item.status
     if becomes is not item.status:
         context.tracker.move(item.id, becomes)
     context.ledger.agent_requests.drop_gate(item.id)
+    context.ledger.last_shown.forget(item.id)
     decision = decision_on(context, item, DecisionKind.APPROVED, becomes)
     return DecisionOutcome(item.id, f"Item {item.id} is {becomes}, with this gate:", decision, [gate])

@@ -56,6 +56,8 @@ def clarify(
                 continue
             assert record.ending
             codes.append(record.ending.disposition.exit_code)
+            if proposal := record.proposal_receipt:
+                context.ledger.last_shown.store(record.plan.item_id, proposal.commit)
             if as_json:
                 records.append(clarify_json(context, record))
             else:
@@ -81,10 +83,11 @@ def approve(item_ids: ItemIds, as_json: Json = False, config: ConfigFile = None)
     """Apply an item's proposal, and make the item ready.
 
     A proposal that you have edited is proven again first. Exits 20 if its gate then does not fail as it must.
+    It also exits 20 if the proposal, or a gate that came over MCP, is not the one that you were last shown.
     A proposal of several items becomes a mission.
     """
-    from dispatcher.review.approve import approve as approve_one
+    from dispatcher.review.approve import approve_last_shown
 
     stop = Signals().stop
     with context_for(config) as context:
-        decide_each(item_ids, lambda item_id: approve_one(context, item_id, stop), as_json)
+        decide_each(item_ids, lambda item_id: approve_last_shown(context, item_id, stop), as_json)

@@ -30,17 +30,19 @@ def review(
     from dispatcher.cli.views.requests import open_requests
     from dispatcher.intake.projects import project_named
     from dispatcher.review.inbox import look_up, open_inbox, open_inbox_for
+    from dispatcher.review.proposal_result import ProposalResult
 
     if markdown and as_json:
         raise UsageError("give only one of --markdown and --json")
     with context_for(config) as context:
         project = project and project_named(context.config, context.tracker, utf8(project))
-        requests = list(open_requests(context, item_id))
-        if item_id and requests and not context.ledger.runs.latest(item_id) and not as_json:
+        item_id = item_id and context.tracker.get(utf8(item_id)).id
+        has_run = item_id and context.ledger.runs.latest(item_id)
+        if item_id and not (has_run or as_json) and (requests := list(open_requests(context, item_id))):
             say("\n\n".join(requests))
             return
         stop = Signals().stop
-        inbox = open_inbox(context, stop) if item_id is None else open_inbox_for(context, utf8(item_id), stop)
+        inbox = open_inbox(context, stop) if item_id is None else open_inbox_for(context, item_id, stop)
         if project and item_id is None:
             inbox = inbox.of_project(project)
         if as_json or item_id is not None:  # the inbox's own page includes these warnings
@@ -50,11 +52,15 @@ def review(
             say_json([result_views.row_json(inbox, result) for result in inbox.results])
         elif item_id is None:
             say(result_views.inbox_page(context.config, inbox, markdown=markdown))
-        elif as_json:
-            say_json(result_views.result_json(context, inbox, look_up(context, inbox, utf8(item_id))))
         else:
-            say(result_views.result_page(context, look_up(context, inbox, utf8(item_id)), markdown=markdown))
-        for request in requests:
+            result = look_up(context, inbox, item_id)
+            if as_json:
+                say_json(result_views.result_json(context, inbox, result))
+            else:
+                say(result_views.result_page(context, result, markdown=markdown))
+            if isinstance(result, ProposalResult) and result.candidate:
+                context.ledger.last_shown.store(item_id, result.candidate.commit)
+        for request in open_requests(context, item_id):
             (tell if as_json or markdown else say)(f"\n{request}")
 
 

@@ -1,25 +1,29 @@
 """The tools that add, change and queue items. Each docstring is what the agent is told."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Any
 
 from pydantic import Field
 
+from dispatcher.cli.mcp_server import limits
 from dispatcher.cli.mcp_server.replies import bounded, untrusted
 from dispatcher.cli.mcp_server.session import Id, Session, Text, never
 from dispatcher.cli.views.decisions import outcome_json
 from dispatcher.context import Context
-from dispatcher.domain.feedback import parse_line_comment
-from dispatcher.domain.item import Comment, Priority, Status, Task
+from dispatcher.domain.feedback import Feedback, parse_line_comment
+from dispatcher.domain.item import Comment, Item, Priority, Status, Task
 from dispatcher.errors import UsageError
 from dispatcher.intake.add import add_item, checked, combine
 from dispatcher.intake.capture import capture_all, project_for_capture, read_list
-from dispatcher.intake.edit import Changes
+from dispatcher.intake.edit import TEXT_FIELDS, Changes
 from dispatcher.policy.clarifying import unapproved_run
+from dispatcher.review.approve import assume_shown
+from dispatcher.review.decide import DecisionOutcome
 from dispatcher.review.edit import edit_fields, editable_proposal
 from dispatcher.review.retry import retry
+from dispatcher.review.seen import Seen, fingerprint
 from dispatcher.service.status import service_pids
-from dispatcher.task_files import read_body, write_body
 
 Gate = Annotated[
     Text | None,
@@ -38,6 +42,7 @@ Pins = Annotated[list[Text] | None, Field(description="Patterns of paths that th
 class FilingTools:
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._is_limited = not session.allow_decisions
 
     def capture(self, text: Text, project: str | None = None) -> str:
         """Put loose thoughts in the inbox, one for each line. Use `add` for a task that is ready."""
@@ -45,8 +50,8 @@ class FilingTools:
         if not captured.tasks:
             raise UsageError("there is nothing to capture. Write one thought on each line")
         with self._session.context() as context:
-            for task in captured.tasks:
-                self._refuse_hidden_gate(task)
+            for task in captured.tasks if self._is_limited else ():
+                limits.check_new(task)
             project = project_for_capture(
                 context.config, captured.tasks[0], self._session.project(context, project)
             )
@@ -80,8 +85,9 @@ class FilingTools:
                 priority=priority,
             )
             task, gate = combine(Task(title=""), task), gate and gate.strip()
-            self._refuse_hidden_gate(task)
-            if self._session.allow_decisions or not gate:
+            if self._is_limited:
+                limits.check_new(task)
+            if not (self._is_limited and gate):
                 item_id, _ = add_item(
                     context.config, context.tracker, replace(task, gate=gate or None), after or ()
                 )
@@ -105,7 +111,11 @@ class FilingTools:
         lane: str | None = None,
         priority: Priority | None = None,
     ) -> str:
-        """Change an item, or its proposal. Each field that you give is replaced, and "" clears one."""
+        """Change an item, or its proposal. Each field that you give is replaced, and "" clears one.
+
+        Unless the maintainer lets you decide, you may only tighten it: give the criteria, pins and blockers
+        that it has along with any new ones, and set a gate, a project or a lane only if it has none.
+        """
         given: dict[str, Any] = {"title": title, "description": description, "priority": priority}
         given |= {
             name: tuple(value)
@@ -117,14 +127,17 @@ class FilingTools:
         fields |= {name: value.strip() or None for name, value in optional.items() if value is not None}
         with self._session.context() as context:
             present = context.tracker.get(item)
-            if fields.keys() & {"description", "criteria", "pins"}:
-                self._refuse_hidden_gate(Changes(fields).applied_to(present.task))
             held = None
-            if "gate" in fields and not self._session.allow_decisions:
-                if editable_proposal(context, present) or (present.gate and not fields["gate"]):
-                    raise UsageError("only the maintainer can remove a gate, or change that of a proposal")
-                held = fields.pop("gate") if fields["gate"] not in (None, present.gate) else None
-            message = edit_fields(context, present, Changes(fields, after))
+            if self._is_limited:
+                has_proposal = editable_proposal(context, present) is not None
+                # With a proposal, the text goes there, and `check_proposal` sees it.
+                own = {k: v for k, v in fields.items() if not (has_proposal and k in TEXT_FIELDS)}
+                limits.check_edit(context, present, Changes(own, after))
+                if not has_proposal and (given_gate := fields.pop("gate", None)) != present.gate:
+                    held = given_gate
+            assume_shown(context, present)
+            check = limits.check_proposal if self._is_limited else None
+            message = edit_fields(context, present, Changes(fields, after), check)
             return untrusted(
                 {"id": present.id, "note": _propose_gate(context, present.id, held) if held else message}
             )
@@ -137,7 +150,7 @@ class FilingTools:
         with self._session.context() as context:
             present = context.tracker.get(item)
             if unapproved_run(context.ledger, present):
-                retry(context, present.id, never, lane=None, note=note, fresh=False)
+                self._send_back(context, present, note)
             elif present.status is Status.INBOX and not (
                 present.every or context.ledger.runs.latest(present.id)
             ):
@@ -166,16 +179,29 @@ class FilingTools:
         """Send a result back to the queue, to go on from its branch. This does not wait for the run."""
         feedback = list(map(parse_line_comment, comments or ()))
         with self._session.context() as context:
-            outcome = retry(context, item, never, lane=lane, note=note, fresh=fresh, feedback=feedback)
+            present = context.tracker.get(item)
+            outcome = self._send_back(context, present, note, lane=lane, fresh=fresh, feedback=feedback)
             return untrusted({**outcome_json(outcome), "note": _worker_note(context)})
 
-    def _refuse_hidden_gate(self, task: Task) -> None:
-        """An outside tracker stores a task as Markdown, and a gate in its text would be read back as one."""
-        text_alone = replace(task, gate=None, text="", text_parts=())
-        if not self._session.allow_decisions and read_body(write_body(text_alone)).gate:
-            raise UsageError(
-                "the text has a section that would be read as a gate. Give that command as `gate`"
-            )
+    def _send_back(
+        self,
+        context: Context,
+        item: Item,
+        note: str | None,
+        *,
+        lane: str | None = None,
+        fresh: bool = False,
+        feedback: Sequence[Feedback] = (),
+    ) -> DecisionOutcome:
+        if self._is_limited:
+            limits.check_retry(context, item, lane)
+        latest = context.ledger.runs.latest(item.id)
+        run_id = latest.plan.run_id if latest else None
+        checked_as = Seen(fingerprint=fingerprint(context.ledger, item, run_id, with_text=True))
+        assume_shown(context, item)
+        return retry(
+            context, item.id, never, lane=lane, note=note, fresh=fresh, feedback=feedback, seen=checked_as
+        )
 
 
 def _propose_gate(context: Context, item_id: str, gate: str) -> str:

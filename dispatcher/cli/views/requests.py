@@ -4,14 +4,16 @@ import textwrap
 from collections.abc import Iterator
 
 from dispatcher.context import Context
+from dispatcher.domain.evidence import digest
 from dispatcher.domain.text import escape_controls, one_line
 from dispatcher.review.unapproved_gates import waiting_gates
 
 
 def open_requests(context: Context, item_id: str | None = None) -> Iterator[str]:
-    """Yield a paragraph for each, of one item or of all."""
+    """Yield a paragraph for each, of one item or of all. A gate then counts as shown, for `approve`."""
     for item, gate in waiting_gates(context):
         if item_id in (None, item.id):
+            context.ledger.last_shown.store(item.id, digest(gate))
             yield (
                 f"Item {item.id}, {one_line(item.title, 80)}, was given this gate over MCP:\n"
                 f"{textwrap.indent(escape_controls(gate), '    ')}\n"

@@ -9,7 +9,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
 from tests.support.app import DISPATCHER, FIX, commit, eventually
-from tests.support.clarifying import agents, clarified
+from tests.support.clarifying import agents, capture, clarified
 
 CLAIM = "finish done ok"
 DECISIONS = {"accept", "approve", "discard"}
@@ -110,11 +110,56 @@ def test_clarifying_is_queued_and_with_the_flag_the_agent_approves_and_accepts(a
     assert app.read("main") == "42"
 
 
-def test_the_agent_can_neither_remove_a_gate_nor_change_that_of_a_proposal(app):
-    clarified(app), app.add(gate="make check")
+def test_the_agent_can_tighten_an_item_and_never_loosen_it(app):
+    clarified(app)
+    app.settings["projects"]["other"], app.settings["lanes"]["hosted"] = app.project, app.lane
+    app.add(gate="make check", pins=("tests/**",), project="quiz", labels=("lane:local",), after=["1"])
+    app.add(project="quiz"), app.add(project="quiz"), app.cli("move", "4", "cancelled")
     with connected(app) as call:
-        for item, gate in [("1", "touch ran"), ("2", "")]:
-            assert "only the maintainer" in call("edit", fails=True, item=item, gate=gate)
+        call("edit", item="3", gate="make test")
+        before = [app.item(each) for each in "1234"]
+        for tool, item, arguments in [
+            ("edit", "1", {"gate": "touch ran"}),
+            ("edit", "1", {"criteria": []}),
+            ("edit", "1", {"description": "## Item 1: Extra\nNo gate: it is prose.\n\n## Item 2: The rest"}),
+            ("edit", "2", {"gate": ""}),
+            ("edit", "2", {"gate": "true"}),
+            ("edit", "2", {"pins": [], "title": "Unpinned"}),
+            ("edit", "2", {"description": "## Pins\n- `!tests/check.txt`"}),
+            ("edit", "2", {"after": []}),
+            ("edit", "2", {"project": "other"}),
+            ("edit", "2", {"lane": "hosted"}),
+            ("retry", "2", {"lane": "hosted"}),
+            ("edit", "3", {"gate": "touch ran"}),
+            ("edit", "3", {"gate": ""}),
+            ("retry", "4", {}),
+        ]:
+            assert "only the maintainer" in call(tool, fails=True, item=item, **arguments), arguments
+        assert [app.item(each) for each in "1234"] == before
+        assert call("review")["unapproved_gates"] == {"3": "make test"}
+
+        call(
+            "edit", item="2", pins=["tests/**", "a.txt"], after=["1", "3"], gate="make check", project="Quiz"
+        )
+    assert app.item("2").pins == ("tests/**", "a.txt") and len(app.item("2").blockers) == 2
+
+
+def test_approve_takes_only_what_the_person_was_last_shown(app):
+    app.settings["clarify"] = "propose"
+    agents(app), capture(app), app.cli("work", "--drain")
+    with connected(app, "--allow-decisions") as deciding, connected(app) as call:
+        call("add", title="With a gate", gate="true")
+        call("edit", item="1", criteria=["It says 42", "It is quick"])
+        call("review", item="1"), call("review")  # what the agent reads is not shown to the person
+        assert [each["ok"] for each in app.json("approve", "1", "2", exits=20)] == [False, False]
+
+        app.cli("review", "1")
+        deciding("edit", item="1", title="Swapped")
+        assert "review 1" in app.json("approve", "1", exits=20)[0]["details"][0]
+
+    app.cli("review", "1"), app.cli("review", "2"), app.cli("edit", "1", "--title", "My own edit")
+    app.cli("approve", "1", "2")
+    assert (app.item("1").title, app.item("2").gate) == ("My own edit", "true")
 
 
 def test_an_acceptance_uses_the_gate_that_the_config_has_now(app):
