@@ -22,8 +22,11 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def open_context(config: Config) -> Iterator[Context]:
-    """Open the state directory, the ledger and the tracker, and close them afterwards."""
+def open_context(config: Config, *, to_catch_up: bool = False) -> Iterator[Context]:
+    """Open the state directory, the ledger and the tracker, and close them afterwards.
+
+    A database from a backup is opened only `to_catch_up`.
+    """
     state_dir = StateDir(config.service.state_dir)
     state_dir.create()
     with ExitStack() as resources:
@@ -44,6 +47,8 @@ def open_context(config: Config) -> Iterator[Context]:
             get_executor=fleet if config.fleet else local,
             get_local_executor=local,
         )
+        for database in () if to_catch_up else context.databases:
+            database.check_caught_up()
         try:
             yield context
         except Exception as error:

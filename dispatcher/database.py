@@ -5,7 +5,7 @@ import json
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from filelock import FileLock
@@ -16,6 +16,7 @@ from dispatcher.errors import DispatcherError
 
 _BUSY_SECONDS = 60
 _DAMAGE_CODES = sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB
+_FROM_BACKUP = 1  # the `application_id` of a copy. It is in the file, so it holds however that is put back
 
 
 class StateError(DispatcherError):
@@ -26,6 +27,18 @@ class StateError(DispatcherError):
             f"{path} {problem}. Stop every dispatcher and restore the file from a backup, or move "
             f"{path.parent} aside to start afresh. {other_fix}"
             "Delivered branches are still in your repositories"
+        )
+        self.path = path
+
+
+class NotCaughtUp(StateError):
+    """A database has been restored, and knows nothing yet of what has been done since its backup."""
+
+    def __init__(self, path: Path) -> None:
+        DispatcherError.__init__(
+            self,
+            f"{path} is from a backup. Run `dispatcher doctor --accept-lost-runs`, which looks for the work "
+            "that has been done since, so that none is done twice",
         )
         self.path = path
 
@@ -130,6 +143,21 @@ class Database:
         verdict = self.query("PRAGMA integrity_check(1)")[0][0]
         if verdict != "ok":
             raise StateError(self.path, f"is damaged ({one_line(verdict.splitlines()[-1])})")
+
+    def copy_for_backup(self, folder: Path) -> Path:
+        """Copy what has been committed into the folder, and return the copy, which is marked as one."""
+        path = folder / self.path.name
+        with closing(sqlite3.connect(self.path)) as source, closing(sqlite3.connect(path)) as copy:
+            source.backup(copy)
+            copy.execute(f"PRAGMA application_id = {_FROM_BACKUP}")
+        return path
+
+    def check_caught_up(self) -> None:
+        if self.query("PRAGMA application_id")[0][0] == _FROM_BACKUP:
+            raise NotCaughtUp(self.path)
+
+    def mark_caught_up(self) -> None:
+        self.query("PRAGMA application_id = 0")
 
     def close(self) -> None:
         self._connection.close()

@@ -36,6 +36,7 @@ def open_ledger(state_dir: StateDir) -> Ledger:
     ledger = Ledger(state_dir.ledger)
     try:
         if run_id and not ledger.has_run(run_id):
+            ledger.database.check_caught_up()
             problem = (
                 f"has no record of run {run_id}, so it was emptied, or replaced by another or an older one"
             )
@@ -51,6 +52,12 @@ def accept_lost_runs(state_dir: StateDir) -> None:
     state_dir.create()
     if run_ids := {*_runs_with_logs(state_dir), *_runs_in_mirrors(state_dir), *_runs_in_tracker(state_dir)}:
         state_dir.lost_runs.write_text("".join(f"{run_id}\n" for run_id in sorted(run_ids)))
+
+
+def run_named_in(name: str) -> str | None:
+    """Return the id of the run that a folder of logs or a private ref belongs to, if it belongs to one."""
+    match = re.match(rf"(?:refs/dispatcher/)?({_RUN_ID})", name)
+    return match[1] if match else None
 
 
 def check_builtin_tracker(state_dir: StateDir, ledger: Ledger) -> None:

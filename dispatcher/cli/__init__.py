@@ -12,6 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from dispatcher.cli.commands import (
+    backup,
     capture,
     clarify,
     decide,
@@ -53,7 +54,7 @@ _SECTIONS = {
         "verify",
         "lessons",
     ),
-    "Deploying and comparing": ("service", "host", "eval"),
+    "Deploying and comparing": ("service", "backup", "host", "eval"),
 }
 
 
@@ -105,6 +106,7 @@ app.command()(decide.restore)
 app.command()(review.verify)
 app.add_typer(lessons.app, name="lessons")
 app.add_typer(service.app, name="service")
+app.command()(backup.backup)
 app.command()(host.host)
 app.command("eval", cls=evaluate.EvalCommand)(evaluate.evaluate)
 

@@ -70,6 +70,19 @@ class Ledger:
     def has_run(self, run_id: str) -> bool:
         return bool(self.database.query("SELECT 1 FROM runs WHERE id = ?", run_id))
 
+    def item_ids(self) -> list[str]:
+        """Return the id of each item that anything here is about."""
+        tables = (
+            "runs",
+            "decisions",
+            "proposal_approvals",
+            "mission_items",
+            "unapproved_gates",
+            "clarify_requests",
+        )
+        sql = " UNION ".join(f"SELECT item_id FROM {table}" for table in tables)
+        return [item_id for (item_id,) in self.database.query(sql)]
+
     def damaged_rows(self) -> Iterator[DamagedRow]:
         """Read every stored record, and yield an error for each that cannot be read."""
         readers: dict[str, tuple[str, Callable[[Any], object]]] = {

@@ -283,7 +283,7 @@ class Mirror:
 
     def collect_garbage(self, stop: ShouldStop) -> None:
         """Run `git gc`. Unreferenced objects stay two more weeks, which covers a run that is starting."""
-        with self.locked(stop):
+        with acquire_cancellable(self.state_dir.lock("objects", self.name), stop), self.locked(stop):
             if self.path.exists():
                 self._remote("gc", "--quiet", "--prune=2.weeks.ago", stop=stop)  # for its deadline and stop
 

@@ -29,7 +29,10 @@ def doctor(
     ] = False,
     accepts_loss: Annotated[
         bool,
-        typer.Option("--accept-lost-runs", help="Go on with a ledger that has lost the record of some runs."),
+        typer.Option(
+            "--accept-lost-runs",
+            help="Go on from a backup, or with a ledger that has lost some runs. No work is done twice.",
+        ),
     ] = False,
     as_json: Json = False,
     config: ConfigFile = None,
@@ -38,6 +41,7 @@ def doctor(
 
     Exits 1 if a check fails.
     """
+    from dispatcher.service.catch_up import catch_up
     from dispatcher.service.doctor import Doctor
 
     checks: list[CheckResult] = []
@@ -49,11 +53,15 @@ def doctor(
             say(_line(result))
 
     settings = settings_for(config)
+    stop = Signals().stop
     try:
         if accepts_loss:
             accept_lost_runs(StateDir(settings.service.state_dir))
+            with open_context(settings, to_catch_up=True) as context:
+                for sentence in catch_up(context, stop):
+                    report(CheckResult("lost runs", "warn", sentence))
         with open_context(settings) as context:
-            examination = Doctor(context, Signals().stop, thorough=not quick)
+            examination = Doctor(context, stop, thorough=not quick)
             for result in examination.run_checks():
                 report(result)
             tonight = examination.planned_items()

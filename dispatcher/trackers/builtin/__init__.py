@@ -31,6 +31,17 @@ def comment_keys(path: Path) -> list[str]:
         return [key for (key,) in database.query("SELECT key FROM comments WHERE key IS NOT NULL")]
 
 
+def reserve_item(path: Path, item_id: str, title: str) -> None:
+    """Add a waiting item in place of one that has been lost, so that no new item gets its id."""
+    with closing(Database(path, _MIGRATIONS)) as database:
+        database.query(
+            "INSERT INTO items (id, task, status, created_at) VALUES (?, ?, 'waiting', ?)",
+            item_id,
+            _TASK.dump_json(Task(title=title), exclude={"every"}).decode(),
+            time.time(),
+        )
+
+
 class DamagedItem(Item):
     """A placeholder in a listing for an item whose row cannot be read. `skip` gives the reason."""
 
