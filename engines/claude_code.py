@@ -14,6 +14,7 @@ from typing import Annotated, Literal
 from engines.contract import (
     ActionResult,
     Brief,
+    CacheWrites,
     Crashed,
     Deliver,
     GoOn,
@@ -63,7 +64,6 @@ class ClaudeCodeSettings(ProviderSettings, GuardSettings):
 
 class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
     Settings = ClaudeCodeSettings
-    reports = "cost"
     takes_tools = True
     login_hosts = "api.anthropic.com", "platform.claude.com"
 
@@ -126,6 +126,8 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
             with suppress(OSError, ValueError, LookupError, TypeError):
                 theirs = json.loads((host.worktree / ".mcp.json").read_bytes())["mcpServers"]
                 allowed += [f"mcp__{name}" for name in theirs]
+        # Without the gateway, a request that its stream does not show is charged only when the turn ends.
+        usd_left = None if host.gateway else brief.usd_left
         return [
             *self.settings.command,
             *("--print", "--verbose", "--input-format", "stream-json", "--output-format", "stream-json"),
@@ -133,8 +135,7 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
             *("--permission-mode", "dontAsk", "--tools", _TOOLS, "--allowedTools", ",".join(allowed)),
             *("--mcp-config", str(servers), "--append-system-prompt-file", str(system), *trust),
             *(("--effort", self.settings.effort) if self.settings.effort else ()),
-            # It shows its cost only when a turn ends, and one turn can be the whole run.
-            *(() if brief.usd_left is None else ("--max-budget-usd", f"{max(brief.usd_left, 0.0001):.4f}")),
+            *(() if usd_left is None else ("--max-budget-usd", f"{max(usd_left, 0.0001):.4f}")),
         ]
 
     def _environment(self, host: Host) -> dict[str, str]:
@@ -167,6 +168,7 @@ class _Session:
         self._error: str | None = None
         self._resets_at: float | None = None
         self._charged = Usage()
+        self._model: str | None = None  # of the last reply
 
     def run(self, brief: str) -> None:
         hooks = {
@@ -204,9 +206,12 @@ class _Session:
                     raise unavailable_for(status, reason, delay / 1000) or Unavailable(reason)
             case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": at}}:
                 self._resets_at = at
-            case {"type": "stream_event", "event": {"type": "message_start", "message": {"usage": usage}}}:
+            case {"type": "stream_event", "event": {"type": "message_start", "message": message}}:
+                self._model = message.get("model")
+                usage = message.get("usage") or {}
                 inputs = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-                self._charge(Usage(input_tokens=sum(usage.get(name) or 0 for name in inputs)))
+                tokens = sum(usage.get(name) or 0 for name in inputs)
+                self._charge(Usage(tokens), usage.get("cache_read_input_tokens") or 0, CacheWrites.of(usage))
             case {"type": "stream_event", "event": {"type": "message_delta", "usage": usage}}:
                 self._charge(Usage(output_tokens=usage.get("output_tokens") or 0))
             case {"type": "assistant", "message": {"model": "<synthetic>"}}:
@@ -300,9 +305,9 @@ class _Session:
         self._running = set()
         return self._host.report(iteration)
 
-    def _charge(self, usage: Usage) -> None:
+    def _charge(self, usage: Usage, cached_tokens: int = 0, writes: CacheWrites = CacheWrites()) -> None:
         self._charged += usage
-        self._host.charge(usage)
+        self._host.charge(usage, cached_tokens, writes, self._model)
 
     def _charge_remainder(self, result: Json) -> None:
         """Charge what a result's totals add. They also cover requests that the stream did not show."""

@@ -15,6 +15,7 @@ from engines.contract import (
     ActionResult,
     Answer,
     Brief,
+    CacheWrites,
     Crashed,
     Deliver,
     Host,
@@ -147,6 +148,7 @@ class _Session:
         self._ids = itertools.count(1)
         self._requested: dict[int, str] = {}
         self._thread = self._turn = ""
+        self._model: str | None = None
         self._actions: dict[str, str] = {}  # by the item's id
         self._results: dict[str, ActionResult] = {}
         self._text = ""
@@ -199,6 +201,7 @@ class _Session:
                 self._request("thread/start", **thread)
             case "thread/start", {"result": {"thread": {"id": thread_id}}}:
                 self._thread = thread_id
+                self._model = event["result"].get("model")
                 self._start_turn(brief)
 
     def _start_turn(self, text: str) -> None:
@@ -233,7 +236,12 @@ class _Session:
             case "item/completed", {"item": item}:
                 self._on_item_completed(item)
             case "thread/tokenUsage/updated", {"tokenUsage": {"last": usage}}:
-                self._host.charge(Usage(usage["inputTokens"], usage["outputTokens"]))
+                self._host.charge(
+                    Usage(usage["inputTokens"], usage["outputTokens"]),
+                    usage.get("cachedInputTokens") or 0,
+                    CacheWrites(usage.get("cacheWriteInputTokens") or 0),
+                    self._model,
+                )
                 self._has_usage = True
                 self._background = set(self._running)
                 self._end_reply()

@@ -71,6 +71,31 @@ class Usage:
         )
 
 
+@dataclass(frozen=True)
+class CacheWrites:
+    """The input tokens that a provider has added to its cache. They cost more than other input."""
+
+    tokens: int = 0
+    for_an_hour: int = 0  # those of them that are kept so long, which cost more still
+
+    @classmethod
+    def of(cls, usage: object) -> "CacheWrites":
+        """Read the `usage` object of a reply, in Anthropic's form or in either of OpenAI's."""
+        match usage:
+            case {
+                "cache_creation_input_tokens": int(tokens),
+                "cache_creation": {"ephemeral_1h_input_tokens": int(for_an_hour)},
+            }:
+                return cls(tokens, for_an_hour)
+            case (
+                {"cache_creation_input_tokens": int(tokens)}
+                | {"input_tokens_details": {"cache_write_tokens": int(tokens)}}
+                | {"prompt_tokens_details": {"cache_write_tokens": int(tokens)}}
+            ):
+                return cls(tokens)
+        return cls()
+
+
 # What differs between two runs of one command that say the same thing: times, durations and addresses.
 _INCIDENTAL = re.compile(
     r"\b(?:\d{4}-\d\d-\d\d[T ])?\d\d?:\d\d:\d\d(?:[.,]\d+)?"
@@ -249,8 +274,8 @@ class Reservation(Protocol):
     def output_tokens(self) -> int | None:
         """The longest reply that the budget allows, if it sets a limit."""
 
-    def settle(self, usage: Usage, cached_tokens: int = 0) -> None:
-        """Replace the reserved amount with the real usage. `cached_tokens` are part of its input tokens."""
+    def settle(self, usage: Usage, cached_tokens: int = 0, cache_writes: CacheWrites = CacheWrites()) -> None:
+        """Replace the reserved amount with the real usage. The cache's tokens are part of its input."""
 
     def refund(self) -> None:
         """Give the reservation back, for a request that the provider did not serve."""
@@ -276,13 +301,22 @@ class Host(Protocol):
     def finish(self, disposition: ClaimKind, summary: str) -> None:
         """Record the agent's claim. It is judged at the next `report`, on the files as they are then."""
 
-    def charge(self, usage: Usage) -> None:
-        """Add to the run's spend. Call this as soon as usage is known: the iteration may never complete."""
+    def charge(
+        self,
+        usage: Usage,
+        cached_tokens: int = 0,
+        cache_writes: CacheWrites = CacheWrites(),
+        model: str | None = None,
+    ) -> None:
+        """Add to the run's spend. Call this as soon as usage is known: the iteration may never complete.
+
+        If `usage` has no cost, the other arguments price it. `model` defaults to `Engine.model`.
+        """
 
     def reserve(self, input_tokens: int, output_tokens: int) -> Reservation:
         """Reserve budget for one request. Raises `Interrupted` if the budget does not allow it.
 
-        An engine that makes its own requests uses this in place of `charge`.
+        An engine that makes its own requests uses this in place of `charge`. It may wait for other runs.
         """
 
     def count_command(self, *, refused: bool) -> None:
@@ -356,7 +390,7 @@ class Engine(ABC, Generic[S]):
     Settings: ClassVar[type[EngineSettings]] = EngineSettings
     takes_messages: ClassVar[bool] = True  # if not, the host answers Stop where it would Deliver
     takes_tools: ClassVar[bool] = False  # it offers `Host.tools` to its agent
-    # What it always reports of its spend.
+    # What it always reports of its spend. A cap on anything else is refused, unless it has an `upstream`.
     reports: ClassVar[Literal["nothing", "tokens", "cost"]] = "nothing"
     # True if its program is never silent for long. The lane's deadlines for silence then have defaults.
     streams: ClassVar[bool] = False
@@ -369,6 +403,11 @@ class Engine(ABC, Generic[S]):
     @property
     def provider(self) -> str | None:
         """The server of the model, by its host name. Lanes with the same one and key are one account."""
+        return None
+
+    @property
+    def model(self) -> str | None:
+        """The model that the lane names, as its provider knows it. Prices are looked up by this."""
         return None
 
     @property

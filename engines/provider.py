@@ -128,6 +128,11 @@ class ProviderEngine(Engine[S]):
     def provider(self) -> str:
         return self.settings.host
 
+    @property
+    def model(self) -> str | None:
+        model = self.settings.model
+        return None if not model or self._is_own_alias(model) else model
+
     def preflight(self, environment: Mapping[str, str]) -> None:
         self.settings.key(environment)
 

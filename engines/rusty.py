@@ -41,6 +41,10 @@ class RustyEngine(Engine[RustySettings]):
     reports = "tokens"
     takes_messages = False
 
+    @property
+    def model(self) -> str:
+        return self.settings.model
+
     def preflight(self, environment: Mapping[str, str]) -> None:
         require(self.settings.command, environment)
 
@@ -82,7 +86,8 @@ class RustyEngine(Engine[RustySettings]):
         yield from ("--yolo", "--memory", "off", "--agents", "off", "--mode", "standard", "--stats")
         yield from ("--model", self.settings.model, "--trajectory", str(host.scratch / "trajectory.json"))
         yield from ("--max-requests", str(brief.iterations_left))
-        yield from ("--max-budget-tokens", str(brief.tokens_left or _UNLIMITED_TOKENS))
+        tokens = _UNLIMITED_TOKENS if brief.tokens_left is None else max(brief.tokens_left, 1)
+        yield from ("--max-budget-tokens", str(tokens))
         yield from ("--budget-secs", str(max(math.ceil(host.seconds_left()), 1)))
         yield from ("--goal", f"Read the file {task} and carry out the task that it describes.")
         yield from ("--verify", brief.gate)

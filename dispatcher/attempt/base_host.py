@@ -10,12 +10,11 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
-from dispatcher.attempt.budget import Reservation, RunBudget
+from dispatcher.attempt.budget import LaneAccount, Reservation, RunBudget
 from dispatcher.attempt.engine_process import Deadlines, EngineProcess
 from dispatcher.attempt.gateway_accounts import GatewayAccounts
 from dispatcher.attempt.lane_sandbox import LaneSandbox, lane_hosts
 from dispatcher.attempt.state import AttemptState
-from dispatcher.config import Lane
 from dispatcher.domain.text import clip
 from dispatcher.messages.transcript import EventKind
 from dispatcher.system import process
@@ -23,7 +22,7 @@ from dispatcher.system.environment import engine_environment
 from dispatcher.workspace.commands import ProjectCommands
 from engines.contract import (
     Brief,
-    Engine,
+    CacheWrites,
     Exit,
     GatewayAccess,
     Host,
@@ -52,13 +51,13 @@ class BaseHost:
 
     def __init__(
         self,
-        engine: Engine[Any],
-        lane: Lane,
+        account: LaneAccount,
         commands: ProjectCommands,
         state: AttemptState,
         budget: RunBudget,
         cancelled: process.ShouldStop,
     ) -> None:
+        engine, lane = account.engine, account.lane
         project = state.workspace.mirror.project
         self._deadlines = Deadlines.of(lane, streams=engine.streams)
         self.worktree = commands.checkout.root
@@ -76,6 +75,7 @@ class BaseHost:
         self._accounts: GatewayAccounts | None = None
         self._engine = engine
         self._lane = lane
+        self._account = account
         self._commands = commands
         self._state = state
         self._budget = budget
@@ -86,6 +86,9 @@ class BaseHost:
 
     def run(self, brief: Brief) -> None:
         """Run the engine. If it names an upstream, it gets a gateway, and its commands lose the key."""
+        left = self._budget.left_for(self._account)
+        iterations = min(count for count in (brief.iterations_left, left.requests) if count is not None)
+        brief = replace(brief, iterations_left=iterations, usd_left=left.usd, tokens_left=left.tokens)
         upstream = self._engine.upstream(self.environment)
         with (
             self._gateway_to(upstream) if upstream else nullcontext(),
@@ -98,15 +101,23 @@ class BaseHost:
         table, hosts = f"lanes.{lane_name}", self._sandbox.hosts
         return self._state.workspace.access_advice(table, hosts, self._lane.readable, output, since=since)
 
-    def charge(self, usage: Usage) -> None:
+    def charge(
+        self,
+        usage: Usage,
+        cached_tokens: int = 0,
+        cache_writes: CacheWrites = CacheWrites(),
+        model: str | None = None,
+    ) -> None:
         if self._accounts:
             self._accounts.charge(usage)
         else:
-            self._budget.charge(self._lane, usage)
+            self._budget.charge(self._account, usage, cached_tokens, cache_writes, model)
 
     def reserve(self, input_tokens: int, output_tokens: int) -> Reservation:
         self._uses_reservations = True
-        return self._budget.reserve(self._lane, input_tokens, output_tokens)
+        while not (reservation := self._budget.reserve(self._account, input_tokens, output_tokens)):
+            self.sleep(_TICK_SECONDS)
+        return reservation
 
     def count_command(self, *, refused: bool) -> None:
         self._state.count_command(refused=refused)
@@ -192,7 +203,7 @@ class BaseHost:
         }
         namespace = self._commands.namespace(self._sandbox.hosts, self.environment)
         listener = namespace.gateway_socket if namespace else socket.create_server(("127.0.0.1", 0))
-        self._accounts = GatewayAccounts(self._budget, self._lane)
+        self._accounts = GatewayAccounts(self._budget, self._account)
         self._uses_reservations = True
         with (
             closing(self._accounts),
@@ -212,9 +223,9 @@ class BaseHost:
 
     def _count(self, iterations: int, replies: int) -> None:
         """Add to the budget. Each reply is one request, unless requests are counted as they are reserved."""
-        if self._accounts:
-            self._accounts.settle()
-        self._budget.count(iterations, 0 if self._uses_reservations else replies)
+        self._budget.settle()
+        self._account.requests += 0 if self._uses_reservations else replies
+        self._budget.count_iterations(iterations)
 
     def _command_runner(
         self, argv: Sequence[str], timeout: float | None, log: Log | None

@@ -63,13 +63,9 @@ def write_brief(
 
 
 def build_brief(job: Job, state: AttemptState, text: str) -> Brief:
-    """Return a `Brief` that holds `text`, the facts of the task and what is left of the budget."""
+    """Return a `Brief` that holds `text` and the facts of the task. The host adds what is left to spend."""
     item, plan, criterion = job.item, job.plan, job.plan.criterion
     spent = job.spent + state.progress.spend
-    item_cap_left = job.cap.remaining(job.used + state.progress.spend.usage)
-    lane_budget_left = job.lane.budget.remaining(spent.committed, spent.requests)
-    caps_left = item_cap_left, lane_budget_left
-    iteration_limits = job.lane.max_iterations - spent.iterations, lane_budget_left.requests
     brief = Brief(
         text=state.sanitize(text),
         task=state.sanitize(render("task", item=item, plan=plan)),
@@ -81,9 +77,7 @@ def build_brief(job: Job, state: AttemptState, text: str) -> Brief:
         gate=all_of(criterion.gates) or "",
         gate_timeout_seconds=criterion.timeout_seconds,
         pinned=tuple(file.path for file in criterion.pinned),
-        iterations_left=min(count for count in iteration_limits if count is not None),
-        usd_left=min((cap.usd for cap in caps_left if cap.usd is not None), default=None),
-        tokens_left=min((cap.tokens for cap in caps_left if cap.tokens is not None), default=None),
+        iterations_left=job.lane.max_iterations - spent.iterations,
     )
     if not plan.is_clarifying:
         return brief

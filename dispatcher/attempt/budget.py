@@ -1,175 +1,308 @@
 """What a run has used of time, requests, tokens and money. Each change is stored before the run goes on."""
 
+import contextlib
+import math
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from loguru import logger
 
 from dispatcher.attempt.job import Job
+from dispatcher.attempt.preflight import why_caps_cannot_bind
+from dispatcher.attempt.prices import Unpriced, lane_prices
 from dispatcher.attempt.sink import Sink
 from dispatcher.attempt.state import AttemptState
 from dispatcher.config import Lane
-from dispatcher.domain.budget import Cap, Meter
+from dispatcher.domain.budget import Balance, Cap, Meter, Prices, Scope, Spend
 from dispatcher.domain.outcome import Canceled, Failed, FailureMode
-from dispatcher.domain.record import Spend
-from engines.contract import Interrupted, Usage
+from engines.contract import CacheWrites, Engine, Interrupted, Unavailable, Usage
 
 _PERSIST_INTERVAL_SECONDS = 1
 _NEARLY_SPENT_SHARE = 0.25
 _SHORTEST_USEFUL_REPLY = 200  # tokens
 
 
+@dataclass(eq=False)
+class LaneAccount:
+    """What the run's engine, or its critic, has used."""
+
+    name: str
+    lane: Lane
+    engine: Engine[Any]
+    meter: Meter = Meter()
+    requests: int = 0
+
+
 class RunBudget:
-    """Tracks a run's spend against its limits.
+    """Charges a run's requests to every cap that applies: its lane's, its item's, and those that it shares.
 
     The engine and its critic share one budget, and each is charged at its own lane's prices.
     """
 
     def __init__(self, job: Job, state: AttemptState, sink: Sink) -> None:
+        # Other threads may not use the ledger, so they leave here what ends their reservations.
+        self.endings: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._job = job
         self._state = state
         self._sink = sink
         self._started = time.monotonic() - sink.idle_seconds
         self._seconds = 0.0  # at the last charge
+        self._waiting_since: float | None = None  # for the requests of other runs
+        self._has_waited = False
         self._iterations = 0
-        self._requests = 0
-        self._meters: dict[int, Meter] = {}  # by the `id()` of the lane
+        self._accounts: list[LaneAccount] = []  # the engine's comes first
         self._unsettled: list[Reservation] = []
-        self._under_way: list[Reservation] = []  # those of the unsettled that the gateway is still serving
+        self._under_way: list[Reservation] = []  # those of the unsettled that may yet be settled
         self._last_request_usage = Usage()  # set when a reservation is settled
-        self._refusal: Failed | None = None  # set when the engine cannot afford another request
+        self._refusal: Failed | Canceled | None = None  # set when the engine cannot afford another request
+
+    def open_account(self, name: str, lane: Lane, engine: Engine[Any]) -> LaneAccount:
+        """Raises `Unavailable` if a cap cannot bind the lane. In a fleet, only its host can tell."""
+        self._accounts.append(account := LaneAccount(name, lane, engine))
+        caps = [(balance.scope, balance.cap) for balance in self._balances(account)]
+        if reason := why_caps_cannot_bind(name, lane, caps):
+            raise Unavailable(reason)
+        return account
 
     @property
     def total(self) -> Spend:
         """The spend of the attempt so far, including its earlier runs that were interrupted."""
-        return self._job.spent + self._run_spend
+        return replace(self._job.spent, pending=Usage()) + self._run_spend
 
-    def usage_of(self, lane: Lane) -> Usage:
-        return self._meter(lane).usage
+    @property
+    def has_requests_under_way(self) -> bool:
+        return bool(self._under_way)
 
     def seconds_left(self) -> float:
         return self._job.lane.wall_clock_seconds - self._job.spent.seconds - self._elapsed()
 
-    def charge(self, lane: Lane, usage: Usage) -> None:
-        self._meters[id(lane)] = self._meter(lane).with_usage(usage)
-        self.store()
+    def left_for(self, account: LaneAccount) -> Cap:
+        """Return what the run's own caps still allow, for a program that enforces a limit itself."""
+        left = Cap.tightest(b.left for b in self._own_balances(account) if not b.scope.is_shared)
+        if left.usd is None or account.engine.takes_messages or not (prices := self._prices(account)):
+            return left
+        dearest = max(prices.input, prices.output)  # a harness may know only of tokens
+        return Cap.tightest([left, Cap(tokens=int(left.usd * 1e6 / dearest) if dearest else None)])
 
-    def count(self, iterations: int, requests: int) -> None:
-        self._iterations += iterations
-        self._requests += requests
-        self.store()
-
-    def has_to_wait(self, lane: Lane, input_tokens: int) -> bool:
-        """Return whether a request does not fit beside those that are under way."""
-        total = self.total
-        is_full = self._job.lane.budget.reached(total.committed, total.requests)
-        return bool(
-            self._under_way and (is_full or self._longest_reply(lane, input_tokens) < _SHORTEST_USEFUL_REPLY)
+    def charge(
+        self,
+        account: LaneAccount,
+        usage: Usage,
+        cached_tokens: int = 0,
+        cache_writes: CacheWrites = CacheWrites(),
+        model: str | None = None,
+    ) -> None:
+        """Add usage for which nothing was reserved. Raises `Unpriced`, once the tokens are charged."""
+        prices = account.lane.prices or self._prices(account, model, usage.input_tokens)
+        account.meter = account.meter.with_usage(
+            usage, prices.of(usage, cached_tokens, cache_writes) if prices else None
         )
+        self.store()
+        if usage.cost_usd is None and usage != Usage() and account.engine.reports != "cost":
+            self._require(prices, account, model)
+
+    def count_iterations(self, iterations: int) -> None:
+        self._iterations += iterations
+        self.store()
 
     def reserve(
-        self, lane: Lane, input_tokens: int, output_tokens: int, *, in_background: bool = False
-    ) -> "Reservation":
-        """Set aside the most that one request could cost. Raise `Interrupted` if the budget cannot pay.
+        self,
+        account: LaneAccount,
+        input_tokens: int,
+        output_tokens: int,
+        model: str | None = None,
+        *,
+        in_background: bool = False,
+    ) -> "Reservation | None":
+        """Set aside the most that one request could cost. Raise `Interrupted` if a cap cannot pay for it.
 
-        A request that is made `in_background` does not end the run by what it holds, while it is under way.
+        Return None if it has to wait for requests that are under way, in this run or in another, since
+        those may cost less than they hold. One that is made `in_background` is under way until it is ended.
+        Any other is so until the engine next calls.
         """
-        cap = self._job.lane.budget
-        total = self.total
-        prices = self._meter(lane).likely_prices
-        longest = self._longest_reply(lane, input_tokens)
-        if longest < min(output_tokens, _SHORTEST_USEFUL_REPLY):
-            limit = Cap(cap.usd, cap.tokens).nearest_limit(total.committed + Usage(input_tokens))[1]
-            summary = f"What is left of the budget of {limit} would not pay for another request."
-            if lane is self._job.lane:  # the engine may still afford what its critic cannot
-                self._refusal = Failed(FailureMode.BUDGET_EXHAUSTED, summary)
-            raise Interrupted
-        if self.limit_reached():
-            raise Interrupted
-        usage = Usage(input_tokens, int(min(output_tokens, longest)))
-        held = replace(usage, cost_usd=prices.of(usage) if prices else None)
-        is_bounded = (cap.usd, cap.tokens) != (None, None)
-        reservation = Reservation(self, lane, held, usage.output_tokens if is_bounded else None)
-        self._unsettled.append(reservation)
-        self._under_way += [reservation] if in_background else []
-        self._requests += 1
-        self._state.record_spend(replace(self._run_spend, seconds=self._elapsed()))
+        self.settle()
+        self._abandon_foreground()
+        self._end_wait()
+        prices = self._prices(account, model, input_tokens)
+        self._require(prices, account, model)
+        with self._sink.shared_caps() as shared:
+            balances = [*self._own_balances(account), *shared]
+            longest = {each: each.left.longest_reply(input_tokens, prices) for each in balances}
+            shortest = min(output_tokens, _SHORTEST_USEFUL_REPLY)
+            if short := next((each for each in balances if longest[each] < shortest), None):
+                if self._under_way:
+                    return None
+                self._refuse(account, short, _priced(Usage(input_tokens, shortest), prices))
+                raise Interrupted
+            granted = int(min(output_tokens, *longest.values()))
+            if any(each.unreserved.longest_reply(input_tokens, prices) < granted for each in balances):
+                self._begin_wait()
+                return None
+            held = _priced(Usage(input_tokens, granted), prices)
+            limit = granted if min(longest.values()) < math.inf else None
+            reservation = Reservation(self, account, model, held, limit, in_background)
+            self._unsettled.append(reservation)
+            self._under_way.append(reservation)
+            account.requests += 1
+            self._store_reservations()
         return reservation
+
+    def settle(self) -> None:
+        """Charge the requests that other threads have ended."""
+        with contextlib.suppress(Empty):
+            while True:
+                self.endings.get_nowait()()
 
     def abandon(self, reservation: "Reservation") -> None:
         """Stop waiting for a request. What it holds stays charged."""
-        self._under_way = [each for each in self._under_way if each is not reservation]
+        if reservation in self._under_way:
+            self._under_way.remove(reservation)
+            self._store_reservations()
 
-    def release(self, reservation: "Reservation", usage: Usage | None) -> None:
+    def release(
+        self,
+        reservation: "Reservation",
+        usage: Usage | None,
+        cached_tokens: int = 0,
+        cache_writes: CacheWrites = CacheWrites(),
+    ) -> None:
         """End a reservation and charge `usage`. With no usage, the request counts as never made."""
-        self.abandon(reservation)
+        account = reservation.account
+        self._under_way = [each for each in self._under_way if each is not reservation]
         self._unsettled.remove(reservation)
         if usage is None:
-            self._requests -= 1
+            account.requests -= 1
             self.refund_wait()
-        else:
-            self._last_request_usage = usage
-            self.charge(reservation.lane, usage)
+            return
+        if usage.cost_usd is None and usage != Usage():
+            prices = self._prices(account, reservation.model, usage.input_tokens)
+            usage = replace(usage, cost_usd=prices.of(usage, cached_tokens, cache_writes) if prices else None)
+        self._last_request_usage = usage
+        account.meter = account.meter.with_usage(usage)
+        self.store()
 
     def store(self) -> None:
         """Store the spend, with the time that has elapsed until now."""
+        self._abandon_foreground()
         self._seconds = self._elapsed()
         self._state.record_spend(self._run_spend)
 
     def persist_elapsed(self) -> None:
         """Store the elapsed time once a second, so that a crash in a long iteration does not refund it."""
         if self._elapsed() - self._state.progress.spend.seconds >= _PERSIST_INTERVAL_SECONDS:
-            self._state.record_spend(replace(self._run_spend, seconds=self._elapsed()))
+            self._store_reservations()
 
     def refund_wait(self) -> None:
         """Store the spend with the time of the last charge. Waiting for a provider costs the item nothing."""
+        self._abandon_foreground()
         self._state.record_spend(self._run_spend)
 
     def nearly_spent(self) -> str | None:
-        """Return a limit that has under a quarter left, or only enough for one more request."""
-        cap = self._job.lane.budget
-        total = self._total_of_ended
-        share, limit = cap.nearest_limit(total.committed, total.requests)
+        """Return a limit of the lane's that has under a quarter left, or only enough for one more request."""
+        budget = self._attempt_balance
+        share, limit = budget.cap.nearest_limit(budget.spent, budget.requests)
         if share < _NEARLY_SPENT_SHARE:
             return limit
-        prices = self._meter(self._job.lane).likely_prices
-        margin = Usage(0, _SHORTEST_USEFUL_REPLY)
-        margin = replace(margin, cost_usd=prices.of(margin) if prices else None)
+        margin = _priced(Usage(0, _SHORTEST_USEFUL_REPLY), self._prices(self._accounts[0]))
         # If two more requests like the last would not fit, the next one is the last.
-        return cap.reached(total.committed + self._last_request_usage + self._last_request_usage + margin)
+        return budget.cap.reached(budget.spent + self._last_request_usage + self._last_request_usage + margin)
 
-    def limit_reached(self) -> Failed | Canceled | None:
-        """Return the run's outcome if a limit on its spend has been reached.
+    def limit_reached(self, account: LaneAccount | None = None) -> Failed | Canceled | None:
+        """Return the run's outcome if a cap is spent. A critic's `account` adds its own budget."""
+        for balance in self._balances(account or self._accounts[0]):
+            if reached := balance.cap.reached(balance.spent, balance.requests):
+                return self._outcome(balance, reached, "{} is spent")
+        return self._refusal
 
-        The night's cap cancels the run and does not fail it: the item is not at fault, and goes on the next
-        night.
-        """
-        job = self._job
-        total = self._total_of_ended
-        if reached := job.cap.reached(job.used + self._run_spend.usage):
-            return Failed(FailureMode.BUDGET_EXHAUSTED, f"The item's cap of {reached} is spent.", final=True)
-        if reached := job.lane.budget.reached(total.committed, total.requests):
-            return Failed(FailureMode.BUDGET_EXHAUSTED, f"The budget of {reached} is spent.")
-        reason = self._sink.overspent()
-        return self._refusal or (Canceled(f"The run was stopped: {reason}.") if reason else None)
+    def _refuse(self, account: LaneAccount, balance: Balance, request: Usage) -> None:
+        if account is not self._accounts[0]:  # the engine may still afford what its critic cannot
+            return
+        limit = balance.cap.nearest_limit(balance.spent + request, balance.requests)[1]
+        self._refusal = self._outcome(balance, limit, "what is left of {} would not pay for another request")
+        if balance.scope.is_shared:
+            self._state.record_unpaid(request)
+
+    def _outcome(self, balance: Balance, limit: str, template: str) -> Failed | Canceled:
+        """A shared cap cancels the run and does not fail it: the item is not at fault, and goes on later."""
+        scope = balance.scope
+        if not scope.is_shared:
+            reason = template.format(f"{scope.cap_name} of {limit}")
+            summary = f"{reason[0].upper()}{reason[1:]}."
+            return Failed(FailureMode.BUDGET_EXHAUSTED, summary, final=scope is Scope.ITEM)
+        is_share = self._job.plan.is_remote
+        name = f"its share ({limit}) of {scope.cap_name}" if is_share else f"{scope.cap_name} of {limit}"
+        return Canceled(f"The run was stopped: {template.format(name)}.", by_cap=True)
+
+    def _balances(self, account: LaneAccount) -> list[Balance]:
+        with self._sink.shared_caps() as shared:
+            return [*self._own_balances(account), *shared]
+
+    def _own_balances(self, account: LaneAccount) -> list[Balance]:
+        """Return the caps against which no other run spends."""
+        job, spend = self._job, self._run_spend
+        on_other_hosts = job.resumed_progress.spend.committed if job.resumed_progress else Usage()
+        balances = [
+            Balance(Scope.ITEM, job.cap, job.used + spend.ended, spend.pending),
+            self._attempt_balance,
+            *(Balance(s.scope, s.cap, on_other_hosts + spend.ended, spend.pending) for s in job.plan.shares),
+        ]
+        if account is not self._accounts[0]:
+            balances.append(self._lane_balance(account.lane, self._spend_of([account]), [account]))
+        return balances
+
+    @property
+    def _attempt_balance(self) -> Balance:
+        return self._lane_balance(self._job.lane, self.total, self._accounts)
+
+    def _lane_balance(self, lane: Lane, spend: Spend, accounts: Sequence[LaneAccount]) -> Balance:
+        under_way = sum(each.account in accounts for each in self._under_way)
+        ended = spend.requests - under_way
+        return Balance(Scope.ATTEMPT, lane.budget, spend.ended, spend.pending, ended, under_way)
 
     @property
     def _run_spend(self) -> Spend:
-        usage = sum((meter.usage for meter in self._meters.values()), Usage())
-        unsettled = sum((reservation.held for reservation in self._unsettled), Usage())
-        return Spend(self._iterations, self._seconds, usage, self._requests, unsettled)
+        return replace(self._spend_of(self._accounts), iterations=self._iterations, seconds=self._seconds)
 
-    @property
-    def _total_of_ended(self) -> Spend:
-        """The total, without the requests that are under way."""
-        held = sum((each.held for each in self._unsettled if each not in self._under_way), Usage())
-        own = replace(self._run_spend, requests=self._requests - len(self._under_way), unsettled=held)
-        return self._job.spent + own
+    def _spend_of(self, accounts: Sequence[LaneAccount]) -> Spend:
+        return Spend(
+            usage=sum((account.meter.usage for account in accounts), Usage()),
+            requests=sum(account.requests for account in accounts),
+            unsettled=sum((each.held for each in self._unsettled if each.account in accounts), Usage()),
+            pending=sum((each.held for each in self._under_way if each.account in accounts), Usage()),
+        )
 
-    def _longest_reply(self, lane: Lane, input_tokens: int) -> float:
-        left = self._job.lane.budget.remaining(self.total.committed, self.total.requests)
-        return left.longest_reply(input_tokens, self._meter(lane).likely_prices)
+    def _prices(self, account: LaneAccount, model: str | None = None, input_tokens: int = 0) -> Prices | None:
+        """The table is large, so it is loaded only under a cap in dollars."""
+        if not self._job.plan.caps_dollars and account.lane.max_cost_usd is None:
+            return account.lane.prices
+        return lane_prices(account.lane, account.engine, model, input_tokens)
 
-    def _meter(self, lane: Lane) -> Meter:
-        return self._meters.get(id(lane), Meter(lane.prices))
+    def _require(self, prices: Prices | None, account: LaneAccount, model: str | None) -> None:
+        if not prices and any(balance.cap.usd is not None for balance in self._balances(account)):
+            raise Unpriced(account.name, model)
+
+    def _abandon_foreground(self) -> None:
+        for reservation in [each for each in self._under_way if not each.in_background]:
+            self.abandon(reservation)
+
+    def _store_reservations(self) -> None:
+        self._state.record_spend(replace(self._run_spend, seconds=self._elapsed()))
+
+    def _begin_wait(self) -> None:
+        if not self._under_way:
+            self._waiting_since = time.monotonic()
+            if not self._has_waited:
+                self._has_waited = True
+                logger.info("waiting for other runs, which have reserved what is left of a cap")
+
+    def _end_wait(self) -> None:
+        """Take the time that was spent waiting for other runs off the item's clock."""
+        if self._waiting_since is not None:
+            self._sink.idle_seconds += time.monotonic() - self._waiting_since
+            self._waiting_since = None
 
     def _elapsed(self) -> float:
         return round(time.monotonic() - self._sink.idle_seconds - self._started, 3)
@@ -180,14 +313,18 @@ class Reservation:
     """Budget that is set aside for one request. Implements `engines.contract.Reservation`."""
 
     budget: RunBudget
-    lane: Lane
+    account: LaneAccount
+    model: str | None
     held: Usage  # the most that the request could use
-    output_tokens: int | None  # the longest reply allowed, or None if neither cost nor tokens are capped
+    output_tokens: int | None  # the longest reply allowed, or None if no cap limits it
+    in_background: bool
 
-    def settle(self, usage: Usage, cached_tokens: int = 0) -> None:
-        if usage.cost_usd is None and usage != Usage() and self.lane.prices:
-            usage = replace(usage, cost_usd=self.lane.prices.of(usage, cached_tokens))
-        self.budget.release(self, usage)
+    def settle(self, usage: Usage, cached_tokens: int = 0, cache_writes: CacheWrites = CacheWrites()) -> None:
+        self.budget.release(self, usage, cached_tokens, cache_writes)
 
     def refund(self) -> None:
         self.budget.release(self, None)
+
+
+def _priced(usage: Usage, prices: Prices | None) -> Usage:
+    return replace(usage, cost_usd=prices.of(usage) if prices else None)

@@ -1,14 +1,12 @@
 """The critic: another lane that reads the work at its first claim, in a throwaway checkout of its own."""
 
 from dataclasses import replace
-from typing import Any
 
 from dispatcher.attempt.base_host import BaseHost
 from dispatcher.attempt.brief import build_brief
-from dispatcher.attempt.budget import RunBudget
+from dispatcher.attempt.budget import LaneAccount, RunBudget
 from dispatcher.attempt.job import Job
 from dispatcher.attempt.state import AttemptState
-from dispatcher.config import Lane
 from dispatcher.domain.evidence import Claim
 from dispatcher.domain.text import clip
 from dispatcher.messages.render import render
@@ -17,7 +15,7 @@ from dispatcher.repository import history
 from dispatcher.system import process
 from dispatcher.workspace.checkout import Checkout
 from dispatcher.workspace.commands import ProjectCommands
-from engines.contract import Answer, ClaimKind, Engine, Exit, GoOn, Interrupted, Iteration, Stop
+from engines.contract import Answer, ClaimKind, Exit, GoOn, Interrupted, Iteration, Stop
 
 _MAX_ITERATIONS = 20
 _FINDINGS_CHARACTERS = 4_000
@@ -52,7 +50,8 @@ def run_critic(
             commands = ProjectCommands(
                 workspace, plan.criterion, checkout, temp, {"PYTHONDONTWRITEBYTECODE": "1"}
             )
-            host = _CriticHost(engine, job.critic_lane, commands, state, budget, cancelled, iterations)
+            account = budget.open_account(lane_name, job.critic_lane, engine)
+            host = _CriticHost(account, commands, state, budget, cancelled, iterations)
             host.run(replace(brief, iterations_left=iterations, read_only=True))
             findings = host.findings
             why_incomplete = "it gave no verdict"
@@ -74,15 +73,14 @@ class _CriticHost(BaseHost):
 
     def __init__(
         self,
-        engine: Engine[Any],
-        lane: Lane,
+        account: LaneAccount,
         commands: ProjectCommands,
         state: AttemptState,
         budget: RunBudget,
         cancelled: process.ShouldStop,
         iterations: int,
     ) -> None:
-        super().__init__(engine, lane, commands, state, budget, cancelled)
+        super().__init__(account, commands, state, budget, cancelled)
         self.findings = ""
         self._replies = 0
         self._max_replies = iterations
@@ -96,8 +94,7 @@ class _CriticHost(BaseHost):
         is_over = (
             self.findings or iteration.ended_turn or iteration.failure or self._replies >= self._max_replies
         )
-        is_spent = self._lane.budget.reached(self._budget.usage_of(self._lane), self._replies)
-        return Stop() if is_over or is_spent or self._budget.limit_reached() else GoOn()
+        return Stop() if is_over or self._budget.limit_reached(self._account) else GoOn()
 
     def finish(self, disposition: ClaimKind, summary: str) -> None:
         self.findings = summary

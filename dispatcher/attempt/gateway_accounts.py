@@ -12,30 +12,31 @@ from dataclasses import dataclass
 from functools import partial
 from queue import Empty, SimpleQueue
 
-from dispatcher.attempt.budget import Reservation, RunBudget
-from dispatcher.config import Lane
+from dispatcher.attempt.budget import LaneAccount, Reservation, RunBudget
+from dispatcher.attempt.prices import Unpriced
 from engines import contract
-from engines.contract import Interrupted, Usage
+from engines.contract import CacheWrites, Interrupted, Unavailable, Usage
 
 _BYTES_PER_TOKEN = 4
+_ADDED_TOKENS = 2_000  # more than a provider adds to a request, for its roles and its prompt on tools
 _POLL_SECONDS = 0.1
 
 
 class GatewayAccounts:
     """Implements `dispatcher.gateway.server.Accounts`."""
 
-    def __init__(self, budget: RunBudget, lane: Lane) -> None:
+    def __init__(self, budget: RunBudget, account: LaneAccount) -> None:
         self._budget = budget
-        self._lane = lane
-        self._requests: SimpleQueue[tuple[int, int, Future[_Queued]]] = SimpleQueue()
-        self._endings: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._account = account
+        self._requests: SimpleQueue[tuple[int, int, str | None, Future[_Queued]]] = SimpleQueue()
+        self._granted: list[_Queued] = []
         self._closed = threading.Event()
         self._last_request = 0, 0  # its size in bytes, and in tokens as the provider counted them
         self._reported_usd = 0.0
 
-    def reserve(self, request_bytes: int, output_tokens: int) -> "_Queued":
+    def reserve(self, request_bytes: int, output_tokens: int, model: str | None) -> "_Queued":
         granted: Future[_Queued] = Future()
-        self._requests.put((request_bytes, output_tokens, granted))
+        self._requests.put((request_bytes, output_tokens, model, granted))
         while not self._closed.is_set():
             with contextlib.suppress(TimeoutError):
                 return granted.result(_POLL_SECONDS)
@@ -45,39 +46,56 @@ class GatewayAccounts:
         assert isinstance(reservation, _Queued)
         reservation.end(partial(self._budget.abandon, reservation.held))
 
-    def settle(self) -> None:
-        """Charge the requests that have ended."""
-        with contextlib.suppress(Empty):
-            while True:
-                self._endings.get_nowait()()
-
     def serve(self) -> None:
-        """Settle, and then grant one request. Raises `Interrupted` if the budget cannot pay for it.
-
-        A request that would not fit beside those under way waits for them, since they may cost less.
-        """
-        self.settle()
-        with contextlib.suppress(Empty):
-            size, output_tokens, granted = request = self._requests.get_nowait()
-            last_size, last_tokens = self._last_request if size >= self._last_request[0] else (0, 0)
-            input_tokens = last_tokens + (size - last_size) // _BYTES_PER_TOKEN
-            if self._budget.has_to_wait(self._lane, input_tokens):
-                self._requests.put(request)
-                return
-            held = self._budget.reserve(self._lane, input_tokens, output_tokens, in_background=True)
-            granted.set_result(_Queued(held, self._endings.put, partial(self._learn, size)))
+        """Settle, and then grant one request. Raises `Interrupted` if the budget cannot pay for it."""
+        self._budget.settle()
+        try:
+            size, output_tokens, model, granted = request = self._requests.get_nowait()
+        except Empty:
+            return
+        try:
+            held = self._budget.reserve(
+                self._account, self._input_tokens(size), output_tokens, model, in_background=True
+            )
+        except Unpriced:
+            if not (own := self._account.engine.model):  # so it is the program's own choice
+                raise
+            reason = f"No prices are known for {model!r}, and a cap in dollars applies. Ask for {own!r}."
+            granted.set_exception(Unavailable(reason))
+            return
+        if held:
+            queued = _Queued(held, self._budget.endings.put, partial(self._learn, size))
+            self._granted = [*(each for each in self._granted if not each.has_ended), queued]
+            granted.set_result(queued)
+        else:
+            self._requests.put(request)
 
     def charge(self, usage: Usage) -> None:
         """Take note of what the program itself reports. Only a cost beyond that already charged is news."""
-        self.settle()
+        self._budget.settle()
         if usage.cost_usd is not None:
             self._reported_usd += usage.cost_usd
-            charged = self._budget.usage_of(self._lane).cost_usd or 0
-            self._budget.charge(self._lane, Usage(cost_usd=max(self._reported_usd - charged, 0)))
+            charged = self._account.meter.usage.cost_usd or 0
+            self._budget.charge(self._account, Usage(cost_usd=max(self._reported_usd - charged, 0)))
 
     def close(self) -> None:
         self._closed.set()
-        self.settle()
+        for reservation in self._granted:
+            self.abandon(reservation)
+        self._budget.settle()
+
+    def _input_tokens(self, size: int) -> int:
+        """Estimate a request's input from the last one's.
+
+        The errors of requests that are under way together would add up. So all but the first hold the most
+        that they could have, which is a token for each byte.
+        """
+        last_size, last_tokens = self._last_request
+        if size >= last_size:
+            estimate = last_tokens + (size - last_size) // _BYTES_PER_TOKEN
+        else:
+            estimate = last_tokens * size // last_size
+        return max(estimate, size + _ADDED_TOKENS) if self._budget.has_requests_under_way else estimate
 
     def _learn(self, size: int, tokens: int) -> None:
         self._last_request = size, tokens
@@ -96,10 +114,10 @@ class _Queued:
     def output_tokens(self) -> int | None:
         return self.held.output_tokens
 
-    def settle(self, usage: Usage, cached_tokens: int = 0) -> None:
+    def settle(self, usage: Usage, cached_tokens: int = 0, cache_writes: CacheWrites = CacheWrites()) -> None:
         if usage.input_tokens:
             self.on_input_tokens(usage.input_tokens)
-        self.end(partial(self.held.settle, usage, cached_tokens))
+        self.end(partial(self.held.settle, usage, cached_tokens, cache_writes))
 
     def refund(self) -> None:
         self.end(self.held.refund)

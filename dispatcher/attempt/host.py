@@ -2,11 +2,10 @@
 
 import time
 from contextlib import suppress
-from typing import Any
 
 from dispatcher.attempt.base_host import BaseHost
+from dispatcher.attempt.budget import LaneAccount
 from dispatcher.attempt.supervisor import Supervisor
-from dispatcher.config import Lane
 from dispatcher.domain.finish_watch import Check
 from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.messages.transcript import GateStatus
@@ -14,7 +13,7 @@ from dispatcher.repository.conflicts import why_unresolved
 from dispatcher.repository.git import GitError
 from dispatcher.system import process
 from dispatcher.workspace.commands import ProjectCommands
-from engines.contract import Answer, ClaimKind, Engine, Exit, Interrupted, Iteration, Stop
+from engines.contract import Answer, ClaimKind, Exit, Interrupted, Iteration, Stop
 
 
 class RunHost(BaseHost):
@@ -22,13 +21,12 @@ class RunHost(BaseHost):
 
     def __init__(
         self,
-        engine: Engine[Any],
-        lane: Lane,
+        account: LaneAccount,
         commands: ProjectCommands,
         supervisor: Supervisor,
         cancelled: process.ShouldStop,
     ) -> None:
-        super().__init__(engine, lane, commands, supervisor.state, supervisor.budget, cancelled)
+        super().__init__(account, commands, supervisor.state, supervisor.budget, cancelled)
         self._supervisor = supervisor
         self._checkout = commands.checkout
         self._checkpointed_at = time.monotonic()

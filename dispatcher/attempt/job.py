@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from dispatcher.config import Lane, Project
-from dispatcher.domain.budget import Cap
+from dispatcher.domain.budget import Cap, Spend
 from dispatcher.domain.item import Attachment, Item
-from dispatcher.domain.record import RunPlan, RunProgress, RunRecord, Spend, carried_spend
+from dispatcher.domain.record import RunPlan, RunProgress, RunRecord, carried_spend
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.redact import Redactor
 from dispatcher.workspace.sandbox import Sandbox

@@ -46,9 +46,6 @@ def run_attempt(job: Job, sink: Sink, verify: Verify, cancelled: ShouldStop) -> 
         except (Exception, SystemExit) as error:
             outcome = _outcome_for_error(error, state, cancelled)
         save_and_remove_worktree(worktree, state)
-    spend = state.progress.spend
-    if job.lane.max_cost_usd is not None and spend.requests and spend.committed.cost_usd is None:
-        state.warn("No cost was reported, so max_cost_usd held nothing back. Give the lane prices.")
     exit_check = _verify_final_tree(outcome, state, judge)
     state.record_refused_hosts()
     return AttemptReport(outcome, state.progress, exit_check)
@@ -101,12 +98,13 @@ def _run_engine(
     """Brief the engine, run it under a supervisor and return the outcome."""
     worktree = commands.checkout
     engine = job.lane.build_engine(job.plan.lane)
+    account = budget.open_account(job.plan.lane, job.lane, engine)
     brief = write_brief(job, state, worktree, checks, setup_error, can_finish=engine.takes_messages)
     state.event("brief", brief.text)
     supervisor = Supervisor(
         job, state, judge, budget, worktree, cancelled, takes_messages=engine.takes_messages
     )
-    host = RunHost(engine, job.lane, commands, supervisor, cancelled)
+    host = RunHost(account, commands, supervisor, cancelled)
     if cap := supervisor.cap_reached():
         return supervisor.end(cap)
     state.drop_deferred_claim()  # the engine can make it again, knowing what the brief says now

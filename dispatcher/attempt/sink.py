@@ -1,10 +1,15 @@
 """Where an attempt reports: the ledger on one machine, or the coordinator in a fleet."""
 
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Protocol
 
+from dispatcher.domain.budget import Balance
 from dispatcher.domain.evidence import Claim
 from dispatcher.domain.record import RunProgress
 from dispatcher.messages.transcript import Event
+
+SharedCaps = Callable[[], AbstractContextManager[Sequence[Balance]]]  # as `Sink.shared_caps`
 
 
 class ProgressSink(Protocol):
@@ -20,7 +25,7 @@ class ProgressSink(Protocol):
 class Sink(ProgressSink, Protocol):
     """All that an attempt needs of the place that it reports to."""
 
-    idle_seconds: float  # spent waiting for other machines, which is not the item's time
+    idle_seconds: float  # spent waiting for other machines or runs, which is not the item's time
 
     def record_claim(self, progress: RunProgress, claim: Claim, candidate: str) -> None:
         """Store a claim of done on the commit `candidate`, which moves the run to VERIFYING."""
@@ -28,8 +33,8 @@ class Sink(ProgressSink, Protocol):
     def void_claim(self, progress: RunProgress) -> None:
         """Move the run back to RUNNING, because its claim was refused or could not be verified."""
 
-    def overspent(self) -> str | None:
-        """Return why the run must stop, if a cap that it shares with other runs is spent."""
+    def shared_caps(self) -> AbstractContextManager[Sequence[Balance]]:
+        """Yield the caps that it shares with other runs. None of those reserves anything during the block."""
 
 
 class LedgerSink(Sink, Protocol):

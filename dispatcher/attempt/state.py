@@ -6,11 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 from dispatcher.attempt.sink import ProgressSink, Sink
+from dispatcher.domain.budget import Spend
 from dispatcher.domain.evidence import Claim, Receipt
-from dispatcher.domain.record import Critique, RunPlan, RunProgress, Spend
+from dispatcher.domain.record import Critique, RunPlan, RunProgress
 from dispatcher.domain.text import strip_controls
 from dispatcher.messages.transcript import Event, EventKind, GateStatus
 from dispatcher.workspace.workspace import Workspace
+from engines.contract import Usage
 
 
 class AttemptState:
@@ -77,6 +79,9 @@ class AttemptState:
 
     def record_spend(self, spend: Spend) -> None:
         self._update(spend=spend)
+
+    def record_unpaid(self, request: Usage) -> None:
+        self._update(unpaid=request)
 
     def record_critique(self, critique: Critique) -> None:
         self._update(review=critique)

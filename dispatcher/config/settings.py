@@ -26,7 +26,7 @@ from dispatcher.config.values import (
     Variable,
 )
 from dispatcher.config.window import Window
-from dispatcher.domain.budget import Cap, Prices
+from dispatcher.domain.budget import Cap, Prices, Scope
 from dispatcher.domain.constraints import Constraints
 from dispatcher.domain.finish_watch import WatchRules
 from dispatcher.errors import UsageError
@@ -264,6 +264,10 @@ class GlobalSettings(BaseSettings):
     @property
     def night_cap(self) -> Cap:
         return Cap(self.max_night_cost_usd, self.max_night_tokens)
+
+    @property
+    def caps(self) -> list[tuple[Scope, Cap]]:
+        return [(Scope.ITEM, self.item_cap), (Scope.NIGHT, self.night_cap)]
 
     @classmethod
     def settings_customise_sources(

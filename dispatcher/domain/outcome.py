@@ -96,6 +96,7 @@ class Infra:
 class Canceled:
     disposition: ClassVar = Disposition.CANCELED
     summary: str
+    by_cap: bool = False  # one that it shares with other runs. Otherwise it was stopped from outside
 
 
 Outcome = Done | Blocked | Failed | Infra | Canceled

@@ -5,10 +5,11 @@ names. A renamed field that has a default would be read back as that default, wi
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Literal
 
+from dispatcher.domain.budget import Share, Spend
 from dispatcher.domain.effect import Effect, EffectStatus, OpenPullRequest, Push, Release
 from dispatcher.domain.evidence import (
     AcceptanceTests,
@@ -23,31 +24,12 @@ from dispatcher.domain.evidence import (
 from dispatcher.domain.feedback import Feedback
 from dispatcher.domain.item import Status
 from dispatcher.domain.lesson import GivenLesson
-from dispatcher.domain.outcome import Cause, Disposition, Escalation, FailureMode, Outcome
+from dispatcher.domain.outcome import Canceled, Cause, Disposition, Escalation, FailureMode, Outcome
 from dispatcher.domain.run import RunKind, RunState
 from engines.contract import Usage
 
 Sandboxing = Literal["bubblewrap", "off"]
 UNSEEN_TESTS = "No person saw the tests: an agent wrote them, and they were approved automatically."
-
-
-@dataclass(frozen=True)
-class Spend:
-    """What counts against a lane's caps."""
-
-    iterations: int = 0
-    seconds: float = 0.0
-    usage: Usage = Usage()
-    requests: int = 0
-    unsettled: Usage = Usage()  # reserved for requests whose usage was never reported
-
-    @property
-    def committed(self) -> Usage:
-        """The reported usage, plus what is reserved for requests that reported none."""
-        return self.usage + self.unsettled
-
-    def __add__(self, other: "Spend") -> "Spend":
-        return Spend(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
 
 
 @dataclass(frozen=True)
@@ -124,6 +106,7 @@ class RunProgress:
     host: str | None = None  # in a fleet, the last machine to run it
     sandbox: Sandboxing | None = None  # the sandbox that applied on that machine
     refused_hosts: tuple[str, ...] = ()  # each as the entry that `network` lacks
+    unpaid: Usage = Usage()  # the request at which a cap that it shares with other runs stopped it
 
     def with_warnings(self, *warnings: str) -> "RunProgress":
         return replace(self, warnings=(*self.warnings, *warnings))
@@ -136,6 +119,11 @@ class AttemptReport:
     outcome: Outcome
     progress: RunProgress
     exit_check: Receipt | None  # the verifier on the final tree; None if there was no time to ask
+
+    @property
+    def is_capped(self) -> bool:
+        """Whether a cap that the run shares with others has stopped it."""
+        return isinstance(self.outcome, Canceled) and self.outcome.by_cap
 
     @property
     def green(self) -> bool | None:
@@ -205,6 +193,8 @@ class RunPlan:
     tests: AcceptanceTests | None = None  # laid on `base`
     may_auto_approve: bool = False  # a clarify run under `clarify = "auto"`
     lessons: tuple[GivenLesson, ...] = ()
+    shares: tuple[Share, ...] = ()  # in a fleet, what is reserved for it of each cap that it shares
+    caps_dollars: bool = False  # so its tokens need a price, even under a cap that it only counts towards
 
     @property
     def is_clarifying(self) -> bool:
@@ -404,6 +394,6 @@ def unattended_usage(history: Sequence[RunRecord], *, is_follow_up: bool = False
     for record in reversed(history):
         if not (record.is_requeued or is_follow_up or (record.plan.may_auto_approve and record.is_done)):
             break
-        usage += record.progress.spend.usage
+        usage += record.progress.spend.committed
         is_follow_up = record.plan.is_follow_up
     return usage

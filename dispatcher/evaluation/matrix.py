@@ -5,7 +5,7 @@ import os
 import shutil
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib.metadata import version
@@ -14,7 +14,7 @@ from pathlib import Path
 from loguru import logger
 
 from dispatcher.config import Config
-from dispatcher.domain.budget import Cap
+from dispatcher.domain.budget import Balance, Cap, RunSpend, Scope
 from dispatcher.domain.evidence import digest
 from dispatcher.domain.outcome import Cause
 from dispatcher.domain.text import slug
@@ -24,7 +24,7 @@ from dispatcher.evaluation.trial_env import EvalSettings
 from dispatcher.system.environment import child_environment
 from dispatcher.system.process import ShouldStop
 from dispatcher.worker.recorder import LiveStatus, StatusCallback
-from engines.contract import Interrupted, Usage
+from engines.contract import Interrupted
 
 _MAX_OUTAGES = 3  # in a row, after which a lane's other trials are left for later
 
@@ -84,8 +84,10 @@ class Matrix:
         self._cap = cap
         self._asked_to_stop = stop
         self._has_crashed = False
-        self._live_usage = [Usage()] * len(trials)  # what each trial's new runs have used
-        self._stored_usage = [trial.spend.usage for trial in self.trials]
+        self._spend_lock = threading.Lock()
+        self._spend_by_run: dict[str, RunSpend] = {}
+        for trial in self.trials:
+            self._count_ended(trial)
         self._outages = Counter[str]()
         config = eval_settings.config
         self._lane_slots = {
@@ -110,37 +112,44 @@ class Matrix:
         return f"lane {', '.join(down)} is not answering" if down else "it was interrupted"
 
     def _limit_reached(self) -> str | None:
-        if not self._cap.is_set:
-            return None
-        return self._cap.reached(sum((*self._stored_usage, *self._live_usage), Usage()))
+        with self._shared_caps() as balances:
+            return next((balance.exhausted for balance in balances), None)
+
+    @contextlib.contextmanager
+    def _shared_caps(self) -> Iterator[Sequence[Balance]]:
+        """Each trial has a ledger of its own, so what they spend together is added up here."""
+        with self._spend_lock:
+            runs = list(self._spend_by_run.values())
+            yield [Balance.of(Scope.EVALUATION, self._cap, runs)] if self._cap.is_set else []
+
+    def _count_ended(self, trial: Trial) -> None:
+        for run in trial.runs:
+            self._spend_by_run[run.plan.run_id] = RunSpend(run.progress.spend, False, run.progress.unpaid)
 
     def _should_stop(self) -> bool:
-        return self._has_crashed or self._asked_to_stop() or self._limit_reached() is not None
+        return self._has_crashed or self._asked_to_stop()
 
     def _run_trial(
         self, index: int, on_status: StatusCallback, on_trial_end: Callable[[Trial], None]
     ) -> None:
         trial = self.trials[index]
         label = f"{trial.fixture.name} on {trial.lane}, trial {trial.number}"
-        usage_by_run: dict[str, Usage] = {}
 
         def track_status(status: LiveStatus) -> None:
-            usage_by_run[status.plan.run_id] = status.usage
-            self._live_usage[index] = sum(usage_by_run.values(), Usage())
+            self._spend_by_run[status.plan.run_id] = RunSpend(status.spend, is_live=not status.ended)
             on_status(replace(status, plan=replace(status.plan, item_id="", title=trial.fixture.name)))
 
         with self._lane_slots[trial.lane], logger.contextualize(about=label):
-            if self._should_stop() or self._outages[trial.lane] >= _MAX_OUTAGES:
+            if self._should_stop() or self._limit_reached() or self._outages[trial.lane] >= _MAX_OUTAGES:
                 return
             try:
                 with contextlib.suppress(Interrupted):
-                    trial.run(self._eval_settings, self._should_stop, self._asked_to_stop, track_status)
+                    trial.run(self._eval_settings, self._shared_caps, self._should_stop, track_status)
             except BaseException:
                 self._has_crashed = True
                 raise
         trial = self.trials[index] = trial.reloaded()
-        self._stored_usage[index] = trial.spend.usage
-        self._live_usage[index] = Usage()
+        self._count_ended(trial)
         is_outage = trial.ending and trial.ending.cause in (Cause.ACCOUNT, Cause.LANE)
         self._outages[trial.lane] = self._outages[trial.lane] + 1 if is_outage else 0
         on_trial_end(trial)

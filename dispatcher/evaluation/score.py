@@ -6,7 +6,7 @@ from math import comb, sqrt
 from statistics import NormalDist, fmean
 from typing import Any
 
-from dispatcher.domain.record import Spend
+from dispatcher.domain.budget import Spend
 from dispatcher.evaluation.trial import Trial
 
 _Z = NormalDist().inv_cdf(0.975)

@@ -9,11 +9,13 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter
 
+from dispatcher.attempt.sink import SharedCaps
 from dispatcher.context import Context
+from dispatcher.domain.budget import Spend
 from dispatcher.domain.graph import in_order
 from dispatcher.domain.item import Status, Task
 from dispatcher.domain.outcome import Cause, Disposition
-from dispatcher.domain.record import RunEnding, RunRecord, Spend
+from dispatcher.domain.record import RunEnding, RunRecord
 from dispatcher.domain.run import RunKind
 from dispatcher.evaluation.fixture import Fixture
 from dispatcher.evaluation.proposal_grade import ProposalGrade, grade_proposal
@@ -54,16 +56,12 @@ class Trial:
         )
 
     def run(
-        self, eval_settings: EvalSettings, stop_run: ShouldStop, stop: ShouldStop, on_status: StatusCallback
+        self, eval_settings: EvalSettings, caps: SharedCaps, stop: ShouldStop, on_status: StatusCallback
     ) -> None:
-        """Run the fixture's task, as far as that has not been done, and grade the result.
-
-        `stop_run` stops the run, and `stop` stops the grading. Grading costs nothing, so a spent cap stops
-        only the run.
-        """
+        """Run the fixture's task, as far as that has not been done, and grade the result."""
         with eval_settings.trial_env(self.fixture, self.folder) as trial_env:
             context = trial_env.context
-            attempt = partial(_attempt, context, stop_run, on_status)
+            attempt = partial(_attempt, context, caps, stop, on_status)
             clarified = None
             if eval_settings.clarify_lane:
                 if not context.tracker.items(*Status):
@@ -114,7 +112,13 @@ class Trial:
 
 
 def _attempt(
-    context: Context, stop: ShouldStop, on_status: StatusCallback, item_id: str, lane: str, kind: RunKind
+    context: Context,
+    caps: SharedCaps,
+    stop: ShouldStop,
+    on_status: StatusCallback,
+    item_id: str,
+    lane: str,
+    kind: RunKind,
 ) -> RunRecord:
     """Run the item, unless an attempt of this kind has already ended."""
     runs = [run for run in context.ledger.runs.history(item_id) if run.plan.kind is kind]
@@ -123,7 +127,7 @@ def _attempt(
     # Start afresh after a crash, or an agent that keeps crashing would get further with each try, and none
     # of them would count.
     fresh = bool(runs and runs[-1].ending and runs[-1].ending.cause is Cause.UNEXPLAINED)
-    options = RunOptions(lane=lane, fresh=fresh, kind=kind)
+    options = RunOptions(lane=lane, fresh=fresh, kind=kind, shared_caps=caps)
     return dispatch(context, context.tracker.get(item_id), options, stop, on_status)
 
 

@@ -193,7 +193,7 @@ class Activities:
 
         with run_periodically(heartbeater.seconds, sink.send_if_due):
             report = run_attempt(job, sink, verify, stop)
-        is_final = heartbeater.is_cancelled or not isinstance(report.outcome, Canceled)
+        is_final = heartbeater.is_cancelled or report.is_capped or not isinstance(report.outcome, Canceled)
         try:
             parcel = sink.send_report(report, is_final=is_final)
         except (Interrupted, GitError):
@@ -235,7 +235,7 @@ class Activities:
             attachments=job_payload.attachments,
             sandbox=workspace.sandbox,
             cap=job_payload.cap,
-            used=job_payload.used + progress.spend.usage,
+            used=job_payload.used + progress.spend.committed,
             resumed_progress=progress,
         )
 

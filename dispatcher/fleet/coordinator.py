@@ -122,13 +122,12 @@ class Coordinator:
         If a stop gets no answer, this raises `Interrupted` and the run stays live, to be picked up later.
         """
         receiver = ProgressReceiver(workspace, progress, sink)
-        stop_reason: str | None = None
+        was_stopped = False
 
         def must_stop() -> bool:
-            nonlocal stop_reason
-            if not stop_reason:
-                stop_reason = "it was cancelled" if stop() else receiver.overspent
-            return bool(stop_reason)
+            nonlocal was_stopped
+            was_stopped = was_stopped or stop()
+            return was_stopped
 
         seconds = _REPORT_GRACE_SECONDS + MISSED_HEARTBEATS * self._temporal.settings.heartbeat_seconds
         give_up = with_grace_period(must_stop, seconds)
@@ -139,15 +138,15 @@ class Coordinator:
         except NotFound:
             result = ActivityResult(cause=Cause.WORKER, trouble="Temporal has no record of this run.")
         report = retrying(give_up, GitError)(receiver.finish, result, give_up)
-        if report and not isinstance(report.outcome, Canceled):
+        if report and (report.is_capped or not isinstance(report.outcome, Canceled)):
             return report
         ending: Canceled | Infra = Infra(
             Cause(result.cause or Cause.UNEXPLAINED), result.trouble or "Its workflow was ended by hand."
         )
-        if stop_reason:
-            ending = Canceled(f"The run was stopped: {stop_reason}.")
+        if was_stopped:
+            ending = Canceled("The run was stopped: it was cancelled.")
         progress = receiver.progress
-        if stop_reason and result.cause:
+        if was_stopped and result.cause:
             # The error may say where an unpushed tree is. Keep it as a warning, because the summary of
             # a cancellation is replaced later.
             progress = progress.with_warnings(result.trouble)

@@ -11,11 +11,11 @@ from pydantic import ConfigDict, TypeAdapter
 
 from dispatcher.config import Config, Lane
 from dispatcher.config.settings import LaneLimits, SandboxAccess
-from dispatcher.domain.budget import Cap
+from dispatcher.domain.budget import Cap, Spend
 from dispatcher.domain.evidence import Claim, Criterion, Receipt, digest
 from dispatcher.domain.item import Attachment, Item
 from dispatcher.domain.outcome import Blocked, Canceled, Done, Failed, Infra
-from dispatcher.domain.record import AttemptReport, RunPlan, RunProgress, RunRecord, Spend
+from dispatcher.domain.record import AttemptReport, RunPlan, RunProgress, RunRecord
 from dispatcher.errors import DispatcherError
 from dispatcher.fleet.client import retrying
 from dispatcher.fleet.transport import GitTransport

@@ -5,8 +5,9 @@ import time
 from dataclasses import replace
 
 from dispatcher.attempt.sink import LedgerSink
+from dispatcher.domain.budget import Spend
 from dispatcher.domain.outcome import Cause, Done, Infra
-from dispatcher.domain.record import AttemptReport, RunProgress, Spend
+from dispatcher.domain.record import AttemptReport, RunProgress
 from dispatcher.fleet.payloads import (
     HEARTBEAT,
     PROGRESS,
@@ -28,7 +29,6 @@ class ProgressReceiver:
     def __init__(self, workspace: Workspace, progress: RunProgress, sink: LedgerSink) -> None:
         logs = workspace.state_dir.logs(workspace.run_id)
         self.progress = progress
-        self.overspent: str | None = None
         self._sink = sink
         self._transport = GitTransport(workspace.mirror, workspace.run_id, logs)
         self._transcript = Transcript(logs)
@@ -44,7 +44,6 @@ class ProgressReceiver:
             with contextlib.suppress(GitError):  # the next heartbeat names it again
                 self._load_parcel(beat.parcel, stop)
         self._store(beat.spend)
-        self.overspent = self._sink.overspent()
 
     def finish(self, result: ActivityResult, stop: ShouldStop) -> AttemptReport | None:
         """Load the last parcel, and return the attempt's report.

@@ -3,14 +3,15 @@
 import contextlib
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from loguru import logger
 from temporalio import activity
 
+from dispatcher.domain.budget import Balance, Spend
 from dispatcher.domain.evidence import Claim
-from dispatcher.domain.record import AttemptReport, RunProgress, Spend
+from dispatcher.domain.record import AttemptReport, RunProgress
 from dispatcher.domain.text import one_line
 from dispatcher.fleet.client import Unreachable, retrying
 from dispatcher.fleet.heartbeat import Heartbeater
@@ -73,8 +74,9 @@ class RemoteSink:
     def event(self, event: Event) -> None:
         self._transcript.append(event)
 
-    def overspent(self) -> None:
-        """Return None, because the coordinator watches the night's caps and cancels the run."""
+    def shared_caps(self) -> contextlib.AbstractContextManager[Sequence[Balance]]:
+        """Yield none. The coordinator has reserved a share of each, which is in the run's plan."""
+        return contextlib.nullcontext(())
 
     @contextlib.contextmanager
     def idling(self) -> Iterator[None]:

@@ -1,11 +1,10 @@
 """What the gateway reads and changes in the three model APIs: the limit on a reply, and its usage."""
 
 import json
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from engines.contract import Usage
+from engines.contract import CacheWrites, Usage
 
 Json = dict[str, Any]
 
@@ -38,7 +37,7 @@ def with_limit(path: str, request: Json, tokens: int | None) -> Json:
     request = dict(request)
     if path == "chat/completions" and request.get("stream"):
         request["stream_options"] = {"include_usage": True}
-    if tokens is None or tokens >= (_stated_limit(path, request) or math.inf):
+    if tokens is None:
         return request
     names = [name for name in _LIMIT_FIELDS[path] if name in request] or _LIMIT_FIELDS[path][-1:]
     request |= dict.fromkeys(names, tokens)
@@ -70,15 +69,19 @@ class UsageReader:
 
     @property
     def usage(self) -> Usage | None:
-        if not self._figures:
-            return None
+        """None if the provider has not said. Some always say 0."""
         inputs = "input_tokens", "prompt_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"
         cost = self._figures.get("cost")  # OpenRouter's
-        return Usage(
+        usage = Usage(
             _sum(self._figures, *inputs),
             _sum(self._figures, "output_tokens", "completion_tokens"),
             cost if isinstance(cost, int | float) else None,
         )
+        return usage if usage.input_tokens or usage.output_tokens else None
+
+    @property
+    def cache_writes(self) -> CacheWrites:
+        return CacheWrites.of(self._figures)
 
     @property
     def cached_tokens(self) -> int:

@@ -16,7 +16,7 @@ from dispatcher.gateway import model_apis
 from dispatcher.gateway.model_apis import UsageReader
 from dispatcher.gateway.provider import Provider, Unreachable
 from dispatcher.system.redact import MASK
-from engines.contract import Interrupted, Reservation, Upstream, Usage
+from engines.contract import Interrupted, Reservation, Unavailable, Upstream, Usage
 
 _MOST_BYTES = 100_000_000
 _CHUNK_BYTES = 65_536
@@ -29,8 +29,11 @@ _HEADERS_OF_ONE_HOP = frozenset(
 class Accounts(Protocol):
     """The run's budget, for use from any thread."""
 
-    def reserve(self, request_bytes: int, output_tokens: int) -> Reservation:
-        """Raises `Interrupted` if the budget cannot pay for the request, or the run is over."""
+    def reserve(self, request_bytes: int, output_tokens: int, model: str | None) -> Reservation:
+        """Raises `Interrupted` if the budget cannot pay for the request, or the run is over.
+
+        Raises `Unavailable` if the model may not be used.
+        """
 
     def abandon(self, reservation: Reservation) -> None:
         """Leave a reservation charged, as its request may be billed."""
@@ -110,8 +113,13 @@ class _Exchange(BaseHTTPRequestHandler):
     def _serve_billed(self, path: str, body: bytes) -> None:
         if (request := model_apis.parse_object(body)) is None:
             raise _Rejected(400, "The request is not a JSON object.")
+        model = str(request["model"]) if request.get("model") else None
         try:
-            reservation = self.server.accounts.reserve(len(body), model_apis.longest_reply(path, request))
+            reservation = self.server.accounts.reserve(
+                len(body), model_apis.longest_reply(path, request), model
+            )
+        except Unavailable as error:
+            raise _Rejected(400, str(error)) from None
         except Interrupted:
             raise _Rejected(400, "The run's budget would not pay for this request.") from None
         try:
@@ -162,7 +170,7 @@ class _Exchange(BaseHTTPRequestHandler):
         for chunk in _chunks(reply) if is_stream else [self._whole(reply)]:
             (reader.read_stream if is_stream else reader.read_whole)(chunk)
             if reader.is_complete and reader.usage:
-                reservation.settle(reader.usage, reader.cached_tokens)
+                reservation.settle(reader.usage, reader.cached_tokens, reader.cache_writes)
             elif reply.status == 429:
                 reservation.refund()
             elif 300 <= reply.status < 500 or reply.status in (503, 529):  # turned away unread

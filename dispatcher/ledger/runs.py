@@ -5,11 +5,11 @@ import sqlite3
 import time
 from collections.abc import Iterable
 from dataclasses import fields
-from typing import Literal
 
 from pydantic import TypeAdapter
 
 from dispatcher.database import Database
+from dispatcher.domain.budget import Balance, Cap, RunSpend, Scope
 from dispatcher.domain.effect import Intent
 from dispatcher.domain.evidence import Claim, CrossCheck
 from dispatcher.domain.outcome import Cause, Disposition, Done, Failed, FailureMode, Infra
@@ -23,6 +23,7 @@ from engines.contract import Usage
 _SELECT_RUNS = "SELECT * FROM runs LEFT JOIN cross_checks ON run_id = id"
 _PLAN = TypeAdapter(RunPlan)
 _PROGRESS = TypeAdapter(RunProgress)
+_RUN_SPEND = TypeAdapter(RunSpend)
 _CROSS_CHECK = TypeAdapter(CrossCheck)
 
 
@@ -157,16 +158,25 @@ class Runs:
         """Return the runs that have ended, and were live at some time between `start` and `end`."""
         return self._records("ended_at > ? AND started_at < ?", start, end)
 
-    def costs(self, key: Literal["project", "mission"], name: str, since: float = 0) -> list[float]:
-        """Return the dollars spent or reserved by each run of a project or mission live since `since`."""
-        rows = self._database.query(
-            f"""SELECT coalesce(json_extract(tally, '$.spend.usage.cost_usd'), 0)
-                     + coalesce(json_extract(tally, '$.spend.unsettled.cost_usd'), 0)
-                FROM runs WHERE (ended_at IS NULL OR ended_at >= ?) AND json_extract(plan, '$.{key}') = ?""",
-            since,
-            name,
-        )
-        return [cost for (cost,) in rows]
+    def balance(self, scope: Scope, cap: Cap, name: str = "", since: float = 0) -> Balance:
+        """Return a cap's balance over the runs that have been live since `since`.
+
+        `name` is that of the project or the mission, for a cap on one.
+        """
+        with self._database.decoding():
+            rows = self._database.query(
+                """SELECT json_object(
+                       'spend', json(coalesce(json_extract(tally, '$.spend'), '{}')),
+                       'is_live', ended_at IS NULL,
+                       'unpaid', json(coalesce(json_extract(tally, '$.unpaid'), '{}')),
+                       'shares', json(coalesce(json_extract(plan, '$.shares'), '[]')))
+                   FROM runs WHERE (ended_at IS NULL OR ended_at >= ?1)
+                     AND (?2 = 'night' OR json_extract(plan, '$.' || ?2) = ?3)""",
+                since,
+                scope,
+                name,
+            )
+            return Balance.of(scope, cap, (_RUN_SPEND.validate_json(run) for (run,) in rows))
 
     def success_version(self) -> int:
         """Return a number that grows when a successful run is delivered or decided on. It starts at 0."""

@@ -29,16 +29,14 @@ class RunningItem:
     item_id: str
     project: str
     files: tuple[str, ...]
-    mission: str | None
 
     @classmethod
     def of_plan(cls, plan: RunPlan) -> "RunningItem":
-        return cls(plan.item_id, plan.project, plan.files, plan.mission)
+        return cls(plan.item_id, plan.project, plan.files)
 
     @classmethod
-    def of_item(cls, config: Config, ledger: Ledger, item: Item) -> "RunningItem":
-        mission = ledger.missions.of_item(item.id)
-        return cls(item.id, config.project_for(item), item.files, mission.id if mission else None)
+    def of_item(cls, config: Config, item: Item) -> "RunningItem":
+        return cls(item.id, config.project_for(item), item.files)
 
 
 def why_not_startable(
@@ -73,7 +71,7 @@ def why_not_startable(
     if ObstacleKind.NO_RUNNER in kinds and (gaps := context.executor.missing_runners(lane)):
         yield Obstacle(ObstacleKind.NO_RUNNER, gaps[0])
     if ObstacleKind.RUNNING_ITEM in kinds and (
-        reason := _conflict_with_running(ledger, item, constraints, starting)
+        reason := _conflict_with_running(ledger, item, constraints.project_name, starting)
     ):
         yield Obstacle(ObstacleKind.RUNNING_ITEM, reason)
 
@@ -120,21 +118,15 @@ def _why_blocked(config: Config, ledger: Ledger, item: Item) -> str | None:
 
 
 def _conflict_with_running(
-    ledger: Ledger, item: Item, constraints: ConstraintChecker, starting: Iterable[RunningItem]
+    ledger: Ledger, item: Item, project: str, starting: Iterable[RunningItem]
 ) -> str | None:
-    """Return why the item must wait for a running one, if it must.
-
-    Runs that name the same files take turns. So do runs under one cap on spend, so that each can be told
-    exactly how much is left.
-    """
-    if not (item.files or constraints.caps_spend):
+    """Return why the item must wait for a running one. Runs that name the same files take turns."""
+    if not item.files:
         return None
     running = (RunningItem.of_plan(record.plan) for record in ledger.runs.running())
     for other in (*starting, *running):
-        if other.item_id == item.id or other.project != constraints.project_name:
+        if other.item_id == item.id or other.project != project:
             continue
         if shared := shared_files(item.files, other.files):
             return f"item {other.item_id} is running, and names {join_names(shared)} too"
-        if constraints.shares_spend_cap(other.mission):
-            return f"item {other.item_id} is running under the same max_spend_micros"
     return None

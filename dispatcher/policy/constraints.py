@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from dispatcher.attempt.preflight import why_caps_cannot_bind
 from dispatcher.config import Config, Lane, Project
 from dispatcher.context import Context
-from dispatcher.domain.constraints import DOMAINS_NEED_SANDBOX, Constraints, Domains, micros
+from dispatcher.domain.budget import Balance, Cap, Scope
+from dispatcher.domain.constraints import DOMAINS_NEED_SANDBOX, Constraints, Domains
 from dispatcher.domain.item import Item
 from dispatcher.domain.mission import Mission
 from dispatcher.domain.record import RunRecord
@@ -73,13 +75,9 @@ class ConstraintChecker:
     def caps_spend(self) -> bool:
         return bool(self._capped_scopes)
 
-    def shares_spend_cap(self, mission_id: str | None) -> bool:
-        """Return whether another run of this project, in that mission or in none, is under the same cap."""
-        return any(scope.mission_id in (None, mission_id) for scope in self._capped_scopes)
-
-    def micros_left(self) -> int | None:
-        """Return what the tightest cap on spend still allows, in millionths of a dollar, if any is set."""
-        return min(map(self._micros_left_in, self._capped_scopes), default=None)
+    def balances(self) -> list[Balance]:
+        """Return the balance of each `max_spend_micros`, the tightest first."""
+        return sorted(map(self._balance_of, self._capped_scopes), key=lambda balance: balance.cap.usd or 0)
 
     def why_run_denied(self, lane_name: str) -> str | None:
         lanes = self._config.lanes
@@ -121,14 +119,13 @@ class ConstraintChecker:
     def _capped_scopes(self) -> list[_Scope]:
         return [scope for scope in self._scopes if scope.constraints.max_spend_micros is not None]
 
-    def _micros_left_in(self, scope: _Scope) -> int:
-        """Return what is left of a cap. A mission's is for its lifetime, and a project's for one night."""
+    def _balance_of(self, scope: _Scope) -> Balance:
+        """A mission's cap is for its lifetime, and a project's for one night."""
         runs = self._ledger.runs
+        cap = Cap((scope.constraints.max_spend_micros or 0) / 1e6)
         if scope.mission_id:
-            costs = runs.costs("mission", scope.mission_id)
-        else:
-            costs = runs.costs("project", self.project_name, night_start(self._config.service))
-        return (scope.constraints.max_spend_micros or 0) - sum(map(micros, costs))
+            return runs.balance(Scope.MISSION, cap, scope.mission_id)
+        return runs.balance(Scope.PROJECT, cap, self.project_name, night_start(self._config.service))
 
     def _why_message_denied(self, what: str, host: str, *, show_host: bool) -> str | None:
         def denials(scope: _Scope) -> Iterator[str]:
@@ -157,17 +154,17 @@ class ConstraintChecker:
     def _run_denials(self, scope: _Scope, lanes: dict[str, Lane]) -> Iterator[str]:
         if scope.constraints == Constraints():
             return
-        cap = scope.constraints.max_spend_micros
         for name, lane in lanes.items():
             engine = lane.build_engine(name)
             model_host = urlsplit(f"//{engine.provider or ''}").hostname
             yield from _unlisted_host(scope, f"the model of lane {name}", model_host)
-            is_priced = engine.reports == "cost" or (engine.reports == "tokens" and lane.prices)
-            if cap is not None and not is_priced:
-                fix = "Give it prices" if engine.reports == "tokens" else "Use another"
-                yield f"max_spend_micros: lane {name} cannot report its cost. {fix}"
-        if cap is not None and self._micros_left_in(scope) <= 0:
-            yield f"max_spend_micros: all {cap:,} are spent"
+        if (cap := scope.constraints.max_spend_micros) is not None:
+            balance = self._balance_of(scope)
+            for name, lane in lanes.items():
+                if reason := why_caps_cannot_bind(name, lane, [(balance.scope, balance.cap)]):
+                    yield f"max_spend_micros: {reason}"
+            if balance.exhausted:
+                yield f"max_spend_micros: all {cap:,} are spent"
         yield from self._command_denials(scope, lanes.values())
 
     def _command_denials(self, scope: _Scope, lanes: Iterable[Lane]) -> Iterator[str]:

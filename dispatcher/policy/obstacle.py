@@ -16,7 +16,7 @@ class ObstacleKind(Flag):
     NIGHT_CAP = auto()
     DISK = auto()
     NO_RUNNER = auto()
-    RUNNING_ITEM = auto()  # one that names the same files, or shares its cap on spend
+    RUNNING_ITEM = auto()  # one that names the same files
 
     OF_THE_ITEM = MISSION | BLOCKED  # these apply on any lane
     OF_THE_SCHEDULE = PAUSE | WINDOW | NIGHT_CAP | DISK  # these apply to every item

@@ -8,6 +8,7 @@ from datetime import time as time_of_day
 from dispatcher.config.settings import GlobalSettings
 from dispatcher.config.window import Window, format_time
 from dispatcher.context import Context
+from dispatcher.domain.budget import Balance, Scope
 from dispatcher.domain.item import Status
 from dispatcher.domain.text import one_line
 from dispatcher.environments.reclaim import make_room
@@ -62,10 +63,14 @@ class Schedule:
             return f"the window {window} is closed until {format_time(window.next_opening(now))}"
         return None
 
+    def night_balance(self) -> Balance:
+        return self._ledger.runs.balance(
+            Scope.NIGHT, self._settings.night_cap, since=night_start(self._settings)
+        )
+
     def overspent(self) -> str | None:
-        cap = self._settings.night_cap
-        reached = cap.is_set and cap.reached(self.spent_tonight())
-        return f"the night's cap of {reached} is spent" if reached else None
+        limit = self._settings.night_cap.is_set and self.night_balance().exhausted
+        return f"the night's cap of {limit} is spent" if limit else None
 
     def short_of_disk(self) -> str | None:
         """Check the free space. What is kept only to save time is given up first."""

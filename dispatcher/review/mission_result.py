@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+from dispatcher.domain.budget import Spend
 from dispatcher.domain.decision import DecisionKind
 from dispatcher.domain.effect import Effect, EffectStatus, Push
 from dispatcher.domain.evidence import AcceptanceTests, Evidence
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.mission import Mission, MissionEvidence
 from dispatcher.domain.outcome import Disposition
-from dispatcher.domain.record import UNSEEN_TESTS, Dependency, RunEnding, RunProgress, RunRecord, Spend
+from dispatcher.domain.record import UNSEEN_TESTS, Dependency, RunEnding, RunProgress, RunRecord
 from dispatcher.ledger import Ledger
 from dispatcher.missions.integrate import integration_task
 from dispatcher.policy.dependencies import is_merged_by_decision

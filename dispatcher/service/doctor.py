@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
+from dispatcher.attempt.preflight import check_caps
 from dispatcher.config import Lane, Project
 from dispatcher.context import Context
 from dispatcher.database import StateError
@@ -131,11 +132,11 @@ class Doctor:
 
     def _check_lane(self, name: str) -> Iterator[CheckResult]:
         lane = self._context.config.lanes[name]
-        settings = self._context.config.service
         check = f"lane {name}"
         engine = lane.build_engine(name)
         try:
             engine.preflight(child_environment(lane))
+            check_caps(self._context.config, name, self._context.config.service.caps)
             detail = (
                 engine.probe(child_environment(lane)) or "its program is installed; its model was not tried"
             )
@@ -158,13 +159,7 @@ class Doctor:
             yield CheckResult(
                 f"key {name}", "warn", f"{key} is in `pass_env`, where an agent or its code can read it"
             )
-        caps = settings.max_item_cost_usd, settings.max_night_cost_usd, lane.max_cost_usd
-        if lane.prices is None and any(cap is not None for cap in caps):
-            yield CheckResult(
-                check, "warn", f"{detail}. It has no prices, so only a cost that it reports is capped"
-            )
-        else:
-            yield CheckResult(check, "ok", detail)
+        yield CheckResult(check, "ok", detail)
 
     def _raise_if_stopped(self) -> None:
         if self._stop():

@@ -108,7 +108,7 @@ class Queue:
                 ):
                     if review_slots is not None:
                         review_slots -= 1
-                    self._started[item.id] = RunningItem.of_item(context.config, context.ledger, item)
+                    self._started[item.id] = RunningItem.of_item(context.config, item)
                     yield item, lane
             except UnknownItem:
                 continue

@@ -2,10 +2,12 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 
 from loguru import logger
 
 from dispatcher.attempt.job import Job
+from dispatcher.attempt.sink import SharedCaps
 from dispatcher.context import Context, ItemUnavailable
 from dispatcher.domain.item import Comment, Item, Status
 from dispatcher.domain.record import RunPlan, RunRecord
@@ -15,6 +17,7 @@ from dispatcher.policy.admission import find_cycle, why_not_startable
 from dispatcher.policy.clarifying import is_due, unapproved_run
 from dispatcher.policy.constraints import ConstraintChecker
 from dispatcher.policy.obstacle import ObstacleKind
+from dispatcher.policy.spending import shared_caps
 from dispatcher.system.disk import Disk
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.state_dir import acquire_cancellable
@@ -38,6 +41,7 @@ class RunOptions:
     fresh: bool = False  # start from the base, and not from earlier work
     unattended: bool = False  # keep to the night's window and cap, and escalate a failure
     kind: RunKind = RunKind.WORK
+    shared_caps: SharedCaps | None = None  # in place of the night's, the project's and the mission's
 
 
 def dispatch(
@@ -51,10 +55,12 @@ def dispatch(
         recover_item(context, item.id, stop)
         lane = context.lanes.choose(item, options.lane, options.kind)
         with context.lanes.slot(lane, stop):
-            job, run = _take(context, item, lane, options, stop)
+            job, run, caps = _take(context, item, lane, options, stop)
             with logger.contextualize(run=run.id):
                 _log_start(job.plan)
-                recorder = RunRecorder(context, job.plan, run, on_status, unattended=options.unattended)
+                recorder = RunRecorder(
+                    context, job.plan, run, on_status, unattended=options.unattended, shared_caps=caps
+                )
                 with CancellationWatcher(context, job.item, recorder, stop) as watcher:
                     report = context.executor.attempt(job, recorder, watcher.should_cancel)
                 finalize_run(context, job.workspace, recorder, watcher.explain(report), watcher.item)
@@ -62,7 +68,9 @@ def dispatch(
                 return deliver(context, run.id, stop)
 
 
-def _take(context: Context, seen: Item, lane: str, options: RunOptions, stop: ShouldStop) -> tuple[Job, Run]:
+def _take(
+    context: Context, seen: Item, lane: str, options: RunOptions, stop: ShouldStop
+) -> tuple[Job, Run, SharedCaps]:
     """Check that the item may start, prepare its job, take it in the tracker and record its run."""
     item = context.tracker.get(seen.id)
     if seen.status not in (item.status, Status.ACTIVE):
@@ -74,10 +82,12 @@ def _take(context: Context, seen: Item, lane: str, options: RunOptions, stop: Sh
     if note:
         item = replace(item, comments=(*item.comments, note))
     constraints = ConstraintChecker.for_item(context.config, context.ledger, item)
+    caps = options.shared_caps or partial(shared_caps, context, constraints, unattended=options.unattended)
+    with caps() as balances:
+        needs_shares = bool(balances) and context.executor.is_remote
     # Held until the run is in the ledger, where the next item that could conflict with it will see it.
     start_lock = context.state_dir.lock("start", "")
-    with acquire_cancellable(start_lock, stop) if item.files or constraints.caps_spend else nullcontext():
-        # A running item comes first, because its reservations can make a shared cap look spent.
+    with acquire_cancellable(start_lock, stop) if item.files or needs_shares else nullcontext():
         _admit(context, item, lane, ObstacleKind.RUNNING_ITEM)
         _admit(context, item, lane, _PERMANENT)
         job = prepare(
@@ -85,6 +95,7 @@ def _take(context: Context, seen: Item, lane: str, options: RunOptions, stop: Sh
             item,
             lane,
             constraints,
+            caps,
             kind=options.kind,
             fresh=options.fresh,
             unattended=options.unattended,
@@ -99,7 +110,7 @@ def _take(context: Context, seen: Item, lane: str, options: RunOptions, stop: Sh
                 context.tracker.move(item.id, Status.INBOX)
         elif not context.tracker.take(item):
             raise ItemUnavailable(f"item {item.id} has just been taken by someone else")
-        return job, context.ledger.runs.begin(job.plan, job.initial_progress)
+        return job, context.ledger.runs.begin(job.plan, job.initial_progress), caps
 
 
 def _check_status(context: Context, item: Item, options: RunOptions) -> None:

@@ -1,13 +1,13 @@
 """Turning an item into a job. Whatever can be found wrong is found here, before the item is taken."""
 
-import math
 import secrets
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from dispatcher.attempt.job import Job
-from dispatcher.config import Config, Lane
+from dispatcher.attempt.sink import SharedCaps
+from dispatcher.config import Config
 from dispatcher.context import Context
 from dispatcher.domain.decision import NextRun
 from dispatcher.domain.evidence import AcceptanceTests, Criterion
@@ -17,7 +17,6 @@ from dispatcher.domain.patterns import matcher
 from dispatcher.domain.record import (
     RunPlan,
     RunRecord,
-    carried_spend,
     latest_of_kind,
     next_attempt,
     unattended_usage,
@@ -28,6 +27,7 @@ from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.ledger import Ledger
 from dispatcher.policy.constraints import ConstraintChecker
 from dispatcher.policy.dependencies import stack_for, tests_of, verified_dependencies
+from dispatcher.policy.spending import shares_for_host
 from dispatcher.repository.authorship import identity
 from dispatcher.repository.git import GitError
 from dispatcher.repository.git_version import checked_git_version
@@ -48,6 +48,7 @@ def prepare(
     item: Item,
     lane_name: str,
     constraints: ConstraintChecker,
+    shared_caps: SharedCaps,
     *,
     kind: RunKind,
     fresh: bool,
@@ -120,6 +121,9 @@ def prepare(
     lessons, left_out = lessons_for(
         mirror, ledger.lessons.approved_for(project_name), item, base, tree, history
     )
+    with shared_caps() as balances:
+        shares = shares_for_host(context, balances) if executor.is_remote else ()
+    caps = lane.budget, config.service.item_cap, config.service.night_cap, *(each.cap for each in balances)
     plan = RunPlan(
         run_id=run_id,
         item_id=item.id,
@@ -149,6 +153,8 @@ def prepare(
         base_gains=tuple(map(redact, start.base_gains)),
         joins_blockers=bool(stack.conflicts) and not is_clarifying,
         is_follow_up=is_follow_up,
+        shares=shares,
+        caps_dollars=any(cap.usd is not None for cap in caps),
         kind=kind,
         tests=tests,
         lessons=lessons,
@@ -162,7 +168,7 @@ def prepare(
         plan=plan,
         item=item,
         mirror=mirror,
-        lane=_cap_lane_budget(lane, constraints.micros_left(), previous_runs),
+        lane=lane,
         critic_lane=config.lanes[lane.review_with] if lane.review_with else None,
         start=tree,
         previous_runs=previous_runs,
@@ -224,19 +230,6 @@ def _open_feedback(
     unfinished = last.plan.feedback if last and not (last.is_done or last.progress.is_answer) else ()
     new = (replace(each, text=redact(each.text), excerpt=redact(each.excerpt)) for each in next_run.feedback)
     return tuple(dict.fromkeys((*unfinished, *new)))
-
-
-def _cap_lane_budget(lane: Lane, micros_left: int | None, previous_runs: Sequence[RunRecord]) -> Lane:
-    """Return the lane with `max_cost_usd` lowered to what the constraints still allow.
-
-    A lane's budget also covers the attempt's interrupted runs. `micros_left` has already had their cost taken
-    off, so it is added back here.
-    """
-    if micros_left is None:
-        return lane
-    allowed = micros_left / 1e6 + (carried_spend(previous_runs).committed.cost_usd or 0)
-    lane_limit = math.inf if lane.max_cost_usd is None else lane.max_cost_usd
-    return lane.model_copy(update={"max_cost_usd": min(lane_limit, allowed)})
 
 
 def _task_warnings(item: Item, criterion: Criterion, redact: Redactor) -> Iterator[str]:

@@ -1,18 +1,19 @@
 """Recording a run: writing its progress to the ledger and the transcript, and reporting live status."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 
 from loguru import logger
 
+from dispatcher.attempt.sink import SharedCaps
 from dispatcher.context import Context
+from dispatcher.domain.budget import Balance, Spend
 from dispatcher.domain.evidence import Claim
 from dispatcher.domain.record import RunPlan, RunProgress
 from dispatcher.domain.run import Run, RunState
 from dispatcher.domain.text import one_line
 from dispatcher.messages.transcript import Event, GateStatus, Transcript
-from dispatcher.policy.schedule import Schedule
-from engines.contract import Usage
 
 
 @dataclass(frozen=True)
@@ -20,11 +21,10 @@ class LiveStatus:
     """What the terminal shows of a run while it goes on."""
 
     plan: RunPlan
-    iterations: int = 0
+    spend: Spend = Spend()
     action: str = ""
     gate: GateStatus | None = None
     nudges: int = 0
-    usage: Usage = Usage()
     ended: bool = False
 
 
@@ -42,12 +42,13 @@ class RunRecorder:
         on_status: StatusCallback = lambda _: None,
         *,
         unattended: bool = False,
+        shared_caps: SharedCaps = lambda: nullcontext(()),
     ) -> None:
         self.plan = plan
         self.run = run
         self.idle_seconds = 0.0
         self.is_unattended = unattended
-        self._schedule = Schedule(context)
+        self._shared_caps = shared_caps
         self._runs = context.ledger.runs
         self._on_status = on_status
         self._status = LiveStatus(plan)
@@ -61,10 +62,7 @@ class RunRecorder:
 
     def save_progress(self, progress: RunProgress) -> None:
         self.run = self._runs.save_progress(self.run, progress)
-        spend = progress.spend
-        self._report(
-            replace(self._status, iterations=spend.iterations, nudges=progress.nudges, usage=spend.usage)
-        )
+        self._report(replace(self._status, spend=progress.spend, nudges=progress.nudges))
 
     def record_claim(self, progress: RunProgress, claim: Claim, candidate: str) -> None:
         self.run = self._runs.claim(self.run, progress, claim, candidate)
@@ -89,8 +87,8 @@ class RunRecorder:
             case "end":
                 self._report(replace(self._status, ended=True))
 
-    def overspent(self) -> str | None:
-        return self._schedule.overspent() if self.is_unattended else None
+    def shared_caps(self) -> AbstractContextManager[Sequence[Balance]]:
+        return self._shared_caps()
 
     def _report(self, status: LiveStatus) -> None:
         self._status = status

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from engines.contract import CacheWrites
 from engines.failures import LONGEST_HOLD_SECONDS, Fault, classify
 from engines.native.apis.anthropic import Messages
 from engines.native.apis.chat import ChatCompletions
@@ -67,9 +69,10 @@ class Client:
         if response.status != 200 or _error_in(response.body):
             raise self._error(response)
         try:
-            return self.api.reply(response.body)
+            reply = self.api.reply(response.body)
         except ValueError:
             raise self._no_reply(str(response.body)[:300]) from None
+        return replace(reply, cache_writes=CacheWrites.of(response.body.get("usage")))
 
     def _no_reply(self, found: str) -> ProviderError:
         return ProviderError(

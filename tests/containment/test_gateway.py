@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.app import needs
-from tests.support.scripted_model import error, forever, say
+from tests.support.scripted_model import Step, error, forever, say
 from tests.support.servers import noting_server
 
 pytestmark = needs("curl")
@@ -80,13 +80,59 @@ def test_a_reply_that_the_program_hangs_up_on_costs_what_it_used_and_not_the_who
     assert "Again." in seen and record["usage"]["input_tokens"] == 200
 
 
-def test_the_nights_cap_stops_it(app):
-    app.settings["max_night_tokens"] = 250
-    app.agent(f"while :; do {ask()}; done", base_url=app.model.url)
-    app.model.script(forever(say("More.")))
-    app.add()
-    (record,) = app.json("work", "--drain", exits=(0, 30))
-    assert (record["disposition"], len(app.model.requests)) == ("canceled", 3)
+def work(app, script, items=1, **lane):
+    """Run a night against a provider that counts 1,000 tokens for each request. Return the records."""
+    app.agent(script, base_url=app.model.url, **lane)
+    app.model.window, app.model.count = 10**6, lambda _: 980
+    for _ in range(items):
+        app.add()
+    return app.json("work", "--drain")
+
+
+@pytest.mark.parametrize("limit", [{}, {"max_tokens": 20}], ids=["long replies", "short replies"])
+@pytest.mark.parametrize(("cap", "ending"), [("max_night_tokens", "canceled"), ("max_item_tokens", "failed")])
+def test_twenty_requests_at_once_stay_within_a_cap(app, cap, ending, limit):
+    app.settings[cap] = 5_000
+    app.model.script(forever(replace(say("More."), pause=0.1)))
+    (record,) = work(app, f"for n in $(seq 20); do {ask(**limit)} & done; wait")
+    assert (record["disposition"], "cap of 5,000 tokens" in record["summary"]) == (ending, True)
+    assert len(app.model.requests) in (4, 5)
+
+
+@pytest.mark.parametrize("usage", [None, {"prompt_tokens": 0, "completion_tokens": 0}])
+def test_a_provider_that_reports_no_usage_is_charged_what_was_reserved(app, usage):
+    app.settings["max_night_tokens"] = 5_000
+    app.model.script(forever(Step(body={"choices": [], "usage": usage})))
+    (record,) = work(app, f"while :; do {ask(max_tokens=1_000)}; done")
+    assert sum(request["max_tokens"] for request in app.model.requests) < 5_000
+    assert (record["disposition"], record["requests"]) == ("canceled", 5)
+
+
+def test_runs_in_separate_processes_share_a_cap_and_none_is_stopped_by_what_another_only_holds(app):
+    app.project["constraints"] = {"max_spend_micros": 1_000_000}
+    prices = {"input_usd_per_million": 0, "output_usd_per_million": 1000}  # a reply of 20 tokens is 2 cents
+    app.agent(f"while :; do {ask()}; done", base_url=app.model.url, **prices)
+    app.model.script(forever(replace(say("More."), pause=0.02)))
+    items = [app.add() for _ in range(3)]
+    processes = [app.start("run", item, "--json") for item in items]
+    endings = [app.wait(process, exits=(2, 130)) for process in processes]  # a late one may not start
+    records = [json.loads(ending.stdout) for ending in endings if ending.returncode == 130]
+    assert len(app.model.requests) in (40, 41)  # then a reply of 200 tokens would not fit
+    assert all("the project's cap of $1.00" in record["summary"] for record in records)
+    assert sum(record["requests"] for record in records) == len(app.model.requests)
+
+
+def test_each_request_is_priced_by_the_model_that_it_asks_for(app):
+    script = f"{ask(model='gpt-4o-mini')}; {ask(model='gpt-4o')}"
+    record, _ = run(app, script, forever(say("Hi.")), max_cost_usd=1)
+    assert record["usage"]["cost_usd"] == pytest.approx((100 * (0.15 + 2.5) + 20 * (0.6 + 10)) / 1e6)
+
+
+def test_under_a_cap_in_dollars_a_model_of_unknown_price_is_not_asked(app):
+    app.agent(ask(), base_url=app.model.url, max_cost_usd=1)
+    record = app.run(exits=1)
+    assert (record["cause"], app.model.requests) == ("lane", [])
+    assert "input_usd_per_million" in record["summary"]
 
 
 def test_under_a_budget_a_request_with_no_limit_is_given_one(app):

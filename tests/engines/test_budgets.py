@@ -60,6 +60,11 @@ def test_a_budget_holds_across_a_kill_in_the_middle_of_a_request(app, budget, re
     assert app.changed(record) == {"notes.txt"}
 
 
-def test_a_dollar_budget_that_nothing_can_be_held_to_is_pointed_out(app):
-    app.lane["max_cost_usd"] = 1
-    assert "Give the lane prices" in app.run(bash(FIX), finish())["warnings"][0]
+def test_a_cap_in_dollars_is_refused_until_the_model_has_prices(app):
+    app.settings["max_night_cost_usd"] = 1
+    app.add()
+    for command in (["run", "1"], ["work", "--drain"]):
+        assert "`input_usd_per_million = PRICE`" in app.cli(*command, exits=2).stderr
+    assert "[lanes.local]" in app.cli("doctor", "--quick", exits=1).stdout
+    app.lane["model"] = "gpt-4o"
+    assert app.run(bash(FIX) + finish())["usage"]["cost_usd"] == pytest.approx((100 * 2.5 + 20 * 10) / 1e6)

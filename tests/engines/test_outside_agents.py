@@ -171,14 +171,6 @@ def test_claude_code_reports_a_cost_for_a_model_that_it_knows(app):
     }
 
 
-def test_claude_code_stops_at_the_cap_of_the_item_in_the_middle_of_a_turn(app):
-    app.settings["max_item_cost_usd"] = 0.002  # a reply costs 0.0006
-    edits = [bash(f"echo {number} >> notes.txt") for number in range(20)]
-    record = run(app, CLAUDE_CODE, *edits, exits=20, model="claude-sonnet-4-5")
-    assert (record["failure_mode"], len(app.model.requests)) == ("BudgetExhausted", 4)
-    assert record["usage"]["cost_usd"] == pytest.approx(0.0024)
-
-
 def test_claude_code_can_use_the_login_of_the_user_from_the_sandbox(app):
     login = app.root / "home" / ".claude" / ".credentials.json"
     login.parent.mkdir()

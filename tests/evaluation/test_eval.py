@@ -154,17 +154,18 @@ def test_an_edit_to_the_agent_or_the_fixture_runs_its_trials_again(app):
 
 def test_the_cap_covers_the_whole_matrix_and_blames_no_trial(app):
     fixture(app)
-    app.lane.update(input_usd_per_million=1e4, output_usd_per_million=0)
+    app.lane.update(input_usd_per_million=0, output_usd_per_million=1e4, max_output_tokens=20)
+    app.settings["concurrency"] = 3
     app.model.script(forever(bash(FIX) + finish()))
     command = "eval", "suite", "--trials", "5", "--max-cost-usd"
     each = app.json("eval", "suite")["spent"]["cost_usd"]
 
     report = app.json(*command, str(2.5 * each))
     (lane,) = report["lanes"]
-    assert len(app.model.requests) == 3 and "cap" in report["stopped"]
+    assert len(app.model.requests) == 2 and "cap" in report["stopped"]
     assert lane["passed"] == lane["trials"] >= 2 and not lane["failure_modes"]
     app.json(*command, str(2.5 * each))
-    assert len(app.model.requests) == 3
+    assert len(app.model.requests) == 2
     report = app.json(*command, "1000")
     assert (report["lanes"][0]["passed"], report["stopped"]) == (5, None)
 

@@ -87,12 +87,15 @@ def test_the_coordinators_limits_and_holds_reach_the_hosts(fleet):
     assert [run["cause"] for run in fleet.json("work", "--drain")] == ["account"]
 
 
-def test_the_nights_cap_stops_a_remote_run(fleet):
-    fleet.settings["max_night_tokens"] = 300
-    fleet.model.script(*(bash(f"echo {number} > count; sleep 0.5") for number in range(200)))
-    fleet.add()
-    (run,) = fleet.json("work", "--drain")
-    assert (run["disposition"], "night's cap" in run["summary"]) == ("canceled", True) and run["branch"]
+def test_remote_runs_together_stay_within_the_nights_cap(fleet):
+    fleet.settings.update(max_night_cost_usd=7, concurrency=2)
+    fleet.lane.update(input_usd_per_million=0, output_usd_per_million=50_000, max_output_tokens=20)
+    fleet.model.script(*(bash(f"echo {number} > count") for number in range(200)))  # a dollar a reply
+    fleet.add(), fleet.add()
+    runs = fleet.json("work", "--drain")
+    assert all(run["disposition"] == "canceled" and "night's cap" in run["summary"] for run in runs)
+    assert 6 <= sum(run["usage"]["cost_usd"] or 0 for run in runs) == len(fleet.model.requests) <= 7
+    assert runs[0]["branch"]
 
 
 def test_a_mission_and_its_repair_run_on_the_hosts(fleet):

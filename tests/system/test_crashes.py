@@ -54,7 +54,7 @@ def test_iterations_time_and_spend_still_count_after_a_crash(app):
     for table, cap, summary in [
         (app.lane, {"wall_clock_seconds": 2}, "all 2 s of wall clock"),
         (app.lane, {"max_iterations": 3}, "all 3 iterations"),
-        (app.settings, {"max_item_tokens": 360}, "cap of 360 tokens"),
+        (app.settings, {"max_item_tokens": 9_000}, "cap of 9,000 tokens"),  # with the request that hung
     ]:
         subprocess.run(["cp", "-a", app.state, app.root / "crashed"], check=True)
         table.update(cap)

@@ -13,14 +13,14 @@ import typer
 from filelock import FileLock, Timeout
 from typer.core import TyperCommand
 
-from dispatcher.attempt.preflight import check_lane
+from dispatcher.attempt.preflight import check_caps, check_programs
 from dispatcher.cli.commands.mine import mine
 from dispatcher.cli.log_setup import log_to_stderr
 from dispatcher.cli.options import ConfigFile, Json, config_if_any
 from dispatcher.cli.terminal import say, say_json, table, tell
 from dispatcher.cli.views import runs as run_views
 from dispatcher.config import Config, find_config, load_config
-from dispatcher.domain.budget import Cap
+from dispatcher.domain.budget import Cap, Scope
 from dispatcher.domain.evidence import digest
 from dispatcher.domain.text import clip, one_line
 from dispatcher.errors import UsageError
@@ -102,13 +102,13 @@ def evaluate(
     has_default = settings.service.default_lane or len(settings.lanes) == 1
     lanes = list(dict.fromkeys(map(settings.lane_named, lane or ["" if has_default else clarify or ""])))
     clarify = clarify and settings.lane_named(clarify)
+    cap = Cap(max_cost_usd, max_tokens)
     for name in filter(None, (*lanes, clarify)):
-        check_lane(settings, name, escalate=False)
+        check_programs(settings, name)
+        check_caps(settings, name, [(Scope.EVALUATION, cap)])
     default_folder = default_results() / digest(str(settings.path))[:10]
     with _lock_results((folder or default_folder).resolve()) as results:
-        _compare(
-            settings, fixtures, lanes, clarify, trials, Cap(max_cost_usd, max_tokens), results, fresh, as_json
-        )
+        _compare(settings, fixtures, lanes, clarify, trials, cap, results, fresh, as_json)
 
 
 @contextlib.contextmanager
@@ -162,9 +162,12 @@ def _compare(
     warned = set[str]()
 
     def on_trial_end(trial: "Trial") -> None:
-        for warning in set(_trial_warnings(trial, cap)) - warned:
-            warned.add(warning)
-            tell(f"warning: {warning}")
+        if trial.grade and trial.grade.did_not_start and trial.fixture.name not in warned:
+            warned.add(trial.fixture.name)
+            tell(
+                f"warning: the grader of {trial.fixture.name} could not be started. "
+                "Try `dispatcher eval --check`"
+            )
         how = f" ({run_views.result(trial.runs[-1])})" if trial.runs and trial.verdict == "failed" else ""
         where = f"{trial.fixture.name} on {trial.lane}, trial {trial.number}"
         tell(f"[{next(counter)}/{len(planned)}] {where}: {trial.verdict.replace('_', ' ')}{how}")
@@ -188,16 +191,6 @@ def _compare(
         tell(f"Some trials were not run, because {data['stopped']}. The same command goes on from here.")
     if signals.received:
         raise Interrupted
-
-
-def _trial_warnings(trial: "Trial", cap: Cap) -> Iterator[str]:
-    usage = trial.spend.usage
-    if trial.grade and trial.grade.did_not_start:
-        yield f"the grader of {trial.fixture.name} could not be started. Try `dispatcher eval --check`"
-    if trial.grade and cap.is_set and usage == Usage():
-        yield f"lane {trial.lane} reports no usage, so the cap does not hold it back"
-    elif trial.grade and cap.usd is not None and usage.cost_usd is None:
-        yield f"lane {trial.lane} reports no cost, so the cap does not hold it back. Give it prices"
 
 
 def _check_graders(fixtures: Sequence["Fixture"], config: Config, as_json: bool) -> int:

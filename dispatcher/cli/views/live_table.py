@@ -38,7 +38,7 @@ class LiveTable:
                 Text(one_line(f"{status.plan.item_id} {status.plan.title}", 24)),
                 Text(one_line(status.plan.lane, 12)),
                 f"{minutes}:{seconds:02}",
-                str(status.iterations),
+                str(status.spend.iterations),
                 Text(status.gate or "", _GATE_STYLES.get(status.gate, "yellow")),
                 str(status.nudges),
                 Text(status.action),

@@ -9,6 +9,7 @@ from loguru import logger
 from dispatcher.cli.terminal import table
 from dispatcher.cli.views import runs as run_views
 from dispatcher.context import Context
+from dispatcher.domain.budget import Cap, Scope
 from dispatcher.domain.constraints import micros
 from dispatcher.domain.effect import EffectStatus
 from dispatcher.domain.mission import Contract, Mission, MissionState, UnmetCondition
@@ -64,6 +65,7 @@ def mission_json(context: Context, mission: Mission) -> run_views.Json:
         ledger.missions.unmet_conditions(mission), key=lambda unmet: list(_UNMET).index(unmet.condition)
     )
     is_over = mission.is_final or mission.is_cancelled
+    balance = ledger.runs.balance(Scope.MISSION, Cap(), mission.id)
     return {
         **summary_json(mission),
         "contract": _contract_json(mission.contract),
@@ -75,7 +77,7 @@ def mission_json(context: Context, mission: Mission) -> run_views.Json:
         "receipt": evidence and run_views.receipt_json(evidence.receipt),
         "repairs": [run_views.record_json(run) for run in ledger.runs.history(mission.id)],
         "repairs_made": repairs_made(ledger, mission),
-        "spent_micros": sum(map(micros, ledger.runs.costs("mission", mission.id))),
+        "spent_micros": micros((balance.spent + balance.pending).cost_usd or 0),
         "missing": [] if is_over else [_unmet_condition_json(mission, members, s) for s in unmet_conditions],
         "history": [
             {**asdict(move), "at": run_views.timestamp(move.at)} for move in ledger.missions.history(mission)

@@ -173,7 +173,8 @@ def test_auto_runs_a_proven_proposal_that_night_and_says_that_no_person_saw_its_
 
 
 def test_an_unattended_clarify_run_keeps_to_the_nights_cap(app):
-    app.settings |= {"clarify": "propose", "max_night_tokens": 100}
+    app.settings |= {"clarify": "propose", "max_night_tokens": 6_000}
+    app.model.window, app.model.count = 128_000, lambda _: 4_000
     app.model.script(forever(bash("date +%N")))
     capture(app), capture(app)
 

@@ -67,10 +67,12 @@ def test_approved_datasets(app, constrain):
 def test_max_spend_micros(app, constrain):
     app.settings["concurrency"] = 3
     constrain("max_spend_micros", 25_000, items=6)
-    assert is_denied(app, "lane local cannot report its cost")
+    assert is_denied(app, "no prices are known")
     app.lane.update(input_usd_per_million=0, output_usd_per_million=100, max_output_tokens=20)
     app.model.script(*(bash(f"echo {number} > count") for number in range(100)))
-    spent = sum(run["usage"]["cost_usd"] or 0 for run in runs(app))
+    records = runs(app)
+    assert {run["disposition"] for run in records} == {"canceled"}  # no item is blamed
+    spent = sum(run["usage"]["cost_usd"] or 0 for run in records)
     assert spent == pytest.approx(0.024)  # 2,000 for each reply, and the thirteenth would not fit
 
 

@@ -47,7 +47,8 @@ def test_a_run_stops_with_its_work_when_the_window_closes(app):
 
 
 def test_the_cap_of_an_item_covers_all_its_lanes_and_is_new_once_a_person_has_acted(app):
-    app.lane.update(input_usd_per_million=5000, output_usd_per_million=25_000)  # a dollar a reply
+    app.lane.update(input_usd_per_million=0, output_usd_per_million=50_000)  # a dollar a reply
+    app.lane["max_output_tokens"] = 20
     lanes = {name: {**app.lane, "escalate_to": above} for name, above in (("a", "b"), ("b", "c"))}
     app.settings.update(lanes={**lanes, "c": app.lane}, default_lane="a", max_item_cost_usd=5)
     app.model.script(EDITS[0], finish("failed"), *EDITS)
@@ -62,19 +63,21 @@ def test_the_cap_of_an_item_covers_all_its_lanes_and_is_new_once_a_person_has_ac
 
 
 def test_the_cap_of_the_night_stops_the_run_blames_no_item_and_outlasts_a_restart(app):
-    app.settings.update(max_night_tokens=500, window=window(-60, 120))
+    app.settings.update(max_night_tokens=11_000, window=window(-60, 120))
+    app.model.window, app.model.count = 128_000, lambda _: 2_000
     app.model.script(bash(FIX), finish(), *EDITS)
     app.add(), app.add(), app.add()
 
     done, stopped = app.json("work", "--drain")
 
     assert (done["disposition"], stopped["disposition"], stopped["iterations"]) == ("done", "canceled", 3)
-    assert "cap of 500 tokens is spent" in app.cli("work", "--drain").stderr
+    assert "cap of 11,000 tokens is spent" in app.cli("work", "--drain").stderr
     assert [app.item(n).status for n in "23"] == ["ready", "ready"]
 
 
 def test_a_claim_in_the_reply_that_spends_the_cap_still_counts(app):
-    app.settings.update(max_item_tokens=240, max_night_tokens=240)
+    app.settings.update(max_item_cost_usd=2, max_night_cost_usd=2)
+    app.lane.update(input_usd_per_million=0, output_usd_per_million=50_000, max_output_tokens=20)
     app.model.script(bash(FIX), finish())
     app.add()
     assert [record["branch"] for record in app.json("work", "--drain")] == [BRANCH]
