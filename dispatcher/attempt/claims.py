@@ -6,7 +6,7 @@ from dispatcher.attempt.sink import Sink
 from dispatcher.attempt.state import AttemptState
 from dispatcher.domain.evidence import Candidate, Claim, Receipt, Verdict
 from dispatcher.domain.record import RunPlan
-from dispatcher.messages.render import render
+from dispatcher.messages.commit_messages import commit_message
 from dispatcher.repository.mirror import Mirror
 
 Verify = Callable[[Candidate], Receipt]
@@ -70,7 +70,7 @@ class ClaimJudge:
             return parent
         # On a branch of its own, this one commit has the earlier work too.
         summaries = [claim.summary] if plan.revision else [*plan.summaries, claim.summary]
-        message = state.sanitize(render("commit_done", plan=plan, summaries=summaries)) + "\n"
+        message = state.sanitize(commit_message(mirror, "commit_done", plan=plan, summaries=summaries))
         return mirror.commit(state.tree, plan.parents, message, ref, plan.author)
 
     def _check_one_gate(self, commit: str, gate: str, what: str) -> Receipt:

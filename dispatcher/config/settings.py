@@ -147,6 +147,12 @@ class Project(SandboxAccess):
         return checkout_at(folder.parent if folder.name == ".git" else folder)
 
     @property
+    def local_folders(self) -> list[Path]:
+        """The maintainer's `checkout`, and `repo` if that is on this machine."""
+        paths = self.local_paths
+        return [folder for folder in (self.checkout, paths.root if paths else None) if folder]
+
+    @property
     def git_dir(self) -> Path | None:
         """The folder that holds the branches of a `repo` on this machine."""
         paths = self.local_paths

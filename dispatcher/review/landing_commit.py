@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from dispatcher.domain.record import RunPlan
 from dispatcher.errors import UsageError
-from dispatcher.messages.render import render
+from dispatcher.messages.commit_messages import commit_message
 from dispatcher.repository.authorship import WORKER, Commit, Maintainer, rebased
 from dispatcher.repository.mirror import Mirror
 from dispatcher.review.result import Group, Result
@@ -65,17 +65,17 @@ def landing_commit(
     if not branch_tip:
         authors = mirror.git("log", "--format=%an <%ae>", work, "--not", tip, *without).splitlines()
         co_authors = sorted(set(authors) - {str(maintainer.author), str(plan.author), str(WORKER)})
-        message = render(
-            "commit_squash", plan=plan, summaries=summaries, is_claimed=claimed, others=co_authors
+        message = commit_message(
+            mirror, "commit_squash", plan=plan, summaries=summaries, is_claimed=claimed, others=co_authors
         )
-        commit = maintainer.commit(tree, [tip], _message(mirror, plan, f"{message}\n", options), plan.lane)
+        commit = maintainer.commit(tree, [tip], _message(mirror, plan, message, options), plan.lane)
     elif claimed and not plan.revision and mirror.contains(branch_tip, tip):
         message = _message(mirror, plan, Commit.read(mirror, branch_tip).message, options)
         commit = maintainer.adopt(branch_tip, tip, plan.lane, message)
     else:
         # A revised branch always gets a merge commit, since no commit of its own describes the whole change.
         described = summaries if plan.revision else ()
-        default = render("commit_merge", plan=plan, summaries=described, is_claimed=claimed) + "\n"
+        default = commit_message(mirror, "commit_merge", plan=plan, summaries=described, is_claimed=claimed)
         message = _message(mirror, plan, default, options)
         commit = maintainer.commit(
             tree, [tip, maintainer.adopt(branch_tip, tip, plan.lane)], message, plan.lane

@@ -1,4 +1,7 @@
-"""A wrapper around the tracker that adds to an item what only the ledger has of its approved proposal."""
+"""A wrapper around the tracker that adds to an item what only the ledger has of its approved proposal.
+
+Every comment passes through it, so it also keeps this machine's paths from a tracker that is elsewhere.
+"""
 
 import time
 from collections.abc import Sequence
@@ -8,6 +11,7 @@ from typing import Any, Protocol
 
 from dispatcher.domain.item import Attachment, Blocker, Comment, Item, Status, Task
 from dispatcher.domain.proposal import Approval, HeldByLedger
+from dispatcher.system.machine_paths import public_text
 from dispatcher.trackers.contract import Tracker, UnknownItem
 
 
@@ -53,6 +57,8 @@ class ApprovedTracker(Tracker[Any]):
         self._tracker.move(item_id, status)
 
     def comment(self, item_id: str, comment: Comment) -> None:
+        if comment.key and not self._tracker.is_local:  # one with no key is in a person's own words
+            comment = replace(comment, text=public_text(self.config, comment.text))
         self._tracker.comment(item_id, comment)
 
     def add(self, task: Task, after: Sequence[str]) -> str:

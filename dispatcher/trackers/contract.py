@@ -53,6 +53,8 @@ class Tracker(ABC, Generic[S]):
     Settings: ClassVar[type[TrackerSettings]] = TrackerSettings
     # True if its items carry `defaults`, such as a project's repo and gate, which the config may then omit.
     supplies_projects: ClassVar[bool] = False
+    # True if it is kept on this machine. Any other gets the worker's comments without the machine's paths.
+    is_local: ClassVar[bool] = False
 
     def __init__(self, settings: S, config: Config, worker: str) -> None:
         self.settings = settings

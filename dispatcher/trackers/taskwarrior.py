@@ -106,6 +106,7 @@ class TaskwarriorSettings(TrackerSettings):
 
 class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
     Settings = TaskwarriorSettings
+    is_local = True
 
     def __init__(self, settings: TaskwarriorSettings, config: Config, worker: str) -> None:
         super().__init__(settings, config, worker)

@@ -12,6 +12,7 @@ from dispatcher.errors import UsageError
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import Change
+from dispatcher.system.machine_paths import relative_to_checkouts
 from dispatcher.task_files import parse_proposal
 
 _MOST_TESTS = 200
@@ -27,6 +28,7 @@ def read_proposal(mirror: Mirror, candidate: Candidate) -> Proposal:
         raise UsageError(f"{PROPOSAL_FILE} is not UTF-8 text. Save it as UTF-8") from None
     if not text.strip():
         raise UsageError(f"there is no proposal. Write it in {PROPOSAL_FILE}, at the top of the checkout")
+    text = relative_to_checkouts(text, mirror.state_dir)  # once approved, it goes to the tracker
     try:
         proposal = parse_proposal(re.sub(r"\r\n?", "\n", text))
         for item in proposal.items:

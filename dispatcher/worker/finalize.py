@@ -28,7 +28,7 @@ from dispatcher.domain.text import one_line, strip_controls
 from dispatcher.errors import UsageError
 from dispatcher.lanes import Lanes
 from dispatcher.ledger import Ledger
-from dispatcher.messages.render import render
+from dispatcher.messages.commit_messages import commit_message
 from dispatcher.messages.transcript import Event
 from dispatcher.repository import history
 from dispatcher.repository.git import GitError
@@ -237,7 +237,8 @@ def _wip_commit(mirror: Mirror, plan: RunPlan, report: AttemptReport, tree: str)
     If the tree is not green, its parent is the last green checkpoint, if there is one.
     """
     last_green = None if report.green or plan.is_clarifying else report.progress.last_green
-    message = render(
+    message = commit_message(
+        mirror,
         "commit_wip",
         plan=plan,
         outcome=report.outcome,
@@ -248,7 +249,7 @@ def _wip_commit(mirror: Mirror, plan: RunPlan, report: AttemptReport, tree: str)
     return mirror.commit(
         tree,
         _wip_parents(plan, last_green),
-        f"{message}\n",
+        message,
         f"{plan.run_id}/wip",
         plan.author,
     )

@@ -13,6 +13,7 @@ from dispatcher.forges.contract import Forge, PullRequest, PullRequestState
 from dispatcher.ledger import Ledger
 from dispatcher.messages.render import render
 from dispatcher.policy.constraints import ConstraintChecker
+from dispatcher.system.machine_paths import public_text
 
 
 def forge_for(context: Context, name: str, project: Project) -> Forge:
@@ -45,7 +46,7 @@ def publish_pull_request(context: Context, record: RunRecord, *, draft: bool) ->
     assert record.branch and record.ending and record.ending.commit
     forge = _allowed_forge(context, record)
     closing = None if draft else context.tracker.closing_words(plan.item_id)
-    body = render("pull_request", record=record, closing=closing)
+    body = public_text(context.config, render("pull_request", record=record, closing=closing))
     runs = context.ledger.runs.history(plan.item_id)
     is_latest = runs[-1].plan.run_id == plan.run_id  # a late delivery must not undo a later run's
     pull = forge.find(record.branch, record.ending.commit) or _ended_meanwhile(context, forge, record, runs)
@@ -67,7 +68,8 @@ def reply_on_pull_request(context: Context, record: RunRecord) -> None:
     forge = _allowed_forge(context, record)
     *_, url = pull_request_urls(context.ledger.runs.history(record.plan.item_id))
     pull = forge.get(url)
-    forge.comment(pull, Comment(render("reply", record=record, state=pull.state), record.plan.run_id))
+    text = public_text(context.config, render("reply", record=record, state=pull.state))
+    forge.comment(pull, Comment(text, record.plan.run_id))
 
 
 def _ended_meanwhile(

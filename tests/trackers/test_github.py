@@ -264,3 +264,25 @@ def test_auto_leaves_an_issue_whose_label_is_removed_while_it_is_clarified(app, 
     (app.out / "go").touch()
 
     assert [run["kind"] for run in json.loads(app.wait(process).stdout)] == ["clarify"]
+
+
+@with_trackers("github")
+def test_nothing_that_is_published_holds_a_path_of_the_machine(app, driver):
+    git(app.root, "clone", "--quiet", "--bare", "repo", "remote.git")
+    app.project.update(
+        repo="remote.git",
+        pull_requests={"repo": "acme/quiz"},
+        gate='echo "in $PWD, $TMPDIR and $HOME/.cache"; grep -qx 42 answer.txt',
+    )
+    summary = '"Edited $PWD/answer.txt for /api/users, with $ROOT/notes and $DISPATCHER_BRIEF"'
+    for edit, claim, exits in ((FIX, "done", 0), (BREAK, "failed", 20)):
+        app.agent(f"{edit}; finish {claim} {summary}")
+        app.cli("run", driver.add(), exits=exits)
+    hook(app.root / "remote.git", "pre-receive", "pwd; exit 1")
+    app.cli("run", driver.add(), exits=(1, 20))
+
+    sent = json.dumps([request.body for request in driver.server.requests])
+    messages = git(app.root / "remote.git", "log", "--all", "--format=%B")
+    assert "Receipt" in sent and "~/.cache" in sent and "git fetch <state_dir>/mirrors" in sent
+    for text in (sent, messages):
+        assert text.count("Edited answer.txt for /api/users") >= 2 and "/tmp" not in text

@@ -47,6 +47,8 @@ class DamagedItem(Item):
 
 
 class BuiltinTracker(Tracker[TrackerSettings]):
+    is_local = True
+
     def __init__(self, settings: TrackerSettings, config: Config, worker: str) -> None:
         super().__init__(settings, config, worker)
         self.database = Database(StateDir(config.service.state_dir).tracker, _MIGRATIONS)
