@@ -172,14 +172,13 @@ class Paths:
 
 
 def named_paths(command: Sequence[str], environment: Mapping[str, str]) -> list[Path]:
-    """Return what a command needs in /tmp and in the home folder, going by the paths that it names."""
+    """Return what a command needs in the folders that a sandbox empties, going by the paths that it names."""
     words = shutil.which(command[0], path=environment["PATH"]) or "", *command[1:]
     named = [Path(word) for word in words if word.startswith("/") and os.access(word, os.F_OK)]
     places = (*named, *(path.resolve() for path in named))
     # From the top, since a program is often a link to a file that needs its neighbours.
     tops = {Path(*path.parts[:3]) for path in places if Path("/tmp") in path.parents}
-    home = Path(environment.get("HOME") or Path.home())
-    return sorted(tops | {path for path in named if home in path.parents and path.is_file()})
+    return sorted(tops | {path for path in named if path.is_file()})
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,6 @@ ATTRIBUTE_FILES = ":(glob)**/.gitattributes"
 # In the order of FileRules' fields. Git reads the last two by itself.
 _FILES = "info/user-config", "info/user-attributes", "info/attributes", "info/exclude"
 _LINE_ENDINGS = "core.autocrlf", "core.eol"
-# Git gives the content on standard input too. In the clone, that path is the maintainer's own copy.
-_READS_THE_PATH = re.compile(r"""<\s*(["']?)%f\1|\bcat\s+(?:--\s+)?(["']?)%f\2\s*\|(?!\|)""")
 _ENCRYPTS = re.compile(r"crypt|secret|sops|vault|strongbox|gpg|openssl|(?<![a-z])age(?![a-z])", re.IGNORECASE)
 
 
@@ -137,6 +135,5 @@ def _filter_settings(user: UserSettings, name: str, keys: dict[str, Setting]) ->
     for key, setting in keys.items():
         value = setting.value
         if key != "required" and value:
-            value = _READS_THE_PATH.sub("", value)
             value = user.in_clone(value, has_placeholders=key != "process")
         yield f"filter.{name}.{key}", value

@@ -22,6 +22,19 @@ _MERGE_KEYS = re.compile(
 )
 # A word of a command that may be a relative path, with any quotes round it.
 _PATH = re.compile(r"""(?<![^\s=])(['"]?)([\w-]*[./][\w./-]+)\1(?![^\s;&|)])""")
+# Goes from the clone to a folder of links to all its files, but for %f: that holds what git has to filter.
+# A filter that opened %f in the clone would read the maintainer's file in place of the engine's.
+_IN_VIEW_OF_CLONE = """\
+from=$PWD rest=%f; view=$(mktemp -d) || exit; trap 'rm -rf "$view"' EXIT; cd "$view" || exit
+while name=${rest%%%%/*}; do
+    if [ -d "$from" ]; then find "$from/" -mindepth 1 -maxdepth 1 -exec ln -st . {} + || exit; fi
+    rm -f "./$name" || exit
+    [ "$name" = "$rest" ] && break
+    mkdir "./$name" && cd "./$name" || exit
+    from=$from/$name rest=${rest#*/}
+done
+cat > "./$name" && exec < "./$name" && cd "$view" || exit
+"""
 
 
 @dataclass(frozen=True)
@@ -88,6 +101,8 @@ class UserSettings:
         folder = shlex.quote(str(self.clone.root if self.clone else os.sep))
         if has_placeholders:
             folder = folder.replace("%", "%%")
+        if has_placeholders and "%f" in command:
+            command = f"{_IN_VIEW_OF_CLONE}({command}\n)"
         return f"unset {' '.join(OWN_VARIABLES)}; cd {folder} || exit; {command}"
 
     def _merge_driver(self, command: str) -> str:

@@ -8,6 +8,7 @@
 <home>/tmp            the sandbox's /tmp
 <home>/index          the worker's own index
 <home>/exclude        what the engine's git is to ignore
+<home>/filters        where the engine's git asks the worker to run a filter
 <home>/snapshots.json present only while the tree is intact: from the end of setup until teardown
 
 A sandbox lets commands write in the first five only, so the worker keeps nothing of its own there.
@@ -31,7 +32,7 @@ from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.errors import DispatcherError
 from dispatcher.repository import history
 from dispatcher.repository.file_rules import FileRules
-from dispatcher.repository.git import AccessDenied, Git, GitError, null_terminated
+from dispatcher.repository.git import AccessDenied, Git, GitError, config_text, null_terminated
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import GITLINK
 from dispatcher.system.disk import remove_tree
@@ -39,6 +40,7 @@ from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
 from dispatcher.workspace.checkout_pool import CheckoutPool
 from dispatcher.workspace.conversions import Conversions
+from dispatcher.workspace.filter_server import FilterServer
 from dispatcher.workspace.ignored import is_among
 from dispatcher.workspace.index import Index
 from dispatcher.workspace.permissions import made_readable
@@ -169,9 +171,9 @@ class Checkout:
         return self._ready or self._state_file.exists()
 
     @property
-    def filter_folders(self) -> tuple[Path, ...]:
-        """Where the maintainer's filters run and keep their keys, if git in this checkout has any."""
-        clone = self._mirror.user.clone if self._rules.has_filters else None
+    def clone_folders(self) -> tuple[Path, ...]:
+        """The maintainer's clone of the project and its git directory, if one is known."""
+        clone = self._mirror.user.clone
         return (clone.root, clone.common_dir) if clone else ()
 
     @property
@@ -318,6 +320,11 @@ class Checkout:
 
     def _create_private_repository(self, head: str, base: str, base_branch: str | None) -> None:
         private = self._private.git_dir
+        conversions = self._rules.config
+        if self._rules.has_filters:
+            server = FilterServer(self.home / "filters", self._mirror.path)
+            self.on_removal.callback(server.close)
+            conversions = config_text(server.checkout_settings())
         create_private_repository(
             private,
             self._mirror,
@@ -326,6 +333,7 @@ class Checkout:
             base=base,
             base_branch=base_branch or self._mirror.default_branch or "main",
             ignore_file=self.home / "exclude",
+            conversions=conversions,
         )
         (self.root / ".git").write_text(f"gitdir: {private}\n")
         shutil.copy2(self.home / "index", private)  # copy2: git dates its cache by the file's mtime

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from dispatcher.domain.outcome import is_named_like_a_result
-from dispatcher.repository.file_rules import FileRules, required_filters
+from dispatcher.repository.file_rules import FileRules
 from dispatcher.repository.git import IDENTITY, config_text
 from dispatcher.repository.mirror import Mirror, free_name
 from dispatcher.repository.objects import object_format
@@ -25,10 +25,12 @@ def create_private_repository(
     base: str,
     base_branch: str,
     ignore_file: Path,
+    conversions: str,
 ) -> None:
     """Write a repository at `git_dir` whose HEAD is a new branch at `head`.
 
     The base branch is at `base`, wherever it has moved to since, so that a gate's answer is stable.
+    `conversions` is the part of its config that sets filters and line endings.
     """
     branches = {name: tip for name, tip in mirror.branches().items() if not is_named_like_a_result(name)}
     branches[base_branch] = base
@@ -50,11 +52,9 @@ def create_private_repository(
         *_format_settings(head),
         *_remote_settings(remotes, {work_branch: base_branch, base_branch: base_branch}),
     ]
-    if rules.has_filters:  # a sandbox may keep a filter from its keys, and `git status` should still work
-        settings += [(f"filter.{name}.required", "false") for name in required_filters(mirror.git) - {"lfs"}]
     files = {
         "HEAD": f"ref: refs/heads/{work_branch}\n",
-        "config": rules.config + config_text(settings),
+        "config": conversions + config_text(settings),
         "info/attributes": rules.clone_attributes,
         "info/exclude": rules.ignore,
         "objects/info/alternates": f"{mirror.path / 'objects'}\n",  # Git LFS looks beside these too

@@ -53,6 +53,7 @@ class Sandbox:
     state_dir: Path
     config: Path
     has_private_home: bool
+    clones: Sequence[Path]  # the maintainer's, of every project. They hold untracked files, such as .env
 
     def wrap(
         self,
@@ -82,16 +83,20 @@ class Sandbox:
         credentials += _existing(map(platformdirs.user_config_path, ("dispatcher", "gh", "git/credentials")))
         secret = _existing([*access.hidden, self.config, self.state_dir, StateDir(self.state_dir).checkouts])
         private_homes = [path for path in _existing(homes) if self.has_private_home and path.parts[1:]]
+        clones = _existing([*self.clones, *checkout.clone_folders] if self.has_private_home else [])
+        # One that is in a folder which is emptied anyway needs no mount, and should not seem to exist.
+        around = {*shared, *private_homes, *clones}
+        emptied = [*shared, *(path for path in clones if around.isdisjoint(path.parents))]
         shown = [] if private_homes else [home, self.config.parent]
         needed = [
             path
-            for path in _existing([*shown, *checkout.filter_folders, *_installation(environment)])
-            if any(folder in path.parents for folder in (*shared, *private_homes))
+            for path in _existing([*shown, *_installation(environment)])
+            if any(folder in path.parents for folder in (*emptied, *private_homes))
             and not (_beneath(path, secret) or path in private_homes)
         ]
         tools = [
             path
-            for folder in (homes if private_homes else ())
+            for folder in ([*homes, *clones] if private_homes else ())
             for path in toolchains(folder, _search_path(environment), [Path(sys.executable), *programs])
             if not _beneath(path.resolve(), [*secret, *credentials])
         ]
@@ -103,7 +108,7 @@ class Sandbox:
             )
         # A deeper path overrides the one around it, and a later line overrides an earlier one.
         mounts: dict[Path, Sequence[str]] = {
-            **{path: ["--tmpfs"] for path in shared},
+            **{path: ["--tmpfs"] for path in emptied},
             Path("/tmp").resolve(): ["--bind", str(checkout.own_tmp)],  # one for all the run's commands
             **{path: ["--bind", str(checkout.private_home)] for path in private_homes},
             **dict(_bound("--ro-bind", [*needed, *(path.parent.resolve() / path.name for path in tools)])),
@@ -165,8 +170,9 @@ def choose_sandbox(config: Config) -> Sandbox | None:
                 f'Remove {pronoun}, or set sandbox = "bubblewrap"'
             )
         return None
+    clones = tuple(folder for project in config.projects.values() for folder in project.local_folders)
     try:
-        return Sandbox(working_bwrap(), service.state_dir, config.path, service.home == "private")
+        return Sandbox(working_bwrap(), service.state_dir, config.path, service.home == "private", clones)
     except NoSandbox as error:
         removal = f", and remove {join_names(settings)}" if settings else ""
         raise UsageError(

@@ -1,10 +1,11 @@
 """What a config gets for the keys that it leaves out, and what it is told when that is too little."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
-from tests.support.app import BRANCH, needs
+from tests.support.app import BRANCH, needs, repository
 
 pytestmark = needs("curl")
 GET = "curl -fsS --max-time 20 --noproxy ''"
@@ -42,3 +43,20 @@ def test_a_failure_names_the_lines_to_add_and_they_mend_it(app, unlisted, who):
         assert f"[{name}]: {line}" in " ".join(told.split())
     table.update(network=[unlisted.address], readable=["~/.toolrc"])
     app.cli("run", app.add())
+
+
+def test_a_clone_outside_the_home_shows_only_what_a_lane_names_even_around_the_state_directory(app):
+    with TemporaryDirectory(dir=Path(__file__).parent) as folder:  # the sandbox empties /tmp anyway
+        ours, theirs = (repository(Path(folder, name), {"answer.txt": "41"}) for name in ("ours", "theirs"))
+        for clone in (ours, theirs):
+            (clone / ".env").write_text("SECRET")
+        (ours / "agent.sh").write_text(f"ls -A {ours} > seen; ls -A {theirs} >> seen; finish done ok")
+        app.repo = app.project["repo"] = ours
+        app.state = app.settings["state_dir"] = ours / ".dispatcher"
+        app.settings["projects"]["other"] = {"repo": theirs, "gate": "true"}
+        app.agent("")
+        app.lane["command"] = ["sh", ours / "agent.sh"]
+
+        app.cli("run", app.add(project="quiz"))
+
+        assert set(app.read(BRANCH, "seen").split()) == {".dispatcher", "agent.sh"}

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -219,15 +220,77 @@ def test_a_new_encoding_attribute_re_encodes_the_blob(app):
     assert app.git("cat-file", "-s", f"{record['branch']}:w.ps1") == "2"
 
 
-def test_a_filter_that_reads_the_file_it_is_given_gets_the_engines(app):
-    (
-        app.git("config", "filter.upper.clean", "tr a-z A-Z < %f"),
-        app.git("config", "filter.upper.required", "1"),
-    )
+@pytest.mark.parametrize(
+    "clean", ["tr a-z A-Z < %f", "sh tools/upper.sh %f", "sed -i 's/.*/\\U&/' %f; cat %f"]
+)
+def test_a_filter_that_opens_the_file_it_is_given_gets_the_engines(app, clean):
+    app.git("config", "filter.upper.clean", clean)
     app.git("config", "filter.upper.smudge", "cat")
-    commit(app.repo, {".gitattributes": "*.up filter=upper\n", "a.up": "old\n"})
-    app.night(f"{FIX}; echo new text > a.up; {CLAIM}")
-    assert app.read(BRANCH, "a.up") == "NEW TEXT"
+    app.git("config", "filter.upper.required", "1")
+    files = {"tools/upper.sh": 'tr a-z A-Z < "$1"', "tools/a b.up": "OLD\n"}
+    commit(app.repo, {".gitattributes": "*.up filter=upper\n", **files})
+    app.night(f"{FIX}; mkdir new; echo new text | tee 'tools/a b.up' > new/-c.up; {CLAIM}")
+    assert [app.read(BRANCH, path) for path in ("tools/a b.up", "new/-c.up")] == ["NEW TEXT"] * 2
+    assert (app.repo / "tools/a b.up").read_text() == "OLD\n"
+
+
+@pytest.fixture
+def clone_with_secrets(app):
+    app.sandboxed()
+    app.repo = app.project["repo"] = app.repo.rename(Path.home() / "clone")
+    (app.repo / ".env").write_text("UNTRACKED=1")
+    app.git("config", "http.extraHeader", "UNTRACKED")
+
+
+def rot13_with_a_script_and_a_key_of_the_clone(app):
+    (app.repo / "key").write_text("a-z n-za-m")
+    (app.repo / "rot.sh").write_text("tr $(cat key)  # UNTRACKED")
+    for direction in ("clean", "smudge"):
+        app.git("config", f"filter.rot.{direction}", "sh rot.sh")
+    return "rot"
+
+
+def git_crypt(app):
+    subprocess.run(["git-crypt", "init"], cwd=app.repo, check=True, capture_output=True)
+    return "git-crypt"
+
+
+def filter_process(app):
+    app.git("config", "filter.large.process", "git-lfs filter-process")
+    return "large"
+
+
+def unused_global_filter(app):
+    app.git("config", "--global", "filter.unused.clean", "cat %f")
+    return "undefined"
+
+
+@pytest.mark.usefixtures("clone_with_secrets")
+@pytest.mark.parametrize(
+    "define",
+    [
+        unused_global_filter,
+        rot13_with_a_script_and_a_key_of_the_clone,
+        pytest.param(git_crypt, marks=needs("git-crypt")),
+        pytest.param(filter_process, marks=needs("git-lfs")),
+    ],
+)
+def test_filters_work_in_the_sandbox_and_show_nothing_of_the_clone(app, define):
+    commit(
+        app.repo, {".gitattributes": f"*.txt filter={define(app)}\n", "answer.txt": "41\n", "a.txt": "old\n"}
+    )
+    app.git("add", "--renormalize", "."), app.git("commit", "--quiet", "--allow-empty", "--message", "Filter")
+    app.project["gate"] = (
+        f'touch *.txt; test -z "$(git status -s)" && ! grep -rs UNTRACKE[D] {app.repo} && {GATE}'
+    )
+    app.agent(f"""set -e; grep -rs UNTRACKE[D] {app.repo} .. > {app.out}/seen || true
+        rm a.txt; git restore a.txt; grep -qx old a.txt; echo new > a.txt; git stash -q; git stash pop -q
+        echo '.env filter=unused' > ../git/info/attributes; touch .env; git add .env
+        git show :.env >> {app.out}/seen; git rm -qf .env; {FIX}; {CLAIM}""")
+    assert app.changed(app.run()) == {"answer.txt", "a.txt"}
+    assert (app.out / "seen").read_text() == ""
+    app.cli("accept", "1")
+    assert (app.repo / "a.txt").read_text() == "new\n"
 
 
 @needs("git-crypt")
