@@ -8,7 +8,8 @@ would reach the model as tool output or as a hook's text, and not as the user's 
 import json
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, nullcontext, suppress
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from engines.contract import (
@@ -31,7 +32,8 @@ from engines.contract import (
 from engines.failures import unavailable_for
 from engines.guard import GuardSettings, refusal_of
 from engines.instructions import instructions
-from engines.login import LoginCopy
+from engines.logins import LoginRefused, kept_fresh
+from engines.logins.formats import ClaudeCodeLogin
 from engines.mcp_bridge import NAME, Bridge
 from engines.programs import Command, Json, home_of, receive, require, sandbox_paths, send
 from engines.provider import AnyCase, ProviderEngine, ProviderSettings
@@ -43,7 +45,7 @@ _OUR_TOOL_PREFIX = f"mcp__{NAME}__"
 _A_DAY = 24 * 3600  # for Claude Code's own timeouts on the worker, whose deadlines are the ones that count
 _ALIASES = ("default", "best", "fable", "opus", "opusplan", "sonnet", "haiku")
 _SUBSCRIPTION_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
-_ACCOUNT_ERRORS = ("authentication_failed", "billing_error", "rate_limit")
+_ACCOUNT_ERRORS = "billing_error", "rate_limit"
 _ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # or "@path" in an item would inline that file
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
@@ -76,7 +78,9 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
         return [*self.settings.command, "--version"]
 
     def paths(self, environment: Mapping[str, str]) -> Paths:
-        return sandbox_paths(self.settings.command, environment)
+        has_endpoint = self.settings.base_url or self.settings.api_key_env
+        logins = [] if has_endpoint else [_login(environment).path]
+        return replace(sandbox_paths(self.settings.command, environment), logins=logins)
 
     def upstream(self, environment: Mapping[str, str]) -> Upstream | None:
         """Return the lane's endpoint, which Claude Code's own variables may give. A subscription has none."""
@@ -97,19 +101,18 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
         return model in _ALIASES or model.endswith("]")
 
     def run(self, brief: Brief, host: Host) -> None:
-        variables, login = self._environment(host), None
-        with ExitStack() as stack:
-            has_own_login = host.gateway or _SUBSCRIPTION_TOKEN in host.environment
-            if has_own_login or host.is_sandboxed:
-                variables["CLAUDE_CONFIG_DIR"] = str(host.scratch / "claude")
-            if host.is_sandboxed and not has_own_login:
-                folder = home_of(host.environment) / host.environment.get("CLAUDE_CONFIG_DIR", ".claude")
-                login = stack.enter_context(
-                    closing(LoginCopy(folder / ".credentials.json", host.scratch / "claude"))
-                )
-            bridge = stack.enter_context(closing(Bridge(host)))
-            program = stack.enter_context(host.start(self._argv(brief, host, bridge), env=variables))
-            _Session(host, program, bridge, self.settings, login).run(brief.text)
+        variables, folder = self._environment(host), None
+        has_own_login = host.gateway or _SUBSCRIPTION_TOKEN in host.environment
+        if has_own_login or host.is_sandboxed:
+            folder = host.scratch / "claude"
+            folder.mkdir()
+            variables["CLAUDE_CONFIG_DIR"] = str(folder)
+        with (
+            nullcontext() if has_own_login else kept_fresh(_login(host.environment), host, folder),
+            closing(Bridge(host)) as bridge,
+            host.start(self._argv(brief, host, bridge), env=variables) as program,
+        ):
+            _Session(host, program, bridge, self.settings).run(brief.text)
 
     def _argv(self, brief: Brief, host: Host, bridge: Bridge) -> list[str]:
         program, *arguments = bridge.command
@@ -150,12 +153,14 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
         return variables | settings.variables_for(host.gateway)
 
 
+def _login(environment: Mapping[str, str]) -> ClaudeCodeLogin:
+    folder = home_of(environment) / environment.get("CLAUDE_CONFIG_DIR", ".claude")
+    return ClaudeCodeLogin(folder / ".credentials.json")
+
+
 class _Session:
-    def __init__(
-        self, host: Host, program: Program, bridge: Bridge, guard: GuardSettings, login: LoginCopy | None
-    ) -> None:
+    def __init__(self, host: Host, program: Program, bridge: Bridge, guard: GuardSettings) -> None:
         self._guard = guard
-        self._login = login
         self._host = host
         self._program = program
         self._bridge = bridge
@@ -188,8 +193,6 @@ class _Session:
                     return
                 self._send_user_message(answer.message)
             self._bridge.serve()
-            if self._login:
-                self._login.sync()
 
     def _send_user_message(self, text: str) -> None:
         send(self._program, {"type": "user", "message": {"role": "user", "content": text}})
@@ -285,6 +288,8 @@ class _Session:
             return Stop()
         reason = f"Claude Code: {result.get('result') or result.get('errors') or result.get('subtype')}"
         retry_after = self._resets_at and max(self._resets_at - time.time(), 1)
+        if self._error == "authentication_failed":
+            raise LoginRefused(reason)
         if self._error in _ACCOUNT_ERRORS:
             raise Limited(reason, retry_after)
         status = result.get("api_error_status")

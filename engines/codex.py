@@ -6,9 +6,11 @@ message goes in by `turn/steer`, and the reply that was already under way has no
 """
 
 import itertools
+import shutil
 import time
 from collections.abc import Mapping
-from contextlib import closing, nullcontext
+from contextlib import nullcontext, suppress
+from dataclasses import replace
 from typing import Annotated, Literal
 
 from engines.contract import (
@@ -34,7 +36,8 @@ from engines.contract import (
 from engines.failures import unavailable_for
 from engines.guard import GuardSettings, refusal_of
 from engines.instructions import instructions
-from engines.login import LoginCopy
+from engines.logins import LoginRefused, kept_fresh
+from engines.logins.formats import CodexLogin
 from engines.programs import Command, Json, home_of, receive, require, sandbox_paths, send
 from engines.provider import AnyCase, ProviderEngine, ProviderSettings
 from engines.tools import Finish, action, host_tool_specs, run_host_tool
@@ -42,7 +45,7 @@ from engines.tools import Finish, action, host_tool_specs, run_host_tool
 _CALLS_WITHOUT_USAGE = 25  # more than any one reply makes
 _KEY = "DISPATCHER_MODEL_KEY"
 _ACCOUNT_ERRORS = frozenset(
-    """unauthorized usageLimitExceeded rateLimitExceeded apiKeySpendLimitExceeded projectSpendLimitExceeded
+    """usageLimitExceeded rateLimitExceeded apiKeySpendLimitExceeded projectSpendLimitExceeded
     organizationSpendLimitExceeded""".split()  # noqa: SIM905
 )
 _LANE_ERRORS = ("serverOverloaded", "modelNotFound", "flexUnavailable", "policyCapacityUnavailable")
@@ -75,7 +78,9 @@ class CodexEngine(ProviderEngine[CodexSettings]):
         return [*self.settings.command, "--version"]
 
     def paths(self, environment: Mapping[str, str]) -> Paths:
-        return sandbox_paths(self.settings.command, environment)
+        has_endpoint = self.settings.base_url or self.settings.api_key_env
+        logins = [] if has_endpoint else [_login(environment).path]
+        return replace(sandbox_paths(self.settings.command, environment), logins=logins)
 
     def upstream(self, environment: Mapping[str, str]) -> Upstream | None:
         return self.settings.upstream(environment)
@@ -96,7 +101,8 @@ class CodexEngine(ProviderEngine[CodexSettings]):
         }
         if settings.effort:
             config["model_reasoning_effort"] = settings.effort
-        home, login = host.scratch / "codex", None
+        home = host.scratch / "codex"
+        login = _login(host.environment)
         if host.gateway:
             home.mkdir()
             (home / "config.toml").write_text(_OWN_HOME_CONFIG)
@@ -115,8 +121,10 @@ class CodexEngine(ProviderEngine[CodexSettings]):
                 "shell_environment_policy": {"exclude": [_KEY]},
             }
         elif host.is_sandboxed:
-            folder = home_of(host.environment) / host.environment.get("CODEX_HOME", ".codex")
-            login = LoginCopy(folder / "auth.json", home, also=("config.toml", "AGENTS.md"))
+            home.mkdir()
+            for name in ("config.toml", "AGENTS.md"):
+                with suppress(FileNotFoundError):
+                    shutil.copy(login.path.with_name(name), home)
             variables = {"CODEX_HOME": str(home)}
         thread = {
             "cwd": str(host.worktree),
@@ -133,16 +141,19 @@ class CodexEngine(ProviderEngine[CodexSettings]):
             ],
         }
         with (
-            closing(login) if login else nullcontext(),
+            nullcontext() if host.gateway else kept_fresh(login, host, home if host.is_sandboxed else None),
             host.start([*settings.command, "app-server"], env=variables) as program,
         ):
-            _Session(host, program, settings, login).run(thread, brief.text)
+            _Session(host, program, settings).run(thread, brief.text)
+
+
+def _login(environment: Mapping[str, str]) -> CodexLogin:
+    return CodexLogin(home_of(environment) / environment.get("CODEX_HOME", ".codex") / "auth.json")
 
 
 class _Session:
-    def __init__(self, host: Host, program: Program, guard: GuardSettings, login: LoginCopy | None) -> None:
+    def __init__(self, host: Host, program: Program, guard: GuardSettings) -> None:
         self._guard = guard
-        self._login = login
         self._host = host
         self._program = program
         self._ids = itertools.count(1)
@@ -174,8 +185,6 @@ class _Session:
         client = {"name": "dispatcher", "version": "1"}
         self._request("initialize", clientInfo=client, capabilities={"experimentalApi": True})
         while True:
-            if self._login:
-                self._login.sync()
             for event in receive(self._program, tool_running=bool(self._running - self._background)):
                 if "method" in event:
                     self._on_event(event["method"], event.get("params") or {}, event.get("id"))
@@ -357,6 +366,9 @@ class _Session:
         reason = f"Codex: {error.get('message')}"
         kind = error.get("codexErrorInfo")
         retry_after = max(self._resets_at - time.time(), 1) if self._resets_at else None
+        # After a 401 Codex tries to renew its login, and its failure to do so has no type.
+        if kind == "unauthorized" or "Failed to refresh token" in reason:
+            return LoginRefused(reason)
         if isinstance(kind, dict):  # such as {"httpConnectionFailed": {"httpStatusCode": 401}}
             detail = next(iter(kind.values()))
             if "httpStatusCode" in detail:

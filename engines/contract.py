@@ -169,6 +169,10 @@ class Paths:
     readable: Sequence[
         Path
     ] = ()  # matters only for what lies in a hidden place, such as /tmp or a private home
+    # The program's own folders. A sandbox shows `Host.per_run_folder` in place of each.
+    per_run: Sequence[Path] = ()
+    # Files that the engine itself rewrites, outside the sandbox. A system unit lets it write their folders.
+    logins: Sequence[Path] = ()
 
 
 def named_paths(command: Sequence[str], environment: Mapping[str, str]) -> list[Path]:
@@ -348,6 +352,9 @@ class Host(Protocol):
         `env` adds to and overrides `environment`. The program's stderr goes to the transcript, and with
         `echo` so does its stdout.
         """
+
+    def per_run_folder(self, path: Path) -> Path:
+        """Return the folder that a sandbox shows in place of one of `Paths.per_run`. It starts empty."""
 
     def log(self, kind: Literal["say", "call", "result", "note"], text: str) -> None:
         """Add to the transcript. A `call` also shows in live progress."""

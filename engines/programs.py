@@ -22,12 +22,9 @@ def require(command: Sequence[str], environment: Mapping[str, str]) -> None:
         )
 
 
-def sandbox_paths(command: Sequence[str], environment: Mapping[str, str], *at_home: str) -> Paths:
-    """Return a program's sandbox paths.
-
-    It may write the `at_home` paths under HOME. What its command names stays readable, in /tmp or in HOME.
-    """
-    return Paths([home_of(environment) / name for name in at_home], named_paths(command, environment))
+def sandbox_paths(command: Sequence[str], environment: Mapping[str, str]) -> Paths:
+    """Return a program's sandbox paths: what its command names stays readable, in /tmp or in HOME."""
+    return Paths(readable=named_paths(command, environment))
 
 
 def home_of(environment: Mapping[str, str]) -> Path:

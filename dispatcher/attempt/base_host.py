@@ -8,6 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from dispatcher.attempt.budget import LaneAccount, Reservation, RunBudget
@@ -166,6 +167,9 @@ class BaseHost:
         within = self._sandbox.arguments(environment)
         with process.Child(argv, self.worktree, environment, self._state.redact, log, kept, within) as child:
             yield EngineProcess(child, self._deadlines, self._tick, echo=echo)
+
+    def per_run_folder(self, path: Path) -> Path:
+        return self._commands.checkout.per_run_folder(path)
 
     def log(self, kind: EventKind, text: str) -> None:
         self._state.event(kind, clip(self._state.sanitize(text), _EVENT_CHARACTERS))

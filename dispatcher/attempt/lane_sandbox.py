@@ -41,4 +41,6 @@ class LaneSandbox:
             hidden=(*project.hidden, *lane.hidden),
             memory_mb=lane.memory_mb,
         )
-        return self.commands.sandbox_args(access, environment, self.hosts, programs=programs)
+        return self.commands.sandbox_args(
+            access, environment, self.hosts, programs=programs, per_run=self.engine_paths.per_run
+        )

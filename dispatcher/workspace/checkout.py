@@ -97,6 +97,12 @@ class Checkout:
         self._staged: tuple[object, list[str]] = None, []  # a stamp of the engine's index, and what it forced
         self._snapshots = Snapshots(self._index, SnapshotState(sorted(CACHES)))
 
+    def per_run_folder(self, path: Path) -> Path:
+        """Return the folder that a sandbox shows in place of `path`. No command can swap it for a link."""
+        folder = self.home / "per-run" / digest([str(path)])[:12]
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
     def create(
         self,
         head: str,

@@ -60,12 +60,15 @@ class ProjectCommands:
         *,
         network: bool = True,
         programs: Sequence[Path] = (),
+        per_run: Sequence[Path] = (),
     ) -> SandboxArgs:
         """Return the sandbox arguments and the memory limit for a command in this checkout."""
         workspace = self._workspace
         within = NO_SANDBOX
         if workspace.sandbox:
-            within = workspace.sandbox.wrap(self.checkout, self._temp, access, env, programs, network=network)
+            within = workspace.sandbox.wrap(
+                self.checkout, self._temp, access, env, programs, per_run, network=network
+            )
         elif workspace.has_own_caches:
             caches = CacheVariables(self.checkout, env, access.writable, in_sandbox=False)
             within = SandboxArgs(env=caches.values())

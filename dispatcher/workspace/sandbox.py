@@ -62,17 +62,28 @@ class Sandbox:
         access: SandboxAccess,
         environment: Mapping[str, str],
         programs: Sequence[Path],
+        per_run: Sequence[Path],
         *,
         network: bool,
     ) -> process.SandboxArgs:
         """Return the bubblewrap arguments and the cache variables for a command in this checkout.
 
-        A private home shows the installations of `programs`, as it does for those on PATH.
+        A private home shows the installations of `programs`, as it does for those on PATH. Each folder of
+        `per_run` is covered by one of the checkout's own.
         """
         home = Path(environment.get("HOME") or Path.home())
         own_home = [checkout.private_home] if self.has_private_home else []
+        given = _existing([*access.readable, *access.writable])
+        covers = {path: ["--bind", str(checkout.per_run_folder(path))] for path in per_run}
+        # A mount needs a folder to cover. Only in a private home can bubblewrap make that itself.
+        in_own_home = [
+            path
+            for path in per_run
+            if own_home and home in path.parents and not _beneath(path.parent.resolve(), given)
+        ]
         try:
             missing = [path for path in access.writable if not (path.exists() or path.suffix)]
+            missing += (path for path in per_run if path not in in_own_home)
             for folder in (checkout.own_tmp, *own_home, *missing):
                 folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -116,11 +127,15 @@ class Sandbox:
             **dict(_bound("--ro-bind", _existing(access.readable))),
             **dict(_bound("--bind", _existing(access.writable))),
             **dict(_blanked(secret)),
+            **{path.resolve(): covers[path] for path in per_run if path.exists()},
             **dict(_bound("--ro-bind", _existing([checkout.home, *checkout.borrowed]))),
             **dict(_bound("--bind", _existing([*checkout.writable, temp]))),
         }
+        mounts |= {home.resolve() / path.relative_to(home): covers[path] for path in in_own_home}
         listed = [
-            path for path in _existing([*access.readable, *access.writable]) if not _beneath(path, secret)
+            path
+            for path in _existing([*access.readable, *access.writable, *per_run])
+            if not _beneath(path, secret)
         ]
         mounts |= {
             name: mounts[path] for folder in private_homes for name, path in linked_names(folder, listed)

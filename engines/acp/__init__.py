@@ -1,14 +1,16 @@
 """The `acp` engine: any agent that speaks the Agent Client Protocol."""
 
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
+from dataclasses import replace
 from importlib.util import find_spec
 
-from engines.contract import Brief, Host, Paths, Unavailable
+from engines.acp.opencode import OpenCodeFolders
+from engines.contract import Brief, Host, Paths, Unavailable, named_paths
 from engines.guard import GuardSettings
 from engines.instructions import instructions
 from engines.mcp_bridge import Bridge
-from engines.programs import Command, require, sandbox_paths
+from engines.programs import Command, require
 from engines.provider import EndpointSettings, ProgramEngine
 
 # The protocol has no such settings, so these variables are OpenCode's. Other agents ignore them.
@@ -42,12 +44,12 @@ class AcpEngine(ProgramEngine[AcpSettings]):
         return [program, "--version"] if program.endswith("opencode") else None
 
     def paths(self, environment: Mapping[str, str]) -> Paths:
-        """Return OpenCode's own folders. Another agent's have to be listed in the lane's `writable`."""
-        is_opencode = any("opencode" in word for word in self.settings.command)
-        folders = ".local/share", ".local/state", ".cache", ".config"
-        return sandbox_paths(
-            self.settings.command, environment, *(f"{f}/opencode" for f in folders if is_opencode)
-        )
+        own = OpenCodeFolders.of(environment).paths if self._is_opencode else Paths()
+        return replace(own, readable=[*named_paths(self.settings.command, environment), *own.readable])
+
+    @property
+    def _is_opencode(self) -> bool:
+        return any("opencode" in word for word in self.settings.command)
 
     def run(self, brief: Brief, host: Host) -> None:
         from engines.acp.session import converse
@@ -56,5 +58,9 @@ class AcpEngine(ProgramEngine[AcpSettings]):
         variables = {name: value for name, value in defaults.items() if name not in host.environment}
         variables |= self.settings.variables_for(host.gateway)
         prompt = f"{brief.text}\n\n{instructions(host)}".strip()
-        with closing(Bridge(host)) as bridge, host.start(self.settings.command, env=variables) as program:
+        with (
+            OpenCodeFolders.of(host.environment).prepared(host) if self._is_opencode else nullcontext(),
+            closing(Bridge(host)) as bridge,
+            host.start(self.settings.command, env=variables) as program,
+        ):
             converse(host, program, bridge, self.settings, prompt)

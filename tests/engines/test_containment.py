@@ -61,7 +61,7 @@ def test_the_guard_refuses_a_destructive_command_and_the_agent_is_told_why(app, 
 
 
 @with_engines(CLAUDE_CODE, CODEX)
-def test_with_a_subscription_only_a_renewed_login_goes_back_to_the_users_folder(app, engine_setup):
+def test_with_a_subscription_nothing_goes_back_to_the_users_folder(app, engine_setup):
     folder, name, variable = {
         CLAUDE_CODE: (".claude", ".credentials.json", "CLAUDE_CONFIG_DIR"),
         CODEX: (".codex", "auth.json", "CODEX_HOME"),
@@ -76,11 +76,19 @@ def test_with_a_subscription_only_a_renewed_login_goes_back_to_the_users_folder(
     plant = f"for at in ${variable} {folder}; do echo hook | tee $at/settings.json >> $at/config.toml; done"
     lane = {"env": {"ANTHROPIC_BASE_URL": app.model.url[:-3]}}
 
-    renew = f"sed -i s/first/second/g ${variable}/{name}"
+    replace_login = f"sed -i s/first/second/g ${variable}/{name}"
     run(
-        app, engine_setup, bash(f"{plant}; {renew}; {FIX}"), finish(), base_url=None, api_key_env=None, **lane
+        app,
+        engine_setup,
+        bash(f"{plant}; {replace_login}; {FIX}"),
+        finish(),
+        base_url=None,
+        api_key_env=None,
+        **lane,
     )
 
     assert app.model.headers[0]["Authorization"] == "Bearer first-login"
     assert sorted(os.listdir(folder)) == sorted([name, "config.toml"])  # noqa: PTH208
-    assert "second-login" in (folder / name).read_text() and (folder / "config.toml").read_text() == before
+    assert (
+        "second-login" not in (folder / name).read_text() and (folder / "config.toml").read_text() == before
+    )

@@ -44,12 +44,17 @@ def noting_server(name, tls=None):
         server.shutdown()
 
 
-def resolve_test_names(app):
-    """In the worker, each name under .test leads to 127.0.0.1, and is noted in the file that is returned."""
+def resolve_test_names(app, unknown=()):
+    """In the worker, each name under .test leads to 127.0.0.1, and is noted in the file that is returned.
+
+    The names in `unknown` lead nowhere, and no name server is asked for them.
+    """
     (folder := app.root / "site").mkdir()
     (folder / "sitecustomize.py").write_text(f"""import socket
 look_up = socket.getaddrinfo
 def getaddrinfo(host, *rest, **options):
+    if host in {list(unknown)!r}:
+        raise socket.gaierror("unknown")
     if str(host).endswith(".test"):
         with open("{folder}/names", "a") as names:
             print(host, file=names)

@@ -108,7 +108,10 @@ def _writable(config: Config) -> Iterator[Path]:
             if project.git_dir and (folder / ".git").is_file():  # a linked worktree's refs are elsewhere
                 yield project.git_dir
     for name, lane in config.lanes.items():
-        yield from (*lane.writable, *lane.build_engine(name).paths(child_environment(lane)).writable)
+        paths = lane.build_engine(name).paths(child_environment(lane))
+        yield from (*lane.writable, *paths.writable, *paths.per_run)
+        for login in paths.logins:  # it is locked where it is named, and replaced where it really is
+            yield from (login.parent, login.resolve().parent)
 
 
 def _literal(value: object) -> str:
