@@ -37,6 +37,8 @@ _SETTINGS = """confirmation=off recurrence.confirmation=no dependency.confirmati
 # An import gives the defaults of a person's .taskrc even to a task that exists.
 _NO_DEFAULTS = "rc.default.project=", "rc.default.due=", "rc.default.scheduled=", "rc.uda.priority.default="
 _TAG = re.compile(r"\w[\w-]*")
+_STORED_BACKSLASH = "\N{FULLWIDTH REVERSE SOLIDUS}"
+_FIELD_LABEL = re.compile(r"(lane|dispatcher):", re.IGNORECASE)
 _TAGS = {Status.REVIEW: "review", Status.WAITING: "waiting", Status.INBOX: "inbox"}
 _PRIORITIES = {"H": Priority.HIGH, "L": Priority.LOW}
 _LETTERS = {Priority.URGENT: "H", Priority.HIGH: "H", Priority.LOW: "L"}
@@ -56,7 +58,7 @@ class _Annotation(BaseModel):
     @property
     def comment(self) -> Comment:
         ours = _ANNOTATION.fullmatch(self.description)
-        return Comment(ours[2], ours[1]) if ours else Comment(self.description)
+        return Comment(_as_written(ours[2]), ours[1]) if ours else Comment(self.description)
 
 
 class _Task(BaseModel):
@@ -226,7 +228,8 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
                 )
 
     def _create(self, task: Task, after: Sequence[str], status_tags: list[str]) -> str:
-        labels = filter(_TAG.fullmatch, task.labels)
+        # Other trackers keep the lane and the status in labels. The record has its own fields for those.
+        labels = [_checked_tag(label) for label in task.labels if not _FIELD_LABEL.match(label)]
         urgent = ["urgent"] if task.priority is Priority.URGENT else []
         record: Json = {
             "uuid": str(uuid.uuid4()),
@@ -273,7 +276,7 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
         return {key: value for key, value in wanted.items() if value != getattr(stored, key)}
 
     def _new_tags(self, item: Item, task: Task) -> list[str]:
-        """Return the tags that the task should have. A colon or a comma in one would damage the store."""
+        """Return the tags that the task should have."""
         reserved = {*_TAGS.values(), *self._filter_tags}
         labels = [
             label
@@ -283,13 +286,7 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
         if task.priority is Priority.URGENT:
             labels.append("urgent")
         tags = new_labels(item, replace(task, labels=tuple(labels)), reserved.__contains__, {})
-        for tag in tags:
-            if tag not in item.labels and not _TAG.fullmatch(tag):
-                raise UsageError(
-                    f"Taskwarrior cannot store the label {one_line(tag, 60)!r}. Use only letters, digits, "
-                    "underscores and hyphens"
-                )
-        return tags
+        return [tag if tag in item.labels else _checked_tag(tag) for tag in tags]
 
     def _import(self, record: Json, *settings: str) -> None:
         """Add or replace a task with `task import`, where no word of its text can be taken for a command."""
@@ -305,7 +302,7 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
         project = self._our_project(task.project) if task.project else None
         return Item(
             id=task.uuid,
-            title=task.description,
+            title=_as_written(task.description),
             project=project,
             lane=task.lane,
             labels=tuple(task.tags),
@@ -411,4 +408,19 @@ def _storable(text: str, *, keep_backslashes: bool = False) -> str:
     On the command line a backslash is an escape, and in 2.6 one at the end corrupts the store.
     """
     text = strip_controls(text).replace("&open;", "[").replace("&close;", "]")
-    return f"{text}\n" if keep_backslashes and text else text.replace("\\", "\uff3c")
+    return f"{text}\n" if keep_backslashes and text else text.replace("\\", _STORED_BACKSLASH)
+
+
+def _as_written(stored: str) -> str:
+    """Put back the backslashes that `_storable` has replaced. A path or a pattern is wrong without them."""
+    return stored.replace(_STORED_BACKSLASH, "\\")
+
+
+def _checked_tag(tag: str) -> str:
+    """Raise `UsageError` unless it can be stored. A colon or a comma in a tag would damage the store."""
+    if not _TAG.fullmatch(tag):
+        raise UsageError(
+            f"Taskwarrior cannot store the label {one_line(tag, 60)!r}. Use only letters, digits, "
+            "underscores and hyphens"
+        )
+    return tag

@@ -48,8 +48,11 @@ def test_the_run_of_a_dead_worker_is_not_called_running(app, page, server):
     app.model.script(finish())
     worker.kill()
     expect(page.locator("#worker")).to_contain_text("Its worker has died")
+    app.project["gate"] += "; echo the gate as it is now"
+    app.save()
     button(page, "Run now").click()
     expect(button(row(page, 1), "Accept")).to_be_visible()
+    assert "the gate as it is now" in app.json("show", "1")["runs"][-1]["receipt"]["output"]
 
 
 def test_a_live_transcript_stays_at_its_end_when_the_run_ends(app, page, server):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from dispatcher.domain.item import Status
+from dispatcher.domain.item import Comment, Status, Task
 from dispatcher.errors import UsageError
 from dispatcher.service.problems import Problems
 from dispatcher.service.queue import Queue
@@ -130,3 +130,15 @@ def test_an_update_refuses_a_label_that_is_no_tag_or_that_the_filter_excludes(ap
             with pytest.raises(UsageError, match=reason):
                 context.tracker.update(item.id, replace(item.task, title="New", labels=(label,)), ())
         assert context.tracker.get(item.id) == item
+
+
+@with_trackers("taskwarrior")
+def test_what_is_added_is_read_back_as_it_was_written_or_is_refused(app, driver):
+    with app.context() as context:
+        tracker = context.tracker
+        item_id = tracker.add(Task(title="Match \\d+ in C:\\", project="quiz"), ())
+        tracker.comment(item_id, Comment("Use \\w, not \\"))
+        item = tracker.get(item_id)
+        assert (item.title, item.comments) == ("Match \\d+ in C:\\", (Comment("Use \\w, not \\"),))
+        with pytest.raises(UsageError, match="cannot store the label 'needs care'"):
+            tracker.add(Task(title="Labelled", project="quiz", labels=("needs care",)), ())

@@ -63,7 +63,8 @@ def check_retry(context: Context, item: Item, lane: str | None) -> None:
 def _resolved(context: Context, item: Item) -> Item:
     """Return the item with the project that it would run in, and the lane that its field or a label names."""
     lane = item.wanted_lane
-    return replace(item, project=project_of(context.config, item), lane=lane and lane.lower())
+    labels = tuple(label for label in item.labels if not label.lower().startswith("lane:"))
+    return replace(item, project=project_of(context.config, item), lane=lane and lane.lower(), labels=labels)
 
 
 def _with_hidden_pins(task: T) -> T:

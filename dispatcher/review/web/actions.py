@@ -7,6 +7,8 @@ from functools import partial
 from flask import abort, jsonify, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
+from dispatcher.bootstrap import open_context
+from dispatcher.config import load_config
 from dispatcher.domain.decision import QueuedAction
 from dispatcher.domain.feedback import Feedback, FeedbackKind
 from dispatcher.domain.item import Status
@@ -195,14 +197,14 @@ class Actions:
         return Notice(item_id, f"The proposal of item {item_id} is saved.")
 
     def _run(self, item_id: str) -> Notice:
-        context = self._context
-
         def run() -> Notice:
-            item = context.tracker.get(item_id)
-            if item.status not in (Status.READY, Status.INBOX, Status.ACTIVE):
-                raise Outdated(item_id)
-            options = RunOptions(kind=kind_of_run(item))
-            record = dispatch(context, item, options, self._app_state.stop, lambda _: None)
+            # The gate and the limits are those of the config as it is now, not as it was at the start.
+            with open_context(load_config(self._context.config.path)) as context:
+                item = context.tracker.get(item_id)
+                if item.status not in (Status.READY, Status.INBOX, Status.ACTIVE):
+                    raise Outdated(item_id)
+                options = RunOptions(kind=kind_of_run(item))
+                record = dispatch(context, item, options, self._app_state.stop, lambda _: None)
             assert record.ending
             if record.is_requeued:
                 return Notice(

@@ -34,7 +34,6 @@ from dispatcher.trackers.remote_records import Json, Reader, marked, unmarked
 
 _UUID_LENGTH = 36
 _BLOCKERS_REMEMBERED_SECONDS = 600  # removing a blocker may leave no trace in a listing
-_MOST_ATTACHMENTS = 20
 _MANY_REPOSITORIES = Comment(
     "dispatcher cannot run this item: its project has several repositories, and a run has one. "
     "Move it to a project with one, or set `repo` for this project in the worker's config.",
@@ -206,7 +205,7 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
             Attachment(
                 str(file.get("filename")), self._http.get(f"/attachments/{_url_segment(file['id'])}").content
             )
-            for file in listed[:_MOST_ATTACHMENTS]
+            for file in listed
         ]
 
     def close(self) -> None:
