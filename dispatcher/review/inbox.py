@@ -3,6 +3,7 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from dispatcher.context import Context
@@ -14,6 +15,7 @@ from dispatcher.domain.record import RunRecord
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
 from dispatcher.policy.clarifying import undecided_items
+from dispatcher.repository.git import GitError
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.quick_fetch import FailedFetch
 from dispatcher.repository.upstream import Upstream, lags_of
@@ -88,6 +90,18 @@ def open_inbox(context: Context, stop: ShouldStop) -> Inbox:
     It also finishes any decision that was interrupted, and closes the items that were merged by hand.
     """
     return _open(context, stop, apply_pending(context, stop), project=None, item_id=None)
+
+
+def open_inbox_to_accept(context: Context, stop: ShouldStop) -> Inbox:
+    """Do what `open_inbox` does, but wait for a slow repository, since results are chosen by what it has."""
+    inbox = open_inbox(context, stop)
+    slow = {
+        r.record.plan.project: r.record for r in inbox.results if r.record.plan.project in inbox.unreachable
+    }
+    for record in slow.values():
+        with suppress(GitError):  # accepting needs the repository too, and will report this
+            context.mirror_for(record).fetch(stop)
+    return open_inbox(context, stop) if slow else inbox
 
 
 def open_inbox_for(context: Context, item_id: str, stop: ShouldStop) -> Inbox:

@@ -68,7 +68,7 @@ def accept(
     from dispatcher.cli.live import watching
     from dispatcher.policy.dependencies import sort_by_dependencies
     from dispatcher.review.accept import MergeQueue
-    from dispatcher.review.inbox import open_inbox
+    from dispatcher.review.inbox import open_inbox_to_accept
     from dispatcher.review.landing_commit import MessageOptions
     from dispatcher.review.queue_entry import Request
     from dispatcher.review.resolve import resolve as resolve_one
@@ -91,7 +91,7 @@ def accept(
             sort_by_dependencies(context.ledger, map(utf8, item_ids or ()))
         )
         if verified:
-            inbox = open_inbox(context, stop)
+            inbox = open_inbox_to_accept(context, stop)
             least = evidence or Evidence.UNPROVEN
             chosen = {r.item.id: r.work for r in inbox.clear_to_accept(resolving=resolve, evidence=least)}
             for result in (r for r in inbox.results if r.group in (Group.VERIFIED, Group.CHANGED)):

@@ -10,7 +10,7 @@ from dispatcher.domain.decision import DecisionKind
 from dispatcher.domain.item import Status
 from dispatcher.review.decide import decision_on
 from dispatcher.system.state_dir import StateDir
-from tests.support.app import BRANCH, FIX
+from tests.support.app import BRANCH, FIX, commit
 
 HOURS_OLD = 3
 
@@ -42,3 +42,20 @@ def test_review_answers_from_each_mirror_that_cannot_be_fetched_and_says_how_old
 
     projects["silent"]["repo"] = "repo"
     assert [(row["id"], row["unreachable"]) for row in app.json("review")] == [("2", None), ("3", None)]
+
+
+def test_accepting_in_bulk_waits_for_a_slow_repository_and_goes_by_what_it_has(app):
+    app.night(f"{FIX}; finish done ok")
+    (
+        app.git("switch", "--quiet", BRANCH),
+        commit(app.repo, {"unread": ""}),
+        app.git("switch", "--quiet", "main"),
+    )
+    slow = app.root / "ssh"  # its first answer comes too late for `review`
+    slow.write_text(f'#!/bin/sh\nmkdir {app.root}/asked 2>/dev/null && sleep 60\nexec sh -c "$2"\n')
+    slow.chmod(0o755)
+    app.env |= {"GIT_SSH": str(slow), "GIT_SSH_VARIANT": "simple"}
+    app.project["repo"] = f"ssh://localhost{app.repo}"
+
+    assert "left for you to read" in app.cli("accept", "--verified").stderr
+    assert app.read("main") == "41"
