@@ -1,6 +1,7 @@
 """The `engines.contract.Host` that a run's engine is given."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from dispatcher.attempt.base_host import BaseHost
@@ -23,11 +24,13 @@ class RunHost(BaseHost):
         self,
         account: LaneAccount,
         commands: ProjectCommands,
+        needs_setup: Callable[[str], bool],
         supervisor: Supervisor,
         cancelled: process.ShouldStop,
     ) -> None:
         super().__init__(account, commands, supervisor.state, supervisor.budget, cancelled)
         self._supervisor = supervisor
+        self._needs_setup = needs_setup
         self._checkout = commands.checkout
         self._checkpointed_at = time.monotonic()
         if self._state.plan.is_clarifying:
@@ -49,7 +52,9 @@ class RunHost(BaseHost):
     def run_checks(self) -> Exit:
         tree_before = self._checkpoint()
         if self._state.plan.is_clarifying:
-            return self._supervisor.check_proposal()
+            return self._supervisor.check_with_verifier("proposal_check")
+        if self._needs_setup(tree_before):  # a second `setup` here could fail, or overwrite the engine's work
+            return self._supervisor.check_with_verifier("fresh_check")
         ignored = self._checkout.ignored_files()
         self._state.gate_event("running", "running run_checks", by_engine=True)
         try:

@@ -1,6 +1,8 @@
 """Running one attempt: prepare a worktree, supervise the engine in it, and always save the tree."""
 
 import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from dispatcher.attempt.brief import write_brief
 from dispatcher.attempt.budget import RunBudget
@@ -26,6 +28,13 @@ from dispatcher.workspace.commands import ProjectCommands
 from engines.contract import Crashed, Interrupted, Limited, Unavailable
 
 
+@dataclass(frozen=True)
+class _PreparedWorktree:
+    commands: ProjectCommands
+    setup_error: SetupError | None  # if inherited work has broken `setup`
+    needs_setup: Callable[[str], bool]  # whether it would need `setup` again, once it has this tree
+
+
 def run_attempt(job: Job, sink: Sink, verify: Verify, cancelled: ShouldStop) -> AttemptReport:
     """Run the engine until the run is decided. However that ends, its tree is saved before this returns."""
     workspace = job.workspace
@@ -38,11 +47,9 @@ def run_attempt(job: Job, sink: Sink, verify: Verify, cancelled: ShouldStop) -> 
             checks = check_start(job, state, judge)
             outcome: Outcome | None = checks.outcome
             if not outcome:
-                commands, setup_error = _prepare_worktree(
-                    job, state, judge, worktree, checks, temp, cancelled
-                )
+                prepared = _prepare_worktree(job, state, judge, worktree, checks, temp, cancelled)
                 budget = RunBudget(job, state, sink)  # its clock starts once the worktree is ready
-                outcome = _run_engine(job, state, judge, budget, commands, checks, setup_error, cancelled)
+                outcome = _run_engine(job, state, judge, budget, prepared, checks, cancelled)
         except (Exception, SystemExit) as error:
             outcome = _outcome_for_error(error, state, cancelled)
         save_and_remove_worktree(worktree, state)
@@ -59,8 +66,8 @@ def _prepare_worktree(
     checks: StartingChecks,
     temp: str,
     cancelled: ShouldStop,
-) -> tuple[ProjectCommands, SetupError | None]:
-    """Create the worktree and run `setup` in it. Also return its error, if inherited work has broken it."""
+) -> _PreparedWorktree:
+    """Create the worktree and run `setup` in it."""
     plan, mirror = job.plan, job.workspace.mirror
     # Python trusts a .pyc when the source has the same size and second, as a quick edit may well have.
     variables = {"PYTHONDONTWRITEBYTECODE": "1"}
@@ -72,8 +79,8 @@ def _prepare_worktree(
     if plan.is_clarifying:
         worktree.open_proposal(mirror.text_of(job.start, PROPOSAL_FILE))
     setup_error = None
+    provisioner = Provisioner(job.workspace, plan.candidate(files), cancelled)
     try:
-        provisioner = Provisioner(job.workspace, plan.candidate(files), cancelled)
         changed_tree = provisioner.set_up(commands, "worktree").changed_tree
     except SetupError as error:
         if not _is_broken_by_inherited_work(state, judge):
@@ -82,7 +89,9 @@ def _prepare_worktree(
         changed_tree = True
     worktree.mark_ready(after_setup=changed_tree, by_products=checks.base_check.by_products)
     _put_back_ignored_files(job, worktree)
-    return commands, setup_error
+    return _PreparedWorktree(
+        commands, setup_error, lambda tree: bool(setup_error) or provisioner.is_outdated_by(tree)
+    )
 
 
 def _run_engine(
@@ -90,21 +99,20 @@ def _run_engine(
     state: AttemptState,
     judge: ClaimJudge,
     budget: RunBudget,
-    commands: ProjectCommands,
+    prepared: _PreparedWorktree,
     checks: StartingChecks,
-    setup_error: SetupError | None,
     cancelled: ShouldStop,
 ) -> Outcome:
     """Brief the engine, run it under a supervisor and return the outcome."""
-    worktree = commands.checkout
+    worktree = prepared.commands.checkout
     engine = job.lane.build_engine(job.plan.lane)
     account = budget.open_account(job.plan.lane, job.lane, engine)
-    brief = write_brief(job, state, worktree, checks, setup_error, can_finish=engine.takes_messages)
+    brief = write_brief(job, state, worktree, checks, prepared.setup_error, can_finish=engine.takes_messages)
     state.event("brief", brief.text)
     supervisor = Supervisor(
         job, state, judge, budget, worktree, cancelled, takes_messages=engine.takes_messages
     )
-    host = RunHost(account, commands, supervisor, cancelled)
+    host = RunHost(account, prepared.commands, prepared.needs_setup, supervisor, cancelled)
     if cap := supervisor.cap_reached():
         return supervisor.end(cap)
     state.drop_deferred_claim()  # the engine can make it again, knowing what the brief says now

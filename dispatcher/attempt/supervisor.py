@@ -78,11 +78,11 @@ class Supervisor:
         """Keep the result of a `run_checks` call for the finish watch."""
         self._checks.append(check)
 
-    def check_proposal(self) -> Exit:
-        """Answer `run_checks` in a clarify run, with what the verifier makes of the present proposal."""
+    def check_with_verifier(self, template: str) -> Exit:
+        """Answer `run_checks` with what the verifier makes of the present tree or proposal."""
         receipt = self._judge.check_tree()
         self.checked(Check(self.state.tree, self.state.tree, receipt.passed))
-        return Exit(0 if receipt.passed else 1, render("proposal_check", receipt=receipt))
+        return Exit(0 if receipt.passed else 1, render(template, receipt=receipt))
 
     def on_iteration(self, iteration: Iteration) -> Answer:
         """Return what the engine is to do next. The caller has already checkpointed this iteration's tree."""

@@ -1,61 +1,72 @@
-"""Running `setup` in a checkout of the base, and keeping what it makes as an environment."""
+"""Running the install in a checkout of the base, and keeping what it makes as an environment."""
 
 import os
 import posixpath
 import stat
-import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dispatcher.environments.reads import has_read_through_git, watch_reads
+from dispatcher.domain.patterns import matcher
+from dispatcher.environments.installers import Install
+from dispatcher.environments.installers.contract import EditableBuild, NotReusable
 from dispatcher.environments.recipe import Recipe, program_stamp
 from dispatcher.environments.store import Environment, Store
 from dispatcher.environments.sync import Facts, list_files
-from dispatcher.repository.objects import GITLINK, SYMLINK
+from dispatcher.repository.objects import SYMLINK
 from dispatcher.system.process import ShouldStop
 from dispatcher.workspace.checkout import Checkout
 from dispatcher.workspace.commands import ProjectCommands
 
-# Git opens a file here whenever it looks for an object of the checkout's own repository.
-_OBJECT_SETTINGS = "../git/objects/info"
+# uv compiles nothing by default, and then every gate would compile each library that it imports.
+_VARIABLES = {"UV_COMPILE_BYTECODE": "1"}
 
 
-def capture(commands: ProjectCommands, commit: str, recipe: Recipe, store: Store, stop: ShouldStop) -> None:
-    """Run `setup` in a fresh checkout of `commit`, and add the result to the store. Raises `SetupError`."""
-    checkout, mirror = commands.checkout, recipe.workspace.mirror
-    folders = list(mirror.objects.folders(commit))
+def capture(
+    commands: ProjectCommands, commit: str, install: Install, recipe: Recipe, store: Store, stop: ShouldStop
+) -> None:
+    """Install in a fresh checkout of `commit`. Store the result, or why it cannot be reused.
+
+    Raises `SetupError`.
+    """
+    checkout = commands.checkout
     before = _contents(checkout)
-    # Git reads every file that is as new as its index, and a build may ask it for the project's version.
-    os.utime(checkout.home / "git" / "index", (time.time() + 2,) * 2)
-    trace = checkout.home / "git" / "trace"
-    with watch_reads(checkout.root, [_OBJECT_SETTINGS, *(folder.path for folder in folders)]) as reads:
-        commands.setup("environment", stop, {"GIT_TRACE2": str(trace)})
-    if f"{_OBJECT_SETTINGS}/alternates" in reads.paths and has_read_through_git(trace):
-        reads.is_complete = False
+    commands.setup("environment", install.command, stop, _VARIABLES)
     after = _contents(checkout)
-
-    modes = {entry.path: entry.mode for entry in mirror.entries(commit)}
-    links = (path for path, mode in modes.items() if mode == SYMLINK)
-    reads.paths.update([link for link in links if reads.may_have_followed(checkout.root, link)])
-    sources = reads.sources(modes, recipe.is_input)
-    submodules = (folder.path for folder in folders if folder.mode == GITLINK)
     roots = _differences(before, after)
-    environment = Environment(
-        name=store.new_name(),
-        key=recipe.key,
-        digest=recipe.digest_for(commit),
-        commit=commit,
-        sources=replace(sources, files=sources.files.union(submodules)),
-        made=tuple(root.removeprefix("tree/") for root in roots if root.startswith("tree/")),
-        programs={str(path): program_stamp(path) for path in _linked_programs(checkout.home, after)},
-    )
-    store.template(environment.name).save(checkout, roots, stop, is_cache=False)
+    made = tuple(root.removeprefix("tree/") for root in roots if root.startswith("tree/"))
+    programs = {str(path): program_stamp(path) for path in _linked_programs(checkout.home, after)}
+    environment = Environment(store.new_name(), recipe.key, commit, made, programs)
+    try:
+        environment = replace(environment, build=_inspect(checkout.root, commit, install, recipe, made))
+    except NotReusable as error:
+        environment = replace(environment, why_not_reusable=recipe.workspace.redact(str(error)))
+    else:
+        store.template(environment.name).save(checkout, roots, stop, is_cache=False)
     store.add(environment)
 
 
+def _inspect(
+    root: Path, commit: str, install: Install, recipe: Recipe, made: Sequence[str]
+) -> EditableBuild | None:
+    """Return what the install depends on beyond the recipe's inputs. Raises `NotReusable` if in doubt."""
+    modes = {entry.path: entry.mode for entry in recipe.workspace.mirror.entries(commit)}
+    try:
+        build = install.installer.inspect(root, install.command.split(), list(modes))
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise NotReusable(f"a manifest or lock file could not be read: {error}") from None
+    for path, mode in modes.items():
+        if mode == SYMLINK and recipe.is_input(path):
+            raise NotReusable(f"{path} is a link, so its content can change while it does not")
+    is_expected = matcher(install.installer.makes, "setup")
+    for path in made:
+        if not is_expected(path):
+            raise NotReusable(f"the install also wrote {path}")
+    return build
+
+
 def _contents(checkout: Checkout) -> dict[str, Facts]:
-    """List all that `setup` can leave for the gate, but for the download cache and the git repository."""
+    """List all that the install can leave for the gate, but for the download cache and the git repository."""
     checkout.own_tmp.mkdir(exist_ok=True)
     scratch = (f"scratch/{path.name}" for path in checkout.scratch.iterdir() if path != checkout.cache)
     return {"scratch": [stat.S_IFDIR], **list_files(checkout.home, ["tree", "tmp", *scratch])}

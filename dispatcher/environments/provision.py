@@ -9,6 +9,7 @@ from loguru import logger
 
 from dispatcher.domain.evidence import Candidate
 from dispatcher.environments.capture import capture
+from dispatcher.environments.installers import Install
 from dispatcher.environments.recipe import Recipe, program_stamp
 from dispatcher.environments.store import Environment, Store
 from dispatcher.system.process import ShouldStop
@@ -20,15 +21,12 @@ from dispatcher.workspace.workspace import Workspace
 _CACHE = "scratch/cache"
 # An environment is made in a folder with a name this long, so that any other fits in its binary files.
 _NAME_LENGTH = 100
-# uv compiles nothing by default, and then every gate would compile each library that it imports.
-_WHEN_PREPARING = {"UV_COMPILE_BYTECODE": "1"}
 
 
 @dataclass(frozen=True)
 class Provision:
     digest: str | None  # of the environment. None for a project without `setup_inputs`
     changed_tree: bool  # False if the checkout has gained nothing but caches, such as .venv
-    may_lack_new_folders: bool = False  # it is a reused environment, and `setup` might have found more
 
 
 class Provisioner:
@@ -41,9 +39,10 @@ class Provisioner:
         self._stop = stop
         self._store = Store(workspace.state_dir, self._mirror.name)
         setup = candidate.criterion.setup
-        self._recipe = Recipe(workspace, setup) if setup and self._mirror.project.setup_inputs else None
+        self._recipe = Recipe(workspace, setup) if setup else None
         self._uses_cache = workspace.has_own_caches and not workspace.is_cold
         self._cache_version: tuple[int, int] | None = None
+        self._lent: Environment | None = None
 
     @cached_property
     def may_fill_cache(self) -> bool:
@@ -53,26 +52,60 @@ class Provisioner:
             self._uses_cache and self._base is not None and tree(self._base) == tree(self._candidate.commit)
         )
 
-    def set_up(self, commands: ProjectCommands, label: str, *, may_reuse: bool = True) -> Provision:
+    def set_up(self, commands: ProjectCommands, label: str) -> Provision:
         """Raises `SetupError` if `setup` fails. `label` names its log."""
         checkout, recipe = commands.checkout, self._recipe
-        may_reuse = may_reuse and not self._workspace.is_cold
-        environment = self._environment(recipe) if recipe and may_reuse else None
+        environment = self.environment()
         self._lend_cache(checkout)
-        if environment and self._store.template(environment.name).lend(checkout, self._stop):
+        if not recipe:
+            return Provision(None, changed_tree=False)
+        script: str | None = recipe.setup
+        made: tuple[str, ...] = ()
+        if (
+            recipe.install
+            and environment
+            and self._store.template(environment.name).lend(checkout, self._stop)
+        ):
             commands.note_setup(
-                label, f"reused environment {environment.digest[:12]}, made on {environment.commit[:10]}"
+                label, f"reused what `{recipe.install.command}` made on {environment.commit[:10]}"
             )
-            changed_tree = any(Path(path).name not in checkout.state.caches for path in environment.made)
-            return Provision(environment.digest, changed_tree, self._has_new_folder(environment))
-        if has_setup := bool(self._candidate.criterion.setup):
-            commands.setup(label, self._stop)
+            self._lent = environment
+            script = recipe.install.rest
+            made = environment.made
+        if script:
+            commands.setup(label, script, self._stop)
             self._fill_cache(checkout)
-        return Provision(recipe.digest_for(self._candidate.commit) if recipe else None, has_setup)
+        changed_tree = bool(script) or any(Path(path).name not in checkout.state.caches for path in made)
+        return Provision(recipe.digest_for(self._candidate.commit), changed_tree)
 
-    def prepared(self) -> Environment | None:
-        """Return the stored environment that suits the checkout, if there is one."""
-        return self._find(self._recipe, self._candidate.commit) if self._recipe else None
+    def environment(self) -> Environment | None:
+        """Return an environment that suits the checkout. The base's is prepared if that may be one."""
+        recipe, commit = self._recipe, self._candidate.commit
+        if not (recipe and recipe.install) or self._workspace.is_cold:
+            return None
+        if found := self._find(recipe, commit):
+            return found
+        base = self._base
+        if not base or any(recipe.is_input(change.path) for change in self._mirror.changes(base, commit)):
+            return None
+        with acquire_cancellable(self._workspace.state_dir.lock("setup", self._mirror.name), self._stop):
+            try:
+                if not self._find(recipe, base):
+                    self._prepare(recipe, recipe.install, base)
+            except SetupError:
+                if self.may_fill_cache and not recipe.install.rest:  # it would only fail again
+                    raise
+            except OSError as error:
+                logger.warning("what setup made could not be kept, so it runs in each checkout: {}", error)
+        return self._find(recipe, commit)
+
+    def is_outdated_by(self, tree: str) -> bool:
+        """Return whether the checkout, which now has these files, is likely to need `setup` again."""
+        recipe = self._recipe
+        return recipe is not None and any(
+            recipe.is_likely_input(change.path) or (self._lent and self._lent.depends_on(change))
+            for change in self._mirror.changes(self._candidate.commit, tree)
+        )
 
     def after_gate(self, checkout: Checkout, gate: str) -> None:
         """Keep what the project's gate has downloaded on the base. An item's gate is not trusted to."""
@@ -86,63 +119,37 @@ class Provisioner:
         tip = mirror.branches().get(self._candidate.base_branch or mirror.default_branch or "")
         return base if tip and (base == tip or mirror.contains(tip, base)) else tip
 
-    def _environment(self, recipe: Recipe) -> Environment | None:
-        """Return an environment that suits the checkout. The base's is prepared if that may be one."""
-        commit, base = self._candidate.commit, self._base
-        if found := self._find(recipe, commit):
-            return found
-        if not base or any(recipe.is_input(change.path) for change in self._mirror.changes(base, commit)):
-            return None
-        with acquire_cancellable(self._workspace.state_dir.lock("setup", self._mirror.name), self._stop):
-            try:
-                if not self._find(recipe, base):
-                    self._prepare(recipe, base)
-            except SetupError:
-                if self.may_fill_cache:  # it has the same files, and would only fail again
-                    raise
-            except OSError as error:
-                logger.warning("what setup made could not be kept, so it runs in each checkout: {}", error)
-        return self._find(recipe, commit)
-
     def _find(self, recipe: Recipe, commit: str) -> Environment | None:
         return next((each for each in self._store.environments() if self._suits(each, recipe, commit)), None)
 
     def _suits(self, environment: Environment, recipe: Recipe, commit: str) -> bool:
-        """Return whether `setup` would make the same on this commit as it did for the environment."""
+        """Return whether the install would make the same on this commit as it did for the environment."""
         if environment.key != recipe.key or not self._mirror.has(environment.commit):
             return False
-        if not self._store.template(environment.name).version:
+        if not (environment.why_not_reusable or self._store.template(environment.name).version):
             return False
         if any(program_stamp(Path(path)) != stamp for path, stamp in environment.programs.items()):
             return False
         return not any(
-            recipe.is_input(change.path) or environment.depends_on(change.path)
+            recipe.is_input(change.path) or environment.depends_on(change)
             for change in self._mirror.changes(environment.commit, commit)
         )
 
-    def _has_new_folder(self, environment: Environment) -> bool:
-        """Return whether the checkout has a new folder, such as a package, where `setup` looked."""
-        changes = self._mirror.changes(environment.commit, self._candidate.commit)
-        return any(
-            f"{folder.parent}/".removeprefix("./") in environment.sources.listed
-            and not self._mirror.objects.entry(environment.commit, str(folder))
-            for folder in {each for change in changes for each in Path(change.path).parents[:-1]}
-        )
-
-    def _prepare(self, recipe: Recipe, base: str) -> None:
+    def _prepare(self, recipe: Recipe, install: Install, base: str) -> None:
         workspace, candidate = self._workspace, self._candidate
         home = workspace.state_dir.trusted_checkout(workspace.run_id)
         home = home.with_name(home.name.ljust(_NAME_LENGTH, "_"))
         checkout = Checkout(home, self._mirror, workspace.redact, "verifier")
-        logger.info("running setup on {:.10}, for an environment that later checkouts reuse", base)
+        logger.info(
+            "running `{}` on {:.10}, for an environment that later checkouts reuse", install.command, base
+        )
         with workspace.temporary_folder() as temp:
-            variables = _WHEN_PREPARING | {"CARGO_TARGET_DIR": str(checkout.cargo_target)}
-            commands = ProjectCommands(workspace, candidate.criterion, checkout, temp, variables)
+            commands = ProjectCommands(workspace, candidate.criterion, checkout, temp, {})
             try:
                 checkout.create(base, self._mirror.tree(base), self._stop, base_branch=candidate.base_branch)
                 self._lend_cache(checkout)
                 self._store.create()
-                capture(commands, base, recipe, self._store, self._stop)
+                capture(commands, base, install, recipe, self._store, self._stop)
                 self._save_cache(checkout)
                 checkout.mark_ready(after_setup=False)  # so that its tracked files go to the pool
             finally:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dispatcher.domain.evidence import digest
 from dispatcher.domain.patterns import matcher
+from dispatcher.environments.installers import Install, leading_install
 from dispatcher.environments.sync import list_files
 from dispatcher.system.environment import child_environment
 from dispatcher.workspace.workspace import Workspace
@@ -20,6 +21,8 @@ _TOOLS = """python python3 uv pip poetry node npm pnpm yarn bun cargo rustc go j
 # These choose a tool's version or settings, so a branch that adds one has changed the toolchain.
 _TOOL_FILES = """.python-version uv.toml .nvmrc .node-version .npmrc .yarnrc .yarnrc.yml pnpm-workspace.yaml
     .tool-versions mise.toml rust-toolchain rust-toolchain.toml .ruby-version""".split()  # noqa: SIM905
+_DEPENDENCY_FILES = """*.lock *-lock.json *-lock.yaml package.json pyproject.toml setup.py setup.cfg Pipfile
+    requirements*.txt Gemfile composer.json""".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True)
@@ -28,13 +31,28 @@ class Recipe:
     setup: str
 
     @cached_property
-    def is_input(self) -> Callable[[str], bool]:
-        mirror = self.workspace.mirror
-        return matcher([*_TOOL_FILES, *mirror.project.setup_inputs], f"projects.{mirror.name}.setup_inputs")
+    def install(self) -> Install | None:
+        """The part of `setup` whose result may be reused. The project has to ask for that."""
+        return leading_install(self.setup) if self.workspace.mirror.project.setup_inputs else None
 
-    def digest_for(self, tree: str) -> str:
-        """Return the digest that a receipt records. No secret goes into it."""
-        inputs = [entry for entry in self.workspace.mirror.entries(tree) if self.is_input(entry.path)]
+    @cached_property
+    def is_input(self) -> Callable[[str], bool]:
+        """A test for the files that the install depends on. Attributes decide how each is checked out."""
+        own = (*self.install.installer.makes, *self.install.installer.reads) if self.install else ()
+        return self._matcher(".gitattributes", *own)
+
+    @cached_property
+    def is_likely_input(self) -> Callable[[str], bool]:
+        """A test for the files that any `setup` is likely to depend on, such as those that it names."""
+        named = re.findall(r"(?<![\w./-])(?:\./)?(\.?\w[\w./-]*)", self.setup)
+        return self._matcher(*_DEPENDENCY_FILES, *(f"/{path}" for path in named))
+
+    def digest_for(self, tree: str) -> str | None:
+        """Return the digest that a receipt records, if there are `setup_inputs`. No secret goes into it."""
+        mirror, is_listed = self.workspace.mirror, self._matcher()
+        if not mirror.project.setup_inputs:
+            return None
+        inputs = [entry for entry in mirror.entries(tree) if is_listed(entry.path)]
         return digest([self.setup, inputs, self._toolchain])
 
     @cached_property
@@ -46,7 +64,13 @@ class Recipe:
         copies = [list_files(source.parent, [source.name]) for source in sources]
         sandbox = workspace.sandbox and (True, workspace.sandbox.has_private_home)
         place = str(workspace.state_dir.trees), sandbox, list(map(str, project.writable))
-        return digest([self.setup, project.setup_inputs, self._toolchain, variables, copies, place])
+        return digest([self.install and self.install.command, self._toolchain, variables, copies, place])
+
+    def _matcher(self, *patterns: str) -> Callable[[str], bool]:
+        """Return a test for `setup_inputs`, and for the tool files and `patterns`, which no `!` takes out."""
+        mirror = self.workspace.mirror
+        listed = mirror.project.setup_inputs
+        return matcher([*listed, *_TOOL_FILES, *patterns], f"projects.{mirror.name}.setup_inputs")
 
     @cached_property
     def _toolchain(self) -> dict[str, list[int] | None]:

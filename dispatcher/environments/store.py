@@ -9,8 +9,9 @@ from uuid import uuid4
 from filelock import Timeout
 from pydantic import TypeAdapter
 
-from dispatcher.environments.reads import Sources
+from dispatcher.environments.installers.contract import EditableBuild
 from dispatcher.environments.template import Template
+from dispatcher.repository.objects import Change
 from dispatcher.system.disk import remove_tree
 from dispatcher.system.state_dir import StateDir
 
@@ -21,20 +22,19 @@ _MOST_ENVIRONMENTS = 3
 
 @dataclass(frozen=True)
 class Environment:
-    """What `setup` made on one commit of the base."""
+    """What the install at the start of `setup` made on one commit of the base."""
 
     name: str
     key: str  # of its recipe
-    digest: str
     commit: str
-    sources: Sources
-    made: tuple[str, ...]  # the paths in the tree that setup made, changed or removed
+    made: tuple[str, ...]  # the paths in the tree that it made, changed or removed
     programs: dict[str, list[int] | None]  # the stamps of those that it links to, such as Python
+    build: EditableBuild | None = None  # if the project itself is installed
+    why_not_reusable: str | None = None  # if set, no files are kept. It saves finding that out again
 
-    def depends_on(self, path: str) -> bool:
-        """Return whether a change to this tracked path makes the environment unfit, though it is no input."""
-        overlaps = (f"{path}/".startswith(f"{made}/") or made.startswith(f"{path}/") for made in self.made)
-        return self.sources.include(path) or any(overlaps)
+    def depends_on(self, change: Change) -> bool:
+        """Return whether a change makes the environment unfit, though it is to no input."""
+        return self.build is not None and self.build.depends_on(change)
 
 
 class Store:
@@ -65,9 +65,10 @@ class Store:
         return f"{int(time.time())}-{uuid4().hex[:6]}"
 
     def add(self, environment: Environment) -> None:
-        """Record an environment whose template has been saved. Remove the oldest, and any half-made one."""
+        """Record an environment, after saving its template. Remove the oldest, and any half-made one."""
         with self._lock:
             file = self._folder / environment.name / "environment.json"
+            file.parent.mkdir(exist_ok=True)
             file.write_bytes(TypeAdapter(Environment).dump_json(environment))
             kept = {environment.name, *(each.name for each in self.environments()[:_MOST_ENVIRONMENTS])}
             for folder in self._folder.glob("*-*"):

@@ -1,12 +1,13 @@
 """The part of `doctor` that runs a project's `setup` and gate on the base."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from dispatcher.context import Context
 from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.domain.item import Task
-from dispatcher.domain.text import join_names, one_line
+from dispatcher.domain.text import one_line
+from dispatcher.environments.installers import leading_install
 from dispatcher.environments.provision import Provisioner
 from dispatcher.environments.store import Environment
 from dispatcher.errors import DispatcherError
@@ -51,8 +52,8 @@ def check_gate(context: Context, mirror: Mirror, base: str, stop: ShouldStop) ->
         if project.setup:
             yield CheckResult(f"setup {mirror.name}", "ok", "passes on the base")
         if project.setup and project.setup_inputs:
-            environment = Provisioner(workspace, candidate, stop).prepared()
-            yield CheckResult(f"environment {mirror.name}", *_reuse(environment, project.setup_inputs))
+            environment = Provisioner(workspace, candidate, stop).environment()
+            yield CheckResult(f"environment {mirror.name}", *_reuse(environment, project.setup))
         if receipt.passed:
             context.ledger.receipts.add(receipt)  # tonight's runs need not ask again
         level, reason = _verdict(receipt, hold_on_red_base=project.hold_on_red_base)
@@ -72,23 +73,18 @@ def _refusals(workspace: Workspace, level: Level) -> Iterator[CheckResult]:
         yield CheckResult(f"network {mirror.name}", level, f"in setup or the gate: {advice}")
 
 
-def _reuse(environment: Environment | None, inputs: Sequence[str]) -> tuple[Level, str]:
-    """Say which changes make `setup` run again."""
-    if not environment:
+def _reuse(environment: Environment | None, setup: str) -> tuple[Level, str]:
+    """Say which part of `setup` is reused, or why none is."""
+    if not (install := leading_install(setup)):
+        reason = "it does not start with a plain `uv sync`, `npm ci`, `npm install` or `pnpm install`"
+    elif not environment:
         return "warn", "what setup made could not be kept, so it runs in each checkout"
-    sources = environment.sources
-    if sources.kinds:
-        kinds = join_names({f"{folder}*{ending}" for folder, ending in sources.kinds})
-        return (
-            "warn",
-            f"setup reads {kinds}, so it runs again for each change there. Move any build into the gate",
-        )
-    also = (
-        f". Setup also reads {join_names(sources.files)}, so a change there counts too"
-        if sources.files
-        else ""
-    )
-    return "ok", f"{environment.digest[:12]} is reused until there is a change to {join_names(inputs)}{also}"
+    elif environment.why_not_reusable:
+        reason = environment.why_not_reusable
+    else:
+        rest = ". The rest of setup runs in each checkout" if install.rest else ""
+        return "ok", f"what `{install.command}` made is reused until a file that it depends on changes{rest}"
+    return "ok", f"setup runs in each checkout, since {reason}"
 
 
 def _verdict(receipt: Receipt, *, hold_on_red_base: bool) -> tuple[Level, str]:

@@ -40,17 +40,13 @@ def run_gate(
 ) -> list[Finding]:
     """Run the gate until it passes or times out, `tries` times at most, in one clean checkout.
 
-    A failure that a reused environment may have caused is checked in another checkout, which runs `setup`.
     Raises `SetupError` when even the base cannot be set up, which is no fault of the item.
     """
+    findings: list[Finding] = []
     try:
-        for may_reuse in (True, False):
-            findings: list[Finding] = []
-            with _clean_checkout(candidate, workspace, stop, may_reuse=may_reuse) as clean:
-                while len(findings) < tries and all(finding.gate.code for finding in findings):
-                    findings.append(_run_once(candidate, workspace, clean, stop))
-            if not (findings[-1].gate.code and clean.provision.may_lack_new_folders):
-                break
+        with _clean_checkout(candidate, workspace, stop) as clean:
+            while len(findings) < tries and all(finding.gate.code for finding in findings):
+                findings.append(_run_once(candidate, workspace, clean, stop))
     except SetupError as error:
         if candidate.commit == candidate.base:
             raise
@@ -76,9 +72,7 @@ def _run_once(candidate: Candidate, workspace: Workspace, clean: _CleanCheckout,
 
 
 @contextmanager
-def _clean_checkout(
-    candidate: Candidate, workspace: Workspace, stop: ShouldStop, *, may_reuse: bool = True
-) -> Iterator[_CleanCheckout]:
+def _clean_checkout(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Iterator[_CleanCheckout]:
     state_dir, mirror, commit = workspace.state_dir, workspace.mirror, candidate.commit
     provisioner = Provisioner(workspace, candidate, stop)
     folder_for = state_dir.trusted_checkout if provisioner.may_fill_cache else state_dir.clean_checkout
@@ -90,7 +84,7 @@ def _clean_checkout(
             )
             variables = _build_folders(checkout, mirror.project)
             commands = ProjectCommands(workspace, candidate.criterion, checkout, temp, variables)
-            provision = provisioner.set_up(commands, _label(candidate), may_reuse=may_reuse)
+            provision = provisioner.set_up(commands, _label(candidate))
             checkout.mark_ready(after_setup=provision.changed_tree)
             yield _CleanCheckout(commands, provisioner, provision)
         finally:
@@ -102,7 +96,7 @@ def _build_folders(checkout: Checkout, project: Project) -> dict[str, str]:
 
     A prepared environment's compiled Python is the base's own work, so it is used unless the commit has some.
     """
-    variables = {"CARGO_TARGET_DIR": str(checkout.cargo_target)}
+    variables = {"CARGO_TARGET_DIR": str(checkout.scratch / "cargo")}
     if not project.setup_inputs or "__pycache__" not in checkout.state.caches:
         variables["PYTHONPYCACHEPREFIX"] = str(checkout.scratch / "pycache")
     return variables

@@ -73,7 +73,6 @@ class Checkout:
         self.own_tmp = home / "tmp"
         self.private_home = self.scratch / "home"
         self.cache = self.scratch / "cache"
-        self.cargo_target = self.scratch / "cargo"  # for the verifier, whatever the user's settings say
         self.engine_files = home / "engine"
         self.writable = (
             *(() if user == "reviewer" else [self.root]),

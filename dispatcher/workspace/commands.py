@@ -91,13 +91,12 @@ class ProjectCommands:
             self.checkout.on_removal.callback(self._namespaces[allowed].close)
         return self._namespaces[allowed]
 
-    def setup(self, label: str, stop: ShouldStop, variables: Mapping[str, str] = {}) -> None:
-        """Run the project's `setup`, if any. `label` names its log. Raises `SetupError` if it fails."""
-        if not self._criterion.setup:
-            return
+    def setup(self, label: str, script: str, stop: ShouldStop, variables: Mapping[str, str] = {}) -> None:
+        """Run `setup`, or a part of it. `label` names its log. Raises `SetupError` if it fails."""
         timeout = self._project.setup_timeout_seconds
-        setup = self._criterion.setup
-        result = self._run({setup: setup}, timeout, f"setup-{label}", stop, network=True, variables=variables)
+        result = self._run(
+            {script: script}, timeout, f"setup-{label}", stop, network=True, variables=variables
+        )
         if result.code != 0:
             raise SetupError(f"setup {how_it_ended(result, timeout)}", result.output)
 

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from tests.support.app import commit
+from tests.support.package_index import stand_in_for_npm
 from tests.support.scripted_model import bash, finish
 
 
@@ -57,9 +59,9 @@ def test_a_lanes_own_script_runs_and_what_setup_puts_in_the_home_is_reused(app):
     app.settings["home"] = "private"
     app.agent("")
     app.lane["command"] = ["sh", str(Path.home() / "agents/mine.sh")]
-    app.project.update(
-        setup=f"echo >> {app.out}/setups; echo tool > ~/installed", setup_inputs=["answer.txt"]
-    )
+    commit(app.repo, {"package.json": "{}"})
+    stand_in_for_npm(app, f"echo >> {app.out}/setups; echo tool > ~/installed")
+    app.project.update(setup="npm ci", setup_inputs=["package.json"])
     app.project["gate"] = "cmp work ~/installed && test ! -e ~/agents/other"
     app.cli("run", app.add())
     assert (app.out / "setups").read_text() == "\n"

@@ -1,4 +1,4 @@
-"""When `setup` runs, and what each checkout finds. The package tool is a shell script here."""
+"""When `setup` runs, and what each checkout finds. A shell script stands in for npm here."""
 
 import os
 import time
@@ -6,25 +6,29 @@ import time
 import pytest
 
 from tests.support.app import commit
+from tests.support.package_index import stand_in_for_npm
+from tests.support.scripted_model import bash, call, finish
 
 CLAIM = "finish done ok"
 # It downloads once for each cache, and installs files that have the checkout's path in them.
-SETUP = """set -e; echo "$(cat deps.lock)" >> $OUT/setups
+INSTALL = """set -e; echo "$(cat deps.lock)" >> $OUT/setups
     mkdir -p $UV_CACHE_DIR
     test -e $UV_CACHE_DIR/package || { echo >> $OUT/downloads; echo good > $UV_CACHE_DIR/package; }
-    mkdir -p .venv/one .venv/two; cp $UV_CACHE_DIR/package .venv/one/module; echo also > .venv/two/module
-    cp deps.lock .venv/installed; ln -s $PWD/answer.txt .venv/link
-    printf '#!/bin/sh\\ncat %s/answer.txt\\n' $PWD > .venv/answer; chmod +x .venv/answer
-    printf 'binary\\0%s/answer.txt\\0end' $PWD > .venv/binary"""
-GATE = """cmp deps.lock .venv/installed && cmp answer.txt .venv/link && .venv/answer | cmp - answer.txt \
-    && cmp answer.txt "$(cut -d '' -f 2 .venv/binary)" """
+    mkdir -p node_modules/one node_modules/two
+    cp $UV_CACHE_DIR/package node_modules/one/module; echo also > node_modules/two/module
+    cp deps.lock node_modules/installed; ln -s $PWD/answer.txt node_modules/link
+    printf '#!/bin/sh\\ncat %s/answer.txt\\n' $PWD > node_modules/answer; chmod +x node_modules/answer
+    printf 'binary\\0%s/answer.txt\\0end' $PWD > node_modules/binary"""
+GATE = """cmp deps.lock node_modules/installed && cmp answer.txt node_modules/link \
+    && node_modules/answer | cmp - answer.txt && cmp answer.txt "$(cut -d '' -f 2 node_modules/binary)" """
 
 
 @pytest.fixture
 def app(app):
     app.sandboxed()
-    commit(app.repo, {"deps.lock": "1\n", ".gitignore": ".venv\n"})
-    app.project.update(setup=SETUP, setup_inputs=["deps.lock"], gate=GATE, env={"OUT": app.out})
+    commit(app.repo, {"deps.lock": "1\n", "package.json": "{}", ".gitignore": "node_modules\n"})
+    app.project.update(setup="npm ci", setup_inputs=["deps.lock"], gate=GATE, env={"OUT": app.out})
+    stand_in_for_npm(app, INSTALL)
     return app
 
 
@@ -49,13 +53,13 @@ def test_ten_items_and_their_acceptance_run_setup_once_and_verify_runs_it_cold(a
 @pytest.mark.parametrize("sandbox", ["bubblewrap", "off"])
 def test_nothing_that_an_engine_or_its_gate_writes_reaches_a_later_checkout(app, sandbox):
     app.settings["sandbox"] = sandbox
-    look = """for top in .venv $UV_CACHE_DIR; do
+    look = """for top in node_modules $UV_CACHE_DIR; do
         (cd $top; find . -printf '%p %y %m\\n' | sort; cat */module package || :); done"""
-    damage = """cp -p .venv/two/module stamp; echo evil > .venv/two/module
-        touch -r stamp .venv/two/module; rm stamp
-        echo evil > $UV_CACHE_DIR/package; touch $UV_CACHE_DIR/planted .venv/planted; mkfifo .venv/one/pipe
-        rm .venv/installed; ln -s /etc .venv/installed; chmod 700 .venv/answer
-        mv .venv/one .venv/swap; mv .venv/two .venv/one; mv .venv/swap .venv/two; chmod 0 .venv/two"""
+    damage = """cd node_modules; cp -p two/module stamp; echo evil > two/module
+        touch -r stamp two/module; rm stamp
+        echo evil > $UV_CACHE_DIR/package; touch $UV_CACHE_DIR/planted planted; mkfifo one/pipe
+        rm installed; ln -s /etc installed; chmod 700 answer
+        mv one swap; mv two one; mv swap two; chmod 0 two"""
     app.project["gate"] = f"({look}) 2>/dev/null | md5sum >> $OUT/seen; test ! -e damage || sh damage"
     app.agent(f"({look}) 2>/dev/null | md5sum >> $OUT/seen; cp $OUT/damage .; sh damage; {CLAIM}")
     app.out.mkdir()
@@ -70,11 +74,12 @@ def test_nothing_that_an_engine_or_its_gate_writes_reaches_a_later_checkout(app,
 
 
 def test_a_link_that_an_engine_leaves_in_place_of_a_folder_is_not_followed(app):
-    commit(app.repo, {"web/page": ""})
-    (app.out / "node_modules").mkdir(parents=True)
-    app.project.update(setup="mkdir web/node_modules", gate="true")
-    app.night(f"rm -r web; ln -s $OUT web; {CLAIM}", f"test -d web/node_modules && touch new && {CLAIM}")
-    assert (app.out / "node_modules").is_dir()
+    commit(app.repo, {"node_modules/tracked": ""})
+    (app.out / "one").mkdir(parents=True)
+    app.project["gate"] = "true"
+    swap = "rm -r node_modules; ln -s $OUT node_modules"
+    app.night(f"{swap}; touch new; {CLAIM}", f"test -d node_modules/one && touch new && {CLAIM}")
+    assert (app.out / "one").is_dir()
     assert app.item("2").status == "review"
 
 
@@ -101,14 +106,12 @@ def test_a_branch_that_changes_an_input_gets_its_own_and_shares_it_only_once_acc
 
 
 def test_another_command_toolchain_or_copied_file_makes_another_environment(app):
-    (tools := app.root / "tools").mkdir()
     (app.repo / ".env").write_text("A=1")
-    app.env["PATH"] = f"{tools}:{os.environ['PATH']}"
     app.project["copy"] = [".env"]
     changes = (
         lambda: None,
-        lambda: app.project.update(setup=f"{SETUP}; true"),
-        lambda: (tools / "node").touch(0o755),
+        lambda: app.project.update(setup="npm ci --no-audit"),
+        lambda: (app.root / "tools/node").touch(0o755),
         lambda: (app.repo / ".env").write_text("A=2"),
         lambda: commit(app.repo, {".python-version": "3"}),
     )
@@ -122,49 +125,64 @@ def test_another_command_toolchain_or_copied_file_makes_another_environment(app)
     assert len(lines(app, "setups")) == len(changes)
 
 
-def test_a_setup_that_builds_the_sources_is_not_reused_for_other_sources(app):
-    commit(app.repo, {"src/a.py": "1", "src/notes.txt": ""})
-    app.project["setup"] = "echo >> $OUT/setups; mkdir .venv; cp src/*.py .venv; git status --short"
-    app.project["gate"] = "for file in src/*.py; do cmp $file .venv/${file#src/} || exit; done"
-    assert "setup reads *.py" in app.cli("doctor", exits=(0, 1, 2)).stdout
+def test_what_follows_the_install_runs_in_each_checkout(app):
+    commit(app.repo, {"src/a.py": "1"})
+    app.project.update(setup="npm ci && cp -r src build", gate="test -e build/a.py -a ! -e build/new.sql")
+    assert "The rest of setup runs in each checkout" in app.cli("doctor", exits=(0, 1, 2)).stdout
 
-    records = app.night(*(f"echo 2 > src/{name}; {CLAIM}" for name in ("a.py", "b.py", "notes.txt")))
+    good, bad = app.night(f"touch src/b.py; {CLAIM}", f"touch src/new.sql; {CLAIM}")
 
-    assert [record["disposition"] for record in records] == ["done"] * 3
-    assert len(lines(app, "setups")) == 3
+    assert (good["disposition"], bad["failure_mode"]) == ("done", "ClaimRefused")
+    assert app.changed(good) == {"src/b.py"} and len(lines(app, "setups")) == 1
+
+
+def test_doctor_says_why_an_install_is_not_reused_and_that_is_found_out_once(app):
+    commit(app.repo, {"package.json": '{"scripts": {"prepare": "tsc"}}'})
+    assert "since package.json has a `prepare` script" in app.cli("doctor", exits=(0, 1, 2)).stdout
+    (app.out / "setups").unlink()
+    app.night(f"touch new; {CLAIM}")
+    assert len(lines(app, "setups")) == 2  # for the worktree and the claim
 
 
 @pytest.mark.parametrize(
-    ("build", "work"),
+    ("setup", "inputs", "changed"),
     [
-        ("git archive HEAD src | tar x -C .venv", "echo 2 > src/a.py"),
-        ("git clone -q . .venv/clone; cp -r .venv/clone/src .venv", "echo 2 > src/a.py"),
-        ("mkdir .venv/src; cp current/a.py .venv/src", "ln -sfn next current"),
-        ("for each in *; do test ! -d $each || ln -s $PWD/$each .venv; done", "mkdir new; cp next/a.py new"),
+        ("npm ci", ["deps.lock"], "deps.lock"),
+        ("sh -c 'npm ci'", [], "deps.lock"),
+        ("npm ci; mkdir build; cp answer.txt build", [], "answer.txt"),
     ],
 )
-def test_a_setup_that_reaches_the_sources_indirectly_gives_the_verdict_of_a_real_one(app, build, work):
-    (app.repo / "current").symlink_to("src")
-    app.git("add", "current")
-    commit(app.repo, {"src/a.py": "1\n", "next/a.py": "2\n"})
-    app.project.update(setup=f"mkdir .venv; {build}", gate="grep -qs 2 .venv/src/a.py .venv/new/a.py")
-    assert app.night(f"{work}; {CLAIM}")[0]["disposition"] == "done"
+def test_run_checks_does_not_test_what_an_earlier_setup_made(app, setup, inputs, changed):
+    made = "node_modules/installed" if changed == "deps.lock" else "build/answer.txt"
+    app.project.update(setup=setup, setup_inputs=inputs, gate=f"echo made $(cat {made}); grep -qx 7 {made}")
+    check = call("run_checks")
+
+    record = app.run(bash(f"echo 6 > {changed}"), check, bash(f"echo 7 > {changed}"), check, finish())
+
+    assert "made 6" in app.model.results[1] and "the gate exited" in app.model.results[1]
+    assert "made 7" in app.model.results[3] and "the gate passed" in app.model.results[3]
+    assert app.changed(record) == {changed}
 
 
-def test_a_setup_that_asks_git_for_the_version_and_clones_nothing_is_reused(app):
-    app.project["setup"] = f"{SETUP}; git describe --always --dirty"
-    app.night(f"echo 42 > answer.txt; {CLAIM}", f"mkdir new; touch new/file; {CLAIM}")
-    assert len(lines(app, "setups")) == 1
+def test_run_checks_stays_in_the_worktree_while_setup_is_unaffected(app):
+    app.project["gate"] = "cat node_modules/mine"
+    app.run(
+        bash("echo here > node_modules/mine; touch new"),
+        call("run_checks"),
+        finish("blocked"),
+        exits=(10, 20),
+    )
+    assert "here" in app.model.results[1] and "fresh" not in app.model.results[1]
 
 
 def test_folders_that_are_swapped_are_put_back_though_their_files_look_alike(app):
-    app.project["setup"] = f"{SETUP}; touch -d 1985-10-26 .venv/*/module"
-    swap = "mv .venv/one .venv/swap; mv .venv/two .venv/one; mv .venv/swap .venv/two"
-    records = app.night(*[f"grep -q good .venv/one/module && touch new && {swap} && {CLAIM}"] * 3)
+    stand_in_for_npm(app, f"{INSTALL}; touch -d 1985-10-26 node_modules/*/module")
+    swap = "(cd node_modules; mv one swap; mv two one; mv swap two)"
+    records = app.night(*[f"grep -q good node_modules/one/module && touch new && {swap} && {CLAIM}"] * 3)
     assert [record["disposition"] for record in records] == ["done"] * 3
 
 
-def test_a_prepared_environment_is_built_where_the_verifier_looks(app):
+def test_setup_builds_where_the_verifier_looks(app):
     app.settings["sandbox"] = "off"
     built = "${CARGO_TARGET_DIR:-target}/built"
     app.project["setup"] = f"install -D /dev/null {built}"
@@ -173,12 +191,12 @@ def test_a_prepared_environment_is_built_where_the_verifier_looks(app):
 
 
 def test_what_setup_does_to_the_tree_is_repeated_and_stays_off_the_branch(app):
-    app.project["setup"] = (
-        "echo >> $OUT/setups; echo pinned >> deps.lock; rm tests/check.txt; touch made /tmp/made"
+    commit(app.repo, {"package-lock.json": "{}", "yarn.lock": ""})
+    stand_in_for_npm(
+        app, "echo >> $OUT/setups; echo pinned >> package-lock.json; rm yarn.lock; touch /tmp/made"
     )
-    app.project["gate"] = (
-        "grep -q pinned deps.lock && test ! -e tests/check.txt && test -e made -a -e /tmp/made"
-    )
+    app.project["setup"] = "npm install; touch made"
+    app.project["gate"] = "grep -q pinned package-lock.json && test ! -e yarn.lock -a -e made -a -e /tmp/made"
     records = app.night(f"touch a; {CLAIM}", f"touch b; {CLAIM}")
     assert [app.changed(record) for record in records] == [{"a"}, {"b"}]
     assert len(lines(app, "setups")) == 1
@@ -215,7 +233,7 @@ def test_an_environment_that_is_damaged_expired_or_in_the_way_is_made_again(app)
     app.night(f"touch new; {CLAIM}")
     for module in store.rglob("module"):
         module.write_text("")  # as a power cut leaves it
-    app.project["gate"] = "grep -q good .venv/one/module"
+    app.project["gate"] = "grep -q good node_modules/one/module"
     assert app.night(f"touch new; {CLAIM}")[0]["disposition"] == "done"
 
     for stamp, days in ((store / "created", 15), (app.state / "pruned", 2)):
