@@ -33,6 +33,11 @@ class FileDiff:
     stat: FileStat
     lines: Sequence[Line]
 
+    @property
+    def is_binary(self) -> bool:
+        """Whether its content has changed, and git shows no lines for that."""
+        return any(line.kind == "fact" and line.text.startswith("Binary files") for line in self.lines)
+
     def text(self, kind: Literal["added", "removed"]) -> list[str]:
         return [line.text for line in self.lines if line.kind == kind]
 

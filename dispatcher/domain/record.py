@@ -195,6 +195,7 @@ class RunPlan:
     lessons: tuple[GivenLesson, ...] = ()
     shares: tuple[Share, ...] = ()  # in a fleet, what is reserved for it of each cap that it shares
     caps_dollars: bool = False  # so its tokens need a price, even under a cap that it only counts towards
+    continues: str | None = None  # the earlier work that `start` is made from, with a person's commits to it
 
     @property
     def is_clarifying(self) -> bool:
@@ -377,6 +378,24 @@ def next_attempt(history: Sequence[RunRecord], kind: RunKind = RunKind.WORK) -> 
 def latest_of_kind(history: Sequence[RunRecord], kind: RunKind) -> tuple[RunRecord, ...]:
     """Return the runs since the last one of another kind, oldest first."""
     return tuple(takewhile(lambda record: record.plan.kind is kind, reversed(history)))[::-1]
+
+
+def run_to_continue(history: Sequence[RunRecord]) -> RunRecord | None:
+    """Return the run whose work the next one goes on from.
+
+    That is the last, unless it was a revision that left no change. Its branch then still has the work.
+    """
+    last = history[-1] if history else None
+    if last and (revision := last.plan.revision) and not last.progress.checkpoint:
+        return next((run for run in reversed(history) if run.is_done and run.branch == revision.branch), None)
+    return last
+
+
+def continued_plans(history: Sequence[RunRecord]) -> tuple[RunPlan, ...]:
+    """Return the plans of the runs that the last one goes on from, back to one that began with no work."""
+    plans = [record.plan for record in history]
+    first = max((number for number, plan in enumerate(plans) if not plan.continues), default=0)
+    return tuple(plans[first:-1])
 
 
 def carried_spend(history: Sequence[RunRecord]) -> Spend:

@@ -14,7 +14,8 @@ from dispatcher.repository.scratch import scratch_folder
 LARGEST_COMPARED_BYTES = 64 * 2**20
 DIFFING = {"core.bigFileThreshold": str(LARGEST_COMPARED_BYTES), "core.quotePath": "false"}
 # For a patch that is parsed whole, since each of its lines then takes far more memory.
-PARSING = DIFFING | {"core.bigFileThreshold": "8m"}
+LARGEST_PARSED_BYTES = 8 * 2**20
+PARSING = DIFFING | {"core.bigFileThreshold": str(LARGEST_PARSED_BYTES)}
 
 
 @functools.lru_cache(maxsize=256)
@@ -26,6 +27,11 @@ def stats(mirror: Path, old: str, new: str) -> tuple[FileStat, ...]:
 
 def patch(mirror: Path, old: str, new: str) -> str:
     return Git(mirror, settings=DIFFING)("diff-tree", "-r", "-M", "--patch", old, new)
+
+
+def patch_of_blobs(mirror: Path, old: str, new: str) -> str:
+    options = "--no-ext-diff", "--no-textconv", "--no-color", "--unified=0", "--inter-hunk-context=0"
+    return Git(mirror, settings=PARSING)("diff", *options, old, new)
 
 
 def diffs(mirror: Path, old: str, new: str) -> list[FileDiff]:

@@ -48,6 +48,35 @@ class LineEdits:
         gained, lost = self._gained_and_lost
         return not (gained <= other._added.keys() and lost <= other._removed.keys())
 
+    def in_common_with(self, undo: "LineEdits") -> tuple[list[str], list[str]]:
+        """Return the lines that these edits remove as `undo` does, and those that they bring back as it does.
+
+        `undo` takes a change out of the file again. Words are compared, so rewriting a line of that change
+        counts only if what the change did to it is lost. A line that is moved does not count.
+        """
+        removed: list[str] = []
+        restored: list[str] = []
+        for ours, theirs in _touching(self.edits, undo.edits):
+            old = [line for edit in ours for line in edit.removed]
+            new = [line for edit in ours for line in edit.added]
+            gone = set(old) - self._added.keys()
+            back = {line for line in new if line not in self._removed and re.search(r"\w", line)}
+            words_gone, words_back = _word_changes(old, new)
+            for edit in theirs:
+                gained, lost = _word_changes(edit.removed, edit.added)
+                is_reordered = not (gained or lost) and _words(edit.removed) != _words(edit.added)
+                dropped = set(gained & words_gone)
+                returned = set(lost if lost <= words_back else ())
+                removed += (
+                    line
+                    for line in edit.removed
+                    if line in gone and (is_reordered or dropped.intersection(_words([line])))
+                )
+                restored += (
+                    line for line in edit.added if line in back or returned.intersection(_words([line]))
+                )
+        return removed, restored
+
     @cached_property
     def _added(self) -> Counter[str]:
         return Counter(line for edit in self.edits for line in edit.added)
@@ -94,6 +123,17 @@ def _touching(ours: Sequence[Edit], theirs: Sequence[Edit]) -> Iterator[tuple[li
         end = max(end, edit.end)
     if all(stretch):
         yield stretch
+
+
+def _words(lines: Sequence[str]) -> list[str]:
+    """Return the words and the single marks in these lines, without git's remark on a missing newline."""
+    return [word for line in lines for word in re.findall(r"\w+|\S", line.partition("\n")[0])]
+
+
+def _word_changes(old: Sequence[str], new: Sequence[str]) -> tuple[Counter[str], Counter[str]]:
+    """Return the words that only the old lines have, and those that only the new ones have."""
+    before, after = Counter(_words(old)), Counter(_words(new))
+    return before - after, after - before
 
 
 def _balance(adding: Sequence[Edit], removing: Sequence[Edit]) -> list[str]:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from dispatcher.context import Context
 from dispatcher.domain.item import Status
-from dispatcher.domain.record import RunPlan, RunRecord
+from dispatcher.domain.record import RunPlan, RunRecord, continued_plans
 from dispatcher.ledger import Ledger
 from dispatcher.policy.dependencies import is_merged_by_decision, why_stale
 from dispatcher.repository.base_history import dropped_commits, dropped_commits_of
@@ -104,11 +104,13 @@ def _concerns(facts: Facts, result: Result) -> tuple[str, ...]:
     record, run_commit = result.record, result.ending.commit
     if not (result.work and result.branch_was_changed):
         return record.concerns
+    earlier = () if result.as_mission else continued_plans(result.runs)
     outdated: Sequence[str] = ()
     if record.progress.warnings and run_commit and facts.mirror.has(run_commit):
-        outdated = facts.diff_warnings(record.plan, run_commit)
+        outdated = facts.diff_warnings(record.plan, run_commit, earlier)
     others = (warning for warning in record.progress.warnings if warning not in outdated)
-    return (*others, *_unverified_warnings(facts, replace(record.plan, base=result.fork), result.work))
+    plan = replace(record.plan, base=result.fork)  # a person may have merged a newer base into it
+    return (*others, *_unverified_warnings(facts, plan, result.work, (*earlier, record.plan)))
 
 
 def _green_trees(facts: Facts, results: Sequence[Result]) -> dict[str, GreenTree]:
@@ -123,14 +125,20 @@ def _green_trees(facts: Facts, results: Sequence[Result]) -> dict[str, GreenTree
     for result, commit in green:
         record = result.record
         is_own = commit == result.ending.commit
-        warnings = record.concerns if is_own else _unverified_warnings(facts, record.plan, commit)
+        warnings = (
+            record.concerns
+            if is_own
+            else _unverified_warnings(facts, record.plan, commit, continued_plans(result.runs))
+        )
         trees[result.item.id] = GreenTree(commit, stats[record.plan.base, commit], warnings)
     return trees
 
 
-def _unverified_warnings(facts: Facts, plan: RunPlan, commit: str) -> tuple[str, ...]:
+def _unverified_warnings(
+    facts: Facts, plan: RunPlan, commit: str, earlier: Sequence[RunPlan]
+) -> tuple[str, ...]:
     """Return the warnings for a commit that no run ended on, and that has therefore had no cross-check."""
-    warnings = facts.diff_warnings(plan, commit)
+    warnings = facts.diff_warnings(plan, commit, earlier)
     changes_checks = facts.cache.answer(
         "changes checks", (plan, commit), lambda: bool(ChangedPaths.of(facts.mirror, plan, commit).checks)
     )

@@ -3,7 +3,7 @@
 import os
 import shlex
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import astuple
 from functools import cached_property, partial
@@ -98,13 +98,13 @@ class Facts:
         names = self.cache.answers("presence", changes, work_out)
         return {change: Presence[name] for change, name in names.items()}
 
-    def diff_warnings(self, plan: RunPlan, commit: str) -> tuple[str, ...]:
+    def diff_warnings(self, plan: RunPlan, commit: str, earlier: Sequence[RunPlan] = ()) -> tuple[str, ...]:
         """Return the warnings about a diff. They are redacted afterwards, since the secrets may change."""
-        examine = partial(examine_diff, self.mirror, plan, commit)
+        examine = partial(examine_diff, self.mirror, plan, commit, earlier)
         try:
-            warnings = self.cache.answer("warnings", (plan, commit), examine)
+            warnings = self.cache.answer("warnings", (plan, commit, *earlier), examine)
         except Exception:  # the error may pass, so it is reported and not stored
-            warnings = diff_warnings(self.mirror, plan, commit)
+            warnings = diff_warnings(self.mirror, plan, commit, earlier)
         return tuple(map(self._redact, warnings))
 
 

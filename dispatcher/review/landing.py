@@ -19,8 +19,10 @@ from dispatcher.repository import merges
 from dispatcher.repository.authorship import Maintainer, NotSigned
 from dispatcher.repository.base_history import Presence, presence
 from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.unexplained_changes import unexplained_paths
 from dispatcher.review.assessment import base_was_rewritten
 from dispatcher.review.decide import OPEN_STATUSES, DecisionOutcome
+from dispatcher.review.item_edits import edits_for
 from dispatcher.review.landing_commit import MessageOptions, landing_commit
 from dispatcher.review.result import Result
 from dispatcher.system.shell import combine_gates
@@ -163,6 +165,20 @@ class Landing:
             )
         except NotSigned as error:
             raise Unsigned("commit.gpgSign is on, and your git could not sign", str(error)) from None
+
+    def check_changes(self, tip: str, commit: str) -> None:
+        """Raise `Refused` unless an engine or a person has made, for its items, each change that would land.
+
+        This is the last check, and it trusts nothing about how the branch or the merge came about.
+        """
+        edits = edits_for(self.mirror, self.result, self.work, tip)
+        for other in self.along:
+            edits |= edits_for(self.mirror, other, other.work or self.work, tip)
+        if paths := unexplained_paths(self.mirror, tip, commit, edits):
+            raise Refused(
+                f"it would change {join_names(paths)} in a way that no engine or person did for it",
+                advice=f"{self._retry_command(' --fresh')} does the work again, on {self.base}.",
+            )
 
     def criterion(self, tip: str) -> Criterion:
         """Return what it has to pass once it is merged onto `tip`."""

@@ -140,6 +140,7 @@ class MergeChain:
         if undoes_the_others or any(map(change.could_weaken, before.changes)):
             raise Refused("the gate has to pass on the results ahead of it first")
         commit = landing.commit(merged, maintainer)
+        landing.check_changes(before.commit, commit)
         if paths and (finding := precheck(mirror, Candidate(before.commit, commit, criterion))):
             raise landing.failed_check(strip_controls(Redactor.of(mirror.project)(finding)))
         return _Link(commit, (*before.changes, change))

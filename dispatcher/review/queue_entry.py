@@ -13,6 +13,7 @@ from dispatcher.domain.mission import Mission
 from dispatcher.domain.record import RunRecord
 from dispatcher.errors import UsageError
 from dispatcher.policy.constraints import ConstraintChecker
+from dispatcher.repository.conflicts import unresolved
 from dispatcher.repository.mirror import Mirror
 from dispatcher.review.apply import apply_decision
 from dispatcher.review.decide import (
@@ -96,8 +97,7 @@ def lock_entry(
     )
     runs = require_runs(context.ledger, item)
     record = runs[-1]
-    # An answer to a change request leaves the earlier work as the thing to accept.
-    if record.progress.is_answer and not (request.last_green or record.plan.summaries):
+    if record.progress.is_answer and not (request.last_green or _leaves_work_to_land(context, record, stop)):
         return _accept_answer(context, item, record, stop)
     if record.plan.is_clarifying:
         advice = f". `dispatcher approve {item.id}` takes its proposal" if record.proposal_receipt else ""
@@ -138,11 +138,28 @@ def _mirror_of(config: Config, state_dir: StateDir, item: Item, record: RunRecor
     return Mirror(state_dir, name, config.project(item))
 
 
+def _leaves_work_to_land(context: Context, answer: RunRecord, stop: ShouldStop) -> bool:
+    """Return whether an answer is to a change request, and so leaves the earlier work as the thing to accept.
+
+    An engine that takes that work out, or leaves its conflicts with the base, says that it is not needed.
+    """
+    plan, commit = answer.plan, answer.ending and answer.ending.commit
+    if not (plan.summaries and commit):
+        return False
+    mirror = context.mirror_for(answer)
+    mirror.fetch(stop)  # a person may have resolved the conflicts on the branch
+    return not unresolved(
+        mirror, mirror.branches().get(answer.branch or "", commit), plan.criterion.conflicts
+    )
+
+
 def _accept_answer(context: Context, item: Item, record: RunRecord, stop: ShouldStop) -> DecisionOutcome:
     """Close an item whose engine said that nothing needs changing. No branch is merged or removed."""
     decision = decision_on(context, item, DecisionKind.ANSWER_ACCEPTED, Status.DONE)
     details = apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
-    if record.branch:
+    if revision := record.plan.revision:
+        details.append(f"Its earlier work was not merged. That is still on {revision.branch}.")
+    elif record.branch:
         details.append(f"The files that it changed were not merged. They are still on {record.branch}.")
     elif (tests := record.plan.tests) and tests.paths:
         details.append(f"Its approved tests were not added. They are commit {tests.commit} in the mirror.")

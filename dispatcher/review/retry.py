@@ -8,7 +8,8 @@ from dispatcher.context import Context
 from dispatcher.domain.decision import DecisionKind
 from dispatcher.domain.feedback import Feedback, excerpt_around
 from dispatcher.domain.item import Comment, Status
-from dispatcher.domain.record import RunRecord
+from dispatcher.domain.record import RunRecord, latest_of_kind, run_to_continue
+from dispatcher.domain.run import RunKind
 from dispatcher.domain.text import strip_controls
 from dispatcher.errors import UsageError
 from dispatcher.policy.clarifying import unapproved_run
@@ -69,13 +70,9 @@ def retry(
         message = f"Item {item.id} is queued to be clarified again{on_lane}. {advice}"
         return DecisionOutcome(item.id, message, decision, remarks)
     start = "the base"
-    if (
-        latest
-        and latest.branch
-        and not latest.plan.is_clarifying
-        and not (fresh or _was_reverted(context.mirror_for(latest), latest, stop))
-    ):
-        start = latest.branch
+    last = run_to_continue(latest_of_kind(context.ledger.runs.history(item.id), RunKind.WORK))
+    if last and last.branch and not (fresh or _was_reverted(context.mirror_for(last), last, stop)):
+        start = last.branch
     return DecisionOutcome(
         item.id, f"Item {item.id} is queued again, from {start}{on_lane}.", decision, remarks
     )

@@ -14,6 +14,7 @@ from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import Change
 from dispatcher.verifier.gate_files import changed_gate_files
 from dispatcher.verifier.scope import named_in
+from dispatcher.verifier.undone_changes import undone_changes
 
 _MASS_DELETION = 10  # files, and at least half of those on the base
 _BULK_FILES = 200
@@ -38,20 +39,22 @@ _QUALIFIED = re.compile(
 )
 
 
-def diff_warnings(mirror: Mirror, plan: RunPlan, commit: str) -> list[str]:
+def diff_warnings(mirror: Mirror, plan: RunPlan, commit: str, earlier: Sequence[RunPlan]) -> list[str]:
     """Return the warnings about the change that the engine made in the commit, fit to be stored and shown.
 
-    They are advice, so no diff is odd enough to keep a run from ending or the inbox from opening.
+    `earlier` are the plans of the runs that it goes on from. Warnings are advice, so no diff is odd enough to
+    keep a run from ending or the inbox from opening.
     """
     try:
-        return examine_diff(mirror, plan, commit)
+        return examine_diff(mirror, plan, commit, earlier)
     except Exception as error:
         return [f"The diff could not be examined: {one_line(str(error))}"]
 
 
-def examine_diff(mirror: Mirror, plan: RunPlan, commit: str) -> list[str]:
+def examine_diff(mirror: Mirror, plan: RunPlan, commit: str, earlier: Sequence[RunPlan]) -> list[str]:
     """Return what `diff_warnings` does, but raise any error, which a cache must not take for an answer."""
-    return [strip_controls(warning) for warning in _find_warnings(mirror, plan, commit)]
+    warnings = *undone_changes(mirror, plan, commit, earlier), *_find_warnings(mirror, plan, commit)
+    return list(map(strip_controls, warnings))
 
 
 def _find_warnings(mirror: Mirror, plan: RunPlan, commit: str) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Ending a run: from the attempt's report, choose the commit to deliver and the effects to send."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from loguru import logger
@@ -23,7 +24,7 @@ from dispatcher.domain.outcome import (
     next_status,
 )
 from dispatcher.domain.proposal import PROPOSAL_FILE
-from dispatcher.domain.record import AttemptReport, RunPlan, RunProgress, RunRecord
+from dispatcher.domain.record import AttemptReport, RunPlan, RunProgress, RunRecord, continued_plans
 from dispatcher.domain.text import one_line, strip_controls
 from dispatcher.errors import UsageError
 from dispatcher.lanes import Lanes
@@ -71,7 +72,10 @@ def finalize_run(
     commit = _commit_to_deliver(mirror, plan, report, previous_runs)
     if item and item.was_withdrawn and _is_tip_of_deleted_branch(mirror, plan, commit):
         commit = None  # as after a merge on the forge. There is nothing new, so the branch stays deleted
-    progress = _final_progress(workspace, plan, report, commit, was_edited=bool(item and item.was_edited))
+    earlier = continued_plans([*previous_runs, record])
+    progress = _final_progress(
+        workspace, plan, earlier, report, commit, was_edited=bool(item and item.was_edited)
+    )
     diffstat = workspace.redact(strip_controls(mirror.diffstat(plan.base, commit))) if commit else ""
     next_lane = plan.ladder.next_lane(plan.lane, outcome, report.green)
     status = next_status(outcome, next_lane, [run.ending.cause for run in previous_runs if run.ending])
@@ -123,14 +127,18 @@ def _clarify_intents(plan: RunPlan, outcome: Outcome, commit: str | None) -> lis
 def _commit_to_deliver(
     mirror: Mirror, plan: RunPlan, report: AttemptReport, previous_runs: list[RunRecord]
 ) -> str | None:
-    """Return the verified commit of a Done, or else a commit of the last tree if that is not the base's."""
+    """Return the verified commit of a Done, or else a commit of the last tree if that is not the base's.
+
+    It always descends from the run's base, so the difference between the two is the item's change.
+    """
     if isinstance(report.outcome, Done):
         return report.outcome.receipt.commit
-    if not (checkpoint := report.progress.checkpoint):
-        return plan.revision.tip if plan.revision else None  # undoing the work does not forget its branch
-    if plan.revision and unchanged_parent(mirror, plan, mirror.tree(checkpoint)) == plan.revision.tip:
+    checkpoint = report.progress.checkpoint
+    tree = mirror.tree(checkpoint or plan.untouched)
+    if plan.revision and unchanged_parent(mirror, plan, tree) == plan.revision.tip:
         return plan.revision.tip  # there is nothing to preserve that its branch does not have
-    tree = mirror.tree(checkpoint)
+    if not checkpoint:
+        return None
     if plan.is_clarifying:
         tree = history.with_file(mirror.path, tree, PROPOSAL_FILE, None)
         if tree == mirror.tree(plan.base):
@@ -148,7 +156,13 @@ def _is_tip_of_deleted_branch(mirror: Mirror, plan: RunPlan, commit: str | None)
 
 
 def _final_progress(
-    workspace: Workspace, plan: RunPlan, report: AttemptReport, commit: str | None, *, was_edited: bool
+    workspace: Workspace,
+    plan: RunPlan,
+    earlier: Sequence[RunPlan],
+    report: AttemptReport,
+    commit: str | None,
+    *,
+    was_edited: bool,
 ) -> RunProgress:
     """Return the attempt's progress, with the facts that are known only once it has ended."""
     mirror = workspace.mirror
@@ -165,7 +179,7 @@ def _final_progress(
     ):  # the warnings about its tests are worked out when it is shown, as it can be edited
         return replace(progress.with_warnings(*warnings), is_answer=is_answer, last_green=None)
     if commit:
-        warnings += map(workspace.redact, diff_warnings(mirror, plan, commit))
+        warnings += map(workspace.redact, diff_warnings(mirror, plan, commit, earlier))
     if commit and report.green and progress.base_green is False:
         progress = replace(progress, check_changes=_check_changes(mirror, plan, commit))
     return replace(

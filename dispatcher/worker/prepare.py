@@ -147,6 +147,7 @@ def prepare(
         is_remote=executor.is_remote,
         author=author,
         start=mirror.checkpoint(tree, base, run_id, "start") if tree != mirror.tree(untouched) else None,
+        continues=start.continues,
         revision=start.revision,
         summaries=start.summaries,
         feedback=_open_feedback(previous_runs, next_run, redact),

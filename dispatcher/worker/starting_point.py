@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dispatcher.domain.evidence import Side
-from dispatcher.domain.record import Person, Revision, RunPlan, RunRecord
+from dispatcher.domain.record import Person, Revision, RunPlan, RunRecord, run_to_continue
 from dispatcher.domain.text import join_names, one_line
 from dispatcher.ledger import Ledger
 from dispatcher.policy.dependencies import Stack, why_stale
@@ -21,6 +21,7 @@ class Start:
     """The tree that a worktree begins with, and what it has of the item's earlier work."""
 
     marked: MarkedTree
+    continues: str | None = None
     revision: Revision | None = None
     summaries: tuple[str, ...] = ()
     base_gains: tuple[str, ...] = ()
@@ -41,7 +42,7 @@ def starting_point(ledger: Ledger, mirror: Mirror, run: NewRun, previous_runs: S
     Nothing that has been taken off the base comes back with the earlier work.
     """
     base = run.stack.commit
-    last = previous_runs[-1] if previous_runs else None
+    last = run_to_continue(previous_runs)
     if not (last and last.ending and last.ending.commit and last.plan.project == mirror.name):
         return Start(run.stack.marked)
     plan, delivered = last.plan, last.ending.commit
@@ -58,10 +59,10 @@ def starting_point(ledger: Ledger, mirror: Mirror, run: NewRun, previous_runs: S
         sides = Side(work, "the last attempt"), Side(revision.tip, revision.branch)
         both = mark_conflicts(mirror, merges.merge(mirror, work, revision.tip), *sides)
         work = merges.merge_commit(mirror, both.tree, work, revision.tip, "For a retry")
-        mirror.keep(work, f"{run.id}/merges/{work}")
         inherited = combine(inherited, both.conflicts)
 
-    merge = _onto_base(mirror, work, base, [plan.base, *dropped])
+    mirror.keep(work, f"{run.id}/continues")
+    merge = merges.rebase_tree(mirror, work, base, [plan.base, *dropped])
     if not merge.is_clean and (dropped or (not is_on_base and why_stale(ledger, plan))):
         # The earlier side of such a conflict may hold the very lines that were taken away.
         tree = history.with_files_of(mirror.path, merge.tree, base, merge.conflicts)
@@ -79,9 +80,8 @@ def starting_point(ledger: Ledger, mirror: Mirror, run: NewRun, previous_runs: S
             warnings.append(_left_out(sorted(overwritten), "its blockers as they are now", last))
             revision = None  # so that the branch keeps it
     gains = _base_gains(mirror, plan.base, base, merge.conflicts) if plan.base != base else ()
-    return Start(
-        moved, revision, last.summaries, gains or (plan.base_gains if inherited else ()), tuple(warnings)
-    )
+    gains = gains or (plan.base_gains if inherited else ())
+    return Start(moved, work, revision, last.summaries, gains, tuple(warnings))
 
 
 def starting_draft(ledger: Ledger, mirror: Mirror, base: str, previous_runs: Sequence[RunRecord]) -> Start:
@@ -98,12 +98,6 @@ def _is_still_beneath(mirror: Mirror, plan: RunPlan, base: str) -> bool:
     """Return whether the base has all that the earlier work was built on, as the very same commits."""
     commits = [plan.stacked_on or plan.base, *(dependency.commit for dependency in plan.foundations)]
     return all(mirror.contains(base, commit) for commit in commits)
-
-
-def _onto_base(mirror: Mirror, work: str, base: str, without: Sequence[str]) -> merges.Merge:
-    if without == [base]:
-        return merges.Merge(mirror.tree(work), (), is_clean=True)
-    return merges.rebase_tree(mirror, work, base, without)
 
 
 def _revision(mirror: Mirror, run: NewRun, last: RunRecord, plans: Sequence[RunPlan]) -> Revision | None:
