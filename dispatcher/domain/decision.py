@@ -11,7 +11,8 @@ from dispatcher.domain.item import Status
 
 RESTORABLE_SECONDS = 30 * 24 * 3600
 
-QueuedAction = Literal["accept", "accept-last-green", "approve"]  # the decisions that wait for a gate
+# The decisions that wait for a gate.
+QueuedAction = Literal["accept", "accept-verified", "accept-last-green", "approve"]
 
 
 class DecisionKind(StrEnum):

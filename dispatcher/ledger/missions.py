@@ -58,6 +58,18 @@ class Missions:
         )
         return moved
 
+    def reopen(self, mission: Mission, reason: str) -> Mission:
+        """Take a completed mission back to its first checks. It forgets its commit, so no receipt counts."""
+        self._database.query(
+            """UPDATE missions SET state = 'CONTRACTING', reason = ?, repair = NULL, commit_id = NULL,
+                                   ended_at = NULL, revision = revision + 1
+               WHERE id = ? AND state = 'COMPLETED'""",
+            reason,
+            mission.id,
+        )
+        (reopened,) = self._select("missions.id = ?", mission.id)
+        return reopened
+
     def amend(self, mission: Mission, contract: Contract) -> Mission:
         """Give the mission a new contract. If that allows more, the old one stays in force until approval."""
         in_force = mission.approved or mission.contract

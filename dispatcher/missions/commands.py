@@ -17,6 +17,7 @@ from dispatcher.domain.state_machine import AlreadyFinal, StaleRevision
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
 from dispatcher.missions.reconcile import reconcile
+from dispatcher.missions.reopen import reopen_if_changed
 from dispatcher.policy.admission import find_cycle
 from dispatcher.system.process import ShouldStop
 from dispatcher.trackers.contract import Tracker, TrackerError, UnknownItem
@@ -43,6 +44,15 @@ def require(ledger: Ledger, mission_id: str) -> Mission:
     if mission := missions.find(mission_id) or missions.find(f"m{mission_id}"):
         return mission
     raise UsageError(f"there is no mission {mission_id!r}. `dispatcher mission list` shows the ids")
+
+
+def refreshed(context: Context, mission: Mission, stop: ShouldStop) -> Mission:
+    """Return the mission for showing, so that it is not called complete after a part of it has changed."""
+    try:
+        return reopen_if_changed(context, mission, stop)
+    except TrackerError as error:
+        logger.warning("showing mission {} as the ledger has it: {}", mission.id, error)
+        return mission
 
 
 def create(context: Context, title: str, terms: ContractEdit) -> Mission:

@@ -20,7 +20,7 @@ from dispatcher.errors import DispatcherError
 from dispatcher.ledger import Ledger
 from dispatcher.messages.render import render
 from dispatcher.missions.members import MemberState, MemberStatuses, member_statuses
-from dispatcher.missions.tracker import repairs_made
+from dispatcher.missions.tracker import has_repair_left, repairs_made
 from dispatcher.policy.constraints import ConstraintChecker, Denied
 from dispatcher.policy.dependencies import (
     Stack,
@@ -165,8 +165,7 @@ def _schedule_repair(
     output: str,
 ) -> Mission:
     """Move the mission to RECOVERING with a repair task, or to FAILED if it has no repair left."""
-    repair_count = repairs_made(ledger, mission)
-    if repair_count >= mission.contract.max_repairs:
+    if not has_repair_left(ledger, mission):
         reason = f"{trouble}, and no repair is left (max_repairs is {mission.contract.max_repairs})"
         return ledger.missions.store(
             mission.moved_to(MissionState.FAILED, f"{reason}\n{clip(output, 1500)}".strip())
@@ -182,7 +181,8 @@ def _schedule_repair(
         priority=Priority.HIGH,
     )
     parts = tuple(part for part in stack.dependencies if part.item_id != mission.id)
-    repair = Repair(repair_count + 1, task, parts, done[0].item.defaults if done[0].item else None)
+    defaults = done[0].item.defaults if done[0].item else None
+    repair = Repair(repairs_made(ledger, mission) + 1, task, parts, defaults)
     return ledger.missions.store(replace(mission.moved_to(MissionState.RECOVERING, trouble), repair=repair))
 
 

@@ -14,9 +14,18 @@ from dispatcher.ledger import Ledger
 from dispatcher.trackers.contract import Tracker
 
 
-def repairs_made(ledger: Ledger, mission: Mission) -> int:
+def repairs_made(ledger: Ledger, mission: Mission, since: float = 0) -> int:
     """Count the mission's finished repairs. A run that was interrupted and requeued does not count."""
-    return sum(bool(run.ending) and not run.is_requeued for run in ledger.runs.history(mission.id))
+    runs = (run for run in ledger.runs.history(mission.id) if run.started_at >= since)
+    return sum(bool(run.ending) and not run.is_requeued for run in runs)
+
+
+def has_repair_left(ledger: Ledger, mission: Mission) -> bool:
+    """Return whether `max_repairs` allows another repair. A mission that is reopened starts counting anew."""
+    completions = (
+        move.at for move in ledger.missions.history(mission) if move.state == MissionState.COMPLETED
+    )
+    return repairs_made(ledger, mission, since=max(completions, default=0)) < mission.contract.max_repairs
 
 
 def owes_repair(ledger: Ledger, mission: Mission) -> bool:

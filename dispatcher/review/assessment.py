@@ -8,6 +8,7 @@ from dispatcher.context import Context
 from dispatcher.domain.item import Status
 from dispatcher.domain.record import RunPlan, RunRecord, continued_plans
 from dispatcher.ledger import Ledger
+from dispatcher.missions.reopen import unmerged_parts
 from dispatcher.policy.dependencies import is_merged_by_decision, why_stale
 from dispatcher.repository.base_history import dropped_commits, dropped_commits_of
 from dispatcher.repository.mirror import Mirror
@@ -26,8 +27,9 @@ def assess_items(context: Context, facts: Facts, outlines: Sequence[Result]) -> 
     results = []
     for result in assessed(ledger, facts, outlines):
         item, record, plan = result.item, result.record, result.record.plan
-        if item.id in in_missions:
-            result = replace(result, part_of=ledger.missions.of_item(item.id, record.started_at))
+        if item.id in in_missions and (mission := ledger.missions.of_item(item.id, record.started_at)):
+            is_part = any(part.item_id == item.id for part in unmerged_parts(ledger, mission))
+            result = replace(result, part_of=mission, lands_with_mission=is_part or not mission.is_final)
         if result.work:
             approval = ledger.proposals.approval_of(item.id) if plan.tests else None
             is_running = (

@@ -18,10 +18,11 @@ from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import join_names
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
+from dispatcher.missions.reopen import is_current_part, reopen_after_decision
 from dispatcher.repository.mirror import Mirror
 from dispatcher.review.apply import apply_decision, apply_pending_of_item
 from dispatcher.review.inbox import completed_mission, require_runs
-from dispatcher.review.mission_result import MissionResult, is_current_part
+from dispatcher.review.mission_result import MissionResult
 from dispatcher.review.result import Result
 from dispatcher.review.seen import Outdated, Seen
 from dispatcher.system.process import ShouldStop
@@ -100,7 +101,7 @@ def lock_mission_for_decision(
         ]:
             raise UsageError(
                 f"item {join_names(withdrawn)} of mission {mission.id} has been sent back or set aside, "
-                "so nothing was changed. Decide on its items one by one"
+                f"so nothing was changed. See `dispatcher mission show {mission.id}`"
             )
         if not mission_result.parts:
             raise UsageError(f"every item of mission {mission.id} is decided, so nothing was changed")
@@ -174,6 +175,7 @@ def discard(
     """Cancel an item, or a mission's undecided items, and remove their branches. `restore` undoes it."""
     with ExitStack() as locks:
         if mission := context.ledger.missions.find(item_id):
+            locks.enter_context(context.state_dir.lock("missions", ""))  # or it would be reopened halfway
             mission_result = locks.enter_context(lock_mission_for_decision(context, mission, stop))
             if seen and seen.commit not in (None, mission_result.work):
                 raise Outdated(mission.id)
@@ -209,6 +211,7 @@ def discard(
                 events=tuple(events),
             )
             remarks += apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
+    remarks += reopen_after_decision(context, item_id, stop)
     removed = [name for branches in part_branches for name in branches]
     with_branches = f", with {join_names(removed)}" if removed else ""
     return DecisionOutcome(
@@ -226,9 +229,10 @@ def restore(context: Context, item_id: str, stop: ShouldStop, *, seen: Seen | No
         decisions = filter(
             None, map(context.ledger.decisions.current, [*mission.contract.members, mission.id])
         )
-        outcomes = [
-            _restore_item(context, d.item_id, stop) for d in decisions if d.verb is DecisionKind.DISCARDED
-        ]
+        with context.state_dir.lock("missions", ""):  # or it would be reopened halfway
+            outcomes = [
+                _restore_item(context, d.item_id, stop) for d in decisions if d.verb is DecisionKind.DISCARDED
+            ]
         if not outcomes:
             raise UsageError(f"no item of mission {mission.id} has been discarded")
         return DecisionOutcome(mission.id, f"Item {mission.id} is restored.", outcomes[-1].decision)

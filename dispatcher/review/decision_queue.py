@@ -112,6 +112,7 @@ class DecisionQueue:
                 each.commit,
                 each.action == "accept-last-green",
                 Seen(each.run_id, each.fingerprint),
+                in_bulk=each.action == "accept-verified",
             )
             for each in batch
         ]

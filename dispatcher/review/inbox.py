@@ -63,7 +63,7 @@ class Inbox:
         When `resolving`, a conflict with the base and an earlier refusal do not count as warnings.
         `evidence` is the least that each must have.
         """
-        verified = (r for r in self.results if r.group is Group.VERIFIED and not r.awaits_its_mission)
+        verified = (r for r in self.results if r.group is Group.VERIFIED and not r.lands_with_mission)
         clear = {
             result.item.id: result
             for result in verified

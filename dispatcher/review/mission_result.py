@@ -1,6 +1,5 @@
 """A completed mission as one result, in place of its parts."""
 
-import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +9,7 @@ from dispatcher.domain.budget import Spend
 from dispatcher.domain.decision import DecisionKind
 from dispatcher.domain.effect import Effect, EffectStatus, Push
 from dispatcher.domain.evidence import AcceptanceTests, Evidence
-from dispatcher.domain.item import Item, Status
+from dispatcher.domain.item import Item
 from dispatcher.domain.mission import Mission, MissionEvidence
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.record import UNSEEN_TESTS, Dependency, RunEnding, RunProgress, RunRecord
@@ -23,7 +22,7 @@ from dispatcher.review.assessment import assessed
 from dispatcher.review.facts import Facts
 from dispatcher.review.outline import outlined
 from dispatcher.review.result import Result
-from dispatcher.trackers.contract import Tracker, UnknownItem
+from dispatcher.trackers.contract import Tracker
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -104,7 +103,11 @@ class MissionResult(Result):
     def warnings(self) -> list[str]:
         warnings = super().warnings
         if changed := ", ".join(part.item.id for part in self.parts if part.branch_was_changed):
-            warnings.append(f"The branch of item {changed} has been changed, and that is not in the mission.")
+            warnings.append(
+                f"The branch of item {changed} has been changed, and that is not in the mission. Retry it."
+            )
+        if gone := ", ".join(part.item.id for part in self.parts if part.is_branch_gone):
+            warnings.append(f"The branch of item {gone} has been deleted, and its work is in the mission.")
         if unchecked := ", ".join(part.item.id for part in self.parts if part.awaits_cross_check):
             warnings.append(f"Item {unchecked} changed tests or gate files, and was not cross-checked.")
         if amended := ", ".join(part.item.id for part in self.parts if part.tests_were_amended):
@@ -222,6 +225,7 @@ def draft_mission_result(
         work,
         mission_evidence.receipt.base,
         (),
+        is_branch_gone=mission_evidence.branch not in facts.branches,
         refusal=ledger.refusals.of(runs[-1].plan.run_id, work),
         mission_branches=frozenset(filter(None, own_branches)),
         mission=mission,
@@ -236,21 +240,6 @@ def assess_missions(ledger: Ledger, facts: Facts, outlines: Sequence[MissionResu
         replace(result, stale_reason=next(filter(None, (part.stale_reason for part in result.parts)), None))
         for result in assessed(ledger, facts, outlines)
     ]
-
-
-def is_current_part(ledger: Ledger, tracker: Tracker[Any], mission: Mission, part: Dependency) -> bool:
-    """Return whether a part is still its item's result, and is not set aside here or in the tracker."""
-    latest = ledger.runs.latest(part.item_id)
-    decided = ledger.decisions.current(part.item_id)
-    if not latest or latest.plan.run_id != part.run_id:
-        return False
-    if decided and decided.verb in (DecisionKind.RETRIED, DecisionKind.DISCARDED):
-        return False
-    if part.item_id == mission.id:  # a repair, which has no item in the tracker
-        return True
-    with contextlib.suppress(UnknownItem):
-        return tracker.get(part.item_id).status in (Status.REVIEW, Status.WAITING, Status.DONE)
-    return False
 
 
 def has_undecided_repair(ledger: Ledger, mission: Mission, mission_evidence: MissionEvidence) -> bool:

@@ -41,6 +41,7 @@ class Request:
     seen: str | None = None  # the commit that the maintainer was shown, if that is known
     last_green: bool = False
     shown: Seen | None = None  # the item as the page showed it
+    in_bulk: bool = False  # it was chosen for having no warning, and not read
 
     @property
     def statuses(self) -> Sequence[Status]:
@@ -72,9 +73,11 @@ class Entry:
         work = _commit_to_land(result, last_green=self.request.last_green)
         if self.request.seen not in (None, work):
             raise Refused("its branch has changed since you looked at it")
+        _check_still_clear(self.request, result)
         along = []
         for request, item in self.along:
             along.append(build_result(context, mirror, item, require_runs(context.ledger, item)))
+            _check_still_clear(request, along[-1])
             if request.seen not in (None, along[-1].work):
                 raise Refused(f"the branch of item {item.id} is not at the commit that you looked at")
         landing = Landing(context, mirror, result, work, self.constraints, message_options, along)
@@ -123,6 +126,16 @@ def _lock_mission(
         build_mission_result, context.ledger, context.tracker, mission=mission, parts=result.parts
     )
     return Entry(context, request, mirror, result.record.plan.base_branch, constraints, build)
+
+
+def _check_still_clear(request: Request, result: Result) -> None:
+    """Raise `Refused` if a result that was chosen in bulk would not be chosen now."""
+    if not request.in_bulk:
+        return
+    if warnings := result.warnings_beside_merging:
+        raise Refused(f"item {result.item.id} has gained a warning since it was chosen", *warnings)
+    if result.part_of and result.lands_with_mission:
+        raise Refused(f"item {result.item.id} is to land with mission {result.part_of.id}")
 
 
 def _allowing_merge(constraints: ConstraintChecker) -> ConstraintChecker:

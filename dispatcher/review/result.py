@@ -87,6 +87,7 @@ class Result:
     dependents: tuple[str, ...] = ()  # the unreviewed items that build on it
     refusal: Refusal | None = None  # by `accept`, of this very commit
     part_of: Mission | None = None
+    lands_with_mission: bool = False  # that has not ended, or has verified it together with other parts
     mission_branches: frozenset[str] = frozenset()  # a mission's own, and those of its repairs
 
     @property
@@ -159,11 +160,6 @@ class Result:
     def last_green(self) -> str | None:
         """The run's last green commit, or None if it has none or that is the branch's tip."""
         return self.record.progress.last_green if self.record.progress.last_green != self.work else None
-
-    @property
-    def awaits_its_mission(self) -> bool:
-        """Whether it belongs to a mission that has not ended."""
-        return self.part_of is not None and not self.part_of.is_final
 
     @property
     def branch_was_changed(self) -> bool:
@@ -252,6 +248,8 @@ class Result:
             found.insert(
                 0, "The branch has been changed since the run, and the gate has not seen it as it is now."
             )
+        if self.is_branch_gone:
+            found.insert(0, "Its branch has been deleted. This is the commit that it was delivered with.")
         if self.tests_were_amended:
             found.append(
                 "Its approved tests have been amended, and this work has the earlier ones. Retry it."
@@ -274,10 +272,14 @@ class Result:
         return found
 
     @property
+    def warnings_beside_merging(self) -> list[str]:
+        """The warnings other than a conflict with the base and a refusal, which `--resolve` can put right."""
+        return replace(self, base_conflicts=(), refusal=None).warnings
+
+    @property
     def needs_only_resolving(self) -> bool:
         """Whether it would be clear to accept, but for a conflict with the base or a refusal."""
-        is_unmergeable = bool(self.base_conflicts or self.refusal)
-        return is_unmergeable and not replace(self, base_conflicts=(), refusal=None).warnings
+        return bool(self.base_conflicts or self.refusal) and not self.warnings_beside_merging
 
     @property
     def notes(self) -> list[str]:
@@ -293,8 +295,6 @@ class Result:
             notes.append(f"Conflicts with item {join_names(self.conflicting_items)}.")
         if not self.work and self.earlier_branches:
             notes.append(f"Earlier work is still on {join_names(self.earlier_branches)}.")
-        if self.is_branch_gone:
-            notes.append("Its branch has been deleted. This is the run's own commit.")
         if self.green_tree:
             notes.append("An earlier tree was green: `review ITEM` shows it, and --last-green takes it.")
         if self.record.is_done and (conflicts := self.record.plan.criterion.conflicts):

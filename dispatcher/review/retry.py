@@ -12,6 +12,7 @@ from dispatcher.domain.record import RunRecord, latest_of_kind, run_to_continue
 from dispatcher.domain.run import RunKind
 from dispatcher.domain.text import strip_controls
 from dispatcher.errors import UsageError
+from dispatcher.missions.reopen import reopen_after_decision
 from dispatcher.policy.clarifying import unapproved_run
 from dispatcher.repository.base_history import Presence, presence
 from dispatcher.repository.git import GitError
@@ -64,6 +65,7 @@ def retry(
         )
         apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
     remarks = [f"Lesson {lesson.id} is added to project {project}: {lesson.text}" for lesson in lessons]
+    remarks += reopen_after_decision(context, item.id, stop)
     on_lane = f", on lane {lane}" if lane else ""
     if is_clarifying:
         advice = f"`dispatcher clarify {item.id}` does it now, or `dispatcher work` in turn."

@@ -9,6 +9,7 @@ from typing import Self, TypeVar
 from dispatcher.context import Context
 from dispatcher.domain.mission import MissionState
 from dispatcher.domain.record import RunRecord
+from dispatcher.missions.reopen import is_current_part, reopen_if_changed
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.quick_fetch import FailedFetch, quick_fetch
 from dispatcher.review.assessment import assess_items
@@ -20,7 +21,6 @@ from dispatcher.review.mission_result import (
     assess_missions,
     draft_mission_result,
     has_undecided_repair,
-    is_current_part,
 )
 from dispatcher.review.outline import outline_items, outlined
 from dispatcher.review.proposal_result import proposal_results
@@ -100,7 +100,7 @@ class Survey:
     def _outline_missions(self, results: Sequence[Result]) -> list[MissionResult]:
         """Return an outline for each completed mission that stands in place of its parts, oldest first.
 
-        The parts stay separate if one of them has been retried or discarded on its own.
+        If one of them has changed, they stay separate until the mission has been verified again.
         """
         ledger, tracker = self._context.ledger, self._context.tracker
         by_run = {result.record.plan.run_id: result for result in results}
@@ -112,6 +112,7 @@ class Survey:
             if not (parts or has_repair):
                 continue
             if not all(is_current_part(ledger, tracker, mission, part) for part in evidence.parts):
+                reopen_if_changed(self._context, mission, self._stop)
                 continue
             if not (facts := self._fetched(ledger.runs.record(evidence.parts[0].run_id))):
                 continue

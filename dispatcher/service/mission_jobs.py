@@ -9,6 +9,7 @@ from dispatcher.domain.mission import MissionState
 from dispatcher.errors import reportable
 from dispatcher.missions.integrate import integrate
 from dispatcher.missions.reconcile import reconcile
+from dispatcher.missions.reopen import reopen_rerun
 from dispatcher.policy.schedule import Schedule
 from dispatcher.service.problems import Problems, Topic
 from dispatcher.system.process import ShouldStop
@@ -27,6 +28,7 @@ class MissionJobs:
 
     def start(self, context: Context, pool: ThreadPoolExecutor) -> None:
         """Reconcile each active mission, and start verifying those that are ready for it."""
+        reopen_rerun(context, self._stop_poll)
         for mission in context.ledger.missions.active():
             topic = Topic("mission", mission.id)
             if mission.id in self.running or self._problems.is_deferred(topic):

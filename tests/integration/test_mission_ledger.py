@@ -143,6 +143,7 @@ def test_the_database_takes_the_same_moves_of_a_mission(mission, sql):
         with placed(sql, "a_mission_moves_by_the_rules", lambda old=old: move_by_hand(sql, old)):
             is_no_move = old is new and old in MISSION_MOVES  # an amendment, say
             expected = is_no_move or new in MISSION_MOVES.get(old, "").split()
+            expected |= (old, new) == ("COMPLETED", "CONTRACTING")  # it is reopened
             assert is_stored(lambda new=new: move_by_hand(sql, new)) == expected, (old, new)
 
 
@@ -233,7 +234,7 @@ def test_a_mission_that_lacks_one_condition_is_refused_even_by_hand(ledger, miss
         move_by_hand(sql, "COMPLETED")
 
 
-def test_a_mission_with_every_condition_is_completed_once_and_for_all(ledger, mission, sql):
+def test_a_mission_with_every_condition_is_completed_and_not_rewritten(ledger, mission, sql):
     assert (
         ledger.missions.finalize(mission).state is ledger.missions.find("m1").state is MissionState.COMPLETED
     )
@@ -248,6 +249,12 @@ def test_a_mission_with_every_condition_is_completed_once_and_for_all(ledger, mi
     ):
         with pytest.raises(sqlite3.IntegrityError, match=r"never|starts as"):
             sql(statement)
+
+
+def test_a_reopened_mission_needs_a_new_receipt(ledger, mission):
+    reopened = ledger.missions.reopen(ledger.missions.finalize(mission), "item 1 has changed")
+    assert (reopened.state, ledger.missions.active()) == ("CONTRACTING", [reopened])
+    assert {gap.condition for gap in ledger.missions.unmet_conditions(reopened)} == {"state", "receipt"}
 
 
 def test_neither_a_receipt_nor_an_approval_slips_past_an_amendment(ledger, mission):

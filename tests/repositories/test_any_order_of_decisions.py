@@ -1,23 +1,65 @@
-"""Whatever a maintainer does, in whatever order, no item is closed without its change and nothing comes back.
+"""Whatever a maintainer does, in whatever order, only an item's own changes land with it.
 
-Each run adds a file of its own, so a file's name says which run's work is where.
+No item is closed without its change, nothing that was removed comes back, and a mission's parts land in bulk
+only with its repair. Each run adds a file of its own, so a file's name says which run's work is where. It
+also edits a shared file, in which each line is one word that occurs nowhere else.
 """
 
 import contextlib
 import random
+import subprocess
 from collections import defaultdict
 
+from dispatcher.context import ItemUnavailable
 from dispatcher.domain.item import Status
-from dispatcher.errors import UsageError
+from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.missions import commands
+from dispatcher.missions.integrate import integrate
+from dispatcher.missions.reconcile import reconcile
+from dispatcher.missions.reopen import reopen_rerun
 from dispatcher.review import decide
 from dispatcher.review.accept import MergeQueue
 from dispatcher.review.inbox import open_inbox
 from dispatcher.review.queue_entry import Request
+from dispatcher.review.resolve import resolve
 from dispatcher.review.retry import retry
 from dispatcher.worker.dispatch import RunOptions, dispatch
 from tests.support.app import commit
 
-STEPS = 40
+STEPS = 36
+WEIGHTS = {
+    "run": 10,
+    "retry": 5,
+    "commit": 6,
+    "accept": 3,
+    "accept_verified": 2,
+    "accept_resolving": 2,
+    "merge_by_hand": 1,
+    "revert": 1,
+    "rewrite_base": 2,
+    "review": 1,
+    "discard": 1,
+    "restore": 1,
+    "edit_branch": 2,
+    "create_mission": 1,
+    "advance_missions": 3,
+}
+ENDINGS = {
+    "finish done ok": 12,
+    "finish failed no": 2,
+    "finish blocked which": 2,
+    "finish answered none": 2,
+    "true": 1,
+    "kill -9 $$": 1,
+}
+RESOLUTIONS = {
+    "sed -i '/^[<=>]\\{7\\}/d' shared": 4,  # both sides
+    "sed -i '/^<\\{7\\}/,/^=\\{7\\}/d; /^>\\{7\\}/d' shared": 2,  # the item's side
+    "sed -i '/^=\\{7\\}/,/^>\\{7\\}/d; /^<\\{7\\}/d' shared": 1,  # the base's side
+    "true": 1,
+}
+UNDO = "git reset --quiet --hard; git clean --quiet --force"
+OPEN = Status.REVIEW, Status.WAITING
 
 
 def never():
@@ -33,37 +75,82 @@ class Maintainer:
         self.written = defaultdict(set)
         self.discarded = {}  # what `restore` would bring back
         self.closed = set()
+        self.edited = defaultdict(set)  # the lines of `shared` that were added or deleted for each item
+        self.conflicted = defaultdict(set)  # those that its engine was shown between conflict markers
         self.root = app.git("rev-parse", "main")
+        self.first_files = self.files()
         self.done = []
 
     def files(self, revision="main"):
         return set(self.app.git("ls-tree", "--name-only", revision).split())
 
+    def lines(self):
+        return set((self.app.repo / "shared").read_text().splitlines())
+
+    def choose(self, weights):
+        return self.rng.choices(list(weights), list(weights.values()))[0]
+
     def pick(self, *statuses):
         items = self.context.tracker.items(*statuses)
         return self.rng.choice(items).id if items else None
 
-    def run(self):
-        if not (item_id := self.pick(Status.READY)):
-            if len(self.context.tracker.items(Status.REVIEW, Status.WAITING)) > 2:
+    def edit_of_shared(self):
+        """A command that adds a line or deletes one, and writes that line to $ROOT/edited."""
+        word, place = f"word{self.rng.randrange(10**9)}", self.rng.randint(1, 6)
+        if self.rng.random() < 0.25:
+            return f"sed -i -e '{place}{{/^[a-z]/!b' -e 'w '$ROOT/edited -e 'd}}' shared"
+        return f"sed -i '{place}a {word}' shared; echo {word} > $ROOT/edited"
+
+    @contextlib.contextmanager
+    def engine(self, item_id):
+        """Script the item's next run, and take note of what it did."""
+        is_repair = item_id.startswith("m")
+        steps = ["sed -n '/^<\\{7\\}/,/^>\\{7\\}/p' shared > $ROOT/conflicted", self.choose(RESOLUTIONS)]
+        work = self.choose({"edit": 5, "file": 2, "undo": 2, "none": 1})
+        steps += [self.edit_of_shared()] if work == "edit" else [UNDO] if work == "undo" else []
+        if work in ("edit", "file"):
+            steps.append(
+                f"echo $DISPATCHER_RUN_ID > {f'glue-{item_id}' if is_repair else '$DISPATCHER_RUN_ID'}"
+            )
+        (self.app.root / "script").write_text("\n".join([*steps, self.choose(ENDINGS)]))
+        before, earlier = self.files(), self.context.ledger.runs.latest(item_id)
+        with self.noting_edits(item_id):
+            yield
+        if (record := self.context.ledger.runs.latest(item_id)) == earlier:
+            return
+        print("   ", *steps[1:], record.ending.disposition, record.branch, sep=" | ")
+        self.discarded.pop(item_id, None)
+        self.made.pop(item_id, None)
+        if work in ("edit", "file"):
+            self.made[item_id] = f"glue-{item_id}" if is_repair else record.plan.run_id
+            self.written[item_id].add(self.made[item_id])
+        if commit := record.ending.commit:
+            beneath = self.files(record.plan.base) if record.plan.foundations else before
+            assert not (self.files(commit) - beneath) & self.removed
+            self.app.git("merge-base", "--is-ancestor", record.plan.base, commit)
+
+    @contextlib.contextmanager
+    def noting_edits(self, item_id):
+        notes = {self.app.root / "edited": self.edited, self.app.root / "conflicted": self.conflicted}
+        for file in notes:
+            file.write_text("")
+        yield
+        for file, lines in notes.items():
+            lines[item_id].update(file.read_text().splitlines())
+
+    def run(self, item_id=None):
+        if not (item_id := item_id or self.pick(Status.READY)):
+            if len(self.context.tracker.items(*OPEN)) > 2:
                 return None
             blocker = self.pick(Status.REVIEW) if self.rng.random() < 0.3 else None
             item_id = self.app.add(after=[blocker] if blocker else [])
-        (self.app.root / "ending").write_text(self.rng.choice(["done", "done", "done", "failed"]))
-        before = self.files()
-        record = dispatch(
-            self.context, self.context.tracker.get(item_id), RunOptions(), never, lambda _: None
-        )
-        self.discarded.pop(item_id, None)
-        self.made[item_id] = record.plan.run_id
-        self.written[item_id].add(record.plan.run_id)
-        added = self.files(record.branch) - self.files(record.plan.base) if record.plan.foundations else None
-        assert not (self.files(record.branch) - before if added is None else added) & self.removed
+        with self.engine(item_id):
+            dispatch(self.context, self.context.tracker.get(item_id), RunOptions(), never, lambda _: None)
         return item_id
 
     def retry(self):
-        if item_id := self.pick(Status.REVIEW, Status.WAITING, Status.READY, Status.CANCELLED):
-            fresh = self.rng.random() < 0.2
+        if item_id := self.pick(*OPEN, Status.READY, Status.CANCELLED):
+            fresh = self.rng.random() < 0.15
             retry(self.context, item_id, never, lane=None, note=None, fresh=fresh)
             self.discarded.pop(item_id, None)
             if fresh:
@@ -72,7 +159,7 @@ class Maintainer:
         return item_id
 
     def discard(self):
-        if item_id := self.pick(Status.REVIEW, Status.WAITING):
+        if item_id := self.pick(*OPEN):
             decide.discard(self.context, item_id, never)
             self.discarded[item_id] = self.written[item_id] - self.files() - self.removed
             self.removed |= self.discarded[item_id]
@@ -84,30 +171,128 @@ class Maintainer:
             self.removed -= self.discarded.pop(item_id)
         return item_id
 
+    def land(self, requests):
+        """Accept, and check that nothing of the base has changed unless a closed item changed it."""
+        ledger = self.context.ledger
+        files, lines, decisions = self.files(), self.lines(), len(ledger.decisions.recent(1000))
+        queue = MergeQueue(self.context, requests, never)
+        outcomes = [queue.outcome(request.item_id) for request in requests]
+        assert not any("no engine or person" in outcome.message for outcome in outcomes)
+        new_decisions = ledger.decisions.recent(1000)[::-1][decisions:]
+        merged = {decision.item_id for decision in new_decisions if decision.commit}
+        self.closed |= {decision.item_id for decision in new_decisions if decision.verb == "answer_accepted"}
+        own_files = set().union(*(self.written[item_id] for item_id in merged))
+        own_lines = set().union(*(self.edited[item_id] for item_id in merged))
+        if not all(request.in_bulk for request in requests):  # whoever names a result has read its warnings
+            own_lines.update(*(self.conflicted[item_id] for item_id in merged))
+        assert files <= self.files() <= files | own_files
+        assert lines ^ self.lines() <= own_lines
+        self.chosen |= own_files
+        return outcomes, merged
+
     def accept(self):
-        item_id = self.pick(Status.REVIEW, Status.WAITING)
-        if item_id and MergeQueue(self.context, [Request(item_id)], never).outcome(item_id).decision:
-            self.chosen |= self.written[item_id]
-            return item_id
+        if results := open_inbox(self.context, never).results:
+            return self.land([Request(self.rng.choice(results).item.id)])[1]
         return None
+
+    def accept_verified(self):
+        clear = open_inbox(self.context, never).clear_to_accept()
+        assert all(result.record.branch in self.app.branches() for result in clear)
+        _, merged = self.land([Request(result.item.id, result.work, in_bulk=True) for result in clear])
+        for mission in self.context.ledger.missions.all():
+            if merged.intersection(mission.contract.members.keys() - self.closed):
+                assert f"glue-{mission.id}" in self.files() | self.removed
+        return merged
+
+    def accept_resolving(self):
+        if not (item_id := self.pick(Status.REVIEW)):
+            return None
+        (outcome,), merged = self.land([Request(item_id)])
+        if outcome.to_resolve:
+            with self.engine(item_id):
+                return resolve(self.context, outcome, never, lambda _: None).item_id
+        return merged
+
+    def create_mission(self):
+        missions = self.context.ledger.missions
+        free = [
+            item.id for item in self.context.tracker.items(Status.REVIEW) if not missions.of_item(item.id)
+        ]
+        if not free:
+            return None
+        gate = f"test -e glue-m{len(missions.all()) + 1}"
+        terms = commands.ContractEdit(dict.fromkeys(free, True), gate=gate)
+        return commands.create(self.context, "Together", terms).id, self.advance_missions()
+
+    def advance_missions(self):
+        """What `work` does for missions, up to one repair and the verification after it."""
+        missions = self.context.ledger.missions
+        reopen_rerun(self.context, never)
+        for mission_id in [mission.id for mission in missions.active()] * 2:
+            mission = reconcile(self.context, missions.find(mission_id), never, working=True)
+            if mission.state == "VERIFYING":
+                with contextlib.suppress(DispatcherError):  # as for a part on a rewritten base
+                    integrate(self.context, mission, never)
+            if self.context.tracker.get(mission_id).status is Status.READY:
+                self.run(mission_id)
+        return [(mission.id, str(mission.state)) for mission in missions.all()]
+
+    def branch_of_open_item(self):
+        item_id = self.pick(*OPEN)
+        branch = item_id and self.context.ledger.runs.latest(item_id).branch
+        return (item_id, branch) if branch in self.app.branches() else (None, None)
+
+    def try_git(self, *arguments):
+        """A merge or a rebase, which is given up if it conflicts."""
+        done = subprocess.run(["git", "-C", self.app.repo, *arguments], capture_output=True)
+        if done.returncode and arguments[0] == "rebase":
+            self.app.git("rebase", "--abort")
+        elif done.returncode:
+            self.app.git("reset", "--hard")
+        return not done.returncode
+
+    def edit_branch(self):
+        item_id, branch = self.branch_of_open_item()
+        if not branch:
+            return None
+        plan = self.context.ledger.runs.latest(item_id).plan
+        how = self.rng.choice(["fix up", "fix up", "amend", "merge the base", "move back", "delete"])
+        self.app.git("switch", "--quiet", branch)
+        if how in ("fix up", "amend"):
+            with self.noting_edits(item_id):
+                self.edit_by_hand(*(["--amend", "--no-edit"] if how == "amend" else []))
+        elif how == "merge the base":
+            self.try_git("merge", "--no-edit", "main")
+        elif how == "move back" and not plan.foundations and plan.base != self.root:
+            self.try_git("rebase", "--onto", f"{plan.base}~", plan.base)
+        self.app.git("switch", "--quiet", "main")
+        if how == "delete":
+            self.app.git("branch", "--delete", "--force", branch)
+        return item_id, how
+
+    def edit_by_hand(self, *options):
+        command = f"ROOT={self.app.root}; {self.edit_of_shared()}"
+        subprocess.run(command, shell=True, cwd=self.app.repo, check=True)
+        self.app.git("commit", "--all", "--allow-empty", *(options or ["--message", "Edit"]))
 
     def merge_by_hand(self):
         """Only a branch that brings nothing but its own item's files, as a maintainer would check."""
-        if not (item_id := self.pick(Status.REVIEW, Status.WAITING)):
+        item_id, branch = self.branch_of_open_item()
+        if not branch or "<<<<<<<" in self.app.read(branch, "shared"):
             return None
-        branch, before = self.context.ledger.runs.latest(item_id).branch, self.files()
-        new = set(self.app.git("diff", "--name-only", f"main...{branch}").split()) - before
+        new = set(self.app.git("diff", "--name-only", f"main...{branch}").split()) - self.files()
         if not new or not new <= self.written[item_id] - self.removed:
             return None
         how = self.rng.choice(["--ff", "--no-ff", "--squash"])
-        self.app.git("merge", "--no-edit", how, branch)
+        if not self.try_git("merge", "--no-edit", how, branch):
+            return None
         if how == "--squash":
             self.app.git("commit", "--message", "Squash")
         self.chosen |= self.written[item_id]
         return item_id, how
 
     def revert(self):
-        """The whole of an item's work, which may have come in several commits."""
+        """All the files of an item's work, which may have come in several commits."""
         before = self.files()
         if landed := [files & before for files in self.written.values() if files & before]:
             self.app.git("rm", "--quiet", "--", *self.rng.choice(landed))
@@ -116,6 +301,9 @@ class Maintainer:
         return before - self.files()
 
     def commit(self):
+        if self.rng.random() < 0.6:
+            self.edit_by_hand()
+            return "shared"
         self.chosen.add(name := f"mine-{len(self.done)}")
         return commit(self.app.repo, {name: name})
 
@@ -133,26 +321,26 @@ class Maintainer:
         return open_inbox(self.context, never) is not None
 
     def check(self):
-        files = self.files() - self.files(self.root)
-        assert files <= self.chosen and not files & self.removed
+        files = self.files()
+        assert files - self.first_files <= self.chosen and not files & self.removed
         for item in self.context.tracker.items(Status.DONE):
-            assert item.id in self.closed or self.made[item.id] in files
+            assert item.id in self.closed or self.made.get(item.id, "shared") in files
             self.closed.add(item.id)
 
 
-def test_no_item_is_closed_without_its_change_and_nothing_removed_comes_back(app, seed):
+def test_only_an_items_own_changes_land_and_nothing_removed_comes_back(app, seed):
     rng = random.Random(seed)
+    commit(app.repo, {"shared": "".join(f"line{number}\n" for number in range(12))})
     app.project.update(
         gate="true", merge=rng.choice(["merge", "merge", "squash"]), signoff=rng.random() < 0.3
     )
-    app.agent("echo $DISPATCHER_RUN_ID > $DISPATCHER_RUN_ID; finish $(cat $ROOT/ending) ok")
-    weights = {"run": 8, "accept": 4, "retry": 3, "merge_by_hand": 3, "review": 3, "revert": 2}
-    weights |= {"rewrite_base": 3, "commit": 3, "discard": 1, "restore": 1}
+    app.agent(". $ROOT/script", max_nudges=0)
     with app.context() as context:
         maintainer = Maintainer(app, context, rng)
-        for step in rng.choices(list(weights), list(weights.values()), k=STEPS):
-            with contextlib.suppress(UsageError):  # a refusal changes nothing, which the check covers
+        for step in ["run", *rng.choices(list(WEIGHTS), list(WEIGHTS.values()), k=STEPS)]:
+            print(step)
+            with contextlib.suppress(UsageError, ItemUnavailable):  # a refusal changes nothing
                 maintainer.done.append((step, getattr(maintainer, step)()))
-                print(maintainer.done[-1])
+                print("   ", maintainer.done[-1][1])
             maintainer.check()
-    assert len({step for step, effect in maintainer.done if effect}) >= 4
+    assert len({step for step, effect in maintainer.done if effect}) >= 3

@@ -109,7 +109,7 @@ def accept(
                 also = f" and {evidence}" if evidence else ""
                 tell(f"No verified result is free of warnings{also}, so nothing was accepted.")
 
-        requests = [Request(item_id, seen, last_green) for item_id, seen in chosen.items()]
+        requests = [Request(item_id, seen, last_green, in_bulk=verified) for item_id, seen in chosen.items()]
         queue = MergeQueue(context, requests, stop, message_options, on_progress=tell)
 
         def decide(item_id: str) -> "DecisionOutcome":

@@ -88,9 +88,10 @@ def create(
 def list_missions(as_json: Json = False, config: ConfigFile = None) -> None:
     """List the missions."""
     from dispatcher.cli.views.missions import summary_json
+    from dispatcher.missions import commands
 
     with context_for(config) as context:
-        missions = context.ledger.missions.all()
+        missions = [commands.refreshed(context, m, Signals().stop) for m in context.ledger.missions.all()]
     if as_json:
         say_json([summary_json(mission) for mission in missions])
     elif missions:
@@ -106,7 +107,8 @@ def show(mission_id: MissionId, as_json: Json = False, config: ConfigFile = None
     from dispatcher.missions import commands
 
     with context_for(config) as context:
-        _print(context, commands.require(context.ledger, mission_id), as_json)
+        mission = commands.require(context.ledger, mission_id)
+        _print(context, commands.refreshed(context, mission, Signals().stop), as_json)
 
 
 @app.command()

@@ -60,7 +60,7 @@ def mission_json(context: Context, mission: Mission) -> run_views.Json:
     ledger = context.ledger
     members = _member_statuses(context, mission)
     all_evidence = ledger.missions.evidence(mission)
-    evidence = all_evidence[-1] if all_evidence and all_evidence[-1].is_current else None
+    evidence = all_evidence[-1] if mission.commit and all_evidence[-1].is_current else None
     unmet_conditions = sorted(
         ledger.missions.unmet_conditions(mission), key=lambda unmet: list(_UNMET).index(unmet.condition)
     )

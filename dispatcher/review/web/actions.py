@@ -69,7 +69,8 @@ class Actions:
         fingerprints = dict(zip(form.getlist("item"), form.getlist("seen"), strict=False))
         with self._ledger.database.transaction():  # so that they go into one batch
             for item_id, commit in zip(form.getlist("item"), form.getlist("commit"), strict=False):
-                self._ledger.queued_decisions.add(item_id, "accept", commit, None, fingerprints.get(item_id))
+                seen = fingerprints.get(item_id)
+                self._ledger.queued_decisions.add(item_id, "accept-verified", commit, None, seen)
                 self._app_state.notices.dismiss(item_id)
         self._app_state.queue.wake()
         return _response(is_done=True)

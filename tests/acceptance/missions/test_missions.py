@@ -118,12 +118,50 @@ def test_it_waits_for_a_mandatory_item_and_goes_on_without_an_optional_one(app):
     assert [(row["id"], row["parts"]) for row in app.json("review")] == [("m1", ["1", "3"]), ("2", [])]
 
 
-@pytest.mark.parametrize("command", [("retry", "2"), ("move", "2", "cancelled")])
-def test_a_part_that_is_set_aside_breaks_up_a_completed_mission(app, command):
+@pytest.mark.parametrize(
+    ("command", "state"),
+    [(("retry", "2"), "READY"), (("discard", "2"), "BLOCKED"), (("move", "2", "cancelled"), "BLOCKED")],
+)
+def test_a_part_that_is_set_aside_reopens_a_completed_mission(app, command, state):
     app.chain(a=(), b=())
     create(app, "1", "2"), drain(app), app.cli(*command)
-    assert [row["id"] for row in app.json("review")] == ["1"]
-    assert "sent back" in app.cli("accept", "m1", exits=2).stderr
+    assert app.json("accept", "--verified") == [] and [row["id"] for row in app.json("review")] == ["1"]
+    assert (show(app)["state"], show(app)["commit"]) == (state, None)
+    assert state in app.cli("accept", "m1", exits=2).stderr
+
+
+@pytest.mark.parametrize("command", [("retry", "2"), ("move", "2", "ready")])
+def test_a_part_that_is_run_again_is_verified_and_repaired_with_the_others(app, command):
+    app.add(description="touch a; finish done a"), app.add(description="echo more >> b; finish done b")
+    (app.root / "repair").write_text("cp b glue; finish done glued")
+    create(app, "1", "2", "--gate", "cmp b glue", "--max-repairs", "1"), drain(app)
+    app.cli(*command)
+
+    assert drain(app) == ["2", "m1"]
+
+    assert states(app).count("COMPLETED") == 2
+    assert [reply["id"] for reply in app.json("accept", "--verified")] == ["m1"]
+    assert app.read("main", "glue") == app.read("main", "b") == "more\nmore" and not app.branches()
+
+
+def test_the_other_parts_stay_out_of_a_bulk_accept_when_one_leaves_for_another_mission(app):
+    app.chain(a=(), b=())
+    create(app, "1", "2"), drain(app), create(app, "2"), app.cli("retry", "2")
+    assert app.json("accept", "--verified") == [] and [row["id"] for row in app.json("review")] == ["1"]
+
+
+@pytest.mark.parametrize("branch", ["mission/m1-the-feature", "dispatch/2-make-b"])
+def test_a_mission_with_a_deleted_branch_stays_out_of_a_bulk_accept(app, branch):
+    app.chain(a=(), b=())
+    create(app, "1", "2"), drain(app), app.git("branch", "--delete", "--force", branch)
+    assert "has been deleted" in app.cli("accept", "--verified").stderr and not (app.repo / "a").exists()
+
+
+def test_a_repair_that_drops_one_side_of_a_conflict_gets_a_warning(app):
+    app.add(description="echo a > a; finish done a"), app.add(description="echo b > a; finish done b")
+    (app.root / "repair").write_text("echo a > a; touch x; finish done r")
+    create(app, "1", "2"), drain(app)
+    assert 'a change of item 2 in a: it removes "b"' in app.cli("accept", "--verified").stderr
 
 
 def test_a_pause_stops_its_run_and_the_work_goes_on_after_resume(app):

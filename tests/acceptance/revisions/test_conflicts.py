@@ -71,6 +71,7 @@ def test_resolve_lands_nothing_and_shows_the_resolution_by_itself(app, conflicti
     resolution = app.json("review", "1")["resolution_diff"]
     assert "-<<<<<<< main" in resolution and "answer.txt" not in resolution
     assert "HOW THE CONFLICTS WERE RESOLVED" in app.cli("review", "1").stdout
+    assert app.json("review", "1")["warnings"] == []
     app.cli("accept", "1", "--resolve")
     message = app.git("log", "-1", "--format=%B", "main")
     assert message.index("Add one.") < message.index("Keep both.")
@@ -181,3 +182,40 @@ def test_run_checks_fails_on_markers_and_the_review_says_which_side_was_dropped(
 
     assert "there are markers in logo" in app.model.results[0] and "passed" not in app.model.results[0]
     assert "logo is as in this task, so the change from main is dropped" in app.cli("review", "1").stdout
+
+
+@pytest.mark.parametrize("attempts", [1, 2])
+def test_a_resolution_that_drops_a_change_of_the_base_stays_out_of_the_bulk_accept(
+    app, conflicting, attempts
+):
+    agent(app, rf"printf 'start\none\n' > log.txt; finish {'done' if attempts == 1 else 'failed'} Mine.")
+    app.cli("accept", "1", "--resolve", exits=(10, 20))
+    if attempts == 2:  # this one starts with no conflict
+        agent(app, "finish done Mine.")
+        app.run()
+
+    warning = 'It undoes a change of main in log.txt: it removes "two".'
+    assert warning in app.cli("accept", "--verified").stderr and warning in app.comment
+    assert app.read("main", "log.txt") == "start\ntwo"
+
+
+def test_a_persons_merge_that_drops_a_change_of_the_base_gets_the_same_warning(app, conflicting):
+    app.git("switch", "--quiet", BRANCH)
+    app.git("merge", "--strategy-option=ours", "--no-edit", "main")
+    app.git("switch", "--quiet", "main")
+    assert 'it removes "two"' in app.cli("review", "1").stdout
+    app.cli("accept", "1")
+    assert app.read("main", "log.txt") == "start\none"
+
+
+@pytest.mark.parametrize(
+    "script", ["true", "git reset --quiet --hard"], ids=["markers left", "work taken out"]
+)
+def test_an_answer_that_the_work_is_not_needed_closes_the_item_and_keeps_its_branch(app, conflicting, script):
+    agent(app, f"{script}; finish answered 'Item 2 has done it.'")
+    tip = app.git("rev-parse", "main")
+    app.cli("accept", "1", "--resolve", exits=20)
+
+    assert f"still on {BRANCH}" in app.cli("accept", "1").stdout
+
+    assert (app.item().status, app.git("rev-parse", "main", BRANCH)) == ("done", f"{tip}\n{conflicting}")

@@ -1,0 +1,123 @@
+"""Which changes a set of edits accounts for, and which changes of a base some work undoes."""
+
+import pytest
+
+from dispatcher.config import Project
+from dispatcher.domain.evidence import Criterion
+from dispatcher.domain.record import RunPlan
+from dispatcher.repository import merges
+from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.unexplained_changes import unexplained_paths
+from dispatcher.system.state_dir import StateDir
+from dispatcher.verifier.undone_changes import undone_changes
+from tests.support.app import repository
+from tests.support.results import import_commits
+
+TEXT = "".join(f"line {number}\n" for number in range(20))
+FIRST = {"file": TEXT, "logo": "\0old", "empty": ""}
+
+
+def edited(*numbers):
+    return "".join(f"{'new' if n in numbers else 'line'} {n}\n" for n in range(20))
+
+
+@pytest.fixture
+def history(tmp_path):
+    """Given the index of a parent and the changed files for each commit, return a mirror and the commits."""
+
+    def make(*commits, first=FIRST):
+        repo = repository(tmp_path / "repo", {"readme": ""})
+        steps = [([], first), *(([parent], files) for parent, files in commits)]
+        ids = import_commits(repo, [(f"refs/heads/c{n}", "Edit", *step) for n, step in enumerate(steps)])
+        state_dir = StateDir(tmp_path / "state")
+        state_dir.create()
+        mirror = Mirror(state_dir, "quiz", Project(repo=str(repo)))
+        mirror.fetch(lambda: False)
+        return mirror, *ids
+
+    return make
+
+
+MOVED = TEXT.replace("line 2\n", "") + "line 2\n"
+CLEAN_MERGES = {
+    "other lines": ({"file": edited(1)}, {"file": edited(15)}),
+    "partly the same": ({"file": edited(1)}, {"file": edited(1, 15)}),
+    "half of a move is the same": ({"file": TEXT.replace("line 2\n", "")}, {"file": MOVED}),
+    "the base renames": ({"file": None, "moved": edited(1)}, {"file": edited(15)}),
+    "the work renames": ({"file": edited(1)}, {"file": None, "moved": edited(15)}),
+    "the base renames a binary file": ({"logo": None, "icon": "\0old"}, {"logo": "\0new"}),
+    "the work renames a binary file": ({"logo": "\0new"}, {"logo": None, "icon": "\0old"}),
+    "the work sets a mode": ({"file": edited(1)}, {"file": ("100755", TEXT)}),
+    "the base sets a mode": ({"file": ("100755", TEXT)}, {"file": edited(15)}),
+    "a union merge": (
+        {".gitattributes": "file merge=union\n", "file": edited(1, 2)},
+        {"file": TEXT.replace("line 1\n", "own\n")},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CLEAN_MERGES)
+def test_an_edit_accounts_for_its_own_merge(history, case):
+    mirror, first, base, work = history(*((0, files) for files in CLEAN_MERGES[case]))
+    merge = merges.merge(mirror, base, work)
+    assert merge.is_clean and mirror.changes(base, merge.tree)
+    assert unexplained_paths(mirror, base, merge.tree, [(first, work)]) == []
+
+
+LOSSES = {
+    "a new file": ({"new": "new\n"}, {}, ["new"]),
+    "a new empty file": ({"new": ""}, {}, ["new"]),
+    "a deletion": ({"empty": None}, {}, ["empty"]),
+    "a line of an edited file": ({"file": edited(1)}, {}, ["file"]),
+    "a deleted line of an edited file": ({"file": TEXT.replace("line 2\n", "")}, {}, ["file"]),
+    "the mode of an edited file": ({"file": ("100755", TEXT)}, {}, ["file"]),
+    "an edited binary file": ({"logo": "\0theirs"}, {"logo": "\0ours"}, ["logo"]),
+    "a rename": ({"logo": None, "icon": "\0old"}, {}, ["icon", "logo"]),
+}
+
+
+@pytest.mark.parametrize("case", LOSSES)
+def test_an_edit_does_not_account_for_losing_a_change_of_the_base(history, case):
+    theirs, ours, paths = LOSSES[case]
+    mirror, first, base, work = history((0, theirs), (0, {"file": edited(15)} | ours))
+    assert unexplained_paths(mirror, base, work, [(first, work)]) == paths
+
+
+RESOLUTIONS = {
+    "both lines": ("a\n", "a\ntheirs\n", "a\ntheirs\nours\n", None),
+    "both lines, the other way round": ("a\n", "a\ntheirs\n", "a\nours\ntheirs\n", None),
+    "both changes to one line": ("f(a)\n", "f(a, b)\n", "g(a, b)\n", None),
+    "their line is moved": (TEXT, f"theirs\n{TEXT}", f"{TEXT}theirs\n", None),
+    "their line is indented": ("a\n", "a\nb()\n", "a\nif c:\n  b()\n", None),
+    "new code where they deleted": ("a\ndef f():\n  return 1\n", "a\n", "a\ndef g():\n  return 2\n", None),
+    "they only reformatted": ("f( a )\n", "f(a)\n", "g(a)\n", None),
+    "their line": ("a\n", "a\ntheirs\n", "a\nours\n", 'removes "theirs"'),
+    "their argument": ("f(a)\n", "f(a, b)\n", "g(a)\n", 'removes "f(a, b)"'),
+    "their value": ("n = 1\n", "n = 2\n", "n = 3\n", 'removes "n = 2"'),
+    "their order": ("f(a, b)\n", "f(b, a)\n", "g(a, b)\n", 'removes "f(b, a)"'),
+    "an argument that they removed": ("f(a, b)\n", "f(a)\n", "g(a, b)\n", 'brings back "f(a, b)"'),
+    "lines that they removed": ("a\nb\nc\nd\n", "a\n", "a\nb\nC\nd\n", 'brings back "b" and 1 more line'),
+    "one hunk of two": (TEXT, edited(1, 15), edited(1), 'removes "new 15", and brings back "line 15"'),
+    "their new file": (None, "new\n", None, "deletes the file"),
+    "their new file's line": (None, "a\nb\n", "a\n", 'removes "b"'),
+    "their deletion": ("a\n", None, "a\nours\n", "brings back the file"),
+    "their binary file": ("\0old", "\0theirs", "\0ours", "replaces the file"),
+    "their mode": ("a\n", ("100755", "a\n"), "a\nours\n", "restores the file's earlier mode"),
+}
+
+
+def plan_on(base):
+    return RunPlan("run", "1", "Title", 1, "quiz", "lane", "main", base, Criterion(None, (), 1, (), ()))
+
+
+@pytest.mark.parametrize("case", RESOLUTIONS)
+def test_a_resolution_is_warned_of_only_if_it_undoes_a_change_of_the_base(history, case):
+    old, theirs, resolved, what = RESOLUTIONS[case]
+    mirror, first, base, work = history((0, {"f": theirs}), (1, {"f": resolved}), first={"f": old, "g": ""})
+    warnings = list(undone_changes(mirror, plan_on(base), work, [plan_on(first)]))
+    assert warnings == ([f"It undoes a change of main in f: it {what}."] if what else [])
+
+
+def test_work_on_a_file_that_the_base_has_renamed_undoes_nothing(history):
+    mirror, first, base, work = history((0, {"file": None, "moved": TEXT}), (1, {"moved": edited(3)}))
+    assert list(undone_changes(mirror, plan_on(base), work, [plan_on(first)])) == []
