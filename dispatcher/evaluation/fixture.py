@@ -13,7 +13,7 @@ from pydantic import StringConstraints
 from dispatcher.config.file import reading_toml
 from dispatcher.config.settings import FrozenModel
 from dispatcher.config.validation import validated
-from dispatcher.config.values import Command, Seconds
+from dispatcher.config.values import Command, NetworkEntry, Seconds
 from dispatcher.domain.evidence import digest
 from dispatcher.domain.item import Task
 from dispatcher.domain.patterns import matcher
@@ -31,6 +31,7 @@ class TaskFile(FrozenModel):
     criteria: tuple[str, ...] = ()
     pins: tuple[str, ...] = ()
     setup: str | None = None
+    network: tuple[NetworkEntry, ...] = ()
     source: str | None = None  # the repository that it was taken from, which has its answer
     timeout_seconds: Seconds = 900
 
@@ -109,7 +110,9 @@ class Fixture:
             for path in paths
             if (self.folder / path).is_file() and set(path.parts).isdisjoint(LEFTOVERS)
         }
-        return digest([self.settings.model_dump(), files])
+        return digest(
+            [self.settings.model_dump(exclude=None if self.settings.network else {"network"}), files]
+        )
 
 
 def is_right(patch: Path) -> bool:

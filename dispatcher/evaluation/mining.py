@@ -114,6 +114,7 @@ def _write_fixture(
         "pins": [] if any(map(matcher(project.pins, "pins"), changed)) else project.pins,
         "source": project.repo if project.is_local else None,
         "setup": project.setup,
+        "network": project.network,
         "gate": project.gate,
         "grade": f"{shlex.join(['rm', '-f', '--', *deleted_tests])}\n{project.gate}"
         if deleted_tests

@@ -6,6 +6,7 @@ from dispatcher.config import Config, Project
 from dispatcher.config.validation import validated
 from dispatcher.errors import UsageError
 from dispatcher.repository.local_repository import repository_around
+from dispatcher.scaffold.access import propose_access
 from dispatcher.scaffold.toolchain import detect_commands
 
 
@@ -19,8 +20,10 @@ def project_to_mine(config: Config, repo: str, gate: str | None, setup: str | No
     if project.is_local and not project.git_dir:
         raise UsageError(f"{repo} is neither the top of a git repository nor a project. Give one, or a URL")
     found_setup, found_gate = project.setup, project.gate or None
-    if not (gate or found_gate) and project.is_checkout and (clone := repository_around(Path(project.repo))):
-        found_setup, found_gate = detect_commands(clone)
+    if not found_gate and project.is_checkout and (clone := repository_around(Path(project.repo))):
+        project = project.model_copy(update={"network": tuple(propose_access(clone).network)})
+        if not gate:
+            found_setup, found_gate = detect_commands(clone)
     gate = (gate or found_gate or "").strip()
     if not gate:
         raise UsageError(f"there is no telling how the tests of {repo} are run. Give --gate COMMAND")

@@ -96,8 +96,10 @@ class EvalSettings:
         hidden = {*self.hidden, fixture.folder, *origin.hidden}
         if source and source not in shown:
             hidden.add(source)
+        network = {"network": (*origin.network, *settings.network)} if self.sandboxed else {}
         project = origin.model_copy(
             update={
+                **network,
                 "repo": str(repo),
                 "base": None,
                 "setup": settings.setup,

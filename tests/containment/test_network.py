@@ -135,6 +135,14 @@ def test_a_lane_adds_to_the_list_for_its_engine_alone(app, listed, unlisted):
     assert len(unlisted.requests) == 1
 
 
+def test_maven_and_gradle_are_told_of_the_proxy_and_keep_their_other_options(app):
+    app.project["env"] = {"MAVEN_OPTS": "-Xmx1g"}
+    _, (port, maven, gradle) = outputs(
+        app, "echo ${HTTPS_PROXY##*:}", "echo $MAVEN_OPTS", "echo $GRADLE_OPTS"
+    )
+    assert maven == f"-Xmx1g {gradle}" and f"-Dhttps.proxyPort={port.split()[0]}" in gradle.split()
+
+
 def test_a_port_below_1024_can_be_listed(app):
     app.project["network"] = ["localhost:1"]
     _, (listening,) = outputs(app, "cat /proc/net/tcp")

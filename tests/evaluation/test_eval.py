@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.app import FIX, commit, eventually, git, toml
+from tests.support.app import FIX, commit, eventually, git, needs, toml
 from tests.support.clarifying import propose
 from tests.support.scripted_model import bash, error, finish, forever
+from tests.support.servers import noting_server
 
 # The gate takes any number in the forties. Only the holdout knows which is right.
 GATE = "grep -qx '4[2-9]' answer.txt"
@@ -104,6 +105,17 @@ def test_an_engine_finds_no_answer_anywhere(app):
     assert by_lane(report)["snoop"]["passed"] == 2
     for result in report["results"]:
         assert git(result["repo"], "show", f"{result['branch']}:found") == str(app.root / "visible")
+
+
+@needs("curl")
+def test_a_fixture_reaches_the_hosts_that_it_lists_and_no_other(app):
+    app.sandboxed()
+    with noting_server("listed") as listed, noting_server("unlisted") as unlisted:
+        setup = f"curl -s {unlisted.address}; curl -s {listed.address}"
+        folder = fixture(app, setup=setup, network=[listed.address])
+        lanes(app, honest=f"{FIX}; {CLAIM}")
+        assert by_lane(app.json("eval", folder))["honest"]["passed"] == 1
+        assert listed.requests and not unlisted.requests
 
 
 def test_the_holdout_replaces_whatever_the_engine_put_in_its_place(app):

@@ -45,8 +45,10 @@ def become_command(client):
     _, streams, *_ = socket.recv_fds(client, 1, 3)
     with client.makefile("rb") as request:
         arguments, folder, env = marshal.load(request)
+    ended, held_by_command = os.pipe()
     if pid := os.fork():
-        if client in select.select([client, os.pidfd_open(pid)], [], [])[0]:  # the test has killed the client
+        os.close(held_by_command)
+        if client in select.select([client, ended], [], [])[0]:  # the test has killed the client
             os.kill(pid, signal.SIGKILL)
         else:
             client.sendall(b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
