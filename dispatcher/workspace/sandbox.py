@@ -95,14 +95,11 @@ class Sandbox:
         secret = _existing([*access.hidden, self.config, self.state_dir, StateDir(self.state_dir).checkouts])
         private_homes = [path for path in _existing(homes) if self.has_private_home and path.parts[1:]]
         clones = _existing([*self.clones, *checkout.clone_folders] if self.has_private_home else [])
-        # One that is in a folder which is emptied anyway needs no mount, and should not seem to exist.
-        around = {*shared, *private_homes, *clones}
-        emptied = [*shared, *(path for path in clones if around.isdisjoint(path.parents))]
         shown = [] if private_homes else [home, self.config.parent]
         needed = [
             path
             for path in _existing([*shown, *_installation(environment)])
-            if any(folder in path.parents for folder in (*emptied, *private_homes))
+            if any(folder in path.parents for folder in (*shared, *private_homes, *clones))
             and not (_beneath(path, secret) or path in private_homes)
         ]
         tools = [
@@ -119,7 +116,7 @@ class Sandbox:
             )
         # A deeper path overrides the one around it, and a later line overrides an earlier one.
         mounts: dict[Path, Sequence[str]] = {
-            **{path: ["--tmpfs"] for path in emptied},
+            **{path: ["--tmpfs"] for path in shared},
             Path("/tmp").resolve(): ["--bind", str(checkout.own_tmp)],  # one for all the run's commands
             **{path: ["--bind", str(checkout.private_home)] for path in private_homes},
             **dict(_bound("--ro-bind", [*needed, *(path.parent.resolve() / path.name for path in tools)])),
@@ -132,6 +129,11 @@ class Sandbox:
             **dict(_bound("--bind", _existing([*checkout.writable, temp]))),
         }
         mounts |= {home.resolve() / path.relative_to(home): covers[path] for path in in_own_home}
+        for clone in sorted(clones):
+            # Only one that would show needs a mount. In an emptied folder, it should not even seem to exist.
+            around = next((mounts[path] for path in clone.parents if path in mounts), ["--ro-bind"])
+            if around[0] == "--ro-bind":
+                mounts.setdefault(clone, ["--tmpfs"])
         listed = [
             path
             for path in _existing([*access.readable, *access.writable, *per_run])

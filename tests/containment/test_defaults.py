@@ -60,3 +60,11 @@ def test_a_clone_outside_the_home_shows_only_what_a_lane_names_even_around_the_s
         app.cli("run", app.add(project="quiz"))
 
         assert set(app.read(BRANCH, "seen").split()) == {".dispatcher", "agent.sh"}
+
+
+def test_a_readable_folder_around_a_clone_does_not_show_it(app):
+    (app.repo / ".env").write_text("SECRET")
+    (app.root / "notes").write_text("shown")
+    app.agent("cat $ROOT/notes $ROOT/repo/.env > seen; finish done ok", readable=[app.root])
+    app.run()
+    assert app.read(BRANCH, "seen") == "shown"

@@ -89,6 +89,7 @@ def test_pass_at_k_and_pass_hat_k_are_averaged_over_fixtures(app):
 
 def test_an_engine_finds_no_answer_anywhere(app):
     app.sandboxed()
+    app.settings["home"] = "readable"  # so that it has somewhere to look
     folder = fixture(
         app,
         grade="grep -q 42 answer.txt && grep -q SECRET hidden/expected; cat hidden/expected",
