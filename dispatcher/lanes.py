@@ -35,6 +35,7 @@ _ADDED_SINCE_FIRST_RELEASE = {
     "setup_inputs",
     "network",
     "mcp_servers",
+    "provider_tools",
 }
 
 

@@ -47,12 +47,14 @@ _ALIASES = ("default", "best", "fable", "opus", "opusplan", "sonnet", "haiku")
 _SUBSCRIPTION_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 _ACCOUNT_ERRORS = "billing_error", "rate_limit"
 _ENVIRONMENT = {
+    "CLAUDE_CODE_DISABLE_ADVISOR_TOOL": "1",  # the provider runs it, with another model
     "CLAUDE_CODE_DISABLE_ATTACHMENTS": "1",  # or "@path" in an item would inline that file
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "DISABLE_AUTOUPDATER": "1",
     "DISABLE_TELEMETRY": "1",
+    "ENABLE_CLAUDEAI_MCP_SERVERS": "false",  # a subscription's connectors run at the provider
     "MCP_CONNECT_TIMEOUT_MS": "60000",  # or a busy machine starts the turn without `finish`
     "MCP_TIMEOUT": "60000",
 }
@@ -148,8 +150,8 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
             variables["ANTHROPIC_MODEL"] = settings.model
         if settings.base_url:
             variables["ANTHROPIC_BASE_URL"] = settings.base_url.removesuffix("/v1")
-            if settings.model:  # another endpoint has no Haiku for the small jobs
-                variables["ANTHROPIC_DEFAULT_HAIKU_MODEL"] = settings.model
+            if self.model:  # another endpoint has no Haiku for the small jobs
+                variables["ANTHROPIC_DEFAULT_HAIKU_MODEL"] = self.model
         return variables | settings.variables_for(host.gateway)
 
 

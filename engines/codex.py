@@ -92,12 +92,19 @@ class CodexEngine(ProviderEngine[CodexSettings]):
             "projects": {
                 str(host.worktree): {"trust_level": "trusted" if settings.trust_repository else "untrusted"}
             },
+            "agents": {"enabled": False},  # newer models get subagents whatever `multi_agent` says
             "features": {
                 "multi_agent": False,  # subagents and goals go on working unseen
                 "goals": False,
                 "unbounded_connection_retries": False,  # a refused connection would be retried for ever
                 "instant_interrupt": False,  # a message would discard the reply under way, which is paid for
             },
+        }
+        # The provider runs these, where the sandbox's network does not limit them.
+        if "web_search" not in host.provider_tools:
+            config["web_search"] = "disabled"
+        config["features"] |= {
+            name: False for name in ("apps", "image_generation") if name not in host.provider_tools
         }
         if settings.effort:
             config["model_reasoning_effort"] = settings.effort

@@ -294,6 +294,7 @@ class Host(Protocol):
     is_sandboxed: bool
     tools: Sequence[ToolSpec]  # those of the lane's MCP servers, for an engine that `takes_tools`
     gateway: GatewayAccess | None  # set if `Engine.upstream` gave one. It counts each request's tokens
+    provider_tools: Sequence[str]  # the provider's own tools that the lane allows, such as "web_search"
 
     def report(self, iteration: Iteration) -> Answer:
         """Report an iteration, and return what to do next.

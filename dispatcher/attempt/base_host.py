@@ -16,7 +16,7 @@ from dispatcher.attempt.engine_process import Deadlines, EngineProcess
 from dispatcher.attempt.gateway_accounts import GatewayAccounts
 from dispatcher.attempt.lane_sandbox import LaneSandbox, lane_hosts
 from dispatcher.attempt.state import AttemptState
-from dispatcher.domain.text import clip
+from dispatcher.domain.text import clip, join_names
 from dispatcher.messages.transcript import EventKind
 from dispatcher.system import process
 from dispatcher.system.environment import engine_environment
@@ -24,6 +24,7 @@ from dispatcher.workspace.commands import ProjectCommands
 from engines.contract import (
     Brief,
     CacheWrites,
+    Crashed,
     Exit,
     GatewayAccess,
     Host,
@@ -32,6 +33,7 @@ from engines.contract import (
     Stream,
     ToolResult,
     ToolSpec,
+    Unavailable,
     Upstream,
     Usage,
 )
@@ -69,6 +71,7 @@ class BaseHost:
         paths = engine.paths(self.environment)
         hosts = lane_hosts(lane, engine, self.environment)
         self._sandbox = LaneSandbox(commands, project, lane, self.environment, paths, hosts)
+        self.provider_tools: Sequence[str] = lane.provider_tools
         self.tools: Sequence[ToolSpec] = ()
         self._mcp_tools: McpTools | None = None
         self.is_sandboxed = state.workspace.sandbox is not None
@@ -199,7 +202,7 @@ class BaseHost:
 
     @contextmanager
     def _gateway_to(self, upstream: Upstream) -> Iterator[None]:
-        from dispatcher.gateway.server import Gateway  # slow to import
+        from dispatcher.gateway.server import Gateway, Rules  # slow to import
 
         keys = upstream.keys
         self.environment = {
@@ -209,12 +212,23 @@ class BaseHost:
         listener = namespace.gateway_socket if namespace else socket.create_server(("127.0.0.1", 0))
         self._accounts = GatewayAccounts(self._budget, self._account)
         self._uses_reservations = True
-        with (
-            closing(self._accounts),
-            closing(Gateway(listener, upstream, self._accounts, self.environment)) as gateway,
-        ):
-            self.gateway = GatewayAccess(gateway.url, gateway.token)
-            yield
+        rules = Rules(self._engine.model, self.provider_tools)
+        try:
+            with (
+                closing(self._accounts),
+                closing(Gateway(listener, upstream, self._accounts, rules, self.environment)) as gateway,
+            ):
+                self.gateway = GatewayAccess(gateway.url, gateway.token)
+                yield
+        except (Crashed, Interrupted, Unavailable):
+            self._accounts.check_priced()
+            raise
+        finally:
+            if rules.withheld:
+                self.warn(
+                    f"The gateway did not pass on {join_names(sorted(rules.withheld))}. To allow any of "
+                    f"these, list it under `provider_tools` in [lanes.{self._account.name}]."
+                )
 
     @contextmanager
     def _mcp_servers(self) -> Iterator[None]:
@@ -228,6 +242,8 @@ class BaseHost:
     def _count(self, iterations: int, replies: int) -> None:
         """Add to the budget. Each reply is one request, unless requests are counted as they are reserved."""
         self._budget.settle()
+        if self._accounts:
+            self._accounts.check_priced()
         self._account.requests += 0 if self._uses_reservations else replies
         self._budget.count_iterations(iterations)
 

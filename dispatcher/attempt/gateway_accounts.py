@@ -33,6 +33,7 @@ class GatewayAccounts:
         self._closed = threading.Event()
         self._last_request = 0, 0  # its size in bytes, and in tokens as the provider counted them
         self._reported_usd = 0.0
+        self._unpriced: Unpriced | None = None
 
     def reserve(self, request_bytes: int, output_tokens: int, model: str | None) -> "_Queued":
         granted: Future[_Queued] = Future()
@@ -57,11 +58,11 @@ class GatewayAccounts:
             held = self._budget.reserve(
                 self._account, self._input_tokens(size), output_tokens, model, in_background=True
             )
-        except Unpriced:
-            if not (own := self._account.engine.model):  # so it is the program's own choice
-                raise
+        except Unpriced as error:
+            self._unpriced = error
+            own = self._account.engine.model
             reason = f"No prices are known for {model!r}, and a cap in dollars applies. Ask for {own!r}."
-            granted.set_exception(Unavailable(reason))
+            granted.set_exception(Unavailable(reason) if own else error)
             return
         if held:
             queued = _Queued(held, self._budget.endings.put, partial(self._learn, size))
@@ -77,6 +78,14 @@ class GatewayAccounts:
             self._reported_usd += usage.cost_usd
             charged = self._account.meter.usage.cost_usd or 0
             self._budget.charge(self._account, Usage(cost_usd=max(self._reported_usd - charged, 0)))
+
+    def check_priced(self) -> None:
+        """Raise `Unpriced` if every request so far has been refused for that, which is not the item's fault.
+
+        One refusal is too little, as a program may ask another model for a title and do without it.
+        """
+        if self._unpriced and not self._account.requests:
+            raise self._unpriced
 
     def close(self) -> None:
         self._closed.set()

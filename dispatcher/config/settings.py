@@ -195,6 +195,7 @@ class LaneLimits(SandboxAccess):
     cached_usd_per_million: Dollars | None = None
     escalate_to: str | None = None
     escalate_unclaimed: bool = False
+    provider_tools: tuple[str, ...] = ()
     mcp_servers: dict[Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]*$")], McpServer] = {}
     env: dict[Variable, str] = {}
     pass_env: tuple[Variable, ...] = ()

@@ -44,6 +44,7 @@ _RUNNER_SETTINGS = {
     "inherit_env",
     "review_with",
     "mcp_servers",
+    "provider_tools",
     *SandboxAccess.model_fields,
 }
 

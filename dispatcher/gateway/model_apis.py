@@ -16,7 +16,7 @@ _LIMIT_FIELDS = {
     "responses/compact": (),
 }
 BILLED_PATHS = frozenset(_LIMIT_FIELDS)
-FREE_PATHS = frozenset({"messages/count_tokens", "models"})
+COUNTING_PATH = "messages/count_tokens"
 # For a request that sets no limit. Some models of Chat Completions refuse a higher one.
 _USUAL_LIMITS = {"chat/completions": 16_000, "responses": 32_000}
 _LEAST_THINKING = 1024  # Anthropic refuses a smaller budget

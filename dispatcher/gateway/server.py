@@ -7,13 +7,14 @@ import secrets
 import select
 import socket
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from http.client import HTTPException, HTTPResponse
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Protocol
 
-from dispatcher.gateway import model_apis
-from dispatcher.gateway.model_apis import UsageReader
+from dispatcher.gateway import model_apis, provider_tools
+from dispatcher.gateway.model_apis import Json, UsageReader
 from dispatcher.gateway.provider import Provider, Unreachable
 from dispatcher.system.redact import MASK
 from engines.contract import Interrupted, Reservation, Unavailable, Upstream, Usage
@@ -39,15 +40,39 @@ class Accounts(Protocol):
         """Leave a reservation charged, as its request may be billed."""
 
 
+@dataclass(frozen=True)
+class Rules:
+    """What a lane's requests may ask of the provider."""
+
+    model: str | None  # the lane's own, which may be one that searches the web
+    provider_tools: Collection[str]
+    withheld: set[str] = field(default_factory=set)  # the names of what has not been passed on
+
+    def applied_to(self, path: str, request: Json) -> Json:
+        """Return the request as the provider may see it. Raises `_Rejected` if it may not."""
+        if refused := provider_tools.asked_for(path, request, self.model).difference(self.provider_tools):
+            self.withheld.update(refused)
+            raise _Rejected(400, f"The lane's provider_tools does not allow {', '.join(sorted(refused))}.")
+        left_out = provider_tools.unknown_fields(request).difference(self.provider_tools)
+        self.withheld.update(left_out)
+        return {name: value for name, value in request.items() if name not in left_out}
+
+
 class Gateway(ThreadingHTTPServer):
     def __init__(
-        self, listener: socket.socket, upstream: Upstream, accounts: Accounts, environment: Mapping[str, str]
+        self,
+        listener: socket.socket,
+        upstream: Upstream,
+        accounts: Accounts,
+        rules: Rules,
+        environment: Mapping[str, str],
     ) -> None:
         super().__init__(listener.getsockname(), _Exchange, bind_and_activate=False)
         self.socket.close()
         self.socket = listener
         self.upstream = upstream
         self.accounts = accounts
+        self.rules = rules
         self.token = f"run-{secrets.token_urlsafe(24)}"
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         self.provider = Provider(upstream, environment)
@@ -102,22 +127,26 @@ class _Exchange(BaseHTTPRequestHandler):
             raise _Rejected(413, f"A request has to state its length, of at most {_MOST_BYTES // 10**6} MB.")
         body = self.rfile.read(int(length))
         path = self.path.partition("?")[0].removeprefix("/v1/")
-        if path in model_apis.FREE_PATHS:
-            with self._request(body) as reply:
-                self._send(reply.status, dict(reply.headers), iter([self._whole(reply)]))
-        elif path in model_apis.BILLED_PATHS and self.command == "POST":
-            self._serve_billed(path, body)
-        else:
+        if (self.command, path) == ("GET", "models"):
+            return self._serve_free(b"")
+        if self.command != "POST" or path not in (*model_apis.BILLED_PATHS, model_apis.COUNTING_PATH):
             raise _Rejected(404, "The gateway passes on only requests for a model's reply.")
-
-    def _serve_billed(self, path: str, body: bytes) -> None:
         if (request := model_apis.parse_object(body)) is None:
             raise _Rejected(400, "The request is not a JSON object.")
+        # It is always written anew, so that a key which it has twice cannot mean something else there.
+        request = self.server.rules.applied_to(path, request)
+        if path == model_apis.COUNTING_PATH:
+            return self._serve_free(json.dumps(request).encode())
+        return self._serve_billed(path, request, len(body))
+
+    def _serve_free(self, body: bytes) -> None:
+        with self._request(body) as reply:
+            self._send(reply.status, dict(reply.headers), iter([self._whole(reply)]))
+
+    def _serve_billed(self, path: str, request: Json, size: int) -> None:
         model = str(request["model"]) if request.get("model") else None
         try:
-            reservation = self.server.accounts.reserve(
-                len(body), model_apis.longest_reply(path, request), model
-            )
+            reservation = self.server.accounts.reserve(size, model_apis.longest_reply(path, request), model)
         except Unavailable as error:
             raise _Rejected(400, str(error)) from None
         except Interrupted:
@@ -128,9 +157,7 @@ class _Exchange(BaseHTTPRequestHandler):
             ):
                 return reservation.refund()  # the program gave up while a claim was being verified
             limited = model_apis.with_limit(path, request, reservation.output_tokens)
-            with self._request(
-                body if limited == request else json.dumps(limited).encode(), reservation
-            ) as reply:
+            with self._request(json.dumps(limited).encode(), reservation) as reply:
                 self._relay(reply, reservation)
         finally:
             self.server.accounts.abandon(reservation)

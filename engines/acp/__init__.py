@@ -1,5 +1,6 @@
 """The `acp` engine: any agent that speaks the Agent Client Protocol."""
 
+import json
 from collections.abc import Mapping
 from contextlib import closing, nullcontext
 from dataclasses import replace
@@ -15,10 +16,7 @@ from engines.provider import EndpointSettings, ProgramEngine
 
 # The protocol has no such settings, so these variables are OpenCode's. Other agents ignore them.
 # A subagent's requests for permission never arrive, and it would wait for ever.
-_ASK_PERMISSION = {
-    "OPENCODE_PERMISSION": '{"bash": "ask", "edit": "ask", "task": "deny"}',
-    "OPENCODE_DISABLE_AUTOUPDATE": "1",
-}
+_PERMISSIONS = {"bash": "ask", "edit": "ask", "task": "deny"}
 _IGNORE_PROJECT_CONFIG = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1"}
 
 
@@ -54,7 +52,9 @@ class AcpEngine(ProgramEngine[AcpSettings]):
     def run(self, brief: Brief, host: Host) -> None:
         from engines.acp.session import converse
 
-        defaults = _ASK_PERMISSION | ({} if self.settings.trust_repository else _IGNORE_PROJECT_CONFIG)
+        permissions = _PERMISSIONS | ({} if "web_search" in host.provider_tools else {"websearch": "deny"})
+        defaults = {"OPENCODE_PERMISSION": json.dumps(permissions), "OPENCODE_DISABLE_AUTOUPDATE": "1"}
+        defaults |= {} if self.settings.trust_repository else _IGNORE_PROJECT_CONFIG
         variables = {name: value for name, value in defaults.items() if name not in host.environment}
         variables |= self.settings.variables_for(host.gateway)
         prompt = f"{brief.text}\n\n{instructions(host)}".strip()

@@ -123,8 +123,9 @@ def test_runs_in_separate_processes_share_a_cap_and_none_is_stopped_by_what_anot
 
 
 def test_each_request_is_priced_by_the_model_that_it_asks_for(app):
-    script = f"{ask(model='gpt-4o-mini')}; {ask(model='gpt-4o')}"
-    record, _ = run(app, script, forever(say("Hi.")), max_cost_usd=1)
+    script = f"{ask(model='unheard-of')}; {ask(model='gpt-4o-mini')}; {ask(model='gpt-4o')}"
+    record, seen = run(app, script, forever(say("Hi.")), max_cost_usd=1)
+    assert "no prices are known for 'unheard-of'" in seen and len(app.model.requests) == 2
     assert record["usage"]["cost_usd"] == pytest.approx((100 * (0.15 + 2.5) + 20 * (0.6 + 10)) / 1e6)
 
 
@@ -133,6 +134,19 @@ def test_under_a_cap_in_dollars_a_model_of_unknown_price_is_not_asked(app):
     record = app.run(exits=1)
     assert (record["cause"], app.model.requests) == ("lane", [])
     assert "input_usd_per_million" in record["summary"]
+
+
+def test_the_providers_own_tools_are_passed_on_only_if_the_lane_lists_them(app):
+    search = ask("responses", tools=[TOOL, {"type": "web_search"}])
+    image = {"role": "user", "content": [{"type": "image", "source": {"type": "url", "url": app.model.url}}]}
+    count = ask(messages=[image]).replace("chat/completions", "messages/count_tokens")
+    script = f"{search}; {count}; {ask('responses', unheard_of=1)}"
+    _, seen = run(app, script, forever(say("Hi.")))
+    assert seen.count("does not allow") == 2 and "unheard_of, url, web_search" in app.comment
+    assert [(each["tools"], "unheard_of" in each) for each in app.model.requests] == [([TOOL], False)]
+    app.cli("retry", "1")
+    run(app, f"{script}; touch more", forever(say("Hi.")), provider_tools=["web_search", "unheard_of"])
+    assert len(app.model.requests[0]["tools"]) == 2 and app.model.requests[1]["unheard_of"] == 1
 
 
 def test_under_a_budget_a_request_with_no_limit_is_given_one(app):

@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from tests.support.app import FIX, WIP, eventually
+from tests.support.engine_setups import RUSTY, run
 from tests.support.scripted_model import HANG, bash, error, finish, forever
 
 EDITS = [bash(f"echo {number} >> notes.txt") for number in range(30)]
@@ -68,3 +69,9 @@ def test_a_cap_in_dollars_is_refused_until_the_model_has_prices(app):
     assert "[lanes.local]" in app.cli("doctor", "--quick", exits=1).stdout
     app.lane["model"] = "gpt-4o"
     assert app.run(bash(FIX) + finish())["usage"]["cost_usd"] == pytest.approx((100 * 2.5 + 20 * 10) / 1e6)
+
+
+def test_a_harness_that_knows_only_tokens_is_given_a_cap_in_dollars_at_the_dearer_price(app):
+    app.settings["max_item_cost_usd"] = 1
+    run(app, RUSTY, bash(FIX), finish(), model="gpt-4o")  # its output costs $10 a million
+    assert "--max-budget-tokens 100000 " in app.cli("logs", "1").stdout

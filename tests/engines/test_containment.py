@@ -40,15 +40,48 @@ def test_an_agent_stops_at_its_budget_before_the_request_that_would_pass_it(app,
     assert limits == pytest.approx([250, 230, 210], abs=1)
 
 
+def own_login(app):
+    """The settings of a lane whose program reaches the model by itself, as with a subscription."""
+    (folder := Path.home() / ".codex").mkdir()
+    (folder / "config.toml").write_text(f"""model_provider = "mine"\ncheck_for_update_on_startup = false
+        analytics.enabled = false\nfeatures.plugins = false\nweb_search = "live"\nmodel = "gpt-5.5"
+        model_providers.mine = {{ name = "mine", base_url = "{app.model.url}" }}""")
+    env = {"ANTHROPIC_BASE_URL": app.model.url[:-3], "CLAUDE_CODE_OAUTH_TOKEN": "dummy-login"}
+    return {"base_url": None, "api_key_env": None, "model": None, "env": env}
+
+
+@with_engines(CLAUDE_CODE, CODEX)
+def test_with_a_subscription_the_nights_cap_stops_an_agent_at_the_prices_of_its_model(app, engine_setup):
+    engine_setup.install(app)
+    app.lane.update(own_login(app))
+    app.settings["max_night_cost_usd"] = 0.003  # a reply costs about a third of that
+    app.model.script(*(engine_setup.step(bash(f"echo {number} >> notes.txt")) for number in range(20)))
+    app.add()
+    (record,) = app.json("work", "--drain")
+    assert (record["disposition"], "night's cap" in record["summary"]) == ("canceled", True)
+    assert 0.003 <= record["usage"]["cost_usd"] < 0.0045
+    assert "web_search" not in json.dumps(app.model.requests[0]["tools"])
+
+
+@pytest.mark.parametrize("allowed", [[], ["web_search"]])
+def test_codex_searches_the_web_only_if_the_lane_allows_it(app, allowed):
+    run(app, CODEX, bash(FIX) + finish(), model="gpt-5.5", provider_tools=allowed)
+    kinds = {tool["type"] for tool in app.model.requests[0]["tools"]}
+    assert ("web_search" in kinds) == bool(allowed) and "did not pass on" not in app.comment
+
+
 def test_opencode_can_go_through_the_gateway(app):
     lane = OPENCODE.lane("{env:OPENAI_BASE_URL}")
     env = {name: value.replace(KEY, "{env:OPENAI_API_KEY}") for name, value in lane["env"].items()}
+    env["OPENCODE_ENABLE_EXA"] = "1"  # which would offer its web search
     endpoint = {"base_url": app.model.url, "api_key_env": "MODEL_KEY"}
     record = run(
         app, OPENCODE, bash(f"env > {app.out}/seen; {FIX}"), finish(), env=env, network=[], **endpoint
     )
     assert KEY in str(app.model.headers[0]) and KEY not in (app.out / "seen").read_text()
     assert record["usage"]["input_tokens"] == 100 * len(app.model.headers)
+    assert "did not pass on" not in app.comment
+    assert '"websearch"' not in json.dumps(app.model.requests[0]["tools"])
 
 
 @with_engines(CLAUDE_CODE, CODEX, OPENCODE)
