@@ -217,10 +217,13 @@ class Balance:
         return bool(self.cap.reached(self.spent + self.pending + self.unpaid))
 
     def share(self, runs: int) -> Share:
-        """Return an equal part of what is unreserved, but at least enough for a request that went unpaid."""
-        free, least = self.unreserved, self.unpaid
-        usd = None if free.usd is None else max(free.usd / runs, least.cost_usd or 0)
-        tokens = None if free.tokens is None else max(math.ceil(free.tokens / runs), least.input_tokens)
+        """Return an equal part of what is unreserved.
+
+        It has ample room for a request that went unpaid, or a run could be stopped at that for ever.
+        """
+        free, least = self.unreserved, self.unpaid + self.unpaid
+        usd = free.usd and min(free.usd, max(free.usd / runs, least.cost_usd or 0))
+        tokens = free.tokens and min(free.tokens, max(free.tokens // runs, least.input_tokens, 1))
         return Share(self.scope, Cap(usd, tokens))
 
 

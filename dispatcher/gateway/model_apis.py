@@ -1,6 +1,7 @@
 """What the gateway reads and changes in the three model APIs: the limit on a reply, and its usage."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +22,35 @@ COUNTING_PATH = "messages/count_tokens"
 _USUAL_LIMITS = {"chat/completions": 16_000, "responses": 32_000}
 _LEAST_THINKING = 1024  # Anthropic refuses a smaller budget
 _LAST_EVENTS = "message_stop", "response.completed", "response.incomplete", "response.failed"
+# What lies under these keys is the agent's own data, on which no provider acts.
+_DATA_KEYS = "parameters", "input_schema", "output_schema", "schema", "input_examples", "metadata"
+_CITATION_KEYS = "annotations", "citations"  # these only tell of an address that was read before
+_IMAGE_BYTES = 20_000  # of text, which has about as many tokens as a large image
+
+
+def tables_in(request: Json) -> Iterator[Json]:
+    """Yield each object in the request, at any depth. Even a message can add a tool."""
+    values: list[Any] = [request]
+    while values:
+        match value := values.pop():
+            case list():
+                values += value
+            case dict():
+                yield value
+                is_call = value is not request and value.get("type") in ("tool_use", "tool_search_call")
+                skipped = *_DATA_KEYS, *_CITATION_KEYS, *(("input", "arguments") if is_call else ())
+                values += (inner for key, inner in value.items() if key not in skipped)
+
+
+def text_bytes(request: Json, size: int) -> int:
+    """Return the size of a request as text, from which its tokens are estimated. An image has far fewer."""
+    for table in tables_in(request):
+        match table:
+            case {"media_type": str(kind), "data": str(image)} if kind.startswith("image/"):
+                size -= max(len(image) - _IMAGE_BYTES, 0)
+            case {"url": str(image)} | {"image_url": str(image)} if image.startswith("data:image/"):
+                size -= max(len(image) - _IMAGE_BYTES, 0)
+    return size
 
 
 def longest_reply(path: str, request: Json) -> int:

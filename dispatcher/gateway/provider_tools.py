@@ -6,9 +6,8 @@ What is not known to be harmless is not passed on. Each such thing has a name, b
 
 import re
 from collections.abc import Collection, Iterator
-from typing import Any
 
-from dispatcher.gateway.model_apis import Json
+from dispatcher.gateway.model_apis import Json, tables_in
 
 # The kinds of tool that the agent's own program runs, without any date in their names.
 _CLIENT_TOOLS = {
@@ -47,9 +46,6 @@ _TOOL_FIELDS = (
     *("prompt", "conversation", "thread", "preset"),
 )
 _SEARCHING_MODEL = re.compile(r"\b(online|search|deep-research|sonar|compound)\b|@preset/", re.IGNORECASE)
-# What lies under these keys is the agent's own data, on which no provider acts.
-_DATA_KEYS = "parameters", "input_schema", "output_schema", "schema", "input_examples", "metadata"
-_CITATION_KEYS = "annotations", "citations"  # these only tell of an address that was read before
 _ADDRESS = re.compile(r"\s*[\w+.-]+:[/\\]")
 
 
@@ -59,7 +55,7 @@ def asked_for(path: str, request: Json, lane_model: str | None) -> set[str]:
     if (model := request.get("model")) != lane_model and _SEARCHING_MODEL.search(str(model)):
         names.add("web_search")
     client_tools = _CLIENT_TOOLS[path.partition("/")[0]]
-    for table in _tables_in(request):
+    for table in tables_in(request):
         names |= {name for tool in _tools_of(table) if (name := _provider_tool(tool, client_tools))}
         if any(_is_address(key.lower(), value) for key, value in table.items()):
             names.add("url")
@@ -73,20 +69,6 @@ def unknown_fields(request: Json) -> set[str]:
     """
     others = request.keys() - _PLAIN_FIELDS
     return {field for field in others if request[field] not in (None, *_PLAIN_VALUES.get(field, ()))}
-
-
-def _tables_in(request: Json) -> Iterator[Json]:
-    """Yield each object in the request, at any depth. Even a message can add a tool."""
-    values: list[Any] = [request]
-    while values:
-        match value := values.pop():
-            case list():
-                values += value
-            case dict():
-                yield value
-                is_call = value is not request and value.get("type") in ("tool_use", "tool_search_call")
-                skipped = *_DATA_KEYS, *_CITATION_KEYS, *(("input", "arguments") if is_call else ())
-                values += (inner for key, inner in value.items() if key not in skipped)
 
 
 def _tools_of(table: Json) -> Iterator[object]:

@@ -137,7 +137,7 @@ class _Exchange(BaseHTTPRequestHandler):
         request = self.server.rules.applied_to(path, request)
         if path == model_apis.COUNTING_PATH:
             return self._serve_free(json.dumps(request).encode())
-        return self._serve_billed(path, request, len(body))
+        return self._serve_billed(path, request, model_apis.text_bytes(request, len(body)))
 
     def _serve_free(self, body: bytes) -> None:
         with self._request(body) as reply:

@@ -62,3 +62,14 @@ def test_nor_does_it_get_a_false_one_accepted_or_write_in_its_copy(app, reviewer
     app.settings["lanes"]["careful"] = {"engine": "command", "command": ["sh", "-c", script]}
     record = app.run(bash(BREAK), finish(), finish("failed"), exits=20)
     assert (record["review"]["findings"], record["claims"]["check_failed"]) == ("No findings.", 1)
+
+
+def test_the_items_cap_binds_the_reviewer_too(app, reviewer):
+    app.settings["max_item_cost_usd"] = 3.5
+    dollar_a_reply = {"input_usd_per_million": 0, "output_usd_per_million": 50_000, "max_output_tokens": 20}
+    app.lane.update(dollar_a_reply)
+    assert "[lanes.careful]" in app.cli("run", "1", exits=2).stderr
+    app.settings["lanes"]["careful"].update(dollar_a_reply)
+    reviewer.script(forever(call("list_files")))
+    record = app.run(bash(FIX) + finish())
+    assert (record["branch"], record["usage"]["cost_usd"], len(reviewer.requests)) == (BRANCH, 3, 2)

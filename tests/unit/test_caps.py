@@ -1,5 +1,6 @@
 """Prices, balances, and which caps can bind which lanes."""
 
+import json
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ from dispatcher.attempt.preflight import why_caps_cannot_bind
 from dispatcher.attempt.prices import lane_prices
 from dispatcher.config import Lane
 from dispatcher.domain.budget import Balance, Cap, Prices, RunSpend, Scope, Spend
+from dispatcher.gateway.model_apis import text_bytes
 from engines.contract import CacheWrites, Usage
 
 OPENAI, LOCAL = "https://api.openai.com/v1", "http://127.0.0.1:1/v1"
@@ -117,3 +119,21 @@ def test_the_shares_of_hosts_never_add_up_to_more_than_the_cap():
         runs.append(RunSpend(Spend(usage=Usage(40)), is_live=True, shares=(share,)))
         assert share.cap == Cap(tokens=300)
     assert Balance.of(Scope.NIGHT, TOKENS, runs).is_all_reserved
+
+
+def test_a_share_has_room_for_the_request_at_which_the_last_one_ran_out():
+    runs = [RunSpend(Spend(), is_live=False, unpaid=Usage(200, 200))]
+    assert Balance.of(Scope.NIGHT, TOKENS, runs).share(10).cap == Cap(tokens=800)
+
+
+@pytest.mark.parametrize(
+    ("part", "is_image"),
+    [
+        ({"source": {"media_type": "image/png", "data": "A" * 10**6}}, True),
+        ({"image_url": {"url": "data:image/png;base64," + "A" * 10**6}}, True),
+        ({"text": "data:image/png;base64," + "A" * 10**6}, False),
+    ],
+)
+def test_an_image_is_not_reserved_as_if_it_were_text(part, is_image):
+    request = {"messages": [{"content": [part]}]}
+    assert (text_bytes(request, len(json.dumps(request))) < 30_000) == is_image
