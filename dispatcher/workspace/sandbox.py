@@ -193,7 +193,7 @@ def choose_sandbox(config: Config) -> Sandbox | None:
     except NoSandbox as error:
         removal = f", and remove {join_names(settings)}" if settings else ""
         raise UsageError(
-            f'sandbox: {error}. Or, to give agents your own rights, put sandbox = "off" at the top of '
+            f'sandbox: {error}. Or, to give agents your own rights, set sandbox = "off" at the top of '
             f"{config.path}{removal}"
         ) from None
 

@@ -1,5 +1,7 @@
 """A new user's first commands, and their first mistakes."""
 
+import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -52,6 +54,11 @@ def test_init_writes_a_config_that_works_as_it_stands(app):
 
     app.cli("init", "--base-url", app.model.url, "--model", "scripted", cwd=app.repo / "tests")
     app.cli("add", "Fix the answer", **here)
+    if not shutil.which("bwrap"):  # then do as the error says
+        assert 'set sandbox = "off"' in app.cli("run", "1", exits=2, **here).stderr
+        config = app.repo / "dispatcher.toml"
+        rest = re.sub(r"(?m)^(sandbox|home|network) = .*", "", config.read_text())
+        config.write_text(f'sandbox = "off"\n{rest}')
     record = app.json("run", "1", **here)
 
     assert (record["base_branch"], record["receipt"]["output"].splitlines()[0]) == ("main", "$ make test")
