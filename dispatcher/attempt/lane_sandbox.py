@@ -42,5 +42,10 @@ class LaneSandbox:
             memory_mb=lane.memory_mb,
         )
         return self.commands.sandbox_args(
-            access, environment, self.hosts, programs=programs, per_run=self.engine_paths.per_run
+            access,
+            environment,
+            self.hosts,
+            is_engine=True,
+            programs=programs,
+            per_run=self.engine_paths.per_run,
         )

@@ -53,30 +53,10 @@ class Provisioner:
         )
 
     def set_up(self, commands: ProjectCommands, label: str) -> Provision:
-        """Raises `SetupError` if `setup` fails. `label` names its log."""
-        checkout, recipe = commands.checkout, self._recipe
-        environment = self.environment()
-        self._lend_cache(checkout)
-        if not recipe:
-            return Provision(None, changed_tree=False)
-        script: str | None = recipe.setup
-        made: tuple[str, ...] = ()
-        if (
-            recipe.install
-            and environment
-            and self._store.template(environment.name).lend(checkout, self._stop)
-        ):
-            commands.note_setup(
-                label, f"reused what `{recipe.install.command}` made on {environment.commit[:10]}"
-            )
-            self._lent = environment
-            script = recipe.install.rest
-            made = environment.made
-        if script:
-            commands.setup(label, script, self._stop)
-            self._fill_cache(checkout)
-        changed_tree = bool(script) or any(Path(path).name not in checkout.state.caches for path in made)
-        return Provision(recipe.digest_for(self._candidate.commit), changed_tree)
+        """Raises `SetupError` if `setup` fails, or the gate might not test it. `label` names its log."""
+        provision = self._provide(commands, label)
+        commands.check_clone_is_unreachable()
+        return provision
 
     def environment(self) -> Environment | None:
         """Return an environment that suits the checkout. The base's is prepared if that may be one."""
@@ -118,6 +98,31 @@ class Provisioner:
         mirror, base = self._mirror, self._candidate.base
         tip = mirror.branches().get(self._candidate.base_branch or mirror.default_branch or "")
         return base if tip and (base == tip or mirror.contains(tip, base)) else tip
+
+    def _provide(self, commands: ProjectCommands, label: str) -> Provision:
+        checkout, recipe = commands.checkout, self._recipe
+        environment = self.environment()
+        self._lend_cache(checkout)
+        if not recipe:
+            return Provision(None, changed_tree=False)
+        script: str | None = recipe.setup
+        made: tuple[str, ...] = ()
+        if (
+            recipe.install
+            and environment
+            and self._store.template(environment.name).lend(checkout, self._stop)
+        ):
+            commands.note_setup(
+                label, f"reused what `{recipe.install.command}` made on {environment.commit[:10]}"
+            )
+            self._lent = environment
+            script = recipe.install.rest
+            made = environment.made
+        if script:
+            commands.setup(label, script, self._stop)
+            self._fill_cache(checkout)
+        changed_tree = bool(script) or any(Path(path).name not in checkout.state.caches for path in made)
+        return Provision(recipe.digest_for(self._candidate.commit), changed_tree)
 
     def _find(self, recipe: Recipe, commit: str) -> Environment | None:
         return next((each for each in self._store.environments() if self._suits(each, recipe, commit)), None)

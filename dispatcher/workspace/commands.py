@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ from dispatcher.system.shell import stopping_at_first_failure
 from dispatcher.system.state_dir import acquire_cancellable
 from dispatcher.workspace.cache_variables import COPY_FROM_CACHES, CacheVariables
 from dispatcher.workspace.checkout import Checkout, SetupError
+from dispatcher.workspace.clones import Clones
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Exit
 
@@ -59,6 +61,7 @@ class ProjectCommands:
         lane_hosts: Sequence[str] = (),
         *,
         network: bool = True,
+        is_engine: bool = False,
         programs: Sequence[Path] = (),
         per_run: Sequence[Path] = (),
     ) -> SandboxArgs:
@@ -67,7 +70,15 @@ class ProjectCommands:
         within = NO_SANDBOX
         if workspace.sandbox:
             within = workspace.sandbox.wrap(
-                self.checkout, self._temp, access, env, programs, per_run, network=network
+                self.checkout,
+                self._temp,
+                access,
+                env,
+                programs,
+                per_run,
+                own_clones=self._clones,
+                network=network,
+                is_engine=is_engine,
             )
         elif workspace.has_own_caches:
             caches = CacheVariables(self.checkout, env, access.writable, in_sandbox=False)
@@ -100,6 +111,21 @@ class ProjectCommands:
         if result.code != 0:
             raise SetupError(f"setup {how_it_ended(result, timeout)}", result.output)
 
+    def check_clone_is_unreachable(self) -> None:
+        """Raise `SetupError` if the gate could run the code of the maintainer's clone, after `setup`."""
+        if not self._criterion.setup and (lead := self._clones.copy):
+            raise SetupError(
+                f"the gate could test {lead.install}, a copy of your clone, in place of the work. "
+                "Uninstall it, install it in editable mode, or give the project a `setup` that makes its own "
+                "virtual environment"
+            )
+        if not self._workspace.sandbox and (lead := self._clones.remaining(self.checkout.root)):
+            raise SetupError(
+                f"the gate could test your clone {lead.clone} in place of the work, since {lead.install} "
+                'leads there. Set sandbox = "bubblewrap", which shows the work at that path. Or remove that '
+                "install, or start the worker from a shell that does not have it on PATH"
+            )
+
     def note_setup(self, label: str, text: str) -> None:
         """Write a line in place of the log of `setup`."""
         self._new_log(f"setup-{label}").write_text(f"[{text}]\n", encoding="utf-8")
@@ -119,6 +145,11 @@ class ProjectCommands:
         table, project = f"projects.{self._workspace.mirror.name}", self._project
         return self._workspace.access_advice(table, project.network, project.readable, output, since=since)
 
+    @cached_property
+    def _clones(self) -> Clones:
+        scripts = self._criterion.setup or "", *self._criterion.gates
+        return Clones.find(self._workspace.mirror, self._env, scripts)
+
     def _run(
         self,
         scripts: Mapping[str, str],
@@ -133,6 +164,7 @@ class ProjectCommands:
         """Run the scripts until one fails. Each script's key is the command as its author wrote it."""
         redact = self._workspace.redact
         refused_before = self._workspace.refused_hosts.count
+        env = self._env if self._workspace.sandbox else self._clones.redirected(self._env, self.checkout.root)
         output = ""
         with self._new_log(name).open("w", encoding="utf-8", buffering=1) as log:
             for command, script in scripts.items():
@@ -142,7 +174,7 @@ class ProjectCommands:
                     # The command travels in the environment, which unlike argv is private to the user.
                     ["sh", "-c", 'eval "unset DISPATCHER_COMMAND; $DISPATCHER_COMMAND"'],
                     cwd=self.checkout.root,
-                    env={**self._env, **variables, "DISPATCHER_COMMAND": script},
+                    env={**env, **variables, "DISPATCHER_COMMAND": script},
                     redact=redact,
                     timeout=timeout,
                     stop=stop,

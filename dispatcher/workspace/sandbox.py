@@ -21,6 +21,8 @@ from dispatcher.system.redact import Redactor
 from dispatcher.system.state_dir import StateDir
 from dispatcher.workspace.cache_variables import SETTINGS_IN_CACHES, CacheVariables
 from dispatcher.workspace.checkout import Checkout
+from dispatcher.workspace.clone_mounts import with_clone_replaced
+from dispatcher.workspace.clones import Clones
 from dispatcher.workspace.private_home import linked_names, toolchains
 from engines import contract
 
@@ -64,7 +66,9 @@ class Sandbox:
         programs: Sequence[Path],
         per_run: Sequence[Path],
         *,
+        own_clones: Clones,
         network: bool,
+        is_engine: bool,
     ) -> process.SandboxArgs:
         """Return the bubblewrap arguments and the cache variables for a command in this checkout.
 
@@ -142,6 +146,17 @@ class Sandbox:
         mounts |= {
             name: mounts[path] for folder in private_homes for name, path in linked_names(folder, listed)
         }
+        replaced = own_clones.reachable(are_hidden=self.has_private_home)
+        for clone in replaced:
+            kept = [*listed, *secret, *credentials]
+            used = [
+                path
+                for path in _existing([*_installation(environment), *tools])
+                if not _beneath(path, secret)
+            ]
+            mounts = with_clone_replaced(
+                mounts, clone, checkout.root, listed=kept, used=used, is_engine=is_engine
+            )
         caches = CacheVariables(checkout, environment, access.writable, in_sandbox=True)
         settings = _bound("--ro-bind", _existing(home / name for name in SETTINGS_IN_CACHES if not own_home))
         for path, mount in {**dict(settings), **mounts}.items():  # what is listed shows through
@@ -151,7 +166,7 @@ class Sandbox:
         prefix = [self.program, *_ISOLATION, *(() if network else ["--unshare-net"])]
         for path in sorted(mounts, key=lambda path: len(path.parts)):
             prefix += *mounts[path], str(path)
-        for path in {*credentials, *secret}:
+        for path in {*credentials, *secret, *replaced}:
             if mounts[path] == ["--tmpfs"]:  # or a write there would seem to succeed
                 prefix += "--remount-ro", str(path)
         return process.SandboxArgs([*prefix, "--"], caches.values())
