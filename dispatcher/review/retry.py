@@ -1,7 +1,6 @@
 """`retry`: sending an item back to the queue, with a note or comments on its lines."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from dispatcher.context import Context
@@ -15,9 +14,9 @@ from dispatcher.errors import UsageError
 from dispatcher.missions.reopen import reopen_after_decision
 from dispatcher.policy.clarifying import unapproved_run
 from dispatcher.repository.base_history import Presence, presence
-from dispatcher.repository.git import GitError
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import GITLINK
+from dispatcher.repository.quick_fetch import quick_fetch
 from dispatcher.review.apply import apply_decision
 from dispatcher.review.decide import OPEN_STATUSES, DecisionOutcome, decision_on, lock_for_decision
 from dispatcher.review.lessons import to_remember
@@ -87,8 +86,7 @@ def _with_excerpt(
     if not (latest and latest.ending):
         raise UsageError("the item has no result to comment on yet. Use --note")
     mirror = context.mirror_for(latest)
-    with suppress(GitError):  # the branch as it was last fetched will do
-        mirror.fetch(stop)
+    quick_fetch([mirror], stop)  # the branch as it was last fetched will do
     work = mirror.branches().get(latest.branch or "", latest.ending.commit or latest.plan.base)
     if not (excerpt := excerpt_at(mirror, work, comment)):
         where = latest.branch or latest.plan.base_branch
@@ -108,8 +106,7 @@ def excerpt_at(mirror: Mirror, commit: str, comment: Feedback) -> str:
 
 
 def _was_reverted(mirror: Mirror, record: RunRecord, stop: ShouldStop) -> bool:
-    with suppress(GitError):  # a retry does not need the repository to answer
-        mirror.fetch(stop)
+    quick_fetch([mirror], stop)  # a retry does not need the repository to answer
     plan = record.plan
     commit = record.ending and record.ending.commit
     if not (commit and mirror.has(commit) and (tip := mirror.branches().get(plan.base_branch))):

@@ -18,7 +18,7 @@ from tests.compatibility.differences import differences
 from tests.support.app import BREAK, FIX, eventually, git
 
 PROJECT = Path(__file__).parents[2]
-RELEASES = ["ec29bb4"]  # one for each format of the ledger
+RELEASES = ["ec29bb4", "ee91f3d"]  # one for each format of the ledger
 
 
 @pytest.fixture(scope="module", params=RELEASES)

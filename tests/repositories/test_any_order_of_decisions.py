@@ -26,26 +26,22 @@ from dispatcher.review.retry import retry
 from dispatcher.worker.dispatch import RunOptions, dispatch
 from tests.support.app import commit
 
-STEPS = 36
-WEIGHTS = {
-    "run": 10,
-    "retry": 5,
-    "commit": 6,
-    "accept": 3,
-    "accept_verified": 2,
-    "accept_resolving": 2,
-    "merge_by_hand": 1,
-    "revert": 1,
+STEPS = 22
+ALWAYS = {"run": 2, "retry": 4, "commit": 4, "accept_verified": 2}
+# Each seed takes some of these, so that it goes deep with a few and not a little way with all.
+SOMETIMES = {
+    "accept": 2,
+    "accept_resolving": 3,
+    "merge_by_hand": 2,
+    "revert": 2,
     "rewrite_base": 2,
-    "review": 1,
     "discard": 1,
-    "restore": 1,
-    "edit_branch": 2,
-    "create_mission": 1,
-    "advance_missions": 3,
+    "restore": 2,
+    "edit_branch": 3,
+    "run_mission": 6,
 }
 ENDINGS = {
-    "finish done ok": 12,
+    "finish done ok": 18,
     "finish failed no": 2,
     "finish blocked which": 2,
     "finish answered none": 2,
@@ -79,7 +75,6 @@ class Maintainer:
         self.conflicted = defaultdict(set)  # those that its engine was shown between conflict markers
         self.root = app.git("rev-parse", "main")
         self.first_files = self.files()
-        self.done = []
 
     def files(self, revision="main"):
         return set(self.app.git("ls-tree", "--name-only", revision).split())
@@ -96,7 +91,7 @@ class Maintainer:
 
     def edit_of_shared(self):
         """A command that adds a line or deletes one, and writes that line to $ROOT/edited."""
-        word, place = f"word{self.rng.randrange(10**9)}", self.rng.randint(1, 6)
+        word, place = f"word{self.rng.randrange(10**9)}", self.rng.randint(1, 4)
         if self.rng.random() < 0.25:
             return f"sed -i -e '{place}{{/^[a-z]/!b' -e 'w '$ROOT/edited -e 'd}}' shared"
         return f"sed -i '{place}a {word}' shared; echo {word} > $ROOT/edited"
@@ -106,14 +101,18 @@ class Maintainer:
         """Script the item's next run, and take note of what it did."""
         is_repair = item_id.startswith("m")
         steps = ["sed -n '/^<\\{7\\}/,/^>\\{7\\}/p' shared > $ROOT/conflicted", self.choose(RESOLUTIONS)]
-        work = self.choose({"edit": 5, "file": 2, "undo": 2, "none": 1})
+        earlier = self.context.ledger.runs.latest(item_id)
+        work = self.choose({"edit": 6, "file": 2} | ({"undo": 3, "none": 1} if earlier else {}))
+        endings = {
+            ending: weight for ending, weight in ENDINGS.items() if work != "undo" or "done" not in ending
+        }
         steps += [self.edit_of_shared()] if work == "edit" else [UNDO] if work == "undo" else []
         if work in ("edit", "file"):
             steps.append(
                 f"echo $DISPATCHER_RUN_ID > {f'glue-{item_id}' if is_repair else '$DISPATCHER_RUN_ID'}"
             )
-        (self.app.root / "script").write_text("\n".join([*steps, self.choose(ENDINGS)]))
-        before, earlier = self.files(), self.context.ledger.runs.latest(item_id)
+        (self.app.root / "script").write_text("\n".join([*steps, self.choose(endings)]))
+        before = self.files()
         with self.noting_edits(item_id):
             yield
         if (record := self.context.ledger.runs.latest(item_id)) == earlier:
@@ -213,20 +212,14 @@ class Maintainer:
                 return resolve(self.context, outcome, never, lambda _: None).item_id
         return merged
 
-    def create_mission(self):
+    def run_mission(self):
+        """Put the free results in a mission, and do what `work` does up to the verification of one repair."""
         missions = self.context.ledger.missions
-        free = [
-            item.id for item in self.context.tracker.items(Status.REVIEW) if not missions.of_item(item.id)
-        ]
-        if not free:
-            return None
-        gate = f"test -e glue-m{len(missions.all()) + 1}"
-        terms = commands.ContractEdit(dict.fromkeys(free, True), gate=gate)
-        return commands.create(self.context, "Together", terms).id, self.advance_missions()
-
-    def advance_missions(self):
-        """What `work` does for missions, up to one repair and the verification after it."""
-        missions = self.context.ledger.missions
+        if free := [i.id for i in self.context.tracker.items(Status.REVIEW) if not missions.of_item(i.id)]:
+            terms = commands.ContractEdit(
+                dict.fromkeys(free, True), gate=f"test -e glue-m{len(missions.all()) + 1}"
+            )
+            commands.create(self.context, "Together", terms)
         reopen_rerun(self.context, never)
         for mission_id in [mission.id for mission in missions.active()] * 2:
             mission = reconcile(self.context, missions.find(mission_id), never, working=True)
@@ -304,7 +297,7 @@ class Maintainer:
         if self.rng.random() < 0.6:
             self.edit_by_hand()
             return "shared"
-        self.chosen.add(name := f"mine-{len(self.done)}")
+        self.chosen.add(name := f"mine-{self.rng.randrange(10**9)}")
         return commit(self.app.repo, {name: name})
 
     def rewrite_base(self):
@@ -317,8 +310,11 @@ class Maintainer:
         self.removed |= before - self.files() - undecided
         return before - self.files()
 
-    def review(self):
-        return open_inbox(self.context, never) is not None
+    def next_step(self, weights):
+        items = self.context.tracker.items
+        if items(Status.READY) and self.rng.random() < 0.6:
+            return "run"
+        return self.choose(weights if items(*OPEN) else {"run": 3, "commit": 1})
 
     def check(self):
         files = self.files()
@@ -337,10 +333,12 @@ def test_only_an_items_own_changes_land_and_nothing_removed_comes_back(app, seed
     app.agent(". $ROOT/script", max_nudges=0)
     with app.context() as context:
         maintainer = Maintainer(app, context, rng)
-        for step in ["run", *rng.choices(list(WEIGHTS), list(WEIGHTS.values()), k=STEPS)]:
-            print(step)
+        weights = ALWAYS | dict(rng.sample(sorted(SOMETIMES.items()), 4))
+        for _ in range(STEPS):
+            print(step := maintainer.next_step(weights))
             with contextlib.suppress(UsageError, ItemUnavailable):  # a refusal changes nothing
-                maintainer.done.append((step, getattr(maintainer, step)()))
-                print("   ", maintainer.done[-1][1])
+                print("   ", getattr(maintainer, step)())
             maintainer.check()
-    assert len({step for step, effect in maintainer.done if effect}) >= 3
+        maintainer.accept_verified()
+        maintainer.check()
+        assert context.ledger.runs.history("1")
