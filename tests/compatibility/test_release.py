@@ -15,7 +15,7 @@ import requests
 import dispatcher.plugins
 from dispatcher.fleet import payloads
 from tests.compatibility.differences import differences
-from tests.support.app import BREAK, FIX, eventually, git
+from tests.support.app import BRANCH, BREAK, FIX, commit, eventually, git
 
 PROJECT = Path(__file__).parents[2]
 RELEASES = ["ec29bb4", "ee91f3d"]  # one for each format of the ledger
@@ -103,7 +103,7 @@ def test_its_state_says_all_that_it_said_and_the_work_goes_on(app, release):
         app.cli("discard", "3")
         app.cli("pause", "--reason", "upgrading")
         then = [app.json(*question) for question in questions]
-    assert then[2]["holds"] and "gate" not in then[4][0]  # so it was the release that answered
+    assert then[2]["holds"] and "unreachable" not in then[1][0]  # so it was the release that answered
 
     assert list(differences(then, [app.json(*question) for question in questions])) == []
 
@@ -130,6 +130,28 @@ def test_a_run_that_it_was_killed_in_is_recovered_with_its_tree(app, release):
     assert (run["attempt"], app.changed(run)) == (1, {"answer.txt", "half"})
 
 
+@pytest.mark.parametrize("release", ["ee91f3d"], indirect=True)
+def test_its_result_that_would_revert_the_base_is_refused(app, release):
+    with running(app, release):
+        app.cli("add", "Fix the answer")
+        for script in (f"{FIX}; finish done", "echo 41 > answer.txt; finish blocked", "touch b; finish done"):
+            app.agent(f"{script} Yes.")
+            app.cli("retry", "1")
+            app.cli("run", "1", exits=(0, 10))
+            if not (app.repo / "mine").exists():
+                commit(app.repo, {"mine": "mine\n"})
+    assert "mine" not in app.git("ls-tree", "--name-only", BRANCH)
+
+    assert "it would change mine in a way" in app.cli("accept", "--verified", exits=20).stderr
+
+    app.agent(f"{FIX}; finish done Again.")
+    app.cli("retry", "1", "--fresh")
+    app.run()
+    app.cli("accept", "--verified")
+    assert (app.read("main"), app.read("main", "mine")) == ("42", "mine")
+
+
+@pytest.mark.parametrize("release", ["ec29bb4"], indirect=True)
 def test_what_its_fleet_sent_can_be_read_and_is_sent_under_the_same_names(release):
     script = """
 from dispatcher.domain.record import Tally
