@@ -16,7 +16,7 @@ def watching() -> Iterator[StatusCallback]:
     from rich.console import Console  # a service has no terminal, and need not import these
     from rich.live import Live
 
-    from dispatcher.cli.views.live_table import LiveTable
+    from dispatcher.cli.live_table import LiveTable
 
     # Live takes over sys.stderr, so log lines scroll above the rows.
     table = LiveTable()

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from loguru import logger
 
 from dispatcher.bootstrap import open_context
 from dispatcher.cli.log_setup import log_to_stderr
@@ -13,10 +12,6 @@ from dispatcher.config import Config, find_config, load_config
 from dispatcher.config.search import FILE_NAME, NoConfig
 from dispatcher.config.settings import GlobalSettings
 from dispatcher.context import Context
-from dispatcher.domain.item import Item
-from dispatcher.domain.record import RunRecord
-from dispatcher.errors import UsageError
-from dispatcher.trackers.contract import TrackerError, UnknownItem
 
 ConfigFile = Annotated[
     Path | None,
@@ -65,30 +60,6 @@ def config_if_any(config: Path | None) -> Config:
         return load_config(find_config(config))
     except NoConfig:
         return Config(Path(FILE_NAME).absolute(), 0, GlobalSettings(), "builtin", {}, {}, {}, False)
-
-
-def item_and_runs(context: Context, item_id: str) -> tuple[Item | None, list[RunRecord]]:
-    """Return an item and its runs. The item is None if the tracker cannot give it, but it has runs.
-
-    The ledger still answers when the tracker does not, which is when unsent effects matter most.
-    """
-    try:
-        item = context.tracker.get(item_id)
-    except (TrackerError, UnknownItem) as error:
-        if not (records := context.ledger.runs.history(item_id)):
-            raise
-        logger.warning("showing the ledger alone: {}", error)
-        return None, records
-    return item, context.ledger.runs.history(item.id)
-
-
-def choose_run(context: Context, item_id: str, run_id: str | None) -> RunRecord:
-    _, history = item_and_runs(context, item_id)
-    if matching := [record for record in history if run_id in (None, record.plan.run_id)]:
-        return matching[-1]
-    if run_id:
-        raise UsageError(f"item {item_id} has no run {run_id}. `dispatcher show {item_id}` lists its runs")
-    raise UsageError(f"item {item_id} has not been run yet. `dispatcher run {item_id}` runs it")
 
 
 def utf8(argument: str) -> str:

@@ -2,9 +2,8 @@
 
 import json
 import sys
-from collections.abc import Sequence
 
-from dispatcher.domain.text import one_line, strip_controls
+from dispatcher.domain.text import strip_controls
 
 
 def say(text: str = "", end: str = "\n") -> None:
@@ -19,10 +18,3 @@ def tell(text: str) -> None:
 
 def say_json(value: object) -> None:
     print(json.dumps(value, indent=2), flush=True)
-
-
-def table(rows: Sequence[Sequence[str]]) -> str:
-    """Return the rows as aligned columns, with each cell cut to one line."""
-    cells = [[one_line(cell, 100) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

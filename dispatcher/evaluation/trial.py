@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from dispatcher.attempt.sink import SharedCaps
 from dispatcher.context import Context
+from dispatcher.decisions.approve import approve
 from dispatcher.domain.budget import Spend
 from dispatcher.domain.graph import in_order
 from dispatcher.domain.item import Status, Task
@@ -21,7 +22,6 @@ from dispatcher.evaluation.fixture import Fixture
 from dispatcher.evaluation.proposal_grade import ProposalGrade, grade_proposal
 from dispatcher.evaluation.trial_env import EvalSettings, Grade
 from dispatcher.ledger import Ledger
-from dispatcher.review.approve import approve
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.state_dir import StateDir
 from dispatcher.worker.dispatch import RunOptions, dispatch

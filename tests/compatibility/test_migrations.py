@@ -6,9 +6,9 @@ from contextlib import closing
 from pathlib import Path
 
 import dispatcher.ledger
-from dispatcher.cli.views.runs import decision_json, record_json
 from dispatcher.domain.mission import Contract
 from dispatcher.ledger import Ledger
+from dispatcher.views.runs import decision_json, record_json
 from tests.compatibility.differences import differences
 
 PLAN = {

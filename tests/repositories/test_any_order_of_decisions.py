@@ -11,18 +11,18 @@ import subprocess
 from collections import defaultdict
 
 from dispatcher.context import ItemUnavailable
+from dispatcher.decisions import decide
+from dispatcher.decisions.resolve import resolve
+from dispatcher.decisions.retry import retry
 from dispatcher.domain.item import Status
 from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.merge_queue.accept import MergeQueue
+from dispatcher.merge_queue.queue_entry import Request
 from dispatcher.missions import commands
 from dispatcher.missions.integrate import integrate
 from dispatcher.missions.reconcile import reconcile
 from dispatcher.missions.reopen import reopen_rerun
-from dispatcher.review import decide
-from dispatcher.review.accept import MergeQueue
-from dispatcher.review.inbox import open_inbox
-from dispatcher.review.queue_entry import Request
-from dispatcher.review.resolve import resolve
-from dispatcher.review.retry import retry
+from dispatcher.results.inbox import open_inbox
 from dispatcher.worker.dispatch import RunOptions, dispatch
 from tests.support.app import commit
 

@@ -6,8 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from dispatcher.review.accept import MergeQueue
-from dispatcher.review.queue_entry import Request
+from dispatcher.merge_queue.accept import MergeQueue
+from dispatcher.merge_queue.queue_entry import Request
 from tests.support.app import BRANCH, FIX, commit
 
 

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from dispatcher.review.batch_search import BatchSearch
+from dispatcher.merge_queue.batch_search import BatchSearch
 
 SIXTEEN = tuple("abcdefghijklmnop")
 

@@ -7,10 +7,10 @@ from types import SimpleNamespace
 import pytest
 from pydantic import TypeAdapter
 
-from dispatcher.cli.views.runs import item_json, item_page
 from dispatcher.domain.item import Item, Status, Task, Wording
 from dispatcher.messages.render import render
 from dispatcher.task_files import parse_task, read_body, with_body, write_body
+from dispatcher.views.runs import item_json, item_page
 
 STORIES = """\
 ## Story 1

@@ -12,14 +12,15 @@ from typer.core import TyperCommand
 
 from dispatcher.cli.editor import EditorSession
 from dispatcher.cli.options import ConfigFile, ItemId, Json, context_for, utf8
-from dispatcher.cli.terminal import say, say_json, table, tell
-from dispatcher.cli.views import runs as run_views
+from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.config.search import search_config
 from dispatcher.domain.item import Priority
 from dispatcher.domain.text import one_line
 from dispatcher.errors import UsageError
 from dispatcher.intake.capture import LARGEST_BYTES, project_for_capture, read_list
 from dispatcher.intake.projects import project_here
+from dispatcher.views import runs as run_views
+from dispatcher.views.table import table
 
 
 class CaptureCommand(TyperCommand):
@@ -138,8 +139,8 @@ def edit(
     With no flag, it opens $EDITOR. A flag replaces its field, and an empty value, as in --gate "", clears it.
     While the item has a proposal, changes to its text are made to that.
     """
+    from dispatcher.decisions import edit as edits
     from dispatcher.intake.edit import Changes
-    from dispatcher.review import edit as edits
 
     texts = {"title": title, "description": description}
     optional = {"project": project, "lane": lane, "gate": gate, "every": every}

@@ -6,13 +6,14 @@ import typer
 
 from dispatcher.cli.commands.decide import decide_each
 from dispatcher.cli.options import ConfigFile, ItemIds, Json, Note, context_for, utf8
-from dispatcher.cli.terminal import say, say_json, table, tell
+from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.run import RunKind
 from dispatcher.domain.text import one_line
 from dispatcher.errors import DispatcherError
 from dispatcher.system.signals import Signals
+from dispatcher.views.table import table
 from engines.contract import Interrupted
 
 
@@ -34,7 +35,7 @@ def clarify(
     answer, 20 if it failed and 1 for infra. With several items, it exits with the highest of those.
     """
     from dispatcher.cli.live import watching
-    from dispatcher.cli.views.proposals import clarify_json
+    from dispatcher.views.proposals import clarify_json
     from dispatcher.worker.deliver import comment_text
     from dispatcher.worker.dispatch import RunOptions, dispatch
 
@@ -86,7 +87,7 @@ def approve(item_ids: ItemIds, as_json: Json = False, config: ConfigFile = None)
     It also exits 20 if the proposal, or a gate that came over MCP, is not the one that you were last shown.
     A proposal of several items becomes a mission.
     """
-    from dispatcher.review.approve import approve_last_shown
+    from dispatcher.decisions.approve import approve_last_shown
 
     stop = Signals().stop
     with context_for(config) as context:

@@ -10,15 +10,15 @@ from dispatcher.cli.commands.review import EXIT_REFUSED
 from dispatcher.cli.editor import run_editor
 from dispatcher.cli.options import ConfigFile, ItemId, ItemIds, Json, Note, context_for, utf8
 from dispatcher.cli.terminal import say, say_json, tell
-from dispatcher.cli.views.decisions import outcome_json, outcome_text
 from dispatcher.domain.evidence import Evidence
 from dispatcher.domain.feedback import parse_line_comment
 from dispatcher.domain.record import UNSEEN_TESTS
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.system.signals import Signals
+from dispatcher.views.decisions import outcome_json, outcome_text
 
 if TYPE_CHECKING:
-    from dispatcher.review.decide import DecisionOutcome
+    from dispatcher.decisions.decide import DecisionOutcome
 
 _EXIT_AWAITS_YOU = 10  # to merge a pull request, or to read a resolution
 
@@ -66,13 +66,13 @@ def accept(
     until you accept it again, and the command exits 10.
     """
     from dispatcher.cli.live import watching
+    from dispatcher.decisions.resolve import resolve as resolve_one
+    from dispatcher.merge_queue.accept import MergeQueue
+    from dispatcher.merge_queue.landing_commit import MessageOptions
+    from dispatcher.merge_queue.queue_entry import Request
     from dispatcher.policy.dependencies import sort_by_dependencies
-    from dispatcher.review.accept import MergeQueue
-    from dispatcher.review.inbox import open_inbox_to_accept
-    from dispatcher.review.landing_commit import MessageOptions
-    from dispatcher.review.queue_entry import Request
-    from dispatcher.review.resolve import resolve as resolve_one
-    from dispatcher.review.result import Group
+    from dispatcher.results.inbox import open_inbox_to_accept
+    from dispatcher.results.result import Group
 
     if verified == bool(item_ids) or (verified and last_green):
         raise UsageError("name the items to accept, or give --verified alone")
@@ -147,7 +147,7 @@ def retry(
 
     Answer an engine's question with --note. An item that has only been clarified is clarified again.
     """
-    from dispatcher.review.retry import retry as retry_item
+    from dispatcher.decisions.retry import retry as retry_item
 
     feedback = [parse_line_comment(utf8(text)) for text in comment or ()]
     if feedback and item_ids[1:]:
@@ -171,7 +171,7 @@ def discard(item_ids: ItemIds, as_json: Json = False, config: ConfigFile = None)
 
     `restore` undoes that for 30 days.
     """
-    from dispatcher.review import decide
+    from dispatcher.decisions import decide
 
     with context_for(config) as context:
         _decide_one_or_each(
@@ -181,7 +181,7 @@ def discard(item_ids: ItemIds, as_json: Json = False, config: ConfigFile = None)
 
 def restore(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -> None:
     """Bring a discarded result back, with its branches."""
-    from dispatcher.review import decide
+    from dispatcher.decisions import decide
 
     with context_for(config) as context:
         _print(decide.restore(context, item_id, Signals().stop), as_json)
@@ -199,7 +199,7 @@ def _decide_one_or_each(
 
 def decide_each(item_ids: Iterable[str], decide: Callable[[str], "DecisionOutcome"], as_json: bool) -> None:
     """Decide on each item, print the outcomes, and exit with the highest code. A failure stops no other."""
-    from dispatcher.review.decide import DecisionOutcome
+    from dispatcher.decisions.decide import DecisionOutcome
 
     outcomes = []
     codes = [0]

@@ -10,13 +10,14 @@ from typing import Annotated
 import typer
 
 from dispatcher.cli.options import Json, context_for
-from dispatcher.cli.terminal import say, say_json, table, tell
-from dispatcher.cli.views import runs as run_views
+from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.domain.item import Status
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.run import RunKind
 from dispatcher.errors import DispatcherError
 from dispatcher.system.signals import Signals
+from dispatcher.views import runs as run_views
+from dispatcher.views.table import table
 
 
 def demo(
@@ -33,8 +34,8 @@ def demo(
     The worker, git and the tests are real. It needs no key and no network.
     """
     from dispatcher.cli.live import watching
+    from dispatcher.decisions.approve import approve
     from dispatcher.demo import set_up_demo
-    from dispatcher.review.approve import approve
     from dispatcher.service.loop import PollLoop
     from dispatcher.worker.dispatch import RunOptions, dispatch
 

@@ -9,7 +9,7 @@ import typer
 
 from dispatcher.bootstrap import open_context
 from dispatcher.cli.options import ConfigFile, Json, settings_for
-from dispatcher.cli.terminal import say, say_json, table
+from dispatcher.cli.terminal import say, say_json
 from dispatcher.config.settings import GlobalSettings
 from dispatcher.database import StateError
 from dispatcher.domain.item import Item
@@ -21,6 +21,7 @@ from dispatcher.service.queue import kind_of_run
 from dispatcher.service.status import PlannedItem
 from dispatcher.system.signals import Signals
 from dispatcher.system.state_dir import StateDir
+from dispatcher.views.table import table
 
 
 def doctor(

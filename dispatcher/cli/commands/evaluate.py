@@ -17,14 +17,15 @@ from dispatcher.attempt.preflight import check_caps, check_programs
 from dispatcher.cli.commands.mine import mine
 from dispatcher.cli.log_setup import log_to_stderr
 from dispatcher.cli.options import ConfigFile, Json, config_if_any
-from dispatcher.cli.terminal import say, say_json, table, tell
-from dispatcher.cli.views import runs as run_views
+from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.config import Config, find_config, load_config
 from dispatcher.domain.budget import Cap, Scope
 from dispatcher.domain.evidence import digest
 from dispatcher.domain.text import clip, one_line
 from dispatcher.errors import UsageError
 from dispatcher.system.signals import Signals
+from dispatcher.views import runs as run_views
+from dispatcher.views.table import table
 from engines.contract import Interrupted, Usage
 
 if TYPE_CHECKING:

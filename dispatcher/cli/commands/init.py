@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from dispatcher.cli.options import ConfigFile
-from dispatcher.cli.terminal import say, table
+from dispatcher.cli.terminal import say
 from dispatcher.config.search import FILE_NAME
 from dispatcher.domain.text import one_line
 from dispatcher.errors import UsageError
+from dispatcher.views.table import table
 
 if TYPE_CHECKING:
     from dispatcher.scaffold.detect import DetectedConfig

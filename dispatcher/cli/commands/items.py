@@ -6,25 +6,17 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import (
-    ConfigFile,
-    ItemId,
-    ItemIds,
-    Json,
-    Note,
-    ProjectFilter,
-    context_for,
-    item_and_runs,
-    utf8,
-)
-from dispatcher.cli.terminal import say, say_json, table, tell
-from dispatcher.cli.views import runs as run_views
+from dispatcher.cli.options import ConfigFile, ItemId, ItemIds, Json, Note, ProjectFilter, context_for, utf8
+from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.config.search import search_config
 from dispatcher.domain.item import Priority, Status, Task
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.intake.add import add_item, combine, move_item
 from dispatcher.intake.projects import project_here, project_named, project_of
+from dispatcher.operations.items import item_and_runs
 from dispatcher.trackers.builtin import DamagedItem
+from dispatcher.views import runs as run_views
+from dispatcher.views.table import table
 
 
 def add(

@@ -8,7 +8,6 @@ import typer
 
 from dispatcher.cli.options import ConfigFile, Json, context_for, utf8
 from dispatcher.cli.terminal import say, say_json, tell
-from dispatcher.cli.views import runs as run_views
 from dispatcher.config.search import search_config
 from dispatcher.context import Context
 from dispatcher.domain.item import Task
@@ -16,9 +15,10 @@ from dispatcher.domain.lesson import Lesson
 from dispatcher.errors import UsageError
 from dispatcher.intake.projects import project_here, project_named
 from dispatcher.system.signals import Signals
+from dispatcher.views import runs as run_views
 
 if TYPE_CHECKING:
-    from dispatcher.review.lessons import CheckedLesson
+    from dispatcher.decisions.lessons import CheckedLesson
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -44,7 +44,7 @@ def lessons(
     config: ConfigFile = None,
 ) -> None:
     """List what briefs tell engines about each project."""
-    from dispatcher.review.lessons import checked_lessons
+    from dispatcher.decisions.lessons import checked_lessons
 
     if invocation.invoked_subcommand:
         if config:
@@ -80,7 +80,7 @@ def add(
     config: ConfigFile = None,
 ) -> None:
     """Add a lesson."""
-    from dispatcher.review import lessons
+    from dispatcher.decisions import lessons
 
     found = search_config(config)
     with context_for(found.path) as context:
@@ -103,7 +103,7 @@ def edit(
 
     It is anchored to its files as they are now. --file "" makes it a general lesson.
     """
-    from dispatcher.review import lessons
+    from dispatcher.decisions import lessons
 
     files = list(map(utf8, filter(None, file))) if file else None
     with context_for(config) as context:
@@ -114,7 +114,7 @@ def edit(
 @app.command()
 def approve(lesson_id: LessonId, as_json: Json = False, config: ConfigFile = None) -> None:
     """Approve a lesson that an engine has suggested."""
-    from dispatcher.review import lessons
+    from dispatcher.decisions import lessons
 
     with context_for(config) as context:
         _print(context, lessons.approve(context, lesson_id), "is approved", as_json)
@@ -123,7 +123,7 @@ def approve(lesson_id: LessonId, as_json: Json = False, config: ConfigFile = Non
 @app.command()
 def remove(lesson_id: LessonId, as_json: Json = False, config: ConfigFile = None) -> None:
     """Remove a lesson, or turn down a suggestion."""
-    from dispatcher.review import lessons
+    from dispatcher.decisions import lessons
 
     with context_for(config) as context:
         _print(context, lessons.remove(context, lesson_id), "is removed", as_json)
@@ -131,7 +131,7 @@ def remove(lesson_id: LessonId, as_json: Json = False, config: ConfigFile = None
 
 def _print(context: Context, lesson: Lesson, what: str, as_json: bool) -> None:
     """Print a lesson that has changed, and name those of its project that now fit in no brief."""
-    from dispatcher.review.lessons import checked_lessons
+    from dispatcher.decisions.lessons import checked_lessons
     from dispatcher.worker.lessons import no_room_for
 
     if as_json:

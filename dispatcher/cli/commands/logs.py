@@ -7,13 +7,14 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, ItemId, Json, choose_run, context_for
+from dispatcher.cli.options import ConfigFile, ItemId, Json, context_for
 from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.context import Context
 from dispatcher.domain.item import Status
 from dispatcher.domain.record import RunRecord
 from dispatcher.errors import UsageError
 from dispatcher.messages.transcript import Event, Transcript
+from dispatcher.operations.items import choose_run
 
 _FOLLOW_SECONDS = 0.2
 _MARGIN = " " * 21

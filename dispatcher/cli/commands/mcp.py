@@ -18,6 +18,6 @@ def mcp(
     config: ConfigFile = None,
 ) -> None:
     """Serve the commands as tools for your own agent, over MCP on stdio."""
-    from dispatcher.cli.mcp_server import serve
+    from dispatcher.mcp_server import serve
 
     serve(config, allow_decisions=allow_decisions)

@@ -7,10 +7,11 @@ from typing import Annotated
 import typer
 
 from dispatcher.cli.options import ConfigFile, Json, context_for, utf8
-from dispatcher.cli.terminal import say, say_json, table
+from dispatcher.cli.terminal import say, say_json
 from dispatcher.context import Context
 from dispatcher.domain.mission import Mission, MissionState
 from dispatcher.system.signals import Signals
+from dispatcher.views.table import table
 
 app = typer.Typer(
     help="Finish several items together, under a contract.", no_args_is_help=True, rich_markup_mode=None
@@ -87,8 +88,8 @@ def create(
 @app.command("list")
 def list_missions(as_json: Json = False, config: ConfigFile = None) -> None:
     """List the missions."""
-    from dispatcher.cli.views.missions import summary_json
     from dispatcher.missions import commands
+    from dispatcher.views.missions import summary_json
 
     with context_for(config) as context:
         missions = [commands.refreshed(context, m, Signals().stop) for m in context.ledger.missions.all()]
@@ -201,7 +202,7 @@ def _run(command: Callable[[Context], Mission], as_json: bool, config: Path | No
 
 
 def _print(context: Context, mission: Mission, as_json: bool) -> None:
-    from dispatcher.cli.views.missions import mission_json, mission_page
+    from dispatcher.views.missions import mission_json, mission_page
 
     if as_json:
         say_json(mission_json(context, mission))

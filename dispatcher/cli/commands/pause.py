@@ -4,9 +4,10 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, ItemId, Json, context_for, item_and_runs, utf8
+from dispatcher.cli.options import ConfigFile, ItemId, Json, context_for, utf8
 from dispatcher.cli.terminal import say, say_json
 from dispatcher.domain.item import Status
+from dispatcher.operations.items import item_and_runs
 
 
 def pause(

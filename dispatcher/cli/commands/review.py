@@ -6,9 +6,9 @@ import typer
 
 from dispatcher.cli.options import ConfigFile, ItemId, Json, ProjectFilter, context_for, utf8
 from dispatcher.cli.terminal import say, say_json, tell
-from dispatcher.cli.views import runs as run_views
 from dispatcher.errors import UsageError
 from dispatcher.system.signals import Signals
+from dispatcher.views import runs as run_views
 
 EXIT_REFUSED = 20
 
@@ -26,11 +26,11 @@ def review(
     config: ConfigFile = None,
 ) -> None:
     """List the results that await a decision, or show one."""
-    from dispatcher.cli.views import results as result_views
-    from dispatcher.cli.views.requests import open_requests
     from dispatcher.intake.projects import project_named
-    from dispatcher.review.inbox import look_up, open_inbox, open_inbox_for
-    from dispatcher.review.proposal_result import ProposalResult
+    from dispatcher.results.inbox import look_up, open_inbox, open_inbox_for
+    from dispatcher.results.proposal_result import ProposalResult
+    from dispatcher.views import results as result_views
+    from dispatcher.views.requests import open_requests
 
     if markdown and as_json:
         raise UsageError("give only one of --markdown and --json")
@@ -77,7 +77,7 @@ def verify(
     It uses the run's own setup and gate, in a clean checkout with empty download caches.
     Exits 20 if the gate fails.
     """
-    from dispatcher.review.reverify import reverify
+    from dispatcher.results.reverify import reverify
 
     with context_for(config) as context:
         receipt = reverify(context, item_id, run_id, Signals().stop)
@@ -101,7 +101,7 @@ def web(
     config: ConfigFile = None,
 ) -> None:
     """Serve the results as a web page, on this machine only."""
-    from dispatcher.review.web import serving
+    from dispatcher.web import serving
 
     with (
         context_for(config) as context,

@@ -7,9 +7,9 @@ import typer
 
 from dispatcher.cli.options import ConfigFile, ItemId, Json, Note, context_for, utf8
 from dispatcher.cli.terminal import say, say_json
-from dispatcher.cli.views import runs as run_views
 from dispatcher.domain.outcome import Disposition
 from dispatcher.system.signals import Signals
+from dispatcher.views import runs as run_views
 
 
 def run(
@@ -65,10 +65,10 @@ def work(
     SIGHUP reloads the config.
     """
     from dispatcher.cli.live import watching
-    from dispatcher.review.approve import AutoApprover
-    from dispatcher.review.follow import follow_pull_requests
-    from dispatcher.review.notifications import NotificationSender
+    from dispatcher.decisions.approve import AutoApprover
+    from dispatcher.service.follow import follow_pull_requests
     from dispatcher.service.loop import PollLoop
+    from dispatcher.service.notifications import NotificationSender
 
     with context_for(config) as context:
         signals = Signals(reloads=True)

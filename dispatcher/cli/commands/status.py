@@ -4,18 +4,19 @@ import time
 from collections.abc import Iterator
 
 from dispatcher.cli.options import ConfigFile, Json, context_for
-from dispatcher.cli.terminal import say, say_json, table
-from dispatcher.cli.views import runs as run_views
+from dispatcher.cli.terminal import say, say_json
 from dispatcher.config.settings import GlobalSettings
 from dispatcher.config.window import format_time
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import one_line
 from dispatcher.service.status import ServiceStatus, service_status
+from dispatcher.views import runs as run_views
+from dispatcher.views.table import table
 
 
 def status(as_json: Json = False, config: ConfigFile = None) -> None:
     """Show what is running, what is paused, and why."""
-    from dispatcher.cli.views.status import status_json
+    from dispatcher.views.status import status_json
 
     with context_for(config) as context:
         current = service_status(context)

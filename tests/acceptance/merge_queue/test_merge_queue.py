@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from dispatcher.review.queue_entry import Request
-from dispatcher.review.web.state import AppState
+from dispatcher.merge_queue.queue_entry import Request
+from dispatcher.web.state import AppState
 from tests.support.app import commit, eventually, git, hook, repository
 from tests.support.clarifying import agents, capture, task_file, write
 from tests.support.tracker_drivers import with_trackers

@@ -2,8 +2,8 @@
 
 import pytest
 
-from dispatcher.review.accept import MergeQueue
-from dispatcher.review.queue_entry import Request
+from dispatcher.merge_queue.accept import MergeQueue
+from dispatcher.merge_queue.queue_entry import Request
 from tests.support.app import BRANCH, FIX, GATE, commit, git, hook
 from tests.support.tracker_drivers import with_trackers
 

@@ -6,9 +6,9 @@ import socket
 import time
 from datetime import datetime
 
+from dispatcher.decisions.decide import decision_on
 from dispatcher.domain.decision import DecisionKind
 from dispatcher.domain.item import Status
-from dispatcher.review.decide import decision_on
 from dispatcher.system.state_dir import StateDir
 from tests.support.app import BRANCH, FIX, commit
 

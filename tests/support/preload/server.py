@@ -13,9 +13,9 @@ from dispatcher.cli import main
 
 MODULES = (
     "dispatcher.bootstrap",
-    "dispatcher.cli.views.results",
-    "dispatcher.review.accept",
-    "dispatcher.review.approve",
+    "dispatcher.views.results",
+    "dispatcher.merge_queue.accept",
+    "dispatcher.decisions.approve",
     "dispatcher.verifier.proof",
     "dispatcher.worker.dispatch",
     "dispatcher.attempt.run",

@@ -1,0 +1,1 @@
+"""What a maintainer makes of a result: approving, retrying, discarding, restoring and editing."""

@@ -1,0 +1,153 @@
+"""`edit`. While an item has a proposal, its text and tests are edited there."""
+
+import getpass
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from dispatcher.context import Context
+from dispatcher.decisions.approve import open_proposal
+from dispatcher.domain.evidence import AcceptanceTests
+from dispatcher.domain.item import Item, Status
+from dispatcher.domain.proposal import PROPOSAL_FILE, Proposal
+from dispatcher.domain.text import join_names, one_line
+from dispatcher.errors import UsageError
+from dispatcher.intake.edit import TEXT_FIELDS, Changes, changes_in, document_of, edit_item, task_file
+from dispatcher.repository import history
+from dispatcher.repository.mirror import Mirror
+from dispatcher.results.proposal_result import ProposalResult
+from dispatcher.verifier.proposal import read_proposal
+from dispatcher.worker.acceptance_tests import store_approval
+
+Editor = Callable[[str, str], str]  # given a text and its file's name, it returns the edited text
+
+
+def edit_fields(
+    context: Context, item: Item, changes: Changes, check: Callable[[Proposal, Proposal], None] | None = None
+) -> str:
+    """Make the changes, and return a sentence on what has changed.
+
+    `check` is given a proposal before and after the edit, and raises to refuse it.
+    """
+    of_text = {name: value for name, value in changes.fields.items() if name in TEXT_FIELDS}
+    if not (of_text and (result := editable_proposal(context, item))):
+        is_changed = edit_item(context.config, context.tracker, item, changes)
+        if "gate" in of_text:  # it replaces one that waits for approval
+            is_changed |= context.ledger.agent_requests.drop_gate(item.id)
+        return _item_message(context, item, is_changed)
+    assert result.proposal
+    first, *others = result.proposal.items
+    if others:
+        raise UsageError(
+            f"the proposal of item {item.id} has several items. Edit it with no flags, in an editor"
+        )
+    task = Changes(of_text).applied_to(first.task)
+    if (
+        not task.gate
+        and first.no_gate_reason
+        and first.no_gate_reason not in " ".join(task.description.split())
+    ):
+        task = replace(task, description=f"{task.description}\n\n{first.no_gate_reason}".strip())
+    commit = _edited_proposal(context, result, PROPOSAL_FILE, task_file(task))
+    if check and result.candidate:
+        edited = replace(result.candidate, commit=commit)
+        check(result.proposal, read_proposal(context.mirror_for(result.record), edited))
+    rest = {name: value for name, value in changes.fields.items() if name not in TEXT_FIELDS}
+    edit_item(context.config, context.tracker, item, replace(changes, fields=rest))
+    dropped = [criterion for criterion in first.task.criteria if criterion not in task.criteria]
+    lines = [_store_proposal(context, result, commit)]
+    return "\n".join(lines + [f"It no longer has the criterion: {one_line(each)}" for each in dropped])
+
+
+def edit_in_editor(context: Context, item: Item, editor: Editor) -> str:
+    """Have the person edit the item, or its proposal. No lock is held meanwhile, which could be for hours."""
+    if result := editable_proposal(context, item):
+        assert result.proposal
+        text = editor(result.proposal.text, "proposal.md")
+        return _store_proposal(context, result, _edited_proposal(context, result, PROPOSAL_FILE, text))
+    changes = changes_in(editor(document_of(item), "item.md"), item)
+    if document_of(context.tracker.get(item.id)) != document_of(item):
+        raise UsageError(f"item {item.id} was changed by someone else while you were editing it")
+    return _item_message(context, item, edit_item(context.config, context.tracker, item, changes))
+
+
+def edit_test(context: Context, item: Item, path: str, editor: Editor) -> str:
+    """Amend one test of the item's proposal, or one that has been approved."""
+    path = path.removeprefix("./")
+    if result := editable_proposal(context, item):
+        assert result.proposal and result.candidate
+        _check_is_test(item, path, result.proposal.tests)
+        text = editor(context.mirror_for(result.record).text_of(result.candidate.commit, path), path)
+        return _store_proposal(context, result, _edited_proposal(context, result, path, text))
+    approval = context.ledger.proposals.approval_of(item.id)
+    tests = approval.tests if approval else None
+    _check_is_test(item, path, list(tests.paths) if tests else [])
+    assert approval and tests
+    mirror = Mirror(context.state_dir, context.config.project_for(item), context.config.project(item))
+    tree = _with_text(mirror, tests.commit, path, editor(mirror.text_of(tests.commit, path), path))
+    if tree == mirror.tree(tests.commit):
+        return f"Item {item.id} is unchanged."
+    with context.lock_item(item.id):
+        if context.ledger.proposals.approval_of(item.id) != approval:
+            raise UsageError(f"the tests of item {item.id} were changed while you were editing one")
+        commit = mirror.commit(tree, [tests.base], "Amended tests\n", f"amended/{tree}")
+        amended = AcceptanceTests(tests.base, commit, tests.paths, getpass.getuser())
+        store_approval(context.ledger, mirror, replace(approval, tests=amended, at=time.time()))
+    queue = "" if item.status is Status.READY else f" `dispatcher retry {item.id}` queues that."
+    return f"{path} is amended. The next run first checks that the tests fail.{queue}"
+
+
+def editable_proposal(context: Context, item: Item) -> ProposalResult | None:
+    result = None if context.ledger.runs.live(item.id) else open_proposal(context, item)
+    return result if result and result.proposal and item.status is not Status.CANCELLED else None
+
+
+def _check_is_test(item: Item, path: str, tests: list[str]) -> None:
+    if path not in tests:
+        known = f"Its tests are {join_names(tests)}" if tests else "It has none"
+        raise UsageError(f"{path} is not a proposed or approved test of item {item.id}. {known}")
+
+
+def _with_text(mirror: Mirror, commit: str, path: str, text: str) -> str:
+    """Return the commit's tree with a file's new text. Its mode and its line ends stay as they are."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
+    if "\r\n" in mirror.text_of(commit, path):
+        text = text.replace("\n", "\r\n")
+    mode = next(entry.mode for entry in mirror.entries(commit) if entry.path == path)
+    return history.with_file(mirror.path, commit, path, text, mode)
+
+
+def _edited_proposal(context: Context, result: ProposalResult, path: str, text: str) -> str:
+    """Return a commit of the proposal with one file changed. Raises `UsageError` if that cannot be read."""
+    candidate, mirror = result.candidate, context.mirror_for(result.record)
+    assert candidate
+    tree = _with_text(mirror, candidate.commit, path, text)
+    if tree == mirror.tree(candidate.commit):
+        return candidate.commit
+    commit = mirror.checkpoint(tree, candidate.base, result.record.plan.run_id, f"edits/{tree}")
+    read_proposal(mirror, replace(candidate, commit=commit))
+    return commit
+
+
+def _store_proposal(context: Context, result: ProposalResult, commit: str) -> str:
+    item_id = result.item.id
+    assert result.candidate
+    if commit == result.candidate.commit:
+        return f"The proposal of item {item_id} is unchanged."
+    with context.lock_item(item_id):
+        present = editable_proposal(context, context.tracker.get(item_id))
+        if not present or present.candidate != result.candidate:
+            raise UsageError(
+                f"the proposal of item {item_id} was changed or decided while you were editing it"
+            )
+        context.ledger.proposals.store_edit(result.record.plan.run_id, commit)
+        shown = context.ledger.last_shown
+        if not context.via and shown.get(item_id) == result.candidate.commit:  # a person knows their own edit
+            shown.store(item_id, commit)
+    return f"The proposal of item {item_id} is changed. `dispatcher approve {item_id}` proves it again first."
+
+
+def _item_message(context: Context, item: Item, is_changed: bool) -> str:
+    if is_changed and context.ledger.runs.live(item.id):
+        return f"Item {item.id} is changed. Its present run goes on with the earlier text."
+    return f"Item {item.id} is {'changed' if is_changed else 'unchanged'}."

@@ -1,0 +1,1 @@
+"""`accept`: merging results in batches, verifying them, and moving the base."""

@@ -1,0 +1,190 @@
+"""One try at landing several results on one base: merge them, verify them together, and move the base."""
+
+import itertools
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+from pathlib import PurePosixPath
+
+from dispatcher.context import Context
+from dispatcher.decisions.decide import DecisionOutcome
+from dispatcher.domain.evidence import Receipt
+from dispatcher.domain.text import clip, strip_controls
+from dispatcher.errors import DispatcherError
+from dispatcher.merge_queue.batch_search import BatchSearch, Ids, Selection
+from dispatcher.merge_queue.landing import Landing, Refused, Unmergeable
+from dispatcher.merge_queue.merge_chain import MergeChain, OnProgress
+from dispatcher.merge_queue.move_base import BaseMoved, move_base
+from dispatcher.policy.constraints import ConstraintChecker
+from dispatcher.repository.base_checkout import BaseCheckout, CheckoutRefused
+from dispatcher.repository.git import Rejected
+from dispatcher.system.process import ShouldStop
+from dispatcher.worker.pull_requests import publish_pull_request
+
+_FLAKY = "The gate failed once with it, and passed a second try. The gate may be flaky."
+
+
+class Batch:
+    """Results for one base. One that has no outcome after `land` is left for a later batch."""
+
+    def __init__(
+        self,
+        context: Context,
+        landings: Mapping[str, Landing],
+        stop: ShouldStop,
+        on_progress: OnProgress,
+        before_move: Callable[[Ids], None],
+    ) -> None:
+        self.outcomes: dict[str, DecisionOutcome | DispatcherError] = {}
+        self.overtaken: Ids = ()  # they passed, but someone else moved the base first
+        self.to_separate: list[str] = []  # they passed, but the repository may object to one of them
+        self._context = context
+        self._landings = landings
+        self._stop = stop
+        self._on_progress = on_progress
+        self._before_move = before_move
+        first = next(iter(landings.values()))
+        self._base = first.base
+        self._checkout = BaseCheckout.find(first.mirror, first.base)
+
+    def land(self) -> None:
+        """Land all that pass together. An error that stops the batch is the outcome of each result left."""
+        ids = tuple(self._landings)
+        try:
+            if self._checkout:
+                self._checkout.check_idle()  # checked early too, so that nobody waits for the gate in vain
+            ids = self._first_group()
+            self._search_and_land({item_id: self._landings[item_id] for item_id in ids})
+        except CheckoutRefused as refusal:
+            self._refuse_undecided(ids, Refused(refusal.reason, *refusal.details))
+        except DispatcherError as error:
+            self._refuse_undecided(ids, error)
+
+    def _first_group(self) -> Ids:
+        """Return the results up to one that may disturb the checkout. Git has to judge that one by itself."""
+        ids = tuple(self._landings)
+        in_the_way = self._in_the_way(ids)
+        return tuple(itertools.takewhile(lambda item_id: item_id not in in_the_way, ids)) or ids[:1]
+
+    def _in_the_way(self, ids: Ids) -> list[str]:
+        """Return those of several results that change a path with uncommitted work in the base's checkout."""
+        if not self._checkout or len(ids) == 1:
+            return []
+        uncommitted = self._checkout.uncommitted_paths()
+        return [item_id for item_id in ids if _overlap(self._landings[item_id].paths, uncommitted)]
+
+    def _search_and_land(self, landings: Mapping[str, Landing]) -> None:
+        chain = MergeChain(self._context, landings, self._stop, self._on_progress)
+        foundations = {
+            item_id: [other for other in landings if landing.builds_on(landings[other])]
+            for item_id, landing in landings.items()
+        }
+        may_repair = [item_id for item_id, landing in landings.items() if _may_repair_base(landing)]
+        selection = BatchSearch(chain, foundations, may_repair).run()
+        for failure in selection.failures:
+            receipt = chain.receipt((*failure.after, failure.item_id))
+            refusal = landings[failure.item_id].failed_check(receipt.reason, receipt.output, failure.partners)
+            self._refuse(failure.item_id, refusal)
+        # A result that could not be merged onto others is tried again, on the base as they leave it.
+        is_settled = not (selection.passing or selection.failures or selection.is_base_red)
+        for item_id, obstacle in chain.obstacles.items():
+            if item_id not in selection.passing and (is_settled or chain.is_hopeless(item_id)):
+                self._refuse_undecided([item_id], obstacle)
+        if selection.is_base_red:
+            self._refuse_undecided(landings, self._red_base(chain.receipt(())))
+        elif selection.passing:
+            self._move_base(selection, chain.receipt(selection.passing))
+
+    def _red_base(self, receipt: Receipt) -> Refused:
+        return Refused(
+            f"on {self._base} by itself, {receipt.reason}",
+            clip(receipt.output.strip(), 2000),
+            f"Repair {self._base}, or accept by itself a result that repairs it. Then accept this again.",
+        )
+
+    def _move_base(self, selection: Selection, receipt: Receipt) -> None:
+        ids = selection.passing
+        self._before_move(ids)
+        try:
+            outcomes = move_base(self._context, [self._landings[each] for each in ids], receipt, self._stop)
+        except BaseMoved:
+            self.overtaken = ids
+        except CheckoutRefused as refusal:
+            self.to_separate = self._in_the_way(ids)  # the maintainer may have edited during the gate
+            if not self.to_separate:
+                self._refuse_undecided(ids, Refused(refusal.reason, *refusal.details))
+        except Rejected as rejection:
+            self._handle_rejection(ids, rejection)
+        else:
+            for item_id, outcome in zip(ids, outcomes, strict=True):
+                remarks = [_FLAKY] if item_id in selection.flaky else []
+                self.outcomes[item_id] = replace(outcome, details=[*outcome.details, *remarks])
+
+    def _handle_rejection(self, ids: Ids, rejection: Rejected) -> None:
+        """Open a pull request for each result that may have one. Any other is refused only by itself."""
+        for item_id in ids:
+            landing = self._landings[item_id]
+            record = landing.result.record
+            if any(landing.builds_on(self._landings[other]) for other in ids):
+                continue  # the next batch finds that its foundation is not merged
+            if self._may_propose(landing):
+                self.outcomes[item_id] = self._propose(landing)
+            elif len(ids) > 1:
+                self.to_separate.append(item_id)
+            else:
+                base = self._base
+                reason = f"it passes when merged, but the repository would not let {base} be moved"
+                advice = f"Merge {record.branch} the way that {base} allows, and the inbox will notice."
+                self._refuse(item_id, Refused(reason, str(rejection), advice))
+
+    def _may_propose(self, landing: Landing) -> bool:
+        record = landing.result.record
+        if (
+            not (landing.mirror.project.pull_requests and record.branch)
+            or landing.work != landing.result.work
+        ):
+            return False
+        return not ConstraintChecker.for_run(self._context, record).why_pull_request_denied()
+
+    def _propose(self, landing: Landing) -> DecisionOutcome | DispatcherError:
+        item_id = landing.result.item.id
+        try:
+            address = publish_pull_request(self._context, landing.result.record, draft=False)
+        except DispatcherError as error:
+            return error
+        message = f"Item {item_id} passes when merged, but {self._base} is protected. Merge it at {address}"
+        return DecisionOutcome(item_id, message, pull_request=address)
+
+    def _refuse_undecided(self, ids: Collection[str], obstacle: Refused | DispatcherError) -> None:
+        for item_id in ids:
+            if item_id in self.outcomes:
+                continue
+            if isinstance(obstacle, Refused):
+                self._refuse(item_id, obstacle)
+            else:
+                self.outcomes[item_id] = obstacle
+
+    def _refuse(self, item_id: str, refusal: Refused) -> None:
+        """Give the result its refusal. One that a run could put right is stored, for the inbox to show."""
+        landing = self._landings[item_id]
+        result = landing.result
+        outcome = refusal.outcome(result.item.id)
+        if isinstance(refusal, Unmergeable):
+            reason = strip_controls(refusal.args[0])
+            self._context.ledger.refusals.add(result.record.plan.run_id, landing.work, reason, refusal.output)
+            to_resolve = None if result.as_mission else refusal.feedback
+            outcome = replace(outcome, to_resolve=to_resolve, fails_with=refusal.fails_with)
+        self.outcomes[item_id] = outcome
+
+
+def _may_repair_base(landing: Landing) -> bool:
+    """Return False if its gate was green before its work and after it: that work was no repair."""
+    return not (landing.result.record.progress.base_green and landing.result.is_green)
+
+
+def _overlap(paths: Collection[str], others: Collection[str]) -> bool:
+    """Return whether a path of either is a path of the other, or lies in one."""
+
+    def with_folders(names: Collection[str]) -> set[str]:
+        return {*names, *(str(folder) for name in names for folder in PurePosixPath(name).parents)}
+
+    return not (with_folders(paths).isdisjoint(others) and with_folders(others).isdisjoint(paths))

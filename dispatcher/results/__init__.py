@@ -1,0 +1,1 @@
+"""What awaits a decision, and what git says of it."""

@@ -1,7 +1,0 @@
-"""The diff viewer: one page of a diff, the routes for what a page leaves out, and comments on lines."""
-
-from dispatcher.review.web.diff.comments import parse_comments
-from dispatcher.review.web.diff.routes import diff_routes
-from dispatcher.review.web.diff.view import diff_view
-
-__all__ = ["diff_routes", "diff_view", "parse_comments"]

@@ -1,0 +1,40 @@
+"""Proposals as the commands show them. The JSON is a public contract: add to it, rename nothing."""
+
+from dispatcher.context import Context
+from dispatcher.domain.evidence import Receipt
+from dispatcher.domain.proposal import Proposal
+from dispatcher.domain.record import RunRecord
+from dispatcher.verifier.proposal import read_proposal
+from dispatcher.views import runs as run_views
+
+_TASK_FIELDS = "title", "description", "criteria", "files", "scope_out", "gate", "pins"
+
+
+def proposal_json(proposal: Proposal, proof: Receipt | None) -> run_views.Json:
+    items = [
+        {
+            **{name: getattr(item.task, name) for name in _TASK_FIELDS},
+            "tests": item.tests,
+            "no_gate_reason": item.no_gate_reason,
+            "after": [place + 1 for place in item.after],
+        }
+        for item in proposal.items
+    ]
+    return {
+        "title": proposal.title,
+        "text": proposal.text,
+        "items": items,
+        "tests": proposal.tests,
+        "left_out": proposal.left_out,
+        "failure": (proof and proof.output) or None,
+    }
+
+
+def clarify_json(context: Context, record: RunRecord) -> run_views.Json:
+    """Return a clarify run's record, with its proposal if it has one."""
+    proposal = None
+    if proof := record.proposal_receipt:
+        proposal = proposal_json(
+            read_proposal(context.mirror_for(record), record.plan.candidate(proof.commit)), proof
+        )
+    return {**run_views.record_json(record), "proposal": proposal}

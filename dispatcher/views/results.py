@@ -1,0 +1,270 @@
+"""The inbox as the terminal shows it. The JSON is a public contract: add to it, rename nothing."""
+
+import re
+import shlex
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from dispatcher.config import Config
+from dispatcher.context import Context
+from dispatcher.domain.diff import FileStat
+from dispatcher.domain.evidence import Evidence
+from dispatcher.domain.record import UNSEEN_TESTS
+from dispatcher.domain.text import escape_controls, join_names, money, one_line, strip_controls
+from dispatcher.missions.members import member_statuses
+from dispatcher.repository import history
+from dispatcher.repository.quick_fetch import FailedFetch
+from dispatcher.results.inbox import Inbox
+from dispatcher.results.proposal_result import ProposalResult
+from dispatcher.results.result import Group, Result
+from dispatcher.results.revisions import revisions_of
+from dispatcher.system.state_dir import StateDir
+from dispatcher.views import runs as run_views
+from dispatcher.views.missions import graph, members_json
+from dispatcher.views.table import table
+
+_ADVICE = {
+    Group.VERIFIED: "accept ITEM, or accept --verified for all without warnings",
+    Group.UNCLAIMED: "accept ITEM if you judge it finished",
+    Group.CHANGED: "read review ITEM; accept ITEM runs the gate on it",
+    Group.PROPOSAL: "review ITEM shows its tests and how they fail; approve ITEM makes it ready",
+    Group.ANSWERED: "review ITEM shows the answer; accept ITEM closes the item",
+    Group.QUESTION: 'retry ITEM --note "your answer"',
+    Group.FAILED: "retry ITEM goes on from the branch",
+    Group.EMPTY: "retry ITEM, or discard ITEM",
+}
+_COLUMNS = "ITEM", "EVIDENCE", "PROJECT", "LANE", "DIFF", "GATE", "COST", "TITLE"
+
+
+def row_json(inbox: Inbox, result: Result) -> run_views.Json:
+    record = run_views.record_json(result.record)
+    green = result.green_tree
+    shared = (
+        "run_id",
+        "kind",
+        "approved_tests",
+        "project",
+        "lane",
+        "disposition",
+        "failure_mode",
+        "summary",
+        "branch",
+        "pull_request",
+    )
+    mission = result.as_mission or result.part_of
+    return {
+        "id": result.item.id,
+        "title": result.item.title,
+        "status": result.item.status,
+        "group": result.group,
+        "evidence": result.evidence,
+        "evidence_text": result.evidence_text,
+        "proposal": _proposal(result),
+        **{key: record[key] for key in shared},
+        "commit": result.work,
+        "diffstat": {"files": len(result.files), "added": result.added, "removed": result.removed},
+        "gate": {"green_on_base": result.record.progress.base_green, "green": result.is_green},
+        "cross_check": run_views.cross_check_json(result.cross_check),
+        "last_green": green
+        and {"commit": green.commit, "files": _files(green.files), "warnings": green.warnings},
+        "warnings": result.warnings,
+        "conflicts": {"base": result.base_conflicts, "items": result.conflicting_items},
+        "refused": result.refusal
+        and {"reason": result.refusal.reason, "at": run_views.timestamp(result.refusal.at)},
+        "failed_effects": [{"kind": e.intent.kind, "error": e.error} for e in result.record.failed_effects],
+        "usage": asdict(result.usage),
+        "stack": {
+            "beneath": result.depends_on,
+            "above": result.dependents,
+            "undermined": result.stale_reason,
+        },
+        "mission": mission and mission.id,
+        "parts": [part.item.id for part in result.members],
+        "unreachable": _failed_fetch(inbox.unreachable.get(result.record.plan.project)),
+    }
+
+
+def result_json(context: Context, inbox: Inbox, result: Result) -> run_views.Json:
+    decisions = context.ledger.decisions.of_item(result.item.id)
+    revisions = revisions_of(context.mirror_for(result.runs[-1]), result, decisions)
+    return {
+        **row_json(inbox, result),
+        "item": run_views.item_json(result.item),
+        "files": _files(result.files),
+        "diff": _utf8(_patch(context.state_dir, result)),
+        "diff_since_decision": _utf8(revisions.since_decision) or None,
+        "resolution_diff": _utf8(revisions.resolution) or None,
+        "last_green_diff": _utf8(_green_patch(context.state_dir, result)) or None,
+        "graph": _members(context, result),
+        "repeat": result.repeat_command,
+        "runs": [
+            {**run_views.record_json(run), "diff": _utf8(revisions.own.get(run.plan.run_id, ""))}
+            for run in result.runs
+        ],
+        "decisions": [run_views.decision_json(d) for d in decisions],
+    }
+
+
+def inbox_page(config: Config, inbox: Inbox, *, markdown: bool) -> str:
+    if not inbox.results:
+        return "Nothing waits for a decision."
+    shows_project = config.tracker_supplies_projects or len(config.projects) > 1
+    columns = [column for column in _COLUMNS if shows_project or column != "PROJECT"]
+    lines = _markdown_inbox(inbox, columns) if markdown else _text_inbox(inbox, columns)
+    return "\n".join(lines).strip("\n")
+
+
+def result_page(context: Context, result: Result, *, markdown: bool) -> str:
+    """Render one result as text or as Markdown. Both use one template, with different filters."""
+    templates = Environment(
+        loader=PackageLoader("dispatcher.views"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {
+        "heading": (lambda text: f"## {text}\n") if markdown else str.upper,
+        "inline": _escape_markdown if markdown else lambda text: one_line(text, 2000),
+        "block": _fenced if markdown else lambda text, language="": _indented(text, language),
+        "shell": shlex.quote,
+        "escape_controls": escape_controls,
+        "money": money,
+        "outcome": run_views.result,
+    }
+    decisions = context.ledger.decisions.of_item(result.item.id)
+    members = _members(context, result)
+    page = templates.get_template("proposal.j2" if result.record.plan.is_clarifying else "result.j2")
+    return page.render(
+        result=result,
+        patch=escape_controls(_patch(context.state_dir, result)),
+        green_patch=escape_controls(_green_patch(context.state_dir, result)),
+        decisions=decisions,
+        revisions=revisions_of(context.mirror_for(result.runs[-1]), result, decisions),
+        graph=members and graph(members),
+        markdown=markdown,
+    )
+
+
+def _failed_fetch(failure: FailedFetch | None) -> run_views.Json | None:
+    if not failure:
+        return None
+    fetched_at = failure.fetched_at and run_views.timestamp(failure.fetched_at)
+    return {"fetched_at": fetched_at, "message": str(failure)}
+
+
+def _proposal(result: Result) -> run_views.Json | None:
+    if not (isinstance(result, ProposalResult) and result.proposal):
+        return None
+    from dispatcher.views.proposals import proposal_json  # the Markdown parser is slow to import
+
+    return {**proposal_json(result.proposal, result.proof), "gates": result.gates, "edited": result.is_edited}
+
+
+def _members(context: Context, result: Result) -> list[run_views.Json] | None:
+    mission = result.as_mission
+    return members_json(member_statuses(context, mission)) if mission else None
+
+
+def _patch(state_dir: StateDir, result: Result) -> str:
+    mirror = state_dir.mirror(result.record.plan.project)
+    return history.patch(mirror, result.fork, result.work) if result.work else ""
+
+
+def _green_patch(state_dir: StateDir, result: Result) -> str:
+    plan, green = result.record.plan, result.green_tree
+    return history.patch(state_dir.mirror(plan.project), plan.base, green.commit) if green else ""
+
+
+def _utf8(patch: str) -> str:
+    return patch.encode(errors="replace").decode()
+
+
+def _files(files: Iterable[FileStat]) -> list[run_views.Json]:
+    return [{**asdict(file), "path": strip_controls(file.path)} for file in files]
+
+
+def _cells(result: Result, columns: Sequence[str]) -> list[str]:
+    plan = result.record.plan
+    cost = money(result.usage.cost_usd)
+    cells = (
+        result.item.id,
+        result.evidence or "-",
+        plan.project,
+        plan.lane,
+        result.size,
+        result.gate,
+        cost,
+        result.item.title,
+    )
+    return [cell for column, cell in zip(_COLUMNS, cells, strict=True) if column in columns]
+
+
+def _remarks(result: Result) -> list[str]:
+    """Return the lines that the inbox shows under a result's row."""
+    remarks = [result.reason] if result.reason else []
+    if result.evidence and result.has_unseen_tests:
+        remarks.append(UNSEEN_TESTS)
+    for part in result.members:
+        blockers = join_names([dependency.item_id for dependency in part.record.plan.foundations])
+        after = f" (after {blockers})" if blockers else ""
+        remarks.append(f"{part.item.id}{after}: {part.item.title}")
+    remarks += [f"! {warning}" for warning in result.warnings]
+    remarks += result.notes
+    if result.green_tree:
+        remarks += [f"! In that green tree: {warning}" for warning in result.green_tree.warnings]
+    return remarks
+
+
+def _text_inbox(inbox: Inbox, columns: Sequence[str]) -> Iterator[str]:
+    yield from (f"! {one_line(warning, 500)}\n" for warning in inbox.warnings)
+    header, *rows = table([columns, *(_cells(result, columns) for result in inbox.results)]).split("\n")
+    yield f"  {header}"
+    for group, results in inbox.groups().items():
+        yield f"\n{group.heading} ({len(results)}): {_ADVICE[group]}"
+        for result in results:
+            yield f"  {rows.pop(0)}"
+            yield from (f"        {one_line(remark, 300)}" for remark in _remarks(result))
+    if legend := _legend(inbox):
+        yield "\n" + "\n".join(legend)
+    yield "\n`dispatcher review ITEM` shows one in full, and `dispatcher web` serves them all as a page."
+
+
+def _markdown_inbox(inbox: Inbox, columns: Sequence[str]) -> Iterator[str]:
+    yield from map(_escape_markdown, inbox.warnings)
+    for group, results in inbox.groups().items():
+        yield f"\n## {group.heading} ({len(results)})\n"
+        yield f"| {' | '.join(columns).lower()} | notes |\n{'|---' * (len(columns) + 1)}|"
+        for result in results:
+            cells = [*_cells(result, columns), " ".join(_remarks(result))]
+            yield f"| {' | '.join(map(_escape_markdown, cells))} |"
+    yield "\n" + "\n".join(f"- {line}" for line in _legend(inbox))
+
+
+def _legend(inbox: Inbox) -> list[str]:
+    shown = {result.evidence for result in inbox.results}
+    return [
+        f"{evidence.capitalize()} means that {evidence.meaning}."
+        for evidence in Evidence
+        if evidence in shown
+    ]
+
+
+def _escape_markdown(text: str) -> str:
+    """Escape text so that it cannot form a link, an image, a tag, a mention or the end of a table cell."""
+    return re.sub(r"[\\`*_\[\]<>|&~#]", r"\\\g<0>", one_line(text, 2000)).replace("@", "@&#8203;")
+
+
+def _fenced(text: str, language: str = "") -> str:
+    """Return text as a Markdown code block, with a fence longer than any run of backticks in it."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", strip_controls(text)))])
+    return f"{fence}{language}\n{strip_controls(text).strip(chr(10))}\n{fence}"
+
+
+def _indented(text: str, language: str) -> str:
+    """Indent a block of text. A patch is left at the margin, as git prints it."""
+    if language == "diff":
+        return text.strip("\n")
+    return textwrap.indent(strip_controls(text).strip("\n"), "    ")

@@ -1,0 +1,230 @@
+"""Items and runs as the commands show them. The JSON is a public contract: add to it, rename nothing."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from dispatcher.context import Context
+from dispatcher.domain.decision import Decision
+from dispatcher.domain.effect import EffectStatus
+from dispatcher.domain.evidence import CrossCheck, Receipt
+from dispatcher.domain.item import Item
+from dispatcher.domain.outcome import Disposition
+from dispatcher.domain.record import RunPlan, RunRecord
+from dispatcher.domain.text import one_line
+from dispatcher.views.table import table
+from engines.contract import Usage
+
+Json = dict[str, Any]
+
+
+def item_summary(item: Item) -> Json:
+    return {
+        "id": item.id,
+        "title": item.title,
+        "status": item.status,
+        "priority": item.priority,
+        "project": item.project,
+        "lane": item.lane,
+        "labels": item.labels,
+        "due": item.due and timestamp(item.due),
+        "every": item.every,
+        "close_answered": item.closes_if_answered,
+        "skipped_because": item.skip,
+        "blocked_by": [blocker.id for blocker in item.open_blockers],
+    }
+
+
+def item_json(item: Item) -> Json:
+    details = {
+        name: getattr(item, name)
+        for name in ("description", "criteria", "files", "scope_out", "gate", "pins")
+    }
+    return {
+        **item_summary(item),
+        **details,
+        "text": item.wording.text,
+        "warnings": item.warnings,
+        "comments": [comment.text for comment in item.comments],
+    }
+
+
+def show_json(context: Context, item: Item | None, records: Sequence[RunRecord]) -> Json:
+    """Return an item with its runs and decisions. `item` is None if the tracker cannot give it."""
+    item_id = item.id if item else records[-1].plan.item_id
+    return {
+        "item": item_json(item) if item else _unreachable_item_json(records[-1].plan),
+        "unapproved_gate": context.ledger.agent_requests.gates().get(item_id),
+        "runs": [record_json(record) for record in records],
+        "decisions": [decision_json(decision) for decision in context.ledger.decisions.of_item(item_id)],
+    }
+
+
+def _unreachable_item_json(plan: RunPlan) -> Json:
+    """Return what a run's plan knows of an item that the tracker cannot give."""
+    return {"id": plan.item_id, "title": plan.title, "status": None, "comments": []}
+
+
+def record_json(record: RunRecord) -> Json:
+    plan, progress, ending = record.plan, record.progress, record.ending
+    done = ending is not None and ending.disposition is Disposition.DONE
+    check = receipt_json(ending.exit_check) if ending and ending.exit_check else None
+    return {
+        "run_id": plan.run_id,
+        "item_id": plan.item_id,
+        "kind": plan.kind,
+        "attempt": plan.attempt,
+        "project": plan.project,
+        "lane": plan.lane,
+        "sandbox": record.sandbox,
+        "refused_hosts": list(progress.refused_hosts),
+        "host": progress.host,
+        "state": record.state,
+        "disposition": ending and ending.disposition,
+        "answered": progress.is_answer,
+        "evidence": record.evidence,
+        "evidence_text": record.evidence_text,
+        "approved_tests": plan.tests and {"paths": plan.tests.paths, "approved_by": plan.tests.approved_by},
+        "failure_mode": ending and ending.failure_mode,
+        "cause": ending and ending.cause,
+        "next_lane": ending and ending.next_lane,
+        "summary": ending and ending.summary,
+        "feedback": [asdict(each) for each in plan.feedback],
+        "lessons": [asdict(each) for each in plan.lessons],
+        "conflicts": [conflict.path for conflict in plan.criterion.conflicts],
+        "iterations": progress.spend.iterations,
+        "nudges": progress.nudges,
+        "seconds": progress.spend.seconds,
+        "started_at": timestamp(record.started_at),
+        "ended_at": ending and timestamp(ending.at),
+        "base_branch": plan.base_branch,
+        "base": plan.base,
+        "stacked_on": [asdict(dependency) for dependency in plan.foundations],
+        "mission": plan.mission,
+        "gate_green_on_base": progress.base_green,
+        "branch": record.branch,
+        "pull_request": record.pull_request and record.pull_request.result,
+        "commit": ending and ending.commit,
+        "diffstat": ending and ending.diffstat,
+        "receipt": check if done else None,
+        "exit_check": None if done else check,
+        "recovery_facts": {
+            "gates_green_at_exit": record.gates_green_at_exit,
+            "tree_dirty": (ending.commit if ending else progress.checkpoint) is not None,
+            "nudge_statuses": progress.nudge_statuses,
+            "last_green_commit": progress.last_green,
+        },
+        "claims": asdict(progress.claims),
+        "usage": asdict(progress.spend.usage),
+        "requests": progress.spend.requests,
+        "unsettled_usage": asdict(progress.spend.unsettled),
+        "commands": asdict(progress.commands),
+        "review": progress.review and {"lane": progress.review.lane, "findings": progress.review.findings},
+        "warnings": record.warnings,
+        "cross_check": cross_check_json(record.cross_check),
+        "effects": [{"kind": e.intent.kind, "stage": e.stage, "error": e.error} for e in record.effects],
+    }
+
+
+def cross_check_json(check: CrossCheck | None) -> Json | None:
+    if not check:
+        return None
+    return {"new_tests_fail_on_base": check.new_tests_fail_on_base, "base_tests_pass": check.base_tests_pass}
+
+
+def receipt_json(receipt: Receipt) -> Json:
+    fields = {**asdict(receipt), "issued_at": timestamp(receipt.issued_at)}
+    del fields["by_products"]
+    return fields
+
+
+def decision_json(decision: Decision) -> Json:
+    receipt = decision.receipt and receipt_json(decision.receipt)
+    return {**asdict(decision), "at": timestamp(decision.at), "receipt": receipt}
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
+
+
+def spend(usage: Usage) -> str:
+    cost = "no cost reported" if usage.cost_usd is None else f"${usage.cost_usd:,.2f}"
+    return f"{usage.input_tokens + usage.output_tokens:,} tokens, {cost}"
+
+
+def result(record: RunRecord) -> str:
+    """Return one word for how the run ended, or for what it is doing."""
+    ending = record.ending
+    if record.progress.is_answer:
+        return "answered"
+    if record.plan.is_clarifying and record.is_done:
+        return "proposal"
+    return (ending.failure_mode or ending.disposition) if ending else record.state.lower()
+
+
+def results_table(records: Sequence[RunRecord]) -> str:
+    rows = [
+        (
+            r.plan.item_id,
+            r.plan.lane,
+            result(r),
+            (r.spent_attempt and r.evidence) or "-",  # an interrupted run may only have inherited its tree
+            str(r.progress.spend.iterations),
+            str(r.progress.nudges),
+            r.branch or "-",
+        )
+        for r in records
+    ]
+    return table([("ITEM", "LANE", "RESULT", "EVIDENCE", "ITERATIONS", "NUDGES", "BRANCH"), *rows])
+
+
+def item_page(item: Item, records: Sequence[RunRecord]) -> Iterator[str]:
+    """Yield the paragraphs of `show`."""
+    facts = {
+        "status": item.status,
+        "priority": item.priority,
+        "project": item.project,
+        "lane": item.lane,
+        "labels": ", ".join(item.labels),
+        "every": item.every
+        and f"{item.every}{', and it closes if answered' if item.closes_if_answered else ''}",
+        "skipped": item.skip,
+        "after": ", ".join(f"{blocker.id} ({blocker.status})" for blocker in item.blockers),
+        "gate": item.gate,
+        "pins": ", ".join(item.pins),
+    }
+    yield f"{item.id}  {one_line(item.title, 500)}\n" + table([(f"{k}:", v) for k, v in facts.items() if v])
+    yield from item.warnings
+    wording = item.wording
+    if wording.text:
+        yield wording.text
+    for heading, lines in wording.lists.items():
+        yield "\n".join([f"{heading}:", *(f"- {line}" for line in lines)])
+    if records:
+        yield runs_table(records)
+    for comment in item.comments:
+        yield textwrap.indent(comment.text, "| ", lambda _: True)
+
+
+def runs_table(records: Sequence[RunRecord]) -> str:
+    rows = [
+        (
+            r.plan.run_id,
+            "clarify" if r.plan.is_clarifying else str(r.plan.attempt),
+            r.plan.lane,
+            result(r),
+            r.branch or "-",
+            unsent(r),
+        )
+        for r in records
+    ]
+    return table([("RUN", "ATTEMPT", "LANE", "RESULT", "BRANCH", ""), *rows])
+
+
+def unsent(record: RunRecord) -> str:
+    """Return the kind and status of each effect that is not known to have arrived, on one line."""
+    return ", ".join(
+        f"{e.intent.kind} {e.stage}" for e in record.effects if e.stage is not EffectStatus.SETTLED
+    )

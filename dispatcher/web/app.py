@@ -1,0 +1,91 @@
+"""The Flask app: its routes, its template filters and its error pages. Templates escape every value."""
+
+import re
+import time
+
+from flask import Flask, render_template
+from flask.typing import ResponseReturnValue
+from markupsafe import Markup
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+
+from dispatcher.config.window import format_time
+from dispatcher.domain.evidence import digest
+from dispatcher.domain.proposal import PROPOSAL_FILE
+from dispatcher.domain.text import clip, counted, escape_controls, join_names, money, one_line
+from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.results.result import repeat_command
+from dispatcher.results.timeline import folded
+from dispatcher.web.actions import Actions
+from dispatcher.web.changes import ChangeStream
+from dispatcher.web.diff import diff_routes
+from dispatcher.web.item_page import ItemPage
+from dispatcher.web.pages import Pages
+from dispatcher.web.state import AppState
+
+_LARGEST_FORM_BYTES = 2_000_000
+
+
+def create_app(app_state: AppState) -> Flask:
+    app = Flask(__name__)
+    app.config.update(MAX_CONTENT_LENGTH=_LARGEST_FORM_BYTES, MAX_FORM_MEMORY_SIZE=_LARGEST_FORM_BYTES)
+    app.jinja_options = {
+        "trim_blocks": True,
+        "lstrip_blocks": True,
+        # Escape characters that would reverse the text's direction, or that UTF-8 cannot carry.
+        "finalize": lambda value: (
+            escape_controls(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+        ),
+    }
+    filters = money, format_time, clip, one_line, folded, counted, join_names, with_code, digest
+    app.jinja_env.filters |= {each.__name__: each for each in filters}
+    app.jinja_env.globals |= {
+        "app_state": app_state,
+        "now": time.time,
+        "proposal_file": PROPOSAL_FILE,
+        "repeat_command": repeat_command,
+    }
+
+    changes = ChangeStream(app_state)
+    pages, actions = Pages(app_state, changes), Actions(app_state)
+    app.get("/")(pages.inbox)
+    app.get("/items/<path:item_id>")(ItemPage(app_state, pages).item)
+    app.get("/missions/<mission_id>")(pages.mission)
+    app.get("/runs/<run_id>")(pages.run)
+    app.get("/runs/<run_id>/changes")(pages.run_changes)
+    app.get("/history")(pages.history)
+    app.get("/lanes")(pages.lanes)
+    app.get("/notices")(pages.notices)
+    app.get("/events")(changes.events)
+    app.post("/items/<path:item_id>")(actions.act)
+    app.post("/accept-verified")(actions.accept_verified)
+    app.post("/capture")(actions.capture)
+    app.post("/lessons/<lesson_id>")(actions.lesson)
+    app.post("/notices")(actions.dismiss)
+    app.post("/pause")(actions.pause)
+    app.post("/resume")(actions.resume)
+    app.register_blueprint(diff_routes(app_state.context))
+    app.register_error_handler(HTTPException, _http_error_page)
+    app.register_error_handler(DispatcherError, _dispatcher_error_page)
+    return app
+
+
+def with_code(text: str) -> Markup:
+    """Return text with whatever is in backticks set as code."""
+    pieces = re.split(r"`([^`\n]+)`", escape_controls(text))
+    return Markup().join(
+        Markup("<code>{}</code>").format(piece) if number % 2 else piece
+        for number, piece in enumerate(pieces)
+    )
+
+
+def _http_error_page(error: HTTPException) -> ResponseReturnValue:
+    message = error.description
+    if isinstance(error, RequestEntityTooLarge):
+        message = f"That is over {_LARGEST_FORM_BYTES // 10**6} MB, so nothing was changed. Shorten it."
+    code = error.code or 500
+    return render_template("error.html", title=error.name, message=message, code=code), code
+
+
+def _dispatcher_error_page(error: DispatcherError) -> ResponseReturnValue:
+    title, code = ("Not found", 404) if isinstance(error, UsageError) else ("Something is not answering", 502)
+    return render_template("error.html", title=title, message=str(error), code=code), code

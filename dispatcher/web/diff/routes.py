@@ -1,0 +1,53 @@
+"""What a page of a diff leaves out, as plain text: the raw patch, and the whole of a very long line."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from flask import Blueprint, Response, abort
+
+from dispatcher.context import Context
+from dispatcher.domain.text import escape_controls
+from dispatcher.repository.objects import Objects
+from dispatcher.repository.patches import PatchBytes, stream_patch
+from dispatcher.web.diff.paging import paged_diff
+
+_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_PIECE_BYTES = 65_536
+
+
+def diff_routes(context: Context) -> Blueprint:
+    routes = Blueprint("diff", __name__, url_prefix="/diffs/<project>/<old>/<new>")
+
+    @routes.get("/raw.patch")
+    def patch(project: str, old: str, new: str) -> Response:
+        mirror = _mirror_with(context, project, old, new)
+        return Response(stream_patch(mirror, old, new), mimetype="text/plain")
+
+    @routes.get("/lines/<int:offset>")
+    def line(project: str, old: str, new: str, offset: int) -> Response:
+        patch = paged_diff(_mirror_with(context, project, old, new), old, new).patch
+        if not (0 < offset < len(patch) and patch[offset - 1 : offset] == b"\n"):
+            abort(404, "This diff has no such line.")
+        return Response(_line_text(patch, offset), mimetype="text/plain")
+
+    return routes
+
+
+def _mirror_with(context: Context, project: str, *commits: str) -> Path:
+    """Return a project's mirror, or answer 404 unless it has these commits or trees."""
+    mirror = context.state_dir.mirror(project)
+    if mirror not in mirror.parent.glob("*.git"):
+        abort(404, "There is no such project.")
+    if not all(_HASH.fullmatch(each) and Objects(mirror).find(f"{each}^{{tree}}") for each in commits):
+        abort(404, "There is no such diff. Its commits may have been pruned.")
+    return mirror
+
+
+def _line_text(patch: PatchBytes, offset: int) -> Iterator[str]:
+    """Yield the line at an offset, without its + or -, and with control characters shown as on the page."""
+    end = patch.find(b"\n", offset)
+    starts = range(offset + 1, end, _PIECE_BYTES)
+    pieces = (patch[start : min(start + _PIECE_BYTES, end)] for start in starts)
+    return map(escape_controls, codecs.iterdecode(pieces, "utf-8", "surrogateescape"))

@@ -1,0 +1,63 @@
+"""The rows of the inbox. One that a page is showing keeps its place, whatever becomes of its item."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from dispatcher.results.phase import Phase
+from dispatcher.results.result import Group, Result
+from dispatcher.service.notices import Notice
+from dispatcher.web.pull_requests import PullRequestLink
+
+
+@dataclass(frozen=True)
+class Row:
+    """A result, with all that the page says about it and offers for it."""
+
+    result: Result
+    phase: Phase
+    fingerprint: str
+    notice: Notice | None
+    pull_request: PullRequestLink | None
+
+    @property
+    def id(self) -> str:
+        return self.result.item.id
+
+    @property
+    def is_open(self) -> bool:
+        return self.phase is Phase.OPEN
+
+    @property
+    def warnings(self) -> list[str]:
+        """The warnings, but for a refusal, which has a place of its own."""
+        return replace(self.result, refusal=None).warnings
+
+    @property
+    def notes(self) -> list[str]:
+        """The notes, but for those that the page makes links or buttons of."""
+        result = self.result
+        if result.record.plan.is_clarifying:
+            return result.notes
+        return replace(result, green_tree=None, conflicting_items=(), part_of=None, depends_on=()).notes
+
+    @property
+    def may_resolve(self) -> bool:
+        return bool(self.result.base_conflicts or self.result.refusal) and not self.result.as_mission
+
+    @property
+    def may_accept_unread(self) -> bool:
+        """Whether the inbox offers Accept. The item's own page offers it for any work."""
+        result = self.result
+        is_hopeless = result.base_conflicts or result.base_was_rewritten or result.stale_reason
+        return result.group in (Group.VERIFIED, Group.UNCLAIMED, Group.ANSWERED) and not is_hopeless
+
+
+def lay_out(results: Sequence[Result], shown: Iterable[str]) -> dict[Group, list[str]]:
+    """Return the ids in each section: those that are shown, as "group:id", and then any new ones."""
+    places: dict[str, str] = {}
+    for group, _, item_id in (each.partition(":") for each in shown):
+        places.setdefault(item_id, group)
+    for result in results:
+        places.setdefault(result.item.id, result.group)
+    sections = {group: [item_id for item_id in places if places[item_id] == group] for group in Group}
+    return {group: ids for group, ids in sections.items() if ids}
