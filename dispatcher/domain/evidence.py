@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from functools import cached_property
 
 from dispatcher.domain.constraints import Domains
@@ -63,6 +63,13 @@ class AcceptanceTests:
     unpinned: tuple[str, ...] = ()  # files that conflict with `base`, and that `commit` therefore lacks
 
 
+class CriterionKind(Enum):
+    """What a commit has to show. `verifier/checks/` has a check for each."""
+
+    GATE_PASSES = auto()
+    PROPOSAL_FAILS = auto()  # it has a sound proposal, whose gate fails on the base
+
+
 @dataclass(frozen=True)
 class Criterion:
     """What done means for one run, fixed before its engine starts."""
@@ -74,9 +81,13 @@ class Criterion:
     pinned: tuple[PinnedFile, ...]  # the base's files that match them
     keeps_files: bool = False  # no tracked file may be deleted
     conflicts: tuple[Conflict, ...] = ()  # each has to be resolved
-    # In a clarify run, the patterns of test files. Then a commit passes if it has a sound proposal.
-    proposal_tests: tuple[str, ...] | None = None
+    proposal_tests: tuple[str, ...] | None = None  # in a clarify run, the patterns of test files
     domains: Domains = ()  # they limit what every command reaches, and so may decide what the gate says
+
+    @property
+    def kind(self) -> CriterionKind:
+        """It follows from the fields, so the digest covers it, and it cannot disagree with a stored one."""
+        return CriterionKind.GATE_PASSES if self.proposal_tests is None else CriterionKind.PROPOSAL_FAILS
 
     @cached_property
     def digest(self) -> str:

@@ -17,7 +17,7 @@ from engines.contract import Exit
 
 
 @dataclass(frozen=True)
-class Finding:
+class Examination:
     """What the verifier found, before it is made a receipt."""
 
     verdict: Verdict
@@ -37,25 +37,27 @@ class _CleanCheckout:
 
 def run_gate(
     candidate: Candidate, workspace: Workspace, stop: ShouldStop, *, tries: int = 1
-) -> list[Finding]:
+) -> list[Examination]:
     """Run the gate until it passes or times out, `tries` times at most, in one clean checkout.
 
     Raises `SetupError` when even the base cannot be set up, which is no fault of the item.
     """
-    findings: list[Finding] = []
+    examinations: list[Examination] = []
     try:
         with _clean_checkout(candidate, workspace, stop) as clean:
-            while len(findings) < tries and all(finding.gate.code for finding in findings):
-                findings.append(_run_once(candidate, workspace, clean, stop))
+            while len(examinations) < tries and all(examination.gate.code for examination in examinations):
+                examinations.append(_run_once(candidate, workspace, clean, stop))
     except SetupError as error:
         if candidate.commit == candidate.base:
             raise
         with _clean_checkout(replace(candidate, commit=candidate.base), workspace, stop):
-            return [Finding(Verdict.CHECK_FAILED, f"on this tree {error}", Exit(None, error.output))]
-    return findings
+            return [Examination(Verdict.CHECK_FAILED, f"on this tree {error}", Exit(None, error.output))]
+    return examinations
 
 
-def _run_once(candidate: Candidate, workspace: Workspace, clean: _CleanCheckout, stop: ShouldStop) -> Finding:
+def _run_once(
+    candidate: Candidate, workspace: Workspace, clean: _CleanCheckout, stop: ShouldStop
+) -> Examination:
     checkout = clean.commands.checkout
     gate = clean.commands.gate(_label(candidate), stop, partial(clean.provisioner.after_gate, checkout))
     by_products, after = checkout.after_gate()
@@ -68,7 +70,7 @@ def _run_once(candidate: Candidate, workspace: Workspace, clean: _CleanCheckout,
     elif rewritten:
         verdict = Verdict.CHECK_ERROR
         reason = f"the gate changed tracked files, so it did not test this commit: {join_names(rewritten)}"
-    return Finding(verdict, reason, gate, tuple(by_products), tuple(rewritten), clean.provision.digest)
+    return Examination(verdict, reason, gate, tuple(by_products), tuple(rewritten), clean.provision.digest)
 
 
 @contextmanager

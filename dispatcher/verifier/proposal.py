@@ -13,7 +13,6 @@ from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import Change
 from dispatcher.system.machine_paths import relative_to_checkouts
-from dispatcher.task_files import parse_proposal
 
 _MOST_TESTS = 200
 _REGULAR_FILES = "100644", "100755"
@@ -21,6 +20,8 @@ _REGULAR_FILES = "100644", "100755"
 
 def read_proposal(mirror: Mirror, candidate: Candidate) -> Proposal:
     """Return the candidate's proposal. Raises `UsageError`, which says what its author has to put right."""
+    from dispatcher.task_files import parse_proposal  # the Markdown parser is slow to import
+
     criterion = candidate.criterion
     try:
         text = mirror.blob(candidate.commit, PROPOSAL_FILE).decode("utf-8-sig")

@@ -25,6 +25,7 @@ from dispatcher.repository.branches import BranchPush, extend_branch, push_once
 from dispatcher.repository.git import GitError
 from dispatcher.system.process import ShouldStop, with_grace_period
 from dispatcher.trackers.contract import TrackerError, UnknownItem
+from dispatcher.verifier.proposal import read_proposal
 from engines.contract import Interrupted
 
 _STOP_GRACE_SECONDS = 30
@@ -134,8 +135,6 @@ def comment_text(context: Context, record: RunRecord) -> str:
     """Return the comment that reports a run's result on its item."""
     mirror = context.state_dir.mirror(record.plan.project)
     if record.plan.is_clarifying:
-        from dispatcher.verifier.proposal import read_proposal  # the Markdown parser is slow to import
-
         receipt = record.proposal_receipt
         proposal = receipt and read_proposal(
             context.mirror_for(record), record.plan.candidate(receipt.commit)

@@ -16,7 +16,7 @@ MODULES = (
     "dispatcher.views.results",
     "dispatcher.merge_queue.accept",
     "dispatcher.decisions.approve",
-    "dispatcher.verifier.proof",
+    "dispatcher.task_files",
     "dispatcher.worker.dispatch",
     "dispatcher.attempt.run",
     "engines.native.engine",

@@ -1,4 +1,4 @@
-"""Proving a proposal. The question is reversed: its gate has to fail on the base with its tests."""
+"""The check of a proposal: its gate has to fail on the base with its tests."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ from dispatcher.domain.proposal import ProposedItem
 from dispatcher.domain.text import clip, join_names, one_line
 from dispatcher.errors import UsageError
 from dispatcher.system.process import ShouldStop
-from dispatcher.verifier.gate_run import Finding, run_gate
+from dispatcher.verifier.gate_run import Examination, run_gate
 from dispatcher.verifier.missing_program import missing_program, unparsable_test
 from dispatcher.verifier.proposal import commit_tests, read_proposal
 from dispatcher.workspace.workspace import Workspace
@@ -22,31 +22,31 @@ _FAILS_OTHERWISE = (
 )
 
 
-def prove_proposal(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Finding:
+def check(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Examination:
     """Pass the candidate if its proposal is well formed, and each of its gates fails twice for its tests."""
     try:
         proposal = read_proposal(workspace.mirror, candidate)
     except UsageError as error:
-        return Finding(Verdict.CHECK_ERROR, str(error))
+        return Examination(Verdict.CHECK_ERROR, str(error))
     items = proposal.items
     failures = []
     for item in (item for item in items if item.task.gate):
-        finding = _prove(item, candidate, workspace, stop)
-        if finding.verdict is not Verdict.PASSED:
+        examination = _prove(item, candidate, workspace, stop)
+        if examination.verdict is not Verdict.PASSED:
             place = f'for "{one_line(item.task.title, 60)}", ' if len(items) > 1 else ""
-            return replace(finding, reason=place + finding.reason)
-        failures.append(finding)
+            return replace(examination, reason=place + examination.reason)
+        failures.append(examination)
     if not failures:
-        return Finding(Verdict.PASSED, "the proposal has no gate, and says why", Exit(0, ""))
+        return Examination(Verdict.PASSED, "the proposal has no gate, and says why", Exit(0, ""))
     outputs = [each.gate.output for each in failures]
     if other := _other_failure(proposal.tests, outputs, candidate, workspace, stop):
         outputs.append(f"{_FAILS_OTHERWISE}\n{other}")
     output = "\n".join(clip(each, _OUTPUT_CHARACTERS // len(outputs)) for each in outputs)
     reason = failures[0].reason if len(items) == 1 else "each gate failed twice on the base with its tests"
-    return Finding(Verdict.PASSED, reason, Exit(0, output), environment=failures[0].environment)
+    return Examination(Verdict.PASSED, reason, Exit(0, output), environment=failures[0].environment)
 
 
-def _prove(item: ProposedItem, candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Finding:
+def _prove(item: ProposedItem, candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Examination:
     gate = item.task.gate
     assert gate
     tests = commit_tests(workspace.mirror, candidate, item.tests, workspace.run_id)
@@ -55,26 +55,26 @@ def _prove(item: ProposedItem, candidate: Candidate, workspace: Workspace, stop:
     where = "on the base with the proposal's tests"
     if first.gate.code == 0:
         reason = f"the gate passes {where}, so it could not show that the work is done. It has to fail now"
-        return Finding(Verdict.CHECK_FAILED, reason, first.gate)
-    for finding in (first, *others):
-        if finding.gate.code is None:
-            return replace(finding, reason=f"{finding.reason}. It has to end, and fail, {where}")
-        if finding.gate.code == 0:
+        return Examination(Verdict.CHECK_FAILED, reason, first.gate)
+    for examination in (first, *others):
+        if examination.gate.code is None:
+            return replace(examination, reason=f"{examination.reason}. It has to end, and fail, {where}")
+        if examination.gate.code == 0:
             reason = f"the gate failed {where}, and then passed. It has to fail every time"
-            return Finding(Verdict.CHECK_FAILED, reason, first.gate)
-        if words := missing_program(gate, finding.gate.code, finding.gate.output):
+            return Examination(Verdict.CHECK_FAILED, reason, first.gate)
+        if words := missing_program(gate, examination.gate.code, examination.gate.output):
             reason = f"the gate fails because a program or test is missing, which shows nothing: {words}"
-            return Finding(Verdict.CHECK_ERROR, reason, finding.gate)
-        if path := unparsable_test(item.tests, finding.gate.output):
+            return Examination(Verdict.CHECK_ERROR, reason, examination.gate)
+        if path := unparsable_test(item.tests, examination.gate.output):
             reason = f"the gate fails because {path} has a syntax error, which shows nothing"
-            return Finding(Verdict.CHECK_ERROR, reason, finding.gate)
-        if finding.rewritten:
+            return Examination(Verdict.CHECK_ERROR, reason, examination.gate)
+        if examination.rewritten:
             reason = (
-                f"the gate changes tracked files, so it could never pass: {join_names(finding.rewritten)}"
+                f"the gate changes tracked files, so it could never pass: {join_names(examination.rewritten)}"
             )
-            return Finding(Verdict.CHECK_ERROR, reason, finding.gate)
+            return Examination(Verdict.CHECK_ERROR, reason, examination.gate)
     reason = f"{first.reason} {where}, and failed again when repeated"
-    return Finding(Verdict.PASSED, reason, first.gate, environment=first.environment)
+    return Examination(Verdict.PASSED, reason, first.gate, environment=first.environment)
 
 
 def _other_failure(
