@@ -17,9 +17,9 @@ test: .venv/installed-dev
 # Clarifying, missions, revisions, the service over a night, the merge queue, a large inbox, MCP, lessons and `eval`,
 # which do not fit in the five minutes of `make test`.
 test-more: .venv/installed-dev
-	$(BIN)/pytest --numprocesses auto --dist worksteal tests/acceptance/clarify tests/acceptance/missions \
-		tests/acceptance/revisions tests/acceptance/service tests/acceptance/merge_queue \
-		tests/acceptance/large_inbox tests/acceptance/own_agent tests/evaluation $(ARGS)
+	$(BIN)/pytest --numprocesses auto --dist worksteal tests/clarify tests/missions \
+		tests/revisions tests/service tests/merge_queue \
+		tests/large_inbox tests/own_agent tests/evaluation $(ARGS)
 
 # The released commit's plug-ins and state against this code, and the manual's commands. Needs the git history.
 compatibility: .venv/installed-dev
@@ -51,7 +51,7 @@ repositories: .venv/installed-dev
 fleet: .venv/installed-dev .agents/temporal
 	$(WITH_TEMPORAL) $(BIN)/pytest --numprocesses auto --dist worksteal --fleet tests/fleet \
 		$(patsubst %,tests/acceptance/runs/test_%.py,finish_watch claims outcomes) \
-		tests/acceptance/revisions/test_conflicts.py::test_a_retry_starts_with_markers_and_is_told_what_the_base_gained \
+		tests/revisions/test_conflicts.py::test_a_retry_starts_with_markers_and_is_told_what_the_base_gained \
 		tests/environments/test_reuse.py::test_what_setup_does_to_the_tree_is_repeated_and_stays_off_the_branch \
 		$(ARGS)
 
@@ -73,7 +73,7 @@ local-servers: .venv/installed-dev .agents/llama.cpp .agents/ollama
 
 # The same servers, with a model of 3.4 GB that does a small task. CI does not run this.
 real-model: .venv/installed-dev .agents/llama.cpp .agents/ollama
-	$(BIN)/python -m tests.local_servers.real_model $(ARGS)
+	$(BIN)/python -m tests.benchmarks.real_model $(ARGS)
 
 # The Taskwarrior tests again, with the version in Debian unstable. That moves, so CI does not run this.
 # One test is left out: this version takes too long to import 10,000 tasks.

@@ -1,4 +1,4 @@
-"""How many git processes the inbox starts. tests/acceptance/large_inbox has the harder cases."""
+"""How many git processes the inbox starts. tests/large_inbox has the harder cases."""
 
 from tests.support.app import commit
 from tests.support.results import CHANGELOG, Work, add_results, changelog, git_processes, with_line

@@ -253,7 +253,7 @@ def folder_tracker(app):
     metadata.mkdir(parents=True)
     (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: folder\nVersion: 1\n")
     (metadata / "entry_points.txt").write_text("[dispatcher.trackers]\nfolder = dispatcher_folder:Folder\n")
-    example = Path(__file__).parents[3] / "examples" / "tracker-plugin"
+    example = Path(__file__).parents[2] / "examples" / "tracker-plugin"
     app.env["PYTHONPATH"] = f"{metadata.parent}:{example}"
     app.settings["tracker"] = {"kind": "folder", "path": "todo"}
     (app.root / "todo" / "inbox").mkdir(parents=True)

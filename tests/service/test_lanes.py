@@ -145,7 +145,7 @@ def test_a_missing_program_is_one_message_before_any_item_is_taken(app, engine):
 
 
 def test_the_example_of_an_engine_from_another_package_installs_and_runs(app):
-    source = shutil.copytree(Path(__file__).parents[3] / "examples" / "engine-plugin", app.root / "plugin")
+    source = shutil.copytree(Path(__file__).parents[2] / "examples" / "engine-plugin", app.root / "plugin")
     install = "install", "--no-index", "--no-build-isolation", "--target", app.root / "site", source
     subprocess.run([sys.executable, "-m", "pip", *install], check=True, capture_output=True)
     app.add()
