@@ -171,7 +171,8 @@ class Paths:
     ] = ()  # matters only for what lies in a hidden place, such as /tmp or a private home
     # The program's own folders. A sandbox shows `Host.per_run_folder` in place of each.
     per_run: Sequence[Path] = ()
-    # Files that the engine itself rewrites, outside the sandbox. A system unit lets it write their folders.
+    # JSON files that the engine itself rewrites, outside the sandbox. A system unit lets it write their
+    # folders, and the tokens in them are masked like any other secret.
     logins: Sequence[Path] = ()
 
 

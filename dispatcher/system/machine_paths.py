@@ -12,7 +12,8 @@ from pathlib import Path
 from dispatcher.config import Config, Project
 from dispatcher.system.state_dir import StateDir
 
-_START = r"(?<![\w.~>…-])(?<!:/)"  # not within a longer path, nor within a URL that has a host
+# Not within a longer path, nor within a URL that has a host. It may follow a flag such as -I, or a quoted \n.
+_START = r"(?:(?<![\w.~…-])(?<!:/)(?<!<state_dir>)|(?<=(?<![\w/.-])-[A-Za-z])|(?<=\\[nt]))"
 _END = r"(?![\w-]|\.\w)"
 _FOLDERS = r"""(?:/[^\s/'"`:]+)*?"""
 # It goes by the layout of a state directory, so it also finds the folders of a fleet's hosts.

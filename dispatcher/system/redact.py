@@ -1,36 +1,53 @@
 """The one place that knows what is secret, and takes it out of text."""
 
+import contextlib
+import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Self
 
 from dotenv import dotenv_values
 
 from dispatcher.config import Lane, Project
 from dispatcher.config.settings import McpServer
+from dispatcher.errors import UsageError
+from dispatcher.system.environment import engine_environment
 
 MASK = "[redacted]"
-# Shorter values are words such as "postgres" or "true", and masking those would garble code and output.
+# Shorter values are words such as "postgres" or "true". Masked everywhere, they would garble all output.
 _SHORTEST = 7
 _SHORTEST_UNMISTAKABLE = 12
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASS|PASSWD|PASSWORD|CREDENTIAL)S?(_|$)", re.IGNORECASE)
 _SECRET_HEADER = re.compile(r"auth|key|token|secret|password|cookie", re.IGNORECASE)
 _LOGIN_NAME = re.compile(r"(API_KEY|AUTH_TOKEN)$")
-_URL_PASSWORD = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
+_LOGIN_FIELD = re.compile(r".*(token|secret|key)|access|refresh", re.IGNORECASE)
+_URL_USER = r"://[^/\s:@]*:"
+_URL_PASSWORD = re.compile(rf"{_URL_USER}([^/\s@]+)@")
 
 
 class Redactor:
     """Call it with a text to get that text with every secret masked."""
 
-    def __init__(self, secrets: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        secrets: Iterable[str] = (),
+        logins: Sequence[Path] = (),
+        labelled: Iterable[tuple[str, str]] = (),
+    ) -> None:
+        """`logins` are JSON files with tokens. They are read at each use, since a run may renew them.
+
+        Each of `labelled` is a pattern and a value. Straight after the pattern, it is masked however short.
+        """
         # Output is redacted a few lines at a time, so each line of a long key is a secret of its own.
-        lines = {line.strip() for secret in secrets for line in secret.splitlines()}
-        lines = {s for s in lines if len(s) >= (_SHORTEST_UNMISTAKABLE if s.isalpha() else _SHORTEST)}
-        self._secrets = sorted(lines, key=len, reverse=True)
-        # Masking in a file changes the work itself, so only these longer secrets are masked there.
-        self.unmistakable = [s for s in self._secrets if len(s) >= _SHORTEST_UNMISTAKABLE]
-        self.longest = max(map(len, self._secrets), default=0)
+        self._known = {line.strip() for secret in secrets for line in secret.splitlines()}
+        self._logins = logins
+        self._labelled = [
+            re.compile(rf"({label}){re.escape(value)}(?![\w.(\[-])")
+            for label, value in labelled
+            if value and not _is_distinctive(value)
+        ]
 
     @classmethod
     def of(cls, project: Project, *some_lanes: Lane | None) -> Self:
@@ -57,21 +74,41 @@ class Redactor:
             *_copied_variables(project),
         )
         public = {*project.inherit_env, *(name for lane in lanes for name in lane.inherit_env)}
+        labelled = []
         for table in tables:
-            secrets += [table[name] for name in table if _SECRET_NAME.search(name) and name not in public]
-            secrets += _URL_PASSWORD.findall(" ".join(table.values()))
+            names = (name for name in table if _SECRET_NAME.search(name) and name not in public)
+            labelled += [(rf"""\b{re.escape(name)}["']?(?:=|: ?| = )["']?""", table[name]) for name in names]
+            labelled += [(_URL_USER, each) for each in _URL_PASSWORD.findall(" ".join(table.values()))]
+        secrets += [value for _, value in labelled]
         # A variable such as JAVA_HOME or SSH_KEY_FILE holds a path, which helps in a log and is no secret.
-        return cls(s for s in secrets if not (s.startswith("/") and os.access(s, os.F_OK)))
+        secrets = [s for s in secrets if not (s.startswith("/") and os.access(s, os.F_OK))]
+        return cls(secrets, [file for lane in lanes for file in _logins(project, lane)], labelled)
+
+    @property
+    def unmistakable(self) -> list[str]:
+        """The longer secrets. Masking in a file changes the work itself, so only these are masked there."""
+        return [secret for secret in self._secrets() if len(secret) >= _SHORTEST_UNMISTAKABLE]
+
+    @property
+    def longest(self) -> int:
+        return max(map(len, self._secrets()), default=0)
 
     def variables_in(self, text: str) -> list[str]:
         """Return the names of the worker's variables whose values would be masked in `text`."""
-        found = {secret for secret in self._secrets if secret in text}
+        found = {secret for secret in self._secrets() if secret in text}
         return [name for name, value in os.environ.items() if value.strip() in found]
 
     def __call__(self, text: str) -> str:
-        for secret in self._secrets:
+        for secret in self._secrets():
             text = text.replace(secret, MASK)
+        for pattern in self._labelled:
+            text = pattern.sub(rf"\1{MASK}", text)
         return text
+
+    def _secrets(self) -> list[str]:
+        """Return the longest first. A token that has been replaced may still work, so it stays among them."""
+        self._known.update([token for file in self._logins for token in _tokens_in(file)])
+        return list(filter(_is_distinctive, sorted(self._known, key=len, reverse=True)))
 
 
 def credentials(lane: Lane) -> list[str]:
@@ -81,6 +118,24 @@ def credentials(lane: Lane) -> list[str]:
     return sorted(
         {value for name, value in found.items() if value and (name in named or _LOGIN_NAME.search(name))}
     )
+
+
+def _is_distinctive(secret: str) -> bool:
+    return len(secret) >= (_SHORTEST_UNMISTAKABLE if secret.isalpha() else _SHORTEST)
+
+
+def _logins(project: Project, lane: Lane) -> Sequence[Path]:
+    try:
+        return lane.build_engine("").paths(engine_environment(project, lane, {})).logins
+    except UsageError:  # such a lane runs nothing
+        return ()
+
+
+def _tokens_in(login: Path) -> list[str]:
+    fields: list[tuple[str, object]] = []  # at any depth
+    with contextlib.suppress(OSError, ValueError):  # it is missing or half written
+        json.loads(login.read_bytes(), object_pairs_hook=fields.extend)
+    return [value for name, value in fields if isinstance(value, str) and _LOGIN_FIELD.fullmatch(name)]
 
 
 def _header_secrets(lane: Lane) -> Iterator[str]:

@@ -87,7 +87,7 @@ class Checkout:
         self._redact = redact
         self.user = user
         self._git = replace(mirror.git, work_tree=self.root, index=home / "index")
-        self._index = Index(replace(self._git, raises_access_denied=True), redact.unmistakable)
+        self._index = Index(replace(self._git, raises_access_denied=True), redact)
         self._private = Git(home / "git", self.root)
         self._state_file = home / "snapshots.json"
         self._ready = False  # the file says the same to a successor, but an engine can delete it
@@ -275,7 +275,7 @@ class Checkout:
             return read(self._snapshots)
         state = self.state
         self._snapshots = self._new_snapshots(self._index, state)  # the tree that it knew is out of date
-        lenient = Index(self._git, self._redact.unmistakable)  # it passes over what is another user's
+        lenient = Index(self._git, self._redact)  # it passes over what is another user's
         with made_readable(self.root, state.caches) as unreadable:
             result = read(self._new_snapshots(lenient, state))
         state.skipped += [path for path in unreadable if path not in state.skipped]

@@ -10,29 +10,29 @@ from dataclasses import replace
 from pathlib import Path
 
 from dispatcher.repository.git import AccessDenied, Git, GitError, null_terminated
-from dispatcher.system.redact import MASK
+from dispatcher.system.redact import MASK, Redactor
 
 _LARGEST_SCANNED_BYTES = 10_000_000
 
 
 class Index:
-    def __init__(self, git: Git, secrets: Sequence[str]) -> None:
+    def __init__(self, git: Git, redact: Redactor) -> None:
         assert git.work_tree and git.index
         self.git = git
         self.root, self.file = git.work_tree, git.index
-        self._secrets = secrets
+        self._redact = redact
         # Git rereads a file that is as new as the index, until the index is written in a later second.
         self._is_racy = False
 
     def within(self, folder: str, name: str) -> "Index":
         """Return another index, over a folder of this one."""
         return Index(
-            replace(self.git, work_tree=self.root / folder, index=self.file.with_name(name)), self._secrets
+            replace(self.git, work_tree=self.root / folder, index=self.file.with_name(name)), self._redact
         )
 
     def copy(self, name: str) -> "Index":
         """Return another index over the same folder, which starts with this one's content."""
-        other = Index(replace(self.git, index=self.file.with_name(name)), self._secrets)
+        other = Index(replace(self.git, index=self.file.with_name(name)), self._redact)
         shutil.copy2(self.file, other.file)  # copy2: git dates its cache by the file's mtime
         return other
 
@@ -109,16 +109,15 @@ class Index:
     def add_masked(self, path: str) -> bool:
         """If a secret has been written into the file, add it with the secret masked and return True."""
         file = self.root / path
+        secrets = self._redact.unmistakable
         try:
             facts = file.lstat()
-            scanned = (
-                self._secrets and stat.S_ISREG(facts.st_mode) and facts.st_size <= _LARGEST_SCANNED_BYTES
-            )
+            scanned = secrets and stat.S_ISREG(facts.st_mode) and facts.st_size <= _LARGEST_SCANNED_BYTES
             text = os.fsdecode(file.read_bytes()) if scanned else ""
         except OSError:
             return False
         # A secret that the project already has in this file is left alone.
-        new = [secret for secret in self._secrets if secret in text and secret not in self._content(path)]
+        new = [secret for secret in secrets if secret in text and secret not in self._content(path)]
         if not new:
             return False
         for secret in new:

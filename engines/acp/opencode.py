@@ -45,7 +45,7 @@ class OpenCodeFolders:
         return Paths(
             readable=[self.config / "node_modules", *downloads],
             per_run=[self.config, self.data, self.state, self.cache],
-            logins=[self.data / "auth.json"],
+            logins=[self.data / "auth.json", self.data / "mcp-auth.json"],
         )
 
     @contextlib.contextmanager

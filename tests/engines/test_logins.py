@@ -108,6 +108,18 @@ def test_a_run_goes_on_through_a_renewal_by_the_user_and_one_by_the_worker(app, 
     assert app.model.headers[-1]["Authorization"].endswith("access3")
 
 
+@with_engines(*AGENTS)
+def test_a_renewed_access_token_is_masked_wherever_the_agent_puts_it(app, provider, engine_setup):
+    log_in(engine_setup.name, -60)
+
+    record = run_on_login(
+        app, provider, engine_setup, bash(f"tee leak < {COPIES[engine_setup]}; {FIX}"), finish()
+    )
+
+    for text in (app.cli("logs", "1").stdout, app.read(record["branch"], "leak")):
+        assert "[redacted]" in text and "access2" not in text
+
+
 @with_engines(CLAUDE_CODE, CODEX)
 def test_an_access_token_that_is_revoked_early_is_renewed_for_the_next_run(app, provider, engine_setup):
     login = log_in(engine_setup.name, 3600)

@@ -24,6 +24,8 @@ def public(monkeypatch):
         (f"kept in {STATE}/trees/{RUN}/tree.", f"kept in <state_dir>/trees/{RUN}/tree."),
         (f"git fetch '{STATE}/mirrors/quiz.git' 1a2b", "git fetch '<state_dir>/mirrors/quiz.git' 1a2b"),
         ("PATH=/home/ann/bin:/home/ann/.cargo/bin", "PATH=~/bin:~/.cargo/bin"),
+        ("cc -I/home/ann/include 2>/home/ann/log", "cc -I~/include 2>~/log"),
+        (r"b'failed:\n/home/ann/a.py'", r"b'failed:\n~/a.py'"),
         ("cannot push to '/data/acme/quiz'", "cannot push to '…/quiz'"),
         ("file:///data/acme/quiz/.git", "file://…/quiz/.git"),
         (f"/var/tmp/{RUN}-ab12-x/report.xml", f"…/{RUN}-ab12-x/report.xml"),
@@ -39,7 +41,7 @@ def test_a_path_of_the_machine_is_shortened(public, text, shown):
     "text",
     [
         "GET /api/users and /home/feed/ now give 404",
-        "/home/anna, /home/ann.old and src/home/ann",
+        "/home/anna, /home/ann.old, plan-b/home/ann and src/home/ann",
         "https://example.org/home/ann/page https://example.org/mirrors/quiz.git",
         f"/usr/share/dict/words, /etc/hosts and refs/dispatcher/{RUN}/wip",
     ],
