@@ -10,10 +10,12 @@ from pathlib import Path
 
 from dispatcher.domain.network import AllowList, Destination
 from dispatcher.domain.text import join_names
+from dispatcher.workspace.sandbox import is_outside_the_system
 
 _NOT_FOUND = re.compile(
     r"no such file|not found|not exist|ENOENT|(cannot|can't|unable to) open", re.IGNORECASE
 )
+_PATH = re.compile(r"(?<![\w./-])~?/[\w.@+][\w.@+/-]*\w")
 _MOST_PATHS = 3
 
 
@@ -42,21 +44,21 @@ def missing_hosts(listed: Sequence[str], refused: Iterable[str]) -> list[str]:
     return list(filter(is_missing, refused))
 
 
-def home_advice(table: str, listed: Sequence[Path], output: str) -> str:
-    """Name the paths in the home folder that the output misses, and the `readable` line that shows them.
+def readable_advice(table: str, listed: Sequence[Path], output: str, own: Iterable[Path]) -> str:
+    """Name the hidden paths that the output misses, and the `readable` line that shows them.
 
-    It goes by the text alone. Looking in the real home would tell an agent which files are there.
+    It goes by the text alone. Looking for a file would tell an agent whether it is there. The folders in
+    `own` are the worker's, so no setting would show more of them.
     """
     home = Path.home()
-    in_home = re.compile(rf"(?<![\w./-])(?:{re.escape(str(home))}|~)/([\w.@+/-]*\w)")
-    names = (
-        name for line in output.splitlines() if _NOT_FOUND.search(line) for name in in_home.findall(line)
-    )
-    paths = [home / name for name in dict.fromkeys(names)]
-    if not (missing := [path for path in paths if not any(map(path.is_relative_to, listed))][:_MOST_PATHS]):
+    names = (name for line in output.splitlines() if _NOT_FOUND.search(line) for name in _PATH.findall(line))
+    paths = [home / name.removeprefix("~/") for name in dict.fromkeys(names)]
+    known = [*listed, *own]
+    hidden = (path for path in paths if home in path.parents or is_outside_the_system(path))
+    if not (missing := [path for path in hidden if not any(map(path.is_relative_to, known))][:_MOST_PATHS]):
         return ""
     line = json.dumps([str(path).replace(f"{home}/", "~/", 1) for path in (*listed, *missing)])
     return (
-        "The sandbox has an empty home folder. Only the maintainer can show a file of the real one, "
-        f"with this line in [{table}]:\nreadable = {line}"
+        "The sandbox shows only the system's folders and an empty home. Only the maintainer can show another "
+        f"file, with this line in [{table}]:\nreadable = {line}"
     )

@@ -16,9 +16,11 @@ from dispatcher.system.environment import child_environment
 from dispatcher.system.process import NO_SANDBOX, SandboxArgs, ShouldStop, how_it_ended
 from dispatcher.system.shell import stopping_at_first_failure
 from dispatcher.system.state_dir import acquire_cancellable
+from dispatcher.workspace.bubblewrap import bwrap_prefix
 from dispatcher.workspace.cache_variables import COPY_FROM_CACHES, CacheVariables
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.clones import Clones
+from dispatcher.workspace.sandbox import Needs
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Exit
 
@@ -68,21 +70,15 @@ class ProjectCommands:
         """Return the sandbox arguments and the memory limit for a command in this checkout."""
         workspace = self._workspace
         within = NO_SANDBOX
-        if workspace.sandbox:
-            within = workspace.sandbox.wrap(
-                self.checkout,
-                self._temp,
-                access,
-                env,
-                programs,
-                per_run,
-                own_clones=self._clones,
-                network=network,
-                is_engine=is_engine,
+        if sandbox := workspace.sandbox:
+            clones = self._clones.reachable(are_hidden=sandbox.has_private_home)
+            plan = sandbox.plan(
+                self.checkout, Needs(access, env, self._temp, programs, per_run, clones, is_engine)
             )
-        elif workspace.has_own_caches:
-            caches = CacheVariables(self.checkout, env, access.writable, in_sandbox=False)
-            within = SandboxArgs(env=caches.values())
+            within = SandboxArgs(bwrap_prefix(sandbox.program, plan, network=network))
+        if workspace.has_own_caches:
+            caches = CacheVariables(self.checkout, env, access.writable, in_sandbox=bool(sandbox))
+            within = replace(within, env=caches.values())
         if network and (namespace := self.namespace(lane_hosts, env)):
             within = replace(
                 within, prefix=[*namespace.prefix, *within.prefix], forced_env=namespace.variables(env)

@@ -1,8 +1,7 @@
-"""What a command can see and write, as bubblewrap's arguments. docs/reference/sandbox.md has its limits."""
+"""Planning what a command can see and write. docs/reference/sandbox.md has the limits."""
 
 import os
 import pwd
-import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -15,38 +14,43 @@ from dispatcher.config import Config
 from dispatcher.config.settings import SandboxAccess
 from dispatcher.domain.text import join_names
 from dispatcher.errors import DispatcherError, UsageError
-from dispatcher.system import process
 from dispatcher.system.environment import CERTIFICATES
-from dispatcher.system.redact import Redactor
 from dispatcher.system.state_dir import StateDir
+from dispatcher.workspace.bubblewrap import NoSandbox, working_bwrap
 from dispatcher.workspace.cache_variables import SETTINGS_IN_CACHES, CacheVariables
 from dispatcher.workspace.checkout import Checkout
-from dispatcher.workspace.clone_mounts import with_clone_replaced
-from dispatcher.workspace.clones import Clones
+from dispatcher.workspace.clones import virtual_environment_around
 from dispatcher.workspace.private_home import linked_names, toolchains
+from dispatcher.workspace.sandbox_plan import ROOT, Mount, SandboxPlan
 from engines import contract
 
-_ISOLATION = (
-    *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
-    *("--unshare-pid", "--unshare-ipc", "--new-session", "--die-with-parent", "--cap-drop", "ALL"),
-)
+# With a private home, only these are shown of the machine: its programs, and what packages keep for them.
+_SYSTEM = """/usr /bin /sbin /lib /lib32 /lib64 /libx32 /etc /opt /sys /nix/store /gnu/store /snap
+    /var/cache/fontconfig /var/lib/ca-certificates /var/lib/dpkg /var/lib/gems /var/lib/ghc /var/lib/rpm
+    /var/lib/sss/pipes/nss /var/lib/texmf""".split()  # noqa: SIM905
 # Read-only is not enough for these: they hold other runs' files, and the sockets of ssh, Docker and D-Bus.
-_SHARED = "/tmp", "/var/tmp", "/run"
+_SHARED = "/tmp", "/var/tmp", "/run", "/var/run"
 _CREDENTIALS = """.ssh .gnupg .netrc .git-credentials .config/git/credentials .config/gh .config/dispatcher
     .aws .azure .config/gcloud .kube .docker .pypirc /etc/dispatcher""".split()  # noqa: SIM905
 
-_INSTALL = "Install the bubblewrap package, as with `sudo apt install bubblewrap`"
-_APPARMOR = (
-    "On Ubuntu 24.04, AppArmor stops it until it has a profile: `sudo apt install apparmor-profiles && "
-    "sudo cp /usr/share/apparmor/extra-profiles/bwrap-userns-restrict /etc/apparmor.d/ && "
-    "sudo apparmor_parser -r /etc/apparmor.d/bwrap-userns-restrict`. Elsewhere, allow user namespaces"
-)
 
-Mount = tuple[Path, Sequence[str]]
+@dataclass(frozen=True)
+class Needs:
+    """What one command is to have, beside its checkout."""
 
+    access: SandboxAccess
+    environment: Mapping[str, str]
+    temp: Path
+    programs: Sequence[Path] = ()  # their installations are shown, as for those on PATH
+    per_run: Sequence[Path] = ()  # each is covered by a folder of the checkout's own
+    replaced_clones: Sequence[
+        Path
+    ] = ()  # each shows the checkout's files, so that what leads there finds the work
+    is_engine: bool = False
 
-class NoSandbox(DispatcherError):
-    """Bubblewrap is not installed, or does not work on this machine."""
+    @property
+    def home(self) -> Path:
+        return Path(self.environment.get("HOME") or Path.home())
 
 
 @dataclass(frozen=True)
@@ -57,137 +61,161 @@ class Sandbox:
     has_private_home: bool
     clones: Sequence[Path]  # the maintainer's, of every project. They hold untracked files, such as .env
 
-    def wrap(
-        self,
-        checkout: Checkout,
-        temp: Path,
-        access: SandboxAccess,
-        environment: Mapping[str, str],
-        programs: Sequence[Path],
-        per_run: Sequence[Path],
-        *,
-        own_clones: Clones,
-        network: bool,
-        is_engine: bool,
-    ) -> process.SandboxArgs:
-        """Return the bubblewrap arguments and the cache variables for a command in this checkout.
+    def plan(self, checkout: Checkout, needs: Needs) -> SandboxPlan:
+        """Return what a command in this checkout may reach, and make the folders that this needs."""
+        return _Planner(self, checkout, needs).plan()
 
-        A private home shows the installations of `programs`, as it does for those on PATH. Each folder of
-        `per_run` is covered by one of the checkout's own.
-        """
-        home = Path(environment.get("HOME") or Path.home())
-        own_home = [checkout.private_home] if self.has_private_home else []
-        given = _existing([*access.readable, *access.writable])
-        covers = {path: ["--bind", str(checkout.per_run_folder(path))] for path in per_run}
+
+class _Planner:
+    def __init__(self, sandbox: Sandbox, checkout: Checkout, needs: Needs) -> None:
+        self._sandbox = sandbox
+        self._checkout = checkout
+        self._needs = needs
+        self._plan = SandboxPlan.whole_machine()
+        self._is_private = is_private = sandbox.has_private_home
+        self._homes = {needs.home, Path.home(), *(Path(user.pw_dir) for user in _own_account())}
+        self._private_homes = [path for path in _existing(self._homes) if is_private and path != ROOT]
+        self._clones = _existing([*sandbox.clones, *checkout.clone_folders] if is_private else [])
+        self._shared = _existing(map(Path, (*_SHARED, tempfile.gettempdir())))
+        state = sandbox.state_dir, StateDir(sandbox.state_dir).checkouts
+        self._secret = _existing([*needs.access.hidden, sandbox.config, *state])
+        self._credentials = _existing(folder / name for folder in self._homes for name in _CREDENTIALS)
+        self._credentials += _existing(
+            map(platformdirs.user_config_path, ("dispatcher", "gh", "git/credentials"))
+        )
+
+    def plan(self) -> SandboxPlan:
+        """At the same path, a later step overrides an earlier one."""
+        plan, checkout, needs = self._plan, self._checkout, self._needs
+        per_run = self._make_folders()
+        self._empty_the_machine()
+        installations = self._show_installations()
+        plan.show("read", _existing(needs.access.readable))
+        plan.show("write", _existing(needs.access.writable))
+        given = [*needs.access.readable, *needs.access.writable, *needs.per_run]
+        listed = self._unless_secret(_existing(given))
+        self._hide([path for path in self._credentials if path not in listed])
+        self._hide(self._secret)
+        plan.update(per_run)
+        plan.hide(clone for clone in self._clones if plan.shows(clone) and clone not in listed)
+        own = [checkout.home, *checkout.borrowed]
+        plan.show("read", _existing(own))
+        plan.show("write", _existing([*checkout.writable, needs.temp]))
+        for home in self._private_homes:
+            plan.update({name: plan[path] for name, path in linked_names(home, listed)})
+        for clone in needs.replaced_clones:
+            self._replace_clone(clone, listed, self._unless_secret(_existing(installations)))
+        self._show_listed_in_caches()
+        system = map(Path, (*_SYSTEM, *_SHARED))
+        self._restore_links([*system, *self._homes, *installations, *given, *own, needs.temp])
+        return plan
+
+    def _make_folders(self) -> dict[Path, Mount]:
+        """Make the folders that are missing, and return the mounts that cover `per_run`."""
+        checkout, needs, home = self._checkout, self._needs, self._needs.home
+        given = _existing([*needs.access.readable, *needs.access.writable])
         # A mount needs a folder to cover. Only in a private home can bubblewrap make that itself.
         in_own_home = [
             path
-            for path in per_run
-            if own_home and home in path.parents and not _beneath(path.parent.resolve(), given)
+            for path in needs.per_run
+            if self._is_private and home in path.parents and not _beneath(path.parent.resolve(), given)
         ]
+        missing = [path for path in needs.access.writable if not (path.exists() or path.suffix)]
+        missing += (path for path in needs.per_run if path not in in_own_home)
         try:
-            missing = [path for path in access.writable if not (path.exists() or path.suffix)]
-            missing += (path for path in per_run if path not in in_own_home)
-            for folder in (checkout.own_tmp, *own_home, *missing):
+            for folder in (
+                checkout.own_tmp,
+                *([checkout.private_home] if self._is_private else []),
+                *missing,
+            ):
                 folder.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise DispatcherError(f"writable: cannot create {error.filename}: {error.strerror}") from None
-        shared = _existing(map(Path, (*_SHARED, tempfile.gettempdir())))
-        homes = {home, Path.home(), *(Path(user.pw_dir) for user in _own_account())}
-        credentials = _existing(folder / name for folder in homes for name in _CREDENTIALS)
-        credentials += _existing(map(platformdirs.user_config_path, ("dispatcher", "gh", "git/credentials")))
-        secret = _existing([*access.hidden, self.config, self.state_dir, StateDir(self.state_dir).checkouts])
-        private_homes = [path for path in _existing(homes) if self.has_private_home and path.parts[1:]]
-        clones = _existing([*self.clones, *checkout.clone_folders] if self.has_private_home else [])
-        shown = [] if private_homes else [home, self.config.parent]
-        needed = [
-            path
-            for path in _existing([*shown, *_installation(environment)])
-            if any(folder in path.parents for folder in (*shared, *private_homes, *clones))
-            and not (_beneath(path, secret) or path in private_homes)
-        ]
-        tools = [
-            path
-            for folder in ([*homes, *clones] if private_homes else ())
-            for path in toolchains(folder, _search_path(environment), [Path(sys.executable), *programs])
-            if not _beneath(path.resolve(), [*secret, *credentials])
-        ]
-        if private_homes:  # an empty home shows not even that there are such things
-            visible = [*needed, *tools, *_existing([*access.readable, *access.writable])]
-            credentials, secret = (
-                [path for path in paths if _beneath(path, visible) or not _beneath(path, private_homes)]
-                for paths in (credentials, secret)
-            )
-        # A deeper path overrides the one around it, and a later line overrides an earlier one.
-        mounts: dict[Path, Sequence[str]] = {
-            **{path: ["--tmpfs"] for path in shared},
-            Path("/tmp").resolve(): ["--bind", str(checkout.own_tmp)],  # one for all the run's commands
-            **{path: ["--bind", str(checkout.private_home)] for path in private_homes},
-            **dict(_bound("--ro-bind", [*needed, *(path.parent.resolve() / path.name for path in tools)])),
-            **dict(_blanked(credentials)),
-            **dict(_bound("--ro-bind", _existing(access.readable))),
-            **dict(_bound("--bind", _existing(access.writable))),
-            **dict(_blanked(secret)),
-            **{path.resolve(): covers[path] for path in per_run if path.exists()},
-            **dict(_bound("--ro-bind", _existing([checkout.home, *checkout.borrowed]))),
-            **dict(_bound("--bind", _existing([*checkout.writable, temp]))),
-        }
-        mounts |= {home.resolve() / path.relative_to(home): covers[path] for path in in_own_home}
-        for clone in sorted(clones):
-            # Only one that would show needs a mount. In an emptied folder, it should not even seem to exist.
-            around = next((mounts[path] for path in clone.parents if path in mounts), ["--ro-bind"])
-            if around[0] == "--ro-bind":
-                mounts.setdefault(clone, ["--tmpfs"])
-        listed = [
-            path
-            for path in _existing([*access.readable, *access.writable, *per_run])
-            if not _beneath(path, secret)
-        ]
-        mounts |= {
-            name: mounts[path] for folder in private_homes for name, path in linked_names(folder, listed)
-        }
-        replaced = own_clones.reachable(are_hidden=self.has_private_home)
-        for clone in replaced:
-            kept = [*listed, *secret, *credentials]
-            used = [
-                path
-                for path in _existing([*_installation(environment), *tools])
-                if not _beneath(path, secret)
+        places = {path.resolve(): path for path in needs.per_run if path.exists()}
+        places |= {home.resolve() / path.relative_to(home): path for path in in_own_home}
+        return {place: Mount("write", checkout.per_run_folder(path)) for place, path in places.items()}
+
+    def _empty_the_machine(self) -> None:
+        plan, checkout = self._plan, self._checkout
+        if self._is_private:
+            plan.hide([ROOT])
+            plan.show("read", _existing(map(Path, _SYSTEM)))
+        plan.update(dict.fromkeys(self._shared, Mount("scratch")))
+        plan[Path("/tmp").resolve()] = Mount("write", checkout.own_tmp)  # one for all the run's commands
+        plan.update(dict.fromkeys(self._private_homes, Mount("write", checkout.private_home)))
+
+    def _show_installations(self) -> list[Path]:
+        """Show what commands cannot do without, where it has been emptied, and return all of it."""
+        plan, environment = self._plan, self._needs.environment
+        needed = list(_installation(environment))
+        tools = list(self._toolchains()) if self._is_private else []
+        usual = [] if self._is_private else [self._needs.home, self._sandbox.config.parent]
+        places = [*self._unless_secret(_existing([*usual, *needed])), *map(_place_of, tools)]
+        emptied = [path for path in places if not plan.shows(path) or _beneath(path, self._clones)]
+        plan.show("read", [path for path in emptied if path not in plan])
+        return [*needed, *tools]
+
+    def _toolchains(self) -> Iterator[Path]:
+        """Each emptied folder decides for itself how much of it a toolchain brings along."""
+        search_path = _search_path(self._needs.environment)
+        emptied = [*self._shared, *self._private_homes, *self._clones]
+        for folder in {ROOT, *self._homes, *self._clones}:
+            closed = [
+                *self._secret,
+                *self._credentials,
+                *(each for each in emptied if folder in each.parents),
             ]
-            mounts = with_clone_replaced(
-                mounts, clone, checkout.root, listed=kept, used=used, is_engine=is_engine
-            )
-        caches = CacheVariables(checkout, environment, access.writable, in_sandbox=True)
-        settings = _bound("--ro-bind", _existing(home / name for name in SETTINGS_IN_CACHES if not own_home))
-        for path, mount in {**dict(settings), **mounts}.items():  # what is listed shows through
-            for real_cache, own_cache in caches.folders():
-                if real_cache in path.parents and str(path) in mount and not _beneath(path, secret):
-                    mounts[own_cache / path.relative_to(real_cache)] = mount
-        prefix = [self.program, *_ISOLATION, *(() if network else ["--unshare-net"])]
-        for path in sorted(mounts, key=lambda path: len(path.parts)):
-            prefix += *mounts[path], str(path)
-        for path in {*credentials, *secret, *replaced}:
-            if mounts[path] == ["--tmpfs"]:  # or a write there would seem to succeed
-                prefix += "--remount-ro", str(path)
-        return process.SandboxArgs([*prefix, "--"], caches.values())
+            for path in toolchains(folder, search_path, [Path(sys.executable), *self._needs.programs]):
+                if not any(_beneath(name, closed) for name in (path, _place_of(path), path.resolve())):
+                    yield path
+
+    def _hide(self, paths: Iterable[Path]) -> None:
+        """An empty home shows not even that there are such things."""
+        plan = self._plan
+        plan.hide(path for path in paths if plan.shows(path) or not _beneath(path, self._private_homes))
+
+    def _replace_clone(self, clone: Path, listed: Sequence[Path], used: Sequence[Path]) -> None:
+        """Empty the clone, and fill it with links into the checkout.
+
+        What is listed or hidden in it stays. So does a virtual environment among the installations that are
+        `used`. An engine keeps all of those, since its own program may be among them.
+        """
+        plan = self._plan
+        kept = [path for path in (*listed, *self._secret, *self._credentials) if clone in path.parents]
+        for path in [path for path in plan if clone in path.parents and not _beneath(path, kept)]:
+            del plan[path]
+        for path in (path for path in used if clone in path.parents):
+            if shown := virtual_environment_around(path) or (path if self._needs.is_engine else None):
+                plan.setdefault(shown, Mount("read", shown))
+        plan[clone] = Mount("hidden")
+        plan.update(dict(_links(clone, self._checkout.root, plan)))
+
+    def _show_listed_in_caches(self) -> None:
+        """Show what is listed in the user's caches in the checkout's too, which is where tools look."""
+        needs = self._needs
+        settings = _existing(needs.home / name for name in SETTINGS_IN_CACHES if not self._is_private)
+        mounts = {path: Mount("read", path) for path in settings} | self._plan
+        caches = CacheVariables(self._checkout, needs.environment, needs.access.writable, in_sandbox=True)
+        for real_cache, own_cache in caches.folders():
+            for path, mount in mounts.items():
+                if real_cache in path.parents and mount.source == path and not _beneath(path, self._secret):
+                    self._plan[own_cache / path.relative_to(real_cache)] = mount
+
+    def _restore_links(self, paths: Iterable[Path]) -> None:
+        """Put back the links on the way to these paths, such as /bin, in the folders that were emptied."""
+        for link in filter(os.path.islink, {step for path in paths for step in (path, *path.parents)}):
+            place = _place_of(link)
+            if place not in self._plan and self._plan.at(place).kind in ("hidden", "scratch"):
+                self._plan[place] = Mount("link", Path(os.path.realpath(link)))
+
+    def _unless_secret(self, paths: Iterable[Path]) -> list[Path]:
+        return [path for path in paths if not _beneath(path, self._secret)]
 
 
-def working_bwrap() -> str:
-    """Return bubblewrap's path after trying it out. Raises `NoSandbox`, with the remedy.
-
-    Being installed is not enough: a kernel, a container or a unit file can forbid what bubblewrap does.
-    """
-    if not (program := shutil.which("bwrap")):
-        raise NoSandbox(f"bwrap is not installed. {_INSTALL}")
-    if not shutil.which("nsenter"):
-        raise NoSandbox("nsenter is not installed. Install the util-linux package")
-    trial = [program, *_ISOLATION, "--unshare-net", "/bin/sh", "-c", ":"]
-    result = process.run(trial, cwd=Path(os.sep), env={}, redact=Redactor(), timeout=30)
-    if result.code != 0:
-        raise NoSandbox(
-            f"bwrap does not work here: {result.output.strip() or 'it gave no answer'}. {_APPARMOR}"
-        )
-    return program
+def is_outside_the_system(path: Path) -> bool:
+    """Return whether a path lies in one of this machine's folders that a private sandbox leaves out."""
+    is_provided = _beneath(path, map(Path, (*_SYSTEM, *_SHARED, "/dev", "/proc", tempfile.gettempdir())))
+    return not is_provided and Path(*path.parts[:2]).is_dir()
 
 
 def choose_sandbox(config: Config) -> Sandbox | None:
@@ -258,9 +286,20 @@ def _beneath(path: Path, folders: Iterable[Path]) -> bool:
     return any(path.is_relative_to(folder) for folder in folders)
 
 
-def _bound(option: str, paths: Iterable[Path]) -> Iterator[Mount]:
-    return ((path, [option, str(path)]) for path in paths)
+def _place_of(path: Path) -> Path:
+    """Return where a path really is. Unlike `resolve`, this does not follow a link at its end."""
+    return path.parent.resolve() / path.name
 
 
-def _blanked(paths: Iterable[Path]) -> Iterator[Mount]:
-    return ((path, ["--tmpfs"] if path.is_dir() else ["--ro-bind", os.devnull]) for path in paths)
+def _links(folder: Path, source: Path, plan: SandboxPlan) -> Iterator[tuple[Path, Mount]]:
+    """Yield a link for each file and folder of `source`. A folder with a mount in it is filled in turn."""
+    if source.is_symlink() or not (source.is_dir() and os.access(source, os.R_OK | os.X_OK)):
+        return
+    for target in source.iterdir():
+        link = folder / target.name
+        if link in plan:
+            continue
+        if any(link in path.parents for path in plan):
+            yield from _links(link, target, plan)
+        else:
+            yield link, Mount("link", target)

@@ -12,7 +12,7 @@ from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.user_settings import Setting
 from dispatcher.system.redact import Redactor
 from dispatcher.system.state_dir import StateDir
-from dispatcher.workspace.access_advice import home_advice, network_advice
+from dispatcher.workspace.access_advice import network_advice, readable_advice
 from dispatcher.workspace.checkout import SetupError
 from dispatcher.workspace.sandbox import Sandbox
 
@@ -72,7 +72,8 @@ class Workspace:
         """
         advice = [network_advice(table, network, self.refused_hosts.since(since))]
         if self.sandbox and self.sandbox.has_private_home:
-            advice.append(home_advice(table, readable, output))
+            own = self.state_dir.root, self.state_dir.checkouts
+            advice.append(readable_advice(table, readable, output, own))
         return self.redact("".join(f"\n{text}\n" for text in advice if text))
 
     def temporary_folder(self) -> "TemporaryDirectory[str]":

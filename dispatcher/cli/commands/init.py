@@ -55,7 +55,7 @@ def init(
 ) -> None:
     """Write a commented config for the repository that you are in."""
     from dispatcher.scaffold.detect import detect_config
-    from dispatcher.workspace.sandbox import NoSandbox, working_bwrap
+    from dispatcher.workspace.bubblewrap import NoSandbox, working_bwrap
 
     detected = detect_config(Path.cwd(), gate, model, base_url)
     path = (config or Path(os.environ.get("DISPATCHER_CONFIG") or detected.root / FILE_NAME)).absolute()
