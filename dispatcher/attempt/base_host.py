@@ -11,10 +11,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from dispatcher.attempt.budget import LaneAccount, Reservation, RunBudget
+from dispatcher.attempt.budget import RunBudget
 from dispatcher.attempt.engine_process import Deadlines, EngineProcess
 from dispatcher.attempt.gateway_accounts import GatewayAccounts
 from dispatcher.attempt.lane_sandbox import LaneSandbox, lane_hosts
+from dispatcher.attempt.spending import LaneAccount, Reservation
 from dispatcher.attempt.state import AttemptState
 from dispatcher.domain.text import clip, join_names
 from dispatcher.messages.transcript import EventKind
@@ -241,11 +242,11 @@ class BaseHost:
 
     def _count(self, iterations: int, replies: int) -> None:
         """Add to the budget. Each reply is one request, unless requests are counted as they are reserved."""
-        self._budget.settle()
+        self._budget.spending.settle()
         if self._accounts:
             self._accounts.check_priced()
         self._account.requests += 0 if self._uses_reservations else replies
-        self._budget.count_iterations(iterations)
+        self._budget.spending.count_iterations(iterations)
 
     def _command_runner(
         self, argv: Sequence[str], timeout: float | None, log: Log | None
@@ -275,5 +276,5 @@ class BaseHost:
     def _must_stop(self) -> bool:
         if self._cancelled():
             return True
-        self._budget.persist_elapsed()
+        self._budget.spending.persist_elapsed()
         return self.seconds_left() + self._overtime_seconds <= 0

@@ -1,39 +1,26 @@
-"""What a run has used of time, requests, tokens and money. Each change is stored before the run goes on."""
+"""Holding a run's requests against its caps, and the outcome of a run that reaches one."""
 
-import contextlib
 import math
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from queue import Empty, SimpleQueue
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from loguru import logger
 
 from dispatcher.attempt.job import Job
 from dispatcher.attempt.preflight import why_caps_cannot_bind
-from dispatcher.attempt.prices import Unpriced, lane_prices
+from dispatcher.attempt.prices import Unpriced
 from dispatcher.attempt.sink import Sink
+from dispatcher.attempt.spending import LaneAccount, Reservation, Spending
 from dispatcher.attempt.state import AttemptState
 from dispatcher.config import Lane
-from dispatcher.domain.budget import Balance, Cap, Meter, Prices, Scope, Spend
+from dispatcher.domain.budget import Balance, Cap, Prices, Scope, Spend
 from dispatcher.domain.outcome import Canceled, Failed, FailureMode
 from engines.contract import CacheWrites, Engine, Interrupted, Unavailable, Usage
 
-_PERSIST_INTERVAL_SECONDS = 1
 _NEARLY_SPENT_SHARE = 0.25
 _SHORTEST_USEFUL_REPLY = 200  # tokens
-
-
-@dataclass(eq=False)
-class LaneAccount:
-    """What the run's engine, or its critic, has used."""
-
-    name: str
-    lane: Lane
-    engine: Engine[Any]
-    meter: Meter = Meter()
-    requests: int = 0
 
 
 class RunBudget:
@@ -43,25 +30,20 @@ class RunBudget:
     """
 
     def __init__(self, job: Job, state: AttemptState, sink: Sink) -> None:
-        # Other threads may not use the ledger, so they leave here what ends their reservations.
-        self.endings: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self.spending = Spending(state, sink)
         self._job = job
         self._state = state
         self._sink = sink
-        self._started = time.monotonic() - sink.idle_seconds
-        self._seconds = 0.0  # at the last charge
         self._waiting_since: float | None = None  # for the requests of other runs
         self._has_waited = False
-        self._iterations = 0
-        self._accounts: list[LaneAccount] = []  # the engine's comes first
-        self._unsettled: list[Reservation] = []
-        self._under_way: list[Reservation] = []  # those of the unsettled that may yet be settled
-        self._last_request_usage = Usage()  # set when a reservation is settled
         self._refusal: Failed | Canceled | None = None  # set when the engine cannot afford another request
 
     def open_account(self, name: str, lane: Lane, engine: Engine[Any]) -> LaneAccount:
         """Raises `Unavailable` if a cap cannot bind the lane. In a fleet, only its host can tell."""
-        self._accounts.append(account := LaneAccount(name, lane, engine))
+        account = LaneAccount(
+            name, lane, engine, self._job.plan.caps_dollars or lane.max_cost_usd is not None
+        )
+        self.spending.accounts.append(account)
         caps = [(balance.scope, balance.cap) for balance in self._balances(account)]
         if reason := why_caps_cannot_bind(name, lane, caps):
             raise Unavailable(reason)
@@ -70,19 +52,15 @@ class RunBudget:
     @property
     def total(self) -> Spend:
         """The spend of the attempt so far, including its earlier runs that were interrupted."""
-        return replace(self._job.spent, pending=Usage()) + self._run_spend
-
-    @property
-    def has_requests_under_way(self) -> bool:
-        return bool(self._under_way)
+        return replace(self._job.spent, pending=Usage()) + self.spending.total
 
     def seconds_left(self) -> float:
-        return self._job.lane.wall_clock_seconds - self._job.spent.seconds - self._elapsed()
+        return self._job.lane.wall_clock_seconds - self._job.spent.seconds - self.spending.elapsed()
 
     def left_for(self, account: LaneAccount) -> Cap:
         """Return what the run's own caps still allow, for a program that enforces a limit itself."""
         left = Cap.tightest(b.left for b in self._own_balances(account) if not b.scope.is_shared)
-        if left.usd is None or account.engine.takes_messages or not (prices := self._prices(account)):
+        if left.usd is None or account.engine.takes_messages or not (prices := account.prices()):
             return left
         dearest = max(prices.input, prices.output)  # a harness may know only of tokens
         return Cap.tightest([left, Cap(tokens=int(left.usd * 1e6 / dearest) if dearest else None)])
@@ -96,17 +74,13 @@ class RunBudget:
         model: str | None = None,
     ) -> None:
         """Add usage for which nothing was reserved. Raises `Unpriced`, once the tokens are charged."""
-        prices = account.lane.prices or self._prices(account, model, usage.input_tokens)
+        prices = account.lane.prices or account.prices(model, usage.input_tokens)
         account.meter = account.meter.with_usage(
             usage, prices.of(usage, cached_tokens, cache_writes) if prices else None
         )
-        self.store()
+        self.spending.store()
         if usage.cost_usd is None and usage != Usage() and account.engine.reports != "cost":
             self._require(prices, account, model)
-
-    def count_iterations(self, iterations: int) -> None:
-        self._iterations += iterations
-        self.store()
 
     def reserve(
         self,
@@ -123,17 +97,17 @@ class RunBudget:
         those may cost less than they hold. One that is made `in_background` is under way until it is ended.
         Any other is so until the engine next calls.
         """
-        self.settle()
-        self._abandon_foreground()
+        self.spending.settle()
+        self.spending.abandon_foreground()
         self._end_wait()
-        prices = self._prices(account, model, input_tokens)
+        prices = account.prices(model, input_tokens)
         self._require(prices, account, model)
         with self._sink.shared_caps() as shared:
             balances = [*self._own_balances(account), *shared]
             longest = {each: each.left.longest_reply(input_tokens, prices) for each in balances}
             shortest = min(output_tokens, _SHORTEST_USEFUL_REPLY)
             if short := next((each for each in balances if longest[each] < shortest), None):
-                if self._under_way:
+                if self.spending.under_way:
                     return None
                 self._refuse(account, short, _priced(Usage(input_tokens, shortest), prices))
                 raise Interrupted
@@ -143,62 +117,9 @@ class RunBudget:
                 return None
             held = _priced(Usage(input_tokens, granted), prices)
             limit = granted if min(longest.values()) < math.inf else None
-            reservation = Reservation(self, account, model, held, limit, in_background)
-            self._unsettled.append(reservation)
-            self._under_way.append(reservation)
-            account.requests += 1
-            self._store_reservations()
+            reservation = Reservation(self.spending, account, model, held, limit, in_background)
+            self.spending.hold(reservation)
         return reservation
-
-    def settle(self) -> None:
-        """Charge the requests that other threads have ended."""
-        with contextlib.suppress(Empty):
-            while True:
-                self.endings.get_nowait()()
-
-    def abandon(self, reservation: "Reservation") -> None:
-        """Stop waiting for a request. What it holds stays charged."""
-        if reservation in self._under_way:
-            self._under_way.remove(reservation)
-            self._store_reservations()
-
-    def release(
-        self,
-        reservation: "Reservation",
-        usage: Usage | None,
-        cached_tokens: int = 0,
-        cache_writes: CacheWrites = CacheWrites(),
-    ) -> None:
-        """End a reservation and charge `usage`. With no usage, the request counts as never made."""
-        account = reservation.account
-        self._under_way = [each for each in self._under_way if each is not reservation]
-        self._unsettled.remove(reservation)
-        if usage is None:
-            account.requests -= 1
-            self.refund_wait()
-            return
-        if usage.cost_usd is None and usage != Usage():
-            prices = self._prices(account, reservation.model, usage.input_tokens)
-            usage = replace(usage, cost_usd=prices.of(usage, cached_tokens, cache_writes) if prices else None)
-        self._last_request_usage = usage
-        account.meter = account.meter.with_usage(usage)
-        self.store()
-
-    def store(self) -> None:
-        """Store the spend, with the time that has elapsed until now."""
-        self._abandon_foreground()
-        self._seconds = self._elapsed()
-        self._state.record_spend(self._run_spend)
-
-    def persist_elapsed(self) -> None:
-        """Store the elapsed time once a second, so that a crash in a long iteration does not refund it."""
-        if self._elapsed() - self._state.progress.spend.seconds >= _PERSIST_INTERVAL_SECONDS:
-            self._store_reservations()
-
-    def refund_wait(self) -> None:
-        """Store the spend with the time of the last charge. Waiting for a provider costs the item nothing."""
-        self._abandon_foreground()
-        self._state.record_spend(self._run_spend)
 
     def nearly_spent(self) -> str | None:
         """Return a limit of the lane's that has under a quarter left, or only enough for one more request."""
@@ -206,19 +127,20 @@ class RunBudget:
         share, limit = budget.cap.nearest_limit(budget.spent, budget.requests)
         if share < _NEARLY_SPENT_SHARE:
             return limit
-        margin = _priced(Usage(0, _SHORTEST_USEFUL_REPLY), self._prices(self._accounts[0]))
+        margin = _priced(Usage(0, _SHORTEST_USEFUL_REPLY), self.spending.accounts[0].prices())
         # If two more requests like the last would not fit, the next one is the last.
-        return budget.cap.reached(budget.spent + self._last_request_usage + self._last_request_usage + margin)
+        last = self.spending.last_request
+        return budget.cap.reached(budget.spent + last + last + margin)
 
     def limit_reached(self, account: LaneAccount | None = None) -> Failed | Canceled | None:
         """Return the run's outcome if a cap is spent. A critic's `account` adds its own budget."""
-        for balance in self._balances(account or self._accounts[0]):
+        for balance in self._balances(account or self.spending.accounts[0]):
             if reached := balance.cap.reached(balance.spent, balance.requests):
                 return self._outcome(balance, reached, "{} is spent")
         return self._refusal
 
     def _refuse(self, account: LaneAccount, balance: Balance, request: Usage) -> None:
-        if account is not self._accounts[0]:  # the engine may still afford what its critic cannot
+        if account is not self.spending.accounts[0]:  # the engine may still afford what its critic cannot
             return
         limit = balance.cap.nearest_limit(balance.spent + request, balance.requests)[1]
         self._refusal = self._outcome(balance, limit, "what is left of {} would not pay for another request")
@@ -242,57 +164,32 @@ class RunBudget:
 
     def _own_balances(self, account: LaneAccount) -> list[Balance]:
         """Return the caps against which no other run spends."""
-        job, spend = self._job, self._run_spend
+        job, spend = self._job, self.spending.total
         on_other_hosts = job.resumed_progress.spend.committed if job.resumed_progress else Usage()
         balances = [
             Balance(Scope.ITEM, job.cap, job.used + spend.ended, spend.pending),
             self._attempt_balance,
             *(Balance(s.scope, s.cap, on_other_hosts + spend.ended, spend.pending) for s in job.plan.shares),
         ]
-        if account is not self._accounts[0]:
-            balances.append(self._lane_balance(account.lane, self._spend_of([account]), [account]))
+        if account is not self.spending.accounts[0]:
+            balances.append(self._lane_balance(account.lane, self.spending.of([account]), [account]))
         return balances
 
     @property
     def _attempt_balance(self) -> Balance:
-        return self._lane_balance(self._job.lane, self.total, self._accounts)
+        return self._lane_balance(self._job.lane, self.total, self.spending.accounts)
 
     def _lane_balance(self, lane: Lane, spend: Spend, accounts: Sequence[LaneAccount]) -> Balance:
-        under_way = sum(each.account in accounts for each in self._under_way)
+        under_way = sum(each.account in accounts for each in self.spending.under_way)
         ended = spend.requests - under_way
         return Balance(Scope.ATTEMPT, lane.budget, spend.ended, spend.pending, ended, under_way)
-
-    @property
-    def _run_spend(self) -> Spend:
-        return replace(self._spend_of(self._accounts), iterations=self._iterations, seconds=self._seconds)
-
-    def _spend_of(self, accounts: Sequence[LaneAccount]) -> Spend:
-        return Spend(
-            usage=sum((account.meter.usage for account in accounts), Usage()),
-            requests=sum(account.requests for account in accounts),
-            unsettled=sum((each.held for each in self._unsettled if each.account in accounts), Usage()),
-            pending=sum((each.held for each in self._under_way if each.account in accounts), Usage()),
-        )
-
-    def _prices(self, account: LaneAccount, model: str | None = None, input_tokens: int = 0) -> Prices | None:
-        """The table is large, so it is loaded only under a cap in dollars."""
-        if not self._job.plan.caps_dollars and account.lane.max_cost_usd is None:
-            return account.lane.prices
-        return lane_prices(account.lane, account.engine, model, input_tokens)
 
     def _require(self, prices: Prices | None, account: LaneAccount, model: str | None) -> None:
         if not prices and any(balance.cap.usd is not None for balance in self._balances(account)):
             raise Unpriced(account.name, model)
 
-    def _abandon_foreground(self) -> None:
-        for reservation in [each for each in self._under_way if not each.in_background]:
-            self.abandon(reservation)
-
-    def _store_reservations(self) -> None:
-        self._state.record_spend(replace(self._run_spend, seconds=self._elapsed()))
-
     def _begin_wait(self) -> None:
-        if not self._under_way:
+        if not self.spending.under_way:
             self._waiting_since = time.monotonic()
             if not self._has_waited:
                 self._has_waited = True
@@ -303,27 +200,6 @@ class RunBudget:
         if self._waiting_since is not None:
             self._sink.idle_seconds += time.monotonic() - self._waiting_since
             self._waiting_since = None
-
-    def _elapsed(self) -> float:
-        return round(time.monotonic() - self._sink.idle_seconds - self._started, 3)
-
-
-@dataclass(frozen=True, eq=False)
-class Reservation:
-    """Budget that is set aside for one request. Implements `engines.contract.Reservation`."""
-
-    budget: RunBudget
-    account: LaneAccount
-    model: str | None
-    held: Usage  # the most that the request could use
-    output_tokens: int | None  # the longest reply allowed, or None if no cap limits it
-    in_background: bool
-
-    def settle(self, usage: Usage, cached_tokens: int = 0, cache_writes: CacheWrites = CacheWrites()) -> None:
-        self.budget.release(self, usage, cached_tokens, cache_writes)
-
-    def refund(self) -> None:
-        self.budget.release(self, None)
 
 
 def _priced(usage: Usage, prices: Prices | None) -> Usage:

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from dispatcher.attempt.base_host import BaseHost
 from dispatcher.attempt.brief import build_brief
-from dispatcher.attempt.budget import LaneAccount, RunBudget
+from dispatcher.attempt.budget import RunBudget
 from dispatcher.attempt.job import Job
+from dispatcher.attempt.spending import LaneAccount
 from dispatcher.attempt.state import AttemptState
 from dispatcher.domain.evidence import Claim
 from dispatcher.domain.text import clip

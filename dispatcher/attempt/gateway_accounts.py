@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from functools import partial
 from queue import Empty, SimpleQueue
 
-from dispatcher.attempt.budget import LaneAccount, Reservation, RunBudget
+from dispatcher.attempt.budget import RunBudget
 from dispatcher.attempt.prices import Unpriced
+from dispatcher.attempt.spending import LaneAccount, Reservation
 from engines import contract
 from engines.contract import CacheWrites, Interrupted, Unavailable, Usage
 
@@ -45,11 +46,11 @@ class GatewayAccounts:
 
     def abandon(self, reservation: contract.Reservation) -> None:
         assert isinstance(reservation, _Queued)
-        reservation.end(partial(self._budget.abandon, reservation.held))
+        reservation.end(partial(self._budget.spending.abandon, reservation.held))
 
     def serve(self) -> None:
         """Settle, and then grant one request. Raises `Interrupted` if the budget cannot pay for it."""
-        self._budget.settle()
+        self._budget.spending.settle()
         try:
             size, output_tokens, model, granted = request = self._requests.get_nowait()
         except Empty:
@@ -65,7 +66,7 @@ class GatewayAccounts:
             granted.set_exception(Unavailable(reason) if own else error)
             return
         if held:
-            queued = _Queued(held, self._budget.endings.put, partial(self._learn, size))
+            queued = _Queued(held, self._budget.spending.endings.put, partial(self._learn, size))
             self._granted = [*(each for each in self._granted if not each.has_ended), queued]
             granted.set_result(queued)
         else:
@@ -73,7 +74,7 @@ class GatewayAccounts:
 
     def charge(self, usage: Usage) -> None:
         """Take note of what the program itself reports. Only a cost beyond that already charged is news."""
-        self._budget.settle()
+        self._budget.spending.settle()
         if usage.cost_usd is not None:
             self._reported_usd += usage.cost_usd
             charged = self._account.meter.usage.cost_usd or 0
@@ -91,7 +92,7 @@ class GatewayAccounts:
         self._closed.set()
         for reservation in self._granted:
             self.abandon(reservation)
-        self._budget.settle()
+        self._budget.spending.settle()
 
     def _input_tokens(self, size: int) -> int:
         """Estimate a request's input from the last one's.
@@ -104,7 +105,7 @@ class GatewayAccounts:
             estimate = last_tokens + (size - last_size) // _BYTES_PER_TOKEN
         else:
             estimate = last_tokens * size // last_size
-        return max(estimate, size + _ADDED_TOKENS) if self._budget.has_requests_under_way else estimate
+        return max(estimate, size + _ADDED_TOKENS) if self._budget.spending.under_way else estimate
 
     def _learn(self, size: int, tokens: int) -> None:
         self._last_request = size, tokens

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from dispatcher.attempt.base_host import BaseHost
-from dispatcher.attempt.budget import LaneAccount
+from dispatcher.attempt.spending import LaneAccount
 from dispatcher.attempt.supervisor import Supervisor
 from dispatcher.domain.finish_watch import Check
 from dispatcher.domain.proposal import PROPOSAL_FILE

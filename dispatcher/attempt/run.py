@@ -124,9 +124,9 @@ def _run_engine(
             return supervisor.outcome
         error.add_note(host.access_advice(job.plan.lane, str(error), since=refused_before))
         if isinstance(error, Unavailable):
-            budget.refund_wait()
+            budget.spending.refund_wait()
             raise
-        budget.store()
+        budget.spending.store()
         if (isinstance(error, Interrupted) or budget.limit_reached()) and not cancelled():
             state.checkpoint(worktree.snapshot())
             return supervisor.end_on_budget()

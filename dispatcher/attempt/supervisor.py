@@ -134,7 +134,7 @@ class Supervisor:
     def end_on_budget(self) -> Outcome:
         """End a run whose time or money ran out mid-iteration. A claim made before that is still answered."""
         if self._claim:
-            self.budget.count_iterations(1)
+            self.budget.spending.count_iterations(1)
             self.on_iteration(Iteration())
         return self.outcome or self.end(self.budget.limit_reached() or self._no_time_left())
 
