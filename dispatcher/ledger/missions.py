@@ -34,11 +34,14 @@ class Missions:
         self._database = database
         self._receipts = receipts
 
-    def create(self, title: str, contract: Contract) -> Mission:
+    def create(self, title: str, contract: Contract, after: int = 0) -> Mission:
+        """Add a mission. Its number is greater than any other's, and than `after`."""
         with self._database.transaction():
             (row,) = self._database.query(
                 """INSERT INTO missions (id, title, created_at)
-                   VALUES ('m' || (SELECT count(*) + 1 FROM missions), ?, ?) RETURNING id""",
+                   SELECT 'm' || (max(?, coalesce(max(CAST(substr(id, 2) AS INTEGER)), 0)) + 1), ?, ?
+                   FROM missions RETURNING id""",
+                after,
                 title,
                 time.time(),
             )

@@ -1,6 +1,7 @@
 """A maintainer's commands on a mission. Each stores a change, which `reconcile` then acts on."""
 
 import getpass
+import re
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,7 @@ from typing import Any
 from loguru import logger
 from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
-from dispatcher.config import Config
+from dispatcher.config import Config, Project
 from dispatcher.context import Context
 from dispatcher.domain import constraints
 from dispatcher.domain.mission import Contract, Mission, MissionState
@@ -19,9 +20,11 @@ from dispatcher.ledger import Ledger
 from dispatcher.missions.reconcile import reconcile
 from dispatcher.missions.reopen import reopen_if_changed
 from dispatcher.policy.admission import find_cycle
+from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
 from dispatcher.trackers.contract import Tracker, TrackerError, UnknownItem
 
+_BRANCH = re.compile(r"(?:mission|dispatch|wip)/m(\d{1,9})-")  # its result's, or a repair's
 _LONGEST_TITLE = 500
 _CANCEL_WAIT_SECONDS = 60
 
@@ -61,7 +64,14 @@ def create(context: Context, title: str, terms: ContractEdit) -> Mission:
     with context.state_dir.lock("missions", ""):  # so that no item joins two at once
         project, members = _admit(context.config, context.ledger, context.tracker, terms.members, None)
         contract = _edited(context.tracker, Contract(project, members), terms)
-        return context.ledger.missions.create(title, contract)
+        return context.ledger.missions.create(title, contract, after=_last_number_in_branches(context))
+
+
+def _last_number_in_branches(context: Context) -> int:
+    """A restored ledger lacks the missions since its backup, but their branches still have their ids."""
+    folders = context.state_dir.root.glob("mirrors/*.git")
+    names = (name for each in folders for name in Mirror(context.state_dir, each.stem, Project()).branches())
+    return max((int(match[1]) for match in map(_BRANCH.match, names) if match), default=0)
 
 
 def amend(context: Context, mission_id: str, edit: ContractEdit) -> Mission:

@@ -45,9 +45,8 @@ def catch_up(context: Context, stop: ShouldStop) -> list[str]:
     """Return a sentence on each item that was changed. It can be repeated, as after an error."""
     is_builtin = context.config.tracker_kind == "builtin"  # any other has not been restored
     mirrors = {run.plan.project: context.mirror_for(run) for run in context.ledger.runs.running()}
-    if is_builtin:
-        projects = context.config.projects.items()
-        mirrors |= {name: Mirror(context.state_dir, name, project) for name, project in projects}
+    projects = context.config.projects.items()  # with any tracker, their branches show the ids of missions
+    mirrors |= {name: Mirror(context.state_dir, name, project) for name, project in projects if project.repo}
     in_git = [trace for mirror in mirrors.values() for trace in _traces_in(context, mirror, stop)]
     _end_finished_runs(context, {trace.key for trace in in_git})
     sentences = list(_update_items(context, [*in_git, *_traces_in_ledger(context)])) if is_builtin else []

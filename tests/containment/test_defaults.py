@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from tests.support.app import BRANCH, needs, repository
+from tests.support.tracker_drivers import with_trackers
 
 pytestmark = needs("curl")
 GET = "curl -fsS --max-time 20 --noproxy ''"
@@ -25,6 +26,22 @@ def test_with_nothing_set_no_command_reaches_the_home_or_a_host(app, listed, unl
     assert (record["sandbox"], app.read(BRANCH, "seen")) == ("bubblewrap", "listed")
     assert "SECRET" not in record["receipt"]["output"]
     assert (len(listed.requests), unlisted.requests) == (1, [])
+
+
+@with_trackers("agent-gtd")
+def test_a_project_that_only_the_tracker_knows_gets_the_same(app, driver, unlisted):
+    del app.settings["sandbox"], app.settings["projects"]
+    app.settings["tracker"]["allow_projects"] = ["widgets"]
+    for file in (Path.home() / ".pgpass", app.repo / ".env"):
+        file.write_text("SECRET")
+    look = f"cat ~/.pgpass {app.repo}/.env; {GET} {unlisted.address}; curl -s {unlisted.address}; echo looked"
+    project = driver.server.project("Widgets", git_origin=str(app.repo), gate_command=look)
+    app.agent(f"({look}) > seen; finish done ok", readable=[app.root])
+
+    record = app.json("run", driver.server.item(project_id=project, labels=[]))
+
+    assert (app.read(record["branch"], "seen"), unlisted.requests) == ("looked", [])
+    assert "\nlooked" in record["receipt"]["output"] and "SECRET" not in record["receipt"]["output"]
 
 
 @pytest.mark.parametrize("who", ["setup", "gate", "engine"])

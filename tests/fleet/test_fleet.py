@@ -14,6 +14,7 @@ import pytest
 from tests.support.app import BRANCH, FIX, GATE, commit, eventually, needs, toml
 from tests.support.clarifying import CHECK, TEST, agents, capture, propose
 from tests.support.scripted_model import bash, error, finish, forever
+from tests.support.servers import noting_server, resolve_test_names
 
 KEY = "sk-only-on-the-lane-host"
 
@@ -131,6 +132,27 @@ def test_a_host_runs_engines_in_its_sandbox_and_says_so(fleet):
     fleet.sandboxed()
     fleet.agent(f'ls "$ROOT/state" > seen; {FIX}; finish done ok')
     assert fleet.run()["sandbox"] == "bubblewrap" and fleet.read(BRANCH, "seen") == ""
+
+
+@needs("curl")
+def test_the_coordinators_domains_bind_a_host_whose_own_config_has_none(fleet):
+    with noting_server("listed") as listed, noting_server("unlisted") as unlisted:
+        hosts = f"in.test:{listed.server_port}", f"out.test:{unlisted.server_port}"
+        reach = "; ".join(f"curl -s --max-time 20 --noproxy '' {host}/$WHO" for host in hosts)
+        resolve_test_names(fleet)
+        fleet.sandboxed()
+        fleet.project.update(
+            network=[*hosts, listed.address, unlisted.address], gate=f"WHO=gate; {reach}; {GATE}"
+        )
+        fleet.agent(f"WHO=agent; {reach}; {FIX}; finish done ok")
+        fleet.save()
+        (fleet.root / "host.toml").write_text(fleet.config.read_text())
+        fleet.host("host", "--config", "host.toml")
+        fleet.project["constraints"] = {"domains": ["in.test"]}
+
+        fleet.run()
+
+    assert ({path for _, path, _, _ in listed.requests}, unlisted.requests) == ({"/agent", "/gate"}, [])
 
 
 @needs("git-lfs")

@@ -63,6 +63,20 @@ def test_nothing_that_was_done_since_the_backup_is_lost_or_done_twice(app, lost)
     assert lost.startswith("tracker") or set(before.split("\n")) < set(tips(app).split("\n"))
 
 
+def test_a_mission_does_not_get_the_id_of_one_that_was_lost(app):
+    app.project["gate"] = "true"
+    app.obey_descriptions()
+    app.add(description=makes("a"))
+    app.cli("backup", "backup")
+    app.cli("mission", "create", "Lost", "1"), app.cli("work", "--drain")
+    assert "mission/m1-lost" in app.branches()
+
+    shutil.rmtree(app.state)
+    restore(app)
+
+    assert [app.json("mission", "create", "New", app.add())["id"] for _ in range(2)] == ["m2", "m3"]
+
+
 @pytest.mark.parametrize("has_finished", [False, True])
 def test_a_backup_is_made_during_a_run(app, has_finished):
     app.agent(f"{FIX}; touch $ROOT/started; until test -e $ROOT/go; do sleep 0.1; done; finish done ok")
