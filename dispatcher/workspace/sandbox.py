@@ -156,7 +156,12 @@ class _Planner:
         return [*needed, *tools]
 
     def _toolchains(self) -> Iterator[Path]:
-        """Each emptied folder decides for itself how much of it a toolchain brings along."""
+        """Each emptied folder decides for itself how much of it a toolchain brings along.
+
+        Outside those, a script brings its whole folder, since it may import what is beside it.
+        """
+        programs = self._needs.programs
+        beside = [path.parent for path in _existing(programs) if path.is_file()]
         search_path = _search_path(self._needs.environment)
         emptied = [*self._shared, *self._private_homes, *self._clones]
         for folder in {ROOT, *self._homes, *self._clones}:
@@ -165,7 +170,8 @@ class _Planner:
                 *self._credentials,
                 *(each for each in emptied if folder in each.parents),
             ]
-            for path in toolchains(folder, search_path, [Path(sys.executable), *self._needs.programs]):
+            found = toolchains(folder, search_path, [Path(sys.executable), *programs])
+            for path in found.union(beside if folder == ROOT else ()):
                 if not any(_beneath(name, closed) for name in (path, _place_of(path), path.resolve())):
                     yield path
 
