@@ -6,6 +6,7 @@ It compares files and lines, and never history. So the answer holds however the 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from posixpath import basename
 
 from dispatcher.domain.diff import FileDiff
 from dispatcher.repository import history, merges
@@ -21,23 +22,17 @@ def unexplained_paths(mirror: Mirror, old: str, new: str, edits: Collection[Pair
     is not exactly as the edits found and left it is compared line by line.
     """
     made = [change for edit in edits for change in mirror.changes(*edit)]
-    if not (merged := _not_exactly_as_made(mirror.changes(old, new), made)):
+    changes = mirror.changes(old, new)
+    if not _not_exactly_as_made(changes, made):
         return []
     made += _under_later_names(mirror, made, {before for before, _ in edits}, old)
-    merged = _not_exactly_as_made(merged, made)
-    edited = {change.path for change in made}
-    modes = {(change.path, change.new_mode) for change in made if change.old_mode != change.new_mode}
-    unexplained = {
-        change.path
-        for change in merged
-        if change.path not in edited
-        or (change.old_mode != change.new_mode and (change.path, change.new_mode) not in modes)
-    }
-    if (mirror.user.get("merge.directoryrenames") or "").lower() == "true":
-        unexplained.clear()  # git then moves files that nobody has edited
-    diffs = _diffs_by_line(mirror, old, new, merged)
-    unexplained.update(diff.stat.path for diff in diffs if diff.is_binary)  # git merges none of those
-    return sorted(unexplained.union(_with_unexplained_lines(mirror, diffs, edits)))
+    merged = _not_exactly_as_made(changes, made)
+    diffs = history.diffs(mirror.path, old, new)
+    compared = _comparable(mirror, old, merged, diffs)
+    binary = {path for diff in compared if diff.is_binary for path in _names(diff)}
+    unedited = _unedited(merged, made) - _moved_with_a_folder(mirror, changes, made)
+    replaced = binary & _with_unexplained_blobs(changes, made)
+    return sorted(unedited.union(replaced, _with_unexplained_lines(mirror, compared, diffs, edits)))
 
 
 def _not_exactly_as_made(changes: Sequence[Change], made: Sequence[Change]) -> list[Change]:
@@ -63,34 +58,77 @@ def _under_later_names(
     return [replace(change, path=names[change.path]) for change in made if change.path in names]
 
 
-def _diffs_by_line(mirror: Mirror, old: str, new: str, changes: Sequence[Change]) -> list[FileDiff]:
-    """Return the diffs of these changes, except where their lines prove nothing.
+def _unedited(changes: Sequence[Change], made: Sequence[Change]) -> set[str]:
+    """Return the paths that are added, deleted, changed or given a mode, though no edit does that to them."""
+
+    def effects(change: Change) -> set[tuple[str, str]]:
+        if change.status in "AD":
+            return {(change.path, change.status)}
+        modes = {change.new_mode} - {change.old_mode}
+        return {(change.path, effect) for effect in ("M", *modes)}
+
+    known = {effect for change in made for effect in effects(change)}
+    return {change.path for change in changes if not effects(change) <= known}
+
+
+def _moved_with_a_folder(mirror: Mirror, changes: Sequence[Change], made: Sequence[Change]) -> set[str]:
+    """Return the paths that may be due to `merge.directoryRenames`, which moves files that nobody moved."""
+    key = "merge.directoryrenames"
+    if not mirror.user.is_on(key) or (mirror.user.get(key) or "").lower() == "conflict":
+        return set()
+    arrived = {basename(change.path) for change in changes if change.status == "A"}
+    left = {basename(change.path) for change in changes if change.status == "D"}
+    created = {basename(change.path) for change in made if change.status == "A"}
+    moved = arrived & (left | created)
+    return {change.path for change in changes if change.status in "AD" and basename(change.path) in moved}
+
+
+def _comparable(
+    mirror: Mirror, old: str, changes: Sequence[Change], diffs: Sequence[FileDiff]
+) -> list[FileDiff]:
+    """Return the diffs of these changes, except where their content proves nothing.
 
     That is so for a file that is too large to compare, and where a merge driver may write lines of its own.
     """
-    drivers = merges.built_in_drivers(mirror, {old: [change.path for change in changes]}).get(old, {})
-    paths = {
+    paths = {change.path for change in changes}
+    drivers = merges.built_in_drivers(mirror, {old: paths}).get(old, {})
+    exempt = {
         change.path
         for change in changes
-        if drivers.get(change.path) in ("text", "binary")
-        and max(history.sizes(mirror.path, [change.old_blob, change.new_blob]))
-        <= history.LARGEST_PARSED_BYTES
+        if drivers.get(change.path) not in ("text", "binary")
+        or max(history.sizes(mirror.path, [change.old_blob, change.new_blob])) > history.LARGEST_PARSED_BYTES
     }
-    return [diff for diff in history.diffs(mirror.path, old, new) if diff.stat.path in paths]
+    return [diff for diff in diffs if _names(diff) & paths and not _names(diff) & exempt]
+
+
+def _names(diff: FileDiff) -> set[str]:
+    return {diff.stat.path, diff.stat.renamed_from or diff.stat.path}
+
+
+def _with_unexplained_blobs(changes: Sequence[Change], made: Sequence[Change]) -> set[str]:
+    """Return the paths whose whole content comes from no edit, or is lost by none. It may change its path."""
+    before = {change.old_blob for change in changes}
+    after = {change.new_blob for change in changes}
+    gained = after - before - {change.new_blob for change in made}
+    lost = before - after - {change.old_blob for change in made}
+    return {change.path for change in changes if change.new_blob in gained or change.old_blob in lost}
 
 
 def _with_unexplained_lines(
-    mirror: Mirror, diffs: Sequence[FileDiff], edits: Collection[Pair]
+    mirror: Mirror, compared: Sequence[FileDiff], diffs: Sequence[FileDiff], edits: Collection[Pair]
 ) -> Iterator[str]:
-    """Yield the files that gain a line which no edit adds, or lose one that no edit removes."""
+    """Yield the `compared` files that gain a line which no edit adds, or lose one that no edit removes.
+
+    A line that only moves within the `diffs` is neither gained nor lost.
+    """
     added = Counter(line for diff in diffs for line in diff.text("added"))
     removed = Counter(line for diff in diffs for line in diff.text("removed"))
-    gained = set(added - removed)  # a line that only moves is in neither
+    gained = set(added - removed)
     lost = set(removed - added)
     for edit in edits:
         for diff in history.diffs(mirror.path, *edit) if gained or lost else ():
             gained.difference_update(diff.text("added"))
             lost.difference_update(diff.text("removed"))
-    for diff in diffs:
+    for diff in compared:
         if gained.intersection(diff.text("added")) or lost.intersection(diff.text("removed")):
             yield diff.stat.path
