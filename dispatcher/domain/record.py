@@ -198,6 +198,12 @@ class RunPlan:
     continues: str | None = None  # the earlier work that `start` is made from, with a person's commits to it
 
     @property
+    def joined_paths(self) -> list[str]:
+        """The files in which its blockers conflict, so that its own work there holds some of theirs."""
+        blockers = {dependency.commit for dependency in self.foundations}
+        return [conflict.path for conflict in self.criterion.conflicts if conflict.theirs.commit in blockers]
+
+    @property
     def is_clarifying(self) -> bool:
         return self.kind is RunKind.CLARIFY
 

@@ -7,7 +7,7 @@ from dispatcher.domain.evidence import Side
 from dispatcher.domain.record import Person, Revision, RunPlan, RunRecord, run_to_continue
 from dispatcher.domain.text import join_names, one_line
 from dispatcher.ledger import Ledger
-from dispatcher.policy.dependencies import Stack, why_stale
+from dispatcher.policy.dependencies import Stack, is_merged_by_decision, why_stale
 from dispatcher.repository import history, merges
 from dispatcher.repository.base_history import Presence, dropped_commits, presence
 from dispatcher.repository.conflicts import MarkedTree, combine, mark_conflicts, unresolved
@@ -72,11 +72,12 @@ def starting_point(ledger: Ledger, mirror: Mirror, run: NewRun, previous_runs: S
         moved = mark_conflicts(mirror, merge, Side(base, run.base_branch), Side(work, "this task"))
         warnings = []
     moved = MarkedTree(moved.tree, combine(unresolved(mirror, moved.tree, inherited), moved.conflicts))
-    if run.stack.conflicts and set(run.stack.dependencies) - set(plan.foundations):
-        tree = history.with_files_of(mirror.path, moved.tree, run.stack.marked.tree, run.stack.conflicts)
-        moved = MarkedTree(tree, combine(run.stack.marked.conflicts, moved.conflicts))
+    if paths := _to_join_again(ledger, run.stack, plan, plans):
+        tree = history.with_files_of(mirror.path, moved.tree, run.stack.marked.tree, paths)
+        others = (conflict for conflict in moved.conflicts if conflict.path not in paths)
+        moved = MarkedTree(tree, combine(run.stack.marked.conflicts, others))
         changed = {change.path for change in mirror.changes(plan.base, work)}
-        if overwritten := changed.intersection(run.stack.conflicts):
+        if overwritten := changed & paths:
             warnings.append(_left_out(sorted(overwritten), "its blockers as they are now", last))
             revision = None  # so that the branch keeps it
     gains = _base_gains(mirror, plan.base, base, merge.conflicts) if plan.base != base else ()
@@ -92,6 +93,20 @@ def starting_draft(ledger: Ledger, mirror: Mirror, base: str, previous_runs: Seq
             merge = merges.apply_change(mirror, last.plan.base, draft, base)
             return Start(MarkedTree(history.with_files_of(mirror.path, merge.tree, base, merge.conflicts)))
     return Start(MarkedTree(mirror.tree(base)))
+
+
+def _to_join_again(ledger: Ledger, stack: Stack, last: RunPlan, plans: Sequence[RunPlan]) -> set[str]:
+    """Return the files to take from the blockers as they are now, if those are not the last run's.
+
+    Where earlier work resolved a conflict between blockers, it holds their lines as its own. They must not
+    outlast a blocker that has been taken away or replaced.
+    """
+    gone = set(last.foundations) - set(stack.dependencies)
+    withdrawn = {part for part in gone if not is_merged_by_decision(ledger, part)}
+    if not (withdrawn or set(stack.dependencies) - set(last.foundations)):
+        return set()
+    joined = (path for plan in plans if withdrawn & set(plan.foundations) for path in plan.joined_paths)
+    return {*stack.conflicts, *joined}
 
 
 def _is_still_beneath(mirror: Mirror, plan: RunPlan, base: str) -> bool:

@@ -114,3 +114,16 @@ def test_work_that_nobody_accepted_does_not_get_in_from_further_down(app):
     app.chain(a=(), b="a", c="b")
     app.json("work", "--drain"), app.cli("move", "1", "cancelled"), app.cli("move", "2", "done")
     assert "stacked on item 1, 2" in app.cli("accept", "3", exits=20).stderr and not files(app, "main")
+
+
+def test_what_a_blocker_takes_back_does_not_land_with_the_dependent_that_resolved_its_conflict(app):
+    app.project["gate"] = "true"
+    app.obey_descriptions()
+    app.add(description="echo one > a; finish done a")
+    app.add(description="touch b; rm a || echo two > a; finish done b")
+    app.add(after=["1", "2"], description="sed -i '/^[<=>]/d' a; echo more >> c; finish done c")
+    app.cli("work", "--drain")
+    app.cli("retry", "2"), app.cli("retry", "3"), app.cli("work", "--drain")
+
+    assert "The earlier work in a" in app.cli("accept", "1", "2", "3").stdout
+    assert (app.read("main", "a"), app.read("main", "c")) == ("one", "more\nmore")
