@@ -47,7 +47,8 @@ def reopen_rerun(context: Context, stop: ShouldStop) -> None:
     """Reopen the missions with a part that the ledger knows to have changed. It is cheap enough to poll."""
     ledger = context.ledger
     for mission in ledger.missions.all():
-        if not all(_is_latest_result(ledger, part) for part in unmerged_parts(ledger, mission)):
+        parts = ledger.missions.evidence(mission)[-1].parts if unmerged_parts(ledger, mission) else ()
+        if not all(_is_latest_result(ledger, part) for part in parts):
             reopen_if_changed(context, mission, stop)
 
 
@@ -75,6 +76,7 @@ def _is_latest_result(ledger: Ledger, part: Dependency) -> bool:
 def _changed_parts(context: Context, mission: Mission) -> list[str]:
     """Return the ids of the changed parts, if the mission still has an open one.
 
+    A part that has landed counts too: the others cannot land as a whole while it is open again.
     A mission stays as it is once one of its items has joined another, since an item can be in only one.
     """
     ledger, tracker = context.ledger, context.tracker
@@ -82,7 +84,8 @@ def _changed_parts(context: Context, mission: Mission) -> list[str]:
     decisions = (ledger.decisions.current(part.item_id) for part in parts)
     if all(decided and decided.becomes in _CLOSED for decided in decisions):  # so the tracker is not asked
         return []
-    changed = [part.item_id for part in parts if not is_current_part(ledger, tracker, mission, part)]
+    verified = ledger.missions.evidence(mission)[-1].parts
+    changed = [part.item_id for part in verified if not is_current_part(ledger, tracker, mission, part)]
     if not changed or all(_status(tracker, part) in _CLOSED for part in parts):
         return []
     bound_by = (ledger.missions.of_item(item_id) for item_id in mission.contract.members)
