@@ -46,8 +46,9 @@ def sizes(mirror: Path, blobs: Collection[str]) -> list[int]:
 
 
 @functools.lru_cache(maxsize=256)
-def fork_point(mirror: Path, tip: str, work: str) -> str | None:
-    return Git(mirror).answer("merge-base", tip, work)[1] or None
+def fork_point(mirror: Path, commit: str, *others: str) -> str | None:
+    """Return the newest ancestor of `commit` that any of the others has too."""
+    return Git(mirror).answer("merge-base", commit, *others)[1] or None
 
 
 @functools.lru_cache(maxsize=256)

@@ -48,11 +48,12 @@ class LineEdits:
         gained, lost = self._gained_and_lost
         return not (gained <= other._added.keys() and lost <= other._removed.keys())
 
-    def in_common_with(self, undo: "LineEdits") -> tuple[list[str], list[str]]:
+    def in_common_with(self, undo: "LineEdits", reworded: Counter[str]) -> tuple[list[str], list[str]]:
         """Return the lines that these edits remove as `undo` does, and those that they bring back as it does.
 
         `undo` takes a change out of the file again. Words are compared, so rewriting a line of that change
-        counts only if what the change did to it is lost. A line that is moved does not count.
+        counts only if what the change did to it is lost. A line that is moved does not count. A deleted line
+        is back even without the words in `reworded`, which this side had itself replaced.
         """
         removed: list[str] = []
         restored: list[str] = []
@@ -62,20 +63,29 @@ class LineEdits:
             gone = set(old) - self._added.keys()
             back = {line for line in new if line not in self._removed and re.search(r"\w", line)}
             words_gone, words_back = _word_changes(old, new)
+            indents_back = _indents(new) - _indents(old)
             for edit in theirs:
                 gained, lost = _word_changes(edit.removed, edit.added)
-                is_reordered = not (gained or lost) and _words(edit.removed) != _words(edit.added)
+                is_reordered = _words(edit.removed) != _words(edit.added)
+                old_indents = _indents(edit.added) - _indents(edit.removed)
+                loses_layout = not (gained or lost) and (is_reordered or old_indents & indents_back)
                 dropped = set(gained & words_gone)
-                returned = set(lost if lost <= words_back else ())
+                rest = lost - reworded
+                is_back = lost <= words_back or (rest <= words_back and re.search(r"\w", "".join(rest)))
+                returned = set(lost & words_back if is_back else ())
                 removed += (
                     line
                     for line in edit.removed
-                    if line in gone and (is_reordered or dropped.intersection(_words([line])))
+                    if line in gone and (loses_layout or dropped.intersection(_words([line])))
                 )
                 restored += (
                     line for line in edit.added if line in back or returned.intersection(_words([line]))
                 )
         return removed, restored
+
+    @property
+    def removed_words(self) -> Counter[str]:
+        return sum((_word_changes(edit.removed, edit.added)[0] for edit in self.edits), Counter())
 
     @cached_property
     def _added(self) -> Counter[str]:
@@ -128,6 +138,10 @@ def _touching(ours: Sequence[Edit], theirs: Sequence[Edit]) -> Iterator[tuple[li
 def _words(lines: Sequence[str]) -> list[str]:
     """Return the words and the single marks in these lines, without git's remark on a missing newline."""
     return [word for line in lines for word in re.findall(r"\w+|\S", line.partition("\n")[0])]
+
+
+def _indents(lines: Sequence[str]) -> Counter[str]:
+    return Counter(match[1] for line in lines if (match := re.match(r"([ \t]*)\S", line)))
 
 
 def _word_changes(old: Sequence[str], new: Sequence[str]) -> tuple[Counter[str], Counter[str]]:

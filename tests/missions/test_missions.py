@@ -164,6 +164,54 @@ def test_a_repair_that_drops_one_side_of_a_conflict_gets_a_warning(app):
     assert 'a change of item 2 in a: it removes "b"' in app.cli("accept", "--verified").stderr
 
 
+def test_a_repair_that_drops_the_third_side_of_a_conflict_gets_a_warning(app):
+    for word in "one", "two", "three":
+        app.add(description=f"echo {word} > a; finish done {word}")
+    (app.root / "repair").write_text("echo one > a; echo two >> a; finish done r")
+    create(app, "1", "2", "3"), drain(app)
+    assert 'a change of item 3 in a: it removes "three"' in app.cli("accept", "--verified").stderr
+
+
+def test_a_repair_that_takes_out_what_the_base_has_gained_gets_a_warning(app):
+    app.chain(a=())
+    drain(app), commit(app.repo, {"mine": "mine\n"})
+    (app.root / "repair").write_text("rm mine; finish done r")
+    create(app, "1", "--gate", "! ls a mine"), drain(app)
+    assert "a change of main in mine: it deletes the file" in app.cli("accept", "--verified").stderr
+
+
+def test_a_new_repair_is_not_held_to_what_a_part_has_since_taken_back(app):
+    app.add(description="echo one > a; finish done a"), app.add(description='. "$ROOT/second"')
+    (app.root / "second").write_text("echo two > a; finish done b")
+    (app.root / "repair").write_text("sed -i '/^[<=>]/d' a; finish done r")
+    create(app, "1", "2"), drain(app)
+    (app.root / "second").write_text("echo three > a; finish done b")
+    app.cli("retry", "2"), drain(app)
+    (row,) = app.json("review")
+    assert row["id"] == "m1" and not any("undoes" in warning for warning in row["warnings"])
+
+
+def test_a_discarded_part_does_not_come_back_with_the_repair_that_merged_it(app):
+    app.add(description="echo one > a; finish done a"), app.add(description="echo two > a; finish done b")
+    (app.root / "repair").write_text("sed -i '/^[<=>]/d' a; touch glue; finish done r")
+    create(app, "1", "--optional", "2", "--gate", "test -e glue"), drain(app)
+    app.cli("discard", "2"), drain(app)
+    app.cli("accept", "m1")
+    assert app.read("main", "a") == "one"
+
+
+def test_a_part_that_has_landed_and_is_run_again_reopens_the_rest(app):
+    app.add(description="echo more >> a; finish done a"), app.add(description="touch b; finish done b")
+    (app.root / "repair").write_text("cp a glue; finish done glued")
+    create(app, "1", "2", "--gate", "cmp a glue"), drain(app)
+    app.cli("accept", "1"), app.cli("move", "1", "ready")
+
+    assert drain(app) == ["1", "m1"]
+
+    app.cli("accept", "m1")
+    assert app.read("main", "glue") == app.read("main", "a") == "more\nmore"
+
+
 def test_a_pause_stops_its_run_and_the_work_goes_on_after_resume(app):
     app.add(description=HANG.format("a"))
     create(app, "1")
