@@ -10,16 +10,13 @@ from pathlib import Path
 from dispatcher.domain.patterns import matcher
 from dispatcher.environments.installers import Install
 from dispatcher.environments.installers.contract import EditableBuild, NotReusable
-from dispatcher.environments.recipe import Recipe, program_stamp
+from dispatcher.environments.recipe import Recipe, file_stamp
 from dispatcher.environments.store import Environment, Store
 from dispatcher.environments.sync import Facts, list_files
 from dispatcher.repository.objects import SYMLINK
 from dispatcher.system.process import ShouldStop
 from dispatcher.workspace.checkout import Checkout
 from dispatcher.workspace.commands import ProjectCommands
-
-# uv compiles nothing by default, and then every gate would compile each library that it imports.
-_VARIABLES = {"UV_COMPILE_BYTECODE": "1"}
 
 
 def capture(
@@ -31,11 +28,13 @@ def capture(
     """
     checkout = commands.checkout
     before = _contents(checkout)
-    commands.setup("environment", install.command, stop, _VARIABLES)
+    commands.setup("environment", install.command, stop)
+    if install.installer.precompile:
+        commands.setup("precompile", install.installer.precompile, stop)
     after = _contents(checkout)
     roots = _differences(before, after)
     made = tuple(root.removeprefix("tree/") for root in roots if root.startswith("tree/"))
-    programs = {str(path): program_stamp(path) for path in _linked_programs(checkout.home, after)}
+    programs = {str(path): file_stamp(path) for path in _linked_programs(checkout.home, after)}
     environment = Environment(store.new_name(), recipe.key, commit, made, programs)
     try:
         environment = replace(environment, build=_inspect(checkout.root, commit, install, recipe, made))

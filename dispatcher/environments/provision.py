@@ -10,7 +10,7 @@ from loguru import logger
 from dispatcher.domain.evidence import Candidate
 from dispatcher.environments.capture import capture
 from dispatcher.environments.installers import Install
-from dispatcher.environments.recipe import Recipe, program_stamp
+from dispatcher.environments.recipe import Recipe, file_stamp
 from dispatcher.environments.store import Environment, Store
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.state_dir import acquire_cancellable
@@ -133,7 +133,7 @@ class Provisioner:
             return False
         if not (environment.why_not_reusable or self._store.template(environment.name).version):
             return False
-        if any(program_stamp(Path(path)) != stamp for path, stamp in environment.programs.items()):
+        if any(file_stamp(Path(path)) != stamp for path, stamp in environment.programs.items()):
             return False
         return not any(
             recipe.is_input(change.path) or environment.depends_on(change)

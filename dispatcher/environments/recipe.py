@@ -44,7 +44,9 @@ class Recipe:
     @cached_property
     def is_likely_input(self) -> Callable[[str], bool]:
         """A test for the files that any `setup` is likely to depend on, such as those that it names."""
-        named = re.findall(r"(?<![\w./-])(?:\./)?(\.?\w[\w./-]*)", self.setup)
+        install = leading_install(self.setup)  # it names no path, though `--group tests` looks like one
+        script = (install.rest or "") if install else self.setup
+        named = re.findall(r"(?<![\w./-])(?:\./)?(\.?\w[\w./-]*)", script)
         return self._matcher(*_DEPENDENCY_FILES, *(f"/{path}" for path in named))
 
     def digest_for(self, tree: str) -> str | None:
@@ -64,7 +66,10 @@ class Recipe:
         copies = [list_files(source.parent, [source.name]) for source in sources]
         sandbox = workspace.sandbox and (True, workspace.sandbox.has_private_home)
         place = str(workspace.state_dir.trees), sandbox, list(map(str, project.writable))
-        return digest([self.install and self.install.command, self._toolchain, variables, copies, place])
+        # A file such as ~/.npmrc has settings. A folder's stamp changes with whatever is put in it.
+        readable = {str(path): os.path.isfile(path) and file_stamp(path) for path in project.readable}  # noqa: PTH113
+        command = self.install and self.install.command
+        return digest([command, self._toolchain, variables, copies, readable, place])
 
     def _matcher(self, *patterns: str) -> Callable[[str], bool]:
         """Return a test for `setup_inputs`, and for the tool files and `patterns`, which no `!` takes out."""
@@ -77,11 +82,11 @@ class Recipe:
         search_path = child_environment(self.workspace.mirror.project)["PATH"]
         names = {*_TOOLS, *re.findall(r"(?<![\w./-])\w[\w.+-]*", self.setup)}
         found = {name: shutil.which(name, path=search_path) for name in names}
-        return {name: program_stamp(Path(path)) for name, path in found.items() if path}
+        return {name: file_stamp(Path(path)) for name, path in found.items() if path}
 
 
-def program_stamp(path: Path) -> list[int] | None:
-    """Return a value that changes when the program is replaced. None if it is gone."""
+def file_stamp(path: Path) -> list[int] | None:
+    """Return a value that changes when the file is replaced or written. None if it is gone."""
     try:
         facts = path.stat()
     except OSError:

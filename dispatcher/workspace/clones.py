@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
+from string import Template
 from typing import Self
 from urllib.parse import unquote, urlsplit
 
@@ -50,7 +51,8 @@ class Clones:
         """Look at the search paths and at the folders that the scripts name. No program there is run."""
         home = Path(environment.get("HOME") or Path.home())
         searched = [Path(entry) for _, entries in _search_paths(environment) for entry in entries]
-        named = [home / text.removeprefix("~/") for text in _NAMED_FOLDER.findall("\n".join(scripts))]
+        script = Template("\n".join(scripts).replace('"', "")).safe_substitute(environment)
+        named = [home / text.removeprefix("~/") for text in _NAMED_FOLDER.findall(script)]
         user_base = Path(environment.get("PYTHONUSERBASE") or home / ".local")
 
         @functools.cache

@@ -98,12 +98,10 @@ class ProjectCommands:
             self.checkout.on_removal.callback(self._namespaces[allowed].close)
         return self._namespaces[allowed]
 
-    def setup(self, label: str, script: str, stop: ShouldStop, variables: Mapping[str, str] = {}) -> None:
+    def setup(self, label: str, script: str, stop: ShouldStop) -> None:
         """Run `setup`, or a part of it. `label` names its log. Raises `SetupError` if it fails."""
         timeout = self._project.setup_timeout_seconds
-        result = self._run(
-            {script: script}, timeout, f"setup-{label}", stop, network=True, variables=variables
-        )
+        result = self._run({script: script}, timeout, f"setup-{label}", stop, network=True)
         if result.code != 0:
             raise SetupError(f"setup {how_it_ended(result, timeout)}", result.output)
 
@@ -154,7 +152,6 @@ class ProjectCommands:
         stop: ShouldStop,
         *,
         network: bool,
-        variables: Mapping[str, str] = {},
         on_pass: Callable[[str], None] = lambda _: None,
     ) -> Exit:
         """Run the scripts until one fails. Each script's key is the command as its author wrote it."""
@@ -170,7 +167,7 @@ class ProjectCommands:
                     # The command travels in the environment, which unlike argv is private to the user.
                     ["sh", "-c", 'eval "unset DISPATCHER_COMMAND; $DISPATCHER_COMMAND"'],
                     cwd=self.checkout.root,
-                    env={**env, **variables, "DISPATCHER_COMMAND": script},
+                    env={**env, "DISPATCHER_COMMAND": script},
                     redact=redact,
                     timeout=timeout,
                     stop=stop,

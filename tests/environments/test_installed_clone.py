@@ -54,6 +54,13 @@ def venv_that_the_gate_names(app):
     return f"{app.repo}/.venv/bin/{PYTHON}"
 
 
+def venv_that_the_gate_names_through_a_variable(app):
+    (activate(app, Path.home() / "venvs/quiz") / "quiz.pth").write_text(f"{app.repo}/src\n")
+    app.project["readable"] = ["~/venvs/quiz"]
+    del app.env["PATH"]
+    return f'"$HOME"/venvs/quiz/bin/{PYTHON}'
+
+
 def user_site(app):
     (packages := Path.home() / ".local" / SITE).mkdir(parents=True)
     (packages / "quiz.pth").write_text(f"{app.repo}/src\n")
@@ -97,6 +104,7 @@ INSTALLS = (
     venv_in_the_clone,
     venv_elsewhere_with_an_import_hook,
     venv_that_the_gate_names,
+    venv_that_the_gate_names_through_a_variable,
     user_site,
     clone_that_the_config_does_not_name,
     pytest.param(npm_link, marks=needs("npm")),

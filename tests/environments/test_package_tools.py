@@ -59,15 +59,25 @@ def check_a_night(app, index, files, *, lock, setup, inputs, program, is_reused=
 
     assert cheat["gate_green_on_base"] and cheat["claims"]["check_failed"]
     assert [record["disposition"] for record in others] == ["done"] * 3
-    installs = [log for log in app.state.rglob("*-setup-*.log") if log.read_text().startswith("$ ")]
+    installs = [log for log in app.state.rglob("*-setup-*.log") if log.read_text().startswith(f"$ {setup}")]
     assert len(installs) == 2 if is_reused else len(installs) > 8  # on the base, and for the changed input
     assert index.downloads == 1
 
 
-@pytest.mark.parametrize(("flags", "is_reused"), [("", True), ("--no-editable", False)])
+@pytest.mark.parametrize(("flags", "is_reused"), [("", True), (" --no-editable", False)])
 def test_uv(app, index, flags, is_reused):
     options = {"program": ".venv/bin/quiz", "inputs": ["uv.lock", "pyproject.toml"], "is_reused": is_reused}
-    check_a_night(app, index, PYTHON_PROJECT, lock="uv lock", setup=f"uv sync --frozen {flags}", **options)
+    check_a_night(app, index, PYTHON_PROJECT, lock="uv lock", setup=f"uv sync --frozen{flags}", **options)
+
+
+def test_libraries_are_compiled_once_but_a_gate_still_meets_their_warnings(app, index):
+    commit(app.repo, PYTHON_PROJECT)
+    app.project.update(env=tool_variables(index), setup="uv sync", setup_inputs=["uv.lock"])
+    app.project["gate"] = "ls .venv/lib/*/*/__pycache__/dep.* && .venv/bin/python -W error -c 'import quiz'"
+
+    good, bad = app.night(f"touch tests/more; {CLAIM}", f"echo import dated > src/quiz/__init__.py; {CLAIM}")
+
+    assert (good["disposition"], bad["failure_mode"]) == ("done", "ClaimRefused")
 
 
 def test_pip(app, index):

@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 
 import pytest
 
@@ -105,7 +106,7 @@ def test_a_branch_that_changes_an_input_gets_its_own_and_shares_it_only_once_acc
     assert lines(app, "setups") == ["2"]
 
 
-def test_another_command_toolchain_or_copied_file_makes_another_environment(app):
+def test_another_command_toolchain_or_untracked_input_makes_another_environment(app):
     (app.repo / ".env").write_text("A=1")
     app.project["copy"] = [".env"]
     changes = (
@@ -114,6 +115,8 @@ def test_another_command_toolchain_or_copied_file_makes_another_environment(app)
         lambda: (app.root / "tools/node").touch(0o755),
         lambda: (app.repo / ".env").write_text("A=2"),
         lambda: commit(app.repo, {".python-version": "3"}),
+        lambda: app.project.update(readable=["~/.npmrc"]),
+        lambda: (Path.home() / ".npmrc").write_text("omit=dev"),
     )
     for number, change in enumerate(changes, 1):
         change()
@@ -165,9 +168,9 @@ def test_run_checks_does_not_test_what_an_earlier_setup_made(app, setup, inputs,
 
 
 def test_run_checks_stays_in_the_worktree_while_setup_is_unaffected(app):
-    app.project["gate"] = "cat node_modules/mine"
+    app.project.update(setup="npm ci --include dev", gate="cat node_modules/mine")
     app.run(
-        bash("echo here > node_modules/mine; touch new"),
+        bash("echo here > node_modules/mine; touch dev"),
         call("run_checks"),
         finish("blocked"),
         exits=(10, 20),

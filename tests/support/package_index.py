@@ -69,7 +69,7 @@ def package_index(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.downloads, server.url = 0, f"http://127.0.0.1:{server.server_port}"
         server.hosts = set()
-        wheel = write_wheel(tmp_path, "dep", {"dep.py": "BASE = 40\n"})
+        wheel = write_wheel(tmp_path, "dep", {"dep.py": "BASE = 40\n", "dated.py": r"INVALID = '\d'"})
         pages = {
             "/simple/dep/": ("text/html", f'<a href="/{wheel}">{wheel}</a>'.encode()),
             f"/{wheel}": ("application/zip", (tmp_path / wheel).read_bytes()),

@@ -66,7 +66,6 @@ def test_any_other_setup_has_no_known_install(setup):
         ({"pyproject.toml": f'{PROJECT}{SYSTEM}[tool.setuptools]\nscript-files = ["a"]'}, "script-files"),
         ({"setup.py": ""}, "setup.py"),
         ({"uv.lock": LOCK.replace('"."', '"packages/one"')}, "packages/one"),
-        ({"uv.lock": LOCK.replace("https://index.test/simple", "wheels")}, "wheels"),
         ({".venv/lib/p/site-packages/q.dist-info/direct_url.json": '{"dir_info": {}}'}, "editable"),
     ],
 )
@@ -74,6 +73,12 @@ def test_uv_is_reused_beyond_a_plain_editable_build_only_for_the_dependencies(tm
     with pytest.raises(NotReusable, match=reason):
         inspect(tmp_path, "uv sync --frozen", PYTHON | files)
     assert inspect(tmp_path, "uv sync --frozen --no-install-local", {}) is None
+
+
+@pytest.mark.parametrize("command", ["uv sync", "uv sync --frozen --no-install-local"])
+def test_a_folder_of_wheels_prevents_reuse(tmp_path, command):
+    with pytest.raises(NotReusable, match="the folder wheels"):
+        inspect(tmp_path, command, PYTHON | {"uv.lock": LOCK.replace("https://index.test/simple", "wheels")})
 
 
 def test_a_readme_behind_a_link_prevents_reuse(tmp_path):

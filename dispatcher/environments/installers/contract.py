@@ -43,3 +43,4 @@ class Installer:
     reads: tuple[str, ...]  # those of the other files that it reads or looks for, in any project
     # Given the tree after the command, the command's words and the tracked paths. Raises `NotReusable`.
     inspect: Callable[[Path, Sequence[str], Sequence[str]], EditableBuild | None]
+    precompile: str | None = None  # a script that does once what every gate would otherwise do for itself

@@ -35,14 +35,18 @@ _REMEDY = "To reuse the dependencies, start setup with `uv sync --frozen --no-in
 def _inspect(root: Path, words: Sequence[str], tracked: Sequence[str]) -> EditableBuild | None:
     if not (root / ".venv/pyvenv.cfg").is_file():
         raise NotReusable("uv made no .venv at the top of the checkout")
+    packages = tomllib.loads((root / "uv.lock").read_text("utf-8")).get("package", [])
+    sources = [source for package in packages for source in package["source"].items()]
+    for kind, place in sources:
+        if kind == "registry" and _is_path(place):  # `--no-install-local` installs these too
+            raise NotReusable(f"uv.lock takes packages from the folder {place}")
     if {"--frozen", "--no-install-local"} <= set(words):
         return None
     manifest = tomllib.loads((root / "pyproject.toml").read_text("utf-8"))
-    packages = tomllib.loads((root / "uv.lock").read_text("utf-8")).get("package", [])
-    sources = [source for package in packages for source in package["source"].items()]
     project, is_built = manifest.get("project", {}), ("editable", ".") in sources
     reasons = [f"pyproject.toml has a dynamic `{field}`" for field in project.get("dynamic", ())]
-    reasons += (f"uv.lock takes a package from {place}" for _, place in sources if _is_other_folder(place))
+    paths = (place for _, place in sources if place != "." and _is_path(place))
+    reasons += (f"uv.lock takes a package from {path}" for path in paths)
     if is_built:
         reasons += _why_not_plain(root, manifest)
     if reasons:
@@ -54,8 +58,8 @@ def _inspect(root: Path, words: Sequence[str], tracked: Sequence[str]) -> Editab
     return EditableBuild(files, frozenset(folders))
 
 
-def _is_other_folder(place: str) -> bool:
-    return place != "." and (place.startswith("file:") or "://" not in place)
+def _is_path(place: str) -> bool:
+    return place.startswith("file:") or "://" not in place
 
 
 def _why_not_plain(root: Path, manifest: Mapping[str, Any]) -> Iterator[str]:
@@ -105,4 +109,6 @@ UV = Installer(
     reads=("pyproject.toml", ".python-versions", *(f"/{name}" for name in _BUILD_SCRIPTS)),
     makes=("/.venv", "/uv.lock", "*.egg-info"),
     inspect=_inspect,
+    # A file that draws a warning is left uncompiled, since a gate that imports it may fail on that warning.
+    precompile=".venv/bin/python -I -W error -m compileall -qq -j0 .venv/lib || true",
 )
