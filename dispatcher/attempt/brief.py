@@ -57,6 +57,7 @@ def write_brief(
         python_environments=_python_environments(worktree.root),
         has_node_programs=os.access(worktree.root / "node_modules" / ".bin", os.F_OK),
         network=network if job.sandbox else None,
+        has_private_home=bool(job.sandbox and job.sandbox.has_private_home),
         inherited_review=state.progress.review,
     )
     return build_brief(job, state, text)

@@ -82,7 +82,8 @@ class Supervisor:
         """Answer `run_checks` with what the verifier makes of the present tree or proposal."""
         receipt = self._judge.check_tree()
         self.checked(Check(self.state.tree, self.state.tree, receipt.passed))
-        return Exit(0 if receipt.passed else 1, render(template, receipt=receipt))
+        text = render(template, receipt=receipt, setup=self.state.plan.criterion.setup)
+        return Exit(0 if receipt.passed else 1, self.state.redact(text))
 
     def on_iteration(self, iteration: Iteration) -> Answer:
         """Return what the engine is to do next. The caller has already checkpointed this iteration's tree."""

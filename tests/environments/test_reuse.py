@@ -163,6 +163,9 @@ def test_run_checks_does_not_test_what_an_earlier_setup_made(app, setup, inputs,
     record = app.run(bash(f"echo 6 > {changed}"), check, bash(f"echo 7 > {changed}"), check, finish())
 
     assert "made 6" in app.model.results[1] and "the gate exited" in app.model.results[1]
+    assert f"    {setup}\n" in app.model.results[1] and "maintainer's, whose files" in str(
+        app.model.requests[0]
+    )
     assert "made 7" in app.model.results[3] and "the gate passed" in app.model.results[3]
     assert app.changed(record) == {changed}
 
