@@ -44,6 +44,7 @@ def _save(worktree: Checkout, state: AttemptState) -> None:
             f"The engine's versions are in the mirror, in {commit}."
         )
     _save_ignored_files(worktree, state)
+    _save_rewritten_ignored_files(worktree, state)
     ref = f"{state.plan.run_id}/engine"
     if worktree.keep_history(ref):
         message = f"The engine's own commits and stashes are in the mirror, under refs/dispatcher/{ref}."
@@ -64,13 +65,26 @@ def _save_ignored_files(worktree: Checkout, state: AttemptState) -> None:
     if kept := within_size_limits(worktree.root, paths):
         commit = state.commit_tree(worktree.snapshot_with(kept), "ignored")
         state.record_ignored_files(commit)
-        fetch = shlex.join(["git", "fetch", str(state.workspace.mirror.path), commit])
         state.warn(
             f"Git ignores these files that the engine wrote, so they are on no branch: {join_names(kept)}. "
-            f"To get them, run `{fetch}`."
+            f"To get them, run `{_fetch_command(state, commit)}`."
         )
     if dropped := set(paths).difference(kept):
         state.warn(
             f"Git ignores these files that the engine wrote, and they were not kept: {join_names(dropped)}. "
             f"The limit is {MOST_FILES:,} files and {MOST_BYTES // 10**6} MB."
         )
+
+
+def _save_rewritten_ignored_files(worktree: Checkout, state: AttemptState) -> None:
+    """Commit the ignored files of `setup` that have changed. Most are only rebuilt, so this is no warning."""
+    if kept := within_size_limits(worktree.root, worktree.rewritten_ignored_files()):
+        commit = state.commit_tree(worktree.snapshot_with(kept), "rewritten")
+        state.note(
+            f"Setup made these ignored files, and they changed during the run: {join_names(kept)}. "
+            f"They are on no branch. To get them, run `{_fetch_command(state, commit)}`."
+        )
+
+
+def _fetch_command(state: AttemptState, commit: str) -> str:
+    return shlex.join(["git", "fetch", str(state.workspace.mirror.path), commit])

@@ -50,7 +50,7 @@ class AttemptState:
         self._update(warnings=(*self._progress.warnings, self.sanitize(warning)))
 
     def note(self, note: str) -> None:
-        """Add a remark on the project or the lane, once. It casts no doubt on the work."""
+        """Add a remark, once. Unlike a warning, it casts no doubt on the work."""
         if note not in self._progress.notes:
             self.event("warning", note)
             self._update(notes=(*self._progress.notes, note))

@@ -148,7 +148,8 @@ class Checkout:
         if after_setup:
             self._read_files(Snapshots.set_aside_adjustments)
             self._read_files(Snapshots.set_aside_untracked)
-            self.state.ignored.update(self.ignored_files())
+            self.state.setup_stamps = {path: self._index.stamp(path) for path in self.ignored_files()}
+            self.state.ignored.update(self.state.setup_stamps)
         self._store_state()
         self._ready = True
 
@@ -211,6 +212,11 @@ class Checkout:
         known = {*state.ignored, *state.by_products, *copies, *made_by_gate}
         found = self._read_files(lambda files: list(files.ignored_files(known)))
         return [path for path in found if not is_among(path, known)]
+
+    def rewritten_ignored_files(self) -> list[str]:
+        """Return the files in ignored paths that `setup` made, and that have been written since."""
+        index, stamps = self._index, self.state.setup_stamps
+        return [path for path in stamps if index.stamp(path) not in (0, stamps[path]) and index.is_file(path)]
 
     def after_gate(self, ignored_before: Collection[str] = ()) -> tuple[list[str], str]:
         """Set aside the files that the gate made, and return them with a snapshot.

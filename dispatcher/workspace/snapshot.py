@@ -45,6 +45,7 @@ class SnapshotState:
     submodules: dict[str, Submodule] = field(default_factory=dict)
     originals: list[str] = field(default_factory=list)  # the tree that was checked out, and then the base's
     ignored: set[str] = field(default_factory=set)  # ignored files that setup or the gate made
+    setup_stamps: dict[str, int] = field(default_factory=dict)  # the mtimes of those that setup made
     # A submodule's filters are not at hand, and without one a secret would be stored in the clear.
     withholds_filtered: bool = False
     has_proposal: bool = False  # see `Checkout.open_proposal`

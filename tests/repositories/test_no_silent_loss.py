@@ -47,6 +47,15 @@ def test_what_setup_the_gate_and_tools_make_is_not_taken_for_work(app):
 
 
 @pytest.mark.usefixtures("ignoring")
+def test_an_edit_to_an_ignored_file_that_setup_made_is_kept_and_named_without_a_warning(app):
+    app.project["setup"] = "mkdir lib; touch lib/edited lib/untouched lib/deleted"
+    (record,) = app.night(f"echo precious > lib/edited; rm lib/deleted; {FIX}; {CLAIM}")
+    assert (app.changed(record), record["warnings"]) == ({"answer.txt"}, [])
+    app.git(*re.search("during the run: lib/edited\\. .*`git (.*)`", app.comment)[1].split())
+    assert app.read("FETCH_HEAD", "lib/edited") == "precious"
+
+
+@pytest.mark.usefixtures("ignoring")
 def test_an_ignored_file_past_the_limit_is_named_as_not_kept(app):
     (record,) = app.night(f"{WRITE}; truncate -s 50M big.log; {FIX}; {CLAIM}")
     kept, dropped = record["warnings"]
