@@ -29,21 +29,17 @@ def check_start(job: Job, state: AttemptState, judge: ClaimJudge) -> StartingChe
     if not (tests and gate) or tests.unpinned:  # a conflicting test cannot be run until it is resolved
         return StartingChecks(base_check)
     receipt = judge.check_acceptance_tests(gate)
-    if outcome := _why_not_red(job.plan, gate, receipt):
+    if receipt.exit_code == 0:  # the run goes on, since nothing else would deliver the tests
+        state.note("The approved tests passed before the engine started.")
+        return StartingChecks(base_check)
+    if outcome := _why_gate_cannot_run(job.plan, gate, receipt):
         return StartingChecks(base_check, outcome=outcome if _may_end_early(job) else None)
     state.record_base_check(green=False, acceptance_red=True)
     return StartingChecks(base_check, receipt.output)
 
 
-def _why_not_red(plan: RunPlan, gate: str, receipt: Receipt) -> Blocked | None:
+def _why_gate_cannot_run(plan: RunPlan, gate: str, receipt: Receipt) -> Blocked | None:
     where = f"{plan.base_branch} at {plan.base[:10]}"
-    if receipt.exit_code == 0:
-        answer = (
-            f"The approved tests already pass on {where}, so nothing needs changing. No engine was started."
-        )
-        if plan.tests and plan.tests.paths:
-            answer += " Accepting this answer does not add them to the project. To have them, retry the item."
-        return Blocked(answer, is_answer=True)
     trouble = (
         missing_program(gate, receipt.exit_code, receipt.output) if receipt.exit_code else receipt.reason
     )

@@ -27,14 +27,16 @@ def test_an_engine_that_weakens_the_approved_test_is_refused_and_the_next_run_ge
     assert (run["evidence"], app.read(run["branch"], TEST)) == ("proven", CHECK)
 
 
-def test_tests_that_pass_on_the_moved_base_come_back_as_answered_with_no_engine_started(app):
-    approved(app, "touch extra; finish done Anyway.")
+def test_tests_that_pass_on_the_moved_base_still_land_but_prove_nothing(app):
+    approved(app, "finish done Nothing more was needed.")
     commit(app.repo, {"answer.txt": "42\n"})
 
-    run = app.json("run", "1", exits=10)
+    run = app.json("run", "1")
 
-    assert (run["iterations"], run["branch"], app.json("review")[0]["group"]) == (0, None, "answered")
-    assert app.json("run", "1", "--note", "It is still wanted.")["evidence"] == "unproven"
+    assert (run["evidence"], app.changed(run)) == ("unproven", {TEST})
+    assert "claim `done` all the same" in brief(app) and "passed before the engine started" in app.comment
+    app.cli("accept", "1")
+    assert app.read("main", TEST) == CHECK
 
 
 def test_tests_are_proven_red_again_on_a_moved_base_and_land_under_a_projects_pins(app):
