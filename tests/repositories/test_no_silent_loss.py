@@ -47,11 +47,11 @@ def test_what_setup_the_gate_and_tools_make_is_not_taken_for_work(app):
 
 
 @pytest.mark.usefixtures("ignoring")
-def test_an_edit_to_an_ignored_file_that_setup_made_is_kept_and_named_without_a_warning(app):
+def test_an_edit_to_an_ignored_file_that_setup_made_is_kept_and_named(app):
     app.project["setup"] = "mkdir lib; touch lib/edited lib/untouched lib/deleted"
     (record,) = app.night(f"echo precious > lib/edited; rm lib/deleted; {FIX}; {CLAIM}")
-    assert (app.changed(record), record["warnings"]) == ({"answer.txt"}, [])
-    app.git(*re.search("during the run: lib/edited\\. .*`git (.*)`", app.comment)[1].split())
+    assert app.changed(record) == {"answer.txt"} and app.json("accept", "--verified")[0]["ok"]
+    app.git(*re.search("during the run: lib/edited\\. .*`git (.*)`", record["warnings"][0])[1].split())
     assert app.read("FETCH_HEAD", "lib/edited") == "precious"
 
 
