@@ -5,9 +5,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from dispatcher.config.repository_urls import repository_key
 from dispatcher.domain.record import RunPlan
 from dispatcher.repository import bulk, history, merges
 from dispatcher.repository.git import Git
+from dispatcher.repository.local_repository import LocalRepository
 from dispatcher.repository.mirror import Mirror
 
 _REFLOG_ENTRIES = 500
@@ -190,8 +192,17 @@ def _first_parents(mirror: Mirror, old: str, tip: str) -> Iterator[_Commit]:
 def _former_tips(mirror: Mirror, branch: str) -> Iterator[str]:
     """Yield the commits that the branch has pointed to.
 
-    They come from the mirror's reflog, and from that of a repository on this machine, which misses no move.
+    The mirror's reflog has those that it has fetched. That of a repository on this machine may have all, and
+    the maintainer's clone has those that they have pushed or pulled.
     """
-    for git_dir in filter(None, (mirror.path, mirror.project.git_dir)):
+    project, clone = mirror.project, mirror.user.clone
+    logs = [(git_dir, f"refs/heads/{branch}") for git_dir in (mirror.path, project.git_dir) if git_dir]
+    if clone and not project.is_checkout:
+        logs += (
+            (clone.git_dir, f"refs/remotes/{remote.name}/{branch}")
+            for remote in LocalRepository(clone).remotes()
+            if repository_key(remote.url) == repository_key(project.repo)
+        )
+    for git_dir, ref in logs:
         options = "--walk-reflogs", f"--max-count={_REFLOG_ENTRIES}", "--ignore-missing"
-        yield from Git(git_dir)("rev-list", *options, f"refs/heads/{branch}", "--").split()
+        yield from Git(git_dir)("rev-list", *options, ref, "--").split()

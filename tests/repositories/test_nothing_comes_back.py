@@ -48,6 +48,19 @@ def test_a_dropped_commit_that_was_merged_into_the_branch_stays_out_too(app):
     assert app.changed(again(app)) == {"answer.txt"}
 
 
+def test_so_does_one_that_was_on_a_remote_base_only_between_two_fetches(app):
+    git(app.root, "clone", "--quiet", "--bare", app.repo, origin := app.root / "origin.git")
+    app.git("remote", "add", "origin", origin)
+    app.project.update(repo=origin.as_uri(), checkout=str(app.repo))
+    app.night(f"{FIX}; {CLAIM}")
+    app.git("fetch", "--quiet", "origin")
+    commit(app.repo, {"secret": "1"})
+    app.git("switch", "--quiet", BRANCH), app.git("merge", "main"), app.git("push", "origin", "main", BRANCH)
+    app.git("push", "--force", "origin", "main~:main")
+    assert "taken off main" in app.cli("accept", "1", exits=20).stderr
+    assert "secret" not in git(origin, "ls-tree", "--name-only", again(app)["branch"])
+
+
 def test_no_dependent_is_built_on_a_dropped_commit(app):
     commit(app.repo, {"secret": "1"})
     app.night(f"{FIX}; {CLAIM}")
