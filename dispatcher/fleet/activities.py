@@ -157,6 +157,7 @@ class Activities:
         logs = workspace.state_dir.logs(workspace.run_id)
         stop = heartbeater.must_stop
         transport = GitTransport(workspace.mirror, request.name, logs)
+        transport.keep_key(request.key)
         parcels = transport.fetch(stop)
         job_payload = JOB.read(transport.read_file(request.parcel, JOB.file))
         payload = ProgressPayload(job_payload.opening)
@@ -263,6 +264,7 @@ class Activities:
         transport = GitTransport(
             mirror, request.name, workspace.state_dir.logs(workspace.run_id), kept_as=workspace.run_id
         )
+        transport.keep_key(request.key)
         transport.fetch(stop)
         verify_request = VERIFY_REQUEST.read(transport.read_file(request.parcel, VERIFY_REQUEST.file))
         mirror.large_files.fetch(request.commit, stop)

@@ -10,6 +10,7 @@ from concurrent.futures import Future, wait
 from dataclasses import replace
 from typing import Any
 
+from cryptography.fernet import Fernet
 from loguru import logger
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.common import WorkflowIDReusePolicy
@@ -121,6 +122,11 @@ class Coordinator:
 
         If a stop gets no answer, this raises `Interrupted` and the run stays live, to be picked up later.
         """
+        if not workspace.mirror.refs(f"refs/dispatcher/{workspace.run_id}/key"):
+            failure = Infra(
+                Cause.WORKER, "The mirror lacks this run's key, so its host's reports cannot be read."
+            )
+            return AttemptReport(failure, progress, None)
         receiver = ProgressReceiver(workspace, progress, sink)
         was_stopped = False
 
@@ -255,7 +261,9 @@ class Coordinator:
         """Push the first parcel of a run or verification, and return the input that points to it."""
         mirror = workspace.mirror
         temporal = self._temporal
-        parcel = GitTransport(mirror, workspace.run_id, workspace.state_dir.logs(workspace.run_id)).send(
+        transport = GitTransport(mirror, workspace.run_id, workspace.state_dir.logs(workspace.run_id))
+        transport.keep_key(key := Fernet.generate_key().decode())
+        parcel = transport.send(
             "order",
             {**payloads, VERIFY_REQUEST.file: VERIFY_REQUEST.write(verify_request)},
             [verify_request.base, *carry],
@@ -268,6 +276,7 @@ class Coordinator:
             parcel,
             temporal.settings.heartbeat_seconds,
             temporal.verify_queue,
+            key=key,
         )
 
     def _start(

@@ -4,13 +4,19 @@ The unit that is sent is a *parcel*: a git commit whose files are the payloads, 
 to each log since the previous parcel. Its first parent is that previous parcel, and its other parents are
 the commits that it carries. Each sender has a ref of its own, and a receiver asks for a parcel by its hash,
 so a sender that should have stopped can overwrite nothing.
+
+Whoever can read the repository can read its refs, so payloads and logs are encrypted. Each run has a key of
+its own, which reaches a runner through Temporal.
 """
 
 import contextlib
 import os
 import re
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
+
+from cryptography.fernet import Fernet
 
 from dispatcher.repository.git import GitError
 from dispatcher.repository.mirror import Mirror
@@ -41,6 +47,10 @@ class GitTransport:
     def has_new_logs(self) -> bool:
         return any(file.stat().st_size > self._sizes.get(file.name, 0) for file in self._logs.glob("*"))
 
+    def keep_key(self, key: str) -> None:
+        """Store the run's key among its private refs, where it outlasts this process. It is never pushed."""
+        self.mirror.keep(self.mirror.git("hash-object", "-w", "--stdin", stdin=key), f"{self._kept_as}/key")
+
     def send(
         self, sender: str, payloads: Mapping[str, str], carry: Iterable[str | None], stop: ShouldStop
     ) -> str:
@@ -49,14 +59,15 @@ class GitTransport:
         Only those commits are sent, so one that the repository refuses does not hold up later parcels.
         """
         mirror, git = self.mirror, self.mirror.git
-        files = dict(payloads)
+        contents = {name: text.encode() for name, text in payloads.items()}
         sizes = dict(self._sizes)
         for log in self._logs.glob("*"):
             with log.open("rb") as file:
                 start = file.seek(sizes.get(log.name, 0))
                 if added := file.read():
-                    files[f"{log.name}@{start}"] = os.fsdecode(added)
+                    contents[f"{log.name}@{start}"] = added
                     sizes[log.name] = start + len(added)
+        files = {name: self._cipher.encrypt(content).decode() for name, content in contents.items()}
         refs = {
             ref.removeprefix(f"{self._local_prefix}/"): tip
             for ref, tip in mirror.refs(self._local_prefix).items()
@@ -96,7 +107,7 @@ class GitTransport:
         return {ref.removeprefix(local): tip for ref, tip in self.mirror.refs(local).items()}
 
     def read_file(self, parcel: str, file: str) -> str:
-        return self.mirror.git("cat-file", "blob", f"{parcel}:{file}")
+        return self._cipher.decrypt(self._blob(f"{parcel}:{file}")).decode()
 
     def unpack(self, parcel: str) -> None:
         """Write out the logs and refs of a parcel and of those before it. It is safe to do this twice."""
@@ -105,7 +116,7 @@ class GitTransport:
                 with os.fdopen(os.open(self._logs / name, os.O_WRONLY | os.O_CREAT, 0o666), "wb") as log:
                     log.seek(start)
                     self._sizes[name] = start + log.write(added)
-        refs = _REF.findall(self.read_file(parcel, "refs"))
+        refs = _REF.findall(self._blob(f"{parcel}:refs"))
         updates = "".join(f"update {self._local_prefix}/{ref} {tip}\n" for ref, tip in refs)
         self.mirror.git("update-ref", "--stdin", stdin=updates)
         self._last_parcel = parcel
@@ -117,6 +128,13 @@ class GitTransport:
             number = len(list(self._logs.glob("*.log"))) + 1
             path = self._logs / f"{number:03}-{name.partition('-')[2]}"
             path.write_bytes(text)
+
+    @cached_property
+    def _cipher(self) -> Fernet:
+        return Fernet(self._blob(f"{self._local_prefix}/key"))
+
+    def _blob(self, name: str) -> str:
+        return self.mirror.git("cat-file", "blob", name)
 
     def _is_fully_fetched(self, parcel: str) -> bool:
         """Return whether a ref reaches the parcel. A killed fetch may leave a commit without its objects."""
@@ -138,7 +156,7 @@ class GitTransport:
         """Yield each piece of a log in the parcel, as the log's name, the offset and the bytes."""
         for entry in self.mirror.entries(parcel):
             if match := _LOG.fullmatch(entry.path):
-                yield match[1], int(match[2]), self.mirror.objects.read(entry.oid)[1]
+                yield match[1], int(match[2]), self._cipher.decrypt(self.mirror.objects.read(entry.oid)[1])
 
 
 def remote_refs_by_name(mirror: Mirror, stop: ShouldStop) -> dict[str, list[str]]:

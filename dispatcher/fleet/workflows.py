@@ -30,6 +30,7 @@ class ActivityInput:
     verify_queue: str
     lane_queue: str = ""
     commit: str = ""  # to verify
+    key: str = field(default="", repr=False)  # with which the parcels are encrypted
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import copy
+import re
 import socket
 import ssl
 import subprocess
@@ -36,7 +37,10 @@ def test_the_receipt_comes_from_a_machine_with_no_engine_and_the_key_stays_on_it
     history = temporal.history(run["run_id"])
     assert run["commit"] in history
     assert not any(text in history for text in (KEY, "gate on", "private description", "My summary"))
-    assert KEY not in transcript + fleet.git("cat-file", "--batch-all-objects", "--batch")
+    pushed = fleet.git("cat-file", "--batch-all-objects", "--batch")
+    assert KEY not in transcript + pushed and "First parcel" in pushed
+    run_key = re.search(r"[\w-]{43}=", history)[0]
+    assert not any(text in pushed for text in (run_key, "gate on", "private description", "tee leak"))
     assert fleet.parcels() == [] and not fleet.worktrees() and not list(fleet.root.glob("[gb]*/runs/*"))
 
 
