@@ -131,13 +131,17 @@ class AppFixture:
         if not self.config.is_file() or self.config.read_bytes() != draft.read_bytes():
             draft.replace(self.config)
 
-    def start(self, *arguments, program=(DISPATCHER,), **options):
+    def start(self, *arguments, program=None, **options):
+        """Start the command, in a fork of the preloader unless a `program` is given."""
         self.save()
-        streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        env = {**os.environ, **self.env}
-        options = {"cwd": self.root, "env": env, "text": True, **streams, **options}
-        self._started.append(subprocess.Popen([*program, *arguments], **options))
-        return self._started[-1]
+        options = {"cwd": self.root, "env": {**os.environ, **self.env}, **options}
+        if not program and self.preloader and self.preloader.can_start(**options):
+            process = self.preloader.start(arguments, **options)
+        else:
+            pipes = {"text": True, **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)}
+            process = subprocess.Popen([*(program or [DISPATCHER]), *arguments], **pipes | options)
+        self._started.append(process)
+        return process
 
     def wait(self, process, exits=0, stdin=None):
         stdout, stderr = process.communicate(stdin, timeout=120)
@@ -147,9 +151,6 @@ class AppFixture:
         return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
 
     def cli(self, *arguments, exits=0, stdin=None, **options):
-        env = options.get("env", {**os.environ, **self.env})
-        if self.preloader and self.preloader.can_run(env) and options.keys() <= {"cwd", "env"}:
-            options["program"] = self.preloader.command
         return self.wait(self.start(*arguments, **options), exits, stdin)
 
     def json(self, *arguments, exits=0, **options):

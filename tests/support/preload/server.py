@@ -1,71 +1,112 @@
 """Imports the program once, and runs it in a fork for each client. It ends when its stdin is closed."""
 
+import atexit
+import contextlib
 import gc
 import importlib
-import marshal
+import json
 import os
+import pkgutil
 import select
 import signal
 import socket
 import sys
 
-from dispatcher.cli import main
+import jinja2
+import typer.main
 
-MODULES = (
-    "dispatcher.bootstrap",
-    "dispatcher.views.results",
-    "dispatcher.merge_queue.accept",
-    "dispatcher.decisions.approve",
-    "dispatcher.task_files",
-    "dispatcher.worker.dispatch",
-    "dispatcher.attempt.run",
-    "engines.native.engine",
-    "requests",
-)
+import dispatcher
+import engines
+from dispatcher import cli
+from dispatcher.config.validation import load_plugin
+
+# The first runs when it is imported. The others would double the time to start, for the sake of few tests.
+LEFT_OUT = "dispatcher.__main__", "dispatcher.attempt.mcp_client", "dispatcher.mcp_server", "engines.acp"
+IMPORTED_LATE = "genai_prices", "psutil", "requests", "encodings.idna"
 
 
-def wait_for_client(address):
-    """Return a client's connection, in a fork of its own."""
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that no fork is left as a zombie
+def import_all(package):
+    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+        if module.name not in LEFT_OUT:
+            imported = importlib.import_module(module.name)
+            if module.ispkg:
+                import_all(imported)
+
+
+def preload():
+    """Do what each command would do first, and whose result depends on nothing that a test sets."""
+    import_all(dispatcher)
+    import_all(engines)
+    for name in IMPORTED_LATE:
+        importlib.import_module(name)
+    load_plugin("dispatcher.engines", "native", "engine")  # reads the metadata of every installed package
+    load_plugin("dispatcher.trackers", "builtin", "tracker")
+    for each in gc.get_objects():
+        if type(each) is jinja2.Environment and each.loader:
+            for name in each.list_templates():
+                each.get_template(name)
+    parser = typer.main.get_command(cli.app)
+    typer.main.get_command = lambda _: parser
+    gc.freeze()
+
+
+def serve(address):
+    """Return only in a fork, with its client. Tell each client its command's process id and exit code."""
+    running = {}  # a descriptor that is readable once a command has ended, to its process id and its client
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address)
         listener.listen()
         print("ready", flush=True)
-        while sys.stdin not in select.select([sys.stdin, listener], [], [])[0]:
+        while (ready := select.select([sys.stdin, listener, *running], [], [])[0][0]) is not sys.stdin:
+            if ready is not listener:
+                pid, client = running.pop(ready)
+                os.close(ready)
+                with client, contextlib.suppress(BrokenPipeError):
+                    client.sendall(b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+                continue
             client, _ = listener.accept()
-            if not os.fork():
-                signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-                return client
-            client.close()
+            if pid := os.fork():
+                running[os.pidfd_open(pid)] = pid, client
+                client.sendall(pid.to_bytes(4))
+                continue
+            for descriptor, (_, other_client) in running.items():
+                os.close(descriptor)
+                other_client.close()
+            return client
+    for pid, _ in running.values():
+        os.kill(pid, signal.SIGKILL)
     sys.exit()
 
 
 def become_command(client):
-    """Return in a fork that has what the client sent. This process stays to report how that ends."""
-    _, streams, *_ = socket.recv_fds(client, 1, 3)
-    with client.makefile("rb") as request:
-        arguments, folder, env = marshal.load(request)
-    ended, held_by_command = os.pipe()
-    if pid := os.fork():
-        os.close(held_by_command)
-        if client in select.select([client, ended], [], [])[0]:  # the test has killed the client
-            os.kill(pid, signal.SIGKILL)
-        else:
-            client.sendall(b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
-        os._exit(0)
-    client.close()
+    """Take the streams, arguments, folder and environment that the client has sent."""
+    with client, client.makefile() as request:
+        _, streams, *_ = socket.recv_fds(client, 1, 3)
+        arguments, folder, env = json.load(request)
     for number, stream in enumerate(streams):
         os.dup2(stream, number)
         os.close(stream)
     os.chdir(folder)
-    os.environb.clear()
-    os.environb.update(env)
+    os.environ.clear()
+    os.environ.update(env)
     sys.argv = [f"{sys.prefix}/bin/dispatcher", *arguments]
 
 
+@atexit.register  # before any handler of the program's, so that it runs after them
+def skip_teardown():
+    """End at once. Taking the modules apart would copy every page that this fork shares with the server."""
+    if isinstance(code, int):
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(code)
+
+
 if __name__ == "__main__":
-    for name in MODULES:
-        importlib.import_module(name)
-    gc.freeze()
-    become_command(wait_for_client(sys.argv[1]))
-    main()
+    code = None
+    preload()
+    become_command(serve(sys.argv[1]))
+    try:
+        cli.main()
+    except SystemExit as end:
+        code = end.code
+        raise
