@@ -8,12 +8,14 @@ import pytest
 from hypothesis import settings
 
 from tests.support.app import AppFixture
-from tests.support.fleet import FleetFixture, Temporal
 from tests.support.forge_drivers import open_forge
 from tests.support.gitea import GiteaServer
 from tests.support.preload import preloader
 from tests.support.scripted_model import ScriptedModel
 from tests.support.tracker_drivers import open_driver
+
+# These suites start every command from its installed script, as a user does.
+NEVER_PRELOADED = "compatibility", "manual", "system"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -61,24 +63,9 @@ def preloaded(request):
 
 @pytest.fixture
 def app(tmp_path, model, request, preloaded):
-    if request.config.getoption("--fleet"):
-        yield request.getfixturevalue("fleet")
-        return
     with AppFixture(tmp_path, model) as app:
-        app.preloader = preloaded
-        yield app
-
-
-@pytest.fixture(scope="session")
-def temporal(tmp_path_factory):
-    with Temporal(tmp_path_factory.mktemp("temporal")) as server:
-        yield server
-
-
-@pytest.fixture
-def fleet(tmp_path, model, temporal, preloaded):
-    with FleetFixture(tmp_path, model, temporal) as app:
-        app.preloader = preloaded
+        if request.path.parent.name not in NEVER_PRELOADED:
+            app.preloader = preloaded
         yield app
 
 
@@ -127,7 +114,6 @@ def pytest_addoption(parser):
     parser.addoption(
         "--no-preload", action="store_true", help="Start every command from its installed script."
     )
-    parser.addoption("--fleet", action="store_true", help="Run every attempt on a host, through Temporal.")
     parser.addoption("--screenshots", metavar="DIR", help="Keep a picture of each screen of the page here.")
     parser.addoption("--seeds", type=int, default=12, help="How many seeds each generated test is run with.")
 

@@ -1,4 +1,4 @@
-"""The units in systemd/, for those who package dispatcher or install it by hand. `make units` writes them."""
+"""The units in systemd/, for those who package dispatcher or install it by hand. `make docs` writes them."""
 
 from pathlib import Path
 

@@ -1,6 +1,6 @@
 """Has a real model do a small task through `dispatcher run`, on a real server. It is no part of CI.
 
-    make real-model ARGS="--server ollama"
+    make benchmark OF=real_model ARGS="--server ollama"
 
 The default model is the smallest that can call tools. It is too weak to measure the engine with: this shows
 only that a real server and a real model's calls are understood. The first run downloads 3.4 GB.

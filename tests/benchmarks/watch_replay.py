@@ -1,6 +1,6 @@
 """Replays recorded agent runs through the finish watch: which good runs it would end, and what it would save.
 
-    make replay TRACES="FILE..."
+    make benchmark OF=watch_replay ARGS="FILE..."
 
 Each line of a file is one run, in one of two formats.
 

@@ -38,7 +38,7 @@ class Server:
 def running():
     for program in (servers.OLLAMA, servers.LLAMA_SERVER):
         if not program.exists():
-            pytest.skip(f"{program.name} is not installed: `make local-servers` installs it")
+            pytest.skip(f"{program.name} is not installed: `make programs` installs it")
     with servers.llama_cpp(servers.TINY, WINDOW) as llama_cpp, servers.ollama(WINDOW) as ollama:
         yield {"llama.cpp": Server("llama.cpp", llama_cpp), "ollama": Server("ollama", ollama)}
 

@@ -5,8 +5,9 @@ import pytest
 from tests.support.browser import SIZES, Server, chromium
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
+    """While it is open, Playwright has an event loop running, beside which no other suite could run one."""
     if not shutil.which("chromium"):
         pytest.skip("chromium is not installed")
     with chromium() as browser:

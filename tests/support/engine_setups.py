@@ -55,7 +55,7 @@ OURS = ("finish", "run_checks")
 
 def installed(path):
     if not (AGENTS / path).exists():
-        pytest.skip(f"{Path(path).name} is not installed: `make conformance` installs it")
+        pytest.skip(f"{Path(path).name} is not installed: `make programs` installs it")
     return str(AGENTS / path)
 
 

@@ -3,19 +3,21 @@
 import json
 import os
 import secrets
-import shutil
 import socket
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from tests.support.app import AppFixture, eventually
 
+PROGRAM = Path(__file__).parents[2] / ".agents" / "temporal" / "bin" / "temporal"
+
 
 class Temporal:
     def __init__(self, folder):
-        if not shutil.which("temporal"):
-            pytest.skip("temporal is not installed")
+        if not PROGRAM.exists():
+            pytest.skip("temporal is not installed: `make programs` installs it")
         self._folder = folder
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
@@ -32,7 +34,7 @@ class Temporal:
         options = "--headless", "--ip=127.0.0.1", f"--port={self.port}", "--db-filename=temporal.db"
         quiet = subprocess.DEVNULL
         self._process = subprocess.Popen(
-            ["temporal", "server", "start-dev", *options], **self._place, stdout=quiet, stderr=quiet
+            [PROGRAM, "server", "start-dev", *options], **self._place, stdout=quiet, stderr=quiet
         )
         eventually(lambda: self._ask("workflow", "count").returncode == 0)
 
@@ -50,7 +52,7 @@ class Temporal:
         return json.loads(self._ask("workflow", "list", "--output=json").stdout)
 
     def _ask(self, *words):
-        command = ["temporal", *words, "--address", self.address]
+        command = [PROGRAM, *words, "--address", self.address]
         return subprocess.run(command, **self._place, capture_output=True, text=True, timeout=60)
 
     @property

@@ -46,7 +46,7 @@ LEVEL = Error
 class GiteaServer:
     def __init__(self, folder):
         if not PROGRAM.exists():
-            pytest.skip("gitea is not installed: `make forges` installs it")
+            pytest.skip("gitea is not installed: `make programs` installs it")
         with socket.socket() as free:
             free.bind(("127.0.0.1", 0))
             port = free.getsockname()[1]

@@ -22,7 +22,7 @@ def analyze(*arguments):
 
 
 def test_the_units_in_the_repository_are_those_that_install_writes():
-    assert {file: file.read_text() for file in shipped()} == shipped(), "run `make units`"
+    assert {file: file.read_text() for file in shipped()} == shipped(), "run `make docs`"
 
 
 @needs("systemd-analyze")

@@ -1,0 +1,10 @@
+"""The tests of claims, outcomes and the finish watch, and one of a conflict, unchanged on a fleet."""
+
+# ruff: noqa: F401, F403
+from tests.acceptance.runs.test_claims import *
+from tests.acceptance.runs.test_finish_watch import *
+from tests.acceptance.runs.test_outcomes import *
+from tests.revisions.test_conflicts import (
+    conflicting,
+    test_a_retry_starts_with_markers_and_is_told_what_the_base_gained,
+)
