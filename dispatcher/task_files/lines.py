@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
+from itertools import chain
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -41,6 +42,35 @@ class Line:
     is_unclosed: bool = False  # a code block with no closing fence
     cells: tuple[str, ...] = ()
     header: tuple[str, ...] = ()  # the cells of the table's first row. Empty in that row itself
+
+    @property
+    def is_table_header(self) -> bool:
+        return self.kind is Kind.ROW and not self.header and "`" not in self.text
+
+    @property
+    def is_entry(self) -> bool:
+        """Whether it is a row of a table, or starts an item of a list that is not nested."""
+        return self.kind is Kind.ROW or (self.starts_item and self.depth == 1)
+
+    @property
+    def is_introduction(self) -> bool:
+        return self.text.rstrip("*_").endswith(":")
+
+    @property
+    def is_title(self) -> bool:
+        """Whether it is a heading, or serves as one, as "**Notes**" does."""
+        return self.kind is Kind.HEADING or bool(re.match(r"\*\*\w", self.text))
+
+    @property
+    def code_spans(self) -> list[str]:
+        return list(map(code_in, CODE_SPAN.findall(self.text)))
+
+    def cell(self, columns: str) -> str:
+        """Return the text. Of a row, return the cell whose header matches, or else the first with code."""
+        named = (
+            c for name, c in zip(self.header, self.cells, strict=False) if re.search(columns, name, re.I)
+        )
+        return next(chain(named, (c for c in self.cells if "`" in c), self.cells), self.text)
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ def parse_task(markdown: str) -> Task:
         raise UsageError(
             "front matter is not read. Start with the title, and give the rest as sections or flags"
         )
-    if _is_declaration(source, first):
+    if _is_declaration(title):
         raise UsageError(f"line {first + 1} is the title, but reads as a gate or pins. Put a title above it")
     is_underlined = re.fullmatch(r"=+|-+", "".join(source[first + 1 : first + 2]).rstrip())
     body = first + (2 if is_underlined else 1)
@@ -122,17 +122,14 @@ def source_lines(markdown: str) -> list[str]:
     return [line.replace("\xa0", " ") if line.startswith(("#", "-\xa0", "*\xa0")) else line for line in lines]
 
 
-def _is_declaration(source: Sequence[str], first: int) -> bool:
+def _is_declaration(title: str) -> bool:
     """Return whether the file starts with a gate or pins. A title like "Gate: fix the latch" is neither."""
-    label = label_in(source[first].strip())
-    if not label:
-        return source[first].strip().lower().lstrip("`~") == "gate" and source[first].strip()[0] in "`~"
-    if not label.value:
-        return label.is_certain and source[first].strip()[:2] != "# "
-    checks = read_checks([source[first].strip()], only_marked_gates=False)
-    return bool(checks.commands) or (
-        label.is_certain and any(re.search(r"[./*]", pin) for pin in checks.pins)
-    )
+    label = label_in(title)
+    if label and not label.value:
+        return label.is_certain and not title.startswith("# ")
+    checks = read_checks([title], only_marked_gates=False)
+    has_pins = label and label.is_certain and any(re.search(r"[./*]", pin) for pin in checks.pins)
+    return bool(has_pins or checks.commands or re.fullmatch(r"[`~]+gate", title, re.IGNORECASE))
 
 
 def _explained(problem: Problem, source: Sequence[str]) -> str:

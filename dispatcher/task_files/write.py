@@ -70,10 +70,8 @@ def _as_block(command: Command, written: str) -> str | None:
         return None
     if line.kind is Kind.CODE:
         return _fenced(command.text, GATE)
-    for ending in (f"`{command.text}`", command.text):
-        if written.rstrip().endswith(ending):
-            return f"{written.rstrip().removesuffix(ending).rstrip()}\n{_fenced(command.text, GATE)}".lstrip()
-    return None
+    labelled = re.fullmatch(rf"(.*[:*#]|) *(`?){re.escape(command.text)}\2 *", written)
+    return labelled and f"{labelled[1]}\n{_fenced(command.text, GATE)}".lstrip()
 
 
 def _fenced(text: str, language: str) -> str:

@@ -22,7 +22,7 @@ GATES = [
     "GATE : ``make test``",
     "Gate:\xa0`make test`",
     "Gate \u2014 `make test` must pass.",
-    "Gate: run `make test` (about a minute)",
+    "Gate: run `make test`",
     "Gate: `$ make test`",
     "Gate: $ make test",
     "Gate command: **`make test`**",
@@ -54,7 +54,7 @@ GATES = [
     "## :lock: **Gate** (must pass)\n`make test`",
     "## Quality gate\n- [ ] `make test` passes",
     "## Gate\nGate: `make test`",
-    "## Gate\nThis must pass:\n\n`make test`\n\nIt will\nmake failures visible",
+    "## Gate\nThis must pass:\n\n`make test`\n\nIt will\nshow failures",
     "## Gate\nRun it from `web/`:\n```console\n$ make test\n```",
     "## Gate\n`make test`\n\n**Notes:** see `Pager`.",
     "## Gate\n`make test`\n\n## Gate\n`make test`",
@@ -99,13 +99,11 @@ PROSE = [
     "Gateway: `nginx`",
     "## Gate driver design\nIt uses `Mosfet`.",
     "## Pinning strategy\n- `requests`",
-    "It fails at the\ngate: nobody knows why.",
     "- `gate`: the option that is read",
     "```yaml\ngate: make test\n```",
     "<!-- Gate: `make test` -->",
     "Do not change: behaviour",
     "| Pin | Function |\n|---|---|\n| GPIO4 | reset |",
-    "| Flight | Gate |\n|---|---|\n| 12 | B4 |",
     "Gate: none\nPins: n/a",
     "### Gate\n\n_No response_\n\n### Pins\n\n_No response_",
 ]
@@ -139,7 +137,13 @@ def test_a_pattern_is_not_mistaken_for_markup(form, pin):
 
 
 @pytest.mark.parametrize(
-    "body", ["## Gates\n- `a`\n- Lint: `b`", "Gate: `a`\n\n## Two\n### Gate\n```\nb\n```"]
+    "body",
+    [
+        "## Gates\n- `a`\n- `b`",
+        "Gate: `a`\n\n## Two\n### Gate\n```\nb\n```",
+        "- Gate: `a`\n\n`b`",
+        "## Gate\n`a`\n\n### Lint\nIt is quick.\n\n`b`",
+    ],
 )
 def test_several_gates_must_all_pass(body):
     assert filed(body).gate == all_of(["a", "b"])
@@ -176,6 +180,12 @@ def test_prose_is_neither_a_gate_nor_pins(body):
         ("Gate: `make test` and `make lint`", 3),
         ("Gate: `make test` (and then the linter)", 3),
         ("Gate: `make test`\nand also `make lint`", 4),
+        ("Gate: `make test` (about a minute)", 3),
+        ("## Gates\n- `a`\n- Never: `b`", 5),
+        ("## Gate\n`make test`\n\nIt will\nmake failures visible", 7),
+        ("## Gate\n**Notes**", 3),
+        ("It fails at the\ngate: nobody knows why.", 4),
+        ("| Flight | Gate |\n|---|---|\n| 12 | B4 |", 5),
         ("Gate: do not run `make deploy`", 3),
         ("Gate: `make\ntest`", 3),
         ("- Gate:\n- `make test`", 3),
