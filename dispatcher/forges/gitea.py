@@ -6,7 +6,7 @@ from typing import Any
 from dispatcher.domain.feedback import Feedback
 from dispatcher.forges.rest import RestForge, failed_status, reading
 from dispatcher.trackers.gitea_api import GiteaRepository
-from dispatcher.trackers.http import Refused
+from dispatcher.trackers.http import HttpStatusError
 
 
 class GiteaForge(RestForge):
@@ -28,7 +28,7 @@ class GiteaForge(RestForge):
                 if status["status"] in ("failure", "error")
             ]
 
-    def _can_never_open(self, error: Refused) -> bool:
+    def _can_never_open(self, error: HttpStatusError) -> bool:
         """A 404 may pass, since Gitea learns of a new branch a moment after its push."""
         return error.status == 422
 

@@ -6,7 +6,7 @@ from typing import Any
 from dispatcher.domain.feedback import Feedback, FeedbackKind
 from dispatcher.forges.rest import RestForge, failed_status, reading
 from dispatcher.trackers.github_api import Repository
-from dispatcher.trackers.http import Refused
+from dispatcher.trackers.http import HttpStatusError
 
 _FAILED_RUNS = "failure", "timed_out"
 
@@ -44,7 +44,7 @@ class GitHubForge(RestForge):
             FeedbackKind.FAILED_CHECK, "\n".join(filter(None, (*lines, run.get("html_url")))), run["name"]
         )
 
-    def _can_never_open(self, error: Refused) -> bool:
+    def _can_never_open(self, error: HttpStatusError) -> bool:
         """For example, the plan has no drafts, or the branch is not there."""
         return error.status == 422 and "already exists" not in error.body
 

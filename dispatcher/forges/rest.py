@@ -13,7 +13,7 @@ from dispatcher.errors import Impossible
 from dispatcher.forges.contract import Forge, ForgeAccess, PullRequest, PullRequestState, Review
 from dispatcher.trackers.contract import BadAnswer
 from dispatcher.trackers.github_api import Repository
-from dispatcher.trackers.http import Refused
+from dispatcher.trackers.http import HttpStatusError
 from dispatcher.trackers.remote_records import marked, unmarked
 
 _BODY_CHARACTERS = 60_000  # GitHub refuses more than 65,536
@@ -64,7 +64,7 @@ class RestForge(Forge):
         try:
             with reading(self.access):
                 return _pull_request(self._repo.write("POST", "/pulls", fields))
-        except Refused as error:
+        except HttpStatusError as error:
             if self._can_never_open(error):
                 raise Impossible(str(error)) from None
             raise
@@ -91,7 +91,7 @@ class RestForge(Forge):
         self._repo.http.close()
 
     @abstractmethod
-    def _can_never_open(self, error: Refused) -> bool: ...
+    def _can_never_open(self, error: HttpStatusError) -> bool: ...
 
     @abstractmethod
     def _line_comments(self, number: str, review: Any) -> Iterator[tuple[Any, int | None]]:

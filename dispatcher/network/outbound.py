@@ -16,7 +16,7 @@ CHUNK_BYTES = 65_536
 _CONNECT_SECONDS = 15
 
 
-class Refused(Exception):
+class DestinationRefused(Exception):
     """A destination is not allowed. `entry` is what `network` lacks."""
 
     def __init__(self, entry: str, reason: str) -> None:
@@ -30,10 +30,10 @@ class Outbound:
         self._environment = environment
 
     async def connect(self, destination: Destination, *, is_tunnel: bool) -> tuple[Streams, Headers | None]:
-        """Raises `Refused` or `OSError`. Headers are returned if the streams lead to an upstream proxy."""
+        """Raises `DestinationRefused` or `OSError`. There are headers only for an upstream proxy."""
         if not self._allowed.allows(destination):  # before any lookup, since a name can carry a message
             setting = "`network`" if self._allowed.is_in_domains(destination) else "the `domains` constraint"
-            raise Refused(destination.entry, f"{destination} is not in {setting}")
+            raise DestinationRefused(destination.entry, f"{destination} is not in {setting}")
         upstream = UpstreamProxy.to(destination, "https" if is_tunnel else "http", self._environment)
         try:
             addresses = await self._resolve(destination)
@@ -59,7 +59,7 @@ class Outbound:
         ]:
             return usable
         reason = f"{destination.host} is at the private address {addresses[0]}, which is not listed"
-        raise Refused(addresses[0].entry, reason)
+        raise DestinationRefused(addresses[0].entry, reason)
 
 
 async def next_event(protocol: h11.Connection, reader: asyncio.StreamReader) -> object:

@@ -13,7 +13,14 @@ from urllib.parse import urlsplit
 import h11
 
 from dispatcher.domain.network import AllowList, Destination
-from dispatcher.network.outbound import CHUNK_BYTES, Headers, Outbound, Refused, Streams, next_event
+from dispatcher.network.outbound import (
+    CHUNK_BYTES,
+    DestinationRefused,
+    Headers,
+    Outbound,
+    Streams,
+    next_event,
+)
 
 _MOST_CONNECTIONS = 128  # each takes two of the worker's descriptors. More wait their turn
 _HALF_CLOSED_SECONDS = 15
@@ -87,7 +94,7 @@ class Proxy:
             server, upstream_headers = await self._outbound.connect(destination, is_tunnel=is_tunnel)
         except ValueError:
             _reject(protocol, client, 400, "This is a proxy. Ask it for an http URL, or for a tunnel")
-        except Refused as refusal:
+        except DestinationRefused as refusal:
             self._on_refusal(refusal.entry)
             _reject(protocol, client, 403, str(refusal))
         except (OSError, h11.ProtocolError) as error:

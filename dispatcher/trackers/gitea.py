@@ -9,7 +9,7 @@ from dispatcher.config.values import Address, Variable
 from dispatcher.domain.item import Item, Status
 from dispatcher.errors import UsageError
 from dispatcher.trackers.gitea_api import GiteaRepository
-from dispatcher.trackers.http import Refused
+from dispatcher.trackers.http import HttpStatusError
 from dispatcher.trackers.issues import CANCELLED_LABEL, Issue, IssueSettings, IssueTracker
 
 _LABEL_COLOUR = "#8b949e"
@@ -38,7 +38,7 @@ class GiteaTracker(IssueTracker[GiteaSettings]):
     def _blocker_records(self, issue: Issue) -> Iterable[Any]:
         try:
             return list(self._repo.each(f"/issues/{issue.number}/dependencies"))
-        except Refused as error:
+        except HttpStatusError as error:
             if error.status != 404:  # which means that the repository has dependencies switched off
                 raise
             return ()
@@ -49,7 +49,7 @@ class GiteaTracker(IssueTracker[GiteaSettings]):
     def _add_blocker(self, number: str, blocker: Any) -> None:
         try:
             self._repo.write("POST", f"/issues/{number}/dependencies", self._reference(blocker))
-        except Refused as error:
+        except HttpStatusError as error:
             if error.status != 404:
                 raise
             raise UsageError(

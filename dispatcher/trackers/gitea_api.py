@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from dispatcher.trackers.github_api import Repository
-from dispatcher.trackers.http import Refused
+from dispatcher.trackers.http import HttpStatusError
 
 _PAGE = 50
 
@@ -47,7 +47,7 @@ class GiteaRepository(Repository):
         """
         try:
             permission = self.read(f"/collaborators/{quote(login, safe='')}/permission")["permission"]
-        except Refused as error:
+        except HttpStatusError as error:
             if error.status == 404:
                 return False
             if error.status != 403:
@@ -62,7 +62,7 @@ class GiteaRepository(Repository):
         """Only an organisation's repository has teams, and Gitea answers 405 for any other."""
         try:
             self.http.get(f"/repos/{self.name}/teams")
-        except Refused as error:
+        except HttpStatusError as error:
             if error.status >= 500:
                 raise
             return error.status == 405

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from dispatcher.trackers.contract import TrackerError
-from dispatcher.trackers.http import HttpClient, Refused
+from dispatcher.trackers.http import HttpClient, HttpStatusError
 
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _PAGE = 100
@@ -46,7 +46,7 @@ class Repository:
         """Fetch who has write access. `author_association` cannot tell, as a member may be read-only."""
         try:
             people = list(self.each("/collaborators"))
-        except Refused as error:
+        except HttpStatusError as error:
             if error.status not in (403, 404):
                 raise
             people = []  # then only the owner is known to have it
@@ -68,7 +68,7 @@ class Repository:
     def _login(self) -> str | None:
         try:
             return str(self.http.read("/user", dict)["login"])
-        except Refused as error:
+        except HttpStatusError as error:
             if error.status != 403:
                 raise
             return None

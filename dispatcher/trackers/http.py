@@ -21,8 +21,8 @@ _LONGEST_WAIT_SECONDS = 5  # past this, requests fail at once until the limit is
 _UNNAMED_LIMIT_SECONDS = 60
 
 
-class Refused(BadAnswer):
-    """The server answered, and said no."""
+class HttpStatusError(BadAnswer):
+    """The server answered with a status that is not a success."""
 
     def __init__(self, message: str, status: int, body: str) -> None:
         super().__init__(message)
@@ -35,7 +35,7 @@ def invalid_as_usage_error(what: str) -> Iterator[None]:
     """Raise `UsageError` if the server finds a write invalid, since sending it again would not help."""
     try:
         yield
-    except Refused as error:
+    except HttpStatusError as error:
         if error.status not in (400, 422):
             raise
         raise UsageError(f"the tracker cannot store {what}. It said: {one_line(error.body, 300)}") from None
@@ -127,7 +127,7 @@ class HttpClient:
         message = (
             f"{self.url} answered {response.status_code} to {method} {path}: {one_line(text, 300)}{advice}"
         )
-        raise Refused(message, response.status_code, text)
+        raise HttpStatusError(message, response.status_code, text)
 
     def _rate_limit_error(self) -> TrackerError:
         until = time.strftime("%H:%M:%S", time.localtime(self._limited_until))

@@ -21,7 +21,7 @@ from dispatcher.task_files import with_body, write_body
 from dispatcher.trackers.changes import new_body, new_labels
 from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
 from dispatcher.trackers.github_api import Repository
-from dispatcher.trackers.http import Refused, invalid_as_usage_error
+from dispatcher.trackers.http import HttpStatusError, invalid_as_usage_error
 from dispatcher.trackers.remote_records import Moment, Reader, marked, unmarked
 
 _ACTIVE = "dispatcher:active:"  # followed by the worker's name
@@ -398,5 +398,5 @@ def gone_as_unknown_item(item_id: str) -> Iterator[None]:
     """Raise `UnknownItem` if a request finds that the issue is transferred, hidden or deleted."""
     try:
         yield
-    except Refused as error:
+    except HttpStatusError as error:
         raise UnknownItem(item_id) if error.status in (301, 404, 410) else error from None

@@ -29,7 +29,7 @@ from dispatcher.trackers.agent_gtd.records import (
     their_status,
 )
 from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
-from dispatcher.trackers.http import HttpClient, Refused, invalid_as_usage_error
+from dispatcher.trackers.http import HttpClient, HttpStatusError, invalid_as_usage_error
 from dispatcher.trackers.remote_records import Json, Reader, marked, unmarked
 
 _UUID_LENGTH = 36
@@ -215,7 +215,7 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
     def _is_older_api(self) -> bool:
         try:
             self._http.get("/items?status=review")
-        except Refused as error:
+        except HttpStatusError as error:
             if error.status != 422:
                 raise
             return True
@@ -355,14 +355,14 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
             item_id = min(matches, key=len, default=item_id)
         try:
             record: Json = self._http.read(f"/items/{_url_segment(item_id)}", dict)
-        except Refused as error:
+        except HttpStatusError as error:
             raise UnknownItem(item_id) if error.status == 404 and "Item" in error.body else error from None
         return record
 
     def _assign(self, record: Json) -> None:
         try:
             self._patch(record, Status.ACTIVE, assigned_to=self.worker)
-        except Refused as error:
+        except HttpStatusError as error:
             if error.status != 422 or '"blockers"' not in error.body:
                 raise
             self._patch(record, None, assigned_to=self.worker + TAKEN_SUFFIX)
