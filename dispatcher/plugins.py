@@ -19,6 +19,7 @@ from dispatcher.domain.item import (
 )
 from dispatcher.errors import DispatcherError, Impossible, UsageError
 from dispatcher.forges.contract import Forge, ForgeAccess, PullRequest, PullRequestState, Review
+from dispatcher.task_files import read_task
 from dispatcher.trackers.contract import (
     BadAnswer,
     Tracker,
@@ -27,7 +28,6 @@ from dispatcher.trackers.contract import (
     UnknownItem,
     Unsupported,
 )
-from dispatcher.trackers.markdown import read_task
 from engines.contract import (
     ActionResult,
     Answer,

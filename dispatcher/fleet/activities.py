@@ -29,6 +29,7 @@ from dispatcher.fleet.payloads import (
     VERIFY_REQUEST,
     VERIFY_RESULT,
     JobPayload,
+    OtherVersion,
     ProgressPayload,
     VerifyResult,
     constraint_digest,
@@ -146,8 +147,9 @@ class Activities:
                 raise ApplicationError(
                     message, type=Cause.PROJECT if isinstance(error, GitError) else None
                 ) from None
+            cause = Cause.LANE if isinstance(error, OtherVersion) else None
             return ActivityResult(
-                cause=error.cause if isinstance(error, _NonRetryable) else None, trouble=message
+                cause=error.cause if isinstance(error, _NonRetryable) else cause, trouble=message
             )
         finally:
             self.active.remove(heartbeater)
@@ -159,10 +161,10 @@ class Activities:
         transport = GitTransport(workspace.mirror, request.name, logs)
         transport.keep_key(request.key)
         parcels = transport.fetch(stop)
-        job_payload = JOB.read(transport.read_file(request.parcel, JOB.file))
-        payload = ProgressPayload(job_payload.opening)
+        job_payload = JOB.load(transport, request.parcel)
+        payload = ProgressPayload(job_payload.initial_progress)
         if last_parcel := latest_progress_parcel(parcels):
-            payload = PROGRESS.read(transport.read_file(last_parcel, PROGRESS.file))
+            payload = PROGRESS.load(transport, last_parcel)
             if payload.ending:
                 return last_parcel  # an earlier runner finished the attempt, but its answer was lost
             transport.unpack(last_parcel)
@@ -216,7 +218,7 @@ class Activities:
         """Build the job from the coordinator's payload and this runner's own config."""
         config = self._config
         plan = job_payload.plan
-        expected_digest = job_payload.reach
+        expected_digest = job_payload.constraint_digest
         if expected_digest and expected_digest != constraint_digest(config, job_payload.item, plan.lane):
             raise _NonRetryable(
                 Cause.LANE,
@@ -232,7 +234,7 @@ class Activities:
             lane=lane.model_copy(update={"checkpoint_seconds": checkpoint_seconds}),
             critic_lane=config.lanes[lane.review_with] if lane.review_with else None,
             start=workspace.mirror.tree(progress.checkpoint or plan.untouched),
-            previous_runs=job_payload.earlier,
+            previous_runs=job_payload.previous_runs,
             attachments=job_payload.attachments,
             sandbox=workspace.sandbox,
             cap=job_payload.cap,
@@ -266,7 +268,7 @@ class Activities:
         )
         transport.keep_key(request.key)
         transport.fetch(stop)
-        verify_request = VERIFY_REQUEST.read(transport.read_file(request.parcel, VERIFY_REQUEST.file))
+        verify_request = VERIFY_REQUEST.load(transport, request.parcel)
         mirror.large_files.fetch(request.commit, stop)
         try:
             self._local.adopt_file_rules(workspace, verify_request.base)

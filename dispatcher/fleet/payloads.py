@@ -27,12 +27,7 @@ from dispatcher.workspace.checkout import SetupError
 from engines.contract import Usage
 
 T = TypeVar("T")
-# A run may be under way during an upgrade, so fields and files keep the names that the first release sent.
-_WIRE_FORMAT = ConfigDict(
-    alias_generator=lambda name: "tally" if name == "progress" else name,
-    ser_json_bytes="base64",
-    val_json_bytes="base64",
-)
+_FORMAT = 2  # raise it in each release that changes a payload
 _OUTCOMES: dict[str, TypeAdapter[Any]] = {
     kind.disposition: TypeAdapter(kind) for kind in (Done, Blocked, Failed, Infra, Canceled)
 }
@@ -49,6 +44,10 @@ _RUNNER_SETTINGS = {
 }
 
 
+class OtherVersion(DispatcherError):
+    """A parcel was sent by another version of dispatcher."""
+
+
 @dataclass(frozen=True)
 class VerifyRequest:
     """What a verifier measures a commit against."""
@@ -62,17 +61,17 @@ class VerifyRequest:
 class JobPayload:
     """A `Job` without the parts that belong to one machine, such as its paths and its sandbox."""
 
-    __pydantic_config__ = _WIRE_FORMAT
+    __pydantic_config__ = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     plan: RunPlan
     item: Item
-    opening: RunProgress  # `Job.initial_progress`
-    earlier: tuple[RunRecord, ...]  # `Job.previous_runs`
+    initial_progress: RunProgress
+    previous_runs: tuple[RunRecord, ...]
     attachments: tuple[Attachment, ...]
     cap: Cap
     used: Usage
     limits: dict[str, Any]  # the lane's limits, from `limits_of`
-    reach: str | None  # the coordinator's `constraint_digest`, if the item is under constraints
+    constraint_digest: str | None  # the coordinator's, if the item is under constraints
 
     def redacted(self, redact: Redactor) -> "JobPayload":
         """Return a copy with secrets masked in the text that people wrote.
@@ -102,8 +101,6 @@ class JobPayload:
 @dataclass(frozen=True)
 class ProgressPayload:
     """A runner's report of a run so far."""
-
-    __pydantic_config__ = _WIRE_FORMAT
 
     progress: RunProgress
     claim: tuple[Claim, str] | None = None  # and its commit, while it is being verified
@@ -143,23 +140,29 @@ class Heartbeat:
 class Codec(Generic[T]):
     """Writes and reads one type of payload, and names its file in a parcel."""
 
-    def __init__(self, kind: type[T], file: str) -> None:
-        self.file = file
+    def __init__(self, kind: type[T], name: str) -> None:
+        self.file = f"{name}-{_FORMAT}.json"
         self._adapter = TypeAdapter(kind)
 
     def write(self, payload: T) -> str:
         """Return the payload as JSON. The standard library is used, as it can write a non-UTF-8 file name."""
-        return json.dumps(self._adapter.dump_python(payload, mode="json", by_alias=True))
+        return json.dumps(self._adapter.dump_python(payload, mode="json"))
 
     def read(self, text: str) -> T:
         return self._adapter.validate_python(json.loads(text))
 
+    def load(self, transport: GitTransport, parcel: str) -> T:
+        """Return the payload that a parcel holds. Raises `OtherVersion` if it has none in this format."""
+        if all(entry.path != self.file for entry in transport.mirror.entries(parcel)):
+            raise OtherVersion("the coordinator and a host run different versions. Upgrade them together")
+        return self.read(transport.read_file(parcel, self.file))
 
-VERIFY_REQUEST = Codec(VerifyRequest, "standard.json")
-JOB = Codec(JobPayload, "order.json")
-PROGRESS = Codec(ProgressPayload, "news.json")
-VERIFY_RESULT = Codec(VerifyResult, "finding.json")
-HEARTBEAT = Codec(Heartbeat, "beat.json")
+
+VERIFY_REQUEST = Codec(VerifyRequest, "verify-request")
+JOB = Codec(JobPayload, "job")
+PROGRESS = Codec(ProgressPayload, "progress")
+VERIFY_RESULT = Codec(VerifyResult, "verify-result")
+HEARTBEAT = Codec(Heartbeat, "heartbeat")
 
 
 def limits_of(lane: Lane) -> dict[str, Any]:
@@ -204,7 +207,7 @@ def fetch_receipt(transport: GitTransport, result: ActivityResult, stop: ShouldS
         raise error_type(f"it could not be verified: {result.trouble}")
     retrying(stop, GitError)(transport.fetch, stop, result.parcel)
     transport.adopt_logs(result.parcel)
-    verify_result = VERIFY_RESULT.read(transport.read_file(result.parcel, VERIFY_RESULT.file))
+    verify_result = VERIFY_RESULT.load(transport, result.parcel)
     if not verify_result.receipt:
         raise SetupError(verify_result.reason, verify_result.output)
     return verify_result.receipt

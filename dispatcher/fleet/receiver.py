@@ -13,6 +13,7 @@ from dispatcher.fleet.payloads import (
     PROGRESS,
     VERIFY_RESULT,
     Heartbeat,
+    OtherVersion,
     ProgressPayload,
     latest_progress_parcel,
     latest_spend,
@@ -41,7 +42,7 @@ class ProgressReceiver:
     def on_heartbeat(self, beat: Heartbeat, stop: ShouldStop) -> None:
         """Load the parcel that the heartbeat names, if it is new, and store the run's progress."""
         if beat.parcel not in (self._parcel, ""):
-            with contextlib.suppress(GitError):  # the next heartbeat names it again
+            with contextlib.suppress(GitError, OtherVersion):  # the next heartbeat names it again
                 self._load_parcel(beat.parcel, stop)
         self._store(beat.spend)
 
@@ -51,7 +52,12 @@ class ProgressReceiver:
         Return None if no runner finished the attempt. `progress` then has everything that was pushed.
         """
         if parcel := result.parcel or latest_progress_parcel(self._transport.fetch(stop)):
-            self._load_parcel(parcel, stop)
+            try:
+                self._load_parcel(parcel, stop)
+            except OtherVersion as error:
+                return AttemptReport(
+                    Infra(Cause.LANE, f"Its report cannot be read: {error}."), self.progress, None
+                )
         self._payload = replace(self._payload, claim=None)
         self._store(HEARTBEAT.read(result.beat).spend if result.beat else Spend())
         for commit in filter(None, (self.progress.checkpoint, self.progress.last_green)):
@@ -71,7 +77,7 @@ class ProgressReceiver:
         commit = done.receipt.commit
         if verdict := result.verdicts.get(commit):
             self._transport.fetch(stop, verdict)
-            receipt = VERIFY_RESULT.read(self._transport.read_file(verdict, VERIFY_RESULT.file)).receipt
+            receipt = VERIFY_RESULT.load(self._transport, verdict).receipt
             if receipt and receipt.passed and receipt.is_fresh(time.time()):
                 self._sink.record_claim(report.progress, done.claim, commit)
                 return AttemptReport(Done(done.claim, receipt), report.progress, receipt)
@@ -82,7 +88,7 @@ class ProgressReceiver:
     def _load_parcel(self, parcel: str, stop: ShouldStop) -> None:
         self._transport.fetch(stop, parcel)
         self._transport.unpack(parcel)
-        self._payload = PROGRESS.read(self._transport.read_file(parcel, PROGRESS.file))
+        self._payload = PROGRESS.load(self._transport, parcel)
         self._parcel = parcel
         for event in self._transcript.read_new():
             self._sink.show(event)

@@ -46,7 +46,7 @@ def recover_worktree(workspace: Workspace) -> None:
 
 def _plan_of(workspace: Workspace) -> RunPlan:
     transport = GitTransport(workspace.mirror, workspace.run_id, workspace.state_dir.logs(workspace.run_id))
-    return JOB.read(transport.read_file(f"refs/dispatcher/{workspace.run_id}/fleet/order", JOB.file)).plan
+    return JOB.load(transport, f"refs/dispatcher/{workspace.run_id}/fleet/order").plan
 
 
 class _WarningLog:

@@ -76,9 +76,7 @@ class StateDir:
         return self.checkouts / "trees"
 
     def worktree(self, run_id: str) -> Path:
-        """Return the folder of a run's worktree. One that an older release left in the root is found too."""
-        in_root = self.root / "trees" / run_id
-        return in_root if in_root.exists() else self.trees / run_id
+        return self.trees / run_id
 
     def clean_checkout(self, run_id: str) -> Path:
         """Return the folder of the verifier's checkout.

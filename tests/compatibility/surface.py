@@ -1,7 +1,7 @@
 """Prints, as JSON, each name that outside programs may rely on. It runs on this code and on a release's."""
 
 import dataclasses
-import importlib
+import importlib.util
 import inspect
 import json
 import pkgutil
@@ -13,7 +13,6 @@ import typer.main
 import dispatcher
 from dispatcher.cli import app
 from dispatcher.config import Config, Lane, Project
-from dispatcher.trackers.markdown import read_task
 
 MODULES = "engines.contract", "dispatcher.trackers.contract", "dispatcher.domain.item", "dispatcher.errors"
 
@@ -39,7 +38,10 @@ def python_api():
             if not name.startswith("_") and getattr(value, "__module__", None) == module.__name__:
                 yield from names_in(f"{module.__name__}.{name}", value)
     yield from names_in("Config", Config)
-    yield from names_in("read_task", read_task)
+    if importlib.util.find_spec("dispatcher.plugins"):  # the first release had none
+        plugins = importlib.import_module("dispatcher.plugins")
+        yield from (f"plugins.{name}" for name in plugins.__all__)
+        yield from names_in("read_task", plugins.read_task)
 
 
 def flags(path, command):

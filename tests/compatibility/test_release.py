@@ -13,7 +13,6 @@ import pytest
 import requests
 
 import dispatcher.plugins
-from dispatcher.fleet import payloads
 from tests.compatibility.differences import differences
 from tests.support.app import BRANCH, BREAK, FIX, commit, eventually, git
 
@@ -149,19 +148,3 @@ def test_its_result_that_would_revert_the_base_is_refused(app, release):
     app.run()
     app.cli("accept", "--verified")
     assert (app.read("main"), app.read("main", "mine")) == ("42", "mine")
-
-
-@pytest.mark.parametrize("release", ["ec29bb4"], indirect=True)
-def test_what_its_fleet_sent_can_be_read_and_is_sent_under_the_same_names(release):
-    script = """
-from dispatcher.domain.record import Tally
-from dispatcher.worker.fleet.letters import *
-files = [form.file for form in (STANDARD, ORDER, NEWS, FINDING)]
-print(json.dumps([files, NEWS.write(News(Tally(nudges=2)))]))
-"""
-    files, text = json.loads(python(release, "-c", script))
-    codecs = payloads.VERIFY_REQUEST, payloads.JOB, payloads.PROGRESS, payloads.VERIFY_RESULT
-    assert [codec.file for codec in codecs] == files
-    read = payloads.PROGRESS.read(text)
-    assert read.progress.nudges == 2
-    assert list(differences(json.loads(text), json.loads(payloads.PROGRESS.write(read)))) == []

@@ -1,8 +1,10 @@
 """Hosts, coordinators and the server are killed or frozen. No pushed tree is lost; one result arrives."""
 
 import re
+import shutil
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -185,3 +187,19 @@ def test_after_a_pause_another_host_goes_on_from_the_tree(fleet, working):
     fleet.cli("pause"), fleet.wait(coordinator), host.terminate(), fleet.wait(host)
     fleet.cli("resume"), (fleet.root / "go").touch(), fleet.host("second", HOST="second")
     assert fleet.json("work", "--drain")[0]["disposition"] == "done" and fleet.read(BRANCH, "half") == "first"
+
+
+def test_a_host_refuses_the_job_of_another_version_and_the_item_is_not_blamed(fleet, tmp_path_factory):
+    release = tmp_path_factory.mktemp("release")
+    project = Path(__file__).parents[2]
+    git(project, "-c", f"safe.directory={project}", "archive", "--output", release / "code.zip", "ee91f3d")
+    shutil.unpack_archive(release / "code.zip", release)
+    fleet.agent(f"{FIX}; finish done ok")
+    fleet.host("host")
+    fleet.env["PYTHONPATH"] = str(release)
+    fleet.cli("add", "Fix the answer")
+
+    run = fleet.json("run", "1", exits=1)
+
+    assert "run different versions" in run["summary"]
+    assert fleet.json("list")[0]["status"] == "ready" and fleet.json("status")["holds"]
