@@ -1,25 +1,31 @@
 """The benchmark: each figure is a ratio within one run. docs/reference/performance.md has the methods."""
 
 import argparse
+from pathlib import Path
 
+from dispatcher.errors import UsageError
 from tests.benchmarks import containment, inbox, morning, overhead, real_projects
 
-PARTS = [*real_projects.PROJECTS, "morning", "inbox", "containment", "item", "iteration", "memory", "list"]
+PARTS = ["morning", "inbox", "containment", "item", "iteration", "memory", "list"]
 
 parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
-parser.add_argument("parts", nargs="*", default=PARTS, help=f"Any of: {', '.join(PARTS)}.")
+parser.add_argument("parts", nargs="*", help=f"Any of: {', '.join(PARTS)}.")
 parser.add_argument("--files", type=int, action="append", help="The size for item and iteration.")
-parser.add_argument(
-    "--from", dest="sources", metavar="NAME=PATH", action="append", default=[], help="A clone of a project."
-)
+parser.add_argument("--project", type=Path, help="Time an item in this checkout, by its dispatcher.toml.")
+parser.add_argument("--edit", default=real_projects.ADD_A_FILE, help="The shell script that does that item.")
 options = parser.parse_args()
 if unknown := set(options.parts).difference(PARTS):
     parser.error(f"there is no part {unknown.pop()}")
 
-sources = dict(source.split("=", 1) for source in options.sources)
-for name, project in real_projects.PROJECTS.items():
-    if name in options.parts:
-        real_projects.measure(name, sources.get(name, project.url))
+if options.project:
+    checkout = options.project.resolve()
+    try:
+        settings = real_projects.settings_of(checkout)
+    except UsageError as error:
+        parser.error(str(error))
+    real_projects.measure(checkout, settings, options.edit)
+elif not options.parts:
+    options.parts = PARTS
 if "morning" in options.parts:
     morning.main([])
 if "inbox" in options.parts:
