@@ -10,8 +10,8 @@ from dispatcher.decisions import decide
 from dispatcher.domain.decision import QueuedAction
 from dispatcher.mcp_server.replies import untrusted
 from dispatcher.mcp_server.session import Id, Session, never
-from dispatcher.service.decision_queue import DecisionQueue
-from dispatcher.service.notices import Notices
+from dispatcher.operations.decision_queue import DecisionQueue
+from dispatcher.operations.notices import Notices
 from dispatcher.views.decisions import outcome_json
 
 _WAIT_SECONDS = 15  # a client gives up on a call after a minute or so

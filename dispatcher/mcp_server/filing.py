@@ -9,7 +9,6 @@ from pydantic import Field
 from dispatcher.context import Context
 from dispatcher.decisions.approve import assume_shown
 from dispatcher.decisions.decide import DecisionOutcome
-from dispatcher.decisions.edit import edit_fields, editable_proposal
 from dispatcher.decisions.retry import retry
 from dispatcher.decisions.seen import Seen, fingerprint
 from dispatcher.domain.feedback import Feedback, parse_line_comment
@@ -18,9 +17,10 @@ from dispatcher.errors import UsageError
 from dispatcher.intake.add import add_item, checked, combine
 from dispatcher.intake.capture import capture_all, project_for_capture, read_list
 from dispatcher.intake.edit import TEXT_FIELDS, Changes
-from dispatcher.mcp_server import limits
 from dispatcher.mcp_server.replies import bounded, untrusted
 from dispatcher.mcp_server.session import Id, Session, Text, never
+from dispatcher.operations import agent_limits as limits
+from dispatcher.operations.editing import edit_fields, editable_proposal
 from dispatcher.policy.clarifying import unapproved_run
 from dispatcher.service.status import service_pids
 from dispatcher.views.decisions import outcome_json

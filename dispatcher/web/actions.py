@@ -11,7 +11,6 @@ from dispatcher.bootstrap import open_context
 from dispatcher.config import load_config
 from dispatcher.decisions import decide, lessons
 from dispatcher.decisions.decide import DecisionOutcome
-from dispatcher.decisions.edit import edit_in_editor, edit_test
 from dispatcher.decisions.retry import retry
 from dispatcher.decisions.seen import Outdated, Seen
 from dispatcher.domain.decision import QueuedAction
@@ -22,8 +21,9 @@ from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.text import counted, join_names, one_line
 from dispatcher.errors import UsageError
 from dispatcher.intake.capture import capture_all, project_for_capture, read_list
-from dispatcher.service import kill_switch
-from dispatcher.service.notices import Notice
+from dispatcher.operations import kill_switch
+from dispatcher.operations.editing import edit_in_editor, edit_test
+from dispatcher.operations.notices import Notice
 from dispatcher.service.queue import kind_of_run
 from dispatcher.web.diff import parse_comments
 from dispatcher.web.state import AppState, is_from_script

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from dispatcher.operations.notices import Notice
+from dispatcher.operations.pull_requests import PullRequestLink
 from dispatcher.results.phase import Phase
 from dispatcher.results.result import Group, Result
-from dispatcher.service.notices import Notice
-from dispatcher.web.pull_requests import PullRequestLink
 
 
 @dataclass(frozen=True)

@@ -15,17 +15,17 @@ from dispatcher.domain.mission import Mission
 from dispatcher.domain.record import RunRecord
 from dispatcher.messages.transcript import Transcript
 from dispatcher.missions.members import member_statuses
+from dispatcher.operations.decision_queue import DecisionQueue
+from dispatcher.operations.notices import Notice, Notices
+from dispatcher.operations.pull_requests import PullRequestLinks
+from dispatcher.operations.watching import Activity, Tonight
 from dispatcher.results.inbox import Inbox, open_inbox
 from dispatcher.results.phase import Phase, phase_at_rest, phase_in_queue
 from dispatcher.results.result import Result
 from dispatcher.results.timeline import TimelineStep, timeline
-from dispatcher.service.decision_queue import DecisionQueue
-from dispatcher.service.notices import Notice, Notices
 from dispatcher.system.process import ShouldStop
-from dispatcher.web.activity import Activity, Tonight
 from dispatcher.web.cache import Cached
 from dispatcher.web.graph import Drawing, draw
-from dispatcher.web.pull_requests import PullRequestLinks
 from engines.contract import Interrupted
 
 # A change in a repository or an outside tracker gives no sign here, so they are asked again this often.

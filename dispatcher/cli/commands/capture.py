@@ -139,8 +139,8 @@ def edit(
     With no flag, it opens $EDITOR. A flag replaces its field, and an empty value, as in --gate "", clears it.
     While the item has a proposal, changes to its text are made to that.
     """
-    from dispatcher.decisions import edit as edits
     from dispatcher.intake.edit import Changes
+    from dispatcher.operations import editing as edits
 
     texts = {"title": title, "description": description}
     optional = {"project": project, "lane": lane, "gate": gate, "every": every}

@@ -19,7 +19,7 @@ def pause(
 
     The work of the runs that are stopped is kept.
     """
-    from dispatcher.service import kill_switch
+    from dispatcher.operations import kill_switch
 
     with context_for(config) as context:
         stopping = kill_switch.pause(context.ledger, utf8(reason))
@@ -32,7 +32,7 @@ def pause(
 
 def resume(as_json: Json = False, config: ConfigFile = None) -> None:
     """End a pause, and lift every hold."""
-    from dispatcher.service import kill_switch
+    from dispatcher.operations import kill_switch
 
     with context_for(config) as context:
         resumption = kill_switch.resume(context.ledger)
@@ -49,7 +49,7 @@ def cancel(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) ->
 
     Its work is kept, and the item becomes waiting.
     """
-    from dispatcher.service import kill_switch
+    from dispatcher.operations import kill_switch
 
     with context_for(config) as context:
         item_id = kill_switch.cancel_item(context, item_id)

@@ -77,7 +77,7 @@ def verify(
     It uses the run's own setup and gate, in a clean checkout with empty download caches.
     Exits 20 if the gate fails.
     """
-    from dispatcher.results.reverify import reverify
+    from dispatcher.operations.verifying import reverify
 
     with context_for(config) as context:
         receipt = reverify(context, item_id, run_id, Signals().stop)

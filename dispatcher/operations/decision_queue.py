@@ -21,7 +21,7 @@ from dispatcher.errors import UsageError, reportable
 from dispatcher.ledger.queued_decisions import QueuedDecision
 from dispatcher.merge_queue.accept import MergeQueue
 from dispatcher.merge_queue.queue_entry import Request
-from dispatcher.service.notices import Notice, Notices
+from dispatcher.operations.notices import Notice, Notices
 from dispatcher.system.process import ShouldStop
 from engines.contract import Interrupted
 
