@@ -1,7 +1,6 @@
 """Building a `Context`. Only this module chooses an executor, and wraps the tracker."""
 
 import functools
-import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import TYPE_CHECKING
@@ -50,15 +49,8 @@ def open_context(config: Config, *, to_catch_up: bool = False) -> Iterator[Conte
         for database in () if to_catch_up else context.databases:
             database.check_caught_up()
         try:
-            yield context
-        except Exception as error:
-            # A lost or damaged database shows itself as some other error, so look for that cause first.
-            context.check_files()
-            if isinstance(error, LookupError | TypeError | ValueError | sqlite3.DatabaseError):
-                context.check_pages()
-            raise
-        else:
-            context.check_files()
+            with context.checking_state():
+                yield context
         finally:
             for forge in context.forges.values():
                 forge.close()

@@ -1,5 +1,6 @@
 """The open resources of one config: its ledger, tracker, lanes and executors. `bootstrap` builds it."""
 
+import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -62,6 +63,18 @@ class Context:
         """Read each database in full, and raise `StateError` if one is damaged."""
         for database in self.databases:
             database.check_pages()
+
+    @contextmanager
+    def checking_state(self) -> Iterator[None]:
+        """Check the databases after the block. A lost or damaged one shows itself as some other error."""
+        try:
+            yield
+        except Exception as error:
+            self.check_files()
+            if isinstance(error, LookupError | TypeError | ValueError | sqlite3.DatabaseError):
+                self.check_pages()
+            raise
+        self.check_files()
 
     def project_of(self, record: RunRecord) -> Project:
         """Return a run's project without asking the tracker. The config's `repo` wins over the run's."""

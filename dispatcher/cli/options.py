@@ -1,17 +1,17 @@
 """Arguments that several commands share, and the functions that resolve them."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from dispatcher.bootstrap import open_context
 from dispatcher.cli.log_setup import log_to_stderr
 from dispatcher.config import Config, find_config, load_config
-from dispatcher.config.search import FILE_NAME, NoConfig
+from dispatcher.config.search import FILE_NAME, NoConfig, search_config
 from dispatcher.config.settings import GlobalSettings
-from dispatcher.context import Context
+from dispatcher.operations.session import Session, open_session
 
 ConfigFile = Annotated[
     Path | None,
@@ -42,16 +42,13 @@ Note = Annotated[
 ]
 
 
-def context_for(config: Path | None) -> AbstractContextManager[Context]:
-    return open_context(settings_for(config))
-
-
-def settings_for(config: Path | None) -> Config:
+@contextmanager
+def session_for(config: Path | None, stop: Callable[[], bool] = lambda: False) -> Iterator[Session]:
     """Find and load the config, and switch the log to JSON if the config asks for that."""
-    settings = load_config(find_config(config))
-    if settings.service.log_format == "json":
-        log_to_stderr(as_json=True)
-    return settings
+    with open_session(search_config(config), stop) as session:
+        if session.config.service.log_format == "json":
+            log_to_stderr(as_json=True)
+        yield session
 
 
 def config_if_any(config: Path | None) -> Config:

@@ -56,15 +56,6 @@ def approve(
         return replace(outcome, details=[*heading, *details, *outcome.details])
 
 
-def approve_last_shown(context: Context, item_id: str, stop: ShouldStop) -> DecisionOutcome:
-    """Approve the gate or the proposal that the terminal last showed, and refuse any other.
-
-    A proposal that it has never shown counts as read in the item's comment. A gate is in no comment.
-    """
-    item_id = context.tracker.get(item_id).id
-    return approve(context, item_id, stop, seen=context.ledger.last_shown.get(item_id))
-
-
 def assume_shown(context: Context, item: Item) -> None:
     """Count the item's proposal as read, unless another was. Call this before an agent can change it.
 

@@ -17,7 +17,7 @@ from dispatcher.domain.item import Item, Status
 from dispatcher.domain.mission import Mission
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import join_names
-from dispatcher.errors import UsageError
+from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.ledger import Ledger
 from dispatcher.missions.reopen import is_current_part, reopen_after_decision
 from dispatcher.repository.mirror import Mirror
@@ -44,6 +44,11 @@ class DecisionOutcome:
     revision: RunRecord | None = None  # the run that was made to put it right
     fails_with: Sequence[str] = ()  # the items of the same batch with which it fails the gate
     advice: str | None = None  # which command to type next. The page has a button instead
+    error: DispatcherError | None = None  # what kept the request from being judged
+
+    @classmethod
+    def of_error(cls, item_id: str, error: DispatcherError) -> "DecisionOutcome":
+        return cls(item_id, f"dispatcher: {error}", error=error)
 
     def for_joined(self, ledger: Ledger, item_id: str) -> "DecisionOutcome":
         """Return what this outcome means for an item that was to land together with this one."""

@@ -10,6 +10,7 @@ from dispatcher.decisions.seen import Seen
 from dispatcher.domain.decision import DecisionKind
 from dispatcher.domain.feedback import Feedback, excerpt_around
 from dispatcher.domain.item import Comment, Status
+from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.record import RunRecord, latest_of_kind, run_to_continue
 from dispatcher.domain.run import RunKind
 from dispatcher.domain.text import strip_controls
@@ -64,6 +65,8 @@ def retry(
         )
         apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
     remarks = [f"Lesson {lesson.id} is added to project {project}: {lesson.text}" for lesson in lessons]
+    if latest and _asks_question(latest) and not (note or feedback):
+        remarks.append("You gave no answer to its question, so its next run may only ask again.")
     remarks += reopen_after_decision(context, item.id, stop)
     on_lane = f", on lane {lane}" if lane else ""
     if is_clarifying:
@@ -77,6 +80,11 @@ def retry(
     return DecisionOutcome(
         item.id, f"Item {item.id} is queued again, from {start}{on_lane}.", decision, remarks
     )
+
+
+def _asks_question(record: RunRecord) -> bool:
+    is_blocked = record.ending is not None and record.ending.disposition is Disposition.BLOCKED
+    return is_blocked and not record.progress.is_answer
 
 
 def _with_excerpt(

@@ -89,3 +89,16 @@ class Refusal:
     reason: str
     at: float
     output: str = ""  # of the gate
+
+
+@dataclass(frozen=True)
+class Notice:
+    """What came of a request, for a person who was not waiting for it."""
+
+    item_id: str  # empty if it is about no item
+    message: str
+    at: float
+    is_refusal: bool = False
+    details: tuple[str, ...] = ()
+    verb: DecisionKind | None = None
+    pull_request: str | None = None  # where it has to be merged instead

@@ -5,6 +5,8 @@ import zlib
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from dispatcher.domain.text import join_names
+
 LONGEST_LESSON = 500  # characters
 BRIEF_BUDGET = 2_000  # characters, for all the lessons of one brief
 _SAMPLED_LINES = 100
@@ -97,3 +99,12 @@ def without_suggestions(summary: str) -> str:
 
 def _line_hashes(content: bytes) -> set[int]:
     return {zlib.crc32(line) for line in map(bytes.strip, content.splitlines()) if line}
+
+
+def no_room_for(lessons: Sequence[Lesson]) -> str:
+    """Return a sentence that names lessons which do not fit, and says how to make room."""
+    numbers = join_names([str(lesson.id) for lesson in lessons])
+    return (
+        f"There is no room in the brief for lesson {numbers}, as lessons share {BRIEF_BUDGET:,} characters. "
+        "Shorten or remove some, or move them to AGENTS.md with `dispatcher lessons --markdown`."
+    )

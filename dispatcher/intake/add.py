@@ -1,13 +1,10 @@
-"""Adding an item to the tracker, and changing its status at a person's request."""
+"""Making a task from a file and flags, and checking its fields."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from dispatcher.config import Config
-from dispatcher.domain.item import Comment, Item, Status, Task
+from dispatcher.domain.item import Task
 from dispatcher.errors import UsageError
-from dispatcher.trackers.contract import Tracker
 
 LONGEST_TITLE = 500
 
@@ -34,17 +31,6 @@ def combine(from_file: Task, from_flags: Task) -> Task:
     )
 
 
-def add_item(
-    config: Config, tracker: Tracker[Any], task: Task, after: Sequence[str]
-) -> tuple[str, str | None]:
-    """Check a task and add it as a ready item that the items `after` block. Return its id and project."""
-    if not task.title:
-        raise UsageError(f"an item needs a title of 1 to {LONGEST_TITLE} characters: give TITLE or --file")
-    task = checked(config, replace(task, project=config.project_for(task) or None))
-    item_id = tracker.add(task, after)
-    return item_id, task.project or tracker.get(item_id).project
-
-
 def checked(config: Config, task: Task) -> Task:
     """Check the task's fields, and return it with its project and lane as the config spells them."""
     if not 0 < len(task.title) <= LONGEST_TITLE:
@@ -61,14 +47,3 @@ def checked(config: Config, task: Task) -> Task:
         lane = config.lane_named(task.wanted_lane)  # this also checks one that a label names
         task = replace(task, lane=lane if task.lane else None)
     return task
-
-
-def move_item(tracker: Tracker[Any], item_id: str, status: Status, note: str | None) -> Item:
-    """Set an item's status, and return the item as it was before."""
-    if status is Status.ACTIVE:
-        raise UsageError(f"only a run makes an item active: `dispatcher run {item_id}`")
-    item = tracker.get(item_id)
-    if note:
-        tracker.comment(item.id, Comment(note))
-    tracker.move(item.id, status)
-    return item

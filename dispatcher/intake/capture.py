@@ -1,17 +1,12 @@
 """Reading a list as people paste it, with one thought on each line."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
-from dispatcher.config import Config
 from dispatcher.domain.item import Task
 from dispatcher.domain.text import one_line, strip_controls
-from dispatcher.errors import DispatcherError, UsageError
-from dispatcher.intake.add import LONGEST_TITLE, checked
-from dispatcher.intake.projects import project_of
-from dispatcher.trackers.contract import Tracker
+from dispatcher.errors import UsageError
+from dispatcher.intake.add import LONGEST_TITLE
 
 LARGEST_BYTES = 256_000
 MOST_LINES = 500
@@ -30,11 +25,6 @@ _INVISIBLE = re.compile("[\ufeff\u200b]")
 class Capture:
     tasks: list[Task]
     skipped: list[str]  # headings, and lines that are ticked off or struck out
-
-
-def project_for_capture(config: Config, task: Task, project: str | None) -> str | None:
-    """Return the project that captured lines get, as the config spells it. Raises `UsageError`."""
-    return project_of(config, checked(config, replace(task, project=project)))
 
 
 def read_list(data: bytes) -> Capture:
@@ -64,16 +54,3 @@ def read_list(data: bytes) -> Capture:
             f"the list has {len(capture.tasks):,} lines, and the most is {MOST_LINES}. Nothing was captured"
         )
     return capture
-
-
-def capture_all(tracker: Tracker[Any], tasks: Sequence[Task], project: str | None) -> list[str]:
-    """Put the tasks in the inbox, and return their ids. An error part of the way says how far it got."""
-    ids: list[str] = []
-    for task in tasks:
-        try:
-            ids.append(tracker.capture(replace(task, project=project), ()))
-        except DispatcherError as error:
-            if not ids:
-                raise
-            raise UsageError(f'the lines before "{one_line(task.title, 40)}" are captured: {error}') from None
-    return ids

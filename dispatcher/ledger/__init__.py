@@ -12,6 +12,7 @@ from dispatcher.ledger.kill_switch import KillSwitch
 from dispatcher.ledger.last_shown import LastShown
 from dispatcher.ledger.lessons import Lessons
 from dispatcher.ledger.missions import Missions
+from dispatcher.ledger.notices import Notices
 from dispatcher.ledger.notifications import SentNotifications
 from dispatcher.ledger.outbox import Outbox
 from dispatcher.ledger.proposals import Proposals
@@ -32,6 +33,7 @@ class Ledger:
         self.decisions = Decisions(self.database, self.receipts)
         self.queued_decisions = QueuedDecisions(self.database)
         self.refusals = Refusals(self.database)
+        self.notices = Notices(self.database)
         self.proposals = Proposals(self.database)
         self.last_shown = LastShown(self.database)
         self.lessons = Lessons(self.database)

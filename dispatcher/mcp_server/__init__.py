@@ -4,9 +4,9 @@ import functools
 import inspect
 import sqlite3
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
+from dataclasses import replace
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from mcp.server.mcpserver import MCPServer
@@ -18,7 +18,8 @@ from dispatcher.errors import DispatcherError
 from dispatcher.mcp_server.deciding import DecidingTools
 from dispatcher.mcp_server.filing import FilingTools
 from dispatcher.mcp_server.reading import ReadingTools
-from dispatcher.mcp_server.session import Session
+from dispatcher.operations.decision_queue import DecisionQueue
+from dispatcher.operations.session import Session
 
 _INSTRUCTIONS = (
     "dispatcher runs coding agents on a task list, usually overnight, and verifies their work. Use `add` for "
@@ -42,9 +43,9 @@ class _StrictServer(MCPServer[None]):
         return await super().call_tool(name, arguments, *rest, **options)
 
 
-def serve(config: Path | None, *, allow_decisions: bool) -> None:
-    """Serve until stdin closes. Raises `UsageError` at once if there is no sound config."""
-    session = Session(config, allow_decisions=allow_decisions)
+def serve(session: Session, *, allow_decisions: bool) -> None:
+    """Serve until stdin closes."""
+    session = replace(session, via="mcp", may_decide=allow_decisions)
     server = _StrictServer(
         "dispatcher", instructions=_INSTRUCTIONS, version=version("gtd-dispatcher"), log_level="WARNING"
     )
@@ -68,9 +69,8 @@ def serve(config: Path | None, *, allow_decisions: bool) -> None:
         filing.retry,
     )
     with ExitStack() as stack:
-        context = stack.enter_context(session.context())
         if allow_decisions:
-            deciding = stack.enter_context(closing(DecidingTools(session, context)))
+            deciding = DecidingTools(session, stack.enter_context(DecisionQueue(session)))
             _offer(
                 server,
                 ToolAnnotations(destructive_hint=True),

@@ -1,18 +1,16 @@
 """The tools that change nothing. Each docstring is what the agent is told."""
 
-from dataclasses import replace
 from typing import Annotated
 
 from pydantic import Field
 
 from dispatcher.domain.item import Status
-from dispatcher.intake.projects import project_named, project_of
+from dispatcher.mcp_server.arguments import Id
 from dispatcher.mcp_server.replies import untrusted
-from dispatcher.mcp_server.session import Id, Session, never
 from dispatcher.messages.transcript import Transcript
-from dispatcher.operations.items import choose_run, item_and_runs
-from dispatcher.results.inbox import look_up, open_inbox, open_inbox_for
-from dispatcher.service.status import service_status
+from dispatcher.operations import items, reviewing
+from dispatcher.operations import status as status_operations
+from dispatcher.operations.session import Session
 from dispatcher.views import results as result_views
 from dispatcher.views import runs as run_views
 from dispatcher.views.status import status_json
@@ -32,25 +30,17 @@ class ReadingTools:
         statuses = (
             [status] if status else [each for each in Status if each not in (Status.DONE, Status.CANCELLED)]
         )
-        with self._session.context() as context:
-            wanted = project and project_named(context.config, context.tracker, project)
-            listed = (
-                replace(item, project=project_of(context.config, item))
-                for item in context.tracker.items(*statuses)
-            )
-            items = [item for item in listed if not wanted or item.project == wanted]
-        page = items[offset : offset + _PAGE_ITEMS]
-        return untrusted({"total": len(items), "items": list(map(run_views.item_summary, page))})
+        listed = items.list_items(self._session, statuses, project or None).items
+        page = listed[offset : offset + _PAGE_ITEMS]
+        return untrusted({"total": len(listed), "items": list(map(run_views.item_summary, page))})
 
     def show(self, item: Id) -> str:
         """Show an item with its text, comments, runs and decisions."""
-        with self._session.context() as context:
-            return untrusted(run_views.show_json(context, *item_and_runs(context, item)))
+        return untrusted(run_views.show_json(items.show(self._session, item)))
 
     def status(self) -> str:
         """Show whether a worker is up, what is running or on hold, and the projects and lanes."""
-        with self._session.context() as context:
-            current, config = service_status(context), context.config
+        current, config = status_operations.status(self._session), self._session.config
         names = {"projects": list(config.projects), "lanes": list(config.lanes)}
         return untrusted({"is_worker_up": bool(current.services), **status_json(current), **names})
 
@@ -59,21 +49,19 @@ class ReadingTools:
 
         The group `verified` means that the worker ran the gate itself. A summary is only the engine's word.
         """
-        with self._session.context() as context:
-            if item:
-                inbox = open_inbox_for(context, item, never)
-                result = result_views.result_json(context, inbox, look_up(context, inbox, item))
-                return untrusted(result | {"runs": None})  # `show` has them
-            inbox = open_inbox(context, never)
-            rows = [result_views.row_json(inbox, each) for each in inbox.results[offset:][:_PAGE_RESULTS]]
-            gates = context.ledger.agent_requests.gates()
-        return untrusted({"total": len(inbox.results), "results": rows, "unapproved_gates": gates})
+        if item:
+            result = result_views.result_json(*reviewing.review_item(self._session, item))
+            return untrusted(result | {"runs": None})  # `show` has them
+        review = reviewing.review(self._session)
+        results = review.inbox.results
+        rows = [result_views.row_json(review, each) for each in results[offset:][:_PAGE_RESULTS]]
+        gates = {item.id: gate for item, gate in reviewing.open_requests(self._session).gates}
+        return untrusted({"total": len(results), "results": rows, "unapproved_gates": gates})
 
     def logs(self, item: Id, run: str | None = None, offset: Offset | None = None) -> str:
         """Show 60 events of an item's latest run, or of `run`. Without `offset`, they are the last 60."""
-        with self._session.context() as context:
-            run_id = choose_run(context, item, run).plan.run_id
-            events = list(Transcript(context.state_dir.logs(run_id)).read_new())
+        run_id, folder = items.logs(self._session, item, run)
+        events = list(Transcript(folder).read_new())
         start = max(len(events) - _PAGE_EVENTS, 0) if offset is None else offset
         page = [{"kind": event.kind, "text": event.text} for event in events[start : start + _PAGE_EVENTS]]
         return untrusted({"run_id": run_id, "total": len(events), "offset": start, "events": page})

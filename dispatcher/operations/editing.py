@@ -3,16 +3,21 @@
 import getpass
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 from dispatcher.context import Context
-from dispatcher.decisions.approve import open_proposal
+from dispatcher.decisions.approve import assume_shown, open_proposal
+from dispatcher.decisions.seen import Seen
 from dispatcher.domain.evidence import AcceptanceTests
 from dispatcher.domain.item import Item, Status
-from dispatcher.domain.proposal import PROPOSAL_FILE, Proposal
+from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.text import join_names, one_line
 from dispatcher.errors import UsageError
 from dispatcher.intake.edit import TEXT_FIELDS, Changes, changes_in, document_of, edit_item, task_file
+from dispatcher.operations import agent_limits
+from dispatcher.operations.deciding import check_not_queued
+from dispatcher.operations.session import Session
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.results.proposal_result import ProposalResult
@@ -22,19 +27,60 @@ from dispatcher.worker.acceptance_tests import store_approval
 Editor = Callable[[str, str], str]  # given a text and its file's name, it returns the edited text
 
 
-def edit_fields(
-    context: Context, item: Item, changes: Changes, check: Callable[[Proposal, Proposal], None] | None = None
-) -> str:
-    """Make the changes, and return a sentence on what has changed.
+@dataclass(frozen=True)
+class Edited:
+    item: Item  # as it is now
+    message: str
+    awaits_approval: bool = False  # its new gate does
 
-    `check` is given a proposal before and after the edit, and raises to refuse it.
-    """
-    of_text = {name: value for name, value in changes.fields.items() if name in TEXT_FIELDS}
-    if not (of_text and (result := editable_proposal(context, item))):
-        is_changed = edit_item(context.config, context.tracker, item, changes)
-        if "gate" in of_text:  # it replaces one that waits for approval
-            is_changed |= context.ledger.agent_requests.drop_gate(item.id)
-        return _item_message(context, item, is_changed)
+
+def edit_fields(session: Session, item_id: str, changes: Changes) -> Edited:
+    """Make the changes. Whoever may not decide can only tighten the item, and their gate is held back."""
+    with session.open() as context:
+        item = context.tracker.get(item_id)
+        proposal = _editable_proposal(context, item)
+        of_text = {name: value for name, value in changes.fields.items() if name in TEXT_FIELDS}
+        if proposal:  # it takes the text, and the item takes the rest
+            changes = replace(changes, fields={k: v for k, v in changes.fields.items() if k not in of_text})
+        if not session.may_decide:
+            agent_limits.check_edit(context, item, changes)
+        if session.via:
+            assume_shown(context, item)
+        held = None
+        if proposal and of_text:
+            message = _edit_proposal(
+                context, proposal, of_text, changes, only_tightens=not session.may_decide
+            )
+        else:
+            if not session.may_decide and (gate := of_text.get("gate")) and gate != item.gate:
+                held = gate
+            fields = {k: v for k, v in changes.fields.items() if session.may_decide or k != "gate"}
+            is_changed = edit_item(context.config, context.tracker, item, replace(changes, fields=fields))
+            if held:
+                context.ledger.agent_requests.propose_gate(item.id, held)
+            elif "gate" in fields:  # it replaces one that waits for approval
+                is_changed |= context.ledger.agent_requests.drop_gate(item.id)
+            message = _item_message(context, item, is_changed)
+        return Edited(context.tracker.get(item.id), message, awaits_approval=bool(held))
+
+
+def edit_text(
+    session: Session, item_id: str, editor: Editor, test: str | None = None, seen: Seen | None = None
+) -> Edited:
+    """Have the person edit the item, its proposal or a test. That could take hours, so no lock is held."""
+    with session.open() as context:
+        item = context.tracker.get(item_id)
+        check_not_queued(context, item.id, seen)
+        if seen:
+            seen.check(context, item, session.stop)
+        message = _edit_test(context, item, test, editor) if test else _edit_document(context, item, editor)
+        return Edited(context.tracker.get(item.id), message)
+
+
+def _edit_proposal(
+    context: Context, result: ProposalResult, of_text: dict[str, Any], rest: Changes, *, only_tightens: bool
+) -> str:
+    item = result.item
     assert result.proposal
     first, *others = result.proposal.items
     if others:
@@ -49,19 +95,17 @@ def edit_fields(
     ):
         task = replace(task, description=f"{task.description}\n\n{first.no_gate_reason}".strip())
     commit = _edited_proposal(context, result, PROPOSAL_FILE, task_file(task))
-    if check and result.candidate:
-        edited = replace(result.candidate, commit=commit)
-        check(result.proposal, read_proposal(context.mirror_for(result.record), edited))
-    rest = {name: value for name, value in changes.fields.items() if name not in TEXT_FIELDS}
-    edit_item(context.config, context.tracker, item, replace(changes, fields=rest))
+    if only_tightens and result.candidate:
+        edited = read_proposal(context.mirror_for(result.record), replace(result.candidate, commit=commit))
+        agent_limits.check_proposal(result.proposal, edited)
+    edit_item(context.config, context.tracker, item, rest)
     dropped = [criterion for criterion in first.task.criteria if criterion not in task.criteria]
     lines = [_store_proposal(context, result, commit)]
     return "\n".join(lines + [f"It no longer has the criterion: {one_line(each)}" for each in dropped])
 
 
-def edit_in_editor(context: Context, item: Item, editor: Editor) -> str:
-    """Have the person edit the item, or its proposal. No lock is held meanwhile, which could be for hours."""
-    if result := editable_proposal(context, item):
+def _edit_document(context: Context, item: Item, editor: Editor) -> str:
+    if result := _editable_proposal(context, item):
         assert result.proposal
         text = editor(result.proposal.text, "proposal.md")
         return _store_proposal(context, result, _edited_proposal(context, result, PROPOSAL_FILE, text))
@@ -71,10 +115,10 @@ def edit_in_editor(context: Context, item: Item, editor: Editor) -> str:
     return _item_message(context, item, edit_item(context.config, context.tracker, item, changes))
 
 
-def edit_test(context: Context, item: Item, path: str, editor: Editor) -> str:
+def _edit_test(context: Context, item: Item, path: str, editor: Editor) -> str:
     """Amend one test of the item's proposal, or one that has been approved."""
     path = path.removeprefix("./")
-    if result := editable_proposal(context, item):
+    if result := _editable_proposal(context, item):
         assert result.proposal and result.candidate
         _check_is_test(item, path, result.proposal.tests)
         text = editor(context.mirror_for(result.record).text_of(result.candidate.commit, path), path)
@@ -97,7 +141,7 @@ def edit_test(context: Context, item: Item, path: str, editor: Editor) -> str:
     return f"{path} is amended. The next run first checks that the tests fail.{queue}"
 
 
-def editable_proposal(context: Context, item: Item) -> ProposalResult | None:
+def _editable_proposal(context: Context, item: Item) -> ProposalResult | None:
     result = None if context.ledger.runs.live(item.id) else open_proposal(context, item)
     return result if result and result.proposal and item.status is not Status.CANCELLED else None
 
@@ -135,7 +179,7 @@ def _store_proposal(context: Context, result: ProposalResult, commit: str) -> st
     if commit == result.candidate.commit:
         return f"The proposal of item {item_id} is unchanged."
     with context.lock_item(item_id):
-        present = editable_proposal(context, context.tracker.get(item_id))
+        present = _editable_proposal(context, context.tracker.get(item_id))
         if not present or present.candidate != result.candidate:
             raise UsageError(
                 f"the proposal of item {item_id} was changed or decided while you were editing it"

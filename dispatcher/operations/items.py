@@ -1,33 +1,129 @@
-"""Reading items and their runs."""
+"""`list`, `show`, `move` and `logs`."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from loguru import logger
 
 from dispatcher.context import Context
-from dispatcher.domain.item import Item
+from dispatcher.domain.decision import Decision
+from dispatcher.domain.item import Comment, Item, Status
 from dispatcher.domain.record import RunRecord
 from dispatcher.errors import UsageError
+from dispatcher.intake.projects import project_named, project_of
+from dispatcher.messages.transcript import Event, Transcript
+from dispatcher.operations.session import Session
+from dispatcher.trackers.builtin import DamagedItem
 from dispatcher.trackers.contract import TrackerError, UnknownItem
 
+_FOLLOW_SECONDS = 0.2
 
-def item_and_runs(context: Context, item_id: str) -> tuple[Item | None, list[RunRecord]]:
-    """Return an item and its runs. The item is None if the tracker cannot give it, but it has runs.
 
-    The ledger still answers when the tracker does not, which is when unsent effects matter most.
-    """
-    try:
+@dataclass(frozen=True)
+class Listing:
+    items: Sequence[Item]  # each with the project that it would run in
+    damage: str | None  # what is wrong, if the stored form of an item cannot be read
+
+
+@dataclass(frozen=True)
+class ItemHistory:
+    id: str
+    item: Item | None  # None if the tracker cannot give it
+    runs: Sequence[RunRecord]
+    decisions: Sequence[Decision]
+    unapproved_gate: str | None
+
+
+def list_items(session: Session, statuses: Sequence[Status], project: str | None) -> Listing:
+    with session.open() as context:
+        wanted = None if project is None else project_named(context.config, context.tracker, project)
+        listed = context.tracker.items(*statuses)
+    items = (replace(item, project=project_of(context.config, item)) for item in listed)
+    damage = next((item.skip for item in listed if isinstance(item, DamagedItem)), None)
+    return Listing([item for item in items if wanted in (None, item.project)], damage)
+
+
+def show(session: Session, item_id: str) -> ItemHistory:
+    """The ledger still answers when the tracker does not, which is when unsent effects matter most."""
+    with session.open() as context:
+        ledger = context.ledger
+        try:
+            item = context.tracker.get(item_id)
+            item_id = item.id
+        except (TrackerError, UnknownItem) as error:
+            if not ledger.runs.latest(item_id):
+                raise
+            logger.warning("showing the ledger alone: {}", error)
+            item = None
+        gate = ledger.agent_requests.gates().get(item_id)
+        return ItemHistory(
+            item_id, item, ledger.runs.history(item_id), ledger.decisions.of_item(item_id), gate
+        )
+
+
+def move(session: Session, item_id: str, status: Status, note: str | None) -> Item:
+    """Set an item's status, and return the item as it was before."""
+    if status is Status.ACTIVE:
+        raise UsageError(f"only a run makes an item active: `dispatcher run {item_id}`")
+    with session.open() as context:
         item = context.tracker.get(item_id)
-    except (TrackerError, UnknownItem) as error:
-        if not (records := context.ledger.runs.history(item_id)):
-            raise
-        logger.warning("showing the ledger alone: {}", error)
-        return None, records
-    return item, context.ledger.runs.history(item.id)
+        if note:
+            context.tracker.comment(item.id, Comment(note))
+        context.tracker.move(item.id, status)
+    return item
 
 
-def choose_run(context: Context, item_id: str, run_id: str | None) -> RunRecord:
-    _, history = item_and_runs(context, item_id)
-    if matching := [record for record in history if run_id in (None, record.plan.run_id)]:
-        return matching[-1]
-    if run_id:
+def logs(session: Session, item_id: str, run_id: str | None) -> tuple[str, Path]:
+    """Return the id of one of the item's runs, by default the latest, and the folder with its logs."""
+    matching = [run for run in show(session, item_id).runs if run_id in (None, run.plan.run_id)]
+    if run_id and not matching:
         raise UsageError(f"item {item_id} has no run {run_id}. `dispatcher show {item_id}` lists its runs")
-    raise UsageError(f"item {item_id} has not been run yet. `dispatcher run {item_id}` runs it")
+    if not matching:
+        raise UsageError(f"item {item_id} has not been run yet. `dispatcher run {item_id}` runs it")
+    run_id = matching[-1].plan.run_id
+    folder = log_folder(session, run_id)
+    if matching[-1].ending and not folder.exists():
+        raise UsageError(f"the logs of run {run_id} have been pruned (keep_days)")
+    return run_id, folder
+
+
+def log_folder(session: Session, run_id: str) -> Path:
+    with session.open() as context:
+        return context.state_dir.logs(run_id)
+
+
+def follow(session: Session, run_id: str) -> Iterator[Event]:
+    """Yield a run's events as they come, until it is over."""
+    with session.open() as context:
+        transcript = Transcript(context.state_dir.logs(run_id))
+        while _is_running(context, context.ledger.runs.record(run_id)):
+            yield from transcript.read_new()
+            time.sleep(_FOLLOW_SECONDS)
+    yield from transcript.read_new()
+
+
+def wait_for_run(session: Session, item_id: str) -> None:
+    """Wait until a run of the item starts, or until none is to be expected."""
+    with session.open() as context:
+        runs = context.ledger.runs
+        item = context.tracker.get(item_id)
+        asked_at = time.monotonic()
+        earlier_runs = len(runs.history(item.id))
+        if item.status is Status.READY:
+            logger.info("Waiting for item {} to start.", item.id)
+        while item.status is Status.READY or item.held_by(context.ledger.worker):
+            if runs.live(item.id) or len(runs.history(item.id)) > earlier_runs:
+                return
+            if item.status is Status.ACTIVE and earlier_runs and not context.is_locked(item.id):
+                return
+            time.sleep(_FOLLOW_SECONDS)
+            # Ask the tracker only once a poll, because it may have a rate limit.
+            if time.monotonic() - asked_at >= context.config.service.poll_seconds:
+                item = context.tracker.get(item.id)
+                asked_at = time.monotonic()
+
+
+def _is_running(context: Context, record: RunRecord) -> bool:
+    return record.ending is None and context.is_locked(record.plan.item_id)

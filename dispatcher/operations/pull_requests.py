@@ -8,6 +8,7 @@ from dispatcher.context import Context
 from dispatcher.domain.record import RunRecord
 from dispatcher.errors import DispatcherError
 from dispatcher.forges.contract import PullRequestState
+from dispatcher.operations.session import Session
 from dispatcher.policy.constraints import ConstraintChecker
 from dispatcher.results.result import Result
 from dispatcher.worker.pull_requests import forge_for, pull_request_urls
@@ -23,9 +24,9 @@ class PullRequestLink:
 
 
 class PullRequestLinks:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, session: Session) -> None:
         self.version = 0
-        self._context = context
+        self._session = session
         self._links: dict[str, PullRequestLink] = {}
         self._asked: dict[str, tuple[str | None, float]] = {}  # for which commit, and when
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="forge")
@@ -47,15 +48,15 @@ class PullRequestLinks:
 
     def _refresh(self, url: str, record: RunRecord) -> None:
         try:
-            link = self._fetch(url, record)
+            with self._session.open() as context:
+                link = self._fetch(context, url, record)
         except DispatcherError:
             link = PullRequestLink(url, "not answering", is_trouble=True)
         if self._links.get(url) != link:
             self._links[url] = link
             self.version += 1
 
-    def _fetch(self, url: str, record: RunRecord) -> PullRequestLink:
-        context = self._context
+    def _fetch(self, context: Context, url: str, record: RunRecord) -> PullRequestLink:
         project = context.project_of(record)
         if not project.pull_requests or ConstraintChecker.for_run(context, record).why_pull_request_denied():
             return PullRequestLink(url, "")

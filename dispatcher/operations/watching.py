@@ -1,38 +1,57 @@
-"""What the workers are doing now, and what they would do tonight."""
+"""What a front end that stays open asks again and again: has anything changed, and what goes on now."""
 
+import contextlib
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from dispatcher.context import Context
-from dispatcher.decisions.unapproved_gates import waiting_gates
+from dispatcher.decisions.seen import fingerprint
 from dispatcher.domain.item import Item, Status
-from dispatcher.domain.lesson import Lesson
+from dispatcher.domain.mission import Mission
 from dispatcher.domain.record import RunRecord
+from dispatcher.ledger.holds import Hold
+from dispatcher.ledger.kill_switch import Pause
+from dispatcher.ledger.queued_decisions import QueuedDecision
+from dispatcher.operations.reviewing import Requests, open_requests, review
+from dispatcher.operations.session import Session
 from dispatcher.policy.obstacle import ObstacleKind
-from dispatcher.policy.schedule import Schedule
+from dispatcher.policy.schedule import Schedule, night_start
+from dispatcher.results import phase
+from dispatcher.results.inbox import Inbox, ended_runs
+from dispatcher.results.result import Result
 from dispatcher.service.status import PlannedItem, active_runs, plan_queue, service_pids
+from dispatcher.trackers.contract import UnknownItem
+from engines.contract import Usage
 
 _MOST_LISTED = 30  # planning an item may take a request to the tracker
 
 
 @dataclass(frozen=True)
+class Versions:
+    inbox: object  # changes with the config, and with what the ledger and the built-in tracker say of results
+    ledger: object  # changes with every write, such as a run's progress
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    inbox: Inbox
+    fingerprints: Mapping[str, str]  # by item
+
+
+@dataclass(frozen=True)
 class Activity:
-    """It comes from the ledger and from locks, so it is cheap. Runs are given by their items."""
+    """It comes from the ledger and from locks, so it is cheap. The mappings go by item."""
 
     has_service: bool
+    pause: Pause | None
+    queued: Mapping[str, QueuedDecision]
     running: Mapping[str, RunRecord]  # those that are being cross-checked too
     orphaned: Mapping[str, RunRecord]  # their worker has died
-
-    @classmethod
-    def of(cls, context: Context) -> "Activity":
-        runs = context.ledger.runs
-        live = runs.running()
-        running = {record.plan.item_id: record for record in active_runs(context)}
-        # A run that has ended and let go of its lock since it was listed is no orphan.
-        unowned = (record for record in live if record.plan.item_id not in running)
-        orphaned = {record.plan.item_id: record for record in unowned if runs.live(record.plan.item_id)}
-        return cls(any(service_pids(context.state_dir)), running, orphaned)
+    missions: Sequence[Mission]
+    holds: Sequence[Hold]
+    spent: Usage
+    night_began: float
 
 
 @dataclass(frozen=True)
@@ -40,23 +59,90 @@ class Tonight:
     planned: Sequence[PlannedItem]
     has_more: bool
     captured: Sequence[Item]  # inbox items that no run has had, and that are not planned
-    gates: Sequence[tuple[Item, str]]  # those that came over MCP, and wait for approval
-    lessons: Sequence[Lesson]  # those that engines have suggested
+    requests: Requests
     obstacles: Sequence[str]  # why nothing may start now, other than a pause
 
-    @classmethod
-    def of(cls, context: Context) -> "Tonight":
+
+def installation(session: Session) -> tuple[Path, str]:
+    """Return the state directory, and the name that tells this worker from any other."""
+    with session.open() as context:
+        return context.state_dir.root, context.ledger.worker
+
+
+def versions(session: Session) -> Versions:
+    with session.open() as context:
+        ledger, *trackers = (database.version() for database in context.databases)
+        edited_at = context.config.edited_at
+        return Versions((edited_at, context.ledger.version(), trackers), (edited_at, ledger))
+
+
+def snapshot(session: Session) -> Snapshot:
+    inbox = review(session).inbox
+    with session.open() as context:
+        fingerprints = {
+            each.item.id: fingerprint(context.ledger, each.item, each.record.plan.run_id, with_text=False)
+            for each in inbox.results
+        }
+    return Snapshot(inbox, fingerprints)
+
+
+def activity(session: Session) -> Activity:
+    with session.open() as context:
+        ledger = context.ledger
+        queued, live = ledger.queued_decisions.all(), ledger.runs.running()
+        running = {record.plan.item_id: record for record in active_runs(context)}
+        # A run that has ended and let go of its lock since it was listed is no orphan.
+        unowned = (record for record in live if record.plan.item_id not in running)
+        return Activity(
+            has_service=any(service_pids(context.state_dir)),
+            pause=ledger.kill_switch.paused(),
+            queued=queued,
+            running=running,
+            orphaned={each.plan.item_id: each for each in unowned if ledger.runs.live(each.plan.item_id)},
+            missions=ledger.missions.active(),
+            holds=context.lanes.holds_in_force(),
+            spent=Schedule(context).spent_tonight(),
+            night_began=night_start(context.config.service),
+        )
+
+
+def tonight(session: Session) -> Tonight:
+    requests = open_requests(session)
+    with session.open() as context:
         planned = list(itertools.islice(plan_queue(context, ignoring=ObstacleKind.PAUSE), _MOST_LISTED + 1))
-        gates = waiting_gates(context)
-        taken = {each.item.id for each in planned} | {item.id for item, _ in gates}
+        taken = {each.item.id for each in planned} | {item.id for item, _ in requests.gates}
         inbox = (item for item in context.tracker.items(Status.INBOX) if item.id not in taken)
         captured = [item for item in inbox if not (item.is_deferred or context.ledger.runs.latest(item.id))]
         obstacles = Schedule(context).obstacles(ObstacleKind.OF_THE_SCHEDULE & ~ObstacleKind.PAUSE)
-        return cls(
+        return Tonight(
             planned[:_MOST_LISTED],
             len(planned) > _MOST_LISTED,
             sorted(captured, key=lambda item: -item.created_at),
-            gates,
-            [lesson for lesson in context.ledger.lessons.all() if not lesson.is_approved],
+            requests,
             [obstacle.reason for obstacle in obstacles],
         )
+
+
+def phase_at_rest(session: Session, item_id: str, status: Status | None) -> phase.Phase:
+    """Return where an item stands that is neither running nor in the inbox. `status` may be unknown."""
+    with session.open() as context:
+        ledger = context.ledger
+        mission = ledger.missions.find(item_id)  # a decision on it is stored for each of its items
+        decided = [*mission.contract.members] if mission else [item_id]
+        decisions = filter(None, map(ledger.decisions.current, decided))
+        decision = max(decisions, key=lambda each: each.at, default=None)
+        return phase.phase_at_rest(ledger.runs.latest(item_id), decision, status)
+
+
+def fingerprint_of(session: Session, item: Item, run_id: str | None) -> str:
+    """Return what a decision has to bring, to show that it was made on the item with this text."""
+    with session.open() as context:
+        return fingerprint(context.ledger, item, run_id, with_text=True)
+
+
+def decided_result(session: Session, item_id: str) -> Result | None:
+    """Return enough of a result for its row, if it has left the inbox."""
+    with session.open() as context, contextlib.suppress(UnknownItem):
+        if runs := ended_runs(context.ledger, item_id):
+            return Result(context.tracker.get(item_id), runs, None, runs[-1].plan.base, ())
+    return None

@@ -3,10 +3,9 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from loguru import logger
 
@@ -14,16 +13,18 @@ from dispatcher.bootstrap import open_context
 from dispatcher.config import load_config
 from dispatcher.config.resolved import Ambiguous
 from dispatcher.context import Context, ItemUnavailable
+from dispatcher.decisions.approve import AutoApprover
 from dispatcher.domain.item import Task
 from dispatcher.domain.record import RunRecord
 from dispatcher.errors import DispatcherError, UsageError, reportable
 from dispatcher.repository.batch import close_batches
+from dispatcher.service.follow import follow_pull_requests
 from dispatcher.service.mission_jobs import MissionJobs
+from dispatcher.service.notifications import NotificationSender
 from dispatcher.service.notifier import Notifier
 from dispatcher.service.problems import Problems, Topic
 from dispatcher.service.prune import prune_daily
 from dispatcher.service.queue import Queue, kind_of_run
-from dispatcher.system.process import ShouldStop
 from dispatcher.system.sd_notify import SystemdNotifier
 from dispatcher.system.signals import Signals
 from dispatcher.worker.dispatch import RunOptions, dispatch
@@ -38,12 +39,6 @@ _RUNNER_WAIT_SECONDS = 30
 _THREADS = 1024  # made only as needed. The queue keeps to `concurrency`, which a reload can change
 
 
-class AfterPoll(Protocol):
-    """A hook that is called after each poll. `drained` is true after the last poll of a drain."""
-
-    def __call__(self, context: Context, stop: ShouldStop, *, drained: bool) -> None: ...
-
-
 @dataclass(frozen=True)
 class DrainResult:
     """What one `work --drain` did."""
@@ -55,18 +50,9 @@ class DrainResult:
 class PollLoop:
     """Polls the tracker, and runs each item that may start in a thread of its own."""
 
-    def __init__(
-        self,
-        context: Context,
-        signals: Signals,
-        on_status: StatusCallback,
-        *,
-        drain: bool,
-        before_poll: Mapping[str, Callable[[Context, ShouldStop], None]] | None = None,
-        after_poll: AfterPoll | None = None,
-    ) -> None:
-        self._before_poll = before_poll or {}  # each under a name for its errors
-        self._after_poll = after_poll
+    def __init__(self, context: Context, signals: Signals, on_status: StatusCallback, *, drain: bool) -> None:
+        self._approve_proposals = AutoApprover()
+        self._send_notifications = NotificationSender()
         self._context = context
         self._signals = signals
         self._on_status = on_status
@@ -141,9 +127,10 @@ class PollLoop:
                 self._reattach_runs(pool)
             with step("recovering interrupted runs"):
                 self._recover()
-            for name, hook in self._before_poll.items():
-                with step(name):
-                    hook(self._context, self._stop)
+            with step("following pull requests"):
+                follow_pull_requests(self._context, self._stop)
+            with step("approving proposals"):
+                self._approve_proposals(self._context, self._stop)
             with step("checking missions"):
                 self._missions.start(self._context, pool)
             with step("starting items"):
@@ -152,10 +139,9 @@ class PollLoop:
                 with step("pruning old runs"):
                     self._prune()
                 close_batches()
-            if self._after_poll:
-                drained = self._drain and not (self._is_busy or self._awaits_runners or self._stop())
-                with step("sending notifications"):
-                    self._after_poll(self._context, self._stop, drained=drained)
+            drained = self._drain and not (self._is_busy or self._awaits_runners or self._stop())
+            with step("sending notifications"):
+                self._send_notifications(self._context, self._stop, drained=drained)
         self._systemd.status(self._queue.why_idle or f"running: {', '.join(self._running) or 'nothing'}")
 
     def _start_items(self, pool: ThreadPoolExecutor) -> None:

@@ -4,17 +4,12 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from loguru import logger
-
-from dispatcher.context import Context
-from dispatcher.domain.budget import Cap, Scope
 from dispatcher.domain.constraints import micros
 from dispatcher.domain.effect import EffectStatus
 from dispatcher.domain.mission import Contract, Mission, MissionState, UnmetCondition
 from dispatcher.domain.text import one_line
-from dispatcher.missions.members import Member, MemberState, MemberStatuses, member_statuses
-from dispatcher.missions.tracker import repairs_made
-from dispatcher.trackers.contract import TrackerError
+from dispatcher.missions.members import MemberStatuses
+from dispatcher.operations.missions import MissionReport
 from dispatcher.views import runs as run_views
 from dispatcher.views.table import table
 
@@ -56,32 +51,23 @@ def summary_json(mission: Mission) -> run_views.Json:
     }
 
 
-def mission_json(context: Context, mission: Mission) -> run_views.Json:
-    ledger = context.ledger
-    members = _member_statuses(context, mission)
-    all_evidence = ledger.missions.evidence(mission)
-    evidence = all_evidence[-1] if mission.commit and all_evidence[-1].is_current else None
-    unmet_conditions = sorted(
-        ledger.missions.unmet_conditions(mission), key=lambda unmet: list(_UNMET).index(unmet.condition)
-    )
-    is_over = mission.is_final or mission.is_cancelled
-    balance = ledger.runs.balance(Scope.MISSION, Cap(), mission.id)
+def mission_json(report: MissionReport) -> run_views.Json:
+    mission, evidence = report.mission, report.evidence
+    unmet = sorted(report.unmet, key=lambda each: list(_UNMET).index(each.condition))
     return {
         **summary_json(mission),
         "contract": _contract_json(mission.contract),
         "in_force": _contract_json(mission.approved or mission.contract),
-        "approved_by": ledger.missions.approver(mission),
-        "items": members_json(members),
+        "approved_by": report.approved_by,
+        "items": members_json(report.members),
         "branch": evidence.branch if evidence and evidence.stage is EffectStatus.SETTLED else None,
         "commit": evidence and evidence.receipt.commit,
         "receipt": evidence and run_views.receipt_json(evidence.receipt),
-        "repairs": [run_views.record_json(run) for run in ledger.runs.history(mission.id)],
-        "repairs_made": repairs_made(ledger, mission),
-        "spent_micros": micros((balance.spent + balance.pending).cost_usd or 0),
-        "missing": [] if is_over else [_unmet_condition_json(mission, members, s) for s in unmet_conditions],
-        "history": [
-            {**asdict(move), "at": run_views.timestamp(move.at)} for move in ledger.missions.history(mission)
-        ],
+        "repairs": [run_views.record_json(run) for run in report.repairs],
+        "repairs_made": report.repairs_made,
+        "spent_micros": micros(report.spent.cost_usd or 0),
+        "missing": [_unmet_condition_json(mission, report.members, each) for each in unmet],
+        "history": [{**asdict(move), "at": run_views.timestamp(move.at)} for move in report.history],
     }
 
 
@@ -142,20 +128,6 @@ def mission_page(data: run_views.Json) -> Iterator[str]:
     if data["state"] is MissionState.COMPLETED:
         yield f"It was verified as {data['commit'][:10]}, and pushed as {data['branch']}."
         yield "`dispatcher review` lists what is left to decide."
-
-
-def _member_statuses(context: Context, mission: Mission) -> MemberStatuses:
-    """Return the members' statuses. If the tracker does not answer, show each as waiting."""
-    try:
-        return member_statuses(context, mission)
-    except TrackerError as error:
-        logger.warning("showing the ledger alone: {}", error)
-        why = "the tracker does not answer"
-        listed = mission.contract.members
-        members = [
-            Member(key, mandatory, None, MemberState.WAITING, why) for key, mandatory in listed.items()
-        ]
-        return MemberStatuses(members, dict.fromkeys(listed, 0), None)
 
 
 def _contract_json(contract: Contract) -> run_views.Json:

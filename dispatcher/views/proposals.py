@@ -1,10 +1,8 @@
 """Proposals as the commands show them. The JSON is a public contract: add to it, rename nothing."""
 
-from dispatcher.context import Context
 from dispatcher.domain.evidence import Receipt
 from dispatcher.domain.proposal import Proposal
 from dispatcher.domain.record import RunRecord
-from dispatcher.verifier.proposal import read_proposal
 from dispatcher.views import runs as run_views
 
 _TASK_FIELDS = "title", "description", "criteria", "files", "scope_out", "gate", "pins"
@@ -30,11 +28,7 @@ def proposal_json(proposal: Proposal, proof: Receipt | None) -> run_views.Json:
     }
 
 
-def clarify_json(context: Context, record: RunRecord) -> run_views.Json:
+def clarify_json(record: RunRecord, proposal: Proposal | None) -> run_views.Json:
     """Return a clarify run's record, with its proposal if it has one."""
-    proposal = None
-    if proof := record.proposal_receipt:
-        proposal = proposal_json(
-            read_proposal(context.mirror_for(record), record.plan.candidate(proof.commit)), proof
-        )
-    return {**run_views.record_json(record), "proposal": proposal}
+    shown = proposal and proposal_json(proposal, record.proposal_receipt)
+    return {**run_views.record_json(record), "proposal": shown}

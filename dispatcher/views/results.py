@@ -9,21 +9,22 @@ from dataclasses import asdict
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dispatcher.config import Config
-from dispatcher.context import Context
+from dispatcher.config.window import format_time
+from dispatcher.domain.decision import Notice
 from dispatcher.domain.diff import FileStat
 from dispatcher.domain.evidence import Evidence
 from dispatcher.domain.record import UNSEEN_TESTS
 from dispatcher.domain.text import escape_controls, join_names, money, one_line, strip_controls
-from dispatcher.missions.members import member_statuses
+from dispatcher.operations.reviewing import ResultDetails, Review
 from dispatcher.repository import history
 from dispatcher.repository.quick_fetch import FailedFetch
 from dispatcher.results.inbox import Inbox
 from dispatcher.results.proposal_result import ProposalResult
 from dispatcher.results.result import Group, Result
 from dispatcher.results.revisions import revisions_of
-from dispatcher.system.state_dir import StateDir
 from dispatcher.views import runs as run_views
 from dispatcher.views.missions import graph, members_json
+from dispatcher.views.proposals import proposal_json
 from dispatcher.views.table import table
 
 _ADVICE = {
@@ -39,7 +40,8 @@ _ADVICE = {
 _COLUMNS = "ITEM", "EVIDENCE", "PROJECT", "LANE", "DIFF", "GATE", "COST", "TITLE"
 
 
-def row_json(inbox: Inbox, result: Result) -> run_views.Json:
+def row_json(review: Review, result: Result) -> run_views.Json:
+    notice = review.refusals.get(result.item.id)
     record = run_views.record_json(result.record)
     green = result.green_tree
     shared = (
@@ -74,6 +76,8 @@ def row_json(inbox: Inbox, result: Result) -> run_views.Json:
         "conflicts": {"base": result.base_conflicts, "items": result.conflicting_items},
         "refused": result.refusal
         and {"reason": result.refusal.reason, "at": run_views.timestamp(result.refusal.at)},
+        "last_refusal": notice
+        and {"message": notice.message, "details": notice.details, "at": run_views.timestamp(notice.at)},
         "failed_effects": [{"kind": e.intent.kind, "error": e.error} for e in result.record.failed_effects],
         "usage": asdict(result.usage),
         "stack": {
@@ -83,41 +87,41 @@ def row_json(inbox: Inbox, result: Result) -> run_views.Json:
         },
         "mission": mission and mission.id,
         "parts": [part.item.id for part in result.members],
-        "unreachable": _failed_fetch(inbox.unreachable.get(result.record.plan.project)),
+        "unreachable": _failed_fetch(review.inbox.unreachable.get(result.record.plan.project)),
     }
 
 
-def result_json(context: Context, inbox: Inbox, result: Result) -> run_views.Json:
-    decisions = context.ledger.decisions.of_item(result.item.id)
-    revisions = revisions_of(context.mirror_for(result.runs[-1]), result, decisions)
+def result_json(review: Review, details: ResultDetails) -> run_views.Json:
+    result = details.result
+    revisions = revisions_of(details.mirror, result, details.decisions)
     return {
-        **row_json(inbox, result),
+        **row_json(review, result),
         "item": run_views.item_json(result.item),
         "files": _files(result.files),
-        "diff": _utf8(_patch(context.state_dir, result)),
+        "diff": _utf8(_patch(details)),
         "diff_since_decision": _utf8(revisions.since_decision) or None,
         "resolution_diff": _utf8(revisions.resolution) or None,
-        "last_green_diff": _utf8(_green_patch(context.state_dir, result)) or None,
-        "graph": _members(context, result),
+        "last_green_diff": _utf8(_green_patch(details)) or None,
+        "graph": details.members and members_json(details.members),
         "repeat": result.repeat_command,
         "runs": [
             {**run_views.record_json(run), "diff": _utf8(revisions.own.get(run.plan.run_id, ""))}
             for run in result.runs
         ],
-        "decisions": [run_views.decision_json(d) for d in decisions],
+        "decisions": [run_views.decision_json(d) for d in details.decisions],
     }
 
 
-def inbox_page(config: Config, inbox: Inbox, *, markdown: bool) -> str:
-    if not inbox.results:
+def inbox_page(config: Config, review: Review, *, markdown: bool) -> str:
+    if not review.inbox.results:
         return "Nothing waits for a decision."
     shows_project = config.tracker_supplies_projects or len(config.projects) > 1
     columns = [column for column in _COLUMNS if shows_project or column != "PROJECT"]
-    lines = _markdown_inbox(inbox, columns) if markdown else _text_inbox(inbox, columns)
+    lines = _markdown_inbox(review, columns) if markdown else _text_inbox(review, columns)
     return "\n".join(lines).strip("\n")
 
 
-def result_page(context: Context, result: Result, *, markdown: bool) -> str:
+def result_page(review: Review, details: ResultDetails, *, markdown: bool) -> str:
     """Render one result as text or as Markdown. Both use one template, with different filters."""
     templates = Environment(
         loader=PackageLoader("dispatcher.views"),
@@ -132,18 +136,19 @@ def result_page(context: Context, result: Result, *, markdown: bool) -> str:
         "shell": shlex.quote,
         "escape_controls": escape_controls,
         "money": money,
+        "format_time": format_time,
         "outcome": run_views.result,
     }
-    decisions = context.ledger.decisions.of_item(result.item.id)
-    members = _members(context, result)
+    result = details.result
     page = templates.get_template("proposal.j2" if result.record.plan.is_clarifying else "result.j2")
     return page.render(
         result=result,
-        patch=escape_controls(_patch(context.state_dir, result)),
-        green_patch=escape_controls(_green_patch(context.state_dir, result)),
-        decisions=decisions,
-        revisions=revisions_of(context.mirror_for(result.runs[-1]), result, decisions),
-        graph=members and graph(members),
+        patch=escape_controls(_patch(details)),
+        green_patch=escape_controls(_green_patch(details)),
+        decisions=details.decisions,
+        refused=_other_refusal(review, result),
+        revisions=revisions_of(details.mirror, result, details.decisions),
+        graph=details.members and graph(members_json(details.members)),
         markdown=markdown,
     )
 
@@ -158,24 +163,22 @@ def _failed_fetch(failure: FailedFetch | None) -> run_views.Json | None:
 def _proposal(result: Result) -> run_views.Json | None:
     if not (isinstance(result, ProposalResult) and result.proposal):
         return None
-    from dispatcher.views.proposals import proposal_json  # the Markdown parser is slow to import
-
     return {**proposal_json(result.proposal, result.proof), "gates": result.gates, "edited": result.is_edited}
 
 
-def _members(context: Context, result: Result) -> list[run_views.Json] | None:
-    mission = result.as_mission
-    return members_json(member_statuses(context, mission)) if mission else None
+def _other_refusal(review: Review, result: Result) -> Notice | None:
+    """Return the refusal of the latest request on a result, unless the result's own warning tells of it."""
+    return None if result.refusal else review.refusals.get(result.item.id)
 
 
-def _patch(state_dir: StateDir, result: Result) -> str:
-    mirror = state_dir.mirror(result.record.plan.project)
-    return history.patch(mirror, result.fork, result.work) if result.work else ""
+def _patch(details: ResultDetails) -> str:
+    result = details.result
+    return history.patch(details.mirror.path, result.fork, result.work) if result.work else ""
 
 
-def _green_patch(state_dir: StateDir, result: Result) -> str:
-    plan, green = result.record.plan, result.green_tree
-    return history.patch(state_dir.mirror(plan.project), plan.base, green.commit) if green else ""
+def _green_patch(details: ResultDetails) -> str:
+    plan, green = details.result.record.plan, details.result.green_tree
+    return history.patch(details.mirror.path, plan.base, green.commit) if green else ""
 
 
 def _utf8(patch: str) -> str:
@@ -202,7 +205,7 @@ def _cells(result: Result, columns: Sequence[str]) -> list[str]:
     return [cell for column, cell in zip(_COLUMNS, cells, strict=True) if column in columns]
 
 
-def _remarks(result: Result) -> list[str]:
+def _remarks(review: Review, result: Result) -> list[str]:
     """Return the lines that the inbox shows under a result's row."""
     remarks = [result.reason] if result.reason else []
     if result.evidence and result.has_unseen_tests:
@@ -213,12 +216,15 @@ def _remarks(result: Result) -> list[str]:
         remarks.append(f"{part.item.id}{after}: {part.item.title}")
     remarks += [f"! {warning}" for warning in result.warnings]
     remarks += result.notes
+    if notice := _other_refusal(review, result):
+        remarks.append(f"! At {format_time(notice.at)}: {notice.message}")
     if result.green_tree:
         remarks += [f"! In that green tree: {warning}" for warning in result.green_tree.warnings]
     return remarks
 
 
-def _text_inbox(inbox: Inbox, columns: Sequence[str]) -> Iterator[str]:
+def _text_inbox(review: Review, columns: Sequence[str]) -> Iterator[str]:
+    inbox = review.inbox
     yield from (f"! {one_line(warning, 500)}\n" for warning in inbox.warnings)
     header, *rows = table([columns, *(_cells(result, columns) for result in inbox.results)]).split("\n")
     yield f"  {header}"
@@ -226,19 +232,20 @@ def _text_inbox(inbox: Inbox, columns: Sequence[str]) -> Iterator[str]:
         yield f"\n{group.heading} ({len(results)}): {_ADVICE[group]}"
         for result in results:
             yield f"  {rows.pop(0)}"
-            yield from (f"        {one_line(remark, 300)}" for remark in _remarks(result))
+            yield from (f"        {one_line(remark, 300)}" for remark in _remarks(review, result))
     if legend := _legend(inbox):
         yield "\n" + "\n".join(legend)
     yield "\n`dispatcher review ITEM` shows one in full, and `dispatcher web` serves them all as a page."
 
 
-def _markdown_inbox(inbox: Inbox, columns: Sequence[str]) -> Iterator[str]:
+def _markdown_inbox(review: Review, columns: Sequence[str]) -> Iterator[str]:
+    inbox = review.inbox
     yield from map(_escape_markdown, inbox.warnings)
     for group, results in inbox.groups().items():
         yield f"\n## {group.heading} ({len(results)})\n"
         yield f"| {' | '.join(columns).lower()} | notes |\n{'|---' * (len(columns) + 1)}|"
         for result in results:
-            cells = [*_cells(result, columns), " ".join(_remarks(result))]
+            cells = [*_cells(result, columns), " ".join(_remarks(review, result))]
             yield f"| {' | '.join(map(_escape_markdown, cells))} |"
     yield "\n" + "\n".join(f"- {line}" for line in _legend(inbox))
 

@@ -6,7 +6,6 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from dispatcher.context import Context
 from dispatcher.domain.decision import Decision
 from dispatcher.domain.effect import EffectStatus
 from dispatcher.domain.evidence import CrossCheck, Receipt
@@ -14,6 +13,7 @@ from dispatcher.domain.item import Item
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.record import RunPlan, RunRecord
 from dispatcher.domain.text import one_line
+from dispatcher.operations.items import ItemHistory
 from dispatcher.views.table import table
 from engines.contract import Usage
 
@@ -51,14 +51,12 @@ def item_json(item: Item) -> Json:
     }
 
 
-def show_json(context: Context, item: Item | None, records: Sequence[RunRecord]) -> Json:
-    """Return an item with its runs and decisions. `item` is None if the tracker cannot give it."""
-    item_id = item.id if item else records[-1].plan.item_id
+def show_json(history: ItemHistory) -> Json:
     return {
-        "item": item_json(item) if item else _unreachable_item_json(records[-1].plan),
-        "unapproved_gate": context.ledger.agent_requests.gates().get(item_id),
-        "runs": [record_json(record) for record in records],
-        "decisions": [decision_json(decision) for decision in context.ledger.decisions.of_item(item_id)],
+        "item": item_json(history.item) if history.item else _unreachable_item_json(history.runs[-1].plan),
+        "unapproved_gate": history.unapproved_gate,
+        "runs": [record_json(record) for record in history.runs],
+        "decisions": [decision_json(decision) for decision in history.decisions],
     }
 
 

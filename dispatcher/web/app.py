@@ -13,6 +13,7 @@ from dispatcher.domain.evidence import digest
 from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.text import clip, counted, escape_controls, join_names, money, one_line
 from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.operations.session import BadConfig
 from dispatcher.results.result import repeat_command
 from dispatcher.results.timeline import folded
 from dispatcher.web.actions import Actions
@@ -63,7 +64,7 @@ def create_app(app_state: AppState) -> Flask:
     app.post("/notices")(actions.dismiss)
     app.post("/pause")(actions.pause)
     app.post("/resume")(actions.resume)
-    app.register_blueprint(diff_routes(app_state.context))
+    app.register_blueprint(diff_routes(app_state.session))
     app.register_error_handler(HTTPException, _http_error_page)
     app.register_error_handler(DispatcherError, _dispatcher_error_page)
     return app
@@ -87,5 +88,10 @@ def _http_error_page(error: HTTPException) -> ResponseReturnValue:
 
 
 def _dispatcher_error_page(error: DispatcherError) -> ResponseReturnValue:
-    title, code = ("Not found", 404) if isinstance(error, UsageError) else ("Something is not answering", 502)
+    if isinstance(error, BadConfig):
+        title, code = "The config cannot be used", 503
+    else:
+        title, code = (
+            ("Not found", 404) if isinstance(error, UsageError) else ("Something is not answering", 502)
+        )
     return render_template("error.html", title=title, message=str(error), code=code), code

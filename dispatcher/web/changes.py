@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from flask import Response
 
 from dispatcher.domain.evidence import digest
+from dispatcher.operations import watching
+from dispatcher.operations.session import BadConfig
 from dispatcher.web.cache import Cached
 from dispatcher.web.state import POLL_SECONDS, AppState
 
@@ -28,21 +30,24 @@ class ChangeStream:
     def versions(self) -> dict[str, str]:
         """Return the version of the `results`, and that of the `runs`, which also changes as they go on."""
         state = self._app_state
-        ledger, activity = state.context.ledger, state.activity()
+        try:
+            activity, stored = state.activity(), watching.versions(state.session)
+        except BadConfig as error:  # a page that fetches itself now is told what is wrong
+            return dict.fromkeys(("results", "runs"), digest(str(error))[:12])
         results = [
             self._server,
             time.time() // POLL_SECONDS,
-            state.version(),
-            ledger.queued_decisions.all(),
+            stored.inbox,
+            activity.queued,
             (state.queue.progress, list(state.queue.under_way), sorted(state.starting)),
-            (state.notices.version, state.pull_requests.version),
+            (state.notices(), state.pull_requests.version),
             (activity.has_service, list(activity.running), list(activity.orphaned)),
         ]
         sizes = []
         for record in activity.running.values():
             with contextlib.suppress(FileNotFoundError):
                 sizes.append(state.transcript(record.plan.run_id).path.stat().st_size)
-        runs = [results, sizes, ledger.database.version()]
+        runs = [results, sizes, stored.ledger]
         return {"results": digest(repr(results))[:12], "runs": digest(repr(runs))[:12]}
 
     def events(self) -> Response:
@@ -53,7 +58,7 @@ class ChangeStream:
         may_stay = self._streams.acquire(blocking=False)
         try:
             sent, sent_at = None, 0.0
-            while not self._app_state.stop():
+            while not self._app_state.session.stop():
                 versions = self._versions.get(_TICK_SECONDS)
                 if versions != sent or time.monotonic() - sent_at >= _HEARTBEAT_SECONDS:
                     yield f"retry: 1000\ndata: {json.dumps(versions)}\n\n"

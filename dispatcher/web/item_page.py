@@ -1,14 +1,12 @@
 """An item's page: its result with a diff and the decisions, or where it stands if it has no result yet."""
 
-from flask import redirect, request, url_for
+from flask import abort, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
-from dispatcher.decisions.seen import fingerprint
-from dispatcher.domain.item import Item
 from dispatcher.domain.mission import MissionState
 from dispatcher.domain.proposal import PROPOSAL_FILE
+from dispatcher.operations import items, missions, reviewing, watching
 from dispatcher.repository.mirror import Mirror
-from dispatcher.results.inbox import look_up
 from dispatcher.results.phase import Phase
 from dispatcher.results.proposal_result import ProposalResult
 from dispatcher.results.result import Result
@@ -21,30 +19,32 @@ from dispatcher.web.state import AppState
 class ItemPage:
     def __init__(self, app_state: AppState, pages: Pages) -> None:
         self._app_state = app_state
-        self._context = app_state.context
+        self._session = app_state.session
         self._pages = pages
 
     def item(self, item_id: str) -> ResponseReturnValue:
-        render, context, ledger = self._pages.renderer(), self._context, self._context.ledger
+        render, session = self._pages.renderer(), self._session
         snapshot, phase_of = self._app_state.phases()
-        item = context.tracker.get(item_id)
-        mission = ledger.missions.find(item.id)
+        history = items.show(session, item_id)
+        item = history.item or abort(502, "The tracker does not answer.")
+        mission = missions.find(session, item.id)
         if mission and mission.state is not MissionState.COMPLETED:
             return redirect(url_for("mission", mission_id=mission.id))
         phase = phase_of(item.id, item.status)
-        runs = ledger.runs.history(item.id)
-        live = runs[-1] if runs and not runs[-1].ending else None
-        shared = {"phase": phase, "live": live, "decisions": ledger.decisions.of_item(item.id)}
-        if not (mission or any(run.ending for run in runs)):
-            seen = fingerprint(ledger, item, live.plan.run_id if live else None, with_text=True)
-            return render("item_without_result.html", item=item, fingerprint=seen, **shared)
+        notice = self._app_state.notices().get(item.id)
+        live = next((run for run in history.runs[-1:] if not run.ending), None)
+        shared = {"phase": phase, "live": live, "decisions": history.decisions}
+        if not (mission or any(run.ending for run in history.runs)):
+            seen = watching.fingerprint_of(session, item, live.plan.run_id if live else None)
+            return render("item_without_result.html", item=item, fingerprint=seen, notice=notice, **shared)
 
-        result = look_up(context, snapshot.inbox, item.id)
-        row = self._pages.row(result, phase, self._fingerprint(item, result))
-        mirror = context.mirror_for(result.record)
+        details = reviewing.result_details(session, snapshot.inbox, item.id)
+        result, mirror = details.result, details.mirror
+        seen = watching.fingerprint_of(session, item, result.record.plan.run_id)
+        row = self._pages.row(result, phase, seen, notice)
         if phase is Phase.OPEN and (text := _text_to_edit(mirror, result)) is not None:
             return render("edit.html", row=row, path=request.args["edit"], text=text)
-        ranges = ranges_of(mirror, result, ledger.decisions.of_item(item.id))
+        ranges = ranges_of(mirror, result, details.decisions)
         views = _views(result, ranges)
         chosen = next((name for name in views if name and name in request.args), "")
         between = views.get(chosen)
@@ -62,12 +62,9 @@ class ItemPage:
             green=result.green_tree if chosen == "last_green" else None,
             ids=[each for each in ids if each == item.id or phase_of(each, None) is Phase.OPEN],
             unreachable=snapshot.inbox.unreachable.get(result.record.plan.project),
-            lanes=list(context.config.lanes),
+            lanes=list(session.config.lanes),
             **shared,
         )
-
-    def _fingerprint(self, item: Item, result: Result) -> str:
-        return fingerprint(self._context.ledger, item, result.record.plan.run_id, with_text=True)
 
 
 def _views(result: Result, ranges: Ranges) -> dict[str, Range]:

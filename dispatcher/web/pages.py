@@ -1,22 +1,16 @@
 """The pages other than an item's: the inbox, a run, a mission, the history and the lanes."""
 
-import contextlib
 import itertools
-import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
-from flask import abort, render_template, request
+from flask import render_template, request
 
-from dispatcher.domain.decision import Decision
+from dispatcher.domain.decision import Notice
 from dispatcher.domain.record import RunRecord
-from dispatcher.errors import DispatcherError
-from dispatcher.policy.schedule import Schedule, night_start
-from dispatcher.results.inbox import ended_runs
-from dispatcher.results.phase import Phase, is_restorable
+from dispatcher.operations import history, missions, watching
+from dispatcher.results.phase import Phase
 from dispatcher.results.result import Result
 from dispatcher.results.revisions import own_range
-from dispatcher.trackers.contract import UnknownItem
 from dispatcher.web.changes import ChangeStream
 from dispatcher.web.diff import diff_view
 from dispatcher.web.rows import Row, lay_out
@@ -29,17 +23,10 @@ _LANE_DAYS = 30
 Render = Callable[..., str]
 
 
-@dataclass(frozen=True)
-class HistoryEntry:
-    decision: Decision
-    title: str
-    may_restore: bool
-
-
 class Pages:
     def __init__(self, app_state: AppState, changes: ChangeStream) -> None:
         self._app_state = app_state
-        self._context = app_state.context
+        self._session = app_state.session
         self._changes = changes
 
     def renderer(self) -> Render:
@@ -47,20 +34,20 @@ class Pages:
         versions = self._changes.versions()
         return lambda template, **values: render_template(template, versions=versions, **values)
 
-    def row(self, result: Result, phase: Phase, fingerprint: str) -> Row:
-        notice = self._app_state.notices.of(result.item.id)
+    def row(self, result: Result, phase: Phase, fingerprint: str, notice: Notice | None) -> Row:
         link = self._app_state.pull_requests.of(result, notice.pull_request if notice else None)
         return Row(result, phase, fingerprint, notice, link)
 
     def inbox(self) -> str:
-        render, context, state = self.renderer(), self._context, self._app_state
+        render, state = self.renderer(), self._app_state
         snapshot, phase_of = state.phases()
+        notices = state.notices()
 
         def rows(item_ids: list[str]) -> Iterator[Row]:
             for item_id in item_ids:
-                if result := state.last_listed.get(item_id) or self._unlisted(item_id):
-                    result = listed.get(item_id, result)
-                    yield self.row(result, phase_of(item_id, None), snapshot.fingerprints.get(item_id, ""))
+                if result := listed.get(item_id) or self._decided(item_id):
+                    fingerprint = snapshot.fingerprints.get(item_id, "")
+                    yield self.row(result, phase_of(item_id, None), fingerprint, notices.get(item_id))
 
         listed = {result.item.id: result for result in snapshot.inbox.results}
         layout = lay_out(snapshot.inbox.results, request.args.getlist("row"))
@@ -73,15 +60,13 @@ class Pages:
             undecided=len(open_rows),
             clear=[open_rows[r.item.id] for r in snapshot.inbox.clear_to_accept() if r.item.id in open_rows],
             tonight=state.tonight(),
-            missions=context.ledger.missions.active(),
-            holds=context.lanes.holds_in_force(),
-            spent=Schedule(context).spent_tonight(),
-            night_began=night_start(context.config.service),
-            projects=list(context.config.projects),
+            activity=state.activity(),
+            projects=list(self._session.config.projects),
         )
 
     def run(self, run_id: str) -> str:
-        render, record, state = self.renderer(), self._record(run_id), self._app_state
+        render, state = self.renderer(), self._app_state
+        record, _ = history.find_run(self._session, run_id)
         count = sum(1 for _ in state.transcript(run_id).read_new())
         last_page = max(-(-count // _PAGE_EVENTS), 1)
         # A page that was opened on a live run goes on following its end, even after the run has ended.
@@ -94,59 +79,42 @@ class Pages:
         return render("run.html", record=record, phase=self._phase_of_run(record), events=shown, **paging)
 
     def run_changes(self, run_id: str) -> str:
-        render, record = self.renderer(), self._record(run_id)
-        mirror = self._context.mirror_for(record)
+        render = self.renderer()
+        record, mirror = history.find_run(self._session, run_id)
         between = own_range(mirror, record)
         view = diff_view(mirror, *between, commentable=False) if between else None
         return render("run_changes.html", record=record, view=view)
 
     def mission(self, mission_id: str) -> str:
-        render, ledger = self.renderer(), self._context.ledger
-        if not (mission := ledger.missions.find(mission_id)):
-            abort(404, "There is no such mission.")
-        return render("mission.html", mission=mission, repairs=ledger.runs.history(mission.id))
+        render = self.renderer()
+        report = missions.show(self._session, mission_id)
+        return render("mission.html", mission=report.mission, repairs=report.repairs)
 
     def history(self) -> str:
-        render, decisions = self.renderer(), self._context.ledger.decisions
+        render = self.renderer()
         page = min(max(request.args.get("page", 1, type=int), 1), 10**6)
-        recent = decisions.recent(_PAGE_DECISIONS + 1, (page - 1) * _PAGE_DECISIONS)
-        entries = [
-            HistoryEntry(
-                each, self._title(each), is_restorable(each) and decisions.current(each.item_id) == each
-            )
-            for each in recent[:_PAGE_DECISIONS]
-        ]
-        return render("history.html", entries=entries, page=page, has_more=len(recent) > _PAGE_DECISIONS)
+        entries = history.past_decisions(self._session, _PAGE_DECISIONS + 1, (page - 1) * _PAGE_DECISIONS)
+        has_more = len(entries) > _PAGE_DECISIONS
+        return render("history.html", entries=entries[:_PAGE_DECISIONS], page=page, has_more=has_more)
 
     def lanes(self) -> str:
         render = self.renderer()
-        lanes = self._context.ledger.decisions.by_lane(time.time() - _LANE_DAYS * 24 * 3600)
-        return render("lanes.html", lanes=lanes, days=_LANE_DAYS)
+        return render("lanes.html", lanes=history.lane_stats(self._session, _LANE_DAYS), days=_LANE_DAYS)
 
     def notices(self) -> str:
         return render_template("notices.html")
-
-    def _record(self, run_id: str) -> RunRecord:
-        return self._context.ledger.runs.find(run_id) or abort(404, "There is no such run.")
 
     def _phase_of_run(self, record: RunRecord) -> Phase | None:
         """Return what is going on in a run. None once it is over."""
         running = self._app_state.activity().running.get(record.plan.item_id)
         if running and running.plan.run_id == record.plan.run_id:
             return Phase.CROSS_CHECKING if record.ending else Phase.RUNNING
-        return None if self._record(record.plan.run_id).ending else Phase.ORPHANED
+        record, _ = history.find_run(self._session, record.plan.run_id)  # it may have ended meanwhile
+        return None if record.ending else Phase.ORPHANED
 
-    def _title(self, decision: Decision) -> str:
-        if decision.run_id:
-            return self._context.ledger.runs.record(decision.run_id).plan.title
-        with contextlib.suppress(DispatcherError):  # a captured line, which only the tracker has
-            return self._context.tracker.get(decision.item_id).title
-        return f"Item {decision.item_id}"
-
-    def _unlisted(self, item_id: str) -> Result | None:
-        """Return enough of a result for its row, if it was decided before this server started."""
-        with contextlib.suppress(UnknownItem):
-            if runs := ended_runs(self._context.ledger, item_id):
-                result = Result(self._context.tracker.get(item_id), runs, None, runs[-1].plan.base, ())
-                return self._app_state.last_listed.setdefault(item_id, result)
-        return None
+    def _decided(self, item_id: str) -> Result | None:
+        """Return a result that has left the inbox, as it was last listed if this server has listed it."""
+        listed = self._app_state.last_listed
+        if item_id not in listed and (result := watching.decided_result(self._session, item_id)):
+            listed[item_id] = result
+        return listed.get(item_id)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from dispatcher.operations.notices import Notice
+from dispatcher.domain.decision import Notice
 from dispatcher.operations.pull_requests import PullRequestLink
 from dispatcher.results.phase import Phase
 from dispatcher.results.result import Group, Result

@@ -1,29 +1,26 @@
 """What all the pages share: the cached inbox, the work in the background, and each item's phase."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from functools import partial
 
 from flask import request
 
-from dispatcher.context import Context
-from dispatcher.decisions.seen import fingerprint
+from dispatcher.domain.decision import Notice
 from dispatcher.domain.item import Status
 from dispatcher.domain.mission import Mission
 from dispatcher.domain.record import RunRecord
 from dispatcher.messages.transcript import Transcript
-from dispatcher.missions.members import member_statuses
+from dispatcher.operations import items, missions, watching
 from dispatcher.operations.decision_queue import DecisionQueue
-from dispatcher.operations.notices import Notice, Notices
+from dispatcher.operations.notices import Outcome, notify, recent_notices
 from dispatcher.operations.pull_requests import PullRequestLinks
-from dispatcher.operations.watching import Activity, Tonight
-from dispatcher.results.inbox import Inbox, open_inbox
-from dispatcher.results.phase import Phase, phase_at_rest, phase_in_queue
+from dispatcher.operations.session import Session
+from dispatcher.operations.watching import Activity, Snapshot, Tonight
+from dispatcher.results.phase import Phase, phase_in_queue
 from dispatcher.results.result import Result
 from dispatcher.results.timeline import TimelineStep, timeline
-from dispatcher.system.process import ShouldStop
 from dispatcher.web.cache import Cached
 from dispatcher.web.graph import Drawing, draw
 from engines.contract import Interrupted
@@ -35,33 +32,29 @@ _ACTIVITY_SECONDS = 1  # nor does the death of a worker give a sign
 _MOST_REMEMBERED = 2000
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    inbox: Inbox
-    fingerprints: Mapping[str, str]  # by item
-
-
 class AppState:
-    def __init__(self, context: Context, stop: ShouldStop) -> None:
-        self.context = context
-        self.stop = stop
-        self.notices = Notices()
-        self.queue = DecisionQueue(context, self.notices, stop)
-        self.pull_requests = PullRequestLinks(context)
+    def __init__(self, session: Session, queue: DecisionQueue) -> None:
+        self.session = session
+        self.queue = queue
+        self.pull_requests = PullRequestLinks(session)
         self.drafts: dict[tuple[str, str], str] = {}  # text that was refused, by its item and its field
         self.starting: set[str] = set()  # the items that this server has been asked to run
         self.last_listed: dict[str, Result] = {}  # so that a row can stay once its result is decided
         self._snapshot = Cached(self._take_snapshot, self.version)
-        self._tonight = Cached(lambda: Tonight.of(context), self.version)
-        self._activity = Cached(lambda: Activity.of(context), context.ledger.database.version)
+        self._tonight = Cached(partial(watching.tonight, session), self.version)
+        self._activity = Cached(
+            partial(watching.activity, session), lambda: watching.versions(session).ledger
+        )
         self._drawings: dict[str, Cached[Drawing]] = {}
         self._ended_timeline = functools.lru_cache(maxsize=1000)(self._timeline)
-        self._runs = ThreadPoolExecutor(context.config.service.concurrency, thread_name_prefix="run")
+        self._runs = ThreadPoolExecutor(session.config.service.concurrency, thread_name_prefix="run")
         self._cancellations = ThreadPoolExecutor(thread_name_prefix="cancel")
 
     def version(self) -> object:
-        """Return a value that changes with what the ledger and the built-in tracker say of the inbox."""
-        return self.context.ledger.version(), [database.version() for database in self.context.databases[1:]]
+        return watching.versions(self.session).inbox
+
+    def notices(self) -> dict[str, Notice]:
+        return recent_notices(self.session)
 
     def snapshot(self) -> Snapshot:
         return self._snapshot.get(_max_age())
@@ -74,14 +67,12 @@ class AppState:
 
     def drawing(self, mission: Mission) -> Drawing:
         def work_out() -> Drawing:
-            return draw(
-                member_statuses(self.context, self.context.ledger.missions.find(mission.id) or mission)
-            )
+            return draw(missions.members(self.session, mission))
 
         return self._drawings.setdefault(mission.id, Cached(work_out, self.version)).get(_max_age())
 
     def transcript(self, run_id: str) -> Transcript:
-        return Transcript(self.context.state_dir.logs(run_id))
+        return Transcript(items.log_folder(self.session, run_id))
 
     def timeline(self, record: RunRecord) -> list[TimelineStep]:
         return (self._ended_timeline if record.ending else self._timeline)(record.plan.run_id)
@@ -91,13 +82,12 @@ class AppState:
 
         What is busy is read first. So work that ends meanwhile is seen as busy or as ended, never as neither.
         """
-        ledger = self.context.ledger
-        queued, under_way, starting = ledger.queued_decisions.all(), self.queue.under_way, set(self.starting)
+        under_way, starting = self.queue.under_way, set(self.starting)
         activity, snapshot = self.activity(), self.snapshot()
 
         def phase_of(item_id: str, status: Status | None) -> Phase:
-            if item_id in queued:
-                return phase_in_queue(queued[item_id], is_under_way=item_id in under_way)
+            if item_id in activity.queued:
+                return phase_in_queue(activity.queued[item_id], is_under_way=item_id in under_way)
             if record := activity.running.get(item_id):
                 return Phase.CROSS_CHECKING if record.ending else Phase.RUNNING
             if item_id in starting:
@@ -106,47 +96,44 @@ class AppState:
                 return Phase.OPEN
             if item_id in activity.orphaned:
                 return Phase.ORPHANED
-            mission = ledger.missions.find(item_id)  # a decision on it is stored for each of its items
-            decided = [*mission.contract.members] if mission else [item_id]
-            decisions = filter(None, map(ledger.decisions.current, decided))
-            decision = max(decisions, key=lambda each: each.at, default=None)
-            return phase_at_rest(ledger.runs.latest(item_id), decision, status)
+            return watching.phase_at_rest(self.session, item_id, status)
 
         return snapshot, phase_of
 
-    def start_run(self, item_id: str, run: Callable[[], Notice]) -> None:
+    def start_run(self, item_id: str, run: Callable[[], Outcome]) -> None:
         """Call `run` in the background, unless the item has been started already."""
         if item_id not in self.starting:
             self.starting.add(item_id)
-            started = self._runs.submit(self._report, item_id, run)
+            started = self._runs.submit(self.report, item_id, run)
             started.add_done_callback(lambda _: self.starting.discard(item_id))
 
-    def start_cancelling(self, item_id: str, cancel: Callable[[], Notice]) -> None:
-        self._cancellations.submit(self._report, item_id, cancel)
+    def start_cancelling(self, item_id: str, cancel: Callable[[], Outcome]) -> None:
+        self._cancellations.submit(self.report, item_id, cancel)
 
     def close(self) -> None:
-        self.queue.close()
         self.pull_requests.close()
         for threads in (self._runs, self._cancellations):
             threads.shutdown(cancel_futures=True)
 
-    def _report(self, item_id: str, action: Callable[[], Notice]) -> None:
-        with contextlib.suppress(Interrupted):
-            self.notices.add(Notice.from_call(item_id, action))
+    def report(self, item_id: str, action: Callable[[], Outcome | None]) -> Notice | None:
+        """Do an action, and store what comes of it, even an error. A background thread would not show one."""
+        try:
+            outcome = action()
+        except Interrupted:
+            return None
+        except Exception as error:
+            outcome = error
+        return notify(self.session, item_id, outcome) if outcome else None
 
     def _timeline(self, run_id: str) -> list[TimelineStep]:
         return timeline(self.transcript(run_id).read_new())
 
     def _take_snapshot(self) -> Snapshot:
-        inbox = open_inbox(self.context, self.stop)
-        listed = {result.item.id: result for result in inbox.results}
+        snapshot = watching.snapshot(self.session)
+        listed = {result.item.id: result for result in snapshot.inbox.results}
         earlier = [pair for pair in self.last_listed.items() if pair[0] not in listed]
         self.last_listed = dict(earlier[-_MOST_REMEMBERED:]) | listed
-        fingerprints = {
-            item_id: fingerprint(self.context.ledger, result.item, result.record.plan.run_id, with_text=False)
-            for item_id, result in listed.items()
-        }
-        return Snapshot(inbox, fingerprints)
+        return snapshot
 
 
 def is_from_script() -> bool:

@@ -16,6 +16,7 @@ from dispatcher.domain.effect import (
     ReplyOnPullRequest,
 )
 from dispatcher.domain.item import Comment, Status
+from dispatcher.domain.proposal import Proposal
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import one_line, strip_controls
 from dispatcher.errors import DispatcherError, Impossible
@@ -131,13 +132,16 @@ def _push(context: Context, record: RunRecord, effect: Effect, push: Push, stop:
     logger.info("pushed {}", name)
 
 
+def proposal_of(context: Context, record: RunRecord) -> Proposal | None:
+    """Return the proposal that a clarify run has proven, if it has one."""
+    if not (receipt := record.proposal_receipt):
+        return None
+    return read_proposal(context.mirror_for(record), record.plan.candidate(receipt.commit))
+
+
 def comment_text(context: Context, record: RunRecord) -> str:
     """Return the comment that reports a run's result on its item."""
     mirror = context.state_dir.mirror(record.plan.project)
     if record.plan.is_clarifying:
-        receipt = record.proposal_receipt
-        proposal = receipt and read_proposal(
-            context.mirror_for(record), record.plan.candidate(receipt.commit)
-        )
-        return render("clarify_comment", record=record, proposal=proposal, mirror=mirror)
+        return render("clarify_comment", record=record, proposal=proposal_of(context, record), mirror=mirror)
     return render("comment", record=record, mirror=mirror, remote=not context.project_of(record).is_checkout)

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from dispatcher.domain.item import Item
-from dispatcher.domain.lesson import BRIEF_BUDGET, Anchor, GivenLesson, Lesson, within_budget
+from dispatcher.domain.lesson import Anchor, GivenLesson, Lesson, within_budget
 from dispatcher.domain.record import RunRecord
-from dispatcher.domain.text import join_names
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import FOLDER, GITLINK
 
@@ -54,15 +53,6 @@ def lessons_for(
     fitting = within_budget(relevant)
     given = tuple(GivenLesson(lesson.id, lesson.text, lesson.files) for lesson in fitting)
     return given, [lesson for lesson in relevant if lesson not in fitting]
-
-
-def no_room_for(lessons: Sequence[Lesson]) -> str:
-    """Return a sentence that names lessons which do not fit, and says how to make room."""
-    numbers = join_names([str(lesson.id) for lesson in lessons])
-    return (
-        f"There is no room in the brief for lesson {numbers}, as lessons share {BRIEF_BUDGET:,} characters. "
-        "Shorten or remove some, or move them to AGENTS.md with `dispatcher lessons --markdown`."
-    )
 
 
 def _content(mirror: Mirror, tree: str, path: str) -> bytes | None:

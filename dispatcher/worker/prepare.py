@@ -13,6 +13,7 @@ from dispatcher.domain.decision import NextRun
 from dispatcher.domain.evidence import AcceptanceTests, Criterion
 from dispatcher.domain.feedback import Feedback
 from dispatcher.domain.item import Item
+from dispatcher.domain.lesson import no_room_for
 from dispatcher.domain.patterns import matcher
 from dispatcher.domain.record import (
     RunPlan,
@@ -38,7 +39,7 @@ from dispatcher.system.redact import MASK, Redactor
 from dispatcher.verifier import freeze_criterion
 from dispatcher.verifier.criterion import unmatched_pins
 from dispatcher.worker.acceptance_tests import approved_tests, lay_tests
-from dispatcher.worker.lessons import lessons_for, no_room_for
+from dispatcher.worker.lessons import lessons_for
 from dispatcher.worker.starting_point import NewRun, Start, starting_draft, starting_point
 from dispatcher.workspace.workspace import Workspace
 

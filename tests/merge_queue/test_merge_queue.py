@@ -4,8 +4,11 @@ import signal
 
 import pytest
 
+from dispatcher.config.search import FoundConfig
+from dispatcher.decisions.seen import Seen
 from dispatcher.merge_queue.queue_entry import Request
-from dispatcher.web.state import AppState
+from dispatcher.operations.decision_queue import DecisionQueue
+from dispatcher.operations.session import open_session
 from tests.support.app import commit, eventually, git, hook, repository
 from tests.support.clarifying import agents, capture, task_file, write
 from tests.support.tracker_drivers import with_trackers
@@ -278,15 +281,12 @@ def test_a_mission_shares_a_batch_with_an_item_and_follows_an_item_of_its_own(ap
 def test_the_page_takes_together_what_was_queued_during_a_batch(app):
     first, *others = (Request(record["item_id"], record["commit"]) for record in night(app, *"abc"))
     runs = gate(app, f"until test -e {app.root}/go; do sleep 0.05; done")
-    with app.context() as context:
-        page = AppState(context, lambda: False)
-        queued = context.ledger.queued_decisions
-        queued.add(first.item_id, "accept", first.seen, None, None)
-        page.queue.start()
+    app.save()
+    with open_session(FoundConfig(app.config)) as session, DecisionQueue(session) as queue:
+        queue.add("accept", first.item_id, Seen(commit=first.seen))
         eventually(runs)
         for request in others:
-            queued.add(request.item_id, "accept", request.seen, None, None)
+            queue.add("accept", request.item_id, Seen(commit=request.seen))
         (app.root / "go").touch()
-        eventually(lambda: not queued.all())
-        page.close()
+        assert queue.wait_for(others[-1].item_id, 60).verb == "accepted"
     assert (len(runs()), files(app)) == (2, set("abc"))

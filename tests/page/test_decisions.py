@@ -191,14 +191,13 @@ def test_a_discarded_result_is_found_by_its_title_and_restored(app, page, server
 
 
 @at_both_sizes
-def test_an_answer_that_is_empty_or_too_long_is_refused_and_kept(app, page, server):
+def test_an_answer_that_is_too_long_is_refused_and_kept(app, page, server):
     app.night("finish blocked 'Which cup?'")
     page.goto(server.start()), page.goto(server.at("/items/1"))
     open_retry(page)
-    for note, refusal in [(" ", "would only ask again"), ("x" * 10_001, "10,001 characters")]:
-        page.locator("#note").fill(note)
-        button(page, "Send the answer").click()
-        expect(page.locator("#notices")).to_contain_text(refusal)
+    page.locator("#note").fill("x" * 10_001)
+    button(page, "Send the answer").click()
+    expect(page.locator("#notices")).to_contain_text("10,001 characters")
     page.locator("#note").fill(note := "é" * 400_000)
     button(page, "Send the answer").click()
     expect(page.locator("#trouble")).to_contain_text("over 2 MB")

@@ -10,9 +10,9 @@ import random
 import subprocess
 from collections import defaultdict
 
+from dispatcher.config.search import FoundConfig
 from dispatcher.context import ItemUnavailable
 from dispatcher.decisions import decide
-from dispatcher.decisions.resolve import resolve
 from dispatcher.decisions.retry import retry
 from dispatcher.domain.item import Status
 from dispatcher.errors import DispatcherError, UsageError
@@ -22,6 +22,8 @@ from dispatcher.missions import commands
 from dispatcher.missions.integrate import integrate
 from dispatcher.missions.reconcile import reconcile
 from dispatcher.missions.reopen import reopen_rerun
+from dispatcher.operations.accepting import resolve
+from dispatcher.operations.session import open_session
 from dispatcher.results.inbox import open_inbox
 from dispatcher.worker.dispatch import RunOptions, dispatch
 from tests.support.app import commit
@@ -63,8 +65,8 @@ def never():
 
 
 class Maintainer:
-    def __init__(self, app, context, rng):
-        self.app, self.context, self.rng = app, context, rng
+    def __init__(self, app, session, context, rng):
+        self.app, self.session, self.context, self.rng = app, session, context, rng
         self.made = {}  # the file of each item's latest run
         self.chosen = set()  # files that the maintainer has put on the base, by `accept` or by hand
         self.removed = set()  # files that must not be on the base or in a later run, ever again
@@ -209,7 +211,7 @@ class Maintainer:
         (outcome,), merged = self.land([Request(item_id)])
         if outcome.to_resolve:
             with self.engine(item_id):
-                return resolve(self.context, outcome, never, lambda _: None).item_id
+                return resolve(self.session, outcome, lambda _: None).item_id
         return merged
 
     def run_mission(self):
@@ -331,8 +333,9 @@ def test_only_an_items_own_changes_land_and_nothing_removed_comes_back(app, seed
         gate="true", merge=rng.choice(["merge", "merge", "squash"]), signoff=rng.random() < 0.3
     )
     app.agent(". $ROOT/script", max_nudges=0)
-    with app.context() as context:
-        maintainer = Maintainer(app, context, rng)
+    app.save()
+    with open_session(FoundConfig(app.config)) as session, session.open() as context:
+        maintainer = Maintainer(app, session, context, rng)
         weights = ALWAYS | dict(rng.sample(sorted(SOMETIMES.items()), 4))
         for _ in range(STEPS):
             print(step := maintainer.next_step(weights))

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, Json, context_for
+from dispatcher.cli.options import ConfigFile, Json, session_for
 from dispatcher.cli.terminal import say, say_json
+from dispatcher.operations.upkeep import back_up
 from dispatcher.system.signals import Signals
 
 
@@ -22,11 +23,9 @@ def backup(
     It is a tar.gz archive of the ledger, the built-in task list, the logs and the mirrors. To restore it,
     unpack it in the state directory, and run `doctor --accept-lost-runs`.
     """
-    from dispatcher.service.backup import back_up
-
     file = file.resolve()
-    with context_for(config) as context:
-        back_up(context, file, Signals().stop)
+    with session_for(config, Signals().stop) as session:
+        back_up(session, file)
     size = file.stat().st_size
     if as_json:
         say_json({"file": str(file), "bytes": size})

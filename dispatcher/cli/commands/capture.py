@@ -3,7 +3,6 @@
 import os
 import shlex
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,14 +10,13 @@ import typer
 from typer.core import TyperCommand
 
 from dispatcher.cli.editor import EditorSession
-from dispatcher.cli.options import ConfigFile, ItemId, Json, context_for, utf8
+from dispatcher.cli.options import ConfigFile, ItemId, Json, session_for, utf8
 from dispatcher.cli.terminal import say, say_json, tell
-from dispatcher.config.search import search_config
 from dispatcher.domain.item import Priority
 from dispatcher.domain.text import one_line
 from dispatcher.errors import UsageError
-from dispatcher.intake.capture import LARGEST_BYTES, project_for_capture, read_list
-from dispatcher.intake.projects import project_here
+from dispatcher.intake.capture import LARGEST_BYTES, read_list
+from dispatcher.operations import filing
 from dispatcher.views import runs as run_views
 from dispatcher.views.table import table
 
@@ -55,31 +53,30 @@ def capture(
         raise UsageError(
             f"{text} is a file. To capture its lines, run: dispatcher capture - < {shlex.quote(text)}"
         )
-    found = search_config(config)
-    captured = read_list(sys.stdin.buffer.read(LARGEST_BYTES + 1) if text == "-" else utf8(text).encode())
-    for line in captured.skipped:
+    lines = read_list(sys.stdin.buffer.read(LARGEST_BYTES + 1) if text == "-" else utf8(text).encode())
+    for line in lines.skipped:
         tell(f"Skipped: {one_line(line)}")
-    if not captured.tasks:
-        raise UsageError('there is nothing to capture. Give a line, as in: dispatcher capture "Fix paging"')
-    rows = []
-    with context_for(found.path) as context:
-        project = project or project_here(context.config, is_fallback_config=found.is_fallback)
-        project = project_for_capture(context.config, captured.tasks[0], project)
+    with session_for(config) as session:
         try:
-            for task in captured.tasks:
-                rows.append((context.tracker.capture(replace(task, project=project), ()), task.title))
-        finally:  # if the tracker fails part of the way, say which lines it has
-            if as_json:
-                say_json([{"id": item_id, "title": title} for item_id, title in rows])
-            elif rows:
-                say(table(rows))
-    ids = " ".join(item_id for item_id, _ in rows) if len(rows) <= 5 else "ITEM"
-    if not (project or context.config.tracker_supplies_projects):
+            captured = filing.capture(session, lines.tasks, project)
+        except filing.PartlyCaptured as error:
+            _print(error.captured, as_json)
+            raise
+    _print(captured, as_json)
+    ids = " ".join(captured.titles) if len(captured.titles) <= 5 else "ITEM"
+    if captured.needs_project:
         tell(
             "There are several projects, so give each item one first: `dispatcher edit ITEM --project NAME`."
         )
     if not as_json:
         say(f"\nCaptured in the inbox. `dispatcher clarify {ids}` asks for a proposal.")
+
+
+def _print(captured: filing.Captured, as_json: bool) -> None:
+    if as_json:
+        say_json([{"id": item_id, "title": title} for item_id, title in captured.titles.items()])
+    elif captured.titles:
+        say(table(list(captured.titles.items())))
 
 
 def edit(
@@ -140,7 +137,7 @@ def edit(
     While the item has a proposal, changes to its text are made to that.
     """
     from dispatcher.intake.edit import Changes
-    from dispatcher.operations import editing as edits
+    from dispatcher.operations import editing
 
     texts = {"title": title, "description": description}
     optional = {"project": project, "lane": lane, "gate": gate, "every": every}
@@ -157,19 +154,17 @@ def edit(
     )
     if test and changes != Changes():
         raise UsageError("--test amends one file. Change the item's fields in a command of their own")
-    session = EditorSession()
-    editor = session if file is None else lambda _text, _name: _read(file)
-    with context_for(config) as context, session.keeping_text():
-        item = context.tracker.get(item_id)
-        if test:
-            messages = [edits.edit_test(context, item, test, editor)]
-        else:
-            messages = [edits.edit_in_editor(context, item, editor)] if file or changes == Changes() else []
-            if changes != Changes():
-                messages.append(edits.edit_fields(context, context.tracker.get(item.id), changes))
-        if as_json:
-            say_json(run_views.item_json(context.tracker.get(item.id)))
-    (tell if as_json else say)("\n".join(dict.fromkeys(messages)))
+    typed = EditorSession()
+    editor = typed if file is None else lambda _text, _name: _read(file)
+    edits = []
+    with session_for(config) as session, typed.keeping_text():
+        if file or changes == Changes():
+            edits.append(editing.edit_text(session, item_id, editor, test))
+        if changes != Changes():
+            edits.append(editing.edit_fields(session, item_id, changes))
+    if as_json:
+        say_json(run_views.item_json(edits[-1].item))
+    (tell if as_json else say)("\n".join(dict.fromkeys(each.message for each in edits)))
 
 
 def _read(file: Path) -> str:

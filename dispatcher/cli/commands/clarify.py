@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.commands.decide import decide_each
-from dispatcher.cli.options import ConfigFile, ItemIds, Json, Note, context_for, utf8
+from dispatcher.cli.commands.decide import decide_each, print_outcomes
+from dispatcher.cli.options import ConfigFile, ItemIds, Json, Note, session_for, utf8
 from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.record import RunRecord
@@ -35,34 +35,36 @@ def clarify(
     answer, 20 if it failed and 1 for infra. With several items, it exits with the highest of those.
     """
     from dispatcher.cli.live import watching
+    from dispatcher.operations.reviewing import mark_shown
+    from dispatcher.operations.running import run
     from dispatcher.views.proposals import clarify_json
-    from dispatcher.worker.deliver import comment_text
-    from dispatcher.worker.dispatch import RunOptions, dispatch
 
-    options = RunOptions(lane, note and utf8(note), fresh, kind=RunKind.CLARIFY)
-    signals = Signals()
+    note = note and utf8(note)
     codes = []
     records = []
     rows = []
-    with context_for(config) as context:
+    with session_for(config, Signals().stop) as session:
         for item_id in item_ids:
-            if signals.received:
+            if session.stop():
                 raise Interrupted
             try:
                 with watching() as on_status:
-                    record = dispatch(context, context.tracker.get(item_id), options, signals.stop, on_status)
+                    outcome = run(
+                        session, item_id, on_status, kind=RunKind.CLARIFY, lane=lane, note=note, fresh=fresh
+                    )
             except DispatcherError as error:  # one item's trouble stops no other
                 tell(f"dispatcher: {error}")
                 codes.append(error.exit_code)
                 continue
+            record = outcome.record
             assert record.ending
             codes.append(record.ending.disposition.exit_code)
-            if proposal := record.proposal_receipt:
-                context.ledger.last_shown.store(record.plan.item_id, proposal.commit)
+            if proof := record.proposal_receipt:
+                mark_shown(session, record.plan.item_id, proof.commit)
             if as_json:
-                records.append(clarify_json(context, record))
+                records.append(clarify_json(record, outcome.proposal))
             else:
-                say(f"\nItem {record.plan.item_id}: {comment_text(context, record)}")
+                say(f"\nItem {record.plan.item_id}: {outcome.comment}")
                 rows.append((record.plan.item_id, _ending_words(record), one_line(record.plan.title, 60)))
     if as_json:
         say_json(records)
@@ -87,8 +89,7 @@ def approve(item_ids: ItemIds, as_json: Json = False, config: ConfigFile = None)
     It also exits 20 if the proposal, or a gate that came over MCP, is not the one that you were last shown.
     A proposal of several items becomes a mission.
     """
-    from dispatcher.decisions.approve import approve_last_shown
+    from dispatcher.operations import deciding
 
-    stop = Signals().stop
-    with context_for(config) as context:
-        decide_each(item_ids, lambda item_id: approve_last_shown(context, item_id, stop), as_json)
+    with session_for(config, Signals().stop) as session:
+        print_outcomes(decide_each(item_ids, lambda item_id: deciding.approve(session, item_id)), as_json)

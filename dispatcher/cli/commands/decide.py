@@ -1,18 +1,17 @@
 """`accept`, `retry`, `discard` and `restore`."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from dispatcher.cli.commands.review import EXIT_REFUSED
 from dispatcher.cli.editor import run_editor
-from dispatcher.cli.options import ConfigFile, ItemId, ItemIds, Json, Note, context_for, utf8
+from dispatcher.cli.options import ConfigFile, ItemId, ItemIds, Json, Note, session_for, utf8
 from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.domain.evidence import Evidence
 from dispatcher.domain.feedback import parse_line_comment
-from dispatcher.domain.record import UNSEEN_TESTS
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.system.signals import Signals
 from dispatcher.views.decisions import outcome_json, outcome_text
@@ -66,13 +65,10 @@ def accept(
     until you accept it again, and the command exits 10.
     """
     from dispatcher.cli.live import watching
-    from dispatcher.decisions.resolve import resolve as resolve_one
-    from dispatcher.merge_queue.accept import MergeQueue
     from dispatcher.merge_queue.landing_commit import MessageOptions
     from dispatcher.merge_queue.queue_entry import Request
-    from dispatcher.policy.dependencies import sort_by_dependencies
-    from dispatcher.results.inbox import open_inbox_to_accept
-    from dispatcher.results.result import Group
+    from dispatcher.operations import accepting
+    from dispatcher.views.decisions import choice_lines
 
     if verified == bool(item_ids) or (verified and last_green):
         raise UsageError("name the items to accept, or give --verified alone")
@@ -84,43 +80,18 @@ def accept(
         raise UsageError("--resolve works on the branch's tip. Leave out --last-green")
     if message is not None and len(item_ids or ()) != 1:
         raise UsageError("--message is for one item. Accept them one at a time, or use --edit")
-    stop = Signals().stop
     message_options = MessageOptions(signoff, message and utf8(message), run_editor if edit else None)
-    with context_for(config) as context:
-        chosen: dict[str, str | None] = dict.fromkeys(
-            sort_by_dependencies(context.ledger, map(utf8, item_ids or ()))
-        )
+    with session_for(config, Signals().stop) as session:
+        requests = [Request(each, last_green=last_green) for each in map(utf8, item_ids or ())]
         if verified:
-            inbox = open_inbox_to_accept(context, stop)
-            least = evidence or Evidence.UNPROVEN
-            chosen = {r.item.id: r.work for r in inbox.clear_to_accept(resolving=resolve, evidence=least)}
-            for result in (r for r in inbox.results if r.group in (Group.VERIFIED, Group.CHANGED)):
-                if result.item.id in chosen:
-                    if result.has_unseen_tests:
-                        tell(f"Item {result.item.id}: {UNSEEN_TESTS}")
-                    continue
-                if result.warnings:
-                    tell(f"Item {result.item.id} is left for you to read: {result.warnings[0]}")
-                elif result.evidence and not result.evidence.is_at_least(least):
-                    tell(f"Item {result.item.id} is left for you to read. {result.evidence_text}")
-                else:
-                    tell(f"Item {result.item.id} is left for now. {result.notes[0]}")
-            if not chosen:
-                also = f" and {evidence}" if evidence else ""
-                tell(f"No verified result is free of warnings{also}, so nothing was accepted.")
-
-        requests = [Request(item_id, seen, last_green, in_bulk=verified) for item_id, seen in chosen.items()]
-        queue = MergeQueue(context, requests, stop, message_options, on_progress=tell)
-
-        def decide(item_id: str) -> "DecisionOutcome":
-            outcome = queue.outcome(item_id)
-            if not (resolve and outcome.to_resolve):
-                return outcome
-            queue.finish()  # the revision starts from a base that has all the others
-            with watching() as on_status:
-                return resolve_one(context, outcome, stop, on_status)
-
-        decide_each(chosen, decide, as_json)
+            choice = accepting.choose_verified(session, evidence or Evidence.UNPROVEN, resolving=resolve)
+            requests = choice.requests
+            for line in choice_lines(choice, evidence):
+                tell(line)
+        outcomes = accepting.accept(
+            session, requests, message_options, on_progress=tell, resolve_with=watching if resolve else None
+        )
+        print_outcomes((outcome for _, outcome in outcomes), as_json)
 
 
 def retry(
@@ -147,16 +118,15 @@ def retry(
 
     Answer an engine's question with --note. An item that has only been clarified is clarified again.
     """
-    from dispatcher.decisions.retry import retry as retry_item
+    from dispatcher.operations import deciding
 
     feedback = [parse_line_comment(utf8(text)) for text in comment or ()]
     if feedback and item_ids[1:]:
         raise UsageError("--comment is about a line of one result. Retry the items one at a time")
-    with context_for(config) as context:
+    with session_for(config, Signals().stop) as session:
         retry_one = functools.partial(
-            retry_item,
-            context,
-            stop=Signals().stop,
+            deciding.retry,
+            session,
             lane=lane,
             note=note and utf8(note),
             fresh=fresh,
@@ -171,20 +141,18 @@ def discard(item_ids: ItemIds, as_json: Json = False, config: ConfigFile = None)
 
     `restore` undoes that for 30 days.
     """
-    from dispatcher.decisions import decide
+    from dispatcher.operations import deciding
 
-    with context_for(config) as context:
-        _decide_one_or_each(
-            item_ids, functools.partial(decide.discard, context, stop=Signals().stop), as_json
-        )
+    with session_for(config, Signals().stop) as session:
+        _decide_one_or_each(item_ids, functools.partial(deciding.discard, session), as_json)
 
 
 def restore(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -> None:
     """Bring a discarded result back, with its branches."""
-    from dispatcher.decisions import decide
+    from dispatcher.operations import deciding
 
-    with context_for(config) as context:
-        _print(decide.restore(context, item_id, Signals().stop), as_json)
+    with session_for(config, Signals().stop) as session:
+        _print(deciding.restore(session, item_id), as_json)
 
 
 def _decide_one_or_each(
@@ -192,35 +160,41 @@ def _decide_one_or_each(
 ) -> None:
     """With one item, the JSON is an object and not a list, and an error prints none."""
     if item_ids[1:]:
-        decide_each(item_ids, decide, as_json)
+        print_outcomes(decide_each(item_ids, decide), as_json)
     else:
         _print(decide(item_ids[0]), as_json)
 
 
-def decide_each(item_ids: Iterable[str], decide: Callable[[str], "DecisionOutcome"], as_json: bool) -> None:
-    """Decide on each item, print the outcomes, and exit with the highest code. A failure stops no other."""
+def decide_each(
+    item_ids: Iterable[str], decide: Callable[[str], "DecisionOutcome"]
+) -> Iterator["DecisionOutcome"]:
+    """Yield the outcome for each item. An error on one stops no other."""
     from dispatcher.decisions.decide import DecisionOutcome
 
-    outcomes = []
-    codes = [0]
     for item_id in item_ids:
         try:
-            outcome = decide(item_id)
-            codes.append(_exit_code(outcome))
+            yield decide(item_id)
         except DispatcherError as error:
-            outcome = DecisionOutcome(item_id, f"dispatcher: {error}")
-            codes.append(error.exit_code)
-        outcomes.append(outcome)
+            yield DecisionOutcome.of_error(item_id, error)
+
+
+def print_outcomes(outcomes: Iterable["DecisionOutcome"], as_json: bool) -> None:
+    """Print each outcome as it comes, and exit with the highest code."""
+    printed = []
+    for outcome in outcomes:
+        printed.append(outcome)
         if not outcome.decision:
             tell(outcome_text(outcome))
         elif not as_json:
             say(outcome_text(outcome))
     if as_json:
-        say_json([outcome_json(outcome) for outcome in outcomes])
-    raise typer.Exit(max(codes))
+        say_json([outcome_json(outcome) for outcome in printed])
+    raise typer.Exit(max(map(_exit_code, printed), default=0))
 
 
 def _exit_code(outcome: "DecisionOutcome") -> int:
+    if outcome.error:
+        return outcome.error.exit_code
     if outcome.decision:
         return 0
     return (

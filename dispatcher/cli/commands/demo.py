@@ -9,9 +9,8 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import Json, context_for
+from dispatcher.cli.options import Json, session_for
 from dispatcher.cli.terminal import say, say_json, tell
-from dispatcher.domain.item import Status
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.run import RunKind
 from dispatcher.errors import DispatcherError
@@ -34,26 +33,26 @@ def demo(
     The worker, git and the tests are real. It needs no key and no network.
     """
     from dispatcher.cli.live import watching
-    from dispatcher.decisions.approve import approve
     from dispatcher.demo import set_up_demo
-    from dispatcher.service.loop import PollLoop
-    from dispatcher.worker.dispatch import RunOptions, dispatch
+    from dispatcher.operations import deciding, filing, running, working
 
     folder = (folder or Path(tempfile.mkdtemp(prefix="dispatcher-demo-"))).resolve()
     signals = Signals()
-    with set_up_demo(folder) as setup, context_for(setup.config) as context:
+    with set_up_demo(folder) as setup, session_for(setup.config, signals.stop) as session:
         tell(f"The model is scripted, and served at {setup.url}. The worker, git and the tests are real.\n")
-        tracker = context.tracker
-        scenarios_by_item = {
-            (tracker.capture if s.is_captured else tracker.add)(s.task, ()): s for s in setup.scenarios
-        }
+        scenarios_by_item = {}
         with watching() as on_status:
-            for item in tracker.items(Status.INBOX):
-                tell(f'Item {item.id} is one captured line: "{item.title}"')
-                if dispatch(context, item, RunOptions(kind=RunKind.CLARIFY), signals.stop, on_status).is_done:
-                    approve(context, item.id, signals.stop)
+            for scenario in setup.scenarios:
+                if not scenario.is_captured:
+                    scenarios_by_item[filing.add(session, scenario.task, ()).id] = scenario
+                    continue
+                (item_id,) = filing.capture(session, [scenario.task], None).titles
+                scenarios_by_item[item_id] = scenario
+                tell(f'Item {item_id} is one captured line: "{scenario.task.title}"')
+                if running.run(session, item_id, on_status, kind=RunKind.CLARIFY).record.is_done:
+                    deciding.approve(session, item_id)
                     tell("The demo has approved its proposal, whose test fails. Now for the night's work.\n")
-            records = PollLoop(context, signals, on_status, drain=True).serve().records
+            records = working.work(session, signals, on_status, drain=True).records
     if signals.received:
         raise typer.Exit(Disposition.CANCELED.exit_code)
 

@@ -7,20 +7,17 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.bootstrap import open_context
-from dispatcher.cli.options import ConfigFile, Json, settings_for
+from dispatcher.cli.options import ConfigFile, Json, session_for
 from dispatcher.cli.terminal import say, say_json
 from dispatcher.config.settings import GlobalSettings
-from dispatcher.database import StateError
 from dispatcher.domain.item import Item
 from dispatcher.domain.run import RunKind
 from dispatcher.domain.text import one_line
-from dispatcher.lost_state import accept_lost_runs
+from dispatcher.operations.upkeep import examine
 from dispatcher.service.check_result import CheckResult
 from dispatcher.service.queue import kind_of_run
 from dispatcher.service.status import PlannedItem
 from dispatcher.system.signals import Signals
-from dispatcher.system.state_dir import StateDir
 from dispatcher.views.table import table
 
 
@@ -42,32 +39,16 @@ def doctor(
 
     Exits 1 if a check fails.
     """
-    from dispatcher.service.catch_up import catch_up
-    from dispatcher.service.doctor import Doctor
-
     checks: list[CheckResult] = []
-    tonight: list[PlannedItem] = []
 
     def report(result: CheckResult) -> None:
         checks.append(result)
         if not as_json:
             say(_line(result))
 
-    settings = settings_for(config)
-    stop = Signals().stop
-    try:
-        if accepts_loss:
-            accept_lost_runs(StateDir(settings.service.state_dir))
-            with open_context(settings, to_catch_up=True) as context:
-                for sentence in catch_up(context, stop):
-                    report(CheckResult("lost runs", "warn", sentence))
-        with open_context(settings) as context:
-            examination = Doctor(context, stop, thorough=not quick)
-            for result in examination.run_checks():
-                report(result)
-            tonight = examination.planned_items()
-    except StateError as error:
-        report(CheckResult(error.path.stem, "fail", str(error)))
+    with session_for(config, Signals().stop) as session:
+        settings = session.config
+        tonight = examine(session, report, thorough=not quick, accepts_loss=accepts_loss)
     healthy = all(result.level != "fail" for result in checks)
     if as_json:
         items = [

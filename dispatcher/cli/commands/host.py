@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, settings_for
+from dispatcher.cli.options import ConfigFile, session_for
 from dispatcher.errors import UsageError
 from dispatcher.system.signals import Signals
 from engines.contract import Interrupted
@@ -32,7 +32,8 @@ def host(
 
     With neither --lane nor --verify, it serves every lane and verifies too.
     """
-    settings = settings_for(config)
+    with session_for(config) as session:
+        settings = session.config
     stop = Signals().stop
     if not settings.fleet:
         raise UsageError(f'{settings.path} has no [fleet] table. Add one, with address = "HOST:7233"')

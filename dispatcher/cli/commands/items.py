@@ -6,15 +6,12 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, ItemId, ItemIds, Json, Note, ProjectFilter, context_for, utf8
+from dispatcher.cli.options import ConfigFile, ItemId, ItemIds, Json, Note, ProjectFilter, session_for, utf8
 from dispatcher.cli.terminal import say, say_json, tell
-from dispatcher.config.search import search_config
 from dispatcher.domain.item import Priority, Status, Task
 from dispatcher.errors import DispatcherError, UsageError
-from dispatcher.intake.add import add_item, combine, move_item
-from dispatcher.intake.projects import project_here, project_named, project_of
-from dispatcher.operations.items import item_and_runs
-from dispatcher.trackers.builtin import DamagedItem
+from dispatcher.intake.add import combine
+from dispatcher.operations import filing, items
 from dispatcher.views import runs as run_views
 from dispatcher.views.table import table
 
@@ -102,15 +99,10 @@ def add(
         every=every and utf8(every),
         closes_if_answered=close_answered,
     )
-    found = search_config(config)
-    with context_for(found.path) as context:
-        task = combine(_read_task(file), from_flags)
-        here = None if project else project_here(context.config, is_fallback_config=found.is_fallback)
-        task = replace(task, project=project or here)
-        item_id, chosen = add_item(context.config, context.tracker, task, list(map(utf8, after or ())))
-    # Name the project, unless it is the only one and this is its checkout.
-    is_obvious = here is not None and len(context.config.projects) == 1
-    added = f"Added item {item_id}" if is_obvious else f"Added item {item_id} to project {chosen}"
+    with session_for(config) as session:
+        new = filing.add(session, combine(_read_task(file), from_flags), list(map(utf8, after or ())))
+    item_id, is_obvious = new.id, new.is_project_obvious
+    added = f"Added item {item_id}" if is_obvious else f"Added item {item_id} to project {new.project}"
     if every:
         added += f", which recurs ({every})"
     if as_json:
@@ -145,14 +137,11 @@ def list_items(
     config: ConfigFile = None,
 ) -> None:
     """List the items."""
-    with context_for(config) as context:
-        wanted = None if project is None else project_named(context.config, context.tracker, project)
-        listed = context.tracker.items(*(status or Status))
-    items = [replace(item, project=project_of(context.config, item)) for item in listed]
-    items = [item for item in items if wanted in (None, item.project)]
+    with session_for(config) as session:
+        listing = items.list_items(session, status or list(Status), project)
     if as_json:
-        say_json([run_views.item_summary(item) for item in items])
-    elif items:
+        say_json([run_views.item_summary(item) for item in listing.items])
+    elif listing.items:
         rows = [
             (
                 item.id,
@@ -162,25 +151,25 @@ def list_items(
                 " ".join(b.id for b in item.open_blockers) or "-",
                 item.title,
             )
-            for item in items
+            for item in listing.items
         ]
         say(table([("ID", "STATUS", "PRIORITY", "PROJECT", "AFTER", "TITLE"), *rows]))
     else:
         say('No items. `dispatcher capture "TEXT"` or `dispatcher add "TITLE"` adds one.')
-    if damaged := next((item for item in listed if isinstance(item, DamagedItem)), None):
-        raise DispatcherError(damaged.skip)
+    if listing.damage:
+        raise DispatcherError(listing.damage)
 
 
 def show(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -> None:
     """Show an item with its runs and comments."""
-    with context_for(config) as context:
-        item, records = item_and_runs(context, item_id)
-        shown = run_views.show_json(context, item, records)
+    with session_for(config) as session:
+        history = items.show(session, item_id)
     if as_json:
-        say_json(shown)
+        say_json(run_views.show_json(history))
         return
-    say("\n\n".join(run_views.item_page(item, records)) if item else run_views.runs_table(records))
-    if shown["unapproved_gate"]:
+    item, runs = history.item, history.runs
+    say("\n\n".join(run_views.item_page(item, runs)) if item else run_views.runs_table(runs))
+    if history.unapproved_gate:
         say(f"\nA gate that came over MCP waits for your approval. `dispatcher review {item_id}` shows it.")
 
 
@@ -201,10 +190,10 @@ def move(
     """
     moved = []
     codes = [0]
-    with context_for(config) as context:
+    with session_for(config) as session:
         for item_id in item_ids:
             try:
-                item = move_item(context.tracker, item_id, status, note and utf8(note))
+                item = items.move(session, item_id, status, note and utf8(note))
             except DispatcherError as error:  # one item's trouble stops no other
                 tell(f"dispatcher: {error}")
                 codes.append(error.exit_code)

@@ -6,19 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, Json, context_for, utf8
+from dispatcher.cli.options import ConfigFile, Json, session_for, utf8
 from dispatcher.cli.terminal import say, say_json, tell
-from dispatcher.config.search import search_config
-from dispatcher.context import Context
-from dispatcher.domain.item import Task
-from dispatcher.domain.lesson import Lesson
+from dispatcher.domain.lesson import Lesson, no_room_for
 from dispatcher.errors import UsageError
-from dispatcher.intake.projects import project_here, project_named
+from dispatcher.operations.session import Session
 from dispatcher.system.signals import Signals
 from dispatcher.views import runs as run_views
 
 if TYPE_CHECKING:
-    from dispatcher.decisions.lessons import CheckedLesson
+    from dispatcher.operations.lessons import CheckedLesson
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -44,7 +41,7 @@ def lessons(
     config: ConfigFile = None,
 ) -> None:
     """List what briefs tell engines about each project."""
-    from dispatcher.decisions.lessons import checked_lessons
+    from dispatcher.operations.lessons import list_lessons
 
     if invocation.invoked_subcommand:
         if config:
@@ -52,9 +49,8 @@ def lessons(
         return
     if markdown and as_json:
         raise UsageError("give only one of --markdown and --json")
-    with context_for(config) as context:
-        wanted = project and project_named(context.config, context.tracker, utf8(project))
-        listed = checked_lessons(context, wanted, Signals().stop)
+    with session_for(config, Signals().stop) as session:
+        listed = list_lessons(session, project and utf8(project))
     if as_json:
         say_json(
             [
@@ -80,15 +76,11 @@ def add(
     config: ConfigFile = None,
 ) -> None:
     """Add a lesson."""
-    from dispatcher.decisions import lessons
+    from dispatcher.operations import lessons
 
-    found = search_config(config)
-    with context_for(found.path) as context:
-        project = project or project_here(context.config, is_fallback_config=found.is_fallback)
-        if not (project := context.config.project_for(Task(title="", project=project))):
-            raise UsageError("name the lesson's project with --project")
-        lesson = lessons.add(context, project, utf8(text), list(map(utf8, file or ())), Signals().stop)
-        _print(context, lesson, f"is added to project {project}", as_json)
+    with session_for(config, Signals().stop) as session:
+        lesson = lessons.add(session, project, utf8(text), list(map(utf8, file or ())))
+        _print(session, lesson, f"is added to project {lesson.project}", as_json)
 
 
 @app.command()
@@ -103,43 +95,41 @@ def edit(
 
     It is anchored to its files as they are now. --file "" makes it a general lesson.
     """
-    from dispatcher.decisions import lessons
+    from dispatcher.operations import lessons
 
     files = list(map(utf8, filter(None, file))) if file else None
-    with context_for(config) as context:
-        lesson = lessons.edit(context, lesson_id, text and utf8(text), files, Signals().stop)
-        _print(context, lesson, "is saved", as_json)
+    with session_for(config, Signals().stop) as session:
+        lesson = lessons.edit(session, lesson_id, text and utf8(text), files)
+        _print(session, lesson, "is saved", as_json)
 
 
 @app.command()
 def approve(lesson_id: LessonId, as_json: Json = False, config: ConfigFile = None) -> None:
     """Approve a lesson that an engine has suggested."""
-    from dispatcher.decisions import lessons
+    from dispatcher.operations import lessons
 
-    with context_for(config) as context:
-        _print(context, lessons.approve(context, lesson_id), "is approved", as_json)
+    with session_for(config, Signals().stop) as session:
+        _print(session, lessons.approve(session, lesson_id), "is approved", as_json)
 
 
 @app.command()
 def remove(lesson_id: LessonId, as_json: Json = False, config: ConfigFile = None) -> None:
     """Remove a lesson, or turn down a suggestion."""
-    from dispatcher.decisions import lessons
+    from dispatcher.operations import lessons
 
-    with context_for(config) as context:
-        _print(context, lessons.remove(context, lesson_id), "is removed", as_json)
+    with session_for(config, Signals().stop) as session:
+        _print(session, lessons.remove(session, lesson_id), "is removed", as_json)
 
 
-def _print(context: Context, lesson: Lesson, what: str, as_json: bool) -> None:
+def _print(session: Session, lesson: Lesson, what: str, as_json: bool) -> None:
     """Print a lesson that has changed, and name those of its project that now fit in no brief."""
-    from dispatcher.decisions.lessons import checked_lessons
-    from dispatcher.worker.lessons import no_room_for
+    from dispatcher.operations.lessons import left_out_of_briefs
 
     if as_json:
         say_json(_json(lesson))
     else:
         say(f"Lesson {lesson.id} {what}: {lesson.text}")
-    checked = checked_lessons(context, lesson.project, Signals().stop)
-    if left_out := [each.lesson for each in checked if each.is_crowded_out]:
+    if left_out := left_out_of_briefs(session, lesson.project):
         tell(f"warning: {no_room_for(left_out)}")
 
 

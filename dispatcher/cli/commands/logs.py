@@ -7,16 +7,12 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, ItemId, Json, context_for
-from dispatcher.cli.terminal import say, say_json, tell
-from dispatcher.context import Context
-from dispatcher.domain.item import Status
-from dispatcher.domain.record import RunRecord
+from dispatcher.cli.options import ConfigFile, ItemId, Json, session_for
+from dispatcher.cli.terminal import say, say_json
 from dispatcher.errors import UsageError
 from dispatcher.messages.transcript import Event, Transcript
-from dispatcher.operations.items import choose_run
+from dispatcher.operations import items
 
-_FOLLOW_SECONDS = 0.2
 _MARGIN = " " * 21
 
 
@@ -33,13 +29,10 @@ def logs(
     """Print the transcript of an item's run."""
     if follow + gates + as_json > 1:
         raise UsageError("give at most one of --follow, --gates and --json")
-    with context_for(config) as context:
+    with session_for(config) as session:
         if follow and not run_id:
-            _wait_for_run(context, item_id)
-        run_id = choose_run(context, item_id, run_id).plan.run_id
-        folder = context.state_dir.logs(run_id)
-        if not folder.exists() and context.ledger.runs.record(run_id).ending:
-            raise UsageError(f"the logs of run {run_id} have been pruned (keep_days)")
+            items.wait_for_run(session, item_id)
+        run_id, folder = items.logs(session, item_id, run_id)
         transcript = Transcript(folder)
         if gates:
             for log in sorted(folder.glob("*.log")):
@@ -47,36 +40,8 @@ def logs(
         elif as_json:
             say_json([asdict(event) for event in transcript.read_new()])
         else:
-            while True:
-                more_to_come = follow and _is_running(context, context.ledger.runs.record(run_id))
-                for event in transcript.read_new():
-                    say(_line(event))
-                if not more_to_come:
-                    break
-                time.sleep(_FOLLOW_SECONDS)
-
-
-def _wait_for_run(context: Context, item_id: str) -> None:
-    """Wait until a run of the item starts, or until none is to be expected."""
-    item = context.tracker.get(item_id)
-    asked_at = time.monotonic()
-    earlier_runs = len(context.ledger.runs.history(item.id))
-    if item.status is Status.READY:
-        tell(f"Waiting for item {item.id} to start.")
-    while item.status is Status.READY or item.held_by(context.ledger.worker):
-        if context.ledger.runs.live(item.id) or len(context.ledger.runs.history(item.id)) > earlier_runs:
-            return
-        if item.status is Status.ACTIVE and earlier_runs and not context.is_locked(item.id):
-            return
-        time.sleep(_FOLLOW_SECONDS)
-        # Ask the tracker only once a poll, because it may have a rate limit.
-        if time.monotonic() - asked_at >= context.config.service.poll_seconds:
-            item = context.tracker.get(item.id)
-            asked_at = time.monotonic()
-
-
-def _is_running(context: Context, record: RunRecord) -> bool:
-    return record.ending is None and context.is_locked(record.plan.item_id)
+            for event in items.follow(session, run_id) if follow else transcript.read_new():
+                say(_line(event))
 
 
 def _line(event: Event) -> str:

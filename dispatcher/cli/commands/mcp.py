@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile
+from dispatcher.cli.options import ConfigFile, session_for
 
 
 def mcp(
@@ -20,4 +20,5 @@ def mcp(
     """Serve the commands as tools for your own agent, over MCP on stdio."""
     from dispatcher.mcp_server import serve
 
-    serve(config, allow_decisions=allow_decisions)
+    with session_for(config) as session:
+        serve(session, allow_decisions=allow_decisions)

@@ -2,16 +2,19 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, Json, context_for, utf8
+from dispatcher.cli.options import ConfigFile, Json, session_for, utf8
 from dispatcher.cli.terminal import say, say_json
-from dispatcher.context import Context
-from dispatcher.domain.mission import Mission, MissionState
+from dispatcher.domain.mission import MissionState
+from dispatcher.operations.session import Session
 from dispatcher.system.signals import Signals
 from dispatcher.views.table import table
+
+if TYPE_CHECKING:
+    from dispatcher.operations.missions import MissionReport
 
 app = typer.Typer(
     help="Finish several items together, under a contract.", no_args_is_help=True, rich_markup_mode=None
@@ -74,29 +77,30 @@ def create(
 
     `work` then runs them, and verifies them merged together. Exits 10 if the mission is made, but BLOCKED.
     """
-    from dispatcher.missions import commands
+    from dispatcher.missions.commands import ContractEdit
+    from dispatcher.operations import missions
 
-    edit = commands.ContractEdit(
+    edit = ContractEdit(
         members=_members([*(items or ()), *(item or ())], optional),
         gate=gate and utf8(gate),
         constraints=tuple(map(utf8, constraint or ())),
         max_repairs=max_repairs,
     )
-    _run(lambda context: commands.create(context, utf8(title).strip(), edit), as_json, config)
+    _run(lambda session: missions.create(session, utf8(title).strip(), edit), as_json, config)
 
 
 @app.command("list")
 def list_missions(as_json: Json = False, config: ConfigFile = None) -> None:
     """List the missions."""
-    from dispatcher.missions import commands
+    from dispatcher.operations import missions
     from dispatcher.views.missions import summary_json
 
-    with context_for(config) as context:
-        missions = [commands.refreshed(context, m, Signals().stop) for m in context.ledger.missions.all()]
+    with session_for(config, Signals().stop) as session:
+        listed = missions.list_missions(session)
     if as_json:
-        say_json([summary_json(mission) for mission in missions])
-    elif missions:
-        rows = [(m.id, m.state, " ".join(m.contract.members), m.title) for m in missions]
+        say_json([summary_json(mission) for mission in listed])
+    elif listed:
+        rows = [(m.id, m.state, " ".join(m.contract.members), m.title) for m in listed]
         say(table([("ID", "STATE", "ITEMS", "TITLE"), *rows]))
     else:
         say('No missions. `dispatcher mission create "TITLE" ITEM...` makes one.')
@@ -105,11 +109,10 @@ def list_missions(as_json: Json = False, config: ConfigFile = None) -> None:
 @app.command()
 def show(mission_id: MissionId, as_json: Json = False, config: ConfigFile = None) -> None:
     """Show a mission's items, its contract, and what it still needs."""
-    from dispatcher.missions import commands
+    from dispatcher.operations import missions
 
-    with context_for(config) as context:
-        mission = commands.require(context.ledger, mission_id)
-        _print(context, commands.refreshed(context, mission, Signals().stop), as_json)
+    with session_for(config, Signals().stop) as session:
+        _print(missions.show(session, mission_id), as_json)
 
 
 @app.command()
@@ -134,9 +137,10 @@ def amend(
 
     That voids its approval and its receipt. A change that allows more waits for `approve`.
     """
-    from dispatcher.missions import commands
+    from dispatcher.missions.commands import ContractEdit
+    from dispatcher.operations import missions
 
-    edit = commands.ContractEdit(
+    edit = ContractEdit(
         members=_members(item, optional),
         removed_members=tuple(map(utf8, remove or ())),
         gate=gate and utf8(gate),
@@ -144,7 +148,7 @@ def amend(
         lifted_constraints=tuple(map(utf8, lift or ())),
         max_repairs=max_repairs,
     )
-    _run(lambda context: commands.amend(context, mission_id, edit), as_json, config)
+    _run(lambda session: missions.amend(session, mission_id, edit), as_json, config)
 
 
 @app.command()
@@ -158,25 +162,25 @@ def approve(
     config: ConfigFile = None,
 ) -> None:
     """Put in force a contract that allows more than the last."""
-    from dispatcher.missions import commands
+    from dispatcher.operations import missions
 
-    _run(lambda context: commands.approve(context.ledger, mission_id, digest), as_json, config)
+    _run(lambda session: missions.approve(session, mission_id, digest), as_json, config)
 
 
 @app.command()
 def pause(mission_id: MissionId, as_json: Json = False, config: ConfigFile = None) -> None:
     """Stop a mission's runs, keeping their work, until `resume`."""
-    from dispatcher.missions import commands
+    from dispatcher.operations import missions
 
-    _run(lambda context: commands.pause(context.ledger, mission_id), as_json, config)
+    _run(lambda session: missions.pause(session, mission_id), as_json, config)
 
 
 @app.command()
 def resume(mission_id: MissionId, as_json: Json = False, config: ConfigFile = None) -> None:
     """Go on with a mission that is paused or blocked."""
-    from dispatcher.missions import commands
+    from dispatcher.operations import missions
 
-    _run(lambda context: commands.resume(context.ledger, mission_id), as_json, config)
+    _run(lambda session: missions.resume(session, mission_id), as_json, config)
 
 
 @app.command()
@@ -185,29 +189,26 @@ def cancel(mission_id: MissionId, as_json: Json = False, config: ConfigFile = No
 
     Its work is kept, and its unfinished items become waiting.
     """
-    from dispatcher.missions import commands
+    from dispatcher.operations import missions
 
-    _run(lambda context: commands.cancel(context.ledger, mission_id), as_json, config)
-
-
-def _run(command: Callable[[Context], Mission], as_json: bool, config: Path | None) -> None:
-    """Run a mission command, reconcile the mission, print it, and exit."""
-    from dispatcher.missions.commands import reconcile_now
-
-    stop = Signals().stop
-    with context_for(config) as context:
-        mission = reconcile_now(context, command(context), stop)
-        _print(context, mission, as_json)
-    raise typer.Exit(_EXIT_BLOCKED if mission.state is MissionState.BLOCKED else 0)
+    _run(lambda session: missions.cancel(session, mission_id), as_json, config)
 
 
-def _print(context: Context, mission: Mission, as_json: bool) -> None:
+def _run(operation: Callable[[Session], "MissionReport"], as_json: bool, config: Path | None) -> None:
+    """Change a mission, print it, and exit."""
+    with session_for(config, Signals().stop) as session:
+        report = operation(session)
+    _print(report, as_json)
+    raise typer.Exit(_EXIT_BLOCKED if report.mission.state is MissionState.BLOCKED else 0)
+
+
+def _print(report: "MissionReport", as_json: bool) -> None:
     from dispatcher.views.missions import mission_json, mission_page
 
     if as_json:
-        say_json(mission_json(context, mission))
+        say_json(mission_json(report))
     else:
-        say("\n\n".join(mission_page(mission_json(context, mission))))
+        say("\n\n".join(mission_page(mission_json(report))))
 
 
 def _members(mandatory: list[str] | None, optional: list[str] | None) -> dict[str, bool]:

@@ -4,10 +4,9 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, ItemId, Json, context_for, utf8
+from dispatcher.cli.options import ConfigFile, ItemId, Json, session_for, utf8
 from dispatcher.cli.terminal import say, say_json
 from dispatcher.domain.item import Status
-from dispatcher.operations.items import item_and_runs
 
 
 def pause(
@@ -21,8 +20,8 @@ def pause(
     """
     from dispatcher.operations import kill_switch
 
-    with context_for(config) as context:
-        stopping = kill_switch.pause(context.ledger, utf8(reason))
+    with session_for(config) as session:
+        stopping = kill_switch.pause(session, utf8(reason))
     if as_json:
         say_json({"paused": True, "stopping": stopping})
     else:
@@ -34,8 +33,8 @@ def resume(as_json: Json = False, config: ConfigFile = None) -> None:
     """End a pause, and lift every hold."""
     from dispatcher.operations import kill_switch
 
-    with context_for(config) as context:
-        resumption = kill_switch.resume(context.ledger)
+    with session_for(config) as session:
+        resumption = kill_switch.resume(session)
     lifted = resumption.lifted_holds
     if as_json:
         say_json({"paused": False, "lifted": lifted})
@@ -51,10 +50,10 @@ def cancel(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) ->
     """
     from dispatcher.operations import kill_switch
 
-    with context_for(config) as context:
-        item_id = kill_switch.cancel_item(context, item_id)
-        item, history = item_and_runs(context, item_id)
-    status = item.status if item else None
+    with session_for(config) as session:
+        cancelled = kill_switch.cancel(session, item_id)
+    item_id, history = cancelled.id, cancelled.runs
+    status = cancelled.item.status if cancelled.item else None
     branch = history[-1].branch if history else None
     if as_json:
         say_json({"id": item_id, "status": status, "branch": branch})

@@ -1,11 +1,13 @@
 """`review`, `verify` and `web`."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, ItemId, Json, ProjectFilter, context_for, utf8
+from dispatcher.cli.options import ConfigFile, ItemId, Json, ProjectFilter, session_for, utf8
 from dispatcher.cli.terminal import say, say_json, tell
+from dispatcher.domain.evidence import digest
 from dispatcher.errors import UsageError
 from dispatcher.system.signals import Signals
 from dispatcher.views import runs as run_views
@@ -26,42 +28,42 @@ def review(
     config: ConfigFile = None,
 ) -> None:
     """List the results that await a decision, or show one."""
-    from dispatcher.intake.projects import project_named
-    from dispatcher.results.inbox import look_up, open_inbox, open_inbox_for
-    from dispatcher.results.proposal_result import ProposalResult
+    from dispatcher.operations import items, reviewing
     from dispatcher.views import results as result_views
-    from dispatcher.views.requests import open_requests
+    from dispatcher.views.requests import request_paragraphs
 
     if markdown and as_json:
         raise UsageError("give only one of --markdown and --json")
-    with context_for(config) as context:
-        project = project and project_named(context.config, context.tracker, utf8(project))
-        item_id = item_id and context.tracker.get(utf8(item_id)).id
-        has_run = item_id and context.ledger.runs.latest(item_id)
-        if item_id and not (has_run or as_json) and (requests := list(open_requests(context, item_id))):
-            say("\n\n".join(requests))
-            return
-        stop = Signals().stop
-        inbox = open_inbox(context, stop) if item_id is None else open_inbox_for(context, item_id, stop)
-        if project and item_id is None:
-            inbox = inbox.of_project(project)
-        if as_json or item_id is not None:  # the inbox's own page includes these warnings
-            for warning in inbox.warnings:
-                tell(f"warning: {warning}")
-        if item_id is None and as_json:
-            say_json([result_views.row_json(inbox, result) for result in inbox.results])
-        elif item_id is None:
-            say(result_views.inbox_page(context.config, inbox, markdown=markdown))
-        else:
-            result = look_up(context, inbox, item_id)
+    with session_for(config, Signals().stop) as session:
+        project = project and utf8(project)
+        history = None if item_id is None else items.show(session, utf8(item_id))
+        requests = reviewing.open_requests(session, history.id if history else None)
+        paragraphs = list(request_paragraphs(requests))
+        if history is None:
+            everything = reviewing.review(session, project)
             if as_json:
-                say_json(result_views.result_json(context, inbox, result))
+                _warn(everything.inbox.warnings)
+                say_json([result_views.row_json(everything, each) for each in everything.inbox.results])
             else:
-                say(result_views.result_page(context, result, markdown=markdown))
-            if isinstance(result, ProposalResult) and result.candidate:
-                context.ledger.last_shown.store(item_id, result.candidate.commit)
-        for request in open_requests(context, item_id):
-            (tell if as_json or markdown else say)(f"\n{request}")
+                say(result_views.inbox_page(session.config, everything, markdown=markdown))
+        elif history.runs or as_json or not paragraphs:
+            one, details = reviewing.review_item(session, history.id)
+            _warn(one.inbox.warnings)
+            if as_json:
+                say_json(result_views.result_json(one, details))
+            else:
+                say(result_views.result_page(one, details, markdown=markdown))
+            if details.proposal_commit:
+                reviewing.mark_shown(session, history.id, details.proposal_commit)
+        for paragraph in paragraphs:
+            (tell if as_json or markdown else say)(f"\n{paragraph}")
+        for item, gate in requests.gates:
+            reviewing.mark_shown(session, item.id, digest(gate))
+
+
+def _warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        tell(f"warning: {warning}")
 
 
 def verify(
@@ -77,10 +79,10 @@ def verify(
     It uses the run's own setup and gate, in a clean checkout with empty download caches.
     Exits 20 if the gate fails.
     """
-    from dispatcher.operations.verifying import reverify
+    from dispatcher.operations import verifying
 
-    with context_for(config) as context:
-        receipt = reverify(context, item_id, run_id, Signals().stop)
+    with session_for(config, Signals().stop) as session:
+        receipt = verifying.verify(session, item_id, run_id)
     if as_json:
         say_json(run_views.receipt_json(receipt))
     else:
@@ -104,8 +106,8 @@ def web(
     from dispatcher.web import serving
 
     with (
-        context_for(config) as context,
-        serving(context, port, allow_host or (), Signals().stop) as (address, wait),
+        session_for(config, Signals().stop) as session,
+        serving(session, port, allow_host or ()) as (address, wait),
     ):
         say(f"The inbox is at {address}")
         wait()

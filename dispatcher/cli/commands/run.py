@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, ItemId, Json, Note, context_for, utf8
+from dispatcher.cli.options import ConfigFile, ItemId, Json, Note, session_for, utf8
 from dispatcher.cli.terminal import say, say_json
 from dispatcher.domain.outcome import Disposition
 from dispatcher.system.signals import Signals
@@ -29,20 +29,15 @@ def run(
     Exits 0 for done, 10 for blocked, 20 for failed, 1 for infra and 130 for canceled.
     """
     from dispatcher.cli.live import watching
-    from dispatcher.worker.deliver import comment_text
-    from dispatcher.worker.dispatch import RunOptions, dispatch
+    from dispatcher.operations import running
 
-    with context_for(config) as context:
-        item = context.tracker.get(item_id)
-        signals = Signals()
-        with watching() as on_status:
-            record = dispatch(
-                context, item, RunOptions(lane, note and utf8(note), fresh), signals.stop, on_status
-            )
-        if as_json:
-            say_json(run_views.record_json(record))
-        else:
-            say(f"\n{comment_text(context, record)}")
+    with session_for(config, Signals().stop) as session, watching() as on_status:
+        outcome = running.run(session, item_id, on_status, lane=lane, note=note and utf8(note), fresh=fresh)
+    record = outcome.record
+    if as_json:
+        say_json(run_views.record_json(record))
+    else:
+        say(f"\n{outcome.comment}")
     assert record.ending
     disposition = record.ending.disposition
     # A script that sees exit code 0 will use the branch, so an undelivered one must not exit 0.
@@ -65,25 +60,11 @@ def work(
     SIGHUP reloads the config.
     """
     from dispatcher.cli.live import watching
-    from dispatcher.decisions.approve import AutoApprover
-    from dispatcher.service.follow import follow_pull_requests
-    from dispatcher.service.loop import PollLoop
-    from dispatcher.service.notifications import NotificationSender
+    from dispatcher.operations import working
 
-    with context_for(config) as context:
-        signals = Signals(reloads=True)
-        with watching() as on_status:
-            drained = PollLoop(
-                context,
-                signals,
-                on_status,
-                drain=drain,
-                before_poll={
-                    "following pull requests": follow_pull_requests,
-                    "approving proposals": AutoApprover(),
-                },
-                after_poll=NotificationSender(),
-            ).serve()
+    signals = Signals(reloads=True)
+    with session_for(config) as session, watching() as on_status:
+        drained = working.work(session, signals, on_status, drain=drain)
     if as_json:
         say_json([run_views.record_json(record) for record in drained.records])
     elif drain and drained.records:

@@ -3,13 +3,14 @@
 import time
 from collections.abc import Iterator
 
-from dispatcher.cli.options import ConfigFile, Json, context_for
+from dispatcher.cli.options import ConfigFile, Json, session_for
 from dispatcher.cli.terminal import say, say_json
 from dispatcher.config.settings import GlobalSettings
 from dispatcher.config.window import format_time
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import one_line
-from dispatcher.service.status import ServiceStatus, service_status
+from dispatcher.operations import status as operations
+from dispatcher.service.status import ServiceStatus
 from dispatcher.views import runs as run_views
 from dispatcher.views.table import table
 
@@ -18,12 +19,12 @@ def status(as_json: Json = False, config: ConfigFile = None) -> None:
     """Show what is running, what is paused, and why."""
     from dispatcher.views.status import status_json
 
-    with context_for(config) as context:
-        current = service_status(context)
-    if not as_json:
-        say("\n\n".join(_status_page(current, context.config.service)))
-        return
-    say_json(status_json(current))
+    with session_for(config) as session:
+        current = operations.status(session)
+        if as_json:
+            say_json(status_json(current))
+        else:
+            say("\n\n".join(_status_page(current, session.config.service)))
 
 
 def _undelivered(record: RunRecord) -> str:

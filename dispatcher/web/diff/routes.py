@@ -7,8 +7,9 @@ from pathlib import Path
 
 from flask import Blueprint, Response, abort
 
-from dispatcher.context import Context
 from dispatcher.domain.text import escape_controls
+from dispatcher.operations.history import mirror_path
+from dispatcher.operations.session import Session
 from dispatcher.repository.objects import Objects
 from dispatcher.repository.patches import PatchBytes, stream_patch
 from dispatcher.web.diff.paging import paged_diff
@@ -17,17 +18,17 @@ _HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _PIECE_BYTES = 65_536
 
 
-def diff_routes(context: Context) -> Blueprint:
+def diff_routes(session: Session) -> Blueprint:
     routes = Blueprint("diff", __name__, url_prefix="/diffs/<project>/<old>/<new>")
 
     @routes.get("/raw.patch")
     def patch(project: str, old: str, new: str) -> Response:
-        mirror = _mirror_with(context, project, old, new)
+        mirror = _mirror_with(session, project, old, new)
         return Response(stream_patch(mirror, old, new), mimetype="text/plain")
 
     @routes.get("/lines/<int:offset>")
     def line(project: str, old: str, new: str, offset: int) -> Response:
-        patch = paged_diff(_mirror_with(context, project, old, new), old, new).patch
+        patch = paged_diff(_mirror_with(session, project, old, new), old, new).patch
         if not (0 < offset < len(patch) and patch[offset - 1 : offset] == b"\n"):
             abort(404, "This diff has no such line.")
         return Response(_line_text(patch, offset), mimetype="text/plain")
@@ -35,11 +36,9 @@ def diff_routes(context: Context) -> Blueprint:
     return routes
 
 
-def _mirror_with(context: Context, project: str, *commits: str) -> Path:
+def _mirror_with(session: Session, project: str, *commits: str) -> Path:
     """Return a project's mirror, or answer 404 unless it has these commits or trees."""
-    mirror = context.state_dir.mirror(project)
-    if mirror not in mirror.parent.glob("*.git"):
-        abort(404, "There is no such project.")
+    mirror = mirror_path(session, project)
     if not all(_HASH.fullmatch(each) and Objects(mirror).find(f"{each}^{{tree}}") for each in commits):
         abort(404, "There is no such diff. Its commits may have been pruned.")
     return mirror

@@ -1,0 +1,88 @@
+"""`review`: what awaits a decision, and one result in full."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from dispatcher.decisions.unapproved_gates import waiting_gates
+from dispatcher.domain.decision import Decision, Notice
+from dispatcher.domain.item import Item
+from dispatcher.domain.lesson import Lesson
+from dispatcher.intake.projects import project_named
+from dispatcher.missions.members import MemberStatuses, member_statuses
+from dispatcher.operations.notices import recent_notices
+from dispatcher.operations.session import Session
+from dispatcher.repository.mirror import Mirror
+from dispatcher.results.inbox import Inbox, look_up, open_inbox, open_inbox_for
+from dispatcher.results.proposal_result import ProposalResult
+from dispatcher.results.result import Result
+
+
+@dataclass(frozen=True)
+class Review:
+    inbox: Inbox
+    refusals: Mapping[str, Notice]  # by item, where the latest request on it was refused
+
+
+@dataclass(frozen=True)
+class ResultDetails:
+    result: Result
+    decisions: Sequence[Decision]
+    members: MemberStatuses | None  # of a mission
+    mirror: Mirror  # for its diffs, which can be too large to work out in advance
+
+    @property
+    def proposal_commit(self) -> str | None:
+        candidate = self.result.candidate if isinstance(self.result, ProposalResult) else None
+        return candidate.commit if candidate else None
+
+
+@dataclass(frozen=True)
+class Requests:
+    """What waits for a person beside the results."""
+
+    gates: Sequence[tuple[Item, str]]  # those that came over MCP
+    lessons: Sequence[Lesson]  # those that engines have suggested
+
+
+def review(session: Session, project: str | None = None) -> Review:
+    with session.open() as context:
+        project = project and project_named(context.config, context.tracker, project)
+        inbox = open_inbox(context, session.stop)
+    return _with_refusals(session, inbox.of_project(project) if project else inbox)
+
+
+def review_item(session: Session, item_id: str) -> tuple[Review, ResultDetails]:
+    with session.open() as context:
+        inbox = open_inbox_for(context, item_id, session.stop)
+    return _with_refusals(session, inbox), result_details(session, inbox, item_id)
+
+
+def result_details(session: Session, inbox: Inbox, item_id: str) -> ResultDetails:
+    """Return an item's result in full, going by an inbox that has just been opened."""
+    with session.open() as context:
+        result = look_up(context, inbox, item_id)
+        return ResultDetails(
+            result,
+            context.ledger.decisions.of_item(result.item.id),
+            member_statuses(context, result.as_mission) if result.as_mission else None,
+            context.mirror_for(result.runs[-1]),
+        )
+
+
+def open_requests(session: Session, item_id: str | None = None) -> Requests:
+    """Return the requests of one item, which is named by its full id, or of all."""
+    with session.open() as context:
+        gates = [(item, gate) for item, gate in waiting_gates(context) if item_id in (None, item.id)]
+        suggested = (lesson for lesson in context.ledger.lessons.all() if not lesson.is_approved)
+        return Requests(gates, [lesson for lesson in suggested if item_id in (None, lesson.item_id)])
+
+
+def mark_shown(session: Session, item_id: str, subject: str) -> None:
+    """Record the proposal's commit or the gate's digest that the terminal showed. `approve` takes that."""
+    with session.open() as context:
+        context.ledger.last_shown.store(item_id, subject)
+
+
+def _with_refusals(session: Session, inbox: Inbox) -> Review:
+    notices = recent_notices(session)
+    return Review(inbox, {item_id: notice for item_id, notice in notices.items() if notice.is_refusal})
