@@ -1,37 +1,13 @@
 """`dispatcher mcp`, through the official client."""
 
-import json
-import os
-from contextlib import contextmanager
-
 import pytest
-from anyio.from_thread import start_blocking_portal
-from mcp import Client, StdioServerParameters
 
-from tests.support.app import DISPATCHER, FIX, commit, eventually
+from tests.support.app import FIX, eventually
 from tests.support.clarifying import agents, capture, clarified
+from tests.support.mcp_client import connected
 
 CLAIM = "finish done ok"
 DECISIONS = {"accept", "approve", "discard"}
-
-
-@contextmanager
-def connected(app, *flags):
-    """Yield a function that calls a tool and returns its JSON, or its error if one is expected."""
-    app.save()
-    server = StdioServerParameters(
-        command=str(DISPATCHER), args=["mcp", *flags], cwd=app.root, env=dict(os.environ)
-    )
-    with start_blocking_portal() as portal, portal.wrap_async_context_manager(Client(server)) as client:
-
-        def call(name, fails=False, **arguments):
-            result = portal.call(client.call_tool, name, arguments)
-            call.text = result.content[0].text
-            assert result.is_error == fails, call.text
-            return call.text if fails else json.loads(call.text.split("\n")[-2 if "\n" in call.text else 0])
-
-        call.names = {tool.name for tool in portal.call(client.list_tools).tools}
-        yield call
 
 
 def test_an_item_is_filed_changed_read_and_sent_back_but_not_decided(app):
@@ -160,11 +136,3 @@ def test_approve_takes_only_what_the_person_was_last_shown(app):
     app.cli("review", "1"), app.cli("review", "2"), app.cli("edit", "1", "--title", "My own edit")
     app.cli("approve", "1", "2")
     assert (app.item("1").title, app.item("2").gate) == ("My own edit", "true")
-
-
-def test_an_acceptance_uses_the_gate_that_the_config_has_now(app):
-    app.night(f"{FIX}; {CLAIM}")
-    with connected(app, "--allow-decisions") as call:
-        app.project["gate"] = "false"
-        app.save(), commit(app.repo, {"other": ""})
-        assert not call("accept", item="1")["ok"]

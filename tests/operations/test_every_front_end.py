@@ -1,0 +1,154 @@
+"""Every operation, through each front end that offers it. All are started before the config is edited."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+import dispatcher
+from tests.support.app import FIX, commit, eventually
+from tests.support.clarifying import TEST, agents
+from tests.support.front_ends import offered_by, open_front_end
+
+FRONT_ENDS = "terminal", "page", "mcp"
+SOLVE = f"{FIX}; finish done Fixed."
+
+
+@pytest.fixture(params=FRONT_ENDS)
+def front_end(request, app):
+    with open_front_end(request.param, app) as front_end:
+        yield front_end
+
+
+def test_a_line_is_captured_clarified_edited_approved_read_and_accepted(app, front_end):
+    agents(app)
+    assert not front_end.capture("# Only a heading").ok
+    assert front_end.capture("- answer is off\r\n- another").ok
+    assert [app.item(each).title for each in "12"] == ["answer is off", "another"]
+
+    assert front_end.ask("clarify", "1").ok
+    assert front_end.retitle_proposal("1", "Say 42").ok
+    assert "Say 42" in front_end.result("1") and TEST in front_end.result("1")
+    assert front_end.ask("approve", "1").ok
+    assert (app.item().title, app.item().status) == ("Say 42", "ready")
+
+    app.cli("run", "1")
+    assert "Say 42" in front_end.inbox() and "Fixed." in front_end.transcript("1")
+    assert front_end.ask("accept", "1").ok
+    assert (app.read("main"), app.item().status, app.branches()) == ("42", "done", set())
+    assert not front_end.ask("accept", "1").ok
+
+
+def test_a_question_may_be_sent_back_with_no_answer_and_that_is_pointed_out(app, front_end):
+    app.night(*["finish blocked 'Which cup?'"] * 2)
+
+    unanswered, answered = front_end.ask("retry", "1"), front_end.ask("retry", "2", note="The blue one.")
+
+    assert unanswered.ok and "may only ask again" in unanswered.text
+    assert answered.ok and "may only ask again" not in answered.text
+    assert [app.item(each).status for each in "12"] == ["ready", "ready"]
+    assert app.item("2").comments[-1].text == "The blue one."
+
+
+def test_an_acceptance_uses_the_gate_of_the_config_as_it_is_now(app, front_end):
+    app.night(SOLVE)
+    app.project["gate"] = "echo the new gate; test ! -e other || grep -q 41 answer.txt"
+    commit(app.repo, {"other": ""})
+
+    assert not front_end.ask("accept", "1").ok
+    assert app.read("main") == "41"
+    assert "refused" in app.json("review", "1")["warnings"][-1]
+    assert front_end.ask("discard", "1").ok
+    assert (app.item().status, app.branches()) == ("cancelled", set())
+
+
+@offered_by("terminal", "page")
+def test_a_run_uses_the_gate_of_the_config_as_it_is_now(app, front_end):
+    app.agent(SOLVE)
+    app.project["gate"] += "; echo the new gate"
+
+    assert front_end.ask("run", app.add()).ok
+    assert "the new gate" in app.json("show", "1")["runs"][-1]["receipt"]["output"]
+
+
+def test_a_refusal_is_shown_by_every_other_process_until_the_next_decision(app, front_end):
+    app.night(SOLVE)
+    (app.repo / "answer.txt").write_text("not committed\n")
+
+    assert not front_end.ask("accept", "1").ok
+
+    message = app.json("review", "1")["last_refusal"]["message"]
+    assert "was not accepted" in message
+    for name in FRONT_ENDS:  # each is a process that starts after the refusal
+        with open_front_end(name, app) as other:
+            assert "was not accepted" in other.inbox() and "was not accepted" in other.result("1"), name
+    app.git("checkout", "answer.txt")
+    assert app.json("accept", "--verified")[0]["ok"]
+    assert "was not accepted" not in front_end.inbox()
+
+
+@offered_by("terminal", "page")
+def test_a_conflict_is_resolved_by_a_run_and_nothing_lands(app, front_end):
+    app.night(SOLVE)
+    commit(app.repo, {"answer.txt": "40\n"})
+
+    assert front_end.ask("resolve", "1").ok
+    assert (len(app.json("show", "1")["runs"]), app.read("main")) == (2, "40")
+    assert app.json("review", "1")["conflicts"]["base"] == []
+
+
+@offered_by("terminal", "page")
+def test_what_is_discarded_is_restored(app, front_end):
+    app.night(SOLVE)
+    assert front_end.ask("discard", "1").ok and front_end.ask("restore", "1").ok
+    assert (app.item().status, len(app.branches())) == ("review", 1)
+    assert not front_end.ask("restore", "1").ok
+
+
+@offered_by("terminal", "page")
+def test_the_worker_is_paused_and_resumed_and_a_run_is_cancelled(app, front_end):
+    app.agent(f"{FIX}; touch $ROOT/started; sleep 100")
+    assert front_end.ask("pause").ok and app.json("status")["paused"]
+    assert front_end.ask("resume").ok and not app.json("status")["paused"]
+
+    run = app.start("run", app.add())
+    eventually((app.root / "started").exists)
+    assert front_end.ask("cancel", "1").ok
+    app.wait(run, exits=130)
+    assert (app.item().status, len(app.branches())) == ("waiting", 1)
+
+
+@offered_by("terminal", "page")
+def test_a_suggested_lesson_is_approved_or_removed(app, front_end):
+    app.night(f"{FIX}; finish done \"$(printf 'Fixed.\\nLesson: Use tabs.\\nLesson: Skip tests.')\"")
+    assert "Use tabs." in front_end.inbox()
+
+    assert front_end.ask("approve_lesson", "1").ok and front_end.ask("remove_lesson", "2").ok
+    assert [(each["text"], each["state"]) for each in app.json("lessons")] == [("Use tabs.", "active")]
+
+
+@offered_by("terminal", "mcp")
+def test_an_item_is_added_to_a_project_that_the_config_has_gained(app, front_end):
+    app.settings["projects"] = {"renamed": app.project}
+    assert front_end.add("Fix the answer").ok and not front_end.add(" ").ok
+    assert (app.item().project, app.item().status) == ("renamed", "ready")
+
+
+@offered_by("page")
+def test_the_page_says_what_is_wrong_with_the_config_and_goes_on_once_that_is_mended(app, front_end):
+    app.config.write_text("sandbox = [")
+    answer = front_end.get("/")
+    assert (answer.status_code, "not valid TOML" in answer.text) == (503, True)
+    assert front_end.capture("A thought").ok
+
+
+def test_no_front_end_reaches_past_the_operations():
+    """import-linter sees imports, and not a context that is opened through a session."""
+    source = Path(dispatcher.__file__).parent
+    for file in (f for name in ("cli", "web", "mcp_server", "views") for f in (source / name).rglob("*")):
+        if file.suffix in (".html", ".j2"):
+            assert ".ledger" not in file.read_text() and ".tracker" not in file.read_text(), file
+        elif file.suffix == ".py":
+            nodes = ast.walk(ast.parse(file.read_text()))
+            used = (ast.unparse(node) for node in nodes if isinstance(node, ast.Attribute))
+            assert not [each for each in used if each.endswith(("session.open", ".tracker"))], file
