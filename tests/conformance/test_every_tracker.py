@@ -341,11 +341,11 @@ def test_an_update_never_turns_a_description_into_a_gate(driver, tracker):
 
 
 @with_trackers()
-@pytest.mark.parametrize("item_id", ["9999999", "../projects", "status:pending", "1 OR 1=1"])
-def test_an_id_is_never_taken_for_a_query(driver, tracker, item_id):
+def test_an_id_is_never_taken_for_a_query(driver, tracker):
     driver.add()
-    with pytest.raises(UnknownItem):
-        tracker.get(item_id)
+    for item_id in ("9999999", "../projects", "status:pending", "1 OR 1=1"):
+        with pytest.raises(UnknownItem):
+            tracker.get(item_id)
 
 
 @with_trackers(*OUTSIDE)

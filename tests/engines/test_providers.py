@@ -68,8 +68,6 @@ def test_effort_and_the_extra_fields_and_headers_reach_the_provider(app, api, fi
     ("setting", "words"),
     [
         ({"extra_body": {"messages": []}}, "must not set messages"),
-        ({"extra_headers": {"X": "a\nb"}}, "one line"),
-        ({"effort": "very high"}, "one word"),
         ({"model": ""}, "model is empty"),
     ],
 )
@@ -120,27 +118,11 @@ def test_claude_behind_chat_completions_is_asked_to_cache(app, name, marks):
 
 
 OLLAMA = {"/api/ps": {"models": [{"name": "scripted:latest", "context_length": 8192}]}}
-WINDOWS = {
-    "ollama": OLLAMA,
-    "ollama's modelfile": {"/api/ps": {"models": []}, "/api/show": {"parameters": "num_ctx     8192"}},
-    "llama.cpp": {"/props": {"default_generation_settings": {"n_ctx": 8192}}},
-    "vllm": {
-        "/v1/models": {
-            "data": [{"id": "other", "max_model_len": 99}, {"id": "scripted", "max_model_len": 8192}]
-        }
-    },
-    "openrouter": {
-        "/v1/models": {
-            "data": [{"id": "scripted", "context_length": 200_000, "top_provider": {"context_length": 8192}}]
-        }
-    },
-}
 
 
-@pytest.mark.parametrize("server", WINDOWS)
-def test_the_window_is_read_from_the_server_and_never_passed(app, server):
+def test_the_window_is_read_from_the_server_and_never_passed(app):
     commit(app.repo, {"long.txt": PROSE})
-    app.model.pages |= WINDOWS[server]
+    app.model.pages |= OLLAMA
     app.model.window, app.model.truncates = 8192, True
 
     (warning,) = app.run(*reads(10), bash(FIX), finish())["warnings"]

@@ -102,6 +102,9 @@ def test_a_lane_comes_from_the_flag_the_item_the_project_or_the_default(load):
         ("env =", 'claim_pattern = "("\nenv =', "lanes.script.claim_pattern: should be a valid regular"),
         ("env =", 'escalate_to = "local"\nenv =', "escalate_to makes a cycle (local -> script -> local)"),
         ('"native"', '"claude-code"', "lanes.local.api: should be 'anthropic'"),
+        ("patience = 30", 'extra_headers = { X = "a\\nb" }', "the value of X must be one line"),
+        ("patience = 30", 'effort = "very high"', "lanes.local.effort: must be one word"),
+        ('gate = "make test"', 'gate = " "', "projects.widgets.gate: is empty"),
         ("patience = 30", 'default_lane = "local"', "default_lane belongs at the top of the file"),
     ],
 )

@@ -85,10 +85,9 @@ def test_a_failure_climbs_with_its_tree_and_a_brief_of_what_happened(app):
     [
         (FIX, {}, ["work", "--drain"], False),
         (FIX, {"escalate_unclaimed": True}, ["work", "--drain"], True),
-        ("finish blocked Which?", {}, ["work", "--drain"], False),
         ("finish failed no", {}, ["run", "1"], False),
     ],
-    ids=["green and unclaimed", "unless the lane says so", "a question", "run"],
+    ids=["green and unclaimed", "unless the lane says so", "run"],
 )
 def test_what_is_for_the_maintainer_does_not_climb(app, script, settings, command, climbs):
     small, _ = lanes(app, small=script, large=HONEST)

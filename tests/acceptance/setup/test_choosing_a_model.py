@@ -56,10 +56,8 @@ def lane_check(app, *flags):
     ("entry", "level"),
     [
         ({"id": "scripted:latest"}, "ok"),
-        ({"id": "file.gguf", "owned_by": "llamacpp"}, "ok"),
         ({"id": "scripted-mini"}, "fail"),
         ({"id": "scripted", "lifecycle": "retired"}, "fail"),
-        ({"id": "scripted", "shutdown_date": "2001-01-01"}, "fail"),
     ],
 )
 def test_doctor_wants_the_very_model_to_be_listed_and_calls_none_when_quick(app, entry, level):

@@ -121,7 +121,6 @@ def test_a_task_comes_from_a_markdown_file_or_stdin(app):
         ("project", {"gate_timeout": 5}, ["list"], ["projects.quiz.gate_timeout", "gate_timeout_seconds?"]),
         ("project", {"repo": "nowhere"}, ["run", "1"], ["projects.quiz.repo", "does not exist"]),
         ("project", {"repo": "file:///nowhere"}, ["run", "1"], ["projects.quiz.repo", "cannot read"]),
-        ("project", {"gate": " "}, ["work"], ["projects.quiz.gate", "is empty"]),
         ("project", {"base": "mian"}, ["work", "--drain"], ["projects.quiz.base", "main?"]),
         ("project", {"copy": [".env"]}, ["run", "1"], ["projects.quiz.copy", ".env does not exist"]),
         ("project", {"copy": ["tests"]}, ["run", "1"], ["projects.quiz.copy", "holds tracked files"]),

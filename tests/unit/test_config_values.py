@@ -1,0 +1,66 @@
+"""The kinds of value that a setting can have."""
+
+import math
+
+import pytest
+from pydantic import TypeAdapter, ValidationError
+
+from dispatcher.config import values
+
+
+def read(kind, value):
+    return TypeAdapter(getattr(values, kind)).validate_python(value)
+
+
+@pytest.mark.parametrize(
+    ("kind", "written", "kept"),
+    [
+        ("Address", "https://forge.example/api/", "https://forge.example/api"),
+        ("Variable", "_TOKEN_2", "_TOKEN_2"),
+        ("InsidePath", "./certs//dev/", "certs/dev"),
+        ("Repository", "ssh://git@forge.example/a.git", "ssh://git@forge.example/a.git"),
+        ("Repository", "git@forge.example:a.git", "git@forge.example:a.git"),
+        ("HostAndPort", "[::1]:7233", "[::1]:7233"),
+        ("NetworkEntry", "*", "*"),
+        ("NetworkEntry", "A.Test:443", "a.test:443"),
+        ("SandboxMode", "OFF", "off"),
+        ("Dollars", 0, 0),
+    ],
+)
+def test_a_good_value_is_kept_in_one_spelling(kind, written, kept):
+    assert read(kind, written) == kept
+
+
+@pytest.mark.parametrize(
+    ("kind", "bad_values", "words"),
+    [
+        ("Command", ["", " \n", "true\0"], "is empty"),
+        ("Variable", ["sk-123", "$TOKEN", "2FA", ""], "name of an environment variable"),
+        (
+            "InsidePath",
+            ["/etc", "../up", "a/../..", ".git/config", "a/.git", ".", ""],
+            "inside the repository",
+        ),
+        ("Repository", [" "], "is empty"),
+        ("Repository", ["https://token@forge.example/a", "ssh://git:word@forge.example/a"], "holds a login"),
+        (
+            "Address",
+            ["forge.example", "ftp://forge.example", "https://", "https://me@forge.example"],
+            "http or https",
+        ),
+        (
+            "HostAndPort",
+            ["http://localhost", "localhost", "localhost:", ":7233"],
+            "must be a host and a port",
+        ),
+        ("NetworkEntry", ["https://a.test", "*:80"], "must be a host"),
+        ("SandboxMode", ["auto", "Auto"], "is gone"),
+        ("Seconds", [0, -1], "greater than 0"),
+        ("Seconds", [math.inf, math.nan], "finite"),
+        ("Dollars", [-0.01], "greater than or equal to 0"),
+    ],
+)
+def test_a_bad_value_is_refused_with_the_cause(kind, bad_values, words):
+    for value in bad_values:
+        with pytest.raises(ValidationError, match=words):
+            read(kind, value)
