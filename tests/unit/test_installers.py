@@ -64,6 +64,7 @@ def test_any_other_setup_has_no_known_install(setup):
         ({"pyproject.toml": f'{PROJECT}{SYSTEM}backend-path = ["."]'}, "backend-path"),
         ({"pyproject.toml": f"{PROJECT}{SYSTEM}[tool.hatch.build.hooks.custom]"}, "hooks.custom"),
         ({"pyproject.toml": f'{PROJECT}{SYSTEM}[tool.setuptools]\nscript-files = ["a"]'}, "script-files"),
+        ({"pyproject.toml": f'{PROJECT}{SYSTEM}[tool.uv.workspace]\nmembers = ["libs/*"]'}, "workspace"),
         ({"setup.py": ""}, "setup.py"),
         ({"uv.lock": LOCK.replace('"."', '"packages/one"')}, "packages/one"),
         ({".venv/lib/p/site-packages/q.dist-info/direct_url.json": '{"dir_info": {}}'}, "editable"),

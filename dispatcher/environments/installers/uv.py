@@ -47,6 +47,8 @@ def _inspect(root: Path, words: Sequence[str], tracked: Sequence[str]) -> Editab
     reasons = [f"pyproject.toml has a dynamic `{field}`" for field in project.get("dynamic", ())]
     paths = (place for _, place in sources if place != "." and _is_path(place))
     reasons += (f"uv.lock takes a package from {path}" for path in paths)
+    if manifest.get("tool", {}).get("uv", {}).get("workspace", {}).get("members"):
+        reasons.append("a new folder could become a member of the workspace")
     if is_built:
         reasons += _why_not_plain(root, manifest)
     if reasons:
