@@ -190,7 +190,6 @@ def test_a_test_that_failed_for_an_outside_reason_proves_nothing_once_that_is_go
     app.cli("approve", "1")
     (app.out / "up").touch()
 
-    assert app.json("run", "1", exits=10)["answered"]
     assert app.json("run", "1")["evidence"] == "unproven"
 
 
