@@ -38,7 +38,7 @@ coverage: .venv/installed-dev
 	$(BIN)/coverage erase
 	$(BIN)/coverage run $(PYTEST) --no-preload $(or $(ARGS),tests --ignore tests/local_servers --ignore tests/vm)
 	$(BIN)/coverage combine --quiet
-	$(BIN)/coverage report --show-missing --skip-covered --include 'dispatcher/*,engines/*'
+	$(BIN)/coverage report --show-missing --skip-covered --include 'dispatcher*/*,engines/*'
 
 soak: .venv/installed-dev
 	$(BIN)/python -m tests.soak $(ARGS)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import dispatcher
+import dispatcher_shell
 from dispatcher.domain.diff import FileStat
 from dispatcher.domain.record import RunPlan
 from dispatcher.repository import bulk, history, merges
@@ -127,6 +128,7 @@ def _conditions(mirror: Mirror) -> str:
     files: list[str | Path] = [
         *(file for package in _PACKAGES for file in sorted((code / package).glob("*.py"))),
         *(file for key, command in merging if key.endswith(".driver") for file in _programs(command)),
+        dispatcher_shell.__file__,
         *_programs("git"),
         mirror.path / "shallow",
     ]

@@ -4,11 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-_TOKEN = re.compile(
-    r"""(?P<comment>\#[^\n]*) | (?P<operator>\|\||&&|\$\(|[;&|()`\n]) | (?P<redirect>\d*[<>]+&?)
-    | (?P<word>(?:"(?:\$\([^()]*\)|\\.|[^"\\])*"|'[^']*'|\\.|\$(?!\()|[^\s;&|()<>`"'\\$])+)""",
-    re.VERBOSE | re.DOTALL,
-)
+from dispatcher_shell import simple_commands
+
 _SHELLS = re.compile(r"(ba|da|z|k)?sh|\.|source")
 _INTERPRETERS = re.compile(r"python[\d.]*|node|deno|tsx|ts-node|ruby|perl|php|lua|awk|bats|pwsh|\$\{?\w+\}?")
 # Words that come before the real program. Their options and numbers are passed over too.
@@ -76,29 +73,21 @@ class Invocation:
         return " ".join(options), None
 
 
-def invocations(commands: str, *, is_captured: bool = False) -> Iterator[Invocation]:
+def invocations(commands: str) -> Iterator[Invocation]:
     """Yield each simple command in a script, including those inside `$(...)`."""
-    words: list[str] = []
     variables: dict[str, str] = {}  # the first value of each, from an assignment or a `for`
-    depth = 0
-    is_redirected = False
-    for token in _TOKEN.finditer(commands.replace("\\\n", " ") + "\n"):
-        if word := token["word"]:
-            bare = re.sub(r"""^(['"])(.*)\1$""", r"\2", word, flags=re.DOTALL)
-            words.append(re.sub(r"\$\{?(\w+)\}?", lambda name: variables.get(name[1], name[0]), bare))
-            for inner in re.findall(r"\$\(([^()]*)\)", word):
-                yield from invocations(inner, is_captured=True)
-        elif token["redirect"]:
-            is_redirected |= ">" in token["redirect"]
-        elif operator := token["operator"]:
-            if defined := re.match(r"for (\w+) in (\S+)|(\w+)=[\"']?([\w./*-]+)[\"']?$", " ".join(words)):
-                variables[defined[1] or defined[3]] = defined[2] or defined[4]
-            if command := _without_wrappers(words):
-                is_examined = is_redirected or operator == "|" or command[0] in (".", "source")
-                yield Invocation(command, is_captured or depth > 0 or operator == "`", is_examined)
-            depth = max(depth + (operator == "$(") - (operator == ")"), 0)
-            words = []
-            is_redirected = False
+    for command in simple_commands(commands):
+        words = [
+            re.sub(r"\$\{?(\w+)\}?", lambda name: variables.get(name[1], name[0]), word)
+            for word in (*command.words, *command.files)
+        ]
+        if defined := re.match(r"for (\w+) in (\S+)|(\w+)=([\w./*-]+)$", " ".join(words)):
+            variables[defined[1] or defined[3]] = defined[2] or defined[4]
+        if call := _without_wrappers(words):
+            is_examined = command.is_redirected or command.ends_with == "|" or call[0] in (".", "source")
+            yield Invocation(call, command.is_captured, is_examined)
+            if command.stdin and any(_SHELLS.fullmatch(word.rpartition("/")[2]) for word in call):
+                yield from invocations(command.stdin)
 
 
 def _without_wrappers(words: list[str]) -> tuple[str, ...]:

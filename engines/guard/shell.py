@@ -1,23 +1,12 @@
-"""The simple commands in a shell script, as far as its text shows them. Nothing is run or expanded."""
+"""The programs that a script would start, behind wrappers such as `sudo`, `sh -c` and `ssh`."""
 
 import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-_TOKEN = re.compile(
-    r"""(?P<comment>\#[^\n]*)
-      | <<-?[ \t]*(?P<heredoc>['"\\]?\w+['"]?)
-      | (?P<here><<<)
-      | (?P<redirect>[\d&]?(?:>>|>&|[<>]))
-      | (?P<pipe>\|(?!\|))
-      | (?P<end>\|\||[;&\n()`])
-      | \\\n
-      | (?P<word>(?:'[^']*+'|"(?:\\.|[^"\\])*+"|\\[^\n]|[^\s;&|()`<>'"\\])++)""",
-    re.VERBOSE | re.DOTALL,
-)
-_QUOTED = re.compile(r"""'([^']*)'|"((?:\\.|[^"\\])*)"|\\(.)""", re.DOTALL)
-_SUBSTITUTION = re.compile(r"\$\(([^()]*)\)|`([^`]*)`")
+from dispatcher_shell import simple_commands
+
 _KEYWORDS = frozenset("if then else elif while until do ! { }".split())  # noqa: SIM905
 # Each runs the rest of its words. With it, the letters of its options that take a value.
 _WRAPPERS = {
@@ -48,55 +37,13 @@ def commands(script: str, depth: int = 0) -> Iterator[Command]:
     """Yield each command of a script, including those in substitutions, `sh -c`, `ssh` and the like."""
     if depth > _DEEPEST:
         return
-    for raw, stdin in _split(script):
-        for word in raw:
-            for match in _SUBSTITUTION.finditer(_QUOTED.sub(lambda quoted: quoted[2] or "", word)):
-                yield from commands(match[1] or match[2] or "", depth + 1)
-        if words := _unwrapped([_unquoted(word) for word in raw]):
-            yield Command(words, stdin)
-            if inner := _inner_script(words, stdin):
+    for command in simple_commands(script):
+        if words := _unwrapped(command.words):
+            yield Command(words, command.stdin)
+            if inner := _inner_script(words, command.stdin):
                 yield from commands(f"({inner}\n)", depth + 1)
-
-
-def _split(script: str) -> Iterator[tuple[list[str], str]]:
-    """Yield each command's words as they are written, and its input."""
-    line: list[tuple[list[str], bool]] = [([], False)]  # with whether the one before is piped into it
-    delimiters: dict[int, str] = {}
-    position = 0
-    is_target = False  # the next word is the file of a redirection
-    script = f"{script}\n"
-    while token := _TOKEN.search(script, position):
-        position = token.end()
-        kind = token.lastgroup
-        if kind == "word" and not is_target:
-            line[-1][0].append(token[0])
-        elif kind == "heredoc":
-            delimiters[len(line) - 1] = token["heredoc"].strip("'\"\\")
-        elif kind in ("pipe", "end"):
-            if token[0] == ")":
-                line.append((CD_BACK.copy(), False))
-            line.append(([], kind == "pipe"))
-        is_target = kind == "redirect"
-        if token[0] != "\n":
-            continue
-        piped = ""
-        for number, (words, is_piped) in enumerate(line):
-            stdin = piped if is_piped else ""
-            if number in delimiters:
-                end = re.compile(rf"^\s*{delimiters[number]}$|\Z", re.MULTILINE).search(script, position)
-                assert end
-                stdin = script[position : end.start()]
-                position = end.end()
-            yield words, stdin
-            piped = f"{stdin}\n{' '.join(map(_unquoted, words[1:]))}"
-        line = [([], False)]
-        delimiters = {}
-
-
-def _unquoted(word: str) -> str:
-    return _QUOTED.sub(
-        lambda quoted: quoted[1] or quoted[3] or re.sub(r'\\(["\\$`])', r"\1", quoted[2] or ""), word
-    )
+        if command.ends_with == ")":
+            yield Command(CD_BACK, "")
 
 
 def _unwrapped(words: list[str]) -> list[str]:

@@ -44,6 +44,8 @@ def test_a_script_is_found_behind_options_wrappers_and_quotes(changed_for):
         "if true; then\n  . ./go.sh\nfi",
         'sh "$PWD/go.sh"',
         "flock .lock sh go.sh",
+        "bash <<END\n./go.sh\nEND",
+        'cat > note <<END\nit\'s\nEND\necho $((1 << 4))\nsh "$PWD"/go.sh',
         'for f in g*.sh; do sh "$f"; done',
         "make",
     ]
