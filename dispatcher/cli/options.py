@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,6 +12,26 @@ from dispatcher.config import Config, find_config, load_config
 from dispatcher.config.search import FILE_NAME, NoConfig, search_config
 from dispatcher.config.settings import GlobalSettings
 from dispatcher.operations.session import Session, open_session
+
+
+def option(metavar: str, help: str, *names: str) -> Any:
+    """Declare an option whose value is text."""
+    return typer.Option(*names, metavar=metavar, help=help, parser=_utf8)
+
+
+def argument(metavar: str, help: str) -> Any:
+    """Declare an argument whose value is text."""
+    return typer.Argument(metavar=metavar, help=help, parser=_utf8)
+
+
+def flag(name: str, help: str, *short: str) -> Any:
+    return typer.Option(name, *short, help=help)
+
+
+def _utf8(value: str) -> str:
+    """Replace what is not valid UTF-8. A shell can pass any bytes, but a tracker stores text."""
+    return value.encode(errors="replace").decode()
+
 
 ConfigFile = Annotated[
     Path | None,
@@ -22,24 +42,16 @@ ConfigFile = Annotated[
         "else your user-level one.",
     ),
 ]
-ProjectFilter = Annotated[
-    str | None, typer.Option("--project", metavar="NAME", help="Show only this project's items.")
-]
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON value instead of text.")]
-ItemId = Annotated[
-    str, typer.Argument(metavar="ITEM", help="The item's id.", callback=lambda text: utf8(text))
-]
+ProjectFilter = Annotated[str | None, option("NAME", "Show only this project's items.", "--project")]
+Json = Annotated[bool, flag("--json", "Print one JSON value instead of text.")]
+ItemId = Annotated[str, argument("ITEM", "The item's id.")]
 ItemIds = Annotated[
     list[str],
     typer.Argument(
-        metavar="ITEM...",
-        help="The items' ids.",
-        callback=lambda ids: list(dict.fromkeys(map(utf8, ids or ()))),
+        metavar="ITEM...", help="The items' ids.", parser=_utf8, callback=lambda ids: list(dict.fromkeys(ids))
     ),
 ]
-Note = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="Add a comment to the item, which its next run is told.")
-]
+Note = Annotated[str | None, option("TEXT", "Add a comment to the item, which its next run is told.")]
 
 
 @contextmanager
@@ -57,8 +69,3 @@ def config_if_any(config: Path | None) -> Config:
         return load_config(find_config(config))
     except NoConfig:
         return Config(Path(FILE_NAME).absolute(), 0, GlobalSettings(), "builtin", {}, {}, {}, False)
-
-
-def utf8(argument: str) -> str:
-    """Replace what is not valid UTF-8. A shell can pass any bytes, but a tracker stores text."""
-    return argument.encode(errors="replace").decode()

@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 from dispatcher.cli.editor import EditorSession
-from dispatcher.cli.options import ConfigFile, ItemId, Json, session_for, utf8
+from dispatcher.cli.options import ConfigFile, ItemId, Json, argument, option, session_for
 from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.domain.item import Priority
 from dispatcher.domain.text import one_line
@@ -32,14 +32,9 @@ class CaptureCommand(TyperCommand):
 
 
 def capture(
-    text: Annotated[
-        str, typer.Argument(metavar="TEXT", help="One thought on each line, or - to read them from stdin.")
-    ],
+    text: Annotated[str, argument("TEXT", "One thought on each line, or - to read them from stdin.")],
     project: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="Their project. By default it is the one whose checkout you are in."
-        ),
+        str | None, option("NAME", "Their project. By default it is the one whose checkout you are in.")
     ] = None,
     as_json: Json = False,
     config: ConfigFile = None,
@@ -53,7 +48,7 @@ def capture(
         raise UsageError(
             f"{text} is a file. To capture its lines, run: dispatcher capture - < {shlex.quote(text)}"
         )
-    lines = read_list(sys.stdin.buffer.read(LARGEST_BYTES + 1) if text == "-" else utf8(text).encode())
+    lines = read_list(sys.stdin.buffer.read(LARGEST_BYTES + 1) if text == "-" else text.encode())
     for line in lines.skipped:
         tell(f"Skipped: {one_line(line)}")
     with session_for(config) as session:
@@ -81,39 +76,32 @@ def _print(captured: filing.Captured, as_json: bool) -> None:
 
 def edit(
     item_id: ItemId,
-    title: Annotated[str | None, typer.Option(metavar="TEXT", help="Set the title.")] = None,
+    title: Annotated[str | None, option("TEXT", "Set the title.")] = None,
     file: Annotated[
         Path | None,
         typer.Option(
             "--file", "-f", metavar="FILE", help="Take the new text from this file, or from stdin for -."
         ),
     ] = None,
-    project: Annotated[str | None, typer.Option(metavar="NAME", help="Set the project.")] = None,
-    lane: Annotated[str | None, typer.Option(metavar="NAME", help="Set the lane.")] = None,
-    label: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="Set the labels. Can be repeated.")
-    ] = None,
-    description: Annotated[str | None, typer.Option(metavar="TEXT", help="Set the description.")] = None,
+    project: Annotated[str | None, option("NAME", "Set the project.")] = None,
+    lane: Annotated[str | None, option("NAME", "Set the lane.")] = None,
+    label: Annotated[list[str] | None, option("TEXT", "Set the labels. Can be repeated.")] = None,
+    description: Annotated[str | None, option("TEXT", "Set the description.")] = None,
     criterion: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="Set the acceptance criteria. Can be repeated.")
+        list[str] | None, option("TEXT", "Set the acceptance criteria. Can be repeated.")
     ] = None,
     after: Annotated[
-        list[str] | None,
-        typer.Option(metavar="ITEM", help="Set the items that it waits for. Can be repeated."),
+        list[str] | None, option("ITEM", "Set the items that it waits for. Can be repeated.")
     ] = None,
-    gate: Annotated[str | None, typer.Option(metavar="COMMAND", help="Set the item's own gate.")] = None,
-    pin: Annotated[
-        list[str] | None, typer.Option(metavar="GLOB", help="Set the item's pins. Can be repeated.")
-    ] = None,
+    gate: Annotated[str | None, option("COMMAND", "Set the item's own gate.")] = None,
+    pin: Annotated[list[str] | None, option("GLOB", "Set the item's pins. Can be repeated.")] = None,
     priority: Annotated[
         Priority | None,
         typer.Option(
             case_sensitive=False, metavar="NAME", help="Set the priority: urgent, high, normal or low."
         ),
     ] = None,
-    every: Annotated[
-        str | None, typer.Option(metavar="SCHEDULE", help="Set the schedule on which it recurs.")
-    ] = None,
+    every: Annotated[str | None, option("SCHEDULE", "Set the schedule on which it recurs.")] = None,
     close_answered: Annotated[
         bool | None,
         typer.Option(
@@ -123,10 +111,7 @@ def edit(
         ),
     ] = None,
     test: Annotated[
-        str | None,
-        typer.Option(
-            metavar="PATH", help="Amend this proposed or approved test, in an editor or with --file."
-        ),
+        str | None, option("PATH", "Amend this proposed or approved test, in an editor or with --file.")
     ] = None,
     as_json: Json = False,
     config: ConfigFile = None,
@@ -145,12 +130,12 @@ def edit(
     others = {"priority": priority, "closes_if_answered": close_answered}
     changes = Changes(
         {
-            **{name: utf8(value).strip() for name, value in texts.items() if value is not None},
-            **{name: utf8(value).strip() or None for name, value in optional.items() if value is not None},
-            **{name: tuple(map(utf8, filter(None, values))) for name, values in lists.items() if values},
+            **{name: value.strip() for name, value in texts.items() if value is not None},
+            **{name: value.strip() or None for name, value in optional.items() if value is not None},
+            **{name: tuple(filter(None, values)) for name, values in lists.items() if values},
             **{name: value for name, value in others.items() if value is not None},
         },
-        list(map(utf8, filter(None, after))) if after else None,
+        list(filter(None, after)) if after else None,
     )
     if test and changes != Changes():
         raise UsageError("--test amends one file. Change the item's fields in a command of their own")

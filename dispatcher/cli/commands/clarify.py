@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from dispatcher.cli.commands.decide import decide_each, print_outcomes
-from dispatcher.cli.options import ConfigFile, ItemIds, Json, Note, session_for, utf8
+from dispatcher.cli.options import ConfigFile, ItemIds, Json, Note, flag, option, session_for
 from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.record import RunRecord
@@ -19,13 +19,9 @@ from engines.contract import Interrupted
 
 def clarify(
     item_ids: ItemIds,
-    lane: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Clarify on this lane, and not on clarify_lane.")
-    ] = None,
+    lane: Annotated[str | None, option("NAME", "Clarify on this lane, and not on clarify_lane.")] = None,
     note: Note = None,
-    fresh: Annotated[
-        bool, typer.Option("--fresh", help="Start afresh, and not from the last draft.")
-    ] = False,
+    fresh: Annotated[bool, flag("--fresh", "Start afresh, and not from the last draft.")] = False,
     as_json: Json = False,
     config: ConfigFile = None,
 ) -> None:
@@ -39,7 +35,7 @@ def clarify(
     from dispatcher.operations.running import run
     from dispatcher.views.proposals import clarify_json
 
-    note = note and utf8(note)
+    note = note
     codes = []
     records = []
     rows = []

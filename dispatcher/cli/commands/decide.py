@@ -8,7 +8,17 @@ import typer
 
 from dispatcher.cli.commands.review import EXIT_REFUSED
 from dispatcher.cli.editor import run_editor
-from dispatcher.cli.options import ConfigFile, ItemId, ItemIds, Json, Note, session_for, utf8
+from dispatcher.cli.options import (
+    ConfigFile,
+    ItemId,
+    ItemIds,
+    Json,
+    Note,
+    argument,
+    flag,
+    option,
+    session_for,
+)
 from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.domain.evidence import Evidence
 from dispatcher.domain.feedback import parse_line_comment
@@ -23,11 +33,9 @@ _EXIT_AWAITS_YOU = 10  # to merge a pull request, or to read a resolution
 
 
 def accept(
-    item_ids: Annotated[
-        list[str] | None, typer.Argument(metavar="ITEM", help="The items or missions to accept.")
-    ] = None,
+    item_ids: Annotated[list[str] | None, argument("ITEM", "The items or missions to accept.")] = None,
     verified: Annotated[
-        bool, typer.Option("--verified", help="Accept every verified result that has no warning.")
+        bool, flag("--verified", "Accept every verified result that has no warning.")
     ] = False,
     evidence: Annotated[
         Evidence | None,
@@ -38,22 +46,16 @@ def accept(
         ),
     ] = None,
     last_green: Annotated[
-        bool, typer.Option("--last-green", help="Take the run's last green commit, and not its branch's tip.")
+        bool, flag("--last-green", "Take the run's last green commit, and not its branch's tip.")
     ] = False,
     resolve: Annotated[
-        bool,
-        typer.Option(
-            "--resolve", help="Have the engine revise a result that conflicts, or fails once merged."
-        ),
+        bool, flag("--resolve", "Have the engine revise a result that conflicts, or fails once merged.")
     ] = False,
-    signoff: Annotated[bool, typer.Option("--signoff", "-s", help="Add your Signed-off-by trailer.")] = False,
+    signoff: Annotated[bool, flag("--signoff", "Add your Signed-off-by trailer.", "-s")] = False,
     message: Annotated[
-        str | None,
-        typer.Option("--message", "-m", metavar="TEXT", help="Use this message for the commit that lands."),
+        str | None, option("TEXT", "Use this message for the commit that lands.", "--message", "-m")
     ] = None,
-    edit: Annotated[
-        bool, typer.Option("--edit", "-e", help="Edit the commit's message in your git's editor.")
-    ] = False,
+    edit: Annotated[bool, flag("--edit", "Edit the commit's message in your git's editor.", "-e")] = False,
     as_json: Json = False,
     config: ConfigFile = None,
 ) -> None:
@@ -80,9 +82,9 @@ def accept(
         raise UsageError("--resolve works on the branch's tip. Leave out --last-green")
     if message is not None and len(item_ids or ()) != 1:
         raise UsageError("--message is for one item. Accept them one at a time, or use --edit")
-    message_options = MessageOptions(signoff, message and utf8(message), run_editor if edit else None)
+    message_options = MessageOptions(signoff, message, run_editor if edit else None)
     with session_for(config, Signals().stop) as session:
-        requests = [Request(each, last_green=last_green) for each in map(utf8, item_ids or ())]
+        requests = [Request(each, last_green=last_green) for each in item_ids or ()]
         if verified:
             choice = accepting.choose_verified(session, evidence or Evidence.UNPROVEN, resolving=resolve)
             requests = choice.requests
@@ -96,20 +98,14 @@ def accept(
 
 def retry(
     item_ids: ItemIds,
-    lane: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Run on this lane, and not on the item's own.")
-    ] = None,
+    lane: Annotated[str | None, option("NAME", "Run on this lane, and not on the item's own.")] = None,
     note: Note = None,
     comment: Annotated[
-        list[str] | None,
-        typer.Option(metavar="FILE:LINE:TEXT", help="Comment on a line of the result. Can be repeated."),
+        list[str] | None, option("FILE:LINE:TEXT", "Comment on a line of the result. Can be repeated.")
     ] = None,
-    fresh: Annotated[
-        bool, typer.Option("--fresh", help="Start from the base, and not from the item's branch.")
-    ] = False,
+    fresh: Annotated[bool, flag("--fresh", "Start from the base, and not from the item's branch.")] = False,
     remember: Annotated[
-        bool,
-        typer.Option("--remember", help="Keep the note, or else each comment, as a lesson for the project."),
+        bool, flag("--remember", "Keep the note, or else each comment, as a lesson for the project.")
     ] = False,
     as_json: Json = False,
     config: ConfigFile = None,
@@ -120,7 +116,7 @@ def retry(
     """
     from dispatcher.operations import deciding
 
-    feedback = [parse_line_comment(utf8(text)) for text in comment or ()]
+    feedback = [parse_line_comment(text) for text in comment or ()]
     if feedback and item_ids[1:]:
         raise UsageError("--comment is about a line of one result. Retry the items one at a time")
     with session_for(config, Signals().stop) as session:
@@ -128,7 +124,7 @@ def retry(
             deciding.retry,
             session,
             lane=lane,
-            note=note and utf8(note),
+            note=note,
             fresh=fresh,
             feedback=feedback,
             remember=remember,

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, Json, session_for
+from dispatcher.cli.options import ConfigFile, Json, flag, session_for
 from dispatcher.cli.terminal import say, say_json
 from dispatcher.config.settings import GlobalSettings
 from dispatcher.domain.item import Item
@@ -22,14 +22,12 @@ from dispatcher.views.table import table
 
 
 def doctor(
-    quick: Annotated[
-        bool, typer.Option("--quick", help="Do not run setup or the gates, and call no model.")
-    ] = False,
+    quick: Annotated[bool, flag("--quick", "Do not run setup or the gates, and call no model.")] = False,
     accepts_loss: Annotated[
         bool,
-        typer.Option(
+        flag(
             "--accept-lost-runs",
-            help="Go on from a backup, or with a ledger that has lost some runs. No work is done twice.",
+            "Go on from a backup, or with a ledger that has lost some runs. No work is done twice.",
         ),
     ] = False,
     as_json: Json = False,

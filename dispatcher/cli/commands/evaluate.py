@@ -16,7 +16,7 @@ from typer.core import TyperCommand
 from dispatcher.attempt.preflight import check_caps, check_programs
 from dispatcher.cli.commands.mine import mine
 from dispatcher.cli.log_setup import log_to_stderr
-from dispatcher.cli.options import ConfigFile, Json, config_if_any
+from dispatcher.cli.options import ConfigFile, Json, config_if_any, flag, option
 from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.config import Config, find_config, load_config
 from dispatcher.domain.budget import Cap, Scope
@@ -54,14 +54,9 @@ def evaluate(
             help="A fixture, or a folder of them. By default the eight built-in ones are used.",
         ),
     ] = None,
-    lane: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Evaluate this lane. Can be repeated.")
-    ] = None,
+    lane: Annotated[list[str] | None, option("NAME", "Evaluate this lane. Can be repeated.")] = None,
     clarify: Annotated[
-        str | None,
-        typer.Option(
-            metavar="LANE", help="Start from each fixture's title alone, which this lane clarifies."
-        ),
+        str | None, option("LANE", "Start from each fixture's title alone, which this lane clarifies.")
     ] = None,
     trials: Annotated[
         int, typer.Option(min=1, max=1000, metavar="K", help="Run each fixture this many times on each lane.")
@@ -77,12 +72,9 @@ def evaluate(
     folder: Annotated[
         Path | None, typer.Option("--dir", metavar="FOLDER", help="Keep the trials and the report there.")
     ] = None,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Run again the trials that are stored.")] = False,
+    fresh: Annotated[bool, flag("--fresh", "Run again the trials that are stored.")] = False,
     check: Annotated[
-        bool,
-        typer.Option(
-            "--check", help="Run no lane, and test the fixtures' graders on their sample solutions."
-        ),
+        bool, flag("--check", "Run no lane, and test the fixtures' graders on their sample solutions.")
     ] = False,
     as_json: Json = False,
     config: ConfigFile = None,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, session_for
+from dispatcher.cli.options import ConfigFile, flag, option, session_for
 from dispatcher.errors import UsageError
 from dispatcher.system.signals import Signals
 from engines.contract import Interrupted
@@ -14,11 +14,9 @@ from engines.contract import Interrupted
 
 def host(
     lane: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Run the attempts of this lane. Can be repeated.")
+        list[str] | None, option("NAME", "Run the attempts of this lane. Can be repeated.")
     ] = None,
-    verify: Annotated[
-        bool, typer.Option("--verify", help="Run the gate for claims and cross-checks.")
-    ] = False,
+    verify: Annotated[bool, flag("--verify", "Run the gate for claims and cross-checks.")] = False,
     state_dir: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Keep this host's files here, and not under state_dir/hosts."),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile
+from dispatcher.cli.options import ConfigFile, option
 from dispatcher.cli.terminal import say
 from dispatcher.config.search import FILE_NAME
 from dispatcher.domain.text import one_line
@@ -31,23 +31,18 @@ Check those, then:
 
 
 def init(
-    gate: Annotated[
-        str | None, typer.Option(metavar="COMMAND", help="Use this gate, and not the one that is detected.")
-    ] = None,
+    gate: Annotated[str | None, option("COMMAND", "Use this gate, and not the one that is detected.")] = None,
     model: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="Use this model. By default one is taken from the endpoint's list."
-        ),
+        str | None, option("NAME", "Use this model. By default one is taken from the endpoint's list.")
     ] = None,
     base_url: Annotated[
-        str | None, typer.Option(metavar="URL", help="Use the OpenAI-compatible endpoint at this address.")
+        str | None, option("URL", "Use the OpenAI-compatible endpoint at this address.")
     ] = None,
     repo: Annotated[
         str | None,
-        typer.Option(
-            metavar="WHERE",
-            help="Say where runs start from and results go: . for this checkout, a remote's name, or a URL. "
+        option(
+            "WHERE",
+            "Say where runs start from and results go: . for this checkout, a remote's name, or a URL. "
             "Without it you are asked at a terminal, and elsewhere this checkout is used.",
         ),
     ] = None,

@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, ItemId, ItemIds, Json, Note, ProjectFilter, session_for, utf8
+from dispatcher.cli.options import (
+    ConfigFile,
+    ItemId,
+    ItemIds,
+    Json,
+    Note,
+    ProjectFilter,
+    argument,
+    flag,
+    option,
+    session_for,
+)
 from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.domain.item import Priority, Status, Task
 from dispatcher.errors import DispatcherError, UsageError
@@ -18,8 +29,7 @@ from dispatcher.views.table import table
 
 def add(
     title: Annotated[
-        str | None,
-        typer.Argument(metavar="TITLE", help="The item's title. A file's first heading will do instead."),
+        str | None, argument("TITLE", "The item's title. A file's first heading will do instead.")
     ] = None,
     file: Annotated[
         Path | None,
@@ -28,38 +38,27 @@ def add(
         ),
     ] = None,
     project: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME", help="The item's project. By default it is the one whose checkout you are in."
-        ),
+        str | None, option("NAME", "The item's project. By default it is the one whose checkout you are in.")
     ] = None,
     lane: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Run the item on this lane, and not on the default one."),
+        str | None, option("NAME", "Run the item on this lane, and not on the default one.")
     ] = None,
     label: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="TEXT", help="Add a label. The label lane:NAME chooses a lane. Can be repeated."
-        ),
+        list[str] | None, option("TEXT", "Add a label. The label lane:NAME chooses a lane. Can be repeated.")
     ] = None,
-    description: Annotated[str, typer.Option(metavar="TEXT", help="Say what is to be done, and why.")] = "",
+    description: Annotated[str, option("TEXT", "Say what is to be done, and why.")] = "",
     criterion: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="Add an acceptance criterion. Can be repeated.")
+        list[str] | None, option("TEXT", "Add an acceptance criterion. Can be repeated.")
     ] = None,
     after: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="ITEM", help="Wait for that item, and start from its verified work. Can be repeated."
-        ),
+        option("ITEM", "Wait for that item, and start from its verified work. Can be repeated."),
     ] = None,
     gate: Annotated[
-        str | None,
-        typer.Option(metavar="COMMAND", help="Require this command to pass, as well as the project's gate."),
+        str | None, option("COMMAND", "Require this command to pass, as well as the project's gate.")
     ] = None,
     pin: Annotated[
-        list[str] | None,
-        typer.Option(metavar="GLOB", help="Forbid changes to the matching paths. Can be repeated."),
+        list[str] | None, option("GLOB", "Forbid changes to the matching paths. Can be repeated.")
     ] = None,
     priority: Annotated[
         Priority,
@@ -69,13 +68,10 @@ def add(
     ] = Priority.NORMAL,
     every: Annotated[
         str | None,
-        typer.Option(
-            metavar="SCHEDULE",
-            help='Make it a recurring chore: daily, weekly, "2 weeks", or a cron expression.',
-        ),
+        option("SCHEDULE", 'Make it a recurring chore: daily, weekly, "2 weeks", or a cron expression.'),
     ] = None,
     close_answered: Annotated[
-        bool, typer.Option("--close-answered", help="Close it with no review if nothing needs changing.")
+        bool, flag("--close-answered", "Close it with no review if nothing needs changing.")
     ] = False,
     as_json: Json = False,
     config: ConfigFile = None,
@@ -87,20 +83,20 @@ def add(
         title = None
         file = Path("-")
     from_flags = Task(
-        title=utf8(title or ""),
-        description=utf8(description),
-        criteria=tuple(map(utf8, criterion or ())),
-        gate=gate and utf8(gate),
-        pins=tuple(map(utf8, pin or ())),
+        title=title or "",
+        description=description,
+        criteria=tuple(criterion or ()),
+        gate=gate,
+        pins=tuple(pin or ()),
         project=project,
         lane=lane,
-        labels=tuple(map(utf8, label or ())),
+        labels=tuple(label or ()),
         priority=priority,
-        every=every and utf8(every),
+        every=every,
         closes_if_answered=close_answered,
     )
     with session_for(config) as session:
-        new = filing.add(session, combine(_read_task(file), from_flags), list(map(utf8, after or ())))
+        new = filing.add(session, combine(_read_task(file), from_flags), after or ())
     item_id, is_obvious = new.id, new.is_project_obvious
     added = f"Added item {item_id}" if is_obvious else f"Added item {item_id} to project {new.project}"
     if every:
@@ -193,7 +189,7 @@ def move(
     with session_for(config) as session:
         for item_id in item_ids:
             try:
-                item = items.move(session, item_id, status, note and utf8(note))
+                item = items.move(session, item_id, status, note)
             except DispatcherError as error:  # one item's trouble stops no other
                 tell(f"dispatcher: {error}")
                 codes.append(error.exit_code)

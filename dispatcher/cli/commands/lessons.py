@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, Json, session_for, utf8
+from dispatcher.cli.options import ConfigFile, Json, argument, flag, option, session_for
 from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.domain.lesson import Lesson, no_room_for
 from dispatcher.errors import UsageError
@@ -19,23 +19,19 @@ if TYPE_CHECKING:
 
 app = typer.Typer(rich_markup_mode=None)
 
-LessonId = Annotated[
-    str, typer.Argument(metavar="LESSON", help="The lesson's number.", callback=lambda text: utf8(text))
-]
+LessonId = Annotated[str, argument("LESSON", "The lesson's number.")]
 Files = Annotated[
     list[str] | None,
-    typer.Option(
-        "--file", metavar="PATH", help="Give it only to items about this file or folder. Can be repeated."
-    ),
+    option("PATH", "Give it only to items about this file or folder. Can be repeated.", "--file"),
 ]
 
 
 @app.callback(invoke_without_command=True)
 def lessons(
     invocation: typer.Context,
-    project: Annotated[str | None, typer.Option(metavar="NAME", help="Show only this project's.")] = None,
+    project: Annotated[str | None, option("NAME", "Show only this project's.")] = None,
     markdown: Annotated[
-        bool, typer.Option("--markdown", help="Print those that still hold as a section for AGENTS.md.")
+        bool, flag("--markdown", "Print those that still hold as a section for AGENTS.md.")
     ] = False,
     as_json: Json = False,
     config: ConfigFile = None,
@@ -50,7 +46,7 @@ def lessons(
     if markdown and as_json:
         raise UsageError("give only one of --markdown and --json")
     with session_for(config, Signals().stop) as session:
-        listed = list_lessons(session, project and utf8(project))
+        listed = list_lessons(session, project)
     if as_json:
         say_json(
             [
@@ -66,11 +62,10 @@ def lessons(
 
 @app.command()
 def add(
-    text: Annotated[str, typer.Argument(metavar="TEXT", help="A sentence or two.")],
+    text: Annotated[str, argument("TEXT", "A sentence or two.")],
     file: Files = None,
     project: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Its project. By default it is the one whose checkout you are in."),
+        str | None, option("NAME", "Its project. By default it is the one whose checkout you are in.")
     ] = None,
     as_json: Json = False,
     config: ConfigFile = None,
@@ -79,14 +74,14 @@ def add(
     from dispatcher.operations import lessons
 
     with session_for(config, Signals().stop) as session:
-        lesson = lessons.add(session, project, utf8(text), list(map(utf8, file or ())))
+        lesson = lessons.add(session, project, text, file or ())
         _print(session, lesson, f"is added to project {lesson.project}", as_json)
 
 
 @app.command()
 def edit(
     lesson_id: LessonId,
-    text: Annotated[str | None, typer.Argument(metavar="TEXT", help="Its new text.")] = None,
+    text: Annotated[str | None, argument("TEXT", "Its new text.")] = None,
     file: Files = None,
     as_json: Json = False,
     config: ConfigFile = None,
@@ -97,9 +92,9 @@ def edit(
     """
     from dispatcher.operations import lessons
 
-    files = list(map(utf8, filter(None, file))) if file else None
+    files = list(filter(None, file)) if file else None
     with session_for(config, Signals().stop) as session:
-        lesson = lessons.edit(session, lesson_id, text and utf8(text), files)
+        lesson = lessons.edit(session, lesson_id, text, files)
         _print(session, lesson, "is saved", as_json)
 
 

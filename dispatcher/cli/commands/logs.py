@@ -5,9 +5,7 @@ import time
 from dataclasses import asdict
 from typing import Annotated
 
-import typer
-
-from dispatcher.cli.options import ConfigFile, ItemId, Json, session_for
+from dispatcher.cli.options import ConfigFile, ItemId, Json, flag, option, session_for
 from dispatcher.cli.terminal import say, say_json
 from dispatcher.errors import UsageError
 from dispatcher.messages.transcript import Event, Transcript
@@ -18,11 +16,9 @@ _MARGIN = " " * 21
 
 def logs(
     item_id: ItemId,
-    follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing until the run ends.")] = False,
-    run_id: Annotated[
-        str | None, typer.Option("--run", metavar="ID", help="Show this run, and not the latest.")
-    ] = None,
-    gates: Annotated[bool, typer.Option("--gates", help="Print the setup and gate logs instead.")] = False,
+    follow: Annotated[bool, flag("--follow", "Keep printing until the run ends.", "-f")] = False,
+    run_id: Annotated[str | None, option("ID", "Show this run, and not the latest.", "--run")] = None,
+    gates: Annotated[bool, flag("--gates", "Print the setup and gate logs instead.")] = False,
     as_json: Json = False,
     config: ConfigFile = None,
 ) -> None:

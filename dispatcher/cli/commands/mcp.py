@@ -2,18 +2,13 @@
 
 from typing import Annotated
 
-import typer
-
-from dispatcher.cli.options import ConfigFile, session_for
+from dispatcher.cli.options import ConfigFile, flag, session_for
 
 
 def mcp(
     allow_decisions: Annotated[
         bool,
-        typer.Option(
-            "--allow-decisions",
-            help="Also offer accept, approve and discard, and let it set gates unapproved.",
-        ),
+        flag("--allow-decisions", "Also offer accept, approve and discard, and let it set gates unapproved."),
     ] = False,
     config: ConfigFile = None,
 ) -> None:

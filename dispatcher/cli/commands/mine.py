@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, Json, config_if_any, utf8
+from dispatcher.cli.options import ConfigFile, Json, config_if_any, option
 from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.domain.text import one_line, slug
 from dispatcher.errors import UsageError
@@ -25,16 +25,12 @@ def mine(
     ] = None,
     gate: Annotated[
         str | None,
-        typer.Option(
-            metavar="COMMAND",
-            help="Run the tests with this command, and not with the project's or a detected one.",
-        ),
+        option("COMMAND", "Run the tests with this command, and not with the project's or a detected one."),
     ] = None,
     setup: Annotated[
         str | None,
-        typer.Option(
-            metavar="COMMAND",
-            help="Set a checkout up with this command, and not with the project's or a detected one.",
+        option(
+            "COMMAND", "Set a checkout up with this command, and not with the project's or a detected one."
         ),
     ] = None,
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="Stop at this many fixtures.")] = 10,
@@ -50,7 +46,7 @@ def mine(
     from dispatcher.evaluation.trial_env import EvalSettings
 
     settings = config_if_any(config)
-    project = project_to_mine(settings, repo, gate and utf8(gate), setup and utf8(setup))
+    project = project_to_mine(settings, repo, gate, setup)
     name = slug(Path(project.repo).name.removesuffix(".git")) or "mined"
     suite = (out or Path(f"{name}-fixtures")).resolve()
     if suite.exists() and not suite.is_dir():

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, Json, session_for, utf8
+from dispatcher.cli.options import ConfigFile, Json, argument, option, session_for
 from dispatcher.cli.terminal import say, say_json
 from dispatcher.domain.mission import MissionState
 from dispatcher.operations.session import Session
@@ -22,30 +22,20 @@ app = typer.Typer(
 
 _EXIT_BLOCKED = 10
 
-MissionId = Annotated[
-    str,
-    typer.Argument(metavar="MISSION", help="The mission's id, such as m1.", callback=lambda text: utf8(text)),
-]
+MissionId = Annotated[str, argument("MISSION", "The mission's id, such as m1.")]
 Mandatory = Annotated[
-    list[str] | None,
-    typer.Option("--item", metavar="ITEM", help="Add an item that must succeed. Can be repeated."),
+    list[str] | None, option("ITEM", "Add an item that must succeed. Can be repeated.", "--item")
 ]
 Optional = Annotated[
-    list[str] | None,
-    typer.Option("--optional", metavar="ITEM", help="Add an item that may be left out. Can be repeated."),
+    list[str] | None, option("ITEM", "Add an item that may be left out. Can be repeated.", "--optional")
 ]
 Gate = Annotated[
     str | None,
-    typer.Option(
-        metavar="COMMAND",
-        help="Require this command to pass on the merged items, as well as the project's gate.",
-    ),
+    option("COMMAND", "Require this command to pass on the merged items, as well as the project's gate."),
 ]
 Constraint = Annotated[
     list[str] | None,
-    typer.Option(
-        metavar="KIND[=VALUE]", help="Add a constraint, such as domains=a.example,b.example. Can be repeated."
-    ),
+    option("KIND[=VALUE]", "Add a constraint, such as domains=a.example,b.example. Can be repeated."),
 ]
 Repairs = Annotated[
     int | None,
@@ -60,10 +50,9 @@ Repairs = Annotated[
 
 @app.command()
 def create(
-    title: Annotated[str, typer.Argument(metavar="TITLE", help="The mission's title.")],
+    title: Annotated[str, argument("TITLE", "The mission's title.")],
     items: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="ITEM", help="The items that must succeed, as with --item."),
+        list[str] | None, argument("ITEM", "The items that must succeed, as with --item.")
     ] = None,
     item: Mandatory = None,
     optional: Optional = None,
@@ -82,11 +71,11 @@ def create(
 
     edit = ContractEdit(
         members=_members([*(items or ()), *(item or ())], optional),
-        gate=gate and utf8(gate),
-        constraints=tuple(map(utf8, constraint or ())),
+        gate=gate,
+        constraints=tuple(constraint or ()),
         max_repairs=max_repairs,
     )
-    _run(lambda session: missions.create(session, utf8(title).strip(), edit), as_json, config)
+    _run(lambda session: missions.create(session, title.strip(), edit), as_json, config)
 
 
 @app.command("list")
@@ -120,14 +109,11 @@ def amend(
     mission_id: MissionId,
     item: Mandatory = None,
     optional: Optional = None,
-    remove: Annotated[
-        list[str] | None, typer.Option(metavar="ITEM", help="Take this item out. Can be repeated.")
-    ] = None,
+    remove: Annotated[list[str] | None, option("ITEM", "Take this item out. Can be repeated.")] = None,
     gate: Gate = None,
     constraint: Constraint = None,
     lift: Annotated[
-        list[str] | None,
-        typer.Option(metavar="KIND", help="Remove the constraint of this kind. Can be repeated."),
+        list[str] | None, option("KIND", "Remove the constraint of this kind. Can be repeated.")
     ] = None,
     max_repairs: Repairs = None,
     as_json: Json = False,
@@ -142,10 +128,10 @@ def amend(
 
     edit = ContractEdit(
         members=_members(item, optional),
-        removed_members=tuple(map(utf8, remove or ())),
-        gate=gate and utf8(gate),
-        constraints=tuple(map(utf8, constraint or ())),
-        lifted_constraints=tuple(map(utf8, lift or ())),
+        removed_members=tuple(remove or ()),
+        gate=gate,
+        constraints=tuple(constraint or ()),
+        lifted_constraints=tuple(lift or ()),
         max_repairs=max_repairs,
     )
     _run(lambda session: missions.amend(session, mission_id, edit), as_json, config)
@@ -155,8 +141,7 @@ def amend(
 def approve(
     mission_id: MissionId,
     digest: Annotated[
-        str | None,
-        typer.Option(metavar="HEX", help="Approve only if the contract's digest still starts with this."),
+        str | None, option("HEX", "Approve only if the contract's digest still starts with this.")
     ] = None,
     as_json: Json = False,
     config: ConfigFile = None,
@@ -213,4 +198,4 @@ def _print(report: "MissionReport", as_json: bool) -> None:
 
 def _members(mandatory: list[str] | None, optional: list[str] | None) -> dict[str, bool]:
     """Return each item's id, with whether it is mandatory."""
-    return dict.fromkeys(map(utf8, mandatory or ()), True) | dict.fromkeys(map(utf8, optional or ()), False)
+    return dict.fromkeys(mandatory or (), True) | dict.fromkeys(optional or (), False)

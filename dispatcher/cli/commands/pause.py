@@ -2,15 +2,13 @@
 
 from typing import Annotated
 
-import typer
-
-from dispatcher.cli.options import ConfigFile, ItemId, Json, session_for, utf8
+from dispatcher.cli.options import ConfigFile, ItemId, Json, option, session_for
 from dispatcher.cli.terminal import say, say_json
 from dispatcher.domain.item import Status
 
 
 def pause(
-    reason: Annotated[str, typer.Option(metavar="TEXT", help="Give a reason, which `status` shows.")] = "",
+    reason: Annotated[str, option("TEXT", "Give a reason, which `status` shows.")] = "",
     as_json: Json = False,
     config: ConfigFile = None,
 ) -> None:
@@ -21,7 +19,7 @@ def pause(
     from dispatcher.operations import kill_switch
 
     with session_for(config) as session:
-        stopping = kill_switch.pause(session, utf8(reason))
+        stopping = kill_switch.pause(session, reason)
     if as_json:
         say_json({"paused": True, "stopping": stopping})
     else:

@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, ItemId, Json, ProjectFilter, session_for, utf8
+from dispatcher.cli.options import (
+    ConfigFile,
+    ItemId,
+    Json,
+    ProjectFilter,
+    argument,
+    flag,
+    option,
+    session_for,
+)
 from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.domain.evidence import digest
 from dispatcher.errors import UsageError
@@ -17,13 +26,10 @@ EXIT_REFUSED = 20
 
 def review(
     item_id: Annotated[
-        str | None,
-        typer.Argument(metavar="ITEM", help="The result to show in full. Without it, all are listed."),
+        str | None, argument("ITEM", "The result to show in full. Without it, all are listed.")
     ] = None,
     project: ProjectFilter = None,
-    markdown: Annotated[
-        bool, typer.Option("--markdown", help="Print Markdown instead of plain text.")
-    ] = False,
+    markdown: Annotated[bool, flag("--markdown", "Print Markdown instead of plain text.")] = False,
     as_json: Json = False,
     config: ConfigFile = None,
 ) -> None:
@@ -35,8 +41,8 @@ def review(
     if markdown and as_json:
         raise UsageError("give only one of --markdown and --json")
     with session_for(config, Signals().stop) as session:
-        project = project and utf8(project)
-        history = None if item_id is None else items.show(session, utf8(item_id))
+        project = project
+        history = None if item_id is None else items.show(session, item_id)
         requests = reviewing.open_requests(session, history.id if history else None)
         paragraphs = list(request_paragraphs(requests))
         if history is None:
@@ -68,9 +74,7 @@ def _warn(warnings: Iterable[str]) -> None:
 
 def verify(
     item_id: ItemId,
-    run_id: Annotated[
-        str | None, typer.Option("--run", metavar="ID", help="Verify this run, and not the latest.")
-    ] = None,
+    run_id: Annotated[str | None, option("ID", "Verify this run, and not the latest.", "--run")] = None,
     as_json: Json = False,
     config: ConfigFile = None,
 ) -> None:
@@ -96,9 +100,7 @@ def web(
     ] = 8642,
     allow_host: Annotated[
         list[str] | None,
-        typer.Option(
-            metavar="NAME", help="Also answer to this host name, for a proxy in front. Can be repeated."
-        ),
+        option("NAME", "Also answer to this host name, for a proxy in front. Can be repeated."),
     ] = None,
     config: ConfigFile = None,
 ) -> None:

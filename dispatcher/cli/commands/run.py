@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile, ItemId, Json, Note, session_for, utf8
+from dispatcher.cli.options import ConfigFile, ItemId, Json, Note, flag, option, session_for
 from dispatcher.cli.terminal import say, say_json
 from dispatcher.domain.outcome import Disposition
 from dispatcher.system.signals import Signals
@@ -14,13 +14,9 @@ from dispatcher.views import runs as run_views
 
 def run(
     item_id: ItemId,
-    lane: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Run on this lane, and not on the item's own.")
-    ] = None,
+    lane: Annotated[str | None, option("NAME", "Run on this lane, and not on the item's own.")] = None,
     note: Note = None,
-    fresh: Annotated[
-        bool, typer.Option("--fresh", help="Start from the base, not from earlier work.")
-    ] = False,
+    fresh: Annotated[bool, flag("--fresh", "Start from the base, not from earlier work.")] = False,
     as_json: Json = False,
     config: ConfigFile = None,
 ) -> None:
@@ -32,7 +28,7 @@ def run(
     from dispatcher.operations import running
 
     with session_for(config, Signals().stop) as session, watching() as on_status:
-        outcome = running.run(session, item_id, on_status, lane=lane, note=note and utf8(note), fresh=fresh)
+        outcome = running.run(session, item_id, on_status, lane=lane, note=note, fresh=fresh)
     record = outcome.record
     if as_json:
         say_json(run_views.record_json(record))
@@ -46,12 +42,8 @@ def run(
 
 
 def work(
-    drain: Annotated[
-        bool, typer.Option("--drain", help="Exit once nothing is running or can start now.")
-    ] = False,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="With --drain, print the run records as JSON.")
-    ] = False,
+    drain: Annotated[bool, flag("--drain", "Exit once nothing is running or can start now.")] = False,
+    as_json: Annotated[bool, flag("--json", "With --drain, print the run records as JSON.")] = False,
     config: ConfigFile = None,
 ) -> None:
     """Poll the tracker and run its ready items.

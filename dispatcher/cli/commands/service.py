@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.options import ConfigFile
+from dispatcher.cli.options import ConfigFile, flag, option
 from dispatcher.cli.terminal import say, tell
 from dispatcher.config import find_config, load_config
 from dispatcher.errors import UsageError
@@ -16,28 +16,21 @@ app = typer.Typer(help="Install the systemd units.", no_args_is_help=True, rich_
 @app.command()
 def install(
     system: Annotated[
-        bool,
-        typer.Option("--system/--user", help="Write a hardened system unit, or a unit of your own user."),
+        bool, flag("--system/--user", "Write a hardened system unit, or a unit of your own user.")
     ] = False,
     run_as: Annotated[
         str | None,
-        typer.Option(
-            metavar="USER",
-            help="With --system, run as this user. By default that is you, or `dispatcher` for root.",
-        ),
+        option("USER", "With --system, run as this user. By default that is you, or `dispatcher` for root."),
     ] = None,
     folder: Annotated[
         Path | None, typer.Option("--dir", metavar="FOLDER", help="Write the units there, and nothing else.")
     ] = None,
-    for_host: Annotated[
-        bool, typer.Option("--host", help="Write the unit for a fleet's host instead.")
-    ] = False,
+    for_host: Annotated[bool, flag("--host", "Write the unit for a fleet's host instead.")] = False,
     lane: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="With --host, run the attempts of this lane. Can be repeated."),
+        list[str] | None, option("NAME", "With --host, run the attempts of this lane. Can be repeated.")
     ] = None,
     verify: Annotated[
-        bool, typer.Option("--verify", help="With --host, run the gate for claims and cross-checks.")
+        bool, flag("--verify", "With --host, run the gate for claims and cross-checks.")
     ] = False,
     concurrency: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="With --host, run this many at once on each lane.")
