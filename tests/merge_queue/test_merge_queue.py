@@ -62,7 +62,7 @@ def test_sixteen_clean_results_take_one_setup_one_gate_and_two_pushes(app):
     assert runs() == [app.git("rev-parse", "main^{tree}")]
     assert [len((app.root / name).read_text().split()) for name in ("setups", "pushes")] == [1, 2]
     trace = (app.root / "trace").read_text()
-    assert trace.count("built-in: git ls-remote") == 3  # for the inbox, the batch, and removing its branches
+    assert trace.count("ls-remote --symref") == 3  # for the inbox, the batch, and removing its branches
     assert trace.count("built-in: git ") < 16 * 40
     assert "Checking main with items 1, 2, 3," in done.stderr
     item_of_commit = "--format=%(trailers:key=Dispatcher-Item,valueonly)"
