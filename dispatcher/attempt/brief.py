@@ -9,6 +9,7 @@ from dispatcher.attempt.job import Job
 from dispatcher.attempt.starting_checks import StartingChecks
 from dispatcher.attempt.state import AttemptState
 from dispatcher.domain.evidence import all_of
+from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.network import AllowList
 from dispatcher.domain.outline import outline
 from dispatcher.domain.proposal import PROPOSAL_FILE
@@ -35,7 +36,7 @@ def write_brief(
     A harness that runs its own loop has its own way to finish, and is not told about ours.
     """
     for warning in job.item.warnings:
-        if state.sanitize(warning) not in state.progress.warnings:
+        if Finding(FindingKind.RUN, state.sanitize(warning)) not in state.progress.warnings:
             state.warn(warning)
     pins = job.plan.criterion.pins
     network = AllowList.of(job.project.network, job.lane.network, domains=job.plan.criterion.domains)

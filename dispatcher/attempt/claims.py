@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dispatcher.attempt.sink import Sink
 from dispatcher.attempt.state import AttemptState
 from dispatcher.domain.evidence import Candidate, Claim, Receipt, Verdict
+from dispatcher.domain.finding import FindingKind
 from dispatcher.domain.record import RunPlan
 from dispatcher.messages.commit_messages import commit_message
 from dispatcher.repository.mirror import Mirror
@@ -32,7 +33,9 @@ class ClaimJudge:
             earlier = self._receipts.get(state.tree)
             self._receipts[state.tree] = receipt
             if receipt.passed and earlier and earlier.verdict is Verdict.CHECK_FAILED:
-                state.warn("The gate is flaky: it failed on this very tree before it passed.")
+                state.warn(
+                    "The gate is flaky: it failed on this very tree before it passed.", FindingKind.FLAKY_GATE
+                )
         return receipt
 
     def check_base(self) -> Receipt:

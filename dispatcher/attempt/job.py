@@ -5,6 +5,7 @@ from functools import cached_property
 
 from dispatcher.config import Lane, Project
 from dispatcher.domain.budget import Cap, Spend
+from dispatcher.domain.finding import Finding
 from dispatcher.domain.item import Attachment, Item
 from dispatcher.domain.record import RunPlan, RunProgress, RunRecord, carried_spend
 from dispatcher.repository.mirror import Mirror
@@ -28,8 +29,8 @@ class Job:
     cap: Cap  # on the item's spend
     used: Usage  # how much of `cap` earlier runs have used
     resumed_progress: RunProgress | None = None  # if another runner began this run, how far it got
-    warnings: tuple[str, ...] = ()  # found before the run began
-    notes: tuple[str, ...] = ()
+    warnings: tuple[Finding, ...] = ()  # found before the run began
+    notes: tuple[Finding, ...] = ()
 
     @property
     def project(self) -> Project:

@@ -8,6 +8,7 @@ from typing import Any
 from dispatcher.attempt.sink import ProgressSink, Sink
 from dispatcher.domain.budget import Spend
 from dispatcher.domain.evidence import Claim, Receipt
+from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.record import Critique, RunPlan, RunProgress
 from dispatcher.domain.text import strip_controls
 from dispatcher.messages.transcript import Event, EventKind, GateStatus
@@ -44,15 +45,15 @@ class AttemptState:
     def gate_event(self, status: GateStatus, text: str, *, by_engine: bool = False) -> None:
         self._sink.event(Event("gate", self.sanitize(text), status, by_engine))
 
-    def warn(self, warning: str) -> None:
+    def warn(self, sentence: str, kind: FindingKind = FindingKind.RUN) -> None:
         """Add a warning, which is a reason to read the work before accepting it."""
-        self.event("warning", warning)
-        self._update(warnings=(*self._progress.warnings, self.sanitize(warning)))
+        self.event("warning", sentence)
+        self._update(warnings=(*self._progress.warnings, Finding(kind, self.sanitize(sentence))))
 
-    def note(self, note: str) -> None:
+    def note(self, sentence: str) -> None:
         """Add a remark, once. Unlike a warning, it casts no doubt on the work."""
-        if note not in self._progress.notes:
-            self.event("warning", note)
+        if (note := Finding(FindingKind.RUN, sentence)) not in self._progress.notes:
+            self.event("warning", sentence)
             self._update(notes=(*self._progress.notes, note))
 
     def checkpoint(self, tree: str) -> None:

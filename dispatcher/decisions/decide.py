@@ -22,8 +22,8 @@ from dispatcher.ledger import Ledger
 from dispatcher.missions.reopen import is_current_part, reopen_after_decision
 from dispatcher.repository.mirror import Mirror
 from dispatcher.results.inbox import completed_mission, require_runs
-from dispatcher.results.mission_result import MissionResult
 from dispatcher.results.result import Result
+from dispatcher.results.subject import Subject
 from dispatcher.system.process import ShouldStop
 from dispatcher.worker.apply import apply_decision, apply_pending_of_item
 from dispatcher.worker.recover import recover_item
@@ -91,24 +91,23 @@ def lock_for_decision(
 
 
 @contextmanager
-def lock_mission_for_decision(
-    context: Context, mission: Mission, stop: ShouldStop
-) -> Iterator[MissionResult]:
+def lock_mission_for_decision(context: Context, mission: Mission, stop: ShouldStop) -> Iterator[Result]:
     """Lock each undecided part of a completed mission, and yield the mission's result."""
     with ExitStack() as locks:
-        for part in completed_mission(context, mission).parts:
+        for part in completed_mission(context, mission).parts_to_decide:
             locks.enter_context(lock_for_decision(context, part.item.id, OPEN_STATUSES, stop))
         mission_result = completed_mission(context, mission, stop)
+        assert mission_result.merged
         if withdrawn := [
             part.item_id
-            for part in mission_result.merged_parts
+            for part in mission_result.merged.parts
             if not is_current_part(context.ledger, context.tracker, mission, part)
         ]:
             raise UsageError(
                 f"item {join_names(withdrawn)} of mission {mission.id} has been sent back or set aside, "
                 f"so nothing was changed. See `dispatcher mission show {mission.id}`"
             )
-        if not mission_result.parts:
+        if not mission_result.parts_to_decide:
             raise UsageError(f"every item of mission {mission.id} is decided, so nothing was changed")
         yield mission_result
 
@@ -137,15 +136,16 @@ def branches_of(mirror: Mirror, runs: Sequence[RunRecord]) -> dict[str, str]:
     return {name: tip for name, tip in mirror.branches().items() if name in names}
 
 
-def branches_by_part(mirror: Mirror, result: Result) -> list[dict[str, str]]:
+def branches_by_part(mirror: Mirror, result: Subject) -> list[dict[str, str]]:
     """Return the branches that a decision on each part removes. A mission's own go with its last part."""
     *others, last = (branches_of(mirror, part.runs) for part in result.parts_to_decide)
-    own = {name: tip for name, tip in mirror.branches().items() if name in result.mission_branches}
+    names = result.merged.branches if result.merged else ()
+    own = {name: tip for name, tip in mirror.branches().items() if name in names}
     return [*others, last | own]
 
 
 def branches_to_keep(
-    mirror: Mirror, result: Result, part_branches: Sequence[Mapping[str, str]], landing: str | None = None
+    mirror: Mirror, result: Subject, part_branches: Sequence[Mapping[str, str]], landing: str | None = None
 ) -> dict[str, str]:
     """Return each branch on which a person has commits that the base will not have, and what to say of it."""
     run_commits = {run.ending.commit for run in (*result.runs, result.record) if run.ending}
@@ -182,10 +182,9 @@ def discard(
         if mission := context.ledger.missions.find(item_id):
             locks.enter_context(context.state_dir.lock("missions", ""))  # or it would be reopened halfway
             mission_result = locks.enter_context(lock_mission_for_decision(context, mission, stop))
-            if seen and seen.commit not in (None, mission_result.work):
+            if seen and seen.commit not in (None, mission_result.commit):
                 raise Outdated(mission.id)
-            result: Result = mission_result
-            items = [part.item for part in mission_result.parts]
+            result: Subject = mission_result
             mirror = context.mirror_for(mission_result.runs[-1])
         else:
             item = locks.enter_context(lock_for_decision(context, item_id, OPEN_STATUSES, stop, seen))
@@ -196,8 +195,7 @@ def discard(
             runs = require_runs(context.ledger, item)
             mirror = context.mirror_for(runs[-1])
             mirror.fetch(stop)
-            result = Result(item, runs, None, runs[-1].plan.base, ())
-            items = [item]
+            result = Subject(item, runs)
         item_id = result.item.id
         part_branches = branches_by_part(mirror, result)
         kept = branches_to_keep(mirror, result, part_branches)
@@ -205,10 +203,10 @@ def discard(
             {name: tip for name, tip in branches.items() if name not in kept} for branches in part_branches
         ]
         remarks = list(kept.values())
-        for item, branches in zip(items, part_branches, strict=True):
+        for part, branches in zip(result.parts_to_decide, part_branches, strict=True):
             decision = decision_on(
                 context,
-                item,
+                part.item,
                 DecisionKind.DISCARDED,
                 Status.CANCELLED,
                 branches=branches,

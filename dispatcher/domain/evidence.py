@@ -164,12 +164,6 @@ class CrossCheck:
     base_tests_pass: bool | None  # with the base's gate files too
     acceptance_tests_pass: bool | None = None  # the same for the approved gate alone, if the whole one fails
 
-    @property
-    def warnings(self) -> tuple[str, ...]:
-        if self.base_tests_pass is None:
-            return ("The base's own tests could not be judged on the new code.",)
-        return () if self.base_tests_pass else ("The base's own tests fail on the new code.",)
-
 
 class Evidence(StrEnum):
     """How much a green gate shows. The members are listed strongest first."""

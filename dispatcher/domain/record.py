@@ -22,14 +22,15 @@ from dispatcher.domain.evidence import (
     Verdict,
 )
 from dispatcher.domain.feedback import Feedback
+from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Status
 from dispatcher.domain.lesson import GivenLesson
 from dispatcher.domain.outcome import Canceled, Cause, Disposition, Escalation, FailureMode, Outcome
 from dispatcher.domain.run import RunKind, RunState
+from dispatcher.domain.weighing import Observations, weigh
 from engines.contract import Usage
 
 Sandboxing = Literal["bubblewrap", "off"]
-UNSEEN_TESTS = "No person saw the tests: an agent wrote them, and they were approved automatically."
 
 
 @dataclass(frozen=True)
@@ -97,8 +98,8 @@ class RunProgress:
     base_green: bool | None = None  # with the approved tests, if it has any
     acceptance_red: bool = False  # the approved gate was seen to fail on this base
     check_changes: CheckChanges | None = None  # known once a run on a red base has ended green
-    warnings: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()  # about the project or the lane, and so no reason to doubt this work
+    warnings: tuple[Finding, ...] = ()
+    notes: tuple[Finding, ...] = ()  # about the project or the lane, and so no reason to doubt this work
     ignored_files: str | None = None  # a commit with the files that the engine wrote in ignored paths
     base_moved_to: str | None = None  # the base branch's tip, if it moved during the run
     commands: CommandCounts = CommandCounts()
@@ -108,7 +109,7 @@ class RunProgress:
     refused_hosts: tuple[str, ...] = ()  # each as the entry that `network` lacks
     unpaid: Usage = Usage()  # the request at which a cap that it shares with other runs stopped it
 
-    def with_warnings(self, *warnings: str) -> "RunProgress":
+    def with_warnings(self, *warnings: Finding) -> "RunProgress":
         return replace(self, warnings=(*self.warnings, *warnings))
 
 
@@ -254,19 +255,20 @@ class RunRecord:
     cross_check: CrossCheck | None = None
 
     @property
-    def concerns(self) -> tuple[str, ...]:
+    def concerns(self) -> tuple[Finding, ...]:
         """The warnings that are about the work itself."""
-        return (*self.progress.warnings, *(self.cross_check.warnings if self.cross_check else ()))
+        return (*self.progress.warnings, *weigh(self.observations).warnings)
 
     @property
-    def warnings(self) -> tuple[str, ...]:
+    def warnings(self) -> tuple[Finding, ...]:
         """The concerns, the notes, and a remark if the base branch has moved."""
         plan = self.plan
         warnings = [*self.concerns, *self.progress.notes]
         if tip := self.progress.base_moved_to:
-            warnings.append(
+            moved = (
                 f"{plan.base_branch} has moved on to {tip[:10]}. This work was checked on {plan.base[:10]}."
             )
+            warnings.append(Finding(FindingKind.BASE_MOVED, moved))
         return tuple(warnings)
 
     @property
@@ -304,31 +306,26 @@ class RunRecord:
         return ending.exit_check if self.is_done or is_unclaimed else None
 
     @property
+    def observations(self) -> Observations:
+        """What has been seen of the commit that the run ended on. A proposal does not count as green."""
+        has_work = bool(self.ending and self.ending.commit) and not self.plan.is_clarifying
+        return Observations(
+            is_green=has_work and bool(self.gates_green_at_exit),
+            has_own_change=bool(self.progress.checkpoint),
+            base_green=self.progress.base_green,
+            check_changes=self.progress.check_changes,
+            cross_check=self.cross_check,
+            approved_tests_failed=self.progress.acceptance_red,
+            has_unseen_tests=self.plan.tests is not None and self.plan.tests.approved_by is None,
+        )
+
+    @property
     def evidence(self) -> Evidence | None:
-        """How much the gate shows of the run's work. None unless there is work, and it is green."""
-        if self.plan.is_clarifying or not (self.ending and self.ending.commit and self.gates_green_at_exit):
-            return None
-        if not self.progress.checkpoint:  # the approved tests are all that it delivers
-            return Evidence.UNPROVEN
-        check, changes = self.cross_check or CrossCheck(None, None), self.progress.check_changes
-        old_checks_pass = changes is CheckChanges.NONE or check.base_tests_pass or check.acceptance_tests_pass
-        if self.progress.base_green is False and old_checks_pass and changes is not CheckChanges.SUPPLIED:
-            return Evidence.PROVEN
-        return Evidence.TESTED if check.new_tests_fail_on_base else Evidence.UNPROVEN
+        return weigh(self.observations).evidence
 
     @property
     def evidence_text(self) -> str | None:
-        """The evidence in plain words."""
-        if not (evidence := self.evidence):
-            return None
-        text = f"{evidence.capitalize()}: {evidence.meaning}."
-        if evidence is Evidence.PROVEN and self.progress.acceptance_red:
-            text = "Proven: the approved tests failed before this work, and pass now."
-        return f"{text} {UNSEEN_TESTS}" if self.has_unseen_tests else text
-
-    @property
-    def has_unseen_tests(self) -> bool:
-        return self.plan.tests is not None and self.plan.tests.approved_by is None
+        return weigh(self.observations).text
 
     @property
     def summaries(self) -> tuple[str, ...]:

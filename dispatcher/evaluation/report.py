@@ -12,6 +12,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from dispatcher.config import Lane, Project
 from dispatcher.domain.budget import Cap
+from dispatcher.domain.finding import sentences
 from dispatcher.domain.text import escape_controls, money
 from dispatcher.evaluation.matrix import Matrix
 from dispatcher.evaluation.score import score, score_proposals
@@ -153,7 +154,7 @@ def _result(trial: Trial) -> Json:
         "iterations": spend.iterations,
         "seconds": spend.seconds,
         "usage": asdict(spend.usage),
-        "warnings": last_run.warnings if last_run else (),
+        "warnings": sentences(last_run.warnings if last_run else ()),
         "diffstat": ending and ending.diffstat,
         "repo": str(trial.folder / "repo.git") if last_run else None,
         "branch": last_run.branch if last_run else None,

@@ -22,6 +22,7 @@ from dispatcher.attempt.job import Job
 from dispatcher.attempt.sink import LedgerSink
 from dispatcher.config import Config
 from dispatcher.domain.evidence import Candidate, Receipt
+from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.outcome import Canceled, Cause, Infra
 from dispatcher.domain.record import AttemptReport, RunPlan, RunProgress
 from dispatcher.errors import DispatcherError
@@ -155,7 +156,7 @@ class Coordinator:
         if was_stopped and result.cause:
             # The error may say where an unpushed tree is. Keep it as a warning, because the summary of
             # a cancellation is replaced later.
-            progress = progress.with_warnings(result.trouble)
+            progress = progress.with_warnings(Finding(FindingKind.RUN, result.trouble))
         return AttemptReport(ending, progress, None)
 
     def verify(self, candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Receipt:

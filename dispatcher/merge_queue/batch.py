@@ -140,7 +140,7 @@ class Batch:
         record = landing.result.record
         if (
             not (landing.mirror.project.pull_requests and record.branch)
-            or landing.work != landing.result.work
+            or landing.work != landing.result.commit
         ):
             return False
         return not ConstraintChecker.for_run(self._context, record).why_pull_request_denied()
@@ -178,7 +178,7 @@ class Batch:
 
 def _may_repair_base(landing: Landing) -> bool:
     """Return False if its gate was green before its work and after it: that work was no repair."""
-    return not (landing.result.record.progress.base_green and landing.result.is_green)
+    return not (landing.result.record.progress.base_green and landing.result.judgement.is_green)
 
 
 def _overlap(paths: Collection[str], others: Collection[str]) -> bool:

@@ -19,7 +19,7 @@ def edits_for(mirror: Mirror, result: Result, work: str, tip: str) -> set[Pair]:
     edits = {edit for run in runs for edit in _by_run(mirror, run)}
     for item_id in {run.plan.item_id for run in runs}:
         edits.update(_by_people(mirror, [run for run in runs if run.plan.item_id == item_id], tip))
-    if work == result.last_green:
+    if work == result.record.progress.last_green and work != result.commit:
         edits.add((_start_of(mirror, result.record), work))
     elif result.as_mission and result.branch_was_changed:
         edits.update(

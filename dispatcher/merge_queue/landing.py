@@ -10,6 +10,7 @@ from dispatcher.context import Context
 from dispatcher.decisions.decide import OPEN_STATUSES, DecisionOutcome
 from dispatcher.domain.evidence import AcceptanceTests, Criterion
 from dispatcher.domain.feedback import Feedback, FeedbackKind
+from dispatcher.domain.finding import FindingKind
 from dispatcher.domain.item import Status
 from dispatcher.domain.record import Dependency
 from dispatcher.domain.text import clip, join_names
@@ -17,7 +18,7 @@ from dispatcher.errors import UsageError
 from dispatcher.merge_queue.item_edits import edits_for
 from dispatcher.merge_queue.landing_commit import MessageOptions, landing_commit
 from dispatcher.policy.constraints import ConstraintChecker
-from dispatcher.policy.dependencies import is_closed_unmerged, transitive_dependencies
+from dispatcher.policy.dependencies import is_closed_unmerged, is_merged_by_decision, transitive_dependencies
 from dispatcher.repository import merges
 from dispatcher.repository.authorship import Maintainer, NotSigned
 from dispatcher.repository.base_history import Presence, presence
@@ -103,7 +104,7 @@ class Landing:
         """The paths that its work changes."""
         wholes = *self.along, self.result
         files = [file for whole in wholes for file in whole.files]
-        if (green := self.result.green_tree) and green.commit == self.work:
+        if (green := self.result.standing.green_tree) and green.commit == self.work:
             files = list(green.files)
         return frozenset(path for file in files for path in (file.path, file.renamed_from) if path)
 
@@ -173,7 +174,7 @@ class Landing:
         """
         edits = edits_for(self.mirror, self.result, self.work, tip)
         for other in self.along:
-            edits |= edits_for(self.mirror, other, other.work or self.work, tip)
+            edits |= edits_for(self.mirror, other, other.commit or self.work, tip)
         if paths := unexplained_paths(self.mirror, tip, commit, edits):
             raise Refused(
                 f"it would change {join_names(paths)} in a way that no engine or person did for it",
@@ -212,11 +213,11 @@ class Landing:
 
     def remarks(self) -> Iterator[str]:
         """Yield what the maintainer may not know of the work that has landed."""
-        result, green = self.result, self.result.green_tree
+        result, green = self.result, self.result.standing.green_tree
         if green and green.commit == self.work:
             paths = join_names([file.path for file in green.files])
             yield f"It is the last green tree, which changes {paths}."
-        warnings = green.warnings if green and green.commit == self.work else result.concerns
+        warnings = green.warnings if green and green.commit == self.work else result.judgement.concerns
         yield from (f"! {warning}" for warning in warnings)
 
     def _retry_command(self, flags: str = "") -> str:
@@ -235,10 +236,10 @@ class Landing:
         """Refuse if the branch contains another item's unmerged work, which must not land unasked."""
         context, mirror, result = self.context, self.mirror, self.result
         missing = self._missing_dependencies(tip)
-        if (missing or self.along) and result.stale_reason:
-            raise Refused(result.stale_reason, advice=f"{self._retry_command()} builds it again.")
+        if (missing or self.along) and result.standing.stale_reason:
+            raise Refused(result.standing.stale_reason, advice=f"{self._retry_command()} builds it again.")
         for other in self.along:
-            if other.work and not mirror.contains(self.work, other.work):
+            if other.commit and not mirror.contains(self.work, other.commit):
                 advice = f"{self._retry_command()} builds it again."
                 raise Refused(f"it lacks some of the work of item {other.item.id}", advice=advice)
         if not result.as_mission:  # a mission learns from the ledger what has landed, so it has to wait
@@ -261,7 +262,7 @@ class Landing:
     def _is_reverted(self, tip: str, changed_ahead: Collection[str]) -> bool:
         """Return whether its change has been reverted on the base, or by a result that is ahead of it."""
         plan = self.result.record.plan
-        if self.result.presence is Presence.REVERTED:
+        if self.result.work and self.result.work.presence is Presence.REVERTED:
             return True
         if self.paths.isdisjoint(changed_ahead):
             return False
@@ -279,17 +280,24 @@ class Landing:
                 f"{self._retry_command()} starts it again from {base}, and `{closing}` closes it as it is."
             )
             raise Refused(f"it has been merged into {base} before, and reverted there", advice=advice)
-        if result.reverted_parts:
-            reverted = join_names(result.reverted_parts)
-            reason = f"item {reverted} has been merged into {base} before, and reverted there"
+        if parts := next((w.place for w in result.warnings if w.kind is FindingKind.PART_REVERTED), ()):
+            reason = f"item {join_names(parts)} has been merged into {base} before, and reverted there"
             raise Refused(reason, "Decide on its items one by one.")
 
     def _already_landed(self, tip: str) -> list[str]:
-        """Return the commits beneath the work whose changes must not be applied again."""
-        ledger, mirror = self.context.ledger, self.mirror
-        if not self.along:
-            return self.result.commits_landed_in_other_form(ledger, mirror, self.work, tip)
-        return [part.commit for part in self._missing_dependencies(tip)]
+        """Return the commits beneath the work whose changes must not be applied again.
+
+        They were signed, amended or squashed when they landed, or have been taken out again.
+        """
+        mirror, plan = self.mirror, self.result.record.plan
+        if self.along:
+            return [part.commit for part in self._missing_dependencies(tip)]
+        if merged := self.result.merged:
+            parts = (*merged.parts, *plan.foundations)
+            landed = (part for part in parts if is_merged_by_decision(self.context.ledger, part))
+            return [part.commit for part in landed if not mirror.contains(tip, part.commit)]
+        is_missing = any(not mirror.contains(tip, dependency.commit) for dependency in plan.foundations)
+        return [plan.base] if is_missing and mirror.contains(self.work, plan.base) else []
 
     def _missing_dependencies(self, tip: str) -> list[Dependency]:
         """Return what the work is built on that neither is in the base as it is, nor lands with it."""
@@ -305,10 +313,11 @@ class Landing:
         """Return the approved tests that must land as they are. One that a person changed need not."""
         result = self.result
         amended = (
-            tests_changed_since(self.mirror, result.record, self.work) if self.work == result.work else []
+            tests_changed_since(self.mirror, result.record, self.work) if self.work == result.commit else []
         )
         return [
             replace(tests, unpinned=(*tests.unpinned, *amended))
-            for each in (*self.along, result)
-            for tests in each.acceptance_tests
+            for whole in (*self.along, result)
+            for part in whole.parts_to_decide
+            if (tests := part.record.plan.tests)
         ]

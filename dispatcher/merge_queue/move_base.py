@@ -15,7 +15,7 @@ from dispatcher.repository.branches import fast_forward
 from dispatcher.repository.git import GitError
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.upstream import Upstream
-from dispatcher.results.result import Result
+from dispatcher.results.subject import Subject
 from dispatcher.system.process import ShouldStop
 from dispatcher.worker.apply import apply_acceptances, is_in_base
 
@@ -61,7 +61,7 @@ def move_base(
 def _decisions(landing: Landing, receipt: Receipt) -> tuple[list[Decision], list[str]]:
     """Return a decision for each item that the landing closes, and a remark on each branch that it keeps."""
     mirror, work = landing.mirror, landing.work
-    parts: list[tuple[Result, dict[str, str]]] = []
+    parts: list[tuple[Subject, dict[str, str]]] = []
     kept: dict[str, str] = {}
     for whole in (*landing.along, landing.result):
         part_branches = branches_by_part(mirror, whole)

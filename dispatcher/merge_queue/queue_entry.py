@@ -1,7 +1,6 @@
 """A result that the maintainer has asked to accept: locking it, and choosing its commit."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -16,6 +15,7 @@ from dispatcher.decisions.decide import (
 )
 from dispatcher.decisions.seen import Seen
 from dispatcher.domain.decision import DecisionKind
+from dispatcher.domain.finding import sentences
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.mission import Mission
 from dispatcher.domain.record import RunRecord
@@ -25,9 +25,10 @@ from dispatcher.merge_queue.landing_commit import MessageOptions
 from dispatcher.policy.constraints import ConstraintChecker
 from dispatcher.repository.conflicts import unresolved
 from dispatcher.repository.mirror import Mirror
-from dispatcher.results.inbox import build_result, require_runs
-from dispatcher.results.mission_result import build_mission_result
+from dispatcher.results.assessment import build_result
+from dispatcher.results.inbox import require_runs
 from dispatcher.results.result import Result
+from dispatcher.results.subject import Subject
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.state_dir import StateDir
 from dispatcher.worker.apply import apply_decision
@@ -56,10 +57,13 @@ class Entry:
     context: Context
     request: Request
     mirror: Mirror
-    base: str
     constraints: ConstraintChecker
-    build: Callable[[Mirror], Result]
+    subject: Subject
     along: Sequence[tuple[Request, Item]] = ()  # items that it is stacked on, and that land in its merge
+
+    @property
+    def base(self) -> str:
+        return self.subject.record.plan.base_branch
 
     def has_base_of(self, other: "Entry") -> bool:
         """Return whether one gate and one move of a base can serve both."""
@@ -69,16 +73,16 @@ class Entry:
     def landing(self, mirror: Mirror, message_options: MessageOptions) -> Landing:
         """Return what is to land, going by a mirror that has just been fetched. It may raise `Refused`."""
         context = self.context
-        result = self.build(mirror)
+        result = build_result(context, mirror, self.subject)
         work = _commit_to_land(result, last_green=self.request.last_green)
         if self.request.seen not in (None, work):
             raise Refused("its branch has changed since you looked at it")
         _check_still_clear(self.request, result)
         along = []
         for request, item in self.along:
-            along.append(build_result(context, mirror, item, require_runs(context.ledger, item)))
+            along.append(build_result(context, mirror, Subject(item, require_runs(context.ledger, item))))
             _check_still_clear(request, along[-1])
-            if request.seen not in (None, along[-1].work):
+            if request.seen not in (None, along[-1].commit):
                 raise Refused(f"the branch of item {item.id} is not at the commit that you looked at")
         landing = Landing(context, mirror, result, work, self.constraints, message_options, along)
         landing.check_base()
@@ -107,9 +111,8 @@ def lock_entry(
         raise UsageError(f"item {item.id} has only been clarified, so there is no work to accept{advice}")
     mirror = _mirror_of(context.config, context.state_dir, item, record)
     constraints = _allowing_merge(ConstraintChecker.for_run(context, record))
-    build = functools.partial(build_result, context, item=item, runs=runs)
     joined = list(zip(along, others, strict=True))
-    return Entry(context, request, mirror, record.plan.base_branch, constraints, build, joined)
+    return Entry(context, request, mirror, constraints, Subject(item, runs), joined)
 
 
 def _lock_mission(
@@ -122,20 +125,17 @@ def _lock_mission(
     constraints = _allowing_merge(
         ConstraintChecker(context.config, context.ledger, mirror.name, mirror.project, mission)
     )
-    build = functools.partial(
-        build_mission_result, context.ledger, context.tracker, mission=mission, parts=result.parts
-    )
-    return Entry(context, request, mirror, result.record.plan.base_branch, constraints, build)
+    return Entry(context, request, mirror, constraints, result)
 
 
 def _check_still_clear(request: Request, result: Result) -> None:
     """Raise `Refused` if a result that was chosen in bulk would not be chosen now."""
     if not request.in_bulk:
         return
-    if warnings := result.warnings_beside_merging:
-        raise Refused(f"item {result.item.id} has gained a warning since it was chosen", *warnings)
-    if result.part_of and result.lands_with_mission:
-        raise Refused(f"item {result.item.id} is to land with mission {result.part_of.id}")
+    if warnings := result.judgement.warnings_beside_merging:
+        raise Refused(f"item {result.item.id} has gained a warning since it was chosen", *sentences(warnings))
+    if (mission := result.relations.part_of) and result.relations.lands_with_mission:
+        raise Refused(f"item {result.item.id} is to land with mission {mission.id}")
 
 
 def _allowing_merge(constraints: ConstraintChecker) -> ConstraintChecker:
@@ -188,7 +188,7 @@ def _commit_to_land(result: Result, *, last_green: bool) -> str:
         if green:
             return green
         raise UsageError(f"no tree of item {item_id}'s last run was green. Leave out --last-green")
-    if result.files and result.work:
-        return result.work
+    if result.work and result.work.files:
+        return result.work.commit
     advice = "--last-green takes the green tree that it undid" if green else "Retry it, or discard it"
     raise UsageError(f"item {item_id} has no work to accept. {advice}")

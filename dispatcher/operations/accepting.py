@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from dispatcher.context import ItemUnavailable
 from dispatcher.decisions.decide import DecisionOutcome
+from dispatcher.decisions.inbox import open_inbox_for, open_inbox_to_accept
 from dispatcher.decisions.seen import Outdated, Seen
 from dispatcher.domain.evidence import Evidence
 from dispatcher.domain.feedback import Feedback, FeedbackKind
@@ -20,7 +21,6 @@ from dispatcher.operations.notices import store_notice
 from dispatcher.operations.running import run
 from dispatcher.operations.session import Session
 from dispatcher.policy.dependencies import sort_by_dependencies
-from dispatcher.results.inbox import open_inbox_for, open_inbox_to_accept
 from dispatcher.results.result import Group, Result
 from dispatcher.worker.recorder import StatusCallback
 
@@ -36,7 +36,7 @@ class Choice:
 
     @property
     def requests(self) -> list[Request]:
-        return [Request(result.item.id, result.work, in_bulk=True) for result in self.clear]
+        return [Request(result.item.id, result.commit, in_bulk=True) for result in self.clear]
 
 
 def choose_verified(session: Session, least: Evidence, *, resolving: bool) -> Choice:
@@ -108,13 +108,13 @@ def send_back_to_resolve(session: Session, item_id: str, seen: Seen) -> Decision
     """Queue a result that the inbox shows as conflicting or refused, and tell its next run why."""
     with session.open() as context:
         result = open_inbox_for(context, item_id, session.stop).find(item_id)
-    if not (result and (result.base_conflicts or result.refusal)):
+    if not (result and (result.standing.base_conflicts or result.standing.refusal)):
         raise Outdated(item_id)
     base = result.record.plan.base_branch
-    if result.refusal and not result.base_conflicts:
-        text = f"{result.refusal.reason}\n{result.refusal.output}"
+    if result.standing.refusal and not result.standing.base_conflicts:
+        text = f"{result.standing.refusal.reason}\n{result.standing.refusal.output}"
         why = Feedback(FeedbackKind.FAILED_CHECK, text, f"the gate, once the work was merged with {base}")
     else:
-        paths = join_names(result.base_conflicts)
+        paths = join_names(result.standing.base_conflicts)
         why = Feedback(FeedbackKind.CONFLICT, f"it conflicts with {base} in {paths}")
     return retry(session, item_id, feedback=[why], seen=seen)

@@ -38,8 +38,8 @@ class PullRequestLinks:
             return None
         url = urls[-1]
         commit, at = self._asked.get(url, (None, None))
-        if at is None or commit != result.work or time.monotonic() - at > _FRESH_SECONDS:
-            self._asked[url] = result.work, time.monotonic()
+        if at is None or commit != result.commit or time.monotonic() - at > _FRESH_SECONDS:
+            self._asked[url] = result.commit, time.monotonic()
             self._thread.submit(self._refresh, url, result.record)
         return self._links.get(url, PullRequestLink(url, ""))
 

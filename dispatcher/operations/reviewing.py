@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from dispatcher.decisions.inbox import open_inbox, open_inbox_for
 from dispatcher.decisions.unapproved_gates import waiting_gates
 from dispatcher.domain.decision import Decision, Notice
 from dispatcher.domain.item import Item
@@ -12,7 +13,7 @@ from dispatcher.missions.members import MemberStatuses, member_statuses
 from dispatcher.operations.notices import recent_notices
 from dispatcher.operations.session import Session
 from dispatcher.repository.mirror import Mirror
-from dispatcher.results.inbox import Inbox, look_up, open_inbox, open_inbox_for
+from dispatcher.results.inbox import Inbox, look_up
 from dispatcher.results.proposal_result import ProposalResult
 from dispatcher.results.result import Result
 

@@ -17,9 +17,12 @@ from dispatcher.operations.reviewing import Requests, open_requests, review
 from dispatcher.operations.session import Session
 from dispatcher.policy.obstacle import ObstacleKind
 from dispatcher.policy.schedule import Schedule, night_start
+from dispatcher.repository.git import GitError
 from dispatcher.results import phase
+from dispatcher.results.assessment import build_result
 from dispatcher.results.inbox import Inbox, ended_runs
 from dispatcher.results.result import Result
+from dispatcher.results.subject import Subject
 from dispatcher.service.status import PlannedItem, active_runs, plan_queue, service_pids
 from dispatcher.trackers.contract import UnknownItem
 from engines.contract import Usage
@@ -141,8 +144,10 @@ def fingerprint_of(session: Session, item: Item, run_id: str | None) -> str:
 
 
 def decided_result(session: Session, item_id: str) -> Result | None:
-    """Return enough of a result for its row, if it has left the inbox."""
-    with session.open() as context, contextlib.suppress(UnknownItem):
+    """Return the result for the row of an item that has left the inbox."""
+    with session.open() as context, contextlib.suppress(UnknownItem, GitError):
         if runs := ended_runs(context.ledger, item_id):
-            return Result(context.tracker.get(item_id), runs, None, runs[-1].plan.base, ())
+            return build_result(
+                context, context.mirror_for(runs[-1]), Subject(context.tracker.get(item_id), runs)
+            )
     return None

@@ -1,10 +1,10 @@
-"""Checking a result against the repository as it is now. Each warning is about the commit that would land."""
+"""Making results: gathering the facts about each one as they are now, and having them judged."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from dispatcher.context import Context
+from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Status
 from dispatcher.domain.record import RunPlan, RunRecord, continued_plans
 from dispatcher.ledger import Ledger
@@ -13,79 +13,133 @@ from dispatcher.policy.dependencies import is_merged_by_decision, why_stale
 from dispatcher.repository.base_history import dropped_commits, dropped_commits_of
 from dispatcher.repository.mirror import Mirror
 from dispatcher.results.facts import BaseMerge, Facts
-from dispatcher.results.result import GreenTree, Result
+from dispatcher.results.judgement import is_green, judge, judge_mission
+from dispatcher.results.proposal_result import proposal_result
+from dispatcher.results.result import GreenTree, Relations, Result, Standing, Work
+from dispatcher.results.subject import Subject
+from dispatcher.results.work import find_work
 from dispatcher.verifier.cross_check import ChangedPaths, needs_cross_check
 
-R = TypeVar("R", bound=Result)
-_NOT_CROSS_CHECKED = "Tests or gate files were changed, and the base's own have not been run on this code."
+_NOT_CROSS_CHECKED = Finding(
+    FindingKind.NOT_CROSS_CHECKED,
+    "Tests or gate files were changed, and the base's own have not been run on this code.",
+)
 
 
-def assess_items(context: Context, facts: Facts, outlines: Sequence[Result]) -> list[Result]:
-    """Return the full result for each outline of a single item."""
+def build_result(context: Context, mirror: Mirror, subject: Subject) -> Result:
+    """Return one result, going by the mirror as it was last fetched.
+
+    No stored answer is used, so a decision never depends on the inbox's cache.
+    """
+    facts = Facts(mirror)
+    works = {} if subject.record.plan.is_clarifying else find_work(facts, [subject])
+    return assess(context, facts, [subject], works, {})[subject.item.id]
+
+
+def assess(
+    context: Context,
+    facts: Facts,
+    subjects: Sequence[Subject],
+    works: Mapping[str, Work],
+    relations: Mapping[str, Relations],
+) -> dict[str, Result]:
+    """Return the results of one project. All mappings are by item id. Git is asked about them all at once."""
     ledger = context.ledger
+    undecided = [part for subject in subjects if subject.merged for part in subject.merged.undecided]
+    parts = assess(context, facts, undecided, find_work(facts, undecided), {}) if undecided else {}
+    standings = _standings(context, facts, [s for s in subjects if not s.record.plan.is_clarifying], works)
     in_missions = ledger.missions.item_ids()
-    results = []
-    for result in assessed(ledger, facts, outlines):
-        item, record, plan = result.item, result.record, result.record.plan
-        if item.id in in_missions and (mission := ledger.missions.of_item(item.id, record.started_at)):
-            is_part = any(part.item_id == item.id for part in unmerged_parts(ledger, mission))
-            result = replace(result, part_of=mission, lands_with_mission=is_part or not mission.is_final)
-        if result.work:
-            approval = ledger.proposals.approval_of(item.id) if plan.tests else None
-            is_running = (
-                item.status is Status.ACTIVE and record.awaits_delivery and context.is_locked(item.id)
-            )
-            result = replace(
-                result,
-                awaits_cross_check=not result.branch_was_changed and _awaits_cross_check(facts, record),
-                is_still_running=is_running,
-                stale_reason=why_stale(ledger, plan),
-                tests_were_amended=bool(
-                    approval and approval.tests and plan.tests and approval.tests.commit != plan.tests.origin
-                ),
-                refusal=ledger.refusals.of(plan.run_id, result.work),
-            )
-        results.append(result)
-    return results
 
-
-def assessed(ledger: Ledger, facts: Facts, outlines: Sequence[R]) -> list[R]:
-    """Return the results with their warnings, their last green trees, and how they stand with the base."""
-    with_work = [(result, result.work) for result in outlines if result.work]
-    base_merges = {r.item.id: m for r, work in with_work if (m := _base_merge(ledger, facts, r, work))}
-    conflicts = facts.conflicts(base_merges.values())
-    dropped = dropped_commits_of(facts.mirror, [(work, _plans(result)) for result, work in with_work])
-    rewritten = {result.item.id for (result, _), commits in zip(with_work, dropped, strict=True) if commits}
-    green_trees = _green_trees(facts, outlines)
-    return [
-        replace(
-            result,
-            concerns=_concerns(facts, result),
-            green_tree=green_trees.get(result.item.id),
-            base_conflicts=conflicts[merge] if (merge := base_merges.get(result.item.id)) else (),
-            base_was_rewritten=result.item.id in rewritten,
+    def result_of(subject: Subject) -> Result:
+        item = subject.item
+        related = relations.get(item.id, Relations())
+        if subject.record.plan.is_clarifying:
+            return proposal_result(ledger, facts, subject, related)
+        work, standing = works.get(item.id), standings[item.id]
+        if subject.merged:
+            own = [parts[part.item.id] for part in subject.merged.undecided]
+            stale_reason = next(filter(None, (part.standing.stale_reason for part in own)), None)
+            standing = replace(standing, stale_reason=stale_reason)
+            judgement = judge_mission(subject, work, standing, related, own)
+        else:
+            related = _with_mission(ledger, subject, related) if item.id in in_missions else related
+            judgement = judge(subject, work, standing, related)
+        return Result(
+            item,
+            subject.runs,
+            subject.merged,
+            work=work,
+            standing=standing,
+            relations=related,
+            judgement=judgement,
         )
-        for result in outlines
-    ]
+
+    return {subject.item.id: result_of(subject) for subject in subjects}
 
 
-def base_was_rewritten(mirror: Mirror, result: Result, commit: str) -> bool:
+def base_was_rewritten(mirror: Mirror, subject: Subject, commit: str) -> bool:
     """Return whether a commit of the result is built on commits that have been taken off the base."""
-    return bool(dropped_commits(mirror, commit, _plans(result)))
+    return bool(dropped_commits(mirror, commit, _plans(subject)))
 
 
-def _plans(result: Result) -> list[RunPlan]:
-    return [run.plan for run in (*result.runs, result.record)]
+def _plans(subject: Subject) -> list[RunPlan]:
+    return [run.plan for run in (*subject.runs, subject.record)]
 
 
-def _base_merge(ledger: Ledger, facts: Facts, result: Result, work: str) -> BaseMerge | None:
+def _with_mission(ledger: Ledger, subject: Subject, relations: Relations) -> Relations:
+    if not (mission := ledger.missions.of_item(subject.item.id, subject.record.started_at)):
+        return relations
+    is_part = any(part.item_id == subject.item.id for part in unmerged_parts(ledger, mission))
+    return replace(relations, part_of=mission, lands_with_mission=is_part or not mission.is_final)
+
+
+def _standings(
+    context: Context, facts: Facts, subjects: Sequence[Subject], works: Mapping[str, Work]
+) -> dict[str, Standing]:
+    ledger = context.ledger
+    with_work = [(s, works[s.item.id]) for s in subjects if s.item.id in works]
+    base_merges = {s.item.id: m for s, work in with_work if (m := _base_merge(ledger, facts, s, work))}
+    conflicts = facts.conflicts(base_merges.values())
+    dropped = dropped_commits_of(facts.mirror, [(work.commit, _plans(s)) for s, work in with_work])
+    rewritten = {s.item.id for (s, _), commits in zip(with_work, dropped, strict=True) if commits}
+    green_trees = _green_trees(facts, subjects, works)
+
+    def standing(subject: Subject) -> Standing:
+        item, record, plan = subject.item, subject.record, subject.record.plan
+        if not (work := works.get(item.id)):
+            branches = {run.branch for run in subject.runs if run.branch and run.branch in facts.branches}
+            return Standing(green_tree=green_trees.get(item.id), earlier_branches=tuple(branches))
+        return Standing(
+            base_conflicts=conflicts[base_merges[item.id]] if item.id in base_merges else (),
+            base_was_rewritten=item.id in rewritten,
+            stale_reason=why_stale(ledger, plan),
+            refusal=ledger.refusals.of(plan.run_id, work.commit),
+            diff_warnings=_of_changed_branch(facts, subject, work) if work.was_changed else (),
+            awaits_cross_check=not (work.was_changed or subject.merged)
+            and _awaits_cross_check(facts, record),
+            is_still_running=item.status is Status.ACTIVE
+            and record.awaits_delivery
+            and context.is_locked(item.id),
+            tests_were_amended=_tests_were_amended(ledger, plan),
+            green_tree=green_trees.get(item.id),
+        )
+
+    return {subject.item.id: standing(subject) for subject in subjects}
+
+
+def _base_merge(ledger: Ledger, facts: Facts, subject: Subject, work: Work) -> BaseMerge | None:
     """Return the merge that would bring the work into the base, or None if the base has not moved."""
-    plan = result.record.plan
+    plan = subject.record.plan
     tip = facts.tip(plan)
-    is_stacked = plan.stacked_on and result.is_as_built
+    is_stacked = plan.stacked_on and work.is_as_built
     if is_stacked and all(is_merged_by_decision(ledger, part) for part in plan.foundations):
-        return BaseMerge(tip, work, without=result.fork)
-    return BaseMerge(tip, work) if tip != result.fork else None
+        return BaseMerge(tip, work.commit, without=work.fork)
+    return BaseMerge(tip, work.commit) if tip != work.fork else None
+
+
+def _tests_were_amended(ledger: Ledger, plan: RunPlan) -> bool:
+    approval = ledger.proposals.approval_of(plan.item_id) if plan.tests else None
+    return bool(approval and approval.tests and plan.tests and approval.tests.commit != plan.tests.origin)
 
 
 def _awaits_cross_check(facts: Facts, record: RunRecord) -> bool:
@@ -101,44 +155,38 @@ def _awaits_cross_check(facts: Facts, record: RunRecord) -> bool:
     )
 
 
-def _concerns(facts: Facts, result: Result) -> tuple[str, ...]:
-    """Return the run's warnings. If its branch has changed, those about the diff are for the present one."""
-    record, run_commit = result.record, result.ending.commit
-    if not (result.work and result.branch_was_changed):
-        return record.concerns
-    earlier = () if result.as_mission else continued_plans(result.runs)
-    outdated: Sequence[str] = ()
-    if record.progress.warnings and run_commit and facts.mirror.has(run_commit):
-        outdated = facts.diff_warnings(record.plan, run_commit, earlier)
-    others = (warning for warning in record.progress.warnings if warning not in outdated)
-    plan = replace(record.plan, base=result.fork)  # a person may have merged a newer base into it
-    return (*others, *_unverified_warnings(facts, plan, result.work, (*earlier, record.plan)))
+def _of_changed_branch(facts: Facts, subject: Subject, work: Work) -> tuple[Finding, ...]:
+    earlier = () if subject.merged else continued_plans(subject.runs)
+    plan = replace(subject.record.plan, base=work.fork)  # a person may have merged a newer base into it
+    return _unverified_warnings(facts, plan, work.commit, (*earlier, subject.record.plan))
 
 
-def _green_trees(facts: Facts, results: Sequence[Result]) -> dict[str, GreenTree]:
+def _green_trees(
+    facts: Facts, subjects: Sequence[Subject], works: Mapping[str, Work]
+) -> dict[str, GreenTree]:
     """Return each run's last green tree by its item's id, unless the branch's tip is green itself."""
-    green = [
-        (r, r.last_green)
-        for r in results
-        if r.last_green and not r.is_green and facts.mirror.has(r.last_green)
-    ]
-    stats = facts.stats((result.record.plan.base, commit) for result, commit in green)
+    green = []
+    for subject in subjects:
+        commit, work = subject.record.progress.last_green, works.get(subject.item.id)
+        is_earlier = commit != (work and work.commit) and not is_green(subject.record, work)
+        if commit and is_earlier and facts.mirror.has(commit):
+            green.append((subject, commit))
+    stats = facts.stats((subject.record.plan.base, commit) for subject, commit in green)
     trees = {}
-    for result, commit in green:
-        record = result.record
-        is_own = commit == result.ending.commit
+    for subject, commit in green:
+        record = subject.record
         warnings = (
             record.concerns
-            if is_own
-            else _unverified_warnings(facts, record.plan, commit, continued_plans(result.runs))
+            if commit == subject.ending.commit
+            else _unverified_warnings(facts, record.plan, commit, continued_plans(subject.runs))
         )
-        trees[result.item.id] = GreenTree(commit, stats[record.plan.base, commit], warnings)
+        trees[subject.item.id] = GreenTree(commit, stats[record.plan.base, commit], warnings)
     return trees
 
 
 def _unverified_warnings(
     facts: Facts, plan: RunPlan, commit: str, earlier: Sequence[RunPlan]
-) -> tuple[str, ...]:
+) -> tuple[Finding, ...]:
     """Return the warnings for a commit that no run ended on, and that has therefore had no cross-check."""
     warnings = facts.diff_warnings(plan, commit, earlier)
     changes_checks = facts.cache.answer(

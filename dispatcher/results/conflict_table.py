@@ -1,47 +1,47 @@
 """Which results conflict with each other. Each pair is worked out once, when either is first shown."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import compress
 
 from dispatcher.domain.evidence import digest
 from dispatcher.repository.merge_prediction import conflicting_pairs
 from dispatcher.results.facts import Facts
-from dispatcher.results.result import Result
+from dispatcher.results.result import Work
+from dispatcher.results.subject import Subject
 
 # The table has a row for each result, with one of these characters for each other result.
 _UNKNOWN, _CLEAN, _CONFLICT = "?.x"
 
 
 def conflicting_items(
-    facts: Facts, results: Sequence[Result], shown: Collection[str]
+    facts: Facts, subjects: Sequence[Subject], works: Mapping[str, Work], shown: Collection[str]
 ) -> dict[str, tuple[str, ...]]:
     """Map ids in `shown` to those of the other results on the same base that cannot be merged with them."""
-    by_base = defaultdict[str, list[Result]](list)
-    for result in results:
-        if result.files and not result.record.plan.is_clarifying:  # a proposal is never merged
-            by_base[result.record.plan.base_branch].append(result)
+    by_base = defaultdict[str, list[str]](list)
+    for subject in subjects:
+        if (work := works.get(subject.item.id)) and work.files:
+            by_base[subject.record.plan.base_branch].append(subject.item.id)
     found: dict[str, tuple[str, ...]] = {}
-    for base, on_base in by_base.items():
-        ids = [result.item.id for result in on_base]
+    for base, ids in by_base.items():
         wanted = [number for number, item_id in enumerate(ids) if item_id in shown]
-        rows = _rows(facts, base, on_base, wanted)
+        rows = _rows(facts, base, [works[item_id] for item_id in ids], wanted)
         found |= {ids[n]: tuple(compress(ids, map(_CONFLICT.__eq__, rows[n]))) for n in wanted}
     return found
 
 
-def _rows(facts: Facts, base: str, results: Sequence[Result], wanted: Sequence[int]) -> list[str]:
+def _rows(facts: Facts, base: str, works: Sequence[Work], wanted: Sequence[int]) -> list[str]:
     """Return the table, with nothing unknown in the `wanted` rows. Only the present results stay in it."""
-    works = [result.work or "" for result in results]
-    paths = [{path for file in r.files for path in (file.path, file.renamed_from) if path} for r in results]
-    keys = [digest([work, sorted(its_paths)]) for work, its_paths in zip(works, paths, strict=True)]
+    commits = [work.commit for work in works]
+    paths = [{path for file in w.files for path in (file.path, file.renamed_from) if path} for w in works]
+    keys = [digest([commit, sorted(its_paths)]) for commit, its_paths in zip(commits, paths, strict=True)]
     old_keys, old_rows = facts.cache.get("conflict table", base) or ([], [])
     rows = _rearranged(old_keys, old_rows, keys)
     if not (unknown := set(_unknown_cells(rows, wanted))):
         return rows
 
     pairs = {
-        (a, b): (min(works[a], works[b]), max(works[a], works[b]))
+        (a, b): (min(commits[a], commits[b]), max(commits[a], commits[b]))
         for a, b in unknown
         if a != b and not paths[a].isdisjoint(paths[b])
     }

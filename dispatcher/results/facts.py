@@ -6,13 +6,16 @@ import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import astuple
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
+
+from pydantic import TypeAdapter
 
 import dispatcher
 import dispatcher_shell
 from dispatcher.domain.diff import FileStat
+from dispatcher.domain.finding import Finding
 from dispatcher.domain.record import RunPlan
 from dispatcher.repository import bulk, history, merges
 from dispatcher.repository.absence import RunChange, surely_absent
@@ -26,6 +29,7 @@ from dispatcher.system.redact import Redactor
 from dispatcher.verifier.diff_warnings import diff_warnings, examine_diff
 
 _PACKAGES = "domain", "repository", "results", "task_files", "verifier"  # their code decides the answers
+_FINDINGS = TypeAdapter(list[Finding])
 
 
 class BaseMerge(NamedTuple):
@@ -99,14 +103,21 @@ class Facts:
         names = self.cache.answers("presence", changes, work_out)
         return {change: Presence[name] for change, name in names.items()}
 
-    def diff_warnings(self, plan: RunPlan, commit: str, earlier: Sequence[RunPlan] = ()) -> tuple[str, ...]:
+    def diff_warnings(
+        self, plan: RunPlan, commit: str, earlier: Sequence[RunPlan] = ()
+    ) -> tuple[Finding, ...]:
         """Return the warnings about a diff. They are redacted afterwards, since the secrets may change."""
-        examine = partial(examine_diff, self.mirror, plan, commit, earlier)
+
+        def examine() -> object:
+            return _FINDINGS.dump_python(examine_diff(self.mirror, plan, commit, earlier))
+
         try:
-            warnings = self.cache.answer("warnings", (plan, commit, *earlier), examine)
+            warnings = _FINDINGS.validate_python(
+                self.cache.answer("warnings", (plan, commit, *earlier), examine)
+            )
         except Exception:  # the error may pass, so it is reported and not stored
             warnings = diff_warnings(self.mirror, plan, commit, earlier)
-        return tuple(map(self._redact, warnings))
+        return tuple(warning.cleaned(self._redact) for warning in warnings)
 
 
 @contextmanager

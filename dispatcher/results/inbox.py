@@ -1,9 +1,7 @@
 """The results that wait for a decision, as the repository has them now."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from dispatcher.context import Context
@@ -14,20 +12,12 @@ from dispatcher.domain.mission import Mission, MissionState
 from dispatcher.domain.record import RunRecord
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
-from dispatcher.policy.clarifying import undecided_items
-from dispatcher.repository.git import GitError
-from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.quick_fetch import FailedFetch
-from dispatcher.repository.upstream import Upstream, lags_of
-from dispatcher.results.assessment import assess_items
-from dispatcher.results.facts import Facts
-from dispatcher.results.mission_result import MissionResult, build_mission_result, has_undecided_repair
-from dispatcher.results.outline import outline_items
-from dispatcher.results.proposal_result import build_proposal_result
+from dispatcher.results.assessment import build_result
+from dispatcher.results.mission import has_undecided_repair, mission_subject
 from dispatcher.results.result import Group, Result
-from dispatcher.results.survey import Survey
+from dispatcher.results.subject import Subject
 from dispatcher.system.process import ShouldStop
-from dispatcher.worker.apply import apply_pending
 
 
 @dataclass(frozen=True)
@@ -63,113 +53,44 @@ class Inbox:
         When `resolving`, a conflict with the base and an earlier refusal do not count as warnings.
         `evidence` is the least that each must have.
         """
-        verified = (r for r in self.results if r.group is Group.VERIFIED and not r.lands_with_mission)
+        verified = (
+            r for r in self.results if r.group is Group.VERIFIED and not r.relations.lands_with_mission
+        )
         clear = {
             result.item.id: result
             for result in verified
-            if (not result.warnings or (resolving and result.needs_only_resolving))
+            if not (result.judgement.warnings_beside_merging if resolving else result.warnings)
             and (result.evidence or Evidence.UNPROVEN).is_at_least(evidence)
         }
         for item_id in self.in_order(clear):
-            if not clear.keys() >= set(clear[item_id].depends_on):
+            if not clear.keys() >= set(clear[item_id].relations.depends_on):
                 del clear[item_id]
         ranked = sorted(
-            clear.values(), key=lambda r: (len(clear.keys() & set(r.conflicting_items)), r.item.turn)
+            clear.values(),
+            key=lambda r: (len(clear.keys() & set(r.relations.conflicting_items)), r.item.turn),
         )
         return [clear[item_id] for item_id in self.in_order(result.item.id for result in ranked)]
 
     def in_order(self, item_ids: Iterable[str]) -> list[str]:
         """Return the ids, each after those of the items that it builds on."""
-        depends_on = {result.item.id: result.depends_on for result in self.results}
+        depends_on = {result.item.id: result.relations.depends_on for result in self.results}
         return in_order({item_id: depends_on.get(item_id, ()) for item_id in item_ids})
-
-
-def open_inbox(context: Context, stop: ShouldStop) -> Inbox:
-    """Fetch each repository, and return the results that wait for a decision.
-
-    It also finishes any decision that was interrupted, and closes the items that were merged by hand.
-    """
-    return _open(context, stop, apply_pending(context, stop), project=None, item_id=None)
-
-
-def open_inbox_to_accept(context: Context, stop: ShouldStop) -> Inbox:
-    """Do what `open_inbox` does, but wait for a slow repository, since results are chosen by what it has."""
-    inbox = open_inbox(context, stop)
-    slow = {
-        r.record.plan.project: r.record for r in inbox.results if r.record.plan.project in inbox.unreachable
-    }
-    for record in slow.values():
-        with suppress(GitError):  # accepting needs the repository too, and will report this
-            context.mirror_for(record).fetch(stop)
-    return open_inbox(context, stop) if slow else inbox
-
-
-def open_inbox_for(context: Context, item_id: str, stop: ShouldStop) -> Inbox:
-    """Do what `open_inbox` does for one item's project, but return only that item's result, if it is listed.
-
-    The other results are only outlined, as far as its dependencies, its mission and its conflicts need.
-    """
-    unreachable = apply_pending(context, stop)
-    item = context.tracker.get(item_id)
-    mission = context.ledger.missions.find(item.id)
-    evidence = context.ledger.missions.evidence(mission) if mission else []
-    runs = ended_runs(context.ledger, evidence[-1].parts[0].item_id if evidence else item.id)
-    if not runs:
-        return Inbox([])
-    return _open(context, stop, unreachable, project=runs[-1].plan.project, item_id=item.id)
-
-
-def _open(
-    context: Context,
-    stop: ShouldStop,
-    unreachable: Mapping[str, FailedFetch],
-    *,
-    project: str | None,
-    item_id: str | None,
-) -> Inbox:
-    items = *context.tracker.items(Status.REVIEW, Status.WAITING), *undecided_items(context)
-    runs = context.ledger.runs.ended(item.id for item in items)
-    waiting = [(item, runs[item.id]) for item in sorted(items, key=lambda item: item.turn) if item.id in runs]
-    with Survey(context, stop, project, unreachable) as survey:
-        results = _link_dependencies(survey.outline(waiting))
-        shown = survey.complete(results, [r for r in results if item_id in (None, r.item.id)])
-        bases = dict.fromkeys((r.record.plan.project, r.record.plan.base_branch) for r in results)
-        upstreams = filter(None, (Upstream.of(survey.mirror(name), branch) for name, branch in bases))
-        lags = lags_of(list(upstreams), stop)
-    places = {group: place for place, group in enumerate(Group)}
-    return Inbox(sorted(shown, key=lambda result: places[result.group]), lags, survey.unreachable)
-
-
-def _link_dependencies(results: Sequence[Result]) -> list[Result]:
-    """Fill in each result's `depends_on` and `dependents`, and sort it after its dependencies."""
-    item_of_run = {run.plan.run_id: result.item.id for result in results for run in result.runs}
-    depends_on: dict[str, tuple[str, ...]] = {}
-    dependents = defaultdict[str, list[str]](list)
-    for result in results:
-        run_ids = (dependency.run_id for dependency in result.record.plan.foundations)
-        item_ids = (item_of_run[run_id] for run_id in run_ids if run_id in item_of_run)
-        depends_on[result.item.id] = tuple(dict.fromkeys(item_ids))
-        for item_id in depends_on[result.item.id]:
-            dependents[item_id].append(result.item.id)
-    linked = {
-        r.item.id: replace(r, depends_on=depends_on[r.item.id], dependents=tuple(dependents[r.item.id]))
-        for r in results
-    }
-    return [linked[item_id] for item_id in in_order(depends_on)]
 
 
 def look_up(context: Context, inbox: Inbox, item_id: str) -> Result:
     """Return an item's result, with the item fetched in full, whether or not it is still in the inbox."""
     item = context.tracker.get(item_id)
     if (listed := inbox.find(item.id)) and not listed.record.plan.is_clarifying:  # that needs the item's gate
-        return listed.with_item(item)
+        return (
+            listed if listed.merged else replace(listed, item=item)
+        )  # a mission's item has the combined gate
     if mission := context.ledger.missions.find(item.id):
         return completed_mission(context, mission)
     runs = require_runs(context.ledger, item)
-    return build_result(context, context.mirror_for(runs[-1]), item, runs)
+    return build_result(context, context.mirror_for(runs[-1]), Subject(item, runs))
 
 
-def completed_mission(context: Context, mission: Mission, fetch: ShouldStop | None = None) -> MissionResult:
+def completed_mission(context: Context, mission: Mission, fetch: ShouldStop | None = None) -> Result:
     """Return a completed mission's result, with those of its parts that wait for a decision.
 
     If `fetch` is given, the repository is fetched first, and `fetch` says when to give that up.
@@ -188,8 +109,8 @@ def completed_mission(context: Context, mission: Mission, fetch: ShouldStop | No
         if p.item_id != mission.id or has_undecided_repair(context.ledger, mission, evidence)
     ]
     items = [item for item in map(context.tracker.get, ids) if item.status in (Status.REVIEW, Status.WAITING)]
-    parts = [build_result(context, mirror, item, ended_runs(context.ledger, item.id)) for item in items]
-    return build_mission_result(context.ledger, context.tracker, mirror, mission, parts)
+    parts = [Subject(item, ended_runs(context.ledger, item.id)) for item in items]
+    return build_result(context, mirror, mission_subject(context, mission, parts))
 
 
 def ended_runs(ledger: Ledger, item_id: str) -> tuple[RunRecord, ...]:
@@ -201,14 +122,3 @@ def require_runs(ledger: Ledger, item: Item) -> tuple[RunRecord, ...]:
     if runs := ended_runs(ledger, item.id):
         return runs
     raise UsageError(f"item {item.id} has no result yet. `dispatcher review` lists those that have")
-
-
-def build_result(context: Context, mirror: Mirror, item: Item, runs: tuple[RunRecord, ...]) -> Result:
-    """Return the result of the item's latest run, going by the mirror as it was last fetched.
-
-    No stored answer is used, so a decision never depends on the inbox's cache.
-    """
-    if runs[-1].plan.is_clarifying:
-        return build_proposal_result(context.ledger, mirror, item, runs)
-    facts = Facts(mirror)
-    return assess_items(context, facts, outline_items(facts, [(item, runs)]))[0]

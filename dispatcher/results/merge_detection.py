@@ -1,24 +1,16 @@
-"""Noticing that a maintainer has merged a result by hand, and closing its item."""
+"""Noticing that a maintainer has merged a result by hand."""
 
-import contextlib
-import time
 from collections.abc import Collection
 from typing import NamedTuple
 
-from loguru import logger
-
-from dispatcher.context import Context, ItemUnavailable
-from dispatcher.domain.decision import Decision, DecisionKind
-from dispatcher.domain.item import Status
-from dispatcher.errors import DispatcherError
+from dispatcher.domain.outcome import Disposition
 from dispatcher.ledger import Ledger
 from dispatcher.repository import history, merges
 from dispatcher.repository.base_history import Presence
 from dispatcher.repository.mirror import Mirror
 from dispatcher.results.facts import Facts
-from dispatcher.results.result import Group, Result
-from dispatcher.system.process import ShouldStop
-from dispatcher.worker.apply import apply_decision
+from dispatcher.results.result import Work
+from dispatcher.results.subject import Subject
 
 
 class _Question(NamedTuple):
@@ -34,31 +26,20 @@ class _Question(NamedTuple):
     others: Collection[str]  # the commits of other items that have been merged since the run began
 
 
-def close_if_merged(context: Context, facts: Facts, result: Result, stop: ShouldStop) -> bool:
-    """Close the result's items if it was merged by hand. Return whether it leaves the inbox.
-
-    Its branches are left alone, because looking at the inbox must delete nothing.
-    """
-    if not _is_merged_by_hand(context.ledger, facts, result):
-        return False
-    closed = [_close(context, part, result.work, stop) for part in result.parts_to_decide]
-    return all(closed)
-
-
-def _is_merged_by_hand(ledger: Ledger, facts: Facts, result: Result) -> bool:
+def is_merged_by_hand(ledger: Ledger, facts: Facts, subject: Subject, work: Work) -> bool:
     """Return whether the base has the work as it is, squashed, rebased or cherry-picked, and still has it."""
-    if result.presence is not Presence.PRESENT or not (result.work and result.ending.commit):
+    if work.presence is not Presence.PRESENT or not subject.ending.commit:
         return False
-    record, plan = result.record, result.record.plan
-    own_parts = {part.commit for part in result.merged_parts}
-    is_blocked = result.group in (Group.QUESTION, Group.ANSWERED)
+    record, plan = subject.record, subject.record.plan
+    own_parts = {part.commit for part in subject.merged.parts} if subject.merged else set()
+    is_blocked = subject.ending.disposition is Disposition.BLOCKED
     question = _Question(
         run_id=plan.run_id,
         base=plan.base,
-        run_commit=result.ending.commit,
-        work=result.work,
+        run_commit=subject.ending.commit,
+        work=work.commit,
         tip=facts.tip(plan),
-        is_branch_gone=result.is_branch_gone,
+        is_branch_gone=work.is_branch_gone,
         is_finished=bool(record.gates_green_at_exit) and not is_blocked,
         others=sorted(facts.existing(ledger.decisions.merged_since(record.started_at)) - own_parts),
     )
@@ -86,28 +67,3 @@ def _came_from_result(mirror: Mirror, question: _Question) -> bool:
 
     # Another item may have made the same change. That is no decision on this one.
     return contains_work(tip) and not any(map(contains_work, question.others))
-
-
-def _close(context: Context, result: Result, work: str | None, stop: ShouldStop) -> bool:
-    """Record that an item was merged by hand. Return False if a person has reopened it since."""
-    decision = Decision(
-        item_id=result.item.id,
-        run_id=result.record.plan.run_id,
-        verb=DecisionKind.MERGED_BY_HAND,
-        by=None,
-        at=time.time(),
-        was=result.item.status,
-        becomes=Status.DONE,
-        commit=work,
-        claimant="maintainer",
-    )
-    with contextlib.suppress(ItemUnavailable), context.lock_item(result.item.id):
-        # If it was closed before and a person has opened it again, the person wins.
-        if (earlier := context.ledger.decisions.current(result.item.id)) and earlier.becomes is Status.DONE:
-            return False
-        try:
-            apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
-            logger.bind(item=result.item.id).info("merged by hand, so it is now done")
-        except DispatcherError as error:
-            logger.bind(item=result.item.id).warning("merged by hand, but not closed yet: {}", error)
-    return True

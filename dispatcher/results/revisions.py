@@ -51,12 +51,12 @@ def ranges_of(mirror: Mirror, result: Result, decisions: Sequence[Decision]) -> 
         number for number, run in enumerate(result.attempts[:-1], 1) if run.plan.run_id in decided_runs
     ]
     unseen = result.attempts[numbers[-1] if numbers else 0 :]
-    since = _since(mirror, unseen[0], result.fork, result.work) if numbers else None
+    since = _since(mirror, unseen[0], result.work.fork, result.work.commit) if numbers else None
     conflicted = next((run for run in reversed(unseen) if run.plan.criterion.conflicts), None)
     if not conflicted:
         return Ranges(since)
-    dropped = list(dropped_sides(mirror, result.work, conflicted.plan.criterion.conflicts))
-    return Ranges(since, _resolution(mirror, conflicted, result.work), dropped)
+    dropped = list(dropped_sides(mirror, result.work.commit, conflicted.plan.criterion.conflicts))
+    return Ranges(since, _resolution(mirror, conflicted, result.work.commit), dropped)
 
 
 def own_range(mirror: Mirror, run: RunRecord) -> Range | None:

@@ -1,33 +1,29 @@
-"""One look at the repositories of the waiting results: an outline of each, then those that are shown."""
+"""One look at what waits for a decision: the work of each subject, and then the results that are shown."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
-from typing import Self, TypeVar
+from typing import Self
 
 from dispatcher.context import Context
-from dispatcher.domain.mission import MissionState
+from dispatcher.domain.graph import in_order
+from dispatcher.domain.item import Status
+from dispatcher.domain.mission import Mission, MissionState
 from dispatcher.domain.record import RunRecord
-from dispatcher.missions.reopen import is_current_part, reopen_if_changed
-from dispatcher.repository.mirror import Mirror
+from dispatcher.missions.reopen import is_current_part
+from dispatcher.policy.clarifying import undecided_items
 from dispatcher.repository.quick_fetch import FailedFetch, quick_fetch
-from dispatcher.results.assessment import assess_items
+from dispatcher.repository.upstream import Upstream, lags_of
+from dispatcher.results.assessment import assess
 from dispatcher.results.conflict_table import conflicting_items
 from dispatcher.results.facts import Facts, stored_facts
-from dispatcher.results.merge_detection import close_if_merged
-from dispatcher.results.mission_result import (
-    MissionResult,
-    assess_missions,
-    draft_mission_result,
-    has_undecided_repair,
-)
-from dispatcher.results.outline import outline_items, outlined
-from dispatcher.results.proposal_result import proposal_results
-from dispatcher.results.result import Result, Waiting
+from dispatcher.results.inbox import Inbox
+from dispatcher.results.merge_detection import is_merged_by_hand
+from dispatcher.results.mission import has_undecided_repair, mission_subject
+from dispatcher.results.result import Group, Relations, Result, Work
+from dispatcher.results.subject import Subject
+from dispatcher.results.work import find_work
 from dispatcher.system.process import ShouldStop
-
-R = TypeVar("R", bound=Result)
 
 
 class Survey:
@@ -39,8 +35,9 @@ class Survey:
         self._context = context
         self._stop = stop
         self._project = project
-        self._facts: dict[str, Facts] = {}
-        self.unreachable = dict(unreachable)  # by project. None of these is tried again
+        self._unreachable = dict(unreachable)  # by project. None of these is tried again
+        self._facts: dict[str, Facts] = {}  # by project
+        self._works: dict[str, Work] = {}  # by item id
         self._exits = ExitStack()
 
     def __enter__(self) -> Self:
@@ -49,62 +46,21 @@ class Survey:
     def __exit__(self, *_: object) -> None:
         self._exits.close()
 
-    def mirror(self, project: str) -> Mirror:
-        return self._facts[project].mirror
+    def items(self) -> list[Subject]:
+        """Return the items that wait for a decision, in their turn."""
+        items = *self._context.tracker.items(Status.REVIEW, Status.WAITING), *undecided_items(self._context)
+        runs = self._context.ledger.runs.ended(item.id for item in items)
+        in_turn = sorted(items, key=lambda item: item.turn)
+        return self._located([Subject(item, runs[item.id]) for item in in_turn if item.id in runs])
 
-    def outline(self, waiting: Sequence[Waiting]) -> list[Result]:
-        """Outline each completed mission and each other item, but close those that were merged by hand."""
-        by_project = defaultdict[str, list[Waiting]](list)
-        outlines: dict[str, Result] = {}
-        self._fetch(runs[-1] for _, runs in waiting)
-        for item, runs in waiting:
-            if not (facts := self._fetched(runs[-1])):
-                continue
-            if runs[-1].plan.is_clarifying:  # a proposal is never merged, so it has no bearing on the others
-                outlines[item.id] = Result(item, runs, None, runs[-1].plan.base, ())
-            else:
-                by_project[facts.mirror.name].append((item, runs))
-        for project, items in by_project.items():
-            outlines |= {result.item.id: result for result in outline_items(self._facts[project], items)}
-        results = self._unmerged(outlines[item.id] for item, _ in waiting if item.id in outlines)
-        missions = self._outline_missions(results)
-        parts = {part.item.id for mission in missions for part in mission.parts}
-        return [*reversed(self._unmerged(missions)), *(r for r in results if r.item.id not in parts)]
+    def missions(self, items: Sequence[Subject]) -> tuple[list[Subject], list[Mission]]:
+        """Return the completed missions that stand in place of some of the items, oldest first.
 
-    def complete(self, outlines: Sequence[Result], shown: Sequence[Result]) -> list[Result]:
-        """Return the full results for those of the outlines that are `shown`."""
-        full: dict[str, Result] = {}
-        for facts, results in self._by_project(shown):
-            neighbours = [r for r in outlines if r.record.plan.project == facts.mirror.name]
-            conflicts = conflicting_items(facts, neighbours, {result.item.id for result in results})
-            for result in self._assess(facts, results):
-                full[result.item.id] = replace(result, conflicting_items=conflicts.get(result.item.id, ()))
-        return [full[result.item.id] for result in shown]
-
-    def _assess(self, facts: Facts, outlines: Sequence[Result]) -> Iterator[Result]:
-        ledger = self._context.ledger
-        work = [part for r in outlines for part in r.parts_to_decide if not r.record.plan.is_clarifying]
-        items = {result.item.id: result for result in assess_items(self._context, facts, work)}
-        missions = [
-            replace(result, parts=tuple(items[part.item.id] for part in result.parts))
-            for result in outlines
-            if isinstance(result, MissionResult)
-        ]
-        clarified = [result for result in outlines if result.record.plan.is_clarifying]
-        proposals = proposal_results(ledger, facts, [(result.item, result.runs) for result in clarified])
-        for outline, proposal in zip(clarified, proposals, strict=True):
-            yield replace(proposal, depends_on=outline.depends_on, dependents=outline.dependents)
-        yield from (items[r.item.id] for r in outlines if r.item.id in items and not r.as_mission)
-        yield from assess_missions(ledger, facts, missions)
-
-    def _outline_missions(self, results: Sequence[Result]) -> list[MissionResult]:
-        """Return an outline for each completed mission that stands in place of its parts, oldest first.
-
-        If one of them has changed, they stay separate until the mission has been verified again.
+        Also return those of which a part has changed. Their parts stay separate for now.
         """
         ledger, tracker = self._context.ledger, self._context.tracker
-        by_run = {result.record.plan.run_id: result for result in results}
-        drafts = []
+        by_run = {subject.record.plan.run_id: subject for subject in items}
+        whole, changed = [], []
         for mission in (m for m in ledger.missions.all() if m.state is MissionState.COMPLETED):
             evidence = ledger.missions.evidence(mission)[-1]
             parts = [by_run[part.run_id] for part in evidence.parts if part.run_id in by_run]
@@ -112,40 +68,71 @@ class Survey:
             if not (parts or has_repair):
                 continue
             if not all(is_current_part(ledger, tracker, mission, part) for part in evidence.parts):
-                reopen_if_changed(self._context, mission, self._stop)
-                continue
-            if not (facts := self._fetched(ledger.runs.record(evidence.parts[0].run_id))):
+                changed.append(mission)
                 continue
             for part in parts:
                 del by_run[part.record.plan.run_id]
             if has_repair:
-                repairs = ledger.runs.ended([mission.id])[mission.id]
-                parts += outline_items(facts, [(tracker.get(mission.id), repairs)])
-            drafts.append(draft_mission_result(ledger, tracker, facts, mission, parts))
-        outlines = {r.item.id: r for facts, each in self._by_project(drafts) for r in outlined(facts, each)}
-        return [outlines[draft.item.id] for draft in drafts]
+                parts.append(Subject(tracker.get(mission.id), ledger.runs.ended([mission.id])[mission.id]))
+            whole.append(mission_subject(self._context, mission, parts))
+        return self._located(whole), changed
 
-    def _unmerged(self, results: Iterable[R]) -> list[R]:
-        return [
-            result
-            for result in results
-            if not close_if_merged(self._context, self._facts[result.record.plan.project], result, self._stop)
-        ]
+    def merged_by_hand(self, subject: Subject) -> str | None:
+        """Return the subject's commit, if a maintainer has merged it into the base."""
+        work, facts = self._works.get(subject.item.id), self._facts[subject.record.plan.project]
+        return work.commit if work and is_merged_by_hand(self._context.ledger, facts, subject, work) else None
 
-    def _by_project(self, results: Iterable[R]) -> list[tuple[Facts, list[R]]]:
-        groups = defaultdict[str, list[R]](list)
-        for result in results:
-            groups[result.record.plan.project].append(result)
+    def inbox(self, subjects: Sequence[Subject], item_id: str | None) -> Inbox:
+        """Return the subjects' results. With `item_id`, the others count only as that item's neighbours."""
+        depends_on = _dependencies(subjects)
+        dependents = defaultdict[str, tuple[str, ...]](tuple)
+        for dependent, ids in depends_on.items():
+            for each in ids:
+                dependents[each] += (dependent,)
+        by_id = {subject.item.id: subject for subject in subjects}
+        ordered = [by_id[each] for each in in_order(depends_on)]
+        results: dict[str, Result] = {}
+        for facts, neighbours in self._by_project(ordered):
+            shown = {s.item.id: s for s in neighbours if item_id in (None, s.item.id)}
+            conflicts = conflicting_items(facts, neighbours, self._works, shown)
+            relations = {i: Relations(depends_on[i], dependents[i], conflicts.get(i, ())) for i in shown}
+            results |= assess(self._context, facts, list(shown.values()), self._works, relations)
+        bases = dict.fromkeys((s.record.plan.project, s.record.plan.base_branch) for s in ordered)
+        upstreams = filter(None, (Upstream.of(self._facts[name].mirror, branch) for name, branch in bases))
+        listed = (results[subject.item.id] for subject in ordered if subject.item.id in results)
+        by_group = sorted(listed, key=lambda result: list(Group).index(result.group))
+        return Inbox(by_group, lags_of(list(upstreams), self._stop), self._unreachable)
+
+    def _located(self, subjects: Sequence[Subject]) -> list[Subject]:
+        """Find the subjects' work, after a fetch. Return those whose project is not left out."""
+        self._fetch(subject.runs[-1] for subject in subjects)
+        included = [subject for subject in subjects if subject.record.plan.project in self._facts]
+        # A proposal is never merged, so it has no bearing on the others.
+        for facts, group in self._by_project(s for s in included if not s.record.plan.is_clarifying):
+            self._works |= find_work(facts, group)
+        return included
+
+    def _by_project(self, subjects: Iterable[Subject]) -> list[tuple[Facts, list[Subject]]]:
+        groups = defaultdict[str, list[Subject]](list)
+        for subject in subjects:
+            groups[subject.record.plan.project].append(subject)
         return [(self._facts[project], group) for project, group in groups.items()]
-
-    def _fetched(self, record: RunRecord) -> Facts | None:
-        """Return the facts of a run's project, after a fetch, or None if that project is left out."""
-        self._fetch([record])
-        return self._facts.get(record.plan.project)
 
     def _fetch(self, records: Iterable[RunRecord]) -> None:
         new = {r.plan.project: r for r in records if r.plan.project not in self._facts}
         mirrors = [self._context.mirror_for(r) for name, r in new.items() if self._project in (None, name)]
-        self.unreachable |= quick_fetch((m for m in mirrors if m.name not in self.unreachable), self._stop)
+        self._unreachable |= quick_fetch((m for m in mirrors if m.name not in self._unreachable), self._stop)
         for mirror in mirrors:
             self._facts[mirror.name] = self._exits.enter_context(stored_facts(mirror))
+
+
+def _dependencies(subjects: Sequence[Subject]) -> dict[str, tuple[str, ...]]:
+    """Map each subject's id to those of the others that it builds on."""
+    item_of_run = {run.plan.run_id: subject.item.id for subject in subjects for run in subject.runs}
+    depends_on = {}
+    for subject in subjects:
+        run_ids = (dependency.run_id for dependency in subject.record.plan.foundations)
+        depends_on[subject.item.id] = tuple(
+            dict.fromkeys(item_of_run[i] for i in run_ids if i in item_of_run)
+        )
+    return depends_on

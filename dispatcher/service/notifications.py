@@ -12,6 +12,7 @@ from loguru import logger
 from dispatcher.config.settings import Notify
 from dispatcher.config.window import Window, format_time
 from dispatcher.context import Context
+from dispatcher.decisions.inbox import open_inbox
 from dispatcher.domain.evidence import Evidence
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import money, one_line
@@ -19,7 +20,7 @@ from dispatcher.errors import DispatcherError
 from dispatcher.ledger.holds import Hold, HoldKind
 from dispatcher.ledger.notifications import DIGEST
 from dispatcher.policy.constraints import ConstraintChecker
-from dispatcher.results.inbox import Inbox, open_inbox
+from dispatcher.results.inbox import Inbox
 from dispatcher.results.result import Group
 from dispatcher.service.notifier import Message, Notifier
 from dispatcher.service.status import service_status

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal
 
 from dispatcher.domain.diff import FileDiff, FileStat, Line
+from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.patterns import matcher
 from dispatcher.domain.record import RunPlan
-from dispatcher.domain.text import join_names, one_line, strip_controls
+from dispatcher.domain.text import counted, one_line, strip_controls
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import Change
@@ -39,7 +40,7 @@ _QUALIFIED = re.compile(
 )
 
 
-def diff_warnings(mirror: Mirror, plan: RunPlan, commit: str, earlier: Sequence[RunPlan]) -> list[str]:
+def diff_warnings(mirror: Mirror, plan: RunPlan, commit: str, earlier: Sequence[RunPlan]) -> list[Finding]:
     """Return the warnings about the change that the engine made in the commit, fit to be stored and shown.
 
     `earlier` are the plans of the runs that it goes on from. Warnings are advice, so no diff is odd enough to
@@ -48,23 +49,26 @@ def diff_warnings(mirror: Mirror, plan: RunPlan, commit: str, earlier: Sequence[
     try:
         return examine_diff(mirror, plan, commit, earlier)
     except Exception as error:
-        return [f"The diff could not be examined: {one_line(str(error))}"]
+        return [
+            Finding(FindingKind.DIFF_NOT_EXAMINED, f"The diff could not be examined: {one_line(str(error))}")
+        ]
 
 
-def examine_diff(mirror: Mirror, plan: RunPlan, commit: str, earlier: Sequence[RunPlan]) -> list[str]:
+def examine_diff(mirror: Mirror, plan: RunPlan, commit: str, earlier: Sequence[RunPlan]) -> list[Finding]:
     """Return what `diff_warnings` does, but raise any error, which a cache must not take for an answer."""
     warnings = *undone_changes(mirror, plan, commit, earlier), *_find_warnings(mirror, plan, commit)
-    return list(map(strip_controls, warnings))
+    return [warning.cleaned(strip_controls) for warning in warnings]
 
 
-def _find_warnings(mirror: Mirror, plan: RunPlan, commit: str) -> Iterator[str]:
+def _find_warnings(mirror: Mirror, plan: RunPlan, commit: str) -> Iterator[Finding]:
     changes = mirror.changes(plan.untouched, commit)
     is_test = matcher(mirror.project.tests, "tests")
     deleted = sum(change.status == "D" for change in changes)
     if deleted >= _MASS_DELETION:
         files = sum(1 for _ in mirror.entries(plan.untouched))
         if deleted * 2 >= files:
-            yield f"Mass deletion: {deleted} of the base's {files} files are gone."
+            sentence = f"Mass deletion: {deleted} of the base's {files} files are gone."
+            yield Finding(FindingKind.BULK_CHANGE, sentence)
     yield from _bulk_additions(mirror, changes)
     tests = [change for change in changes if is_test(change.path)]
     if all(change.status == "A" for change in tests):  # then no patch is needed
@@ -73,13 +77,13 @@ def _find_warnings(mirror: Mirror, plan: RunPlan, commit: str) -> Iterator[str]:
         gone = {change.path for change in changes if change.status == "D"}
         yield from weakened_tests(history.diffs(mirror.path, plan.untouched, commit), gone, is_test)
     if edited := changed_gate_files(mirror, plan.untouched, commit, plan.criterion):
-        yield f"Edited gate or CI files: {join_names(edited)}."
+        yield Finding.naming(FindingKind.EDITED_GATE_FILES, "Edited gate or CI files:", edited)
     yield from out_of_scope([change.path for change in changes], plan.files, plan.scope_out, is_test)
 
 
 def weakened_tests(
     diffs: Sequence[FileDiff], gone: set[str], is_test: Callable[[str], bool]
-) -> Iterator[str]:
+) -> Iterator[Finding]:
     """Yield warnings about deleted or skipped tests, changed assertions and edited test data.
 
     What was only moved to another test file, or indented, does not count.
@@ -95,20 +99,19 @@ def weakened_tests(
     softened = _unmatched(kept, "removed", _ASSERTION, added)
     is_renaming = not softened and len(_test_names(added) - _test_names(removed)) >= len(missing)
     if names := files | (set() if is_renaming else missing):
-        yield f"Deleted tests: {join_names(names)}."
+        yield Finding.naming(FindingKind.DELETED_TESTS, "Deleted tests:", names)
     if skipping := _unmatched(tests, "added", _SKIP, removed):
-        yield f"Skipped tests in {join_names(skipping)}."
+        yield Finding.naming(FindingKind.SKIPPED_TESTS, "Skipped tests in", skipping)
     if softened:
-        count = softened.total()
-        noun = "assertion" if count == 1 else "assertions"
-        yield f"{count} {noun} removed or changed in {join_names(softened)}."
+        assertions = counted(softened.total(), "assertion")
+        yield Finding.naming(FindingKind.CHANGED_ASSERTIONS, f"{assertions} removed or changed in", softened)
     if data := [d.stat.path for d in kept if not CODE.search(d.stat.path) and _is_rewritten(d)]:
-        yield f"Edited or moved test data: {join_names(data)}."
+        yield Finding.naming(FindingKind.EDITED_TEST_DATA, "Edited or moved test data:", data)
 
 
 def out_of_scope(
     paths: Sequence[str], wanted: Sequence[str], unwanted: Sequence[str], is_test: Callable[[str], bool]
-) -> Iterator[str]:
+) -> Iterator[Finding]:
     """Yield warnings about changed paths that the item puts out of scope, or does not list.
 
     Both lists are prose, so they count as far as they name paths. Tests need not be listed.
@@ -117,9 +120,9 @@ def out_of_scope(
     is_barred = named_in([line for line in unwanted if not _QUALIFIED.search(line)])
     others = [path for path in paths if not (is_named and is_named(path))]
     if forbidden := [path for path in others if is_barred and is_barred(path)]:
-        yield f"Changed what the item puts out of scope: {join_names(forbidden)}."
+        yield Finding.naming(FindingKind.OUT_OF_SCOPE, "Changed what the item puts out of scope:", forbidden)
     if is_named and (strays := [path for path in others if not is_test(path) and path not in forbidden]):
-        yield f"Outside the item's files to modify: {join_names(strays)}."
+        yield Finding.naming(FindingKind.OUT_OF_SCOPE, "Outside the item's files to modify:", strays)
 
 
 def _new_file(mirror: Mirror, change: Change) -> FileDiff:
@@ -162,11 +165,12 @@ def _is_rewritten(diff: FileDiff) -> bool:
     )
 
 
-def _bulk_additions(mirror: Mirror, changes: Sequence[Change]) -> Iterator[str]:
+def _bulk_additions(mirror: Mirror, changes: Sequence[Change]) -> Iterator[Finding]:
     added = [change.path for change in changes if change.status == "A"]
     if len(added) - sum(change.status == "D" for change in changes) >= _BULK_FILES:
-        folders = Counter(path.partition("/")[0] for path in added)
-        yield f"Bulk addition: {len(added):,} new files, most of them in {folders.most_common(1)[0][0]}."
+        ((folder, _),) = Counter(path.partition("/")[0] for path in added).most_common(1)
+        words = f"Bulk addition: {len(added):,} new files, most of them in"
+        yield Finding.naming(FindingKind.BULK_CHANGE, words, [folder])
     blobs = [blob for change in changes for blob in (change.old_blob, change.new_blob)]
     sizes = list(map(mirror.large_files.content_size, blobs, history.sizes(mirror.path, blobs)))
     growth = {c.path: new - old for c, old, new in zip(changes, sizes[::2], sizes[1::2], strict=True)}
@@ -174,4 +178,7 @@ def _bulk_additions(mirror: Mirror, changes: Sequence[Change]) -> Iterator[str]:
     grown = {c.path: growth[c.path] for c in changes if growth[c.path] > 0 and c.new_blob not in known}
     if (total := sum(grown.values())) >= _BULK_BYTES:
         largest = max(grown, key=grown.__getitem__)
-        yield f"Bulk addition: {total / 1e6:,.0f} MB, of which {largest} has {grown[largest] / 1e6:,.1f} MB."
+        words = f"Bulk addition: {total / 1e6:,.0f} MB, of which"
+        yield Finding.naming(
+            FindingKind.BULK_CHANGE, words, [largest], f" has {grown[largest] / 1e6:,.1f} MB."
+        )

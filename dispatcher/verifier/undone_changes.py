@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from dispatcher.domain.evidence import Side
+from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.record import RunPlan
-from dispatcher.domain.text import counted, join_names, one_line
+from dispatcher.domain.text import counted, one_line
 from dispatcher.repository import history
 from dispatcher.repository.line_edits import REGULAR_FILES, LineEdits, parse_edits
 from dispatcher.repository.mirror import Mirror
@@ -26,7 +27,9 @@ class _MergedChange:
     earlier_work: str | None = None  # what the item had made of `before`
 
 
-def undone_changes(mirror: Mirror, plan: RunPlan, commit: str, earlier: Sequence[RunPlan]) -> Iterator[str]:
+def undone_changes(
+    mirror: Mirror, plan: RunPlan, commit: str, earlier: Sequence[RunPlan]
+) -> Iterator[Finding]:
     """Yield a warning for each file in which the commit undoes such a change.
 
     Those are the changes that the base has gained since the work began, and those of blockers that conflicted
@@ -38,9 +41,9 @@ def undone_changes(mirror: Mirror, plan: RunPlan, commit: str, earlier: Sequence
         for path, what in _undone(mirror, change, commit):
             found.setdefault(path, f"It undoes a change of {change.side.label} in {path}: it {what}.")
     paths = sorted(found)
-    yield from (found[path] for path in paths[:_FILES_DESCRIBED])
+    yield from (Finding(FindingKind.UNDONE_CHANGE, found[path], (path,)) for path in paths[:_FILES_DESCRIBED])
     if others := paths[_FILES_DESCRIBED:]:
-        yield f"It also undoes changes in {join_names(others)}."
+        yield Finding.naming(FindingKind.UNDONE_CHANGE, "It also undoes changes in", others)
 
 
 def _gains_of_base(mirror: Mirror, plan: RunPlan, earlier: Sequence[RunPlan]) -> Iterator[_MergedChange]:

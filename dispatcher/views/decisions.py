@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from dispatcher.domain.evidence import Evidence
-from dispatcher.domain.record import UNSEEN_TESTS
+from dispatcher.domain.weighing import UNSEEN_TESTS
 from dispatcher.views import runs as run_views
 
 if TYPE_CHECKING:

@@ -13,8 +13,9 @@ from dispatcher.config.window import format_time
 from dispatcher.domain.decision import Notice
 from dispatcher.domain.diff import FileStat
 from dispatcher.domain.evidence import Evidence
-from dispatcher.domain.record import UNSEEN_TESTS
+from dispatcher.domain.finding import sentences
 from dispatcher.domain.text import escape_controls, join_names, money, one_line, strip_controls
+from dispatcher.domain.weighing import UNSEEN_TESTS
 from dispatcher.operations.reviewing import ResultDetails, Review
 from dispatcher.repository import history
 from dispatcher.repository.quick_fetch import FailedFetch
@@ -43,7 +44,7 @@ _COLUMNS = "ITEM", "EVIDENCE", "PROJECT", "LANE", "DIFF", "GATE", "COST", "TITLE
 def row_json(review: Review, result: Result) -> run_views.Json:
     notice = review.refusals.get(result.item.id)
     record = run_views.record_json(result.record)
-    green = result.green_tree
+    green = result.standing.green_tree
     shared = (
         "run_id",
         "kind",
@@ -56,7 +57,7 @@ def row_json(review: Review, result: Result) -> run_views.Json:
         "branch",
         "pull_request",
     )
-    mission = result.as_mission or result.part_of
+    mission = result.as_mission or result.relations.part_of
     return {
         "id": result.item.id,
         "title": result.item.title,
@@ -66,24 +67,26 @@ def row_json(review: Review, result: Result) -> run_views.Json:
         "evidence_text": result.evidence_text,
         "proposal": _proposal(result),
         **{key: record[key] for key in shared},
-        "commit": result.work,
+        "commit": result.commit,
         "diffstat": {"files": len(result.files), "added": result.added, "removed": result.removed},
-        "gate": {"green_on_base": result.record.progress.base_green, "green": result.is_green},
-        "cross_check": run_views.cross_check_json(result.cross_check),
+        "gate": {"green_on_base": result.record.progress.base_green, "green": result.judgement.is_green},
+        "cross_check": run_views.cross_check_json(
+            None if result.branch_was_changed else result.record.cross_check
+        ),
         "last_green": green
-        and {"commit": green.commit, "files": _files(green.files), "warnings": green.warnings},
-        "warnings": result.warnings,
-        "conflicts": {"base": result.base_conflicts, "items": result.conflicting_items},
-        "refused": result.refusal
-        and {"reason": result.refusal.reason, "at": run_views.timestamp(result.refusal.at)},
+        and {"commit": green.commit, "files": _files(green.files), "warnings": sentences(green.warnings)},
+        "warnings": sentences(result.warnings),
+        "conflicts": {"base": result.standing.base_conflicts, "items": result.relations.conflicting_items},
+        "refused": result.standing.refusal
+        and {"reason": result.standing.refusal.reason, "at": run_views.timestamp(result.standing.refusal.at)},
         "last_refusal": notice
         and {"message": notice.message, "details": notice.details, "at": run_views.timestamp(notice.at)},
         "failed_effects": [{"kind": e.intent.kind, "error": e.error} for e in result.record.failed_effects],
         "usage": asdict(result.usage),
         "stack": {
-            "beneath": result.depends_on,
-            "above": result.dependents,
-            "undermined": result.stale_reason,
+            "beneath": result.relations.depends_on,
+            "above": result.relations.dependents,
+            "undermined": result.standing.stale_reason,
         },
         "mission": mission and mission.id,
         "parts": [part.item.id for part in result.members],
@@ -168,16 +171,16 @@ def _proposal(result: Result) -> run_views.Json | None:
 
 def _other_refusal(review: Review, result: Result) -> Notice | None:
     """Return the refusal of the latest request on a result, unless the result's own warning tells of it."""
-    return None if result.refusal else review.refusals.get(result.item.id)
+    return None if result.standing.refusal else review.refusals.get(result.item.id)
 
 
 def _patch(details: ResultDetails) -> str:
     result = details.result
-    return history.patch(details.mirror.path, result.fork, result.work) if result.work else ""
+    return history.patch(details.mirror.path, result.work.fork, result.work.commit) if result.work else ""
 
 
 def _green_patch(details: ResultDetails) -> str:
-    plan, green = details.result.record.plan, details.result.green_tree
+    plan, green = details.result.record.plan, details.result.standing.green_tree
     return history.patch(details.mirror.path, plan.base, green.commit) if green else ""
 
 
@@ -198,7 +201,7 @@ def _cells(result: Result, columns: Sequence[str]) -> list[str]:
         plan.project,
         plan.lane,
         result.size,
-        result.gate,
+        result.judgement.gate,
         cost,
         result.item.title,
     )
@@ -207,7 +210,7 @@ def _cells(result: Result, columns: Sequence[str]) -> list[str]:
 
 def _remarks(review: Review, result: Result) -> list[str]:
     """Return the lines that the inbox shows under a result's row."""
-    remarks = [result.reason] if result.reason else []
+    remarks = [result.judgement.reason] if result.judgement.reason else []
     if result.evidence and result.has_unseen_tests:
         remarks.append(UNSEEN_TESTS)
     for part in result.members:
@@ -215,11 +218,11 @@ def _remarks(review: Review, result: Result) -> list[str]:
         after = f" (after {blockers})" if blockers else ""
         remarks.append(f"{part.item.id}{after}: {part.item.title}")
     remarks += [f"! {warning}" for warning in result.warnings]
-    remarks += result.notes
+    remarks += sentences(result.notes)
     if notice := _other_refusal(review, result):
         remarks.append(f"! At {format_time(notice.at)}: {notice.message}")
-    if result.green_tree:
-        remarks += [f"! In that green tree: {warning}" for warning in result.green_tree.warnings]
+    if result.standing.green_tree:
+        remarks += [f"! In that green tree: {warning}" for warning in result.standing.green_tree.warnings]
     return remarks
 
 

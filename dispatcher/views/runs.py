@@ -9,6 +9,7 @@ from typing import Any
 from dispatcher.domain.decision import Decision
 from dispatcher.domain.effect import EffectStatus
 from dispatcher.domain.evidence import CrossCheck, Receipt
+from dispatcher.domain.finding import sentences
 from dispatcher.domain.item import Item
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.record import RunPlan, RunRecord
@@ -120,7 +121,7 @@ def record_json(record: RunRecord) -> Json:
         "unsettled_usage": asdict(progress.spend.unsettled),
         "commands": asdict(progress.commands),
         "review": progress.review and {"lane": progress.review.lane, "findings": progress.review.findings},
-        "warnings": record.warnings,
+        "warnings": sentences(record.warnings),
         "cross_check": cross_check_json(record.cross_check),
         "effects": [{"kind": e.intent.kind, "stage": e.stage, "error": e.error} for e in record.effects],
     }

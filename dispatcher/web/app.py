@@ -14,7 +14,7 @@ from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.text import clip, counted, escape_controls, join_names, money, one_line
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.operations.session import BadConfig
-from dispatcher.results.result import repeat_command
+from dispatcher.results.subject import repeat_command
 from dispatcher.results.timeline import folded
 from dispatcher.web.actions import Actions
 from dispatcher.web.changes import ChangeStream

@@ -57,9 +57,9 @@ class ItemPage:
             views=list(views),
             chosen=chosen,
             view=between
-            and diff_view(mirror, *between, commentable=is_commentable and between[1] == result.work),
+            and diff_view(mirror, *between, commentable=is_commentable and between[1] == result.commit),
             dropped=ranges.dropped,
-            green=result.green_tree if chosen == "last_green" else None,
+            green=result.standing.green_tree if chosen == "last_green" else None,
             ids=[each for each in ids if each == item.id or phase_of(each, None) is Phase.OPEN],
             unreachable=snapshot.inbox.unreachable.get(result.record.plan.project),
             lanes=list(session.config.lanes),
@@ -69,9 +69,9 @@ class ItemPage:
 
 def _views(result: Result, ranges: Ranges) -> dict[str, Range]:
     """Return the diffs that can be shown, by the parameter that asks for each. The whole change has none."""
-    green = result.green_tree
+    green = result.standing.green_tree
     views = {
-        "": (result.fork, result.work) if result.work else None,
+        "": (result.work.fork, result.work.commit) if result.work else None,
         "since": ranges.since_decision,
         "resolution": ranges.resolution,
         "last_green": (result.record.plan.base, green.commit) if green else None,

@@ -1,9 +1,10 @@
 """The rows of the inbox. One that a page is showing keeps its place, whatever becomes of its item."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from dispatcher.domain.decision import Notice
+from dispatcher.domain.finding import Finding, FindingKind, without
 from dispatcher.operations.pull_requests import PullRequestLink
 from dispatcher.results.phase import Phase
 from dispatcher.results.result import Group, Result
@@ -28,27 +29,32 @@ class Row:
         return self.phase is Phase.OPEN
 
     @property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[Finding]:
         """The warnings, but for a refusal, which has a place of its own."""
-        return replace(self.result, refusal=None).warnings
+        return without(self.result.warnings, FindingKind.REFUSED)
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Finding]:
         """The notes, but for those that the page makes links or buttons of."""
-        result = self.result
-        if result.record.plan.is_clarifying:
-            return result.notes
-        return replace(result, green_tree=None, conflicting_items=(), part_of=None, depends_on=()).notes
+        links = FindingKind.ITEM_CONFLICT, FindingKind.PART_OF_MISSION, FindingKind.DEPENDS_ON
+        return without(self.result.notes, FindingKind.GREEN_TREE, *links)
 
     @property
     def may_resolve(self) -> bool:
-        return bool(self.result.base_conflicts or self.result.refusal) and not self.result.as_mission
+        return (
+            bool(self.result.standing.base_conflicts or self.result.standing.refusal)
+            and not self.result.as_mission
+        )
 
     @property
     def may_accept_unread(self) -> bool:
         """Whether the inbox offers Accept. The item's own page offers it for any work."""
         result = self.result
-        is_hopeless = result.base_conflicts or result.base_was_rewritten or result.stale_reason
+        is_hopeless = (
+            result.standing.base_conflicts
+            or result.standing.base_was_rewritten
+            or result.standing.stale_reason
+        )
         return result.group in (Group.VERIFIED, Group.UNCLAIMED, Group.ANSWERED) and not is_hopeless
 
 

@@ -10,6 +10,7 @@ from dispatcher.config.settings import PullRequests
 from dispatcher.context import Context
 from dispatcher.domain.effect import Intent, OpenPullRequest, PostComment, Push, Release, ReplyOnPullRequest
 from dispatcher.domain.evidence import CheckChanges
+from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.lesson import suggestions_in
 from dispatcher.domain.outcome import (
@@ -174,16 +175,16 @@ def _final_progress(
         warnings.append(f"Edits made after the claim was verified are only in {checkpoint}.")
     if isinstance(outcome, Done) and plan.revision and commit == plan.revision.tip:
         warnings.append("It was sent back, and says that it is done, but it has changed nothing.")
-    if (
-        plan.is_clarifying
-    ):  # the warnings about its tests are worked out when it is shown, as it can be edited
-        return replace(progress.with_warnings(*warnings), is_answer=is_answer, last_green=None)
+    progress = progress.with_warnings(*(Finding(FindingKind.RUN, warning) for warning in warnings))
+    if plan.is_clarifying:  # its tests can be edited, so their warnings are worked out when it is shown
+        return replace(progress, is_answer=is_answer, last_green=None)
     if commit:
-        warnings += map(workspace.redact, diff_warnings(mirror, plan, commit, earlier))
+        of_diff = diff_warnings(mirror, plan, commit, earlier)
+        progress = progress.with_warnings(*(warning.cleaned(workspace.redact) for warning in of_diff))
     if commit and report.green and progress.base_green is False:
         progress = replace(progress, check_changes=_check_changes(mirror, plan, commit))
     return replace(
-        progress.with_warnings(*warnings),
+        progress,
         is_answer=is_answer,
         last_green=commit if commit and report.green else progress.last_green,  # this one gets a branch
         base_moved_to=_new_base_tip(mirror, plan) if commit else None,

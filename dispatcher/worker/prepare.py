@@ -12,6 +12,7 @@ from dispatcher.context import Context
 from dispatcher.domain.decision import NextRun
 from dispatcher.domain.evidence import AcceptanceTests, Criterion
 from dispatcher.domain.feedback import Feedback
+from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Item
 from dispatcher.domain.lesson import no_room_for
 from dispatcher.domain.patterns import matcher
@@ -166,6 +167,7 @@ def prepare(
     notes = [f"No file of the base matches the project's pin {join_names(pins)}."] if pins else []
     if left_out:
         notes.append(no_room_for(left_out))
+    warnings = *start.warnings, *_task_warnings(item, criterion, redact)
     return Job(
         plan=plan,
         item=item,
@@ -178,8 +180,8 @@ def prepare(
         sandbox=sandbox,
         cap=config.service.item_cap,
         used=unattended_usage(history, is_follow_up=is_follow_up),
-        warnings=tuple(map(strip_controls, (*start.warnings, *_task_warnings(item, criterion, redact)))),
-        notes=tuple(notes),
+        warnings=tuple(Finding(FindingKind.RUN, strip_controls(warning)) for warning in warnings),
+        notes=tuple(Finding(FindingKind.SETTINGS, note) for note in notes),
     )
 
 

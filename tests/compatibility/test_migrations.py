@@ -5,7 +5,10 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 import dispatcher.ledger
+from dispatcher.domain.finding import Finding, FindingKind, sentences
 from dispatcher.domain.mission import Contract
 from dispatcher.ledger import Ledger
 from dispatcher.views.runs import decision_json, record_json
@@ -38,9 +41,54 @@ def test_a_run_and_its_unsent_effect_outlive_the_migrations(tmp_path):
 
     with closing(Ledger(tmp_path / "ledger")) as ledger:
         (record,) = ledger.runs.running()
-        assert (record.plan.title, record.plan.sandbox, record.warnings) == ("Old", "off", ("Hm.",))
+        assert (record.plan.title, record.plan.sandbox, sentences(record.warnings)) == ("Old", "off", ["Hm."])
         assert (ledger.runs.usage_since(0).input_tokens, record.is_settled) == (7, False)
         assert (ledger.kill_switch.paused(), ledger.decisions.current("1")) == (None, None)
+
+
+def test_the_sentences_of_an_ended_run_become_findings_of_their_kind(tmp_path):
+    kinds = {
+        "Deleted tests: test_a.": "deleted_tests",
+        "Skipped tests in tests/a.py.": "skipped_tests",
+        "1 assertion removed or changed in tests/a.py.": "changed_assertions",
+        "12 assertions removed or changed in tests/a.py.": "changed_assertions",
+        "Edited or moved test data: tests/a.json.": "edited_test_data",
+        "Edited gate or CI files: Makefile.": "edited_gate_files",
+        "Changed what the item puts out of scope: a.py.": "out_of_scope",
+        "Outside the item's files to modify: a.py.": "out_of_scope",
+        "Mass deletion: 10 of the base's 12 files are gone.": "bulk_change",
+        "Bulk addition: 200 new files, most of them in vendor.": "bulk_change",
+        'It undoes a change of main in f: it removes "é\\n".': "undone_change",
+        "It also undoes changes in g.": "undone_change",
+        "The diff could not be examined: no memory": "diff_not_examined",
+        "The gate is flaky: it failed on this very tree before it passed.": "flaky_gate",
+        "The final tree could not be verified: Deleted tests: none": "run",
+        '{"looks": "like JSON"}': "run",
+    }
+    tallies = json.dumps({"warnings": list(kinds), "notes": ["A pin."], "nudges": 2}), "{}", "{damaged"
+    first = Path(dispatcher.ledger.__file__).with_name("migrations") / "0001_initial.sql"
+    with closing(sqlite3.connect(tmp_path / "ledger", isolation_level=None)) as old:
+        old.executescript(f"{first.read_text()}; PRAGMA user_version = 1")
+        for number, tally in enumerate(tallies):
+            old.execute(
+                """INSERT INTO runs (id, item_id, number, base, criterion, plan, started_at, tally)
+                   VALUES (?1, ?1, 1, 'b', 'c', ?2, 1, ?3)""",
+                (str(number), json.dumps(PLAN), tally),
+            )
+        old.execute(
+            """UPDATE runs SET state = 'BLOCKED', disposition = 'blocked', summary = '', diffstat = '',
+                               ended_at = 2, revision = 1"""
+        )
+
+    with closing(Ledger(tmp_path / "ledger")) as ledger:
+        progress = ledger.runs.record("0").progress
+        assert [(warning.sentence, warning.kind) for warning in progress.warnings] == list(kinds.items())
+        assert (progress.notes, progress.nudges) == ((Finding(FindingKind.SETTINGS, "A pin."),), 2)
+        assert ledger.runs.record("1").warnings == ()
+        (damage,) = ledger.damaged_rows()
+        assert "run 2 cannot be read" in str(damage)
+        with pytest.raises(sqlite3.IntegrityError, match="never rewritten"):
+            ledger.database.query("UPDATE runs SET tally = '{}', revision = 2")
 
 
 def test_a_ledger_from_before_missions_says_all_that_it_said(tmp_path):

@@ -6,6 +6,7 @@ import pytest
 
 from dispatcher.config import Project
 from dispatcher.domain.evidence import Criterion
+from dispatcher.domain.finding import sentences
 from dispatcher.domain.record import RunPlan
 from dispatcher.repository import merges
 from dispatcher.repository.mirror import Mirror
@@ -148,13 +149,13 @@ def plan_on(base):
 def test_a_resolution_is_warned_of_only_if_it_undoes_a_change_of_the_base(history, case):
     old, theirs, resolved, what = RESOLUTIONS[case]
     mirror, first, base, work = history((0, {"f": theirs}), (1, {"f": resolved}), first={"f": old, "g": ""})
-    warnings = list(undone_changes(mirror, plan_on(base), work, [plan_on(first)]))
+    warnings = sentences(undone_changes(mirror, plan_on(base), work, [plan_on(first)]))
     assert warnings == ([f"It undoes a change of main in f: it {what}."] if what else [])
 
 
 def test_work_on_a_file_that_the_base_has_renamed_undoes_nothing(history):
     mirror, first, base, work = history((0, {"file": None, "moved": TEXT}), (1, {"moved": edited(3)}))
-    assert list(undone_changes(mirror, plan_on(base), work, [plan_on(first)])) == []
+    assert sentences(undone_changes(mirror, plan_on(base), work, [plan_on(first)])) == []
 
 
 KEPT_SIDES = {
@@ -169,5 +170,7 @@ def test_keeping_the_earlier_work_is_warned_of_only_if_that_undoes_a_deletion(hi
     kept, what = KEPT_SIDES[case]
     steps = (0, {"f": "a\n"}), (0, {"f": kept}), (1, {"f": kept})
     mirror, first, base, earlier, work = history(*steps, first={"f": "a\ndebug = True\n"})
-    warnings = list(undone_changes(mirror, replace(plan_on(base), continues=earlier), work, [plan_on(first)]))
+    warnings = sentences(
+        undone_changes(mirror, replace(plan_on(base), continues=earlier), work, [plan_on(first)])
+    )
     assert warnings == ([f"It undoes a change of main in f: it {what}."] if what else [])

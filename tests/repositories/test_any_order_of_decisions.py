@@ -13,6 +13,7 @@ from collections import defaultdict
 from dispatcher.config.search import FoundConfig
 from dispatcher.context import ItemUnavailable
 from dispatcher.decisions import decide
+from dispatcher.decisions.inbox import open_inbox
 from dispatcher.decisions.retry import retry
 from dispatcher.domain.item import Status
 from dispatcher.errors import DispatcherError, UsageError
@@ -24,7 +25,6 @@ from dispatcher.missions.reconcile import reconcile
 from dispatcher.missions.reopen import reopen_rerun
 from dispatcher.operations.accepting import resolve
 from dispatcher.operations.session import open_session
-from dispatcher.results.inbox import open_inbox
 from dispatcher.worker.dispatch import RunOptions, dispatch
 from tests.support.app import commit
 
@@ -199,7 +199,7 @@ class Maintainer:
     def accept_verified(self):
         clear = open_inbox(self.context, never).clear_to_accept()
         assert all(result.record.branch in self.app.branches() for result in clear)
-        _, merged = self.land([Request(result.item.id, result.work, in_bulk=True) for result in clear])
+        _, merged = self.land([Request(result.item.id, result.commit, in_bulk=True) for result in clear])
         for mission in self.context.ledger.missions.all():
             if merged.intersection(mission.contract.members.keys() - self.closed):
                 assert f"glue-{mission.id}" in self.files() | self.removed

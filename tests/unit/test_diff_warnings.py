@@ -2,6 +2,7 @@ import pytest
 
 from dispatcher.config import Project
 from dispatcher.domain.diff import FileDiff, FileStat, Line
+from dispatcher.domain.finding import sentences
 from dispatcher.domain.patterns import matcher
 from dispatcher.verifier.diff_warnings import out_of_scope, weakened_tests
 
@@ -50,7 +51,7 @@ def diff(path, *lines, renamed_from=None):
     ],
 )
 def test_a_weakened_test_is_named_and_a_new_or_moved_one_is_not(diffs, warning):
-    assert list(weakened_tests(diffs, set(), IS_TEST)) == ([warning] if warning else [])
+    assert sentences(weakened_tests(diffs, set(), IS_TEST)) == ([warning] if warning else [])
 
 
 @pytest.mark.parametrize(
