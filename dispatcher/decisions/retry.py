@@ -77,6 +77,8 @@ def retry(
     last = run_to_continue(latest_of_kind(context.ledger.runs.history(item.id), RunKind.WORK))
     if last and last.branch and not (fresh or _was_reverted(context.mirror_for(last), last, stop)):
         start = last.branch
+        if last.branch not in context.mirror_for(last).branches():
+            remarks.append("That branch has been deleted, but its work is kept. A fresh retry leaves it out.")
     return DecisionOutcome(
         item.id, f"Item {item.id} is queued again, from {start}{on_lane}.", decision, remarks
     )

@@ -105,7 +105,7 @@ def _undone_in_file(
     own_edits = _edits(mirror, old, own) if old and own else None
     removed, restored = work.in_common_with(undo, own_edits.removed_words if own_edits else Counter())
     parts = [
-        f"{verb} {_quoted(lines)}"
+        f"{verb} text of {_quoted(lines)}"
         for verb, lines in (("removes", removed), ("brings back", restored))
         if lines
     ]

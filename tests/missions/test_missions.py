@@ -161,7 +161,7 @@ def test_a_repair_that_drops_one_side_of_a_conflict_gets_a_warning(app):
     app.add(description="echo a > a; finish done a"), app.add(description="echo b > a; finish done b")
     (app.root / "repair").write_text("echo a > a; touch x; finish done r")
     create(app, "1", "2"), drain(app)
-    assert 'a change of item 2 in a: it removes "b"' in app.cli("accept", "--verified").stderr
+    assert 'a change of item 2 in a: it removes text of "b"' in app.cli("accept", "--verified").stderr
 
 
 def test_a_repair_that_drops_the_third_side_of_a_conflict_gets_a_warning(app):
@@ -169,7 +169,7 @@ def test_a_repair_that_drops_the_third_side_of_a_conflict_gets_a_warning(app):
         app.add(description=f"echo {word} > a; finish done {word}")
     (app.root / "repair").write_text("echo one > a; echo two >> a; finish done r")
     create(app, "1", "2", "3"), drain(app)
-    assert 'a change of item 3 in a: it removes "three"' in app.cli("accept", "--verified").stderr
+    assert 'a change of item 3 in a: it removes text of "three"' in app.cli("accept", "--verified").stderr
 
 
 def test_a_repair_that_takes_out_what_the_base_has_gained_gets_a_warning(app):

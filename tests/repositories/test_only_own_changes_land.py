@@ -99,3 +99,9 @@ def test_a_result_whose_branch_is_deleted_lands_only_if_it_is_named(app):
 
     app.cli("accept", "1")
     assert app.read("main") == "42"
+
+
+def test_a_retry_says_that_it_goes_on_from_a_deleted_branch(app):
+    run(app, f"{FIX}; finish done Fixed.")
+    app.git("branch", "--delete", "--force", BRANCH)
+    assert "has been deleted" in app.cli("retry", "1").stdout

@@ -194,7 +194,7 @@ def test_a_resolution_that_drops_a_change_of_the_base_stays_out_of_the_bulk_acce
         agent(app, "finish done Mine.")
         app.run()
 
-    warning = 'It undoes a change of main in log.txt: it removes "two".'
+    warning = 'It undoes a change of main in log.txt: it removes text of "two".'
     assert warning in app.cli("accept", "--verified").stderr and warning in app.comment
     assert app.read("main", "log.txt") == "start\ntwo"
 
@@ -203,7 +203,7 @@ def test_a_persons_merge_that_drops_a_change_of_the_base_gets_the_same_warning(a
     app.git("switch", "--quiet", BRANCH)
     app.git("merge", "--strategy-option=ours", "--no-edit", "main")
     app.git("switch", "--quiet", "main")
-    assert 'it removes "two"' in app.cli("review", "1").stdout
+    assert 'it removes text of "two"' in app.cli("review", "1").stdout
     app.cli("accept", "1")
     assert app.read("main", "log.txt") == "start\none"
 
