@@ -35,7 +35,7 @@ from engines.instructions import instructions
 from engines.logins import LoginRefused, kept_fresh
 from engines.logins.formats import ClaudeCodeLogin
 from engines.mcp_bridge import NAME, Bridge
-from engines.programs import Command, Json, home_of, receive, require, sandbox_paths, send
+from engines.programs import Command, Json, ProgramEngine, ProgramSettings, home_of, receive, send
 from engines.provider import AnyCase, ProviderEngine, ProviderSettings
 from engines.tools import action
 
@@ -60,20 +60,16 @@ _ENVIRONMENT = {
 }
 
 
-class ClaudeCodeSettings(ProviderSettings, GuardSettings):
+class ClaudeCodeSettings(ProviderSettings, GuardSettings, ProgramSettings):
     api: Annotated[Literal["anthropic"], AnyCase] = "anthropic"
     command: Command = ("claude",)
     trust_repository: bool = False
 
 
-class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
+class ClaudeCodeEngine(ProgramEngine[ClaudeCodeSettings], ProviderEngine[ClaudeCodeSettings]):
     Settings = ClaudeCodeSettings
     takes_tools = True
     login_hosts = "api.anthropic.com", "platform.claude.com"
-
-    def preflight(self, environment: Mapping[str, str]) -> None:
-        require(self.settings.command, environment)
-        super().preflight(environment)
 
     @property
     def version_command(self) -> list[str]:
@@ -82,7 +78,7 @@ class ClaudeCodeEngine(ProviderEngine[ClaudeCodeSettings]):
     def paths(self, environment: Mapping[str, str]) -> Paths:
         has_endpoint = self.settings.base_url or self.settings.api_key_env
         logins = [] if has_endpoint else [_login(environment).path]
-        return replace(sandbox_paths(self.settings.command, environment), logins=logins)
+        return replace(super().paths(environment), logins=logins)
 
     def upstream(self, environment: Mapping[str, str]) -> Upstream | None:
         """Return the lane's endpoint, which Claude Code's own variables may give. A subscription has none."""

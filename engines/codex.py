@@ -38,7 +38,7 @@ from engines.guard import GuardSettings, refusal_of
 from engines.instructions import instructions
 from engines.logins import LoginRefused, kept_fresh
 from engines.logins.formats import CodexLogin
-from engines.programs import Command, Json, home_of, receive, require, sandbox_paths, send
+from engines.programs import Command, Json, ProgramEngine, ProgramSettings, home_of, receive, send
 from engines.provider import AnyCase, ProviderEngine, ProviderSettings
 from engines.tools import Finish, action, host_tool_specs, run_host_tool
 
@@ -58,20 +58,16 @@ features.plugins = false
 """
 
 
-class CodexSettings(ProviderSettings, GuardSettings):
+class CodexSettings(ProviderSettings, GuardSettings, ProgramSettings):
     api: Annotated[Literal["openai", "responses"], AnyCase] = "openai"
     command: Command = ("codex",)
     trust_repository: bool = False
 
 
-class CodexEngine(ProviderEngine[CodexSettings]):
+class CodexEngine(ProgramEngine[CodexSettings], ProviderEngine[CodexSettings]):
     Settings = CodexSettings
     takes_tools = True
     login_hosts = "chatgpt.com", "auth.openai.com", "api.openai.com"
-
-    def preflight(self, environment: Mapping[str, str]) -> None:
-        require(self.settings.command, environment)
-        super().preflight(environment)
 
     @property
     def version_command(self) -> list[str]:
@@ -80,7 +76,7 @@ class CodexEngine(ProviderEngine[CodexSettings]):
     def paths(self, environment: Mapping[str, str]) -> Paths:
         has_endpoint = self.settings.base_url or self.settings.api_key_env
         logins = [] if has_endpoint else [_login(environment).path]
-        return replace(sandbox_paths(self.settings.command, environment), logins=logins)
+        return replace(super().paths(environment), logins=logins)
 
     def upstream(self, environment: Mapping[str, str]) -> Upstream | None:
         return self.settings.upstream(environment)

@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
 from typing import cast, get_args
 
@@ -17,11 +16,10 @@ from engines.contract import (
     Host,
     Iteration,
     Limited,
-    Paths,
     Stream,
 )
-from engines.programs import Command, crash, require, sandbox_paths
-from engines.provider import EndpointSettings, ProgramEngine
+from engines.programs import ProgramEngine, ProgramSettings, crash
+from engines.provider import EndpointSettings, GatewayEngine
 from engines.tools import write_afresh
 
 _HERE = Path(__file__).parent
@@ -30,20 +28,12 @@ _CLAIM_BYTES = 100_000
 _FINISH_OUTPUT = "Claim recorded. It is judged when you exit."  # finish.sh says this, and not the agent
 
 
-class CommandSettings(EndpointSettings):
-    command: Command
+class CommandSettings(EndpointSettings, ProgramSettings):
     claim_pattern: re.Pattern[str] | None = None
 
 
-class CommandEngine(ProgramEngine[CommandSettings]):
+class CommandEngine(ProgramEngine[CommandSettings], GatewayEngine[CommandSettings]):
     Settings = CommandSettings
-
-    def preflight(self, environment: Mapping[str, str]) -> None:
-        require(self.settings.command, environment)
-        self.settings.key(environment)
-
-    def paths(self, environment: Mapping[str, str]) -> Paths:
-        return sandbox_paths(self.settings.command, environment)
 
     def run(self, brief: Brief, host: Host) -> None:
         (host.scratch / "bin").mkdir()

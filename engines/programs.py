@@ -2,29 +2,39 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
-from engines.contract import Crashed, Paths, Program, Stream, Unavailable, named_paths
+from engines.contract import Crashed, Engine, EngineSettings, Paths, Program, Stream, Unavailable, named_paths
 
 Json = dict[str, Any]
 Command = Annotated[tuple[str, ...], Field(min_length=1)]
 
 
-def require(command: Sequence[str], environment: Mapping[str, str]) -> None:
-    """Raise `Unavailable` unless the command's program is installed."""
-    if not shutil.which(command[0], path=environment["PATH"]):
-        raise Unavailable(
-            f"{command[0]!r} is not an executable program. Install it, or set `command` to its path"
-        )
+class ProgramSettings(EngineSettings):
+    command: Command
 
 
-def sandbox_paths(command: Sequence[str], environment: Mapping[str, str]) -> Paths:
-    """Return a program's sandbox paths: what its command names stays readable, in /tmp or in HOME."""
-    return Paths(readable=named_paths(command, environment))
+P = TypeVar("P", bound=ProgramSettings)
+
+
+class ProgramEngine(Engine[P]):
+    """An engine that runs the program in its `command`."""
+
+    def preflight(self, environment: Mapping[str, str]) -> None:
+        program = self.settings.command[0]
+        if not shutil.which(program, path=environment["PATH"]):
+            raise Unavailable(
+                f"{program!r} is not an executable program. Install it, or set `command` to its path"
+            )
+        super().preflight(environment)
+
+    def paths(self, environment: Mapping[str, str]) -> Paths:
+        """Keep what its command names readable, in /tmp or in HOME."""
+        return Paths(readable=named_paths(self.settings.command, environment))
 
 
 def home_of(environment: Mapping[str, str]) -> Path:

@@ -109,12 +109,15 @@ E = TypeVar("E", bound=EndpointSettings)
 S = TypeVar("S", bound=ProviderSettings)
 
 
-class ProgramEngine(Engine[E]):
-    """Runs a program that chooses its own model. With an endpoint, the program goes through the gateway."""
+class GatewayEngine(Engine[E]):
+    """Its program chooses its own model. With an endpoint, the program goes through the gateway."""
 
     @property
     def provider(self) -> str | None:
         return self.settings.host if self.settings.base_url or self.settings.api_key_env else None
+
+    def preflight(self, environment: Mapping[str, str]) -> None:
+        self.settings.key(environment)
 
     def upstream(self, environment: Mapping[str, str]) -> Upstream | None:
         return self.settings.upstream(environment)

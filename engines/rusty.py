@@ -3,7 +3,7 @@
 import math
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
 from pydantic import Field
@@ -11,17 +11,14 @@ from pydantic import Field
 from engines.contract import (
     Brief,
     Crashed,
-    Engine,
-    EngineSettings,
     Failure,
     Host,
     Iteration,
     Limited,
-    Paths,
     Unavailable,
     Usage,
 )
-from engines.programs import Command, Json, crash, final_report, require, sandbox_paths
+from engines.programs import Command, Json, ProgramEngine, ProgramSettings, crash, final_report
 from engines.tools import write_afresh
 
 _CONTRACT = 4
@@ -31,12 +28,12 @@ _MOST_PINS = 1000  # they travel in argv. Any beyond this are still held by the 
 _ENDS: dict[str, Failure] = {"turn_limit": "MaxIterations", "stalled": "Loop"}
 
 
-class RustySettings(EngineSettings):
+class RustySettings(ProgramSettings):
     command: Command = ("rusty",)
     model: str = Field(min_length=1)
 
 
-class RustyEngine(Engine[RustySettings]):
+class RustyEngine(ProgramEngine[RustySettings]):
     Settings = RustySettings
     reports = "tokens"
     takes_messages = False
@@ -44,12 +41,6 @@ class RustyEngine(Engine[RustySettings]):
     @property
     def model(self) -> str:
         return self.settings.model
-
-    def preflight(self, environment: Mapping[str, str]) -> None:
-        require(self.settings.command, environment)
-
-    def paths(self, environment: Mapping[str, str]) -> Paths:
-        return sandbox_paths(self.settings.command, environment)
 
     def run(self, brief: Brief, host: Host) -> None:
         self._check_contract(host)

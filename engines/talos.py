@@ -4,11 +4,10 @@ import json
 import math
 import re
 import shlex
-from collections.abc import Mapping
 from dataclasses import replace
 
-from engines.contract import Brief, Crashed, Engine, EngineSettings, Failure, Host, Iteration, Limited, Paths
-from engines.programs import Command, Json, crash, final_report, require, sandbox_paths
+from engines.contract import Brief, Crashed, Failure, Host, Iteration, Limited
+from engines.programs import Command, Json, ProgramEngine, ProgramSettings, crash, final_report
 
 _MODES: dict[str, Failure] = {
     "BudgetExhausted": "BudgetExhausted",
@@ -20,19 +19,13 @@ _MODES: dict[str, Failure] = {
 _NO_CHANGE = {30: "found the task already satisfied", 40: "answered without making a change"}
 
 
-class TalosSettings(EngineSettings):
+class TalosSettings(ProgramSettings):
     command: Command = ("talos",)
 
 
-class TalosEngine(Engine[TalosSettings]):
+class TalosEngine(ProgramEngine[TalosSettings]):
     Settings = TalosSettings
     takes_messages = False
-
-    def preflight(self, environment: Mapping[str, str]) -> None:
-        require(self.settings.command, environment)
-
-    def paths(self, environment: Mapping[str, str]) -> Paths:
-        return sandbox_paths(self.settings.command, environment)
 
     def run(self, brief: Brief, host: Host) -> None:
         task = {

@@ -7,12 +7,12 @@ from dataclasses import replace
 from importlib.util import find_spec
 
 from engines.acp.opencode import OpenCodeFolders
-from engines.contract import Brief, Host, Paths, Unavailable, named_paths
+from engines.contract import Brief, Host, Paths, Unavailable
 from engines.guard import GuardSettings
 from engines.instructions import instructions
 from engines.mcp_bridge import Bridge
-from engines.programs import Command, require
-from engines.provider import EndpointSettings, ProgramEngine
+from engines.programs import Command, ProgramEngine, ProgramSettings
+from engines.provider import EndpointSettings, GatewayEngine
 
 # The protocol has no such settings, so these variables are OpenCode's. Other agents ignore them.
 # A subagent's requests for permission never arrive, and it would wait for ever.
@@ -20,12 +20,12 @@ _PERMISSIONS = {"bash": "ask", "edit": "ask", "task": "deny"}
 _IGNORE_PROJECT_CONFIG = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1"}
 
 
-class AcpSettings(EndpointSettings, GuardSettings):
+class AcpSettings(EndpointSettings, GuardSettings, ProgramSettings):
     command: Command = ("opencode", "acp")
     trust_repository: bool = False
 
 
-class AcpEngine(ProgramEngine[AcpSettings]):
+class AcpEngine(ProgramEngine[AcpSettings], GatewayEngine[AcpSettings]):
     Settings = AcpSettings
     streams = True
     takes_tools = True
@@ -33,8 +33,7 @@ class AcpEngine(ProgramEngine[AcpSettings]):
     def preflight(self, environment: Mapping[str, str]) -> None:
         if find_spec("acp") is None:
             raise Unavailable("the acp engine needs an extra. Install dispatcher again, as '.[acp]'")
-        require(self.settings.command, environment)
-        self.settings.key(environment)
+        super().preflight(environment)
 
     @property
     def version_command(self) -> list[str] | None:
@@ -43,7 +42,7 @@ class AcpEngine(ProgramEngine[AcpSettings]):
 
     def paths(self, environment: Mapping[str, str]) -> Paths:
         own = OpenCodeFolders.of(environment).paths if self._is_opencode else Paths()
-        return replace(own, readable=[*named_paths(self.settings.command, environment), *own.readable])
+        return replace(own, readable=[*super().paths(environment).readable, *own.readable])
 
     @property
     def _is_opencode(self) -> bool:
