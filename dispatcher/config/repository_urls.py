@@ -19,6 +19,13 @@ def is_path(repo: str) -> bool:
     return not re.match("[^/]*:", repo)
 
 
+def local_folder(repo: str) -> Path | None:
+    """Return the folder that a path or a file:// URL names, or None for a repository that is elsewhere."""
+    if repo.startswith("file://"):
+        return Path("/", unquote(repo.removeprefix("file://")).partition("/")[2])
+    return Path(repo) if repo and is_path(repo) else None
+
+
 def without_login(url: str) -> str:
     """Remove the password or token. The user name of an ssh URL stays, since ssh needs it."""
 
@@ -34,10 +41,8 @@ def repository_key(repo: str) -> str:
 
     The scheme, user and port are left out, because one repository is served over both ssh and https.
     """
-    if repo.startswith("file://"):
-        repo = "/" + unquote(repo.removeprefix("file://")).partition("/")[2]
-    if is_path(repo) or not (match := _HOST_AND_PATH.fullmatch(repo)):
-        path = repo.rstrip("/").removesuffix("/.git")
+    if (folder := local_folder(repo)) or not (match := _HOST_AND_PATH.fullmatch(repo)):
+        path = str(folder or repo).removesuffix("/.git")
         checkout = checkout_at(Path(path)) or checkout_at(Path(f"{path}.git"))
         return str(checkout.common_dir) if checkout else os.path.realpath(path)
     path = unquote(match[3]).lower().strip("/").removesuffix(".git").rstrip("/")

@@ -1,15 +1,15 @@
 """Every setting, with its default."""
 
-import re
 from datetime import time
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from dispatcher.config.checkouts import CheckoutPaths, checkout_at
+from dispatcher.config.repository_urls import is_path, local_folder
 from dispatcher.config.validation import load_plugin, validated
 from dispatcher.config.values import (
     Address,
@@ -110,8 +110,8 @@ class Project(SandboxAccess):
 
     @property
     def is_local(self) -> bool:
-        """Whether `repo` is a path. As in git, a URL (scp-style too) has a colon before any slash."""
-        return not re.match("[^/]*:", self.repo)
+        """Whether `repo` is a path, and not a URL."""
+        return is_path(self.repo)
 
     @property
     def git_host(self) -> str | None:
@@ -138,13 +138,8 @@ class Project(SandboxAccess):
     @property
     def local_paths(self) -> CheckoutPaths | None:
         """Where `repo` is, if it is on this machine. It may be named by a path or by a file:// URL."""
-        if self.repo.startswith("file://"):
-            folder = Path("/", unquote(self.repo.removeprefix("file://")).partition("/")[2])
-        elif self.repo and self.is_local:
-            folder = Path(self.repo)
-        else:
-            return None
-        return checkout_at(folder.parent if folder.name == ".git" else folder)
+        folder = local_folder(self.repo)
+        return folder and checkout_at(folder.parent if folder.name == ".git" else folder)
 
     @property
     def local_folders(self) -> list[Path]:

@@ -1,6 +1,5 @@
 """A fixture is a folder: task.toml, repo/, holdout/, and perhaps solutions/."""
 
-import hashlib
 import os
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +17,7 @@ from dispatcher.domain.evidence import digest
 from dispatcher.domain.item import Task
 from dispatcher.domain.patterns import matcher
 from dispatcher.errors import UsageError
+from dispatcher.system.disk import file_digest
 
 TASK_FILE = "task.toml"
 LEFTOVERS = ".git", "__pycache__", ".pytest_cache"  # left by someone who tried the fixture by hand
@@ -117,11 +117,6 @@ class Fixture:
 
 def is_right(patch: Path) -> bool:
     return patch.name.lower().startswith("right")
-
-
-def file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def load_suite(suite: Path | None) -> list[Fixture]:

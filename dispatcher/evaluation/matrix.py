@@ -18,9 +18,10 @@ from dispatcher.domain.budget import Balance, Cap, RunSpend, Scope
 from dispatcher.domain.evidence import digest
 from dispatcher.domain.outcome import Cause
 from dispatcher.domain.text import slug
-from dispatcher.evaluation.fixture import Fixture, file_digest
+from dispatcher.evaluation.fixture import Fixture
 from dispatcher.evaluation.trial import Trial
 from dispatcher.evaluation.trial_env import EvalSettings
+from dispatcher.system.disk import file_digest
 from dispatcher.system.environment import child_environment
 from dispatcher.system.process import ShouldStop
 from dispatcher.worker.recorder import LiveStatus, StatusCallback

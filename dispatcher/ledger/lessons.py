@@ -47,9 +47,6 @@ class Lessons:
     def approved_for(self, project: str) -> list[Lesson]:
         return self._select("project = ? AND is_approved", project)
 
-    def suggested_by(self, item_id: str) -> list[Lesson]:
-        return self._select("item_id = ? AND NOT is_approved", item_id)
-
     def _select(self, condition: str, *values: object) -> list[Lesson]:
         rows = self._database.query(f"SELECT * FROM lessons WHERE {condition} ORDER BY id", *values)
         with self._database.decoding("a lesson"):

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from dispatcher.context import Context
 from dispatcher.domain.evidence import Candidate, Receipt
@@ -25,19 +26,22 @@ from dispatcher.workspace.workspace import Workspace
 _READ_ONLY_HINT = "The sandbox refused a write. List that path in the project's `writable`."
 
 
+@contextmanager
+def doctor_workspace(context: Context, mirror: Mirror, redact: Redactor) -> Iterator[Workspace]:
+    """Yield a workspace for one check. Its logs are removed afterwards."""
+    name = f"doctor-{secrets.token_hex(3)}"
+    context.state_dir.logs(name).mkdir()
+    try:
+        yield Workspace(context.state_dir, mirror, name, redact, context.local_executor.sandbox)
+    finally:
+        remove_tree(context.state_dir.logs(name))
+
+
 def check_gate(context: Context, mirror: Mirror, base: str, stop: ShouldStop) -> Iterator[CheckResult]:
     """Run `setup` and the gate on the base. Yield a result for each, and cache a green receipt."""
-    state_dir, project = context.state_dir, mirror.project
-    workspace = Workspace(
-        state_dir,
-        mirror,
-        f"doctor-{secrets.token_hex(3)}",
-        Redactor.of(project),
-        context.local_executor.sandbox,
-    )
-    state_dir.logs(workspace.run_id).mkdir()
-    remove_tree(state_dir.doctor_logs(mirror.name))
-    try:
+    project = mirror.project
+    remove_tree(context.state_dir.doctor_logs(mirror.name))
+    with doctor_workspace(context, mirror, Redactor.of(project)) as workspace:
         try:
             workspace.adopt_file_rules(base, context.config.writable_by_engines)
             candidate = Candidate(base, base, freeze_criterion(mirror, base, Task(title="")))
@@ -60,8 +64,6 @@ def check_gate(context: Context, mirror: Mirror, base: str, stop: ShouldStop) ->
         detail = reason if level == "ok" else _keep_logs_and_describe(workspace, reason, receipt.output)
         yield CheckResult(f"gate {mirror.name}", level, detail)
         yield from _refusals(workspace, "warn" if receipt.passed else "fail")
-    finally:
-        remove_tree(state_dir.logs(workspace.run_id))
 
 
 def _refusals(workspace: Workspace, level: Level) -> Iterator[CheckResult]:

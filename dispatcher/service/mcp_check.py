@@ -1,6 +1,5 @@
 """The part of `doctor` that starts a lane's MCP servers as a run would, and lists their tools."""
 
-import secrets
 from collections.abc import Callable, Iterator
 
 from dispatcher.attempt.lane_sandbox import LaneSandbox
@@ -11,14 +10,13 @@ from dispatcher.domain.item import Task
 from dispatcher.environments.provision import Provisioner
 from dispatcher.repository.mirror import Mirror
 from dispatcher.service.check_result import CheckResult
-from dispatcher.system.disk import remove_tree
+from dispatcher.service.gate_check import doctor_workspace
 from dispatcher.system.environment import engine_environment
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
 from dispatcher.verifier import freeze_criterion
 from dispatcher.workspace.checkout import Checkout
 from dispatcher.workspace.commands import ProjectCommands
-from dispatcher.workspace.workspace import Workspace
 from engines.contract import Paths, Unavailable
 
 
@@ -32,16 +30,13 @@ def check_mcp_servers(
     set_up: bool,
 ) -> Iterator[CheckResult]:
     """Start them in a checkout of the project's base. With `set_up`, `setup` runs there first."""
-    state_dir, project, lane = context.state_dir, mirror.project, context.config.lanes[lane_name]
-    redact, (branch, base) = Redactor.of(project, lane), mirror.base()
-    workspace = Workspace(
-        state_dir, mirror, f"doctor-{secrets.token_hex(3)}", redact, context.local_executor.sandbox
-    )
-    checkout = Checkout(state_dir.clean_checkout(workspace.run_id), mirror, redact, "verifier")
+    project, lane = mirror.project, context.config.lanes[lane_name]
+    redact = Redactor.of(project, lane)
+    branch, base = mirror.base()
     candidate = Candidate(base, base, freeze_criterion(mirror, base, Task(title="")))
     check = f"tools {lane_name}"
-    state_dir.logs(workspace.run_id).mkdir()
-    with workspace.temporary_folder() as temp:
+    with doctor_workspace(context, mirror, redact) as workspace, workspace.temporary_folder() as temp:
+        checkout = Checkout(context.state_dir.clean_checkout(workspace.run_id), mirror, redact, "verifier")
         try:
             checkout.create(base, mirror.tree(base), stop, base_branch=branch)
             commands = ProjectCommands(workspace, candidate.criterion, checkout, temp, {})
@@ -58,4 +53,3 @@ def check_mcp_servers(
             yield CheckResult(check, "fail", f"{error}{advice}".strip())
         finally:
             checkout.remove()
-            remove_tree(state_dir.logs(workspace.run_id))

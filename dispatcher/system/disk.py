@@ -1,6 +1,7 @@
-"""Free space on the disk, and removing folders from it."""
+"""Free space on the disk, and reading and removing files on it."""
 
 import contextlib
+import hashlib
 import os
 import shutil
 import stat
@@ -47,6 +48,11 @@ class Disk:
     def spend_reserve_if_full(self) -> None:
         if self.is_full:
             self._reserve.unlink(missing_ok=True)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def remove_tree(path: Path) -> None:

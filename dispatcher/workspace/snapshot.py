@@ -9,10 +9,10 @@ import contextlib
 import hashlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from dispatcher.repository.git import Git, GitError
 from dispatcher.repository.objects import GITLINK
+from dispatcher.system.disk import file_digest
 from dispatcher.workspace.conversions import Conversions, attribute_of
 from dispatcher.workspace.ignored import ignored_files
 from dispatcher.workspace.index import Index
@@ -182,7 +182,7 @@ class Snapshots:
 
     def _content(self, path: str) -> str:
         file = self._root / path
-        return _sha256(file) if file.is_file() else ""
+        return file_digest(file) if file.is_file() else ""
 
     def _with_submodules(self, tree: str, extra: Sequence[str] = ()) -> str:
         """Return the tree with each submodule brought up to date.
@@ -231,11 +231,6 @@ class Snapshots:
 
     def _own_repository(self, path: str) -> Git:
         return Git(self._root / path / ".git", self._root / path)
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _filtered(index: Index, paths: Sequence[str]) -> set[str]:

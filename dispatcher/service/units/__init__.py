@@ -11,6 +11,7 @@ import platformdirs
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from dispatcher.config import Config
+from dispatcher.config.repository_urls import local_folder
 from dispatcher.errors import UsageError
 from dispatcher.forges.access import forge_login
 from dispatcher.system.environment import child_environment
@@ -102,8 +103,7 @@ def _writable(config: Config) -> Iterator[Path]:
         yield (config.path.parent / data_dir).resolve()
     for project in config.projects.values():
         yield from project.writable
-        if project.repo and (project.is_local or project.repo.startswith("file://")):
-            folder = Path(project.repo.removeprefix("file://"))
+        if folder := local_folder(project.repo):
             yield folder
             if project.git_dir and (folder / ".git").is_file():  # a linked worktree's refs are elsewhere
                 yield project.git_dir
