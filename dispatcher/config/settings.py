@@ -139,7 +139,7 @@ class Project(SandboxAccess):
     def local_paths(self) -> CheckoutPaths | None:
         """Where `repo` is, if it is on this machine. It may be named by a path or by a file:// URL."""
         folder = local_folder(self.repo)
-        return folder and checkout_at(folder.parent if folder.name == ".git" else folder)
+        return checkout_at(folder.parent if folder.name == ".git" else folder) if folder else None
 
     @property
     def local_folders(self) -> list[Path]:
