@@ -1,4 +1,4 @@
-"""Kill the worker again and again, and then audit everything. docs/reference/performance.md has the method.
+"""Kill the worker again and again, and then audit everything. docs/measurements.md has the method.
 
 python -m tests.soak [--items 500] [--kills 200] [--stride 1] [--seed 1]
 """

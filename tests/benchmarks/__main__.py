@@ -1,4 +1,4 @@
-"""The benchmark: each figure is a ratio within one run. docs/reference/performance.md has the methods."""
+"""The benchmark: each figure is a ratio within one run. docs/measurements.md has the methods."""
 
 import argparse
 from pathlib import Path
