@@ -1,7 +1,7 @@
 """What a test that fails first buys: scripted agents on the built-in fixtures, through `dispatcher eval`.
 
 It tests the runtime, and no model: each agent is handed its patch, and the clarifier its tests.
-docs/reference/eval.md has the result.
+docs/measurements.md has the result.
 """
 
 import json

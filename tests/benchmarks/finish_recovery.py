@@ -1,6 +1,6 @@
 """What nudges buy: scripted agents on the built-in fixtures, through `dispatcher eval`.
 
-It tests the runtime, and no model: each agent is handed its patch. docs/reference/eval.md has the result.
+It tests the runtime, and no model: each agent is handed its patch. docs/measurements.md has the result.
 """
 
 import json

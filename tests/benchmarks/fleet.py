@@ -1,4 +1,4 @@
-"""Throughput of four hosts against one, with engines that only wait. See docs/reference/fleet.md."""
+"""Throughput of four hosts against one, with engines that only wait. See docs/measurements.md."""
 
 import tempfile
 import time
