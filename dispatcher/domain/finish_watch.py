@@ -175,6 +175,7 @@ class FinishWatch:
         )
 
     def _counters_after(self, step: Step) -> IdleCounters:
+        """Count a step that made no progress. It repeats if each action has had the same result before."""
         idle_counters = self.idle_counters
         repeated = step.actions <= idle_counters.actions
         knows_it_passes = step.tree in self.seen_passing and step.tree not in self.nudged_about

@@ -1,4 +1,8 @@
-"""A mission: items of one project that are finished together, under a contract."""
+"""A mission: items of one project that are finished together, under a contract.
+
+One that is interrupted or reopened resumes at CONTRACTING, so that every check is made again. Only the
+ledger can complete it: a trigger refuses COMPLETED while the view `shortfalls` has a row for it.
+"""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace

@@ -48,6 +48,7 @@ class Tracker(ABC, Generic[S]):
     """A task tracker. Subclass this and name the class in the `dispatcher.trackers` entry point group.
 
     Its methods are called from several threads. They raise `TrackerError` when the tracker fails.
+    A write that timed out is sent again, so each must be safe to repeat.
     """
 
     Settings: ClassVar[type[TrackerSettings]] = TrackerSettings
@@ -109,7 +110,9 @@ class Tracker(ABC, Generic[S]):
     def update(self, item_id: str, task: Task, after: Sequence[str]) -> None:
         """Give the item the task's fields, and exactly these blockers. Optional.
 
-        Write only what differs from the item as `get` returns it. Its status and assignee do not change.
+        Write only what differs from the item as `get` returns it. Its status and assignee do not change,
+        whether or not `task.labels` has the labels that stand for them. Raise `UsageError` for what the
+        tracker cannot store.
         """
         raise Unsupported(f"the {self.config.tracker_kind} tracker cannot change items. Edit them there")
 

@@ -1,4 +1,8 @@
-"""Keeping a conversation inside the model's window: old tool output goes first, and then old turns."""
+"""Keeping a conversation inside the model's window: old tool output goes first, and then old turns.
+
+The model's notes replace the old turns, with git's list of the changed files. The brief, every message from
+the worker and the latest turns stay word for word. Trimmed output can still be had with `read_output`.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
