@@ -51,3 +51,9 @@ def fingerprint(ledger: Ledger, item: Item, run_id: str | None, *, with_text: bo
     edit = run_id and ledger.proposals.edit_of(run_id)
     facts = item.status, item.title, run_id, len(ledger.decisions.of_item(item.id)), edit
     return digest([*facts, item.demands if with_text else None])[:20]
+
+
+def check_not_queued(context: Context, item_id: str, seen: Seen | None) -> None:
+    """Raise `Outdated` if a decision has been queued, since what was seen then offered no other."""
+    if seen and item_id in context.ledger.queued_decisions.all():
+        raise Outdated(item_id, "has had a decision queued")

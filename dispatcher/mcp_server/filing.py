@@ -10,7 +10,7 @@ from dispatcher.intake.capture import read_list
 from dispatcher.intake.edit import Changes
 from dispatcher.mcp_server.arguments import Id, Text
 from dispatcher.mcp_server.replies import bounded, untrusted
-from dispatcher.operations import deciding, editing, filing
+from dispatcher.operations import editing, filing, retrying
 from dispatcher.operations.clarifying import ask_to_clarify
 from dispatcher.operations.session import Session
 from dispatcher.operations.status import is_worker_up
@@ -123,7 +123,7 @@ class FilingTools:
     ) -> str:
         """Send a result back to the queue, to go on from its branch. This does not wait for the run."""
         feedback = list(map(parse_line_comment, comments or ()))
-        outcome = deciding.retry(self._session, item, note=note, feedback=feedback, lane=lane, fresh=fresh)
+        outcome = retrying.retry(self._session, item, note=note, feedback=feedback, lane=lane, fresh=fresh)
         return untrusted({**outcome_json(outcome), "note": self._worker_note()})
 
     def _worker_note(self) -> str | None:

@@ -16,8 +16,8 @@ from dispatcher.merge_queue.accept import MergeQueue
 from dispatcher.merge_queue.landing_commit import MessageOptions
 from dispatcher.merge_queue.merge_chain import OnProgress
 from dispatcher.merge_queue.queue_entry import Request
-from dispatcher.operations.deciding import retry
 from dispatcher.operations.notices import store_notice
+from dispatcher.operations.retrying import retry
 from dispatcher.operations.running import run
 from dispatcher.operations.session import Session
 from dispatcher.policy.dependencies import sort_by_dependencies

@@ -2,7 +2,7 @@
 
 from dispatcher.domain.item import Comment, Status
 from dispatcher.errors import UsageError
-from dispatcher.operations.deciding import retry
+from dispatcher.operations.retrying import retry
 from dispatcher.operations.session import Session
 from dispatcher.policy.clarifying import unapproved_run
 

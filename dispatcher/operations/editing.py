@@ -8,7 +8,7 @@ from typing import Any
 
 from dispatcher.context import Context
 from dispatcher.decisions.approve import assume_shown, open_proposal
-from dispatcher.decisions.seen import Seen
+from dispatcher.decisions.seen import Seen, check_not_queued
 from dispatcher.domain.evidence import AcceptanceTests
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.proposal import PROPOSAL_FILE
@@ -16,7 +16,6 @@ from dispatcher.domain.text import join_names, one_line
 from dispatcher.errors import UsageError
 from dispatcher.intake.edit import TEXT_FIELDS, Changes, changes_in, document_of, edit_item, task_file
 from dispatcher.operations import agent_limits
-from dispatcher.operations.deciding import check_not_queued
 from dispatcher.operations.session import Session
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror

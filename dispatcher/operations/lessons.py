@@ -9,15 +9,17 @@ from loguru import logger
 
 from dispatcher.config import Project
 from dispatcher.context import Context
-from dispatcher.decisions.lessons import checked_text
-from dispatcher.domain.item import Task
-from dispatcher.domain.lesson import Anchor, Lesson, crowded_out
+from dispatcher.domain.feedback import Feedback
+from dispatcher.domain.item import Item, Task
+from dispatcher.domain.lesson import LONGEST_LESSON, Anchor, Lesson, crowded_out
+from dispatcher.domain.text import strip_controls
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.intake.projects import project_named
 from dispatcher.operations.session import Session
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.quick_fetch import quick_fetch
 from dispatcher.system.process import ShouldStop
+from dispatcher.system.redact import Redactor
 from dispatcher.worker.lessons import anchor_in, why_stale
 
 _MOST_FILES = 10
@@ -44,7 +46,7 @@ def add(session: Session, project: str | None, text: str, files: Sequence[str]) 
         if not project:
             raise UsageError("name the lesson's project with --project")
         anchors = _anchors_in_base(context, project, files, session.stop)
-        return context.ledger.lessons.add(project, checked_text(context, project, text), anchors, None)
+        return context.ledger.lessons.add(project, _checked_text(context, project, text), anchors, None)
 
 
 def edit(session: Session, lesson_id: str, text: str | None, files: Sequence[str] | None) -> Lesson:
@@ -53,7 +55,7 @@ def edit(session: Session, lesson_id: str, text: str | None, files: Sequence[str
         lesson = _require(context, lesson_id)
         files = lesson.files if files is None else files
         anchors = _anchors_in_base(context, lesson.project, files, session.stop)
-        text = lesson.text if text is None else checked_text(context, lesson.project, text)
+        text = lesson.text if text is None else _checked_text(context, lesson.project, text)
         context.ledger.lessons.update(lesson := replace(lesson, text=text, anchors=anchors))
     return lesson
 
@@ -73,12 +75,39 @@ def remove(session: Session, lesson_id: str) -> Lesson:
 def list_lessons(session: Session, project: str | None) -> list[CheckedLesson]:
     with session.open() as context:
         wanted = project and project_named(context.config, context.tracker, project)
-        return _checked(context, wanted, session.stop)
+        return _with_states(context, wanted, session.stop)
 
 
 def left_out_of_briefs(session: Session, project: str) -> list[Lesson]:
     with session.open() as context:
-        return [each.lesson for each in _checked(context, project, session.stop) if each.is_crowded_out]
+        return [each.lesson for each in _with_states(context, project, session.stop) if each.is_crowded_out]
+
+
+def remember_from_retry(
+    context: Context, item: Item, note: str | None, comments: Sequence[Feedback]
+) -> list[Lesson]:
+    """Add the lessons in a retry: its note or, if it has none, each line comment with its file."""
+    project, latest = context.config.project_for(item), context.ledger.runs.latest(item.id)
+    texts: dict[str, tuple[Anchor, ...]] = {}
+    if note and note.strip():
+        texts[_checked_text(context, project, note)] = ()
+    elif comments and latest and latest.ending:
+        mirror, work = context.mirror_for(latest), latest.ending.commit or latest.plan.base
+        for comment in comments:
+            anchor = anchor_in(mirror, work, comment.path or "")
+            texts[_checked_text(context, project, comment.text)] = (anchor,) if anchor else ()
+    else:
+        raise UsageError("there is nothing to remember. Give a note, or a comment on a line")
+    return [context.ledger.lessons.add(project, text, anchors, item.id) for text, anchors in texts.items()]
+
+
+def _checked_text(context: Context, project: str, text: str) -> str:
+    text = " ".join(strip_controls(text).split())
+    if not 0 < len(text) <= LONGEST_LESSON:
+        raise UsageError(
+            f"a lesson is a sentence or two, of 1 to {LONGEST_LESSON} characters, and this has {len(text):,}"
+        )
+    return Redactor.of(context.config.projects.get(project, Project()), *context.config.lanes.values())(text)
 
 
 def _require(context: Context, lesson_id: str) -> Lesson:
@@ -87,7 +116,7 @@ def _require(context: Context, lesson_id: str) -> Lesson:
     return lesson
 
 
-def _checked(context: Context, only_project: str | None, stop: ShouldStop) -> list[CheckedLesson]:
+def _with_states(context: Context, only_project: str | None, stop: ShouldStop) -> list[CheckedLesson]:
     """Return the lessons, each checked against its project's base if that can be had, and for room."""
     lessons = [each for each in context.ledger.lessons.all() if only_project in (None, each.project)]
     stale: dict[int, str | None] = {}

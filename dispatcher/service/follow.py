@@ -12,7 +12,7 @@ from loguru import logger
 
 from dispatcher.context import Context, ItemUnavailable
 from dispatcher.decisions.decide import decision_on, discard, lock_for_decision
-from dispatcher.decisions.retry import excerpt_at
+from dispatcher.decisions.excerpts import excerpt_at
 from dispatcher.decisions.seen import Seen
 from dispatcher.domain.decision import Decision, DecisionKind
 from dispatcher.domain.feedback import Feedback, FeedbackKind

@@ -13,7 +13,17 @@ from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.text import counted, join_names, one_line
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.intake.capture import read_list
-from dispatcher.operations import accepting, deciding, editing, filing, kill_switch, lessons, notices, running
+from dispatcher.operations import (
+    accepting,
+    deciding,
+    editing,
+    filing,
+    kill_switch,
+    lessons,
+    notices,
+    retrying,
+    running,
+)
 from dispatcher.operations.notices import Outcome
 from dispatcher.web.diff import parse_comments
 from dispatcher.web.state import AppState, is_from_script
@@ -82,17 +92,8 @@ class Actions:
         return self._respond("", lambda: f"Resumed.{holds}")
 
     def _respond(self, item_id: str, action: Callable[[], Outcome | None]) -> ResponseReturnValue:
-        """Do the action, and keep its notice. Text that was typed for one that is refused is kept too."""
-        state = self._app_state
-        notice = state.report(item_id, action)
-        is_refused = bool(notice and notice.is_refusal)
-        for field in ("note", "text"):
-            key = item_id, request.form.get("path", field)
-            if field in request.form and is_refused:
-                state.drafts[key] = _text(field)
-            elif field in request.form:
-                state.drafts.pop(key, None)
-        return _response(is_done=not is_refused, item_id=item_id)
+        notice = self._app_state.report(item_id, action)
+        return _response(is_done=not (notice and notice.is_refusal), item_id=item_id)
 
     def _queue(self, action: QueuedAction, item_id: str) -> None:
         seen = replace(_seen(), commit=request.form[_COMMIT_FIELDS[action]])
@@ -106,7 +107,7 @@ class Actions:
         note = _text("note").strip()
         if len(note) > _LONGEST_NOTE:
             raise UsageError(f"the note has {len(note):,} characters, and the most is {_LONGEST_NOTE:,}")
-        return deciding.retry(
+        return retrying.retry(
             self._session,
             item_id,
             note=note,

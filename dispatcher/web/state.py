@@ -37,7 +37,6 @@ class AppState:
         self.session = session
         self.queue = queue
         self.pull_requests = PullRequestLinks(session)
-        self.drafts: dict[tuple[str, str], str] = {}  # text that was refused, by its item and its field
         self.starting: set[str] = set()  # the items that this server has been asked to run
         self.last_listed: dict[str, Result] = {}  # so that a row can stay once its result is decided
         self._snapshot = Cached(self._take_snapshot, self.version)

@@ -14,7 +14,6 @@ from dispatcher.config.search import FoundConfig
 from dispatcher.context import ItemUnavailable
 from dispatcher.decisions import decide
 from dispatcher.decisions.inbox import open_inbox
-from dispatcher.decisions.retry import retry
 from dispatcher.domain.item import Status
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.merge_queue.accept import MergeQueue
@@ -24,6 +23,7 @@ from dispatcher.missions.integrate import integrate
 from dispatcher.missions.reconcile import reconcile
 from dispatcher.missions.reopen import reopen_rerun
 from dispatcher.operations.accepting import resolve
+from dispatcher.operations.retrying import retry
 from dispatcher.operations.session import open_session
 from dispatcher.worker.dispatch import RunOptions, dispatch
 from tests.support.app import commit
@@ -152,7 +152,7 @@ class Maintainer:
     def retry(self):
         if item_id := self.pick(*OPEN, Status.READY, Status.CANCELLED):
             fresh = self.rng.random() < 0.15
-            retry(self.context, item_id, never, lane=None, note=None, fresh=fresh)
+            retry(self.session, item_id, fresh=fresh)
             self.discarded.pop(item_id, None)
             if fresh:
                 self.removed |= self.written[item_id] - self.files()

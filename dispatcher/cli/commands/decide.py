@@ -114,14 +114,14 @@ def retry(
 
     Answer an engine's question with --note. An item that has only been clarified is clarified again.
     """
-    from dispatcher.operations import deciding
+    from dispatcher.operations import retrying
 
     feedback = [parse_line_comment(text) for text in comment or ()]
     if feedback and item_ids[1:]:
         raise UsageError("--comment is about a line of one result. Retry the items one at a time")
     with session_for(config, Signals().stop) as session:
         retry_one = functools.partial(
-            deciding.retry,
+            retrying.retry,
             session,
             lane=lane,
             note=note,
