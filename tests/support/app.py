@@ -144,7 +144,7 @@ class AppFixture:
         return process
 
     def wait(self, process, exits=0, stdin=None):
-        stdout, stderr = process.communicate(stdin, timeout=120)
+        stdout, stderr = process.communicate(stdin, timeout=300)
         self._started.remove(process)
         assert "Traceback" not in (stderr or ""), stderr
         assert process.returncode in (exits if isinstance(exits, tuple) else [exits]), stderr

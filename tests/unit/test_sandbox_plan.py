@@ -1,5 +1,6 @@
 """What a command may reach, read from the plan. Bubblewrap is not run."""
 
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,6 +19,12 @@ from tests.support.app import git
 
 FOLDERS = "home/.ssh home/.local/bin home/.local/lib home/.local/share home/src/clone state/run/tree"
 ELSEWHERE = "data/other data/tool/bin data/tool/lib"
+# In /tmp, only the folder on PATH is shown. CI may have its checkout there, and runs as root.
+OUTSIDE = [
+    folder
+    for folder in (Path(__file__).parent, Path("/var/cache"))
+    if is_outside_the_system(folder) and os.access(folder, os.W_OK)
+]
 
 
 @pytest.fixture
@@ -56,9 +63,9 @@ def test_with_nothing_set_a_command_has_the_system_its_tree_and_no_other_file_or
         assert not plan.shows(Path(name))
 
 
-@pytest.mark.skipif(not is_outside_the_system(Path(__file__)), reason="the tests are in /tmp or /opt")
+@pytest.mark.skipif(not OUTSIDE, reason="the tests are in /tmp or /opt")
 def test_a_toolchain_brings_its_libraries_and_nothing_else_that_is_beside_it(disk):
-    with TemporaryDirectory(dir=Path(__file__).parent) as folder:  # in /tmp, only the folder on PATH is shown
+    with TemporaryDirectory(dir=OUTSIDE[0]) as folder:
         for name in ELSEWHERE.split():
             Path(folder, name).mkdir(parents=True)
         Path(folder, "data/tool/pyvenv.cfg").touch()
