@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from dispatcher.domain.record import RunPlan
 from dispatcher.errors import UsageError
 from dispatcher.messages.commit_messages import commit_message
-from dispatcher.repository.authorship import WORKER, Commit, Maintainer, rebased
+from dispatcher.repository.authorship import Commit, Maintainer, rebased
+from dispatcher.repository.git import WORKER
 from dispatcher.repository.mirror import Mirror
 from dispatcher.results.result import Group, Result
 

@@ -7,10 +7,9 @@ from functools import cache, cached_property
 
 from dispatcher.domain.record import Person
 from dispatcher.repository import merges
-from dispatcher.repository.git import IDENTITY, GitError
+from dispatcher.repository.git import WORKER, GitError
 from dispatcher.repository.mirror import Mirror
-
-WORKER = Person(IDENTITY["user.name"], IDENTITY["user.email"])
+from dispatcher.repository.objects import commit_text
 
 
 class NotSigned(GitError):
@@ -141,15 +140,10 @@ def rebased(mirror: Mirror, work: str, onto: str, without: Sequence[str]) -> str
         merge = merges.rebase_tree(mirror, name, onto, old.parents)
         if not merge.is_clean:
             return None
-        lines = (
-            f"tree {merge.tree}",
-            f"parent {onto}",
-            f"author {old.author} {old.date}",
-            f"committer {WORKER} {old.date}",
+        text = commit_text(
+            merge.tree, [onto], f"{old.author} {old.date}", f"{WORKER} {old.date}", old.message
         )
-        onto = mirror.git(
-            "hash-object", "-t", "commit", "-w", "--stdin", stdin="\n".join([*lines, "", old.message])
-        )
+        onto = mirror.git("hash-object", "-t", "commit", "-w", "--stdin", stdin=text)
     return onto
 
 

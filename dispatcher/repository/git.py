@@ -10,6 +10,7 @@ from subprocess import PIPE
 from tempfile import TemporaryFile
 from typing import IO, Any, Protocol
 
+from dispatcher.domain.record import Person
 from dispatcher.domain.text import clip
 from dispatcher.errors import DispatcherError
 from dispatcher.system import process
@@ -19,7 +20,8 @@ from dispatcher.system.redact import Redactor
 os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
 import git
 
-IDENTITY = {"user.name": "dispatcher", "user.email": "dispatcher@localhost"}
+WORKER = Person("dispatcher", "dispatcher@localhost")
+IDENTITY = {"user.name": WORKER.name, "user.email": WORKER.email}
 NETWORK_SECONDS = 900
 _PIECE_BYTES = 65_536
 _REJECTION = re.compile(r"^ ! \[(?:remote )?rejected\] +(?:\S+ -> )?\S+ \((.*)\)$", re.MULTILINE)

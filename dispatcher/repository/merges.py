@@ -13,12 +13,14 @@ from typing import Literal, get_args
 from dispatcher.repository import bulk
 from dispatcher.repository.bulk import Pair
 from dispatcher.repository.file_rules import ATTRIBUTE_FILES, attribute_files, settings_for_rules
-from dispatcher.repository.git import IDENTITY, Git, GitError, config_text, null_terminated
+from dispatcher.repository.git import WORKER, Git, GitError, config_text, null_terminated
 from dispatcher.repository.mirror import Mirror
+from dispatcher.repository.objects import Objects, commit_text, object_format
 from dispatcher.repository.scratch import scratch_folder
 
 BuiltInDriver = Literal["text", "union", "binary"]
 _FOR_A_MERGE = "For a merge"
+_COMMIT_DATE = re.compile(rb"^committer .*> +(\d+)", re.MULTILINE)
 _OPTIONS = "--write-tree", "--name-only", "--no-messages", "--allow-unrelated-histories", "-z"
 # In the output of `merge-tree --stdin`: 1 if it is clean, the tree, the paths that conflict, an empty field.
 _ONE_OF_MANY = re.compile(r"([01])\0(\w+)\0((?:[^\0]+\0)*)\0")
@@ -98,19 +100,7 @@ def rebase_tree(mirror: Mirror, work: str, onto: str, without: Sequence[str]) ->
 
 def rebase_targets(mirror: Mirror, pairs: Collection[Pair]) -> dict[Pair, str]:
     """For each `onto` and one commit to leave out, return the commit that `rebase_tree` merges work with."""
-    if not pairs:
-        return {}
-    listing = mirror.git("log", "--no-walk", "--format=%H %T %ct", *{c for pair in pairs for c in pair})
-    rows = [line.split() for line in listing.splitlines()]
-    trees = {commit: tree for commit, tree, _ in rows}
-    dates = {commit: int(date) for commit, _, date in rows}
-    with scratch_folder(mirror.path) as folder:
-        for number, pair in enumerate(pairs):
-            text = _commit_text(trees[pair[0]], pair, _FOR_A_MERGE, max(dates[commit] for commit in pair))
-            Path(folder, str(number)).write_text(text)
-        git = Git(mirror.path, Path(folder))
-        commits = git("hash-object", "-t", "commit", "-w", "--no-filters", *map(str, range(len(pairs))))
-    return dict(zip(pairs, commits.split(), strict=True))
+    return {pair: _commit(mirror.objects, pair[0], pair, _FOR_A_MERGE) for pair in pairs}
 
 
 def apply_change(mirror: Mirror, old: str, new: str, onto: str) -> Merge:
@@ -129,27 +119,23 @@ def apply_change(mirror: Mirror, old: str, new: str, onto: str) -> Merge:
 
 def merge_commit(mirror: Mirror, tree: str, ours: str, theirs: str, subject: str) -> str:
     """Make a merge commit that is dated by its parents, so that making it again gives the same one."""
-    moment = max(map(int, mirror.git("log", "--no-walk", "--format=%ct", ours, theirs).split()))
-    return _commit(mirror.path, tree, (ours, theirs), subject, moment)
+    return _commit(mirror.objects, tree, (ours, theirs), subject)
 
 
 @functools.lru_cache(maxsize=1024)
 def _commit_with_parents(mirror: Path, files: str, parents: tuple[str, ...]) -> str:
     """Return a commit with the tree of `files` and these parents, which then decide a merge's base."""
-    tree = Git(mirror)("rev-parse", "--verify", f"{files}^{{tree}}")
-    dates = Git(mirror)("log", "--no-walk", "--format=%ct", *parents).split() if parents else ["1"]
-    return _commit(mirror, tree, parents, _FOR_A_MERGE, max(map(int, dates)))
+    return _commit(Objects(mirror), files, parents, _FOR_A_MERGE)
 
 
-def _commit(mirror: Path, tree: str, parents: Sequence[str], subject: str, moment: int) -> str:
-    text = _commit_text(tree, parents, subject, moment)
-    return Git(mirror)("hash-object", "-t", "commit", "-w", "--stdin", stdin=text)
-
-
-def _commit_text(tree: str, parents: Sequence[str], subject: str, moment: int) -> str:
-    who = f"{IDENTITY['user.name']} <{IDENTITY['user.email']}> {moment} +0000"
-    parent_lines = (f"parent {parent}" for parent in dict.fromkeys(parents))
-    return "\n".join([f"tree {tree}", *parent_lines, f"author {who}", f"committer {who}", "", subject, ""])
+def _commit(objects: Objects, files: str, parents: Sequence[str], subject: str) -> str:
+    """Store a commit with the tree of `files`, and the date of its newest parent."""
+    tree = objects.tree(files)
+    parents_by_id = dict(map(objects.read, parents))
+    dates = map(_COMMIT_DATE.search, parents_by_id.values())
+    signature = f"{WORKER} {max((int(date[1]) for date in dates if date), default=1)} +0000"
+    text = commit_text(tree, parents_by_id, signature, signature, f"{subject}\n")
+    return objects.write("commit", os.fsencode(text), object_format(tree))
 
 
 def _drivers(mirror: Mirror, ours: str) -> _Drivers:

@@ -19,9 +19,9 @@ from dispatcher.domain.record import Person
 from dispatcher.domain.text import slug
 from dispatcher.errors import UsageError
 from dispatcher.repository.file_rules import settings_for_rules
-from dispatcher.repository.git import DURABLE, IDENTITY, NETWORK_SECONDS, STREAMING, Git, GitError
+from dispatcher.repository.git import DURABLE, NETWORK_SECONDS, STREAMING, WORKER, Git, GitError
 from dispatcher.repository.large_files import LargeFiles
-from dispatcher.repository.objects import FOLDER, GITLINK, Change, Entry, Objects, object_format
+from dispatcher.repository.objects import FOLDER, GITLINK, Change, Entry, Objects, commit_text, object_format
 from dispatcher.repository.refs import FetchedRefs, list_refs, update_ref
 from dispatcher.repository.user_settings import UserSettings
 from dispatcher.system.process import ShouldStop, with_deadline
@@ -246,16 +246,9 @@ class Mirror:
         self, tree: str, parents: Sequence[str], message: str, ref: str, author: Person | None = None
     ) -> str:
         """Commit without signing, so that nothing can prompt, and keep the commit under a private ref."""
-        person = author or Person(IDENTITY["user.name"], IDENTITY["user.email"])
-        signature = f"{person} {int(time.time())} {time.strftime('%z')}"
-        lines = [
-            f"tree {tree}",
-            *(f"parent {parent}" for parent in dict.fromkeys(parents)),
-            f"author {signature}",
-            f"committer {signature}",
-        ]
-        content = "\n".join([*lines, "", message.replace("\0", "")]).encode(errors="replace")
-        commit = self.objects.write("commit", content, object_format(tree))
+        signature = f"{author or WORKER} {int(time.time())} {time.strftime('%z')}"
+        text = commit_text(tree, parents, signature, signature, message.replace("\0", ""))
+        commit = self.objects.write("commit", text.encode(errors="replace"), object_format(tree))
         self.keep(commit, ref)
         return commit
 

@@ -7,7 +7,7 @@ import re
 import stat
 import tempfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -170,6 +170,12 @@ class Objects:
             elif folder:
                 del children[name]
         return self.write("tree", _serialized(children), algorithm) if children else None
+
+
+def commit_text(tree: str, parents: Iterable[str], author: str, committer: str, message: str) -> str:
+    """Return a commit's content. `author` and `committer` are each a person and a date."""
+    parent_lines = "".join(f"parent {parent}\n" for parent in dict.fromkeys(parents))
+    return f"tree {tree}\n{parent_lines}author {author}\ncommitter {committer}\n\n{message}"
 
 
 def object_format(object_id: str) -> str:
