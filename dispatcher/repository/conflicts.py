@@ -12,16 +12,15 @@ from dataclasses import dataclass, replace
 
 from dispatcher.domain.evidence import Conflict, Side
 from dispatcher.domain.text import join_names, strip_controls
-from dispatcher.repository import history
+from dispatcher.repository.line_edits import REGULAR_FILES
 from dispatcher.repository.merges import Merge
 from dispatcher.repository.mirror import Mirror
-from dispatcher.repository.objects import GITLINK, Entry
+from dispatcher.repository.objects import GITLINK, SYMLINK, Entry
 
 # Seven equals signs under seven characters are the underline of a heading, such as "Changes".
 _SEPARATOR = r"(?<!^[^\r\n]{7}\n)(?<!^[^\r\n]{7}\r\n)={7}\r?"
 _MARKER = re.compile(rf"^(?:(?:<{{7,}}|>{{7,}}|\|{{7,}})(?: .*)?|{_SEPARATOR})$", re.MULTILINE)
 _GITS_MARKER = re.compile(r"^(<{7,}|>{7,}|\|{7,}) [0-9a-f]{7,64}\b", re.MULTILINE)  # it names a commit
-_REGULAR_FILES = "100644", "100755"
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ def mark_conflicts(mirror: Mirror, merge: Merge, ours: Side, theirs: Side) -> Ma
         _entries(mirror, tree, merge.conflicts) for tree in (merge.tree, ours.commit, theirs.commit)
     )
     labels = {"<": ours.label, ">": theirs.label, "|": "their common ancestor"}
-    marked: list[Entry] = []
+    marked = {}
     conflicts = []
     for path in merge.conflicts:
         text = _text(mirror, merged.get(path)) or ""
@@ -50,11 +49,10 @@ def mark_conflicts(mirror: Mirror, merge: Merge, ours: Side, theirs: Side) -> Ma
             sides = _describe(mirror, upper.get(path)), _describe(mirror, lower.get(path))
             lookalikes = sum(map(_count_markers, sides))
             text = f"<<<<<<< {ours.label}\n{sides[0]}=======\n{sides[1]}>>>>>>> {theirs.label}\n"
-        mode = merged[path].mode if path in merged and merged[path].mode in _REGULAR_FILES else "100644"
-        marked.append(Entry(mode, mirror.git("hash-object", "-w", "--stdin", stdin=text), path))
+        mode = merged[path].mode if path in merged and merged[path].mode in REGULAR_FILES else "100644"
+        marked[path] = Entry(mode, mirror.git("hash-object", "-w", "--stdin", stdin=text), path)
         conflicts.append(Conflict(_storable(path), ours, theirs, lookalikes))
-    lines = [f"{entry.mode} {entry.oid}\t{entry.path}" for entry in marked]
-    return MarkedTree(history.with_entries(mirror.path, merge.tree, lines), tuple(conflicts))
+    return MarkedTree(mirror.objects.with_entries(merge.tree, marked), tuple(conflicts))
 
 
 def unresolved(mirror: Mirror, tree: str, conflicts: Sequence[Conflict]) -> tuple[Conflict, ...]:
@@ -129,7 +127,7 @@ def _entries(mirror: Mirror, tree: str, paths: Iterable[str]) -> dict[str, Entry
 
 def _text(mirror: Mirror, entry: Entry | None) -> str | None:
     """Return a regular file's text, or None if it is missing, binary or no regular file."""
-    if not entry or entry.mode not in _REGULAR_FILES:
+    if not entry or entry.mode not in REGULAR_FILES:
         return None
     data = mirror.objects.read(entry.oid)[1]
     return None if b"\0" in data else data.decode(errors="surrogateescape")
@@ -141,5 +139,5 @@ def _describe(mirror: Mirror, entry: Entry | None) -> str:
         return "(This side has deleted or moved the file.)\n"
     if (text := _text(mirror, entry)) is not None:
         return text if text.endswith("\n") else f"{text}\n"
-    kind = {GITLINK: "a submodule", "120000": "a symbolic link"}.get(entry.mode, "a binary file")
+    kind = {GITLINK: "a submodule", SYMLINK: "a symbolic link"}.get(entry.mode, "a binary file")
     return f"(On this side it is {kind}.)\n"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dispatcher.domain.diff import FileDiff, FileStat, parse_patch, parse_stats
 from dispatcher.repository.git import Git, GitError, null_terminated
-from dispatcher.repository.objects import Objects
+from dispatcher.repository.objects import Entry, Objects
 from dispatcher.repository.scratch import scratch_folder
 
 # Git treats a larger file as binary, which bounds the memory that a comparison takes.
@@ -64,21 +64,12 @@ def with_files_of(mirror: Path, commit: str, donor: str, paths: Collection[str])
     return objects.with_entries(commit, {path: files.get(path) for path in paths})
 
 
-def with_entries(mirror: Path, tree: str, entries: Collection[str]) -> str:
-    """Return the tree with these entries put in. Each is a line of `git update-index --index-info`."""
-    with _temporary_index(mirror) as git:
-        git("read-tree", tree)
-        git("update-index", "-z", "--replace", "--index-info", stdin=null_terminated(entries))
-        return git("write-tree")
-
-
 def with_file(mirror: Path, tree: str, path: str, text: str | None, mode: str = "100644") -> str:
     """Return the tree with this text in one file, or without that file for None. No filter is applied."""
     if text is None:
-        return with_entries(mirror, tree, [f"0 {'0' * len(tree)}\t{path}"])
-    return with_entries(
-        mirror, tree, [f"{mode} {Git(mirror)('hash-object', '-w', '--stdin', stdin=text)}\t{path}"]
-    )
+        return Objects(mirror).with_entries(tree, {path: None})
+    blob = Git(mirror)("hash-object", "-w", "--stdin", stdin=text)
+    return Objects(mirror).with_entries(tree, {path: Entry(mode, blob, path)})
 
 
 def with_patch(mirror: Path, commit: str, patch_file: Path) -> str:

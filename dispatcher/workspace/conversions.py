@@ -14,7 +14,8 @@ from tempfile import TemporaryDirectory
 
 from dispatcher.repository.file_rules import FileRules, required_filters
 from dispatcher.repository.git import Git, null_terminated
-from dispatcher.repository.objects import Entry
+from dispatcher.repository.line_edits import REGULAR_FILES
+from dispatcher.repository.objects import Entry, Objects
 from dispatcher.workspace.index import file_mode
 
 
@@ -120,12 +121,8 @@ class _Originals:
     @cached_property
     def _files(self) -> dict[str, Entry]:
         """The tree's plain files by their paths. Nothing else is converted."""
-        entries = (line.split("\t", 1) for line in self._indexed.fields("ls-files", "-z", "--stage"))
-        return {
-            path: Entry(facts[:6], facts.split()[1], path)
-            for facts, path in entries
-            if facts.startswith("100")
-        }
+        entries = Objects(self._git.git_dir).entries(self._tree)
+        return {entry.path: entry for entry in entries if entry.mode in REGULAR_FILES}
 
     @contextmanager
     def _checked_out(self, paths: Collection[str]) -> Iterator[tuple[Path, Git]]:
