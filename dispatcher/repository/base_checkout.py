@@ -10,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from dispatcher.config.checkouts import CheckoutPaths, checkout_at
-from dispatcher.repository.git import Git, GitError, null_terminated
+from dispatcher.repository.git import PLAIN_FETCH, Git, GitError, null_terminated
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
@@ -86,16 +86,8 @@ class BaseCheckout:
         """Move the branch and its files from `tip` to `commit`. Raises `CheckoutRefused` if git refuses."""
         git, root = self._git, self.paths.root
         started = time.time()
-        options = "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"
-        git.remote(
-            "fetch",
-            *options,
-            "--",
-            self.mirror.path,
-            commit,
-            redact=Redactor.of(self.mirror.project),
-            stop=stop,
-        )
+        redact = Redactor.of(self.mirror.project)
+        git.remote("fetch", *PLAIN_FETCH, "--", self.mirror.path, commit, redact=redact, stop=stop)
         self.check_idle()
         if not self._is_at(tip):
             raise GitError(f"{self.branch} has moved in {root}")

@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from subprocess import PIPE
@@ -35,6 +34,8 @@ _NO_HOOKS_OR_GC = {
 DURABLE = {"core.fsync": "loose-object,reference"}
 # Git holds a smaller file in memory, several times over, to store, compare or send it. A larger is streamed.
 STREAMING = {"core.bigFileThreshold": "32m"}
+# With these, a fetch brings what it is asked for and nothing else.
+PLAIN_FETCH = "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"
 # An engine shares the worker's HOME, so local commands read nothing from there.
 _NO_USER_FILES = {"core.excludesFile": os.devnull, "core.attributesFile": os.devnull}
 # Nor may a repository that an engine has configured fetch a missing object, by a command of its choosing.
@@ -96,9 +97,9 @@ class Git:
     def start(self, *arguments: str) -> RunningGit:
         """Start a local command with a pipe for each stream. It ends when its input does."""
         argv = self._argv({**_NO_USER_FILES, **IDENTITY}, arguments)
-        options: dict[str, Any] = {"istream": PIPE, "as_process": True, "start_new_session": True}
-        with _needing_git():
-            handle = git.Git(os.sep).execute(argv, env={**self._paths, **_LOCAL}, **options)
+        handle = _gitpython(
+            argv, {**self._paths, **_LOCAL}, istream=PIPE, as_process=True, start_new_session=True
+        )
         running: RunningGit = handle.proc
         handle.proc = None  # or GitPython would kill it along with the handle
         return running
@@ -205,23 +206,21 @@ def _run(
     with TemporaryFile() as file:  # through a pipe, git would act on half its input if this process died
         file.write(os.fsencode(stdin))
         file.seek(0)
-        with _needing_git():
-            status, output, errors = git.Git(os.sep).execute(
-                argv,
-                istream=file,
-                env=env,
-                with_extended_output=True,
-                with_exceptions=False,
-                stdout_as_string=False,
-                start_new_session=not at_terminal,  # Ctrl-C at the terminal must not cut a snapshot short
-            )
+        status, output, errors = _gitpython(
+            argv,
+            env,
+            istream=file,
+            with_extended_output=True,
+            with_exceptions=False,
+            stdout_as_string=False,
+            start_new_session=not at_terminal,  # Ctrl-C at the terminal must not cut a snapshot short
+        )
     return status, os.fsdecode(output), errors
 
 
-@contextmanager
-def _needing_git() -> Iterator[None]:
+def _gitpython(argv: Sequence[str], env: Mapping[str, str], **options: Any) -> Any:
     try:
-        yield
+        return git.Git(os.sep).execute(argv, env=env, **options)
     except git.GitCommandNotFound:
         raise GitError("git is not on PATH. Install git 2.38 or later") from None
 

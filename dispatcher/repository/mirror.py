@@ -19,7 +19,7 @@ from dispatcher.domain.record import Person
 from dispatcher.domain.text import slug
 from dispatcher.errors import UsageError
 from dispatcher.repository.file_rules import settings_for_rules
-from dispatcher.repository.git import DURABLE, NETWORK_SECONDS, STREAMING, WORKER, Git, GitError
+from dispatcher.repository.git import DURABLE, NETWORK_SECONDS, PLAIN_FETCH, STREAMING, WORKER, Git, GitError
 from dispatcher.repository.large_files import LargeFiles
 from dispatcher.repository.objects import FOLDER, GITLINK, Change, Entry, Objects, commit_text, object_format
 from dispatcher.repository.refs import FetchedRefs, list_refs, update_ref
@@ -121,13 +121,7 @@ class Mirror:
                     self._fetch(without_login(url), ["+refs/heads/*:refs/promisor/*"], stop)
 
     def _fetch(self, source: str, refspecs: Sequence[str], stop: ShouldStop, *, prune: bool = False) -> None:
-        options = [
-            "--quiet",
-            "--no-tags",
-            "--no-write-fetch-head",
-            "--update-shallow",
-            "--no-recurse-submodules",
-        ]
+        options = [*PLAIN_FETCH, "--update-shallow"]
         if prune:
             options.append("--prune")
         if source == self.project.repo and self.project.local_paths:

@@ -32,7 +32,7 @@ from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.errors import DispatcherError
 from dispatcher.repository import history
 from dispatcher.repository.file_rules import FileRules
-from dispatcher.repository.git import AccessDenied, Git, GitError, config_text, null_terminated
+from dispatcher.repository.git import PLAIN_FETCH, AccessDenied, Git, GitError, config_text, null_terminated
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import GITLINK
 from dispatcher.system.disk import remove_tree
@@ -246,7 +246,7 @@ class Checkout:
         made = [tip for tip in tips if not self._mirror.git.succeeds("cat-file", "-e", tip)]
         if made:
             refspecs = (f"{tip}:refs/dispatcher/{ref}/{tip[:12]}" for tip in made)
-            self._mirror.git("fetch", "--quiet", "--no-tags", "--no-write-fetch-head", private, *refspecs)
+            self._mirror.git("fetch", *PLAIN_FETCH, private, *refspecs)
         return bool(made)
 
     def remove(self) -> None:
