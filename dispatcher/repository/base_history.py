@@ -1,9 +1,10 @@
 """What a base branch's history says of some work: whether it went in, and what has been taken out."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import takewhile
 
 from dispatcher.config.repository_urls import repository_key
 from dispatcher.domain.record import RunPlan
@@ -13,18 +14,14 @@ from dispatcher.repository.local_repository import LocalRepository
 from dispatcher.repository.mirror import Mirror
 
 _REFLOG_ENTRIES = 500
+# First-parent commits, oldest first, each with the paths that differ from its parent.
+_Commits = Mapping[str, set[str]]
 
 
 class Presence(Enum):
     ABSENT = auto()  # the base has never had the change
     PRESENT = auto()
     REVERTED = auto()  # the base had the change, and has lost all or part of it
-
-
-@dataclass(frozen=True)
-class _Commit:
-    id: str
-    paths: frozenset[str]  # those that differ from its first parent
 
 
 @dataclass(frozen=True)
@@ -106,48 +103,49 @@ def presence(mirror: Mirror, old: str, new: str, tip: str, run_id: str) -> Prese
 
     Later edits to the same lines leave it present. The newest commit at which git can tell decides.
     """
-    if not (commits := list(_first_parents(mirror, old, tip))):
+    changes = bulk.first_parent_changes(mirror.path, tip, f"^{old}") if tip != old else {}
+    commits = {commit: {file.path for file in files} for commit, files in changes.items()}
+    if not (commits and (landing := _find_landing(mirror, _Change(old, new), commits, run_id))):
         return Presence.ABSENT
-    if not (landing := _find_landing(mirror, _Change(old, new), commits, run_id)):
-        return Presence.ABSENT
-    position, change = landing
-    paths, later = change.paths(mirror), commits[position + 1 :]
+    landed_at, change = landing
+    paths = change.paths(mirror)
+    newer = takewhile(lambda commit: commit != landed_at, reversed(changes))
     # The tip is asked too, since a file that was renamed goes on changing under its new name.
-    touching = [commit.id for commit in later if commit.paths & paths]
-    for commit in dict.fromkeys([tip, *reversed(touching)]) if touching else ():
-        if (is_there := _has_change(mirror, commit, change, commits[position].id)) is not None:
+    touching = [commit for commit in newer if commits[commit] & paths]
+    for commit in dict.fromkeys([tip, *touching]) if touching else ():
+        if (is_there := _has_change(mirror, commit, change, landed_at)) is not None:
             return Presence.PRESENT if is_there else Presence.REVERTED
     return Presence.PRESENT
 
 
 def _find_landing(
-    mirror: Mirror, change: _Change, commits: Sequence[_Commit], run_id: str
-) -> tuple[int, _Change] | None:
+    mirror: Mirror, change: _Change, commits: _Commits, run_id: str
+) -> tuple[str, _Change] | None:
     """Return which of the commits brought the change in, and the change with any conflicts resolved."""
     paths = change.paths(mirror)
     arrival = _first_containing(mirror, change, commits, run_id)
     untouched = set(paths)
-    for position, commit in enumerate(commits):
-        untouched -= commit.paths
-        if commit.id != arrival and (untouched or not commit.paths & paths):
+    for commit, touched in commits.items():
+        untouched -= touched
+        if commit != arrival and (untouched or not touched & paths):
             continue
-        missing, conflicts = _missing_and_conflicting(mirror, commit.id, change)
+        missing, conflicts = _missing_and_conflicting(mirror, commit, change)
         if not (missing or conflicts):
-            return position, change
-        taken = commit.paths & paths - missing  # `merge -s ours` takes nothing
-        if commit.id == arrival and taken:
-            before = mirror.git("rev-parse", f"{commit.id}^")
-            return position, _Change(before, history.with_files_of(mirror.path, before, commit.id, taken))
+            return commit, change
+        taken = touched & paths - missing  # `merge -s ours` takes nothing
+        if commit == arrival and taken:
+            before = mirror.git("rev-parse", f"{commit}^")
+            return commit, _Change(before, history.with_files_of(mirror.path, before, commit, taken))
     return None
 
 
-def _first_containing(mirror: Mirror, change: _Change, commits: Sequence[_Commit], run_id: str) -> str | None:
+def _first_containing(mirror: Mirror, change: _Change, commits: _Commits, run_id: str) -> str | None:
     """Return the first of the commits to contain the run's own. An amended one keeps its trailers."""
-    tip, own = commits[-1].id, change.new
+    tip, own = list(commits)[-1], change.new
     if not mirror.contains(tip, own):
         own = mirror.git("rev-list", "-1", "-F", f"--grep=Dispatcher-Run: {run_id}", tip, f"^{change.old}")
     containing = {own, *mirror.git("rev-list", "--ancestry-path", tip, f"^{own}").split()} if own else set()
-    return next((commit.id for commit in commits if commit.id in containing), None)
+    return next((commit for commit in commits if commit in containing), None)
 
 
 def _missing_and_conflicting(mirror: Mirror, commit: str, change: _Change) -> tuple[set[str], set[str]]:
@@ -180,13 +178,6 @@ def _is_undone(mirror: Mirror, commit: str, change: _Change, path: str) -> bool:
 def _lines(mirror: Mirror, tree: str, path: str) -> Counter[str]:
     text = mirror.git("cat-file", "-p", f"{tree}:{path}") if mirror.tracks(tree, path) else ""
     return Counter(text.splitlines())
-
-
-def _first_parents(mirror: Mirror, old: str, tip: str) -> Iterator[_Commit]:
-    """Yield the first-parent commits from `old` to `tip`, oldest first."""
-    commits = bulk.first_parent_changes(mirror.path, tip, f"^{old}") if tip != old else {}
-    for commit, changes in commits.items():
-        yield _Commit(commit, frozenset(change.path for change in changes))
 
 
 def _former_tips(mirror: Mirror, branch: str) -> Iterator[str]:

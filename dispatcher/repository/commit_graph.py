@@ -1,5 +1,7 @@
 """How some commits are related, read once, so that no question about two of them needs a git process."""
 
+import functools
+import operator
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -51,7 +53,4 @@ class CommitGraph:
 
 
 def _union(masks: Iterable[int]) -> int:
-    union = 0
-    for mask in masks:
-        union |= mask
-    return union
+    return functools.reduce(operator.or_, masks, 0)
