@@ -8,6 +8,7 @@ import os
 import stat
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
@@ -21,10 +22,10 @@ _SWEEP_SECONDS = 3600
 _SWEEPER = ThreadPoolExecutor(1, thread_name_prefix="sweep")  # so that delivery need not wait for it
 
 
+@dataclass(frozen=True)
 class CheckoutPool:
-    def __init__(self, folder: Path, objects: Objects) -> None:
-        self._folder = folder
-        self._objects = objects
+    folder: Path
+    objects: Objects
 
     def acquire(self, home: Path) -> str | None:
         """Move a pooled checkout to `home`, and return the tree in its index. None if there is none."""
@@ -38,12 +39,12 @@ class CheckoutPool:
 
         All other files are deleted in the background, so that build output does not pile up.
         """
-        self._folder.mkdir(parents=True, exist_ok=True)
-        unswept = home.rename(self._folder / f"{tree}.{uuid4().hex}.unswept")
+        self.folder.mkdir(parents=True, exist_ok=True)
+        unswept = home.rename(self.folder / f"{tree}.{uuid4().hex}.unswept")
         _SWEEPER.submit(self._sweep_and_store, unswept, tree)
 
     def _try_acquire(self, home: Path) -> str | None:
-        for pooled in self._folder.glob("*.*.spare"):
+        for pooled in self.folder.glob("*.*.spare"):
             with contextlib.suppress(FileNotFoundError):  # another run was quicker
                 pooled.rename(home)
                 return pooled.name.partition(".")[0]
@@ -51,7 +52,7 @@ class CheckoutPool:
 
     def _sweep_and_store(self, home: Path, tree: str) -> None:
         with contextlib.suppress(DispatcherError, OSError):
-            _sweep(home, {"index", *(f"tree/{entry.path}" for entry in self._objects.entries(tree))})
+            _sweep(home, {"index", *(f"tree/{entry.path}" for entry in self.objects.entries(tree))})
             home.rename(home.with_suffix(".spare"))
         try:
             remove_tree(home)

@@ -43,9 +43,8 @@ class Needs:
     temp: Path
     programs: Sequence[Path] = ()  # their installations are shown, as for those on PATH
     per_run: Sequence[Path] = ()  # each is covered by a folder of the checkout's own
-    replaced_clones: Sequence[
-        Path
-    ] = ()  # each shows the checkout's files, so that what leads there finds the work
+    # Each shows the checkout's files, so that what leads there finds the work.
+    replaced_clones: Sequence[Path] = ()
     is_engine: bool = False
 
     @property

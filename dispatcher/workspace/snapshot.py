@@ -65,16 +65,12 @@ class Snapshots:
         self._conversions = conversions
         self._git, self._root = index.git, index.root
         self.state = state
-        self._tree = tree  # what the index holds, while that is known
-
-    @property
-    def indexed_tree(self) -> str | None:
-        return self._tree
+        self.indexed_tree = tree  # what the index holds, while that is known
 
     def is_untouched(self) -> bool:
         """Return whether the directory has the files that were checked out, and no others but caches."""
         state = self.state
-        is_as_checked_out = self._tree == state.originals[0] and not state.submodules
+        is_as_checked_out = self.indexed_tree == state.originals[0] and not state.submodules
         return is_as_checked_out and not self._index.differs(state.caches)
 
     def take(
@@ -94,7 +90,7 @@ class Snapshots:
         paths = set(filter(self._belongs_here, {*changed, *wanted}))
         gone = {path for path in paths if not index.is_file(path)}
         if gone:
-            self._tree = None
+            self.indexed_tree = None
             index.remove(gone)
             untracked = set(index.untracked(state.caches))  # a file that became a folder hid what is in it
         untracked = set(filter(self._belongs_here, untracked))
@@ -104,12 +100,12 @@ class Snapshots:
 
         present = sorted(paths - gone | untracked - aside)
         if present:
-            self._tree = None
+            self.indexed_tree = None
         state.skipped = self._add(index, present)
         if any(path.endswith(".gitignore") for path in present):  # build output, ignored an iteration late
             index.remove(state.added.intersection(index.ignored()).difference(wanted))
-        self._tree = self._tree or self._git("write-tree")
-        return self._with_submodules(self._tree)
+        self.indexed_tree = self.indexed_tree or self._git("write-tree")
+        return self._with_submodules(self.indexed_tree)
 
     def with_files(self, paths: Sequence[str]) -> str:
         """Return the last snapshot with these files added. No later snapshot gets them."""
@@ -120,8 +116,8 @@ class Snapshots:
     def ignored_files(self, known: Collection[str] = ()) -> Iterator[str]:
         """Yield the ignored files other than caches, here and in submodules. `known` ones are skipped."""
         yield from ignored_files(self._git, self.state.caches, known)
-        for folder in (path for path in self.state.submodules if (self._root / path).is_dir()):
-            yield from (f"{folder}/{path}" for path in self._submodule(folder).ignored_files())
+        for folder, submodule in self._checked_out_submodules().items():
+            yield from (f"{folder}/{path}" for path in submodule.ignored_files())
 
     def _add(self, index: Index, paths: Sequence[str]) -> list[str]:
         """Add the files to the index, and return those that could not be added."""
@@ -143,14 +139,14 @@ class Snapshots:
         state.by_products |= {
             path: self._index.stamp(path) for path in untracked if path not in state.skipped
         }
-        for submodule in self._checked_out_submodules():
+        for submodule in self._checked_out_submodules().values():
             submodule.set_aside_untracked()
 
     def set_aside_adjustments(self) -> None:
         """Keep setup's changes to tracked files, such as a lock file, out until the engine edits them."""
         self._index.refresh()
         self.state.adjusted = {path: self._content(path) for path in self._index.changed()}
-        for submodule in self._checked_out_submodules():
+        for submodule in self._checked_out_submodules().values():
             submodule.set_aside_adjustments()
 
     def adopt_submodules(self, listing: Git) -> None:
@@ -222,8 +218,8 @@ class Snapshots:
                 return head
         return None
 
-    def _checked_out_submodules(self) -> Iterator["Snapshots"]:
-        return (self._submodule(path) for path in self.state.submodules if (self._root / path).is_dir())
+    def _checked_out_submodules(self) -> dict[str, "Snapshots"]:
+        return {path: self._submodule(path) for path in self.state.submodules if (self._root / path).is_dir()}
 
     def _submodule(self, path: str) -> "Snapshots":
         name = hashlib.sha256(bytes(self._root / path)).hexdigest()[:16]
