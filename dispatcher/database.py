@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from pydantic import ValidationError
@@ -100,6 +101,19 @@ class Database:
             except sqlite3.DatabaseError as error:
                 raise self._translate_error(error) from None
 
+    def column(self, sql: str, *parameters: object) -> list[Any]:
+        """Run a statement that returns one column, and return its values."""
+        return [value for (value,) in self.query(sql, *parameters)]
+
+    def value(self, sql: str, *parameters: object) -> Any | None:
+        """Run a statement that returns one column, and return its first value, or None if it has no row."""
+        return next(iter(self.column(sql, *parameters)), None)
+
+    def insert(self, table: str, **columns: object) -> int:
+        """Add a row, and return its id."""
+        sql = f"INSERT INTO {table} ({', '.join(columns)}) VALUES ({', '.join('?' * len(columns))})"
+        return int(self.column(f"{sql} RETURNING id", *columns.values())[0])
+
     @contextmanager
     def transaction(self, *, write: bool = True) -> Iterator[None]:
         """Run the block in one transaction.
@@ -120,7 +134,7 @@ class Database:
 
     def version(self) -> tuple[int, int]:
         """Return a value that changes with every write, by this process or by another."""
-        return self.query("PRAGMA data_version")[0][0], self._connection.total_changes
+        return self.column("PRAGMA data_version")[0], self._connection.total_changes
 
     def check_file(self) -> None:
         """Raise `StateError` if a query has met damage, or if the file is no longer the one that was opened.
@@ -140,7 +154,7 @@ class Database:
 
     def check_pages(self) -> None:
         """Read the whole file, and raise `StateError` if any page of it is damaged."""
-        verdict = self.query("PRAGMA integrity_check(1)")[0][0]
+        (verdict,) = self.column("PRAGMA integrity_check(1)")
         if verdict != "ok":
             raise StateError(self.path, f"is damaged ({one_line(verdict.splitlines()[-1])})")
 
@@ -153,7 +167,7 @@ class Database:
         return path
 
     def check_caught_up(self) -> None:
-        if self.query("PRAGMA application_id")[0][0] == _FROM_BACKUP:
+        if self.value("PRAGMA application_id") == _FROM_BACKUP:
             raise NotCaughtUp(self.path)
 
     def mark_caught_up(self) -> None:
@@ -176,6 +190,13 @@ class Database:
         if isinstance(error, sqlite3.OperationalError):
             return sqlite3.OperationalError(f"{self.path}: {text}")
         return error
+
+
+class Store:
+    """The queries on one subject's tables."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
 
 def _primary_code(error: sqlite3.DatabaseError) -> int:

@@ -40,13 +40,9 @@ class Ledger:
         self.agent_requests = AgentRequests(self.database)
         self.missions = Missions(self.database, self.receipts)
         self.notifications = SentNotifications(self.database)
-        # The assignee of every item that a process on this ledger takes.
-        self.worker: str = self._worker_name()
-
-    def _worker_name(self) -> str:
-        if not (rows := self.database.query("SELECT name FROM worker")):
-            raise StateError(self.database.path, "is damaged (its table `worker` is empty)")
-        return str(rows[0]["name"])
+        if (worker := self.database.value("SELECT name FROM worker")) is None:
+            raise StateError(path, "is damaged (its table `worker` is empty)")
+        self.worker: str = worker  # the assignee of every item that a process on this ledger takes
 
     def version(self) -> tuple[object, ...]:
         """Return a value that changes with all that a person decides on, but not with a run's progress."""
@@ -83,7 +79,7 @@ class Ledger:
             "clarify_requests",
         )
         sql = " UNION ".join(f"SELECT item_id FROM {table}" for table in tables)
-        return [item_id for (item_id,) in self.database.query(sql)]
+        return self.database.column(sql)
 
     def damaged_rows(self) -> Iterator[DamagedRow]:
         """Read every stored record, and yield an error for each that cannot be read."""
@@ -98,7 +94,7 @@ class Ledger:
             "mission": ("SELECT id FROM missions", self._read_mission),
         }
         for noun, (sql, read) in readers.items():
-            for (key,) in self.database.query(sql):
+            for key in self.database.column(sql):
                 try:
                     with self.database.decoding(f"{noun} {key}"):
                         read(key)

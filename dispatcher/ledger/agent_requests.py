@@ -1,12 +1,9 @@
 """What the maintainer's own agent has asked for over MCP: gates, and items to be clarified."""
 
-from dispatcher.database import Database
+from dispatcher.database import Store
 
 
-class AgentRequests:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class AgentRequests(Store):
     def propose_gate(self, item_id: str, gate: str) -> None:
         self._database.query("REPLACE INTO unapproved_gates VALUES (?, ?)", item_id, gate)
 
@@ -25,4 +22,4 @@ class AgentRequests:
     def to_clarify(self) -> set[str]:
         """Return the items that were asked for, and have had no run yet."""
         sql = "SELECT item_id FROM clarify_requests WHERE item_id NOT IN (SELECT item_id FROM runs)"
-        return {item_id for (item_id,) in self._database.query(sql)}
+        return set(self._database.column(sql))

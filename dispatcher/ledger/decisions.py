@@ -28,16 +28,14 @@ class Decisions:
     def intend(self, decision: Decision) -> int:
         """Store a decision as pending, and return its number."""
         with self._database.transaction():
-            (row,) = self._database.query(
-                """INSERT INTO decisions (item_id, run_id, verb, receipt_id, details)
-                   VALUES (?, ?, ?, ?, ?) RETURNING id""",
-                decision.item_id,
-                decision.run_id,
-                decision.verb,
-                decision.receipt and self._receipts.add(decision.receipt),
-                _DECISION.dump_json(decision).decode(),
+            return self._database.insert(
+                "decisions",
+                item_id=decision.item_id,
+                run_id=decision.run_id,
+                verb=decision.verb,
+                receipt_id=decision.receipt and self._receipts.add(decision.receipt),
+                details=_DECISION.dump_json(decision).decode(),
             )
-        return int(row["id"])
 
     def mark_applied(self, number: int) -> None:
         """Record that the tracker and the repository agree with the decision."""
@@ -71,10 +69,8 @@ class Decisions:
         return NextRun.after(self._on_latest_run(item_id))
 
     def _on_latest_run(self, item_id: str) -> list[Decision]:
-        latest = self._database.query(
-            "SELECT id FROM runs WHERE item_id = ? ORDER BY number DESC LIMIT 1", item_id
-        )
-        run_id = latest[0]["id"] if latest else None
+        sql = "SELECT id FROM runs WHERE item_id = ? ORDER BY number DESC LIMIT 1"
+        run_id = self._database.value(sql, item_id)
         return [decision for decision in self.of_item(item_id) if decision.run_id == run_id]
 
     def recent(self, count: int, skip: int = 0) -> list[Decision]:

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from enum import StrEnum
 
-from dispatcher.database import Database
+from dispatcher.database import Store
 from dispatcher.domain.outcome import backoff_seconds
 
 
@@ -40,10 +40,7 @@ class Hold:
         return self.target.key
 
 
-class Holds:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Holds(Store):
     def place(self, target: HoldTarget, reason: str, seconds: float | None, run_id: str) -> float:
         """Hold the target for `seconds`, or else longer with each failure in a row. Return the duration."""
         now = time.time()

@@ -6,7 +6,7 @@ It is here and not in the tracker, so that it works at once, and when the tracke
 import time
 from dataclasses import dataclass
 
-from dispatcher.database import Database
+from dispatcher.database import Store
 
 _EVERYTHING = ""
 
@@ -17,10 +17,7 @@ class Pause:
     since: float
 
 
-class KillSwitch:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class KillSwitch(Store):
     def pause(self, reason: str) -> None:
         self._database.query("REPLACE INTO halts VALUES (?, ?, ?)", _EVERYTHING, reason, time.time())
 
@@ -36,8 +33,7 @@ class KillSwitch:
 
     def cancelled(self) -> set[str]:
         """Return the ids of the items to cancel. Each stays listed until its item is out of the queue."""
-        rows = self._database.query("SELECT item_id FROM halts WHERE item_id <> ?", _EVERYTHING)
-        return {row["item_id"] for row in rows}
+        return set(self._database.column("SELECT item_id FROM halts WHERE item_id <> ?", _EVERYTHING))
 
     def clear(self, item_id: str) -> None:
         self._database.query("DELETE FROM halts WHERE item_id = ?", item_id)

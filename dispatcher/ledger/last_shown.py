@@ -1,17 +1,13 @@
 """What a person was last shown for approval, so that `approve` takes that and nothing newer."""
 
-from dispatcher.database import Database
+from dispatcher.database import Store
 
 
-class LastShown:
+class LastShown(Store):
     """A subject is the commit of a proposal, or a digest of a gate."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
     def get(self, item_id: str) -> str | None:
-        rows = self._database.query("SELECT subject FROM last_shown WHERE item_id = ?", item_id)
-        return rows[0]["subject"] if rows else None
+        return self._database.value("SELECT subject FROM last_shown WHERE item_id = ?", item_id)
 
     def store(self, item_id: str, subject: str) -> None:
         self._database.query("REPLACE INTO last_shown VALUES (?, ?)", item_id, subject)

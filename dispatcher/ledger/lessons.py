@@ -5,16 +5,13 @@ from collections.abc import Sequence
 
 from pydantic import TypeAdapter
 
-from dispatcher.database import Database
+from dispatcher.database import Store
 from dispatcher.domain.lesson import Anchor, Lesson
 
 _ANCHORS = TypeAdapter(tuple[Anchor, ...])
 
 
-class Lessons:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Lessons(Store):
     def add(self, project: str, text: str, anchors: Sequence[Anchor], item_id: str | None) -> Lesson:
         """Store a person's lesson. If the project has one with that text, it is updated."""
         (row,) = self._database.query(

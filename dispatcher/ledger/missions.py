@@ -93,10 +93,9 @@ class Missions:
 
     def approver(self, mission: Mission) -> str | None:
         """Return who approved the latest contract, if anyone has."""
-        rows = self._database.query(
+        return self._database.value(
             f"SELECT by FROM approvals WHERE contract_id = {_LATEST_CONTRACT}", mission.id
         )
-        return rows[0]["by"] if rows else None
 
     def add_evidence(
         self, mission: Mission, parts: Sequence[Dependency], criterion: Criterion, receipt: Receipt
@@ -186,19 +185,15 @@ class Missions:
 
     def item_ids(self) -> set[str]:
         """Return the ids of the items that any mission may bind."""
-        return {item_id for (item_id,) in self._database.query("SELECT item_id FROM mission_items")}
+        return set(self._database.column("SELECT item_id FROM mission_items"))
 
     def version(self) -> int:
         """Return a number that grows with each write to any mission. It is cheap to ask for."""
-        return int(self._database.query("SELECT total(revision + 1) FROM missions")[0][0])
+        return int(self._database.column("SELECT total(revision + 1) FROM missions")[0])
 
     def _add_contract(self, mission_id: str, contract: Contract, *, widens: bool) -> None:
-        self._database.query(
-            "INSERT INTO contracts (mission_id, body, widens) VALUES (?, ?, ?)",
-            mission_id,
-            _CONTRACT.dump_json(contract).decode(),
-            widens,
-        )
+        body = _CONTRACT.dump_json(contract).decode()
+        self._database.insert("contracts", mission_id=mission_id, body=body, widens=widens)
 
     def _select(self, condition: str, *values: object) -> list[Mission]:
         rows = self._database.query(

@@ -2,16 +2,13 @@
 
 from pydantic import TypeAdapter
 
-from dispatcher.database import Database
+from dispatcher.database import Store
 from dispatcher.domain.decision import Notice
 
 _NOTICE = TypeAdapter(Notice)
 
 
-class Notices:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Notices(Store):
     def add(self, notice: Notice) -> None:
         """Store a notice in place of its item's last one."""
         details = _NOTICE.dump_json(notice).decode()

@@ -1,17 +1,13 @@
 """What the maintainer has been told, so that a restart does not tell it again."""
 
-from dispatcher.database import Database
+from dispatcher.database import Store
 
 DIGEST = "digest"
 
 
-class SentNotifications:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class SentNotifications(Store):
     def sent_at(self, topic: str) -> float | None:
-        rows = self._database.query("SELECT at FROM notices WHERE topic = ?", topic)
-        return rows[0]["at"] if rows else None
+        return self._database.value("SELECT at FROM notices WHERE topic = ?", topic)
 
     def mark_sent(self, topic: str, at: float) -> None:
         self._database.query("REPLACE INTO notices VALUES (?, ?)", topic, at)

@@ -2,21 +2,16 @@
 
 from pydantic import TypeAdapter
 
-from dispatcher.database import Database
+from dispatcher.database import Store
 from dispatcher.domain.effect import Effect, EffectStatus, Intent
 
 _INTENT: TypeAdapter[Intent] = TypeAdapter(Intent)
 
 
-class Outbox:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Outbox(Store):
     def intend(self, run_id: str, intent: Intent) -> None:
         """Store a write that has yet to be sent."""
-        self._database.query(
-            "INSERT INTO effects (run_id, intent) VALUES (?, ?)", run_id, _INTENT.dump_json(intent).decode()
-        )
+        self._database.insert("effects", run_id=run_id, intent=_INTENT.dump_json(intent).decode())
 
     def mark(
         self, effect: Effect, stage: EffectStatus, result: str | None = None, error: str | None = None

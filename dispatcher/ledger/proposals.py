@@ -2,7 +2,7 @@
 
 from pydantic import TypeAdapter
 
-from dispatcher.database import Database
+from dispatcher.database import Store
 from dispatcher.domain.proposal import Approval, HeldByLedger
 
 _APPROVAL = TypeAdapter(Approval)
@@ -13,10 +13,7 @@ _IN_FORCE = """NOT EXISTS (
       AND json_extract(decisions.details, '$.at') > at)"""
 
 
-class Proposals:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Proposals(Store):
     def unapproved_items(self) -> set[str]:
         """Return the ids of the items whose latest run is a clarify run that has not been approved."""
         rows = self._database.query(
@@ -32,8 +29,7 @@ class Proposals:
 
     def edit_of(self, run_id: str) -> str | None:
         """Return the commit with the run's proposal as a person last edited it, if they have."""
-        rows = self._database.query("SELECT commit_id FROM proposal_edits WHERE run_id = ?", run_id)
-        return rows[0]["commit_id"] if rows else None
+        return self._database.value("SELECT commit_id FROM proposal_edits WHERE run_id = ?", run_id)
 
     def store_approval(self, approval: Approval) -> None:
         self._database.query(

@@ -5,7 +5,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from dispatcher.database import Database
+from dispatcher.database import Store
 from dispatcher.domain.decision import QueuedAction
 
 
@@ -22,10 +22,7 @@ class QueuedDecision:
     via: str | None
 
 
-class QueuedDecisions:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class QueuedDecisions(Store):
     def add(
         self,
         item_id: str,

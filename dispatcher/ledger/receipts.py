@@ -3,40 +3,28 @@
 import json
 import sqlite3
 import time
-from dataclasses import astuple
+from dataclasses import asdict
 from typing import Literal
 
-from dispatcher.database import Database
+from dispatcher.database import Store
 from dispatcher.domain.evidence import Candidate, Receipt, Verdict
 
-# In the order of Receipt's fields.
-_COLUMNS = """criterion, base, commit_id, tree, verdict, reason, exit_code, duration_seconds, output,
-              output_digest, issued_at, by_products, environment"""
 
-
-class Receipts:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Receipts(Store):
     def add(self, receipt: Receipt) -> int:
         """Store a receipt, unless it is stored already, and return its id."""
-        *values, by_products, environment = astuple(receipt)
-        rows = self._database.query(
+        stored_id: int | None = self._database.value(
             "SELECT id FROM receipts WHERE commit_id = ? AND criterion = ? AND issued_at = ? AND verdict = ?",
             receipt.commit,
             receipt.criterion,
             receipt.issued_at,
             receipt.verdict,
         )
-        if rows:
-            return int(rows[0]["id"])
-        rows = self._database.query(
-            f"INSERT INTO receipts ({_COLUMNS}) VALUES ({'?, ' * len(values)}?, ?) RETURNING id",
-            *values,
-            json.dumps(by_products),
-            environment,
-        )
-        return int(rows[0]["id"])
+        if stored_id is not None:
+            return stored_id
+        columns = asdict(receipt) | {"by_products": json.dumps(receipt.by_products)}
+        columns["commit_id"] = columns.pop("commit")
+        return self._database.insert("receipts", **columns)
 
     def get(self, receipt_id: int) -> Receipt:
         return _receipt(self._database.query("SELECT * FROM receipts WHERE id = ?", receipt_id)[0])

@@ -2,14 +2,11 @@
 
 import time
 
-from dispatcher.database import Database
+from dispatcher.database import Store
 from dispatcher.domain.decision import Refusal
 
 
-class Refusals:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class Refusals(Store):
     def add(self, run_id: str, commit: str, reason: str, output: str) -> None:
         self._database.query(
             "REPLACE INTO refusals VALUES (?, ?, ?, ?, ?)", run_id, commit, reason, time.time(), output

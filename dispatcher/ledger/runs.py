@@ -60,14 +60,10 @@ class Runs:
         """Store a claim of done on the commit `candidate`, and move the run to VERIFYING."""
         verifying = run.verifying(claim, candidate)
         with self._database.transaction():
-            (row,) = self._database.query(
-                "INSERT INTO claims (run_id, commit_id, summary, made_at) VALUES (?, ?, ?, ?) RETURNING id",
-                run.id,
-                candidate,
-                claim.summary,
-                time.time(),
+            claim_id = self._database.insert(
+                "claims", run_id=run.id, commit_id=candidate, summary=claim.summary, made_at=time.time()
             )
-            return self._store(verifying, progress, claim_id=row["id"], commit_id=candidate)
+            return self._store(verifying, progress, claim_id=claim_id, commit_id=candidate)
 
     def end(
         self,
@@ -133,10 +129,9 @@ class Runs:
 
     def next_lane(self, item_id: str) -> str | None:
         """Return the lane that the item's latest run chose for the next one, if it chose one."""
-        rows = self._database.query(
+        return self._database.value(
             "SELECT next_lane FROM runs WHERE item_id = ? ORDER BY number DESC LIMIT 1", item_id
         )
-        return rows[0]["next_lane"] if rows else None
 
     def record(self, run_id: str) -> RunRecord:
         return self._records("id = ?", run_id)[0]
