@@ -101,9 +101,9 @@ class BaseHost:
         ):
             self._engine.run(brief, cast(Host, self))
 
-    def access_advice(self, lane_name: str, output: str, *, since: int) -> str:
+    def access_advice(self, output: str, *, since: int) -> str:
         """Return what the lane's table would have to allow, for an engine that has failed."""
-        table, hosts = f"lanes.{lane_name}", self._sandbox.hosts
+        table, hosts = f"lanes.{self._account.name}", self._sandbox.hosts
         return self._state.workspace.access_advice(table, hosts, self._lane.readable, output, since=since)
 
     def charge(

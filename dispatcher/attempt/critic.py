@@ -6,7 +6,6 @@ from dispatcher.attempt.base_host import BaseHost
 from dispatcher.attempt.brief import build_brief
 from dispatcher.attempt.budget import RunBudget
 from dispatcher.attempt.job import Job
-from dispatcher.attempt.spending import LaneAccount
 from dispatcher.attempt.state import AttemptState
 from dispatcher.domain.evidence import Claim
 from dispatcher.domain.text import clip
@@ -16,7 +15,7 @@ from dispatcher.repository import history
 from dispatcher.system import process
 from dispatcher.workspace.checkout import Checkout
 from dispatcher.workspace.commands import ProjectCommands
-from engines.contract import Answer, ClaimKind, Exit, GoOn, Interrupted, Iteration, Stop
+from engines.contract import Answer, Brief, ClaimKind, Exit, GoOn, Interrupted, Iteration, Stop
 
 _MAX_ITERATIONS = 20
 _FINDINGS_CHARACTERS = 4_000
@@ -52,7 +51,7 @@ def run_critic(
                 workspace, plan.criterion, checkout, temp, {"PYTHONDONTWRITEBYTECODE": "1"}
             )
             account = budget.open_account(lane_name, job.critic_lane, engine)
-            host = _CriticHost(account, commands, state, budget, cancelled, iterations)
+            host = _CriticHost(account, commands, state, budget, cancelled)
             host.run(replace(brief, iterations_left=iterations, read_only=True))
             findings = host.findings
             why_incomplete = "it gave no verdict"
@@ -72,29 +71,19 @@ def run_critic(
 class _CriticHost(BaseHost):
     """The `Host` for a critic. Its `finish` makes no claim on the item, and only records the findings."""
 
-    def __init__(
-        self,
-        account: LaneAccount,
-        commands: ProjectCommands,
-        state: AttemptState,
-        budget: RunBudget,
-        cancelled: process.ShouldStop,
-        iterations: int,
-    ) -> None:
-        super().__init__(account, commands, state, budget, cancelled)
-        self.findings = ""
-        self._replies = 0
-        self._max_replies = iterations
+    findings = ""
+
+    def run(self, brief: Brief) -> None:
+        self._replies_left = brief.iterations_left
+        super().run(brief)
 
     def report(self, iteration: Iteration) -> Answer:
         self.sleep(0)  # raises `Interrupted` if the run must stop
         self._count(0, iteration.count)
-        self._replies += iteration.count
+        self._replies_left -= iteration.count
         if iteration.ended_turn and not (self.findings or iteration.failure):
             self.findings = iteration.text
-        is_over = (
-            self.findings or iteration.ended_turn or iteration.failure or self._replies >= self._max_replies
-        )
+        is_over = self.findings or iteration.ended_turn or iteration.failure or self._replies_left <= 0
         return Stop() if is_over or self._budget.limit_reached(self._account) else GoOn()
 
     def finish(self, disposition: ClaimKind, summary: str) -> None:

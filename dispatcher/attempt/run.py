@@ -1,7 +1,6 @@
 """Running one attempt: prepare a worktree, supervise the engine in it, and always save the tree."""
 
 import traceback
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from dispatcher.attempt.brief import write_brief
@@ -25,14 +24,7 @@ from dispatcher.repository import history
 from dispatcher.system.process import ShouldStop
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.commands import ProjectCommands
-from engines.contract import Crashed, Interrupted, Limited, Unavailable
-
-
-@dataclass(frozen=True)
-class _PreparedWorktree:
-    commands: ProjectCommands
-    setup_error: SetupError | None  # if inherited work has broken `setup`
-    needs_setup: Callable[[str], bool]  # whether it would need `setup` again, once it has this tree
+from engines.contract import Brief, Crashed, Interrupted, Limited, Unavailable
 
 
 def run_attempt(job: Job, sink: Sink, verify: Verify, cancelled: ShouldStop) -> AttemptReport:
@@ -44,12 +36,7 @@ def run_attempt(job: Job, sink: Sink, verify: Verify, cancelled: ShouldStop) -> 
     with workspace.temporary_folder() as temp:
         try:
             workspace.adopt_file_rules(job.plan.base, job.lane.writable)
-            checks = check_start(job, state, judge)
-            outcome: Outcome | None = checks.outcome
-            if not outcome:
-                prepared = _prepare_worktree(job, state, judge, worktree, checks, temp, cancelled)
-                budget = RunBudget(job, state, sink)  # its clock starts once the worktree is ready
-                outcome = _run_engine(job, state, judge, budget, prepared, checks, cancelled)
+            outcome = _Attempt(job, sink, state, judge, worktree, cancelled).run(temp)
         except (Exception, SystemExit) as error:
             outcome = _outcome_for_error(error, state, cancelled)
         save_and_remove_worktree(worktree, state)
@@ -58,84 +45,88 @@ def run_attempt(job: Job, sink: Sink, verify: Verify, cancelled: ShouldStop) -> 
     return AttemptReport(outcome, state.progress, exit_check)
 
 
-def _prepare_worktree(
-    job: Job,
-    state: AttemptState,
-    judge: ClaimJudge,
-    worktree: Checkout,
-    checks: StartingChecks,
-    temp: str,
-    cancelled: ShouldStop,
-) -> _PreparedWorktree:
-    """Create the worktree and run `setup` in it."""
-    plan, mirror = job.plan, job.workspace.mirror
-    # Python trusts a .pyc when the source has the same size and second, as a quick edit may well have.
-    variables = {"PYTHONDONTWRITEBYTECODE": "1"}
-    commands = ProjectCommands(job.workspace, plan.criterion, worktree, temp, variables)
-    files = (
-        history.with_file(mirror.path, job.start, PROPOSAL_FILE, None) if plan.is_clarifying else job.start
-    )
-    worktree.create(plan.untouched, files, cancelled, base=plan.base, base_branch=plan.base_branch)
-    if plan.is_clarifying:
-        worktree.open_proposal(mirror.text_of(job.start, PROPOSAL_FILE))
-    setup_error = None
-    provisioner = Provisioner(job.workspace, plan.candidate(files), cancelled)
-    try:
-        changed_tree = provisioner.set_up(commands, "worktree").changed_tree
-    except SetupError as error:
-        if not _is_broken_by_inherited_work(state, judge):
-            raise
-        setup_error = error
-        changed_tree = True
-    worktree.mark_ready(after_setup=changed_tree, by_products=checks.base_check.by_products)
-    _put_back_ignored_files(job, worktree)
-    return _PreparedWorktree(
-        commands, setup_error, lambda tree: bool(setup_error) or provisioner.is_outdated_by(tree)
-    )
+@dataclass(frozen=True)
+class _Attempt:
+    job: Job
+    sink: Sink
+    state: AttemptState
+    judge: ClaimJudge
+    worktree: Checkout
+    cancelled: ShouldStop
 
+    def run(self, temp: str) -> Outcome:
+        """Check the base, prepare the worktree, brief the engine and run it under a supervisor."""
+        job, state, plan, worktree = self.job, self.state, self.job.plan, self.worktree
+        checks = check_start(job, state, self.judge)
+        if checks.outcome:
+            return checks.outcome
+        # Python trusts a .pyc when the source has the same size and second, as a quick edit may well have.
+        variables = {"PYTHONDONTWRITEBYTECODE": "1"}
+        commands = ProjectCommands(job.workspace, plan.criterion, worktree, temp, variables)
+        provisioner, setup_error = self._prepare_worktree(commands, checks)
+        budget = RunBudget(job, state, self.sink)  # its clock starts once the worktree is ready
+        engine = job.lane.build_engine(plan.lane)
+        account = budget.open_account(plan.lane, job.lane, engine)
+        brief = write_brief(job, state, worktree, checks, setup_error, can_finish=engine.takes_messages)
+        state.event("brief", brief.text)
+        supervisor = Supervisor(
+            job, state, self.judge, budget, worktree, self.cancelled, engine.takes_messages
+        )
+        needs_setup = (lambda _: True) if setup_error else provisioner.is_outdated_by
+        host = RunHost(account, commands, needs_setup, supervisor, self.cancelled)
+        return self._run_engine(host, supervisor, brief)
 
-def _run_engine(
-    job: Job,
-    state: AttemptState,
-    judge: ClaimJudge,
-    budget: RunBudget,
-    prepared: _PreparedWorktree,
-    checks: StartingChecks,
-    cancelled: ShouldStop,
-) -> Outcome:
-    """Brief the engine, run it under a supervisor and return the outcome."""
-    worktree = prepared.commands.checkout
-    engine = job.lane.build_engine(job.plan.lane)
-    account = budget.open_account(job.plan.lane, job.lane, engine)
-    brief = write_brief(job, state, worktree, checks, prepared.setup_error, can_finish=engine.takes_messages)
-    state.event("brief", brief.text)
-    supervisor = Supervisor(
-        job, state, judge, budget, worktree, cancelled, takes_messages=engine.takes_messages
-    )
-    host = RunHost(account, prepared.commands, prepared.needs_setup, supervisor, cancelled)
-    if cap := supervisor.cap_reached():
-        return supervisor.end(cap)
-    state.drop_deferred_claim()  # the engine can make it again, knowing what the brief says now
-    refused_before = job.workspace.refused_hosts.count
-    try:
-        host.run(brief)
-    except Exception as error:
-        if supervisor.outcome:  # nothing that an engine does on its way out reopens a decided run
-            return supervisor.outcome
-        error.add_note(host.access_advice(job.plan.lane, str(error), since=refused_before))
-        if isinstance(error, Unavailable):
-            budget.spending.refund_wait()
+    def _prepare_worktree(
+        self, commands: ProjectCommands, checks: StartingChecks
+    ) -> tuple[Provisioner, SetupError | None]:
+        """Create the worktree and run `setup` in it. Return its error if inherited work has broken it."""
+        job, plan, mirror, worktree = self.job, self.job.plan, self.job.mirror, self.worktree
+        files = job.start
+        if plan.is_clarifying:
+            files = history.with_file(mirror.path, files, PROPOSAL_FILE, None)
+        worktree.create(plan.untouched, files, self.cancelled, base=plan.base, base_branch=plan.base_branch)
+        if plan.is_clarifying:
+            worktree.open_proposal(mirror.text_of(job.start, PROPOSAL_FILE))
+        setup_error = None
+        provisioner = Provisioner(job.workspace, plan.candidate(files), self.cancelled)
+        try:
+            changed_tree = provisioner.set_up(commands, "worktree").changed_tree
+        except SetupError as error:
+            if not _is_broken_by_inherited_work(self.state, self.judge):
+                raise
+            setup_error = error
+            changed_tree = True
+        worktree.mark_ready(after_setup=changed_tree, by_products=checks.base_check.by_products)
+        _put_back_ignored_files(job, worktree)
+        return provisioner, setup_error
+
+    def _run_engine(self, host: RunHost, supervisor: Supervisor, brief: Brief) -> Outcome:
+        state, budget = self.state, supervisor.budget
+        if cap := supervisor.cap_reached():
+            return supervisor.end(cap)
+        state.drop_deferred_claim()  # the engine can make it again, knowing what the brief says now
+        refused_before = state.workspace.refused_hosts.count
+        try:
+            host.run(brief)
+        except Exception as error:
+            if supervisor.outcome:  # nothing that an engine does on its way out reopens a decided run
+                return supervisor.outcome
+            error.add_note(host.access_advice(str(error), since=refused_before))
+            if isinstance(error, Unavailable):
+                budget.spending.refund_wait()
+                raise
+            budget.spending.store()
+            if (isinstance(error, Interrupted) or budget.limit_reached()) and not self.cancelled():
+                state.checkpoint(self.worktree.snapshot())
+                return supervisor.end_on_budget()
+            if isinstance(error, Crashed) and state.progress.open_claim is not None:
+                state.checkpoint(self.worktree.snapshot())  # a changed tree withdraws the claim
+                if done := supervisor.judge_open_claim():
+                    return done
             raise
-        budget.spending.store()
-        if (isinstance(error, Interrupted) or budget.limit_reached()) and not cancelled():
-            state.checkpoint(worktree.snapshot())
-            return supervisor.end_on_budget()
-        if isinstance(error, Crashed) and state.progress.open_claim is not None:
-            state.checkpoint(worktree.snapshot())  # a changed tree withdraws the claim
-            if done := supervisor.judge_open_claim():
-                return done
-        raise
-    return supervisor.outcome or Infra(Cause.UNEXPLAINED, "The engine returned before it was told to stop.")
+        return supervisor.outcome or Infra(
+            Cause.UNEXPLAINED, "The engine returned before it was told to stop."
+        )
 
 
 def _put_back_ignored_files(job: Job, worktree: Checkout) -> None:
@@ -160,12 +151,8 @@ def _outcome_for_error(error: BaseException, state: AttemptState, cancelled: Sho
 
     match error:
         case Unavailable():
-            return Infra(
-                Cause.ACCOUNT if isinstance(error, Limited) else Cause.LANE,
-                summary(str(error)),
-                error.retry_after,
-                error.guessed,
-            )
+            cause = Cause.ACCOUNT if isinstance(error, Limited) else Cause.LANE
+            return Infra(cause, summary(str(error)), error.retry_after, error.guessed)
         case _ if cancelled() or isinstance(error, Interrupted):  # a full disk, say, breaks all else too
             return Canceled("The run was stopped from outside.")
         case SetupError():

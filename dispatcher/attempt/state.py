@@ -27,13 +27,9 @@ class AttemptState:
         self.base_tree = workspace.mirror.tree(plan.untouched)  # approved tests are not the engine's work
         self.tree = workspace.mirror.tree(progress.checkpoint) if progress.checkpoint else self.base_tree
         self.made_by_gate: set[str] = set()  # files, on any tree that the verifier has had
-        self._progress = progress
+        self.progress = progress
         self._checkpoints = {self.tree: progress.checkpoint} if progress.checkpoint else {}  # tree -> commit
         self._has_claim = False  # one is being verified, or has been accepted
-
-    @property
-    def progress(self) -> RunProgress:
-        return self._progress
 
     def sanitize(self, text: str) -> str:
         """Return text that is fit to store and show. Escapes go first, or one could split a secret in two."""
@@ -48,13 +44,13 @@ class AttemptState:
     def warn(self, sentence: str, kind: FindingKind = FindingKind.RUN) -> None:
         """Add a warning, which is a reason to read the work before accepting it."""
         self.event("warning", sentence)
-        self._update(warnings=(*self._progress.warnings, Finding(kind, self.sanitize(sentence))))
+        self._update(warnings=(*self.progress.warnings, Finding(kind, self.sanitize(sentence))))
 
     def note(self, sentence: str) -> None:
         """Add a remark, once. Unlike a warning, it casts no doubt on the work."""
-        if (note := Finding(FindingKind.RUN, sentence)) not in self._progress.notes:
+        if (note := Finding(FindingKind.RUN, sentence)) not in self.progress.notes:
             self.event("warning", sentence)
-            self._update(notes=(*self._progress.notes, note))
+            self._update(notes=(*self.progress.notes, note))
 
     def checkpoint(self, tree: str) -> None:
         """Make this the present tree, and commit it. A claim on another tree no longer stands."""
@@ -72,8 +68,8 @@ class AttemptState:
 
     def mark_green(self) -> None:
         """Record that the verifier or `run_checks` has passed on the present tree."""
-        if self._progress.checkpoint:
-            self._update(last_green=self._progress.checkpoint)
+        if self.progress.checkpoint:
+            self._update(last_green=self.progress.checkpoint)
 
     def record_base_check(self, *, green: bool, acceptance_red: bool) -> None:
         self._update(base_green=green, acceptance_red=acceptance_red)
@@ -91,34 +87,34 @@ class AttemptState:
         self._update(ignored_files=commit)
 
     def record_refused_hosts(self) -> None:
-        refused = (*self._progress.refused_hosts, *map(self.sanitize, self.workspace.refused_hosts.since()))
-        if (hosts := tuple(dict.fromkeys(refused))) != self._progress.refused_hosts:
+        refused = (*self.progress.refused_hosts, *map(self.sanitize, self.workspace.refused_hosts.since()))
+        if (hosts := tuple(dict.fromkeys(refused))) != self.progress.refused_hosts:
             self._update(refused_hosts=hosts)
 
     def count_command(self, *, refused: bool) -> None:
-        self._update(commands=self._progress.commands.with_command(refused=refused))
+        self._update(commands=self.progress.commands.with_command(refused=refused))
 
     def count_nudge(self) -> None:
-        self._update(nudges=self._progress.nudges + 1)
+        self._update(nudges=self.progress.nudges + 1)
 
     def record_nudge_answer(self, answer: str) -> None:
-        self._update(nudge_statuses=(*self._progress.nudge_statuses, answer))
+        self._update(nudge_statuses=(*self.progress.nudge_statuses, answer))
 
     def defer_claim(self, claim: Claim) -> None:
         """Keep a claim that is not verified yet, so that it still counts if the run is interrupted."""
         self._update(open_claim=claim.summary)
 
     def drop_deferred_claim(self) -> None:
-        if self._progress.open_claim:
+        if self.progress.open_claim:
             self._update(open_claim=None)
 
     @contextmanager
     def verifying(self, sink: Sink, claim: Claim, commit: str) -> Iterator[None]:
         """Hold the run in VERIFYING. An error voids the claim; otherwise call `record_verdict` next."""
         self._has_claim = True
-        self._update(claims=self._progress.claims.with_proposal(), open_claim=claim.summary)
+        self._update(claims=self.progress.claims.with_proposal(), open_claim=claim.summary)
         try:
-            sink.record_claim(self._progress, claim, commit)
+            sink.record_claim(self.progress, claim, commit)
             yield
         except BaseException:
             self._void_claim(sink)
@@ -126,15 +122,15 @@ class AttemptState:
 
     def record_verdict(self, sink: Sink, receipt: Receipt) -> None:
         """Count the verdict. After a pass the run stays in VERIFYING until its ending is stored."""
-        self._update(claims=self._progress.claims.with_verdict(receipt), open_claim=None)
+        self._update(claims=self.progress.claims.with_verdict(receipt), open_claim=None)
         if not receipt.passed:
             self._void_claim(sink)
 
     def _void_claim(self, sink: Sink) -> None:
         self._has_claim = False
-        sink.void_claim(self._progress)
+        sink.void_claim(self.progress)
 
     def _update(self, **changes: Any) -> None:
-        self._progress = replace(self._progress, **changes)
+        self.progress = replace(self.progress, **changes)
         if not self._has_claim:  # otherwise it is stored with the claim, its refusal or the run's ending
-            self._sink.save_progress(self._progress)
+            self._sink.save_progress(self.progress)

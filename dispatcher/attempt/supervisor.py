@@ -1,6 +1,7 @@
 """Deciding after each iteration, for any engine, whether the run goes on and what the engine is told."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from dispatcher.attempt.budget import RunBudget
 from dispatcher.attempt.claims import ClaimJudge
@@ -37,33 +38,25 @@ class IgnoredFiles(Deliver):
 PendingMessage = Prompt | Deliver | None  # a message from the watch, a refusal or findings, or nothing
 
 
+@dataclass
 class Supervisor:
     """Answers the engine's claims, consults the finish watch and enforces the caps.
 
     `outcome` is set once the run is decided.
     """
 
-    def __init__(
-        self,
-        job: Job,
-        state: AttemptState,
-        judge: ClaimJudge,
-        budget: RunBudget,
-        worktree: Checkout,
-        cancelled: process.ShouldStop,
-        *,
-        takes_messages: bool,
-    ) -> None:
+    _job: Job
+    state: AttemptState
+    _judge: ClaimJudge
+    budget: RunBudget
+    _worktree: Checkout
+    _cancelled: process.ShouldStop
+    _takes_messages: bool
+
+    def __post_init__(self) -> None:
         self.outcome: Outcome | None = None
-        self.state = state
-        self.budget = budget
-        self._job = job
-        self._judge = judge
-        self._worktree = worktree
+        self._watch = FinishWatch.start(self._job.lane.rules, self.state.base_tree, self.state.tree)
         self._was_told_of_ignored = False
-        self._cancelled = cancelled
-        self._takes_messages = takes_messages
-        self._watch = FinishWatch.start(job.lane.rules, state.base_tree, state.tree)
         self._claim: Claim | None = None
         self._checks: list[Check] = []
         self._owes_nudge_answer = False
