@@ -14,6 +14,7 @@ from dispatcher.domain.outcome import Blocked, Canceled, Done, Failed, FailureMo
 from dispatcher.domain.record import Critique
 from dispatcher.domain.text import clip, one_line
 from dispatcher.messages.render import render
+from dispatcher.messages.transcript import EventKind
 from dispatcher.system import process
 from dispatcher.workspace.checkout import Checkout
 from engines.contract import ActionResult, Answer, ClaimKind, Deliver, Exit, GoOn, Iteration, Stop
@@ -27,15 +28,16 @@ _FAILURE_SUMMARIES = {
 }
 
 
-class Findings(Deliver):
-    """A message with the critic's findings. It does not count as a refusal of the claim."""
+@dataclass(frozen=True)
+class _Message:
+    """Text for the engine, with the kind of event that it is logged as."""
+
+    kind: EventKind
+    text: str
+    is_logged_on_one_line: bool = False  # live progress shows only an event's first line
 
 
-class IgnoredFiles(Deliver):
-    """A message that names the engine's files that git ignores. It does not count as a refusal either."""
-
-
-PendingMessage = Prompt | Deliver | None  # a message from the watch, a refusal or findings, or nothing
+PendingMessage = Prompt | _Message | None  # a prompt from the watch, the answer to a claim, or nothing
 
 
 @dataclass
@@ -101,8 +103,12 @@ class Supervisor:
             self.end(result)
         elif cap := self.cap_reached():
             self.end(cap)
+        elif message := self._message_for(result):
+            text = message.text
+            self.state.event(message.kind, " ".join(text.split()) if message.is_logged_on_one_line else text)
+            return Deliver(text)
         else:
-            return self._message_for(result)
+            return GoOn()
         return Stop()
 
     def end(self, outcome: Outcome) -> Outcome:
@@ -149,7 +155,7 @@ class Supervisor:
         seconds = self._job.lane.wall_clock_seconds
         return Failed(FailureMode.BUDGET_EXHAUSTED, f"The engine used all {seconds:g} s of wall clock.")
 
-    def _answer_claim(self, claim: Claim) -> Outcome | Deliver:
+    def _answer_claim(self, claim: Claim) -> Outcome | _Message:
         if claim.disposition == "blocked":
             return Blocked(claim.summary)
         if claim.disposition == "answered":
@@ -158,9 +164,9 @@ class Supervisor:
         if claim.disposition == "failed":
             return Failed(FailureMode.GAVE_UP, claim.summary)
         if ignored := self._ignored_files(claim):
-            return IgnoredFiles(render("ignored_files", paths=ignored))
+            return _Message("reminder", render("ignored_files", paths=ignored), is_logged_on_one_line=True)
         if findings := self._ask_critic(claim):
-            return Findings(self._render("findings", findings=findings))
+            return _Message("review", self._render("findings", findings=findings))
         receipt = self._judge.judge(claim)
         if receipt.passed:
             return Done(claim, receipt)
@@ -169,9 +175,8 @@ class Supervisor:
         left = max_refusals - self.state.progress.claims.refused
         if left <= 0:
             return Failed(FailureMode.CLAIM_REFUSED, f"The claim of done was refused: {receipt.reason}.")
-        return Deliver(
-            self._render("refusal", receipt=receipt, left=left, untouched=not self.state.progress.checkpoint)
-        )
+        untouched = not self.state.progress.checkpoint
+        return _Message("refusal", self._render("refusal", receipt=receipt, left=left, untouched=untouched))
 
     def _warn_of_doubtful_answer(self) -> None:
         plan, progress = self.state.plan, self.state.progress
@@ -221,42 +226,30 @@ class Supervisor:
             }.get(move)
         return Failed(move, _FAILURE_SUMMARIES[move]) if isinstance(move, FailureMode) else move
 
-    def _message_for(self, pending: PendingMessage) -> GoOn | Deliver:
+    def _message_for(self, pending: PendingMessage) -> _Message | None:
         state = self.state
         match pending:
+            case _Message():
+                return pending
             case None:
                 limit = self.budget.nearly_spent()
                 if not limit or self._warned_of_budget or not self._takes_messages:
-                    return GoOn()
+                    return None
                 self._warned_of_budget = True
-                message = render("budget_warning", limit=limit)
-                state.event("reminder", message)
-            case Findings(message):
-                state.event("review", message)
-            case IgnoredFiles(message):
-                state.event("reminder", " ".join(message.split()))  # live progress shows one line
-            case Deliver(message):
-                state.event("refusal", message)
+                text = render("budget_warning", limit=limit)
             case Prompt.NUDGE:
                 self._owes_nudge_answer = True
                 state.count_nudge()
-                message = self._render("nudge", is_last=self._watch.is_out_of_nudges)
-                state.event("nudge", message)
+                return _Message("nudge", self._render("nudge", is_last=self._watch.is_out_of_nudges))
             case Prompt.REMINDER:
-                message = self._render(
-                    "reminder", receipt=self._judge.check_tree(), untouched=state.tree == state.base_tree
-                )
-                state.event("reminder", message)
+                untouched = state.tree == state.base_tree
+                text = self._render("reminder", receipt=self._judge.check_tree(), untouched=untouched)
             case Prompt.RESEARCH_WARNING:
-                used = self._watch.idle_counters.iterations
-                message = self._render(
-                    "research_warning", used=used, limit=self._job.lane.max_research_iterations
-                )
-                state.event("reminder", message)
+                used, allowed = self._watch.idle_counters.iterations, self._job.lane.max_research_iterations
+                text = self._render("research_warning", used=used, limit=allowed)
             case Prompt.LOOP_WARNING:
-                message = render("loop_warning", echoes=self._watch.echoes)
-                state.event("reminder", message)
-        return Deliver(message)
+                text = render("loop_warning", echoes=self._watch.echoes)
+        return _Message("reminder", text)
 
     def _record_nudge_answer(self, iteration: Iteration, claim: Claim | None) -> None:
         if not self._owes_nudge_answer:
