@@ -24,7 +24,8 @@ from dispatcher.domain.item import Status
 from dispatcher.service.loop import PollLoop
 from dispatcher.system.disk import remove_tree
 from dispatcher.system.signals import Signals
-from dispatcher.worker.dispatch import RunOptions, dispatch
+from dispatcher.worker.dispatch import dispatch
+from dispatcher.worker.prepare import RunOptions
 from tests.support.app import AppFixture, commit, git
 
 # It swears to each piece of work only once the piece is in its tree, and to each claim before making it.

@@ -24,7 +24,8 @@ from dispatcher.evaluation.trial_env import EvalSettings, Grade
 from dispatcher.ledger import Ledger
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.state_dir import StateDir
-from dispatcher.worker.dispatch import RunOptions, dispatch
+from dispatcher.worker.dispatch import dispatch
+from dispatcher.worker.prepare import RunOptions
 from dispatcher.worker.recorder import StatusCallback
 
 T = TypeVar("T")

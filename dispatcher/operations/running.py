@@ -10,7 +10,8 @@ from dispatcher.domain.run import RunKind
 from dispatcher.operations.session import Session
 from dispatcher.service.queue import kind_of_run
 from dispatcher.worker.deliver import comment_text, proposal_of
-from dispatcher.worker.dispatch import RunOptions, dispatch
+from dispatcher.worker.dispatch import dispatch
+from dispatcher.worker.prepare import RunOptions
 from dispatcher.worker.recorder import StatusCallback
 
 

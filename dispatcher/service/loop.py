@@ -27,7 +27,8 @@ from dispatcher.service.prune import prune_daily
 from dispatcher.service.queue import Queue, kind_of_run
 from dispatcher.system.sd_notify import SystemdNotifier
 from dispatcher.system.signals import Signals
-from dispatcher.worker.dispatch import RunOptions, dispatch
+from dispatcher.worker.dispatch import dispatch
+from dispatcher.worker.prepare import RunOptions
 from dispatcher.worker.reattach import reattach
 from dispatcher.worker.recorder import StatusCallback
 from dispatcher.worker.recover import recover

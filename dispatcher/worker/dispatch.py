@@ -1,7 +1,7 @@
 """The path of one item, from take to delivery. `dispatch` reads top to bottom."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from loguru import logger
@@ -24,7 +24,7 @@ from dispatcher.system.state_dir import acquire_cancellable
 from dispatcher.worker.cancellation import CancellationWatcher
 from dispatcher.worker.deliver import deliver
 from dispatcher.worker.finalize import finalize_run
-from dispatcher.worker.prepare import prepare
+from dispatcher.worker.prepare import RunOptions, prepare
 from dispatcher.worker.recorder import RunRecorder, StatusCallback
 from dispatcher.worker.recover import recover_item
 from dispatcher.worker.verification import cross_check_run
@@ -32,16 +32,6 @@ from dispatcher.worker.verification import cross_check_run
 # The obstacles that stop any run. The others, such as a hold, only stop the queue from choosing an item.
 _PERMANENT = ObstacleKind.OF_THE_ITEM | ObstacleKind.DENIED
 _CHECKED_LAST = ObstacleKind.PAUSE | ObstacleKind.DISK  # these may have arisen during a slow fetch
-
-
-@dataclass(frozen=True)
-class RunOptions:
-    lane: str | None = None  # in place of the item's own
-    note: str | None = None  # a comment for the item, which the engine is told
-    fresh: bool = False  # start from the base, and not from earlier work
-    unattended: bool = False  # keep to the night's window and cap, and escalate a failure
-    kind: RunKind = RunKind.WORK
-    shared_caps: SharedCaps | None = None  # in place of the night's, the project's and the mission's
 
 
 def dispatch(
@@ -90,17 +80,7 @@ def _take(
     with acquire_cancellable(start_lock, stop) if item.files or needs_shares else nullcontext():
         _admit(context, item, lane, ObstacleKind.RUNNING_ITEM)
         _admit(context, item, lane, _PERMANENT)
-        job = prepare(
-            context,
-            item,
-            lane,
-            constraints,
-            caps,
-            kind=options.kind,
-            fresh=options.fresh,
-            unattended=options.unattended,
-            stop=stop,
-        )
+        job = prepare(context, item, lane, constraints, caps, options, stop)
         _admit(context, item, lane, _CHECKED_LAST)
         Disk(context.state_dir).set_aside_reserve()
         if note:

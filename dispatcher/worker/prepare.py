@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from dispatcher.attempt.job import Job
 from dispatcher.attempt.sink import SharedCaps
@@ -45,23 +45,27 @@ from dispatcher.worker.starting_point import NewRun, Start, starting_draft, star
 from dispatcher.workspace.workspace import Workspace
 
 
+@dataclass(frozen=True)
+class RunOptions:
+    lane: str | None = None  # in place of the item's own
+    note: str | None = None  # a comment for the item, which the engine is told
+    fresh: bool = False  # start from the base, and not from earlier work
+    unattended: bool = False  # keep to the night's window and cap, escalate, and allow automatic approval
+    kind: RunKind = RunKind.WORK
+    shared_caps: SharedCaps | None = None  # in place of the night's, the project's and the mission's
+
+
 def prepare(
     context: Context,
     item: Item,
     lane_name: str,
     constraints: ConstraintChecker,
     shared_caps: SharedCaps,
-    *,
-    kind: RunKind,
-    fresh: bool,
-    unattended: bool,
+    options: RunOptions,
     stop: ShouldStop,
 ) -> Job:
-    """Fetch the project, choose the starting tree, freeze the criterion and return the job.
-
-    `fresh` ignores the item's earlier work. `unattended` lets a failure go on to another lane, and a proposal
-    be approved with no person.
-    """
+    """Fetch the project, choose the starting tree, freeze the criterion and return the job."""
+    kind, unattended = options.kind, options.unattended
     config, ledger, executor = context.config, context.ledger, context.executor
     mission_id = constraints.mission.id if constraints.mission else None
     is_clarifying = kind is RunKind.CLARIFY
@@ -78,7 +82,7 @@ def prepare(
     executor.check_lane(lane_name, escalate=escalate)
     history = ledger.runs.history(item.id)
     next_run = ledger.decisions.next_run(item.id)
-    previous_runs = () if fresh or next_run.fresh else latest_of_kind(history, kind)
+    previous_runs = () if options.fresh or next_run.fresh else latest_of_kind(history, kind)
     mirror = Mirror(context.state_dir, project_name, project)
     try:
         mirror.fetch(stop)

@@ -1,14 +1,14 @@
 """Recording a run: writing its progress to the ledger and the transcript, and reporting live status."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from loguru import logger
 
 from dispatcher.attempt.sink import SharedCaps
 from dispatcher.context import Context
-from dispatcher.domain.budget import Balance, Spend
+from dispatcher.domain.budget import Spend
 from dispatcher.domain.evidence import Claim
 from dispatcher.domain.record import RunPlan, RunProgress
 from dispatcher.domain.run import Run, RunState
@@ -48,7 +48,7 @@ class RunRecorder:
         self.run = run
         self.idle_seconds = 0.0
         self.is_unattended = unattended
-        self._shared_caps = shared_caps
+        self.shared_caps = shared_caps
         self._runs = context.ledger.runs
         self._on_status = on_status
         self._status = LiveStatus(plan)
@@ -86,9 +86,6 @@ class RunRecorder:
                 logger.warning("{}", event.text)
             case "end":
                 self._report(replace(self._status, ended=True))
-
-    def shared_caps(self) -> AbstractContextManager[Sequence[Balance]]:
-        return self._shared_caps()
 
     def _report(self, status: LiveStatus) -> None:
         self._status = status

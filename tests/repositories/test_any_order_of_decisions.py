@@ -25,7 +25,8 @@ from dispatcher.missions.reopen import reopen_rerun
 from dispatcher.operations.accepting import resolve
 from dispatcher.operations.retrying import retry
 from dispatcher.operations.session import open_session
-from dispatcher.worker.dispatch import RunOptions, dispatch
+from dispatcher.worker.dispatch import dispatch
+from dispatcher.worker.prepare import RunOptions
 from tests.support.app import commit
 
 STEPS = 22
