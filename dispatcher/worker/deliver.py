@@ -82,19 +82,17 @@ def _send(context: Context, run_id: str, effect: Effect, stop: ShouldStop) -> Ef
         case Push():
             # `record.push` is this effect as the last try left it, which `effect` may predate.
             _push(context, record, record.push or effect, effect.intent, stop)
+        case OpenPullRequest() | ReplyOnPullRequest() if unpushed:
+            return EffectStatus.INTENDED
         case OpenPullRequest(draft):
             from dispatcher.worker.pull_requests import publish_pull_request  # slow to import
 
-            if unpushed:
-                return EffectStatus.INTENDED
             outbox.mark(effect, EffectStatus.UNKNOWN)
             address = publish_pull_request(context, record, draft=draft)
             outbox.mark(effect, EffectStatus.UNKNOWN, result=address)
         case ReplyOnPullRequest():
             from dispatcher.worker.pull_requests import reply_on_pull_request
 
-            if unpushed:
-                return EffectStatus.INTENDED
             outbox.mark(effect, EffectStatus.UNKNOWN)
             reply_on_pull_request(context, record)
         case PostComment():

@@ -73,10 +73,8 @@ def finalize_run(
     commit = _commit_to_deliver(mirror, plan, report, previous_runs)
     if item and item.was_withdrawn and _is_tip_of_deleted_branch(mirror, plan, commit):
         commit = None  # as after a merge on the forge. There is nothing new, so the branch stays deleted
-    earlier = continued_plans([*previous_runs, record])
-    progress = _final_progress(
-        workspace, plan, earlier, report, commit, was_edited=bool(item and item.was_edited)
-    )
+    was_edited = bool(item and item.was_edited)
+    progress = _final_progress(workspace, [*previous_runs, record], report, commit, was_edited=was_edited)
     diffstat = workspace.redact(strip_controls(mirror.diffstat(plan.base, commit))) if commit else ""
     next_lane = plan.ladder.next_lane(plan.lane, outcome, report.green)
     status = next_status(outcome, next_lane, [run.ending.cause for run in previous_runs if run.ending])
@@ -85,9 +83,8 @@ def finalize_run(
     if plan.is_clarifying:
         intents = _clarify_intents(plan, outcome, commit)
     else:
-        intents = _work_intents(
-            mirror, plan, outcome, commit, status, was_withdrawn=bool(item and item.was_withdrawn)
-        )
+        pull_requests = None if item and item.was_withdrawn else mirror.project.pull_requests
+        intents = _work_intents(plan, outcome, commit, status, pull_requests)
 
     label = outcome.mode if isinstance(outcome, Failed) else outcome.disposition
     ending = f"{'answered' if progress.is_answer else label}: {outcome.summary}"
@@ -99,20 +96,13 @@ def finalize_run(
 
 
 def _work_intents(
-    mirror: Mirror,
-    plan: RunPlan,
-    outcome: Outcome,
-    commit: str | None,
-    status: Status,
-    *,
-    was_withdrawn: bool,
+    plan: RunPlan, outcome: Outcome, commit: str | None, status: Status, pull_requests: PullRequests | None
 ) -> list[Intent]:
     intents: list[Intent] = []
     if commit:
         intents.append(Push(commit, _branch_for(plan, outcome, commit)))
-        is_repair = plan.item_id == plan.mission  # a repair gets no pull request of its own
-        if not (is_repair or was_withdrawn):
-            intents += _pull_request_intents(mirror.project.pull_requests, plan, status)
+        if pull_requests and _gets_pull_request(pull_requests, plan, status):
+            intents.append(OpenPullRequest(draft=status is Status.WAITING))
     if plan.is_follow_up and status is not Status.READY:
         intents.append(ReplyOnPullRequest())
     return [*intents, PostComment(), Release(status)]
@@ -144,9 +134,8 @@ def _commit_to_deliver(
         tree = history.with_file(mirror.path, tree, PROPOSAL_FILE, None)
         if tree == mirror.tree(plan.base):
             return None
-    return _reusable_commit(mirror, plan, report, tree, previous_runs) or _wip_commit(
-        mirror, plan, report, tree
-    )
+    reusable = _reusable_commit(mirror, plan, report, tree, previous_runs)
+    return reusable or _wip_commit(mirror, plan, report, tree)
 
 
 def _is_tip_of_deleted_branch(mirror: Mirror, plan: RunPlan, commit: str | None) -> bool:
@@ -158,15 +147,14 @@ def _is_tip_of_deleted_branch(mirror: Mirror, plan: RunPlan, commit: str | None)
 
 def _final_progress(
     workspace: Workspace,
-    plan: RunPlan,
-    earlier: Sequence[RunPlan],
+    runs: Sequence[RunRecord],
     report: AttemptReport,
     commit: str | None,
     *,
     was_edited: bool,
 ) -> RunProgress:
     """Return the attempt's progress, with the facts that are known only once it has ended."""
-    mirror = workspace.mirror
+    mirror, plan = workspace.mirror, runs[-1].plan
     outcome, progress = report.outcome, report.progress
     is_answer = isinstance(outcome, Blocked) and outcome.is_answer
     warnings = [_EDITED_WARNING] if was_edited else []
@@ -179,7 +167,7 @@ def _final_progress(
     if plan.is_clarifying:  # its tests can be edited, so their warnings are worked out when it is shown
         return replace(progress, is_answer=is_answer, last_green=None)
     if commit:
-        of_diff = diff_warnings(mirror, plan, commit, earlier)
+        of_diff = diff_warnings(mirror, plan, commit, continued_plans(runs))
         progress = progress.with_warnings(*(warning.cleaned(workspace.redact) for warning in of_diff))
     if commit and report.green and progress.base_green is False:
         progress = replace(progress, check_changes=_check_changes(mirror, plan, commit))
@@ -215,20 +203,14 @@ def _update_holds(lanes: Lanes, ledger: Ledger, item: Item, record: RunRecord, o
             ledger.holds.lift(target, record.started_at)
 
 
-def _pull_request_intents(
-    settings: PullRequests | None, plan: RunPlan, status: Status
-) -> list[OpenPullRequest]:
-    """Return the pull request to open, if any.
+def _gets_pull_request(settings: PullRequests, plan: RunPlan, status: Status) -> bool:
+    """Return whether the run's branch gets a pull request. A repair gets none of its own.
 
     A draft is for work that waits for a person, and not for work that another run will take over.
     A revision that fails gets none, because its item has a pull request already.
     """
-    if settings and status is Status.REVIEW:
-        return [OpenPullRequest(draft=False)]
-    wants_draft = (
-        settings and settings.drafts and status is Status.WAITING and not (plan.revision or plan.summaries)
-    )
-    return [OpenPullRequest(draft=True)] if wants_draft else []
+    wants_draft = settings.drafts and status is Status.WAITING and not (plan.revision or plan.summaries)
+    return plan.item_id != plan.mission and (status is Status.REVIEW or wants_draft)
 
 
 def _reusable_commit(
@@ -261,13 +243,7 @@ def _wip_commit(mirror: Mirror, plan: RunPlan, report: AttemptReport, tree: str)
         last_green=last_green,
         nudge_statuses=report.progress.nudge_statuses,
     )
-    return mirror.commit(
-        tree,
-        _wip_parents(plan, last_green),
-        message,
-        f"{plan.run_id}/wip",
-        plan.author,
-    )
+    return mirror.commit(tree, _wip_parents(plan, last_green), message, f"{plan.run_id}/wip", plan.author)
 
 
 def _wip_parents(plan: RunPlan, last_green: str | None) -> tuple[str, ...]:
