@@ -122,9 +122,7 @@ def _lock_mission(
         raise UsageError(f"{mission.id} is a mission. Leave out --last-green")
     result = locks.enter_context(lock_mission_for_decision(context, mission, stop))
     mirror = _mirror_of(context.config, context.state_dir, result.item, result.runs[-1])
-    constraints = _allowing_merge(
-        ConstraintChecker(context.config, context.ledger, mirror.name, mirror.project, mission)
-    )
+    constraints = _allowing_merge(ConstraintChecker(context, mirror.name, mirror.project, mission))
     return Entry(context, request, mirror, constraints, result)
 
 

@@ -117,7 +117,7 @@ def _verify(context: Context, mission: Mission, stop: ShouldStop) -> Mission:
         trouble = f"its parts conflict in {join_names(stack.conflicts)}"
         return _schedule_repair(context.config, context.ledger, mission, members, task, stack, trouble, "")
 
-    constraints = ConstraintChecker(context.config, context.ledger, project_name, mirror.project, mission)
+    constraints = ConstraintChecker(context, project_name, mirror.project, mission)
     criterion = freeze_criterion(
         mirror,
         tip,
@@ -192,7 +192,7 @@ def _push(context: Context, mission: Mission, stop: ShouldStop) -> None:
     if evidence.stage is EffectStatus.SETTLED:
         return
     mirror = context.mirror_for(ledger.runs.record(evidence.parts[0].run_id))
-    constraints = ConstraintChecker(context.config, ledger, mirror.name, mirror.project, mission)
+    constraints = ConstraintChecker(context, mirror.name, mirror.project, mission)
     if denial := constraints.why_push_denied():
         raise Denied(denial)
     mirror.fetch(stop)  # the gate may have taken an hour

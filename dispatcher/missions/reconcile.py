@@ -108,7 +108,7 @@ class _Reconciler:
         """Return why a constraint forbids the mission's own gate and branch, or a repair that is due."""
         config, ledger = self._context.config, self._context.ledger
         project = project_of(config, mission, self._members)
-        constraints = ConstraintChecker(config, ledger, mission.contract.project, project, mission)
+        constraints = ConstraintChecker(self._context, mission.contract.project, project, mission)
         if not (mission.repair and owes_repair(ledger, mission)) or ledger.runs.live(mission.id):
             return constraints.why_gate_denied()
         return constraints.why_run_denied(config.lane_for(mission.repair.task))

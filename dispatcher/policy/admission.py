@@ -24,19 +24,11 @@ from dispatcher.verifier.scope import shared_files
 
 @dataclass(frozen=True)
 class RunningItem:
-    """An item that is running, or just about to."""
+    """An item that has been started, and may have no plan in the ledger yet."""
 
     item_id: str
     project: str
     files: tuple[str, ...]
-
-    @classmethod
-    def of_plan(cls, plan: RunPlan) -> "RunningItem":
-        return cls(plan.item_id, plan.project, plan.files)
-
-    @classmethod
-    def of_item(cls, config: Config, item: Item) -> "RunningItem":
-        return cls(item.id, config.project_for(item), item.files)
 
 
 def why_not_startable(
@@ -61,7 +53,7 @@ def why_not_startable(
     if kinds in ObstacleKind.OF_THE_ITEM:  # choosing a lane can fail, and these needed none
         return
     lane = context.lanes.choose(item, lane, run_kind)
-    constraints = ConstraintChecker.for_item(config, ledger, item)
+    constraints = ConstraintChecker.for_item(context, item)
     if ObstacleKind.DENIED in kinds and (reason := constraints.why_run_denied(lane)):
         yield Obstacle(ObstacleKind.DENIED, reason)
     if ObstacleKind.HOLD in kinds and (hold := context.lanes.hold_on(item, lane)):
@@ -123,8 +115,8 @@ def _conflict_with_running(
     """Return why the item must wait for a running one. Runs that name the same files take turns."""
     if not item.files:
         return None
-    running = (RunningItem.of_plan(record.plan) for record in ledger.runs.running())
-    for other in (*starting, *running):
+    others: list[RunningItem | RunPlan] = [*starting, *(record.plan for record in ledger.runs.running())]
+    for other in others:
         if other.item_id == item.id or other.project != project:
             continue
         if shared := shared_files(item.files, other.files):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from dispatcher.attempt.preflight import why_caps_cannot_bind
-from dispatcher.config import Config, Lane, Project
+from dispatcher.config import Lane, Project
 from dispatcher.context import Context
 from dispatcher.domain.budget import Balance, Cap, Scope
 from dispatcher.domain.constraints import DOMAINS_NEED_SANDBOX, Constraints, Domains
@@ -15,7 +15,6 @@ from dispatcher.domain.mission import Mission
 from dispatcher.domain.record import RunRecord
 from dispatcher.errors import DispatcherError
 from dispatcher.forges.access import forge_access
-from dispatcher.ledger import Ledger
 from dispatcher.policy.schedule import night_start
 
 
@@ -33,12 +32,12 @@ class _Scope:
 
 class ConstraintChecker:
     def __init__(
-        self, config: Config, ledger: Ledger, project_name: str, project: Project, mission: Mission | None
+        self, context: Context, project_name: str, project: Project, mission: Mission | None
     ) -> None:
         self.mission = mission
         self.project_name = project_name
-        self._config = config
-        self._ledger = ledger
+        self._config = context.config
+        self._ledger = context.ledger
         self._project = project
         self._scopes = [_Scope(project.bounds)]
         self._malformed_denial: str | None = None
@@ -50,15 +49,15 @@ class ConstraintChecker:
                     self._scopes.append(_Scope(Constraints.from_mapping(contract.constraints), mission.id))
 
     @classmethod
-    def for_item(cls, config: Config, ledger: Ledger, item: Item) -> "ConstraintChecker":
-        mission = ledger.missions.of_item(item.id)
-        return cls(config, ledger, config.project_for(item), config.project(item), mission)
+    def for_item(cls, context: Context, item: Item) -> "ConstraintChecker":
+        mission = context.ledger.missions.of_item(item.id)
+        return cls(context, context.config.project_for(item), context.config.project(item), mission)
 
     @classmethod
     def for_run(cls, context: Context, record: RunRecord) -> "ConstraintChecker":
         """Return the constraints on a run's work. Its mission's still apply after that has ended."""
         mission = context.ledger.missions.of_item(record.plan.item_id, record.started_at)
-        return cls(context.config, context.ledger, record.plan.project, context.project_of(record), mission)
+        return cls(context, record.plan.project, context.project_of(record), mission)
 
     @property
     def keeps_files(self) -> bool:

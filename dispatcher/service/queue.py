@@ -108,7 +108,9 @@ class Queue:
                 ):
                     if review_slots is not None:
                         review_slots -= 1
-                    self._started[item.id] = RunningItem.of_item(context.config, item)
+                    self._started[item.id] = RunningItem(
+                        item.id, context.config.project_for(item), item.files
+                    )
                     yield item, lane
             except UnknownItem:
                 continue

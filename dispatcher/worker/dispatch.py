@@ -71,7 +71,7 @@ def _take(
         note = None
     if note:
         item = replace(item, comments=(*item.comments, note))
-    constraints = ConstraintChecker.for_item(context.config, context.ledger, item)
+    constraints = ConstraintChecker.for_item(context, item)
     caps = options.shared_caps or partial(shared_caps, context, constraints, unattended=options.unattended)
     with caps() as balances:
         needs_shares = bool(balances) and context.executor.is_remote
