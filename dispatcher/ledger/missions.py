@@ -61,6 +61,10 @@ class Missions:
         )
         return moved
 
+    def move(self, mission: Mission, state: MissionState, reason: str = "") -> Mission:
+        """Store the mission in `state`, as `store` does."""
+        return self.store(mission.moved_to(state, reason))
+
     def reopen(self, mission: Mission, reason: str) -> Mission:
         """Take a completed mission back to its first checks. It forgets its commit, so no receipt counts."""
         self._database.query(
@@ -128,7 +132,7 @@ class Missions:
         with self._database.transaction():
             if self.unmet_conditions(mission):
                 return mission
-            return self.store(mission.moved_to(MissionState.COMPLETED))
+            return self.move(mission, MissionState.COMPLETED)
 
     def unmet_conditions(self, mission: Mission) -> list[UnmetCondition]:
         rows = self._database.query(

@@ -5,12 +5,13 @@ import re
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from loguru import logger
 from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
-from dispatcher.config import Config, Project
+from dispatcher.config import Project
 from dispatcher.context import Context
 from dispatcher.domain import constraints
 from dispatcher.domain.mission import Contract, Mission, MissionState
@@ -62,7 +63,7 @@ def create(context: Context, title: str, terms: ContractEdit) -> Mission:
     if not (terms.members and 0 < len(title) <= _LONGEST_TITLE):
         raise UsageError('a mission needs a title and items: dispatcher mission create "Paging" 4 5 6')
     with context.state_dir.lock("missions", ""):  # so that no item joins two at once
-        project, members = _admit(context.config, context.ledger, context.tracker, terms.members, None)
+        project, members = _admit(context, terms.members, None)
         contract = _edited(context.tracker, Contract(project, members), terms)
         return context.ledger.missions.create(title, contract, after=_last_number_in_branches(context))
 
@@ -79,7 +80,7 @@ def amend(context: Context, mission_id: str, edit: ContractEdit) -> Mission:
         raise UsageError("say what is to change. `dispatcher mission amend --help` lists the flags")
 
     def amended(mission: Mission) -> Mission:
-        _, joining = _admit(context.config, context.ledger, context.tracker, edit.members, mission)
+        _, joining = _admit(context, edit.members, mission)
         members = {**mission.contract.members, **joining}
         contract = _edited(context.tracker, replace(mission.contract, members=members), edit)
         if not contract.members:
@@ -146,18 +147,14 @@ def approve(ledger: Ledger, mission_id: str, digest: str | None) -> Mission:
 
 
 def pause(ledger: Ledger, mission_id: str) -> Mission:
-    return _update_with_retry(
-        ledger,
-        mission_id,
-        lambda mission: ledger.missions.store(mission.moved_to(MissionState.PAUSED)),
-    )
+    return _update_with_retry(ledger, mission_id, partial(ledger.missions.move, state=MissionState.PAUSED))
 
 
 def resume(ledger: Ledger, mission_id: str) -> Mission:
     def resumed(mission: Mission) -> Mission:
         if mission.state not in (MissionState.PAUSED, MissionState.BLOCKED):
             return mission
-        return ledger.missions.store(replace(mission.moved_to(MissionState.CONTRACTING), repair=None))
+        return ledger.missions.move(replace(mission, repair=None), MissionState.CONTRACTING)
 
     return _update_with_retry(ledger, mission_id, resumed)
 
@@ -166,10 +163,8 @@ def cancel(ledger: Ledger, mission_id: str) -> Mission:
     mission = require(ledger, mission_id)
     if mission.is_cancelled:
         return mission
-    store = ledger.missions.store
-    return _update_with_retry(
-        ledger, mission_id, lambda m: store(replace(m.moved_to(MissionState.CANCELING), is_cancelled=True))
-    )
+    move = partial(ledger.missions.move, state=MissionState.CANCELING)
+    return _update_with_retry(ledger, mission_id, lambda current: move(replace(current, is_cancelled=True)))
 
 
 @retry(
@@ -185,9 +180,10 @@ def _update_with_retry(ledger: Ledger, mission_id: str, update: Callable[[Missio
 
 
 def _admit(
-    config: Config, ledger: Ledger, tracker: Tracker[Any], wanted: Mapping[str, bool], mission: Mission | None
+    context: Context, wanted: Mapping[str, bool], mission: Mission | None
 ) -> tuple[str, dict[str, bool]]:
     """Check that the items may join the mission. Return their project, and the items by their full ids."""
+    config, ledger, tracker = context.config, context.ledger, context.tracker
     project = mission.contract.project if mission else None
     members: dict[str, bool] = {}
     for item_id, mandatory in wanted.items():

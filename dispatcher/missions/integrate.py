@@ -56,7 +56,7 @@ def integrate(context: Context, mission: Mission, asked_to_stop: ShouldStop) -> 
                 _push(context, mission, stop)
                 mission = missions.finalize(mission)
         except DispatcherError as error:
-            missions.store(mission.moved_to(MissionState.VERIFYING, one_line(str(error), 1000)))
+            missions.move(mission, MissionState.VERIFYING, one_line(str(error), 1000))
             raise
         if mission.state is not MissionState.VERIFYING:
             summary = ": ".join(filter(None, (mission.state, mission.reason.partition("\n")[0])))
@@ -98,11 +98,11 @@ def _verify(context: Context, mission: Mission, stop: ShouldStop) -> Mission:
     ledger = context.ledger
     members = member_statuses(context, mission)
     project_name = mission.contract.project
-    parts = [member.part for member in members.members if member.part]
+    parts = members.parts
     if members.awaited:
         raise StaleRevision(f"the parts of mission {mission.id} have changed")
     if not parts:
-        return ledger.missions.store(mission.moved_to(MissionState.FAILED, "none of its items succeeded"))
+        return ledger.missions.move(mission, MissionState.FAILED, "none of its items succeeded")
     mirror = Mirror(context.state_dir, project_name, project_of(context.config, mission, members))
     mirror.fetch(stop)
     branch, tip = mirror.base(ledger.runs.record(parts[0].run_id).plan.base_branch)
@@ -112,16 +112,15 @@ def _verify(context: Context, mission: Mission, stop: ShouldStop) -> Mission:
     if reason := why_on_dropped_commits(ledger, mirror, [*unmerged, *repairs]):
         raise DispatcherError(reason)
     stack = merge_dependencies(mirror, tip, [*unmerged, *repairs], work_name)
-    task = integration_task(context.ledger, mission, parts)
     if stack.conflicts:
         trouble = f"its parts conflict in {join_names(stack.conflicts)}"
-        return _schedule_repair(context.config, context.ledger, mission, members, task, stack, trouble, "")
+        return _schedule_repair(context, mission, members, stack, trouble, "")
 
     constraints = ConstraintChecker(context, project_name, mirror.project, mission)
     criterion = freeze_criterion(
         mirror,
         tip,
-        task,
+        integration_task(ledger, mission, parts),
         keeps_files=constraints.keeps_files,
         mission_domains=constraints.mission_domains,
         tests=tests_of(ledger, unmerged),
@@ -129,20 +128,18 @@ def _verify(context: Context, mission: Mission, stop: ShouldStop) -> Mission:
     last_evidence = next(reversed(ledger.missions.evidence(mission)), None)
     unmet = {entry.condition for entry in ledger.missions.unmet_conditions(mission)}
     is_void = bool(unmet & {"receipt", "hash", "fresh", "item"})
-    is_same = last_evidence and (last_evidence.receipt.commit, last_evidence.receipt.criterion) == (
-        stack.commit,
-        criterion.digest,
-    )
+    last = last_evidence and last_evidence.receipt
+    is_same = last and (last.commit, last.criterion) == (stack.commit, criterion.digest)
     if is_same and not is_void:  # the last evidence still proves this commit
         return mission
     candidate = Candidate(tip, stack.commit, criterion, branch)
     receipt = verify_outside_run(context.executor, mirror, work_name, candidate, stop)
-    if [member.part for member in member_statuses(context, mission).members if member.part] != parts:
-        return ledger.missions.store(mission.moved_to(MissionState.BLOCKED, "its parts have changed"))
+    if member_statuses(context, mission).parts != parts:
+        return ledger.missions.move(mission, MissionState.BLOCKED, "its parts have changed")
     if receipt.passed:
         return ledger.missions.add_evidence(mission, [*parts, *repairs], criterion, receipt)
     trouble = f"on its parts together, {receipt.reason}"
-    return _schedule_repair(context.config, ledger, mission, members, task, stack, trouble, receipt.output)
+    return _schedule_repair(context, mission, members, stack, trouble, receipt.output)
 
 
 def _repair_of(ledger: Ledger, mission: Mission, parts: Sequence[Dependency]) -> list[Dependency]:
@@ -155,25 +152,17 @@ def _repair_of(ledger: Ledger, mission: Mission, parts: Sequence[Dependency]) ->
 
 
 def _schedule_repair(
-    config: Config,
-    ledger: Ledger,
-    mission: Mission,
-    members: MemberStatuses,
-    task: Task,
-    stack: Stack,
-    trouble: str,
-    output: str,
+    context: Context, mission: Mission, members: MemberStatuses, stack: Stack, trouble: str, output: str
 ) -> Mission:
     """Move the mission to RECOVERING with a repair task, or to FAILED if it has no repair left."""
+    config, ledger = context.config, context.ledger
     if not has_repair_left(ledger, mission):
         reason = f"{trouble}, and no repair is left (max_repairs is {mission.contract.max_repairs})"
-        return ledger.missions.store(
-            mission.moved_to(MissionState.FAILED, f"{reason}\n{clip(output, 1500)}".strip())
-        )
+        return ledger.missions.move(mission, MissionState.FAILED, f"{reason}\n{clip(output, 1500)}".strip())
     done = [member for member in members.members if member.part]
-    plans = [ledger.runs.record(member.part.run_id).plan for member in done if member.part]
+    plans = [ledger.runs.record(part.run_id).plan for part in members.parts]
     task = replace(
-        task,
+        integration_task(ledger, mission, members.parts),
         title=f"Repair: {mission.title}",
         description=render("repair", members=done, trouble=trouble, output=output),
         pins=tuple(dict.fromkeys(pin for plan in plans for pin in plan.criterion.pins)),
@@ -183,7 +172,7 @@ def _schedule_repair(
     parts = tuple(part for part in stack.dependencies if part.item_id != mission.id)
     defaults = done[0].item.defaults if done[0].item else None
     repair = Repair(repairs_made(ledger, mission) + 1, task, parts, defaults)
-    return ledger.missions.store(replace(mission.moved_to(MissionState.RECOVERING, trouble), repair=repair))
+    return ledger.missions.move(replace(mission, repair=repair), MissionState.RECOVERING, trouble)
 
 
 def _push(context: Context, mission: Mission, stop: ShouldStop) -> None:

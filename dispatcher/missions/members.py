@@ -62,6 +62,10 @@ class MemberStatuses:
         return [member for member in self.members if member.state in states]
 
     @property
+    def parts(self) -> list[Dependency]:
+        return [member.part for member in self.members if member.part]
+
+    @property
     def blocking_reason(self) -> str | None:
         """Why the mission cannot finish however long it waits, or None.
 

@@ -63,7 +63,7 @@ class MissionTracker(Tracker[Any]):
         if not (mission := self._find_mission(item_id)):
             self._tracker.move(item_id, status)
         elif status is Status.WAITING and mission.state is MissionState.RECOVERING:
-            self._ledger.missions.store(mission.moved_to(MissionState.PAUSED, "its repair was cancelled"))
+            self._ledger.missions.move(mission, MissionState.PAUSED, "its repair was cancelled")
         elif all(decision.item_id != mission.id for decision in self._ledger.decisions.pending().values()):
             raise UsageError(f"{mission.id} is a mission. See `dispatcher mission --help`")
 
