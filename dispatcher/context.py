@@ -10,12 +10,13 @@ from filelock import Timeout
 
 from dispatcher.config import Config, Project
 from dispatcher.database import Database
+from dispatcher.domain.item import Item
 from dispatcher.domain.record import RunRecord
 from dispatcher.errors import UsageError
 from dispatcher.lanes import Lanes
 from dispatcher.ledger import Ledger
 from dispatcher.system.state_dir import StateDir
-from dispatcher.trackers.contract import Tracker
+from dispatcher.trackers.contract import Tracker, UnknownItem
 
 if TYPE_CHECKING:  # these are slow to import, and most commands need none of them
     from dispatcher.attempt.executor import Executor
@@ -75,6 +76,13 @@ class Context:
                 self.check_pages()
             raise
         self.check_files()
+
+    def find_item(self, item_id: str) -> Item | None:
+        """Fetch an item, or return None if the tracker has none with this id."""
+        try:
+            return self.tracker.get(item_id)
+        except UnknownItem:
+            return None
 
     def project_of(self, record: RunRecord) -> Project:
         """Return a run's project without asking the tracker. The config's `repo` wins over the run's."""

@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 from loguru import logger
 from tenacity import retry, retry_if_exception_type, stop_after_attempt
@@ -23,7 +22,7 @@ from dispatcher.missions.reopen import reopen_if_changed
 from dispatcher.policy.admission import find_cycle
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
-from dispatcher.trackers.contract import Tracker, TrackerError, UnknownItem
+from dispatcher.trackers.contract import TrackerError
 
 _BRANCH = re.compile(r"(?:mission|dispatch|wip)/m(\d{1,9})-")  # its result's, or a repair's
 _LONGEST_TITLE = 500
@@ -64,7 +63,7 @@ def create(context: Context, title: str, terms: ContractEdit) -> Mission:
         raise UsageError('a mission needs a title and items: dispatcher mission create "Paging" 4 5 6')
     with context.state_dir.lock("missions", ""):  # so that no item joins two at once
         project, members = _admit(context, terms.members, None)
-        contract = _edited(context.tracker, Contract(project, members), terms)
+        contract = _edited(context, Contract(project, members), terms)
         return context.ledger.missions.create(title, contract, after=_last_number_in_branches(context))
 
 
@@ -82,7 +81,7 @@ def amend(context: Context, mission_id: str, edit: ContractEdit) -> Mission:
     def amended(mission: Mission) -> Mission:
         _, joining = _admit(context, edit.members, mission)
         members = {**mission.contract.members, **joining}
-        contract = _edited(context.tracker, replace(mission.contract, members=members), edit)
+        contract = _edited(context, replace(mission.contract, members=members), edit)
         if not contract.members:
             raise UsageError(f"that would leave mission {mission.id} with no item. Cancel it instead")
         return mission if contract == mission.contract else context.ledger.missions.amend(mission, contract)
@@ -105,9 +104,10 @@ def reconcile_now(context: Context, mission: Mission, stop: ShouldStop) -> Missi
     return missions.find(mission.id) or mission
 
 
-def _edited(tracker: Tracker[Any], contract: Contract, edit: ContractEdit) -> Contract:
+def _edited(context: Context, contract: Contract, edit: ContractEdit) -> Contract:
     """Apply all of the edit but its new members, which have to be admitted first."""
-    removed = {_full_id(tracker, item_id) for item_id in edit.removed_members}
+    # An item that the tracker has lost goes by the id given, so that it can still be taken out.
+    removed = {item.id if (item := context.find_item(given)) else given for given in edit.removed_members}
     lifted = {constraints.parse(kind)[0] for kind in edit.lifted_constraints}
     if unknown := (removed - contract.members.keys()) | (lifted - contract.constraints.keys()):
         raise UsageError(f"the contract has no {', '.join(sorted(unknown))}, so nothing was changed")
@@ -119,17 +119,6 @@ def _edited(tracker: Tracker[Any], contract: Contract, edit: ContractEdit) -> Co
         constraints=kept | dict(map(constraints.parse, edit.constraints)),
         max_repairs=contract.max_repairs if edit.max_repairs is None else edit.max_repairs,
     )
-
-
-def _full_id(tracker: Tracker[Any], item_id: str) -> str:
-    """Return the tracker's full id for an item, or the given id if the tracker has lost the item.
-
-    A lost item can then still be taken out of a mission.
-    """
-    try:
-        return tracker.get(item_id).id
-    except UnknownItem:
-        return item_id
 
 
 def approve(ledger: Ledger, mission_id: str, digest: str | None) -> Mission:

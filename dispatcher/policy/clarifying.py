@@ -1,7 +1,6 @@
 """Which inbox items `work` clarifies, and which have a clarify run that waits for a person."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 
 from dispatcher.context import Context
 from dispatcher.domain.decision import DecisionKind
@@ -10,7 +9,6 @@ from dispatcher.domain.outcome import is_out_of_tries
 from dispatcher.domain.record import RunRecord
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
-from dispatcher.trackers.contract import UnknownItem
 
 
 def unapproved_run(ledger: Ledger, item: Item) -> RunRecord | None:
@@ -78,6 +76,6 @@ def _fetch(context: Context, item_ids: Iterable[str]) -> Iterator[Item]:
     """
     for item_id in sorted(item_ids):
         latest = context.ledger.runs.latest(item_id)
-        if not latest or context.state_dir.logs(latest.plan.run_id).exists():
-            with suppress(UnknownItem):
-                yield context.tracker.get(item_id)
+        is_pruned = latest and not context.state_dir.logs(latest.plan.run_id).exists()
+        if not is_pruned and (item := context.find_item(item_id)):
+            yield item

@@ -7,7 +7,6 @@ So the repositories, and whichever database is newer, show what the other has mi
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from dispatcher.context import Context
@@ -19,7 +18,6 @@ from dispatcher.lost_state import accept_lost_runs, run_named_in
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
 from dispatcher.trackers.builtin import reserve_item
-from dispatcher.trackers.contract import UnknownItem
 
 _BUILTIN_ID = re.compile(r"[1-9][0-9]{0,8}")
 _CLOSED = Status.DONE, Status.CANCELLED
@@ -92,7 +90,7 @@ def _end_finished_runs(context: Context, pushed: set[str]) -> None:
     runs = context.ledger.runs
     for record in runs.running():
         item_id, run_id = record.plan.item_id, record.plan.run_id
-        item = _find(context, item_id)
+        item = context.find_item(item_id)
         if run_id in pushed or (item and _has_comment(item, run_id)):
             with context.lock_item(item_id):
                 if run := runs.live(item_id):
@@ -107,7 +105,7 @@ def _update_items(context: Context, traces: Sequence[_Trace]) -> Iterator[str]:
         if _BUILTIN_ID.fullmatch(trace.item_id):  # and not that of a mission, or of another tracker
             by_item[trace.item_id].append(trace)
     for item_id, own in by_item.items():
-        if not (item := _find(context, item_id)):
+        if not (item := context.find_item(item_id)):
             reserve_item(context.state_dir.tracker, item_id, one_line(own[0].title))
             item = replace(context.tracker.get(item_id), created_at=0)
         # An older one is of another item with this id, from a task list that the repository had before.
@@ -129,12 +127,6 @@ def _update_item(context: Context, item: Item, missed: Sequence[_Trace]) -> str:
     for key in dict.fromkeys(each.key for each in missed):
         context.tracker.comment(item.id, Comment(f"{sentence} {_MISSED}", key))
     return sentence
-
-
-def _find(context: Context, item_id: str) -> Item | None:
-    with suppress(UnknownItem):
-        return context.tracker.get(item_id)
-    return None
 
 
 def _has_comment(item: Item, key: str) -> bool:

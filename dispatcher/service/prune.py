@@ -1,8 +1,6 @@
 """Removing the logs and checkpoints of old runs. Age alone is never enough: the item must be closed."""
 
-import contextlib
 import time
-from typing import Any
 
 from loguru import logger
 
@@ -11,12 +9,9 @@ from dispatcher.domain.decision import RESTORABLE_SECONDS, DecisionKind
 from dispatcher.domain.item import Status
 from dispatcher.domain.record import RunRecord
 from dispatcher.environments.reclaim import remove_expired
-from dispatcher.ledger import Ledger
 from dispatcher.repository.scratch import remove_abandoned
 from dispatcher.system.disk import remove_tree
 from dispatcher.system.process import ShouldStop
-from dispatcher.system.state_dir import StateDir
-from dispatcher.trackers.contract import Tracker, UnknownItem
 
 _DAY_SECONDS = 24 * 3600
 
@@ -38,7 +33,7 @@ def prune_daily(context: Context, stop: ShouldStop) -> None:
     for record in filter(None, (runs.find(logs.name) for logs in sorted(state_dir.root.glob("runs/*")))):
         mirror = context.mirror_for(record)
         mirrors[record.plan.project] = mirror
-        if not stop() and _is_disposable(context.ledger, context.state_dir, context.tracker, record, cutoff):
+        if not stop() and _is_disposable(context, record, cutoff):
             mirror.delete_run_refs(record.plan.run_id, stop)
             remove_tree(state_dir.logs(record.plan.run_id))
             pruned += 1
@@ -48,17 +43,14 @@ def prune_daily(context: Context, stop: ShouldStop) -> None:
         mirrors[project].collect_garbage(stop)
 
 
-def _is_disposable(
-    ledger: Ledger, state_dir: StateDir, tracker: Tracker[Any], record: RunRecord, cutoff: float
-) -> bool:
+def _is_disposable(context: Context, record: RunRecord, cutoff: float) -> bool:
     if not (record.ending and record.ending.at < cutoff and record.is_settled):
         return False
-    for decision in ledger.decisions.of_item(record.plan.item_id):
+    for decision in context.ledger.decisions.of_item(record.plan.item_id):
         restorable_seconds = RESTORABLE_SECONDS if decision.verb is DecisionKind.DISCARDED else 0
         if decision.at >= min(cutoff, time.time() - restorable_seconds):
             return False
-    if state_dir.worktree(record.plan.run_id).exists():  # it could not be saved in full
+    if context.state_dir.worktree(record.plan.run_id).exists():  # it could not be saved in full
         return False
-    with contextlib.suppress(UnknownItem):  # that may only mean that the config names another tracker now
-        return tracker.get(record.plan.item_id).status in (Status.DONE, Status.CANCELLED)
-    return False
+    item = context.find_item(record.plan.item_id)  # None may only mean that the config names another tracker
+    return item is not None and item.status in (Status.DONE, Status.CANCELLED)

@@ -12,7 +12,7 @@ from dispatcher.domain.record import AttemptReport
 from dispatcher.policy.schedule import Schedule
 from dispatcher.system.disk import Disk
 from dispatcher.system.process import ShouldStop
-from dispatcher.trackers.contract import TrackerError, UnknownItem
+from dispatcher.trackers.contract import TrackerError
 from dispatcher.worker.recorder import RunRecorder
 
 
@@ -101,9 +101,7 @@ class CancellationWatcher:
     def _ask_tracker(self) -> None:
         taken = self.item.taken
         with contextlib.suppress(TrackerError):
-            try:
-                latest = self._context.tracker.get(taken.id)
-            except UnknownItem:
+            if not (latest := self._context.find_item(taken.id)):
                 self.item = replace(self.item, was_withdrawn=True)
                 return
             if self._record.plan.is_clarifying:
