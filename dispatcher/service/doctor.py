@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 
 from dispatcher.attempt.preflight import check_caps
-from dispatcher.config import Lane, Project
+from dispatcher.config import Project
 from dispatcher.context import Context
 from dispatcher.database import StateError
 from dispatcher.domain.item import Status, Task
@@ -56,17 +56,13 @@ class Doctor:
             yield result
 
     def planned_items(self) -> list[PlannedItem]:
-        """Return the ready items, each with the reason if it would not run. Call this after `examine`."""
+        """Return the ready items, each with the reason if it would not run. Call this after `run_checks`."""
         return [replace(p, skipped=p.skipped or self._failure_for(p)) for p in self._planned]
 
     def _failure_for(self, planned: PlannedItem) -> str | None:
         project = self._context.config.project_for(planned.item)
-        needed = (
-            "sandbox",
-            f"lane {planned.lane}",
-            f"tools {planned.lane}",
-            *(f"{step} {project}" for step in ("fetch", "filters", "setup", "gate")),
-        )
+        of_project = (f"{step} {project}" for step in ("fetch", "filters", "setup", "gate"))
+        needed = "sandbox", f"lane {planned.lane}", f"tools {planned.lane}", *of_project
         return next((f"the check of {check} failed" for check in needed if check in self._failed), None)
 
     def _results(self) -> Iterator[CheckResult]:
@@ -135,14 +131,11 @@ class Doctor:
         check = f"lane {name}"
         engine = lane.build_engine(name)
         try:
-            engine.preflight(child_environment(lane))
+            environment = child_environment(lane)
+            engine.preflight(environment)
             check_caps(self._context.config, name, self._context.config.service.caps)
-            detail = (
-                engine.probe(child_environment(lane)) or "its program is installed; its model was not tried"
-            )
-            if self._thorough and (
-                tried := engine.try_model(child_environment(lane), self._raise_if_stopped)
-            ):
+            detail = engine.probe(environment) or "its program is installed; its model was not tried"
+            if self._thorough and (tried := engine.try_model(environment, self._raise_if_stopped)):
                 detail = f"{detail}; {tried}"
         except Interrupted:
             raise
@@ -151,11 +144,8 @@ class Doctor:
             yield CheckResult(check, "fail", Redactor.of(Project(), lane)(str(reason)))
             return
         key = lane.options.get("api_key_env")
-        passing: list[Project | Lane] = [
-            *self._context.config.projects.values(),
-            *([lane] if lane.engine == "native" else []),
-        ]
-        if any(key in each.pass_env for each in passing):
+        is_passed = any(key in project.pass_env for project in self._context.config.projects.values())
+        if is_passed or (lane.engine == "native" and key in lane.pass_env):
             yield CheckResult(
                 f"key {name}", "warn", f"{key} is in `pass_env`, where an agent or its code can read it"
             )
