@@ -39,14 +39,11 @@ class Decisions:
 
     def mark_applied(self, number: int) -> None:
         """Record that the tracker and the repository agree with the decision."""
-        self._set_stage(number, "settled")
+        self._database.query("UPDATE decisions SET stage = 'settled' WHERE id = ?", number)
 
     def mark_void(self, number: int) -> None:
         """Record that the decision never took effect, as when an acceptance did not move the base."""
-        self._set_stage(number, "void")
-
-    def _set_stage(self, number: int, stage: str) -> None:
-        self._database.query("UPDATE decisions SET stage = ? WHERE id = ?", stage, number)
+        self._database.query("UPDATE decisions SET stage = 'void' WHERE id = ?", number)
 
     def pending(self) -> dict[int, Decision]:
         """Return the decisions that are neither applied nor void, by number."""

@@ -73,13 +73,7 @@ class Holds(Store):
 
     def on(self, target: HoldTarget) -> Hold | None:
         """Return the hold on the target, unless it has run out or the target's settings have changed."""
-        rows = self._database.query(
-            "SELECT * FROM holds WHERE subject = ? AND settings = ? AND until > ?",
-            target.key,
-            target.settings,
-            time.time(),
-        )
-        return _hold(rows[0]) if rows else None
+        return next((hold for hold in self.current() if hold.target == target), None)
 
 
 def _hold(row: sqlite3.Row) -> Hold:
