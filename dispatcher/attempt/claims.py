@@ -8,6 +8,7 @@ from dispatcher.domain.evidence import Candidate, Claim, Receipt, Verdict
 from dispatcher.domain.finding import FindingKind
 from dispatcher.domain.record import RunPlan
 from dispatcher.messages.commit_messages import commit_message
+from dispatcher.messages.transcript import GateStatus
 from dispatcher.repository.mirror import Mirror
 
 Verify = Callable[[Candidate], Receipt]
@@ -87,18 +88,13 @@ class ClaimJudge:
         state.gate_event("verifying", f"verifying {what}")
         receipt = self._verify(candidate)
         state.made_by_gate.update(receipt.by_products)
-        if receipt.passed:
-            state.gate_event("green", f"green on {what}: {receipt.reason}")
-        else:
-            state.gate_event("red", f"red on {what}: {receipt.reason}")
+        status: GateStatus = "green" if receipt.passed else "red"
+        state.gate_event(status, f"{status} on {what}: {receipt.reason}")
         return receipt
 
 
 def unchanged_parent(mirror: Mirror, plan: RunPlan, tree: str) -> str | None:
     """Return the commit that a revision adds to, if the tree is still that commit's."""
     parent, *others = plan.parents
-    return (
-        parent
-        if plan.revision and not others and parent != plan.base and mirror.tree(parent) == tree
-        else None
-    )
+    adds_to_branch = plan.revision and not others and parent != plan.base
+    return parent if adds_to_branch and mirror.tree(parent) == tree else None
