@@ -91,6 +91,24 @@ def test_the_sentences_of_an_ended_run_become_findings_of_their_kind(tmp_path):
             ledger.database.query("UPDATE runs SET tally = '{}', revision = 2")
 
 
+@pytest.mark.parametrize("field", ["warnings", "notes"])
+def test_a_worker_that_outlives_the_upgrade_cannot_store_sentences(tmp_path, field):
+    first = Path(dispatcher.ledger.__file__).with_name("migrations") / "0001_initial.sql"
+    begin = """INSERT INTO runs (id, item_id, number, base, criterion, plan, started_at, tally)
+               VALUES (?1, ?1, 1, 'b', 'c', ?2, 1, ?3)"""
+    tally = json.dumps({field: ["Hm."]})
+    with closing(sqlite3.connect(tmp_path / "ledger", isolation_level=None)) as old:
+        old.executescript(f"{first.read_text()}; PRAGMA user_version = 1")
+        old.execute(begin, ("1", json.dumps(PLAN), tally))
+
+        with closing(Ledger(tmp_path / "ledger")) as ledger:
+            with pytest.raises(sqlite3.IntegrityError, match="Restart this worker"):
+                old.execute("UPDATE runs SET tally = ?, revision = 1", (tally,))
+            with pytest.raises(sqlite3.IntegrityError, match="Restart this worker"):
+                old.execute(begin, ("2", json.dumps(PLAN), tally))
+            assert sentences(ledger.runs.record("1").warnings) == ["Hm."]
+
+
 def test_a_ledger_from_before_missions_says_all_that_it_said(tmp_path):
     """format-3.json is what `show --json` printed for it then."""
     stored = Path(__file__).with_name("ledgers") / "format-3.sql"

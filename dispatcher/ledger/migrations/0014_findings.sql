@@ -53,3 +53,15 @@ BEGIN
           AND verdict = 'passed' AND exit_code = 0
           AND (julianday('now') - 2440587.5) * 86400 - issued_at BETWEEN -5 * 60 AND 24 * 60 * 60);
 END;
+
+-- A worker of an earlier release may still have the file open. What it wrote could never be read or put right.
+CREATE TRIGGER a_run_starts_with_findings BEFORE INSERT ON runs WHEN json_valid(NEW.tally)
+BEGIN
+    SELECT raise(ABORT, 'the ledger has been upgraded. Restart this worker')
+    WHERE 'text' IN (json_type(NEW.tally, '$.warnings[0]'), json_type(NEW.tally, '$.notes[0]'));
+END;
+CREATE TRIGGER a_run_keeps_findings BEFORE UPDATE OF tally ON runs WHEN json_valid(NEW.tally)
+BEGIN
+    SELECT raise(ABORT, 'the ledger has been upgraded. Restart this worker')
+    WHERE 'text' IN (json_type(NEW.tally, '$.warnings[0]'), json_type(NEW.tally, '$.notes[0]'));
+END;
