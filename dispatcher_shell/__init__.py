@@ -2,8 +2,12 @@
 
 The engines' guard and the verifier both read shell, and neither package may import the other's modules.
 
-Any text is accepted, because a shell runs the lines above a syntax error. tree-sitter's grammar for bash
-(0.25) would not do: it silently takes the line after `a | b | c` for arguments if that line has `&&`.
+Any text is accepted, because a shell runs the lines above a syntax error. No parser on PyPI would do:
+
+- tree-sitter-bash (0.21 to 0.25) silently takes the line after `a | b | c` for arguments if that line has
+  `&&`, and it loses the second command of `cat <<E; rm x`.
+- libdash refuses bash's own syntax, such as `<<<` and arrays.
+- rable and brush-parser-py need Python 3.12, and bashlex is under the GPL.
 """
 
 import re
