@@ -24,6 +24,7 @@ from engines.contract import (
     Limited,
     Paths,
     Program,
+    ReportedUsage,
     Stop,
     Unavailable,
     Upstream,
@@ -209,10 +210,8 @@ class _Session:
                 self._resets_at = at
             case {"type": "stream_event", "event": {"type": "message_start", "message": message}}:
                 self._model = message.get("model")
-                usage = message.get("usage") or {}
-                inputs = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-                tokens = sum(usage.get(name) or 0 for name in inputs)
-                self._charge(Usage(tokens), usage.get("cache_read_input_tokens") or 0, CacheWrites.of(usage))
+                if start := ReportedUsage.of(message.get("usage")):
+                    self._charge(Usage(start.usage.input_tokens), start.cached_tokens, start.cache_writes)
             case {"type": "stream_event", "event": {"type": "message_delta", "usage": usage}}:
                 self._charge(Usage(output_tokens=usage.get("output_tokens") or 0))
             case {"type": "assistant", "message": {"model": "<synthetic>"}}:

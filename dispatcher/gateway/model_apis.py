@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from engines.contract import CacheWrites, Usage
+from engines.contract import ReportedUsage
 
 Json = dict[str, Any]
 
@@ -98,26 +98,8 @@ class UsageReader:
         self.is_complete = True
 
     @property
-    def usage(self) -> Usage | None:
-        """None if the provider has not said. Some always say 0."""
-        inputs = "input_tokens", "prompt_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"
-        cost = self._figures.get("cost")  # OpenRouter's
-        usage = Usage(
-            _sum(self._figures, *inputs),
-            _sum(self._figures, "output_tokens", "completion_tokens"),
-            cost if isinstance(cost, int | float) else None,
-        )
-        return usage if usage.input_tokens or usage.output_tokens else None
-
-    @property
-    def cache_writes(self) -> CacheWrites:
-        return CacheWrites.of(self._figures)
-
-    @property
-    def cached_tokens(self) -> int:
-        details = self._figures.get("input_tokens_details") or self._figures.get("prompt_tokens_details")
-        cached = _sum(details, "cached_tokens") if isinstance(details, dict) else 0
-        return cached + _sum(self._figures, "cache_read_input_tokens")
+    def reported(self) -> ReportedUsage | None:
+        return ReportedUsage.of(self._figures)
 
     def _read(self, data: bytes) -> Json:
         event = parse_object(data) or {}
@@ -135,7 +117,3 @@ def parse_object(data: bytes) -> Json | None:
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None
-
-
-def _sum(figures: Json, *names: str) -> int:
-    return sum(value for value in map(figures.get, names) if isinstance(value, int))

@@ -196,8 +196,8 @@ class _Exchange(BaseHTTPRequestHandler):
         is_stream = reply.status == 200 and "text/event-stream" in reply.headers.get("Content-Type", "")
         for chunk in _chunks(reply) if is_stream else [self._whole(reply)]:
             (reader.read_stream if is_stream else reader.read_whole)(chunk)
-            if reader.is_complete and reader.usage:
-                reservation.settle(reader.usage, reader.cached_tokens, reader.cache_writes)
+            if reader.is_complete and (reported := reader.reported):
+                reservation.settle(reported.usage, reported.cached_tokens, reported.cache_writes)
             elif reply.status == 429:
                 reservation.refund()
             elif 300 <= reply.status < 500 or reply.status in (503, 529):  # turned away unread

@@ -102,8 +102,8 @@ class Endpoint:
             if error.fault is Fault.REFUSAL:
                 return Reply("", (), (), refusal=str(error))
             raise self._failure(error) from None
-        if reply.usage and reply.usage.input_tokens + reply.usage.output_tokens:  # some servers always say 0
-            reservation.settle(reply.usage, reply.cached_tokens, reply.cache_writes)
+        if reported := reply.reported:
+            reservation.settle(reported.usage, reported.cached_tokens, reported.cache_writes)
         return reply
 
     def _failure(self, error: ProviderError) -> Exception:

@@ -70,6 +70,18 @@ STREAMS = {
         },
         "[DONE]",
     ],
+    "a proxy that uses the names of two APIs": [
+        {
+            "usage": {
+                **ANTHROPIC,
+                "output_tokens": 7,
+                "prompt_tokens": 100,
+                "completion_tokens": 7,
+                "prompt_tokens_details": {"cached_tokens": 60},
+            }
+        },
+        "[DONE]",
+    ],
     "responses": [
         {"type": "response.created", "response": {"usage": None}},
         {
@@ -99,7 +111,8 @@ def read_stream(events, size):
 @pytest.mark.parametrize("path", STREAMS)
 def test_the_usage_of_a_stream_is_found_however_it_is_cut(path, size):
     reader = read_stream(STREAMS[path], size)
-    assert (reader.usage, reader.cached_tokens, reader.is_complete) == (Usage(100, 7), 60, True)
+    assert (reader.reported.usage, reader.reported.cached_tokens) == (Usage(100, 7), 60)
+    assert reader.is_complete
     assert not read_stream(STREAMS[path][:-1], size).is_complete
 
 
@@ -107,7 +120,8 @@ def test_the_usage_of_a_stream_is_found_however_it_is_cut(path, size):
     ("body", "usage"),
     [
         (b'{"usage": {"prompt_tokens": 3, "completion_tokens": 4, "cost": 0.5}}', Usage(3, 4, 0.5)),
-        (b'{"usage": {"prompt_tokens": 3, "completion_tokens": "4", "cost": "free"}}', Usage(3, 0)),
+        (b'{"usage": {"prompt_tokens": 3, "completion_tokens": "4", "cost": "free"}}', Usage(3, 4)),
+        (b'{"usage": {"prompt_tokens": 3, "completion_tokens": NaN, "cost": {}}}', Usage(3, 0)),
         (b'{"usage": {"prompt_tokens": 0, "completion_tokens": 0}}', None),
         (b'{"usage": []}', None),
         (b"<html>", None),
@@ -116,7 +130,7 @@ def test_the_usage_of_a_stream_is_found_however_it_is_cut(path, size):
 def test_a_reply_that_gives_no_count_is_not_taken_as_free(body, usage):
     reader = UsageReader()
     reader.read_whole(body)
-    assert reader.usage == usage
+    assert (reader.reported and reader.reported.usage) == usage
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from engines.contract import ToolResult, ToolSpec, Usage
+from engines.contract import ToolResult, ToolSpec
 from engines.native.apis.contract import NO_REPLY, Call, Reply, StreamCutShort
 from engines.native.settings import NativeSettings
 from engines.transport import Json
@@ -30,13 +30,6 @@ class _Block(BaseModel):
     input: Any = None
 
 
-class _Usage(BaseModel):
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cache_creation_input_tokens: int | None = None
-    cache_read_input_tokens: int | None = None
-
-
 class _StopDetails(BaseModel):
     category: str | None = None
     explanation: str | None = None
@@ -46,7 +39,6 @@ class _Message(BaseModel):
     content: list[_Block]
     stop_reason: str | None = None
     stop_details: _StopDetails | None = None
-    usage: _Usage | None = None
 
 
 class Messages:
@@ -101,8 +93,6 @@ class Messages:
 
     def reply(self, body: Json) -> Reply:
         message = _Message.model_validate(body)
-        usage = message.usage or _Usage()
-        cached = (usage.cache_creation_input_tokens or 0) + (usage.cache_read_input_tokens or 0)
         calls: list[Call] = []
         kept: list[Json] = []
         for block in message.content:
@@ -119,8 +109,6 @@ class Messages:
             messages=(_assistant(kept),),
             truncated=message.stop_reason in ("max_tokens", "model_context_window_exceeded"),
             refusal=_refusal(message),
-            usage=Usage(usage.input_tokens + cached, usage.output_tokens) if usage.model_fields_set else None,
-            cached_tokens=usage.cache_read_input_tokens or 0,
         )
 
     def assistant(self, text: str, calls: Sequence[Call]) -> tuple[Json, ...]:

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from engines.contract import ToolResult, ToolSpec, Usage
+from engines.contract import ToolResult, ToolSpec
 from engines.native.apis import chat_stream
 from engines.native.apis.anthropic import with_cache_mark
 from engines.native.apis.contract import NO_REPLY, Call, Reply
@@ -55,16 +55,8 @@ class _Choice(BaseModel):
     finish_reason: str | None = None
 
 
-class _Usage(BaseModel):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    cost: float | None = None  # OpenRouter's
-    prompt_tokens_details: dict[str, Any] | None = None
-
-
 class _Completion(BaseModel):
     choices: list[_Choice] = Field(min_length=1)
-    usage: _Usage | None = None
 
 
 class ChatCompletions:
@@ -115,9 +107,7 @@ class ChatCompletions:
         return chat_stream.assemble(events)
 
     def reply(self, body: Json) -> Reply:
-        completion = _Completion.model_validate(body)
-        choice = completion.choices[0]
-        usage = completion.usage or _Usage()
+        choice = _Completion.model_validate(body).choices[0]
         if choice.finish_reason == "error":
             raise ValueError("the provider failed part of the way through")
         text = chat_stream.text_of(choice.message.content)
@@ -126,7 +116,6 @@ class ChatCompletions:
         (message,) = self.assistant(text, calls)
         for sent_back, call in zip(message.get("tool_calls", ()), received, strict=True):
             sent_back.update(call.thoughts)
-        counted = Usage(usage.prompt_tokens or 0, usage.completion_tokens or 0, usage.cost)
         is_filtered = choice.finish_reason in ("content_filter", "refusal")
         return Reply(
             text=text,
@@ -135,8 +124,6 @@ class ChatCompletions:
             truncated=choice.finish_reason in ("length", "model_length"),
             refusal=choice.message.refusal
             or (f"finish_reason is {choice.finish_reason}." if is_filtered else None),
-            usage=None if counted == Usage() else counted,
-            cached_tokens=int((usage.prompt_tokens_details or {}).get("cached_tokens") or 0),
         )
 
     def assistant(self, text: str, calls: Sequence[Call]) -> tuple[Json, ...]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from engines.contract import CacheWrites, ToolResult, ToolSpec, Usage
+from engines.contract import ReportedUsage, ToolResult, ToolSpec
 from engines.transport import Json, Unreachable
 
 NO_REPLY = "(no reply)"  # in the history, for a reply that was empty. No API takes an empty message
@@ -43,9 +43,7 @@ class Reply:
     messages: tuple[Json, ...]  # as it goes back to the model in later requests
     truncated: bool = False
     refusal: str | None = None  # why the model or the provider's filter declined
-    usage: Usage | None = None  # None if the provider did not say
-    cached_tokens: int = 0
-    cache_writes: CacheWrites = CacheWrites()
+    reported: ReportedUsage | None = None  # None if the provider did not say
 
 
 class StreamCutShort(Unreachable):

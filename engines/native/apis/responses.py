@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from engines.contract import ToolResult, ToolSpec, Usage
+from engines.contract import ToolResult, ToolSpec
 from engines.native.apis.contract import NO_REPLY, Call, Reply, StreamCutShort
 from engines.native.settings import NativeSettings
 from engines.transport import Json
@@ -34,17 +34,6 @@ class _Item(BaseModel):
     encrypted_content: str | None = None
 
 
-class _InputDetails(BaseModel):
-    cached_tokens: int | None = None
-
-
-class _Usage(BaseModel):
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost: float | None = None  # OpenRouter's
-    input_tokens_details: _InputDetails | None = None
-
-
 class _Incomplete(BaseModel):
     reason: str | None = None
 
@@ -53,7 +42,6 @@ class _Response(BaseModel):
     output: list[_Item]
     status: str | None = None
     incomplete_details: _Incomplete | None = None
-    usage: _Usage | None = None
 
 
 class Responses:
@@ -110,7 +98,6 @@ class Responses:
 
     def reply(self, body: Json) -> Reply:
         response = _Response.model_validate(body)
-        usage = response.usage or _Usage()
         stop = (response.incomplete_details or _Incomplete()).reason
         parts = [part for item in response.output if item.type == "message" for part in item.content or ()]
         text = "".join(part.text or "" for part in parts)
@@ -131,10 +118,6 @@ class Responses:
             truncated=response.status == "incomplete",
             refusal=refusal
             or ("the provider's content filter stopped it." if stop == "content_filter" else None),
-            usage=Usage(usage.input_tokens, usage.output_tokens, usage.cost)
-            if usage.model_fields_set
-            else None,
-            cached_tokens=(usage.input_tokens_details or _InputDetails()).cached_tokens or 0,
         )
 
     def assistant(self, text: str, calls: Sequence[Call]) -> tuple[Json, ...]:
