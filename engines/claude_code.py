@@ -9,11 +9,12 @@ import json
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 from engines.contract import (
     ActionResult,
+    Answer,
     Brief,
     CacheWrites,
     Crashed,
@@ -157,22 +158,22 @@ def _login(environment: Mapping[str, str]) -> ClaudeCodeLogin:
     return ClaudeCodeLogin(folder / ".credentials.json")
 
 
+@dataclass
 class _Session:
-    def __init__(self, host: Host, program: Program, bridge: Bridge, guard: GuardSettings) -> None:
-        self._guard = guard
-        self._host = host
-        self._program = program
-        self._bridge = bridge
-        # Message ids since the last report. `num_turns` counts something else.
-        self._replies: set[str] = set()
-        self._text = ""
-        self._running: set[str] = set()
-        self._results: dict[str, ActionResult] = {}  # by the call's id
-        self._pending_answer: Deliver | Stop | None = None  # why the hook ended this turn
-        self._error: str | None = None
-        self._resets_at: float | None = None
-        self._charged = Usage()
-        self._model: str | None = None  # of the last reply
+    host: Host
+    program: Program
+    bridge: Bridge
+    guard: GuardSettings
+    # Message ids since the last report. `num_turns` counts something else.
+    _replies: set[str] = field(default_factory=set)
+    _text: str = ""
+    _running: set[str] = field(default_factory=set)
+    _results: dict[str, ActionResult] = field(default_factory=dict)  # by the call's id
+    _pending_answer: Deliver | Stop | None = None  # why the hook ended this turn
+    _error: str | None = None
+    _resets_at: float | None = None
+    _charged: Usage = field(default_factory=Usage)
+    _model: str | None = None  # of the last reply
 
     def run(self, brief: str) -> None:
         hooks = {
@@ -180,10 +181,10 @@ class _Session:
             "PostToolBatch": [{"hookCallbackIds": ["iteration"], "timeout": _A_DAY}],
         }
         request = {"subtype": "initialize", "hooks": hooks}
-        send(self._program, {"type": "control_request", "request_id": "start", "request": request})
+        send(self.program, {"type": "control_request", "request_id": "start", "request": request})
         self._send_user_message(brief)
         while True:
-            for event in receive(self._program, tool_running=bool(self._running)):
+            for event in receive(self.program, tool_running=bool(self._running)):
                 if event.get("type") != "result":
                     self._on_event(event)
                     continue
@@ -191,10 +192,10 @@ class _Session:
                 if not isinstance(answer, Deliver):
                     return
                 self._send_user_message(answer.message)
-            self._bridge.serve()
+            self.bridge.serve()
 
     def _send_user_message(self, text: str) -> None:
-        send(self._program, {"type": "user", "message": {"role": "user", "content": text}})
+        send(self.program, {"type": "user", "message": {"role": "user", "content": text}})
 
     def _on_event(self, event: Json) -> None:
         match event:
@@ -203,8 +204,8 @@ class _Session:
                     raise Crashed("Claude Code could not start the server that offers `finish`.")
             case {"type": "system", "subtype": "api_retry", "error_status": status, "retry_delay_ms": delay}:
                 reason = f"Claude Code's request failed ({status or 'no answer'})."
-                self._host.log("note", reason)
-                if delay / 1000 >= min(self._host.seconds_left(), self._host.silence_seconds):
+                self.host.log("note", reason)
+                if delay / 1000 >= min(self.host.seconds_left(), self.host.silence_seconds):
                     raise unavailable_for(status, reason, delay / 1000) or Unavailable(reason)
             case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected", "resetsAt": at}}:
                 self._resets_at = at
@@ -232,20 +233,20 @@ class _Session:
         match block:
             case {"type": "text", "text": text} if self._replies:
                 self._text += text
-                self._host.log("say", text)
+                self.host.log("say", text)
             case {"type": "tool_use", "id": call, "name": name}:
                 self._running.add(call)
-                self._host.log("call", action(name.removeprefix(_OUR_TOOL_PREFIX), block.get("input")))
+                self.host.log("call", action(name.removeprefix(_OUR_TOOL_PREFIX), block.get("input")))
             case {"type": "tool_result", "tool_use_id": call}:
                 self._running.discard(call)
                 content = block.get("content") or ""
                 parts = [content] if isinstance(content, str) else [part.get("text", "") for part in content]
                 output = "\n".join(parts)
                 self._results[call] = ActionResult.of(output, failed=bool(block.get("is_error")))
-                self._host.log("result", output)
+                self.host.log("result", output)
 
     def _on_command(self, request_id: str, command: str) -> None:
-        refusal = refusal_of(command, self._guard, self._host)
+        refusal = refusal_of(command, self.guard, self.host)
         denial = {
             "hookEventName": "PreToolUse",
             "permissionDecision": "deny",
@@ -255,23 +256,23 @@ class _Session:
 
     def _answer_hook(self, request_id: str, answer: Json) -> None:
         response = {"subtype": "success", "request_id": request_id, "response": answer}
-        send(self._program, {"type": "control_response", "response": response})
+        send(self.program, {"type": "control_response", "response": response})
 
     def _on_hook(self, request_id: str, calls: list[Json]) -> None:
         answer = self._report(calls)
         self._pending_answer = None if isinstance(answer, GoOn) else answer
         self._answer_hook(request_id, {"continue": not self._pending_answer})
         if isinstance(answer, Stop):  # only the cost is still to come
-            self._program.wind_down()
+            self.program.wind_down()
 
-    def _end_turn(self, result: Json) -> GoOn | Deliver | Stop:
+    def _end_turn(self, result: Json) -> Answer:
         self._charge_remainder(result)
         if pending := self._pending_answer:
             self._pending_answer = None
             return pending
         if result.get("stop_reason") == "refusal":
             reason = f"The model refused the task: {result.get('result') or 'it gave no reason'}"
-            return self._host.report(Iteration(text=reason, failure="ModelRefusal"))
+            return self.host.report(Iteration(text=reason, failure="ModelRefusal"))
         if not result.get("is_error"):  # `subtype` says "success" even when the API failed
             return self._report((), ended_turn=True)
         if self._replies:
@@ -279,7 +280,7 @@ class _Session:
             if isinstance(answer, Stop):
                 return answer
         if result.get("subtype") == "error_max_budget_usd":
-            self._host.report(
+            self.host.report(
                 Iteration(text="Claude Code spent its budget.", count=0, failure="BudgetExhausted")
             )
             return Stop()
@@ -294,9 +295,7 @@ class _Session:
             raise Unavailable(reason)
         raise unavailable_for(status, reason, retry_after) or Crashed(reason)
 
-    def _report(
-        self, calls: Sequence[Json], *, ended_turn: bool = False, watched: bool = True
-    ) -> GoOn | Deliver | Stop:
+    def _report(self, calls: Sequence[Json], *, ended_turn: bool = False, watched: bool = True) -> Answer:
         actions = tuple(action(c["tool_name"].removeprefix(_OUR_TOOL_PREFIX), c["tool_input"]) for c in calls)
         results = tuple(filter(None, (self._results.get(call.get("tool_use_id", "")) for call in calls)))
         count = max(len(self._replies), 1)
@@ -305,11 +304,11 @@ class _Session:
         self._text = ""
         self._replies = set()
         self._running = set()
-        return self._host.report(iteration)
+        return self.host.report(iteration)
 
     def _charge(self, usage: Usage, cached_tokens: int = 0, writes: CacheWrites = CacheWrites()) -> None:
         self._charged += usage
-        self._host.charge(usage, cached_tokens, writes, self._model)
+        self.host.charge(usage, cached_tokens, writes, self._model)
 
     def _charge_remainder(self, result: Json) -> None:
         """Charge what a result's totals add. They also cover requests that the stream did not show."""

@@ -5,12 +5,11 @@ write, and its events are handled in order, so nothing writes while an iteration
 message goes in by `turn/steer`, and the reply that was already under way has not seen it.
 """
 
-import itertools
 import shutil
 import time
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 from engines.contract import (
@@ -147,74 +146,80 @@ class CodexEngine(ProgramEngine[CodexSettings], ProviderEngine[CodexSettings]):
             nullcontext() if host.gateway else kept_fresh(login, host, home if host.is_sandboxed else None),
             host.start([*settings.command, "app-server"], env=variables) as program,
         ):
-            _Session(host, program, settings).run(thread, brief.text)
+            _Session(host, program, settings, thread, brief.text).run()
 
 
 def _login(environment: Mapping[str, str]) -> CodexLogin:
     return CodexLogin(home_of(environment) / environment.get("CODEX_HOME", ".codex") / "auth.json")
 
 
+@dataclass
 class _Session:
-    def __init__(self, host: Host, program: Program, guard: GuardSettings) -> None:
-        self._guard = guard
-        self._host = host
-        self._program = program
-        self._ids = itertools.count(1)
-        self._requested: dict[int, str] = {}
-        self._thread = self._turn = ""
-        self._model: str | None = None
-        self._actions: dict[str, str] = {}  # by the item's id
-        self._results: dict[str, ActionResult] = {}
-        self._text = ""
-        self._replies = 0  # since the last report
-        self._running: set[str] = set()
-        self._background: set[str] = set()  # commands that have outlived their reply
-        self._warned = self._has_usage = False
-        self._retrying: Json | None = None  # the error, until a request gets through
-        self._undelivered: str | None = None  # a message that the model has not been given yet
-        self._resets_at: float | None = None
-        self._stopped = False
+    host: Host
+    program: Program
+    guard: GuardSettings
+    thread_settings: Json
+    brief: str
+    _requested: dict[int, str] = field(default_factory=dict)  # the method of each request, by its id
+    _thread: str = ""
+    _turn: str = ""
+    _model: str | None = None
+    _actions: dict[str, str] = field(default_factory=dict)  # by the item's id
+    _results: dict[str, ActionResult] = field(default_factory=dict)
+    _text: str = ""
+    _replies: int = 0  # since the last report
+    _running: set[str] = field(default_factory=set)
+    _background: set[str] = field(default_factory=set)  # commands that have outlived their reply
+    _warned: bool = False
+    _has_usage: bool = False
+    _retrying: Json | None = None  # the error, until a request gets through
+    _undelivered: str | None = None  # a message that the model has not been given yet
+    _resets_at: float | None = None
+    _stopped: bool = False
 
-    def run(self, thread: Json, brief: str) -> None:
+    def run(self) -> None:
         try:
-            self._converse(thread, brief)
+            self._converse()
         except (Silent, Interrupted) as error:
             # Codex sleeps through a Retry-After of any length. That is not the item's time.
-            if self._retrying and (isinstance(error, Silent) or self._host.seconds_left() <= 0):
+            if self._retrying and (isinstance(error, Silent) or self.host.seconds_left() <= 0):
                 raise self._failure(self._retrying) from None
             raise
 
-    def _converse(self, thread: Json, brief: str) -> None:
+    def _converse(self) -> None:
         client = {"name": "dispatcher", "version": "1"}
         self._request("initialize", clientInfo=client, capabilities={"experimentalApi": True})
         while True:
-            for event in receive(self._program, tool_running=bool(self._running - self._background)):
+            for event in receive(self.program, tool_running=bool(self._running - self._background)):
                 if "method" in event:
                     self._on_event(event["method"], event.get("params") or {}, event.get("id"))
                 else:
-                    self._on_response(event, thread, brief)
+                    self._on_response(event)
                 if self._stopped:
                     self._request("turn/interrupt", threadId=self._thread, turnId=self._turn)
                     return
 
     def _request(self, method: str, **params: object) -> None:
-        number = next(self._ids)
+        number = len(self._requested) + 1
         self._requested[number] = method
-        send(self._program, {"id": number, "method": method, "params": params})
+        send(self.program, {"id": number, "method": method, "params": params})
 
-    def _on_response(self, event: Json, thread: Json, brief: str) -> None:
-        match self._requested.pop(event.get("id", 0), None), event:
+    def _respond(self, request: object, **outcome: Json) -> None:
+        send(self.program, {"id": request, **outcome})
+
+    def _on_response(self, event: Json) -> None:
+        match self._requested.get(event.get("id", 0)), event:
             case "turn/steer", _:
                 pass  # it fails if the turn has just ended, and then the message opens the next
             case method, {"error": error}:
                 raise Crashed(f"Codex refused {method}: {error.get('message')}")
             case "initialize", _:
-                send(self._program, {"method": "initialized"})
-                self._request("thread/start", **thread)
+                send(self.program, {"method": "initialized"})
+                self._request("thread/start", **self.thread_settings)
             case "thread/start", {"result": {"thread": {"id": thread_id}}}:
                 self._thread = thread_id
                 self._model = event["result"].get("model")
-                self._start_turn(brief)
+                self._start_turn(self.brief)
 
     def _start_turn(self, text: str) -> None:
         self._undelivered = None
@@ -225,21 +230,15 @@ class _Session:
             case "item/commandExecution/requestApproval", _:
                 self._on_command(request, str(params.get("command") or ""))
             case "item/fileChange/requestApproval", _:
-                send(self._program, {"id": request, "result": {"decision": "accept"}})
+                self._respond(request, result={"decision": "accept"})
             case "item/tool/call", {"tool": name, "arguments": arguments}:
                 result = self._call(name, arguments or {})
                 self._results[params.get("callId", "")] = result.digested()
-                self._host.log("result", result.text)
+                self.host.log("result", result.text)
                 content = [{"type": "inputText", "text": result.text}]
-                send(
-                    self._program,
-                    {"id": request, "result": {"success": not result.is_error, "contentItems": content}},
-                )
+                self._respond(request, result={"success": not result.is_error, "contentItems": content})
             case _ if request is not None:
-                send(
-                    self._program,
-                    {"id": request, "error": {"code": -32601, "message": "Nobody is here to ask."}},
-                )
+                self._respond(request, error={"code": -32601, "message": "Nobody is here to ask."})
             case "turn/started", {"turn": {"id": turn}}:
                 self._turn = turn
             case "item/started", {"item": item}:
@@ -248,7 +247,7 @@ class _Session:
             case "item/completed", {"item": item}:
                 self._on_item_completed(item)
             case "thread/tokenUsage/updated", {"tokenUsage": {"last": usage}}:
-                self._host.charge(
+                self.host.charge(
                     Usage(usage["inputTokens"], usage["outputTokens"]),
                     usage.get("cachedInputTokens") or 0,
                     CacheWrites(usage.get("cacheWriteInputTokens") or 0),
@@ -264,15 +263,15 @@ class _Session:
                 )
             case "error", {"error": error, "willRetry": True}:
                 self._retrying = error
-                self._host.log("note", str(error.get("message")))
+                self.host.log("note", str(error.get("message")))
             case "turn/completed", {"turn": turn}:
                 self._end_turn(turn)
 
     def _on_command(self, request: object, command: str) -> None:
         """Answer a request to run a command. A refusal has no field for a reason, so a message has it."""
-        if refusal := refusal_of(command, self._guard, self._host):
+        if refusal := refusal_of(command, self.guard, self.host):
             self._steer(f"Your last command was {refusal}.")
-        send(self._program, {"id": request, "result": {"decision": "decline" if refusal else "accept"}})
+        self._respond(request, result={"decision": "decline" if refusal else "accept"})
 
     def _steer(self, message: str) -> None:
         text = [{"type": "text", "text": message}]
@@ -289,7 +288,7 @@ class _Session:
             return ToolResult(
                 "Error: a command is still running. Wait for it or stop it, then call finish again.", True
             )
-        return run_host_tool(name, arguments, self._host)
+        return run_host_tool(name, arguments, self.host)
 
     def _on_item_started(self, item: Json) -> None:
         match item:
@@ -309,7 +308,7 @@ class _Session:
                 return
         self._running.add(item["id"])
         self._actions[item["id"]] = described
-        self._host.log("call", described)
+        self.host.log("call", described)
         if not self._has_usage and len(self._actions) > _CALLS_WITHOUT_USAGE:
             raise Unavailable("The endpoint reports no token usage, which is how Codex shows an iteration.")
 
@@ -318,11 +317,11 @@ class _Session:
         match item:
             case {"type": "agentMessage", "text": text}:
                 self._text += text
-                self._host.log("say", text)
+                self.host.log("say", text)
             case {"type": "commandExecution"}:
                 output = f"{item.get('aggregatedOutput') or ''}\n[exit code {item.get('exitCode')}]"
                 self._results[item["id"]] = ActionResult.of(output, failed=bool(item.get("exitCode")))
-                self._host.log("result", output)
+                self.host.log("result", output)
             case {"type": "fileChange"}:
                 self._results[item["id"]] = ActionResult.of(
                     self._actions.get(item["id"], ""), failed=item.get("status") == "failed"
@@ -361,7 +360,7 @@ class _Session:
         self._results.clear()
         self._text = ""
         self._replies -= count
-        answer = self._host.report(iteration)
+        answer = self.host.report(iteration)
         self._stopped = isinstance(answer, Stop)
         return answer
 

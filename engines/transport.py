@@ -6,7 +6,7 @@ import socket
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import requests
@@ -72,38 +72,31 @@ class Transport:
         return exchange.result.result()
 
 
+@dataclass
 class _Exchange:
     """One request and its response."""
 
-    def __init__(
-        self,
-        session: requests.Session,
-        url: str,
-        data: bytes | None,
-        timeout: float,
-        assemble: Assemble | None,
-    ) -> None:
-        self.result: Future[Response] = Future()
-        self._session = session
-        self._url = url
-        self._data = data
-        self._timeout = timeout
-        self._assemble = assemble
-        self._response: requests.Response | None = None
-        self._is_abandoned = False
+    session: requests.Session
+    url: str
+    data: bytes | None
+    timeout: float
+    assemble: Assemble | None
+    result: Future[Response] = field(default_factory=Future)
+    _response: requests.Response | None = None
+    _is_abandoned: bool = False
 
     def run(self) -> None:
         try:
             self.result.set_result(self._send())
         except (requests.ReadTimeout, urllib3.exceptions.ReadTimeoutError):
-            self.result.set_exception(TimedOut(f"{self._url} sent nothing for {self._timeout:g} s"))
+            self.result.set_exception(TimedOut(f"{self.url} sent nothing for {self.timeout:g} s"))
         except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
             cause = _root_cause(error)
             is_unsent = isinstance(error, requests.ConnectTimeout) or isinstance(
                 cause, ConnectionRefusedError | socket.gaierror
             )
             self.result.set_exception(
-                Unreachable(f"cannot reach {self._url}: {cause}", was_sent=not is_unsent)
+                Unreachable(f"cannot reach {self.url}: {cause}", was_sent=not is_unsent)
             )
         except Exception as error:
             self.result.set_exception(error)
@@ -116,19 +109,19 @@ class _Exchange:
                 self._response.raw.shutdown()
 
     def _send(self) -> Response:
-        with self._session.request(
-            "GET" if self._data is None else "POST",
-            self._url,
-            data=self._data,
-            timeout=(_CONNECT_SECONDS, self._timeout),
+        with self.session.request(
+            "GET" if self.data is None else "POST",
+            self.url,
+            data=self.data,
+            timeout=(_CONNECT_SECONDS, self.timeout),
             allow_redirects=False,  # a redirect would take the key to another host
             stream=True,
         ) as response:
             self._response = response
             chunks = self._chunks(response)
             is_stream = "text/event-stream" in response.headers.get("Content-Type", "")
-            if self._assemble and is_stream and response.ok:
-                body = self._assemble(_events(chunks))
+            if self.assemble and is_stream and response.ok:
+                body = self.assemble(_events(chunks))
             else:
                 body = _parsed(b"".join(chunks).decode(errors="replace"))
             return Response(response.status_code, response.headers, body)
@@ -139,7 +132,7 @@ class _Exchange:
         while not self._is_abandoned and (chunk := response.raw.read1(_CHUNK_BYTES, decode_content=True)):
             size += len(chunk)
             if size > _MOST_BYTES:
-                raise Unreachable(f"{self._url} sent over {_MOST_BYTES // 10**6} MB in one response")
+                raise Unreachable(f"{self.url} sent over {_MOST_BYTES // 10**6} MB in one response")
             yield chunk
 
 

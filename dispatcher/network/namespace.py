@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 
 from dispatcher.domain.network import AllowList
 from dispatcher.errors import DispatcherError
+from dispatcher.network.outbound import Outbound
 from dispatcher.network.proxy import Proxy
 from dispatcher.system import process
 from dispatcher.system.redact import Redactor
@@ -49,8 +50,8 @@ class Namespace:
         *ports, proxy_socket, self.gateway_socket = (socket.socket(fileno=each) for each in descriptors)
         self._proxy_port = proxy_socket.getsockname()[1]
         self._local_hosts = dict.fromkeys(("localhost", _LOOPBACK, "::1", *(host for host, _ in forwarded)))
-        self._proxy = Proxy(allowed, environment, on_refusal)
-        self._proxy.start({proxy_socket: None, **dict(zip(ports, forwarded.values(), strict=True))})
+        listeners = {proxy_socket: None, **dict(zip(ports, forwarded.values(), strict=True))}
+        self._proxy = Proxy(listeners, Outbound(allowed, environment), on_refusal)
 
     @property
     def prefix(self) -> list[str]:

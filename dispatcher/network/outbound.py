@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import h11
 
@@ -24,17 +25,17 @@ class DestinationRefused(Exception):
         self.entry = entry
 
 
+@dataclass(frozen=True)
 class Outbound:
-    def __init__(self, allowed: AllowList, environment: Mapping[str, str]) -> None:
-        self._allowed = allowed
-        self._environment = environment
+    allowed: AllowList
+    environment: Mapping[str, str] = field(repr=False)
 
     async def connect(self, destination: Destination, *, is_tunnel: bool) -> tuple[Streams, Headers | None]:
         """Raises `DestinationRefused` or `OSError`. There are headers only for an upstream proxy."""
-        if not self._allowed.allows(destination):  # before any lookup, since a name can carry a message
-            setting = "`network`" if self._allowed.is_in_domains(destination) else "the `domains` constraint"
+        if not self.allowed.allows(destination):  # before any lookup, since a name can carry a message
+            setting = "`network`" if self.allowed.is_in_domains(destination) else "the `domains` constraint"
             raise DestinationRefused(destination.entry, f"{destination} is not in {setting}")
-        upstream = UpstreamProxy.to(destination, "https" if is_tunnel else "http", self._environment)
+        upstream = UpstreamProxy.to(destination, "https" if is_tunnel else "http", self.environment)
         try:
             addresses = await self._resolve(destination)
         except socket.gaierror:
@@ -55,7 +56,7 @@ class Outbound:
         found = await loop.getaddrinfo(destination.host, destination.port, type=socket.SOCK_STREAM)
         addresses = [Destination(str(each[4][0]), destination.port) for each in found]
         if usable := [
-            each for each in addresses if destination.is_loopback or self._allowed.allows_address(each)
+            each for each in addresses if destination.is_loopback or self.allowed.allows_address(each)
         ]:
             return usable
         reason = f"{destination.host} is at the private address {addresses[0]}, which is not listed"

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import h11
 
-from dispatcher.domain.network import AllowList, Destination
+from dispatcher.domain.network import Destination
 from dispatcher.network.outbound import (
     CHUNK_BYTES,
     DestinationRefused,
@@ -22,24 +22,23 @@ from dispatcher.network.outbound import (
     next_event,
 )
 
+Listeners = Mapping[socket.socket, Destination | None]
+
 _MOST_CONNECTIONS = 128  # each takes two of the worker's descriptors. More wait their turn
 _HALF_CLOSED_SECONDS = 15
 _OWN_HEADERS = b"host", b"connection", b"proxy-connection", b"proxy-authorization", b"keep-alive", b"upgrade"
 
 
 class Proxy:
-    def __init__(
-        self, allowed: AllowList, environment: Mapping[str, str], on_refusal: Callable[[str], None]
-    ) -> None:
-        self._outbound = Outbound(allowed, environment)
+    """Serves in a thread. A listener that has a destination forwards to it, and the other is the proxy."""
+
+    def __init__(self, listeners: Listeners, outbound: Outbound, on_refusal: Callable[[str], None]) -> None:
+        self._outbound = outbound
         self._on_refusal = on_refusal
         self._loop = asyncio.new_event_loop()
         self._closing = asyncio.Event()
         self._room = asyncio.Semaphore(_MOST_CONNECTIONS)
         self._tasks: set[asyncio.Task[None]] = set()
-
-    def start(self, listeners: Mapping[socket.socket, Destination | None]) -> None:
-        """Serve in a thread. A listener that has a destination forwards to it, and the other is the proxy."""
         serve = self._serve(listeners)
         self._thread = threading.Thread(target=self._loop.run_until_complete, args=[serve], daemon=True)
         self._thread.start()
@@ -49,7 +48,7 @@ class Proxy:
         self._thread.join()
         self._loop.close()
 
-    async def _serve(self, listeners: Mapping[socket.socket, Destination | None]) -> None:
+    async def _serve(self, listeners: Listeners) -> None:
         accepting = [asyncio.create_task(self._accept(*each)) for each in listeners.items()]
         await self._closing.wait()
         for task in (tasks := [*accepting, *self._tasks]):

@@ -18,6 +18,7 @@ from acp import schema
 
 from engines.contract import (
     ActionResult,
+    Answer,
     Crashed,
     Deliver,
     GoOn,
@@ -153,7 +154,7 @@ class _Session:
             while isinstance(answer, Deliver):
                 answer = await self._turn(answer.message)
 
-    async def _turn(self, message: str) -> GoOn | Deliver | Stop:
+    async def _turn(self, message: str) -> Answer:
         self._pending_answer = None
         self._text = ""
         response = await self._await_response(
@@ -266,7 +267,7 @@ class _Session:
             self._host.log("say", self._unlogged)
         self._unlogged = ""
 
-    def _report(self, *, ended_turn: bool = False) -> GoOn | Deliver | Stop:
+    def _report(self, *, ended_turn: bool = False) -> Answer:
         self._log_text()
         iteration = Iteration(tuple(self._actions), self._text, ended_turn, results=tuple(self._results))
         self._actions.clear()

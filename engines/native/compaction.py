@@ -5,7 +5,7 @@ the worker and the latest turns stay word for word. Trimmed output can still be 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -38,34 +38,26 @@ class WindowTooSmall(Exception):
     """The request does not fit in the model's window, and nothing is left to take out of it."""
 
 
+@dataclass
 class Compactor:
     """Sends the conversation to the model, and first shortens it whenever it would not fit."""
 
-    def __init__(
-        self,
-        conversation: Conversation,
-        endpoint: Endpoint,
-        outputs: Outputs,
-        host: Host,
-        *,
-        window: int,
-        reply_tokens: int | None,
-        system_for: Callable[[int], str],
-    ) -> None:
-        """`system_for` gives the system prompt for a window, in case this one turns out to be smaller."""
-        self.compactions = 0
-        self._conversation = conversation
-        self._endpoint = endpoint
-        self._outputs = outputs
-        self._host = host
-        self._system_for = system_for
-        self._is_reply_limit_set = reply_tokens is not None
-        self._reply_tokens = reply_tokens or _LONGEST_REPLY
-        self._window = self._input_limit = window
-        self._set_window(window)
-        self._gauge = Gauge()
-        self._detector = TruncationDetector()
-        self._is_edited = True  # since the last request, other than at its end
+    conversation: Conversation
+    endpoint: Endpoint
+    outputs: Outputs
+    host: Host
+    window: int
+    max_output_tokens: int | None  # the lane's own limit on a reply
+    system_for: Callable[[int], str]  # the system prompt for a window, in case this one proves smaller
+    compactions: int = 0
+    _gauge: Gauge = field(default_factory=Gauge)
+    _detector: TruncationDetector = field(default_factory=TruncationDetector)
+    _is_edited: bool = True  # since the last request, other than at its end
+
+    def __post_init__(self) -> None:
+        self._reply_tokens = self.max_output_tokens or _LONGEST_REPLY
+        self._input_limit = self.window
+        self._set_window(self.window)
 
     @property
     def room_for_results(self) -> int:
@@ -99,32 +91,32 @@ class Compactor:
 
     def _drop_all_reasoning(self) -> bool:
         """Reduce each earlier reply to its text and its calls. Return whether any reply changed."""
-        api = self._endpoint.api
-        return self._conversation.rewrite_replies(lambda reply: api.assistant(reply.text, reply.calls))
+        api = self.endpoint.api
+        return self.conversation.rewrite_replies(lambda reply: api.assistant(reply.text, reply.calls))
 
     def _send(self, request_tokens: int) -> Reply:
-        room = self._window - request_tokens
+        room = self.window - request_tokens
         if room < _SHORTEST_REPLY:
-            raise Overflow(f"they take about {request_tokens:,} tokens, and the window has {self._window:,}")
-        request = partial(self._conversation.request, self._endpoint.api)
-        return self._endpoint.ask(
-            request, request_tokens, min(self._reply_tokens, room), is_firm=self._is_reply_limit_set
+            raise Overflow(f"they take about {request_tokens:,} tokens, and the window has {self.window:,}")
+        request = partial(self.conversation.request, self.endpoint.api)
+        return self.endpoint.ask(
+            request, request_tokens, min(self._reply_tokens, room), is_firm=bool(self.max_output_tokens)
         )
 
     def _check_token_count(self, reply: Reply) -> None:
         """Learn from the provider's count of the request, which also shows whether it read all of it."""
-        conversation = self._conversation
+        conversation = self.conversation
         count = reply.reported.usage.input_tokens if reply.reported else 0
         # After a user message, many chat templates leave out the reasoning of earlier replies.
         is_comparable = conversation.turns and not (self._is_edited or conversation.turns[-1].told)
         added = conversation.turns[-1].texts() if is_comparable else None
         self._is_edited = False
         if not self._detector.is_truncated(count, conversation.texts(), added):
-            self._gauge.learn(conversation.request(self._endpoint.api), count)
+            self._gauge.learn(conversation.request(self.endpoint.api), count)
             return
         window = max(count, self._gauge.largest)
-        if window < self._window:
-            self._host.warn(
+        if window < self.window:
+            self.host.warn(
                 f"The server truncated the conversation in silence, so its window is smaller than the lane's "
                 f"context_tokens. The run went on with about {window:,} tokens. Set context_tokens to the "
                 "server's window, or give the server a larger one."
@@ -133,32 +125,32 @@ class Compactor:
             self._shorten_system(window)
 
     def _set_window(self, window: int) -> None:
-        self._window = window
-        if not self._is_reply_limit_set:
+        self.window = window
+        if not self.max_output_tokens:
             self._reply_tokens = min(self._reply_tokens, window // 4)
         self._input_limit = min(self._input_limit, window - min(self._reply_tokens, window // 2))
 
     def _shorten_system(self, window: int) -> bool:
-        system = self._system_for(window)
-        if len(system) >= len(self._conversation.system):
+        system = self.system_for(window)
+        if len(system) >= len(self.conversation.system):
             return False
-        self._conversation.system = system
+        self.conversation.system = system
         self._note_edit()
         return True
 
     def _note_edit(self) -> None:
         """Record an edit to the history, and drop the thinking blocks, which Claude refuses after one."""
-        self._conversation.rewrite_replies(self._endpoint.api.after_edit)
+        self.conversation.rewrite_replies(self.endpoint.api.after_edit)
         self._is_edited = True
 
     def _request_tokens(self, without: int = 0) -> int:
         """Estimate the size of the next request, without that many of the oldest turns."""
-        conversation = replace(self._conversation, turns=self._conversation.turns[without:])
-        return self._gauge.read(conversation.request(self._endpoint.api))
+        conversation = replace(self.conversation, turns=self.conversation.turns[without:])
+        return self._gauge.read(conversation.request(self.endpoint.api))
 
     def _compact(self, *, forced: bool = False) -> bool:
         """Trim old outputs and, if need be, summarise old turns. Return whether anything was taken out."""
-        conversation = self._conversation
+        conversation = self.conversation
         before = self._request_tokens()
         trimmed = self._shorten(conversation.turns[:-_LATEST_TURNS], _TRIMMED_OUTPUT)
         dropped = 0
@@ -173,11 +165,11 @@ class Compactor:
             conversation.drop(dropped, self._summary(conversation.turns[:dropped]))
         if trimmed or dropped:
             self.compactions += 1
-            conversation.changed_files = self._host.changed_files()
+            conversation.changed_files = self.host.changed_files()
             self._note_edit()
             done = f"trimmed {trimmed} outputs and summarised {dropped} steps"
             after = self._request_tokens()
-            self._host.log("note", f"Context: {done}, from about {before:,} tokens to {after:,}.")
+            self.host.log("note", f"Context: {done}, from about {before:,} tokens to {after:,}.")
         return bool(trimmed or dropped)
 
     def _lower_reply_limit(self) -> bool:
@@ -188,7 +180,7 @@ class Compactor:
 
     def _shorten_latest(self) -> bool:
         """Shorten the latest turn's results, as a last resort. The model has not seen them yet."""
-        latest = self._conversation.turns[-1:]
+        latest = self.conversation.turns[-1:]
         longest = max((estimate(e.result.text) for turn in latest for e in turn.exchanges), default=0)
         return self._shorten(latest, max(longest // 2, _SHORTEST_OUTPUT)) > 0
 
@@ -198,7 +190,7 @@ class Compactor:
         for exchange in (e for turn in turns for e in turn.exchanges):
             if estimate(exchange.result.text) <= 3 * tokens // 2:
                 continue
-            text = self._outputs.excerpt(exchange.output, tokens)
+            text = self.outputs.excerpt(exchange.output, tokens)
             if len(text) < len(exchange.result.text):
                 exchange.result = replace(exchange.result, text=text)
                 count += 1
@@ -210,14 +202,14 @@ class Compactor:
         The request offers no tools. If it overflows or gives nothing, a list of the calls serves as the
         notes.
         """
-        conversation = self._conversation
+        conversation = self.conversation
         longest = min(max(self._input_limit // 10, _SHORTEST_REPLY), self._reply_tokens, _LONGEST_NOTES)
 
         def request(account: str) -> Json:
             text = _SUMMARISE.render(
                 brief=conversation.brief, notes=conversation.notes, account=account, words=longest // 2
             )
-            return self._endpoint.api.request(_NOTE_TAKER, [user_message(text)], ())
+            return self.endpoint.api.request(_NOTE_TAKER, [user_message(text)], ())
 
         tokens = self._input_limit - self._gauge.read(request(""))
         summary_request = request(self._transcript(turns, tokens))
@@ -226,7 +218,7 @@ class Compactor:
             summary_request = request(self._transcript(turns, tokens))
         try:
             rebuilt = partial(request, self._transcript(turns, tokens))
-            reply = self._endpoint.ask(rebuilt, self._gauge.read(summary_request), longest, is_firm=True)
+            reply = self.endpoint.ask(rebuilt, self._gauge.read(summary_request), longest, is_firm=True)
             notes = reply.text.strip()
         except Overflow:
             notes = ""
@@ -246,6 +238,6 @@ class Compactor:
                 for exchange in turn.exchanges:
                     call = action(exchange.call.name, exchange.call.arguments)
                     yield f"You called: {call[: 2 * share + 100]}"
-                    yield f"It gave: {self._outputs.excerpt(exchange.output, share)}"
+                    yield f"It gave: {self.outputs.excerpt(exchange.output, share)}"
 
         return "\n".join(entries())[-4 * tokens :] if tokens > 0 else ""

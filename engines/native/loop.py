@@ -32,23 +32,17 @@ def work(settings: NativeSettings, brief: Brief, host: Host) -> None:
         system_for = partial(system_prompt, brief, host)
         conversation = Conversation(system_for(window), brief.text, [*executor.tools.specs, *host.tools])
         compactor = Compactor(
-            conversation,
-            endpoint,
-            tool_context.outputs,
-            host,
-            window=window,
-            reply_tokens=settings.max_output_tokens,
-            system_for=system_for,
+            conversation, endpoint, tool_context.outputs, host, window, settings.max_output_tokens, system_for
         )
         try:
-            _converse(conversation, compactor, executor, host)
+            _converse(compactor, executor, host)
         except WindowTooSmall as error:
             if served:  # the server's setting, which is no fault of the item
                 raise Unavailable(f"{error}. {advice_on(served)}", guessed=True) from None
             host.report(Iteration(text=str(error), count=0, failure="BudgetExhausted"))
 
 
-def _converse(conversation: Conversation, compactor: Compactor, executor: ToolExecutor, host: Host) -> None:
+def _converse(compactor: Compactor, executor: ToolExecutor, host: Host) -> None:
     while True:
         reply = compactor.ask()
         if reply.refusal:
@@ -56,7 +50,7 @@ def _converse(conversation: Conversation, compactor: Compactor, executor: ToolEx
             host.report(Iteration(text=reason, failure="ModelRefusal"))
             return
         turn, iteration = executor.execute(reply, compactor.room_for_results, compactor.compactions)
-        conversation.turns.append(turn)
+        compactor.conversation.turns.append(turn)
         match host.report(iteration):
             case Stop():
                 return
