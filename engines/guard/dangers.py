@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import Literal
 
-from engines.guard.shell import CD_BACK, Command, commands
+from dispatcher_shell import SimpleCommand
+from engines.guard.shell import CD_BACK, commands
 
 Danger = Literal["history", "files", "cloud", "cluster", "infrastructure", "database"]
 
@@ -71,7 +72,7 @@ def dangers(script: str, worktree: str, temp: str) -> Iterator[Danger]:
             re.fullmatch("--dry-?run(=client|=server)?", word) for word in arguments
         ):
             continue
-        if name == "popd" or list(command.words) == CD_BACK:
+        if name == "popd" or command.words == CD_BACK:
             places.change_to(worktree)
         elif name in ("cd", "pushd"):
             places.change_to(next(iter(_operands(arguments)), "~"))
@@ -84,7 +85,7 @@ def dangers(script: str, worktree: str, temp: str) -> Iterator[Danger]:
             yield "database"
 
 
-def _removed_by(command: Command) -> Sequence[str]:
+def _removed_by(command: SimpleCommand) -> Sequence[str]:
     name, *arguments = command.words
     if name in ("rm", "shred"):
         return _operands(arguments) or command.stdin.split()[:1]  # as in `find ~ | xargs rm`

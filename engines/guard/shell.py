@@ -2,10 +2,10 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import replace
 
-from dispatcher_shell import simple_commands
+from dispatcher_shell import SimpleCommand, simple_commands
 
 _KEYWORDS = frozenset("if then else elif while until do ! { }".split())  # noqa: SIM905
 # Each runs the rest of its words. With it, the letters of its options that take a value.
@@ -27,23 +27,20 @@ _DEEPEST = 5
 CD_BACK = ["cd", "-"]  # also stands for the end of a subshell
 
 
-@dataclass(frozen=True)
-class Command:
-    words: Sequence[str]  # the first is the program's name, without its folder
-    stdin: str  # the text of a here-document, or of the commands that are piped into it
+def commands(script: str, depth: int = 0) -> Iterator[SimpleCommand]:
+    """Yield each command of a script, including those in substitutions, `sh -c`, `ssh` and the like.
 
-
-def commands(script: str, depth: int = 0) -> Iterator[Command]:
-    """Yield each command of a script, including those in substitutions, `sh -c`, `ssh` and the like."""
+    Its first word is the program's name, without its folder.
+    """
     if depth > _DEEPEST:
         return
     for command in simple_commands(script):
         if words := _unwrapped(command.words):
-            yield Command(words, command.stdin)
+            yield replace(command, words=words)
             if inner := _inner_script(words, command.stdin):
                 yield from commands(f"({inner}\n)", depth + 1)
         if command.ends_with == ")":
-            yield Command(CD_BACK, "")
+            yield SimpleCommand(CD_BACK)
 
 
 def _unwrapped(words: list[str]) -> list[str]:
