@@ -56,6 +56,7 @@ class LoginFile:
     path: Path
     posts_json: ClassVar[bool] = True  # or else a form
     lock_name: ClassVar[str | None] = None  # a folder that the program makes beside it while it renews
+    token_keys: ClassVar[tuple[str, str, str]]  # those of a grant's access token, refresh token and expiry
 
     def read(self) -> Json | None:
         """Return the file's content, or None if it is missing or half written."""
@@ -70,7 +71,8 @@ class LoginFile:
 
     def store(self, document: Json, grant: Grant, tokens: Tokens) -> None:
         """Put a grant's new tokens in the document."""
-        raise NotImplementedError
+        values = tokens.access_token, tokens.refresh_token or grant.refresh_token, tokens.expires_at_ms
+        document[grant.key].update(zip(self.token_keys, values, strict=True))
 
     def without_refresh_tokens(self, document: Json) -> Json:
         return {key: "" if key in _REFRESH_KEYS else self._within(value) for key, value in document.items()}
@@ -83,6 +85,7 @@ class LoginFile:
 
 class ClaudeCodeLogin(LoginFile):
     lock_name = ".oauth_refresh.lock"
+    token_keys = "accessToken", "refreshToken", "expiresAt"
 
     def grants(self, document: Json, environment: Mapping[str, str]) -> Iterator[Grant]:
         match entry := document.get("claudeAiOauth", {}):
@@ -90,13 +93,6 @@ class ClaudeCodeLogin(LoginFile):
                 client = entry.get("clientId") or _CLAUDE_CLIENT
                 scope = " ".join(map(str, scopes))
                 yield Grant("claudeAiOauth", token, ms / 1000, _CLAUDE_URL, client, scope)
-
-    def store(self, document: Json, grant: Grant, tokens: Tokens) -> None:
-        document[grant.key] |= {
-            "accessToken": tokens.access_token,
-            "refreshToken": tokens.refresh_token or grant.refresh_token,
-            "expiresAt": tokens.expires_at_ms,
-        }
 
 
 class CodexLogin(LoginFile):
@@ -117,6 +113,7 @@ class OpenCodeLogin(LoginFile):
     """It has an entry for each provider."""
 
     posts_json = False
+    token_keys = "access", "refresh", "expires"
 
     def grants(self, document: Json, environment: Mapping[str, str]) -> Iterator[Grant]:
         for provider, entry in document.items():
@@ -131,13 +128,6 @@ class OpenCodeLogin(LoginFile):
                     }
                     if provider in endpoints:
                         yield Grant(provider, token, ms / 1000, *endpoints[provider])
-
-    def store(self, document: Json, grant: Grant, tokens: Tokens) -> None:
-        document[grant.key] |= {
-            "access": tokens.access_token,
-            "refresh": tokens.refresh_token or grant.refresh_token,
-            "expires": tokens.expires_at_ms,
-        }
 
     def without_refresh_tokens(self, document: Json) -> Json:
         """Leave Copilot's entry whole. What it has as `refresh` is the token that every request carries."""
