@@ -75,16 +75,29 @@ class ChatCompletions:
         self._alternates_roles = _MISTRAL.search(settings.model) is not None
 
     def request(self, system: str, messages: Sequence[Json], tools: Sequence[ToolSpec]) -> Json:
-        history = _with_users_joined(messages)
-        if self._alternates_roles:
-            history = _with_acknowledgements(history)
-        sent = [{"role": "system", "content": system}, *history]
+        sent = self._in_accepted_order([{"role": "system", "content": system}, *messages])
         if self._marks_cache and tools:
             for end in (0, -1):
                 sent[end] = {**sent[end], "content": with_cache_mark(sent[end]["content"])}
         functions = ({"name": t.name, "description": t.description, "parameters": t.schema} for t in tools)
         offered = [{"type": "function", "function": function} for function in functions]
         return {"messages": sent, **({"tools": offered} if tools else {}), **self._options}
+
+    def _in_accepted_order(self, messages: Sequence[Json]) -> list[Json]:
+        """Join consecutive user messages, which many chat templates refuse.
+
+        Mistral's servers also demand an assistant message between a tool result and a user message.
+        """
+        sent = [messages[0]]
+        for message in messages[1:]:
+            match sent[-1]["role"], message["role"]:
+                case "user", "user":
+                    sent[-1] = {"role": "user", "content": f"{sent[-1]['content']}\n\n{message['content']}"}
+                case "tool", "user" if self._alternates_roles:
+                    sent += [{"role": "assistant", "content": _ACKNOWLEDGEMENT}, message]
+                case _:
+                    sent.append(message)
+        return sent
 
     def reply_limit(self, tokens: int, *, is_needed: bool) -> Json:
         return {self._limit_field: tokens} if is_needed else {}
@@ -145,24 +158,3 @@ class ChatCompletions:
 def _tool_call(call: Call) -> Json:
     arguments = json.dumps(call.valid_arguments, ensure_ascii=False)
     return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
-
-
-def _with_users_joined(messages: Sequence[Json]) -> list[Json]:
-    """Join consecutive user messages, which many chat templates refuse."""
-    sent: list[Json] = []
-    for message in messages:
-        if sent and sent[-1]["role"] == message["role"] == "user":
-            sent[-1] = {"role": "user", "content": f"{sent[-1]['content']}\n\n{message['content']}"}
-        else:
-            sent.append(message)
-    return sent
-
-
-def _with_acknowledgements(messages: Sequence[Json]) -> list[Json]:
-    """Put an assistant message between a tool result and a user message, as Mistral's servers demand."""
-    sent: list[Json] = []
-    for message in messages:
-        if sent and (sent[-1]["role"], message["role"]) == ("tool", "user"):
-            sent.append({"role": "assistant", "content": _ACKNOWLEDGEMENT})
-        sent.append(message)
-    return sent
