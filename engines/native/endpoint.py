@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
-from engines.contract import Crashed, Host, Interrupted, Reservation, Unavailable, Usage
+from engines.contract import Crashed, Host, Interrupted, Unavailable, Usage
 from engines.failures import Fault, unavailable_for_fault
 from engines.native.apis.contract import Reply
 from engines.native.client import Client, ProviderError
@@ -98,7 +98,10 @@ class Endpoint:
                 reservation.refund()
             raise _Retryable(Unavailable(str(error))) from None
         except ProviderError as error:
-            _release_reservation(reservation, error)
+            if error.fault is Fault.RATE_LIMIT:
+                reservation.refund()
+            elif error.is_unbilled:
+                reservation.settle(Usage())
             if error.fault is Fault.REFUSAL:
                 return Reply("", (), (), refusal=str(error))
             raise self._failure(error) from None
@@ -116,10 +119,3 @@ class Endpoint:
             return _Adapted(reason)
         final_error = unavailable_for_fault(error.fault, reason, error.retry_after) or Crashed(reason)
         return _Retryable(final_error) if error.fault in _WORTH_RETRYING else final_error
-
-
-def _release_reservation(reservation: Reservation, error: ProviderError) -> None:
-    if error.fault is Fault.RATE_LIMIT:
-        reservation.refund()
-    elif error.is_unbilled:
-        reservation.settle(Usage())
