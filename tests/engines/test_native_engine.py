@@ -213,7 +213,8 @@ def test_a_truncated_reply_runs_no_tools_and_an_empty_one_breaks_nothing(app, ap
 def test_the_habits_of_local_servers_and_a_reported_cost_are_understood(app):
     function = {"name": "bash", "arguments": {"command": FIX}}  # already parsed, and with no id
     message = {"content": None, "tool_calls": [{"function": function}]}
-    body = {"choices": [{"message": message, "finish_reason": "stop"}], "usage": {"cost": 0.25}}
+    usage = {"prompt_tokens": 100, "completion_tokens": 20, "cost": 0.25}
+    body = {"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage}
     assert app.run(Step(body=body), finish())["usage"]["cost_usd"] == 0.25
 
 
