@@ -25,11 +25,11 @@ from engines.contract import (
     Limited,
     Paths,
     Program,
-    ReportedUsage,
     Stop,
     Unavailable,
     Upstream,
     Usage,
+    reported_usage,
 )
 from engines.failures import unavailable_for
 from engines.guard import GuardSettings, refusal_of
@@ -211,8 +211,9 @@ class _Session:
                 self._resets_at = at
             case {"type": "stream_event", "event": {"type": "message_start", "message": message}}:
                 self._model = message.get("model")
-                if start := ReportedUsage.of(message.get("usage")):
-                    self._charge(Usage(start.usage.input_tokens), start.cached_tokens, start.cache_writes)
+                if reported := reported_usage(message.get("usage")):
+                    so_far, cached_tokens, cache_writes = reported
+                    self._charge(Usage(so_far.input_tokens), cached_tokens, cache_writes)
             case {"type": "stream_event", "event": {"type": "message_delta", "usage": usage}}:
                 self._charge(Usage(output_tokens=usage.get("output_tokens") or 0))
             case {"type": "assistant", "message": {"model": "<synthetic>"}}:

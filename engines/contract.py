@@ -99,34 +99,28 @@ class CacheWrites:
         return cls()
 
 
-@dataclass(frozen=True)
-class ReportedUsage:
-    """What a provider says that one request has used. The cache's tokens are part of its input."""
+ReportedUsage = tuple[Usage, int, CacheWrites]  # the arguments of `Reservation.settle`
 
-    usage: Usage
-    cached_tokens: int
-    cache_writes: CacheWrites
 
-    @classmethod
-    def of(cls, usage: object) -> "ReportedUsage | None":
-        """Read the `usage` object of a reply. Return None if it has no count: some servers always say 0.
+def reported_usage(usage: object) -> ReportedUsage | None:
+    """Read the `usage` object of a reply. Return None if it has no count: some servers always say 0.
 
-        A proxy may give one count under the names of several APIs, so those are never added together.
-        """
+    A proxy may give one count under the names of several APIs, so those are never added together.
+    """
 
-        def count(*keys: str) -> int:
-            return int(_number_at(usage, *keys) or 0)
+    def count(*keys: str) -> int:
+        return int(_number_at(usage, *keys) or 0)
 
-        read = count("cache_read_input_tokens")  # Anthropic's `input_tokens` leaves out its cache
-        inputs = count("input_tokens") + count("cache_creation_input_tokens") + read
-        total = Usage(
-            max(inputs, count("prompt_tokens")),
-            max(count("output_tokens"), count("completion_tokens")),
-            _number_at(usage, "cost"),  # OpenRouter's
-        )
-        cached = (count(f"{kind}_tokens_details", "cached_tokens") for kind in ("input", "prompt"))
-        has_count = total.input_tokens or total.output_tokens
-        return cls(total, max(read, *cached), CacheWrites.of(usage)) if has_count else None
+    read = count("cache_read_input_tokens")  # Anthropic's `input_tokens` leaves out its cache
+    inputs = count("input_tokens") + count("cache_creation_input_tokens") + read
+    total = Usage(
+        max(inputs, count("prompt_tokens")),
+        max(count("output_tokens"), count("completion_tokens")),
+        _number_at(usage, "cost"),  # OpenRouter's
+    )
+    cached = (count(f"{kind}_tokens_details", "cached_tokens") for kind in ("input", "prompt"))
+    has_count = total.input_tokens or total.output_tokens
+    return (total, max(read, *cached), CacheWrites.of(usage)) if has_count else None
 
 
 def _number_at(value: Any, *keys: str) -> float | None:

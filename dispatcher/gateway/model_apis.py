@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from engines.contract import ReportedUsage
+from engines.contract import ReportedUsage, reported_usage
 
 Json = dict[str, Any]
 
@@ -99,7 +99,7 @@ class UsageReader:
 
     @property
     def reported(self) -> ReportedUsage | None:
-        return ReportedUsage.of(self._figures)
+        return reported_usage(self._figures)
 
     def _read(self, data: bytes) -> Json:
         event = parse_object(data) or {}

@@ -197,7 +197,7 @@ class _Exchange(BaseHTTPRequestHandler):
         for chunk in _chunks(reply) if is_stream else [self._whole(reply)]:
             (reader.read_stream if is_stream else reader.read_whole)(chunk)
             if reader.is_complete and (reported := reader.reported):
-                reservation.settle(reported.usage, reported.cached_tokens, reported.cache_writes)
+                reservation.settle(*reported)
             elif reply.status == 429:
                 reservation.refund()
             elif 300 <= reply.status < 500 or reply.status in (503, 529):  # turned away unread

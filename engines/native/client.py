@@ -6,7 +6,7 @@ from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from engines.contract import ReportedUsage
+from engines.contract import reported_usage
 from engines.failures import LONGEST_HOLD_SECONDS, Fault, classify
 from engines.native.apis.anthropic import Messages
 from engines.native.apis.chat import ChatCompletions
@@ -72,7 +72,7 @@ class Client:
             reply = self.api.reply(response.body)
         except ValueError:
             raise self._no_reply(str(response.body)[:300]) from None
-        return replace(reply, reported=ReportedUsage.of(response.body.get("usage")))
+        return replace(reply, reported=reported_usage(response.body.get("usage")))
 
     def _no_reply(self, found: str) -> ProviderError:
         return ProviderError(

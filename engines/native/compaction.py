@@ -106,7 +106,7 @@ class Compactor:
     def _check_token_count(self, reply: Reply) -> None:
         """Learn from the provider's count of the request, which also shows whether it read all of it."""
         conversation = self.conversation
-        count = reply.reported.usage.input_tokens if reply.reported else 0
+        count = reply.input_tokens
         # After a user message, many chat templates leave out the reasoning of earlier replies.
         is_comparable = conversation.turns and not (self._is_edited or conversation.turns[-1].told)
         added = conversation.turns[-1].texts() if is_comparable else None

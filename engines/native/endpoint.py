@@ -105,8 +105,8 @@ class Endpoint:
             if error.fault is Fault.REFUSAL:
                 return Reply("", (), (), refusal=str(error))
             raise self._failure(error) from None
-        if reported := reply.reported:
-            reservation.settle(reported.usage, reported.cached_tokens, reported.cache_writes)
+        if reply.reported:
+            reservation.settle(*reply.reported)
         return reply
 
     def _failure(self, error: ProviderError) -> Exception:

@@ -113,7 +113,7 @@ def test_the_silent_truncation_of_ollama_is_noticed_at_once(running):
     with running["ollama"].client() as client:
         for name in ("red", "green", "blue", "black", "white"):
             messages.append(user_message(text := f"{name} word " * 450))
-            count = ask(client, *messages, tokens=1).reported.usage.input_tokens
+            count = ask(client, *messages, tokens=1).input_tokens
             noticed.append(detector.is_truncated(count, [m["content"] for m in messages], [text]))
             messages.append({"role": "assistant", "content": "Yes."})
     assert noticed == [False, False, False, False, True]

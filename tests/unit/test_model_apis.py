@@ -111,7 +111,7 @@ def read_stream(events, size):
 @pytest.mark.parametrize("path", STREAMS)
 def test_the_usage_of_a_stream_is_found_however_it_is_cut(path, size):
     reader = read_stream(STREAMS[path], size)
-    assert (reader.reported.usage, reader.reported.cached_tokens) == (Usage(100, 7), 60)
+    assert reader.reported[:2] == (Usage(100, 7), 60)
     assert reader.is_complete
     assert not read_stream(STREAMS[path][:-1], size).is_complete
 
@@ -130,7 +130,7 @@ def test_the_usage_of_a_stream_is_found_however_it_is_cut(path, size):
 def test_a_reply_that_gives_no_count_is_not_taken_as_free(body, usage):
     reader = UsageReader()
     reader.read_whole(body)
-    assert (reader.reported and reader.reported.usage) == usage
+    assert (reader.reported and reader.reported[0]) == usage
 
 
 @pytest.mark.parametrize(

@@ -45,6 +45,11 @@ class Reply:
     refusal: str | None = None  # why the model or the provider's filter declined
     reported: ReportedUsage | None = None  # None if the provider did not say
 
+    @property
+    def input_tokens(self) -> int:
+        """The provider's count of the request, or 0 if it gave none."""
+        return self.reported[0].input_tokens if self.reported else 0
+
 
 class StreamCutShort(Unreachable):
     def __init__(self) -> None:
