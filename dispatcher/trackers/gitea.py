@@ -9,7 +9,7 @@ from dispatcher.config.values import Address, Variable
 from dispatcher.domain.item import Item, Status
 from dispatcher.errors import UsageError
 from dispatcher.trackers.gitea_api import GiteaRepository
-from dispatcher.trackers.http import HttpStatusError
+from dispatcher.trackers.http import suppress_status
 from dispatcher.trackers.issues import CANCELLED_LABEL, Issue, IssueSettings, IssueTracker
 
 _LABEL_COLOUR = "#8b949e"
@@ -36,26 +36,21 @@ class GiteaTracker(IssueTracker[GiteaSettings]):
         self._repo.write("PATCH", f"/issues/{number}", {"state": "closed"})
 
     def _blocker_records(self, issue: Issue) -> Iterable[Any]:
-        try:
+        with suppress_status(404):  # the repository has dependencies switched off
             return list(self._repo.each(f"/issues/{issue.number}/dependencies"))
-        except HttpStatusError as error:
-            if error.status != 404:  # which means that the repository has dependencies switched off
-                raise
-            return ()
+        return ()
 
     def _repository_of(self, record: Any) -> str | None:
         return (record.get("repository") or {}).get("full_name")
 
     def _add_blocker(self, number: str, blocker: Any) -> None:
-        try:
+        with suppress_status(404):
             self._repo.write("POST", f"/issues/{number}/dependencies", self._reference(blocker))
-        except HttpStatusError as error:
-            if error.status != 404:
-                raise
-            raise UsageError(
-                f"issue {number} cannot have a blocker. Enable dependencies in the settings of "
-                f"{self.settings.repo}"
-            ) from None
+            return
+        raise UsageError(
+            f"issue {number} cannot have a blocker. Enable dependencies in the settings of "
+            f"{self.settings.repo}"
+        )
 
     def _remove_blocker(self, number: str, blocker: Any) -> None:
         self._repo.write("DELETE", f"/issues/{number}/dependencies", self._reference(blocker))

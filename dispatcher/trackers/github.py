@@ -1,14 +1,13 @@
 """GitHub Issues."""
 
-import contextlib
 from collections.abc import Iterable
 from typing import Any, ClassVar
 from urllib.parse import quote
 
 from dispatcher.domain.item import Status
-from dispatcher.trackers.contract import UnknownItem
 from dispatcher.trackers.github_api import Repository
-from dispatcher.trackers.issues import Issue, IssueSettings, IssueTracker, gone_as_unknown_item
+from dispatcher.trackers.http import suppress_status
+from dispatcher.trackers.issues import Issue, IssueSettings, IssueTracker
 
 
 class GitHubTracker(IssueTracker[IssueSettings]):
@@ -37,6 +36,5 @@ class GitHubTracker(IssueTracker[IssueSettings]):
 
     def _remove_labels(self, number: str, labels: list[str]) -> None:
         for label in labels:
-            # A 404 means that the label is off already.
-            with contextlib.suppress(UnknownItem), gone_as_unknown_item(number):
+            with suppress_status(301, 404, 410):  # the label is off already, or the issue is gone
                 self._repo.write("DELETE", f"/issues/{number}/labels/{quote(label, safe='')}")

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 from dispatcher.trackers.contract import TrackerError
-from dispatcher.trackers.http import HttpClient, HttpStatusError
+from dispatcher.trackers.http import HttpClient, suppress_status
 
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _PAGE = 100
@@ -44,12 +44,9 @@ class Repository:
 
     def refresh_writers(self) -> None:
         """Fetch who has write access. `author_association` cannot tell, as a member may be read-only."""
-        try:
+        people = []
+        with suppress_status(403, 404):  # then only the owner is known to have it
             people = list(self.each("/collaborators"))
-        except HttpStatusError as error:
-            if error.status not in (403, 404):
-                raise
-            people = []  # then only the owner is known to have it
         self._writers = {p["login"].lower(): bool(p.get("permissions", {}).get("push")) for p in people}
 
     def can_write(self, login: str | None) -> bool:
@@ -66,12 +63,9 @@ class Repository:
 
     @cached_property
     def _login(self) -> str | None:
-        try:
+        with suppress_status(403):
             return str(self.http.read("/user", dict)["login"])
-        except HttpStatusError as error:
-            if error.status != 403:
-                raise
-            return None
+        return None
 
     def _page(self, path: str, shape: type) -> _Page:
         """Fetch a page, conditionally if it is cached, since a 304 does not count against the rate limit."""

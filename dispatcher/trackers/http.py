@@ -31,6 +31,16 @@ class HttpStatusError(BadAnswer):
 
 
 @contextlib.contextmanager
+def suppress_status(*statuses: int) -> Iterator[None]:
+    """Go on after the block if the server answers a request in it with one of these statuses."""
+    try:
+        yield
+    except HttpStatusError as error:
+        if error.status not in statuses:
+            raise
+
+
+@contextlib.contextmanager
 def invalid_as_usage_error(what: str) -> Iterator[None]:
     """Raise `UsageError` if the server finds a write invalid, since sending it again would not help."""
     try:

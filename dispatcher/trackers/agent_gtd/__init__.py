@@ -29,7 +29,7 @@ from dispatcher.trackers.agent_gtd.records import (
     their_status,
 )
 from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
-from dispatcher.trackers.http import HttpClient, HttpStatusError, invalid_as_usage_error
+from dispatcher.trackers.http import HttpClient, HttpStatusError, invalid_as_usage_error, suppress_status
 from dispatcher.trackers.remote_records import Json, Reader, marked, unmarked
 
 _UUID_LENGTH = 36
@@ -213,13 +213,10 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
 
     @cached_property
     def _is_older_api(self) -> bool:
-        try:
+        with suppress_status(422):
             self._http.get("/items?status=review")
-        except HttpStatusError as error:
-            if error.status != 422:
-                raise
-            return True
-        return False
+            return False
+        return True
 
     def _create(self, task: Task, after: Sequence[str], status: Status) -> str:
         blockers = self._blocker_records(after)
