@@ -13,6 +13,7 @@ from dispatcher.config.resolved import Config
 from dispatcher.config.settings import Fleet, GlobalSettings, Lane, LaneLimits, Notify, Project, SandboxAccess
 from dispatcher.config.toml_limits import parse_toml
 from dispatcher.config.validation import M, load_plugin, suggestion, validated
+from dispatcher.config.values import absolute
 from dispatcher.domain.text import clip
 from dispatcher.errors import UsageError
 
@@ -51,7 +52,7 @@ def _build(path: Path, document: dict[str, Any]) -> Config:
     config = Config(
         path=path,
         edited_at=path.stat().st_mtime,
-        service=service.model_copy(update={"state_dir": _absolute(config_dir, service.state_dir)}),
+        service=service.model_copy(update={"state_dir": absolute(config_dir, service.state_dir)}),
         tracker_kind=kind,
         tracker_supplies_projects=tracker_supplies_projects,
         tracker_options=tracker,
@@ -60,8 +61,8 @@ def _build(path: Path, document: dict[str, Any]) -> Config:
             for name, table in _named_tables(document, "projects")
         },
         lanes={name: _lane(name, table, config_dir) for name, table in _named_tables(document, "lanes")},
-        notify=_optional_table(Notify, document, "notify"),
-        fleet=_fleet(_optional_table(Fleet, document, "fleet"), config_dir),
+        notify=_optional_table(Notify, document, "notify", config_dir),
+        fleet=_optional_table(Fleet, document, "fleet", config_dir),
     )
     config = _with_lanes_resolved(config)
     _check_escalation_cycles(config.lanes)
@@ -96,13 +97,13 @@ def _named_tables(document: Mapping[str, Any], kind: str) -> Iterator[tuple[str,
 
 
 def _project(name: str, table: dict[str, Any], config_dir: Path, tracker_supplies_projects: bool) -> Project:
-    project = validated(Project, table, f"projects.{name}")
+    project = validated(Project, table, f"projects.{name}", folder=config_dir)
     if missing := [key for key in ("repo", "gate") if key not in table and not tracker_supplies_projects]:
         raise UsageError(f"projects.{name}.{missing[0]} is required: add it")
     repo = project.repo
     copy_from = config_dir
     if repo and project.is_local:
-        folder = _absolute(config_dir, Path(repo))
+        folder = absolute(config_dir, Path(repo))
         if (folder / ".git").exists():
             copy_from = folder
         elif not (folder / "HEAD").is_file():
@@ -110,20 +111,12 @@ def _project(name: str, table: dict[str, Any], config_dir: Path, tracker_supplie
             raise UsageError(f"projects.{name}.repo: {folder} {problem}. Give a repository's path or URL")
         repo = str(folder)
     if "copy_from" in table:
-        copy_from = _absolute(config_dir, project.copy_from)
-    checkout = project.checkout and _absolute(config_dir, project.checkout)
-    if checkout and not (checkout / ".git").exists():
+        copy_from = project.copy_from
+    if project.checkout and not (project.checkout / ".git").exists():
         raise UsageError(
-            f"projects.{name}.checkout: {checkout} is not the top of a git checkout. Give your clone"
+            f"projects.{name}.checkout: {project.checkout} is not the top of a git checkout. Give your clone"
         )
-    return project.model_copy(
-        update={
-            "repo": repo,
-            "copy_from": copy_from,
-            "checkout": checkout,
-            **_absolute_access_paths(project, config_dir),
-        }
-    )
+    return project.model_copy(update={"repo": repo, "copy_from": copy_from})
 
 
 def _lane(name: str, table: dict[str, Any], config_dir: Path) -> Lane:
@@ -134,30 +127,17 @@ def _lane(name: str, table: dict[str, Any], config_dir: Path) -> Lane:
             # It runs in a worktree, where "./agent" would mean a file that the engine can edit.
             case {"command": [str(program), *arguments]} if "/" in program:
                 runner["command"] = [os.path.normpath(config_dir / os.path.expanduser(program)), *arguments]  # noqa: PTH111
-    lane = Lane(
-        **validated(LaneLimits, shared, f"lanes.{name}").model_dump(exclude_unset=True), options=table
-    )
+    limits = validated(LaneLimits, shared, f"lanes.{name}", folder=config_dir)
+    lane = Lane(**limits.model_dump(exclude_unset=True), options=table)
     if not lane.build_engine(name).takes_messages and lane.review_with:
         raise UsageError(f"lanes.{name}.review_with: {lane.engine} cannot be told the findings. Remove it")
-    return lane.model_copy(update=_absolute_access_paths(lane, config_dir))
+    return lane
 
 
-def _optional_table(model: type[M], document: Mapping[str, Any], name: str) -> M | None:
+def _optional_table(model: type[M], document: Mapping[str, Any], name: str, config_dir: Path) -> M | None:
     if not isinstance(table := document.get(name), dict | None):
         raise UsageError(f"{name} must be a table: write a line [{name}], and its settings under it")
-    return None if table is None else validated(model, _lower_keys(table), name)
-
-
-def _fleet(fleet: Fleet | None, config_dir: Path) -> Fleet | None:
-    files = {key: getattr(fleet, key, None) for key in ("tls_ca", "tls_cert", "tls_key")}
-    return fleet and fleet.model_copy(
-        update={key: _absolute(config_dir, path) for key, path in files.items() if path}
-    )
-
-
-def _absolute_access_paths(access: SandboxAccess, config_dir: Path) -> dict[str, tuple[Path, ...]]:
-    keys = "writable", "readable", "hidden"
-    return {key: tuple(_absolute(config_dir, path) for path in getattr(access, key)) for key in keys}
+    return None if table is None else validated(model, _lower_keys(table), name, folder=config_dir)
 
 
 def _check_access(config: Config) -> None:
@@ -205,8 +185,3 @@ def _check_escalation_cycles(lanes: Mapping[str, Lane]) -> None:
                 cycle = " -> ".join([*chain[chain.index(next_lane) :], next_lane])
                 raise UsageError(f"lanes.{chain[-1]}.escalate_to makes a cycle ({cycle}). Remove it")
             chain.append(next_lane)
-
-
-def _absolute(config_dir: Path, path: Path) -> Path:
-    # Unlike pathlib's, these raise nothing for an unknown ~user or a loop of links.
-    return Path(os.path.realpath(config_dir / os.path.expanduser(path)))  # noqa: PTH111

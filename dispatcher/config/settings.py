@@ -15,6 +15,7 @@ from dispatcher.config.values import (
     Address,
     AnyCase,
     Command,
+    ConfigPath,
     ConstraintTable,
     Dollars,
     HostAndPort,
@@ -64,9 +65,9 @@ class PullRequests(GitHubAccess):
 class SandboxAccess(FrozenModel):
     """What a project's commands, or a lane's engine, may use beyond the tree."""
 
-    writable: tuple[Path, ...] = ()
-    readable: tuple[Path, ...] = ()
-    hidden: tuple[Path, ...] = ()
+    writable: tuple[ConfigPath, ...] = ()
+    readable: tuple[ConfigPath, ...] = ()
+    hidden: tuple[ConfigPath, ...] = ()
     memory_mb: int | None = Field(None, ge=1)
     network: tuple[NetworkEntry, ...] = ()
 
@@ -82,7 +83,7 @@ class Project(SandboxAccess):
         BeforeValidator(lambda on: {True: {}, False: None}[on] if isinstance(on, bool) else on),
     ] = None
     base: str | None = None
-    checkout: Path | None = None  # the maintainer's own clone, whose git settings apply
+    checkout: ConfigPath | None = None  # the maintainer's own clone, whose git settings apply
     merge: Annotated[Literal["merge", "squash"], AnyCase] = "merge"
     signoff: bool = False
     setup: str | None = None
@@ -99,7 +100,7 @@ class Project(SandboxAccess):
     cross_check: bool = True
     pins: tuple[str, ...] = ()
     copy_paths: tuple[InsidePath, ...] = Field((), alias="copy")
-    copy_from: Path = Path()
+    copy_from: ConfigPath = Path()
     environment: str | None = None
     production: bool = False
     constraints: ConstraintTable = {}
@@ -299,9 +300,9 @@ class Fleet(FrozenModel):
     prefix: str = Field("dispatcher", pattern=r"^[\w.-]+$")  # of its task queues
     api_key_env: Variable | None = None
     tls: bool | None = None
-    tls_ca: Path | None = None
-    tls_cert: Path | None = None
-    tls_key: Path | None = None
+    tls_ca: ConfigPath | None = None
+    tls_cert: ConfigPath | None = None
+    tls_key: ConfigPath | None = None
     heartbeat_seconds: float = Field(10, gt=0, le=60)
 
     @property

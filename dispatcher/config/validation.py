@@ -4,6 +4,7 @@ import difflib
 import functools
 from collections.abc import Iterable, Mapping
 from importlib.metadata import EntryPoints, entry_points
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -14,15 +15,25 @@ from dispatcher.errors import UsageError
 M = TypeVar("M", bound=BaseModel)
 
 
-def validated(model: type[M], table: Mapping[str, Any], where: str, also_known: Iterable[str] = ()) -> M:
-    """Build `model` from one TOML table. `where` is the table's dotted name, empty for the top level."""
+def validated(
+    model: type[M],
+    table: Mapping[str, Any],
+    where: str,
+    also_known: Iterable[str] = (),
+    *,
+    folder: Path | None = None,
+) -> M:
+    """Build `model` from one TOML table. `where` is the table's dotted name, empty for the top level.
+
+    Each `ConfigPath` is made absolute from `folder`, if that is given.
+    """
     keys = [field.alias or name for name, field in model.model_fields.items()]
     known = [*keys, *also_known]
     prefix = f"{where}." if where else ""
     if unknown := [key for key in table if key not in keys]:
         raise UsageError(f"{prefix}{unknown[0]} is not a setting. {suggestion(unknown[0], known)}")
     try:
-        return model(**table)
+        return model.model_validate(dict(table), context=folder)
     except ValidationError as error:
         raise UsageError("; ".join(_sentence(prefix, detail) for detail in error.errors())) from None
 

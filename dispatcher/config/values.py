@@ -1,14 +1,24 @@
 """The kinds of value that a setting can have. Each says what is wrong with a bad one."""
 
+import os
 import re
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo
 
 from dispatcher.domain.constraints import Constraints
 from dispatcher.domain.network import EVERY_PUBLIC_HOST, Destination
+
+
+def absolute(config_dir: Path, path: Path) -> Path:
+    # Unlike pathlib's, these raise nothing for an unknown ~user or a loop of links.
+    return Path(os.path.realpath(config_dir / os.path.expanduser(path)))  # noqa: PTH111
+
+
+def _config_path(path: Path, info: ValidationInfo) -> Path:
+    return absolute(info.context, path) if info.context else path
 
 
 def _command(text: str) -> str:
@@ -74,6 +84,7 @@ def _constraints(table: dict[str, Any]) -> dict[str, Any]:
 Address = Annotated[str, AfterValidator(_address)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Command = Annotated[str, AfterValidator(_command)]
+ConfigPath = Annotated[Path, AfterValidator(_config_path)]  # written relative to the config's folder
 Variable = Annotated[str, AfterValidator(_variable)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
