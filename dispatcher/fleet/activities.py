@@ -134,7 +134,7 @@ class Activities:
                     )
                 mirror.fetch(heartbeater.must_stop)
                 recover_worktree(workspace)
-                self._state_dir.logs(local_name).mkdir()
+                workspace.logs.mkdir()
                 parcel = work(request, workspace, heartbeater)
                 remove_run_files(workspace)
                 return ActivityResult(parcel)
@@ -156,9 +156,8 @@ class Activities:
 
     def _attempt(self, request: ActivityInput, workspace: Workspace, heartbeater: Heartbeater) -> str:
         """Make the attempt, or go on from where another runner left it. Return the parcel with the report."""
-        logs = workspace.state_dir.logs(workspace.run_id)
         stop = heartbeater.must_stop
-        transport = GitTransport(workspace.mirror, request.name, logs)
+        transport = GitTransport(workspace)
         transport.keep_key(request.key)
         parcels = transport.fetch(stop)
         job_payload = JOB.load(transport, request.parcel)
@@ -179,7 +178,7 @@ class Activities:
             workspace.mirror.large_files.fetch(commit, stop)
 
         give_up = with_grace_period(self._stop, _SHUTDOWN_GRACE_SECONDS)
-        sink = RemoteSink(transport, Transcript(logs), heartbeater, progress, give_up)
+        sink = RemoteSink(transport, Transcript(workspace.logs), heartbeater, progress, give_up)
         note = f"{'taken over by' if last_parcel else 'on'} host {self._name}"
         sink.event(Event("note", note))
         logger.info("item {}, {}", job_payload.plan.item_id, note)
@@ -190,7 +189,7 @@ class Activities:
                 return self._local.verify_with_base_cache(candidate, job.workspace, stop)
             with sink.idling():
                 result = self._request_verification(request, candidate.commit, stop)
-                receipt = fetch_receipt(transport, result, stop)
+                receipt = fetch_receipt(transport, result, workspace.logs, stop)
             sink.idle_seconds -= receipt.duration_seconds  # the gate's own time counts, as on one machine
             return receipt
 
@@ -263,9 +262,7 @@ class Activities:
         stop = heartbeater.must_stop
         mirror = workspace.mirror
         # The local refs get a name of their own, since this runner may be making the attempt too.
-        transport = GitTransport(
-            mirror, request.name, workspace.state_dir.logs(workspace.run_id), kept_as=workspace.run_id
-        )
+        transport = GitTransport(workspace, request.name)
         transport.keep_key(request.key)
         transport.fetch(stop)
         verify_request = VERIFY_REQUEST.load(transport, request.parcel)

@@ -171,8 +171,7 @@ class Coordinator:
             result = self._await_result(name, stop, give_up, lambda _: None)
             if stop():
                 raise Interrupted
-            transport = GitTransport(mirror, name, workspace.state_dir.logs(workspace.run_id))
-            return fetch_receipt(transport, result, stop)
+            return fetch_receipt(GitTransport(check_workspace), result, workspace.logs, stop)
         finally:
             with contextlib.suppress(GitError, Interrupted):
                 delete_refs(mirror, remote_refs_by_name(mirror, give_up).get(name, ()), give_up)
@@ -262,7 +261,7 @@ class Coordinator:
         """Push the first parcel of a run or verification, and return the input that points to it."""
         mirror = workspace.mirror
         temporal = self._temporal
-        transport = GitTransport(mirror, workspace.run_id, workspace.state_dir.logs(workspace.run_id))
+        transport = GitTransport(workspace)
         transport.keep_key(key := Fernet.generate_key().decode())
         parcel = transport.send(
             "order",

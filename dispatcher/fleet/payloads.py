@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter
@@ -200,13 +201,13 @@ def latest_spend(*reports: Spend) -> Spend:
     )
 
 
-def fetch_receipt(transport: GitTransport, result: ActivityResult, stop: ShouldStop) -> Receipt:
+def fetch_receipt(transport: GitTransport, result: ActivityResult, logs: Path, stop: ShouldStop) -> Receipt:
     """Return a remote verifier's receipt. Like `verify`, this leaves logs and may raise `SetupError`."""
     if not result.parcel:
         error_type = SetupError if result.cause else DispatcherError
         raise error_type(f"it could not be verified: {result.trouble}")
     retrying(stop, GitError)(transport.fetch, stop, result.parcel)
-    transport.adopt_logs(result.parcel)
+    transport.adopt_logs(result.parcel, logs)
     verify_result = VERIFY_RESULT.load(transport, result.parcel)
     if not verify_result.receipt:
         raise SetupError(verify_result.reason, verify_result.output)

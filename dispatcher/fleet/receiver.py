@@ -28,11 +28,10 @@ from dispatcher.workspace.workspace import Workspace
 
 class ProgressReceiver:
     def __init__(self, workspace: Workspace, progress: RunProgress, sink: LedgerSink) -> None:
-        logs = workspace.state_dir.logs(workspace.run_id)
         self.progress = progress
         self._sink = sink
-        self._transport = GitTransport(workspace.mirror, workspace.run_id, logs)
-        self._transcript = Transcript(logs)
+        self._transport = GitTransport(workspace)
+        self._transcript = Transcript(workspace.logs)
         self._parcel: str | None = None
         self._payload = ProgressPayload(progress)
         self._stored: ProgressPayload | None = None

@@ -8,7 +8,7 @@ from loguru import logger
 
 from dispatcher.attempt.cleanup import save_and_remove_worktree
 from dispatcher.attempt.state import AttemptState
-from dispatcher.domain.record import RunPlan, RunProgress
+from dispatcher.domain.record import RunProgress
 from dispatcher.errors import DispatcherError
 from dispatcher.fleet.payloads import JOB
 from dispatcher.fleet.transport import GitTransport
@@ -21,8 +21,7 @@ from dispatcher.workspace.workspace import Workspace
 
 def recover_worktree(workspace: Workspace) -> None:
     """Save and remove a worktree left by a runner that died or was replaced. The caller has its lock."""
-    logs = workspace.state_dir.logs(workspace.run_id)
-    if not logs.exists():
+    if not workspace.logs.exists():
         return
     clean_up_run(workspace)
     worktree = Checkout(workspace.state_dir.worktree(workspace.run_id), workspace.mirror, workspace.redact)
@@ -30,7 +29,8 @@ def recover_worktree(workspace: Workspace) -> None:
     try:
         if worktree.is_intact:
             # Under a run id of its own, so that its refs outlast those that the next try removes.
-            plan = replace(_plan_of(workspace), run_id=name)
+            job = JOB.load(GitTransport(workspace), f"refs/dispatcher/{workspace.run_id}/fleet/order")
+            plan = replace(job.plan, run_id=name)
             state = AttemptState(plan, workspace, _WarningLog(), RunProgress())
             save_and_remove_worktree(worktree, state, orphaned=True)
             keep_unsent(workspace, state.progress.checkpoint)
@@ -41,12 +41,7 @@ def recover_worktree(workspace: Workspace) -> None:
     if worktree.home.exists():  # the next try needs its place
         kept = worktree.home.rename(worktree.home.with_name(name))
         logger.warning("the last tree of run {} on this host is kept at {}", workspace.run_id, kept)
-    remove_tree(logs)
-
-
-def _plan_of(workspace: Workspace) -> RunPlan:
-    transport = GitTransport(workspace.mirror, workspace.run_id, workspace.state_dir.logs(workspace.run_id))
-    return JOB.load(transport, f"refs/dispatcher/{workspace.run_id}/fleet/order").plan
+    remove_tree(workspace.logs)
 
 
 class _WarningLog:
@@ -81,7 +76,7 @@ def remove_run_files(workspace: Workspace) -> None:
     """
     with contextlib.suppress(DispatcherError, OSError):
         if not workspace.state_dir.worktree(workspace.run_id).exists():  # else it could not be saved in full
-            remove_tree(workspace.state_dir.logs(workspace.run_id))
+            remove_tree(workspace.logs)
         workspace.mirror.delete_run_refs(
             workspace.run_id, lambda: False, but=("engine", "ignored", "set-aside")
         )

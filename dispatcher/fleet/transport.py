@@ -21,6 +21,7 @@ from cryptography.fernet import Fernet
 from dispatcher.repository.git import GitError
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
+from dispatcher.workspace.workspace import Workspace
 
 _REMOTE_PREFIX = "refs/dispatcher/fleet"
 _LOG = re.compile(r"(\w[\w.-]*)@(\d+)")
@@ -30,14 +31,14 @@ _REF = re.compile(r"^(\w[\w/-]*) ([0-9a-f]{40,64})$", re.MULTILINE)
 class GitTransport:
     """Sends and receives the parcels of one run or verification.
 
-    `name` names its refs in the repository. `kept_as` names them in the local mirror, if that is to differ.
+    Its refs in the mirror have the workspace's run id. So do those in the repository, unless `name` is given.
     """
 
-    def __init__(self, mirror: Mirror, name: str, logs: Path, kept_as: str | None = None) -> None:
-        self.mirror = mirror
-        self._name = name
-        self._logs = logs
-        self._kept_as = kept_as or name
+    def __init__(self, workspace: Workspace, name: str | None = None) -> None:
+        self.mirror = workspace.mirror
+        self._name = name or workspace.run_id
+        self._logs = workspace.logs
+        self._kept_as = workspace.run_id
         self._local_prefix = f"refs/dispatcher/{self._kept_as}"
         self._last_parcel: str | None = None  # the newest parcel that was sent or unpacked
         self._sizes: dict[str, int] = {}  # how many bytes of each log have been sent or received
@@ -122,11 +123,11 @@ class GitTransport:
         self._last_parcel = parcel
         self._carried |= {tip for _, tip in refs}
 
-    def adopt_logs(self, parcel: str) -> None:
+    def adopt_logs(self, parcel: str, folder: Path) -> None:
         """Copy a verifier's logs into the run's folder, numbered as if its commands had been run here."""
         for name, _, text in self._logs_in(parcel):
-            number = len(list(self._logs.glob("*.log"))) + 1
-            path = self._logs / f"{number:03}-{name.partition('-')[2]}"
+            number = len(list(folder.glob("*.log"))) + 1
+            path = folder / f"{number:03}-{name.partition('-')[2]}"
             path.write_bytes(text)
 
     @cached_property

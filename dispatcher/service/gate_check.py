@@ -111,7 +111,7 @@ def _keep_logs_and_describe(workspace: Workspace, reason: str, output: str) -> s
     lines = [reason, excerpt(output)]
     if workspace.sandbox and "read-only file system" in output.lower():
         lines.append(_READ_ONLY_HINT)
-    logs = workspace.state_dir.logs(workspace.run_id)
+    logs = workspace.logs
     kept = workspace.state_dir.doctor_logs(workspace.mirror.name)
     kept.mkdir(parents=True, exist_ok=True)
     if moved := [log.replace(kept / log.name) for log in sorted(logs.glob("*.log"))]:

@@ -187,6 +187,6 @@ class ProjectCommands:
         return Exit(result.code, output.replace(f"{self.checkout.root}/", ""))
 
     def _new_log(self, name: str) -> Path:
-        folder = self._workspace.state_dir.logs(self._workspace.run_id)
+        folder = self._workspace.logs
         number = len(list(folder.glob("*.log"))) + 1
         return folder / f"{number:03}-{name}.log"

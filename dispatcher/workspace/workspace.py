@@ -30,6 +30,10 @@ class Workspace:
     refused_hosts: RefusedHosts = field(default_factory=RefusedHosts)
 
     @property
+    def logs(self) -> Path:
+        return self.state_dir.logs(self.run_id)
+
+    @property
     def has_own_caches(self) -> bool:
         """Whether tools are pointed at a cache in each checkout. If not, they use the user's own."""
         return bool(self.sandbox or self.mirror.project.setup_inputs or self.is_cold)
