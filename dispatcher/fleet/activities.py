@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from loguru import logger
@@ -64,27 +64,21 @@ class _NonRetryable(DispatcherError):
         self.cause = cause
 
 
+@dataclass(eq=False)
 class Activities:
     """The Temporal activities of one runner: making an attempt, and verifying a commit."""
 
-    def __init__(
-        self,
-        config: Config,
-        name: str,
-        temporal: TemporalClient,
-        sandbox: Sandbox | None,
-        hidden: tuple[Path, ...],
-        stop: ShouldStop,
-    ) -> None:
-        self._config = config
-        self._state_dir = StateDir(config.service.state_dir)
-        self._name = name
-        self._temporal = temporal
-        self._sandbox = sandbox
-        self._hidden = hidden
-        self._stop = stop
-        self.active: set[Heartbeater] = set()  # one for each activity that is running
-        self._local = LocalExecutor(config, _BaseReceipts())
+    config: Config
+    name: str  # the runner's
+    temporal: TemporalClient
+    sandbox: Sandbox | None
+    hidden: tuple[Path, ...]
+    stop: ShouldStop
+    active: set[Heartbeater] = field(default_factory=set)  # one for each activity that is running
+
+    def __post_init__(self) -> None:
+        self._state_dir = StateDir(self.config.service.state_dir)
+        self._local = LocalExecutor(self.config, _BaseReceipts())
 
     @activity.defn(name=ATTEMPT, no_thread_cancel_exception=True)
     def attempt(self, request: ActivityInput) -> ActivityResult:
@@ -107,15 +101,15 @@ class Activities:
 
         An error goes into the workflow's history, so it is short and redacted, with no traceback.
         """
-        project = self._config.projects.get(request.project, Project(copy_from=self._config.path.parent))
+        project = self.config.projects.get(request.project, Project(copy_from=self.config.path.parent))
         project = project.model_copy(
-            update={"repo": project.repo or request.repo, "hidden": (*project.hidden, *self._hidden)}
+            update={"repo": project.repo or request.repo, "hidden": (*project.hidden, *self.hidden)}
         )
         mirror = Mirror(self._state_dir, request.project, project)
         redact = Redactor.of(project)
-        workspace = Workspace(self._state_dir, mirror, local_name, redact, self._sandbox)
+        workspace = Workspace(self._state_dir, mirror, local_name, redact, self.sandbox)
         heartbeater = Heartbeater(
-            self._temporal, request.heartbeat_seconds, lambda: self._stop() or Disk(self._state_dir).is_full
+            self.temporal, request.heartbeat_seconds, lambda: self.stop() or Disk(self._state_dir).is_full
         )
         run_lock = self._state_dir.lock("run", local_name)  # an earlier try here may still be ending
         self.active.add(heartbeater)
@@ -125,13 +119,8 @@ class Activities:
                 run_periodically(request.heartbeat_seconds, heartbeater.beat),
                 acquire_cancellable(run_lock, heartbeater.must_stop),
             ):
-                if (
-                    request.project not in self._config.projects
-                    and not self._config.tracker_supplies_projects
-                ):
-                    raise _NonRetryable(
-                        Cause.PROJECT, f"{self._config.path} has no project {request.project}"
-                    )
+                if request.project not in self.config.projects and not self.config.tracker_supplies_projects:
+                    raise _NonRetryable(Cause.PROJECT, f"{self.config.path} has no project {request.project}")
                 mirror.fetch(heartbeater.must_stop)
                 recover_worktree(workspace)
                 workspace.logs.mkdir()
@@ -139,9 +128,9 @@ class Activities:
                 remove_run_files(workspace)
                 return ActivityResult(parcel)
         except Interrupted:
-            raise ApplicationError(f"host {self._name} was stopped") from None
+            raise ApplicationError(f"host {self.name} was stopped") from None
         except Exception as error:
-            message = one_line(redact(f"on host {self._name}: {error}"), 500)
+            message = one_line(redact(f"on host {self.name}: {error}"), 500)
             logger.error("{}", message)
             if isinstance(error, GitError | OSError | NotFound):  # another try or runner may succeed
                 raise ApplicationError(
@@ -171,15 +160,15 @@ class Activities:
             payload.progress.spend, *(HEARTBEAT.read(beat).spend for beat in heartbeater.details)
         )
         progress = replace(
-            payload.progress, spend=spend, host=self._name, sandbox="bubblewrap" if self._sandbox else "off"
+            payload.progress, spend=spend, host=self.name, sandbox="bubblewrap" if self.sandbox else "off"
         )
         job = self._job(job_payload, workspace, progress, heartbeater.seconds)
         for commit in filter(None, (job_payload.plan.untouched, progress.checkpoint)):
             workspace.mirror.large_files.fetch(commit, stop)
 
-        give_up = with_grace_period(self._stop, _SHUTDOWN_GRACE_SECONDS)
+        give_up = with_grace_period(self.stop, _SHUTDOWN_GRACE_SECONDS)
         sink = RemoteSink(transport, Transcript(workspace.logs), heartbeater, progress, give_up)
-        note = f"{'taken over by' if last_parcel else 'on'} host {self._name}"
+        note = f"{'taken over by' if last_parcel else 'on'} host {self.name}"
         sink.event(Event("note", note))
         logger.info("item {}, {}", job_payload.plan.item_id, note)
         sink.send_now(stop)
@@ -215,7 +204,7 @@ class Activities:
         self, job_payload: JobPayload, workspace: Workspace, progress: RunProgress, heartbeat_seconds: float
     ) -> Job:
         """Build the job from the coordinator's payload and this runner's own config."""
-        config = self._config
+        config = self.config
         plan = job_payload.plan
         expected_digest = job_payload.constraint_digest
         if expected_digest and expected_digest != constraint_digest(config, job_payload.item, plan.lane):
@@ -253,7 +242,7 @@ class Activities:
             return result
 
         try:
-            return self._temporal.call_with_retry(ask, stop)
+            return self.temporal.call_with_retry(ask, stop)
         except (NotFound, WorkflowUpdateFailedError):
             raise Interrupted from None
 
@@ -274,7 +263,7 @@ class Activities:
             )
             verdict = VerifyResult(self._local.verify(candidate, workspace, stop))
         except SetupError as error:
-            verdict = VerifyResult(None, f"{error} (on host {self._name})", error.output)
+            verdict = VerifyResult(None, f"{error} (on host {self.name})", error.output)
         with contextlib.suppress(Unreachable):
             heartbeater.beat()
         if stop():  # then a red gate may only mean that the disk is full
