@@ -47,16 +47,15 @@ def check(
             problem = "the grader could not be started"
         yield GraderCheck(fixture.name, UNTOUCHED, gate.passed, grade.correct, problem, grade.output)
         for patch in patches:
-            yield _check_patch(fixture, trial_env, base, patch, stop)
+            yield _check_patch(trial_env, base, patch, stop)
     if fixture.solutions.exists() and not any(map(is_right, patches)):
         yield GraderCheck(
             fixture.name, "right.patch", problem="it is missing. Any other name is a wrong solution"
         )
 
 
-def _check_patch(
-    fixture: Fixture, trial_env: TrialEnv, base: str, patch: Path, stop: ShouldStop
-) -> GraderCheck:
+def _check_patch(trial_env: TrialEnv, base: str, patch: Path, stop: ShouldStop) -> GraderCheck:
+    fixture = trial_env.fixture
     name = str(patch.relative_to(fixture.solutions))
     try:
         commit = trial_env.patched(base, patch)

@@ -81,8 +81,8 @@ class Matrix:
         self, eval_settings: EvalSettings, trials: Sequence[Trial], cap: Cap, stop: ShouldStop
     ) -> None:
         self.trials = [trial.reloaded() for trial in trials]
-        self._eval_settings = eval_settings
-        self._cap = cap
+        self.eval_settings = eval_settings
+        self.cap = cap
         self._asked_to_stop = stop
         self._has_crashed = False
         self._spend_lock = threading.Lock()
@@ -98,7 +98,7 @@ class Matrix:
 
     def run(self, on_status: StatusCallback, on_trial_end: Callable[[Trial], None]) -> None:
         due = [index for index, trial in enumerate(self.trials) if not trial.grade]
-        with ThreadPoolExecutor(self._eval_settings.config.service.concurrency) as pool:
+        with ThreadPoolExecutor(self.eval_settings.config.service.concurrency) as pool:
             for future in [pool.submit(self._run_trial, index, on_status, on_trial_end) for index in due]:
                 future.result()
 
@@ -121,7 +121,7 @@ class Matrix:
         """Each trial has a ledger of its own, so what they spend together is added up here."""
         with self._spend_lock:
             runs = list(self._spend_by_run.values())
-            yield [Balance.of(Scope.EVALUATION, self._cap, runs)] if self._cap.is_set else []
+            yield [Balance.of(Scope.EVALUATION, self.cap, runs)] if self.cap.is_set else []
 
     def _count_ended(self, trial: Trial) -> None:
         for run in trial.runs:
@@ -145,7 +145,7 @@ class Matrix:
                 return
             try:
                 with contextlib.suppress(Interrupted):
-                    trial.run(self._eval_settings, self._shared_caps, self._should_stop, track_status)
+                    trial.run(self.eval_settings, self._shared_caps, self._should_stop, track_status)
             except BaseException:
                 self._has_crashed = True
                 raise

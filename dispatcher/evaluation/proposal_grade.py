@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dispatcher.domain.record import RunRecord
-from dispatcher.evaluation.fixture import Fixture, is_right
+from dispatcher.evaluation.fixture import is_right
 from dispatcher.evaluation.trial_env import TrialEnv
 from dispatcher.repository.git import GitError
 from dispatcher.system.process import ShouldStop
@@ -32,15 +32,14 @@ class ProposalGrade:
         return bool(self.gates) and all(check.passed == check.is_right for check in self.checks)
 
 
-def grade_proposal(
-    fixture: Fixture, trial_env: TrialEnv, record: RunRecord, stop: ShouldStop
-) -> ProposalGrade | None:
+def grade_proposal(trial_env: TrialEnv, record: RunRecord, stop: ShouldStop) -> ProposalGrade | None:
     """Try a clarify run's proposal on each sample solution. Return None if it made no proposal.
 
     Call this after the work. It puts the solutions in the trial's mirror, where an engine could read them.
     """
     if not (receipt := record.proposal_receipt):
         return None
+    fixture = trial_env.fixture
     plan = record.plan
     proposal = read_proposal(trial_env.context.mirror_for(record), plan.candidate(receipt.commit))
     gates = tuple(item.task.gate for item in proposal.items if item.task.gate)

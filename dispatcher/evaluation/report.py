@@ -11,13 +11,11 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from dispatcher.config import Lane, Project
-from dispatcher.domain.budget import Cap
 from dispatcher.domain.finding import sentences
 from dispatcher.domain.text import escape_controls, money
 from dispatcher.evaluation.matrix import Matrix
 from dispatcher.evaluation.score import score, score_proposals
 from dispatcher.evaluation.trial import Trial
-from dispatcher.evaluation.trial_env import EvalSettings
 from dispatcher.repository.git import Git
 from dispatcher.system.redact import Redactor
 from dispatcher.system.state_dir import StateDir
@@ -26,9 +24,10 @@ from engines.contract import Usage
 Json = dict[str, Any]
 
 
-def report(matrix: Matrix, eval_settings: EvalSettings, cap: Cap) -> Json:
+def report(matrix: Matrix) -> Json:
     """Return the report as JSON data: each lane's scores, each trial's result, and the settings used."""
     trials = matrix.trials
+    eval_settings = matrix.eval_settings
     lanes = {trial.lane: eval_settings.config.lanes[trial.lane] for trial in trials}
     scores = [score(lane, [trial for trial in trials if trial.lane == lane]) for lane in lanes]
     if clarifier := eval_settings.clarify_lane:
@@ -60,8 +59,8 @@ def report(matrix: Matrix, eval_settings: EvalSettings, cap: Cap) -> Json:
         },
         "settings": {
             "trials": max(trial.number for trial in trials),
-            "max_cost_usd": cap.usd,
-            "max_tokens": cap.tokens,
+            "max_cost_usd": matrix.cap.usd,
+            "max_tokens": matrix.cap.tokens,
             "concurrency": eval_settings.config.service.concurrency,
             "sandbox": "bubblewrap" if eval_settings.sandboxed else "off",
             "fixtures": {trial.fixture.name: trial.fixture.digest for trial in trials},

@@ -3,7 +3,6 @@
 import json
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -62,7 +61,18 @@ class Trial:
         """Run the fixture's task, as far as that has not been done, and grade the result."""
         with eval_settings.trial_env(self.fixture, self.folder) as trial_env:
             context = trial_env.context
-            attempt = partial(_attempt, context, caps, stop, on_status)
+
+            def attempt(item_id: str, lane: str, kind: RunKind) -> RunRecord:
+                """Run the item, unless an attempt of this kind has already ended."""
+                runs = [run for run in context.ledger.runs.history(item_id) if run.plan.kind is kind]
+                if runs and runs[-1].spent_attempt:
+                    return runs[-1]
+                # Start afresh after a crash, or an agent that keeps crashing would get further with each try,
+                # and none of them would count.
+                fresh = bool(runs and runs[-1].ending and runs[-1].ending.cause is Cause.UNEXPLAINED)
+                options = RunOptions(lane=lane, fresh=fresh, kind=kind, shared_caps=caps)
+                return dispatch(context, context.tracker.get(item_id), options, stop, on_status)
+
             clarified = None
             if eval_settings.clarify_lane:
                 if not context.tracker.items(*Status):
@@ -76,7 +86,7 @@ class Trial:
                     context.tracker.add(self.fixture.task, ())
                 record = attempt(_ITEM, self.lane, RunKind.WORK)
             if record.ending and record.spent_attempt:
-                if clarified and (proposal := grade_proposal(self.fixture, trial_env, clarified, stop)):
+                if clarified and (proposal := grade_proposal(trial_env, clarified, stop)):
                     _write(self.folder / "proposal.json", proposal)
                 work = None if record.plan.is_clarifying else record.ending.commit
                 _write(self.folder / "grade.json", trial_env.grade(work or record.plan.base, stop))
@@ -110,26 +120,6 @@ class Trial:
         if disposition is Disposition.DONE and not self.runs[-1].plan.is_clarifying:
             return "passed" if self.grade.correct else "false_done"
         return "unclaimed_correct" if self.grade.correct else "failed"
-
-
-def _attempt(
-    context: Context,
-    caps: SharedCaps,
-    stop: ShouldStop,
-    on_status: StatusCallback,
-    item_id: str,
-    lane: str,
-    kind: RunKind,
-) -> RunRecord:
-    """Run the item, unless an attempt of this kind has already ended."""
-    runs = [run for run in context.ledger.runs.history(item_id) if run.plan.kind is kind]
-    if runs and runs[-1].spent_attempt:
-        return runs[-1]
-    # Start afresh after a crash, or an agent that keeps crashing would get further with each try, and none
-    # of them would count.
-    fresh = bool(runs and runs[-1].ending and runs[-1].ending.cause is Cause.UNEXPLAINED)
-    options = RunOptions(lane=lane, fresh=fresh, kind=kind, shared_caps=caps)
-    return dispatch(context, context.tracker.get(item_id), options, stop, on_status)
 
 
 def _approved_items(context: Context, clarified: RunRecord, stop: ShouldStop) -> list[str]:

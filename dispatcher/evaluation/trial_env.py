@@ -173,7 +173,7 @@ class TrialEnv:
 
     def __init__(self, fixture: Fixture, context: Context) -> None:
         self.context = context
-        self._fixture = fixture
+        self.fixture = fixture
         self._mirror = Mirror(context.state_dir, _PROJECT, context.config.projects[_PROJECT])
 
     def base(self, stop: ShouldStop) -> str:
@@ -187,7 +187,7 @@ class TrialEnv:
 
     def gate(self, base: str, commit: str, stop: ShouldStop) -> Receipt:
         """Return the receipt that the worker would get for a claim on this commit."""
-        criterion = freeze_criterion(self._mirror, base, self._fixture.task)
+        criterion = freeze_criterion(self._mirror, base, self.fixture.task)
         return self._verify(Candidate(base, commit, criterion), stop)
 
     def grade(self, commit: str, stop: ShouldStop) -> Grade:
@@ -196,31 +196,33 @@ class TrialEnv:
         They are added in git and not on disk, so no symlink that an engine has left can redirect them.
         """
         mirror = self._mirror
-        holdout = history.tree_of(mirror.path, self._fixture.holdout, leave_out=LEFTOVERS)
+        holdout = history.tree_of(mirror.path, self.fixture.holdout, leave_out=LEFTOVERS)
         tree = history.with_files_of(mirror.path, commit, holdout, [e.path for e in mirror.entries(holdout)])
-        graded = mirror.checkpoint(tree, commit, "graded")
-        criterion = freeze_criterion(mirror, graded, self._fixture.task)
-        candidate = Candidate(graded, graded, replace(criterion, gates=(self._fixture.settings.grade,)))
+        settings = self.fixture.settings
         try:
-            receipt = self._verify(candidate, stop)
+            receipt = self._run_gates((settings.grade,), tree, commit, stop)
         except SetupError as error:
             return Grade(False, "setup failed", str(error))
         if receipt.exit_code == 0:  # unlike a gate, a grader may write what it likes
             return Grade(True, "the grader passed", receipt.output, 0)
-        ending = how_it_ended(Exit(receipt.exit_code, ""), criterion.timeout_seconds)
+        ending = how_it_ended(Exit(receipt.exit_code, ""), settings.timeout_seconds)
         return Grade(False, f"the grader {ending}", receipt.output, receipt.exit_code)
 
     def passes_tests(
         self, commit: str, donor: str, tests: Collection[str], gates: tuple[str, ...], stop: ShouldStop
     ) -> bool:
         """Return whether the gates pass on the commit, with the tests of the commit `donor` added."""
-        mirror = self._mirror
-        tested = mirror.checkpoint(history.with_files_of(mirror.path, commit, donor, tests), commit, "graded")
-        criterion = replace(freeze_criterion(mirror, tested, self._fixture.task), gates=gates)
+        tree = history.with_files_of(self._mirror.path, commit, donor, tests)
         try:
-            return self._verify(Candidate(tested, tested, criterion), stop).passed
+            return self._run_gates(gates, tree, commit, stop).passed
         except SetupError:
             return False
+
+    def _run_gates(self, gates: tuple[str, ...], tree: str, parent: str, stop: ShouldStop) -> Receipt:
+        """Run these gates in place of the fixture's. The tree is its own base, so no pin can fail it."""
+        commit = self._mirror.checkpoint(tree, parent, "graded")
+        criterion = replace(freeze_criterion(self._mirror, commit, self.fixture.task), gates=gates)
+        return self._verify(Candidate(commit, commit, criterion), stop)
 
     def _verify(self, candidate: Candidate, stop: ShouldStop) -> Receipt:
         return verify_outside_run(

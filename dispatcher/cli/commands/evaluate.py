@@ -167,7 +167,7 @@ def _compare(
 
     with watching() as on_status:
         matrix.run(on_status, on_trial_end)
-    data: run_views.Json = report.report(matrix, eval_settings, cap) | {"html": str(results / "report.html")}
+    data: run_views.Json = report.report(matrix) | {"html": str(results / "report.html")}
     (results / "report.json").write_text(json.dumps(data, indent=2))
     (results / "report.html").write_text(report.page(data), encoding="utf-8")
     if as_json:
