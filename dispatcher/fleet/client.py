@@ -9,7 +9,6 @@ import threading
 import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
-from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,6 +20,7 @@ from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RetryConfig, RPCError, RPCStatusCode, TLSConfig
 from tenacity import Retrying, retry_if_exception_type, wait_fixed
 
+from dispatcher.attempt.executor import Runner
 from dispatcher.config.settings import Fleet
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.fleet.workflows import MISSED_HEARTBEATS
@@ -45,15 +45,6 @@ class Unauthorized(Unreachable):
 
 class NotFound(DispatcherError):
     """The server no longer knows the workflow, or no longer counts this runner as working on it."""
-
-
-@dataclass(frozen=True)
-class Poller:
-    """One runner, polling one task queue."""
-
-    runner: str  # its name
-    lane: str | None  # None for verification
-    busy: int  # activities that it is running from this queue
 
 
 class TemporalClient:
@@ -103,9 +94,9 @@ class TemporalClient:
         """Make a call, and repeat it for as long as an outage lasts. It must be safe to repeat."""
         return retrying(stop, Unreachable)(lambda: self.call(ask, stop))
 
-    def pollers(self) -> list[Poller] | None:
-        """Return the pollers of the live runners, or None if the server keeps no list of its workers."""
-        return self.call(self._pollers)
+    def runners(self) -> list[Runner] | None:
+        """Return the live runners, or None if the server keeps no list of its workers."""
+        return self.call(self._runners)
 
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._loop.stop)
@@ -133,7 +124,7 @@ class TemporalClient:
                 raise asyncio.CancelledError from None
             raise Unreachable(f"{where} has no coordinator to ask") from None
 
-    async def _pollers(self, client: Client) -> list[Poller] | None:
+    async def _runners(self, client: Client) -> list[Runner] | None:
         service, namespace = client.workflow_service, client.namespace
         query = f"TaskQueue STARTS_WITH '{self.settings.prefix}/'"
         try:
@@ -145,7 +136,7 @@ class TemporalClient:
                 return None
             raise
         max_silence = MISSED_HEARTBEATS * max(self.settings.heartbeat_seconds, 1) + 1
-        pollers = []
+        beats = []  # a runner has one for each queue that it polls
         for listed in (w for w in listing.workers if w.status == WorkerStatus.WORKER_STATUS_RUNNING):
             request = DescribeWorkerRequest(
                 namespace=namespace, worker_instance_key=listed.worker_instance_key
@@ -156,10 +147,14 @@ class TemporalClient:
                 continue
             beat = described.worker_info.worker_heartbeat
             if time.time() - beat.heartbeat_time.seconds <= max_silence:
-                slots = beat.activity_task_slots_info
-                lane = beat.task_queue.partition(self.lane_queue(""))[2] or None
-                pollers.append(Poller(beat.worker_identity, lane, slots.current_used_slots))
-        return pollers
+                beats.append(beat)
+        runners = []
+        for name in sorted({beat.worker_identity for beat in beats}):
+            own = [beat for beat in beats if beat.worker_identity == name]
+            lanes = [beat.task_queue.partition(self.lane_queue(""))[2] for beat in own]
+            busy = sum(beat.activity_task_slots_info.current_used_slots for beat in own)
+            runners.append(Runner(name, sorted(filter(None, lanes)), verifies="" in lanes, busy=busy))
+        return runners
 
 
 def retrying(

@@ -26,7 +26,7 @@ from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.outcome import Canceled, Cause, Infra
 from dispatcher.domain.record import AttemptReport, RunPlan, RunProgress
 from dispatcher.errors import DispatcherError
-from dispatcher.fleet.client import RPC_TIMEOUT, NotFound, Poller, TemporalClient, Unreachable, retrying
+from dispatcher.fleet.client import RPC_TIMEOUT, NotFound, TemporalClient, Unreachable, retrying
 from dispatcher.fleet.payloads import (
     HEARTBEAT,
     JOB,
@@ -73,7 +73,8 @@ class Coordinator:
         self._queue = f"{config.fleet.prefix}-runs-of-{ledger.worker}"
         self._lock = threading.Lock()
         self._workflow_worker: tuple[Worker, Future[None]] | None = None
-        self._cached_pollers: tuple[float, list[Poller] | Unreachable | None] = -math.inf, None
+        self._listing: list[Runner] | Unreachable | None = None
+        self._listed_at = -math.inf
 
     def attempt(self, job: Job, sink: LedgerSink, stop: ShouldStop) -> AttemptReport:
         plan, workspace = job.plan, job.workspace
@@ -205,42 +206,32 @@ class Coordinator:
             delete_refs(mirror, [ref for name in delivered for ref in refs[name]], stop)
 
     def runners(self) -> list[Runner] | None:
-        if not isinstance(pollers := self._pollers(), list):
-            return None
-        by_name: dict[str, list[Poller]] = {}
-        for poller in sorted(pollers, key=lambda poller: (poller.runner, poller.lane or "")):
-            by_name.setdefault(poller.runner, []).append(poller)
-        return [
-            Runner(
-                name,
-                lanes=[poller.lane for poller in own if poller.lane],
-                verifies=any(poller.lane is None for poller in own),
-                busy=sum(poller.busy for poller in own),
-            )
-            for name, own in by_name.items()
-        ]
+        return runners if isinstance(runners := self._list_runners(), list) else None
 
     def missing_runners(self, *lanes: str) -> list[str]:
         """Return why a run on these lanes would only wait."""
-        if not isinstance(pollers := self._pollers(), list):
-            return [str(pollers)] if pollers else []
-        gaps: dict[str | None, str] = {
-            lane: f"lane {lane} has no host. Start one with `dispatcher host --lane {lane}`" for lane in lanes
-        }
-        gaps[None] = "no host verifies. Start one with `dispatcher host --verify`"
-        return [gap for lane, gap in gaps.items() if all(poller.lane != lane for poller in pollers)]
+        if not isinstance(runners := self._list_runners(), list):
+            return [str(runners)] if runners else []
+        gaps = [
+            f"lane {lane} has no host. Start one with `dispatcher host --lane {lane}`"
+            for lane in dict.fromkeys(lanes)
+            if not any(lane in runner.lanes for runner in runners)
+        ]
+        if not any(runner.verifies for runner in runners):
+            gaps.append("no host verifies. Start one with `dispatcher host --verify`")
+        return gaps
 
     def outage(self) -> Unreachable | None:
-        return pollers if isinstance(pollers := self._pollers(), Unreachable) else None
+        return error if isinstance(error := self._list_runners(), Unreachable) else None
 
-    def _pollers(self) -> list[Poller] | Unreachable | None:
-        if time.monotonic() - self._cached_pollers[0] >= _POLL_SECONDS:
+    def _list_runners(self) -> list[Runner] | Unreachable | None:
+        if time.monotonic() - self._listed_at >= _POLL_SECONDS:
             try:
-                pollers: list[Poller] | Unreachable | None = self._temporal.pollers()
+                self._listing = self._temporal.runners()
             except Unreachable as error:
-                pollers = error
-            self._cached_pollers = time.monotonic(), pollers
-        return self._cached_pollers[1]
+                self._listing = error
+            self._listed_at = time.monotonic()
+        return self._listing
 
     def close(self) -> None:
         if self._workflow_worker:
