@@ -106,6 +106,7 @@ def test_npm(app, index):
 
 def test_pnpm(app, index):
     pnpm = installed("node_modules/.bin/pnpm")
+    app.project["readable"] = [installed("node_modules")]
     options = {"program": "node src/quiz.js", "inputs": ["pnpm-lock.yaml", "package.json"]}
     lock, setup = f"{pnpm} install --lockfile-only", f"{pnpm} install --frozen-lockfile"
     check_a_night(app, index, NODE_PROJECT, lock=lock, setup=setup, **options)

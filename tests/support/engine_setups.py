@@ -14,7 +14,7 @@ import pytest
 from tests.support.scripted_model import Step
 
 ROOT = Path(__file__).parents[2]
-AGENTS = ROOT / ".agents"
+AGENTS = (ROOT / ".agents").resolve()  # a sandbox shows a folder only under its real name
 KEY = "sk-dummy-0123456789"
 
 
