@@ -47,9 +47,10 @@ class GiteaServer:
     def __init__(self, folder):
         if not PROGRAM.exists():
             pytest.skip("gitea is not installed: `make programs` installs it")
-        with socket.socket() as free:
-            free.bind(("127.0.0.1", 0))
-            port = free.getsockname()[1]
+        self._reserved = socket.socket()  # bound and not listening, so only Gitea can share its port
+        self._reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reserved.bind(("127.0.0.1", 0))
+        port = self._reserved.getsockname()[1]
         self.url = f"http://127.0.0.1:{port}"
         self._folder = folder
         self._numbers = itertools.count(1)
@@ -64,13 +65,18 @@ class GiteaServer:
         self.tokens = {user: self._create_user(user) for user in USERS}
         with (self._folder / "log").open("w") as log:
             self._process = subprocess.Popen([*self._command, "web"], env=self._env, stdout=log, stderr=log)
-        eventually(self._is_up)
+        try:
+            eventually(self._is_up)
+        except BaseException:
+            self.__exit__()
+            raise
         return self
 
     def __exit__(self, *_):
         self._process.kill()
         self._process.wait()
         self._session.close()
+        self._reserved.close()
 
     def request(self, user, method, path, body=None, **query):
         headers = {"Authorization": f"token {self.tokens[user]}"}
