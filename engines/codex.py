@@ -75,7 +75,8 @@ class CodexEngine(ProgramEngine[CodexSettings], ProviderEngine[CodexSettings]):
     def paths(self, environment: Mapping[str, str]) -> Paths:
         has_endpoint = self.settings.base_url or self.settings.api_key_env
         logins = [] if has_endpoint else [_login(environment).path]
-        return replace(super().paths(environment), logins=logins)
+        settings = [login.with_name("config.toml") for login in logins]
+        return replace(super().paths(environment), logins=logins, settings=settings)
 
     def upstream(self, environment: Mapping[str, str]) -> Upstream | None:
         return self.settings.upstream(environment)

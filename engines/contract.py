@@ -210,6 +210,7 @@ class Paths:
     # JSON files that the engine itself rewrites, outside the sandbox. A system unit lets it write their
     # folders, and the tokens in them are masked like any other secret.
     logins: Sequence[Path] = ()
+    settings: Sequence[Path] = ()  # the user's, in JSON or TOML, that a run sees. Their secrets are masked
 
 
 def named_paths(command: Sequence[str], environment: Mapping[str, str]) -> list[Path]:

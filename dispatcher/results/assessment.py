@@ -157,7 +157,8 @@ def _awaits_cross_check(facts: Facts, record: RunRecord) -> bool:
 
 def _of_changed_branch(facts: Facts, subject: Subject, work: Work) -> tuple[Finding, ...]:
     earlier = () if subject.merged else continued_plans(subject.runs)
-    plan = replace(subject.record.plan, base=work.fork)  # a person may have merged a newer base into it
+    # A person may have merged a newer base into it.
+    plan = replace(subject.record.plan, base=work.fork, continues=subject.ending.commit)
     return _unverified_warnings(facts, plan, work.commit, (*earlier, subject.record.plan))
 
 

@@ -1,7 +1,6 @@
 """The one place that knows what is secret, and takes it out of text."""
 
 import contextlib
-import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,7 +21,13 @@ _SHORTEST_UNMISTAKABLE = 12
 _SECRET_NAME = re.compile(r"(KEY|TOKEN|SECRET|PASS|PASSWD|PASSWORD|CREDENTIAL)S?(_|$)", re.IGNORECASE)
 _SECRET_HEADER = re.compile(r"auth|key|token|secret|password|cookie", re.IGNORECASE)
 _LOGIN_NAME = re.compile(r"(API_KEY|AUTH_TOKEN)$")
-_LOGIN_FIELD = re.compile(r".*(token|secret|key)|access|refresh", re.IGNORECASE)
+# A field of JSON or TOML that holds a secret, after any scheme such as "Bearer".
+_SECRET_FIELD = re.compile(
+    r"""(?:token|secret|key|password|authorization|\baccess|\brefresh)["']?\s*[:=]\s*["']"""
+    r"""(?:\w+ )?([^\s"']+)["']""",
+    re.IGNORECASE,
+)
+_REFERENCE = re.compile(r"[A-Z]+(_[A-Z0-9]+)+$|[{$/~]")  # it names a variable or a file that has the secret
 _URL_USER = r"://[^/\s:@]*:"
 _URL_PASSWORD = re.compile(rf"{_URL_USER}([^/\s@]+)@")
 
@@ -33,16 +38,16 @@ class Redactor:
     def __init__(
         self,
         secrets: Iterable[str] = (),
-        logins: Sequence[Path] = (),
+        files: Sequence[Path] = (),
         labelled: Iterable[tuple[str, str]] = (),
     ) -> None:
-        """`logins` are JSON files with tokens. They are read at each use, since a run may renew them.
+        """`files` are logins and settings. They are read at each use, since a run may renew a token.
 
         Each of `labelled` is a pattern and a value. Straight after the pattern, it is masked however short.
         """
         # Output is redacted a few lines at a time, so each line of a long key is a secret of its own.
         self._known = {line.strip() for secret in secrets for line in secret.splitlines()}
-        self._logins = logins
+        self._files = files
         self._labelled = [
             re.compile(rf"({label}){re.escape(value)}(?![\w.(\[-])")
             for label, value in labelled
@@ -82,7 +87,7 @@ class Redactor:
         secrets += [value for _, value in labelled]
         # A variable such as JAVA_HOME or SSH_KEY_FILE holds a path, which helps in a log and is no secret.
         secrets = [s for s in secrets if not (s.startswith("/") and os.access(s, os.F_OK))]
-        return cls(secrets, [file for lane in lanes for file in _logins(project, lane)], labelled)
+        return cls(secrets, [file for lane in lanes for file in _files_with_secrets(project, lane)], labelled)
 
     @property
     def unmistakable(self) -> list[str]:
@@ -107,7 +112,7 @@ class Redactor:
 
     def _secrets(self) -> list[str]:
         """Return the longest first. A token that has been replaced may still work, so it stays among them."""
-        self._known.update([token for file in self._logins for token in _tokens_in(file)])
+        self._known.update([secret for file in self._files for secret in _secrets_in(file)])
         return list(filter(_is_distinctive, sorted(self._known, key=len, reverse=True)))
 
 
@@ -124,18 +129,19 @@ def _is_distinctive(secret: str) -> bool:
     return len(secret) >= (_SHORTEST_UNMISTAKABLE if secret.isalpha() else _SHORTEST)
 
 
-def _logins(project: Project, lane: Lane) -> Sequence[Path]:
+def _files_with_secrets(project: Project, lane: Lane) -> Sequence[Path]:
     try:
-        return lane.build_engine("").paths(engine_environment(project, lane, {})).logins
+        paths = lane.build_engine("").paths(engine_environment(project, lane, {}))
     except UsageError:  # such a lane runs nothing
         return ()
+    return *paths.logins, *paths.settings
 
 
-def _tokens_in(login: Path) -> list[str]:
-    fields: list[tuple[str, object]] = []  # at any depth
-    with contextlib.suppress(OSError, ValueError):  # it is missing or half written
-        json.loads(login.read_bytes(), object_pairs_hook=fields.extend)
-    return [value for name, value in fields if isinstance(value, str) and _LOGIN_FIELD.fullmatch(name)]
+def _secrets_in(file: Path) -> list[str]:
+    with contextlib.suppress(OSError):
+        values = _SECRET_FIELD.findall(file.read_text(encoding="utf-8", errors="replace"))
+        return [value for value in values if not _REFERENCE.match(value)]
+    return []
 
 
 def _header_secrets(lane: Lane) -> Iterator[str]:

@@ -46,6 +46,7 @@ class OpenCodeFolders:
             readable=[self.config / "node_modules", *downloads],
             per_run=[self.config, self.data, self.state, self.cache],
             logins=[self.data / "auth.json", self.data / "mcp-auth.json"],
+            settings=list(self.config.glob("*.json*")),
         )
 
     @contextlib.contextmanager
