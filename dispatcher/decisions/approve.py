@@ -25,21 +25,21 @@ from dispatcher.worker.verification import verify_outside_run
 
 
 def approve(
-    context: Context, item_id: str, stop: ShouldStop, *, seen: str | None = None, shown: Seen | None = None
+    context: Context, item_id: str, stop: ShouldStop, subject: str | None = None, seen: Seen | None = None
 ) -> DecisionOutcome:
     """Approve an item's proposal, after proving it again if it was edited. A refusal changes nothing.
 
-    `seen` is the commit of the proposal, or a digest of the gate, that the maintainer was shown.
-    `shown` is the item as they saw it.
+    `subject` is the commit of the proposal, or a digest of the gate, that the maintainer was shown.
+    `seen` is the item as they saw it.
     """
-    with lock_for_decision(context, item_id, OPEN_STATUSES, stop, shown) as item:
+    with lock_for_decision(context, item_id, OPEN_STATUSES, stop, seen) as item:
         if gate := context.ledger.agent_requests.gates().get(item.id):
-            return approve_gate(context, item, gate, seen)
+            return approve_gate(context, item, gate, subject)
         result = open_proposal(context, item)
         if not (result and result.candidate):
             raise UsageError(_why_no_proposal(context, item))
         refused = f"Item {item.id} was not approved, and nothing has changed"
-        if seen not in (None, result.candidate.commit):
+        if subject not in (None, result.candidate.commit):
             message = f"{refused}: its proposal has changed since you looked at it."
             return DecisionOutcome(item.id, message, advice=f"`dispatcher review {item.id}` shows it.")
         proof = result.proof

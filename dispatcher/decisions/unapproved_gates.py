@@ -20,13 +20,14 @@ def waiting_gates(context: Context) -> list[tuple[Item, str]]:
     return [(item, gate) for item, gate in found if item.status in OPEN_STATUSES]
 
 
-def approve_gate(context: Context, item: Item, gate: str, seen: str | None) -> DecisionOutcome:
+def approve_gate(context: Context, item: Item, gate: str, subject: str | None) -> DecisionOutcome:
     """Give a locked item its gate, and make it ready if it is in the inbox.
 
-    `seen` is a digest of the gate that was shown. This is an edit of the item, so it is not stored
+    `subject` is a digest of the gate that was shown. This is an edit of the item, so it is not stored
     among the decisions on its results.
     """
-    if seen != digest(gate) and not (seen is None and context.via):  # an agent that decides needs no showing
+    needs_no_showing = subject is None and context.via  # an agent that may decide
+    if not (subject == digest(gate) or needs_no_showing):
         message = (
             f"Item {item.id} was not approved, and nothing has changed: you have not been shown its gate."
         )

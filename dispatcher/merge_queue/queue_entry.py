@@ -39,15 +39,15 @@ class Request:
     """An item or a mission to accept."""
 
     item_id: str
-    seen: str | None = None  # the commit that the maintainer was shown, if that is known
+    commit: str | None = None  # the one that the maintainer was shown, if that is known
     last_green: bool = False
-    shown: Seen | None = None  # the item as the page showed it
+    seen: Seen | None = None  # the item as the page showed it
     in_bulk: bool = False  # it was chosen for having no warning, and not read
 
     @property
     def statuses(self) -> Sequence[Status]:
         """The page shows no result that has been sent back, so it accepts none."""
-        return [status for status in OPEN_STATUSES if not (self.shown and status is Status.READY)]
+        return [status for status in OPEN_STATUSES if not (self.seen and status is Status.READY)]
 
 
 @dataclass(frozen=True)
@@ -75,14 +75,14 @@ class Entry:
         context = self.context
         result = build_result(context, mirror, self.subject)
         work = _commit_to_land(result, last_green=self.request.last_green)
-        if self.request.seen not in (None, work):
+        if self.request.commit not in (None, work):
             raise Refused("its branch has changed since you looked at it")
         _check_still_clear(self.request, result)
         along = []
         for request, item in self.along:
             along.append(build_result(context, mirror, Subject(item, require_runs(context.ledger, item))))
             _check_still_clear(request, along[-1])
-            if request.seen not in (None, along[-1].commit):
+            if request.commit not in (None, along[-1].commit):
                 raise Refused(f"the branch of item {item.id} is not at the commit that you looked at")
         landing = Landing(context, mirror, result, work, self.constraints, message_options, along)
         landing.check_base()
@@ -99,7 +99,7 @@ def lock_entry(
     if mission := context.ledger.missions.find(request.item_id):
         return _lock_mission(context, request, mission, locks, stop)
     *others, item = (
-        locks.enter_context(lock_for_decision(context, each.item_id, each.statuses, stop, each.shown))
+        locks.enter_context(lock_for_decision(context, each.item_id, each.statuses, stop, each.seen))
         for each in (*along, request)
     )
     runs = require_runs(context.ledger, item)

@@ -19,7 +19,7 @@ def approve(
     with session.open() as context:
         item_id = context.tracker.get(item_id).id
         subject = subject if seen else context.ledger.last_shown.get(item_id)
-        outcome = approvals.approve(context, item_id, session.stop, seen=subject, shown=seen)
+        outcome = approvals.approve(context, item_id, session.stop, subject, seen)
         store_notice(context, item_id, outcome)
     return outcome
 

@@ -283,10 +283,10 @@ def test_the_page_takes_together_what_was_queued_during_a_batch(app):
     runs = gate(app, f"until test -e {app.root}/go; do sleep 0.05; done")
     app.save()
     with open_session(FoundConfig(app.config)) as session, DecisionQueue(session) as queue:
-        queue.add("accept", first.item_id, Seen(commit=first.seen))
+        queue.add("accept", first.item_id, Seen(commit=first.commit))
         eventually(runs)
         for request in others:
-            queue.add("accept", request.item_id, Seen(commit=request.seen))
+            queue.add("accept", request.item_id, Seen(commit=request.commit))
         (app.root / "go").touch()
         assert queue.wait_for(others[-1].item_id, 60).verb == "accepted"
     assert (len(runs()), files(app)) == (2, set("abc"))

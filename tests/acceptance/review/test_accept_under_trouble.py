@@ -38,7 +38,7 @@ def test_a_commit_that_was_not_the_one_shown_is_refused(app):
     commit(app.repo, {"unseen.txt": ""})
     app.git("switch", "main")
     with app.context() as context:
-        outcome = MergeQueue(context, [Request("1", seen=record["commit"])], lambda: False).outcome("1")
+        outcome = MergeQueue(context, [Request("1", commit=record["commit"])], lambda: False).outcome("1")
     assert (outcome.decision, app.read("main")) == (None, "41")
     assert "changed since you looked" in outcome.message
 
