@@ -10,7 +10,6 @@ import socket
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from dispatcher.domain.network import AllowList
 from dispatcher.errors import DispatcherError
@@ -37,16 +36,20 @@ class Namespace:
     def __init__(
         self,
         bwrap: str,
+        scratch: str,
         allowed: AllowList,
         environment: Mapping[str, str],
         on_refusal: Callable[[str], None],
     ) -> None:
-        """`environment` may name an upstream proxy. `on_refusal` gets the entry that is missing."""
+        """`environment` may name an upstream proxy. `on_refusal` gets the entry that is missing.
+
+        `scratch` is a private folder, which is needed only while the namespace is made.
+        """
         forwarded = {
             (_LOOPBACK if to.host == "localhost" else to.host, to.port): to for to in allowed.loopback_ports()
         }
         addresses = [*forwarded, (_LOOPBACK, 0), (_LOOPBACK, 0)]
-        self._user, self._net, *descriptors = _create(bwrap, addresses)
+        self._user, self._net, *descriptors = _create(bwrap, f"{scratch}/s", addresses)
         *ports, proxy_socket, self.gateway_socket = (socket.socket(fileno=each) for each in descriptors)
         self._proxy_port = proxy_socket.getsockname()[1]
         self._local_hosts = dict.fromkeys(("localhost", _LOOPBACK, "::1", *(host for host, _ in forwarded)))
@@ -78,13 +81,13 @@ class Namespace:
         os.close(self._net)
 
 
-def _create(bwrap: str, addresses: list[tuple[str, int | None]]) -> list[int]:
+def _create(bwrap: str, handover: str, addresses: list[tuple[str, int | None]]) -> list[int]:
     """Return descriptors of a new user namespace, its network namespace, and a socket for each address."""
-    with TemporaryDirectory() as folder, socket.create_server(f"{folder}/s", family=socket.AF_UNIX) as ours:
+    with socket.create_server(handover, family=socket.AF_UNIX) as ours:
         command = [
             *(bwrap, "--dev-bind", "/", "/", "--unshare-user", "--unshare-net"),
             *("--cap-add", "CAP_NET_BIND_SERVICE"),  # for a port below 1024
-            *(sys.executable, "-I", "-S", str(Path(__file__).with_name("listen.py")), f"{folder}/s"),
+            *(sys.executable, "-I", "-S", str(Path(__file__).with_name("listen.py")), handover),
             *(str(word) for address in addresses for word in address),
         ]
         result = process.run(command, cwd=Path(os.sep), env={}, redact=Redactor(), timeout=60)

@@ -94,7 +94,8 @@ class ProjectCommands:
         if allowed not in self._namespaces:
             from dispatcher.network.namespace import Namespace  # slow to import
 
-            self._namespaces[allowed] = Namespace(sandbox.program, allowed, env, refused.add)
+            with self._workspace.temporary_folder() as scratch:  # no command of the run can see it
+                self._namespaces[allowed] = Namespace(sandbox.program, scratch, allowed, env, refused.add)
             self.checkout.on_removal.callback(self._namespaces[allowed].close)
         return self._namespaces[allowed]
 
