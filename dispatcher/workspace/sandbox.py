@@ -96,7 +96,9 @@ class _Planner:
         self._hide([path for path in self._credentials if path not in listed])
         self._hide(self._secret)
         plan.update(per_run)
-        plan.hide(clone for clone in self._clones if plan.shows(clone) and clone not in listed)
+        for clone in sorted(self._clones):  # so that a git folder in a hidden clone needs no mount
+            if plan.shows(clone) and clone not in listed:
+                plan.hide([clone])
         own = [checkout.home, *checkout.borrowed]
         plan.show("read", _existing(own))
         plan.show("write", _existing([*checkout.writable, needs.temp]))
