@@ -80,9 +80,8 @@ class ProjectCommands:
             caches = CacheVariables(self.checkout, env, access.writable, in_sandbox=bool(sandbox))
             within = replace(within, env=caches.values())
         if network and (namespace := self.namespace(lane_hosts, env)):
-            within = replace(
-                within, prefix=[*namespace.prefix, *within.prefix], forced_env=namespace.variables(env)
-            )
+            to_proxy = namespace.variables({**within.env, **env})  # a cache may have options for Java too
+            within = replace(within, prefix=[*namespace.prefix, *within.prefix], forced_env=to_proxy)
         return replace(within, env={**COPY_FROM_CACHES, **within.env}, memory_mb=access.memory_mb)
 
     def namespace(self, lane_hosts: Sequence[str], env: Mapping[str, str]) -> "Namespace | None":

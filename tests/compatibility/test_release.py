@@ -63,6 +63,7 @@ def test_the_plugins_module_has_every_public_class():
     )
 
 
+@pytest.mark.parametrize("release", RELEASES[-1:], indirect=True)  # the changelog has steps for older ones
 def test_its_example_engine_and_tracker_run_unchanged(app, release):
     examples = [release / "examples" / name for name in ("engine-plugin", "tracker-plugin")]
     install = "install", "--no-index", "--no-build-isolation", "--target", app.root / "site", *examples

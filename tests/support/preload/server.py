@@ -45,8 +45,9 @@ def preload():
         if type(each) is jinja2.Environment and each.loader:
             for name in each.list_templates():
                 each.get_template(name)
-    parser = typer.main.get_command(cli.app)
-    typer.main.get_command = lambda _: parser
+    build = typer.main.get_command
+    parser = build(cli.app)
+    typer.main.get_command = lambda app: parser if app is cli.app else build(app)
     gc.freeze()
 
 
