@@ -73,7 +73,8 @@ def test_a_streamed_reply_is_the_reply_that_would_have_come_whole(server, api):
         with server.client(api=api, extra_body={"stream": stream, "temperature": 0}) as client:
             replies.append(ask(client, user_message("What is the capital of France?"), tokens=5))
     whole, streamed = replies
-    assert (streamed.text, streamed.usage) == (whole.text, whole.usage) and "capital" in whole.text
+    assert (streamed.text, streamed.reported[0]) == (whole.text, whole.reported[0])
+    assert "capital" in whole.text
 
 
 def test_a_stop_makes_llama_cpp_stop_generating(running):

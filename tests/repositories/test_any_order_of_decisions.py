@@ -261,6 +261,8 @@ class Maintainer:
             self.try_git("merge", "--no-edit", "main")
         elif how == "move back" and not plan.foundations and plan.base != self.root:
             self.try_git("rebase", "--onto", f"{plan.base}~", plan.base)
+            if self.made.get(item_id) not in self.files(branch):  # a rebase drops a revision that is a merge
+                self.made.pop(item_id, None)
         self.app.git("switch", "--quiet", "main")
         if how == "delete":
             self.app.git("branch", "--delete", "--force", branch)
