@@ -15,6 +15,7 @@ import pytest
 from dispatcher.bootstrap import open_context
 from dispatcher.config import load_config
 from dispatcher.domain.item import Task
+from dispatcher.repository.batch import close_batches
 
 DISPATCHER = Path(sys.executable).with_name("dispatcher")
 GATE = 'grep -qx 42 answer.txt || { echo "expected 42, got $(cat answer.txt)"; exit 1; }'
@@ -109,6 +110,7 @@ class AppFixture:
         return self
 
     def __exit__(self, *_):
+        close_batches()  # or each mirror that a test has read in this process would keep its git
         while self._started:
             (process := self._started.pop()).kill()
             process.communicate()
