@@ -20,7 +20,7 @@ from dispatcher.operations import agent_limits
 from dispatcher.operations.lessons import remember_from_retry
 from dispatcher.operations.session import Session
 from dispatcher.policy.clarifying import unapproved_run
-from dispatcher.repository.base_history import Presence, presence
+from dispatcher.repository.base_history import was_reverted
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.quick_fetch import quick_fetch
 from dispatcher.system.process import ShouldStop
@@ -118,4 +118,4 @@ def _was_reverted(mirror: Mirror, record: RunRecord, stop: ShouldStop) -> bool:
     commit = record.ending and record.ending.commit
     if not (commit and mirror.has(commit) and (tip := mirror.branches().get(plan.base_branch))):
         return False
-    return presence(mirror, plan.base, commit, tip, plan.run_id) is Presence.REVERTED
+    return was_reverted(mirror, plan, commit, mirror.branches().get(record.branch or "", commit), tip)

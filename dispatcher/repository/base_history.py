@@ -14,6 +14,7 @@ from dispatcher.repository.local_repository import LocalRepository
 from dispatcher.repository.mirror import Mirror
 
 _REFLOG_ENTRIES = 500
+_MOST_LATER_COMMITS = 50
 # First-parent commits, oldest first, each with the paths that differ from its parent.
 _Commits = Mapping[str, set[str]]
 
@@ -116,6 +117,18 @@ def presence(mirror: Mirror, old: str, new: str, tip: str, run_id: str) -> Prese
         if (is_there := _has_change(mirror, commit, change, landed_at)) is not None:
             return Presence.PRESENT if is_there else Presence.REVERTED
     return Presence.PRESENT
+
+
+def was_reverted(mirror: Mirror, plan: RunPlan, delivered: str, work: str, tip: str) -> bool:
+    """Return whether a run's change has been merged and reverted, with or without a person's later commits.
+
+    `work` is its branch as it is now. A squash of any commit on the way there leaves no other trace.
+    """
+    commits = [delivered]
+    if work != delivered:
+        options = "--first-parent", f"--max-count={_MOST_LATER_COMMITS}"
+        commits += mirror.git("rev-list", *options, work, f"^{delivered}", f"^{tip}").split()
+    return any(presence(mirror, plan.base, each, tip, plan.run_id) is Presence.REVERTED for each in commits)
 
 
 def _find_landing(

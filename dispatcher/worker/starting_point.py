@@ -9,7 +9,7 @@ from dispatcher.domain.text import join_names, one_line
 from dispatcher.ledger import Ledger
 from dispatcher.policy.dependencies import Stack, is_merged_by_decision, why_stale
 from dispatcher.repository import history, merges
-from dispatcher.repository.base_history import Presence, dropped_commits, presence
+from dispatcher.repository.base_history import dropped_commits, was_reverted
 from dispatcher.repository.conflicts import MarkedTree, combine, mark_conflicts, unresolved
 from dispatcher.repository.mirror import Mirror
 
@@ -46,10 +46,10 @@ def starting_point(ledger: Ledger, mirror: Mirror, run: NewRun, previous_runs: S
     if not (last and last.ending and last.ending.commit and last.plan.project == mirror.name):
         return Start(run.stack.marked)
     plan, delivered = last.plan, last.ending.commit
-    if presence(mirror, plan.base, delivered, base, plan.run_id) is Presence.REVERTED:
+    work = mirror.branches().get(last.branch or "", delivered)  # as it is now, so that fix-ups count
+    if was_reverted(mirror, plan, delivered, work, base):
         return Start(run.stack.marked)
 
-    work = mirror.branches().get(last.branch or "", delivered)  # as it is now, so that fix-ups count
     inherited = () if last.is_done else unresolved(mirror, work, plan.criterion.conflicts)
     plans = [record.plan for record in previous_runs if record.plan.project == mirror.name]
     dropped = dropped_commits(mirror, work, plans)

@@ -172,6 +172,20 @@ def test_a_fix_up_that_removes_a_file_is_no_revert(app):
     assert app.json("review") == []
 
 
+@pytest.mark.parametrize("is_edited_again", [False, True])
+def test_a_retry_does_not_bring_back_a_fixed_up_branch_that_was_squashed_and_reverted(app, is_edited_again):
+    app.night(f"test -e {app.root}/again || {{ touch unwanted; echo a > notes; }}; {FIX}; {CLAIM}")
+    app.git("switch", "--quiet", BRANCH), commit(app.repo, {"notes": "b\n"}), app.git("switch", "main")
+    app.git("merge", "--squash", BRANCH), app.git("commit", "-m", "Squash"), app.git("revert", "-n", "HEAD")
+    app.git("commit", "-m", "Revert")
+    if is_edited_again:
+        app.git("switch", "--quiet", BRANCH), commit(app.repo, {"notes": "c\n"}), app.git("switch", "main")
+    (app.root / "again").touch()
+
+    assert "from the base" in app.cli("retry", "1").stdout
+    assert app.changed(app.json("run", "1")) == {"answer.txt"}
+
+
 def test_an_item_that_is_opened_again_after_its_work_was_dropped_starts_afresh(app):
     app.night(f"test -e {app.root}/again || touch unwanted; {FIX}; {CLAIM}")
     app.cli("accept", "1"), app.git("reset", "--hard", "HEAD~"), (app.root / "again").touch()
