@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 REGULAR_FILES = "100644", "100755"
+_NEARBY_LINES = 3
 _HUNK = re.compile(r"^@@ -(\d+)(?:,(\d+))? .*\n", re.MULTILINE)
 # A line with its sign. Any remark that it has no newline stays with it, since that makes it another line.
 _LINE = re.compile(r"([ +-])(.*\n(?:\\.*\n)?)")
@@ -81,7 +82,14 @@ class LineEdits:
                 restored += (
                     line for line in edit.added if line in back or returned.intersection(_words([line]))
                 )
-        return removed, restored
+        return removed, [*restored, *(line for line in self._back_nearby(undo) if line not in restored)]
+
+    def _back_nearby(self, undo: "LineEdits") -> Iterator[str]:
+        """Yield the deleted lines that are back nearby, as when both sides of a conflict are kept."""
+        for ours, theirs in _touching(self.edits, undo.edits, gap=_NEARBY_LINES):
+            added = {line for edit in ours for line in edit.added if re.search(r"\w", line)}
+            new = added - self._removed.keys() - undo._removed.keys()  # a line that is only moved is not new
+            yield from (line for edit in theirs for line in edit.added if line in new)
 
     @property
     def removed_words(self) -> Counter[str]:
@@ -119,13 +127,15 @@ def parse_edits(patch: str) -> LineEdits | None:
     return LineEdits(tuple(edits))
 
 
-def _touching(ours: Sequence[Edit], theirs: Sequence[Edit]) -> Iterator[tuple[list[Edit], list[Edit]]]:
-    """Yield the edits of each side in each stretch of the old file that both sides change."""
+def _touching(
+    ours: Sequence[Edit], theirs: Sequence[Edit], gap: int = 0
+) -> Iterator[tuple[list[Edit], list[Edit]]]:
+    """Yield the edits of each side in each stretch of the old file that both change, give or take `gap`."""
     stretch: tuple[list[Edit], list[Edit]] = [], []
     end = -1
     edits = [(edit, side) for side, each in enumerate((ours, theirs)) for edit in each]
     for edit, side in sorted(edits, key=lambda entry: entry[0].start):
-        if edit.start > end:
+        if edit.start > end + gap:
             if all(stretch):
                 yield stretch
             stretch = [], []

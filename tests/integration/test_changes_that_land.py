@@ -141,6 +141,12 @@ RESOLUTIONS = {
         edited(1),
         'removes text of "new 15", and brings back text of "line 15"',
     ),
+    "their deletion, a line further on": (
+        "a\nb\nc\nd\n",
+        "a\nc\nd\n",
+        "a\nc\nb\nd\n",
+        'brings back text of "b"',
+    ),
     "their indentation": ("a:\n  f(c)\n", "a:\nf(c)\n", "a:\n  g(c)\n", 'removes text of "f(c)"'),
     "their indentation is kept": ("a:\n  f(c)\n", "a:\nf(c)\n", "a:\ng(c)\n", None),
     "their new file": (None, "new\n", None, "deletes the file"),
