@@ -27,7 +27,7 @@ check: .venv/installed-dev
 	$(BIN)/python -m tests.check
 
 # The outside programs that the other suites drive. It needs npm, micromamba and Hugging Face.
-programs: $(addprefix .agents/,installed axe temporal gitea llama.cpp ollama models/made)
+programs: $(addprefix .agents/,installed axe node-runners temporal gitea llama.cpp ollama models/made)
 
 # Writes the reference page for the commands from their --help, and systemd/ from its templates.
 docs: .venv/installed-dev
@@ -68,6 +68,12 @@ $(BIN)/pip:
 	npm install --prefix .agents --no-audit --no-fund --no-package-lock
 	$(PYTHON) -m venv .agents/mini
 	.agents/mini/bin/pip install --quiet --disable-pip-version-check mini-swe-agent==2.4.6 litellm==1.114.2
+	@touch $@
+
+.agents/node-runners: tests/runners/package.json
+	mkdir -p $@
+	cp $< $@/
+	npm install --prefix $@ --no-audit --no-fund --no-package-lock
 	@touch $@
 
 .agents/axe:

@@ -58,10 +58,14 @@ class RunHost(BaseHost):
         ignored = self._checkout.ignored_files()
         self._state.gate_event("running", "running run_checks", by_engine=True)
         try:
-            result = self._commands.gate("run_checks", self._must_stop)
+            result, tests = self._commands.gate("run_checks", self._must_stop)
         finally:
             self._state.checkpoint(self._checkout.after_gate(ignored)[1])
         state = self._state
+        if tests and result.code == 0 and not tests.failed:
+            result = Exit(0, f"The gate passed: {tests.headline}.")
+        elif tests:
+            result = Exit(result.code, tests.failure_text + result.output)
         if reason := why_unresolved(state.workspace.mirror, state.tree, state.plan.criterion.conflicts):
             result = Exit(result.code or 1, f"{result.output}\nWhatever the gate says, {reason}.")
         passed = result.code == 0

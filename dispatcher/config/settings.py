@@ -35,6 +35,7 @@ from engines.contract import Engine
 
 _TESTS = (
     *("test/", "tests/", "spec/", "__tests__/", "__snapshots__/", "testdata/", "conftest.py", "tests.py"),
+    *("test.js", "test.mjs", "test.cjs", "test.ts", "test.py", "__mocks__/", "__fixtures__/"),
     *("test_*.py", "*_test.*", "*.test.*", "*.spec.*", "*_spec.rb", "*Test.java", "*Tests.cs"),
 )
 
@@ -97,6 +98,7 @@ class Project(SandboxAccess):
     gate_network: bool = True
     hold_on_red_base: bool = False
     tests: tuple[str, ...] = _TESTS
+    test_reports: tuple[InsidePath, ...] = ()
     cross_check: bool = True
     pins: tuple[str, ...] = ()
     copy_paths: tuple[InsidePath, ...] = Field((), alias="copy")

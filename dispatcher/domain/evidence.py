@@ -8,6 +8,7 @@ from enum import Enum, StrEnum, auto
 from functools import cached_property
 
 from dispatcher.domain.constraints import Domains
+from dispatcher.domain.test_report import TestReport
 from engines.contract import ClaimKind
 
 # The ledger's triggers hold the same two numbers.
@@ -61,6 +62,7 @@ class AcceptanceTests:
     approved_by: str | None  # a login name. None if no person has seen them
     origin: str | None = None  # in a run's plan, the approved commit that these were laid from
     unpinned: tuple[str, ...] = ()  # files that conflict with `base`, and that `commit` therefore lacks
+    held_back: tuple[str, ...] = ()  # the paths of further tests, which `commit` lacks and no engine sees
 
 
 class CriterionKind(Enum):
@@ -68,6 +70,13 @@ class CriterionKind(Enum):
 
     GATE_PASSES = auto()
     PROPOSAL_FAILS = auto()  # it has a sound proposal, whose gate fails on the base
+    TESTS_REPEATED = auto()  # some tests pass each time that they are run
+
+
+@dataclass(frozen=True)
+class Repeats:
+    tests: tuple[str, ...]
+    times: int
 
 
 @dataclass(frozen=True)
@@ -83,21 +92,23 @@ class Criterion:
     conflicts: tuple[Conflict, ...] = ()  # each has to be resolved
     proposal_tests: tuple[str, ...] | None = None  # in a clarify run, the patterns of test files
     domains: Domains = ()  # they limit what every command reaches, and so may decide what the gate says
+    repeats: Repeats | None = None  # then only these tests are judged, and a pass is no evidence of Done
 
     @property
     def kind(self) -> CriterionKind:
         """It follows from the fields, so the digest covers it, and it cannot disagree with a stored one."""
+        if self.repeats:
+            return CriterionKind.TESTS_REPEATED
         return CriterionKind.GATE_PASSES if self.proposal_tests is None else CriterionKind.PROPOSAL_FAILS
 
     @cached_property
     def digest(self) -> str:
-        """The last four fields count only when they are set, so that the digests in older ledgers hold."""
-        if self.domains:
-            return digest(astuple(self))
-        fields = astuple(self)[:-1]
-        if self.proposal_tests is not None:
-            return digest(fields)
-        return digest(fields[:-1] if self.conflicts else fields[:-2] if self.keeps_files else fields[:-3])
+        """Unset fields after the first five do not count at the end, so the digests in older ledgers hold."""
+        fields = list(astuple(self))
+        unset = astuple(Criterion(None, (), 0, (), ()))
+        while len(fields) > 5 and fields[-1] == unset[len(fields) - 1]:
+            fields.pop()
+        return digest(fields)
 
     def of_gate(self, gate: str) -> "Criterion":
         """Return a criterion that asks only whether this one gate passes, after the same setup."""
@@ -143,10 +154,21 @@ class Receipt:
     issued_at: float
     by_products: tuple[str, ...] = ()  # files that the gate made; a folder with very many ends in /
     environment: str | None = None  # the digest of what `setup` depends on, if the project says what that is
+    # The ledger keeps these two only for as long as the receipt may be reused.
+    tests: TestReport | None = None  # None if the gate gave no outcomes
+    flaky: tuple[str, ...] = ()  # tests that passed here, and failed in the run just before
 
     @property
     def passed(self) -> bool:
         return self.verdict is Verdict.PASSED and self.exit_code == 0
+
+    @property
+    def failed_tests(self) -> frozenset[str]:
+        return self.tests.failed if self.tests else frozenset()
+
+    @property
+    def passed_tests(self) -> frozenset[str]:
+        return self.tests.passed if self.tests else frozenset()
 
     def is_fresh(self, now: float) -> bool:
         """Return whether the receipt has not expired, and is not dated in the future."""

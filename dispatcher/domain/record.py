@@ -27,6 +27,7 @@ from dispatcher.domain.item import Status
 from dispatcher.domain.lesson import GivenLesson
 from dispatcher.domain.outcome import Canceled, Cause, Disposition, Escalation, FailureMode, Outcome
 from dispatcher.domain.run import RunKind, RunState
+from dispatcher.domain.test_changes import TestChanges
 from dispatcher.domain.weighing import Observations, weigh
 from engines.contract import Usage
 
@@ -84,6 +85,14 @@ class ClaimCounts:
 
 
 @dataclass(frozen=True)
+class HeldBackRun:
+    """How the tests that the engine never saw fared on its work. No engine is ever told."""
+
+    passed: bool  # and so they are in the delivered commit
+    output: str = ""  # of their failure
+
+
+@dataclass(frozen=True)
 class RunProgress:
     """A run so far. It is stored after every iteration, so a crash loses none of it."""
 
@@ -108,6 +117,8 @@ class RunProgress:
     sandbox: Sandboxing | None = None  # the sandbox that applied on that machine
     refused_hosts: tuple[str, ...] = ()  # each as the entry that `network` lacks
     unpaid: Usage = Usage()  # the request at which a cap that it shares with other runs stopped it
+    tests: TestChanges | None = None  # on the final tree. None if the gate gave no outcomes
+    held_back: HeldBackRun | None = None
 
     def with_warnings(self, *warnings: Finding) -> "RunProgress":
         return replace(self, warnings=(*self.warnings, *warnings))

@@ -7,6 +7,7 @@ from typing import Any
 from dispatcher.database import DamagedRow, Database, StateError
 from dispatcher.ledger.agent_requests import AgentRequests
 from dispatcher.ledger.decisions import Decisions
+from dispatcher.ledger.flaky_tests import FlakyTests
 from dispatcher.ledger.holds import Holds
 from dispatcher.ledger.kill_switch import KillSwitch
 from dispatcher.ledger.last_shown import LastShown
@@ -28,6 +29,7 @@ class Ledger:
         self.outbox = Outbox(self.database)
         self.receipts = Receipts(self.database)
         self.runs = Runs(self.database, self.receipts, self.outbox)
+        self.flaky_tests = FlakyTests(self.database)
         self.holds = Holds(self.database)
         self.kill_switch = KillSwitch(self.database)
         self.decisions = Decisions(self.database, self.receipts)

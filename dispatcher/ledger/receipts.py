@@ -3,11 +3,19 @@
 import json
 import sqlite3
 import time
-from dataclasses import asdict
+import zlib
+from dataclasses import replace
 from typing import Literal
 
+from pydantic import TypeAdapter
+
 from dispatcher.database import Store
-from dispatcher.domain.evidence import Candidate, Receipt, Verdict
+from dispatcher.domain.evidence import RECEIPT_LIFETIME_SECONDS, Candidate, Receipt, Verdict
+from dispatcher.domain.test_report import TestReport
+
+_REPORT: TypeAdapter[tuple[TestReport | None, tuple[str, ...]]] = TypeAdapter(
+    tuple[TestReport | None, tuple[str, ...]]
+)
 
 
 class Receipts(Store):
@@ -22,11 +30,20 @@ class Receipts(Store):
         )
         if stored_id is not None:
             return stored_id
-        columns = asdict(receipt) | {"by_products": json.dumps(receipt.by_products)}
+        columns = {key: value for key, value in vars(receipt).items() if key not in ("tests", "flaky")}
+        columns["by_products"] = json.dumps(receipt.by_products)
         columns["commit_id"] = columns.pop("commit")
-        return self._database.insert("receipts", **columns)
+        receipt_id = self._database.insert("receipts", **columns)
+        report = zlib.compress(_REPORT.dump_json((receipt.tests, receipt.flaky)))
+        self._database.insert("test_reports", id=receipt_id, report=report)
+        self._database.query(
+            "DELETE FROM test_reports AS r WHERE (SELECT issued_at FROM receipts WHERE id = r.id) < ?",
+            time.time() - RECEIPT_LIFETIME_SECONDS,
+        )
+        return receipt_id
 
     def get(self, receipt_id: int) -> Receipt:
+        """Return a receipt without its test report, which may be large."""
         return _receipt(self._database.query("SELECT * FROM receipts WHERE id = ?", receipt_id)[0])
 
     def fresh(self, candidate: Candidate) -> Receipt | None:
@@ -46,18 +63,22 @@ class Receipts(Store):
         self, column: Literal["commit_id", "tree"], value: str, candidate: Candidate
     ) -> Receipt | None:
         rows = self._database.query(
-            f"SELECT * FROM receipts WHERE {column} = ? AND criterion = ? AND base = ? ORDER BY id DESC",
+            f"""SELECT * FROM receipts JOIN test_reports USING (id)
+                WHERE {column} = ? AND criterion = ? AND base = ? ORDER BY id DESC""",
             value,
             candidate.criterion.digest,
             candidate.base,
         )
         with self._database.decoding("a receipt"):
-            return next((receipt for receipt in map(_receipt, rows) if receipt.is_fresh(time.time())), None)
+            for row in rows:
+                if (receipt := _receipt(row)).is_fresh(time.time()):
+                    tests, flaky = _REPORT.validate_json(zlib.decompress(row["report"]))
+                    return replace(receipt, tests=tests, flaky=flaky)
+        return None
 
 
 def _receipt(row: sqlite3.Row) -> Receipt:
-    values = dict(row)
-    del values["id"]
+    values = {key: value for key, value in dict(row).items() if key not in ("id", "report")}
     return Receipt(
         commit=values.pop("commit_id"),
         verdict=Verdict(values.pop("verdict")),

@@ -1,12 +1,14 @@
 """Running a gate in a clean checkout of a commit, and judging how it ended."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count, repeat
 
 from dispatcher.config import Project
 from dispatcher.domain.evidence import Candidate, Verdict
+from dispatcher.domain.test_report import TestReport
 from dispatcher.domain.text import join_names
 from dispatcher.environments.provision import Provision, Provisioner
 from dispatcher.system.process import ShouldStop, how_it_ended
@@ -26,6 +28,7 @@ class Examination:
     by_products: tuple[str, ...] = ()
     rewritten: tuple[str, ...] = ()  # the tracked files that the gate changed
     environment: str | None = None  # its digest
+    tests: TestReport | None = None
 
 
 @dataclass(frozen=True)
@@ -35,31 +38,38 @@ class _CleanCheckout:
     provision: Provision
 
 
-def run_gate(
-    candidate: Candidate, workspace: Workspace, stop: ShouldStop, *, tries: int = 1
-) -> list[Examination]:
-    """Run the gate until it passes or times out, `tries` times at most, in one clean checkout.
+def run_gate(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Examination:
+    """Run the gate once, as `gate_runs` does."""
+    with gate_runs(candidate, workspace, stop) as runs:
+        return next(runs)
+
+
+@contextmanager
+def gate_runs(
+    candidate: Candidate, workspace: Workspace, stop: ShouldStop
+) -> Iterator[Iterator[Examination]]:
+    """Set up one clean checkout, and yield an endless iterator whose every step runs the gate there.
 
     Raises `SetupError` when even the base cannot be set up, which is no fault of the item.
     """
-    examinations: list[Examination] = []
-    try:
-        with _clean_checkout(candidate, workspace, stop) as clean:
-            while len(examinations) < tries and all(examination.gate.code for examination in examinations):
-                examinations.append(_run_once(candidate, workspace, clean, stop))
-    except SetupError as error:
-        if candidate.commit == candidate.base:
-            raise
-        with _clean_checkout(replace(candidate, commit=candidate.base), workspace, stop):
-            return [Examination(Verdict.CHECK_FAILED, f"on this tree {error}", Exit(None, error.output))]
-    return examinations
+    with ExitStack() as stack:
+        try:
+            clean = stack.enter_context(_clean_checkout(candidate, workspace, stop))
+        except SetupError as error:
+            if candidate.commit == candidate.base:
+                raise
+            stack.enter_context(_clean_checkout(replace(candidate, commit=candidate.base), workspace, stop))
+            yield repeat(Examination(Verdict.CHECK_FAILED, f"on this tree {error}", Exit(None, error.output)))
+        else:
+            yield (_run_once(candidate, workspace, clean, stop) for _ in count())
 
 
 def _run_once(
     candidate: Candidate, workspace: Workspace, clean: _CleanCheckout, stop: ShouldStop
 ) -> Examination:
     checkout = clean.commands.checkout
-    gate = clean.commands.gate(_label(candidate), stop, partial(clean.provisioner.after_gate, checkout))
+    on_pass = partial(clean.provisioner.after_gate, checkout)
+    gate, tests = clean.commands.gate(_label(candidate), stop, on_pass)
     by_products, after = checkout.after_gate()
     tree = workspace.mirror.tree(candidate.commit)
     rewritten = [change.path for change in workspace.mirror.changes(tree, after)] if after != tree else []
@@ -67,10 +77,12 @@ def _run_once(
     if gate.code != 0:
         verdict = Verdict.CHECK_FAILED
         reason = f"the gate {how_it_ended(gate, candidate.criterion.timeout_seconds)}"
+        reason += f": {tests.headline}" if tests and tests.failed else ""
     elif rewritten:
         verdict = Verdict.CHECK_ERROR
         reason = f"the gate changed tracked files, so it did not test this commit: {join_names(rewritten)}"
-    return Examination(verdict, reason, gate, tuple(by_products), tuple(rewritten), clean.provision.digest)
+    environment = clean.provision.digest
+    return Examination(verdict, reason, gate, tuple(by_products), tuple(rewritten), environment, tests)
 
 
 @contextmanager

@@ -19,7 +19,8 @@ def verify(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Rece
     """
     started = time.monotonic()
     examination = CHECKS[candidate.criterion.kind](candidate, workspace, stop)
-    output = clip(strip_controls(examination.gate.output), _OUTPUT_CHARACTERS)
+    failures = examination.tests.failure_text if examination.tests else ""
+    output = failures + clip(strip_controls(examination.gate.output), _OUTPUT_CHARACTERS)
     return Receipt(
         criterion=candidate.criterion.digest,
         base=candidate.base,
@@ -34,4 +35,5 @@ def verify(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Rece
         issued_at=time.time(),
         by_products=examination.by_products,
         environment=examination.environment,
+        tests=examination.tests,
     )

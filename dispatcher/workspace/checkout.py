@@ -9,6 +9,7 @@
 <home>/index          the worker's own index
 <home>/exclude        what the engine's git is to ignore
 <home>/filters        where the engine's git asks the worker to run a filter
+<home>/reports-*      where the runners of one gate command write their outcomes
 <home>/snapshots.json present only while the tree is intact: from the end of setup until teardown
 
 A sandbox lets commands write in the first five only, so the worker keeps nothing of its own there.
@@ -23,6 +24,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict, astuple, replace
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal, TypeVar
 
 from pydantic import TypeAdapter
@@ -101,6 +103,10 @@ class Checkout:
         folder = self.home / "per-run" / digest([str(path)])[:12]
         folder.mkdir(parents=True, exist_ok=True)
         return folder
+
+    def report_folder(self) -> "TemporaryDirectory[str]":
+        """Return a new folder for the reports of one command of a gate."""
+        return TemporaryDirectory(prefix="reports-", dir=self.home, ignore_cleanup_errors=True)
 
     def create(
         self,

@@ -5,17 +5,21 @@ from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from dispatcher.config.settings import SandboxAccess
 from dispatcher.domain.constraints import DOMAINS_NEED_SANDBOX
 from dispatcher.domain.evidence import Criterion
 from dispatcher.domain.network import AllowList
+from dispatcher.domain.test_report import TestReport
+from dispatcher.domain.text import strip_controls
 from dispatcher.system import process
 from dispatcher.system.environment import child_environment
 from dispatcher.system.process import NO_SANDBOX, SandboxArgs, ShouldStop, how_it_ended
 from dispatcher.system.shell import stopping_at_first_failure
 from dispatcher.system.state_dir import acquire_cancellable
+from dispatcher.test_runners import ask_for_reports, read_reports
+from dispatcher.test_runners.contract import GateCommand
 from dispatcher.workspace.bubblewrap import bwrap_prefix
 from dispatcher.workspace.cache_variables import COPY_FROM_CACHES, CacheVariables
 from dispatcher.workspace.checkout import Checkout, SetupError
@@ -101,7 +105,9 @@ class ProjectCommands:
     def setup(self, label: str, script: str, stop: ShouldStop) -> None:
         """Run `setup`, or a part of it. `label` names its log. Raises `SetupError` if it fails."""
         timeout = self._project.setup_timeout_seconds
-        result = self._run({script: script}, timeout, f"setup-{label}", stop, network=True)
+        with self._open_log(f"setup-{label}") as log:
+            within = self.sandbox_args(self._project, self._env)
+            result = self._run(script, script, timeout, log, stop, within)
         if result.code != 0:
             raise SetupError(f"setup {how_it_ended(result, timeout)}", result.output)
 
@@ -122,17 +128,32 @@ class ProjectCommands:
 
     def note_setup(self, label: str, text: str) -> None:
         """Write a line in place of the log of `setup`."""
-        self._new_log(f"setup-{label}").write_text(f"[{text}]\n", encoding="utf-8")
+        with self._open_log(f"setup-{label}") as log:
+            log.write(f"[{text}]\n")
 
-    def gate(self, label: str, stop: ShouldStop, on_pass: Callable[[str], None] = lambda _: None) -> Exit:
-        """Run the project's gate and then the item's. `on_pass` is given each, once it has passed."""
+    def gate(
+        self, label: str, stop: ShouldStop, on_pass: Callable[[str], None] = lambda _: None
+    ) -> tuple[Exit, TestReport | None]:
+        """Run the project's gate and then the item's, and return how they and each of their tests ended.
+
+        `on_pass` is given each gate, once it has passed.
+        """
         # Two test suites may share a database or a port.
         lock = self._workspace.state_dir.lock("gate", self._workspace.mirror.name)
-        with nullcontext() if self._project.parallel_gates else acquire_cancellable(lock, stop):
-            gates = {gate: stopping_at_first_failure(gate) for gate in self._criterion.gates}
-            timeout = self._criterion.timeout_seconds
-            network = self._project.gate_network
-            return self._run(gates, timeout, f"gate-{label}", stop, network=network, on_pass=on_pass)
+        output = ""
+        reports = []
+        with (
+            nullcontext() if self._project.parallel_gates else acquire_cancellable(lock, stop),
+            self._open_log(f"gate-{label}") as log,
+        ):
+            for gate in dict.fromkeys(self._criterion.gates):
+                result, report = self._run_one_gate(gate, log, stop)
+                output += result.output
+                reports.append(report)
+                if result.code != 0:
+                    break
+                on_pass(gate)
+        return Exit(result.code, output), TestReport.merged(reports)
 
     def access_advice(self, output: str, *, since: int) -> str:
         """Return what the project's table would have to allow, for a command that has failed."""
@@ -144,49 +165,74 @@ class ProjectCommands:
         scripts = self._criterion.setup or "", *self._criterion.gates
         return Clones.find(self._workspace.mirror, self._env, scripts)
 
+    @property
+    def _own_env(self) -> Mapping[str, str]:
+        return (
+            self._env if self._workspace.sandbox else self._clones.redirected(self._env, self.checkout.root)
+        )
+
+    def _run_one_gate(self, gate: str, log: TextIO, stop: ShouldStop) -> tuple[Exit, TestReport | None]:
+        project = self._project
+        repeats = self._criterion.repeats
+        stdout: list[str] = []
+        with self.checkout.report_folder() as folder:
+            access = project.model_copy(update={"writable": (*project.writable, Path(folder))})
+            within = self.sandbox_args(access, self._env, network=project.gate_network)
+            command = GateCommand(
+                self.checkout.root,
+                Path(folder),
+                env={**within.env, **self._own_env, **within.forced_env},
+                only=repeats.tests if repeats else (),
+                report_patterns=project.test_reports,
+            )
+            within = replace(within, forced_env=ask_for_reports(command))
+            script = stopping_at_first_failure(gate)
+            result = self._run(gate, script, self._criterion.timeout_seconds, log, stop, within, stdout)
+            report = read_reports(command, "".join(stdout))
+        return result, report and report.cleaned(self._shown)
+
     def _run(
         self,
-        scripts: Mapping[str, str],
+        command: str,
+        script: str,
         timeout: float,
-        name: str,
+        log: TextIO,
         stop: ShouldStop,
-        *,
-        network: bool,
-        on_pass: Callable[[str], None] = lambda _: None,
+        within: SandboxArgs,
+        stdout: list[str] | None = None,
     ) -> Exit:
-        """Run the scripts until one fails. Each script's key is the command as its author wrote it."""
+        """Run a script. `command` is the same as its author wrote it."""
         redact = self._workspace.redact
         refused_before = self._workspace.refused_hosts.count
-        env = self._env if self._workspace.sandbox else self._clones.redirected(self._env, self.checkout.root)
-        output = ""
-        with self._new_log(name).open("w", encoding="utf-8", buffering=1) as log:
-            for command, script in scripts.items():
-                prompt = redact(f"$ {command}\n")
-                log.write(prompt)
-                result = process.run(
-                    # The command travels in the environment, which unlike argv is private to the user.
-                    ["sh", "-c", 'eval "unset DISPATCHER_COMMAND; $DISPATCHER_COMMAND"'],
-                    cwd=self.checkout.root,
-                    env={**env, "DISPATCHER_COMMAND": script},
-                    redact=redact,
-                    timeout=timeout,
-                    stop=stop,
-                    log=log.write,
-                    within=self.sandbox_args(self._project, self._env, network=network),
-                )
-                log.write(f"[{how_it_ended(result, timeout)}]\n")
-                if self._workspace.sandbox and result.code == 1 and result.output.startswith("bwrap: "):
-                    raise SetupError("the sandbox could not start the command", result.output)
-                output += prompt + result.output
-                if result.code != 0:
-                    log.write(advice := self.access_advice(result.output, since=refused_before))
-                    output += advice
-                    break
-                on_pass(command)
-        # An engine that reads the verifier's paths would go looking in a checkout that is gone.
-        return Exit(result.code, output.replace(f"{self.checkout.root}/", ""))
+        prompt = redact(f"$ {command}\n")
+        log.write(prompt)
+        result = process.run(
+            # The command travels in the environment, which unlike argv is private to the user.
+            ["sh", "-c", 'eval "unset DISPATCHER_COMMAND; $DISPATCHER_COMMAND"'],
+            cwd=self.checkout.root,
+            env={**self._own_env, "DISPATCHER_COMMAND": script},
+            redact=redact,
+            timeout=timeout,
+            stop=stop,
+            log=log.write,
+            stdout=stdout,
+            within=within,
+        )
+        log.write(f"[{how_it_ended(result, timeout)}]\n")
+        if self._workspace.sandbox and result.code == 1 and result.output.startswith("bwrap: "):
+            raise SetupError("the sandbox could not start the command", result.output)
+        advice = "" if result.code == 0 else self.access_advice(result.output, since=refused_before)
+        log.write(advice)
+        return Exit(result.code, self._relative(prompt + result.output + advice))
 
-    def _new_log(self, name: str) -> Path:
+    def _shown(self, text: str) -> str:
+        return self._relative(self._workspace.redact(strip_controls(text)))
+
+    def _relative(self, text: str) -> str:
+        """An engine that reads the verifier's paths would go looking in a checkout that is gone."""
+        return text.replace(f"{self.checkout.root}/", "")
+
+    def _open_log(self, name: str) -> TextIO:
         folder = self._workspace.logs
         number = len(list(folder.glob("*.log"))) + 1
-        return folder / f"{number:03}-{name}.log"
+        return (folder / f"{number:03}-{name}.log").open("w", encoding="utf-8", buffering=1)

@@ -11,5 +11,4 @@ def check(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Exami
     """Run the gate once, unless the candidate is such that a pass would prove nothing."""
     if candidate.commit != candidate.base and (reason := precheck(workspace.mirror, candidate)):
         return Examination(Verdict.CHECK_ERROR, reason)
-    (examination,) = run_gate(candidate, workspace, stop)
-    return examination
+    return run_gate(candidate, workspace, stop)

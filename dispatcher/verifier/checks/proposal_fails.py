@@ -8,7 +8,7 @@ from dispatcher.domain.proposal import ProposedItem
 from dispatcher.domain.text import clip, join_names, one_line
 from dispatcher.errors import UsageError
 from dispatcher.system.process import ShouldStop
-from dispatcher.verifier.gate_run import Examination, run_gate
+from dispatcher.verifier.gate_run import Examination, gate_runs, run_gate
 from dispatcher.verifier.missing_program import missing_program, unparsable_test
 from dispatcher.verifier.proposal import commit_tests, read_proposal
 from dispatcher.workspace.workspace import Workspace
@@ -51,7 +51,9 @@ def _prove(item: ProposedItem, candidate: Candidate, workspace: Workspace, stop:
     assert gate
     tests = commit_tests(workspace.mirror, candidate, item.tests, workspace.run_id)
     on_base = replace(candidate, commit=tests, criterion=candidate.criterion.of_gate(gate))
-    first, *others = run_gate(on_base, workspace, stop, tries=2)
+    with gate_runs(on_base, workspace, stop) as runs:
+        first = next(runs)
+        others = [next(runs)] if first.gate.code else []
     where = "on the base with the proposal's tests"
     if first.gate.code == 0:
         reason = f"the gate passes {where}, so it could not show that the work is done. It has to fail now"
@@ -92,7 +94,7 @@ def _other_failure(
         return None
     criterion = candidate.criterion.of_gate(candidate.criterion.gates[0])
     commit = commit_tests(workspace.mirror, candidate, tests, workspace.run_id)
-    (with_tests,) = run_gate(replace(candidate, commit=commit, criterion=criterion), workspace, stop)
+    with_tests = run_gate(replace(candidate, commit=commit, criterion=criterion), workspace, stop)
     output = with_tests.gate.output
     # A formatter and a test runner both quote the tests, so those lines say nothing of who has failed.
     source = "".join(workspace.mirror.text_of(commit, path) for path in tests)
@@ -100,5 +102,5 @@ def _other_failure(
     telling = (line for line in lines if len(line) >= _SHORTEST_TELLING_LINE and line not in source)
     if with_tests.gate.code == 0 or any(line in output for line in telling):
         return None
-    (without,) = run_gate(replace(candidate, commit=candidate.base, criterion=criterion), workspace, stop)
+    without = run_gate(replace(candidate, commit=candidate.base, criterion=criterion), workspace, stop)
     return output if without.gate.code == 0 else None

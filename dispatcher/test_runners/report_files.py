@@ -1,0 +1,44 @@
+"""Reading files that a gate has written. Code under test may have put anything in their place."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from pydantic import TypeAdapter, ValidationError
+
+from dispatcher.domain.test_report import TestOutcome, TestReport
+
+_LARGEST_BYTES = 64 * 2**20
+_LINE: TypeAdapter[TestOutcome | Literal["start", "end"]] = TypeAdapter(TestOutcome | Literal["start", "end"])
+
+
+def contents(folder: Path, pattern: str) -> Iterator[tuple[Path, bytes]]:
+    """Yield each regular file that matches, with its content. No link is followed out of the folder."""
+    inside = folder.parent.resolve() / folder.name
+    for path in sorted(folder.glob(pattern)):
+        is_plain = path.is_file() and Path(os.path.realpath(path)).is_relative_to(inside)
+        if is_plain and os.access(path, os.R_OK):
+            with path.open("rb") as file:
+                yield path, file.read(_LARGEST_BYTES)
+
+
+def read_lines(folder: Path, pattern: str, *, can_narrow: bool) -> TestReport | None:
+    """Read the reports of hooks that run inside a runner's own process.
+
+    Each line is JSON: "start", then a `TestOutcome` for each test as it ends, and "end" if the runner has run
+    all that it found. So a process that dies leaves a report that is seen to be incomplete.
+    """
+    outcomes = []
+    starts = ends = 0
+    for _, content in contents(folder, pattern):
+        for line in content.splitlines():
+            try:
+                entry = _LINE.validate_json(line)
+            except ValidationError:  # the process died in the middle of it
+                continue
+            starts += entry == "start"
+            ends += entry == "end"
+            if isinstance(entry, TestOutcome):
+                outcomes.append(entry)
+    return TestReport(tuple(outcomes), starts == ends, can_narrow) if starts else None
