@@ -63,6 +63,7 @@ class AcceptanceTests:
     origin: str | None = None  # in a run's plan, the approved commit that these were laid from
     unpinned: tuple[str, ...] = ()  # files that conflict with `base`, and that `commit` therefore lacks
     held_back: tuple[str, ...] = ()  # the paths of further tests, which `commit` lacks and no engine sees
+    is_refactor: bool = False  # they pin what the code does today, and so pass before the work too
 
 
 class CriterionKind(Enum):
