@@ -40,24 +40,29 @@ _QUALIFIED = re.compile(
 )
 
 
-def diff_warnings(mirror: Mirror, plan: RunPlan, commit: str, earlier: Sequence[RunPlan]) -> list[Finding]:
+def diff_warnings(
+    mirror: Mirror, plan: RunPlan, commit: str, earlier: Sequence[RunPlan], *, has_outcomes: bool = False
+) -> list[Finding]:
     """Return the warnings about the change that the engine made in the commit, fit to be stored and shown.
 
     `earlier` are the plans of the runs that it goes on from. Warnings are advice, so no diff is odd enough to
     keep a run from ending or the inbox from opening.
     """
     try:
-        return examine_diff(mirror, plan, commit, earlier)
+        return examine_diff(mirror, plan, commit, earlier, has_outcomes=has_outcomes)
     except Exception as error:
         return [
             Finding(FindingKind.DIFF_NOT_EXAMINED, f"The diff could not be examined: {one_line(str(error))}")
         ]
 
 
-def examine_diff(mirror: Mirror, plan: RunPlan, commit: str, earlier: Sequence[RunPlan]) -> list[Finding]:
+def examine_diff(
+    mirror: Mirror, plan: RunPlan, commit: str, earlier: Sequence[RunPlan], *, has_outcomes: bool = False
+) -> list[Finding]:
     """Return what `diff_warnings` does, but raise any error, which a cache must not take for an answer."""
     warnings = *undone_changes(mirror, plan, commit, earlier), *_find_warnings(mirror, plan, commit)
-    return [warning.cleaned(strip_controls) for warning in warnings]
+    shown = (FindingKind.DELETED_TESTS, FindingKind.SKIPPED_TESTS) if has_outcomes else ()
+    return [warning.cleaned(strip_controls) for warning in warnings if warning.kind not in shown]
 
 
 def _find_warnings(mirror: Mirror, plan: RunPlan, commit: str) -> Iterator[Finding]:
