@@ -1,6 +1,7 @@
 """The results that wait for a decision, as the repository has them now."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -10,6 +11,7 @@ from dispatcher.domain.graph import in_order
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.mission import Mission, MissionState
 from dispatcher.domain.record import RunRecord
+from dispatcher.domain.text import join_names
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
 from dispatcher.repository.quick_fetch import FailedFetch
@@ -31,6 +33,19 @@ class Inbox:
     def warnings(self) -> list[str]:
         """A sentence for each repository that may not be as the maintainer expects."""
         return [*map(str, self.unreachable.values()), *self.lags.values()]
+
+    def about(self, group: Group) -> list[str]:
+        """Return the sentences that hold for a whole group, and so are said once and not on each row."""
+        if group is not Group.BASE_FAILING:
+            return []
+        failing = defaultdict[str, set[str]](set)
+        for result in self.results:
+            if result.group is group and (tests := result.record.progress.tests):
+                failing[result.record.plan.project].update(tests.already_failing)
+        return [
+            *(f"The base of {project} fails {join_names(names, 5)}." for project, names in failing.items()),
+            "Once the base is green, `work` verifies each of these again, with no model.",
+        ]
 
     def of_project(self, name: str) -> "Inbox":
         results = [result for result in self.results if result.record.plan.project == name]

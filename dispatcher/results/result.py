@@ -72,6 +72,7 @@ class Group(StrEnum):
     PROPOSAL = "proposal"
     ANSWERED = "answered"
     QUESTION = "question"
+    BASE_FAILING = "base_failing"
     FAILED = "failed"
     EMPTY = "empty"
 
@@ -84,6 +85,7 @@ class Group(StrEnum):
             "proposal": "Proposals to approve",
             "answered": "Answered, with no change needed",
             "question": "A question to answer",
+            "base_failing": "Waiting for the base to be green",
             "failed": "Failed with work",
             "empty": "Nothing to keep",
         }[self]

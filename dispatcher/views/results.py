@@ -35,6 +35,7 @@ _ADVICE = {
     Group.PROPOSAL: "review ITEM shows its tests and how they fail; approve ITEM makes it ready",
     Group.ANSWERED: "review ITEM shows the answer; accept ITEM closes the item",
     Group.QUESTION: 'retry ITEM --note "your answer"',
+    Group.BASE_FAILING: "fix the base, or discard ITEM",
     Group.FAILED: "retry ITEM goes on from the branch",
     Group.EMPTY: "retry ITEM, or discard ITEM",
 }
@@ -233,6 +234,7 @@ def _text_inbox(review: Review, columns: Sequence[str]) -> Iterator[str]:
     yield f"  {header}"
     for group, results in inbox.groups().items():
         yield f"\n{group.heading} ({len(results)}): {_ADVICE[group]}"
+        yield from (f"  {one_line(sentence, 2000)}" for sentence in inbox.about(group))
         for result in results:
             yield f"  {rows.pop(0)}"
             yield from (f"        {one_line(remark, 300)}" for remark in _remarks(review, result))
@@ -246,6 +248,7 @@ def _markdown_inbox(review: Review, columns: Sequence[str]) -> Iterator[str]:
     yield from map(_escape_markdown, inbox.warnings)
     for group, results in inbox.groups().items():
         yield f"\n## {group.heading} ({len(results)})\n"
+        yield from (f"{_escape_markdown(sentence)}\n" for sentence in inbox.about(group))
         yield f"| {' | '.join(columns).lower()} | notes |\n{'|---' * (len(columns) + 1)}|"
         for result in results:
             cells = [*_cells(result, columns), " ".join(_remarks(review, result))]
