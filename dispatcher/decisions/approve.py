@@ -143,11 +143,11 @@ class AutoApprover:
                 open_proposal(context, item) if is_listed and not (item.skip or item.is_deferred) else None
             )
             if result and result.proposal and result.proof:
-                if result.proposal.has_gates and not result.warnings:
+                if result.proposal.has_tests and not result.warnings:
                     Approver(context, result, None, stop).approve()
                     logger.info("its proposal is approved automatically")
                     return
                 logger.info(
-                    "its proposal is left for you: {}", next(iter(result.warnings), "it has no gate.")
+                    "its proposal is left for you: {}", next(iter(result.warnings), "it has no test file.")
                 )
         self._left_for_person.add(record.plan.run_id)

@@ -74,7 +74,9 @@ class Approver:
         tests = None
         if proposed.task.gate:
             commit = commit_tests(self._mirror, self._candidate, proposed.tests, plan.run_id)
-            tests = AcceptanceTests(plan.base, commit, proposed.tests, self._by)
+            tests = AcceptanceTests(
+                plan.base, commit, proposed.tests, self._by, is_refactor=proposed.is_refactor
+            )
         return Approval(
             item_id=item_id,
             run_id=plan.run_id,

@@ -16,6 +16,7 @@ class ProposedItem:
     no_gate_reason: str | None = None  # why no test can show this work
     after: tuple[int, ...] = ()  # the places of the earlier items that it builds on, from 0
     tests: tuple[str, ...] = ()  # paths
+    is_refactor: bool = False  # its tests pin what the code does today, and so pass before the work too
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,9 @@ class Proposal:
         return sorted({path for item in self.items for path in item.tests})
 
     @property
-    def has_gates(self) -> bool:
-        return all(item.task.gate for item in self.items)
+    def has_tests(self) -> bool:
+        """Whether each item has a test file, and so a gate. A gate alone may be a mere `grep`."""
+        return all(item.tests for item in self.items)
 
 
 class HeldByLedger(StrEnum):

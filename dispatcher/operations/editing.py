@@ -9,7 +9,6 @@ from typing import Any
 from dispatcher.context import Context
 from dispatcher.decisions.approve import assume_shown, open_proposal
 from dispatcher.decisions.seen import Seen, check_not_queued
-from dispatcher.domain.evidence import AcceptanceTests
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.text import join_names, one_line
@@ -134,7 +133,7 @@ def _edit_test(context: Context, item: Item, path: str, editor: Editor) -> str:
         if context.ledger.proposals.approval_of(item.id) != approval:
             raise UsageError(f"the tests of item {item.id} were changed while you were editing one")
         commit = mirror.commit(tree, [tests.base], "Amended tests\n", f"amended/{tree}")
-        amended = AcceptanceTests(tests.base, commit, tests.paths, getpass.getuser())
+        amended = replace(tests, commit=commit, approved_by=getpass.getuser())
         store_approval(context.ledger, mirror, replace(approval, tests=amended, at=time.time()))
     queue = "" if item.status is Status.READY else f" `dispatcher retry {item.id}` queues that."
     return f"{path} is amended. The next run first checks that the tests fail.{queue}"

@@ -19,6 +19,7 @@ _AFTER = re.compile(r"[*_ -]*after[*_]*:[*_]*\s*(none|(?:(?:items?|and|[\d#,. ])
 _GATE_IS_NONE = re.compile(
     r"^[#*_ ]*gate[*_: ]*(\n*) *(?:none|no gate)\b[^\w\n]*(?=\w)", re.IGNORECASE | re.MULTILINE
 )
+_REFACTOR = re.compile(r"[*_]*(?:refactor[*_]*:(?![*_ ]*no\b)|kind[*_]*:[*_ `]*refactor\b)", re.IGNORECASE)
 _SAYS_NO_GATE = re.compile(r"\bno (\w+ )?(gate|tests?)\b|\bcannot be tested\b", re.IGNORECASE)
 
 
@@ -48,6 +49,8 @@ def parse_proposal(text: str) -> Proposal:
     ]
     if whole:
         items = [_as_part_of(whole, item, is_last=item is items[-1]) for item in items]
+        if _says_refactor(source[: starts[0]]):
+            items = [replace(item, is_refactor=bool(item.task.gate)) for item in items]
     return Proposal(one_line((whole or items[-1].task).title, _LONGEST_TITLE), text, tuple(items))
 
 
@@ -70,7 +73,7 @@ def _item(source: Sequence[str]) -> ProposedItem:
     if not 0 < len(task.title) <= _LONGEST_TITLE:
         raise UsageError(f"its first line is the title, which must have 1 to {_LONGEST_TITLE} characters")
     if task.gate:
-        return ProposedItem(task)
+        return ProposedItem(task, is_refactor=_says_refactor(source))
     body = "\n".join(source).strip().partition("\n")[2]
     paragraphs = (one_line(paragraph, 1000) for paragraph in re.split(r"\n\s*\n|\n(?=No gate)", body))
     reasons = sorted(
@@ -82,6 +85,15 @@ def _item(source: Sequence[str]) -> ProposedItem:
             'this work, add a line "No gate:" with the reason'
         )
     return ProposedItem(task, reasons[0])
+
+
+def _says_refactor(source: Sequence[str]) -> bool:
+    """Return whether a line below the title says so. A title such as "Refactor: the pager" does not count."""
+    return any(
+        _REFACTOR.match(f"{line.text}:" if line.kind is Kind.HEADING else line.text)
+        for line in read_lines(source)[1:]
+        if line.kind is not Kind.CODE
+    )
 
 
 def _ordered_item(source: Sequence[str], place: int, count: int) -> ProposedItem:

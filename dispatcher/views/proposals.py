@@ -13,6 +13,7 @@ def proposal_json(proposal: Proposal, proof: Receipt | None) -> run_views.Json:
         {
             **{name: getattr(item.task, name) for name in _TASK_FIELDS},
             "tests": item.tests,
+            "refactor": item.is_refactor,
             "no_gate_reason": item.no_gate_reason,
             "after": [place + 1 for place in item.after],
         }

@@ -64,7 +64,9 @@ def lay_tests(
         paths = tuple(sorted(paths_after(mirror, tests, base, merge).difference(merge.conflicts)))
         tree = history.with_files_of(mirror.path, base, merge.tree, paths)
         commit = mirror.checkpoint(tree, base, run.id, "tests") if tree != mirror.tree(base) else base
-        laid = AcceptanceTests(base, commit, paths, tests.approved_by, tests.commit, unpinned=merge.conflicts)
+        laid = replace(
+            tests, base=base, commit=commit, paths=paths, origin=tests.commit, unpinned=merge.conflicts
+        )
     # Earlier work has its own version of a conflicting test, which has been merged with the base already.
     worked_on = {change.path for change in mirror.changes(base, start.marked.tree)}
     new_conflicts = [conflict for conflict in marked.conflicts if conflict.path not in worked_on]

@@ -174,6 +174,16 @@ def test_auto_runs_a_proven_proposal_that_night_and_says_that_no_person_saw_its_
     assert "[proven, by tests that no person saw] 1:" in webhook.messages[-1]["message"]
 
 
+def test_auto_leaves_a_proposal_that_has_a_gate_and_no_test_file(app):
+    app.settings["clarify"] = "auto"
+    app.sandboxed()
+    agents(app, propose(task_file("grep -q 42 answer.txt"), None))
+    capture(app)
+
+    assert [(run["kind"], run["disposition"]) for run in app.json("work", "--drain")] == [("clarify", "done")]
+    assert app.item().status == "inbox"
+
+
 def test_an_unattended_clarify_run_keeps_to_the_nights_cap(app):
     app.settings |= {"clarify": "propose", "max_night_tokens": 6_000}
     app.model.window, app.model.count = 128_000, lambda _: 4_000

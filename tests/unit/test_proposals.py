@@ -101,6 +101,23 @@ def test_a_reason_for_having_no_gate_is_found_however_it_is_put(text):
     assert item.task.gate is None and "prose" in item.no_gate_reason
 
 
+@pytest.mark.parametrize(
+    ("text", "is_refactor"),
+    [
+        ("Refactor: nothing that a user sees changes.", True),
+        ("It is long.\n**Refactor:** it is only split.", True),
+        ("## Refactor\nIt is only split.", True),
+        ("- Kind: `refactor`", True),
+        ("Refactor: no", False),
+        ("Refactor the pager, and add a count.", False),
+        ("```\nRefactor: an example\n```", False),
+    ],
+)
+def test_a_refactor_is_declared_on_a_line_below_the_title(text, is_refactor):
+    (item,) = parse_proposal(f"# Refactor: the pager\n\n{text}\n\n{GATE}").items
+    assert item.is_refactor is is_refactor
+
+
 def test_items_follow_each_other_unless_they_say_otherwise_and_the_last_follows_all():
     afters = "", "**After:** none\n", "After: items 1 and 2\n", "", "After: 1\n"
     parts = (f"## Item {n}: Part {n}\n{after}\n{GATE}\n" for n, after in enumerate(afters, 1))
