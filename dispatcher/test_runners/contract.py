@@ -13,7 +13,9 @@ class GateCommand:
     """One command of a gate, which may start any runners, any number of times, through other programs."""
 
     root: Path  # of the checkout
-    folder: Path  # empty at first. The command can write in it, under this same path
+    # Empty at first. The command can write in it, under this same path. It can read the folder above, which
+    # lasts as long as the checkout.
+    folder: Path
     env: Mapping[str, str]  # what the command would get, with what other runners have set
     only: tuple[str, ...] = ()  # if there are any, a runner that can should run just the tests of these names
     report_patterns: tuple[str, ...] = ()  # the project's `test_reports`
@@ -25,4 +27,7 @@ class TestRunner(Protocol):
         """Return the variables that make the runner report, should the command start it."""
 
     def read(self, command: GateCommand, output: str) -> TestReport | None:
-        """Return what the runner reported, or None if it did not run. `output` is the command's stdout."""
+        """Return what the runner reported, or None if it did not run.
+
+        `output` is the start and the end of what the command printed.
+        """

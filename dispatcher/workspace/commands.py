@@ -174,7 +174,6 @@ class ProjectCommands:
     def _run_one_gate(self, gate: str, log: TextIO, stop: ShouldStop) -> tuple[Exit, TestReport | None]:
         project = self._project
         repeats = self._criterion.repeats
-        stdout: list[str] = []
         with self.checkout.report_folder() as folder:
             access = project.model_copy(update={"writable": (*project.writable, Path(folder))})
             within = self.sandbox_args(access, self._env, network=project.gate_network)
@@ -187,8 +186,8 @@ class ProjectCommands:
             )
             within = replace(within, forced_env=ask_for_reports(command))
             script = stopping_at_first_failure(gate)
-            result = self._run(gate, script, self._criterion.timeout_seconds, log, stop, within, stdout)
-            report = read_reports(command, "".join(stdout))
+            result = self._run(gate, script, self._criterion.timeout_seconds, log, stop, within)
+            report = read_reports(command, result.output)
         return result, report and report.cleaned(self._shown)
 
     def _run(
@@ -199,7 +198,6 @@ class ProjectCommands:
         log: TextIO,
         stop: ShouldStop,
         within: SandboxArgs,
-        stdout: list[str] | None = None,
     ) -> Exit:
         """Run a script. `command` is the same as its author wrote it."""
         redact = self._workspace.redact
@@ -215,7 +213,6 @@ class ProjectCommands:
             timeout=timeout,
             stop=stop,
             log=log.write,
-            stdout=stdout,
             within=within,
         )
         log.write(f"[{how_it_ended(result, timeout)}]\n")
