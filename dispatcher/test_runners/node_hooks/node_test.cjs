@@ -1,0 +1,100 @@
+// node:test. A `--test-reporter` would replace the default one, so this listens in the process of each file.
+// Any script may turn out to use node:test. Until it does, nothing is loaded or written.
+"use strict";
+
+const shared = () => require("./report.cjs");
+const hasLoadedNodeTest = () => process.moduleLoadList.includes("NativeModule internal/test_runner/harness");
+
+module.exports = (entry) => {
+  let file;
+  const start = () => (file = file || new TestFile(entry));
+
+  if (process.env.NODE_TEST_CONTEXT) {
+    if (!shared().isWanted(entry)) process.exit(0);
+    start();
+  }
+  process.on("uncaughtExceptionMonitor", (error) => {
+    if (file || (entry && hasLoadedNodeTest())) shared().guarded(() => (start().uncaught = [error]))();
+  });
+  // node:test listens for this event once it has made its root test, and before it makes any other.
+  process.on("newListener", function watch(event) {
+    if (event !== "beforeExit" || !hasLoadedNodeTest()) return;
+    process.off("newListener", watch);
+    shared().guarded(onFirstTest)((test) => start().listen(test.reporter));
+  });
+};
+
+/** The process that starts one process for each file has a `FileTest` for each, and does not report. */
+function onFirstTest(action) {
+  const hook = require("async_hooks").createHook({
+    init: shared().guarded((_id, type, _trigger, test) => {
+      if (type !== "Test" || !["Test", "Suite"].includes(test.constructor.name)) return;
+      hook.disable();
+      // The test is still being constructed. Its parent's stream of events is the first thing that it is given.
+      Object.defineProperty(test, "reporter", {
+        configurable: true,
+        set(value) {
+          Object.defineProperty(test, "reporter", { value, writable: true, enumerable: true });
+          shared().guarded(action)(test);
+        },
+      });
+    }),
+  });
+  hook.enable();
+}
+
+class TestFile {
+  constructor(path) {
+    const { Report, guarded, hideFromChildren } = shared();
+    hideFromChildren();
+    this.path = path;
+    this.report = new Report();
+    this.root = { titles: [], ran: [] };
+    this.open = []; // the test or suite that is being reported, after those that it is in
+    process.setMaxListeners(process.getMaxListeners() + 1);
+    process.prependListener("beforeExit", () => (this.hasRunOut = true));
+    process.on("exit", guarded((code) => this.onExit(code)));
+  }
+
+  listen(events) {
+    const on = (event, listener) => events.on(event, shared().guarded(listener));
+    this.hasTests = true;
+    on("test:start", ({ name, nesting }) => {
+      this.open.length = nesting;
+      this.open.push({ titles: [...(this.open[nesting - 1] || this.root).titles, name], ran: [] });
+    });
+    on("test:pass", (data) => this.onResult(data));
+    on("test:fail", (data) => this.onResult(data));
+    on("test:plan", ({ nesting }) => nesting === 0 && (this.hasEnded = true));
+  }
+
+  onResult({ nesting, skip, todo, expectFailure, details: { type, error } }) {
+    const { report } = this;
+    const [own] = this.open.splice(nesting); // a failed `after` hook of the file has no start
+    const isSet = (flag) => flag !== undefined && flag !== false;
+    const hasFailed = error && !isSet(todo);
+    const cause = error && error.code === "ERR_TEST_FAILURE" && error.cause ? error.cause : error;
+    const { ran } = own || this.root;
+    if (own && type !== "suite") {
+      const test = report.test(this.path, own.titles);
+      const isSkipped = [skip, todo, expectFailure].some(isSet);
+      if (hasFailed) report.fail(test, cause);
+      else report.add(test, isSkipped ? "skipped" : "passed");
+      if (!isSkipped) ran.push(test);
+    } else if (hasFailed && error.failureType !== "subtestsFailed") {
+      for (const test of ran.length ? ran : [report.wholeFile(this.path)]) report.fail(test, cause);
+    }
+    if (own) (this.open[nesting - 1] || this.root).ran.push(...ran);
+  }
+
+  onExit(code) {
+    const { report, uncaught } = this;
+    const file = report.wholeFile(this.path);
+    if (code !== 0 && !report.hasFailure) {
+      report.fail(file, uncaught ? uncaught[0] : `The process exited with code ${code}.`);
+    } else if (!this.hasTests && this.hasRunOut) {
+      report.add(file, hasLoadedNodeTest() ? "skipped" : "passed"); // a plain script is one test
+    }
+    if (this.hasTests ? this.hasEnded : this.hasRunOut || uncaught) report.end();
+  }
+}

@@ -1,0 +1,26 @@
+// Every Node process of a gate loads this first. It loads the hook for the runner that the process is.
+"use strict";
+
+const RUNNERS = [
+  [/\/node_modules\/jest(-cli)?\/bin\/jest(\.js)?$/, "./jest.cjs"],
+  [/\/node_modules\/vitest\/(vitest\.mjs|dist\/cli\.js)$/, "./vitest.cjs"],
+  [/\/node_modules\/mocha\/(bin\/_?mocha|lib\/cli\/cli|lib\/nodejs\/worker)(\.c?js)?$/, "./mocha.cjs"],
+];
+
+function entryScript() {
+  try {
+    return require.resolve(require("path").resolve(process.argv[1]));
+  } catch {
+    return ""; // as with `node -e`
+  }
+}
+
+try {
+  if (require("worker_threads").isMainThread) {
+    const entry = entryScript();
+    const runner = RUNNERS.find(([pattern]) => pattern.test(entry));
+    require(runner ? runner[1] : "./node_test.cjs")(entry); // any script may use node:test
+  }
+} catch {
+  // A version that a hook does not know gives no outcomes, and runs as it would have.
+}

@@ -1,0 +1,186 @@
+"""`node --test`, Jest, Vitest and Mocha, each as the real program."""
+
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from tests.support.gates import run_gate, write_files
+
+# Set NODE_RUNNERS to another folder with a node_modules, to try other versions.
+INSTALLED = Path(os.environ.get("NODE_RUNNERS", Path(__file__).parents[2] / ".agents/node-runners"))
+MODULES = INSTALLED.resolve() / "node_modules"
+
+pytestmark = pytest.mark.skipif(
+    not (shutil.which("node") and MODULES.is_dir()), reason="needs node and `make .agents/node-runners`"
+)
+
+
+@dataclass(frozen=True)
+class Runner:
+    gate: str
+    header: str  # gives a file `describe`, `it`, `before`, `after`, `beforeEach` and `assert`
+
+    def files(self, **bodies):
+        return {f"test/{name}.test.js": self.header + body for name, body in bodies.items()}
+
+
+ASSERT = 'const assert = require("assert");\n'
+NODE = Runner(
+    "node --test", ASSERT + 'const { describe, it, before, after, beforeEach } = require("node:test");\n'
+)
+JEST = Runner("jest", ASSERT + "const before = beforeAll, after = afterAll;\n")
+MOCHA = Runner("mocha", ASSERT)
+VITEST = Runner(
+    "vitest run",
+    ASSERT + 'import { describe, it, beforeAll as before, afterAll as after, beforeEach } from "vitest";\n',
+)
+RUNNERS = {"node": NODE, "jest": JEST, "vitest": VITEST, "mocha": MOCHA}
+each_runner = pytest.mark.parametrize("runner", RUNNERS.values(), ids=RUNNERS)
+
+
+@pytest.fixture
+def root(tmp_path):
+    root = tmp_path / "a folder" / "checkout"
+    write_files(root, {"package.json": "{}"})
+    (root / "node_modules").mkdir()  # of its own, since runners keep caches there
+    for package in MODULES.iterdir():
+        (root / "node_modules" / package.name).symlink_to(package)
+    return root
+
+
+def run(root, gate, *, env=(), **options):
+    env = {
+        "PATH": f"{MODULES}/.bin:{os.environ['PATH']}",
+        "TMPDIR": str(root.parent),
+        "NO_COLOR": "1",
+        **dict(env),
+    }
+    return run_gate(root, gate, env=env, **options)
+
+
+def run_unchanged(root, gate, **options):
+    """Run a gate, and check that it ends and prints as it does when no report is asked for."""
+
+    def lines(run):
+        timeless = re.sub(
+            r" \(?[\d.]+ ?m?s\)?|, estimated.*|(?<=duration_ms).*|(?<=Start at).*", "", run.output
+        )
+        return sorted(line for line in timeless.splitlines() if line.strip() and "Duration" not in line)
+
+    plain = run(root, gate, asks=False, **options)
+    asked = run(root, gate, **options)
+    assert (asked.code, lines(asked)) == (plain.code, lines(plain))
+    return asked
+
+
+def messages(run):
+    return {each.name: each.message for each in run.report.outcomes}
+
+
+@each_runner
+def test_each_test_has_an_outcome_and_the_gate_is_unchanged(root, runner):
+    tests = """
+        describe("sum", () => {
+          it("adds", () => {});
+          it("adds", () => assert.strictEqual(1 + 1, 3, "one too few"));
+          it.skip("waits", () => {});
+          describe("of none", () => { it("is zero", () => {}); });
+        });
+        it("is misspelt", () => { asert(true); });
+        it("lacks a method", () => { require("../code.js").triple(2); });
+        it("meets a misspelling in the code", () => { require("../code.js").double(2); });
+        describe("before", () => { before(() => { throw Error("no database"); }); it("a", () => {}); });
+        describe("each", () => { beforeEach(() => { throw Error("no row"); });
+          it("a", () => {}); it("b", () => {}); });
+    """
+    closing = 'describe("after", () => { after(() => { throw Error("still open"); }); it("a", () => {}); });'
+    write_files(root, {**runner.files(a=tests, b=closing), "code.js": "exports.double = (n) => m * 2;"})
+
+    done = run_unchanged(root, runner.gate)
+
+    assert done.statuses == {
+        "test/a.test.js::sum > adds": "passed",
+        "test/a.test.js::sum > adds[2]": "failed",
+        "test/a.test.js::sum > waits": "skipped",
+        "test/a.test.js::sum > of none > is zero": "passed",
+        "test/a.test.js::is misspelt": "invalid",
+        "test/a.test.js::lacks a method": "failed",
+        "test/a.test.js::meets a misspelling in the code": "failed",
+        "test/a.test.js::before > a": "failed",
+        "test/a.test.js::each > a": "failed",
+        "test/a.test.js::each > b": "failed",
+        "test/b.test.js::after > a": "failed",
+    }
+    assert done.code != 0 and done.report.is_complete
+    assert {each.file for each in done.report.outcomes} == {"test/a.test.js", "test/b.test.js"}
+    assert "one too few" in messages(done)["test/a.test.js::sum > adds[2]"]
+    assert messages(done)["test/a.test.js::before > a"] == "Error: no database"
+    assert messages(done)["test/b.test.js::after > a"] == "Error: still open"
+
+
+BROKEN = {
+    "broken.js": "exports.a = (;",
+    "broken.mjs": "export const a = (;",
+    "code.mjs": "export const a = 1;",
+}
+UNLOADABLE = {
+    "syntax.test.js": ("const a = (;", "invalid"),
+    "name.test.js": ("descibe();", "invalid"),
+    "module.test.js": ('require("../absent.js");', "failed"),
+    "code.test.js": ('require("../broken.js");', "failed"),
+    "data.test.js": ('JSON.parse("{");', "failed"),
+}
+UNLOADABLE_MODULES = {
+    "syntax.test.mjs": ("export const a = (;", "invalid"),
+    "module.test.mjs": ('import "../absent.mjs";', "failed"),
+    "code.test.mjs": ('import "../broken.mjs";', "failed"),
+    "export.test.mjs": ('import { b } from "../code.mjs"; b();', "failed"),
+}
+
+
+@each_runner
+def test_a_file_that_cannot_load_is_invalid_only_by_its_own_fault(root, runner):
+    cases = UNLOADABLE if runner is JEST else UNLOADABLE | UNLOADABLE_MODULES
+    write_files(root, BROKEN | {f"test/{name}": text for name, (text, _) in cases.items()})
+
+    done = run(root, "for file in test/*; do mocha $file; done" if runner is MOCHA else runner.gate)
+
+    assert done.statuses == {f"test/{name}": status for name, (_, status) in cases.items()}, messages(done)
+    assert all(each.is_whole_file and each.message for each in done.report.outcomes)
+
+
+@each_runner
+def test_code_that_exits_with_zero_passes_no_later_test(root, runner):
+    exits = "process.reallyExit(0)" if runner is VITEST else "process.exit(0)"  # Vitest makes `exit` throw
+    write_files(root, runner.files(a=f'it("exits", () => {{ {exits}; }}); it("is next", () => {{}});'))
+
+    done = run(root, runner.gate + (" --pool forks" if runner is VITEST else ""))
+
+    assert not done.report.passed and not done.report.is_complete
+
+
+@each_runner
+def test_only_the_files_of_the_named_tests_run(root, runner):
+    write_files(root, runner.files(a='it("passes", () => {});', b='it("fails", () => assert(false));'))
+
+    done = run(root, runner.gate, only=["test/a.test.js::passes"])
+
+    assert done.statuses == {"test/a.test.js::passes": "passed"}
+    assert done.code == 0 and done.report.can_narrow and done.report.is_complete
+
+
+@each_runner
+def test_a_test_sees_the_projects_options_and_what_it_starts_is_not_reported(root, runner):
+    test = """it("starts a run", () => {
+        assert.strictEqual(process.env.NODE_OPTIONS, "--no-deprecation");
+        require("child_process").execSync("node inner.js");
+    });"""
+    write_files(root, {**runner.files(a=test), "inner.js": NODE.header + 'it("is inside", () => {});'})
+
+    done = run(root, runner.gate, env={"NODE_OPTIONS": "--no-deprecation"})
+
+    assert done.statuses == {"test/a.test.js::starts a run": "passed"}, done.output
