@@ -1,17 +1,23 @@
 """Judging a claim of done: commit the tree, and have the verifier run the gate on that very commit."""
 
-from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 from dispatcher.attempt.sink import Sink
 from dispatcher.attempt.state import AttemptState
 from dispatcher.domain.evidence import Candidate, Claim, Receipt, Verdict
 from dispatcher.domain.finding import FindingKind
+from dispatcher.domain.item import Task
+from dispatcher.domain.outcome import Cause, Infra
 from dispatcher.domain.record import RunPlan
+from dispatcher.domain.test_changes import TestChanges, compare
+from dispatcher.domain.test_report import TestReport, is_named_in
+from dispatcher.domain.text import join_names
 from dispatcher.messages.commit_messages import commit_message
 from dispatcher.messages.transcript import GateStatus
 from dispatcher.repository.mirror import Mirror
-
-Verify = Callable[[Candidate], Receipt]
+from dispatcher.verifier.scope import approved_for_change
+from dispatcher.verifier.second_try import Verify, second_try
 
 
 class ClaimJudge:
@@ -22,44 +28,83 @@ class ClaimJudge:
         self._sink = sink
         self._verify = verify
         self._receipts: dict[str, Receipt] = {}
+        self._on_base: TestReport | None = None  # with the approved tests
+        self._tests_of_base: frozenset[str] = frozenset()  # without them
 
     def judge(self, claim: Claim) -> Receipt:
         """Verify a claim afresh, on the commit that would be delivered. No earlier receipt will do."""
         state = self._state
         commit = self._commit(claim)
         with state.verifying(self._sink, claim, commit):
-            receipt = self._ask_verifier(state.plan.candidate(commit), "the claim")
+            receipt = self._check_work(commit, "the claim")
         state.record_verdict(self._sink, receipt)
         if state.tree != state.base_tree:
             earlier = self._receipts.get(state.tree)
             self._receipts[state.tree] = receipt
             if receipt.passed and earlier and earlier.verdict is Verdict.CHECK_FAILED:
-                state.warn(
-                    "The gate is flaky: it failed on this very tree before it passed.", FindingKind.FLAKY_GATE
-                )
+                return self._passed_after(earlier, receipt)
         return receipt
 
     def check_base(self) -> Receipt:
-        """Run the gate on the base. If the run has a proposal or tests, that is the project's gate alone."""
         plan = self._state.plan
-        if plan.is_clarifying or plan.tests:
-            return self._check_one_gate(plan.base, plan.criterion.gates[0], "the base")
-        receipt = self._ask_verifier(plan.candidate(plan.base), "the base")
-        self._receipts[self._state.base_tree] = receipt
+        receipt = self._ask_verifier(plan.base_candidate, "the base")
+        self._on_base = receipt.tests
+        self._tests_of_base = receipt.passed_tests | receipt.failed_tests
+        if plan.base_candidate == plan.candidate(plan.base):
+            self._receipts[self._state.base_tree] = receipt
         return receipt
 
-    def check_acceptance_tests(self, gate: str) -> Receipt:
-        """Run the approved gate alone, on the base with the approved tests."""
-        return self._check_one_gate(self._state.plan.untouched, gate, "the approved tests")
+    def check_acceptance_tests(self) -> Receipt:
+        candidate = self._state.plan.acceptance_candidate
+        assert candidate
+        receipt = self._ask_verifier(candidate, "the approved tests")
+        self._on_base = TestReport.merged([self._on_base, receipt.tests])
+        return receipt
+
+    def compare(self, receipt: Receipt) -> TestChanges | None:
+        """Return what the receipt's tree does to each of the base's tests."""
+        plan, mirror = self._state.plan, self._state.workspace.mirror
+        if plan.is_clarifying or not (receipt.tests or receipt.passed):
+            return None
+        changed = {change.path for change in mirror.changes(plan.base, receipt.commit)}
+        return compare(
+            self._on_base,
+            receipt.tests,
+            changed,
+            is_green=receipt.passed,
+            flaky=receipt.flaky,
+            is_to_change=approved_for_change(plan),
+        )
+
+    def fails_only_as_the_base(self, receipt: Receipt, item: Task) -> bool:
+        """Return whether the tests that fail all fail on the base, and are not the item's to mend.
+
+        They are if its text names one, or if its own gate fails.
+        """
+        plan, on_base = self._state.plan, self._state.progress.base_failure
+        changes = self.compare(receipt)
+        if not (receipt.exit_code and on_base and changes and changes.has_only_old_failures):
+            return False
+        if plan.gate_is_task or not receipt.failed_tests.issubset(on_base.tests):
+            return False
+        text = "\n".join([item.title, item.description, *item.criteria])
+        if any(is_named_in(text, name) for name in receipt.failed_tests):
+            return False
+        own_gates = (plan.criterion.of_gate(gate) for gate in plan.criterion.gates[1:])
+        candidates = (replace(plan.candidate(receipt.commit), criterion=gate) for gate in own_gates)
+        return all(self._ask_verifier(candidate, "the item's own gate").passed for candidate in candidates)
+
+    def wait_for_base(self, claim: Claim) -> Infra:
+        """Keep the claim, to be verified once the base is green."""
+        self._state.defer_claim(claim)
+        return Infra(Cause.BASE, claim.summary)
 
     def check_tree(self) -> Receipt:
         """Return a receipt for the present tree, which nobody has claimed. Each tree is verified once."""
         state = self._state
         if state.tree not in self._receipts:
             commit = state.progress.checkpoint or state.plan.untouched
-            self._receipts[state.tree] = self._ask_verifier(
-                state.plan.candidate(commit), f"checkpoint {commit[:10]}"
-            )
+            self._receipts[state.tree] = self._check_work(commit, f"checkpoint {commit[:10]}")
         receipt = self._receipts[state.tree]
         if receipt.passed:
             state.mark_green()
@@ -77,11 +122,26 @@ class ClaimJudge:
         message = state.sanitize(commit_message(mirror, "commit_done", plan=plan, summaries=summaries))
         return mirror.commit(state.tree, plan.parents, message, ref, plan.author)
 
-    def _check_one_gate(self, commit: str, gate: str, what: str) -> Receipt:
+    def _passed_after(self, failure: Receipt, receipt: Receipt) -> Receipt:
+        """Account for a pass on a tree that failed before. Only a test that the base has can be a flake."""
+        failed = failure.failed_tests
+        if failed and failed <= self._tests_of_base:
+            return replace(receipt, flaky=tuple(sorted(failed.union(receipt.flaky))))
+        what = join_names(failed) if failed else "it"
+        sentence = f"The gate is flaky: {what} failed on this very tree before it passed."
+        self._state.warn(sentence, FindingKind.FLAKY_GATE)
+        return receipt
+
+    def _check_work(self, commit: str, what: str) -> Receipt:
+        """Verify a tree of the engine's. If only tests that pass on the base fail, they may be flaky."""
         plan = self._state.plan
-        return self._ask_verifier(
-            Candidate(commit, commit, plan.criterion.of_gate(gate), plan.base_branch), what
-        )
+        candidate = plan.candidate(commit)
+        receipt = self._ask_verifier(candidate, what)
+        reliable = (self._on_base.passed if self._on_base else frozenset()).union(plan.known_flaky)
+        if not (receipt.exit_code and receipt.failed_tests and receipt.failed_tests <= reliable):
+            return receipt
+        again = partial(self._ask_verifier, what=f"{what} again")
+        return second_try(candidate, receipt, again, plan.known_flaky)
 
     def _ask_verifier(self, candidate: Candidate, what: str) -> Receipt:
         state = self._state

@@ -6,7 +6,7 @@ from functools import cached_property
 from dispatcher.config import Lane, Project
 from dispatcher.domain.budget import Cap, Spend
 from dispatcher.domain.finding import Finding
-from dispatcher.domain.item import Attachment, Item
+from dispatcher.domain.item import Attachment, Item, Status
 from dispatcher.domain.record import RunPlan, RunProgress, RunRecord, carried_spend
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.redact import Redactor
@@ -40,6 +40,15 @@ class Job:
     def spent(self) -> Spend:
         """What this attempt had spent before now, in interrupted runs and on other runners."""
         return carried_spend(self.previous_runs) + (self.resumed_progress or RunProgress()).spend
+
+    @property
+    def waiting_claim(self) -> str | None:
+        """The summary of a claim that has waited for a green base, unless a person has spoken since."""
+        last, item = self.previous_runs[-1] if self.previous_runs else None, self.item
+        has_new_note = any(not comment.key for comment in item.comments[-1:])
+        if not (last and last.awaits_base and item.status is Status.WAITING) or has_new_note:
+            return None
+        return last.progress.open_claim
 
     @cached_property
     def initial_progress(self) -> RunProgress:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from dispatcher.attempt.brief import write_brief
 from dispatcher.attempt.budget import RunBudget
-from dispatcher.attempt.claims import ClaimJudge, Verify
+from dispatcher.attempt.claims import ClaimJudge
 from dispatcher.attempt.cleanup import save_and_remove_worktree
 from dispatcher.attempt.host import RunHost
 from dispatcher.attempt.job import Job
@@ -13,7 +13,7 @@ from dispatcher.attempt.sink import Sink
 from dispatcher.attempt.starting_checks import StartingChecks, check_start
 from dispatcher.attempt.state import AttemptState
 from dispatcher.attempt.supervisor import Supervisor
-from dispatcher.domain.evidence import Receipt
+from dispatcher.domain.evidence import Claim, Receipt
 from dispatcher.domain.outcome import Canceled, Cause, Done, Infra, Outcome
 from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.record import AttemptReport
@@ -22,6 +22,7 @@ from dispatcher.environments.provision import Provisioner
 from dispatcher.errors import DispatcherError
 from dispatcher.repository import history
 from dispatcher.system.process import ShouldStop
+from dispatcher.verifier.second_try import Verify
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.commands import ProjectCommands
 from engines.contract import Brief, Crashed, Interrupted, Limited, Unavailable
@@ -41,6 +42,7 @@ def run_attempt(job: Job, sink: Sink, verify: Verify, cancelled: ShouldStop) -> 
             outcome = _outcome_for_error(error, state, cancelled)
         save_and_remove_worktree(worktree, state)
     exit_check = _verify_final_tree(outcome, state, judge)
+    state.record_tests(judge.compare(exit_check) if exit_check else None)
     state.record_refused_hosts()
     return AttemptReport(outcome, state.progress, exit_check)
 
@@ -58,8 +60,8 @@ class _Attempt:
         """Check the base, prepare the worktree, brief the engine and run it under a supervisor."""
         job, state, plan, worktree = self.job, self.state, self.job.plan, self.worktree
         checks = check_start(job, state, self.judge)
-        if checks.outcome:
-            return checks.outcome
+        if outcome := checks.outcome or self._judge_waiting_claim():
+            return outcome
         # Python trusts a .pyc when the source has the same size and second, as a quick edit may well have.
         variables = {"PYTHONDONTWRITEBYTECODE": "1"}
         commands = ProjectCommands(job.workspace, plan.criterion, worktree, temp, variables)
@@ -75,6 +77,17 @@ class _Attempt:
         needs_setup = (lambda _: True) if setup_error else provisioner.is_outdated_by
         host = RunHost(account, commands, needs_setup, supervisor, self.cancelled)
         return self._run_engine(host, supervisor, brief)
+
+    def _judge_waiting_claim(self) -> Done | Infra | None:
+        """Judge a claim that has waited for a green base. Return None if there is work for the engine."""
+        job, judge = self.job, self.judge
+        if job.waiting_claim is None or job.plan.criterion.conflicts:
+            return None
+        claim = Claim("done", job.waiting_claim)
+        receipt = judge.judge(claim)
+        if receipt.passed:
+            return Done(claim, receipt)
+        return judge.wait_for_base(claim) if judge.fails_only_as_the_base(receipt, job.item) else None
 
     def _prepare_worktree(
         self, commands: ProjectCommands, checks: StartingChecks

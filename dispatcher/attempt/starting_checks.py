@@ -22,19 +22,21 @@ class StartingChecks:
 def check_start(job: Job, state: AttemptState, judge: ClaimJudge) -> StartingChecks:
     """Run the gate on the base, and see any approved tests fail there now."""
     base_check = judge.check_base()
-    state.record_base_check(green=base_check.passed, acceptance_red=False)
+    state.record_base_check(base_check)
     if job.project.hold_on_red_base and not base_check.passed:
         raise SetupError(f"on the base, {base_check.reason} (hold_on_red_base)", base_check.output)
     tests, gate = job.plan.tests, job.plan.approved_gate
     if not (tests and gate) or tests.unpinned:  # a conflicting test cannot be run until it is resolved
         return StartingChecks(base_check)
-    receipt = judge.check_acceptance_tests(gate)
+    receipt = judge.check_acceptance_tests()
     if receipt.exit_code == 0:  # the run goes on, since nothing else would deliver the tests
-        state.note("The approved tests passed before the engine started.")
+        state.record_acceptance_check(receipt)
+        if not tests.is_refactor:
+            state.note("The approved tests passed before the engine started.")
         return StartingChecks(base_check)
     if outcome := _why_gate_cannot_run(job.plan, gate, receipt):
         return StartingChecks(base_check, outcome=outcome if _may_end_early(job) else None)
-    state.record_base_check(green=False, acceptance_red=True)
+    state.record_acceptance_check(receipt)
     return StartingChecks(base_check, receipt.output)
 
 

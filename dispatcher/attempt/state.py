@@ -7,9 +7,10 @@ from typing import Any
 
 from dispatcher.attempt.sink import ProgressSink, Sink
 from dispatcher.domain.budget import Spend
-from dispatcher.domain.evidence import Claim, Receipt
+from dispatcher.domain.evidence import Claim, GateFailure, Receipt
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.record import Critique, RunPlan, RunProgress
+from dispatcher.domain.test_changes import TestChanges
 from dispatcher.domain.text import strip_controls
 from dispatcher.messages.transcript import Event, EventKind, GateStatus
 from dispatcher.workspace.workspace import Workspace
@@ -71,8 +72,20 @@ class AttemptState:
         if self.progress.checkpoint:
             self._update(last_green=self.progress.checkpoint)
 
-    def record_base_check(self, *, green: bool, acceptance_red: bool) -> None:
-        self._update(base_green=green, acceptance_red=acceptance_red)
+    def record_base_check(self, receipt: Receipt) -> None:
+        self._update(base_green=receipt.passed, base_failure=GateFailure.of(receipt), acceptance_red=False)
+
+    def record_acceptance_check(self, receipt: Receipt) -> None:
+        passed = receipt.exit_code == 0
+        self._update(
+            base_green=self.progress.base_green and passed,
+            acceptance_red=not passed,
+            acceptance_green=passed,
+            acceptance_failure=GateFailure.of(receipt),
+        )
+
+    def record_tests(self, tests: TestChanges | None) -> None:
+        self._update(tests=tests)
 
     def record_spend(self, spend: Spend) -> None:
         self._update(spend=spend)

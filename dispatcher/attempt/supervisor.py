@@ -59,6 +59,7 @@ class Supervisor:
         self.outcome: Outcome | None = None
         self._watch = FinishWatch.start(self._job.lane.rules, self.state.base_tree, self.state.tree)
         self._was_told_of_ignored = False
+        self._was_told_of_base = False
         self._claim: Claim | None = None
         self._checks: list[Check] = []
         self._owes_nudge_answer = False
@@ -173,6 +174,11 @@ class Supervisor:
         self._watch = self._watch.refused(self.state.tree)
         max_refusals = MAX_REFUSALS if self._takes_messages else 1
         left = max_refusals - self.state.progress.claims.refused
+        if self._judge.fails_only_as_the_base(receipt, self._job.item):
+            if self._was_told_of_base or left <= 0 or self.cap_reached():
+                return self._judge.wait_for_base(claim)
+            self._was_told_of_base = True
+            return _Message("refusal", render("base_failing", receipt=receipt))
         if left <= 0:
             return Failed(FailureMode.CLAIM_REFUSED, f"The claim of done was refused: {receipt.reason}.")
         untouched = not self.state.progress.checkpoint

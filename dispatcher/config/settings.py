@@ -35,7 +35,7 @@ from engines.contract import Engine
 
 _TESTS = (
     *("test/", "tests/", "spec/", "__tests__/", "__snapshots__/", "testdata/", "conftest.py", "tests.py"),
-    *("test.js", "test.mjs", "test.cjs", "test.ts", "test.py", "__mocks__/", "__fixtures__/"),
+    *("test.js", "test.mjs", "test.cjs", "test.ts", "test.py", "tests.rs", "__mocks__/", "__fixtures__/"),
     *("test_*.py", "*_test.*", "*.test.*", "*.spec.*", "*_spec.rb", "*Test.java", "*Tests.cs"),
 )
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import astuple, dataclass
 from enum import Enum, StrEnum, auto
 from functools import cached_property
@@ -177,21 +177,59 @@ class Receipt:
 
 
 @dataclass(frozen=True)
-class CrossCheck:
-    """The gate's verdict on the new tests with the base's code, and on the base's tests with the new code.
+class GateFailure:
+    """How a gate failed, as far as is needed to tell whether it fails in the same way again."""
 
-    A field is None where running the gate could show nothing.
+    exit_code: int
+    tests: tuple[str, ...]
+
+    @classmethod
+    def of(cls, receipt: Receipt) -> "GateFailure | None":
+        """Return None for a pass, and for a timeout, which is no failure of a test."""
+        return cls(receipt.exit_code, tuple(sorted(receipt.failed_tests))) if receipt.exit_code else None
+
+    def is_repeated_by(self, again: Receipt, flaky: Collection[str]) -> bool:
+        """Return whether the exit code is the same, and a test that is not flaky has failed both times."""
+        both = again.failed_tests.intersection(self.tests).difference(flaky)
+        return again.exit_code == self.exit_code and bool(both or not (self.tests or again.failed_tests))
+
+
+@dataclass(frozen=True)
+class CrossCheck:
+    """What the gate said on the trees that a green result is compared with.
+
+    A field is None where the gate was not run, or could show nothing.
     """
 
-    new_tests_fail_on_base: bool | None
-    base_tests_pass: bool | None  # with the base's gate files too
+    # The work's tests on the base's code, and the base's checks on the work's code.
+    new_tests_fail_on_base: bool | None = None
+    base_tests_pass: bool | None = None
     acceptance_tests_pass: bool | None = None  # the same for the approved gate alone, if the whole one fails
+    changes_checks: bool = True  # if not, there was no need to run those
+    failing_base_tests: tuple[str, ...] = ()
+    were_to_change: bool = False  # the approved proposal lists each check that the work has edited
+
+    # A red base, once more.
+    base_fails_again: bool | None = None  # in the same way
+    base_passed_again: bool = False
+    flaky: tuple[str, ...] = ()  # tests that passed this time
+    fixed_by: tuple[str, ...] | None = None  # the changed files that are known to be under test
+    doubtful: tuple[str, ...] = ()  # files that may be checks, if no known check was edited
+
+    intermittent: tuple[str, ...] | None = (
+        None  # tests that fail now and then on the work, and not on the base
+    )
+    notices_breakage: bool | None = None  # approved tests that passed on the base fail on broken code
+
+
+NOTHING_COMPARED = CrossCheck(changes_checks=False)
 
 
 class Evidence(StrEnum):
     """How much a green gate shows. The members are listed strongest first."""
 
     PROVEN = "proven"
+    PRESERVED = "preserved"
     TESTED = "tested"
     UNPROVEN = "unproven"
 
@@ -199,17 +237,10 @@ class Evidence(StrEnum):
     def meaning(self) -> str:
         return {
             "proven": "a check that the engine did not write failed before its work, and passes now",
+            "preserved": "approved tests pin the changed code's behaviour, and pass before and after",
             "tested": "only the engine's own new tests fail on the base's code, and pass on its own",
             "unproven": "the gate passes, but nothing shows that the change was needed or works",
         }[self]
 
     def is_at_least(self, other: "Evidence") -> bool:
         return list(Evidence).index(self) <= list(Evidence).index(other)
-
-
-class CheckChanges(StrEnum):
-    """What an engine did to the tests and the gate's files."""
-
-    NONE = "none"
-    EDITED = "edited"
-    SUPPLIED = "supplied"  # it wrote a file that the gate runs, and that the base lacks

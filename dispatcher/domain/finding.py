@@ -31,6 +31,9 @@ class FindingKind(StrEnum):
     NEW_TESTS = auto()
     BASE_TESTS = auto()
     APPROVED_TESTS = auto()
+    HELD_BACK_TESTS = auto()
+    MISSING_TESTS = auto()
+    IGNORED_FAILURES = auto()
     MERGED_PARTS = auto()
 
     # True of a result at the time when it is looked at.

@@ -48,6 +48,7 @@ class Cause(StrEnum):
     ACCOUNT = "account"  # a limit, a bill, a dead login
     LANE = "lane"  # an endpoint that is down, a model that is not there
     PROJECT = "project"  # a broken setup
+    BASE = "base"  # the only tests that fail on the claim fail on the base too
     DISK = "disk"  # it filled up
     WORKER = "worker"  # the worker itself died
     UNEXPLAINED = "unexplained"
@@ -151,7 +152,7 @@ def next_status(outcome: Outcome, next_lane: str | None, earlier_causes: Sequenc
             return Status.REVIEW
         case Failed() if next_lane:
             return Status.READY
-        case Blocked() | Failed():
+        case Blocked() | Failed() | Infra(cause=Cause.BASE):
             return Status.WAITING
         case Infra(cause=cause) if is_out_of_tries([*earlier_causes, cause]):
             return Status.WAITING

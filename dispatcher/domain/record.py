@@ -12,12 +12,13 @@ from typing import Literal
 from dispatcher.domain.budget import Share, Spend
 from dispatcher.domain.effect import Effect, EffectStatus, OpenPullRequest, Push, Release
 from dispatcher.domain.evidence import (
+    NOTHING_COMPARED,
     AcceptanceTests,
     Candidate,
-    CheckChanges,
     Criterion,
     CrossCheck,
     Evidence,
+    GateFailure,
     Receipt,
     Verdict,
 )
@@ -106,7 +107,9 @@ class RunProgress:
     is_answer: bool = False  # it ended with `finish answered`
     base_green: bool | None = None  # with the approved tests, if it has any
     acceptance_red: bool = False  # the approved gate was seen to fail on this base
-    check_changes: CheckChanges | None = None  # known once a run on a red base has ended green
+    acceptance_green: bool = False  # it was seen to pass there
+    base_failure: GateFailure | None = None  # of `RunPlan.base_candidate`
+    acceptance_failure: GateFailure | None = None  # of `RunPlan.acceptance_candidate`
     warnings: tuple[Finding, ...] = ()
     notes: tuple[Finding, ...] = ()  # about the project or the lane, and so no reason to doubt this work
     ignored_files: str | None = None  # a commit with the files that the engine wrote in ignored paths
@@ -208,6 +211,8 @@ class RunPlan:
     shares: tuple[Share, ...] = ()  # in a fleet, what is reserved for it of each cap that it shares
     caps_dollars: bool = False  # so its tokens need a price, even under a cap that it only counts towards
     continues: str | None = None  # the earlier work that `start` is made from, with a person's commits to it
+    known_flaky: tuple[str, ...] = ()  # tests of the project
+    gate_is_task: bool = False  # as in an evaluation, so the base's failures are the engine's to mend
 
     @property
     def joined_paths(self) -> list[str]:
@@ -230,12 +235,27 @@ class RunPlan:
         return self.tests.commit if self.tests and self.tests.base == self.base else self.base
 
     @property
+    def base_candidate(self) -> Candidate:
+        """The base, to be checked first: by the project's gate alone if there is a proposal or tests."""
+        if self.is_clarifying or self.tests:
+            return self._one_gate(self.base, self.criterion.gates[0])
+        return self.candidate(self.base)
+
+    @property
+    def acceptance_candidate(self) -> Candidate | None:
+        """The base with the approved tests, to be checked by the approved gate alone."""
+        return self._one_gate(self.untouched, self.approved_gate) if self.approved_gate else None
+
+    @property
     def parents(self) -> tuple[str, ...]:
         """The parents of the commit that the run delivers."""
         return self.revision.parents if self.revision else (self.base,)
 
     def candidate(self, commit: str) -> Candidate:
         return Candidate(self.base, commit, self.criterion, self.base_branch)
+
+    def _one_gate(self, commit: str, gate: str) -> Candidate:
+        return Candidate(commit, commit, self.criterion.of_gate(gate), self.base_branch)
 
 
 @dataclass(frozen=True)
@@ -308,6 +328,11 @@ class RunRecord:
         return self.ending is not None and self.ending.disposition is Disposition.DONE
 
     @property
+    def awaits_base(self) -> bool:
+        """Whether its claim is to be verified again once the base is green."""
+        return self.ending is not None and self.ending.cause is Cause.BASE
+
+    @property
     def proposal_receipt(self) -> Receipt | None:
         """The receipt for a clarify run's sound proposal, even if its engine never claimed it."""
         ending = self.ending
@@ -324,11 +349,21 @@ class RunRecord:
             is_green=has_work and bool(self.gates_green_at_exit),
             has_own_change=bool(self.progress.checkpoint),
             base_green=self.progress.base_green,
-            check_changes=self.progress.check_changes,
-            cross_check=self.cross_check,
+            tests=self.progress.tests or TestChanges(),
+            cross_check=self.cross_check or NOTHING_COMPARED,
             approved_tests_failed=self.progress.acceptance_red,
             has_unseen_tests=self.plan.tests is not None and self.plan.tests.approved_by is None,
+            has_held_back_tests=bool(self.plan.tests and self.plan.tests.held_back),
+            held_back_tests_pass=self.progress.held_back.passed if self.progress.held_back else None,
         )
+
+    @property
+    def tests(self) -> TestChanges | None:
+        """What the final tree does to each test, or None if the gate gave no outcomes."""
+        tests, check = self.progress.tests, self.cross_check
+        if not (tests and check):
+            return tests
+        return tests.corrected(flaky=check.flaky, broken=check.intermittent or ())
 
     @property
     def evidence(self) -> Evidence | None:

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, replace
 
 from dispatcher.domain.test_report import TestOutcome, TestReport, TestStatus
 from dispatcher.domain.text import join_names
@@ -23,6 +23,22 @@ class TestChanges:
     already_failing: tuple[str, ...] = ()
     still_pass: int = 0
     files: tuple[str, ...] = ()  # the changed files that define a test, on either side
+    removed_as_approved: tuple[str, ...] = ()  # those of `missing` whose removal a proposal has asked for
+    ended_early: bool = False  # a runner that should have got to its end did not
+
+    @property
+    def has_only_old_failures(self) -> bool:
+        """Whether some tests fail, and each of them fails on the base too."""
+        return bool(self.already_failing) and not (self.broken or self.missing)
+
+    def corrected(self, *, flaky: Collection[str], broken: Collection[str]) -> "TestChanges":
+        """Return it with these tests moved to those lists, now that they have been run again."""
+        return replace(
+            self,
+            fixed=tuple(name for name in self.fixed if name not in flaky),
+            flaky=tuple(sorted({*self.flaky, *flaky}.difference(broken))),
+            broken=tuple(sorted({*self.broken, *broken})),
+        )
 
     def __str__(self) -> str:
         """Return words such as "fixes test_x; adds 2; 412 still pass"."""
@@ -45,11 +61,13 @@ def compare(
     *,
     is_green: bool,
     flaky: Collection[str] = (),
+    is_to_change: Callable[[str], bool] = lambda _: False,
 ) -> TestChanges | None:
     """Return what the work did to the tests, or None if neither gate gave outcomes.
 
     `changed` are the paths in which the trees differ. A red gate may have stopped before it reached a test,
-    so only a green one shows that an absent test is missing.
+    so only a green one shows that an absent test is missing. `is_to_change` holds for the files of tests
+    that an approved proposal changes, or asks to have changed.
     """
     if not (base or work):
         return None
@@ -72,19 +90,25 @@ def compare(
         else:
             still_pass += 1
     files = {each.file for each in (*base.outcomes, *work.outcomes) if each.file}
+    always_ends_early = bool(base.passed) and not (base.is_complete or base.failed)
+    absent = _absent(base, work) if is_green else []
     return TestChanges(
         fixed=tuple(fixed),
         added=tuple(added),
         broken=tuple(broken),
-        missing=tuple(sorted([*skipped, *(_absent(base, work) if is_green else ())])),
+        missing=tuple(sorted([*skipped, *(each.name for each in absent)])),
         flaky=tuple(sorted(flaky)),
         already_failing=tuple(already_failing),
         still_pass=still_pass,
         files=tuple(sorted(files.intersection(changed))),
+        removed_as_approved=tuple(
+            each.name for each in absent if not each.has_failed and each.file and is_to_change(each.file)
+        ),
+        ended_early=is_green and not (work.is_complete or always_ends_early),
     )
 
 
-def _absent(base: TestReport, work: TestReport) -> list[str]:
+def _absent(base: TestReport, work: TestReport) -> list[TestOutcome]:
     """Return the tests that ran on the base and that the work does not report at all.
 
     The name of a case may hold a time or a random value. So a case that passed is absent only if its test has
@@ -94,7 +118,7 @@ def _absent(base: TestReport, work: TestReport) -> list[str]:
     loaded = {each.file for each in work.outcomes}
     fewer = _cases(base.outcomes) - _cases(work.outcomes)
     return [
-        each.name
+        each
         for each in base.outcomes
         if each.status is not TestStatus.SKIPPED
         and each.name not in names

@@ -1,5 +1,6 @@
 """How each test ended in one run of a gate."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
@@ -41,6 +42,13 @@ class TestOutcome:
     @property
     def is_whole_file(self) -> bool:
         return self.name == self.file
+
+
+def is_named_in(text: str, test: str) -> bool:
+    """Return whether prose names a test by the last part of its name, if that is more than a plain word."""
+    name = re.split("::| > ", test.partition("[")[0])[-1]
+    is_word = name.isalpha() and name.islower()
+    return not is_word and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text) is not None
 
 
 @dataclass(frozen=True)

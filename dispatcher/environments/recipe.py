@@ -21,7 +21,7 @@ _TOOLS = """python python3 uv pip poetry node npm pnpm yarn bun cargo rustc go j
 # These choose a tool's version or settings, so a branch that adds one has changed the toolchain.
 _TOOL_FILES = """.python-version uv.toml .nvmrc .node-version .npmrc .yarnrc .yarnrc.yml pnpm-workspace.yaml
     .tool-versions mise.toml rust-toolchain rust-toolchain.toml .ruby-version""".split()  # noqa: SIM905
-_DEPENDENCY_FILES = """*.lock *-lock.json *-lock.yaml package.json pyproject.toml setup.py setup.cfg Pipfile
+DEPENDENCY_FILES = """*.lock *-lock.json *-lock.yaml package.json pyproject.toml setup.py setup.cfg Pipfile
     requirements*.txt Gemfile composer.json""".split()  # noqa: SIM905
 
 
@@ -47,7 +47,7 @@ class Recipe:
         install = leading_install(self.setup)  # it names no path, though `--group tests` looks like one
         script = (install.rest or "") if install else self.setup
         named = re.findall(r"(?<![\w./-])(?:\./)?(\.?\w[\w./-]*)", script)
-        return self._matcher(*_DEPENDENCY_FILES, *(f"/{path}" for path in named))
+        return self._matcher(*DEPENDENCY_FILES, *(f"/{path}" for path in named))
 
     def digest_for(self, tree: str) -> str | None:
         """Return the digest that a receipt records, if there are `setup_inputs`. No secret goes into it."""

@@ -149,6 +149,14 @@ class Runs:
     def running(self) -> list[RunRecord]:
         return self._records("ended_at IS NULL")
 
+    def awaiting_base(self) -> list[RunRecord]:
+        """Return the runs that ended on their base's failures, and are their items' last and undecided."""
+        return self._records(
+            """cause = 'base' AND NOT EXISTS (SELECT 1 FROM decisions AS d WHERE d.run_id = runs.id
+                                              AND d.verb IN ('accepted', 'merged_by_hand'))
+               AND number = (SELECT max(number) FROM runs AS later WHERE later.item_id = runs.item_id)"""
+        )
+
     def between(self, start: float, end: float) -> list[RunRecord]:
         """Return the runs that have ended, and were live at some time between `start` and `end`."""
         return self._records("ended_at > ? AND started_at < ?", start, end)

@@ -18,7 +18,8 @@ from dispatcher.results.proposal_result import proposal_result
 from dispatcher.results.result import GreenTree, Relations, Result, Standing, Work
 from dispatcher.results.subject import Subject
 from dispatcher.results.work import find_work
-from dispatcher.verifier.cross_check import ChangedPaths, needs_cross_check
+from dispatcher.verifier.cross_check import lacks_cross_check
+from dispatcher.verifier.sides import Sides
 
 _NOT_CROSS_CHECKED = Finding(
     FindingKind.NOT_CROSS_CHECKED,
@@ -147,11 +148,10 @@ def _awaits_cross_check(facts: Facts, record: RunRecord) -> bool:
     commit = record.ending.commit if record.ending and record.gates_green_at_exit else None
     if not commit or record.cross_check:
         return False
-    plan, base_green = record.plan, bool(record.progress.base_green)
     return facts.cache.answer(
         "needs a cross-check",
-        (plan, commit, base_green),
-        lambda: needs_cross_check(facts.mirror, plan, commit, base_green=base_green),
+        (record.plan, commit, record.progress.base_green),
+        lambda: lacks_cross_check(facts.mirror, record, commit),
     )
 
 
@@ -191,6 +191,6 @@ def _unverified_warnings(
     """Return the warnings for a commit that no run ended on, and that has therefore had no cross-check."""
     warnings = facts.diff_warnings(plan, commit, earlier)
     changes_checks = facts.cache.answer(
-        "changes checks", (plan, commit), lambda: bool(ChangedPaths.of(facts.mirror, plan, commit).checks)
+        "changes checks", (plan, commit), lambda: Sides.of(facts.mirror, plan, commit).changes_checks
     )
     return (*warnings, _NOT_CROSS_CHECKED) if changes_checks else warnings

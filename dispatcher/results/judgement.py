@@ -118,6 +118,8 @@ def _group(subject: Subject, work: Work | None) -> Group:
     if not (work and work.files):
         has_green_tree = record.progress.last_green not in (None, work and work.commit)
         return Group.FAILED if has_green_tree else Group.EMPTY
+    if record.awaits_base:
+        return Group.BASE_FAILING
     is_unclaimed = record.gates_green_at_exit and ending.failure_mode is not FailureMode.GAVE_UP
     if not (record.is_done or is_unclaimed):
         return Group.FAILED
@@ -130,7 +132,7 @@ def _reason(subject: Subject, work: Work | None) -> str | None:
     ending = subject.ending
     if ending.disposition is Disposition.BLOCKED:
         return ending.summary
-    if subject.record.is_done and work and work.files:
+    if (subject.record.is_done or subject.record.awaits_base) and work and work.files:
         return None
     return f"{ending.failure_mode or ending.disposition}: {ending.summary}"
 
@@ -177,8 +179,10 @@ def _of_standing(
         amended = "Its approved tests have been amended, and this work has the earlier ones. Retry it."
         yield Finding(Kind.TESTS_AMENDED, amended)
     if standing.awaits_cross_check:
+        is_flaky = subject.record.tests and subject.record.tests.flaky
+        what = "Some tests failed before they passed" if is_flaky else "Tests or gate files were changed"
         when = "are being cross-checked now" if standing.is_still_running else "were not cross-checked"
-        yield Finding(Kind.NOT_CROSS_CHECKED, f"Tests or gate files were changed, and they {when}.")
+        yield Finding(Kind.NOT_CROSS_CHECKED, f"{what}, and they {when}.")
     if work and work.presence is Presence.REVERTED:
         reverted = f"It has been merged into {base} before, and reverted there in whole or in part."
         yield Finding(Kind.REVERTED, reverted)

@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from dispatcher.context import Context
@@ -19,6 +20,7 @@ from dispatcher.policy.admission import RunningItem, why_not_startable
 from dispatcher.policy.clarifying import due_items
 from dispatcher.policy.obstacle import ObstacleKind
 from dispatcher.policy.schedule import Schedule
+from dispatcher.service.base_watch import BaseWatch
 from dispatcher.service.problems import POLL, Problems, Topic
 from dispatcher.system.process import ShouldStop
 from dispatcher.trackers.builtin import DamagedItem
@@ -60,6 +62,7 @@ class Queue:
         self.why_idle: str | None = None  # why nothing at all may start
         self.no_runner_since: float | None = None  # set while an item waits only for a runner
         self._problems = problems
+        self._base_watch = BaseWatch()
         self._lacks_runner = False
         self._commented: set[str] = set()
         self._started: dict[str, RunningItem] = {}
@@ -91,10 +94,13 @@ class Queue:
         schedule = Schedule(context)
         settings = context.config.service
         review_slots = schedule.review_slots_left(running)
-        for listed in queued_items(context):
+        is_full = len(running) >= settings.concurrency
+        waiting = () if is_full else self._base_watch.items_to_verify(context, stop)
+        for listed in chain(waiting, queued_items(context)):
+            needs_review_slot = review_slots is not None and listed.status is not Status.WAITING
             if len(running) >= settings.concurrency or stop():
                 return
-            if review_slots is not None and review_slots <= 0:
+            if needs_review_slot and (review_slots or 0) <= 0:
                 self.why_idle = schedule.no_review_slot
                 return
             if listed.id in running or self._problems.is_deferred(Topic("item", listed.id)):
@@ -106,7 +112,7 @@ class Queue:
                     and item.status is listed.status
                     and (lane := self._free_lane(context, item, running))
                 ):
-                    if review_slots is not None:
+                    if needs_review_slot and review_slots:
                         review_slots -= 1
                     self._started[item.id] = RunningItem(
                         item.id, context.config.project_for(item), item.files

@@ -1,86 +1,188 @@
-"""Two more runs of the gate, with the checks of one side and the code of the other.
+"""Running the gate on the trees that a green result is compared with. This observes, and `weigh` concludes.
 
-The checks are the tests and the gate's own files. No pattern can know every way to weaken those, but the
-base's own checks, run on the new code, are proof against them all.
+No pattern can know every way to weaken a check, but the base's own checks, run on the new code, are proof
+against them all.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from dispatcher.domain.evidence import Candidate, CheckChanges, CrossCheck, Receipt, Verdict
-from dispatcher.domain.patterns import matcher
-from dispatcher.domain.record import RunPlan, RunRecord
-from dispatcher.repository import history
+from dispatcher.domain.evidence import NOTHING_COMPARED, Candidate, CrossCheck, Receipt, Verdict
+from dispatcher.domain.record import RunRecord
+from dispatcher.domain.test_changes import TestChanges
 from dispatcher.repository.mirror import Mirror
-from dispatcher.verifier.diff_warnings import CODE
-from dispatcher.verifier.gate_files import adds_gate_script, changed_gate_files
+from dispatcher.verifier.breakage import broken_trees
+from dispatcher.verifier.gate_files import adds_gate_script
+from dispatcher.verifier.scope import approved_for_change
+from dispatcher.verifier.second_try import Verify, repeating, second_try
+from dispatcher.verifier.sides import Sides
+
+_REPEATS_ON_WORK = 10
+_REPEATS_ON_BASE = 30  # more, so that a test which is as flaky there is nearly always seen to be
+_MOST_BROKEN_TREES = 15
+
+
+def lacks_cross_check(mirror: Mirror, record: RunRecord, commit: str) -> bool:
+    """Return whether a green result is in doubt until it has been cross-checked."""
+    tests = record.progress.tests or TestChanges()
+    sides = Sides.of(mirror, record.plan, commit, tests.files)
+    is_wanted = mirror.project.cross_check if sides.code else not record.progress.base_green
+    return bool(set(tests.flaky).difference(record.plan.known_flaky)) or (sides.changes_checks and is_wanted)
 
 
 @dataclass(frozen=True)
-class ChangedPaths:
-    """The paths that a commit changes, divided into checks and code."""
+class CrossChecker:
+    """Compares the commit of one green run with other trees."""
 
-    tests: frozenset[str]
-    checks: frozenset[str]  # the tests, and the gate's files
-    code: frozenset[str]
-    only_adds_tests: bool  # each of the checks is a new file of test code, which no other check reads
+    mirror: Mirror
+    record: RunRecord
+    commit: str
+    verify: Verify  # always runs the gate
+    recall: Callable[[Candidate], Receipt | None]  # a recent receipt for the same tree
 
-    @classmethod
-    def of(cls, mirror: Mirror, plan: RunPlan, commit: str) -> "ChangedPaths":
-        changes = mirror.changes(plan.untouched, commit)
-        paths = frozenset(change.path for change in changes)
-        tests = frozenset(filter(matcher(mirror.project.tests, "tests"), paths))
-        # These count as checks, because linters obey them.
-        ignore_files = {path for path in paths if path.rpartition("/")[2] == ".gitignore"}
-        gate_files = ignore_files.union(changed_gate_files(mirror, plan.untouched, commit, plan.criterion))
-        checks = tests | gate_files
-        new_code = {change.path for change in changes if change.status == "A" and CODE.search(change.path)}
-        return cls(tests, checks, paths - checks, only_adds_tests=not gate_files and tests <= new_code)
+    def run(self) -> CrossCheck | None:
+        """Return what was seen, or None if there was nothing to look for."""
+        check = self._repeat_flaky_tests(self._repeat_base(NOTHING_COMPARED))
+        sides = Sides.of(self.mirror, self.record.plan, self.commit, self._tests.files)
+        if check.base_fails_again:
+            sides = sides.for_proof([name for name in self._tests.fixed if name not in check.flaky])
+            check = replace(check, fixed_by=tuple(sorted(sides.code)))
+            if self._edited_checks(sides) == sides.doubtful:
+                check = replace(check, doubtful=tuple(sorted(sides.doubtful)))
+        if sides.changes_checks:
+            check = self._swap_checks(check, sides)
+        if self.record.progress.acceptance_green and self.mirror.project.cross_check:
+            check = replace(check, notices_breakage=self._notices_breakage(sides))
+        return None if check == NOTHING_COMPARED else check
 
+    @cached_property
+    def _tests(self) -> TestChanges:
+        return self.record.progress.tests or TestChanges()
 
-def check_changes(mirror: Mirror, plan: RunPlan, commit: str) -> CheckChanges:
-    if adds_gate_script(mirror, plan.untouched, commit, plan.criterion):
-        return CheckChanges.SUPPLIED
-    return CheckChanges.EDITED if ChangedPaths.of(mirror, plan, commit).checks else CheckChanges.NONE
-
-
-def needs_cross_check(mirror: Mirror, plan: RunPlan, commit: str, *, base_green: bool) -> bool:
-    """Return whether a cross-check could show anything.
-
-    It cannot if no check changed, nor if only checks changed and the base passes its own.
-    """
-    sides = ChangedPaths.of(mirror, plan, commit)
-    return bool(sides.checks) and (mirror.project.cross_check if sides.code else not base_green)
-
-
-def cross_check(
-    mirror: Mirror, record: RunRecord, commit: str, verify: Callable[[Candidate], Receipt]
-) -> CrossCheck:
-    """Run the gate with the new tests on the base's code, and with the base's checks on the new code."""
-    plan, base_green = record.plan, bool(record.progress.base_green)
-    sides = ChangedPaths.of(mirror, plan, commit)
-    if not sides.code:  # the base's checks with this code are the base, on which the gate has been run
-        return CrossCheck(new_tests_fail_on_base=None, base_tests_pass=base_green)
-
-    def mixture(name: str, code: str, checks_from: str, paths: frozenset[str]) -> Candidate:
-        tree = history.with_files_of(mirror.path, code, checks_from, paths)
-        return plan.candidate(mirror.checkpoint(tree, plan.base, plan.run_id, name))
-
-    def passes(candidate: Candidate) -> bool | None:
-        receipt = verify(candidate)
-        return None if receipt.verdict is Verdict.CHECK_ERROR else receipt.passed
-
-    on_base = None
-    if base_green and sides.tests:  # on a base that is red anyway, a failure would say nothing about them
-        on_base = passes(mixture("new-tests", plan.untouched, commit, sides.tests))
-    # The base's tests have just passed beside the new ones. On a red base, more rests on that: a new test
-    # that patches the code as it is imported would make the result count as proven.
-    if base_green and sides.only_adds_tests:
-        return CrossCheck(None if on_base is None else not on_base, base_tests_pass=True)
-    with_old_checks = mixture("base-tests", commit, plan.untouched, sides.checks)
-    check = CrossCheck(None if on_base is None else not on_base, passes(with_old_checks))
-    if check.base_tests_pass or not (record.progress.acceptance_red and plan.approved_gate):
+    def _repeat_base(self, check: CrossCheck) -> CrossCheck:
+        """Run again what failed on the base. Doing so after the work has passed rules out an outage too."""
+        plan, progress = self.record.plan, self.record.progress
+        if plan.tests is None and adds_gate_script(self.mirror, plan.untouched, self.commit, plan.criterion):
+            return check  # the engine wrote the check, so its failure on the base shows nothing
+        failures = (
+            (plan.base_candidate, progress.base_failure),
+            (plan.acceptance_candidate, progress.acceptance_failure),  # last, since it decides
+        )
+        for candidate, failure in failures:
+            if candidate and failure:
+                again = self.verify(candidate)
+                flaky = {*check.flaky, *again.passed_tests.intersection(failure.tests)}
+                is_same = failure.is_repeated_by(again, {*flaky, *plan.known_flaky, *self._tests.flaky})
+                check = replace(check, base_fails_again=is_same, flaky=tuple(sorted(flaky)))
+                check = replace(check, base_passed_again=again.passed)
         return check
-    # The work may rightly have changed an old test, and the approved ones can still prove it.
-    approved_gate = plan.criterion.of_gate(plan.approved_gate)
-    return replace(check, acceptance_tests_pass=passes(replace(with_old_checks, criterion=approved_gate)))
+
+    def _repeat_flaky_tests(self, check: CrossCheck) -> CrossCheck:
+        """Find the tests that fail now and then on the work, and never on the base."""
+        plan = self.record.plan
+        if not (suspects := set(self._tests.flaky).difference(plan.known_flaky)):
+            return check
+        on_work = self.verify(repeating(plan.candidate(self.commit), suspects, times=_REPEATS_ON_WORK))
+        if not (suspects := suspects & on_work.failed_tests):
+            return replace(check, intermittent=())
+        on_base = self.verify(repeating(plan.base_candidate, suspects, times=_REPEATS_ON_BASE))
+        return replace(check, intermittent=tuple(sorted(suspects - on_base.failed_tests)))
+
+    def _swap_checks(self, check: CrossCheck, sides: Sides) -> CrossCheck:
+        """Run the work's tests on the base's code, and the base's checks on the work's code."""
+        plan, progress = self.record.plan, self.record.progress
+        base_green = bool(progress.base_green or check.base_passed_again)
+        if not sides.code:  # the base's checks with this code are the base, on which the gate has been run
+            return check if base_green else replace(check, changes_checks=True, base_tests_pass=False)
+        if not self.mirror.project.cross_check:
+            return replace(check, base_fails_again=None)  # nothing can be proven without these runs
+        check = replace(check, changes_checks=True)
+        # On a base that is red anyway, a failure would say nothing about the new tests.
+        if base_green and (sides.tests or sides.inline):
+            receipt = self._judge(self._candidate("new-tests", sides.new_tests_on_base()))
+            check = replace(check, new_tests_fail_on_base=self._shows_new_failure(receipt, sides))
+        # On a red base more rests on it: a new test that patches the code as it is imported would be proof.
+        if base_green and sides.only_adds_tests:
+            return replace(check, base_tests_pass=True)
+        candidate = self._candidate("base-tests", sides.base_checks_on_work())
+        receipt = self._judge(candidate)
+        if receipt.failed_tests and not receipt.passed and self._may_be_flaky(receipt.failed_tests, sides):
+            receipt = second_try(candidate, receipt, self.verify, plan.known_flaky)
+        passes = self._passes(receipt, self._tests.fixed)
+        failing = receipt.failed_tests.difference(self._tests.already_failing)
+        check = replace(check, base_tests_pass=passes, failing_base_tests=tuple(sorted(failing)))
+        if passes or not (progress.acceptance_red and plan.acceptance_candidate):
+            return check
+        # The work may rightly have changed an old test, and the approved ones can still prove it.
+        approved = self._judge(replace(candidate, criterion=plan.acceptance_candidate.criterion))
+        was_asked = all(map(approved_for_change(plan), self._edited_checks(sides)))
+        return replace(check, acceptance_tests_pass=self._passes(approved), were_to_change=was_asked)
+
+    def _notices_breakage(self, sides: Sides) -> bool | None:
+        """Return whether the approved tests fail for each broken hunk, or None if that cannot be told."""
+        approved = self.record.plan.acceptance_candidate
+        assert approved
+        runs = 0
+        has_noticed = None
+        for trees in broken_trees(sides):
+            verdicts = []
+            for tree in trees:
+                if (runs := runs + 1) > _MOST_BROKEN_TREES:
+                    return None
+                candidate = replace(self._candidate("broken", tree), criterion=approved.criterion)
+                verdicts.append(
+                    _fails_a_test(self._judge(candidate), has_outcomes=bool(self._tests.still_pass))
+                )
+                if verdicts[-1]:
+                    has_noticed = True
+                    break
+            if False in verdicts and True not in verdicts:
+                return False
+        return has_noticed
+
+    def _shows_new_failure(self, receipt: Receipt, sides: Sides) -> bool | None:
+        """Return whether a new or changed test has failed. Without outcomes, any failure counts."""
+        if receipt.exit_code is None or receipt.verdict is Verdict.CHECK_ERROR:
+            return None
+        if receipt.passed or not (receipt.tests and (receipt.tests.failed or receipt.tests.is_complete)):
+            return not receipt.passed
+        changed = sides.tests | sides.inline
+        shares_support = not changed.issubset(self._tests.files)  # any test may read what has changed
+        return any(
+            (shares_support or each.file in changed or each.name in self._tests.added)
+            and each.name not in self.record.plan.known_flaky
+            for each in receipt.tests.outcomes
+            if each.has_failed
+        )
+
+    def _may_be_flaky(self, failed: Collection[str], sides: Sides) -> bool:
+        """A test in a file that the work has edited fails for that reason, and is not worth another run."""
+        return (sides.checks | sides.inline).isdisjoint(name.partition("::")[0] for name in failed)
+
+    def _edited_checks(self, sides: Sides) -> set[str]:
+        paths = sides.checks | sides.inline | sides.doubtful
+        return {p for p in paths if p not in sides.tests or self.mirror.tracks(self.record.plan.untouched, p)}
+
+    def _passes(self, receipt: Receipt, tests: Collection[str] = ()) -> bool | None:
+        if receipt.verdict is Verdict.CHECK_ERROR:
+            return None
+        return receipt.passed and receipt.passed_tests.issuperset(tests)
+
+    def _candidate(self, name: str, tree: str) -> Candidate:
+        plan = self.record.plan
+        return plan.candidate(self.mirror.checkpoint(tree, plan.base, plan.run_id, name))
+
+    def _judge(self, candidate: Candidate) -> Receipt:
+        """A tree is judged once. A revision, for one, often brings the same new tests again."""
+        return self.recall(candidate) or self.verify(candidate)
+
+
+def _fails_a_test(receipt: Receipt, *, has_outcomes: bool) -> bool | None:
+    """Return None if the tree did not get as far as its tests, as when it does not compile."""
+    if receipt.passed:
+        return False
+    if not has_outcomes:
+        return True if receipt.exit_code else None
+    outcomes = receipt.tests.outcomes if receipt.tests else ()
+    return True if any(each.has_failed and not each.is_whole_file for each in outcomes) else None

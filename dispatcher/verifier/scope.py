@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from dispatcher.domain.patterns import matcher
+from dispatcher.domain.record import RunPlan
 from dispatcher.errors import UsageError
 
 
@@ -14,6 +15,12 @@ def named_in(lines: Sequence[str]) -> Callable[[str], bool] | None:
         return matcher(found, "scope") if found else None
     except UsageError:
         return None
+
+
+def approved_for_change(plan: RunPlan) -> Callable[[str], bool]:
+    """Return a test of whether an approved proposal changes a path, or lists it as a file to modify."""
+    tests, is_named = plan.tests, named_in(plan.files)
+    return lambda path: bool(tests and (path in tests.paths or (is_named and is_named(path))))
 
 
 def shared_files(ours: Sequence[str], theirs: Sequence[str]) -> set[str]:

@@ -8,11 +8,12 @@ from typing import Any
 
 from dispatcher.domain.decision import Decision
 from dispatcher.domain.effect import EffectStatus
-from dispatcher.domain.evidence import CrossCheck, Receipt
+from dispatcher.domain.evidence import CrossCheck, Evidence, Receipt
 from dispatcher.domain.finding import sentences
 from dispatcher.domain.item import Item
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.record import RunPlan, RunRecord
+from dispatcher.domain.test_changes import TestChanges
 from dispatcher.domain.text import one_line
 from dispatcher.operations.items import ItemHistory
 from dispatcher.views.table import table
@@ -114,6 +115,7 @@ def record_json(record: RunRecord) -> Json:
             "tree_dirty": (ending.commit if ending else progress.checkpoint) is not None,
             "nudge_statuses": progress.nudge_statuses,
             "last_green_commit": progress.last_green,
+            "failing_tests": _failing_tests(record),
         },
         "claims": asdict(progress.claims),
         "usage": asdict(progress.spend.usage),
@@ -123,12 +125,34 @@ def record_json(record: RunRecord) -> Json:
         "review": progress.review and {"lane": progress.review.lane, "findings": progress.review.findings},
         "warnings": sentences(record.warnings),
         "cross_check": cross_check_json(record.cross_check),
+        "tests": _tests_json(record.tests),
+        "fixed_by": record.cross_check.fixed_by
+        if record.cross_check and record.evidence is Evidence.PROVEN
+        else None,
+        "held_back": _held_back_json(record),
         "effects": [{"kind": e.intent.kind, "stage": e.stage, "error": e.error} for e in record.effects],
     }
 
 
+def _tests_json(tests: TestChanges | None) -> Json | None:
+    lists = "fixed", "added", "broken", "missing", "flaky", "already_failing"
+    return {key: getattr(tests, key) for key in (*lists, "still_pass")} if tests else None
+
+
+def _failing_tests(record: RunRecord) -> list[str] | None:
+    tests = record.progress.tests
+    return sorted(tests.broken + tests.already_failing) if tests else None
+
+
+def _held_back_json(record: RunRecord) -> Json | None:
+    tests, run = record.plan.tests, record.progress.held_back
+    if not (tests and tests.held_back):
+        return None
+    return {"paths": tests.held_back, "passed": run and run.passed, "output": run and run.output}
+
+
 def cross_check_json(check: CrossCheck | None) -> Json | None:
-    if not check:
+    if not (check and check.changes_checks):
         return None
     return {"new_tests_fail_on_base": check.new_tests_fail_on_base, "base_tests_pass": check.base_tests_pass}
 

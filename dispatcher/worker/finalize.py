@@ -9,7 +9,6 @@ from dispatcher.attempt.claims import unchanged_parent
 from dispatcher.config.settings import PullRequests
 from dispatcher.context import Context
 from dispatcher.domain.effect import Intent, OpenPullRequest, PostComment, Push, Release, ReplyOnPullRequest
-from dispatcher.domain.evidence import CheckChanges
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.lesson import suggestions_in
@@ -37,7 +36,6 @@ from dispatcher.repository.git import GitError
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.disk import Disk
 from dispatcher.system.process import with_grace_period
-from dispatcher.verifier.cross_check import check_changes
 from dispatcher.verifier.diff_warnings import diff_warnings
 from dispatcher.worker.cancellation import WatchedItem
 from dispatcher.worker.recorder import RunRecorder
@@ -167,24 +165,16 @@ def _final_progress(
     if plan.is_clarifying:  # its tests can be edited, so their warnings are worked out when it is shown
         return replace(progress, is_answer=is_answer, last_green=None)
     if commit:
-        of_diff = diff_warnings(mirror, plan, commit, continued_plans(runs))
+        of_diff = diff_warnings(
+            mirror, plan, commit, continued_plans(runs), has_outcomes=bool(progress.tests)
+        )
         progress = progress.with_warnings(*(warning.cleaned(workspace.redact) for warning in of_diff))
-    if commit and report.green and progress.base_green is False:
-        progress = replace(progress, check_changes=_check_changes(mirror, plan, commit))
     return replace(
         progress,
         is_answer=is_answer,
         last_green=commit if commit and report.green else progress.last_green,  # this one gets a branch
         base_moved_to=_new_base_tip(mirror, plan) if commit else None,
     )
-
-
-def _check_changes(mirror: Mirror, plan: RunPlan, commit: str) -> CheckChanges | None:
-    """Return None if the diff cannot be examined. That weakens the evidence, and must not lose the ending."""
-    try:
-        return check_changes(mirror, plan, commit)
-    except Exception:
-        return None
 
 
 def _update_holds(lanes: Lanes, ledger: Ledger, item: Item, record: RunRecord, outcome: Outcome) -> None:
@@ -194,7 +184,7 @@ def _update_holds(lanes: Lanes, ledger: Ledger, item: Item, record: RunRecord, o
     except (KeyError, UsageError):  # it was picked up under a config that no longer has its lane or project
         return
     run_id = record.plan.run_id
-    if isinstance(outcome, Infra) and outcome.cause is not Cause.WORKER:
+    if isinstance(outcome, Infra) and outcome.cause not in (Cause.WORKER, Cause.BASE):
         seconds = ledger.holds.place(targets[outcome.cause], outcome.summary, outcome.retry_after, run_id)
         if outcome.guessed:  # so another item goes first, and one bad item cannot starve the queue
             ledger.holds.place(targets[Cause.UNEXPLAINED], outcome.summary, 2 * seconds, run_id)

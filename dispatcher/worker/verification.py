@@ -1,6 +1,7 @@
 """Running the gate outside an attempt: on a merge, on a mission's result, or as a cross-check."""
 
 import contextlib
+from dataclasses import replace
 
 from dispatcher.attempt.executor import Executor
 from dispatcher.domain.evidence import Candidate, Receipt
@@ -10,7 +11,7 @@ from dispatcher.ledger import Ledger
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
-from dispatcher.verifier.cross_check import cross_check, needs_cross_check
+from dispatcher.verifier.cross_check import CrossChecker
 from dispatcher.workspace.checkout import SetupError
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Interrupted
@@ -50,17 +51,18 @@ def cross_check_run(executor: Executor, ledger: Ledger, workspace: Workspace, st
     commit = record.ending.commit if record.ending and record.gates_green_at_exit else None
     if not commit or record.is_requeued or record.plan.is_clarifying:
         return
-    base_green = bool(record.progress.base_green)
+    mirror = workspace.mirror
 
-    def judge(candidate: Candidate) -> Receipt:
-        """A tree is judged once. A revision, for one, often brings the same new tests again."""
-        receipt = ledger.receipts.of_tree(workspace.mirror.tree(candidate.commit), candidate)
-        if not receipt:
-            receipt = executor.verify(candidate, workspace, stop)
-            ledger.receipts.add(receipt)
+    def verify(candidate: Candidate) -> Receipt:
+        receipt = executor.verify(candidate, workspace, stop)
+        ledger.receipts.add(receipt)  # so a base that has passed this time is green for the next item
         return receipt
 
+    def recall(candidate: Candidate) -> Receipt | None:
+        return ledger.receipts.of_tree(mirror.tree(candidate.commit), candidate)
+
     with contextlib.suppress(Interrupted, DispatcherError, OSError):
-        if needs_cross_check(workspace.mirror, record.plan, commit, base_green=base_green):
-            check = cross_check(workspace.mirror, record, commit, judge)
+        if check := CrossChecker(mirror, record, commit, verify, recall).run():
             ledger.runs.add_cross_check(workspace.run_id, check)
+        if tests := replace(record, cross_check=check).tests:
+            ledger.flaky_tests.add(record.plan.project, tests.flaky)

@@ -5,7 +5,7 @@ import pytest
 from dispatcher.domain.decision import Refusal
 from dispatcher.domain.diff import FileStat
 from dispatcher.domain.effect import Effect, EffectStatus, Push
-from dispatcher.domain.evidence import CheckChanges, CrossCheck, Evidence
+from dispatcher.domain.evidence import CrossCheck, Evidence
 from dispatcher.domain.finding import Finding, sentences
 from dispatcher.domain.finding import FindingKind as Kind
 from dispatcher.domain.item import Item, Priority, Status, Task
@@ -30,7 +30,7 @@ CLEAN = Standing()
 ALONE = Relations()
 CONFLICTING = Standing(base_conflicts=("a.py",))
 REFUSED = Standing(refusal=Refusal("the gate failed", 1))
-PROVEN = {"base_green": False, "check_changes": CheckChanges.NONE}
+PROVEN = {"base_green": False, "cross_check": CrossCheck(changes_checks=False, base_fails_again=True)}
 
 
 def subject(*runs, **item):

@@ -4,7 +4,7 @@ import pytest
 
 from dispatcher.domain.budget import Spend
 from dispatcher.domain.effect import Effect, EffectStatus, PostComment, Push, Release
-from dispatcher.domain.evidence import CheckChanges, Conflict, CriterionKind, CrossCheck, Side, digest
+from dispatcher.domain.evidence import Conflict, CriterionKind, CrossCheck, Side, digest
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Status
 from dispatcher.domain.record import (
@@ -23,7 +23,7 @@ from tests.support.records import APPROVED, CRITERION, record
 
 CLARIFY = {"kind": RunKind.CLARIFY}
 REVISION = {"revision": Revision("dispatch/1", "tip", ("tip",)), "summaries": ("First",)}
-PROVEN = {"base_green": False, "check_changes": CheckChanges.NONE}
+PROVEN = {"base_green": False, "cross_check": CrossCheck(changes_checks=False, base_fails_again=True)}
 
 
 def effect(intent, stage="settled", result=None):

@@ -3,95 +3,140 @@ from itertools import product
 
 import pytest
 
-from dispatcher.domain.evidence import CheckChanges, CrossCheck
+from dispatcher.domain.evidence import CrossCheck
 from dispatcher.domain.finding import sentences
+from dispatcher.domain.test_changes import TestChanges
 from dispatcher.domain.weighing import UNSEEN_TESTS, Observations, Weighing, weakest_of, weigh
 
-NONE, EDITED, SUPPLIED = CheckChanges
-PROVEN = Observations(is_green=True, base_green=False, check_changes=NONE)
-TESTED = Observations(is_green=True, base_green=True, cross_check=CrossCheck(True, True))
-UNPROVEN = Observations(is_green=True, base_green=True)
+
+def seen(base_green, tests=(), **check):
+    check = {"changes_checks": "base_tests_pass" in check, **check}
+    return Observations(True, True, base_green, TestChanges(**dict(tests)), CrossCheck(**check))
+
+
+AGAIN = {"base_fails_again": True, "fixed_by": ("calc.py",)}
+PROVEN = seen(False, **AGAIN)
+PRESERVED = seen(True, notices_breakage=True)
+TESTED = seen(True, new_tests_fail_on_base=True, base_tests_pass=True)
+UNPROVEN = seen(True)
 
 
 @pytest.mark.parametrize(
-    ("base_green", "check_changes", "cross_check", "evidence"),
+    ("observations", "evidence"),
     [
-        # A cross-check is: the new tests fail on the base; the base's tests pass; the approved ones pass.
-        (False, NONE, None, "proven"),
-        (False, EDITED, CrossCheck(None, True), "proven"),
-        (False, EDITED, CrossCheck(None, False, True), "proven"),
-        (False, EDITED, None, "unproven"),
-        (False, EDITED, CrossCheck(None, False), "unproven"),
-        (False, EDITED, CrossCheck(None, None), "unproven"),
-        (False, EDITED, CrossCheck(None, False, False), "unproven"),
-        (False, SUPPLIED, None, "unproven"),
-        (False, SUPPLIED, CrossCheck(None, True, True), "unproven"),
-        (False, None, None, "unproven"),  # the diff could not be read
-        (False, None, CrossCheck(None, True), "proven"),
-        (None, NONE, CrossCheck(None, True), "unproven"),  # the gate was never run on the base
-        (True, None, None, "unproven"),
-        (True, None, CrossCheck(True, True), "tested"),
-        (True, None, CrossCheck(True, False), "tested"),
-        (True, None, CrossCheck(False, True), "unproven"),
-        (True, None, CrossCheck(None, True), "unproven"),
+        (PROVEN, "proven"),
+        (seen(False, **AGAIN, base_tests_pass=True), "proven"),
+        (seen(False, **AGAIN, base_tests_pass=False, acceptance_tests_pass=True), "proven"),
+        (seen(False, **AGAIN, base_tests_pass=False, acceptance_tests_pass=False), "unproven"),
+        (seen(False, **AGAIN, base_tests_pass=False), "unproven"),
+        (seen(False, **AGAIN, base_tests_pass=None), "unproven"),
+        (seen(False), "unproven"),  # the failure was never repeated
+        (seen(False, base_fails_again=False), "unproven"),
+        (seen(False, base_fails_again=True, fixed_by=()), "unproven"),  # no code has changed
+        (PRESERVED, "preserved"),
+        (seen(True, notices_breakage=True, base_tests_pass=False), "unproven"),
+        (seen(True, notices_breakage=False), "unproven"),
+        (TESTED, "tested"),
+        (seen(True, new_tests_fail_on_base=True, base_tests_pass=False), "tested"),
+        (seen(True, new_tests_fail_on_base=False, base_tests_pass=True), "unproven"),
+        (UNPROVEN, "unproven"),
     ],
 )
-def test_the_evidence_of_a_passing_gate(base_green, check_changes, cross_check, evidence):
-    seen = Observations(True, base_green=base_green, check_changes=check_changes, cross_check=cross_check)
-    assert weigh(seen).evidence == evidence
+def test_the_evidence_of_a_passing_gate(observations, evidence):
+    assert weigh(observations).evidence == evidence
 
 
-@pytest.mark.parametrize("seen", [PROVEN, TESTED, UNPROVEN])
-def test_there_is_no_evidence_without_a_passing_gate(seen):
-    assert weigh(replace(seen, is_green=False)) == Weighing()
+@pytest.mark.parametrize("observations", [PROVEN, PRESERVED, TESTED, UNPROVEN])
+def test_there_is_no_evidence_without_a_passing_gate(observations):
+    assert weigh(replace(observations, is_green=False)) == Weighing()
 
 
 @pytest.mark.parametrize(
-    ("seen", "doubt"),
-    list(product([PROVEN, TESTED], [{"has_own_change": False}, {"tests_were_amended": True}])),
+    ("observations", "doubt"),
+    list(product([PROVEN, PRESERVED, TESTED], [{"has_own_change": False}, {"tests_were_amended": True}])),
 )
-def test_a_pass_shows_nothing_without_a_change_or_with_outdated_tests(seen, doubt):
-    assert weigh(replace(seen, **doubt)).evidence == "unproven"
+def test_a_pass_shows_nothing_without_a_change_or_with_outdated_tests(observations, doubt):
+    assert weigh(replace(observations, **doubt)).evidence == "unproven"
 
 
 @pytest.mark.parametrize(
-    ("cross_check", "warnings"),
+    ("doubt", "kind", "place"),
     [
-        (None, []),
-        (CrossCheck(False, True), []),
-        (CrossCheck(True, False), ["The base's own tests fail on the new code."]),
-        (CrossCheck(None, False, True), ["The base's own tests fail on the new code."]),
-        (CrossCheck(True, None), ["The base's own tests could not be judged on the new code."]),
+        ({"tests": TestChanges(missing=("a",))}, "missing_tests", ("a",)),
+        ({"tests": TestChanges(missing=("a", "b"), removed_as_approved=("a",))}, "missing_tests", ("b",)),
+        ({"tests": TestChanges(ended_early=True)}, "missing_tests", ()),
+        ({"tests": TestChanges(broken=("a",))}, "ignored_failures", ("a",)),
+        ({"tests": TestChanges(already_failing=("a",))}, "ignored_failures", ("a",)),
+        ({"cross_check": replace(PROVEN.cross_check, intermittent=("a",))}, "flaky_gate", ("a",)),
+        ({"has_held_back_tests": True}, "held_back_tests", ()),
+        ({"has_held_back_tests": True, "held_back_tests_pass": False}, "held_back_tests", ()),
     ],
 )
-def test_a_cross_check_warns_unless_the_bases_tests_pass(cross_check, warnings):
-    assert sentences(weigh(replace(UNPROVEN, cross_check=cross_check)).warnings) == warnings
+def test_a_doubt_takes_the_evidence_away_and_is_a_warning(doubt, kind, place):
+    weighing = weigh(replace(PROVEN, **doubt))
+    assert (weighing.evidence, [(each.kind, each.place) for each in weighing.warnings]) == (
+        "unproven",
+        [(kind, place)],
+    )
 
 
 @pytest.mark.parametrize(
-    ("seen", "reasons"),
+    "observations",
+    [
+        replace(PROVEN, tests=TestChanges(missing=("a",), removed_as_approved=("a",))),
+        replace(PROVEN, tests=TestChanges(flaky=("a",))),
+        replace(PROVEN, has_held_back_tests=True, held_back_tests_pass=True),
+        seen(False, **AGAIN, base_tests_pass=False, acceptance_tests_pass=True, were_to_change=True),
+        replace(TESTED, tests=TestChanges(already_failing=("a",))),  # the gate overlooked it on the base too
+    ],
+)
+def test_these_are_no_doubts(observations):
+    assert weigh(observations).evidence != "unproven" and not weigh(observations).warnings
+
+
+@pytest.mark.parametrize(
+    ("check", "warning"),
+    [
+        ({"base_tests_pass": False}, "The base's own tests fail on the new code."),
+        ({"base_tests_pass": False, "acceptance_tests_pass": True}, "fail on the new code."),
+        ({"base_tests_pass": False, "were_to_change": True}, "fail on the new code."),
+        ({"base_tests_pass": False, "failing_base_tests": ("a",)}, "fail on the new code: a."),
+        ({"base_tests_pass": False, "doubtful": ("v.py",)}, "v.py, which may be a part of the check."),
+        ({"base_tests_pass": None}, "could not be judged on the new code."),
+    ],
+)
+def test_a_cross_check_warns_unless_the_bases_tests_pass(check, warning):
+    (sentence,) = sentences(weigh(seen(True, **check)).warnings)
+    assert sentence.endswith(warning)
+
+
+@pytest.mark.parametrize(
+    ("observations", "reasons"),
     [
         (PROVEN, {"gate_on_base": True}),
-        (replace(PROVEN, check_changes=EDITED), {"gate_on_base": None}),
+        (seen(False), {"gate_on_base": None}),
         (TESTED, {"gate_on_base": None, "new_tests": True, "base_tests": True}),
+        (PRESERVED, {"gate_on_base": None, "approved_tests": True}),
         (
-            replace(TESTED, cross_check=CrossCheck(False, False)),
+            seen(True, new_tests_fail_on_base=False, base_tests_pass=False),
             {"gate_on_base": None, "new_tests": False, "base_tests": False},
         ),
         (
-            replace(PROVEN, check_changes=EDITED, cross_check=CrossCheck(None, False, True)),
+            seen(False, **AGAIN, base_tests_pass=False, acceptance_tests_pass=True),
             {"gate_on_base": True, "base_tests": False, "approved_tests": True},
         ),
     ],
 )
-def test_each_observation_speaks_for_the_work_or_against_it(seen, reasons):
-    assert {finding.kind: supports for supports, finding in weigh(seen).reasons} == reasons
+def test_each_observation_speaks_for_the_work_or_against_it(observations, reasons):
+    assert {finding.kind: supports for supports, finding in weigh(observations).reasons} == reasons
 
 
-def test_the_text_says_whose_tests_gave_the_evidence():
+def test_the_text_says_whose_tests_gave_the_evidence_and_what_turned_them_green():
     approved = replace(PROVEN, approved_tests_failed=True)
     assert weigh(PROVEN).text.startswith("Proven: a check that the engine did not write")
-    assert weigh(approved).text == "Proven: the approved tests failed before this work, and pass now."
+    assert weigh(approved).text == (
+        "Proven: the approved tests failed before this work, and pass now. The change to calc.py did that."
+    )
     assert weigh(replace(approved, has_unseen_tests=True)).text == f"{weigh(approved).text} {UNSEEN_TESTS}"
     assert "amended tests have not been run" in weigh(replace(approved, tests_were_amended=True)).text
 
@@ -100,7 +145,8 @@ def test_the_text_says_whose_tests_gave_the_evidence():
     ("items", "evidence"),
     [
         ([PROVEN, PROVEN], "proven"),
-        ([PROVEN, TESTED], "tested"),
+        ([PROVEN, PRESERVED], "preserved"),
+        ([PRESERVED, TESTED], "tested"),
         ([UNPROVEN, TESTED, PROVEN], "unproven"),
         ([PROVEN, Observations()], "unproven"),
     ],

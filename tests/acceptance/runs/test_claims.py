@@ -50,7 +50,7 @@ def test_touching_a_pinned_path_is_refused_without_running_the_gate(app, tamperi
 
     assert "check_error" in app.model.told[2] and offence in app.model.told[2]
     assert counts(record) == (2, 1, 0, 1)
-    assert (app.root / "gate-runs").read_text().count("ran") == 2  # the base, and the second claim
+    assert (app.root / "gate-runs").read_text().count("ran") == 3  # the second claim, and the base twice
 
 
 def test_a_gate_that_changes_a_tracked_file_has_not_tested_the_commit(app):
@@ -97,14 +97,14 @@ def test_the_verifier_shares_no_file_variable_or_cache_with_the_engine(app):
     assert counts(record) == (1, 1, 0, 0)
 
 
-def test_the_gate_runs_once_on_a_base_and_engine_and_reviewer_are_told(app):
+def test_runs_share_the_bases_first_failure_and_each_repeats_it_after_its_claim(app):
     app.project["gate"] = f"cat answer.txt >> {app.root}/gate-runs; {GATE}"
     app.add(), app.add()
     app.model.script(forever(bash(FIX) + finish()))
 
     records = app.json("work", "--drain")
 
-    assert (app.root / "gate-runs").read_text().split() == ["41", "42", "42"]
+    assert (app.root / "gate-runs").read_text().split() == ["41", "42", "41", "42", "41"]
     assert [record["gate_green_on_base"] for record in records] == [False, False]
     assert all("expected 42, got 41" in request["messages"][1]["content"] for request in app.model.requests)
 
