@@ -4,7 +4,6 @@ A gate may overwrite PYTHONPATH, or have Python ignore it. So the hooks are offe
 which a process depends on: one that is reached by none runs as usual, and reports nothing.
 """
 
-import json
 import os
 import re
 import shlex
@@ -21,14 +20,14 @@ from dispatcher.test_runners.report_files import contents, read_lines
 _HOOKS = Path(__file__).with_name("python_hooks")
 _PTH = "dispatcher-hooks.pth"
 _LIBRARIES = "python2.7", *(f"python3.{minor}" for minor in range(6, 21))
-_SCRIPTS = "*[Mm]akefile", "*.mk", "*.sh", "scripts/*"
-_SETS_IF_UNSET = re.compile(rb"PYTHONPATH\s*\?=|\$\{PYTHONPATH:?[-=][^}]")
+_SCRIPTS = "*[Mm]akefile", "*.mk", "*.sh", "scripts/*", "tox.ini"
+# Such as `PYTHONPATH ?= src` and `${PYTHONPATH:-src}`, which mean something else once the variable is set.
+_EXPECTS_UNSET = re.compile(
+    rb"PYTHONPATH\s*[?+]=|\{(env:PYTHONPATH:|PYTHONPATH:?[-=])[^}]|(ifn?def|-z) \W*PYTHONPATH"
+)
 
 # Any version of Python has to be able to run these three.
-_START = (
-    "sys.version_info >= (3, 8) and "
-    "eval(compile({source!a}, '<dispatcher>', 'exec'), dict(__name__='__hooks__', FOLDER={folder!a}))"
-)
+_START = "sys.version_info >= (3, 8) and eval(compile({source!a}, '<dispatcher>', 'exec'), {given!a})"
 _SITECUSTOMIZE = """\
 import sys
 {start}
@@ -45,8 +44,8 @@ _USE_REAL_USER_BASE = (
 def prepare(command: GateCommand) -> Mapping[str, str]:
     folder = command.folder / "python"
     shutil.copytree(_HOOKS, folder / "hooks", ignore=shutil.ignore_patterns("__pycache__"))
-    (folder / "request.json").write_text(json.dumps({"root": str(command.root), "only": command.only}))
-    start = _START.format(source=(_HOOKS / "startup.py").read_text(), folder=str(folder))
+    given = {"__name__": "__hooks__", "FOLDER": str(folder), "ROOT": str(command.root), "ONLY": command.only}
+    start = _START.format(source=(_HOOKS / "startup.py").read_text(), given=given)
     (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE.format(start=start, folder=str(folder)))
     pth = f"import os, sys; os.environ.get({VARIABLE!a}) == {str(folder)!a} and {start}\n"
     for file in _pth_files(command.root):
@@ -77,7 +76,7 @@ def _python_path(command: GateCommand, folder: Path) -> dict[str, str]:
     if own := command.env.get("PYTHONPATH"):
         return {"PYTHONPATH": f"{folder}:{own}"}
     scripts = (text for pattern in _SCRIPTS for _, text in contents(command.root, pattern))
-    return {} if any(map(_SETS_IF_UNSET.search, scripts)) else {"PYTHONPATH": f"{folder}/"}
+    return {} if any(map(_EXPECTS_UNSET.search, scripts)) else {"PYTHONPATH": f"{folder}/"}
 
 
 def _pth_files(root: Path) -> Iterator[Path]:
@@ -115,7 +114,7 @@ def _pytest_launcher(command: GateCommand, folder: Path) -> dict[str, str]:
         f"#!/bin/sh\nhooks={shlex.quote(str(folder))}\n"
         'case ":$PATH" in *":$hooks/bin:"*) PATH=${PATH%%"$hooks/bin:"*}${PATH#*"$hooks/bin:"};;\n'
         '  *) PATH=${PATH%:"$hooks/bin"};; esac\n'
-        'case $PYTHONPATH in "$hooks"*) ;; *) export PYTHONPATH="$hooks${PYTHONPATH:+:$PYTHONPATH}";; esac\n'
+        'case $PYTHONPATH in *"$hooks"*) ;; *) export PYTHONPATH="$hooks${PYTHONPATH:+:$PYTHONPATH}";; esac\n'
         'exec pytest "$@"\n'
     )
     launcher.chmod(0o755)

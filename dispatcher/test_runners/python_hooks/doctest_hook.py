@@ -4,47 +4,53 @@ from __future__ import annotations
 
 import functools
 import sys
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
 from .report import PASSED, SKIPPED, Outcome, Report, Test, chosen
+from .watching import watching
+
+_FAILURE_EVENTS = "report_failure", "report_unexpected_exception"
 
 
 def install(doctest: Any) -> None:
     run = doctest.DocTestRunner.run
 
     @functools.wraps(run)
-    def run_and_report(
-        runner: Any, test: Any, compileflags: Any = None, out: Any = None, **options: Any
-    ) -> Any:
+    def run_and_report(runner: Any, test: Any, *arguments: Any, **options: Any) -> Any:
         if not test.examples or not (report := Report.start()):
-            return run(runner, test, compileflags, out, **options)
+            return run(runner, test, *arguments, **options)
         own = named(test)
         if not chosen([own]):
             report.end()
             return doctest.TestResults(0, 0)
         report.hide_from_tests()
         report.add(own, SKIPPED)
-        write = out or sys.stdout.write
-        printed = []
-
-        def keep_and_write(text: str) -> None:
-            printed.append(text)
-            write(text)
-
-        was_complete, report.is_complete = report.is_complete, False
+        printed: list[str] = []
         try:
-            results = run(runner, test, compileflags, keep_and_write, **options)
-            report.is_complete = was_complete
+            with watching(runner, _FAILURE_EVENTS, functools.partial(_keep_text, printed)):
+                results = run(runner, test, *arguments, **options)
             if results.failed:
                 report.add(own, failure_in("".join(printed)))
             elif results.attempted > getattr(results, "skipped", 0):
                 report.add(own, PASSED)
             return results
+        except BaseException:
+            report.is_complete = False
+            raise
         finally:
             report.end()
 
     doctest.DocTestRunner.run = run_and_report
+
+
+def _keep_text(printed: list[str], _: str, method: Callable[..., None], out: Any, *details: Any) -> None:
+    def keep_and_write(text: str) -> None:
+        printed.append(str(text))
+        out(text)
+
+    method(keep_and_write if callable(out) else out, *details)
 
 
 def install_if_main() -> None:

@@ -17,6 +17,13 @@ _MISSING_IN_MODULE = re.compile(
 
 
 def failure(error: BaseException, test_file: str | None) -> Outcome:
+    try:
+        return _explained(error, test_file)
+    except Exception:  # the test's mocks may still be in place
+        return Outcome("failed", type(error).__name__)
+
+
+def _explained(error: BaseException, test_file: str | None) -> Outcome:
     frames = [
         (frame, line)
         for frame, line in traceback.walk_tb(error.__traceback__)

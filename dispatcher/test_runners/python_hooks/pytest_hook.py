@@ -10,7 +10,8 @@ from typing import Any
 from pluggy import HookimplMarker
 
 from .failures import failure
-from .report import ONLY, PASSED, SKIPPED, Outcome, Report, Test, chosen, is_chosen_file
+from .report import PASSED, SKIPPED, Outcome, Report, Test, chosen, is_chosen_file
+from .startup import ONLY
 from .unittest_hook import named
 
 _NO_TESTS_COLLECTED = 5

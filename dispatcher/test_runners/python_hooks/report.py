@@ -10,11 +10,8 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import ClassVar, NamedTuple
 
-from .startup import FOLDER, without_hooks
+from .startup import FOLDER, ONLY, ROOT, without_hooks
 
-with open(f"{FOLDER}/request.json", "rb") as _file:
-    _REQUEST = json.load(_file)
-ONLY = frozenset(_REQUEST["only"])
 _encode = json.JSONEncoder().encode
 
 
@@ -122,7 +119,7 @@ def in_checkout(path: str) -> str | None:
     while top != os.path.dirname(top):
         top = os.path.dirname(top)
         with suppress(OSError):
-            if os.path.samestat(posix.stat(top), posix.stat(_REQUEST["root"])):
+            if os.path.samestat(posix.stat(top), posix.stat(ROOT)):
                 return path[len(top) :].lstrip("/")
     return None
 

@@ -15,7 +15,11 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-FOLDER: str = globals().get("FOLDER", "")  # given by the line that runs this file
+# The line that runs this file gives these three.
+FOLDER: str = globals().get("FOLDER", "")
+ROOT: str = globals().get("ROOT", "")
+ONLY: frozenset[str] = frozenset(globals().get("ONLY", ()))
+
 VARIABLE = "DISPATCHER_PYTHON_HOOKS"
 _PACKAGE = "_dispatcher_hooks"
 _HOOKS = {
@@ -30,7 +34,7 @@ _HOOKS = {
 def with_hooks(env: Mapping[str, str]) -> dict[str, str]:
     """Return the variables to add to an environment, so that a Python that is given it loads the hooks."""
     own = env.get("PYTHONPATH", "")
-    path = own if own.startswith(FOLDER) else ":".join(filter(None, [FOLDER, own]))
+    path = own if FOLDER in own else ":".join(filter(None, [FOLDER, own]))
     return {VARIABLE: FOLDER, "PYTHONPATH": path}
 
 
@@ -50,14 +54,20 @@ class _Importer:
     Their code is given no file name, so that coverage does not count it as the project's.
     """
 
+    def __init__(self) -> None:
+        self._searching: set[str] = set()
+
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name.startswith(f"{_PACKAGE}."):
             return type(sys.__spec__)(name, self)  # type: ignore[arg-type]
-        if name not in _HOOKS:
+        if name not in _HOOKS or name in self._searching:
             return None
-        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
-        specs = (finder.find_spec(name, path, target) for finder in later if hasattr(finder, "find_spec"))
-        spec = next(filter(None, specs), None)
+        self._searching.add(name)
+        try:
+            finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
+            spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
+        finally:
+            self._searching.discard(name)
         if spec and hasattr(spec.loader, "exec_module"):
             spec.loader = _Loader(spec)  # type: ignore[assignment]
         return spec
@@ -103,6 +113,7 @@ def _start() -> None:
         sys.path[place : place + 1] = [os.getcwd()] if is_lost else []
     elif "PYTHONUSERBASE" not in os.environ:  # it is unset once it has served, but workers need the hooks too
         os.environ.update(with_hooks(os.environ))
+    sys.path[:] = [entry for entry in sys.path if not entry.startswith(FOLDER)]
 
 
 if __name__ == "__hooks__" and _PACKAGE not in sys.modules:

@@ -6,12 +6,14 @@ import functools
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from . import doctest_hook
 from .failures import failure
-from .report import ONLY, PASSED, SKIPPED, Outcome, Report, Test, chosen, is_chosen_file
+from .report import PASSED, SKIPPED, Outcome, Report, Test, chosen, is_chosen_file
+from .startup import ONLY
+from .watching import watching
 
 _NO_TESTS_RAN = 5  # the exit code, from Python 3.12
 _EVENTS = "addSuccess", "addError", "addFailure", "addSubTest", "addUnexpectedSuccess"
@@ -98,18 +100,15 @@ def _suite(suite: Any, result: Any = None, *_: Any, **__: Any) -> Iterator[None]
         yield
         return
     report.hide_from_tests()
-    watched: dict[str, Any] = {}
-    with report.guard():
-        watched = _Watcher(report, suite).watch(result)
     has_returned = False
     try:
-        yield
+        with ExitStack() as stack:
+            with report.guard():
+                stack.enter_context(watching(result, _EVENTS, _Watcher(report, suite).tell))
+            yield
         has_returned = True
     finally:
         report.is_complete &= has_returned and not getattr(result, "shouldStop", False)
-        for event, own in watched.items():
-            vars(result).pop(event, None)
-            vars(result).update({event: own} if own else {})
         if of_program:
             _waiting.append(report)
         else:
@@ -130,20 +129,16 @@ class _Watcher:
         ]
         if ONLY:
             _keep_only(suite, {id(case) for case, _ in kept})
-        self._fixtures: dict[str, list[Test]] = {}
+        self._tests = {
+            (id(case), case.id()): test for case, test in kept
+        }  # named before any mock is in place
+        self._fixtures: dict[str, list[Test]] = {}  # by module and by class
         for case, test in kept:
             report.add(test, SKIPPED)
             for owner in (type(case).__module__, f"{type(case).__module__}.{type(case).__qualname__}"):
                 self._fixtures.setdefault(owner, []).append(test)
 
-    def watch(self, result: Any) -> dict[str, Any]:
-        """Return each event that is now watched, with what the result itself had under that name."""
-        before = {event: vars(result).get(event) for event in _EVENTS if hasattr(result, event)}
-        for event in before:
-            setattr(result, event, functools.partial(self._tell, event, getattr(result, event)))
-        return before
-
-    def _tell(self, event: str, method: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
+    def tell(self, event: str, method: Callable[..., Any], /, *arguments: Any, **options: Any) -> Any:
         with self._report.guard():
             self._note(event, *arguments, *options.values())
         return method(*arguments, **options)
@@ -153,7 +148,7 @@ class _Watcher:
             return
         if type(case).__name__ == "_ErrorHolder":  # its id is like "setUpClass (tests.test_x.Case)"
             tests = self._fixtures[case.id().partition("(")[2][:-1]]
-        elif test := _test_of(case):
+        elif test := self._tests.get((id(case), case.id())) or _test_of(case):
             tests = [test]
         else:
             tests = []
