@@ -1,5 +1,6 @@
 """`node --test`, Jest, Vitest and Mocha, each as the real program."""
 
+import json
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.app import commit
 from tests.support.gates import run_gate, write_files
 
 # Set NODE_RUNNERS to another folder with a node_modules, to try other versions.
@@ -69,7 +71,11 @@ def run_unchanged(root, gate, **options):
         timeless = re.sub(
             r" \(?[\d.]+ ?m?s\)?|, estimated.*|(?<=duration_ms).*|(?<=Start at).*", "", run.output
         )
-        return sorted(line for line in timeless.splitlines() if line.strip() and "Duration" not in line)
+        return sorted(
+            line
+            for line in timeless.splitlines()
+            if line.strip() and not re.search("Duration|[iI]solate", line)
+        )
 
     plain = run(root, gate, asks=False, **options)
     asked = run(root, gate, **options)
@@ -184,3 +190,150 @@ def test_a_test_sees_the_projects_options_and_what_it_starts_is_not_reported(roo
     done = run(root, runner.gate, env={"NODE_OPTIONS": "--no-deprecation"})
 
     assert done.statuses == {"test/a.test.js::starts a run": "passed"}, done.output
+
+
+PASS_AND_FAIL = {"a": 'it("passes", () => {});', "b": 'it("fails", () => assert(false));'}
+PASSED_AND_FAILED = {"test/a.test.js::passes": "passed", "test/b.test.js::fails": "failed"}
+OWN_REPORTERS = {
+    "jest.config.js": 'module.exports = { reporters: ["<rootDir>/own.js"] };',
+    "vitest.config.mjs": 'export default { test: { reporters: ["./own.mjs"] } };',
+    "own.js": 'module.exports = class { constructor() { console.log("own reporter"); } };',
+    "own.mjs": 'export default class { onInit() { console.log("own reporter"); } };',
+}
+
+
+@pytest.mark.parametrize(
+    ("runner", "gate", "shown"),
+    [
+        (NODE, "node --test --test-reporter dot", ".X"),
+        (NODE, "node --test --experimental-test-coverage --test-concurrency 2", "all files"),
+        (NODE, "node test/a.test.js; node test/b.test.js", "pass 1"),
+        (NODE, "c8 node --test", "All files"),
+        (JEST, "jest --coverage --maxWorkers 2 --no-cache", "own reporter"),
+        (VITEST, "vitest run --coverage --pool threads", "own reporter"),
+        (MOCHA, "mocha --parallel --jobs 2 --reporter ./own.js", "own reporter"),
+        (MOCHA, "npx c8 mocha --node-option no-warnings --reporter tap", "not ok 2"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_reporters_coverage_and_workers_go_on_as_they_did(root, runner, gate, shown):
+    write_files(root, runner.files(**PASS_AND_FAIL) | OWN_REPORTERS)
+
+    done = run_unchanged(root, gate)
+
+    assert shown in done.output
+    assert done.statuses == PASSED_AND_FAILED and done.report.is_complete
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "mocha",
+        "NODE_OPTIONS=--no-deprecation mocha",
+        'echo NODE_OPTIONS=x && A=1 NODE_OPTIONS="$NODE_OPTIONS --no-deprecation" mocha',
+        "mocha; echo 'a; NODE_OPTIONS=x'",
+    ],
+)
+def test_a_script_in_a_subfolder_is_reported_even_if_it_sets_node_options(root, script):
+    package = {"package.json": json.dumps({"scripts": {"test": script}})}
+    write_files(root / "web", MOCHA.files(**PASS_AND_FAIL) | package)
+
+    done = run_unchanged(root, "cd web && npm test", env={"npm_config_update_notifier": "false"})
+
+    assert done.statuses == {f"web/{name}": status for name, status in PASSED_AND_FAILED.items()}
+
+
+RETRIED = "let tries = 0; const second = () => assert(++tries > 1), wrong = () => assert(false);"
+ONLY = 'it.only("chosen", () => {}); it("left out", () => {});'
+
+
+@pytest.mark.parametrize(
+    ("runner", "flags", "retried", "unfinished"),
+    [
+        (NODE, "", 'it("a", () => {});', 'it.todo("b", wrong);'),
+        (JEST, "", 'jest.retryTimes(1); it("a", second);', 'it.failing("b", wrong);'),
+        (VITEST, "--retry 1 --allowOnly", 'it("a", second);', 'it.fails("b", wrong);'),
+        (MOCHA, "--retries 1", 'it("a", second);', 'it("b", function () { this.skip(); });'),
+    ],
+    ids=RUNNERS,
+)
+def test_a_retry_counts_by_its_last_result_and_an_expected_failure_is_skipped(
+    root, runner, flags, retried, unfinished
+):
+    write_files(root, runner.files(a=RETRIED + retried + unfinished))
+
+    done = run(root, f"{runner.gate} {flags}")
+
+    assert done.statuses == {"test/a.test.js::a": "passed", "test/a.test.js::b": "skipped"}
+
+
+@pytest.mark.parametrize("runner", [JEST, VITEST, MOCHA], ids=lambda runner: runner.gate)
+def test_what_only_leaves_out_is_skipped(root, runner):
+    write_files(root, runner.files(a=ONLY))
+
+    done = run(root, runner.gate)
+
+    assert done.statuses == {"test/a.test.js::chosen": "passed", "test/a.test.js::left out": "skipped"}
+
+
+@pytest.mark.parametrize(
+    ("runner", "flags"),
+    [(JEST, "--bail --runInBand"), (VITEST, "--bail 1"), (MOCHA, "--bail")],
+    ids=["jest", "vitest", "mocha"],
+)
+def test_a_run_that_stops_at_a_failure_is_incomplete(root, runner, flags):
+    write_files(root, runner.files(a=PASS_AND_FAIL["b"], b=PASS_AND_FAIL["b"]))
+
+    done = run(root, f"{runner.gate} {flags}")
+
+    assert done.report.failed and not done.report.passed and not done.report.is_complete
+
+
+def test_a_plain_script_is_one_test_unless_it_exits_early(root):
+    scripts = {"plain": "1 + 1;", "wrong": ASSERT + "assert(false);", "exits": "process.exit(0);"}
+    write_files(root, Runner("", "").files(**scripts, empty=NODE.header))
+
+    done = run_unchanged(root, "node --test")
+
+    assert done.statuses == {
+        "test/plain.test.js": "passed",
+        "test/wrong.test.js": "failed",
+        "test/empty.test.js": "skipped",
+    }
+    assert not done.report.is_complete
+
+
+def test_a_script_of_node_tests_that_cannot_load_has_failed(root):
+    write_files(root, {"test.mjs": 'import "node:test"; import { b } from "./code.mjs";', **BROKEN})
+
+    assert run_unchanged(root, "node test.mjs").statuses == {"test.mjs": "failed"}
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "lint.js",
+        "other/node_modules/jest/bin/jest.js",
+        "other/node_modules/vitest/vitest.mjs",
+        "other/node_modules/mocha/bin/mocha.js",
+    ],
+)
+def test_another_program_or_an_unknown_version_runs_as_it_did_and_gives_no_outcomes(tmp_path, script):
+    root = tmp_path / "checkout"
+    write_files(root, {script: 'console.log("ran"); throw Error("wrong");'})
+
+    done = run_unchanged(root, f"node {script}")
+
+    assert "ran" in done.output and done.report is None
+
+
+def test_a_result_in_the_sandbox_names_the_test_that_it_fixes(app):
+    test = (
+        NODE.header + 'it("is 42", () => assert.equal(require("../answer.js"), 42)); it("stays", () => {});'
+    )
+    commit(app.repo, {"test/answer.test.js": test, "answer.js": "module.exports = 41;"})
+    app.sandboxed()
+    app.project["gate"] = "node --test"
+    app.agent("sed -i s/41/42/ answer.js && finish done 'It is 42.'")
+
+    assert app.run()["tests"]["fixed"] == ["test/answer.test.js::is 42"]

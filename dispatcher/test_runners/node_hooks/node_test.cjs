@@ -6,15 +6,17 @@ const shared = () => require("./report.cjs");
 const hasLoadedNodeTest = () => process.moduleLoadList.includes("NativeModule internal/test_runner/harness");
 
 module.exports = (entry) => {
+  // With `--test-isolation=none` one process runs all files, and each event says which it is from.
+  const hasOneFile = entry && !process.execArgv.includes("--test");
   let file;
-  const start = () => (file = file || new TestFile(entry));
+  const start = () => (file = file || new TestFile(hasOneFile ? entry : undefined));
 
   if (process.env.NODE_TEST_CONTEXT) {
     if (!shared().isWanted(entry)) process.exit(0);
     start();
   }
   process.on("uncaughtExceptionMonitor", (error) => {
-    if (file || (entry && hasLoadedNodeTest())) shared().guarded(() => (start().uncaught = [error]))();
+    if (file || (hasOneFile && hasLoadedNodeTest())) shared().guarded(() => (start().uncaught = [error]))();
   });
   // node:test listens for this event once it has made its root test, and before it makes any other.
   process.on("newListener", function watch(event) {
@@ -68,32 +70,31 @@ class TestFile {
     on("test:plan", ({ nesting }) => nesting === 0 && (this.hasEnded = true));
   }
 
-  onResult({ nesting, skip, todo, expectFailure, details: { type, error } }) {
-    const { report } = this;
+  onResult({ file, nesting, skip, todo, expectFailure, details: { type, error } }) {
+    const { report, path = file } = this;
     const [own] = this.open.splice(nesting); // a failed `after` hook of the file has no start
     const isSet = (flag) => flag !== undefined && flag !== false;
     const hasFailed = error && !isSet(todo);
     const cause = error && error.code === "ERR_TEST_FAILURE" && error.cause ? error.cause : error;
     const { ran } = own || this.root;
     if (own && type !== "suite") {
-      const test = report.test(this.path, own.titles);
+      const test = report.test(path, own.titles);
       const isSkipped = [skip, todo, expectFailure].some(isSet);
       if (hasFailed) report.fail(test, cause);
       else report.add(test, isSkipped ? "skipped" : "passed");
       if (!isSkipped) ran.push(test);
     } else if (hasFailed && error.failureType !== "subtestsFailed") {
-      for (const test of ran.length ? ran : [report.wholeFile(this.path)]) report.fail(test, cause);
+      for (const test of ran.length ? ran : [report.wholeFile(path)]) report.fail(test, cause);
     }
     if (own) (this.open[nesting - 1] || this.root).ran.push(...ran);
   }
 
   onExit(code) {
-    const { report, uncaught } = this;
-    const file = report.wholeFile(this.path);
-    if (code !== 0 && !report.hasFailure) {
-      report.fail(file, uncaught ? uncaught[0] : `The process exited with code ${code}.`);
+    const { report, path, uncaught } = this;
+    if (path && code !== 0 && !report.hasFailure) {
+      report.fail(report.wholeFile(path), uncaught ? uncaught[0] : `The process exited with code ${code}.`);
     } else if (!this.hasTests && this.hasRunOut) {
-      report.add(file, hasLoadedNodeTest() ? "skipped" : "passed"); // a plain script is one test
+      report.add(report.wholeFile(path), hasLoadedNodeTest() ? "skipped" : "passed"); // a plain script is one test
     }
     if (this.hasTests ? this.hasEnded : this.hasRunOut || uncaught) report.end();
   }

@@ -9,6 +9,7 @@ const settings = require("./settings.json");
 const { stringify } = JSON;
 const reportPath = `${__dirname}/${process.pid}-${process.hrtime.bigint()}.jsonl`;
 let descriptor;
+let hasHookFailed = false;
 
 /** One run of a runner. It is incomplete until `end` is called. */
 class Report {
@@ -32,7 +33,9 @@ class Report {
 
   /** A test may be given several outcomes, of which the worst counts. */
   add({ path, name }, status, message = "") {
-    write({ name: wellFormed(name), status, file: fromRoot(path), message: wellFormed(message) });
+    const file = fromRoot(path);
+    if (file.startsWith("../")) return; // it has no name that another checkout would share
+    write({ name: wellFormed(name), status, file, message: wellFormed(message) });
   }
 
   fail(test, error) {
@@ -42,7 +45,7 @@ class Report {
   }
 
   end() {
-    write("end");
+    if (!hasHookFailed) write("end");
   }
 }
 
@@ -65,14 +68,14 @@ function guarded(action) {
     try {
       return action(...values);
     } catch {
-      Report.prototype.end = () => {};
+      hasHookFailed = true;
     }
   };
 }
 
 /** Take the hook out of the environment, so that what a test starts is not reported. */
 function hideFromChildren() {
-  const options = (process.env.NODE_OPTIONS || "").replace(settings.option, "").trim();
+  const options = (process.env.NODE_OPTIONS || "").split(settings.option).join("").trim();
   if (options) process.env.NODE_OPTIONS = options;
   else delete process.env.NODE_OPTIONS;
 }

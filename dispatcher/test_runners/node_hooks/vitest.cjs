@@ -62,7 +62,7 @@ function addFile(report, file) {
     if (state === "fail") report.fail(test, error);
     else if (hookError) report.fail(test, hookError);
     else report.add(test, state === "pass" && !task.fails ? "passed" : "skipped");
-    haveEnded = haveEnded && ["pass", "fail", "skip", "todo"].includes(state);
+    haveEnded = haveEnded && (Boolean(hookError) || ["pass", "fail", "skip", "todo"].includes(state));
   }
 
   visit(file, []);
