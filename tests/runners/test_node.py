@@ -59,6 +59,7 @@ def run(root, gate, *, env=(), **options):
         "PATH": f"{MODULES}/.bin:{os.environ['PATH']}",
         "TMPDIR": str(root.parent),
         "NO_COLOR": "1",
+        "npm_config_update_notifier": "false",
         **dict(env),
     }
     return run_gate(root, gate, env=env, **options)
@@ -238,7 +239,7 @@ def test_a_script_in_a_subfolder_is_reported_even_if_it_sets_node_options(root, 
     package = {"package.json": json.dumps({"scripts": {"test": script}})}
     write_files(root / "web", MOCHA.files(**PASS_AND_FAIL) | package)
 
-    done = run_unchanged(root, "cd web && npm test", env={"npm_config_update_notifier": "false"})
+    done = run_unchanged(root, "cd web && npm test")
 
     assert done.statuses == {f"web/{name}": status for name, status in PASSED_AND_FAILED.items()}
 
