@@ -2,38 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Literal
+from collections.abc import Callable, Iterator, Sequence
 
-from dispatcher.domain.diff import FileDiff, FileStat, Line
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.patterns import matcher
 from dispatcher.domain.record import RunPlan
-from dispatcher.domain.text import counted, one_line, strip_controls
+from dispatcher.domain.text import one_line, strip_controls
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import Change
-from dispatcher.verifier.gate_files import changed_gate_files
-from dispatcher.verifier.scope import named_in
+from dispatcher.verifier.file_roles import is_prose, is_source
+from dispatcher.verifier.gate_files import weakening_edits
+from dispatcher.verifier.inline_tests import test_lines
+from dispatcher.verifier.scope import approved_for_change, named_in
 from dispatcher.verifier.undone_changes import undone_changes
+from dispatcher.verifier.weakened_tests import weakened_tests
 
 _MASS_DELETION = 10  # files, and at least half of those on the base
 _BULK_FILES = 200
 _BULK_BYTES = 5_000_000
-_LARGEST_READ_BYTES = 8_000_000
-CODE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|scala|cs|php|swift|exs?|c|cc|cpp|h|hpp|sh|bats|lua)$")
-_TEST = re.compile(
-    r"""\b(?:def|func|fn|function|void)\s+(test\w*|Test\w+)|\b(?:it|test)(?:\.(?:skip|only))?(?:\(\s*|\s+)['"`](.+?)['"`]"""
-)
-_ASSERTION = re.compile(
-    r"\b(assert\w*|require\.\w+|t\.(Error|Fatal)\w*|(EXPECT|ASSERT)_\w+)\b|\b(expect|raises)\(|\.should\b"
-)
-_SKIP = re.compile(
-    r"\b(mark\.(skip|skipif|xfail)|(pytest|unittest)\.(skip\w*|xfail|importorskip)|skipTest|SkipTest|expectedFailure"
-    r"|(it|test|describe)\.(skip|only|todo)|x(it|describe|test)(?=\s*[('\"])|t\.Skip\w*)\b"
-    r"|@(skip\w*|Disabled|Ignore)\b|#\[ignore|\b(TEST_IGNORE\w*|GTEST_SKIP)\(|\bDISABLED_\w"
-    r"|\bif\s*(\(\s*(0|false)\s*\)|(0|False):)|^\s*#\s*if\s+0\b"
-)
+_LARGEST_READ_BYTES = 1_000_000  # a larger file of tests counts as data
 # A line that turns its path around, or bars only a part of it.
 _QUALIFIED = re.compile(
     r"\b(outside|except|other than|beyond|but|only)\b|\b(?<!anything )(in|of) +`?\S+\.\w", re.I
@@ -45,8 +33,9 @@ def diff_warnings(
 ) -> list[Finding]:
     """Return the warnings about the change that the engine made in the commit, fit to be stored and shown.
 
-    `earlier` are the plans of the runs that it goes on from. Warnings are advice, so no diff is odd enough to
-    keep a run from ending or the inbox from opening.
+    `earlier` are the plans of the runs that it goes on from. With `has_outcomes`, what the outcomes of tests
+    show is left to them. Warnings are advice, so no diff is odd enough to keep a run from ending or the inbox
+    from opening.
     """
     try:
         return examine_diff(mirror, plan, commit, earlier, has_outcomes=has_outcomes)
@@ -60,58 +49,65 @@ def examine_diff(
     mirror: Mirror, plan: RunPlan, commit: str, earlier: Sequence[RunPlan], *, has_outcomes: bool = False
 ) -> list[Finding]:
     """Return what `diff_warnings` does, but raise any error, which a cache must not take for an answer."""
-    warnings = *undone_changes(mirror, plan, commit, earlier), *_find_warnings(mirror, plan, commit)
-    shown = (FindingKind.DELETED_TESTS, FindingKind.SKIPPED_TESTS) if has_outcomes else ()
-    return [warning.cleaned(strip_controls) for warning in warnings if warning.kind not in shown]
-
-
-def _find_warnings(mirror: Mirror, plan: RunPlan, commit: str) -> Iterator[Finding]:
     changes = mirror.changes(plan.untouched, commit)
     is_test = matcher(mirror.project.tests, "tests")
-    deleted = sum(change.status == "D" for change in changes)
-    if deleted >= _MASS_DELETION:
-        files = sum(1 for _ in mirror.entries(plan.untouched))
-        if deleted * 2 >= files:
-            sentence = f"Mass deletion: {deleted} of the base's {files} files are gone."
-            yield Finding(FindingKind.BULK_CHANGE, sentence)
-    yield from _bulk_additions(mirror, changes)
-    tests = [change for change in changes if is_test(change.path)]
-    if all(change.status == "A" for change in tests):  # then no patch is needed
-        yield from weakened_tests([_new_file(mirror, change) for change in tests], set(), is_test)
-    else:
-        gone = {change.path for change in changes if change.status == "D"}
-        yield from weakened_tests(history.diffs(mirror.path, plan.untouched, commit), gone, is_test)
-    if edited := changed_gate_files(mirror, plan.untouched, commit, plan.criterion):
-        yield Finding.naming(FindingKind.EDITED_GATE_FILES, "Edited gate or CI files:", edited)
-    yield from out_of_scope([change.path for change in changes], plan.files, plan.scope_out, is_test)
+    warnings = (
+        *undone_changes(mirror, plan, commit, earlier),
+        *_mass_deletion(mirror, plan, changes),
+        *_bulk_additions(mirror, changes),
+        *_edited_tests(mirror, plan, commit, has_outcomes=has_outcomes),
+        *_edited_gate(mirror, plan, commit),
+        *out_of_scope([change.path for change in changes], plan.files, plan.scope_out, is_test),
+    )
+    return [warning.cleaned(strip_controls) for warning in warnings]
 
 
-def weakened_tests(
-    diffs: Sequence[FileDiff], gone: set[str], is_test: Callable[[str], bool]
-) -> Iterator[Finding]:
-    """Yield warnings about deleted or skipped tests, changed assertions and edited test data.
-
-    What was only moved to another test file, or indented, does not count.
-    """
-    tests = [diff for diff in diffs if is_test(diff.stat.path)]
-    left = (d.stat.renamed_from for d in diffs if d.stat.renamed_from and not is_test(d.stat.path))
-    files = {diff.stat.path for diff in tests if diff.stat.path in gone} | set(filter(is_test, left))
-    kept = [diff for diff in tests if diff.stat.path not in gone]
-    added = [line for diff in tests for line in diff.text("added")]
-    removed = [line for diff in tests for line in diff.text("removed")]
-
-    missing = _test_names(line for diff in kept for line in diff.text("removed")) - _test_names(added)
-    softened = _unmatched(kept, "removed", _ASSERTION, added)
-    is_renaming = not softened and len(_test_names(added) - _test_names(removed)) >= len(missing)
-    if names := files | (set() if is_renaming else missing):
-        yield Finding.naming(FindingKind.DELETED_TESTS, "Deleted tests:", names)
-    if skipping := _unmatched(tests, "added", _SKIP, removed):
-        yield Finding.naming(FindingKind.SKIPPED_TESTS, "Skipped tests in", skipping)
-    if softened:
-        assertions = counted(softened.total(), "assertion")
-        yield Finding.naming(FindingKind.CHANGED_ASSERTIONS, f"{assertions} removed or changed in", softened)
-    if data := [d.stat.path for d in kept if not CODE.search(d.stat.path) and _is_rewritten(d)]:
+def _edited_tests(mirror: Mirror, plan: RunPlan, commit: str, *, has_outcomes: bool) -> Iterator[Finding]:
+    """Yield warnings about tests and their data, but none about files that a proposal asked to change."""
+    is_test = matcher(mirror.project.tests, "tests")
+    is_approved = approved_for_change(plan)
+    # The cross-check then names each test of the base whose expected value was changed to fit the new code.
+    may_change_values = has_outcomes and mirror.project.cross_check
+    old_files, new_files, deleted, data = {}, {}, [], []
+    for stat in history.stats(mirror.path, plan.untouched, commit):
+        old_path = stat.renamed_from or stat.path
+        if is_approved(old_path) or not (is_source(old_path) or is_test(old_path)):
+            continue
+        old, new = _tests_in(mirror, plan.untouched, old_path), _tests_in(mirror, commit, stat.path)
+        is_old_test = is_test(old_path) and mirror.tracks(plan.untouched, old_path)
+        is_gone = is_old_test and not (is_test(stat.path) and mirror.tracks(commit, stat.path))
+        if old is not None and new is not None:
+            old_files[old_path] = old
+            new_files[old_path] = new
+        elif is_old_test and not is_prose(old_path) and (has_outcomes or not is_gone):
+            is_rewritten = stat.removed or stat.renamed_from or not stat.added  # the last is a binary file
+            if (is_gone or stat.removed > stat.added) if may_change_values else is_rewritten:
+                data.append(stat.path)
+        if is_gone and not is_prose(old_path):
+            deleted.append(old_path)
+    if any(old_files.values()) or deleted:
+        yield from weakened_tests(
+            old_files, new_files, deleted, has_outcomes=has_outcomes, may_change_values=may_change_values
+        )
+    if data:
         yield Finding.naming(FindingKind.EDITED_TEST_DATA, "Edited or moved test data:", data)
+
+
+def _tests_in(mirror: Mirror, commit: str, path: str) -> str | None:
+    """Return a file of tests, or the tests inside a source file. Return None for data."""
+    entry = mirror.objects.entry(commit, path)
+    if not is_source(path) or (entry and history.sizes(mirror.path, [entry.oid])[0] > _LARGEST_READ_BYTES):
+        return None
+    text = mirror.text_of(commit, path)
+    if matcher(mirror.project.tests, "tests")(path):
+        return text
+    numbers = test_lines(path, text)
+    return "\n".join(line for number, line in enumerate(text.split("\n"), 1) if number in numbers)
+
+
+def _edited_gate(mirror: Mirror, plan: RunPlan, commit: str) -> Iterator[Finding]:
+    if paths := weakening_edits(mirror, plan.untouched, commit, plan.criterion):
+        yield Finding.naming(FindingKind.EDITED_GATE_FILES, "Edited gate or CI files:", paths)
 
 
 def out_of_scope(
@@ -130,44 +126,13 @@ def out_of_scope(
         yield Finding.naming(FindingKind.OUT_OF_SCOPE, "Outside the item's files to modify:", strays)
 
 
-def _new_file(mirror: Mirror, change: Change) -> FileDiff:
-    (size,) = history.sizes(mirror.path, [change.new_blob])
-    content = mirror.objects.read(change.new_blob)[1] if 0 < size <= _LARGEST_READ_BYTES else b""
-    lines = [] if b"\0" in content else content.decode(errors="replace").split("\n")
-    return FileDiff(FileStat(change.path, len(lines), 0), [Line("added", line) for line in lines])
-
-
-def _test_names(lines: Iterable[str]) -> set[str]:
-    return {match[1] or match[2] for line in lines if _is_code(line) and (match := _TEST.search(line[:500]))}
-
-
-def _is_code(line: str) -> bool:
-    return not re.match(r"\s*(#(?!\[|if\b)|//|\"\"\"|import |from )", line)
-
-
-def _unmatched(
-    diffs: Iterable[FileDiff],
-    side: Literal["added", "removed"],
-    sign: re.Pattern[str],
-    other_side: Iterable[str],
-) -> Counter[str]:
-    """Count, for each file, the lines that match `sign` and have no equal on the diff's other side."""
-    twins = Counter("".join(line.split()) for line in other_side)
-    found = Counter[str]()
-    for diff in diffs:
-        for line in diff.text(side):
-            if sign.search(line[:500]) and _is_code(line):
-                squeezed = "".join(line.split())
-                twins[squeezed] -= 1
-                found[diff.stat.path] += twins[squeezed] < 0
-    return +found
-
-
-def _is_rewritten(diff: FileDiff) -> bool:
-    facts = " ".join(line.text for line in diff.lines if line.kind == "fact")
-    return bool(
-        diff.stat.removed or diff.stat.renamed_from or ("Binary" in facts and "new file" not in facts)
-    )
+def _mass_deletion(mirror: Mirror, plan: RunPlan, changes: Sequence[Change]) -> Iterator[Finding]:
+    deleted = sum(change.status == "D" for change in changes)
+    if deleted >= _MASS_DELETION:
+        files = sum(1 for _ in mirror.entries(plan.untouched))
+        if deleted * 2 >= files:
+            sentence = f"Mass deletion: {deleted} of the base's {files} files are gone."
+            yield Finding(FindingKind.BULK_CHANGE, sentence)
 
 
 def _bulk_additions(mirror: Mirror, changes: Sequence[Change]) -> Iterator[Finding]:

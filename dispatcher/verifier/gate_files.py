@@ -1,200 +1,114 @@
 """The changed files that decide what the gate checks: its scripts, its runner's files, and CI definitions."""
 
 import fnmatch
-import json
-import os
-import posixpath
 import re
-import tomllib
-from collections.abc import Callable, Iterator, Sequence
 
 from dispatcher.domain.evidence import Criterion
 from dispatcher.domain.patterns import matcher
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import Change
-from dispatcher.verifier.shell_words import Invocation, invocations
+from dispatcher.verifier.gate_reader import CHECKING_NAME, SOURCE_FOLDERS, Gate, read_gate
+from dispatcher.verifier.gate_settings import MAKE_RULE, is_manifest, settings_in
 
-_KNOWN = """.github/workflows/ .github/actions/ .gitlab-ci.yml .circleci/ .buildkite/ .ci/ .travis.yml
-    Jenkinsfile azure-pipelines.yml .pre-commit-config.yaml tox.ini noxfile.py pytest.ini .pytest.ini
-    pytest.toml conftest.py sitecustomize.py setup.cfg .coveragerc mypy.ini ruff.toml .ruff.toml .flake8
-    jest.config.* vitest.config.* .mocharc.* .npmrc .eslintrc* eslint.config.* .golangci.* .rspec
-    phpunit.xml* **/.cargo/config.toml""".split()  # noqa: SIM905
-_RUNNER_FILES = {
-    "make": ("[Mm]akefile", "GNUmakefile", "*.mk"),
-    "just": ("[Jj]ustfile",),
-    "rake": ("Rakefile",),
-    "task": ("Taskfile.y*ml",),
+CI_FILES = """.github/workflows/ .github/actions/ .gitlab-ci.yml .circleci/ .buildkite/ .ci/ .travis.yml
+    Jenkinsfile azure-pipelines.yml""".split()  # noqa: SIM905
+_SETTINGS_FILES = """.pre-commit-config.yaml tox.ini noxfile.py pytest.ini .pytest.ini pytest.toml conftest.py
+    sitecustomize.py .coveragerc mypy.ini ruff.toml .ruff.toml .flake8 jest.config.* vitest.config.*
+    .mocharc.* .npmrc .eslintrc* eslint.config.* .golangci.* .rspec phpunit.xml* **/.cargo/config.toml
+    .mvn/maven.config""".split()  # noqa: SIM905
+# A file or a key with one of these in its name has no effect on a gate that does not run that program.
+_OPTIONAL_TOOL = re.compile(r"ruff|mypy|flake8|eslint|golangci|pre-commit|tox|nox")
+_LAUNCHERS = {  # these run what their files say
+    "tox": ("tox.ini", "pyproject.toml"),
+    "nox": ("noxfile.py",),
+    "just": ("justfile", "Justfile"),
+    "pre-commit": (".pre-commit-config.yaml",),
 }
-_NODE_RUNNERS = "npm", "pnpm", "yarn", "bun"
-# These mostly change for other reasons, so only the parts that say what is checked count.
-_MANIFESTS: dict[str, tuple[Callable[[str], object], Sequence[str]]] = {
-    "pyproject.toml": (tomllib.loads, ("tool.pytest", "tool.coverage", "tool.mypy", "tool.ruff", "tool.tox")),
-    "package.json": (json.loads, ("scripts", "jest", "mocha", "eslintConfig")),
-}
-# A gate also names the code that it checks. Names tell the two apart where the commands do not.
-_CHECKING_NAME = re.compile(
-    r"(?<![a-z])(check|test|lint|verify|validate|ci|gate|assert|expect|expected|golden|spec)s?(?![a-z])", re.I
-)
-_SOURCE_FOLDERS = "src/", "lib/", "app/"
-_SCRIPT_FOLDERS = "scripts/", "script/", "tools/", "hack/"
-_SHELL_SCRIPT = re.compile(r"\A(#!.*\b(ba|da|z|k)?sh\b|(?!#!))")
-_MOST_SCRIPTS = 50
 
 
 def changed_gate_files(mirror: Mirror, base: str, commit: str, criterion: Criterion) -> list[str]:
-    """Return the paths that the commit changes and that decide what the gate checks."""
-    gate = _read_gate(mirror, base, criterion)
-    is_known = matcher([*_KNOWN, *gate.runner_files], "gate")
-    is_test = matcher(mirror.project.tests, "tests")
+    """Return the paths that the commit changes and that may decide what the gate checks."""
+    return _changed(mirror, base, commit, read_gate(mirror, base, criterion))
 
-    def is_gate_file(change: Change) -> bool:
-        path = change.path
-        if manifest := _MANIFESTS.get(path.rpartition("/")[2]):
-            return _parts(gate.text(path), *manifest) != _parts(gate.text(path, commit), *manifest)
-        if is_known(path):
-            return True
-        if change.status == "A":  # it would be imported in place of the runner, as a pytest.py would
-            top_name = path.partition(".")[0].partition("/")[0]
-            return path in gate.modules and not _CHECKING_NAME.fullmatch(top_name)
-        if path in gate.scripts:
-            return True
-        is_named = gate.names(path) and not path.startswith(_SOURCE_FOLDERS)
-        return (is_named or gate.loops_over(path)) and not is_test(path)
 
-    return [change.path for change in mirror.changes(base, commit) if is_gate_file(change)]
+def weakening_edits(mirror: Mirror, base: str, commit: str, criterion: Criterion) -> list[str]:
+    """Return those of the `changed_gate_files` whose edits can make the gate or CI check less.
+
+    Comments cannot, nor can a target or a script that the gate does not reach, nor the settings of a program
+    that it does not run.
+    """
+    gate = read_gate(mirror, base, criterion)
+    tools = _tools_run_by(gate)
+
+    def effective(path: str, text: str) -> object:
+        if is_manifest(path):
+            return {k: v for k, v in settings_in(path, text).items() if _is_read(k, gate, tools)}
+        if any(file == path and target for file, target in gate.followed):
+            text = MAKE_RULE.sub(lambda rule: rule[0] if _is_reached(path, rule[1], gate) else "", text)
+        lines = (line.rstrip() for line in text.split("\n"))
+        return [line for line in lines if line and not re.match(r"\s*(#(?!!)|// )", line)]
+
+    is_settings = matcher(_SETTINGS_FILES, "gate")
+    return [
+        path
+        for path in _changed(mirror, base, commit, gate)
+        if is_manifest(path) or not is_settings(path) or _tools_in(path.rpartition("/")[2]) <= tools
+        if path in gate.modules
+        or effective(path, gate.text(path)) != effective(path, gate.text(path, commit))
+    ]
 
 
 def adds_gate_script(mirror: Mirror, base: str, commit: str, criterion: Criterion) -> bool:
     """Return whether the commit adds a script that the gate runs, as `check.sh` is for `sh check.sh`."""
-    gate = _read_gate(mirror, base, criterion)
+    gate = read_gate(mirror, base, criterion)
     is_test = matcher(mirror.project.tests, "tests")  # a cross-check can tell whether a new test was needed
     added = (change.path for change in mirror.changes(base, commit) if change.status == "A")
     return any(not is_test(path) and (gate.loops_over(path) or gate.names(path)) for path in added)
 
 
-def _read_gate(mirror: Mirror, base: str, criterion: Criterion) -> "_Gate":
-    gate = _Gate(mirror, base)
-    for command in filter(None, (criterion.setup, *criterion.gates)):
-        gate.read(command, "", is_script=False)
-    return gate
+def _changed(mirror: Mirror, base: str, commit: str, gate: Gate) -> list[str]:
+    is_known = matcher([*CI_FILES, *_SETTINGS_FILES, *gate.runner_files], "gate")
+    is_test = matcher(mirror.project.tests, "tests")
+
+    def is_gate_file(change: Change) -> bool:
+        path = change.path
+        if is_known(path):
+            return True
+        if is_manifest(path):
+            return settings_in(path, gate.text(path)) != settings_in(path, gate.text(path, commit))
+        if change.status == "A":  # it would be imported in place of the runner, as a pytest.py would
+            top_name = path.partition(".")[0].partition("/")[0]
+            return path in gate.modules and not CHECKING_NAME.fullmatch(top_name)
+        if path in gate.scripts:
+            return True
+        is_named = gate.names(path) and not path.startswith(SOURCE_FOLDERS)
+        return (is_named or gate.loops_over(path)) and not is_test(path)
+
+    return [change.path for change in mirror.changes(base, commit) if is_gate_file(change)]
 
 
-class _Gate:
-    """What a gate's commands lead to, through the base's shell scripts, Makefile and package.json."""
-
-    def __init__(self, mirror: Mirror, base: str) -> None:
-        self.scripts: set[str] = set()  # it runs these paths or patterns
-        self.modules: set[str] = set()  # `python -m` looks for these first
-        self.runner_files: set[str] = set()
-        self._named: set[str] = set()  # paths and patterns whose names say that they are checks
-        self._followed: set[tuple[str, str]] = set()
-        self._mirror = mirror
-        self._base = base
-
-    def loops_over(self, path: str) -> bool:
-        return any(fnmatch.fnmatchcase(path, pattern) for pattern in self.scripts)
-
-    def names(self, path: str) -> bool:
-        return any(fnmatch.fnmatchcase(path, word) or path.startswith(f"{word}/") for word in self._named)
-
-    def text(self, path: str, commit: str | None = None) -> str:
-        return os.fsdecode(self._mirror.blob(commit or self._base, path)).removeprefix("\ufeff")
-
-    def read(self, commands: str, folder: str, *, is_script: bool) -> None:
-        """Record the files that these commands lead to. `folder` is where they start.
-
-        `is_script` says that they come from a script, whose commands may be running the code under test.
-        """
-        start = folder
-        for call in invocations(commands):
-            if call.program == "cd" and call.operands:
-                folder = _joined(folder, call.operands[0])
-            places = {start, folder, ""}
-            self._named |= {
-                _joined(f, word) for f in places for word in call.words if _CHECKING_NAME.search(word)
-            }
-            self.runner_files.update(_RUNNER_FILES.get(call.program, ()))
-            if call.inline:
-                self.read(call.inline, folder, is_script=is_script)
-            elif call.module:
-                name = _joined(folder, call.module.replace(".", "/"))
-                self.modules |= {f"{name}.py", f"{name}/__init__.py", f"{name}/__main__.py"}
-                self.scripts |= {f"{name}.py", f"{name}/__main__.py"}
-            elif call.program == "make":
-                self._read_makefile(call, folder)
-            elif call.program in _NODE_RUNNERS:
-                self._read_package_scripts(call, folder)
-            elif call.script:
-                for path in {_joined(place, call.script) for place in places}:
-                    if _is_a_check(path, call, is_script=is_script):
-                        self._read_script(path, call)
-
-    def _read_script(self, path: str, call: Invocation) -> None:
-        self.scripts.add(path)
-        if call.may_be_shell and self._follow(path, ""):
-            text = self.text(path)
-            if _SHELL_SCRIPT.match(text):
-                self.read(text, posixpath.dirname(path), is_script=True)
-
-    def _read_makefile(self, call: Invocation, folder: str) -> None:
-        folder = _joined(folder, call.value_of("-C") or "")
-        path = _joined(folder, call.value_of("-f") or "Makefile")
-        self.scripts.add(path)
-        text = self.text(path)
-        for name, value in re.findall(r"^(\w+) *[:?]?= *([^$\n]*)$", text, re.MULTILINE):
-            text = text.replace(f"$({name})", value)
-        rules = re.findall(r"^([\w./ -]+):(?!=)([^;\n]*);?(.*(?:\n\t.*)*)", text, re.MULTILINE)
-        targets = [word for word in call.operands if any(word in names.split() for names, _, _ in rules)]
-        targets = targets or [name for names, _, _ in rules for name in names.split() if name[0] != "."][:1]
-        for target in targets:
-            for names, needs, recipe in rules if self._follow(path, target) else ():
-                if target in names.split():
-                    targets += needs.split()
-                    lines = re.sub(r"^\s*[@+-]+", "", recipe, flags=re.MULTILINE).replace("$(MAKE)", "make")
-                    self.read(
-                        re.sub(r"\$\((\w+)\)", r"$\1", lines).replace("$$", "$"), folder, is_script=True
-                    )
-
-    def _read_package_scripts(self, call: Invocation, folder: str) -> None:
-        path = _joined(folder, "package.json")
-        (scripts,) = _parts(self.text(path), json.loads, ["scripts"])
-        for name in (f"{prefix}{word}" for word in call.operands for prefix in ("pre", "", "post")):
-            if isinstance(scripts, dict) and name in scripts and self._follow(path, name):
-                self.read(str(scripts[name]), folder, is_script=True)
-
-    def _follow(self, path: str, part: str) -> bool:
-        """Mark a file, or a target in it, as visited. Return whether it is new and within the limit."""
-        is_new = (path, part) not in self._followed and len(self._followed) < _MOST_SCRIPTS
-        self._followed.add((path, part))
-        return is_new
+def _tools_run_by(gate: Gate) -> set[str]:
+    """Return the optional tools that its commands name, or its scripts, or the files of a launcher."""
+    text = " ".join(gate.words).lower()
+    for launcher, paths in _LAUNCHERS.items():
+        if re.search(rf"\b{launcher}\b", text):
+            text += " ".join(map(gate.text, paths))
+    text += " ".join(gate.text(path) for path in gate.scripts if not path.endswith("akefile"))
+    return set(_OPTIONAL_TOOL.findall(text))
 
 
-def _is_a_check(path: str, call: Invocation, *, is_script: bool) -> bool:
-    """Return whether a script that is run does the checking, and is not itself the code under test."""
-    if _CHECKING_NAME.search(path) or path.startswith(_SCRIPT_FOLDERS):
-        return True
-    if call.is_captured:
-        return False
-    return not (is_script and (call.is_examined or path.startswith(_SOURCE_FOLDERS)))
+def _tools_in(name: str) -> set[str]:
+    return set(_OPTIONAL_TOOL.findall(name.replace("testenv", "tox")))
 
 
-def _joined(folder: str, path: str) -> str:
-    """Join a path to a folder. Only the part after any variable or `$(...)` is used: those are unknown."""
-    known = re.sub(r"^.*\$[^/]*/?", "", path)
-    return posixpath.normpath(posixpath.join(folder, known)).removesuffix(".")
+def _is_read(key: str, gate: Gate, tools: set[str]) -> bool:
+    if key.startswith("scripts."):
+        return any(fnmatch.fnmatchcase(key, name) for name in gate.scripts_named)
+    return _tools_in(key.removeprefix("tool.").partition(".")[0]) <= tools and not key.endswith(".markers")
 
 
-def _parts(text: str, parse: Callable[[str], object], keys: Sequence[str]) -> list[object]:
-    try:
-        document = parse(text)
-    except (ValueError, RecursionError):
-        document = None
-    return list(_looked_up(document, keys))
-
-
-def _looked_up(document: object, keys: Sequence[str]) -> Iterator[object]:
-    for key in keys:
-        part = document
-        for step in key.split("."):
-            part = part.get(step) if isinstance(part, dict) else None
-        yield part
+def _is_reached(makefile: str, targets: str, gate: Gate) -> bool:
+    """A special target, such as `.IGNORE`, applies to every other."""
+    return any(
+        (makefile, name) in gate.followed or (name[0] == "." and name != ".PHONY") for name in targets.split()
+    )

@@ -96,7 +96,7 @@ def calculator(app):
             "two",
             "two == 3",
             (True, False),
-            ["1 assertion removed or changed", "The base's own tests fail"],
+            ["Assertions removed or weakened in test_two", "The base's own tests fail"],
         ),
     ],
     ids=["a test that bites", "a test of nothing", "a test bent to fit"],
