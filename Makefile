@@ -27,7 +27,7 @@ check: .venv/installed-dev
 	$(BIN)/python -m tests.check
 
 # The outside programs that the other suites drive. It needs npm, micromamba and Hugging Face.
-programs: $(addprefix .agents/,installed axe node-runners temporal gitea llama.cpp ollama models/made)
+programs: $(addprefix .agents/,installed axe node-runners temporal gitea go llama.cpp ollama models/made)
 
 # Writes the reference page for the commands from their --help, and systemd/ from its templates.
 docs: .venv/installed-dev
@@ -81,9 +81,10 @@ $(BIN)/pip:
 
 .agents/temporal: PACKAGE := temporalio-cli=1.7.0
 .agents/gitea: PACKAGE := gitea=1.25.5
+.agents/go: PACKAGE := go-nocgo=1.26.3
 .agents/llama.cpp: PACKAGE := llama.cpp=9222=cpu*
 .agents/ollama: PACKAGE := ollama=0.24.0=cpu*
-$(addprefix .agents/,temporal gitea llama.cpp ollama):
+$(addprefix .agents/,temporal gitea go llama.cpp ollama):
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge '$(PACKAGE)'
 
 .agents/models/made: | .agents/ollama .venv/installed-dev

@@ -18,6 +18,7 @@ from dispatcher.config.values import (
     ConfigPath,
     ConstraintTable,
     Dollars,
+    FilePattern,
     HostAndPort,
     InsidePath,
     NetworkEntry,
@@ -98,7 +99,7 @@ class Project(SandboxAccess):
     gate_network: bool = True
     hold_on_red_base: bool = False
     tests: tuple[str, ...] = _TESTS
-    test_reports: tuple[InsidePath, ...] = ()
+    test_reports: tuple[FilePattern, ...] = ()
     cross_check: bool = True
     pins: tuple[str, ...] = ()
     copy_paths: tuple[InsidePath, ...] = Field((), alias="copy")

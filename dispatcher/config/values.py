@@ -40,6 +40,17 @@ def _inside(path: str) -> str:
     return str(relative)
 
 
+def _file_pattern(pattern: str) -> str:
+    relative = PurePosixPath(pattern)
+    if relative.is_absolute() or not relative.parts or ".." in relative.parts or "\0" in pattern:
+        raise ValueError('must be a pattern of files inside the repository, such as "build/**/TEST-*.xml"')
+    if relative.name == "**" or any("**" in part and part != "**" for part in relative.parts):
+        raise ValueError('has a ** that is not a whole folder. Write it as in "build/**/*.xml"')
+    if re.search(r"\{.*,.*\}|\[[^]]*$", pattern):
+        raise ValueError("has braces or an open bracket. A pattern takes only *, **, ? and [abc]")
+    return str(relative)
+
+
 def _repository(repo: str) -> str:
     url = urlsplit(repo)
     if not repo.strip():
@@ -88,6 +99,7 @@ ConfigPath = Annotated[Path, AfterValidator(_config_path)]  # written relative t
 Variable = Annotated[str, AfterValidator(_variable)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+FilePattern = Annotated[str, AfterValidator(_file_pattern)]
 InsidePath = Annotated[str, AfterValidator(_inside)]
 Repository = Annotated[str, AfterValidator(_repository)]
 HostAndPort = Annotated[str, AfterValidator(_host_and_port)]

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import toolchains
 from tests.support.app import commit
-from tests.support.gates import last_report, run_gate, write_files
+from tests.support.gates import run_gate, write_files
 
 PATH, pytestmark = toolchains.rust()
 ENV = {"PATH": PATH, "CARGO_NET_OFFLINE": "true"}
@@ -184,5 +184,4 @@ def test_a_run_in_the_sandbox_names_the_test_that_it_fixed(app):
     commit(app.repo, files | {"src/lib.rs": code, "tests/it.rs": test})
     app.project.update(gate="cargo test -q", env=ENV, setup='case "$PATH" in *wrappers*) exit 1; esac')
     app.agent('case "$PATH" in *wrappers*) exit 1; esac; sed -i s/41/42/ src/lib.rs; finish done Fixed')
-    app.run()
-    assert last_report(app) == {"tests/it.rs::is_42": "passed"}
+    assert app.run()["tests"]["fixed"] == ["tests/it.rs::is_42"]

@@ -1,12 +1,8 @@
 """Running a gate in a folder as the worker does, without a repository or a sandbox."""
 
-import json
 import os
-import sqlite3
 import subprocess
 import tempfile
-import zlib
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,10 +37,3 @@ def run_gate(root, gate, *, env=(), only=(), patterns=(), asks=True):
         done = subprocess.run(["sh", "-c", gate], cwd=root, env=env, capture_output=True, text=True)
         output = done.stdout + done.stderr
         return GateRun(done.returncode, output, read_reports(command, output))
-
-
-def last_report(app):
-    """Return the outcomes that the command stored with its latest receipt."""
-    with closing(sqlite3.connect(app.state / "ledger.sqlite3")) as ledger:
-        (packed,) = ledger.execute("SELECT report FROM test_reports ORDER BY id DESC").fetchone()
-    return {each["name"]: each["status"] for each in json.loads(zlib.decompress(packed))[0]["outcomes"]}

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+GO = (Path(__file__).parents[2] / ".agents" / "go").resolve()
+
 
 def path_with(folder, program):
     """Return a PATH that starts with the program's folder, and a mark that skips a test without it."""
@@ -22,4 +24,4 @@ def rust():
 
 
 def go():
-    return path_with(Path(__file__).parents[2].joinpath(".agents/go/bin").resolve(), "go")
+    return path_with(GO / "bin", "go")

@@ -18,6 +18,7 @@ def read(kind, value):
         ("Address", "https://forge.example/api/", "https://forge.example/api"),
         ("Variable", "_TOKEN_2", "_TOKEN_2"),
         ("InsidePath", "./certs//dev/", "certs/dev"),
+        ("FilePattern", "./build/**/TEST-[a-z]*.xml", "build/**/TEST-[a-z]*.xml"),
         ("Repository", "ssh://git@forge.example/a.git", "ssh://git@forge.example/a.git"),
         ("Repository", "git@forge.example:a.git", "git@forge.example:a.git"),
         ("HostAndPort", "[::1]:7233", "[::1]:7233"),
@@ -41,6 +42,9 @@ def test_a_good_value_is_kept_in_one_spelling(kind, written, kept):
             ["/etc", "../up", "a/../..", ".git/config", "a/.git", ".", ""],
             "inside the repository",
         ),
+        ("FilePattern", ["/tmp/*.xml", "../*.xml", "", ".", "a\0"], "inside the repository"),
+        ("FilePattern", ["build/**.xml", "build/**", "***/a.xml"], "not a whole folder"),
+        ("FilePattern", ["{a,b}/*.xml", "TEST-[a.xml"], "takes only"),
         ("Repository", [" "], "is empty"),
         ("Repository", ["https://token@forge.example/a", "ssh://git:word@forge.example/a"], "holds a login"),
         (

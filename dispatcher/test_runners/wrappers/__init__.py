@@ -14,7 +14,8 @@ from dispatcher.domain.test_report import TestReport
 from dispatcher.test_runners.contract import GateCommand
 from dispatcher.test_runners.report_files import read_lines
 
-_CAN_NARROW = {"cargo": False}  # a target with its own harness may reject the arguments that narrow cargo
+# A Rust target with a harness of its own may reject the arguments that would narrow cargo.
+_CAN_NARROW = {"cargo": False, "go": True}
 
 
 def prepare(command: GateCommand) -> Mapping[str, str]:
