@@ -1,26 +1,26 @@
 """One try at landing several results on one base: merge them, verify them together, and move the base."""
 
 import itertools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
 from dispatcher.context import Context
 from dispatcher.decisions.decide import DecisionOutcome
 from dispatcher.domain.evidence import Receipt
+from dispatcher.domain.flakes import Flakes
 from dispatcher.domain.text import clip, strip_controls
 from dispatcher.errors import DispatcherError
-from dispatcher.merge_queue.batch_search import BatchSearch, Ids, Selection
+from dispatcher.merge_queue.batch_search import BatchSearch
 from dispatcher.merge_queue.landing import Landing, Refused, Unmergeable
-from dispatcher.merge_queue.merge_chain import MergeChain, OnProgress
+from dispatcher.merge_queue.merge_chain import MergeChain, OnProgress, with_items
 from dispatcher.merge_queue.move_base import BaseMoved, move_base
+from dispatcher.merge_queue.verdicts import Ids, Outage
 from dispatcher.policy.constraints import ConstraintChecker
 from dispatcher.repository.base_checkout import BaseCheckout, CheckoutRefused
 from dispatcher.repository.git import Rejected
 from dispatcher.system.process import ShouldStop
 from dispatcher.worker.pull_requests import publish_pull_request
-
-_FLAKY = "The gate failed once with it, and passed a second try. The gate may be flaky."
 
 
 class Batch:
@@ -43,6 +43,7 @@ class Batch:
         self._on_progress = on_progress
         self._before_move = before_move
         first = next(iter(landings.values()))
+        self._project = first.mirror.name
         self._base = first.base
         self._checkout = BaseCheckout.find(first.mirror, first.base)
 
@@ -79,30 +80,45 @@ class Batch:
             for item_id, landing in landings.items()
         }
         may_repair = [item_id for item_id, landing in landings.items() if _may_repair_base(landing)]
-        selection = BatchSearch(chain, foundations, may_repair).run()
+        try:
+            selection = BatchSearch(chain, foundations, may_repair).run()
+        except Outage as outage:
+            self._refuse_unmerged(chain, filter(chain.is_hopeless, chain.obstacles))
+            self._refuse_undecided(
+                landings, self._outage(outage.ids, chain.receipt(outage.ids, passed=False))
+            )
+            return
+        own_tests = {name for landing in landings.values() for name in landing.own_tests}
+        flakes = Flakes.among(chain.receipts.values(), own_tests)
+        self._context.ledger.flaky_tests.add(self._project, flakes.tests)
         for failure in selection.failures:
-            receipt = chain.receipt((*failure.after, failure.item_id))
+            receipt = chain.receipt((*failure.after, failure.item_id), passed=False)
             refusal = landings[failure.item_id].failed_check(receipt.reason, receipt.output, failure.partners)
             self._refuse(failure.item_id, refusal)
         # A result that could not be merged onto others is tried again, on the base as they leave it.
-        is_settled = not (selection.passing or selection.failures or selection.is_base_red)
-        for item_id, obstacle in chain.obstacles.items():
-            if item_id not in selection.passing and (is_settled or chain.is_hopeless(item_id)):
-                self._refuse_undecided([item_id], obstacle)
-        if selection.is_base_red:
-            self._refuse_undecided(landings, self._red_base(chain.receipt(())))
-        elif selection.passing:
-            self._move_base(selection, chain.receipt(selection.passing))
+        is_settled = not (selection.passing or selection.failures)
+        unmerged = (item_id for item_id in chain.obstacles if item_id not in selection.passing)
+        self._refuse_unmerged(chain, unmerged if is_settled else filter(chain.is_hopeless, unmerged))
+        if ids := selection.passing:
+            remarks = {
+                each: list(flakes.remarks(landings[each].own_tests, chain.known_flaky)) for each in ids
+            }
+            self._move_base(ids, chain.receipt(ids, passed=True), remarks)
 
-    def _red_base(self, receipt: Receipt) -> Refused:
-        return Refused(
-            f"on {self._base} by itself, {receipt.reason}",
-            clip(receipt.output.strip(), 2000),
-            f"Repair {self._base}, or accept by itself a result that repairs it. Then accept this again.",
-        )
+    def _refuse_unmerged(self, chain: MergeChain, ids: Iterable[str]) -> None:
+        for item_id in ids:
+            self._refuse_undecided([item_id], chain.obstacles[item_id])
 
-    def _move_base(self, selection: Selection, receipt: Receipt) -> None:
-        ids = selection.passing
+    def _outage(self, ids: Ids, receipt: Receipt) -> Refused:
+        """Return the refusal that blames nobody, for a gate that fails without the results in doubt."""
+        base = self._base
+        advice = f"Repair {base}, or accept by itself a result that repairs it. Then accept this again."
+        if ids:
+            advice = "It had just passed there, so no result is at fault. Accept this again."
+        reason = f"on {base} {with_items(ids)}, {receipt.reason}"
+        return Refused(reason, clip(receipt.output.strip(), 2000), advice)
+
+    def _move_base(self, ids: Ids, receipt: Receipt, remarks: Mapping[str, Sequence[str]]) -> None:
         self._before_move(ids)
         try:
             outcomes = move_base(self._context, [self._landings[each] for each in ids], receipt, self._stop)
@@ -116,8 +132,7 @@ class Batch:
             self._handle_rejection(ids, rejection)
         else:
             for item_id, outcome in zip(ids, outcomes, strict=True):
-                remarks = [_FLAKY] if item_id in selection.flaky else []
-                self.outcomes[item_id] = replace(outcome, details=[*outcome.details, *remarks])
+                self.outcomes[item_id] = replace(outcome, details=[*outcome.details, *remarks[item_id]])
 
     def _handle_rejection(self, ids: Ids, rejection: Rejected) -> None:
         """Open a pull request for each result that may have one. Any other is refused only by itself."""

@@ -11,6 +11,7 @@ from dispatcher.decisions.decide import OPEN_STATUSES, DecisionOutcome
 from dispatcher.domain.evidence import AcceptanceTests, Criterion
 from dispatcher.domain.feedback import Feedback, FeedbackKind
 from dispatcher.domain.finding import FindingKind
+from dispatcher.domain.flakes import own_tests_of
 from dispatcher.domain.item import Status
 from dispatcher.domain.record import Dependency
 from dispatcher.domain.text import clip, join_names
@@ -107,6 +108,12 @@ class Landing:
         if (green := self.result.standing.green_tree) and green.commit == self.work:
             files = list(green.files)
         return frozenset(path for file in files for path in (file.path, file.renamed_from) if path)
+
+    @cached_property
+    def own_tests(self) -> frozenset[str]:
+        """The tests that its work adds or fixes."""
+        wholes = *self.along, self.result
+        return own_tests_of(part.record for whole in wholes for part in whole.parts_to_decide)
 
     def builds_on(self, other: "Landing") -> bool:
         return any(part.item_id in other.item_ids for part in self._dependencies)

@@ -1,16 +1,17 @@
-"""The commits of a batch, each made on the one before it, and the gate's verdicts on them."""
+"""The commits of a batch, each made on the one before it, and the runs of the gate on them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from dispatcher.context import Context
 from dispatcher.domain.evidence import Candidate, Criterion, Receipt
+from dispatcher.domain.flakes import may_be_two_flakes
 from dispatcher.domain.item import Task
 from dispatcher.domain.patterns import matcher
 from dispatcher.domain.text import strip_controls
 from dispatcher.errors import DispatcherError
-from dispatcher.merge_queue.batch_search import Ids
 from dispatcher.merge_queue.landing import Landing, Refused, Unsigned
+from dispatcher.merge_queue.verdicts import Ids
 from dispatcher.repository.authorship import Maintainer
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
@@ -47,12 +48,13 @@ class _Link:
 
 
 class MergeChain:
-    """Answers the questions of a `BatchSearch`. No commit is made twice, and no known verdict is sought."""
+    """Answers the questions of a `BatchSearch`. No commit is made twice."""
 
     def __init__(
         self, context: Context, landings: Mapping[str, Landing], stop: ShouldStop, on_progress: OnProgress
     ) -> None:
         self.obstacles: dict[str, Refused | DispatcherError] = {}  # why each result last failed to merge
+        self.receipts: dict[Ids, list[Receipt]] = {}  # of every run of the gate, oldest first
         self._context = context
         self._landings = landings
         self._stop = stop
@@ -65,8 +67,7 @@ class MergeChain:
         self._trial_maintainer = Maintainer(self._mirror, signoff=signoff, may_sign=False)
         self._links: dict[Ids, _Link | None] = {(): _Link(self._tip)}
         self._trial_links: dict[Ids, _Link | None] = {}
-        self._receipts: dict[tuple[str, frozenset[str]], Receipt] = {}  # by the tree and the gates
-        self._verdicts: dict[Ids, Receipt] = {}  # on commits that could land
+        self.known_flaky = context.ledger.flaky_tests.of(self._mirror.name)
 
     def mergeable(self, ids: Ids) -> Ids:
         merged: Ids = ()
@@ -75,29 +76,20 @@ class MergeChain:
                 merged += (item_id,)
         return merged
 
-    def passes(self, ids: Ids) -> bool:
-        link = self._link(ids)
-        assert link
-        known = self._receipts.get(self._key(link))
-        # The base moves only to the very commit that passed, and not to another with the same tree.
-        is_usable = known and (known.commit == link.commit or not known.passed)
-        self._verdicts[ids] = known if known and is_usable else self._verify(ids, link)
-        return self._verdicts[ids].passed
+    def merges_for_trial(self, ids: Ids) -> bool:
+        return self._trial_link(ids) is not None
 
-    def passes_second_try(self, ids: Ids) -> bool:
-        link = self._link(ids)
-        assert link
-        self._verdicts[ids] = self._verify(ids, link)
-        return self._verdicts[ids].passed
+    def run_gate(self, ids: Ids) -> bool:
+        """A second failure gets a third try, if its tests show that it may be no more than a second flake."""
+        receipts = self.receipts.setdefault(ids, [])
+        receipts.append(self._verify(ids))
+        if len(receipts) == 2 and may_be_two_flakes(receipts[0], receipts[1], self.known_flaky):
+            receipts.append(self._verify(ids))
+        return receipts[-1].passed
 
-    def fails_in_trial(self, ids: Ids) -> bool:
-        if not (link := self._trial_link(ids)):
-            return False
-        return not (self._receipts.get(self._key(link)) or self._verify(ids, link)).passed
-
-    def receipt(self, ids: Ids) -> Receipt:
-        """Return the receipt behind the answer that `passes` gave for these results."""
-        return self._verdicts[ids]
+    def receipt(self, ids: Ids, *, passed: bool) -> Receipt:
+        """Return the receipt of the latest run on these results that passed, or that failed."""
+        return next(each for each in reversed(self.receipts[ids]) if each.passed is passed)
 
     def is_hopeless(self, item_id: str) -> bool:
         """Return whether the result failed to merge for a reason that no other result has a part in."""
@@ -156,22 +148,20 @@ class MergeChain:
         domains = dict.fromkeys(each for criterion in (first, *others) for each in criterion.domains)
         return Criterion(first.setup, tuple(gates), first.timeout_seconds, (), (), domains=tuple(domains))
 
-    def _key(self, link: _Link) -> tuple[str, frozenset[str]]:
-        return self._mirror.tree(link.commit), frozenset(self._criterion(link).gates)
-
-    def _verify(self, ids: Ids, link: _Link) -> Receipt:
+    def _verify(self, ids: Ids) -> Receipt:
+        link = self._trial_link(ids)  # the commit that could land, if that has been made
+        assert link
         base = self._first.base
-        self._on_progress(f"Checking {base} {_with_items(ids)}.")
+        self._on_progress(f"Checking {base} {with_items(ids)}{' again' if self.receipts[ids] else ''}.")
         run_id = (self._landings[ids[-1]] if ids else self._first).result.record.plan.run_id
         self._mirror.keep(link.commit, f"{run_id}/merge")
         candidate = Candidate(self._tip, link.commit, self._criterion(link), base)
         executor = self._context.local_executor
-        receipt = verify_outside_run(executor, self._mirror, run_id, candidate, self._stop)
-        self._receipts[self._key(link)] = receipt
-        return receipt
+        return verify_outside_run(executor, self._mirror, run_id, candidate, self._stop)
 
 
-def _with_items(ids: Sequence[str]) -> str:
+def with_items(ids: Sequence[str]) -> str:
+    """Return the words that follow the name of the base, for the base with these results merged in."""
     if len(ids) > 1:
         return f"with items {', '.join(ids)} together"
     return f"with item {ids[0]}" if ids else "by itself"

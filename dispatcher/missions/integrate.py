@@ -1,7 +1,7 @@
 """A mission's VERIFYING state: merge its members, run the gates on the result, and push it or repair it."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,7 +10,8 @@ from loguru import logger
 from dispatcher.config import Config, Project
 from dispatcher.context import Context
 from dispatcher.domain.effect import EffectStatus
-from dispatcher.domain.evidence import Candidate
+from dispatcher.domain.evidence import Candidate, Receipt, Verdict
+from dispatcher.domain.flakes import own_tests_of
 from dispatcher.domain.item import Priority, Task
 from dispatcher.domain.mission import Mission, MissionEvidence, MissionState, Repair
 from dispatcher.domain.record import Dependency
@@ -34,7 +35,12 @@ from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.shell import combine_gates
 from dispatcher.verifier import freeze_criterion
+from dispatcher.verifier.second_try import Verify, second_try
 from dispatcher.worker.verification import verify_outside_run
+
+
+class GateOutage(DispatcherError):
+    """The gate also fails where the items are not merged, so a repair would be spent in vain."""
 
 
 def integrate(context: Context, mission: Mission, asked_to_stop: ShouldStop) -> None:
@@ -133,13 +139,49 @@ def _verify(context: Context, mission: Mission, stop: ShouldStop) -> Mission:
     if is_same and not is_void:  # the last evidence still proves this commit
         return mission
     candidate = Candidate(tip, stack.commit, criterion, branch)
-    receipt = verify_outside_run(context.executor, mirror, work_name, candidate, stop)
+    verify = partial(verify_outside_run, context.executor, mirror, work_name, stop=stop)
+    receipt = verify(candidate)
+    if receipt.verdict is Verdict.CHECK_FAILED:
+        control = _control(ledger, mirror, unmerged, candidate)
+        receipt = _confirm_failure(candidate, receipt, control, verify, ledger.flaky_tests.of(project_name))
+        own_tests = own_tests_of(ledger.runs.record(part.run_id) for part in (*unmerged, *repairs))
+        ledger.flaky_tests.add(project_name, set(receipt.flaky) - own_tests)
     if member_statuses(context, mission).parts != parts:
         return ledger.missions.move(mission, MissionState.BLOCKED, "its parts have changed")
     if receipt.passed:
         return ledger.missions.add_evidence(mission, [*parts, *repairs], criterion, receipt)
     trouble = f"on its parts together, {receipt.reason}"
     return _schedule_repair(context, mission, members, stack, trouble, receipt.output)
+
+
+def _control(ledger: Ledger, mirror: Mirror, parts: Sequence[Dependency], merged: Candidate) -> Candidate:
+    """Return what should pass whatever the merge does: the base, or else the part that has repaired it."""
+    for part in parts:
+        record = ledger.runs.record(part.run_id)
+        if record.progress.base_green is False and len(record.plan.criterion.gates) == 1:
+            return record.plan.candidate(part.commit)
+    criterion = freeze_criterion(mirror, merged.base, Task(title="The base"))
+    return replace(merged, commit=merged.base, criterion=criterion)
+
+
+def _confirm_failure(
+    merged: Candidate, failure: Receipt, control: Candidate, verify: Verify, known_flaky: Collection[str]
+) -> Receipt:
+    """Return the receipt that stands after a second try. A failure stands only if the control has passed.
+
+    The control is run between the two tries, so that one outage cannot explain both.
+    """
+    if not (on_control := verify(control)).passed:
+        on_control = verify(control)
+    receipt = second_try(merged, failure, verify, known_flaky)
+    if receipt.passed:
+        logger.warning(
+            "{} failed on the merged items, and then passed", join_names(receipt.flaky) or "the gate"
+        )
+    elif not on_control.passed:
+        where = f"{merged.base_branch} by itself" if control.commit == control.base else "a verified item"
+        raise GateOutage(f"on {where}, {on_control.reason}. No repair starts until it passes there")
+    return receipt
 
 
 def _repair_of(ledger: Ledger, mission: Mission, parts: Sequence[Dependency]) -> list[Dependency]:

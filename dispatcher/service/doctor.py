@@ -1,6 +1,7 @@
 """`dispatcher doctor`: try what a night's runs will need, changing nothing outside the state directory."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -11,7 +12,7 @@ from dispatcher.config import Project
 from dispatcher.context import Context
 from dispatcher.database import StateError
 from dispatcher.domain.item import Status, Task
-from dispatcher.domain.text import join_names
+from dispatcher.domain.text import counted, join_names
 from dispatcher.errors import reportable
 from dispatcher.policy.schedule import Schedule
 from dispatcher.repository.file_rules import attribute_files, filters_named_in
@@ -35,6 +36,7 @@ from dispatcher.workspace.workspace import Workspace
 from engines.contract import Interrupted, Unavailable
 
 _DAMAGED_ROWS_SHOWN = 10
+_FLAKY_SHOWN = 20
 _ANSWER_SECONDS = 20  # for a repository to list its refs. The fetch itself may take longer
 
 
@@ -88,6 +90,7 @@ class Doctor:
         for name, project in {**config.projects, **planned_projects}.items():
             if project.repo and project.gate:  # else the tracker supplies them, with an item
                 yield from _guarded(f"fetch {name}", partial(self._check_project, name, project))
+            yield from _guarded(f"flaky {name}", partial(self._check_flaky_tests, name))
         for name in config.projects:
             yield from _guarded(f"network {name}", partial(check_network, self._context, name))
 
@@ -177,6 +180,14 @@ class Doctor:
         while self._lanes_with_tools:  # each is tried in the first project that can be checked out
             lane = self._lanes_with_tools.pop(0)
             yield from _guarded(f"tools {lane}", partial(self._check_tools, mirror, lane))
+
+    def _check_flaky_tests(self, project: str) -> Iterator[CheckResult]:
+        if flaky := Counter(self._context.ledger.flaky_tests.of(project)):
+            lines = [f"{counted(len(flaky), 'test')} both failed and passed on one commit:"]
+            lines += (f"{name} ({counted(times, 'time')})" for name, times in flaky.most_common(_FLAKY_SHOWN))
+            if len(flaky) > _FLAKY_SHOWN:
+                lines.append(f"and {len(flaky) - _FLAKY_SHOWN:,} more")
+            yield CheckResult(f"flaky {project}", "warn", "\n".join(lines))
 
     def _check_tools(self, mirror: Mirror, lane: str) -> Iterator[CheckResult]:
         from dispatcher.service.mcp_check import check_mcp_servers  # slow to import

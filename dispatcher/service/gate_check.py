@@ -1,13 +1,16 @@
 """The part of `doctor` that runs a project's `setup` and gate on the base."""
 
 import secrets
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from dispatcher.context import Context
 from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.domain.item import Task
-from dispatcher.domain.text import one_line
+from dispatcher.domain.test_report import TestReport
+from dispatcher.domain.text import counted, one_line
 from dispatcher.environments.installers import leading_install
 from dispatcher.environments.provision import Provisioner
 from dispatcher.environments.store import Environment
@@ -19,6 +22,7 @@ from dispatcher.system.disk import remove_tree
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
 from dispatcher.verifier import freeze_criterion, verify
+from dispatcher.verifier.second_try import second_try
 from dispatcher.workspace.access_advice import network_advice
 from dispatcher.workspace.checkout import SetupError
 from dispatcher.workspace.workspace import Workspace
@@ -45,7 +49,10 @@ def check_gate(context: Context, mirror: Mirror, base: str, stop: ShouldStop) ->
         try:
             workspace.adopt_file_rules(base, context.config.writable_by_engines)
             candidate = Candidate(base, base, freeze_criterion(mirror, base, Task(title="")))
-            receipt = verify(candidate, workspace, stop)
+            run = partial(verify, workspace=workspace, stop=stop)
+            receipt = first = run(candidate)
+            if first.exit_code and not why_gate_cannot_run(first.output):
+                receipt = second_try(candidate, first, run, context.ledger.flaky_tests.of(mirror.name))
         except DispatcherError as error:
             output = error.output if isinstance(error, SetupError) else ""
             yield CheckResult(
@@ -60,10 +67,28 @@ def check_gate(context: Context, mirror: Mirror, base: str, stop: ShouldStop) ->
             yield CheckResult(f"environment {mirror.name}", *_reuse(environment, project.setup))
         if receipt.passed:
             context.ledger.receipts.add(receipt)  # tonight's runs need not ask again
-        level, reason = _verdict(receipt, hold_on_red_base=project.hold_on_red_base)
-        detail = reason if level == "ok" else _keep_logs_and_describe(workspace, reason, receipt.output)
-        yield CheckResult(f"gate {mirror.name}", level, detail)
+        context.ledger.flaky_tests.add(mirror.name, receipt.flaky)
+        if receipt.passed and not first.passed:
+            reason = f"flaky on the base: {first.reason}, and a second try passed"
+            yield CheckResult(f"gate {mirror.name}", "warn", f"{reason}\n{excerpt(first.output)}".strip())
+        else:
+            level, reason = _verdict(receipt, hold_on_red_base=project.hold_on_red_base)
+            detail = reason if level == "ok" else _keep_logs_and_describe(workspace, reason, receipt.output)
+            yield CheckResult(f"gate {mirror.name}", level, detail)
+        if receipt.tests or receipt.passed:  # a red gate may have stopped before its tests
+            yield CheckResult(f"tests {mirror.name}", *_outcomes(receipt.tests))
         yield from _refusals(workspace, "warn" if receipt.passed else "fail")
+
+
+def _outcomes(tests: TestReport | None) -> tuple[Level, str]:
+    """Say how many tests the gate has reported."""
+    if not tests:
+        return "ok", "the gate gives no outcome for each test. `test_reports` can supply them from JUnit XML"
+    counts = Counter("failed" if each.has_failed else each.status for each in tests.outcomes)
+    if not (tests.passed or tests.failed):
+        return "warn", "the gate runs no test" + (f", and skips {counts.total():,}" if counts else "")
+    parts = (f"{counts[status]:,} {status}" for status in ("passed", "failed", "skipped") if counts[status])
+    return "ok", f"{counted(counts.total(), 'test')}: {', '.join(parts)}"
 
 
 def _refusals(workspace: Workspace, level: Level) -> Iterator[CheckResult]:

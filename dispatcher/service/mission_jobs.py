@@ -7,13 +7,15 @@ from dispatcher.context import Context, ItemUnavailable
 from dispatcher.database import StateError
 from dispatcher.domain.mission import MissionState
 from dispatcher.errors import reportable
-from dispatcher.missions.integrate import integrate
+from dispatcher.missions.integrate import GateOutage, integrate
 from dispatcher.missions.reconcile import reconcile
 from dispatcher.missions.reopen import reopen_rerun
 from dispatcher.policy.schedule import Schedule
 from dispatcher.service.problems import Problems, Topic
 from dispatcher.system.process import ShouldStop
 from engines.contract import Interrupted
+
+_OUTAGE_POLLS = 20  # between tries while the base is red, each of which takes four runs of the gate
 
 
 class MissionJobs:
@@ -58,6 +60,8 @@ class MissionJobs:
                     pass
                 case ItemUnavailable():
                     self._problems.defer(topic, poll_seconds)
+                case GateOutage() as error:
+                    self._problems.fail(topic, error, poll_seconds * _OUTAGE_POLLS)
                 case error:
                     self._problems.fail(topic, reportable(error), poll_seconds)
 

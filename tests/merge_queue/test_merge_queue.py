@@ -71,13 +71,13 @@ def test_sixteen_clean_results_take_one_setup_one_gate_and_two_pushes(app):
     assert (len(files(app)), app.branches(), app.json("review")) == (16, set(), [])
 
 
-def test_one_result_of_sixteen_that_fails_with_another_takes_at_most_ten_gates(app):
+def test_one_result_of_sixteen_that_fails_with_another_takes_at_most_fourteen_gates(app):
     night(app, *"abcdefghijklmnop")
     runs = gate(app, "! test -e c -a -e l")
 
     replies = app.json("accept", "--verified", exits=20)
 
-    assert len(set(runs())) == len(runs()) <= 10
+    assert len(runs()) <= 14
     assert [(reply["id"], reply["fails_with"]) for reply in replies if not reply["ok"]] == [("12", ["3"])]
     assert "fails together with item 3" in replies[11]["message"]
     assert "fails together with item 3" in app.json("review", "12")["refused"]["reason"]
@@ -163,15 +163,38 @@ def test_a_red_base_blames_nobody_and_a_result_that_repairs_it_lands(app):
     replies = app.json("accept", "--verified", "--resolve", exits=20)
 
     assert all("on main by itself, the gate exited 1" in reply["message"] for reply in replies)
-    assert len(runs()) == 4 and [row["refused"] for row in app.json("review")] == [None] * 4
+    assert len(runs()) == 5 and [row["refused"] for row in app.json("review")] == [None] * 4
     night(app, "repair")
     assert accepted(app.json("accept", *"12345", exits=20)) == list("2345")
 
 
-def test_a_gate_that_fails_once_for_no_reason_refuses_nobody(app):
-    night(app, *"abc")
-    gate(app, f"test $(wc -l < {app.root}/gates) != 1")
-    assert "may be flaky" in app.cli("accept", *"123").stdout and files(app) == set("abc")
+def failing_runs(app, *numbers):
+    """From now on the gate fails in these runs, counted from 1, whatever the tree."""
+    return gate(app, f"! echo {' '.join(map(str, numbers))} | grep -qw $(wc -l < {app.root}/gates)")
+
+
+@pytest.mark.parametrize(("names", "flakes", "total"), [("a", [1], 3), ("ab", [1], 3), ("ab", [1, 2, 3], 5)])
+def test_a_gate_that_fails_for_a_moment_refuses_nobody(app, names, flakes, total):
+    night(app, *names)
+    runs = failing_runs(app, *flakes)
+    replies = app.json("accept", "--verified")
+    assert all("may be flaky" in reply["details"][-1] for reply in replies)
+    assert (files(app), len(runs())) == (set(names), total)
+    assert {r["decision"]["receipt"]["commit"] for r in replies} == {app.git("rev-parse", "main")}
+
+
+@pytest.mark.parametrize(
+    ("names", "flakes", "words"),
+    [("a", [1, 2, 3], "on main by itself"), ("abcd", [1, 3, 4, 5, 6], "no result is at fault")],
+)
+def test_an_outage_that_outlasts_accept_leaves_no_mark(app, names, flakes, words):
+    night(app, *names)
+    failing_runs(app, *flakes)
+    replies = app.json("accept", "--verified", "--resolve", exits=20)
+    assert all(words in str(reply) and not (reply["fails_with"] or reply["revision"]) for reply in replies)
+    assert [(row["refused"], row["warnings"]) for row in app.json("review")] == [(None, [])] * len(names)
+    app.cli("accept", "--verified")
+    assert files(app) == set(names)
 
 
 def test_the_editor_opens_once_for_each_item_and_only_what_may_land_is_signed(app):

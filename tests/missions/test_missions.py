@@ -104,6 +104,42 @@ def test_repairs_are_bounded_and_a_failed_mission_leaves_its_parts_to_review(app
     assert [row["id"] for row in app.json("review")] == ["1", "2"] and app.json("accept", "--verified") == []
 
 
+def fail_next_runs(app, count):
+    """Once the items have been run, the gate fails so many times, whatever the tree."""
+    runs = app.root / "runs"
+    app.project["gate"] = f"echo >> {runs}; test $(wc -l < {runs}) -gt {count}"
+
+
+@pytest.mark.parametrize("failures", [1, 3])
+def test_a_gate_that_fails_for_a_moment_spends_no_repair(app, failures):
+    app.chain(a=(), b=())
+    drain(app), fail_next_runs(app, failures)
+    create(app, "1", "2", "--max-repairs", "0"), drain(app)
+    assert states(app) == [*START, "VERIFYING", "COMPLETED"]
+
+
+@pytest.mark.parametrize("repairs_base", [False, True])
+def test_a_mission_waits_out_a_gate_that_fails_without_it(app, repairs_base):
+    app.project["gate"] = f"test ! -e {app.root}/outage" + (" -a -e a" if repairs_base else "")
+    app.chain(a=(), b="a")
+    drain(app), (app.root / "outage").touch()
+    create(app, "1", "2", "--max-repairs", "0"), app.cli("work", "--drain", exits=1)
+    mission = show(app)
+    assert mission["state"] == "VERIFYING"
+    assert ("on a verified item" if repairs_base else "on main by itself") in mission["reason"]
+
+    (app.root / "outage").unlink(), drain(app)
+    assert show(app)["state"] == "COMPLETED"
+
+
+def test_parts_that_repair_the_base_and_fail_together_get_a_repair(app):
+    app.project["gate"] = "test -e glue || test $(ls a b | wc -l) = 1"
+    app.chain(a=(), b=())
+    (app.root / "repair").write_text("touch glue; finish done r")
+    create(app, "1", "2")
+    assert drain(app) == ["1", "2", "m1"] and show(app)["state"] == "COMPLETED"
+
+
 def test_it_waits_for_a_mandatory_item_and_goes_on_without_an_optional_one(app):
     app.add(description='touch a; [ -e "$ROOT/go" ] && finish done a || finish blocked which')
     app.add(description="touch b; finish failed no"), app.add(description="touch c; finish done c")
