@@ -84,9 +84,8 @@ class Batch:
             selection = BatchSearch(chain, foundations, may_repair).run()
         except Outage as outage:
             self._refuse_unmerged(chain, filter(chain.is_hopeless, chain.obstacles))
-            self._refuse_undecided(
-                landings, self._outage(outage.ids, chain.receipt(outage.ids, passed=False))
-            )
+            for item_id in landings:
+                self._refuse_undecided([item_id], self._blameless(item_id, chain, outage.ids))
             return
         own_tests = {name for landing in landings.values() for name in landing.own_tests}
         flakes = Flakes.among(chain.receipts.values(), own_tests)
@@ -109,13 +108,20 @@ class Batch:
         for item_id in ids:
             self._refuse_undecided([item_id], chain.obstacles[item_id])
 
-    def _outage(self, ids: Ids, receipt: Receipt) -> Refused:
-        """Return the refusal that blames nobody, for a gate that fails without the results in doubt."""
-        base = self._base
-        advice = f"Repair {base}, or accept by itself a result that repairs it. Then accept this again."
-        if ids:
+    def _blameless(self, item_id: str, chain: MergeChain, red: Ids) -> Refused:
+        """Return the refusal for a gate that fails on `red`, without the results in doubt."""
+        base, landing = self._base, self._landings[item_id]
+        receipt = chain.receipt(red, passed=False)
+        if red:
             advice = "It had just passed there, so no result is at fault. Accept this again."
-        reason = f"on {base} {with_items(ids)}, {receipt.reason}"
+        elif (item_id,) in chain.receipts and _may_repair_base(landing):
+            advice = (
+                f"With this result merged, {chain.receipts[item_id,][-1].reason}. Repair {base} and accept "
+                f"this again, or {landing.retry_command()} has the engine go on from {base} as it is now."
+            )
+        else:
+            advice = f"Repair {base}, or accept by itself a result that repairs it. Then accept this again."
+        reason = f"on {base} {with_items(red)}, {receipt.reason}"
         return Refused(reason, clip(receipt.output.strip(), 2000), advice)
 
     def _move_base(self, ids: Ids, receipt: Receipt, remarks: Mapping[str, Sequence[str]]) -> None:

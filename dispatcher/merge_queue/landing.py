@@ -122,7 +122,7 @@ class Landing:
         """Raise unless the branch that it was run on exists, and is a base."""
         project = self.mirror.project
         if self.mirror.is_result_branch(self.base) and self.base != project.base:
-            advice = f"Set the project's base, and {self._retry_command(' --fresh')}."
+            advice = f"Set the project's base, and {self.retry_command(' --fresh')}."
             raise Refused(
                 f"it was run on {self.base}, which is the branch of a result and no base", advice=advice
             )
@@ -153,7 +153,7 @@ class Landing:
         changes_nothing = merge.tree == mirror.tree(tip)
         if changes_nothing and presence(mirror, plan.base, work, tip, plan.run_id) is not Presence.PRESENT:
             reason = f"merging it would change nothing, and yet {self.base} does not have its change"
-            raise Refused(reason, advice=f"{self._retry_command(' --fresh')} does the work again.")
+            raise Refused(reason, advice=f"{self.retry_command(' --fresh')} does the work again.")
         return MergedTree(tip, merge.tree, already_landed)
 
     def commit(self, merged: MergedTree, maintainer: Maintainer) -> str:
@@ -185,7 +185,7 @@ class Landing:
         if paths := unexplained_paths(self.mirror, tip, commit, edits):
             raise Refused(
                 f"it would change {join_names(paths)} in a way that no engine or person did for it",
-                advice=f"{self._retry_command(' --fresh')} does the work again, on {self.base}.",
+                advice=f"{self.retry_command(' --fresh')} does the work again, on {self.base}.",
             )
 
     def criterion(self, tip: str) -> Criterion:
@@ -227,15 +227,13 @@ class Landing:
         warnings = green.warnings if green and green.commit == self.work else result.judgement.concerns
         yield from (f"! {warning}" for warning in warnings)
 
-    def _retry_command(self, flags: str = "") -> str:
+    def retry_command(self, flags: str = "") -> str:
         item_id = "ITEM" if self.result.as_mission else self.result.item.id
         return f"`dispatcher retry {item_id}{flags}`"
 
     def _resolve_advice(self) -> str:
         if self.result.as_mission:
-            return (
-                f"Put that right on the branch, or {self._retry_command()} for the item that has to change."
-            )
+            return f"Put that right on the branch, or {self.retry_command()} for the item that has to change."
         command = shlex.join(["dispatcher", "accept", "--resolve", self.result.item.id])
         return f"`{command}` has the engine put that right, and brings the result back for you to read."
 
@@ -244,10 +242,10 @@ class Landing:
         context, mirror, result = self.context, self.mirror, self.result
         missing = self._missing_dependencies(tip)
         if (missing or self.along) and result.standing.stale_reason:
-            raise Refused(result.standing.stale_reason, advice=f"{self._retry_command()} builds it again.")
+            raise Refused(result.standing.stale_reason, advice=f"{self.retry_command()} builds it again.")
         for other in self.along:
             if other.commit and not mirror.contains(self.work, other.commit):
-                advice = f"{self._retry_command()} builds it again."
+                advice = f"{self.retry_command()} builds it again."
                 raise Refused(f"it lacks some of the work of item {other.item.id}", advice=advice)
         if not result.as_mission:  # a mission learns from the ledger what has landed, so it has to wait
             missing = [part for part in missing if part.item_id not in ahead]
@@ -279,12 +277,12 @@ class Landing:
         """Refuse if landing would bring back work that was taken off the base, or reverted there."""
         result, base = self.result, self.base
         if base_was_rewritten(self.mirror, result, self.work):
-            advice = f"{self._retry_command()} carries its own changes over to {base} as it is now."
+            advice = f"{self.retry_command()} carries its own changes over to {base} as it is now."
             raise Refused(f"it would bring back commits that have been taken off {base}", advice=advice)
         if is_reverted:
             closing = shlex.join(["dispatcher", "move", result.item.id, "done"])
             advice = (
-                f"{self._retry_command()} starts it again from {base}, and `{closing}` closes it as it is."
+                f"{self.retry_command()} starts it again from {base}, and `{closing}` closes it as it is."
             )
             raise Refused(f"it has been merged into {base} before, and reverted there", advice=advice)
         if parts := next((w.place for w in result.warnings if w.kind is FindingKind.PART_REVERTED), ()):

@@ -1,6 +1,7 @@
 """Accepting several results at once. The gate writes a line for each of its runs."""
 
 import signal
+import sys
 
 import pytest
 
@@ -14,6 +15,7 @@ from tests.support.clarifying import agents, capture, task_file, write
 from tests.support.tracker_drivers import with_trackers
 
 CLAIM = "finish done ok"
+UNITTEST = f"{sys.executable} -m unittest 2> /dev/null"
 
 
 @pytest.fixture(autouse=True)
@@ -168,9 +170,18 @@ def test_a_red_base_blames_nobody_and_a_result_that_repairs_it_lands(app):
     assert accepted(app.json("accept", *"12345", exits=20)) == list("2345")
 
 
+def test_a_repair_that_the_red_base_has_outgrown_is_not_marked_and_can_be_retried(app):
+    gate(app, "test -e a")
+    night(app, "a")
+    gate(app, "test -e a -a -e b")
+    refusal = app.cli("accept", "1", exits=20).stderr
+    assert "on main by itself" in refusal and "`dispatcher retry 1`" in refusal
+    assert app.json("review", "1")["refused"] is None
+
+
 def failing_runs(app, *numbers):
     """From now on the gate fails in these runs, counted from 1, whatever the tree."""
-    return gate(app, f"! echo {' '.join(map(str, numbers))} | grep -qw $(wc -l < {app.root}/gates)")
+    return gate(app, f"! {in_runs(app, *numbers)}")
 
 
 @pytest.mark.parametrize(("names", "flakes", "total"), [("a", [1], 3), ("ab", [1], 3), ("ab", [1, 2, 3], 5)])
@@ -195,6 +206,52 @@ def test_an_outage_that_outlasts_accept_leaves_no_mark(app, names, flakes, words
     assert [(row["refused"], row["warnings"]) for row in app.json("review")] == [(None, [])] * len(names)
     app.cli("accept", "--verified")
     assert files(app) == set(names)
+
+
+def unittest_file(name, fails_if):
+    body = f"self.assertFalse(os.system({fails_if!r}) == 0, 'no luck')"
+    return f"import os, unittest\nclass Test(unittest.TestCase):\n    def test_{name}(self): {body}\n"
+
+
+def in_runs(app, *numbers):
+    """Return a command that succeeds in these runs of the gate, counted from 1."""
+    return f"echo {' '.join(map(str, numbers))} | grep -qw $(cat {app.root}/gates | wc -l)"
+
+
+def remembered(app):
+    checks = app.json("doctor", "--quick", exits=(0, 1))["checks"]
+    return "".join(check["detail"] for check in checks if check["check"] == "flaky quiz")
+
+
+def test_a_flaky_test_is_named_and_remembered_and_then_gets_a_third_try(app):
+    commit(app.repo, {"test_old.py": unittest_file("old", in_runs(app, 1, 4, 6))})
+    night(app, "a", "b")
+    runs = gate(app, UNITTEST)
+
+    assert "test_old both failed and passed on one commit. That had not" in app.cli("accept", "1").stdout
+    assert "test_old (1 time)" in remembered(app)
+    assert "had been flaky before" in app.cli("accept", "2").stdout
+    assert len(runs()) == 7 and "test_old (2 times)" in remembered(app)
+
+
+def test_a_results_own_intermittent_test_is_named_and_not_remembered(app):
+    commit(app.repo, {"test_old.py": unittest_file("old", "false")})
+    (app.root / "test_new.py").write_text(unittest_file("new", in_runs(app, 1)))
+    gate(app)
+    app.project["gate"] = UNITTEST
+    app.night(f"cp $ROOT/test_new.py .; {CLAIM}")
+    gate(app, UNITTEST)
+    remark = app.json("accept", "1")[0]["details"][-1]
+    assert "It adds or fixes a test" in remark and "test_new" in remark and remembered(app) == ""
+
+
+def test_a_refusal_leads_with_the_failing_test(app):
+    commit(app.repo, {"test_old.py": unittest_file("old", "test -e a -a -e b")})
+    night(app, "a", "b")
+    gate(app, UNITTEST)
+    _, reply = app.json("accept", "1", "2", exits=20)
+    assert "test_old failed. It fails together with item 1" in reply["message"]
+    assert reply["details"][0].startswith("FAILED test_old.py") and remembered(app) == ""
 
 
 def test_the_editor_opens_once_for_each_item_and_only_what_may_land_is_signed(app):

@@ -47,8 +47,8 @@ def test_a_retry_starts_with_markers_and_is_told_what_the_base_gained(app, confl
 
 
 def test_a_refusal_stays_in_the_row_and_out_of_the_bulk_accept_until_the_branch_changes(app):
-    first_run(app, "true")
-    app.project["gate"] += " && test ! -e strict"
+    first_run(app, "touch feature")
+    app.project["gate"] = "test ! -e strict -o ! -e feature"
     commit(app.repo, {"strict": ""})
     app.cli("accept", "1", exits=20)
 
