@@ -21,6 +21,7 @@ from dispatcher.ledger.queued_decisions import QueuedDecisions
 from dispatcher.ledger.receipts import Receipts
 from dispatcher.ledger.refusals import Refusals
 from dispatcher.ledger.runs import Runs
+from dispatcher.ledger.unchecked import Unchecked
 
 
 class Ledger:
@@ -35,6 +36,7 @@ class Ledger:
         self.decisions = Decisions(self.database, self.receipts)
         self.queued_decisions = QueuedDecisions(self.database)
         self.refusals = Refusals(self.database)
+        self.unchecked = Unchecked(self.database)
         self.notices = Notices(self.database)
         self.proposals = Proposals(self.database)
         self.last_shown = LastShown(self.database)
@@ -55,6 +57,7 @@ class Ledger:
                       (SELECT max(id) FROM decisions),
                       (SELECT count(*) FROM decisions WHERE stage = 'intended'),
                       (SELECT total(at) FROM refusals),
+                      (SELECT total(at) FROM unchecked_lines),
                       (SELECT group_concat(commit_id) FROM proposal_edits),
                       (SELECT max(id) FROM proposal_approvals),
                       (SELECT group_concat(id || is_approved) FROM lessons),
@@ -93,6 +96,7 @@ class Ledger:
                 "SELECT DISTINCT item_id FROM proposal_approvals",
                 self.proposals.approval_of,
             ),
+            "the unchecked lines of": ("SELECT commit_id FROM unchecked_lines", self.unchecked.of),
             "mission": ("SELECT id FROM missions", self._read_mission),
         }
         for noun, (sql, read) in readers.items():

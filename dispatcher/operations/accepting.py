@@ -61,7 +61,7 @@ def accept(
 
     With `resolve_with`, a result that conflicts, or fails once merged, is sent through a run.
     """
-    with session.open() as context:
+    with session.open() as context, context.state_dir.in_foreground():
         queue = MergeQueue(context, requests, session.stop, message_options, on_progress, before_move)
         for item_id in sort_by_dependencies(context.ledger, (request.item_id for request in requests)):
             try:

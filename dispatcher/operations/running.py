@@ -33,7 +33,7 @@ def run(
     fresh: bool = False,
 ) -> RunOutcome:
     """Run an item and deliver the result. With no `kind`, it must be queued, and is run as `work` would."""
-    with session.open() as context:
+    with session.open() as context, context.state_dir.in_foreground():
         item = context.tracker.get(item_id)
         if not kind and item.status not in (Status.READY, Status.INBOX, Status.ACTIVE):
             raise Outdated(item_id)

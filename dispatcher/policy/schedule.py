@@ -47,6 +47,10 @@ class Schedule:
             if kind in kinds and (reason := check()):
                 yield Obstacle(kind, reason)
 
+    def allows_gates(self) -> bool:
+        """Return whether a gate may start outside a run. It costs no tokens, so no cap applies."""
+        return not (self.paused() or self.closed() or self.short_of_disk())
+
     def spent_tonight(self) -> Usage:
         return self._ledger.runs.usage_since(night_start(self._settings))
 

@@ -102,7 +102,13 @@ def look_up(context: Context, inbox: Inbox, item_id: str) -> Result:
     if mission := context.ledger.missions.find(item.id):
         return completed_mission(context, mission)
     runs = require_runs(context.ledger, item)
-    return build_result(context, context.mirror_for(runs[-1]), Subject(item, runs))
+    return with_unchecked(
+        context.ledger, build_result(context, context.mirror_for(runs[-1]), Subject(item, runs))
+    )
+
+
+def with_unchecked(ledger: Ledger, result: Result) -> Result:
+    return replace(result, unchecked=ledger.unchecked.of(result.commit)) if result.commit else result
 
 
 def completed_mission(context: Context, mission: Mission, fetch: ShouldStop | None = None) -> Result:

@@ -8,7 +8,9 @@ from dispatcher.domain.diff import FileStat
 from dispatcher.domain.evidence import Evidence
 from dispatcher.domain.finding import Finding, FindingKind, without
 from dispatcher.domain.mission import Mission
+from dispatcher.domain.test_changes import TestChanges
 from dispatcher.domain.text import counted
+from dispatcher.domain.unchecked import UncheckedLines
 from dispatcher.domain.weighing import Weighing
 from dispatcher.repository.base_history import Presence
 from dispatcher.results.subject import Subject
@@ -116,6 +118,7 @@ class Result(Subject):
     standing: Standing
     relations: Relations
     judgement: Judgement
+    unchecked: UncheckedLines | None = None  # of `commit`, once they have been worked out
 
     @property
     def commit(self) -> str | None:
@@ -140,6 +143,36 @@ class Result(Subject):
     @property
     def branch_was_changed(self) -> bool:
         return self.work is not None and self.work.was_changed
+
+    @property
+    def tests(self) -> TestChanges | None:
+        """What the present commit does to each test, if the gate has given outcomes for it."""
+        return self.record.tests if self.work and not self.work.was_changed else None
+
+    @property
+    def tests_by_name(self) -> dict[str, tuple[str, ...]]:
+        """The tests that are worth naming, by a label."""
+        tests = self.tests or TestChanges()
+        lists = {
+            "Fails": tests.broken,
+            "No longer runs": tests.missing,
+            "Flaky": tests.flaky,
+            "Fixes": tests.fixed,
+            "Adds": tests.added,
+            "Failed on the base too": tests.already_failing,
+        }
+        return {label: names for label, names in lists.items() if names}
+
+    @property
+    def checks_text(self) -> str:
+        """Words for its row, such as "3 of 41 lines unchecked; fixes test_x; 412 still pass"."""
+        return "; ".join(str(each) for each in (self.unchecked, self.tests) if each)
+
+    @property
+    def held_back_failure(self) -> str | None:
+        """The output of the held-back tests, if they failed on the present commit."""
+        run = self.record.progress.held_back
+        return run.output or "(no output)" if run and not (run.passed or self.branch_was_changed) else None
 
     @property
     def group(self) -> Group:

@@ -17,7 +17,7 @@ from dispatcher.repository.upstream import Upstream, lags_of
 from dispatcher.results.assessment import assess
 from dispatcher.results.conflict_table import conflicting_items
 from dispatcher.results.facts import Facts, stored_facts
-from dispatcher.results.inbox import Inbox
+from dispatcher.results.inbox import Inbox, with_unchecked
 from dispatcher.results.merge_detection import is_merged_by_hand
 from dispatcher.results.mission import has_undecided_repair, mission_subject
 from dispatcher.results.result import Group, Relations, Result, Work
@@ -99,7 +99,8 @@ class Survey:
             results |= assess(self._context, facts, list(shown.values()), self._works, relations)
         bases = dict.fromkeys((s.record.plan.project, s.record.plan.base_branch) for s in ordered)
         upstreams = filter(None, (Upstream.of(self._facts[name].mirror, branch) for name, branch in bases))
-        listed = (results[subject.item.id] for subject in ordered if subject.item.id in results)
+        ledger = self._context.ledger
+        listed = (with_unchecked(ledger, results[s.item.id]) for s in ordered if s.item.id in results)
         by_group = sorted(listed, key=lambda result: list(Group).index(result.group))
         return Inbox(by_group, lags_of(list(upstreams), self._stop), self._unreachable)
 

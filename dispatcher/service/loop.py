@@ -19,6 +19,7 @@ from dispatcher.domain.record import RunRecord
 from dispatcher.errors import DispatcherError, UsageError, reportable
 from dispatcher.repository.batch import close_batches
 from dispatcher.service.follow import follow_pull_requests
+from dispatcher.service.idle_job import IdleJob
 from dispatcher.service.mission_jobs import MissionJobs
 from dispatcher.service.notifications import NotificationSender
 from dispatcher.service.notifier import Notifier
@@ -63,6 +64,7 @@ class PollLoop:
         self._problems = Problems(drain=drain)
         self._queue = Queue(self._problems)
         self._missions = MissionJobs(self._problems, self._stop, self._stops_runs, drain=drain)
+        self._idle_job = IdleJob(self._stops_runs)
         self._running: dict[str, Future[RunRecord]] = {}
         self._lanes: dict[str, str] = {}  # the lane of each running item
         self._drained_run_ids: list[str] = []
@@ -136,10 +138,15 @@ class PollLoop:
                 self._missions.start(self._context, pool)
             with step("starting items"):
                 self._start_items(pool)
-            if not self._is_busy:  # collecting garbage can take minutes, and no item should wait for it
-                with step("pruning old runs"):
+            if self._is_busy:
+                self._idle_job.give_way()
+            elif not self._idle_job.is_running:
+                with step("pruning old runs"):  # it can take minutes, and no item should wait for it
                     self._prune()
                 close_batches()
+                if not self._drain:
+                    with step("working out unchecked lines"):
+                        self._idle_job.start(self._context, pool)
             drained = self._drain and not (self._is_busy or self._awaits_runners or self._stop())
             with step("sending notifications"):
                 self._send_notifications(self._context, self._stop, drained=drained)
@@ -175,6 +182,7 @@ class PollLoop:
     def _reload(self) -> None:
         """Load the config again. Runs that are under way keep the settings that they started with."""
         self._signals.reload_wanted = False
+        self._idle_job.give_way()
         self._systemd.reloading()
         with contextlib.ExitStack() as opened:
             try:

@@ -43,7 +43,7 @@ class MissionJobs:
                 self._problems.fail(topic, reportable(error))
                 continue
             self._problems.clear(topic)
-            if mission.state is MissionState.VERIFYING and _may_run_gates(Schedule(context)):
+            if mission.state is MissionState.VERIFYING and Schedule(context).allows_gates():
                 self.running[mission.id] = pool.submit(integrate, context, mission, self._stop_jobs)
 
     def collect(self, context: Context) -> None:
@@ -64,8 +64,3 @@ class MissionJobs:
                     self._problems.fail(topic, error, poll_seconds * _OUTAGE_POLLS)
                 case error:
                     self._problems.fail(topic, reportable(error), poll_seconds)
-
-
-def _may_run_gates(schedule: Schedule) -> bool:
-    """Return whether the schedule allows a gate. It costs no tokens, so the night's cap does not apply."""
-    return not (schedule.paused() or schedule.closed() or schedule.short_of_disk())

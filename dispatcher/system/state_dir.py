@@ -1,10 +1,11 @@
 """Where things are in the state directory."""
 
+import fcntl
 import glob
 import os
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
@@ -15,6 +16,8 @@ from filelock import FileLock, Timeout
 from dispatcher.domain.evidence import digest
 from dispatcher.errors import UsageError
 from engines.contract import Interrupted
+
+_FOREGROUND = "foreground"  # a lock that all share who should not have to wait for `work`'s idle job
 
 
 @dataclass(frozen=True)
@@ -114,13 +117,35 @@ class StateDir:
         """Return a lock that excludes both threads and processes. The kernel frees it if its holder dies."""
         return FileLock(self.root / "locks" / f"{kind}-{quote(name, safe='')}")
 
+    def in_foreground(self) -> AbstractContextManager[None]:
+        """Have idle work in any process give way, for as long as the block lasts."""
+        return _flocked(self.root / "locks" / _FOREGROUND, fcntl.LOCK_SH)
+
+    def has_foreground_work(self) -> bool:
+        try:
+            with _flocked(self.root / "locks" / _FOREGROUND, fcntl.LOCK_EX | fcntl.LOCK_NB):
+                return False
+        except BlockingIOError:
+            return True
+
 
 @contextmanager
 def acquire_cancellable(lock: FileLock, stop: Callable[[], bool]) -> Iterator[None]:
-    """Hold a lock, which another run may have for minutes. Raises `Interrupted` on a stop while waiting."""
+    """Hold a lock, which another run may have for minutes. Raises `Interrupted` on a stop while waiting.
+
+    Waiting counts as foreground work, so idle work keeps no lock from anyone.
+    """
     try:
-        acquired = lock.acquire(cancel_check=stop)
+        with _flocked(Path(lock.lock_file).with_name(_FOREGROUND), fcntl.LOCK_SH):
+            acquired = lock.acquire(cancel_check=stop)
     except Timeout:
         raise Interrupted from None
     with acquired:
+        yield
+
+
+@contextmanager
+def _flocked(path: Path, operation: int) -> Iterator[None]:
+    with path.open("ab") as file:
+        fcntl.flock(file, operation)
         yield

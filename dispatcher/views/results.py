@@ -27,6 +27,7 @@ from dispatcher.views import runs as run_views
 from dispatcher.views.missions import graph, members_json
 from dispatcher.views.proposals import proposal_json
 from dispatcher.views.table import table
+from dispatcher.views.unchecked import excerpts, unchecked_json
 
 _ADVICE = {
     Group.VERIFIED: "accept ITEM, or accept --verified for all without warnings",
@@ -74,6 +75,8 @@ def row_json(review: Review, result: Result) -> run_views.Json:
         "cross_check": run_views.cross_check_json(
             None if result.branch_was_changed else result.record.cross_check
         ),
+        **{key: None if result.branch_was_changed else record[key] for key in ("tests", "held_back")},
+        **unchecked_json(result.unchecked),
         "last_green": green
         and {"commit": green.commit, "files": _files(green.files), "warnings": sentences(green.warnings)},
         "warnings": sentences(result.warnings),
@@ -139,6 +142,7 @@ def result_page(review: Review, details: ResultDetails, *, markdown: bool) -> st
         "block": _fenced if markdown else lambda text, language="": _indented(text, language),
         "shell": shlex.quote,
         "escape_controls": escape_controls,
+        "join_names": join_names,
         "money": money,
         "format_time": format_time,
         "outcome": run_views.result,
@@ -148,6 +152,7 @@ def result_page(review: Review, details: ResultDetails, *, markdown: bool) -> st
     return page.render(
         result=result,
         patch=escape_controls(_patch(details)),
+        unchecked="\n".join(_unchecked_excerpts(details)),
         green_patch=escape_controls(_green_patch(details)),
         decisions=details.decisions,
         refused=_other_refusal(review, result),
@@ -178,6 +183,12 @@ def _other_refusal(review: Review, result: Result) -> Notice | None:
 def _patch(details: ResultDetails) -> str:
     result = details.result
     return history.patch(details.mirror.path, result.work.fork, result.work.commit) if result.work else ""
+
+
+def _unchecked_excerpts(details: ResultDetails) -> Iterator[str]:
+    result = details.result
+    if result.commit and result.unchecked and result.unchecked.spans:
+        yield from excerpts(details.mirror, result.record.plan.untouched, result.commit, result.unchecked)
 
 
 def _green_patch(details: ResultDetails) -> str:
@@ -212,6 +223,8 @@ def _cells(result: Result, columns: Sequence[str]) -> list[str]:
 def _remarks(review: Review, result: Result) -> list[str]:
     """Return the lines that the inbox shows under a result's row."""
     remarks = [result.judgement.reason] if result.judgement.reason else []
+    if result.checks_text:
+        remarks.append(result.checks_text)
     if result.evidence and result.has_unseen_tests:
         remarks.append(UNSEEN_TESTS)
     for part in result.members:

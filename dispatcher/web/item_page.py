@@ -49,6 +49,8 @@ class ItemPage:
         chosen = next((name for name in views if name and name in request.args), "")
         between = views.get(chosen)
         is_commentable = phase is Phase.OPEN and not (result.as_mission or result.record.plan.is_clarifying)
+        is_commentable &= between is not None and between[1] == result.commit
+        unchecked = result.unchecked.spans if result.unchecked and not chosen else ()
         ids = [other.item.id for other in snapshot.inbox.results]
         return render(
             "item.html",
@@ -56,8 +58,7 @@ class ItemPage:
             result=result,
             views=list(views),
             chosen=chosen,
-            view=between
-            and diff_view(mirror, *between, commentable=is_commentable and between[1] == result.commit),
+            view=between and diff_view(mirror, *between, commentable=is_commentable, unchecked=unchecked),
             dropped=ranges.dropped,
             green=result.standing.green_tree if chosen == "last_green" else None,
             ids=[each for each in ids if each == item.id or phase_of(each, None) is Phase.OPEN],

@@ -29,6 +29,7 @@ def a_morning(app):
         "echo 43 > answer.txt; finish failed 'It is too hard.'",
         f"{FIX}; finish done Fixed.",
     )
+    app.cli("verify", "3", "--hunks")
     app.cli("discard", "7")
     app.chain(a=(), b="a", c="b")
     app.cli("mission", "create", "A plan in three steps", "8", "9", "10")

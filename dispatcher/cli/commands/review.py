@@ -75,6 +75,9 @@ def _warn(warnings: Iterable[str]) -> None:
 def verify(
     item_id: ItemId,
     run_id: Annotated[str | None, option("ID", "Verify this run, and not the latest.", "--run")] = None,
+    hunks: Annotated[
+        bool, flag("--hunks", "Take each hunk back in turn, and list the lines that the gate does not check.")
+    ] = False,
     as_json: Json = False,
     config: ConfigFile = None,
 ) -> None:
@@ -85,6 +88,16 @@ def verify(
     """
     from dispatcher.operations import verifying
 
+    if hunks:
+        from dispatcher.views.unchecked import unchecked_json, unchecked_page
+
+        with session_for(config, Signals().stop) as session:
+            lines = verifying.check_hunks(session, item_id, run_id)
+        if as_json:
+            say_json(unchecked_json(lines))
+        else:
+            say(unchecked_page(lines))
+        return
     with session_for(config, Signals().stop) as session:
         receipt = verifying.verify(session, item_id, run_id)
     if as_json:

@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from flask import request, url_for
 
 from dispatcher.domain.text import escape_controls
+from dispatcher.domain.unchecked import Span
 from dispatcher.repository.mirror import Mirror
 from dispatcher.web.diff.file_header import Uncompared, is_submodule, uncompared
 from dispatcher.web.diff.paging import ChangedFile, PagedDiff, Part, paged_diff
@@ -27,6 +28,10 @@ class Section:
     rows: Sequence[Row]
     is_continued: bool
     is_commentable: bool
+    unchecked: Sequence[Span]
+
+    def is_unchecked(self, row: Row) -> bool:
+        return any(span.has(row.source.line) for span in self.unchecked)
 
     @property
     def highest_number(self) -> int:
@@ -44,12 +49,13 @@ class DiffView:
     list_page: int  # the file list has pages of its own
     is_list_chosen: bool
     kept_arguments: Sequence[tuple[str, str]]  # the request's others, which say what diff this is
+    unchecked: Sequence[Span]
 
     @property
     def key(self) -> str:
         """A name for all that is shown, so that a live refresh can tell when to leave it alone."""
         shown = self.old, self.new, self.is_commentable, self.page, self.list_page, self.kept_arguments
-        return hashlib.sha256(repr(shown).encode()).hexdigest()[:16]
+        return hashlib.sha256(repr((shown, self.unchecked)).encode()).hexdigest()[:16]
 
     @property
     def last_list_page(self) -> int:
@@ -72,6 +78,9 @@ class DiffView:
     def list_link(self, list_page: int) -> str:
         return f"?{urlencode([*self.kept_arguments, ('page', self.page), ('files', list_page)])}#diff"
 
+    def file_at(self, path: str) -> ChangedFile | None:
+        return next((file for file in self.diff.files if file.stat.path == path), None)
+
     def file_link(self, file: ChangedFile) -> str:
         anchor = f"f{file.number}"
         return f"#{anchor}" if file.page == self.page else self.page_link(file.page, anchor)
@@ -89,17 +98,23 @@ class DiffView:
         is_commentable = (
             self.is_commentable and escape_controls(path) == path and not is_submodule(patch, file)
         )
-        return Section(file, read_rows(patch, part, path, deadline), part.start > file.start, is_commentable)
+        unchecked = [span for span in self.unchecked if span.path == path]
+        rows = read_rows(patch, part, path, deadline)
+        return Section(file, rows, part.start > file.start, is_commentable, unchecked)
 
 
-def diff_view(mirror: Mirror, old: str, new: str, *, commentable: bool) -> DiffView:
+def diff_view(
+    mirror: Mirror, old: str, new: str, *, commentable: bool, unchecked: Sequence[Span] = ()
+) -> DiffView:
     """Return the diff, at the request's `page`. Its `files` chooses the page of the file list."""
     diff = paged_diff(mirror.path, old, new)
     page = _number_asked_for("page", default=1, last=len(diff.pages))
     first_file = next((part.file_number for part in diff.pages[page - 1]), 0)
     list_page = _number_asked_for("files", default=first_file // LISTED_FILES + 1, last=_last_list_page(diff))
     kept = [pair for pair in request.args.items(multi=True) if pair[0] not in ("page", "files", "token")]
-    return DiffView(mirror, old, new, diff, commentable, page, list_page, "files" in request.args, kept)
+    return DiffView(
+        mirror, old, new, diff, commentable, page, list_page, "files" in request.args, kept, unchecked
+    )
 
 
 def _last_list_page(diff: PagedDiff) -> int:
