@@ -17,9 +17,8 @@ _TOKEN = re.compile(
     r"""//.*|/\*[\s\S]*?\*/|r(\#+)"[\s\S]*?"\1|"(?:\\[\s\S]|[^"\\])*"|'(?:\\.|[^'\\])'|[{};]"""
 )
 _DOC_COMMENT = re.compile(r"^((?:[ \t]*//[/!].*\n)+)(?=(?:[ \t]*\#\[.*\n)*([^({;\n]*))", re.MULTILINE)
-_EXAMPLE = re.compile(
-    r"^[ \t]*>>>.*(?:\n[ \t]*[^\s\"'].*|\n[ \t]*(?!\"\"\"|''')\S.*)*|```[\s\S]*?```", re.MULTILINE
-)
+_CODE_BLOCK = re.compile(r"```[\s\S]*?```")
+_DOCTEST = re.compile(r">>>.*(?:\n[ \t]*(?!\"\"\"|''')\S.*)*")
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,7 @@ class _Section:
     lines: range  # counted from 0
     text: str
     tests: str  # the part of `text` that is run
+    without_tests: str = ""
     stands_alone: bool = False  # it can be put at the end of another version of the file
 
 
@@ -49,8 +49,7 @@ def with_tests_of(path: str, code: str, donor: str) -> str:
     for name, section in sorted(ours.items(), key=lambda entry: -entry[1].lines.start):
         other = theirs.get(name)
         if section.tests != (other.tests if other else ""):
-            without = "" if section.stands_alone else _EXAMPLE.sub("", section.text)
-            lines[section.lines.start : section.lines.stop] = [other.text if other else without]
+            lines[section.lines.start : section.lines.stop] = [other.text if other else section.without_tests]
     lines += (f"\n{each.text}" for name, each in theirs.items() if each.stands_alone and name not in ours)
     return "".join(lines)
 
@@ -84,9 +83,11 @@ def _docstrings(text: str) -> Iterator[tuple[str, _Section]]:
                 continue
             span = range(node.body[0].lineno - 1, node.body[0].end_lineno or 0)
             source = "".join(lines[span.start : span.stop])
-            examples = _EXAMPLE.findall(re.sub(r"""(\"\"\"|''')(?=\s*>>>)""", r"\1\n", source))
-            tests = "\n".join(each for each in examples if each.lstrip().startswith(">>>"))
-            yield getattr(node, "name", ""), _Section(span, source, tests)
+            blank = re.sub(r"(?s)\S.*\S", '"""."""', source)
+            yield (
+                getattr(node, "name", ""),
+                _Section(span, source, "\n".join(_DOCTEST.findall(source)), blank),
+            )
 
 
 def _blocks(text: str) -> Iterator[tuple[str, _Section]]:
@@ -101,13 +102,17 @@ def _blocks(text: str) -> Iterator[tuple[str, _Section]]:
                 break
         source = text[match.start() : end]
         name = _BLOCK_NAME.search(source)
-        yield name[0].strip() if name else "", _Section(_span(text, match.start(), end), source, source, True)
+        yield (
+            name[0].strip() if name else "",
+            _Section(_span(text, match.start(), end), source, source, stands_alone=True),
+        )
 
 
 def _doc_comments(text: str) -> Iterator[tuple[str, _Section]]:
     for match in _DOC_COMMENT.finditer(text):
         name = "//!" if "//!" in match[1] else match[2].strip()
-        yield name, _Section(_span(text, *match.span()), match[1], "\n".join(_EXAMPLE.findall(match[1])))
+        tests = "\n".join(_CODE_BLOCK.findall(match[1]))
+        yield name, _Section(_span(text, *match.span()), match[1], tests, _CODE_BLOCK.sub("", match[1]))
 
 
 def _span(text: str, start: int, end: int) -> range:

@@ -6,11 +6,26 @@ from dispatcher.domain.evidence import AcceptanceTests, Criterion, Receipt, Verd
 from dispatcher.domain.outcome import Disposition, FailureMode
 from dispatcher.domain.record import RunEnding, RunPlan, RunProgress, RunRecord
 from dispatcher.domain.run import RunState
+from dispatcher.domain.test_report import TestOutcome, TestReport, TestStatus
 
 CRITERION = Criterion(None, ("make test",), 900.0, (), ())
 APPROVED = AcceptanceTests("base", "tests", ("tests/a.py",), "ann", origin="tests")
 UNSEEN = replace(APPROVED, approved_by=None)
 _STATES = {"done": RunState.SUCCEEDED, "blocked": RunState.BLOCKED, "canceled": RunState.CANCELED}
+
+
+def report(outcomes, **fields):
+    """Return a report of t.py from words such as "+passed -failed ~skipped". "-t.py" is the whole file."""
+    if outcomes is None:
+        return None
+    statuses = {"+": TestStatus.PASSED, "-": TestStatus.FAILED, "~": TestStatus.SKIPPED}
+    tests = ((word[1:], statuses[word[0]]) for word in outcomes.split())
+    return TestReport(
+        tuple(
+            TestOutcome(name if name == "t.py" else f"t.py::{name}", status, "t.py") for name, status in tests
+        ),
+        **fields,
+    )
 
 
 def receipt(verdict="passed"):
