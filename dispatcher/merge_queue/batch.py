@@ -198,8 +198,10 @@ class Batch:
 
 
 def _may_repair_base(landing: Landing) -> bool:
-    """Return False if its gate was green before its work and after it: that work was no repair."""
-    return not (landing.result.record.progress.base_green and landing.result.judgement.is_green)
+    """Return False if the project's gate was green before its work and after it: that was no repair."""
+    progress = landing.result.record.progress
+    was_green = progress.base_green or (progress.acceptance_red and not progress.base_failure)
+    return not (was_green and landing.result.judgement.is_green)
 
 
 def _overlap(paths: Collection[str], others: Collection[str]) -> bool:

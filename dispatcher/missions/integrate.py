@@ -158,7 +158,7 @@ def _control(ledger: Ledger, mirror: Mirror, parts: Sequence[Dependency], merged
     """Return what should pass whatever the merge does: the base, or else the part that has repaired it."""
     for part in parts:
         record = ledger.runs.record(part.run_id)
-        if record.progress.base_green is False and len(record.plan.criterion.gates) == 1:
+        if record.progress.base_failure and len(record.plan.base_candidate.criterion.gates) == 1:
             return record.plan.candidate(part.commit)
     criterion = freeze_criterion(mirror, merged.base, Task(title="The base"))
     return replace(merged, commit=merged.base, criterion=criterion)
