@@ -33,6 +33,7 @@ class Role(Enum):
     CODE = auto()
     CHECK = auto()
     UNKNOWN = auto()
+    PROSE = auto()  # that nothing reads
 
 
 def is_source(path: str) -> bool:
@@ -44,8 +45,8 @@ def is_prose(path: str) -> bool:
 
 
 def may_support_tests(path: str) -> bool:
-    """Return whether the path could have the role of a check. Other source files are code, or unknown."""
-    return not is_source(path) or (_is_named_like_support(path) and not path.startswith(_SOURCE_FOLDERS))
+    """Return whether the path could have the role of a check. Any other is code, or unknown."""
+    return _is_data(path) or _is_named_like_support(path)
 
 
 @dataclass(frozen=True)
@@ -65,13 +66,18 @@ class FileRoles:
         checks = [user for user in users if user in self.gates or self._is_on_checks_side(user)]
         if any(is_source(user) for user in users if user not in checks):
             return Role.CODE
-        if may_support_tests(path) and _is_named_like_support(path):
-            return Role.CHECK
+        if is_prose(path) and not checks:
+            return Role.PROSE
+        has_own_tests = is_source(path) and any(
+            _names([_stem(path)]) < _names([c]) for c in checks if c not in self.gates
+        )
+        if _is_named_like_support(path) and not has_own_tests:
+            return Role.CHECK if checks or _is_data(path) else Role.UNKNOWN
         if self.is_to_modify(path) or (is_source(path) and (not checks or path.startswith(_SOURCE_FOLDERS))):
             return Role.CODE
         if checks and self._is_subject(path, checks):
             return Role.CODE
-        return Role.CHECK if checks and not is_source(path) else Role.UNKNOWN
+        return Role.CHECK if checks and _is_data(path) else Role.UNKNOWN
 
     def _is_subject(self, path: str, checks: Collection[str]) -> bool:
         """Return whether the checks that use the path are tests of it, and not of another file."""
@@ -81,9 +87,7 @@ class FileRoles:
         if not is_source(path):  # a test in Go or Rust does not name the source file that it tests
             is_read_by_test = any(is_source(check) and not check.endswith(".sh") for check in checks)
             return not (rivals or (others and is_read_by_test))
-        names = _words(
-            " ".join([*map(posixpath.basename, checks), *self.test_names]).lower().replace("_", " ")
-        )
+        names = _names([*checks, *self.test_names])
         rivals = [other for other in rivals if not _is_in_same_package(other, path)]
         return not rivals or (
             self._is_among(path, names) and not any(self._is_among(r, names) for r in rivals)
@@ -91,10 +95,10 @@ class FileRoles:
 
     def _is_among(self, path: str, names: set[str]) -> bool:
         defined = _DEFINITION.findall(self.mirror.text_of(self.commit, path))
-        return any(_words(name.lower().replace("_", " ")) <= names for name in (_stem(path), *defined))
+        return any(_names([name]) <= names for name in (_stem(path), *defined))
 
     def _is_on_checks_side(self, path: str) -> bool:
-        return self.is_check(path) or (is_source(path) and may_support_tests(path))
+        return self.is_check(path) or _is_named_like_support(path)
 
     @cached_property
     def _product(self) -> list[str]:
@@ -137,8 +141,19 @@ def _words(text: str) -> set[str]:
     return set(re.findall(r"[\w-]+", text))
 
 
+def _names(texts: Iterable[str]) -> set[str]:
+    """Return the words in the names of files, tests or functions."""
+    return {word for text in texts for word in re.findall("[a-z0-9]+", posixpath.basename(text).lower())}
+
+
 def _is_named_like_support(path: str) -> bool:
-    return _SUPPORT_NAME.search(path) is not None
+    return _SUPPORT_NAME.search(path) is not None and not (
+        is_source(path) and path.startswith(_SOURCE_FOLDERS)
+    )
+
+
+def _is_data(path: str) -> bool:
+    return not (is_source(path) or is_prose(path))
 
 
 def _is_in_same_package(one: str, other: str) -> bool:

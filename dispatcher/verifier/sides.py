@@ -24,7 +24,7 @@ _TEST_FUNCTION = re.compile(r"^\s*(async )?def test", re.MULTILINE)
 # Code that knows when it is being tested has made itself a part of the check.
 _TEST_MACHINERY = re.compile(
     r"\b(unittest|_?pytest|PYTEST_\w+|JEST_WORKER_ID|VITEST\w*|NODE_TEST_\w+|DISPATCHER_\w+|testing\.Testing)\b"
-    r"""|cfg!\(test\)|cfg\(not\(test\)\)|["'](node:)?(assert|assert/strict|test|chai)["']\s*\)|node:assert"""
+    r"""|cfg!\(test\)|cfg\(not\(test\)\)|(require\(|from )["'](node:test|(node:)?assert|chai)\b"""
 )
 # With no outcome for each test, an early exit cannot be told from a pass.
 _EARLY_EXIT = re.compile(r"(?i:exit)\s*(\(\s*0?\s*\)|\s0\b)|\braise SystemExit(\(0?\))?\s*$", re.MULTILINE)
@@ -68,7 +68,7 @@ class Sides:
                     only_inline.add(path)
         tests.update(path for path in test_files if path in changes and not is_source(path))
         rest = changes.keys() - tests - gate_files
-        unclear = [p for p in sorted(rest) if may_support_tests(p) and not (is_prose(p) or _is_manifest(p))]
+        unclear = [p for p in sorted(rest) if may_support_tests(p) and not _is_manifest(p)]
         roles = _roles(
             mirror, plan, commit, unclear[:_MOST_EXAMINED], {*tests, *gate_files, *test_files} - inline
         )
@@ -106,10 +106,8 @@ class Sides:
         signs = (_TEST_MACHINERY,) if fixed_tests else (_TEST_MACHINERY, _EARLY_EXIT)
         code = {p for p in examined if roles.of(p) is Role.CODE and not self._gains(p, signs)}
         code.update(filter(_is_manifest, self.code))
-        doubtful = (
-            p for p in self.code - code if not (is_prose(p) and p in examined and roles.of(p) is Role.UNKNOWN)
-        )
-        return replace(self, code=frozenset(code), doubtful=frozenset(doubtful))
+        doubtful = self.code - code - {path for path in examined if roles.of(path) is Role.PROSE}
+        return replace(self, code=frozenset(code), doubtful=doubtful)
 
     def new_tests_on_base(self) -> str:
         """Return the tree of the base's code with the work's tests, and with what those need installed."""

@@ -79,7 +79,8 @@ def triple(x):
     return x + 3
 """
 PYTHON_FIX = {"calc.py": ("x + 3", "x * 3")}
-PYTHON_ENV = {"PATH": f"{PYTHON_BIN}:{os.environ['PATH']}"}
+# Loading the plug-ins of this project's own tests would triple the time of each run.
+PYTHON_ENV = {"PATH": f"{PYTHON_BIN}:{os.environ['PATH']}", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
 PYTEST = Project(
     "python -m pytest -q",
     {
