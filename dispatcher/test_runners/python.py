@@ -26,7 +26,7 @@ _EXPECTS_UNSET = re.compile(
     rb"PYTHONPATH\s*[?+]=|\{(env:PYTHONPATH:|PYTHONPATH:?[-=])[^}]|(ifn?def|-z) \W*PYTHONPATH"
 )
 
-# Any version of Python has to be able to run these three.
+# Any version of Python has to be able to run the next three.
 _START = "sys.version_info >= (3, 8) and eval(compile({source!a}, '<dispatcher>', 'exec'), {given!a})"
 _SITECUSTOMIZE = """\
 import sys
@@ -36,15 +36,29 @@ this_module = sys.modules.pop("sitecustomize")
 import sitecustomize  # the one that this file hides. Python takes it that there may be none
 """
 _USE_REAL_USER_BASE = (
-    "import os, site; os.environ.pop('PYTHONUSERBASE', None); site.USER_BASE = site.USER_SITE = None; "
+    "import os, site; os.environ.pop('PYTHONUSERBASE', None); real = os.path.expanduser('~/.local'); "
+    "site.USER_SITE = site.USER_SITE.replace(site.USER_BASE, real); site.USER_BASE = real; "
     "site.addusersitepackages(None)\n"
 )
+
+_LAUNCHER = """\
+#!/bin/sh
+case $PYTHONPATH in "" | *"${hooks}"*) ;; *) PYTHONPATH=${hooks}:$PYTHONPATH ;; esac
+exec {program} "$@"
+"""
 
 
 def prepare(command: GateCommand) -> Mapping[str, str]:
     folder = command.folder / "python"
+    launchers = command.folder.parent / "python-launchers"
     shutil.copytree(_HOOKS, folder / "hooks", ignore=shutil.ignore_patterns("__pycache__"))
-    given = {"__name__": "__hooks__", "FOLDER": str(folder), "ROOT": str(command.root), "ONLY": command.only}
+    given = {
+        "__name__": "__hooks__",
+        "FOLDER": str(folder),
+        "LAUNCHERS": str(launchers),
+        "ROOT": str(command.root),
+        "ONLY": command.only,
+    }
     start = _START.format(source=(_HOOKS / "startup.py").read_text(), given=given)
     (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE.format(start=start, folder=str(folder)))
     pth = f"import os, sys; os.environ.get({VARIABLE!a}) == {str(folder)!a} and {start}\n"
@@ -57,7 +71,7 @@ def prepare(command: GateCommand) -> Mapping[str, str]:
         VARIABLE: str(folder),
         **_python_path(command, folder),
         **_user_base(command, folder, pth),
-        **_pytest_launcher(command, folder),
+        **_launchers(command, launchers),
     }
 
 
@@ -100,22 +114,25 @@ def _user_base(command: GateCommand, folder: Path, pth: str) -> dict[str, str]:
     return {"PYTHONUSERBASE": str(folder / "user")}
 
 
-def _pytest_launcher(command: GateCommand, folder: Path) -> dict[str, str]:
-    """Reach the `pytest` on PATH, whose virtual environment is not ours to write in.
+def _launchers(command: GateCommand, launchers: Path) -> dict[str, str]:
+    """Reach a virtual environment that is on PATH, and is not ours to write in, by a script for each program.
 
-    `python` gets no launcher, since build tools store its path, and look for other files beside it.
+    They last as long as the checkout, since a build tool may store the path at which it found Python.
     """
-    path = command.env.get("PATH", "")
-    if not shutil.which("pytest", path=path):
-        return {}
-    launcher = folder / "bin/pytest"
-    launcher.parent.mkdir()
-    launcher.write_text(
-        f"#!/bin/sh\nhooks={shlex.quote(str(folder))}\n"
-        'case ":$PATH" in *":$hooks/bin:"*) PATH=${PATH%%"$hooks/bin:"*}${PATH#*"$hooks/bin:"};;\n'
-        '  *) PATH=${PATH%:"$hooks/bin"};; esac\n'
-        'case $PYTHONPATH in *"$hooks"*) ;; *) export PYTHONPATH="$hooks${PYTHONPATH:+:$PYTHONPATH}";; esac\n'
-        'exec pytest "$@"\n'
+    path = command.env.get("PATH", "").split(":")
+    outside = (
+        Path(entry) for entry in path if entry.startswith("/") and not entry.startswith(f"{command.root}/")
     )
-    launcher.chmod(0o755)
-    return {"PATH": f"{launcher.parent}:{path}"}
+    if not (
+        programs := next((each for each in outside if os.access(each.parent / "pyvenv.cfg", os.R_OK)), None)
+    ):
+        return {}
+    with suppress(FileExistsError):
+        launchers.mkdir()
+        for program in programs.glob("*"):
+            if shutil.which(program):
+                launcher = launchers / program.name
+                launcher.write_text(_LAUNCHER.format(hooks=VARIABLE, program=shlex.quote(str(program))))
+                launcher.chmod(0o755)
+    path.insert([Path(entry) for entry in path].index(programs), str(launchers))
+    return {"PATH": ":".join(path)}

@@ -11,6 +11,7 @@ import pytest
 
 from tests.support.app import commit, needs
 from tests.support.gates import run_gate, write_files
+from tests.support.scripted_model import bash, finish
 
 BIN = Path(sys.executable).parent
 BARE = Path(sys.executable).resolve()  # in no virtual environment
@@ -166,8 +167,9 @@ def test_each_way_that_a_case_of_unittest_ends(project, gate):
                 with self.subTest(): raise unittest.SkipTest
             def test_cleanup(self): self.addCleanup(int, "x")
             def test_mocks(self):
-                self.enterContext(mock.patch("os.write"))
-                self.enterContext(mock.patch("json.dumps"))
+                self.addCleanup(mock.patch.stopall)
+                mock.patch("os.write").start()
+                mock.patch("json.dumps").start()
                 self.fail()
             def test_function_to_add(self): calc.triple(1)
             def test_attribute_to_add(self): calc.double(1).unit
@@ -258,6 +260,7 @@ def test_each_way_that_a_function_of_pytest_ends(project):
         "test_name_to_add": "failed",
     }
     assert message(run, "test_case[1]").startswith("AssertionError: assert 2 == 0")
+    assert message(run, "test_teardown") == "OSError\nat tests/test_calc.py:8"
     assert message(run, "test_unknown_fixture") == "fixture 'tmp_pth' not found"
 
 
@@ -328,12 +331,13 @@ def test_runs_that_a_test_starts_are_left_alone(project, gate):
             "inner/__init__.py": "",
             "inner/check.py": TEST_CALC,
             "tests/test_calc.py": """
-                import os, subprocess, sys, unittest
+                import os, shutil, subprocess, sys, unittest
                 import pytest
 
                 class Outer(unittest.TestCase):
                     def test_nested(self):
                         assert "PYTHONPATH" not in os.environ and "PYTHONUSERBASE" not in os.environ
+                        assert shutil.which("python").startswith(sys.prefix)
                         with open("/proc/self/environ") as file:
                             first_env = dict(line.split("=", 1) for line in file.read().split("\\0")[:-1])
                         command = [sys.executable, "-m", "unittest", "inner.check"]
@@ -426,7 +430,9 @@ def test_a_sitecustomize_and_the_users_packages_still_load(project):
         (".venv/bin/python -I -m unittest discover", True),
         ("uv run --offline --no-project python -m unittest", True),
         pytest.param("make -s", True, marks=needs("make")),
-        ("PYTHONPATH=. python -m pytest -q", False),
+        ("PYTHONPATH=. python -m pytest -q", True),
+        ('PYTHONPATH=. "$(dirname "$(command -v python)")/coverage" run -m unittest', True),
+        (f"PYTHONPATH=. {sys.executable} -m pytest -q", False),
         ("python -I -m unittest discover", False),
         (f"{BARE} -S -m unittest", False),
     ],
@@ -486,11 +492,8 @@ def test_a_refusal_in_the_sandbox_leads_with_the_failing_test(app):
     commit(app.repo, {"calc.py": dedent(CALC), "tests/__init__.py": "", "tests/test_calc.py": right})
     app.project["gate"] = "PYTHONPATH=. python3 -B -m unittest"
     app.env["PATH"] = "/usr/bin:/bin"
-    app.agent(
-        'echo "double = lambda x: 4" > calc.py; finish done Doubled > "$ROOT/out/refusal" 2>&1', max_nudges=0
-    )
 
-    app.run(exits=(0, 1, 2, 3))
+    app.run(bash('echo "double = lambda x: 4" > calc.py'), finish(), finish("blocked", "Why?"), exits=10)
 
-    refusal = (app.out / "refusal").read_text()
-    assert refusal.index(f"FAILED {WRONG}\n    AssertionError: 4 != 6") < refusal.index("Traceback")
+    told = "\n".join([*app.model.results, *app.model.told.values()])
+    assert re.search(rf"FAILED {WRONG}\s+AssertionError: 4 != 6", told.partition("Traceback")[0])

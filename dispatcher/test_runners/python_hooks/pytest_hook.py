@@ -49,7 +49,9 @@ class _Reporter:
         self._is_test_run = True
         self._has_run_all = False
         self._tests: dict[str, Test] = {}  # by node id
-        self._failures: dict[str, Outcome] = {}  # by node id, until the report is logged
+        self._failures: dict[
+            tuple[str, str], Outcome
+        ] = {}  # by node id and phase, until the report is logged
         self._phases: dict[str, list[Outcome]] = {}  # by node id, until the test ends
 
     def end(self) -> None:
@@ -112,7 +114,7 @@ class _Reporter:
         yield
         with self._report.guard():
             if call.excinfo and not hasattr(item, "dtest") and (test := self._tests.get(item.nodeid)):
-                self._failures[item.nodeid] = _failure(call.excinfo.value, test)
+                self._failures[item.nodeid, call.when] = _failure(call.excinfo.value, test)
 
     @_hook(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
@@ -137,7 +139,7 @@ class _Reporter:
 
     def _note(self, report: Any) -> None:
         outcomes = self._phases.setdefault(report.nodeid, [])
-        known = self._failures.pop(report.nodeid, None)
+        known = self._failures.pop((report.nodeid, report.when), None)
         if report.failed:
             outcomes.append(known or Outcome("failed", _last_lines(report.longreprtext)))
         elif report.skipped or hasattr(report, "wasxfail"):

@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from types import ModuleType
     from typing import Any
 
-# The line that runs this file gives these three.
+# The line that runs this file gives these four.
 FOLDER: str = globals().get("FOLDER", "")
+LAUNCHERS: str = globals().get("LAUNCHERS", "")
 ROOT: str = globals().get("ROOT", "")
 ONLY: frozenset[str] = frozenset(globals().get("ONLY", ()))
 
@@ -42,9 +43,10 @@ def without_hooks(env: Mapping[str, str]) -> dict[str, str]:
     """Return the variables that the worker has changed, as they would have been. An empty one is unset."""
     changed = {}
     for name in (VARIABLE, "PATH", "PYTHONPATH", "PYTHONUSERBASE"):
-        if FOLDER in env.get(name, ""):
-            entries = ("" if entry == f"{FOLDER}/" else entry for entry in env[name].split(":"))
-            changed[name] = ":".join(entry for entry in entries if not entry.startswith(FOLDER))
+        entries = ("" if entry == f"{FOLDER}/" else entry for entry in env.get(name, "").split(":"))
+        own = ":".join(entry for entry in entries if not entry.startswith((FOLDER, LAUNCHERS)))
+        if own != env.get(name, ""):
+            changed[name] = own
     return changed
 
 
