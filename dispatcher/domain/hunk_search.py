@@ -44,22 +44,26 @@ def find_unchecked(hunks: Sequence[Hunk], take_back: TakeBack) -> UncheckedLines
     """Return the hunks that can be taken back, alone or with others, and those that were not reached.
 
     A function and its only caller are both unchecked if they can go together, since no test needs either.
-    So a hunk that may have failed only for want of another is tried again, with all the unchecked ones.
+    So a hunk that may have failed only because another stayed is tried again: with all the unchecked ones,
+    and with those that share a new name with it.
     """
     imports = _Imports(hunks)
     own = [hunk for hunk in hunks if hunk not in imports.users]
+    unchecked: set[Hunk] = set()
 
-    def reactions_with(others: Collection[Hunk], suspects: Sequence[Hunk]) -> dict[Hunk, Reaction]:
-        return _halve(suspects, lambda group: take_back(imports.along_with({*others, *group})))
+    def with_unchecked(group: Iterable[Hunk]) -> Reaction | None:
+        return take_back(imports.along_with({*unchecked, *group}))
 
-    alone = reactions_with((), own)
-    unchecked = _green(alone)
+    alone = _halve(own, with_unchecked)
+    unchecked |= _green(alone)
     while True:
         names = frozenset[str]().union(*(hunk.names for hunk in unchecked))
         failing = (hunk for hunk in own if hunk in alone and hunk not in unchecked)
         suspects = [hunk for hunk in failing if alone[hunk] is Reaction.BROKEN or hunk.names & names]
-        again = reactions_with(unchecked, suspects)
-        if not (found := _green(again)):
+        again = _halve(suspects, with_unchecked)
+        related = ({other for other in suspects if other.names & hunk.names} for hunk in suspects)
+        green = (group for group in related if group and with_unchecked(group) is Reaction.GREEN)
+        if not (found := _green(again) or next(green, None)):
             break
         unchecked |= found
     broken = (hunk for hunk in suspects if alone[hunk] is Reaction.BROKEN)

@@ -48,6 +48,7 @@ class ReadingTools:
         """List the results that await a decision, 20 at a time. With `item`, show one with its diff.
 
         The group `verified` means that the worker ran the gate itself. A summary is only the engine's word.
+        `unchecked` has the lines to read first: the gate passes without them too.
         """
         if item:
             result = result_views.result_json(*reviewing.review_item(self._session, item))
@@ -56,7 +57,8 @@ class ReadingTools:
         results = review.inbox.results
         rows = [result_views.row_json(review, each) for each in results[offset:][:_PAGE_RESULTS]]
         gates = {item.id: gate for item, gate in reviewing.open_requests(self._session).gates}
-        return untrusted({"total": len(results), "results": rows, "unapproved_gates": gates})
+        about = {group: review.inbox.about(group) for group in review.inbox.groups()}
+        return untrusted({"total": len(results), "results": rows, "groups": about, "unapproved_gates": gates})
 
     def logs(self, item: Id, run: str | None = None, offset: Offset | None = None) -> str:
         """Show 60 events of an item's latest run, or of `run`. Without `offset`, they are the last 60."""

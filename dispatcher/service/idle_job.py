@@ -78,6 +78,7 @@ class IdleJob:
         except (Interrupted, StateError):
             raise
         except Exception as error:
+            del self._trials[commit]  # what ended the check may have failed its runs too
             if self._must_stop(context) or context.executor.outage() or Schedule(context).short_of_disk():
                 raise Interrupted from error
             context.ledger.unchecked.give_up(commit)

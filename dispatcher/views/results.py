@@ -154,6 +154,7 @@ def result_page(review: Review, details: ResultDetails, *, markdown: bool) -> st
         patch=escape_controls(_patch(details)),
         unchecked="\n".join(_unchecked_excerpts(details)),
         green_patch=escape_controls(_green_patch(details)),
+        about_group=Inbox([result]).about(result.group),
         decisions=details.decisions,
         refused=_other_refusal(review, result),
         revisions=revisions_of(details.mirror, result, details.decisions),

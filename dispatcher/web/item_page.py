@@ -7,6 +7,7 @@ from dispatcher.domain.mission import MissionState
 from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.operations import items, missions, reviewing, watching
 from dispatcher.repository.mirror import Mirror
+from dispatcher.results.inbox import Inbox
 from dispatcher.results.phase import Phase
 from dispatcher.results.proposal_result import ProposalResult
 from dispatcher.results.result import Result
@@ -59,6 +60,7 @@ class ItemPage:
             views=list(views),
             chosen=chosen,
             view=between and diff_view(mirror, *between, commentable=is_commentable, unchecked=unchecked),
+            about_group=Inbox([result]).about(result.group) if row.is_open else (),
             dropped=ranges.dropped,
             green=result.standing.green_tree if chosen == "last_green" else None,
             ids=[each for each in ids if each == item.id or phase_of(each, None) is Phase.OPEN],

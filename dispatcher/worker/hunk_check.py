@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from dispatcher.attempt.executor import Executor
 from dispatcher.context import Context
-from dispatcher.domain.evidence import Criterion, Receipt
+from dispatcher.domain.evidence import Criterion, Receipt, digest
 from dispatcher.domain.hunk_search import Reaction, find_unchecked, reaction_of
 from dispatcher.domain.hunks import Hunk
 from dispatcher.domain.record import RunRecord
@@ -18,7 +18,6 @@ from dispatcher.worker.verification import verify_outside_run
 
 MOST_RUNS = 40
 MOST_SECONDS = 30 * 60
-_NAME = "hunks"  # of its lock, its logs and its checkout. A state directory has one check at a time
 
 
 @dataclass
@@ -40,6 +39,8 @@ class HunkCheck:
         self._record = record
         self._commit = record.ending.commit
         self._mirror = context.mirror_for(record)
+        # Of its logs, checkout and processes. Each check has the same, and so clears up after a killed one.
+        self._name = f"hunks-{digest(str(context.state_dir.root))[:8]}"
         self._trials = trials
         self._stop = stop
         self._flaky = context.ledger.flaky_tests.of(record.plan.project)
@@ -48,8 +49,8 @@ class HunkCheck:
     def run(self) -> UncheckedLines:
         """Work the lines out and store them. Raises `Impossible` if the commit itself fails its gate now."""
         state_dir = self._context.state_dir
-        with acquire_cancellable(state_dir.lock(_NAME, ""), self._stop):
-            remove_tree(state_dir.logs(_NAME))
+        with acquire_cancellable(state_dir.lock("hunks", ""), self._stop):
+            remove_tree(state_dir.logs(self._name))
             change = CommitHunks(self._mirror, self._record, self._commit, self._stop)
             lines = self._search(change) if change.hunks else UncheckedLines((), 0)
         self._context.ledger.unchecked.store(self._commit, lines)
@@ -74,7 +75,7 @@ class HunkCheck:
     def _try(self, tree: str, intact: Receipt) -> Reaction:
         plan = self._record.plan
         is_base = tree == self._mirror.tree(plan.base)
-        commit = plan.base if is_base else self._mirror.checkpoint(tree, plan.base, plan.run_id, _NAME)
+        commit = plan.base if is_base else self._mirror.checkpoint(tree, plan.base, plan.run_id, "hunks")
         # A hunk that is taken back can leave a loop with no end.
         timeout = min(plan.criterion.timeout_seconds, 60 + 5 * intact.duration_seconds)
         receipt = self._verify(commit, timeout)
@@ -99,7 +100,7 @@ class HunkCheck:
         own = plan.criterion
         criterion = Criterion(own.setup, own.gates, timeout, pins=(), pinned=(), domains=own.domains)
         candidate = replace(plan.candidate(commit), criterion=criterion)
-        return verify_outside_run(self._executor, self._mirror, _NAME, candidate, self._stop)
+        return verify_outside_run(self._executor, self._mirror, self._name, candidate, self._stop)
 
 
 def green_commit(record: RunRecord) -> str | None:

@@ -35,5 +35,6 @@ def test_the_failures_of_a_base_are_named_once(app):
 
     for name in ("terminal", "page"):
         with open_front_end(name, app) as front_end:
-            assert front_end.inbox().count("test_one") == 1
-            assert "The base of quiz fails tests/test_calc.py::test_one." in front_end.inbox()
+            inbox, result = front_end.inbox(), front_end.result("2")
+        assert inbox.count("test_one") == 1
+        assert all("The base of quiz fails tests/test_calc.py::test_one." in each for each in (inbox, result))

@@ -116,6 +116,14 @@ def test_a_signal_ends_it_and_nothing_is_stored(app):
     assert (is_alive(pid), app.worktrees(), unchecked(app)) == (False, [], None)
 
 
+def test_the_next_check_clears_up_after_one_that_was_killed(app):
+    worker, pid = hanging_worker(app)
+    worker.kill()
+    app.wait(worker, exits=-signal.SIGKILL)
+    assert app.json("verify", "1", "--hunks")["unchecked_text"] == "1 of 2 lines unchecked"
+    assert (is_alive(pid), app.worktrees()) == (False, [])
+
+
 def test_a_gate_that_fails_on_the_commit_itself_checks_nothing_and_is_not_tried_again(app):
     a_result(app)
     (app.root / "outage").touch()

@@ -79,6 +79,13 @@ def test_hunks_that_compile_only_together_are_taken_back_together():
     assert starts(search([hunk(10), hunk(14), hunk(50)], gate)[0]) == [10, 14]
 
 
+def test_a_function_and_its_caller_go_together_where_dead_code_is_an_error():
+    def gate(taken):
+        return BROKEN if 20 in taken or len(taken & {10, 30}) == 1 else GREEN
+
+    assert starts(search([hunk(10, "helper"), hunk(20, "tested"), hunk(30, "helper")], gate)[0]) == [10, 30]
+
+
 def linted(uses):
     """A gate whose linter wants each import's name used. Its tests notice line 20."""
 

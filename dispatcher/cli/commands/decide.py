@@ -42,7 +42,7 @@ def accept(
         typer.Option(
             case_sensitive=False,
             metavar="LEVEL",
-            help="With --verified, take only what is proven, or at least tested.",
+            help="With --verified, take only this evidence or stronger: proven, preserved or tested.",
         ),
     ] = None,
     last_green: Annotated[
