@@ -90,9 +90,11 @@ class Context:
         return project.model_copy(update={"repo": project.repo or record.plan.repo})
 
     def mirror_for(self, record: RunRecord) -> "Mirror":
+        """Return the repository with a run's commits. For a clarify run, that is the proposal store."""
         from dispatcher.repository.mirror import Mirror
 
-        return Mirror(self.state_dir, record.plan.project, self.project_of(record))
+        mirror = Mirror(self.state_dir, record.plan.project, self.project_of(record))
+        return mirror.proposals if record.plan.is_clarifying else mirror
 
     @contextmanager
     def lock_item(self, item_id: str) -> Iterator[None]:

@@ -71,12 +71,19 @@ class Approver:
 
     def _approval(self, place: int, item_id: str, own: Task, earlier_ids: Sequence[str]) -> Approval:
         proposed, plan = self._proposal.items[place], self._result.record.plan
-        tests = None
+        tests = held_back_commit = None
         if proposed.task.gate:
             commit = commit_tests(self._mirror, self._candidate, proposed.tests, plan.run_id)
             tests = AcceptanceTests(
-                plan.base, commit, proposed.tests, self._by, is_refactor=proposed.is_refactor
+                plan.base,
+                commit,
+                proposed.tests,
+                self._by,
+                held_back=proposed.held_back,
+                is_refactor=proposed.is_refactor,
             )
+        if proposed.held_back:
+            held_back_commit = commit_tests(self._mirror, self._candidate, proposed.held_back, plan.run_id)
         return Approval(
             item_id=item_id,
             run_id=plan.run_id,
@@ -86,6 +93,7 @@ class Approver:
             own=own,
             gate=self._result.gates[place],
             tests=tests,
+            held_back_commit=held_back_commit,
             after=tuple(earlier_ids[earlier] for earlier in proposed.after),
         )
 

@@ -26,6 +26,7 @@ from dispatcher.results.result import Result
 from dispatcher.results.subject import Subject
 from dispatcher.system.process import ShouldStop
 from dispatcher.worker.apply import apply_decision, apply_pending_of_item
+from dispatcher.worker.drafts import commit_for_branch
 from dispatcher.worker.recover import recover_item
 
 OPEN_STATUSES = Status.REVIEW, Status.WAITING, Status.READY, Status.INBOX
@@ -148,7 +149,11 @@ def branches_to_keep(
     mirror: Mirror, result: Subject, part_branches: Sequence[Mapping[str, str]], landing: str | None = None
 ) -> dict[str, str]:
     """Return each branch on which a person has commits that the base will not have, and what to say of it."""
-    run_commits = {run.ending.commit for run in (*result.runs, result.record) if run.ending}
+    run_commits = {
+        commit_for_branch(mirror, run, run.ending.commit)
+        for run in (*result.runs, result.record)
+        if run.ending and run.ending.commit
+    }
     surviving_tips = list(filter(None, (landing, mirror.branches().get(result.record.plan.base_branch))))
     revisions = [run.plan.revision for run in result.runs if run.plan.revision]
 

@@ -15,7 +15,8 @@ class ProposedItem:
     task: Task
     no_gate_reason: str | None = None  # why no test can show this work
     after: tuple[int, ...] = ()  # the places of the earlier items that it builds on, from 0
-    tests: tuple[str, ...] = ()  # paths
+    tests: tuple[str, ...] = ()  # the paths of those that the engine doing the work gets
+    held_back: tuple[str, ...] = ()  # the paths of those that it never sees
     is_refactor: bool = False  # its tests pin what the code does today, and so pass before the work too
 
 
@@ -29,6 +30,14 @@ class Proposal:
     @property
     def tests(self) -> list[str]:
         return sorted({path for item in self.items for path in item.tests})
+
+    @property
+    def held_back(self) -> list[str]:
+        return sorted({path for item in self.items for path in item.held_back})
+
+    @property
+    def all_tests(self) -> list[str]:
+        return [*self.tests, *self.held_back]
 
     @property
     def has_tests(self) -> bool:
@@ -58,6 +67,7 @@ class Approval:
     tests: AcceptanceTests | None  # None if the proposal has no gate
     after: tuple[str, ...] = ()  # the proposal's other items that it waits for
     held: HeldByLedger = HeldByLedger.NOTHING
+    held_back_commit: str | None = None  # it has the files of `tests.held_back`, in the proposal store
 
     def applied_to(self, task: Task) -> Task:
         """Return the task as the proposal rewrites it. Applying it twice is the same as applying it once.

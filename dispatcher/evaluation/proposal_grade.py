@@ -7,6 +7,7 @@ from dispatcher.evaluation.fixture import is_right
 from dispatcher.evaluation.trial_env import TrialEnv
 from dispatcher.repository.git import GitError
 from dispatcher.system.process import ShouldStop
+from dispatcher.verifier.held_back import gate_for
 from dispatcher.verifier.proposal import read_proposal
 
 
@@ -41,14 +42,18 @@ def grade_proposal(trial_env: TrialEnv, record: RunRecord, stop: ShouldStop) -> 
         return None
     fixture = trial_env.fixture
     plan = record.plan
-    proposal = read_proposal(trial_env.context.mirror_for(record), plan.candidate(receipt.commit))
+    store = trial_env.context.mirror_for(record)
+    proposal = read_proposal(store, plan.candidate(receipt.commit))
     gates = tuple(item.task.gate for item in proposal.items if item.task.gate)
+    held_back = (gate_for(item.task.gate or "", item.tests, item.held_back) for item in proposal.items)
+    all_gates = *gates, *filter(None, held_back)
+    store.publish(receipt.commit, "graded-proposal")
     checks = []
     for patch in fixture.patches if gates else ():
         try:
             commit = trial_env.patched(plan.base, patch)
         except GitError:  # `eval --check` reports it
             continue
-        passed = trial_env.passes_tests(commit, receipt.commit, proposal.tests, gates, stop)
+        passed = trial_env.passes_tests(commit, receipt.commit, proposal.all_tests, all_gates, stop)
         checks.append(PatchCheck(str(patch.relative_to(fixture.solutions)), is_right(patch), passed))
-    return ProposalGrade(proposal.title, gates, tuple(proposal.tests), tuple(checks))
+    return ProposalGrade(proposal.title, gates, tuple(proposal.all_tests), tuple(checks))

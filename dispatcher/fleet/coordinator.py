@@ -268,6 +268,7 @@ class Coordinator:
             temporal.settings.heartbeat_seconds,
             temporal.verify_queue,
             key=key,
+            is_hidden=mirror is not mirror.public,
         )
 
     def _start(

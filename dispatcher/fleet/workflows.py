@@ -31,6 +31,7 @@ class ActivityInput:
     lane_queue: str = ""
     commit: str = ""  # to verify
     key: str = field(default="", repr=False)  # with which the parcels are encrypted
+    is_hidden: bool = False  # its commits may have held-back tests, so they go in the proposal store
 
 
 @dataclass(frozen=True)

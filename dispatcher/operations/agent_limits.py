@@ -37,8 +37,8 @@ def check_edit(context: Context, item: Item, changes: Changes) -> None:
 
 def check_proposal(before: Proposal, after: Proposal) -> None:
     """Raise `UsageError` unless an edited proposal, as it is read back, only tightens the earlier one."""
-    if [(each.task.gate, each.tests) for each in after.items] != [
-        (e.task.gate, e.tests) for e in before.items
+    if [(each.task.gate, each.tests, each.held_back) for each in after.items] != [
+        (e.task.gate, e.tests, e.held_back) for e in before.items
     ]:
         _refuse(["change the gate, the tests or the number of items of a proposal"])
     for old, new in zip(before.items, after.items, strict=True):

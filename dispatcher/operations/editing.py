@@ -19,6 +19,7 @@ from dispatcher.operations.session import Session
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.results.proposal_result import ProposalResult
+from dispatcher.task_files.held_back import held_back_section
 from dispatcher.verifier.proposal import read_proposal
 from dispatcher.worker.acceptance_tests import store_approval
 
@@ -92,7 +93,9 @@ def _edit_proposal(
         and first.no_gate_reason not in " ".join(task.description.split())
     ):
         task = replace(task, description=f"{task.description}\n\n{first.no_gate_reason}".strip())
-    commit = _edited_proposal(context, result, PROPOSAL_FILE, task_file(task))
+    commit = _edited_proposal(
+        context, result, PROPOSAL_FILE, task_file(task) + held_back_section(first.held_back)
+    )
     if only_tightens and result.candidate:
         edited = read_proposal(context.mirror_for(result.record), replace(result.candidate, commit=commit))
         agent_limits.check_proposal(result.proposal, edited)
@@ -118,25 +121,34 @@ def _edit_test(context: Context, item: Item, path: str, editor: Editor) -> str:
     path = path.removeprefix("./")
     if result := _editable_proposal(context, item):
         assert result.proposal and result.candidate
-        _check_is_test(item, path, result.proposal.tests)
+        _check_is_test(item, path, result.proposal.all_tests)
         text = editor(context.mirror_for(result.record).text_of(result.candidate.commit, path), path)
         return _store_proposal(context, result, _edited_proposal(context, result, path, text))
     approval = context.ledger.proposals.approval_of(item.id)
     tests = approval.tests if approval else None
-    _check_is_test(item, path, list(tests.paths) if tests else [])
+    _check_is_test(item, path, sorted({*tests.paths, *tests.held_back}) if tests else [])
     assert approval and tests
-    mirror = Mirror(context.state_dir, context.config.project_for(item), context.config.project(item))
-    tree = _with_text(mirror, tests.commit, path, editor(mirror.text_of(tests.commit, path), path))
-    if tree == mirror.tree(tests.commit):
+    store = Mirror(
+        context.state_dir, context.config.project_for(item), context.config.project(item)
+    ).proposals
+    source = tests.commit if path in tests.paths else approval.held_back_commit
+    assert source
+    tree = _with_text(store, source, path, editor(store.text_of(source, path), path))
+    if tree == store.tree(source):
         return f"Item {item.id} is unchanged."
     with context.lock_item(item.id):
         if context.ledger.proposals.approval_of(item.id) != approval:
             raise UsageError(f"the tests of item {item.id} were changed while you were editing one")
-        commit = mirror.commit(tree, [tests.base], "Amended tests\n", f"amended/{tree}")
+        commit = store.commit(tree, [tests.base], "Amended tests\n", f"amended/{tree}")
+        if source != tests.commit:  # the others get a new commit too, by which a result is seen to be older
+            approval = replace(approval, held_back_commit=commit)
+            message = f"Amended tests\n\nHeld-back: {commit}\n"
+            commit = store.commit(store.tree(tests.commit), [tests.base], message, f"amended/{commit}")
         amended = replace(tests, commit=commit, approved_by=getpass.getuser())
-        store_approval(context.ledger, mirror, replace(approval, tests=amended, at=time.time()))
+        store_approval(context.ledger, store, replace(approval, tests=amended, at=time.time()))
     queue = "" if item.status is Status.READY else f" `dispatcher retry {item.id}` queues that."
-    return f"{path} is amended. The next run first checks that the tests fail.{queue}"
+    check = "first checks that the tests fail" if path in tests.paths else "has it run after its claim"
+    return f"{path} is amended. The next run {check}.{queue}"
 
 
 def _editable_proposal(context: Context, item: Item) -> ProposalResult | None:

@@ -47,11 +47,13 @@ def find_run(session: Session, run_id: str) -> tuple[RunRecord, Mirror]:
 
 
 def mirror_path(session: Session, project: str) -> Path:
+    """Return a repository with all the project's commits, which its proposal store has or borrows."""
     with session.open() as context:
         mirror = context.state_dir.mirror(project)
+        store = context.state_dir.proposal_store(project)
     if mirror not in mirror.parent.glob("*.git"):
         raise UsageError("There is no such project.")
-    return mirror
+    return store if store.exists() else mirror
 
 
 def _title(context: Context, decision: Decision) -> str:

@@ -41,10 +41,16 @@ class LargeFiles:
 
     def send(self, commit: str, stop: ShouldStop) -> None:
         """Upload the content that the commit adds beyond the mirror's branches."""
-        if self._has_lfs_store and self._uses_lfs(commit):
-            patches = Git(self.mirror)("log", "--patch", "--format=", commit, "--not", "--branches")
-            if objects := re.findall(r"^\+oid sha256:(\w{64})$", patches, re.M):
-                self._lfs("push", "--object-id", self._url, *objects, stop=stop)
+        if self._has_lfs_store and self._uses_lfs(commit) and (objects := self._added_by(commit)):
+            self._lfs("push", "--object-id", self._url, *objects, stop=stop)
+
+    def copy(self, commit: str, git_dir: Path) -> None:
+        """Link that content into another repository of the state directory."""
+        for oid in self._added_by(commit) if self._has_lfs_store else ():
+            name = Path("lfs", "objects", oid[:2], oid[2:4], oid)
+            if (self.mirror / name).exists() and not (git_dir / name).exists():
+                (git_dir / name).parent.mkdir(parents=True, exist_ok=True)
+                (git_dir / name).hardlink_to(self.mirror / name)
 
     def content_size(self, blob: str, size: int) -> int:
         """Return the size of the content if the blob is a pointer, and otherwise the blob's own `size`."""
@@ -55,6 +61,12 @@ class LargeFiles:
         )
         pointer = re.fullmatch(r"version \S+\noid sha256:\w{64}\nsize (\d+)", text)
         return int(pointer[1]) if pointer else size
+
+    def _added_by(self, commit: str) -> list[str]:
+        """A proposal store's branches are those of the mirror that it borrows from."""
+        branches = "--branches", "--alternate-refs"
+        patches = Git(self.mirror)("log", "--patch", "--format=", commit, "--not", *branches)
+        return re.findall(r"^\+oid sha256:(\w{64})$", patches, re.M)
 
     @property
     def _has_lfs_store(self) -> bool:

@@ -1,4 +1,7 @@
-"""A project's bare mirror. All the worker's commits live here, so the user's checkout is never touched."""
+"""A project's bare mirror, and its proposal store.
+
+All the worker's commits live in these two, so the user's checkout is never touched.
+"""
 
 import functools
 import itertools
@@ -6,10 +9,11 @@ import os
 import re
 import shutil
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from uuid import uuid4
 
 from dispatcher.config import Project
 from dispatcher.config.repository_urls import without_login
@@ -23,6 +27,7 @@ from dispatcher.repository.git import DURABLE, NETWORK_SECONDS, PLAIN_FETCH, STR
 from dispatcher.repository.large_files import LargeFiles
 from dispatcher.repository.objects import FOLDER, GITLINK, Change, Entry, Objects, commit_text, object_format
 from dispatcher.repository.refs import FetchedRefs, list_refs, update_ref
+from dispatcher.repository.scratch import scratch_folder
 from dispatcher.repository.user_settings import UserSettings
 from dispatcher.system.process import ShouldStop, with_deadline
 from dispatcher.system.redact import Redactor
@@ -33,14 +38,14 @@ _PUSH_DYING_SECONDS = 2  # for a killed push to end; its reaper allows a tenth o
 
 
 class Mirror:
-    def __init__(self, state_dir: StateDir, name: str, project: Project) -> None:
-        self.path = state_dir.mirror(name)
+    def __init__(self, state_dir: StateDir, name: str, project: Project, *, path: Path | None = None) -> None:
+        self.path = path or state_dir.mirror(name)
         self.name = name
         self.project = project
         self.checkout_pool = state_dir.checkout_pool / name
         self.state_dir = state_dir
-        self._default_branch = self.path / "default-branch"
-        self._fetch_stamp = self.path / "last-fetch"
+        self._default_branch = state_dir.mirror(name) / "default-branch"
+        self._fetch_stamp = state_dir.mirror(name) / "last-fetch"
         self._public_refs_cache: Mapping[str, str] | None = None
         self._fetched_refs = FetchedRefs.of(self.path)
         self.objects = Objects(self.path)
@@ -50,6 +55,15 @@ class Mirror:
     @functools.cached_property
     def user(self) -> UserSettings:
         return UserSettings.read(self.project, self.path)
+
+    @property
+    def public(self) -> "Mirror":
+        """The project's mirror. Every checkout borrows its objects, so every engine can read them all."""
+        return self
+
+    @functools.cached_property
+    def proposals(self) -> "ProposalStore":
+        return ProposalStore(self.public)
 
     def fetch(self, stop: ShouldStop, *, answer_seconds: float = NETWORK_SECONDS) -> None:
         """Make the branches and tags here those of the repository.
@@ -258,21 +272,39 @@ class Mirror:
         """Point a private ref at the commit, so that it is not garbage collected."""
         update_ref(self.path, f"refs/dispatcher/{ref}", commit)
 
+    def publish(self, commit: str, ref: str) -> None:
+        """Keep the commit under a private ref of the project's mirror, where engines can read it."""
+        self.keep(commit, ref)
+
+    def copy_unborrowed(self, tips: Collection[str], git_dir: Path) -> None:
+        """Give a repository that has the mirror's objects the rest of these commits or trees: here, none."""
+
     def has(self, commit: str) -> bool:
         return self.objects.find(commit) is not None
 
     def delete_run_refs(self, run_id: str, stop: ShouldStop, *, but: Collection[str] = ()) -> None:
-        """Delete a run's private refs, except those whose name or folder is in `but`."""
+        """Delete a run's private refs in the mirror and the store, but those whose folder is in `but`."""
         with self.locked(stop):
-            refs = self.refs(f"refs/dispatcher/{run_id}") if self.path.exists() else {}
-            if to_delete := [ref for ref in refs if ref.split("/")[3] not in but]:
-                self.git("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in to_delete))
+            for each in self._with_store():
+                refs = each.refs(f"refs/dispatcher/{run_id}")
+                if to_delete := [ref for ref in refs if ref.split("/")[3] not in but]:
+                    each.git("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in to_delete))
 
     def collect_garbage(self, stop: ShouldStop) -> None:
         """Run `git gc`. Unreferenced objects stay two more weeks, which covers a run that is starting."""
         with acquire_cancellable(self.state_dir.lock("objects", self.name), stop), self.locked(stop):
-            if self.path.exists():
-                self._remote("gc", "--quiet", "--prune=2.weeks.ago", stop=stop)  # for its deadline and stop
+            for each in self._with_store():
+                each._collect_own_garbage(stop)
+
+    def _collect_own_garbage(self, stop: ShouldStop) -> None:
+        self._remote("gc", "--quiet", "--prune=2.weeks.ago", stop=stop)  # for its deadline and stop
+
+    def _with_store(self) -> list["Mirror"]:
+        """Return the proposal store and then the mirror, as far as they exist."""
+        if not self.public.path.exists():
+            return []
+        has_store = self.state_dir.proposal_store(self.name).exists()
+        return [self.proposals, self.public] if has_store else [self.public]
 
     def tree(self, commit: str) -> str:
         return self.objects.tree(commit)
@@ -317,6 +349,86 @@ class Mirror:
 
     def _remote(self, *arguments: str, stop: ShouldStop, timeout: float = NETWORK_SECONDS) -> str:
         return self.git.remote(*arguments, redact=Redactor.of(self.project), stop=stop, timeout=timeout)
+
+
+class ProposalStore(Mirror):
+    """The repository for all that may hold held-back tests: clarify runs, and the runs of those tests.
+
+    It borrows the mirror's objects and has its branches. No checkout borrows from it. One that is made from
+    it gets a copy of its own files' objects, and so nothing of another proposal.
+    """
+
+    def __init__(self, public: Mirror) -> None:
+        state_dir, name = public.state_dir, public.name
+        super().__init__(state_dir, name, public.project, path=state_dir.proposal_store(name))
+        self.checkout_pool = state_dir.checkout_pool / f"{name}@proposals"
+        self._public = public
+        self._borrow()
+
+    @property
+    def public(self) -> Mirror:
+        return self._public
+
+    def fetch(self, stop: ShouldStop, *, answer_seconds: float = NETWORK_SECONDS) -> None:
+        self._public.fetch(stop, answer_seconds=answer_seconds)
+        self._borrow()
+
+    def push_new_branch(self, commit: str, branch: str, stop: ShouldStop) -> None:
+        self._copy_to_mirror(commit)
+        self._public.push_new_branch(commit, branch, stop)
+
+    def publish(self, commit: str, ref: str) -> None:
+        self._copy_to_mirror(commit)
+        self._public.keep(commit, ref)
+
+    def copy_unborrowed(self, tips: Collection[str], git_dir: Path) -> None:
+        self._pack(tips, self.branches().values(), git_dir, "--local")
+
+    def _collect_own_garbage(self, stop: ShouldStop) -> None:
+        """Afterwards, copy the borrowed objects that no ref of the mirror keeps, since its turn is next."""
+        super()._collect_own_garbage(stop)
+        self._pack(self.refs().values(), self._public.refs().values(), self.path)
+
+    def _public_refs(self) -> Mapping[str, str]:
+        return self._public._public_refs()
+
+    def _copy_to_mirror(self, commit: str) -> None:
+        self.copy_unborrowed([commit], self._public.path)
+        self.large_files.copy(commit, self._public.path)
+
+    def _borrow(self) -> None:
+        """Make the repository, or bring it up to date with a mirror that has been moved or deepened."""
+        public = self._public.path
+        if not self._public._is_initialized:
+            return
+        files = {
+            "config": (public / "config").read_bytes() + b"[core]\n\talternateRefsPrefixes = refs/heads\n",
+            "objects/info/alternates": os.fsencode(f"{public / 'objects'}\n"),
+            "HEAD": b"ref: refs/heads/none\n",
+        }
+        if (public / "shallow").exists():
+            files["shallow"] = (public / "shallow").read_bytes()
+        else:
+            (self.path / "shallow").unlink(missing_ok=True)
+        for folder in ("refs", "objects/info"):
+            (self.path / folder).mkdir(parents=True, exist_ok=True)
+        for name, content in files.items():
+            file = self.path / name
+            if not file.exists() or file.read_bytes() != content:
+                draft = self.path / f"draft-{uuid4().hex}"
+                draft.write_bytes(content)
+                draft.replace(file)
+
+    def _pack(self, tips: Iterable[str], known: Iterable[str], git_dir: Path, *options: str) -> None:
+        """Add a pack to a repository, of what the tips reach and the `known` commits do not."""
+        revisions = "".join(f"{word}\n" for word in (*tips, "--not", *known))
+        packs = git_dir / "objects" / "pack"
+        packs.mkdir(parents=True, exist_ok=True)
+        with scratch_folder(self._public.path) as folder:  # git can write a pack only to its own file system
+            options += "--revs", "--quiet", "--non-empty"
+            self.git("pack-objects", *options, f"{folder}/pack", stdin=revisions)
+            for file in sorted(Path(folder).iterdir(), key=lambda file: file.suffix == ".idx"):
+                shutil.move(file, packs / file.name)
 
 
 def _sync(path: Path) -> None:

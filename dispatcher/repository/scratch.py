@@ -14,7 +14,7 @@ def scratch_folder(mirror: Path) -> "TemporaryDirectory[str]":
 
 def remove_abandoned(mirrors: Path, unused_for: float) -> None:
     """Remove the folders that killed processes have left in the folder of mirrors."""
-    for folder in mirrors.glob("scratch-*"):
+    for folder in (*mirrors.glob("scratch-*"), *mirrors.glob("proposals/scratch-*")):
         with contextlib.suppress(FileNotFoundError):  # its process has just removed it
             if folder.suffix != ".git" and folder.stat().st_mtime < time.time() - unused_for:
                 remove_tree(folder)

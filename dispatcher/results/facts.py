@@ -41,9 +41,9 @@ class BaseMerge(NamedTuple):
 class Facts:
     """The facts for one look at a mirror. They go by its branches as they were at the first question."""
 
-    def __init__(self, mirror: Mirror) -> None:
+    def __init__(self, mirror: Mirror, cache: AnswerCache | None = None) -> None:
         self.mirror = mirror
-        self.cache = AnswerCache()
+        self.cache = cache or AnswerCache()
 
     @cached_property
     def branches(self) -> dict[str, str]:

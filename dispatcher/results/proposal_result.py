@@ -47,7 +47,8 @@ def build_proposal_result(
 
 
 def proposal_result(ledger: Ledger, facts: Facts, subject: Subject, relations: Relations) -> ProposalResult:
-    item, mirror = subject.item, facts.mirror
+    item, mirror = subject.item, facts.mirror.proposals
+    facts = Facts(mirror, facts.cache)
     plan, receipt = subject.record.plan, subject.record.proposal_receipt
     earlier = ledger.proposals.approval_of(item.id)
     own = earlier.removed_from(item.task) if earlier else item.task
@@ -69,7 +70,7 @@ def proposal_result(ledger: Ledger, facts: Facts, subject: Subject, relations: R
     proposal = _PROPOSAL.validate_python(stored)
     tests = facts.cache.get("proposed tests", (plan, source))
     if not (tests and mirror.has(tests)):
-        tests = commit_tests(mirror, candidate, proposal.tests, plan.run_id)
+        tests = commit_tests(mirror, candidate, proposal.all_tests, plan.run_id)
         facts.cache.put("proposed tests", (plan, source), tests)
     warnings = facts.diff_warnings(plan, tests)
     review = subject.record.progress.review

@@ -121,7 +121,9 @@ class Survey:
 
     def _fetch(self, records: Iterable[RunRecord]) -> None:
         new = {r.plan.project: r for r in records if r.plan.project not in self._facts}
-        mirrors = [self._context.mirror_for(r) for name, r in new.items() if self._project in (None, name)]
+        mirrors = [
+            self._context.mirror_for(r).public for name, r in new.items() if self._project in (None, name)
+        ]
         self._unreachable |= quick_fetch((m for m in mirrors if m.name not in self._unreachable), self._stop)
         for mirror in mirrors:
             self._facts[mirror.name] = self._exits.enter_context(stored_facts(mirror))

@@ -78,7 +78,10 @@ class _Archive:
         for logs in state_dir.root.glob("runs/*"):
             if not self._is_too_new(logs.name):
                 self._add(logs)
-        for mirror in state_dir.root.glob("mirrors/*.git"):
+        for mirror in (
+            *state_dir.root.glob("mirrors/proposals/*.git"),
+            *state_dir.root.glob("mirrors/*.git"),
+        ):
             if (mirror / "objects" / "info").exists():  # or else its first fetch has only just begun
                 self._add_mirror(mirror)
 

@@ -42,7 +42,7 @@ class _Trace:
 def catch_up(context: Context, stop: ShouldStop) -> list[str]:
     """Return a sentence on each item that was changed. It can be repeated, as after an error."""
     is_builtin = context.config.tracker_kind == "builtin"  # any other has not been restored
-    mirrors = {run.plan.project: context.mirror_for(run) for run in context.ledger.runs.running()}
+    mirrors = {run.plan.project: context.mirror_for(run).public for run in context.ledger.runs.running()}
     projects = context.config.projects.items()  # with any tracker, their branches show the ids of missions
     mirrors |= {name: Mirror(context.state_dir, name, project) for name, project in projects if project.repo}
     in_git = [trace for mirror in mirrors.values() for trace in _traces_in(context, mirror, stop)]

@@ -17,7 +17,9 @@ _START = r"(?:(?<![\w.~…-])(?<!:/)(?<!<state_dir>)|(?<=(?<![\w/.-])-[A-Za-z])|
 _END = r"(?![\w-]|\.\w)"
 _FOLDERS = r"""(?:/[^\s/'"`:]+)*?"""
 # It goes by the layout of a state directory, so it also finds the folders of a fleet's hosts.
-_RUN_FOLDER = re.compile(rf"{_START}{_FOLDERS}/(?=\d{{8}}-\d{{6}}-[\da-f]{{6}}|mirrors/[^/]+\.git\b)")
+_RUN_FOLDER = re.compile(
+    rf"{_START}{_FOLDERS}/(?=\d{{8}}-\d{{6}}-[\da-f]{{6}}|mirrors/(?:proposals/)?[^/]+\.git\b)"
+)
 _ANY_HOME = re.compile(rf"{_START}/home/[\w.-]+(?=/)")
 _SAME_EVERYWHERE = Path("/usr"), Path("/etc")
 

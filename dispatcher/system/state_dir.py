@@ -60,6 +60,9 @@ class StateDir:
     def mirror(self, project: str) -> Path:
         return self.root / "mirrors" / f"{project}.git"
 
+    def proposal_store(self, project: str) -> Path:
+        return self.root / "mirrors" / "proposals" / f"{project}.git"
+
     def logs(self, run_id: str) -> Path:
         return self.root / "runs" / run_id
 

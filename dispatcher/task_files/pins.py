@@ -61,8 +61,12 @@ def marked_as_pinned(line: Line) -> list[str]:
     return list(filter(_PATH.search, paths)) if _PINNED.fullmatch(remark) else []
 
 
+def leading_paths(text: str) -> list[str]:
+    return list(filter(_PATH.search, _split(text)[0]))
+
+
 def starts_with_path(text: str) -> bool:
-    return any(map(_PATH.search, _split(text)[0]))
+    return bool(leading_paths(text))
 
 
 def mentions_path(text: str) -> bool:

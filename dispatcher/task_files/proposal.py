@@ -8,6 +8,7 @@ from dispatcher.domain.item import Task
 from dispatcher.domain.proposal import Proposal, ProposedItem
 from dispatcher.domain.text import one_line
 from dispatcher.errors import UsageError
+from dispatcher.task_files.held_back import held_back_in, without_held_back
 from dispatcher.task_files.lines import Kind, read_lines
 from dispatcher.task_files.read import LARGEST_BYTES, parse_task, source_lines
 
@@ -39,7 +40,8 @@ def parse_proposal(text: str) -> Proposal:
     if len(headings) > MOST_ITEMS:
         raise UsageError(f"it has {len(headings)} items, and the most is {MOST_ITEMS}")
     starts = list(headings)
-    whole = parse_task("\n".join(source[: starts[0]])) if any(source[: starts[0]]) else None
+    above = without_held_back(source[: starts[0]])
+    whole = parse_task("\n".join(above)) if any(above) else None
     if whole and whole.gate:
         raise UsageError("it has a gate above its first item. Give each item a gate of its own")
     items = [
@@ -49,8 +51,9 @@ def parse_proposal(text: str) -> Proposal:
     ]
     if whole:
         items = [_as_part_of(whole, item, is_last=item is items[-1]) for item in items]
-        if _says_refactor(source[: starts[0]]):
+        if _says_refactor(above):
             items = [replace(item, is_refactor=bool(item.task.gate)) for item in items]
+    items[-1] = replace(items[-1], held_back=(*items[-1].held_back, *held_back_in(source[: starts[0]])))
     return Proposal(one_line((whole or items[-1].task).title, _LONGEST_TITLE), text, tuple(items))
 
 
@@ -69,11 +72,13 @@ def _as_part_of(whole: Task, item: ProposedItem, *, is_last: bool) -> ProposedIt
 
 
 def _item(source: Sequence[str]) -> ProposedItem:
+    held_back = held_back_in(source)
+    source = without_held_back(source)
     task = parse_task("\n".join(source))
     if not 0 < len(task.title) <= _LONGEST_TITLE:
         raise UsageError(f"its first line is the title, which must have 1 to {_LONGEST_TITLE} characters")
     if task.gate:
-        return ProposedItem(task, is_refactor=_says_refactor(source))
+        return ProposedItem(task, held_back=held_back, is_refactor=_says_refactor(source))
     body = "\n".join(source).strip().partition("\n")[2]
     paragraphs = (one_line(paragraph, 1000) for paragraph in re.split(r"\n\s*\n|\n(?=No gate)", body))
     reasons = sorted(
@@ -84,7 +89,7 @@ def _item(source: Sequence[str]) -> ProposedItem:
             f'"{one_line(task.title, 60)}" has no gate. Give it one in a ```gate block. If no test can show '
             'this work, add a line "No gate:" with the reason'
         )
-    return ProposedItem(task, reasons[0])
+    return ProposedItem(task, reasons[0], held_back=held_back)
 
 
 def _says_refactor(source: Sequence[str]) -> bool:

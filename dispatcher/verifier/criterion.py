@@ -26,12 +26,14 @@ def freeze_criterion(
 ) -> Criterion:
     """Return what done means for the task: the setup, the gates, and the pinned files.
 
-    Those are as on the base, with the approved `tests` laid on it.
+    Those are as on the base, with the approved `tests` laid on it. No pin keeps their held-back ones out.
     """
     project = mirror.project
     tree, test_pins = _with_tests(mirror, base, tests)
     # The last pattern that matches decides, so an item cannot unpin what its project pins.
     pins = (*task.pins, *project.pins, *test_pins)
+    if held_back := [path for each in tests for path in each.held_back if not mirror.tracks(tree, path)]:
+        pins += tuple(f"!{_exactly(path)}" for path in filter(matcher(pins, "pins"), held_back))
     own_domains = project.bounds.domains
     return Criterion(
         setup=project.setup,

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from dispatcher.domain.evidence import Candidate
+from dispatcher.domain.held_back import names_test, visible_gate
 from dispatcher.domain.patterns import matcher
 from dispatcher.domain.proposal import PROPOSAL_FILE, Proposal, ProposedItem
 from dispatcher.domain.text import join_names, one_line
@@ -46,7 +47,14 @@ def read_proposal(mirror: Mirror, candidate: Candidate) -> Proposal:
             f"{join_names(pinned)} is pinned. Leave it as it is, and put the tests in a new file"
         )
     left_out = [change for change in changes if change.path not in tests]
-    items = _with_tests(proposal.items, tests)
+    held_back = proposal.held_back
+    if others := set(held_back).difference(c.path for c in changes if c.status == "A" and c.path in tests):
+        raise UsageError(
+            f'{join_names(others)} is listed under "Held back", but is not a new test file of the proposal. '
+            "Held-back tests need files of their own"
+        )
+    items = _with_tests(proposal.items, [path for path in tests if path not in held_back])
+    items = tuple(_with_held_back(item, items, held_back) for item in items)
     for item in items:
         _check_gate(item, [change.path for change in left_out if change.status == "A"])
     return replace(proposal, items=items, left_out=tuple(one_line(change.path) for change in left_out))
@@ -79,6 +87,41 @@ def _with_tests(items: Sequence[ProposedItem], tests: Sequence[str]) -> tuple[Pr
             f'{join_names(strays)} belongs to no item. List it under "Pins" in each that needs it'
         )
     return shared
+
+
+def _with_held_back(
+    item: ProposedItem, items: Sequence[ProposedItem], held_back: Sequence[str]
+) -> ProposedItem:
+    """Give the item its held-back tests, and take their names out of its gate and its pins.
+
+    A test belongs to the items whose gate or pins name it, or else to the one that lists it.
+    """
+
+    def names(each: ProposedItem, path: str) -> bool:
+        return path in each.task.pins or names_test(each.task.gate or "", path)
+
+    own = tuple(
+        path
+        for path in held_back
+        if names(item, path) or (path in item.held_back and not any(names(each, path) for each in items))
+    )
+    task = item.task
+    if not own:
+        return replace(item, held_back=())
+    if not (item.tests and task.gate):
+        raise UsageError(
+            f'"{one_line(task.title, 60)}" holds tests back, so it also needs a gate and a test that is not '
+            "held back"
+        )
+    gate = visible_gate(task.gate, item.tests, own)
+    if named := [path for path in own if names_test(gate, path)]:
+        raise UsageError(
+            f"the gate names {join_names(named)}, which the work will not have. Name only the visible tests, "
+            "and write the held-back ones in files of the same kind"
+        )
+    pins = tuple(pin for pin in task.pins if pin not in own)
+    text = task.text.replace(task.gate, gate)
+    return replace(item, task=replace(task, gate=gate, pins=pins, text=text), held_back=own)
 
 
 def _check_gate(item: ProposedItem, new_files_left_out: Sequence[str]) -> None:

@@ -13,6 +13,7 @@ def proposal_json(proposal: Proposal, proof: Receipt | None) -> run_views.Json:
         {
             **{name: getattr(item.task, name) for name in _TASK_FIELDS},
             "tests": item.tests,
+            "held_back": item.held_back,
             "refactor": item.is_refactor,
             "no_gate_reason": item.no_gate_reason,
             "after": [place + 1 for place in item.after],
@@ -24,6 +25,7 @@ def proposal_json(proposal: Proposal, proof: Receipt | None) -> run_views.Json:
         "text": proposal.text,
         "items": items,
         "tests": proposal.tests,
+        "held_back": proposal.held_back,
         "left_out": proposal.left_out,
         "failure": (proof and proof.output) or None,
     }

@@ -1,5 +1,6 @@
 """Sending a run's effects. Each is first looked for at its destination, so it is safe to send again."""
 
+from dataclasses import replace
 from functools import partial
 
 from loguru import logger
@@ -27,6 +28,7 @@ from dispatcher.repository.git import GitError
 from dispatcher.system.process import ShouldStop, with_grace_period
 from dispatcher.trackers.contract import TrackerError, UnknownItem
 from dispatcher.verifier.proposal import read_proposal
+from dispatcher.worker.drafts import commit_for_branch, kept_off_branch
 from engines.contract import Interrupted
 
 _STOP_GRACE_SECONDS = 30
@@ -126,7 +128,8 @@ def _push(context: Context, record: RunRecord, effect: Effect, push: Push, stop:
         )
     tried = (effect.result or push.branch) if effect.stage is EffectStatus.UNKNOWN else None
     record_branch_name = partial(context.ledger.outbox.mark, effect, EffectStatus.UNKNOWN)
-    name = push_once(mirror, BranchPush(push.commit, push.branch, tried), record_branch_name, stop)
+    commit = commit_for_branch(mirror, record, push.commit)
+    name = push_once(mirror, BranchPush(commit, push.branch, tried), record_branch_name, stop)
     logger.info("pushed {}", name)
 
 
@@ -139,7 +142,20 @@ def proposal_of(context: Context, record: RunRecord) -> Proposal | None:
 
 def comment_text(context: Context, record: RunRecord) -> str:
     """Return the comment that reports a run's result on its item."""
-    mirror = context.state_dir.mirror(record.plan.project)
     if record.plan.is_clarifying:
-        return render("clarify_comment", record=record, proposal=proposal_of(context, record), mirror=mirror)
+        return _clarify_comment(context, record)
+    mirror = context.state_dir.mirror(record.plan.project)
     return render("comment", record=record, mirror=mirror, remote=not context.project_of(record).is_checkout)
+
+
+def _clarify_comment(context: Context, record: RunRecord) -> str:
+    from dispatcher.task_files.held_back import public_text  # the Markdown parser is slow to import
+
+    store, proposal = context.mirror_for(record), proposal_of(context, record)
+    return render(
+        "clarify_comment",
+        record=record,
+        proposal=proposal and replace(proposal, text=public_text(proposal.text)),
+        kept_off_branch=kept_off_branch(store, record),
+        mirror=store.path,
+    )

@@ -24,6 +24,7 @@ from dispatcher.system.state_dir import acquire_cancellable
 from dispatcher.worker.cancellation import CancellationWatcher
 from dispatcher.worker.deliver import deliver
 from dispatcher.worker.finalize import finalize_run
+from dispatcher.worker.held_back import with_held_back_tests
 from dispatcher.worker.prepare import RunOptions, prepare
 from dispatcher.worker.recorder import RunRecorder, StatusCallback
 from dispatcher.worker.recover import recover_item
@@ -53,6 +54,9 @@ def dispatch(
                 )
                 with CancellationWatcher(context, job.item, recorder, stop) as watcher:
                     report = context.executor.attempt(job, recorder, watcher.should_cancel)
+                    report = with_held_back_tests(
+                        context, job.workspace, recorder, report, watcher.should_cancel
+                    )
                 finalize_run(context, job.workspace, recorder, watcher.explain(report), watcher.item)
                 cross_check_run(context.executor, context.ledger, job.workspace, watcher.should_cancel)
                 return deliver(context, run.id, stop)

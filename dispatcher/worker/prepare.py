@@ -83,6 +83,7 @@ def prepare(
     history = ledger.runs.history(item.id)
     next_run = ledger.decisions.next_run(item.id)
     previous_runs = () if options.fresh or next_run.fresh else latest_of_kind(history, kind)
+    previous_runs = tuple(map(_without_held_back_outcome, previous_runs))
     mirror = Mirror(context.state_dir, project_name, project)
     try:
         mirror.fetch(stop)
@@ -91,10 +92,11 @@ def prepare(
         stack = stack_for(config, ledger, mirror, item, tip, run_id)
         author = identity(mirror)
         base = stack.commit
+        mirror.large_files.fetch(base, stop)
+        mirror = mirror.proposals if is_clarifying else mirror
         start, tests = _start(
             ledger, mirror, item, NewRun(run_id, base_branch, stack, author), previous_runs, kind
         )
-        mirror.large_files.fetch(base, stop)
     except GitError as error:
         checked_git_version()  # a git that is too old to merge prints only its usage text
         # A repository that has never been fetched is more likely misconfigured than down.
@@ -171,7 +173,7 @@ def prepare(
     notes = [f"No file of the base matches the project's pin {join_names(pins)}."] if pins else []
     if left_out:
         notes.append(no_room_for(left_out))
-    warnings = *start.warnings, *_task_warnings(item, criterion, redact)
+    warnings = *start.warnings, *_task_warnings(item, criterion, tests, redact)
     return Job(
         plan=plan,
         item=item,
@@ -204,6 +206,11 @@ def _start(
     start = starting_point(ledger, mirror, run, previous_runs)
     tests = approved_tests(ledger, mirror, item)
     return lay_tests(mirror, run, start, tests) if tests else (start, None)
+
+
+def _without_held_back_outcome(record: RunRecord) -> RunRecord:
+    """A job goes to its engine's machine, and its brief is written from it."""
+    return replace(record, progress=replace(record.progress, held_back=None))
 
 
 def _may_auto_approve(config: Config, project: str, history: Sequence[RunRecord]) -> bool:
@@ -240,9 +247,12 @@ def _open_feedback(
     return tuple(dict.fromkeys((*unfinished, *new)))
 
 
-def _task_warnings(item: Item, criterion: Criterion, redact: Redactor) -> Iterator[str]:
+def _task_warnings(
+    item: Item, criterion: Criterion, tests: AcceptanceTests | None, redact: Redactor
+) -> Iterator[str]:
     """Yield the ways in which the run will not be what the item's author meant."""
-    if pins := unmatched_pins(item.pins, criterion):
+    held_back = tests.held_back if tests else ()
+    if pins := unmatched_pins([pin for pin in item.pins if pin not in held_back], criterion):
         yield redact(
             f"No file of the base matches the item's pin {join_names(pins)}, "
             "so it protects nothing that exists."

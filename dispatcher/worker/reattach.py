@@ -11,6 +11,7 @@ from dispatcher.trackers.contract import TrackerError
 from dispatcher.worker.cancellation import CancellationWatcher
 from dispatcher.worker.deliver import deliver
 from dispatcher.worker.finalize import finalize_run
+from dispatcher.worker.held_back import with_held_back_tests
 from dispatcher.worker.prepare import workspace_for
 from dispatcher.worker.recorder import RunRecorder, StatusCallback
 from dispatcher.worker.verification import cross_check_run
@@ -35,6 +36,7 @@ def reattach(
         logger.info("picking it up again")
         with CancellationWatcher(context, item, recorder, stop) as watcher:
             report = follow(workspace, record.progress, recorder, watcher.should_cancel)
+            report = with_held_back_tests(context, workspace, recorder, report, watcher.should_cancel)
         finalize_run(context, workspace, recorder, watcher.explain(report), watcher.item)
         cross_check_run(context.executor, context.ledger, workspace, watcher.should_cancel)
         return deliver(context, run.id, stop)

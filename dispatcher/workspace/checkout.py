@@ -83,7 +83,7 @@ class Checkout:
             self.engine_files,
         )
         # The sandbox has to leave these readable.
-        self.borrowed = mirror.path / "objects", mirror.path / "lfs" / "objects"
+        self.borrowed = mirror.public.path / "objects", mirror.public.path / "lfs" / "objects"
         self.on_removal = contextlib.ExitStack()  # takes back what was lent to it, and closes its network
         self._mirror = mirror
         self._redact = redact
@@ -126,6 +126,7 @@ class Checkout:
             self._index.check_out(tree)
         self.scratch.mkdir()
         self._create_private_repository(head, base or head, base_branch)
+        self._mirror.copy_unborrowed([head, tree], self._private.git_dir)
         folders = list(self._mirror.objects.folders(tree))
         # What the project tracks is no cache, whatever it is called.
         tracked = {folder.path.rpartition("/")[2] for folder in folders}

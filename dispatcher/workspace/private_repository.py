@@ -57,7 +57,7 @@ def create_private_repository(
         "config": conversions + config_text(settings),
         "info/attributes": rules.clone_attributes,
         "info/exclude": rules.ignore,
-        "objects/info/alternates": f"{mirror.path / 'objects'}\n",  # Git LFS looks beside these too
+        "objects/info/alternates": f"{mirror.public.path / 'objects'}\n",  # Git LFS looks beside these too
         f"refs/heads/{work_branch}": f"{head}\n",
         "packed-refs": "".join(f"{tip} {name}\n" for name, tip in refs.items()),
     }

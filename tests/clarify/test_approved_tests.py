@@ -1,5 +1,7 @@
 """The run that does the work, under approved tests."""
 
+import pytest
+
 from tests.support.app import BREAK, FIX, commit
 from tests.support.clarifying import (
     CHECK,
@@ -12,6 +14,7 @@ from tests.support.clarifying import (
     clarified,
     propose,
     task_file,
+    write,
 )
 from tests.support.scripted_model import bash, forever
 
@@ -113,6 +116,45 @@ def test_a_test_that_conflicts_with_the_base_is_left_to_the_engine_and_proves_no
     run = app.json("run", "1")
 
     assert (run["evidence"], run["conflicts"]) == ("unproven", [TEST]) and "not pinned" in run["warnings"][0]
+
+
+def extending(name):
+    """A script that proposes to make the file `name`, with a test at the end of tests/all.sh."""
+    gate = task_file("sh -e tests/all.sh", f"Make {name}")
+    return f"echo 'test -e {name}' >> tests/all.sh\n{propose(gate, None)}"
+
+
+@pytest.mark.parametrize("are_both_run_first", [False, True], ids=["in turn", "together"])
+def test_two_proposals_add_to_one_test_file_and_both_land_with_no_warning(app, are_both_run_first):
+    commit(app.repo, {"tests/all.sh": "set -e\ntest -e answer.txt\n"})
+    work = 'name=$(sed -n "1s/.*Make //p" "$DISPATCHER_BRIEF"); touch $name; echo true > tests/$name.sh'
+    for name in "ab":
+        agents(app, extending(name), f"{work}; finish done Made.")
+        app.cli("clarify", capture(app, name))
+    assert [row["warnings"] for row in app.json("review")] == [[], []]
+    app.cli("approve", "1", "2")
+
+    app.cli("run", "1")
+    if are_both_run_first:
+        app.cli("run", "2")
+    app.cli("accept", "--verified", "--evidence", "proven", exits=20 if are_both_run_first else 0)
+    if are_both_run_first:
+        app.cli("retry", "2")
+    (run,) = app.json("work", "--drain")
+
+    assert (run["evidence"], run["warnings"]) == ("proven", [])
+    app.cli("accept", "2")
+    assert app.read("main", "tests/all.sh") == "set -e\ntest -e answer.txt\ntest -e a\ntest -e b"
+
+
+def test_a_proposal_that_removes_or_changes_an_old_test_has_a_warning(app):
+    old = "def test_a():\n    assert 1\n\n\ndef test_b():\n    assert 2\n"
+    commit(app.repo, {"tests/test_old.py": old})
+
+    clarified(app, write("tests/test_old.py", "def test_a():\n    assert 3") + propose())
+
+    warnings = " ".join(app.json("review", "1")["warnings"])
+    assert "test_b" in warnings and "removed or changed in tests/test_old.py" in warnings
 
 
 def test_work_that_gets_round_the_approved_gate_through_another_file_is_not_proven(app):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from dispatcher.domain.evidence import Candidate, Verdict
 from dispatcher.domain.proposal import ProposedItem
@@ -9,6 +10,7 @@ from dispatcher.domain.text import clip, join_names, one_line
 from dispatcher.errors import UsageError
 from dispatcher.system.process import ShouldStop
 from dispatcher.verifier.gate_run import Examination, gate_runs, run_gate
+from dispatcher.verifier.held_back import refusal_on_base
 from dispatcher.verifier.missing_program import missing_program, unparsable_test
 from dispatcher.verifier.proposal import commit_tests, read_proposal
 from dispatcher.workspace.workspace import Workspace
@@ -29,9 +31,13 @@ def check(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Exami
     except UsageError as error:
         return Examination(Verdict.CHECK_ERROR, str(error))
     items = proposal.items
+    prove = partial(_prove, candidate=candidate, workspace=workspace, stop=stop)
     failures = []
     for item in (item for item in items if item.task.gate):
-        examination = _prove(item, candidate, workspace, stop)
+        examination = prove(item)
+        # The output of held-back tests that are sound is left out, since a receipt is posted on the item.
+        if examination.verdict is Verdict.PASSED and item.held_back:
+            examination = refusal_on_base(item, prove, candidate, workspace, stop) or examination
         if examination.verdict is not Verdict.PASSED:
             place = f'for "{one_line(item.task.title, 60)}", ' if len(items) > 1 else ""
             return replace(examination, reason=place + examination.reason)
@@ -76,7 +82,7 @@ def _prove(item: ProposedItem, candidate: Candidate, workspace: Workspace, stop:
             )
             return Examination(Verdict.CHECK_ERROR, reason, examination.gate)
     reason = f"{first.reason} {where}, and failed again when repeated"
-    return Examination(Verdict.PASSED, reason, first.gate, environment=first.environment)
+    return Examination(Verdict.PASSED, reason, first.gate, environment=first.environment, tests=first.tests)
 
 
 def _other_failure(
