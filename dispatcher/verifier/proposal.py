@@ -14,6 +14,7 @@ from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import Change
 from dispatcher.system.machine_paths import relative_to_checkouts
+from dispatcher.verifier.inline_tests import tests_in
 
 _MOST_TESTS = 200
 _REGULAR_FILES = "100644", "100755"
@@ -58,6 +59,21 @@ def read_proposal(mirror: Mirror, candidate: Candidate) -> Proposal:
     for item in items:
         _check_gate(item, [change.path for change in left_out if change.status == "A"])
     return replace(proposal, items=items, left_out=tuple(one_line(change.path) for change in left_out))
+
+
+def check_no_test_is_left_out(mirror: Mirror, candidate: Candidate, proposal: Proposal) -> None:
+    """Raise `UsageError` if a source file's own tests were edited, since such a file is not taken."""
+    base, commit = candidate.base, candidate.commit
+    if edited := [
+        path
+        for path in proposal.left_out
+        if set(tests_in(path, mirror.text_of(commit, path))) - set(tests_in(path, mirror.text_of(base, path)))
+    ]:
+        raise UsageError(
+            f"a test inside {join_names(edited)} would be dropped, since only test files are taken. "
+            "Undo that change, and put the test in a file of tests, which for Rust is under tests/. "
+            f"Its path has to match one of: {' '.join(candidate.criterion.proposal_tests or ())}"
+        )
 
 
 def commit_tests(mirror: Mirror, candidate: Candidate, paths: Collection[str], run_id: str) -> str:

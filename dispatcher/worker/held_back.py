@@ -37,8 +37,11 @@ def with_held_back_tests(
     try:
         receipt = _verify(context, replace(workspace, mirror=store), plan, done.receipt, stop)
         store.publish(receipt.commit, f"{plan.run_id}/held-back")
-    except (Interrupted, DispatcherError, OSError) as error:
-        output = strip_controls(workspace.redact(_explained(error)))
+    except Interrupted:
+        return report
+    except (DispatcherError, OSError) as error:
+        text = str(error) if isinstance(error, _NotPassed) else f"They could not be run: {error}"
+        output = strip_controls(workspace.redact(text))
         return replace(report, progress=replace(progress, held_back=HeldBackRun(passed=False, output=output)))
     progress = replace(progress, held_back=HeldBackRun(passed=True))
     if receipt.commit == done.receipt.commit:
@@ -97,10 +100,3 @@ def _commit_with_tests(context: Context, store: Mirror, plan: RunPlan, claimed: 
     else:
         message = store.objects.read(claimed)[1].partition(b"\n\n")[2].decode(errors="replace")
     return store.commit(tree, plan.parents, message, f"{plan.run_id}/held-back", plan.author)
-
-
-def _explained(error: BaseException) -> str:
-    if isinstance(error, _NotPassed):
-        return str(error)
-    cause = "the run was stopped" if isinstance(error, Interrupted) else error
-    return f"The held-back tests could not be run: {cause}."

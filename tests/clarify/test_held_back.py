@@ -39,9 +39,9 @@ def work_with(app, script):
     agents(app, holding_back(), script)
 
 
-def held_back_run(app, item="1"):
+def held_back_run(app):
     with app.context() as context:
-        return context.ledger.runs.latest(item).progress.held_back
+        return context.ledger.runs.latest("1").progress.held_back
 
 
 def has_leaked(app):
@@ -62,7 +62,7 @@ def test_work_that_suits_only_the_visible_test_is_caught_and_right_work_lands_wi
 
     wrong = app.json("run", "1")
     assert (wrong["disposition"], app.changed(wrong)) == ("done", {"triple.sh", SHOWN})
-    assert not held_back_run(app).passed and SECRET in held_back_run(app).output
+    assert wrong["evidence"] != "proven" and SECRET in wrong["held_back"]["output"]
 
     work_with(app, RIGHT)
     app.cli("retry", "1")

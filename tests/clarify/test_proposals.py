@@ -20,6 +20,7 @@ from tests.support.clarifying import (
     task_file,
     write,
 )
+from tests.support.scripted_model import bash, call, finish
 
 
 def test_a_captured_line_ends_as_a_proven_change_with_the_tests_and_nothing_else_of_the_clarify_run(app):
@@ -77,6 +78,27 @@ def test_an_unsound_proposal_is_refused_and_the_engine_is_told_why(app, script, 
 
     assert said in brief(app) and (record["claims"]["accepted"], record["proposal"]) == (0, None)
     assert "no proposal" in app.cli("approve", "1", exits=2).stderr and app.item().status == "inbox"
+
+
+@pytest.mark.parametrize(
+    ("path", "added", "said"),
+    [
+        ("lib.rs", "#[cfg(test)]\nmod tests {\n    #[test]\n    fn a() {}\n}", "a test inside lib.rs"),
+        ("lib.py", 'def a():\n    """\n    >>> a()\n    42\n    """', "a test inside lib.py"),
+        ("lib.py", "answer = 42", "the changes to lib.py are left out"),
+    ],
+    ids=["rust", "doctest", "no test"],
+)
+def test_the_engine_is_told_of_an_edit_to_a_source_file_and_refused_if_that_has_a_test(
+    app, path, added, said
+):
+    commit(app.repo, {path: "\n"})
+    app.lane["max_iterations"] = 3
+    app.model.script(bash(write(path, added) + draft()), call("run_checks"), finish())
+
+    app.cli("clarify", capture(app), exits=20 if "inside" in said else 0)
+
+    assert said in app.model.requests[-1]["messages"][-1]["content"]
 
 
 def test_a_test_that_the_projects_formatter_rejects_is_pointed_out_with_the_proof(app):

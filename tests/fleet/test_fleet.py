@@ -13,7 +13,7 @@ import threading
 import pytest
 
 from tests.support.app import BRANCH, FIX, GATE, commit, eventually, needs, toml
-from tests.support.clarifying import CHECK, TEST, agents, capture, propose
+from tests.support.clarifying import CHECK, TEST, agents, capture, propose, task_file, write
 from tests.support.scripted_model import bash, error, finish, forever
 from tests.support.servers import noting_server, resolve_test_names
 
@@ -237,6 +237,21 @@ def test_one_machine_imports_nothing_of_temporal(fleet):
     command = [sys.executable, "-X", "importtime", "-m", "dispatcher", "work", "--drain"]
     imports = subprocess.run(command, cwd=fleet.root, capture_output=True, text=True, check=True).stderr
     assert "dispatcher.attempt.run" in imports and "temporalio" not in imports
+
+
+def test_the_host_that_wrote_held_back_tests_keeps_them_from_the_engine_that_does_the_work(fleet):
+    look = 'git cat-file --batch-all-objects --batch > "$ROOT/out/seen"'
+    tests = write("tests/more.sh", f"# unseen\n{CHECK}")
+    proposal = propose(f"{task_file()}\n## Held back\n- tests/more.sh")
+    agents(fleet, tests + proposal, f"{look}; {FIX}; finish done Fixed.")
+    fleet.host("only", "--lane", "local", "--verify")
+    fleet.cli("clarify", capture(fleet)), fleet.cli("approve", "1")
+
+    (run,) = fleet.json("work", "--drain")
+
+    seen = (fleet.out / "seen").read_bytes()
+    assert CHECK.encode() in seen and b"unseen" not in seen
+    assert (run["evidence"], fleet.parcels()) == ("proven", []) and "tests/more.sh" in fleet.changed(run)
 
 
 def test_an_item_is_clarified_on_one_host_proven_on_another_and_then_run_under_its_test(fleet):

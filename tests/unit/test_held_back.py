@@ -26,7 +26,11 @@ def test_the_list_is_read_and_is_no_part_of_what_an_engine_or_a_tracker_is_told(
     text = "# Triple it\n\n" + form.format(section, GATE)
     (item,) = parse_proposal(text).items
 
-    assert (item.held_back, item.task.gate, item.task.pins) == (("t/a.py", "t/b.py"), "make check", ("p.txt",))
+    assert (item.held_back, item.task.gate, item.task.pins) == (
+        ("t/a.py", "t/b.py"),
+        "make check",
+        ("p.txt",),
+    )
     assert not any(word in repr(item.task) + public_text(text) for word in ("t/a.py", "zero", "Held"))
 
 
@@ -57,7 +61,9 @@ def test_each_kind_of_test_gets_a_gate_that_names_only_its_own(suffix, gate, vis
     assert made == (held_back or made) and "test_b" in made and "test_a" not in made
 
 
-@pytest.mark.parametrize("gate", ["pytest t", "make check", "pytest t/check.py.bak t/recheck.py", "sh t/*.py"])
+@pytest.mark.parametrize(
+    "gate", ["pytest t", "make check", "pytest t/check.py.bak t/recheck.py", "sh t/*.py"]
+)
 def test_a_gate_that_names_no_test_is_left_as_it_is(gate):
     assert held_back_gates(gate, ["t/check.py"], ["t/more.py"]) == []
 
@@ -73,5 +79,7 @@ def test_a_gate_that_names_no_test_is_left_as_it_is(gate):
     ],
 )
 def test_a_file_is_left_unrun_if_a_whole_report_would_have_had_its_tests(files, is_complete, unrun):
-    report = TestReport(tuple(TestOutcome(f"{file}::x", TestStatus.PASSED, file) for file in files), is_complete)
+    report = TestReport(
+        tuple(TestOutcome(f"{file}::x", TestStatus.PASSED, file) for file in files), is_complete
+    )
     assert left_unrun(report, ["b.py", "b.json"]) == unrun

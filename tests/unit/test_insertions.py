@@ -24,5 +24,7 @@ def lines(letters):
     ],
 )
 def test_insertions_are_both_kept_unless_a_line_beside_one_has_changed(ours, theirs, merged):
-    sides = (parse_edits("".join(difflib.unified_diff(lines("abc"), lines(new), n=0))) for new in (ours, theirs))
+    sides = (
+        parse_edits("".join(difflib.unified_diff(lines("abc"), lines(new), n=0))) for new in (ours, theirs)
+    )
     assert with_both("a\nb\nc\n", *sides) == (merged and "".join(lines(merged)))

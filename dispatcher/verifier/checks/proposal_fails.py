@@ -5,14 +5,14 @@ from dataclasses import replace
 from functools import partial
 
 from dispatcher.domain.evidence import Candidate, Verdict
-from dispatcher.domain.proposal import ProposedItem
+from dispatcher.domain.proposal import Proposal, ProposedItem
 from dispatcher.domain.text import clip, join_names, one_line
 from dispatcher.errors import UsageError
 from dispatcher.system.process import ShouldStop
 from dispatcher.verifier.gate_run import Examination, gate_runs, run_gate
 from dispatcher.verifier.held_back import refusal_on_base
 from dispatcher.verifier.missing_program import missing_program, unparsable_test
-from dispatcher.verifier.proposal import commit_tests, read_proposal
+from dispatcher.verifier.proposal import check_no_test_is_left_out, commit_tests, read_proposal
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Exit
 
@@ -28,8 +28,17 @@ def check(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Exami
     """Pass the candidate if its proposal is well formed, and each of its gates fails twice for its tests."""
     try:
         proposal = read_proposal(workspace.mirror, candidate)
+        check_no_test_is_left_out(workspace.mirror, candidate, proposal)
     except UsageError as error:
         return Examination(Verdict.CHECK_ERROR, str(error))
+    examination = _examine(proposal, candidate, workspace, stop)
+    if not proposal.left_out:
+        return examination
+    left_out = f"Only test files are taken, so the changes to {join_names(proposal.left_out)} are left out"
+    return replace(examination, reason=f"{examination.reason}. {left_out}")
+
+
+def _examine(proposal: Proposal, candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Examination:
     items = proposal.items
     prove = partial(_prove, candidate=candidate, workspace=workspace, stop=stop)
     failures = []

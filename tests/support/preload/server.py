@@ -21,7 +21,13 @@ from dispatcher import cli
 from dispatcher.config.validation import load_plugin
 
 # The first runs when it is imported. The others would double the time to start, for the sake of few tests.
-LEFT_OUT = "dispatcher.__main__", "dispatcher.attempt.mcp_client", "dispatcher.mcp_server", "engines.acp"
+LEFT_OUT = (
+    "dispatcher.__main__",
+    "dispatcher.attempt.mcp_client",
+    "dispatcher.mcp_server",
+    "engines.acp",
+    "dispatcher.test_runners.python_hooks",
+)
 IMPORTED_LATE = "genai_prices", "psutil", "requests", "encodings.idna"
 
 
