@@ -21,13 +21,7 @@ from dispatcher import cli
 from dispatcher.config.validation import load_plugin
 
 # The first runs when it is imported. The others would double the time to start, for the sake of few tests.
-LEFT_OUT = (
-    "dispatcher.__main__",
-    "dispatcher.attempt.mcp_client",
-    "dispatcher.mcp_server",
-    "engines.acp",
-    "dispatcher.test_runners.python_hooks",
-)
+LEFT_OUT = "dispatcher.__main__", "dispatcher.attempt.mcp_client", "dispatcher.mcp_server", "engines.acp"
 IMPORTED_LATE = "genai_prices", "psutil", "requests", "encodings.idna"
 
 
