@@ -7,7 +7,7 @@ made from it by putting that kind's names in place of the other's, which suits a
 import re
 from collections.abc import Collection, Sequence
 from itertools import groupby
-from pathlib import PurePosixPath
+from posixpath import basename, splitext
 
 from dispatcher.domain.test_report import TestOutcome, TestReport
 
@@ -61,7 +61,7 @@ def left_unrun(report: TestReport | None, paths: Sequence[str]) -> list[str]:
 
 
 def _of_same_kind(path: str, others: Sequence[str]) -> list[str]:
-    return [other for other in others if PurePosixPath(other).suffix == PurePosixPath(path).suffix]
+    return [other for other in others if splitext(other)[1] == splitext(path)[1]]
 
 
 def _renamed(gate: str, old: str, new: str) -> str:
@@ -75,13 +75,14 @@ def _renamed(gate: str, old: str, new: str) -> str:
 
 def _names(path: str) -> list[tuple[str, str]]:
     """Return a pattern and the text for each name of a file: its path, file name, module and stem."""
-    file = PurePosixPath(path)
-    module = ".".join([*file.parent.parts, file.stem])
+    name = basename(path)
+    stem = splitext(name)[0]
+    module = splitext(path)[0].replace("/", ".")
     # A plain word, such as `check`, is taken for the file only as in `cargo test --test check`.
-    guard = "(?<=--test[ =])" if re.fullmatch("[a-z]+", file.stem) else ""
+    guard = "(?<=--test[ =])" if re.fullmatch("[a-z]+", stem) else ""
     return [
         (re.escape(path), path),
-        (re.escape(file.name), file.name),
-        (rf"{'' if file.parent.parts else guard}{re.escape(module)}(?:[.#]\w+)*", module),
-        (rf"{guard}{re.escape(file.stem)}(?:[.#]\w+)*", file.stem),
+        (re.escape(name), name),
+        (rf"{'' if '/' in path else guard}{re.escape(module)}(?:[.#]\w+)*", module),
+        (rf"{guard}{re.escape(stem)}(?:[.#]\w+)*", stem),
     ]
