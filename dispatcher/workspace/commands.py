@@ -208,12 +208,12 @@ class ProjectCommands:
             # The command travels in the environment, which unlike argv is private to the user.
             ["sh", "-c", 'eval "unset DISPATCHER_COMMAND; $DISPATCHER_COMMAND"'],
             cwd=self.checkout.root,
-            env={**self._own_env, "DISPATCHER_COMMAND": script},
+            env=self._own_env,
             redact=redact,
             timeout=timeout,
             stop=stop,
             log=log.write,
-            within=within,
+            within=replace(within, forced_env={**within.forced_env, "DISPATCHER_COMMAND": script}),
         )
         log.write(f"[{how_it_ended(result, timeout)}]\n")
         if self._workspace.sandbox and result.code == 1 and result.output.startswith("bwrap: "):

@@ -24,7 +24,9 @@ _SYNTAX = re.compile(
     r"error: (expected|unexpected|mismatched closing|this file contains an unclosed|unknown start of token)"
     r"|error\S*: unterminated"
 )
-_MARKER = re.compile(r"(running|test|----|failures:|error| +Running| +Finished|    \S+$|    .*line \d+\)$)")
+_MARKER = re.compile(
+    r"running|test|----|thread|failures:|successes:|error| +Running| +Finished|    \S+$|    .*line \d+\)$"
+)
 _NOT_IF_QUIET = re.compile(r"test .* \.\.\. (ok|ignored.*)$|(?=.{12} \S) +[A-Z][a-z-]+ ")
 
 

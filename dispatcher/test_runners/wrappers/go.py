@@ -44,7 +44,7 @@ def run(call: Call) -> None:
         added.append(f"-run=^({'|'.join(tests)})$")
 
     targets = _packages_among(own)
-    events = _Events(flags, lists_packages=bool(targets))
+    events = _Events(flags, targets)
     call.relay([*head, *added, *own], events.on_stdout, events.on_stderr)
     write(1, "".join(events.text(each) for each in events.packages.values()))  # if go was stopped
 
@@ -81,24 +81,34 @@ class _Package:
     actions: dict[str, str] = field(default_factory=dict)  # the last of each test. "" is the package itself
     lines: list[tuple[str, str]] = field(default_factory=list)  # not yet shown, each with its test
     printed: defaultdict[str, str] = field(default_factory=lambda: defaultdict(str))  # by each test
+    has_summary: bool = False  # the PASS or FAIL with which a test binary ends
+    has_timed_out: bool = False
+
+    def note(self, test: str, line: str) -> None:
+        self.has_summary |= not test and line in ("PASS\n", "FAIL\n")
+        self.has_timed_out |= line.startswith("panic: test timed out")
+        if not _PROGRESS.match(line):
+            text = self.printed[test] + line
+            self.printed[test] = text if len(text) < 4000 else text[:2000] + text[-2000:]
 
     @property
     def is_complete(self) -> bool:
-        """A test binary ends with PASS or FAIL. One that exits before it with 0 is still called "ok"."""
+        """Go also prints "ok" for a binary that exits with 0 before its tests."""
         if self.actions.get("") == "fail":
-            has_failures = list(self.actions.values()).count("fail") > 1
-            return has_failures and "FAIL" in self.printed[""].splitlines()
-        has_run = re.search(r"^ok  \t", self.printed[""], re.M)
-        return self.actions.get("") in _STATUSES and (not has_run or "PASS" in self.printed[""].splitlines())
+            return self.has_summary and list(self.actions.values()).count("fail") > 1
+        has_no_tests = "ok  \t" not in self.printed[""]
+        return self.actions.get("") in _STATUSES and (self.has_summary or has_no_tests)
 
 
 class _Events:
     """Reads go's events, and gives the text that the gate asked for."""
 
-    def __init__(self, flags: set[str], *, lists_packages: bool) -> None:
+    def __init__(self, flags: set[str], targets: list[str]) -> None:
         self._is_json = "-json" in flags
         self._is_verbose = "-v" in flags
-        self._shows_prints = "-bench" in flags or not lists_packages  # even those of a package that passes
+        self._shows_prints = "-bench" in flags or not targets  # even those of a package that passes
+        # The text of several packages must not mix. That of one is shown at once, in case a test hangs.
+        self._streams = self._is_verbose and len(targets) < 2 and "..." not in "".join(targets)
         self.packages: defaultdict[str, _Package] = defaultdict(_Package)
         self.errors: list[str] = []
 
@@ -121,13 +131,12 @@ class _Events:
         package = self.packages[event["Package"]]
         if action == "output":
             package.lines += [] if self._is_json else [(test, output)]
-            if not _PROGRESS.match(output):
-                package.printed[test] = _shortened(package.printed[test] + output)
+            package.note(test, output)
         elif action in ("run", "pause", "cont", *_STATUSES) and package.actions.get(test) != "fail":
             package.actions[test] = action
         if self._is_json:
             return line
-        is_due = (not test and action in _STATUSES) or len(package.lines) > _MOST_LINES
+        is_due = self._streams or (not test and action in _STATUSES) or len(package.lines) > _MOST_LINES
         return self.text(package) if is_due else ""
 
     def text(self, package: _Package) -> str:
@@ -143,10 +152,6 @@ class _Events:
         return "".join(shown)
 
 
-def _shortened(text: str) -> str:
-    return text if len(text) < 4000 else text[:2000] + text[-2000:]
-
-
 def _add_tests(call: Call, package: _Package, folder: Path) -> None:
     files = {
         test: call.in_checkout(path)
@@ -154,8 +159,8 @@ def _add_tests(call: Call, package: _Package, folder: Path) -> None:
         for test in re.findall(r"^func (\w+)\(", text_of(path), re.M)
     }
     place = call.in_checkout(folder) or folder.name
-    has_timed_out = any("panic: test timed out" in text for text in package.printed.values())
-    has_crashed = package.actions.get("") == "fail" and not has_timed_out
+    # A crash fails the tests that were running. A timeout is the failure of none of them.
+    has_crashed = package.actions.get("") == "fail" and not (package.has_summary or package.has_timed_out)
     for test, action in package.actions.items():
         status = "failed" if action in ("run", "cont") and has_crashed else _STATUSES.get(action)
         if test and status:
