@@ -63,7 +63,7 @@ def find_unchecked(hunks: Sequence[Hunk], take_back: TakeBack) -> UncheckedLines
         again = _halve(suspects, with_unchecked)
         related = ({other for other in suspects if other.names & hunk.names} for hunk in suspects)
         green = (group for group in related if group and with_unchecked(group) is Reaction.GREEN)
-        if not (found := _green(again) or next(green, None)):
+        if not (found := _green(again) or next(green, set[Hunk]())):
             break
         unchecked |= found
     broken = (hunk for hunk in suspects if alone[hunk] is Reaction.BROKEN)
