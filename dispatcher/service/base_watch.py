@@ -53,7 +53,8 @@ class BaseWatch:
                 candidate = Candidate(tip, tip, freeze_criterion(mirror, tip, Task(title="The base")), branch)
                 with context.lock_item(record.plan.item_id):  # for its log folder
                     known = verify_outside_run(context.executor, mirror, record.plan.run_id, candidate, stop)
-                context.ledger.receipts.add(known)
+                if known.passed:  # a red one that runs have shared is now out of date
+                    context.ledger.receipts.add(known)
                 self._receipts[key] = known
             return known
         except ItemUnavailable:
