@@ -96,7 +96,9 @@ def compare(
         fixed=tuple(fixed),
         added=tuple(added),
         broken=tuple(broken),
-        missing=tuple(sorted([*skipped, *(each.name for each in absent)])),
+        missing=tuple(
+            sorted([*(skipped if is_green or work.is_complete else ()), *(each.name for each in absent)])
+        ),
         flaky=tuple(sorted(flaky)),
         already_failing=tuple(already_failing),
         still_pass=still_pass,

@@ -39,6 +39,7 @@ def test_there_is_nothing_to_compare_without_outcomes():
 
 def test_a_red_gate_may_not_have_reached_a_test():
     assert not compare(report("+a +b"), report("-a"), (), is_green=False).missing
+    assert not compare(report("+a +b"), report("-a ~b", is_complete=False), (), is_green=False).missing
 
 
 def test_a_test_that_the_base_did_not_reach_is_added_only_if_its_file_has_changed():
