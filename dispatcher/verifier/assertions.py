@@ -1,9 +1,10 @@
 """The assertions in files of tests, each with the conditions under which it runs and can fail."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 
 from dispatcher.verifier.comparison import Comparison, Values, read_comparison
 from dispatcher.verifier.statements import Group, Statement, Words, flattened, outline, read_statements
@@ -28,8 +29,12 @@ _FUNCTION = re.compile(
     r"|^(?!.*\b(?:new|if|for|while|switch|catch|with|try|class|match|func|function)\b)"
     r"[^=]*?\b(\w+) \(\)(?: throws [\w ,.]+)? \{\}$"
 )
+_TEST_NAME = re.compile("[tT]est|Fuzz|Example|Benchmark|main$")
 _CALL = re.compile(r"(?:await |return |self \. )*(\w+)(?: !)? \(\)")
 _ASSIGNMENT = re.compile(r"(?:\w+ )*?(\w+) (?:: [^=]+ )?:?= ")
+# The text is untrusted, and without these limits the time would grow with the square of its size.
+_MOST_EXITS = 20
+_MOST_WORDS = 100
 
 
 @dataclass(frozen=True)
@@ -68,13 +73,17 @@ class _Place:
     is_in_function: bool = False
     conditions: tuple[Statement, ...] = ()
     cases: int = 0
-    values: dict[str, Statement] = field(default_factory=dict)  # what was last assigned to each name
+    values: ChainMap[str, Statement] = field(default_factory=ChainMap)  # last assigned to each name
 
-    def under(self, conditions: Iterable[Statement]) -> "_Place":
+    def under(self, conditions: Sequence[Statement]) -> "_Place":
         return replace(self, conditions=(*self.conditions, *conditions)) if conditions else self
 
+    def looping(self, header: Statement) -> "_Place":
+        is_loop = _LOOP.search(outline(header))
+        return replace(self, cases=self.cases + _cases(header, self.values)) if is_loop else self
+
     def record(self, assertion: Statement) -> None:
-        conditions = tuple(tuple(flattened(condition)) for condition in self.conditions)
+        conditions = tuple(tuple(islice(flattened(condition), _MOST_WORDS)) for condition in self.conditions)
         self.function.assertions.append(
             Assertion(read_comparison(assertion, self.values), conditions, self.cases)
         )
@@ -91,15 +100,18 @@ class _Reader:
     def block(self, statements: Iterable[Statement], place: _Place) -> list[Statement]:
         exits: list[Statement] = []
         for statement in _without_replaced_functions(statements):
-            if _FAILURE.match(outline(statement)):  # as in Go, where the `if` round it says what is checked
+            text = outline(statement)
+            if _FAILURE.match(text):  # as in Go, where the `if` round it says what is checked
                 *outer, inner = place.conditions or [()]
                 replace(place, conditions=(*outer, *exits)).record(("fail", *inner))
                 break
-            exits += self._statement(statement, place.under(exits))
+            exits += self._statement(statement, text, place.under(exits))
+            del exits[_MOST_EXITS:]
+            if assigned := _ASSIGNMENT.match(text):
+                place.values[assigned[1]] = statement[assigned[0].count(" ") :]
         return exits
 
-    def _statement(self, statement: Statement, place: _Place) -> list[Statement]:
-        text = outline(statement)
+    def _statement(self, statement: Statement, text: str, place: _Place) -> list[Statement]:
         if name := _name(statement, text):
             place = self._enter(name, statement, place)
         elif (start := self._start_of_assertion(text)) is not None:
@@ -110,42 +122,31 @@ class _Reader:
         ]
         for position, part in enumerate(statement):
             if isinstance(part, Group) and part.statements:
-                exits += self._group(part, statement[: min(position, 99)], text, place)
-        if assigned := _ASSIGNMENT.match(text):
-            place.values[assigned[1]] = statement[assigned[0].count(" ") :]
+                exits += self._group(part, statement[: min(position, _MOST_WORDS)], text, place)
         return [] if name else list(exits)
 
     def _group(self, group: Group, header: Statement, text: str, place: _Place) -> list[Statement]:
-        before = outline(header)
-        is_block = group.bracket == "{"
-        if not is_block and not _CALLBACK.search(outline(group.statements[0])):
-            self.block(
-                group.statements,
-                replace(place, values=dict(place.values)) if "=" in group.statements[0] else place,
-            )
-            return []
-        conditions = _conditions(header, text, place.values)
-        if not (is_block or conditions or _RUNS_CALLBACK.search(before)):
-            conditions = [("callback",)]
-        cases = _cases(header, place.values) if _LOOP.search(before) else 0
-        exits = self.block(group.statements, replace(place.under(conditions), cases=place.cases + cases))
-        if not is_block or _CALLBACK.search(before):
-            return []
-        stays = ("break", "continue") if re.match(r"(for|while|switch)\b", before) else ()
-        return [(*leave, *(conditions or [()])[0]) for leave in exits if leave[0] not in stays]
+        if group.bracket == "{":
+            before = outline(header)
+            conditions = _conditions(header, text, place.values)
+            exits = self.block(group.statements, place.looping(header).under(conditions))
+            if _CALLBACK.search(before):
+                return []
+            stays = ("break", "continue") if re.match(r"(for|while|switch)\b", before) else ()
+            return [(*leave, *chain(*conditions)) for leave in exits if leave[0] not in stays]
+        (arguments,) = group.statements
+        inner = outline(arguments)
+        if _CALLBACK.search(inner) and not _RUNS_CALLBACK.search(outline(header)):
+            place = place.looping(header).under(_conditions(header, text, place.values) or [("callback",)])
+        self._statement(arguments, inner, place)
+        return []
 
     def _enter(self, name: str, definition: Statement, place: _Place) -> _Place:
-        is_test = bool(
-            _TITLED.match(outline(definition))
-            or re.match("[tT]est|Fuzz|Example|Benchmark|main$", name)
-            or any(
-                re.fullmatch(r"\w*Test|(rs)?test", word)
-                for word in flattened(definition[:-1])
-                if definition[0] in ("@", "#")
-            )
-        )
-        is_unused = not is_test and self.uses[name] < 2 and definition[0] not in ("@", "#")
-        place = replace(place.under([("unused",)] if is_unused else []), values=dict(place.values))
+        marks = list(flattened(definition[:-1])) if definition[0] in ("@", "#") else []
+        is_test = bool(_TITLED.match(outline(definition)) or _TEST_NAME.match(name))
+        is_test = is_test or any(re.fullmatch(r"\w*Test|(rs)?test", word) for word in marks)
+        is_unused = not (is_test or marks) and self.uses[name] < 2
+        place = replace(place.under([("unused",)] if is_unused else []), values=place.values.new_child())
         if place.is_in_function:
             return place
         function = self.functions.setdefault(name, Function(place.function.path, is_test))
@@ -165,10 +166,8 @@ def _name(statement: Statement, text: str) -> str | None:
     """Return the name of the function that a statement defines, or the title of its test."""
     if _TITLED.match(text):
         firsts = (p.statements[0][0] if isinstance(p, Group) and p.statements else p for p in statement)
-        return next(
-            (word[1:] for word in firsts if isinstance(word, str) and word[0] == '"' and "${" not in word),
-            None,
-        )
+        titles = (word[1:] for word in firsts if isinstance(word, str) and word[0] == '"')
+        return next((title for title in titles if "${" not in title), None)
     found = _FUNCTION.search(text)
     return found[1] or found[2] or found[3] if found else None
 

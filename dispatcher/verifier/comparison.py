@@ -4,8 +4,9 @@ import builtins
 import keyword
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice, pairwise
 
 from dispatcher.verifier.statements import Group, Statement, Words, flattened
 
@@ -42,7 +43,11 @@ class Comparison:
         gone, added = self._difference(new, renamed, is_blind=False)
         if not gone:
             return new.verb != self.verb or all(any(word[0] == '"' for word in each) for each in added)
-        if not may_change_values or new._has_bound or (new.verb != "==" and self._is_shortened_by(new)):
+        if (
+            not may_change_values
+            or new._has_bound
+            or (new.verb != "==" and new._text_length < self._text_length)
+        ):
             return False
         is_one_other = len(gone) == len(added) == 1 < len(new.operands)
         if is_one_other and _RESERVED.isdisjoint(set(added[0]).difference(gone[0])):
@@ -65,80 +70,78 @@ class Comparison:
         has_third_number = any(operand[-1][0].isdigit() for operand in self.operands[2:])
         return has_third_number or any(map(_BOUND.search, (self.verb, *(w for w in words if len(w) > 2))))
 
-    def _is_shortened_by(self, new: "Comparison") -> bool:
-        ours, theirs = (
-            {w[1:] for operand in c.operands for w in operand if w[0] == '"'} for c in (self, new)
-        )
-        return any(short in long for short in theirs - ours for long in ours - theirs)
+    @property
+    def _text_length(self) -> int:
+        return sum(len(word) for operand in self.operands for word in operand if word[0] == '"')
 
 
 def read_comparison(assertion: Statement, values: Values) -> Comparison:
-    first, *rest = assertion
-    if ";" in rest:  # Go's `if got := f(); got != want`
-        rest = ["if", *rest[rest.index(";") + 1 :]]
-    is_keyword = first == "fail" or (first == "assert" and rest[0] not in (".", "!"))
-    if is_keyword:
-        verbs, arguments = [first], [tuple(rest)]
-    else:
-        verbs = [part for part in assertion if isinstance(part, str) and part.isidentifier()]
-        groups = (part for part in assertion if isinstance(part, Group) and part.bracket == "(")
-        arguments = [each for group in groups for each in group.statements]
-    operands: list[Words] = []
+    verbs, arguments = _verbs_and_arguments(assertion)
+    sides: list[list[str]] = []
     for argument in arguments:
-        operands.append(())
+        sides.append([])
         for part in _plain(argument):
             if isinstance(part, str) and _OPERATOR.fullmatch(part):
-                verbs += [part] if part != "," else []
-                operands.append(())
+                verbs.append(part)
+                sides.append([])
             else:
-                operands[-1] += tuple(flattened([part]))
-    operands = [_resolved(operand, values, 1) for operand in operands if operand]
-    meanings = [_resolved(operand, values, 99) for operand in operands]
-    is_constant = all(not word.isidentifier() or word in _CONSTANTS for each in meanings for word in each)
-    verb = " ".join(map(str, verbs))
+                sides[-1] += flattened([part])
+    verb = " ".join(word for word in verbs if word != ",")
+    operands = [tuple(_resolved(side, values, longest=1)) for side in sides if side]
+    meanings = [tuple(_resolved(operand, values, longest=100)) for operand in operands]
+    is_constant = all(_is_literal(word) or not word.isidentifier() for each in meanings for word in each)
     is_trivial = is_constant or len(set(meanings)) < len(meanings)
     return Comparison("==" if _EQUALITY.fullmatch(verb) else verb, tuple(operands), is_trivial)
 
 
 def skeleton(words: Words, renamed: Collection[str], *, is_blind: bool = False) -> Words:
     """Return the words with one mark for changed names and, if it is blind, one for literals."""
-    return tuple(
-        '"' if is_blind and (word[0] == '"' or word[0].isdigit() or word in _CONSTANTS)
-        else "_" if word in renamed and word.isidentifier() and word not in _RESERVED
-        else word
-        for word in words
-    )  # fmt: skip
+
+    def mark(word: str) -> str:
+        if is_blind and _is_literal(word):
+            return '"'
+        return "_" if word in renamed and word.isidentifier() and word not in _RESERVED else word
+
+    return tuple(map(mark, words))
 
 
-def _resolved(operand: Words, values: Values, longest: int) -> Words:
-    """Return the operand with `6` for `expected` after `expected = 6`, for values that are short enough."""
-    meanings = ((word, values.get(word, ())) for word in operand)
-    return tuple(
-        each
-        for word, value in meanings
-        for each in (flattened(value) if _length(value) in range(1, longest + 1) else [word])
-    )
+def _is_literal(word: str) -> bool:
+    return word[0] == '"' or word[0].isdigit() or word in _CONSTANTS
 
 
-def _length(value: Statement) -> int:
-    return sum(1 for _ in zip(flattened(value), range(100), strict=False))
+def _verbs_and_arguments(assertion: Statement) -> tuple[list[str], list[Statement]]:
+    first, rest = assertion[0], assertion[1:]
+    if first == "fail":  # of Go's `if got := f(); got != want`, only the end is the condition
+        return ["fail"], [("if", *rest[rest.index(";") + 1 :]) if ";" in rest else rest]
+    if first == "assert" and rest[0] not in (".", "!"):
+        return ["assert"], [rest]
+    calls = (part for part in assertion if isinstance(part, Group) and part.bracket == "(")
+    verbs = [part for part in assertion if isinstance(part, str) and part.isidentifier()]
+    return verbs, [arguments for call in calls for arguments in call.statements]
 
 
-def _plain(parts: Statement) -> Iterator[str | Group]:
-    """Leave out what says nothing of a value: a callback's body, a cast, and brackets that only group."""
-    previous: str | Group = "("
+def _resolved(words: Iterable[str], values: Values, longest: int) -> Iterator[str]:
+    """Put `6` for `expected` after `expected = 6`, where the value has at most `longest` words."""
+    for word in words:
+        value = list(islice(flattened(values.get(word, ())), longest + 1))
+        yield from value if 0 < len(value) <= longest else [word]
+
+
+def _plain(parts: Statement) -> Statement:
+    """Leave out casts, brackets that only group, and the parameters and the block of a callback."""
+    plain: list[str | Group] = []
+    previous: str | Group = ","
     is_cast = False
-    for part in parts:
+    for part, following in pairwise((*parts, "")):
         is_cast = part == "as" or (is_cast and part not in (",", "==", "==="))
-        if is_cast:
+        if is_cast or following == "=>":
             continue
         if isinstance(part, str):
-            yield part
+            plain.append(part)
         elif part.bracket != "{" or not (isinstance(previous, Group) or previous in ("=>", "->")):
-            inner = tuple(tuple(_plain(each)) for each in part.statements)
-            is_grouping = isinstance(previous, str) and (previous == "(" or _OPERATOR.fullmatch(previous))
-            if is_grouping and part.bracket == "(" and len(inner) == 1 and "," not in inner[0]:
-                yield from inner[0]
-            else:
-                yield Group(part.bracket, inner)
+            inner = tuple(map(_plain, part.statements))
+            is_call = isinstance(previous, Group) or not _OPERATOR.fullmatch(previous)
+            only_groups = part.bracket == "(" and not is_call and len(inner) == 1 and "," not in inner[0]
+            plain += inner[0] if only_groups else [Group(part.bracket, inner)]
         previous = part
+    return tuple(plain)

@@ -17,7 +17,8 @@ _SETTINGS_FILES = """.pre-commit-config.yaml tox.ini noxfile.py pytest.ini .pyte
     .mocharc.* .npmrc .eslintrc* eslint.config.* .golangci.* .rspec phpunit.xml* **/.cargo/config.toml
     .mvn/maven.config""".split()  # noqa: SIM905
 # A file or a key with one of these in its name has no effect on a gate that does not run that program.
-_OPTIONAL_TOOL = re.compile(r"ruff|mypy|flake8|eslint|golangci|pre-commit|tox|nox")
+_OPTIONAL_TOOL = re.compile(r"ruff|mypy|flake8|eslint|golangci|pre-commit|cov|tox|nox")
+_PYTEST_FILES = "pytest.ini", "pyproject.toml", "setup.cfg", "tox.ini"
 _LAUNCHERS = {  # these run what their files say
     "tox": ("tox.ini", "pyproject.toml"),
     "nox": ("noxfile.py",),
@@ -93,6 +94,7 @@ def _tools_run_by(gate: Gate) -> set[str]:
     for launcher, paths in _LAUNCHERS.items():
         if re.search(rf"\b{launcher}\b", text):
             text += " ".join(map(gate.text, paths))
+    text += " ".join(re.findall(r"--cov\b", " ".join(map(gate.text, _PYTEST_FILES))))
     text += " ".join(gate.text(path) for path in gate.scripts if not path.endswith("akefile"))
     return set(_OPTIONAL_TOOL.findall(text))
 

@@ -44,6 +44,7 @@ describe('triple', () => {
     cases.forEach(([value, wanted]) => {
       assert.strictEqual(triple(value), wanted);
     });
+    expect([1].map(x => triple(x))).toEqual([3]);
     expect(third(1)).toBeCloseTo(0.33, 2);
   });
 });
@@ -133,6 +134,7 @@ def warnings(language, old, new, *, has_outcomes=True):
         ("py", "    assert triple(value)", "    return\n    assert triple(value)", "check"),
         ("py", "abs=0.01", "abs=10", "test_rest"),
         ("py", '"three times"', '"t"', "test_rest"),
+        ("py", '"a number"', '".*"', "test_rest"),
         ("py", "TypeError", "Exception", "test_rest"),
         ("py", ', match="a number"', "", "test_rest"),
         ("py", "assertEqual", "assertLessEqual", "test_old"),
@@ -203,6 +205,7 @@ def test_a_test_that_checks_less_is_named(language, old, new, name, has_outcomes
         ("py", "    with pytest", "def test_split():\n    with pytest"),
         ("py", "self.assertEqual(triple(3), 9)", "assert triple(3) == 9"),
         ("ts", TS, "expect(\n  result as number,\n)\n  .toBe(6)"),
+        ("ts", "x => triple", "(x: any) => triple"),
         ("ts", "() => {", "function () {"),
         ("ts", "toBe(6)", "toStrictEqual(6)"),
         ("ts", TS, f"const one = [1].map((x) => {{ return x; }});\n{TS}"),
@@ -221,7 +224,7 @@ def test_a_test_that_checks_as_much_gets_no_warning(language, old, new, has_outc
     ("language", "old", "new", "warning"),
     [
         ("py", "expected = 6", "expected = 7", "Assertions removed or weakened in test_six."),
-        ("py", "three times", "thrice", "Assertions removed or weakened in test_rest."),
+        ("py", "three times", "by a factor of three", "Assertions removed or weakened in test_rest."),
         ("java", JAVA, "assertEquals(7, triple(2));", "Assertions removed or weakened in six."),
         ("go", "got != 6", "got != 7", "Assertions removed or weakened in TestSix."),
         ("py", "def test_six():", "def _test_six():", "Deleted tests: test_six."),
