@@ -1,7 +1,13 @@
 from tests.benchmarks.replay import main
 from tests.support.app import commit, needs, repository
 
-TEST = "from calc import *\nfrom unittest import *\nclass Test(TestCase):\n def test_two(self): {}\n"
+TEST = """\
+from unittest import TestCase
+from calc import two
+class Test(TestCase):
+    def test_two(self):
+        {}
+"""
 
 
 @needs("bwrap")
