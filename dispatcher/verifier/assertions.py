@@ -60,7 +60,8 @@ def read_functions(files: Mapping[str, str]) -> dict[str, Function]:
     uses = Counter(word for source in sources.values() for each in source for word in flattened(each))
     functions: dict[str, Function] = {}
     for _ in range(2):  # the first pass finds the helpers that assert, so that the second counts their calls
-        asserts = {name: bool(function.assertions) for name, function in functions.items()}
+        helpers = (name for name, each in functions.items() if _TEST_NAME.match(name) or not each.is_test)
+        asserts = {name: bool(functions[name].assertions) for name in helpers}
         functions = {path: Function(path) for path in sources}
         for path, source in sources.items():
             _Reader(functions, asserts, uses).block(source, _Place(functions[path]))

@@ -14,7 +14,8 @@ Values = Mapping[str, Statement]  # what was last assigned to each name
 
 _OPERATOR = re.compile(r"[=!]==?|[<>]=?|&&|\|\||,|and|or|not|in|is|if|else")
 _EQUALITY = re.compile(
-    r"assert(True)? ===?|assert is|fail if !=|expect to(Be|Equal|StrictEqual)|assertThat isEqualTo"
+    r"assert(True)? ===?|assert( is|Is|Same)|fail if !=|assertThat isEqualTo"
+    r"|expect to(Be|Equal|StrictEqual|( deep)? equal| eql?)"
     r"|assert(_eq|Equals?|(List|Dict|Array)Equals?)|(assert|require|t) (deep|strict|deepStrict)?[eE]qual"
 )
 _BOUND = re.compile(r"[<>]|approx|close|almost|delta|epsilon|near|less|greater|within|above|below", re.I)

@@ -243,6 +243,12 @@ def test_what_outcomes_show_is_read_from_the_diff_only_where_there_are_none(lang
     assert sentences(warnings(language, old, new, has_outcomes=False)) == [warning]
 
 
+def test_a_call_of_the_code_is_no_assertion_although_a_test_has_its_name_as_a_title():
+    text = "it('parse', () => {{ parse({}); expect(state).toBe(1); }});"
+    old, new = ({"a.ts": text.format(argument)} for argument in ("first", "first, options"))
+    assert not any(weakened_tests(old, new, has_outcomes=False, may_change_values=False))
+
+
 def test_tests_that_move_to_another_file_get_no_warning():
     old, new = {"a.py": FILES["py"], "b.py": ""}, {"a.py": "", "b.py": FILES["py"]}
     assert not any(weakened_tests(old, new, has_outcomes=False, may_change_values=False))
