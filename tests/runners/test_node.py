@@ -131,6 +131,7 @@ def test_each_test_has_an_outcome_and_the_gate_is_unchanged(root, runner):
 
 BROKEN = {
     "broken.js": "exports.a = (;",
+    "broken.ts": "export const a: number = (;",
     "broken.mjs": "export const a = (;",
     "code.mjs": "export const a = 1;",
 }
@@ -141,6 +142,7 @@ UNLOADABLE = {
     "code.test.js": ('require("../broken.js");', "failed"),
     "data.test.js": ('JSON.parse("{");', "failed"),
 }
+TYPED_IMPORT = ('import "../broken.ts";', "failed")
 UNLOADABLE_MODULES = {
     "syntax.test.mjs": ("export const a = (;", "invalid"),
     "module.test.mjs": ('import "../absent.mjs";', "failed"),
@@ -152,6 +154,8 @@ UNLOADABLE_MODULES = {
 @each_runner
 def test_a_file_that_cannot_load_is_invalid_only_by_its_own_fault(root, runner):
     cases = UNLOADABLE if runner is JEST else UNLOADABLE | UNLOADABLE_MODULES
+    if runner is VITEST:
+        cases |= {"types.test.ts": ("const a: number = (;", "invalid"), "code.test.ts": TYPED_IMPORT}
     write_files(root, BROKEN | {f"test/{name}": text for name, (text, _) in cases.items()})
 
     done = run(root, "for file in test/*; do mocha $file; done" if runner is MOCHA else runner.gate)
@@ -304,6 +308,22 @@ def test_a_plain_script_is_one_test_unless_it_exits_early(root):
     assert not done.report.is_complete
 
 
+def test_an_error_outside_any_test_fails_the_file(root):
+    files = NODE.files(
+        loading='it("a", () => {}); throw Error("while loading");',
+        later='it("a", () => assert(false)); setTimeout(() => { throw Error("later"); }, 200);',
+        inside='it("a", () => new Promise(() => setImmediate(() => { throw Error("inside"); })));',
+    )
+    write_files(root, files)
+
+    done = run(root, "node --test")
+
+    assert {each.name: each.message for each in done.report.outcomes if each.is_whole_file} == {
+        "test/loading.test.js": "Error: while loading",
+        "test/later.test.js": "Error: later",
+    }
+
+
 def test_a_script_of_node_tests_that_cannot_load_has_failed(root):
     write_files(root, {"test.mjs": 'import "node:test"; import { b } from "./code.mjs";', **BROKEN})
 
@@ -326,6 +346,13 @@ def test_another_program_or_an_unknown_version_runs_as_it_did_and_gives_no_outco
     done = run_unchanged(root, f"node {script}")
 
     assert "ran" in done.output and done.report is None
+
+
+def test_a_script_that_limits_what_node_may_read_still_passes(root):
+    flag = re.search(r"--(experimental-)?permission\b", run(root, "node --help").output)[0]
+    write_files(root, {"package.json": json.dumps({"scripts": {"test": f"node --no-warnings {flag} -p 42"}})})
+
+    assert run_unchanged(root, "npm test").code == 0
 
 
 def test_a_result_in_the_sandbox_names_the_test_that_it_fixes(app):

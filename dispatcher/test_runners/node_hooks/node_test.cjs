@@ -16,15 +16,20 @@ module.exports = (entry) => {
     start();
   }
   process.on("uncaughtExceptionMonitor", (error) => {
-    if (file || (hasOneFile && hasLoadedNodeTest())) shared().guarded(() => (start().uncaught = [error]))();
+    if (file || (hasOneFile && hasLoadedNodeTest())) shared().guarded(() => start().onUncaught(error))();
   });
-  // node:test listens for this event once it has made its root test, and before it makes any other.
+  whenInUse(() => shared().guarded(onFirstTest)((test) => start().listen(test.reporter)));
+};
+
+/** node:test listens for `beforeExit` once it has made its root test, and before it makes any other. */
+function whenInUse(action) {
+  if (hasLoadedNodeTest()) return action();
   process.on("newListener", function watch(event) {
     if (event !== "beforeExit" || !hasLoadedNodeTest()) return;
     process.off("newListener", watch);
-    shared().guarded(onFirstTest)((test) => start().listen(test.reporter));
+    action();
   });
-};
+}
 
 /** The process that starts one process for each file has a `FileTest` for each, and does not report. */
 function onFirstTest(action) {
@@ -51,6 +56,7 @@ class TestFile {
     hideFromChildren();
     this.path = path;
     this.report = new Report();
+    this.uncaught = new Set(); // errors that no test has been blamed for
     this.root = { titles: [], ran: [] };
     this.open = []; // the test or suite that is being reported, after those that it is in
     process.setMaxListeners(process.getMaxListeners() + 1);
@@ -61,6 +67,7 @@ class TestFile {
   listen(events) {
     const on = (event, listener) => events.on(event, shared().guarded(listener));
     this.hasTests = true;
+    on("test:dequeue", () => (this.hasBegun = true));
     on("test:start", ({ name, nesting }) => {
       this.open.length = nesting;
       this.open.push({ titles: [...(this.open[nesting - 1] || this.root).titles, name], ran: [] });
@@ -77,6 +84,7 @@ class TestFile {
     const hasFailed = error && !isSet(todo);
     const cause = error && error.code === "ERR_TEST_FAILURE" && error.cause ? error.cause : error;
     const { ran } = own || this.root;
+    this.uncaught.delete(cause);
     if (own && type !== "suite") {
       const test = report.test(path, own.titles);
       const isSkipped = [skip, todo, expectFailure].some(isSet);
@@ -89,13 +97,21 @@ class TestFile {
     if (own) (this.open[nesting - 1] || this.root).ran.push(...ran);
   }
 
+  /** Between declaring a test and running one, an error ends the process with no `exit` event. */
+  onUncaught(error) {
+    this.uncaught.add(error);
+    const { report, path } = this;
+    if (path && this.hasTests && !this.hasBegun) report.fail(report.wholeFile(path), error);
+  }
+
   onExit(code) {
     const { report, path, uncaught } = this;
-    if (path && code !== 0 && !report.hasFailure) {
-      report.fail(report.wholeFile(path), uncaught ? uncaught[0] : `The process exited with code ${code}.`);
+    if (path && code !== 0 && (uncaught.size || !report.hasFailure)) {
+      const [error = `The process exited with code ${code}.`] = uncaught;
+      report.fail(report.wholeFile(path), error);
     } else if (!this.hasTests && this.hasRunOut) {
       report.add(report.wholeFile(path), hasLoadedNodeTest() ? "skipped" : "passed"); // a plain script is one test
     }
-    if (this.hasTests ? this.hasEnded : this.hasRunOut || uncaught) report.end();
+    if (this.hasTests ? this.hasEnded : this.hasRunOut || uncaught.size) report.end();
   }
 }

@@ -22,6 +22,7 @@ def test_the_demo_runs_from_the_wheel_and_leaves_a_sample_to_look_at(app):
     subprocess.run(build, cwd=PROJECT, check=True, capture_output=True)
     with zipfile.ZipFile(next(app.root.glob("*.whl"))) as wheel:
         wheel.extractall(app.root / "site")
+    assert (app.root / "site/dispatcher/test_runners/node_hooks/preload.cjs").is_file()
     app.env["PYTHONPATH"] = str(app.root / "site")  # ahead of the editable install
 
     done = app.cli("demo", "sample")
