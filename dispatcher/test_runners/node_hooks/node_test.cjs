@@ -6,8 +6,10 @@ const shared = () => require("./report.cjs");
 const hasLoadedNodeTest = () => process.moduleLoadList.includes("NativeModule internal/test_runner/harness");
 
 module.exports = (entry) => {
-  // With `--test-isolation=none` one process runs all files, and each event says which it is from.
-  const hasOneFile = entry && !process.execArgv.includes("--test");
+  // `node --test` starts a process for each file. With no isolation it runs them all, and events name the file.
+  const hasAllFiles = process.execArgv.includes("--test");
+  if (hasAllFiles && !/test-isolation[= ]none/.test(process.execArgv.join(" "))) return;
+  const hasOneFile = entry && !hasAllFiles;
   let file;
   const start = () => (file = file || new TestFile(hasOneFile ? entry : undefined));
 
@@ -31,7 +33,7 @@ function whenInUse(action) {
   });
 }
 
-/** The process that starts one process for each file has a `FileTest` for each, and does not report. */
+/** Tests are async resources. A script that calls `run()` has only a `FileTest` for each file, and does not report. */
 function onFirstTest(action) {
   const hook = require("async_hooks").createHook({
     init: shared().guarded((_id, type, _trigger, test) => {
