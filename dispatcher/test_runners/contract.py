@@ -12,6 +12,7 @@ from dispatcher.domain.test_report import TestReport
 class GateCommand:
     """One command of a gate, which may start any runners, any number of times, through other programs."""
 
+    script: str
     root: Path  # of the checkout
     # Empty at first. The command can write in it, under this same path. It can read the folder above, which
     # lasts as long as the checkout.

@@ -90,7 +90,8 @@ def _python_path(command: GateCommand, folder: Path) -> dict[str, str]:
     if own := command.env.get("PYTHONPATH"):
         return {"PYTHONPATH": f"{folder}:{own}"}
     scripts = (text for pattern in _SCRIPTS for _, text in contents(command.root, pattern))
-    return {} if any(map(_EXPECTS_UNSET.search, scripts)) else {"PYTHONPATH": f"{folder}/"}
+    expects_unset = any(map(_EXPECTS_UNSET.search, (os.fsencode(command.script), *scripts)))
+    return {} if expects_unset else {"PYTHONPATH": f"{folder}/"}
 
 
 def _pth_files(root: Path) -> Iterator[Path]:

@@ -178,6 +178,7 @@ class ProjectCommands:
             access = project.model_copy(update={"writable": (*project.writable, Path(folder))})
             within = self.sandbox_args(access, self._env, network=project.gate_network)
             command = GateCommand(
+                gate,
                 self.checkout.root,
                 Path(folder),
                 env={**within.env, **self._own_env, **within.forced_env},
