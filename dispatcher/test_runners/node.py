@@ -1,6 +1,7 @@
 """`node --test`, Jest, Vitest and Mocha. Every Node process loads a hook that adds a reporter to them."""
 
 import json
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +15,8 @@ _HOOKS = "node_modules/dispatcher"
 
 
 def prepare(command: GateCommand) -> Mapping[str, str]:
+    if re.search(r"--(experimental-)?permission\b", command.script):  # that Node could not read the hook
+        return {}
     hooks = command.folder / _HOOKS
     hooks.mkdir(parents=True)
     for hook in Path(__file__).with_name("node_hooks").iterdir():

@@ -353,6 +353,7 @@ def test_a_script_that_limits_what_node_may_read_still_passes(root):
     write_files(root, {"package.json": json.dumps({"scripts": {"test": f"node --no-warnings {flag} -p 42"}})})
 
     assert run_unchanged(root, "npm test").code == 0
+    assert run_unchanged(root, f"node --no-warnings {flag} -p 42").code == 0
 
 
 def test_a_result_in_the_sandbox_names_the_test_that_it_fixes(app):

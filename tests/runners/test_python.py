@@ -431,6 +431,7 @@ def test_a_sitecustomize_and_the_users_packages_still_load(project):
         ("uv run --offline --no-project python -m unittest", True),
         pytest.param("make -s", True, marks=needs("make")),
         ("PYTHONPATH=. python -m pytest -q", True),
+        ("PYTHONPATH=${PYTHONPATH:-.} .venv/bin/python tests/test_calc.py", True),
         ('PYTHONPATH=. "$(dirname "$(command -v python)")/coverage" run -m unittest', True),
         (f"PYTHONPATH=. {sys.executable} -m pytest -q", False),
         ("python -I -m unittest discover", False),
