@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
-from dispatcher.domain.evidence import Candidate, Receipt, Verdict
+from dispatcher.domain.evidence import AcceptanceTests, Candidate, Receipt, Verdict
 from dispatcher.domain.held_back import each_of, held_back_gates, left_unrun, outcomes_in
 from dispatcher.domain.proposal import ProposedItem
 from dispatcher.domain.test_report import TestStatus
@@ -33,20 +33,28 @@ def refusal_on_base(
     workspace: Workspace,
     stop: ShouldStop,
 ) -> Examination | None:
-    """Return why the item's held-back tests are unsound, or None if they are run and `prove` takes them."""
+    """Return why the item's held-back tests are unsound, or None if they are run and `prove` takes them.
+
+    If the item's gate leaves them out, as a filter such as `-k` does, the project's may be seen to run them.
+    """
     assert item.task.gate
     held_back = item.held_back
-    gate = gate_for(item.task.gate, item.tests, held_back)
-    together = replace(item, task=replace(item.task, gate=gate), tests=(*item.tests, *held_back))
-    proof = prove(together)
+
+    def under(gate: str) -> ProposedItem:
+        return replace(item, task=replace(item.task, gate=gate), tests=(*item.tests, *held_back))
+
+    def shows_them(proof: Examination) -> bool:
+        is_seen = any(each.has_failed or item.is_refactor for each in outcomes_in(proof.tests, held_back))
+        return proof.verdict is Verdict.PASSED and is_seen and not left_unrun(proof.tests, held_back)
+
+    own = under(gate_for(item.task.gate, item.tests, held_back))
+    if shows_them(proof := prove(own)):
+        return None
     if unrun := left_unrun(proof.tests, held_back):
-        return _never_run(unrun, proof)
-    is_seen = any(each.has_failed or item.is_refactor for each in outcomes_in(proof.tests, held_back))
-    if proof.verdict is Verdict.PASSED and gate == item.task.gate and not is_seen:
-        proof = prove(replace(together, tests=held_back))  # so far, the visible tests may have decided it
-        if proof.verdict is Verdict.PASSED and not _depends_on_them(
-            proof, together, candidate, workspace, stop
-        ):
+        return None if shows_them(prove(under(candidate.criterion.gates[0]))) else _never_run(unrun, proof)
+    if proof.verdict is Verdict.PASSED and own.task.gate == item.task.gate:
+        proof = prove(replace(own, tests=held_back))  # so far, the visible tests may have decided it
+        if proof.verdict is Verdict.PASSED and not _depends_on_them(proof, own, candidate, workspace, stop):
             return _never_run(held_back, proof)
     if proof.verdict is Verdict.PASSED:
         return None
@@ -57,16 +65,22 @@ def refusal_on_base(
 
 def failure_on_work(
     candidate: Candidate,
-    paths: Sequence[str],
+    tests: AcceptanceTests,
     workspace: Workspace,
     verify: Callable[[Candidate], Receipt],
     claimed: Receipt,
 ) -> str | None:
-    """Run the held-back tests' gate, and return what went wrong. None means that they ran and passed.
+    """Run the held-back tests, and return what went wrong. None means that they ran and passed.
 
     `claimed` is the receipt of the work without them.
     """
+    paths, criterion = tests.held_back, candidate.criterion
+    visible = [path for path in (*tests.paths, *tests.unpinned) if path not in paths]
+    candidate = replace(candidate, criterion=criterion.of_gate(gate_for(criterion.gates[-1], visible, paths)))
     receipt = verify(candidate)
+    if left_unrun(receipt.tests, paths):
+        of_project = verify(replace(candidate, criterion=criterion.of_gate(criterion.gates[0])))
+        receipt = of_project if outcomes_in(of_project.tests, paths) else receipt
     if not receipt.passed:
         return f"With the held-back tests, {receipt.reason}.\n\n{receipt.output}"
     report = receipt.tests

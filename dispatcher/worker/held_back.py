@@ -13,7 +13,7 @@ from dispatcher.errors import DispatcherError
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
-from dispatcher.verifier.held_back import failure_on_work, gate_for
+from dispatcher.verifier.held_back import failure_on_work
 from dispatcher.worker.recorder import RunRecorder
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Interrupted
@@ -65,13 +65,9 @@ def _verify(
 ) -> Receipt:
     """Return a passing receipt for the work with the held-back tests, or raise `_NotPassed`."""
     assert plan.tests
-    held_back = plan.tests.held_back
     commit = _commit_with_tests(context, workspace.mirror, plan, claimed.commit)
     verify = partial(context.executor.verify, workspace=workspace, stop=stop)
-    visible = [path for path in (*plan.tests.paths, *plan.tests.unpinned) if path not in held_back]
-    criterion = plan.criterion.of_gate(gate_for(plan.criterion.gates[-1], visible, held_back))
-    alone = replace(plan.candidate(commit), criterion=criterion)
-    if failure := failure_on_work(alone, held_back, workspace, verify, claimed):
+    if failure := failure_on_work(plan.candidate(commit), plan.tests, workspace, verify, claimed):
         raise _NotPassed(failure)
     receipt = claimed if commit == claimed.commit else verify(plan.candidate(commit))
     if not receipt.passed:

@@ -235,10 +235,11 @@ PYTEST = f"{sys.executable} -m pytest -q -p no:cacheprovider"
     [
         ("tests/test_a.py tests/test_b.py", "return 3 * n", True),
         ("tests/test_a.py::test_2", "return 6", False),
+        ("tests/test_a.py -k test_2", "return 3 * n", True),
         ("tests", "return 6 if n == 2 else __import__('pytest').skip()", False),
         ("tests/test_a.py", "return 6 if n == 2 else __import__('os')._exit(0)", False),
     ],
-    ids=["right", "six", "skips", "exits"],
+    ids=["right", "six", "filtered", "skips", "exits"],
 )
 def test_where_the_gate_gives_outcomes_they_have_to_be_seen_to_pass(app, gate, body, passed):
     commit(app.repo, {"triple.py": "def triple(n):\n    return 0\n"})
@@ -250,7 +251,11 @@ def test_where_the_gate_gives_outcomes_they_have_to_be_seen_to_pass(app, gate, b
         for name, n in (("a", 2), ("b", 5))
     )
     work = write("triple.py", f"def triple(n):\n    {body}") + "finish done Tripled."
-    clarified(app, tests + propose(proposal(f"{PYTEST} {gate}", "tests/test_b.py"), None), work)
+    commit(app.repo, {"tests/test_old.py": "def test_old():\n    assert True\n"})
+    agents(app, tests + propose(proposal(f"{PYTEST} {gate}", "tests/test_b.py"), None), work)
+    if "-k" in gate:  # then only the project's gate runs them
+        app.project["gate"] = PYTEST
+    app.cli("clarify", capture(app))
 
     app.cli("approve", "1"), app.cli("run", "1")
 
