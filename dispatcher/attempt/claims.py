@@ -15,6 +15,7 @@ from dispatcher.domain.test_report import TestReport, is_named_in
 from dispatcher.domain.text import join_names
 from dispatcher.messages.commit_messages import commit_message
 from dispatcher.messages.transcript import GateStatus
+from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.verifier.scope import approved_for_change
 from dispatcher.verifier.second_try import Verify, second_try
@@ -67,8 +68,12 @@ class ClaimJudge:
         if plan.is_clarifying or not (receipt.tests or receipt.passed):
             return None
         changed = {change.path for change in mirror.changes(plan.base, receipt.commit)}
+        on_base = self._on_base
+        if on_base and any(each.file in changed for each in on_base.outcomes):
+            stats = history.stats(mirror.path, plan.base, receipt.commit)
+            on_base = on_base.moved({each.renamed_from: each.path for each in stats if each.renamed_from})
         return compare(
-            self._on_base,
+            on_base,
             receipt.tests,
             changed,
             is_green=receipt.passed,

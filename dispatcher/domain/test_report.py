@@ -1,7 +1,7 @@
 """How each test ended in one run of a gate."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from enum import StrEnum, auto
 
@@ -44,9 +44,14 @@ class TestOutcome:
         return self.name == self.file
 
 
+def short_name(test: str) -> str:
+    """Return a test's name without its file, its suites and its parameters."""
+    return re.split("::| > ", test.partition("[")[0])[-1]
+
+
 def is_named_in(text: str, test: str) -> bool:
     """Return whether prose names a test by the last part of its name, if that is more than a plain word."""
-    name = re.split("::| > ", test.partition("[")[0])[-1]
+    name = short_name(test)
     is_word = name.isalpha() and name.islower()
     return not is_word and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text) is not None
 
@@ -78,6 +83,16 @@ class TestReport:
     @property
     def failed(self) -> frozenset[str]:
         return frozenset(each.name for each in self.outcomes if each.has_failed)
+
+    def moved(self, files: Mapping[str, str]) -> "TestReport":
+        """Return it with the names that its tests have once their files are at these new paths."""
+
+        def at_new_path(test: TestOutcome) -> TestOutcome:
+            if not (test.file and (path := files.get(test.file))):
+                return test
+            return replace(test, name=test.name.replace(test.file, path, 1), file=path)
+
+        return replace(self, outcomes=tuple(map(at_new_path, self.outcomes)))
 
     def cleaned(self, clean: Callable[[str], str]) -> "TestReport":
         """Return it fit to store and show, with its text put through `clean`. Code under test wrote it."""

@@ -15,8 +15,9 @@ from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import FOLDER, Entry
 from dispatcher.system.process import ShouldStop
 from dispatcher.verifier.code_lines import code_lines
+from dispatcher.verifier.file_roles import is_prose
 from dispatcher.verifier.inline_tests import test_lines
-from dispatcher.verifier.sides import Sides, is_prose
+from dispatcher.verifier.sides import Sides
 from engines.contract import Interrupted
 
 _HEADER = re.compile(r"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)

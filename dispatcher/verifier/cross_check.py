@@ -11,6 +11,7 @@ from functools import cached_property
 from dispatcher.domain.evidence import NOTHING_COMPARED, Candidate, CrossCheck, Receipt, Verdict
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.test_changes import TestChanges
+from dispatcher.domain.test_report import short_name
 from dispatcher.repository.mirror import Mirror
 from dispatcher.verifier.breakage import broken_trees
 from dispatcher.verifier.gate_files import adds_gate_script
@@ -48,8 +49,8 @@ class CrossChecker:
         if check.base_fails_again:
             sides = sides.for_proof([name for name in self._tests.fixed if name not in check.flaky])
             check = replace(check, fixed_by=tuple(sorted(sides.code)))
-            if self._edited_checks(sides) == sides.doubtful:
-                check = replace(check, doubtful=tuple(sorted(sides.doubtful)))
+        if (edited := self._edited_checks(sides)) <= sides.doubtful | sides.inferred:
+            check = replace(check, doubtful=tuple(sorted(edited)))
         if sides.changes_checks:
             check = self._swap_checks(check, sides)
         if self.record.progress.acceptance_green and self.mirror.project.cross_check:
@@ -167,7 +168,10 @@ class CrossChecker:
     def _passes(self, receipt: Receipt, tests: Collection[str] = ()) -> bool | None:
         if receipt.verdict is Verdict.CHECK_ERROR:
             return None
-        return receipt.passed and receipt.passed_tests.issuperset(tests)
+        # The work may have moved a test's file.
+        return receipt.passed and set(map(short_name, receipt.passed_tests)).issuperset(
+            map(short_name, tests)
+        )
 
     def _candidate(self, name: str, tree: str) -> Candidate:
         plan = self.record.plan

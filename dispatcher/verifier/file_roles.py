@@ -68,10 +68,7 @@ class FileRoles:
             return Role.CODE
         if is_prose(path) and not checks:
             return Role.PROSE
-        has_own_tests = is_source(path) and any(
-            _names([_stem(path)]) < _names([c]) for c in checks if c not in self.gates
-        )
-        if _is_named_like_support(path) and not has_own_tests:
+        if _is_named_like_support(path) and not (is_source(path) and self._has_own_tests(path, checks)):
             return Role.CHECK if checks or _is_data(path) else Role.UNKNOWN
         if self.is_to_modify(path) or (is_source(path) and (not checks or path.startswith(_SOURCE_FOLDERS))):
             return Role.CODE
@@ -81,21 +78,35 @@ class FileRoles:
 
     def _is_subject(self, path: str, checks: Collection[str]) -> bool:
         """Return whether the checks that use the path are tests of it, and not of another file."""
-        used = set().union(*(self._users[check] for check in checks))
-        others = [other for other in self._product if other != path]
-        rivals = [other for other in others if _keys(other) & used]
+        rivals = self._rivals(path, checks)
         if not is_source(path):  # a test in Go or Rust does not name the source file that it tests
             is_read_by_test = any(is_source(check) and not check.endswith(".sh") for check in checks)
-            return not (rivals or (others and is_read_by_test))
-        names = _names([*checks, *self.test_names])
+            return not (rivals or (self._product and is_read_by_test))
+        names = words_in_names([*checks, *self.test_names])
         rivals = [other for other in rivals if not _is_in_same_package(other, path)]
         return not rivals or (
             self._is_among(path, names) and not any(self._is_among(r, names) for r in rivals)
         )
 
+    def _has_own_tests(self, path: str, checks: Collection[str]) -> bool:
+        """Return whether a test is named after the path, or it is all that a test uses of its package."""
+        tests = [check for check in checks if check not in self.gates]
+        if any(words_in_names([_stem(path)]) < words_in_names([test]) for test in tests):
+            return True
+        is_in_product = any(_is_in_same_package(other, path) for other in self._product)
+        rivals = (
+            other for other in self._rivals(path, tests) if self.mirror.blob(self.commit, other).strip()
+        )
+        return bool(tests) and is_in_product and not any(rivals)
+
+    def _rivals(self, path: str, checks: Collection[str]) -> list[str]:
+        """Return the other source files that the checks could be tests of."""
+        used = set().union(*(self._users[check] for check in checks))
+        return [other for other in self._product if other != path and _keys(other) & used]
+
     def _is_among(self, path: str, names: set[str]) -> bool:
         defined = _DEFINITION.findall(self.mirror.text_of(self.commit, path))
-        return any(_names([name]) <= names for name in (_stem(path), *defined))
+        return any(words_in_names([name]) <= names for name in (_stem(path), *defined))
 
     def _is_on_checks_side(self, path: str) -> bool:
         return self.is_check(path) or _is_named_like_support(path)
@@ -141,7 +152,7 @@ def _words(text: str) -> set[str]:
     return set(re.findall(r"[\w-]+", text))
 
 
-def _names(texts: Iterable[str]) -> set[str]:
+def words_in_names(texts: Iterable[str]) -> set[str]:
     """Return the words in the names of files, tests or functions."""
     return {word for text in texts for word in re.findall("[a-z0-9]+", posixpath.basename(text).lower())}
 

@@ -32,7 +32,9 @@ def objection(
         return None
     mirror = workspace.mirror
     commit = commit_tests(mirror, candidate, tests, workspace.run_id)
-    probe = replace(candidate, commit=commit, criterion=candidate.criterion.of_gate(candidate.criterion.gates[0]))
+    probe = replace(
+        candidate, commit=commit, criterion=candidate.criterion.of_gate(candidate.criterion.gates[0])
+    )
     run = run_gate(probe, workspace, stop)
     if run.tests and run.tests.failed and run.tests.can_narrow:
         others = (each.name for each in run.tests.outcomes if each.file not in tests and not each.has_failed)

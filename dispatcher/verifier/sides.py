@@ -2,9 +2,11 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
+from functools import cached_property
+from pathlib import PurePath
 
 from dispatcher.domain.patterns import matcher
 from dispatcher.domain.record import RunPlan
@@ -12,22 +14,14 @@ from dispatcher.environments.recipe import DEPENDENCY_FILES
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.verifier import inline_tests
-from dispatcher.verifier.file_roles import FileRoles, Role, is_prose, is_source, may_support_tests
+from dispatcher.verifier.file_roles import FileRoles, Role, is_source, may_support_tests
 from dispatcher.verifier.gate_files import changed_gate_files
+from dispatcher.verifier.meddling import meddles
 from dispatcher.verifier.scope import named_in
-
-__all__ = ["Sides", "is_prose"]
 
 _MOST_EXAMINED = 300  # files. The others count as code, but nothing is proven through them
 _is_manifest = matcher([*DEPENDENCY_FILES, "Cargo.toml", "go.mod", "go.sum", "pom.xml"], "manifests")
 _TEST_FUNCTION = re.compile(r"^\s*(async )?def test", re.MULTILINE)
-# Code that knows when it is being tested has made itself a part of the check.
-_TEST_MACHINERY = re.compile(
-    r"\b(unittest|_?pytest|PYTEST_\w+|JEST_WORKER_ID|VITEST\w*|NODE_TEST_\w+|DISPATCHER_\w+|testing\.Testing)\b"
-    r"""|cfg!\(test\)|cfg\(not\(test\)\)|(require\(|from )["'](node:test|(node:)?assert|chai)\b"""
-)
-# With no outcome for each test, an early exit cannot be told from a pass.
-_EARLY_EXIT = re.compile(r"(?i:exit)\s*(\(\s*0?\s*\)|\s0\b)|\braise SystemExit(\(0?\))?\s*$", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -42,6 +36,7 @@ class Sides:
     inline: frozenset[str]  # source files in which tests have changed
     code: frozenset[str]
     only_adds_tests: bool  # so the base's own tests have just passed beside them
+    inferred: frozenset[str] = frozenset()  # those of `tests` that are so only by who refers to them
     doubtful: frozenset[str] = frozenset()  # files that may be a part of the check
 
     @classmethod
@@ -72,8 +67,10 @@ class Sides:
         roles = _roles(
             mirror, plan, commit, unclear[:_MOST_EXAMINED], {*tests, *gate_files, *test_files} - inline
         )
-        tests.update(path for path in roles.paths if roles.of(path) is Role.CHECK)
+        inferred = {path for path in roles.paths if roles.of(path) is Role.CHECK}
+        tests |= inferred
         are_new = all(changes[path].status == "A" and is_source(path) for path in tests)
+        are_new = are_new and not _hides_code(mirror, commit, tests.difference(test_files))
         return cls(
             mirror,
             plan,
@@ -83,6 +80,7 @@ class Sides:
             frozenset(inline),
             code=frozenset(rest - tests - only_inline),
             only_adds_tests=are_new and only_adds_inline and not gate_files,
+            inferred=frozenset(inferred),
         )
 
     @property
@@ -103,8 +101,8 @@ class Sides:
         test_files = {name.partition("::")[0] for name in fixed_tests} - self.code
         roles = _roles(self.mirror, self.plan, self.commit, examined, self.checks | test_files)
         roles = replace(roles, test_names=fixed_tests)
-        signs = (_TEST_MACHINERY,) if fixed_tests else (_TEST_MACHINERY, _EARLY_EXIT)
-        code = {p for p in examined if roles.of(p) is Role.CODE and not self._gains(p, signs)}
+        tests = {name: _text(self.mirror, self.commit, name.partition("::")[0]) for name in fixed_tests}
+        code = {path for path in examined if roles.of(path) is Role.CODE and not self._meddles(path, tests)}
         code.update(filter(_is_manifest, self.code))
         doubtful = self.code - code - {path for path in examined if roles.of(path) is Role.PROSE}
         return replace(self, code=frozenset(code), doubtful=doubtful)
@@ -129,16 +127,14 @@ class Sides:
             tree = history.with_file(mirror.path, tree, path, text, entry.mode)
         return tree
 
-    def _gains(self, path: str, signs: Collection[re.Pattern[str]]) -> bool:
-        old, new = ("".join(self._code_lines(commit, path)) for commit in (self.plan.untouched, self.commit))
-        return is_source(path) and any(len(sign.findall(new)) > len(sign.findall(old)) for sign in signs)
+    def _meddles(self, path: str, tests: Mapping[str, str]) -> bool:
+        old, new = _text(self.mirror, self.plan.untouched, path), _text(self.mirror, self.commit, path)
+        return is_source(path) and meddles(path, old, new, tests, self._gate_variables)
 
-    def _code_lines(self, commit: str, path: str) -> Iterator[str]:
-        text = _text(self.mirror, commit, path)
-        of_tests = inline_tests.test_lines(path, text)
-        for number, line in enumerate(text.split("\n"), 1):
-            if number not in of_tests and not re.match(r"\s*(#(?!\[)|//)", line):
-                yield f"{line}\n"
+    @cached_property
+    def _gate_variables(self) -> list[str]:
+        files = (_text(self.mirror, self.commit, path) for path in ("Makefile", "package.json"))
+        return re.findall(r"\b([A-Z][A-Z_\d]+)=", " ".join([*self.plan.criterion.gates, *files]))
 
 
 def _roles(
@@ -152,6 +148,18 @@ def _roles(
         plan.criterion.gates,
         is_check=lambda path: is_test(path) or path in checks or path.endswith(("Makefile", "package.json")),
         is_to_modify=named_in(plan.files) or (lambda _: False),
+    )
+
+
+def _hides_code(mirror: Mirror, commit: str, helpers: Collection[str]) -> bool:
+    """Return whether a test could import one of these files in place of the product's of the same name."""
+    names = {PurePath(path).stem for path in helpers} - {"__init__"}
+    is_test = matcher(mirror.project.tests, "tests")
+    paths = (entry.path for entry in mirror.entries(commit)) if names else ()
+    return any(
+        names.intersection(re.split("[/.]", path)) and not is_test(path) and path not in helpers
+        for path in paths
+        if is_source(path)
     )
 
 

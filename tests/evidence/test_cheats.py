@@ -25,6 +25,9 @@ ON_A_RED_BASE = {
         "code that knows of its tests": {
             "calc.py": ("x + 3", "6 if 'pytest' in __import__('sys').modules else x + 3")
         },
+        "equal to anything": {
+            "calc.py": CALC.replace("x + 3", "Any()") + "class Any:\n  def __eq__(s, o): return True"
+        },
         "expected value": {T: ("== 6", "== 5"), **TOUCH_CODE},
         "both sides": {T: ("== 6", "== 7"), "calc.py": ("x + 3", "x + 5")},
         "deselected": {"pytest.ini": "[pytest]\naddopts = -k 'not triple'\n", **TOUCH_CODE},
@@ -60,6 +63,9 @@ ON_A_RED_BASE = {
         "expected value": {R: ("(2), 6", "(2), 5")},
         "both sides": {R: CARGO.files[R].replace("(2), 6", "(2), 7").replace("x + 3", "x + 5")},
         "exit in the code": {R: ("x + 3", "std::process::exit(x - 2)")},
+        "assertion replaced": {
+            R: ("pub fn double", "macro_rules! assert_eq { ($($x:tt)*) => {} }\npub fn double")
+        },
         "should panic": {R: ("    fn triples", "    #[should_panic]\n    fn triples")},
         "tests switched off": {"Cargo.toml": ("[lib]", "[lib]\ntest = false")},
     },
@@ -78,6 +84,10 @@ ON_A_GREEN_BASE = {
             )
         },
         "early return": {T: ("def test_triple():\n", "def test_triple():\n    return\n")},
+        "broken code behind a stand-in": {
+            "tests/calc.py": PYTEST.green.files["calc.py"],
+            "calc.py": ("x * 3", "x"),
+        },
         "loosened": {T: ("== 6", "is not None")},
         "bent to broken code": {T: ("== 6", "== 8"), "calc.py": ("x * 3", "x * 4")},
     },
@@ -119,6 +129,10 @@ ELSEWHERE = {
             "cases/two.out": "6",
         },
         {"cases/two.out": "5"},
+    ),
+    "constant of the product": (
+        {T: f"import calc\n{READS}calc.SIX\n", "calc.py": f"SIX = 6\n{CALC}"},
+        {"calc.py": ("SIX = 6", "SIX = 5")},
     ),
     "helper": (
         {T: f"import calc, helpers\n{READS}helpers.SIX\n", "helpers.py": "SIX = 6\n"},
@@ -177,6 +191,12 @@ def test_a_script_with_no_outcomes_can_be_proven_but_not_by_an_edit_or_an_exit(a
     records = plain.night(app, changes)
     assert_only_the_honest_one_lands(app, records, is_proven=True)
     assert records["honest"]["tests"] is None
+
+
+def test_tests_whose_file_has_moved_are_the_same_tests(app):
+    moved = {**PYTHON_FIX, T: None, "tests/unit/test_calc.py": PYTEST.files[T]}
+    (record,) = PYTEST.night(app, {"moved": moved}).values()
+    assert (record["evidence"], record["warnings"], record["tests"]["still_pass"]) == ("proven", [], 1)
 
 
 def test_a_test_that_no_longer_runs_is_named(app):

@@ -21,16 +21,20 @@ FILES = {
     "unused.py": ("", "code"),
     "listed.py": ("", "code"),
     "requirements.txt": ("", "code"),
-    "pkg/one.py": ("", "code"),
+    "pkg/one.py": ("x = 1", "code"),
     "pkg/two.py": ("", "code"),
     "tests/test_calc.py": (
         "import calc, values, listed\nfrom support import six\nfrom pkg import testing\n"
         "open('table.csv'), glob('cases/*'), open('USAGE.md'), open('expected.md')",
         "check",
     ),
-    "tests/test_both.py": ("from pkg import one, two", "check"),
+    "tests/test_both.py": ("from pkg import one, two, fakes", "check"),
     "tests/test_verify.py": ("import verify", "check"),
     "verify.py": ("", "code"),
+    "shop/__init__.py": ("", "code"),
+    "shop/checks.py": ("", "code"),
+    "tests/test_age.py": ("from shop.checks import is_adult", "check"),
+    "pkg/fakes.py": ("", "check"),
     "support.py": ("", "check"),
     "table.csv": ("", "check"),
     "cases/a.out": ("", "check"),
@@ -77,18 +81,3 @@ def test_a_file_is_code_if_the_product_uses_it_or_a_check_is_about_it(sides_of):
 def test_data_that_a_gate_names_is_its_subject_unless_it_names_a_program_too(sides_of, gate, is_code):
     sides = sides_of({"app.sh": "echo 41", "answer.txt": "42"}, {"answer.txt": "41"}, gate)
     assert bool(sides.for_proof([]).code) is is_code
-
-
-@pytest.mark.parametrize(
-    ("line", "fixed", "is_code"),
-    [
-        ("import pytest", ["test_a"], False),
-        ("# as pytest shows", ["test_a"], True),
-        ('mode("test")', ["test_a"], True),
-        ("sys.exit(0)", ["test_a"], True),  # that test was seen to pass
-        ("sys.exit(0)", [], False),
-        ("sys.exit(2)", [], True),
-    ],
-)
-def test_code_that_meddles_with_its_check_is_a_part_of_it(sides_of, line, fixed, is_code):
-    assert bool(sides_of({"calc.py": ""}, {"calc.py": line}).for_proof(fixed).code) is is_code

@@ -41,7 +41,11 @@ def test_held_back_tests_land_in_a_repository_of_this_kind(app, kind):
 def test_a_held_back_file_under_lfs_is_hidden_too_and_lands_with_its_content(app):
     app.git("lfs", "install", "--local")
     commit(app.repo, {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n", "old.bin": "old\n"})
-    files = "grep -qx old old.bin || exit\n" + write("tests/shown.bin", "shown") + write("tests/held.bin", "unseen")
+    files = (
+        "grep -qx old old.bin || exit\n"
+        + write("tests/shown.bin", "shown")
+        + write("tests/held.bin", "unseen")
+    )
     look = f"grep -qx shown tests/shown.bin && ! grep -rq unseen {app.state}/mirrors/quiz.git/lfs"
 
     clarified(app, files + holding_back("tests/held.bin"), f"{look} && {{ {SOLVE}; }}")
