@@ -14,6 +14,7 @@ from dispatcher.attempt.starting_checks import StartingChecks, check_start
 from dispatcher.attempt.state import AttemptState
 from dispatcher.attempt.supervisor import Supervisor
 from dispatcher.domain.evidence import Claim, Receipt
+from dispatcher.domain.finding import FindingKind
 from dispatcher.domain.outcome import Canceled, Cause, Done, Infra, Outcome
 from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.record import AttemptReport
@@ -26,6 +27,8 @@ from dispatcher.verifier.second_try import Verify
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.commands import ProjectCommands
 from engines.contract import Brief, Crashed, Interrupted, Limited, Unavailable
+
+_OBJECTION = "The project's gate rejects these tests in another way than by their failure, as a linter would."
 
 
 def run_attempt(job: Job, sink: Sink, verify: Verify, cancelled: ShouldStop) -> AttemptReport:
@@ -42,6 +45,8 @@ def run_attempt(job: Job, sink: Sink, verify: Verify, cancelled: ShouldStop) -> 
             outcome = _outcome_for_error(error, state, cancelled)
         save_and_remove_worktree(worktree, state)
     exit_check = _verify_final_tree(outcome, state, judge)
+    if exit_check and exit_check.has_objection:
+        state.warn(_OBJECTION, FindingKind.REJECTED_TESTS)
     state.record_tests(judge.compare(exit_check) if exit_check else None)
     state.record_refused_hosts()
     return AttemptReport(outcome, state.progress, exit_check)

@@ -8,7 +8,7 @@ from dispatcher.attempt.state import AttemptState
 from dispatcher.domain.evidence import Receipt
 from dispatcher.domain.outcome import Blocked, Disposition
 from dispatcher.domain.record import RunPlan
-from dispatcher.verifier.missing_program import missing_program, unparsable_test
+from dispatcher.verifier.faulty_tests import why_faulty
 from dispatcher.workspace.checkout import SetupError
 
 
@@ -41,17 +41,16 @@ def check_start(job: Job, state: AttemptState, judge: ClaimJudge) -> StartingChe
 
 
 def _why_gate_cannot_run(plan: RunPlan, gate: str, receipt: Receipt) -> Blocked | None:
-    where = f"{plan.base_branch} at {plan.base[:10]}"
+    paths = plan.tests.paths if plan.tests else ()
     trouble = (
-        missing_program(gate, receipt.exit_code, receipt.output) if receipt.exit_code else receipt.reason
+        receipt.reason
+        if not receipt.exit_code
+        else why_faulty(gate, paths, receipt.exit_code, receipt.output, receipt.tests)
     )
-    if trouble:
-        return Blocked(f"The approved gate cannot run on {where}: {trouble}. Should the gate be amended?")
-    if path := unparsable_test(plan.tests.paths if plan.tests else (), receipt.output):
-        return Blocked(
-            f"The approved test {path} has a syntax error, so it could never pass. Will you amend it?"
-        )
-    return None
+    if not trouble:
+        return None
+    where = f"{plan.base_branch} at {plan.base[:10]}"
+    return Blocked(f"The approved gate cannot run on {where}: {trouble}. Will you amend it, or its tests?")
 
 
 def _may_end_early(job: Job) -> bool:

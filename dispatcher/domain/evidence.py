@@ -158,6 +158,7 @@ class Receipt:
     # The ledger keeps these two only for as long as the receipt may be reused.
     tests: TestReport | None = None  # None if the gate gave no outcomes
     flaky: tuple[str, ...] = ()  # tests that passed here, and failed in the run just before
+    has_objection: bool = False  # the project's gate rejects a proposal's tests. It is not stored
 
     @property
     def passed(self) -> bool:

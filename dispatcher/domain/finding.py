@@ -24,6 +24,7 @@ class FindingKind(StrEnum):
     # Recorded during a run.
     RUN = auto()  # such as files that it left out, or a task that was edited meanwhile
     FLAKY_GATE = auto()
+    REJECTED_TESTS = auto()  # of a proposal, by the project's gate
     SETTINGS = auto()  # of the project or the lane
 
     # Seen in runs of the gate on other trees.

@@ -13,6 +13,7 @@ from dispatcher.database import Store
 from dispatcher.domain.evidence import RECEIPT_LIFETIME_SECONDS, Candidate, Receipt, Verdict
 from dispatcher.domain.test_report import TestReport
 
+_NOT_COLUMNS = "tests", "flaky", "has_objection"
 _REPORT: TypeAdapter[tuple[TestReport | None, tuple[str, ...]]] = TypeAdapter(
     tuple[TestReport | None, tuple[str, ...]]
 )
@@ -30,7 +31,7 @@ class Receipts(Store):
         )
         if stored_id is not None:
             return stored_id
-        columns = {key: value for key, value in vars(receipt).items() if key not in ("tests", "flaky")}
+        columns = {key: value for key, value in vars(receipt).items() if key not in _NOT_COLUMNS}
         columns["by_products"] = json.dumps(receipt.by_products)
         columns["commit_id"] = columns.pop("commit")
         receipt_id = self._database.insert("receipts", **columns)

@@ -71,7 +71,8 @@ def judge_proposal(
     subject: Subject, proposal: Proposal, found: Sequence[Finding], *, is_edited: bool, is_proven: bool
 ) -> Judgement:
     """Judge a proposal as it is now. `found` has the warnings about its text and its tests."""
-    concerns = (*subject.record.concerns, *found)
+    outdated = [Kind.REJECTED_TESTS] if is_edited else []
+    concerns = (*without(subject.record.concerns, *outdated), *found)
     warnings = list(concerns)
     if not (subject.record.is_done or is_edited):
         warnings.append(Finding(Kind.PROPOSAL, "Its engine never said that it had finished."))
@@ -83,7 +84,8 @@ def judge_proposal(
     )
     if proposal.left_out:
         notes.append(Finding.naming(Kind.PROPOSAL, "Changed, but not taken as tests:", proposal.left_out))
-    gate = "red, as it must be" if is_proven else "not proven yet"
+    colour = "green" if all(item.is_refactor for item in proposal.items) else "red"
+    gate = f"{colour}, as it must be" if is_proven else "not proven yet"
     count = f" {len(proposal.items)} items" if proposal.items[1:] else ""
     return Judgement(
         group=Group.PROPOSAL,

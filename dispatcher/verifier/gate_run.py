@@ -29,6 +29,7 @@ class Examination:
     rewritten: tuple[str, ...] = ()  # the tracked files that the gate changed
     environment: str | None = None  # its digest
     tests: TestReport | None = None
+    has_objection: bool = False
 
 
 @dataclass(frozen=True)

@@ -36,4 +36,5 @@ def verify(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Rece
         by_products=examination.by_products,
         environment=examination.environment,
         tests=examination.tests,
+        has_objection=examination.has_objection,
     )

@@ -53,6 +53,7 @@ class RunOptions:
     unattended: bool = False  # keep to the night's window and cap, escalate, and allow automatic approval
     kind: RunKind = RunKind.WORK
     shared_caps: SharedCaps | None = None  # in place of the night's, the project's and the mission's
+    gate_is_task: bool = False  # the base's failures are the engine's to mend, as in an evaluation
 
 
 def prepare(
@@ -167,6 +168,8 @@ def prepare(
         kind=kind,
         tests=tests,
         lessons=lessons,
+        known_flaky=tuple(ledger.flaky_tests.of(project_name)),
+        gate_is_task=options.gate_is_task,
         may_auto_approve=is_clarifying and unattended and _may_auto_approve(config, project_name, history),
     )
     pins = unmatched_pins(project.pins, criterion)

@@ -154,7 +154,7 @@ def test_a_proposal_that_removes_or_changes_an_old_test_has_a_warning(app):
     clarified(app, write("tests/test_old.py", "def test_a():\n    assert 3") + propose())
 
     warnings = " ".join(app.json("review", "1")["warnings"])
-    assert "test_b" in warnings and "removed or changed in tests/test_old.py" in warnings
+    assert "test_b" in warnings and "weakened in test_a" in warnings
 
 
 def test_work_that_gets_round_the_approved_gate_through_another_file_is_not_proven(app):

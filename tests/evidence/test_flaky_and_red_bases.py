@@ -65,7 +65,9 @@ def test_a_refusal_leads_with_the_failing_tests_and_a_pass_is_one_line(app):
     refusal = app.model.told[2]
     assert refusal.index("FAILED tests/test_calc.py::test_double") < refusal.index("assert 10 == 4")
     assert refusal.index("assert 10 == 4") < refusal.index("$ python -m pytest")
-    assert "The gate passed: 2 tests passed." in app.model.told[4] and "pytest" not in app.model.told[4]
+    assert (
+        "The gate passed: 2 tests passed." in app.model.results[-1] and "pytest" not in app.model.results[-1]
+    )
     assert record["tests"]["still_pass"] == 2
 
 
@@ -106,6 +108,7 @@ def test_a_waiting_claim_that_a_person_sends_back_goes_to_the_engine(app):
 
 def test_the_bases_failure_is_the_items_own_if_it_names_the_test_or_its_gate_runs_it(app):
     PYTEST.install(app)
+    app.lane["max_iterations"] = 1
     script = "touch feature.py; finish done Yes."
     app.add("Make test_triple pass", description=script)
     app.add("Mend it", description=script, gate=f"python -m pytest {TRIPLE}")

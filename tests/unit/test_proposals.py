@@ -10,7 +10,7 @@ from dispatcher.errors import UsageError
 from dispatcher.intake.capture import read_list
 from dispatcher.task_files import parse_proposal
 from dispatcher.trackers.builtin.schedule import next_due
-from dispatcher.verifier.missing_program import missing_program, unparsable_test
+from dispatcher.verifier.faulty_tests import missing_program, unparsable_test
 from tests.support.app import needs
 
 GATE = "```gate\nmake check\n```"

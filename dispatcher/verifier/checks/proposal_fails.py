@@ -1,6 +1,6 @@
-"""The check of a proposal: its gate has to fail on the base with its tests."""
+"""The check of a proposal: its gate has to fail on the base with its tests, or for a refactor to pass."""
 
-from collections.abc import Sequence
+import re
 from dataclasses import replace
 from functools import partial
 
@@ -9,15 +9,16 @@ from dispatcher.domain.proposal import Proposal, ProposedItem
 from dispatcher.domain.text import clip, join_names, one_line
 from dispatcher.errors import UsageError
 from dispatcher.system.process import ShouldStop
-from dispatcher.verifier.gate_run import Examination, gate_runs, run_gate
+from dispatcher.verifier.faulty_tests import misspelling, unknown_names, why_faulty
+from dispatcher.verifier.gate_objection import objection
+from dispatcher.verifier.gate_run import Examination, gate_runs
 from dispatcher.verifier.held_back import refusal_on_base
-from dispatcher.verifier.missing_program import missing_program, unparsable_test
 from dispatcher.verifier.proposal import check_no_test_is_left_out, commit_tests, read_proposal
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Exit
 
 _OUTPUT_CHARACTERS = 7_000  # for all items together, so that the receipt cuts none of them out
-_SHORTEST_TELLING_LINE = 10
+_WHERE = "on the base with the proposal's tests"
 _FAILS_OTHERWISE = (
     "With these tests the project's gate fails too, in another way. If it objects to the tests themselves, "
     "as a formatter may, put that right now: the work cannot edit them."
@@ -25,7 +26,7 @@ _FAILS_OTHERWISE = (
 
 
 def check(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Examination:
-    """Pass the candidate if its proposal is well formed, and each of its gates fails twice for its tests."""
+    """Pass the candidate if its proposal is well formed, and each of its gates ends twice as it must."""
     try:
         proposal = read_proposal(workspace.mirror, candidate)
         check_no_test_is_left_out(workspace.mirror, candidate, proposal)
@@ -40,7 +41,7 @@ def check(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Exami
 
 def _examine(proposal: Proposal, candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Examination:
     items = proposal.items
-    prove = partial(_prove, candidate=candidate, workspace=workspace, stop=stop)
+    prove = partial(_prove, text=proposal.text, candidate=candidate, workspace=workspace, stop=stop)
     failures = []
     for item in (item for item in items if item.task.gate):
         examination = prove(item)
@@ -53,69 +54,82 @@ def _examine(proposal: Proposal, candidate: Candidate, workspace: Workspace, sto
         failures.append(examination)
     if not failures:
         return Examination(Verdict.PASSED, "the proposal has no gate, and says why", Exit(0, ""))
-    outputs = [each.gate.output for each in failures]
-    if other := _other_failure(proposal.tests, outputs, candidate, workspace, stop):
+    outputs = [(each.tests.failure_text if each.tests else "") + each.gate.output for each in failures]
+    if other := objection(proposal.tests, failures, candidate, workspace, stop):
         outputs.append(f"{_FAILS_OTHERWISE}\n{other}")
     output = "\n".join(clip(each, _OUTPUT_CHARACTERS // len(outputs)) for each in outputs)
-    reason = failures[0].reason if len(items) == 1 else "each gate failed twice on the base with its tests"
-    return Examination(Verdict.PASSED, reason, Exit(0, output), environment=failures[0].environment)
+    reason = (
+        failures[0].reason if len(items) == 1 else "each gate ended as it must on the base with its tests"
+    )
+    environment = failures[0].environment
+    return Examination(
+        Verdict.PASSED, reason, Exit(0, output), environment=environment, has_objection=bool(other)
+    )
 
 
-def _prove(item: ProposedItem, candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Examination:
-    gate = item.task.gate
-    assert gate
+def _prove(
+    item: ProposedItem, text: str, candidate: Candidate, workspace: Workspace, stop: ShouldStop
+) -> Examination:
+    """Run an item's gate twice. `text` is the whole proposal's."""
+    assert item.task.gate
     tests = commit_tests(workspace.mirror, candidate, item.tests, workspace.run_id)
-    on_base = replace(candidate, commit=tests, criterion=candidate.criterion.of_gate(gate))
+    on_base = replace(candidate, commit=tests, criterion=candidate.criterion.of_gate(item.task.gate))
     with gate_runs(on_base, workspace, stop) as runs:
         first = next(runs)
-        others = [next(runs)] if first.gate.code else []
-    where = "on the base with the proposal's tests"
-    if first.gate.code == 0:
-        reason = f"the gate passes {where}, so it could not show that the work is done. It has to fail now"
-        return Examination(Verdict.CHECK_FAILED, reason, first.gate)
-    for examination in (first, *others):
-        if examination.gate.code is None:
-            return replace(examination, reason=f"{examination.reason}. It has to end, and fail, {where}")
-        if examination.gate.code == 0:
-            reason = f"the gate failed {where}, and then passed. It has to fail every time"
-            return Examination(Verdict.CHECK_FAILED, reason, first.gate)
-        if words := missing_program(gate, examination.gate.code, examination.gate.output):
-            reason = f"the gate fails because a program or test is missing, which shows nothing: {words}"
-            return Examination(Verdict.CHECK_ERROR, reason, examination.gate)
-        if path := unparsable_test(item.tests, examination.gate.output):
-            reason = f"the gate fails because {path} has a syntax error, which shows nothing"
-            return Examination(Verdict.CHECK_ERROR, reason, examination.gate)
-        if examination.rewritten:
+        if item.is_refactor:
+            refusal = _unless_pinning(item, first) or _unless_pinning(item, next(runs))
+            return refusal or replace(first, reason=f"the gate passes {_WHERE}, as it must for a refactor")
+        if first.gate.code == 0:
             reason = (
-                f"the gate changes tracked files, so it could never pass: {join_names(examination.rewritten)}"
+                f"the gate passes {_WHERE}, so it could not show that the work is done. It has to fail now"
             )
-            return Examination(Verdict.CHECK_ERROR, reason, examination.gate)
-    reason = f"{first.reason} {where}, and failed again when repeated"
-    return Examination(Verdict.PASSED, reason, first.gate, environment=first.environment, tests=first.tests)
+            return Examination(Verdict.CHECK_FAILED, reason, first.gate, tests=first.tests)
+        if refusal := _unless_fair(item, first) or _unless_spelt_right(first, text, on_base, workspace):
+            return refusal
+        second = next(runs)
+    if second.gate.code == 0 or (_failed(first) and _failed(first).isdisjoint(_failed(second))):
+        reason = f"the gate failed {_WHERE}, and then passed or failed otherwise. It has to fail every time"
+        return Examination(Verdict.CHECK_FAILED, reason, first.gate)
+    reason = f"{first.reason} {_WHERE}, and failed again when repeated"
+    return _unless_fair(item, second) or replace(first, verdict=Verdict.PASSED, reason=reason)
 
 
-def _other_failure(
-    tests: Sequence[str],
-    failures: Sequence[str],
-    candidate: Candidate,
-    workspace: Workspace,
-    stop: ShouldStop,
-) -> str | None:
-    """Return the project's gate's output, if the tests make it fail with no line of their own failures.
-
-    That is no reason to refuse them, since a type checker rightly objects to a name that the work will add.
-    """
-    if not tests:
+def _unless_fair(item: ProposedItem, run: Examination) -> Examination | None:
+    """Return a refusal, unless the gate has failed in a way that the work could put right."""
+    if run.gate.code is None:
+        return replace(run, reason=f"{run.reason}. It has to end, and fail, {_WHERE}")
+    own = [each for each in (run.tests.outcomes if run.tests else ()) if each.file in item.tests]
+    if fault := why_faulty(item.task.gate or "", item.tests, run.gate.code, run.gate.output, run.tests):
+        reason = f"the gate's failure shows nothing, because {fault}"
+    elif run.rewritten:
+        reason = f"the gate changes tracked files, so it could never pass: {join_names(run.rewritten)}"
+    elif own and not any(each.has_failed for each in own):
+        reason = "the gate fails, but none of the proposal's tests does"
+    else:
         return None
-    criterion = candidate.criterion.of_gate(candidate.criterion.gates[0])
-    commit = commit_tests(workspace.mirror, candidate, tests, workspace.run_id)
-    with_tests = run_gate(replace(candidate, commit=commit, criterion=criterion), workspace, stop)
-    output = with_tests.gate.output
-    # A formatter and a test runner both quote the tests, so those lines say nothing of who has failed.
-    source = "".join(workspace.mirror.text_of(commit, path) for path in tests)
-    lines = (line.strip() for failure in failures for line in failure.splitlines()[1:])
-    telling = (line for line in lines if len(line) >= _SHORTEST_TELLING_LINE and line not in source)
-    if with_tests.gate.code == 0 or any(line in output for line in telling):
+    return replace(run, verdict=Verdict.CHECK_ERROR, reason=reason)
+
+
+def _unless_spelt_right(
+    run: Examination, text: str, on_base: Candidate, workspace: Workspace
+) -> Examination | None:
+    if not (unknown := unknown_names(run.gate.output)):
         return None
-    without = run_gate(replace(candidate, commit=candidate.base, criterion=criterion), workspace, stop)
-    return output if without.gate.code == 0 else None
+    pattern = r"(def|fn|func|function|class|const|exports\.) *[[:alnum:]_]+"
+    _, found = workspace.mirror.git.answer("grep", "-I", "-h", "-o", "-w", "-E", pattern, on_base.base)
+    reason = misspelling(unknown, text, set(re.findall(r"\w+$", found, re.MULTILINE)))
+    return replace(run, verdict=Verdict.CHECK_ERROR, reason=reason) if reason else None
+
+
+def _unless_pinning(item: ProposedItem, run: Examination) -> Examination | None:
+    """Return a refusal, unless the tests of a refactor have passed."""
+    if run.verdict is not Verdict.PASSED:
+        return replace(run, reason=f"{run.reason} {_WHERE}. The tests of a refactor have to pass now")
+    if not item.tests or (run.tests and not run.tests.passed):
+        reason = "a refactor needs tests that pin today's behaviour, and none was seen to pass"
+        return replace(run, verdict=Verdict.CHECK_ERROR, reason=reason)
+    return None
+
+
+def _failed(run: Examination) -> frozenset[str]:
+    return run.tests.failed if run.tests else frozenset()

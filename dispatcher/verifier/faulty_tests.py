@@ -1,8 +1,13 @@
-"""Telling a gate whose tests fail from one that never got as far as running them."""
+"""Telling tests that fail because the work is not done from tests that no work could make pass.
+
+Outcomes say so where there are any. For other gates, the output is searched.
+"""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from difflib import get_close_matches
 
+from dispatcher.domain.test_report import TestReport, TestStatus
 from dispatcher.domain.text import one_line
 
 _CANNOT_EXECUTE = 126, 127
@@ -30,6 +35,40 @@ _SYNTAX_ERROR = r"""(?:
     | :\d+\n(?:.*\n){0,3}SyntaxError:\ (?!The\ requested\ module|Named\ export)
 )"""
 _TEST_NAME = re.compile("test|spec|check|accept", re.IGNORECASE)
+_UNKNOWN_NAME = re.compile(
+    r"""(?:cannot\ import\ name|has\ no\ attribute|export\ named|cannot\ find\ function|no\ method\ named
+         |undefined:)\ ['"`]?(?:\w+\.)*(\w+)
+    | (\w+)\)?\ is\ not\ a\ function""",
+    re.VERBOSE,
+)
+
+
+def why_faulty(
+    gate: str, paths: Collection[str], exit_code: int | None, output: str, report: TestReport | None
+) -> str | None:
+    """Return why a gate's failure shows nothing about the code, or None if it may. `paths` are its tests."""
+    if report and report.failed:
+        invalid = next((each for each in report.outcomes if each.status is TestStatus.INVALID), None)
+        return f"{invalid.name} has a fault of its own: {one_line(invalid.message)}" if invalid else None
+    if words := missing_program(gate, exit_code, output):
+        return f"a program or test is missing: {words}"
+    if path := unparsable_test(paths, output):
+        return f"{path} has a syntax error"
+    return None
+
+
+def unknown_names(output: str) -> set[str]:
+    """Return the names that the tests looked for in the code, and did not find."""
+    return {match[1] or match[2] for match in _UNKNOWN_NAME.finditer(output)}
+
+
+def misspelling(unknown: Collection[str], proposal: str, defined: Collection[str]) -> str | None:
+    """Describe an unknown name that is nearly one of the code's, and that the proposal does not promise."""
+    for name in sorted(set(unknown).difference(re.findall(r"\w+", proposal), defined)):
+        if meant := get_close_matches(name, defined, n=1, cutoff=0.8):
+            advice = "If the work is to add it, name it in the proposal"
+            return f"{name} looks like a misspelling of {meant[0]}. {advice}"
+    return None
 
 
 def missing_program(gate: str, exit_code: int | None, output: str) -> str | None:
