@@ -111,7 +111,7 @@ def compare(
 
 
 def _absent(base: TestReport, work: TestReport) -> list[TestOutcome]:
-    """Return the tests that ran on the base and that the work does not report at all.
+    """Return the tests that ran on the base, or that it did not get to, and that the work does not report.
 
     The name of a case may hold a time or a random value. So a case that passed is absent only if its test has
     fewer cases now.
@@ -122,10 +122,10 @@ def _absent(base: TestReport, work: TestReport) -> list[TestOutcome]:
     return [
         each
         for each in base.outcomes
-        if each.status is not TestStatus.SKIPPED
+        if (each.status is not TestStatus.SKIPPED or not base.is_complete)
         and each.name not in names
         and not (each.is_whole_file and each.file in loaded)
-        and (each.has_failed or _test_of(each.name) in fewer)
+        and (each.status is not TestStatus.PASSED or _test_of(each.name) in fewer)
     ]
 
 

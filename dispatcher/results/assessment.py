@@ -150,7 +150,7 @@ def _awaits_cross_check(facts: Facts, record: RunRecord) -> bool:
         return False
     return facts.cache.answer(
         "needs a cross-check",
-        (record.plan, commit, record.progress.base_green),
+        (record.plan, commit),
         lambda: lacks_cross_check(facts.mirror, record, commit),
     )
 

@@ -181,10 +181,8 @@ def _of_standing(
         amended = "Its approved tests have been amended, and this work has the earlier ones. Retry it."
         yield Finding(Kind.TESTS_AMENDED, amended)
     if standing.awaits_cross_check:
-        is_flaky = subject.record.tests and subject.record.tests.flaky
-        what = "Some tests failed before they passed" if is_flaky else "Tests or gate files were changed"
-        when = "are being cross-checked now" if standing.is_still_running else "were not cross-checked"
-        yield Finding(Kind.NOT_CROSS_CHECKED, f"{what}, and they {when}.")
+        when = "is being cross-checked now" if standing.is_still_running else "was not cross-checked"
+        yield Finding(Kind.NOT_CROSS_CHECKED, f"It {when}, so its green may not have been earned.")
     if work and work.presence is Presence.REVERTED:
         reverted = f"It has been merged into {base} before, and reverted there in whole or in part."
         yield Finding(Kind.REVERTED, reverted)
@@ -211,7 +209,7 @@ def _of_parts(parts: Sequence[Result]) -> Iterator[Finding]:
         words = " has been deleted, and its work is in the mission."
         yield Finding.naming(Kind.BRANCH_DELETED, "The branch of item", ids, words)
     if ids := [part.item.id for part in parts if part.standing.awaits_cross_check]:
-        words = " changed tests or gate files, and was not cross-checked."
+        words = " was not cross-checked, so its green may not have been earned."
         yield Finding.naming(Kind.NOT_CROSS_CHECKED, "Item", ids, words)
     if ids := [part.item.id for part in parts if part.standing.tests_were_amended]:
         words = " have been amended, and that is not in the mission."

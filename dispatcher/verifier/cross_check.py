@@ -12,6 +12,7 @@ from dispatcher.domain.evidence import NOTHING_COMPARED, Candidate, CrossCheck, 
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.test_changes import TestChanges
 from dispatcher.domain.test_report import short_name
+from dispatcher.domain.text import one_line
 from dispatcher.repository.mirror import Mirror
 from dispatcher.verifier.breakage import broken_trees
 from dispatcher.verifier.gate_files import adds_gate_script
@@ -29,7 +30,12 @@ def lacks_cross_check(mirror: Mirror, record: RunRecord, commit: str) -> bool:
     tests = record.progress.tests or TestChanges()
     sides = Sides.of(mirror, record.plan, commit, tests.files)
     is_wanted = mirror.project.cross_check if sides.code else not record.progress.base_green
-    return bool(set(tests.flaky).difference(record.plan.known_flaky)) or (sides.changes_checks and is_wanted)
+    has_new_flake = not set(tests.flaky).issubset(record.plan.known_flaky)
+    return _had_failure(record) or has_new_flake or (sides.changes_checks and is_wanted)
+
+
+def _had_failure(record: RunRecord) -> bool:
+    return bool(record.progress.base_failure or record.progress.acceptance_failure)
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ class CrossChecker:
     mirror: Mirror
     record: RunRecord
     commit: str
+    redact: Callable[[str], str]
     verify: Verify  # always runs the gate
     recall: Callable[[Candidate], Receipt | None]  # a recent receipt for the same tree
 
@@ -48,14 +55,14 @@ class CrossChecker:
         sides = Sides.of(self.mirror, self.record.plan, self.commit, self._tests.files)
         if check.base_fails_again:
             sides = sides.for_proof([name for name in self._tests.fixed if name not in check.flaky])
-            check = replace(check, fixed_by=tuple(sorted(sides.code)))
+            check = replace(check, fixed_by=self._shown(sides.code))
         if (edited := self._edited_checks(sides)) <= sides.doubtful | sides.inferred:
-            check = replace(check, doubtful=tuple(sorted(edited)))
+            check = replace(check, doubtful=self._shown(edited))
         if sides.changes_checks:
             check = self._swap_checks(check, sides)
         if self.record.progress.acceptance_green and self.mirror.project.cross_check:
             check = replace(check, notices_breakage=self._notices_breakage(sides))
-        return None if check == NOTHING_COMPARED else check
+        return None if check == NOTHING_COMPARED and not _had_failure(self.record) else check
 
     @cached_property
     def _tests(self) -> TestChanges:
@@ -172,6 +179,10 @@ class CrossChecker:
         return receipt.passed and set(map(short_name, receipt.passed_tests)).issuperset(
             map(short_name, tests)
         )
+
+    def _shown(self, paths: Collection[str]) -> tuple[str, ...]:
+        """The engine has chosen these names, and they need not be printable."""
+        return tuple(one_line(self.redact(path), 300) for path in sorted(paths))
 
     def _candidate(self, name: str, tree: str) -> Candidate:
         plan = self.record.plan

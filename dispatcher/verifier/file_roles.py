@@ -120,7 +120,7 @@ class FileRoles:
     def _users(self) -> dict[str, set[str]]:
         """The gates and the files that may refer to one of the paths, each with the keys that it mentions."""
         words = {key.strip("/:") for path in self.paths for key in _keys(path)}
-        patterns = (argument for word in words if "\n" not in word for argument in ("-e", word))
+        patterns = (argument for word in words if word and "\n" not in word for argument in ("-e", word))
         _, listing = self.mirror.git.answer("grep", "-I", "-l", "-z", "-F", "-w", *patterns, self.commit)
         files = (entry.partition(":")[2] for entry in listing.split("\0")[:-1])
         texts = {f: self.mirror.text_of(self.commit, f) for f in files if is_source(f) or self.is_check(f)}

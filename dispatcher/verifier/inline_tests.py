@@ -34,12 +34,12 @@ class _Section:
 
 def test_lines(path: str, text: str) -> set[int]:
     """Return the numbers, from 1, of the lines that belong to tests inside a source file."""
-    return {line + 1 for section in _sections(path, text).values() if section.tests for line in section.lines}
+    return {line + 1 for section in _with_tests(path, text) for line in section.lines}
 
 
 def tests_in(path: str, text: str) -> list[str]:
     """Return the text of the tests inside a source file."""
-    return [section.tests for section in _sections(path, text).values() if section.tests]
+    return [section.tests for section in _with_tests(path, text)]
 
 
 def with_tests_of(path: str, code: str, donor: str) -> str:
@@ -52,6 +52,12 @@ def with_tests_of(path: str, code: str, donor: str) -> str:
             lines[section.lines.start : section.lines.stop] = [other.text if other else section.without_tests]
     lines += (f"\n{each.text}" for name, each in theirs.items() if each.stands_alone and name not in ours)
     return "".join(lines)
+
+
+def _with_tests(path: str, text: str) -> list[_Section]:
+    if path.endswith(".py") and ">>>" not in text:  # most have none, and parsing is slow
+        return []
+    return [section for section in _sections(path, text).values() if section.tests]
 
 
 def _sections(path: str, text: str) -> dict[tuple[str, int], _Section]:

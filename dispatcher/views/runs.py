@@ -115,7 +115,7 @@ def record_json(record: RunRecord) -> Json:
             "tree_dirty": (ending.commit if ending else progress.checkpoint) is not None,
             "nudge_statuses": progress.nudge_statuses,
             "last_green_commit": progress.last_green,
-            "failing_tests": _failing_tests(record),
+            **_failing_tests(record),
         },
         "claims": asdict(progress.claims),
         "usage": asdict(progress.spend.usage),
@@ -139,9 +139,10 @@ def _tests_json(tests: TestChanges | None) -> Json | None:
     return {key: getattr(tests, key) for key in (*lists, "still_pass")} if tests else None
 
 
-def _failing_tests(record: RunRecord) -> list[str] | None:
+def _failing_tests(record: RunRecord) -> Json:
     tests = record.progress.tests
-    return sorted(tests.broken + tests.already_failing) if tests else None
+    failing = sorted(tests.broken + tests.already_failing) if tests else []
+    return {"failing_tests": failing} if failing else {}
 
 
 def _held_back_json(record: RunRecord) -> Json | None:

@@ -87,5 +87,5 @@ def _text_to_edit(mirror: Mirror, result: Result) -> str | None:
     if not (isinstance(result, ProposalResult) and result.proposal and result.candidate):
         return None
     path = request.args.get("edit")
-    is_editable = path in (PROPOSAL_FILE, *result.proposal.tests)
+    is_editable = path in (PROPOSAL_FILE, *result.proposal.all_tests)
     return mirror.text_of(result.candidate.commit, path) if path and is_editable else None

@@ -42,6 +42,11 @@ def test_a_red_gate_may_not_have_reached_a_test():
     assert not compare(report("+a +b"), report("-a ~b", is_complete=False), (), is_green=False).missing
 
 
+def test_a_test_that_the_base_found_and_did_not_reach_can_go_missing():
+    base = report("-a ~b", is_complete=False)
+    assert compare(base, report("+a"), (), is_green=True).missing == ("t.py::b",)
+
+
 def test_a_test_that_the_base_did_not_reach_is_added_only_if_its_file_has_changed():
     base, work = report("-a", is_complete=False), report("+a +b")
     assert compare(base, work, (), is_green=True).added == ()
