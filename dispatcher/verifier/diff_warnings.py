@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.patterns import matcher
@@ -11,6 +12,7 @@ from dispatcher.domain.text import one_line, strip_controls
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import Change
+from dispatcher.verifier.changed_setup import changed_setup
 from dispatcher.verifier.file_roles import is_prose, is_source
 from dispatcher.verifier.gate_files import weakening_edits
 from dispatcher.verifier.inline_tests import test_lines
@@ -89,6 +91,8 @@ def _edited_tests(mirror: Mirror, plan: RunPlan, commit: str, *, has_outcomes: b
         yield from weakened_tests(
             old_files, new_files, deleted, has_outcomes=has_outcomes, may_change_values=may_change_values
         )
+    read_base = partial(mirror.text_of, plan.untouched)
+    yield from changed_setup(old_files, new_files, read_base, may_change_values=may_change_values)
     if data:
         yield Finding.naming(FindingKind.EDITED_TEST_DATA, "Edited or moved test data:", data)
 

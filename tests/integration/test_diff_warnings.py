@@ -71,3 +71,9 @@ def test_a_changed_value_is_a_warning_where_the_tests_of_the_base_are_not_run_ag
 def test_a_change_that_an_approved_proposal_asked_for_is_no_warning(warnings):
     command = "sed -i 's/== 6//' tests/test_a.py; sed -i 1d tests/cases.txt"
     assert warnings(command, has_outcomes=True, approved_files=("tests/test_a.py",)) == [DATA]
+
+
+def test_a_new_file_of_tests_is_read_for_what_it_does_to_the_others(warnings):
+    command = "printf 'import calc\\ncalc.triple = abs\\n' > tests/test_b.py && git add tests"
+    expected = "Code is newly mocked for existing tests in tests/test_b.py."
+    assert warnings(command, has_outcomes=True) == [expected]
