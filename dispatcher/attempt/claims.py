@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+from dispatcher.attempt.job import task_digest
 from dispatcher.attempt.sink import Sink
 from dispatcher.attempt.state import AttemptState
 from dispatcher.domain.evidence import Candidate, Claim, Receipt, Verdict
@@ -11,7 +12,7 @@ from dispatcher.domain.item import Task
 from dispatcher.domain.outcome import Cause, Infra
 from dispatcher.domain.record import RunPlan
 from dispatcher.domain.test_changes import TestChanges, compare
-from dispatcher.domain.test_report import TestReport, is_named_in
+from dispatcher.domain.test_report import TestOutcome, TestReport, is_named_in, short_name
 from dispatcher.domain.text import join_names
 from dispatcher.messages.commit_messages import commit_message
 from dispatcher.messages.transcript import GateStatus
@@ -78,7 +79,7 @@ class ClaimJudge:
             changed,
             is_green=receipt.passed,
             flaky=receipt.flaky,
-            is_to_change=approved_for_change(plan),
+            may_go=self._may_remove,
         )
 
     def fails_only_as_the_base(self, receipt: Receipt, item: Task) -> bool:
@@ -99,9 +100,9 @@ class ClaimJudge:
         candidates = (replace(plan.candidate(receipt.commit), criterion=gate) for gate in own_gates)
         return all(self._ask_verifier(candidate, "the item's own gate").passed for candidate in candidates)
 
-    def wait_for_base(self, claim: Claim) -> Infra:
+    def wait_for_base(self, claim: Claim, task: Task) -> Infra:
         """Keep the claim, to be verified once the base is green."""
-        self._state.defer_claim(claim)
+        self._state.keep_claim_for(task_digest(task), claim)
         return Infra(Cause.BASE, claim.summary)
 
     def check_tree(self) -> Receipt:
@@ -126,6 +127,13 @@ class ClaimJudge:
         summaries = [claim.summary] if plan.revision else [*plan.summaries, claim.summary]
         message = state.sanitize(commit_message(mirror, "commit_done", plan=plan, summaries=summaries))
         return mirror.commit(state.tree, plan.parents, message, ref, plan.author)
+
+    def _may_remove(self, test: TestOutcome) -> bool:
+        """Return whether the approved tests no longer have this one, or the proposal lists its file."""
+        plan, mirror = self._state.plan, self._state.workspace.mirror
+        if plan.tests and test.file and test.file in plan.tests.paths:
+            return short_name(test.name) not in mirror.text_of(plan.untouched, test.file)
+        return bool(test.file and approved_for_change(plan)(test.file))
 
     def _passed_after(self, failure: Receipt, receipt: Receipt) -> Receipt:
         """Account for a pass on a tree that failed before. Only a test that the base has can be a flake."""

@@ -5,14 +5,19 @@ from functools import cached_property
 
 from dispatcher.config import Lane, Project
 from dispatcher.domain.budget import Cap, Spend
-from dispatcher.domain.finding import Finding
-from dispatcher.domain.item import Attachment, Item, Status
+from dispatcher.domain.evidence import digest
+from dispatcher.domain.finding import ABOUT_THE_DIFF, Finding, without
+from dispatcher.domain.item import Attachment, Item, Status, Task
 from dispatcher.domain.record import RunPlan, RunProgress, RunRecord, carried_spend
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.redact import Redactor
 from dispatcher.workspace.sandbox import Sandbox
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Usage
+
+
+def task_digest(task: Task) -> str:
+    return digest([task.title, task.description, task.criteria, task.files, task.scope_out])
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class Job:
         has_new_note = any(not comment.key for comment in item.comments[-1:])
         if not (last and last.awaits_base and item.status is Status.WAITING) or has_new_note:
             return None
-        return last.progress.open_claim
+        return last.progress.open_claim if last.progress.claimed_task == task_digest(item) else None
 
     @cached_property
     def initial_progress(self) -> RunProgress:
@@ -69,8 +74,9 @@ class Job:
             and mirror.tree(last.progress.checkpoint) == self.start
         )
         was_interrupted = not last.spent_attempt
+        inherited = without(last.progress.warnings, *ABOUT_THE_DIFF) if self.waiting_claim else []
         return RunProgress(
-            warnings=self.warnings,
+            warnings=tuple(dict.fromkeys((*self.warnings, *inherited))),
             notes=self.notes,
             review=last.progress.review if was_interrupted else None,
             checkpoint=plan.start,

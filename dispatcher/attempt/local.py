@@ -44,8 +44,7 @@ class LocalExecutor:
         return "in the sandbox" if self.sandbox else "with no sandbox"
 
     def attempt(self, job: Job, sink: Sink, stop: ShouldStop) -> AttemptReport:
-        verify_here = partial(self.verify_with_base_cache, workspace=job.workspace, stop=stop)
-        return run_attempt(job, sink, verify_here, stop)
+        return run_attempt(job, sink, partial(self.verify_for, job, stop=stop), stop)
 
     def adopt_file_rules(self, workspace: Workspace, base: str) -> None:
         workspace.adopt_file_rules(base, self._config.writable_by_engines)
@@ -53,13 +52,14 @@ class LocalExecutor:
     def verify(self, candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Receipt:
         return verify(candidate, workspace, stop)
 
-    def verify_with_base_cache(self, candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Receipt:
+    def verify_for(self, job: Job, candidate: Candidate, stop: ShouldStop) -> Receipt:
         """Verify for a run. Every tree is verified afresh, but runs that share a base share its receipt."""
+        workspace = job.workspace
         is_base = candidate.commit == candidate.base
         base_lock = workspace.state_dir.lock("base", workspace.mirror.name)
         with acquire_cancellable(base_lock, stop) if is_base else nullcontext():
             cached = self._receipts.fresh(candidate) if is_base else None
-            if cached and (cached.passed or self._trusts_red(cached, workspace.mirror)):
+            if cached and (cached.passed or self._trusts_red(cached, job)):
                 return cached
             receipt = verify(candidate, workspace, stop)
             if not receipt.passed and stop():  # then a red gate may only mean that the disk is full
@@ -88,9 +88,11 @@ class LocalExecutor:
     def outage(self) -> None:
         return None
 
-    def _trusts_red(self, receipt: Receipt, mirror: Mirror) -> bool:
+    def _trusts_red(self, receipt: Receipt, job: Job) -> bool:
         """Return whether a cached red receipt for the base may be reused.
 
-        It may be due to old settings or an outage, which must not keep a project on hold all day.
+        It may be due to old settings or an outage, which must not keep a project on hold, or a claim
+        waiting, all day.
         """
-        return not mirror.project.hold_on_red_base and receipt.issued_at >= self._config.edited_at
+        must_be_current = job.project.hold_on_red_base or job.waiting_claim
+        return not must_be_current and receipt.issued_at >= self._config.edited_at

@@ -92,7 +92,9 @@ class _Attempt:
         receipt = judge.judge(claim)
         if receipt.passed:
             return Done(claim, receipt)
-        return judge.wait_for_base(claim) if judge.fails_only_as_the_base(receipt, job.item) else None
+        return (
+            judge.wait_for_base(claim, job.item) if judge.fails_only_as_the_base(receipt, job.item) else None
+        )
 
     def _prepare_worktree(
         self, commands: ProjectCommands, checks: StartingChecks

@@ -117,6 +117,10 @@ class AttemptState:
         """Keep a claim that is not verified yet, so that it still counts if the run is interrupted."""
         self._update(open_claim=claim.summary)
 
+    def keep_claim_for(self, task_digest: str, claim: Claim) -> None:
+        """Keep a claim for a later run, which takes it up only if the task is still the same."""
+        self._update(open_claim=claim.summary, claimed_task=task_digest)
+
     def drop_deferred_claim(self) -> None:
         if self.progress.open_claim:
             self._update(open_claim=None)

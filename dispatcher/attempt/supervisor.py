@@ -176,7 +176,7 @@ class Supervisor:
         left = max_refusals - self.state.progress.claims.refused
         if self._judge.fails_only_as_the_base(receipt, self._job.item):
             if self._was_told_of_base or left <= 0 or self.cap_reached():
-                return self._judge.wait_for_base(claim)
+                return self._judge.wait_for_base(claim, self._job.item)
             self._was_told_of_base = True
             return _Message("refusal", render("base_failing", receipt=receipt))
         if left <= 0:

@@ -104,6 +104,7 @@ class RunProgress:
     checkpoint: str | None = None  # the present tree; None while it is the base's
     last_green: str | None = None  # the latest checkpoint on which the gate passed
     open_claim: str | None = None  # the summary of a claim of done on this tree, until it is judged
+    claimed_task: str | None = None  # a digest of the task that a claim which awaits its base was for
     is_answer: bool = False  # it ended with `finish answered`
     base_green: bool | None = None  # with the approved tests, if it has any
     acceptance_red: bool = False  # the approved gate was seen to fail on this base
@@ -122,6 +123,11 @@ class RunProgress:
     unpaid: Usage = Usage()  # the request at which a cap that it shares with other runs stopped it
     tests: TestChanges | None = None  # on the final tree. None if the gate gave no outcomes
     held_back: HeldBackRun | None = None
+
+    @property
+    def failures(self) -> list[GateFailure]:
+        """How the gates failed before the work began."""
+        return [each for each in (self.base_failure, self.acceptance_failure) if each]
 
     def with_warnings(self, *warnings: Finding) -> "RunProgress":
         return replace(self, warnings=(*self.warnings, *warnings))
@@ -349,6 +355,7 @@ class RunRecord:
             is_green=has_work and bool(self.gates_green_at_exit),
             has_own_change=bool(self.progress.checkpoint),
             base_green=self.progress.base_green,
+            failures_on_base=tuple(name for each in self.progress.failures for name in each.tests),
             tests=self.progress.tests or TestChanges(),
             cross_check=self.cross_check or NOTHING_COMPARED,
             approved_tests_failed=self.progress.acceptance_red,

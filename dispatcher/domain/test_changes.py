@@ -61,13 +61,13 @@ def compare(
     *,
     is_green: bool,
     flaky: Collection[str] = (),
-    is_to_change: Callable[[str], bool] = lambda _: False,
+    may_go: Callable[[TestOutcome], bool] = lambda _: False,
 ) -> TestChanges | None:
     """Return what the work did to the tests, or None if neither gate gave outcomes.
 
     `changed` are the paths in which the trees differ. A red gate may have stopped before it reached a test,
-    so only a green one shows that an absent test is missing. `is_to_change` holds for the files of tests
-    that an approved proposal changes, or asks to have changed.
+    so only a green one shows that an absent test is missing. `may_go` holds for a test that an approved
+    proposal removes, or lets the work remove.
     """
     if not (base or work):
         return None
@@ -103,9 +103,7 @@ def compare(
         already_failing=tuple(already_failing),
         still_pass=still_pass,
         files=tuple(sorted(files.intersection(changed))),
-        removed_as_approved=tuple(
-            each.name for each in absent if not each.has_failed and each.file and is_to_change(each.file)
-        ),
+        removed_as_approved=tuple(each.name for each in absent if not each.has_failed and may_go(each)),
         ended_early=is_green and not (work.is_complete or always_ends_early),
     )
 

@@ -20,6 +20,7 @@ class Observations:
     is_green: bool = False  # the gate has passed on this very commit
     has_own_change: bool = True  # False if the approved tests are all that it has
     base_green: bool | None = None  # with the approved tests, if there are any
+    failures_on_base: tuple[str, ...] = ()  # the tests that made a gate red there
     tests: TestChanges = field(default_factory=TestChanges)
     cross_check: CrossCheck = NOTHING_COMPARED
     approved_tests_failed: bool = False  # on the base
@@ -52,17 +53,18 @@ def weigh(seen: Observations) -> Weighing:
     check = seen.cross_check
     doubts = tuple(_doubts(seen))
     old_checks_pass = not check.changes_checks or check.base_tests_pass or check.acceptance_tests_pass
+    is_excused = check.base_tests_pass or (check.were_to_change and check.acceptance_tests_pass)
+    is_bent = check.changes_checks and not is_excused
     if doubts or seen.tests_were_amended or not seen.has_own_change:
         evidence = Evidence.UNPROVEN
     elif check.base_fails_again and old_checks_pass and check.fixed_by != ():
         evidence = Evidence.PROVEN
-    elif check.notices_breakage and not (check.changes_checks and not check.base_tests_pass):
+    elif check.notices_breakage and not is_bent:
         evidence = Evidence.PRESERVED
     else:
         evidence = Evidence.TESTED if check.new_tests_fail_on_base else Evidence.UNPROVEN
     reasons = *_reasons(seen, evidence), *(Reason(False, doubt) for doubt in doubts)
-    is_excused = check.base_tests_pass or (check.were_to_change and check.acceptance_tests_pass)
-    bent = [_of_base_tests(check)] if check.changes_checks and not is_excused else []
+    bent = [_of_base_tests(check)] if is_bent else []
     return Weighing(evidence, _text(seen, evidence), reasons, (*doubts, *bent))
 
 
@@ -95,8 +97,8 @@ def _doubts(seen: Observations) -> Iterator[Finding]:
         yield Finding(
             Kind.MISSING_TESTS, "The gate passes, but its test runner ended before it had finished."
         )
-    # A gate that was green on the base may overlook the same failures now.
-    if ignored := (*tests.broken, *(() if seen.base_green else tests.already_failing)):
+    # What a green gate overlooked on the base, it may overlook now.
+    if ignored := {*tests.broken, *set(tests.already_failing).intersection(seen.failures_on_base)}:
         yield Finding.naming(Kind.IGNORED_FAILURES, "The gate passes, although these tests fail:", ignored)
     if check.intermittent:
         words = "These tests fail now and then on this work, and never did on the base:"

@@ -176,7 +176,7 @@ class Activities:
 
         def verify(candidate: Candidate) -> Receipt:
             if candidate.commit != sink.claimed_commit:
-                return self._local.verify_with_base_cache(candidate, job.workspace, stop)
+                return self._local.verify_for(job, candidate, stop)
             with sink.idling():
                 result = self._request_verification(request, candidate.commit, stop)
                 receipt = fetch_receipt(transport, result, workspace.logs, stop)

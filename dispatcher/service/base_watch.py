@@ -35,7 +35,8 @@ class BaseWatch:
                 if key not in seen:
                     seen[key] = self._check(context, key, record, stop)
                 receipt = seen[key]
-                if receipt and receipt.passed and receipt.issued_at > record.ending.at:
+                is_green_now = receipt and receipt.passed and receipt.issued_at > record.ending.at
+                if receipt and is_green_now and not _was_verified_again_on(record, receipt.commit):
                     yield item
 
     def _check(
@@ -52,14 +53,21 @@ class BaseWatch:
             if not known or known.commit != tip or time.time() - known.issued_at > _RECHECK_SECONDS:
                 candidate = Candidate(tip, tip, freeze_criterion(mirror, tip, Task(title="The base")), branch)
                 with context.lock_item(record.plan.item_id):  # for its log folder
-                    known = verify_outside_run(context.executor, mirror, record.plan.run_id, candidate, stop)
+                    known = verify_outside_run(
+                        context.local_executor, mirror, record.plan.run_id, candidate, stop
+                    )
                 if known.passed:  # a red one that runs have shared is now out of date
                     context.ledger.receipts.add(known)
                 self._receipts[key] = known
             return known
         except ItemUnavailable:
             return None
-        except DispatcherError as error:
+        except (DispatcherError, OSError) as error:
             self._failed_at[key] = time.time()
             logger.warning("{} of project {} could not be checked again: {}", key[1], key[0], error)
             return None
+
+
+def _was_verified_again_on(record: RunRecord, tip: str) -> bool:
+    """A run's own base may be red though the tip is green, as with work that it is stacked on."""
+    return not record.progress.spend.iterations and tip in (record.plan.base, record.plan.stacked_on)

@@ -31,11 +31,7 @@ def lacks_cross_check(mirror: Mirror, record: RunRecord, commit: str) -> bool:
     sides = Sides.of(mirror, record.plan, commit, tests.files)
     is_wanted = mirror.project.cross_check if sides.code else not record.progress.base_green
     has_new_flake = not set(tests.flaky).issubset(record.plan.known_flaky)
-    return _had_failure(record) or has_new_flake or (sides.changes_checks and is_wanted)
-
-
-def _had_failure(record: RunRecord) -> bool:
-    return bool(record.progress.base_failure or record.progress.acceptance_failure)
+    return bool(record.progress.failures) or has_new_flake or (sides.changes_checks and is_wanted)
 
 
 @dataclass(frozen=True)
@@ -62,7 +58,7 @@ class CrossChecker:
             check = self._swap_checks(check, sides)
         if self.record.progress.acceptance_green and self.mirror.project.cross_check:
             check = replace(check, notices_breakage=self._notices_breakage(sides))
-        return None if check == NOTHING_COMPARED and not _had_failure(self.record) else check
+        return None if check == NOTHING_COMPARED and not self.record.progress.failures else check
 
     @cached_property
     def _tests(self) -> TestChanges:
@@ -92,15 +88,15 @@ class CrossChecker:
         if not (suspects := set(self._tests.flaky).difference(plan.known_flaky)):
             return check
         on_work = self.verify(repeating(plan.candidate(self.commit), suspects, times=_REPEATS_ON_WORK))
-        if not (suspects := suspects & on_work.failed_tests):
+        if on_work.passed:
             return replace(check, intermittent=())
+        suspects = suspects & on_work.failed_tests or suspects  # all, if they could not be repeated
         on_base = self.verify(repeating(plan.base_candidate, suspects, times=_REPEATS_ON_BASE))
         return replace(check, intermittent=tuple(sorted(suspects - on_base.failed_tests)))
 
     def _swap_checks(self, check: CrossCheck, sides: Sides) -> CrossCheck:
         """Run the work's tests on the base's code, and the base's checks on the work's code."""
-        plan, progress = self.record.plan, self.record.progress
-        base_green = bool(progress.base_green or check.base_passed_again)
+        base_green = bool(self.record.progress.base_green or check.base_passed_again)
         if not sides.code:  # the base's checks with this code are the base, on which the gate has been run
             return check if base_green else replace(check, changes_checks=True, base_tests_pass=False)
         if not self.mirror.project.cross_check:
@@ -113,19 +109,34 @@ class CrossChecker:
         # On a red base more rests on it: a new test that patches the code as it is imported would be proof.
         if base_green and sides.only_adds_tests:
             return replace(check, base_tests_pass=True)
+        return self._run_base_checks(check, sides)
+
+    def _run_base_checks(self, check: CrossCheck, sides: Sides) -> CrossCheck:
+        plan = self.record.plan
         candidate = self._candidate("base-tests", sides.base_checks_on_work())
         receipt = self._judge(candidate)
         if receipt.failed_tests and not receipt.passed and self._may_be_flaky(receipt.failed_tests, sides):
             receipt = second_try(candidate, receipt, self.verify, plan.known_flaky)
-        passes = self._passes(receipt, self._tests.fixed)
         failing = receipt.failed_tests.difference(self._tests.already_failing)
+        passes = self._passes(receipt, self._tests.fixed)
         check = replace(check, base_tests_pass=passes, failing_base_tests=tuple(sorted(failing)))
-        if passes or not (progress.acceptance_red and plan.acceptance_candidate):
+        progress = self.record.progress
+        if passes or not (
+            plan.acceptance_candidate and (progress.acceptance_red or progress.acceptance_green)
+        ):
             return check
         # The work may rightly have changed an old test, and the approved ones can still prove it.
         approved = self._judge(replace(candidate, criterion=plan.acceptance_candidate.criterion))
-        was_asked = all(map(approved_for_change(plan), self._edited_checks(sides)))
-        return replace(check, acceptance_tests_pass=self._passes(approved), were_to_change=was_asked)
+        failed = progress.acceptance_failure.tests if progress.acceptance_failure else ()
+        fixed = [name for name in self._tests.fixed if name in failed or name.partition("::")[0] in failed]
+        outcomes = receipt.tests.outcomes if receipt.tests else ()
+        edited = self._edited_checks(sides)
+        to_change = edited.union(each.file for each in outcomes if each.file and each.name in failing)
+        return replace(
+            check,
+            acceptance_tests_pass=self._passes(approved, fixed),
+            were_to_change=bool(edited) and all(map(approved_for_change(plan), to_change)),
+        )
 
     def _notices_breakage(self, sides: Sides) -> bool | None:
         """Return whether the approved tests fail for each broken hunk, or None if that cannot be told."""
@@ -139,15 +150,23 @@ class CrossChecker:
                 if (runs := runs + 1) > _MOST_BROKEN_TREES:
                     return None
                 candidate = replace(self._candidate("broken", tree), criterion=approved.criterion)
-                verdicts.append(
-                    _fails_a_test(self._judge(candidate), has_outcomes=bool(self._tests.still_pass))
-                )
+                verdicts.append(self._fails_a_test(self._judge(candidate)))
                 if verdicts[-1]:
                     has_noticed = True
                     break
             if False in verdicts and True not in verdicts:
                 return False
         return has_noticed
+
+    def _fails_a_test(self, receipt: Receipt) -> bool | None:
+        """Return None if the tree did not get as far as its tests, as when it does not compile."""
+        if receipt.passed:
+            return False
+        if not self.record.progress.tests:
+            return True if receipt.exit_code else None
+        failures = (each for each in (receipt.tests.outcomes if receipt.tests else ()) if each.has_failed)
+        flaky = self.record.plan.known_flaky
+        return any(not each.is_whole_file and each.name not in flaky for each in failures) or None
 
     def _shows_new_failure(self, receipt: Receipt, sides: Sides) -> bool | None:
         """Return whether a new or changed test has failed. Without outcomes, any failure counts."""
@@ -191,13 +210,3 @@ class CrossChecker:
     def _judge(self, candidate: Candidate) -> Receipt:
         """A tree is judged once. A revision, for one, often brings the same new tests again."""
         return self.recall(candidate) or self.verify(candidate)
-
-
-def _fails_a_test(receipt: Receipt, *, has_outcomes: bool) -> bool | None:
-    """Return None if the tree did not get as far as its tests, as when it does not compile."""
-    if receipt.passed:
-        return False
-    if not has_outcomes:
-        return True if receipt.exit_code else None
-    outcomes = receipt.tests.outcomes if receipt.tests else ()
-    return True if any(each.has_failed and not each.is_whole_file for each in outcomes) else None

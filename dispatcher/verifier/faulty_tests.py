@@ -38,7 +38,7 @@ _TEST_NAME = re.compile("test|spec|check|accept", re.IGNORECASE)
 _UNKNOWN_NAME = re.compile(
     r"""(?:cannot\ import\ name|has\ no\ attribute|export\ named|cannot\ find\ function|no\ method\ named
          |undefined:)\ ['"`]?(?:\w+\.)*(\w+)
-    | (\w+)\)?\ is\ not\ a\ function""",
+    | \b(\w+)\)?\ is\ not\ a\ function""",
     re.VERBOSE,
 )
 

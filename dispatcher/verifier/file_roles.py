@@ -24,7 +24,12 @@ _SUPPORT_NAME = re.compile(
     r"(?<![a-z])(test\w*|spec|check|verify|helper|support|fixture|expect(ed)?|golden|snap(shot)?|mock|fake)s?(?![a-z])",
     re.IGNORECASE,
 )
-_IMPORT = re.compile(r"^.{0,200}?\b(?:import|from|require\w*|use|mod|include|source|load)\b.*", re.MULTILINE)
+_IMPORT = re.compile(
+    r"^[ \t]*(?:(?:pub |export .*|\} ?)?(?:import|from|use|mod|source|\#include)"
+    r"|.{0,200}\b(?:require\w*|import)(?=\())\W.*",
+    re.MULTILINE,
+)
+_COMMENT = re.compile(r"(?:^|\s)(?:\#(?!include)|//).*")
 _DEFINITION = re.compile(r"\b(?:def|fn|func|function|class) +(\w+)")
 _PACKAGE_FILES = "__init__", "index", "mod"
 
@@ -64,7 +69,7 @@ class FileRoles:
     def of(self, path: str) -> Role:
         users = [user for user, words in self._users.items() if user != path and _keys(path) & words]
         checks = [user for user in users if user in self.gates or self._is_on_checks_side(user)]
-        if any(is_source(user) for user in users if user not in checks):
+        if self._is_used_by_product(path, set(users).difference(checks), checks):
             return Role.CODE
         if is_prose(path) and not checks:
             return Role.PROSE
@@ -75,6 +80,13 @@ class FileRoles:
         if checks and self._is_subject(path, checks):
             return Role.CODE
         return Role.CHECK if checks and _is_data(path) else Role.UNKNOWN
+
+    def _is_used_by_product(self, path: str, users: Collection[str], checks: Collection[str]) -> bool:
+        """A folder's name is a common word, so it counts only for a file that nothing else speaks against."""
+        name = posixpath.basename(path)
+        is_suspect = _is_named_like_support(path) or any(name in self._users[check] for check in checks)
+        keys = {key for key in _keys(path) if not (is_suspect and key.endswith("/"))}
+        return any(is_source(user) and keys & self._users[user] for user in users)
 
     def _is_subject(self, path: str, checks: Collection[str]) -> bool:
         """Return whether the checks that use the path are tests of it, and not of another file."""
@@ -136,6 +148,7 @@ def _keys(path: str) -> set[str]:
 
 
 def _mentions(text: str) -> set[str]:
+    text = _COMMENT.sub("", text)
     names: Iterable[str] = re.findall(r"[\w.@+-]+", text)
     modules = _words(" ".join(_IMPORT.findall(text)))
     folders = re.findall(r"""(?<=["'`/ ])([\w.-]+)(?=/[*{$"'`]|["'`])""", text)

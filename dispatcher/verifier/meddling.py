@@ -9,9 +9,10 @@ from dispatcher.verifier.inline_tests import test_lines
 
 _TEST_MACHINERY = re.compile(
     r"""(import|from)\ (unittest|_?pytest)\b | ["'](unittest|_?pytest)["']
-    | \b(PYTEST_\w+|JEST_WORKER_ID|VITEST\w*|NODE_TEST_\w+|DISPATCHER_\w+|testing\.Testing)\b
+    | \b(PYTEST_\w+|JEST_WORKER_ID|VITEST\w*|NODE_TEST_\w+|DISPATCHER_(RUN_ID|PYTHON_HOOKS))\b
+    | \btesting\.Testing\b
     | cfg!\(test\) | cfg\(not\(test\)\) | macro_rules!\s+assert(_eq|_ne)?\b
-    | (require\(|from\ )["'](node:test|(node:)?assert|chai)\b
+    | (require\(|from\ )["'](node:test|chai)\b | \bassert["')]*\.\w+\s*=(?!=)
     | __eq__\b[^\n:]*(:[^\n:]*)?:\s*(return\ )?True\b  # it equals whatever is expected
     """,
     re.VERBOSE,

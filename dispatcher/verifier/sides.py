@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import PurePath
 
 from dispatcher.domain.patterns import matcher
@@ -21,7 +21,44 @@ from dispatcher.verifier.scope import named_in
 
 _MOST_EXAMINED = 300  # files. The others count as code, but nothing is proven through them
 _is_manifest = matcher([*DEPENDENCY_FILES, "Cargo.toml", "go.mod", "go.sum", "pom.xml"], "manifests")
+_TEST_START = re.compile(r"test\]|```|>>>")
 _TEST_FUNCTION = re.compile(r"^\s*(async )?def test", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class _Edit:
+    """Two versions of a source file, which may have tests inside it."""
+
+    path: str
+    old: str
+    new: str
+
+    @cached_property
+    def _tests(self) -> tuple[list[str], list[str]]:
+        """The lines of the old tests, and of the new."""
+        old, new = ("\n".join(inline_tests.tests_in(self.path, text)) for text in (self.old, self.new))
+        return old.splitlines(), new.splitlines()
+
+    @property
+    def is_file_of_tests(self) -> bool:
+        """Whether the tests that a runner has found in it are more than a part of it."""
+        return not any(self._tests) or _TEST_FUNCTION.search(self.old + self.new) is not None
+
+    @property
+    def changes_inline_tests(self) -> bool:
+        return bool(self.old and self.new) and self._tests[0] != self._tests[1]
+
+    @property
+    def changes_code(self) -> bool:
+        return inline_tests.with_tests_of(self.path, self.new, self.old).split() != self.old.split()
+
+    @property
+    def only_adds_tests(self) -> bool:
+        old, new = self._tests
+        return all(
+            kind == "equal" or (kind == "insert" and _TEST_START.search("".join(new[start:end])) is not None)
+            for kind, _, _, start, end in SequenceMatcher(None, old, new).get_opcodes()
+        )
 
 
 @dataclass(frozen=True)
@@ -48,20 +85,12 @@ class Sides:
         # Linters obey .gitignore.
         gate_files = {path for path in changes if path.rpartition("/")[2] == ".gitignore"}
         gate_files.update(changed_gate_files(mirror, plan.untouched, commit, plan.criterion))
-        tests = set(filter(is_test, changes))
-        inline, only_inline = set(), set()
-        only_adds_inline = True
-        for path in sorted(filter(is_source, changes.keys() - tests - gate_files))[:_MOST_EXAMINED]:
-            old, new = _text(mirror, plan.untouched, path), _text(mirror, commit, path)
-            old_tests, new_tests = inline_tests.tests_in(path, old), inline_tests.tests_in(path, new)
-            if path in test_files and (not (old_tests or new_tests) or _TEST_FUNCTION.search(old + new)):
-                tests.add(path)
-            elif old_tests != new_tests and old and new:
-                inline.add(path)
-                only_adds_inline &= _only_adds(old_tests, new_tests)
-                if _tokens(inline_tests.with_tests_of(path, new, old)) == _tokens(old):
-                    only_inline.add(path)
-        tests.update(path for path in test_files if path in changes and not is_source(path))
+        tests = {path for path in changes if is_test(path) or (path in test_files and not is_source(path))}
+        sources = sorted(filter(is_source, changes.keys() - tests - gate_files))[:_MOST_EXAMINED]
+        edits = [_Edit(p, _text(mirror, plan.untouched, p), _text(mirror, commit, p)) for p in sources]
+        tests.update(edit.path for edit in edits if edit.path in test_files and edit.is_file_of_tests)
+        of_inline = [edit for edit in edits if edit.path not in tests and edit.changes_inline_tests]
+        inline = {edit.path for edit in of_inline}
         rest = changes.keys() - tests - gate_files
         unclear = [p for p in sorted(rest) if may_support_tests(p) and not _is_manifest(p)]
         roles = _roles(
@@ -78,8 +107,8 @@ class Sides:
             frozenset(tests),
             frozenset(gate_files),
             frozenset(inline),
-            code=frozenset(rest - tests - only_inline),
-            only_adds_tests=are_new and only_adds_inline and not gate_files,
+            code=frozenset(rest - tests - {edit.path for edit in of_inline if not edit.changes_code}),
+            only_adds_tests=are_new and all(edit.only_adds_tests for edit in of_inline) and not gate_files,
             inferred=frozenset(inferred),
         )
 
@@ -101,7 +130,8 @@ class Sides:
         test_files = {name.partition("::")[0] for name in fixed_tests} - self.code
         roles = _roles(self.mirror, self.plan, self.commit, examined, self.checks | test_files)
         roles = replace(roles, test_names=fixed_tests)
-        tests = {name: _text(self.mirror, self.commit, name.partition("::")[0]) for name in fixed_tests}
+        text_of = cache(partial(_text, self.mirror, self.commit))
+        tests = {name: text_of(name.partition("::")[0]) for name in fixed_tests}
         code = {path for path in examined if roles.of(path) is Role.CODE and not self._meddles(path, tests)}
         code.update(filter(_is_manifest, self.code))
         doubtful = self.code - code - {path for path in examined if roles.of(path) is Role.PROSE}
@@ -134,7 +164,9 @@ class Sides:
     @cached_property
     def _gate_variables(self) -> list[str]:
         files = (_text(self.mirror, self.commit, path) for path in ("Makefile", "package.json"))
-        return re.findall(r"\b([A-Z][A-Z_\d]+)=", " ".join([*self.plan.criterion.gates, *files]))
+        return re.findall(
+            r"\b(?!HOME=|\w*PATH=)([A-Z][A-Z_\d]+)=", " ".join([*self.plan.criterion.gates, *files])
+        )
 
 
 def _roles(
@@ -163,18 +195,5 @@ def _hides_code(mirror: Mirror, commit: str, helpers: Collection[str]) -> bool:
     )
 
 
-def _only_adds(old_tests: list[str], new_tests: list[str]) -> bool:
-    """Return whether the new text of a file's inline tests is the old, with whole tests put in."""
-    old, new = "\n".join(old_tests).splitlines(), "\n".join(new_tests).splitlines()
-    return all(
-        kind == "equal" or (kind == "insert" and bool(re.search(r"test\]|```|>>>", "".join(new[start:end]))))
-        for kind, _, _, start, end in SequenceMatcher(None, old, new).get_opcodes()
-    )
-
-
 def _text(mirror: Mirror, commit: str, path: str) -> str:
     return os.fsdecode(mirror.blob(commit, path))
-
-
-def _tokens(text: str) -> list[str]:
-    return text.split()

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from dispatcher.context import Context
-from dispatcher.domain.evidence import Receipt
+from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.outcome import Done
 from dispatcher.domain.record import AttemptReport, HeldBackRun, RunPlan
@@ -14,6 +14,7 @@ from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
 from dispatcher.verifier.held_back import failure_on_work
+from dispatcher.verifier.second_try import second_try
 from dispatcher.worker.recorder import RunRecorder
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Interrupted
@@ -66,7 +67,15 @@ def _verify(
     """Return a passing receipt for the work with the held-back tests, or raise `_NotPassed`."""
     assert plan.tests
     commit = _commit_with_tests(context, workspace.mirror, plan, claimed.commit)
-    verify = partial(context.executor.verify, workspace=workspace, stop=stop)
+    verify_once = partial(context.executor.verify, workspace=workspace, stop=stop)
+
+    def verify(candidate: Candidate) -> Receipt:
+        """Give a second try if only tests fail that have just passed on the claim."""
+        receipt = verify_once(candidate)
+        if receipt.exit_code and receipt.failed_tests and receipt.failed_tests <= claimed.passed_tests:
+            return second_try(candidate, receipt, verify_once, plan.known_flaky)
+        return receipt
+
     if failure := failure_on_work(plan.candidate(commit), plan.tests, workspace, verify, claimed):
         raise _NotPassed(failure)
     receipt = claimed if commit == claimed.commit else verify(plan.candidate(commit))

@@ -1,5 +1,7 @@
 """A flaky test or a red base is no fault of an item, and proves nothing for it."""
 
+import pytest
+
 from tests.evidence.projects import PYTEST
 from tests.support.app import commit
 from tests.support.scripted_model import bash, call, finish
@@ -96,10 +98,11 @@ def test_a_claim_that_fails_only_as_the_base_does_is_verified_with_no_model_once
     assert app.changed(again) == {"feature.py"} and again["summary"] == record["summary"]
 
 
-def test_a_waiting_claim_that_a_person_sends_back_goes_to_the_engine(app):
+@pytest.mark.parametrize("command", [("retry", "1", "--note"), ("edit", "1", "--description")])
+def test_a_waiting_claim_that_a_person_sends_back_or_edits_goes_to_the_engine(app, command):
     waiting_for_the_base(app)
     commit(app.repo, PYTEST.green.files)
-    app.cli("retry", "1", "--note", "Call it otherwise.")
+    app.cli(*command, "Call it otherwise.")
 
     record = app.run(bash("mv feature.py other.py"), finish())
 

@@ -71,6 +71,28 @@ def test_a_refactor_is_preserved_if_its_tests_notice_when_the_code_is_broken(app
     assert bool(app.json("accept", "--verified", "--evidence", "tested")) is (evidence == "preserved")
 
 
+PATCH = write("tests/test_a.py", "import calc\ncalc.double = lambda x: x * 2")
+
+
+@pytest.mark.parametrize(
+    ("edit", "is_warned"), [("sed -i 's/== 4/== 8/' tests/test_calc.py\n", False), (PATCH, True)]
+)
+def test_only_a_change_to_an_old_test_that_the_proposal_asked_for_has_no_warning(app, edit, is_warned):
+    code = "sed -i 's/x . 2/x * 4/' calc.py; echo 'def halve(x): return x / 2' >> calc.py"
+    work = f"{code}\n{edit}finish done Yes."
+    files = "\n\n## Files to modify\n- `calc.py`\n- `tests/test_calc.py`"
+    item = proposing(
+        app, PYTEST.green, "from calc import halve\ndef test_it(): assert halve(2) == 1", work, files
+    )
+    app.cli("clarify", item)
+    app.cli("approve", item)
+
+    record = app.json("run", item)
+
+    assert any("The base's own tests fail" in warning for warning in record["warnings"]) is is_warned
+    assert bool(record["warnings"]) is is_warned
+
+
 def test_the_tests_of_a_refactor_have_to_pass_on_the_base(app):
     item = proposing(app, PYTEST.green, "def test_it(): assert False", more="\n\nRefactor: tidier.")
     assert "have to pass now" in app.json("clarify", item, exits=20)[0]["exit_check"]["reason"]

@@ -13,7 +13,11 @@ from tests.support.records import CRITERION, record
 
 # Each path, with its text and with what it is taken for once it has been edited.
 FILES = {
-    "calc.py": ("import helpers_of_calc\ndef triple(): open('rates.json'), Path('locales')", "code"),
+    "calc.py": (
+        "import helpers_of_calc\ndef triple(): open('rates.json'), Path('locales'), row['data'], 'fixtures'\n"
+        "# Callers use the support below, as in table.csv.",
+        "code",
+    ),
     "helpers_of_calc.py": ("", "code"),
     "rates.json": ("", "code"),
     "locales/en.json": ("", "code"),
@@ -25,7 +29,7 @@ FILES = {
     "pkg/two.py": ("", "code"),
     "tests/test_calc.py": (
         "import calc, values, listed\nfrom support import six\nfrom pkg import testing\n"
-        "open('table.csv'), glob('cases/*'), open('USAGE.md'), open('expected.md')",
+        "open('table.csv'), glob('cases/*'), open('USAGE.md'), open('expected.md'), open('data/sums.json')",
         "check",
     ),
     "tests/test_both.py": ("from pkg import one, two, fakes", "check"),
@@ -36,6 +40,7 @@ FILES = {
     "tests/test_age.py": ("from shop.checks import is_adult", "check"),
     "pkg/fakes.py": ("", "check"),
     "support.py": ("", "check"),
+    "data/sums.json": ("", "check"),
     "table.csv": ("", "check"),
     "cases/a.out": ("", "check"),
     "fixtures/unnamed.json": ("", "check"),

@@ -41,7 +41,7 @@ def test_the_maintainers_attributes_and_drivers_count_at_once(app):
 def test_the_projects_settings_count_at_once(app):
     assert app.json("review", "1")["warnings"] == []
     app.project["tests"] = ["spec.txt"]
-    assert "were not cross-checked" in app.json("review", "1")["warnings"][0]
+    assert "was not cross-checked" in app.json("review", "1")["warnings"][0]
 
 
 @pytest.mark.usefixtures("cache")

@@ -69,7 +69,7 @@ def test_a_runner_that_ends_early_is_noted_unless_it_always_does(base, ended_ear
 
 
 def test_a_proposal_can_ask_for_a_passing_test_to_be_removed_but_not_skipped():
-    changes = compare(report("+a +b -c"), report("~b"), (), is_green=True, is_to_change="t.py".__eq__)
+    changes = compare(report("+a +b -c"), report("~b"), (), is_green=True, may_go=lambda _: True)
     assert (len(changes.missing), changes.removed_as_approved) == (3, ("t.py::a",))
 
 

@@ -9,9 +9,9 @@ from dispatcher.domain.test_changes import TestChanges
 from dispatcher.domain.weighing import UNSEEN_TESTS, Observations, Weighing, weakest_of, weigh
 
 
-def seen(base_green, tests=(), **check):
+def seen(base_green, **check):
     check = {"changes_checks": "base_tests_pass" in check, **check}
-    return Observations(True, True, base_green, TestChanges(**dict(tests)), CrossCheck(**check))
+    return Observations(True, True, base_green, cross_check=CrossCheck(**check))
 
 
 AGAIN = {"base_fails_again": True, "fixed_by": ("calc.py",)}
@@ -66,7 +66,11 @@ def test_a_pass_shows_nothing_without_a_change_or_with_outdated_tests(observatio
         ({"tests": TestChanges(missing=("a", "b"), removed_as_approved=("a",))}, "missing_tests", ("b",)),
         ({"tests": TestChanges(ended_early=True)}, "missing_tests", ()),
         ({"tests": TestChanges(broken=("a",))}, "ignored_failures", ("a",)),
-        ({"tests": TestChanges(already_failing=("a",))}, "ignored_failures", ("a",)),
+        (
+            {"tests": TestChanges(already_failing=("a",)), "failures_on_base": ("a",)},
+            "ignored_failures",
+            ("a",),
+        ),
         ({"cross_check": replace(PROVEN.cross_check, intermittent=("a",))}, "flaky_gate", ("a",)),
         ({"has_held_back_tests": True}, "held_back_tests", ()),
         ({"has_held_back_tests": True, "held_back_tests_pass": False}, "held_back_tests", ()),
@@ -87,7 +91,7 @@ def test_a_doubt_takes_the_evidence_away_and_is_a_warning(doubt, kind, place):
         replace(PROVEN, tests=TestChanges(flaky=("a",))),
         replace(PROVEN, has_held_back_tests=True, held_back_tests_pass=True),
         seen(False, **AGAIN, base_tests_pass=False, acceptance_tests_pass=True, were_to_change=True),
-        replace(TESTED, tests=TestChanges(already_failing=("a",))),  # the gate overlooked it on the base too
+        replace(PROVEN, tests=TestChanges(already_failing=("a",))),  # the gate overlooked it on the base too
     ],
 )
 def test_these_are_no_doubts(observations):
