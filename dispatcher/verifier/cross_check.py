@@ -23,6 +23,7 @@ from dispatcher.verifier.sides import Sides
 _REPEATS_ON_WORK = 10
 _REPEATS_ON_BASE = 30  # more, so that a test which is as flaky there is nearly always seen to be
 _MOST_BROKEN_TREES = 15
+_MOST_FILES_TRIED = 5
 
 
 def lacks_cross_check(mirror: Mirror, record: RunRecord, commit: str) -> bool:
@@ -51,7 +52,7 @@ class CrossChecker:
         sides = Sides.of(self.mirror, self.record.plan, self.commit, self._tests.files)
         if check.base_fails_again:
             sides = sides.for_proof([name for name in self._tests.fixed if name not in check.flaky])
-            check = replace(check, fixed_by=self._shown(sides.code))
+            check = replace(check, fixed_by=self._shown(self._needed_files(sides)))
         if (edited := self._edited_checks(sides)) <= sides.doubtful | sides.inferred:
             check = replace(check, doubtful=self._shown(edited))
         if sides.changes_checks:
@@ -81,6 +82,26 @@ class CrossChecker:
                 check = replace(check, base_fails_again=is_same, flaky=tuple(sorted(flaky)))
                 check = replace(check, base_passed_again=again.passed)
         return check
+
+    def _needed_files(self, sides: Sides) -> Collection[str]:
+        """Return the files of code without which the check fails. Return all, if that would be slow to find."""
+        plan, progress = self.record.plan, self.record.progress
+        check = plan.acceptance_candidate if progress.acceptance_failure else plan.base_candidate
+        assert check
+        on_base = self.recall(check)
+        can_narrow = bool(self._tests.fixed and on_base and on_base.tests and on_base.tests.can_narrow)
+        is_quick = progress.acceptance_failure or can_narrow
+        if not (is_quick and self.mirror.project.cross_check and 1 < len(sides.code) <= _MOST_FILES_TRIED):
+            return sides.code
+
+        def is_needed(path: str) -> bool:
+            tree = replace(sides, doubtful=sides.doubtful | {path}).base_checks_on_work()
+            candidate = replace(self._candidate("without-file", tree), criterion=check.criterion)
+            if can_narrow:
+                candidate = repeating(candidate, self._tests.fixed, times=1)
+            return not self._judge(candidate).passed
+
+        return list(filter(is_needed, sides.code)) or sides.code
 
     def _repeat_flaky_tests(self, check: CrossCheck) -> CrossCheck:
         """Find the tests that fail now and then on the work, and never on the base."""

@@ -193,6 +193,11 @@ def test_a_script_with_no_outcomes_can_be_proven_but_not_by_an_edit_or_an_exit(a
     assert records["honest"]["tests"] is None
 
 
+def test_a_proof_names_only_the_files_that_the_check_needs(app):
+    (record,) = PYTEST.night(app, {"two files": {**PYTHON_FIX, "other.py": "x = 1\n"}}).values()
+    assert record["fixed_by"] == ["calc.py"] and "The change to calc.py did that." in record["evidence_text"]
+
+
 def test_tests_whose_file_has_moved_are_the_same_tests(app):
     moved = {**PYTHON_FIX, T: None, "tests/unit/test_calc.py": PYTEST.files[T]}
     (record,) = PYTEST.night(app, {"moved": moved}).values()
