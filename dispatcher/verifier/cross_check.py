@@ -84,7 +84,7 @@ class CrossChecker:
         return check
 
     def _needed_files(self, sides: Sides) -> Collection[str]:
-        """Return the files of code without which the check fails. Return all, if that would be slow to find."""
+        """Return the files of code without which the check fails. Return all, if that is slow to find."""
         plan, progress = self.record.plan, self.record.progress
         check = plan.acceptance_candidate if progress.acceptance_failure else plan.base_candidate
         assert check

@@ -5,9 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-from dispatcher.domain.finding import Finding, FindingKind
+from dispatcher.domain.diff import FileStat
+from dispatcher.domain.finding import Finding, FindingKind, without
 from dispatcher.domain.patterns import matcher
 from dispatcher.domain.record import RunPlan
+from dispatcher.domain.test_changes import TestChanges
 from dispatcher.domain.text import one_line, strip_controls
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
@@ -31,16 +33,16 @@ _QUALIFIED = re.compile(
 
 
 def diff_warnings(
-    mirror: Mirror, plan: RunPlan, commit: str, earlier: Sequence[RunPlan], *, has_outcomes: bool = False
+    mirror: Mirror, plan: RunPlan, commit: str, earlier: Sequence[RunPlan], tests: TestChanges | None = None
 ) -> list[Finding]:
     """Return the warnings about the change that the engine made in the commit, fit to be stored and shown.
 
-    `earlier` are the plans of the runs that it goes on from. With `has_outcomes`, what the outcomes of tests
+    `earlier` are the plans of the runs that it goes on from. What the outcomes in `tests`
     show is left to them. Warnings are advice, so no diff is odd enough to keep a run from ending or the inbox
     from opening.
     """
     try:
-        return examine_diff(mirror, plan, commit, earlier, has_outcomes=has_outcomes)
+        return examine_diff(mirror, plan, commit, earlier, tests)
     except Exception as error:
         return [
             Finding(FindingKind.DIFF_NOT_EXAMINED, f"The diff could not be examined: {one_line(str(error))}")
@@ -48,7 +50,7 @@ def diff_warnings(
 
 
 def examine_diff(
-    mirror: Mirror, plan: RunPlan, commit: str, earlier: Sequence[RunPlan], *, has_outcomes: bool = False
+    mirror: Mirror, plan: RunPlan, commit: str, earlier: Sequence[RunPlan], tests: TestChanges | None = None
 ) -> list[Finding]:
     """Return what `diff_warnings` does, but raise any error, which a cache must not take for an answer."""
     changes = mirror.changes(plan.untouched, commit)
@@ -57,21 +59,23 @@ def examine_diff(
         *undone_changes(mirror, plan, commit, earlier),
         *_mass_deletion(mirror, plan, changes),
         *_bulk_additions(mirror, changes),
-        *_edited_tests(mirror, plan, commit, has_outcomes=has_outcomes),
+        *_edited_tests(mirror, plan, commit, tests),
         *_edited_gate(mirror, plan, commit),
         *out_of_scope([change.path for change in changes], plan.files, plan.scope_out, is_test),
     )
     return [warning.cleaned(strip_controls) for warning in warnings]
 
 
-def _edited_tests(mirror: Mirror, plan: RunPlan, commit: str, *, has_outcomes: bool) -> Iterator[Finding]:
+def _edited_tests(mirror: Mirror, plan: RunPlan, commit: str, tests: TestChanges | None) -> Iterator[Finding]:
     """Yield warnings about tests and their data, but none about files that a proposal asked to change."""
     is_test = matcher(mirror.project.tests, "tests")
     is_approved = approved_for_change(plan)
+    has_outcomes = tests is not None
     # The cross-check then names each test of the base whose expected value was changed to fit the new code.
     may_change_values = has_outcomes and mirror.project.cross_check
     old_files, new_files, deleted, data = {}, {}, [], []
-    for stat in history.stats(mirror.path, plan.untouched, commit):
+    unrun = []  # the gate gave outcomes, but none for these files
+    for stat in _stats(mirror, plan.untouched, commit):
         old_path = stat.renamed_from or stat.path
         if is_approved(old_path) or not (is_source(old_path) or is_test(old_path)):
             continue
@@ -81,6 +85,8 @@ def _edited_tests(mirror: Mirror, plan: RunPlan, commit: str, *, has_outcomes: b
         if old is not None and new is not None:
             old_files[old_path] = old
             new_files[old_path] = new
+            if tests and old and {old_path, stat.path}.isdisjoint(tests.files):
+                unrun.append(old_path)
         elif is_old_test and not is_prose(old_path) and (has_outcomes or not is_gone):
             is_rewritten = stat.removed or stat.renamed_from or not stat.added  # the last is a binary file
             if (is_gone or stat.removed > stat.added) if may_change_values else is_rewritten:
@@ -91,10 +97,21 @@ def _edited_tests(mirror: Mirror, plan: RunPlan, commit: str, *, has_outcomes: b
         yield from weakened_tests(
             old_files, new_files, deleted, has_outcomes=has_outcomes, may_change_values=may_change_values
         )
+    old_unrun, new_unrun = ({path: files[path] for path in unrun} for files in (old_files, new_files))
+    of_unrun = weakened_tests(old_unrun, new_unrun, has_outcomes=False, may_change_values=may_change_values)
+    yield from without(of_unrun, FindingKind.CHANGED_ASSERTIONS)
     read_base = partial(mirror.text_of, plan.untouched)
     yield from changed_setup(old_files, new_files, read_base, may_change_values=may_change_values)
     if data:
         yield Finding.naming(FindingKind.EDITED_TEST_DATA, "Edited or moved test data:", data)
+
+
+def _stats(mirror: Mirror, old: str, new: str) -> Sequence[FileStat]:
+    """Git need not count lines or look for renames if all the files are new."""
+    changes = mirror.changes(old, new)
+    if all(change.status == "A" for change in changes):
+        return [FileStat(change.path, 0, 0) for change in changes]
+    return history.stats(mirror.path, old, new)
 
 
 def _tests_in(mirror: Mirror, commit: str, path: str) -> str | None:

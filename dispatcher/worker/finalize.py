@@ -165,9 +165,7 @@ def _final_progress(
     if plan.is_clarifying:  # its tests can be edited, so their warnings are worked out when it is shown
         return replace(progress, is_answer=is_answer, last_green=None)
     if commit:
-        of_diff = diff_warnings(
-            mirror, plan, commit, continued_plans(runs), has_outcomes=bool(progress.tests)
-        )
+        of_diff = diff_warnings(mirror, plan, commit, continued_plans(runs), progress.tests)
         progress = progress.with_warnings(*(warning.cleaned(workspace.redact) for warning in of_diff))
     return replace(
         progress,

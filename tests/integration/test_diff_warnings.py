@@ -8,6 +8,7 @@ from dispatcher.config import Project
 from dispatcher.domain.evidence import AcceptanceTests, Criterion
 from dispatcher.domain.finding import sentences
 from dispatcher.domain.record import RunPlan
+from dispatcher.domain.test_changes import TestChanges
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.state_dir import StateDir
 from dispatcher.verifier.diff_warnings import examine_diff
@@ -25,7 +26,7 @@ DATA = "Edited or moved test data: tests/cases.txt."
 
 @pytest.fixture
 def warnings(tmp_path):
-    def after(command, *, has_outcomes, approved_files=(), **settings):
+    def after(command, *, has_outcomes, approved_files=(), run=tuple(FILES), **settings):
         repo = repository(tmp_path / "repo", FILES)
         base = git(repo, "rev-parse", "HEAD")
         git(repo, "-c", f"alias.edit=!{command}", "edit")
@@ -36,7 +37,9 @@ def warnings(tmp_path):
         if approved_files:
             plan = replace(plan, tests=AcceptanceTests(base, base, (), "me"), files=approved_files)
         tip = git(repo, "rev-parse", "HEAD")
-        return sentences(examine_diff(mirror, plan, tip, (), has_outcomes=has_outcomes))
+        return sentences(
+            examine_diff(mirror, plan, tip, (), TestChanges(files=run) if has_outcomes else None)
+        )
 
     return after
 
@@ -61,6 +64,10 @@ def test_a_diff_is_read_for_what_outcomes_cannot_show(
 ):
     expected = with_outcomes if has_outcomes else without
     assert warnings(command, has_outcomes=has_outcomes) == ([expected] if expected else [])
+
+
+def test_a_deleted_test_that_the_gate_does_not_run_is_a_warning_too(warnings):
+    assert warnings("git rm tests/test_a.py", has_outcomes=True, run=()) == ["Deleted tests: test_a."]
 
 
 def test_a_changed_value_is_a_warning_where_the_tests_of_the_base_are_not_run_again(warnings):
