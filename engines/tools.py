@@ -68,7 +68,8 @@ class RunChecks(HostTool):
         verdict = {0: "passed", None: "timed out"}.get(result.code, f"failed with exit code {result.code}")
         # A sound proposal's gate fails, so that check says its verdict in its own words.
         is_proposal = "DISPATCHER_PROPOSAL" in host.environment
-        text = result.output if is_proposal else f"The gate {verdict}.\n{result.output}"
+        separator = "\n" if "\n" in result.output else " "
+        text = result.output if is_proposal else f"The gate {verdict}.{separator}{result.output}"
         if result.code != 0:
             raise CommandFailed(text)
         return text

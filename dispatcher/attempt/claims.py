@@ -100,6 +100,11 @@ class ClaimJudge:
         candidates = (replace(plan.candidate(receipt.commit), criterion=gate) for gate in own_gates)
         return all(self._ask_verifier(candidate, "the item's own gate").passed for candidate in candidates)
 
+    def is_in_doubt(self, receipt: Receipt) -> bool:
+        """Return whether the only tests that fail pass on the base, or are known to be flaky."""
+        passing = (self._on_base.passed if self._on_base else frozenset()).union(self._state.plan.known_flaky)
+        return bool(receipt.exit_code and receipt.failed_tests) and receipt.failed_tests <= passing
+
     def wait_for_base(self, claim: Claim, task: Task) -> Infra:
         """Keep the claim, to be verified once the base is green."""
         self._state.keep_claim_for(task_digest(task), claim)
@@ -146,12 +151,11 @@ class ClaimJudge:
         return receipt
 
     def _check_work(self, commit: str, what: str) -> Receipt:
-        """Verify a tree of the engine's. If only tests that pass on the base fail, they may be flaky."""
+        """Verify a tree of the engine's. A failure that is in doubt gets a second try."""
         plan = self._state.plan
         candidate = plan.candidate(commit)
         receipt = self._ask_verifier(candidate, what)
-        reliable = (self._on_base.passed if self._on_base else frozenset()).union(plan.known_flaky)
-        if not (receipt.exit_code and receipt.failed_tests and receipt.failed_tests <= reliable):
+        if not self.is_in_doubt(receipt):
             return receipt
         again = partial(self._ask_verifier, what=f"{what} again")
         return second_try(candidate, receipt, again, plan.known_flaky)

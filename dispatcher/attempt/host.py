@@ -63,7 +63,7 @@ class RunHost(BaseHost):
             self._state.checkpoint(self._checkout.after_gate(ignored)[1])
         state = self._state
         if tests and result.code == 0 and not tests.failed:
-            result = Exit(0, f"The gate passed: {tests.headline}.")
+            result = Exit(0, f"{tests.headline}.")
         elif tests:
             result = Exit(result.code, tests.failure_text + result.output)
         if reason := why_unresolved(state.workspace.mirror, state.tree, state.plan.criterion.conflicts):

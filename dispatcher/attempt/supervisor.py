@@ -182,7 +182,11 @@ class Supervisor:
         if left <= 0:
             return Failed(FailureMode.CLAIM_REFUSED, f"The claim of done was refused: {receipt.reason}.")
         untouched = not self.state.progress.checkpoint
-        return _Message("refusal", self._render("refusal", receipt=receipt, left=left, untouched=untouched))
+        may_be_flaky = self._judge.is_in_doubt(receipt)
+        text = self._render(
+            "refusal", receipt=receipt, left=left, untouched=untouched, may_be_flaky=may_be_flaky
+        )
+        return _Message("refusal", text)
 
     def _warn_of_doubtful_answer(self) -> None:
         plan, progress = self.state.plan, self.state.progress

@@ -78,6 +78,7 @@ class CriterionKind(Enum):
 class Repeats:
     tests: tuple[str, ...]
     times: int
+    until_pass: bool = False  # then one pass decides. Otherwise one failure does
 
 
 @dataclass(frozen=True)

@@ -351,6 +351,7 @@ class RunRecord:
     def observations(self) -> Observations:
         """What has been seen of the commit that the run ended on. A proposal does not count as green."""
         has_work = bool(self.ending and self.ending.commit) and not self.plan.is_clarifying
+        tests = self.plan.tests  # held-back ones that have been delivered are among its `paths`
         return Observations(
             is_green=has_work and bool(self.gates_green_at_exit),
             has_own_change=bool(self.progress.checkpoint),
@@ -360,7 +361,7 @@ class RunRecord:
             cross_check=self.cross_check or NOTHING_COMPARED,
             approved_tests_failed=self.progress.acceptance_red,
             has_unseen_tests=self.plan.tests is not None and self.plan.tests.approved_by is None,
-            has_held_back_tests=bool(self.plan.tests and self.plan.tests.held_back),
+            has_held_back_tests=bool(tests and set(tests.held_back).difference(tests.paths)),
             held_back_tests_pass=self.progress.held_back.passed if self.progress.held_back else None,
         )
 
@@ -379,6 +380,10 @@ class RunRecord:
     @property
     def evidence_text(self) -> str | None:
         return weigh(self.observations).text
+
+    @property
+    def evidence_detail(self) -> str:
+        return weigh(self.observations).detail
 
     @property
     def summaries(self) -> tuple[str, ...]:

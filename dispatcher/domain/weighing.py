@@ -41,6 +41,7 @@ class Weighing:
     text: str | None = None  # the evidence in plain words
     reasons: tuple[Reason, ...] = ()
     warnings: tuple[Finding, ...] = ()
+    detail: str = ""  # the end of `text`. It may name files and tests, and so is not to be trusted as markup
 
 
 def weigh(seen: Observations) -> Weighing:
@@ -65,7 +66,11 @@ def weigh(seen: Observations) -> Weighing:
         evidence = Evidence.TESTED if check.new_tests_fail_on_base else Evidence.UNPROVEN
     reasons = *_reasons(seen, evidence), *(Reason(False, doubt) for doubt in doubts)
     bent = [_of_base_tests(check)] if is_bent else []
-    return Weighing(evidence, _text(seen, evidence), reasons, (*doubts, *bent))
+    detail = doubts[0].sentence if doubts else ""
+    if evidence is Evidence.PROVEN and check.fixed_by:
+        detail = f"The change to {join_names(check.fixed_by, 5)} turned the check green."
+    text = f"{_text(seen, evidence, has_doubt=bool(doubts))} {detail}".rstrip()
+    return Weighing(evidence, text, reasons, (*doubts, *bent), detail)
 
 
 def weakest_of(items: Sequence[Observations], undecided: Mapping[str, Observations]) -> Weighing:
@@ -120,14 +125,14 @@ def _of_base_tests(check: CrossCheck) -> Finding:
     return Finding(Kind.BASE_TESTS, "The base's own tests fail on the new code.")
 
 
-def _text(seen: Observations, evidence: Evidence) -> str:
+def _text(seen: Observations, evidence: Evidence, *, has_doubt: bool) -> str:
     if seen.tests_were_amended:
         return "Unproven: the amended tests have not been run on this work."
     text = f"{evidence.capitalize()}: {evidence.meaning}."
+    if has_doubt:
+        text = "Unproven: the gate passes, but there is reason to doubt the work."
     if evidence is Evidence.PROVEN and seen.approved_tests_failed:
         text = "Proven: the approved tests failed before this work, and pass now."
-    if evidence is Evidence.PROVEN and seen.cross_check.fixed_by:
-        text += f" The change to {join_names(seen.cross_check.fixed_by, 5)} did that."
     return f"{text} {UNSEEN_TESTS}" if seen.has_unseen_tests else text
 
 
@@ -140,7 +145,7 @@ def _reasons(seen: Observations, evidence: Evidence) -> Iterator[Reason]:
     elif check.base_fails_again is False:
         on_base = "The gate was red on the base, but did not fail in the same way when it was run again."
     else:
-        on_base = "The gate was red on the base, but nothing shows that a change to the code made it green."
+        on_base = "The gate was red on the base, and is green now, but that proves nothing by itself."
     yield Reason(evidence is Evidence.PROVEN or None, Finding(Kind.GATE_ON_BASE, on_base))
     if check.new_tests_fail_on_base:
         yield Reason(True, Finding(Kind.NEW_TESTS, "The new or changed tests fail on the base's code."))

@@ -195,7 +195,11 @@ def test_a_script_with_no_outcomes_can_be_proven_but_not_by_an_edit_or_an_exit(a
 
 def test_a_proof_names_only_the_files_that_the_check_needs(app):
     (record,) = PYTEST.night(app, {"two files": {**PYTHON_FIX, "other.py": "x = 1\n"}}).values()
-    assert record["fixed_by"] == ["calc.py"] and "The change to calc.py did that." in record["evidence_text"]
+    assert (
+        record["fixed_by"] == ["calc.py"]
+        and "The change to calc.py turned the check green." in record["evidence_text"]
+    )
+    assert "\n    The change to calc.py" in app.comment  # as text, since the engine has chosen the name
 
 
 def test_tests_whose_file_has_moved_are_the_same_tests(app):

@@ -24,8 +24,9 @@ def test_luck():
     return PYTEST.green.having({"tests/test_luck.py": test})
 
 
-def test_one_failure_of_a_test_that_the_base_passes_is_named_and_remembered(app):
-    (record,) = failing_when(app, "n == 2").night(app, {"feature": FEATURE}).values()
+@pytest.mark.parametrize("condition", ["n == 2", "n in (2, 3, 5)"])
+def test_a_failure_that_does_not_last_of_a_test_that_the_base_passes_is_named_and_remembered(app, condition):
+    (record,) = failing_when(app, condition).night(app, {"feature": FEATURE}).values()
 
     assert (record["disposition"], record["claims"]["check_failed"], record["warnings"]) == ("done", 0, [])
     assert record["tests"]["flaky"] == [FLAKY]
@@ -68,7 +69,7 @@ def test_a_refusal_leads_with_the_failing_tests_and_a_pass_is_one_line(app):
     assert refusal.index("FAILED tests/test_calc.py::test_double") < refusal.index("assert 10 == 4")
     assert refusal.index("assert 10 == 4") < refusal.index("$ python -m pytest")
     assert (
-        "The gate passed: 2 tests passed." in app.model.results[-1] and "pytest" not in app.model.results[-1]
+        "The gate passed. 2 tests passed." in app.model.results[-1] and "pytest" not in app.model.results[-1]
     )
     assert record["tests"]["still_pass"] == 2
 

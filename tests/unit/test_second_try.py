@@ -19,7 +19,8 @@ def run(outcomes, can_narrow=True):
     [
         (True, "", ["-a"], ["narrow"], False, ""),
         (True, "", ["+a", "+a +b"], ["narrow", "whole"], True, "a"),
-        (True, "", ["+a", "-a +b"], ["narrow", "whole"], False, ""),  # it fails only after another test
+        (True, "", ["+a", "-a +b", "+a +b"], ["narrow", "whole", "whole"], True, "a"),
+        (True, "", ["+a", "-a +b", "-a +b"], ["narrow", "whole", "whole"], False, ""),  # only after b
         (False, "", ["+a +b"], ["whole"], True, "a"),
         (False, "", ["+a -b"], ["whole"], False, "a"),
         (True, "a", ["-a +b", "+a +b"], ["whole", "whole"], True, "a"),

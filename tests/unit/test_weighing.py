@@ -139,9 +139,11 @@ def test_the_text_says_whose_tests_gave_the_evidence_and_what_turned_them_green(
     approved = replace(PROVEN, approved_tests_failed=True)
     assert weigh(PROVEN).text.startswith("Proven: a check that the engine did not write")
     assert weigh(approved).text == (
-        "Proven: the approved tests failed before this work, and pass now. The change to calc.py did that."
+        "Proven: the approved tests failed before this work, and pass now. "
+        "The change to calc.py turned the check green."
     )
-    assert weigh(replace(approved, has_unseen_tests=True)).text == f"{weigh(approved).text} {UNSEEN_TESTS}"
+    assert UNSEEN_TESTS in weigh(replace(approved, has_unseen_tests=True)).text
+    assert weigh(replace(approved, has_held_back_tests=True)).text.endswith("have not been run on this work.")
     assert "amended tests have not been run" in weigh(replace(approved, tests_were_amended=True)).text
 
 

@@ -13,7 +13,7 @@ _SECONDS = 120  # no further run starts after this
 
 
 def check(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Examination:
-    """Fail as soon as one of the tests does, and pass if each passes every time.
+    """Run the tests until that decides, and give the verdict of the last run.
 
     The exit code is not asked, since a gate that wants full coverage, say, fails when it is narrowed.
     """
@@ -22,12 +22,12 @@ def check(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Exami
     started = time.monotonic()
     with gate_runs(candidate, workspace, stop) as runs:
         for count, run in enumerate(runs, 1):
-            if run.tests and run.tests.failed.intersection(repeats.tests):
-                return replace(run, verdict=Verdict.CHECK_FAILED)
-            if not (run.tests and run.tests.passed.issuperset(repeats.tests)):
+            has_failed = bool(run.tests and run.tests.failed.intersection(repeats.tests))
+            if not (has_failed or (run.tests and run.tests.passed.issuperset(repeats.tests))):
                 return replace(run, verdict=Verdict.CHECK_ERROR, reason="the tests were not all run")
-            if count == repeats.times or time.monotonic() - started > _SECONDS:
+            is_decided = not has_failed if repeats.until_pass else has_failed
+            if is_decided or count == repeats.times or time.monotonic() - started > _SECONDS:
                 break
-    return Examination(
-        Verdict.PASSED, "the tests passed each time", Exit(0, run.gate.output), tests=run.tests
-    )
+    if has_failed:
+        return replace(run, verdict=Verdict.CHECK_FAILED)
+    return Examination(Verdict.PASSED, "the tests passed", Exit(0, run.gate.output), tests=run.tests)
