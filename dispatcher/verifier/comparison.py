@@ -115,7 +115,7 @@ def _verbs_and_arguments(assertion: Statement) -> tuple[list[str], list[Statemen
     if first == "fail":  # of Go's `if got := f(); got != want`, only the end is the condition
         return ["fail"], [("if", *rest[rest.index(";") + 1 :]) if ";" in rest else rest]
     if first == "assert" and rest[0] not in (".", "!"):
-        return ["assert"], [rest]
+        return ["assert"], [rest[: rest.index(",")] if "," in rest else rest]  # without its message
     calls = (part for part in assertion if isinstance(part, Group) and part.bracket == "(")
     verbs = [part for part in assertion if isinstance(part, str) and part.isidentifier()]
     return verbs, [arguments for call in calls for arguments in call.statements]

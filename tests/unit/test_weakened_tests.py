@@ -243,6 +243,11 @@ def test_what_outcomes_show_is_read_from_the_diff_only_where_there_are_none(lang
     assert sentences(warnings(language, old, new, has_outcomes=False)) == [warning]
 
 
+def test_the_message_of_an_assertion_is_no_part_of_what_it_checks():
+    old, new = ({"a.py": f"def test_a():\n    assert a > 1, {text}"} for text in ("'a is small'", "a"))
+    assert not any(weakened_tests(old, new, has_outcomes=False, may_change_values=False))
+
+
 def test_a_call_of_the_code_is_no_assertion_although_a_test_has_its_name_as_a_title():
     text = "it('parse', () => {{ parse({}); expect(state).toBe(1); }});"
     old, new = ({"a.ts": text.format(argument)} for argument in ("first", "first, options"))
