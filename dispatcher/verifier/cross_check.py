@@ -136,7 +136,7 @@ class CrossChecker:
         plan = self.record.plan
         candidate = self._candidate("base-tests", sides.base_checks_on_work())
         receipt = self._judge(candidate)
-        if receipt.failed_tests and not receipt.passed and self._may_be_flaky(receipt.failed_tests, sides):
+        if not receipt.passed and _may_be_flaky(receipt, sides):
             receipt = second_try(candidate, receipt, self.verify, plan.known_flaky)
         failing = receipt.failed_tests.difference(self._tests.already_failing)
         passes = self._passes(receipt, self._tests.fixed)
@@ -204,10 +204,6 @@ class CrossChecker:
             if each.has_failed
         )
 
-    def _may_be_flaky(self, failed: Collection[str], sides: Sides) -> bool:
-        """A test in a file that the work has edited fails for that reason, and is not worth another run."""
-        return (sides.checks | sides.inline).isdisjoint(name.partition("::")[0] for name in failed)
-
     def _edited_checks(self, sides: Sides) -> set[str]:
         paths = sides.checks | sides.inline | sides.doubtful
         return {p for p in paths if p not in sides.tests or self.mirror.tracks(self.record.plan.untouched, p)}
@@ -231,3 +227,9 @@ class CrossChecker:
     def _judge(self, candidate: Candidate) -> Receipt:
         """A tree is judged once. A revision, for one, often brings the same new tests again."""
         return self.recall(candidate) or self.verify(candidate)
+
+
+def _may_be_flaky(receipt: Receipt, sides: Sides) -> bool:
+    """A test in a file that the work has edited fails for that reason, and is not worth another run."""
+    files = {each.file for each in (receipt.tests.outcomes if receipt.tests else ()) if each.has_failed}
+    return bool(files) and files.isdisjoint(sides.checks | sides.inline)
