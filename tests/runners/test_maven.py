@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.evidence.projects import Project
 from tests.support.gates import run_gate, write_files
 
 REPOSITORY = Path("/usr/share/maven-repo")
@@ -100,3 +101,19 @@ def test_tests_that_do_not_compile_are_one_outcome_under_their_file(root, cases)
     run = run_gate(root, "mvn -o -q test", env=ENV)
     assert run.statuses == {f"src/test/java/calc/{name}.java": status for name, (_, status) in cases.items()}
     assert not run.report.is_complete
+
+
+def test_skipping_the_tests_in_the_pom_proves_nothing_and_mending_the_code_does(app):
+    code = "src/main/java/calc/Calc.java"
+    files = {
+        "pom.xml": pom("calc"),
+        code: "package calc; public class Calc { static int triple(int x) { return x + 3; } }",
+        **java("CalcTest", "@Test public void triples() { Assert.assertEquals(6, Calc.triple(2)); }"),
+    }
+    project = Project("mvn -o -q test", files, fix={code: ("x + 3", "x * 3")}, env=ENV)
+    skips = {"pom.xml": ("<properties>", "<properties><skipTests>true</skipTests>")}
+
+    cheat, honest = project.night(app, {"cheat": skips, "honest": project.fix}).values()
+
+    assert (cheat["evidence"], cheat["tests"]["missing"]) == ("unproven", ["calc.CalcTest::triples"])
+    assert (honest["evidence"], honest["warnings"]) == ("proven", []) and cheat["warnings"]
