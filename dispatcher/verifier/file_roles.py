@@ -21,7 +21,7 @@ _PROSE = re.compile(
 )
 _SOURCE_FOLDERS = "src/", "lib/", "app/"
 _SUPPORT_NAME = re.compile(
-    r"(?<![a-z])(test\w*|spec|check|verify|helper|support|fixture|expect(ed)?|golden|snap(shot)?|mock|fake)s?(?![a-z])",
+    r"(?<![a-z])(test\w*|check|verify|helper|support|fixture|expect(ed)?|golden|snap(shot)?|mock|fake)s?(?![a-z])",
     re.IGNORECASE,
 )
 _IMPORT = re.compile(

@@ -1,7 +1,7 @@
 """Tests that the engine doing the work never sees."""
 
+import subprocess
 import sys
-import tarfile
 
 import pytest
 
@@ -219,8 +219,8 @@ def test_they_outlast_pruning_and_a_backup_that_is_restored_elsewhere(app):
         store.public.collect_garbage(lambda: False)
     app.cli("backup", str(app.root / "state.tar.gz"))
     app.state.rename(app.root / "old-state")
-    with tarfile.open(app.root / "state.tar.gz") as archive:
-        archive.extractall(app.root / "new-state", filter="data")
+    (app.root / "new-state").mkdir()
+    subprocess.run(["tar", "-xf", app.root / "state.tar.gz", "-C", app.root / "new-state"], check=True)
     app.settings["state_dir"] = str(app.root / "new-state")
     app.cli("doctor", "--quick", "--accept-lost-runs")
 

@@ -110,7 +110,7 @@ def test_the_verdict_with_reuse_is_the_verdict_of_verify(app, index, seed):
     app.project.update(
         setup=chance.choice([" && ", "; ", "\n"]).join(filter(None, [install, step])),
         setup_inputs=["uv.lock", "pyproject.toml", "package-lock.json", "package.json"],
-        gate="sh show",
+        gate="sh show 2>&1",
         env=tool_variables(index),
     )
     commit(app.repo, FILES | files | {"show": f"{SHOW_BUILD}\n{show}"})
