@@ -68,7 +68,7 @@ class Objects:
                 return header[0].decode(), content
         raise GitError(f"the object {name} is missing from {self.git_dir}, or damaged")
 
-    def write(self, kind: Literal["commit", "tree"], content: bytes, algorithm: str) -> str:
+    def write(self, kind: Literal["blob", "commit", "tree"], content: bytes, algorithm: str) -> str:
         """Store a loose object as git does, so that no power cut leaves half of it, and return its id."""
         data = b"%s %d\0%s" % (kind.encode(), len(content), content)
         oid = hashlib.new(algorithm, data).hexdigest()

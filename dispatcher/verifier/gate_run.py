@@ -1,6 +1,6 @@
 """Running a gate in a clean checkout of a commit, and judging how it ended."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -65,12 +65,21 @@ def gate_runs(
             yield (_run_once(candidate, workspace, clean, stop) for _ in count())
 
 
+@contextmanager
+def gate_runner(
+    candidate: Candidate, workspace: Workspace, stop: ShouldStop
+) -> Iterator[Callable[[str], Examination]]:
+    """Set up one clean checkout, and yield a function that runs any gate there. Raises `SetupError`."""
+    with _clean_checkout(candidate, workspace, stop) as clean:
+        yield partial(_run_once, candidate, workspace, clean, stop)
+
+
 def _run_once(
-    candidate: Candidate, workspace: Workspace, clean: _CleanCheckout, stop: ShouldStop
+    candidate: Candidate, workspace: Workspace, clean: _CleanCheckout, stop: ShouldStop, *gates: str
 ) -> Examination:
     checkout = clean.commands.checkout
     on_pass = partial(clean.provisioner.after_gate, checkout)
-    gate, tests = clean.commands.gate(_label(candidate), stop, on_pass)
+    gate, tests = clean.commands.gate(_label(candidate), stop, on_pass, gates)
     by_products, after = checkout.after_gate()
     tree = workspace.mirror.tree(candidate.commit)
     rewritten = [change.path for change in workspace.mirror.changes(tree, after)] if after != tree else []

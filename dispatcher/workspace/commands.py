@@ -132,11 +132,15 @@ class ProjectCommands:
             log.write(f"[{text}]\n")
 
     def gate(
-        self, label: str, stop: ShouldStop, on_pass: Callable[[str], None] = lambda _: None
+        self,
+        label: str,
+        stop: ShouldStop,
+        on_pass: Callable[[str], None] = lambda _: None,
+        gates: Sequence[str] = (),
     ) -> tuple[Exit, TestReport | None]:
         """Run the project's gate and then the item's, and return how they and each of their tests ended.
 
-        `on_pass` is given each gate, once it has passed.
+        `on_pass` is given each gate, once it has passed. Any `gates` are run in place of the criterion's.
         """
         # Two test suites may share a database or a port.
         lock = self._workspace.state_dir.lock("gate", self._workspace.mirror.name)
@@ -146,7 +150,7 @@ class ProjectCommands:
             nullcontext() if self._project.parallel_gates else acquire_cancellable(lock, stop),
             self._open_log(f"gate-{label}") as log,
         ):
-            for gate in dict.fromkeys(self._criterion.gates):
+            for gate in dict.fromkeys(gates or self._criterion.gates):
                 result, report = self._run_one_gate(gate, log, stop)
                 output += result.output
                 reports.append(report)

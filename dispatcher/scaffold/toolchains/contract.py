@@ -1,0 +1,61 @@
+"""What `init` has to know about a package tool."""
+
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import ClassVar
+
+from dispatcher.scaffold.project_files import ProjectFiles
+
+
+class Toolchain(ABC):
+    """One tool, as one project uses it. Its commands are candidates, which the trial chooses among."""
+
+    program: ClassVar[str]
+    manifests: ClassVar[tuple[str, ...]]  # a folder that has one of these is a project of its own
+    suffixes: ClassVar[tuple[str, ...]]  # of its source files. The tool with the most of them is tried first
+    # A regular expression for the start of a command in CI that only installs the project's dependencies.
+    installs: ClassVar[str]
+    # Downloads one small package in an empty folder. No code of the project runs, so the hosts that this
+    # reaches for are those of the user's own registry.
+    probe: ClassVar[str]
+    locks: ClassVar[tuple[str, ...]] = ()  # other files of the project that may say where to download from
+    settings: ClassVar[tuple[str, ...]] = ()  # files in the home folder that may say so
+    variables: ClassVar[tuple[str, ...]] = ()  # and variables
+
+    def __init__(self, files: ProjectFiles) -> None:
+        self.files = files
+
+    @property
+    def is_used(self) -> bool:
+        return self.files.has(*self.manifests)
+
+    @property
+    def is_installed(self) -> bool:
+        return shutil.which(self.program) is not None
+
+    @property
+    def setup_inputs(self) -> list[str]:
+        """The files that decide what is installed, for a tool whose installs can be reused."""
+        return []
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The variables that its commands need."""
+        return {}
+
+    @abstractmethod
+    def setups(self) -> Iterator[str | None]:
+        """Yield ways to install what the tests need, the likeliest first. None installs nothing."""
+
+    @abstractmethod
+    def tests(self) -> Iterator[str]:
+        """Yield ways to run the tests, the likeliest first."""
+
+    def setup_from(self, installs: Sequence[str]) -> str | None:
+        """Return a `setup` that does in a checkout what these commands of CI do on a machine of its own."""
+        return " && ".join(installs) or None
+
+    def gate_from(self, commands: Sequence[str]) -> str:
+        """Return a gate that runs these commands with what `setup` has installed."""
+        return "\n".join(commands)
