@@ -27,7 +27,7 @@ check: .venv/installed-dev
 	$(BIN)/python -m tests.check
 
 # The outside programs that the other suites drive. It needs npm, micromamba and Hugging Face.
-programs: $(addprefix .agents/,installed axe node-runners temporal gitea go llama.cpp ollama models/made)
+programs: $(addprefix .agents/,installed axe node-runners temporal gitea go toolchains poetry yarn jvm llama.cpp ollama models/made)
 
 # Writes the reference page for the commands from their --help, and systemd/ from its templates.
 docs: .venv/installed-dev
@@ -76,16 +76,28 @@ $(BIN)/pip:
 	npm install --prefix $@ --no-audit --no-fund --no-package-lock
 	@touch $@
 
+.agents/yarn:
+	npm install --prefix $@ --no-audit --no-fund --no-package-lock yarn@1.22.22
+
 .agents/axe:
 	npm install --prefix $@ --no-audit --no-fund --no-package-lock axe-core@4.14.1
 
 .agents/temporal: PACKAGE := temporalio-cli=1.7.0
 .agents/gitea: PACKAGE := gitea=1.25.5
 .agents/go: PACKAGE := go-nocgo=1.26.3
+.agents/toolchains: PACKAGE := just=1.48.1 mise=2026.4.3 bun=1.3.11
 .agents/llama.cpp: PACKAGE := llama.cpp=9222=cpu*
 .agents/ollama: PACKAGE := ollama=0.24.0=cpu*
-$(addprefix .agents/,temporal gitea go llama.cpp ollama):
-	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge '$(PACKAGE)'
+$(addprefix .agents/,temporal gitea go toolchains llama.cpp ollama):
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge $(PACKAGE:%='%')
+
+# Without their dependencies, since Debian's Java serves.
+.agents/jvm:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge --no-deps gradle=9.3.1 maven=3.9.16
+
+.agents/poetry:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet --disable-pip-version-check poetry==2.5.4
 
 .agents/models/made: | .agents/ollama .venv/installed-dev
 	$(BIN)/python -c 'from tests.local_servers import servers; servers.prepare(servers.TINY)'

@@ -1,4 +1,4 @@
-"""Where the compilers are that tests/runners drives."""
+"""Where the compilers and package tools are that the tests drive. `make programs` installs most of them."""
 
 import os
 import shutil
@@ -7,7 +7,23 @@ from pathlib import Path
 
 import pytest
 
-GO = (Path(__file__).parents[2] / ".agents" / "go").resolve()
+PROGRAMS = (Path(__file__).parents[2] / ".agents").resolve()
+GO = PROGRAMS / "go"
+_FOLDERS = {
+    **dict.fromkeys(("just", "mise", "bun"), "toolchains/bin"),
+    **dict.fromkeys(("gradle", "mvn"), "jvm/bin"),
+    "go": "go/bin",
+    "poetry": "poetry/bin",
+    "pnpm": "node_modules/.bin",
+    "yarn": "yarn/node_modules/.bin",
+}
+
+
+def folder_of(program):
+    """Return the folder to put on PATH for a program that `make programs` installs, or skip the test."""
+    if not ((folder := PROGRAMS / _FOLDERS[program]) / program).exists():
+        pytest.skip(f"{program} is not installed: `make programs` installs it")
+    return folder
 
 
 def path_with(folder, program):
