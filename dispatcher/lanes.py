@@ -36,6 +36,7 @@ _ADDED_SINCE_FIRST_RELEASE = {
     "network",
     "mcp_servers",
     "provider_tools",
+    "workdir",
 }
 
 

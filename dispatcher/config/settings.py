@@ -26,6 +26,7 @@ from dispatcher.config.values import (
     SandboxMode,
     Seconds,
     Variable,
+    Workdir,
 )
 from dispatcher.config.window import Window
 from dispatcher.domain.budget import Cap, Prices, Scope
@@ -88,7 +89,7 @@ class Project(SandboxAccess):
     checkout: ConfigPath | None = None  # the maintainer's own clone, whose git settings apply
     merge: Annotated[Literal["merge", "squash"], AnyCase] = "merge"
     signoff: bool = False
-    workdir: InsidePath | None = None  # the folder in which `setup`, the gate and the engine start
+    workdir: Workdir = ""  # the folder in which `setup`, the gate and the engine start
     setup: str | None = None
     setup_inputs: tuple[str, ...] = ()
     lane: str | None = None

@@ -40,6 +40,13 @@ def _inside(path: str) -> str:
     return str(relative)
 
 
+def _workdir(path: str) -> str:
+    relative = PurePosixPath(path)
+    if relative.is_absolute() or {"..", ".git"} & set(relative.parts) or "\0" in path:
+        raise ValueError('must be a folder of the repository, named from its top, such as "services/api"')
+    return "/".join(relative.parts)
+
+
 def _file_pattern(pattern: str) -> str:
     relative = PurePosixPath(pattern)
     if relative.is_absolute() or not relative.parts or ".." in relative.parts or "\0" in pattern:
@@ -101,6 +108,7 @@ Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 FilePattern = Annotated[str, AfterValidator(_file_pattern)]
 InsidePath = Annotated[str, AfterValidator(_inside)]
+Workdir = Annotated[str, AfterValidator(_workdir)]  # empty for the top
 Repository = Annotated[str, AfterValidator(_repository)]
 HostAndPort = Annotated[str, AfterValidator(_host_and_port)]
 NetworkEntry = Annotated[str, AfterValidator(_network_entry)]

@@ -95,6 +95,7 @@ class Criterion:
     proposal_tests: tuple[str, ...] | None = None  # in a clarify run, the patterns of test files
     domains: Domains = ()  # they limit what every command reaches, and so may decide what the gate says
     repeats: Repeats | None = None  # then only these tests are judged, and a pass is no evidence of Done
+    workdir: str = ""  # the folder in which `setup` and the gates start
 
     @property
     def kind(self) -> CriterionKind:
@@ -112,9 +113,11 @@ class Criterion:
             fields.pop()
         return digest(fields)
 
-    def of_gate(self, gate: str) -> "Criterion":
-        """Return a criterion that asks only whether this one gate passes, after the same setup."""
-        return Criterion(self.setup, (gate,), self.timeout_seconds, pins=(), pinned=(), domains=self.domains)
+    def of_gate(self, *gates: str) -> "Criterion":
+        """Return a criterion that asks only whether these gates pass, after the same setup."""
+        return Criterion(
+            self.setup, gates, self.timeout_seconds, (), (), domains=self.domains, workdir=self.workdir
+        )
 
 
 def all_of(commands: Iterable[str | None]) -> str | None:

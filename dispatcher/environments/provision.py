@@ -54,6 +54,7 @@ class Provisioner:
 
     def set_up(self, commands: ProjectCommands, label: str) -> Provision:
         """Raises `SetupError` if `setup` fails, or the gate might not test it. `label` names its log."""
+        commands.check_workdir()
         provision = self._provide(commands, label)
         commands.check_clone_is_unreachable()
         return provision

@@ -1,7 +1,7 @@
 """The commits of a batch, each made on the one before it, and the runs of the gate on them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dispatcher.context import Context
 from dispatcher.domain.evidence import Candidate, Criterion, Receipt
@@ -146,7 +146,7 @@ class MergeChain:
             return first
         gates = dict.fromkeys(gate for criterion in (first, *others) for gate in criterion.gates)
         domains = dict.fromkeys(each for criterion in (first, *others) for each in criterion.domains)
-        return Criterion(first.setup, tuple(gates), first.timeout_seconds, (), (), domains=tuple(domains))
+        return replace(first.of_gate(*gates), domains=tuple(domains))
 
     def _verify(self, ids: Ids) -> Receipt:
         link = self._trial_link(ids)  # the commit that could land, if that has been made

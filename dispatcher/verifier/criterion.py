@@ -44,6 +44,7 @@ def freeze_criterion(
         keeps_files=keeps_files,
         conflicts=tuple(conflicts),
         domains=mission_domains if own_domains is None else (own_domains, *mission_domains),
+        workdir=project.workdir,
     )
 
 

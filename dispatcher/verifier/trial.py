@@ -69,7 +69,8 @@ def conclude(on_base: Examination, workspace: Workspace, base: str, stop: Should
 
 def candidate_for(project: Project, base: str) -> Candidate:
     """Return the base, to be judged by nothing but the project's `setup` and gate."""
-    criterion = Criterion(project.setup, (project.gate,), float(project.gate_timeout_seconds), (), ())
+    timeout = float(project.gate_timeout_seconds)
+    criterion = Criterion(project.setup, (project.gate,), timeout, (), (), workdir=project.workdir)
     return Candidate(base, base, criterion)
 
 

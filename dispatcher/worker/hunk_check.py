@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from dispatcher.attempt.executor import Executor
 from dispatcher.context import Context
-from dispatcher.domain.evidence import Criterion, Receipt, digest
+from dispatcher.domain.evidence import Receipt, digest
 from dispatcher.domain.hunk_search import Reaction, find_unchecked, reaction_of
 from dispatcher.domain.hunks import Hunk
 from dispatcher.domain.record import RunRecord
@@ -98,7 +98,7 @@ class HunkCheck:
         """Run only `setup` and the gates. Pins and the like were for the claim."""
         plan = self._record.plan
         own = plan.criterion
-        criterion = Criterion(own.setup, own.gates, timeout, pins=(), pinned=(), domains=own.domains)
+        criterion = replace(own.of_gate(*own.gates), timeout_seconds=timeout)
         candidate = replace(plan.candidate(commit), criterion=criterion)
         return verify_outside_run(self._executor, self._mirror, self._name, candidate, self._stop)
 

@@ -1,5 +1,6 @@
 """A project's `setup` and gate, run in a checkout."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -56,6 +57,7 @@ class ProjectCommands:
         self._project = workspace.mirror.project
         self._criterion = criterion
         self.checkout = checkout
+        self.workdir = checkout.root / criterion.workdir
         self._temp = Path(temp)
         self._env = {**child_environment(self._project), **self.variables}
         self._namespaces: dict[AllowList, Namespace] = {}
@@ -110,6 +112,11 @@ class ProjectCommands:
             result = self._run(script, script, timeout, log, stop, within)
         if result.code != 0:
             raise SetupError(f"setup {how_it_ended(result, timeout)}", result.output)
+
+    def check_workdir(self) -> None:
+        """Raise `SetupError` unless the checkout has the folder in which commands start."""
+        if problem := self._workdir_problem():
+            raise SetupError(problem)
 
     def check_clone_is_unreachable(self) -> None:
         """Raise `SetupError` if the gate could run the code of the maintainer's clone, after `setup`."""
@@ -175,6 +182,14 @@ class ProjectCommands:
             self._env if self._workspace.sandbox else self._clones.redirected(self._env, self.checkout.root)
         )
 
+    def _workdir_problem(self) -> str | None:
+        """A link is refused wherever it leads, since git names the files behind it by other paths."""
+        root, name = self.checkout.root, self._criterion.workdir
+        setting = f'workdir = "{name}" in [projects.{self._workspace.mirror.name}]'
+        if Path(os.path.realpath(self.workdir)) != root.resolve() / name:
+            return f"{name} is a symbolic link, or is behind one, but {setting} has to name a real folder"
+        return None if self.workdir.is_dir() else f"there is no folder {name}, which {setting} names"
+
     def _run_one_gate(self, gate: str, log: TextIO, stop: ShouldStop) -> tuple[Exit, TestReport | None]:
         project = self._project
         repeats = self._criterion.repeats
@@ -209,10 +224,13 @@ class ProjectCommands:
         refused_before = self._workspace.refused_hosts.count
         prompt = redact(f"$ {command}\n")
         log.write(prompt)
+        if problem := self._workdir_problem():
+            log.write(f"[{problem}]\n")
+            return Exit(1, f"{prompt}{problem}\n")
         result = process.run(
             # The command travels in the environment, which unlike argv is private to the user.
             ["sh", "-c", 'eval "unset DISPATCHER_COMMAND; $DISPATCHER_COMMAND"'],
-            cwd=self.checkout.root,
+            cwd=self.workdir,
             env=self._own_env,
             redact=redact,
             timeout=timeout,
