@@ -24,13 +24,13 @@ def test_setup_and_the_gate_start_in_the_folder(app, spelling):
 def test_code_that_breaks_the_folder_is_not_done(app):
     commit(app.repo, {"api/answer.txt": "42\n"})
     app.agent('cd "$(git rev-parse --show-toplevel)"; echo 43 > api/answer.txt; finish done Broke')
-    assert app.run(exits=1)["disposition"] == "failed"
+    assert app.run(exits=20)["disposition"] == "failed"
 
 
 def test_work_that_deletes_the_folder_is_red(app):
     app.project["gate"] = "true"
     app.agent('cd "$(git rev-parse --show-toplevel)"; rm -r api; finish done Deleted', max_nudges=0)
-    assert app.run(exits=1)["disposition"] == "failed"
+    assert app.run(exits=20)["disposition"] == "failed"
     assert "there is no folder api" in app.comment
 
 
@@ -40,6 +40,6 @@ def test_a_folder_that_the_base_lacks_blames_no_item(app, name, problem):
     app.git("add", "out")
     app.git("commit", "--message", "Link")
     app.project["workdir"] = name
-    record = app.run(exits=(1, 2, 3, 4, 75))
+    record = app.run(exits=1)
     assert record["disposition"] == "infra"
     assert problem in record["summary"]
