@@ -8,6 +8,7 @@ from typing import Self
 from dispatcher.config.checkouts import CheckoutPaths, checkout_around
 from dispatcher.config.repository_urls import is_path, without_login
 from dispatcher.repository.git import Git
+from dispatcher.repository.subjects import recent_subjects
 from dispatcher.system.redact import Redactor
 
 
@@ -46,6 +47,15 @@ class LocalRepository:
         current = self._git.answer("symbolic-ref", "--quiet", "HEAD")[1].removeprefix("refs/heads/")
         likely = [upstream, "main", "master", "trunk", current, *branches]
         return next((name for name in likely if name in branches), None)
+
+    def recent_subjects(self, branch: str) -> list[str]:
+        """Return what people have lately called their commits, newest first.
+
+        The branch may be its own, or only a remote's. If it is neither, there are none.
+        """
+        refs = f"refs/heads/{branch}", f"refs/remotes/*/{branch}"
+        tip = self._git("for-each-ref", "--count=1", "--format=%(objectname)", *refs)
+        return recent_subjects(self._git, tip) if tip else []
 
     def remotes(self) -> list[Remote]:
         """Return its remotes, origin first. Only the clone's own `insteadOf` rules are applied to a URL."""
