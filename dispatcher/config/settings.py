@@ -22,6 +22,7 @@ from dispatcher.config.values import (
     HostAndPort,
     InsidePath,
     NetworkEntry,
+    RegularExpression,
     Repository,
     SandboxMode,
     Seconds,
@@ -89,6 +90,7 @@ class Project(SandboxAccess):
     checkout: ConfigPath | None = None  # the maintainer's own clone, whose git settings apply
     merge: Annotated[Literal["merge", "squash"], AnyCase] = "merge"
     signoff: bool = False
+    commit_pattern: RegularExpression | None = None  # that the subject of a result has to match
     workdir: Workdir = ""  # the folder in which `setup`, the gate and the engine start
     setup: str | None = None
     setup_inputs: tuple[str, ...] = ()

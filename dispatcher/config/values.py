@@ -58,6 +58,14 @@ def _file_pattern(pattern: str) -> str:
     return str(relative)
 
 
+def _regular_expression(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise ValueError(f"is not a regular expression: {error}") from None
+    return pattern
+
+
 def _repository(repo: str) -> str:
     url = urlsplit(repo)
     if not repo.strip():
@@ -109,6 +117,7 @@ Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 FilePattern = Annotated[str, AfterValidator(_file_pattern)]
 InsidePath = Annotated[str, AfterValidator(_inside)]
 Workdir = Annotated[str, AfterValidator(_workdir)]  # empty for the top
+RegularExpression = Annotated[str, AfterValidator(_regular_expression)]
 Repository = Annotated[str, AfterValidator(_repository)]
 HostAndPort = Annotated[str, AfterValidator(_host_and_port)]
 NetworkEntry = Annotated[str, AfterValidator(_network_entry)]

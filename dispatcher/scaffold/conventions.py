@@ -4,13 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from dispatcher.scaffold.commitlint import CONVENTIONAL_TYPES, commitlint_pattern
 from dispatcher.scaffold.project_files import ProjectFiles
 
 _MOST_SUBJECTS = 50
 _FEWEST_SUBJECTS = 10
-_CLEAR_SHARE = 0.9
+_CLEAR_SHARE = 0.9  # of them all, and of the newest few, since a project may have given a convention up
 _VERSION = r"v?\d+\.\d+\S*"
 # What git, a forge or a release tool has worded.
 _AUTOMATIC = re.compile(
@@ -39,7 +40,8 @@ def propose_commit_pattern(files: ProjectFiles, subjects: Sequence[str]) -> Prop
         return None
     for pattern in _conventions(recent):
         following = [subject for subject in recent if re.search(pattern, subject)]
-        if len(following) >= _CLEAR_SHARE * len(recent) and not all(map(_TICKET.match, following)):
+        shares = (fmean(each in following for each in some) for some in (recent, recent[:_FEWEST_SUBJECTS]))
+        if min(shares) >= _CLEAR_SHARE and not all(map(_TICKET.match, following)):
             return ProposedPattern(pattern, f"{len(following)} of the last {len(recent)} commits")
     return None
 
