@@ -55,6 +55,7 @@ class Brief:
     read_only: bool = False  # it is asked for a review, and whatever it changes is thrown away
     task: str = ""  # the item's own words alone, for an engine that keeps them where no truncation reaches
     proposal_file: str | None = None  # set if it is to write a proposal there, and not to do the work
+    finds_setup: bool = False  # that proposal is the project's `setup` and gate, and has no tests
 
 
 @dataclass(frozen=True)

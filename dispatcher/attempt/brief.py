@@ -8,11 +8,10 @@ from pathlib import Path
 from dispatcher.attempt.job import Job
 from dispatcher.attempt.starting_checks import StartingChecks
 from dispatcher.attempt.state import AttemptState
-from dispatcher.domain.evidence import all_of
+from dispatcher.domain.evidence import CriterionKind, all_of
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.network import AllowList
 from dispatcher.domain.outline import outline
-from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.text import slug
 from dispatcher.messages.render import render
 from dispatcher.workspace.checkout import Checkout, SetupError
@@ -20,6 +19,11 @@ from engines.contract import Brief
 
 _MAX_ATTEMPTS_SHOWN = 3
 _MAX_ENVIRONMENTS_SHOWN = 3
+_TEMPLATES = {
+    CriterionKind.GATE_PASSES: "brief",
+    CriterionKind.PROPOSAL_FAILS: "clarify_brief",
+    CriterionKind.SETUP_WORKS: "setup_brief",
+}
 
 
 def write_brief(
@@ -41,7 +45,8 @@ def write_brief(
     pins = job.plan.criterion.pins
     network = AllowList.of(job.project.network, job.lane.network, domains=job.plan.criterion.domains)
     text = render(
-        "clarify_brief" if job.plan.is_clarifying else "brief",
+        _TEMPLATES[job.plan.criterion.kind],
+        project=job.project,
         item=job.item,
         plan=job.plan,
         attempts=[record for record in job.previous_runs if record.spent_attempt][-_MAX_ATTEMPTS_SHOWN:],
@@ -50,13 +55,14 @@ def write_brief(
         acceptance_failure=checks.acceptance_failure,
         tests_were_amended=_tests_were_amended(job),
         pins=[pin for pin in pins if not (pin.startswith("/") and pin[1:] in pins)],
-        proposal_file=PROPOSAL_FILE,
+        proposal_file=job.plan.proposal_file,
         setup_error=setup_error,
         can_finish=can_finish,
         attachments=list(_save_attachments(job, worktree.home)),
         outline=outline([entry.path for entry in state.workspace.mirror.entries(state.tree)]),
         python_environments=_python_environments(worktree.root),
         has_node_programs=os.access(worktree.root / "node_modules" / ".bin", os.F_OK),
+        trial_hosts=AllowList.of(job.project.network, domains=job.plan.criterion.domains).names(),
         network=network if job.sandbox else None,
         has_private_home=bool(job.sandbox and job.sandbox.has_private_home),
         inherited_review=state.progress.review,
@@ -89,8 +95,9 @@ def build_brief(job: Job, state: AttemptState, text: str) -> Brief:
         title=f"Write a proposal for: {brief.title}",
         criteria=(),
         files=(),
-        gate=f"test -s {PROPOSAL_FILE}",
-        proposal_file=PROPOSAL_FILE,
+        gate=f"test -s {plan.proposal_file}",
+        proposal_file=plan.proposal_file,
+        finds_setup=plan.finds_setup,
     )
 
 

@@ -43,7 +43,8 @@ def _save(worktree: Checkout, state: AttemptState) -> None:
             f"Left out because setup or the gate makes them too: {join_names(files.rewritten)}. "
             f"The engine's versions are in the mirror, in {commit}."
         )
-    _save_ignored_files(worktree, state)
+    if not state.plan.finds_setup:  # there they are what the engine has installed, and no work
+        _save_ignored_files(worktree, state)
     _save_rewritten_ignored_files(worktree, state)
     ref = f"{state.plan.run_id}/engine"
     if worktree.keep_history(ref):

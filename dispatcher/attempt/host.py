@@ -8,7 +8,6 @@ from dispatcher.attempt.base_host import BaseHost
 from dispatcher.attempt.spending import LaneAccount
 from dispatcher.attempt.supervisor import Supervisor
 from dispatcher.domain.finish_watch import Check
-from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.messages.transcript import GateStatus
 from dispatcher.repository.conflicts import why_unresolved
 from dispatcher.repository.git import GitError
@@ -34,7 +33,8 @@ class RunHost(BaseHost):
         self._checkout = commands.checkout
         self._checkpointed_at = time.monotonic()
         if self._state.plan.is_clarifying:
-            self.environment = {**self.environment, "DISPATCHER_PROPOSAL": str(self.worktree / PROPOSAL_FILE)}
+            file = self._checkout.root / self._state.plan.proposal_file
+            self.environment = {**self.environment, "DISPATCHER_PROPOSAL": str(file)}
 
     def report(self, iteration: Iteration) -> Answer:
         if self._supervisor.outcome:

@@ -16,7 +16,6 @@ from dispatcher.attempt.supervisor import Supervisor
 from dispatcher.domain.evidence import Claim, Receipt
 from dispatcher.domain.finding import FindingKind
 from dispatcher.domain.outcome import Canceled, Cause, Done, Infra, Outcome
-from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.record import AttemptReport
 from dispatcher.domain.text import clip
 from dispatcher.environments.provision import Provisioner
@@ -103,10 +102,10 @@ class _Attempt:
         job, plan, mirror, worktree = self.job, self.job.plan, self.job.mirror, self.worktree
         files = job.start
         if plan.is_clarifying:
-            files = history.with_file(mirror.path, files, PROPOSAL_FILE, None)
+            files = history.with_file(mirror.path, files, plan.proposal_file, None)
         worktree.create(plan.untouched, files, self.cancelled, base=plan.base, base_branch=plan.base_branch)
         if plan.is_clarifying:
-            worktree.open_proposal(mirror.text_of(job.start, PROPOSAL_FILE))
+            worktree.open_proposal(plan.proposal_file, mirror.text_of(job.start, plan.proposal_file))
         setup_error = None
         provisioner = Provisioner(job.workspace, plan.candidate(files), self.cancelled)
         try:

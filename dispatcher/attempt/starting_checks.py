@@ -22,6 +22,8 @@ class StartingChecks:
 def check_start(job: Job, state: AttemptState, judge: ClaimJudge) -> StartingChecks:
     """Run the gate on the base, and see any approved tests fail there now."""
     base_check = judge.check_base()
+    if job.plan.finds_setup:  # it has no gate yet, so that says nothing of the base
+        return StartingChecks(base_check)
     state.record_base_check(base_check)
     if job.project.hold_on_red_base and not base_check.passed:
         raise SetupError(f"on the base, {base_check.reason} (hold_on_red_base)", base_check.output)

@@ -202,7 +202,7 @@ class Supervisor:
         state, worktree = self.state, self._worktree
         if self._was_told_of_ignored or not self._takes_messages or self.cap_reached():
             return []
-        if not worktree.ignored_files(state.made_by_gate):
+        if state.plan.finds_setup or not worktree.ignored_files(state.made_by_gate):
             return []
         # The engine may only have run the build, whose output the gate then makes too.
         self._judge.check_tree()
@@ -215,7 +215,7 @@ class Supervisor:
         """Run the critic, once in an attempt. Return its findings if the engine can still act on them."""
         state = self.state
         lane = self._job.lane.review_with
-        if not lane or state.progress.review or not state.progress.checkpoint:
+        if not lane or state.plan.finds_setup or state.progress.review or not state.progress.checkpoint:
             return None
         state.defer_claim(claim)
         critique = Critique(

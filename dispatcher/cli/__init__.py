@@ -19,6 +19,7 @@ from dispatcher.cli.commands import (
     demo,
     doctor,
     evaluate,
+    find_setup,
     host,
     init,
     items,
@@ -40,7 +41,7 @@ from dispatcher.errors import DispatcherError
 from engines.contract import Interrupted
 
 _SECTIONS = {
-    "Getting started": ("demo", "init", "doctor"),
+    "Getting started": ("demo", "init", "find-setup", "doctor"),
     "Items": ("capture", "clarify", "add", "edit", "list", "show", "move", "mission", "mcp"),
     "Running": ("run", "work", "logs", "status", "pause", "resume", "cancel"),
     "Deciding on results": (
@@ -79,6 +80,7 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(init.init)
+app.command()(find_setup.find_setup)
 app.command()(doctor.doctor)
 app.command(cls=capture.CaptureCommand)(capture.capture)
 app.command()(clarify.clarify)

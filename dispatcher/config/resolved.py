@@ -1,5 +1,6 @@
 """A whole config, and which project and lane it gives an item."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -73,13 +74,20 @@ class Config:
         supplied = {
             key: getattr(item.defaults, key, None) for key in ("repo", "gate") if not getattr(project, key)
         }
+        if item.asks_for_setup and "gate" in supplied:
+            supplied["gate"] = "false"  # its run has no use for one, and no work can pass this
         for key, value in supplied.items():
             if not (value and value.strip()):
-                raise UsageError(
-                    f"project {name} has no {key}. Set it in the tracker, or in [projects.{name}]"
-                )
+                raise UsageError(self.advice_on_missing(name, key))
         checked = validated(Project, supplied, f"the tracker's project {name}")
         return project.model_copy(update={key: getattr(checked, key) for key in supplied})
+
+    def advice_on_missing(self, project: str, key: str) -> str:
+        """Say what to do about a project that has no `repo`, or no `gate`."""
+        tracker = "the tracker, or in " if self.tracker_supplies_projects else ""
+        command = f"dispatcher find-setup --project {shlex.quote(project)}"
+        find = f". Or have an engine work it out, with `{command}`" if key == "gate" else ""
+        return f"project {project} has no {key}. Set it in {tracker}[projects.{project}]{find}"
 
     def lane(self, name: str, item: Item) -> Lane:
         """Return the lane. The tracker supplies the iteration and time caps that the config leaves out."""

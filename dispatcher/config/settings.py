@@ -14,7 +14,7 @@ from dispatcher.config.validation import load_plugin, validated
 from dispatcher.config.values import (
     Address,
     AnyCase,
-    Command,
+    CommandIfAny,
     ConfigPath,
     ConstraintTable,
     Dollars,
@@ -79,9 +79,9 @@ class SandboxAccess(FrozenModel):
 class Project(SandboxAccess):
     """A `[projects.NAME]` table."""
 
-    # Empty only while a tracker is still to supply them.
+    # Empty only while a tracker is still to supply them, or the gate is still to be found.
     repo: Repository = ""
-    gate: Command = ""
+    gate: CommandIfAny = ""
     pull_requests: Annotated[
         PullRequests | None,
         BeforeValidator(lambda on: {True: {}, False: None}[on] if isinstance(on, bool) else on),

@@ -22,7 +22,11 @@ def parse_toml(path: Path) -> dict[str, Any]:
         data = file.read(_MAX_BYTES + 1)
     if len(data) > _MAX_BYTES:
         raise UsageError(f"it is larger than {_MAX_BYTES:,} bytes. Check that this is the right file")
-    text = re.sub(r"\r\n?", "\n", data.decode("utf-8-sig"))
+    return parse_toml_text(re.sub(r"\r\n?", "\n", data.decode("utf-8-sig")))
+
+
+def parse_toml_text(text: str) -> dict[str, Any]:
+    """Parse text, and raise as `parse_toml` does."""
     if _LONG_DOTTED_KEY.search(text):
         raise UsageError(_TOO_DEEP)
     try:

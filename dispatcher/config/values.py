@@ -110,6 +110,7 @@ def _constraints(table: dict[str, Any]) -> dict[str, Any]:
 Address = Annotated[str, AfterValidator(_address)]
 AnyCase = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
 Command = Annotated[str, AfterValidator(_command)]
+CommandIfAny = Annotated[str, AfterValidator(lambda text: text and _command(text))]
 ConfigPath = Annotated[Path, AfterValidator(_config_path)]  # written relative to the config's folder
 Variable = Annotated[str, AfterValidator(_variable)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]

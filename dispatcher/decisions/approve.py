@@ -7,6 +7,7 @@ from dataclasses import replace
 from loguru import logger
 
 from dispatcher.context import Context, ItemUnavailable
+from dispatcher.decisions.approve_setup import approve_setup
 from dispatcher.decisions.approver import Approver
 from dispatcher.decisions.decide import OPEN_STATUSES, DecisionOutcome, lock_for_decision
 from dispatcher.decisions.seen import Seen
@@ -39,8 +40,12 @@ def approve(
         if not (result and result.candidate):
             raise UsageError(_why_no_proposal(context, item))
         refused = f"Item {item.id} was not approved, and nothing has changed"
-        if subject not in (None, result.candidate.commit):
-            message = f"{refused}: its proposal has changed since you looked at it."
+        finds_setup = result.record.plan.finds_setup
+        if finds_setup and context.via:
+            raise UsageError("only the maintainer can approve a `setup` and a gate. Nothing was changed")
+        if subject != result.candidate.commit and (subject or finds_setup):
+            change = "has changed since you looked at it" if subject else "has not been shown to you"
+            message = f"{refused}: its proposal {change}."
             return DecisionOutcome(item.id, message, advice=f"`dispatcher review {item.id}` shows it.")
         proof = result.proof
         if not proof:
@@ -50,7 +55,10 @@ def approve(
         details = [clip(proof.output.strip(), 2000)] if proof.output and not result.proof else []
         if not proof.passed:
             return DecisionOutcome(item.id, f"{refused}: {proof.reason}.", details=details)
-        outcome = Approver(context, result, getpass.getuser(), stop).approve()
+        if finds_setup:
+            outcome = approve_setup(context, result, stop)
+        else:
+            outcome = Approver(context, result, getpass.getuser(), stop).approve()
         context.ledger.last_shown.forget(item.id)
         heading = [f"It has been edited, and {proof.reason}:"] if details else []
         return replace(outcome, details=[*heading, *details, *outcome.details])
@@ -65,6 +73,7 @@ def assume_shown(context: Context, item: Item) -> None:
         not context.ledger.runs.live(item.id)
         and (result := open_proposal(context, item))
         and result.candidate
+        and not result.record.plan.finds_setup  # that has to be shown in any case
     ):
         context.ledger.last_shown.store_if_none(item.id, result.candidate.commit)
 

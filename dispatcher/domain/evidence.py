@@ -71,6 +71,7 @@ class CriterionKind(Enum):
 
     GATE_PASSES = auto()
     PROPOSAL_FAILS = auto()  # it has a sound proposal, whose gate fails on the base
+    SETUP_WORKS = auto()  # it proposes a `setup` and a gate, which pass the trial on the base
     TESTS_REPEATED = auto()  # some tests pass each time that they are run
 
 
@@ -96,12 +97,15 @@ class Criterion:
     domains: Domains = ()  # they limit what every command reaches, and so may decide what the gate says
     repeats: Repeats | None = None  # then only these tests are judged, and a pass is no evidence of Done
     workdir: str = ""  # the folder in which `setup` and the gates start
+    finds_setup: bool = False  # then it has no `setup` and no gate, since the commit is to propose them
 
     @property
     def kind(self) -> CriterionKind:
         """It follows from the fields, so the digest covers it, and it cannot disagree with a stored one."""
         if self.repeats:
             return CriterionKind.TESTS_REPEATED
+        if self.finds_setup:
+            return CriterionKind.SETUP_WORKS
         return CriterionKind.GATE_PASSES if self.proposal_tests is None else CriterionKind.PROPOSAL_FAILS
 
     @cached_property

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, fields
 from enum import StrEnum
 
 UNNAMED = "?"
+SETUP_LABEL = "find-setup"
 _HEADINGS = {"criteria": "Acceptance criteria", "files": "Files to modify", "scope_out": "Out of scope"}
 
 
@@ -128,6 +129,11 @@ class Task:
         """The lane that the task asks for, in its `lane` field or else in a `lane:NAME` label."""
         named = (label[5:].strip() for label in self.labels if label.lower().startswith("lane:"))
         return self.lane or next(named, None)
+
+    @property
+    def asks_for_setup(self) -> bool:
+        """Whether clarifying it proposes the project's `setup` and gate, and not a task with tests."""
+        return SETUP_LABEL in map(str.lower, self.labels)
 
     @property
     def labels_with_lane(self) -> tuple[str, ...]:

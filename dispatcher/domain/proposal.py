@@ -1,13 +1,15 @@
 """What a clarify run proposes for an item, and what approving that stores."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
+from typing import Any
 
 from dispatcher.domain.evidence import AcceptanceTests
 from dispatcher.domain.item import Task
 
 # It is in the worktree, because some engines can write nowhere else. No branch ever has it.
 PROPOSAL_FILE = ".dispatcher-proposal.md"
+SETUP_FILE = ".dispatcher-setup.toml"  # takes its place in a run that finds a project's `setup` and gate
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,9 @@ class Proposal:
     text: str  # the task file, as it was written
     items: tuple[ProposedItem, ...]  # several, if the work is too large for one
     left_out: tuple[str, ...] = ()  # the changed files that are not taken as tests
+    # In place of items, it may have settings for the project's table, and ask for hosts.
+    settings: dict[str, Any] = field(default_factory=dict)
+    hosts: tuple[str, ...] = ()
 
     @property
     def tests(self) -> list[str]:

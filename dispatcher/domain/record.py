@@ -27,6 +27,7 @@ from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Status
 from dispatcher.domain.lesson import GivenLesson
 from dispatcher.domain.outcome import Canceled, Cause, Disposition, Escalation, FailureMode, Outcome
+from dispatcher.domain.proposal import PROPOSAL_FILE, SETUP_FILE
 from dispatcher.domain.run import RunKind, RunState
 from dispatcher.domain.test_changes import TestChanges
 from dispatcher.domain.weighing import Observations, weigh
@@ -231,6 +232,16 @@ class RunPlan:
         return self.kind is RunKind.CLARIFY
 
     @property
+    def finds_setup(self) -> bool:
+        """Whether it is a clarify run that proposes the project's `setup` and gate."""
+        return self.criterion.finds_setup
+
+    @property
+    def proposal_file(self) -> str:
+        """The file that a clarify run writes."""
+        return SETUP_FILE if self.finds_setup else PROPOSAL_FILE
+
+    @property
     def approved_gate(self) -> str | None:
         """The gate that runs the approved tests, unless a person has removed it."""
         return self.criterion.gates[-1] if self.tests and self.criterion.gates[1:] else None
@@ -243,7 +254,7 @@ class RunPlan:
     @property
     def base_candidate(self) -> Candidate:
         """The base, to be checked first: by the project's gate alone if there is a proposal or tests."""
-        if self.is_clarifying or self.tests:
+        if (self.is_clarifying or self.tests) and not self.finds_setup:
             return self._one_gate(self.base, self.criterion.gates[0])
         return self.candidate(self.base)
 

@@ -10,7 +10,6 @@ from dispatcher.context import Context
 from dispatcher.decisions.approve import assume_shown, open_proposal
 from dispatcher.decisions.seen import Seen, check_not_queued
 from dispatcher.domain.item import Item, Status
-from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.text import join_names, one_line
 from dispatcher.errors import UsageError
 from dispatcher.intake.edit import TEXT_FIELDS, Changes, changes_in, document_of, edit_item, task_file
@@ -81,11 +80,10 @@ def _edit_proposal(
 ) -> str:
     item = result.item
     assert result.proposal
-    first, *others = result.proposal.items
-    if others:
-        raise UsageError(
-            f"the proposal of item {item.id} has several items. Edit it with no flags, in an editor"
-        )
+    if len(result.proposal.items) != 1:
+        what = "several items" if result.proposal.items else "settings, and no task"
+        raise UsageError(f"the proposal of item {item.id} has {what}. Edit it with no flags, in an editor")
+    (first,) = result.proposal.items
     task = Changes(of_text).applied_to(first.task)
     if (
         not task.gate
@@ -93,9 +91,8 @@ def _edit_proposal(
         and first.no_gate_reason not in " ".join(task.description.split())
     ):
         task = replace(task, description=f"{task.description}\n\n{first.no_gate_reason}".strip())
-    commit = _edited_proposal(
-        context, result, PROPOSAL_FILE, task_file(task) + held_back_section(first.held_back)
-    )
+    text = task_file(task) + held_back_section(first.held_back)
+    commit = _edited_proposal(context, result, result.record.plan.proposal_file, text)
     if only_tightens and result.candidate:
         edited = read_proposal(context.mirror_for(result.record), replace(result.candidate, commit=commit))
         agent_limits.check_proposal(result.proposal, edited)
@@ -108,8 +105,9 @@ def _edit_proposal(
 def _edit_document(context: Context, item: Item, editor: Editor) -> str:
     if result := _editable_proposal(context, item):
         assert result.proposal
-        text = editor(result.proposal.text, "proposal.md")
-        return _store_proposal(context, result, _edited_proposal(context, result, PROPOSAL_FILE, text))
+        path = result.record.plan.proposal_file
+        text = editor(result.proposal.text, path.removeprefix(".dispatcher-"))
+        return _store_proposal(context, result, _edited_proposal(context, result, path, text))
     changes = changes_in(editor(document_of(item), "item.md"), item)
     if document_of(context.tracker.get(item.id)) != document_of(item):
         raise UsageError(f"item {item.id} was changed by someone else while you were editing it")

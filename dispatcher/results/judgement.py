@@ -55,9 +55,10 @@ def judge_draft(subject: Subject, work: Work | None, found: Sequence[Finding]) -
     """Judge a clarify run that has left no proposal. Whatever files it wrote, they are no work to accept."""
     group = _group(subject, work)
     warnings = (*subject.record.concerns, *found)
+    doing = "finding the setup" if subject.record.plan.finds_setup else "clarifying"
     return Judgement(
         group=group if group in (Group.QUESTION, Group.ANSWERED, Group.EMPTY) else Group.FAILED,
-        reason=f"While clarifying: {_reason(subject, work) or subject.ending.summary}",
+        reason=f"While {doing}: {_reason(subject, work) or subject.ending.summary}",
         is_green=None,
         gate="-",
         weighing=Weighing(),
@@ -85,13 +86,14 @@ def judge_proposal(
     if proposal.left_out:
         notes.append(Finding.naming(Kind.PROPOSAL, "Changed, but not taken as tests:", proposal.left_out))
     colour = "green" if all(item.is_refactor for item in proposal.items) else "red"
-    gate = f"{colour}, as it must be" if is_proven else "not proven yet"
+    proven = "passed the trial" if proposal.settings else f"{colour}, as it must be"
+    gate = proven if is_proven else "not proven yet"
     count = f" {len(proposal.items)} items" if proposal.items[1:] else ""
     return Judgement(
         group=Group.PROPOSAL,
         reason=f"It proposes{count}: {proposal.title}",
         is_green=None,
-        gate=gate if any(item.task.gate for item in proposal.items) else "no gate",
+        gate=gate if proposal.settings or any(item.task.gate for item in proposal.items) else "no gate",
         weighing=Weighing(),
         concerns=concerns,
         warnings=tuple(warnings),

@@ -36,7 +36,9 @@ class ProposalResult(Result):
     @property
     def gates(self) -> list[str | None]:
         """The gate that each of the proposal's items would have, besides the project's."""
-        *others, last = [item.task.gate for item in self.proposal.items] if self.proposal else [None]
+        if not (self.proposal and self.proposal.items):
+            return []
+        *others, last = [item.task.gate for item in self.proposal.items]
         return [*others, combine_gates([self.own.gate, last])]
 
 

@@ -90,6 +90,8 @@ class Doctor:
         for name, project in {**config.projects, **planned_projects}.items():
             if project.repo and project.gate:  # else the tracker supplies them, with an item
                 yield from _guarded(f"fetch {name}", partial(self._check_project, name, project))
+            elif not config.tracker_supplies_projects:
+                yield CheckResult(f"gate {name}", "fail", config.advice_on_missing(name, "gate"))
             yield from _guarded(f"flaky {name}", partial(self._check_flaky_tests, name))
         for name in config.projects:
             yield from _guarded(f"network {name}", partial(check_network, self._context, name))

@@ -166,6 +166,9 @@ class PollLoop:
         where = context.executor.describe()
         if config.notify:
             Notifier(config.notify)
+        for name, table in config.projects.items():
+            if not (table.gate or config.tracker_supplies_projects):
+                logger.warning("{}", config.advice_on_missing(name, "gate"))
         if self._drain:
             return
         for project in config.projects or [None]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from dispatcher.domain.evidence import Candidate
 from dispatcher.domain.held_back import names_test, visible_gate
 from dispatcher.domain.patterns import matcher
-from dispatcher.domain.proposal import PROPOSAL_FILE, Proposal, ProposedItem
+from dispatcher.domain.proposal import PROPOSAL_FILE, SETUP_FILE, Proposal, ProposedItem
 from dispatcher.domain.text import join_names, one_line
 from dispatcher.errors import UsageError
 from dispatcher.repository import history
@@ -15,6 +15,7 @@ from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import Change
 from dispatcher.system.machine_paths import relative_to_checkouts
 from dispatcher.verifier.inline_tests import tests_in
+from dispatcher.verifier.proposed_setup import parse_setup
 
 _MOST_TESTS = 200
 _REGULAR_FILES = "100644", "100755"
@@ -25,15 +26,11 @@ def read_proposal(mirror: Mirror, candidate: Candidate) -> Proposal:
     from dispatcher.task_files import parse_proposal  # the Markdown parser is slow to import
 
     criterion = candidate.criterion
+    if criterion.finds_setup:
+        return parse_setup(_text(mirror, candidate.commit, SETUP_FILE))
+    text = _text(mirror, candidate.commit, PROPOSAL_FILE)
     try:
-        text = mirror.blob(candidate.commit, PROPOSAL_FILE).decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise UsageError(f"{PROPOSAL_FILE} is not UTF-8 text. Save it as UTF-8") from None
-    if not text.strip():
-        raise UsageError(f"there is no proposal. Write it in {PROPOSAL_FILE}, at the top of the checkout")
-    text = relative_to_checkouts(text, mirror.state_dir)  # once approved, it goes to the tracker
-    try:
-        proposal = parse_proposal(re.sub(r"\r\n?", "\n", text))
+        proposal = parse_proposal(text)
         for item in proposal.items:
             matcher(item.task.pins, "pins")
     except UsageError as error:
@@ -82,6 +79,17 @@ def commit_tests(mirror: Mirror, candidate: Candidate, paths: Collection[str], r
         return candidate.base
     tree = history.with_files_of(mirror.path, candidate.base, candidate.commit, paths)
     return mirror.checkpoint(tree, candidate.base, run_id, f"tests/{tree}")
+
+
+def _text(mirror: Mirror, commit: str, name: str) -> str:
+    try:
+        text = mirror.blob(commit, name).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError(f"{name} is not UTF-8 text. Save it as UTF-8") from None
+    if not text.strip():
+        raise UsageError(f"there is no proposal. Write it in {name}, at the top of the checkout")
+    text = relative_to_checkouts(text, mirror.state_dir)  # it goes to the tracker
+    return re.sub(r"\r\n?", "\n", text)
 
 
 def _is_plain_file(change: Change) -> bool:

@@ -27,7 +27,8 @@ def proposal_json(proposal: Proposal, proof: Receipt | None) -> run_views.Json:
         "tests": proposal.tests,
         "held_back": proposal.held_back,
         "left_out": proposal.left_out,
-        "failure": (proof and proof.output) or None,
+        "settings": proposal.settings or None,
+        "failure": (proof and proposal.items and proof.output) or None,
     }
 
 

@@ -33,7 +33,7 @@ _ADVICE = {
     Group.VERIFIED: "accept ITEM, or accept --verified for all without warnings",
     Group.UNCLAIMED: "accept ITEM if you judge it finished",
     Group.CHANGED: "read review ITEM; accept ITEM runs the gate on it",
-    Group.PROPOSAL: "review ITEM shows its tests and how they fail; approve ITEM makes it ready",
+    Group.PROPOSAL: "review ITEM shows it and how its gate ends; approve ITEM applies it",
     Group.ANSWERED: "review ITEM shows the answer; accept ITEM closes the item",
     Group.QUESTION: 'retry ITEM --note "your answer"',
     Group.BASE_FAILING: "fix the base, or discard ITEM",

@@ -9,7 +9,7 @@ from flask.typing import ResponseReturnValue
 
 from dispatcher.decisions.seen import Seen
 from dispatcher.domain.decision import QueuedAction
-from dispatcher.domain.proposal import PROPOSAL_FILE
+from dispatcher.domain.proposal import PROPOSAL_FILE, SETUP_FILE
 from dispatcher.domain.text import counted, join_names, one_line
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.intake.capture import read_list
@@ -125,7 +125,7 @@ class Actions:
 
     def _edit(self, item_id: str) -> str:
         path, text = request.form["path"], _text("text")
-        test = None if path == PROPOSAL_FILE else path
+        test = None if path in (PROPOSAL_FILE, SETUP_FILE) else path
         editing.edit_text(self._session, item_id, lambda *_: text, test, _seen())
         return f"The proposal of item {item_id} is saved."
 

@@ -10,7 +10,6 @@ from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from dispatcher.config.window import format_time
 from dispatcher.domain.evidence import digest
-from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.text import clip, counted, escape_controls, join_names, money, one_line
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.operations.session import BadConfig
@@ -42,7 +41,6 @@ def create_app(app_state: AppState) -> Flask:
     app.jinja_env.globals |= {
         "app_state": app_state,
         "now": time.time,
-        "proposal_file": PROPOSAL_FILE,
         "repeat_command": repeat_command,
     }
 

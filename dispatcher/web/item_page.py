@@ -4,7 +4,6 @@ from flask import abort, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from dispatcher.domain.mission import MissionState
-from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.operations import items, missions, reviewing, watching
 from dispatcher.repository.mirror import Mirror
 from dispatcher.results.inbox import Inbox
@@ -87,5 +86,5 @@ def _text_to_edit(mirror: Mirror, result: Result) -> str | None:
     if not (isinstance(result, ProposalResult) and result.proposal and result.candidate):
         return None
     path = request.args.get("edit")
-    is_editable = path in (PROPOSAL_FILE, *result.proposal.all_tests)
+    is_editable = path in (result.record.plan.proposal_file, *result.proposal.all_tests)
     return mirror.text_of(result.candidate.commit, path) if path and is_editable else None

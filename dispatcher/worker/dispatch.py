@@ -107,6 +107,10 @@ def _check_status(context: Context, item: Item, options: RunOptions) -> None:
             )
         if options.unattended and not is_due(context, item):
             raise ItemUnavailable(f"item {item.id} has just been clarified")
+    elif item.asks_for_setup:
+        raise UsageError(
+            f"item {item.id} asks for a `setup` and a gate. `dispatcher clarify {item.id}` runs it"
+        )
     elif (proposed := unapproved_run(context.ledger, item)) and proposed.proposal_receipt:
         logger.warning("its proposal has not been approved, so it is run without that and its tests")
     if item.status in (Status.READY, Status.WAITING, Status.INBOX):

@@ -23,7 +23,6 @@ from dispatcher.domain.outcome import (
     draft_branch_name,
     next_status,
 )
-from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.domain.record import AttemptReport, RunPlan, RunProgress, RunRecord, continued_plans
 from dispatcher.domain.text import one_line, strip_controls
 from dispatcher.errors import UsageError
@@ -38,6 +37,7 @@ from dispatcher.system.disk import Disk
 from dispatcher.system.process import with_grace_period
 from dispatcher.verifier.diff_warnings import diff_warnings
 from dispatcher.worker.cancellation import WatchedItem
+from dispatcher.worker.proposed_setup import setup_warnings
 from dispatcher.worker.recorder import RunRecorder
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Interrupted
@@ -129,7 +129,7 @@ def _commit_to_deliver(
     if not checkpoint:
         return None
     if plan.is_clarifying:
-        tree = history.with_file(mirror.path, tree, PROPOSAL_FILE, None)
+        tree = history.with_file(mirror.path, tree, plan.proposal_file, None)
         if tree == mirror.tree(plan.base):
             return None
     reusable = _reusable_commit(mirror, plan, report, tree, previous_runs)
@@ -156,6 +156,7 @@ def _final_progress(
     outcome, progress = report.outcome, report.progress
     is_answer = isinstance(outcome, Blocked) and outcome.is_answer
     warnings = [_EDITED_WARNING] if was_edited else []
+    warnings += setup_warnings(mirror, replace(runs[-1], progress=progress), is_proven=bool(report.green))
     checkpoint = progress.checkpoint
     if isinstance(outcome, Done) and checkpoint and mirror.tree(checkpoint) != outcome.receipt.tree:
         warnings.append(f"Edits made after the claim was verified are only in {checkpoint}.")

@@ -110,7 +110,10 @@ def prepare(
     redact = Redactor.of(project, lane)
     if is_clarifying:
         criterion = freeze_criterion(mirror, base, item, mission_domains=constraints.mission_domains)
-        criterion = replace(criterion, proposal_tests=project.tests)
+        if item.asks_for_setup:
+            criterion = replace(criterion, setup=None, gates=(), finds_setup=True)
+        else:
+            criterion = replace(criterion, proposal_tests=project.tests)
     else:
         # A mission is verified with the approved tests of all its items, so none of its runs may change one.
         beneath = tests_of(ledger, stack.dependencies) if mission_id else []
@@ -170,7 +173,7 @@ def prepare(
         lessons=lessons,
         known_flaky=tuple(ledger.flaky_tests.of(project_name)),
         gate_is_task=options.gate_is_task,
-        may_auto_approve=is_clarifying and unattended and _may_auto_approve(config, project_name, history),
+        may_auto_approve=is_clarifying and unattended and _may_auto_approve(config, item, history),
     )
     pins = unmatched_pins(project.pins, criterion)
     notes = [f"No file of the base matches the project's pin {join_names(pins)}."] if pins else []
@@ -216,11 +219,10 @@ def _without_held_back_outcome(record: RunRecord) -> RunRecord:
     return replace(record, progress=replace(record.progress, held_back=None))
 
 
-def _may_auto_approve(config: Config, project: str, history: Sequence[RunRecord]) -> bool:
+def _may_auto_approve(config: Config, item: Item, history: Sequence[RunRecord]) -> bool:
     """Return False once a person has clarified the item by hand, or has sent a proposal for it back."""
-    return config.clarify_mode(project) == "auto" and all(
-        run.plan.may_auto_approve and not run.proposal_receipt for run in history
-    )
+    is_allowed = config.clarify_mode(config.project_for(item)) == "auto" and not item.asks_for_setup
+    return is_allowed and all(run.plan.may_auto_approve and not run.proposal_receipt for run in history)
 
 
 def _earlier_base(

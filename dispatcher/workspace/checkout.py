@@ -31,7 +31,6 @@ from typing import Literal, TypeVar
 from pydantic import TypeAdapter
 
 from dispatcher.domain.evidence import digest
-from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.errors import DispatcherError
 from dispatcher.repository import history
 from dispatcher.repository.file_rules import FileRules
@@ -140,15 +139,16 @@ class Checkout:
         tops = "", *(f"{folder.path}/" for folder in folders if "/" not in folder.path)
         self.uses_pnpm = any(os.path.lexists(f"{self.root}/{top}pnpm-lock.yaml") for top in tops)
 
-    def open_proposal(self, text: str) -> None:
+    def open_proposal(self, name: str, text: str) -> None:
         """Have each snapshot hold the proposal file, which starts with this text.
 
         It is kept from git, so no ignore rule can leave it out, and no filter can encrypt it.
         """
-        self.state.never.add(PROPOSAL_FILE)
+        self.state.never.add(name)
         self.state.has_proposal = True
+        self.state.proposal_file = name
         if text:
-            (self.root / PROPOSAL_FILE).write_text(text, encoding="utf-8")
+            (self.root / name).write_text(text, encoding="utf-8")
 
     def mark_ready(self, *, after_setup: bool, by_products: Iterable[str] = ()) -> None:
         """Record that setup is over. Whatever changes from here on counts as work."""
@@ -298,15 +298,16 @@ class Checkout:
     def _with_proposal(self, tree: str) -> str:
         if not self.state.has_proposal:
             return tree
+        name = self.state.proposal_file
         try:  # this is outside the sandbox, so it must follow no link, nor wait on a pipe
-            descriptor = os.open(self.root / PROPOSAL_FILE, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            descriptor = os.open(self.root / name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
             try:
                 text = os.read(descriptor, _PROPOSAL_BYTES).decode(errors="surrogateescape")
             finally:
                 os.close(descriptor)
         except OSError:
             return tree
-        return history.with_file(self._mirror.path, tree, PROPOSAL_FILE, self._redact(text))
+        return history.with_file(self._mirror.path, tree, name, self._redact(text))
 
     def _check_intact(self) -> None:
         if not self.is_intact:

@@ -120,6 +120,8 @@ class ProjectCommands:
 
     def check_clone_is_unreachable(self) -> None:
         """Raise `SetupError` if the gate could run the code of the maintainer's clone, after `setup`."""
+        if not self._criterion.gates:
+            return
         if not self._criterion.setup and (lead := self._clones.copy):
             raise SetupError(
                 f"the gate could test {lead.install}, a copy of your clone, in place of the work. "

@@ -10,6 +10,7 @@ import hashlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
+from dispatcher.domain.proposal import PROPOSAL_FILE
 from dispatcher.repository.git import Git, GitError
 from dispatcher.repository.objects import GITLINK
 from dispatcher.system.disk import file_digest
@@ -49,6 +50,7 @@ class SnapshotState:
     # A submodule's filters are not at hand, and without one a secret would be stored in the clear.
     withholds_filtered: bool = False
     has_proposal: bool = False  # see `Checkout.open_proposal`
+    proposal_file: str = PROPOSAL_FILE
 
 
 class Snapshots:

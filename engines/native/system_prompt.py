@@ -30,4 +30,5 @@ def system_prompt(brief: Brief, host: Host, window: int) -> str:
         task=task,
         read_only=brief.read_only,
         proposal_file=brief.proposal_file,
+        finds_setup=brief.finds_setup,
     )

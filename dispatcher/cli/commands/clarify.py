@@ -83,7 +83,7 @@ def approve(item_ids: ItemIds, as_json: Json = False, config: ConfigFile = None)
 
     A proposal that you have edited is proven again first. Exits 20 if its gate then does not fail as it must.
     It also exits 20 if the proposal, or a gate that came over MCP, is not the one that you were last shown.
-    A proposal of several items becomes a mission.
+    A proposal of several items becomes a mission. One from `find-setup` is written into your config.
     """
     from dispatcher.operations import deciding
 

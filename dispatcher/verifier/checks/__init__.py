@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from dispatcher.domain.evidence import Candidate, CriterionKind
 from dispatcher.system.process import ShouldStop
-from dispatcher.verifier.checks import gate_passes, proposal_fails, tests_repeated
+from dispatcher.verifier.checks import gate_passes, proposal_fails, setup_works, tests_repeated
 from dispatcher.verifier.gate_run import Examination
 from dispatcher.workspace.workspace import Workspace
 
@@ -13,5 +13,6 @@ Check = Callable[[Candidate, Workspace, ShouldStop], Examination]
 CHECKS: Mapping[CriterionKind, Check] = {
     CriterionKind.GATE_PASSES: gate_passes.check,
     CriterionKind.PROPOSAL_FAILS: proposal_fails.check,
+    CriterionKind.SETUP_WORKS: setup_works.check,
     CriterionKind.TESTS_REPEATED: tests_repeated.check,
 }

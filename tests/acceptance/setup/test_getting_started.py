@@ -76,7 +76,7 @@ def test_init_names_a_key_that_it_finds_and_never_invents_a_gate(app):
     config = tomllib.loads(text)
     assert config["lanes"]["claude"]["api_key_env"] == "ANTHROPIC_API_KEY" and "sk-dummy" not in text
     assert config["projects"]["no-tests"]["base"] == "develop"
-    assert "projects.no-tests.gate: is empty" in app.cli("list", cwd=folder, exits=2).stderr
+    assert "project no-tests has no gate" in app.cli("work", "--drain", cwd=folder).stderr
 
 
 def test_init_outside_a_repository_says_so(app):
