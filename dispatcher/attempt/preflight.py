@@ -8,6 +8,7 @@ from dispatcher.config import Config, Lane
 from dispatcher.domain.budget import Cap, Scope
 from dispatcher.errors import UsageError
 from dispatcher.repository.mirror import Mirror
+from dispatcher.system.copied_files import plain_paths
 from dispatcher.system.environment import child_environment
 from engines.contract import Unavailable
 
@@ -79,9 +80,9 @@ def why_caps_cannot_bind(name: str, lane: Lane, caps: Caps) -> str | None:
 
 
 def check_copies(mirror: Mirror, base: str) -> None:
-    """Raise `UsageError` unless each `copy` path exists and is untracked."""
+    """Raise `UsageError` unless each plain path in `copy` exists and is untracked."""
     setting = f"projects.{mirror.name}.copy"
-    for path in mirror.project.copy_paths:
+    for path in plain_paths(mirror.project):
         if not (source := mirror.project.copy_from / path).exists():
             raise UsageError(f"{setting}: {source} does not exist. Create it, or set copy_from")
         if mirror.tracks(base, path):  # the gate would test the copy, and not the commit

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from dispatcher.config.checkouts import checkout_around
 from dispatcher.config.resolved import Config
 from dispatcher.config.settings import Fleet, GlobalSettings, Lane, LaneLimits, Notify, Project, SandboxAccess
 from dispatcher.config.toml_limits import parse_toml
@@ -101,7 +102,7 @@ def _project(name: str, table: dict[str, Any], config_dir: Path, tracker_supplie
     if missing := [key for key in ("repo", "gate") if key not in table and not tracker_supplies_projects]:
         raise UsageError(f"projects.{name}.{missing[0]} is required: add it")
     repo = project.repo
-    copy_from = config_dir
+    copy_from = _top_around(config_dir, project.workdir)
     if repo and project.is_local:
         folder = absolute(config_dir, Path(repo))
         if (folder / ".git").exists():
@@ -117,6 +118,12 @@ def _project(name: str, table: dict[str, Any], config_dir: Path, tracker_supplie
             f"projects.{name}.checkout: {project.checkout} is not the top of a git checkout. Give your clone"
         )
     return project.model_copy(update={"repo": repo, "copy_from": copy_from})
+
+
+def _top_around(config_dir: Path, workdir: str | None) -> Path:
+    """Return the top of the checkout in whose `workdir` the config is, or else the config's folder."""
+    checkout = checkout_around(config_dir) if workdir else None
+    return checkout.root if workdir and checkout and checkout.root / workdir == config_dir else config_dir
 
 
 def _lane(name: str, table: dict[str, Any], config_dir: Path) -> Lane:

@@ -12,6 +12,7 @@ from dispatcher.domain.evidence import digest
 from dispatcher.domain.patterns import matcher
 from dispatcher.environments.installers import Install, leading_install
 from dispatcher.environments.sync import list_files
+from dispatcher.system.copied_files import copied_paths
 from dispatcher.system.environment import child_environment
 from dispatcher.workspace.workspace import Workspace
 
@@ -20,7 +21,8 @@ _TOOLS = """python python3 uv pip poetry node npm pnpm yarn bun cargo rustc go j
     php composer cc""".split()  # noqa: SIM905
 # These choose a tool's version or settings, so a branch that adds one has changed the toolchain.
 _TOOL_FILES = """.python-version uv.toml .nvmrc .node-version .npmrc .yarnrc .yarnrc.yml pnpm-workspace.yaml
-    .tool-versions mise.toml rust-toolchain rust-toolchain.toml .ruby-version""".split()  # noqa: SIM905
+    .tool-versions *mise*.toml **/mise/**/*.toml .mise/ rust-toolchain rust-toolchain.toml
+    .ruby-version""".split()  # noqa: SIM905
 DEPENDENCY_FILES = """*.lock *-lock.json *-lock.yaml package.json pyproject.toml setup.py setup.cfg Pipfile
     requirements*.txt Gemfile composer.json""".split()  # noqa: SIM905
 
@@ -62,8 +64,8 @@ class Recipe:
         """A digest of all but the tracked files. The values of `pass_env` are secrets, and do not count."""
         workspace, project = self.workspace, self.workspace.mirror.project
         variables = {name: os.environ.get(name) for name in project.inherit_env} | project.env
-        sources = ((project.copy_from / path).resolve() for path in project.copy_paths)
-        copies = [list_files(source.parent, [source.name]) for source in sources]
+        sources = {path: (project.copy_from / path).resolve() for path in copied_paths(project)}
+        copies = {path: list_files(source.parent, [source.name]) for path, source in sources.items()}
         sandbox = workspace.sandbox and (True, workspace.sandbox.has_private_home)
         place = str(workspace.state_dir.trees), sandbox, list(map(str, project.writable))
         # A file such as ~/.npmrc has settings. A folder's stamp changes with whatever is put in it.

@@ -25,6 +25,7 @@ from dispatcher.fleet.client import TemporalClient, Unauthorized, Unreachable
 from dispatcher.fleet.recovery import recover_worktree
 from dispatcher.repository.batch import close_batches
 from dispatcher.repository.mirror import Mirror
+from dispatcher.system.copied_files import plain_paths
 from dispatcher.system.disk import Disk
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
@@ -50,7 +51,7 @@ def serve(
     for lane in lanes:
         check_lane(config, lane, escalate=False)
     for key, project in config.projects.items():
-        if missing := [path for path in project.copy_paths if not (project.copy_from / path).exists()]:
+        if missing := [path for path in plain_paths(project) if not (project.copy_from / path).exists()]:
             raise UsageError(
                 f"projects.{key}.copy: {project.copy_from / missing[0]} does not exist on this host"
             )

@@ -16,6 +16,7 @@ from dispatcher.domain.record import RunRecord
 from dispatcher.errors import DispatcherError
 from dispatcher.forges.access import forge_access
 from dispatcher.policy.schedule import night_start
+from dispatcher.system.copied_files import copied_paths
 
 
 class Denied(DispatcherError):
@@ -179,7 +180,9 @@ class ConstraintChecker:
         project = self._project
         roots = self._config.path.parent, project.copy_from
         approved = [(root / entry).resolve() for entry in map(os.path.expanduser, entries) for root in roots]
-        paths = [(project.copy_from / name).resolve() for name in project.copy_paths]
+        # What a pattern matches on a fleet's hosts is not known here, so its whole folder needs approval.
+        copies = project.copy_paths if self._config.fleet else copied_paths(project)
+        paths = [(project.copy_from / name).resolve() for name in copies]
         paths += (path for access in (project, *lanes) for path in (*access.writable, *access.readable))
         for path in paths:
             if not any(map(path.is_relative_to, approved)):

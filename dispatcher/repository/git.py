@@ -6,18 +6,14 @@ from collections.abc import Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from subprocess import PIPE
-from tempfile import TemporaryFile
-from typing import IO, Any, Protocol
+from typing import IO, Protocol
 
 from dispatcher.domain.record import Person
 from dispatcher.domain.text import clip
-from dispatcher.errors import DispatcherError
 from dispatcher.system import process
+from dispatcher.system.git_program import GitError as GitError
+from dispatcher.system.git_program import execute_git, run_git
 from dispatcher.system.redact import Redactor
-
-# Without this, importing GitPython runs `git version`, and ends in a traceback where there is no git.
-os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
-import git
 
 WORKER = Person("dispatcher", "dispatcher@localhost")
 IDENTITY = {"user.name": WORKER.name, "user.email": WORKER.email}
@@ -41,18 +37,8 @@ _NO_USER_FILES = {"core.excludesFile": os.devnull, "core.attributesFile": os.dev
 # Nor may a repository that an engine has configured fetch a missing object, by a command of its choosing.
 _LOCAL = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_NO_LAZY_FETCH": "1"}
 
-# Started from a hook or an alias, the worker inherits these, and they point git at that repository.
-# GitPython can add to the environment of a command, but cannot take anything out of it.
-for _name in ("DIR", "WORK_TREE", "INDEX_FILE", "COMMON_DIR", "OBJECT_DIRECTORY", "QUARANTINE_PATH"):
-    os.environ.pop(f"GIT_{_name}", None)
-
-
 # What a filter or a merge driver of the user's must not inherit from the command that starts it.
 OWN_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_CONFIG_PARAMETERS", *_LOCAL)
-
-
-class GitError(DispatcherError):
-    """A git command failed."""
 
 
 class AccessDenied(GitError):
@@ -97,7 +83,7 @@ class Git:
     def start(self, *arguments: str) -> RunningGit:
         """Start a local command with a pipe for each stream. It ends when its input does."""
         argv = self._argv({**_NO_USER_FILES, **IDENTITY}, arguments)
-        handle = _gitpython(
+        handle = execute_git(
             argv, {**self._paths, **_LOCAL}, istream=PIPE, as_process=True, start_new_session=True
         )
         running: RunningGit = handle.proc
@@ -125,7 +111,7 @@ class Git:
         self, arguments: Sequence[str | Path], stdin: str, highest_ok_status: int
     ) -> tuple[int, str]:
         argv = self._argv({**_NO_USER_FILES, **IDENTITY}, arguments)
-        status, output, errors = _run(argv, {**self._paths, **_LOCAL}, stdin, at_terminal=False)
+        status, output, errors = run_git(argv, {**self._paths, **_LOCAL}, stdin)
         if self.raises_access_denied and "Permission denied" in errors:
             raise AccessDenied(f"git {arguments[0]} failed: {clip(errors.strip(), 1000)}")
         # update-index passes over a name that git forbids, such as .GIT, and still exits 0.
@@ -146,7 +132,9 @@ class Git:
         It runs to its end even if this process is killed. With `at_terminal` it can ask for a passphrase.
         """
         environment = {**self._paths, "GIT_TERMINAL_PROMPT": "0", **(env or {})}
-        status, output, errors = _run(self._argv({}, arguments), environment, stdin, at_terminal=at_terminal)
+        status, output, errors = run_git(
+            self._argv({}, arguments), environment, stdin, at_terminal=at_terminal
+        )
         if status:
             raise GitError(f"git {arguments[0]} failed: {clip(errors.strip(), 1000)}")
         return output
@@ -198,31 +186,6 @@ class Git:
     def _paths(self) -> dict[str, str]:
         paths = {"GIT_DIR": self.git_dir, "GIT_WORK_TREE": self.work_tree, "GIT_INDEX_FILE": self.index}
         return {name: str(path) for name, path in paths.items() if path}
-
-
-def _run(
-    argv: Sequence[str], env: Mapping[str, str], stdin: str, *, at_terminal: bool
-) -> tuple[int, str, str]:
-    with TemporaryFile() as file:  # through a pipe, git would act on half its input if this process died
-        file.write(os.fsencode(stdin))
-        file.seek(0)
-        status, output, errors = _gitpython(
-            argv,
-            env,
-            istream=file,
-            with_extended_output=True,
-            with_exceptions=False,
-            stdout_as_string=False,
-            start_new_session=not at_terminal,  # Ctrl-C at the terminal must not cut a snapshot short
-        )
-    return status, os.fsdecode(output), errors
-
-
-def _gitpython(argv: Sequence[str], env: Mapping[str, str], **options: Any) -> Any:
-    try:
-        return git.Git(os.sep).execute(argv, env=env, **options)
-    except git.GitCommandNotFound:
-        raise GitError("git is not on PATH. Install git 2.38 or later") from None
 
 
 def config_text(settings: Iterable[tuple[str, object]]) -> str:

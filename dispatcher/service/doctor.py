@@ -24,6 +24,7 @@ from dispatcher.service.gate_check import check_gate
 from dispatcher.service.network_check import check_network
 from dispatcher.service.notifier import Notifier
 from dispatcher.service.status import PlannedItem, plan_queue
+from dispatcher.system.copied_files import matching_files, plain_paths
 from dispatcher.system.disk import Disk
 from dispatcher.system.environment import child_environment
 from dispatcher.system.process import ShouldStop
@@ -171,6 +172,10 @@ class Doctor:
             yield CheckResult(f"base {name}", "warn", lag)
         if pins := unmatched_pins(project.pins, freeze_criterion(mirror, base, Task(title=""))):
             yield CheckResult(f"pins {name}", "warn", f"no file of the base matches {join_names(pins)}")
+        patterns = () if self._is_remote else set(project.copy_paths).difference(plain_paths(project))
+        if unmatched := [each for each in patterns if not matching_files(project.copy_from, [each])]:
+            detail = f"no untracked file in {project.copy_from} matches {join_names(unmatched)}"
+            yield CheckResult(f"copy {name}", "warn", detail)
         yield from _guarded(f"filters {name}", partial(self._check_filters, mirror, base))
         yield from _guarded(f"push {name}", lambda: [self._check_push(mirror, base)])
         if project.pull_requests:

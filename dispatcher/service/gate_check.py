@@ -16,6 +16,7 @@ from dispatcher.environments.provision import Provisioner
 from dispatcher.environments.store import Environment
 from dispatcher.errors import DispatcherError
 from dispatcher.repository.mirror import Mirror
+from dispatcher.service.cause_check import CauseCheck, Findings, Outcome
 from dispatcher.service.check_result import CheckResult, Level
 from dispatcher.service.diagnosis import excerpt, why_gate_cannot_run
 from dispatcher.system.disk import remove_tree
@@ -25,9 +26,10 @@ from dispatcher.verifier import freeze_criterion, verify
 from dispatcher.verifier.second_try import second_try
 from dispatcher.workspace.access_advice import network_advice
 from dispatcher.workspace.checkout import SetupError
+from dispatcher.workspace.missing_settings import settings_for
 from dispatcher.workspace.workspace import Workspace
 
-_READ_ONLY_HINT = "The sandbox refused a write. List that path in the project's `writable`."
+_GUESSES_SHOWN = 3
 
 
 @contextmanager
@@ -36,7 +38,9 @@ def doctor_workspace(context: Context, mirror: Mirror, redact: Redactor) -> Iter
     name = f"doctor-{secrets.token_hex(3)}"
     context.state_dir.logs(name).mkdir()
     try:
-        yield Workspace(context.state_dir, mirror, name, redact, context.local_executor.sandbox)
+        yield Workspace(
+            context.state_dir, mirror, name, redact, context.local_executor.sandbox, adds_advice=False
+        )
     finally:
         remove_tree(context.state_dir.logs(name))
 
@@ -46,19 +50,20 @@ def check_gate(context: Context, mirror: Mirror, base: str, stop: ShouldStop) ->
     project = mirror.project
     remove_tree(context.state_dir.doctor_logs(mirror.name))
     with doctor_workspace(context, mirror, Redactor.of(project)) as workspace:
+        candidate = Candidate(base, base, freeze_criterion(mirror, base, Task(title="")))
         try:
             workspace.adopt_file_rules(base, context.config.writable_by_engines)
-            candidate = Candidate(base, base, freeze_criterion(mirror, base, Task(title="")))
             run = partial(verify, workspace=workspace, stop=stop)
             receipt = first = run(candidate)
             if first.exit_code and not why_gate_cannot_run(first.output):
                 receipt = second_try(candidate, first, run, context.ledger.flaky_tests.of(mirror.name))
         except DispatcherError as error:
             output = error.output if isinstance(error, SetupError) else ""
-            yield CheckResult(
-                f"setup {mirror.name}", "fail", _keep_logs_and_describe(workspace, str(error), output)
-            )
-            yield from _refusals(workspace, "fail")
+            detail = _keep_logs_and_describe(workspace, str(error), output)
+            result = CheckResult(f"setup {mirror.name}", "fail", detail)
+            check = CauseCheck(workspace, candidate, stop, is_setup=True)
+            findings = check.findings(Outcome(output), may_run=True) if output else Findings()
+            yield from _with_advice(result, workspace, findings)
             return
         if project.setup:
             yield CheckResult(f"setup {mirror.name}", "ok", "passes on the base")
@@ -68,16 +73,22 @@ def check_gate(context: Context, mirror: Mirror, base: str, stop: ShouldStop) ->
         if receipt.passed:
             context.ledger.receipts.add(receipt)  # tonight's runs need not ask again
         context.ledger.flaky_tests.add(mirror.name, receipt.flaky)
+        level, detail = _verdict(receipt, hold_on_red_base=project.hold_on_red_base)
         if receipt.passed and not first.passed:
-            reason = f"flaky on the base: {first.reason}, and a second try passed"
-            yield CheckResult(f"gate {mirror.name}", "warn", f"{reason}\n{excerpt(first.output)}".strip())
-        else:
-            level, reason = _verdict(receipt, hold_on_red_base=project.hold_on_red_base)
-            detail = reason if level == "ok" else _keep_logs_and_describe(workspace, reason, receipt.output)
-            yield CheckResult(f"gate {mirror.name}", level, detail)
+            level = "warn"
+            detail = f"flaky on the base: {first.reason}, and a second try passed\n{excerpt(first.output)}"
+        elif level != "ok":
+            detail = _keep_logs_and_describe(workspace, detail, receipt.output)
+        findings = Findings()
+        if receipt.exit_code != 0:
+            check = CauseCheck(workspace, candidate, stop, is_setup=False)
+            has_ended = receipt.exit_code is not None  # a gate that timed out would take as long each time
+            findings = check.findings(Outcome(receipt.output, receipt.tests), may_run=has_ended)
+        yield from _with_advice(
+            CheckResult(f"gate {mirror.name}", level, detail.strip()), workspace, findings
+        )
         if receipt.tests or receipt.passed:  # a red gate may have stopped before its tests
             yield CheckResult(f"tests {mirror.name}", *_outcomes(receipt.tests))
-        yield from _refusals(workspace, "warn" if receipt.passed else "fail")
 
 
 def _outcomes(tests: TestReport | None) -> tuple[Level, str]:
@@ -91,13 +102,32 @@ def _outcomes(tests: TestReport | None) -> tuple[Level, str]:
     return "ok", f"{counted(counts.total(), 'test')}: {', '.join(parts)}"
 
 
-def _refusals(workspace: Workspace, level: Level) -> Iterator[CheckResult]:
-    if refused := workspace.refused_hosts.since():
-        mirror = workspace.mirror
+def _with_advice(result: CheckResult, workspace: Workspace, findings: Findings) -> Iterator[CheckResult]:
+    """Yield the result with the lines to add. A cause that is known fails it, since no item can mend that."""
+    mirror = workspace.mirror
+    causes = [*findings.proven, *findings.likely, *findings.guessed[:_GUESSES_SHOWN]]
+    if causes:
+        settings = settings_for(mirror.project, causes)
+        if findings.is_green:
+            certainty = "It passed when it was run again with this"
+        elif findings.proven:
+            certainty = "It is still red, but more tests passed when it was run again"
+            certainty += " with a part of this. The rest is a guess" if findings.likely else " with this"
+        else:
+            certainty = "This is a guess, which no run has proved"
+        lines = [*(cause.reason for cause in causes), f"{certainty}. In [projects.{mirror.name}], set:"]
+        lines += (setting.line for setting in settings)
+        if any(cause.key in ("copy", "readable", "pass_env") for cause in causes):
+            lines.append("An agent can read what you add, and send it to any host in `network`.")
+        level = "fail" if findings.proven or findings.likely else result.level
+        result = CheckResult(result.check, level, "\n".join([result.detail, *map(workspace.redact, lines)]))
+    yield result
+    refused = workspace.refused_hosts.since()
+    if refused and not any(cause.key == "network" for cause in causes):
         advice = network_advice(
             f"projects.{mirror.name}", mirror.project.network, map(workspace.redact, refused)
         )
-        yield CheckResult(f"network {mirror.name}", level, f"in setup or the gate: {advice}")
+        yield CheckResult(f"network {mirror.name}", "warn", f"in setup or the gate: {advice}")
 
 
 def _reuse(environment: Environment | None, setup: str) -> tuple[Level, str]:
@@ -134,8 +164,6 @@ def _verdict(receipt: Receipt, *, hold_on_red_base: bool) -> tuple[Level, str]:
 def _keep_logs_and_describe(workspace: Workspace, reason: str, output: str) -> str:
     """Keep the logs, and describe the failure. Each project keeps only those of its latest check."""
     lines = [reason, excerpt(output)]
-    if workspace.sandbox and "read-only file system" in output.lower():
-        lines.append(_READ_ONLY_HINT)
     logs = workspace.logs
     kept = workspace.state_dir.doctor_logs(workspace.mirror.name)
     kept.mkdir(parents=True, exist_ok=True)

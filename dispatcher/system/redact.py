@@ -1,6 +1,7 @@
 """The one place that knows what is secret, and takes it out of text."""
 
 import contextlib
+import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,6 +13,7 @@ from dotenv import dotenv_values
 from dispatcher.config import Lane, Project
 from dispatcher.config.settings import McpServer
 from dispatcher.errors import UsageError
+from dispatcher.system.copied_files import copied_paths
 from dispatcher.system.environment import engine_environment
 
 MASK = "[redacted]"
@@ -30,6 +32,8 @@ _SECRET_FIELD = re.compile(
 _REFERENCE = re.compile(r"[A-Z]+(_[A-Z0-9]+)+$|[{$/~]")  # it names a variable or a file that has the secret
 _URL_USER = r"://[^/\s:@]*:"
 _URL_PASSWORD = re.compile(rf"{_URL_USER}([^/\s@]+)@")
+
+logging.getLogger("dotenv").addHandler(logging.NullHandler())  # it warns of each line of shell in an .envrc
 
 
 class Redactor:
@@ -153,7 +157,7 @@ def _header_secrets(lane: Lane) -> Iterator[str]:
 
 
 def _copied_variables(project: Project) -> Iterator[Mapping[str, str]]:
-    for path in (project.copy_from / name for name in project.copy_paths):
-        if ".env" in path.name and path.is_file():
+    for name in copied_paths(project):
+        if ".env" in name and (path := project.copy_from / name).is_file():
             with path.open(encoding="utf-8-sig", errors="replace") as file:
                 yield {name: value or "" for name, value in dotenv_values(stream=file).items()}

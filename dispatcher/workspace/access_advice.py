@@ -5,18 +5,30 @@ Few programs say that a proxy refused them, and none knows that its home folder 
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from dispatcher.domain.network import AllowList, Destination
 from dispatcher.domain.text import join_names
 from dispatcher.workspace.sandbox import is_outside_the_system
 
-_NOT_FOUND = re.compile(
+Value = str | Sequence[str] | Mapping[str, str]
+NOT_FOUND = re.compile(
     r"no such file|not found|not exist|ENOENT|(cannot|can't|unable to) open", re.IGNORECASE
 )
 _PATH = re.compile(r"(?<![\w./-])~?/[\w.@+][\w.@+/-]*\w")
 _MOST_PATHS = 3
+
+
+def setting_line(key: str, value: Value) -> str:
+    """Return a setting as one line of TOML."""
+    if isinstance(value, Mapping):
+        return f"{key} = {{ {', '.join(setting_line(*pair) for pair in value.items())} }}"
+    return f"{key} = {json.dumps(value, ensure_ascii=False)}"
+
+
+def with_tilde(path: Path) -> str:
+    return f"~/{path.relative_to(Path.home())}" if Path.home() in path.parents else str(path)
 
 
 def network_advice(table: str, listed: Sequence[str], refused: Iterable[str]) -> str:
@@ -26,7 +38,7 @@ def network_advice(table: str, listed: Sequence[str], refused: Iterable[str]) ->
     refusal = f"The sandbox refused connections to {join_names(hosts)}."
     if not (missing := missing_hosts(listed, hosts)):
         return f"{refusal} A `domains` constraint forbids them."
-    line = f"network = {json.dumps([*listed, *missing])}"
+    line = setting_line("network", [*listed, *missing])
     return f"{refusal} Only the maintainer can allow them, with this line in [{table}]:\n{line}"
 
 
@@ -51,14 +63,14 @@ def readable_advice(table: str, listed: Sequence[Path], output: str, own: Iterab
     `own` are the worker's, so no setting would show more of them.
     """
     home = Path.home()
-    names = (name for line in output.splitlines() if _NOT_FOUND.search(line) for name in _PATH.findall(line))
+    names = (name for line in output.splitlines() if NOT_FOUND.search(line) for name in _PATH.findall(line))
     paths = [home / name.removeprefix("~/") for name in dict.fromkeys(names)]
     known = [*listed, *own]
     hidden = (path for path in paths if home in path.parents or is_outside_the_system(path))
     if not (missing := [path for path in hidden if not any(map(path.is_relative_to, known))][:_MOST_PATHS]):
         return ""
-    line = json.dumps([str(path).replace(f"{home}/", "~/", 1) for path in (*listed, *missing)])
+    line = setting_line("readable", [with_tilde(path) for path in (*listed, *missing)])
     return (
         "The sandbox shows only the system's folders and an empty home. Only the maintainer can show another "
-        f"file, with this line in [{table}]:\nreadable = {line}"
+        f"file, with this line in [{table}]:\n{line}"
     )

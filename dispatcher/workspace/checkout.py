@@ -37,6 +37,7 @@ from dispatcher.repository.file_rules import FileRules
 from dispatcher.repository.git import PLAIN_FETCH, AccessDenied, Git, GitError, config_text, null_terminated
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import GITLINK
+from dispatcher.system.copied_files import copied_paths, plain_paths
 from dispatcher.system.disk import remove_tree
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
@@ -130,14 +131,33 @@ class Checkout:
         folders = list(self._mirror.objects.folders(tree))
         # What the project tracks is no cache, whatever it is called.
         tracked = {folder.path.rpartition("/")[2] for folder in folders}
-        state = SnapshotState(sorted(CACHES - tracked), never=set(self._mirror.project.copy_paths))
+        copies = self._paths_to_copy(tree, head, base or head)
+        state = SnapshotState(sorted(CACHES - tracked), never=set(copies))
         state.originals = list(dict.fromkeys([tree, self._mirror.tree(head)]))
         self._snapshots = self._new_snapshots(self._index, state, tree)
         if any(folder.mode == GITLINK for folder in folders):
             self._check_out_submodules(stop)
-        self._copy_files()
+        self.copy_files(self._mirror.project.copy_from, copies)
         tops = "", *(f"{folder.path}/" for folder in folders if "/" not in folder.path)
         self.uses_pnpm = any(os.path.lexists(f"{self.root}/{top}pnpm-lock.yaml") for top in tops)
+
+    def copy_files(self, folder: Path, names: Iterable[str]) -> None:
+        """Copy these files and folders of the maintainer's into the tree. No snapshot takes them."""
+        for name in names:
+            self.state.never.add(name)
+            source = folder / name
+            target = self.root / name
+            if target.resolve() != target:
+                raise SetupError(f"copy: {name} is behind a symbolic link in this tree")
+            try:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                if source.is_dir():
+                    remove_tree(target)
+                    shutil.copytree(source, target)
+                else:
+                    shutil.copy(source, target)
+            except OSError as error:
+                raise SetupError(f"copy: {source} could not be copied: {error}") from None
 
     def open_proposal(self, name: str, text: str) -> None:
         """Have each snapshot hold the proposal file, which starts with this text.
@@ -372,22 +392,15 @@ class Checkout:
             raise SetupError("the submodules could not be checked out", str(error)) from None
         self._snapshots.adopt_submodules(self._private)
 
-    def _copy_files(self) -> None:
-        project = self._mirror.project
-        for name in project.copy_paths:
-            source = project.copy_from / name
-            target = self.root / name
-            if target.resolve() != target:
-                raise SetupError(f"copy: {name} is behind a symbolic link in this tree")
-            try:
-                target.parent.mkdir(parents=True, exist_ok=True)
-                if source.is_dir():
-                    remove_tree(target)
-                    shutil.copytree(source, target)
-                else:
-                    shutil.copy(source, target)
-            except OSError as error:
-                raise SetupError(f"copy: {source} could not be copied: {error}") from None
+    def _paths_to_copy(self, *trees: str) -> list[str]:
+        """A pattern matches no file of these trees, though `copy_from` may not know that they track it."""
+        mirror = self._mirror
+        plain = plain_paths(mirror.project)
+        return [
+            path
+            for path in copied_paths(mirror.project)
+            if path in plain or not any(mirror.tracks(tree, path) for tree in trees)
+        ]
 
     def _added_by_force(self) -> list[str]:
         """Return the ignored files that the engine has staged. A corrupt index adds none."""

@@ -25,6 +25,7 @@ from dispatcher.workspace.bubblewrap import bwrap_prefix
 from dispatcher.workspace.cache_variables import COPY_FROM_CACHES, CacheVariables
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.clones import Clones
+from dispatcher.workspace.mise import mise_variables
 from dispatcher.workspace.sandbox import Needs
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Exit
@@ -85,6 +86,9 @@ class ProjectCommands:
         if workspace.has_own_caches:
             caches = CacheVariables(self.checkout, env, access.writable, in_sandbox=bool(sandbox))
             within = replace(within, env=caches.values())
+        if sandbox:
+            for_mise = mise_variables(self.checkout, env, is_home_private=sandbox.has_private_home)
+            within = replace(within, env={**within.env, **for_mise})
         if network and (namespace := self.namespace(lane_hosts, env)):
             to_proxy = namespace.variables({**within.env, **env})  # a cache may have options for Java too
             within = replace(within, prefix=[*namespace.prefix, *within.prefix], forced_env=to_proxy)
@@ -243,7 +247,8 @@ class ProjectCommands:
         log.write(f"[{how_it_ended(result, timeout)}]\n")
         if self._workspace.sandbox and result.code == 1 and result.output.startswith("bwrap: "):
             raise SetupError("the sandbox could not start the command", result.output)
-        advice = "" if result.code == 0 else self.access_advice(result.output, since=refused_before)
+        is_advised = result.code != 0 and self._workspace.adds_advice
+        advice = self.access_advice(result.output, since=refused_before) if is_advised else ""
         log.write(advice)
         return Exit(result.code, self._relative(prompt + result.output + advice))
 

@@ -8,14 +8,18 @@ from pathlib import Path
 # These have a `bin`, and beside it the data or the credentials of many programs.
 _NEVER_WHOLE = ".", ".local", ".local/share", ".config", ".cargo", ".cache", "go"
 _MARKS_OF_AN_INSTALLATION = "lib", "libexec", "versions", "installs", "gems", "pyvenv.cfg"
+_MISE = ".local/share/mise", ".tool-versions"
+_ASDF = ".asdf", ".tool-versions", ".asdfrc"
 # What the programs in a folder on PATH find by themselves, with no link to show it.
 _ALSO_NEEDED = {
     ".cargo/bin": (".rustup",),
     ".local/bin": (".local/lib", ".local/share/uv/python"),
     ".volta/bin": (".volta",),
-    ".asdf/shims": (".tool-versions",),
-    ".local/share/mise/shims": (".config/mise/config.toml",),
+    ".asdf/shims": _ASDF,
+    ".local/share/mise/shims": _MISE,
 }
+# The same for a version manager, wherever on PATH it is.
+_VERSIONS_OF = {"mise": _MISE, "asdf": _ASDF, "pyenv": (".pyenv",), "uv": (".local/share/uv/python",)}
 _SYSTEM_FOLDERS = "/bin", "/sbin", "/usr/bin", "/usr/sbin"  # too large to search for links into a home
 _MOST_LINKS = 10
 
@@ -23,15 +27,18 @@ _MOST_LINKS = 10
 def toolchains(home: Path, search_path: Iterable[Path], programs: Iterable[Path]) -> set[Path]:
     """Return the folders on PATH that are in `home`, with what their programs and `programs` need there."""
     folders = [folder for folder in search_path if os.access(folder, os.R_OK | os.X_OK) and folder.is_dir()]
-    found = {_installation(folder, home) for folder in folders}
+    found = {installation(folder, home) for folder in folders}
     found |= {home / name for key, names in _ALSO_NEEDED.items() if home / key in folders for name in names}
+    managers = (name for name in _VERSIONS_OF if any(os.access(each / name, os.X_OK) for each in folders))
+    found |= {home / name for manager in managers for name in _VERSIONS_OF[manager]}
     searched = (folder for folder in folders if str(folder) not in _SYSTEM_FOLDERS and folder != home)
     for program in (*(link for folder in searched for link in _links_in(folder)), *programs):
         for step in _link_targets(program):
             is_in_bin = step.parent.name == "bin"
-            found |= {step, _installation(step.parent, home)} if is_in_bin else {_package(step)}
+            found |= {step, installation(step.parent, home)} if is_in_bin else {_package(step)}
+    found |= {Path(os.path.realpath(link)) for path in found for link in _linked_versions(path)}
     interpreters = [_link_targets(path / "bin/python") for path in found if (path / "pyvenv.cfg").exists()]
-    found |= {_installation(step.parent, home) for steps in interpreters for step in steps}
+    found |= {installation(step.parent, home) for steps in interpreters for step in steps}
     whole = {home / name for name in _NEVER_WHOLE}
     found = {path for path in found - whole if home in path.parents and os.access(path, os.F_OK)}
     return {path for path in found if found.isdisjoint(path.parents)}
@@ -44,13 +51,19 @@ def linked_names(home: Path, listed: Sequence[Path]) -> Iterator[tuple[Path, Pat
         yield from ((link / path.relative_to(target), path) for path in listed if path.is_relative_to(target))
 
 
+def _linked_versions(manager: Path) -> list[Path]:
+    """Return the versions that a manager has only links to, as after `mise link`."""
+    folders = manager / "versions", *(manager.glob("installs/*") if os.access(manager, os.R_OK) else ())
+    return [link for folder in folders for link in _links_in(folder)]
+
+
 def _links_in(folder: Path) -> list[Path]:
     with contextlib.suppress(OSError), os.scandir(folder) as entries:
         return [Path(entry) for entry in entries if entry.is_symlink()]
     return []
 
 
-def _installation(folder: Path, home: Path) -> Path:
+def installation(folder: Path, home: Path) -> Path:
     """Return the parent of a folder of programs if that has their libraries, or else the folder."""
     around = folder.parent
     if "node_modules" in folder.parts:

@@ -225,6 +225,11 @@ def is_outside_the_system(path: Path) -> bool:
     return not is_provided and Path(*path.parts[:2]).is_dir()
 
 
+def holds_credentials(path: Path) -> bool:
+    """Return whether a path is in one of the places that are hidden from even a readable home."""
+    return _beneath(path, _existing(Path.home() / name for name in _CREDENTIALS))
+
+
 def choose_sandbox(config: Config) -> Sandbox | None:
     """Return the sandbox, or None if it is off. Raises `UsageError` if a setting cannot be honoured."""
     service = config.service

@@ -158,7 +158,9 @@ class Snapshots:
             mode, commit, _ = facts.split()
             if mode == GITLINK:
                 self._git("update-index", "--add", "--cacheinfo", f"{GITLINK},{commit},{path}")
-                submodule = Submodule(commit, "", SnapshotState(self.state.caches))
+                inside = (name for name in self.state.never if name.startswith(f"{path}/"))
+                never = {name.removeprefix(f"{path}/") for name in inside}
+                submodule = Submodule(commit, "", SnapshotState(self.state.caches, never))
                 self.state.submodules[path] = submodule
                 inner = self._submodule(path)
                 tracked: list[str] = []

@@ -28,6 +28,9 @@ class Workspace:
     sandbox: Sandbox | None = None
     is_cold: bool = False  # download caches start empty, and no prepared environment is reused
     refused_hosts: RefusedHosts = field(default_factory=RefusedHosts)
+    adds_advice: bool = (
+        True  # to the output of a failed `setup` or gate. `doctor` has better advice of its own
+    )
 
     @property
     def logs(self) -> Path:

@@ -165,3 +165,18 @@ def test_without_git_lfs_the_tool_is_named_and_pointers_can_be_chosen(app, large
 
     app.project["lfs"] = "pointers"
     assert app.changed(app.run()) == {"answer.txt"}
+
+
+def test_what_a_pattern_copies_is_never_committed_and_a_tracked_file_that_it_fits_is_work(app):
+    commit(app.repo, {"api/.env.example": "KEY=\n"})
+    for name in (
+        "api/.env.local",
+        "api/.env.example",
+        ".envrc",
+    ):  # `copy_from` is no clone, so it tracks none
+        (path := app.root / "private" / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("use flake\n")
+    app.project.update(copy=["**/.env*"], copy_from="private", gate=f"test -e api/.env.local && {GATE}")
+    app.agent(f"""set -e; {FIX}; grep KEY api/.env.example; echo B= >> api/.env.example; touch .env.sample
+        git add -f .envrc api; {CLAIM}""")
+    assert app.changed(app.run()) == {"answer.txt", "api/.env.example", ".env.sample"}
