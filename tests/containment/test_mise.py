@@ -42,7 +42,7 @@ def test_a_config_that_is_trusted_in_the_clone_works_for_the_gate_and_the_engine
     mise(app, "trust", folder="api")
     app.settings["home"] = home
     app.project.update(workdir="api", gate="mise run test")
-    app.agent("mise exec -- node > version 2>&1; finish done ok")
+    app.agent("cd $(git rev-parse --show-toplevel)/api; mise exec -- node > version 2>&1; finish done ok")
     assert app.read(app.run()["branch"], "api/version") == "18.1.0"
 
 
