@@ -33,7 +33,7 @@ from engines.contract import (
 )
 from engines.failures import unavailable_for
 from engines.guard import GuardSettings, refusal_of
-from engines.instructions import instructions
+from engines.instructions import instructions, project_folders
 from engines.logins import LoginRefused, kept_fresh
 from engines.logins.formats import ClaudeCodeLogin
 from engines.mcp_bridge import NAME, Bridge
@@ -126,9 +126,10 @@ class ClaudeCodeEngine(ProgramEngine[ClaudeCodeSettings], ProviderEngine[ClaudeC
         trust = ["--setting-sources", "", "--strict-mcp-config"]
         if self.settings.trust_repository:
             trust = ["--setting-sources", "project"]
-            with suppress(OSError, ValueError, LookupError, TypeError):
-                theirs = json.loads((host.worktree / ".mcp.json").read_bytes())["mcpServers"]
-                allowed += [f"mcp__{name}" for name in theirs]
+            for folder in project_folders(host):
+                with suppress(OSError, ValueError, LookupError, TypeError):
+                    theirs = json.loads((folder / ".mcp.json").read_bytes())["mcpServers"]
+                    allowed += [f"mcp__{name}" for name in theirs]
         # Without the gateway, a request that its stream does not show is charged only when the turn ends.
         usd_left = None if host.gateway else brief.usd_left
         return [

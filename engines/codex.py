@@ -34,7 +34,7 @@ from engines.contract import (
 )
 from engines.failures import unavailable_for
 from engines.guard import GuardSettings, refusal_of
-from engines.instructions import instructions
+from engines.instructions import instructions, project_folders
 from engines.logins import LoginRefused, kept_fresh
 from engines.logins.formats import CodexLogin
 from engines.programs import Command, Json, ProgramEngine, ProgramSettings, home_of, receive, send
@@ -84,10 +84,9 @@ class CodexEngine(ProgramEngine[CodexSettings], ProviderEngine[CodexSettings]):
     def run(self, brief: Brief, host: Host) -> None:
         settings = self.settings
         variables = {}
+        trust = "trusted" if settings.trust_repository else "untrusted"
         config: Json = {
-            "projects": {
-                str(host.worktree): {"trust_level": "trusted" if settings.trust_repository else "untrusted"}
-            },
+            "projects": {str(folder): {"trust_level": trust} for folder in project_folders(host)},
             "agents": {"enabled": False},  # newer models get subagents whatever `multi_agent` says
             "features": {
                 "multi_agent": False,  # subagents and goals go on working unseen
@@ -130,7 +129,7 @@ class CodexEngine(ProgramEngine[CodexSettings], ProviderEngine[CodexSettings]):
                     shutil.copy(login.path.with_name(name), home)
             variables = {"CODEX_HOME": str(home)}
         thread = {
-            "cwd": str(host.worktree),
+            "cwd": str(host.workdir),
             "model": settings.model,
             "config": config,
             "ephemeral": True,

@@ -47,14 +47,14 @@ class Brief:
     files: tuple[str, ...]
     gate: str
     gate_timeout_seconds: float
-    pinned: tuple[str, ...]
+    pinned: tuple[str, ...]  # from `Host.worktree`
     iterations_left: int
     # For a harness that reports its spend only at the end.
     usd_left: float | None = None
     tokens_left: int | None = None
     read_only: bool = False  # it is asked for a review, and whatever it changes is thrown away
     task: str = ""  # the item's own words alone, for an engine that keeps them where no truncation reaches
-    proposal_file: str | None = None  # set if it is to write a proposal there, and not to do the work
+    proposal_file: str | None = None  # from `Host.workdir`, if it is to write a proposal and not the work
     finds_setup: bool = False  # that proposal is the project's `setup` and gate, and has no tests
 
 
@@ -326,7 +326,8 @@ class Reservation(Protocol):
 class Host(Protocol):
     """The worker, as one run's engine sees it."""
 
-    worktree: Path
+    worktree: Path  # the top of the checkout
+    workdir: Path  # where commands start: `worktree`, or the project's folder in it
     scratch: Path  # private to the run and outside the worktree
     environment: Mapping[str, str]  # what a child process gets
     silence_seconds: float  # how long to wait for a model, for an engine that calls one itself
@@ -374,7 +375,7 @@ class Host(Protocol):
     def spawn(
         self, argv: Sequence[str], *, stdin: str = "", timeout: float | None = None, log: Log | None = None
     ) -> Exit:
-        """Run a command in the worktree and wait for it. Then end any processes that it left behind.
+        """Run a command in `workdir` and wait for it. Then end any processes that it left behind.
 
         `log` gets a far longer excerpt of the output than the result holds.
         """
@@ -387,7 +388,7 @@ class Host(Protocol):
     def start(
         self, argv: Sequence[str], *, env: Mapping[str, str] | None = None, echo: bool = False
     ) -> AbstractContextManager[Program]:
-        """Start the engine's own program in the worktree. It and its descendants end with the block.
+        """Start the engine's own program in `workdir`. It and its descendants end with the block.
 
         `env` adds to and overrides `environment`. The program's stderr goes to the transcript, and with
         `echo` so does its stdout.

@@ -1,9 +1,18 @@
 """The project's own instructions for agents."""
 
+import os
+from pathlib import Path
+
 from engines.contract import Host
 
 _FILES = "AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"
 _MOST_CHARACTERS = 150_000  # about a fifth of the window of the models that outside agents use
+
+
+def project_folders(host: Host) -> list[Path]:
+    """Return the folders whose instructions and settings apply, from the checkout's top down to `workdir`."""
+    folders = *reversed(host.workdir.parents), host.workdir
+    return [folder for folder in folders if folder.is_relative_to(host.worktree)]
 
 
 def instructions(host: Host, limit: int = _MOST_CHARACTERS) -> str:
@@ -12,9 +21,9 @@ def instructions(host: Host, limit: int = _MOST_CHARACTERS) -> str:
     Together they get `limit` characters. A file that is cut says so, and the maintainer is warned.
     """
     names: dict[str, str] = {}
-    for name in _FILES:
-        path = host.worktree / name
+    for path in (folder / name for folder in project_folders(host) for name in _FILES):
         if path.is_file() and path.resolve().is_relative_to(host.worktree):
+            name = os.path.relpath(path, host.workdir)
             with path.open(encoding="utf-8-sig", errors="replace") as file:
                 names.setdefault(host.redact(file.read(2 * limit + 1_000)).strip(), name)
     names.pop("", None)

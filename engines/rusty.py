@@ -86,9 +86,10 @@ class RustyEngine(ProgramEngine[RustySettings]):
             "--verify-timeout",
             str(min(math.ceil(brief.gate_timeout_seconds), _LONGEST_CHECK_SECONDS)),
         )
-        for path in brief.pinned[:_MOST_PINS]:
-            file = host.worktree / path
+        pinned = (host.worktree / path for path in brief.pinned)
+        for file in [file for file in pinned if file.is_relative_to(host.workdir)][:_MOST_PINS]:
             if file.is_file() and not file.is_symlink():
+                path = str(file.relative_to(host.workdir))
                 yield from ("--verify-file", f"./{path}" if path.startswith("-") else path)
 
 

@@ -38,7 +38,7 @@ class TalosEngine(ProgramEngine[TalosSettings]):
         offload = host.scratch / "offload"
         offload.mkdir()
         flags = {
-            "--workspace": host.worktree,
+            "--workspace": host.workdir,
             "--task-id": re.sub(r"^-|[^\w-]", "_", brief.item_id),
             "--attempt": brief.attempt,
             "--max-iterations": brief.iterations_left,

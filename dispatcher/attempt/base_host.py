@@ -89,6 +89,10 @@ class BaseHost:
         # A harness that enforces the time limit itself gets a moment to stop and to report its spend.
         self._overtime_seconds = 0 if engine.takes_messages else lane.exit_grace_seconds
 
+    @property
+    def workdir(self) -> Path:
+        return self._commands.workdir
+
     def run(self, brief: Brief) -> None:
         """Run the engine. If it names an upstream, it gets a gateway, and its commands lose the key."""
         left = self._budget.left_for(self._account)
@@ -169,7 +173,7 @@ class BaseHost:
         log = partial(self._state.event, "output")
         kept: tuple[Stream, ...] = ("stdout", "stderr") if echo else ("stderr",)
         within = self._sandbox.arguments(environment)
-        with process.Child(argv, self.worktree, environment, self._state.redact, log, kept, within) as child:
+        with process.Child(argv, self.workdir, environment, self._state.redact, log, kept, within) as child:
             yield EngineProcess(child, self._deadlines, self._tick, echo=echo)
 
     def per_run_folder(self, path: Path) -> Path:
@@ -253,7 +257,7 @@ class BaseHost:
     ) -> Callable[..., Exit]:
         within = self._sandbox.arguments(self.environment)
         options: dict[str, Any] = {
-            "cwd": self.worktree,
+            "cwd": self.workdir,
             "env": self.environment,
             "redact": self._state.redact,
         }

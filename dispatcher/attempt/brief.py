@@ -13,7 +13,9 @@ from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.network import AllowList
 from dispatcher.domain.outline import outline
 from dispatcher.domain.text import slug
+from dispatcher.domain.workdir import is_in, relative_to, without_folder
 from dispatcher.messages.render import render
+from dispatcher.test_runners.python import virtual_environments
 from dispatcher.workspace.checkout import Checkout, SetupError
 from engines.contract import Brief
 
@@ -42,7 +44,8 @@ def write_brief(
     for warning in job.item.warnings:
         if Finding(FindingKind.RUN, state.sanitize(warning)) not in state.progress.warnings:
             state.warn(warning)
-    pins = job.plan.criterion.pins
+    pins, workdir = job.plan.criterion.pins, job.plan.criterion.workdir
+    paths = [entry.path for entry in state.workspace.mirror.entries(state.tree)]
     network = AllowList.of(job.project.network, job.lane.network, domains=job.plan.criterion.domains)
     text = render(
         _TEMPLATES[job.plan.criterion.kind],
@@ -55,13 +58,14 @@ def write_brief(
         acceptance_failure=checks.acceptance_failure,
         tests_were_amended=_tests_were_amended(job),
         pins=[pin for pin in pins if not (pin.startswith("/") and pin[1:] in pins)],
-        proposal_file=job.plan.proposal_file,
+        proposal_file=job.plan.proposal_file and relative_to(workdir, job.plan.proposal_file),
         setup_error=setup_error,
         can_finish=can_finish,
         attachments=list(_save_attachments(job, worktree.home)),
-        outline=outline([entry.path for entry in state.workspace.mirror.entries(state.tree)]),
-        python_environments=_python_environments(worktree.root),
-        has_node_programs=os.access(worktree.root / "node_modules" / ".bin", os.F_OK),
+        outline=outline([without_folder(workdir, path) for path in paths if is_in(workdir, path)]),
+        top_entries=sorted({"".join(path.partition("/")[:2]) for path in paths}),
+        python_environments=_python_environments(worktree.root, workdir),
+        has_node_programs=os.access(worktree.root / workdir / "node_modules" / ".bin", os.F_OK),
         trial_hosts=AllowList.of(job.project.network, domains=job.plan.criterion.domains).names(),
         network=network if job.sandbox else None,
         has_private_home=bool(job.sandbox and job.sandbox.has_private_home),
@@ -89,14 +93,15 @@ def build_brief(job: Job, state: AttemptState, text: str) -> Brief:
     )
     if not plan.is_clarifying:
         return brief
+    proposal_file = relative_to(criterion.workdir, plan.proposal_file)
     # A harness that runs its own loop must not work towards the item's criteria, nor towards a green gate.
     return replace(
         brief,
         title=f"Write a proposal for: {brief.title}",
         criteria=(),
         files=(),
-        gate=f"test -s {plan.proposal_file}",
-        proposal_file=plan.proposal_file,
+        gate=f"test -s {proposal_file}",
+        proposal_file=proposal_file,
         finds_setup=plan.finds_setup,
     )
 
@@ -106,10 +111,9 @@ def _tests_were_amended(job: Job) -> bool:
     return bool(now and before and now.origin != before.origin)
 
 
-def _python_environments(root: Path) -> list[str]:
-    """Return the virtual environments in the top two levels of the checkout."""
-    markers = (*root.glob("*/pyvenv.cfg"), *root.glob("*/*/pyvenv.cfg"))
-    return sorted(str(marker.parent.relative_to(root)) for marker in markers)[:_MAX_ENVIRONMENTS_SHOWN]
+def _python_environments(root: Path, workdir: str) -> list[str]:
+    found = (os.path.relpath(folder, root / workdir) for folder in virtual_environments(root, workdir))
+    return sorted(found)[:_MAX_ENVIRONMENTS_SHOWN]
 
 
 def _save_attachments(job: Job, folder: Path) -> Iterator[tuple[str, Path, str | None]]:

@@ -28,10 +28,6 @@ class LaneSandbox:
     engine_paths: Paths
     hosts: Sequence[str]  # from `lane_hosts`
 
-    @property
-    def root(self) -> Path:
-        return self.commands.checkout.root
-
     def arguments(self, environment: Mapping[str, str], programs: Sequence[Path] = ()) -> SandboxArgs:
         project, lane = self.project, self.lane
         programs = [*self.engine_paths.readable, *programs]

@@ -89,7 +89,8 @@ def started(
             }
             environment = {**sandbox.environment, **passed, **server.env}
             within = sandbox.arguments(environment, named_paths(server.command, environment))
-            child = Child(server.command, sandbox.root, environment, redact, kept=_LOG_STREAM, within=within)
+            folder = sandbox.commands.workdir
+            child = Child(server.command, folder, environment, redact, kept=_LOG_STREAM, within=within)
             connection = Connection(children.enter_context(child))
             staying = portal.start_task_soon(connection.keep_open)
             connections.callback(staying.cancel)

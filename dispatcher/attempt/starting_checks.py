@@ -47,7 +47,7 @@ def _why_gate_cannot_run(plan: RunPlan, gate: str, receipt: Receipt) -> Blocked 
     trouble = (
         receipt.reason
         if not receipt.exit_code
-        else why_faulty(gate, paths, receipt.exit_code, receipt.output, receipt.tests)
+        else why_faulty(gate, paths, receipt.exit_code, receipt.output, receipt.tests, plan.criterion.workdir)
     )
     if not trouble:
         return None

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dispatcher.domain.patterns import matcher
+from dispatcher.domain.workdir import is_in, pattern_in, without_folder
 from dispatcher.environments.installers import Install
 from dispatcher.environments.installers.contract import EditableBuild, NotReusable
 from dispatcher.environments.recipe import Recipe, file_stamp
@@ -50,18 +51,20 @@ def _inspect(
 ) -> EditableBuild | None:
     """Return what the install depends on beyond the recipe's inputs. Raises `NotReusable` if in doubt."""
     modes = {entry.path: entry.mode for entry in recipe.workspace.mirror.entries(commit)}
+    workdir = recipe.workdir
+    tracked = [without_folder(workdir, path) for path in modes if is_in(workdir, path)]
     try:
-        build = install.installer.inspect(root, install.command.split(), list(modes))
+        build = install.installer.inspect(root / workdir, install.command.split(), tracked)
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise NotReusable(f"a manifest or lock file could not be read: {error}") from None
     for path, mode in modes.items():
         if mode == SYMLINK and recipe.is_input(path):
             raise NotReusable(f"{path} is a link, so its content can change while it does not")
-    is_expected = matcher(install.installer.makes, "setup")
+    is_expected = matcher([pattern_in(workdir, each) for each in install.installer.makes], "setup")
     for path in made:
         if not is_expected(path):
             raise NotReusable(f"the install also wrote {path}")
-    return build
+    return build and build.moved_to(workdir)
 
 
 def _contents(checkout: Checkout) -> dict[str, Facts]:

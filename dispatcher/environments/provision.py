@@ -39,7 +39,7 @@ class Provisioner:
         self._stop = stop
         self._store = Store(workspace.state_dir, self._mirror.name)
         setup = candidate.criterion.setup
-        self._recipe = Recipe(workspace, setup) if setup else None
+        self._recipe = Recipe(workspace, setup, candidate.criterion.workdir) if setup else None
         self._uses_cache = workspace.has_own_caches and not workspace.is_cold
         self._cache_version: tuple[int, int] | None = None
         self._lent: Environment | None = None

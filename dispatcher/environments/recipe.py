@@ -10,6 +10,7 @@ from pathlib import Path
 
 from dispatcher.domain.evidence import digest
 from dispatcher.domain.patterns import matcher
+from dispatcher.domain.workdir import folders_down_to, pattern_in
 from dispatcher.environments.installers import Install, leading_install
 from dispatcher.environments.sync import list_files
 from dispatcher.system.copied_files import copied_paths
@@ -31,6 +32,7 @@ DEPENDENCY_FILES = """*.lock *-lock.json *-lock.yaml package.json pyproject.toml
 class Recipe:
     workspace: Workspace
     setup: str
+    workdir: str
 
     @cached_property
     def install(self) -> Install | None:
@@ -39,17 +41,23 @@ class Recipe:
 
     @cached_property
     def is_input(self) -> Callable[[str], bool]:
-        """A test for the files that the install depends on. Attributes decide how each is checked out."""
+        """A test for the files that the install depends on. Attributes decide how each is checked out.
+
+        One in a folder above counts too, since it can make the project a member of a workspace.
+        """
         own = (*self.install.installer.makes, *self.install.installer.reads) if self.install else ()
-        return self._matcher(".gitattributes", *own)
+        folders = folders_down_to(self.workdir)
+        return self._matcher(
+            ".gitattributes", *(pattern_in(folder, each) for folder in folders for each in own)
+        )
 
     @cached_property
     def is_likely_input(self) -> Callable[[str], bool]:
         """A test for the files that any `setup` is likely to depend on, such as those that it names."""
         install = leading_install(self.setup)  # it names no path, though `--group tests` looks like one
         script = (install.rest or "") if install else self.setup
-        named = re.findall(r"(?<![\w./-])(?:\./)?(\.?\w[\w./-]*)", script)
-        return self._matcher(*DEPENDENCY_FILES, *(f"/{path}" for path in named))
+        named = re.findall(r"(?<![\w./-])((?:\.\.?/)*\.?\w[\w./-]*)", script)
+        return self._matcher(*DEPENDENCY_FILES, *(pattern_in(self.workdir, f"/{path}") for path in named))
 
     def digest_for(self, tree: str) -> str | None:
         """Return the digest that a receipt records, if there are `setup_inputs`. No secret goes into it."""
@@ -71,7 +79,7 @@ class Recipe:
         # A file such as ~/.npmrc has settings. A folder's stamp changes with whatever is put in it.
         readable = {str(path): os.path.isfile(path) and file_stamp(path) for path in project.readable}  # noqa: PTH113
         command = self.install and self.install.command
-        return digest([command, self._toolchain, variables, copies, readable, place])
+        return digest([command, self.workdir, self._toolchain, variables, copies, readable, place])
 
     def _matcher(self, *patterns: str) -> Callable[[str], bool]:
         """Return a test for `setup_inputs`, and for the tool files and `patterns`, which no `!` takes out."""

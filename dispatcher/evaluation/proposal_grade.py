@@ -45,7 +45,10 @@ def grade_proposal(trial_env: TrialEnv, record: RunRecord, stop: ShouldStop) -> 
     store = trial_env.context.mirror_for(record)
     proposal = read_proposal(store, plan.candidate(receipt.commit))
     gates = tuple(item.task.gate for item in proposal.items if item.task.gate)
-    held_back = (gate_for(item.task.gate or "", item.tests, item.held_back) for item in proposal.items)
+    held_back = (
+        gate_for(item.task.gate or "", item.tests, item.held_back, plan.criterion.workdir)
+        for item in proposal.items
+    )
     all_gates = *gates, *filter(None, held_back)
     store.publish(receipt.commit, "graded-proposal")
     checks = []

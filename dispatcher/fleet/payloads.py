@@ -28,7 +28,7 @@ from dispatcher.workspace.checkout import SetupError
 from engines.contract import Usage
 
 T = TypeVar("T")
-_FORMAT = 2  # raise it in each release that changes a payload
+_FORMAT = 3  # raise it in each release that changes a payload
 _OUTCOMES: dict[str, TypeAdapter[Any]] = {
     kind.disposition: TypeAdapter(kind) for kind in (Done, Blocked, Failed, Infra, Canceled)
 }

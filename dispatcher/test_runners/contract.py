@@ -20,6 +20,7 @@ class GateCommand:
     env: Mapping[str, str]  # what the command would get, with what other runners have set
     only: tuple[str, ...] = ()  # if there are any, a runner that can should run just the tests of these names
     report_patterns: tuple[str, ...] = ()  # the project's `test_reports`
+    workdir: str = ""  # the folder of `root` in which it starts
 
 
 @runtime_checkable

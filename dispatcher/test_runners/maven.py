@@ -32,7 +32,7 @@ def prepare(command: GateCommand) -> Mapping[str, str]:
 
 def read(command: GateCommand, output: str) -> TestReport | None:
     root = command.root
-    if not any(any(root.glob("*/" * depth + "pom.xml")) for depth in range(3)):
+    if not any(any((root / command.workdir).glob("*/" * depth + "pom.xml")) for depth in range(3)):
         return None  # and so no other project's tree is searched
     reports = [
         _in_module(report, path.parents[2].relative_to(root))

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from dispatcher.domain.test_report import TestReport
+from dispatcher.domain.workdir import folders_down_to
 from dispatcher.test_runners.contract import GateCommand
 from dispatcher.test_runners.python_hooks.startup import VARIABLE
 from dispatcher.test_runners.report_files import contents, read_lines
@@ -62,7 +63,7 @@ def prepare(command: GateCommand) -> Mapping[str, str]:
     start = _START.format(source=(_HOOKS / "startup.py").read_text(), given=given)
     (folder / "sitecustomize.py").write_text(_SITECUSTOMIZE.format(start=start, folder=str(folder)))
     pth = f"import os, sys; os.environ.get({VARIABLE!a}) == {str(folder)!a} and {start}\n"
-    for file in _pth_files(command.root):
+    for file in _pth_files(command):
         with suppress(OSError):  # the environment may be read-only
             file.unlink(missing_ok=True)
             with file.open("x") as new:
@@ -76,10 +77,20 @@ def prepare(command: GateCommand) -> Mapping[str, str]:
 
 
 def read(command: GateCommand, output: str) -> TestReport | None:
-    for file in _pth_files(command.root):
+    for file in _pth_files(command):
         with suppress(OSError):
             file.unlink()
     return read_lines(command.folder, "python/*.jsonl", can_narrow=True)
+
+
+def virtual_environments(root: Path, workdir: str) -> set[Path]:
+    """Return those within two levels of `workdir`, or of a folder above it, where a workspace has its own."""
+    return {
+        settings.parent
+        for folder in folders_down_to(workdir)
+        for pattern in ("*/pyvenv.cfg", "*/*/pyvenv.cfg")
+        for settings in (root / folder).glob(pattern)
+    }
 
 
 def _python_path(command: GateCommand, folder: Path) -> dict[str, str]:
@@ -89,16 +100,17 @@ def _python_path(command: GateCommand, folder: Path) -> dict[str, str]:
     """
     if own := command.env.get("PYTHONPATH"):
         return {"PYTHONPATH": f"{folder}:{own}"}
-    scripts = (text for pattern in _SCRIPTS for _, text in contents(command.root, pattern))
+    folders = [command.root / folder for folder in folders_down_to(command.workdir)]
+    scripts = (text for folder in folders for pattern in _SCRIPTS for _, text in contents(folder, pattern))
     expects_unset = any(map(_EXPECTS_UNSET.search, (os.fsencode(command.script), *scripts)))
     return {} if expects_unset else {"PYTHONPATH": f"{folder}/"}
 
 
-def _pth_files(root: Path) -> Iterator[Path]:
+def _pth_files(command: GateCommand) -> Iterator[Path]:
     """Yield a place for a .pth file in each virtual environment of the checkout. Even `-I` reads those."""
-    for settings in (*root.glob("*/pyvenv.cfg"), *root.glob("*/*/pyvenv.cfg")):
-        for packages in settings.parent.glob("lib/*/site-packages"):
-            if Path(os.path.realpath(packages)).is_relative_to(root.resolve()):
+    for environment in virtual_environments(command.root, command.workdir):
+        for packages in environment.glob("lib/*/site-packages"):
+            if Path(os.path.realpath(packages)).is_relative_to(command.root.resolve()):
                 yield packages / _PTH
 
 

@@ -11,6 +11,7 @@ from dispatcher.domain.patterns import matcher
 from dispatcher.domain.record import RunPlan
 from dispatcher.domain.test_changes import TestChanges
 from dispatcher.domain.text import one_line, strip_controls
+from dispatcher.domain.workdir import is_in
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import Change
@@ -55,13 +56,15 @@ def examine_diff(
     """Return what `diff_warnings` does, but raise any error, which a cache must not take for an answer."""
     changes = mirror.changes(plan.untouched, commit)
     is_test = matcher(mirror.project.tests, "tests")
+    workdir = plan.criterion.workdir
     warnings = (
         *undone_changes(mirror, plan, commit, earlier),
         *_mass_deletion(mirror, plan, changes),
         *_bulk_additions(mirror, changes),
         *_edited_tests(mirror, plan, commit, tests),
         *_edited_gate(mirror, plan, commit),
-        *out_of_scope([change.path for change in changes], plan.files, plan.scope_out, is_test),
+        *out_of_scope([change.path for change in changes], plan.files, plan.scope_out, is_test, workdir),
+        *_outside_workdir(mirror, plan, commit),
     )
     return [warning.cleaned(strip_controls) for warning in warnings]
 
@@ -132,14 +135,18 @@ def _edited_gate(mirror: Mirror, plan: RunPlan, commit: str) -> Iterator[Finding
 
 
 def out_of_scope(
-    paths: Sequence[str], wanted: Sequence[str], unwanted: Sequence[str], is_test: Callable[[str], bool]
+    paths: Sequence[str],
+    wanted: Sequence[str],
+    unwanted: Sequence[str],
+    is_test: Callable[[str], bool],
+    workdir: str = "",
 ) -> Iterator[Finding]:
     """Yield warnings about changed paths that the item puts out of scope, or does not list.
 
     Both lists are prose, so they count as far as they name paths. Tests need not be listed.
     """
-    is_named = named_in(wanted)
-    is_barred = named_in([line for line in unwanted if not _QUALIFIED.search(line)])
+    is_named = named_in(wanted, workdir)
+    is_barred = named_in([line for line in unwanted if not _QUALIFIED.search(line)], workdir)
     others = [path for path in paths if not (is_named and is_named(path))]
     if forbidden := [path for path in others if is_barred and is_barred(path)]:
         yield Finding.naming(FindingKind.OUT_OF_SCOPE, "Changed what the item puts out of scope:", forbidden)
@@ -147,10 +154,20 @@ def out_of_scope(
         yield Finding.naming(FindingKind.OUT_OF_SCOPE, "Outside the item's files to modify:", strays)
 
 
+def _outside_workdir(mirror: Mirror, plan: RunPlan, commit: str) -> Iterator[Finding]:
+    """An item that lists such a file does not make the gate test it, and nor do approved tests."""
+    workdir = plan.criterion.workdir
+    changes = mirror.changes(plan.base, commit) if workdir else ()
+    if paths := [change.path for change in changes if not is_in(workdir, change.path)]:
+        words = f"Changed outside {workdir}/, where this project's gate may test nothing:"
+        yield Finding.naming(FindingKind.OUT_OF_SCOPE, words, paths)
+
+
 def _mass_deletion(mirror: Mirror, plan: RunPlan, changes: Sequence[Change]) -> Iterator[Finding]:
-    deleted = sum(change.status == "D" for change in changes)
+    workdir = plan.criterion.workdir
+    deleted = sum(change.status == "D" and is_in(workdir, change.path) for change in changes)
     if deleted >= _MASS_DELETION:
-        files = sum(1 for _ in mirror.entries(plan.untouched))
+        files = sum(is_in(workdir, entry.path) for entry in mirror.entries(plan.untouched))
         if deleted * 2 >= files:
             sentence = f"Mass deletion: {deleted} of the base's {files} files are gone."
             yield Finding(FindingKind.BULK_CHANGE, sentence)

@@ -9,6 +9,7 @@ from difflib import get_close_matches
 
 from dispatcher.domain.test_report import TestReport, TestStatus
 from dispatcher.domain.text import one_line
+from dispatcher.domain.workdir import without_folder
 
 _CANNOT_EXECUTE = 126, 127
 _NEVER_STARTED = re.compile(
@@ -44,7 +45,12 @@ _UNKNOWN_NAME = re.compile(
 
 
 def why_faulty(
-    gate: str, paths: Collection[str], exit_code: int | None, output: str, report: TestReport | None
+    gate: str,
+    paths: Collection[str],
+    exit_code: int | None,
+    output: str,
+    report: TestReport | None,
+    workdir: str,
 ) -> str | None:
     """Return why a gate's failure shows nothing about the code, or None if it may. `paths` are its tests."""
     if report and report.failed:
@@ -52,7 +58,7 @@ def why_faulty(
         return f"{invalid.name} has a fault of its own: {one_line(invalid.message)}" if invalid else None
     if words := missing_program(gate, exit_code, output):
         return f"a program or test is missing: {words}"
-    if path := unparsable_test(paths, output):
+    if path := unparsable_test((without_folder(workdir, path) for path in paths), output):
         return f"{path} has a syntax error"
     return None
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 
+from dispatcher.domain.workdir import without_folder
 from dispatcher.repository.mirror import Mirror
 
 _SOURCE = re.compile(
@@ -64,6 +65,7 @@ class FileRoles:
     gates: Collection[str]
     is_check: Callable[[str], bool]  # a file that is known to be one
     is_to_modify: Callable[[str], bool]  # the item says so
+    workdir: str
     test_names: Collection[str] = ()  # of the tests in question
 
     def of(self, path: str) -> Role:
@@ -73,9 +75,12 @@ class FileRoles:
             return Role.CODE
         if is_prose(path) and not checks:
             return Role.PROSE
-        if _is_named_like_support(path) and not (is_source(path) and self._has_own_tests(path, checks)):
+        if _is_named_like_support(self._own(path)) and not (
+            is_source(path) and self._has_own_tests(path, checks)
+        ):
             return Role.CHECK if checks or _is_data(path) else Role.UNKNOWN
-        if self.is_to_modify(path) or (is_source(path) and (not checks or path.startswith(_SOURCE_FOLDERS))):
+        is_in_source_folder = self._own(path).startswith(_SOURCE_FOLDERS)
+        if self.is_to_modify(path) or (is_source(path) and (not checks or is_in_source_folder)):
             return Role.CODE
         if checks and self._is_subject(path, checks):
             return Role.CODE
@@ -84,7 +89,9 @@ class FileRoles:
     def _is_used_by_product(self, path: str, users: Collection[str], checks: Collection[str]) -> bool:
         """A folder's name is a common word, so it counts only for a file that nothing else speaks against."""
         name = posixpath.basename(path)
-        is_suspect = _is_named_like_support(path) or any(name in self._users[check] for check in checks)
+        is_suspect = _is_named_like_support(self._own(path)) or any(
+            name in self._users[check] for check in checks
+        )
         keys = {key for key in _keys(path) if not (is_suspect and key.endswith("/"))}
         return any(is_source(user) and keys & self._users[user] for user in users)
 
@@ -121,7 +128,10 @@ class FileRoles:
         return any(words_in_names([name]) <= names for name in (_stem(path), *defined))
 
     def _is_on_checks_side(self, path: str) -> bool:
-        return self.is_check(path) or _is_named_like_support(path)
+        return self.is_check(path) or _is_named_like_support(self._own(path))
+
+    def _own(self, path: str) -> str:
+        return without_folder(self.workdir, path)
 
     @cached_property
     def _product(self) -> list[str]:

@@ -1,10 +1,13 @@
 """The changed files that decide what the gate checks: its scripts, its runner's files, and CI definitions."""
 
 import fnmatch
+import posixpath
 import re
+from collections.abc import Sequence
 
 from dispatcher.domain.evidence import Criterion
 from dispatcher.domain.patterns import matcher
+from dispatcher.domain.workdir import folders_down_to, without_folder
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import Change
 from dispatcher.verifier.gate_reader import CHECKING_NAME, SOURCE_FOLDERS, Gate, read_gate
@@ -73,16 +76,17 @@ def _changed(mirror: Mirror, base: str, commit: str, gate: Gate) -> list[str]:
 
     def is_gate_file(change: Change) -> bool:
         path = change.path
+        own_path = without_folder(gate.workdir, path)
         if is_known(path):
             return True
         if is_manifest(path):
             return settings_in(path, gate.text(path)) != settings_in(path, gate.text(path, commit))
         if change.status == "A":  # it would be imported in place of the runner, as a pytest.py would
-            top_name = path.partition(".")[0].partition("/")[0]
+            top_name = own_path.partition(".")[0].partition("/")[0]
             return path in gate.modules and not CHECKING_NAME.fullmatch(top_name)
         if path in gate.scripts:
             return True
-        is_named = gate.names(path) and not path.startswith(SOURCE_FOLDERS)
+        is_named = gate.names(path) and not own_path.startswith(SOURCE_FOLDERS)
         return (is_named or gate.loops_over(path)) and not is_test(path)
 
     return [change.path for change in mirror.changes(base, commit) if is_gate_file(change)]
@@ -90,11 +94,16 @@ def _changed(mirror: Mirror, base: str, commit: str, gate: Gate) -> list[str]:
 
 def _tools_run_by(gate: Gate) -> set[str]:
     """Return the optional tools that its commands name, or its scripts, or the files of a launcher."""
+
+    def texts_of(names: Sequence[str]) -> str:
+        folders = folders_down_to(gate.workdir)
+        return " ".join(gate.text(posixpath.join(folder, name)) for folder in folders for name in names)
+
     text = " ".join(gate.words).lower()
-    for launcher, paths in _LAUNCHERS.items():
+    for launcher, names in _LAUNCHERS.items():
         if re.search(rf"\b{launcher}\b", text):
-            text += " ".join(map(gate.text, paths))
-    text += " ".join(re.findall(r"--cov\b", " ".join(map(gate.text, _PYTEST_FILES))))
+            text += texts_of(names)
+    text += " ".join(re.findall(r"--cov\b", texts_of(_PYTEST_FILES)))
     text += " ".join(gate.text(path) for path in gate.scripts if not path.endswith("akefile"))
     return set(_OPTIONAL_TOOL.findall(text))
 

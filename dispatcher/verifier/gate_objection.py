@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from dispatcher.domain.evidence import Candidate
+from dispatcher.domain.workdir import without_folder
 from dispatcher.system.process import ShouldStop
 from dispatcher.verifier.gate_run import Examination, run_gate
 from dispatcher.verifier.proposal import commit_tests
@@ -41,7 +42,8 @@ def objection(
         others = (each.name for each in run.tests.outcomes if each.file not in tests and not each.has_failed)
         probe = repeating(probe, [next(others, "no test")], times=1)
         run = run_gate(probe, workspace, stop)
-    sources = {path: mirror.text_of(commit, path) for path in tests}
+    workdir = candidate.criterion.workdir
+    sources = {without_folder(workdir, path): mirror.text_of(commit, path) for path in tests}
     if run.gate.code == 0 or _is_among(run, failures, sources):
         return None
     without = run_gate(replace(probe, commit=candidate.base), workspace, stop)

@@ -6,6 +6,7 @@ import posixpath
 import re
 
 from dispatcher.domain.evidence import Criterion
+from dispatcher.domain.workdir import without_folder
 from dispatcher.repository.mirror import Mirror
 from dispatcher.verifier.gate_settings import MAKE_RULE, settings_in
 from dispatcher.verifier.shell_words import Invocation, invocations
@@ -28,16 +29,17 @@ _MOST_SCRIPTS = 50
 
 
 def read_gate(mirror: Mirror, base: str, criterion: Criterion) -> "Gate":
-    gate = Gate(mirror, base)
+    gate = Gate(mirror, base, criterion.workdir)
     for command in filter(None, (criterion.setup, *criterion.gates)):
-        gate.read(command, "", is_script=False)
+        gate.read(command, criterion.workdir, is_script=False)
     return gate
 
 
 class Gate:
     """What a gate's commands lead to, through the base's shell scripts, Makefile and package.json."""
 
-    def __init__(self, mirror: Mirror, base: str) -> None:
+    def __init__(self, mirror: Mirror, base: str, workdir: str) -> None:
+        self.workdir = workdir
         self.scripts: set[str] = set()  # it runs these paths or patterns
         self.modules: set[str] = set()  # `python -m` looks for these first
         self.runner_files: set[str] = set()
@@ -67,7 +69,7 @@ class Gate:
             if call.program == "cd" and call.operands:
                 folder = _joined(folder, call.operands[0])
             self.words.update(call.words)
-            places = {start, folder, ""}
+            places = {start, folder, self.workdir, ""}
             self._named |= {
                 _joined(f, word) for f in places for word in call.words if CHECKING_NAME.search(word)
             }
@@ -84,7 +86,7 @@ class Gate:
                 self._read_package_scripts(call, folder)
             elif call.script:
                 for path in {_joined(place, call.script) for place in places}:
-                    if _is_a_check(path, call, is_script=is_script):
+                    if _is_a_check(without_folder(self.workdir, path), call, is_script=is_script):
                         self._read_script(path, call)
 
     def _read_script(self, path: str, call: Invocation) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import PurePosixPath
 
 from dispatcher.domain.evidence import AcceptanceTests, Candidate, Receipt, Verdict
@@ -9,6 +10,7 @@ from dispatcher.domain.held_back import each_of, held_back_gates, left_unrun, ou
 from dispatcher.domain.proposal import ProposedItem
 from dispatcher.domain.test_report import TestStatus
 from dispatcher.domain.text import join_names
+from dispatcher.domain.workdir import relative_to
 from dispatcher.repository import history
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.shell import stopping_at_first_failure
@@ -20,9 +22,10 @@ from engines.contract import Exit
 _NO_PROGRAM = ")( No language can read this, so a gate that runs the file fails.\n"
 
 
-def gate_for(gate: str, visible: Sequence[str], held_back: Sequence[str]) -> str:
+def gate_for(gate: str, visible: Sequence[str], held_back: Sequence[str], workdir: str) -> str:
     """Return the gate that runs the held-back tests. It is the same one, unless that names the others."""
-    gates = held_back_gates(gate, visible, held_back)
+    in_gate = partial(relative_to, workdir)
+    gates = held_back_gates(gate, list(map(in_gate, visible)), list(map(in_gate, held_back)))
     return each_of([stopping_at_first_failure(each) for each in gates]) if gates[1:] else (gates or [gate])[0]
 
 
@@ -47,7 +50,7 @@ def refusal_on_base(
         is_seen = any(each.has_failed or item.is_refactor for each in outcomes_in(proof.tests, held_back))
         return proof.verdict is Verdict.PASSED and is_seen and not left_unrun(proof.tests, held_back)
 
-    own = under(gate_for(item.task.gate, item.tests, held_back))
+    own = under(gate_for(item.task.gate, item.tests, held_back, candidate.criterion.workdir))
     if shows_them(proof := prove(own)):
         return None
     if unrun := left_unrun(proof.tests, held_back):
@@ -76,7 +79,8 @@ def failure_on_work(
     """
     paths, criterion = tests.held_back, candidate.criterion
     visible = [path for path in (*tests.paths, *tests.unpinned) if path not in paths]
-    candidate = replace(candidate, criterion=criterion.of_gate(gate_for(criterion.gates[-1], visible, paths)))
+    gate = gate_for(criterion.gates[-1], visible, paths, criterion.workdir)
+    candidate = replace(candidate, criterion=criterion.of_gate(gate))
     receipt = verify(candidate)
     if left_unrun(receipt.tests, paths):
         of_project = verify(replace(candidate, criterion=criterion.of_gate(criterion.gates[0])))

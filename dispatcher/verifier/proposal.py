@@ -1,14 +1,16 @@
 """The proposal in a commit of a clarify run, and the test files that are taken with it."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
+from functools import partial
 
 from dispatcher.domain.evidence import Candidate
 from dispatcher.domain.held_back import names_test, visible_gate
 from dispatcher.domain.patterns import matcher
 from dispatcher.domain.proposal import PROPOSAL_FILE, SETUP_FILE, Proposal, ProposedItem
 from dispatcher.domain.text import join_names, one_line
+from dispatcher.domain.workdir import relative_to
 from dispatcher.errors import UsageError
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
@@ -19,6 +21,7 @@ from dispatcher.verifier.proposed_setup import parse_setup
 
 _MOST_TESTS = 200
 _REGULAR_FILES = "100644", "100755"
+_Naming = Callable[[str], str]  # from a path to the name that a gate has for it
 
 
 def read_proposal(mirror: Mirror, candidate: Candidate) -> Proposal:
@@ -36,6 +39,7 @@ def read_proposal(mirror: Mirror, candidate: Candidate) -> Proposal:
     except UsageError as error:
         raise UsageError(f"the proposal cannot be used: {error}") from None
     changes = [c for c in mirror.changes(candidate.base, candidate.commit) if c.path != PROPOSAL_FILE]
+    in_gate = partial(relative_to, criterion.workdir)
     is_test = matcher(criterion.proposal_tests or (), "tests")
     tests = [change.path for change in changes if is_test(change.path) and _is_plain_file(change)]
     if len(tests) > _MOST_TESTS:
@@ -49,12 +53,12 @@ def read_proposal(mirror: Mirror, candidate: Candidate) -> Proposal:
     if others := set(held_back).difference(c.path for c in changes if c.status == "A" and c.path in tests):
         raise UsageError(
             f'{join_names(others)} is listed under "Held back", but is not a new test file of the proposal. '
-            "Held-back tests need files of their own"
+            "Held-back tests need files of their own, named from the top of the repository"
         )
-    items = _with_tests(proposal.items, [path for path in tests if path not in held_back])
-    items = tuple(_with_held_back(item, items, held_back) for item in items)
+    items = _with_tests(proposal.items, [path for path in tests if path not in held_back], in_gate)
+    items = tuple(_with_held_back(item, items, held_back, in_gate) for item in items)
     for item in items:
-        _check_gate(item, [change.path for change in left_out if change.status == "A"])
+        _check_gate(item, [change.path for change in left_out if change.status == "A"], in_gate)
     return replace(proposal, items=items, left_out=tuple(one_line(change.path) for change in left_out))
 
 
@@ -97,13 +101,15 @@ def _is_plain_file(change: Change) -> bool:
     return change.new_mode in _REGULAR_FILES and change.path.isprintable()
 
 
-def _with_tests(items: Sequence[ProposedItem], tests: Sequence[str]) -> tuple[ProposedItem, ...]:
+def _with_tests(
+    items: Sequence[ProposedItem], tests: Sequence[str], in_gate: _Naming
+) -> tuple[ProposedItem, ...]:
     """Give each item its tests. With those of a later item, the project's gate could never pass."""
     if len(items) == 1:
         return (replace(items[0], tests=tuple(tests)),)
 
     def belongs_to(item: ProposedItem, path: str) -> bool:
-        return matcher(item.task.pins, "pins")(path) or _names(item.task.gate or "", path)
+        return matcher(item.task.pins, "pins")(path) or _names(item.task.gate or "", in_gate(path))
 
     shared = tuple(replace(item, tests=tuple(p for p in tests if belongs_to(item, p))) for item in items)
     if strays := set(tests).difference(*(item.tests for item in shared)):
@@ -114,7 +120,7 @@ def _with_tests(items: Sequence[ProposedItem], tests: Sequence[str]) -> tuple[Pr
 
 
 def _with_held_back(
-    item: ProposedItem, items: Sequence[ProposedItem], held_back: Sequence[str]
+    item: ProposedItem, items: Sequence[ProposedItem], held_back: Sequence[str], in_gate: _Naming
 ) -> ProposedItem:
     """Give the item its held-back tests, and take their names out of its gate and its pins.
 
@@ -122,7 +128,7 @@ def _with_held_back(
     """
 
     def names(each: ProposedItem, path: str) -> bool:
-        return path in each.task.pins or names_test(each.task.gate or "", path)
+        return path in each.task.pins or names_test(each.task.gate or "", in_gate(path))
 
     own = tuple(
         path
@@ -137,8 +143,8 @@ def _with_held_back(
             f'"{one_line(task.title, 60)}" holds tests back, so it also needs a gate and a test that is not '
             "held back"
         )
-    gate = visible_gate(task.gate, item.tests, own)
-    if named := [path for path in own if names_test(gate, path)]:
+    gate = visible_gate(task.gate, list(map(in_gate, item.tests)), list(map(in_gate, own)))
+    if named := [path for path in own if names_test(gate, in_gate(path))]:
         raise UsageError(
             f"the gate names {join_names(named)}, which the work will not have. Name only the visible tests, "
             "and write the held-back ones in files of the same kind"
@@ -148,13 +154,13 @@ def _with_held_back(
     return replace(item, task=replace(task, gate=gate, pins=pins, text=text), held_back=own)
 
 
-def _check_gate(item: ProposedItem, new_files_left_out: Sequence[str]) -> None:
+def _check_gate(item: ProposedItem, new_files_left_out: Sequence[str], in_gate: _Naming) -> None:
     title, gate = one_line(item.task.title, 60), item.task.gate
     if item.tests and not gate:
         raise UsageError(
             f'"{title}" has no gate to run {join_names(item.tests)}. Add one, or delete the file'
         )
-    if needed := [path for path in new_files_left_out if _names(gate or "", path)]:
+    if needed := [path for path in new_files_left_out if _names(gate or "", in_gate(path))]:
         raise UsageError(
             f"the gate names {join_names(needed)}, which is not taken, since its path is not a test's. "
             "If it is a test, move it. If it is for the work to add, delete it"

@@ -5,21 +5,25 @@ from collections.abc import Callable, Sequence
 
 from dispatcher.domain.patterns import matcher
 from dispatcher.domain.record import RunPlan
+from dispatcher.domain.workdir import relative_to
 from dispatcher.errors import UsageError
 
 
-def named_in(lines: Sequence[str]) -> Callable[[str], bool] | None:
-    """Return a test of whether the lines name a path, or None if they name no usable one."""
+def named_in(lines: Sequence[str], workdir: str = "") -> Callable[[str], bool] | None:
+    """Return a test of whether the lines name a path, or None if they name no usable one.
+
+    Their author may have named it from the top, or from `workdir`.
+    """
     try:
-        found = _paths(lines)
-        return matcher(found, "scope") if found else None
+        matches = matcher(found := _paths(lines), "scope")
     except UsageError:
         return None
+    return (lambda path: matches(path) or matches(relative_to(workdir, path))) if found else None
 
 
 def approved_for_change(plan: RunPlan) -> Callable[[str], bool]:
     """Return a test of whether an approved proposal changes a path, or lists it as a file to modify."""
-    tests, is_named = plan.tests, named_in(plan.files)
+    tests, is_named = plan.tests, named_in(plan.files, plan.criterion.workdir)
     return lambda path: bool(tests and (path in tests.paths or (is_named and is_named(path))))
 
 

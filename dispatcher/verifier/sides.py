@@ -1,6 +1,7 @@
 """Dividing a change into checks and code, and making trees that have one side of it without the other."""
 
 import os
+import posixpath
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from pathlib import PurePath
 
 from dispatcher.domain.patterns import matcher
 from dispatcher.domain.record import RunPlan
+from dispatcher.domain.workdir import without_folder
 from dispatcher.environments.recipe import DEPENDENCY_FILES
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
@@ -92,7 +94,10 @@ class Sides:
         of_inline = [edit for edit in edits if edit.path not in tests and edit.changes_inline_tests]
         inline = {edit.path for edit in of_inline}
         rest = changes.keys() - tests - gate_files
-        unclear = [p for p in sorted(rest) if may_support_tests(p) and not _is_manifest(p)]
+        workdir = plan.criterion.workdir
+        unclear = [
+            p for p in sorted(rest) if may_support_tests(without_folder(workdir, p)) and not _is_manifest(p)
+        ]
         roles = _roles(
             mirror, plan, commit, unclear[:_MOST_EXAMINED], {*tests, *gate_files, *test_files} - inline
         )
@@ -163,7 +168,8 @@ class Sides:
 
     @cached_property
     def _gate_variables(self) -> list[str]:
-        files = (_text(self.mirror, self.commit, path) for path in ("Makefile", "package.json"))
+        paths = (posixpath.join(self.plan.criterion.workdir, name) for name in ("Makefile", "package.json"))
+        files = (_text(self.mirror, self.commit, path) for path in paths)
         return re.findall(
             r"\b(?!HOME=|\w*PATH=)([A-Z][A-Z_\d]+)=", " ".join([*self.plan.criterion.gates, *files])
         )
@@ -179,7 +185,8 @@ def _roles(
         paths,
         plan.criterion.gates,
         is_check=lambda path: is_test(path) or path in checks or path.endswith(("Makefile", "package.json")),
-        is_to_modify=named_in(plan.files) or (lambda _: False),
+        is_to_modify=named_in(plan.files, plan.criterion.workdir) or (lambda _: False),
+        workdir=plan.criterion.workdir,
     )
 
 

@@ -31,6 +31,7 @@ from typing import Literal, TypeVar
 from pydantic import TypeAdapter
 
 from dispatcher.domain.evidence import digest
+from dispatcher.domain.workdir import folders_down_to
 from dispatcher.errors import DispatcherError
 from dispatcher.repository import history
 from dispatcher.repository.file_rules import FileRules
@@ -138,8 +139,9 @@ class Checkout:
         if any(folder.mode == GITLINK for folder in folders):
             self._check_out_submodules(stop)
         self.copy_files(self._mirror.project.copy_from, copies)
-        tops = "", *(f"{folder.path}/" for folder in folders if "/" not in folder.path)
-        self.uses_pnpm = any(os.path.lexists(f"{self.root}/{top}pnpm-lock.yaml") for top in tops)
+        tops = [folder.path for folder in folders if "/" not in folder.path]
+        places = *tops, *folders_down_to(self._mirror.project.workdir)
+        self.uses_pnpm = any(os.path.lexists(self.root / place / "pnpm-lock.yaml") for place in places)
 
     def copy_files(self, folder: Path, names: Iterable[str]) -> None:
         """Copy these files and folders of the maintainer's into the tree. No snapshot takes them."""

@@ -58,10 +58,14 @@ class ProjectCommands:
         self._project = workspace.mirror.project
         self._criterion = criterion
         self.checkout = checkout
-        self.workdir = checkout.root / criterion.workdir
         self._temp = Path(temp)
         self._env = {**child_environment(self._project), **self.variables}
         self._namespaces: dict[AllowList, Namespace] = {}
+
+    @property
+    def workdir(self) -> Path:
+        """Where commands start. While that folder is gone it is the top, so that an engine can restore it."""
+        return self.checkout.root / ("" if self._workdir_problem() else self._criterion.workdir)
 
     def sandbox_args(
         self,
@@ -192,9 +196,11 @@ class ProjectCommands:
         """A link is refused wherever it leads, since git names the files behind it by other paths."""
         root, name = self.checkout.root, self._criterion.workdir
         setting = f'workdir = "{name}" in [projects.{self._workspace.mirror.name}]'
-        if Path(os.path.realpath(self.workdir)) != root.resolve() / name:
+        if Path(os.path.realpath(root / name)) != Path(os.path.realpath(root), name):
             return f"{name} is a symbolic link, or is behind one, but {setting} has to name a real folder"
-        return None if self.workdir.is_dir() else f"there is no folder {name}, which {setting} names"
+        if not os.path.isdir(root / name):  # noqa: PTH112 - a folder that cannot be entered is no crash
+            return f"there is no folder {name}, which {setting} names"
+        return None
 
     def _run_one_gate(self, gate: str, log: TextIO, stop: ShouldStop) -> tuple[Exit, TestReport | None]:
         project = self._project
@@ -209,6 +215,7 @@ class ProjectCommands:
                 env={**within.env, **self._own_env, **within.forced_env},
                 only=repeats.tests if repeats else (),
                 report_patterns=project.test_reports,
+                workdir=self._criterion.workdir,
             )
             within = replace(within, forced_env=ask_for_reports(command))
             script = stopping_at_first_failure(gate)

@@ -147,7 +147,7 @@ class _Session:
             command, *arguments = self._bridge.command
             tools = schema.McpServerStdio(name=NAME, command=command, args=arguments, env=[])
             session = await self._await_response(
-                self._agent.new_session(str(self._host.worktree), mcp_servers=[tools])
+                self._agent.new_session(str(self._host.workdir), mcp_servers=[tools])
             )
             self._id = session.session_id
             answer = await self._turn(message)

@@ -15,7 +15,7 @@ class GuardSettings(EngineSettings):
 
 def refusal_of(command: str, settings: GuardSettings, host: Host) -> str | None:
     """Count a command that an agent proposes. If it may not run, return what to tell the agent."""
-    found = dangers(command, str(host.worktree), host.environment["TMPDIR"])
+    found = dangers(command, str(host.worktree), host.environment["TMPDIR"], str(host.workdir))
     reasons = [
         *(f"it {HARM[kind]} ({kind})" for kind in found if kind not in settings.allow),
         *(f"this lane denies {pattern.pattern}" for pattern in settings.deny if pattern.search(command)),

@@ -62,9 +62,12 @@ _SQL = re.compile(
 )
 
 
-def dangers(script: str, worktree: str, temp: str) -> Iterator[Danger]:
-    """Yield the kind of each dangerous command in a script. Files in `worktree` or `temp` may be deleted."""
-    places = _Places(worktree, temp)
+def dangers(script: str, worktree: str, temp: str, start: str) -> Iterator[Danger]:
+    """Yield the kind of each dangerous command in a script, which is run from the folder `start`.
+
+    Files in `worktree` or `temp` may be deleted.
+    """
+    places = _Places(worktree, temp, start)
     for command in commands(script):
         name, *arguments = command.words
         line = " ".join(re.sub(r"\s", "_", word) for word in command.words)[:2_000]
@@ -73,7 +76,7 @@ def dangers(script: str, worktree: str, temp: str) -> Iterator[Danger]:
         ):
             continue
         if name == "popd" or command.words == CD_BACK:
-            places.change_to(worktree)
+            places.change_to(start)
         elif name in ("cd", "pushd"):
             places.change_to(next(iter(_operands(arguments)), "~"))
         yield from (kind for kind, rules in _RULES.items() if any(re.match(rule, line) for rule in rules))
@@ -107,10 +110,10 @@ class _Places:
 
     _HOME = "/~"
 
-    def __init__(self, worktree: str, temp: str) -> None:
+    def __init__(self, worktree: str, temp: str, start: str) -> None:
         self._worktree = worktree
         self._temp = temp
-        self._cwd: str | None = worktree
+        self._cwd: str | None = start
 
     def change_to(self, word: str) -> None:
         self._cwd = self._resolve(word)

@@ -28,6 +28,7 @@ def system_prompt(brief: Brief, host: Host, window: int) -> str:
     return _TEMPLATE.render(
         instructions=instructions(host, characters),
         task=task,
+        workdir=str(host.workdir.relative_to(host.worktree)),
         read_only=brief.read_only,
         proposal_file=brief.proposal_file,
         finds_setup=brief.finds_setup,

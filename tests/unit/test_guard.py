@@ -103,7 +103,7 @@ HARMLESS = [
 
 
 def found(script):
-    return set(dangers(script, "/state/trees/1/tree", "/tmp/run-1"))
+    return set(dangers(script, "/state/trees/1/tree", "/tmp/run-1", "/state/trees/1/tree"))
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from dispatcher.domain.patterns import matcher
+from dispatcher.domain.workdir import pattern_in
 from dispatcher.errors import DispatcherError
 from dispatcher.repository.objects import GITLINK, SYMLINK, Change
 
@@ -21,6 +22,11 @@ class EditableBuild:
 
     files: tuple[str, ...]  # the patterns of those that go into its metadata or choose its packages
     source_folders: frozenset[str]  # where one more file makes no new package or top-level module
+
+    def moved_to(self, workdir: str) -> "EditableBuild":
+        """Return the build of a project in this folder, with its paths named from the top."""
+        files = tuple(pattern_in(workdir, pattern) for pattern in self.files)
+        return EditableBuild(files, frozenset(posixpath.join(workdir, each) for each in self.source_folders))
 
     def depends_on(self, change: Change) -> bool:
         if self._is_named(change.path) or {change.old_mode, change.new_mode} & {SYMLINK, GITLINK}:
@@ -37,6 +43,8 @@ class EditableBuild:
 
 @dataclass(frozen=True)
 class Installer:
+    """Its paths and patterns are named from the folder in which the command starts."""
+
     program: str  # a regular expression for the command, without its options
     options: str  # one for any option that adds nothing to what the command depends on
     makes: tuple[str, ...]  # the patterns of all that it may write in the tree, and so may read too

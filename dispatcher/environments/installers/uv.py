@@ -34,7 +34,7 @@ _REMEDY = "To reuse the dependencies, start setup with `uv sync --frozen --no-in
 
 def _inspect(root: Path, words: Sequence[str], tracked: Sequence[str]) -> EditableBuild | None:
     if not (root / ".venv/pyvenv.cfg").is_file():
-        raise NotReusable("uv made no .venv at the top of the checkout")
+        raise NotReusable("uv made no .venv in the folder where setup starts")
     packages = tomllib.loads((root / "uv.lock").read_text("utf-8")).get("package", [])
     sources = [source for package in packages for source in package["source"].items()]
     for kind, place in sources:

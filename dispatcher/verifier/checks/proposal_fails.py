@@ -72,6 +72,7 @@ def _prove(
 ) -> Examination:
     """Run an item's gate twice. `text` is the whole proposal's."""
     assert item.task.gate
+    workdir = candidate.criterion.workdir
     tests = commit_tests(workspace.mirror, candidate, item.tests, workspace.run_id)
     on_base = replace(candidate, commit=tests, criterion=candidate.criterion.of_gate(item.task.gate))
     with gate_runs(on_base, workspace, stop) as runs:
@@ -84,22 +85,26 @@ def _prove(
                 f"the gate passes {_WHERE}, so it could not show that the work is done. It has to fail now"
             )
             return Examination(Verdict.CHECK_FAILED, reason, first.gate, tests=first.tests)
-        if refusal := _unless_fair(item, first) or _unless_spelt_right(first, text, on_base, workspace):
+        if refusal := _unless_fair(item, first, workdir) or _unless_spelt_right(
+            first, text, on_base, workspace
+        ):
             return refusal
         second = next(runs)
     if second.gate.code == 0 or (_failed(first) and _failed(first).isdisjoint(_failed(second))):
         reason = f"the gate failed {_WHERE}, and then passed or failed otherwise. It has to fail every time"
         return Examination(Verdict.CHECK_FAILED, reason, first.gate)
     reason = f"{first.reason} {_WHERE}, and failed again when repeated"
-    return _unless_fair(item, second) or replace(first, verdict=Verdict.PASSED, reason=reason)
+    return _unless_fair(item, second, workdir) or replace(first, verdict=Verdict.PASSED, reason=reason)
 
 
-def _unless_fair(item: ProposedItem, run: Examination) -> Examination | None:
+def _unless_fair(item: ProposedItem, run: Examination, workdir: str) -> Examination | None:
     """Return a refusal, unless the gate has failed in a way that the work could put right."""
     if run.gate.code is None:
         return replace(run, reason=f"{run.reason}. It has to end, and fail, {_WHERE}")
     own = [each for each in (run.tests.outcomes if run.tests else ()) if each.file in item.tests]
-    if fault := why_faulty(item.task.gate or "", item.tests, run.gate.code, run.gate.output, run.tests):
+    if fault := why_faulty(
+        item.task.gate or "", item.tests, run.gate.code, run.gate.output, run.tests, workdir
+    ):
         reason = f"the gate's failure shows nothing, because {fault}"
     elif run.rewritten:
         reason = f"the gate changes tracked files, so it could never pass: {join_names(run.rewritten)}"

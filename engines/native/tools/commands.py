@@ -9,7 +9,7 @@ from engines.tools import CommandFailed, ToolError, write_afresh
 
 
 class Bash(NativeTool):
-    """Run a command in a new shell at the root of the checkout.
+    """Run a command in a new shell at the root of the project.
     Anything that it leaves running in the background is ended when it returns."""
 
     name = "bash"

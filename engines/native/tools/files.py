@@ -1,6 +1,7 @@
 """The native engine's tools for files."""
 
 import itertools
+import os
 import re
 from pathlib import Path
 
@@ -34,7 +35,7 @@ class ReadFile(NativeTool):
 
     def use(self, context: ToolContext) -> str:
         host = context.host
-        lines = host.redact(edits.as_shown(read_text(host.worktree, self.path))).split("\n")
+        lines = host.redact(edits.as_shown(read_text(host, self.path))).split("\n")
         if not lines[-1]:
             lines.pop()
         start = max(self.offset, 1) - 1
@@ -70,7 +71,7 @@ class ListFiles(NativeTool):
 
     def use(self, context: ToolContext) -> str:
         host = context.host
-        folder = inside(host.worktree, self.path)
+        folder = inside(host, self.path)
         if not folder.is_dir():
             raise ToolError(f"{self.path} is not a folder")
         return _git(host, folder, *_LIST).output or "[no files]"
@@ -90,14 +91,14 @@ class Search(NativeTool):
 
     def use(self, context: ToolContext) -> str:
         host = context.host
-        path = inside(host.worktree, self.path)
+        path = inside(host, self.path)
         if not path.exists():
             raise ToolError(f"{self.path} does not exist")
-        relative = path.relative_to(host.worktree)
+        relative = Path(os.path.relpath(path, host.workdir))
         is_filtered = self.glob and path.is_dir()
         paths = _globs_beneath(relative, self.glob) if is_filtered else [f":(literal){relative}"]
         options = "--no-index", "--exclude-standard", "-nIP", f"--context={self.context}", "-f", "-"
-        result = _git(host, host.worktree, "grep", *options, "--", *paths, stdin=_as_perl(self.pattern))
+        result = _git(host, host.workdir, "grep", *options, "--", *paths, stdin=_as_perl(self.pattern))
         if result.code == 128 and (mistake := _BAD_PATTERN.match(result.output)):
             raise ToolError(
                 f"the pattern is not a valid regular expression: {mistake[1]}. "
@@ -105,7 +106,7 @@ class Search(NativeTool):
             )
         if result.code not in (0, 1):
             raise ToolError(result.output or "the search took too long")
-        if is_filtered and not (result.output or _git(host, host.worktree, *_LIST, "--", *paths).output):
+        if is_filtered and not (result.output or _git(host, host.workdir, *_LIST, "--", *paths).output):
             return f"[no file matches {self.glob}. A * stays within one folder, and ** crosses folders]"
         return edits.as_shown(result.output) or "[no matches]"
 
@@ -119,15 +120,15 @@ class WriteFile(NativeTool):
 
     def use(self, context: ToolContext) -> str:
         host = context.host
-        file = inside(host.worktree, self.path)
+        file = inside(host, self.path)
         if file.exists() and not file.is_file():
             raise ToolError(f"{self.path} is not a regular file")
         try:
-            before = read_text(host.worktree, self.path)
+            before = read_text(host, self.path)
         except ToolError:  # it is new, or is no text that the model could have read
             before = ""
         text = edits.rewritten(before, self.content, host.redact)
-        write_text(host.worktree, self.path, text)
+        write_text(host, self.path, text)
         if "\r\n" in text and "\r\n" not in self.content:
             return f"Wrote {self.path}. Its CRLF line ends were kept. To convert them, use bash."
         return f"Wrote {self.path}."
@@ -145,7 +146,7 @@ class EditFile(NativeTool):
 
     def use(self, context: ToolContext) -> str:
         host = context.host
-        text = read_text(host.worktree, self.path)
+        text = read_text(host, self.path)
         matches = edits.find(text, self.old)
         if not matches and _NUMBERED.fullmatch(self.old):
             raise ToolError(f"that text is not in {self.path}. Leave out the line numbers and their tabs")
@@ -159,7 +160,7 @@ class EditFile(NativeTool):
                 f"that text occurs {len(matches)} times, at lines {places}. "
                 "Include more around it, or set replace_all"
             )
-        write_text(host.worktree, self.path, edits.replaced(text, matches, self.old, self.new))
+        write_text(host, self.path, edits.replaced(text, matches, self.old, self.new))
         return f"Edited {self.path}."
 
 
