@@ -9,9 +9,11 @@ import platformdirs
 from loguru import logger
 
 from dispatcher.config.checkouts import checkout_around, folders_upwards
+from dispatcher.domain.text import join_names
 from dispatcher.errors import UsageError
 
 FILE_NAME = "dispatcher.toml"
+_DEEPEST_PROJECT = 3  # folders below the top
 
 
 class NoConfig(UsageError):
@@ -44,10 +46,24 @@ def search_config(given: Path | None) -> FoundConfig:
     user_folder = platformdirs.user_config_path("dispatcher")
     if (user_folder / FILE_NAME).exists():
         return FoundConfig(user_folder / FILE_NAME, is_fallback=True)
-    raise NoConfig(
-        f"no {FILE_NAME} in {here}, in the folders above it or in {user_folder}. "
-        "Run `dispatcher init` in your repository, or pass --config FILE"
-    )
+    advice = "Run `dispatcher init` in your repository, or pass --config FILE"
+    if others := [os.path.relpath(path) for path in _configs_in_checkout(here)]:
+        advice = (
+            f"This repository has {join_names(others)}. Run the command in the folder of the one that you "
+            "mean, or pass it with --config"
+        )
+    raise NoConfig(f"no {FILE_NAME} in {here}, in the folders above it or in {user_folder}. {advice}")
+
+
+def _configs_in_checkout(here: Path) -> Iterator[Path]:
+    """Yield the configs of projects in subfolders. None is used unasked, since there may be several."""
+    if not (checkout := checkout_around(here)):
+        return
+    for folder, inner, files in os.walk(checkout.root):
+        if FILE_NAME in files:
+            yield Path(folder, FILE_NAME)
+        is_deepest = len(Path(folder).relative_to(checkout.root).parts) == _DEEPEST_PROJECT
+        inner[:] = [name for name in inner if not (is_deepest or name[0] == "." or name == "node_modules")]
 
 
 def _folders_near(here: Path) -> Iterator[Path]:
@@ -60,7 +76,8 @@ def _folders_near(here: Path) -> Iterator[Path]:
     for folder in _upwards_within_home(here):
         yield folder
         if checkout and main and folder == checkout.root:
-            yield main
+            below = here.relative_to(checkout.root)
+            yield from (main / each for each in (below, *below.parents))
     if main:
         yield from _upwards_within_home(main)
 

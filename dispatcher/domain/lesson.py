@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from dispatcher.domain.text import join_names
+from dispatcher.domain.workdir import without_folder
 
 LONGEST_LESSON = 500  # characters
 BRIEF_BUDGET = 2_000  # characters, for all the lessons of one brief
@@ -29,9 +30,10 @@ class Anchor:
         """Return whether under half of the file's lines are left. Their order and indent do not count."""
         return 2 * len(_line_hashes(content).intersection(self.line_hashes)) < len(self.line_hashes)
 
-    def is_in(self, words: str, paths: Collection[str]) -> bool:
+    def is_in(self, words: str, paths: Collection[str], workdir: str) -> bool:
         """Return whether a text names it, by its path or a file's name, or it is one of these paths."""
         names = {self.path, self.path.rpartition("/")[2]} if "." in self.path else {self.path}
+        names.add(without_folder(workdir, self.path))
         is_named = any(
             re.search(rf"(?<![\w/.-])(\./)?{re.escape(name)}(?![\w-]|\.\w)", words) for name in names
         )
@@ -52,9 +54,9 @@ class Lesson:
     def files(self) -> tuple[str, ...]:
         return tuple(anchor.path for anchor in self.anchors)
 
-    def applies_to(self, words: str, paths: Collection[str]) -> bool:
+    def applies_to(self, words: str, paths: Collection[str], workdir: str = "") -> bool:
         """Return whether it is for an item that has this text and has changed these paths."""
-        return not self.anchors or any(anchor.is_in(words, paths) for anchor in self.anchors)
+        return not self.anchors or any(anchor.is_in(words, paths, workdir) for anchor in self.anchors)
 
 
 @dataclass(frozen=True)

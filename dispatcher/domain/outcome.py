@@ -103,14 +103,19 @@ class Canceled:
 Outcome = Done | Blocked | Failed | Infra | Canceled
 
 
-def branch_name(outcome: Outcome, item_id: str, title: str, attempt: int) -> str:
-    label = f"{slug(item_id)}-{slug(title) or 'item'}"
+def branch_label(item_id: str, title: str, workdir: str, untitled: str = "item") -> str:
+    """Return what tells a branch from others of its kind. Two configs in a repository both have an item 1."""
+    return "-".join(filter(None, (slug(item_id), slug(workdir), slug(title) or untitled)))
+
+
+def branch_name(outcome: Outcome, item_id: str, title: str, attempt: int, workdir: str = "") -> str:
+    label = branch_label(item_id, title, workdir)
     return f"dispatch/{label}" if isinstance(outcome, Done) else f"wip/{label}-{attempt}"
 
 
-def draft_branch_name(item_id: str, title: str, attempt: int) -> str:
+def draft_branch_name(item_id: str, title: str, attempt: int, workdir: str = "") -> str:
     """Return the branch for the files of a clarify run that ended with no proposal."""
-    return f"wip/{slug(item_id)}-{slug(title) or 'item'}-clarify-{attempt}"
+    return f"wip/{branch_label(item_id, title, workdir)}-clarify-{attempt}"
 
 
 def is_named_like_a_result(name: str) -> bool:

@@ -6,7 +6,6 @@ commands, and the people and engines who write them, name it from the folder. An
 
 import posixpath
 import re
-from pathlib import PurePosixPath
 
 
 def is_in(workdir: str, path: str) -> bool:
@@ -31,5 +30,5 @@ def pattern_in(folder: str, pattern: str) -> str:
 
 def folders_down_to(workdir: str) -> list[str]:
     """Return the top, each folder on the way, and the folder itself. Tools read their settings from any."""
-    parts = PurePosixPath(workdir).parts
+    parts = workdir.split("/") if workdir else []
     return ["/".join(parts[:depth]) for depth in range(len(parts) + 1)]

@@ -12,7 +12,7 @@ from pydantic import StringConstraints
 from dispatcher.config.file import reading_toml
 from dispatcher.config.settings import FrozenModel
 from dispatcher.config.validation import validated
-from dispatcher.config.values import Command, NetworkEntry, Seconds
+from dispatcher.config.values import Command, NetworkEntry, Seconds, Workdir
 from dispatcher.domain.evidence import digest
 from dispatcher.domain.item import Task
 from dispatcher.domain.patterns import matcher
@@ -34,6 +34,7 @@ class TaskFile(FrozenModel):
     network: tuple[NetworkEntry, ...] = ()
     source: str | None = None  # the repository that it was taken from, which has its answer
     timeout_seconds: Seconds = 900
+    workdir: Workdir = ""
 
 
 @dataclass(frozen=True)
@@ -110,9 +111,8 @@ class Fixture:
             for path in paths
             if (self.folder / path).is_file() and set(path.parts).isdisjoint(LEFTOVERS)
         }
-        return digest(
-            [self.settings.model_dump(exclude=None if self.settings.network else {"network"}), files]
-        )
+        unused = {key for key in ("network", "workdir") if not getattr(self.settings, key)}  # both are newer
+        return digest([self.settings.model_dump(exclude=unused), files])
 
 
 def is_right(patch: Path) -> bool:

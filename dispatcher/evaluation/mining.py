@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from dispatcher.config import Project
 from dispatcher.domain.patterns import matcher
 from dispatcher.domain.text import one_line, slug, strip_controls
+from dispatcher.domain.workdir import is_in, relative_to, without_folder
 from dispatcher.errors import UsageError
 from dispatcher.evaluation.check import check
 from dispatcher.evaluation.fixture import TASK_FILE, Fixture
@@ -67,7 +68,8 @@ def mine(
         options = "--min-parents=1", "--max-parents=1", "--parents", f"--max-count={commits}"
         for line in mirror.git("rev-list", *options, mirror.base()[1]).splitlines():
             commit, parent = line.split()
-            are_tests = [is_test(change.path) for change in mirror.changes(parent, commit)]
+            paths = (change.path for change in mirror.changes(parent, commit))
+            are_tests = [is_test(path) for path in paths if is_in(project.workdir, path)]
             if all(are_tests) or not any(are_tests):  # it must change both code and tests
                 continue
             message = strip_controls(mirror.git("log", "-1", "--format=%s%n%b", commit))
@@ -101,18 +103,23 @@ def _write_fixture(
     # The holdout has all the tests, not just the new ones, so that weakening an old one gains nothing.
     # It also has the files that run them, unless changing those is part of the task.
     changed = {change.path for change in mirror.changes(parent, commit)}
-    history.export(
-        mirror.path, commit, folder / "holdout", lambda p: is_test(p) or p in _TEST_RUNNER_FILES - changed
-    )
+
+    def is_held_out(path: str) -> bool:
+        runs_tests = without_folder(project.workdir, path) in _TEST_RUNNER_FILES
+        return is_test(path) or (runs_tests and path not in changed)
+
+    history.export(mirror.path, commit, folder / "holdout", is_held_out)
     (folder / "solutions").mkdir()
     mirror.git("diff-tree", "--binary", f"--output={folder / 'solutions' / 'right.patch'}", parent, commit)
 
-    deleted_tests = [c.path for c in mirror.changes(parent, commit) if c.status == "D" and is_test(c.path)]
+    deleted = (change.path for change in mirror.changes(parent, commit) if change.status == "D")
+    deleted_tests = [relative_to(project.workdir, path) for path in deleted if is_test(path)]
     task = {
         "title": title,
         "description": re.sub(r"(?im)^[\w-]+-by: .*$", "", body).strip(),
         "pins": [] if any(map(matcher(project.pins, "pins"), changed)) else project.pins,
         "source": project.repo if project.is_local else None,
+        "workdir": project.workdir,
         "setup": project.setup,
         "network": project.network,
         "gate": project.gate,

@@ -13,10 +13,9 @@ from dispatcher.scaffold.toolchain import detect_commands
 def project_to_mine(config: Config, repo: str, gate: str | None, setup: str | None) -> Project:
     """Return the project that `repo` names. Its gate and setup are those given, configured or detected."""
     folder = Path(repo).expanduser().resolve()
-    known = (
-        p for name, p in config.projects.items() if p.repo and (repo == name or p.repo in (repo, str(folder)))
+    project = _configured(config, repo, folder) or validated(
+        Project, {"repo": str(folder) if folder.exists() else repo}, ""
     )
-    project = next(known, None) or validated(Project, {"repo": str(folder) if folder.exists() else repo}, "")
     if project.is_local and not project.git_dir:
         raise UsageError(f"{repo} is neither the top of a git repository nor a project. Give one, or a URL")
     found_setup, found_gate = project.setup, project.gate or None
@@ -28,3 +27,15 @@ def project_to_mine(config: Config, repo: str, gate: str | None, setup: str | No
     if not gate:
         raise UsageError(f"there is no telling how the tests of {repo} are run. Give --gate COMMAND")
     return project.model_copy(update={"gate": gate, "setup": found_setup if setup is None else setup})
+
+
+def _configured(config: Config, repo: str, folder: Path) -> Project | None:
+    """Return the config's project that has this name, this folder or this repository."""
+    projects = {name: project for name, project in config.projects.items() if project.repo}
+    named = [name for name in projects if name == repo]
+    in_folder = [name for name, each in projects.items() if Path(each.repo, each.workdir) == folder]
+    sharing = [name for name, each in projects.items() if each.repo in (repo, str(folder))]
+    names = named or in_folder or sharing
+    if len({projects[name].workdir for name in names}) > 1:
+        raise UsageError(f"{repo} has several projects ({', '.join(names)}). Give the name of one")
+    return projects[names[0]] if names else None

@@ -89,9 +89,8 @@ class EvalSettings:
         repo = folder / "repo.git"
         _commit_fixture(fixture, repo)
         # A gate that was mined from a project needs the variables, paths and files that the project gives it.
-        origin = next(
-            (p for p in self.config.projects.values() if source and p.repo == str(source)), Project()
-        )
+        origins = (p for p in self.config.projects.values() if source and p.repo == str(source))
+        origin = next((p for p in origins if p.workdir == settings.workdir), Project())
         shown = {path for lane in self.config.lanes.values() for path in lane.readable}
         hidden = {*self.hidden, fixture.folder, *origin.hidden}
         if source and source not in shown:
@@ -102,6 +101,7 @@ class EvalSettings:
                 **network,
                 "repo": str(repo),
                 "base": None,
+                "workdir": settings.workdir,
                 "setup": settings.setup,
                 "setup_inputs": (),  # a trial has a state directory of its own, so nothing could be reused
                 "gate": settings.gate,

@@ -45,7 +45,7 @@ def project_here(config: Config, *, is_fallback_config: bool) -> str | None:
     if repository is None:
         return None
     repos = {name: project.repo for name, project in config.projects.items() if project.repo}
-    match next(filter(None, _matches(repository, repos)), []):
+    match _nearest(config, repository, next(filter(None, _matches(repository, repos)), [])):
         case [name]:
             return name
         case [_, *_] as names:
@@ -60,6 +60,14 @@ def project_here(config: Config, *, is_fallback_config: bool) -> str | None:
             f"Name one ({', '.join(repos)}) with --project, or run `dispatcher init` to set this one up"
         )
     return None
+
+
+def _nearest(config: Config, repository: LocalRepository, names: list[str]) -> list[str]:
+    """Return those of the projects whose `workdir` is closest above the current folder, or else all."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        if here := [name for name in names if repository.root / config.projects[name].workdir == folder]:
+            return here
+    return names
 
 
 def _matches(repository: LocalRepository, repos: dict[str, str]) -> Iterator[list[str]]:

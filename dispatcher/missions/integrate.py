@@ -14,9 +14,10 @@ from dispatcher.domain.evidence import Candidate, Receipt, Verdict
 from dispatcher.domain.flakes import own_tests_of
 from dispatcher.domain.item import Priority, Task
 from dispatcher.domain.mission import Mission, MissionEvidence, MissionState, Repair
+from dispatcher.domain.outcome import branch_label
 from dispatcher.domain.record import Dependency
 from dispatcher.domain.state_machine import AlreadyFinal, StaleRevision
-from dispatcher.domain.text import clip, join_names, one_line, slug
+from dispatcher.domain.text import clip, join_names, one_line
 from dispatcher.errors import DispatcherError
 from dispatcher.ledger import Ledger
 from dispatcher.messages.render import render
@@ -94,7 +95,8 @@ def _branch_push(ledger: Ledger, mission: Mission, evidence: MissionEvidence) ->
 
     A member's branch may have the same commit, so only the mission's own branches can be reused.
     """
-    wanted = f"mission/{mission.id}-{slug(mission.title) or 'mission'}"
+    workdir = ledger.runs.record(evidence.parts[0].run_id).plan.criterion.workdir
+    wanted = f"mission/{branch_label(mission.id, mission.title, workdir, 'mission')}"
     own_branches = [other.branch for other in ledger.missions.evidence(mission) if other.branch]
     return BranchPush(evidence.receipt.commit, wanted, tried=evidence.branch, reusable=own_branches)
 

@@ -22,7 +22,7 @@ from dispatcher.trackers.builtin import reserve_item
 _BUILTIN_ID = re.compile(r"[1-9][0-9]{0,8}")
 _CLOSED = Status.DONE, Status.CANCELLED
 _LOG_FORMAT = "%H%x1f%ct%x1f%s" + "".join(
-    f"%x1f%(trailers:key=Dispatcher-{key},valueonly,separator=%x2C)" for key in ("Item", "Run")
+    f"%x1f%(trailers:key=Dispatcher-{key},valueonly,separator=%x2C)" for key in ("Item", "Run", "Workdir")
 )
 _MISSED = "The record of this was lost, as when a backup is restored."
 
@@ -59,7 +59,9 @@ def _traces_in(context: Context, mirror: Mirror, stop: ShouldStop) -> Iterator[_
     mirror.fetch(stop)
     options = "--all", "--reverse", "-z", "--grep=^Dispatcher-Item: ", f"--format={_LOG_FORMAT}"
     for entry in mirror.git.fields("log", *options):
-        commit, at, *subject, item_id, run_id = entry.split("\x1f")
+        commit, at, *subject, item_id, run_id, workdir = entry.split("\x1f")
+        if workdir != one_line(mirror.project.workdir):  # another config may have an item of the same id
+            continue
         record = context.ledger.runs.find(run_id)
         if run_named_in(run_id) != run_id or (record and record.ending):
             continue

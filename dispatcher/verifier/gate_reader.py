@@ -70,9 +70,8 @@ class Gate:
                 folder = _joined(folder, call.operands[0])
             self.words.update(call.words)
             places = {start, folder, self.workdir, ""}
-            self._named |= {
-                _joined(f, word) for f in places for word in call.words if CHECKING_NAME.search(word)
-            }
+            named = {_joined(f, word) for f in places for word in call.words if CHECKING_NAME.search(word)}
+            self._named |= named - places  # a word that ends in a variable leaves only the folder
             self.runner_files.update(_RUNNER_FILES.get(call.program, ()))
             if call.inline:
                 self.read(call.inline, folder, is_script=is_script)

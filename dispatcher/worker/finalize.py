@@ -110,7 +110,10 @@ def _clarify_intents(plan: RunPlan, outcome: Outcome, commit: str | None) -> lis
     """A proposal gets no branch, since its tests are delivered with the work. An unfinished draft does."""
     if not commit or isinstance(outcome, Done):
         return [PostComment()]
-    return [Push(commit, draft_branch_name(plan.item_id, plan.title, plan.attempt)), PostComment()]
+    return [
+        Push(commit, draft_branch_name(plan.item_id, plan.title, plan.attempt, plan.criterion.workdir)),
+        PostComment(),
+    ]
 
 
 def _commit_to_deliver(
@@ -245,7 +248,7 @@ def _wip_parents(plan: RunPlan, last_green: str | None) -> tuple[str, ...]:
 def _branch_for(plan: RunPlan, outcome: Outcome, commit: str) -> str:
     if plan.revision and (isinstance(outcome, Done) or commit == plan.revision.tip):
         return plan.revision.branch
-    return branch_name(outcome, plan.item_id, plan.title, plan.attempt)
+    return branch_name(outcome, plan.item_id, plan.title, plan.attempt, plan.criterion.workdir)
 
 
 def _new_base_tip(mirror: Mirror, plan: RunPlan) -> str | None:

@@ -8,8 +8,9 @@ from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.outcome import Done
 from dispatcher.domain.record import AttemptReport, HeldBackRun, RunPlan
-from dispatcher.domain.text import join_names, one_line, strip_controls
+from dispatcher.domain.text import join_names, strip_controls
 from dispatcher.errors import DispatcherError
+from dispatcher.messages.render import render
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
@@ -100,7 +101,7 @@ def _commit_with_tests(context: Context, store: Mirror, plan: RunPlan, claimed: 
     if tree == store.tree(claimed):
         return claimed
     if claimed in plan.parents:  # a revision that has changed nothing has no commit of its own
-        trailers = f"Dispatcher-Item: {one_line(plan.item_id)}\nDispatcher-Run: {plan.run_id}"
+        trailers = render("trailers", plan=plan)
         message = f"Add the held-back tests\n\n{trailers}\n"
     else:
         message = store.objects.read(claimed)[1].partition(b"\n\n")[2].decode(errors="replace")

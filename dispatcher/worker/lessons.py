@@ -47,7 +47,7 @@ def lessons_for(
     relevant = [
         lesson
         for lesson in lessons
-        if lesson.applies_to(words, touched)
+        if lesson.applies_to(words, touched, mirror.project.workdir)
         and not (why_stale(mirror, base, lesson) and why_stale(mirror, start, lesson))
     ]
     fitting = within_budget(relevant)

@@ -1,12 +1,13 @@
 """Where a run starts: on the base, or on the item's earlier work merged with the base as it is now."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from dispatcher.domain.evidence import Side
 from dispatcher.domain.record import Person, Revision, RunPlan, RunRecord, run_to_continue
 from dispatcher.domain.text import join_names, one_line
 from dispatcher.ledger import Ledger
+from dispatcher.messages.render import render
 from dispatcher.policy.dependencies import Stack, is_merged_by_decision, why_stale
 from dispatcher.repository import history, merges
 from dispatcher.repository.base_history import dropped_commits, was_reverted
@@ -129,7 +130,7 @@ def _revision(mirror: Mirror, run: NewRun, last: RunRecord, plans: Sequence[RunP
     merge = merges.merge(mirror, tip, base)
     if not merge.is_clean:  # then the run's own commit is the merge, and no commit has markers
         return Revision(branch, tip, (tip, base))
-    trailers = f"Dispatcher-Item: {one_line(last.plan.item_id)}\nDispatcher-Run: {run.id}"
+    trailers = render("trailers", plan=replace(last.plan, run_id=run.id))
     message = f"Merge {run.base_branch} into {branch}\n\n{trailers}\n"
     commit = mirror.commit(merge.tree, (tip, base), message, f"{run.id}/merges/base", run.author)
     return Revision(branch, tip, (commit,))

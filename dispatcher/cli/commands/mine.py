@@ -47,7 +47,7 @@ def mine(
 
     settings = config_if_any(config)
     project = project_to_mine(settings, repo, gate, setup)
-    name = slug(Path(project.repo).name.removesuffix(".git")) or "mined"
+    name = slug(f"{Path(project.repo).name.removesuffix('.git')} {project.workdir}") or "mined"
     suite = (out or Path(f"{name}-fixtures")).resolve()
     if suite.exists() and not suite.is_dir():
         raise UsageError(f"{suite} is not a folder. Give another --out")
