@@ -58,7 +58,7 @@ def write_brief(
         acceptance_failure=checks.acceptance_failure,
         tests_were_amended=_tests_were_amended(job),
         pins=[pin for pin in pins if not (pin.startswith("/") and pin[1:] in pins)],
-        proposal_file=job.plan.proposal_file and relative_to(workdir, job.plan.proposal_file),
+        proposal_file=relative_to(workdir, job.plan.proposal_file),
         setup_error=setup_error,
         can_finish=can_finish,
         attachments=list(_save_attachments(job, worktree.home)),

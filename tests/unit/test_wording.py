@@ -70,7 +70,7 @@ def test_each_reader_gets_the_text_in_order_and_then_the_criteria_of_the_tracker
     member = SimpleNamespace(id="1", title="Shop", item=item)
     pages = [
         "\n".join(item_page(item, ())),
-        render("review_brief", item=item, plan=PLAN, summary="", diff=""),
+        render("review_brief", item=item, plan={"criterion": {"workdir": ""}}, summary="", diff=""),
         render("repair", members=[member], trouble="", conflicts=(), output=""),
     ]
     phrases = ["As a buyer", "Pays once", "As a seller", "Gets paid", "Is fast"]
