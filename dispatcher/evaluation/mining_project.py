@@ -6,8 +6,9 @@ from dispatcher.config import Config, Project
 from dispatcher.config.validation import validated
 from dispatcher.errors import UsageError
 from dispatcher.repository.local_repository import repository_around
-from dispatcher.scaffold.access import propose_access
-from dispatcher.scaffold.toolchain import detect_commands
+from dispatcher.scaffold.candidates import Candidates
+from dispatcher.scaffold.project_files import ProjectFiles
+from dispatcher.scaffold.project_table import project_table
 
 
 def project_to_mine(config: Config, repo: str, gate: str | None, setup: str | None) -> Project:
@@ -20,9 +21,12 @@ def project_to_mine(config: Config, repo: str, gate: str | None, setup: str | No
         raise UsageError(f"{repo} is neither the top of a git repository nor a project. Give one, or a URL")
     found_setup, found_gate = project.setup, project.gate or None
     if not found_gate and project.is_checkout and (clone := repository_around(Path(project.repo))):
-        project = project.model_copy(update={"network": tuple(propose_access(clone).network)})
-        if not gate:
-            found_setup, found_gate = detect_commands(clone)
+        files = ProjectFiles(clone.root, clone.files())
+        if plan := next(Candidates(files).declared(), None):
+            table = project_table(plan, files, ())
+            project = project.model_copy(update={"network": tuple(table.get("network", ()))})
+            if not gate:
+                found_setup, found_gate = plan.setup, plan.gate
     gate = (gate or found_gate or "").strip()
     if not gate:
         raise UsageError(f"there is no telling how the tests of {repo} are run. Give --gate COMMAND")

@@ -1,106 +1,112 @@
-"""What a project's package tools need in the sandbox: their hosts, and their settings in the home folder.
+"""What a project's package tools need in the sandbox: their hosts, and the user's settings for them.
 
-No host is known here. Each comes from a lock file, or from what the user's own tool reports.
+No host is known here. Each comes from the project's files, from the user's, or from a toolchain's probe.
 """
 
 import contextlib
 import os
 import re
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from dispatcher.domain.network import Destination
-from dispatcher.repository.local_repository import LocalRepository
+from dispatcher.scaffold.project_files import ProjectFiles
+from dispatcher.scaffold.toolchains.contract import Toolchain
 from dispatcher.system import process
 from dispatcher.system.redact import Redactor
 
-_URL = r"""https?://[^\s"',|}]+"""
-
-
-@dataclass(frozen=True)
-class _Ecosystem:
-    manifests: tuple[str, ...]
-    locks: dict[str, str]  # each file, with what comes before a download's URL in it
-    query: tuple[str, ...]  # a command that prints the registries
-    settings: tuple[str, ...]  # files in the home folder
-
-
-_ECOSYSTEMS = (
-    _Ecosystem(
-        ("package.json",),
-        {
-            "package-lock.json": r'"resolved": "(?:git\+)?',
-            "yarn.lock": r'resolved "',
-            "pnpm-lock.yaml": "tarball: ",
-        },
-        ("npm", "config", "get", "registry"),
-        (".npmrc", ".yarnrc", ".yarnrc.yml"),
-    ),
-    _Ecosystem(
-        ("pyproject.toml", "requirements.txt", "setup.py"),
-        {
-            "uv.lock": r'(?:url|registry|git) = "',
-            "poetry.lock": r'url = "',
-            "requirements.txt": r"(?:-url[ =]|-i )",
-        },
-        ("python3", "-m", "pip", "config", "list"),
-        (".config/uv/uv.toml", ".config/pip/pip.conf", ".pip/pip.conf"),
-    ),
-    _Ecosystem(("Cargo.toml",), {"Cargo.lock": r'source = "(?:sparse|git)\+'}, (), (".cargo/config.toml",)),
-    _Ecosystem(("go.mod",), {}, ("go", "env", "GOPROXY"), (".config/go/env",)),
+_URL = r"""https?://[^\s"',|}<)]+"""
+# What comes before the address of a download, unlike that of a home page or of a sponsor.
+_DOWNLOAD = re.compile(
+    rf"""(?:resolved"?:?\ "|tarball:\ |\b(?:url|git|index|source)\ =\ (?:uri\()?"|registry\w*\ ?[=:]?\ ?"?
+    |-url\ ?[=\ ]\ ?"?|-i\ |distributionUrl=|epository>(?:(?!</?\w*epository>).)*?<url>)(?:\w+\+)?({_URL})""",
+    re.VERBOSE | re.DOTALL,
 )
+_COMMENT = re.compile(r"(?m)^\s*[#;].*")
 _CREDENTIAL = re.compile(r"auth|token|password|://[^/\s]*@", re.IGNORECASE)
+_DECLARATIONS = ".pre-commit-config.yaml", ".gitmodules"
 
 
 @dataclass(frozen=True)
-class ProposedAccess:
+class Access:
     network: list[str]
     readable: list[str]
-    with_credentials: list[str]  # settings files that are needed too, but that an agent could then read
+    inherit_env: list[str]
+    # These are needed too, but an agent could then read a login.
+    files_with_logins: list[str]
+    variables_with_logins: list[str]
 
 
-def propose_access(repository: LocalRepository) -> ProposedAccess:
-    files = repository.files()
-    used = [each for each in _ECOSYSTEMS if any(name in files for name in each.manifests)]
-    settings = {f"~/{name}": _text(Path.home() / name) for each in used for name in each.settings}
-    urls = {url for each in used for url in _urls(each, repository.root)}
-    urls.update(
-        re.findall(_URL, "\n".join(re.findall(r"^[^#;\n]*", "\n".join(settings.values()), re.MULTILINE)))
+def access_for(toolchains: Sequence[Toolchain]) -> Access:
+    settings = {f"~/{name}": _text(Path.home() / name) for each in toolchains for name in each.settings}
+    variables = {name: os.environ.get(name, "") for each in toolchains for name in each.variables}
+    users = _COMMENT.sub(
+        "",
+        "\n".join(
+            [
+                *settings.values(),
+                *variables.values(),
+                *(_answer(each.query) for each in toolchains if each.query),
+            ]
+        ),
     )
-    hosts = {entry for origin in {urlsplit(url)[:2] for url in urls} for entry in _entries(*origin)}
-    secret = [name for name, text in settings.items() if _CREDENTIAL.search(text)]
-    readable = [name for name, text in settings.items() if text and name not in secret]
-    return ProposedAccess(sorted(hosts), readable, secret)
+    urls = [
+        *re.findall(_URL, users),
+        *(url for text in _texts(toolchains) for url in _DOWNLOAD.findall(text)),
+    ]
+    with_logins = {name for name, text in (settings | variables).items() if _CREDENTIAL.search(text)}
+    return Access(
+        network=sorted({entry for host in _hosts(urls) for entry in entries_for(host)}),
+        readable=[name for name, text in settings.items() if text and name not in with_logins],
+        inherit_env=[name for name, text in variables.items() if text and name not in with_logins],
+        files_with_logins=[name for name in settings if name in with_logins],
+        variables_with_logins=[name for name in variables if name in with_logins],
+    )
 
 
-def _urls(ecosystem: _Ecosystem, root: Path) -> Iterator[str]:
-    for name, prefix in ecosystem.locks.items():
-        yield from re.findall(f"{prefix}({_URL})", _text(root / name))
-    if ecosystem.query:  # not in the repository, whose files could stand in for pip's
-        answer: list[str] = []
-        process.run(
-            ecosystem.query,
-            cwd=Path(os.sep),
-            env=dict(os.environ),
-            redact=Redactor(),
-            timeout=20,
-            stdout=answer,
-        )
-        yield from re.findall(_URL, "".join(answer))
+def named_hosts(files: ProjectFiles, toolchains: Sequence[Toolchain]) -> set[str]:
+    """Return the public hosts that the project's manifests, lock files and hooks name, for any reason."""
+    texts = *_texts(toolchains), *map(files.text, _DECLARATIONS)
+    hosts = _hosts(url for text in texts for url in re.findall(_URL, text))
+    return {host.entry for host in hosts if not (host.is_loopback or host.is_private)}
 
 
-def _entries(scheme: str, authority: str) -> Iterator[str]:
+def entries_for(host: Destination) -> Iterator[str]:
     """Yield a registry's entry, and that of any private address that it is at, as a company's may be."""
-    with contextlib.suppress(ValueError, OSError):
-        written = Destination.parse(authority.rpartition("@")[2])
-        port = written.port or (443 if scheme == "https" else 80)
-        yield Destination(written.host, port).entry
-        found = [] if written.is_loopback else socket.getaddrinfo(written.host, port, type=socket.SOCK_STREAM)
+    yield host.entry
+    with contextlib.suppress(OSError, ValueError):
+        port = host.ports[-1]
+        found = [] if host.is_loopback else socket.getaddrinfo(host.host, port, type=socket.SOCK_STREAM)
         addresses = (Destination(str(each[4][0]), port) for each in found)
         yield from (address.entry for address in addresses if address.is_private)
+
+
+def _texts(toolchains: Sequence[Toolchain]) -> Iterator[str]:
+    for each in toolchains:
+        names = *each.manifests, *map(each.files.nearest, each.locks)
+        yield from (_COMMENT.sub("", each.files.text(name)).replace("\\:", ":") for name in names)
+
+
+def _hosts(urls: Iterable[str]) -> set[Destination]:
+    hosts = set()
+    for origin in {"/".join(url.split("/")[:3]) for url in urls}:
+        with contextlib.suppress(ValueError):
+            scheme, authority = urlsplit(origin)[:2]
+            written = Destination.parse(authority.rpartition("@")[2])
+            hosts.add(Destination(written.host, written.port or (443 if scheme == "https" else 80)))
+    return hosts
+
+
+@cache
+def _answer(query: tuple[str, ...]) -> str:
+    """It is not asked in the repository, whose files could stand in for the tool's."""
+    printed: list[str] = []
+    process.run(query, cwd=Path(os.sep), env=dict(os.environ), redact=Redactor(), timeout=20, stdout=printed)
+    return "".join(printed)
 
 
 def _text(path: Path) -> str:

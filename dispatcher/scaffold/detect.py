@@ -1,11 +1,12 @@
 """Detecting a config for a repository, and rendering it as TOML."""
 
 import hashlib
-import json
+import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import platformdirs
+import tomlkit
 from jinja2 import Template
 
 from dispatcher.config.checkouts import checkout_at
@@ -13,17 +14,19 @@ from dispatcher.config.repository_urls import is_path, repository_key
 from dispatcher.domain.text import slug
 from dispatcher.errors import UsageError
 from dispatcher.repository.local_repository import LocalRepository, Remote, repository_around
-from dispatcher.scaffold.access import propose_access
+from dispatcher.scaffold.access import access_for
+from dispatcher.scaffold.conventions import propose_commit_pattern
 from dispatcher.scaffold.lanes import ProposedLane, installed_agents, propose_lane
-from dispatcher.scaffold.toolchain import detect_commands, detect_setup_inputs
+from dispatcher.scaffold.project_files import ProjectFiles
+from dispatcher.scaffold.search import Found
+from dispatcher.scaffold.toolchains import has_manifest
 
 
 @dataclass(frozen=True)
 class DetectedConfig:
     repository: LocalRepository
     base: str
-    setup: str | None
-    gate: str | None
+    files: ProjectFiles
     lane: ProposedLane
     origin: Remote | None  # the remote to offer: origin, or else the first
     remote: Remote | None = None  # what was chosen as `repo`. None is the checkout itself
@@ -31,6 +34,27 @@ class DetectedConfig:
     @property
     def root(self) -> Path:
         return self.repository.root
+
+    @property
+    def folder(self) -> Path:
+        """The project's own folder, which its config belongs in."""
+        return self.root / self.files.workdir
+
+    @property
+    def name(self) -> str:
+        return slug(self.folder.name) or "project"
+
+    @property
+    def state_dir(self) -> Path:
+        """It is outside the repository, where test runners and editors would find the worktrees."""
+        folder_hash = hashlib.sha256(bytes(self.folder)).hexdigest()[:6]
+        return platformdirs.user_state_path("dispatcher") / f"{self.name}-{folder_hash}"
+
+    @property
+    def location(self) -> dict[str, str]:
+        """The settings that say where the project is."""
+        repo = self.remote.url if self.remote else str(self.root)
+        return {"repo": repo, "base": self.base, "checkout": str(self.root), "copy_from": str(self.root)}
 
     @property
     def other_lanes(self) -> list[ProposedLane]:
@@ -58,15 +82,11 @@ class DetectedConfig:
         base = self.repository.default_branch(named) if named else None
         return replace(self, remote=remote, base=base or self.base)
 
-    def toml(self, folder: Path) -> str:
+    def toml(self, folder: Path, found: Found | None) -> str:
         """Return the text of a config that will be saved in `folder`."""
-        name = slug(self.root.name) or "project"
-        # Outside the repository, where test runners and editors would find the worktrees.
-        root_hash = hashlib.sha256(bytes(self.root)).hexdigest()[:6]
-        state = platformdirs.user_state_path("dispatcher") / f"{name}-{root_hash}"
-        home = Path.home()
-        state_dir = f"~/{state.relative_to(home)}" if state.is_relative_to(home) else str(state)
-        checkout = "." if folder == self.root else str(self.root)
+        home, state = Path.home(), self.state_dir
+        is_inside = folder.is_relative_to(self.root)
+        checkout = os.path.relpath(self.root, folder) if is_inside else str(self.root)
         # By default `copy` takes its files from `repo` if that is a checkout, else from the config's folder.
         needs_copy_from = self.remote and (checkout != "." or Path(self.remote.url, ".git").exists())
         template: Template = Template(
@@ -75,27 +95,47 @@ class DetectedConfig:
         )
         text = template.render(
             vars(self),
-            name=name,
-            setup_inputs=detect_setup_inputs(self.setup),
-            access=propose_access(self.repository),
+            name=self.name,
+            found=found,
+            table=found.settings if found else {},
+            access=access_for(found.plan.toolchains if found else []),
+            convention=propose_commit_pattern(self.files, self.repository.recent_subjects(self.base)),
             other_lanes=self.other_lanes,
             checkout=checkout,
             needs_copy_from=needs_copy_from,
-            state_dir=state_dir,
+            state_dir=f"~/{state.relative_to(home)}" if state.is_relative_to(home) else str(state),
             has_dotenv=(self.root / ".env").is_file(),
-            string=lambda value: json.dumps(value, ensure_ascii=False),
+            string=_in_toml,
         )
         return text + "\n"
 
 
-def detect_config(folder: Path, gate: str | None, model: str | None, base_url: str | None) -> DetectedConfig:
-    """Return the config to propose for the repository that `folder` is in."""
+def detect_config(folder: Path, model: str | None, base_url: str | None) -> DetectedConfig:
+    """Return the config to propose for the project that `folder` is in."""
     repository = repository_around(folder)
     if repository is None:
         raise UsageError(f"{folder} is not in a git repository. Run init in the one that you want worked on")
     if (base := repository.default_branch()) is None:
         raise UsageError(f"{repository.root} has no branch with a commit yet. Make one, then run init again")
-    setup, found_gate = detect_commands(repository)
-    lane = propose_lane(model, base_url)
     origin = next(iter(repository.remotes()), None)
-    return DetectedConfig(repository, base, setup, gate or found_gate, lane, origin)
+    return DetectedConfig(
+        repository, base, _project_at(folder, repository), propose_lane(model, base_url), origin
+    )
+
+
+def _project_at(folder: Path, repository: LocalRepository) -> ProjectFiles:
+    """Return the files of the nearest folder that has a manifest, or else of the whole repository."""
+    whole = ProjectFiles(repository.root, repository.files())
+    inside = Path(os.path.relpath(folder, repository.root))
+    folders = (replace(whole, workdir=str(each)) for each in (inside, *inside.parents) if each.name)
+    return next(filter(has_manifest, folders), whole)
+
+
+def _in_toml(value: str | list[str] | dict[str, str]) -> str:
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update(value)
+        return table.as_string()
+    if isinstance(value, str) and "\n" in value:
+        return tomlkit.string(f"\n{value}\n", multiline=True).as_string()
+    return tomlkit.item(value).as_string()

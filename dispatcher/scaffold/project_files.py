@@ -1,6 +1,7 @@
 """The tracked files of the folder that `init` was run in."""
 
 import json
+import os
 import posixpath
 import tomllib
 from collections.abc import Callable
@@ -38,6 +39,9 @@ class ProjectFiles:
 
     def has(self, *names: str) -> bool:
         return any(self.path(name) in self.tracked for name in names)
+
+    def is_executable(self, name: str) -> bool:
+        return os.access(self.root / self.path(name), os.X_OK)
 
     def matching(self, *patterns: str) -> list[str]:
         """Return the names that match any pattern. A `*` does not match a slash."""

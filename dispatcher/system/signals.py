@@ -1,6 +1,8 @@
 """Signal handling. Ctrl-C, a closed terminal and systemd all ask to end the engines and save their work."""
 
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class Signals:
@@ -24,3 +26,13 @@ class Signals:
 
     def _note_reload(self, *_: object) -> None:
         self.reload_wanted = True
+
+
+@contextmanager
+def interruptible() -> Iterator[None]:
+    """Let Ctrl-C raise within the block. A question at the terminal would otherwise go on waiting."""
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)

@@ -1,12 +1,9 @@
-import tomllib
-
 import pytest
 
 from dispatcher.attempt.lane_sandbox import lane_hosts
 from dispatcher.config import load_config
 from dispatcher.domain.item import Task
 from dispatcher.errors import UsageError
-from dispatcher.scaffold.detect import detect_config
 from dispatcher.workspace.sandbox import choose_sandbox
 from tests.support.app import repository
 
@@ -140,25 +137,6 @@ def test_an_absurd_file_is_refused_in_a_few_lines(load, text, message):
 def test_a_file_in_another_encoding_is_refused_by_name(load):
     with pytest.raises(UsageError, match="not UTF-8"):
         load(CONFIG, "utf-16")
-
-
-@pytest.mark.parametrize(
-    ("files", "setup", "gate"),
-    [
-        ({"Makefile": "check: lint\n", "Cargo.toml": ""}, None, "make check"),
-        ({"Makefile": "test := x\n", "go.mod": ""}, None, "go test ./..."),
-        ({"package.json": '{"scripts": {"test": "x"}}', "package-lock.json": ""}, "npm ci", "npm test"),
-        ({"package.json": "{}"}, None, None),
-        ({"src/a.py": "", "tests/test_a.py": "def test(): ..."}, None, "PYTHONPATH=src python3 -m pytest -q"),
-        ({"tests/test_a.py": "import unittest"}, None, "python3 -m unittest discover -s tests"),
-        ({"tests/test_a.py": "import unittest", "tests/__init__.py": ""}, None, "python3 -m unittest"),
-    ],
-)
-def test_init_proposes_the_commands_that_the_files_suggest(tmp_path, files, setup, gate):
-    proposal = detect_config(repository(tmp_path / "project", files), None, None, None)
-    assert (proposal.setup, proposal.gate) == (setup, gate)
-    inputs = tomllib.loads(proposal.toml(tmp_path))["projects"]["project"].get("setup_inputs")
-    assert inputs == (["package-lock.json", "package.json"] if setup else None)
 
 
 def test_the_keys_that_are_left_out_take_their_safe_values(load):

@@ -1,33 +1,29 @@
 """`init`: write a first config for a repository."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from loguru import logger
 
-from dispatcher.cli.options import ConfigFile, option
-from dispatcher.cli.terminal import say
+from dispatcher.cli.commands.find_setup import find_setup
+from dispatcher.cli.options import ConfigFile, flag, option
+from dispatcher.cli.terminal import say, tell
 from dispatcher.config.search import FILE_NAME
+from dispatcher.config.settings import SandboxAccess
+from dispatcher.config.validation import validated
 from dispatcher.domain.text import one_line
-from dispatcher.errors import UsageError
-from dispatcher.views.table import table
+from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.system.signals import Signals, interruptible
+from dispatcher.system.state_dir import StateDir
 
 if TYPE_CHECKING:
+    from dispatcher.scaffold.candidates import Candidates
     from dispatcher.scaffold.detect import DetectedConfig
     from dispatcher.scaffold.lanes import ProposedLane
-
-_MODELS_SHOWN = 8
-_NEXT_STEPS = """\
-Check those, then:
-
-    dispatcher doctor
-    dispatcher capture "Fix the bug in ..."
-    dispatcher clarify 1
-    dispatcher approve 1
-    dispatcher run 1"""
+    from dispatcher.scaffold.search import Found
 
 
 def init(
@@ -46,68 +42,93 @@ def init(
             "Without it you are asked at a terminal, and elsewhere this checkout is used.",
         ),
     ] = None,
+    skips_trial: Annotated[
+        bool, flag("--no-trial", "Run nothing, and write the likeliest setup and gate untried.")
+    ] = False,
+    hosts: Annotated[
+        list[str] | None,
+        option("HOST", "Let setup and the gate reach this host without asking. Repeatable.", "--allow-host"),
+    ] = None,
     config: ConfigFile = None,
 ) -> None:
-    """Write a commented config for the repository that you are in."""
-    from dispatcher.scaffold.detect import detect_config
-    from dispatcher.workspace.bubblewrap import NoSandbox, working_bwrap
+    """Write a config for the project that you are in.
 
-    detected = detect_config(Path.cwd(), gate, model, base_url)
-    path = (config or Path(os.environ.get("DISPATCHER_CONFIG") or detected.root / FILE_NAME)).absolute()
-    if repo is None and not path.exists():
-        repo = _ask_for_repo(detected)
-    detected = detected.with_repo(repo or ".")
-    if not (model or path.exists()):
+    It reads what the project declares, its CI first, and tries each setup and gate in the sandbox.
+    """
+    from dispatcher.scaffold.candidates import Candidates
+    from dispatcher.scaffold.detect import detect_config
+    from dispatcher.scaffold.search import untried
+    from dispatcher.views import first_config
+
+    allowed = list(validated(SandboxAccess, {"network": hosts or []}, "--allow-host").network)
+    if gate is not None and not gate.strip():
+        raise UsageError("--gate is empty. Give a command that exits 0 on success, or leave the option out")
+    detected = detect_config(Path.cwd(), model, base_url)
+    path = (config or Path(os.environ.get("DISPATCHER_CONFIG") or detected.folder / FILE_NAME)).absolute()
+    if path.exists():
+        raise UsageError(f"{path} already exists. Edit it, or remove it and run init again")
+    if not os.access(path.parent, os.W_OK):
+        raise UsageError(f"cannot write {path}: its folder is missing, or is not writable")
+    detected = detected.with_repo(repo or _ask_for_repo(detected) or ".")
+    if not model:
         detected = replace(detected, lane=_ask_for_model(detected.lane))
+
+    candidates = Candidates(detected.files, gate)
+    found, why_untried = (None, None) if skips_trial else _try(detected, candidates, path, allowed)
+    found = found or untried(candidates, allowed)
     try:
         with path.open("x", encoding="utf-8") as file:
-            file.write(detected.toml(path.parent))
-    except FileExistsError:
-        raise UsageError(f"{path} already exists. Edit it, or remove it and run init again") from None
+            file.write(detected.toml(path.parent, found))
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
-    lane = detected.lane
-    facts = {
-        "repo": detected.remote.url if detected.remote else "this checkout",
-        "base": detected.base,
-        "setup": detected.setup,
-        "gate": detected.gate or "none found: set `gate` before anything will run",
-        "lane": _describe(lane),
-    }
-    say(f"Wrote {path}\n\n{table([(f'{name}:', fact) for name, fact in facts.items() if fact])}\n")
-    if note := _note_on_repo(detected):
-        say(f"{note}\n")
-    for note in _notes_on_lanes(detected):
-        say(f"{note}\n")
+    say(first_config.summary(detected, found, path, why_untried))
+
+    has_failed = not (skips_trial or why_untried) and (not found or bool(found.failures))
+    with interruptible():
+        is_wanted = has_failed and _is_at_terminal() and typer.confirm("\nRun that now?", default=False)
+    if is_wanted:
+        find_setup(config=path, note=first_config.failures(found.failures) if found else None)
+
+
+def _try(
+    detected: "DetectedConfig", candidates: "Candidates", path: Path, allowed: list[str]
+) -> tuple["Found | None", str | None]:
+    """Return what the trial has found, or else why there could be none."""
+    from dispatcher.scaffold.sandbox_runs import sandbox_runs
+    from dispatcher.scaffold.search import Search
+    from dispatcher.workspace.bubblewrap import NoSandbox
+
+    def may_add_host(host: str) -> bool:
+        if not _is_at_terminal():
+            return False
+        question = f"It failed without {host}, which the project's files do not name. Let commands reach it?"
+        with interruptible():
+            return typer.confirm(question, default=False)
+
+    logger.disable("dispatcher")  # the trial reports its own progress
     try:
-        working_bwrap()
+        state_dir = StateDir(detected.state_dir)
+        with sandbox_runs(state_dir, path, detected.name, detected.location, Signals().stop) as runs:
+            return Search(candidates, runs, allowed, may_add_host, tell).find(), None
     except NoSandbox as error:
-        say(f"Agents run in a sandbox, so nothing will run yet: {error}.\n")
-    say(_NEXT_STEPS)
+        return None, f"Agents run in a sandbox, so nothing was tried, and nothing will run yet: {error}."
+    except DispatcherError as error:
+        return None, f"Nothing could be tried: {error}"
+    finally:
+        logger.enable("dispatcher")
 
 
-def _describe(lane: "ProposedLane") -> str:
-    if lane.engine != "native":
-        return f"{lane.engine}, which is installed, with its own login"
-    key = f", key in ${lane.key}" if lane.key else ""
-    return f"{one_line(lane.model) or 'no model yet'} at {lane.base_url}{key}"
-
-
-def _notes_on_lanes(detected: "DetectedConfig") -> Iterator[str]:
-    lane = detected.lane
-    if lane.trouble and not lane.model:
-        yield f"No model could be proposed, so set `model` first: {one_line(lane.trouble, 400)}"
-    if others := [name for name in lane.listed if name != lane.model][:_MODELS_SHOWN]:
-        yield f"The model is from the endpoint's list, which also has {one_line(', '.join(others), 600)}."
-    for other in detected.other_lanes:
-        yield f"{other.engine} is installed, and needs no key. Its lane is commented out in the config."
+def _is_at_terminal() -> bool:
+    return os.isatty(0) and os.isatty(1)
 
 
 def _ask_for_model(lane: "ProposedLane") -> "ProposedLane":
     """Ask which model to use, and return the lane with it. Without a terminal, nothing is asked."""
-    if len(lane.listed) < 2 or not (os.isatty(0) and os.isatty(1)):
+    from dispatcher.views.first_config import MODELS_SHOWN
+
+    if len(lane.listed) < 2 or not _is_at_terminal():
         return lane
-    say(f"{lane.base_url} offers {one_line(', '.join(lane.listed[:_MODELS_SHOWN]), 600)}.")
+    say(f"{lane.base_url} offers {one_line(', '.join(lane.listed[:MODELS_SHOWN]), 600)}.")
     name = typer.prompt("Which model?", default=one_line(lane.model))
     return replace(lane, model=name.strip(), listed=())
 
@@ -115,7 +136,7 @@ def _ask_for_model(lane: "ProposedLane") -> "ProposedLane":
 def _ask_for_repo(detected: "DetectedConfig") -> str | None:
     """Ask whether to work on the remote, and return its name if so. Without a terminal, nothing is asked."""
     origin = detected.origin
-    if not (origin and os.isatty(0) and os.isatty(1)):
+    if not (origin and _is_at_terminal()):
         return None
     say(
         f"This checkout has the remote {origin.name}, at {origin.url}\n"
@@ -123,20 +144,3 @@ def _ask_for_repo(detected: "DetectedConfig") -> str | None:
         "  no:  runs start from your local base, and their branches stay on this machine."
     )
     return origin.name if typer.confirm(f"Work on {origin.name}?", default=False) else None
-
-
-def _note_on_repo(detected: "DetectedConfig") -> str | None:
-    remote, origin = detected.remote, detected.origin
-    if remote:
-        note = f"Runs start from {detected.base} at {remote.url}, and their branches are pushed there."
-        if remote.had_login:
-            note += "\nThe login in that URL was left out. Give it to a git credential helper, or use ssh."
-        return note
-    if origin is None:
-        return None
-    return (
-        f"Runs start from your local {detected.base}, even when it is behind {origin.name}, "
-        "and results stay on this machine.\n"
-        f"To work on {origin.url} instead, use the `repo` line that is commented out in the config.\n"
-        f"`dispatcher init --repo {origin.name}` chooses that from the start."
-    )

@@ -1,5 +1,6 @@
 """What `init` has to know about a package tool."""
 
+import re
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -22,6 +23,7 @@ class Toolchain(ABC):
     locks: ClassVar[tuple[str, ...]] = ()  # other files of the project that may say where to download from
     settings: ClassVar[tuple[str, ...]] = ()  # files in the home folder that may say so
     variables: ClassVar[tuple[str, ...]] = ()  # and variables
+    query: ClassVar[tuple[str, ...]] = ()  # and a command that prints what all its settings say
 
     def __init__(self, files: ProjectFiles) -> None:
         self.files = files
@@ -52,10 +54,21 @@ class Toolchain(ABC):
     def tests(self) -> Iterator[str]:
         """Yield ways to run the tests, the likeliest first."""
 
-    def setup_from(self, installs: Sequence[str]) -> str | None:
-        """Return a `setup` that does in a checkout what these commands of CI do on a machine of its own."""
-        return " && ".join(installs) or None
+    def checks(self) -> Iterator[str]:
+        """Yield the linters and the like that the project declares to this tool."""
+        return iter(())
 
-    def gate_from(self, commands: Sequence[str]) -> str:
-        """Return a gate that runs these commands with what `setup` has installed."""
-        return "\n".join(commands)
+    def is_started_by(self, commands: str) -> bool:
+        return re.search(rf"(?<![\w-]){self.program}[wx]?(?![\w.-])", commands) is not None
+
+    def adapted(self, command: str) -> str:
+        """Return a command of CI as it is to be run here, where there is one version of the language."""
+        return command
+
+    def setup_from(self, installs: Sequence[str]) -> list[str]:
+        """Return commands that do in a checkout what these do on a machine of their own."""
+        return list(installs)
+
+    def activation(self, commands: Sequence[str]) -> str | None:
+        """Return a command to run first, if these would not find what `setup` has installed."""
+        return None

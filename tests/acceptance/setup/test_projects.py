@@ -77,7 +77,7 @@ def test_init_reads_each_kind_of_checkout(app, kind):
         app.git("config", "uploadpack.allowFilter", "true")
         git(app.root, "clone", "--quiet", "--filter=blob:none", f"file://{app.repo}", folder)
 
-    app.cli("init", cwd=folder)
+    app.cli("init", "--no-trial", cwd=folder)
 
     assert written(folder) == {"repo": ".", "base": "main", "gate": "make test", "network": []}
     assert app.cli("add", "Task", cwd=folder).stdout.startswith("Added item 1.")
