@@ -24,8 +24,9 @@ _PROXY_VARIABLES = (
     *("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"),
     *("npm_config_proxy", "npm_config_https_proxy", "YARN_HTTP_PROXY", "YARN_HTTPS_PROXY"),
 )
-# Java reads none of those. JAVA_TOOL_OPTIONS would reach every JVM, but each would print a line about it.
-_JAVA_VARIABLES = "MAVEN_OPTS", "GRADLE_OPTS"
+# Java reads none of those. The first of these reaches every JVM, such as one that runs tests. The others
+# override a proxy that Maven's or Gradle's own options name.
+_JAVA_VARIABLES = "JAVA_TOOL_OPTIONS", "MAVEN_OPTS", "GRADLE_OPTS"
 _JAVA_OPTIONS = (
     "-Dhttp.proxyHost={host} -Dhttp.proxyPort={port} -Dhttps.proxyHost={host} -Dhttps.proxyPort={port} "
     "-Daether.connector.http.useSystemProperties=true"  # or Maven 3.9 ignores the others
@@ -65,10 +66,12 @@ class Namespace:
 
     def variables(self, environment: Mapping[str, str]) -> dict[str, str]:
         """Return the variables that lead programs to the proxy. They go on top of `environment`."""
-        java = _JAVA_OPTIONS.format(host=_LOOPBACK, port=self._proxy_port)
+        java = dict.fromkeys(_JAVA_VARIABLES, _JAVA_OPTIONS.format(host=_LOOPBACK, port=self._proxy_port))
+        # Some libraries have no default for this. A wrapper script would take its bars for pipes.
+        java["JAVA_TOOL_OPTIONS"] += " -Dhttp.nonProxyHosts=localhost|127.*|[::1]"
         return {
             **dict.fromkeys(_PROXY_VARIABLES, f"http://{_LOOPBACK}:{self._proxy_port}"),
-            **{name: f"{environment.get(name, '')} {java}".lstrip() for name in _JAVA_VARIABLES},
+            **{name: f"{environment.get(name, '')} {options}".lstrip() for name, options in java.items()},
             **dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(self._local_hosts)),
             **dict.fromkeys(("all_proxy", "ALL_PROXY"), ""),
             "NODE_USE_ENV_PROXY": "1",

@@ -10,11 +10,13 @@ CERTIFICATES = (
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT"),
     *("NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO"),
 )
-_ALWAYS = ("PATH", "HOME", "LANG", "LANGUAGE", *CERTIFICATES)
+# Like PATH, these say where a compiler is.
+_TOOLCHAINS = "JAVA_HOME", "GOROOT", "RUSTUP_HOME"
+_ALWAYS = ("PATH", "HOME", "LANG", "LANGUAGE", *CERTIFICATES, *_TOOLCHAINS)
 
 
 def child_environment(settings: Lane | Project) -> dict[str, str]:
-    """Return PATH, HOME, the locale, certificate paths, `pass_env` and `inherit_env`, and then `env`."""
+    """Return PATH, HOME, the locale, paths of certificates and compilers, what is listed, and then `env`."""
     passed = (*_ALWAYS, *settings.pass_env, *settings.inherit_env)
     inherited = {
         name: value for name, value in os.environ.items() if name in passed or name.startswith("LC_")
@@ -26,9 +28,10 @@ def engine_environment(project: Project, lane: Lane, variables: Mapping[str, str
     """Return the lane's environment over the project's `env` and the run's `variables`.
 
     A PATH that only the project sets goes before the worker's: the engine runs the project's tools, and must
-    still find its own program.
+    still find its own program. The project's compilers take the place of the worker's.
     """
     environment = {**project.env, **variables, **child_environment(lane)}
+    environment |= {name: project.env[name] for name in _TOOLCHAINS if name in project.env.keys() - lane.env}
     if "PATH" in project.env and "PATH" not in lane.env:
         environment["PATH"] = os.pathsep.join((project.env["PATH"], environment["PATH"]))
     return environment

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from os.path import realpath
 from pathlib import Path
 from typing import Literal
 
@@ -13,12 +14,20 @@ _LARGEST_BYTES = 64 * 2**20
 _LINE: TypeAdapter[TestOutcome | Literal["start", "end"]] = TypeAdapter(TestOutcome | Literal["start", "end"])
 
 
-def contents(folder: Path, pattern: str) -> Iterator[tuple[Path, bytes]]:
-    """Yield each regular file that matches, with its content. No link is followed out of the folder."""
+def plain_files(folder: Path, pattern: str) -> Iterator[Path]:
+    """Yield each regular file that matches. No link is followed out of the folder."""
     inside = folder.parent.resolve() / folder.name
     for path in sorted(folder.glob(pattern)):
-        is_plain = path.is_file() and Path(os.path.realpath(path)).is_relative_to(inside)
-        if is_plain and os.access(path, os.R_OK):
+        if path.is_file() and all(
+            Path(realpath(each)).is_relative_to(inside) for each in (path, path.parent)
+        ):
+            yield path
+
+
+def contents(folder: Path, pattern: str) -> Iterator[tuple[Path, bytes]]:
+    """Yield each of those that can be read, with its content."""
+    for path in plain_files(folder, pattern):
+        if os.access(path, os.R_OK):
             with path.open("rb") as file:
                 yield path, file.read(_LARGEST_BYTES)
 

@@ -7,9 +7,17 @@ from pathlib import Path
 from dispatcher.workspace.checkout import Checkout
 
 # These files are shown in the checkout's cache, since their tools look for them there.
-SETTINGS_IN_CACHES = ".cargo/config.toml", ".gradle/gradle.properties", ".gradle/init.d"
-# An installed file that is a hard link into the cache would carry an edit there.
-COPY_FROM_CACHES = {"UV_LINK_MODE": "copy"}
+SETTINGS_IN_CACHES = (
+    *(".cargo/config.toml", ".cargo/config"),
+    *(".gradle/gradle.properties", ".gradle/init.d", ".gradle/init.gradle", ".gradle/init.gradle.kts"),
+)
+# These keep one command from reaching another through a cache.
+SEPARATING_VARIABLES = {
+    "UV_LINK_MODE": "copy",  # an installed file that is a hard link into the cache would carry an edit there
+    # A daemon that is registered there would build with the files and the proxy of the command that began it.
+    "GRADLE_OPTS": "-Dorg.gradle.daemon=false",
+}
+_OPTION_LISTS = "MAVEN_OPTS", "GRADLE_OPTS"
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,14 @@ _CACHES = (
     _Cache("CARGO_HOME", ".cargo", has_more_than_downloads=True),
     _Cache("GRADLE_USER_HOME", ".gradle", has_more_than_downloads=True),
     _Cache("MAVEN_OPTS", ".m2/repository", has_more_than_downloads=True),
+    _Cache("MAVEN_USER_HOME", ".m2/wrapper"),  # only `mvnw` reads it
 )
+
+
+def joined_options(defaults: Mapping[str, str], environment: Mapping[str, str]) -> dict[str, str]:
+    """Return the lists of options that both have, so that a user's `-Xmx1g` does not replace the defaults."""
+    shared = (name for name in _OPTION_LISTS if name in defaults and name in environment)
+    return {name: f"{defaults[name]} {environment[name]}" for name in shared}
 
 
 class CacheVariables:

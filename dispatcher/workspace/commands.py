@@ -16,13 +16,13 @@ from dispatcher.domain.test_report import TestReport
 from dispatcher.domain.text import strip_controls
 from dispatcher.system import process
 from dispatcher.system.environment import child_environment
-from dispatcher.system.process import NO_SANDBOX, SandboxArgs, ShouldStop, how_it_ended
+from dispatcher.system.process import SandboxArgs, ShouldStop, how_it_ended
 from dispatcher.system.shell import stopping_at_first_failure
 from dispatcher.system.state_dir import acquire_cancellable
 from dispatcher.test_runners import ask_for_reports, read_reports
 from dispatcher.test_runners.contract import GateCommand
 from dispatcher.workspace.bubblewrap import bwrap_prefix
-from dispatcher.workspace.cache_variables import COPY_FROM_CACHES, CacheVariables
+from dispatcher.workspace.cache_variables import SEPARATING_VARIABLES, CacheVariables, joined_options
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.clones import Clones
 from dispatcher.workspace.mise import mise_variables
@@ -80,23 +80,23 @@ class ProjectCommands:
     ) -> SandboxArgs:
         """Return the sandbox arguments and the memory limit for a command in this checkout."""
         workspace = self._workspace
-        within = NO_SANDBOX
+        prefix = []
         if sandbox := workspace.sandbox:
             clones = self._clones.reachable(are_hidden=sandbox.has_private_home)
             plan = sandbox.plan(
                 self.checkout, Needs(access, env, self._temp, programs, per_run, clones, is_engine)
             )
-            within = SandboxArgs(bwrap_prefix(sandbox.program, plan, network=network))
+            prefix = bwrap_prefix(sandbox.program, plan, network=network)
+        defaults = dict(SEPARATING_VARIABLES)
         if workspace.has_own_caches:
-            caches = CacheVariables(self.checkout, env, access.writable, in_sandbox=bool(sandbox))
-            within = replace(within, env=caches.values())
+            defaults |= CacheVariables(self.checkout, env, access.writable, in_sandbox=bool(sandbox)).values()
         if sandbox:
-            for_mise = mise_variables(self.checkout, env, is_home_private=sandbox.has_private_home)
-            within = replace(within, env={**within.env, **for_mise})
+            defaults |= mise_variables(self.checkout, env, is_home_private=sandbox.has_private_home)
+        forced = joined_options(defaults, env)
         if network and (namespace := self.namespace(lane_hosts, env)):
-            to_proxy = namespace.variables({**within.env, **env})  # a cache may have options for Java too
-            within = replace(within, prefix=[*namespace.prefix, *within.prefix], forced_env=to_proxy)
-        return replace(within, env={**COPY_FROM_CACHES, **within.env}, memory_mb=access.memory_mb)
+            prefix = [*namespace.prefix, *prefix]
+            forced |= namespace.variables({**defaults, **env, **forced})
+        return SandboxArgs(prefix, defaults, access.memory_mb, forced)
 
     def namespace(self, lane_hosts: Sequence[str], env: Mapping[str, str]) -> "Namespace | None":
         """Return the network that the checkout's commands with these hosts share. None is the machine's."""

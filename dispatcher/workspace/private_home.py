@@ -14,6 +14,7 @@ _ASDF = ".asdf", ".tool-versions", ".asdfrc"
 _ALSO_NEEDED = {
     ".cargo/bin": (".rustup",),
     ".local/bin": (".local/lib", ".local/share/uv/python"),
+    ".sdkman/candidates/java/current/bin": (".sdkman/candidates/java",),  # a build may ask for another JDK
     ".volta/bin": (".volta",),
     ".asdf/shims": _ASDF,
     ".local/share/mise/shims": _MISE,
@@ -54,6 +55,7 @@ def linked_names(home: Path, listed: Sequence[Path]) -> Iterator[tuple[Path, Pat
 def _linked_versions(manager: Path) -> list[Path]:
     """Return the versions that a manager has only links to, as after `mise link`."""
     folders = manager / "versions", *(manager.glob("installs/*") if os.access(manager, os.R_OK) else ())
+    folders += (manager,) if manager.parent.name == "candidates" else ()  # sdkman's
     return [link for folder in folders for link in _links_in(folder)]
 
 

@@ -275,11 +275,20 @@ def _installation(environment: Mapping[str, str]) -> Iterator[Path]:
     yield from _search_path(environment)
     yield from (Path(sys.prefix), Path(sys.base_prefix), Path(contract.__file__).parent)
     yield from (Path(environment[name]) for name in CERTIFICATES if environment.get(name, "").startswith("/"))
+    yield from _inside(environment, ["RUSTUP_HOME"], "toolchains", "settings.toml")  # it may be Cargo's too
     yield Path("/etc/resolv.conf")  # often a link into /run
 
 
 def _search_path(environment: Mapping[str, str]) -> list[Path]:
-    return [Path(folder) for folder in environment["PATH"].split(os.pathsep) if folder.startswith("/")]
+    """Return the folders that programs are looked for in."""
+    on_path = [Path(folder) for folder in environment["PATH"].split(os.pathsep) if folder.startswith("/")]
+    return [*on_path, *_inside(environment, ["JAVA_HOME", "GOROOT"], "bin")]
+
+
+def _inside(environment: Mapping[str, str], variables: Iterable[str], *names: str) -> list[Path]:
+    """Return the paths of these names in each folder that one of the variables gives."""
+    folders = (environment.get(variable, "") for variable in variables)
+    return [Path(folder, name) for folder in folders if folder.startswith("/") for name in names]
 
 
 def _own_account() -> Iterator[pwd.struct_passwd]:

@@ -140,7 +140,9 @@ def test_maven_and_gradle_are_told_of_the_proxy_and_keep_their_other_options(app
     _, (port, maven, gradle) = outputs(
         app, "echo ${HTTPS_PROXY##*:}", "echo $MAVEN_OPTS", "echo $GRADLE_OPTS"
     )
-    assert maven == f"-Xmx1g {gradle}" and f"-Dhttps.proxyPort={port.split()[0]}" in gradle.split()
+    proxy = f"-Dhttps.proxyPort={port.split()[0]}"
+    assert {"-Xmx1g", proxy} < set(maven.split()) and "-Dmaven.repo.local=" in maven
+    assert {"-Dorg.gradle.daemon=false", proxy} < set(gradle.split())
 
 
 def test_a_port_below_1024_can_be_listed(app):

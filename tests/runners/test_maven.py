@@ -1,44 +1,16 @@
-from pathlib import Path
-
 import pytest
 
 from tests.evidence.projects import Project
 from tests.support.gates import run_gate, write_files
+from tests.support.java import DEBIAN_REPOSITORY, QUICK_JAVA, java, pom, skip_without_debians_java
 
-REPOSITORY = Path("/usr/share/maven-repo")
-PLUGINS = REPOSITORY / "org/apache/maven/plugins"
-NEEDED = [PLUGINS / f"maven-{name}-plugin" for name in ("resources", "compiler", "surefire")]
-pytestmark = pytest.mark.skipif(
-    not all(path.exists() for path in (*NEEDED, REPOSITORY / "junit", Path("/usr/bin/mvn"))),
-    reason="Debian's maven, junit4 and Maven plug-ins are not installed",
-)
-# Debian's packages serve as the local repository. The other options only make Java start sooner.
-ENV = {"MAVEN_OPTS": f"-Dmaven.repo.local={REPOSITORY} -XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+# Debian's packages serve as the local repository.
+ENV = {"MAVEN_OPTS": f"-Dmaven.repo.local={DEBIAN_REPOSITORY} {QUICK_JAVA}"}
 
 
-def pom(name, more=""):
-    plugins = ""
-    for folder in NEEDED:
-        version = max(
-            (each.name for each in folder.glob("[0-9]*")), key=lambda text: [*map(int, text.split("."))]
-        )
-        plugins += f"<plugin><artifactId>{folder.name}</artifactId><version>{version}</version></plugin>"
-    return f"""<project><modelVersion>4.0.0</modelVersion>
-        <groupId>test.example</groupId><artifactId>{name}</artifactId><version>1</version>{more}
-        <properties><maven.compiler.source>8</maven.compiler.source><maven.compiler.target>8</maven.compiler.target></properties>
-        <dependencies><dependency>
-            <groupId>junit</groupId><artifactId>junit</artifactId><version>4.x</version>
-        </dependency></dependencies>
-        <build><plugins>{plugins}</plugins></build></project>"""
-
-
-def java(name, body, module="."):
-    text = f"package calc; import org.junit.*;\npublic class {name} {{\n{body}\n}}"
-    return {f"{module}/src/test/java/calc/{name}.java": text}
-
-
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def root(tmp_path):
+    skip_without_debians_java()
     return tmp_path / "a tree"
 
 

@@ -1,7 +1,6 @@
 """Where the compilers and package tools are that the tests drive. `make programs` installs most of them."""
 
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -9,6 +8,8 @@ import pytest
 
 PROGRAMS = (Path(__file__).parents[2] / ".agents").resolve()
 GO = PROGRAMS / "go"
+# rustup looks for a toolchain in the home folder, which tests replace. So it is asked before any test starts.
+_RUST = Path(subprocess.getoutput("rustc --print sysroot 2>/dev/null"))
 _FOLDERS = {
     **dict.fromkeys(("just", "mise", "bun"), "toolchains/bin"),
     **dict.fromkeys(("gradle", "mvn"), "jvm/bin"),
@@ -33,10 +34,17 @@ def path_with(folder, program):
 
 
 def rust():
-    """rustup looks for a toolchain in the home folder, which tests replace. So this names the toolchain."""
-    ask = "rustc", "--print", "sysroot"
-    sysroot = subprocess.run(ask, capture_output=True, text=True).stdout if shutil.which("rustc") else ""
-    return path_with(Path(sysroot.strip(), "bin"), "cargo")
+    return path_with(_RUST / "bin", "cargo")
+
+
+def rust_installation():
+    if not (_RUST / "bin/cargo").exists():
+        pytest.skip("cargo is not installed")
+    return _RUST
+
+
+def installation_of(program):
+    return (folder_of(program) / program).resolve().parents[1]
 
 
 def go():
