@@ -181,7 +181,8 @@ class ConstraintChecker:
         roots = self._config.path.parent, project.copy_from
         approved = [(root / entry).resolve() for entry in map(os.path.expanduser, entries) for root in roots]
         # What a pattern matches on a fleet's hosts is not known here, so its whole folder needs approval.
-        copies = project.copy_paths if self._config.fleet else copied_paths(project)
+        entries_of_copy = [entry for entry in project.copy_paths if not entry.startswith("!")]
+        copies = entries_of_copy if self._config.fleet else copied_paths(project)
         paths = [(project.copy_from / name).resolve() for name in copies]
         paths += (path for access in (project, *lanes) for path in (*access.writable, *access.readable))
         for path in paths:

@@ -8,10 +8,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from loguru import logger
+
 from dispatcher.config import Project
 from dispatcher.domain.evidence import Candidate
 from dispatcher.domain.test_report import TestReport
-from dispatcher.domain.text import strip_controls
+from dispatcher.domain.text import join_names, strip_controls
 from dispatcher.environments.provision import Provisioner
 from dispatcher.network.refused_hosts import RefusedHosts
 from dispatcher.repository.mirror import Mirror
@@ -23,7 +25,7 @@ from dispatcher.workspace.commands import ProjectCommands
 from dispatcher.workspace.missing_settings import mended_project
 from dispatcher.workspace.workspace import Workspace
 
-_MOST_ROUNDS = 3  # a command that is given one thing may go on to miss the next
+_MOST_ROUNDS = 4  # a command that is given one thing may go on to miss the next
 _VARIES = re.compile(r"\S*\d\S*")  # times, addresses and the names of temporary files
 
 
@@ -109,6 +111,10 @@ class CauseCheck:
 
     def _outcome_with(self, causes: Sequence[Cause]) -> Outcome:
         if (key := frozenset(causes)) not in self._outcomes:
+            given = join_names({cause.entry for cause in causes}) or "nothing added"
+            logger.info(
+                "running {} again, offline, with {}", "setup" if self._is_setup else "the gate", given
+            )
             try:
                 self._outcomes[key] = self._run(causes)
             except SetupError as error:

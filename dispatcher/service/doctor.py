@@ -173,7 +173,7 @@ class Doctor:
         if pins := unmatched_pins(project.pins, freeze_criterion(mirror, base, Task(title=""))):
             yield CheckResult(f"pins {name}", "warn", f"no file of the base matches {join_names(pins)}")
         patterns = () if self._is_remote else set(project.copy_paths).difference(plain_paths(project))
-        if unmatched := [each for each in patterns if not matching_files(project.copy_from, [each])]:
+        if unmatched := [p for p in patterns if not matching_files(project.copy_from, [p.removeprefix("!")])]:
             detail = f"no untracked file in {project.copy_from} matches {join_names(unmatched)}"
             yield CheckResult(f"copy {name}", "warn", detail)
         yield from _guarded(f"filters {name}", partial(self._check_filters, mirror, base))

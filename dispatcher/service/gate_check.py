@@ -10,7 +10,7 @@ from dispatcher.context import Context
 from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.domain.item import Task
 from dispatcher.domain.test_report import TestReport
-from dispatcher.domain.text import counted, one_line
+from dispatcher.domain.text import counted, join_names, one_line
 from dispatcher.environments.installers import leading_install
 from dispatcher.environments.provision import Provisioner
 from dispatcher.environments.store import Environment
@@ -63,7 +63,8 @@ def check_gate(context: Context, mirror: Mirror, base: str, stop: ShouldStop) ->
             result = CheckResult(f"setup {mirror.name}", "fail", detail)
             check = CauseCheck(workspace, candidate, stop, is_setup=True)
             findings = check.findings(Outcome(output), may_run=True) if output else Findings()
-            yield from _with_advice(result, workspace, findings)
+            yield _with_advice(result, workspace, findings)
+            yield from _refusals(workspace, "fail", findings)
             return
         if project.setup:
             yield CheckResult(f"setup {mirror.name}", "ok", "passes on the base")
@@ -84,11 +85,10 @@ def check_gate(context: Context, mirror: Mirror, base: str, stop: ShouldStop) ->
             check = CauseCheck(workspace, candidate, stop, is_setup=False)
             has_ended = receipt.exit_code is not None  # a gate that timed out would take as long each time
             findings = check.findings(Outcome(receipt.output, receipt.tests), may_run=has_ended)
-        yield from _with_advice(
-            CheckResult(f"gate {mirror.name}", level, detail.strip()), workspace, findings
-        )
+        yield _with_advice(CheckResult(f"gate {mirror.name}", level, detail.strip()), workspace, findings)
         if receipt.tests or receipt.passed:  # a red gate may have stopped before its tests
             yield CheckResult(f"tests {mirror.name}", *_outcomes(receipt.tests))
+        yield from _refusals(workspace, "warn" if receipt.passed else "fail", findings)
 
 
 def _outcomes(tests: TestReport | None) -> tuple[Level, str]:
@@ -102,32 +102,40 @@ def _outcomes(tests: TestReport | None) -> tuple[Level, str]:
     return "ok", f"{counted(counts.total(), 'test')}: {', '.join(parts)}"
 
 
-def _with_advice(result: CheckResult, workspace: Workspace, findings: Findings) -> Iterator[CheckResult]:
-    """Yield the result with the lines to add. A cause that is known fails it, since no item can mend that."""
+def _with_advice(result: CheckResult, workspace: Workspace, findings: Findings) -> CheckResult:
+    """Add the lines of config to a result. A cause that is known fails it, since no item can mend that."""
+    if not (causes := [*findings.proven, *findings.likely, *findings.guessed[:_GUESSES_SHOWN]]):
+        return result
     mirror = workspace.mirror
-    causes = [*findings.proven, *findings.likely, *findings.guessed[:_GUESSES_SHOWN]]
-    if causes:
-        settings = settings_for(mirror.project, causes)
-        if findings.is_green:
-            certainty = "It passed when it was run again with this"
-        elif findings.proven:
-            certainty = "It is still red, but more tests passed when it was run again"
-            certainty += " with a part of this. The rest is a guess" if findings.likely else " with this"
-        else:
-            certainty = "This is a guess, which no run has proved"
-        lines = [*(cause.reason for cause in causes), f"{certainty}. In [projects.{mirror.name}], set:"]
-        lines += (setting.line for setting in settings)
-        if any(cause.key in ("copy", "readable", "pass_env") for cause in causes):
-            lines.append("An agent can read what you add, and send it to any host in `network`.")
-        level = "fail" if findings.proven or findings.likely else result.level
-        result = CheckResult(result.check, level, "\n".join([result.detail, *map(workspace.redact, lines)]))
-    yield result
-    refused = workspace.refused_hosts.since()
-    if refused and not any(cause.key == "network" for cause in causes):
+    lines = [cause.reason for cause in causes]
+    lines.append(f"{_certainty(findings)}. In [projects.{mirror.name}], set:")
+    lines += (setting.line for setting in settings_for(mirror.project, causes))
+    if any(cause.key in ("copy", "readable", "pass_env") for cause in causes):
+        lines.append("An agent can read what you add, and send it to any host in `network`.")
+    level = "fail" if findings.proven or findings.likely else result.level
+    return CheckResult(result.check, level, "\n".join([result.detail, *map(workspace.redact, lines)]))
+
+
+def _certainty(findings: Findings) -> str:
+    if findings.is_green:
+        return "It passed when it was run again with this"
+    if not findings.proven:
+        return "This is a guess, which no run has proved"
+    proven = join_names([cause.entry for cause in findings.proven])
+    rest = ". The rest is a guess" if findings.likely else ""
+    return f"More tests passed when it was run again with {proven}, though it stayed red{rest}"
+
+
+def _refusals(workspace: Workspace, level: Level, findings: Findings) -> Iterator[CheckResult]:
+    """Name the refused hosts, unless the advice has. They fail no gate that is known to pass without them."""
+    is_advised = any(cause.key == "network" for cause in findings.likely)
+    if (refused := workspace.refused_hosts.since()) and not is_advised:
+        mirror = workspace.mirror
         advice = network_advice(
             f"projects.{mirror.name}", mirror.project.network, map(workspace.redact, refused)
         )
-        yield CheckResult(f"network {mirror.name}", "warn", f"in setup or the gate: {advice}")
+        level = "warn" if findings.is_green else level
+        yield CheckResult(f"network {mirror.name}", level, f"in setup or the gate: {advice}")
 
 
 def _reuse(environment: Environment | None, setup: str) -> tuple[Level, str]:

@@ -3,9 +3,9 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from dispatcher.config import Project
 from dispatcher.config.checkouts import checkout_at
@@ -30,14 +30,23 @@ def plain_paths(project: Project) -> list[str]:
         if os.path.lexists(folder / entry):
             return False
         # Brackets are common in names, as in "app/[id]/.env", and such a path is missed if it is not there.
-        return bool(re.search(r"[*?]", entry) or ("[" in entry and matching_files(folder, [entry])))
+        return bool(re.search(r"^!|[*?]", entry) or ("[" in entry and matching_files(folder, [entry])))
 
     return [entry for entry in project.copy_paths if not is_pattern(entry)]
 
 
 def matching_files(top: Path, patterns: Sequence[str]) -> list[str]:
-    """Return the untracked files that the patterns match, or that are in a folder which they match."""
-    found = {path for pattern in patterns for path in _walk(top, "", {(*pattern.split("/"), "**")})}
+    """Return the untracked files that the patterns match, or that are in a folder which they match.
+
+    What a pattern that starts with "!" matches is left out.
+    """
+
+    def matches(these: Iterable[str]) -> set[str]:
+        parts = {(*PurePosixPath("/", pattern).parts[1:], "**") for pattern in these}
+        return set(_walk(top, "", parts)) if parts else set()
+
+    found = matches(pattern for pattern in patterns if not pattern.startswith("!"))
+    found -= matches(pattern[1:] for pattern in patterns if pattern.startswith("!"))
     return sorted(found - _tracked(top)) if found else []
 
 

@@ -11,6 +11,7 @@
 <home>/filters        where the engine's git asks the worker to run a filter
 <home>/reports-*      where the runners of one gate command write their outcomes
 <home>/wrappers       what a gate finds on PATH before cargo and go
+<home>/mise-*         what mise gets of the maintainer's global config
 <home>/snapshots.json present only while the tree is intact: from the end of setup until teardown
 
 A sandbox lets commands write in the first five only, so the worker keeps nothing of its own there.

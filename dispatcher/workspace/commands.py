@@ -81,17 +81,16 @@ class ProjectCommands:
         """Return the sandbox arguments and the memory limit for a command in this checkout."""
         workspace = self._workspace
         prefix = []
+        defaults = dict(SEPARATING_VARIABLES)
         if sandbox := workspace.sandbox:
             clones = self._clones.reachable(are_hidden=sandbox.has_private_home)
             plan = sandbox.plan(
                 self.checkout, Needs(access, env, self._temp, programs, per_run, clones, is_engine)
             )
             prefix = bwrap_prefix(sandbox.program, plan, network=network)
-        defaults = dict(SEPARATING_VARIABLES)
+            defaults |= mise_variables(self.checkout, env, plan)
         if workspace.has_own_caches:
             defaults |= CacheVariables(self.checkout, env, access.writable, in_sandbox=bool(sandbox)).values()
-        if sandbox:
-            defaults |= mise_variables(self.checkout, env, is_home_private=sandbox.has_private_home)
         forced = joined_options(defaults, env)
         if network and (namespace := self.namespace(lane_hosts, env)):
             prefix = [*namespace.prefix, *prefix]

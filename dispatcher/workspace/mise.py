@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dispatcher.workspace.checkout import Checkout
+from dispatcher.workspace.sandbox_plan import SandboxPlan
 
 TRUSTED_PATHS = "MISE_TRUSTED_CONFIG_PATHS"
 _TABLES_OF_VERSIONS = "tools", "alias", "tool_alias"
@@ -21,9 +22,7 @@ def data_folder(environment: Mapping[str, str]) -> Path:
     return _folder(environment, "DATA", ".local/share")
 
 
-def mise_variables(
-    checkout: Checkout, environment: Mapping[str, str], *, is_home_private: bool
-) -> dict[str, str]:
+def mise_variables(checkout: Checkout, environment: Mapping[str, str], plan: SandboxPlan) -> dict[str, str]:
     """Return the variables for a sandboxed command. A maintainer who has never run mise needs none."""
     state = _folder(os.environ, "STATE", ".local/state")
     if not (os.access(state, os.F_OK) or os.access(data_folder(environment), os.F_OK)):
@@ -32,8 +31,8 @@ def mise_variables(
     variables = {"MISE_STATE_DIR": str(checkout.scratch / "mise")}
     if trusted := [*_trusted_in(checkout, state, config)]:
         variables[TRUSTED_PATHS] = os.pathsep.join(map(str, trusted))
-    if is_home_private and config:
-        file = checkout.home / "mise.toml"
+    if config and not plan.shows(_global_file().resolve()):  # its [env] may hold secrets
+        file = checkout.home / "mise-versions.toml"
         if not file.exists():
             import tomlkit  # slow to import
 
@@ -50,12 +49,16 @@ def _folder(environment: Mapping[str, str], kind: str, usual: str) -> Path:
     return Path(environment.get(f"MISE_{kind}_DIR") or Path(around, "mise"))
 
 
+def _global_file() -> Path:
+    usual = _folder(os.environ, "CONFIG", ".config") / "config.toml"
+    return Path(os.environ.get("MISE_GLOBAL_CONFIG_FILE") or usual)
+
+
 def _global_config() -> dict[str, Any]:
     """Return the tables of the maintainer's own configs, merged. Mise itself reports a malformed one."""
     folder = _folder(os.environ, "CONFIG", ".config")
-    main = Path(os.environ.get("MISE_GLOBAL_CONFIG_FILE") or folder / "config.toml")
     merged: dict[str, Any] = {}
-    for file in (*sorted(folder.glob("conf.d/*.toml")), main):
+    for file in (*sorted(folder.glob("conf.d/*.toml")), _global_file()):
         with contextlib.suppress(OSError, ValueError):
             for name, table in tomllib.loads(file.read_text("utf-8-sig")).items():
                 if isinstance(table, dict):
@@ -77,10 +80,10 @@ def _trusted_in(checkout: Checkout, state: Path, config: Mapping[str, Any]) -> I
     if not checkout.clone_folders:
         return
     clone = checkout.clone_folders[0]
-    listed = [
-        *os.environ.get(TRUSTED_PATHS, "").split(os.pathsep),
-        *config.get("settings", {}).get("trusted_config_paths", ()),
-    ]
+    setting = config.get("settings", {}).get("trusted_config_paths")
+    listed = os.environ.get(TRUSTED_PATHS, "").split(os.pathsep) + (
+        setting if isinstance(setting, list) else []
+    )
     with_subfolders = [Path(os.path.realpath(os.path.expanduser(str(path)))) for path in listed if path]  # noqa: PTH111
     if any(map(clone.is_relative_to, with_subfolders)):
         yield checkout.root

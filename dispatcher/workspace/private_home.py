@@ -30,19 +30,30 @@ def toolchains(home: Path, search_path: Iterable[Path], programs: Iterable[Path]
     folders = [folder for folder in search_path if os.access(folder, os.R_OK | os.X_OK) and folder.is_dir()]
     found = {installation(folder, home) for folder in folders}
     found |= {home / name for key, names in _ALSO_NEEDED.items() if home / key in folders for name in names}
-    managers = (name for name in _VERSIONS_OF if any(os.access(each / name, os.X_OK) for each in folders))
-    found |= {home / name for manager in managers for name in _VERSIONS_OF[manager]}
+    found.update(_of_managers(home, folders))
     searched = (folder for folder in folders if str(folder) not in _SYSTEM_FOLDERS and folder != home)
     for program in (*(link for folder in searched for link in _links_in(folder)), *programs):
         for step in _link_targets(program):
             is_in_bin = step.parent.name == "bin"
             found |= {step, installation(step.parent, home)} if is_in_bin else {_package(step)}
-    found |= {Path(os.path.realpath(link)) for path in found for link in _linked_versions(path)}
     interpreters = [_link_targets(path / "bin/python") for path in found if (path / "pyvenv.cfg").exists()]
     found |= {installation(step.parent, home) for steps in interpreters for step in steps}
     whole = {home / name for name in _NEVER_WHOLE}
     found = {path for path in found - whole if home in path.parents and os.access(path, os.F_OK)}
     return {path for path in found if found.isdisjoint(path.parents)}
+
+
+def linked_versions(home: Path, search_path: Sequence[Path]) -> Iterator[Path]:
+    """Yield the `bin` of each version that a manager has only a link to, as after `mise link`."""
+    with_shims = (folder.parent for folder in search_path if folder.name == "shims")
+    for manager in {*with_shims, *_of_managers(home, search_path)}:
+        tools = manager.glob("installs/*") if os.access(manager, os.R_OK) else ()
+        for folder in (manager / "versions", *tools):
+            yield from _linked_from(folder, manager)
+    for tool in {
+        each.parents[1] for each in search_path if each.match("candidates/*/current/bin")
+    }:  # sdkman's
+        yield from _linked_from(tool, tool)
 
 
 def linked_names(home: Path, listed: Sequence[Path]) -> Iterator[tuple[Path, Path]]:
@@ -52,11 +63,15 @@ def linked_names(home: Path, listed: Sequence[Path]) -> Iterator[tuple[Path, Pat
         yield from ((link / path.relative_to(target), path) for path in listed if path.is_relative_to(target))
 
 
-def _linked_versions(manager: Path) -> list[Path]:
-    """Return the versions that a manager has only links to, as after `mise link`."""
-    folders = manager / "versions", *(manager.glob("installs/*") if os.access(manager, os.R_OK) else ())
-    folders += (manager,) if manager.parent.name == "candidates" else ()  # sdkman's
-    return [link for folder in folders for link in _links_in(folder)]
+def _of_managers(home: Path, search_path: Sequence[Path]) -> Iterator[Path]:
+    for manager, names in _VERSIONS_OF.items():
+        if any(os.access(folder / manager, os.X_OK) for folder in search_path):
+            yield from (home / name for name in names)
+
+
+def _linked_from(folder: Path, manager: Path) -> list[Path]:
+    versions = (Path(os.path.realpath(link)) for link in _links_in(folder))
+    return [version / "bin" for version in versions if not version.is_relative_to(manager)]
 
 
 def _links_in(folder: Path) -> list[Path]:

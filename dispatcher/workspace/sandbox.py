@@ -20,7 +20,7 @@ from dispatcher.workspace.bubblewrap import NoSandbox, working_bwrap
 from dispatcher.workspace.cache_variables import SETTINGS_IN_CACHES, CacheVariables
 from dispatcher.workspace.checkout import Checkout
 from dispatcher.workspace.clones import virtual_environment_around
-from dispatcher.workspace.private_home import linked_names, toolchains
+from dispatcher.workspace.private_home import linked_names, linked_versions, toolchains
 from dispatcher.workspace.sandbox_plan import ROOT, Mount, SandboxPlan
 from engines import contract
 
@@ -164,6 +164,7 @@ class _Planner:
         programs = self._needs.programs
         beside = [path.parent for path in _existing(programs) if path.is_file()]
         search_path = _search_path(self._needs.environment)
+        search_path += list(linked_versions(self._needs.home, search_path))
         emptied = [*self._shared, *self._private_homes, *self._clones]
         for folder in {ROOT, *self._homes, *self._clones}:
             closed = [

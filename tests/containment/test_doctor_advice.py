@@ -86,8 +86,9 @@ def test_a_gate_that_passes_by_chance_proves_nothing(app, listed):
 
 
 def test_code_that_was_built_in_the_clone_is_never_advised(app):
-    put(app.repo, {"dist/index.js": "", "dist/index.css": ""})
-    app.project["gate"] = "ls dist/index.js 'dist'"
+    commit(app.repo, {"api/config.ts": ""})
+    put(app.repo, dict.fromkeys(["dist/index.js", "dist/index.css", "api/config.js", "api/draft.py"], ""))
+    app.project["gate"] = "ls 'dist' || ls dist/index.js || ls api/config.js || ls api/draft.py"
     assert check(app)[:2] == ("warn", {})
 
 
@@ -153,3 +154,19 @@ def test_copy_is_pointed_to_the_clone_if_it_would_look_elsewhere(app):
     put(app.repo, {".env": ""})
     app.project.update(repo=f"file://{app.repo}", gate="cat .env")
     mends(app, {"copy": [".env"], "copy_from": str(app.repo)})
+
+
+def test_a_file_that_mends_some_tests_is_named_though_another_stays_red(app):
+    put(app.repo, {".env": ""})
+    tests = "def test_a(self): assert os.path.exists('.e' + 'nv')\n def test_b(self): self.fail()"
+    commit(app.repo, {"test_it.py": f"import os, unittest\nclass T(unittest.TestCase):\n {tests}"})
+    app.project["gate"] = f"{sys.executable} -m unittest"
+    level, settings, detail = check(app)
+    assert (level, settings, "More tests passed" in detail) == ("fail", {"copy": [".env"]}, True)
+
+
+def test_a_pattern_that_matches_nothing_is_a_warning(app):
+    put(app.repo, {".env": ""})
+    app.project["copy"] = ["**/.env*", "**/*.example"]
+    level, _, detail = check(app, "copy")
+    assert level == "warn" and detail.endswith("matches **/*.example")

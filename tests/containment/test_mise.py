@@ -23,7 +23,7 @@ def app(app):
     """Mise has two versions of a `node` that prints its version. One is only linked."""
     home = Path.home()
     put(home, {".local/share/mise/installs/node/20.1.0/bin/node": "#!/bin/sh\necho 20.1.0"})
-    put(home, {"built/node/bin/node": "#!/bin/sh\necho 18.1.0"})
+    put(home, {"built/node/bin/node": "#!/bin/sh\necho 18.1.0", "built/node/lib/a": ""})
     put(home, {".config/mise/config.toml": '[tools]\nnode = "20"\n[env]\nTOKEN = "SECRET"\n'})
     app.env["PATH"] = f"{folder_of('mise')}:{os.defpath}"
     mise(app, "link", "node@18.1.0", home / "built/node")

@@ -32,6 +32,7 @@ def clone(tmp_path):
         ("**", UNTRACKED),
         (".env*", ".env .envs/local/django"),
         ("*/.env.?????", "api/.env.local"),
+        ("!./api **/.env* !**/django", ".env app/[id]/.env"),
         ("api/**", "api/.env.local"),
         ("certs/[a].pem", "certs/a.pem"),
         ("app/[id]/.env", "app/[id]/.env"),

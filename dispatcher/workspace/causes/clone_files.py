@@ -17,7 +17,7 @@ from dispatcher.workspace.ignored import ignored_files, is_among
 from dispatcher.workspace.snapshot import CACHES
 
 _CODE = re.compile(r"\.([cm]?[jt]sx?|py|jar|wasm|rb|go|rs|java|c|h)$")
-_LIKE_SETTINGS = re.compile(r"env|local|secret|conf|setting|-version$", re.IGNORECASE)
+_LIKE_SETTINGS = re.compile(r"(?<![a-z])(env(rc)?|local|secrets?|conf(ig)?|settings|version)(?![a-z])[^/]*$")
 _ASSIGNED = re.compile(r"^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=", re.MULTILINE)
 _SMALL_BYTES = 64_000
 _MOST_GUESSES = 12
@@ -87,12 +87,16 @@ class _Clone:
                     yield Cause("copy", path, reason, name)
 
     def _is_worth_copying(self, path: str) -> bool:
-        is_excluded = is_among(path, self._built) or any(map(Path(path).is_relative_to, self._copied))
-        return not (is_excluded or self._tracks(path))
+        """Code is not, unless it is settings. With a copy of it, the gate would test the clone's."""
+        is_code = _CODE.search(path) and (
+            not _LIKE_SETTINGS.search(path) or self._tracks(_CODE.sub(".ts", path))
+        )
+        is_copied = any(map(Path(path).is_relative_to, self._copied))
+        return not (is_code or is_copied or is_among(path, self._built) or self._tracks(path))
 
     @cached_property
     def _built(self) -> set[str]:
-        """The untracked folders that have code. It was built from the clone, so no gate may test it."""
+        """The untracked folders that have code, and so are the output of a build."""
         folders = {Path(path).parent for path in self._untracked if _CODE.search(path)}
         around = {str(each) for folder in folders for each in (folder, *folder.parents)} - {"."}
         return {f"{folder}/" for folder in around if not self._tracks(folder)}

@@ -15,7 +15,8 @@ def causes(failure: Failure) -> Iterator[Cause]:
     workspace, listed = failure.workspace, failure.project.network
     for host in missing_hosts(listed, map(workspace.redact, workspace.refused_hosts.since())):
         yield Cause("network", host, f"The sandbox refused connections to {host}.", host, may_try=False)
-    if workspace.sandbox and (ports := _LOCAL_PORT.findall(failure.output)):
+    attempts = "\n".join(line for line in failure.output.splitlines() if "conn" in line.lower())
+    if workspace.sandbox and (ports := _LOCAL_PORT.findall(attempts)):
         sockets = psutil.net_connections("tcp")  # the kernel's table. Nothing is connected to
         listening = {str(each.laddr.port) for each in sockets if each.laddr and each.status == "LISTEN"}
         for entry in missing_hosts(listed, [f"127.0.0.1:{port}" for port in ports if port in listening]):

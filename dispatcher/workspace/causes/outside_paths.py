@@ -137,4 +137,6 @@ def _may_have_socket(path: Path) -> bool:
     """A socket leads out of the sandbox, even in a folder that cannot be written."""
     names = (Path(folder, name) for folder, _, files in os.walk(path) for name in files)
     files = [path, *islice(names, _MOST_SEARCHED)]
-    return len(files) > _MOST_SEARCHED or any(each.is_socket() or each.is_fifo() for each in files)
+    with contextlib.suppress(OSError):
+        return len(files) > _MOST_SEARCHED or any(each.is_socket() or each.is_fifo() for each in files)
+    return True

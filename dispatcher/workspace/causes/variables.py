@@ -28,9 +28,9 @@ def causes(failure: Failure) -> Iterator[Cause]:
                 "pass_env" if is_secret else "inherit_env", name, reason, "" if name in _USUAL else word
             )
     if "`mise trust`" in failure.output:
-        reason = "Mise does not trust the project's config in a checkout."
+        reason = "mise does not trust the project's config in a checkout."
         if failure.workspace.sandbox:
-            reason += " It also would if you ran `mise trust` in your clone."
+            reason += " Running `mise trust` in your clone mends that too."
         yield Cause(
             "env", f"{mise.TRUSTED_PATHS}={failure.workspace.state_dir.trees}", reason, "`mise trust`"
         )

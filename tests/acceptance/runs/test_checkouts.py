@@ -114,6 +114,13 @@ def test_submodules_are_checked_out_recursively_and_stay_links(app, library):
     assert app.worktrees() == []
 
 
+def test_a_file_that_is_copied_into_a_submodule_is_never_committed(app, library):
+    (app.repo / "lib/.env").write_text("MODE=real\n")
+    app.project["copy"] = ["lib/.env"]
+    app.agent(f"test -e lib/.env && {FIX}; {CLAIM}")
+    assert app.changed(app.run()) == {"answer.txt"}
+
+
 def test_a_submodule_can_be_moved_to_a_commit_that_its_remote_has(app, library):
     newer = commit(library, {"lib.txt": "two\n"})
     app.agent(f"git -C lib checkout -q {newer}; {FIX}; {CLAIM}")
