@@ -26,7 +26,8 @@ _DOWNLOAD = re.compile(
     |-url\ ?[=\ ]\ ?"?|-i\ |distributionUrl=|epository>(?:(?!</?\w*epository>).)*?<url>)(?:\w+\+)?({_URL})""",
     re.VERBOSE | re.DOTALL,
 )
-_COMMENT = re.compile(r"(?m)^\s*[#;].*")
+# In XML, the address of a schema is no host to reach either.
+_COMMENT = re.compile(r"""(?m)^\s*[#;].*|(?s:<!--.*?-->)|\b(xmlns|xsi)[:\w]*=["'][^"']*""")
 _CREDENTIAL = re.compile(r"auth|token|password|://[^/\s]*@", re.IGNORECASE)
 _DECLARATIONS = ".pre-commit-config.yaml", ".gitmodules"
 
@@ -110,4 +111,6 @@ def _answer(query: tuple[str, ...]) -> str:
 
 
 def _text(path: Path) -> str:
+    if path.is_dir():
+        return "\n".join(_text(each) for each in sorted(path.iterdir()) if each.is_file())
     return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""

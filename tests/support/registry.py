@@ -31,7 +31,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         if body := self.do_HEAD():
-            self.server.downloads.append(self.path)
+            if self.path.endswith((".zip", ".jar", "/download")):
+                self.server.packages_sent.append(self.path)
             self.wfile.write(body)
 
     def do_HEAD(self):
@@ -52,7 +53,7 @@ class Registry(ThreadingHTTPServer):
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(certificates / "tls.pem", certificates / "tls.key")
         self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.hosts, self.downloads, self.pages = set(), [], {}
+        self.hosts, self.packages_sent, self.pages = set(), [], {}
         self._add_go_module()
         self._add_crate()
 

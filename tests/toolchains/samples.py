@@ -68,7 +68,9 @@ def maven(app, registry):
     """Debian's Maven 3.8, which downloads with Wagon."""
     skip_without_debians_java()
     mirror = f"<mirror><id>own</id><mirrorOf>*</mirrorOf><url>{registry.url()}/maven</url></mirror>"
-    write_files(Path.home(), {".m2/settings.xml": f"<settings><mirrors>{mirror}</mirrors></settings>"})
+    settings = f"""<settings xmlns="http://schemas.test/SETTINGS/1.0.0">
+        <!-- See http://manual.test --><mirrors>{mirror}</mirrors></settings>"""
+    write_files(Path.home(), {".m2/settings.xml": settings})
     app.env["MAVEN_OPTS"] = "-Xmx256m"
     commit(app.repo, {".gitignore": "target\n", "pom.xml": pom("quiz"), **_java_files(registry, "org.junit")})
     return Sample(None, "mvn --batch-mode test", ".m2/settings.xml")

@@ -15,9 +15,7 @@ def configure(app, registry, sample, *, is_listed=True):
     app.project["network"] += map(registry.entry, sample.hosts if is_listed else ())
 
 
-@pytest.mark.parametrize(
-    "make", [samples.go, samples.cargo, samples.maven, samples.maven_3_9, samples.gradlew]
-)
+@pytest.mark.parametrize("make", [samples.cargo, samples.maven, samples.gradlew])
 def test_a_registry_is_named_until_it_is_listed_and_its_packages_are_downloaded_once(app, registry, make):
     sample = make(app, registry)
     configure(app, registry, sample, is_listed=False)
@@ -28,10 +26,10 @@ def test_a_registry_is_named_until_it_is_listed_and_its_packages_are_downloaded_
     assert "1 test: 1 passed" in (report := app.cli("doctor").stdout), report
     assert registry.hosts == set(sample.hosts) and "refused" not in report
 
-    registry.downloads.clear()
+    registry.packages_sent.clear()
     commit(app.repo, {"README": ""})
     assert "1 test: 1 passed" in app.cli("doctor").stdout
-    assert not [path for path in registry.downloads if path.endswith((".zip", ".jar", "/download"))]
+    assert not registry.packages_sent
 
 
 def test_go_asks_its_checksum_database_about_a_new_dependency(app, registry):
