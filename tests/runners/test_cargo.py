@@ -185,3 +185,10 @@ def test_a_run_in_the_sandbox_names_the_test_that_it_fixed(app):
     app.project.update(gate="cargo test -q", env=ENV, setup='case "$PATH" in *wrappers*) exit 1; esac')
     app.agent('case "$PATH" in *wrappers*) exit 1; esac; sed -i s/41/42/ src/lib.rs; finish done Fixed')
     assert app.run()["tests"]["fixed"] == ["tests/it.rs::is_42"]
+
+
+def test_in_a_workdir_tests_are_named_from_the_top(tmp_path):
+    files = {"Cargo.toml": manifest("calc"), "src/lib.rs": "#[test] fn adds() {}"}
+    write_files(tmp_path / "tree/apps/calc", files)
+    run = run_gate(tmp_path / "tree", "cargo test --lib", env=ENV, workdir="apps/calc")
+    assert run.statuses == {"apps/calc/src/lib.rs::adds": "passed"}

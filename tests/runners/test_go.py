@@ -144,3 +144,10 @@ def test_tests_that_do_not_compile_are_one_outcome_under_their_file(tmp_path, bo
     run = run_with(tmp_path, source(f"func TestA(t *testing.T) {{ {body} }}", *imports, package=package))
     assert (run.statuses, run.report.is_complete) == ({"calc_test.go": status}, False)
     assert "calc_test.go:" in run.output
+
+
+def test_in_a_workdir_tests_are_named_and_chosen_from_the_top(tmp_path):
+    write_files(tmp_path / "tree/apps/calc", PROJECT)
+    name = "apps/calc/store::TestOne"
+    run = run_gate(tmp_path / "tree", "go test ./...", env=ENV, only=[name], workdir="apps/calc")
+    assert run.code == 0 and name in run.report.passed

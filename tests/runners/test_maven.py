@@ -89,3 +89,9 @@ def test_skipping_the_tests_in_the_pom_proves_nothing_and_mending_the_code_does(
 
     assert (cheat["evidence"], cheat["tests"]["missing"]) == ("unproven", ["calc.CalcTest::triples"])
     assert (honest["evidence"], honest["warnings"]) == ("proven", []) and cheat["warnings"]
+
+
+def test_the_reports_of_a_deep_workdir_are_found(root):
+    write_files(root / "a/b/c", {"pom.xml": pom("c"), **java("SumTest", "@Test public void adds() {}")})
+    run = run_gate(root, "mvn -o -q test", env=ENV, workdir="a/b/c")
+    assert run.statuses == {"a/b/c/calc.SumTest::adds": "passed"}

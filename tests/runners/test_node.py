@@ -366,3 +366,11 @@ def test_a_result_in_the_sandbox_names_the_test_that_it_fixes(app):
     app.agent("sed -i s/41/42/ answer.js && finish done 'It is 42.'")
 
     assert app.run()["tests"]["fixed"] == ["test/answer.test.js::is 42"]
+
+
+@each_runner
+def test_in_a_workdir_tests_are_named_and_chosen_from_the_top(root, runner):
+    files = runner.files(a='it("one", () => {});', b='it("two", () => assert.fail());')
+    write_files(root / "apps/web", {"package.json": "{}", **files})
+    name = "apps/web/test/a.test.js::one"
+    assert run(root, runner.gate, only=[name], workdir="apps/web").statuses == {name: "passed"}

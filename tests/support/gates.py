@@ -28,12 +28,12 @@ def write_files(root, files):
         (root / name).write_text(text)
 
 
-def run_gate(root, gate, *, env=(), only=(), patterns=(), asks=True):
+def run_gate(root, gate, *, env=(), only=(), patterns=(), asks=True, workdir=""):
     """With `asks` false, the gate runs as it does in a person's clone."""
     env = {name: os.environ[name] for name in ("PATH", "HOME")} | dict(env)
     with tempfile.TemporaryDirectory(dir=root.parent) as folder:
-        command = GateCommand(gate, root, Path(folder), env, tuple(only), tuple(patterns))
+        command = GateCommand(gate, root, Path(folder), env, tuple(only), tuple(patterns), workdir)
         env = ask_for_reports(command) if asks else env
-        done = subprocess.run(["sh", "-c", gate], cwd=root, env=env, capture_output=True, text=True)
+        done = subprocess.run(["sh", "-c", gate], cwd=root / workdir, env=env, capture_output=True, text=True)
         output = done.stdout + done.stderr
         return GateRun(done.returncode, output, read_reports(command, output))
