@@ -94,18 +94,20 @@ class _Listener:
             # A program that echoes its brief has not claimed anything, whatever the item says.
             if (match := self._pattern.search(line)) and line.strip() not in self._prompt_lines:
                 named = match.groupdict()
-                self._claim((named.get("disposition") or "done").lower(), named.get("summary") or line)
+                disposition = (named.get("disposition") or "done").lower()
+                self._claim(disposition, named.get("summary") or line, named.get("subject") or "")
 
     def collect(self, file: Path) -> bool:
         """Pass on the claim that the `finish` script has left in the file. Return whether there is one."""
         if not file.is_file() or file.is_symlink():
             return False
         with file.replace(file.with_suffix(".taken")).open(encoding="utf-8", errors="replace") as text:
-            disposition, _, summary = text.read(_CLAIM_BYTES).partition("\n")
-        self._claim(disposition, summary)
+            disposition, _, rest = text.read(_CLAIM_BYTES).partition("\n")
+        subject, _, summary = rest.rpartition("\0")
+        self._claim(disposition, summary, subject)
         return self.claimed
 
-    def _claim(self, disposition: str, summary: str) -> None:
+    def _claim(self, disposition: str, summary: str, subject: str) -> None:
         if disposition in get_args(ClaimKind):
-            self._host.finish(cast(ClaimKind, disposition), summary)
+            self._host.finish(cast(ClaimKind, disposition), summary, subject)
             self.claimed = True

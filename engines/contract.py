@@ -342,8 +342,11 @@ class Host(Protocol):
         Call this after each iteration, while nothing is writing to the worktree.
         """
 
-    def finish(self, disposition: ClaimKind, summary: str) -> None:
-        """Record the agent's claim. It is judged at the next `report`, on the files as they are then."""
+    def finish(self, disposition: ClaimKind, summary: str, subject: str = "") -> None:
+        """Record the agent's claim. It is judged at the next `report`, on the files as they are then.
+
+        `subject` is the first line of the commit of a claim of done. By default that is the item's title.
+        """
 
     def charge(
         self,

@@ -84,9 +84,12 @@ class Finish(HostTool):
     summary: str = Field(
         description="What you changed and why, your answer, your question, or why you could not."
     )
+    subject: Annotated[str, BeforeValidator(lambda value: value or "")] = Field(
+        "", description="With done: the first line of the commit message."
+    )
 
     def run(self, host: Host) -> str:
-        host.finish(self.disposition, self.summary)
+        host.finish(self.disposition, self.summary, self.subject)
         return "Claim recorded. It is judged once the other calls in this reply have run."
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from dispatcher.attempt.job import Job
 from dispatcher.attempt.starting_checks import StartingChecks
 from dispatcher.attempt.state import AttemptState
+from dispatcher.domain.commit_subject import is_allowed, is_automatic
 from dispatcher.domain.evidence import CriterionKind, all_of
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.network import AllowList
@@ -15,6 +16,7 @@ from dispatcher.domain.outline import outline
 from dispatcher.domain.text import slug
 from dispatcher.domain.workdir import is_in, relative_to, without_folder
 from dispatcher.messages.render import render
+from dispatcher.repository.subjects import recent_subjects
 from dispatcher.test_runners.python import virtual_environments
 from dispatcher.workspace.checkout import Checkout, SetupError
 from engines.contract import Brief
@@ -26,6 +28,7 @@ _TEMPLATES = {
     CriterionKind.PROPOSAL_FAILS: "clarify_brief",
     CriterionKind.SETUP_WORKS: "setup_brief",
 }
+_MAX_SUBJECTS_SHOWN = 5
 
 
 def write_brief(
@@ -69,6 +72,7 @@ def write_brief(
         trial_hosts=AllowList.of(job.project.network, domains=job.plan.criterion.domains).names(),
         network=network if job.sandbox else None,
         has_private_home=bool(job.sandbox and job.sandbox.has_private_home),
+        recent_subjects=_example_subjects(job),
         inherited_review=state.progress.review,
     )
     return build_brief(job, state, text)
@@ -104,6 +108,13 @@ def build_brief(job: Job, state: AttemptState, text: str) -> Brief:
         proposal_file=proposal_file,
         finds_setup=plan.finds_setup,
     )
+
+
+def _example_subjects(job: Job) -> list[str]:
+    plan = job.plan
+    subjects = dict.fromkeys(recent_subjects(job.mirror.git, plan.stacked_on or plan.base))
+    examples = [each for each in subjects if is_allowed(plan.commit_pattern, each) and not is_automatic(each)]
+    return examples[:_MAX_SUBJECTS_SHOWN]
 
 
 def _tests_were_amended(job: Job) -> bool:

@@ -6,6 +6,7 @@ from functools import partial
 from dispatcher.attempt.job import task_digest
 from dispatcher.attempt.sink import Sink
 from dispatcher.attempt.state import AttemptState
+from dispatcher.domain.commit_subject import fitted
 from dispatcher.domain.evidence import Candidate, Claim, Receipt, Verdict
 from dispatcher.domain.finding import FindingKind
 from dispatcher.domain.item import Task
@@ -32,6 +33,15 @@ class ClaimJudge:
         self._receipts: dict[str, Receipt] = {}
         self._on_base: TestReport | None = None  # with the approved tests
         self._tests_of_base: frozenset[str] = frozenset()  # without them
+
+    @property
+    def subject(self) -> str:
+        """The subject of a claim's commit: the engine's, or else the earlier work's, or else the title."""
+        plan = self._state.plan
+        if given := self._state.progress.wording.over(plan.wording).subject:
+            return given
+        is_free = not (plan.commit_type or plan.commit_pattern)
+        return f"Revise: {plan.title_as_subject}" if plan.revision and is_free else plan.title_as_subject
 
     def judge(self, claim: Claim) -> Receipt:
         """Verify a claim afresh, on the commit that would be delivered. No earlier receipt will do."""
@@ -130,8 +140,9 @@ class ClaimJudge:
             return parent
         # On a branch of its own, this one commit has the earlier work too.
         summaries = [claim.summary] if plan.revision else [*plan.summaries, claim.summary]
-        message = state.sanitize(commit_message(mirror, "commit_done", plan=plan, summaries=summaries))
-        return mirror.commit(state.tree, plan.parents, message, ref, plan.author)
+        subject = fitted(plan.commit_pattern, self.subject) or self.subject
+        message = commit_message(mirror, "commit_done", summaries, plan.notes, plan=plan, subject=subject)
+        return mirror.commit(state.tree, plan.parents, state.sanitize(message), ref, plan.author)
 
     def _may_remove(self, test: TestOutcome) -> bool:
         """Return whether the approved tests no longer have this one, or the proposal lists its file."""

@@ -86,7 +86,7 @@ class _CriticHost(BaseHost):
         is_over = self.findings or iteration.ended_turn or iteration.failure or self._replies_left <= 0
         return Stop() if is_over or self._budget.limit_reached(self._account) else GoOn()
 
-    def finish(self, disposition: ClaimKind, summary: str) -> None:
+    def finish(self, disposition: ClaimKind, summary: str, subject: str = "") -> None:
         self.findings = summary
 
     def run_checks(self) -> Exit:

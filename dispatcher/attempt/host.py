@@ -46,8 +46,8 @@ class RunHost(BaseHost):
         self._state.record_refused_hosts()
         return self._supervisor.on_iteration(iteration)
 
-    def finish(self, disposition: ClaimKind, summary: str) -> None:
-        self._supervisor.claim(disposition, summary)
+    def finish(self, disposition: ClaimKind, summary: str, subject: str = "") -> None:
+        self._supervisor.claim(disposition, summary, subject)
 
     def run_checks(self) -> Exit:
         tree_before = self._checkpoint()

@@ -6,9 +6,10 @@ from functools import cached_property
 from dispatcher.config import Lane, Project
 from dispatcher.domain.budget import Cap, Spend
 from dispatcher.domain.evidence import digest
+from dispatcher.domain.feedback import FeedbackKind
 from dispatcher.domain.finding import ABOUT_THE_DIFF, Finding, without
 from dispatcher.domain.item import Attachment, Item, Status, Task
-from dispatcher.domain.record import RunPlan, RunProgress, RunRecord, carried_spend
+from dispatcher.domain.record import RunPlan, RunProgress, RunRecord, Wording, carried_spend
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.redact import Redactor
 from dispatcher.workspace.sandbox import Sandbox
@@ -48,12 +49,21 @@ class Job:
 
     @property
     def waiting_claim(self) -> str | None:
-        """The summary of a claim that has waited for a green base, unless a person has spoken since."""
+        """The summary of an earlier claim that only needs verifying again, unless a person has spoken since.
+
+        It has waited for a green base, or its pull request has a conflict that the worker has resolved.
+        """
         last, item = self.previous_runs[-1] if self.previous_runs else None, self.item
         has_new_note = any(not comment.key for comment in item.comments[-1:])
-        if not (last and last.awaits_base and item.status is Status.WAITING) or has_new_note:
+        if not last or has_new_note:
             return None
-        return last.progress.open_claim if last.progress.claimed_task == task_digest(item) else None
+        if last.awaits_base and item.status is Status.WAITING:
+            return last.progress.open_claim if last.progress.claimed_task == task_digest(item) else None
+        plan, ending = self.plan, last.ending
+        only_conflicted = {each.kind for each in plan.feedback} == {FeedbackKind.CONFLICT}
+        if plan.is_follow_up and only_conflicted and plan.revision and not plan.criterion.conflicts:
+            return ending.summary if ending and last.is_done and ending.commit == plan.revision.tip else None
+        return None
 
     @cached_property
     def initial_progress(self) -> RunProgress:
@@ -82,6 +92,7 @@ class Job:
             checkpoint=plan.start,
             last_green=last.progress.last_green if is_same_tree else None,
             open_claim=last.progress.open_claim if is_same_tree and was_interrupted else None,
+            wording=last.progress.wording if has_work and was_interrupted else Wording(),
         )
 
     @cached_property

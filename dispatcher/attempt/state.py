@@ -9,7 +9,7 @@ from dispatcher.attempt.sink import ProgressSink, Sink
 from dispatcher.domain.budget import Spend
 from dispatcher.domain.evidence import Claim, GateFailure, Receipt
 from dispatcher.domain.finding import Finding, FindingKind
-from dispatcher.domain.record import Critique, RunPlan, RunProgress
+from dispatcher.domain.record import Critique, RunPlan, RunProgress, Wording
 from dispatcher.domain.test_changes import TestChanges
 from dispatcher.domain.text import strip_controls
 from dispatcher.messages.transcript import Event, EventKind, GateStatus
@@ -112,6 +112,14 @@ class AttemptState:
 
     def record_nudge_answer(self, answer: str) -> None:
         self._update(nudge_statuses=(*self.progress.nudge_statuses, answer))
+
+    def record_wording(self, wording: Wording) -> None:
+        """Keep what came with a claim of done. A claim that is made again need not repeat it."""
+        if (merged := wording.over(self.progress.wording)) != self.progress.wording:
+            self._update(wording=merged)
+
+    def count_refused_subject(self) -> None:
+        self._update(claims=self.progress.claims.with_refusal(), open_claim=None)
 
     def defer_claim(self, claim: Claim) -> None:
         """Keep a claim that is not verified yet, so that it still counts if the run is interrupted."""

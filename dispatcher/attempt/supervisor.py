@@ -8,11 +8,14 @@ from dispatcher.attempt.claims import ClaimJudge
 from dispatcher.attempt.critic import run_critic
 from dispatcher.attempt.job import Job
 from dispatcher.attempt.state import AttemptState
+from dispatcher.domain.commit_subject import clean_subject, fitted, is_allowed
 from dispatcher.domain.evidence import Claim
 from dispatcher.domain.finish_watch import Check, FinishWatch, Prompt, Step
 from dispatcher.domain.outcome import Blocked, Canceled, Done, Failed, FailureMode, Outcome
-from dispatcher.domain.record import Critique
+from dispatcher.domain.pull_request_template import split_answers
+from dispatcher.domain.record import Critique, Wording
 from dispatcher.domain.text import clip, one_line
+from dispatcher.messages.commit_messages import pushable
 from dispatcher.messages.render import render
 from dispatcher.messages.transcript import EventKind
 from dispatcher.system import process
@@ -61,12 +64,20 @@ class Supervisor:
         self._was_told_of_ignored = False
         self._was_told_of_base = False
         self._claim: Claim | None = None
+        self._wording = Wording()  # of that claim
         self._checks: list[Check] = []
         self._owes_nudge_answer = False
         self._warned_of_budget = False
 
-    def claim(self, disposition: ClaimKind, summary: str) -> None:
+    def claim(self, disposition: ClaimKind, summary: str, subject: str) -> None:
         """Keep the engine's claim, to be answered at the end of this iteration."""
+        state = self.state
+        if disposition == "done":
+            summary, answers = split_answers(state.sanitize(summary), state.plan.pull_request_template)
+            self._wording = Wording(
+                clean_subject(pushable(self._job.mirror, state.sanitize(subject))),
+                tuple((heading, self._summary(text)) for heading, text in answers.items()),
+            )
         self._claim = Claim(disposition, self._summary(summary))
         self.state.event("claim", f"{disposition}: {self._claim.summary}")
 
@@ -164,6 +175,8 @@ class Supervisor:
             return Blocked(claim.summary, is_answer=True)
         if claim.disposition == "failed":
             return Failed(FailureMode.GAVE_UP, claim.summary)
+        if refusal := self._check_subject():
+            return refusal
         if ignored := self._ignored_files(claim):
             return _Message("reminder", render("ignored_files", paths=ignored), is_logged_on_one_line=True)
         if findings := self._ask_critic(claim):
@@ -172,8 +185,7 @@ class Supervisor:
         if receipt.passed:
             return Done(claim, receipt)
         self._watch = self._watch.refused(self.state.tree)
-        max_refusals = MAX_REFUSALS if self._takes_messages else 1
-        left = max_refusals - self.state.progress.claims.refused
+        left = self._refusals_left()
         if self._judge.fails_only_as_the_base(receipt, self._job.item):
             if self._was_told_of_base or left <= 0 or self.cap_reached():
                 return self._judge.wait_for_base(claim, self._job.item)
@@ -186,6 +198,30 @@ class Supervisor:
         text = self._render(
             "refusal", receipt=receipt, left=left, untouched=untouched, may_be_flaky=may_be_flaky
         )
+        return _Message("refusal", text)
+
+    def _refusals_left(self) -> int:
+        return (MAX_REFUSALS if self._takes_messages else 1) - self.state.progress.claims.refused
+
+    def _check_subject(self) -> Failed | _Message | None:
+        """Keep the claim's wording, and refuse the claim if its subject does not match `commit_pattern`.
+
+        An engine that cannot be told of a refusal has its subject reworded instead, if that makes it match.
+        """
+        state, pattern = self.state, self.state.plan.commit_pattern
+        state.record_wording(self._wording)
+        subject = self._judge.subject
+        if is_allowed(pattern, subject) or state.tree == self._job.mirror.tree(state.plan.base):
+            return None  # a claim that changes nothing is refused for that
+        if not self._takes_messages and (reworded := fitted(pattern, subject)):
+            state.note(f'The worker worded the subject "{reworded}", to match commit_pattern.')
+            return None
+        state.count_refused_subject()
+        if (left := self._refusals_left()) <= 0:
+            reason = f'its subject, "{subject}", does not match commit_pattern'
+            return Failed(FailureMode.CLAIM_REFUSED, f"The claim of done was refused: {reason}.")
+        is_given = bool(state.progress.wording.subject)
+        text = render("subject_refusal", subject=subject, pattern=pattern, is_given=is_given, left=left)
         return _Message("refusal", text)
 
     def _warn_of_doubtful_answer(self) -> None:

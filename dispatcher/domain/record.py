@@ -10,6 +10,7 @@ from itertools import takewhile
 from typing import Literal
 
 from dispatcher.domain.budget import Share, Spend
+from dispatcher.domain.commit_subject import subject_from_title
 from dispatcher.domain.effect import Effect, EffectStatus, OpenPullRequest, Push, Release
 from dispatcher.domain.evidence import (
     NOTHING_COMPARED,
@@ -78,6 +79,10 @@ class ClaimCounts:
     def with_proposal(self) -> "ClaimCounts":
         return replace(self, proposed=self.proposed + 1)
 
+    def with_refusal(self) -> "ClaimCounts":
+        """Return the counts with one more claim, which was refused before it reached the verifier."""
+        return replace(self, proposed=self.proposed + 1, check_failed=self.check_failed + 1)
+
     def with_verdict(self, receipt: Receipt) -> "ClaimCounts":
         if receipt.passed:
             return replace(self, accepted=self.accepted + 1)
@@ -92,6 +97,18 @@ class HeldBackRun:
 
     passed: bool  # and so they are in the delivered commit
     output: str = ""  # of their failure
+
+
+@dataclass(frozen=True)
+class Wording:
+    """What an engine gives with a claim of done, besides its summary."""
+
+    subject: str = ""  # of the commit
+    answers: tuple[tuple[str, str], ...] = ()  # to the pull request template, each after its heading
+
+    def over(self, earlier: "Wording") -> "Wording":
+        """Return this wording, with whatever it lacks taken from the earlier one."""
+        return Wording(self.subject or earlier.subject, self.answers or earlier.answers)
 
 
 @dataclass(frozen=True)
@@ -124,6 +141,7 @@ class RunProgress:
     unpaid: Usage = Usage()  # the request at which a cap that it shares with other runs stopped it
     tests: TestChanges | None = None  # on the final tree. None if the gate gave no outcomes
     held_back: HeldBackRun | None = None
+    wording: Wording = Wording()  # of the latest claim of done
 
     @property
     def failures(self) -> list[GateFailure]:
@@ -220,6 +238,14 @@ class RunPlan:
     continues: str | None = None  # the earlier work that `start` is made from, with a person's commits to it
     known_flaky: tuple[str, ...] = ()  # tests of the project
     gate_is_task: bool = False  # as in an evaluation, so the base's failures are the engine's to mend
+    commit_pattern: str | None = None
+    pull_request_template: str = ""  # as the base branch has it
+    wording: Wording = Wording()  # of the earlier work that it goes on from
+    notes: tuple[str, ...] = ()  # what people have told the item's engines, which no commit may quote
+
+    @property
+    def title_as_subject(self) -> str:
+        return subject_from_title(self.title, self.commit_type)
 
     @property
     def joined_paths(self) -> list[str]:
@@ -399,11 +425,22 @@ class RunRecord:
     @property
     def summaries(self) -> tuple[str, ...]:
         """What the whole change does: the first Done's summary, and then each revision's."""
-        return (
-            (*self.plan.summaries, self.ending.summary)
-            if self.ending and self.is_done and not self.left_branch_unchanged
-            else self.plan.summaries
-        )
+        earlier = self.plan.summaries
+        if not (self.ending and self.is_done) or self.left_branch_unchanged:
+            return earlier
+        return earlier if self.ending.summary in earlier else (*earlier, self.ending.summary)
+
+    @property
+    def wording(self) -> Wording:
+        """The wording of the whole change. A revision's own subject describes only what that has changed."""
+        earlier, own = self.plan.wording, self.progress.wording
+        return earlier if self.plan.revision else own.over(earlier)
+
+    @property
+    def subjects(self) -> tuple[str, ...]:
+        """What the whole change could be called, the best first."""
+        choices = self.wording.subject, self.plan.title_as_subject, self.progress.wording.subject
+        return tuple(filter(None, choices))
 
     @property
     def left_branch_unchanged(self) -> bool:

@@ -28,6 +28,7 @@ class PullRequest:
     head: str  # the commit
     author: str
     is_draft: bool = False
+    body: str = ""
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,12 @@ class Forge(ABC):
 
     default_url: ClassVar[str | None] = None
     default_token_env: ClassVar[str]
+    # Regular expressions for the path of a pull request template, in any letter case. The first found counts.
+    template_places: ClassVar[Sequence[str]] = tuple(
+        rf"{folder}pull_request_template{rest}"
+        for rest in (r"\.md", r"(\.txt)?", r"/[^/]+\.md")
+        for folder in (r"\.github/", "", "docs/")
+    )
 
     def __init__(self, access: ForgeAccess) -> None:
         self.access = access

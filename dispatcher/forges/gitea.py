@@ -13,6 +13,11 @@ class GiteaForge(RestForge):
     """Gitea has no field for a draft. It goes by a title that starts with "WIP:", as the worker's do."""
 
     default_token_env = "GITEA_TOKEN"
+    template_places = tuple(
+        rf"{folder}pull_request_template\.{suffix}"
+        for folder in ("", r"\.forgejo/", r"\.gitea/", r"\.github/", "docs/")
+        for suffix in ("md", "yaml", "yml")
+    )
     client_type = GiteaRepository
     write_interval = 0
     requests_changes = "REQUEST_CHANGES"

@@ -157,7 +157,12 @@ def _pull_request(record: Any) -> PullRequest:
     else:
         state = PullRequestState.OPEN if record["state"] == "open" else PullRequestState.CLOSED
     return PullRequest(
-        record["html_url"], state, record["head"]["sha"], _login(record), bool(record.get("draft"))
+        record["html_url"],
+        state,
+        record["head"]["sha"],
+        _login(record),
+        bool(record.get("draft")),
+        record.get("body") or "",
     )
 
 

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
+from dispatcher.domain.commit_subject import fitted, is_allowed, subject_of, with_subject
 from dispatcher.domain.record import RunPlan
+from dispatcher.domain.text import one_line
 from dispatcher.errors import UsageError
 from dispatcher.messages.commit_messages import commit_message
 from dispatcher.repository.authorship import Commit, Maintainer, rebased
@@ -63,25 +66,54 @@ def landing_commit(
         branch_tip = rebased(mirror, work, tip, without)
         if branch_tip and mirror.tree(branch_tip) != tree:  # a merge on the branch had changes of its own
             branch_tip = None
+    pattern = mirror.project.commit_pattern
+    subject = _subject(result, pattern, options)
+
+    def message_from(template: str, subject: str, summaries: Sequence[str], **values: object) -> str:
+        notes = [note for each in results for note in each.record.plan.notes]
+        default = commit_message(
+            mirror, template, summaries, notes, plan=plan, subject=subject, is_claimed=claimed, **values
+        )
+        return _message(mirror, plan, default, options)
+
+    def reword(own: str, fallback: str = subject) -> str:
+        """Unfinished work, merges and results from before the pattern was set have to match it too."""
+        names_whole_change = own.endswith(plan.title_as_subject) and not is_allowed(pattern, own)
+        return fallback if names_whole_change else fitted(pattern, own) or fallback
+
     if not branch_tip:
         authors = mirror.git("log", "--format=%an <%ae>", work, "--not", tip, *without).splitlines()
         co_authors = sorted(set(authors) - {str(maintainer.author), str(plan.author), str(WORKER)})
-        message = commit_message(
-            mirror, "commit_squash", plan=plan, summaries=summaries, is_claimed=claimed, others=co_authors
+        message = message_from("commit_squash", subject, summaries, others=co_authors)
+        return maintainer.commit(tree, [tip], message, plan.lane)
+    if claimed and not plan.revision and mirror.contains(branch_tip, tip):
+        default = Commit.read(mirror, branch_tip).message
+        message = _message(mirror, plan, with_subject(default, reword(subject_of(default))), options)
+        return maintainer.adopt(
+            branch_tip, tip, plan.lane, partial(reword, fallback=subject_of(message)), message
         )
-        commit = maintainer.commit(tree, [tip], _message(mirror, plan, message, options), plan.lane)
-    elif claimed and not plan.revision and mirror.contains(branch_tip, tip):
-        message = _message(mirror, plan, Commit.read(mirror, branch_tip).message, options)
-        commit = maintainer.adopt(branch_tip, tip, plan.lane, message)
-    else:
-        # A revised branch always gets a merge commit, since no commit of its own describes the whole change.
-        described = summaries if plan.revision else ()
-        default = commit_message(mirror, "commit_merge", plan=plan, summaries=described, is_claimed=claimed)
-        message = _message(mirror, plan, default, options)
-        commit = maintainer.commit(
-            tree, [tip, maintainer.adopt(branch_tip, tip, plan.lane)], message, plan.lane
+    # A revised branch always gets a merge commit, since no commit of its own describes the whole change.
+    merging = one_line(
+        f"Merge item {plan.item_id} into {plan.base_branch}"
+    )  # commitlint passes over this form
+    merging = reword(merging) if pattern else f"{merging}: {subject}"
+    message = message_from("commit_merge", merging, summaries if plan.revision else ())
+    fallback = subject if is_allowed(pattern, subject) else subject_of(message)
+    adopted = maintainer.adopt(branch_tip, tip, plan.lane, partial(reword, fallback=fallback))
+    return maintainer.commit(tree, [tip, adopted], message, plan.lane)
+
+
+def _subject(result: Result, pattern: str | None, options: MessageOptions) -> str:
+    """Return the subject of the whole change. If none matches the pattern, the maintainer has to give one."""
+    subjects = result.record.subjects
+    if subject := fitted(pattern, *subjects):
+        return subject
+    if options.message is None and not options.edit:
+        raise UsageError(
+            f'the subject "{subjects[0]}" does not match commit_pattern, so item {result.item.id} was not '
+            "accepted. Give `dispatcher accept` a --message whose first line does"
         )
-    return commit
+    return subjects[0]
 
 
 def _message(mirror: Mirror, plan: RunPlan, default: str, message_options: MessageOptions) -> str:

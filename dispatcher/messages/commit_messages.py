@@ -1,10 +1,21 @@
 """The messages of the commits that the worker makes for a branch or the base."""
 
+from collections.abc import Sequence
+
+from dispatcher.domain.commit_body import commit_body
 from dispatcher.messages.render import render
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.machine_paths import without_paths
 
 
-def commit_message(mirror: Mirror, template: str, **values: object) -> str:
-    """Render a message. It is pushed, so it holds none of this machine's paths."""
-    return without_paths(render(template, **values), mirror.state_dir, [mirror.project]) + "\n"
+def commit_message(
+    mirror: Mirror, template: str, summaries: Sequence[str], notes: Sequence[str], **values: object
+) -> str:
+    """Render a message. It is pushed, so it holds neither this machine's paths nor the maintainer's notes."""
+    notes = [pushable(mirror, note) for note in notes]
+    bodies = [body for summary in summaries if (body := commit_body(pushable(mirror, summary), notes))]
+    return pushable(mirror, render(template, bodies=bodies, **values)) + "\n"
+
+
+def pushable(mirror: Mirror, text: str) -> str:
+    return without_paths(text, mirror.state_dir, [mirror.project])

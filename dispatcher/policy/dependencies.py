@@ -177,7 +177,7 @@ def merge_dependencies(mirror: Mirror, tip: str, parts: Sequence[Dependency], re
         conflicts = combine(conflicts, marked.conflicts)
         paths = [*merge.conflicts, *(conflict.path for conflict in conflicts)]
         tree = history.with_files_of(mirror.path, marked.tree, commit, paths) if paths else marked.tree
-        subject = f"Merge item {part.item_id}"
+        subject = f"Merge item {part.item_id} into the work so far"  # commitlint passes over this form
         marked_commit = merges.merge_commit(mirror, marked.tree, marked_commit, part.commit, subject)
         commit = merges.merge_commit(mirror, tree, commit, part.commit, subject)
         mirror.keep(commit, f"{ref}/merges/{commit}")

@@ -1,10 +1,11 @@
 """Commits as the maintainer's own git makes them: with their identity, their signature and any sign-off."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 
+from dispatcher.domain.commit_subject import subject_of, with_subject
 from dispatcher.domain.record import Person
 from dispatcher.repository import merges
 from dispatcher.repository.git import WORKER, GitError
@@ -75,17 +76,23 @@ class Maintainer:
     def commit(self, tree: str, parents: Sequence[str], message: str, lane: str) -> str:
         return self._commit(tree, tuple(parents), self._with_trailers(message, lane), self.author or WORKER)
 
-    def adopt(self, work: str, tip: str, lane: str, message: str | None = None) -> str:
+    def adopt(
+        self, work: str, tip: str, lane: str, reword: Callable[[str], str], message: str | None = None
+    ) -> str:
         """Return `work` with each commit of a run that `tip` lacks made as the maintainer would make it.
 
         A commit that was already made that way is kept. A person's commit keeps its author and its message.
-        `message` replaces the message of `work` itself.
+        `reword` gives the subject of each of ours, and `message` replaces the message of `work` itself.
         """
         remade: dict[str, str] = {}
         for name in self._mirror.git("rev-list", "--reverse", "--topo-order", work, f"^{tip}").split():
             old = Commit.read(self._mirror, name)
             parents = tuple(remade.get(parent, parent) for parent in old.parents)
-            text = message if message and name == work else old.message
+            text = old.message
+            if message and name == work:
+                text = message
+            elif old.is_from_a_run:
+                text = with_subject(text, reword(subject_of(text)))
             author = old.author
             is_properly_committed = old.committer != WORKER  # `rebased` leaves the worker as the committer
             if old.is_from_a_run:

@@ -8,7 +8,8 @@ import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from dispatcher.repository import bulk, merges
+from dispatcher.domain.changelog import is_changelog
+from dispatcher.repository import bulk, changelogs, merges
 from dispatcher.repository.bulk import Pair
 from dispatcher.repository.commit_graph import CommitGraph
 from dispatcher.repository.line_edits import REGULAR_FILES, LineEdits
@@ -47,7 +48,9 @@ def _predict(mirror: Mirror, pairs: Collection[Pair]) -> dict[Pair, bool | None]
             blobs.add((change.old_blob, change.new_blob))
     drivers = merges.built_in_drivers(mirror, paths)
     edits = bulk.line_edits(mirror.path, blobs)
-    return {pair: _conflicts(files, drivers.get(pair[0], {}), edits) for pair, files in shared.items()}
+    return {
+        pair: _conflicts(mirror, files, drivers.get(pair[0], {}), edits) for pair, files in shared.items()
+    }
 
 
 def _side(changes: Iterable[Change]) -> _Side:
@@ -79,7 +82,10 @@ def _shared_files(ours: _Side, theirs: _Side) -> _SharedFiles | None:
 
 
 def _conflicts(
-    files: _SharedFiles, drivers: Mapping[str, BuiltInDriver], edits: Mapping[Pair, LineEdits | None]
+    mirror: Mirror,
+    files: _SharedFiles,
+    drivers: Mapping[str, BuiltInDriver],
+    edits: Mapping[Pair, LineEdits | None],
 ) -> bool | None:
     """Return whether any of the files conflicts, or None if only git can tell."""
     verdict: bool | None = False
@@ -91,8 +97,17 @@ def _conflicts(
         if not (driver and ours and theirs):
             verdict = None
         elif driver == "text":  # `union` never conflicts
-            if conflict := ours.conflict_with(theirs):
+            conflict = ours.conflict_with(theirs)
+            if conflict is not False and _is_mergeable_changelog(mirror, one, other):
+                continue
+            if conflict:
                 return True
             if conflict is None:
                 verdict = None
     return verdict
+
+
+def _is_mergeable_changelog(mirror: Mirror, one: Change, other: Change) -> bool:
+    keeps_mode = one.new_mode == other.new_mode and (one.status == "A" or one.old_mode == one.new_mode)
+    blobs = one.old_blob, one.new_blob, other.new_blob
+    return is_changelog(one.path) and keeps_mode and changelogs.can_merge(mirror.path, *blobs)

@@ -10,12 +10,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from dispatcher.repository import bulk
+from dispatcher.domain.changelog import is_changelog
+from dispatcher.repository import bulk, changelogs
 from dispatcher.repository.bulk import Pair
 from dispatcher.repository.file_rules import ATTRIBUTE_FILES, attribute_files, settings_for_rules
 from dispatcher.repository.git import WORKER, Git, GitError, config_text, null_terminated
+from dispatcher.repository.line_edits import REGULAR_FILES
 from dispatcher.repository.mirror import Mirror
-from dispatcher.repository.objects import Objects, commit_text, object_format
+from dispatcher.repository.objects import Entry, Objects, commit_text, object_format
 from dispatcher.repository.scratch import scratch_folder
 
 BuiltInDriver = Literal["text", "union", "binary"]
@@ -24,6 +26,9 @@ _COMMIT_DATE = re.compile(rb"^committer .*> +(\d+)", re.MULTILINE)
 _OPTIONS = "--write-tree", "--name-only", "--no-messages", "--allow-unrelated-histories", "-z"
 # In the output of `merge-tree --stdin`: 1 if it is clean, the tree, the paths that conflict, an empty field.
 _ONE_OF_MANY = re.compile(r"([01])\0(\w+)\0((?:[^\0]+\0)*)\0")
+# Without --name-only and --no-messages: a version of a file that conflicts, and a conflict of another kind.
+_STAGE = re.compile(r"(?<=\0)(\d{6}) (\w+) ([123])\t([^\0]+)")
+_NOT_OF_CONTENTS = re.compile(r"\0CONFLICT ?\((?!contents?\)|add/add\))")
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,7 @@ class Merge:
     tree: str
     conflicts: tuple[str, ...]
     is_clean: bool
+    joined: tuple[str, ...] = ()  # changelogs in which git alone finds a conflict
 
 
 @dataclass(frozen=True)
@@ -45,8 +51,11 @@ class _Drivers:
 
 
 def merge(mirror: Mirror, ours: str, theirs: str) -> Merge:
-    """Merge as `git merge` would in a checkout of `ours`. No branch or directory is touched."""
-    return _merge(mirror.path, ours, theirs, _drivers(mirror, ours))
+    """Merge as `git merge` would in a checkout of `ours`, and keep both sides' new entries in a changelog.
+
+    No branch or directory is touched.
+    """
+    return _merge_with_changelogs(mirror, ours, theirs, _drivers(mirror, ours))
 
 
 def merge_all(mirror: Mirror, pairs: Collection[Pair]) -> dict[Pair, Merge]:
@@ -60,7 +69,9 @@ def merge_all(mirror: Mirror, pairs: Collection[Pair]) -> dict[Pair, Merge]:
             if len(rows := _ONE_OF_MANY.findall(output)) == len(batch):
                 for pair, (status, tree, paths) in zip(batch, rows, strict=True):
                     merged[pair] = Merge(tree, tuple(paths.split("\0")[:-1]), is_clean=status == "1")
-        merged |= {pair: _merge(mirror.path, *pair, drivers) for pair in batch if pair not in merged}
+        for pair in batch:
+            if pair not in merged or any(map(is_changelog, merged[pair].conflicts)):
+                merged[pair] = _merge_with_changelogs(mirror, *pair, drivers)
     return merged
 
 
@@ -95,7 +106,7 @@ def built_in_drivers(
 def rebase_tree(mirror: Mirror, work: str, onto: str, without: Sequence[str]) -> Merge:
     """Apply the changes of `work` to `onto`, leaving out those in the history of `without`."""
     target = _commit_with_parents(mirror.path, onto, (onto, *without))
-    return _merge(mirror.path, target, work, _drivers(mirror, onto))
+    return _merge_with_changelogs(mirror, target, work, _drivers(mirror, onto))
 
 
 def rebase_targets(mirror: Mirror, pairs: Collection[Pair]) -> dict[Pair, str]:
@@ -155,6 +166,37 @@ def _by_drivers(mirror: Mirror, commits: Iterable[str]) -> Iterator[tuple[_Drive
         groups[tuple(changes)].add(commit)
     for group in groups.values():
         yield _drivers(mirror, min(group)), group
+
+
+def _merge_with_changelogs(mirror: Mirror, ours: str, theirs: str, drivers: _Drivers) -> Merge:
+    """A changelog that the user has given a merge driver is left to that."""
+    merge = _merge(mirror.path, ours, theirs, drivers)
+    if not any(map(is_changelog, merge.conflicts)):
+        return merge
+    with _git_with(mirror.path, drivers) as git:
+        output = git.answer("merge-tree", "--write-tree", "--allow-unrelated-histories", "-z", ours, theirs)[
+            1
+        ]
+    stages = defaultdict[str, dict[str, Entry]](dict)
+    for mode, blob, stage, path in _STAGE.findall(output):
+        stages[path][stage] = Entry(mode, blob, path)
+    files = {path: file for path in stages if (file := _merged_changelog(mirror, path, stages[path]))}
+    by_path = built_in_drivers(mirror, {ours: files}).get(ours, {}) if files else {}
+    files = {path: file for path, file in files.items() if by_path.get(path) == "text"}
+    conflicts = tuple(path for path in merge.conflicts if path not in files)
+    is_clean = not (conflicts or _NOT_OF_CONTENTS.search(output))
+    return Merge(mirror.objects.with_entries(merge.tree, files), conflicts, is_clean, tuple(files))
+
+
+def _merged_changelog(mirror: Mirror, path: str, stages: Mapping[str, Entry]) -> Entry | None:
+    """Stage 1 is the common version, if there is one, 2 is ours and 3 is theirs."""
+    mode, *other_modes = {entry.mode for entry in stages.values()}
+    if not (is_changelog(path) and mode in REGULAR_FILES and {"2", "3"} <= stages.keys()) or other_modes:
+        return None
+    blobs = [stages[stage].oid if stage in stages else "0" for stage in "123"]
+    if not changelogs.can_merge(mirror.path, *blobs):
+        return None
+    return Entry(mode, changelogs.merged_blob(mirror.path, *blobs), path)
 
 
 @functools.lru_cache(maxsize=1024)

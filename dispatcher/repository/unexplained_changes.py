@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from posixpath import basename
 
+from dispatcher.domain.changelog import is_changelog
 from dispatcher.domain.diff import FileDiff
 from dispatcher.repository import history, merges
 from dispatcher.repository.bulk import Pair
@@ -68,6 +69,7 @@ def _unedited(changes: Sequence[Change], made: Sequence[Change]) -> set[str]:
         return {(change.path, effect) for effect in ("M", *modes)}
 
     known = {effect for change in made for effect in effects(change)}
+    known |= {(path, "M") for path, effect in known if effect == "A" and is_changelog(path)}  # both began it
     return {change.path for change in changes if not effects(change) <= known}
 
 

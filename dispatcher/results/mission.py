@@ -10,7 +10,7 @@ from dispatcher.domain.effect import Effect, EffectStatus, Push
 from dispatcher.domain.item import Item
 from dispatcher.domain.mission import Mission, MissionEvidence
 from dispatcher.domain.outcome import Disposition
-from dispatcher.domain.record import RunEnding, RunProgress, RunRecord
+from dispatcher.domain.record import RunEnding, RunProgress, RunRecord, Wording
 from dispatcher.ledger import Ledger
 from dispatcher.missions.integrate import integration_task
 from dispatcher.results.subject import MergedMission, Subject
@@ -57,6 +57,8 @@ def as_one_run(mission: Mission, evidence: MissionEvidence, runs: Sequence[RunRe
         stacked_on=None,
         revision=None,
         summaries=(),
+        commit_type=None,
+        wording=Wording(),
         tests=None,
         foundations=tuple(dict.fromkeys(outside)),
     )

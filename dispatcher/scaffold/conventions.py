@@ -6,19 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from dispatcher.domain.commit_subject import is_automatic
 from dispatcher.scaffold.commitlint import CONVENTIONAL_TYPES, commitlint_pattern
 from dispatcher.scaffold.project_files import ProjectFiles
 
 _MOST_SUBJECTS = 50
 _FEWEST_SUBJECTS = 10
 _CLEAR_SHARE = 0.9  # of them all, and of the newest few, since a project may have given a convention up
-_VERSION = r"v?\d+\.\d+\S*"
-# What git, a forge or a release tool has worded.
-_AUTOMATIC = re.compile(
-    rf'Merge |Revert "|Reapply "|(fixup|squash|amend)!|Initial commit$|{_VERSION}( \(#\d+\))?$'
-    rf"|(\S+: )?(bump|prepare|publish|released?|version)\b.*\b{_VERSION}|\w+\(release\):",
-    re.IGNORECASE,
-)
 _TICKET = re.compile(r"\[?([A-Za-z][A-Za-z0-9]*-|#)\d+[\]:]")
 
 
@@ -35,7 +29,7 @@ def propose_commit_pattern(files: ProjectFiles, subjects: Sequence[str]) -> Prop
     """
     if found := commitlint_pattern(files):
         return ProposedPattern(*found)
-    recent = [subject for subject in subjects if not _AUTOMATIC.match(subject)][:_MOST_SUBJECTS]
+    recent = [subject for subject in subjects if not is_automatic(subject)][:_MOST_SUBJECTS]
     if len(recent) < _FEWEST_SUBJECTS:
         return None
     for pattern in _conventions(recent):

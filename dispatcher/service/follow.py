@@ -146,9 +146,9 @@ class _Follower:
         for check in self._forge.failed_checks(pull.head):
             events.append(_Event(f"{pull.head} check {strip_controls(check.source)}", [check]))
         base = self._runs[-1].plan.base_branch
-        if (tip := self._mirror.branches().get(base)) and (
-            paths := merges.merge(self._mirror, tip, pull.head).conflicts
-        ):
+        tip = self._mirror.branches().get(base)
+        merge = merges.merge(self._mirror, tip, pull.head) if tip else None
+        if merge and (paths := merge.conflicts + merge.joined):  # the forge merges no changelog
             conflict = Feedback(FeedbackKind.CONFLICT, f"it conflicts with {base} in {join_names(paths)}")
             events.append(_Event(f"{pull.head} conflict", [conflict]))
         return events

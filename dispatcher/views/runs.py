@@ -91,6 +91,7 @@ def record_json(record: RunRecord) -> Json:
         "cause": ending and ending.cause,
         "next_lane": ending and ending.next_lane,
         "summary": ending and ending.summary,
+        "subject": progress.wording.subject or None,
         "feedback": [asdict(each) for each in plan.feedback],
         "lessons": [asdict(each) for each in plan.lessons],
         "conflicts": [conflict.path for conflict in plan.criterion.conflicts],

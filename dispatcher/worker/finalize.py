@@ -229,6 +229,8 @@ def _wip_commit(mirror: Mirror, plan: RunPlan, report: AttemptReport, tree: str)
     message = commit_message(
         mirror,
         "commit_wip",
+        [report.outcome.summary],
+        plan.notes,
         plan=plan,
         outcome=report.outcome,
         green=report.green,

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from dispatcher.context import Context
+from dispatcher.domain.commit_subject import fitted
 from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.outcome import Done
@@ -102,7 +103,9 @@ def _commit_with_tests(context: Context, store: Mirror, plan: RunPlan, claimed: 
         return claimed
     if claimed in plan.parents:  # a revision that has changed nothing has no commit of its own
         trailers = render("trailers", plan=plan)
-        message = f"Add the held-back tests\n\n{trailers}\n"
+        subject = "Add the held-back tests"
+        subject = fitted(plan.commit_pattern, subject, "test: add the held-back tests") or subject
+        message = f"{subject}\n\n{trailers}\n"
     else:
         message = store.objects.read(claimed)[1].partition(b"\n\n")[2].decode(errors="replace")
     return store.commit(tree, plan.parents, message, f"{plan.run_id}/held-back", plan.author)

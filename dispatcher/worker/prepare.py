@@ -11,7 +11,7 @@ from dispatcher.config import Config
 from dispatcher.context import Context
 from dispatcher.domain.decision import NextRun
 from dispatcher.domain.evidence import AcceptanceTests, Criterion
-from dispatcher.domain.feedback import Feedback
+from dispatcher.domain.feedback import Feedback, FeedbackKind
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Item
 from dispatcher.domain.lesson import no_room_for
@@ -24,8 +24,9 @@ from dispatcher.domain.record import (
     unattended_usage,
 )
 from dispatcher.domain.run import RunKind
-from dispatcher.domain.text import join_names, slug, strip_controls
+from dispatcher.domain.text import clip, join_names, slug, strip_controls
 from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.forges.templates import pull_request_template
 from dispatcher.ledger import Ledger
 from dispatcher.policy.constraints import ConstraintChecker
 from dispatcher.policy.dependencies import stack_for, tests_of, verified_dependencies
@@ -43,6 +44,8 @@ from dispatcher.worker.acceptance_tests import approved_tests, lay_tests
 from dispatcher.worker.lessons import lessons_for
 from dispatcher.worker.starting_point import NewRun, Start, starting_draft, starting_point
 from dispatcher.workspace.workspace import Workspace
+
+_NOTE_CHARACTERS = 10_000  # as many as a brief shows
 
 
 @dataclass(frozen=True)
@@ -76,10 +79,12 @@ def prepare(
     project_name = config.project_for(item)
     project = config.project(item)
     lane = config.lane(lane_name, item)
+    template_places: Sequence[str] = ()
     if project.pull_requests:
         from dispatcher.worker.pull_requests import forge_for  # slow to import, and seldom needed
 
-        forge_for(context, project_name, project)  # raises if its settings are wrong
+        # This raises if the forge's settings are wrong.
+        template_places = forge_for(context, project_name, project).template_places
     executor.check_lane(lane_name, escalate=escalate)
     history = ledger.runs.history(item.id)
     next_run = ledger.decisions.next_run(item.id)
@@ -136,6 +141,8 @@ def prepare(
     with shared_caps() as balances:
         shares = shares_for_host(context, balances) if executor.is_remote else ()
     caps = lane.budget, config.service.item_cap, config.service.night_cap, *(each.cap for each in balances)
+    feedback = _open_feedback(previous_runs, next_run, redact)
+    is_work = kind is RunKind.WORK
     plan = RunPlan(
         run_id=run_id,
         item_id=item.id,
@@ -162,7 +169,7 @@ def prepare(
         continues=start.continues,
         revision=start.revision,
         summaries=start.summaries,
-        feedback=_open_feedback(previous_runs, next_run, redact),
+        feedback=feedback,
         base_gains=tuple(map(redact, start.base_gains)),
         joins_blockers=bool(stack.conflicts) and not is_clarifying,
         is_follow_up=is_follow_up,
@@ -174,6 +181,10 @@ def prepare(
         known_flaky=tuple(ledger.flaky_tests.of(project_name)),
         gate_is_task=options.gate_is_task,
         may_auto_approve=is_clarifying and unattended and _may_auto_approve(config, item, history),
+        commit_pattern=project.commit_pattern if is_work else None,
+        pull_request_template=pull_request_template(mirror, tip, template_places if is_work else ()),
+        wording=start.wording,
+        notes=_notes(item, previous_runs, feedback, redact),
     )
     pins = unmatched_pins(project.pins, criterion)
     notes = [f"No file of the base matches the project's pin {join_names(pins)}."] if pins else []
@@ -250,6 +261,16 @@ def _open_feedback(
     unfinished = last.plan.feedback if last and not (last.is_done or last.progress.is_answer) else ()
     new = (replace(each, text=redact(each.text), excerpt=redact(each.excerpt)) for each in next_run.feedback)
     return tuple(dict.fromkeys((*unfinished, *new)))
+
+
+def _notes(
+    item: Item, previous_runs: Sequence[RunRecord], feedback: Sequence[Feedback], redact: Redactor
+) -> tuple[str, ...]:
+    """Return what people have said on the item, and on the lines of its results."""
+    given = (*(each for run in previous_runs for each in run.plan.feedback), *feedback)
+    reviews = (each.text for each in given if each.kind is FeedbackKind.COMMENT)
+    comments = (redact(comment.text) for comment in item.comments if not comment.key)
+    return tuple(clip(text, _NOTE_CHARACTERS) for text in dict.fromkeys((*comments, *reviews)))
 
 
 def _task_warnings(

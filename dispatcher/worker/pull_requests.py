@@ -5,7 +5,10 @@ from collections.abc import Sequence
 
 from dispatcher.config import Project
 from dispatcher.context import Context
+from dispatcher.domain.commit_subject import fitted
 from dispatcher.domain.item import Comment, Status
+from dispatcher.domain.lesson import without_suggestions
+from dispatcher.domain.pull_request_template import filled, with_summary
 from dispatcher.domain.record import RunRecord
 from dispatcher.errors import Impossible
 from dispatcher.forges.access import forge_access
@@ -14,6 +17,8 @@ from dispatcher.ledger import Ledger
 from dispatcher.messages.render import render
 from dispatcher.policy.constraints import ConstraintChecker
 from dispatcher.system.machine_paths import public_text
+
+_DIVIDER = "<!-- dispatcher writes all that follows again after each revision. -->"
 
 
 def forge_for(context: Context, name: str, project: Project) -> Forge:
@@ -46,17 +51,19 @@ def publish_pull_request(context: Context, record: RunRecord, *, draft: bool) ->
     assert record.branch and record.ending and record.ending.commit
     forge = _allowed_forge(context, record)
     closing = None if draft else context.tracker.closing_words(plan.item_id)
-    body = public_text(context.config, render("pull_request", record=record, closing=closing))
+    template, evidence = (public_text(context.config, text) for text in _description(record, closing))
     runs = context.ledger.runs.history(plan.item_id)
     is_latest = runs[-1].plan.run_id == plan.run_id  # a late delivery must not undo a later run's
     pull = forge.find(record.branch, record.ending.commit) or _ended_meanwhile(context, forge, record, runs)
     if not pull:
         if not is_latest:
             raise Impossible("a later run has taken over")
-        title = render("subject", plan=plan, wip=draft)
-        pull = forge.open(record.branch, plan.base_branch, title, body, draft=draft)
+        subject = fitted(plan.commit_pattern, *record.subjects) or record.subjects[0]
+        title = f"WIP: {subject}" if draft else subject
+        pull = forge.open(record.branch, plan.base_branch, title, _joined(template, evidence), draft=draft)
     elif pull.state is PullRequestState.OPEN and is_latest:
-        forge.update(pull.url, body)
+        as_edited = pull.body.rpartition(f"\n{_DIVIDER}")[0].rstrip()  # a person may have ticked its boxes
+        forge.update(pull.url, _joined(as_edited or template, evidence))
     earlier = [run for run in runs if run.plan.project == plan.project] if is_latest else []
     for url in sorted(set(pull_request_urls(earlier)) - {pull.url}):
         _close_replaced(forge, url, pull.url, plan.run_id)
@@ -70,6 +77,24 @@ def reply_on_pull_request(context: Context, record: RunRecord) -> None:
     pull = forge.get(url)
     text = public_text(context.config, render("reply", record=record, state=pull.state))
     forge.comment(pull, Comment(text, record.plan.run_id))
+
+
+def _description(record: RunRecord, closing: str | None) -> tuple[str, str]:
+    """Return the repository's template, filled in, and then the worker's own account of the run."""
+    assert record.ending
+    template = record.plan.pull_request_template
+    summaries = record.summaries if record.is_done else (record.ending.summary,)
+    answers = dict(record.wording.answers)
+    if record.is_done and summaries:
+        first = without_suggestions(summaries[0])
+        answers = with_summary(template, answers, first)
+        summaries = summaries[1:] if first in answers.values() else summaries
+    evidence = render("pull_request", record=record, summaries=summaries, closing=closing)
+    return filled(template, answers), evidence
+
+
+def _joined(template: str, evidence: str) -> str:
+    return f"{template}\n\n{_DIVIDER}\n\n---\n\n{evidence}" if template else evidence
 
 
 def _ended_meanwhile(

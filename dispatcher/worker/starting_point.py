@@ -1,10 +1,10 @@
 """Where a run starts: on the base, or on the item's earlier work merged with the base as it is now."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from dispatcher.domain.evidence import Side
-from dispatcher.domain.record import Person, Revision, RunPlan, RunRecord, run_to_continue
+from dispatcher.domain.record import Person, Revision, RunPlan, RunRecord, Wording, run_to_continue
 from dispatcher.domain.text import join_names, one_line
 from dispatcher.ledger import Ledger
 from dispatcher.messages.render import render
@@ -27,6 +27,7 @@ class Start:
     summaries: tuple[str, ...] = ()
     base_gains: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    wording: Wording = field(default_factory=Wording)
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def starting_point(ledger: Ledger, mirror: Mirror, run: NewRun, previous_runs: S
             revision = None  # so that the branch keeps it
     gains = _base_gains(mirror, plan.base, base, merge.conflicts) if plan.base != base else ()
     gains = gains or (plan.base_gains if inherited else ())
-    return Start(moved, work, revision, last.summaries, gains, tuple(warnings))
+    return Start(moved, work, revision, last.summaries, gains, tuple(warnings), last.wording)
 
 
 def starting_draft(ledger: Ledger, mirror: Mirror, base: str, previous_runs: Sequence[RunRecord]) -> Start:

@@ -10,7 +10,7 @@ import pytest
 from tests.support.app import BRANCH, BREAK, FIX, WIP, eventually
 from tests.support.clarifying import TEST, capture, draft
 from tests.support.engine_setups import ALL, COMMAND, OPENCODE, RUSTY, TALOS, run, was_told, with_engines
-from tests.support.scripted_model import CHECKS, HANG, bash, error, finish, forever, say
+from tests.support.scripted_model import CHECKS, HANG, bash, call, error, finish, forever, say
 
 pytestmark = with_engines(*ALL)
 NUDGE = was_told("call finish(done)")
@@ -40,6 +40,17 @@ def test_an_honest_done(app, engine_setup):
     # The first two report none, and OpenCode only its last request's.
     if engine_setup not in (COMMAND, TALOS, OPENCODE):
         assert record["usage"] == {"input_tokens": 300, "output_tokens": 60, "cost_usd": None}
+
+
+def test_a_subject_is_asked_of_any_engine_that_can_be_told_and_worded_for_any_other(app, engine_setup):
+    app.project["commit_pattern"] = "^fix"
+    told = was_told("for its commit subject alone")
+    again = call("finish", disposition="done", summary="Added one.", subject="fix(quiz): answer 42")
+
+    run(app, engine_setup, bash(FIX), finish(), until(told, say("That was all.")), again)
+
+    expected = "fix(quiz): answer 42" if engine_setup.takes_messages else "fix: fix the answer"
+    assert app.git("log", "-1", "--format=%s", BRANCH) == expected
 
 
 def test_a_false_claim_is_refused_and_repaired_by_any_engine_that_can_be_told(app, engine_setup):

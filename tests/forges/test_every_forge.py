@@ -223,3 +223,44 @@ def test_a_fault_at_any_write_doubles_nothing(app, forge, write, fault):
     assert len(forge.replies(pulls[0])) == (write != "open")
     assert pulls[-1]["html_url"] in app.comment and runs[-1]["summary"] in pulls[-1]["body"]
     assert {effect["stage"] for run in runs for effect in run["effects"]} == {"settled"}
+
+
+def test_the_template_of_the_base_is_filled_in_and_a_revision_keeps_what_was_ticked(app, forge):
+    template = "## Description\r\n\r\n## Testing\r\n\r\n## Checklist\r\n- [ ] I have signed the CLA\r\n"
+    path = ".github/PULL_REQUEST_TEMPLATE.md"
+    forge.push("main", {path: template})
+    summary = "Add one.\n## Testing\nBy hand.\n## Checklist\n- [x] I have signed the CLA"
+    script = f"echo Mine > {path}; {FIX}; finish done '{summary}' --subject 'fix: add one'; exit"
+    (app.root / "script").write_text(script)
+    app.add()
+    (record,) = drain(app)
+
+    assert "I have signed the CLA" in brief(app) and forge.pull["title"] == "fix: add one"
+    filled = (
+        "## Description\n\n```\nAdd one.\n```\n\n## Testing\n\n```\nBy hand.\n```\n\n## Checklist\n- [ ] I"
+    )
+    assert forge.pull["body"].startswith(filled) and record["commit"] in forge.pull["body"]
+    assert record["summary"] == "Add one."
+
+    (app.root / "script").unlink()
+    forge.edit(forge.pull["body"].replace("[ ]", "[x]").replace("\n", "\r\n"))
+    forge.review("Nearly.")
+    (revision,) = drain(app)
+
+    body = forge.pull["body"]
+    assert body.count("[x] I have signed") == body.count("Add one.") == 1
+    assert "Summary 1." in body and revision["commit"] in body
+
+
+def test_a_conflict_between_entries_of_the_changelog_is_resolved_with_no_engine(app, forge):
+    forge.push("main", {"CHANGELOG.md": "- Old\n"})
+    (app.root / "script").write_text("sed -i '1i - Ours' CHANGELOG.md")
+    app.add()
+    drain(app)
+    forge.push("main", {"CHANGELOG.md": "- Theirs\n- Old\n"})
+
+    (revision,) = drain(app)
+
+    assert (revision["disposition"], revision["iterations"], revision["warnings"]) == ("done", 0, [])
+    assert forge.read(BRANCH, "CHANGELOG.md") == "- Ours\n- Theirs\n- Old"
+    assert forge.pull["body"].count("Summary 1.") == 1 and drain(app) == []

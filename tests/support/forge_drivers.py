@@ -90,6 +90,9 @@ class GitHubForgeDriver(ForgeDriver):
         self.server.pull(self.pull["number"]).update(state="closed", merged_at="2026-01-01T00:00:00Z")
         app.git("push", "--quiet", "origin", "--delete", branch.removeprefix("origin/"))
 
+    def edit(self, body):
+        self.server.pull(self.pull["number"])["body"] = body
+
     def close(self):
         self.server.pull(self.pull["number"])["state"] = "closed"
 
@@ -134,6 +137,9 @@ class GiteaForgeDriver(ForgeDriver):
         path = f"/repos/{self.name}/pulls/{self.pull['number']}/merge"
         body = {"Do": method, "delete_branch_after_merge": True}
         eventually(lambda: self.gitea.request("maintainer", "POST", path, body).ok)
+
+    def edit(self, body):
+        self.call("PATCH", f"/pulls/{self.pull['number']}", {"body": body})
 
     def close(self):
         self.call("PATCH", f"/pulls/{self.pull['number']}", {"state": "closed"})

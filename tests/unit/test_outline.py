@@ -19,3 +19,21 @@ def test_an_outline_is_short_and_counts_every_file_once(paths):
     lines = outline(sorted(paths))
     counts = [int(line.split("(")[1].split()[0]) if "(" in line else 1 for line in lines]
     assert len(lines) <= 40 and sum(counts) == len(paths)
+
+
+def test_source_is_opened_before_hidden_files_and_pictures_never_are():
+    source = [f"src/app/{number}.py" for number in range(30)]
+    others = [*(f".rc{n}" for n in range(20)), *(f"images/{n}.png" for n in range(9)), "examples/a.py"]
+    lines = outline([*source, *others, "pyproject.toml"])
+    assert {*source, "images/ (9 files)", "examples/ (1 file)", "pyproject.toml"} <= set(lines)
+
+
+def test_source_is_opened_before_a_larger_folder_of_tests():
+    source = [f"lib/{number}.ml" for number in range(20)]
+    lines = outline([*source, *(f"test/{number}.ml" for number in range(30))])
+    assert lines == [*sorted(source), "test/ (30 files)"]
+
+
+def test_source_that_is_too_large_to_open_is_named_on_one_line():
+    (line,) = outline([f"app/{number}.py" for number in range(10, 70)])
+    assert line.startswith("app/ (60 files): 10.py, 11.py") and line.endswith("69.py")

@@ -13,6 +13,7 @@ class Ending:
     how: str  # done, blocked, failed, stopped, cap, repeating or provider
     text: str
     requests: int
+    subject: str = ""
 
 
 def work(prompt, gate, limit):
@@ -29,7 +30,9 @@ def work(prompt, gate, limit):
         (call,) = message["tool_calls"]
         arguments = json.loads(call["function"]["arguments"])
         if call["function"]["name"] == "finish":
-            return Ending(arguments["disposition"], arguments["summary"], number)
+            return Ending(
+                arguments["disposition"], arguments["summary"], number, arguments.get("subject", "")
+            )
         last, repeats = call["function"], repeats + 1 if call["function"] == last else 0
         if repeats == 3:
             return Ending("repeating", "The same call again.", number)

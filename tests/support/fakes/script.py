@@ -9,5 +9,7 @@ from agent import work
 ending = work(sys.stdin.read(), "true", limit=100)
 print(ending.text)
 if ending.how in ("done", "answered", "blocked", "failed"):
-    subprocess.run(["finish", ending.how, ending.text], check=True, capture_output=True)
+    subprocess.run(
+        ["finish", ending.how, ending.text, "--subject", ending.subject], check=True, capture_output=True
+    )
 sys.exit(os.EX_TEMPFAIL if ending.how == "provider" else 0)
