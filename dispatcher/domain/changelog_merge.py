@@ -47,8 +47,8 @@ def merged_text(old: Section, ours: Section, theirs: Section) -> str:
     }
 
     def gap(above: Block | None, block: Block) -> str:
-        """Return the blank lines for a block that has a new neighbour, as the file has them elsewhere."""
-        if above == block.above:
+        """Below another kind of block than before, it gets the blank lines that the file has elsewhere."""
+        if (above and above.kind) == (block.above and block.above.kind):
             return block.gap
         unseen = "" if above and above.kind is block.kind is not Kind.HEADING else block.gap
         return usual_gaps.get((above.kind, block.kind), unseen) if above else ""
