@@ -129,6 +129,8 @@ def _revision(mirror: Mirror, run: NewRun, last: RunRecord, plans: Sequence[RunP
     if mirror.contains(base, tip):
         return Revision(branch, tip, (base,))
     merge = merges.merge(mirror, tip, base)
+    if merge.joined:  # the base's entries come first, as they do in the tree that the run starts with
+        merge = merges.merge(mirror, base, tip)
     if not merge.is_clean:  # then the run's own commit is the merge, and no commit has markers
         return Revision(branch, tip, (tip, base))
     trailers = render("trailers", plan=replace(last.plan, run_id=run.id))

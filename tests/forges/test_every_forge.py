@@ -262,5 +262,6 @@ def test_a_conflict_between_entries_of_the_changelog_is_resolved_with_no_engine(
     (revision,) = drain(app)
 
     assert (revision["disposition"], revision["iterations"], revision["warnings"]) == ("done", 0, [])
-    assert forge.read(BRANCH, "CHANGELOG.md") == "- Ours\n- Theirs\n- Old"
+    assert forge.read(BRANCH, "CHANGELOG.md") == "- Theirs\n- Ours\n- Old"
+    assert app.git("log", "-1", "--format=%s", revision["commit"]).startswith("Merge main into")
     assert forge.pull["body"].count("Summary 1.") == 1 and drain(app) == []
