@@ -17,9 +17,10 @@ _MINOR = re.compile(
     r"|(?!(readme|change\w+|history|news|contributing|agents)\.\w+$).*\.(md|rst)",
     re.IGNORECASE,
 )
+_PICTURE = re.compile(r"\.(png|jpe?g|gif|svg|ico|webp|avif|ai|psd)$", re.IGNORECASE)
 # Any other suffix is taken for a language's.
 _NOT_CODE = re.compile(
-    r"(^|/)\.?[^./]*$|\.(png|jpe?g|gif|svg|ico|webp|avif|mp[34]|pdf|ttf|otf|eot|woff2?|zip|gz|jar|ai|psd"
+    rf"(^|/)\.?[^./]*$|{_PICTURE.pattern}|\.(mp[34]|pdf|ttf|otf|eot|woff2?|zip|gz|jar"
     r"|mdx?|rst|txt|html|json|ya?ml|toml|xml|ini|cfg|csv|po|mo|pem|snap|lock)$",
     re.IGNORECASE,
 )
@@ -40,6 +41,7 @@ def outline(paths: Sequence[str]) -> list[str]:
     top = _entries(paths, "")
     entries = Counter({name: files for name, files in top.items() if not _MINOR.fullmatch(name)})
     code = [path for path in paths if _is_code(path) and not _NOT_THE_PRODUCT.match(path)]
+    code = code or [path for path in paths if not _PICTURE.search(path)]  # as in a project of documents
     source = _by_folder(path for path in code if not _TESTS.search(path))
     _open_folders(entries, paths, source)
     inline = _listed_inline(entries, paths, source)

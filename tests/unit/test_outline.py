@@ -37,3 +37,7 @@ def test_source_is_opened_before_a_larger_folder_of_tests():
 def test_source_that_is_too_large_to_open_is_named_on_one_line():
     (line,) = outline([f"app/{number}.py" for number in range(10, 70)])
     assert line.startswith("app/ (60 files): 10.py, 11.py") and line.endswith("69.py")
+
+
+def test_a_project_with_no_code_shows_its_documents():
+    assert outline(["guide/start.md", "images/a.png"]) == ["guide/start.md", "images/ (1 file)"]
