@@ -9,7 +9,7 @@ from typing import Any
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import Item
+from tomlkit.items import Comment, Item, Table, Whitespace
 
 from dispatcher.errors import UsageError
 
@@ -28,17 +28,26 @@ def update_project(path: Path, name: str, settings: Mapping[str, Any]) -> None:
         text = path.read_bytes().decode()
         document = tomlkit.parse(re.sub(r"\r\n?", "\n", text.removeprefix(_BOM)))
         projects = document.setdefault(_as_spelt(document, "projects"), tomlkit.table(is_super_table=True))
-        table = projects.setdefault(name, {})
-        for key, value in settings.items():
-            key = _as_spelt(table, key)
-            if isinstance(value, dict) and key in table:
-                table[key].update(value)
-            else:
-                table[key] = _item(value)
+        _update(projects.setdefault(name, {}), settings)
         edited = tomlkit.dumps(document).replace("\n", "\r\n" if "\r\n" in text else "\n")
         _replace(path, _BOM + edited if text.startswith(_BOM) else edited)
     except (OSError, UnicodeDecodeError, TOMLKitError) as error:
         raise UsageError(f"{path} could not be changed, and is as it was: {error}") from None
+
+
+def _update(table: Any, settings: Mapping[str, Any]) -> None:
+    """A new key goes before the comments that end the table, since those may introduce the next one."""
+    body = table.value.body if isinstance(table, Table) else []
+    ending = []
+    while body and isinstance(body[-1][1], Comment | Whitespace):
+        ending.append(body.pop())
+    for name, value in settings.items():
+        key = _as_spelt(table, name)
+        if isinstance(value, dict) and key in table:
+            table[key].update(value)
+        else:
+            table[key] = _item(value)
+    body.extend(reversed(ending))
 
 
 def _as_spelt(table: Mapping[str, Any], key: str) -> str:

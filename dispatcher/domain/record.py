@@ -263,6 +263,11 @@ class RunPlan:
         return self.criterion.finds_setup
 
     @property
+    def activity(self) -> str:
+        """What a clarify run does, in words for a person."""
+        return "finding the setup" if self.finds_setup else "clarifying"
+
+    @property
     def proposal_file(self) -> str:
         """The file that a clarify run writes."""
         return SETUP_FILE if self.finds_setup else PROPOSAL_FILE

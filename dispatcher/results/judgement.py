@@ -55,10 +55,9 @@ def judge_draft(subject: Subject, work: Work | None, found: Sequence[Finding]) -
     """Judge a clarify run that has left no proposal. Whatever files it wrote, they are no work to accept."""
     group = _group(subject, work)
     warnings = (*subject.record.concerns, *found)
-    doing = "finding the setup" if subject.record.plan.finds_setup else "clarifying"
     return Judgement(
         group=group if group in (Group.QUESTION, Group.ANSWERED, Group.EMPTY) else Group.FAILED,
-        reason=f"While {doing}: {_reason(subject, work) or subject.ending.summary}",
+        reason=f"While {subject.record.plan.activity}: {_reason(subject, work) or subject.ending.summary}",
         is_green=None,
         gate="-",
         weighing=Weighing(),

@@ -134,5 +134,5 @@ def _admit(context: Context, item: Item, lane: str, kinds: ObstacleKind) -> None
 
 def _log_start(plan: RunPlan) -> None:
     stacked = "".join(f" and item {dependency.item_id}" for dependency in plan.foundations)
-    what = "clarifying" if plan.is_clarifying else f"attempt {plan.attempt}"
+    what = plan.activity if plan.is_clarifying else f"attempt {plan.attempt}"
     logger.info("{2} on lane {0.lane}, from {0.base_branch}{1} at {0.base:.10}", plan, stacked, what)

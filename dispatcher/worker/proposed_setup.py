@@ -1,5 +1,6 @@
 """What the maintainer has to know of a run that has looked for a project's `setup` and gate."""
 
+import json
 from contextlib import suppress
 
 from dispatcher.domain.record import RunRecord
@@ -29,4 +30,5 @@ def setup_warnings(mirror: Mirror, record: RunRecord, *, is_proven: bool) -> lis
     asked = f"It asks to reach {join_names(hosts, len(hosts))}."
     if is_proven:
         return [f"{asked} The trial passed without that, so approving allows no host."]
-    return [f"{asked} To allow that, add to `network` in [projects.{record.plan.project}], and run it again."]
+    line = f"network = {json.dumps([*mirror.project.network, *hosts])}"
+    return [f"{asked} To allow that, put this in [projects.{record.plan.project}] and run it again: {line}"]

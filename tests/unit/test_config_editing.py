@@ -44,6 +44,14 @@ def test_settings_go_into_the_projects_table_however_it_is_written(tmp_path, tex
     assert edited[0] == text[0] and edited.count("\r\n") == (edited.count("\n") if "\r" in text else 0)
 
 
+def test_a_new_key_goes_before_the_comment_that_introduces_the_next_table(tmp_path):
+    (path := tmp_path / "dispatcher.toml").write_text(TABLE)
+
+    update_project(path, "a.b", {"setup": "make"})
+
+    assert path.read_text() == TABLE.replace("\n\n# lanes", '\nsetup = "make"\n\n# lanes')
+
+
 def test_a_project_that_only_a_tracker_knows_gets_a_table(tmp_path):
     (path := tmp_path / "dispatcher.toml").write_text('[tracker]\nkind = "agent-gtd"')
 
