@@ -130,6 +130,14 @@ def test_a_gate_that_gives_no_outcomes_passes_if_it_depends_on_the_code(app):
     assert "No test's outcome could be read" in app.cli("find-setup").stdout
 
 
+def test_the_trial_starts_in_the_projects_workdir(app):
+    commit(app.repo, {"api/main.py": "print(42)\n"})
+    app.project["workdir"] = "api"
+    proposing(app, f"gate = '{sys.executable} main.py'")
+
+    assert "fails when the code is broken" in app.cli("find-setup").stdout and "in `api`" in brief(app)
+
+
 def test_the_engines_commands_get_their_variables_and_fill_no_cache(app):
     app.sandboxed()
     fill = 'mkdir -p $UV_CACHE_DIR && touch $UV_CACHE_DIR/planted && test "$WORD" = "a b"'

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from tests.support.app import BRANCH, BREAK, FIX, WIP, eventually
-from tests.support.clarifying import TEST, capture, draft
+from tests.support.clarifying import TEST, capture, draft, draft_setup
 from tests.support.engine_setups import ALL, COMMAND, OPENCODE, RUSTY, TALOS, run, was_told, with_engines
 from tests.support.scripted_model import CHECKS, HANG, bash, call, error, finish, forever, say
 
@@ -193,6 +193,18 @@ def test_clarifying_ends_in_a_proposal_once_its_gate_fails(app, engine_setup):
     assert was_told("Do not do the work")(app.model.requests[0])
     assert not any(map(was_told("The gate passed."), app.model.requests))
     assert (app.item().status, app.branches(), survivors(app), app.worktrees()) == ("inbox", set(), [], [])
+
+
+def test_finding_a_setup_ends_in_settings_that_have_passed_the_trial(app, engine_setup):
+    engine_setup.install(app)
+    app.project["gate"] = ""
+    app.model.script(*map(engine_setup.step, [bash(draft_setup()), finish()]))
+
+    record = app.json("find-setup")
+
+    assert record["proposal"]["settings"]["gate"] == "grep -qx 41 answer.txt"
+    assert was_told("Change no tracked file")(app.model.requests[0])
+    assert (app.branches(), survivors(app), app.worktrees()) == (set(), [], [])
 
 
 def test_a_clarify_run_that_is_killed_goes_on_from_its_draft_and_keeps_to_its_cap(app, engine_setup):

@@ -13,7 +13,7 @@ from dispatcher.task_files import parse_task
 from dispatcher.trackers import open_tracker
 from dispatcher.trackers.contract import TrackerError, UnknownItem
 from tests.support.app import BREAK, FIX, eventually
-from tests.support.clarifying import TEST, agents
+from tests.support.clarifying import TEST, agents, draft_setup
 from tests.support.tracker_drivers import OUTSIDE, SERVERS, AgentGtdDriver, with_trackers
 
 WITH_BLOCKERS = "builtin", "agent-gtd", "github", "gitea", "taskwarrior"
@@ -44,6 +44,18 @@ def test_a_captured_line_is_clarified_approved_and_run_under_its_test(app, drive
     item = app.item(item_id)
     assert (item.title, item.criteria, item.gate) == ("Make the answer 42", ("It says 42",), f"sh {TEST}")
     assert [run["evidence"] for run in app.json("work", "--drain")] == ["proven"]
+
+
+@with_trackers("agent-gtd", "github", "taskwarrior")
+def test_a_setup_is_found_in_one_item_which_approval_closes(app, driver):
+    agents(app, f'{draft_setup()}grep -q "Go on" "$DISPATCHER_BRIEF" && finish done x || finish blocked x')
+    item_id = app.json("find-setup", "--project", "quiz", exits=10)["item_id"]
+
+    assert app.json("find-setup", "--project", "quiz", "--note", "Go on")["item_id"] == item_id
+    app.save = lambda: None
+    app.cli("approve", item_id)
+
+    assert app.item(item_id).status == "done" and "grep -qx 41" in app.config.read_text()
 
 
 @with_trackers()

@@ -13,7 +13,7 @@ import threading
 import pytest
 
 from tests.support.app import BRANCH, FIX, GATE, commit, eventually, needs, toml
-from tests.support.clarifying import CHECK, TEST, agents, capture, propose, task_file, write
+from tests.support.clarifying import CHECK, TEST, agents, capture, draft_setup, propose, task_file, write
 from tests.support.scripted_model import bash, error, finish, forever
 from tests.support.servers import noting_server, resolve_test_names
 
@@ -252,6 +252,16 @@ def test_the_host_that_wrote_held_back_tests_keeps_them_from_the_engine_that_doe
     seen = (fleet.out / "seen").read_bytes()
     assert CHECK.encode() in seen and b"unseen" not in seen
     assert (run["evidence"], fleet.parcels()) == ("proven", []) and "tests/more.sh" in fleet.changed(run)
+
+
+def test_a_setup_is_found_and_tried_on_a_host(fleet):
+    agents(fleet, f"{draft_setup()}finish done Found.")
+    fleet.project["gate"] = ""
+    fleet.host("big")
+
+    record = fleet.json("find-setup")
+
+    assert record["host"] and record["proposal"]["settings"]["gate"] and fleet.parcels() == []
 
 
 def test_an_item_is_clarified_on_one_host_proven_on_another_and_then_run_under_its_test(fleet):

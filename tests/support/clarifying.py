@@ -27,6 +27,11 @@ def propose(text=None, test=CHECK):
     return f"{draft(text, test)}finish done Proposed."
 
 
+def draft_setup(gate="grep -qx 41 answer.txt"):
+    """A script that writes the proposal of `find-setup`."""
+    return write('"$DISPATCHER_PROPOSAL"', f'gate = "{gate}"')
+
+
 def agents(app, clarify=None, work=SOLVE, **settings):
     """Give the lane one script for clarify runs and one for work. `brief` gives what it was last told."""
     app.project["gate"] = ALL_TESTS
