@@ -77,7 +77,7 @@ def test_a_model_is_told_why_a_draft_fails_and_what_is_approved_then_judges_work
     assert "setup: exit 7" in app.model.brief and "make test failed" in app.model.brief
     assert "acceptance tests" not in app.model.requests[0]["messages"][0]["content"]
     assert "still passes when the code is broken" in app.model.results[1]
-    assert f'gate = "{TESTS}"' in shown and "fails when the code is broken" in shown
+    assert f'gate = "{TESTS}"' in shown and "1 test passed, and the gate fails when" in shown
     assert "The sandbox is off" in shown and "ignores" not in shown
     assert written(app)["gate"] == "" and app.branches() == set()
     assert "approve 2" in app.cli("accept", "2", exits=2).stderr

@@ -35,7 +35,7 @@ def test_each_argument_and_flag_has_a_sentence_of_its_own():
 
 
 def test_help_lists_every_command_and_a_shell_can_complete_them(app):
-    listed = re.findall(r"^  ([a-z-]+)  ", app.cli("--help").stdout, re.M)
+    listed = re.findall(r"^  ([a-z][a-z-]+)  ", app.cli("--help").stdout, re.M)
     assert set(listed) == {name.split()[1] for name, _ in commands()}
     app.env |= {"_DISPATCHER_COMPLETE": "complete_bash", "COMP_WORDS": "dispatcher re", "COMP_CWORD": "1"}
     assert set(app.cli().stdout.split()) == {"restore", "resume", "retry", "review"}

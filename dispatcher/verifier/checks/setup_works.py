@@ -19,6 +19,9 @@ from dispatcher.workspace.access_advice import missing_hosts
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Exit
 
+# The hooks that report each test's outcome are loaded through these, so what the worker puts there stays.
+_KEPT = {"PYTHONPATH": '"${PYTHONPATH:+$PYTHONPATH:}"', "NODE_OPTIONS": '"${NODE_OPTIONS:-} "'}
+
 
 def check(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Examination:
     """Try the candidate's settings. No test outcomes are kept, so nothing takes them for the base's."""
@@ -46,6 +49,7 @@ def _with_settings(workspace: Workspace, proposal: Proposal) -> Workspace:
     variables = settings.pop("env", {})
     for name in ("setup", "gate"):
         settings[name] = _exporting(variables, settings[name])
+    settings["env"] = {name: value for name, value in mirror.project.env.items() if name not in variables}
     project = mirror.project.model_copy(update=settings)
     return replace(workspace, mirror=Mirror(mirror.state_dir, mirror.name, project).proposals, is_cold=True)
 
@@ -54,7 +58,8 @@ def _exporting(variables: Mapping[str, str], script: str) -> str:
     """Set the variables in the script itself. A project's `env` also reaches what starts the sandbox."""
     if not (variables and script):
         return script
-    export = shlex.join(["export", *(f"{name}={value}" for name, value in variables.items())])
+    words = (f"{name}={_KEPT.get(name, '')}{shlex.quote(value)}" for name, value in variables.items())
+    export = " ".join(["export", *words])
     separator = "\n" if "\n" in script.strip() else "; "  # a gate of one line ends by other rules
     return export + separator + script
 
