@@ -60,7 +60,8 @@ def _rewordings(subject: str) -> Iterator[str]:
     own_type, text = match.groups() if (match := re.fullmatch(r"([a-z]+: )(.+)", subject)) else ("", subject)
     word, space, rest = text.rstrip(".").partition(" ")
     types = filter(None, (_TYPES.get(word.lower()), "chore", "fix"))
-    for prefix in (own_type, *(f"{each}: " for each in types)):
+    typed = [f"{each}: " for each in types]
+    for prefix in (own_type, *typed) if own_type else (*typed, ""):
         for first in (word.lower(), word) if word.istitle() else (word, word.lower()):
             for limit in _USUAL_LIMITS:
                 yield textwrap.shorten(f"{prefix}{first}{space}{rest}", limit, placeholder="…")

@@ -29,6 +29,8 @@ def test_a_subject_is_one_short_line_that_git_takes_for_nothing_else(text, subje
         (CONVENTIONAL, ["Add paging."], "feat: add paging"),
         (CONVENTIONAL, ["feat: Page the API"], "feat: page the API"),
         (CONVENTIONAL, ["Tidy " + "word " * 30], "chore: tidy" + " word" * 7 + "…"),
+        ("^(fix|feat)", ["Fix it"], "fix: fix it"),
+        ("^[a-z ]+$", ["Fix it"], "fix it"),
         ("^(fix|feat)", ["Tidy up"], "fix: tidy up"),
         (r"^\[A-\d+\]", ["Tidy up"], None),
     ],
