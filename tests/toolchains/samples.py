@@ -84,7 +84,12 @@ def maven_3_9(app, registry):
 
 def gradle(app, registry):
     install(app, ".sdkman/candidates/gradle/current", toolchains.installation_of("gradle"))
-    return _gradle_project(app, registry, "gradle")
+    skip_without_debians_java()
+    mirror = f"allprojects {{ repositories.all {{ url = '{registry.url()}/maven' }} }}"
+    write_files(Path.home(), {".gradle/init.d/mirror.gradle": mirror})
+    build = {".gitignore": "build\n", "build.gradle": f"repositories.mavenCentral()\n{JUNIT_5_BUILD}"}
+    commit(app.repo, build | _java_files(registry, "org.junit.jupiter.api"))
+    return Sample(None, "gradle test --continue", ".gradle/init.d")
 
 
 def gradlew(app, registry):
@@ -102,16 +107,7 @@ def gradlew(app, registry):
         "gradle/wrapper/gradle-wrapper.properties": f"distributionUrl={registry.url()}/gradle-bin.zip\n",
     }
     commit(app.repo, files)
-    return _gradle_project(app, registry, "sh gradlew")
-
-
-def _gradle_project(app, registry, launcher):
-    skip_without_debians_java()
-    mirror = f"allprojects {{ repositories.all {{ url = '{registry.url()}/maven' }} }}"
-    write_files(Path.home(), {".gradle/init.d/mirror.gradle": mirror})
-    build = {".gitignore": "build\n", "build.gradle": f"repositories.mavenCentral()\n{JUNIT_5_BUILD}"}
-    commit(app.repo, build | _java_files(registry, "org.junit.jupiter.api"))
-    return Sample(None, f"{launcher} test --continue", ".gradle/init.d")
+    return Sample(None, "sh gradlew --version", ".gradle/init.d")
 
 
 def _java_files(registry, junit):

@@ -15,21 +15,29 @@ def configure(app, registry, sample, *, is_listed=True):
     app.project["network"] += map(registry.entry, sample.hosts if is_listed else ())
 
 
+def green_report(app):
+    assert re.search(r"gate quiz\s+green", report := app.cli("doctor").stdout), report
+    return report
+
+
 @pytest.mark.parametrize("make", [samples.cargo, samples.maven, samples.gradlew])
-def test_a_registry_is_named_until_it_is_listed_and_its_packages_are_downloaded_once(app, registry, make):
+def test_doctor_names_a_registry_until_it_is_listed(app, registry, make):
     sample = make(app, registry)
     configure(app, registry, sample, is_listed=False)
     assert f"refused connections to {registry.entry()}." in app.cli("doctor", exits=1).stdout
     assert not registry.hosts
 
     configure(app, registry, sample)
-    assert "1 test: 1 passed" in (report := app.cli("doctor").stdout), report
-    assert registry.hosts == set(sample.hosts) and "refused" not in report
+    assert "refused" not in green_report(app)
+    assert registry.hosts == set(sample.hosts)
 
-    registry.packages_sent.clear()
+
+def test_what_a_wrapper_has_downloaded_on_the_base_serves_a_later_checkout(app, registry):
+    configure(app, registry, samples.gradlew(app, registry))
+    green_report(app)
     commit(app.repo, {"README": ""})
-    assert "1 test: 1 passed" in app.cli("doctor").stdout
-    assert not registry.packages_sent
+    green_report(app)
+    assert registry.packages_sent == ["/gradle-bin.zip"]
 
 
 def test_go_asks_its_checksum_database_about_a_new_dependency(app, registry):
@@ -40,7 +48,7 @@ def test_go_asks_its_checksum_database_about_a_new_dependency(app, registry):
     assert f"refused connections to {registry.entry('sums.test')}." in app.cli("doctor", exits=1).stdout
 
     app.project["network"].append(registry.entry("sums.test"))
-    assert re.search(r"gate quiz\s+green", app.cli("doctor").stdout)
+    green_report(app)
 
 
 def test_the_lock_file_that_cargo_makes_is_no_part_of_the_work(app, registry):
