@@ -16,7 +16,8 @@ def configure(app, registry, sample, *, is_listed=True):
 
 
 def green_report(app):
-    assert re.search(r"gate quiz\s+green", report := app.cli("doctor").stdout), report
+    report = app.cli("doctor").stdout
+    assert re.search(r"gate quiz\s+green", report), report
     return report
 
 
