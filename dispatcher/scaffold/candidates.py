@@ -37,16 +37,16 @@ class Candidates:
         from_ci = [plan for plan in self._from_ci if plan.steps[-1].purpose is Purpose.TEST]
         from_ci = from_ci or [_as_test(plan) for plan in self._from_ci if plan.gate.endswith(" check")]
         from_ci = _distinct(_distinct(from_ci, lambda plan: plan.source), lambda plan: plan.gate)
-        plans = [*from_ci[:_MOST_FROM_CI], *self.declared(), *self._from_tox_and_nox()]
+        unprepared = [replace(plan, steps=plan.steps[-1:]) for plan in from_ci[:1]]
+        plans = [*from_ci[:_MOST_FROM_CI], *unprepared, *self.declared(), *self._from_tox_and_nox()]
         if self.given_gate:
             given = Step(self.given_gate, Purpose.TEST, self.files.workdir)
             installs = [plan.installs for plan in (*plans, *self._installs_alone())]
             plans = [Plan("--gate", self.files.workdir, each, (given,)) for each in (*installs, ())]
         return _distinct(plans, lambda plan: (plan.setup, plan.gate))
 
-    @cached_property
-    def to_add(self) -> list[Plan]:
-        """Plans of one step each, which a change has to pass too."""
+    def to_add(self, chosen: Plan) -> list[Plan]:
+        """Return a plan of one step for each other thing that a change has to pass."""
         plans = [replace(plan, steps=plan.steps[-1:]) for plan in self._from_ci]
         if not any(plan.steps[0].purpose is Purpose.CHECK for plan in plans):
             main = next(iter(self._toolchains), None)
@@ -55,7 +55,8 @@ class Candidates:
         if self.files.has(_PRE_COMMIT) and not any("pre-commit" in plan.gate for plan in plans):
             plans.append(self._plan(_PRE_COMMIT, None, None, "pre-commit run --all-files", Purpose.CHECK))
         plans = _distinct(plans, lambda plan: (plan.steps[0].folder, plan.steps[0].command))
-        return [] if self.given_gate else list(map(self._with_its_linter, plans))
+        lacking = (plan for plan in plans if not (self.given_gate or chosen.has(plan.steps[0])))
+        return list(map(self._with_its_linter, lacking))
 
     def left_out_of(self, plan: Plan) -> list[LeftOut]:
         """Return the jobs and steps of CI that are neither in the plan nor among those to add."""

@@ -17,6 +17,8 @@ class Plan:
     installs: tuple[Step, ...]
     steps: tuple[Step, ...]
     hosts: tuple[str, ...] = ()  # that it has been found to need, beside the registries
+    is_offline: bool = False  # the gate gets no network, and so no variables for a proxy
+    skipped_tests: tuple[str, ...] = ()  # they need the internet
 
     @property
     def setup(self) -> str | None:
@@ -39,6 +41,10 @@ class Plan:
         """Those that its commands use, each once."""
         steps = *self.installs, *self.steps
         return list({type(step.toolchain): step.toolchain for step in steps if step.toolchain}.values())
+
+    @property
+    def missing_programs(self) -> list[str]:
+        return [toolchain.program for toolchain in self.toolchains if not toolchain.is_installed]
 
     def has(self, step: Step) -> bool:
         return any(

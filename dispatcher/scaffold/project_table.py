@@ -15,14 +15,18 @@ def project_table(plan: Plan, files: ProjectFiles, hosts: Iterable[str]) -> dict
     toolchains = plan.toolchains
     access = access_for(toolchains)
     is_reusable = plan.setup and leading_install(plan.setup)
+    env = version_manager_env(files)
+    for toolchain in toolchains:
+        env |= toolchain.env | toolchain.env_to_skip(plan.skipped_tests)
     table = {
         "workdir": files.workdir,
         "gate": plan.gate,
         "setup": plan.setup,
         "setup_inputs": toolchains[0].setup_inputs if toolchains and is_reusable else [],
-        "env": version_manager_env(files) | {k: v for each in toolchains for k, v in each.env.items()},
+        "env": env,
         "network": sorted({*access.network, *hosts, *plan.hosts}),
         "readable": access.readable,
         "inherit_env": access.inherit_env,
     }
-    return {key: value for key, value in table.items() if value}
+    offline = {"gate_network": False} if plan.is_offline else {}
+    return {key: value for key, value in table.items() if value} | offline

@@ -1,66 +1,24 @@
 """Trying a project's candidates until one passes the trial, and adding the checks that pass beside it."""
 
-import re
-import time
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
 from typing import Any
 
 from dispatcher.config import Project
-from dispatcher.domain.evidence import Verdict
-from dispatcher.domain.network import Destination
-from dispatcher.domain.text import join_names, one_line
-from dispatcher.scaffold.access import entries_for, named_hosts
+from dispatcher.domain.text import one_line
 from dispatcher.scaffold.candidates import Candidates, LeftOut
 from dispatcher.scaffold.plan import Plan
+from dispatcher.scaffold.plan_runner import PlanRunner, TriedPlan
 from dispatcher.scaffold.project_table import project_table
-from dispatcher.scaffold.sandbox_runs import SandboxRuns
+from dispatcher.scaffold.remedies import REMEDIES, Remedy, as_it_is
 from dispatcher.scaffold.steps import Purpose
-from dispatcher.scaffold.toolchains.contract import Toolchain
-from dispatcher.verifier.gate_run import Examination
 from dispatcher.workspace.missing_settings import MissingSetting, missing_settings
 
-_ERROR = re.compile(r"(?i)^(?!.*\bwarn).*(\b(fatal|\w*error)\b[:\]]|^\W*ERR|not found|No module)")
 _MOST_CANDIDATES = 10
 _MOST_ADDITIONS = 12
 _TIME_ALLOWANCE = 3  # times what the gate took
-_MOST_ROUNDS = 5  # of allowing hosts and running again, since one host may lead to the next
-
-
-@dataclass(frozen=True)
-class Attempt:
-    plan: Plan
-    examination: Examination
-    seconds: float = 0
-    refused: tuple[str, ...] = ()  # the hosts that it failed to reach
-
-    @property
-    def has_passed(self) -> bool:
-        return self.examination.verdict is Verdict.PASSED
-
-    @property
-    def is_setup_broken(self) -> bool:
-        return self.examination.gate.code is None  # or the gate has timed out, as it would again
-
-    @property
-    def passed_tests(self) -> frozenset[str]:
-        return self.examination.tests.passed if self.examination.tests else frozenset()
-
-    @property
-    def failed_tests(self) -> frozenset[str]:
-        return self.examination.tests.failed if self.examination.tests else frozenset()
-
-    @property
-    def reason(self) -> str:
-        """How it ended, with the likeliest cause."""
-        examination = self.examination
-        if self.refused:
-            return f"{examination.reason}, and the sandbox refused it {join_names(self.refused, 3)}"
-        if examination.gate.code == 0 or self.failed_tests:
-            return examination.reason
-        lines = [line for line in examination.gate.output.splitlines()[1:] if re.search(r"\w", line)]
-        cause = next(filter(_ERROR.search, lines), "".join(lines[-1:]))
-        return examination.reason + (f" ({one_line(cause, 160)})" if cause else "")
+_NOT_TRIED = "It was not tried."
 
 
 @dataclass(frozen=True)
@@ -69,188 +27,132 @@ class Found:
 
     plan: Plan
     settings: dict[str, Any]
-    attempt: Attempt | None = None  # None if nothing could be tried
-    failures: tuple[Attempt, ...] = ()
-    left_out: tuple[LeftOut, ...] = ()
-    missing: tuple[MissingSetting, ...] = ()  # what a plan that has failed may lack
+    left_out: tuple[LeftOut, ...]
+    tried: TriedPlan | None = None
+    failures: tuple[TriedPlan, ...] = ()  # of every plan, if none has passed
+    missing: tuple[MissingSetting, ...] = ()  # what this one may then lack
 
 
 def untried(candidates: Candidates, allowed: list[str]) -> Found | None:
-    """Return the likeliest plan, with the checks of CI that need no install of their own."""
+    """Return the likeliest plan, with the checks that need no install of their own."""
     plans = candidates.for_tests
-    if not (plan := next(filter(_is_runnable, plans), next(iter(plans), None))):
+    if not (plan := next((each for each in plans if not each.missing_programs), next(iter(plans), None))):
         return None
-    left_out = candidates.left_out_of(plan)
-    for addition in (each for each in candidates.to_add if not plan.has(each.steps[0])):
+    for addition in candidates.to_add(plan):
         if addition.steps[0].purpose is Purpose.CHECK and plan.adding(addition).setup == plan.setup:
             plan = plan.adding(addition)
-        else:
-            left_out.append(LeftOut(addition.steps[0].command, "It was not tried."))
-    return Found(plan, project_table(plan, candidates.files, allowed), left_out=tuple(left_out))
+    left_out = *candidates.left_out_of(plan), *_left_out(candidates.to_add(plan), _NOT_TRIED)
+    return Found(plan, project_table(plan, candidates.files, allowed), left_out)
 
 
-@dataclass
+@dataclass(frozen=True)
 class Search:
     candidates: Candidates
-    runs: SandboxRuns
-    allowed: list[str]  # hosts that the user has given
-    may_add_host: Callable[[str], bool]
+    runner: PlanRunner
     report: Callable[[str], None]
-    _registries: dict[type[Toolchain], list[str]] = field(default_factory=dict)
-    _answers: dict[str, bool] = field(default_factory=dict)
 
     def find(self) -> Found | None:
         """Return None if there is nothing to try."""
-        failures: list[Attempt] = []
         plans = self.candidates.for_tests
-        for program in dict.fromkeys(
-            each.program for plan in plans for each in plan.toolchains if not each.is_installed
-        ):
+        for program in sorted({program for plan in plans for program in plan.missing_programs}):
             self.report(f"The project uses {program}, which is not installed.")
-        for plan in filter(_is_runnable, plans):
-            if failures[_MOST_CANDIDATES:] or any(
-                each.is_setup_broken and each.plan.setup == plan.setup for each in failures
-            ):
+        failures: list[TriedPlan] = []
+        for plan in plans:
+            if plan.missing_programs or not _is_worth_a_try(plan, failures):
                 continue
             self.report(f"Trying {_described(plan)}")
-            attempt = self._run(plan)
-            attempt = replace(
-                attempt, examination=self.runs.conclude(self._settings(attempt.plan), attempt.examination)
-            )
-            self._report_end(attempt)
-            if attempt.has_passed:
-                return self._with_additions(attempt)
-            is_base_red = attempt.failed_tests and any(
-                each.failed_tests == attempt.failed_tests for each in failures
-            )
-            failures.append(attempt)
-            if is_base_red:
-                break
-        if not failures:
-            return None
-        nearest = max(failures, key=_nearness)
-        settings = self._settings(nearest.plan, nearest.seconds)
-        missing = missing_settings(self.runs.workspace_for(settings), nearest.examination.gate.output)
-        return Found(nearest.plan, settings, nearest, tuple(failures), missing=tuple(missing))
+            tried = self._reported(self.runner.conclude(self._run(plan, REMEDIES)))
+            if tried.has_passed:
+                return self._with_additions(tried)
+            failures.append(tried)
+        return self._nearest(failures) if failures else None
 
-    def _with_additions(self, tests: Attempt) -> Found:
+    def _run(self, plan: Plan, remedies: Iterable[Remedy]) -> TriedPlan:
+        """Run it, and keep each remedy with which fewer tests fail."""
+        tried = self.runner.run(plan)
+        for remedy in remedies:
+            if not tried.has_passed and (change := remedy(tried)):
+                self._reported(tried)
+                self.report(f"  again, {change[0]}")
+                again = self.runner.run(change[1])
+                if again.has_passed or 0 < len(again.tests.failed) < len(tried.tests.failed):
+                    tried = again
+        return tried
+
+    def _with_additions(self, tests: TriedPlan) -> Found:
         """Each addition is tried by itself in the checkout of the tests, and then all in a clean one."""
-        plan, left_out = tests.plan, self.candidates.left_out_of(tests.plan)
-        known = set(tests.passed_tests)
-        added: list[Plan] = []
-        pending = [each for each in self.candidates.to_add if not plan.has(each.steps[0])]
-        for number, addition in enumerate(pending):
-            step = addition.steps[0]
-            if number >= _MOST_ADDITIONS:
-                why: str | None = f"Only {_MOST_ADDITIONS} steps beside the tests are tried."
-            elif step.purpose is Purpose.TEST and plan.has_tests_like(step):
-                why = "It runs the tests again, in another way."
+        additions = self.candidates.to_add(tests.plan)
+        left_out = _left_out(additions[_MOST_ADDITIONS:], _NOT_TRIED)
+        plan, known_tests = tests.plan, tests.tests.passed
+        added = []
+        for addition in additions[:_MOST_ADDITIONS]:
+            (step,) = addition.steps
+            if step.purpose is Purpose.TEST and plan.has_tests_like(step):
+                left_out += _left_out([addition], "It runs the tests again, in another way.")
+                continue
+            self.report(f"Trying also, from {addition.source}:\n  {step.command}")
+            tried = self._reported(self._run_beside(plan, addition))
+            if not tried.has_passed:
+                left_out += _left_out([addition], f"On the base, {tried.reason}.")
+            elif step.purpose is Purpose.TEST and tried.tests.passed and tried.tests.passed <= known_tests:
+                left_out += _left_out([addition], "It runs the same tests again.")
             else:
-                self.report(f"Trying also, from {addition.source}:\n  {step.command}")
-                attempt = self._run_beside(plan, addition)
-                self._report_end(attempt)
-                why = _why_not_added(attempt, known)
-                if not why:
-                    known |= attempt.passed_tests
-                    plan = replace(plan.adding(attempt.plan), hosts=attempt.plan.hosts)
-                    added.append(addition)
-            left_out += [LeftOut(step.command, why)] if why else []
-        whole = tests
-        if added:
-            self.report("Trying all of those together, in a clean checkout.")
-            self.runs.close_checkout()
-            together = self._run(plan)
-            self._report_end(together)
-            if together.has_passed:
-                whole = replace(together, examination=replace(together.examination, reason=tests.reason))
-            else:
-                why = f"It passes alone, but with the other steps {together.reason}."
-                left_out += (LeftOut(each.steps[0].command, why) for each in added)
-        return Found(whole.plan, self._settings(whole.plan, whole.seconds), whole, left_out=tuple(left_out))
+                known_tests |= tried.tests.passed
+                plan = replace(plan.adding(tried.plan), hosts=tried.plan.hosts)
+                added.append(addition)
+        if not added:
+            return self._found(tests, left_out)
+        self.report("Trying all of those together, in a clean checkout.")
+        self.runner.runs.close_checkout()
+        together = self._reported(self._run(plan, [as_it_is]))
+        if together.has_passed:
+            return self._found(replace(together, examination=tests.examination), left_out)
+        why = f"It passes alone, but with the other steps {together.reason}."
+        return self._found(tests, left_out + _left_out(added, why))
 
-    def _run_beside(self, plan: Plan, addition: Plan) -> Attempt:
+    def _run_beside(self, plan: Plan, addition: Plan) -> TriedPlan:
         """Run one more step after the plan's `setup`, and if it fails, with its job's installs too."""
         alone = replace(plan, steps=addition.steps)
-        attempt = self._run(alone)
-        with_installs = replace(plan.adding(addition), steps=addition.steps, hosts=attempt.plan.hosts)
-        if attempt.has_passed or attempt.refused or with_installs.setup == alone.setup:
-            return attempt
-        return self._run(with_installs)
+        with_installs = replace(plan.adding(addition), steps=addition.steps)
+        tried = self.runner.run(alone)
+        if tried.has_passed or tried.refused or with_installs.setup == alone.setup:
+            return tried
+        return self.runner.run(with_installs)
 
-    def _run(self, plan: Plan) -> Attempt:
-        """Run it, and again for as long as it fails for want of a host that may be added."""
-        for _ in range(_MOST_ROUNDS):
-            settings = self._settings(plan)
-            started = time.monotonic()
-            examination, refused = self.runs.gate(settings)
-            attempt = Attempt(plan, examination, time.monotonic() - started)
-            if attempt.has_passed:
-                break
-            attempt = replace(attempt, refused=tuple(refused))
-            if not (
-                hosts := [host for host in refused if host not in plan.hosts and self._may_add(host, plan)]
-            ):
-                break
-            self.report(f"  again, with access to {join_names(hosts)}")
-            plan = replace(plan, hosts=(*plan.hosts, *hosts))
-        return attempt
+    def _nearest(self, failures: Sequence[TriedPlan]) -> Found:
+        nearest = max(failures, key=lambda each: each.nearness)
+        found = self._found(nearest, _left_out(self.candidates.to_add(nearest.plan), _NOT_TRIED))
+        workspace = self.runner.runs.workspace_for(found.settings)
+        missing = missing_settings(workspace, nearest.examination.gate.output)
+        return replace(found, failures=tuple(failures), missing=tuple(missing))
 
-    def _may_add(self, host: str, plan: Plan) -> bool:
-        if host not in self._answers:
-            is_named = host in named_hosts(self.candidates.files, plan.toolchains)
-            self._answers[host] = is_named or self.may_add_host(host)
-        return self._answers[host]
+    def _found(self, tried: TriedPlan, left_out: list[LeftOut]) -> Found:
+        plan = tried.plan
+        settings = self.runner.settings(plan)
+        if (limit := int(round(_TIME_ALLOWANCE * tried.seconds, -2))) > Project().gate_timeout_seconds:
+            settings["gate_timeout_seconds"] = limit
+        skipped = (LeftOut(test, "It needs the internet.") for test in plan.skipped_tests)
+        return Found(plan, settings, (*self.candidates.left_out_of(plan), *left_out, *skipped), tried)
 
-    def _settings(self, plan: Plan, seconds: float = 0) -> dict[str, Any]:
-        """`seconds` is how long it has taken. A slow gate gets a longer time limit."""
-        downloading = (each for each in plan.toolchains if plan.installs or each.files.has(*each.manifests))
-        registries = (host for toolchain in downloading for host in self._registry_of(toolchain, plan))
-        table = project_table(plan, self.candidates.files, [*self.allowed, *registries])
-        limit = round(_TIME_ALLOWANCE * seconds, -2)
-        return table | (
-            {"gate_timeout_seconds": int(limit)} if limit > Project().gate_timeout_seconds else {}
-        )
-
-    def _registry_of(self, toolchain: Toolchain, plan: Plan) -> list[str]:
-        """Return the hosts that the user's own tool goes to for a package."""
-        if type(toolchain) not in self._registries:
-            hosts = self._registries[type(toolchain)] = []
-            for _ in range(_MOST_ROUNDS):
-                table = project_table(plan, self.candidates.files, hosts)
-                settings = {key: value for key, value in table.items() if not key.startswith("setup")}
-                refused = [
-                    host
-                    for host in self.runs.hosts_reached_for(toolchain.probe, settings)
-                    if host not in hosts
-                ]
-                if not refused:
-                    break
-                hosts += (entry for host in refused for entry in entries_for(Destination.parse(host)))
-        return self._registries[type(toolchain)]
-
-    def _report_end(self, attempt: Attempt) -> None:
-        self.report(
-            f"  {'yes' if attempt.has_passed else 'no'}, after {attempt.seconds:.0f} s: {attempt.reason}"
-        )
+    def _reported(self, tried: TriedPlan) -> TriedPlan:
+        ending = "passed" if tried.has_passed else "failed"
+        self.report(f"  {ending} after {tried.seconds:.0f} s: {one_line(tried.reason, 400)}")
+        return tried
 
 
-def _is_runnable(plan: Plan) -> bool:
-    return all(toolchain.is_installed for toolchain in plan.toolchains)
+def _is_worth_a_try(plan: Plan, failures: Sequence[TriedPlan]) -> bool:
+    """Return False if its `setup` has failed or hung, or if two plans have shown the same tests to be red."""
+    broken = [each.plan.setup for each in failures if each.examination.gate.code is None]
+    red = [each for each in failures if each.tests.failed and each.tests.passed]
+    if failures[_MOST_CANDIDATES:] or plan.setup in broken:
+        return False
+    if any((each.plan.source, each.plan.setup) == (plan.source, plan.setup) for each in red):
+        return False  # only a package that another `setup` installs could mend them
+    return not any(one.tests.failed == other.tests.failed for one, other in combinations(red, 2))
 
 
-def _why_not_added(attempt: Attempt, known_tests: set[str]) -> str | None:
-    if not attempt.has_passed:
-        return f"On the base, {attempt.reason}."
-    is_test = attempt.plan.steps[0].purpose is Purpose.TEST
-    if is_test and attempt.passed_tests and attempt.passed_tests <= known_tests:
-        return "It runs the same tests again."
-    return None
-
-
-def _nearness(attempt: Attempt) -> tuple[int, bool]:
-    """A red test is nearer than a gate that tests nothing, and that is nearer than a `setup` that fails."""
-    examination = attempt.examination
-    return len(attempt.passed_tests) if examination.gate.code else 0, examination.gate.code is not None
+def _left_out(additions: Iterable[Plan], why: str) -> list[LeftOut]:
+    return [LeftOut(addition.steps[0].command, why) for addition in additions]
 
 
 def _described(plan: Plan) -> str:

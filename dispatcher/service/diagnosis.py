@@ -1,9 +1,6 @@
-"""Reading the output of a failed `setup` or gate: whether it could run at all, and which lines say why."""
+"""Reading the output of a failed `setup` or gate, to tell whether it could run at all."""
 
-import os
 import re
-
-from dispatcher.domain.text import omission_marker, strip_controls
 
 _TEST_TOOLS = r"_?pytest\w*|nose2?|tox|nox|coverage|mypy|ruff|flake8|jest|mocha|vitest|ts-node|tsx"
 # What a shell, an interpreter or a build tool says when it cannot find what it was told to run.
@@ -48,12 +45,6 @@ _TEST_SUMMARY = re.compile(
     r"|test result:|tests \d+$|FAIL\b).*",
     re.MULTILINE,
 )
-_ERROR = re.compile(r"(?!.*\bwarn).*(?:\berror\b|\bfatal\b|ERR[!_])", re.IGNORECASE)
-_NPM_USAGE = re.compile(r"^(npm (?:error|ERR!)) Usage:.*(?:\n\1.*)*", re.MULTILINE)
-_LOG_PATH = re.compile(r"/\S+\.log\b")
-_FIRST_LINES = 12
-_LAST_LINES = 8
-_LINE_CHARACTERS = 300
 
 
 def why_gate_cannot_run(output: str) -> str | None:
@@ -71,27 +62,3 @@ def why_gate_cannot_run(output: str) -> str | None:
         if name in before or _GATE_SCRIPT_NAME.search(name):
             return match[0]
     return None
-
-
-def excerpt(output: str) -> str:
-    """Return the lines from the first error on, and the last lines. Tools put the cause in either place.
-
-    A line that names a log which went with the checkout is left out, and so is npm's usage text.
-    """
-    text = _NPM_USAGE.sub("", strip_controls(output))
-    lines = [
-        line[:_LINE_CHARACTERS] for line in text.splitlines() if line.strip() and not _names_lost_log(line)
-    ]
-    if len(lines) <= _FIRST_LINES + _LAST_LINES:
-        return "\n".join(lines)
-    earlier, last = lines[:-_LAST_LINES], lines[-_LAST_LINES:]
-    start = next((number for number, line in enumerate(earlier) if _ERROR.match(line)), 0)
-    first, skipped = earlier[start : start + _FIRST_LINES], earlier[start + _FIRST_LINES :]
-    return (
-        "\n".join(first) + (omission_marker(len("\n".join(skipped))) if skipped else "\n") + "\n".join(last)
-    )
-
-
-def _names_lost_log(line: str) -> bool:
-    path = _LOG_PATH.search(line) if "log of this run" in line else None
-    return path is not None and not os.access(path[0], os.F_OK)

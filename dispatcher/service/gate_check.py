@@ -18,8 +18,9 @@ from dispatcher.errors import DispatcherError
 from dispatcher.repository.mirror import Mirror
 from dispatcher.service.cause_check import CauseCheck, Findings, Outcome
 from dispatcher.service.check_result import CheckResult, Level
-from dispatcher.service.diagnosis import excerpt, why_gate_cannot_run
+from dispatcher.service.diagnosis import why_gate_cannot_run
 from dispatcher.system.disk import remove_tree
+from dispatcher.system.failure_output import excerpt
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
 from dispatcher.verifier import freeze_criterion, verify

@@ -9,9 +9,10 @@ from dispatcher.domain.text import one_line
 from dispatcher.scaffold.candidates import LeftOut
 from dispatcher.scaffold.detect import DetectedConfig
 from dispatcher.scaffold.lanes import ProposedLane
-from dispatcher.scaffold.search import Attempt, Found
+from dispatcher.scaffold.plan_runner import TriedPlan
+from dispatcher.scaffold.search import Found
 from dispatcher.scaffold.toolchains import subprojects
-from dispatcher.service.diagnosis import excerpt
+from dispatcher.system.failure_output import excerpt
 
 MODELS_SHOWN = 8
 _LEFT_OUT_SHOWN = 6  # for each reason
@@ -39,12 +40,12 @@ def summary(detected: DetectedConfig, found: Found | None, path: Path, why_untri
     return "\n\n".join(filter(None, paragraphs))
 
 
-def failures(attempts: Sequence[Attempt]) -> str:
+def failures(tried: Sequence[TriedPlan]) -> str:
     """Say what was tried and how each ended, for an engine that is to find something better."""
     return "\n\n".join(
         f"setup: {each.plan.setup or '(none)'}\ngate: {each.plan.gate}\nIt failed: {each.reason}\n"
         + excerpt(each.examination.gate.output)
-        for each in attempts
+        for each in tried
     )
 
 
@@ -67,19 +68,19 @@ def _facts(detected: DetectedConfig, found: Found | None) -> str:
 
 
 def _notes_on_trial(detected: DetectedConfig, found: Found | None) -> Iterator[str]:
-    attempt = found.attempt if found else None
-    if attempt and attempt.has_passed:
-        yield f"In the sandbox, {attempt.reason}."
+    tried = found.tried if found else None
+    if tried and tried.has_passed:
+        yield f"In the sandbox, {tried.reason}."
         return
-    if found and attempt:
-        tests = attempt.examination.tests
-        output = (tests.failure_text if tests else "") or attempt.examination.gate.output
-        yield f"No candidate passed the trial. This one came nearest, but {attempt.reason}."
+    if found and tried:
+        tests = tried.examination.tests
+        output = (tests.failure_text if tests else "") or tried.examination.gate.output
+        yield f"No candidate passed the trial. This one came nearest, but {tried.reason}."
         yield textwrap.indent(excerpt(output), "    ")
         yield from (f"{each.reason}\n    {each.line}" for each in found.missing)
     if not detected.files.workdir and (folders := subprojects(detected.files)):
         yield f"These folders are projects of their own, and `init` can be run in each: {', '.join(folders)}"
-    if attempt or not found:
+    if tried or not found:
         yield "`dispatcher find-setup` has an engine work out `setup` and the gate, for you to approve."
 
 

@@ -1,6 +1,8 @@
 """`init` tries its candidates in the sandbox, and writes the first that is fit to judge work."""
 
+import os
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -33,7 +35,7 @@ def makefile(**targets):
 @pytest.mark.parametrize(
     ("command", "reason"),
     [
-        ("no-such-runner", "not found"),
+        ("no-such-runner", "No such file"),
         ("true", "still passes when the code is broken"),
         (f"{UNITTEST} || true", "still passes when the code is broken"),
         (f"cd .installed && {UNITTEST}", "does not test this checkout"),
@@ -95,6 +97,25 @@ def test_on_a_red_base_the_nearest_candidate_is_written_and_its_failure_is_shown
         text in written.said for text in ("No candidate passed", "test_later", "not yet", "find-setup")
     )
     assert "did not pass when it was tried" in (app.repo / "dispatcher.toml").read_text()
+
+
+def test_tests_that_fail_only_in_a_sandbox_do_not_keep_the_gate_red(app, init):
+    tests = """import os, socket, calc
+def test_answer():
+    assert calc.ANSWER == 42
+def test_direct():
+    assert "http_proxy" not in [*os.environ]
+def test_online():
+    socket.getaddrinfo("service.invalid", 443)
+"""
+    commit(app.repo, CALC | {"test_calc.py": tests})
+    app.env["PATH"] = f"{Path(sys.executable).parent}:{os.defpath}"
+
+    written = init()
+
+    assert "2 tests passed" in written.said and written.project["gate_network"] is False
+    assert written.project["env"] == {"PYTEST_ADDOPTS": "--deselect test_calc.py::test_online"}
+    assert "It needs the internet.\n    test_calc.py::test_online" in written.said
 
 
 def test_an_ignored_file_that_the_tests_need_is_named_with_its_line(app, init):

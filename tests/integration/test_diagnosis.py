@@ -5,7 +5,8 @@ import sys
 
 import pytest
 
-from dispatcher.service.diagnosis import excerpt, why_gate_cannot_run
+from dispatcher.service.diagnosis import why_gate_cannot_run
+from dispatcher.system.failure_output import excerpt
 from tests.support.app import needs
 
 PYTHON = f"{sys.executable} -S"  # with no installed package

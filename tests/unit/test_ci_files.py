@@ -174,7 +174,8 @@ def test_a_subfolder_gets_the_steps_that_run_in_it(written):
 
 def test_the_top_of_a_monorepo_runs_each_step_in_its_folder(tmp_path):
     candidates = Candidates(project_files(tmp_path, MONOREPO))
-    whole = candidates.for_tests[0].adding(candidates.to_add[-1])
+    first = candidates.for_tests[0]
+    whole = first.adding(*candidates.to_add(first))
     assert whole.gate == "(cd web && npm test)\n(cd api && . .venv/bin/activate && pytest)"
     assert whole.setup.startswith("(cd web && npm install) && (cd api && python3 -m venv .venv")
 

@@ -105,7 +105,8 @@ def test_a_member_of_a_workspace_uses_the_lock_file_and_the_environment_at_its_t
 
 def test_without_ci_the_declared_linters_are_added(tmp_path):
     files = package(scripts={"test": "jest", "lint": "eslint"}) | {".pre-commit-config.yaml": ""}
-    additions = Candidates(project_files(tmp_path, files)).to_add
+    candidates = Candidates(project_files(tmp_path, files))
+    additions = candidates.to_add(candidates.for_tests[0])
     assert [each.steps[0].command for each in additions] == ["npm run lint", "pre-commit run --all-files"]
 
 

@@ -94,6 +94,7 @@ def _try(
     detected: "DetectedConfig", candidates: "Candidates", path: Path, allowed: list[str]
 ) -> tuple["Found | None", str | None]:
     """Return what the trial has found, or else why there could be none."""
+    from dispatcher.scaffold.plan_runner import PlanRunner
     from dispatcher.scaffold.sandbox_runs import sandbox_runs
     from dispatcher.scaffold.search import Search
     from dispatcher.workspace.bubblewrap import NoSandbox
@@ -109,7 +110,8 @@ def _try(
     try:
         state_dir = StateDir(detected.state_dir)
         with sandbox_runs(state_dir, path, detected.name, detected.location, Signals().stop) as runs:
-            return Search(candidates, runs, allowed, may_add_host, tell).find(), None
+            runner = PlanRunner(runs, detected.files, allowed, may_add_host, tell)
+            return Search(candidates, runner, tell).find(), None
     except NoSandbox as error:
         return None, f"Agents run in a sandbox, so nothing was tried, and nothing will run yet: {error}."
     except DispatcherError as error:

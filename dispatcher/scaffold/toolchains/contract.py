@@ -46,6 +46,10 @@ class Toolchain(ABC):
         """The variables that its commands need."""
         return {}
 
+    def env_to_skip(self, tests: Sequence[str]) -> dict[str, str]:
+        """Return variables that have the runner leave these tests out, if it has any."""
+        return {}
+
     @abstractmethod
     def setups(self) -> Iterator[str | None]:
         """Yield ways to install what the tests need, the likeliest first. None installs nothing."""

@@ -18,7 +18,9 @@ _REQUIREMENTS = "*requirements*.txt", "requirements/*.txt", "test*/requirements*
 class Pip(PythonToolchain):
     program = "python3"
     installs = rf"{PIP_INSTALL}(un)?install\b"
-    probe = "python3 -m venv probe && probe/bin/pip download --no-deps --retries 0 pip"
+    probe = (
+        "(python3 -m pip -V || python3 -m venv p) && PATH=p/bin:$PATH python3 -m pip download --no-deps pip"
+    )
     locks = "requirements.txt", "requirements-dev.txt"
     settings = ".config/pip/pip.conf", ".pip/pip.conf"
     query = "python3", "-m", "pip", "config", "list"

@@ -59,8 +59,8 @@ class PythonToolchain(Toolchain):
         if self.uses_pytest:
             yield "python3 -m pytest -q"
         elif tests:
-            top = tests[0].partition("/")[0]
-            is_bare_folder = top != tests[0] and not files.has(f"{top}/__init__.py")
+            top, nested, _ = min(tests, key=lambda name: (name.count("/"), name[0] != "t")).partition("/")
+            is_bare_folder = nested and not files.has(f"{top}/__init__.py")
             yield "python3 -m unittest" + (f" discover -s {shlex.quote(top)}" if is_bare_folder else "")
 
     @cached_property
@@ -70,6 +70,10 @@ class PythonToolchain(Toolchain):
         return has_plain_tests or any(
             "pytest" in text for text in (*texts, *map(self.files.text, self.manifests))
         )
+
+    def env_to_skip(self, tests: Sequence[str]) -> dict[str, str]:
+        names = (name.removeprefix(f"{self.files.workdir}/") for name in tests)
+        return {"PYTEST_ADDOPTS": options("--deselect", names).strip()} if tests and self.uses_pytest else {}
 
     def adapted(self, command: str) -> str:
         version = self.version_of(self.python)

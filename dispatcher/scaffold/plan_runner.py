@@ -1,0 +1,109 @@
+"""Running a plan on the base, and giving it the hosts that it turns out to need."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from dispatcher.domain.evidence import Verdict
+from dispatcher.domain.network import Destination
+from dispatcher.domain.test_report import TestReport
+from dispatcher.domain.text import join_names, one_line
+from dispatcher.scaffold.access import entries_for, named_hosts
+from dispatcher.scaffold.plan import Plan
+from dispatcher.scaffold.project_files import ProjectFiles
+from dispatcher.scaffold.project_table import project_table
+from dispatcher.scaffold.sandbox_runs import SandboxRuns
+from dispatcher.scaffold.toolchains.contract import Toolchain
+from dispatcher.system.failure_output import likeliest_cause
+from dispatcher.verifier.gate_run import Examination
+
+_MOST_ROUNDS = 5  # of allowing hosts and running again, since one host may lead to the next
+
+
+@dataclass(frozen=True)
+class TriedPlan:
+    plan: Plan
+    examination: Examination
+    seconds: float
+    refused: tuple[str, ...]  # the hosts that it could not reach
+
+    @property
+    def has_passed(self) -> bool:
+        return self.examination.verdict is Verdict.PASSED
+
+    @property
+    def tests(self) -> TestReport:
+        return self.examination.tests or TestReport(())
+
+    @property
+    def nearness(self) -> tuple[bool, int, bool]:
+        """Failing tests come nearer than a gate that tests nothing, and that nearer than a broken `setup`."""
+        code = self.examination.gate.code
+        return self.has_passed, len(self.tests.passed) if code else 0, code is not None
+
+    @property
+    def reason(self) -> str:
+        """How it ended, with the likeliest cause."""
+        examination = self.examination
+        if examination.gate.code == 0:
+            return examination.reason
+        if self.refused:
+            return f"{examination.reason}, and the sandbox refused it {join_names(self.refused, 3)}"
+        cause = "" if self.tests.failed else likeliest_cause(examination.gate.output)
+        return examination.reason + (f" ({one_line(cause, 160)})" if cause else "")
+
+
+@dataclass
+class PlanRunner:
+    runs: SandboxRuns
+    files: ProjectFiles
+    allowed: list[str]  # hosts that the user has given
+    ask_for_host: Callable[[str], bool]
+    report: Callable[[str], None]
+    _registries: dict[type[Toolchain], list[str]] = field(default_factory=dict)
+    _answers: dict[str, bool] = field(default_factory=dict)
+
+    def run(self, plan: Plan) -> TriedPlan:
+        """Run it, and again with each refused host that may be added. A host is kept only if it helps."""
+        tried = [self._run_once(plan)]
+        while not tried[-1].has_passed and not tried[_MOST_ROUNDS:]:
+            if not (hosts := [host for host in tried[-1].refused if self._may_add(host, plan)]):
+                break
+            self.report(f"  again, with access to {join_names(hosts)}")
+            plan = replace(plan, hosts=(*plan.hosts, *hosts))
+            tried.append(self._run_once(plan))
+        return replace(tried[-1], plan=max(tried, key=lambda each: each.nearness).plan)
+
+    def conclude(self, tried: TriedPlan) -> TriedPlan:
+        """Put a plan that has been run to the rest of the trial."""
+        return replace(tried, examination=self.runs.conclude(self.settings(tried.plan), tried.examination))
+
+    def settings(self, plan: Plan) -> dict[str, Any]:
+        downloading = (each for each in plan.toolchains if plan.installs or each.files.has(*each.manifests))
+        registries = (host for toolchain in downloading for host in self._registry_of(toolchain, plan))
+        return project_table(plan, self.files, [*self.allowed, *registries])
+
+    def _run_once(self, plan: Plan) -> TriedPlan:
+        settings = self.settings(plan)
+        started = time.monotonic()
+        examination, refused = self.runs.gate(settings)
+        return TriedPlan(plan, examination, time.monotonic() - started, tuple(refused))
+
+    def _may_add(self, host: str, plan: Plan) -> bool:
+        if host not in self._answers:
+            self._answers[host] = host in named_hosts(self.files, plan.toolchains) or self.ask_for_host(host)
+        return self._answers[host] and host not in plan.hosts
+
+    def _registry_of(self, toolchain: Toolchain, plan: Plan) -> list[str]:
+        """Return the hosts that the user's own tool goes to for a package."""
+        if type(toolchain) in self._registries:
+            return self._registries[type(toolchain)]
+        hosts = self._registries[type(toolchain)] = []
+        for _ in range(_MOST_ROUNDS):
+            settings = project_table(replace(plan, installs=(), is_offline=False), self.files, hosts)
+            refused = set(self.runs.hosts_reached_for(toolchain.probe, settings)).difference(hosts)
+            if not refused:
+                break
+            hosts += (entry for host in refused for entry in entries_for(Destination.parse(host)))
+        return hosts
