@@ -26,8 +26,12 @@ _DOWNLOAD = re.compile(
     |-url\ ?[=\ ]\ ?"?|-i\ |distributionUrl=|epository>(?:(?!</?\w*epository>).)*?<url>)(?:\w+\+)?({_URL})""",
     re.VERBOSE | re.DOTALL,
 )
-# In XML, the address of a schema is no host to reach either.
-_COMMENT = re.compile(r"""(?m)^\s*[#;].*|(?s:<!--.*?-->)|\b(xmlns|xsi)[:\w]*=["'][^"']*""")
+# Comments, the schemas of XML, and the places that a project is published to.
+_NO_SOURCE = re.compile(
+    r"""^\s*[\#;].* | (?s:<!--.*?-->) | \b(xmlns|xsi)[:\w]*=["'][^"']* | publish-url.*
+    | (?s:<distributionManagement>.*?</distributionManagement>) | (?s:^publishing\ *\{.*?^\})""",
+    re.VERBOSE | re.MULTILINE,
+)
 _CREDENTIAL = re.compile(r"auth|token|password|://[^/\s]*@", re.IGNORECASE)
 _DECLARATIONS = ".pre-commit-config.yaml", ".gitmodules"
 
@@ -36,7 +40,7 @@ _DECLARATIONS = ".pre-commit-config.yaml", ".gitmodules"
 class Access:
     network: list[str]
     readable: list[str]
-    inherit_env: list[str]
+    env: dict[str, str]  # with their values, since a service and an engine have no such shell
     # These are needed too, but an agent could then read a login.
     files_with_logins: list[str]
     variables_with_logins: list[str]
@@ -45,25 +49,16 @@ class Access:
 def access_for(toolchains: Sequence[Toolchain]) -> Access:
     settings = {f"~/{name}": _text(Path.home() / name) for each in toolchains for name in each.settings}
     variables = {name: os.environ.get(name, "") for each in toolchains for name in each.variables}
-    users = _COMMENT.sub(
-        "",
-        "\n".join(
-            [
-                *settings.values(),
-                *variables.values(),
-                *(_answer(each.query) for each in toolchains if each.query),
-            ]
-        ),
+    answers = [_answer(each.query) for each in toolchains if each.query]
+    urls = re.findall(
+        _URL, _NO_SOURCE.sub("", "\n".join([*settings.values(), *variables.values(), *answers]))
     )
-    urls = [
-        *re.findall(_URL, users),
-        *(url for text in _texts(toolchains) for url in _DOWNLOAD.findall(text)),
-    ]
+    urls += (url for text in _texts(toolchains) for url in _DOWNLOAD.findall(text))
     with_logins = {name for name, text in (settings | variables).items() if _CREDENTIAL.search(text)}
     return Access(
         network=sorted({entry for host in _hosts(urls) for entry in entries_for(host)}),
         readable=[name for name, text in settings.items() if text and name not in with_logins],
-        inherit_env=[name for name, text in variables.items() if text and name not in with_logins],
+        env={name: text for name, text in variables.items() if text and name not in with_logins},
         files_with_logins=[name for name in settings if name in with_logins],
         variables_with_logins=[name for name in variables if name in with_logins],
     )
@@ -89,7 +84,7 @@ def entries_for(host: Destination) -> Iterator[str]:
 def _texts(toolchains: Sequence[Toolchain]) -> Iterator[str]:
     for each in toolchains:
         names = *each.manifests, *map(each.files.nearest, each.locks)
-        yield from (_COMMENT.sub("", each.files.text(name)).replace("\\:", ":") for name in names)
+        yield from (_NO_SOURCE.sub("", each.files.text(name)).replace("\\:", ":") for name in names)
 
 
 def _hosts(urls: Iterable[str]) -> set[Destination]:

@@ -19,7 +19,8 @@ from dispatcher.scaffold.conventions import propose_commit_pattern
 from dispatcher.scaffold.lanes import ProposedLane, installed_agents, propose_lane
 from dispatcher.scaffold.project_files import ProjectFiles
 from dispatcher.scaffold.search import Found
-from dispatcher.scaffold.toolchains import has_manifest
+from dispatcher.scaffold.task_runners import declared_tests
+from dispatcher.scaffold.toolchains import TOOLCHAINS
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,13 @@ class DetectedConfig:
         """The settings that say where the project is."""
         repo = self.remote.url if self.remote else str(self.root)
         return {"repo": repo, "base": self.base, "checkout": str(self.root), "copy_from": str(self.root)}
+
+    @property
+    def subprojects(self) -> list[str]:
+        """The folders just beneath that are projects of their own."""
+        files = self.files
+        folders = dict.fromkeys(name.partition("/")[0] for name in files.names if "/" in name)
+        return [folder for folder in folders if _is_project(replace(files, workdir=files.path(folder)))]
 
     @property
     def other_lanes(self) -> list[ProposedLane]:
@@ -124,11 +132,17 @@ def detect_config(folder: Path, model: str | None, base_url: str | None) -> Dete
 
 
 def _project_at(folder: Path, repository: LocalRepository) -> ProjectFiles:
-    """Return the files of the nearest folder that has a manifest, or else of the whole repository."""
+    """Return the files of the nearest folder that is a project, or else of the whole repository."""
     whole = ProjectFiles(repository.root, repository.files())
     inside = Path(os.path.relpath(folder, repository.root))
     folders = (replace(whole, workdir=str(each)) for each in (inside, *inside.parents) if each.name)
-    return next(filter(has_manifest, folders), whole)
+    return next(filter(_is_project, folders), whole)
+
+
+def _is_project(files: ProjectFiles) -> bool:
+    """Return whether a folder has a manifest or a task for tests. Requirements, as docs/ has, are neither."""
+    manifests = (name for kind in TOOLCHAINS for name in kind.manifests if not name.endswith(".txt"))
+    return files.has(*manifests) or any(declared_tests(files))
 
 
 def _in_toml(value: str | list[str] | dict[str, str]) -> str:
@@ -137,5 +151,5 @@ def _in_toml(value: str | list[str] | dict[str, str]) -> str:
         table.update(value)
         return table.as_string()
     if isinstance(value, str) and "\n" in value:
-        return tomlkit.string(f"\n{value}\n", multiline=True).as_string()
+        return tomlkit.string(f"{value}\n", multiline=True).as_string().replace('"""', '"""\n', 1)
     return tomlkit.item(value).as_string()

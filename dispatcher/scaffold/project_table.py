@@ -15,7 +15,7 @@ def project_table(plan: Plan, files: ProjectFiles, hosts: Iterable[str]) -> dict
     toolchains = plan.toolchains
     access = access_for(toolchains)
     is_reusable = plan.setup and leading_install(plan.setup)
-    env = version_manager_env(files)
+    env = version_manager_env(files) | access.env
     for toolchain in toolchains:
         env |= toolchain.env | toolchain.env_to_skip(plan.skipped_tests)
     table = {
@@ -26,7 +26,6 @@ def project_table(plan: Plan, files: ProjectFiles, hosts: Iterable[str]) -> dict
         "env": env,
         "network": sorted({*access.network, *hosts, *plan.hosts}),
         "readable": access.readable,
-        "inherit_env": access.inherit_env,
     }
     offline = {"gate_network": False} if plan.is_offline else {}
     return {key: value for key, value in table.items() if value} | offline

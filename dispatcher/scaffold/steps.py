@@ -54,6 +54,7 @@ _NEEDLESS = re.compile(
 _CHANGES_THE_MACHINE = re.compile(r"(sudo|apt(-get)?|apk|dnf|yum|brew|choco|docker\S*|curl|wget)\s")
 _RUNNER = re.compile(
     r"\b(py\.?test|unittest|jest|vitest|mocha|node --test|(cargo|go|bun) test|nextest)(\s|$)"
+    r"|\b(mvnw? .*\b(package|verify|install)|gradlew? .*\b(build|check))(\s|$)"
 )
 _NO_CHECK = _words(
     r"""publish release deploy upload codecov coveralls sonar\w* gh docs? sphinx\S* mkdocs linkcheck

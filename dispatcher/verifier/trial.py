@@ -12,6 +12,7 @@ from dataclasses import replace
 from dispatcher.config import Project
 from dispatcher.domain.evidence import Candidate, Criterion, Verdict
 from dispatcher.domain.patterns import matcher
+from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.objects import Entry, object_format
 from dispatcher.system.process import ShouldStop
@@ -29,7 +30,7 @@ _TOOLING = re.compile(
 )
 _MOST_BROKEN = 2_000  # files, the shallowest first
 _FAILS_WHEN_RUN = {
-    r"\.py$": b'\nraise RuntimeError("broken on purpose")\n',
+    r"\.py$": b'\n\nraise RuntimeError("broken on purpose")\n',
     r"(?<!\.d)\.[cm]?[jt]sx?$": b'\n;(() => { throw new Error("broken on purpose"); })();\n',
 }
 _FAILS_TO_COMPILE = b")broken on purpose(\n"
@@ -53,18 +54,39 @@ def conclude(on_base: Examination, workspace: Workspace, base: str, stop: Should
     if on_base.tests and not on_base.tests.passed:
         return replace(on_base, verdict=Verdict.CHECK_ERROR, reason="the gate passes, but runs no test")
     passed = on_base.tests.headline if on_base.tests else on_base.reason
-    if not (broken := _broken_commit(workspace, base)):
-        return replace(on_base, reason=f"{passed}, and there is no code to break")
     project = workspace.mirror.project
-    try:
-        with gate_runner(replace(candidate_for(project, base), commit=broken), workspace, stop) as run:
-            is_noticed = run(project.gate).gate.code != 0
-    except SetupError:  # it builds the code
-        is_noticed = True
-    if is_noticed:
+    broken = _broken_commit(workspace, base)
+    if on_broken := broken and _run_on(broken, project, workspace, base, stop):
+        # If every test still passes, it is only a linter that has noticed.
+        is_unmoved = on_base.tests and on_broken.tests and on_base.tests.passed <= on_broken.tests.passed
+        if on_broken.gate.code == 0 or is_unmoved:
+            return _refused(on_base, "the gate still passes when the code is broken")
         return replace(on_base, reason=f"{passed}, and the gate fails when the code is broken")
-    reason = "the gate still passes when the code is broken, so it does not test this checkout"
+    # There is no code to break, or `setup` builds it and fails. Neither says anything of the gate.
+    bare = project.model_copy(update={"setup": None})
+    on_nothing = (
+        None if on_base.tests else _run_on(_empty_commit(workspace, base), bare, workspace, base, stop)
+    )
+    if on_nothing and on_nothing.gate.code == 0:
+        return _refused(on_base, "the gate passes even without the project's files")
+    ending = "`setup` fails when the code is broken" if broken else "there is no code to break"
+    return replace(on_base, reason=f"{passed}, and {ending}")
+
+
+def _refused(on_base: Examination, finding: str) -> Examination:
+    reason = f"{finding}, so it does not test this checkout"
     return replace(on_base, verdict=Verdict.CHECK_ERROR, reason=reason)
+
+
+def _run_on(
+    commit: str, project: Project, workspace: Workspace, base: str, stop: ShouldStop
+) -> Examination | None:
+    """Return None if `setup` fails."""
+    try:
+        with gate_runner(replace(candidate_for(project, base), commit=commit), workspace, stop) as run:
+            return run(project.gate)
+    except SetupError:
+        return None
 
 
 def candidate_for(project: Project, base: str) -> Candidate:
@@ -74,7 +96,7 @@ def candidate_for(project: Project, base: str) -> Candidate:
     return Candidate(base, base, criterion)
 
 
-def code_files(paths: list[str], project: Project) -> list[str]:
+def _code_files(paths: list[str], project: Project) -> list[str]:
     """Return the project's own code among the paths: no tests, and nothing that its tools run."""
     prefix = f"{project.workdir}/" if project.workdir else ""
     is_test = matcher(project.tests, "tests")
@@ -86,10 +108,17 @@ def code_files(paths: list[str], project: Project) -> list[str]:
     return sorted(code, key=lambda path: path.count("/"))[:_MOST_BROKEN]
 
 
+def _empty_commit(workspace: Workspace, base: str) -> str:
+    mirror = workspace.mirror
+    placeholder = posixpath.join(mirror.project.workdir, ".empty")
+    tree = history.with_file(mirror.path, mirror.git("mktree", stdin=""), placeholder, "")
+    return mirror.checkpoint(tree, base, workspace.run_id, "empty")
+
+
 def _broken_commit(workspace: Workspace, base: str) -> str | None:
     mirror = workspace.mirror
     files = {entry.path: entry for entry in mirror.entries(base) if entry.mode.startswith("100")}
-    broken = {path: _broken(mirror, base, files[path]) for path in code_files(list(files), mirror.project)}
+    broken = {path: _broken(mirror, base, files[path]) for path in _code_files(list(files), mirror.project)}
     if not broken:
         return None
     return mirror.checkpoint(mirror.objects.with_entries(base, broken), base, workspace.run_id, "broken")
@@ -99,5 +128,5 @@ def _broken(mirror: Mirror, base: str, entry: Entry) -> Entry:
     """Code that `setup` may read, as for its version, keeps its text and fails only when it is run."""
     endings = (ending for pattern, ending in _FAILS_WHEN_RUN.items() if re.search(pattern, entry.path))
     ending = next(endings, None)
-    content = mirror.blob(base, entry.path) + ending if ending else _FAILS_TO_COMPILE
+    content = (mirror.blob(base, entry.path) + ending).lstrip(b"\n") if ending else _FAILS_TO_COMPILE
     return Entry(entry.mode, mirror.objects.write("blob", content, object_format(base)), entry.path)

@@ -11,7 +11,6 @@ from dispatcher.scaffold.detect import DetectedConfig
 from dispatcher.scaffold.lanes import ProposedLane
 from dispatcher.scaffold.plan_runner import TriedPlan
 from dispatcher.scaffold.search import Found
-from dispatcher.scaffold.toolchains import subprojects
 from dispatcher.system.failure_output import excerpt
 
 MODELS_SHOWN = 8
@@ -78,7 +77,7 @@ def _notes_on_trial(detected: DetectedConfig, found: Found | None) -> Iterator[s
         yield f"No candidate passed the trial. This one came nearest, but {tried.reason}."
         yield textwrap.indent(excerpt(output), "    ")
         yield from (f"{each.reason}\n    {each.line}" for each in found.missing)
-    if not detected.files.workdir and (folders := subprojects(detected.files)):
+    if folders := detected.subprojects:
         yield f"These folders are projects of their own, and `init` can be run in each: {', '.join(folders)}"
     if tried or not found:
         yield "`dispatcher find-setup` has an engine work out `setup` and the gate, for you to approve."

@@ -39,6 +39,7 @@ def makefile(**targets):
         ("true", "still passes when the code is broken"),
         (f"{UNITTEST} || true", "still passes when the code is broken"),
         (f"cd .installed && {UNITTEST}", "does not test this checkout"),
+        (f"cd .installed && {UNITTEST} && ! grep -q raise ../calc.py", "does not test this checkout"),
         (f"cd .skipped && {UNITTEST}", "runs no test"),
         (f"echo >> calc.py; {UNITTEST}", "changed tracked files"),
     ],
@@ -96,7 +97,6 @@ def test_on_a_red_base_the_nearest_candidate_is_written_and_its_failure_is_shown
     assert all(
         text in written.said for text in ("No candidate passed", "test_later", "not yet", "find-setup")
     )
-    assert "did not pass when it was tried" in (app.repo / "dispatcher.toml").read_text()
 
 
 def test_tests_that_fail_only_in_a_sandbox_do_not_keep_the_gate_red(app, init):

@@ -126,7 +126,7 @@ def test_a_login_in_a_variable_is_not_passed_on_unasked(tmp_path, monkeypatch):
     monkeypatch.setenv("UV_NATIVE_TLS", "1")
     files = {"pyproject.toml": PROJECT, "uv.lock": "", **PYTEST}
     access = access_for(toolchains_of(project_files(tmp_path, files))[:1])
-    assert (access.network, access.inherit_env) == (["packages.invalid"], ["UV_NATIVE_TLS"])
+    assert (access.network, access.env) == (["packages.invalid"], {"UV_NATIVE_TLS": "1"})
     assert access.variables_with_logins == ["UV_DEFAULT_INDEX"]
 
 

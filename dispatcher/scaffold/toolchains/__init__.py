@@ -31,14 +31,3 @@ def toolchain_for(files: ProjectFiles, commands: str) -> Toolchain | None:
     return next(
         (each for each in possible if each.is_started_by(commands)), next(iter(toolchains_of(files)), None)
     )
-
-
-def has_manifest(files: ProjectFiles) -> bool:
-    """Return whether the folder is a project of its own. A list of requirements, as docs/ has, makes none."""
-    return any(files.has(name) for kind in TOOLCHAINS for name in kind.manifests if not name.endswith(".txt"))
-
-
-def subprojects(files: ProjectFiles) -> list[str]:
-    """Return the folders just beneath that are projects of their own."""
-    folders = dict.fromkeys(name.partition("/")[0] for name in files.names if "/" in name)
-    return [folder for folder in folders if has_manifest(replace(files, workdir=files.path(folder)))]

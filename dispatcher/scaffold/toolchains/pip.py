@@ -31,8 +31,10 @@ class Pip(PythonToolchain):
         return super().is_used or next(self.tests(), None) is not None
 
     def setups(self) -> Iterator[str | None]:
-        if not self.files.has(*self.manifests) and not self.files.matching(*_REQUIREMENTS):
+        if not (self._is_package or self.files.matching(*_REQUIREMENTS)):
             yield None
+            if not (self.uses_pytest or self.groups):
+                return
         yield self._install(for_tests)
         yield self._install(for_development)
         if self.extras:

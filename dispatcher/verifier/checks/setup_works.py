@@ -1,18 +1,16 @@
 """The check of a proposed `setup` and gate: they have to pass the trial, on the base and nothing else."""
 
-import posixpath
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
 
 from dispatcher.domain.evidence import Candidate, Verdict
-from dispatcher.domain.proposal import SETUP_FILE, Proposal
+from dispatcher.domain.proposal import Proposal
 from dispatcher.domain.text import join_names
 from dispatcher.errors import UsageError
-from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
-from dispatcher.verifier.gate_run import Examination, run_gate
+from dispatcher.verifier.gate_run import Examination
 from dispatcher.verifier.proposal import read_proposal
 from dispatcher.verifier.trial import try_project
 from dispatcher.workspace.access_advice import missing_hosts
@@ -34,9 +32,6 @@ def check(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Exami
     verdict, reason = trial.verdict, trial.reason
     if verdict is not Verdict.PASSED:
         reason += _what_the_trial_lacked(proposal, candidate, workspace)
-    elif not trial.tests and _passes_with_no_files(candidate, workspace, stop):
-        verdict = Verdict.CHECK_ERROR
-        reason = "the gate passes even without the project's files, so it does not test this checkout"
     elif not trial.tests:
         reason += ". No test's outcome could be read, so only its exit code shows that it runs any"
     failures = trial.tests.failure_text if trial.tests else ""
@@ -62,16 +57,6 @@ def _exporting(variables: Mapping[str, str], script: str) -> str:
     export = " ".join(["export", *words])
     separator = "\n" if "\n" in script.strip() else "; "  # a gate of one line ends by other rules
     return export + separator + script
-
-
-def _passes_with_no_files(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> bool:
-    """The trial alone would pass `true`, after a `setup` that fails on broken code or where there is none."""
-    mirror, criterion = workspace.mirror, candidate.criterion
-    empty = mirror.git("mktree", stdin="")
-    tree = history.with_file(mirror.path, empty, posixpath.join(criterion.workdir, SETUP_FILE), "")
-    commit = mirror.checkpoint(tree, candidate.base, workspace.run_id, "empty")
-    bare = replace(candidate, commit=commit, criterion=criterion.of_gate(mirror.project.gate))
-    return run_gate(bare, workspace, stop).gate.code == 0
 
 
 def _what_the_trial_lacked(proposal: Proposal, candidate: Candidate, workspace: Workspace) -> str:
