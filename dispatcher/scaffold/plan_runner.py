@@ -77,7 +77,10 @@ class PlanRunner:
 
     def conclude(self, tried: TriedPlan) -> TriedPlan:
         """Put a plan that has been run to the rest of the trial."""
-        return replace(tried, examination=self.runs.conclude(self.settings(tried.plan), tried.examination))
+        examination, toolchain = tried.examination, tried.plan.steps[-1].toolchain
+        if toolchain and toolchain.is_compiled:
+            examination = replace(examination, tests=tried.tests)
+        return replace(tried, examination=self.runs.conclude(self.settings(tried.plan), examination))
 
     def settings(self, plan: Plan) -> dict[str, Any]:
         downloading = (each for each in plan.toolchains if plan.installs or each.files.has(*each.manifests))

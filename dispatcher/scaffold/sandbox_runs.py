@@ -1,7 +1,7 @@
 """Running `init`'s commands in the sandbox, in checkouts of the base, before there is a config."""
 
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 from dispatcher.config import Project
 from dispatcher.config.validation import validated
 from dispatcher.domain.evidence import Verdict
+from dispatcher.network.refused_hosts import RefusedHosts
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.disk import remove_tree
 from dispatcher.system.process import ShouldStop
@@ -19,6 +20,7 @@ from dispatcher.verifier.gate_run import Examination, gate_runner
 from dispatcher.verifier.trial import candidate_for, conclude
 from dispatcher.workspace.bubblewrap import working_bwrap
 from dispatcher.workspace.checkout import SetupError
+from dispatcher.workspace.missing_settings import MissingSetting, missing_settings
 from dispatcher.workspace.sandbox import Sandbox
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Exit, Interrupted
@@ -74,14 +76,14 @@ class SandboxRuns:
         return examination, refused.since(before)
 
     def conclude(self, settings: Settings, on_base: Examination) -> Examination:
-        return conclude(on_base, self.workspace_for(settings), self._base, self._stop)
+        return conclude(on_base, self._workspace_for(settings), self._base, self._stop)
 
     def hosts_reached_for(self, probe: str, settings: Settings) -> list[str]:
         """Return the first hosts that a probe is refused. It is then stopped, or it would retry for long."""
         refused = self._workspace.refused_hosts
         before = refused.count
         self.close_checkout()
-        workspace = self.workspace_for({**settings, "gate": f'cd "$(mktemp -d)" && {probe}'})
+        workspace = self._workspace_for({**settings, "gate": f'cd "$(mktemp -d)" && {probe}'})
         project = workspace.mirror.project
         try:
             with gate_runner(
@@ -93,7 +95,16 @@ class SandboxRuns:
                 raise
         return refused.since(before)
 
-    def workspace_for(self, settings: Settings) -> Workspace:
+    def missing_from(
+        self, settings: Settings, failure: Examination, refused: Iterable[str]
+    ) -> list[MissingSetting]:
+        """Return what may have made one gate fail. What other commands were refused is no part of that."""
+        workspace = replace(self._workspace_for(settings), refused_hosts=RefusedHosts())
+        for host in refused:
+            workspace.refused_hosts.add(host)
+        return missing_settings(workspace, failure.gate.output)
+
+    def _workspace_for(self, settings: Settings) -> Workspace:
         workspace = self._workspace
         name, folder = workspace.mirror.name, workspace.mirror.project.copy_from
         project = validated(Project, {**self._repository, **settings}, f"projects.{name}", folder=folder)
@@ -107,7 +118,7 @@ class SandboxRuns:
         shared = {key: value for key, value in settings.items() if key != "gate"}
         if not (self._open and self._open[0] == shared):
             self.close_checkout()
-            workspace = self.workspace_for(settings)
+            workspace = self._workspace_for(settings)
             candidate = candidate_for(workspace.mirror.project, self._base)
             try:
                 self._open = (

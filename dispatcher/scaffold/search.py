@@ -13,7 +13,7 @@ from dispatcher.scaffold.plan_runner import PlanRunner, TriedPlan
 from dispatcher.scaffold.project_table import project_table
 from dispatcher.scaffold.remedies import REMEDIES, Remedy, as_it_is
 from dispatcher.scaffold.steps import Purpose
-from dispatcher.workspace.missing_settings import MissingSetting, missing_settings
+from dispatcher.workspace.missing_settings import MissingSetting
 
 _MOST_CANDIDATES = 10
 _MOST_ADDITIONS = 12
@@ -122,8 +122,7 @@ class Search:
     def _nearest(self, failures: Sequence[TriedPlan]) -> Found:
         nearest = max(failures, key=lambda each: each.nearness)
         found = self._found(nearest, _left_out(self.candidates.to_add(nearest.plan), _NOT_TRIED))
-        workspace = self.runner.runs.workspace_for(found.settings)
-        missing = missing_settings(workspace, nearest.examination.gate.output)
+        missing = self.runner.runs.missing_from(found.settings, nearest.examination, nearest.refused)
         return replace(found, failures=tuple(failures), missing=tuple(missing))
 
     def _found(self, tried: TriedPlan, left_out: list[LeftOut]) -> Found:

@@ -56,6 +56,7 @@ _RUNNER = re.compile(
     r"\b(py\.?test|unittest|jest|vitest|mocha|node --test|(cargo|go|bun) test|nextest)(\s|$)"
     r"|\b(mvnw? .*\b(package|verify|install)|gradlew? .*\b(build|check))(\s|$)"
 )
+_SKIPS_TESTS = re.compile(r"-DskipTests|-Dmaven\.test\.skip|-x test\b|--no-run\b")
 _NO_CHECK = _words(
     r"""publish release deploy upload codecov coveralls sonar\w* gh docs? sphinx\S* mkdocs linkcheck
     bench\w* perf codspeed fuzz fix write twine sdist package pack changelog audit
@@ -159,6 +160,8 @@ def _is_whole(command: str) -> bool:
 def _purpose(command: str, name: str) -> Purpose:
     if any(re.match(kind.installs, command) for kind in TOOLCHAINS):
         return Purpose.INSTALL
+    if _SKIPS_TESTS.search(command):
+        return Purpose.PREPARE
     if _RUNNER.search(command):
         return Purpose.TEST
     for text in (_OPTIONS.sub("", command), name):

@@ -1,7 +1,5 @@
 """The package tools that `init` knows. Each is one file of this package."""
 
-from dataclasses import replace
-
 from dispatcher.scaffold.project_files import ProjectFiles
 from dispatcher.scaffold.toolchains.bun import Bun
 from dispatcher.scaffold.toolchains.cargo import Cargo

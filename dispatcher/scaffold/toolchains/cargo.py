@@ -9,6 +9,7 @@ class Cargo(Toolchain):
     program = "cargo"
     manifests = ("Cargo.toml",)
     suffixes = (".rs",)
+    is_compiled = True
     installs = r"cargo( \+\S+)? (fetch|generate-lockfile)"
     probe = """cargo init --lib --name probe --vcs none && echo 'itoa = "1"' >> Cargo.toml && \
 CARGO_NET_RETRY=0 cargo fetch"""

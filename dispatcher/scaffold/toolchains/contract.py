@@ -20,6 +20,8 @@ class Toolchain(ABC):
     # Downloads one small package in an empty folder. No code of the project runs, so the hosts that this
     # reaches for are those of the user's own registry.
     probe: ClassVar[str]
+    # Broken code then fails any build, so only an outcome shows that a test has run.
+    is_compiled: ClassVar[bool] = False
     locks: ClassVar[tuple[str, ...]] = ()  # other files of the project that may say where to download from
     settings: ClassVar[tuple[str, ...]] = ()  # files in the home folder that may say so
     variables: ClassVar[tuple[str, ...]] = ()  # and variables

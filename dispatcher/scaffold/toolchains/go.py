@@ -9,6 +9,7 @@ class Go(Toolchain):
     program = "go"
     manifests = "go.mod", "go.work"
     suffixes = (".go",)
+    is_compiled = True
     installs = r"go (mod download|get( -[dtv])* \./\.\.\.)"
     # No go.sum vouches for it here, so Go asks its checksum database too, as it does for a new dependency.
     probe = "go mod download github.com/google/uuid@v1.6.0"

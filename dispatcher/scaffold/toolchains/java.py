@@ -13,6 +13,7 @@ class JavaToolchain(Toolchain):
     """A project may track a wrapper: a script that downloads the version of the tool that it needs."""
 
     suffixes = ".java", ".kt", ".groovy", ".scala"
+    is_compiled = True
     wrapper: ClassVar[str]
 
     @property
