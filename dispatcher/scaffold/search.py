@@ -143,7 +143,7 @@ def _is_worth_a_try(plan: Plan, failures: Sequence[TriedPlan]) -> bool:
     """Return False if its `setup` has failed or hung, or if two plans have shown the same tests to be red."""
     broken = [each.plan.setup for each in failures if each.examination.gate.code is None]
     red = [each for each in failures if each.tests.failed and each.tests.passed]
-    if failures[_MOST_CANDIDATES:] or plan.setup in broken:
+    if len(failures) == _MOST_CANDIDATES or plan.setup in broken:
         return False
     if any((each.plan.source, each.plan.setup) == (plan.source, plan.setup) for each in red):
         return False  # only a package that another `setup` installs could mend them

@@ -23,3 +23,5 @@ class Npm(NodeToolchain):
         install = "npm ci" if self.lock_file else "npm install"
         yield install
         yield f"{install} --legacy-peer-deps --ignore-scripts"  # a script may download a browser
+        if self.lock_file:  # the registry may no longer have a version that it names
+            yield "npm install --no-package-lock"

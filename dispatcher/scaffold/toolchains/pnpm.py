@@ -17,3 +17,5 @@ class Pnpm(NodeToolchain):
         install = "pnpm install --frozen-lockfile" if self.lock_file else "pnpm install"
         yield install
         yield f"{install} --ignore-scripts"  # a script may download a browser
+        if self.lock_file:  # the registry may no longer have a version that it names
+            yield "pnpm install --no-lockfile"

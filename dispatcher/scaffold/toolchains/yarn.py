@@ -20,3 +20,4 @@ class Yarn(NodeToolchain):
         else:
             yield "yarn install --frozen-lockfile"
             yield "yarn install --frozen-lockfile --ignore-engines --ignore-scripts"
+            yield "yarn install --no-lockfile --ignore-engines"
