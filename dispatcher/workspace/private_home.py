@@ -94,7 +94,9 @@ def installation(folder: Path, home: Path) -> Path:
     ]
     is_project = any(not each.relative_to(home).parts[0].startswith(".") for each in clones)
     is_shared = any(around == home / name for name in _NEVER_WHOLE)
-    is_whole = os.access(around / "pyvenv.cfg", os.F_OK) or not is_project
+    is_whole = (
+        any(os.access(around / name, os.F_OK) for name in ("pyvenv.cfg", "conda-meta")) or not is_project
+    )
     return around if has_libraries and is_whole and not is_shared else folder
 
 
