@@ -11,8 +11,8 @@ CERTIFICATES = (
     *("NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO"),
 )
 # Like PATH, these say where a compiler is.
-_TOOLCHAINS = "JAVA_HOME", "GOROOT", "RUSTUP_HOME"
-_ALWAYS = ("PATH", "HOME", "LANG", "LANGUAGE", *CERTIFICATES, *_TOOLCHAINS)
+COMPILER_HOMES = "JAVA_HOME", "GOROOT", "RUSTUP_HOME"
+_ALWAYS = ("PATH", "HOME", "LANG", "LANGUAGE", *CERTIFICATES, *COMPILER_HOMES)
 
 
 def child_environment(settings: Lane | Project) -> dict[str, str]:
@@ -31,7 +31,9 @@ def engine_environment(project: Project, lane: Lane, variables: Mapping[str, str
     still find its own program. The project's compilers take the place of the worker's.
     """
     environment = {**project.env, **variables, **child_environment(lane)}
-    environment |= {name: project.env[name] for name in _TOOLCHAINS if name in project.env.keys() - lane.env}
+    environment |= {
+        name: project.env[name] for name in COMPILER_HOMES if name in project.env.keys() - lane.env
+    }
     if "PATH" in project.env and "PATH" not in lane.env:
         environment["PATH"] = os.pathsep.join((project.env["PATH"], environment["PATH"]))
     return environment

@@ -14,13 +14,17 @@ from dispatcher.domain.patterns import matcher
 from dispatcher.domain.proposal import SETUP_FILE, Proposal
 from dispatcher.domain.text import join_names
 from dispatcher.errors import UsageError
-from dispatcher.system.environment import CERTIFICATES
+from dispatcher.system.environment import CERTIFICATES, COMPILER_HOMES
 
 _MOST_CHARACTERS = 6_000  # so that it is always shown whole
 # The worker acts on these outside the sandbox. They say what it shows, where traffic goes and what is loaded.
 _WIDENS_SANDBOX = re.compile(
     "|".join(
-        ["PATH", "HOME", "TMPDIR", "GCONV_PATH", r"(LD|XDG|DISPATCHER)_\w*", r"\w*_PROXY", *CERTIFICATES]
+        [
+            *("PATH", "HOME", "TMPDIR", "GCONV_PATH", r"(LD|XDG|DISPATCHER)_\w*", *COMPILER_HOMES),
+            *(r"\w*_PROXY", *CERTIFICATES),
+            r"(ANTHROPIC|CLAUDE|CODEX|OPENAI)_\w*",  # an engine gets `env` too, and these steer its login
+        ]
     ),
     re.IGNORECASE,
 )

@@ -26,6 +26,10 @@ from dispatcher.verifier.proposed_setup import parse_setup
             (f'gate = "make"\nenv = {{ {name} = "x" }}', f"only the maintainer can set {name}")
             for name in ("PATH", "HOME", "LD_PRELOAD", "https_proxy", "SSL_CERT_FILE")
         ),
+        *(
+            (f'gate = "make"\nenv = {{ {name} = "x" }}', f"only the maintainer can set {name}")
+            for name in ("JAVA_HOME", "RUSTUP_HOME", "ANTHROPIC_BASE_URL", "CODEX_REFRESH_TOKEN_URL_OVERRIDE")
+        ),
     ],
     ids=lambda value: value[:30],
 )
