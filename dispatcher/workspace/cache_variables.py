@@ -88,5 +88,7 @@ class CacheVariables:
         if (store := values.get("pnpm_config_store_dir")) and self._checkout.uses_pnpm:
             # Before version 11, pnpm reads only these names. npm warns of them, so other projects get none.
             values |= {"npm_config_store_dir": store, "npm_config_package_import_method": "clone-or-copy"}
+        if "XDG_CACHE_HOME" in values:  # pre-commit stores absolute paths, so its cache cannot be lent
+            values["PRE_COMMIT_HOME"] = str(self._checkout.scratch / "pre-commit")
         # In a cache, Poetry would name an environment after the checkout's path, and no other would find it.
         return values | {"POETRY_VIRTUALENVS_IN_PROJECT": "true"}

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.app import commit, eventually
+from tests.support.app import commit, eventually, git, repository
 from tests.support.scripted_model import bash, finish
 from tests.support.servers import resolve_test_names
 
@@ -78,6 +78,18 @@ def test_the_checks_of_ci_that_pass_join_the_gate_and_refuse_work_that_ci_would(
     app.cli("add", "Say it", cwd=app.repo)
     record = app.json("run", "1", cwd=app.repo)
     assert (record["disposition"], record["claims"]["check_failed"]) == ("done", 1)
+
+
+def test_pre_commit_joins_the_gate_and_works_in_a_later_checkout(app, init):
+    hook = {"id": "no-print", "name": "no-print", "entry": "print", "language": "pygrep", "types": ["python"]}
+    hooks = repository(app.root / "tools/hooks", {".pre-commit-hooks.yaml": yaml.safe_dump([hook])})
+    config = {
+        "repos": [{"repo": str(hooks), "rev": git(hooks, "rev-parse", "HEAD"), "hooks": [{"id": "no-print"}]}]
+    }
+    commit(app.repo, CALC | {".pre-commit-config.yaml": yaml.safe_dump(config)})
+    app.env["PATH"] = f"{Path(sys.executable).parent}:{hooks}:{os.defpath}"  # a sandbox shows what is on PATH
+
+    assert init().project["gate"] == f"pre-commit run --all-files\n{UNITTEST}\n"
 
 
 def test_a_check_that_passes_only_after_the_tests_is_left_out(app, init):
