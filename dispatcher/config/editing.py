@@ -18,7 +18,7 @@ _BOM = "\ufeff"
 
 def as_toml(settings: Mapping[str, Any]) -> str:
     """Return the lines that `update_project` writes for these settings."""
-    return "".join(f"{key} = {_item(value).as_string()}\n" for key, value in settings.items())
+    return "".join(f"{key} = {toml_item(value).as_string()}\n" for key, value in settings.items())
 
 
 def update_project(path: Path, name: str, settings: Mapping[str, Any]) -> None:
@@ -46,7 +46,7 @@ def _update(table: Any, settings: Mapping[str, Any]) -> None:
         if isinstance(value, dict) and key in table:
             table[key].update(value)
         else:
-            table[key] = _item(value)
+            table[key] = toml_item(value)
     body.extend(reversed(ending))
 
 
@@ -54,13 +54,17 @@ def _as_spelt(table: Mapping[str, Any], key: str) -> str:
     return next((each for each in table if each.lower() == key), key)
 
 
-def _item(value: Any) -> Item:
+def toml_item(value: Any) -> Item:
     """A command is quoted so that it needs no escapes, and so reads as it runs, wherever TOML allows that."""
     if isinstance(value, dict):
         table = tomlkit.inline_table()
         table.update(value)
         return table
-    if isinstance(value, str) and re.search(r'["\\\n]', value) and not re.search(r"'''|\A\n", value):
+    if (
+        isinstance(value, str)
+        and re.search(r'["\\\n]', value)
+        and not re.search(r"'''|\A\n|[\0-\x08\x0b-\x1f\x7f]", value)
+    ):
         return tomlkit.string(value, literal=True, multiline=bool(re.search(r"['\n]", value)))
     item: Item = tomlkit.item(value)
     return item

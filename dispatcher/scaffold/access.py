@@ -19,7 +19,7 @@ from dispatcher.scaffold.toolchains.contract import Toolchain
 from dispatcher.system import process
 from dispatcher.system.redact import Redactor
 
-_URL = r"""https?://[^\s"',|}<)]+"""
+_URL = r"""https?://[^\s"',|}<)*]+"""
 # What comes before the address of a download, unlike that of a home page or of a sponsor.
 _DOWNLOAD = re.compile(
     rf"""(?:resolved"?:?\ "|tarball:\ |\b(?:url|git|index|source)\ =\ (?:uri\()?"|registry\w*\ ?[=:]?\ ?"?
@@ -32,7 +32,11 @@ _NO_SOURCE = re.compile(
     | (?s:<distributionManagement>.*?</distributionManagement>) | (?s:^publishing\ *\{.*?^\})""",
     re.VERBOSE | re.MULTILINE,
 )
-_CREDENTIAL = re.compile(r"auth|token|password|://[^/\s]*@", re.IGNORECASE)
+# A word for a secret, a login in a URL, or a part of a URL that looks like a token.
+_CREDENTIAL = re.compile(
+    r"auth|token|pass|secret|key(?!ring|store)|credential|://[^/\s]*@|/(?=[a-z]*\d)[a-z\d_-]{20,}",
+    re.IGNORECASE,
+)
 _DECLARATIONS = ".pre-commit-config.yaml", ".gitmodules"
 
 
@@ -53,7 +57,7 @@ def access_for(toolchains: Sequence[Toolchain]) -> Access:
     urls = re.findall(
         _URL, _NO_SOURCE.sub("", "\n".join([*settings.values(), *variables.values(), *answers]))
     )
-    urls += (url for text in _texts(toolchains) for url in _DOWNLOAD.findall(text))
+    urls += (url for each in toolchains for url in _downloads(each))
     with_logins = {name for name, text in (settings | variables).items() if _CREDENTIAL.search(text)}
     return Access(
         network=sorted({entry for host in _hosts(urls) for entry in entries_for(host)}),
@@ -66,8 +70,10 @@ def access_for(toolchains: Sequence[Toolchain]) -> Access:
 
 def named_hosts(files: ProjectFiles, toolchains: Sequence[Toolchain]) -> set[str]:
     """Return the public hosts that the project's manifests, lock files and hooks name, for any reason."""
-    texts = *_texts(toolchains), *map(files.text, _DECLARATIONS)
-    hosts = _hosts(url for text in texts for url in re.findall(_URL, text))
+    texts = [files.text(name) for name in _DECLARATIONS]
+    for each in toolchains:
+        texts += *each.download_texts(), *map(each.files.text, each.manifests)
+    hosts = _hosts(url for text in texts for url in re.findall(_URL, _without_noise(text)))
     return {host.entry for host in hosts if not (host.is_loopback or host.is_private)}
 
 
@@ -81,10 +87,13 @@ def entries_for(host: Destination) -> Iterator[str]:
         yield from (address.entry for address in addresses if address.is_private)
 
 
-def _texts(toolchains: Sequence[Toolchain]) -> Iterator[str]:
-    for each in toolchains:
-        names = *each.manifests, *map(each.files.nearest, each.locks)
-        yield from (_NO_SOURCE.sub("", each.files.text(name)).replace("\\:", ":") for name in names)
+@cache
+def _downloads(toolchain: Toolchain) -> list[str]:
+    return [url for text in toolchain.download_texts() for url in _DOWNLOAD.findall(_without_noise(text))]
+
+
+def _without_noise(text: str) -> str:
+    return _NO_SOURCE.sub("", text).replace("\\:", ":")  # as a file of Java's properties has it
 
 
 def _hosts(urls: Iterable[str]) -> set[Destination]:

@@ -100,7 +100,7 @@ class Candidates:
         program = step.command.split()[0]
         if program not in _FROM_ACTIONS or program in (plan.setup or ""):
             return plan
-        pip = Pip(replace(self.files, workdir=step.folder))
+        pip = Pip(self.files.at(step.folder))
         install = Step(f"pip install {program}", Purpose.INSTALL, step.folder, pip)
         return replace(plan, installs=(install,), steps=(replace(step, toolchain=pip),))
 
@@ -133,7 +133,7 @@ class Candidates:
         if has_tox(self.files):
             yield self._plan("the settings of tox", pip, "pip install tox", pip.adapted("tox"))
         if session := nox_session(self.files):
-            command = f"nox --session {session} --force-python {pip.version_of(pip.python)}"
+            command = f"nox --session {session} --force-python {pip.version}"
             yield self._plan("noxfile.py", pip, "pip install nox", command)
 
     def _plan(

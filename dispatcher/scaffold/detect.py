@@ -2,14 +2,15 @@
 
 import hashlib
 import os
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import platformdirs
-import tomlkit
 from jinja2 import Template
 
 from dispatcher.config.checkouts import checkout_at
+from dispatcher.config.editing import toml_item
 from dispatcher.config.repository_urls import is_path, repository_key
 from dispatcher.domain.text import slug
 from dispatcher.errors import UsageError
@@ -62,7 +63,7 @@ class DetectedConfig:
         """The folders just beneath that are projects of their own."""
         files = self.files
         folders = dict.fromkeys(name.partition("/")[0] for name in files.names if "/" in name)
-        return [folder for folder in folders if _is_project(replace(files, workdir=files.path(folder)))]
+        return [folder for folder in folders if _is_project(files.at(files.path(folder)))]
 
     @property
     def other_lanes(self) -> list[ProposedLane]:
@@ -135,7 +136,7 @@ def _project_at(folder: Path, repository: LocalRepository) -> ProjectFiles:
     """Return the files of the nearest folder that is a project, or else of the whole repository."""
     whole = ProjectFiles(repository.root, repository.files())
     inside = Path(os.path.relpath(folder, repository.root))
-    folders = (replace(whole, workdir=str(each)) for each in (inside, *inside.parents) if each.name)
+    folders = (whole.at(str(each)) for each in (inside, *inside.parents) if each.name)
     return next(filter(_is_project, folders), whole)
 
 
@@ -145,11 +146,8 @@ def _is_project(files: ProjectFiles) -> bool:
     return files.has(*manifests) or any(declared_tests(files))
 
 
-def _in_toml(value: str | list[str] | dict[str, str]) -> str:
-    if isinstance(value, dict):
-        table = tomlkit.inline_table()
-        table.update(value)
-        return table.as_string()
+def _in_toml(value: object) -> str:
+    """A gate of several lines stands on lines of its own."""
     if isinstance(value, str) and "\n" in value:
-        return tomlkit.string(f"{value}\n", multiline=True).as_string().replace('"""', '"""\n', 1)
-    return tomlkit.item(value).as_string()
+        return re.sub(r"""^('''|"{3})""", "\\1\n", toml_item(f"{value.strip()}\n").as_string())
+    return toml_item(value).as_string()

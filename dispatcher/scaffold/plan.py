@@ -1,6 +1,7 @@
 """A candidate for a project's `setup` and gate."""
 
 import posixpath
+import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +9,8 @@ from itertools import groupby
 
 from dispatcher.scaffold.steps import Purpose, Step
 from dispatcher.scaffold.toolchains.contract import Toolchain
+
+_CHOOSES_NO_TESTS = re.compile(r"\w+=|--cov|--verbose|-v+$|-q$|--$")
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Plan:
         )
 
     def has_tests_like(self, step: Step) -> bool:
-        """Return whether it has the step's command, but for options or variables, as a matrix varies them."""
+        """Return whether it has the step's command, but for variables and what it prints."""
         tests = (each for each in self.steps if each.purpose is Purpose.TEST and each.folder == step.folder)
         return any(_plain_words(each.command) == _plain_words(step.command) for each in tests)
 
@@ -83,7 +86,7 @@ class Plan:
 
 
 def _plain_words(command: str) -> list[str]:
-    return [word for word in command.split() if "=" not in word and not word.startswith("-")]
+    return [word for word in command.split() if not _CHOOSES_NO_TESTS.match(word)]
 
 
 def _is_same(one: Toolchain | None, other: Toolchain | None) -> bool:

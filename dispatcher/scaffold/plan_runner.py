@@ -64,8 +64,13 @@ class PlanRunner:
     _registries: dict[type[Toolchain], list[str]] = field(default_factory=dict)
     _answers: dict[str, bool] = field(default_factory=dict)
 
-    def run(self, plan: Plan) -> TriedPlan:
-        """Run it, and again with each refused host that may be added. A host is kept only if it helps."""
+    def run(self, plan: Plan, *, may_share: bool = False) -> TriedPlan:
+        """Run it, and again with each refused host that may be added. A host is kept only if it helps.
+
+        With `may_share`, the checkout of the last plan will do, and with it whatever that has built.
+        """
+        if not may_share:
+            self.runs.close_checkout()
         tried = [self._run_once(plan)]
         while not tried[-1].has_passed and not tried[_MOST_ROUNDS:]:
             if not (hosts := [host for host in tried[-1].refused if self._may_add(host, plan)]):

@@ -5,7 +5,7 @@ import os
 import posixpath
 import tomllib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -32,6 +32,10 @@ class ProjectFiles:
         """Those in `workdir`, in order."""
         prefix = f"{self.workdir}/" if self.workdir else ""
         return sorted(path.removeprefix(prefix) for path in self.tracked if path.startswith(prefix))
+
+    def at(self, folder: str) -> "ProjectFiles":
+        """Return those of another folder, which is named from the repository's top."""
+        return self if folder == self.workdir else replace(self, workdir=folder)
 
     def path(self, name: str) -> str:
         """Return the name as a path from the repository's top."""

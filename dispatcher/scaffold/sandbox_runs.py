@@ -55,7 +55,7 @@ def sandbox_runs(
 
 
 class SandboxRuns:
-    """Gates that share their other settings share a checkout, so that `setup` runs once for them all."""
+    """Gates with the same other settings share a checkout until it is closed, so that `setup` runs once."""
 
     def __init__(self, workspace: Workspace, repository: Settings, base: str, stop: ShouldStop) -> None:
         self.logs = workspace.state_dir.doctor_logs(workspace.mirror.name)  # where they are afterwards

@@ -68,14 +68,17 @@ class Search:
         return self._nearest(failures) if failures else None
 
     def _run(self, plan: Plan, remedies: Iterable[Remedy]) -> TriedPlan:
-        """Run it, and keep each remedy with which fewer tests fail."""
+        """Run it in a clean checkout, and keep each remedy with which fewer tests fail."""
         tried = self.runner.run(plan)
         for remedy in remedies:
             if not tried.has_passed and (change := remedy(tried)):
                 self._reported(tried)
                 self.report(f"  again, {change[0]}")
                 again = self.runner.run(change[1])
-                if again.has_passed or 0 < len(again.tests.failed) < len(tried.tests.failed):
+                has_lost_tests = tried.tests.passed - again.tests.passed - again.tests.failed
+                if not has_lost_tests and (
+                    again.has_passed or 0 < len(again.tests.failed) < len(tried.tests.failed)
+                ):
                     tried = again
         return tried
 
@@ -103,7 +106,6 @@ class Search:
         if not added:
             return self._found(tests, left_out)
         self.report("Trying all of those together, in a clean checkout.")
-        self.runner.runs.close_checkout()
         together = self._reported(self._run(plan, [as_it_is]))
         if together.has_passed:
             return self._found(replace(together, examination=tests.examination), left_out)
@@ -114,10 +116,10 @@ class Search:
         """Run one more step after the plan's `setup`, and if it fails, with its job's installs too."""
         alone = replace(plan, steps=addition.steps)
         with_installs = replace(plan.adding(addition), steps=addition.steps)
-        tried = self.runner.run(alone)
+        tried = self.runner.run(alone, may_share=True)
         if tried.has_passed or tried.refused or with_installs.setup == alone.setup:
             return tried
-        return self.runner.run(with_installs)
+        return self.runner.run(with_installs, may_share=True)
 
     def _nearest(self, failures: Sequence[TriedPlan]) -> Found:
         nearest = max(failures, key=lambda each: each.nearness)

@@ -35,7 +35,7 @@ def stopping_at_first_failure(gate: str) -> str:
     lines = gate.replace("\r\n", "\n").strip().split("\n")
     if len(lines) == 1:
         return gate
-    commands = list(_commands(lines))
+    commands = list(whole_commands(lines))
     script = ["set -e"]
     for command, following in zip(commands, [*commands[1:], ""], strict=True):
         may_fail = " && :" if _READS_STATUS.match(following) or _CONDITIONAL.match(command) else ""
@@ -51,7 +51,7 @@ def combine_gates(gates: Iterable[str | None]) -> str | None:
     return "\n".join(f"(set +e\n{stopping_at_first_failure(gate)}\n)" for gate in unique)
 
 
-def _commands(lines: list[str]) -> Iterator[str]:
+def whole_commands(lines: list[str]) -> Iterator[str]:
     """Group lines into whole commands. A loop, a here-document or a continued line spans several."""
     pending = ""
     for line in lines:

@@ -24,8 +24,9 @@ from engines.contract import Exit
 
 # Breaking these would stop the tools, and the gate would be red whatever it tests.
 _TOOLING = re.compile(
-    r"(^|/)(\.|(setup|noxfile|conftest|tasks|manage|\w*build\w*|gulpfile|gruntfile)\.\w+$|[^/]*\.conf(ig)?\.)"
-    r"|^(scripts?|tools?|bin|ci|docs?|examples?|bench\w*|\w*test\w*|check\w*)[/.]",
+    r"(^|/)(\.|(setup|noxfile|conftest|gulpfile|gruntfile)\.\w+$|[^/]*\.conf(ig)?\.)"
+    r"|^(tasks|manage|check|(\w+_)?build|(run[_-]?)?tests?)\.\w+$"
+    r"|^(scripts?|tools?|ci|docs?|examples?|bench(es|marks?)?|testing|\w+[_-]tests?)/",
     re.IGNORECASE,
 )
 _MOST_BROKEN = 2_000  # files, the shallowest first
@@ -61,7 +62,9 @@ def conclude(on_base: Examination, workspace: Workspace, base: str, stop: Should
         is_unmoved = on_base.tests and on_broken.tests and on_base.tests.passed <= on_broken.tests.passed
         if on_broken.gate.code == 0 or is_unmoved:
             return _refused(on_base, "the gate still passes when the code is broken")
-        return replace(on_base, reason=f"{passed}, and the gate fails when the code is broken")
+        is_early = on_base.tests and not on_broken.tests  # as a compiler or a linter would
+        when = " before its tests" if is_early else ""
+        return replace(on_base, reason=f"{passed}, and the gate fails{when} when the code is broken")
     # There is no code to break, or `setup` builds it and fails. Neither says anything of the gate.
     bare = project.model_copy(update={"setup": None})
     on_nothing = (

@@ -83,6 +83,11 @@ def test_the_linters_of_ci_go_into_the_gate_before_its_tests(written):
     [
         ("sudo apt-get install gettext", "CI's machine"),
         ("npm publish", "publishes"),
+        ("eslint . || true", "would not show a failure"),
+        ("npm run lint | head", "would not show a failure"),
+        ("npm start &", "would not show a failure"),
+        ("git diff --exit-code", "not known to be"),
+        ("[[ -n $A ]] && npm run lint", "logic of its own"),
         ("npm run lint:fix", "does not test"),
         ("npm run e2e -- --key ${{ secrets.KEY }}", "only CI has"),
         ("./notify.sh", "not known to be a test"),
@@ -128,6 +133,36 @@ def test_each_cell_of_a_matrix_counts_but_only_with_the_python_that_is_here(writ
     setup, gate, _ = written(PYTHON | {WORKFLOW: workflow(*steps, strategy={"matrix": {"include": cells}})})
     assert setup == "python3 -m venv .venv && . .venv/bin/activate && pip install 'tox>=3.9'"
     assert gate == [". .venv/bin/activate", f"tox -e py{version}-lint", f"tox -e py{version}-test"]
+
+
+@pytest.mark.parametrize(
+    ("script", "gate"),
+    [
+        ("jest --shard=1/4", ["jest"]),
+        ("set -o pipefail\njest 2>&1 | tee log", ["jest"]),
+        ("echo 'a; b # c'; eslint docs src  # don't fix\njest", ["eslint docs src", "jest"]),
+        ("if [ -f a ]; then\n  b\nfi\njest \\\n  --ci", ["jest --ci"]),
+        ("pushd web\neslint .\npopd\njest", ["(cd web && eslint .)", "jest"]),
+        ("PYTHONPATH=$PWD/a\nHOST=127.0.0.1\njest", ['PYTHONPATH="$PWD/a" HOST=127.0.0.1 jest']),
+    ],
+)
+def test_a_script_gives_commands_that_each_mean_what_they_meant_in_it(written, script, gate):
+    assert written(NODE | {WORKFLOW: workflow("npm ci", script)})[1] == gate
+
+
+def test_only_the_version_of_the_interpreter_is_replaced(written):
+    steps = "pip install -e .", "mypy --python-version 3.1 src/package", "pytest"
+    assert written(PYTHON | {WORKFLOW: workflow(*steps)})[1][1:] == list(steps[1:])
+
+
+def test_tests_with_other_options_are_no_repeat(tmp_path):
+    files = {
+        "Cargo.toml": "",
+        WORKFLOW: workflow("cargo test --doc", "cargo test --all", "A=1 cargo test --doc -v"),
+    }
+    candidates = Candidates(project_files(tmp_path, files))
+    first = candidates.for_tests[0]
+    assert [first.has_tests_like(each.steps[0]) for each in candidates.to_add(first)] == [False, True]
 
 
 def test_a_variable_goes_with_its_command_unless_it_only_changes_the_output(written):

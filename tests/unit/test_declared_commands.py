@@ -121,6 +121,23 @@ def test_only_a_download_allows_a_host_in_advance_and_only_a_public_one_is_allow
     assert named_hosts(project, toolchains_of(project)) == {"packages.invalid", "sponsor.invalid"}
 
 
+def test_only_an_index_in_a_manifest_allows_a_host_in_advance(tmp_path):
+    pyproject = """[tool.app]\nurl = "http://localhost:8000"\n[[tool.uv.index]]\nurl = "http://127.0.0.1:81/simple"
+        publish-url = "https://upload.invalid"\n"""
+    uv = toolchains_of(project_files(tmp_path, {"pyproject.toml": pyproject}))[:1]
+    assert access_for(uv).network == ["127.0.0.1:81"]
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["-Dgpg.passphrase=a", "-Daws.secretKey=a", "-Durl=https://packages.invalid/a1b2c3d4e5f6a7b8c9d0e1/"],
+)
+def test_a_variable_with_any_kind_of_secret_is_not_written(tmp_path, monkeypatch, value):
+    monkeypatch.setenv("MAVEN_OPTS", value)
+    access = access_for(toolchains_of(project_files(tmp_path, {"pom.xml": ""})))
+    assert "MAVEN_OPTS" in access.variables_with_logins and "MAVEN_OPTS" not in access.env
+
+
 def test_a_login_in_a_variable_is_not_passed_on_unasked(tmp_path, monkeypatch):
     monkeypatch.setenv("UV_DEFAULT_INDEX", "https://me:hunter22@packages.invalid/simple")
     monkeypatch.setenv("UV_NATIVE_TLS", "1")

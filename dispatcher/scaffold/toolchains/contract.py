@@ -22,7 +22,7 @@ class Toolchain(ABC):
     probe: ClassVar[str]
     # Broken code then fails any build, so only an outcome shows that a test has run.
     is_compiled: ClassVar[bool] = False
-    locks: ClassVar[tuple[str, ...]] = ()  # other files of the project that may say where to download from
+    locks: ClassVar[tuple[str, ...]] = ()  # files of the project that say where to download from
     settings: ClassVar[tuple[str, ...]] = ()  # files in the home folder that may say so
     variables: ClassVar[tuple[str, ...]] = ()  # and variables
     query: ClassVar[tuple[str, ...]] = ()  # and a command that prints what all its settings say
@@ -47,6 +47,10 @@ class Toolchain(ABC):
     def env(self) -> dict[str, str]:
         """The variables that its commands need."""
         return {}
+
+    def download_texts(self) -> Iterator[str]:
+        """Yield what the project has to say about where to download from."""
+        return (self.files.text(self.files.nearest(name)) for name in self.locks)
 
     def env_to_skip(self, tests: Sequence[str]) -> dict[str, str]:
         """Return variables that have the runner leave these tests out, if it has any."""

@@ -21,6 +21,10 @@ class JavaToolchain(Toolchain):
         has_java = bool(os.environ.get("JAVA_HOME") or shutil.which("java"))
         return super().is_installed or (has_java and self.files.nearest(self.wrapper) is not None)
 
+    def download_texts(self) -> Iterator[str]:
+        yield from super().download_texts()
+        yield from map(self.files.text, self.manifests)
+
     def setups(self) -> Iterator[str | None]:
         yield None  # only a build knows all that it needs, and what the gate downloads on the base is kept
 

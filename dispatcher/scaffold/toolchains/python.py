@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 
+import tomlkit
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from dispatcher.scaffold.project_files import Table
@@ -24,6 +25,8 @@ _TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
 _NEWEST_MINOR = 20
 # As CI names a Python for uv, tox or nox. A version after an operator or a letter is that of a package.
 _VERSION = re.compile(r"(?<![\w.=<>~@])3\.(\d{1,2}|x)(?![\w.])")
+_VERSION_FOR_UV = re.compile(rf"(?:(?<=--python[ =])|(?<= -p )){_VERSION.pattern}")
+_VERSION_VARIABLES = "PYENV_VERSION", "ASDF_PYTHON_VERSION", "MISE_PYTHON_VERSION"
 _TOX_FACTOR = re.compile(r"\bpy(thon)?3(\.?)\d{1,2}\b")
 _EVERY_TOX_ENVIRONMENT = re.compile(
     r"\btox( r| run)?( +(-v+|-q|--colored \w+|--skip-missing\S+( false| true)?))*$"
@@ -39,17 +42,24 @@ class PythonToolchain(Toolchain):
         return self.files.toml("pyproject.toml")
 
     @cached_property
+    def pinned(self) -> str:
+        """The version that the project asks for, if it is a plain one."""
+        version = pinned_version(self.files, "python") or ""
+        return version if re.fullmatch(r"[\d.]+", version) else ""
+
+    @cached_property
     def python(self) -> str:
         """The program with the version that the project pins, or else with one that it allows."""
-        pinned = ".".join((pinned_version(self.files, "python") or "").split(".")[:2])
         names = "python3", *(f"python3.{minor}" for minor in range(_NEWEST_MINOR, 7, -1))
         installed = [name for name in names if shutil.which(name)]
-        as_pinned = (name for name in installed if pinned and self.version_of(name) == pinned)
-        allowed = (name for name in installed if self._allows(self.version_of(name)))
+        wanted = ".".join(self.pinned.split(".")[:2])
+        as_pinned = (name for name in installed if wanted and _version(name, self.pinned) == wanted)
+        allowed = (name for name in installed if self._allows(_version(name, self.pinned)))
         return next(as_pinned, None) or next(allowed, "python3")
 
-    def version_of(self, python: str) -> str:
-        return _version(python, self.files.root / self.files.workdir)
+    @property
+    def version(self) -> str:
+        return _version(self.python, self.pinned)
 
     def tests(self) -> Iterator[str]:
         files = self.files
@@ -71,15 +81,20 @@ class PythonToolchain(Toolchain):
             "pytest" in text for text in (*texts, *map(self.files.text, self.manifests))
         )
 
+    def download_texts(self) -> Iterator[str]:
+        yield from super().download_texts()
+        tools = self.pyproject.table("tool")
+        yield tomlkit.dumps({"uv": tools.table("uv"), "poetry": tools.table("poetry").tables("source")})
+
     def env_to_skip(self, tests: Sequence[str]) -> dict[str, str]:
         names = (name.removeprefix(f"{self.files.workdir}/") for name in tests)
         return {"PYTEST_ADDOPTS": options("--deselect", names).strip()} if tests and self.uses_pytest else {}
 
     def adapted(self, command: str) -> str:
-        version = self.version_of(self.python)
+        version = self.version
         if not version or re.match(f"(uv )?{PIP_INSTALL}", command):
             return command
-        command = _VERSION.sub(version, command)
+        command = (_VERSION if re.search(r"\b[tn]ox\b", command) else _VERSION_FOR_UV).sub(version, command)
         command = _TOX_FACTOR.sub(lambda old: f"py{old[1] or ''}{version.replace('.', old[2])}", command)
         if _EVERY_TOX_ENVIRONMENT.search(command) and not re.match(r"(\w+=\S+ )*TOX_?ENV=", command):
             return f"{command} {self.tox_selection}"
@@ -88,7 +103,7 @@ class PythonToolchain(Toolchain):
     @property
     def tox_selection(self) -> str:
         """The option that has tox run the environments of this Python. In CI a plug-in chooses."""
-        factor = self.version_of(self.python).replace(".", "")
+        factor = self.version.replace(".", "")
         listed = re.search(r"(?m)^env_?list *=.*(\n[ \t].*)*", self.files.text("tox.ini"))
         return f"-f py{factor}" if listed and re.search(rf"{factor}\b(,\w+)*\}}?-", listed[0]) else "-e py"
 
@@ -143,12 +158,15 @@ def options(flag: str, values: Iterable[str]) -> str:
 
 
 @cache
-def _version(python: str, folder: Path) -> str:
-    """Return one such as 3.11, or nothing if it does not run. A version manager chooses by the folder."""
+def _version(python: str, pinned: str) -> str:
+    """Return one such as 3.11, or nothing if it does not run.
+
+    It is not asked in the repository, where a version manager would run what the project's files name.
+    """
     printed: list[str] = []
-    cwd = folder if folder.is_dir() else Path(os.sep)
+    env = os.environ | dict.fromkeys(_VERSION_VARIABLES if pinned else (), pinned)
     process.run(
-        [python, "-I", "-V"], cwd=cwd, env=dict(os.environ), redact=Redactor(), timeout=20, stdout=printed
+        [python, "-I", "-V"], cwd=Path(os.sep), env=env, redact=Redactor(), timeout=20, stdout=printed
     )
     match = re.match(r"Python (\d+\.\d+)", "".join(printed))
-    return match[1] if match else ""
+    return match[1] if match else pinned and _version(python, "")

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Sequence
 
 from dispatcher.scaffold.toolchains.python import PIP_INSTALL, PythonToolchain, for_tests, options
-from dispatcher.scaffold.versions import pinned_version
 
 
 class Uv(PythonToolchain):
@@ -28,8 +27,8 @@ class Uv(PythonToolchain):
     @property
     def env(self) -> dict[str, str]:
         """uv would download the pinned Python for each checkout, from a host that is no registry."""
-        pinned, installed = pinned_version(self.files, "python"), self.version_of(self.python)
-        return {"UV_PYTHON": installed} if pinned and installed and not pinned.startswith(installed) else {}
+        is_other = self.pinned and self.version and not self.pinned.startswith(self.version)
+        return {"UV_PYTHON": self.version} if is_other else {}
 
     @property
     def environment(self) -> str:
