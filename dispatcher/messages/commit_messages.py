@@ -1,11 +1,15 @@
 """The messages of the commits that the worker makes for a branch or the base."""
 
+import re
 from collections.abc import Sequence
 
 from dispatcher.domain.commit_body import commit_body
 from dispatcher.messages.render import render
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.machine_paths import without_paths
+
+# A forge runs no checks on a commit that says this, and that is not for an engine or an item to decide.
+_SKIPS_CI = re.compile(r"\[(skip[ -](?:ci|actions)|(?:ci|actions)[ -]skip|no ci)\]", re.IGNORECASE)
 
 
 def commit_message(
@@ -14,7 +18,7 @@ def commit_message(
     """Render a message. It is pushed, so it holds neither this machine's paths nor the maintainer's notes."""
     notes = [pushable(mirror, note) for note in notes]
     bodies = [body for summary in summaries if (body := commit_body(pushable(mirror, summary), notes))]
-    return pushable(mirror, render(template, bodies=bodies, **values)) + "\n"
+    return _SKIPS_CI.sub(r"(\1)", pushable(mirror, render(template, bodies=bodies, **values))) + "\n"
 
 
 def pushable(mirror: Mirror, text: str) -> str:

@@ -84,7 +84,7 @@ def _notes_on_trial(detected: DetectedConfig, found: Found | None) -> Iterator[s
 
 
 def _left_out(steps: Sequence[LeftOut]) -> str | None:
-    lines = ["These were left out of the gate, so a result may still fail them:"]
+    lines = ["These were left out of the gate:"]
     for why, group in groupby(sorted(steps, key=lambda step: step.why), key=lambda step: step.why):
         names = [f"    {one_line(step.what, 100)}" for step in group]
         more = [f"    and {len(names) - _LEFT_OUT_SHOWN} more"] if names[_LEFT_OUT_SHOWN:] else []

@@ -170,3 +170,9 @@ def test_commitlint_agrees_with_the_pattern_that_is_proposed_for_it(tmp_path, fi
     for each in good + bad:
         linted = subprocess.run([program], input=each, text=True, cwd=tmp_path, capture_output=True)
         assert (linted.returncode == 0) == bool(re.search(pattern, each)), linted.stdout + linted.stderr
+
+
+def test_neither_a_subject_nor_a_summary_switches_the_forges_checks_off(app):
+    app.night(f"{FIX}; finish done 'It works [CI skip].' --subject 'Fix it [skip ci]'")
+    message = app.git("log", "-1", "--format=%B", app.json("show", "1")["runs"][0]["branch"])
+    assert "Fix it (skip ci)" in message and "(CI skip)" in message
