@@ -24,6 +24,10 @@ class Plan:
     skipped_tests: tuple[str, ...] = ()  # they need the internet
 
     @property
+    def last(self) -> Step:
+        return self.steps[-1]
+
+    @property
     def setup(self) -> str | None:
         def commands(toolchain: Toolchain | None, installs: list[str]) -> list[str]:
             return toolchain.setup_from(installs) if toolchain else installs

@@ -82,7 +82,7 @@ class PlanRunner:
 
     def conclude(self, tried: TriedPlan) -> TriedPlan:
         """Put a plan that has been run to the rest of the trial."""
-        examination, toolchain = tried.examination, tried.plan.steps[-1].toolchain
+        examination, toolchain = tried.examination, tried.plan.last.toolchain
         if toolchain and toolchain.is_compiled:
             examination = replace(examination, tests=tried.tests)
         return replace(tried, examination=self.runs.conclude(self.settings(tried.plan), examination))

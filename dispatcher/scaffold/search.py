@@ -7,7 +7,8 @@ from typing import Any
 
 from dispatcher.config import Project
 from dispatcher.domain.text import one_line
-from dispatcher.scaffold.candidates import Candidates, LeftOut
+from dispatcher.scaffold.candidates import Candidates
+from dispatcher.scaffold.ci_plans import LeftOut
 from dispatcher.scaffold.plan import Plan
 from dispatcher.scaffold.plan_runner import PlanRunner, TriedPlan
 from dispatcher.scaffold.project_table import project_table
@@ -39,9 +40,9 @@ def untried(candidates: Candidates, allowed: list[str]) -> Found | None:
     if not (plan := next((each for each in plans if not each.missing_programs), next(iter(plans), None))):
         return None
     for addition in candidates.to_add(plan):
-        if addition.steps[0].purpose is Purpose.CHECK and plan.adding(addition).setup == plan.setup:
+        if addition.last.purpose is Purpose.CHECK and plan.adding(addition).setup == plan.setup:
             plan = plan.adding(addition)
-    left_out = *candidates.left_out_of(plan), *_left_out(candidates.to_add(plan), _NOT_TRIED)
+    left_out = *candidates.ci.left_out_of(plan), *_left_out(candidates.to_add(plan), _NOT_TRIED)
     return Found(plan, project_table(plan, candidates.files, allowed), left_out)
 
 
@@ -89,7 +90,7 @@ class Search:
         plan, known_tests = tests.plan, tests.tests.passed
         added = []
         for addition in additions[:_MOST_ADDITIONS]:
-            (step,) = addition.steps
+            step = addition.last
             if step.purpose is Purpose.TEST and plan.has_tests_like(step):
                 left_out += _left_out([addition], "It runs the tests again, in another way.")
                 continue
@@ -133,7 +134,7 @@ class Search:
         if (limit := int(round(_TIME_ALLOWANCE * tried.seconds, -2))) > Project().gate_timeout_seconds:
             settings["gate_timeout_seconds"] = limit
         skipped = (LeftOut(test, "It needs the internet.") for test in plan.skipped_tests)
-        return Found(plan, settings, (*self.candidates.left_out_of(plan), *left_out, *skipped), tried)
+        return Found(plan, settings, (*self.candidates.ci.left_out_of(plan), *left_out, *skipped), tried)
 
     def _reported(self, tried: TriedPlan) -> TriedPlan:
         ending = "passed" if tried.has_passed else "failed"
@@ -153,7 +154,7 @@ def _is_worth_a_try(plan: Plan, failures: Sequence[TriedPlan]) -> bool:
 
 
 def _left_out(additions: Iterable[Plan], why: str) -> list[LeftOut]:
-    return [LeftOut(addition.steps[0].command, why) for addition in additions]
+    return [LeftOut(addition.last.command, why) for addition in additions]
 
 
 def _described(plan: Plan) -> str:

@@ -6,7 +6,7 @@ from itertools import groupby
 from pathlib import Path
 
 from dispatcher.domain.text import one_line
-from dispatcher.scaffold.candidates import LeftOut
+from dispatcher.scaffold.ci_plans import LeftOut
 from dispatcher.scaffold.detect import DetectedConfig
 from dispatcher.scaffold.lanes import ProposedLane
 from dispatcher.scaffold.plan_runner import TriedPlan

@@ -215,6 +215,14 @@ def test_the_top_of_a_monorepo_runs_each_step_in_its_folder(tmp_path):
     assert whole.setup.startswith("(cd web && npm install) && (cd api && python3 -m venv .venv")
 
 
+def test_the_tests_of_an_example_do_not_stand_in_for_the_projects_own(written):
+    files = {"package.json": '{"scripts": {"test": "jest"}}', "example/package.json": "{}"}
+    _, gate, left_out = written(
+        files | {WORKFLOW: workflow("cd example && npm install && npm run test:page")}
+    )
+    assert gate == ["npm test"] and "npm run test:page" in left_out
+
+
 def test_gitlab_jobs_inherit_what_they_extend(written):
     pipeline = """
         .node: &node

@@ -84,9 +84,7 @@ def init(
     say(first_config.summary(detected, found, path, why_untried))
 
     has_failed = not (skips_trial or why_untried) and (not found or bool(found.failures))
-    with interruptible():
-        is_wanted = has_failed and _is_at_terminal() and typer.confirm("\nRun that now?", default=False)
-    if is_wanted:
+    if has_failed and _agrees("\nHave an engine work out `setup` and the gate now, with `find-setup`?"):
         find_setup(config=path, note=first_config.failures(found.failures) if found else None)
 
 
@@ -100,11 +98,7 @@ def _try(
     from dispatcher.workspace.bubblewrap import NoSandbox
 
     def may_add_host(host: str) -> bool:
-        if not _is_at_terminal():
-            return False
-        question = f"It failed without {host}, which the project's files do not name. Let commands reach it?"
-        with interruptible():
-            return typer.confirm(question, default=False)
+        return _agrees(f"It failed without {host}, which the project's files do not name. Allow that host?")
 
     logger.disable("dispatcher")  # the trial reports its own progress
     try:
@@ -118,6 +112,12 @@ def _try(
         return None, f"Nothing could be tried: {error}"
     finally:
         logger.enable("dispatcher")
+
+
+def _agrees(question: str) -> bool:
+    """Without a terminal nothing is asked, and the answer is no."""
+    with interruptible():
+        return _is_at_terminal() and typer.confirm(question, default=False)
 
 
 def _is_at_terminal() -> bool:

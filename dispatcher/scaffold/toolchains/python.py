@@ -22,6 +22,8 @@ PIP_INSTALL = r"(?:python[\d.]* +-\w*m +)?pip[x3]? +"
 _FOR_TESTS = re.compile(r"(^|[\W_])(test(s|ing)?|pytest|unittests?)([\W_]|$)")
 _FOR_DEVELOPMENT = re.compile(r"(^|[\W_])(dev(elop(ment)?)?|ci)([\W_]|$)")
 _TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_test)\.py$")
+_EXTRAS_SECTION = re.compile(r"\[options\.extras_require\](?:(?!\n\[).)*", re.DOTALL)
+_EXTRA_IN_CODE = re.compile(r"""["'](tests?|testing|dev)["']\]? *[:=] *[\[\w]""")
 _NEWEST_MINOR = 20
 # As CI names a Python for uv, tox or nox. A version after an operator or a letter is that of a package.
 _VERSION = re.compile(r"(?<![\w.=<>~@])3\.(\d{1,2}|x)(?![\w.])")
@@ -117,18 +119,12 @@ class PythonToolchain(Toolchain):
 
     @property
     def extras(self) -> list[str]:
-        declared = self.pyproject.table("project", "optional-dependencies") or self.pyproject.table(
-            "tool", "poetry", "extras"
-        )
-        in_setup_cfg = re.search(r"\[options\.extras_require\]([^[]|\S\[)*", self.files.text("setup.cfg"))
-        setup_py = self.files.text("setup.py")
+        in_setup_cfg = _EXTRAS_SECTION.search(self.files.text("setup.cfg"))
         return [
-            *declared,
+            *self.pyproject.table("project", "optional-dependencies"),
+            *self.pyproject.table("tool", "poetry", "extras"),
             *re.findall(r"(?m)^([\w-]+) *=", in_setup_cfg[0] if in_setup_cfg else ""),
-            *re.findall(
-                r"""["'](tests?|testing|dev)["']\]? *[:=] *[\[\w]""",
-                setup_py if "extras_require" in setup_py else "",
-            ),
+            *_EXTRA_IN_CODE.findall(self.files.text("setup.py")),
         ]
 
     @property
