@@ -35,4 +35,4 @@ def as_it_is(tried: TriedPlan) -> tuple[str, Plan] | None:
 
 
 Remedy = Callable[[TriedPlan], tuple[str, Plan] | None]  # it returns how it differs, and the plan to try
-REMEDIES: tuple[Remedy, ...] = _without_proxy, _without_internet_tests, as_it_is
+FOR_THE_SANDBOX: tuple[Remedy, ...] = _without_proxy, _without_internet_tests

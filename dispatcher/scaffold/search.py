@@ -12,7 +12,7 @@ from dispatcher.scaffold.ci_plans import LeftOut
 from dispatcher.scaffold.plan import Plan
 from dispatcher.scaffold.plan_runner import PlanRunner, TriedPlan
 from dispatcher.scaffold.project_table import project_table
-from dispatcher.scaffold.remedies import REMEDIES, Remedy, as_it_is
+from dispatcher.scaffold.remedies import FOR_THE_SANDBOX, Remedy, as_it_is
 from dispatcher.scaffold.steps import Purpose
 from dispatcher.workspace.missing_settings import MissingSetting
 
@@ -62,7 +62,9 @@ class Search:
             if plan.missing_programs or not _is_worth_a_try(plan, failures):
                 continue
             self.report(f"Trying {_described(plan)}")
-            tried = self._reported(self.runner.conclude(self._run(plan, REMEDIES)))
+            is_repeat = any(each.tests.failed for each in failures)
+            remedies = FOR_THE_SANDBOX if is_repeat else (*FOR_THE_SANDBOX, as_it_is)
+            tried = self._reported(self.runner.conclude(self._run(plan, remedies)))
             if tried.has_passed:
                 return self._with_additions(tried)
             failures.append(tried)
@@ -150,7 +152,7 @@ def _is_worth_a_try(plan: Plan, failures: Sequence[TriedPlan]) -> bool:
         return False
     if any((each.plan.source, each.plan.setup) == (plan.source, plan.setup) for each in red):
         return False  # only a package that another `setup` installs could mend them
-    return not any(one.tests.failed == other.tests.failed for one, other in combinations(red, 2))
+    return not any(one.tests.failed <= other.tests.failed for one, other in combinations(red, 2))
 
 
 def _left_out(additions: Iterable[Plan], why: str) -> list[LeftOut]:
