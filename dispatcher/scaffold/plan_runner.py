@@ -37,10 +37,11 @@ class TriedPlan:
         return self.examination.tests or TestReport(())
 
     @property
-    def nearness(self) -> tuple[bool, int, bool]:
+    def nearness(self) -> tuple[bool, float, bool]:
         """Failing tests come nearer than a gate that tests nothing, and that nearer than a broken `setup`."""
         code = self.examination.gate.code
-        return self.has_passed, len(self.tests.passed) if code else 0, code is not None
+        passed, failed = len(self.tests.passed), len(self.tests.failed)
+        return self.has_passed, passed / (passed + failed) if code and passed else 0, code is not None
 
     @property
     def reason(self) -> str:
