@@ -72,13 +72,13 @@ class Candidates:
 
     def _from_ci(self) -> list[Plan]:
         """Return the first test of each job. The last plan tries one without what CI builds before it."""
-        plans = [plan for plan in self.ci.plans if self._is_of_main_code(plan.last)]
+        plans = [plan for plan in self.ci.plans if self.is_of_main_code(plan.last)]
         tests = [plan for plan in plans if plan.last.purpose is Purpose.TEST]
         tests = tests or [_as_test(plan) for plan in plans if plan.gate.endswith(" check")]
         tests = _distinct(_distinct(tests, lambda plan: plan.source), lambda plan: plan.gate)
         return [*tests[:_MOST_FROM_CI], *(replace(plan, steps=(plan.last,)) for plan in tests[:1])]
 
-    def _is_of_main_code(self, step: Step) -> bool:
+    def is_of_main_code(self, step: Step) -> bool:
         """The tests of an example, or of a web page beside the code, may be added but are no gate alone."""
         if not any(self.files.has(*each.manifests) for each in self._toolchains):
             return True

@@ -113,7 +113,7 @@ class DetectedConfig:
             checkout=checkout,
             needs_copy_from=needs_copy_from,
             state_dir=f"~/{state.relative_to(home)}" if state.is_relative_to(home) else str(state),
-            has_dotenv=(self.root / ".env").is_file(),
+            has_dotenv=(self.folder / ".env").is_file(),
             string=_in_toml,
         )
         return text + "\n"

@@ -20,12 +20,19 @@ class Plan:
     installs: tuple[Step, ...]
     steps: tuple[Step, ...]
     hosts: tuple[str, ...] = ()  # that it has been found to need, beside the registries
+    copies: tuple[str, ...] = ()  # ignored files of the clone that it has been found to need
     is_offline: bool = False  # the gate gets no network, and so no variables for a proxy
     skipped_tests: tuple[str, ...] = ()  # they need the internet
 
     @property
     def last(self) -> Step:
         return self.steps[-1]
+
+    @property
+    def label(self) -> str:
+        """Its last step, as a person is shown it."""
+        place = "" if self.last.folder == self.workdir else f"in {self.last.folder}/: "
+        return place + self.last.command
 
     @property
     def setup(self) -> str | None:
@@ -58,6 +65,9 @@ class Plan:
             (each.folder, each.command) == (step.folder, step.command)
             for each in (*self.installs, *self.steps)
         )
+
+    def has_tests_in(self, folder: str) -> bool:
+        return any(step.purpose is Purpose.TEST and step.folder == folder for step in self.steps)
 
     def has_tests_like(self, step: Step) -> bool:
         """Return whether it has the step's command, but for variables and what it prints."""

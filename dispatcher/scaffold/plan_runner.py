@@ -1,4 +1,4 @@
-"""Running a plan on the base, and giving it the hosts that it turns out to need."""
+"""Running a plan on the base, and giving it the hosts and files that it turns out to need."""
 
 import time
 from collections.abc import Callable
@@ -17,6 +17,7 @@ from dispatcher.scaffold.sandbox_runs import SandboxRuns
 from dispatcher.scaffold.toolchains.contract import Toolchain
 from dispatcher.system.failure_output import likeliest_cause
 from dispatcher.verifier.gate_run import Examination
+from dispatcher.workspace.missing_settings import MissingSetting
 
 _MOST_ROUNDS = 5  # of allowing hosts and running again, since one host may lead to the next
 
@@ -60,13 +61,13 @@ class PlanRunner:
     runs: SandboxRuns
     files: ProjectFiles
     allowed: list[str]  # hosts that the user has given
-    ask_for_host: Callable[[str], bool]
+    ask: Callable[[str], bool]
     report: Callable[[str], None]
     _registries: dict[type[Toolchain], list[str]] = field(default_factory=dict)
     _answers: dict[str, bool] = field(default_factory=dict)
 
     def run(self, plan: Plan, *, may_share: bool = False) -> TriedPlan:
-        """Run it, and again with each refused host that may be added. A host is kept only if it helps.
+        """Run it, and again with each host or file that it lacks and may have. Only what helps is kept.
 
         With `may_share`, the checkout of the last plan will do, and with it whatever that has built.
         """
@@ -74,12 +75,18 @@ class PlanRunner:
             self.runs.close_checkout()
         tried = [self._run_once(plan)]
         while not tried[-1].has_passed and not tried[_MOST_ROUNDS:]:
-            if not (hosts := [host for host in tried[-1].refused if self._may_add(host, plan)]):
+            hosts = [host for host in tried[-1].refused if self._may_reach(host, plan)]
+            wanted = (each for each in self.missing(tried[-1]) if each.key == "copy" and not each.is_guess)
+            copies = [path for each in wanted for path in each.value if self._may_copy(path, plan)]
+            if not (hosts or copies):
                 break
-            self.report(f"  again, with access to {join_names(hosts)}")
-            plan = replace(plan, hosts=(*plan.hosts, *hosts))
+            self.report(f"  again, with {join_names([*hosts, *copies])}")
+            plan = replace(plan, hosts=(*plan.hosts, *hosts), copies=(*plan.copies, *copies))
             tried.append(self._run_once(plan))
         return replace(tried[-1], plan=max(tried, key=lambda each: each.nearness).plan)
+
+    def missing(self, failed: TriedPlan) -> list[MissingSetting]:
+        return self.runs.missing_from(self.settings(failed.plan), failed.examination, failed.refused)
 
     def conclude(self, tried: TriedPlan) -> TriedPlan:
         """Put a plan that has been run to the rest of the trial."""
@@ -99,10 +106,20 @@ class PlanRunner:
         examination, refused = self.runs.gate(settings)
         return TriedPlan(plan, examination, time.monotonic() - started, tuple(refused))
 
-    def _may_add(self, host: str, plan: Plan) -> bool:
-        if host not in self._answers:
-            self._answers[host] = host in named_hosts(self.files, plan.toolchains) or self.ask_for_host(host)
-        return self._answers[host] and host not in plan.hosts
+    def _may_reach(self, host: str, plan: Plan) -> bool:
+        question = f"It failed without {host}, which the project's files do not name. Allow that host?"
+        return host not in plan.hosts and (
+            host in named_hosts(self.files, plan.toolchains) or self._agrees(question)
+        )
+
+    def _may_copy(self, path: str, plan: Plan) -> bool:
+        question = f"It seems to need your {path}. Copy that into each checkout, where an agent can read it?"
+        return path not in plan.copies and self._agrees(question)
+
+    def _agrees(self, question: str) -> bool:
+        if question not in self._answers:
+            self._answers[question] = self.ask(question)
+        return self._answers[question]
 
     def _registry_of(self, toolchain: Toolchain, plan: Plan) -> list[str]:
         """Return the hosts that the user's own tool goes to for a package."""

@@ -24,6 +24,7 @@ def project_table(plan: Plan, files: ProjectFiles, hosts: Iterable[str]) -> dict
         "setup": plan.setup,
         "setup_inputs": toolchains[0].setup_inputs if toolchains and is_reusable else [],
         "env": env,
+        "copy": list(plan.copies),
         "network": sorted({*access.network, *hosts, *plan.hosts}),
         "readable": access.readable,
     }

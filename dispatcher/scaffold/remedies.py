@@ -25,7 +25,12 @@ def _without_proxy(tried: TriedPlan) -> tuple[str, Plan] | None:
 def _without_internet_tests(tried: TriedPlan) -> tuple[str, Plan] | None:
     """Any other failing test stays in the gate, since an item may be meant to fix it."""
     tests = tuple(each.name for each in tried.tests.outcomes if _NO_INTERNET.search(each.message))
-    if tests[_MOST_SKIPPED:] or not any(each.env_to_skip(tests) for each in tried.plan.toolchains):
+    would_skip_others = any(name.startswith(tests) for name in tried.tests.passed)  # pytest goes by prefix
+    if (
+        would_skip_others
+        or tests[_MOST_SKIPPED:]
+        or not any(each.env_to_skip(tests) for each in tried.plan.toolchains)
+    ):
         return None
     return "without the tests that need the internet", replace(tried.plan, skipped_tests=tests)
 

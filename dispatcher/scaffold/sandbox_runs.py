@@ -108,7 +108,9 @@ class SandboxRuns:
         workspace = self._workspace
         name, folder = workspace.mirror.name, workspace.mirror.project.copy_from
         project = validated(Project, {**self._repository, **settings}, f"projects.{name}", folder=folder)
-        return replace(workspace, mirror=Mirror(workspace.state_dir, name, project))
+        return replace(
+            workspace, mirror=Mirror(workspace.state_dir, name, project), redact=Redactor.of(project)
+        )
 
     def close_checkout(self) -> None:
         self._open = None

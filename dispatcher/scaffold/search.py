@@ -30,7 +30,7 @@ class Found:
     settings: dict[str, Any]
     left_out: tuple[LeftOut, ...]
     tried: TriedPlan | None = None
-    failures: tuple[TriedPlan, ...] = ()  # of every plan, if none has passed
+    failures: tuple[TriedPlan, ...] = ()  # of every plan, unless this one has passed
     missing: tuple[MissingSetting, ...] = ()  # what this one may then lack
 
 
@@ -64,79 +64,96 @@ class Search:
             self.report(f"Trying {_described(plan)}")
             is_repeat = any(each.tests.failed for each in failures)
             remedies = FOR_THE_SANDBOX if is_repeat else (*FOR_THE_SANDBOX, as_it_is)
-            tried = self._reported(self.runner.conclude(self._run(plan, remedies)))
+            tried = self._run(plan, remedies, conclude=True)
             if tried.has_passed:
-                return self._with_additions(tried)
+                return self._completed(tried, [])
             failures.append(tried)
-        return self._nearest(failures) if failures else None
+        return self._completed(max(failures, key=lambda each: each.nearness), failures) if failures else None
 
-    def _run(self, plan: Plan, remedies: Iterable[Remedy]) -> TriedPlan:
+    def _run(self, plan: Plan, remedies: Iterable[Remedy], *, conclude: bool = False) -> TriedPlan:
         """Run it in a clean checkout, and keep each remedy with which fewer tests fail."""
-        tried = self.runner.run(plan)
+
+        def run(plan: Plan) -> TriedPlan:
+            tried = self.runner.run(plan)
+            return self._reported(self.runner.conclude(tried) if conclude else tried)
+
+        tried = run(plan)
         for remedy in remedies:
-            if not tried.has_passed and (change := remedy(tried)):
-                self._reported(tried)
+            if tried.examination.gate.code and (change := remedy(tried)):
                 self.report(f"  again, {change[0]}")
-                again = self.runner.run(change[1])
-                has_lost_tests = tried.tests.passed - again.tests.passed - again.tests.failed
-                if not has_lost_tests and (
-                    again.has_passed or 0 < len(again.tests.failed) < len(tried.tests.failed)
-                ):
+                again = run(change[1])
+                if again.has_passed or 0 < len(again.tests.failed) < len(tried.tests.failed):
                     tried = again
         return tried
 
-    def _with_additions(self, tests: TriedPlan) -> Found:
-        """Each addition is tried by itself in the checkout of the tests, and then all in a clean one."""
+    def _completed(self, tests: TriedPlan, failures: list[TriedPlan]) -> Found:
+        """Add the other steps that pass. A red base gets its linters too, since its tests may be mended."""
         additions = self.candidates.to_add(tests.plan)
-        left_out = _left_out(additions[_MOST_ADDITIONS:], _NOT_TRIED)
+        most = 0 if tests.examination.gate.code is None else _MOST_ADDITIONS
+        left_out = _left_out(additions[most:], _NOT_TRIED)
         plan, known_tests = tests.plan, tests.tests.passed
         added = []
-        for addition in additions[:_MOST_ADDITIONS]:
+        for addition in additions[:most]:
             step = addition.last
-            if step.purpose is Purpose.TEST and plan.has_tests_like(step):
-                left_out += _left_out([addition], "It runs the tests again, in another way.")
+            is_test = step.purpose is Purpose.TEST
+            # Without it, the gate would pass any change to that folder.
+            is_needed = (
+                is_test and self.candidates.is_of_main_code(step) and not plan.has_tests_in(step.folder)
+            )
+            if is_test and not is_needed and (failures or plan.has_tests_like(step)):
+                left_out += _left_out(
+                    [addition], _NOT_TRIED if failures else "It runs the tests in another way."
+                )
                 continue
-            self.report(f"Trying also, from {addition.source}:\n  {step.command}")
+            self.report(f"Trying also, from {addition.source}:\n  {addition.label}")
             tried = self._reported(self._run_beside(plan, addition))
-            if not tried.has_passed:
+            if not (tried.has_passed or is_needed):
                 left_out += _left_out([addition], f"On the base, {tried.reason}.")
-            elif step.purpose is Purpose.TEST and tried.tests.passed and tried.tests.passed <= known_tests:
+            elif is_test and not is_needed and tried.tests.passed and tried.tests.passed <= known_tests:
                 left_out += _left_out([addition], "It runs the same tests again.")
             else:
                 known_tests |= tried.tests.passed
-                plan = replace(plan.adding(tried.plan), hosts=tried.plan.hosts)
+                plan = replace(plan.adding(tried.plan), hosts=tried.plan.hosts, copies=tried.plan.copies)
                 added.append(addition)
-        if not added:
-            return self._found(tests, left_out)
+                if not tried.has_passed:
+                    tests, failures = tried, [*failures, tried]
+        if failures or not added:
+            return self._found(replace(tests, plan=plan), left_out, failures)
         self.report("Trying all of those together, in a clean checkout.")
-        together = self._reported(self._run(plan, [as_it_is]))
+        together = self._run(plan, [as_it_is])
         if together.has_passed:
-            return self._found(replace(together, examination=tests.examination), left_out)
+            reason = tests.reason.replace(tests.tests.headline, together.tests.headline)
+            return self._found(
+                replace(together, examination=replace(together.examination, reason=reason)), left_out
+            )
+        if any(
+            not tests.plan.has_tests_in(each.last.folder)
+            for each in added
+            if each.last.purpose is Purpose.TEST
+        ):
+            return self._found(together, left_out, [together])
         why = f"It passes alone, but with the other steps {together.reason}."
         return self._found(tests, left_out + _left_out(added, why))
 
     def _run_beside(self, plan: Plan, addition: Plan) -> TriedPlan:
-        """Run one more step after the plan's `setup`, and if it fails, with its job's installs too."""
+        """Run one more step after the plan's `setup`, and if that will not do, with its job's installs."""
         alone = replace(plan, steps=addition.steps)
         with_installs = replace(plan.adding(addition), steps=addition.steps)
-        tried = self.runner.run(alone, may_share=True)
-        if tried.has_passed or tried.refused or with_installs.setup == alone.setup:
-            return tried
+        if with_installs.setup != alone.setup and addition.last.folder == plan.last.folder:
+            tried = self.runner.run(alone, may_share=True)
+            if tried.has_passed or tried.refused:
+                return tried
         return self.runner.run(with_installs, may_share=True)
 
-    def _nearest(self, failures: Sequence[TriedPlan]) -> Found:
-        nearest = max(failures, key=lambda each: each.nearness)
-        found = self._found(nearest, _left_out(self.candidates.to_add(nearest.plan), _NOT_TRIED))
-        missing = self.runner.runs.missing_from(found.settings, nearest.examination, nearest.refused)
-        return replace(found, failures=tuple(failures), missing=tuple(missing))
-
-    def _found(self, tried: TriedPlan, left_out: list[LeftOut]) -> Found:
+    def _found(self, tried: TriedPlan, left_out: list[LeftOut], failures: Sequence[TriedPlan] = ()) -> Found:
         plan = tried.plan
         settings = self.runner.settings(plan)
         if (limit := int(round(_TIME_ALLOWANCE * tried.seconds, -2))) > Project().gate_timeout_seconds:
             settings["gate_timeout_seconds"] = limit
         skipped = (LeftOut(test, "It needs the internet.") for test in plan.skipped_tests)
-        return Found(plan, settings, (*self.candidates.ci.left_out_of(plan), *left_out, *skipped), tried)
+        left_out = [*self.candidates.ci.left_out_of(plan), *left_out, *skipped]
+        missing = self.runner.missing(tried) if failures else []
+        return Found(plan, settings, tuple(left_out), tried, tuple(failures), tuple(missing))
 
     def _reported(self, tried: TriedPlan) -> TriedPlan:
         ending = "passed" if tried.has_passed else "failed"
@@ -156,7 +173,7 @@ def _is_worth_a_try(plan: Plan, failures: Sequence[TriedPlan]) -> bool:
 
 
 def _left_out(additions: Iterable[Plan], why: str) -> list[LeftOut]:
-    return [LeftOut(addition.last.command, why) for addition in additions]
+    return [LeftOut(addition.label, why) for addition in additions]
 
 
 def _described(plan: Plan) -> str:

@@ -76,7 +76,9 @@ def _notes_on_trial(detected: DetectedConfig, found: Found | None) -> Iterator[s
         output = (tests.failure_text if tests else "") or tried.examination.gate.output
         yield f"No candidate passed the trial. This one came nearest, but {tried.reason}."
         yield textwrap.indent(excerpt(output), "    ")
-        yield from (f"{each.reason}\n    {each.line}" for each in found.missing)
+        yield from (
+            f"{each.reason} In [projects.{detected.name}], set:\n    {each.line}" for each in found.missing
+        )
     if folders := detected.subprojects:
         yield f"These folders are projects of their own, and `init` can be run in each: {', '.join(folders)}"
     if tried or not found:

@@ -134,7 +134,7 @@ def _revision(mirror: Mirror, run: NewRun, last: RunRecord, plans: Sequence[RunP
     if not merge.is_clean:  # then the run's own commit is the merge, and no commit has markers
         return Revision(branch, tip, (tip, base))
     trailers = render("trailers", plan=replace(last.plan, run_id=run.id))
-    message = f"Merge {run.base_branch} into {branch}\n\n{trailers}\n"
+    message = f"Merge {run.base_branch} into the work so far\n\n{trailers}\n"
     commit = mirror.commit(merge.tree, (tip, base), message, f"{run.id}/merges/base", run.author)
     return Revision(branch, tip, (commit,))
 

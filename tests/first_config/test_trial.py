@@ -101,11 +101,11 @@ def test_a_check_that_passes_only_after_the_tests_is_left_out(app, init):
 
 def test_on_a_red_base_the_nearest_candidate_is_written_and_its_failure_is_shown(app, init):
     failing = TEST + "    def test_later(self):\n        self.fail('not yet')\n"
-    commit(app.repo, CALC | {"test_calc.py": failing} | makefile(test="no-such-runner"))
+    commit(app.repo, CALC | {"test_calc.py": failing} | makefile(test="no-such-runner", lint="true"))
 
     written = init()
 
-    assert written.project["gate"] == UNITTEST
+    assert written.project["gate"] == f"make lint\n{UNITTEST}\n"
     assert all(
         text in written.said for text in ("No candidate passed", "test_later", "not yet", "find-setup")
     )
@@ -130,13 +130,29 @@ def test_online():
     assert "It needs the internet.\n    test_calc.py::test_online" in written.said
 
 
-def test_an_ignored_file_that_the_tests_need_is_named_with_its_line(app, init):
+@pytest.mark.parametrize("typed", [None, "y\n"])
+def test_an_ignored_file_that_the_tests_need_is_copied_only_if_the_user_agrees(app, init, typed):
     commit(
         app.repo,
         CALC | {".gitignore": ".env.local\n", "calc.py": "ANSWER = int(open('.env.local').read())\n"},
     )
     (app.repo / ".env.local").write_text("42")
-    assert 'copy = [".env.local"]' in init().said
+    written = init(typed=typed)
+    assert written.project.get("copy") == ([".env.local"] if typed else None)
+    assert ("1 test passed" if typed else 'copy = [".env.local"]') in written.said
+
+
+def test_the_top_of_a_monorepo_keeps_the_tests_of_each_folder_though_some_fail(app, init):
+    files = {f"{folder}/{name}": text for folder in ("web", "api") for name, text in CALC.items()}
+    commit(
+        app.repo,
+        files | {"api/calc.py": "ANSWER = 0\n"} | ci(f"cd web && {UNITTEST}", f"cd api && {UNITTEST}"),
+    )
+
+    written = init()
+
+    assert written.project["gate"] == f"(cd web && {UNITTEST})\n(cd api && {UNITTEST})\n"
+    assert "No candidate passed" in written.said and "api/test_calc.py" in written.said
 
 
 def test_without_a_trial_nothing_of_the_project_runs(app, init, index):

@@ -220,7 +220,7 @@ def test_the_tests_of_an_example_do_not_stand_in_for_the_projects_own(written):
     _, gate, left_out = written(
         files | {WORKFLOW: workflow("cd example && npm install && npm run test:page")}
     )
-    assert gate == ["npm test"] and "npm run test:page" in left_out
+    assert gate == ["npm test"] and "in example/: npm run test:page" in left_out
 
 
 def test_gitlab_jobs_inherit_what_they_extend(written):

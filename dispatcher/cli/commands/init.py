@@ -84,7 +84,12 @@ def init(
     say(first_config.summary(detected, found, path, why_untried))
 
     has_failed = not (skips_trial or why_untried) and (not found or bool(found.failures))
-    if has_failed and _agrees("\nHave an engine work out `setup` and the gate now, with `find-setup`?"):
+    can_run = detected.lane.model or detected.lane.engine != "native"
+    if (
+        has_failed
+        and can_run
+        and _agrees("\nHave an engine work out `setup` and the gate now, with `find-setup`?")
+    ):
         find_setup(config=path, note=first_config.failures(found.failures) if found else None)
 
 
@@ -97,14 +102,11 @@ def _try(
     from dispatcher.scaffold.search import Search
     from dispatcher.workspace.bubblewrap import NoSandbox
 
-    def may_add_host(host: str) -> bool:
-        return _agrees(f"It failed without {host}, which the project's files do not name. Allow that host?")
-
     logger.disable("dispatcher")  # the trial reports its own progress
     try:
         state_dir = StateDir(detected.state_dir)
         with sandbox_runs(state_dir, path, detected.name, detected.location, Signals().stop) as runs:
-            runner = PlanRunner(runs, detected.files, allowed, may_add_host, tell)
+            runner = PlanRunner(runs, detected.files, allowed, _agrees, tell)
             return Search(candidates, runner, tell).find(), None
     except NoSandbox as error:
         return None, f"Agents run in a sandbox, so nothing was tried, and nothing will run yet: {error}."

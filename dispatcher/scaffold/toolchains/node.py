@@ -10,7 +10,7 @@ from dispatcher.scaffold.toolchains.contract import Toolchain
 
 _TEST_SCRIPTS = "test", "test:unit", "test:ci", "unit"
 _CHECK_SCRIPTS = "lint", "typecheck", "type-check", "format:check"
-_WATCHES = re.compile("react-scripts|craco|--watch")
+_WATCHES = re.compile(r"react-scripts|craco|--watch|vitest(?!.*\brun\b)")
 
 
 class NodeToolchain(Toolchain):
