@@ -1,5 +1,6 @@
 """`retry`: sending an item back to the queue, with a note or comments on its lines."""
 
+import posixpath
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -104,6 +105,9 @@ def _with_excerpt(
     mirror = context.mirror_for(latest)
     quick_fetch([mirror], stop)  # the branch as it was last fetched will do
     work = mirror.branches().get(latest.branch or "", latest.ending.commit or latest.plan.base)
+    in_workdir = posixpath.join(latest.plan.criterion.workdir, comment.path or "")
+    if not mirror.tracks(work, comment.path or "") and mirror.tracks(work, in_workdir):
+        comment = replace(comment, path=in_workdir)
     if not (excerpt := excerpt_at(mirror, work, comment)):
         where = latest.branch or latest.plan.base_branch
         has_file = any(entry.path == comment.path for entry in mirror.entries(work))

@@ -122,3 +122,12 @@ def test_fixtures_are_mined_from_the_commits_of_the_folder_alone(app):
     assert ([each["commit"] for each in mined["fixtures"]], mined["skipped"]) == ([fix], [])
     (task,) = (app.root / "repo-services-api-fixtures").glob("*/task.toml")
     assert "rm -f -- tests/old.sh" in task.read_text()
+
+
+def test_a_comment_may_name_its_file_from_the_folder(app):
+    commit(app.repo, {f"{API}/notes.txt": "the line in question\n"})
+    app.night(f"{FIX}; finish done Fixed")
+    app.cli("retry", "1", "--comment", "notes.txt:1:Mend this")
+    app.agent('cp "$DISPATCHER_BRIEF" "$ROOT/brief"; echo >> notes.txt; finish done Mended')
+    app.run()
+    assert f"{API}/notes.txt" in (app.root / "brief").read_text()
