@@ -49,7 +49,7 @@ def test_init_with_no_terminal_keeps_to_the_checkout_and_names_the_other_choice(
 def test_init_asks_at_a_terminal(app, clone, answer, repo):
     ours, theirs = os.openpty()
     os.write(ours, answer)
-    app.cli("init", "--gate", "true", cwd=clone, stdout=theirs, preexec_fn=lambda: os.dup2(theirs, 0))
+    app.cli("init", "--no-trial", cwd=clone, stdout=theirs, preexec_fn=lambda: os.dup2(theirs, 0))
     os.close(ours), os.close(theirs)
     assert clone / written(clone)["repo"] == app.root / repo
 
