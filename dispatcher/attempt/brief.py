@@ -112,7 +112,7 @@ def build_brief(job: Job, state: AttemptState, text: str) -> Brief:
 
 def _example_subjects(job: Job) -> list[str]:
     plan = job.plan
-    subjects = dict.fromkeys(recent_subjects(job.mirror.git, plan.stacked_on or plan.base))
+    subjects = dict.fromkeys(recent_subjects(job.mirror.path, plan.stacked_on or plan.base))
     examples = [each for each in subjects if is_allowed(plan.commit_pattern, each) and not is_automatic(each)]
     return examples[:_MAX_SUBJECTS_SHOWN]
 

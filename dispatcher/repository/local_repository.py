@@ -55,7 +55,7 @@ class LocalRepository:
         """
         refs = f"refs/heads/{branch}", f"refs/remotes/*/{branch}"
         tip = self._git("for-each-ref", "--count=1", "--format=%(objectname)", *refs)
-        return recent_subjects(self._git, tip) if tip else []
+        return list(recent_subjects(self.paths.git_dir, tip)) if tip else []
 
     def remotes(self) -> list[Remote]:
         """Return its remotes, origin first. Only the clone's own `insteadOf` rules are applied to a URL."""
