@@ -127,9 +127,10 @@ class RunBudget:
         share, limit = budget.cap.nearest_limit(budget.spent, budget.requests)
         if share < _NEARLY_SPENT_SHARE:
             return limit
-        margin = _priced(Usage(0, _SHORTEST_USEFUL_REPLY), self.spending.accounts[0].prices())
-        # If two more requests like the last would not fit, the next one is the last.
+        # If two more requests would not fit, the next one is the last. Each is longer than the one before.
         last = self.spending.last_request
+        growth = Usage(last.input_tokens // 4, _SHORTEST_USEFUL_REPLY)
+        margin = _priced(growth, self.spending.accounts[0].prices())
         return budget.cap.reached(budget.spent + last + last + margin)
 
     def limit_reached(self, account: LaneAccount | None = None) -> Failed | Canceled | None:

@@ -74,7 +74,8 @@ def _is_cancelled(ledger: Ledger, item_id: str) -> bool:
 
 
 def _redeliver(context: Context, record: RunRecord, stop: ShouldStop) -> RunRecord:
-    if context.state_dir.clean_checkout(record.plan.run_id).exists():  # the worker died during a cross-check
+    checkouts = context.state_dir.checkouts_beside(record.plan.run_id)
+    if any(folder.exists() for folder in checkouts):  # the worker died during a cross-check
         _clean_up(workspace_for(context, record))
     return deliver(context, record.plan.run_id, stop)
 
