@@ -82,7 +82,9 @@ class Search:
             if tried.examination.gate.code and (change := remedy(tried)):
                 self.report(f"  again, {change[0]}")
                 again = run(change[1])
-                if again.has_passed or 0 < len(again.tests.failed) < len(tried.tests.failed):
+                if again.has_passed or (
+                    again.tests.passed and len(again.tests.failed) < len(tried.tests.failed)
+                ):
                     tried = again
         return tried
 
