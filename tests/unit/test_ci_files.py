@@ -150,6 +150,12 @@ def test_a_script_gives_commands_that_each_mean_what_they_meant_in_it(written, s
     assert written(NODE | {WORKFLOW: workflow("npm ci", script)})[1] == gate
 
 
+def test_a_tool_that_ci_installs_for_its_user_goes_into_the_projects_environment(tmp_path):
+    steps = "uv tool install --python-preference only-managed tox --with tox-uv", "tox"
+    first = Candidates(project_files(tmp_path, PYTHON | {WORKFLOW: workflow(*steps)})).for_tests[0]
+    assert first.setup == "uv venv && uv pip install tox tox-uv"
+
+
 def test_only_the_version_of_the_interpreter_is_replaced(written):
     steps = "pip install -e .", "mypy --python-version 3.1 src/package", "pytest"
     assert written(PYTHON | {WORKFLOW: workflow(*steps)})[1][1:] == list(steps[1:])

@@ -6,6 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from dispatcher.scaffold.toolchains.python import PIP_INSTALL, PythonToolchain, for_tests, options
 
+# A tool and its plug-ins go into the project's environment, with the Python that is installed.
+_ONLY_FOR_CI = re.compile(r" (--system|--with(?= )|--managed-python|--python-preference[ =]\S+)")
+
 
 class Uv(PythonToolchain):
     program = "uv"
@@ -52,7 +55,7 @@ class Uv(PythonToolchain):
     def setup_from(self, installs: Sequence[str]) -> list[str]:
         commands: list[str] = []
         for install in installs:
-            command = re.sub(f"^({PIP_INSTALL}|uv tool )", "uv pip ", install).replace(" --system", "")
+            command = re.sub(f"^({PIP_INSTALL}|uv tool )", "uv pip ", _ONLY_FOR_CI.sub("", install))
             if command.startswith("uv sync") and commands:  # or it would remove what is there
                 command += " --inexact"
             elif not (commands or command.startswith(("uv sync", "uv venv"))):
