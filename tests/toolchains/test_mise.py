@@ -21,6 +21,8 @@ def mise(app, *arguments, folder=""):
 @pytest.fixture
 def app(app):
     """Mise has two versions of a `node` that prints its version. One is only linked."""
+    app.sandboxed()
+    app.project["gate"] = "true"
     home = Path.home()
     put(home, {".local/share/mise/installs/node/20.1.0/bin/node": "#!/bin/sh\necho 20.1.0"})
     put(home, {"built/node/bin/node": "#!/bin/sh\necho 18.1.0", "built/node/lib/a": ""})
