@@ -14,7 +14,7 @@ def test_the_brief_has_an_outline_and_says_how_to_use_what_setup_made(app):
     app.run(bash(FIX), finish())
     for words in (
         "src/pkg/ (60 files)",
-        "tests/check.txt",
+        "tests/ (1 file)",
         "has already run",
         ".venv/bin/python",
         "commit message",

@@ -174,7 +174,7 @@ def test_doctor_tries_everything_changes_nothing_and_says_what_will_run(app):
         ("lane", {"api_key_env": "OLD_KEY"}, "lane local", "401"),
         ("lane", {"api_key_env": "UNSET_KEY"}, "lane local", "not set"),
         ("project", {"base": "mian"}, "fetch quiz", "main?"),
-        ("project", {"setup": "touch ../beside"}, "setup quiz", "`writable`"),
+        ("project", {"setup": "touch ../beside"}, "setup quiz", "Read-only file system"),
         ("project", {"gate": "no-such-runner"}, "gate quiz", "not found"),
         ("settings", {"min_free_mb": 10**9}, "disk", "min_free_mb"),
     ],
