@@ -32,7 +32,7 @@ def check(
     """Yield a check of the untouched tree, and then one of each patch in solutions/."""
     patches = fixture.patches
     with (
-        TemporaryDirectory(prefix="dispatcher-check-") as folder,
+        TemporaryDirectory(prefix="dispatcher-check-", ignore_cleanup_errors=True) as folder,
         eval_settings.trial_env(fixture, Path(folder)) as trial_env,
     ):
         base = trial_env.base(stop)

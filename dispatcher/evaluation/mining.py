@@ -54,7 +54,7 @@ def mine(
 
     Merge commits are left out, since the commits that they merge are looked at one by one.
     """
-    with TemporaryDirectory(prefix="dispatcher-mine-") as scratch:
+    with TemporaryDirectory(prefix="dispatcher-mine-", ignore_cleanup_errors=True) as scratch:
         state_dir = StateDir(Path(scratch))
         state_dir.create()
         mirror = Mirror(state_dir, "mined", project.model_copy(update={"lfs": "pointers"}))

@@ -92,4 +92,5 @@ def test_each_tool_for_javascript(app, init, index, tool, setup):
     if tool != "npm":
         app.env["PATH"] = f"{folder_of(tool)}:{os.environ['PATH']}"
     (Path.home() / ".npmrc").write_text(f"registry={index.url}\naudit=false\nupdate-notifier=false\n")
-    check(app, init, index, NODE, f"{tool} install", setup)
+    own_cache = f"YARN_CACHE_FOLDER={app.root}/yarn"  # root's is not in the home folder
+    check(app, init, index, NODE, f"{own_cache} {tool} install", setup)
