@@ -127,8 +127,8 @@ class PlanRunner:
             return self._registries[type(toolchain)]
         hosts = self._registries[type(toolchain)] = []
         for _ in range(_MOST_ROUNDS):
-            table = project_table(plan, self.files, hosts)
-            settings = {key: table[key] for key in ("env", "network", "readable") if key in table}
+            table = project_table(replace(plan, is_offline=False), self.files, hosts)
+            settings = {key: value for key, value in table.items() if not key.startswith("setup")}
             refused = set(self.runs.hosts_reached_for(toolchain.probe, settings)).difference(hosts)
             if not refused:
                 break
