@@ -1,0 +1,124 @@
+"""Issues, with their labels, comments and blockers."""
+
+from datetime import UTC, datetime
+
+from tests.support.fakes.github.api import REPO, Api
+from tests.support.fakes.server import Answer, route
+
+
+class Issues(Api):
+    def __init__(self):
+        super().__init__()
+        self.issues, self.comments, self.blockers = {}, {}, {}
+
+    def issue(self, user="maintainer", **fields):
+        number = str(len(self.issues) + 1)
+        usual = {
+            "title": "Fix the answer",
+            "body": None,
+            "state": "open",
+            "labels": ["dispatcher"],
+            "assignees": [],
+        }
+        self.issues[number] = self._written(
+            user, number=int(number), created_at=datetime.now(UTC).isoformat(), **usual | fields
+        )
+        return number
+
+    def say(self, number, body, user="maintainer"):
+        self.comments.setdefault(number, []).append(comment := self._written(user, body=body))
+        return comment
+
+    def _find(self, number):
+        if number not in self.issues:
+            raise Answer(404, {"message": "Not Found"})
+        return self.issues[number]
+
+    def _shown(self, issue):
+        blockers = [self.issues[number] for number in self.blockers.get(str(issue["number"]), ())]
+        summary = {
+            "blocked_by": sum(b["state"] == "open" for b in blockers),
+            "total_blocked_by": len(blockers),
+        }
+        return {
+            **issue,
+            "labels": [{"name": name} for name in issue["labels"]],
+            "issue_dependencies_summary": summary,
+        }
+
+    @route("GET", f"{REPO}/issues")
+    def list_issues(self, request):
+        state, label = request.query.get("state", "open"), request.query["labels"]
+        found = [i for i in self.issues.values() if state in ("all", i["state"]) and label in i["labels"]]
+        return self._paged(
+            request, found if request.query.get("direction") == "asc" else found[::-1], self._shown
+        )
+
+    @route("POST", f"{REPO}/issues")
+    def create_issue(self, request):
+        return Answer(201, self._shown(self.issues[self.issue("robot", **{"labels": []} | request.body)]))
+
+    @route("GET", rf"{REPO}/issues/(\d+)")
+    def get_issue(self, request, number):
+        return self._conditional(request, self._shown(self._find(number)))
+
+    @route("PATCH", rf"{REPO}/issues/(\d+)")
+    def update_issue(self, request, number):
+        if len(request.body.get("body", "")) > 65_536:
+            raise Answer(422, {"message": "Body is too long"})
+        self._find(number).update(request.body)
+        return self._shown(self.issues[number])
+
+    @route("POST", rf"{REPO}/issues/(\d+)/labels")
+    def add_labels(self, request, number):
+        labels = self._find(number)["labels"]
+        labels += [name for name in request.body["labels"] if name not in labels and self.can_push]
+        return self._shown(self.issues[number])["labels"]
+
+    @route("DELETE", rf"{REPO}/issues/(\d+)/labels/([^/]+)")
+    def remove_label(self, request, number, name):
+        if name not in self._find(number)["labels"]:
+            raise Answer(404, {"message": "Label does not exist"})
+        self.issues[number]["labels"].remove(name)
+        return []
+
+    @route("GET", rf"{REPO}/issues/(\d+)/comments")
+    def list_comments(self, request, number):
+        self._find(number)
+        return self._paged(request, self.comments.get(number, []))
+
+    @route("POST", rf"{REPO}/issues/(\d+)/comments")
+    def create_comment(self, request, number):
+        if len(request.body["body"]) > 65_536:
+            raise Answer(422, {"message": "Body is too long"})
+        return Answer(201, self.say(number, request.body["body"], self.account))
+
+    @route("PATCH", rf"{REPO}/issues/comments/(\d+)")
+    def update_comment(self, request, comment_id):
+        comment = next(
+            c for comments in self.comments.values() for c in comments if c["id"] == int(comment_id)
+        )
+        comment.update(request.body)
+        return comment
+
+    @route("GET", rf"{REPO}/issues/(\d+)/dependencies/blocked_by")
+    def list_blockers(self, request, number):
+        return self._paged(
+            request, [self.issues[other] for other in self.blockers.get(number, ())], self._shown
+        )
+
+    @route("POST", rf"{REPO}/issues/(\d+)/dependencies/blocked_by")
+    def add_blocker(self, request, number):
+        (other,) = (key for key, issue in self.issues.items() if issue["id"] == request.body["issue_id"])
+        if other in self.blockers.get(number, ()):
+            raise Answer(422, {"message": "Validation failed: Target issue has already been taken"})
+        self.blockers[number] = [*self.blockers.get(number, ()), other]
+        return Answer(201, {})
+
+    @route("DELETE", rf"{REPO}/issues/(\d+)/dependencies/blocked_by/(\d+)")
+    def remove_blocker(self, request, number, issue_id):
+        rest = [other for other in self.blockers[number] if self.issues[other]["id"] != int(issue_id)]
+        if len(rest) == len(self.blockers[number]):
+            raise Answer(404, {"message": "Not Found"})
+        self.blockers[number] = rest
+        return self._shown(self.issues[number])
