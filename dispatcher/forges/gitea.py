@@ -1,10 +1,8 @@
 """Pull requests on Gitea, and on Forgejo, which has the same API."""
 
-from collections.abc import Iterator
-from typing import Any
-
 from dispatcher.domain.feedback import Feedback
 from dispatcher.forges.rest import RestForge, failed_status, reading
+from dispatcher.forges.reviews import GiteaReviews
 from dispatcher.trackers.gitea_api import GiteaRepository
 from dispatcher.trackers.http import HttpStatusError
 
@@ -20,8 +18,7 @@ class GiteaForge(RestForge):
     )
     client_type = GiteaRepository
     write_interval = 0
-    requests_changes = "REQUEST_CHANGES"
-    comments = "COMMENT"
+    reviews_type = GiteaReviews
 
     def failed_checks(self, commit: str) -> list[Feedback]:
         with reading(self.access):
@@ -36,14 +33,3 @@ class GiteaForge(RestForge):
     def _can_never_open(self, error: HttpStatusError) -> bool:
         """A 404 may pass, since Gitea learns of a new branch a moment after its push."""
         return error.status == 422
-
-    def _is_writer(self, record: Any) -> bool:
-        """Gitea marks a writer's request for changes as official, which any token may read."""
-        return bool(
-            record.get("official") and record["state"] == self.requests_changes
-        ) or super()._is_writer(record)
-
-    def _line_comments(self, number: str, review: Any) -> Iterator[tuple[Any, int | None]]:
-        if review["comments_count"]:
-            for comment in self._repo.each(f"/pulls/{number}/reviews/{review['id']}/comments"):
-                yield comment, comment["position"] or None

@@ -1,10 +1,10 @@
 """Pull requests on GitHub and GitHub Enterprise."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from dispatcher.domain.feedback import Feedback, FeedbackKind
 from dispatcher.forges.rest import RestForge, failed_status, reading
+from dispatcher.forges.reviews import GitHubReviews
 from dispatcher.trackers.github_api import Repository
 from dispatcher.trackers.http import HttpStatusError
 
@@ -16,8 +16,7 @@ class GitHubForge(RestForge):
     default_token_env = "GITHUB_TOKEN"
     client_type = Repository
     write_interval = 1  # as GitHub asks
-    requests_changes = "CHANGES_REQUESTED"
-    comments = "COMMENTED"
+    reviews_type = GitHubReviews
 
     @classmethod
     def git_hosts(cls, api_host: str) -> set[str]:
@@ -47,9 +46,3 @@ class GitHubForge(RestForge):
     def _can_never_open(self, error: HttpStatusError) -> bool:
         """For example, the plan has no drafts, or the branch is not there."""
         return error.status == 422 and "already exists" not in error.body
-
-    def _line_comments(self, number: str, review: Any) -> Iterator[tuple[Any, int | None]]:
-        """Only the listing of all comments has their lines. `original_line` is in the review's commit."""
-        for comment in self._repo.each(f"/pulls/{number}/comments"):
-            if comment["pull_request_review_id"] == review["id"]:
-                yield comment, None if comment.get("side") == "LEFT" else comment.get("original_line")

@@ -11,6 +11,7 @@ from dispatcher.domain.item import Comment
 from dispatcher.domain.text import clip, strip_controls
 from dispatcher.errors import Impossible
 from dispatcher.forges.contract import Forge, ForgeAccess, PullRequest, PullRequestState, Review
+from dispatcher.forges.reviews import Reviews
 from dispatcher.trackers.contract import BadAnswer
 from dispatcher.trackers.github_api import Repository
 from dispatcher.trackers.http import HttpStatusError
@@ -18,7 +19,6 @@ from dispatcher.trackers.remote_records import marked, unmarked
 
 _BODY_CHARACTERS = 60_000  # GitHub refuses more than 65,536
 _CLOSED_SEARCHED = 50
-_HUNK_LINES = 8
 
 
 class RestForge(Forge):
@@ -26,8 +26,7 @@ class RestForge(Forge):
 
     client_type: ClassVar[type[Repository]]
     write_interval: ClassVar[float]
-    requests_changes: ClassVar[str]  # the states of a review
-    comments: ClassVar[str]
+    reviews_type: ClassVar[type[Reviews]]
 
     def __init__(self, access: ForgeAccess) -> None:
         super().__init__(access)
@@ -83,52 +82,14 @@ class RestForge(Forge):
                 self._repo.write("POST", path, {"body": marked(comment)})
 
     def reviews(self, pull: PullRequest) -> list[Review]:
-        self._repo.refresh_writers()
         with reading(self.access):
-            return [*self._formal_reviews(pull), *self._conversation(pull)]
+            return self.reviews_type(self._repo, pull, _number(pull.url)).read()
 
     def close(self) -> None:
         self._repo.http.close()
 
     @abstractmethod
     def _can_never_open(self, error: HttpStatusError) -> bool: ...
-
-    @abstractmethod
-    def _line_comments(self, number: str, review: Any) -> Iterator[tuple[Any, int | None]]:
-        """Yield each comment of a review, with its line in the new file if it has one there."""
-
-    def _is_writer(self, record: Any) -> bool:
-        return self._repo.can_write(_login(record))
-
-    def _formal_reviews(self, pull: PullRequest) -> Iterator[Review]:
-        """A pull request's author cannot request changes, so from that account a commenting review does."""
-        number = _number(pull.url)
-        records = [
-            record for record in self._repo.each(f"/pulls/{number}/reviews") if self._is_writer(record)
-        ]
-        for position, record in enumerate(records):
-            author = _login(record)
-            later = [other for other in records[position + 1 :] if _login(other) == author]
-            # Gitea also dismisses a request when its author makes another, which withdraws nothing.
-            is_repeated = any(o["state"] == self.requests_changes and not o.get("dismissed") for o in later)
-            is_approved = any(other["state"] == "APPROVED" for other in later)
-            is_withdrawn = is_approved or (record.get("dismissed") and not is_repeated)
-            if is_withdrawn or record["state"] not in (self.requests_changes, self.comments):
-                continue
-            feedback = [Feedback(FeedbackKind.COMMENT, record["body"], author)] if record["body"] else []
-            feedback += (
-                Feedback(FeedbackKind.COMMENT, comment["body"], author, comment["path"], line, _hunk(comment))
-                for comment, line in self._line_comments(number, record)
-            )
-            asks = record["state"] == self.requests_changes or author == pull.author
-            yield Review(f"review-{record['id']}", feedback, asks and bool(feedback), record.get("commit_id"))
-
-    def _conversation(self, pull: PullRequest) -> Iterator[Review]:
-        """The worker's own comments are known by their marker, as a maintainer may share its account."""
-        for record in self._repo.each(f"/issues/{_number(pull.url)}/comments"):
-            if record["body"] and unmarked(record["body"]).key is None and self._is_writer(record):
-                feedback = Feedback(FeedbackKind.COMMENT, record["body"], _login(record))
-                yield Review(f"comment-{record['id']}", [feedback], asks_for_changes=False)
 
     def _is_from(self, record: Any, branch: str) -> bool:
         head = record["head"]
@@ -164,11 +125,6 @@ def _pull_request(record: Any) -> PullRequest:
         bool(record.get("draft")),
         record.get("body") or "",
     )
-
-
-def _hunk(comment: Any) -> str:
-    """Return the end of the diff that a comment is on. It is all that places one on a removed line."""
-    return strip_controls("\n".join((comment.get("diff_hunk") or "").splitlines()[-_HUNK_LINES:]))
 
 
 def _number(url: str) -> str:
