@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 
 from dispatcher.config import Config
 from dispatcher.context import Context
+from dispatcher.errors import UsageError
 from dispatcher.lanes import Lanes
 from dispatcher.ledger import Ledger
 from dispatcher.lost_state import check_builtin_tracker, open_ledger
 from dispatcher.missions.tracker import MissionTracker
+from dispatcher.system.mounts import network_file_system
 from dispatcher.system.state_dir import StateDir
 from dispatcher.trackers import open_tracker
 from dispatcher.trackers.approved import ApprovedTracker
@@ -27,6 +29,11 @@ def open_context(config: Config, *, to_catch_up: bool = False) -> Iterator[Conte
     A database from a backup is opened only `to_catch_up`.
     """
     state_dir = StateDir(config.service.state_dir)
+    if kind := network_file_system(state_dir.root):
+        raise UsageError(
+            f"state_dir: {state_dir.root} is on a network file system ({kind}), where SQLite can lose data. "
+            "Set state_dir to a folder on a local disk, and move any files there"
+        )
     state_dir.create()
     with ExitStack() as resources:
         ledger = resources.enter_context(closing(open_ledger(state_dir)))

@@ -19,6 +19,11 @@ def is_path(repo: str) -> bool:
     return not re.match("[^/]*:", repo)
 
 
+def is_over_ssh(repo: str) -> bool:
+    """Return whether git reaches the repository with ssh, as for `ssh://host/path` and `git@host:path`."""
+    return bool(re.match(r"(git\+)?ssh(\+git)?://|[^/:]+:(?!//|:)", repo))
+
+
 def local_folder(repo: str) -> Path | None:
     """Return the folder that a path or a file:// URL names, or None for a repository that is elsewhere."""
     if repo.startswith("file://"):

@@ -45,6 +45,12 @@ def test_systemd_accepts_the_units_whatever_is_in_their_paths(app, kind):
             analyze("security", "--offline=true", "--threshold=30", file)
 
 
+def test_install_says_that_a_service_needs_its_own_login_over_ssh(app):
+    assert "SSH" not in app.cli("service", "install", "--dir", "units").stderr
+    app.project["repo"] = "git@example.org:acme/quiz.git"
+    assert "SSH_AUTH_SOCK" in app.cli("service", "install", "--dir", "units").stderr
+
+
 def test_install_puts_the_units_where_systemd_looks_and_leaves_a_place_for_keys_but_no_key(app):
     app.lane["api_key_env"], app.env["MODEL_KEY"] = "MODEL_KEY", "sk-dummy-0123456789"
     app.cli("service", "install")

@@ -6,6 +6,7 @@ import pytest
 from pydantic import TypeAdapter, ValidationError
 
 from dispatcher.config import values
+from dispatcher.config.repository_urls import is_over_ssh
 
 
 def read(kind, value):
@@ -68,3 +69,9 @@ def test_a_bad_value_is_refused_with_the_cause(kind, bad_values, words):
     for value in bad_values:
         with pytest.raises(ValidationError, match=words):
             read(kind, value)
+
+
+def test_only_a_url_that_git_opens_with_ssh_is_over_ssh():
+    over_ssh = ["git@example.org:a/b.git", "example.org:b", "ssh://example.org/b", "git+ssh://example.org/b"]
+    others = ["https://example.org:8443/b", "file:///b", "/a:b", "./a:b", "ext::command", "b", ""]
+    assert list(filter(is_over_ssh, over_ssh + others)) == over_ssh

@@ -8,6 +8,8 @@ import typer
 from dispatcher.cli.options import ConfigFile, flag, option
 from dispatcher.cli.terminal import say, tell
 from dispatcher.config import find_config, load_config
+from dispatcher.config.repository_urls import is_over_ssh
+from dispatcher.domain.text import join_names
 from dispatcher.errors import UsageError
 
 app = typer.Typer(help="Install the systemd units.", no_args_is_help=True, rich_markup_mode=None)
@@ -61,6 +63,11 @@ def install(
         say(f"Wrote {file}")
     for unseen in unit.hidden_by_private_tmp:
         tell(f"warning: a system unit has its own /tmp, and will not find {unseen}. Move it")
+    if over_ssh := [name for name, project in settings.projects.items() if is_over_ssh(project.repo)]:
+        tell(
+            f"note: git reaches {join_names(over_ssh)} over ssh, and a service cannot rely on your session's "
+            f"SSH agent. Give it a key with no passphrase, or set SSH_AUTH_SOCK in {unit.env_file}"
+        )
     control = "systemctl" if system else "systemctl --user"
     choices = (
         f"    {control} enable --now dispatcher-host.service"
