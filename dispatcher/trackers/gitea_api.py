@@ -13,18 +13,16 @@ _PAGE = 50
 
 
 class GiteaRepository(Repository):
-    def each(self, path: str, **query: str) -> Iterator[Any]:
+    def each(self, path: str, within: str | None = None, **query: str) -> Iterator[Any]:
         """Yield every entry of a listing, once.
 
         Some listings have no Link header, and some ignore `page` and come in another order each time.
         """
         seen: set[object] = set()
         for number in itertools.count(1):
-            response = self.http.get(
-                f"/repos/{self.name}{path}?{urlencode({**query, 'limit': _PAGE, 'page': number})}"
-            )
-            page = self.http.parse(response, list | None) or ()
-            new = [entry for entry in page if isinstance(entry, dict) and entry.get("id") not in seen]
+            response = self.get(f"{path}?{urlencode({**query, 'limit': _PAGE, 'page': number})}")
+            page = self.http.parse(response, dict)[within] if within else self.http.parse(response, list | None)
+            new = [entry for entry in page or () if isinstance(entry, dict) and entry.get("id") not in seen]
             seen.update(entry.get("id") for entry in new)
             yield from new
             if not new or (response.links and "next" not in response.links):
@@ -61,7 +59,7 @@ class GiteaRepository(Repository):
     def _belongs_to_a_user(self) -> bool:
         """Only an organisation's repository has teams, and Gitea answers 405 for any other."""
         try:
-            self.http.get(f"/repos/{self.name}/teams")
+            self.get("/teams")
         except HttpStatusError as error:
             if error.status >= 500:
                 raise

@@ -1,17 +1,23 @@
 """One repository on GitHub's REST API: paging, conditional requests, and who may write to it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
-from urllib.parse import urlencode, urlsplit
+from typing import Any, TypeVar
+from urllib.parse import urlencode, urljoin
 
+import requests
+
+from dispatcher.domain.text import one_line
 from dispatcher.trackers.contract import TrackerError
-from dispatcher.trackers.http import HttpClient, suppress_status
+from dispatcher.trackers.http import HttpClient, HttpStatusError, suppress_status
 
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _PAGE = 100
 _MOST_CACHED = 1000
+_REDIRECTS = 301, 307, 308
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -24,23 +30,42 @@ class _Page:
 class Repository:
     def __init__(self, url: str, name: str, token_env: str, setting: str, write_interval: float) -> None:
         self.http = HttpClient(url, token_env, setting, _HEADERS, write_interval)
-        self.name = name
+        self.name = name  # as "owner/name". It follows a rename once a request has met it
         self._writers: dict[str, bool] = {}
         self._cache: dict[str, _Page] = {}
 
-    def read(self, path: str) -> Any:
-        return self._page(f"/repos/{self.name}{path}", dict).value
+    def get(self, path: str) -> requests.Response:
+        return self._at_current_name(lambda root: self.http.get(root + path))
 
-    def each(self, path: str, **query: str) -> Iterator[Any]:
-        """Yield every entry of a listing, page by page."""
-        following: str | None = f"/repos/{self.name}{path}?{urlencode({**query, 'per_page': _PAGE})}"
-        while following:
-            page = self._page(following, list)
-            yield from page.value
-            following = page.next
+    def read(self, path: str) -> Any:
+        return self._at_current_name(lambda root: self._page(root + path, dict)).value
+
+    def each(self, path: str, within: str | None = None, **query: str) -> Iterator[Any]:
+        """Yield every entry of a listing, page by page. `within` is the key of a list that comes in an object."""
+        first = f"{path}?{urlencode({**query, 'per_page': _PAGE})}"
+        shape = dict if within else list
+        page = self._at_current_name(lambda root: self._page(root + first, shape))
+        while True:
+            yield from page.value[within] if within else page.value
+            if not page.next:
+                return
+            page = self._page(page.next, shape)
 
     def write(self, method: str, path: str, body: object = None) -> Any:
-        return self.http.write(method, f"/repos/{self.name}{path}", body)
+        return self._at_current_name(lambda root: self.http.write(method, root + path, body))
+
+    def refresh_name(self) -> str:
+        """Ask what the repository is called now, and return that."""
+        self.name = self._current_name(self.name)
+        return self.name
+
+    def is_called(self, name: str) -> bool:
+        """Return whether this is the repository's name, or was until it was renamed or transferred."""
+        if name.lower() == self.name.lower():
+            return True
+        with suppress_status(403, 404):
+            return self._current_name(name).lower() == self.refresh_name().lower()
+        return False
 
     def refresh_writers(self) -> None:
         """Fetch who has write access. `author_association` cannot tell, as a member may be read-only."""
@@ -67,6 +92,36 @@ class Repository:
             return str(self.http.read("/user", dict)["login"])
         return None
 
+    def _at_current_name(self, send: Callable[[str], T]) -> T:
+        """Send a request with the repository's path, and once more if that has changed.
+
+        The redirect itself is not followed, since that of a transferred issue leads to another repository.
+        """
+        name = self.name
+        try:
+            return send(f"/repos/{name}")
+        except HttpStatusError as error:
+            if error.status not in _REDIRECTS or self.refresh_name() == name:
+                raise
+        return send(f"/repos/{self.name}")
+
+    def _current_name(self, name: str) -> str:
+        path = f"/repos/{name}"
+        try:
+            record = self._page(path, dict).value
+        except HttpStatusError as error:
+            if error.status not in _REDIRECTS:
+                raise
+            target = urljoin(self.http.url + path, error.headers.get("Location"))
+            record = self._page(self._own_path(target), dict).value
+        return str(record.get("full_name", name))
+
+    def _own_path(self, url: str) -> str:
+        """Return the path of an address that the server gave. The token goes to no other host."""
+        if not url.startswith(f"{self.http.url}/"):
+            raise TrackerError(f"{self.http.url} points to {one_line(url, 200)}, where its token is not sent")
+        return url.removeprefix(self.http.url)
+
     def _page(self, path: str, shape: type) -> _Page:
         """Fetch a page, conditionally if it is cached, since a 304 does not count against the rate limit."""
         page = self._cache.pop(path, None)
@@ -77,12 +132,10 @@ class Repository:
         )
         if response.status_code != 304 or page is None:
             link = response.links.get("next", {}).get("url")
-            if link and not link.startswith(f"{self.http.url}/"):  # the token goes to no other host
-                raise TrackerError(f"{self.http.url} points to {urlsplit(link).netloc} for its next page")
             page = _Page(
                 response.headers.get("ETag"),
                 self.http.parse(response, shape),
-                link and link.removeprefix(self.http.url),
+                link and self._own_path(link),
             )
         self._cache[path] = page
         if len(self._cache) > _MOST_CACHED:

@@ -24,10 +24,11 @@ _UNNAMED_LIMIT_SECONDS = 60
 class HttpStatusError(BadAnswer):
     """The server answered with a status that is not a success."""
 
-    def __init__(self, message: str, status: int, body: str) -> None:
+    def __init__(self, message: str, status: int, body: str, headers: Mapping[str, str]) -> None:
         super().__init__(message)
         self.status = status
         self.body = body
+        self.headers = headers
 
 
 @contextlib.contextmanager
@@ -137,7 +138,7 @@ class HttpClient:
         message = (
             f"{self.url} answered {response.status_code} to {method} {path}: {one_line(text, 300)}{advice}"
         )
-        raise HttpStatusError(message, response.status_code, text)
+        raise HttpStatusError(message, response.status_code, text, response.headers)
 
     def _rate_limit_error(self) -> TrackerError:
         until = time.strftime("%H:%M:%S", time.localtime(self._limited_until))

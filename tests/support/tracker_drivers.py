@@ -11,6 +11,7 @@ import pytest
 from dispatcher.domain.item import Comment, Priority, Status
 from tests.support.fakes.agent_gtd import AgentGtd, record
 from tests.support.fakes.github import GitHub
+from tests.support.fakes.github.schemas import Malformed
 from tests.support.fakes.server import TOKEN
 from tests.support.gitea import GiteaProxy
 
@@ -96,7 +97,7 @@ class GitHubDriver:
         return number
 
     def add_malformed(self):
-        return self.server.issue(title=None)
+        return self.server.issue(title=Malformed(None))
 
     def close(self, number):
         self.server.issues[number]["state"] = "closed"

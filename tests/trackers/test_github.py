@@ -13,7 +13,7 @@ from dispatcher.service.queue import Queue
 from dispatcher.trackers.contract import TrackerError
 from tests.support.app import BREAK, FIX, eventually, git, hook
 from tests.support.clarifying import TEST, agents, propose
-from tests.support.fakes.github import APP
+from tests.support.fakes.github import Installation
 from tests.support.fakes.server import TOKEN
 from tests.support.tracker_drivers import with_trackers
 
@@ -34,6 +34,7 @@ def poll(context, queue, server):
 @with_trackers("github")
 def test_a_poll_of_ten_thousand_issues_reads_pages_and_the_next_gets_304s(app, driver):
     server = driver.server
+    server.page_size = 100
     kinds = {"user": "stranger"}, {"pull_request": {}}, {"labels": ["dispatcher", "dispatcher:waiting"]}, {}
     for number in range(10_000):
         server.issue(**kinds[number % 4])
@@ -90,7 +91,7 @@ def test_github_is_left_alone_until_its_rate_limit_is_over(app, driver, named):
 
 @with_trackers("github")
 def test_a_token_whose_labels_are_ignored_is_named(app, driver):
-    driver.server.can_push = False
+    driver.server.roles["robot"] = "read"
     assert "needs write access" in app.cli("run", driver.add(), exits=1).stderr
 
 
@@ -180,7 +181,7 @@ def test_a_gate_in_prose_or_from_someone_without_write_access_is_a_warning_on_th
 
 @with_trackers("github")
 def test_an_apps_token_posts_its_result_once_though_it_may_not_ask_who_it_is(app, driver):
-    driver.server.account = APP
+    driver.server.token = Installation()
     number = driver.add()
     driver.server.fail(lambda request: request.path.endswith("/comments") and request.body, "lost", times=1)
     (run,) = app.json("work", "--drain")

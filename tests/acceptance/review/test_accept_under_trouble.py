@@ -53,7 +53,7 @@ def test_a_push_whose_answer_is_lost_with_the_repository_is_looked_up_later(app,
     assert git(remote, "show", "main:answer.txt") == "42"
 
 
-@with_trackers("github")
+@with_trackers("agent-gtd")
 def test_a_tracker_that_fails_after_the_base_has_moved_is_caught_up_later(app, driver):
     item_id = driver.add()
     app.cli("work", "--drain")

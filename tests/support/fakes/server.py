@@ -81,8 +81,11 @@ class StandIn:
             fault.how()
         return None
 
+    def _is_authenticated(self, request):
+        return request.headers.get("Authorization") == f"Bearer {TOKEN}"
+
     def _apply(self, request):
-        if request.headers.get("Authorization") != f"Bearer {TOKEN}":
+        if not self._is_authenticated(request):
             return Answer(401, {"detail": f"Invalid token {request.headers.get('Authorization')}"})
         for handler in self._routes:
             method, pattern = handler.route
@@ -92,6 +95,9 @@ class StandIn:
                 except Answer as answer:
                     return answer
                 return result if isinstance(result, Answer) else Answer(200, result)
+        return self._unrouted(request)
+
+    def _unrouted(self, request):
         return Answer(404, {"detail": "Not Found"})
 
 

@@ -29,6 +29,11 @@ class Issues(Api):
         self.comments.setdefault(number, []).append(comment := self._written(user, body=body))
         return comment
 
+    def _permission(self, operation):
+        """A pull request is also an issue, and what is done to it as one needs its own permission."""
+        is_pull = "pull_request" in self.issues.get(operation.arguments.get("issue_number"), {})
+        return "pull_requests" if is_pull else super()._permission(operation)
+
     def _find(self, number):
         if number not in self.issues:
             raise Answer(404, {"message": "Not Found"})
@@ -56,7 +61,7 @@ class Issues(Api):
 
     @route("POST", f"{REPO}/issues")
     def create_issue(self, request):
-        return Answer(201, self._shown(self.issues[self.issue("robot", **{"labels": []} | request.body)]))
+        return Answer(201, self._shown(self.issues[self.issue(self.account, **{"labels": []} | request.body)]))
 
     @route("GET", rf"{REPO}/issues/(\d+)")
     def get_issue(self, request, number):
@@ -113,7 +118,7 @@ class Issues(Api):
         if other in self.blockers.get(number, ()):
             raise Answer(422, {"message": "Validation failed: Target issue has already been taken"})
         self.blockers[number] = [*self.blockers.get(number, ()), other]
-        return Answer(201, {})
+        return Answer(201, self._shown(self.issues[number]))
 
     @route("DELETE", rf"{REPO}/issues/(\d+)/dependencies/blocked_by/(\d+)")
     def remove_blocker(self, request, number, issue_id):
