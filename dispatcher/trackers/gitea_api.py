@@ -21,7 +21,9 @@ class GiteaRepository(Repository):
         seen: set[object] = set()
         for number in itertools.count(1):
             response = self.get(f"{path}?{urlencode({**query, 'limit': _PAGE, 'page': number})}")
-            page = self.http.parse(response, dict)[within] if within else self.http.parse(response, list | None)
+            page = (
+                self.http.parse(response, dict)[within] if within else self.http.parse(response, list | None)
+            )
             new = [entry for entry in page or () if isinstance(entry, dict) and entry.get("id") not in seen]
             seen.update(entry.get("id") for entry in new)
             yield from new

@@ -41,7 +41,7 @@ class Repository:
         return self._at_current_name(lambda root: self._page(root + path, dict)).value
 
     def each(self, path: str, within: str | None = None, **query: str) -> Iterator[Any]:
-        """Yield every entry of a listing, page by page. `within` is the key of a list that comes in an object."""
+        """Yield every entry of a listing, page by page. `within` is the key of a list inside an object."""
         first = f"{path}?{urlencode({**query, 'per_page': _PAGE})}"
         shape = dict if within else list
         page = self._at_current_name(lambda root: self._page(root + first, shape))

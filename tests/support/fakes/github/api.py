@@ -1,7 +1,7 @@
 """What every part of the stand-in shares: the description, tokens, renames, paging and conditional requests.
 
-A route returns only the fields that matter, and the others that GitHub always sends are filled in. A request or a
-reply that departs from the description fails the test when the stand-in is closed.
+A route returns only the fields that matter, and the others that GitHub always sends are filled in. A request
+or a reply that departs from the description fails the test when the stand-in is closed.
 """
 
 import hashlib
@@ -138,7 +138,10 @@ class Api(StandIn):
 
     @route("GET", f"{REPO}/collaborators")
     def collaborators(self, request):
-        people = [{"login": name, "permissions": {"push": role in ("write", "admin")}} for name, role in self.roles.items()]
+        people = [
+            {"login": name, "permissions": {"push": role in ("write", "admin")}}
+            for name, role in self.roles.items()
+        ]
         return self._paged(request, people)
 
     @route("GET", f"{REPO}/collaborators/([^/]+)/permission")

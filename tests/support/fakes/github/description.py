@@ -55,7 +55,9 @@ class Operation:
                 "properties": {name: parameter["schema"] for name, parameter in known.items()},
                 "required": [name for name, parameter in known.items() if parameter.get("required")],
             }
-            typed = {name: self._typed(text, schema["properties"].get(name, {})) for name, text in given.items()}
+            typed = {
+                name: self._typed(text, schema["properties"].get(name, {})) for name, text in given.items()
+            }
             self.schemas.check(typed, schema, place)
         body = self.spec.get("requestBody", {})
         if request.body is not None and not body:

@@ -61,7 +61,9 @@ class Issues(Api):
 
     @route("POST", f"{REPO}/issues")
     def create_issue(self, request):
-        return Answer(201, self._shown(self.issues[self.issue(self.account, **{"labels": []} | request.body)]))
+        return Answer(
+            201, self._shown(self.issues[self.issue(self.account, **{"labels": []} | request.body)])
+        )
 
     @route("GET", rf"{REPO}/issues/(\d+)")
     def get_issue(self, request, number):

@@ -19,7 +19,8 @@ class Pulls(Issues):
             sha = git(self.git_dir, "for-each-ref", "--format=%(objectname)", f"refs/heads/{pull['head']}")
             pull.update({"sha": sha} if sha else {"state": "closed"})
         head = {"ref": pull["head"], "sha": pull.get("sha", ""), "repo": {"full_name": "acme/quiz"}}
-        return {**pull, "head": head, "base": {"ref": pull["base"]}}
+        shown = {key: value for key, value in pull.items() if key != "sha"}
+        return shown | {"head": head, "base": {"ref": pull["base"]}}
 
     def pull(self, number):
         return next(pull for pull in self.pulls if pull["number"] == int(number))

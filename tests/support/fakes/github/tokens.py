@@ -18,7 +18,13 @@ PERMISSIONS = {
     r"/actions/(runs|jobs)(/.*)?": "actions",
     r"/branches(/\{branch\})?|/compare/.*": "contents",
 }
-USUAL = {"contents": "write", "issues": "write", "pull_requests": "write", "statuses": "read", "actions": "read"}
+USUAL = {
+    "contents": "write",
+    "issues": "write",
+    "pull_requests": "write",
+    "statuses": "read",
+    "actions": "read",
+}
 
 
 def permission_for(template):
@@ -45,7 +51,7 @@ class Classic:
 
 
 class Installation:
-    """An app's token. With `account=ACTIONS` it is a workflow's GITHUB_TOKEN. `issues=None` takes one away."""
+    """An app's token. With `account=ACTIONS` it is a workflow's. `issues=None` takes a permission away."""
 
     holder = "integration"
 
