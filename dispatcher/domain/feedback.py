@@ -24,6 +24,7 @@ class Feedback:
     path: str | None = None
     line: int | None = None
     excerpt: str = ""  # the numbered lines around `line`, as its author saw them
+    job: str = ""  # a failed check's job, as its forge knows it. The end of its log becomes the `excerpt`
 
     @property
     def place(self) -> str:

@@ -104,5 +104,12 @@ class Forge(ABC):
     def failed_checks(self, commit: str) -> Sequence[Feedback]:
         """Return each check whose latest result on the commit is a failure, with its name as the `source`."""
 
+    def job_log(self, commit: str, job: str) -> str:
+        """Return the end of the failing step's output, for a failed check that names a `job`.
+
+        It is called only as a revision starts. After a `TrackerError`, that has only the check's `text`.
+        """
+        return ""
+
     def close(self) -> None:  # noqa: B027 - a forge may have nothing to close
         """Let go of connections."""

@@ -1,7 +1,7 @@
 """Pull requests on Gitea, and on Forgejo, which has the same API."""
 
-from dispatcher.domain.feedback import Feedback
-from dispatcher.forges.rest import RestForge, failed_status, reading
+from dispatcher.forges.gitea_checks import GiteaChecks
+from dispatcher.forges.rest import RestForge
 from dispatcher.forges.reviews import GiteaReviews
 from dispatcher.trackers.gitea_api import GiteaRepository
 from dispatcher.trackers.http import HttpStatusError
@@ -19,16 +19,7 @@ class GiteaForge(RestForge):
     client_type = GiteaRepository
     write_interval = 0
     reviews_type = GiteaReviews
-
-    def failed_checks(self, commit: str) -> list[Feedback]:
-        with reading(self.access):
-            statuses = sorted(self._repo.each(f"/commits/{commit}/statuses"), key=lambda status: status["id"])
-            latest = {status["context"]: status for status in statuses}
-            return [
-                failed_status(status)
-                for status in latest.values()
-                if status["status"] in ("failure", "error")
-            ]
+    checks_type = GiteaChecks
 
     def _can_never_open(self, error: HttpStatusError) -> bool:
         """A 404 may pass, since Gitea learns of a new branch a moment after its push."""

@@ -6,10 +6,11 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from dispatcher.domain.feedback import Feedback, FeedbackKind
+from dispatcher.domain.feedback import Feedback
 from dispatcher.domain.item import Comment
 from dispatcher.domain.text import clip, strip_controls
 from dispatcher.errors import Impossible
+from dispatcher.forges.checks import Checks
 from dispatcher.forges.contract import Forge, ForgeAccess, PullRequest, PullRequestState, Review
 from dispatcher.forges.reviews import Reviews
 from dispatcher.trackers.contract import BadAnswer
@@ -27,6 +28,7 @@ class RestForge(Forge):
     client_type: ClassVar[type[Repository]]
     write_interval: ClassVar[float]
     reviews_type: ClassVar[type[Reviews]]
+    checks_type: ClassVar[type[Checks]]
 
     def __init__(self, access: ForgeAccess) -> None:
         super().__init__(access)
@@ -85,6 +87,14 @@ class RestForge(Forge):
         with reading(self.access):
             return self.reviews_type(self._repo, pull, _number(pull.url)).read()
 
+    def failed_checks(self, commit: str) -> list[Feedback]:
+        with reading(self.access):
+            return self.checks_type(self._repo, commit).failed()
+
+    def job_log(self, commit: str, job: str) -> str:
+        with reading(self.access):
+            return self.checks_type(self._repo, commit).job_log(job)
+
     def close(self) -> None:
         self._repo.http.close()
 
@@ -104,12 +114,6 @@ def reading(access: ForgeAccess) -> Iterator[None]:
         yield
     except (KeyError, TypeError, AttributeError) as error:
         raise BadAnswer(f"{access.url} sent a record that cannot be read ({error!r})") from None
-
-
-def failed_status(record: Any) -> Feedback:
-    """Return a commit status as feedback. A status has no output but its description and its address."""
-    text = "\n".join(filter(None, (record.get("description"), record.get("target_url"))))
-    return Feedback(FeedbackKind.FAILED_CHECK, text, record["context"])
 
 
 def _pull_request(record: Any) -> PullRequest:

@@ -24,6 +24,7 @@ from dispatcher.forges.contract import Forge, PullRequest, PullRequestState
 from dispatcher.policy.constraints import ConstraintChecker
 from dispatcher.repository import merges
 from dispatcher.repository.mirror import Mirror
+from dispatcher.service.job_logs import with_job_logs
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
 from dispatcher.worker.apply import apply_decision, apply_pending
@@ -164,7 +165,8 @@ class _Follower:
             self._forge.comment(pull, Comment(text, f"limit-{self._runs[-1].plan.run_id}"))
             return
         redact = Redactor.of(self._mirror.project)
-        feedback = [_storable(each, redact) for event in events for each in event.feedback][:_MOST_FEEDBACK]
+        feedback = [each for event in events for each in event.feedback][:_MOST_FEEDBACK]
+        feedback = [_storable(each, redact) for each in with_job_logs(self._forge, pull.head, feedback)]
         keys = tuple(event.key for event in events)
         self._decide(DecisionKind.RETRIED, Status.READY, events=keys, feedback=tuple(feedback))
         logger.info("its pull request asks for a revision: {}", one_line(feedback[0].text, 100))

@@ -34,8 +34,8 @@ class Repository:
         self._writers: dict[str, bool] = {}
         self._cache: dict[str, _Page] = {}
 
-    def get(self, path: str) -> requests.Response:
-        return self._at_current_name(lambda root: self.http.get(root + path))
+    def get(self, path: str, *, stream: bool = False) -> requests.Response:
+        return self._at_current_name(lambda root: self.http.get(root + path, stream=stream))
 
     def read(self, path: str) -> Any:
         return self._at_current_name(lambda root: self._page(root + path, dict)).value

@@ -74,7 +74,9 @@ class HttpClient:
         self._write_interval = write_interval
         self._next_write = self._limited_until = 0.0
 
-    def get(self, path: str, headers: Mapping[str, str] | None = None) -> requests.Response:
+    def get(
+        self, path: str, headers: Mapping[str, str] | None = None, *, stream: bool = False
+    ) -> requests.Response:
         """Send a GET, and retry once if there is no answer or a server error.
 
         Writes are never retried here. One may have arrived, so its sender has to check before repeating it.
@@ -85,7 +87,7 @@ class HttpClient:
         retrying = Retrying(
             retry=is_transient, stop=stop_after_attempt(2), wait=wait_exponential(0.2), reraise=True
         )
-        return retrying(self._send, "GET", path, None, headers)
+        return retrying(self._send, "GET", path, None, headers, stream=stream)
 
     def read(self, path: str, shape: type) -> Any:
         return self.parse(self.get(path), shape)
@@ -108,7 +110,7 @@ class HttpClient:
         self._session.close()
 
     def _send(
-        self, method: str, path: str, body: object, headers: Mapping[str, str] | None
+        self, method: str, path: str, body: object, headers: Mapping[str, str] | None, *, stream: bool = False
     ) -> requests.Response:
         with self._lock:
             if (limited := self._limited_until - time.time()) > _LONGEST_WAIT_SECONDS:
@@ -122,6 +124,7 @@ class HttpClient:
                     headers=headers,
                     timeout=_TIMEOUT_SECONDS,
                     allow_redirects=False,
+                    stream=stream,
                 )
             except requests.RequestException as error:
                 raise TrackerError(f"no answer from {self.url} ({type(error).__name__})") from None

@@ -5,22 +5,6 @@ from tests.support.forge_drivers import with_forges
 pytestmark = with_forges("github")
 
 
-def test_a_failed_job_is_briefed_with_its_output_and_annotations(app, forge):
-    app.add()
-    (record,) = app.json("work", "--drain")
-    output = {"title": "1 failed", "summary": None, "text": None, "annotations_count": 1}
-    forge.server.check_runs[record["commit"]] = [
-        {"id": 7, "name": "tests", "conclusion": "failure", "output": output},
-        {"id": 8, "name": "deploy", "conclusion": "cancelled", "output": {}},
-    ]
-    forge.server.annotations[7] = [{"path": "notes.txt", "start_line": 1, "message": "Expected 2"}]
-
-    app.cli("work", "--drain")
-
-    brief = (app.root / "brief").read_text()
-    assert "1 failed" in brief and "notes.txt:1: Expected 2" in brief and "deploy" not in brief
-
-
 def test_a_checkout_fails_doctor_and_a_pull_request_that_failed_shows_in_review_and_status(app, forge):
     app.project["repo"] = "repo"
     (failure,) = (

@@ -32,8 +32,6 @@ INSTALL_LOCK = true
 PASSWORD_HASH_ALGO = pbkdf2_v1
 [api]
 MAX_RESPONSE_ITEMS = 5
-[actions]
-ENABLED = false
 [cron.update_checker]
 ENABLED = false
 [indexer]
