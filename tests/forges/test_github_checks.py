@@ -3,7 +3,8 @@
 import pytest
 from loguru import logger
 
-from dispatcher.forges.contract import ForgeAccess
+from dispatcher.domain.feedback import Feedback, FeedbackKind
+from dispatcher.forges.contract import Forge, ForgeAccess
 from dispatcher.forges.github import GitHubForge
 from dispatcher.service.job_logs import with_job_logs
 from tests.support.fakes.github import GitHub
@@ -227,3 +228,10 @@ def test_the_engine_gets_the_failing_steps_end_which_is_fetched_once(app, forge,
 
     forge.server.run_workflow(revision["commit"], {"test": JOB})
     assert app.json("work", "--drain") == [] and len(forge.server.storage.requests) == 1
+
+
+def test_a_forge_that_knows_nothing_of_logs_keeps_its_checks_as_they_are():
+    released = "check_access find get open update close_unmerged comment reviews failed_checks"
+    forge = type("Plugin", (Forge,), dict.fromkeys(released.split()))(ForgeAccess("", "", "", ""))
+    checks = [Feedback(FeedbackKind.FAILED_CHECK, "1 failed", "test")]
+    assert with_job_logs(forge, HEAD, checks) == checks
