@@ -12,4 +12,4 @@ def excerpt_at(mirror: Mirror, commit: str, comment: Feedback) -> str:
     if not (entry and comment.line) or entry.mode == GITLINK:
         return ""
     content = mirror.objects.read(entry.oid)[1].decode(errors="replace")
-    return strip_controls(excerpt_around(content, comment.line) or "")
+    return strip_controls(excerpt_around(content, comment.line, comment.start_line) or "")

@@ -5,10 +5,10 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from dispatcher.domain.lesson import without_suggestions
+from dispatcher.domain.replies import without_replies
 
 _WIDTH = 68  # which is 72 once it is indented
 _LONG_WORD = re.compile(r"(?<!\S)(?!\S*://)\S{96,}")  # commitlint allows a line of over 100 only for a URL
-_REPLY = re.compile(r"^[ \t>*-]*Reply\**:.*(?:\n[ \t]*\S.*)*", re.IGNORECASE | re.MULTILINE)
 _SENTENCE_END = re.compile(r"""(?<=[.!?])\s+|(?<=[.!?]["'”’])\s+|\n(?=\s*(?:[-*>]|\d+[.)]) )""")  # noqa: RUF001
 _QUOTATION = re.compile(r"""^\s*>.*|"[^"]+"|“[^”]+”|(?<!\w)'[^']+'(?!\w)""", re.MULTILINE)
 _WORDS_IN_A_ROW = 6  # so many of a note's are no coincidence
@@ -27,7 +27,7 @@ def commit_body(summary: str, notes: Iterable[str]) -> str:
             each in text for each in _phrases(sentence)
         )
 
-    paragraphs = re.split(r"\n\s*\n", _REPLY.sub("", without_suggestions(summary)))
+    paragraphs = re.split(r"\n\s*\n", without_replies(without_suggestions(summary)))
     kept = (
         _without(paragraph, filter(quotes_a_note, _SENTENCE_END.split(paragraph))) for paragraph in paragraphs
     )

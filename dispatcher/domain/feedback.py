@@ -1,6 +1,7 @@
 """What a revision is asked to deal with, whether it came from a command or from a pull request."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -16,20 +17,45 @@ class FeedbackKind(StrEnum):
     CONFLICT = "conflict"
 
 
+class Role(StrEnum):
+    WRITER = "writer"  # has write access to the repository
+    WORKER = "worker"
+    OUTSIDER = "outsider"
+
+
+@dataclass(frozen=True)
+class EarlierComment:
+    """A comment that stands before another in its thread. It explains that one, and asks for nothing itself."""
+
+    role: Role
+    author: str
+    text: str  # empty if it is withheld
+
+
 @dataclass(frozen=True)
 class Feedback:
     kind: FeedbackKind
     text: str
     source: str = ""  # a comment's author, or a check's name
     path: str | None = None
-    line: int | None = None
+    line: int | None = None  # the last, if it is on a range
     excerpt: str = ""  # the numbered lines around `line`, as its author saw them
     job: str = ""  # a failed check's job, as its forge knows it. The end of its log becomes the `excerpt`
+    start_line: int | None = None  # the first of a range
+    commit: str | None = None  # the one that its line numbers refer to
+    thread: str | None = None  # the forge's name for its review thread
+    earlier: tuple[EarlierComment, ...] = ()  # in that thread, oldest first
 
     @property
     def place(self) -> str:
-        """The file and line, such as "src/app.py:12", or an empty string if it is about no file."""
-        return ":".join(str(part) for part in (self.path, self.line) if part)
+        """The file and lines, as in "app.py:12" or "app.py:9-12", or an empty string if it is about no file."""
+        lines = "-".join(str(line) for line in dict.fromkeys((self.start_line, self.line)) if line)
+        return ":".join(filter(None, (self.path, lines)))
+
+
+def numbered_comments(feedback: Iterable[Feedback]) -> list[tuple[int, Feedback]]:
+    """Return each comment after the number by which a brief, and the engine's reply, refer to it."""
+    return list(enumerate((each for each in feedback if each.kind is FeedbackKind.COMMENT), 1))
 
 
 def parse_line_comment(text: str) -> Feedback:
@@ -42,12 +68,13 @@ def parse_line_comment(text: str) -> Feedback:
     )
 
 
-def excerpt_around(content: str, line: int) -> str | None:
-    """Return the numbered lines around one, which is marked. Return None if the text has no such line."""
+def excerpt_around(content: str, line: int, start_line: int | None = None) -> str | None:
+    """Return the numbered lines around a line or a range, which is marked, or None if the text lacks it."""
+    first = start_line or line
     lines = content.removesuffix("\n").split("\n")
-    if not 1 <= line <= len(lines):
+    if not 1 <= first <= line <= len(lines):
         return None
-    numbers = range(max(line - _LINES_AROUND, 1), min(line + _LINES_AROUND, len(lines)) + 1)
+    numbers = range(max(first - _LINES_AROUND, 1), min(line + _LINES_AROUND, len(lines)) + 1)
     return "\n".join(
-        f"{'>' if n == line else ' '} {n:>4}  {lines[n - 1][:_LINE_CHARACTERS]}" for n in numbers
+        f"{'>' if first <= n <= line else ' '} {n:>4}  {lines[n - 1][:_LINE_CHARACTERS]}" for n in numbers
     )

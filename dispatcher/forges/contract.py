@@ -6,7 +6,7 @@ can never work.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import ClassVar
@@ -37,7 +37,7 @@ class Review:
 
     id: str  # unique on its pull request
     feedback: Sequence[Feedback]
-    asks_for_changes: bool
+    asks_for_changes: bool  # as its verdict. The worker itself looks for `/revise` in the text
     commit: str | None = None  # the one that its line numbers refer to
 
 
@@ -99,6 +99,13 @@ class Forge(ABC):
     @abstractmethod
     def reviews(self, pull: PullRequest) -> Sequence[Review]:
         """Return what people with write access have said, oldest first, without the worker's own comments."""
+
+    def reply_in_threads(self, pull: PullRequest, replies: Mapping[str, Comment]) -> Collection[str]:
+        """Add each reply to its `Feedback.thread`, unless the worker has already added one with its key there.
+
+        Return the threads that now have their reply. The worker reports on the rest in one `comment`.
+        """
+        return ()
 
     @abstractmethod
     def failed_checks(self, commit: str) -> Sequence[Feedback]:

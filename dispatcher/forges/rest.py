@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
 from dispatcher.domain.feedback import Feedback
@@ -85,7 +85,11 @@ class RestForge(Forge):
 
     def reviews(self, pull: PullRequest) -> list[Review]:
         with reading(self.access):
-            return self.reviews_type(self._repo, pull, _number(pull.url)).read()
+            return self.reviews_type(self._repo, _number(pull.url)).read()
+
+    def reply_in_threads(self, pull: PullRequest, replies: Mapping[str, Comment]) -> set[str]:
+        with reading(self.access):
+            return self.reviews_type(self._repo, _number(pull.url)).reply(replies)
 
     def failed_checks(self, commit: str) -> list[Feedback]:
         with reading(self.access):

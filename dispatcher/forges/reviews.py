@@ -1,101 +1,236 @@
-"""What people have said on a pull request of GitHub or Gitea."""
+"""What people have said on a pull request of GitHub or Gitea, and the worker's replies in its threads."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
 from typing import Any, ClassVar
 
-from dispatcher.domain.feedback import Feedback, FeedbackKind
+from dispatcher.domain.feedback import EarlierComment, Feedback, FeedbackKind, Role
+from dispatcher.domain.item import Comment
 from dispatcher.domain.text import strip_controls
-from dispatcher.forges.contract import PullRequest, Review
+from dispatcher.forges.comment_text import has_revise_command, visible_text
+from dispatcher.forges.contract import Review
 from dispatcher.trackers.github_api import Repository
-from dispatcher.trackers.remote_records import unmarked
+from dispatcher.trackers.http import suppress_status
+from dispatcher.trackers.remote_records import marked, unmarked
 
 _HUNK_LINES = 8
+_HUNK_LINES_OF_RANGE = 60
+# The thread is gone, the server is a Gitea that has no such route, or the account has a pending review.
+_CANNOT_REPLY = 404, 405, 422
+
+
+@dataclass(frozen=True)
+class _Thread:
+    """The comments on one place, oldest first."""
+
+    place: Feedback  # with no text
+    comments: Sequence[Any]
 
 
 class Reviews(ABC):
     """One look at one pull request's reviews. A subclass supplies what differs between the two APIs."""
 
     requests_changes: ClassVar[str]  # the states of a review
-    comments: ClassVar[str]
+    only_comments: ClassVar[str]
 
-    def __init__(self, repo: Repository, pull: PullRequest, number: str) -> None:
+    def __init__(self, repo: Repository, number: str) -> None:
         self._repo = repo
-        self._pull = pull
         self._number = number
 
     def read(self) -> list[Review]:
         self._repo.refresh_writers()
-        return [*self._formal_reviews(), *self._conversation()]
+        in_review: dict[int, list[Feedback]] = defaultdict(list)
+        added_later = []
+        for thread in self._threads.values():
+            for position, comment in enumerate(thread.comments):
+                if not _is_from_a_person(comment):
+                    continue
+                review = self._submitted[comment["pull_request_review_id"]]
+                earlier = thread.comments[:position]
+                if self._came_with(review, comment, earlier):
+                    if self._is_by_writer(review):
+                        in_review[review["id"]].append(self._in_thread(thread, comment, earlier))
+                elif self._repo.can_write(_login(comment)):
+                    feedback = self._in_thread(thread, comment, earlier)
+                    added_later.append(Review(f"reply-{comment['id']}", [feedback], asks_for_changes=False))
+        return [*self._formal_reviews(in_review), *added_later, *self._conversation()]
+
+    def reply(self, replies: Mapping[str, Comment]) -> set[str]:
+        """Add each reply that its thread lacks. Return the threads that then have theirs."""
+        answered = set()
+        for name, reply in replies.items():
+            if thread := self._threads.get(name):
+                with suppress_status(*_CANNOT_REPLY):
+                    if not any(self._key_of_own(comment) == reply.key for comment in thread.comments):
+                        path = f"/pulls/{self._number}/comments/{name}/replies"
+                        self._repo.write("POST", path, {"body": marked(reply)})
+                    answered.add(name)
+        return answered
 
     @abstractmethod
-    def _line_comments(self, number: str, review: Any) -> Iterator[tuple[Any, int | None]]:
-        """Yield each comment of a review, with its line in the new file if it has one there."""
+    def _line_comments(self) -> Iterator[tuple[object, Any]]:
+        """Yield each comment on a line or a file, after a value that it shares with the rest of its thread."""
 
-    def _is_writer(self, record: Any) -> bool:
-        return self._repo.can_write(_login(record))
+    @abstractmethod
+    def _place(self, comment: Any) -> Feedback:
+        """Return what the first comment of a thread is on."""
 
-    def _formal_reviews(self) -> Iterator[Review]:
-        """A pull request's author cannot request changes, so from that account a commenting review does."""
-        number = self._number
-        records = [
-            record for record in self._repo.each(f"/pulls/{number}/reviews") if self._is_writer(record)
-        ]
+    def _came_with(self, review: Any, comment: Any, earlier: Sequence[Any]) -> bool:
+        """Return whether a comment was submitted with the review under which it is listed."""
+        return _login(comment) == _login(review)
+
+    def _is_by_writer(self, review: Any) -> bool:
+        return self._repo.can_write(_login(review))
+
+    @cached_property
+    def _submitted(self) -> dict[int, Any]:
+        """The reviews by id, oldest first. A token is also shown the draft that its account is writing."""
+        reviews = self._repo.each(f"/pulls/{self._number}/reviews")
+        return {review["id"]: review for review in reviews if review["state"] != "PENDING"}
+
+    @cached_property
+    def _threads(self) -> dict[str, _Thread]:
+        """The threads, each by the id of its first comment."""
+        submitted = self._submitted  # read first, so that no review is seen without its comments
+        grouped = defaultdict(list)
+        for group, comment in sorted(self._line_comments(), key=lambda pair: pair[1]["id"]):
+            if comment["pull_request_review_id"] in submitted:
+                grouped[group].append(comment)
+        threads = {str(comments[0]["id"]): comments for comments in grouped.values()}
+        return {
+            name: _Thread(replace(self._place(comments[0]), thread=name), comments)
+            for name, comments in threads.items()
+        }
+
+    def _formal_reviews(self, line_comments: Mapping[int, Sequence[Feedback]]) -> Iterator[Review]:
+        records = [record for record in self._submitted.values() if self._is_by_writer(record)]
         for position, record in enumerate(records):
-            author = _login(record)
-            later = [other for other in records[position + 1 :] if _login(other) == author]
-            # Gitea also dismisses a request when its author makes another, which withdraws nothing.
-            is_repeated = any(o["state"] == self.requests_changes and not o.get("dismissed") for o in later)
-            is_approved = any(other["state"] == "APPROVED" for other in later)
-            is_withdrawn = is_approved or (record.get("dismissed") and not is_repeated)
-            if is_withdrawn or record["state"] not in (self.requests_changes, self.comments):
-                continue
-            feedback = [Feedback(FeedbackKind.COMMENT, record["body"], author)] if record["body"] else []
-            feedback += (
-                Feedback(FeedbackKind.COMMENT, comment["body"], author, comment["path"], line, _hunk(comment))
-                for comment, line in self._line_comments(number, record)
-            )
-            asks = record["state"] == self.requests_changes or author == self._pull.author
-            yield Review(f"review-{record['id']}", feedback, asks and bool(feedback), record.get("commit_id"))
+            feedback = [_said(record)] if record["body"] else []
+            feedback += line_comments.get(record["id"], ())
+            if record["state"] == "APPROVED":
+                counts = any(has_revise_command(each.text) for each in feedback)
+            else:
+                counts = record["state"] in (self.requests_changes, self.only_comments)
+            if feedback and counts and not self._is_withdrawn(record, records[position + 1 :]):
+                asks = record["state"] == self.requests_changes
+                yield Review(f"review-{record['id']}", feedback, asks, record.get("commit_id"))
+
+    def _is_withdrawn(self, review: Any, later_reviews: Sequence[Any]) -> bool:
+        """Gitea also dismisses a request when its author makes another, which withdraws nothing."""
+        later = [other for other in later_reviews if _login(other) == _login(review)]
+        is_repeated = any(o["state"] == self.requests_changes and not o.get("dismissed") for o in later)
+        is_approved = any(other["state"] == "APPROVED" for other in later)
+        return is_approved or bool(review.get("dismissed") and not is_repeated)
 
     def _conversation(self) -> Iterator[Review]:
-        """The worker's own comments are known by their marker, as a maintainer may share its account."""
         for record in self._repo.each(f"/issues/{self._number}/comments"):
-            if record["body"] and unmarked(record["body"]).key is None and self._is_writer(record):
-                feedback = Feedback(FeedbackKind.COMMENT, record["body"], _login(record))
-                yield Review(f"comment-{record['id']}", [feedback], asks_for_changes=False)
+            if _is_from_a_person(record) and self._repo.can_write(_login(record)):
+                yield Review(f"comment-{record['id']}", [_said(record)], asks_for_changes=False)
+
+    def _in_thread(self, thread: _Thread, comment: Any, earlier: Sequence[Any]) -> Feedback:
+        context = tuple(self._as_seen_by(comment, each) for each in earlier)
+        return replace(thread.place, text=comment["body"], source=_login(comment), earlier=context)
+
+    def _as_seen_by(self, reply: Any, comment: Any) -> EarlierComment:
+        """Return a comment that a writer has replied to. Of an outsider's, keep only what the writer saw."""
+        author = _login(comment)
+        if self._key_of_own(comment):
+            return EarlierComment(Role.WORKER, author, unmarked(comment["body"]).text)
+        if self._repo.can_write(author):
+            return EarlierComment(Role.WRITER, author, comment["body"])
+        is_edited_since = _time(comment["updated_at"]) > _time(reply["created_at"])
+        return EarlierComment(Role.OUTSIDER, author, "" if is_edited_since else visible_text(comment["body"]))
+
+    def _key_of_own(self, comment: Any) -> str | None:
+        """Anyone can type a marker, so it counts only in a comment from the worker's account."""
+        return unmarked(comment["body"]).key if self._repo.is_own_account(_login(comment)) else None
 
 
 class GitHubReviews(Reviews):
-    requests_changes = "CHANGES_REQUESTED"
-    comments = "COMMENTED"
+    """Each reply is wrapped in a review of its own, unless it is part of a larger one."""
 
-    def _line_comments(self, number: str, review: Any) -> Iterator[tuple[Any, int | None]]:
-        """Only the listing of all comments has their lines. `original_line` is in the review's commit."""
-        for comment in self._repo.each(f"/pulls/{number}/comments"):
-            if comment["pull_request_review_id"] == review["id"]:
-                yield comment, None if comment.get("side") == "LEFT" else comment.get("original_line")
+    requests_changes = "CHANGES_REQUESTED"
+    only_comments = "COMMENTED"
+
+    def _line_comments(self) -> Iterator[tuple[object, Any]]:
+        for comment in self._repo.each(f"/pulls/{self._number}/comments"):
+            yield comment.get("in_reply_to_id") or comment["id"], comment
+
+    def _place(self, comment: Any) -> Feedback:
+        """The `original_` fields stay as they were when a push moves the lines, or outdates the comment."""
+        file = _on_file(comment, comment["original_commit_id"])
+        if comment.get("subject_type") == "file":
+            return file
+        first, last = comment.get("original_start_line"), comment.get("original_line")
+        side = comment.get("side")
+        first_side = comment.get("start_side") or side
+        hunk = _hunk(comment, _HUNK_LINES_OF_RANGE if first else _HUNK_LINES)
+        if "LEFT" not in (first_side, side):
+            return replace(file, line=last, start_line=first, excerpt=hunk)
+        start = f"{_line_of_diff(first, is_old=first_side == 'LEFT')} to " if first else ""
+        return replace(file, excerpt=f"On {start}{_line_of_diff(last, is_old=side == 'LEFT')}:\n{hunk}")
 
 
 class GiteaReviews(Reviews):
+    """A reply is listed under the review that began its thread, whoever wrote it and however much later."""
+
     requests_changes = "REQUEST_CHANGES"
-    comments = "COMMENT"
+    only_comments = "COMMENT"
 
-    def _is_writer(self, record: Any) -> bool:
+    def _line_comments(self) -> Iterator[tuple[object, Any]]:
+        """No field names a comment's thread. Its comments have the same line, and the same copy of the diff."""
+        for review in self._submitted.values():
+            if review["comments_count"]:
+                for comment in self._repo.each(f"/pulls/{self._number}/reviews/{review['id']}/comments"):
+                    place = tuple(comment[key] for key in ("path", "position", "original_position"))
+                    yield (place, comment["diff_hunk"]), comment
+
+    def _place(self, comment: Any) -> Feedback:
+        """A comment's own `commit_id` is the commit that last changed its line, so its review's is used."""
+        file = _on_file(comment, self._submitted[comment["pull_request_review_id"]]["commit_id"])
+        hunk = _hunk(comment, _HUNK_LINES)
+        if old_line := comment["original_position"]:
+            return replace(file, excerpt=f"On {_line_of_diff(old_line, is_old=True)}:\n{hunk}")
+        return replace(file, line=comment["position"] or None, excerpt=hunk)
+
+    def _came_with(self, review: Any, comment: Any, earlier: Sequence[Any]) -> bool:
+        is_reply = any(other["pull_request_review_id"] == review["id"] for other in earlier)
+        return not is_reply and super()._came_with(review, comment, earlier)
+
+    def _is_by_writer(self, review: Any) -> bool:
         """Gitea marks a writer's request for changes as official, which any token may read."""
-        return bool(
-            record.get("official") and record["state"] == self.requests_changes
-        ) or super()._is_writer(record)
-
-    def _line_comments(self, number: str, review: Any) -> Iterator[tuple[Any, int | None]]:
-        if review["comments_count"]:
-            for comment in self._repo.each(f"/pulls/{number}/reviews/{review['id']}/comments"):
-                yield comment, comment["position"] or None
+        is_official = review.get("official") and review["state"] == self.requests_changes
+        return bool(is_official) or super()._is_by_writer(review)
 
 
-def _hunk(comment: Any) -> str:
+def _is_from_a_person(comment: Any) -> bool:
+    """The worker's own comments are known by their marker, as a maintainer may share its account."""
+    return bool(comment["body"]) and unmarked(comment["body"]).key is None
+
+
+def _said(record: Any) -> Feedback:
+    return Feedback(FeedbackKind.COMMENT, record["body"], _login(record))
+
+
+def _on_file(comment: Any, commit: str | None) -> Feedback:
+    return Feedback(FeedbackKind.COMMENT, "", path=comment["path"], commit=commit or None)
+
+
+def _line_of_diff(number: int | None, *, is_old: bool) -> str:
+    return f"line {number} of the {'old' if is_old else 'new'} file"
+
+
+def _hunk(comment: Any, lines: int) -> str:
     """Return the end of the diff that a comment is on. It is all that places one on a removed line."""
-    return strip_controls("\n".join((comment.get("diff_hunk") or "").splitlines()[-_HUNK_LINES:]))
+    return strip_controls("\n".join((comment.get("diff_hunk") or "").splitlines()[-lines:]))
+
+
+def _time(text: str) -> datetime:
+    return datetime.fromisoformat(text)
 
 
 def _login(record: Any) -> str:

@@ -5,6 +5,7 @@ import textwrap
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from dispatcher.domain.feedback import numbered_comments
 from dispatcher.domain.lesson import without_suggestions
 from dispatcher.domain.text import clip, join_names, one_line, strip_controls
 
@@ -27,6 +28,7 @@ _TEMPLATES.filters |= {
     "clip": clip,
     "join_names": join_names,
     "without_suggestions": without_suggestions,
+    "numbered_comments": numbered_comments,
     "shell": shlex.quote,
 }
 

@@ -1,10 +1,10 @@
-"""Following pull requests: a review, a failed check or a conflict starts a revision. Closing is a decision.
+"""Following pull requests: a request, a failed check or a conflict starts a revision. Closing is a decision.
 
 Each event is stored in the decision that acts on it, in one write. So no event starts two runs.
 """
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
@@ -20,6 +20,7 @@ from dispatcher.domain.item import Comment, Item, Status
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import clip, join_names, one_line, strip_controls
 from dispatcher.errors import DispatcherError
+from dispatcher.forges.comment_text import has_revise_command
 from dispatcher.forges.contract import Forge, PullRequest, PullRequestState
 from dispatcher.policy.constraints import ConstraintChecker
 from dispatcher.repository import merges
@@ -32,7 +33,10 @@ from dispatcher.worker.pull_requests import forge_for, is_closing_decided, pull_
 
 _FOLLOWED = Status.REVIEW, Status.WAITING, Status.READY
 _TEXT_CHARACTERS = 8_000
+_EARLIER_CHARACTERS = 2_000
 _MOST_FEEDBACK = 100
+_MOST_EARLIER = 6  # of a thread: its first comment, and the latest
+_MOST_ERRORS = 5
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,7 @@ def follow_pull_requests(context: Context, stop: ShouldStop) -> None:
         except DispatcherError as error:
             errors.append(f"item {item.id}: {error}")
     if errors:
-        raise DispatcherError(errors[0])
+        raise DispatcherError(join_names(errors, _MOST_ERRORS))
 
 
 class _Follower:
@@ -94,9 +98,7 @@ class _Follower:
         if pull.state is not PullRequestState.OPEN:
             self._close_item(pull)
         elif self._takes_feedback and not pull.is_draft and self._is_on_its_branch(pull):
-            events = [event for event in self._events(pull) if event.key not in self._seen]
-            if any(event.starts_revision for event in events):
-                self._revise(pull, events)
+            self._act_on_events(pull)
 
     @property
     def _takes_feedback(self) -> bool:
@@ -134,25 +136,47 @@ class _Follower:
         branch = next((run.branch for run in reversed(self._runs) if run.is_done), None)
         return bool(self._runs[-1].summaries) and self._mirror.branches().get(branch or "") == pull.head
 
-    def _events(self, pull: PullRequest) -> list[_Event]:
-        events = []
+    def _act_on_events(self, pull: PullRequest) -> None:
+        """Act on all that can be read, and then raise an error for what cannot. That waits for a later poll."""
+        sources = {"reviews": self._reviews, "checks": self._failed_checks, "conflicts": self._conflicts}
+        events: list[_Event] = []
+        errors = []
+        for name, read in sources.items():
+            try:
+                events += (event for event in read(pull) if event.key not in self._seen)
+            except DispatcherError as error:
+                errors.append(f"the {name} of its pull request cannot be read: {error}")
+        if any(event.starts_revision for event in events):
+            self._revise(pull, events)
+        if errors:
+            raise DispatcherError("; ".join(errors))
+
+    def _reviews(self, pull: PullRequest) -> Iterator[_Event]:
         for review in self._forge.reviews(pull):
-            commit = review.commit if review.commit and self._mirror.has(review.commit) else pull.head
             if (key := f"{pull.url} {review.id}") not in self._seen:
-                feedback = [
-                    replace(each, excerpt=excerpt_at(self._mirror, commit, each) or each.excerpt)
-                    for each in review.feedback
-                ]
-                events.append(_Event(key, feedback, review.asks_for_changes))
+                feedback = [self._with_excerpt(each, review.commit or pull.head) for each in review.feedback]
+                has_command = any(has_revise_command(each.text) for each in feedback)
+                yield _Event(key, feedback, review.asks_for_changes or has_command)
+
+    def _with_excerpt(self, comment: Feedback, reviewed: str) -> Feedback:
+        """If a forced push has removed the comment's commit, the forge's own excerpt is all that places it."""
+        if not comment.path:
+            return comment
+        commit = comment.commit or reviewed
+        excerpt = excerpt_at(self._mirror, commit, comment) if self._mirror.has(commit) else ""
+        return replace(comment, commit=commit, excerpt=excerpt or comment.excerpt)
+
+    def _failed_checks(self, pull: PullRequest) -> Iterator[_Event]:
         for check in self._forge.failed_checks(pull.head):
-            events.append(_Event(f"{pull.head} check {strip_controls(check.source)}", [check]))
+            yield _Event(f"{pull.head} check {strip_controls(check.source)}", [check])
+
+    def _conflicts(self, pull: PullRequest) -> Iterator[_Event]:
         base = self._runs[-1].plan.base_branch
         tip = self._mirror.branches().get(base)
         merge = merges.merge(self._mirror, tip, pull.head) if tip else None
         if merge and (paths := merge.conflicts + merge.joined):  # the forge merges no changelog
             conflict = Feedback(FeedbackKind.CONFLICT, f"it conflicts with {base} in {join_names(paths)}")
-            events.append(_Event(f"{pull.head} conflict", [conflict]))
-        return events
+            yield _Event(f"{pull.head} conflict", [conflict])
 
     def _revise(self, pull: PullRequest, events: Sequence[_Event]) -> None:
         settings = self._mirror.project.pull_requests
@@ -189,10 +213,18 @@ def _follow_ups(decisions: Sequence[Decision]) -> int:
 
 
 def _storable(feedback: Feedback, redact: Redactor) -> Feedback:
+    def clean(text: str, limit: int) -> str:
+        return clip(redact(strip_controls(text)), limit)
+
+    earlier = (*feedback.earlier[:1], *feedback.earlier[1:][1 - _MOST_EARLIER :])
     return replace(
         feedback,
-        text=clip(redact(strip_controls(feedback.text)), _TEXT_CHARACTERS),
+        text=clean(feedback.text, _TEXT_CHARACTERS),
         source=one_line(feedback.source),
         path=feedback.path and one_line(feedback.path, 1000),
         excerpt=clip(redact(feedback.excerpt), _TEXT_CHARACTERS),
+        earlier=tuple(
+            replace(each, author=one_line(each.author), text=clean(each.text, _EARLIER_CHARACTERS))
+            for each in earlier
+        ),
     )

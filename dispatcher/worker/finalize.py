@@ -101,7 +101,8 @@ def _work_intents(
         intents.append(Push(commit, _branch_for(plan, outcome, commit)))
         if pull_requests and _gets_pull_request(pull_requests, plan, status):
             intents.append(OpenPullRequest(draft=status is Status.WAITING))
-    if plan.is_follow_up and status is not Status.READY:
+    has_threads = pull_requests and any(each.thread for each in plan.feedback)
+    if (plan.is_follow_up or has_threads) and status is not Status.READY:
         intents.append(ReplyOnPullRequest())
     return [*intents, PostComment(), Release(status)]
 

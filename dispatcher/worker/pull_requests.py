@@ -17,6 +17,7 @@ from dispatcher.ledger import Ledger
 from dispatcher.messages.render import render
 from dispatcher.policy.constraints import ConstraintChecker
 from dispatcher.system.machine_paths import public_text
+from dispatcher.worker.review_threads import thread_reports
 
 _DIVIDER = "<!-- dispatcher writes all that follows again after each revision. -->"
 
@@ -51,7 +52,9 @@ def publish_pull_request(context: Context, record: RunRecord, *, draft: bool) ->
     assert record.branch and record.ending and record.ending.commit
     forge = _allowed_forge(context, record)
     closing = None if draft else context.tracker.closing_words(plan.item_id)
-    template, evidence = (public_text(context.config, text) for text in _description(record, closing))
+    settings = context.project_of(record).pull_requests
+    parts = _description(record, closing, is_followed=bool(settings and settings.follow and not draft))
+    template, evidence = (public_text(context.config, text) for text in parts)
     runs = context.ledger.runs.history(plan.item_id)
     is_latest = runs[-1].plan.run_id == plan.run_id  # a late delivery must not undo a later run's
     pull = forge.find(record.branch, record.ending.commit) or _ended_meanwhile(context, forge, record, runs)
@@ -71,15 +74,27 @@ def publish_pull_request(context: Context, record: RunRecord, *, draft: bool) ->
 
 
 def reply_on_pull_request(context: Context, record: RunRecord) -> None:
-    """Say on the item's pull request what came of the revision that it started."""
+    """Say on the item's pull request what came of the revision that it started.
+
+    Each review thread gets a reply of its own. What a thread cannot be told goes into the one comment.
+    """
     forge = _allowed_forge(context, record)
     *_, url = pull_request_urls(context.ledger.runs.history(record.plan.item_id))
     pull = forge.get(url)
-    text = public_text(context.config, render("reply", record=record, state=pull.state))
-    forge.comment(pull, Comment(text, record.plan.run_id))
+
+    def comment(template: str, **values: object) -> Comment:
+        text = render(template, record=record, **values)
+        return Comment(public_text(context.config, text), record.plan.run_id)
+
+    is_open = pull.state is PullRequestState.OPEN
+    reports = thread_reports(context.mirror_for(record), record) if is_open else {}
+    replies = {thread: comment("thread_reply", report=report) for thread, report in reports.items()}
+    answered = forge.reply_in_threads(pull, replies) if replies else ()
+    unanswered = [report for thread, report in reports.items() if thread not in answered]
+    forge.comment(pull, comment("reply", state=pull.state, unanswered=unanswered))
 
 
-def _description(record: RunRecord, closing: str | None) -> tuple[str, str]:
+def _description(record: RunRecord, closing: str | None, *, is_followed: bool) -> tuple[str, str]:
     """Return the repository's template, filled in, and then the worker's own account of the run."""
     assert record.ending
     template = record.plan.pull_request_template
@@ -89,7 +104,9 @@ def _description(record: RunRecord, closing: str | None) -> tuple[str, str]:
         first = without_suggestions(summaries[0])
         answers = with_summary(template, answers, first)
         summaries = summaries[1:] if first in answers.values() else summaries
-    evidence = render("pull_request", record=record, summaries=summaries, closing=closing)
+    evidence = render(
+        "pull_request", record=record, summaries=summaries, closing=closing, is_followed=is_followed
+    )
     return filled(template, answers), evidence
 
 
