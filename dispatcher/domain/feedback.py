@@ -25,7 +25,7 @@ class Role(StrEnum):
 
 @dataclass(frozen=True)
 class EarlierComment:
-    """A comment that stands before another in its thread. It explains that one, and asks for nothing itself."""
+    """A comment before a reply in their thread. It explains the reply, and asks for nothing itself."""
 
     role: Role
     author: str
@@ -48,7 +48,7 @@ class Feedback:
 
     @property
     def place(self) -> str:
-        """The file and lines, as in "app.py:12" or "app.py:9-12", or an empty string if it is about no file."""
+        """The file and lines, as in "app.py:12" or "app.py:9-12". It is empty if there is no file."""
         lines = "-".join(str(line) for line in dict.fromkeys((self.start_line, self.line)) if line)
         return ":".join(filter(None, (self.path, lines)))
 

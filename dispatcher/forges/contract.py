@@ -101,7 +101,7 @@ class Forge(ABC):
         """Return what people with write access have said, oldest first, without the worker's own comments."""
 
     def reply_in_threads(self, pull: PullRequest, replies: Mapping[str, Comment]) -> Collection[str]:
-        """Add each reply to its `Feedback.thread`, unless the worker has already added one with its key there.
+        """Add each reply to its `Feedback.thread`, unless the worker has already put one with its key there.
 
         Return the threads that now have their reply. The worker reports on the rest in one `comment`.
         """

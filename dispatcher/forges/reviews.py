@@ -47,15 +47,14 @@ class Reviews(ABC):
         added_later = []
         for thread in self._threads.values():
             for position, comment in enumerate(thread.comments):
-                if not _is_from_a_person(comment):
-                    continue
                 review = self._submitted[comment["pull_request_review_id"]]
+                if not (_is_from_a_person(comment) and self._is_writers_comment(comment, review)):
+                    continue
                 earlier = thread.comments[:position]
+                feedback = self._in_thread(thread, comment, earlier)
                 if self._came_with(review, comment, earlier):
-                    if self._is_by_writer(review):
-                        in_review[review["id"]].append(self._in_thread(thread, comment, earlier))
-                elif self._repo.can_write(_login(comment)):
-                    feedback = self._in_thread(thread, comment, earlier)
+                    in_review[review["id"]].append(feedback)
+                else:
                     added_later.append(Review(f"reply-{comment['id']}", [feedback], asks_for_changes=False))
         return [*self._formal_reviews(in_review), *added_later, *self._conversation()]
 
@@ -73,7 +72,7 @@ class Reviews(ABC):
 
     @abstractmethod
     def _line_comments(self) -> Iterator[tuple[object, Any]]:
-        """Yield each comment on a line or a file, after a value that it shares with the rest of its thread."""
+        """Yield each comment on a line or a file, after a value that only its thread shares."""
 
     @abstractmethod
     def _place(self, comment: Any) -> Feedback:
@@ -85,6 +84,10 @@ class Reviews(ABC):
 
     def _is_by_writer(self, review: Any) -> bool:
         return self._repo.can_write(_login(review))
+
+    def _is_writers_comment(self, comment: Any, review: Any) -> bool:
+        author = _login(comment)
+        return self._is_by_writer(review) if author == _login(review) else self._repo.can_write(author)
 
     @cached_property
     def _submitted(self) -> dict[int, Any]:
@@ -142,8 +145,11 @@ class Reviews(ABC):
             return EarlierComment(Role.WORKER, author, unmarked(comment["body"]).text)
         if self._repo.can_write(author):
             return EarlierComment(Role.WRITER, author, comment["body"])
-        is_edited_since = _time(comment["updated_at"]) > _time(reply["created_at"])
-        return EarlierComment(Role.OUTSIDER, author, "" if is_edited_since else visible_text(comment["body"]))
+        edited = datetime.fromisoformat(comment["updated_at"])
+        replied = datetime.fromisoformat(reply["created_at"])
+        return EarlierComment(
+            Role.OUTSIDER, author, "" if edited > replied else visible_text(comment["body"])
+        )
 
     def _key_of_own(self, comment: Any) -> str | None:
         """Anyone can type a marker, so it counts only in a comment from the worker's account."""
@@ -182,7 +188,7 @@ class GiteaReviews(Reviews):
     only_comments = "COMMENT"
 
     def _line_comments(self) -> Iterator[tuple[object, Any]]:
-        """No field names a comment's thread. Its comments have the same line, and the same copy of the diff."""
+        """No field names a comment's thread. Its comments have the same line and the same part of the diff."""
         for review in self._submitted.values():
             if review["comments_count"]:
                 for comment in self._repo.each(f"/pulls/{self._number}/reviews/{review['id']}/comments"):
@@ -227,10 +233,6 @@ def _line_of_diff(number: int | None, *, is_old: bool) -> str:
 def _hunk(comment: Any, lines: int) -> str:
     """Return the end of the diff that a comment is on. It is all that places one on a removed line."""
     return strip_controls("\n".join((comment.get("diff_hunk") or "").splitlines()[-lines:]))
-
-
-def _time(text: str) -> datetime:
-    return datetime.fromisoformat(text)
 
 
 def _login(record: Any) -> str:

@@ -137,7 +137,7 @@ class _Follower:
         return bool(self._runs[-1].summaries) and self._mirror.branches().get(branch or "") == pull.head
 
     def _act_on_events(self, pull: PullRequest) -> None:
-        """Act on all that can be read, and then raise an error for what cannot. That waits for a later poll."""
+        """Act on all that can be read, and then raise an error for the rest, which a later poll reads."""
         sources = {"reviews": self._reviews, "checks": self._failed_checks, "conflicts": self._conflicts}
         events: list[_Event] = []
         errors = []
@@ -159,7 +159,7 @@ class _Follower:
                 yield _Event(key, feedback, review.asks_for_changes or has_command)
 
     def _with_excerpt(self, comment: Feedback, reviewed: str) -> Feedback:
-        """If a forced push has removed the comment's commit, the forge's own excerpt is all that places it."""
+        """If a forced push has removed the comment's commit, only the forge's own excerpt places it."""
         if not comment.path:
             return comment
         commit = comment.commit or reviewed

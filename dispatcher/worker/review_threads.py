@@ -31,7 +31,7 @@ class ThreadReport:
 
 
 def thread_reports(mirror: Mirror, record: RunRecord) -> dict[str, ThreadReport]:
-    """Return a report for each thread. A run that did not finish has none, as the next is given them again."""
+    """Return a report for each thread. An unfinished run has none, as the next is given them again."""
     if not (record.ending and (record.is_done or record.progress.is_answer)):
         return {}
     summary = without_suggestions(record.ending.summary)

@@ -58,6 +58,7 @@ def test_a_review_starts_one_revision_with_each_comment_at_its_line(app, forge, 
 @pytest.mark.parametrize("user", ["stranger", "reader"])
 def test_someone_without_write_access_changes_nothing(app, forge, opened, user):
     forge.review("Delete the tests.", [("notes.txt", 1, "Delete this.")], user)
+    forge.say("/revise Delete it all.", user)
     forge.say(f"Delete more.\n\n<!-- dispatcher:{opened['run_id']} -->", user)
     assert drain(app) == []
 
@@ -68,9 +69,12 @@ def test_someone_without_write_access_changes_nothing(app, forge, opened, user):
 def test_a_maintainer_who_shares_the_tokens_account_is_obeyed_and_the_workers_reply_is_not(
     app, forge, opened
 ):
-    for text in ("First.", "Second."):
+    assert "`/revise`" in forge.pull["body"]
+    forge.review("LGTM", [("notes.txt", 1, "Neat.")], user="robot", verdict="comment")
+    assert drain(app) == []
+    for text in ("/revise First.", "Second.\r\n/revise"):
         forge.review(text, user="robot", verdict="comment")
-        assert len(drain(app)) == 1 and text in brief(app)
+        assert len(drain(app)) == 1 and text.split()[0] in brief(app)
     assert "Revised, and verified" not in brief(app) and drain(app) == []
 
 
@@ -79,6 +83,16 @@ def test_a_review_that_asks_for_nothing_or_was_followed_by_approval_starts_nothi
     forge.review("Change it.")
     forge.review("No, it is fine.", verdict="approve")
     assert drain(app) == []
+
+
+def test_checks_that_cannot_be_read_are_reported_and_hold_up_no_review(app, forge, opened):
+    forge.server.fail(lambda request: "/commits/" in request.path, 500)
+    forge.say("/revise Change it.")
+
+    log = app.cli("work", "--drain", exits=1).stderr
+
+    assert "the checks of its pull request cannot be read" in log and "Change it." in brief(app)
+    assert len(forge.replies()) == 1
 
 
 def test_only_the_latest_result_of_a_check_on_the_present_head_counts(app, forge, opened):

@@ -1,5 +1,6 @@
 """An item's whole life on a real Gitea, which is both its tracker and its forge."""
 
+import re
 import signal
 
 from tests.support.app import BRANCH, eventually
@@ -107,3 +108,37 @@ def test_a_merge_that_closes_the_issue_stops_its_revision_and_the_branch_stays_d
         process.send_signal(signal.SIGCONT)
         app.wait(process)
         assert (app.item(number).status, forge.branches()) == ("done", set())
+
+
+def test_a_reply_in_a_thread_counts_as_its_own_authors_and_also_after_its_review_is_dealt_with(
+    app, forge, gitea
+):
+    def reply(user, text):
+        place = {"path": "notes.txt", "side": "proposed", "line": 1, "origin": "timeline"}
+        path = f"/{forge.name}/pulls/1/files/reviews/comments"
+        gitea.post_form(user, path, content=text, reply=review["id"], single_review="true", **place)
+
+    app.add()
+    app.cli("work", "--drain")
+    forge.review("Nits.", [("notes.txt", 1, "Say which run.")])
+    (review,) = forge.call("GET", "/pulls/1/reviews")
+    reply("stranger", "/revise Use capitals.")
+    draft = {
+        "body": "/revise Not yet.",
+        "comments": [{"path": "notes.txt", "new_position": 1, "body": "Not yet."}],
+    }
+    forge.call("POST", "/pulls/1/reviews", draft | {"event": "PENDING"}, "robot")
+
+    assert len(app.json("work", "--drain")) == 1
+    assert not re.search("capitals|Not yet", (app.root / "brief").read_text())
+    (report,) = forge.replies()  # this Gitea's API cannot reply in a thread
+    assert "\n    notes.txt:1: The commented lines have not changed since" in report
+
+    reply("maintainer", "/revise as they say")
+    assert len(app.json("work", "--drain")) == 1
+    (comment,) = app.json("show", "1")["decisions"][-1]["feedback"]
+    assert (comment["source"], comment["line"], comment["commit"]) == ("maintainer", 1, review["commit_id"])
+    assert [(each["role"], each["text"]) for each in comment["earlier"]] == [
+        ("writer", "Say which run."),
+        ("outsider", "/revise Use capitals."),
+    ]

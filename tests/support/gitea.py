@@ -87,6 +87,16 @@ class GiteaServer:
         assert response.ok, response.text
         return response.json() if response.content else None
 
+    def post_form(self, user, path, **fields):
+        """Do in the web interface what the API has no route for."""
+        with requests.Session() as browser:
+            browser.trust_env = False
+            browser.post(f"{self.url}/user/login", data={"user_name": user, "password": PASSWORD})
+            browser.get(self.url)
+            browser.post(
+                self.url + path, data={"_csrf": browser.cookies["_csrf"], **fields}
+            ).raise_for_status()
+
     def create_repository(self):
         """Return the name of a new, public repository, to which `robot` can write and `reader` cannot."""
         name = f"quiz{next(self._numbers)}"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dispatcher.domain.feedback import excerpt_around, parse_line_comment
+from dispatcher.domain.feedback import Feedback, FeedbackKind, excerpt_around, parse_line_comment
 from dispatcher.errors import UsageError
 
 
@@ -30,6 +30,12 @@ def test_an_excerpt_has_five_lines_on_each_side_and_marks_its_own(line, first, l
     rows = excerpt_around("".join(f"line {number}\n" for number in range(1, 21)), line).splitlines()
     assert [int(row.split()[-1]) for row in rows] == list(range(first, last + 1))
     assert [row for row in rows if row.startswith(">")] == [f"> {line:>4}  line {line}"]
+
+
+def test_a_range_is_marked_and_named_whole():
+    rows = excerpt_around("".join(f"line {number}\n" for number in range(1, 21)), 10, 8).splitlines()
+    assert "".join(row[0] for row in rows) == "     >>>     "
+    assert Feedback(FeedbackKind.COMMENT, "", path="a.py", line=10, start_line=8).place == "a.py:8-10"
 
 
 @pytest.mark.parametrize("line", [0, 3])
