@@ -188,7 +188,7 @@ class GiteaReviews(Reviews):
     only_comments = "COMMENT"
 
     def _line_comments(self) -> Iterator[tuple[object, Any]]:
-        """No field names a comment's thread. Its comments have the same line and the same part of the diff."""
+        """No field names a thread. Its comments have the same line and the same part of the diff."""
         for review in self._submitted.values():
             if review["comments_count"]:
                 for comment in self._repo.each(f"/pulls/{self._number}/reviews/{review['id']}/comments"):

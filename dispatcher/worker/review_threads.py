@@ -37,7 +37,7 @@ def thread_reports(mirror: Mirror, record: RunRecord) -> dict[str, ThreadReport]
     summary = without_suggestions(record.ending.summary)
     pushed = record.ending.commit if record.is_done and not record.left_branch_unchanged else None
     first: dict[str, Feedback] = {}
-    answers = defaultdict(list)
+    answers: dict[str, list[str]] = defaultdict(list)
     for number, comment in numbered_comments(record.plan.feedback):
         if comment.thread:
             first.setdefault(comment.thread, comment)

@@ -87,7 +87,7 @@ class GiteaServer:
         assert response.ok, response.text
         return response.json() if response.content else None
 
-    def post_form(self, user, path, **fields):
+    def post_form(self, user, path, /, **fields):
         """Do in the web interface what the API has no route for."""
         with requests.Session() as browser:
             browser.trust_env = False
