@@ -147,7 +147,7 @@ class _Follower:
             except DispatcherError as error:
                 errors.append(f"the {name} of its pull request cannot be read: {error}")
         if any(event.starts_revision for event in events):
-            self._revise(pull, events)
+            self._revise(pull, _for_one_brief(events))
         if errors:
             raise DispatcherError("; ".join(errors))
 
@@ -189,7 +189,7 @@ class _Follower:
             self._forge.comment(pull, Comment(text, f"limit-{self._runs[-1].plan.run_id}"))
             return
         redact = Redactor.of(self._mirror.project)
-        feedback = [each for event in events for each in event.feedback][:_MOST_FEEDBACK]
+        feedback = [each for event in events for each in event.feedback]
         feedback = [_storable(each, redact) for each in with_job_logs(self._forge, pull.head, feedback)]
         keys = tuple(event.key for event in events)
         self._decide(DecisionKind.RETRIED, Status.READY, events=keys, feedback=tuple(feedback))
@@ -203,6 +203,17 @@ class _Follower:
             if context.ledger.decisions.of_item(item.id) == self._decisions:  # else someone else was quicker
                 decision = decision_on(context, item, verb, becomes, **details)
                 apply_decision(context, context.ledger.decisions.intend(decision), decision, self._stop)
+
+
+def _for_one_brief(events: Sequence[_Event]) -> list[_Event]:
+    """Return as many events as a brief has room for, preferring requests. The rest wait for the next."""
+    taken = set()
+    room = _MOST_FEEDBACK
+    for event in sorted(events, key=lambda event: not event.starts_revision):
+        if room > 0:
+            taken.add(event.key)
+            room -= len(event.feedback)
+    return [event for event in events if event.key in taken]
 
 
 def _follow_ups(decisions: Sequence[Decision]) -> int:

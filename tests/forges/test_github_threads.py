@@ -133,3 +133,21 @@ def test_a_thread_is_answered_by_the_run_that_finishes_even_if_a_person_starts_t
 
     (reply,) = own_replies(forge)
     assert "pushed nothing" in reply["body"] and "\n    It counts runs." in reply["body"]
+
+
+def test_remarks_that_overfill_a_brief_wait_for_the_next_and_crowd_out_no_request(app, forge):
+    app.add()
+    app.cli("work", "--drain")
+    forge.server.page_size = 100
+    for number in range(101):
+        forge.say(f"Remark {number}.")
+    for request in ("/revise one", "/revise two"):
+        forge.say(request)
+        app.cli("work", "--drain")
+
+    first, second = ([each["text"] for each in d["feedback"]] for d in app.json("show", "1")["decisions"])
+    assert first[-2:] == ["Remark 98.", "/revise one"] and second == [
+        "Remark 99.",
+        "Remark 100.",
+        "/revise two",
+    ]
