@@ -35,6 +35,7 @@ class Model(BaseModel):
     owned_by: str | None = None
     created: float | None = None
     lifecycle: str | None = None  # Anthropic
+    lifecycle_status: str | None = None  # Azure
     shutdown_date: str | None = None  # OpenAI
     expiration_date: str | None = None  # OpenRouter
     supported_parameters: list[str] | None = None  # OpenRouter
@@ -93,6 +94,11 @@ class Catalog:
             with contextlib.suppress(ValidationError):
                 models.append(Model.model_validate(entry))
         return models
+
+    @property
+    def omits_deployments(self) -> bool:
+        """Whether this is Azure's list of what could be deployed. A request names a deployment instead."""
+        return any(model.lifecycle_status for model in self.models)
 
     def find(self, name: str) -> Model | None:
         """Return the model of this name, or None. A llama.cpp server with one model accepts any name."""

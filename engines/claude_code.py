@@ -29,7 +29,6 @@ from engines.contract import (
     Unavailable,
     Upstream,
     Usage,
-    reported_usage,
 )
 from engines.failures import unavailable_for
 from engines.guard import GuardSettings, refusal_of
@@ -40,6 +39,7 @@ from engines.mcp_bridge import NAME, Bridge
 from engines.programs import Command, Json, ProgramEngine, ProgramSettings, home_of, receive, send
 from engines.provider import AnyCase, ProviderEngine, ProviderSettings
 from engines.tools import action
+from engines.usage import reported_usage
 
 # No subagents or background tasks: both go on editing while the agent is held.
 _TOOLS = "Bash,Read,Edit,Write,Glob,Grep"

@@ -8,10 +8,7 @@ The host enforces caps, detects an agent that is going in circles, makes checkpo
 no engine has to.
 """
 
-import functools
 import hashlib
-import math
-import operator
 import os
 import re
 import shutil
@@ -81,56 +78,6 @@ class CacheWrites:
 
     tokens: int = 0
     for_an_hour: int = 0  # those of them that are kept so long, which cost more still
-
-    @classmethod
-    def of(cls, usage: object) -> "CacheWrites":
-        """Read the `usage` object of a reply, in Anthropic's form or in either of OpenAI's."""
-        match usage:
-            case {
-                "cache_creation_input_tokens": int(tokens),
-                "cache_creation": {"ephemeral_1h_input_tokens": int(for_an_hour)},
-            }:
-                return cls(tokens, for_an_hour)
-            case (
-                {"cache_creation_input_tokens": int(tokens)}
-                | {"input_tokens_details": {"cache_write_tokens": int(tokens)}}
-                | {"prompt_tokens_details": {"cache_write_tokens": int(tokens)}}
-            ):
-                return cls(tokens)
-        return cls()
-
-
-ReportedUsage = tuple[Usage, int, CacheWrites]  # the arguments of `Reservation.settle`
-
-
-def reported_usage(usage: object) -> ReportedUsage | None:
-    """Read the `usage` object of a reply. Return None if it has no count: some servers always say 0.
-
-    A proxy may give one count under the names of several APIs, so those are never added together.
-    """
-
-    def count(*keys: str) -> int:
-        return int(_number_at(usage, *keys) or 0)
-
-    read = count("cache_read_input_tokens")  # Anthropic's `input_tokens` leaves out its cache
-    inputs = count("input_tokens") + count("cache_creation_input_tokens") + read
-    total = Usage(
-        max(inputs, count("prompt_tokens")),
-        max(count("output_tokens"), count("completion_tokens")),
-        _number_at(usage, "cost"),  # OpenRouter's
-    )
-    cached = (count(f"{kind}_tokens_details", "cached_tokens") for kind in ("input", "prompt"))
-    has_count = total.input_tokens or total.output_tokens
-    return (total, max(read, *cached), CacheWrites.of(usage)) if has_count else None
-
-
-def _number_at(value: Any, *keys: str) -> float | None:
-    """Return the number under these nested keys, or None if there is none."""
-    try:
-        number = float(functools.reduce(operator.getitem, keys, value))
-    except (LookupError, TypeError, ValueError, OverflowError):
-        return None
-    return number if math.isfinite(number) else None
 
 
 # What differs between two runs of one command that say the same thing: times, durations and addresses.
@@ -360,10 +307,13 @@ class Host(Protocol):
         If `usage` has no cost, the other arguments price it. `model` defaults to `Engine.model`.
         """
 
-    def reserve(self, input_tokens: int, output_tokens: int) -> Reservation:
+    def reserve(
+        self, input_tokens: int, output_tokens: int, *, caches_for_an_hour: bool = False
+    ) -> Reservation:
         """Reserve budget for one request. Raises `Interrupted` if the budget does not allow it.
 
         An engine that makes its own requests uses this in place of `charge`. It may wait for other runs.
+        Pass `caches_for_an_hour` if the request asks for that kind of cache, which costs more to write.
         """
 
     def count_command(self, *, refused: bool) -> None:

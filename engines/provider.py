@@ -22,6 +22,11 @@ def _address(url: str) -> str:
         raise ValueError('must be a URL such as "http://127.0.0.1:11434/v1"')
     if parts.username or parts.password:
         raise ValueError("must not hold a login. Name the key's variable in api_key_env")
+    if parts.query:
+        raise ValueError(
+            "must not have a query. For Azure, use https://RESOURCE.openai.azure.com/openai/v1, "
+            "which needs no api-version"
+        )
     return url.rstrip("/")
 
 
@@ -149,6 +154,8 @@ class ProviderEngine(Engine[S]):
                 return f"{settings.host} answers, but lists no models, so the key and the model are unchecked"
             if not settings.model or self._is_own_alias(settings.model):
                 return f"{settings.host} answers"
+            if catalog.omits_deployments:
+                return f"{settings.host} answers, but does not list deployments, so the model is unchecked"
             model = catalog.find(settings.model)
             if model is None or model.is_retired:
                 verdict = "has retired" if model else "does not list"

@@ -122,9 +122,15 @@ class BaseHost:
         else:
             self._budget.charge(self._account, usage, cached_tokens, cache_writes, model)
 
-    def reserve(self, input_tokens: int, output_tokens: int) -> Reservation:
+    def reserve(
+        self, input_tokens: int, output_tokens: int, *, caches_for_an_hour: bool = False
+    ) -> Reservation:
         self._uses_reservations = True
-        while not (reservation := self._budget.reserve(self._account, input_tokens, output_tokens)):
+        while not (
+            reservation := self._budget.reserve(
+                self._account, input_tokens, output_tokens, caches_for_an_hour=caches_for_an_hour
+            )
+        ):
             self.sleep(_TICK_SECONDS)
         return reservation
 

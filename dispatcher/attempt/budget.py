@@ -89,6 +89,7 @@ class RunBudget:
         output_tokens: int,
         model: str | None = None,
         *,
+        caches_for_an_hour: bool = False,
         in_background: bool = False,
     ) -> "Reservation | None":
         """Set aside the most that one request could cost. Raise `Interrupted` if a cap cannot pay for it.
@@ -102,6 +103,7 @@ class RunBudget:
         self._end_wait()
         prices = account.prices(model, input_tokens)
         self._require(prices, account, model)
+        prices = prices and prices.at_most(caches_for_an_hour=caches_for_an_hour)
         with self._sink.shared_caps() as shared:
             balances = [*self._own_balances(account), *shared]
             longest = {each: each.left.longest_reply(input_tokens, prices) for each in balances}
@@ -129,9 +131,9 @@ class RunBudget:
             return limit
         # If two more requests would not fit, the next one is the last. Each is longer than the one before.
         last = self.spending.last_request
-        growth = Usage(last.input_tokens // 4, _SHORTEST_USEFUL_REPLY)
-        margin = _priced(growth, self.spending.accounts[0].prices())
-        return budget.cap.reached(budget.spent + last + last + margin)
+        longer = Usage(last.input_tokens * 5 // 4, last.output_tokens + _SHORTEST_USEFUL_REPLY)
+        prices = self.spending.accounts[0].prices()
+        return budget.cap.reached(budget.spent + last + _priced(longer, prices and prices.at_most()))
 
     def limit_reached(self, account: LaneAccount | None = None) -> Failed | Canceled | None:
         """Return the run's outcome if a cap is spent. A critic's `account` adds its own budget."""

@@ -15,6 +15,7 @@ from queue import Empty, SimpleQueue
 from dispatcher.attempt.budget import RunBudget
 from dispatcher.attempt.prices import Unpriced
 from dispatcher.attempt.spending import LaneAccount, Reservation
+from dispatcher.gateway.model_apis import Demand
 from engines import contract
 from engines.contract import CacheWrites, Interrupted, Unavailable, Usage
 
@@ -29,16 +30,16 @@ class GatewayAccounts:
     def __init__(self, budget: RunBudget, account: LaneAccount) -> None:
         self._budget = budget
         self._account = account
-        self._requests: SimpleQueue[tuple[int, int, str | None, Future[_Queued]]] = SimpleQueue()
+        self._requests: SimpleQueue[tuple[Demand, Future[_Queued]]] = SimpleQueue()
         self._granted: list[_Queued] = []
         self._closed = threading.Event()
         self._last_request = 0, 0  # its size in bytes, and in tokens as the provider counted them
         self._reported_usd = 0.0
         self._unpriced: Unpriced | None = None
 
-    def reserve(self, request_bytes: int, output_tokens: int, model: str | None) -> "_Queued":
+    def reserve(self, demand: Demand) -> "_Queued":
         granted: Future[_Queued] = Future()
-        self._requests.put((request_bytes, output_tokens, model, granted))
+        self._requests.put((demand, granted))
         while not self._closed.is_set():
             with contextlib.suppress(TimeoutError):
                 return granted.result(_POLL_SECONDS)
@@ -52,21 +53,26 @@ class GatewayAccounts:
         """Settle, and then grant one request. Raises `Interrupted` if the budget cannot pay for it."""
         self._budget.spending.settle()
         try:
-            size, output_tokens, model, granted = request = self._requests.get_nowait()
+            demand, granted = request = self._requests.get_nowait()
         except Empty:
             return
         try:
             held = self._budget.reserve(
-                self._account, self._input_tokens(size), output_tokens, model, in_background=True
+                self._account,
+                self._input_tokens(demand.text_bytes),
+                demand.output_tokens,
+                demand.model,
+                caches_for_an_hour=demand.caches_for_an_hour,
+                in_background=True,
             )
         except Unpriced as error:
             self._unpriced = error
-            own = self._account.engine.model
+            model, own = demand.model, self._account.engine.model
             reason = f"No prices are known for {model!r}, and a cap in dollars applies. Ask for {own!r}."
             granted.set_exception(Unavailable(reason) if own else error)
             return
         if held:
-            queued = _Queued(held, self._budget.spending.endings.put, partial(self._learn, size))
+            queued = _Queued(held, self._budget.spending.endings.put, partial(self._learn, demand.text_bytes))
             self._granted = [*(each for each in self._granted if not each.has_ended), queued]
             granted.set_result(queued)
         else:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import astuple, dataclass, fields
+from dataclasses import astuple, dataclass, fields, replace
 from enum import StrEnum
 
 from engines.contract import CacheWrites, Usage
@@ -23,6 +23,11 @@ class Prices:
     @property
     def is_free(self) -> bool:
         return not (self.input or self.output or self.cached)
+
+    def at_most(self, *, caches_for_an_hour: bool = False) -> "Prices":
+        """Return the prices if all input is written to the cache, which some providers do unasked."""
+        surcharge = _HOUR_WRITE_SURCHARGE if caches_for_an_hour else _WRITE_SURCHARGE
+        return replace(self, input=self.input * (1 + surcharge))
 
     def of(self, usage: Usage, cached_tokens: int = 0, writes: CacheWrites = CacheWrites()) -> float:
         """Return the cost of `usage` in dollars. The cache's tokens are a part of its input tokens."""

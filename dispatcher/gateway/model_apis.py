@@ -1,25 +1,28 @@
 """What the gateway reads and changes in the three model APIs: the limit on a reply, and its usage."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from engines.contract import ReportedUsage, reported_usage
+from engines.chat_dialect import LIMIT_FIELDS, ChatDialect
+from engines.usage import ReportedUsage, UsageTally
 
 Json = dict[str, Any]
 
+_CHAT = "chat/completions"
 # A token is good for these paths alone, and not for an account's files, batches or keys.
 _LIMIT_FIELDS = {
     "messages": ("max_tokens",),
-    "chat/completions": ("max_tokens", "max_completion_tokens"),
+    _CHAT: LIMIT_FIELDS,
     "responses": ("max_output_tokens",),
     "responses/compact": (),
 }
 BILLED_PATHS = frozenset(_LIMIT_FIELDS)
 COUNTING_PATH = "messages/count_tokens"
 # For a request that sets no limit. Some models of Chat Completions refuse a higher one.
-_USUAL_LIMITS = {"chat/completions": 16_000, "responses": 32_000}
+_USUAL_LIMITS = {_CHAT: 16_000, "responses": 32_000}
+_LOWEST_MODEL_LIMIT = 2_048  # no model allows only shorter replies than this
 _LEAST_THINKING = 1024  # Anthropic refuses a smaller budget
 _LAST_EVENTS = "message_stop", "response.completed", "response.incomplete", "response.failed"
 # What lies under these keys is the agent's own data, on which no provider acts.
@@ -42,6 +45,25 @@ def tables_in(request: Json) -> Iterator[Json]:
                 values += (inner for key, inner in value.items() if key not in skipped)
 
 
+@dataclass(frozen=True)
+class Demand:
+    """What decides the most that a request could cost."""
+
+    text_bytes: int
+    output_tokens: int
+    model: str | None
+    caches_for_an_hour: bool
+
+    @classmethod
+    def of(cls, path: str, request: Json, size: int) -> "Demand":
+        return cls(
+            text_bytes(request, size),
+            longest_reply(path, request),
+            str(request["model"]) if request.get("model") else None,
+            any(table.get("ttl") == "1h" for table in tables_in(request)),
+        )
+
+
 def text_bytes(request: Json, size: int) -> int:
     """Return the size of a request as text, from which its tokens are estimated. An image has far fewer."""
     for table in tables_in(request):
@@ -62,15 +84,54 @@ def _stated_limit(path: str, request: Json) -> int | None:
     return max((limit for limit in limits if isinstance(limit, int) and limit > 0), default=None)
 
 
-def with_limit(path: str, request: Json, tokens: int | None) -> Json:
-    """Return the request, asking for its usage and for a reply of no more than that many tokens."""
+@dataclass(frozen=True)
+class Outgoing:
+    """A program's request, with what the gateway adds so that it is counted and limited."""
+
+    path: str
+    request: Json
+    tokens: int | None  # the longest reply that the budget allows, if a cap applies
+    dialect: ChatDialect
+
+    @property
+    def body(self) -> Json:
+        body = self.request
+        if self.adds_usage:
+            body = _without(body, "stream_options") | self.dialect.stream_fields
+        if self.tokens is None:
+            return body
+        body = _with_thinking_under(body, self.tokens)
+        if self.path == _CHAT:  # the name that the program chose may be one that this server ignores
+            return _without(body, *LIMIT_FIELDS) | {self.dialect.limit_field: self.tokens}
+        return body | dict.fromkeys(_LIMIT_FIELDS[self.path], self.tokens)
+
+    @property
+    def adds_usage(self) -> bool:
+        """Whether it is a stream whose usage has to be asked for, and the program has not done so."""
+        match self.request:
+            case {"stream_options": {"include_usage": True}}:
+                return False
+        return self.path == _CHAT and bool(self.request.get("stream"))
+
+    def after(self, error: str) -> "Outgoing | None":
+        """Return the request to send in its place if the error objects to an addition, and otherwise None."""
+        adapted = replace(self, dialect=self.dialect.after(error))
+        if adapted.body != self.body:
+            return adapted
+        # The gateway's own limit may be more than the model allows, or than is left of its window.
+        is_own_limit = _stated_limit(self.path, self.request) is None
+        is_named = any(words in error for words in (*_LIMIT_FIELDS[self.path], str(self.tokens)))
+        if self.tokens and self.tokens > _LOWEST_MODEL_LIMIT and is_own_limit and is_named:
+            return replace(self, tokens=self.tokens // 2)
+        return None
+
+
+def _without(request: Json, *names: str) -> Json:
+    return {name: value for name, value in request.items() if name not in names}
+
+
+def _with_thinking_under(request: Json, tokens: int) -> Json:
     request = dict(request)
-    if path == "chat/completions" and request.get("stream"):
-        request["stream_options"] = {"include_usage": True}
-    if tokens is None:
-        return request
-    names = [name for name in _LIMIT_FIELDS[path] if name in request] or _LIMIT_FIELDS[path][-1:]
-    request |= dict.fromkeys(names, tokens)
     match request.get("thinking"):
         case {"budget_tokens": int(budget)} if budget >= tokens:
             has_room = tokens > _LEAST_THINKING
@@ -84,31 +145,44 @@ def with_limit(path: str, request: Json, tokens: int | None) -> Json:
 class UsageReader:
     """Finds the usage in a reply, or in the lines of a stream as they pass."""
 
+    hides_usage: bool = False  # a program that did not ask for it may expect a choice in every chunk
     is_complete: bool = False
-    _figures: Json = field(default_factory=dict)
-    _unfinished_line: bytes = b""
+    _tally: UsageTally = field(default_factory=UsageTally)
+    _has_finish_reason: bool = False
 
-    def read_stream(self, chunk: bytes) -> None:
-        *lines, self._unfinished_line = (self._unfinished_line + chunk).split(b"\n")
-        for data in (line[5:].strip() for line in lines if line.startswith(b"data:")):
-            self.is_complete |= self._read(data).get("type") in _LAST_EVENTS or data == b"[DONE]"
+    def read_stream(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        """Yield what to pass on, in whole lines. Each has been read by then."""
+        unfinished = b""
+        for chunk in chunks:
+            *lines, unfinished = (unfinished + chunk).split(b"\n")
+            yield b"".join(line + b"\n" for line in lines if self._read_line(line))
+        is_passed_on = self._read_line(unfinished)
+        self.is_complete |= self._has_finish_reason  # some servers send no [DONE]
+        yield unfinished if is_passed_on else b""
 
-    def read_whole(self, body: bytes) -> None:
-        self._read(body)
+    def read_whole(self, body: bytes) -> bytes:
+        self._tally.read(parse_object(body))
         self.is_complete = True
+        return body
 
     @property
     def reported(self) -> ReportedUsage | None:
-        return reported_usage(self._figures)
+        return self._tally.reported
 
-    def _read(self, data: bytes) -> Json:
+    def _read_line(self, line: bytes) -> bool:
+        """Read a line of a stream, and return whether to pass it on."""
+        if not line.startswith(b"data:"):
+            return True
+        data = line[5:].strip()
         event = parse_object(data) or {}
+        self._tally.read(event)
+        self.is_complete |= event.get("type") in _LAST_EVENTS or data == b"[DONE]"
         match event:
-            case (
-                {"usage": {**usage}} | {"message": {"usage": {**usage}}} | {"response": {"usage": {**usage}}}
-            ):
-                self._figures |= {str(name): value for name, value in usage.items() if value is not None}
-        return event
+            case {"choices": [{"finish_reason": reason}, *_]} if reason:
+                self._has_finish_reason = True
+            case {"choices": [], "usage": dict()}:
+                return not self.hides_usage
+        return True
 
 
 def parse_object(data: bytes) -> Json | None:

@@ -7,16 +7,19 @@ import secrets
 import select
 import socket
 import threading
-from collections.abc import Collection, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from http.client import HTTPException, HTTPResponse
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Protocol
+from urllib.parse import urlsplit
 
 from dispatcher.gateway import model_apis, provider_tools
-from dispatcher.gateway.model_apis import Json, UsageReader
+from dispatcher.gateway.model_apis import Demand, Json, Outgoing, UsageReader
 from dispatcher.gateway.provider import Provider, Unreachable
 from dispatcher.system.redact import MASK
+from engines.chat_dialect import REJECTIONS, ChatDialect
 from engines.contract import Interrupted, Reservation, Unavailable, Upstream, Usage
 
 _MOST_BYTES = 100_000_000
@@ -30,7 +33,7 @@ _HEADERS_OF_ONE_HOP = frozenset(
 class Accounts(Protocol):
     """The run's budget, for use from any thread."""
 
-    def reserve(self, request_bytes: int, output_tokens: int, model: str | None) -> Reservation:
+    def reserve(self, demand: Demand) -> Reservation:
         """Raises `Interrupted` if the budget cannot pay for the request, or the run is over.
 
         Raises `Unavailable` if the model may not be used.
@@ -76,6 +79,8 @@ class Gateway(ThreadingHTTPServer):
         self.token = f"run-{secrets.token_urlsafe(24)}"
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         self.provider = Provider(upstream, environment)
+        expected = ChatDialect.expected_at(urlsplit(upstream.root).netloc)
+        self.dialects: dict[str | None, ChatDialect] = defaultdict(lambda: expected)  # by model
         threading.Thread(target=self.serve_forever, args=[0.05], name="gateway", daemon=True).start()
 
     def close(self) -> None:
@@ -137,16 +142,15 @@ class _Exchange(BaseHTTPRequestHandler):
         request = self.server.rules.applied_to(path, request)
         if path == model_apis.COUNTING_PATH:
             return self._serve_free(json.dumps(request).encode())
-        return self._serve_billed(path, request, model_apis.text_bytes(request, len(body)))
+        return self._serve_billed(path, request, Demand.of(path, request, len(body)))
 
     def _serve_free(self, body: bytes) -> None:
         with self._request(body) as reply:
             self._send(reply.status, dict(reply.headers), iter([self._whole(reply)]))
 
-    def _serve_billed(self, path: str, request: Json, size: int) -> None:
-        model = str(request["model"]) if request.get("model") else None
+    def _serve_billed(self, path: str, request: Json, demand: Demand) -> None:
         try:
-            reservation = self.server.accounts.reserve(size, model_apis.longest_reply(path, request), model)
+            reservation = self.server.accounts.reserve(demand)
         except Unavailable as error:
             raise _Rejected(400, str(error)) from None
         except Interrupted:
@@ -156,11 +160,29 @@ class _Exchange(BaseHTTPRequestHandler):
                 1, socket.MSG_PEEK
             ):
                 return reservation.refund()  # the program gave up while a claim was being verified
-            limited = model_apis.with_limit(path, request, reservation.output_tokens)
-            with self._request(json.dumps(limited).encode(), reservation) as reply:
-                self._relay(reply, reservation)
+            dialect = self.server.dialects[demand.model]
+            self._forward(
+                Outgoing(path, request, reservation.output_tokens, dialect), demand.model, reservation
+            )
         finally:
             self.server.accounts.abandon(reservation)
+
+    def _forward(self, outgoing: Outgoing, model: str | None, reservation: Reservation) -> None:
+        """Send a request, again if the provider objects to what the gateway added, and pass the reply on."""
+        while True:
+            reader = UsageReader(hides_usage=outgoing.adds_usage)
+            with self._request(json.dumps(outgoing.body).encode(), reservation) as reply:
+                if reply.status == 200:
+                    self.server.dialects[model] = outgoing.dialect
+                    if "text/event-stream" in reply.headers.get("Content-Type", ""):
+                        return self._relay(reply, reader.read_stream(_chunks(reply)), reader, reservation)
+                body = reader.read_whole(self._whole(reply))
+                adapted = (
+                    outgoing.after(body.decode(errors="replace")) if reply.status in REJECTIONS else None
+                )
+                if not adapted:
+                    return self._relay(reply, [body], reader, reservation)
+            outgoing = adapted
 
     @contextlib.contextmanager
     def _request(self, body: bytes, reservation: Reservation | None = None) -> Iterator[HTTPResponse]:
@@ -177,32 +199,20 @@ class _Exchange(BaseHTTPRequestHandler):
                 reservation.refund()
             raise _Rejected(502, str(error)) from None
 
-    def _relay(self, reply: HTTPResponse, reservation: Reservation) -> None:
+    def _relay(
+        self, reply: HTTPResponse, body: Iterable[bytes], reader: UsageReader, reservation: Reservation
+    ) -> None:
         """Pass a reply on. If the program hangs up, still read it to the end, where its usage is.
 
         Agents hang up to take a message. The whole reservation, perhaps all that is left of the budget, would
         otherwise stay charged.
         """
-        chunks = self._counted(reply, reservation)
+        chunks = _charged(reply.status, body, reader, reservation)
         try:
             self._send(reply.status, dict(reply.headers), chunks)
         finally:
             for _ in chunks:
                 pass
-
-    def _counted(self, reply: HTTPResponse, reservation: Reservation) -> Iterator[bytes]:
-        """Yield the reply. Its usage is charged before its end is passed on, and so before it is acted on."""
-        reader = UsageReader()
-        is_stream = reply.status == 200 and "text/event-stream" in reply.headers.get("Content-Type", "")
-        for chunk in _chunks(reply) if is_stream else [self._whole(reply)]:
-            (reader.read_stream if is_stream else reader.read_whole)(chunk)
-            if reader.is_complete and (reported := reader.reported):
-                reservation.settle(*reported)
-            elif reply.status == 429:
-                reservation.refund()
-            elif 300 <= reply.status < 500 or reply.status in (503, 529):  # turned away unread
-                reservation.settle(Usage())
-            yield chunk
 
     def _whole(self, reply: HTTPResponse) -> bytes:
         """Return a reply's body. An error may quote the key."""
@@ -222,6 +232,20 @@ class _Exchange(BaseHTTPRequestHandler):
         for chunk in filter(None, chunks):
             self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
         self.wfile.write(b"0\r\n\r\n")
+
+
+def _charged(
+    status: int, body: Iterable[bytes], reader: UsageReader, reservation: Reservation
+) -> Iterator[bytes]:
+    """Yield a reply. Its usage is charged before its end is passed on, and so before it is acted on."""
+    for chunk in body:
+        if reader.is_complete and (reported := reader.reported):
+            reservation.settle(*reported)
+        elif status == 429:
+            reservation.refund()
+        elif 300 <= status < 500 or status in (503, 529):  # turned away unread
+            reservation.settle(Usage())
+        yield chunk
 
 
 def _chunks(reply: HTTPResponse) -> Iterator[bytes]:

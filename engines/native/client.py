@@ -6,7 +6,7 @@ from dataclasses import replace
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from engines.contract import reported_usage
+from engines.chat_dialect import REJECTIONS
 from engines.failures import LONGEST_HOLD_SECONDS, Fault, classify
 from engines.native.apis.anthropic import Messages
 from engines.native.apis.chat import ChatCompletions
@@ -14,6 +14,7 @@ from engines.native.apis.contract import Api, Reply
 from engines.native.apis.responses import Responses
 from engines.native.settings import NativeSettings
 from engines.transport import Json, Response, Transport
+from engines.usage import UsageTally
 
 _APIS: dict[str, Callable[[NativeSettings], Api]] = {
     "openai": ChatCompletions,
@@ -21,6 +22,7 @@ _APIS: dict[str, Callable[[NativeSettings], Api]] = {
     "anthropic": Messages,
 }
 _MESSAGE_CHARACTERS = 500
+_HOUR_CACHE = {"type": "ephemeral", "ttl": "1h"}
 # An error in a stream comes after the status 200, so its type has to stand in for one.
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
@@ -42,17 +44,25 @@ class ProviderError(Exception):
     """The provider answered with an error, or with something that is not a reply."""
 
     def __init__(
-        self, reason: str, fault: Fault, *, is_unbilled: bool, retry_after: float | None = None
+        self,
+        reason: str,
+        fault: Fault,
+        *,
+        is_unbilled: bool,
+        may_be_too_large: bool = False,
+        retry_after: float | None = None,
     ) -> None:
         super().__init__(reason)
         self.fault = fault
         self.is_unbilled = is_unbilled  # the request was turned away unread
+        self.may_be_too_large = may_be_too_large  # it does not say so, but a smaller one might be taken
         self.retry_after = retry_after
 
 
 class Client:
     def __init__(self, settings: NativeSettings, transport: Transport) -> None:
         self.api = _APIS[settings.api](settings)
+        self.caches_for_an_hour = settings.extra_body.get("cache_control") == _HOUR_CACHE
         self._settings = settings
         self._transport = transport
         self._url = settings.api_root + self.api.path
@@ -62,8 +72,11 @@ class Client:
         body = {"model": self._settings.model, **_merged(request, self._settings.extra_body)}
         for field, tokens in limit.items():  # `extra_body` may lower a limit, but not raise it
             body[field] = min(tokens, body[field]) if isinstance(body.get(field), int) else tokens
+        tally = UsageTally()
         try:
-            response = self._transport.post(self._url, body, timeout, self.api.assemble)
+            response = self._transport.post(
+                self._url, body, timeout, lambda events: self.api.assemble(tally.reading(events))
+            )
         except (TypeError, AttributeError) as error:  # an event of a shape that no such API sends
             raise self._no_reply(f"a stream that cannot be read ({error})") from None
         if response.status != 200 or _error_in(response.body):
@@ -72,7 +85,8 @@ class Client:
             reply = self.api.reply(response.body)
         except ValueError:
             raise self._no_reply(str(response.body)[:300]) from None
-        return replace(reply, reported=reported_usage(response.body.get("usage")))
+        tally.read(response.body)
+        return replace(reply, reported=tally.reported)
 
     def _no_reply(self, found: str) -> ProviderError:
         return ProviderError(
@@ -97,6 +111,7 @@ class Client:
             fault,
             is_unbilled=fault is not Fault.BAD_SAMPLE
             and (status < 500 or status in (503, 529) or fault is Fault.OVERFLOW),
+            may_be_too_large=status in REJECTIONS and fault in (Fault.UNSUPPORTED, Fault.UNKNOWN),
             retry_after=_retry_after(response.headers),
         )
 

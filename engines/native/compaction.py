@@ -5,6 +5,7 @@ the worker and the latest turns stay word for word. Trimmed output can still be 
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -14,10 +15,10 @@ from jinja2 import Template
 from engines.contract import Host
 from engines.native.apis.contract import Reply
 from engines.native.conversation import Conversation, Turn, user_message
-from engines.native.endpoint import Endpoint, Overflow, StaleReasoning
+from engines.native.endpoint import Endpoint, Rejected, StaleReasoning, WindowTooSmall
 from engines.native.tokens import Gauge, estimate
 from engines.native.tools.outputs import Outputs
-from engines.native.window import TruncationDetector
+from engines.native.window import SMALLEST_WINDOW, TruncationDetector
 from engines.tools import action
 from engines.transport import Json
 
@@ -32,10 +33,6 @@ _TRIMMED_OUTPUT = 24
 _SHORTEST_OUTPUT = 120
 # Compact to this share of the limit. Each compaction spoils the provider's cache, so it should last a while.
 _TARGET_FRACTION = 0.8
-
-
-class WindowTooSmall(Exception):
-    """The request does not fit in the model's window, and nothing is left to take out of it."""
 
 
 @dataclass
@@ -53,6 +50,7 @@ class Compactor:
     _gauge: Gauge = field(default_factory=Gauge)
     _detector: TruncationDetector = field(default_factory=TruncationDetector)
     _is_edited: bool = True  # since the last request, other than at its end
+    _refused_tokens: int = 0  # the size of the last request that was refused, where a smaller one was taken
 
     def __post_init__(self) -> None:
         self._reply_tokens = self.max_output_tokens or _LONGEST_REPLY
@@ -66,42 +64,83 @@ class Compactor:
 
     def ask(self) -> Reply:
         """Return the model's next reply. Raises `WindowTooSmall` if nothing can make the request fit."""
+        self._make_room()
+        try:
+            return self._send()
+        except Rejected as rejected:
+            refused_tokens = self._request_tokens()
+            reply = self._send_smaller(rejected)
+            self._learn_limit(refused_tokens)
+            return reply
+
+    def _make_room(self) -> None:
+        """Shorten the request until it fits in the window as that is known."""
         if self._request_tokens() > self._input_limit:
-            self._compact()
-        while True:
-            request_tokens = self._request_tokens()
-            try:
-                reply = self._send(request_tokens)
-            except StaleReasoning:
-                if not self._drop_all_reasoning():
-                    raise
-                self._is_edited = True
-            except Overflow as overflow:
-                # The window is smaller than the lane says, though no smaller than what it has taken before.
-                likely_limit = max(int(request_tokens * _TARGET_FRACTION), self._gauge.largest)
-                self._input_limit = min(self._input_limit, likely_limit)
-                has_shrunk = self._compact(forced=True) or self._lower_reply_limit() or self._shorten_latest()
-                if not (has_shrunk or self._shorten_system(request_tokens // 2)):
-                    raise WindowTooSmall(
-                        f"The model's window is too small for the brief and the latest step: {overflow}"
-                    ) from None
-            else:
-                self._check_token_count(reply)
-                return reply
+            self._compact(self._input_limit)
+        while (tokens := self._request_tokens()) > self.window - _SHORTEST_REPLY:
+            has_shrunk = self._compact(self._input_limit, forced=True) or self._shorten_latest()
+            if not (has_shrunk or self._shorten_system(tokens // 2)):
+                raise WindowTooSmall(f"they take about {tokens:,} tokens, and the window has {self.window:,}")
+
+    def _send(self) -> Reply:
+        request = partial(self.conversation.request, self.endpoint.api)
+        tokens = self._request_tokens()
+        longest = min(self._reply_tokens, self.window - tokens)
+        try:
+            reply = self.endpoint.ask(request, tokens, longest, is_firm=bool(self.max_output_tokens))
+        except StaleReasoning:
+            if not self._drop_all_reasoning():
+                raise
+            self._is_edited = True
+            return self._send()
+        self._check_token_count(reply)
+        return reply
+
+    def _send_smaller(self, rejected: Rejected) -> Reply:
+        """Find out whether a request was refused for its size, by sending a smaller one.
+
+        Each provider has its own words for an overflow, so they are not relied on. If a size that the server
+        has taken before is refused too, size is not the cause, and the first error is raised.
+        """
+        tokens = self._request_tokens()
+        ways: list[Callable[[], bool]] = []
+        if tokens > SMALLEST_WINDOW:
+            ways += [partial(self._shrink_to, min(tokens, self._gauge.largest))]
+        if rejected.had_reply_limit:
+            ways += [self._lower_reply_limit, self._lower_reply_limit]
+        if tokens > SMALLEST_WINDOW:
+            ways += [partial(self._shorten_system, tokens // 2)]
+        for shrink in ways:
+            if shrink():
+                self.host.log("note", f"A smaller request is sent, after this error: {rejected}")
+                with suppress(Rejected):
+                    return self._send()
+                if self._request_tokens() <= self._gauge.largest:
+                    break
+        raise rejected.final_error from None
+
+    def _shrink_to(self, limit: int) -> bool:
+        """Bring the conversation as near to `limit` as it can be. Return whether anything was taken out."""
+        has_shrunk = self._compact(limit, forced=True)
+        while self._request_tokens() > limit and self._shorten_latest():
+            has_shrunk = True
+        return has_shrunk
+
+    def _learn_limit(self, refused_tokens: int) -> None:
+        """Lower the limit once two requests have been refused that were larger than any that was taken.
+
+        One is too little, since a passing fault also seems to be cured by the smaller request.
+        """
+        smaller = min(self._refused_tokens, refused_tokens)
+        self._refused_tokens = refused_tokens
+        if smaller > self._gauge.largest:
+            likely_limit = max(int(smaller * _TARGET_FRACTION), self._gauge.largest)
+            self._input_limit = min(self._input_limit, likely_limit)
 
     def _drop_all_reasoning(self) -> bool:
         """Reduce each earlier reply to its text and its calls. Return whether any reply changed."""
         api = self.endpoint.api
         return self.conversation.rewrite_replies(lambda reply: api.assistant(reply.text, reply.calls))
-
-    def _send(self, request_tokens: int) -> Reply:
-        room = self.window - request_tokens
-        if room < _SHORTEST_REPLY:
-            raise Overflow(f"they take about {request_tokens:,} tokens, and the window has {self.window:,}")
-        request = partial(self.conversation.request, self.endpoint.api)
-        return self.endpoint.ask(
-            request, request_tokens, min(self._reply_tokens, room), is_firm=bool(self.max_output_tokens)
-        )
 
     def _check_token_count(self, reply: Reply) -> None:
         """Learn from the provider's count of the request, which also shows whether it read all of it."""
@@ -148,21 +187,21 @@ class Compactor:
         conversation = replace(self.conversation, turns=self.conversation.turns[without:])
         return self._gauge.read(conversation.request(self.endpoint.api))
 
-    def _compact(self, *, forced: bool = False) -> bool:
+    def _compact(self, limit: int, *, forced: bool = False) -> bool:
         """Trim old outputs and, if need be, summarise old turns. Return whether anything was taken out."""
         conversation = self.conversation
         before = self._request_tokens()
         trimmed = self._shorten(conversation.turns[:-_LATEST_TURNS], _TRIMMED_OUTPUT)
         dropped = 0
-        if self._request_tokens() > self._input_limit * _TARGET_FRACTION or (forced and not trimmed):
+        if self._request_tokens() > limit * _TARGET_FRACTION or (forced and not trimmed):
             # Drop all but the latest turns, and of those only as many as must go. The last always stays.
             counts = range(max(len(conversation.turns) - _LATEST_TURNS, 1), len(conversation.turns))
-            fitting = (n for n in counts if self._request_tokens(without=n) <= self._input_limit)
+            fitting = (n for n in counts if self._request_tokens(without=n) <= limit)
             dropped = next(fitting, max(counts, default=0))
         if not forced and self._request_tokens(without=dropped) > 0.95 * self._request_tokens():
             dropped = 0  # the notes would be as long
         if dropped:
-            conversation.drop(dropped, self._summary(conversation.turns[:dropped]))
+            conversation.drop(dropped, self._summary(conversation.turns[:dropped], limit))
         if trimmed or dropped:
             self.compactions += 1
             conversation.changed_files = self.host.changed_files()
@@ -196,14 +235,14 @@ class Compactor:
                 count += 1
         return count
 
-    def _summary(self, turns: Sequence[Turn]) -> str:
+    def _summary(self, turns: Sequence[Turn], limit: int) -> str:
         """Return notes on these turns, which the model writes from a transcript that is cut to fit.
 
-        The request offers no tools. If it overflows or gives nothing, a list of the calls serves as the
+        The request offers no tools. If it is refused or gives nothing, a list of the calls serves as the
         notes.
         """
         conversation = self.conversation
-        longest = min(max(self._input_limit // 10, _SHORTEST_REPLY), self._reply_tokens, _LONGEST_NOTES)
+        longest = min(max(limit // 10, _SHORTEST_REPLY), self._reply_tokens, _LONGEST_NOTES)
 
         def request(account: str) -> Json:
             text = _SUMMARISE.render(
@@ -211,16 +250,16 @@ class Compactor:
             )
             return self.endpoint.api.request(_NOTE_TAKER, [user_message(text)], ())
 
-        tokens = self._input_limit - self._gauge.read(request(""))
+        tokens = limit - self._gauge.read(request(""))
         summary_request = request(self._transcript(turns, tokens))
-        while self._gauge.read(summary_request) > self._input_limit and tokens > 0:
+        while self._gauge.read(summary_request) > limit and tokens > 0:
             tokens = tokens * 3 // 4
             summary_request = request(self._transcript(turns, tokens))
         try:
             rebuilt = partial(request, self._transcript(turns, tokens))
             reply = self.endpoint.ask(rebuilt, self._gauge.read(summary_request), longest, is_firm=True)
             notes = reply.text.strip()
-        except Overflow:
+        except Rejected:
             notes = ""
         calls = (action(e.call.name, e.call.arguments)[:100] for turn in turns for e in turn.exchanges)
         if notes:

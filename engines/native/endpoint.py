@@ -15,8 +15,20 @@ _LONGEST_WAIT_SECONDS = 600  # past this, pausing the lane beats holding a slot 
 _WORTH_RETRYING = Fault.BAD_SAMPLE, Fault.RATE_LIMIT, Fault.OUTAGE, Fault.SERVER_ERROR
 
 
-class Overflow(Exception):
-    """The request does not fit in the model's window."""
+class WindowTooSmall(Exception):
+    """The request does not fit in the model's window, and nothing is left to take out of it."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"The model's window is too small for the brief and the latest step: {reason}")
+
+
+class Rejected(Exception):
+    """The server refused a request, perhaps for its size. Raise `final_error` if a smaller one fails too."""
+
+    def __init__(self, reason: str, final_error: Exception, *, had_reply_limit: bool) -> None:
+        super().__init__(reason)
+        self.final_error = final_error
+        self.had_reply_limit = had_reply_limit
 
 
 class StaleReasoning(Crashed):
@@ -82,7 +94,9 @@ class Endpoint:
         host = self._host
         host.sleep(0)
         try:
-            reservation = host.reserve(input_tokens, output_tokens)
+            reservation = host.reserve(
+                input_tokens, output_tokens, caches_for_an_hour=self._client.caches_for_an_hour
+            )
         except Interrupted as error:
             raise self._outage or error from None  # it was the retries that spent the budget
         granted = reservation.output_tokens
@@ -104,18 +118,20 @@ class Endpoint:
                 reservation.settle(Usage())
             if error.fault is Fault.REFUSAL:
                 return Reply("", (), (), refusal=str(error))
-            raise self._failure(error) from None
+            raise self._failure(error, had_reply_limit=bool(limit)) from None
         if reply.reported:
             reservation.settle(*reply.reported)
         return reply
 
-    def _failure(self, error: ProviderError) -> Exception:
+    def _failure(self, error: ProviderError, *, had_reply_limit: bool) -> Exception:
         reason = str(error)
         if error.fault is Fault.OVERFLOW:
-            return Overflow(reason)
+            return Rejected(reason, WindowTooSmall(reason), had_reply_limit=had_reply_limit)
         if error.fault is Fault.STALE_REASONING:
             return StaleReasoning(reason)
         if error.fault in (Fault.UNSUPPORTED, Fault.UNKNOWN) and self.api.adapt_to(reason):
             return _Adapted(reason)
         final_error = unavailable_for_fault(error.fault, reason, error.retry_after) or Crashed(reason)
+        if error.may_be_too_large:
+            return Rejected(reason, final_error, had_reply_limit=had_reply_limit)
         return _Retryable(final_error) if error.fault in _WORTH_RETRYING else final_error

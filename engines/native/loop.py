@@ -6,9 +6,9 @@ from functools import partial
 from engines.catalog import Catalog
 from engines.contract import Brief, Deliver, Host, Iteration, Stop, Unavailable
 from engines.native.client import Client
-from engines.native.compaction import Compactor, WindowTooSmall
+from engines.native.compaction import Compactor
 from engines.native.conversation import Conversation
-from engines.native.endpoint import Endpoint
+from engines.native.endpoint import Endpoint, WindowTooSmall
 from engines.native.settings import NativeSettings
 from engines.native.system_prompt import system_prompt
 from engines.native.tools.background import Background

@@ -40,8 +40,7 @@ class Gauge:
         """Record the provider's count of a request's tokens. A count that is far too low is ignored."""
         self._estimated = _estimate(request)
         self._counted = counted if counted >= self._estimated * _LEAST_BELIEVED else self._estimated
-        if counted:
-            self.largest = max(self.largest, self._counted)
+        self.largest = max(self.largest, self._counted)
 
     def read(self, request: Json) -> int:
         """Return the estimated number of tokens in a request."""

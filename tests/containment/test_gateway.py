@@ -9,6 +9,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.app import needs
+from tests.support.providers import CLAUDE, DEEPSEEK, GEMINI, MISTRAL, OPENAI_REASONING
 from tests.support.scripted_model import Step, error, forever, say
 from tests.support.servers import noting_server
 
@@ -46,7 +47,7 @@ def test_the_key_is_added_and_the_usage_is_counted(app, api, stream):
     app.project["network"] = []
     script = f"{ask(api, stream=stream)}; env; cat /proc/*/environ"
     record, seen = run(app, script, say("Hi."), api=api, input_usd_per_million=1e4, output_usd_per_million=0)
-    assert '"usage"' in seen and KEY not in seen
+    assert "scripted" in seen and KEY not in seen
     assert KEY in str(app.model.headers[0]) and "run-" not in str(app.model.headers[0])
     assert (record["usage"]["input_tokens"], record["usage"]["cost_usd"]) == (100, 1)
 
@@ -69,7 +70,7 @@ def test_no_request_is_sent_that_the_budget_cannot_pay_for(app, cap, script):
     record, _ = run(app, script, forever(say("More.")), exits=20, **cap)
     assert record["failure_mode"] == "BudgetExhausted" and 3 <= len(app.model.requests) <= 4
     assert record["usage"]["input_tokens"] + record["usage"]["output_tokens"] <= 600
-    assert all(request.get("max_completion_tokens", 0) <= 600 for request in app.model.requests)
+    assert "max_requests" in cap or all(request["max_tokens"] <= 600 for request in app.model.requests)
 
 
 @pytest.mark.parametrize("api", APIS)
@@ -78,6 +79,39 @@ def test_a_reply_that_the_program_hangs_up_on_costs_what_it_used_and_not_the_who
     slow = replace(say("One word after another."), pause=0.1)
     record, seen = run(app, script, slow, say("Again."), api=api, max_tokens=5_000)
     assert "Again." in seen and record["usage"]["input_tokens"] == 200
+
+
+@pytest.mark.parametrize(
+    ("provider", "asked", "sent", "refusals"),
+    [
+        (OPENAI_REASONING, {}, {"max_completion_tokens": 16_000}, 1),
+        (MISTRAL, {}, {"max_tokens": 16_000}, 1),
+        (DEEPSEEK, {"max_completion_tokens": 500}, {"max_tokens": 500}, 0),
+        (DEEPSEEK, {}, {"max_tokens": 8_000}, 2),
+    ],
+)
+def test_what_the_gateway_adds_takes_the_form_that_the_server_obeys(app, provider, asked, sent, refusals):
+    app.model.provider = provider
+    script = f"{ask(stream=True, **asked)}; {ask(stream=True, **asked)}"
+    record, seen = run(app, script, forever(say("Hi.")), max_tokens=50_000)
+    limits = [{name: n for name, n in request.items() if "max_" in name} for request in app.model.requests]
+    assert (limits, len(app.model.turned_away)) == ([sent, sent], refusals)
+    assert (record["requests"], record["usage"]["input_tokens"]) == (2, 200)
+    assert "error" not in seen and '"choices": []' not in seen
+
+
+def test_thinking_that_only_the_total_shows_is_charged_once_though_each_chunk_repeats_it(app):
+    app.model.provider = GEMINI
+    record, _ = run(app, f"{ask(stream=True)}; {ask()}", forever(say("Hi.")))
+    assert (record["usage"]["input_tokens"], record["usage"]["output_tokens"]) == (200, 10_040)
+
+
+def test_a_cap_binds_requests_that_write_to_the_cache_for_an_hour(app):
+    app.model.provider, app.model.window, app.model.count = CLAUDE, 10**6, lambda _: 1_000
+    script = f"while :; do {ask('anthropic', cache_control={'type': 'ephemeral', 'ttl': '1h'})}; done"
+    prices = {"input_usd_per_million": 1_000, "output_usd_per_million": 0}
+    record, _ = run(app, script, forever(say("Hi.")), exits=20, api="anthropic", max_cost_usd=5.5, **prices)
+    assert record["usage"]["cost_usd"] == 4
 
 
 def work(app, script, items=1, **lane):

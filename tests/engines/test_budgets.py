@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.app import FIX, WIP, eventually
 from tests.support.engine_setups import RUSTY, run
+from tests.support.providers import CLAUDE, GEMINI, MOONSHOT, XAI
 from tests.support.scripted_model import HANG, bash, error, finish, forever
 
 EDITS = [bash(f"echo {number} >> notes.txt") for number in range(30)]
@@ -35,6 +36,30 @@ def test_a_budget_is_never_passed_and_the_model_is_warned_once(app, budget, used
     assert (record["failure_mode"], 0.8 < used(record) <= 1) == ("BudgetExhausted", True)
     assert len(app.read(WIP, "notes.txt").split()) == record["iterations"] == len(app.model.requests)
     assert ["less than a quarter" in message for message in app.model.told.values()] == [True]
+
+
+@pytest.mark.parametrize(
+    ("provider", "output_tokens", "cost"),
+    [(GEMINI, 5_020, 100 + 5_020 * 2), (XAI, 5_020, 0.25), (MOONSHOT, 20, 40 + 60 * 0.5 + 20 * 2)],
+)
+def test_a_stream_is_charged_what_its_provider_bills(app, provider, output_tokens, cost):
+    app.model.provider = provider
+    app.lane.update(input_usd_per_million=1e6, output_usd_per_million=2e6, cached_usd_per_million=0.5e6)
+    usage = app.run(bash(FIX) + finish())["usage"]
+    assert usage == {"input_tokens": 100, "output_tokens": output_tokens, "cost_usd": cost}
+
+
+@pytest.mark.parametrize(
+    ("extra_body", "cap", "cost"),
+    [({}, 36, 25), ({"cache_control": {"type": "ephemeral", "ttl": "1h"}}, 58, 40)],
+    ids=["five minutes", "an hour"],
+)
+def test_a_cap_binds_requests_that_write_to_the_cache(app, extra_body, cap, cost):
+    """Each request has 10,000 tokens, which would cost $10 without the cache. A third must not be sent."""
+    app.model.provider, app.model.window, app.model.count = CLAUDE, 128_000, lambda _: 10_000
+    app.lane.update(api="anthropic", extra_body=extra_body, max_cost_usd=cap)
+    app.lane.update(input_usd_per_million=1_000, output_usd_per_million=0)
+    assert app.run(*EDITS, exits=20)["usage"]["cost_usd"] == cost
 
 
 def test_a_429_is_refunded_and_a_request_of_unknown_usage_stays_charged(app):

@@ -7,11 +7,15 @@ from dataclasses import replace
 import pytest
 
 from tests.support.app import BREAK, FIX, commit
+from tests.support.providers import DEEPSEEK, GLM
 from tests.support.scripted_model import (
     Step,
     bash,
     call,
+    count_tokens,
+    error,
     finish,
+    forever,
     history,
     say,
     words,
@@ -93,7 +97,7 @@ def test_anthropic_is_asked_to_cache_and_cached_tokens_have_their_own_price(app)
 @each_api
 def test_a_window_that_is_smaller_than_the_lane_says_is_learned_from_the_overflow(app, api):
     commit(app.repo, {"long.txt": PROSE})
-    app.lane["api"], app.model.window = api, 7_000
+    app.lane["api"], app.model.window, app.model.provider = api, 7_000, GLM
     reads = (call("read_file", path="long.txt", offset=n) + EDITS[n] for n in range(20))
     assert app.run(*reads, bash(FIX), finish())["iterations"] == 22
     assert 0 < sum(size > 7_000 for size in app.model.sizes) < 10
@@ -107,10 +111,40 @@ def test_long_refusals_and_a_runaway_reply_do_not_choke_a_small_window(app):
     assert (record["claims"]["check_failed"], max(app.model.sizes) <= 12_000) == (4, True)
 
 
-@pytest.mark.parametrize("knows", [True, False])
-def test_a_window_that_nothing_fits_ends_the_run_and_says_so(app, knows):
-    app.model.window = 1_000
-    app.lane["context_tokens"] = 1_000 if knows else 128_000
+def test_a_window_that_nothing_fits_ends_the_run_and_says_so(app):
+    app.lane["context_tokens"] = app.model.window = 1_000
     record = app.run(exits=20)
     assert (record["failure_mode"], "window is too small" in record["summary"]) == ("BudgetExhausted", True)
-    assert len(app.model.sizes) == (0 if knows else 3)
+    assert app.model.sizes == []
+
+
+def long_reads(count):
+    return [call("read_file", path="long.txt", offset=1 + 100 * n, limit=100) for n in range(count)]
+
+
+@pytest.mark.parametrize(
+    ("refusal", "cause"), [(error(400, "Bad luck"), "unexplained"), (error(422, "Bad luck"), "lane")]
+)
+def test_an_error_that_a_smaller_request_does_not_cure_is_reported_as_it_first_came(app, refusal, cause):
+    commit(app.repo, {"long.txt": PROSE})
+    record = app.run(*long_reads(5), refusal, forever(error(400, "Worse luck")), exits=1)
+    assert (record["cause"], record["summary"].count("luck"), "Bad luck" in record["summary"]) == (
+        cause,
+        1,
+        True,
+    )
+    taken, refused, smaller = map(count_tokens, app.model.requests[4:])
+    assert smaller < taken < refused
+
+
+def test_one_error_that_passes_teaches_no_small_window(app):
+    commit(app.repo, {"long.txt": PROSE})
+    app.run(*long_reads(4), error(400), *long_reads(12)[4:], bash(FIX), finish())
+    refused, *later = map(count_tokens, app.model.requests[4:])
+    assert later == sorted(later) and later[0] < refused < later[-1] / 1.5
+
+
+def test_a_reply_limit_that_the_model_refuses_is_lowered(app):
+    app.lane["max_tokens"], app.model.provider = 10**6, DEEPSEEK
+    app.run(bash(FIX), finish())
+    assert [request["max_tokens"] for request in app.model.requests] == [4_000, 4_000]

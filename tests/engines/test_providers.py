@@ -8,6 +8,15 @@ from dataclasses import replace
 import pytest
 
 from tests.support.app import BREAK, FIX, WIP, commit, eventually
+from tests.support.providers import (
+    AZURE,
+    BEDROCK,
+    BEDROCK_CLAUDE,
+    CLOUD_KEY,
+    MISTRAL,
+    OPENAI_REASONING,
+    VERTEX,
+)
 from tests.support.scripted_model import CHECKS, Step, bash, call, error, finish, forever, history, say
 
 each_api = pytest.mark.parametrize("api", ["openai", "responses", "anthropic"])
@@ -68,6 +77,7 @@ def test_effort_and_the_extra_fields_and_headers_reach_the_provider(app, api, fi
     ("setting", "words"),
     [
         ({"extra_body": {"messages": []}}, "must not set messages"),
+        ({"base_url": "http://127.0.0.1:9/openai/deployments/x?api-version=2024-10-21"}, "/openai/v1"),
         ({"model": ""}, "model is empty"),
     ],
 )
@@ -215,16 +225,40 @@ def test_a_request_that_the_lane_can_never_send_holds_the_lane_and_names_the_cur
 
 
 @pytest.mark.parametrize(
-    ("field", "message"),
-    [
-        ("stream_options", "Unknown parameter: 'stream_options'."),
-        ("max_tokens", "'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."),
-    ],
+    ("provider", "limit"), [(MISTRAL, "max_tokens"), (OPENAI_REASONING, "max_completion_tokens")]
 )
-def test_an_optional_field_that_the_server_refuses_is_left_out(app, field, message):
-    app.lane["max_output_tokens"] = 500
-    app.run(error(400, message), bash(FIX), finish())
-    assert [field in request for request in app.model.requests] == [True, False, False]
+def test_a_field_that_the_server_refuses_is_sent_once_and_the_reply_is_still_limited(app, provider, limit):
+    app.lane["max_output_tokens"], app.model.provider = 500, provider
+    assert app.run(bash(FIX), finish())["usage"]["input_tokens"] == 200
+    assert ([request[limit] for request in app.model.requests], len(app.model.turned_away)) == ([500, 500], 1)
+
+
+def on_cloud(app, provider, **lane):
+    app.model.provider, app.env["CLOUD_KEY"] = provider, CLOUD_KEY
+    app.lane.update(base_url=f"http://{app.model.address}{provider.root}", api_key_env="CLOUD_KEY", **lane)
+    app.model.pages = {"/v1/models": {"data": provider.models}} if provider.models else {}
+
+
+@pytest.mark.parametrize(
+    ("provider", "api"), [(AZURE, "responses"), (BEDROCK, "openai"), (BEDROCK_CLAUDE, "anthropic")]
+)
+def test_a_cloud_is_reached_with_its_address_and_its_key(app, provider, api):
+    on_cloud(app, provider, api=api)
+    assert app.run(bash(FIX) + finish())["disposition"] == "done"
+
+
+def test_doctor_takes_the_name_of_a_deployment_that_azure_does_not_list(app):
+    on_cloud(app, AZURE, model="our-deployment")
+    assert "does not list deployments" in app.cli("doctor", "--quick").stdout
+
+
+def test_a_token_of_vertex_that_expires_holds_the_account_and_keeps_the_work(app):
+    def expire():
+        app.model.provider = replace(VERTEX, login=("Authorization", "Bearer another"))
+
+    on_cloud(app, VERTEX)
+    record = app.run(replace(bash(FIX), before=expire), exits=1)
+    assert (record["cause"], record["branch"], record["usage"]["output_tokens"]) == ("account", WIP, 5_020)
 
 
 @each_api

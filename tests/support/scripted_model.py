@@ -8,6 +8,7 @@ import time
 from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.support.providers import PLAIN
 from tests.support.sdk_types import REQUEST_TYPES, mismatch
 from tests.support.wire_formats import BOUND, FORMATS, frame, has_unbound_thinking, mistral_objections
 
@@ -81,6 +82,8 @@ class ScriptedModel:
         self.steps = []
         self.requests = []
         self.asides = []  # requests that offer no tools
+        self.provider = PLAIN  # whose ways it has. See providers.py
+        self.turned_away = []  # the requests that it refused for those
         self.window = None  # in tokens. With one, requests are counted, and refused if they are over it
         self.count = count_tokens
         self.truncates = False  # past the window it drops the oldest messages in silence, as Ollama does
@@ -139,14 +142,15 @@ class ScriptedModel:
     def answer(self, path, request):
         """The step, and the pieces of the body to send for it."""
         reply, events, objections = FORMATS[path]
+        if objection := self.provider.objection(request):
+            self.turned_away.append(request)
+            return _whole(Step(**objection))
         if self.window:
             self.sizes.append(self.count(request))
             if self.truncates:
                 request = _truncated(request, self.window)
             elif self.sizes[-1] > self.window:
-                return _whole(
-                    error(400, f"prompt is too long: {self.sizes[-1]} tokens > {self.window} maximum")
-                )
+                return _whole(Step(**self.provider.overflow(self.sizes[-1], self.window)))
         if self.alternates_roles and (objection := next(mistral_objections(request["messages"]), None)):
             self.role_objections.append(objection)
             return _whole(error(400, objection))
@@ -163,9 +167,10 @@ class ScriptedModel:
         if step.body is not None:
             return _whole(step)
         whole = reply(step, next(self._replies), request, self.count(request) if self.window else 100)
+        whole["usage"] = self.provider.usage(whole["usage"], request)
         if not request.get("stream"):
             return _whole(replace(step, body=whole))
-        sent = (step.events or list)(list(events(whole)))
+        sent = (step.events or list)(self.provider.stream(list(events(whole)), request))
         return replace(step, headers={**step.headers, "Content-Type": "text/event-stream"}), map(frame, sent)
 
     def _next_step(self, request):
@@ -197,13 +202,17 @@ def _truncated(request, window):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        page = self.server.model.pages.get(self.path)
+        page = self.server.model.pages.get(self.server.model.provider.usual_path(self.path))
         is_known = self.headers.get("Authorization") != "Bearer revoked-key"
         self._send(*_whole(Step(status=404 if page is None else 200 if is_known else 401, body=page or "")))
 
     def do_POST(self):
         model, path = self.server.model, self.path.partition("?")[0]
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if refusal := model.provider.refusal_of(path, self.headers):
+            self._send(*_whole(Step(**refusal)))
+            return
+        path = model.provider.usual_path(path)
         if path not in FORMATS:
             self.do_GET()
             return

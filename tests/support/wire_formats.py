@@ -151,7 +151,11 @@ def _message_events(whole):
         events.append({"type": "content_block_stop", "index": index})
     ending = {key: whole[key] for key in ("stop_reason", "stop_details") if key in whole}
     events += [
-        {"type": "message_delta", "delta": ending, "usage": {"output_tokens": 20}},
+        {
+            "type": "message_delta",
+            "delta": ending,
+            "usage": {"output_tokens": whole["usage"]["output_tokens"]},
+        },
         {"type": "message_stop"},
     ]
     return [_as(RawMessageStreamEvent, event) for event in events]

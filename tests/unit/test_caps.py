@@ -11,7 +11,8 @@ from dispatcher.attempt.prices import lane_prices
 from dispatcher.config import Lane
 from dispatcher.domain.budget import Balance, Cap, Prices, RunSpend, Scope, Spend
 from dispatcher.gateway.model_apis import text_bytes
-from engines.contract import CacheWrites, Usage
+from engines.contract import Usage
+from engines.usage import reported_usage
 
 OPENAI, LOCAL = "https://api.openai.com/v1", "http://127.0.0.1:1/v1"
 FREE = {"input_usd_per_million": 0, "output_usd_per_million": 0}
@@ -58,14 +59,14 @@ def test_a_long_request_is_priced_at_its_tier():
 @pytest.mark.parametrize(
     ("usage", "cost"),
     [
-        ({}, 4),
+        ({"input_tokens": 10**6}, 4),
         ({"cache_creation_input_tokens": 10**6, "cache_creation": None}, 5),
         ({"input_tokens_details": {"cache_write_tokens": 10**6}}, 5),
         ({"cache_creation_input_tokens": 10**6, "cache_creation": {"ephemeral_1h_input_tokens": 10**6}}, 8),
     ],
 )
 def test_writing_to_the_cache_costs_more_than_other_input(usage, cost):
-    assert Prices(4, 20, 0.4).of(Usage(10**6), 0, CacheWrites.of(usage)) == cost
+    assert Prices(4, 20, 0.4).of(*reported_usage(usage)) == cost
 
 
 def test_the_table_is_not_loaded_at_start_up():

@@ -70,26 +70,22 @@ class Messages:
 
     def assemble(self, events: Iterator[Json]) -> Json:
         message: Json = {}
-        usage: Json = {}
         blocks: dict[int, Json] = {}
         for event in events:
             match event:
                 case {"type": "error"}:
                     return event
-                case {"type": "message_start", "message": dict(start)}:
-                    usage |= start.get("usage") or {}
                 case {"type": "content_block_start", "index": int(index), "content_block": dict(block)}:
                     blocks[index] = block
                 case {"type": "content_block_delta", "index": index, "delta": dict(delta)} if index in blocks:
                     _extend(blocks[index], delta)
                 case {"type": "message_delta", "delta": dict(delta)}:
                     message |= delta
-                    usage |= {name: n for name, n in (event.get("usage") or {}).items() if n}  # totals so far
                 case {"type": "message_stop"}:
                     break
         if not message.get("stop_reason"):
             raise StreamCutShort
-        return {**message, "content": list(blocks.values()), "usage": usage}
+        return {**message, "content": list(blocks.values())}
 
     def reply(self, body: Json) -> Reply:
         message = _Message.model_validate(body)

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from engines.chat_dialect import ChatDialect
 from engines.contract import ToolResult, ToolSpec
 from engines.native.apis import chat_stream
 from engines.native.apis.anthropic import with_cache_mark
@@ -64,12 +65,10 @@ class ChatCompletions:
 
     def __init__(self, settings: NativeSettings) -> None:
         self._options: Json = {"stream": True}
-        if settings.extra_body.get("stream", True):
-            self._options["stream_options"] = {"include_usage": True}
+        self._streams = settings.extra_body.get("stream", True)
         if settings.effort:
             self._options["reasoning_effort"] = settings.effort
-        # OpenAI's reasoning models refuse the old name, and not every other server knows the new one.
-        self._limit_field = "max_completion_tokens" if settings.host == "api.openai.com" else "max_tokens"
+        self._dialect = ChatDialect.expected_at(settings.host)
         self._is_claude = _CLAUDE.search(settings.model) is not None
         self._marks_cache = self._is_claude  # other models are cached without being asked
         self._alternates_roles = _MISTRAL.search(settings.model) is not None
@@ -81,7 +80,8 @@ class ChatCompletions:
                 sent[end] = {**sent[end], "content": with_cache_mark(sent[end]["content"])}
         functions = ({"name": t.name, "description": t.description, "parameters": t.schema} for t in tools)
         offered = [{"type": "function", "function": function} for function in functions]
-        return {"messages": sent, **({"tools": offered} if tools else {}), **self._options}
+        options = self._options | (self._dialect.stream_fields if self._streams else {})
+        return {"messages": sent, **({"tools": offered} if tools else {}), **options}
 
     def _in_accepted_order(self, messages: Sequence[Json]) -> list[Json]:
         """Join consecutive user messages, which many chat templates refuse.
@@ -100,19 +100,17 @@ class ChatCompletions:
         return sent
 
     def reply_limit(self, tokens: int, *, is_needed: bool) -> Json:
-        return {self._limit_field: tokens} if is_needed else {}
+        return {self._dialect.limit_field: tokens} if is_needed else {}
 
     def adapt_to(self, error: str) -> bool:
-        if "stream_options" in error and self._options.pop("stream_options", None):
+        if (dialect := self._dialect.after(error)) != self._dialect:
+            self._dialect = dialect
             return True
         if _ROLE_ORDER.search(error) and not self._alternates_roles:
             self._alternates_roles = True
             return True
         if "cache_control" in error and self._marks_cache:
             self._marks_cache = False
-            return True
-        if "max_completion_tokens" in error and self._limit_field == "max_tokens":
-            self._limit_field = "max_completion_tokens"
             return True
         return False
 

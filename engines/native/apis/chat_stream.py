@@ -14,13 +14,12 @@ _REASONING_TEXTS = "text", "summary", "thinking"
 def assemble(chunks: Iterator[Json]) -> Json:
     """Return the completion that the chunks add up to, or the first chunk that holds an error."""
     message: Json = {}
-    usage = finish_reason = None
+    finish_reason = None
     has_ended = False
     for chunk in chunks:
         if chunk.get("type") == END_OF_STREAM:
             has_ended = True
             break
-        usage = chunk.get("usage") or usage
         match chunk:
             case {"error": error} | {"choices": [{"error": error}, *_]} if error:
                 return {"error": error}
@@ -29,7 +28,7 @@ def assemble(chunks: Iterator[Json]) -> Json:
                 _extend(message, choice.get("delta") or {})
     if not (has_ended or finish_reason):
         raise StreamCutShort
-    return {"choices": [{"message": message, "finish_reason": finish_reason}], "usage": usage}
+    return {"choices": [{"message": message, "finish_reason": finish_reason}]}
 
 
 def text_of(content: Any) -> str:

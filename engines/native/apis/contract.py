@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from engines.contract import ReportedUsage, ToolResult, ToolSpec
+from engines.contract import ToolResult, ToolSpec
 from engines.transport import Json, Unreachable
+from engines.usage import ReportedUsage
 
 NO_REPLY = "(no reply)"  # in the history, for a reply that was empty. No API takes an empty message
 
