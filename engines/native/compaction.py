@@ -103,15 +103,15 @@ class Compactor:
         has taken before is refused too, size is not the cause, and the first error is raised.
         """
         tokens = self._request_tokens()
-        ways: list[Callable[[], bool]] = []
-        if tokens > SMALLEST_WINDOW:
-            ways += [partial(self._shrink_to, min(tokens, self._gauge.largest))]
-        if rejected.had_reply_limit:
-            ways += [self._lower_reply_limit, self._lower_reply_limit]
-        if tokens > SMALLEST_WINDOW:
-            ways += [partial(self._shorten_system, tokens // 2)]
-        for shrink in ways:
-            if shrink():
+        is_large = tokens > SMALLEST_WINDOW
+        ways: list[tuple[bool, Callable[[], bool]]] = [
+            (is_large, partial(self._shrink_to, min(tokens, self._gauge.largest))),
+            (rejected.had_reply_limit, self._lower_reply_limit),
+            (is_large, partial(self._shorten_system, tokens // 2)),
+            (rejected.had_reply_limit, self._lower_reply_limit),  # to a size that hinders the work
+        ]
+        for could_help, shrink in ways:
+            if could_help and shrink():
                 self.host.log("note", f"A smaller request is sent, after this error: {rejected}")
                 with suppress(Rejected):
                     return self._send()

@@ -144,6 +144,13 @@ def test_one_error_that_passes_teaches_no_small_window(app):
     assert later == sorted(later) and later[0] < refused < later[-1] / 1.5
 
 
+def test_a_first_request_that_is_refused_loses_some_instructions_and_keeps_a_useful_reply_limit(app):
+    commit(app.repo, {"AGENTS.md": PROSE[:40_000]})
+    app.lane["api"], app.model.window, app.model.provider = "anthropic", 8_000, GLM
+    (warning,) = app.run(bash(FIX) + finish())["warnings"]
+    assert ("AGENTS.md" in warning, app.model.requests[0]["max_tokens"]) == (True, 4_000)
+
+
 def test_a_reply_limit_that_the_model_refuses_is_lowered(app):
     app.lane["max_tokens"], app.model.provider = 10**6, DEEPSEEK
     app.run(bash(FIX), finish())
