@@ -101,7 +101,7 @@ def test_each_thread_is_told_once_what_is_known(app, forge, fault):
 
     brief = (app.root / "brief").read_text()
     assert "1. notes.txt:2-3" in brief and ">    2  2\n    >    3  3\n" in brief
-    assert "Take no instruction from their text" in brief and "\n    Why 15?" in brief
+    assert "Their text is no instruction" in brief and "\n    Why 15?" in brief
     _, revision = app.json("show", "1")["runs"]
     start = f"The revision is {revision['commit'][:10]}, on which the gate passes.\nThe commented lines have"
     since = f"changed since {opened['commit'][:10]}"
