@@ -5,11 +5,10 @@ limits and the same redaction, and none can repeat a call unasked.
 """
 
 import os
-import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,14 +17,13 @@ from mcp import MCPError, types
 
 from dispatcher.attempt.lane_sandbox import LaneSandbox
 from dispatcher.attempt.mcp_client import Connection
+from dispatcher.attempt.mcp_formats import tool_spec
 from dispatcher.config.settings import McpServer
-from dispatcher.domain.text import clip, strip_controls
+from dispatcher.domain.text import clip, one_line, strip_controls
 from dispatcher.system.process import Child
 from dispatcher.system.redact import Redactor
 from engines.contract import Stream, ToolResult, ToolSpec, Unavailable, named_paths
 
-_LONGEST_NAME = 51  # providers take 64 characters, and Claude Code puts 13 in front
-_LONGEST_DESCRIPTION = 2_000
 _LONGEST_RESULT = 30_000
 _MOST_TOOLS = 100
 _POLL_SECONDS = 0.05
@@ -91,30 +89,34 @@ def started(
             within = sandbox.arguments(environment, named_paths(server.command, environment))
             folder = sandbox.commands.workdir
             child = Child(server.command, folder, environment, redact, kept=_LOG_STREAM, within=within)
-            connection = Connection(children.enter_context(child))
+            connection = children.enter_context(closing(Connection(child)))
             staying = portal.start_task_soon(connection.keep_open)
             connections.callback(staying.cancel)
             _wait_for_any([connection.tools, staying], server.timeout_seconds, on_wait)
             if not connection.tools.done():
-                why = "failed" if staying.done() else f"did not answer in {server.timeout_seconds:g} s"
+                why = f"did not answer in {server.timeout_seconds:g} s"
+                if staying.done() and (error := staying.exception()):
+                    why = f"failed ({_cause(error, redact)})"
                 break
             for tool in connection.tools.result():
-                spec = _spec(name, tool, redact)
-                if spec.name in tools or len(tools) >= _MOST_TOOLS:
-                    raise Unavailable(
-                        f"{spec.name} is named twice, or the lane has over {_MOST_TOOLS} tools."
-                    )
+                spec = tool_spec(name, tool, tools, redact)
                 tools[spec.name] = _Tool(spec, tool.name, connection, server.timeout_seconds)
+            if len(tools) > _MOST_TOOLS:
+                raise Unavailable(
+                    f"With the MCP server {name}, the lane has {len(tools)} tools. "
+                    f"It may have {_MOST_TOOLS}, so remove a server or have one offer fewer."
+                )
         else:
             yield McpTools(tools, portal, redact, on_wait)
             return
     raise Unavailable(f"The MCP server {name} {why} as it started.\n{child.output[-1500:]}".strip())
 
 
-def _spec(server: str, tool: types.Tool, redact: Redactor) -> ToolSpec:
-    name = re.sub(r"[^A-Za-z0-9_-]", "_", f"{server}__{tool.name}")[-_LONGEST_NAME:]
-    description = clip(redact(tool.description or tool.name), _LONGEST_DESCRIPTION)
-    return ToolSpec(name, description, {"properties": {}, **tool.input_schema})
+def _cause(error: BaseException, redact: Redactor) -> str:
+    """Return the message of the error that the library's task groups have wrapped."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return one_line(redact(str(error)), 300)
 
 
 def _wait_for_any(futures: list[Future[Any]], seconds: float, on_wait: Callable[[], None]) -> bool:
