@@ -13,7 +13,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
-from dispatcher.domain.text import clip, join_names
+from dispatcher.domain.text import clip, escape_controls, join_names
 from dispatcher.errors import DispatcherError
 from dispatcher.mcp_server.deciding import DecidingTools
 from dispatcher.mcp_server.filing import FilingTools
@@ -64,10 +64,10 @@ def serve(session: Session, *, allow_decisions: bool) -> None:
         ToolAnnotations(destructive_hint=False),
         filing.capture,
         filing.add,
-        filing.edit,
         filing.clarify,
         filing.retry,
     )
+    _offer(server, ToolAnnotations(destructive_hint=True), filing.edit)  # it replaces what was there
     with ExitStack() as stack:
         if allow_decisions:
             deciding = DecidingTools(session, stack.enter_context(DecisionQueue(session)))
@@ -96,6 +96,6 @@ def _reporting(tool: Callable[..., str]) -> Callable[..., str]:
         try:
             return tool(**arguments)
         except (DispatcherError, OSError, sqlite3.DatabaseError) as error:
-            raise ToolError(clip(str(error), _LONGEST_ERROR)) from None
+            raise ToolError(clip(escape_controls(str(error)), _LONGEST_ERROR)) from None
 
     return call

@@ -32,7 +32,9 @@ def _cut(value: object, characters: int, entries: int) -> object:
         case str():
             return clip(escape_controls(value), characters)
         case dict():
-            fields = ((key, _cut(each, characters, entries)) for key, each in value.items())
+            fields = (
+                (escape_controls(str(key)), _cut(each, characters, entries)) for key, each in value.items()
+            )
             return {key: each for key, each in fields if each not in (None, "", [], {})}
         case list() | tuple():
             rest = [f"[{len(value) - entries:,} more are left out]"] if len(value) > entries else []

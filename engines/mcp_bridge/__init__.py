@@ -5,6 +5,7 @@ answers from its own loop, between the agent's events, so the host is only ever 
 """
 
 import json
+import select
 import socket
 import sys
 from contextlib import suppress
@@ -12,11 +13,12 @@ from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from engines.contract import Host
+from engines.contract import Host, ToolResult
 from engines.tools import host_tool_specs, run_host_tool
 
 NAME = "worker"
 _REQUEST_SECONDS = 10
+_CANCELLED = ToolResult("Error: the turn was cancelled, so this call was not made.", is_error=True)
 
 
 class Bridge:
@@ -32,20 +34,32 @@ class Bridge:
         # -E and -P keep the project's modules from shadowing the server's.
         self.command = [sys.executable, "-E", "-P", str(Path(__file__).with_name("server.py")), address]
 
-    def serve(self) -> None:
-        """Answer one request, if one is waiting."""
+    def serve(self, *, is_cancelled: bool = False) -> None:
+        """Answer one request, if one is waiting.
+
+        No tool is run in a turn that `is_cancelled`, or for a caller that has hung up. The agent takes such a
+        call to have failed, and may make it again.
+        """
         # A server that has gone away is the agent's to report.
         with suppress(BlockingIOError, ConnectionError, TimeoutError, json.JSONDecodeError):
             connection, _ = self._listener.accept()
             connection.settimeout(_REQUEST_SECONDS)
             with connection, connection.makefile("rb") as stream:
                 match json.loads(stream.readline()):
+                    case {"name": _} if is_cancelled or _has_hung_up(connection):
+                        answer: object = asdict(_CANCELLED)
                     case {"name": name, "arguments": arguments}:
-                        answer: object = asdict(run_host_tool(name, arguments or {}, self._host))
+                        answer = asdict(run_host_tool(name, arguments or {}, self._host))
                     case _:
                         answer = [asdict(spec) for spec in host_tool_specs(self._host)]
-                connection.sendall(json.dumps(answer).encode())
+                connection.sendall(json.dumps(answer, ensure_ascii=False).encode(errors="replace"))
 
     def close(self) -> None:
         self._listener.close()
         self._folder.cleanup()
+
+
+def _has_hung_up(connection: socket.socket) -> bool:
+    poll = select.poll()
+    poll.register(connection, select.POLLHUP)
+    return bool(poll.poll(0))

@@ -38,10 +38,13 @@ async def call_tool(
     context: ServerRequestContext[Any], call: types.CallToolRequestParams
 ) -> types.CallToolResult:
     answer = asyncio.ensure_future(ask({"name": call.name, "arguments": call.arguments}))
-    for beat in itertools.count(1):
-        if (await asyncio.wait([answer], timeout=HEARTBEAT_SECONDS))[0]:
-            break
-        await context.session.report_progress(beat)
+    try:
+        for beat in itertools.count(1):
+            if (await asyncio.wait([answer], timeout=HEARTBEAT_SECONDS))[0]:
+                break
+            await context.session.report_progress(beat)
+    finally:
+        answer.cancel()  # if the agent has cancelled the call, this hangs up, so that it is not made
     result = answer.result()
     return types.CallToolResult(content=[types.TextContent(text=result["text"])], is_error=result["is_error"])
 

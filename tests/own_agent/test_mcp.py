@@ -1,8 +1,11 @@
 """`dispatcher mcp`, through the official client."""
 
+import json
+import signal
+
 import pytest
 
-from tests.support.app import FIX, eventually
+from tests.support.app import DISPATCHER, FIX, eventually
 from tests.support.clarifying import agents, capture, clarified
 from tests.support.mcp_client import connected
 
@@ -32,6 +35,20 @@ def test_an_item_is_filed_changed_read_and_sent_back_but_not_decided(app):
         assert call("show", item="3")["decisions"][0]["via"] == "mcp"
         call("accept", fails=True, item="3")
     assert app.item("3").status == "ready"
+
+
+def test_a_client_of_the_first_revision_is_served_and_an_interrupt_ends_the_server(app):
+    server = app.start("mcp", program=[DISPATCHER])
+    client = {
+        "protocolVersion": "2024-11-05",
+        "capabilities": {},
+        "clientInfo": {"name": "a", "version": "1"},
+    }
+    request = {"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": client}
+    print(json.dumps(request), file=server.stdin, flush=True)
+    assert json.loads(server.stdout.readline())["result"]["protocolVersion"] == "2024-11-05"
+    server.send_signal(signal.SIGINT)
+    assert server.wait(60) == -signal.SIGINT
 
 
 def test_a_reply_is_bounded_and_its_text_cannot_leave_the_markers(app):

@@ -1,5 +1,6 @@
 """`mcp`: serve the commands to the maintainer's own agent."""
 
+import signal
 from typing import Annotated
 
 from dispatcher.cli.options import ConfigFile, flag, session_for
@@ -15,5 +16,6 @@ def mcp(
     """Serve the commands as tools for your own agent, over MCP on stdio."""
     from dispatcher.mcp_server import serve
 
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # the library would wait for another line on stdin
     with session_for(config) as session:
         serve(session, allow_decisions=allow_decisions)
