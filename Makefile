@@ -27,7 +27,7 @@ check: .venv/installed-dev
 	$(BIN)/python -m tests.check
 
 # The outside programs that the other suites drive. It needs npm, micromamba and Hugging Face.
-programs: $(addprefix .agents/,installed axe github-openapi commitlint node-runners temporal gitea go toolchains poetry yarn jvm llama.cpp ollama models/made)
+programs: $(addprefix .agents/,installed acp axe github-openapi commitlint node-runners temporal gitea go toolchains poetry yarn jvm llama.cpp ollama models/made)
 
 # Writes the reference page for the commands from their --help, and systemd/ from its templates.
 docs: .venv/installed-dev
@@ -84,6 +84,9 @@ $(BIN)/pip:
 
 .agents/github-openapi:
 	npm install --prefix $@ --no-audit --no-fund --no-package-lock @octokit/openapi@24.0.0
+
+.agents/acp:
+	npm install --prefix $@ --no-audit --no-fund --no-package-lock --omit=peer @agentclientprotocol/sdk@2.14.0
 
 .agents/axe:
 	npm install --prefix $@ --no-audit --no-fund --no-package-lock axe-core@4.14.1

@@ -6,19 +6,24 @@ events have been handled. A message is delivered by cancelling the turn and prom
 """
 
 import asyncio
-import shlex
+import json
+import logging
 import time
 from collections import deque
 from collections.abc import Awaitable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from importlib.metadata import version
 from typing import Any, TypeVar
 
 import acp
 from acp import schema
+from pydantic import ValidationError
 
+from engines.acp.tool_calls import Call
 from engines.contract import (
     ActionResult,
     Answer,
+    CacheWrites,
     Crashed,
     Deliver,
     GoOn,
@@ -29,8 +34,10 @@ from engines.contract import (
     Program,
     Silent,
     Stop,
+    Unavailable,
     Usage,
 )
+from engines.failures import unavailable_for
 from engines.guard import GuardSettings, refusal_of
 from engines.mcp_bridge import NAME, Bridge
 from engines.programs import Json, receive, send
@@ -40,8 +47,11 @@ T = TypeVar("T")
 _AUTHENTICATION_REQUIRED = -32000
 _PROVIDER_ERRORS = ("APIError", "ProviderAuthError")  # OpenCode's names. It gives no HTTP status
 _SUSPICIOUS_SILENCE_SECONDS = 120
-_FINAL_STATUSES = ("completed", "failed")
+_OPTIONS_BY_PREFERENCE = ("allow_once", "allow_always", "reject_once", "reject_always")
 _EVENT_LOOP_TURNS = 10  # enough for the library to get a message to its handler
+
+# The library would print a traceback, with the agent's words unredacted, for each update of a newer kind.
+logging.getLogger("acp").addHandler(logging.NullHandler())
 
 
 def converse(host: Host, program: Program, bridge: Bridge, guard: GuardSettings, brief: str) -> None:
@@ -50,11 +60,11 @@ def converse(host: Host, program: Program, bridge: Bridge, guard: GuardSettings,
     try:
         asyncio.run(session.run(brief))
     except acp.RequestError as error:
-        reason = f"The agent answered with error {error.code}: {error}"
-        name = error.data.get("errorName") if isinstance(error.data, dict) else None
-        if error.code == _AUTHENTICATION_REQUIRED or name in _PROVIDER_ERRORS:
-            raise Limited(reason, guessed=name == "APIError") from None
-        raise Crashed(reason) from None
+        raise _failure(error) from None
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"])) or error.title
+        raise Crashed(f"The agent's answer does not follow the protocol: {where}: {problem['msg']}") from None
     # The protocol has no event for a rate limit, and OpenCode waits one out without a word.
     except Silent as error:
         raise Limited(f"{error} It may be waiting out a rate limit.", guessed=True) from None
@@ -64,6 +74,22 @@ def converse(host: Host, program: Program, bridge: Bridge, guard: GuardSettings,
                 "The clock ran out on a silent agent. It may be rate limited.", guessed=True
             ) from None
         raise
+
+
+def _failure(error: acp.RequestError) -> Exception:
+    """Return the contract's error for an agent's.
+
+    The protocol has a code only for a missing login. Gemini CLI gives the HTTP status as the code, and the
+    adapter for Codex has the provider's words only in `data`.
+    """
+    data = f" {json.dumps(error.data, ensure_ascii=False)[:1500]}" if error.data else ""
+    reason = f"The agent answered with error {error.code}: {error}{data}"
+    if error.code == _AUTHENTICATION_REQUIRED:
+        return Limited(f"{reason}\nLog in with the agent's own program, or give the lane its key.")
+    name = error.data.get("errorName") if isinstance(error.data, dict) else None
+    if name in _PROVIDER_ERRORS:
+        return Limited(reason, guessed=name == "APIError")
+    return unavailable_for(error.code if error.code in range(400, 600) else None, reason) or Crashed(reason)
 
 
 class _Transport:
@@ -118,13 +144,6 @@ class _Client:
         return schema.RequestPermissionResponse(outcome=schema.DeniedOutcome(outcome="cancelled"))
 
 
-@dataclass
-class _Call:
-    name: str
-    arguments: object = None
-    announced: bool = False
-
-
 class _Session:
     def __init__(self, host: Host, program: Program, bridge: Bridge, guard: GuardSettings) -> None:
         self._guard = guard
@@ -133,7 +152,7 @@ class _Session:
         self._bridge = bridge
         self._transport = _Transport(program)
         self._client = _Client()
-        self._open_calls: dict[str, _Call] = {}
+        self._open_calls: dict[str, Call] = {}
         self._actions: list[str] = []
         self._results: list[ActionResult] = []
         self._text = self._unlogged = ""
@@ -143,7 +162,7 @@ class _Session:
 
     async def run(self, message: str) -> None:
         async with acp.connect_to_agent(self._client, self._transport) as self._agent:  # type: ignore[arg-type]
-            await self._await_response(self._agent.initialize(acp.PROTOCOL_VERSION))
+            await self._initialize()
             command, *arguments = self._bridge.command
             tools = schema.McpServerStdio(name=NAME, command=command, args=arguments, env=[])
             session = await self._await_response(
@@ -154,16 +173,24 @@ class _Session:
             while isinstance(answer, Deliver):
                 answer = await self._turn(answer.message)
 
+    async def _initialize(self) -> None:
+        client = schema.Implementation(name="dispatcher", version=version("gtd-dispatcher"))
+        agent = await self._await_response(self._agent.initialize(acp.PROTOCOL_VERSION, client_info=client))
+        if agent.protocol_version != acp.PROTOCOL_VERSION:
+            raise Unavailable(
+                f"The agent speaks version {agent.protocol_version} of the Agent Client Protocol, and "
+                f"dispatcher speaks {acp.PROTOCOL_VERSION}. Install a release of the agent that does too."
+            )
+
     async def _turn(self, message: str) -> Answer:
         self._pending_answer = None
         self._text = ""
-        response = await self._await_response(
-            self._agent.prompt(self._id, [schema.TextContentBlock(type="text", text=message)])
-        )
-        if usage := response.usage:
-            cached = (usage.cached_read_tokens or 0) + (usage.cached_write_tokens or 0)
-            self._host.charge(
-                Usage(usage.input_tokens + cached, usage.output_tokens + (usage.thought_tokens or 0))
+        response = await self._prompt(message)
+        if response.usage:
+            self._charge(response.usage)
+        if response.stop_reason in ("max_tokens", "max_turn_requests"):
+            self._host.log(
+                "note", f"The agent ended its turn at a limit of its own ({response.stop_reason})."
             )
         self._open_calls.clear()
         if response.stop_reason == "refusal" and not self._pending_answer:
@@ -171,6 +198,26 @@ class _Session:
             return self._host.report(Iteration(text=reason, failure="ModelRefusal"))
         # Not by `stop_reason`: an agent may answer a cancel with "end_turn".
         return self._pending_answer or self._report(ended_turn=True)
+
+    async def _prompt(self, message: str) -> schema.PromptResponse:
+        prompt = self._agent.prompt(self._id, [schema.TextContentBlock(type="text", text=message)])
+        try:
+            return await self._await_response(prompt)
+        except acp.RequestError:
+            if not self._pending_answer:
+                raise
+            # Some agents answer a cancel with an error. One that has another cause comes again next turn.
+            return schema.PromptResponse(stop_reason="cancelled")
+
+    def _charge(self, usage: schema.Usage) -> None:
+        """Charge a turn's tokens. Only the total says whether cached ones and thoughts are counted apart."""
+        read, written = usage.cached_read_tokens or 0, usage.cached_write_tokens or 0
+        tokens = Usage(usage.input_tokens, usage.output_tokens)
+        if usage.total_tokens != usage.input_tokens + usage.output_tokens:
+            tokens += Usage(read + written, usage.thought_tokens or 0)
+        if self._cost:  # the agent's own figure covers them
+            tokens += Usage(cost_usd=0)
+        self._host.charge(tokens, read, CacheWrites(written))
 
     async def _await_response(self, request: Awaitable[T]) -> T:
         """Carry messages and handle events until the agent has answered."""
@@ -187,8 +234,8 @@ class _Session:
                 elif messages := receive(self._program, tool_running=bool(self._open_calls)):
                     for message in messages:
                         self._transport.inbox.put_nowait(message)
-                elif not self._pending_answer:
-                    self._bridge.serve()
+                else:
+                    self._bridge.serve(is_cancelled=bool(self._pending_answer))
                 if self._open_calls:
                     self.active_at = time.monotonic()
         finally:
@@ -222,8 +269,10 @@ class _Session:
 
         A refusal cannot carry a reason. So the turn is cancelled, and the reason opens the next.
         """
-        known = self._open_calls.get(call.tool_call_id)
-        command = _command_in(call.raw_input) or _command_in(known and known.arguments)
+        # A copy, since a request may have other arguments than its call.
+        asked = replace(self._open_calls.get(call.tool_call_id) or Call())
+        asked.update(call)
+        command = asked.command
         if command and (refusal := refusal_of(command, self._guard, self._host)):
             self._actions.append(action("refused", {"command": command}))
             self._host.log("result", refusal)
@@ -236,29 +285,29 @@ class _Session:
             )
             await self._agent.cancel(self._id)
             return None
-        allowing = sorted(
-            (o for o in options if o.kind.startswith("allow")), key=lambda o: o.kind != "allow_once"
-        )
-        return allowing[0].option_id if allowing else None
+        # The request may be the only announcement of a call. But one that comes while another call is open
+        # may be that call's, under an id of which no more is heard.
+        if not self._open_calls:
+            self._open_calls[call.tool_call_id] = asked
+        ranked = sorted(options, key=lambda option: _OPTIONS_BY_PREFERENCE.index(option.kind))
+        return ranked[0].option_id if ranked else None
 
     def _track_call(self, update: schema.ToolCallStart | schema.ToolCallProgress) -> bool:
         """Record an update to a tool call. Return whether it ends the last open call."""
         if isinstance(update, schema.ToolCallStart):
-            self._open_calls.setdefault(update.tool_call_id, _Call(update.title.removeprefix(f"{NAME}_")))
+            self._open_calls.setdefault(update.tool_call_id, Call())
         if (call := self._open_calls.get(update.tool_call_id)) is None:
             return False
-        call.arguments = update.raw_input or call.arguments
-        if not call.announced and update.status in ("in_progress", *_FINAL_STATUSES):
-            call.announced = True
+        call.update(update)
+        if call.has_begun and not call.is_logged:
+            call.is_logged = True
             self._log_text()
-            self._host.log("call", action(call.name, call.arguments))
-        if update.status not in _FINAL_STATUSES:
+            self._host.log("call", call.action)
+        if not call.has_ended:
             return False
-        blocks = (getattr(part, "content", None) for part in update.content or ())
-        output = "\n".join(block.text for block in blocks if isinstance(block, schema.TextContentBlock))
-        self._host.log("result", output)
-        self._results.append(ActionResult.of(output, failed=_has_failed(update)))
-        self._actions.append(action(call.name, call.arguments))
+        self._host.log("result", call.output)
+        self._results.append(ActionResult.of(call.output, failed=call.has_failed))
+        self._actions.append(call.action)
         del self._open_calls[update.tool_call_id]
         return not self._open_calls
 
@@ -274,21 +323,3 @@ class _Session:
         self._results.clear()
         self._text = ""
         return self._host.report(iteration)
-
-
-def _command_in(arguments: object) -> str | None:
-    """Return the command in a tool's arguments. The protocol does not fix their names, but agents agree."""
-    match arguments:
-        case {"command": str(command)}:
-            return command
-        case {"command": [*words]}:
-            return shlex.join(map(str, words))
-    return None
-
-
-def _has_failed(update: schema.ToolCallStart | schema.ToolCallProgress) -> bool:
-    """Return whether a call failed. OpenCode calls a failed command "completed", with an exit code."""
-    match update.raw_output:
-        case {"metadata": {"exit": code}} if code:
-            return True
-    return update.status == "failed"
