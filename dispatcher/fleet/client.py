@@ -13,8 +13,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
-from temporalio.api.enums.v1 import WorkerStatus
-from temporalio.api.workflowservice.v1 import DescribeWorkerRequest, ListWorkersRequest
+from loguru import logger
 from temporalio.client import Client, WorkflowUpdateRPCTimeoutOrCancelledError
 from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig
 from temporalio.service import RetryConfig, RPCError, RPCStatusCode, TLSConfig
@@ -23,7 +22,7 @@ from tenacity import Retrying, retry_if_exception_type, wait_fixed
 from dispatcher.attempt.executor import Runner
 from dispatcher.config.settings import Fleet
 from dispatcher.errors import DispatcherError, UsageError
-from dispatcher.fleet.workflows import MISSED_HEARTBEATS
+from dispatcher.fleet.runner_list import list_runners
 from dispatcher.system.process import ShouldStop
 from engines.contract import Interrupted
 
@@ -92,11 +91,26 @@ class TemporalClient:
 
     def call_with_retry(self, ask: Callable[[Client], Coroutine[Any, Any, T]], stop: ShouldStop) -> T:
         """Make a call, and repeat it for as long as an outage lasts. It must be safe to repeat."""
-        return retrying(stop, Unreachable)(lambda: self.call(ask, stop))
+        return self.through_outages(lambda: self.call(ask, stop), stop)
+
+    def through_outages(self, action: Callable[[], T], stop: ShouldStop) -> T:
+        """Repeat `action` while it raises `Unreachable`, and log why. An expired key does not mend itself."""
+
+        def attempt() -> T:
+            try:
+                return action()
+            except Unreachable as error:
+                if str(error) not in logged:
+                    logged.add(str(error))
+                    logger.warning("waiting: {}", error)
+                raise
+
+        logged: set[str] = set()
+        return retrying(stop, Unreachable)(attempt)
 
     def runners(self) -> list[Runner] | None:
         """Return the live runners, or None if the server keeps no list of its workers."""
-        return self.call(self._runners)
+        return self.call(lambda client: list_runners(client, self.settings, self.lane_queue(""), RPC_TIMEOUT))
 
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._loop.stop)
@@ -123,38 +137,6 @@ class TemporalClient:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError from None
             raise Unreachable(f"{where} has no coordinator to ask") from None
-
-    async def _runners(self, client: Client) -> list[Runner] | None:
-        service, namespace = client.workflow_service, client.namespace
-        query = f"TaskQueue STARTS_WITH '{self.settings.prefix}/'"
-        try:
-            listing = await service.list_workers(
-                ListWorkersRequest(namespace=namespace, query=query), timeout=RPC_TIMEOUT
-            )
-        except RPCError as error:
-            if error.status is RPCStatusCode.UNIMPLEMENTED:
-                return None
-            raise
-        max_silence = MISSED_HEARTBEATS * max(self.settings.heartbeat_seconds, 1) + 1
-        beats = []  # a runner has one for each queue that it polls
-        for listed in (w for w in listing.workers if w.status == WorkerStatus.WORKER_STATUS_RUNNING):
-            request = DescribeWorkerRequest(
-                namespace=namespace, worker_instance_key=listed.worker_instance_key
-            )
-            try:
-                described = await service.describe_worker(request, timeout=RPC_TIMEOUT)
-            except RPCError:  # it has just left
-                continue
-            beat = described.worker_info.worker_heartbeat
-            if time.time() - beat.heartbeat_time.seconds <= max_silence:
-                beats.append(beat)
-        runners = []
-        for name in sorted({beat.worker_identity for beat in beats}):
-            own = [beat for beat in beats if beat.worker_identity == name]
-            lanes = [beat.task_queue.partition(self.lane_queue(""))[2] for beat in own]
-            busy = sum(beat.activity_task_slots_info.current_used_slots for beat in own)
-            runners.append(Runner(name, sorted(filter(None, lanes)), verifies="" in lanes, busy=busy))
-        return runners
 
 
 def retrying(

@@ -338,7 +338,7 @@ class Coordinator:
             finally:
                 future.cancel()
 
-        return retrying(give_up, Unreachable)(wait_for_result)
+        return temporal.through_outages(wait_for_result, give_up)
 
     def _ensure_workflow_worker(self, stop: ShouldStop) -> None:
         """Start the Temporal worker that runs our workflows, unless it is running.

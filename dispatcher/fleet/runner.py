@@ -96,9 +96,8 @@ def serve(
                 workers = temporal.call(create, must_stop)
             except Unauthorized as error:
                 raise UsageError(f"fleet: {error}") from None
-            except Unreachable as error:
+            except Unreachable:
                 systemd.ready()
-                logger.warning("{}. Trying on", error)
                 workers = temporal.call_with_retry(create, must_stop)
             systemd.ready()
             running = [temporal.run(worker.run()) for worker in workers]

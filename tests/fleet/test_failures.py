@@ -99,6 +99,7 @@ def test_a_killed_server_costs_nothing_but_time(tmp_path, model):
         _, coordinator = begin(fleet)
         server.kill(), (fleet.root / "go").touch()
         assert fleet.json("status")["unmanned"][0].endswith("cannot be reached: Connection refused")
+        assert any(f"waiting: Temporal at {server.address}" in line for line in coordinator.stderr)
         server.start(), fleet.wait(coordinator)
         assert_delivered_once(fleet, "first")
 

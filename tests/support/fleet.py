@@ -15,10 +15,11 @@ PROGRAM = Path(__file__).parents[2] / ".agents" / "temporal" / "bin" / "temporal
 
 
 class Temporal:
-    def __init__(self, folder):
+    def __init__(self, folder, *options):
         if not PROGRAM.exists():
             pytest.skip("temporal is not installed: `make programs` installs it")
         self._folder = folder
+        self._options = options
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self.address = f"127.0.0.1:{self.port}"
@@ -34,7 +35,10 @@ class Temporal:
         options = "--headless", "--ip=127.0.0.1", f"--port={self.port}", "--db-filename=temporal.db"
         quiet = subprocess.DEVNULL
         self._process = subprocess.Popen(
-            [PROGRAM, "server", "start-dev", *options], **self._place, stdout=quiet, stderr=quiet
+            [PROGRAM, "server", "start-dev", *options, *self._options],
+            **self._place,
+            stdout=quiet,
+            stderr=quiet,
         )
         eventually(lambda: self._ask("workflow", "count").returncode == 0)
 
