@@ -21,6 +21,7 @@ from dispatcher.errors import DispatcherError, Impossible, UsageError
 from dispatcher.forges.contract import Forge, ForgeAccess, PullRequest, PullRequestState, Review
 from dispatcher.task_files import read_task
 from dispatcher.trackers.contract import (
+    AccessProblem,
     BadAnswer,
     Tracker,
     TrackerError,
@@ -59,6 +60,7 @@ from engines.contract import (
 
 __all__ = [
     "UNNAMED",
+    "AccessProblem",
     "ActionResult",
     "Answer",
     "Attachment",

@@ -6,13 +6,14 @@ can never work.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import ClassVar
 
 from dispatcher.domain.feedback import Feedback
 from dispatcher.domain.item import Comment
+from dispatcher.trackers.contract import AccessProblem
 
 
 class PullRequestState(StrEnum):
@@ -75,6 +76,14 @@ class Forge(ABC):
     @abstractmethod
     def check_access(self) -> None:
         """Raise an error unless the token can read the repository."""
+
+    def access_problems(self, *, follow: bool) -> Iterable[AccessProblem]:
+        """Return what the worker needs and the token cannot do. Change nothing to find out. Optional."""
+        return ()
+
+    def is_same(self, url: str, other: str) -> bool:
+        """Return whether two addresses are of one pull request, as after its repository has been renamed."""
+        return url == other
 
     @abstractmethod
     def find(self, branch: str, head: str) -> PullRequest | None:

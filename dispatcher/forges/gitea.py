@@ -1,10 +1,15 @@
 """Pull requests on Gitea, and on Forgejo, which has the same API."""
 
+from collections.abc import Iterator
+from typing import Any
+
 from dispatcher.forges.gitea_checks import GiteaChecks
 from dispatcher.forges.rest import RestForge
 from dispatcher.forges.reviews import GiteaReviews
+from dispatcher.trackers.contract import AccessProblem
 from dispatcher.trackers.gitea_api import GiteaRepository
 from dispatcher.trackers.http import HttpStatusError
+from dispatcher.trackers.token_check import TokenCheck
 
 
 class GiteaForge(RestForge):
@@ -20,6 +25,14 @@ class GiteaForge(RestForge):
     write_interval = 0
     reviews_type = GiteaReviews
     checks_type = GiteaChecks
+
+    def _own_access_problems(
+        self, check: TokenCheck, repository: Any, *, follow: bool
+    ) -> Iterator[AccessProblem]:
+        """To Gitea a comment on a pull request is one on an issue."""
+        yield from check.writes("comment on pull requests", "/issues/1/comments")
+        if follow and repository["private"] and repository.get("has_actions"):  # a public log needs no token
+            yield from check.reads("see the logs of jobs", "/actions/runs", is_fatal=False)
 
     def _can_never_open(self, error: HttpStatusError) -> bool:
         """A 404 may pass, since Gitea learns of a new branch a moment after its push."""

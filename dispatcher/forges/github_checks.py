@@ -15,14 +15,10 @@ from dispatcher.forges.job_log import failing_steps
 from dispatcher.trackers.http import HttpStatusError, suppress_status
 
 _FAILED = "failure", "timed_out", "startup_failure"
-# For the key of each listing: what is missed if it is refused, and the remedy.
-_REFUSALS = {
-    "statuses": ("commit statuses", 'Give it the permission "Commit statuses: read"'),
-    "workflow_runs": ("the runs and logs of GitHub Actions", 'Give it the permission "Actions: read"'),
-    "check_runs": (
-        "the checks of apps other than GitHub Actions",
-        'Give an app the permission "Checks: read". A classic token has it, and a fine-grained one cannot',
-    ),
+_LISTINGS = {
+    "statuses": "commit statuses",
+    "workflow_runs": "the runs and logs of GitHub Actions",
+    "check_runs": "the checks of apps other than GitHub Actions",
 }
 
 
@@ -56,8 +52,8 @@ class GitHubChecks(Checks):
         except HttpStatusError as error:
             if error.status != 403:
                 raise
-            what, remedy = _REFUSALS[key]
-            warn_once(f"the token may not read {what} in {self._repo.name}, so they go unseen. {remedy}")
+            what = f"{_LISTINGS[key]} in {self._repo.name}"
+            warn_once(f"the token may not read {what}, so they go unseen. {error.advice}")
             return []
 
     def _failed_in(self, run: Any, check_runs: Iterable[Any]) -> Iterator[Feedback]:

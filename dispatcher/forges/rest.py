@@ -2,9 +2,11 @@
 
 import contextlib
 import itertools
+import re
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple
 
 from dispatcher.domain.feedback import Feedback
 from dispatcher.domain.item import Comment
@@ -13,10 +15,11 @@ from dispatcher.errors import Impossible
 from dispatcher.forges.checks import Checks
 from dispatcher.forges.contract import Forge, ForgeAccess, PullRequest, PullRequestState, Review
 from dispatcher.forges.reviews import Reviews
-from dispatcher.trackers.contract import BadAnswer
+from dispatcher.trackers.contract import AccessProblem, BadAnswer
 from dispatcher.trackers.github_api import Repository
 from dispatcher.trackers.http import HttpStatusError
 from dispatcher.trackers.remote_records import marked, unmarked
+from dispatcher.trackers.token_check import TokenCheck
 
 _BODY_CHARACTERS = 60_000  # GitHub refuses more than 65,536
 _CLOSED_SEARCHED = 50
@@ -39,9 +42,23 @@ class RestForge(Forge):
     def check_access(self) -> None:
         self._repo.read("")
 
+    def access_problems(self, *, follow: bool) -> Iterator[AccessProblem]:
+        check = TokenCheck(self._repo)
+        yield from check.name(self.access.repo)
+        yield from check.writes("open pull requests", "/pulls")
+        with reading(self.access):
+            yield from self._own_access_problems(check, self._repo.read(""), follow=follow)
+        if follow:
+            yield from check.accounts()
+
+    def is_same(self, url: str, other: str) -> bool:
+        first, second = _address(url), _address(other)
+        is_same_place = (first.site, first.number) == (second.site, second.number)
+        return is_same_place and self._repo.is_called(first.repo) and self._repo.is_called(second.repo)
+
     def find(self, branch: str, head: str) -> PullRequest | None:
         """Check each pull request's own branch and repository, since Gitea ignores the filter `head`."""
-        query = {"head": f"{self.access.repo.partition('/')[0]}:{branch}"}
+        query = {"head": f"{self._repo.refresh_name().partition('/')[0]}:{branch}"}
         with reading(self.access):
             for record in self._repo.each("/pulls", state="open", **query):
                 if self._is_from(record, branch):
@@ -54,11 +71,14 @@ class RestForge(Forge):
         return None
 
     def get(self, url: str) -> PullRequest:
-        with reading(self.access):
-            pull = _pull_request(self._repo.read(f"/pulls/{_number(url)}"))
-        if pull.url.lower() != url.lower():  # the project has moved to another repository since
-            raise Impossible(f"{url} is not a pull request of {self.access.repo}")
-        return pull
+        """The result keeps this address after a rename, since the worker knows the pull request by it."""
+        name = _address(url).repo
+        if name and self._repo.is_called(name):  # else the project has moved to another repository since
+            with reading(self.access):
+                pull = _pull_request(self._repo.read(f"/pulls/{_number(url)}"))
+            if self.is_same(url, pull.url):
+                return replace(pull, url=url)
+        raise Impossible(f"{url} is not a pull request of {self.access.repo}")
 
     def open(self, branch: str, base: str, title: str, body: str, *, draft: bool) -> PullRequest:
         fields = {"title": title, "head": branch, "base": base, "body": _fit(body), "draft": draft}
@@ -103,12 +123,18 @@ class RestForge(Forge):
         self._repo.http.close()
 
     @abstractmethod
+    def _own_access_problems(
+        self, check: TokenCheck, repository: Any, *, follow: bool
+    ) -> Iterator[AccessProblem]:
+        """Check what only this forge needs. `repository` is its record of the repository."""
+
+    @abstractmethod
     def _can_never_open(self, error: HttpStatusError) -> bool: ...
 
     def _is_from(self, record: Any, branch: str) -> bool:
         head = record["head"]
         repository = (head.get("repo") or {}).get("full_name", "")
-        return bool(head["ref"] == branch and repository.lower() == self.access.repo.lower())
+        return bool(head["ref"] == branch and repository.lower() == self._repo.name.lower())
 
 
 @contextlib.contextmanager
@@ -135,8 +161,20 @@ def _pull_request(record: Any) -> PullRequest:
     )
 
 
+class _Address(NamedTuple):
+    site: str
+    repo: str
+    number: str
+
+
+def _address(url: str) -> _Address:
+    """Split such as https://github.com/acme/quiz/pull/7. Another kind of forge's address has empty parts."""
+    found = re.fullmatch(r"(.+)/([\w.-]+/[\w.-]+)/pulls?/(\d+)", url.lower())
+    return _Address(*found.groups()) if found else _Address("", "", "")
+
+
 def _number(url: str) -> str:
-    return url.rpartition("/")[2]
+    return _address(url).number
 
 
 def _login(record: Any) -> str:

@@ -4,14 +4,14 @@ A repair is then a run like any other. It is queued, recovered and delivered by 
 user's tracker never hears of it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from dispatcher.domain.item import Attachment, Blocker, Comment, Item, Status, Task
 from dispatcher.domain.mission import Mission, MissionState
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
-from dispatcher.trackers.contract import Tracker
+from dispatcher.trackers.contract import AccessProblem, Tracker
 
 
 def repairs_made(ledger: Ledger, mission: Mission, since: float = 0) -> int:
@@ -86,6 +86,9 @@ class MissionTracker(Tracker[Any]):
 
     def attachments(self, item: Item) -> Sequence[Attachment]:
         return () if self._find_mission(item.id) else self._tracker.attachments(item)
+
+    def access_problems(self) -> Iterable[AccessProblem]:
+        return self._tracker.access_problems()
 
     def closing_words(self, item_id: str) -> str | None:
         if not (mission := self._find_mission(item_id)):

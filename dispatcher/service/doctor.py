@@ -30,6 +30,7 @@ from dispatcher.system.environment import child_environment
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
 from dispatcher.trackers.builtin import DamagedItem
+from dispatcher.trackers.contract import AccessProblem
 from dispatcher.verifier import freeze_criterion
 from dispatcher.verifier.criterion import unmatched_pins
 from dispatcher.worker.pull_requests import forge_for
@@ -74,7 +75,7 @@ class Doctor:
         yield from _guarded("git", lambda: [CheckResult("git", "ok", f"version {checked_git_version()}")])
         self._context.check_pages()
         yield from _guarded("ledger", self._check_ledger)
-        yield from _guarded("tracker", lambda: [self._check_tracker()])
+        yield from _guarded("tracker", self._check_tracker)
         if self._is_remote:
             yield from _guarded("fleet", lambda: [self._check_fleet()])
         else:
@@ -101,13 +102,15 @@ class Doctor:
         if errors := list(islice(self._context.ledger.damaged_rows(), _DAMAGED_ROWS_SHOWN)):
             yield CheckResult("ledger", "fail", "\n".join(map(str, errors)))
 
-    def _check_tracker(self) -> CheckResult:
+    def _check_tracker(self) -> Iterator[CheckResult]:
         config = self._context.config
+        yield from _access_results("tracker token", self._context.tracker.access_problems())
         self._planned = list(plan_queue(self._context))
         items = self._context.tracker.items(*Status) if config.tracker_kind == "builtin" else ()
         if errors := [str(item.skip) for item in items if isinstance(item, DamagedItem)]:
-            return CheckResult("tracker", "fail", "\n".join(errors[:_DAMAGED_ROWS_SHOWN]))
-        return CheckResult("tracker", "ok", f"{config.tracker_kind}, {len(self._planned)} ready")
+            yield CheckResult("tracker", "fail", "\n".join(errors[:_DAMAGED_ROWS_SHOWN]))
+        else:
+            yield CheckResult("tracker", "ok", f"{config.tracker_kind}, {len(self._planned)} ready")
 
     def _check_notify(self) -> Iterator[CheckResult]:
         if settings := self._context.config.notify:
@@ -179,7 +182,7 @@ class Doctor:
         yield from _guarded(f"filters {name}", partial(self._check_filters, mirror, base))
         yield from _guarded(f"push {name}", lambda: [self._check_push(mirror, base)])
         if project.pull_requests:
-            yield from _guarded(f"pull requests {name}", lambda: [self._check_forge(name, project)])
+            yield from _guarded(f"pull requests {name}", partial(self._check_forge, name, project))
         if {"sandbox", f"filters {name}"} & self._failed or self._is_remote:
             return
         if self._thorough:
@@ -214,14 +217,17 @@ class Doctor:
         if filters:
             yield CheckResult(f"filters {mirror.name}", "ok", f"as in your own git: {join_names(filters)}")
 
-    def _check_forge(self, name: str, project: Project) -> CheckResult:
+    def _check_forge(self, name: str, project: Project) -> Iterator[CheckResult]:
         check = f"pull requests {name}"
         if project.is_checkout:
             reason = "so its branches are never on the forge. Set repo to the forge's URL"
-            return CheckResult(check, "fail", f"{project.repo} is a local checkout, {reason}")
+            yield CheckResult(check, "fail", f"{project.repo} is a local checkout, {reason}")
+            return
         forge = forge_for(self._context, name, project)
         forge.check_access()
-        return CheckResult(check, "ok", f"{forge.access.repo} at {forge.access.url}")
+        yield CheckResult(check, "ok", f"{forge.access.repo} at {forge.access.url}")
+        follow = bool(project.pull_requests and project.pull_requests.follow)
+        yield from _access_results(f"token {name}", forge.access_problems(follow=follow))
 
     def _check_push(self, mirror: Mirror, base: str) -> CheckResult:
         project = mirror.project
@@ -231,6 +237,10 @@ class Doctor:
         if project.git_dir and not os.access(project.git_dir, os.W_OK):
             return CheckResult(check, "fail", f"{project.git_dir} is not writable")
         return CheckResult(check, "ok", project.repo)
+
+
+def _access_results(check: str, problems: Iterable[AccessProblem]) -> Iterator[CheckResult]:
+    return (CheckResult(check, "fail" if problem.is_fatal else "warn", problem.text) for problem in problems)
 
 
 def _guarded(check: str, examine: Callable[[], Iterable[CheckResult]]) -> Iterator[CheckResult]:

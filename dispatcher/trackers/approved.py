@@ -4,7 +4,7 @@ Every comment passes through it, so it also keeps this machine's paths from a tr
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol
@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from dispatcher.domain.item import Attachment, Blocker, Comment, Item, Status, Task
 from dispatcher.domain.proposal import Approval, HeldByLedger
 from dispatcher.system.machine_paths import public_text
-from dispatcher.trackers.contract import Tracker, UnknownItem
+from dispatcher.trackers.contract import AccessProblem, Tracker, UnknownItem
 
 
 class Approvals(Protocol):
@@ -69,6 +69,9 @@ class ApprovedTracker(Tracker[Any]):
 
     def attachments(self, item: Item) -> Sequence[Attachment]:
         return self._tracker.attachments(item)
+
+    def access_problems(self) -> Iterable[AccessProblem]:
+        return self._tracker.access_problems()
 
     def closing_words(self, item_id: str) -> str | None:
         return self._tracker.closing_words(item_id)

@@ -6,7 +6,8 @@ while that item is assigned to it.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
@@ -33,6 +34,14 @@ class UnknownItem(UsageError):
 
 class Unsupported(UsageError):
     """The tracker lacks an optional method."""
+
+
+@dataclass(frozen=True)
+class AccessProblem:
+    """Something that a login cannot do, for `doctor` to report."""
+
+    text: str  # with what to do about it
+    is_fatal: bool  # else the worker carries on without it
 
 
 class TrackerSettings(BaseModel):
@@ -123,6 +132,10 @@ class Tracker(ABC, Generic[S]):
     def closing_words(self, item_id: str) -> str | None:
         """Return text for a pull request that makes its merge close the item, or None. Optional."""
         return None
+
+    def access_problems(self) -> Iterable[AccessProblem]:
+        """Return what the worker needs and its login cannot do. Change nothing to find out. Optional."""
+        return ()
 
     def close(self) -> None:
         """Close any files and connections. Optional."""

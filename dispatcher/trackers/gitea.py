@@ -56,7 +56,7 @@ class GiteaTracker(IssueTracker[GiteaSettings]):
         self._repo.write("DELETE", f"/issues/{number}/dependencies", self._reference(blocker))
 
     def _reference(self, record: Any) -> dict[str, object]:
-        owner, _, name = (self._repository_of(record) or self.settings.repo).partition("/")
+        owner, _, name = (self._repository_of(record) or self._repo.name).partition("/")
         return {"owner": owner, "repo": name, "index": record["number"]}
 
     def _add_labels(self, number: str, labels: list[str]) -> None:

@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
-from urllib.parse import quote, urlencode
+from typing import Any, ClassVar
+from urllib.parse import urlencode
 
 from dispatcher.trackers.github_api import Repository
 from dispatcher.trackers.http import HttpStatusError
@@ -13,6 +13,10 @@ _PAGE = 50
 
 
 class GiteaRepository(Repository):
+    advice_on_permissions: ClassVar = (
+        "In an organisation, Gitea tells only an administrator of the repository."
+    )
+
     def each(self, path: str, within: str | None = None, **query: str) -> Iterator[Any]:
         """Yield every entry of a listing, once.
 
@@ -30,32 +34,19 @@ class GiteaRepository(Repository):
             if not new or (response.links and "next" not in response.links):
                 return
 
-    def refresh_writers(self) -> None:
-        self._writers = {}
-
-    def can_write(self, login: str | None) -> bool:
-        name = (login or "").lower()
-        writers = self._writers
-        if name and name not in writers:
-            writers[name] = self._ask_if_writer(name)
-        return writers.get(name, False)
-
-    def _ask_if_writer(self, login: str) -> bool:
+    def ask_if_writer(self, login: str) -> bool | None:
         """Only an administrator may ask for another's permission. The assignees are the next best thing.
 
         They are the writers of a user's repository. In an organisation's they include readers.
         """
-        try:
-            permission = self.read(f"/collaborators/{quote(login, safe='')}/permission")["permission"]
-        except HttpStatusError as error:
-            if error.status == 404:
-                return False
-            if error.status != 403:
-                raise
-            return self._belongs_to_a_user and any(
-                user["login"].lower() == login for user in self.each("/assignees")
-            )
-        return permission in ("write", "admin", "owner")
+        answer = super().ask_if_writer(login)
+        if answer is None and self._belongs_to_a_user:
+            return any(user["login"].lower() == login.lower() for user in self.each("/assignees"))
+        return answer
+
+    @cached_property
+    def account(self) -> str:
+        return str(self.http.read("/user", dict)["login"])
 
     @cached_property
     def _belongs_to_a_user(self) -> bool:

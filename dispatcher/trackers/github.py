@@ -7,7 +7,7 @@ from urllib.parse import quote
 from dispatcher.domain.item import Status
 from dispatcher.trackers.github_api import Repository
 from dispatcher.trackers.http import suppress_status
-from dispatcher.trackers.issues import Issue, IssueSettings, IssueTracker
+from dispatcher.trackers.issues import PARKED, Issue, IssueSettings, IssueTracker
 
 
 class GitHubTracker(IssueTracker[IssueSettings]):
@@ -17,8 +17,16 @@ class GitHubTracker(IssueTracker[IssueSettings]):
     longest_title = 256
 
     def _close(self, number: str, status: Status) -> None:
-        reason = "completed" if status is Status.DONE else "not_planned"
-        self._repo.write("PATCH", f"/issues/{number}", {"state": "closed", "state_reason": reason})
+        """GitHub ignores a reason unless the state changes, so an issue with another reason is reopened."""
+        path = f"/issues/{number}"
+        closing = {"state": "closed", "state_reason": "completed" if status is Status.DONE else "not_planned"}
+        if Issue(**self._repo.write("PATCH", path, closing)).closed_as is status:
+            return
+        waiting = [PARKED[Status.WAITING]]  # so that it is never ready in between
+        self._add_labels(number, waiting)
+        self._repo.write("PATCH", path, {"state": "open"})
+        self._repo.write("PATCH", path, closing)
+        self._remove_labels(number, waiting)
 
     def _blocker_records(self, issue: Issue) -> Iterable[Any]:
         if not (issue.blocked_by or issue.total_blocked_by):
@@ -36,5 +44,5 @@ class GitHubTracker(IssueTracker[IssueSettings]):
 
     def _remove_labels(self, number: str, labels: list[str]) -> None:
         for label in labels:
-            with suppress_status(301, 404, 410):  # the label is off already, or the issue is gone
+            with suppress_status(301, 307, 404, 410):  # the label is off already, or the issue is gone
                 self._repo.write("DELETE", f"/issues/{number}/labels/{quote(label, safe='')}")

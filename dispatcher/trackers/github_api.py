@@ -1,12 +1,13 @@
-"""One repository on GitHub's REST API: paging, conditional requests, and who may write to it."""
+"""One repository on GitHub's REST API: paging, conditional requests, renames, and who may write to it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeVar
-from urllib.parse import urlencode, urljoin
+from typing import Any, ClassVar, TypeVar
+from urllib.parse import quote, urlencode, urljoin
 
 import requests
+from loguru import logger
 
 from dispatcher.domain.text import one_line
 from dispatcher.trackers.contract import TrackerError
@@ -16,6 +17,9 @@ _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "20
 _PAGE = 100
 _MOST_CACHED = 1000
 _REDIRECTS = 301, 307, 308
+_MOST_REDIRECTS = 5
+# Every workflow's token has this account, also one that copies a stranger's text into an issue.
+_SHARED_ACCOUNT = "github-actions[bot]"
 
 T = TypeVar("T")
 
@@ -28,11 +32,19 @@ class _Page:
 
 
 class Repository:
+    advice_on_permissions: ClassVar = "GitHub tells only an account that has write access itself."
+
     def __init__(self, url: str, name: str, token_env: str, setting: str, write_interval: float) -> None:
         self.http = HttpClient(url, token_env, setting, _HEADERS, write_interval)
         self.name = name  # as "owner/name". It follows a rename once a request has met it
-        self._writers: dict[str, bool] = {}
+        self._writers: dict[str, bool | None] = {}
+        self._warned_of: set[str] = set()
+        self._other_names: set[str] = set()
         self._cache: dict[str, _Page] = {}
+
+    @property
+    def owner(self) -> str:
+        return self.name.partition("/")[0]
 
     def get(self, path: str, *, stream: bool = False) -> requests.Response:
         return self._at_current_name(lambda root: self.http.get(root + path, stream=stream))
@@ -61,36 +73,74 @@ class Repository:
 
     def is_called(self, name: str) -> bool:
         """Return whether this is the repository's name, or was until it was renamed or transferred."""
-        if name.lower() == self.name.lower():
-            return True
-        with suppress_status(403, 404):
-            return self._current_name(name).lower() == self.refresh_name().lower()
-        return False
+        if name.lower() not in {self.name.lower(), *self._other_names}:
+            with suppress_status(404):
+                if self._current_name(name).lower() == self.refresh_name().lower():
+                    self._other_names.add(name.lower())
+        return name.lower() in {self.name.lower(), *self._other_names}
 
     def refresh_writers(self) -> None:
-        """Fetch who has write access. `author_association` cannot tell, as a member may be read-only."""
-        people = []
-        with suppress_status(403, 404):  # then only the owner is known to have it
-            people = list(self.each("/collaborators"))
-        self._writers = {p["login"].lower(): bool(p.get("permissions", {}).get("push")) for p in people}
+        """Forget who has write access, so that `can_write` asks again."""
+        self._writers = {}
 
     def can_write(self, login: str | None) -> bool:
-        """Return whether the account had write access at the last `refresh_writers`."""
-        name = (login or "").lower()
-        return name == self.name.partition("/")[0].lower() or self._writers.get(name, False)
+        """Return whether the account is known to have write access, or is the worker's own."""
+        if not login:  # the account has been deleted
+            return False
+        return bool(self._is_writer(login)) or (login != _SHARED_ACCOUNT and self.is_own_account(login))
+
+    def why_not_writer(self, login: str | None) -> str:
+        """Return a clause that says why `can_write` is false for the account."""
+        if not login:
+            return "the account has been deleted"
+        if login == _SHARED_ACCOUNT:
+            return f"any workflow can write as {login}"
+        if self._is_writer(login) is None:
+            return f"the token may not ask whether {login} has write access"
+        return f"{login} has no write access"
+
+    def ask_if_writer(self, login: str) -> bool | None:
+        """Return None if the server refuses. `author_association` cannot tell: a member may be read-only."""
+        try:
+            permission = self.read(f"/collaborators/{quote(login, safe='')}/permission").get("permission")
+        except HttpStatusError as error:
+            if error.status not in (403, 404):
+                raise
+            return None if error.status == 403 else False  # 404 is for a name that is not a user's
+        return permission in ("write", "admin", "owner")
 
     def is_own_account(self, login: str | None) -> bool:
-        """Return whether the token belongs to this account.
-
-        An app's token may not ask who it is. Then any bot counts, since only an administrator can add one.
-        """
-        return login == self._login if self._login else (login or "").endswith("[bot]")
+        return login == self.account
 
     @cached_property
-    def _login(self) -> str | None:
+    def account(self) -> str:
+        """The login of the token's account. An app's token may ask for it only through GraphQL."""
         with suppress_status(403):
             return str(self.http.read("/user", dict)["login"])
-        return None
+        # GitHub Enterprise Server has it at /api/graphql, beside /api/v3. At a host's root, ".." is the root.
+        match self.http.write("POST", "/../graphql", {"query": "{ viewer { login } }"}):
+            case {"data": {"viewer": {"login": str(login)}}}:
+                return login
+        raise TrackerError(f"{self.http.url} does not say whose token this is")
+
+    def _is_writer(self, login: str) -> bool | None:
+        name = login.lower()
+        if name == self.owner.lower():
+            return True
+        if name.endswith("[bot]"):  # an app is never a collaborator
+            return False
+        writers = self._writers  # another thread may replace it
+        if name not in writers:
+            writers[name] = self.ask_if_writer(login)
+            if writers[name] is None and name not in self._warned_of and not self.is_own_account(login):
+                self._warned_of.add(name)
+                logger.warning(
+                    "the token may not ask whether {} can write to {}, so they count as an outsider. {}",
+                    one_line(login),
+                    self.name,
+                    self.advice_on_permissions,
+                )
+        return writers[name]
 
     def _at_current_name(self, send: Callable[[str], T]) -> T:
         """Send a request with the repository's path, and once more if that has changed.
@@ -107,14 +157,14 @@ class Repository:
 
     def _current_name(self, name: str) -> str:
         path = f"/repos/{name}"
-        try:
-            record = self._page(path, dict).value
-        except HttpStatusError as error:
-            if error.status not in _REDIRECTS:
-                raise
-            target = urljoin(self.http.url + path, error.headers.get("Location"))
-            record = self._page(self._own_path(target), dict).value
-        return str(record.get("full_name", name))
+        for _ in range(_MOST_REDIRECTS):
+            try:
+                return str(self._page(path, dict).value.get("full_name", name))
+            except HttpStatusError as error:
+                if error.status not in _REDIRECTS:
+                    raise
+                path = self._own_path(urljoin(self.http.url + path, error.headers.get("Location")))
+        raise TrackerError(f"{self.http.url} redirects {name} without end")
 
     def _own_path(self, url: str) -> str:
         """Return the path of an address that the server gave. The token goes to no other host."""

@@ -15,6 +15,7 @@ from dispatcher.domain.text import one_line
 from dispatcher.errors import UsageError
 from dispatcher.system.redact import MASK
 from dispatcher.trackers.contract import BadAnswer, TrackerError
+from dispatcher.trackers.refusals import advice_on_refusal
 
 _TIMEOUT_SECONDS = 20
 _LONGEST_WAIT_SECONDS = 5  # past this, requests fail at once until the limit is over, and the outbox waits
@@ -25,7 +26,8 @@ class HttpStatusError(BadAnswer):
     """The server answered with a status that is not a success."""
 
     def __init__(self, message: str, status: int, body: str, headers: Mapping[str, str]) -> None:
-        super().__init__(message)
+        self.advice = advice_on_refusal(status, body, headers)
+        super().__init__(f"{message} {self.advice}".strip())
         self.status = status
         self.body = body
         self.headers = headers
@@ -137,10 +139,7 @@ class HttpClient:
         if response.status_code in (200, 201, 204, 304):
             return response
         text = response.text.replace(self._token, MASK) if self._token else response.text
-        advice = " Check the token." if response.status_code == 401 else ""
-        message = (
-            f"{self.url} answered {response.status_code} to {method} {path}: {one_line(text, 300)}{advice}"
-        )
+        message = f"{self.url} answered {response.status_code} to {method} {path}: {one_line(text, 300)}"
         raise HttpStatusError(message, response.status_code, text, response.headers)
 
     def _rate_limit_error(self) -> TrackerError:

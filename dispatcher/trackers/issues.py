@@ -19,13 +19,14 @@ from dispatcher.domain.text import one_line, strip_controls
 from dispatcher.errors import UsageError
 from dispatcher.task_files import with_body, write_body
 from dispatcher.trackers.changes import new_body, new_labels
-from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
+from dispatcher.trackers.contract import AccessProblem, Tracker, TrackerError, TrackerSettings, UnknownItem
 from dispatcher.trackers.github_api import Repository
 from dispatcher.trackers.http import HttpStatusError, invalid_as_usage_error
 from dispatcher.trackers.remote_records import Moment, Reader, marked, unmarked
+from dispatcher.trackers.token_check import TokenCheck
 
 _ACTIVE = "dispatcher:active:"  # followed by the worker's name
-_PARKED = {
+PARKED = {
     Status.REVIEW: "dispatcher:review",
     Status.WAITING: "dispatcher:waiting",
     Status.INBOX: "dispatcher:inbox",
@@ -111,7 +112,12 @@ class IssueTracker(Tracker[S]):
             for record in listing
             if not (isinstance(record, dict) and record.get("pull_request") is not None)
         )
-        return [item for item in self._reader.all(issues) if item.status in statuses]
+        return [
+            self._with_trust(item, _Text(**record))
+            for record in issues
+            for item in self._reader.all([record])
+            if item.status in statuses  # first, since each author takes a request
+        ]
 
     def get(self, item_id: str) -> Item:
         self._repo.refresh_writers()
@@ -121,7 +127,7 @@ class IssueTracker(Tracker[S]):
         comments = (
             unmarked(text.body or "")
             for text in self._comments(item.id)
-            if self._trusts(text) or self._is_own(text)
+            if self._is_own(text) or self._trusts(text)
         )
         return replace(
             item,
@@ -138,7 +144,7 @@ class IssueTracker(Tracker[S]):
         current = self._reader.one(record)
         if current.status is not item.status or current.status is Status.ACTIVE or current.assignee:
             return False
-        self._remove_labels(item.id, [label for label in _PARKED.values() if label in current.labels])
+        self._remove_labels(item.id, _among(current, *PARKED.values()))
         failure = None
         try:
             self._add_labels(item.id, [self.settings.label, self._active_label])
@@ -157,26 +163,24 @@ class IssueTracker(Tracker[S]):
 
     def release(self, item_id: str, status: Status) -> None:
         item = self._reader.one(self._record(item_id))
-        if item.held_by(self.worker) and status in _PARKED:
-            self._add_labels(item.id, [_PARKED[status]])  # first, so that it is never ready in between
-        if self._active_label in item.labels:
-            self._remove_labels(item.id, [self._active_label])
+        if item.held_by(self.worker) and status in PARKED:
+            self._add_labels(item.id, [PARKED[status]])  # first, so that it is never ready in between
+        self._remove_labels(item.id, _among(item, self._active_label))
 
     def move(self, item_id: str, status: Status) -> None:
         item = self._reader.one(self._record(item_id))
         if status in _CLOSED:
             self._close(item.id, status)
-        wanted = [] if status is Status.INBOX else [self.settings.label, *filter(None, [_PARKED.get(status)])]
-        if missing := [label for label in wanted if label not in item.labels]:
+        wanted = [] if status is Status.INBOX else [self.settings.label, *filter(None, [PARKED.get(status)])]
+        if missing := [label for label in wanted if not _among(item, label)]:
             self._add_labels(item.id, missing)
-        if status is Status.INBOX and self.settings.label in item.labels:
-            self._remove_labels(item.id, [self.settings.label])  # first, so that it is never ready in between
-        ours = (
-            label for label in item.labels if label.startswith("dispatcher:") and label != self.settings.label
-        )
+        if status is Status.INBOX:  # first, so that it is never ready in between
+            self._remove_labels(item.id, _among(item, self.settings.label))
         if status is Status.CANCELLED:
             wanted.append(CANCELLED_LABEL)
-        self._remove_labels(item.id, [label for label in ours if label not in wanted])
+        settled = _among(item, self.settings.label, *wanted)
+        ours = filter(self._is_reserved, item.labels)
+        self._remove_labels(item.id, [label for label in ours if label not in settled])
         if status not in _CLOSED and item.status in _CLOSED:
             self._repo.write("PATCH", f"/issues/{item.id}", {"state": "open"})
 
@@ -223,7 +227,14 @@ class IssueTracker(Tracker[S]):
                 self._remove_blocker(item.id, blocker)
 
     def closing_words(self, item_id: str) -> str:
-        return f"Closes {self.settings.repo}#{item_id}."
+        return f"Closes {self._repo.name}#{item_id}."
+
+    def access_problems(self) -> Iterator[AccessProblem]:
+        check = TokenCheck(self._repo)
+        yield from check.name(self.settings.repo)
+        # Anyone may open an issue in a public repository, so that alone does not show enough.
+        yield from list(check.writes("write issues", "/issues")) or check.writes("label issues", "/labels")
+        yield from check.accounts()
 
     def close(self) -> None:
         self._repo.http.close()
@@ -265,8 +276,8 @@ class IssueTracker(Tracker[S]):
         number = str(self._repo.write("POST", "/issues", issue)["number"])
         for blocker in blockers:
             self._add_blocker(number, blocker)
-        if status in _PARKED:  # on its own, because Gitea adds the labels that exist before those that do not
-            self._add_labels(number, [_PARKED[status]])
+        if status in PARKED:  # on its own, because Gitea adds the labels that exist before those that do not
+            self._add_labels(number, [PARKED[status]])
         self._add_labels(number, [*labels, self.settings.label])  # last, or a worker could start it unblocked
         return number
 
@@ -311,15 +322,15 @@ class IssueTracker(Tracker[S]):
     def _blocker(self, record: Any) -> Blocker:
         """An issue of another repository is no item here, so it blocks until it is closed."""
         item = self._reader.one(record)
-        repository = self._repository_of(record) or self.settings.repo
-        if repository.lower() != self.settings.repo.lower():
+        repository = self._repository_of(record) or self._repo.name
+        if repository.lower() != self._repo.name.lower():
             return Blocker(
                 f"{repository}#{item.id}", "", item.status if item.status in _CLOSED else Status.INBOX
             )
-        return Blocker(item.id, "" if item.skip else item.title, item.status)
+        return Blocker(item.id, item.title if self._trusts(_Text(**record)) else "", item.status)
 
     def _is_own(self, text: _Text) -> bool:
-        """Return whether the worker wrote this comment. An app's account is on no list of writers."""
+        """Return whether the worker wrote this comment, if only with the account that all workflows share."""
         return unmarked(text.body or "").key is not None and self._repo.is_own_account(text.user)
 
     def _can_write(self, text: _Text) -> bool:
@@ -327,15 +338,24 @@ class IssueTracker(Tracker[S]):
 
     def _trusts(self, text: _Text) -> bool:
         named = {name.lower() for name in self.settings.trusted_users}
-        return self._can_write(text) or bool(named & {"*", (text.user or "").lower()})
+        return bool(named & {"*", (text.user or "").lower()}) or self._can_write(text)
+
+    def _with_trust(self, item: Item, issue: _Text) -> Item:
+        """Return the item, to be skipped unless its author is trusted."""
+        if self._trusts(issue):
+            return item
+        reason = self._repo.why_not_writer(issue.user)
+        return replace(
+            item, skip=f"its author is not trusted: {reason}. To run it, add them to tracker.trusted_users"
+        )
 
     def _described(self, record: Any) -> Item:
         """Return the issue's item with what its body says."""
         item = self._reader.one(record)
         issue = Issue(**record)
-        item = with_body(item, issue.body or "")
+        item = with_body(self._with_trust(item, issue), issue.body or "")
         if item.gate and not self._can_write(issue):  # `trusted_users` alone may not run commands
-            warning = f"The issue's gate was not run, because {issue.user} has no write access."
+            warning = f"The issue's gate was not run, because {self._repo.why_not_writer(issue.user)}."
             item = replace(item, gate=None, warnings=(*item.warnings, warning))
         return item
 
@@ -347,9 +367,6 @@ class IssueTracker(Tracker[S]):
         project = next(iter(issue.labelled("project:")), None)
         priorities = (
             Priority(word) for word in map(str.lower, issue.labelled("priority:")) if word in list(Priority)
-        )
-        distrust = (
-            f"{issue.user} wrote it, and has no write access. To run it, add them to tracker.trusted_users"
         )
         return Item(
             id=str(issue.number),
@@ -364,7 +381,6 @@ class IssueTracker(Tracker[S]):
             assignee=next(iter(people), self.worker if self.worker in holders else next(iter(holders), None)),
             # A listing says how many are open, and not which.
             blockers=(Blocker(UNNAMED, "", Status.INBOX),) * (issue.blocked_by or 0),
-            skip=None if self._trusts(issue) else distrust,
         )
 
     def _status(self, issue: Issue) -> Status:
@@ -374,7 +390,7 @@ class IssueTracker(Tracker[S]):
             return issue.closed_as
         if self.settings.label.lower() not in labels:
             return Status.INBOX
-        parked = (status for status, label in _PARKED.items() if label in labels)
+        parked = (status for status, label in PARKED.items() if label in labels)
         return next(parked, Status.ACTIVE if issue.labelled(_ACTIVE) else Status.READY)
 
     def _record(self, item_id: str) -> Any:
@@ -391,6 +407,12 @@ class IssueTracker(Tracker[S]):
             for record in self._repo.each(f"/issues/{number}/comments"):
                 with contextlib.suppress(ValidationError):
                     yield _Text.model_validate(record)
+
+
+def _among(item: Item, *labels: str) -> list[str]:
+    """Return those of the labels that the item has, as it spells them. To GitHub "bug" is "Bug"."""
+    wanted = {label.lower() for label in labels}
+    return [label for label in item.labels if label.lower() in wanted]
 
 
 @contextlib.contextmanager

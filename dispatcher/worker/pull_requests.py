@@ -67,10 +67,13 @@ def publish_pull_request(context: Context, record: RunRecord, *, draft: bool) ->
     elif pull.state is PullRequestState.OPEN and is_latest:
         as_edited = pull.body.rpartition(f"\n{_DIVIDER}")[0].rstrip()  # a person may have ticked its boxes
         forge.update(pull.url, _joined(as_edited or template, evidence))
-    earlier = [run for run in runs if run.plan.project == plan.project] if is_latest else []
-    for url in sorted(set(pull_request_urls(earlier)) - {pull.url}):
-        _close_replaced(forge, url, pull.url, plan.run_id)
-    return pull.url
+    known = pull_request_urls([run for run in runs if run.plan.project == plan.project])
+    # What has been seen on it is stored under its address, so it keeps that when its repository is renamed.
+    address = next((url for url in reversed(known) if forge.is_same(url, pull.url)), pull.url)
+    for url in sorted(set(known)) if is_latest else ():
+        if not forge.is_same(url, address):
+            _close_replaced(forge, url, pull.url, plan.run_id)
+    return address
 
 
 def reply_on_pull_request(context: Context, record: RunRecord) -> None:

@@ -161,11 +161,9 @@ def test_each_listing_that_is_refused_is_said_once_with_its_permission(github, c
 
     assert failed(client) == failed(client) == []
 
-    assert [line.split('"')[1] for line in warnings] == [
-        "Commit statuses: read",
-        "Checks: read",
-        "Actions: read",
-    ]
+    statuses, check_runs, actions = warnings
+    assert "Commit statuses: read" in statuses and "Actions: read" in actions
+    assert "a fine-grained token has no permission for Checks" in check_runs
 
 
 def test_an_app_that_may_not_read_actions_sees_failed_jobs_as_check_runs(github, client):

@@ -20,9 +20,13 @@ class Listings(StandIn):
 
     @route("GET", "/repos/owner/quiz/(.*)")
     def listing(self, _, path):
-        rights = {"ann": True, "robot": True, "reader": False}
-        people = [{"login": login, "permissions": {"push": may_push}} for login, may_push in rights.items()]
-        return {"collaborators": people, "pulls/1/reviews": self.reviews}.get(path, [])
+        if path.startswith("collaborators/"):
+            return {"permission": "write" if path.split("/")[1].lower() in ("ann", "robot") else "read"}
+        return self.reviews if path == "pulls/1/reviews" else []
+
+    @route("GET", "/user")
+    def user(self, _):
+        return {"login": "robot"}
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.app import commit, eventually, git
 from tests.support.fakes.github import GitHub
+from tests.support.fakes.github.tokens import token_for
 from tests.support.fakes.server import TOKEN
 from tests.support.gitea import GiteaProxy
 
@@ -150,6 +151,8 @@ def open_forge(request, app, monkeypatch):
     monkeypatch.setenv("LOGIN", TOKEN)
     is_gitea = request.param == "gitea"
     forge = GiteaForgeDriver(app, request.getfixturevalue("gitea")) if is_gitea else GitHubForgeDriver(app)
+    if not is_gitea:
+        forge.server.token = token_for(request.path.name)
     with forge.server:
         yield forge
 

@@ -79,7 +79,12 @@ class GiteaServer:
     def request(self, user, method, path, body=None, **query):
         headers = {"Authorization": f"token {self.tokens[user]}"}
         return self._session.request(
-            method, f"{self.url}/api/v1{path}", json=body, params=query, headers=headers
+            method,
+            f"{self.url}/api/v1{path}",
+            json=body,
+            params=query,
+            headers=headers,
+            allow_redirects=False,
         )
 
     def call(self, user, method, path, body=None, **query):
@@ -109,6 +114,16 @@ class GiteaServer:
                 {"permission": permission},
             )
         return f"maintainer/{name}"
+
+    def create_token(self, user, *scopes):
+        """Return a name under which `tokens` has one of the user's with only these scopes."""
+        name = f"{user}{next(self._numbers)}"
+        body = {"name": name, "scopes": scopes}
+        response = self._session.post(
+            f"{self.url}/api/v1/users/{user}/tokens", json=body, auth=(user, PASSWORD)
+        )
+        self.tokens[name] = response.json()["sha1"]
+        return name
 
     def _run(self, *arguments):
         done = subprocess.run([*self._command, *arguments], env=self._env, capture_output=True, text=True)
@@ -141,5 +156,7 @@ class GiteaProxy(StandIn):
         if request.headers.get("Authorization") != f"Bearer {TOKEN}":
             return Answer(401, {"message": f"invalid token {request.headers.get('Authorization')}"})
         response = self.gitea.request(self.user, request.method, request.path, request.body, **request.query)
-        link = {"Link": response.headers["Link"]} if "Link" in response.headers else {}
-        return Answer(response.status_code, response.content, **link)
+        headers = {name: response.headers[name] for name in ("Link", "Location") if name in response.headers}
+        if response.is_redirect:
+            headers["Location"] = headers["Location"].removeprefix("/api/v1")
+        return Answer(response.status_code, response.content, **headers)

@@ -12,6 +12,7 @@ from dispatcher.domain.item import Comment, Priority, Status
 from tests.support.fakes.agent_gtd import AgentGtd, record
 from tests.support.fakes.github import GitHub
 from tests.support.fakes.github.schemas import Malformed
+from tests.support.fakes.github.tokens import token_for
 from tests.support.fakes.server import TOKEN
 from tests.support.gitea import GiteaProxy
 
@@ -223,6 +224,8 @@ def open_driver(request, app, monkeypatch):
     app.agent("echo 42 > answer.txt; cat > $ROOT/brief; finish done ok")
     servers = [request.getfixturevalue("gitea")] if request.param == "gitea" else []
     driver = DRIVERS[request.param](app, *servers)
+    if request.param == "github":
+        driver.server.token = token_for(request.path.name)
     with driver.server or nullcontext():
         yield driver
 

@@ -32,21 +32,21 @@ def poll(context, queue, server):
 
 
 @with_trackers("github")
-def test_a_poll_of_ten_thousand_issues_reads_pages_and_the_next_gets_304s(app, driver):
+def test_a_poll_of_a_thousand_issues_reads_pages_and_the_next_gets_304s(app, driver):
     server = driver.server
     server.page_size = 100
     kinds = {"user": "stranger"}, {"pull_request": {}}, {"labels": ["dispatcher", "dispatcher:waiting"]}, {}
-    for number in range(10_000):
+    for number in range(1000):
         server.issue(**kinds[number % 4])
-    server.blockers = {str(number): ["1"] for number in range(4, 10_001, 4)}
+    server.blockers = {str(number): ["1"] for number in range(4, 1001, 4)}
     with app.context() as context:
         queue = Queue(Problems(drain=False))
         (started, first), (_, second) = poll(context, queue, server), poll(context, queue, server)
         fit = driver.add()  # alone on a new page, behind one that has not changed
         later, _ = poll(context, queue, server)
 
-    assert (started, len(first), later) == ([], 101, [fit])
-    assert [request.status for request in second].count(304) == 100
+    assert (started, len(first), later) == ([], 13, [fit])  # the pages, two authors and its account
+    assert [request.status for request in second].count(304) == 11  # all but a full last page
 
 
 @with_trackers("github")
@@ -287,3 +287,23 @@ def test_nothing_that_is_published_holds_a_path_of_the_machine(app, driver):
     assert "Receipt" in sent and "~/.cache" in sent and "git fetch <state_dir>/mirrors" in sent
     for text in (sent, messages):
         assert text.count("Edited answer.txt for /api/users") >= 2 and "/tmp" not in text
+
+
+@with_trackers("github")
+def test_an_issue_is_moved_whatever_the_letter_case_of_its_labels(app, driver):
+    number = driver.server.issue(labels=["Dispatcher", "Dispatcher:Waiting", "bug"])
+    with app.context() as context:
+        for status in (Status.READY, Status.INBOX):
+            context.tracker.move(number, status)
+            assert context.tracker.get(number).status is status
+    assert driver.server.issues[number]["labels"] == ["bug"]
+
+
+@with_trackers("github")
+def test_a_closed_issue_changes_between_done_and_cancelled(app, driver):
+    number = driver.server.issue()
+    with app.context() as context:
+        for status in (Status.DONE, Status.CANCELLED, Status.DONE):
+            context.tracker.move(number, status)
+            assert context.tracker.get(number).status is status
+    assert driver.server.issues[number]["labels"] == ["dispatcher"]

@@ -70,6 +70,8 @@ class Api(StandIn):
             self._redirect_former_name(request)
             if permission:
                 self.token.authorize(permission, level, self.is_private)
+            if operation.template.endswith("{repo}/labels") and not self.can_push:
+                raise Answer(404, {"message": "Not Found"})
             if _is_probe(request):
                 _refuse_if_invalid(operation, request)
             answer = super()._apply(routed)
@@ -136,29 +138,25 @@ class Api(StandIn):
             raise Violation("the stand-in lacks this query")
         return {"data": {"viewer": {"login": self.account}}}
 
-    @route("GET", f"{REPO}/collaborators")
-    def collaborators(self, request):
-        people = [
-            {"login": name, "permissions": {"push": role in ("write", "admin")}}
-            for name, role in self.roles.items()
-        ]
-        return self._paged(request, people)
-
     @route("GET", f"{REPO}/collaborators/([^/]+)/permission")
     def permission(self, request, login):
         if not self.can_push:
             raise Answer(403, {"message": "Must have push access to view collaborator permission."})
-        role = "none" if login.endswith("[bot]") else self.roles.get(login.lower())
+        role = self.roles.get(login.lower())
         if role is None:
             raise Answer(404, {"message": f"{login} is not a user"})
         return self._conditional(request, {"permission": role, "role_name": role, "user": {"login": login}})
+
+    @route("GET", f"{REPO}/branches/main")
+    def default_branch(self, request):
+        return {"name": "main"}
 
     @route("GET", REPO)
     def repository(self, request):
         """For an app's token every one of `permissions` is false, whatever it may do."""
         role = self.roles.get(self.account)
         rights = {"admin": role == "admin", "push": role in ("write", "admin"), "pull": role is not None}
-        record = {"id": ID, "full_name": self.name, "private": self.is_private, "has_issues": True}
+        record = {"id": ID, "full_name": self.name, "private": self.is_private, "default_branch": "main"}
         return self._conditional(request, record | {"permissions": rights})
 
 

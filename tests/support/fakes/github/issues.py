@@ -10,6 +10,7 @@ class Issues(Api):
     def __init__(self):
         super().__init__()
         self.issues, self.comments, self.blockers = {}, {}, {}
+        self.transferred = set()
 
     def issue(self, user="maintainer", **fields):
         number = str(len(self.issues) + 1)
@@ -35,6 +36,9 @@ class Issues(Api):
         return "pull_requests" if is_pull else super()._permission(operation)
 
     def _find(self, number):
+        if number in self.transferred:
+            url = f"{self.url}/repos/other/repo/issues/1"
+            raise Answer(301, {"message": "Moved Permanently", "url": url}, Location=url)
         if number not in self.issues:
             raise Answer(404, {"message": "Not Found"})
         return self.issues[number]
@@ -46,6 +50,7 @@ class Issues(Api):
             "total_blocked_by": len(blockers),
         }
         return {
+            "repository_url": f"{self.url}/repos/{self.name}",
             **issue,
             "labels": [{"name": name} for name in issue["labels"]],
             "issue_dependencies_summary": summary,
@@ -54,7 +59,7 @@ class Issues(Api):
     @route("GET", f"{REPO}/issues")
     def list_issues(self, request):
         state, label = request.query.get("state", "open"), request.query["labels"]
-        found = [i for i in self.issues.values() if state in ("all", i["state"]) and label in i["labels"]]
+        found = [i for i in self.issues.values() if state in ("all", i["state"]) and _spelled(i, label)]
         return self._paged(
             request, found if request.query.get("direction") == "asc" else found[::-1], self._shown
         )
@@ -73,20 +78,25 @@ class Issues(Api):
     def update_issue(self, request, number):
         if len(request.body.get("body", "")) > 65_536:
             raise Answer(422, {"message": "Body is too long"})
-        self._find(number).update(request.body)
+        issue, changes = self._find(number), dict(request.body)
+        if changes.get("state", issue["state"]) == issue["state"]:
+            changes.pop("state_reason", None)
+        issue.update(changes)
         return self._shown(self.issues[number])
 
     @route("POST", rf"{REPO}/issues/(\d+)/labels")
     def add_labels(self, request, number):
-        labels = self._find(number)["labels"]
-        labels += [name for name in request.body["labels"] if name not in labels and self.can_push]
+        issue = self._find(number)
+        if any(len(name) > 50 for name in request.body["labels"]):
+            raise Answer(422, {"message": "Validation Failed"})
+        issue["labels"] += [n for n in request.body["labels"] if not _spelled(issue, n) and self.can_push]
         return self._shown(self.issues[number])["labels"]
 
     @route("DELETE", rf"{REPO}/issues/(\d+)/labels/([^/]+)")
     def remove_label(self, request, number, name):
-        if name not in self._find(number)["labels"]:
+        if not (label := _spelled(self._find(number), name)):
             raise Answer(404, {"message": "Label does not exist"})
-        self.issues[number]["labels"].remove(name)
+        self.issues[number]["labels"].remove(label)
         return []
 
     @route("GET", rf"{REPO}/issues/(\d+)/comments")
@@ -129,3 +139,8 @@ class Issues(Api):
             raise Answer(404, {"message": "Not Found"})
         self.blockers[number] = rest
         return self._shown(self.issues[number])
+
+
+def _spelled(issue, label):
+    """Return the issue's spelling of a label, if it has it in any letter case."""
+    return next((name for name in issue["labels"] if name.lower() == label.lower()), None)

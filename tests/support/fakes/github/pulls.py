@@ -18,8 +18,9 @@ class Pulls(Issues):
         if pull["state"] == "open" and self.git_dir:
             sha = git(self.git_dir, "for-each-ref", "--format=%(objectname)", f"refs/heads/{pull['head']}")
             pull.update({"sha": sha} if sha else {"state": "closed"})
-        head = {"ref": pull["head"], "sha": pull.get("sha", ""), "repo": {"full_name": "acme/quiz"}}
+        head = {"ref": pull["head"], "sha": pull.get("sha", ""), "repo": {"full_name": self.name}}
         shown = {key: value for key, value in pull.items() if key != "sha"}
+        shown["html_url"] = f"{self.url}/{self.name}/pull/{pull['number']}"
         return shown | {"head": head, "base": {"ref": pull["base"]}}
 
     def pull(self, number):
@@ -28,7 +29,8 @@ class Pulls(Issues):
     @route("GET", f"{REPO}/pulls")
     def list_pulls(self, request):
         state, head = request.query["state"], request.query["head"]
-        found = [pull for pull in self.pulls if (pull["state"], f"acme:{pull['head']}") == (state, head)]
+        owner = self.name.partition("/")[0]
+        found = [pull for pull in self.pulls if (pull["state"], f"{owner}:{pull['head']}") == (state, head)]
         return self._paged(request, found, self._shown_pull)
 
     @route("POST", f"{REPO}/pulls")

@@ -11,7 +11,7 @@ ACTIONS = "github-actions[bot]"
 # By the path after /repos/{owner}/{repo}. A GET needs to read, and any other method to write.
 PERMISSIONS = {
     r"|/collaborators(/\{username\}/permission)?": "metadata",
-    r"/issues(/.*)?": "issues",
+    r"/issues(/.*)?|/labels": "issues",
     r"/pulls(/.*)?": "pull_requests",
     r"/commits/\{ref\}/status(es)?": "statuses",
     r"(/commits/\{ref\})?/check-(runs|suites)(/.*)?": "checks",
@@ -75,3 +75,13 @@ class FineGrained(Installation):
 
     def __init__(self, account="robot", **permissions):
         super().__init__(account, checks=None, **permissions)
+
+
+def token_for(test_file):
+    """Share the kinds among the suites, so that each kind is run and no suite is run twice."""
+    kinds = {
+        "test_every_tracker.py": Installation,
+        "test_outages.py": FineGrained,
+        "test_every_forge.py": FineGrained,
+    }
+    return kinds.get(test_file, Classic)()
