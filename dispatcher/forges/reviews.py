@@ -21,6 +21,12 @@ _HUNK_LINES = 8
 _HUNK_LINES_OF_RANGE = 60
 # The thread is gone, the server is a Gitea that has no such route, or the account has a pending review.
 _CANNOT_REPLY = 404, 405, 422
+# Only of people, since GraphQL gives a bot's login without "[bot]", and a person may have the same one.
+_REVIEWERS = """query($owner: String!, $name: String!, $number: Int!) {
+  repository(owner: $owner, name: $name) { pullRequest(number: $number) {
+    reviews(last: 100) { nodes { authorCanPushToRepository author { ... on User { login } } } }
+  } }
+}"""
 
 
 @dataclass(frozen=True)
@@ -82,12 +88,15 @@ class Reviews(ABC):
         """Return whether a comment was submitted with the review under which it is listed."""
         return _login(comment) == _login(review)
 
+    def _can_write(self, login: str) -> bool:
+        return self._repo.can_write(login)
+
     def _is_by_writer(self, review: Any) -> bool:
-        return self._repo.can_write(_login(review))
+        return self._can_write(_login(review))
 
     def _is_writers_comment(self, comment: Any, review: Any) -> bool:
         author = _login(comment)
-        return self._is_by_writer(review) if author == _login(review) else self._repo.can_write(author)
+        return self._is_by_writer(review) if author == _login(review) else self._can_write(author)
 
     @cached_property
     def _submitted(self) -> dict[int, Any]:
@@ -131,7 +140,7 @@ class Reviews(ABC):
 
     def _conversation(self) -> Iterator[Review]:
         for record in self._repo.each(f"/issues/{self._number}/comments"):
-            if _is_from_a_person(record) and self._repo.can_write(_login(record)):
+            if _is_from_a_person(record) and self._can_write(_login(record)):
                 yield Review(f"comment-{record['id']}", [_said(record)], asks_for_changes=False)
 
     def _in_thread(self, thread: _Thread, comment: Any, earlier: Sequence[Any]) -> Feedback:
@@ -143,7 +152,7 @@ class Reviews(ABC):
         author = _login(comment)
         if self._key_of_own(comment):
             return EarlierComment(Role.WORKER, author, unmarked(comment["body"]).text)
-        if self._repo.can_write(author):
+        if self._can_write(author):
             return EarlierComment(Role.WRITER, author, comment["body"])
         edited = datetime.fromisoformat(comment["updated_at"])
         replied = datetime.fromisoformat(reply["created_at"])
@@ -161,6 +170,17 @@ class GitHubReviews(Reviews):
 
     requests_changes = "CHANGES_REQUESTED"
     only_comments = "COMMENTED"
+
+    def _can_write(self, login: str) -> bool:
+        return self._repo.can_write(login, if_refused=lambda name: self._reviewers.get(name))
+
+    @cached_property
+    def _reviewers(self) -> dict[str, bool]:
+        """Whether each reviewer can push. GitHub tells this even to an outsider, who works from a fork."""
+        owner, _, name = self._repo.name.partition("/")
+        data = self._repo.graphql(_REVIEWERS, owner=owner, name=name, number=int(self._number))
+        reviews = data["repository"]["pullRequest"]["reviews"]["nodes"]
+        return {r["author"]["login"]: r["authorCanPushToRepository"] for r in reviews if r["author"]}
 
     def _line_comments(self) -> Iterator[tuple[object, Any]]:
         for comment in self._repo.each(f"/pulls/{self._number}/comments"):

@@ -10,7 +10,7 @@ import requests
 from loguru import logger
 
 from dispatcher.domain.text import one_line
-from dispatcher.trackers.contract import TrackerError
+from dispatcher.trackers.contract import BadAnswer, TrackerError
 from dispatcher.trackers.http import HttpClient, HttpStatusError, suppress_status
 
 _HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
@@ -32,7 +32,9 @@ class _Page:
 
 
 class Repository:
-    advice_on_permissions: ClassVar = "GitHub tells only an account that has write access itself."
+    advice_on_permissions: ClassVar = (
+        "GitHub tells only an account that has write access itself, except of a pull request's reviewers."
+    )
 
     def __init__(self, url: str, name: str, token_env: str, setting: str, write_interval: float) -> None:
         self.http = HttpClient(url, token_env, setting, _HEADERS, write_interval)
@@ -83,11 +85,27 @@ class Repository:
         """Forget who has write access, so that `can_write` asks again."""
         self._writers = {}
 
-    def can_write(self, login: str | None) -> bool:
-        """Return whether the account is known to have write access, or is the worker's own."""
+    def can_write(self, login: str | None, if_refused: Callable[[str], bool | None] = lambda _: None) -> bool:
+        """Return whether the account is known to have write access, or is the worker's own.
+
+        `if_refused` is another way to find out, which returns None if it cannot tell either.
+        """
         if not login:  # the account has been deleted
             return False
-        return bool(self._is_writer(login)) or (login != _SHARED_ACCOUNT and self.is_own_account(login))
+        answer = self._is_writer(login)
+        if answer or (login != _SHARED_ACCOUNT and self.is_own_account(login)):
+            return True
+        if answer is None:
+            answer = if_refused(login)
+        if answer is None and login not in self._warned_of:
+            self._warned_of.add(login)
+            logger.warning(
+                "the token may not ask whether {} can write to {}, so they count as an outsider. {}",
+                one_line(login),
+                self.name,
+                self.advice_on_permissions,
+            )
+        return bool(answer)
 
     def why_not_writer(self, login: str | None) -> str:
         """Return a clause that says why `can_write` is false for the account."""
@@ -117,11 +135,16 @@ class Repository:
         """The login of the token's account. An app's token may ask for it only through GraphQL."""
         with suppress_status(403):
             return str(self.http.read("/user", dict)["login"])
-        # GitHub Enterprise Server has it at /api/graphql, beside /api/v3. At a host's root, ".." is the root.
-        match self.http.write("POST", "/../graphql", {"query": "{ viewer { login } }"}):
-            case {"data": {"viewer": {"login": str(login)}}}:
-                return login
-        raise TrackerError(f"{self.http.url} does not say whose token this is")
+        return str(self.graphql("{ viewer { login } }")["viewer"]["login"])
+
+    def graphql(self, query: str, **variables: object) -> Any:
+        """GitHub Enterprise Server has it at /api/graphql, beside /api/v3. At a root, ".." is ignored."""
+        match self.http.write("POST", "/../graphql", {"query": query, "variables": variables}):
+            case {"errors": errors}:
+                raise BadAnswer(f"{self.http.url} refused a query: {one_line(str(errors), 300)}")
+            case {"data": dict(data)}:
+                return data
+        raise BadAnswer(f"{self.http.url} did not answer a query as expected")
 
     def _is_writer(self, login: str) -> bool | None:
         name = login.lower()
@@ -131,15 +154,8 @@ class Repository:
             return False
         writers = self._writers  # another thread may replace it
         if name not in writers:
-            writers[name] = self.ask_if_writer(login)
-            if writers[name] is None and name not in self._warned_of and not self.is_own_account(login):
-                self._warned_of.add(name)
-                logger.warning(
-                    "the token may not ask whether {} can write to {}, so they count as an outsider. {}",
-                    one_line(login),
-                    self.name,
-                    self.advice_on_permissions,
-                )
+            is_refused = None in writers.values()  # asking again would only use up the rate limit
+            writers[name] = None if is_refused else self.ask_if_writer(login)
         return writers[name]
 
     def _at_current_name(self, send: Callable[[str], T]) -> T:

@@ -112,6 +112,21 @@ def test_a_refusal_to_say_who_can_write_is_the_items_reason_and_is_logged_once(d
 
 
 @with_trackers("github")
+def test_a_token_that_may_not_ask_who_can_write_still_knows_which_reviewers_can(driver, warnings):
+    server = driver.server
+    with closing(GitHubForge(ForgeAccess(server.url, "acme/quiz", "LOGIN", "token_env"))) as forge:
+        pull = forge.open("fix", "main", "Fix", "", draft=False)
+        server.roles["robot"] = "none"
+        for author in ("maintainer", "reader", "other[bot]"):
+            server.review("1", author, "CHANGES_REQUESTED", "Change it.", ())
+        for author in ("robot", "stranger"):
+            server.say("1", "Mind this.", author)
+        assert [review.feedback[0].source for review in forge.reviews(pull)] == ["maintainer", "robot"]
+    assert_each_has(warnings, ["may not ask whether stranger can write"])
+    assert [request.status for request in server.requests].count(403) == 1
+
+
+@with_trackers("github")
 def test_an_outage_while_asking_who_can_write_hides_no_item(driver, tracker):
     driver.add()
     driver.server.fail(lambda request: request.path.endswith("/permission"), 502)

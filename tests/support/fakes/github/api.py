@@ -133,10 +133,13 @@ class Api(StandIn):
         return {"login": self.account}
 
     @route("POST", "/graphql")
-    def viewer(self, request):
-        if request.body != {"query": "{ viewer { login } }"}:
+    def graphql(self, request):
+        return {"data": self._query(request.body["query"], **request.body["variables"])}
+
+    def _query(self, query, **variables):
+        if query != "{ viewer { login } }":
             raise Violation("the stand-in lacks this query")
-        return {"data": {"viewer": {"login": self.account}}}
+        return {"viewer": {"login": self.account}}
 
     @route("GET", f"{REPO}/collaborators/([^/]+)/permission")
     def permission(self, request, login):

@@ -37,6 +37,21 @@ class Reviews(Pulls):
     def edit_line_comment(self, comment, text):
         comment.update(body=text, updated_at=self._now())
 
+    def _query(self, query, **variables):
+        if "authorCanPushToRepository" not in query:
+            return super()._query(query, **variables)
+        assert f"{variables['owner']}/{variables['name']}" == self.name
+        logins = (review["user"]["login"] for review in self.reviews.get(str(variables["number"]), []))
+        nodes = [
+            {
+                "author": {} if login.endswith("[bot]") else {"login": login},
+                "authorCanPushToRepository": login.endswith("[bot]")
+                or self.roles[login] in ("write", "admin"),
+            }
+            for login in logins
+        ]
+        return {"repository": {"pullRequest": {"reviews": {"nodes": nodes}}}}
+
     def _now(self):
         """A time that is later than any given before."""
         return f"{datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=next(self._ids)):%FT%TZ}"
