@@ -92,7 +92,7 @@ def test_github_is_left_alone_until_its_rate_limit_is_over(app, driver, named):
 @with_trackers("github")
 def test_a_token_whose_labels_are_ignored_is_named(app, driver):
     driver.server.roles["robot"] = "read"
-    assert "needs write access" in app.cli("run", driver.add(), exits=1).stderr
+    assert "needs write access" in app.cli("run", driver.server.issue("robot"), exits=1).stderr
 
 
 @with_trackers("github")
