@@ -19,6 +19,7 @@ from engines.contract import (
     CacheWrites,
     Crashed,
     Deliver,
+    Failure,
     Host,
     Interrupted,
     Iteration,
@@ -48,6 +49,13 @@ _ACCOUNT_ERRORS = frozenset(
     organizationSpendLimitExceeded""".split()  # noqa: SIM905
 )
 _LANE_ERRORS = ("serverOverloaded", "modelNotFound", "flexUnavailable", "policyCapacityUnavailable")
+_ITEM_ERRORS: dict[str, Failure] = {
+    "contextWindowExceeded": "BudgetExhausted",
+    "sessionBudgetExceeded": "BudgetExhausted",
+    "cyberPolicy": "ModelRefusal",
+    "bioPolicy": "ModelRefusal",
+    "misalignmentPolicyViolation": "ModelRefusal",
+}
 # With its own endpoint or key, a lane needs nothing from the user's Codex, and gets a home of its own.
 _OWN_HOME_CONFIG = """\
 check_for_update_on_startup = false
@@ -87,10 +95,16 @@ class CodexEngine(ProgramEngine[CodexSettings], ProviderEngine[CodexSettings]):
         trust = "trusted" if settings.trust_repository else "untrusted"
         config: Json = {
             "projects": {str(folder): {"trust_level": trust} for folder in project_folders(host)},
+            # A login shell takes its PATH from /etc/profile, and the project's tools would not be found.
+            "allow_login_shell": False,
+            "shell_environment_policy": {"inherit": "all"},  # the worker has chosen the variables already
             "agents": {"enabled": False},  # newer models get subagents whatever `multi_agent` says
             "features": {
                 "multi_agent": False,  # subagents and goals go on working unseen
+                "multi_agent_v2": False,  # this one overrides `agents.enabled`
                 "goals": False,
+                "memories": False,  # a subagent writes them
+                "shell_snapshot": False,  # it is taken in a login shell
                 "unbounded_connection_retries": False,  # a refused connection would be retried for ever
                 "instant_interrupt": False,  # a message would discard the reply under way, which is paid for
             },
@@ -117,11 +131,8 @@ class CodexEngine(ProgramEngine[CodexSettings], ProviderEngine[CodexSettings]):
                 "stream_max_retries": settings.max_retries,
                 "env_key": _KEY,
             }
-            config |= {
-                "model_provider": "dispatcher",
-                "model_providers": {"dispatcher": provider},
-                "shell_environment_policy": {"exclude": [_KEY]},
-            }
+            config |= {"model_provider": "dispatcher", "model_providers": {"dispatcher": provider}}
+            config["shell_environment_policy"]["exclude"] = [_KEY]
         elif host.is_sandboxed:
             home.mkdir()
             for name in ("config.toml", "AGENTS.md"):
@@ -134,6 +145,7 @@ class CodexEngine(ProgramEngine[CodexSettings], ProviderEngine[CodexSettings]):
             "config": config,
             "ephemeral": True,
             "approvalPolicy": "untrusted",
+            "approvalsReviewer": "user",  # or else a subagent may answer in place of the worker
             "sandbox": "danger-full-access",  # its own sandbox cannot reach the worktree's git directory
             # An untrusted repository's AGENTS.md is not read, so that goes in by hand.
             "developerInstructions": instructions(host) or None,
@@ -227,6 +239,8 @@ class _Session:
 
     def _on_event(self, method: str, params: Json, request: object) -> None:
         match method, params:
+            case _, {"threadId": thread} if thread != self._thread:
+                self._on_other_thread(params, request)
             case "item/commandExecution/requestApproval", _:
                 self._on_command(request, str(params.get("command") or ""))
             case "item/fileChange/requestApproval", _:
@@ -247,12 +261,7 @@ class _Session:
             case "item/completed", {"item": item}:
                 self._on_item_completed(item)
             case "thread/tokenUsage/updated", {"tokenUsage": {"last": usage}}:
-                self.host.charge(
-                    Usage(usage["inputTokens"], usage["outputTokens"]),
-                    usage.get("cachedInputTokens") or 0,
-                    CacheWrites(usage.get("cacheWriteInputTokens") or 0),
-                    self._model,
-                )
+                self._charge(usage)
                 self._has_usage = True
                 self._background = set(self._running)
                 self._end_reply()
@@ -266,6 +275,24 @@ class _Session:
                 self.host.log("note", str(error.get("message")))
             case "turn/completed", {"turn": turn}:
                 self._end_turn(turn)
+
+    def _on_other_thread(self, params: Json, request: object) -> None:
+        """Charge for a thread that Codex has started by itself, and refuse whatever that asks for.
+
+        Its replies are not the run's iterations, and the end of its turn is not the end of the run's.
+        """
+        if request is not None:
+            self._respond(request, error={"code": -32601, "message": "Only the main thread may act."})
+        elif usage := params.get("tokenUsage"):
+            self._charge(usage["last"])
+
+    def _charge(self, usage: Json) -> None:
+        self.host.charge(
+            Usage(usage["inputTokens"], usage["outputTokens"]),
+            usage.get("cachedInputTokens") or 0,
+            CacheWrites(usage.get("cacheWriteInputTokens") or 0),
+            self._model,
+        )
 
     def _on_command(self, request: object, command: str) -> None:
         """Answer a request to run a command. A refusal has no field for a reason, so a message has it."""
@@ -344,7 +371,12 @@ class _Session:
 
     def _end_turn(self, turn: Json) -> None:
         if turn.get("status") != "completed":
-            raise self._failure(turn.get("error") or {"message": f"the turn was {turn.get('status')}"})
+            error = turn.get("error") or {"message": f"the turn was {turn.get('status')}"}
+            if not (failure := _ITEM_ERRORS.get(str(error.get("codexErrorInfo")))):
+                raise self._failure(error)
+            self.host.report(Iteration(text=f"Codex: {error.get('message')}", count=0, failure=failure))
+            self._stopped = True
+            return
         self._running.clear()  # a command that it sent to the background may never be reported complete
         undelivered = self._undelivered
         answer = self._report(self._replies, watched=undelivered is None, ended_turn=undelivered is None)

@@ -1,6 +1,7 @@
 """What is particular to each real program."""
 
 import json
+import shlex
 import time
 from dataclasses import replace
 
@@ -199,6 +200,50 @@ def test_codex_works_from_the_config_of_the_user_and_leaves_it_as_it_was(app):
     hooks_and_servers(app)
     run(app, CODEX, bash(FIX), finish(), base_url=None, api_key_env=None, model=None)
     assert (config.read_text(), (app.out / "ran").exists()) == (text, False)
+
+
+def test_the_config_of_the_user_gives_codex_no_subagent_and_takes_no_variable_away(app):
+    config = app.root / "home" / ".codex" / "config.toml"
+    config.parent.mkdir()
+    config.write_text(
+        f"""model_provider = "mine"\ncheck_for_update_on_startup = false\nanalytics.enabled = false
+        approvals_reviewer = "auto_review"\nagents.enabled = true\nshell_environment_policy.inherit = "core"
+        features = {{ plugins = false, multi_agent_v2 = true, memories = true }}
+        model_providers.mine = {{ name = "mine", base_url = "{app.model.url}" }}"""
+    )
+    app.project["env"] = {"ANSWER": "42"}
+    record = run(app, CODEX, bash("echo $ANSWER > answer.txt"), finish(), base_url=None, api_key_env=None)
+    assert "spawn_agent" not in json.dumps(app.model.requests[0]["tools"])
+    assert record["commands"]["proposed"] == 1  # the worker was asked, and not a reviewer
+
+
+def test_another_thread_of_codex_is_paid_for_but_can_neither_act_nor_end_the_run(app):
+    def event(method, thread, number=None, **params):
+        message = {"method": method, "params": {"threadId": thread, **params}}
+        return message if number is None else {"id": number, **message}
+
+    usage = {"last": {"inputTokens": 100, "outputTokens": 20}}
+    events = [
+        {"id": 1, "result": {}},
+        {"id": 2, "result": {"thread": {"id": "ours"}}},
+        event("item/commandExecution/requestApproval", "other", "asks", command="ls"),
+        event("item/tool/call", "other", "claims", tool="finish", arguments=finish("failed").calls[0][1]),
+        event("thread/tokenUsage/updated", "other", tokenUsage=usage),
+        event("turn/completed", "other", turn={"status": "failed"}),
+        event("item/tool/call", "ours", "done", tool="finish", arguments=finish().calls[0][1]),
+        event("thread/tokenUsage/updated", "ours", tokenUsage=usage),
+        event("turn/completed", "ours", turn={"status": "completed"}),
+    ]
+    lines = [shlex.quote(json.dumps(each)) for each in events]
+    answers = f"sed -u '/claims/q' > {app.root}/answers"
+    say_all = "printf '%s\\n'"
+    app.agent(f"{FIX}; {say_all} {' '.join(lines[:4])}; {answers}; {say_all} {' '.join(lines[4:])}; cat")
+    app.lane["engine"] = "codex"
+
+    record = app.run()
+
+    assert (record["iterations"], record["usage"]["input_tokens"]) == (1, 200)
+    assert (app.root / "answers").read_text().count("Only the main thread may act.") == 2
 
 
 SUBMIT = bash("echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT; echo Made it 42.")
