@@ -34,7 +34,7 @@ from engines.failures import unavailable_for
 from engines.guard import GuardSettings, refusal_of
 from engines.instructions import instructions, project_folders
 from engines.logins import LoginRefused, kept_fresh
-from engines.logins.formats import ClaudeCodeLogin
+from engines.logins.formats import ClaudeCodeLogin, LoginFile
 from engines.mcp_bridge import NAME, Bridge
 from engines.programs import Command, Json, ProgramEngine, ProgramSettings, home_of, receive, send
 from engines.provider import AnyCase, ProviderEngine, ProviderSettings
@@ -47,6 +47,12 @@ _OUR_TOOL_PREFIX = f"mcp__{NAME}__"
 _A_DAY = 24 * 3600  # for Claude Code's own timeouts on the worker, whose deadlines are the ones that count
 _ALIASES = ("default", "best", "fable", "opus", "opusplan", "sonnet", "haiku")
 _SUBSCRIPTION_TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
+# With one of these, Claude Code calls that cloud at an address of its own, and not through the gateway.
+_CLOUDS = tuple(
+    f"CLAUDE_CODE_USE_{name}"
+    for name in ("BEDROCK", "MANTLE", "VERTEX", "FOUNDRY", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD")
+)
+_OVERFLOWS = "prompt_too_long", "blocking_limit", "rapid_refill_breaker"  # values of `terminal_reason`
 _ACCOUNT_ERRORS = "billing_error", "rate_limit"
 _ENVIRONMENT = {
     "CLAUDE_CODE_DISABLE_ADVISOR_TOOL": "1",  # the provider runs it, with another model
@@ -59,6 +65,8 @@ _ENVIRONMENT = {
     "ENABLE_CLAUDEAI_MCP_SERVERS": "false",  # a subscription's connectors run at the provider
     "MCP_CONNECT_TIMEOUT_MS": "60000",  # or a busy machine starts the turn without `finish`
     "MCP_TIMEOUT": "60000",
+    # Its shells have a socket as stdin. A top-level bash then reads ~/.bashrc, over the project's variables.
+    "SHLVL": "2",
 }
 
 
@@ -77,13 +85,25 @@ class ClaudeCodeEngine(ProgramEngine[ClaudeCodeSettings], ProviderEngine[ClaudeC
     def version_command(self) -> list[str]:
         return [*self.settings.command, "--version"]
 
+    def preflight(self, environment: Mapping[str, str]) -> None:
+        super().preflight(environment)
+        if (cloud := _cloud(environment)) and (self.settings.base_url or self.settings.api_key_env):
+            raise Unavailable(
+                f"with {cloud}, Claude Code ignores `base_url` and `api_key_env`. Remove them or the variable"
+            )
+
     def paths(self, environment: Mapping[str, str]) -> Paths:
         has_endpoint = self.settings.base_url or self.settings.api_key_env
         logins = [] if has_endpoint else [_login(environment).path]
         return replace(super().paths(environment), logins=logins)
 
     def upstream(self, environment: Mapping[str, str]) -> Upstream | None:
-        """Return the lane's endpoint, which Claude Code's own variables may give. A subscription has none."""
+        """Return the lane's endpoint, which Claude Code's own variables may give. A subscription has none.
+
+        The key of a login to the Console is used like any other, so Claude Code never gets it.
+        """
+        if _cloud(environment):
+            return None
         address = self.settings.base_url or environment.get("ANTHROPIC_BASE_URL", "").rstrip("/")
         name = "ANTHROPIC_API_KEY" if environment.get("ANTHROPIC_API_KEY") else None
         found = {"base_url": address or None, "api_key_env": self.settings.api_key_env or name}
@@ -93,8 +113,14 @@ class ClaudeCodeEngine(ProgramEngine[ClaudeCodeSettings], ProviderEngine[ClaudeC
             return Upstream(
                 keyed.root, [*keyed.keys, token], {**keyed.login, "Authorization": f"Bearer {token}"}
             )
-        is_subscription = _SUBSCRIPTION_TOKEN in environment or not self.settings.base_url
-        return None if is_subscription and not settings.api_key_env else settings.upstream(environment)
+        if settings.api_key_env:
+            return settings.upstream(environment)
+        if environment.get(_SUBSCRIPTION_TOKEN):
+            return None
+        if self.settings.base_url:
+            return settings.upstream(environment)
+        key = _console_key(environment)
+        return Upstream(settings.api_root, [key], {"x-api-key": key}) if key else None
 
     def _is_own_alias(self, model: str) -> bool:
         """Return whether Claude Code resolves this name itself, as it does "sonnet" or "opus[1m]"."""
@@ -102,7 +128,7 @@ class ClaudeCodeEngine(ProgramEngine[ClaudeCodeSettings], ProviderEngine[ClaudeC
 
     def run(self, brief: Brief, host: Host) -> None:
         variables, folder = self._environment(host), None
-        has_own_login = host.gateway or _SUBSCRIPTION_TOKEN in host.environment
+        has_own_login = host.gateway or host.environment.get(_SUBSCRIPTION_TOKEN) or _cloud(host.environment)
         if has_own_login or host.is_sandboxed:
             folder = host.scratch / "claude"
             folder.mkdir()
@@ -151,12 +177,30 @@ class ClaudeCodeEngine(ProgramEngine[ClaudeCodeSettings], ProviderEngine[ClaudeC
             variables["ANTHROPIC_BASE_URL"] = settings.base_url.removesuffix("/v1")
             if self.model:  # another endpoint has no Haiku for the small jobs
                 variables["ANTHROPIC_DEFAULT_HAIKU_MODEL"] = self.model
+        if host.gateway:
+            variables[_SUBSCRIPTION_TOKEN] = ""  # the lane's key is used, so the agent has no need of it
         return variables | settings.variables_for(host.gateway)
 
 
 def _login(environment: Mapping[str, str]) -> ClaudeCodeLogin:
     folder = home_of(environment) / environment.get("CLAUDE_CONFIG_DIR", ".claude")
     return ClaudeCodeLogin(folder / ".credentials.json")
+
+
+def _console_key(environment: Mapping[str, str]) -> str | None:
+    """Return the API key that a login to the Console has saved. A subscription comes before it."""
+    if _login(environment).is_subscription:
+        return None
+    state = LoginFile(home_of(environment) / environment.get("CLAUDE_CONFIG_DIR", "") / ".claude.json").read()
+    return str((state or {}).get("primaryApiKey") or "").strip() or None
+
+
+def _cloud(environment: Mapping[str, str]) -> str | None:
+    """Return the variable that sends Claude Code to a cloud's own API, if one does."""
+    return next(
+        (name for name in _CLOUDS if environment.get(name, "").strip().lower() in ("1", "true", "yes", "on")),
+        None,
+    )
 
 
 @dataclass
@@ -287,6 +331,9 @@ class _Session:
             )
             return Stop()
         reason = f"Claude Code: {result.get('result') or result.get('errors') or result.get('subtype')}"
+        if result.get("terminal_reason") in _OVERFLOWS:
+            self.host.report(Iteration(text=reason, count=0, failure="BudgetExhausted"))
+            return Stop()
         retry_after = self._resets_at and max(self._resets_at - time.time(), 1)
         if self._error == "authentication_failed":
             raise LoginRefused(reason)

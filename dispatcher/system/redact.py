@@ -14,7 +14,8 @@ from dispatcher.config import Lane, Project
 from dispatcher.config.settings import McpServer
 from dispatcher.errors import UsageError
 from dispatcher.system.copied_files import copied_paths
-from dispatcher.system.environment import engine_environment
+from dispatcher.system.environment import child_environment, engine_environment
+from engines.contract import Unavailable
 
 MASK = "[redacted]"
 # Shorter values are words such as "postgres" or "true". Masked everywhere, they would garble all output.
@@ -124,9 +125,11 @@ def credentials(lane: Lane) -> list[str]:
     """Return the keys with which a lane logs in to its model."""
     named = [str(name) for key, name in lane.options.items() if key.endswith("_env")]
     found = {name: os.environ.get(name, "") for name in (*named, *lane.pass_env)} | lane.env
-    return sorted(
-        {value for name, value in found.items() if value and (name in named or _LOGIN_NAME.search(name))}
-    )
+    keys = {value for name, value in found.items() if value and (name in named or _LOGIN_NAME.search(name))}
+    with contextlib.suppress(UsageError, Unavailable):  # such a lane runs nothing
+        if upstream := lane.build_engine("").upstream(child_environment(lane)):  # its key may be from a file
+            keys.update(upstream.keys)
+    return sorted(keys)
 
 
 def _is_distinctive(secret: str) -> bool:

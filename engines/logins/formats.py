@@ -94,6 +94,14 @@ class ClaudeCodeLogin(LoginFile):
                 scope = " ".join(map(str, scopes))
                 yield Grant("claudeAiOauth", token, ms / 1000, _CLAUDE_URL, client, scope)
 
+    @property
+    def is_subscription(self) -> bool:
+        """Whether its token can call a model. One from a login to the Console cannot."""
+        match self.read():
+            case {"claudeAiOauth": {"scopes": [*scopes]}}:
+                return "user:inference" in scopes
+        return False
+
 
 class CodexLogin(LoginFile):
     def grants(self, document: Json, environment: Mapping[str, str]) -> Iterator[Grant]:

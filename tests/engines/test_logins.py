@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from dispatcher.config import load_config
-from tests.support.app import DISPATCHER, FIX, needs
+from engines.claude_code import ClaudeCodeEngine, ClaudeCodeSettings
+from tests.support.app import DISPATCHER, FIX, GATE, needs
 from tests.support.engine_setups import ALL, CLAUDE_CODE, CODEX, OPENCODE, run, with_engines
 from tests.support.fakes.subscription import CODEX_CONFIG, HOSTS, log_in, subscription_provider
 from tests.support.scripted_model import bash, finish
@@ -139,6 +140,63 @@ def test_a_login_that_is_refused_is_left_alone_and_holds_the_account(app, provid
 
     assert (record["cause"], login.read_text()) == ("account", before), record["summary"]
     assert "answered 400. Log in again" in json.dumps(record)
+
+
+def claude_on_own_login(app, *steps, **lane):
+    env = {"ANTHROPIC_BASE_URL": app.model.url.removesuffix("/v1")}
+    return run(app, CLAUDE_CODE, *steps, base_url=None, api_key_env=None, env=env, **lane)
+
+
+def test_the_key_of_a_console_login_is_added_by_the_gateway_and_masked(app):
+    key = "sk-dummy-of-the-console"
+    at_home({".claude.json": json.dumps({"primaryApiKey": key, "projects": {"/a-private-folder": {}}})})
+    look = f"(env; cat /proc/*/environ; grep -rsa '' ../engine ~) > {app.out}/seen"
+
+    claude_on_own_login(app, bash(f"{look}; {FIX}"), finish(summary=f"I guess {key}."), network=[])
+
+    seen = (app.out / "seen").read_bytes()
+    assert app.model.headers[0]["x-api-key"] == key
+    assert b"=run-" in seen and key.encode() not in seen and b"a-private-folder" not in seen
+    assert "I guess [redacted]." in app.comment and key not in app.cli("logs", "1").stdout
+
+
+@pytest.mark.parametrize(
+    ("scope", "lane", "variables", "keys"),
+    [
+        ("org:create_api_key", {}, {}, ["console"]),
+        ("user:inference", {}, {}, None),
+        ("user:profile", {}, {"CLAUDE_CODE_OAUTH_TOKEN": ""}, ["console"]),
+        ("user:profile", {}, {"CLAUDE_CODE_OAUTH_TOKEN": "token"}, None),
+        ("user:profile", {}, {"ANTHROPIC_API_KEY": "given"}, ["given"]),
+        ("user:profile", {}, {"CLAUDE_CONFIG_DIR": "other"}, ["other"]),
+        ("user:profile", {}, {"CLAUDE_CONFIG_DIR": "missing"}, None),
+        ("user:profile", {}, {"CLAUDE_CODE_USE_BEDROCK": "1", "ANTHROPIC_API_KEY": "given"}, None),
+        ("user:profile", {}, {"CLAUDE_CODE_USE_BEDROCK": "0"}, ["console"]),
+        ("user:profile", {"base_url": "http://127.0.0.1:9"}, {}, []),
+    ],
+)
+def test_the_key_of_a_console_login_is_used_only_if_the_lane_has_nothing_else(scope, lane, variables, keys):
+    at_home(
+        {
+            ".claude.json": '{"primaryApiKey": "console"}',
+            ".claude/.credentials.json": json.dumps({"claudeAiOauth": {"scopes": [scope]}}),
+            "other/.claude.json": '{"primaryApiKey": "other"}',
+        }
+    )
+    upstream = ClaudeCodeEngine(ClaudeCodeSettings(**lane)).upstream({"HOME": str(Path.home()), **variables})
+    assert (upstream and upstream.keys) == keys
+
+
+def test_a_long_lived_token_of_claude_code_reaches_no_command_and_no_log(app):
+    token = app.env["CLAUDE_CODE_OAUTH_TOKEN"] = "sk-dummy-long-lived"
+    app.project.update(setup=f"env >> {app.out}/seen", gate=f"env >> {app.out}/seen; {GATE}")
+    steps = bash(f"env >> {app.out}/seen; {FIX}"), finish(summary=f"I guess {token}.")
+
+    claude_on_own_login(app, *steps, pass_env=["CLAUDE_CODE_OAUTH_TOKEN"])
+
+    assert app.model.headers[0]["Authorization"] == f"Bearer {token}"
+    assert token not in (app.out / "seen").read_text() + app.cli("logs", "1").stdout
+    assert "I guess [redacted]." in app.comment
 
 
 @with_engines(*ALL)
