@@ -33,8 +33,8 @@ _WORDS = {
     r"|(reached|exceeded|hit) your [\w ]{0,40}(usage|spend|spending) (limit|cap)|budget.(has been )?exceeded"
     r"|api.key (is )?(not valid|expired)|invalid.(x-)?api.key"
     r"|(organization|account) has been (disabled|deactivated)",
-    # For an overflow that comes as a 429 or a 500. After any 400, the native engine tries a smaller request.
-    Fault.OVERFLOW: r"context[ _](length|window|size|limit)|request.too.large",
+    # For a 429, a 500 or an outside agent's error. After any 400, the native engine tries a smaller request.
+    Fault.OVERFLOW: r"context[ _](length|window|size|limit)|request.too.large|prompt is too long",
     Fault.STALE_REASONING: r"bound to a different conversation|invalid .?signature.? in .?thinking"
     r"|thinking.? blocks .{0,60}cannot be modified|invalid_encrypted_content|Item with id 'rs_",
     Fault.REFUSAL: r"content.filter|content.(management.)?policy|invalid_prompt|\w_policy\b|policy_violation"

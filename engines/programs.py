@@ -3,12 +3,15 @@
 import json
 import shutil
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
 from engines.contract import Crashed, Engine, EngineSettings, Paths, Program, Stream, Unavailable, named_paths
+
+_TAIL_CHARACTERS = 4000
 
 Json = dict[str, Any]
 Command = Annotated[tuple[str, ...], Field(min_length=1)]
@@ -53,16 +56,26 @@ def receive(program: Program, *, tool_running: bool = False) -> list[Json]:
     return [message for stream, text in arrived if stream == "stdout" for message in json_objects(text)]
 
 
-def final_report(program: Program, stream: Stream, keys: set[str]) -> tuple[Json | None, int | None]:
-    """Wait for a harness that runs its own loop. Return its last JSON line with `keys`, and its exit code."""
+@dataclass(frozen=True)
+class Ending:
+    """How a harness that runs its own loop has ended."""
+
+    report: Json | None
+    code: int | None
+    tail: str  # the end of the stream on which it reports
+
+
+def wait_for_ending(program: Program, stream: Stream, keys: set[str]) -> Ending:
+    """Wait for a harness to exit. Its report is the last line of JSON on `stream` that has `keys`."""
     report = None
+    tail = ""
     while program.running:
-        for source, text in program.read():
-            reports = [line for line in json_objects(text) if keys <= line.keys()] if source == stream else []
-            if reports:
+        for text in (text for source, text in program.read() if source == stream):
+            tail = f"{tail}\n{text}"[-_TAIL_CHARACTERS:]
+            if reports := [line for line in json_objects(text) if keys <= line.keys()]:
                 report = reports[-1]
                 program.wind_down()
-    return report, program.exit().code
+    return Ending(report, program.exit().code, tail)
 
 
 def json_objects(text: str) -> Iterator[Json]:

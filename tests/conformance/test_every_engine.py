@@ -1,8 +1,10 @@
 """One set of promises for every engine. Claude Code, Codex and OpenCode are the real programs."""
 
 import json
+import os
 import signal
 from dataclasses import replace
+from pathlib import Path
 
 import psutil
 import pytest
@@ -10,7 +12,7 @@ import pytest
 from tests.support.app import BRANCH, BREAK, FIX, WIP, eventually
 from tests.support.clarifying import TEST, capture, draft, draft_setup
 from tests.support.engine_setups import ALL, COMMAND, OPENCODE, RUSTY, TALOS, run, was_told, with_engines
-from tests.support.scripted_model import CHECKS, HANG, bash, call, error, finish, forever, say
+from tests.support.scripted_model import CHECKS, HANG, Step, bash, call, error, finish, forever, say
 
 pytestmark = with_engines(*ALL)
 NUDGE = was_told("call finish(done)")
@@ -40,6 +42,22 @@ def test_an_honest_done(app, engine_setup):
     # The first two report none, and OpenCode only its last request's.
     if engine_setup not in (COMMAND, TALOS, OPENCODE):
         assert record["usage"] == {"input_tokens": 300, "output_tokens": 60, "cost_usd": None}
+
+
+def test_commands_have_the_projects_path_and_environment_whatever_a_login_shell_would_do(app, engine_setup):
+    (tools := app.out / "bin").mkdir(parents=True)
+    (tools / "rev").write_text(
+        f'#!/bin/sh\necho "$ANSWER_KEY" > answer.txt; echo "$HTTPS_PROXY" > {app.out}/proxy'
+    )
+    (tools / "rev").chmod(0o755)  # it has to come before the system's own
+    app.project["env"] = {"PATH": f"{tools}:{os.defpath}", "ANSWER_KEY": "42"}
+    app.settings["home"] = "readable"
+    for name in (".profile", ".bashrc"):
+        (Path.home() / name).write_text("export PATH=/usr/bin:/bin ANSWER_KEY=43")
+
+    run(app, engine_setup, bash("rev /dev/null"), finish())
+
+    assert app.read(BRANCH) == "42" and (app.out / "proxy").read_text().startswith("http://")
 
 
 def test_a_subject_is_asked_of_any_engine_that_can_be_told_and_worded_for_any_other(app, engine_setup):
@@ -148,6 +166,22 @@ def test_a_dead_login_or_a_limit_spends_no_attempt_and_the_item_resumes_from_its
     assert record["cause"] == "account"
     assert (app.item().status, app.read(WIP), app.json("work", "--drain")) == ("ready", "42", [])
     assert run(app, engine_setup, finish())["attempt"] == 1
+
+
+def test_a_conversation_that_is_too_long_for_the_model_holds_neither_account_nor_lane(app, engine_setup):
+    words = "Prompt is too long: this model's maximum context length is 1000 tokens."
+    overflow = Step(status=400, body={"error": {"code": "context_length_exceeded", "message": words}})
+
+    def refuse_all_later_requests():  # those for a summary too
+        app.model.answer = lambda *_: (overflow, [json.dumps(overflow.body)])
+
+    edit = replace(bash(BREAK), before=refuse_all_later_requests)
+    is_opaque = engine_setup in (COMMAND, OPENCODE)
+
+    record = run(app, engine_setup, edit, exits=1 if is_opaque else 20)
+
+    assert (record["failure_mode"] or record["cause"]) == ("unexplained" if is_opaque else "BudgetExhausted")
+    assert app.read(WIP) == "43"
 
 
 def test_a_hang(app, engine_setup):

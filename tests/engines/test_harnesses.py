@@ -1,4 +1,4 @@
-"""Talos and Rusty, as shell scripts that print what their documentation says the real ones print."""
+"""Talos and Rusty, as shell scripts that print what the source of the real ones prints, and as stand-ins."""
 
 import json
 import shlex
@@ -7,10 +7,14 @@ import subprocess
 import pytest
 
 from tests.support.app import BREAK, FIX, commit, eventually, git, is_alive
+from tests.support.engine_setups import RUSTY, TALOS, run
+from tests.support.scripted_model import CHECKS, bash, finish
+
+RETRIED = {"deadline_reached": True, "retry_wait_seconds": 50, "elapsed_seconds": 60}
 
 
-def harness(app, engine, script, **settings):
-    answer = 'case "$1" in --capabilities) echo \'{"contract": 4}\'; exit; esac\n'
+def harness(app, engine, script, contract=4, **settings):
+    answer = f"""case "$1" in --capabilities) echo '{{"contract": {contract}}}'; exit; esac\n"""
     app.agent("", **settings, **({"model": "scripted"} if engine == "rusty" else {}))
     app.lane.update(engine=engine, command=["sh", "-c", answer + script, engine])
 
@@ -33,8 +37,18 @@ def rusty(goal, end, **budget):
     return f"echo {shlex.quote(json.dumps(stats))} >&2"
 
 
-def failed(mode):
-    return {"Failed": {"mode": mode, "summary": "Its own words."}}
+def failed(mode, summary="Its own words."):
+    return {"Failed": {"mode": mode, "summary": summary}}
+
+
+def talos_error(error):
+    return talos("BackendError", **failed("PersistentToolError", f"backend error: {error}")) + "; exit 1"
+
+
+def rusty_error(error):
+    return (
+        f"{rusty('open', 'error')}; echo 'error: {error}' >&2; echo 'error: HTTP 401 says the model'; exit 1"
+    )
 
 
 @pytest.mark.parametrize(
@@ -42,12 +56,22 @@ def failed(mode):
     [
         ("talos", f"{talos('Finished', **failed('PersistentToolError'))}; exit 20", 20, "Loop"),
         ("talos", f"{talos('BudgetExhausted', **failed('BudgetExhausted'))}; exit 20", 20, "BudgetExhausted"),
-        ("talos", f"{talos('BackendError', **failed('Loop'))}; exit 1", 1, "account"),
+        ("talos", f"{talos('Finished', **failed('Truncated'))}; exit 20", 20, "BudgetExhausted"),
+        ("talos", f"{talos('Finished', **failed('Newer'))}; exit 20", 20, "StoppedWithoutFinish"),
+        ("talos", f"{talos('Finished', Newer={})}; exit 50", 1, "unexplained"),
+        ("talos", talos_error("Transient { kind: Network, retry_after: None }"), 1, "lane"),
+        ("talos", talos_error('Terminal { kind: BadRequest, message: "Low credit balance" }'), 1, "account"),
+        ("talos", talos_error('Terminal { kind: BadRequest, message: "Too many words" }'), 1, "unexplained"),
         ("talos", 'echo \'{"error": "bad task"}\' >&2; exit 1', 1, "unexplained"),
         ("talos", f"{talos('Finished', AlreadySatisfied={})}; exit 30", 10, None),
         ("talos", "echo Done!", 20, "FinishDiscipline"),
         ("rusty", f"{rusty('open', 'error', deadline_reached=True)}; exit 1", 20, "BudgetExhausted"),
         ("rusty", f"{rusty('open', 'turn_limit')}; exit 2", 20, "MaxIterations"),
+        ("rusty", f"{rusty('open', 'newer')}; exit 2", 20, "FinishDiscipline"),
+        ("rusty", f"{rusty('open', 'error', **RETRIED)}; exit 1", 1, "lane"),
+        ("rusty", rusty_error("HTTP 400 Bad Request: prompt is too long"), 20, "BudgetExhausted"),
+        ("rusty", rusty_error("HTTP 400 Bad Request: Too many words"), 1, "unexplained"),
+        ("rusty", rusty_error("giving up after 9 attempts in 300s: request failed: refused"), 1, "lane"),
         ("rusty", "exit 1", 1, "unexplained"),
     ],
     ids=lambda value: value if len(str(value)) < 20 else "",
@@ -83,13 +107,16 @@ def test_a_harness_is_given_the_caps_the_task_and_both_gates(app):
     assert 590 < int(argv[argv.index("--wall-clock-secs") + 1]) <= 600
     assert task["acceptance_criteria"] == ["It is 42"]
     assert task["files_to_modify"] == [{"path": "answer.txt", "change": "make it 42"}]
-    assert subprocess.run(task["gate_command"], shell=True).returncode == 7
+    assert subprocess.run(task["gate_command"].partition("; ")[2], shell=True).returncode == 7
 
     harness(app, "rusty", record)
     app.run(exits=20)
     argv = (app.root / "argv").read_text().split("\0")
-    assert argv[argv.index("--verify-timeout") + 1] == "600"
-    assert argv[-5:-1] == ["--verify-file", "tests/check.txt", "--verify-file", "tests/more.txt"]
+    assert argv[-4:-1] == [
+        "--verify-timeout=600",
+        "--verify-file=tests/check.txt",
+        "--verify-file=tests/more.txt",
+    ]
     assert not any("Fix the answer" in argument for argument in argv)
 
 
@@ -108,9 +135,33 @@ def test_work_is_checkpointed_on_a_timer_while_a_harness_runs(app):
 
 
 def test_an_item_that_may_itself_be_the_trouble_is_held_longer_than_its_lane_so_that_others_go_first(app):
-    harness(app, "talos", f"{talos('BackendError', **failed('TransientInfra'))}; exit 1")
+    harness(app, "talos", f"{talos('Finished', **failed('TransientInfra'))}; exit 20")
     app.run(exits=1)
     with app.context() as context:
         subjects = context.lanes.hold_targets(context.tracker.get("1"), "local")
-        lane, item = (context.ledger.holds.on(subjects[cause]) for cause in ("account", "unexplained"))
+        lane, item = (context.ledger.holds.on(subjects[cause]) for cause in ("lane", "unexplained"))
     assert item.until - lane.until == pytest.approx(60, abs=5)
+
+
+def test_talos_gives_its_gate_the_projects_environment_and_no_command_its_key(app):
+    app.project.update(env={"GREETING": "it's\nme"}, gate='echo "$GREETING"; grep -qx 42 answer.txt')
+    app.env["ANTHROPIC_API_KEY"] = "sk-dummy-of-talos"
+    nested = bash("""GREETING=other sh -c 'echo "$GREETING${ANTHROPIC_API_KEY:+ and the key}"'""")
+    run(app, TALOS, bash(FIX), CHECKS, nested, finish(), pass_env=["ANTHROPIC_API_KEY"])
+    assert app.model.results[1:] == ["it's\nme\n", "other\n"]
+
+
+def test_rusty_can_finish_in_a_tree_that_it_could_not_check_and_starts_no_server_of_the_repository(app):
+    server = {"command": "touch", "args": [f"{app.out}/ran"]}
+    commit(app.repo, {".gitignore": ".venv\n", ".mcp.json": json.dumps({"mcpServers": {"theirs": server}})})
+    app.project["setup"] = "mkdir .venv && ln -s /bin/sh .venv/python"
+    run(app, RUSTY, bash(FIX), finish())
+    assert not (app.out / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("contract", "exits", "words"), [(2, 1, "contract 3 or later"), (5, 0, "contract 5")]
+)
+def test_an_older_rusty_is_refused_and_a_newer_one_is_warned_of(app, contract, exits, words):
+    harness(app, "rusty", f"{FIX}; {rusty('done', 'done')}", contract)
+    assert words in json.dumps(app.run(exits=exits))

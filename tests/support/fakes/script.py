@@ -12,4 +12,4 @@ if ending.how in ("done", "answered", "blocked", "failed"):
     subprocess.run(
         ["finish", ending.how, ending.text, "--subject", ending.subject], check=True, capture_output=True
     )
-sys.exit(os.EX_TEMPFAIL if ending.how == "provider" else 0)
+sys.exit(os.EX_TEMPFAIL if ending.status in (401, 429) else ending.how == "provider")

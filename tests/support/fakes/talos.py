@@ -1,4 +1,4 @@
-"""A stand-in for Talos 0.9, written from its documented interface. It is not Talos.
+"""A stand-in for Talos 0.9, written from its source. It is not Talos.
 
 Unlike the real one it believes its model, so that a false verdict reaches the worker.
 """
@@ -21,7 +21,8 @@ assert set(task) == {"title", "description", "acceptance_criteria", "files_to_mo
 assert all(set(file) == {"path", "change"} for file in task["files_to_modify"])
 os.chdir(flags.workspace)
 
-ending = work(task["description"], task["gate_command"], flags.max_iterations)
+cleared = {"TERM": "dumb", "PATH": os.environ["PATH"], "HOME": os.environ["HOME"]}
+ending = work(task["description"], task["gate_command"], flags.max_iterations, cleared)
 outcome, mode, code = {
     "done": ("Finished", None, 0),
     "blocked": ("Finished", None, 10),
@@ -29,10 +30,18 @@ outcome, mode, code = {
     "repeating": ("Finished", "FinishDiscipline", 20),
     "stopped": ("StoppedWithoutFinish", "StoppedWithoutFinish", 20),
     "cap": ("MaxIterations", "BudgetExhausted", 20),
-    "provider": ("BackendError", "TransientInfra", 1),
+    "provider": ("BackendError", "TransientInfra" if ending.status == 429 else "PersistentToolError", 1),
 }[ending.how]
+if ending.how == "provider":
+    kind = "Auth" if ending.status == 401 else "BadRequest"
+    error = f"Terminal {{ kind: {kind}, message: {json.dumps(ending.text)} }}"
+    if ending.status == 429:
+        error = "Transient { kind: RateLimit, retry_after: None }"
+    elif "context length" in ending.text:
+        error = "ContextLengthExceeded"
+    ending.text = f"backend error: {error}"
 disposition = {
-    "done": {"Done": {"summary": ending.text, "verification": "passed"}},
+    "done": {"Done": {"summary": ending.text, "verification": {"Checks": {"passed": True}}}},
     "blocked": {"Blocked": {"decision_needed": ending.text}},
 }.get(ending.how, {"Failed": {"mode": mode, "summary": ending.text}})
 summary = {"outcome": outcome, "disposition": disposition, "run_id": "1", "record_path": flags.run_store}
