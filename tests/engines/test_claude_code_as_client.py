@@ -25,6 +25,9 @@ def test_it_files_a_chain_and_reads_the_results_after_a_night(app):
         "PATH": f"{DISPATCHER.parent}:{os.defpath}",
         "HOME": str(Path.home()),
         "MCP_TIMEOUT": "60000",
+        # Or on a busy machine it starts the turn before the server is up, and has none of its tools.
+        "MCP_CONNECT_TIMEOUT_MS": "60000",
+        "MCP_CONNECTION_NONBLOCKING": "0",
         **quiet,
         **model,
     }
