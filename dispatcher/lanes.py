@@ -24,6 +24,7 @@ from engines.contract import Interrupted
 _SLOT_SECONDS = 0.2
 _ADDED_SINCE_FIRST_RELEASE = {
     "checkout",
+    "upstream",
     "merge",
     "signoff",
     "inherit_env",

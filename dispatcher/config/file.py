@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from dispatcher.config.checkouts import checkout_around
+from dispatcher.config.repository_urls import is_path, repository_key
 from dispatcher.config.resolved import Config
 from dispatcher.config.settings import Fleet, GlobalSettings, Lane, LaneLimits, Notify, Project, SandboxAccess
 from dispatcher.config.toml_limits import parse_toml
@@ -101,23 +102,32 @@ def _project(name: str, table: dict[str, Any], config_dir: Path, tracker_supplie
     project = validated(Project, table, f"projects.{name}", folder=config_dir)
     if missing := [key for key in ("repo", "gate") if key not in table and not tracker_supplies_projects]:
         raise UsageError(f"projects.{name}.{missing[0]} is required: add it")
-    repo = project.repo
+    repo = project.repo and _located(project.repo, config_dir, f"projects.{name}.repo")
+    upstream = project.upstream and _located(project.upstream, config_dir, f"projects.{name}.upstream")
+    if upstream and repo and repository_key(upstream) == repository_key(repo):
+        raise UsageError(f"projects.{name}.upstream is the same repository as repo. Set repo to your fork")
     copy_from = _top_around(config_dir, project.workdir)
-    if repo and project.is_local:
-        folder = absolute(config_dir, Path(repo))
-        if (folder / ".git").exists():
-            copy_from = folder
-        elif not (folder / "HEAD").is_file():
-            problem = "is not the top of a git repository" if folder.exists() else "does not exist"
-            raise UsageError(f"projects.{name}.repo: {folder} {problem}. Give a repository's path or URL")
-        repo = str(folder)
+    if repo and is_path(repo) and Path(repo, ".git").exists():
+        copy_from = Path(repo)
     if "copy_from" in table:
         copy_from = project.copy_from
     if project.checkout and not (project.checkout / ".git").exists():
         raise UsageError(
             f"projects.{name}.checkout: {project.checkout} is not the top of a git checkout. Give your clone"
         )
-    return project.model_copy(update={"repo": repo, "copy_from": copy_from})
+    located = {"repo": repo, "copy_from": copy_from}
+    return project.model_copy(update=located | ({"upstream": upstream} if upstream else {}))
+
+
+def _located(repo: str, config_dir: Path, setting: str) -> str:
+    """Return a URL as it is, and a repository's path as an absolute one."""
+    if not is_path(repo):
+        return repo
+    folder = absolute(config_dir, Path(repo))
+    if not ((folder / ".git").exists() or (folder / "HEAD").is_file()):
+        problem = "is not the top of a git repository" if folder.exists() else "does not exist"
+        raise UsageError(f"{setting}: {folder} {problem}. Give a repository's path or URL")
+    return str(folder)
 
 
 def _top_around(config_dir: Path, workdir: str | None) -> Path:

@@ -3,7 +3,7 @@
 import os
 import re
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import unquote, urlsplit
 
 from dispatcher.config.checkouts import checkout_at
 
@@ -22,6 +22,15 @@ def is_path(repo: str) -> bool:
 def is_over_ssh(repo: str) -> bool:
     """Return whether git reaches the repository with ssh, as for `ssh://host/path` and `git@host:path`."""
     return bool(re.match(r"(git\+)?ssh(\+git)?://|[^/:]+:(?!//|:)", repo))
+
+
+def host_of(repo: str) -> str | None:
+    """Return a repository's host, or None on this machine. A helper's address, such as `ext::`, gives ""."""
+    if is_path(repo) or repo.startswith("file://"):
+        return None
+    if "::" in repo.partition("/")[0] and "[" not in repo:
+        return ""
+    return urlsplit(repo if "://" in repo else f"//{repo}").hostname or ""
 
 
 def local_folder(repo: str) -> Path | None:

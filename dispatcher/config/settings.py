@@ -3,13 +3,12 @@
 from datetime import time
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, model_validator
 from pydantic_settings import BaseSettings, NoDecode, PydanticBaseSettingsSource, SettingsConfigDict
 
 from dispatcher.config.checkouts import CheckoutPaths, checkout_at
-from dispatcher.config.repository_urls import is_path, local_folder
+from dispatcher.config.repository_urls import host_of, is_path, local_folder
 from dispatcher.config.validation import load_plugin, validated
 from dispatcher.config.values import (
     Address,
@@ -59,7 +58,7 @@ class PullRequests(GitHubAccess):
 
     model_config = ConfigDict(extra="forbid")
 
-    repo: str | None = Field(None, pattern=r"^[\w.-]+/[\w.-]+$")  # default: from the project's URL
+    repo: str | None = Field(None, pattern=r"^[\w.-]+/[\w.-]+$")  # where they are opened
     forge: Annotated[str, AnyCase] = "github"
     follow: bool = False  # `work` acts on its reviews, checks, conflicts and closing
     max_follow_ups: int = Field(3, ge=0)
@@ -82,6 +81,7 @@ class Project(SandboxAccess):
     # Empty only while a tracker is still to supply them, or the gate is still to be found.
     repo: Repository = ""
     gate: CommandIfAny = ""
+    upstream: Repository | None = None  # what `repo` is a fork of. It has the base, and is never pushed to
     pull_requests: Annotated[
         PullRequests | None,
         BeforeValidator(lambda on: {True: {}, False: None}[on] if isinstance(on, bool) else on),
@@ -123,12 +123,20 @@ class Project(SandboxAccess):
 
     @property
     def git_host(self) -> str | None:
-        """The host in `repo`, or None on this machine. A helper's address, such as `ext::`, gives ""."""
-        if self.is_local or self.repo.startswith("file://"):
-            return None
-        if "::" in self.repo.partition("/")[0] and "[" not in self.repo:
-            return ""
-        return urlsplit(self.repo if "://" in self.repo else f"//{self.repo}").hostname or ""
+        return host_of(self.repo)
+
+    @property
+    def base_repo(self) -> str:
+        """The repository that has the base."""
+        return self.upstream or self.repo
+
+    @property
+    def opens_drafts(self) -> bool:
+        """Whether unfinished work gets a pull request. An upstream is sent none unless `drafts` is set."""
+        settings = self.pull_requests
+        return bool(
+            settings and settings.drafts and (not self.upstream or "drafts" in settings.model_fields_set)
+        )
 
     @property
     def is_production(self) -> bool:

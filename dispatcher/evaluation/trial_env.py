@@ -100,6 +100,7 @@ class EvalSettings:
             update={
                 **network,
                 "repo": str(repo),
+                "upstream": None,
                 "base": None,
                 "workdir": settings.workdir,
                 "setup": settings.setup,

@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import ConfigDict, TypeAdapter
 
 from dispatcher.config import Config, Lane
+from dispatcher.config.repository_urls import host_of
 from dispatcher.config.settings import LaneLimits, SandboxAccess
 from dispatcher.domain.budget import Cap, Spend
 from dispatcher.domain.evidence import Claim, Criterion, Receipt, digest
@@ -180,7 +181,8 @@ def constraint_digest(config: Config, item: Item, lane_name: str) -> str:
         str(path) for access in (project, *lanes.values()) for path in (*access.writable, *access.readable)
     ]
     models = [(lane.engine, lane.build_engine(name).provider) for name, lane in lanes.items()]
-    return digest([project.environment, project.git_host, project.copy_paths, paths, models])
+    upstream = [host_of(project.upstream)] if project.upstream else []
+    return digest([project.environment, project.git_host, project.copy_paths, paths, models, *upstream])
 
 
 def latest_progress_parcel(sent: Mapping[str, str]) -> str | None:

@@ -7,6 +7,7 @@ import re
 from urllib.parse import urlsplit
 
 from dispatcher.config import Config, Project
+from dispatcher.config.repository_urls import host_of
 from dispatcher.config.settings import PullRequests
 from dispatcher.config.validation import load_plugin
 from dispatcher.errors import Impossible, UsageError
@@ -23,10 +24,18 @@ def forge_access(config: Config, name: str, project: Project) -> tuple[type[Forg
     repo = settings.repo or _repo_on(kind, url, project)
     if not repo:
         raise UsageError(
-            f"{where}: {project.repo} is not a URL on {urlsplit(url).hostname}. "
+            f"{where}: {project.base_repo} is not a URL on {urlsplit(url).hostname}. "
             'Set url to the root of its API, or write { repo = "owner/name" }'
         )
-    return kind, ForgeAccess(url.rstrip("/"), repo, token_env, f"{where}.token_env")
+    # The fork's host is not compared, since an ssh alias for one's own account is common.
+    fork = _name_in(project.repo) if project.upstream else None
+    if project.upstream and not kind.opens_from_forks:
+        raise UsageError(f"{where}.forge: {settings.forge} cannot open a pull request from a fork")
+    if project.upstream and (not fork or project.is_checkout):
+        raise UsageError(f"projects.{name}.repo: {project.repo} is not on the forge. Give your fork's URL")
+    if fork and fork.lower() == repo.lower():
+        raise UsageError(f"{where}.repo: {repo} is the fork. Name the upstream, or leave this key out")
+    return kind, ForgeAccess(url.rstrip("/"), repo, token_env, f"{where}.token_env", fork)
 
 
 def forge_login(
@@ -62,6 +71,12 @@ def forge_login(
 
 
 def _repo_on(kind: type[Forge], url: str, project: Project) -> str | None:
-    """Return "owner/name" from the project's https or ssh URL, if that is on the host of this API."""
-    found = re.search(r"[:/]([\w.-]+/[\w.-]+?)(\.git)?/?$", project.repo)
-    return found[1] if found and project.git_host in kind.git_hosts(urlsplit(url).hostname or "") else None
+    """Return the name of the repository that has the base, if that is on the host of this API."""
+    is_there = host_of(project.base_repo) in kind.git_hosts(urlsplit(url).hostname or "")
+    return _name_in(project.base_repo) if is_there else None
+
+
+def _name_in(repo: str) -> str | None:
+    """Return "owner/name" from an https or ssh URL."""
+    found = re.search(r"[:/]([\w.-]+/[\w.-]+?)(\.git)?/?$", repo)
+    return found[1] if found else None

@@ -45,7 +45,8 @@ class Batch:
         first = next(iter(landings.values()))
         self._project = first.mirror.name
         self._base = first.base
-        self._checkout = BaseCheckout.find(first.mirror, first.base)
+        self._upstream = first.mirror.project.upstream  # its base is never moved from here
+        self._checkout = None if self._upstream else BaseCheckout.find(first.mirror, first.base)
 
     def land(self) -> None:
         """Land all that pass together. An error that stops the batch is the outcome of each result left."""
@@ -125,6 +126,9 @@ class Batch:
         return Refused(reason, clip(receipt.output.strip(), 2000), advice)
 
     def _move_base(self, ids: Ids, receipt: Receipt, remarks: Mapping[str, Sequence[str]]) -> None:
+        if self._upstream and receipt.commit != receipt.base:
+            self._leave_unmerged(ids, f"It is a branch of the upstream, {self._upstream}.")
+            return
         self._before_move(ids)
         try:
             outcomes = move_base(self._context, [self._landings[each] for each in ids], receipt, self._stop)
@@ -135,12 +139,12 @@ class Batch:
             if not self.to_separate:
                 self._refuse_undecided(ids, Refused(refusal.reason, *refusal.details))
         except Rejected as rejection:
-            self._handle_rejection(ids, rejection)
+            self._leave_unmerged(ids, str(rejection))
         else:
             for item_id, outcome in zip(ids, outcomes, strict=True):
                 self.outcomes[item_id] = replace(outcome, details=[*outcome.details, *remarks[item_id]])
 
-    def _handle_rejection(self, ids: Ids, rejection: Rejected) -> None:
+    def _leave_unmerged(self, ids: Ids, why: str) -> None:
         """Open a pull request for each result that may have one. Any other is refused only by itself."""
         for item_id in ids:
             landing = self._landings[item_id]
@@ -152,10 +156,17 @@ class Batch:
             elif len(ids) > 1:
                 self.to_separate.append(item_id)
             else:
-                base = self._base
-                reason = f"it passes when merged, but the repository would not let {base} be moved"
-                advice = f"Merge {record.branch} the way that {base} allows, and the inbox will notice."
-                self._refuse(item_id, Refused(reason, str(rejection), advice))
+                self._refuse(item_id, self._refusal_to_move(record.branch, why))
+
+    def _refusal_to_move(self, branch: str | None, why: str) -> Refused:
+        base = self._base
+        if self._upstream:
+            reason = f"it passes when merged, but {base} is never moved from a fork"
+            advice = f"Open a pull request from {branch}, and the inbox will notice its merge."
+        else:
+            reason = f"it passes when merged, but the repository would not let {base} be moved"
+            advice = f"Merge {branch} the way that {base} allows, and the inbox will notice."
+        return Refused(reason, why, advice)
 
     def _may_propose(self, landing: Landing) -> bool:
         record = landing.result.record
@@ -172,7 +183,8 @@ class Batch:
             address = publish_pull_request(self._context, landing.result.record, draft=False)
         except DispatcherError as error:
             return error
-        message = f"Item {item_id} passes when merged, but {self._base} is protected. Merge it at {address}"
+        state = "the upstream's. Its maintainers can merge" if self._upstream else "protected. Merge"
+        message = f"Item {item_id} passes when merged, but {self._base} is {state} it at {address}"
         return DecisionOutcome(item_id, message, pull_request=address)
 
     def _refuse_undecided(self, ids: Collection[str], obstacle: Refused | DispatcherError) -> None:

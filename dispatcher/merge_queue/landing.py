@@ -128,7 +128,7 @@ class Landing:
             )
         if self.base not in self.mirror.branches():
             raise UsageError(
-                f"{project.repo} no longer has the branch {self.base}. Retry item {self.result.item.id}"
+                f"{project.base_repo} no longer has the branch {self.base}. Retry item {self.result.item.id}"
             )
 
     def merge(self, tip: str, ahead: Collection[str], changed_ahead: Collection[str]) -> MergedTree:

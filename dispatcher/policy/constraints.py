@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from dispatcher.attempt.preflight import why_caps_cannot_bind
 from dispatcher.config import Lane, Project
+from dispatcher.config.repository_urls import host_of
 from dispatcher.context import Context
 from dispatcher.domain.budget import Balance, Cap, Scope
 from dispatcher.domain.constraints import DOMAINS_NEED_SANDBOX, Constraints, Domains
@@ -95,6 +96,7 @@ class ConstraintChecker:
             if wanted and wanted.lower() != (actual or "").lower():
                 yield f"environment: it must be {wanted}, and the project's is {actual or 'not set'}"
             yield from _unlisted_host(scope, "the git remote", self._project.git_host)
+            yield from _unlisted_host(scope, "the upstream", host_of(self._project.base_repo))
 
         return self._first_denial(denials)
 

@@ -200,12 +200,13 @@ def _former_tips(mirror: Mirror, branch: str) -> Iterator[str]:
     the maintainer's clone has those that they have pushed or pulled.
     """
     project, clone = mirror.project, mirror.user.clone
-    logs = [(git_dir, f"refs/heads/{branch}") for git_dir in (mirror.path, project.git_dir) if git_dir]
-    if clone and not project.is_checkout:
+    own = None if project.upstream else project.git_dir  # a fork's copy of the base has another history
+    logs = [(git_dir, f"refs/heads/{branch}") for git_dir in (mirror.path, own) if git_dir]
+    if clone and (project.upstream or not project.is_checkout):
         logs += (
             (clone.git_dir, f"refs/remotes/{remote.name}/{branch}")
             for remote in LocalRepository(clone).remotes()
-            if repository_key(remote.url) == repository_key(project.repo)
+            if repository_key(remote.url) == repository_key(project.base_repo)
         )
     for git_dir, ref in logs:
         options = "--walk-reflogs", f"--max-count={_REFLOG_ENTRIES}", "--ignore-missing"

@@ -2,13 +2,15 @@
 
 import re
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from dispatcher.config import Project
+from dispatcher.config.repository_urls import is_path
 from dispatcher.errors import UsageError
 from dispatcher.repository.file_rules import attribute_files, filters_named_in
-from dispatcher.repository.git import Git
+from dispatcher.repository.git import Git, GitError
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
 
@@ -34,15 +36,18 @@ class LargeFiles:
             return
         if not shutil.which("git-lfs"):
             raise UsageError(
-                f"{self.project.repo} uses Git LFS and git-lfs is not installed. "
+                f"{self.project.base_repo} uses Git LFS and git-lfs is not installed. "
                 f'Install it, or set lfs = "pointers" in [projects.{self.name}]'
             )
-        self._lfs("fetch", self._url, commit, stop=stop)
+        if self.project.upstream:
+            with suppress(GitError):  # only the fork has what a result adds, and that is asked for next
+                self._lfs("fetch", _url(self.project.upstream), commit, stop=stop)
+        self._lfs("fetch", _url(self.project.repo), commit, stop=stop)
 
     def send(self, commit: str, stop: ShouldStop) -> None:
         """Upload the content that the commit adds beyond the mirror's branches."""
         if self._has_lfs_store and self._uses_lfs(commit) and (objects := self._added_by(commit)):
-            self._lfs("push", "--object-id", self._url, *objects, stop=stop)
+            self._lfs("push", "--object-id", _url(self.project.repo), *objects, stop=stop)
 
     def copy(self, commit: str, git_dir: Path) -> None:
         """Link that content into another repository of the state directory."""
@@ -72,10 +77,6 @@ class LargeFiles:
     def _has_lfs_store(self) -> bool:
         return (self.mirror / "lfs").exists()
 
-    @property
-    def _url(self) -> str:
-        return f"file://{self.project.repo}" if self.project.is_local else self.project.repo
-
     def _uses_lfs(self, commit: str) -> bool:
         if self.project.lfs != "fetch":
             return False
@@ -84,3 +85,7 @@ class LargeFiles:
     def _lfs(self, *arguments: str, stop: ShouldStop) -> None:
         git = Git(self.mirror, settings=self.settings)
         git.remote("lfs", *arguments, redact=Redactor.of(self.project), stop=stop)
+
+
+def _url(repo: str) -> str:
+    return f"file://{repo}" if is_path(repo) else repo

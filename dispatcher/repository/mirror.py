@@ -6,31 +6,28 @@ All the worker's commits live in these two, so the user's checkout is never touc
 import functools
 import itertools
 import os
-import re
 import shutil
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
 from dispatcher.config import Project
-from dispatcher.config.repository_urls import without_login
 from dispatcher.config.validation import suggestion
 from dispatcher.domain.outcome import is_named_like_a_result
 from dispatcher.domain.record import Person
 from dispatcher.domain.text import slug
 from dispatcher.errors import UsageError
 from dispatcher.repository.file_rules import settings_for_rules
-from dispatcher.repository.git import DURABLE, NETWORK_SECONDS, PLAIN_FETCH, STREAMING, WORKER, Git, GitError
+from dispatcher.repository.git import NETWORK_SECONDS, WORKER, Git, GitError
 from dispatcher.repository.large_files import LargeFiles
 from dispatcher.repository.objects import FOLDER, GITLINK, Change, Entry, Objects, commit_text, object_format
 from dispatcher.repository.refs import FetchedRefs, list_refs, update_ref
+from dispatcher.repository.remotes import Remotes
 from dispatcher.repository.scratch import scratch_folder
 from dispatcher.repository.user_settings import UserSettings
 from dispatcher.system.process import ShouldStop, with_deadline
-from dispatcher.system.redact import Redactor
 from dispatcher.system.state_dir import StateDir, acquire_cancellable
 from engines.contract import Interrupted
 
@@ -51,6 +48,7 @@ class Mirror:
         self.objects = Objects(self.path)
         self.large_files = LargeFiles(self.path, name, project)
         self.git = Git(self.path, settings={**settings_for_rules(self.path), **self.large_files.settings})
+        self._remotes = Remotes(self.git, project)
 
     @functools.cached_property
     def user(self) -> UserSettings:
@@ -66,33 +64,26 @@ class Mirror:
         return ProposalStore(self.public)
 
     def fetch(self, stop: ShouldStop, *, answer_seconds: float = NETWORK_SECONDS) -> None:
-        """Make the branches and tags here those of the repository.
+        """Make the branches and tags here those of the repository, or of its upstream: see `Remotes`.
 
         `answer_seconds` limits the wait for the lock, and for the repository's list of refs.
         """
         with self._locked_within(answer_seconds, stop):
             if not self._is_initialized:
                 self._initialize("sha1")
-            # A gate may name a branch that the maintainer's checkout has only from its remote.
-            kinds = ["heads", "tags", *(["remotes"] if self.project.local_paths else [])]
-            patterns = [f"refs/{kind}/*" for kind in kinds]
-            # Listing the refs costs a third of a fetch, and usually there is nothing to fetch.
-            arguments = "ls-remote", "--symref", "--", self.project.repo, "HEAD", *patterns
-            listing = self._remote(*arguments, stop=stop, timeout=answer_seconds)
-            remote_refs = re.findall(rf"^(\w+)\t(refs/(?:{'|'.join(kinds)})/[^\s^]+)$", listing, re.M)
+            listing = self._remotes.listing(stop, answer_seconds)  # usually there is nothing to fetch
             self._public_refs_cache = None
             # The repository's hash function is first known here, so an empty mirror is made again with it.
-            if remote_refs and not self._public_refs() and not self.refs():
+            if listing.tips and not self._public_refs() and not self.refs():
                 shutil.rmtree(self.path)
-                self._initialize(object_format(remote_refs[0][0]))
-            if {name: tip for tip, name in remote_refs} != self._public_refs():
+                self._initialize(object_format(next(iter(listing.tips.values()))))
+            if listing.tips != (known := self._public_refs()):
                 self._public_refs_cache = None
                 self._remove_stale_locks()
-                self._fetch_missing_objects(stop)
-                refspecs = [f"+{pattern}:{pattern}" for pattern in patterns]
+                self._remotes.fetch_missing_objects(self.user, stop)
                 with self._fetched_refs.changing():
-                    self._fetch(self.project.repo, refspecs, stop, prune=True)
-            self._remember_default_branch(listing)
+                    self._remotes.update(known, listing, stop)
+            self._remember_default_branch(listing.head)
             self._fetch_stamp.touch()
 
     @property
@@ -115,34 +106,14 @@ class Mirror:
         for name in ("config", "HEAD"):
             _sync(self.path / name)
 
-    def _remember_default_branch(self, listing: str) -> None:
+    def _remember_default_branch(self, head: str | None) -> None:
         """Store the branch that the repository's HEAD is on, unless it is a result or HEAD is detached.
 
         A maintainer who looks at a result, or is in a rebase, has not chosen another base.
         """
-        head = re.search(r"^ref: refs/heads/(\S+)\tHEAD$", listing, re.M)
-        if head and head[1] != self.default_branch and not self.is_result_branch(head[1]):
-            self._default_branch.write_bytes(os.fsencode(head[1]))
+        if head and head != self.default_branch and not self.is_result_branch(head):
+            self._default_branch.write_bytes(os.fsencode(head))
             _sync(self._default_branch)
-
-    def _fetch_missing_objects(self, stop: ShouldStop) -> None:
-        """Fetch the old files that a partial clone lacks, from the remote that it would get them from."""
-        user = self.user
-        for name in user.remotes if self.project.local_paths else ():
-            if user.is_on(f"remote.{name}.promisor") or user.get("extensions.partialclone") == name:
-                url = user.git.as_user("ls-remote", "--get-url", "--", name)
-                with suppress(GitError):  # the clone may have all that is new, and then nothing is missing
-                    self._fetch(without_login(url), ["+refs/heads/*:refs/promisor/*"], stop)
-
-    def _fetch(self, source: str, refspecs: Sequence[str], stop: ShouldStop, *, prune: bool = False) -> None:
-        options = [*PLAIN_FETCH, "--update-shallow"]
-        if prune:
-            options.append("--prune")
-        if source == self.project.repo and self.project.local_paths:
-            options.append("--upload-pack=GIT_NO_LAZY_FETCH=0 git upload-pack")  # for a partial clone
-        # The reflog shows later what a rewritten base has lost.
-        git = replace(self.git, settings={"core.logAllRefUpdates": "true"})
-        git.remote("fetch", *options, "--", source, *refspecs, redact=Redactor.of(self.project), stop=stop)
 
     def locked(self, stop: ShouldStop) -> AbstractContextManager[None]:
         """Take the mirror's lock, which is needed to write branches or tags, or to delete a ref.
@@ -200,11 +171,13 @@ class Mirror:
         name, branches = self.default_branch or "HEAD", self.branches()
         if earlier and earlier in branches and not self.project.base:
             name = earlier
+        repo = self.project.base_repo
         if not branches:
-            raise UsageError(f"projects.{self.name}.repo: {self.project.repo} has no commit yet. Make one")
+            key = "upstream" if self.project.upstream else "repo"
+            raise UsageError(f"projects.{self.name}.{key}: {repo} has no commit yet. Make one")
         if name not in branches:
             raise UsageError(
-                f"projects.{self.name}.base: {name!r} is not a branch of {self.project.repo}. "
+                f"projects.{self.name}.base: {name!r} is not a branch of {repo}. "
                 f"Set base. {suggestion(name, itertools.islice(branches, 50))}"
             )
         return name, branches[name]
@@ -213,20 +186,14 @@ class Mirror:
         """Fetch private refs. Only the caller may write the local side, so its stale locks are removed."""
         for stale in self.path.glob(f"{refspec.partition(':')[2]}.lock"):
             stale.unlink()
-        self._fetch(self.project.repo, [refspec], stop)
+        self._remotes.fetch(self.project.repo, [refspec], stop)
 
     def list_remote(self, pattern: str, stop: ShouldStop) -> str:
-        return self._remote("ls-remote", "--", self.project.repo, pattern, stop=stop)
+        return self._remotes.run("ls-remote", "--", self.project.repo, pattern, stop=stop)
 
     def push(self, *arguments: str, stop: ShouldStop) -> None:
         """Push to the project's repository. `arguments` holds both refspecs and `--` options."""
-        refspecs = [word for word in arguments if not word.startswith("--")]
-        options = tuple(word for word in arguments if word.startswith("--"))
-        options += "--quiet", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"
-        if self.project.is_local:  # a power cut here would hit it too, and it may be a partial clone
-            settings = " ".join(f"-c {key}={value}" for key, value in (DURABLE | STREAMING).items())
-            options += "--no-thin", f"--receive-pack=git {settings} receive-pack"
-        self._remote("push", *options, "--", self.project.repo, *refspecs, stop=stop)
+        self._remotes.push(arguments, stop)
 
     def push_new_branch(self, commit: str, branch: str, stop: ShouldStop) -> None:
         """Push the commit as a new branch. The empty lease makes git refuse even to fast-forward one."""
@@ -297,7 +264,7 @@ class Mirror:
                 each._collect_own_garbage(stop)
 
     def _collect_own_garbage(self, stop: ShouldStop) -> None:
-        self._remote("gc", "--quiet", "--prune=2.weeks.ago", stop=stop)  # for its deadline and stop
+        self._remotes.run("gc", "--quiet", "--prune=2.weeks.ago", stop=stop)  # for its deadline and stop
 
     def _with_store(self) -> list["Mirror"]:
         """Return the proposal store and then the mirror, as far as they exist."""
@@ -346,9 +313,6 @@ class Mirror:
         for pattern in ("*.lock", *ref_locks):
             for stale in self.path.glob(pattern):
                 stale.unlink()
-
-    def _remote(self, *arguments: str, stop: ShouldStop, timeout: float = NETWORK_SECONDS) -> str:
-        return self.git.remote(*arguments, redact=Redactor.of(self.project), stop=stop, timeout=timeout)
 
 
 class ProposalStore(Mirror):

@@ -28,7 +28,7 @@ class Upstream:
     def of(cls, mirror: Mirror, base: str) -> "Upstream | None":
         """Return the base's upstream, or None unless the project's `repo` is a checkout with a remote."""
         own = mirror.project.local_paths
-        if not own or own.root == own.git_dir:
+        if not own or own.root == own.git_dir or mirror.project.upstream:  # then no run starts from its base
             return None
         user = mirror.user
         remote = user.get(f"branch.{base}.remote") or "origin"

@@ -32,6 +32,7 @@ class DetectedConfig:
     lane: ProposedLane
     origin: Remote | None  # the remote to offer: origin, or else the first
     remote: Remote | None = None  # what was chosen as `repo`. None is the checkout itself
+    upstream: Remote | None = None  # the remote of that name. It applies once a fork is chosen as `repo`
 
     @property
     def root(self) -> Path:
@@ -56,7 +57,8 @@ class DetectedConfig:
     def location(self) -> dict[str, str]:
         """The settings that say where the project is."""
         repo = self.remote.url if self.remote else str(self.root)
-        return {"repo": repo, "base": self.base, "checkout": str(self.root), "copy_from": str(self.root)}
+        location = {"repo": repo, "base": self.base, "checkout": str(self.root), "copy_from": str(self.root)}
+        return location | ({"upstream": self.upstream.url} if self.remote and self.upstream else {})
 
     @property
     def subprojects(self) -> list[str]:
@@ -88,8 +90,9 @@ class DetectedConfig:
             known for known in (remote, *remotes) if repository_key(known.url) == repository_key(remote.url)
         )
         named = next((known for known in same if known.name), None)
-        base = self.repository.default_branch(named) if named else None
-        return replace(self, remote=remote, base=base or self.base)
+        upstream = _upstream_of(named, remotes)
+        base = self.repository.default_branch(upstream or named) if named else None
+        return replace(self, remote=remote, upstream=upstream, base=base or self.base)
 
     def toml(self, folder: Path, found: Found | None) -> str:
         """Return the text of a config that will be saved in `folder`."""
@@ -126,9 +129,17 @@ def detect_config(folder: Path, model: str | None, base_url: str | None) -> Dete
         raise UsageError(f"{folder} is not in a git repository. Run init in the one that you want worked on")
     if (base := repository.default_branch()) is None:
         raise UsageError(f"{repository.root} has no branch with a commit yet. Make one, then run init again")
-    origin = next(iter(repository.remotes()), None)
-    return DetectedConfig(
-        repository, base, _project_at(folder, repository), propose_lane(model, base_url), origin
+    remotes = repository.remotes()
+    origin = next(iter(remotes), None)
+    files, lane = _project_at(folder, repository), propose_lane(model, base_url)
+    return DetectedConfig(repository, base, files, lane, origin, upstream=_upstream_of(origin, remotes))
+
+
+def _upstream_of(fork: Remote | None, remotes: list[Remote]) -> Remote | None:
+    """Return the remote called upstream, unless it is the same repository as `fork`."""
+    upstream = next((remote for remote in remotes if remote.name == "upstream"), None)
+    return (
+        upstream if fork and upstream and repository_key(upstream.url) != repository_key(fork.url) else None
     )
 
 

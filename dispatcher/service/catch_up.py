@@ -15,13 +15,15 @@ from dispatcher.domain.outcome import Cause, Infra
 from dispatcher.domain.record import AttemptReport
 from dispatcher.domain.text import join_names, one_line
 from dispatcher.lost_state import accept_lost_runs, run_named_in
+from dispatcher.repository.authorship import identity
+from dispatcher.repository.git import WORKER
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
 from dispatcher.trackers.builtin import reserve_item
 
 _BUILTIN_ID = re.compile(r"[1-9][0-9]{0,8}")
 _CLOSED = Status.DONE, Status.CANCELLED
-_LOG_FORMAT = "%H%x1f%ct%x1f%s" + "".join(
+_LOG_FORMAT = "%H%x1f%ct%x1f%ae%x1f%s" + "".join(
     f"%x1f%(trailers:key=Dispatcher-{key},valueonly,separator=%x2C)" for key in ("Item", "Run", "Workdir")
 )
 _MISSED = "The record of this was lost, as when a backup is restored."
@@ -58,9 +60,13 @@ def _traces_in(context: Context, mirror: Mirror, stop: ShouldStop) -> Iterator[_
     """Yield a trace for each commit of a run whose ending the ledger lacks, the oldest first."""
     mirror.fetch(stop)
     options = "--all", "--reverse", "-z", "--grep=^Dispatcher-Item: ", f"--format={_LOG_FORMAT}"
+    # An upstream has the commits of other people's workers, whose items have the same ids as these.
+    own = (identity(mirror) or WORKER).email if mirror.project.upstream else None
     for entry in mirror.git.fields("log", *options):
-        commit, at, *subject, item_id, run_id, workdir = entry.split("\x1f")
+        commit, at, email, *subject, item_id, run_id, workdir = entry.split("\x1f")
         if workdir != one_line(mirror.project.workdir):  # another config may have an item of the same id
+            continue
+        if own not in (None, email):
             continue
         record = context.ledger.runs.find(run_id)
         if run_named_in(run_id) != run_id or (record and record.ending):

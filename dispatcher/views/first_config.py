@@ -112,10 +112,11 @@ def _notes_on_lanes(detected: DetectedConfig) -> Iterator[str]:
 
 
 def _note_on_repo(detected: DetectedConfig) -> str | None:
-    remote, origin = detected.remote, detected.origin
+    remote, origin, upstream = detected.remote, detected.origin, detected.upstream
     if remote:
-        note = f"Runs start from {detected.base} at {remote.url}, and their branches are pushed there."
-        if remote.had_login:
+        source, target = (upstream.url, f"to {remote.url}") if upstream else (remote.url, "there")
+        note = f"Runs start from {detected.base} at {source}, and their branches are pushed {target}."
+        if remote.had_login or (upstream and upstream.had_login):
             note += "\nThe login in that URL was left out. Give it to a git credential helper, or use ssh."
         return note
     if origin is None:
@@ -124,5 +125,6 @@ def _note_on_repo(detected: DetectedConfig) -> str | None:
         f"Runs start from your local {detected.base}, even when it is behind {origin.name}, "
         "and results stay on this machine.\n"
         f"To work on {origin.url} instead, use the `repo` line that is commented out in the config.\n"
-        f"`dispatcher init --repo {origin.name}` chooses that from the start."
+        f"`dispatcher init --repo {origin.name}` chooses that from the start"
+        + (f", and contributes from there to {upstream.url}." if upstream else ".")
     )

@@ -6,7 +6,7 @@ from dataclasses import replace
 from loguru import logger
 
 from dispatcher.attempt.claims import unchanged_parent
-from dispatcher.config.settings import PullRequests
+from dispatcher.config import Project
 from dispatcher.context import Context
 from dispatcher.domain.effect import Intent, OpenPullRequest, PostComment, Push, Release, ReplyOnPullRequest
 from dispatcher.domain.finding import Finding, FindingKind
@@ -81,8 +81,9 @@ def finalize_run(
     if plan.is_clarifying:
         intents = _clarify_intents(plan, outcome, commit)
     else:
-        pull_requests = None if item and item.was_withdrawn else mirror.project.pull_requests
-        intents = _work_intents(plan, outcome, commit, status, pull_requests)
+        is_withdrawn = bool(item and item.was_withdrawn)
+        proposes = not is_withdrawn and _gets_pull_request(mirror.project, plan, status)
+        intents = _work_intents(plan, outcome, commit, status, proposes=proposes)
 
     label = outcome.mode if isinstance(outcome, Failed) else outcome.disposition
     ending = f"{'answered' if progress.is_answer else label}: {outcome.summary}"
@@ -94,12 +95,12 @@ def finalize_run(
 
 
 def _work_intents(
-    plan: RunPlan, outcome: Outcome, commit: str | None, status: Status, pull_requests: PullRequests | None
+    plan: RunPlan, outcome: Outcome, commit: str | None, status: Status, *, proposes: bool
 ) -> list[Intent]:
     intents: list[Intent] = []
     if commit:
         intents.append(Push(commit, _branch_for(plan, outcome, commit)))
-        if pull_requests and _gets_pull_request(pull_requests, plan, status):
+        if proposes:
             intents.append(OpenPullRequest(draft=status is Status.WAITING))
     has_threads = pull_requests and any(each.thread for each in plan.feedback)
     if (plan.is_follow_up or has_threads) and status is not Status.READY:
@@ -196,14 +197,16 @@ def _update_holds(lanes: Lanes, ledger: Ledger, item: Item, record: RunRecord, o
             ledger.holds.lift(target, record.started_at)
 
 
-def _gets_pull_request(settings: PullRequests, plan: RunPlan, status: Status) -> bool:
+def _gets_pull_request(project: Project, plan: RunPlan, status: Status) -> bool:
     """Return whether the run's branch gets a pull request. A repair gets none of its own.
 
     A draft is for work that waits for a person, and not for work that another run will take over.
     A revision that fails gets none, because its item has a pull request already.
     """
-    wants_draft = settings.drafts and status is Status.WAITING and not (plan.revision or plan.summaries)
-    return plan.item_id != plan.mission and (status is Status.REVIEW or wants_draft)
+    if not project.pull_requests or plan.item_id == plan.mission:
+        return False
+    wants_draft = project.opens_drafts and status is Status.WAITING and not (plan.revision or plan.summaries)
+    return status is Status.REVIEW or wants_draft
 
 
 def _reusable_commit(

@@ -107,7 +107,8 @@ def prepare(
         checked_git_version()  # a git that is too old to merge prints only its usage text
         # A repository that has never been fetched is more likely misconfigured than down.
         error_type = DispatcherError if mirror.branches() else UsageError
-        raise error_type(f"projects.{project_name}.repo: cannot read {project.repo}: {error}") from None
+        repos = " or its upstream, ".join(filter(None, (project.repo, project.upstream)))
+        raise error_type(f"projects.{project_name}.repo: cannot read {repos}: {error}") from None
     executor.check_copies(mirror, base)
     sandbox = executor.sandbox
     matcher(project.tests, f"projects.{project_name}.tests")  # raises if a pattern is malformed

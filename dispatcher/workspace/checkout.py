@@ -31,6 +31,7 @@ from typing import Literal, TypeVar
 
 from pydantic import TypeAdapter
 
+from dispatcher.config.repository_urls import local_folder
 from dispatcher.domain.evidence import digest
 from dispatcher.domain.workdir import folders_down_to
 from dispatcher.errors import DispatcherError
@@ -383,10 +384,10 @@ class Checkout:
         self._staged = _stamp(private / "index"), []
 
     def _check_out_submodules(self, stop: ShouldStop) -> None:
-        project = self._mirror.project
+        origin = self._mirror.project.base_repo
         # The real origin is named only here, to resolve relative URLs: the engine cannot push to it.
-        settings = {"remote.origin.url": project.repo}
-        if project.is_local or project.repo.startswith("file:"):
+        settings = {"remote.origin.url": origin}
+        if local_folder(origin):
             settings["protocol.file.allow"] = "always"
         git = replace(self._private, settings=settings)
         try:

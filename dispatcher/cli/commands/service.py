@@ -63,7 +63,8 @@ def install(
         say(f"Wrote {file}")
     for unseen in unit.hidden_by_private_tmp:
         tell(f"warning: a system unit has its own /tmp, and will not find {unseen}. Move it")
-    if over_ssh := [name for name, project in settings.projects.items() if is_over_ssh(project.repo)]:
+    projects = settings.projects.items()
+    if over_ssh := [name for name, each in projects if is_over_ssh(each.repo) or is_over_ssh(each.base_repo)]:
         tell(
             f"note: git reaches {join_names(over_ssh)} over ssh, and a service cannot rely on your session's "
             f"SSH agent. Give it a key with no passphrase, or set SSH_AUTH_SOCK in {unit.env_file}"
