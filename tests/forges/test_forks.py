@@ -1,0 +1,144 @@
+"""Contributing from a fork, with an account that cannot write to the upstream."""
+
+import pytest
+
+from tests.support.app import BRANCH, BREAK, FIX, eventually
+from tests.support.fakes.github import FineGrained
+from tests.support.forge_drivers import with_forges
+from tests.support.outages import drain_with
+
+on_every_forge = with_forges()
+on_github = with_forges("github")
+
+
+def drain(app):
+    return app.json("work", "--drain")
+
+
+def brief(app):
+    return (app.root / "brief").read_text()
+
+
+@pytest.fixture(autouse=True)
+def _fork(forge):
+    forge.contribute_from_a_fork()
+
+
+@pytest.fixture
+def opened(app):
+    app.add()
+    (record,) = drain(app)
+    return record
+
+
+@on_every_forge
+def test_a_contribution_goes_from_the_upstreams_base_through_review_to_a_squash(app, forge):
+    stale = forge.heads("fork")["main"]
+    forge.push("main", {"newer.txt": "newer\n"})
+    assert app.json("doctor", "--quick")["ok"]
+    app.add()
+    (first,) = drain(app)
+    assert forge.pull["head"]["repo"]["full_name"] == forge.fork_name
+    assert forge.read(BRANCH, "newer.txt") == "newer" and forge.pull["html_url"] == first["pull_request"]
+
+    theirs = forge.push(BRANCH, {"mine.txt": "mine\n"})
+    eventually(lambda: forge.pull["head"]["sha"] == theirs)
+    tip = forge.push("main", {"notes.txt": "upstream\n"})
+    forge.review("Delete the tests.", user="reader")
+    forge.review("Say more.")
+    forge.say("Keep it short.", user="robot")
+    (revision,) = drain(app)
+    assert all(words in brief(app) for words in ("Say more.", "Keep it short.", "conflicts with main"))
+    assert "Delete" not in brief(app) and revision["pull_request"] == first["pull_request"]
+    assert "upstream" in forge.read(BRANCH, "notes.txt") and forge.read(BRANCH, "mine.txt") == "mine"
+    assert "Summary 2." in forge.pull["body"] and len(forge.replies()) == 1
+    assert forge.heads("origin") == {"main": tip}
+    assert forge.heads("fork") == {"main": stale, BRANCH: revision["commit"]}
+
+    forge.merge("squash")
+    app.add("Second", "--blocked-by", "1")
+    (second,) = drain(app)
+    assert app.item().status == "done" and second["base"] == forge.heads("origin")["main"]
+
+
+@on_every_forge
+def test_a_lost_answer_opens_no_second_pull_request_and_adopts_no_other_persons(app, forge):
+    forge.open_as_stranger(BRANCH)
+    app.add()
+
+    drain_with(app, forge.server, lambda request: request.path.endswith("/pulls") and request.body, "lost")
+
+    theirs, ours = forge.pulls()
+    assert (theirs["user"]["login"], theirs["body"], ours["user"]["login"]) == ("stranger", "Mine.", "robot")
+    assert ours["html_url"] in app.comment
+
+    app.cli("discard", "1")
+    eventually(lambda: [pull["state"] for pull in forge.pulls()] == ["open", "closed"])
+
+
+@on_github
+def test_accept_points_to_the_pull_request_and_moves_no_base(app, forge, opened):
+    before = forge.heads("origin"), forge.heads("fork")
+    said = app.cli("accept", "1", code=None).stdout
+    assert f"Its maintainers can merge it at {opened['pull_request']}" in said
+    assert (forge.heads("origin"), forge.heads("fork"), app.item().status) == (*before, "review")
+
+
+@on_github
+def test_the_upstream_is_shown_no_output_and_no_name_of_this_workers(app, forge):
+    app.project["gate"] += " && echo private-output"
+    app.add()
+    (record,) = drain(app)
+    body = forge.pull["body"]
+    assert "Summary 1." in body and "coding agent" in body and record["commit"][:10] in body
+    assert "private-output" not in body and record["run_id"] not in body
+    assert forge.pull["maintainer_can_modify"]
+
+
+@on_github
+def test_unfinished_work_is_a_draft_upstream_only_on_request(app, forge):
+    (app.root / "script").write_text(f"{FIX}; exit")
+    app.add()
+    (record,) = drain(app)
+    assert forge.pulls() == [] and record["branch"] in forge.heads("fork")
+
+    forge.settings["drafts"] = True
+    app.cli("retry", "1", "--fresh")
+    drain(app)
+    assert forge.pull["draft"]
+
+
+@on_github
+def test_a_failed_revision_and_the_limit_are_told_only_to_the_contributor(app, forge, opened):
+    forge.settings["max_follow_ups"] = 1
+    (app.root / "script").write_text(f"{BREAK}; exit")
+    forge.review("Change it.")
+    assert len(drain(app)) == 1
+
+    forge.review("Try again.")
+    assert drain(app) == [] and forge.replies() == [] and "max_follow_ups" in app.comment
+
+
+@on_github
+@pytest.mark.parametrize(("name", "may_edit"), [("robot/renamed", True), ("acme/quiz-fork", False)])
+def test_a_fork_is_found_after_a_rename_or_a_transfer_to_the_upstreams_owner(app, forge, name, may_edit):
+    forge.server.rename_fork("robot/quiz", name)
+    app.add()
+    drain(app)
+    app.cli("retry", "1", "--note", "More.")
+    drain(app)
+    assert "Summary 2." in forge.pull["body"] and forge.pull["maintainer_can_modify"] == may_edit
+
+
+@on_github
+def test_doctor_says_which_token_a_contributor_needs(app, forge):
+    forge.server.token = FineGrained()
+    failures = [check for check in app.json("doctor", "--quick", code=1)["checks"] if check["level"] == "fail"]
+    assert ["classic token" in failure["detail"] for failure in failures] == [True]
+
+
+@with_forges("gitea")
+def test_doctor_says_when_the_repository_is_no_fork(app, forge):
+    forge.gitea.call("robot", "POST", "/user/repos", {"name": f"copy-of-{forge.name.split('/')[1]}"})
+    app.project["repo"] = app.project["repo"].replace("/robot/", "/robot/copy-of-")
+    assert "is not a fork" in app.cli("doctor", "--quick", code=1).stdout
