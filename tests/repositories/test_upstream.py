@@ -61,8 +61,8 @@ def test_a_clone_can_be_the_fork_and_its_own_commits_are_left_out(app):
     assert git(clone, "rev-parse", "main", BRANCH).split() == [own, record["commit"]]
 
 
+@needs("git-lfs")
 def test_large_files_that_only_the_upstream_has_are_fetched(app):
-    needs("git-lfs")
     app.git("lfs", "install", "--local")
     commit(app.repo, {".gitattributes": "*.bin filter=lfs -text\n", "data.bin": "content\n"})
     (record,) = app.night(f"grep -x content data.bin && {DONE}")

@@ -54,6 +54,15 @@ def test_init_asks_at_a_terminal(app, clone, answer, repo):
     assert clone / written(clone)["repo"] == app.root / repo
 
 
+def test_init_takes_a_remote_called_upstream_as_the_forks_upstream(app, clone):
+    app.git("branch", "--move", "trunk")
+    git(clone, "remote", "add", "--fetch", "upstream", app.repo)
+    said = app.cli("init", "--repo", "origin", "--no-trial", cwd=clone).stdout
+    project = written(clone)
+    assert (project["repo"], project["upstream"]) == (str(app.root / "origin.git"), str(app.repo))
+    assert project["base"] == "trunk" and f"Runs start from trunk at {app.repo}" in said
+
+
 def test_init_writes_no_login_and_says_where_to_copy_from(app, clone):
     git(clone, "remote", "set-url", "origin", "https://me:hunter22@forge.example/acme/widgets.git")
     config = Path.home() / "dispatcher.toml"
