@@ -45,9 +45,10 @@ class Review:
 @dataclass(frozen=True)
 class ForgeAccess:
     url: str  # the API's root
-    repo: str  # as "owner/name"
+    repo: str  # where pull requests are opened, as "owner/name"
     token_env: str
     setting: str  # where `token_env` is set, for messages
+    fork: str | None = None  # where their branches are, if that is not `repo`
 
 
 class Forge(ABC):
@@ -58,6 +59,7 @@ class Forge(ABC):
 
     default_url: ClassVar[str | None] = None
     default_token_env: ClassVar[str]
+    opens_from_forks: ClassVar[bool] = False  # whether `find` and `open` go by `ForgeAccess.fork`
     # Regular expressions for the path of a pull request template, in any letter case. The first found counts.
     template_places: ClassVar[Sequence[str]] = tuple(
         rf"{folder}pull_request_template{rest}"

@@ -18,6 +18,10 @@ class GitHubForge(RestForge):
     default_token_env = "GITHUB_TOKEN"
     client_type = Repository
     write_interval = 1  # as GitHub asks
+    advice_for_forks = (
+        " If the upstream belongs neither to you nor to an organisation of yours, no permission helps a "
+        "fine-grained token. Use a classic token with the scope public_repo."
+    )
     reviews_type = GitHubReviews
     checks_type = GitHubChecks
 
@@ -37,6 +41,15 @@ class GitHubForge(RestForge):
             yield from check.reads(
                 "see other apps' check runs", f"/commits/{branch}/check-runs", is_fatal=False
             )
+
+    def _head_in_fork(self, branch: str) -> dict[str, object]:
+        """`head_repo` tells a fork from an upstream with the same owner.
+
+        Maintainers may push to the branch by default, but GitHub lets only a fork's own user allow that.
+        """
+        fork = self._head_repo
+        is_own = self._repo.is_own_account(fork.owner)
+        return super()._head_in_fork(branch) | {"head_repo": fork.name, "maintainer_can_modify": is_own}
 
     def _can_never_open(self, error: HttpStatusError) -> bool:
         """For example, the plan has no drafts, or the branch is not there."""

@@ -28,24 +28,30 @@ _CLOSED_SEARCHED = 50
 class RestForge(Forge):
     """A subclass supplies the words and the calls in which the two APIs differ."""
 
+    opens_from_forks = True
     client_type: ClassVar[type[Repository]]
     write_interval: ClassVar[float]
+    advice_for_forks: ClassVar[str] = ""  # added when the upstream refuses the token
     reviews_type: ClassVar[type[Reviews]]
     checks_type: ClassVar[type[Checks]]
 
     def __init__(self, access: ForgeAccess) -> None:
         super().__init__(access)
-        self._repo = self.client_type(
-            access.url, access.repo, access.token_env, access.setting, self.write_interval
-        )
+        self._repo = self._client(access.repo)
+        self._head_repo = self._client(access.fork) if access.fork else self._repo  # it has the branches
 
     def check_access(self) -> None:
         self._repo.read("")
+        if self.access.fork and not self._head_repo.read("").get("fork"):
+            raise Impossible(f"{self.access.fork} is not a fork. Set repo to your fork of {self.access.repo}")
 
     def access_problems(self, *, follow: bool) -> Iterator[AccessProblem]:
         check = TokenCheck(self._repo)
         yield from check.name(self.access.repo)
-        yield from check.writes("open pull requests", "/pulls")
+        if self.access.fork:
+            yield from TokenCheck(self._head_repo).name(self.access.fork)
+        for problem in check.writes("open pull requests", "/pulls"):
+            yield replace(problem, text=problem.text + self.advice_for_forks) if self.access.fork else problem
         with reading(self.access):
             yield from self._own_access_problems(check, self._repo.read(""), follow=follow)
         if follow:
@@ -58,7 +64,7 @@ class RestForge(Forge):
 
     def find(self, branch: str, head: str) -> PullRequest | None:
         """Check each pull request's own branch and repository, since Gitea ignores the filter `head`."""
-        query = {"head": f"{self._repo.refresh_name().partition('/')[0]}:{branch}"}
+        query = {"head": f"{self._head_repo.refresh_name().partition('/')[0]}:{branch}"}
         with reading(self.access):
             for record in self._repo.each("/pulls", state="open", **query):
                 if self._is_from(record, branch):
@@ -81,7 +87,8 @@ class RestForge(Forge):
         raise Impossible(f"{url} is not a pull request of {self.access.repo}")
 
     def open(self, branch: str, base: str, title: str, body: str, *, draft: bool) -> PullRequest:
-        fields = {"title": title, "head": branch, "base": base, "body": _fit(body), "draft": draft}
+        head = self._head_in_fork(branch) if self.access.fork else {"head": branch}
+        fields = {"title": title, "base": base, "body": _fit(body), "draft": draft, **head}
         try:
             with reading(self.access):
                 return _pull_request(self._repo.write("POST", "/pulls", fields))
@@ -121,6 +128,7 @@ class RestForge(Forge):
 
     def close(self) -> None:
         self._repo.http.close()
+        self._head_repo.http.close()
 
     @abstractmethod
     def _own_access_problems(
@@ -131,10 +139,18 @@ class RestForge(Forge):
     @abstractmethod
     def _can_never_open(self, error: HttpStatusError) -> bool: ...
 
+    def _client(self, name: str) -> Repository:
+        access = self.access
+        return self.client_type(access.url, name, access.token_env, access.setting, self.write_interval)
+
+    def _head_in_fork(self, branch: str) -> dict[str, object]:
+        """Return the fields that name a branch of the fork as a new pull request's head."""
+        return {"head": f"{self._head_repo.owner}:{branch}"}
+
     def _is_from(self, record: Any, branch: str) -> bool:
         head = record["head"]
         repository = (head.get("repo") or {}).get("full_name", "")
-        return bool(head["ref"] == branch and repository.lower() == self._repo.name.lower())
+        return bool(head["ref"] == branch and repository.lower() == self._head_repo.name.lower())
 
 
 @contextlib.contextmanager

@@ -170,7 +170,8 @@ class Doctor:
         branch, base = mirror.base()
         mirror.large_files.fetch(base, self._stop)
         self._context.executor.check_copies(mirror, base)
-        yield CheckResult(f"fetch {name}", "ok", f"{branch} at {base[:10]}")
+        source = f", from {project.upstream}" if project.upstream else ""
+        yield CheckResult(f"fetch {name}", "ok", f"{branch} at {base[:10]}{source}")
         if (upstream := Upstream.of(mirror, branch)) and (lag := upstream.lag(self._stop)):
             yield CheckResult(f"base {name}", "warn", lag)
         if pins := unmatched_pins(project.pins, freeze_criterion(mirror, base, Task(title=""))):

@@ -183,10 +183,14 @@ class _Follower:
         assert settings
         if self._item.status is not Status.READY and _follow_ups(self._decisions) >= settings.max_follow_ups:
             text = (
-                f"This needs another revision, but it has had the {settings.max_follow_ups} that "
+                f"The pull request needs another revision, but it has had the {settings.max_follow_ups} that "
                 "max_follow_ups allows. `dispatcher retry` starts one, and allows as many again."
             )
-            self._forge.comment(pull, Comment(text, f"limit-{self._runs[-1].plan.run_id}"))
+            comment = Comment(text, f"limit-{self._runs[-1].plan.run_id}")
+            if self._mirror.project.upstream:  # nobody there can run that command
+                self._context.tracker.comment(self._item.id, comment)
+            else:
+                self._forge.comment(pull, comment)
             return
         redact = Redactor.of(self._mirror.project)
         feedback = [each for event in events for each in event.feedback]

@@ -11,12 +11,10 @@ from dispatcher.context import Context
 from dispatcher.domain.effect import Intent, OpenPullRequest, PostComment, Push, Release, ReplyOnPullRequest
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Item, Status
-from dispatcher.domain.lesson import suggestions_in
 from dispatcher.domain.outcome import (
     Blocked,
     Cause,
     Done,
-    Failed,
     Infra,
     Outcome,
     branch_name,
@@ -29,7 +27,6 @@ from dispatcher.errors import UsageError
 from dispatcher.lanes import Lanes
 from dispatcher.ledger import Ledger
 from dispatcher.messages.commit_messages import commit_message
-from dispatcher.messages.transcript import Event
 from dispatcher.repository import history
 from dispatcher.repository.git import GitError
 from dispatcher.repository.mirror import Mirror
@@ -81,28 +78,23 @@ def finalize_run(
     if plan.is_clarifying:
         intents = _clarify_intents(plan, outcome, commit)
     else:
-        is_withdrawn = bool(item and item.was_withdrawn)
-        proposes = not is_withdrawn and _gets_pull_request(mirror.project, plan, status)
-        intents = _work_intents(plan, outcome, commit, status, proposes=proposes)
-
-    label = outcome.mode if isinstance(outcome, Failed) else outcome.disposition
-    ending = f"{'answered' if progress.is_answer else label}: {outcome.summary}"
-    recorder.event(Event("end", ending))  # first, or `logs --follow` would stop short of it
-    for text in suggestions_in(outcome.summary) if isinstance(outcome, Done) else ():
-        ledger.lessons.suggest(plan.project, text, plan.item_id)
+        project = mirror.project
+        has_forge = project.pull_requests and not (item and item.was_withdrawn)
+        intents = _work_intents(plan, outcome, commit, status, project if has_forge else None)
     ledger.runs.end(recorder.run, replace(report, progress=progress), commit, diffstat, next_lane, intents)
     logger.info("{}", one_line(ending))
 
 
 def _work_intents(
-    plan: RunPlan, outcome: Outcome, commit: str | None, status: Status, *, proposes: bool
+    plan: RunPlan, outcome: Outcome, commit: str | None, status: Status, on_forge: Project | None
 ) -> list[Intent]:
+    """`on_forge` is the project, if the run is to be reported in a pull request."""
     intents: list[Intent] = []
     if commit:
         intents.append(Push(commit, _branch_for(plan, outcome, commit)))
-        if proposes:
+        if on_forge and _gets_pull_request(on_forge, plan, status):
             intents.append(OpenPullRequest(draft=status is Status.WAITING))
-    has_threads = pull_requests and any(each.thread for each in plan.feedback)
+    has_threads = on_forge and any(each.thread for each in plan.feedback)
     if (plan.is_follow_up or has_threads) and status is not Status.READY:
         intents.append(ReplyOnPullRequest())
     return [*intents, PostComment(), Release(status)]
@@ -203,10 +195,8 @@ def _gets_pull_request(project: Project, plan: RunPlan, status: Status) -> bool:
     A draft is for work that waits for a person, and not for work that another run will take over.
     A revision that fails gets none, because its item has a pull request already.
     """
-    if not project.pull_requests or plan.item_id == plan.mission:
-        return False
     wants_draft = project.opens_drafts and status is Status.WAITING and not (plan.revision or plan.summaries)
-    return status is Status.REVIEW or wants_draft
+    return plan.item_id != plan.mission and (status is Status.REVIEW or wants_draft)
 
 
 def _reusable_commit(

@@ -51,9 +51,11 @@ def publish_pull_request(context: Context, record: RunRecord, *, draft: bool) ->
     plan = record.plan
     assert record.branch and record.ending and record.ending.commit
     forge = _allowed_forge(context, record)
-    closing = None if draft else context.tracker.closing_words(plan.item_id)
-    settings = context.project_of(record).pull_requests
-    parts = _description(record, closing, is_followed=bool(settings and settings.follow and not draft))
+    project = context.project_of(record)
+    # An upstream is not told of issues in another repository, whose very name may be private.
+    may_close = not project.upstream or _has_the_items(context, forge)
+    closing = context.tracker.closing_words(plan.item_id) if may_close and not draft else None
+    parts = _description(record, project, closing, draft=draft)
     template, evidence = (public_text(context.config, text) for text in parts)
     runs = context.ledger.runs.history(plan.item_id)
     is_latest = runs[-1].plan.run_id == plan.run_id  # a late delivery must not undo a later run's
@@ -80,13 +82,17 @@ def reply_on_pull_request(context: Context, record: RunRecord) -> None:
     """Say on the item's pull request what came of the revision that it started.
 
     Each review thread gets a reply of its own. What a thread cannot be told goes into the one comment.
+    An upstream hears of no failure or question: those are the contributor's, and are on the item.
     """
+    is_upstream = bool(context.project_of(record).upstream)
+    if is_upstream and not (record.is_done or record.progress.is_answer):
+        return
     forge = _allowed_forge(context, record)
     *_, url = pull_request_urls(context.ledger.runs.history(record.plan.item_id))
     pull = forge.get(url)
 
     def comment(template: str, **values: object) -> Comment:
-        text = render(template, record=record, **values)
+        text = render(template, record=record, is_upstream=is_upstream, **values)
         return Comment(public_text(context.config, text), record.plan.run_id)
 
     is_open = pull.state is PullRequestState.OPEN
@@ -97,7 +103,11 @@ def reply_on_pull_request(context: Context, record: RunRecord) -> None:
     forge.comment(pull, comment("reply", state=pull.state, unanswered=unanswered))
 
 
-def _description(record: RunRecord, closing: str | None, *, is_followed: bool) -> tuple[str, str]:
+def _has_the_items(context: Context, forge: Forge) -> bool:
+    return str(context.config.tracker_options.get("repo")).lower() == forge.access.repo.lower()
+
+
+def _description(record: RunRecord, project: Project, closing: str | None, *, draft: bool) -> tuple[str, str]:
     """Return the repository's template, filled in, and then the worker's own account of the run."""
     assert record.ending
     template = record.plan.pull_request_template
@@ -107,9 +117,9 @@ def _description(record: RunRecord, closing: str | None, *, is_followed: bool) -
         first = without_suggestions(summaries[0])
         answers = with_summary(template, answers, first)
         summaries = summaries[1:] if first in answers.values() else summaries
-    evidence = render(
-        "pull_request", record=record, summaries=summaries, closing=closing, is_followed=is_followed
-    )
+    is_followed = bool(project.pull_requests and project.pull_requests.follow and not draft)
+    name = "pull_request_upstream" if project.upstream else "pull_request"
+    evidence = render(name, record=record, summaries=summaries, closing=closing, is_followed=is_followed)
     return filled(template, answers), evidence
 
 

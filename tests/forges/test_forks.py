@@ -56,7 +56,7 @@ def test_a_contribution_goes_from_the_upstreams_base_through_review_to_a_squash(
     assert forge.heads("fork") == {"main": stale, BRANCH: revision["commit"]}
 
     forge.merge("squash")
-    app.add("Second", "--blocked-by", "1")
+    app.add("Second", after=["1"])
     (second,) = drain(app)
     assert app.item().status == "done" and second["base"] == forge.heads("origin")["main"]
 
@@ -79,7 +79,7 @@ def test_a_lost_answer_opens_no_second_pull_request_and_adopts_no_other_persons(
 @on_github
 def test_accept_points_to_the_pull_request_and_moves_no_base(app, forge, opened):
     before = forge.heads("origin"), forge.heads("fork")
-    said = app.cli("accept", "1", code=None).stdout
+    said = app.cli("accept", "1", exits=(0, 20)).stdout
     assert f"Its maintainers can merge it at {opened['pull_request']}" in said
     assert (forge.heads("origin"), forge.heads("fork"), app.item().status) == (*before, "review")
 
@@ -122,7 +122,7 @@ def test_a_failed_revision_and_the_limit_are_told_only_to_the_contributor(app, f
 @on_github
 @pytest.mark.parametrize(("name", "may_edit"), [("robot/renamed", True), ("acme/quiz-fork", False)])
 def test_a_fork_is_found_after_a_rename_or_a_transfer_to_the_upstreams_owner(app, forge, name, may_edit):
-    forge.server.rename_fork("robot/quiz", name)
+    forge.server.forks[0].rename(name)
     app.add()
     drain(app)
     app.cli("retry", "1", "--note", "More.")
@@ -133,7 +133,9 @@ def test_a_fork_is_found_after_a_rename_or_a_transfer_to_the_upstreams_owner(app
 @on_github
 def test_doctor_says_which_token_a_contributor_needs(app, forge):
     forge.server.token = FineGrained()
-    failures = [check for check in app.json("doctor", "--quick", code=1)["checks"] if check["level"] == "fail"]
+    failures = [
+        check for check in app.json("doctor", "--quick", exits=1)["checks"] if check["level"] == "fail"
+    ]
     assert ["classic token" in failure["detail"] for failure in failures] == [True]
 
 
@@ -141,4 +143,4 @@ def test_doctor_says_which_token_a_contributor_needs(app, forge):
 def test_doctor_says_when_the_repository_is_no_fork(app, forge):
     forge.gitea.call("robot", "POST", "/user/repos", {"name": f"copy-of-{forge.name.split('/')[1]}"})
     app.project["repo"] = app.project["repo"].replace("/robot/", "/robot/copy-of-")
-    assert "is not a fork" in app.cli("doctor", "--quick", code=1).stdout
+    assert "is not a fork" in app.cli("doctor", "--quick", exits=1).stdout

@@ -16,7 +16,9 @@ def fork(app):
 
 
 def refs(repo):
-    return dict(line.split() for line in git(repo, "for-each-ref", "--format=%(refname) %(objectname)").split("\n"))
+    return dict(
+        line.split() for line in git(repo, "for-each-ref", "--format=%(refname) %(objectname)").split("\n")
+    )
 
 
 def test_a_run_has_the_upstreams_default_branch_and_tags_and_accept_moves_neither_base(app, fork):
@@ -33,7 +35,9 @@ def test_a_run_has_the_upstreams_default_branch_and_tags_and_accept_moves_neithe
     assert (done["base"], done["branch"]) == (tip, BRANCH) and failed["branch"].startswith("wip-2")
     assert f"Open a pull request from {BRANCH}" in refusal.stdout + refusal.stderr
     assert refs(app.repo) == upstream_before
-    assert refs(fork) == fork_before | {f"refs/heads/{run['branch']}": run["commit"] for run in (done, failed)}
+    assert refs(fork) == fork_before | {
+        f"refs/heads/{run['branch']}": run["commit"] for run in (done, failed)
+    }
 
     app.git("pull", "--quiet", "--ff-only", fork, BRANCH)
     app.cli("discard", "2")
@@ -83,6 +87,8 @@ def test_a_wrong_upstream_is_named(app, settings, words):
 
 
 def test_an_upstream_on_an_unlisted_host_is_not_asked(app):
-    app.project.update(upstream=app.model.url.replace("127.0.0.1", "localhost"), constraints={"domains": ["127.0.0.1"]})
+    app.project.update(
+        upstream=app.model.url.replace("127.0.0.1", "localhost"), constraints={"domains": ["127.0.0.1"]}
+    )
     app.add()
     assert "the upstream, localhost, is not on the list" in app.cli("run", "1", exits=(1, 2)).stderr

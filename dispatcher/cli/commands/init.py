@@ -142,9 +142,10 @@ def _ask_for_repo(detected: "DetectedConfig") -> str | None:
     origin = detected.origin
     if not (origin and _is_at_terminal()):
         return None
+    source = detected.upstream or origin
     say(
         f"This checkout has the remote {origin.name}, at {origin.url}\n"
-        f"  yes: runs start from the base on {origin.name}, and their branches are pushed there.\n"
+        f"  yes: runs start from the base on {source.name}, and their branches are pushed to {origin.name}.\n"
         "  no:  runs start from your local base, and their branches stay on this machine."
     )
     return origin.name if typer.confirm(f"Work on {origin.name}?", default=False) else None
