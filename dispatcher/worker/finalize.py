@@ -11,10 +11,12 @@ from dispatcher.context import Context
 from dispatcher.domain.effect import Intent, OpenPullRequest, PostComment, Push, Release, ReplyOnPullRequest
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Item, Status
+from dispatcher.domain.lesson import suggestions_in
 from dispatcher.domain.outcome import (
     Blocked,
     Cause,
     Done,
+    Failed,
     Infra,
     Outcome,
     branch_name,
@@ -27,6 +29,7 @@ from dispatcher.errors import UsageError
 from dispatcher.lanes import Lanes
 from dispatcher.ledger import Ledger
 from dispatcher.messages.commit_messages import commit_message
+from dispatcher.messages.transcript import Event
 from dispatcher.repository import history
 from dispatcher.repository.git import GitError
 from dispatcher.repository.mirror import Mirror
@@ -78,9 +81,14 @@ def finalize_run(
     if plan.is_clarifying:
         intents = _clarify_intents(plan, outcome, commit)
     else:
-        project = mirror.project
-        has_forge = project.pull_requests and not (item and item.was_withdrawn)
-        intents = _work_intents(plan, outcome, commit, status, project if has_forge else None)
+        has_forge = mirror.project.pull_requests and not (item and item.was_withdrawn)
+        intents = _work_intents(plan, outcome, commit, status, mirror.project if has_forge else None)
+
+    label = outcome.mode if isinstance(outcome, Failed) else outcome.disposition
+    ending = f"{'answered' if progress.is_answer else label}: {outcome.summary}"
+    recorder.event(Event("end", ending))  # first, or `logs --follow` would stop short of it
+    for text in suggestions_in(outcome.summary) if isinstance(outcome, Done) else ():
+        ledger.lessons.suggest(plan.project, text, plan.item_id)
     ledger.runs.end(recorder.run, replace(report, progress=progress), commit, diffstat, next_lane, intents)
     logger.info("{}", one_line(ending))
 
@@ -194,7 +202,10 @@ def _gets_pull_request(project: Project, plan: RunPlan, status: Status) -> bool:
 
     A draft is for work that waits for a person, and not for work that another run will take over.
     A revision that fails gets none, because its item has a pull request already.
+    An upstream is sent a mission as a whole, when that is accepted, and not each of its items too.
     """
+    if project.upstream and plan.mission:
+        return False
     wants_draft = project.opens_drafts and status is Status.WAITING and not (plan.revision or plan.summaries)
     return plan.item_id != plan.mission and (status is Status.REVIEW or wants_draft)
 

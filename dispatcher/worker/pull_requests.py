@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from dispatcher.config import Project
 from dispatcher.context import Context
+from dispatcher.domain.commit_body import commit_body
 from dispatcher.domain.commit_subject import fitted
 from dispatcher.domain.item import Comment, Status
 from dispatcher.domain.lesson import without_suggestions
@@ -58,7 +59,8 @@ def publish_pull_request(context: Context, record: RunRecord, *, draft: bool) ->
     parts = _description(record, project, closing, draft=draft)
     template, evidence = (public_text(context.config, text) for text in parts)
     runs = context.ledger.runs.history(plan.item_id)
-    is_latest = runs[-1].plan.run_id == plan.run_id  # a late delivery must not undo a later run's
+    # A late delivery must not undo a later run's. A mission may have had no run of its own.
+    is_latest = all(run.plan.run_id != plan.run_id for run in runs[:-1])
     pull = forge.find(record.branch, record.ending.commit) or _ended_meanwhile(context, forge, record, runs)
     if not pull:
         if not is_latest:
@@ -84,6 +86,7 @@ def reply_on_pull_request(context: Context, record: RunRecord) -> None:
     Each review thread gets a reply of its own. What a thread cannot be told goes into the one comment.
     An upstream hears of no failure or question: those are the contributor's, and are on the item.
     """
+    assert record.ending
     is_upstream = bool(context.project_of(record).upstream)
     if is_upstream and not (record.is_done or record.progress.is_answer):
         return
@@ -100,7 +103,10 @@ def reply_on_pull_request(context: Context, record: RunRecord) -> None:
     replies = {thread: comment("thread_reply", report=report) for thread, report in reports.items()}
     answered = forge.reply_in_threads(pull, replies) if replies else ()
     unanswered = [report for thread, report in reports.items() if thread not in answered]
-    forge.comment(pull, comment("reply", state=pull.state, unanswered=unanswered))
+    summary = record.ending.summary
+    if is_upstream and not record.plan.is_follow_up:  # it may answer the note with which a person started it
+        summary = commit_body(summary, record.plan.notes)
+    forge.comment(pull, comment("reply", state=pull.state, summary=summary, unanswered=unanswered))
 
 
 def _has_the_items(context: Context, forge: Forge) -> bool:
@@ -113,6 +119,9 @@ def _description(record: RunRecord, project: Project, closing: str | None, *, dr
     template = record.plan.pull_request_template
     summaries = record.summaries if record.is_done else (record.ending.summary,)
     answers = dict(record.wording.answers)
+    if project.upstream:  # it may read what a commit may say, and so nothing of the contributor's notes
+        summaries = tuple(filter(None, (commit_body(each, record.plan.notes) for each in summaries)))
+        answers = {heading: commit_body(text, record.plan.notes) for heading, text in answers.items()}
     if record.is_done and summaries:
         first = without_suggestions(summaries[0])
         answers = with_summary(template, answers, first)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.app import BRANCH, BREAK, FIX, eventually
-from tests.support.fakes.github import FineGrained
+from tests.support.fakes.github import FineGrained, GitHub
 from tests.support.forge_drivers import with_forges
 from tests.support.outages import drain_with
 
@@ -48,10 +48,10 @@ def test_a_contribution_goes_from_the_upstreams_base_through_review_to_a_squash(
     forge.review("Say more.")
     forge.say("Keep it short.", user="robot")
     (revision,) = drain(app)
-    assert all(words in brief(app) for words in ("Say more.", "Keep it short.", "conflicts with main"))
+    assert all(words in brief(app) for words in ("Say more.", "Keep it short.", "Conflicts to resolve"))
     assert "Delete" not in brief(app) and revision["pull_request"] == first["pull_request"]
     assert "upstream" in forge.read(BRANCH, "notes.txt") and forge.read(BRANCH, "mine.txt") == "mine"
-    assert "Summary 2." in forge.pull["body"] and len(forge.replies()) == 1
+    assert "Summary 2." in forge.pull["body"] and "Summary 2." in forge.replies()[-1]
     assert forge.heads("origin") == {"main": tip}
     assert forge.heads("fork") == {"main": stale, BRANCH: revision["commit"]}
 
@@ -79,20 +79,45 @@ def test_a_lost_answer_opens_no_second_pull_request_and_adopts_no_other_persons(
 @on_github
 def test_accept_points_to_the_pull_request_and_moves_no_base(app, forge, opened):
     before = forge.heads("origin"), forge.heads("fork")
-    said = app.cli("accept", "1", exits=(0, 20)).stdout
+    said = app.cli("accept", "1", exits=20).stderr
     assert f"Its maintainers can merge it at {opened['pull_request']}" in said
     assert (forge.heads("origin"), forge.heads("fork"), app.item().status) == (*before, "review")
 
 
 @on_github
-def test_the_upstream_is_shown_no_output_and_no_name_of_this_workers(app, forge):
+def test_the_upstream_is_shown_no_output_and_no_answer_to_the_contributor(app, forge):
     app.project["gate"] += " && echo private-output"
+    (app.root / "script").write_text(f"{FIX}; finish done 'Fixes #7.\n\nReply: private-answer'; exit")
     app.add()
     (record,) = drain(app)
     body = forge.pull["body"]
-    assert "Summary 1." in body and "coding agent" in body and record["commit"][:10] in body
-    assert "private-output" not in body and record["run_id"] not in body
+    assert "\n    Fixes #7.\n" in body and "coding agent" in body and record["commit"][:10] in body
+    assert "private-" not in body and record["run_id"] not in body
     assert forge.pull["maintainer_can_modify"]
+
+
+@on_github
+@pytest.mark.parametrize(("upstream", "closes"), [("acme/quiz", True), ("acme/other", False)])
+def test_closing_words_name_only_the_upstreams_own_issues(app, forge, upstream, closes):
+    forge.server.roles["robot"] = "write"
+    forge.server.issue("maintainer")
+    app.settings["tracker"] = {"kind": "github", "url": forge.server.url, "token_env": "LOGIN"}
+    app.settings["tracker"].update(repo="acme/quiz", settle_seconds=0)
+    with GitHub() as other:
+        other.name = upstream
+        forge.settings.update(url=other.url, repo=upstream)
+        other.forks = forge.server.forks
+        drain(app)
+    assert ("Closes acme/quiz#1." in other.pulls[0]["body"]) == closes
+
+
+@on_github
+def test_accepting_a_mission_proposes_its_branch(app, forge):
+    app.add()
+    app.cli("mission", "create", "Whole", "1")
+    drain(app)
+    said = app.cli("accept", "m1", exits=20).stderr
+    assert forge.pull["head"]["ref"] == "mission/m1-whole" and forge.pull["html_url"] in said
 
 
 @on_github

@@ -1,5 +1,8 @@
 """A project whose `repo` is a fork takes its base from the upstream, and writes only result branches."""
 
+import shutil
+import subprocess
+
 import pytest
 
 from tests.support.app import BRANCH, FIX, commit, git, needs
@@ -63,6 +66,19 @@ def test_a_clone_can_be_the_fork_and_its_own_commits_are_left_out(app):
     (record,) = app.night(f"test ! -e private.txt && {DONE}")
     app.cli("accept", "1", exits=20)
     assert git(clone, "rev-parse", "main", BRANCH).split() == [own, record["commit"]]
+
+
+def test_catching_up_takes_no_other_persons_item_for_one_of_ours(app):
+    app.add()
+    app.cli("backup", "backup")
+    trailers = "Dispatcher-Item: 1\nDispatcher-Run: 20270101-000000-abcdef"
+    app.git("commit", "--allow-empty", "--author", "Other <other@example.org>", "-m", f"Theirs\n\n{trailers}")
+    shutil.rmtree(app.state)
+    app.state.mkdir()
+    subprocess.run(["tar", "-xf", app.root / "backup", "-C", app.state], check=True)
+    app.agent(DONE)
+    app.cli("doctor", "--quick", "--accept-lost-runs")
+    assert app.item().status == "ready"
 
 
 @needs("git-lfs")

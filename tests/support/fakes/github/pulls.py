@@ -40,6 +40,9 @@ class Pulls(Issues):
         shown["html_url"] = f"{self.url}/{self.name}/pull/{pull['number']}"
         return shown | {"head": head, "base": {"ref": pull["base"]}}
 
+    def _listed_pull(self, pull):
+        return {key: value for key, value in self._shown_pull(pull).items() if key != "maintainer_can_modify"}
+
     def pull(self, number):
         return next(pull for pull in self.pulls if pull["number"] == int(number))
 
@@ -73,7 +76,7 @@ class Pulls(Issues):
 
         wanted = request.query["state"], request.query["head"]
         found = [pull for pull in self.pulls if (pull["state"], label(pull)) == wanted]
-        return self._paged(request, found, self._shown_pull)
+        return self._paged(request, found, self._listed_pull)
 
     @route("POST", f"{REPO}/pulls")
     def create_pull(self, request):
