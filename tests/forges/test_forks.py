@@ -79,7 +79,7 @@ def test_a_lost_answer_opens_no_second_pull_request_and_adopts_no_other_persons(
 @on_github
 def test_accept_points_to_the_pull_request_and_moves_no_base(app, forge, opened):
     before = forge.heads("origin"), forge.heads("fork")
-    said = app.cli("accept", "1", exits=20).stderr
+    said = app.cli("accept", "1", exits=10).stderr
     assert f"Its maintainers can merge it at {opened['pull_request']}" in said
     assert (forge.heads("origin"), forge.heads("fork"), app.item().status) == (*before, "review")
 
@@ -116,7 +116,7 @@ def test_accepting_a_mission_proposes_its_branch(app, forge):
     app.add()
     app.cli("mission", "create", "Whole", "1")
     drain(app)
-    said = app.cli("accept", "m1", exits=20).stderr
+    said = app.cli("accept", "m1", exits=10).stderr
     assert forge.pull["head"]["ref"] == "mission/m1-whole" and forge.pull["html_url"] in said
 
 

@@ -48,6 +48,7 @@ class Pulls(Issues):
 
     def add_pull(self, user, fork=None, **fields):
         number = int(self.issue(user, labels=[], pull_request={}))
+        fields["html_url"] = f"{self.url}/{self.name}/pull/{number}"
         self.pulls.append(self._written(user, **fields, fork=fork, number=number, state="open"))
         return self.pulls[-1]
 
