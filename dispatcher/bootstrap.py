@@ -17,6 +17,7 @@ from dispatcher.system.state_dir import StateDir
 from dispatcher.trackers import open_tracker
 from dispatcher.trackers.approved import ApprovedTracker
 from dispatcher.trackers.builtin import BuiltinTracker
+from dispatcher.trackers.wrapper import CheckedTracker
 
 if TYPE_CHECKING:
     from dispatcher.attempt.executor import Executor
@@ -47,7 +48,7 @@ def open_context(config: Config, *, to_catch_up: bool = False) -> Iterator[Conte
             config=config,
             state_dir=state_dir,
             ledger=ledger,
-            tracker=MissionTracker(ApprovedTracker(tracker, ledger.proposals), ledger),
+            tracker=MissionTracker(ApprovedTracker(CheckedTracker(tracker), ledger.proposals), ledger),
             lanes=Lanes(config, state_dir, ledger),
             databases=(ledger.database, *tracker_databases),
             get_executor=fleet if config.fleet else local,

@@ -51,6 +51,10 @@ ItemIds = Annotated[
         metavar="ITEM...", help="The items' ids.", parser=_utf8, callback=lambda ids: list(dict.fromkeys(ids))
     ),
 ]
+Due = Annotated[str | None, option("DATE", 'Set when it is due, as in friday, "in 2 weeks" or 2027-03-01.')]
+Defer = Annotated[
+    str | None, option("DATE", "Spend nothing on it before this date, which is written like --due.")
+]
 Note = Annotated[str | None, option("TEXT", "Add a comment to the item, which its next run is told.")]
 
 

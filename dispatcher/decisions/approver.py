@@ -104,6 +104,8 @@ class Approver:
         """
         tracker, item = self._context.tracker, self._result.item
         own = replace(self._result.own, criteria=(), files=(), gate=None, labels=(), lane=item.wanted_lane)
+        if "due" not in tracker.keeps:  # it may show one that it cannot set
+            own = replace(own, due=None)
         approval = self._approval(place, "", own, earlier_ids)
         task, after = approval.applied_to(own), approval.after or _blockers(item)
         if item_id := self._made_by_earlier_try(place, task.title):

@@ -29,7 +29,7 @@ from dispatcher.worker.apply import apply_decision, apply_pending_of_item
 from dispatcher.worker.drafts import commit_for_branch
 from dispatcher.worker.recover import recover_item
 
-OPEN_STATUSES = Status.REVIEW, Status.WAITING, Status.READY, Status.INBOX
+OPEN_STATUSES = Status.REVIEW, Status.WAITING, Status.READY, Status.INBOX, Status.SOMEDAY
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ class Status(StrEnum):
     ACTIVE = "active"
     REVIEW = "review"
     WAITING = "waiting"
+    SOMEDAY = "someday"
     DONE = "done"
     CANCELLED = "cancelled"
 
@@ -99,6 +100,8 @@ class Task:
     text: str = field(default="", compare=False)
     # What was taken from it, in order: ("description", "Story 1 ..."), ("criteria", "No gaps"), and so on.
     text_parts: tuple[tuple[str, str], ...] = field(default=(), compare=False)
+    due: float | None = None  # a date is the moment at which that day begins here
+    defer: float | None = None  # nothing is spent on it before this moment
 
     @property
     def wording(self) -> Wording:
@@ -123,6 +126,9 @@ class Task:
             for name, heading in _HEADINGS.items()
         }
         return Wording(text, {heading: entries for heading, entries in lists.items() if entries})
+
+    def is_deferred_at(self, moment: float) -> bool:
+        return self.defer is not None and moment < self.defer
 
     @property
     def wanted_lane(self) -> str | None:
@@ -151,16 +157,16 @@ class Item(Task):
     assignee: str | None = None
     blockers: tuple[Blocker, ...] = ()
     comments: tuple[Comment, ...] = ()
-    due: float | None = None
     commit_type: str | None = None  # "fix" or "feat", as in a conventional commit
     defaults: ProjectDefaults | None = None
     skip: str | None = None  # why it must not be run
     complaint: Comment | None = None  # the comment that tells its owner why it is skipped
     warnings: tuple[str, ...] = ()  # what its text asks for that a run will not enforce
     position: float = 0  # its place on the tracker's board. The lowest is first
-    is_deferred: bool = (
-        False  # it counts as `inbox` only because a person has put it off, so it is not clarified
-    )
+    # It counts as `inbox` only for want of a better status, as a template does, so it is not clarified.
+    is_deferred: bool = False
+    moved_at: float | None = None  # when it got its status, if the tracker knows
+    changed_at: float | None = None  # when anything about it last changed, if the tracker knows
 
     @property
     def task(self) -> Task:

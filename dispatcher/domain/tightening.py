@@ -24,6 +24,10 @@ def _only_adds_blockers(old: Collection[Blocker], new: Collection[Blocker]) -> b
     return {blocker.id for blocker in old} <= {blocker.id for blocker in new}
 
 
+def _defers_as_long(old: float | None, new: float | None) -> bool:
+    return (old or 0) <= (new or 0)
+
+
 def _pins_as_much(old: Sequence[str], new: Sequence[str]) -> bool:
     """The last pattern that matches decides, so an exception such as `!a.txt` lifts the pins before it."""
     if not old or not any("!" in pin for pin in new):
@@ -33,7 +37,7 @@ def _pins_as_much(old: Sequence[str], new: Sequence[str]) -> bool:
 
 # For each field, whether a change from the old value to the new one is allowed, and what is refused if not.
 RULES: dict[str, tuple[Callable[[Any, Any], bool], str]] = {
-    **dict.fromkeys(("title", "description", "text", "text_parts", "priority"), (_anything, "")),
+    **dict.fromkeys(("title", "description", "text", "text_parts", "priority", "due"), (_anything, "")),
     "criteria": (_only_adds, "remove or reword a criterion"),
     "files": (_sets_if_empty, "change the files to modify"),
     "scope_out": (_only_adds, "remove what is out of scope"),
@@ -44,6 +48,7 @@ RULES: dict[str, tuple[Callable[[Any, Any], bool], str]] = {
     "labels": (_only_adds, "remove a label"),
     "every": (operator.eq, "change a chore's schedule"),
     "closes_if_answered": (operator.ge, "let an item close with no review"),
+    "defer": (_defers_as_long, "bring a deferred item forward"),
     "blockers": (_only_adds_blockers, "remove a blocker"),
 }
 
@@ -60,8 +65,8 @@ def loosenings(before: Task, after: Task, *, awaits_decision: bool = False) -> l
         if hasattr(before, name) and not is_allowed(getattr(before, name), getattr(after, name))
     ]
     if isinstance(before, Item) and isinstance(after, Item):
-        is_set_aside = before.status is Status.CANCELLED or before.is_deferred or not awaits_decision
-        if after.status is not before.status and is_set_aside:
+        is_set_aside = before.status in (Status.CANCELLED, Status.SOMEDAY) or before.is_deferred
+        if after.status is not before.status and (is_set_aside or not awaits_decision):
             found.append(f"queue an item that they have left in the status {before.status}")
         # Such text holds a gate or a pin that is in no field, so nothing else would notice that it is gone.
         if (before.skip or before.warnings) and (after.demands, after.text) != (before.demands, before.text):

@@ -26,6 +26,8 @@ def combine(from_file: Task, from_flags: Task) -> Task:
         lane=from_flags.lane,
         labels=from_flags.labels,
         priority=from_flags.priority,
+        due=from_flags.due,
+        defer=from_flags.defer,
         every=from_flags.every,
         closes_if_answered=from_flags.closes_if_answered,
     )

@@ -5,12 +5,14 @@ import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import Annotated, Any
 
 from dispatcher.config import Config
 from dispatcher.config.settings import FrozenModel
 from dispatcher.config.validation import validated
 from dispatcher.config.values import AnyCase
+from dispatcher.domain.dates import date_text, optional_date
 from dispatcher.domain.item import Blocker, Item, Priority, Status, Task
 from dispatcher.errors import UsageError
 from dispatcher.intake.add import checked
@@ -46,6 +48,8 @@ class _FrontMatter(FrozenModel):
     priority: Annotated[Priority, AnyCase] = Priority.NORMAL
     labels: tuple[str, ...] = ()
     after: tuple[str | int, ...] = ()
+    due: str | date = ""  # TOML reads 2027-03-01 with no quotes as a date
+    defer: str | date = ""
     every: str = ""
     close_answered: bool = False
 
@@ -90,6 +94,9 @@ def changes_in(document: str, item: Item) -> Changes:
         "every": front.every or None,
         "closes_if_answered": front.close_answered,
     }
+    for name in ("due", "defer"):
+        if (text := getattr(front, name)) != getattr(_front_matter(item), name):
+            fields[name] = optional_date(str(text), name)
     return Changes(fields, [str(blocker) for blocker in front.after])
 
 
@@ -118,6 +125,8 @@ def _front_matter(item: Item) -> _FrontMatter:
         priority=item.priority,
         labels=item.labels,
         after=tuple(blocker.id for blocker in item.blockers),
+        due=date_text(item.due) if item.due else "",
+        defer=date_text(item.defer) if item.defer else "",
         every=item.every or "",
         close_answered=item.closes_if_answered,
     )

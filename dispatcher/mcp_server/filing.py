@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from dispatcher.domain.dates import optional_date
 from dispatcher.domain.feedback import parse_line_comment
 from dispatcher.domain.item import Priority, Status, Task
 from dispatcher.intake.capture import read_list
@@ -27,7 +28,14 @@ Criteria = Annotated[list[Text] | None, Field(description="Acceptance criteria, 
 After = Annotated[
     list[Id] | None, Field(description="Items that must be verified first. It starts from their work.")
 ]
+Labels = Annotated[list[Text] | None, Field(description='Labels. A context is one such as "@night".')]
 Pins = Annotated[list[Text] | None, Field(description="Patterns of paths that the work may not change.")]
+Due = Annotated[
+    Text | None, Field(description='When it is due, such as "friday", "in 2 weeks" or "2027-03-01".')
+]
+Defer = Annotated[
+    Text | None, Field(description="A date, written like `due`. Nothing runs on it before then.")
+]
 
 
 class FilingTools:
@@ -50,6 +58,9 @@ class FilingTools:
         project: str | None = None,
         lane: str | None = None,
         priority: Priority = Priority.NORMAL,
+        labels: Labels = None,
+        due: Due = None,
+        defer: Defer = None,
     ) -> str:
         """Add an item that is ready to run, and return its id.
 
@@ -65,6 +76,9 @@ class FilingTools:
             project=project,
             lane=lane,
             priority=priority,
+            labels=tuple(labels or ()),
+            due=optional_date(due, "due"),
+            defer=optional_date(defer, "defer"),
         )
         added = filing.add(self._session, task, after or ())
         note = self._worker_note() if added.status is Status.READY else _approval_note(added.id)
@@ -82,21 +96,26 @@ class FilingTools:
         project: str | None = None,
         lane: str | None = None,
         priority: Priority | None = None,
+        labels: Labels = None,
+        due: Due = None,
+        defer: Defer = None,
     ) -> str:
         """Change an item, or its proposal. Each field that you give is replaced, and "" clears one.
 
-        Unless the maintainer lets you decide, you may only tighten it: give the criteria, pins and blockers
-        that it has along with any new ones, and set a gate, a project or a lane only if it has none.
+        Unless the maintainer lets you decide, you may only tighten it: give the criteria, pins, labels and
+        blockers that it has along with any new ones, and set a gate, a project or a lane only if it has none.
         """
         given: dict[str, Any] = {"title": title, "description": description, "priority": priority}
         given |= {
             name: tuple(value)
-            for name, value in {"criteria": criteria, "pins": pins}.items()
+            for name, value in {"criteria": criteria, "pins": pins, "labels": labels}.items()
             if value is not None
         }
         fields = {name: value for name, value in given.items() if value is not None}
         optional = {"gate": gate, "project": project, "lane": lane}
         fields |= {name: value.strip() or None for name, value in optional.items() if value is not None}
+        dates = {"due": due, "defer": defer}
+        fields |= {name: optional_date(text, name) for name, text in dates.items() if text is not None}
         edited = editing.edit_fields(self._session, item, Changes(fields, after))
         note = _approval_note(edited.item.id) if edited.awaits_approval else edited.message
         return untrusted({"id": edited.item.id, "note": note})

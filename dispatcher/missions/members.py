@@ -29,7 +29,7 @@ class MemberState(StrEnum):
 # The mission's own state is what is being decided, and an item that only waits its turn is ready.
 _STATE_FOR_OBSTACLES = {
     ObstacleKind.DENIED: MemberState.DENIED,
-    ObstacleKind.BLOCKED: MemberState.WAITING,
+    ObstacleKind.DEFERRED | ObstacleKind.BLOCKED: MemberState.WAITING,
     ObstacleKind.HOLD | ObstacleKind.OF_THE_SCHEDULE | ObstacleKind.NO_RUNNER: MemberState.HELD,
 }
 

@@ -4,14 +4,15 @@ A repair is then a run like any other. It is queued, recovered and delivered by 
 user's tracker never hears of it.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from dispatcher.domain.item import Attachment, Blocker, Comment, Item, Status, Task
 from dispatcher.domain.mission import Mission, MissionState
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
-from dispatcher.trackers.contract import AccessProblem, Tracker
+from dispatcher.trackers.contract import Tracker
+from dispatcher.trackers.wrapper import TrackerWrapper
 
 
 def repairs_made(ledger: Ledger, mission: Mission, since: float = 0) -> int:
@@ -33,12 +34,11 @@ def owes_repair(ledger: Ledger, mission: Mission) -> bool:
     return mission.repair is not None and mission.repair.round > repairs_made(ledger, mission)
 
 
-class MissionTracker(Tracker[Any]):
+class MissionTracker(TrackerWrapper):
     """Adds missions to a tracker's items. Their status is derived from the ledger, and never written."""
 
     def __init__(self, tracker: Tracker[Any], ledger: Ledger) -> None:
-        super().__init__(tracker.settings, tracker.config, tracker.worker)
-        self._tracker = tracker
+        super().__init__(tracker)
         self._ledger = ledger
         self._find_mission = ledger.missions.find
 
@@ -73,12 +73,6 @@ class MissionTracker(Tracker[Any]):
         elif not comment.key:
             raise UsageError(f"{item_id} is a mission, and takes no note. Leave it on one of its items")
 
-    def add(self, task: Task, after: Sequence[str]) -> str:
-        return self._tracker.add(task, after)
-
-    def capture(self, task: Task, after: Sequence[str]) -> str:
-        return self._tracker.capture(task, after)
-
     def update(self, item_id: str, task: Task, after: Sequence[str]) -> None:
         if self._find_mission(item_id):
             raise UsageError(f"{item_id} is a mission. `dispatcher mission amend` changes it")
@@ -86,9 +80,6 @@ class MissionTracker(Tracker[Any]):
 
     def attachments(self, item: Item) -> Sequence[Attachment]:
         return () if self._find_mission(item.id) else self._tracker.attachments(item)
-
-    def access_problems(self) -> Iterable[AccessProblem]:
-        return self._tracker.access_problems()
 
     def closing_words(self, item_id: str) -> str | None:
         if not (mission := self._find_mission(item_id)):

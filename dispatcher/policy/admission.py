@@ -1,5 +1,6 @@
 """Whether an item may start. The queue, `run`, `doctor` and missions all ask `why_not_startable`."""
 
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from dispatcher.config import Config
 from dispatcher.config.window import format_time
 from dispatcher.context import Context
+from dispatcher.domain.dates import date_text
 from dispatcher.domain.decision import DecisionKind
 from dispatcher.domain.graph import cycles
 from dispatcher.domain.item import Item, Status
@@ -48,6 +50,9 @@ def why_not_startable(
     config, ledger = context.config, context.ledger
     if ObstacleKind.MISSION in kinds and (reason := _why_mission_stopped(ledger, item)):
         yield Obstacle(ObstacleKind.MISSION, reason)
+    if ObstacleKind.DEFERRED in kinds and item.defer and item.is_deferred_at(time.time()):
+        advice = f'`dispatcher edit {item.id} --defer ""` brings it back'
+        yield Obstacle(ObstacleKind.DEFERRED, f"it is deferred until {date_text(item.defer)}. {advice}")
     if ObstacleKind.BLOCKED in kinds and (reason := _why_blocked(config, ledger, item)):
         yield Obstacle(ObstacleKind.BLOCKED, reason)
     if kinds in ObstacleKind.OF_THE_ITEM:  # choosing a lane can fail, and these needed none

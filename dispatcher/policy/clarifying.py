@@ -13,7 +13,7 @@ from dispatcher.ledger import Ledger
 
 def unapproved_run(ledger: Ledger, item: Item) -> RunRecord | None:
     """Return the item's latest run, if that is a clarify run and the item has not been put to work since."""
-    if item.status not in (Status.INBOX, Status.WAITING, Status.CANCELLED):
+    if item.status not in (Status.INBOX, Status.WAITING, Status.SOMEDAY, Status.CANCELLED):
         return None
     return ledger.runs.latest(item.id) if item.id in ledger.proposals.unapproved_items() else None
 

@@ -34,6 +34,7 @@ class Phase(Enum):
     SENT_BACK = "Sent back", "It has been sent back, and is in the queue.", "run"
     APPROVED = "Approved", "It is approved, and in the queue.", "run"
     CAPTURED = "Captured", "It has been captured, and not clarified yet.", "run"
+    SOMEDAY = "Someday", "It is on the someday list, so nothing is spent on it.", None
     IN_MISSION = "In its mission", "It is decided together with its mission.", None
     ACCEPTED = "Accepted", "It has been accepted.", None
     MERGED = "Merged by hand", "It has been merged by hand.", None
@@ -66,6 +67,7 @@ _AFTER_DECISION = {
 _BY_STATUS = {
     Status.READY: Phase.READY,
     Status.INBOX: Phase.CAPTURED,
+    Status.SOMEDAY: Phase.SOMEDAY,
     Status.DONE: Phase.CLOSED,
     Status.CANCELLED: Phase.CLOSED,
 }

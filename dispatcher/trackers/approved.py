@@ -4,15 +4,16 @@ Every comment passes through it, so it also keeps this machine's paths from a tr
 """
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol
 
-from dispatcher.domain.item import Attachment, Blocker, Comment, Item, Status, Task
+from dispatcher.domain.item import Blocker, Comment, Item, Status, Task
 from dispatcher.domain.proposal import Approval, HeldByLedger
 from dispatcher.system.machine_paths import public_text
-from dispatcher.trackers.contract import AccessProblem, Tracker, UnknownItem
+from dispatcher.trackers.contract import Tracker, UnknownItem
+from dispatcher.trackers.wrapper import TrackerWrapper
 
 
 class Approvals(Protocol):
@@ -20,10 +21,9 @@ class Approvals(Protocol):
     def store_approval(self, approval: Approval) -> None: ...
 
 
-class ApprovedTracker(Tracker[Any]):
+class ApprovedTracker(TrackerWrapper):
     def __init__(self, tracker: Tracker[Any], approvals: Approvals) -> None:
-        super().__init__(tracker.settings, tracker.config, tracker.worker)
-        self._tracker = tracker
+        super().__init__(tracker)
         self._approvals = approvals
 
     def items(self, *statuses: Status) -> Sequence[Item]:
@@ -47,34 +47,10 @@ class ApprovedTracker(Tracker[Any]):
         if task.gate != item.gate:
             self._approvals.store_approval(replace(approval, gate=task.gate, at=time.time()))
 
-    def take(self, item: Item) -> bool:
-        return self._tracker.take(item)
-
-    def release(self, item_id: str, status: Status) -> None:
-        self._tracker.release(item_id, status)
-
-    def move(self, item_id: str, status: Status) -> None:
-        self._tracker.move(item_id, status)
-
     def comment(self, item_id: str, comment: Comment) -> None:
         if comment.key and not self._tracker.is_local:  # one with no key is in a person's own words
             comment = replace(comment, text=public_text(self.config, comment.text))
         self._tracker.comment(item_id, comment)
-
-    def add(self, task: Task, after: Sequence[str]) -> str:
-        return self._tracker.add(task, after)
-
-    def capture(self, task: Task, after: Sequence[str]) -> str:
-        return self._tracker.capture(task, after)
-
-    def attachments(self, item: Item) -> Sequence[Attachment]:
-        return self._tracker.attachments(item)
-
-    def access_problems(self) -> Iterable[AccessProblem]:
-        return self._tracker.access_problems()
-
-    def closing_words(self, item_id: str) -> str | None:
-        return self._tracker.closing_words(item_id)
 
     def _with_approval(self, item: Item, approval: Approval | None) -> Item:
         if not approval:

@@ -6,7 +6,7 @@ while that item is assigned to it.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
@@ -65,6 +65,8 @@ class Tracker(ABC, Generic[S]):
     supplies_projects: ClassVar[bool] = False
     # True if it is kept on this machine. Any other gets the worker's comments without the machine's paths.
     is_local: ClassVar[bool] = False
+    # Which of "someday", "due" and "defer" it can store. It is never given, or asked for, any other.
+    keeps: ClassVar[Collection[str]] = ()
 
     def __init__(self, settings: S, config: Config, worker: str) -> None:
         self.settings = settings
@@ -114,6 +116,15 @@ class Tracker(ABC, Generic[S]):
         """
         item_id = self.add(task, after)
         self.move(item_id, Status.INBOX)
+        return item_id
+
+    def add_someday(self, task: Task, after: Sequence[str]) -> str:
+        """Create an item whose status is `someday`, and return its id. Optional.
+
+        By default it is captured and then moved, so a worker could start to clarify it in between.
+        """
+        item_id = self.capture(task, after)
+        self.move(item_id, Status.SOMEDAY)
         return item_id
 
     def update(self, item_id: str, task: Task, after: Sequence[str]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
+from dispatcher.domain.dates import date_text
 from dispatcher.domain.decision import Decision
 from dispatcher.domain.effect import EffectStatus
 from dispatcher.domain.evidence import CrossCheck, Evidence, Receipt
@@ -31,7 +32,8 @@ def item_summary(item: Item) -> Json:
         "project": item.project,
         "lane": item.lane,
         "labels": item.labels,
-        "due": item.due and timestamp(item.due),
+        "due": item.due and local_timestamp(item.due),
+        "defer": item.defer and local_timestamp(item.defer),
         "every": item.every,
         "close_answered": item.closes_if_answered,
         "skipped_because": item.skip,
@@ -174,6 +176,11 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
 
+def local_timestamp(seconds: float) -> str:
+    """Return a moment with the local offset, so that it starts with the day that a person would name."""
+    return datetime.fromtimestamp(seconds).astimezone().isoformat(timespec="seconds")
+
+
 def spend(usage: Usage) -> str:
     cost = "no cost reported" if usage.cost_usd is None else f"${usage.cost_usd:,.2f}"
     return f"{usage.input_tokens + usage.output_tokens:,} tokens, {cost}"
@@ -213,6 +220,8 @@ def item_page(item: Item, records: Sequence[RunRecord]) -> Iterator[str]:
         "project": item.project,
         "lane": item.lane,
         "labels": ", ".join(item.labels),
+        "due": item.due and date_text(item.due),
+        "defer": item.defer and date_text(item.defer),
         "every": item.every
         and f"{item.every}{', and it closes if answered' if item.closes_if_answered else ''}",
         "skipped": item.skip,

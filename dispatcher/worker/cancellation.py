@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from dataclasses import dataclass, replace
 
 from dispatcher.context import Context
@@ -40,6 +41,7 @@ class CancellationWatcher:
         self._cancellation: Canceled | Infra | None = None
         self._mission: Mission | None = None
         self._missions_version = 0
+        self._is_deferred = False
         self._is_over = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
 
@@ -67,6 +69,8 @@ class CancellationWatcher:
         context = self._context
         if self.item.was_withdrawn:
             return Canceled("The item was moved, closed or reassigned.")
+        if self._is_deferred:
+            return Canceled("The item was deferred.")
         if self.item.taken.id in context.ledger.kill_switch.cancelled():
             return Canceled("The run was cancelled.")
         if context.ledger.kill_switch.paused():
@@ -108,5 +112,6 @@ class CancellationWatcher:
                 is_in_place = latest.status is Status.INBOX and (taken.is_deferred or not latest.is_deferred)
             else:
                 is_in_place = latest.held_by(self._context.ledger.worker)
+            self._is_deferred = latest.is_deferred_at(time.time())
             was_withdrawn = self.item.was_withdrawn or not is_in_place
             self.item = WatchedItem(taken, latest.demands != taken.demands, was_withdrawn)

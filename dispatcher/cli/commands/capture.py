@@ -10,8 +10,9 @@ import typer
 from typer.core import TyperCommand
 
 from dispatcher.cli.editor import EditorSession
-from dispatcher.cli.options import ConfigFile, ItemId, Json, argument, option, session_for
+from dispatcher.cli.options import ConfigFile, Defer, Due, ItemId, Json, argument, option, session_for
 from dispatcher.cli.terminal import say, say_json, tell
+from dispatcher.domain.dates import optional_date
 from dispatcher.domain.item import Priority
 from dispatcher.domain.text import one_line
 from dispatcher.errors import UsageError
@@ -101,6 +102,8 @@ def edit(
             case_sensitive=False, metavar="NAME", help="Set the priority: urgent, high, normal or low."
         ),
     ] = None,
+    due: Due = None,
+    defer: Defer = None,
     every: Annotated[str | None, option("SCHEDULE", "Set the schedule on which it recurs.")] = None,
     close_answered: Annotated[
         bool | None,
@@ -127,12 +130,14 @@ def edit(
     texts = {"title": title, "description": description}
     optional = {"project": project, "lane": lane, "gate": gate, "every": every}
     lists = {"labels": label, "criteria": criterion, "pins": pin}
+    dates = {"due": due, "defer": defer}
     others = {"priority": priority, "closes_if_answered": close_answered}
     changes = Changes(
         {
             **{name: value.strip() for name, value in texts.items() if value is not None},
             **{name: value.strip() or None for name, value in optional.items() if value is not None},
             **{name: tuple(filter(None, values)) for name, values in lists.items() if values},
+            **{name: optional_date(text, f"--{name}") for name, text in dates.items() if text is not None},
             **{name: value for name, value in others.items() if value is not None},
         },
         list(filter(None, after)) if after else None,

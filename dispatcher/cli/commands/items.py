@@ -8,6 +8,8 @@ import typer
 
 from dispatcher.cli.options import (
     ConfigFile,
+    Defer,
+    Due,
     ItemId,
     ItemIds,
     Json,
@@ -19,6 +21,7 @@ from dispatcher.cli.options import (
     session_for,
 )
 from dispatcher.cli.terminal import say, say_json, tell
+from dispatcher.domain.dates import date_text, optional_date
 from dispatcher.domain.item import Priority, Status, Task
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.intake.add import combine
@@ -66,6 +69,8 @@ def add(
             case_sensitive=False, metavar="NAME", help="Set the priority: urgent, high, normal or low."
         ),
     ] = Priority.NORMAL,
+    due: Due = None,
+    defer: Defer = None,
     every: Annotated[
         str | None,
         option("SCHEDULE", 'Make it a recurring chore: daily, weekly, "2 weeks", or a cron expression.'),
@@ -92,6 +97,8 @@ def add(
         lane=lane,
         labels=tuple(label or ()),
         priority=priority,
+        due=optional_date(due, "--due"),
+        defer=optional_date(defer, "--defer"),
         every=every,
         closes_if_answered=close_answered,
     )
@@ -101,10 +108,14 @@ def add(
     added = f"Added item {item_id}" if is_obvious else f"Added item {item_id} to project {new.project}"
     if every:
         added += f", which recurs ({every})"
+    if from_flags.due:
+        added += f", due {date_text(from_flags.due)}"
     if as_json:
         say_json({"id": item_id})
         if not (is_obvious or project):
             tell(f"{added}.")
+    elif from_flags.defer:
+        say(f"{added}. `dispatcher work` leaves it until {date_text(from_flags.defer)}.")
     elif after:
         say(f"{added}. `dispatcher work` runs it once its blockers are verified or closed.")
     else:
@@ -181,7 +192,7 @@ def move(
 ) -> None:
     """Set an item's status.
 
-    The status is inbox, ready, review, waiting, done or cancelled.
+    The status is inbox, ready, review, waiting, someday, done or cancelled.
     A run of the item stops within a poll, and its work is kept.
     """
     moved = []

@@ -48,6 +48,7 @@ class DamagedItem(Item):
 
 class BuiltinTracker(Tracker[TrackerSettings]):
     is_local = True
+    keeps = "someday", "due", "defer"
 
     def __init__(self, settings: TrackerSettings, config: Config, worker: str) -> None:
         super().__init__(settings, config, worker)
@@ -75,6 +76,9 @@ class BuiltinTracker(Tracker[TrackerSettings]):
 
     def capture(self, task: Task, after: Sequence[str]) -> str:
         return self._create(task, after, Status.INBOX)
+
+    def add_someday(self, task: Task, after: Sequence[str]) -> str:
+        return self._create(task, after, Status.SOMEDAY)
 
     def update(self, item_id: str, task: Task, after: Sequence[str]) -> None:
         with self.database.transaction():
@@ -166,13 +170,16 @@ class BuiltinTracker(Tracker[TrackerSettings]):
         query("UPDATE items SET chore_id = ? WHERE id = ?", chore_id, item_id)
 
     def _repeat_due_chores(self) -> None:
-        """Copy the last occurrence of each chore that is due and has no open one. Missed times make one."""
+        """Copy the last occurrence of each chore that is due and has no open one. Missed times make one.
+
+        Its dates are not copied, since they were that occurrence's own.
+        """
         query, now = self.database.query, time.time()
         with self.database.transaction():
             for chore_id, every, due_at in query(_DUE_CHORES, now):
                 query(
                     """INSERT INTO items (task, status, created_at, chore_id)
-                       SELECT task, 'ready', ?, chore_id FROM items
+                       SELECT json_remove(task, '$.due', '$.defer'), 'ready', ?, chore_id FROM items
                        WHERE chore_id = ? ORDER BY id DESC LIMIT 1""",
                     now,
                     chore_id,
@@ -202,5 +209,7 @@ class BuiltinTracker(Tracker[TrackerSettings]):
             status=Status(row["status"]),
             assignee=row["assignee"],
             created_at=row["created_at"],
+            moved_at=row["moved_at"],
+            changed_at=row["changed_at"],
             blockers=tuple(Blocker(str(b["id"]), b["title"], Status(b["status"])) for b in blockers),
         )
