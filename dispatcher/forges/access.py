@@ -21,7 +21,8 @@ def forge_access(config: Config, name: str, project: Project) -> tuple[type[Forg
     if settings is None:
         raise Impossible(f"{where} has been switched off")
     kind, url, token_env = forge_login(config, name, project, settings)
-    repo = settings.repo or _repo_on(kind, url, project)
+    named_in_url = _repo_on(kind, url, project)
+    repo = settings.repo or named_in_url
     if not repo:
         raise UsageError(
             f"{where}: {project.base_repo} is not a URL on {urlsplit(url).hostname}. "
@@ -35,7 +36,8 @@ def forge_access(config: Config, name: str, project: Project) -> tuple[type[Forg
         raise UsageError(f"projects.{name}.repo: {project.repo} is not on the forge. Give your fork's URL")
     if fork and fork.lower() == repo.lower():
         raise UsageError(f"{where}.repo: {repo} is the fork. Name the upstream, or leave this key out")
-    return kind, ForgeAccess(url.rstrip("/"), repo, token_env, f"{where}.token_env", fork)
+    pushed_to = None if fork else named_in_url
+    return kind, ForgeAccess(url.rstrip("/"), repo, token_env, f"{where}.token_env", fork, pushed_to)
 
 
 def forge_login(

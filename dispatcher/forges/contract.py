@@ -49,6 +49,7 @@ class ForgeAccess:
     token_env: str
     setting: str  # where `token_env` is set, for messages
     fork: str | None = None  # where their branches are, if that is not `repo`
+    pushed_to: str | None = None  # the name in the project's own URL, if that is on this forge and no fork
 
 
 class Forge(ABC):

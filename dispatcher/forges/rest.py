@@ -17,7 +17,7 @@ from dispatcher.forges.contract import Forge, ForgeAccess, PullRequest, PullRequ
 from dispatcher.forges.reviews import Reviews
 from dispatcher.trackers.contract import AccessProblem, BadAnswer
 from dispatcher.trackers.github_api import Repository
-from dispatcher.trackers.http import HttpStatusError
+from dispatcher.trackers.http import HttpStatusError, suppress_status
 from dispatcher.trackers.remote_records import marked, unmarked
 from dispatcher.trackers.token_check import TokenCheck
 
@@ -42,6 +42,7 @@ class RestForge(Forge):
 
     def check_access(self) -> None:
         self._repo.read("")
+        self._check_is_no_fork()
         if self.access.fork and not self._head_repo.read("").get("fork"):
             raise Impossible(f"{self.access.fork} is not a fork. Set repo to your fork of {self.access.repo}")
 
@@ -87,6 +88,7 @@ class RestForge(Forge):
         raise Impossible(f"{url} is not a pull request of {self.access.repo}")
 
     def open(self, branch: str, base: str, title: str, body: str, *, draft: bool) -> PullRequest:
+        self._check_is_no_fork()
         head = self._head_in_fork(branch) if self.access.fork else {"head": branch}
         fields = {"title": title, "base": base, "body": _fit(body), "draft": draft, **head}
         try:
@@ -146,6 +148,20 @@ class RestForge(Forge):
     def _head_in_fork(self, branch: str) -> dict[str, object]:
         """Return the fields that name a branch of the fork as a new pull request's head."""
         return {"head": f"{self._head_repo.owner}:{branch}"}
+
+    def _check_is_no_fork(self) -> None:
+        """Refuse a fork that is not set up as one. Its base may be stale, and its readers are strangers."""
+        name = self.access.pushed_to
+        with suppress_status(301, 403, 404):  # the token may be for the one repository alone
+            if (
+                name
+                and not self._repo.is_called(name)
+                and self._repo.http.read(f"/repos/{name}", dict)["fork"]
+            ):
+                raise Impossible(
+                    f"{name} is a fork. To open pull requests on {self.access.repo}, "
+                    "set the project's `upstream` to the URL of that repository"
+                )
 
     def _is_from(self, record: Any, branch: str) -> bool:
         head = record["head"]

@@ -27,7 +27,8 @@ def names_in(path, value):
             dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
         ):
             yield f"{path}({'' if field.kw_only else position}:{field.name})"
-        for name, member in vars(value).items():
+        own_classes = [base for base in reversed(value.__mro__) if base.__module__ == value.__module__]
+        for name, member in (each for base in own_classes for each in vars(base).items()):
             if not name.startswith("_"):
                 yield from names_in(f"{path}.{name}", member if inspect.isfunction(member) else None)
 

@@ -169,3 +169,10 @@ def test_doctor_says_when_the_repository_is_no_fork(app, forge):
     forge.gitea.call("robot", "POST", "/user/repos", {"name": f"copy-of-{forge.name.split('/')[1]}"})
     app.project["repo"] = app.project["repo"].replace("/robot/", "/robot/copy-of-")
     assert "is not a fork" in app.cli("doctor", "--quick", exits=1).stdout
+
+
+@with_forges("gitea")
+def test_a_fork_that_names_its_upstream_only_for_pull_requests_is_told_what_to_set(app, forge):
+    del app.project["upstream"]
+    app.project["pull_requests"]["repo"] = forge.name
+    assert "set the project's `upstream`" in app.cli("doctor", "--quick", exits=1).stdout
