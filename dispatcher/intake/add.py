@@ -3,14 +3,17 @@
 from dataclasses import replace
 
 from dispatcher.config import Config
-from dispatcher.domain.item import Task
+from dispatcher.domain.item import Priority, Task
 from dispatcher.errors import UsageError
 
 LONGEST_TITLE = 500
 
 
-def combine(from_file: Task, from_flags: Task) -> Task:
-    """Return a task file's task with the flags laid over it. Text, lists and gates are added to."""
+def combine(from_file: Task, from_flags: Task, priority: Priority | None) -> Task:
+    """Return a task file's task with the flags laid over it. Text, lists and gates are added to.
+
+    `priority` is apart from the other flags, because a task cannot say that it was not given.
+    """
     from dispatcher.system.shell import combine_gates  # slow to import
 
     if from_flags.gate is not None and not from_flags.gate.strip():
@@ -24,10 +27,10 @@ def combine(from_file: Task, from_flags: Task) -> Task:
         pins=(*from_file.pins, *from_flags.pins),
         project=from_flags.project,
         lane=from_flags.lane,
-        labels=from_flags.labels,
-        priority=from_flags.priority,
-        due=from_flags.due,
-        defer=from_flags.defer,
+        labels=tuple(dict.fromkeys((*from_file.labels, *from_flags.labels))),
+        priority=priority or from_file.priority,
+        due=from_flags.due or from_file.due,
+        defer=from_flags.defer or from_file.defer,
         every=from_flags.every,
         closes_if_answered=from_flags.closes_if_answered,
     )

@@ -17,7 +17,7 @@ from dispatcher.domain.item import Blocker, Item, Priority, Status, Task
 from dispatcher.errors import UsageError
 from dispatcher.intake.add import checked
 from dispatcher.policy.admission import find_cycle
-from dispatcher.task_files import LARGEST_BYTES, parse_task, write_body
+from dispatcher.task_files import LARGEST_BYTES, parse_task_text, write_body
 from dispatcher.trackers.contract import Tracker
 
 # The fields that a task file has. The others say where and when the item runs.
@@ -78,7 +78,7 @@ def changes_in(document: str, item: Item) -> Changes:
     body = parts[2] if parts else document
     fields: dict[str, Any] = {}
     if body.strip() != task_file(item.task).replace("\r\n", "\n").strip():
-        fields = text_fields(parse_task("\n" * (document.count("\n") - body.count("\n")) + body))
+        fields = text_fields(parse_task_text("\n" * (document.count("\n") - body.count("\n")) + body))
     if not parts:
         return Changes(fields)
     try:

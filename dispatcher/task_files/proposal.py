@@ -10,7 +10,7 @@ from dispatcher.domain.text import one_line
 from dispatcher.errors import UsageError
 from dispatcher.task_files.held_back import held_back_in, without_held_back
 from dispatcher.task_files.lines import Kind, read_lines
-from dispatcher.task_files.read import LARGEST_BYTES, parse_task, source_lines
+from dispatcher.task_files.read import LARGEST_BYTES, parse_task_text, source_lines
 
 MOST_ITEMS = 10
 _LONGEST_TITLE = 200
@@ -41,7 +41,7 @@ def parse_proposal(text: str) -> Proposal:
         raise UsageError(f"it has {len(headings)} items, and the most is {MOST_ITEMS}")
     starts = list(headings)
     above = without_held_back(source[: starts[0]])
-    whole = parse_task("\n".join(above)) if any(above) else None
+    whole = parse_task_text("\n".join(above)) if any(above) else None
     if whole and whole.gate:
         raise UsageError("it has a gate above its first item. Give each item a gate of its own")
     items = [
@@ -74,7 +74,7 @@ def _as_part_of(whole: Task, item: ProposedItem, *, is_last: bool) -> ProposedIt
 def _item(source: Sequence[str]) -> ProposedItem:
     held_back = held_back_in(source)
     source = without_held_back(source)
-    task = parse_task("\n".join(source))
+    task = parse_task_text("\n".join(source))
     if not 0 < len(task.title) <= _LONGEST_TITLE:
         raise UsageError(f"its first line is the title, which must have 1 to {_LONGEST_TITLE} characters")
     if task.gate:

@@ -11,7 +11,8 @@ from dispatcher.domain.item import Comment, Item, Task, description_in, entries_
 from dispatcher.domain.text import one_line, strip_controls
 from dispatcher.errors import UsageError
 from dispatcher.task_files.checks import Checks, read_checks
-from dispatcher.task_files.labels import label_in
+from dispatcher.task_files.front_matter import split_front_matter
+from dispatcher.task_files.labels import label_in, list_named
 from dispatcher.task_files.lines import Problem
 from dispatcher.task_files.parts import read_parts
 
@@ -25,7 +26,7 @@ def read_task(path: Path) -> Task:
     try:
         return parse_task(text)
     except UsageError as error:
-        raise UsageError(f"{_name(path)}: {error}") from None
+        raise type(error)(f"{_name(path)}: {error}") from None
 
 
 def read_text(path: Path) -> str:
@@ -49,7 +50,34 @@ def _name(path: Path) -> str:
 
 
 def parse_task(markdown: str) -> Task:
-    """Parse a task file, whose first line is the title. Raises `UsageError` for an unclear gate or pin."""
+    """Parse a task file that a person chose, which may have front matter.
+
+    Raises `ClosedTask` if it is done or cancelled, and `UsageError` for an unclear gate or pin.
+    """
+    split = split_front_matter(source_lines(markdown))
+    if split is None:
+        return parse_task_text(markdown)
+    front, source = split
+    first = next((line for line in source if line.strip()), "")
+    if front.title and (not first.startswith("# ") or _names_a_field(first)):
+        task = _checked_task(front.title, source)
+    elif first and not _names_a_field(first):
+        task = parse_task_text("\n".join(source))
+    else:
+        raise UsageError("it has no title. Give one in the front matter, or as a heading below it")
+    return replace(
+        task,
+        title=front.title or task.title,
+        description=f"{task.description}\n\n{front.description}".strip(),
+        criteria=(*task.criteria, *front.criteria),
+        **{
+            name: getattr(task, name) for name in ("files", "scope_out", "gate", "pins", "text", "text_parts")
+        },
+    )
+
+
+def parse_task_text(markdown: str) -> Task:
+    """Parse a title and the sections below it. Front matter is refused, so the text cannot set a label."""
     source = source_lines(markdown)
     first = next((number for number, line in enumerate(source) if line.strip()), None)
     if first is None:
@@ -57,17 +85,21 @@ def parse_task(markdown: str) -> Task:
     title = source[first].strip()
     if title in ("---", "+++"):
         raise UsageError(
-            "front matter is not read. Start with the title, and give the rest as sections or flags"
+            "this front matter is not read. Start with the title, and give the rest as sections or flags"
         )
     if _is_declaration(title):
         raise UsageError(f"line {first + 1} is the title, but reads as a gate or pins. Put a title above it")
     is_underlined = re.fullmatch(r"=+|-+", "".join(source[first + 1 : first + 2]).rstrip())
     body = first + (2 if is_underlined else 1)
     source[:body] = [""] * body  # blanked and not removed, so that errors have the file's line numbers
+    return _checked_task(re.sub(r"^#+(\s+|$)|\s#+$", "", title).strip(), source)
+
+
+def _checked_task(title: str, source: Sequence[str]) -> Task:
     checks = read_checks(source, only_marked_gates=False)
     if problems := checks.unused_commands + checks.doubts:
         raise UsageError(_explained(min(problems, key=lambda problem: problem.line.start), source))
-    return _task(re.sub(r"^#+(\s+|$)|\s#+$", "", title).strip(), source, checks)
+    return _task(title, source, checks)
 
 
 def read_body(markdown: str) -> Task:
@@ -120,6 +152,12 @@ def source_lines(markdown: str) -> list[str]:
     text = re.sub(r"\r\n?", "\n", markdown.removeprefix("\ufeff"))
     lines = textwrap.dedent(strip_controls(text)).split("\n")
     return [line.replace("\xa0", " ") if line.startswith(("#", "-\xa0", "*\xa0")) else line for line in lines]
+
+
+def _names_a_field(line: str) -> bool:
+    """Return whether the line starts a section of a task, and so cannot be its title."""
+    name = line.strip("# ")
+    return bool(list_named(name) or name.lower() == "description" or _is_declaration(f"#{line}"))
 
 
 def _is_declaration(title: str) -> bool:

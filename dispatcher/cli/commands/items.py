@@ -64,11 +64,13 @@ def add(
         list[str] | None, option("GLOB", "Forbid changes to the matching paths. Can be repeated.")
     ] = None,
     priority: Annotated[
-        Priority,
+        Priority | None,
         typer.Option(
-            case_sensitive=False, metavar="NAME", help="Set the priority: urgent, high, normal or low."
+            case_sensitive=False,
+            metavar="NAME",
+            help="Set the priority: urgent, high, normal or low. By default it is the file's, or normal.",
         ),
-    ] = Priority.NORMAL,
+    ] = None,
     due: Due = None,
     defer: Defer = None,
     every: Annotated[
@@ -96,26 +98,26 @@ def add(
         project=project,
         lane=lane,
         labels=tuple(label or ()),
-        priority=priority,
         due=optional_date(due, "--due"),
         defer=optional_date(defer, "--defer"),
         every=every,
         closes_if_answered=close_answered,
     )
     with session_for(config) as session:
-        new = filing.add(session, combine(_read_task(file), from_flags), after or ())
+        task = combine(_read_task(file), from_flags, priority)
+        new = filing.add(session, task, after or ())
     item_id, is_obvious = new.id, new.is_project_obvious
     added = f"Added item {item_id}" if is_obvious else f"Added item {item_id} to project {new.project}"
     if every:
         added += f", which recurs ({every})"
-    if from_flags.due:
-        added += f", due {date_text(from_flags.due)}"
+    if task.due:
+        added += f", due {date_text(task.due)}"
     if as_json:
         say_json({"id": item_id})
         if not (is_obvious or project):
             tell(f"{added}.")
-    elif from_flags.defer:
-        say(f"{added}. `dispatcher work` leaves it until {date_text(from_flags.defer)}.")
+    elif task.defer:
+        say(f"{added}. `dispatcher work` leaves it until {date_text(task.defer)}.")
     elif after:
         say(f"{added}. `dispatcher work` runs it once its blockers are verified or closed.")
     else:
