@@ -70,9 +70,7 @@ class _Fields:
             value = self._parsed(name)
             entries = value if isinstance(value, list) else [value]
             if not all(isinstance(entry, str) for entry in entries):
-                raise UsageError(
-                    f"{name} in the front matter must be text or a list. Put text in quotes"
-                )
+                raise UsageError(f"{name} in the front matter must be text or a list. Put text in quotes")
             found += [entry.strip() for entry in entries if entry.strip() not in ("", "null", "~")]
         return found
 
@@ -83,9 +81,7 @@ class _Fields:
         try:
             return yaml.load(text, yaml.BaseLoader)["value"]
         except (yaml.YAMLError, RecursionError):
-            raise UsageError(
-                f"{name} in the front matter is not valid YAML. Put text in quotes"
-            ) from None
+            raise UsageError(f"{name} in the front matter is not valid YAML. Put text in quotes") from None
 
 
 def _task(fields: _Fields) -> Task:

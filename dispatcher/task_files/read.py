@@ -70,9 +70,10 @@ def parse_task(markdown: str) -> Task:
         title=front.title or task.title,
         description=f"{task.description}\n\n{front.description}".strip(),
         criteria=(*task.criteria, *front.criteria),
-        **{
-            name: getattr(task, name) for name in ("files", "scope_out", "gate", "pins", "text", "text_parts")
-        },
+        labels=front.labels,
+        priority=front.priority,
+        due=front.due,
+        defer=front.defer,
     )
 
 

@@ -59,8 +59,8 @@ def test_a_backlog_task_gives_its_fields_without_markers_or_numbers(text):
         ),
         ("---\ntitle: Fix\npinned: true\n---\n# Gate\n`make`", Task(title="Fix", gate="make")),
         (
-            "---\ntitle: Fix\nacceptance_criteria:\n  - One, two\n---",
-            Task(title="Fix", criteria=("One, two",)),
+            "---\ntitle: Fix\nacceptance_criteria:\n  - A, b\n---",
+            Task(title="Fix", criteria=("A, b",)),
         ),
     ],
 )
