@@ -15,6 +15,7 @@ from dispatcher.forges.job_log import failing_steps
 from dispatcher.trackers.http import HttpStatusError, suppress_status
 
 _FAILED = "failure", "timed_out", "startup_failure"
+_OVER_TIME_LIMIT = "has exceeded the maximum execution time"
 _LISTINGS = {
     "statuses": "commit statuses",
     "workflow_runs": "the runs and logs of GitHub Actions",
@@ -25,7 +26,10 @@ _LISTINGS = {
 class GitHubChecks(Checks):
     def failed(self) -> list[Feedback]:
         statuses = self._listing(f"/commits/{self._commit}/status", "statuses")
-        check_runs = self._listing(f"/commits/{self._commit}/check-runs", "check_runs")
+        check_runs = [
+            each | {"conclusion": "timed_out"} if self._has_timed_out(each) else each
+            for each in self._listing(f"/commits/{self._commit}/check-runs", "check_runs")
+        ]
         runs = []
         with suppress_status(404):  # a GitHub Enterprise Server may have Actions switched off
             runs = self._listing("/actions/runs", "workflow_runs", head_sha=self._commit)
@@ -59,7 +63,8 @@ class GitHubChecks(Checks):
     def _failed_in(self, run: Any, check_runs: Iterable[Any]) -> Iterator[Feedback]:
         """Yield a run's failed jobs, and the failed check runs that its steps made, as a test reporter does.
 
-        A job with `continue-on-error` fails in a run that succeeds, and does not count.
+        A job with `continue-on-error` fails in a run that succeeds, and does not count. In a cancelled
+        run nothing counts, unless it is a job's time limit that cancelled it.
         """
         own = {each["id"]: each for each in check_runs if _suite(each) == run.get("check_suite_id")}
         has_failed = run["conclusion"] in _FAILED
@@ -67,11 +72,16 @@ class GitHubChecks(Checks):
             return
         workflow = PurePosixPath(run["path"].partition("@")[0]).name
         jobs = list(self._repo.each(f"/actions/runs/{run['id']}/jobs", "jobs"))
+        timed_out = [job for job in jobs if own.get(job["id"], job)["conclusion"] == "timed_out"]
+        if run["conclusion"] == "cancelled":
+            if not timed_out:
+                return
+            has_failed = True
         if has_failed and not jobs:
             text = f"No job of {run['path']} could start. The workflow's file may be invalid."
             yield failed_check(workflow, text, run["html_url"])
         for job in jobs:
-            if has_failed and job["conclusion"] in _FAILED:
+            if has_failed and (job["conclusion"] in _FAILED or job in timed_out):
                 steps = (f'The step "{step["name"]}" failed.' for step in _failed_steps(job))
                 output = self._output(own[job["id"]]) if job["id"] in own else ()
                 name = f"{workflow} / {job['name']}"
@@ -86,25 +96,30 @@ class GitHubChecks(Checks):
                 yield failed_check(name, *self._output(each), each["html_url"])
 
     def _output(self, check_run: Any) -> Iterator[str | None]:
-        output = check_run["output"]
-        yield from (output.get(key) for key in ("title", "summary", "text"))
-        if output.get("annotations_count"):
+        yield from (check_run["output"].get(key) for key in ("title", "summary", "text"))
+        yield from self._errors(check_run)
+
+    def _errors(self, check_run: Any) -> Iterator[str]:
+        if check_run["output"].get("annotations_count"):
             for note in self._repo.each(f"/check-runs/{check_run['id']}/annotations"):
                 if note["annotation_level"] == "failure":
                     yield f"{note['path']}:{note['start_line']}: {note['message']}"
 
+    def _has_timed_out(self, check_run: Any) -> bool:
+        """GitHub cancels a job at its `timeout-minutes`, and only an annotation says that this was why."""
+        is_cancelled = check_run["conclusion"] == "cancelled"
+        return is_cancelled and any(_OVER_TIME_LIMIT in error for error in self._errors(check_run))
+
 
 def _finished_latest(runs: Iterable[Any]) -> list[Any]:
-    """Return the latest run of each workflow for each event, if it has finished and was not cancelled.
+    """Return the latest run of each workflow for each event, if it has finished.
 
     Events are kept apart, since `pull_request` tests the merge with the base, and `push` the branch alone.
     A run that was skipped, as for a label that the workflow ignores, supersedes nothing.
     """
     ordered = sorted((run for run in runs if run["conclusion"] != "skipped"), key=_recency)
     latest = {(run["workflow_id"], run["event"]): run for run in ordered}
-    return [
-        run for run in latest.values() if run["status"] == "completed" and run["conclusion"] != "cancelled"
-    ]
+    return [run for run in latest.values() if run["status"] == "completed"]
 
 
 def _recency(run: Any) -> tuple[bool, str, int]:
@@ -113,7 +128,8 @@ def _recency(run: Any) -> tuple[bool, str, int]:
 
 
 def _failed_steps(job: Any) -> list[Any]:
-    return [step for step in job.get("steps") or () if step["conclusion"] in _FAILED]
+    """A failed job's cancelled step is the one that was running at the job's time limit."""
+    return [step for step in job.get("steps") or () if step["conclusion"] in (*_FAILED, "cancelled")]
 
 
 def _suite(check_run: Any) -> int:

@@ -14,7 +14,7 @@ from dispatcher.domain.text import clip, strip_controls
 from dispatcher.errors import Impossible
 from dispatcher.forges.checks import Checks
 from dispatcher.forges.contract import Forge, ForgeAccess, PullRequest, PullRequestState, Review
-from dispatcher.forges.reviews import Reviews
+from dispatcher.forges.reviews import Reviews, author_of
 from dispatcher.trackers.contract import AccessProblem, BadAnswer
 from dispatcher.trackers.github_api import Repository
 from dispatcher.trackers.http import HttpStatusError, suppress_status
@@ -108,7 +108,7 @@ class RestForge(Forge):
     def comment(self, pull: PullRequest, comment: Comment) -> None:
         path = f"/issues/{_number(pull.url)}/comments"
         with reading(self.access):  # anyone can type a marker, so it counts only in the worker's own comments
-            own = (record for record in self._repo.each(path) if self._repo.is_own_account(_login(record)))
+            own = (record for record in self._repo.each(path) if self._repo.is_own_account(author_of(record)))
             if all(unmarked(record["body"] or "").key != comment.key for record in own):
                 self._repo.write("POST", path, {"body": marked(comment)})
 
@@ -187,7 +187,7 @@ def _pull_request(record: Any) -> PullRequest:
         record["html_url"],
         state,
         record["head"]["sha"],
-        _login(record),
+        author_of(record),
         bool(record.get("draft")),
         record.get("body") or "",
     )
@@ -207,10 +207,6 @@ def _address(url: str) -> _Address:
 
 def _number(url: str) -> str:
     return _address(url).number
-
-
-def _login(record: Any) -> str:
-    return str((record.get("user") or {}).get("login", ""))  # a deleted account has none
 
 
 def _fit(body: str) -> str:

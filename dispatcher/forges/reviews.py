@@ -86,17 +86,17 @@ class Reviews(ABC):
 
     def _came_with(self, review: Any, comment: Any, earlier: Sequence[Any]) -> bool:
         """Return whether a comment was submitted with the review under which it is listed."""
-        return _login(comment) == _login(review)
+        return author_of(comment) == author_of(review)
 
     def _can_write(self, login: str) -> bool:
         return self._repo.can_write(login)
 
     def _is_by_writer(self, review: Any) -> bool:
-        return self._can_write(_login(review))
+        return self._can_write(author_of(review))
 
     def _is_writers_comment(self, comment: Any, review: Any) -> bool:
-        author = _login(comment)
-        return self._is_by_writer(review) if author == _login(review) else self._can_write(author)
+        author = author_of(comment)
+        return self._is_by_writer(review) if author == author_of(review) else self._can_write(author)
 
     @cached_property
     def _submitted(self) -> dict[int, Any]:
@@ -133,23 +133,23 @@ class Reviews(ABC):
 
     def _is_withdrawn(self, review: Any, later_reviews: Sequence[Any]) -> bool:
         """Gitea also dismisses a request when its author makes another, which withdraws nothing."""
-        later = [other for other in later_reviews if _login(other) == _login(review)]
+        later = [other for other in later_reviews if author_of(other) == author_of(review)]
         is_repeated = any(o["state"] == self.requests_changes and not o.get("dismissed") for o in later)
         is_approved = any(other["state"] == "APPROVED" for other in later)
         return is_approved or bool(review.get("dismissed") and not is_repeated)
 
     def _conversation(self) -> Iterator[Review]:
         for record in self._repo.each(f"/issues/{self._number}/comments"):
-            if _is_from_a_person(record) and self._can_write(_login(record)):
+            if _is_from_a_person(record) and self._can_write(author_of(record)):
                 yield Review(f"comment-{record['id']}", [_said(record)], asks_for_changes=False)
 
     def _in_thread(self, thread: _Thread, comment: Any, earlier: Sequence[Any]) -> Feedback:
         context = tuple(self._as_seen_by(comment, each) for each in earlier)
-        return replace(thread.place, text=comment["body"], source=_login(comment), earlier=context)
+        return replace(thread.place, text=comment["body"], source=author_of(comment), earlier=context)
 
     def _as_seen_by(self, reply: Any, comment: Any) -> EarlierComment:
         """Return a comment that a writer has replied to. Of an outsider's, keep only what the writer saw."""
-        author = _login(comment)
+        author = author_of(comment)
         if self._key_of_own(comment):
             return EarlierComment(Role.WORKER, author, unmarked(comment["body"]).text)
         if self._can_write(author):
@@ -162,7 +162,7 @@ class Reviews(ABC):
 
     def _key_of_own(self, comment: Any) -> str | None:
         """Anyone can type a marker, so it counts only in a comment from the worker's account."""
-        return unmarked(comment["body"]).key if self._repo.is_own_account(_login(comment)) else None
+        return unmarked(comment["body"]).key if self._repo.is_own_account(author_of(comment)) else None
 
 
 class GitHubReviews(Reviews):
@@ -239,7 +239,7 @@ def _is_from_a_person(comment: Any) -> bool:
 
 
 def _said(record: Any) -> Feedback:
-    return Feedback(FeedbackKind.COMMENT, record["body"], _login(record))
+    return Feedback(FeedbackKind.COMMENT, record["body"], author_of(record))
 
 
 def _on_file(comment: Any, commit: str | None) -> Feedback:
@@ -255,5 +255,5 @@ def _hunk(comment: Any, lines: int) -> str:
     return strip_controls("\n".join((comment.get("diff_hunk") or "").splitlines()[-lines:]))
 
 
-def _login(record: Any) -> str:
+def author_of(record: Any) -> str:
     return str((record.get("user") or {}).get("login", ""))  # a deleted account has none

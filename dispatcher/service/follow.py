@@ -167,8 +167,11 @@ class _Follower:
         return replace(comment, commit=commit, excerpt=excerpt or comment.excerpt)
 
     def _failed_checks(self, pull: PullRequest) -> Iterator[_Event]:
+        """The first release stored a check without its workflow or app: `test` for `ci.yml / test`."""
         for check in self._forge.failed_checks(pull.head):
-            yield _Event(f"{pull.head} check {strip_controls(check.source)}", [check])
+            name = strip_controls(check.source)
+            if f"{pull.head} check {name.split(' / ', 1)[-1]}" not in self._seen:
+                yield _Event(f"{pull.head} check {name}", [check])
 
     def _conflicts(self, pull: PullRequest) -> Iterator[_Event]:
         base = self._runs[-1].plan.base_branch

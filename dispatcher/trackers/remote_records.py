@@ -18,13 +18,13 @@ Moment = Annotated[
 ]
 
 _COMMENT_CHARACTERS = 60_000  # GitHub refuses more than 65,536
-_MARKER = re.compile(r"\s*<!-- dispatcher:([\w-]+) -->\s*\Z")
+_MARKER = re.compile(r"\s*^<!-- dispatcher:([\w-]+) -->\s*\Z", re.MULTILINE)
 
 
 def marked(comment: Comment) -> str:
     """Return the comment's text with a hidden marker of its key, by which it is found again.
 
-    The marker comes last, so that one in quoted text cannot be taken for it.
+    The marker is the whole last line, so that one in quoted text cannot be taken for it.
     """
     text = clip(strip_controls(comment.text), _COMMENT_CHARACTERS)
     return f"{text}\n\n<!-- dispatcher:{comment.key} -->" if comment.key else text

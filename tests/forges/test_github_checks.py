@@ -35,6 +35,12 @@ STEPS = [
     for name, conclusion, start, end in [("Types", "success", 0, 5), ("Tests", "failure", 5, 9)]
 ]
 JOB = {"steps": STEPS, "log": LOG}
+TIMED_OUT = {
+    "conclusion": "cancelled",
+    "notes": [("failure", "The job has exceeded the maximum execution time of 20m0s")],
+    "steps": [STEPS[0], STEPS[1] | {"conclusion": "cancelled"}],
+    "log": LOG.replace(b"Process completed with exit code 1.", b"The operation was canceled."),
+}
 every_token = pytest.mark.parametrize("token", [Classic, FineGrained, Installation])
 
 
@@ -132,6 +138,41 @@ def test_neither_a_skipped_run_nor_one_for_another_event_hides_a_failure(github,
 def test_a_job_counts_only_if_its_run_has_failed(github, client, jobs, conclusion, expected):
     github.run_workflow(HEAD, jobs, conclusion)
     assert failed(client) == expected
+
+
+@pytest.mark.parametrize(
+    ("conclusion", "expected"),
+    [("cancelled", ["ci.yml / slow"]), ("failure", ["ci.yml / slow"]), ("success", []), (None, [])],
+)
+def test_a_job_that_is_cancelled_at_its_time_limit_has_failed(github, client, conclusion, expected):
+    stopped = {"conclusion": "cancelled", "notes": [("failure", "The operation was canceled.")]}
+    run = github.run_workflow(HEAD, {"slow": TIMED_OUT, "stopped": stopped}, conclusion)
+    assert failed(client) == expected
+
+    github.attempt(run, {"slow": stopped, "all green": "failure"}, "cancelled")
+    assert failed(client) == []
+
+
+def test_a_job_that_timed_out_has_its_limit_and_the_end_of_the_step_that_hung(github, client):
+    github.run_workflow(HEAD, {"slow": TIMED_OUT}, "cancelled")
+
+    (check,) = with_logs(client)
+
+    assert 'The step "Tests" failed.' in check.text and "execution time of 20m0s" in check.text
+    assert "test_paths" in check.excerpt and "mypy" not in check.excerpt
+
+
+@with_forges("github")
+def test_a_failure_that_an_earlier_release_acted_on_starts_no_second_revision(app, forge):
+    """That release stored a job under its bare name, as this one still does with a commit status."""
+    app.add()
+    (record,) = app.json("work", "--drain")
+    (app.root / "script").write_text("finish answered 'It is flaky.'; exit")
+    forge.set_status(record["commit"], "unit / test", "failure")
+    assert len(app.json("work", "--drain")) == 1
+
+    forge.server.run_workflow(record["commit"], {"unit / test": "failure"})
+    assert app.json("work", "--drain") == []
 
 
 def test_the_latest_check_run_of_each_app_counts_with_its_output(github, client):

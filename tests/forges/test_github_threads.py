@@ -74,6 +74,13 @@ def test_a_reply_has_the_commit_of_its_thread_and_of_an_outsider_only_what_its_w
     ]
 
 
+def test_a_request_that_ends_by_quoting_the_worker_is_not_taken_for_the_workers(forge, adapter):
+    text = "/revise No.\r\n\r\n> Revised.\r\n>\r\n> <!-- dispatcher:run -->\r\n"
+    forge.say(text)
+    forge.say("Revised.\r\n\r\n<!-- dispatcher:run -->", "robot")
+    assert [each.text for each in adapter.read()] == [text]
+
+
 def test_a_draft_of_the_tokens_account_is_not_read(forge, adapter):
     first = comment(forge, "Why?")
     forge.server.reply("1", first, "robot", "/revise", state="PENDING")
