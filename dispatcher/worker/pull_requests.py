@@ -1,16 +1,18 @@
 """An item's one pull request: opening it, keeping its text current, and replying on it."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from dispatcher.config import Project
 from dispatcher.context import Context
 from dispatcher.domain.commit_body import commit_body
 from dispatcher.domain.commit_subject import fitted
+from dispatcher.domain.feedback import numbered_comments
 from dispatcher.domain.item import Comment, Status
 from dispatcher.domain.lesson import without_suggestions
 from dispatcher.domain.pull_request_template import filled, with_summary
 from dispatcher.domain.record import RunRecord
+from dispatcher.domain.replies import replies_to
 from dispatcher.errors import Impossible
 from dispatcher.forges.access import forge_access
 from dispatcher.forges.contract import Forge, PullRequest, PullRequestState
@@ -103,14 +105,31 @@ def reply_on_pull_request(context: Context, record: RunRecord) -> None:
     replies = {thread: comment("thread_reply", report=report) for thread, report in reports.items()}
     answered = forge.reply_in_threads(pull, replies) if replies else ()
     unanswered = [report for thread, report in reports.items() if thread not in answered]
-    summary = record.ending.summary
-    if is_upstream and not record.plan.is_follow_up:  # it may answer the note with which a person started it
-        summary = commit_body(summary, record.plan.notes)
+    summary = _summary_for_upstream(record, answered) if is_upstream else record.ending.summary
     forge.comment(pull, comment("reply", state=pull.state, summary=summary, unanswered=unanswered))
 
 
+def _summary_for_upstream(record: RunRecord, answered_threads: Collection[str]) -> str:
+    """Return what a commit may say, and the answers to comments from the forge that no thread has had.
+
+    Any other reply is to the contributor, whose own comments have no `source`.
+    """
+    assert record.ending
+    summary = without_suggestions(record.ending.summary)
+    answers = (
+        f"To {comment.source}{comment.place and f' on {comment.place}'}: {answer}"
+        for number, comment in numbered_comments(record.plan.feedback)
+        if comment.source and comment.thread not in answered_threads
+        for answer in replies_to(number, summary)
+    )
+    return "\n\n".join(filter(None, (commit_body(summary, record.plan.notes), *dict.fromkeys(answers))))
+
+
 def _has_the_items(context: Context, forge: Forge) -> bool:
-    return str(context.config.tracker_options.get("repo")).lower() == forge.access.repo.lower()
+    """Return whether the tracker is the issues of the forge's repository, and not of a namesake elsewhere."""
+    tracker = context.config.tracker_options
+    its = f"{str(tracker.get('url', forge.default_url)).rstrip('/')}/{tracker.get('repo')}"
+    return its.lower() == f"{forge.access.url}/{forge.access.repo}".lower()
 
 
 def _description(record: RunRecord, project: Project, closing: str | None, *, draft: bool) -> tuple[str, str]:

@@ -97,18 +97,33 @@ def test_the_upstream_is_shown_no_output_and_no_answer_to_the_contributor(app, f
 
 
 @on_github
-@pytest.mark.parametrize(("upstream", "closes"), [("acme/quiz", True), ("acme/other", False)])
-def test_closing_words_name_only_the_upstreams_own_issues(app, forge, upstream, closes):
-    forge.server.roles["robot"] = "write"
-    forge.server.issue("maintainer")
-    app.settings["tracker"] = {"kind": "github", "url": forge.server.url, "token_env": "LOGIN"}
-    app.settings["tracker"].update(repo="acme/quiz", settle_seconds=0)
-    with GitHub() as other:
-        other.name = upstream
-        forge.settings.update(url=other.url, repo=upstream)
-        other.forks = forge.server.forks
+def test_a_revision_that_a_maintainer_starts_answers_them_and_not_the_contributors_note(app, forge, opened):
+    app.cli("retry", "1", "--note", "Our client needs it.", "--comment", "notes.txt:1:Is it billable?")
+    forge.review("Why this way?")
+    (app.root / "script").write_text("exit")
+    drain(app)
+    summary = "Edit.\n\nReply: private-note\n\nReply 1: private-comment\n\nReply 2: It is shorter."
+    (app.root / "script").write_text(f"{FIX}; finish done '{summary}'; exit")
+    forge.say("/revise")
+
+    drain(app)
+
+    (reply,) = forge.replies()
+    assert "Edit." in reply and "To maintainer: It is shorter." in reply
+    assert "private-" not in reply + forge.pull["body"]
+
+
+@on_github
+@pytest.mark.parametrize("is_upstreams", [True, False], ids=["the upstream", "a namesake on another server"])
+def test_closing_words_name_only_the_upstreams_own_issues(app, forge, is_upstreams):
+    with GitHub() as namesake:
+        tracker = forge.server if is_upstreams else namesake
+        tracker.roles["robot"] = "write"
+        tracker.issue("maintainer")
+        app.settings["tracker"] = {"kind": "github", "url": tracker.url, "token_env": "LOGIN"}
+        app.settings["tracker"].update(repo="acme/quiz", settle_seconds=0)
         drain(app)
-    assert ("Closes acme/quiz#1." in other.pulls[0]["body"]) == closes
+    assert ("Closes acme/quiz#1." in forge.pull["body"]) == is_upstreams
 
 
 @on_github
