@@ -32,6 +32,7 @@ from dispatcher.cli.commands import (
     run,
     service,
     status,
+    weekly,
 )
 from dispatcher.cli.log_setup import log_to_stderr
 from dispatcher.cli.options import ConfigFile
@@ -42,7 +43,7 @@ from engines.contract import Interrupted
 
 _SECTIONS = {
     "Getting started": ("demo", "init", "find-setup", "doctor"),
-    "Items": ("capture", "clarify", "add", "edit", "list", "show", "move", "mission", "mcp"),
+    "Items": ("capture", "clarify", "add", "edit", "list", "show", "move", "weekly", "mission", "mcp"),
     "Running": ("run", "work", "logs", "status", "pause", "resume", "cancel"),
     "Deciding on results": (
         "review",
@@ -89,6 +90,7 @@ app.command()(capture.edit)
 app.command("list")(items.list_items)
 app.command()(items.show)
 app.command()(items.move)
+app.command()(weekly.weekly)
 app.add_typer(mission.app, name="mission")
 app.command()(mcp.mcp)
 app.command()(run.run)

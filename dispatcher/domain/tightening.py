@@ -51,6 +51,11 @@ RULES: dict[str, tuple[Callable[[Any, Any], bool], str]] = {
     "defer": (_defers_as_long, "bring a deferred item forward"),
     "blockers": (_only_adds_blockers, "remove a blocker"),
 }
+# Not from the inbox to `waiting`: `retry` could then queue an item that a person has not made ready.
+_PUT_OFF_FROM = {
+    Status.WAITING: (Status.READY, Status.ACTIVE),
+    Status.SOMEDAY: (Status.INBOX, Status.READY, Status.ACTIVE, Status.WAITING, Status.SOMEDAY),
+}
 
 
 def loosenings(before: Task, after: Task, *, awaits_decision: bool = False) -> list[str]:
@@ -72,3 +77,12 @@ def loosenings(before: Task, after: Task, *, awaits_decision: bool = False) -> l
         if (before.skip or before.warnings) and (after.demands, after.text) != (before.demands, before.text):
             found.append("change the text of an item that is skipped, or has a warning")
     return found
+
+
+def loosenings_of_move(item: Item, status: Status) -> list[str]:
+    """Return what is refused of a move, if anything. Only one that puts an open item off is allowed."""
+    if status in (Status.DONE, Status.CANCELLED):
+        return ["close an item"]
+    if item.status in _PUT_OFF_FROM.get(status, ()):
+        return []
+    return [f"move an item from {item.status} to {status}"]

@@ -13,6 +13,7 @@ from dispatcher.ledger.kill_switch import KillSwitch
 from dispatcher.ledger.last_shown import LastShown
 from dispatcher.ledger.lessons import Lessons
 from dispatcher.ledger.missions import Missions
+from dispatcher.ledger.moves import KeptItems, Moves
 from dispatcher.ledger.notices import Notices
 from dispatcher.ledger.notifications import SentNotifications
 from dispatcher.ledger.outbox import Outbox
@@ -40,6 +41,8 @@ class Ledger:
         self.notices = Notices(self.database)
         self.proposals = Proposals(self.database)
         self.last_shown = LastShown(self.database)
+        self.moves = Moves(self.database)
+        self.kept_items = KeptItems(self.database)
         self.lessons = Lessons(self.database)
         self.agent_requests = AgentRequests(self.database)
         self.missions = Missions(self.database, self.receipts)

@@ -19,6 +19,9 @@ class AgentRequests(Store):
     def ask_to_clarify(self, item_id: str) -> None:
         self._database.query("REPLACE INTO clarify_requests VALUES (?)", item_id)
 
+    def withdraw_clarify(self, item_id: str) -> None:
+        self._database.query("DELETE FROM clarify_requests WHERE item_id = ?", item_id)
+
     def to_clarify(self) -> set[str]:
         """Return the items that were asked for, and have had no run yet."""
         sql = "SELECT item_id FROM clarify_requests WHERE item_id NOT IN (SELECT item_id FROM runs)"

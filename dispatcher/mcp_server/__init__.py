@@ -54,6 +54,7 @@ def serve(session: Session, *, allow_decisions: bool) -> None:
         server,
         ToolAnnotations(read_only_hint=True),
         reading.list_,
+        reading.weekly,
         reading.show,
         reading.status,
         reading.review,
@@ -67,7 +68,7 @@ def serve(session: Session, *, allow_decisions: bool) -> None:
         filing.clarify,
         filing.retry,
     )
-    _offer(server, ToolAnnotations(destructive_hint=True), filing.edit)  # it replaces what was there
+    _offer(server, ToolAnnotations(destructive_hint=True), filing.edit, filing.move)  # they overwrite
     with ExitStack() as stack:
         if allow_decisions:
             deciding = DecidingTools(session, stack.enter_context(DecisionQueue(session)))

@@ -11,7 +11,7 @@ from dispatcher.intake.capture import read_list
 from dispatcher.intake.edit import Changes
 from dispatcher.mcp_server.arguments import Id, Text
 from dispatcher.mcp_server.replies import bounded, untrusted
-from dispatcher.operations import editing, filing, retrying
+from dispatcher.operations import editing, filing, items, retrying
 from dispatcher.operations.clarifying import ask_to_clarify
 from dispatcher.operations.session import Session
 from dispatcher.operations.status import is_worker_up
@@ -119,6 +119,20 @@ class FilingTools:
         edited = editing.edit_fields(self._session, item, Changes(fields, after))
         note = _approval_note(edited.item.id) if edited.awaits_approval else edited.message
         return untrusted({"id": edited.item.id, "note": note})
+
+    def move(
+        self,
+        item: Id,
+        status: Status,
+        note: Annotated[Text | None, Field(description="Why, or what the item waits for.")] = None,
+    ) -> str:
+        """Set an item's status. A run of it stops, and its work is kept.
+
+        Unless the maintainer lets you decide, you may only put an item off: to `someday`, or to `waiting`
+        if it is ready.
+        """
+        before = items.move(self._session, item, status, note)
+        return untrusted({"id": before.id, "was": before.status, "status": status})
 
     def clarify(self, item: Id, note: Text | None = None) -> str:
         """Queue an inbox item to be turned into a proposal, with a test that fails now. This does not wait.

@@ -1,19 +1,24 @@
 """The tools that change nothing. Each docstring is what the agent is told."""
 
+import time
 from typing import Annotated
 
 from pydantic import Field
 
 from dispatcher.domain.item import Status
-from dispatcher.mcp_server.arguments import Id
+from dispatcher.domain.listing import CLOSED
+from dispatcher.domain.weekly import DONE_DAYS
+from dispatcher.mcp_server.arguments import Id, Text
 from dispatcher.mcp_server.replies import untrusted
 from dispatcher.messages.transcript import Transcript
-from dispatcher.operations import items, reviewing
+from dispatcher.operations import items, listing, reviewing, weekly
 from dispatcher.operations import status as status_operations
 from dispatcher.operations.session import Session
 from dispatcher.views import results as result_views
 from dispatcher.views import runs as run_views
+from dispatcher.views.lists import listed_json
 from dispatcher.views.status import status_json
+from dispatcher.views.weekly import weekly_json
 
 Offset = Annotated[int, Field(ge=0, description="How many to skip.")]
 _PAGE_ITEMS = 100
@@ -25,14 +30,28 @@ class ReadingTools:
     def __init__(self, session: Session) -> None:
         self._session = session
 
-    def list_(self, status: Status | None = None, project: str | None = None, offset: Offset = 0) -> str:
+    def list_(
+        self,
+        status: Status | None = None,
+        project: str | None = None,
+        labels: Annotated[list[Text] | None, Field(description="Labels that an item must all have.")] = None,
+        text: Annotated[Text, Field(description="Words that an item's text must all have.")] = "",
+        offset: Offset = 0,
+    ) -> str:
         """List items, 100 at a time. Without `status`, closed ones are left out."""
-        statuses = (
-            [status] if status else [each for each in Status if each not in (Status.DONE, Status.CANCELLED)]
-        )
-        listed = items.list_items(self._session, statuses, project or None).items
+        statuses = [status] if status else [each for each in Status if each not in CLOSED]
+        listed = listing.list_items(self._session, statuses, project or None, labels or (), text).items
         page = listed[offset : offset + _PAGE_ITEMS]
-        return untrusted({"total": len(listed), "items": list(map(run_views.item_summary, page))})
+        return untrusted({"total": len(listed), "items": [listed_json(each, time.time()) for each in page]})
+
+    def weekly(
+        self, project: str | None = None, days: Annotated[int, Field(ge=1, le=3650)] = DONE_DAYS
+    ) -> str:
+        """Show the weekly review: the inbox, what waits, is stale, due, someday or deferred, and the cost.
+
+        `done` has what was done in the last `days`. Use `move`, `edit` and `clarify` to act on an item.
+        """
+        return untrusted(weekly_json(weekly.weekly(self._session, project or None, days)))
 
     def show(self, item: Id) -> str:
         """Show an item with its text, comments, runs and decisions."""

@@ -7,7 +7,7 @@ from dispatcher.context import Context
 from dispatcher.domain.item import Blocker, Item, Status, Task
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.proposal import Proposal
-from dispatcher.domain.tightening import loosenings
+from dispatcher.domain.tightening import loosenings, loosenings_of_move
 from dispatcher.errors import UsageError
 from dispatcher.intake.add import checked
 from dispatcher.intake.edit import TEXT_FIELDS, Changes
@@ -33,6 +33,14 @@ def check_edit(context: Context, item: Item, changes: Changes) -> None:
         ids = (each if each in known else context.tracker.get(each).id for each in changes.after)
         after = replace(after, blockers=tuple(Blocker(each, "", Status.READY) for each in ids))
     _refuse(loosenings(_resolved(context, before), _resolved(context, after)))
+    if after.defer != before.defer:
+        _check_has_no_result(context, item)
+
+
+def check_move(context: Context, item: Item, status: Status) -> None:
+    """Raise `UsageError` unless the move only puts the item off."""
+    _refuse(loosenings_of_move(item, status))
+    _check_has_no_result(context, item)
 
 
 def check_proposal(before: Proposal, after: Proposal) -> None:
@@ -48,16 +56,26 @@ def check_proposal(before: Proposal, after: Proposal) -> None:
 def check_retry(context: Context, item: Item, lane: str | None) -> None:
     """Raise `UsageError` unless the item may be sent back, and to that lane."""
     ledger = context.ledger
-    latest = ledger.runs.latest(item.id)
-    has_result = bool(latest and latest.ending and latest.ending.disposition is not Disposition.CANCELED)
     is_clarifying = unapproved_run(ledger, item) is not None
-    is_listed = is_clarifying or item.status in (Status.REVIEW, Status.WAITING)
-    awaits_decision = (has_result and is_listed) or item.id in ledger.agent_requests.gates()
+    awaits_decision = _has_result(context, item) or item.id in ledger.agent_requests.gates()
     before = replace(item, lane=ledger.decisions.next_run(item.id).lane or item.lane)
     after = replace(before, lane=lane or before.lane, status=Status.INBOX if is_clarifying else Status.READY)
     _refuse(
         loosenings(_resolved(context, before), _resolved(context, after), awaits_decision=awaits_decision)
     )
+
+
+def _has_result(context: Context, item: Item) -> bool:
+    latest = context.ledger.runs.latest(item.id)
+    has_ended = bool(latest and latest.ending and latest.ending.disposition is not Disposition.CANCELED)
+    is_clarifying = unapproved_run(context.ledger, item) is not None
+    return has_ended and (is_clarifying or item.status in (Status.REVIEW, Status.WAITING))
+
+
+def _check_has_no_result(context: Context, item: Item) -> None:
+    """A result that is put off no longer counts towards `max_unreviewed`, so that would lift a cap."""
+    if _has_result(context, item):
+        _refuse(["put off a result that awaits their decision"])
 
 
 def _resolved(context: Context, item: Item) -> Item:

@@ -4,13 +4,17 @@ from dispatcher.domain.item import Comment, Status
 from dispatcher.errors import UsageError
 from dispatcher.operations.retrying import retry
 from dispatcher.operations.session import Session
+from dispatcher.policy.admission import why_not_startable
 from dispatcher.policy.clarifying import unapproved_run
+from dispatcher.policy.obstacle import ObstacleKind
 
 
 def ask_to_clarify(session: Session, item_id: str, note: str | None) -> str:
     """Queue a captured item, or one that has been clarified before. Return its full id."""
     with session.open() as context:
         item = context.tracker.get(item_id)
+        if deferral := next(why_not_startable(context, item, ObstacleKind.DEFERRED), None):
+            raise UsageError(f"item {item.id} cannot be clarified: {deferral.reason}")
         if unapproved_run(context.ledger, item):
             retry(session, item.id, note=note)
         elif item.status is Status.INBOX and not (item.every or context.ledger.runs.latest(item.id)):

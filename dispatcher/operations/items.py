@@ -1,30 +1,25 @@
-"""`list`, `show`, `move` and `logs`."""
+"""`show`, `move` and `logs`."""
 
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from loguru import logger
 
 from dispatcher.context import Context
 from dispatcher.domain.decision import Decision
-from dispatcher.domain.item import Comment, Item, Status
+from dispatcher.domain.item import Comment, Item, Status, Task
+from dispatcher.domain.listing import Move
 from dispatcher.domain.record import RunRecord
 from dispatcher.errors import UsageError
-from dispatcher.intake.projects import project_named, project_of
 from dispatcher.messages.transcript import Event, Transcript
+from dispatcher.operations import agent_limits
 from dispatcher.operations.session import Session
-from dispatcher.trackers.builtin import DamagedItem
 from dispatcher.trackers.contract import TrackerError, UnknownItem
+from dispatcher.trackers.wrapper import check_kept
 
 _FOLLOW_SECONDS = 0.2
-
-
-@dataclass(frozen=True)
-class Listing:
-    items: Sequence[Item]  # each with the project that it would run in
-    damage: str | None  # what is wrong, if the stored form of an item cannot be read
 
 
 @dataclass(frozen=True)
@@ -34,15 +29,6 @@ class ItemHistory:
     runs: Sequence[RunRecord]
     decisions: Sequence[Decision]
     unapproved_gate: str | None
-
-
-def list_items(session: Session, statuses: Sequence[Status], project: str | None) -> Listing:
-    with session.open() as context:
-        wanted = None if project is None else project_named(context.config, context.tracker, project)
-        listed = context.tracker.items(*statuses)
-    items = (replace(item, project=project_of(context.config, item)) for item in listed)
-    damage = next((item.skip for item in listed if isinstance(item, DamagedItem)), None)
-    return Listing([item for item in items if wanted in (None, item.project)], damage)
 
 
 def show(session: Session, item_id: str) -> ItemHistory:
@@ -69,9 +55,14 @@ def move(session: Session, item_id: str, status: Status, note: str | None) -> It
         raise UsageError(f"only a run makes an item active: `dispatcher run {item_id}`")
     with session.open() as context:
         item = context.tracker.get(item_id)
+        if not session.may_decide:
+            agent_limits.check_move(context, item, status)
+        check_kept(context.tracker, Task(title=""), status)  # before the note is left
         if note:
             context.tracker.comment(item.id, Comment(note))
         context.tracker.move(item.id, status)
+        if note or status is not item.status:
+            context.ledger.moves.store(item.id, Move(status, note or None, time.time()))
     return item
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -115,6 +116,7 @@ def tonight(session: Session) -> Tonight:
         planned = list(itertools.islice(plan_queue(context, ignoring=ObstacleKind.PAUSE), _MOST_LISTED + 1))
         taken = {each.item.id for each in planned} | {item.id for item, _ in requests.gates}
         inbox = (item for item in context.tracker.items(Status.INBOX) if item.id not in taken)
+        inbox = (item for item in inbox if not item.is_deferred_at(time.time()))
         captured = [item for item in inbox if not (item.is_deferred or context.ledger.runs.latest(item.id))]
         obstacles = Schedule(context).obstacles(ObstacleKind.OF_THE_SCHEDULE & ~ObstacleKind.PAUSE)
         return Tonight(

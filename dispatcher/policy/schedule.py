@@ -83,12 +83,16 @@ class Schedule:
         return Disk(self._state_dir).shortage(self._settings.min_free_mb)
 
     def review_slots_left(self, starting: Collection[str] = ()) -> int | None:
-        """Return how many more results `max_unreviewed` allows, counting those that are being made."""
+        """Return how many more results `max_unreviewed` allows, counting those that are being made.
+
+        A result that a person has put off does not await them, so it does not count until it returns.
+        """
         if (cap := self._settings.max_unreviewed) is None:
             return None
         runs = self._ledger.runs
-        items = self._tracker.items(Status.REVIEW, Status.WAITING)
-        finished = {item.id for item in (*items, *undecided_items(self._context)) if runs.latest(item.id)}
+        items = *self._tracker.items(Status.REVIEW, Status.WAITING), *undecided_items(self._context)
+        now = time.time()
+        finished = {item.id for item in items if not item.is_deferred_at(now) and runs.latest(item.id)}
         return cap - len(finished | runs.unfinished_items() | set(starting))
 
     @property

@@ -40,9 +40,16 @@ def ready_by_priority(tracker: Tracker[Any]) -> list[Item]:
 
 
 def queued_items(context: Context) -> Iterator[Item]:
-    """Yield the ready items, and then the inbox items that are to be clarified."""
-    yield from ready_by_priority(context.tracker)
-    yield from due_items(context)
+    """Yield the ready items, and then the inbox items that are to be clarified. None is deferred."""
+    now = time.time()
+    yield from (item for item in ready_by_priority(context.tracker) if not item.is_deferred_at(now))
+    yield from (item for item in due_items(context) if not item.is_deferred_at(now))
+
+
+def deferred_items(tracker: Tracker[Any]) -> list[Item]:
+    """Return the ready and captured items whose day has not come, the first to return first."""
+    items = (item for item in tracker.items(Status.READY, Status.INBOX) if item.is_deferred_at(time.time()))
+    return sorted(items, key=lambda item: item.defer or 0)
 
 
 def kind_of_run(item: Item) -> RunKind:

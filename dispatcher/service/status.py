@@ -1,6 +1,7 @@
 """The facts behind `dispatcher status`: what is running, what is paused and why, and what would run."""
 
 import contextlib
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +18,7 @@ from dispatcher.ledger.holds import Hold
 from dispatcher.policy.admission import why_not_startable
 from dispatcher.policy.obstacle import ObstacleKind
 from dispatcher.policy.schedule import Schedule
-from dispatcher.service.queue import kind_of_run, may_be_unblocked, queued_items, ready_by_priority
+from dispatcher.service.queue import kind_of_run, may_be_unblocked, queued_items
 from dispatcher.system.state_dir import StateDir
 from dispatcher.trackers.contract import TrackerError
 from engines.contract import Usage
@@ -41,6 +42,7 @@ class ServiceStatus:
     runners: Sequence[Runner] | None  # None with no fleet, or when Temporal does not say
     missing_runners: list[str]
     is_paused: bool
+    deferred: int  # ready items whose day has not come. They are not among `ready`
 
 
 @dataclass(frozen=True)
@@ -57,13 +59,15 @@ def service_status(context: Context) -> ServiceStatus:
     runs = context.ledger.runs
     not_starting = [obstacle.reason for obstacle in schedule.obstacles()]
     try:
-        ready = len(ready_by_priority(context.tracker))
+        listed = context.tracker.items(Status.READY)
+        deferred = sum(item.is_deferred_at(time.time()) for item in listed)
+        ready = len(listed) - deferred
         awaiting = context.tracker.items(Status.REVIEW, Status.WAITING)
         review_slots = schedule.review_slots_left()
         if review_slots is not None and review_slots <= 0:
             not_starting.append(schedule.no_review_slot)
     except TrackerError as error:
-        ready, awaiting = None, []
+        ready, deferred, awaiting = None, 0, []
         not_starting.append(f"the tracker does not answer: {error}")
     live = runs.running()
     running = active_runs(context)
@@ -88,6 +92,7 @@ def service_status(context: Context) -> ServiceStatus:
         runners=context.executor.runners(),
         missing_runners=context.executor.missing_runners(*context.config.lanes),
         is_paused=schedule.paused() is not None,
+        deferred=deferred,
     )
 
 

@@ -13,6 +13,7 @@ def status_json(current: ServiceStatus) -> run_views.Json:
         "paused": current.is_paused,
         "not_starting": current.not_starting,
         "ready": current.ready,
+        "deferred": current.deferred,
         "running": [run_views.record_json(record) for record in current.running],
         "orphaned": [run_views.record_json(record) for record in current.orphaned],
         "undelivered": [run_views.record_json(record) for record in current.undelivered],

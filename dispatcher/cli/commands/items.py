@@ -1,5 +1,7 @@
 """`add`, `list`, `show` and `move`."""
 
+import shutil
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -25,9 +27,8 @@ from dispatcher.domain.dates import date_text, optional_date
 from dispatcher.domain.item import Priority, Status, Task
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.intake.add import combine
-from dispatcher.operations import filing, items
+from dispatcher.operations import filing, items, listing
 from dispatcher.views import runs as run_views
-from dispatcher.views.table import table
 
 
 def add(
@@ -133,6 +134,13 @@ def _read_task(file: Path | None) -> Task:
 
 
 def list_items(
+    words: Annotated[
+        list[str] | None, argument("[WORD]...", "Show only the items whose text has all of these words.")
+    ] = None,
+    label: Annotated[
+        list[str] | None,
+        option("TEXT", "Show only the items with this label, such as @night. Can be repeated."),
+    ] = None,
     status: Annotated[
         list[Status] | None,
         typer.Option(
@@ -145,28 +153,24 @@ def list_items(
     as_json: Json = False,
     config: ConfigFile = None,
 ) -> None:
-    """List the items."""
+    """List the items, with their age, their dates and what they wait for."""
+    from dispatcher.views.lists import items_table, listed_json
+
     with session_for(config) as session:
-        listing = items.list_items(session, status or list(Status), project)
+        found = listing.list_items(
+            session, status or list(Status), project, label or (), " ".join(words or ())
+        )
+    now = time.time()
     if as_json:
-        say_json([run_views.item_summary(item) for item in listing.items])
-    elif listing.items:
-        rows = [
-            (
-                item.id,
-                item.status,
-                item.priority,
-                item.project or "-",
-                " ".join(b.id for b in item.open_blockers) or "-",
-                item.title,
-            )
-            for item in listing.items
-        ]
-        say(table([("ID", "STATUS", "PRIORITY", "PROJECT", "AFTER", "TITLE"), *rows]))
+        say_json([listed_json(listed, now) for listed in found.items])
+    elif found.items:
+        say(items_table(found.items, now, shutil.get_terminal_size().columns))
+    elif words or label or status:
+        say("No items match.")
     else:
         say('No items. `dispatcher capture "TEXT"` or `dispatcher add "TITLE"` adds one.')
-    if listing.damage:
-        raise DispatcherError(listing.damage)
+    if found.damage:
+        raise DispatcherError(found.damage)
 
 
 def show(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -> None:

@@ -6,8 +6,10 @@ from typing import Annotated
 import typer
 
 from dispatcher.cli.options import ConfigFile, ItemId, Json, Note, flag, option, session_for
-from dispatcher.cli.terminal import say, say_json
+from dispatcher.cli.terminal import say, say_json, tell
+from dispatcher.domain.dates import date_text
 from dispatcher.domain.outcome import Disposition
+from dispatcher.domain.text import counted
 from dispatcher.system.signals import Signals
 from dispatcher.views import runs as run_views
 
@@ -57,6 +59,7 @@ def work(
     signals = Signals(reloads=True)
     with session_for(config) as session, watching() as on_status:
         drained = working.work(session, signals, on_status, drain=drain)
+        deferred = working.deferred(session) if drain and not (drained.records or drained.errors) else []
     if as_json:
         say_json([run_views.record_json(record) for record in drained.records])
     elif drain and drained.records:
@@ -65,6 +68,9 @@ def work(
         say(f"\n{run_views.results_table(drained.records)}\n\nNext: dispatcher {next_command}")
     elif drain:
         say("Nothing was run.")
+    if deferred and (day := deferred[0].defer):
+        count = counted(len(deferred), "deferred item")
+        (tell if as_json else say)(f"It left {count}. Item {deferred[0].id} returns on {date_text(day)}.")
     if signals.received == signal.SIGINT:
         raise typer.Exit(Disposition.CANCELED.exit_code)
     if drain and drained.errors:

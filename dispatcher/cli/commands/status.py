@@ -39,6 +39,7 @@ def _status_page(current: ServiceStatus, settings: GlobalSettings) -> Iterator[s
         else "not running",
         "window": str(settings.window or ""),
         "ready": "unknown" if current.ready is None else str(current.ready),
+        "deferred": str(current.deferred or ""),
         "spent tonight": run_views.spend(current.spent),
     }
     yield table([(f"{name}:", fact) for name, fact in facts.items() if fact])
