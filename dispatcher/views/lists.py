@@ -35,7 +35,7 @@ def listed_json(listed: ListedItem, now: float) -> Json:
 def items_table(items: Sequence[ListedItem], now: float, width: int, **more: Sequence[str]) -> str:
     """Return a row for each item, with its remarks beneath. A column that would say nothing is left out."""
     has_projects = len({each.item.project for each in items}) > 1
-    columns = {
+    columns: dict[str, Sequence[str]] = {
         "ID": [each.item.id for each in items],
         "STATUS": [each.item.status for each in items],
         "AGE": [age(each.item.created_at, now) for each in items],
