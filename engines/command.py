@@ -24,7 +24,7 @@ from engines.tools import write_afresh
 
 _HERE = Path(__file__).parent
 _PROMPT = Template((_HERE / "command.j2").read_text(encoding="utf-8"), trim_blocks=True)
-_CLAIM_BYTES = 100_000
+_CLAIM_CHARACTERS = 2_000_000  # far over what the worker keeps, so that it notices a longer claim
 _FINISH_OUTPUT = "Claim recorded. It is judged when you exit."  # finish.sh says this, and not the agent
 
 
@@ -102,7 +102,7 @@ class _Listener:
         if not file.is_file() or file.is_symlink():
             return False
         with file.replace(file.with_suffix(".taken")).open(encoding="utf-8", errors="replace") as text:
-            disposition, _, rest = text.read(_CLAIM_BYTES).partition("\n")
+            disposition, _, rest = text.read(_CLAIM_CHARACTERS).partition("\n")
         subject, _, summary = rest.rpartition("\0")
         self._claim(disposition, summary, subject)
         return self.claimed

@@ -14,6 +14,7 @@ from dispatcher.domain.finish_watch import Check, FinishWatch, Prompt, Step
 from dispatcher.domain.outcome import Blocked, Canceled, Done, Failed, FailureMode, Outcome
 from dispatcher.domain.pull_request_template import split_answers
 from dispatcher.domain.record import Critique, Wording
+from dispatcher.domain.summary import LONGEST_SUMMARY, shortened
 from dispatcher.domain.text import clip, one_line
 from dispatcher.messages.commit_messages import pushable
 from dispatcher.messages.render import render
@@ -23,7 +24,6 @@ from dispatcher.workspace.checkout import Checkout
 from engines.contract import ActionResult, Answer, ClaimKind, Deliver, Exit, GoOn, Iteration, Stop
 
 MAX_REFUSALS = 5
-_SUMMARY_CHARACTERS = 4_000
 _FAILURE_SUMMARIES = {
     FailureMode.FINISH_DISCIPLINE: "The engine sat on a green, changed tree and never claimed it.",
     FailureMode.STOPPED_WITHOUT_FINISH: "The engine stopped on a red or untouched tree, without a claim.",
@@ -65,6 +65,8 @@ class Supervisor:
         self._was_told_of_base = False
         self._claim: Claim | None = None
         self._wording = Wording()  # of that claim
+        self._is_cut = False  # that claim's summary was too long
+        self._long_answer: Claim | None = None  # the engine has been asked to shorten it
         self._checks: list[Check] = []
         self._owes_nudge_answer = False
         self._warned_of_budget = False
@@ -76,10 +78,12 @@ class Supervisor:
             summary, answers = split_answers(state.sanitize(summary), state.plan.pull_request_template)
             self._wording = Wording(
                 clean_subject(pushable(self._job.mirror, state.sanitize(subject))),
-                tuple((heading, self._summary(text)) for heading, text in answers.items()),
+                tuple((heading, shortened(self._summary(text))) for heading, text in answers.items()),
             )
-        self._claim = Claim(disposition, self._summary(summary))
-        self.state.event("claim", f"{disposition}: {self._claim.summary}")
+        summary = self._summary(summary)
+        self._claim = Claim(disposition, clip(summary, LONGEST_SUMMARY))
+        self._is_cut = len(summary) > LONGEST_SUMMARY
+        self.state.event("claim", f"{disposition}: {summary}")
 
     def checked(self, check: Check) -> None:
         """Keep the result of a `run_checks` call for the finish watch."""
@@ -108,7 +112,7 @@ class Supervisor:
         if claim:
             result = self._answer_claim(claim)
         elif iteration.failure:
-            result = Failed(FailureMode(iteration.failure), self._summary(iteration.text))
+            result = Failed(FailureMode(iteration.failure), shortened(self._summary(iteration.text)))
         elif iteration.watched:
             result = self._consult_watch()
         if not isinstance(result, PendingMessage):
@@ -127,10 +131,11 @@ class Supervisor:
         """Decide the run and return its outcome.
 
         A claim that a critique or a crash kept from being judged is judged first, if the tree is the same. If
-        it passes, it replaces any failure except giving up.
+        it passes, it replaces any failure except giving up. So does an answer that was never shortened.
         """
         if isinstance(outcome, Failed) and outcome.mode is not FailureMode.GAVE_UP:
-            outcome = self.judge_open_claim() or outcome
+            long_answer = self._long_answer
+            outcome = self.judge_open_claim() or (self._answered(long_answer) if long_answer else outcome)
         self.outcome = outcome
         return outcome
 
@@ -161,18 +166,21 @@ class Supervisor:
         return render(template, is_clarifying=self.state.plan.is_clarifying, **values)
 
     def _summary(self, text: str) -> str:
-        return clip(self.state.sanitize(text).strip(), _SUMMARY_CHARACTERS) or "(no summary)"
+        return self.state.sanitize(text).strip() or "(no summary)"
 
     def _no_time_left(self) -> Failed:
         seconds = self._job.lane.wall_clock_seconds
         return Failed(FailureMode.BUDGET_EXHAUSTED, f"The engine used all {seconds:g} s of wall clock.")
 
     def _answer_claim(self, claim: Claim) -> Outcome | _Message:
+        if claim.disposition == "answered":
+            if self._is_cut and self._takes_messages and not self._long_answer:
+                self._long_answer = claim
+                return _Message("refusal", render("answer_too_long", limit=LONGEST_SUMMARY))
+            return self._answered(claim)
+        self._long_answer = None
         if claim.disposition == "blocked":
             return Blocked(claim.summary)
-        if claim.disposition == "answered":
-            self._warn_of_doubtful_answer()
-            return Blocked(claim.summary, is_answer=True)
         if claim.disposition == "failed":
             return Failed(FailureMode.GAVE_UP, claim.summary)
         if refusal := self._check_subject():
@@ -199,6 +207,13 @@ class Supervisor:
             "refusal", receipt=receipt, left=left, untouched=untouched, may_be_flaky=may_be_flaky
         )
         return _Message("refusal", text)
+
+    def _answered(self, claim: Claim) -> Blocked:
+        self._warn_of_doubtful_answer()
+        if self._is_cut:
+            limit = f"{LONGEST_SUMMARY:,} characters"
+            self.state.warn(f"Its answer is over {limit}, so its middle is only in `dispatcher logs`.")
+        return Blocked(claim.summary, is_answer=True)
 
     def _refusals_left(self) -> int:
         return (MAX_REFUSALS if self._takes_messages else 1) - self.state.progress.claims.refused

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from dispatcher.domain.lesson import without_suggestions
 from dispatcher.domain.replies import without_replies
+from dispatcher.domain.summary import shortened
 
 _WIDTH = 68  # which is 72 once it is indented
 _LONG_WORD = re.compile(r"(?<!\S)(?!\S*://)\S{96,}")  # commitlint allows a line of over 100 only for a URL
@@ -27,7 +28,7 @@ def commit_body(summary: str, notes: Iterable[str]) -> str:
             each in text for each in _phrases(sentence)
         )
 
-    paragraphs = re.split(r"\n\s*\n", without_replies(without_suggestions(summary)))
+    paragraphs = re.split(r"\n\s*\n", shortened(without_replies(without_suggestions(summary))))
     kept = (
         _without(paragraph, filter(quotes_a_note, _SENTENCE_END.split(paragraph))) for paragraph in paragraphs
     )

@@ -44,6 +44,7 @@ class FindingKind(StrEnum):
     TESTS_AMENDED = auto()
     TESTS_UNSEEN = auto()
     REVERTED = auto()
+    IN_BASE = auto()
     BASE_MOVED = auto()
     BASE_REWRITTEN = auto()
     BASE_CONFLICT = auto()

@@ -7,9 +7,10 @@ from pydantic import Field
 
 from dispatcher.domain.item import Status
 from dispatcher.domain.listing import CLOSED
+from dispatcher.domain.summary import shortened
 from dispatcher.domain.weekly import DONE_DAYS
 from dispatcher.mcp_server.arguments import Id, Text
-from dispatcher.mcp_server.replies import untrusted
+from dispatcher.mcp_server.replies import Uncut, untrusted
 from dispatcher.messages.transcript import Transcript
 from dispatcher.operations import items, listing, reviewing, weekly
 from dispatcher.operations import status as status_operations
@@ -24,6 +25,7 @@ Offset = Annotated[int, Field(ge=0, description="How many to skip.")]
 _PAGE_ITEMS = 100
 _PAGE_RESULTS = 20
 _PAGE_EVENTS = 60
+_PAGE_CHARACTERS = 20_000  # of a summary
 
 
 class ReadingTools:
@@ -54,7 +56,7 @@ class ReadingTools:
         return untrusted(weekly_json(weekly.weekly(self._session, project or None, days)))
 
     def show(self, item: Id) -> str:
-        """Show an item with its text, comments, runs and decisions."""
+        """Show an item with its text, comments, runs and decisions. `review` has a long answer whole."""
         return untrusted(run_views.show_json(items.show(self._session, item)))
 
     def status(self) -> str:
@@ -68,13 +70,17 @@ class ReadingTools:
 
         The group `verified` means that the worker ran the gate itself. A summary is only the engine's word.
         `unchecked` has the lines to read first: the gate passes without them too.
+        With `item`, a long summary or answer comes in parts: for the next, pass `next_offset` as `offset`.
         """
         if item:
             result = result_views.result_json(*reviewing.review_item(self._session, item))
-            return untrusted(result | {"runs": None})  # `show` has them
+            summary, end = result["summary"], offset + _PAGE_CHARACTERS
+            part = {"summary": Uncut(summary[offset:end]), "next_offset": end if summary[end:] else None}
+            return untrusted(part if offset else result | part | {"runs": None})  # `show` has the runs
         review = reviewing.review(self._session)
         results = review.inbox.results
         rows = [result_views.row_json(review, each) for each in results[offset:][:_PAGE_RESULTS]]
+        rows = [row | {"summary": shortened(row["summary"])} for row in rows]
         gates = {item.id: gate for item, gate in reviewing.open_requests(self._session).gates}
         about = {group: review.inbox.about(group) for group in review.inbox.groups()}
         return untrusted({"total": len(results), "results": rows, "groups": about, "unapproved_gates": gates})

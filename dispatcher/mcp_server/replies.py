@@ -9,6 +9,10 @@ LONGEST_REPLY = 30_000  # characters
 _LONGEST_LIST = 200
 
 
+class Uncut(str):
+    """Text that is one part of a longer one, so that nothing may be left out of it."""
+
+
 def bounded(value: object) -> str:
     """Return JSON without empty fields. Long texts and lists are cut until it fits, and say so."""
     characters, entries = LONGEST_REPLY * 2 // 3, _LONGEST_LIST
@@ -29,6 +33,8 @@ def untrusted(value: object) -> str:
 
 def _cut(value: object, characters: int, entries: int) -> object:
     match value:
+        case Uncut():
+            return escape_controls(value)
         case str():
             return clip(escape_controls(value), characters)
         case dict():

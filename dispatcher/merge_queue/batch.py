@@ -7,7 +7,6 @@ from pathlib import PurePosixPath
 
 from dispatcher.context import Context
 from dispatcher.decisions.decide import DecisionOutcome
-from dispatcher.domain.evidence import Receipt
 from dispatcher.domain.flakes import Flakes
 from dispatcher.domain.text import clip, strip_controls
 from dispatcher.errors import DispatcherError
@@ -103,7 +102,7 @@ class Batch:
             remarks = {
                 each: list(flakes.remarks(landings[each].own_tests, chain.known_flaky)) for each in ids
             }
-            self._move_base(ids, chain.receipt(ids, passed=True), remarks)
+            self._move_base(ids, chain, remarks)
 
     def _refuse_unmerged(self, chain: MergeChain, ids: Iterable[str]) -> None:
         for item_id in ids:
@@ -125,13 +124,15 @@ class Batch:
         reason = f"on {base} {with_items(red)}, {receipt.reason}"
         return Refused(reason, clip(receipt.output.strip(), 2000), advice)
 
-    def _move_base(self, ids: Ids, receipt: Receipt, remarks: Mapping[str, Sequence[str]]) -> None:
+    def _move_base(self, ids: Ids, chain: MergeChain, remarks: Mapping[str, Sequence[str]]) -> None:
+        receipt = chain.receipt(ids, passed=True)
         if self._upstream and receipt.commit != receipt.base:
             self._leave_unmerged(ids, f"It is a branch of the upstream, {self._upstream}.")
             return
         self._before_move(ids)
+        landings = {each: self._landings[each] for each in ids}
         try:
-            outcomes = move_base(self._context, [self._landings[each] for each in ids], receipt, self._stop)
+            outcomes = move_base(self._context, landings, receipt, chain.in_base_since(ids), self._stop)
         except BaseMoved:
             self.overtaken = ids
         except CheckoutRefused as refusal:

@@ -115,6 +115,12 @@ class Landing:
         wholes = *self.along, self.result
         return own_tests_of(part.record for whole in wholes for part in whole.parts_to_decide)
 
+    @property
+    def in_base_since(self) -> str | None:
+        """The commit at which the base gained all that would land, if it has."""
+        is_all = self.work == self.result.commit and not self.along
+        return self.result.standing.in_base_since if is_all else None
+
     def builds_on(self, other: "Landing") -> bool:
         return any(part.item_id in other.item_ids for part in self._dependencies)
 
@@ -138,7 +144,10 @@ class Landing:
         """
         mirror, work, plan = self.mirror, self.work, self.result.record.plan
         self._refuse_unmerged_dependency(tip, ahead)
-        self._refuse_removed_work(self._is_reverted(tip, changed_ahead))
+        is_reverted = self._is_reverted(tip, changed_ahead)
+        if self.in_base_since and not is_reverted:  # a merge would conflict with any later edit of its lines
+            return MergedTree(tip, mirror.tree(tip), already_landed=())
+        self._refuse_removed_work(is_reverted)
         already_landed = self._already_landed(tip)
         merge = (
             merges.rebase_tree(mirror, work, tip, already_landed)

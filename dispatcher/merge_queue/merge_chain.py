@@ -91,6 +91,14 @@ class MergeChain:
         """Return the receipt of the latest run on these results that passed, or that failed."""
         return next(each for each in reversed(self.receipts[ids]) if each.passed is passed)
 
+    def in_base_since(self, ids: Ids) -> dict[str, str]:
+        """Return each of these merged results that adds no commit, with the commit that has its change."""
+        return {
+            item_id: self._landings[item_id].in_base_since or link.commit
+            for count, item_id in enumerate(ids, 1)
+            if (link := self._links[ids[:count]]) and not link.changes[-1].paths
+        }
+
     def is_hopeless(self, item_id: str) -> bool:
         """Return whether the result failed to merge for a reason that no other result has a part in."""
         return isinstance(self.obstacles.get(item_id), Unsigned | DispatcherError)

@@ -1,6 +1,6 @@
 """Moving the base to a commit that has passed, and closing the items that it lands."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 
 from dispatcher.context import Context
 from dispatcher.decisions.decide import DecisionOutcome, branches_by_part, branches_to_keep, decision_on
@@ -25,14 +25,20 @@ class BaseMoved(Exception):
 
 
 def move_base(
-    context: Context, landings: Sequence[Landing], receipt: Receipt, stop: ShouldStop
+    context: Context,
+    landings: Mapping[str, Landing],
+    receipt: Receipt,
+    in_base_since: Mapping[str, str],
+    stop: ShouldStop,
 ) -> list[DecisionOutcome]:
     """Store the decisions, move the base once, and close the items. Return an outcome for each landing.
 
+    `in_base_since` has the landings that add no commit, each with the commit that has its change.
     Raises `BaseMoved` or `GitError` if the base could not be moved, and then every decision is void.
     """
-    mirror, base = landings[0].mirror, landings[0].base
-    prepared = [_decisions(landing, receipt) for landing in landings]
+    first = next(iter(landings.values()))
+    mirror, base = first.mirror, first.base
+    prepared = [_decisions(landing, receipt, in_base_since.get(key)) for key, landing in landings.items()]
     stored = [{context.ledger.decisions.intend(each): each for each in own} for own, _ in prepared]
     decisions = {number: decision for own in stored for number, decision in own.items()}
     try:
@@ -46,19 +52,23 @@ def move_base(
             if mirror.branches().get(base) != receipt.base:
                 raise BaseMoved from None
             raise
-    on_the_base = list(_remarks_on_base(mirror, base, stop))
+    on_the_base = list(_remarks_on_base(mirror, base, stop)) if receipt.commit != receipt.base else []
     remarks = apply_acceptances(context, decisions, stop)
     summary = f"{base} is at {receipt.commit[:10]}, and the gate passed on it"
     outcomes = []
-    for landing, (own, kept), numbers in zip(landings, prepared, stored, strict=True):
+    for landing, (own, kept), numbers in zip(landings.values(), prepared, stored, strict=True):
         item_id = landing.result.item.id
         details = [*landing.remarks(), *on_the_base, *kept, *(r for n in numbers for r in remarks[n])]
+        if commit := own[-1].in_base_since:
+            details.insert(0, f"Nothing was merged: {base} already has this change, since {commit[:10]}.")
         message = f"Item {item_id} is accepted: {summary}."
         outcomes.append(DecisionOutcome(item_id, message, own[-1], list(dict.fromkeys(details))))
     return outcomes
 
 
-def _decisions(landing: Landing, receipt: Receipt) -> tuple[list[Decision], list[str]]:
+def _decisions(
+    landing: Landing, receipt: Receipt, in_base_since: str | None
+) -> tuple[list[Decision], list[str]]:
     """Return a decision for each item that the landing closes, and a remark on each branch that it keeps."""
     mirror, work = landing.mirror, landing.work
     parts: list[tuple[Subject, dict[str, str]]] = []
@@ -76,6 +86,7 @@ def _decisions(landing: Landing, receipt: Receipt) -> tuple[list[Decision], list
             commit=work,
             claimant="engine" if is_claimed(landing.result, work) else "maintainer",
             receipt=receipt,
+            in_base_since=in_base_since,
             branches={name: at for name, at in branches.items() if name not in kept},
         )
         for part, branches in parts

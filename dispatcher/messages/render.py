@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dispatcher.domain.feedback import numbered_comments
 from dispatcher.domain.lesson import without_suggestions
+from dispatcher.domain.summary import shortened
 from dispatcher.domain.text import clip, join_names, one_line, strip_controls
 
 
@@ -26,6 +27,7 @@ _TEMPLATES.filters |= {
     "quoted": _quoted,
     "one_line": one_line,
     "clip": clip,
+    "shortened": shortened,
     "join_names": join_names,
     "without_suggestions": without_suggestions,
     "numbered_comments": numbered_comments,

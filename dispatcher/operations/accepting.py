@@ -10,6 +10,7 @@ from dispatcher.decisions.inbox import open_inbox_for, open_inbox_to_accept
 from dispatcher.decisions.seen import Outdated, Seen
 from dispatcher.domain.evidence import Evidence
 from dispatcher.domain.feedback import Feedback, FeedbackKind
+from dispatcher.domain.summary import shortened
 from dispatcher.domain.text import join_names
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.merge_queue.accept import MergeQueue
@@ -101,7 +102,9 @@ def resolve(session: Session, refusal: DecisionOutcome, on_status: StatusCallbac
             f"Item {item_id} cannot be merged as it is, and the run to put that right ended as {ending}."
         )
         advice = f"`dispatcher review {item_id}` shows how far it got."
-    return replace(refusal, message=message, details=[record.ending.summary], advice=advice, revision=record)
+    return replace(
+        refusal, message=message, details=[shortened(record.ending.summary)], advice=advice, revision=record
+    )
 
 
 def send_back_to_resolve(session: Session, item_id: str, seen: Seen) -> DecisionOutcome:

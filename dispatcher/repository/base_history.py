@@ -104,19 +104,28 @@ def presence(mirror: Mirror, old: str, new: str, tip: str, run_id: str) -> Prese
 
     Later edits to the same lines leave it present. The newest commit at which git can tell decides.
     """
-    changes = bulk.first_parent_changes(mirror.path, tip, f"^{old}") if tip != old else {}
-    commits = {commit: {file.path for file in files} for commit, files in changes.items()}
-    if not (commits and (landing := _find_landing(mirror, _Change(old, new), commits, run_id))):
+    change, commits = _Change(old, new), _commits_since(mirror, old, tip)
+    arrival = _first_containing(mirror, change, commits, run_id) if commits else None
+    if not (commits and (landing := _find_landing(mirror, change, commits, arrival))):
         return Presence.ABSENT
     landed_at, change = landing
     paths = change.paths(mirror)
-    newer = takewhile(lambda commit: commit != landed_at, reversed(changes))
+    newer = takewhile(lambda commit: commit != landed_at, reversed(list(commits)))
     # The tip is asked too, since a file that was renamed goes on changing under its new name.
     touching = [commit for commit in newer if commits[commit] & paths]
     for commit in dict.fromkeys([tip, *touching]) if touching else ():
         if (is_there := _has_change(mirror, commit, change, landed_at)) is not None:
             return Presence.PRESENT if is_there else Presence.REVERTED
     return Presence.PRESENT
+
+
+def gained_at(mirror: Mirror, old: str, new: str, tip: str) -> str | None:
+    """Return the base's first commit into which merging the change from `old` to `new` changes nothing.
+
+    `presence` says whether it has been reverted since.
+    """
+    landing = _find_landing(mirror, _Change(old, new), _commits_since(mirror, old, tip), arrival=None)
+    return landing[0] if landing else None
 
 
 def was_reverted(mirror: Mirror, plan: RunPlan, delivered: str, work: str, tip: str) -> bool:
@@ -131,12 +140,19 @@ def was_reverted(mirror: Mirror, plan: RunPlan, delivered: str, work: str, tip: 
     return any(presence(mirror, plan.base, each, tip, plan.run_id) is Presence.REVERTED for each in commits)
 
 
+def _commits_since(mirror: Mirror, old: str, tip: str) -> _Commits:
+    changes = bulk.first_parent_changes(mirror.path, tip, f"^{old}") if tip != old else {}
+    return {commit: {file.path for file in files} for commit, files in changes.items()}
+
+
 def _find_landing(
-    mirror: Mirror, change: _Change, commits: _Commits, run_id: str
+    mirror: Mirror, change: _Change, commits: _Commits, arrival: str | None
 ) -> tuple[str, _Change] | None:
-    """Return which of the commits brought the change in, and the change with any conflicts resolved."""
+    """Return which of the commits brought the change in, and the change with any conflicts resolved.
+
+    Only `arrival`, which contains the run's own commit, may have brought in less than the whole change.
+    """
     paths = change.paths(mirror)
-    arrival = _first_containing(mirror, change, commits, run_id)
     untouched = set(paths)
     for commit, touched in commits.items():
         untouched -= touched

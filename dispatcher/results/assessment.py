@@ -10,7 +10,7 @@ from dispatcher.domain.record import RunPlan, RunRecord, continued_plans
 from dispatcher.ledger import Ledger
 from dispatcher.missions.reopen import unmerged_parts
 from dispatcher.policy.dependencies import is_merged_by_decision, why_stale
-from dispatcher.repository.base_history import dropped_commits, dropped_commits_of
+from dispatcher.repository.base_history import Presence, dropped_commits, dropped_commits_of
 from dispatcher.repository.mirror import Mirror
 from dispatcher.results.facts import BaseMerge, Facts
 from dispatcher.results.judgement import is_green, judge, judge_mission
@@ -99,10 +99,12 @@ def _standings(
 ) -> dict[str, Standing]:
     ledger = context.ledger
     with_work = [(s, works[s.item.id]) for s in subjects if s.item.id in works]
-    base_merges = {s.item.id: m for s, work in with_work if (m := _base_merge(ledger, facts, s, work))}
+    in_base = {s.item.id: commit for s, work in with_work if (commit := _in_base_since(facts, s, work))}
+    to_merge = [(s, work) for s, work in with_work if s.item.id not in in_base]
+    base_merges = {s.item.id: m for s, work in to_merge if (m := _base_merge(ledger, facts, s, work))}
     conflicts = facts.conflicts(base_merges.values())
-    dropped = dropped_commits_of(facts.mirror, [(work.commit, _plans(s)) for s, work in with_work])
-    rewritten = {s.item.id for (s, _), commits in zip(with_work, dropped, strict=True) if commits}
+    dropped = dropped_commits_of(facts.mirror, [(work.commit, _plans(s)) for s, work in to_merge])
+    rewritten = {s.item.id for (s, _), commits in zip(to_merge, dropped, strict=True) if commits}
     green_trees = _green_trees(facts, subjects, works)
 
     def standing(subject: Subject) -> Standing:
@@ -111,6 +113,7 @@ def _standings(
             branches = {run.branch for run in subject.runs if run.branch and run.branch in facts.branches}
             return Standing(green_tree=green_trees.get(item.id), earlier_branches=tuple(branches))
         return Standing(
+            in_base_since=in_base.get(item.id),
             base_conflicts=conflicts[base_merges[item.id]] if item.id in base_merges else (),
             base_was_rewritten=item.id in rewritten,
             stale_reason=why_stale(ledger, plan),
@@ -126,6 +129,13 @@ def _standings(
         )
 
     return {subject.item.id: standing(subject) for subject in subjects}
+
+
+def _in_base_since(facts: Facts, subject: Subject, work: Work) -> str | None:
+    """Return where the base gained the whole work. `presence` is known already, and rules out nearly all."""
+    if not (work.files and work.presence is Presence.PRESENT):
+        return None
+    return facts.gained_at(work.fork, work.commit, facts.tip(subject.record.plan))
 
 
 def _base_merge(ledger: Ledger, facts: Facts, subject: Subject, work: Work) -> BaseMerge | None:

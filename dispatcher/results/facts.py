@@ -20,7 +20,7 @@ from dispatcher.domain.record import RunPlan
 from dispatcher.repository import bulk, history, merges
 from dispatcher.repository.absence import RunChange, surely_absent
 from dispatcher.repository.answer_cache import AnswerCache
-from dispatcher.repository.base_history import Presence, presence
+from dispatcher.repository.base_history import Presence, gained_at, presence
 from dispatcher.repository.bulk import Pair
 from dispatcher.repository.commit_graph import CommitGraph
 from dispatcher.repository.file_rules import FileRules
@@ -102,6 +102,9 @@ class Facts:
 
         names = self.cache.answers("presence", changes, work_out)
         return {change: Presence[name] for change, name in names.items()}
+
+    def gained_at(self, old: str, new: str, tip: str) -> str | None:
+        return self.cache.answer("gained at", (old, new, tip), lambda: gained_at(self.mirror, old, new, tip))
 
     def diff_warnings(
         self, plan: RunPlan, commit: str, earlier: Sequence[RunPlan] = ()

@@ -234,6 +234,10 @@ def _on_relations(relations: Relations) -> Iterator[Finding]:
 
 def _on_work(subject: Subject, standing: Standing, weighing: Weighing) -> Iterator[Finding]:
     record = subject.record
+    if commit := standing.in_base_since:
+        has_it = f"{record.plan.base_branch} already has this change, since {commit[:10]}."
+        when = "" if record.is_done else "If that finishes the item, "
+        yield Finding(Kind.IN_BASE, f"{has_it} {when}`accept` closes it with no new commit.")
     if standing.earlier_branches:
         yield Finding.naming(Kind.EARLIER_WORK, "Earlier work is still on", standing.earlier_branches)
     if standing.green_tree:

@@ -42,6 +42,7 @@ class GreenTree:
 class Standing:
     """How the work stands now: with its base, with its checks, and with what was decided before."""
 
+    in_base_since: str | None = None  # the commit at which the base gained its whole change
     base_conflicts: tuple[str, ...] = ()  # the files in which it conflicts with the base
     base_was_rewritten: bool = False  # it is built on commits that have been taken off the base
     stale_reason: str | None = None  # what has become of work that it builds on

@@ -80,6 +80,7 @@ def row_json(review: Review, result: Result) -> run_views.Json:
         "last_green": green
         and {"commit": green.commit, "files": _files(green.files), "warnings": sentences(green.warnings)},
         "warnings": sentences(result.warnings),
+        "in_base_since": result.standing.in_base_since,
         "conflicts": {"base": result.standing.base_conflicts, "items": result.relations.conflicting_items},
         "refused": result.standing.refusal
         and {"reason": result.standing.refusal.reason, "at": run_views.timestamp(result.standing.refusal.at)},

@@ -41,9 +41,8 @@ class Row:
 
     @property
     def may_resolve(self) -> bool:
-        return (
-            bool(self.result.standing.base_conflicts or self.result.standing.refusal)
-            and not self.result.as_mission
+        return bool(self.result.standing.base_conflicts or self.result.standing.refusal) and not (
+            self.result.as_mission or self.result.standing.in_base_since
         )
 
     @property

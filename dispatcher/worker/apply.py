@@ -14,6 +14,7 @@ from dispatcher.repository.base_checkout import BaseCheckout
 from dispatcher.repository.branches import delete_branches
 from dispatcher.repository.quick_fetch import FailedFetch, quick_fetch
 from dispatcher.system.process import ShouldStop
+from dispatcher.worker.pull_requests import close_as_needless
 
 _COMMENTED = (
     DecisionKind.ACCEPTED,
@@ -140,7 +141,13 @@ def _update_tracker(context: Context, number: int, decision: Decision) -> None:
 
 
 def _settle(context: Context, decisions: Mapping[int, Decision], stop: ShouldStop) -> dict[int, list[str]]:
-    """Remove the decisions' branches and mark them applied. Return a remark on each branch left in place."""
+    """Remove the decisions' branches and mark them applied. Return a remark on each branch left in place.
+
+    A pull request that no merge will end is closed first.
+    """
+    for decision in decisions.values():
+        if decision.in_base_since and decision.run_id and _is_current(context, decision):
+            close_as_needless(context, context.ledger.runs.record(decision.run_id), decision.in_base_since)
     removing = [
         decision
         for decision in decisions.values()

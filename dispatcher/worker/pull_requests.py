@@ -13,6 +13,7 @@ from dispatcher.domain.lesson import without_suggestions
 from dispatcher.domain.pull_request_template import filled, with_summary
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.replies import replies_to
+from dispatcher.domain.summary import shortened
 from dispatcher.errors import Impossible
 from dispatcher.forges.access import forge_access
 from dispatcher.forges.contract import Forge, PullRequest, PullRequestState
@@ -78,7 +79,7 @@ def publish_pull_request(context: Context, record: RunRecord, *, draft: bool) ->
     address = next((url for url in reversed(known) if forge.is_same(url, pull.url)), pull.url)
     for url in sorted(set(known)) if is_latest else ():
         if not forge.is_same(url, address):
-            _close_replaced(forge, url, pull.url, plan.run_id)
+            _close(forge, url, Comment(f"This is replaced by {pull.url}.", f"replaced-{plan.run_id}"))
     return address
 
 
@@ -125,6 +126,15 @@ def _summary_for_upstream(record: RunRecord, answered_threads: Collection[str]) 
     return "\n\n".join(filter(None, (commit_body(summary, record.plan.notes), *dict.fromkeys(answers))))
 
 
+def close_as_needless(context: Context, record: RunRecord, in_base_since: str) -> None:
+    """Close the item's pull request, if it has an open one, because the base has its change already."""
+    urls = pull_request_urls(context.ledger.runs.history(record.plan.item_id))
+    if urls and context.project_of(record).pull_requests:
+        why = f"`{record.plan.base_branch}` already has this change, since {in_base_since[:10]}."
+        with contextlib.suppress(Impossible):
+            _close(_allowed_forge(context, record), urls[-1], Comment(why, f"in-base-{record.plan.run_id}"))
+
+
 def _has_the_items(context: Context, forge: Forge) -> bool:
     """Return whether the tracker is the issues of the forge's repository, and not of a namesake elsewhere."""
     tracker = context.config.tracker_options
@@ -141,8 +151,10 @@ def _description(record: RunRecord, project: Project, closing: str | None, *, dr
     if project.upstream:  # it may read what a commit may say, and so nothing of the contributor's notes
         summaries = tuple(filter(None, (commit_body(each, record.plan.notes) for each in summaries)))
         answers = {heading: commit_body(text, record.plan.notes) for heading, text in answers.items()}
+    else:
+        summaries = tuple(shortened(without_suggestions(each)) for each in summaries)
     if record.is_done and summaries:
-        first = without_suggestions(summaries[0])
+        first = summaries[0]
         answers = with_summary(template, answers, first)
         summaries = summaries[1:] if first in answers.values() else summaries
     is_followed = bool(project.pull_requests and project.pull_requests.follow and not draft)
@@ -175,11 +187,11 @@ def _allowed_forge(context: Context, record: RunRecord) -> Forge:
     return forge_for(context, record.plan.project, context.project_of(record))
 
 
-def _close_replaced(forge: Forge, url: str, successor: str, run_id: str) -> None:
+def _close(forge: Forge, url: str, why: Comment) -> None:
     try:
         pull = forge.get(url)
     except Impossible:  # it is on a repository that the project has left
         return
     if pull.state is PullRequestState.OPEN:
-        forge.comment(pull, Comment(f"This is replaced by {successor}.", f"replaced-{run_id}"))
+        forge.comment(pull, why)
         forge.close_unmerged(url)

@@ -209,6 +209,17 @@ def test_a_draft_for_preserved_work_is_closed_once_it_is_overtaken(app, forge):
     assert (drain(app), app.item().status) == ([], "review")
 
 
+def test_accepting_a_change_that_the_base_has_closes_its_pull_request_and_says_why(app, forge):
+    (app.root / "script").write_text(f"{FIX}; finish done ok; exit")
+    app.add(), app.add("Second")
+    drain(app)
+    app.cli("accept", "1")
+    app.cli("accept", "2")
+    _, second = forge.pulls()
+    assert (second["state"], forge.branches()) == ("closed", set())
+    assert "already has this change" in forge.replies(second)[-1]
+
+
 def test_a_discard_here_leaves_no_pull_request_open(app, forge, opened):
     app.cli("discard", "1")
     eventually(lambda: forge.pull["state"] == "closed")
