@@ -52,7 +52,8 @@ def why_not_startable(
         yield Obstacle(ObstacleKind.MISSION, reason)
     if ObstacleKind.DEFERRED in kinds and item.defer and item.is_deferred_at(time.time()):
         advice = f'`dispatcher edit {item.id} --defer ""` brings it back'
-        yield Obstacle(ObstacleKind.DEFERRED, f"it is deferred until {date_text(item.defer)}. {advice}")
+        deferral = f"it is deferred until {date_text(item.defer)}. {advice}"
+        yield Obstacle(ObstacleKind.DEFERRED, item.skip or deferral)  # such as that its date is unreadable
     if ObstacleKind.BLOCKED in kinds and (reason := _why_blocked(config, ledger, item)):
         yield Obstacle(ObstacleKind.BLOCKED, reason)
     if kinds in ObstacleKind.OF_THE_ITEM:  # choosing a lane can fail, and these needed none

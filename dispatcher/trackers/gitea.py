@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from dispatcher.config.values import Address, Variable
+from dispatcher.domain.dates import day_of
 from dispatcher.domain.item import Item, Status
 from dispatcher.errors import UsageError
 from dispatcher.trackers.gitea_api import GiteaRepository
@@ -23,12 +24,18 @@ class GiteaSettings(IssueSettings):
 class GiteaTracker(IssueTracker[GiteaSettings]):
     Settings = GiteaSettings
     client_type = GiteaRepository
+    dates_in_labels = ("defer",)
     listing_query: ClassVar = {"type": "issues"}
     longest_title = 255  # Gitea cuts a longer one short
 
     def items(self, *statuses: Status) -> list[Item]:
         """Return the oldest first. Gitea lists the newest first, and its times have whole seconds only."""
         return super().items(*statuses)[::-1]
+
+    def _write_due(self, number: str, due: float | None) -> None:
+        """Only this route keeps the day as it is written. Creating or editing an issue converts the time."""
+        deadline = f"{day_of(due)}T12:00:00Z" if due else None
+        self._repo.write("POST", f"/issues/{number}/deadline", {"due_date": deadline})
 
     def _close(self, number: str, status: Status) -> None:
         if status is Status.CANCELLED:

@@ -13,6 +13,7 @@ from dispatcher.trackers.issues import PARKED, Issue, IssueSettings, IssueTracke
 class GitHubTracker(IssueTracker[IssueSettings]):
     Settings = IssueSettings
     client_type = Repository
+    dates_in_labels = "due", "defer"
     listing_query: ClassVar = {"sort": "created", "direction": "asc"}
     longest_title = 256
 

@@ -20,13 +20,15 @@ from dispatcher.errors import UsageError
 from dispatcher.task_files import with_body, write_body
 from dispatcher.trackers.changes import new_body, new_labels
 from dispatcher.trackers.contract import AccessProblem, Tracker, TrackerError, TrackerSettings, UnknownItem
+from dispatcher.trackers.dates import DateName, labelled_date, stored_date, why_unreadable, with_dates
 from dispatcher.trackers.github_api import Repository
 from dispatcher.trackers.http import HttpStatusError, invalid_as_usage_error
 from dispatcher.trackers.remote_records import Moment, Reader, marked, unmarked
 from dispatcher.trackers.token_check import TokenCheck
 
 _ACTIVE = "dispatcher:active:"  # followed by the worker's name
-PARKED = {
+PARKED = {  # of several, the first counts
+    Status.SOMEDAY: "dispatcher:someday",
     Status.REVIEW: "dispatcher:review",
     Status.WAITING: "dispatcher:waiting",
     Status.INBOX: "dispatcher:inbox",
@@ -40,6 +42,8 @@ def _field(name: str) -> BeforeValidator:
 
 
 Login = Annotated[str, _field("login")]
+# A server gives a day as some time of that day in its own time zone, which may be another day in ours.
+Day = Annotated[float | None, BeforeValidator(lambda text: stored_date(str(text)[:10]))]
 
 
 class _Text(BaseModel):
@@ -57,10 +61,12 @@ class Issue(_Text):
     state: str
     state_reason: str | None = None
     created_at: Moment
+    updated_at: Moment | None = None
+    closed_at: Moment | None = None
     labels: list[Annotated[str, _field("name")]] = []
     assignees: list[Login] | None = None
-    due: Annotated[Moment | None, _field("due_on")] = Field(None, alias="milestone")
-    due_date: Moment | None = None  # Gitea's own, besides a milestone's
+    milestone_due: Annotated[Day, _field("due_on")] = Field(None, alias="milestone")
+    due_date: Day = None  # only Gitea has it
     blocked_by: Annotated[int | None, _field("blocked_by")] = Field(None, alias="issue_dependencies_summary")
     total_blocked_by: int | None = Field(  # closed blockers too
         None, validation_alias=AliasPath("issue_dependencies_summary", "total_blocked_by")
@@ -91,7 +97,9 @@ S = TypeVar("S", bound=IssueSettings)
 class IssueTracker(Tracker[S]):
     """A subclass supplies the calls in which the two APIs differ."""
 
+    keeps = "someday", "due", "defer"
     client_type: ClassVar[type[Repository]]
+    dates_in_labels: ClassVar[tuple[DateName, ...]]  # those that the API has no field for
     listing_query: ClassVar[dict[str, str]]
     longest_title: ClassVar[int]
 
@@ -171,10 +179,13 @@ class IssueTracker(Tracker[S]):
         item = self._reader.one(self._record(item_id))
         if status in _CLOSED:
             self._close(item.id, status)
-        wanted = [] if status is Status.INBOX else [self.settings.label, *filter(None, [PARKED.get(status)])]
-        if missing := [label for label in wanted if not _among(item, label)]:
-            self._add_labels(item.id, missing)
-        if status is Status.INBOX:  # first, so that it is never ready in between
+        # An issue that is sent to the inbox is handed back to its people, unless it returns from someday.
+        is_handed_back = status is Status.INBOX and item.status is not Status.SOMEDAY
+        wanted = [] if is_handed_back else [*filter(None, [PARKED.get(status)]), self.settings.label]
+        for label in wanted:  # one at a time, and the worker's last, so that it is never ready in between
+            if not _among(item, label):
+                self._add_labels(item.id, [label])
+        if is_handed_back:  # first, for the same reason
             self._remove_labels(item.id, _among(item, self.settings.label))
         if status is Status.CANCELLED:
             wanted.append(CANCELLED_LABEL)
@@ -200,8 +211,10 @@ class IssueTracker(Tracker[S]):
         return self._create(task, after, Status.READY)
 
     def capture(self, task: Task, after: Sequence[str]) -> str:
-        labels = tuple(label for label in task.labels if not self._is_reserved(label))
-        return self._create(replace(task, labels=labels), after, Status.INBOX)
+        return self._create(task, after, Status.INBOX)
+
+    def add_someday(self, task: Task, after: Sequence[str]) -> str:
+        return self._create(task, after, Status.SOMEDAY)
 
     def update(self, item_id: str, task: Task, after: Sequence[str]) -> None:
         """Write what differs. Blockers are removed last, so that the issue is never unblocked in between."""
@@ -209,6 +222,11 @@ class IssueTracker(Tracker[S]):
         record = self._record(item_id)
         item = self._described(record)
         issue = Issue(**record)
+        if item.due and not task.due and not self._own_due(issue):
+            raise UsageError(
+                f"issue {item.id} was not changed, because its due date is that of its milestone. Give it a "
+                "date of its own, or take it out of the milestone"
+            )
         text = self._changed_text(issue, item, task)
         labels = self._new_labels(item, task)
         present = {self._blocker(blocker).id: blocker for blocker in self._blocker_records(issue)}
@@ -217,6 +235,8 @@ class IssueTracker(Tracker[S]):
         with invalid_as_usage_error(f"this change to issue {item.id}"):
             if text:
                 self._repo.write("PATCH", f"/issues/{item.id}", text)
+            if task.due != item.due:
+                self._write_due(item.id, task.due)
             for blocker in (wanted[key] for key in wanted if key not in present):
                 self._add_blocker(item.id, blocker)
             # Added and removed, because replacing the list would undo a status that a worker sets meanwhile.
@@ -238,6 +258,12 @@ class IssueTracker(Tracker[S]):
 
     def close(self) -> None:
         self._repo.http.close()
+
+    def _write_due(self, number: str, due: float | None) -> None:
+        """Set the API's own field for the due date, if it has one."""
+
+    def _own_due(self, issue: Issue) -> float | None:
+        return labelled_date(issue.labels, "due") if "due" in self.dates_in_labels else issue.due_date
 
     @abstractmethod
     def _close(self, number: str, status: Status) -> None: ...
@@ -264,11 +290,14 @@ class IssueTracker(Tracker[S]):
             rest = "" if task.description.startswith(task.title[:-1]) else task.title
             description = f"{task.description}\n\n{rest}".strip()
             task = replace(task, title=one_line(task.title, self.longest_title), description=description)
-        labels = [*task.labels_with_lane]
+        labels = [PARKED[status]] if status in PARKED else []
+        asked = (strip_controls(label).strip() for label in task.labels_with_lane)
+        labels += [label for label in asked if label and not (status in PARKED and self._is_reserved(label))]
         if task.project and len(self.config.projects) > 1:
             labels.append(f"project:{task.project}")
         if task.priority is not Priority.NORMAL:
             labels.append(f"priority:{task.priority}")
+        labels = with_dates(labels, None, task, *self.dates_in_labels)
         issue = {
             "title": strip_controls(task.title),
             "body": strip_controls(write_body(task)),
@@ -276,9 +305,12 @@ class IssueTracker(Tracker[S]):
         number = str(self._repo.write("POST", "/issues", issue)["number"])
         for blocker in blockers:
             self._add_blocker(number, blocker)
-        if status in PARKED:  # on its own, because Gitea adds the labels that exist before those that do not
-            self._add_labels(number, [PARKED[status]])
-        self._add_labels(number, [*labels, self.settings.label])  # last, or a worker could start it unblocked
+        if task.due:
+            self._write_due(number, task.due)
+        if others := [label for label in labels if label.lower() != self.settings.label.lower()]:
+            self._add_labels(number, others)
+        # Last, or a worker could start it too soon. And alone, since Gitea adds the labels that exist first.
+        self._add_labels(number, [self.settings.label])
         return number
 
     def _changed_text(self, issue: Issue, item: Item, task: Task) -> dict[str, str]:
@@ -306,7 +338,8 @@ class IssueTracker(Tracker[S]):
             label if label in item.labels else spellings.get(label.lower(), label) for label in task.labels
         )
         fields = {"lane": task.wanted_lane, "project": task.project, "priority": task.priority}
-        return new_labels(item, replace(task, labels=tuple(asked)), self._is_reserved, fields)
+        labels = new_labels(item, replace(task, labels=tuple(asked)), self._is_reserved, fields)
+        return with_dates(labels, item, task, *self.dates_in_labels)
 
     def _is_reserved(self, label: str) -> bool:
         """Return whether the label is one of the worker's, which give an issue its status."""
@@ -363,7 +396,6 @@ class IssueTracker(Tracker[S]):
         issue = Issue.model_validate(record)
         holders = issue.labelled(_ACTIVE)
         people = issue.assignees or []
-        due = issue.due_date or issue.due
         project = next(iter(issue.labelled("project:")), None)
         priorities = (
             Priority(word) for word in map(str.lower, issue.labelled("priority:")) if word in list(Priority)
@@ -377,7 +409,11 @@ class IssueTracker(Tracker[S]):
             priority=next(priorities, Priority.NORMAL),
             status=self._status(issue),
             created_at=issue.created_at.timestamp(),
-            due=due.timestamp() if due else None,
+            moved_at=issue.closed_at.timestamp() if issue.closed_as and issue.closed_at else None,
+            changed_at=issue.updated_at.timestamp() if issue.updated_at else None,
+            due=self._own_due(issue) or issue.milestone_due,
+            defer=labelled_date(issue.labels, "defer"),
+            skip=why_unreadable(issue.labels),
             assignee=next(iter(people), self.worker if self.worker in holders else next(iter(holders), None)),
             # A listing says how many are open, and not which.
             blockers=(Blocker(UNNAMED, "", Status.INBOX),) * (issue.blocked_by or 0),

@@ -12,6 +12,7 @@ class FolderSettings(TrackerSettings):
 
 class Folder(Tracker[FolderSettings]):
     Settings = FolderSettings
+    keeps = ("someday",)  # it is one more folder. With no `add` or `update`, it can store no date
 
     def items(self, *statuses: Status) -> list[Item]:
         return [self.get(file.stem) for status in statuses for file in self._folder(status).glob("*.md")]

@@ -61,6 +61,12 @@ class AgentGtdDriver:
     def close(self, item_id):
         self.server.edit(item_id, status="done")
 
+    def someday(self, item_id):
+        self.server.edit(item_id, status="someday_maybe")
+
+    def defer(self, item_id, day):
+        self.server.edit(item_id, status="scheduled", due_date=day)
+
     def reassign(self, item_id):
         self.server.edit(item_id, assigned_to="maintainer")
 
@@ -90,10 +96,8 @@ class GitHubDriver:
         app.settings["tracker"] = {"kind": "github", "settle_seconds": 0, **access}
 
     def add(self, title="Fix the answer", priority="normal", after=(), due=None):
-        milestone = due and {"due_on": f"{due}T00:00:00Z"}
-        number = self.server.issue(
-            title=title, labels=["dispatcher", f"Priority: {priority}"], milestone=milestone
-        )
+        labels = ["dispatcher", f"Priority: {priority}", *([f"Due: {due}"] if due else [])]
+        number = self.server.issue(title=title, labels=labels)
         self.server.blockers[number] = after
         return number
 
@@ -102,6 +106,15 @@ class GitHubDriver:
 
     def close(self, number):
         self.server.issues[number]["state"] = "closed"
+
+    def someday(self, number):
+        self.server.issues[number]["labels"].append("dispatcher:someday")
+
+    def defer(self, number, day):
+        self.server.issues[number]["labels"].append(f"Defer: {day}")
+
+    def milestone(self, number, day):
+        self.server.issues[number]["milestone"] = {"due_on": f"{day}T07:00:00Z"}
 
     def reassign(self, number):
         self.server.issues[number]["assignees"] = [{"login": "maintainer"}]
@@ -136,8 +149,9 @@ class GiteaDriver:
         labels = [
             key for name, key in self._labels.items() if name in ("dispatcher", f"Priority: {priority}")
         ]
-        issue = {"title": title, "labels": labels, "due_date": due and f"{due}T00:00:00Z"}
-        number = self.call("POST", "/issues", issue)["number"]
+        number = self.call("POST", "/issues", {"title": title, "labels": labels})["number"]
+        if due:
+            self.call("POST", f"/issues/{number}/deadline", {"due_date": f"{due}T00:00:00Z"})
         for blocker in after:
             self.block(number, self.name, blocker)
         return str(number)
@@ -150,6 +164,20 @@ class GiteaDriver:
 
     def close(self, number):
         self.call("PATCH", f"/issues/{number}", {"state": "closed"})
+
+    def someday(self, number):
+        self._label(number, "dispatcher:someday")
+
+    def defer(self, number, day):
+        self._label(number, f"Defer: {day}")
+
+    def milestone(self, number, day):
+        milestone = self.call("POST", "/milestones", {"title": day, "due_on": f"{day}T12:00:00Z"})
+        self.call("PATCH", f"/issues/{number}", {"milestone": milestone["id"]})
+
+    def _label(self, number, name):
+        label = self.call("POST", "/labels", {"name": name, "color": "#000000"})
+        self.call("POST", f"/issues/{number}/labels", {"labels": [label["id"]]})
 
     def reassign(self, number):
         self.call("PATCH", f"/issues/{number}", {"assignees": ["maintainer"]})
@@ -194,6 +222,12 @@ class TaskwarriorDriver:
 
     def close(self, uuid):
         self.task(uuid, "done")
+
+    def someday(self, uuid):
+        self.task(uuid, "modify", "wait:someday")
+
+    def defer(self, uuid, day):
+        self.task(uuid, "modify", f"wait:{day}")
 
     def reassign(self, uuid):
         self.task(uuid, "modify", "worker:maintainer")

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pytest
 
+from dispatcher.domain.dates import parse_date
 from dispatcher.domain.item import Comment, Status
 from dispatcher.errors import UsageError
 from dispatcher.service.problems import Problems
@@ -191,11 +192,22 @@ def test_the_older_api_gets_a_label_for_review_and_a_note_on_the_project(app, dr
 
 
 @with_trackers("agent-gtd", "agent-gtd-1.20")
-def test_only_the_real_inbox_is_not_deferred(app, driver):
-    ids = [driver.server.item(status=status) for status in ("inbox", "someday_maybe", "scheduled")]
+@pytest.mark.parametrize(
+    ("due_date", "change", "stored"),
+    [
+        ("2091-03-01", {"title": "New"}, ("scheduled", "2091-03-01", [])),
+        ("2091-03-01", {"defer": None}, ("next_action", "2091-03-01", [])),
+        ("2091-03-01", {"due": None}, ("next_action", None, ["defer:2091-03-01"])),
+        ("next week", {"title": "New"}, ("scheduled", "next week", [])),
+        (None, {"due": parse_date("2020-03-01")}, ("someday_maybe", "2020-03-01", [])),
+    ],
+)
+def test_a_scheduled_item_stays_so_until_one_of_its_dates_changes(app, driver, due_date, change, stored):
+    item_id = driver.server.item(status="scheduled", due_date=due_date)
     with app.context() as context:
-        deferred = {item.id: item.is_deferred for item in context.tracker.items(Status.INBOX)}
-    assert [deferred[item_id] for item_id in ids] == [False, True, True]
+        context.tracker.update(item_id, replace(context.tracker.get(item_id).task, **change), ())
+    item = driver.server.items[item_id]
+    assert (item["status"], item["due_date"], item["labels"][1:]) == stored
 
 
 @with_trackers("agent-gtd")

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+from dispatcher.domain.dates import parse_date
 from dispatcher.domain.item import Comment, Status, Task
 from dispatcher.errors import UsageError
 from dispatcher.service.problems import Problems
@@ -51,9 +52,6 @@ def test_only_tasks_in_the_filter_and_a_known_project_are_run_and_the_result_is_
     )
     assert "Mind the newline." in brief(app)
 
-    app.cli("move", later, "ready")
-    assert app.item(later).status == "ready"
-
 
 @with_trackers("taskwarrior")
 def test_a_mistyped_data_dir_is_refused_and_not_created(app, driver):
@@ -92,12 +90,60 @@ def test_a_task_that_has_expired_is_not_run(app, driver):
 
 
 @with_trackers("taskwarrior")
-def test_a_task_that_is_put_off_and_a_recurring_template_are_deferred(app, driver):
-    for words in (["+inbox"], ["wait:1y"], ["scheduled:1y"], ["recur:yearly", "due:1y", "wait:1w"]):
-        driver.task("add", "+agent", *words, "--", words[0])
+def test_each_way_to_put_a_task_off_is_read(app, driver):
+    march = parse_date("2091-03-01")
+    ways = {
+        "+inbox wait:2091-03-01": ("inbox", march),
+        "scheduled:2091-03-01": ("ready", march),
+        "wait:2091-02-01 scheduled:2091-03-01": ("ready", march),
+        "+someday +inbox": ("someday", None),
+        "wait:someday": ("someday", None),
+        "wait:later scheduled:2091-03-01": ("someday", march),
+    }
+    for words in ways:
+        driver.task("add", "+agent", *words.split(), "--", words)
     with app.context() as context:
-        deferred = {item.title: item.is_deferred for item in context.tracker.items(Status.INBOX)}
-    assert deferred == {"+inbox": False, "wait:1y": True, "scheduled:1y": True, "recur:yearly": True}
+        assert {item.title: (item.status, item.defer) for item in context.tracker.items(*Status)} == ways
+
+
+@with_trackers("taskwarrior")
+@pytest.mark.parametrize(
+    ("words", "stored"),
+    [
+        ("scheduled:2091-01-15", {"wait": "2091-03-15", "scheduled": "2091-01-15"}),
+        ("scheduled:2091-06-15", {"wait": "2091-03-15", "scheduled": "2091-03-15"}),
+        ("wait:someday", {"wait": "9999-12-30", "scheduled": "2091-03-15"}),
+    ],
+)
+def test_deferring_a_task_changes_no_more_of_its_dates_than_it_must(app, driver, words, stored):
+    driver.task(item_id := driver.add(), "modify", words)
+    with app.context() as context:
+        task = replace(context.tracker.get(item_id).task, defer=parse_date("2091-03-15"))
+        context.tracker.update(item_id, task, ())
+        assert {name: driver.task("_get", f"{item_id}.{name}")[:10] for name in stored} == stored
+        context.tracker.move(item_id, Status.READY)
+        context.tracker.update(item_id, replace(task, defer=None), ())
+    assert driver.task("+READY", "count") == "1\n"
+
+
+@with_trackers("taskwarrior")
+def test_a_task_can_be_deferred_although_the_filter_leaves_it_out_until_then(app, driver):
+    app.settings["tracker"]["filter"] = "+agent status:pending"
+    later = Task(title="Later", labels=("@night",), defer=parse_date("2091-03-01"))
+    with app.context() as context:
+        context.tracker.add(later, ())
+        context.tracker.update(driver.add(), later, ())
+    assert driver.task("+WAITING", "+@night", "count") == "2\n"
+
+
+@with_trackers("taskwarrior")
+def test_a_recurring_template_is_not_clarified_and_an_instance_keeps_its_due_date(app, driver):
+    driver.task("add", "+agent", "recur:yearly", "due:now-1h", "Yearly")
+    with app.context() as context:
+        (template,), (instance, *_) = map(context.tracker.items, (Status.INBOX, Status.READY))
+        assert (template.is_deferred, instance.is_deferred) == (True, False)
+        with pytest.raises(UsageError, match="requires it to have a due date"):
+            context.tracker.update(instance.id, replace(instance.task, due=None), ())
 
 
 @with_trackers("taskwarrior")

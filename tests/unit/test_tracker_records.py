@@ -1,7 +1,10 @@
 """What the records of Agent GTD, GitHub and Gitea mean."""
 
+from datetime import date
+
 import pytest
 
+from dispatcher.domain.dates import start_of
 from dispatcher.domain.item import ProjectDefaults, Status
 from dispatcher.trackers.agent_gtd.records import ItemRecord, ProjectRecord, our_status, their_status
 from dispatcher.trackers.issues import Issue
@@ -30,7 +33,11 @@ def test_each_status_reads_back_from_both_apis_of_agent_gtd(status):
     ("fields", "status", "is_deferred"),
     [
         ({"status": "inbox"}, Status.INBOX, False),
-        ({"status": "someday_maybe"}, Status.INBOX, True),
+        ({"status": "new"}, Status.INBOX, True),
+        ({"status": "someday_maybe", "assigned_to": "night (active)"}, Status.SOMEDAY, False),
+        ({"status": "scheduled", "due_date": "2030-01-01"}, Status.READY, False),
+        ({"status": "scheduled", "due_date": "next week"}, Status.SOMEDAY, False),
+        ({"status": "scheduled"}, Status.SOMEDAY, False),
         ({"status": "ready", "labels": ["dispatcher:review"]}, Status.READY, False),
         ({"status": "ready", "assigned_to": "night"}, Status.READY, False),
         ({"status": "ready", "assigned_to": "night (active)"}, Status.ACTIVE, False),
@@ -45,8 +52,9 @@ def test_a_status_comes_from_the_word_the_label_and_the_assignee(fields, status,
 @pytest.mark.parametrize(
     ("text", "due"),
     [
-        (" 1970-01-02 ", 86_400),
-        ("1970-01-01T03:00:00+02:00", 3600),
+        (" 2030-01-02 ", start_of(date(2030, 1, 2))),
+        ("2030-01-02T00:00:00+13:00", start_of(date(2030, 1, 2))),
+        ("1971-01-01T03:00:00+02:00", 365 * 86_400 + 3600),
         (None, None),
         ("", None),
         ("next week", None),
@@ -93,10 +101,14 @@ def test_an_issue_is_read_with_its_nested_fields_or_without_them():
     full = issue(
         user={"login": "ann"},
         labels=[{"name": "Lane: gpu"}, "bug"],
-        milestone={"due_on": "1970-01-02T00:00:00Z"},
+        milestone={"due_on": "2030-01-02T23:59:59-11:00"},
         issue_dependencies_summary={"blocked_by": 1, "total_blocked_by": 2},
     )
     bare = issue(user=None, milestone={"due_on": None}, assignees=None)
-    assert (full.user, full.labelled("lane:"), full.due.timestamp()) == ("ann", ["gpu"], 86_400)
+    assert (full.user, full.labelled("lane:"), full.milestone_due) == (
+        "ann",
+        ["gpu"],
+        start_of(date(2030, 1, 2)),
+    )
     assert (full.blocked_by, full.total_blocked_by) == (1, 2)
-    assert (bare.user, bare.due, bare.blocked_by) == (None, None, None)
+    assert (bare.user, bare.milestone_due, bare.blocked_by) == (None, None, None)

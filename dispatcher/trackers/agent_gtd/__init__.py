@@ -13,6 +13,7 @@ from pydantic import Field, ValidationError
 from dispatcher.config import Config
 from dispatcher.config.validation import suggestion
 from dispatcher.config.values import Address, Variable
+from dispatcher.domain.dates import date_text
 from dispatcher.domain.item import Attachment, Comment, Item, Status, Task
 from dispatcher.domain.text import slug, strip_controls
 from dispatcher.errors import UsageError
@@ -21,6 +22,7 @@ from dispatcher.trackers.agent_gtd.patch import changed_fields
 from dispatcher.trackers.agent_gtd.records import (
     NEXT_ACTION,
     REVIEW_LABEL,
+    SCHEDULED,
     TAKEN_SUFFIX,
     BlockerRecord,
     CommentRecord,
@@ -29,6 +31,7 @@ from dispatcher.trackers.agent_gtd.records import (
     their_status,
 )
 from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
+from dispatcher.trackers.dates import date_label, why_unreadable, with_dates
 from dispatcher.trackers.http import HttpClient, HttpStatusError, invalid_as_usage_error, suppress_status
 from dispatcher.trackers.remote_records import Json, Reader, marked, unmarked
 
@@ -53,6 +56,7 @@ class AgentGtdSettings(TrackerSettings):
 class AgentGtdTracker(Tracker[AgentGtdSettings]):
     Settings = AgentGtdSettings
     supplies_projects = True
+    keeps = "someday", "due", "defer"
 
     def __init__(self, settings: AgentGtdSettings, config: Config, worker: str) -> None:
         super().__init__(settings, config, worker)
@@ -69,7 +73,7 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
         self._read_projects()
         only_ready = statuses == (Status.READY,) and not self._blocked
         # A listing takes one status. An item that a person moves meanwhile may be in both.
-        ready = dict.fromkeys([their_status(Status.READY, older=self._is_older_api), NEXT_ACTION])
+        ready = dict.fromkeys([their_status(Status.READY, older=self._is_older_api), NEXT_ACTION, SCHEDULED])
         paths = [f"/items?status={word}" for word in ready] if only_ready else ["/items"]
         listed = (
             record for path in paths for record in self._http.read(path, list) if isinstance(record, dict)
@@ -112,7 +116,7 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
             or current.assignee not in (None, self.worker)
         ):
             return False
-        if record["status"] == NEXT_ACTION:
+        if record["status"] in (NEXT_ACTION, SCHEDULED):
             self._taken_as_next_action.add(current.id)
         else:
             self._taken_as_next_action.discard(current.id)
@@ -166,6 +170,9 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
 
     def capture(self, task: Task, after: Sequence[str]) -> str:
         return self._create(task, after, Status.INBOX)
+
+    def add_someday(self, task: Task, after: Sequence[str]) -> str:
+        return self._create(task, after, Status.SOMEDAY)
 
     def update(self, item_id: str, task: Task, after: Sequence[str]) -> None:
         """Write what differs. Blockers are removed last, so that the item is never unblocked in between."""
@@ -221,20 +228,22 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
     def _create(self, task: Task, after: Sequence[str], status: Status) -> str:
         blockers = self._blocker_records(after)
         self._read_projects()
+        labels = with_dates(task.labels_with_lane, None, task, "defer")
         body = {
             "title": strip_controls(task.title),
             "description": strip_controls(write_body(task)),
             "project_id": self._project_for(task).id,
             "status": their_status(status, older=self._is_older_api),
             "priority": task.priority,
-            "labels": list(task.labels_with_lane),
+            "due_date": date_text(task.due) if task.due else None,
+            "labels": labels,
         }
         item_id = str(self._http.write("POST", "/items", body)["id"])
         path = f"/items/{_url_segment(item_id)}"
         for blocker in blockers:
             self._http.write("POST", f"{path}/blockers", {"blocker_item_id": blocker["id"]})
         # Last, or a worker could start it unblocked.
-        self._http.write("PATCH", path, {"labels": [self.settings.label, *task.labels_with_lane]})
+        self._http.write("PATCH", path, {"labels": [self.settings.label, *labels]})
         return item_id
 
     def _blocker_records(self, after: Sequence[str]) -> list[Json]:
@@ -307,7 +316,10 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
             status=record.our_status(),
             is_deferred=record.is_deferred,
             created_at=record.created_at.timestamp(),
+            moved_at=record.completed_at.timestamp() if record.completed_at else None,
+            changed_at=record.updated_at.timestamp() if record.updated_at else None,
             due=record.due,
+            defer=record.defer,
             position=record.sort_order or 0,
             assignee=(record.assigned_to or "").removesuffix(TAKEN_SUFFIX) or None,
             blockers=tuple(blocker.blocker for blocker in record.blockers),
@@ -315,7 +327,7 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
             defaults=project.defaults if project else None,
             skip="its project has several repositories"
             if has_many_repositories
-            else self._skip(record, project),
+            else self._skip(record, project) or why_unreadable(record.labels),
             complaint=_MANY_REPOSITORIES if has_many_repositories else None,
         )
 
@@ -367,13 +379,18 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
     def _patch(self, record: Json, status: Status | None, *, assigned_to: str) -> None:
         body: Json = {"assigned_to": assigned_to, "version": record["version"]}
         was_next_action = record["status"] == NEXT_ACTION or record["id"] in self._taken_as_next_action
-        if status is Status.READY and was_next_action:  # as `ready`, it would leave the Next Actions list
+        scheduled_for = ItemRecord(**record).scheduled_for
+        if status is Status.READY and scheduled_for:
+            body["status"] = SCHEDULED
+        elif status is Status.READY and was_next_action:  # as `ready`, it would leave the Next Actions list
             body["status"] = NEXT_ACTION
         elif status:
             body["status"] = their_status(status, older=self._is_older_api)
         labels = [label for label in record["labels"] if label != REVIEW_LABEL]
         if self._is_older_api and status is Status.REVIEW:
             labels.append(REVIEW_LABEL)
+        if status is not Status.READY and scheduled_for and scheduled_for > time.time():  # it stays deferred
+            labels.append(date_label("defer", scheduled_for))
         # It replaces the whole list, so leave it out when it can be.
         if status and labels != record["labels"]:
             body["labels"] = labels

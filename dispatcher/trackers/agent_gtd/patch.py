@@ -5,12 +5,14 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
+from dispatcher.domain.dates import date_text
 from dispatcher.domain.item import Item, Task, entries_in
 from dispatcher.domain.text import strip_controls
 from dispatcher.errors import UsageError
 from dispatcher.task_files import read_body
-from dispatcher.trackers.agent_gtd.records import ItemRecord
+from dispatcher.trackers.agent_gtd.records import NEXT_ACTION, SCHEDULED, SOMEDAY_MAYBE, ItemRecord
 from dispatcher.trackers.changes import new_body, new_labels
+from dispatcher.trackers.dates import labelled_date, with_dates
 from dispatcher.trackers.remote_records import Json
 
 _LISTS = {"criteria": "acceptance_criteria", "files": "files_to_modify", "scope_out": "scope_out"}
@@ -21,14 +23,29 @@ def changed_fields(record: ItemRecord, item: Item, task: Task, label: str, lanes
 
     `item` is the record before its description is read, so its lists hold only what the fields for them do.
     """
-    wanted = {
+    wanted: Json = {
         "priority": task.priority,
         **_text(record, item, task),
         **_labels(record, item, task, label, lanes),
     }
+    wanted |= _dates(record, item, task, wanted["labels"])
     if task.title != item.title:
         wanted["title"] = strip_controls(task.title)
     return {key: value for key, value in wanted.items() if value != getattr(record, key)}
+
+
+def _dates(record: ItemRecord, item: Item, task: Task, labels: list[str]) -> Json:
+    """Return `due_date`, and the labels with one for the defer date.
+
+    A scheduled item has one field for both dates. So that either can change alone, it loses that status.
+    """
+    fields: Json = {}
+    if task.due != item.due:
+        fields["due_date"] = date_text(task.due) if task.due else None
+    if record.status == SCHEDULED and (task.due, task.defer) != (item.due, item.defer):
+        fields["status"] = NEXT_ACTION if record.scheduled_for else SOMEDAY_MAYBE
+        item = replace(item, defer=labelled_date(item.labels, "defer"))
+    return {**fields, "labels": with_dates(labels, item, task, "defer")}
 
 
 def _text(record: ItemRecord, item: Item, task: Task) -> Json:

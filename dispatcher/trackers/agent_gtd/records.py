@@ -1,11 +1,11 @@
 """Agent GTD's records, and what they mean here. The fields with defaults are absent from its older API."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import BaseModel
 
 from dispatcher.domain.item import Blocker, Priority, ProjectDefaults, Status
+from dispatcher.trackers.dates import labelled_date, stored_date
 from dispatcher.trackers.remote_records import Moment
 
 # The older API has no `review`, so an item in review is `waiting_for` with this label.
@@ -14,19 +14,23 @@ REVIEW_LABEL = "dispatcher:review"
 TAKEN_SUFFIX = " (active)"
 # The older API's word for ready. The newer one keeps it beside `ready`, and its board has both in one column.
 NEXT_ACTION = "next_action"
+# A next action from its `due_date` on. The server has no other date, and never ends this status by itself.
+SCHEDULED = "scheduled"
+SOMEDAY_MAYBE = "someday_maybe"
 
 _STATUSES = {
     "ready": Status.READY,
     "active": Status.ACTIVE,
     "review": Status.REVIEW,
     "waiting_for": Status.WAITING,
+    SOMEDAY_MAYBE: Status.SOMEDAY,
     "done": Status.DONE,
     "cancelled": Status.CANCELLED,
 }
 
 
 def our_status(word: str) -> Status:
-    return Status.READY if word == NEXT_ACTION else _STATUSES.get(word, Status.INBOX)
+    return Status.READY if word in (NEXT_ACTION, SCHEDULED) else _STATUSES.get(word, Status.INBOX)
 
 
 def their_status(status: Status, *, older: bool) -> str:
@@ -58,6 +62,8 @@ class ItemRecord(BaseModel):
     assigned_to: str | None
     labels: list[str]
     version: int
+    updated_at: Moment | None = None
+    completed_at: Moment | None = None
     sort_order: float | None = None
     build_engine: str | None = None
     commit_type: str | None = None
@@ -69,6 +75,8 @@ class ItemRecord(BaseModel):
     blockers: list[BlockerRecord] = []
 
     def our_status(self) -> Status:
+        if self.status == SCHEDULED and not self.due:  # it is put off, and has no day on which to return
+            return Status.SOMEDAY
         status = our_status(self.status)
         if status is Status.WAITING and REVIEW_LABEL in self.labels:
             return Status.REVIEW
@@ -79,6 +87,7 @@ class ItemRecord(BaseModel):
 
     @property
     def is_deferred(self) -> bool:
+        """Whether its status has no counterpart here, as `new` has none."""
         return self.our_status() is Status.INBOX and self.status != "inbox"
 
     @property
@@ -88,11 +97,15 @@ class ItemRecord(BaseModel):
     @property
     def due(self) -> float | None:
         """The due date, if it is in ISO 8601. The server stores any text, such as "" or "next week"."""
-        try:
-            moment = datetime.fromisoformat((self.due_date or "").strip())
-            return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC).timestamp()
-        except (ValueError, OverflowError):
-            return None
+        return stored_date(self.due_date)
+
+    @property
+    def scheduled_for(self) -> float | None:
+        return self.due if self.status == SCHEDULED else None
+
+    @property
+    def defer(self) -> float | None:
+        return max(filter(None, (self.scheduled_for, labelled_date(self.labels, "defer"))), default=None)
 
     @property
     def files(self) -> tuple[str, ...]:

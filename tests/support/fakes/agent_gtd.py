@@ -18,6 +18,7 @@ OLD_STATUSES = {
     "cancelled",
 }
 ENGINES = {"kiro", "claude-code", "claude-code-sonnet"}
+CLEARED_BY_NULL = "build_engine", "due_date"
 NEW_FIELDS = {
     "locked_by_rollout_id": None,
     "build_engine": None,
@@ -29,12 +30,12 @@ NEW_FIELDS = {
 }
 
 
+def now():
+    return datetime.now(UTC).isoformat().replace("+00:00", "Z")
+
+
 def record(**fields):
-    return {
-        "id": str(uuid.uuid4()),
-        "created_at": datetime.now(UTC).isoformat().replace("+00:00", "Z"),
-        **fields,
-    }
+    return {"id": str(uuid.uuid4()), "created_at": now(), "updated_at": now(), **fields}
 
 
 class AgentGtd(StandIn):
@@ -58,6 +59,7 @@ class AgentGtd(StandIn):
             status="next_action" if self.old else "ready",
             priority="normal",
             due_date=None,  # any text
+            completed_at=None,
             sort_order=0.0,
             assigned_to="",
             labels=["dispatcher"],
@@ -68,7 +70,9 @@ class AgentGtd(StandIn):
         return item["id"]
 
     def edit(self, item_id, **fields):
-        self.items[item_id] |= {**fields, "version": self.items[item_id]["version"] + 1}
+        if "status" in fields:
+            fields["completed_at"] = now() if fields["status"] == "done" else None
+        self.items[item_id] |= {**fields, "updated_at": now(), "version": self.items[item_id]["version"] + 1}
 
     def _find(self, item_id):
         if item_id not in self.items:
@@ -125,7 +129,7 @@ class AgentGtd(StandIn):
         if body.get("status") == "active" and still:
             raise Answer(422, {"detail": "Cannot set status to active: blocked", "blockers": still})
         time.sleep(0.02)  # it reads and then writes, so two callers with one version both succeed
-        given = {key: value for key, value in body.items() if value is not None or key == "build_engine"}
+        given = {key: value for key, value in body.items() if value is not None or key in CLEARED_BY_NULL}
         self.edit(item_id, **{key: value for key, value in given.items() if key in item})
         return self._shown(item)
 

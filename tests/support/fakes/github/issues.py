@@ -21,9 +21,8 @@ class Issues(Api):
             "labels": ["dispatcher"],
             "assignees": [],
         }
-        self.issues[number] = self._written(
-            user, number=int(number), created_at=datetime.now(UTC).isoformat(), **usual | fields
-        )
+        times = dict.fromkeys(("created_at", "updated_at"), datetime.now(UTC).isoformat())
+        self.issues[number] = self._written(user, number=int(number), **times | usual | fields)
         return number
 
     def say(self, number, body, user="maintainer"):
@@ -81,7 +80,10 @@ class Issues(Api):
         issue, changes = self._find(number), dict(request.body)
         if changes.get("state", issue["state"]) == issue["state"]:
             changes.pop("state_reason", None)
-        issue.update(changes)
+        now = datetime.now(UTC).isoformat()
+        if changes.get("state", issue["state"]) != issue["state"]:
+            changes["closed_at"] = now if changes["state"] == "closed" else None
+        issue.update(changes, updated_at=now)
         return self._shown(self.issues[number])
 
     @route("POST", rf"{REPO}/issues/(\d+)/labels")

@@ -12,16 +12,15 @@ import time
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 from filelock import FileLock
-from pydantic import BaseModel, BeforeValidator, field_validator
+from pydantic import field_validator
 
 from dispatcher.config import Config
 from dispatcher.domain.item import Blocker, Comment, Item, Priority, Status, Task
-from dispatcher.domain.text import clip, one_line, strip_controls
+from dispatcher.domain.text import clip, one_line
 from dispatcher.errors import UsageError
 from dispatcher.system import process
 from dispatcher.system.redact import Redactor
@@ -29,6 +28,14 @@ from dispatcher.task_files import read_body, with_body, write_body
 from dispatcher.trackers.changes import new_body, new_labels
 from dispatcher.trackers.contract import Tracker, TrackerError, TrackerSettings, UnknownItem
 from dispatcher.trackers.remote_records import Json, Reader
+from dispatcher.trackers.taskwarrior.records import (
+    STATUS_TAGS,
+    TaskRecord,
+    as_written,
+    checked_tag,
+    storable,
+    timestamp,
+)
 
 # An attribute that is not declared on every call is taken for a new description.
 _SETTINGS = """confirmation=off recurrence.confirmation=no dependency.confirmation=off bulk=0 verbose=nothing
@@ -36,63 +43,14 @@ _SETTINGS = """confirmation=off recurrence.confirmation=no dependency.confirmati
     uda.worker.type=string uda.spec.type=string uda.lane.type=string""".split()  # noqa: SIM905
 # An import gives the defaults of a person's .taskrc even to a task that exists.
 _NO_DEFAULTS = "rc.default.project=", "rc.default.due=", "rc.default.scheduled=", "rc.uda.priority.default="
-_TAG = re.compile(r"\w[\w-]*")
-_STORED_BACKSLASH = "\N{FULLWIDTH REVERSE SOLIDUS}"
 _FIELD_LABEL = re.compile(r"(lane|dispatcher):", re.IGNORECASE)
-_TAGS = {Status.REVIEW: "review", Status.WAITING: "waiting", Status.INBOX: "inbox"}
 _PRIORITIES = {"H": Priority.HIGH, "L": Priority.LOW}
 _LETTERS = {Priority.URGENT: "H", Priority.HIGH: "H", Priority.LOW: "L"}
 _OPEN = "(", "status:pending", "or", "status:waiting", ")"
-_ANNOTATION = re.compile(r"\[(?:dispatcher ([\w-]+)|note)\] (.*) \(end\)", re.DOTALL)
+_CLOSING = {Status.DONE: "done", Status.CANCELLED: "delete"}
+_REOPEN = "status:pending", "end:"
 _ANNOTATION_CHARACTERS = 20_000  # it travels as one argument
 _SECONDS = 60
-
-Seconds = Annotated[
-    float, BeforeValidator(lambda text: datetime.strptime(str(text), "%Y%m%dT%H%M%S%z").timestamp())
-]
-
-
-class _Annotation(BaseModel):
-    description: str
-
-    @property
-    def comment(self) -> Comment:
-        ours = _ANNOTATION.fullmatch(self.description)
-        return Comment(_as_written(ours[2]), ours[1]) if ours else Comment(self.description)
-
-
-class _Task(BaseModel):
-    uuid: str
-    description: str
-    status: str
-    entry: Seconds
-    start: Seconds | None = None
-    due: Seconds | None = None
-    wait: Seconds = 0
-    scheduled: Seconds = 0
-    project: str | None = None
-    priority: str = ""
-    tags: list[str] = []
-    depends: Annotated[
-        list[str], BeforeValidator(lambda ids: ids.split(",") if isinstance(ids, str) else ids)
-    ] = []
-    annotations: list[_Annotation] = []
-    worker: str | None = None
-    spec: str = ""
-    lane: str | None = None
-
-    @property
-    def is_put_off(self) -> bool:
-        return self.status == "recurring" or max(self.wait, self.scheduled) > time.time()
-
-    @property
-    def our_status(self) -> Status:
-        if self.status in ("completed", "deleted"):
-            return Status.DONE if self.status == "completed" else Status.CANCELLED
-        parked = (status for status, tag in _TAGS.items() if tag in self.tags)
-        return next(
-            parked, Status.INBOX if self.is_put_off else Status.ACTIVE if self.start else Status.READY
-        )
 
 
 class TaskwarriorSettings(TrackerSettings):
@@ -109,6 +67,7 @@ class TaskwarriorSettings(TrackerSettings):
 class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
     Settings = TaskwarriorSettings
     is_local = True
+    keeps = "someday", "due", "defer"
 
     def __init__(self, settings: TaskwarriorSettings, config: Config, worker: str) -> None:
         super().__init__(settings, config, worker)
@@ -126,7 +85,7 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
         self._reader = Reader(self._item, "uuid")
 
     def items(self, *statuses: Status) -> list[Item]:
-        closed = {Status.DONE, Status.CANCELLED}.intersection(statuses)
+        closed = _CLOSING.keys() & statuses
         records = self._export_current(*self._filter, *(() if closed else _OPEN))
         items = [item for item in self._reader.all(records) if item.status in statuses]
         # `depends` keeps finished tasks too, so it takes a second look to see which still block.
@@ -136,7 +95,7 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
     def get(self, item_id: str) -> Item:
         record = self._record(item_id)
         item = self._reader.one(record)
-        task = _Task(**record)
+        task = TaskRecord(**record)
         others = self._export(*filter(_is_id, task.depends)) if any(map(_is_id, task.depends)) else []
         (item,) = self._with_blockers([with_body(item, task.spec)], others)
         return replace(item, comments=tuple(annotation.comment for annotation in task.annotations))
@@ -151,7 +110,7 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
             ):
                 return False
             # The filter is for a person's `task done` at this very moment: a bare `start` would reopen it.
-            untag = *(f"-{tag}" for tag in _TAGS.values()), *_clear_deferral(current)
+            untag = (f"-{tag}" for tag in STATUS_TAGS.values())
             self._run_task(
                 item.id, *_OPEN, "modify", "start:now", f"worker:{self.worker}", *untag, may_miss=True
             )
@@ -161,7 +120,9 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
         with self._lock:
             item = self._reader.one(self._record(item_id))
             if item.assignee == self.worker:
-                tag = [f"+{_TAGS[status]}"] if item.held_by(self.worker) and status in _TAGS else []
+                tag = (
+                    [f"+{STATUS_TAGS[status]}"] if item.held_by(self.worker) and status in STATUS_TAGS else []
+                )
                 self._run_task(
                     item.id, f"worker.is:{self.worker}", "modify", "start:", "worker:", *tag, may_miss=True
                 )
@@ -170,31 +131,29 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
         with self._lock:
             record = self._record(item_id)
             item = self._reader.one(record)
-            if record["status"] == "recurring":
+            stored = TaskRecord(**record)
+            if stored.is_template:
                 raise UsageError(
                     f"task {item.id} is the template of a recurring task, and moving it would end the "
                     "recurrence. Move one of its instances, which `dispatcher list` shows"
                 )
-            tags = (f"{'+' if other is status else '-'}{tag}" for other, tag in _TAGS.items())
-            self._run_task(
-                item.id,
-                "modify",
-                "status:pending",
-                "end:",
-                "start:",
-                "worker:",
-                *tags,
-                *_clear_deferral(item),
-            )
-            if status in (Status.DONE, Status.CANCELLED):
-                self._run_task(item.id, "done" if status is Status.DONE else "delete")
+            words = [f"{'+' if other is status else '-'}{tag}" for other, tag in STATUS_TAGS.items()]
+            if status is not Status.SOMEDAY:
+                words += [f"{name}:" for name in stored.set_to_someday]
+            if status not in _CLOSING:
+                words += _REOPEN
+            elif status is not item.status:  # it is closed first, so that it is never ready in between
+                if item.status in _CLOSING:
+                    self._run_task(item.id, "modify", *_REOPEN, f"+{STATUS_TAGS[Status.WAITING]}")
+                self._run_task(item.id, _CLOSING[status])
+            self._run_task(item.id, "modify", "start:", "worker:", *words)
 
     def comment(self, item_id: str, comment: Comment) -> None:
         # The frame keeps the text's own quotes and spaces, which would be stripped at its ends.
         heading = f"[dispatcher {comment.key}]" if comment.key else "[note]"
-        text = f"{heading} {_storable(clip(comment.text, _ANNOTATION_CHARACTERS))} (end)"
+        text = f"{heading} {storable(clip(comment.text, _ANNOTATION_CHARACTERS))} (end)"
         with self._lock:
-            task = _Task(**self._record(item_id))
+            task = TaskRecord(**self._record(item_id))
             earlier = [
                 a.description for a in task.annotations if comment.key and a.comment.key == comment.key
             ]
@@ -205,11 +164,16 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
             self._run_task(task.uuid, "annotate", "--", text)
 
     def add(self, task: Task, after: Sequence[str]) -> str:
-        return self._create(task, after, [])
+        return self._create(task, after, Status.READY)
 
     def capture(self, task: Task, after: Sequence[str]) -> str:
-        labels = tuple(label for label in task.labels if label not in _TAGS.values())
-        return self._create(replace(task, labels=labels), after, [_TAGS[Status.INBOX]])
+        """A label that would give it another status is dropped, but `someday` is meant that way."""
+        if STATUS_TAGS[Status.SOMEDAY] in task.labels:
+            return self.add_someday(task, after)
+        return self._create(task, after, Status.INBOX)
+
+    def add_someday(self, task: Task, after: Sequence[str]) -> str:
+        return self._create(task, after, Status.SOMEDAY)
 
     def update(self, item_id: str, task: Task, after: Sequence[str]) -> None:
         """Import the task again with the attributes that differ, since `modify` would interpret the text."""
@@ -220,31 +184,35 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
                 return
             was_listed = self._matches_filter(record["uuid"])
             self._import(record | changes, *_NO_DEFAULTS)
-            if was_listed and not self._matches_filter(record["uuid"]):
+            if was_listed and self._is_left_out(record["uuid"], task):
                 self._import(record, *_NO_DEFAULTS)
                 raise UsageError(
                     f"task {record['uuid']} was not changed, because tracker.filter would no longer match "
                     "it. Edit it in Taskwarrior"
                 )
 
-    def _create(self, task: Task, after: Sequence[str], status_tags: list[str]) -> str:
+    def _create(self, task: Task, after: Sequence[str], status: Status) -> str:
         # Other trackers keep the lane and the status in labels. The record has its own fields for those.
-        labels = [_checked_tag(label) for label in task.labels if not _FIELD_LABEL.match(label)]
+        labels = [checked_tag(label) for label in task.labels if not _FIELD_LABEL.match(label)]
+        if status in STATUS_TAGS:
+            labels = [STATUS_TAGS[status], *(tag for tag in labels if tag not in STATUS_TAGS.values())]
         urgent = ["urgent"] if task.priority is Priority.URGENT else []
         record: Json = {
             "uuid": str(uuid.uuid4()),
             "status": "pending",
-            "entry": _now(),
-            "description": _storable(one_line(task.title, 500)),
-            "spec": _storable(write_body(task), keep_backslashes=True),
+            "entry": timestamp(time.time()),
+            "description": storable(one_line(task.title, 500)),
+            "spec": storable(write_body(task), keep_backslashes=True),
             "project": task.project,
             "lane": task.wanted_lane,
             "priority": _LETTERS.get(task.priority),
-            "tags": [*self._filter_tags, *status_tags, *labels, *urgent],
+            "tags": [*self._filter_tags, *labels, *urgent],
+            "due": task.due and timestamp(task.due),
+            "wait": task.defer and timestamp(task.defer),
             "depends": [self._record(blocker)["uuid"] for blocker in after],
         }
         self._import(record)
-        if not self._matches_filter(record["uuid"]):
+        if self._is_left_out(record["uuid"], task):
             raise UsageError(
                 f"task {record['uuid']} was added, but tracker.filter does not match it. Edit it there"
             )
@@ -256,18 +224,24 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
         A field is compared as `get` gives it, so the project "web.api" stays if the task's is still "web".
         """
         item = self._reader.one(record)
-        stored = _Task(**record)
+        stored = TaskRecord(**record)
         wanted: Json = {"tags": self._new_tags(item, task)}
         if task.title != item.title:
-            wanted["description"] = _storable(one_line(task.title, 500))
+            wanted["description"] = storable(one_line(task.title, 500))
         if (body := new_body(read_body(stored.spec), task)) is not None:
-            wanted["spec"] = _storable(body, keep_backslashes=True)
+            wanted["spec"] = storable(body, keep_backslashes=True)
         if task.project != item.project:
-            wanted["project"] = task.project and _storable(task.project)
+            wanted["project"] = task.project and storable(task.project)
         if task.wanted_lane != item.wanted_lane:
-            wanted["lane"] = task.wanted_lane and _storable(task.wanted_lane)
+            wanted["lane"] = task.wanted_lane and storable(task.wanted_lane)
         if task.priority is not item.priority:
             wanted["priority"] = _LETTERS.get(task.priority, "")
+        if task.due != item.due:
+            if not task.due and "recur" in record:
+                raise UsageError(f"task {item.id} recurs, so Taskwarrior requires it to have a due date")
+            wanted["due"] = timestamp(task.due) if task.due else ""
+        if task.defer != item.defer:
+            wanted |= stored.attributes_to_defer(task.defer)
         depends = {
             blocker if blocker in stored.depends else self._record(blocker)["uuid"] for blocker in after
         }
@@ -277,7 +251,7 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
 
     def _new_tags(self, item: Item, task: Task) -> list[str]:
         """Return the tags that the task should have."""
-        reserved = {*_TAGS.values(), *self._filter_tags}
+        reserved = {*STATUS_TAGS.values(), *self._filter_tags}
         labels = [
             label
             for label in task.labels
@@ -286,7 +260,7 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
         if task.priority is Priority.URGENT:
             labels.append("urgent")
         tags = new_labels(item, replace(task, labels=tuple(labels)), reserved.__contains__, {})
-        return [tag if tag in item.labels else _checked_tag(tag) for tag in tags]
+        return [tag if tag in item.labels else checked_tag(tag) for tag in tags]
 
     def _import(self, record: Json, *settings: str) -> None:
         """Add or replace a task with `task import`, where no word of its text can be taken for a command."""
@@ -297,12 +271,16 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
     def _matches_filter(self, task_id: str) -> bool:
         return bool(self._export(task_id, *self._filter))
 
+    def _is_left_out(self, task_id: str, task: Task) -> bool:
+        """A filter such as `status:pending` leaves out a task that is deferred, but only until its day."""
+        return not (task.is_deferred_at(time.time()) or self._matches_filter(task_id))
+
     def _item(self, record: Any) -> Item:
-        task = _Task.model_validate(record)
+        task = TaskRecord.model_validate(record)
         project = self._our_project(task.project) if task.project else None
         return Item(
             id=task.uuid,
-            title=_as_written(task.description),
+            title=as_written(task.description),
             project=project,
             lane=task.lane,
             labels=tuple(task.tags),
@@ -310,9 +288,12 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
             if "urgent" in task.tags
             else _PRIORITIES.get(task.priority, Priority.NORMAL),
             status=task.our_status,
-            is_deferred=task.is_put_off and task.our_status is Status.INBOX,
+            is_deferred=task.is_template,
             created_at=task.entry,
+            moved_at=task.moved_at,
+            changed_at=task.modified,
             due=task.due,
+            defer=task.defer,
             assignee=task.worker,
             blockers=tuple(Blocker(blocker, "", Status.DONE) for blocker in task.depends),
             skip=f"its project {task.project!r} is not in the config"
@@ -386,41 +367,9 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
 
 def _has_expired(record: Json) -> bool:
     until = record.get("until")
-    return record.get("status") == "pending" and bool(until) and str(until) <= _now()
-
-
-def _now() -> str:
-    return datetime.now(UTC).strftime("%Y%m%dT%H%M%SZ")
-
-
-def _clear_deferral(item: Item) -> tuple[str, ...]:
-    return ("wait:", "scheduled:") if item.status is Status.INBOX else ()
+    return record.get("status") == "pending" and bool(until) and str(until) <= timestamp(time.time())
 
 
 def _is_id(word: str) -> bool:
     """Return whether the word is a task's number or uuid. `task` takes others for a filter or a command."""
     return bool(re.fullmatch(r"[1-9]\d{0,6}|[0-9a-f]{8}(-[0-9a-f-]{27})?", word))
-
-
-def _storable(text: str, *, keep_backslashes: bool = False) -> str:
-    """Return text that Taskwarrior can store safely.
-
-    On the command line a backslash is an escape, and in 2.6 one at the end corrupts the store.
-    """
-    text = strip_controls(text).replace("&open;", "[").replace("&close;", "]")
-    return f"{text}\n" if keep_backslashes and text else text.replace("\\", _STORED_BACKSLASH)
-
-
-def _as_written(stored: str) -> str:
-    """Put back the backslashes that `_storable` has replaced. A path or a pattern is wrong without them."""
-    return stored.replace(_STORED_BACKSLASH, "\\")
-
-
-def _checked_tag(tag: str) -> str:
-    """Raise `UsageError` unless it can be stored. A colon or a comma in a tag would damage the store."""
-    if not _TAG.fullmatch(tag):
-        raise UsageError(
-            f"Taskwarrior cannot store the label {one_line(tag, 60)!r}. Use only letters, digits, "
-            "underscores and hyphens"
-        )
-    return tag
