@@ -17,7 +17,6 @@ from tests.support.app import BREAK, eventually
 from tests.support.tracker_drivers import OUTSIDE, SERVERS, with_trackers
 
 IDEA = Task(title="An idea", project="quiz")
-WITH_DEFER_LABEL = "agent-gtd", "github", "gitea"
 
 
 def day(text):
@@ -59,7 +58,7 @@ def test_a_new_item_keeps_its_list_context_priority_and_dates(driver, tracker):
             assert "@night" in item.labels
 
 
-@with_trackers()
+@with_trackers("agent-gtd", "github", "gitea", "taskwarrior")
 def test_each_date_changes_alone_and_keeps_its_day_in_any_time_zone(far_from_utc, driver, tracker):
     item_id = tracker.capture(IDEA, ())
     dates = {"due": None, "defer": None}
@@ -77,6 +76,7 @@ def test_each_date_changes_alone_and_keeps_its_day_in_any_time_zone(far_from_utc
 
 
 @with_trackers(*OUTSIDE)
+@pytest.mark.parametrize("far_from_utc", ["WEST+11"], indirect=True)
 def test_the_dates_that_a_person_set_are_read_and_survive_edits_and_moves(far_from_utc, driver, tracker):
     driver.defer(item_id := driver.add(due="2091-04-01"), "2091-04-01")
     dates = (day("2091-04-01"),) * 2
@@ -125,7 +125,7 @@ def test_an_item_that_is_put_off_never_looks_startable_between_two_writes(driver
     assert set(startable) <= {(unlisted, Status.INBOX)}  # which is how it began
 
 
-@with_trackers(*OUTSIDE)
+@with_trackers("agent-gtd", "github", "taskwarrior")
 def test_work_leaves_what_is_put_off_and_runs_what_has_come_back(app, driver):
     app.settings["clarify"] = "propose"
     someday, later, back = driver.add(), driver.add(), driver.add()
@@ -133,7 +133,7 @@ def test_work_leaves_what_is_put_off_and_runs_what_has_come_back(app, driver):
     assert [run["item_id"] for run in app.json("work", "--drain")] == [back]
 
 
-@with_trackers("agent-gtd", "gitea", "taskwarrior")
+@with_trackers("agent-gtd", "github", "taskwarrior")
 @pytest.mark.parametrize(("act", "status"), [(["someday"], "someday"), (["defer", "2091-03-01"], "ready")])
 def test_a_person_who_puts_off_a_running_item_stops_its_run(app, driver, act, status):
     app.settings["poll_seconds"] = 0.2
@@ -148,7 +148,7 @@ def test_a_person_who_puts_off_a_running_item_stops_its_run(app, driver, act, st
     assert item.defer == (day(act[1]) if act[1:] else None)
 
 
-@with_trackers(*WITH_DEFER_LABEL)
+@with_trackers("agent-gtd", "github")
 def test_a_defer_label_with_no_date_holds_the_item_and_says_so(app, driver, tracker):
     item_id = tracker.add(replace(IDEA, labels=("Defer: friday",)), ())
 

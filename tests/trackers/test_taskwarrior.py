@@ -140,8 +140,9 @@ def test_a_task_can_be_deferred_although_the_filter_leaves_it_out_until_then(app
 def test_a_recurring_template_is_not_clarified_and_an_instance_keeps_its_due_date(app, driver):
     driver.task("add", "+agent", "recur:yearly", "due:now-1h", "Yearly")
     with app.context() as context:
-        (template,), (instance, *_) = map(context.tracker.items, (Status.INBOX, Status.READY))
-        assert (template.is_deferred, instance.is_deferred) == (True, False)
+        instance = context.tracker.items(Status.READY)[0]
+        template = context.tracker.get(driver.task("_get", f"{instance.id}.parent").strip())
+        assert (template.status, template.is_deferred, instance.is_deferred) == ("inbox", True, False)
         with pytest.raises(UsageError, match="requires it to have a due date"):
             context.tracker.update(instance.id, replace(instance.task, due=None), ())
 
