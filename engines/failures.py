@@ -33,8 +33,9 @@ _WORDS = {
     r"|(reached|exceeded|hit) your [\w ]{0,40}(usage|spend|spending) (limit|cap)|budget.(has been )?exceeded"
     r"|api.key (is )?(not valid|expired)|invalid.(x-)?api.key"
     r"|(organization|account) has been (disabled|deactivated)",
-    # For a 429, a 500 or an outside agent's error. After any 400, the native engine tries a smaller request.
-    Fault.OVERFLOW: r"context[ _](length|window|size|limit)|request.too.large|prompt is too long",
+    # The native engine tries a smaller request after any 400. These words name the outcome if that fails too.
+    Fault.OVERFLOW: r"context[ _](length|window|size|limit)|request.too.large|(prompt|input) is too long"
+    r"|maximum (model|prompt) length|input token count .{0,80} exceeds|prompt exceeds max",
     Fault.STALE_REASONING: r"bound to a different conversation|invalid .?signature.? in .?thinking"
     r"|thinking.? blocks .{0,60}cannot be modified|invalid_encrypted_content|Item with id 'rs_",
     Fault.REFUSAL: r"content.filter|content.(management.)?policy|invalid_prompt|\w_policy\b|policy_violation"
@@ -54,12 +55,22 @@ _STATUSES = {
     Fault.OUTAGE: (408, 409, 502, 503, 504, 529),
     Fault.UNSUPPORTED: (301, 302, 307, 308, 404, 405, 410, 415, 422, 501),
 }
+# For a program that passes on a provider's message without its status.
+_WORDS_OF_STATUS = {
+    401: r"unauthori[sz]ed|authenticat|\bapi.key\b|token (has |is )?(expired|invalid)|invalid.(\w+.)?token\b",
+    402: r"payment required|\bbilling\b|\bquota\b|upgrade to plus",
+    403: r"\bforbidden\b",
+    429: r"rate.limit|too many requests|resource.(has been )?exhausted",
+    503: r"cannot connect to|service unavailable|bad gateway",
+}
 _ACCESS_RESUMES = re.compile(r"regain access on (\d{4}-\d\d-\d\d) at (\d\d:\d\d) UTC")
 
 
 def classify(status: int | None, words: str) -> Fault:
     """Return the kind of a failure, from its HTTP status and the provider's message and codes."""
     by_words = next((fault for fault, pattern in _PATTERNS.items() if pattern.search(words)), None)
+    if not (status or by_words):
+        status = next((n for n, said in _WORDS_OF_STATUS.items() if re.search(said, words, re.I)), None)
     by_status = next((fault for fault, statuses in _STATUSES.items() if status in statuses), None)
     if by_status is Fault.ACCOUNT and by_words is not Fault.REFUSAL:
         return by_status

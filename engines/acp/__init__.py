@@ -1,23 +1,17 @@
 """The `acp` engine: any agent that speaks the Agent Client Protocol."""
 
-import json
 from collections.abc import Mapping
 from contextlib import closing, nullcontext
 from dataclasses import replace
 from importlib.util import find_spec
 
-from engines.acp.opencode import OpenCodeFolders
+from engines.acp.opencode import OpenCodeFolders, opencode_variables
 from engines.contract import Brief, Host, Paths, Unavailable
 from engines.guard import GuardSettings
 from engines.instructions import instructions
 from engines.mcp_bridge import Bridge
 from engines.programs import Command, ProgramEngine, ProgramSettings
 from engines.provider import EndpointSettings, GatewayEngine
-
-# The protocol has no such settings, so these variables are OpenCode's. Other agents ignore them.
-# A subagent's requests for permission never arrive, and it would wait for ever.
-_PERMISSIONS = {"bash": "ask", "edit": "ask", "task": "deny"}
-_IGNORE_PROJECT_CONFIG = {"OPENCODE_DISABLE_PROJECT_CONFIG": "1"}
 
 
 class AcpSettings(EndpointSettings, GuardSettings, ProgramSettings):
@@ -51,10 +45,8 @@ class AcpEngine(ProgramEngine[AcpSettings], GatewayEngine[AcpSettings]):
     def run(self, brief: Brief, host: Host) -> None:
         from engines.acp.session import converse
 
-        permissions = _PERMISSIONS | ({} if "web_search" in host.provider_tools else {"websearch": "deny"})
-        defaults = {"OPENCODE_PERMISSION": json.dumps(permissions), "OPENCODE_DISABLE_AUTOUPDATE": "1"}
-        defaults |= {} if self.settings.trust_repository else _IGNORE_PROJECT_CONFIG
-        variables = {name: value for name, value in defaults.items() if name not in host.environment}
+        # The protocol has no settings for permissions or trust. Other agents ignore OpenCode's variables.
+        variables = opencode_variables(host, trusts_repository=self.settings.trust_repository)
         variables |= self.settings.variables_for(host.gateway)
         prompt = f"{brief.text}\n\n{instructions(host)}".strip()
         with (

@@ -1,8 +1,9 @@
 """One ACP session.
 
-The protocol shows tool calls and not model replies, so an iteration ends when no call is open. The
-agent does not wait for the verdict, but a request for permission is answered only after all earlier
-events have been handled. A message is delivered by cancelling the turn and prompting again.
+The protocol does not mark the end of a model's reply. So an iteration ends when no tool call is open, or when
+a message without a call is followed by another, as a summary is. The agent does not wait for the verdict, but
+a request for permission is answered only after all earlier events have been handled. A message is delivered
+by cancelling the turn and prompting again.
 """
 
 import asyncio
@@ -37,7 +38,7 @@ from engines.contract import (
     Unavailable,
     Usage,
 )
-from engines.failures import unavailable_for
+from engines.failures import Fault, classify, unavailable_for_fault
 from engines.guard import GuardSettings, refusal_of
 from engines.mcp_bridge import NAME, Bridge
 from engines.programs import Json, receive, send
@@ -45,7 +46,7 @@ from engines.tools import action
 
 T = TypeVar("T")
 _AUTHENTICATION_REQUIRED = -32000
-_PROVIDER_ERRORS = ("APIError", "ProviderAuthError")  # OpenCode's names. It gives no HTTP status
+_OPENCODE_FAULTS = {"ProviderAuthError": Fault.ACCOUNT, "ContextOverflowError": Fault.OVERFLOW}
 _SUSPICIOUS_SILENCE_SECONDS = 120
 _OPTIONS_BY_PREFERENCE = ("allow_once", "allow_always", "reject_once", "reject_always")
 _EVENT_LOOP_TURNS = 10  # enough for the library to get a message to its handler
@@ -60,7 +61,10 @@ def converse(host: Host, program: Program, bridge: Bridge, guard: GuardSettings,
     try:
         asyncio.run(session.run(brief))
     except acp.RequestError as error:
-        raise _failure(error) from None
+        fault, reason = _diagnosis(error)
+        if fault is not Fault.OVERFLOW:
+            raise unavailable_for_fault(fault, reason, None) or Crashed(reason) from None
+        host.report(Iteration(text=reason, count=0, failure="BudgetExhausted"))
     except ValidationError as error:
         problem = error.errors()[0]
         where = ".".join(map(str, problem["loc"])) or error.title
@@ -76,20 +80,20 @@ def converse(host: Host, program: Program, bridge: Bridge, guard: GuardSettings,
         raise
 
 
-def _failure(error: acp.RequestError) -> Exception:
-    """Return the contract's error for an agent's.
+def _diagnosis(error: acp.RequestError) -> tuple[Fault, str]:
+    """Return the kind of an agent's error, and its description.
 
-    The protocol has a code only for a missing login. Gemini CLI gives the HTTP status as the code, and the
-    adapter for Codex has the provider's words only in `data`.
+    The protocol has a code only for a missing login. Gemini CLI gives the HTTP status as the code, OpenCode
+    gives none, and the adapter for Codex has the provider's words only in `data`.
     """
     data = f" {json.dumps(error.data, ensure_ascii=False)[:1500]}" if error.data else ""
     reason = f"The agent answered with error {error.code}: {error}{data}"
     if error.code == _AUTHENTICATION_REQUIRED:
-        return Limited(f"{reason}\nLog in with the agent's own program, or give the lane its key.")
-    name = error.data.get("errorName") if isinstance(error.data, dict) else None
-    if name in _PROVIDER_ERRORS:
-        return Limited(reason, guessed=name == "APIError")
-    return unavailable_for(error.code if error.code in range(400, 600) else None, reason) or Crashed(reason)
+        return Fault.ACCOUNT, f"{reason}\nLog in with the agent's own program, or give the lane its key."
+    match error.data:
+        case {"errorName": str(name)} if name in _OPENCODE_FAULTS:
+            return _OPENCODE_FAULTS[name], reason
+    return classify(error.code if error.code in range(400, 600) else None, reason), reason
 
 
 class _Transport:
@@ -156,6 +160,7 @@ class _Session:
         self._actions: list[str] = []
         self._results: list[ActionResult] = []
         self._text = self._unlogged = ""
+        self._message_id: str | None = None  # of that text
         self._cost = 0.0
         self.active_at = time.monotonic()
         self._pending_answer: Deliver | Stop | None = None  # why this turn is being cancelled
@@ -245,7 +250,11 @@ class _Session:
         match event:
             case _Request(call, options, chosen) if not chosen.done():
                 chosen.set_result(None if self._pending_answer else await self._choose(call, options))
-            case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
+            case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text), message_id=message_id):
+                is_next_reply = message_id != self._message_id and bool(self._text)
+                if is_next_reply and not (self._open_calls or self._pending_answer):
+                    await self._end_iteration()
+                self._message_id = message_id
                 self._text += text
                 self._unlogged += text
             case schema.UsageUpdate(cost=schema.Cost(currency="USD", amount=amount)) if amount > self._cost:
@@ -253,14 +262,17 @@ class _Session:
                 self._host.charge(Usage(cost_usd=amount - self._cost))
                 self._cost = amount
             case schema.ToolCallStart() | schema.ToolCallProgress() if not self._pending_answer:
-                if not self._track_call(event):
-                    return
-                answer = self._report()
-                if not isinstance(answer, GoOn):
-                    self._pending_answer = answer
-                    await self._agent.cancel(self._id)
-                    if isinstance(answer, Stop):  # only the usage is still to come
-                        self._program.wind_down()
+                if self._track_call(event):
+                    await self._end_iteration()
+
+    async def _end_iteration(self) -> None:
+        """Report in the middle of a turn, and cancel the turn unless the host says to go on."""
+        answer = self._report()
+        if not isinstance(answer, GoOn):
+            self._pending_answer = answer
+            await self._agent.cancel(self._id)
+            if isinstance(answer, Stop):  # only the usage is still to come
+                self._program.wind_down()
 
     async def _choose(
         self, call: schema.ToolCallUpdate, options: list[schema.PermissionOption]

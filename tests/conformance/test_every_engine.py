@@ -161,7 +161,9 @@ def test_a_dead_login_or_a_limit_spends_no_attempt_and_the_item_resumes_from_its
     app, engine_setup, status
 ):
     silence = {"silence_seconds": 20} if engine_setup is OPENCODE else {}
-    record = run(app, engine_setup, bash(FIX), forever(error(status)), exits=1, **silence)
+    words = {401: "Incorrect API key provided.", 429: "Rate limit reached."}  # OpenCode passes on no status
+    refusal = error(status, words[status] if engine_setup is OPENCODE else "no")
+    record = run(app, engine_setup, bash(FIX), forever(refusal), exits=1, **silence)
 
     assert record["cause"] == "account"
     assert (app.item().status, app.read(WIP), app.json("work", "--drain")) == ("ready", "42", [])
@@ -176,7 +178,7 @@ def test_a_conversation_that_is_too_long_for_the_model_holds_neither_account_nor
         app.model.answer = lambda *_: (overflow, [json.dumps(overflow.body)])
 
     edit = replace(bash(BREAK), before=refuse_all_later_requests)
-    is_opaque = engine_setup in (COMMAND, OPENCODE)
+    is_opaque = engine_setup is COMMAND
 
     record = run(app, engine_setup, edit, exits=1 if is_opaque else 20)
 

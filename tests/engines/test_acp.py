@@ -130,6 +130,7 @@ def test_a_turn_that_ends_at_a_limit_is_continued_and_a_refusal_is_final(app):
 
 
 CODEX_LIMIT = {"message": "Try again at 2:33 PM.", "codex_error_info": "usage_limit_exceeded"}
+API_ERROR = {"service": "session", "errorName": "APIError"}
 
 
 @pytest.mark.parametrize(
@@ -139,6 +140,8 @@ CODEX_LIMIT = {"message": "Try again at 2:33 PM.", "codex_error_info": "usage_li
         (fails(429, "Rate limit exceeded. Try again later."), "account", "429"),
         (fails(-32603, "Internal error", data=CODEX_LIMIT), "account", "2:33 PM"),
         (fails(-32603, "Internal error", data="No such folder"), "unexplained", "No such folder"),
+        (fails(-32603, "Incorrect API key provided", data=API_ERROR), "account", "API key"),
+        (fails(-32603, "That is more than we can read", data=API_ERROR), "unexplained", "can read"),
     ],
 )
 def test_an_error_is_blamed_on_its_cause(app, answer, cause, said):

@@ -158,9 +158,28 @@ def test_a_background_command_does_not_excuse_the_silence_of_codex(app):
     assert "silence_seconds" in run(app, CODEX, server, HANG, exits=1, silence_seconds=8)["summary"]
 
 
-def test_opencode_is_offered_no_subagent(app):
-    run(app, OPENCODE, bash(FIX), finish())
-    assert "task" not in [tool["function"]["name"] for tool in app.model.requests[0]["tools"]]
+@pytest.mark.parametrize("agent", ["build", "mine"])
+def test_the_settings_of_the_user_give_opencode_no_subagent_and_no_way_past_the_guard(app, agent):
+    allowed = {"task": "allow", "bash": "allow", "*": "allow"}
+    own = {"permission": allowed, "prompt": "Be brief."}
+    settings = {"permission": allowed, "agent": {agent: own}} | (
+        {"default_agent": agent} if agent == "mine" else {}
+    )
+    file = app.root / "home" / ".config" / "opencode" / "opencode.json"
+    file.parent.mkdir(parents=True)
+    file.write_text(json.dumps(settings))
+
+    record = run(app, OPENCODE, bash("touch denied"), bash(FIX), finish(), deny=["denied"])
+
+    request = app.model.requests[0]
+    assert "task" not in [tool["function"]["name"] for tool in request["tools"]]
+    assert "Be brief." in json.dumps(request) and app.changed(record) == {"answer.txt"}
+
+
+def test_an_agent_that_only_summarises_and_overflows_again_is_stopped(app):
+    overflow = forever(error(400, "prompt is too long: 9000 tokens > 8000 maximum"))
+    record = run(app, OPENCODE, bash(BREAK), overflow, exits=20)
+    assert record["failure_mode"] == "Loop" and len(app.model.asides) < 20
 
 
 def test_claude_code_reports_a_cost_for_a_model_that_it_knows(app):
