@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from engines.chat_dialect import LIMIT_FIELDS, ChatDialect
+from engines.failures import Fault, classify
 from engines.usage import ReportedUsage, UsageTally
 
 Json = dict[str, Any]
@@ -92,18 +93,23 @@ class Outgoing:
     request: Json
     tokens: int | None  # the longest reply that the budget allows, if a cap applies
     dialect: ChatDialect
+    halvings: int = 0  # of that limit, each after the server has refused it
+
+    @property
+    def limit(self) -> int | None:
+        return self.tokens and self.tokens >> self.halvings
 
     @property
     def body(self) -> Json:
         body = self.request
         if self.adds_usage:
             body = _without(body, "stream_options") | self.dialect.stream_fields
-        if self.tokens is None:
+        if self.limit is None:
             return body
-        body = _with_thinking_under(body, self.tokens)
+        body = _with_thinking_under(body, self.limit)
         if self.path == _CHAT:  # the name that the program chose may be one that this server ignores
-            return _without(body, *LIMIT_FIELDS) | {self.dialect.limit_field: self.tokens}
-        return body | dict.fromkeys(_LIMIT_FIELDS[self.path], self.tokens)
+            return _without(body, *LIMIT_FIELDS) | {self.dialect.limit_field: self.limit}
+        return body | dict.fromkeys(_LIMIT_FIELDS[self.path], self.limit)
 
     @property
     def adds_usage(self) -> bool:
@@ -118,11 +124,24 @@ class Outgoing:
         adapted = replace(self, dialect=self.dialect.after(error))
         if adapted.body != self.body:
             return adapted
-        # The gateway's own limit may be more than the model allows, or than is left of its window.
-        is_own_limit = _stated_limit(self.path, self.request) is None
-        is_named = any(words in error for words in (*_LIMIT_FIELDS[self.path], str(self.tokens)))
-        if self.tokens and self.tokens > _LOWEST_MODEL_LIMIT and is_own_limit and is_named:
-            return replace(self, tokens=self.tokens // 2)
+        if not self.limit or not any(
+            words in error for words in (*_LIMIT_FIELDS[self.path], str(self.limit))
+        ):
+            return None
+        # A limit that the gateway has added or renamed may be more than the model or its window allows.
+        is_added = _stated_limit(self.path, self.request) is None
+        is_renamed = self.path == _CHAT and not is_added and not self.request.get(self.dialect.limit_field)
+        if (is_added or is_renamed) and self.limit > _LOWEST_MODEL_LIMIT:
+            return replace(self, halvings=self.halvings + 1)
+        # So it is the name that is refused, and the program's own may be taken.
+        if (
+            is_renamed
+            and self.dialect.limit_field == "max_tokens"
+            and classify(400, error) is Fault.UNSUPPORTED
+        ):
+            return replace(
+                self, halvings=0, dialect=replace(self.dialect, limit_field="max_completion_tokens")
+            )
         return None
 
 

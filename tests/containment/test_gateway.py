@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.app import needs
-from tests.support.providers import CLAUDE, DEEPSEEK, GEMINI, MISTRAL, OPENAI_REASONING
+from tests.support.providers import CLAUDE, DEEPSEEK, GEMINI, MISTRAL, NEWER_NAME_ONLY, OPENAI_REASONING
 from tests.support.scripted_model import Step, error, forever, say
 from tests.support.servers import noting_server
 
@@ -88,6 +88,8 @@ def test_a_reply_that_the_program_hangs_up_on_costs_what_it_used_and_not_the_who
         (MISTRAL, {}, {"max_tokens": 16_000}, 1),
         (DEEPSEEK, {"max_completion_tokens": 500}, {"max_tokens": 500}, 0),
         (DEEPSEEK, {}, {"max_tokens": 8_000}, 2),
+        (DEEPSEEK, {"max_completion_tokens": 10_000}, {"max_tokens": 5_000}, 2),
+        (NEWER_NAME_ONLY, {"max_completion_tokens": 4_000}, {"max_completion_tokens": 4_000}, 2),
     ],
 )
 def test_what_the_gateway_adds_takes_the_form_that_the_server_obeys(app, provider, asked, sent, refusals):

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from tests.support.app import BREAK, FIX, commit
-from tests.support.providers import DEEPSEEK, GLM
+from tests.support.providers import DEEPSEEK, GLM, UNHEARD_OF
 from tests.support.scripted_model import (
     Step,
     bash,
@@ -97,7 +97,7 @@ def test_anthropic_is_asked_to_cache_and_cached_tokens_have_their_own_price(app)
 @each_api
 def test_a_window_that_is_smaller_than_the_lane_says_is_learned_from_the_overflow(app, api):
     commit(app.repo, {"long.txt": PROSE})
-    app.lane["api"], app.model.window, app.model.provider = api, 7_000, GLM
+    app.lane["api"], app.model.window, app.model.provider = api, 7_000, UNHEARD_OF
     reads = (call("read_file", path="long.txt", offset=n) + EDITS[n] for n in range(20))
     assert app.run(*reads, bash(FIX), finish())["iterations"] == 22
     assert 0 < sum(size > 7_000 for size in app.model.sizes) < 10
@@ -146,9 +146,15 @@ def test_one_error_that_passes_teaches_no_small_window(app):
 
 def test_a_first_request_that_is_refused_loses_some_instructions_and_keeps_a_useful_reply_limit(app):
     commit(app.repo, {"AGENTS.md": PROSE[:40_000]})
-    app.lane["api"], app.model.window, app.model.provider = "anthropic", 8_000, GLM
+    app.lane["api"], app.model.window, app.model.provider = "anthropic", 8_000, UNHEARD_OF
     (warning,) = app.run(bash(FIX) + finish())["warnings"]
     assert ("AGENTS.md" in warning, app.model.requests[0]["max_tokens"]) == (True, 4_000)
+
+
+def test_a_brief_that_is_too_long_for_glm_fails_the_item(app):
+    app.add("Read this", description=PROSE[:60_000])
+    app.model.window, app.model.provider = 8_000, GLM
+    assert app.run(exits=20)["failure_mode"] == "BudgetExhausted"
 
 
 def test_a_reply_limit_that_the_model_refuses_is_lowered(app):

@@ -104,6 +104,11 @@ MISTRAL = Provider(objection=_forbids_newer_fields, stream=_usage_in_last_chunk)
 MOONSHOT = Provider(usage=lambda usage, request: usage | {"cached_tokens": 60}, stream=_usage_in_last_choice)
 OPENAI_REASONING = Provider(objection=_refuses_max_tokens)
 XAI = Provider(usage=_thinking_and_cost)
+# These two are made up, for the words that no list has.
+NEWER_NAME_ONLY = Provider(
+    objection=lambda request: "max_tokens" in request and _error(400, "Unknown field max_tokens")
+)
+UNHEARD_OF = Provider(overflow=lambda size, window: _error(400, "That is more than we can read"))
 
 _BEARER = "Authorization", f"Bearer {CLOUD_KEY}"
 AZURE = Provider("/openai/v1", _BEARER, [{"id": "gpt-4o", "lifecycle_status": "generally-available"}])
