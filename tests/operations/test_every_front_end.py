@@ -9,6 +9,7 @@ import dispatcher
 from tests.support.app import FIX, commit, eventually
 from tests.support.clarifying import TEST, agents
 from tests.support.front_ends import offered_by, open_front_end
+from tests.support.results import Work, add_results
 
 FRONT_ENDS = "terminal", "page", "mcp"
 SOLVE = f"{FIX}; finish done Fixed."
@@ -37,6 +38,18 @@ def test_a_line_is_captured_clarified_edited_approved_read_and_accepted(app, fro
     assert front_end.ask("accept", "1").ok
     assert (app.read("main"), app.item().status, app.branches()) == ("42", "done", set())
     assert not front_end.ask("accept", "1").ok
+
+
+def test_a_long_answer_is_read_whole_and_a_change_that_the_base_has_is_closed(app, front_end):
+    app.night(f"{FIX}; touch b; seq -f 'Line-%g.' 1000 | finish done -")
+    commit(app.repo, {"answer.txt": "42\n"})
+    add_results(app, [Work({"b": ""})])
+    app.cli("accept", "2")
+    tip = app.git("rev-parse", "main")
+
+    assert "Line-400." in front_end.result("1") and tip[:10] in front_end.inbox()
+    assert front_end.ask("accept", "1").ok
+    assert (app.git("rev-parse", "main"), app.item().status, app.branches()) == (tip, "done", set())
 
 
 def test_a_question_may_be_sent_back_with_no_answer_and_that_is_pointed_out(app, front_end):
