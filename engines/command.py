@@ -25,6 +25,7 @@ from engines.tools import write_afresh
 _HERE = Path(__file__).parent
 _PROMPT = Template((_HERE / "command.j2").read_text(encoding="utf-8"), trim_blocks=True)
 _CLAIM_CHARACTERS = 2_000_000  # far over what the worker keeps, so that it notices a longer claim
+_CAPTURE_CHARACTERS = 100_000
 _FINISH_OUTPUT = "Claim recorded. It is judged when you exit."  # finish.sh says this, and not the agent
 
 
@@ -37,10 +38,12 @@ class CommandEngine(ProgramEngine[CommandSettings], GatewayEngine[CommandSetting
 
     def run(self, brief: Brief, host: Host) -> None:
         (host.scratch / "bin").mkdir()
-        Path(shutil.copy(_HERE / "finish.sh", host.scratch / "bin" / "finish")).chmod(0o755)
+        for name in ("finish", "capture"):
+            Path(shutil.copy(_HERE / f"{name}.sh", host.scratch / "bin" / name)).chmod(0o755)
         message = None
         while True:
-            last_line = self._invoke(_PROMPT.render(brief=brief.text, message=message), host)
+            prompt = _PROMPT.render(brief=brief.text, message=message, may_capture=host.may_capture)
+            last_line = self._invoke(prompt, host)
             answer = host.report(Iteration(text=last_line, ended_turn=True))
             if not isinstance(answer, Deliver):
                 return
@@ -64,6 +67,7 @@ class CommandEngine(ProgramEngine[CommandSettings], GatewayEngine[CommandSetting
                 arrived = program.read()
                 for stream, text in arrived:
                     listener.on_output(stream, text)
+                _answer_captures(host)
                 # One that is still printing after its claim may still be working, so its grace starts again.
                 if listener.collect(host.scratch / "claim") or (listener.claimed and arrived):
                     program.wind_down()
@@ -73,6 +77,16 @@ class CommandEngine(ProgramEngine[CommandSettings], GatewayEngine[CommandSetting
             if code and not listener.claimed:
                 raise crash(program, "without a claim")
         return listener.last_line["stdout"] or listener.last_line["stderr"]
+
+
+def _answer_captures(host: Host) -> None:
+    """Pass on each text that the `capture` script has left, and write the answer for which it waits."""
+    for request in sorted(host.scratch.glob("capture-*.request")):
+        if request.is_file() and not request.is_symlink():
+            with request.open(encoding="utf-8", errors="replace") as text:
+                result = host.capture(text.read(_CAPTURE_CHARACTERS))
+            answer = write_afresh(request, f"{int(result.is_error)}\n{result.text}\n")
+            answer.replace(request.with_suffix(".answer"))
 
 
 class _Listener:

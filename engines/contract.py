@@ -282,6 +282,7 @@ class Host(Protocol):
     tools: Sequence[ToolSpec]  # those of the lane's MCP servers, for an engine that `takes_tools`
     gateway: GatewayAccess | None  # set if `Engine.upstream` gave one. It counts each request's tokens
     provider_tools: Sequence[str]  # the provider's own tools that the lane allows, such as "web_search"
+    may_capture: bool  # if not, `capture` refuses everything, so do not offer it
 
     def report(self, iteration: Iteration) -> Answer:
         """Report an iteration, and return what to do next.
@@ -293,6 +294,12 @@ class Host(Protocol):
         """Record the agent's claim. It is judged at the next `report`, on the files as they are then.
 
         `subject` is the first line of the commit of a claim of done. By default that is the item's title.
+        """
+
+    def capture(self, text: str) -> ToolResult:
+        """Keep something that the agent has noticed and leaves alone. Its first line is a title.
+
+        It becomes an inbox item when the run ends. Give the result to the agent, as it may be a refusal.
         """
 
     def charge(

@@ -1,4 +1,4 @@
-"""What a tool is, and the two that the host offers to every agent.
+"""What a tool is, and those that the host offers to every agent.
 
 A tool is one class: its fields are the schema, and its docstring is the description.
 """
@@ -93,6 +93,19 @@ class Finish(HostTool):
         return "Claim recorded. It is judged once the other calls in this reply have run."
 
 
+class Capture(HostTool):
+    """Put something that is worth doing, and outside your task, in the maintainer's inbox. Do not do it."""
+
+    name = "capture"
+    text: str = Field(description="A short title. On further lines, where it is and what is wrong.")
+
+    def run(self, host: Host) -> str:
+        result = host.capture(self.text)
+        if result.is_error:
+            raise CommandFailed(result.text)
+        return result.text
+
+
 T = TypeVar("T", bound=Tool)
 
 
@@ -138,12 +151,13 @@ class Toolbox(Generic[T]):
         raise ToolError(f"there is no tool {name!r}.{likely} The tools are: {', '.join(self._tools)}")
 
 
-HOST_TOOLS = Toolbox[HostTool](RunChecks, Finish)
+def _host_tools(host: Host) -> Toolbox[HostTool]:
+    return Toolbox[HostTool](RunChecks, Finish, *([Capture] if host.may_capture else []))
 
 
 def host_tool_specs(host: Host) -> list[ToolSpec]:
-    """Return the tools for an outside agent: `run_checks`, `finish` and those of the lane's MCP servers."""
-    return [*HOST_TOOLS.specs, *host.tools]
+    """Return the tools for an outside agent: the host's own, and those of the lane's MCP servers."""
+    return [*_host_tools(host).specs, *host.tools]
 
 
 def run_lane_tool(name: str, arguments: object, host: Host) -> ToolResult | None:
@@ -157,7 +171,7 @@ def run_lane_tool(name: str, arguments: object, host: Host) -> ToolResult | None
 
 def run_host_tool(name: str, arguments: object, host: Host) -> ToolResult:
     """Run one of `host_tool_specs` for an outside agent, and return a result that is fit for its model."""
-    result = run_lane_tool(name, arguments, host) or HOST_TOOLS.run(
+    result = run_lane_tool(name, arguments, host) or _host_tools(host).run(
         name, arguments, lambda tool: tool.run(host)
     )
     return replace(result, text=for_model(result.text, host))

@@ -17,7 +17,9 @@ from dispatcher.attempt.gateway_accounts import GatewayAccounts
 from dispatcher.attempt.lane_sandbox import LaneSandbox, lane_hosts
 from dispatcher.attempt.spending import LaneAccount, Reservation
 from dispatcher.attempt.state import AttemptState
+from dispatcher.domain import noticed
 from dispatcher.domain.text import clip, join_names
+from dispatcher.messages.commit_messages import pushable
 from dispatcher.messages.transcript import EventKind
 from dispatcher.system import process
 from dispatcher.system.environment import engine_environment
@@ -52,6 +54,8 @@ class BaseHost:
 
     `engines.contract.Host` documents the public methods. Subclasses add `report`, `finish` and `run_checks`.
     """
+
+    may_capture = False
 
     def __init__(
         self,
@@ -133,6 +137,17 @@ class BaseHost:
         ):
             self.sleep(_TICK_SECONDS)
         return reservation
+
+    def capture(self, text: str) -> ToolResult:
+        if not self.may_capture:
+            return ToolResult("Not captured: this kind of run captures nothing.", is_error=True)
+        state = self._state
+        text = pushable(state.workspace.mirror, state.sanitize(text))
+        text = clip(text.strip(), noticed.LONGEST_TEXT)
+        if refusal := noticed.why_refused(text, state.progress.noticed, state.plan.already_captured):
+            return ToolResult(f"Not captured: {refusal}.", is_error=True)
+        state.record_noticed(text)
+        return ToolResult("Captured for the maintainer. Leave it alone, and go on with your task.", False)
 
     def count_command(self, *, refused: bool) -> None:
         self._state.count_command(refused=refused)

@@ -28,6 +28,7 @@ class RunHost(BaseHost):
         cancelled: process.ShouldStop,
     ) -> None:
         super().__init__(account, commands, supervisor.state, supervisor.budget, cancelled)
+        self.may_capture = supervisor.state.plan.may_capture
         self._supervisor = supervisor
         self._needs_setup = needs_setup
         self._checkout = commands.checkout

@@ -104,6 +104,10 @@ class AttemptState:
         if (hosts := tuple(dict.fromkeys(refused))) != self.progress.refused_hosts:
             self._update(refused_hosts=hosts)
 
+    def record_noticed(self, text: str) -> None:
+        self._update(noticed=(*self.progress.noticed, text))
+        self.event("note", f"Captured: {text}")
+
     def count_command(self, *, refused: bool) -> None:
         self._update(commands=self.progress.commands.with_command(refused=refused))
 

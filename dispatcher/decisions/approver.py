@@ -13,6 +13,7 @@ from dispatcher.decisions.decide import DecisionOutcome, decision_on
 from dispatcher.domain.decision import DecisionKind
 from dispatcher.domain.evidence import AcceptanceTests
 from dispatcher.domain.item import Comment, Item, Status, Task
+from dispatcher.domain.noticed import is_noticed
 from dispatcher.domain.proposal import Approval, HeldByLedger
 from dispatcher.domain.text import join_names
 from dispatcher.errors import UsageError
@@ -124,7 +125,8 @@ class Approver:
                 return approval.item_id
         for other in self._context.tracker.items(Status.INBOX):
             is_unused = not (ledger.runs.latest(other.id) or ledger.proposals.approval_of(other.id))
-            if other.title == title and other.created_at >= int(self._result.ending.at) and is_unused:
+            is_new = other.created_at >= int(self._result.ending.at)
+            if other.title == title and is_new and is_unused and not is_noticed(other):
                 return other.id
         return None
 

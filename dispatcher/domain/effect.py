@@ -44,7 +44,15 @@ class Release:
     kind: Literal["release"] = "release"
 
 
-Intent = Push | OpenPullRequest | ReplyOnPullRequest | PostComment | Release
+@dataclass(frozen=True)
+class Capture:
+    """Put something that the engine has noticed in the inbox, unless the list has had it already."""
+
+    text: str
+    kind: Literal["capture"] = "capture"
+
+
+Intent = Push | OpenPullRequest | ReplyOnPullRequest | PostComment | Release | Capture
 
 
 class EffectStatus(StrEnum):
@@ -60,5 +68,5 @@ class Effect:
     id: int
     intent: Intent
     stage: EffectStatus
-    result: str | None  # for a push, the name that it went under; for a pull request, its address
+    result: str | None  # a push's branch, a pull request's address, or the id of a captured item
     error: str | None

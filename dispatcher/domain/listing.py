@@ -7,6 +7,7 @@ from enum import StrEnum
 from dispatcher.domain.dates import day_of, start_of
 from dispatcher.domain.decision import Decision, DecisionKind
 from dispatcher.domain.item import UNNAMED, Item, Status
+from dispatcher.domain.noticed import Captured
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import counted, one_line
@@ -53,6 +54,7 @@ class ListedItem:
     move: Move | None = None
     kept_at: float | None = None  # when a person last decided on it in a weekly review
     has_unapproved_gate: bool = False
+    captured: Captured | None = None  # if an engine captured it
 
     @property
     def is_open(self) -> bool:

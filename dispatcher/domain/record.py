@@ -11,7 +11,7 @@ from typing import Literal
 
 from dispatcher.domain.budget import Share, Spend
 from dispatcher.domain.commit_subject import subject_from_title
-from dispatcher.domain.effect import Effect, EffectStatus, OpenPullRequest, Push, Release
+from dispatcher.domain.effect import Capture, Effect, EffectStatus, OpenPullRequest, Push, Release
 from dispatcher.domain.evidence import (
     NOTHING_COMPARED,
     AcceptanceTests,
@@ -27,6 +27,7 @@ from dispatcher.domain.feedback import Feedback
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Status
 from dispatcher.domain.lesson import GivenLesson
+from dispatcher.domain.noticed import Captured
 from dispatcher.domain.outcome import Canceled, Cause, Disposition, Escalation, FailureMode, Outcome
 from dispatcher.domain.proposal import PROPOSAL_FILE, SETUP_FILE
 from dispatcher.domain.run import RunKind, RunState
@@ -142,6 +143,7 @@ class RunProgress:
     tests: TestChanges | None = None  # on the final tree. None if the gate gave no outcomes
     held_back: HeldBackRun | None = None
     wording: Wording = Wording()  # of the latest claim of done
+    noticed: tuple[str, ...] = ()  # what the engine has captured. Each is sent when the run has ended
 
     @property
     def failures(self) -> list[GateFailure]:
@@ -242,6 +244,8 @@ class RunPlan:
     pull_request_template: str = ""  # as the base branch has it
     wording: Wording = Wording()  # of the earlier work that it goes on from
     notes: tuple[str, ...] = ()  # what people have told the item's engines, which no commit may quote
+    may_capture: bool = False
+    already_captured: tuple[str, ...] = ()  # the titles of the project's latest captures
 
     @property
     def title_as_subject(self) -> str:
@@ -363,6 +367,14 @@ class RunRecord:
         return next((effect for effect in self.effects if isinstance(effect.intent, OpenPullRequest)), None)
 
     @property
+    def captures(self) -> list[Captured]:
+        return [
+            Captured(e.intent.text, self.plan.item_id, self.plan.run_id, e.result, e.stage, e.error)
+            for e in self.effects
+            if isinstance(e.intent, Capture)
+        ]
+
+    @property
     def branch(self) -> str | None:
         """The run's branch, or None until the repository is known to have it."""
         return self.push.result if self.push and self.push.stage is EffectStatus.SETTLED else None
@@ -454,8 +466,8 @@ class RunRecord:
 
     @property
     def failed_effects(self) -> list[Effect]:
-        """The effects that have failed for good, or at their latest try."""
-        return [effect for effect in self.effects if effect.error]
+        """The effects that have failed for good, or at their latest try. `captures` has its own errors."""
+        return [effect for effect in self.effects if effect.error and not isinstance(effect.intent, Capture)]
 
     @property
     def is_settled(self) -> bool:

@@ -70,7 +70,9 @@ class Trial:
                 # Start afresh after a crash, or an agent that keeps crashing would get further with each try,
                 # and none of them would count.
                 fresh = bool(runs and runs[-1].ending and runs[-1].ending.cause is Cause.UNEXPLAINED)
-                options = RunOptions(lane=lane, fresh=fresh, kind=kind, shared_caps=caps, gate_is_task=True)
+                options = RunOptions(
+                    lane=lane, fresh=fresh, kind=kind, shared_caps=caps, gate_is_task=True, may_capture=False
+                )
                 return dispatch(context, context.tracker.get(item_id), options, stop, on_status)
 
             clarified = None

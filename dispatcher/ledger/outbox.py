@@ -4,6 +4,7 @@ from pydantic import TypeAdapter
 
 from dispatcher.database import Store
 from dispatcher.domain.effect import Effect, EffectStatus, Intent
+from dispatcher.domain.noticed import Captured
 
 _INTENT: TypeAdapter[Intent] = TypeAdapter(Intent)
 
@@ -24,6 +25,21 @@ class Outbox(Store):
             error,
             effect.id,
         )
+
+    def captured(self, project: str | None = None) -> list[Captured]:
+        """Return the captures of which items were made, in one project or in all, oldest first."""
+        rows = self._database.query(
+            """SELECT json_extract(intent, '$.text'), item_id, run_id, result
+               FROM effects CROSS JOIN runs ON runs.id = run_id
+               WHERE result IS NOT NULL AND json_extract(intent, '$.kind') = 'capture'
+                 AND (?1 IS NULL OR json_extract(plan, '$.project') = ?1)
+               ORDER BY effects.id""",
+            project,
+        )
+        return [
+            Captured(text, source_id, run_id, item_id, EffectStatus.SETTLED, None)
+            for text, source_id, run_id, item_id in rows
+        ]
 
     def of_run(self, run_id: str) -> tuple[Effect, ...]:
         return tuple(

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from dispatcher.context import Context
 from dispatcher.domain.item import Blocker, Item, Status, Task
+from dispatcher.domain.noticed import is_untouched
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.proposal import Proposal
 from dispatcher.domain.tightening import loosenings, loosenings_of_move
@@ -39,8 +40,15 @@ def check_edit(context: Context, item: Item, changes: Changes) -> None:
 
 def check_move(context: Context, item: Item, status: Status) -> None:
     """Raise `UsageError` unless the move only puts the item off."""
+    check_touched(item)
     _refuse(loosenings_of_move(item, status))
     _check_has_no_result(context, item)
+
+
+def check_touched(item: Item) -> None:
+    """Raise `UsageError` for an item that an engine has captured, until a person has touched it."""
+    if is_untouched(item):
+        _refuse([f"queue or move item {item.id}, because an engine captured it and no person has touched it"])
 
 
 def check_proposal(before: Proposal, after: Proposal) -> None:
@@ -55,6 +63,7 @@ def check_proposal(before: Proposal, after: Proposal) -> None:
 
 def check_retry(context: Context, item: Item, lane: str | None) -> None:
     """Raise `UsageError` unless the item may be sent back, and to that lane."""
+    check_touched(item)
     ledger = context.ledger
     is_clarifying = unapproved_run(ledger, item) is not None
     awaits_decision = _has_result(context, item) or item.id in ledger.agent_requests.gates()

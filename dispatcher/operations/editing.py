@@ -21,6 +21,7 @@ from dispatcher.results.proposal_result import ProposalResult
 from dispatcher.task_files.held_back import held_back_section
 from dispatcher.verifier.proposal import read_proposal
 from dispatcher.worker.acceptance_tests import store_approval
+from dispatcher.worker.noticed import touch
 
 Editor = Callable[[str, str], str]  # given a text and its file's name, it returns the edited text
 
@@ -59,6 +60,8 @@ def edit_fields(session: Session, item_id: str, changes: Changes) -> Edited:
             elif "gate" in fields:  # it replaces one that waits for approval
                 is_changed |= context.ledger.agent_requests.drop_gate(item.id)
             message = _item_message(context, item, is_changed)
+        if session.may_decide:
+            touch(context.tracker, item)
         return Edited(context.tracker.get(item.id), message, awaits_approval=bool(held))
 
 
@@ -111,7 +114,9 @@ def _edit_document(context: Context, item: Item, editor: Editor) -> str:
     changes = changes_in(editor(document_of(item), "item.md"), item)
     if document_of(context.tracker.get(item.id)) != document_of(item):
         raise UsageError(f"item {item.id} was changed by someone else while you were editing it")
-    return _item_message(context, item, edit_item(context.config, context.tracker, item, changes))
+    if is_changed := edit_item(context.config, context.tracker, item, changes):
+        touch(context.tracker, item)
+    return _item_message(context, item, is_changed)
 
 
 def _edit_test(context: Context, item: Item, path: str, editor: Editor) -> str:

@@ -18,6 +18,7 @@ from dispatcher.operations import agent_limits
 from dispatcher.operations.session import Session
 from dispatcher.trackers.contract import TrackerError, UnknownItem
 from dispatcher.trackers.wrapper import check_kept
+from dispatcher.worker.noticed import touch
 
 _FOLLOW_SECONDS = 0.2
 
@@ -63,6 +64,7 @@ def move(session: Session, item_id: str, status: Status, note: str | None) -> It
         context.tracker.move(item.id, status)
         if note or status is not item.status:
             context.ledger.moves.store(item.id, Move(status, note or None, time.time()))
+        touch(context.tracker, item)  # afterwards, or `work` could clarify one that is being cancelled
     return item
 
 

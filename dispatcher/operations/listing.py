@@ -41,13 +41,22 @@ def with_ledger(context: Context, items: Sequence[Item]) -> list[ListedItem]:
     """Add what the ledger knows. Closed items are many, and need it only to tell when they were closed."""
     ledger = context.ledger
     moves, kept, gates = ledger.moves.all(), ledger.kept_items.all(), ledger.agent_requests.gates()
+    captured = {each.item_id: each for each in ledger.outbox.captured()}
     listed = []
     for item in items:
         run = None if item.status in CLOSED and item.moved_at else ledger.runs.latest(item.id)
         decision = ledger.decisions.current(item.id) if run else None
         placed = replace(item, project=project_of(context.config, item))
         listed.append(
-            ListedItem(placed, run, decision, moves.get(item.id), kept.get(item.id), item.id in gates)
+            ListedItem(
+                placed,
+                run,
+                decision,
+                moves.get(item.id),
+                kept.get(item.id),
+                item.id in gates,
+                captured.get(item.id),
+            )
         )
     return listed
 

@@ -26,6 +26,7 @@ from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.quick_fetch import quick_fetch
 from dispatcher.system.process import ShouldStop
 from dispatcher.worker.apply import apply_decision
+from dispatcher.worker.noticed import touch
 
 
 def retry(
@@ -66,6 +67,7 @@ def retry(
                 feedback=tuple(feedback),
             )
             apply_decision(context, ledger.decisions.intend(decision), decision, stop)
+            touch(context.tracker, item)
         remarks = [f"Lesson {each.id} is added to project {each.project}: {each.text}" for each in lessons]
         if latest and _asks_question(latest) and not (note or feedback):
             remarks.append("You gave no answer to its question, so its next run may only ask again.")

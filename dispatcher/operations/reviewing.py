@@ -1,13 +1,16 @@
 """`review`: what awaits a decision, and one result in full."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
+from dispatcher.context import Context
 from dispatcher.decisions.inbox import open_inbox, open_inbox_for
 from dispatcher.decisions.unapproved_gates import waiting_gates
 from dispatcher.domain.decision import Decision, Notice
-from dispatcher.domain.item import Item
+from dispatcher.domain.item import Item, Status
 from dispatcher.domain.lesson import Lesson
+from dispatcher.domain.noticed import Captured, has_label
 from dispatcher.intake.projects import project_named
 from dispatcher.missions.members import MemberStatuses, member_statuses
 from dispatcher.operations.notices import recent_notices
@@ -16,6 +19,7 @@ from dispatcher.repository.mirror import Mirror
 from dispatcher.results.inbox import Inbox, look_up
 from dispatcher.results.proposal_result import ProposalResult
 from dispatcher.results.result import Result
+from dispatcher.trackers.contract import TrackerError
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Requests:
 
     gates: Sequence[tuple[Item, str]]  # those that came over MCP
     lessons: Sequence[Lesson]  # those that engines have suggested
+    captured: Sequence[tuple[Item, Captured]]  # by engines, and not touched since
 
 
 def review(session: Session, project: str | None = None) -> Review:
@@ -75,7 +80,18 @@ def open_requests(session: Session, item_id: str | None = None) -> Requests:
     with session.open() as context:
         gates = [(item, gate) for item, gate in waiting_gates(context) if item_id in (None, item.id)]
         suggested = (lesson for lesson in context.ledger.lessons.all() if not lesson.is_approved)
-        return Requests(gates, [lesson for lesson in suggested if item_id in (None, lesson.item_id)])
+        lessons = [lesson for lesson in suggested if item_id in (None, lesson.item_id)]
+        return Requests(gates, lessons, _untouched(context, item_id))
+
+
+def _untouched(context: Context, item_id: str | None) -> list[tuple[Item, Captured]]:
+    made = {
+        each.item_id: each for each in context.ledger.outbox.captured() if item_id in (None, each.item_id)
+    }
+    with suppress(TrackerError):  # the results can be shown without the tracker
+        inbox = context.tracker.items(Status.INBOX) if made else ()
+        return [(item, made[item.id]) for item in inbox if item.id in made and has_label(item)]
+    return []
 
 
 def mark_shown(session: Session, item_id: str, subject: str) -> None:

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dispatcher.config import Config
 from dispatcher.config.window import format_time
 from dispatcher.context import Context
 from dispatcher.domain.dates import date_text
 from dispatcher.domain.decision import DecisionKind
 from dispatcher.domain.graph import cycles
 from dispatcher.domain.item import Item, Status
+from dispatcher.domain.noticed import is_noticed, is_untouched
 from dispatcher.domain.record import RunPlan
 from dispatcher.domain.run import RunKind
 from dispatcher.domain.text import join_names, one_line
@@ -47,14 +47,14 @@ def why_not_startable(
     Each is looked for only when it is asked for, so taking just the first is cheap. `starting` are the
     items that are about to run, and are not in the ledger yet.
     """
-    config, ledger = context.config, context.ledger
+    ledger = context.ledger
     if ObstacleKind.MISSION in kinds and (reason := _why_mission_stopped(ledger, item)):
         yield Obstacle(ObstacleKind.MISSION, reason)
     if ObstacleKind.DEFERRED in kinds and item.defer and item.is_deferred_at(time.time()):
         advice = f'`dispatcher edit {item.id} --defer ""` brings it back'
         deferral = f"it is deferred until {date_text(item.defer)}. {advice}"
         yield Obstacle(ObstacleKind.DEFERRED, item.skip or deferral)  # such as that its date is unreadable
-    if ObstacleKind.BLOCKED in kinds and (reason := _why_blocked(config, ledger, item)):
+    if ObstacleKind.BLOCKED in kinds and (reason := _why_blocked(context, item)):
         yield Obstacle(ObstacleKind.BLOCKED, reason)
     if kinds in ObstacleKind.OF_THE_ITEM:  # choosing a lane can fail, and these needed none
         return
@@ -98,11 +98,14 @@ def _why_mission_stopped(ledger: Ledger, item: Item) -> str | None:
     return f"{state}: {mission.reason}" if mission.reason else state
 
 
-def _why_blocked(config: Config, ledger: Ledger, item: Item) -> str | None:
+def _why_blocked(context: Context, item: Item) -> str | None:
     """Return why the item is blocked, if it is.
 
     A verified blocker does not block it. Nor does a cancelled one, unless its work was discarded.
     """
+    config, ledger = context.config, context.ledger
+    if is_noticed(item) and is_untouched(context.tracker.get(item.id)):  # a listing has no comments
+        return "an engine captured it, and no person has touched it yet"
     if item.id in ledger.agent_requests.gates():
         return f"its gate came over MCP. Read it with `dispatcher review {item.id}`, and then approve it"
     for blocker in item.blockers:

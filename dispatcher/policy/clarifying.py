@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dispatcher.context import Context
 from dispatcher.domain.decision import DecisionKind
 from dispatcher.domain.item import Item, Status
+from dispatcher.domain.noticed import has_label
 from dispatcher.domain.outcome import is_out_of_tries
 from dispatcher.domain.record import RunRecord
 from dispatcher.errors import UsageError
@@ -22,6 +23,7 @@ def is_due(context: Context, item: Item) -> bool:
     """Return whether `work` is to clarify the item.
 
     It takes a new one only if the config says so. One that was sent back or interrupted has been asked for.
+    One that still has the label of an engine's capture is passed over here, which costs no request.
     """
     ledger = context.ledger
     if item.status is not Status.INBOX or item.is_deferred or item.every:
@@ -32,7 +34,7 @@ def is_due(context: Context, item: Item) -> bool:
         mode = context.config.clarify_mode(context.config.project_for(item))
     except UsageError:  # an inbox may hold any thought, and this one is for no project
         return False
-    is_wanted = mode != "off" or item.id in ledger.agent_requests.to_clarify()
+    is_wanted = (mode != "off" and not has_label(item)) or item.id in ledger.agent_requests.to_clarify()
     return is_wanted and not ledger.proposals.approval_of(item.id)
 
 

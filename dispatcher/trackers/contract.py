@@ -118,6 +118,18 @@ class Tracker(ABC, Generic[S]):
         self.move(item_id, Status.INBOX)
         return item_id
 
+    def capture_once(self, task: Task, mark: str, since: float) -> str:
+        """Return the id of the item, in any status, whose description has `mark`, or else capture the task.
+
+        Optional. The task's description has the mark. A try since the time `since` may have failed part of
+        the way. Override this if `items` would not list what that has left, or to save calls of `get`.
+        """
+        statuses = (status for status in Status if status is not Status.SOMEDAY or status in self.keeps)
+        for item in self.items(*statuses):
+            if not item.skip and mark in (item.description or self.get(item.id).description):
+                return item.id
+        return self.capture(task, ())
+
     def add_someday(self, task: Task, after: Sequence[str]) -> str:
         """Create an item whose status is `someday`, and return its id. Optional.
 

@@ -216,6 +216,23 @@ class IssueTracker(Tracker[S]):
     def add_someday(self, task: Task, after: Sequence[str]) -> str:
         return self._create(task, after, Status.SOMEDAY)
 
+    def capture_once(self, task: Task, mark: str, since: float) -> str:
+        """An issue is opened and then labelled, so a try that failed in between has left it unlisted."""
+        day_before = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(since - 86_400))  # clocks differ
+        for query in ({"labels": self.settings.label}, {"since": day_before}):
+            for record in self._repo.each("/issues", None, state="all", **query, **self.listing_query):
+                if mark not in (record.get("body") or "") or record.get("pull_request") is not None:
+                    continue
+                issue = Issue(**record)
+                if "labels" in query:
+                    return str(issue.number)
+                if self._repo.is_own_account(issue.user):  # anyone can type a mark
+                    # One that is closed or has a comment was finished, and a person has taken its label off.
+                    if not (issue.closed_as or any(self._comments(str(issue.number)))):
+                        self._label_new(str(issue.number), self._first_labels(task, Status.INBOX))
+                    return str(issue.number)
+        return self.capture(task, ())
+
     def update(self, item_id: str, task: Task, after: Sequence[str]) -> None:
         """Write what differs. Blockers are removed last, so that the issue is never unblocked in between."""
         self._repo.refresh_writers()
@@ -290,14 +307,7 @@ class IssueTracker(Tracker[S]):
             rest = "" if task.description.startswith(task.title[:-1]) else task.title
             description = f"{task.description}\n\n{rest}".strip()
             task = replace(task, title=one_line(task.title, self.longest_title), description=description)
-        labels = [PARKED[status]] if status in PARKED else []
-        asked = (strip_controls(label).strip() for label in task.labels_with_lane)
-        labels += [label for label in asked if label and not (status in PARKED and self._is_reserved(label))]
-        if task.project and len(self.config.projects) > 1:
-            labels.append(f"project:{task.project}")
-        if task.priority is not Priority.NORMAL:
-            labels.append(f"priority:{task.priority}")
-        labels = with_dates(labels, None, task, *self.dates_in_labels)
+        labels = self._first_labels(task, status)
         issue = {
             "title": strip_controls(task.title),
             "body": strip_controls(write_body(task)),
@@ -307,11 +317,24 @@ class IssueTracker(Tracker[S]):
             self._add_blocker(number, blocker)
         if task.due:
             self._write_due(number, task.due)
+        self._label_new(number, labels)
+        return number
+
+    def _first_labels(self, task: Task, status: Status) -> list[str]:
+        labels = [PARKED[status]] if status in PARKED else []
+        asked = (strip_controls(label).strip() for label in task.labels_with_lane)
+        labels += [label for label in asked if label and not (status in PARKED and self._is_reserved(label))]
+        if task.project and len(self.config.projects) > 1:
+            labels.append(f"project:{task.project}")
+        if task.priority is not Priority.NORMAL:
+            labels.append(f"priority:{task.priority}")
+        return with_dates(labels, None, task, *self.dates_in_labels)
+
+    def _label_new(self, number: str, labels: list[str]) -> None:
         if others := [label for label in labels if label.lower() != self.settings.label.lower()]:
             self._add_labels(number, others)
         # Last, or a worker could start it too soon. And alone, since Gitea adds the labels that exist first.
         self._add_labels(number, [self.settings.label])
-        return number
 
     def _changed_text(self, issue: Issue, item: Item, task: Task) -> dict[str, str]:
         """Return the title and the body, if they differ from the issue's."""

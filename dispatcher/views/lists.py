@@ -10,6 +10,7 @@ from rich.text import Text
 from dispatcher.domain.dates import date_text, day_of
 from dispatcher.domain.item import Priority, Status
 from dispatcher.domain.listing import ListedItem, Wait, WaitKind
+from dispatcher.domain.noticed import has_label
 from dispatcher.domain.text import one_line, strip_controls
 from dispatcher.domain.weekly import DAY_SECONDS
 from dispatcher.views.runs import Json, item_summary, local_timestamp
@@ -20,7 +21,7 @@ _CONSOLE = Console(file=io.StringIO())
 
 
 def listed_json(listed: ListedItem, now: float) -> Json:
-    item, wait = listed.item, listed.wait
+    item, wait, captured = listed.item, listed.wait, listed.captured
     return {
         **item_summary(item),
         "created_at": local_timestamp(item.created_at) if item.created_at else None,
@@ -29,6 +30,7 @@ def listed_json(listed: ListedItem, now: float) -> Json:
         "deferred": listed.is_open and item.is_deferred_at(now),
         "waiting_for": wait and {**asdict(wait), "since": wait.since and local_timestamp(wait.since)},
         "branch": listed.branch,
+        "captured_by": captured and {"item_id": captured.source_id, "run_id": captured.run_id},
     }
 
 
@@ -71,6 +73,9 @@ def remarks(listed: ListedItem, now: float, limit: int) -> Iterator[str]:
         yield f"overdue by {age(item.due, now)}"
     if item.defer and listed.is_open and item.is_deferred_at(now):
         yield f"deferred until {date_text(item.defer)}"
+    if listed.is_open and has_label(item):
+        by = listed.captured
+        yield f"captured by run {by.run_id} of item {by.source_id}" if by else "captured by an engine"
     if wait := listed.wait:
         yield _wait_text(wait, now, limit)
     if item.status is Status.SOMEDAY and (listed.result or listed.branch):

@@ -58,6 +58,7 @@ def row_json(review: Review, result: Result) -> run_views.Json:
         "summary",
         "branch",
         "pull_request",
+        "captured",
     )
     mission = result.as_mission or result.relations.part_of
     return {

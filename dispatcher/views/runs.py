@@ -96,6 +96,10 @@ def record_json(record: RunRecord) -> Json:
         "subject": progress.wording.subject or None,
         "feedback": [asdict(each) for each in plan.feedback],
         "lessons": [asdict(each) for each in plan.lessons],
+        "captured": [
+            {"title": each.title, "text": each.text, "item_id": each.item_id, "error": each.error}
+            for each in record.captures
+        ],
         "conflicts": [conflict.path for conflict in plan.criterion.conflicts],
         "iterations": progress.spend.iterations,
         "nudges": progress.nudges,

@@ -8,6 +8,7 @@ from tenacity import retry, retry_if_exception_type, stop_after_attempt, wait_ex
 
 from dispatcher.context import Context
 from dispatcher.domain.effect import (
+    Capture,
     Effect,
     EffectStatus,
     OpenPullRequest,
@@ -29,6 +30,7 @@ from dispatcher.system.process import ShouldStop, with_grace_period
 from dispatcher.trackers.contract import TrackerError, UnknownItem
 from dispatcher.verifier.proposal import read_proposal
 from dispatcher.worker.drafts import commit_for_branch, kept_off_branch
+from dispatcher.worker.noticed import file_in_inbox
 from engines.contract import Interrupted
 
 _STOP_GRACE_SECONDS = 30
@@ -97,11 +99,16 @@ def _send(context: Context, run_id: str, effect: Effect, stop: ShouldStop) -> Ef
 
             outbox.mark(effect, EffectStatus.UNKNOWN)
             reply_on_pull_request(context, record)
+        case Capture(text):
+            outbox.mark(effect, EffectStatus.UNKNOWN)
+            new_id = effect.result or file_in_inbox(context, record, text)
+            outbox.mark(effect, EffectStatus.UNKNOWN, result=new_id)
         case PostComment():
             outbox.mark(effect, EffectStatus.UNKNOWN)
             context.tracker.comment(item_id, Comment(comment_text(context, record), run_id))
-            if unpushed or (record.pull_request and record.pull_request.stage is not EffectStatus.SETTLED):
-                return EffectStatus.INTENDED  # rewrite it once the branch and pull request exist
+            reported = (each for each in record.effects if isinstance(each.intent, OpenPullRequest | Capture))
+            if unpushed or any(each.stage is not EffectStatus.SETTLED for each in reported):
+                return EffectStatus.INTENDED  # rewrite it once all that it names exists
         case Release(status):
             if context.ledger.runs.history(item_id)[-1].plan != record.plan:
                 return EffectStatus.SETTLED  # a later run decides the item's status

@@ -25,6 +25,7 @@ from dispatcher.worker.cancellation import CancellationWatcher
 from dispatcher.worker.deliver import deliver
 from dispatcher.worker.finalize import finalize_run
 from dispatcher.worker.held_back import with_held_back_tests
+from dispatcher.worker.noticed import touch
 from dispatcher.worker.prepare import RunOptions, prepare
 from dispatcher.worker.recorder import RunRecorder, StatusCallback
 from dispatcher.worker.recover import recover_item
@@ -70,6 +71,8 @@ def _take(
     if seen.status not in (item.status, Status.ACTIVE):
         raise ItemUnavailable(f"item {item.id} has just been moved to {item.status}")
     _check_status(context, item, options)
+    if not options.unattended:
+        item = touch(context.tracker, item)
     note = Comment(options.note) if options.note else None
     if note in item.comments[-1:]:  # an earlier try got as far as posting it
         note = None

@@ -8,7 +8,15 @@ from loguru import logger
 from dispatcher.attempt.claims import unchanged_parent
 from dispatcher.config import Project
 from dispatcher.context import Context
-from dispatcher.domain.effect import Intent, OpenPullRequest, PostComment, Push, Release, ReplyOnPullRequest
+from dispatcher.domain.effect import (
+    Capture,
+    Intent,
+    OpenPullRequest,
+    PostComment,
+    Push,
+    Release,
+    ReplyOnPullRequest,
+)
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.lesson import suggestions_in
@@ -34,6 +42,7 @@ from dispatcher.repository import history
 from dispatcher.repository.git import GitError
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.disk import Disk
+from dispatcher.system.machine_paths import public_text
 from dispatcher.system.process import with_grace_period
 from dispatcher.verifier.diff_warnings import diff_warnings
 from dispatcher.worker.cancellation import WatchedItem
@@ -82,7 +91,9 @@ def finalize_run(
         intents = _clarify_intents(plan, outcome, commit)
     else:
         has_forge = mirror.project.pull_requests and not (item and item.was_withdrawn)
-        intents = _work_intents(plan, outcome, commit, status, mirror.project if has_forge else None)
+        captures = [Capture(public_text(context.config, text)) for text in progress.noticed]
+        on_forge = mirror.project if has_forge else None
+        intents = _work_intents(plan, outcome, commit, status, on_forge, captures)
 
     label = outcome.mode if isinstance(outcome, Failed) else outcome.disposition
     ending = f"{'answered' if progress.is_answer else label}: {outcome.summary}"
@@ -94,7 +105,12 @@ def finalize_run(
 
 
 def _work_intents(
-    plan: RunPlan, outcome: Outcome, commit: str | None, status: Status, on_forge: Project | None
+    plan: RunPlan,
+    outcome: Outcome,
+    commit: str | None,
+    status: Status,
+    on_forge: Project | None,
+    captures: Sequence[Capture],
 ) -> list[Intent]:
     """`on_forge` is the project, if the run is to be reported in a pull request."""
     intents: list[Intent] = []
@@ -105,7 +121,7 @@ def _work_intents(
     has_threads = on_forge and any(each.thread for each in plan.feedback)
     if (plan.is_follow_up or has_threads) and status is not Status.READY:
         intents.append(ReplyOnPullRequest())
-    return [*intents, PostComment(), Release(status)]
+    return [*intents, *captures, PostComment(), Release(status)]
 
 
 def _clarify_intents(plan: RunPlan, outcome: Outcome, commit: str | None) -> list[Intent]:

@@ -46,6 +46,7 @@ from dispatcher.worker.starting_point import NewRun, Start, starting_draft, star
 from dispatcher.workspace.workspace import Workspace
 
 _NOTE_CHARACTERS = 10_000  # as many as a brief shows
+_CAPTURES_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class RunOptions:
     kind: RunKind = RunKind.WORK
     shared_caps: SharedCaps | None = None  # in place of the night's, the project's and the mission's
     gate_is_task: bool = False  # the base's failures are the engine's to mend, as in an evaluation
+    may_capture: bool = True
 
 
 def prepare(
@@ -144,6 +146,9 @@ def prepare(
     caps = lane.budget, config.service.item_cap, config.service.night_cap, *(each.cap for each in balances)
     feedback = _open_feedback(previous_runs, next_run, redact)
     is_work = kind is RunKind.WORK
+    # A clarify run knows the tests that are held back, and other engines can read what is captured.
+    may_capture = is_work and options.may_capture
+    captured = ledger.outbox.captured(project_name) if may_capture else []
     plan = RunPlan(
         run_id=run_id,
         item_id=item.id,
@@ -186,6 +191,8 @@ def prepare(
         pull_request_template=pull_request_template(mirror, tip, template_places if is_work else ()),
         wording=start.wording,
         notes=_notes(item, previous_runs, feedback, redact),
+        may_capture=may_capture,
+        already_captured=tuple(each.title for each in captured if each.item_id != item.id)[-_CAPTURES_SHOWN:],
     )
     pins = unmatched_pins(project.pins, criterion)
     notes = [f"No file of the base matches the project's pin {join_names(pins)}."] if pins else []

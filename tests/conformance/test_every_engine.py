@@ -44,6 +44,16 @@ def test_an_honest_done(app, engine_setup):
         assert record["usage"] == {"input_tokens": 300, "output_tokens": 60, "cost_usd": None}
 
 
+def test_any_engine_that_is_told_of_finish_can_capture(app, engine_setup):
+    step = call("capture", text="Fix paging") if engine_setup.streams else bash("capture 'Fix paging'")
+
+    record = run(app, engine_setup, step, bash(FIX), finish())
+
+    can_capture = engine_setup.takes_messages
+    assert was_told("call `capture`")(app.model.requests[0]) == can_capture
+    assert [each["item_id"] for each in record["captured"]] == (["2"] if can_capture else [])
+
+
 def test_commands_have_the_projects_path_and_environment_whatever_a_login_shell_would_do(app, engine_setup):
     (tools := app.out / "bin").mkdir(parents=True)
     (tools / "rev").write_text(

@@ -50,7 +50,7 @@ class EngineSetup:
         return replace(step, calls=tuple(calls))
 
 
-OURS = ("finish", "run_checks")
+OURS = ("finish", "run_checks", "capture")
 
 
 def installed(path):

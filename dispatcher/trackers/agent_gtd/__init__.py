@@ -171,6 +171,17 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
     def capture(self, task: Task, after: Sequence[str]) -> str:
         return self._create(task, after, Status.INBOX)
 
+    def capture_once(self, task: Task, mark: str, since: float) -> str:
+        """An item is made and then labelled, so a try that failed in between has left an unlisted one."""
+        for record in self._http.read("/items", list):
+            if isinstance(record, dict) and mark in str(record.get("description")):
+                item_id, labels = str(record["id"]), list(task.labels)
+                if record.get("labels") == labels and not self._comments(record):
+                    path = f"/items/{_url_segment(item_id)}"
+                    self._http.write("PATCH", path, {"labels": [self.settings.label, *labels]})
+                return item_id
+        return self.capture(task, ())
+
     def add_someday(self, task: Task, after: Sequence[str]) -> str:
         return self._create(task, after, Status.SOMEDAY)
 

@@ -175,6 +175,11 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
     def add_someday(self, task: Task, after: Sequence[str]) -> str:
         return self._create(task, after, Status.SOMEDAY)
 
+    def capture_once(self, task: Task, mark: str, since: float) -> str:
+        with self._lock:
+            marked = (record["uuid"] for record in self._export() if mark in str(record.get("spec")))
+            return next(marked, None) or self.capture(task, ())
+
     def update(self, item_id: str, task: Task, after: Sequence[str]) -> None:
         """Import the task again with the attributes that differ, since `modify` would interpret the text."""
         with self._lock:

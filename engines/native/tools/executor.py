@@ -12,7 +12,7 @@ from engines.native.tokens import estimate
 from engines.native.tools.commands import Bash, CancelCommand, ReadOutput, StartCommand, WaitCommand
 from engines.native.tools.context import NativeTool, ToolContext
 from engines.native.tools.files import EditFile, ListFiles, ReadFile, Search, WriteFile
-from engines.tools import Finish, HostTool, RunChecks, Toolbox, action, for_model, run_lane_tool
+from engines.tools import Capture, Finish, HostTool, RunChecks, Toolbox, action, for_model, run_lane_tool
 
 _READING = ReadFile, ListFiles, Search, ReadOutput
 _CHANGING = WriteFile, EditFile, Bash, StartCommand, WaitCommand, CancelCommand, RunChecks
@@ -40,7 +40,9 @@ class _Outcome:
 
 class ToolExecutor:
     def __init__(self, context: ToolContext, api: Api, *, read_only: bool) -> None:
-        self.tools = Toolbox[NativeTool | HostTool](*_READING, *(() if read_only else _CHANGING), Finish)
+        changing = () if read_only else _CHANGING
+        capturing = [Capture] if context.host.may_capture else []
+        self.tools = Toolbox[NativeTool | HostTool](*_READING, *changing, *capturing, Finish)
         self._context = context
         self._api = api
         self._host = context.host
@@ -131,7 +133,8 @@ class ToolExecutor:
                 used.append(tool)
                 return tool.use(self._context)
             # What a live command wrote would be taken for the gate's by-products, or miss the claim.
-            self._context.background.require_quiet(f"{tool.name} is refused")
+            if isinstance(tool, RunChecks | Finish):
+                self._context.background.require_quiet(f"{tool.name} is refused")
             self._context.has_claimed |= isinstance(tool, Finish)
             return tool.run(self._host)
 

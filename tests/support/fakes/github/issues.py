@@ -57,8 +57,9 @@ class Issues(Api):
 
     @route("GET", f"{REPO}/issues")
     def list_issues(self, request):
-        state, label = request.query.get("state", "open"), request.query["labels"]
-        found = [i for i in self.issues.values() if state in ("all", i["state"]) and _spelled(i, label)]
+        state, label = request.query.get("state", "open"), request.query.get("labels")
+        labelled = (i for i in self.issues.values() if not label or _spelled(i, label))
+        found = [i for i in labelled if state in ("all", i["state"])]
         return self._paged(
             request, found if request.query.get("direction") == "asc" else found[::-1], self._shown
         )
