@@ -10,7 +10,7 @@ from dispatcher.cli.options import ConfigFile, Json, ProjectFilter, flag, sessio
 from dispatcher.cli.terminal import say, say_json
 from dispatcher.domain.weekly import DONE_DAYS, Section
 from dispatcher.errors import DispatcherError
-from dispatcher.system.signals import Signals
+from dispatcher.system.signals import Signals, interruptible
 
 
 def weekly(
@@ -33,7 +33,8 @@ def weekly(
 
     width = shutil.get_terminal_size().columns
     with session_for(config, Signals().stop) as session:
-        review = operations.weekly(session, project, days)
+        with interruptible():
+            review = operations.weekly(session, project, days)
         if as_json:
             say_json(weekly_json(review))
         elif only_print or not (sys.stdin.isatty() and sys.stdout.isatty()):
