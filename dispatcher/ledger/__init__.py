@@ -6,6 +6,7 @@ from typing import Any
 
 from dispatcher.database import DamagedRow, Database, StateError
 from dispatcher.ledger.agent_requests import AgentRequests
+from dispatcher.ledger.captures import Captures
 from dispatcher.ledger.decisions import Decisions
 from dispatcher.ledger.flaky_tests import FlakyTests
 from dispatcher.ledger.holds import Holds
@@ -45,6 +46,7 @@ class Ledger:
         self.kept_items = KeptItems(self.database)
         self.lessons = Lessons(self.database)
         self.agent_requests = AgentRequests(self.database)
+        self.captures = Captures(self.database)
         self.missions = Missions(self.database, self.receipts)
         self.notifications = SentNotifications(self.database)
         if (worker := self.database.value("SELECT name FROM worker")) is None:

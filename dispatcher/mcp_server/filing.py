@@ -7,14 +7,14 @@ from pydantic import Field
 from dispatcher.domain.dates import optional_date
 from dispatcher.domain.feedback import parse_line_comment
 from dispatcher.domain.item import Priority, Status, Task
-from dispatcher.intake.capture import read_list
 from dispatcher.intake.edit import Changes
 from dispatcher.mcp_server.arguments import Id, Text
 from dispatcher.mcp_server.replies import bounded, untrusted
-from dispatcher.operations import editing, filing, items, retrying
+from dispatcher.operations import capturing, editing, filing, items, retrying
 from dispatcher.operations.clarifying import ask_to_clarify
 from dispatcher.operations.session import Session
 from dispatcher.operations.status import is_worker_up
+from dispatcher.views.captures import line_json, preview_json
 from dispatcher.views.decisions import outcome_json
 
 Gate = Annotated[
@@ -42,10 +42,22 @@ class FilingTools:
     def __init__(self, session: Session) -> None:
         self._session = session
 
-    def capture(self, text: Text, project: str | None = None) -> str:
-        """Put loose thoughts in the inbox, one for each line. Use `add` for a task that is ready."""
-        captured = filing.capture(self._session, read_list(text.encode(errors="replace")).tasks, project)
-        return bounded([{"id": item_id} for item_id in captured.titles])
+    def capture(
+        self,
+        text: Text,
+        project: str | None = None,
+        dry_run: Annotated[bool, Field(description="Only show what would be made.")] = False,
+        again: Annotated[bool, Field(description="Also capture what an item has already.")] = False,
+    ) -> str:
+        """Put loose thoughts in the inbox, one for each line. Use `add` for a task that is ready.
+
+        A line may have @context, +project, due:friday, defer:DATE and a leading "someday:". The text may be
+        a whole list, such as Markdown, todo.txt, org or CSV. What is done or was captured before is skipped.
+        """
+        data = text.encode(errors="replace")
+        captured = capturing.capture(self._session, data, project, dry_run=dry_run, again=again)
+        new = [preview_json(line) if dry_run else {"id": line.item_id} for line in captured.new]
+        return bounded([*new, *map(line_json, captured.skipped)])
 
     def add(
         self,

@@ -1,30 +1,13 @@
-"""`capture` and `add`: new items."""
+"""One new item, ready or in the inbox."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from dispatcher.domain.item import Status, Task
-from dispatcher.domain.text import one_line
-from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.errors import UsageError
 from dispatcher.intake.add import LONGEST_TITLE, checked
 from dispatcher.intake.projects import project_of
 from dispatcher.operations.session import Session
-
-
-@dataclass(frozen=True)
-class Captured:
-    titles: dict[str, str]  # by the new items' ids
-    needs_project: bool  # there are several, and nothing says which
-
-
-class PartlyCaptured(DispatcherError):
-    """The tracker failed part of the way through a list."""
-
-    def __init__(self, captured: Captured, task: Task, cause: DispatcherError) -> None:
-        before = f'the lines before "{one_line(task.title, 40)}" are captured: ' if captured.titles else ""
-        super().__init__(f"{before}{cause}")
-        self.captured = captured
-        self.exit_code = cause.exit_code
 
 
 @dataclass(frozen=True)
@@ -35,29 +18,19 @@ class Added:
     is_project_obvious: bool  # it is the only one, and the current folder is in its checkout
 
 
-def capture(session: Session, tasks: Sequence[Task], project: str | None) -> Captured:
-    """Put the tasks in the inbox."""
-    if not tasks:
-        raise UsageError("there is nothing to capture. Write one thought on each line")
-    _check_limits(session, tasks)
+def capture(session: Session, task: Task) -> str:
+    """Put one task in the inbox as it is, and return its id. `capturing` reads a list."""
+    _check_limits(session, task)
     with session.open() as context:
-        config = context.config
-        first = checked(config, replace(tasks[0], project=project or session.project_here()))
-        project = project_of(config, first)
-        captured = Captured({}, needs_project=not (project or config.tracker_supplies_projects))
-        for task in tasks:
-            try:
-                captured.titles[context.tracker.capture(replace(task, project=project), ())] = task.title
-            except DispatcherError as error:
-                raise PartlyCaptured(captured, task, error) from None
-    return captured
+        task = checked(context.config, task)
+        return context.tracker.capture(replace(task, project=project_of(context.config, task)), ())
 
 
 def add(session: Session, task: Task, after: Sequence[str]) -> Added:
     """Add an item that the items `after` block. It is ready, unless it has a gate that needs approval."""
     if not task.title:
         raise UsageError(f"an item needs a title of 1 to {LONGEST_TITLE} characters: give TITLE or --file")
-    _check_limits(session, [task])
+    _check_limits(session, task)
     with session.open() as context:
         config, tracker = context.config, context.tracker
         here = None if task.project else session.project_here()
@@ -72,9 +45,8 @@ def add(session: Session, task: Task, after: Sequence[str]) -> Added:
         return Added(item_id, status, task.project or tracker.get(item_id).project, is_obvious)
 
 
-def _check_limits(session: Session, tasks: Sequence[Task]) -> None:
+def _check_limits(session: Session, task: Task) -> None:
     if not session.may_decide:
         from dispatcher.operations.agent_limits import check_new  # the Markdown parser is slow to import
 
-        for task in tasks:
-            check_new(task)
+        check_new(task)

@@ -12,12 +12,11 @@ from dispatcher.domain.decision import QueuedAction
 from dispatcher.domain.proposal import PROPOSAL_FILE, SETUP_FILE
 from dispatcher.domain.text import counted, join_names, one_line
 from dispatcher.errors import DispatcherError, UsageError
-from dispatcher.intake.capture import read_list
 from dispatcher.operations import (
     accepting,
+    capturing,
     deciding,
     editing,
-    filing,
     kill_switch,
     lessons,
     notices,
@@ -25,6 +24,7 @@ from dispatcher.operations import (
     running,
 )
 from dispatcher.operations.notices import Outcome
+from dispatcher.views.captures import skipped_text
 from dispatcher.web.diff import parse_comments
 from dispatcher.web.state import AppState, is_from_script
 
@@ -148,10 +148,10 @@ class Actions:
         self._app_state.start_cancelling(item_id, cancel)
 
     def _capture(self) -> str:
-        lines = read_list(_text("text").encode(errors="replace"))
-        captured = filing.capture(self._session, lines.tasks, request.form.get("project") or None)
-        skipped = f" Skipped: {one_line('; '.join(lines.skipped))}" if lines.skipped else ""
-        return f"Captured {counted(len(captured.titles), 'item')}.{skipped}"
+        text = _text("text").encode(errors="replace")
+        captured = capturing.capture(self._session, text, request.form.get("project") or None)
+        skipped = one_line(" ".join(map(skipped_text, captured.skipped)), 500)
+        return f"Captured {counted(len(captured.new), 'item')}. {skipped}".strip()
 
 
 def _seen() -> Seen:

@@ -19,7 +19,7 @@ def test_each_pasted_line_is_an_inbox_item_that_work_leaves_alone(app):
         {"id": "2", "title": "two"},
     ]
     assert [item["id"] for item in app.json("capture", "- the third\n- the fourth")] == ["3", "4"]
-    assert "capture - <" in app.cli("capture", __file__, exits=2).stderr
+    assert "source code" in app.cli("capture", __file__, exits=2).stderr
     assert "nothing to capture" in app.cli("capture", " \n", exits=2).stderr
 
     assert app.json("work", "--drain") == []

@@ -7,33 +7,12 @@ from datetime import datetime
 import pytest
 
 from dispatcher.errors import UsageError
-from dispatcher.intake.capture import read_list
 from dispatcher.task_files import parse_proposal
 from dispatcher.trackers.builtin.schedule import next_due
 from dispatcher.verifier.faulty_tests import missing_program, unparsable_test
 from tests.support.app import needs
 
 GATE = "```gate\nmake check\n```"
-
-
-@pytest.mark.parametrize(
-    "line",
-    ["fix it", "- fix it", "  * [ ] fix  it\r", "12) fix it", "\u2022fix it", "> + fix it", "\u2610 fix it"],
-)
-def test_a_line_loses_its_list_marks(line):
-    assert [task.title for task in read_list(line.encode()).tasks] == ["fix it"]
-
-
-@pytest.mark.parametrize(
-    "line", ["--json is ignored", "#12 is back", "1.5 rounds down", "[x]y breaks", "*.md too"]
-)
-def test_what_only_looks_like_a_list_mark_is_kept(line):
-    assert [task.title for task in read_list(line.encode()).tasks] == [line]
-
-
-def test_a_label_and_a_struck_out_line_are_skipped():
-    capture = read_list(b"Todo:\n- ~~old~~\n- paging:\nthe error is as follows:")
-    assert (capture.skipped, len(capture.tasks)) == (["Todo:", "- ~~old~~"], 2)
 
 
 @pytest.mark.parametrize(
@@ -72,18 +51,6 @@ def test_a_syntax_error_from_node_counts_only_if_the_test_does_not_parse(tmp_pat
     ran = subprocess.run(["node", "a.test.mjs"], cwd=tmp_path, capture_output=True, text=True, check=False)
 
     assert "SyntaxError" in ran.stderr and bool(unparsable_test(["a.test.mjs"], ran.stderr)) is is_broken
-
-
-def test_headings_and_ticked_lines_are_named_as_skipped_and_a_long_line_is_kept_whole():
-    capture = read_list(f"## Soon\n- [x] old\n---\n{'word ' * 200}".encode())
-    (task,) = capture.tasks
-    assert (capture.skipped, len(task.title), len(task.description)) == (["## Soon", "- [x] old"], 500, 999)
-
-
-@pytest.mark.parametrize("data", [b"a\n" * 501, b"a" * 300_000, "a".encode("utf-16")])
-def test_a_list_past_a_limit_or_in_another_encoding_is_refused(data):
-    with pytest.raises(UsageError, match="othing was captured"):
-        read_list(data)
 
 
 @pytest.mark.parametrize(

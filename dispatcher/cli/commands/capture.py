@@ -1,10 +1,10 @@
 """`capture` and `edit`."""
 
 import os
-import shlex
+import re
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
@@ -13,13 +13,16 @@ from dispatcher.cli.editor import EditorSession
 from dispatcher.cli.options import ConfigFile, Defer, Due, ItemId, Json, argument, option, session_for
 from dispatcher.cli.terminal import say, say_json, tell
 from dispatcher.domain.dates import optional_date
-from dispatcher.domain.item import Priority
-from dispatcher.domain.text import one_line
+from dispatcher.domain.item import Priority, Status
+from dispatcher.domain.text import counted, one_line
 from dispatcher.errors import UsageError
-from dispatcher.intake.capture import LARGEST_BYTES, read_list
-from dispatcher.operations import filing
 from dispatcher.views import runs as run_views
-from dispatcher.views.table import table
+
+if TYPE_CHECKING:
+    from dispatcher.operations.capturing import Captured
+
+# A word like this is meant as a file even if there is none, and would make a useless item.
+_LIST_FILE = re.compile(r"[^\s:]+\.(txt|md|org|taskpaper|xit|ics|csv|tsv|json)|/dev/(stdin|fd/\d+)")
 
 
 class CaptureCommand(TyperCommand):
@@ -33,46 +36,83 @@ class CaptureCommand(TyperCommand):
 
 
 def capture(
-    text: Annotated[str, argument("TEXT", "One thought on each line, or - to read them from stdin.")],
+    text: Annotated[
+        str, argument("TEXT", "One thought on each line, the name of a file with a list, or - for stdin.")
+    ],
     project: Annotated[
         str | None, option("NAME", "Their project. By default it is the one whose checkout you are in.")
     ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show what would be made and skipped, and make nothing.")
+    ] = False,
+    again: Annotated[bool, typer.Option("--again", help="Also capture what an item has already.")] = False,
     as_json: Json = False,
     config: ConfigFile = None,
 ) -> None:
-    """Put an item in the inbox for each line.
+    """Put an item in the inbox for each line, or for each open task of a list.
 
-    Bullets, numbers and checkboxes are taken off. Headings and ticked lines are skipped.
+    A line may have @context, +project, due:DATE, defer:DATE and a leading "someday:". A list may be Markdown,
+    todo.txt, org, TaskPaper, CSV and more. What is done, or was captured before, is skipped.
     """
-    # Path.is_file would raise for a very long word.
-    if "/" in text and text.split() == [text] and os.path.isfile(text):  # noqa: PTH113
-        raise UsageError(
-            f"{text} is a file. To capture its lines, run: dispatcher capture - < {shlex.quote(text)}"
-        )
-    lines = read_list(sys.stdin.buffer.read(LARGEST_BYTES + 1) if text == "-" else text.encode())
-    for line in lines.skipped:
-        tell(f"Skipped: {one_line(line)}")
+    from dispatcher.operations import capturing
+
+    data, file_name = _list_from(text)
     with session_for(config) as session:
         try:
-            captured = filing.capture(session, lines.tasks, project)
-        except filing.PartlyCaptured as error:
-            _print(error.captured, as_json)
+            captured = capturing.capture(
+                session, data, project, file_name=file_name, dry_run=dry_run, again=again
+            )
+        except capturing.PartlyCaptured as error:
+            _print(error.captured, as_json, dry_run)
             raise
-    _print(captured, as_json)
-    ids = " ".join(captured.titles) if len(captured.titles) <= 5 else "ITEM"
+    _print(captured, as_json, dry_run)
     if captured.needs_project:
         tell(
             "There are several projects, so give each item one first: `dispatcher edit ITEM --project NAME`."
         )
+    if any(line.item_id for line in captured.skipped):
+        tell("To capture what an item has already, add --again.")
     if not as_json:
-        say(f"\nCaptured in the inbox. `dispatcher clarify {ids}` asks for a proposal.")
+        say(_summary(captured, dry_run))
 
 
-def _print(captured: filing.Captured, as_json: bool) -> None:
-    if as_json:
-        say_json([{"id": item_id, "title": title} for item_id, title in captured.titles.items()])
-    elif captured.titles:
-        say(table(list(captured.titles.items())))
+def _list_from(text: str) -> tuple[bytes, str]:
+    """Return the list that the argument is or names, and the name of its file if it has one."""
+    from dispatcher.intake.capture import LARGEST_BYTES
+
+    if text == "-":
+        return sys.stdin.buffer.read(LARGEST_BYTES + 1), ""
+    # Path.is_file would raise for a very long word.
+    if not (os.path.isfile(text) or _LIST_FILE.fullmatch(text)):  # noqa: PTH113
+        return os.fsencode(text), ""
+    try:
+        with Path(text).open("rb") as file:
+            return file.read(LARGEST_BYTES + 1), text
+    except OSError as error:
+        raise UsageError(f"cannot read {one_line(text)}: {error.strerror}") from None
+
+
+def _print(captured: "Captured", as_json: bool, dry_run: bool) -> None:
+    from dispatcher.views import captures
+
+    for line in captured.skipped:
+        (say if dry_run and not as_json else tell)(captures.skipped_text(line))
+    if as_json and dry_run:
+        say_json([captures.preview_json(line) for line in captured.lines if line.key])
+    elif as_json:
+        say_json([captures.line_json(line) for line in captured.lines if line.item_id])
+    elif captured.new:
+        say(captures.lines_text(captured.new))
+
+
+def _summary(captured: "Captured", dry_run: bool) -> str:
+    if dry_run:
+        return f"\nThis would capture {counted(len(captured.new), 'item')}. Nothing was changed."
+    inbox = [str(line.item_id) for line in captured.new if line.status is Status.INBOX]
+    if not inbox:
+        return "\nCaptured for someday." if captured.new else "Nothing is new."
+    ids = " ".join(inbox) if len(inbox) <= 5 else "ITEM"
+    return f"\nCaptured in the inbox. `dispatcher clarify {ids}` asks for a proposal."
 
 
 def edit(

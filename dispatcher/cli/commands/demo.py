@@ -46,7 +46,7 @@ def demo(
                 if not scenario.is_captured:
                     scenarios_by_item[filing.add(session, scenario.task, ()).id] = scenario
                     continue
-                (item_id,) = filing.capture(session, [scenario.task], None).titles
+                item_id = filing.capture(session, scenario.task)
                 scenarios_by_item[item_id] = scenario
                 tell(f'Item {item_id} is one captured line: "{scenario.task.title}"')
                 if running.run(session, item_id, on_status, kind=RunKind.CLARIFY).record.is_done:

@@ -1,0 +1,92 @@
+"""Org mode: headings with a keyword such as TODO, and checklists beneath other headings."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from dispatcher.errors import UsageError
+from dispatcher.list_formats import markdown
+from dispatcher.list_formats.contract import Entry, Kind, lettered_priority
+
+if TYPE_CHECKING:
+    from orgparse.node import OrgNode
+
+# People declare these in their Emacs, so a file seldom does.
+_SOMEDAY = "SOMEDAY", "MAYBE"
+_OPEN = "TODO", "NEXT", "STARTED", "DOING", "IN-PROGRESS", "INPROGRESS", "WAIT", "WAITING", "HOLD", *_SOMEDAY
+_CLOSED = "DONE", "CANCELLED", "CANCELED", "KILL", "WONTFIX", "FIXED"
+_SIGNS = re.compile(
+    rf"^#\+\w+:|^\*+ +(?:{'|'.join(_OPEN + _CLOSED)}) |^\*\*+ [^*\n]+$|^[ \t]*:PROPERTIES:", re.MULTILINE
+)
+_DRAWER = re.compile(r"^[ \t]*:\w+:[ \t]*\n(?s:.*?)^[ \t]*:END:.*$", re.MULTILINE | re.IGNORECASE)
+_COOKIE = re.compile(r" ?\[\d*(?:%|/\d*)\]")
+
+
+def recognises(text: str) -> bool:
+    return bool(_SIGNS.search(markdown.BLOCK.sub("", text)))
+
+
+def read(text: str) -> Iterator[Entry]:
+    import orgparse
+
+    env = orgparse.OrgEnv(filename="list")
+    declared = " ".join(re.findall(r"(?im)^#\+(?:SEQ_|TYP_)?TODO:(.*)", text))
+    todos, dones = (
+        [key for key in keys if key not in re.findall(r"[\w-]+", declared)] for keys in (_OPEN, _CLOSED)
+    )
+    env.add_todo_keys(todos, dones)
+    try:
+        root = orgparse.loads(_with_bars(text), filename="list", env=env)
+    except ValueError as error:
+        raise UsageError(f"this org file has a date or a property that cannot be read: {error}") from None
+    nodes: list[OrgNode] = list(root[1:])
+    has_keywords = any(node.todo for node in nodes)
+    entries: dict[int, Entry] = {}
+    yield from _checklist(str(root), 1, None)
+    for node in nodes:
+        parent = entries.get(node.parent.linenumber) if node.parent is not root else None
+        entry = entries[node.linenumber] = _entry(node, parent)
+        boxes = _checklist(str(node), node.linenumber, entry)
+        if node.todo in env.done_keys or "ARCHIVE" in node.tags or node.heading.startswith("COMMENT "):
+            entry.kind = Kind.CLOSED
+        elif not node.todo and (has_keywords or node.children or boxes):
+            entry.kind = Kind.HEADING
+            if task := next((each for each in entry.ancestors[::-1] if each.kind is Kind.TASK), None):
+                task.notes += ["", entry.text, *entry.notes]
+                continue
+        yield entry
+        if entry.kind is Kind.HEADING:
+            yield from boxes
+
+
+def _with_bars(text: str) -> str:
+    """Write each `#+TODO:` as orgparse needs it. With no bar, org takes the last keyword to mean done."""
+    text = re.sub(r"(?im)^#\+(?:SEQ_|TYP_)?TODO:", "#+TODO:", text)
+    return re.sub(
+        r"(?m)^(#\+TODO:[^|\n]*) (\S+) *$", lambda m: m[0] if m[2] == "|" else f"{m[1]} | {m[2]}", text
+    )
+
+
+def _entry(node: "OrgNode", parent: Entry | None) -> Entry:
+    body = _DRAWER.sub("", node.get_body(format="raw"))
+    return Entry(
+        f"line {node.linenumber}",
+        _COOKIE.sub("", node.heading).strip(),
+        parent=parent,
+        notes=textwrap.dedent(body).strip("\n").splitlines(),
+        labels=sorted(node.tags),
+        priority=lettered_priority(node.priority),
+        due=str(node.deadline.start or ""),
+        defer=str(node.scheduled.start or ""),
+        is_someday=node.todo in _SOMEDAY,
+    )
+
+
+def _checklist(text: str, line: int, heading: Entry | None) -> list[Entry]:
+    """Return the checkboxes in the text of a heading. In org, `[-]` is one that is partly done."""
+    body = re.sub(r"(?m)^[*#].*", "", _COOKIE.sub("", text)).replace("[-]", "[ ]")
+    entries = markdown.read("\n" * (line - 1) + body, markdown.Mark.CHECKBOX)
+    for entry in entries:
+        entry.parent = entry.parent or heading
+    return [entry for entry in entries if entry.kind in (Kind.TASK, Kind.CLOSED)]
