@@ -35,7 +35,7 @@ def read(text: str) -> Iterator[Entry]:
     todos, dones = (
         [key for key in keys if key not in re.findall(r"[\w-]+", declared)] for keys in (_OPEN, _CLOSED)
     )
-    env.add_todo_keys(todos, dones)
+    env.add_todo_keys(todos, dones)  # type: ignore[no-untyped-call]
     try:
         root = orgparse.loads(_with_bars(text), filename="list", env=env)
     except ValueError as error:

@@ -104,9 +104,10 @@ def _with_earlier_items(context: Context, lines: Sequence[Line]) -> Iterator[Lin
             by_title.setdefault((approval.own if approval else each).title.casefold(), []).append(each)
     for line in lines:
         earlier = _existing(context, captures.items_of(kind, line.key, line.task.project), listed)
-        item = next(earlier, None) or _take_namesake(line, by_title)
-        skipped = item and f"item {item.id} has it already, with the status {item.status}"
-        yield replace(line, item_id=item.id, skipped=skipped) if item else line
+        if item := next(earlier, None) or _take_namesake(line, by_title):
+            reason = f"item {item.id} has it already, with the status {item.status}"
+            line = replace(line, item_id=item.id, skipped=reason)
+        yield line
 
 
 def _existing(context: Context, item_ids: Sequence[str], listed: dict[str, Item]) -> Iterator[Item]:

@@ -168,7 +168,8 @@ Some prose.
         ["Test it | Part of: API", "Test it | Part of: Page"],
     ),
     "todo.txt": (
-        "x 2026-03-02 2026-03-01 Old chore\nx Older\n(A) 2026-03-01 Fix paging +p @night due:2091-04-01\n"
+        "x 2026-03-02 2026-03-01 Old chore\nx Older\n"
+        "(A) 2026-03-01 Fix paging +p @night due:2091-04-01\n"
         "(C) Call @sam about it t:2091-01-01\nSecret h:1",
         [
             "Fix paging | +p | @night | high | due 2091-04-01",
@@ -209,7 +210,8 @@ Some prose.
     ),
     "org with no keywords": ("* Shop\n** Fix paging\n* Show the count", ["Fix paging", "Show the count"]),
     "obsidian": (
-        "---\ntags: [daily]\n---\n- [ ] Fix paging #web ⏫ 🛫 2091-03-01 📅 2091-04-01 ^a1\n- [x] Old ✅ 2026-01-01\n"
+        "---\ntags: [daily]\n---\n- [ ] Fix paging #web ⏫ 🛫 2091-03-01 📅 2091-04-01 ^a1\n"
+        "- [x] Old ✅ 2026-01-01\n"
         "- [/] Water 🔁 every week [due:: 2091-01-01]\n- a remark",
         [
             "Fix paging | web | high | due 2091-04-01 | defer 2091-03-01",
@@ -217,32 +219,39 @@ Some prose.
         ],
     ),
     "logseq": (
-        "- A meeting\n\t- TODO [#A] Fix paging\n\t  DEADLINE: <2091-04-01 Sun>\n\t  id:: 1\n\t\t- a note\n"
+        "- A meeting\n\t- TODO [#A] Fix paging\n\t  DEADLINE: <2091-04-01 Sun>\n\t  id:: 1\n"
+        "\t\t- a note\n"
         "- DONE Old\n\t- TODO Beneath it",
         ["Fix paging | high | due 2091-04-01 | - a note"],
     ),
     "spec-kit": (
-        "---\ndescription: Tasks\n---\n# Tasks\n**Purpose**: setup\n- [X] T001 Old\n- [ ] T002 [P] [US1] Fix paging\n"
+        "---\ndescription: Tasks\n---\n# Tasks\n**Purpose**: setup\n- [X] T001 Old\n"
+        "- [ ] T002 [P] [US1] Fix paging\n"
         "\n**Checkpoint**: ready\n- T002 needs T001",
         ["Fix paging | In the plan, it is T002 [P] [US1]."],
     ),
     "taskpaper": (
-        "The web shop:\n\t- Fix paging @due(2091-04-01) @web\n\tIt repeats a row.\n\t- Old @done(2026-01-01)\n"
+        "The web shop:\n\t- Fix paging @due(2091-04-01) @web\n\tIt repeats a row.\n"
+        "\t- Old @done(2026-01-01)\n"
         "\t\t- Beneath it\nArchive:\n\t- Older",
         ["Fix paging | @web | due 2091-04-01 | It repeats a row."],
     ),
     "xit": (
-        "The web shop\n[ ] .! Fix paging #web -> 2091-Q1\n[~] Dropped\n[x] Old\n[@] Count\n    by -> 2091-W01",
+        "The web shop\n[ ] .! Fix paging #web -> 2091-Q1\n[~] Dropped\n[x] Old\n[@] Count\n"
+        "    by -> 2091-W01",
         ["Fix paging | web | high | due 2091-03-31", "Count | due 2091-01-07 | by -> 2091-W01"],
     ),
     "icalendar": (
-        "BEGIN:VCALENDAR\nBEGIN:VTODO\nUID:1\nSUMMARY:Fix pag\n ing\\, now @x\nPRIORITY:1\nCATEGORIES:a b,c\n"
-        "DUE;VALUE=DATE:20910401\nEND:VTODO\nBEGIN:VTODO\nUID:3\nSUMMARY:Beneath it\nRELATED-TO:2\nEND:VTODO\n"
+        "BEGIN:VCALENDAR\nBEGIN:VTODO\nUID:1\nSUMMARY:Fix pag\n ing\\, now @x\nPRIORITY:1\n"
+        "CATEGORIES:a b,c\n"
+        "DUE;VALUE=DATE:20910401\nEND:VTODO\nBEGIN:VTODO\nUID:3\nSUMMARY:Beneath it\nRELATED-TO:2\n"
+        "END:VTODO\n"
         "BEGIN:VTODO\nUID:2\nSUMMARY:Old\nPRIORITY:\nSTATUS:CANCELLED\nEND:VTODO\nEND:VCALENDAR\n",
         ["Fix paging, now @x | a-b | c | high | due 2091-04-01"],
     ),
     "todoist": (
-        "TYPE,CONTENT,PRIORITY,INDENT,DATE\nsection,Shop,,,\ntask,Fix paging @30min,2,1,1 Apr 2091 10:00\n"
+        "TYPE,CONTENT,PRIORITY,INDENT,DATE\nsection,Shop,,,\n"
+        "task,Fix paging @30min,2,1,1 Apr 2091 10:00\n"
         'note,"a, b",,,\n,,,,\ntask,Test it,4,2,every monday',
         [
             "Fix paging | @30min | high | due 2091-04-01 | a, b",
@@ -250,7 +259,8 @@ Some prose.
         ],
     ),
     "csv": (
-        "My tasks\n\nTask;Status;Due Date;Owner;Project\nFix paging;In progress;2091-04-01;Sam;P\nOld;Done;03/04;;",
+        "My tasks\n\nTask;Status;Due Date;Owner;Project\nFix paging;In progress;2091-04-01;Sam;P\n"
+        "Old;Done;03/04;;",
         ["Fix paging | +p | due 2091-04-01 | owner: Sam"],
     ),
     "markdown table": ("| Task | Done |\n|---|---|\n| Fix paging | [ ] |\n| Old | [x] |", ["Fix paging"]),
