@@ -18,7 +18,7 @@ from dispatcher.trackers.wrapper import check_kept
 
 _OPEN = tuple(status for status in Status if status not in (Status.DONE, Status.CANCELLED))
 _RESERVED_LABEL = re.compile(
-    rf"(lane|project|priority|dispatcher):.*|dispatcher|{SETUP_LABEL}", re.IGNORECASE
+    rf"(lane|project|priority|due|defer|dispatcher):.*|dispatcher|{SETUP_LABEL}", re.IGNORECASE
 )
 
 
