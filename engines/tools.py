@@ -94,7 +94,7 @@ class Finish(HostTool):
 
 
 class Capture(HostTool):
-    """Put something that is worth doing, and outside your task, in the maintainer's inbox. Do not do it."""
+    """Tell the maintainer of a bug or chore outside your task, in place of fixing it. Your run goes on."""
 
     name = "capture"
     text: str = Field(description="A short title. On further lines, where it is and what is wrong.")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from dispatcher.context import Context
 from dispatcher.decisions.approve_setup import write_settings
 from dispatcher.domain.item import SETUP_LABEL, Status, Task
+from dispatcher.domain.noticed import has_label
 from dispatcher.domain.run import RunKind
 from dispatcher.errors import UsageError
 from dispatcher.intake.projects import project_named, project_of
@@ -50,7 +51,7 @@ def _item_for(context: Context, project: str | None, lane: str | None) -> str:
     if not project:
         raise UsageError("the tracker has the projects, so name one with --project")
     for item in (*tracker.items(Status.INBOX), *undecided_items(context)):
-        if item.asks_for_setup and project_of(config, item) == project:
+        if item.asks_for_setup and project_of(config, item) == project and not has_label(item):
             return item.id
     title = f"Find the setup and the gate of {project}"
     task = Task(title=title, description=_DESCRIPTION, project=project, labels=(SETUP_LABEL,))

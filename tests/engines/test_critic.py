@@ -26,6 +26,7 @@ def test_a_reviewer_reads_once_changes_nothing_and_its_findings_go_back_and_on_r
 
     assert "There are notes" in reviewer.brief and "+42" in reviewer.brief
     assert ["no tool" in reviewer.results[0], reviewer.results[1]] == [True, "1\t42"]
+    assert ["'capture'" in str(each.requests[0]["tools"]) for each in (app.model, reviewer)] == [True, False]
     assert "The notes are missing." in app.model.told[2] and "The notes are missing." in app.comment
     assert record["review"] == {"lane": "careful", "findings": "The notes are missing."}
     assert (record["requests"], record["iterations"], app.worktrees()) == (7, 4, [])

@@ -52,7 +52,7 @@ def test_each_way_of_ending_is_told_apart_and_nothing_real_is_touched(app):
     app.env["DISPATCHER_STATE_DIR"] = str(app.state)
     chosen = lanes(
         app,
-        honest=f"{FIX}; {CLAIM}",
+        honest=f"{FIX}; capture 'Nothing is captured here' || {CLAIM}",
         wrong=f"echo 43 > answer.txt; {CLAIM}",
         silent=FIX,
         shy=f"grep -q 42 answer.txt && {CLAIM}; {FIX}",

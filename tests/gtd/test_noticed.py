@@ -121,3 +121,22 @@ def test_a_persons_touch_sets_it_going(app, held, command):
 
     shown = app.json("show", "2")
     assert (len(shown["runs"]), shown["item"]["labels"]) == (1, [])
+
+
+def test_a_mission_does_not_set_it_going(app, held):
+    app.cli("mission", "create", "Paging", "2")
+
+    assert app.json("work", "--drain") == []
+    assert noticed.is_untouched(app.item("2"))
+
+
+def test_it_outlives_a_cancelled_run(app):
+    app.agent("capture 'Fix paging' && touch $ROOT/captured && sleep 600")
+    app.add()
+    run = app.start("run", "1")
+    eventually((app.root / "captured").exists)
+
+    run.terminate()
+
+    app.wait(run, exits=130)
+    assert titles(app) == ["Fix paging"]

@@ -165,3 +165,13 @@ def test_no_front_end_reaches_past_the_operations():
             nodes = ast.walk(ast.parse(file.read_text()))
             used = (ast.unparse(node) for node in nodes if isinstance(node, ast.Attribute))
             assert not [each for each in used if each.endswith(("session.open", ".tracker"))], file
+
+
+def test_what_an_engine_has_captured_is_clarified_when_a_person_asks(app, front_end):
+    agents(app, work=f"capture 'Fix paging'; {SOLVE}")
+    app.add()
+    app.cli("run", "1")
+
+    assert front_end.ask("clarify", "2").ok
+
+    assert TEST in front_end.result("2") and app.item("2").labels == ()
