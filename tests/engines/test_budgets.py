@@ -23,8 +23,8 @@ def test_a_budget_that_retries_use_up_is_the_fault_of_the_outage(app):
         ({"max_requests": 8}, lambda record: record["requests"] / 8),
         ({"max_tokens": 20_000}, lambda record: sum(list(record["usage"].values())[:2]) / 20_000),
         (
-            {"max_cost_usd": 0.06, "input_usd_per_million": 3, "output_usd_per_million": 15},
-            lambda record: record["usage"]["cost_usd"] / 0.06,
+            {"max_cost_usd": 0.12, "input_usd_per_million": 3, "output_usd_per_million": 15},
+            lambda record: record["usage"]["cost_usd"] / 0.12,
         ),
     ],
     ids=["requests", "tokens", "cost"],
