@@ -38,15 +38,15 @@ _TEXT_LEXERS = "Text only", "Markdown", "Org Mode", "Todotxt", "reStructuredText
 
 def refuse_other_text(text: str, file_name: str) -> None:
     """Raise `UsageError`, with the name of what the text is, if it is no list."""
-    if kind := _by_start(text) or _by_lines(text) or _by_name(file_name):
+    if kind := kind_by_start(text) or kind_by_lines(text) or kind_by_name(file_name):
         raise UsageError(f"this looks like {kind}, which `capture` does not read")
 
 
-def _by_start(text: str) -> str | None:
+def kind_by_start(text: str) -> str | None:
     return next((kind for kind, start in _BY_START.items() if re.match(start, text.lstrip())), None)
 
 
-def _by_lines(text: str) -> str | None:
+def kind_by_lines(text: str) -> str | None:
     if re.search(r"(?m)^[ \t]*[-*] \[[ xX]\] |^\*+ TODO ", text):  # its notes may hold anything
         return None
     prose = BLOCK.sub("", FRONT_MATTER.sub("", text))
@@ -57,7 +57,7 @@ def _by_lines(text: str) -> str | None:
     return None
 
 
-def _by_name(file_name: str) -> str | None:
+def kind_by_name(file_name: str) -> str | None:
     if "." not in file_name:
         return None
     from pygments.lexers import find_lexer_class_for_filename

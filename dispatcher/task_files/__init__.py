@@ -7,6 +7,7 @@ from dispatcher.task_files.front_matter import ClosedTask
 from dispatcher.task_files.proposal import parse_proposal
 from dispatcher.task_files.read import (
     LARGEST_BYTES,
+    errors_naming,
     parse_task,
     parse_task_text,
     read_body,
@@ -19,6 +20,7 @@ from dispatcher.task_files.write import write_body
 __all__ = [
     "LARGEST_BYTES",
     "ClosedTask",
+    "errors_naming",
     "parse_proposal",
     "parse_task",
     "parse_task_text",

@@ -3,7 +3,8 @@
 import re
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,8 +24,15 @@ _MOST_WARNINGS = 5
 def read_task(path: Path) -> Task:
     """Read a task file. `-` is standard input."""
     text = read_text(path)
-    try:
+    with errors_naming(path):
         return parse_task(text)
+
+
+@contextmanager
+def errors_naming(path: Path) -> Iterator[None]:
+    """Put the file's name in front of any `UsageError`, which keeps its type."""
+    try:
+        yield
     except UsageError as error:
         raise type(error)(f"{_name(path)}: {error}") from None
 

@@ -128,9 +128,9 @@ def add(
 def _read_task(file: Path | None) -> Task:
     if file is None:
         return Task(title="")
-    from dispatcher.task_files import read_task
+    from dispatcher.intake.task_file import read_one_task  # slow to import
 
-    return read_task(file)
+    return read_one_task(file)
 
 
 def list_items(
