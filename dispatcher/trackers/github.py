@@ -1,13 +1,17 @@
 """GitHub Issues."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 from urllib.parse import quote
 
-from dispatcher.domain.item import Status
+from dispatcher.domain.item import Status, Task
+from dispatcher.domain.text import one_line
+from dispatcher.errors import UsageError
 from dispatcher.trackers.github_api import Repository
 from dispatcher.trackers.http import suppress_status
 from dispatcher.trackers.issues import PARKED, Issue, IssueSettings, IssueTracker
+
+_LONGEST_LABEL = 50
 
 
 class GitHubTracker(IssueTracker[IssueSettings]):
@@ -16,6 +20,14 @@ class GitHubTracker(IssueTracker[IssueSettings]):
     dates_in_labels = "due", "defer"
     listing_query: ClassVar = {"sort": "created", "direction": "asc"}
     longest_title = 256
+
+    def _create(self, task: Task, after: Sequence[str], status: Status) -> str:
+        """GitHub would refuse a long label only once the issue is open, which would leave that unlisted."""
+        if len(label := max(task.labels, key=len, default="")) > _LONGEST_LABEL:
+            raise UsageError(
+                f"a label on GitHub has at most {_LONGEST_LABEL} characters. Shorten {one_line(label, 60)!r}"
+            )
+        return super()._create(task, after, status)
 
     def _close(self, number: str, status: Status) -> None:
         """GitHub ignores a reason unless the state changes, so an issue with another reason is reopened."""

@@ -7,17 +7,20 @@ import signal
 import sqlite3
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import requests
 
 import dispatcher.plugins
+from dispatcher.domain.item import Status, Task
 from tests.compatibility.differences import differences
 from tests.support.app import BRANCH, BREAK, FIX, commit, eventually, git
 
 PROJECT = Path(__file__).parents[2]
 RELEASES = ["ec29bb4", "ee91f3d"]  # one for each format of the ledger
+TABLES = "SELECT name FROM sqlite_master WHERE type = 'table'"
 
 
 @pytest.fixture(scope="module", params=RELEASES)
@@ -80,6 +83,17 @@ def test_its_example_engine_and_tracker_run_unchanged(app, release):
     assert (run["iterations"], app.read("main")) == (2, "42")
     assert (app.root / "todo" / "done" / "answer.md").exists()
 
+    app.cli("move", "answer", "inbox")
+    assert [item["id"] for item in app.json("weekly")["inbox"]] == ["answer"]
+    assert [(item["status"], item["due"]) for item in app.json("list")] == [("inbox", None)]
+    for lacks, *command in (
+        ("someday list", "move", "answer", "someday"),
+        ("due date", "edit", "answer", "--due", "friday"),
+        ("date to defer", "add", "Later", "--defer", "friday"),
+    ):
+        assert f"the folder tracker has no {lacks}" in app.cli(*command, exits=2).stderr
+    assert [file.parent.name for file in app.root.glob("todo/*/*.md")] == ["inbox"]
+
 
 def test_its_state_says_all_that_it_said_and_the_work_goes_on(app, release):
     app.project["gate"] = "test ! -e broken"
@@ -114,6 +128,43 @@ def test_its_state_says_all_that_it_said_and_the_work_goes_on(app, release):
     app.cli("restore", "3")
     app.cli("accept", "2", "3", "m1")
     assert set("abcde") <= set(app.git("ls-tree", "--name-only", "main").split())
+
+
+def test_its_built_in_list_migrates_whole_and_takes_someday_and_dates(app, release):
+    def tables(*names):
+        with contextlib.closing(sqlite3.connect(app.state / "tracker.sqlite3")) as store:
+            store.row_factory = sqlite3.Row
+            names = names or [name for (name,) in store.execute(TABLES)]
+            return {name: list(map(dict, store.execute(f"SELECT * FROM {name}"))) for name in names}
+
+    statuses = "inbox", "review", "waiting", "done", "cancelled", "active"
+    has_chores = any(release.glob("dispatcher/trackers/builtin/migrations/*chores*"))
+    with running(app, release):
+        app.cli("add", "First", "--label", "@night", *(["--every", "weekly"] if has_chores else []))
+        app.cli("add", "Second", "--after", "1")
+    with contextlib.closing(sqlite3.connect(app.state / "tracker.sqlite3", isolation_level=None)) as store:
+        store.executemany(
+            "INSERT INTO items (task, status, assignee, created_at) VALUES (?, ?, 'w', 5)",
+            [('{"title": "Old"}', status) for status in (*statuses, "ready")],
+        )
+        store.execute("DELETE FROM items WHERE id = 9")  # its id must not be given out again
+        store.execute("INSERT INTO comments (item_id, key, text) VALUES (2, 'run-1', 'Mind it.')")
+    then = tables()
+
+    with app.context() as context:
+        tracker = context.tracker
+        items = tracker.items(*Status)
+        assert [item.status for item in items] == ["ready", "ready", *statuses]
+        assert {(item.due, item.defer, item.moved_at, item.changed_at) for item in items} == {(None,) * 4}
+        assert list(differences(then, tables(*then))) == []
+
+        tracker.move("1", Status.SOMEDAY)
+        tracker.update("2", replace(items[1].task, due=4e9, defer=3e9), ["1"])
+        first, second = tracker.get("1"), tracker.get("2")
+        assert (first.status, first.every) == ("someday", "weekly" if has_chores else None)
+        assert first.moved_at >= first.created_at - 1 and second.changed_at >= second.created_at - 1
+        assert (second.due, second.defer, second.moved_at) == (4e9, 3e9, None)
+        assert tracker.add_someday(Task(title="New"), ()) == "10"
 
 
 def test_a_run_that_it_was_killed_in_is_recovered_with_its_tree(app, release):

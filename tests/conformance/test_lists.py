@@ -12,7 +12,7 @@ from dispatcher.domain.dates import start_of
 from dispatcher.domain.item import Priority, Status, Task
 from dispatcher.errors import UsageError
 from dispatcher.trackers import open_tracker
-from dispatcher.trackers.contract import Tracker
+from dispatcher.trackers.contract import Tracker, UnknownItem
 from tests.support.app import BREAK, eventually
 from tests.support.tracker_drivers import OUTSIDE, SERVERS, with_trackers
 
@@ -168,6 +168,14 @@ def test_a_milestones_date_is_shown_until_the_issue_has_its_own_and_is_never_cha
         edit(tracker, item_id, due=None)
     assert edit(tracker, item_id, due=day("2091-05-01")).due == day("2091-05-01")
     assert edit(tracker, item_id, due=None).due == day("2091-04-01")
+
+
+@with_trackers("github", "taskwarrior")
+def test_a_label_that_cannot_be_stored_is_refused_before_the_item_is_made(driver, tracker):
+    with pytest.raises(UsageError, match="'@far away"):
+        tracker.capture(replace(IDEA, labels=("@far away" * 6,)), ())
+    with pytest.raises(UnknownItem):
+        tracker.get("1")
 
 
 @with_trackers()
