@@ -36,3 +36,5 @@ def test_the_example_of_a_tracker_from_another_package_installs_and_runs(app, dr
         "review",
         1,
     )
+    app.cli("move", "answer", "someday")
+    assert [item["id"] for item in app.json("weekly")["someday"]] == ["answer"]
