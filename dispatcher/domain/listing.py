@@ -4,7 +4,6 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 
-from dispatcher.domain.dates import day_of, start_of
 from dispatcher.domain.decision import Decision, DecisionKind
 from dispatcher.domain.item import UNNAMED, Item, Status
 from dispatcher.domain.noticed import Captured
@@ -121,13 +120,6 @@ class ListedItem:
         if not self.move and (notes := [each.text for each in self.item.comments[-1:] if not each.key]):
             return Wait(WaitKind.NOTE, notes[0], since)
         return Wait(WaitKind.UNKNOWN, "", since)
-
-    def is_overdue_at(self, moment: float) -> bool:
-        """An item that is due on a day, and at no time of it, has the whole day."""
-        due = self.item.due
-        if due is None or not self.is_open:
-            return False
-        return day_of(moment) > day_of(due) if due == start_of(day_of(due)) else moment > due
 
     @property
     def _ran_at(self) -> float | None:

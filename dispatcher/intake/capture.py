@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from dispatcher.domain.dates import optional_date
+from dispatcher.dates import optional_date
 from dispatcher.domain.item import Status, Task
 from dispatcher.domain.text import one_line, strip_controls
 from dispatcher.errors import UsageError

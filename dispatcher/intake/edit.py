@@ -12,7 +12,7 @@ from dispatcher.config import Config
 from dispatcher.config.settings import FrozenModel
 from dispatcher.config.validation import validated
 from dispatcher.config.values import AnyCase
-from dispatcher.domain.dates import date_text, optional_date
+from dispatcher.dates import date_text, optional_date
 from dispatcher.domain.item import Blocker, Item, Priority, Status, Task
 from dispatcher.errors import UsageError
 from dispatcher.intake.add import checked

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from dispatcher.domain.dates import optional_date
+from dispatcher.dates import optional_date
 from dispatcher.domain.feedback import parse_line_comment
 from dispatcher.domain.item import Priority, Status, Task
 from dispatcher.intake.edit import Changes

@@ -6,8 +6,8 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
 from dispatcher.context import Context
+from dispatcher.dates import date_text, optional_date
 from dispatcher.decisions.seen import Outdated, Seen, fingerprint
-from dispatcher.domain.dates import date_text, optional_date
 from dispatcher.domain.item import Status
 from dispatcher.domain.listing import ListedItem, Move, WaitKind
 from dispatcher.domain.record import RunRecord

@@ -7,7 +7,7 @@ from typing import Any
 
 from dispatcher.config.window import format_time
 from dispatcher.context import Context
-from dispatcher.domain.dates import date_text
+from dispatcher.dates import date_text
 from dispatcher.domain.decision import DecisionKind
 from dispatcher.domain.graph import cycles
 from dispatcher.domain.item import Item, Status

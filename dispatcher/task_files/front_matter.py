@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from dispatcher.domain.dates import optional_date
+from dispatcher.dates import optional_date
 from dispatcher.domain.item import Priority, Task
 from dispatcher.domain.text import one_line
 from dispatcher.errors import UsageError

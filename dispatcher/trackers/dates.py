@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date, datetime, time
 from typing import Literal
 
-from dispatcher.domain.dates import date_text, start_of
+from dispatcher.dates import date_text, start_of
 from dispatcher.domain.item import Task
 from dispatcher.domain.text import one_line
 

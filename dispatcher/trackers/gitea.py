@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from dispatcher.config.values import Address, Variable
-from dispatcher.domain.dates import day_of
+from dispatcher.dates import day_of
 from dispatcher.domain.item import Item, Status
 from dispatcher.errors import UsageError
 from dispatcher.trackers.gitea_api import GiteaRepository

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dispatcher.domain.dates import date_text
+from dispatcher.dates import date_text
 from dispatcher.domain.item import Priority, Status
 from dispatcher.domain.text import counted, one_line
 from dispatcher.intake.capture import Line

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from rich.console import Console
 from rich.text import Text
 
-from dispatcher.domain.dates import date_text, day_of
+from dispatcher.dates import date_text, day_of, has_passed
 from dispatcher.domain.item import Priority, Status
 from dispatcher.domain.listing import ListedItem, Wait, WaitKind
 from dispatcher.domain.noticed import has_label
@@ -20,13 +20,17 @@ _INDENT = " " * 6
 _CONSOLE = Console(file=io.StringIO())
 
 
+def is_overdue(listed: ListedItem, now: float) -> bool:
+    return listed.is_open and listed.item.due is not None and has_passed(listed.item.due, now)
+
+
 def listed_json(listed: ListedItem, now: float) -> Json:
     item, wait, captured = listed.item, listed.wait, listed.captured
     return {
         **item_summary(item),
         "created_at": local_timestamp(item.created_at) if item.created_at else None,
         "moved_at": listed.moved_at and local_timestamp(listed.moved_at),
-        "overdue": listed.is_overdue_at(now),
+        "overdue": is_overdue(listed, now),
         "deferred": listed.is_open and item.is_deferred_at(now),
         "waiting_for": wait and {**asdict(wait), "since": wait.since and local_timestamp(wait.since)},
         "branch": listed.branch,
@@ -69,7 +73,7 @@ def headline(listed: ListedItem, limit: int) -> str:
 def remarks(listed: ListedItem, now: float, limit: int) -> Iterator[str]:
     """Yield what is wrong with the item, or holds it back."""
     item = listed.item
-    if item.due and listed.is_overdue_at(now):
+    if item.due and is_overdue(listed, now):
         yield f"overdue by {age(item.due, now)}"
     if item.defer and listed.is_open and item.is_deferred_at(now):
         yield f"deferred until {date_text(item.defer)}"

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from dispatcher.domain.dates import date_text
+from dispatcher.dates import date_text
 from dispatcher.domain.decision import Decision
 from dispatcher.domain.effect import EffectStatus
 from dispatcher.domain.evidence import CrossCheck, Evidence, Receipt

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from dispatcher.domain.dates import date_text
+from dispatcher.dates import date_text
 from dispatcher.domain.item import Status
 from dispatcher.domain.text import counted, money, one_line
 from dispatcher.domain.weekly import DUE_DAYS, STALE_DAYS, Section

@@ -8,7 +8,7 @@ from datetime import date
 
 import pytest
 
-from dispatcher.domain.dates import start_of
+from dispatcher.dates import start_of
 from dispatcher.domain.item import Priority, Status, Task
 from dispatcher.errors import UsageError
 from dispatcher.trackers import open_tracker

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from dispatcher.domain.dates import parse_date
+from dispatcher.dates import parse_date
 from dispatcher.domain.item import Comment, Status
 from dispatcher.errors import UsageError
 from dispatcher.service.problems import Problems

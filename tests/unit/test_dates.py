@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dispatcher.domain.dates import date_text, day_of, parse_date, start_of
+from dispatcher.dates import date_text, day_of, parse_date, start_of
 from dispatcher.errors import UsageError
 
 WEDNESDAY = date(2027, 3, 31)

@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from dispatcher.domain.dates import start_of
+from dispatcher.dates import start_of
 from dispatcher.domain.item import Priority, Task
 from dispatcher.errors import UsageError
 from dispatcher.intake.add import combine

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dispatcher.domain.dates import date_text, parse_date
+from dispatcher.dates import date_text, parse_date
 from dispatcher.errors import UsageError
 from dispatcher.intake.capture import read_list
 

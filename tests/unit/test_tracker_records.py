@@ -4,7 +4,7 @@ from datetime import date
 
 import pytest
 
-from dispatcher.domain.dates import start_of
+from dispatcher.dates import start_of
 from dispatcher.domain.item import ProjectDefaults, Status
 from dispatcher.trackers.agent_gtd.records import ItemRecord, ProjectRecord, our_status, their_status
 from dispatcher.trackers.issues import Issue

@@ -5,7 +5,7 @@ from datetime import date
 
 import pytest
 
-from dispatcher.domain.dates import start_of
+from dispatcher.dates import start_of
 from dispatcher.domain.decision import Decision, DecisionKind
 from dispatcher.domain.item import UNNAMED, Blocker, Comment, Item, Status
 from dispatcher.domain.listing import ListedItem, Move, matches
@@ -14,7 +14,7 @@ from dispatcher.domain.record import Revision
 from dispatcher.domain.run import RunKind
 from dispatcher.domain.tightening import loosenings_of_move
 from dispatcher.domain.weekly import DAY_SECONDS, choices_for, sort_into_sections
-from dispatcher.views.lists import items_table
+from dispatcher.views.lists import is_overdue, items_table
 from tests.support.records import record
 
 TODAY = start_of(date(2031, 6, 16))
@@ -152,7 +152,7 @@ def test_only_the_decisions_that_fit_are_offered(item, expected):
     ],
 )
 def test_an_item_that_is_due_on_a_day_has_all_of_that_day(status, due, expected):
-    assert listed(status, due=due).is_overdue_at(NOW) is expected
+    assert is_overdue(listed(status, due=due), NOW) is expected
 
 
 @pytest.mark.parametrize(

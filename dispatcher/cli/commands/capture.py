@@ -12,7 +12,7 @@ from typer.core import TyperCommand
 from dispatcher.cli.editor import EditorSession
 from dispatcher.cli.options import ConfigFile, Defer, Due, ItemId, Json, argument, option, session_for
 from dispatcher.cli.terminal import say, say_json, tell
-from dispatcher.domain.dates import optional_date
+from dispatcher.dates import optional_date
 from dispatcher.domain.item import Priority, Status
 from dispatcher.domain.text import counted, one_line
 from dispatcher.errors import UsageError

@@ -23,7 +23,7 @@ from dispatcher.cli.options import (
     session_for,
 )
 from dispatcher.cli.terminal import say, say_json, tell
-from dispatcher.domain.dates import date_text, optional_date
+from dispatcher.dates import date_text, optional_date
 from dispatcher.domain.item import Priority, Status, Task
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.intake.add import combine

@@ -7,7 +7,7 @@ import typer
 
 from dispatcher.cli.options import ConfigFile, ItemId, Json, Note, flag, option, session_for
 from dispatcher.cli.terminal import say, say_json, tell
-from dispatcher.domain.dates import date_text
+from dispatcher.dates import date_text
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.text import counted
 from dispatcher.system.signals import Signals

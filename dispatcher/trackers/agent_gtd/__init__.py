@@ -13,7 +13,7 @@ from pydantic import Field, ValidationError
 from dispatcher.config import Config
 from dispatcher.config.validation import suggestion
 from dispatcher.config.values import Address, Variable
-from dispatcher.domain.dates import date_text
+from dispatcher.dates import date_text
 from dispatcher.domain.item import Attachment, Comment, Item, Status, Task
 from dispatcher.domain.text import slug, strip_controls
 from dispatcher.errors import UsageError

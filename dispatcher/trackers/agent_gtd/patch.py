@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any
 
-from dispatcher.domain.dates import date_text
+from dispatcher.dates import date_text
 from dispatcher.domain.item import Item, Task, entries_in
 from dispatcher.domain.text import strip_controls
 from dispatcher.errors import UsageError

@@ -56,6 +56,11 @@ def day_of(moment: float) -> date:
     return date.fromtimestamp(moment)
 
 
+def has_passed(due: float, now: float) -> bool:
+    """Return whether a due date is over. One that names a day, and no time of it, lasts the whole day."""
+    return day_of(now) > day_of(due) if due == start_of(day_of(due)) else now > due
+
+
 def date_text(moment: float) -> str:
     """Return the day, such as "2027-03-01", and its time too if it has one. `parse_date` reads it back."""
     local = datetime.fromtimestamp(moment)
