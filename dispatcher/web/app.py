@@ -19,6 +19,7 @@ from dispatcher.web.actions import Actions
 from dispatcher.web.changes import ChangeStream
 from dispatcher.web.diff import diff_routes
 from dispatcher.web.item_page import ItemPage
+from dispatcher.web.lessons import lesson_routes
 from dispatcher.web.pages import Pages
 from dispatcher.web.state import AppState
 
@@ -63,6 +64,7 @@ def create_app(app_state: AppState) -> Flask:
     app.post("/pause")(actions.pause)
     app.post("/resume")(actions.resume)
     app.register_blueprint(diff_routes(app_state.session))
+    app.register_blueprint(lesson_routes(app_state, pages))
     app.register_error_handler(HTTPException, _http_error_page)
     app.register_error_handler(DispatcherError, _dispatcher_error_page)
     return app
