@@ -52,6 +52,10 @@ def first_moment(local: datetime) -> float:
     return local.replace(fold=0).timestamp()
 
 
-def format_time(moment: float) -> str:
-    """Return a moment as a weekday and a local time, such as "Tue 07:00"."""
-    return f"{datetime.fromtimestamp(moment):%a %H:%M}"
+def format_time(moment: float, today: date | None = None) -> str:
+    """Return a local time, such as "Tue 07:00". It has a date too, unless the weekday leaves no doubt."""
+    when, today = datetime.fromtimestamp(moment), today or date.today()
+    if abs((when.date() - today).days) <= 3:
+        return f"{when:%a %H:%M}"
+    year = "" if when.year == today.year else f" {when.year}"
+    return f"{when:%a} {when.day} {when:%b}{year} {when:%H:%M}"

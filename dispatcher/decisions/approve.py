@@ -12,6 +12,7 @@ from dispatcher.decisions.approver import Approver
 from dispatcher.decisions.decide import OPEN_STATUSES, DecisionOutcome, lock_for_decision
 from dispatcher.decisions.seen import Seen
 from dispatcher.decisions.unapproved_gates import approve_gate
+from dispatcher.domain.evidence import Receipt
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import clip
@@ -47,11 +48,7 @@ def approve(
             change = "has changed since you looked at it" if subject else "has not been shown to you"
             message = f"{refused}: its proposal {change}."
             return DecisionOutcome(item.id, message, advice=f"`dispatcher review {item.id}` shows it.")
-        proof = result.proof
-        if not proof:
-            mirror, run_id = context.mirror_for(result.record), result.record.plan.run_id
-            proof = verify_outside_run(context.local_executor, mirror, run_id, result.candidate, stop)
-            context.ledger.receipts.add(proof)
+        proof = result.proof or prove(context, result, stop)
         details = [clip(proof.output.strip(), 2000)] if proof.output and not result.proof else []
         if not proof.passed:
             return DecisionOutcome(item.id, f"{refused}: {proof.reason}.", details=details)
@@ -62,6 +59,15 @@ def approve(
         context.ledger.last_shown.forget(item.id)
         heading = [f"It has been edited, and {proof.reason}:"] if details else []
         return replace(outcome, details=[*heading, *details, *outcome.details])
+
+
+def prove(context: Context, result: ProposalResult, stop: ShouldStop) -> Receipt:
+    """Run a proposal's gate on the base, and store the receipt. The caller has locked the item."""
+    assert result.candidate
+    mirror, run_id = context.mirror_for(result.record), result.record.plan.run_id
+    proof = verify_outside_run(context.local_executor, mirror, run_id, result.candidate, stop)
+    context.ledger.receipts.add(proof)
+    return proof
 
 
 def assume_shown(context: Context, item: Item) -> None:

@@ -147,10 +147,22 @@ class Mission(StateMachine[MissionState]):
     title: str
     contract: Contract
     approved: Contract | None = None  # while `contract` awaits approval, the one that is in force
-    reason: str = ""  # why it is in this state
+    reason: str = ""  # why it is in this state. The output of a gate that has failed follows the first line
     is_cancelled: bool = False  # stays set while a cancellation is BLOCKED
     repair: Repair | None = None
     commit: str | None = None  # the members, merged
+
+    @property
+    def brief_reason(self) -> str:
+        return self.reason.partition("\n")[0]
+
+    @property
+    def summary(self) -> str:
+        return ": ".join(filter(None, (self.state, self.brief_reason)))
+
+    @property
+    def reason_details(self) -> str:
+        return self.reason.partition("\n")[2]
 
     @property
     def contracts(self) -> tuple[Contract, ...]:

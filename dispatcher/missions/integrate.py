@@ -17,7 +17,7 @@ from dispatcher.domain.mission import Mission, MissionEvidence, MissionState, Re
 from dispatcher.domain.outcome import branch_label
 from dispatcher.domain.record import Dependency
 from dispatcher.domain.state_machine import AlreadyFinal, StaleRevision
-from dispatcher.domain.text import clip, join_names, one_line
+from dispatcher.domain.text import join_names, one_line
 from dispatcher.errors import DispatcherError
 from dispatcher.ledger import Ledger
 from dispatcher.messages.render import render
@@ -66,8 +66,7 @@ def integrate(context: Context, mission: Mission, asked_to_stop: ShouldStop) -> 
             missions.move(mission, MissionState.VERIFYING, one_line(str(error), 1000))
             raise
         if mission.state is not MissionState.VERIFYING:
-            summary = ": ".join(filter(None, (mission.state, mission.reason.partition("\n")[0])))
-            logger.info("mission {} is {}", mission.id, summary)
+            logger.info("mission {} is {}", mission.id, mission.summary)
 
 
 def integration_task(ledger: Ledger, mission: Mission, parts: Sequence[Dependency]) -> Task:
@@ -202,7 +201,7 @@ def _schedule_repair(
     config, ledger = context.config, context.ledger
     if not has_repair_left(ledger, mission):
         reason = f"{trouble}, and no repair is left (max_repairs is {mission.contract.max_repairs})"
-        return ledger.missions.move(mission, MissionState.FAILED, f"{reason}\n{clip(output, 1500)}".strip())
+        return ledger.missions.move(mission, MissionState.FAILED, f"{reason}\n{output}".strip())
     done = [member for member in members.members if member.part]
     plans = [ledger.runs.record(part.run_id).plan for part in members.parts]
     task = replace(
@@ -216,7 +215,8 @@ def _schedule_repair(
     parts = tuple(part for part in stack.dependencies if part.item_id != mission.id)
     defaults = done[0].item.defaults if done[0].item else None
     repair = Repair(repairs_made(ledger, mission) + 1, task, parts, defaults)
-    return ledger.missions.move(replace(mission, repair=repair), MissionState.RECOVERING, trouble)
+    reason = f"{trouble}\n{output}".strip()
+    return ledger.missions.move(replace(mission, repair=repair), MissionState.RECOVERING, reason)
 
 
 def _push(context: Context, mission: Mission, stop: ShouldStop) -> None:

@@ -39,8 +39,7 @@ def reopen_after_decision(context: Context, item_id: str, stop: ShouldStop) -> l
     mission = context.ledger.missions.of_item(item_id)
     if not mission or (reopened := reopen_if_changed(context, mission, stop)) == mission:
         return []
-    state = ": ".join(filter(None, (reopened.state, reopened.reason)))
-    return [f"Mission {mission.id} has to be verified again. It is {state}."]
+    return [f"Mission {mission.id} has to be verified again. It is {reopened.summary}."]
 
 
 def reopen_rerun(context: Context, stop: ShouldStop) -> None:

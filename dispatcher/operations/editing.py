@@ -1,8 +1,5 @@
 """`edit`. While an item has a proposal, its text and tests are edited there."""
 
-import getpass
-import time
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,20 +7,16 @@ from dispatcher.context import Context
 from dispatcher.decisions.approve import assume_shown, open_proposal
 from dispatcher.decisions.seen import Seen, check_not_queued
 from dispatcher.domain.item import Item, Status
-from dispatcher.domain.text import join_names, one_line
+from dispatcher.domain.text import one_line
 from dispatcher.errors import UsageError
 from dispatcher.intake.edit import TEXT_FIELDS, Changes, changes_in, document_of, edit_item, task_file
 from dispatcher.operations import agent_limits
+from dispatcher.operations.approved_tests import Editor, amend_test, check_is_test, with_text
 from dispatcher.operations.session import Session
-from dispatcher.repository import history
-from dispatcher.repository.mirror import Mirror
 from dispatcher.results.proposal_result import ProposalResult
 from dispatcher.task_files.held_back import held_back_section
 from dispatcher.verifier.proposal import read_proposal
-from dispatcher.worker.acceptance_tests import store_approval
 from dispatcher.worker.noticed import touch
-
-Editor = Callable[[str, str], str]  # given a text and its file's name, it returns the edited text
 
 
 @dataclass(frozen=True)
@@ -124,34 +117,10 @@ def _edit_test(context: Context, item: Item, path: str, editor: Editor) -> str:
     path = path.removeprefix("./")
     if result := _editable_proposal(context, item):
         assert result.proposal and result.candidate
-        _check_is_test(item, path, result.proposal.all_tests)
+        check_is_test(item, path, result.proposal.all_tests)
         text = editor(context.mirror_for(result.record).text_of(result.candidate.commit, path), path)
         return _store_proposal(context, result, _edited_proposal(context, result, path, text))
-    approval = context.ledger.proposals.approval_of(item.id)
-    tests = approval.tests if approval else None
-    _check_is_test(item, path, sorted({*tests.paths, *tests.held_back}) if tests else [])
-    assert approval and tests
-    store = Mirror(
-        context.state_dir, context.config.project_for(item), context.config.project(item)
-    ).proposals
-    source = tests.commit if path in tests.paths else approval.held_back_commit
-    assert source
-    tree = _with_text(store, source, path, editor(store.text_of(source, path), path))
-    if tree == store.tree(source):
-        return f"Item {item.id} is unchanged."
-    with context.lock_item(item.id):
-        if context.ledger.proposals.approval_of(item.id) != approval:
-            raise UsageError(f"the tests of item {item.id} were changed while you were editing one")
-        commit = store.commit(tree, [tests.base], "Amended tests\n", f"amended/{tree}")
-        if source != tests.commit:  # the others get a new commit too, by which a result is seen to be older
-            approval = replace(approval, held_back_commit=commit)
-            message = f"Amended tests\n\nHeld-back: {commit}\n"
-            commit = store.commit(store.tree(tests.commit), [tests.base], message, f"amended/{commit}")
-        amended = replace(tests, commit=commit, approved_by=getpass.getuser())
-        store_approval(context.ledger, store, replace(approval, tests=amended, at=time.time()))
-    queue = "" if item.status is Status.READY else f" `dispatcher retry {item.id}` queues that."
-    check = "first checks that the tests fail" if path in tests.paths else "has it run after its claim"
-    return f"{path} is amended. The next run {check}.{queue}"
+    return amend_test(context, item, path, editor)
 
 
 def _editable_proposal(context: Context, item: Item) -> ProposalResult | None:
@@ -159,26 +128,11 @@ def _editable_proposal(context: Context, item: Item) -> ProposalResult | None:
     return result if result and result.proposal and item.status is not Status.CANCELLED else None
 
 
-def _check_is_test(item: Item, path: str, tests: list[str]) -> None:
-    if path not in tests:
-        known = f"Its tests are {join_names(tests)}" if tests else "It has none"
-        raise UsageError(f"{path} is not a proposed or approved test of item {item.id}. {known}")
-
-
-def _with_text(mirror: Mirror, commit: str, path: str, text: str) -> str:
-    """Return the commit's tree with a file's new text. Its mode and its line ends stay as they are."""
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n")
-    if "\r\n" in mirror.text_of(commit, path):
-        text = text.replace("\n", "\r\n")
-    mode = next(entry.mode for entry in mirror.entries(commit) if entry.path == path)
-    return history.with_file(mirror.path, commit, path, text, mode)
-
-
 def _edited_proposal(context: Context, result: ProposalResult, path: str, text: str) -> str:
     """Return a commit of the proposal with one file changed. Raises `UsageError` if that cannot be read."""
     candidate, mirror = result.candidate, context.mirror_for(result.record)
     assert candidate
-    tree = _with_text(mirror, candidate.commit, path, text)
+    tree = with_text(mirror, candidate.commit, path, text)
     if tree == mirror.tree(candidate.commit):
         return candidate.commit
     commit = mirror.checkpoint(tree, candidate.base, result.record.plan.run_id, f"edits/{tree}")
@@ -201,7 +155,10 @@ def _store_proposal(context: Context, result: ProposalResult, commit: str) -> st
         shown = context.ledger.last_shown
         if not context.via and shown.get(item_id) == result.candidate.commit:  # a person knows their own edit
             shown.store(item_id, commit)
-    return f"The proposal of item {item_id} is changed. `dispatcher approve {item_id}` proves it again first."
+    return (
+        f"The proposal of item {item_id} is changed, and has to be proven again. "
+        f"`dispatcher verify {item_id}` shows how its gate ends now."
+    )
 
 
 def _item_message(context: Context, item: Item, is_changed: bool) -> str:

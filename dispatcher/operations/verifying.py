@@ -3,6 +3,7 @@
 from loguru import logger
 
 from dispatcher.context import Context
+from dispatcher.decisions.approve import open_proposal, prove
 from dispatcher.domain.evidence import Receipt
 from dispatcher.domain.item import Item
 from dispatcher.domain.record import RunRecord
@@ -16,9 +17,15 @@ from dispatcher.worker.verification import verify_outside_run
 
 
 def verify(session: Session, item_id: str, run_id: str | None) -> Receipt:
-    """Verify the commit of one of an item's runs, by default the latest. Nothing is stored."""
+    """Verify the commit of one of an item's runs, by default the latest.
+
+    Nothing is stored, but for a proposal that has been edited: that is proven as it is now.
+    """
     with session.open() as context, context.state_dir.in_foreground():
         item = context.tracker.get(item_id)
+        if not run_id and (result := open_proposal(context, item)) and result.is_edited:
+            with context.lock_item(item.id):
+                return prove(context, result, session.stop)
         record = _chosen_run(context, item, run_id)
         mirror = context.mirror_for(record)
         commit = (record.ending and record.ending.commit) or record.plan.base

@@ -95,7 +95,7 @@ def _why_mission_stopped(ledger: Ledger, item: Item) -> str | None:
     if not mission or mission.starts_runs or mission.is_final or item.skip:
         return None
     state = f"its mission {mission.id} is {mission.state}"
-    return f"{state}: {mission.reason}" if mission.reason else state
+    return f"{state}: {mission.brief_reason}" if mission.reason else state
 
 
 def _why_blocked(context: Context, item: Item) -> str | None:

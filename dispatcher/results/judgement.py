@@ -78,7 +78,7 @@ def judge_proposal(
         warnings.append(Finding(Kind.PROPOSAL, "Its engine never said that it had finished."))
     notes = []
     if is_edited and not is_proven:
-        notes.append(Finding(Kind.PROPOSAL, "It has been edited, so approving it proves it again."))
+        notes.append(Finding(Kind.PROPOSAL, "It has been edited, and has to be proven again."))
     notes += (
         Finding(Kind.PROPOSAL, f"{item.no_gate_reason}") for item in proposal.items if not item.task.gate
     )

@@ -31,6 +31,7 @@ class ProposalResult(Result):
     proposal: Proposal | None = None
     candidate: Candidate | None = None  # the commit that has the proposal, as it was last edited
     proof: Receipt | None = None  # None for an edit that has not been proven
+    failed_proof: Receipt | None = None  # why that edit cannot be approved, if it has been tried
     is_edited: bool = False
 
     @property
@@ -80,12 +81,14 @@ def proposal_result(ledger: Ledger, facts: Facts, subject: Subject, relations: R
         unheeded = f"Lane {review.lane} found fault with this very draft, and nothing was changed."
         warnings += (Finding(FindingKind.PROPOSAL, unheeded),)
     is_edited = not receipt or receipt.commit != source
-    proof = ledger.receipts.passing(candidate) if is_edited else receipt
+    latest = ledger.receipts.fresh(candidate) if is_edited else receipt
+    proof = latest if latest and latest.passed else None
     return result(
         work=Work(tests, plan.base, facts.files(plan.base, tests)) if proposal.tests else None,
         judgement=judge_proposal(subject, proposal, warnings, is_edited=is_edited, is_proven=bool(proof)),
         proposal=proposal,
         candidate=candidate,
         proof=proof,
+        failed_proof=None if proof else latest,
         is_edited=is_edited,
     )

@@ -166,9 +166,13 @@ def test_an_edited_proposal_is_proven_again(app):
     app.cli("edit", "1", "--gate", "true", "--priority", "high")
     assert "passes on the base" in app.cli("approve", "1", exits=20).stderr
     assert (app.item().status, app.item().title, app.item().priority) == ("inbox", "answer is off", "high")
+    assert "passes on the base" in app.cli("review", "1").stdout.partition("WHY IT CANNOT BE APPROVED")[2]
 
     editor(app, f"""sed -i 's|^true$|sh {TEST}|; s/^# .*/# Make it 43/' "$1" """)
     app.cli("edit", "1")
+    app.cli("edit", "1", "--test", TEST, "--file", "-", stdin=CHECK.replace("42", "44"))
+    assert "expected 44, got 41" in app.cli("verify", "1").stdout
+    assert "expected 44, got 41" in app.json("review", "1")["proposal"]["failure"]
     app.cli("edit", "1", "--test", TEST, "--file", "-", stdin=CHECK.replace("42", "43") + "\r\n")
     assert "expected 43, got 41" in app.cli("approve", "1").stdout
 

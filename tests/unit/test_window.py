@@ -1,9 +1,9 @@
 import time
-from datetime import datetime
+from datetime import date, datetime
 
 import pytest
 
-from dispatcher.config.window import Window
+from dispatcher.config.window import Window, format_time
 from dispatcher.trackers.builtin.schedule import next_due
 
 
@@ -82,3 +82,18 @@ def test_a_night_ends_once_a_day_so_there_is_one_digest(monkeypatch, zone, day, 
 def test_anything_else_is_refused_with_an_example(text):
     with pytest.raises(ValueError, match="22:00-06:30"):
         Window.parse(text)
+
+
+@pytest.mark.parametrize(
+    ("moment", "expected"),
+    [
+        ("2027-03-10 07:00", "Wed 07:00"),
+        ("2027-03-07 23:59", "Sun 23:59"),
+        ("2027-03-13 00:00", "Sat 00:00"),
+        ("2027-03-03 07:00", "Wed 3 Mar 07:00"),
+        ("2027-03-14 07:00", "Sun 14 Mar 07:00"),
+        ("2026-03-10 07:00", "Tue 10 Mar 2026 07:00"),
+    ],
+)
+def test_a_time_has_its_date_wherever_its_weekday_could_mean_another_day(moment, expected):
+    assert format_time(datetime.fromisoformat(moment).timestamp(), date(2027, 3, 10)) == expected

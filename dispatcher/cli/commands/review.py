@@ -84,7 +84,7 @@ def verify(
     """Run the gate again on a run's commit.
 
     It uses the run's own setup and gate, in a clean checkout with empty download caches.
-    Exits 20 if the gate fails.
+    A proposal that you have edited is proven again. Exits 20 if the gate fails.
     """
     from dispatcher.operations import verifying
 

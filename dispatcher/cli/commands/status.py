@@ -72,7 +72,7 @@ def _status_page(current: ServiceStatus, settings: GlobalSettings) -> Iterator[s
             f"{hold.subject}, until {format_time(hold.until)}: {hold.reason}" for hold in current.holds
         ],
         "Missions that wait for you; see `dispatcher mission show`": [
-            ": ".join(filter(None, (f"{m.id} is {m.state}", m.reason))) for m in current.stopped_missions
+            f"{m.id} is {m.summary}" for m in current.stopped_missions
         ],
         "Left by a worker that died; the next `work` resumes them": [
             f"item {record.plan.item_id}: {record.plan.title}" for record in current.orphaned
