@@ -7,7 +7,7 @@ from typing import Literal
 
 from dispatcher.domain.evidence import Receipt
 from dispatcher.domain.feedback import Feedback
-from dispatcher.domain.item import Status
+from dispatcher.domain.item import Item, Priority, Status
 
 RESTORABLE_SECONDS = 30 * 24 * 3600
 
@@ -93,6 +93,30 @@ class Refusal:
 
 
 @dataclass(frozen=True)
+class Place:
+    """Where an item is in the lists."""
+
+    status: Status
+    priority: Priority
+    due: float | None
+    defer: float | None
+
+    @classmethod
+    def of(cls, item: Item) -> "Place":
+        return cls(item.status, item.priority, item.due, item.defer)
+
+
+@dataclass(frozen=True)
+class Undo:
+    """How to take back a move. It holds only while the item is where the move left it."""
+
+    was: Place
+    became: Place
+    note: str | None  # what the item was waiting for
+    since: float | None  # when it got its earlier status
+
+
+@dataclass(frozen=True)
 class Notice:
     """What came of a request, for a person who was not waiting for it."""
 
@@ -103,3 +127,8 @@ class Notice:
     details: tuple[str, ...] = ()
     verb: DecisionKind | None = None
     pull_request: str | None = None  # where it has to be merged instead
+    undo: Undo | None = None
+
+    @property
+    def can_be_undone(self) -> bool:
+        return self.undo is not None or self.verb is DecisionKind.DISCARDED

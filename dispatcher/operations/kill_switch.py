@@ -6,8 +6,10 @@ from dataclasses import dataclass
 
 from dispatcher.context import Context, ItemUnavailable
 from dispatcher.domain.item import Item, Status
+from dispatcher.domain.text import join_names
 from dispatcher.errors import UsageError
 from dispatcher.operations.items import ItemHistory, show
+from dispatcher.operations.notices import store_notice
 from dispatcher.operations.session import Session
 from dispatcher.policy.clarifying import is_due, unapproved_run
 from dispatcher.trackers.contract import TrackerError
@@ -28,6 +30,7 @@ def pause(session: Session, reason: str) -> list[str]:
     """Stop every run and start no other. Return the ids of the items that are being stopped."""
     with session.open() as context:
         context.ledger.kill_switch.pause(reason)
+        store_notice(context, "", "Paused.")
         return [record.plan.item_id for record in context.ledger.runs.running()]
 
 
@@ -41,6 +44,9 @@ def resume(session: Session) -> Resumption:
         )
         ledger.holds.lift_all()
         ledger.kill_switch.resume()
+        lifted = resumption.lifted_holds
+        holds = f" The hold on {join_names(lifted)} is lifted." if lifted else ""
+        store_notice(context, "", f"Resumed.{holds}")
     return resumption
 
 

@@ -2,14 +2,24 @@
 
 import time
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from dispatcher.context import Context
 from dispatcher.decisions.decide import DecisionOutcome
-from dispatcher.domain.decision import DecisionKind, Notice
+from dispatcher.domain.decision import DecisionKind, Notice, Undo
 from dispatcher.errors import reportable
 from dispatcher.operations.session import Session
 
-Outcome = DecisionOutcome | Exception | str  # a string says what has been done
+
+@dataclass(frozen=True)
+class Undoable:
+    """What has been done, and how to take it back. `undoing.undoable` makes one."""
+
+    message: str
+    undo: Undo
+
+
+Outcome = DecisionOutcome | Undoable | Exception | str  # a string says what has been done
 
 _SUCCESS_SECONDS = 300
 _DECIDED = {
@@ -29,7 +39,7 @@ def notify(session: Session, item_id: str, outcome: Outcome) -> Notice:
 
 
 def store_notice(context: Context, item_id: str, outcome: Outcome) -> Notice:
-    notice = _notice(item_id, outcome)
+    notice = notice_of(item_id, outcome)
     context.ledger.notices.add(notice)
     return notice
 
@@ -48,17 +58,21 @@ def recent_notices(session: Session) -> dict[str, Notice]:
         return context.ledger.notices.since(time.time() - _SUCCESS_SECONDS)
 
 
-def _notice(item_id: str, outcome: Outcome) -> Notice:
-    """A decision's own message is for the terminal, and may name a command, so it is worded anew."""
+def notice_of(item_id: str, outcome: Outcome) -> Notice:
+    """Word an outcome. A decision's own message will not do, since it may name a command to type."""
     now = time.time()
     if isinstance(outcome, str):
         return Notice(item_id, outcome, now)
+    if isinstance(outcome, Undoable):
+        return Notice(item_id, outcome.message, now, undo=outcome.undo)
     if isinstance(outcome, Exception):
         (message,) = _storable([str(reportable(outcome)).removesuffix(".")])
         return Notice(item_id, f"{message[:1].upper()}{message[1:]}.", now, is_refusal=True)
     message, *details = _storable([outcome.message, *outcome.details])
     verb = outcome.decision.verb if outcome.decision else None
-    if verb:
+    if outcome.decision and verb is DecisionKind.ACCEPTED and outcome.decision.claimant == "maintainer":
+        message = f"Item {item_id} is accepted, as your own claim that it is done."
+    elif verb:
         message = f"Item {item_id} {_DECIDED[verb]}."
     elif outcome.pull_request:
         message = f"Item {item_id} passes when merged, but its base is protected. Merge its pull request."

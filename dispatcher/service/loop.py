@@ -77,13 +77,17 @@ class PollLoop:
         self._context.check_pages()
         self._preflight(self._context)
         self._systemd.ready()
-        with self._context.state_dir.lock("service", str(os.getpid())):
+        state_dir, pid = self._context.state_dir, str(os.getpid())
+        with state_dir.lock("service", pid), contextlib.ExitStack() as until_exit:
             with ThreadPoolExecutor(_THREADS, thread_name_prefix="run") as pool:
                 try:
                     self._loop(pool)
                 finally:
                     self._is_stopping = True
                     self._systemd.stopping()
+                    if self._is_busy:  # saving the work of its runs can take a while
+                        with contextlib.suppress(OSError):  # the state directory may be why it stops
+                            until_exit.enter_context(state_dir.lock("stopping", pid))
             self._context.check_files()
             self._collect()
         records = [self._context.ledger.runs.record(run_id) for run_id in self._drained_run_ids]

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from filelock import Timeout
 
@@ -133,12 +134,15 @@ def _plan_item(context: Context, item: Item, kinds: ObstacleKind) -> PlannedItem
     return PlannedItem(item, lane, obstacle.reason if obstacle else None)
 
 
-def service_pids(state_dir: StateDir) -> Iterator[int]:
-    """Yield the pid of each live `work` process, and remove the lock files of those that have ended."""
-    for file in state_dir.root.glob("locks/service-*"):
-        pid = file.name.removeprefix("service-")
+def service_pids(state_dir: StateDir, kind: Literal["service", "stopping"] = "service") -> Iterator[int]:
+    """Yield the pid of each live `work` process, or of each that is stopping.
+
+    The lock files of those that have ended are removed.
+    """
+    for file in state_dir.root.glob(f"locks/{kind}-*"):
+        pid = file.name.removeprefix(f"{kind}-")
         try:
-            with state_dir.lock("service", pid).acquire(timeout=0), contextlib.suppress(OSError):
+            with state_dir.lock(kind, pid).acquire(timeout=0), contextlib.suppress(OSError):
                 file.unlink()
         except Timeout:
             yield int(pid)

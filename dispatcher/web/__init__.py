@@ -20,6 +20,7 @@ from dispatcher.web.app import create_app
 from dispatcher.web.auth import require_token
 from dispatcher.web.changes import MOST_STREAMS
 from dispatcher.web.state import AppState
+from dispatcher.web.status_line import add_status_line
 
 # The app refuses far less, with a page of its own. Past this, the server does not even read the request.
 _LARGEST_REQUEST_BYTES = 64_000_000
@@ -39,6 +40,7 @@ def serving(session: Session, port: int, hosts: Sequence[str]) -> Iterator[tuple
         raise UsageError(f"cannot listen on port {port}: {error.strerror}. Give another --port") from None
     with DecisionQueue(session) as queue, closing(AppState(session, queue)) as app_state:
         app = create_app(app_state)
+        add_status_line(app, app_state)
         require_token(app, token, hosts, f"{worker}-token")
         threads = MOST_STREAMS + _PAGE_THREADS
         server = create_server(

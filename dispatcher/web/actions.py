@@ -9,8 +9,9 @@ from flask.typing import ResponseReturnValue
 
 from dispatcher.decisions.seen import Seen
 from dispatcher.domain.decision import QueuedAction
+from dispatcher.domain.item import Status
 from dispatcher.domain.proposal import PROPOSAL_FILE, SETUP_FILE
-from dispatcher.domain.text import counted, join_names, one_line
+from dispatcher.domain.text import counted, one_line
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.operations import (
     accepting,
@@ -22,6 +23,7 @@ from dispatcher.operations import (
     notices,
     retrying,
     running,
+    undoing,
 )
 from dispatcher.operations.notices import Outcome
 from dispatcher.views.captures import skipped_text
@@ -54,6 +56,8 @@ class Actions:
             "edit": self._edit,
             "run": self._run,
             "cancel": self._cancel,
+            "requeue": partial(undoing.requeue, session),
+            "undo": partial(undoing.undo, session, notice_at=request.form.get("notice", 0.0, type=float)),
             "dismiss": partial(notices.dismiss, session),
         }
         handler = handlers.get(request.form.get("action", "")) or abort(400, "There is no such action.")
@@ -82,14 +86,12 @@ class Actions:
         return self._respond("", lambda: f"Lesson {change(self._session, lesson_id).id} is {done}.")
 
     def pause(self) -> ResponseReturnValue:
-        stopping = kill_switch.pause(self._session, "")
-        runs = f" Item {join_names(stopping)} is being stopped, and its work is kept." if stopping else ""
-        return self._respond("", lambda: f"Paused.{runs}")
+        kill_switch.pause(self._session, "")
+        return _response(is_done=True)
 
     def resume(self) -> ResponseReturnValue:
-        lifted = kill_switch.resume(self._session).lifted_holds
-        holds = f" The hold on {join_names(lifted)} is lifted." if lifted else ""
-        return self._respond("", lambda: f"Resumed.{holds}")
+        kill_switch.resume(self._session)
+        return _response(is_done=True)
 
     def _respond(self, item_id: str, action: Callable[[], Outcome | None]) -> ResponseReturnValue:
         notice = self._app_state.report(item_id, action)
@@ -141,11 +143,16 @@ class Actions:
 
     def _cancel(self, item_id: str) -> None:
         def cancel() -> str:
-            kill_switch.cancel(self._session, item_id)
-            return f"Item {item_id} is out of the queue. Any work of its run is kept."
+            cancelled = kill_switch.cancel(self._session, item_id)
+            status = cancelled.item.status if cancelled.item else None
+            if status in (None, Status.READY, Status.ACTIVE):
+                return f"Item {item_id} is cancelled, and will be waiting once its work is delivered."
+            where = "on the waiting list" if status is Status.WAITING else f"its status is {status}"
+            work = " Its work is kept." if cancelled.runs else ""
+            return f"Item {item_id} is out of the queue, and {where}.{work}"
 
         notices.notify(self._session, item_id, f"Item {item_id} is being cancelled.")
-        self._app_state.start_cancelling(item_id, cancel)
+        self._app_state.start_cancelling(item_id, partial(undoing.undoable, self._session, item_id, cancel))
 
     def _capture(self) -> str:
         text = _text("text").encode(errors="replace")

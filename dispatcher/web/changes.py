@@ -12,6 +12,7 @@ from flask import Response
 from dispatcher.domain.evidence import digest
 from dispatcher.operations import watching
 from dispatcher.operations.session import BadConfig
+from dispatcher.operations.worker_state import worker_state
 from dispatcher.web.cache import Cached
 from dispatcher.web.state import POLL_SECONDS, AppState
 
@@ -32,6 +33,7 @@ class ChangeStream:
         state = self._app_state
         try:
             activity, stored = state.activity(), watching.versions(state.session)
+            worker = worker_state(state.session)
         except BadConfig as error:  # a page that fetches itself now is told what is wrong
             return dict.fromkeys(("results", "runs"), digest(str(error))[:12])
         results = [
@@ -41,7 +43,7 @@ class ChangeStream:
             activity.queued,
             (state.queue.progress, list(state.queue.under_way), sorted(state.starting)),
             (state.notices(), state.pull_requests.version),
-            (activity.has_service, list(activity.running), list(activity.orphaned)),
+            (worker, list(activity.running), list(activity.orphaned)),
         ]
         sizes = []
         for record in activity.running.values():
