@@ -28,6 +28,7 @@ from dispatcher.cli.commands import (
     mcp,
     mission,
     pause,
+    reorder,
     review,
     run,
     service,
@@ -44,7 +45,7 @@ from engines.contract import Interrupted
 _SECTIONS = {
     "Getting started": ("demo", "init", "find-setup", "doctor"),
     "Items": ("capture", "clarify", "add", "edit", "list", "show", "move", "weekly", "mission", "mcp"),
-    "Running": ("run", "work", "logs", "status", "pause", "resume", "cancel"),
+    "Running": ("run", "work", "reorder", "logs", "status", "pause", "resume", "cancel"),
     "Deciding on results": (
         "review",
         "web",
@@ -95,6 +96,7 @@ app.add_typer(mission.app, name="mission")
 app.command()(mcp.mcp)
 app.command()(run.run)
 app.command()(run.work)
+app.command()(reorder.reorder)
 app.command()(logs.logs)
 app.command()(status.status)
 app.command()(pause.pause)

@@ -19,6 +19,7 @@ from dispatcher.ledger.notices import Notices
 from dispatcher.ledger.notifications import SentNotifications
 from dispatcher.ledger.outbox import Outbox
 from dispatcher.ledger.proposals import Proposals
+from dispatcher.ledger.queue_order import QueueOrder
 from dispatcher.ledger.queued_decisions import QueuedDecisions
 from dispatcher.ledger.receipts import Receipts
 from dispatcher.ledger.refusals import Refusals
@@ -43,6 +44,7 @@ class Ledger:
         self.proposals = Proposals(self.database)
         self.last_shown = LastShown(self.database)
         self.moves = Moves(self.database)
+        self.queue_order = QueueOrder(self.database)
         self.kept_items = KeptItems(self.database)
         self.lessons = Lessons(self.database)
         self.agent_requests = AgentRequests(self.database)
@@ -68,6 +70,9 @@ class Ledger:
                       (SELECT group_concat(id || is_approved) FROM lessons),
                       (SELECT group_concat(item_id || gate) FROM unapproved_gates),
                       (SELECT count(*) FROM clarify_requests),
+                      (SELECT total(at) FROM moves),
+                      (SELECT total(at) FROM kept_items),
+                      (SELECT group_concat(item_id || ' ' || number) FROM queue_order),
                       (SELECT total(since) FROM halts)"""
         )
         return *row, self.missions.version(), self.holds.current()

@@ -68,7 +68,7 @@ def serve(session: Session, *, allow_decisions: bool) -> None:
         filing.clarify,
         filing.retry,
     )
-    _offer(server, ToolAnnotations(destructive_hint=True), filing.edit, filing.move)  # they overwrite
+    _offer(server, ToolAnnotations(destructive_hint=True), filing.edit, filing.move, filing.reorder)
     with ExitStack() as stack:
         if allow_decisions:
             deciding = DecidingTools(session, stack.enter_context(DecisionQueue(session)))

@@ -10,7 +10,7 @@ from dispatcher.domain.item import Priority, Status, Task
 from dispatcher.intake.edit import Changes
 from dispatcher.mcp_server.arguments import Id, Text
 from dispatcher.mcp_server.replies import bounded, untrusted
-from dispatcher.operations import capturing, editing, filing, items, retrying
+from dispatcher.operations import capturing, editing, filing, items, reordering, retrying
 from dispatcher.operations.clarifying import ask_to_clarify
 from dispatcher.operations.session import Session
 from dispatcher.operations.status import is_worker_up
@@ -145,6 +145,20 @@ class FilingTools:
         """
         before = items.move(self._session, item, status, note)
         return untrusted({"id": before.id, "was": before.status, "status": status})
+
+    def reorder(
+        self,
+        items: Annotated[list[Id], Field(description="The items to move, in their new order.")],
+        before: Id | None = None,
+        after: Id | None = None,
+        last: bool = False,
+    ) -> str:
+        """Put queued items first, or `before` or `after` another, or `last`. Return the ids of the queue.
+
+        The worker takes items in this order. With no items, it only shows the order.
+        """
+        queue = reordering.reorder(self._session, items, before=before, after=after, last=last)
+        return bounded({"queue": [item.id for item in queue], "note": self._worker_note()})
 
     def clarify(self, item: Id, note: Text | None = None) -> str:
         """Queue an inbox item to be turned into a proposal, with a test that fails now. This does not wait.

@@ -12,6 +12,7 @@ from dispatcher.context import Context
 from dispatcher.database import StateError
 from dispatcher.domain.graph import cycles
 from dispatcher.domain.item import UNNAMED, Item, Status
+from dispatcher.domain.queue_order import in_chosen_order
 from dispatcher.domain.run import RunKind
 from dispatcher.domain.text import one_line
 from dispatcher.errors import DispatcherError, reportable
@@ -31,7 +32,7 @@ _PER_ITEM = ObstacleKind.ANY & ~ObstacleKind.OF_THE_SCHEDULE  # the schedule is 
 
 
 def ready_by_priority(tracker: Tracker[Any]) -> list[Item]:
-    """Return the ready items in the order in which they run. One on a cycle of blockers is marked `skip`."""
+    """Return the ready items by priority, due date and age. One on a cycle of blockers is marked `skip`."""
     items = sorted(tracker.items(Status.READY), key=lambda item: item.turn)
     on_cycles = cycles(
         {item.id: [blocker.id for blocker in item.blockers] for item in items if item.blockers}
@@ -40,6 +41,12 @@ def ready_by_priority(tracker: Tracker[Any]) -> list[Item]:
 
 
 def queued_items(context: Context) -> Iterator[Item]:
+    """Return the items in the order in which they are taken: a person's, or else the usual one."""
+    items, places = _in_usual_order(context), context.ledger.queue_order.places()
+    return iter(in_chosen_order(items, places)) if places else items
+
+
+def _in_usual_order(context: Context) -> Iterator[Item]:
     """Yield the ready items, and then the inbox items that are to be clarified. None is deferred."""
     now = time.time()
     yield from (item for item in ready_by_priority(context.tracker) if not item.is_deferred_at(now))

@@ -16,7 +16,7 @@ DECISIONS = {"accept", "approve", "discard"}
 def test_an_item_is_filed_changed_read_and_sent_back_but_not_decided(app):
     app.obey_descriptions()
     with connected(app) as call:
-        names = "capture add edit move list weekly show status review logs retry clarify"
+        names = "capture add edit move reorder list weekly show status review logs retry clarify"
         assert call.names == set(names.split())
         assert call("capture", text="- one\r\n- two") == [{"id": "1"}, {"id": "2"}]
         assert call("add", title="Fix it", criteria=["It is 42"])["id"] == "3"
