@@ -20,7 +20,10 @@ BLOCK = re.compile(
     re.MULTILINE,
 )
 _BULLET = re.compile(r"[-*+\u2013\u2014]\s+|-(?=\[.?\])|[\u2022\u2023\u2043\u25aa\u25cf\u25e6\u00b7]\s*")
-_NUMBER = re.compile(r"\(?(\d{1,3})\)\s+|(\d{1,3})\.\s+|(\d{1,2}\.\d{1,2})\.?\s+")
+_NUMBER = re.compile(r"\(?(\d{1,3})[.)]\s+|(\d{1,2}\.\d{1,2})\.?\s+")
+_QUOTE = re.compile(r"^ ?(?:>(?: |$))+")
+# Alone in a text, such a mark may be the line's own word, as in "- 5 degrees" and "* matches no file".
+_DOUBTFUL = re.compile(r"[*+>] |[-\u2013\u2014] \d|\(?(?!1[.)])\d+[.)] ")
 _BOX = re.compile(
     r"""(?P<closed>(?:\[\s?[-xX~\u2713\u2714]\s?\]|[\u2611\u2612\u2705\u2713\u2714\u2718]\ufe0f?)(?:\s+|$))
     |(?:\[\s*\]|\[[/@?!<>*]\]|[\u2610\u2b1c])(?:\s+|$)""",
@@ -32,6 +35,8 @@ _SAYS_CLOSED = re.compile(
     |\s-\ DONE$|\s[\u2705\u2713\u2714]\ufe0f?$""",
     re.VERBOSE,
 )
+_HASHES = re.compile(r"(#{1,6}) ")
+_MARKUP = re.compile(r"\|.*\||</?\w+>(.*</\w+>)?")  # a table's row, or a line of HTML
 _LABEL = re.compile(r"\w+(?:[ /]\w+)?:|\*\*[^*]+\*\*:?")
 _LABEL_LEVEL = 7  # beneath every heading of Markdown
 _WRAPPED_AT = 60  # a line as long as this may go on in the next one
@@ -90,11 +95,14 @@ def _lines(text: str, label: re.Pattern[str]) -> Iterator[_Line]:
     blocks = {text.count("\n", 0, match.start()): match[0] for match in BLOCK.finditer(text)}
     source = BLOCK.sub(lambda match: "\n" * match[0].count("\n"), text).split("\n")
     numbers = _list_numbers(source)
+    literal = _literal_line(source, label)
     for index, written in enumerate(source):
-        raw = re.sub(r"^ ?(?:>(?: |$))+", "", blocks.get(index, written)).expandtabs(4).rstrip()
+        raw = blocks.get(index, written).expandtabs(4).rstrip()
+        raw = raw if index == literal else _QUOTE.sub("", raw)
         line = _Line(index + 1, raw, len(raw) - len(raw.lstrip()), " ".join(raw.split()))
-        line.is_block = index in blocks or bool(re.fullmatch(r"\|.*\||</?\w+>(.*</\w+>)?", line.text))
-        if not line.is_block:
+        if index in blocks or (index != literal and _MARKUP.fullmatch(line.text)):
+            line.is_block = True
+        elif index != literal:
             _take_marks(line, numbers)
             _take_heading(line, label, "".join(source[index + 1 : index + 2]).strip())
         if not any(map(str.isalnum, line.text)):  # a blank line, or a rule
@@ -102,10 +110,29 @@ def _lines(text: str, label: re.Pattern[str]) -> Iterator[_Line]:
         yield line
 
 
+def _literal_line(source: list[str], label: re.Pattern[str]) -> int | None:
+    """Return the index of a line that only looks like part of a list, as nothing else in the text does."""
+    written = {index: line.strip() for index, line in enumerate(source) if line.strip()}
+    marked = [index for index, text in written.items() if _has_mark(text) or label.fullmatch(text)]
+    if len(marked) != 1:
+        return None
+    text = written[marked[0]]
+    if label.fullmatch(text) or _MARKUP.fullmatch(text) or re.match("# [a-z]", text):
+        return marked[0] if len(written) == 1 else None  # a heading needs something beneath it
+    rest = text.partition(" ")[2].lstrip()
+    is_doubtful = _DOUBTFUL.match(text) and not (_has_mark(rest) or _SAYS_CLOSED.search(rest))
+    return marked[0] if is_doubtful else None
+
+
+def _has_mark(text: str) -> bool:
+    marks = _BULLET, _NUMBER, _BOX, _QUOTE, _HASHES
+    return any(mark.match(text) for mark in marks) or bool(_MARKUP.fullmatch(text))
+
+
 def _list_numbers(source: list[str]) -> set[str]:
     """Return the numbers that count the list. The 404 of "404. Page is blank" counts nothing."""
     starts = (_NUMBER.match(re.sub(r"^[-*+>\s]*(\[.?\]\s+)?", "", line)) for line in source)
-    written = {match[2] or match[3] for match in starts if match and not match[1]}
+    written = {match[1] or match[2] for match in starts if match}
     whole = {int(number) for number in written if "." not in number}
     length = sum(bool(line.strip()) for line in source)
     counting = {number for number in whole if number <= length or {number - 1, number + 1} & whole}
@@ -121,7 +148,7 @@ def _list_numbers(source: list[str]) -> set[str]:
 def _take_marks(line: _Line, numbers: set[str]) -> None:
     for pattern in (_BULLET, _NUMBER, _BOX, _NUMBER):
         match = pattern.match(line.text)
-        if not match or (pattern is _NUMBER and not match[1] and (match[2] or match[3]) not in numbers):
+        if not match or (pattern is _NUMBER and (match[1] or match[2]) not in numbers):
             continue
         line.text = line.text[match.end() :]
         line.mark = max(line.mark, Mark.CHECKBOX if pattern is _BOX else Mark.BULLET)
@@ -132,7 +159,7 @@ def _take_marks(line: _Line, numbers: set[str]) -> None:
 def _take_heading(line: _Line, label: re.Pattern[str], following: str) -> None:
     if line.mark:
         return
-    if hashes := re.match(r"(#{1,6}) ", line.text):
+    if hashes := _HASHES.match(line.text):
         line.text = line.text[hashes.end() :]
         line.level = len(hashes[1])
         line.is_closed = bool((box := _BOX.match(line.text)) and box["closed"]) or bool(
@@ -171,8 +198,10 @@ def _is_subtask(line: _Line, outer: _Line) -> bool:
 
 def _add_note(line: _Line, outer: _Line, entry: Entry) -> None:
     is_wrapped = len(outer.raw) >= _WRAPPED_AT and not entry.text.endswith((".", ":", "!", "?"))
+    is_aligned = line.indent <= len(outer.raw) - len(outer.text)  # a note is indented further
     if (
         is_wrapped
+        and is_aligned
         and not (entry.notes or line.mark or line.is_block)
         and re.match(r"[a-z`(]+(?!\w*:)", line.text)
     ):

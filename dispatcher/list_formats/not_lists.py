@@ -43,6 +43,8 @@ def refuse_other_text(text: str, file_name: str) -> None:
 
 
 def kind_by_start(text: str) -> str | None:
+    if re.fullmatch(r".*[^\]}>]", text.strip()):  # one sentence, such as "#!/bin/sh is not portable"
+        return None
     return next((kind for kind, start in _BY_START.items() if re.match(start, text.lstrip())), None)
 
 

@@ -16,15 +16,16 @@ if TYPE_CHECKING:
 _SOMEDAY = "SOMEDAY", "MAYBE"
 _OPEN = "TODO", "NEXT", "STARTED", "DOING", "IN-PROGRESS", "INPROGRESS", "WAIT", "WAITING", "HOLD", *_SOMEDAY
 _CLOSED = "DONE", "CANCELLED", "CANCELED", "KILL", "WONTFIX", "FIXED"
-_SIGNS = re.compile(
-    rf"^#\+\w+:|^\*+ +(?:{'|'.join(_OPEN + _CLOSED)}) |^\*\*+ [^*\n]+$|^[ \t]*:PROPERTIES:", re.MULTILINE
-)
+_KEYWORD = re.compile(rf"^\*+ +(?:{'|'.join(_OPEN + _CLOSED)}) ", re.MULTILINE)
+_SIGNS = re.compile(r"^#\+\w+:|^\*\*+ [^*\n]+$|^[ \t]*:PROPERTIES:", re.MULTILINE)
 _DRAWER = re.compile(r"^[ \t]*:\w+:[ \t]*\n(?s:.*?)^[ \t]*:END:.*$", re.MULTILINE | re.IGNORECASE)
 _COOKIE = re.compile(r" ?\[\d*(?:%|/\d*)\]")
 
 
 def recognises(text: str) -> bool:
-    return bool(_SIGNS.search(markdown.BLOCK.sub("", text)))
+    text = markdown.BLOCK.sub("", text)
+    has_outline = len(re.findall(r"(?m)^\*+ |^#\+\w+:|^[ \t]*(?::PROPERTIES:|- \[.\] )", text)) > 1
+    return bool(_KEYWORD.search(text) or (has_outline and _SIGNS.search(text)))
 
 
 def read(text: str) -> Iterator[Entry]:

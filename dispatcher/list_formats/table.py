@@ -50,20 +50,29 @@ def read(text: str) -> Iterator[Entry]:
     assert found
     above, delimiter, names = found
     rows = _rows(text, above, delimiter, names)
+    for number, line in enumerate(text.split("\n")[:above], 1):
+        if any(map(str.isalnum, line)):
+            yield Entry(f"line {number}", line, Kind.TEXT)
     if {"type", "content"} <= set(names):
-        return _todoist(rows)
-    return (_entry(place, row, _columns(names)) for place, row in rows)
+        yield from _todoist(rows)
+    else:
+        yield from (_entry(place, row, _columns(names)) for place, row in rows)
 
 
 def _header(text: str) -> tuple[int, str, list[str]] | None:
     """Return how many lines are above the header, its delimiter and its names."""
     if re.search(r"(?m)^[ \t]*[-*] \[.\] ", text) and re.search(r"(?m)^\|", text):
         return None  # a checklist with a table in it
-    for above, line in enumerate(text.split("\n")[: _MOST_LINES_ABOVE + 1]):
+    lines = text.split("\n")
+    for above, line in enumerate(lines[: _MOST_LINES_ABOVE + 1]):
         for delimiter in ",;\t|":
             names = [_words(name) for name in line.split(delimiter)]
             columns = _columns(names)
-            if "title" in columns and len(columns) > 1 and text.strip() != line.strip():
+            if (
+                "title" in columns
+                and len(columns) > 1
+                and any(delimiter in row for row in lines[above + 1 :])
+            ):
                 return above, delimiter, names
     return None
 

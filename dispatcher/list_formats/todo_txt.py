@@ -9,18 +9,18 @@ from collections.abc import Iterator
 from dispatcher.list_formats.contract import Entry, Kind, Syntax, lettered_priority
 
 _DATE = r"\d{4}-\d\d-\d\d"
+_TAG = r"\s(?:[+@][^\W\d]|due:)"
+_SURE = re.compile(rf"x {_DATE} |\([A-Z]\) (?:{_DATE} |.*{_TAG})")
 
 
 def recognises(text: str) -> bool:
-    """A line that starts with `x` or a date may be a sentence, so that takes a tag as well."""
+    """A sentence may start with `x`, `(A)` or a date as well, so one such line is not enough."""
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     if 2 * sum(bool(re.match(r"[-*#\[]|\d+[.)] ", line)) for line in lines) >= len(lines):
         return False
-    has_tags = re.search(r"\s(?:[+@][^\W\d]|due:)", text)
-    start = rf"x {_DATE} |\([A-Z]\) "
-    if has_tags:
-        start += rf"|{_DATE} |x " if lines[1:] else rf"|{_DATE} "
-    return any(re.match(start, line) for line in lines)
+    starts = [line for line in lines if re.match(rf"x |\([A-Z]\) |{_DATE} .*{_TAG}", line)]
+    tagged = [line for line in lines if re.search(_TAG, line)]
+    return any(map(_SURE.match, lines)) or len(starts) > 1 or bool(starts and tagged[1:])
 
 
 def read(text: str) -> Iterator[Entry]:

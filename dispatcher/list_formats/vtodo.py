@@ -13,7 +13,7 @@ _EMPTY_PROPERTY = re.compile(r"^[A-Z-]+:\n(?![ \t])", re.MULTILINE)  # some prog
 
 
 def recognises(text: str) -> bool:
-    return text.lstrip().upper().startswith(("BEGIN:VCALENDAR", "BEGIN:VTODO"))
+    return bool(re.match(r"(?i)\s*BEGIN:(VCALENDAR|VTODO)[ \t]*\n", text))
 
 
 def read(text: str) -> Iterable[Entry]:

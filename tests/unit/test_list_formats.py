@@ -32,7 +32,7 @@ def fields(line):
         "fix it",
         "- fix it",
         "  * [ ] fix  it\r",
-        "12) fix it",
+        "1) fix it",
         "\u2022fix it",
         "> + fix it",
         "\u2610 fix it",
@@ -50,6 +50,19 @@ THOUGHTS = """\
 [x]y breaks
 *.md too
 404. The page is blank
+404) The page is blank
+(404) The page is blank
+2. is parsed as a float
+- 5 degrees
++ 5 more
+* matches no file
+> 5 rows crash it
+** is the power operator
+#+TITLE: is ignored
+(A) or (B)?
+x ray
+@types/node is old
+Title, description
 3.11 support
 x axis has no label
 2027-03-01 is shown as a Tuesday
@@ -81,6 +94,33 @@ Call parse(text), then stop"""
 @pytest.mark.parametrize("line", THOUGHTS.splitlines())
 def test_what_only_looks_like_syntax_stays_in_the_title(line):
     assert read(line) == [line]
+    assert read(f"First\n{line}\nLast") == ["First", line, "Last"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["# of rows is wrong", "Fix login:", "|x| is not |y|", "#!/bin/sh is missing", "BEGIN:VTODO is lost"],
+)
+def test_a_single_line_is_no_heading_and_no_file(line):
+    assert read(line) == [line]
+
+
+@pytest.mark.parametrize(
+    ("text", "tasks"),
+    [
+        ("- 5 degrees\n- 404) Not found", ["5 degrees", "404) Not found"]),
+        ("# Plan\n* One", ["One"]),
+        ("11) One\n12) Two", ["One", "Two"]),
+        ("(A) One\nx Two", ["One | high"]),
+        ("(A) One +p", ["One | +p | high"]),
+        ("One @home\nx Two @home", ["One | @home"]),
+        ("* ~~One~~\nTwo", ["Two"]),
+        ("One\nx ray @home", ["One", "x ray | @home"]),
+        ("2027-03-01 release notes @night", ["2027-03-01 release notes | @night"]),
+    ],
+)
+def test_a_doubtful_mark_is_syntax_only_where_the_text_shows_a_list(text, tasks):
+    assert read(text) == tasks
 
 
 @pytest.mark.parametrize(
@@ -231,10 +271,11 @@ Some prose.
         ["Fix paging | In the plan, it is T002 [P] [US1]."],
     ),
     "taskpaper": (
-        "The web shop:\n\t- Fix paging @due(2091-04-01) @web\n\tIt repeats a row.\n"
+        "The web shop:\n\t- Fix paging @due(2091-04-01) @defer(2001-01-01) @priority(2) @web\n"
+        "\t\tit repeats\n\tA row.\n"
         "\t- Old @done(2026-01-01)\n"
         "\t\t- Beneath it\nArchive:\n\t- Older",
-        ["Fix paging | @web | due 2091-04-01 | It repeats a row."],
+        ["Fix paging | @web | due 2091-04-01 | it repeats\nA row."],
     ),
     "xit": (
         "The web shop\n[ ] .! Fix paging #web -> 2091-Q1\n[~] Dropped\n[x] Old\n[@] Count\n"
