@@ -49,9 +49,10 @@ def read(text: str) -> Iterator[Entry]:
         parent = entries.get(node.parent.linenumber) if node.parent is not root else None
         entry = entries[node.linenumber] = _entry(node, parent)
         boxes = _checklist(str(node), node.linenumber, entry)
+        has_boxes = any(each.kind is not Kind.TEXT for each in boxes)
         if node.todo in env.done_keys or "ARCHIVE" in node.tags or node.heading.startswith("COMMENT "):
             entry.kind = Kind.CLOSED
-        elif not node.todo and (has_keywords or node.children or boxes):
+        elif not node.heading.strip() or (not node.todo and (has_keywords or node.children or has_boxes)):
             entry.kind = Kind.HEADING
             if task := next((each for each in entry.ancestors[::-1] if each.kind is Kind.TASK), None):
                 task.notes += ["", entry.text, *entry.notes]
@@ -73,7 +74,7 @@ def _entry(node: "OrgNode", parent: Entry | None) -> Entry:
     body = _DRAWER.sub("", node.get_body(format="raw"))
     return Entry(
         f"line {node.linenumber}",
-        _COOKIE.sub("", node.heading).strip(),
+        _COOKIE.sub("", node.heading).strip() or node.todo or "",
         parent=parent,
         notes=textwrap.dedent(body).strip("\n").splitlines(),
         labels=sorted(node.tags),
@@ -85,9 +86,16 @@ def _entry(node: "OrgNode", parent: Entry | None) -> Entry:
 
 
 def _checklist(text: str, line: int, heading: Entry | None) -> list[Entry]:
-    """Return the checkboxes in the text of a heading. In org, `[-]` is one that is partly done."""
+    """Return the entries in the text of a heading. In org, `[-]` is a checkbox that is partly done.
+
+    A bullet is a task only beneath a heading such as "Tasks".
+    """
+    text = _DRAWER.sub(lambda drawer: "\n" * drawer[0].count("\n"), text)
     body = re.sub(r"(?m)^[*#].*", "", _COOKIE.sub("", text)).replace("[-]", "[ ]")
-    entries = markdown.read("\n" * (line - 1) + body, markdown.Mark.CHECKBOX)
+    body = re.sub(r"(?m)^([ \t]*)[+*] ", r"\1- ", body)  # here, these are bullets beyond doubt
+    is_list = heading and heading.text.lower() in ("todo", "to do", "tasks")
+    needs = markdown.Mark.BULLET if is_list else markdown.Mark.CHECKBOX
+    entries = markdown.read("\n" * (line - 1) + body, needs)
     for entry in entries:
         entry.parent = entry.parent or heading
-    return [entry for entry in entries if entry.kind in (Kind.TASK, Kind.CLOSED)]
+    return [entry for entry in entries if entry.kind is not Kind.HEADING]

@@ -9,6 +9,7 @@ from dispatcher.domain.decision import QueuedAction
 from dispatcher.mcp_server.arguments import Id
 from dispatcher.mcp_server.replies import untrusted
 from dispatcher.operations import deciding
+from dispatcher.operations.agent_limits import check_touched
 from dispatcher.operations.decision_queue import DecisionQueue
 from dispatcher.operations.session import Session
 from dispatcher.views.decisions import outcome_json
@@ -43,9 +44,11 @@ class DecidingTools:
 
     def discard(self, item: Id) -> str:
         """Cancel an item and remove its branches. The maintainer can undo that for 30 days."""
+        check_touched(self._session, item)
         return untrusted(outcome_json(deciding.discard(self._session, item)))
 
     def _queue_and_wait(self, item_id: str, action: QueuedAction, commit: str | None) -> str:
+        check_touched(self._session, item_id)
         item_id = self._queue.add(action, item_id, Seen(commit=commit))
         notice = self._queue.wait_for(item_id, _WAIT_SECONDS)
         if not notice:

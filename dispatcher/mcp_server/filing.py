@@ -11,6 +11,7 @@ from dispatcher.intake.edit import Changes
 from dispatcher.mcp_server.arguments import Id, Text
 from dispatcher.mcp_server.replies import bounded, untrusted
 from dispatcher.operations import capturing, editing, filing, items, reordering, retrying
+from dispatcher.operations.agent_limits import check_touched
 from dispatcher.operations.clarifying import ask_to_clarify
 from dispatcher.operations.session import Session
 from dispatcher.operations.status import is_worker_up
@@ -128,6 +129,7 @@ class FilingTools:
         fields |= {name: value.strip() or None for name, value in optional.items() if value is not None}
         dates = {"due": due, "defer": defer}
         fields |= {name: optional_date(text, name) for name, text in dates.items() if text is not None}
+        check_touched(self._session, item)
         edited = editing.edit_fields(self._session, item, Changes(fields, after))
         note = _approval_note(edited.item.id) if edited.awaits_approval else edited.message
         return untrusted({"id": edited.item.id, "note": note})
@@ -143,6 +145,7 @@ class FilingTools:
         Unless the maintainer lets you decide, you may only put an item off: to `someday`, or to `waiting`
         if it is ready.
         """
+        check_touched(self._session, item)
         before = items.move(self._session, item, status, note)
         return untrusted({"id": before.id, "was": before.status, "status": status})
 
@@ -165,6 +168,7 @@ class FilingTools:
 
         `review` shows the proposal once the worker has written it. Only then can it be approved.
         """
+        check_touched(self._session, item)
         item_id = ask_to_clarify(self._session, item, note)
         return bounded({"id": item_id, "queued": True, "note": self._worker_note()})
 
@@ -182,6 +186,7 @@ class FilingTools:
     ) -> str:
         """Send a result back to the queue, to go on from its branch. This does not wait for the run."""
         feedback = list(map(parse_line_comment, comments or ()))
+        check_touched(self._session, item)
         outcome = retrying.retry(self._session, item, note=note, feedback=feedback, lane=lane, fresh=fresh)
         return untrusted({**outcome_json(outcome), "note": self._worker_note()})
 

@@ -13,6 +13,7 @@ from dispatcher.errors import UsageError
 from dispatcher.intake.add import checked
 from dispatcher.intake.edit import TEXT_FIELDS, Changes
 from dispatcher.intake.projects import project_of
+from dispatcher.operations.session import Session
 from dispatcher.policy.clarifying import unapproved_run
 from dispatcher.task_files import read_body, write_body
 
@@ -40,15 +41,19 @@ def check_edit(context: Context, item: Item, changes: Changes) -> None:
 
 def check_move(context: Context, item: Item, status: Status) -> None:
     """Raise `UsageError` unless the move only puts the item off."""
-    check_touched(item)
     _refuse(loosenings_of_move(item, status))
     _check_has_no_result(context, item)
 
 
-def check_touched(item: Item) -> None:
-    """Raise `UsageError` for an item that an engine has captured, until a person has touched it."""
-    if is_untouched(item):
-        _refuse([f"queue or move item {item.id}, because an engine captured it and no person has touched it"])
+def check_touched(session: Session, item_id: str) -> None:
+    """Raise `UsageError` for an item that an engine has captured, until a person has touched it.
+
+    This holds with `--allow-decisions` too, since what an agent does to the item is no person's touch.
+    """
+    with session.open() as context:
+        item = context.find_item(item_id)
+    if item and is_untouched(item):
+        _refuse([f"act on item {item.id}, because an engine captured it and no person has touched it"])
 
 
 def check_proposal(before: Proposal, after: Proposal) -> None:
@@ -63,7 +68,6 @@ def check_proposal(before: Proposal, after: Proposal) -> None:
 
 def check_retry(context: Context, item: Item, lane: str | None) -> None:
     """Raise `UsageError` unless the item may be sent back, and to that lane."""
-    check_touched(item)
     ledger = context.ledger
     is_clarifying = unapproved_run(ledger, item) is not None
     awaits_decision = _has_result(context, item) or item.id in ledger.agent_requests.gates()

@@ -2,7 +2,6 @@
 
 from dispatcher.domain.item import Comment, Status
 from dispatcher.errors import UsageError
-from dispatcher.operations import agent_limits
 from dispatcher.operations.retrying import retry
 from dispatcher.operations.session import Session
 from dispatcher.policy.admission import why_not_startable
@@ -17,8 +16,6 @@ def ask_to_clarify(session: Session, item_id: str, note: str | None) -> str:
         item = context.tracker.get(item_id)
         if deferral := next(why_not_startable(context, item, ObstacleKind.DEFERRED), None):
             raise UsageError(f"item {item.id} cannot be clarified: {deferral.reason}")
-        if not session.may_decide:
-            agent_limits.check_touched(item)
         if unapproved_run(context.ledger, item):
             retry(session, item.id, note=note)
         elif item.status is Status.INBOX and not (item.every or context.ledger.runs.latest(item.id)):

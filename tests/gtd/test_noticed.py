@@ -98,13 +98,11 @@ def test_a_clarify_run_captures_nothing(app):
     assert titles(app) == ["answer is off"] and "Not captured" in (app.root / "told").read_text()
 
 
-def test_an_agent_that_may_not_decide_cannot_set_it_going(app, held):
-    with connected(app) as ask:
-        ask("edit", item="2", title="Fix paging now", description="Do it.", gate="true")
-        assert "remove a label" in ask("edit", item="2", labels=[], fails=True)
-        for tool in ("clarify", "retry"):
-            assert "no person has touched" in ask(tool, item="2", fails=True)
-        assert "no person has touched" in ask("move", item="2", status="waiting", fails=True)
+def test_no_agent_can_set_it_going_even_one_that_may_decide(app, held):
+    calls = {"edit": {"labels": []}, "move": {"status": "ready"}}
+    with connected(app, "--allow-decisions") as ask:
+        for tool in ("edit", "move", "clarify", "retry", "approve", "discard"):
+            assert "no person has touched" in ask(tool, item="2", fails=True, **calls.get(tool, {}))
 
     worker = app.cli("work", "--drain", "--json")
 

@@ -249,6 +249,10 @@ Some prose.
         ],
     ),
     "org with no keywords": ("* Shop\n** Fix paging\n* Show the count", ["Fix paging", "Show the count"]),
+    "org with bullets": (
+        "#+TITLE: Shop\n* TODO\n+ Fix paging\n* Notes\n+ a remark\n* DONE\n+ Old\n* TODO Count",
+        ["Fix paging", "Count"],
+    ),
     "obsidian": (
         "---\ntags: [daily]\n---\n- [ ] Fix paging #web ⏫ 🛫 2091-03-01 📅 2091-04-01 ^a1\n"
         "- [x] Old ✅ 2026-01-01\n"
@@ -358,6 +362,9 @@ def test_a_task_is_known_again_under_another_stage_and_date_but_not_under_anothe
         (b"import os\n\ndef main():\n    print(os.name)\n", "source code"),
         (b"name: CI\non:\n  push:\n    branches: [main]\n", "YAML"),
         (b'[project]\nname = "shop"\n', "settings"),
+        (b'wheels = [\n  "a",\n  "b",\n  "c",\n]\n', "TOML"),
+        (b"A line of a paragraph that is long enough to have been wrapped\n" * 3 + b"here.", "prose"),
+        (b"ID,Area,Steps,Fix\n1,Undo,Select, then drag,Redraw\n", "a table"),
         (b"city,people\nOslo,1\n", "a table"),
         (b"Task,Status\na,Erledigt\n", "line 2: 'Erledigt'"),
         (b"Task,Status\na, b,open\n", "line 2 has more cells"),
@@ -369,3 +376,14 @@ def test_a_task_is_known_again_under_another_stage_and_date_but_not_under_anothe
 def test_what_cannot_be_read_is_refused_by_name(data, named):
     with pytest.raises(UsageError, match=named):
         read_list(data)
+
+
+def test_a_projects_document_is_refused_unless_it_has_a_checklist():
+    with pytest.raises(UsageError, match="CHANGELOG"):
+        read_list(b"# 1.0\n- Fix paging\n", file_name="docs/CHANGELOG.md")
+    assert read_list(b"- [ ] Fix paging\n", file_name="README.md")[0].task.title == "Fix paging"
+
+
+def test_text_that_makes_no_item_is_reported_as_skipped():
+    for text in ("Left out\n* TODO Fix paging", "Left out\nTask,Status\nFix paging,open"):
+        assert [line.task.title for line in read_list(text.encode()) if line.skipped] == ["Left out"]
