@@ -3,6 +3,7 @@
 import hashlib
 import re
 import time
+import unicodedata
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -80,6 +81,7 @@ def _decoded(data: bytes) -> str:
         text = "\0"
     if "\0" in text:
         raise UsageError("this is a binary file, or text that is not UTF-8. Save a list as UTF-8 text")
+    text = unicodedata.normalize("NFC", text).replace("\N{NO-BREAK SPACE}", " ")
     return strip_controls(re.sub("\r\n?|[\v\f\x85\u2028\u2029]", "\n", _INVISIBLE.sub("", text)))
 
 

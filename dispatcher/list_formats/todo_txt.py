@@ -16,7 +16,7 @@ _SURE = re.compile(rf"x {_DATE} |\([A-Z]\) (?:{_DATE} |.*{_TAG})")
 def recognises(text: str) -> bool:
     """A sentence may start with `x`, `(A)` or a date as well, so one such line is not enough."""
     lines = [line.strip() for line in text.splitlines() if line.strip()]
-    if 2 * sum(bool(re.match(r"[-*#\[]|\d+[.)] ", line)) for line in lines) >= len(lines):
+    if 2 * sum(bool(re.match(r"[-*#\[]|\+ |\d+[.)] ", line)) for line in lines) >= len(lines):
         return False
     starts = [line for line in lines if re.match(rf"x |\([A-Z]\) |{_DATE} .*{_TAG}", line)]
     tagged = [line for line in lines if re.search(_TAG, line)]

@@ -332,6 +332,7 @@ Some prose.
 def test_a_list_gives_its_open_tasks_however_it_was_saved(name):
     text, tasks = LISTS[name]
     assert read(text) == tasks
+    assert read(text.replace(" ", "\xa0")) == tasks
     assert read("\ufeff\n" + text.replace("\n", "\r\n") + "\r\n\r\n") == tasks
 
 
@@ -345,6 +346,7 @@ def test_a_task_is_known_again_under_another_stage_and_date_but_not_under_anothe
         return lines(text)[-1].key
 
     assert key("## Todo\n1. Test it due:today") == key("## In progress\n- [ ] test it @night")
+    assert key("Caf\u00e9") == key("Cafe\u0301")
     assert key("- [ ] API\n  - [ ] Test it") != key("- [ ] Page\n  - [ ] Test it")
 
 
