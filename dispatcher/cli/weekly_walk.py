@@ -21,6 +21,7 @@ from dispatcher.views.weekly import HEADINGS, card
 _KEYS = {
     "k": Choice.KEEP,
     "n": Choice.NEXT,
+    "i": Choice.INBOX,
     "c": Choice.CLARIFY,
     "a": Choice.ANSWER,
     "r": Choice.REVIEW,

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from dispatcher.domain.decision import Decision, DecisionKind
+from dispatcher.domain.evidence import digest
 from dispatcher.domain.item import UNNAMED, Item, Status
-from dispatcher.domain.noticed import Captured
+from dispatcher.domain.noticed import Captured, has_label
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import counted, one_line
@@ -54,10 +55,31 @@ class ListedItem:
     kept_at: float | None = None  # when a person last decided on it in a weekly review
     has_unapproved_gate: bool = False
     captured: Captured | None = None  # if an engine captured it
+    is_to_be_clarified: bool = False  # a person has asked for that
 
     @property
     def is_open(self) -> bool:
         return self.item.status not in CLOSED
+
+    @property
+    def is_untouched_capture(self) -> bool:
+        return self.is_open and has_label(self.item)
+
+    @property
+    def version(self) -> str:
+        """A value that changes with what a list shows of the item. A tracker's listing is enough for it."""
+        item = self.item
+        shown = (
+            item.status,
+            item.title,
+            sorted(item.labels),
+            item.priority,
+            item.project,
+            item.due,
+            item.defer,
+        )
+        history = self.run and self.run.plan.run_id, self.decision and self.decision.at
+        return digest([shown, history if self.is_open else None])[:20]
 
     @property
     def result(self) -> RunRecord | None:

@@ -1,6 +1,6 @@
 """The weekly review: which of its lists an item is on, and what a person can decide about it there."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 
 from dispatcher.domain.item import Status
@@ -32,6 +32,7 @@ class Section(StrEnum):
 class Choice(StrEnum):
     KEEP = "keep"
     NEXT = "next"  # make it a next action
+    INBOX = "inbox"  # put it back there
     CLARIFY = "clarify"
     ANSWER = "answer"
     REVIEW = "back to review"
@@ -57,6 +58,21 @@ def sort_into_sections(
         section: sorted(members, key=lambda listed: _entered_at(listed, section))
         for section, members in sections.items()
     }
+
+
+def still_to_review(
+    sections: Mapping[Section, Sequence[ListedItem]], since: float
+) -> dict[Section, list[ListedItem]]:
+    """Return the items that need a decision and have had none since that moment, each on its first list."""
+    left: dict[Section, list[ListedItem]] = {}
+    seen: set[str] = set()
+    for section, items in sections.items():
+        if section.needs_decisions:
+            left[section] = [
+                each for each in items if each.item.id not in seen and (each.kept_at or 0) < since
+            ]
+            seen.update(each.item.id for each in items)
+    return left
 
 
 def _sections_of(listed: ListedItem, now: float) -> list[Section]:
@@ -90,12 +106,16 @@ def choices_for(listed: ListedItem, now: float) -> list[Choice]:
     is_new = item.status is Status.INBOX and not (listed.run or item.every or listed.has_unapproved_gate)
     fits = {
         Choice.NEXT: item.status not in (Status.READY, Status.ACTIVE) and not (awaits_verdict or is_question),
+        Choice.INBOX: item.status is not Status.INBOX and not (listed.run or item.every),
         Choice.CLARIFY: is_new and not item.is_deferred_at(now),
         Choice.ANSWER: is_question,
         Choice.REVIEW: result is not None and item.status not in (Status.WAITING, listed_as(result)),
         Choice.WAIT: not result,
         Choice.SOMEDAY: item.status is not Status.SOMEDAY,
-        Choice.DONE: not listed.branch,
+        Choice.DEFER: listed.is_open,
+        Choice.DUE: listed.is_open,
+        Choice.DONE: not listed.branch and item.status is not Status.DONE,
+        Choice.DROP: listed.is_open,
     }
     return [choice for choice in Choice if fits.get(choice, True)]
 

@@ -68,6 +68,17 @@ def move(session: Session, item_id: str, status: Status, note: str | None) -> It
     return item
 
 
+def move_within_lists(session: Session, item_id: str, status: Status, note: str | None = None) -> None:
+    """Move an item so that it stays listed.
+
+    A move to the inbox from any status but someday hands an issue back, and it is then no longer listed.
+    """
+    with session.open() as context:
+        if status is Status.INBOX and Status.SOMEDAY in context.tracker.keeps:
+            move(session, item_id, Status.SOMEDAY, None)
+    move(session, item_id, status, note)
+
+
 def logs(session: Session, item_id: str, run_id: str | None) -> tuple[str, Path]:
     """Return the id of one of the item's runs, by default the latest, and the folder with its logs."""
     matching = [run for run in show(session, item_id).runs if run_id in (None, run.plan.run_id)]

@@ -42,6 +42,7 @@ def with_ledger(context: Context, items: Sequence[Item]) -> list[ListedItem]:
     ledger = context.ledger
     moves, kept, gates = ledger.moves.all(), ledger.kept_items.all(), ledger.agent_requests.gates()
     captured = {each.item_id: each for each in ledger.outbox.captured()}
+    to_clarify = ledger.agent_requests.to_clarify()
     listed = []
     for item in items:
         run = None if item.status in CLOSED and item.moved_at else ledger.runs.latest(item.id)
@@ -56,6 +57,7 @@ def with_ledger(context: Context, items: Sequence[Item]) -> list[ListedItem]:
                 kept.get(item.id),
                 item.id in gates,
                 captured.get(item.id),
+                item.status is Status.INBOX and item.id in to_clarify,
             )
         )
     return listed

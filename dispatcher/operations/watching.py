@@ -4,13 +4,14 @@ import contextlib
 import itertools
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dispatcher.decisions.seen import fingerprint
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.mission import Mission
 from dispatcher.domain.record import RunRecord
+from dispatcher.intake.projects import project_of
 from dispatcher.ledger.holds import Hold
 from dispatcher.ledger.kill_switch import Pause
 from dispatcher.ledger.queued_decisions import QueuedDecision
@@ -24,11 +25,12 @@ from dispatcher.results.assessment import build_result
 from dispatcher.results.inbox import Inbox, ended_runs
 from dispatcher.results.result import Result
 from dispatcher.results.subject import Subject
+from dispatcher.service.queue import queued_items
 from dispatcher.service.status import PlannedItem, active_runs, plan_queue, service_pids
 from dispatcher.trackers.contract import UnknownItem
 from engines.contract import Usage
 
-_MOST_LISTED = 30  # planning an item may take a request to the tracker
+_MOST_PLANNED = 30  # planning an item may take a request to the tracker
 
 
 @dataclass(frozen=True)
@@ -60,9 +62,11 @@ class Activity:
 
 @dataclass(frozen=True)
 class Tonight:
-    planned: Sequence[PlannedItem]
-    has_more: bool
-    captured: Sequence[Item]  # inbox items that no run has had, and that are not planned
+    """Each item has the project that it would run in."""
+
+    queue: Sequence[Item]  # all of it, in order
+    planned: Mapping[str, PlannedItem]  # by item, for the first of the queue
+    captured: Sequence[Item]  # inbox items that no run has had, and that are not queued
     requests: Requests
     obstacles: Sequence[str]  # why nothing may start now, other than a pause
 
@@ -113,16 +117,18 @@ def activity(session: Session) -> Activity:
 def tonight(session: Session) -> Tonight:
     requests = open_requests(session)
     with session.open() as context:
-        planned = list(itertools.islice(plan_queue(context, ignoring=ObstacleKind.PAUSE), _MOST_LISTED + 1))
-        taken = {each.item.id for each in planned} | {item.id for item, _ in requests.gates}
+        queue = list(queued_items(context))
+        planned = itertools.islice(plan_queue(context, ObstacleKind.PAUSE, queue), _MOST_PLANNED)
+        taken = {item.id for item in queue} | {item.id for item, _ in requests.gates}
         inbox = (item for item in context.tracker.items(Status.INBOX) if item.id not in taken)
         inbox = (item for item in inbox if not item.is_deferred_at(time.time()))
         captured = [item for item in inbox if not (item.is_deferred or context.ledger.runs.latest(item.id))]
+        captured.sort(key=lambda item: -item.created_at)
         obstacles = Schedule(context).obstacles(ObstacleKind.OF_THE_SCHEDULE & ~ObstacleKind.PAUSE)
         return Tonight(
-            planned[:_MOST_LISTED],
-            len(planned) > _MOST_LISTED,
-            sorted(captured, key=lambda item: -item.created_at),
+            [replace(item, project=project_of(context.config, item)) for item in queue],
+            {each.item.id: each for each in planned},
+            [replace(item, project=project_of(context.config, item)) for item in captured],
             requests,
             [obstacle.reason for obstacle in obstacles],
         )
@@ -136,7 +142,9 @@ def phase_at_rest(session: Session, item_id: str, status: Status | None) -> phas
         decided = [*mission.contract.members] if mission else [item_id]
         decisions = filter(None, map(ledger.decisions.current, decided))
         decision = max(decisions, key=lambda each: each.at, default=None)
-        return phase.phase_at_rest(ledger.runs.latest(item_id), decision, status)
+        at_rest = phase.phase_at_rest(ledger.runs.latest(item_id), decision, status)
+        item = context.find_item(item_id) if status and at_rest.action == "run" else None
+        return phase.Phase.DEFERRED if item and item.is_deferred_at(time.time()) else at_rest
 
 
 def fingerprint_of(session: Session, item: Item, run_id: str | None) -> str:

@@ -33,6 +33,7 @@ from engines.contract import Usage
 _DATES = {Choice.DEFER: "Deferred until", Choice.DUE: "Due"}  # each choice is named after its field
 _STATUSES = {
     Choice.NEXT: Status.READY,
+    Choice.INBOX: Status.INBOX,
     Choice.WAIT: Status.WAITING,
     Choice.SOMEDAY: Status.SOMEDAY,
     Choice.DONE: Status.DONE,
@@ -57,7 +58,6 @@ class Shown:
     listed: ListedItem
     choices: Sequence[Choice]
     seen: Seen
-    is_to_be_clarified: bool
 
 
 @dataclass(frozen=True)
@@ -90,17 +90,40 @@ def look_at(session: Session, item_id: str) -> Shown:
         return _look_at(context, item_id)
 
 
-def decide(session: Session, shown: Shown, choice: Choice, text: str = "") -> Decided:
+def look_again(session: Session, item_id: str, version: str, fingerprint: str | None = None) -> Shown:
+    """Return an item that an earlier request has shown. Raises `Outdated` if it has changed since."""
+    shown = look_at(session, item_id)
+    if version != shown.listed.version or fingerprint not in (None, shown.seen.fingerprint):
+        raise Outdated(item_id)
+    return shown
+
+
+def choices_of(session: Session, listed: Iterable[ListedItem]) -> dict[str, list[Choice]]:
+    """Return the choices that fit each item, by its id. This asks nothing of the tracker."""
+    with session.open() as context:
+        return {each.item.id: _choices(context, each) for each in listed}
+
+
+def choose(session: Session, shown: Shown, choice: Choice, text: str = "") -> Decided:
     """Carry out a choice. `text` is its date, its answer or what the item waits for.
 
     Raises `Outdated` if the item is no longer as it was shown.
     """
     item_id = shown.listed.item.id
+    if choice not in shown.choices:
+        raise UsageError(f"'{choice}' does not fit item {item_id} as it is now, so nothing was changed")
     with session.open() as context:
         with _unchanged(context, shown, choice):
             message = _carry_out(session, shown, choice, text)
-        context.ledger.kept_items.store(item_id, time.time())
         return Decided(choice, message, shown, _look_at(context, item_id))
+
+
+def decide(session: Session, shown: Shown, choice: Choice, text: str = "") -> Decided:
+    """Carry out a choice as `choose` does, and record that the item has been reviewed."""
+    decided = choose(session, shown, choice, text)
+    with session.open() as context:
+        context.ledger.kept_items.store(shown.listed.item.id, time.time())
+    return decided
 
 
 def undo(session: Session, decided: Decided) -> None:
@@ -141,7 +164,7 @@ def _carry_out(session: Session, shown: Shown, choice: Choice, text: str) -> str
         editing.edit_fields(session, item.id, Changes({choice.value: moment}))
         return f"{_DATES[choice]} {date_text(moment)}." if moment else "The date is removed."
     status = listed_as(listed.result) if listed.result and choice is Choice.REVIEW else _STATUSES[choice]
-    items.move(session, item.id, status, text or None)
+    items.move_within_lists(session, item.id, status, text or None)
     return f"{item.status} -> {status}"
 
 
@@ -152,10 +175,9 @@ def _move_back(session: Session, context: Context, decided: Decided) -> None:
     if _is_discard(before, decided.choice):
         deciding.restore(session, item.id)
     else:
-        # A move from any other status to the inbox hands an issue back, so that it is no longer listed.
-        if item.status is Status.INBOX and Status.SOMEDAY in context.tracker.keeps:
-            items.move(session, item.id, Status.SOMEDAY, None)
-        items.move(session, item.id, Status.READY if item.status is Status.ACTIVE else item.status, None)
+        items.move_within_lists(
+            session, item.id, Status.READY if item.status is Status.ACTIVE else item.status
+        )
     note = wait.text if wait and wait.kind is WaitKind.NOTE else None
     context.ledger.moves.store(item.id, Move(item.status, note, time.time(), before.moved_at))
 
@@ -173,13 +195,15 @@ def _look_at(context: Context, item_id: str) -> Shown:
     (listed,) = with_ledger(context, [item])
     listed = replace(listed, run=context.ledger.runs.latest(item.id))  # even once it is closed
     run_id = listed.run.plan.run_id if listed.run else None
-    is_asked = item.status is Status.INBOX and item.id in context.ledger.agent_requests.to_clarify()
-    unfit = {Choice.SOMEDAY, *_DATES}.difference(context.tracker.keeps)
-    if is_asked:
-        unfit.add(Choice.CLARIFY)
-    choices = [choice for choice in choices_for(listed, time.time()) if choice not in unfit]
     seen = Seen(run_id, fingerprint(context.ledger, item, run_id, with_text=True))
-    return Shown(listed, choices, seen, is_asked)
+    return Shown(listed, _choices(context, listed), seen)
+
+
+def _choices(context: Context, listed: ListedItem) -> list[Choice]:
+    unfit = {Choice.SOMEDAY, *_DATES}.difference(context.tracker.keeps)
+    if listed.is_to_be_clarified:
+        unfit.add(Choice.CLARIFY)
+    return [choice for choice in choices_for(listed, time.time()) if choice not in unfit]
 
 
 @contextmanager

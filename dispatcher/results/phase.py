@@ -19,6 +19,7 @@ class Phase(Enum):
     APPROVING = "Approving", "It is being approved.", None
     STARTING = "Starting", "Its run is about to start.", None
     RUNNING = "Running", "It is running.", "cancel"
+    CLARIFYING = "Clarifying", "It is being clarified.", "cancel"
     CROSS_CHECKING = (
         "Cross-checking",
         "Its run has ended. You can decide once it has been cross-checked.",
@@ -34,6 +35,8 @@ class Phase(Enum):
     SENT_BACK = "Sent back", "It has been sent back, and is in the queue.", "run"
     APPROVED = "Approved", "It is approved, and in the queue.", "run"
     CAPTURED = "Captured", "It has been captured, and not clarified yet.", "run"
+    DEFERRED = "Deferred", "It is deferred, so nothing is spent on it before its day.", None
+    WAITING = "Waiting", "It is on the waiting list, and out of the queue.", None
     SOMEDAY = "Someday", "It is on the someday list, so nothing is spent on it.", None
     IN_MISSION = "In its mission", "It is decided together with its mission.", None
     ACCEPTED = "Accepted", "It has been accepted.", None
@@ -54,7 +57,7 @@ class Phase(Enum):
 
 _BUSY = {
     *(Phase.QUEUED, Phase.VERIFYING, Phase.LANDING, Phase.APPROVING),
-    *(Phase.STARTING, Phase.RUNNING, Phase.CROSS_CHECKING, Phase.DELIVERING),
+    *(Phase.STARTING, Phase.RUNNING, Phase.CLARIFYING, Phase.CROSS_CHECKING, Phase.DELIVERING),
 }
 _AFTER_DECISION = {
     DecisionKind.ACCEPTED: Phase.ACCEPTED,
@@ -67,6 +70,7 @@ _AFTER_DECISION = {
 _BY_STATUS = {
     Status.READY: Phase.READY,
     Status.INBOX: Phase.CAPTURED,
+    Status.WAITING: Phase.WAITING,
     Status.SOMEDAY: Phase.SOMEDAY,
     Status.DONE: Phase.CLOSED,
     Status.CANCELLED: Phase.CLOSED,
@@ -77,6 +81,13 @@ def phase_in_queue(queued: QueuedDecision, *, is_under_way: bool) -> Phase:
     if queued.action == "approve":
         return Phase.APPROVING if queued.is_final else Phase.QUEUED
     return Phase.LANDING if queued.is_final else Phase.VERIFYING if is_under_way else Phase.QUEUED
+
+
+def phase_of_run(record: RunRecord) -> Phase:
+    """Return the phase of an item whose run a worker is busy with."""
+    if record.ending:
+        return Phase.CROSS_CHECKING
+    return Phase.CLARIFYING if record.plan.is_clarifying else Phase.RUNNING
 
 
 def phase_at_rest(latest: RunRecord | None, decision: Decision | None, status: Status | None) -> Phase:

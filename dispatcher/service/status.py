@@ -105,14 +105,19 @@ def active_runs(context: Context) -> list[RunRecord]:
     return sorted((r for r in busy if context.is_locked(r.plan.item_id)), key=lambda r: r.started_at)
 
 
-def plan_queue(context: Context, ignoring: ObstacleKind = ObstacleKind.WINDOW) -> Iterator[PlannedItem]:
-    """Yield the queued items in order, as the queue would judge them now, whatever the hour."""
+def plan_queue(
+    context: Context, ignoring: ObstacleKind = ObstacleKind.WINDOW, queue: Sequence[Item] | None = None
+) -> Iterator[PlannedItem]:
+    """Yield the queued items in order, as the queue would judge them now, whatever the hour.
+
+    `queue` is for a caller that has listed them already.
+    """
     schedule = Schedule(context)
     kinds = ObstacleKind.ANY & ~(ignoring | ObstacleKind.WINDOW | ObstacleKind.RUNNING_ITEM)
     if schedule.closed():  # a new night has a new allowance
         kinds &= ~ObstacleKind.NIGHT_CAP
     review_slots = schedule.review_slots_left()
-    for listed in queued_items(context):
+    for listed in queued_items(context) if queue is None else queue:
         try:
             planned = _plan_item(context, listed, kinds)
         except Exception as error:  # one item must not hide the others

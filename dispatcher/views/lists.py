@@ -10,7 +10,6 @@ from rich.text import Text
 from dispatcher.dates import date_text, day_of, has_passed
 from dispatcher.domain.item import Priority, Status
 from dispatcher.domain.listing import ListedItem, Wait, WaitKind
-from dispatcher.domain.noticed import has_label
 from dispatcher.domain.text import one_line, strip_controls
 from dispatcher.domain.weekly import DAY_SECONDS
 from dispatcher.views.runs import Json, item_summary, local_timestamp
@@ -77,11 +76,11 @@ def remarks(listed: ListedItem, now: float, limit: int) -> Iterator[str]:
         yield f"overdue by {age(item.due, now)}"
     if item.defer and listed.is_open and item.is_deferred_at(now):
         yield f"deferred until {date_text(item.defer)}"
-    if listed.is_open and has_label(item):
+    if listed.is_untouched_capture:
         by = listed.captured
         yield f"captured by run {by.run_id} of item {by.source_id}" if by else "captured by an engine"
     if wait := listed.wait:
-        yield _wait_text(wait, now, limit)
+        yield wait_text(wait, now, limit)
     if item.status is Status.SOMEDAY and (listed.result or listed.branch):
         yield f"has work on {listed.branch}" if listed.branch else "has a result that you have not decided on"
 
@@ -103,7 +102,7 @@ def wrapped(text: str, width: int, indent: str = "") -> str:
     return "\n".join(indent + line.plain.rstrip() for line in lines)
 
 
-def _wait_text(wait: Wait, now: float, limit: int) -> str:
+def wait_text(wait: Wait, now: float, limit: int) -> str:
     since = f" since {day_of(wait.since)} ({age(wait.since, now)})" if wait.since else ""
     if wait.kind is WaitKind.UNKNOWN:
         return f"waiting{since}, with no reason given"

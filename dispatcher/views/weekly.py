@@ -6,8 +6,8 @@ from dataclasses import asdict
 from dispatcher.dates import date_text
 from dispatcher.domain.item import Status
 from dispatcher.domain.text import counted, money, one_line
-from dispatcher.domain.weekly import DUE_DAYS, STALE_DAYS, Section
-from dispatcher.operations.weekly import Shown, WeeklyReview
+from dispatcher.domain.weekly import DUE_DAYS, STALE_DAYS, Choice, Section
+from dispatcher.operations.weekly import Decided, Shown, WeeklyReview
 from dispatcher.views.lists import age, headline, items_table, listed_json, remarks, wrapped
 from dispatcher.views.runs import Json, spend
 from engines.contract import Usage
@@ -21,6 +21,29 @@ HEADINGS = {
     Section.DEFERRED: "Deferred",
     Section.DONE: "Done",
 }
+
+_OUTCOMES = {
+    Choice.KEEP: "is kept as it is",
+    Choice.NEXT: "is a next action",
+    Choice.INBOX: "is back among the captured items",
+    Choice.CLARIFY: "is queued to be clarified",
+    Choice.ANSWER: "has your answer, and is queued again",
+    Choice.REVIEW: "awaits your decision again",
+    Choice.WAIT: "is on the waiting list",
+    Choice.SOMEDAY: "is on the someday list",
+    Choice.DONE: "is done",
+    Choice.DROP: "is dropped",
+}
+
+
+def outcome_sentence(decided: Decided) -> str:
+    """Say what has become of an item, for a reader who no longer has it in view."""
+    item = decided.after.listed.item
+    dates = {
+        Choice.DEFER: f"is deferred until {date_text(item.defer)}" if item.defer else "is no longer deferred",
+        Choice.DUE: f"is due on {date_text(item.due)}" if item.due else "has no due date",
+    }
+    return f"Item {item.id} {(_OUTCOMES | dates)[decided.choice]}."
 
 
 def weekly_json(review: WeeklyReview) -> Json:
@@ -70,7 +93,7 @@ def _facts(shown: Shown, now: float) -> Iterator[str]:
     )
     yield ", ".join(fact for fact in facts if fact)
     yield from remarks(listed, now, 500)
-    if shown.is_to_be_clarified:
+    if listed.is_to_be_clarified:
         yield "queued to be clarified"
     if item.skip:
         yield f"skipped: {one_line(item.skip, 300)}"

@@ -2,26 +2,34 @@
 
 import re
 import time
+from urllib.parse import quote, urlencode
 
-from flask import Flask, render_template
+from flask import Flask, render_template, request
 from flask.typing import ResponseReturnValue
 from markupsafe import Markup
 from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
 
 from dispatcher.config.window import format_time
+from dispatcher.dates import date_text
 from dispatcher.domain.evidence import digest
 from dispatcher.domain.text import clip, counted, escape_controls, join_names, money, one_line
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.operations.session import BadConfig
 from dispatcher.results.subject import repeat_command
 from dispatcher.results.timeline import folded
+from dispatcher.views.lists import age, is_overdue, wait_text
+from dispatcher.views.runs import spend
 from dispatcher.web.actions import Actions
 from dispatcher.web.changes import ChangeStream
 from dispatcher.web.diff import diff_routes
+from dispatcher.web.item_editor import editor_routes
 from dispatcher.web.item_page import ItemPage
 from dispatcher.web.lessons import lesson_routes
+from dispatcher.web.lists import list_routes
 from dispatcher.web.pages import Pages
+from dispatcher.web.project_filter import chosen_project, project_routes
 from dispatcher.web.state import AppState
+from dispatcher.web.weekly import weekly_routes
 
 _LARGEST_FORM_BYTES = 2_000_000
 
@@ -38,9 +46,11 @@ def create_app(app_state: AppState) -> Flask:
         ),
     }
     filters = money, format_time, clip, one_line, folded, counted, join_names, with_code, digest
-    app.jinja_env.filters |= {each.__name__: each for each in filters}
+    app.jinja_env.filters |= {each.__name__: each for each in (*filters, date_text, spend, as_sentence)}
+    app.jinja_env.globals |= {each.__name__: each for each in (age, is_overdue, wait_text, this_page)}
     app.jinja_env.globals |= {
         "app_state": app_state,
+        "chosen_project": lambda: chosen_project(app_state.session.config),
         "now": time.time,
         "repeat_command": repeat_command,
     }
@@ -65,6 +75,9 @@ def create_app(app_state: AppState) -> Flask:
     app.post("/resume")(actions.resume)
     app.register_blueprint(diff_routes(app_state.session))
     app.register_blueprint(lesson_routes(app_state, pages))
+    app.register_blueprint(project_routes())
+    for routes in (list_routes, editor_routes, weekly_routes):
+        app.register_blueprint(routes(app_state, pages))
     app.register_error_handler(HTTPException, _http_error_page)
     app.register_error_handler(DispatcherError, _dispatcher_error_page)
     return app
@@ -77,6 +90,17 @@ def with_code(text: str) -> Markup:
         Markup("<code>{}</code>").format(piece) if number % 2 else piece
         for number, piece in enumerate(pieces)
     )
+
+
+def as_sentence(text: str) -> str:
+    return f"{text[:1].upper()}{text[1:]}{'' if text.endswith(tuple('.?!…')) else '.'}"
+
+
+def this_page(**changes: object) -> str:
+    """Return the page's own address with some parameters changed. None removes one."""
+    given = {name: value for name, value in request.args.items() if name != "row"}  # the script adds those
+    query = urlencode({name: value for name, value in (given | changes).items() if value is not None})
+    return quote(request.path) + (f"?{query}" if query else "")
 
 
 def _http_error_page(error: HTTPException) -> ResponseReturnValue:

@@ -1,6 +1,7 @@
 """The pages other than an item's: the inbox, a run, a mission, the history and the lanes."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 from flask import render_template, request
@@ -13,6 +14,7 @@ from dispatcher.results.result import Result
 from dispatcher.results.revisions import own_range
 from dispatcher.web.changes import ChangeStream
 from dispatcher.web.diff import diff_view
+from dispatcher.web.project_filter import chosen_project, in_chosen_project
 from dispatcher.web.rows import Row, lay_out
 from dispatcher.web.state import AppState
 
@@ -40,28 +42,35 @@ class Pages:
 
     def inbox(self) -> str:
         render, state = self.renderer(), self._app_state
+        busy_phase = state.busy_phases()
         snapshot, phase_of = state.phases()
-        notices = state.notices()
+        notices, project = state.notices(), chosen_project(self._session.config)
+        inbox = in_chosen_project(snapshot.inbox, self._session.config)
 
         def rows(item_ids: list[str]) -> Iterator[Row]:
             for item_id in item_ids:
-                if result := listed.get(item_id) or self._decided(item_id):
+                result = listed.get(item_id) or self._decided(item_id)
+                if result and project in (None, result.record.plan.project):
                     fingerprint = snapshot.fingerprints.get(item_id, "")
                     yield self.row(result, phase_of(item_id, None), fingerprint, notices.get(item_id))
 
         listed = {result.item.id: result for result in snapshot.inbox.results}
-        layout = lay_out(snapshot.inbox.results, request.args.getlist("row"))
-        sections = {group: list(rows(item_ids)) for group, item_ids in layout.items()}
+        layout = lay_out(inbox.results, request.args.getlist("row"))
+        sections = {group: shown for group, ids in layout.items() if (shown := list(rows(ids)))}
         open_rows = {row.id: row for rows in sections.values() for row in rows if row.is_open}
+        undecided = (each for each in listed.values() if not busy_phase(each.item.id))
         return render(
             "inbox.html",
-            inbox=snapshot.inbox,
+            inbox=inbox,
             sections=sections,
             undecided=len(open_rows),
-            clear=[open_rows[r.item.id] for r in snapshot.inbox.clear_to_accept() if r.item.id in open_rows],
+            by_project=Counter(result.record.plan.project for result in undecided),
+            clear=[open_rows[r.item.id] for r in inbox.clear_to_accept() if r.item.id in open_rows],
             tonight=state.tonight(),
             activity=state.activity(),
-            projects=list(self._session.config.projects),
+            busy_phase=busy_phase,
+            projects=state.projects(),
+            project=project,
         )
 
     def run(self, run_id: str) -> str:

@@ -1,4 +1,4 @@
-"""The rows of the inbox. One that a page is showing keeps its place, whatever becomes of its item."""
+"""The rows of the inbox. One that a page is showing keeps its place once it has been decided on."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -56,12 +56,22 @@ class Row:
         )
         return result.group in (Group.VERIFIED, Group.UNCLAIMED, Group.ANSWERED) and not is_hopeless
 
+    @property
+    def is_own_claim(self) -> bool:
+        """Whether the inbox's Accept would be the maintainer's claim that the work is done."""
+        return self.may_accept_unread and not self.may_resolve and self.result.group is Group.UNCLAIMED
+
 
 def lay_out(results: Sequence[Result], shown: Iterable[str]) -> dict[Group, list[str]]:
-    """Return the ids in each section: those that are shown, as "group:id", and then any new ones."""
+    """Return the ids in each section: those that are shown, as "group:id", and then any new ones.
+
+    A result that has come to belong in another section goes there, or its heading would misstate it.
+    """
+    groups = {result.item.id: result.group for result in results}
     places: dict[str, str] = {}
     for group, _, item_id in (each.partition(":") for each in shown):
-        places.setdefault(item_id, group)
+        if groups.get(item_id, group) == group:
+            places.setdefault(item_id, group)
     for result in results:
         places.setdefault(result.item.id, result.group)
     sections = {group: [item_id for item_id in places if places[item_id] == group] for group in Group}

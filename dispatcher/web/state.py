@@ -1,5 +1,6 @@
 """What all the pages share: the cached inbox, the work in the background, and each item's phase."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,20 +10,25 @@ from flask import request
 
 from dispatcher.domain.decision import Notice
 from dispatcher.domain.item import Status
+from dispatcher.domain.listing import CLOSED
 from dispatcher.domain.mission import Mission
 from dispatcher.domain.record import RunRecord
+from dispatcher.errors import UsageError
 from dispatcher.messages.transcript import Transcript
-from dispatcher.operations import items, missions, watching
+from dispatcher.operations import items, listing, missions, watching, weekly
 from dispatcher.operations.decision_queue import DecisionQueue
+from dispatcher.operations.listing import Listing
 from dispatcher.operations.notices import Outcome, notify, recent_notices
 from dispatcher.operations.pull_requests import PullRequestLinks
 from dispatcher.operations.session import Session
 from dispatcher.operations.watching import Activity, Snapshot, Tonight
-from dispatcher.results.phase import Phase, phase_in_queue
+from dispatcher.operations.weekly import Shown, WeeklyReview
+from dispatcher.results.phase import Phase, phase_in_queue, phase_of_run
 from dispatcher.results.result import Result
 from dispatcher.results.timeline import TimelineStep, timeline
 from dispatcher.web.cache import Cached
 from dispatcher.web.graph import Drawing, draw
+from dispatcher.web.project_filter import chosen_project
 from engines.contract import Interrupted
 
 # A change in a repository or an outside tracker gives no sign here, so they are asked again this often.
@@ -44,13 +50,16 @@ class AppState:
         self._activity = Cached(
             partial(watching.activity, session), lambda: watching.versions(session).ledger
         )
+        self._listings: dict[bool, Cached[Listing]] = {}
+        self._reviews: dict[str | None, Cached[WeeklyReview]] = {}
         self._drawings: dict[str, Cached[Drawing]] = {}
         self._ended_timeline = functools.lru_cache(maxsize=1000)(self._timeline)
         self._runs = ThreadPoolExecutor(session.config.service.concurrency, thread_name_prefix="run")
         self._cancellations = ThreadPoolExecutor(thread_name_prefix="cancel")
 
     def version(self) -> object:
-        return watching.versions(self.session).inbox
+        """A notice counts too, as the only sign that a request has changed an outside tracker."""
+        return watching.versions(self.session).inbox, list(self.notices().values())
 
     def notices(self) -> dict[str, Notice]:
         return recent_notices(self.session)
@@ -64,6 +73,32 @@ class AppState:
     def activity(self) -> Activity:
         return self._activity.get(_ACTIVITY_SECONDS)
 
+    def listing(self, *, with_closed: bool) -> Listing:
+        statuses = [status for status in Status if with_closed or status not in CLOSED]
+        cached = Cached(partial(listing.list_items, self.session, statuses, None), self.version)
+        return self._listings.setdefault(with_closed, cached).get(_max_age())
+
+    def weekly(self, project: str | None) -> WeeklyReview:
+        cached = Cached(partial(weekly.weekly, self.session, project), self.version)
+        return self._reviews.setdefault(project, cached).get(_max_age())
+
+    def look_at(self, item_id: str) -> Shown | None:
+        """Return an item with the moves that fit it, or None for a mission, which is on no list."""
+        with contextlib.suppress(UsageError):
+            return None if missions.find(self.session, item_id) else weekly.look_at(self.session, item_id)
+        return None
+
+    def projects(self) -> list[str]:
+        """Return the projects to choose from: the config's, and any that the tracker gives its open items."""
+        config = self.session.config
+        listed = self.listing(with_closed=False).items if config.tracker_supplies_projects else ()
+        names = (
+            *config.projects,
+            *sorted({each.item.project or "" for each in listed}),
+            chosen_project(config),
+        )
+        return list(dict.fromkeys(filter(None, names)))
+
     def drawing(self, mission: Mission) -> Drawing:
         def work_out() -> Drawing:
             return draw(missions.members(self.session, mission))
@@ -76,21 +111,30 @@ class AppState:
     def timeline(self, record: RunRecord) -> list[TimelineStep]:
         return (self._ended_timeline if record.ending else self._timeline)(record.plan.run_id)
 
+    def busy_phases(self) -> Callable[[str], Phase | None]:
+        """Return a function from an item to its phase, if something is being done with it at this moment."""
+        under_way, starting = self.queue.under_way, set(self.starting)
+        activity = self.activity()
+
+        def busy_phase(item_id: str) -> Phase | None:
+            if item_id in activity.queued:
+                return phase_in_queue(activity.queued[item_id], is_under_way=item_id in under_way)
+            if record := activity.running.get(item_id):
+                return phase_of_run(record)
+            return Phase.STARTING if item_id in starting else None
+
+        return busy_phase
+
     def phases(self) -> tuple[Snapshot, Callable[[str, Status | None], Phase]]:
         """Return the inbox, and a function from an item and its status to its phase, which agrees with that.
 
         What is busy is read first. So work that ends meanwhile is seen as busy or as ended, never as neither.
         """
-        under_way, starting = self.queue.under_way, set(self.starting)
-        activity, snapshot = self.activity(), self.snapshot()
+        busy_phase, activity, snapshot = self.busy_phases(), self.activity(), self.snapshot()
 
         def phase_of(item_id: str, status: Status | None) -> Phase:
-            if item_id in activity.queued:
-                return phase_in_queue(activity.queued[item_id], is_under_way=item_id in under_way)
-            if record := activity.running.get(item_id):
-                return Phase.CROSS_CHECKING if record.ending else Phase.RUNNING
-            if item_id in starting:
-                return Phase.STARTING
+            if phase := busy_phase(item_id):
+                return phase
             if item_id in snapshot.fingerprints:
                 return Phase.OPEN
             if item_id in activity.orphaned:

@@ -140,7 +140,17 @@ def test_a_suggested_lesson_is_approved_or_removed(app, front_end):
     assert [(each["text"], each["state"]) for each in app.json("lessons")] == [("Use tabs.", "active")]
 
 
-@offered_by("terminal", "mcp")
+def test_an_item_is_edited_found_put_off_and_put_first(app, front_end):
+    app.add("Alpha"), app.add("Beta"), app.add("Gamma"), app.add("Delta")
+
+    assert not front_end.edit("2", due="03/04").ok
+    assert front_end.edit("2", description="It is about paging.", priority="high").ok
+    assert "Beta" in front_end.search("paging") and "Alpha" not in front_end.search("paging")
+    assert front_end.put_off("1").ok and not front_end.put_first("1").ok
+    assert front_end.put_first("4").ok
+    assert [item["id"] for item in app.json("reorder")] == ["4", "2", "3"]
+
+
 def test_an_item_is_added_to_a_project_that_the_config_has_gained(app, front_end):
     app.settings["projects"] = {"renamed": app.project}
     assert front_end.add("Fix the answer").ok and not front_end.add(" ").ok

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.app import FIX, eventually
-from tests.support.browser import at_both_sizes, fits_the_screen, open_retry
+from tests.support.browser import at_both_sizes, button, fits_the_screen, open_retry
 from tests.support.clarifying import TEST, capture, clarified
 
 AXE = Path(__file__).parents[2] / ".agents/axe/node_modules/axe-core/axe.min.js"
@@ -36,6 +36,8 @@ def a_morning(app):
     capture(app, "Look at the slow import"), app.add("On a lane that is missing", lane="absent")
     app.start("run", app.add("Under way", description="touch $ROOT/started; sleep 300"))
     eventually((app.root / "started").exists)
+    app.cli("capture", "Renew the certificate @night due:friday\nsomeday: Port it\nPrune logs defer:2w")
+    app.cli("move", app.add("Publish the data"), "waiting", "--note", "A reply about the licence")
     return record["run_id"]
 
 
@@ -51,7 +53,10 @@ def test_every_screen_fits_and_is_accessible(app, page, server, request):
             findings.update({(name, theme): found} if found else {})
             if folder := request.config.getoption("--screenshots"):
                 size = page.viewport_size["width"]
-                page.screenshot(path=Path(folder, f"{size}-{name}-{theme}.png"), full_page=name == "inbox")
+                page.screenshot(
+                    path=Path(folder, f"{size}-{name}-{theme}.png"),
+                    full_page=name in ("inbox", "item-editor"),
+                )
 
     run_id = a_morning(app)
     address = server.start()
@@ -69,6 +74,10 @@ def test_every_screen_fits_and_is_accessible(app, page, server, request):
         "changes": f"/runs/{run_id}/changes",
         "history": "/history",
         "lanes": "/lanes",
+        **{f"list-{name}": f"/lists/{name}" for name in ("inbox", "queue", "waiting")},
+        "deferred": "/items/16",
+        "item-editor": "/edit/8",
+        "weekly": "/weekly",
         "result": "/items/3",
     }
     for name, path in screens.items():
@@ -78,5 +87,12 @@ def test_every_screen_fits_and_is_accessible(app, page, server, request):
     check("comment")
     page.keyboard.press("Escape"), open_retry(page)
     check("retry")
+    page.goto(server.at("/lists/next")), button(page, "Move…").last.click()
+    check("moves")
+    button(page, "Defer…").click()
+    check("defer")
+    app.settings["projects"]["other"] = app.project
+    app.save(), page.goto(server.home)
+    check("projects")
 
     assert not findings

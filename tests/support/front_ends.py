@@ -46,6 +46,18 @@ class Terminal:
     def retitle_proposal(self, item, title):
         return self._run("edit", item, "--title", title)
 
+    def edit(self, item, **fields):
+        return self._run("edit", item, *(f"--{name}={text}" for name, text in fields.items()))
+
+    def put_off(self, item):
+        return self._run("move", item, "someday")
+
+    def put_first(self, item):
+        return self._run("reorder", item)
+
+    def search(self, word):
+        return self.app.cli("list", word).stdout
+
     def inbox(self):
         return self.app.cli("review").stdout
 
@@ -79,6 +91,18 @@ class Mcp:
 
     def retitle_proposal(self, item, title):
         return self._run("edit", item=item, title=title)
+
+    def edit(self, item, **fields):
+        return self._run("edit", item=item, **fields)
+
+    def put_off(self, item):
+        return self._run("move", item=item, status="someday")
+
+    def put_first(self, item):
+        return self._run("reorder", items=[item])
+
+    def search(self, word):
+        return self._run("list", text=word).text
 
     def inbox(self):
         return self._run("review").text
@@ -128,6 +152,21 @@ class Page:
 
     def capture(self, text):
         return self._send("/", "/capture", text=text)
+
+    def add(self, title):
+        return self._send("/add", "/add", title=title)
+
+    def edit(self, item, **fields):
+        return self._send(f"/edit/{item}", f"/edit/{item}", item=item, **fields)
+
+    def put_off(self, item):
+        return self._send("/lists/next", f"/moves/{item}", "someday", item=item)
+
+    def put_first(self, item):
+        return self._send("/lists/queue", f"/queue/first/{item}", item=item)
+
+    def search(self, word):
+        return unescape(self.get(f"/lists/next?q={word}").text)
 
     def retitle_proposal(self, item, title):
         screen = f"/items/{item}?edit={PROPOSAL_FILE}"

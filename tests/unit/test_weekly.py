@@ -130,11 +130,11 @@ def test_an_item_says_what_it_waits_for_and_since_when(item, kind, text, days):
         (listed("inbox"), "KEEP NEXT CLARIFY WAIT SOMEDAY DONE"),
         (listed("inbox", defer=ago(-1)), "KEEP NEXT WAIT SOMEDAY DONE"),
         (listed("inbox", ran("done", plan=CLARIFY)), "KEEP SOMEDAY DONE"),
-        (listed("ready"), "KEEP WAIT SOMEDAY DONE"),
+        (listed("ready"), "KEEP INBOX WAIT SOMEDAY DONE"),
         (listed("waiting", ran("blocked")), "KEEP ANSWER SOMEDAY DONE"),
         (listed("waiting", ran("GaveUp", plan=ON_BRANCH)), "KEEP NEXT SOMEDAY"),
         (listed("review", ran("done", plan=ON_BRANCH)), "KEEP SOMEDAY"),
-        (listed("someday"), "KEEP NEXT WAIT DONE"),
+        (listed("someday"), "KEEP NEXT INBOX WAIT DONE"),
         (listed("someday", ran("done", plan=ON_BRANCH)), "KEEP REVIEW"),
     ],
 )

@@ -1,4 +1,4 @@
-// The selected row of the inbox, and coming back to the same place after a visit to another page.
+// The selected row of the inbox or of a list, and coming back to the same place after a visit to another page.
 
 import { all, isOnScreen } from "./dom.js";
 
@@ -53,12 +53,13 @@ if (document.getElementById("inbox")) {
   history.scrollRestoration = "manual";
   if (!location.hash) restore();
   addEventListener("pagehide", remember);
-  for (const type of ["click", "focusin"]) {
-    addEventListener(type, ({ target }) => target.closest?.("[data-item]") && select(target.closest("[data-item]")));
-  }
 }
 
-// An undo selects what it has brought back.
+for (const type of ["click", "focusin"]) {
+  addEventListener(type, ({ target }) => target.closest?.("[data-item]") && select(target.closest("[data-item]")));
+}
+
+// An undo selects what it has brought back, and a move in the queue follows its item.
 addEventListener("sent", ({ target }) => {
   const item = target.querySelector("[data-selects]")?.dataset.selects;
   if (item) document.addEventListener("refreshed", () => goTo(rowOf(item)), { once: true });
