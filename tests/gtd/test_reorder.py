@@ -9,7 +9,7 @@ def order(app, *arguments):
 
 
 @with_trackers()
-def test_the_worker_takes_items_in_the_order_that_was_given(app, tracker):
+def test_the_worker_takes_items_in_the_order_that_was_given(app, driver):
     app.agent(f"{FIX}; finish done Fixed.")
     first, second = app.add("a"), app.add("b")
 

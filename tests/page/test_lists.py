@@ -97,7 +97,7 @@ def test_an_item_is_put_off_brought_back_and_a_move_is_undone(app, page, server)
 
 
 @with_trackers("builtin", "github")
-def test_keys_move_the_selected_item_unless_it_has_changed_since_it_was_shown(app, tracker, page, server):
+def test_keys_move_the_selected_item_unless_it_has_changed_since_it_was_shown(app, driver, page, server):
     first, second = app.add("First"), app.add("Second")
     page.route("**/events", lambda _: None)  # so that the page does not hear of the edit
     page.goto(server.start()), page.goto(server.at("/lists/next"))
