@@ -43,6 +43,9 @@ class Blocker:
 class Comment:
     text: str
     key: str | None = None  # the id of the run that it reports, say. None when a person wrote it
+    # A tracker gives these two when it reads a comment, if it knows them.
+    at: float | None = field(default=None, compare=False)
+    author: str | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

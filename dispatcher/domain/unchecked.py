@@ -25,6 +25,10 @@ class Span:
     def end(self) -> int:
         return self.added[-1] if self.added else self.start
 
+    @property
+    def is_whole_file(self) -> bool:
+        return not (self.added or self.removed)
+
     def has(self, line: Line) -> bool:
         """Return whether this line of the file's diff is part of it."""
         if line.kind == "added":

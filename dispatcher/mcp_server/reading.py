@@ -76,7 +76,8 @@ class ReadingTools:
             result = result_views.result_json(*reviewing.review_item(self._session, item))
             summary, end = result["summary"], offset + _PAGE_CHARACTERS
             part = {"summary": Uncut(summary[offset:end]), "next_offset": end if summary[end:] else None}
-            return untrusted(part if offset else result | part | {"runs": None})  # `show` has the runs
+            in_show = {"runs": None, "conversation": None}  # `show` has the runs, comments and decisions
+            return untrusted(part if offset else result | part | in_show)
         review = reviewing.review(self._session)
         results = review.inbox.results
         rows = [result_views.row_json(review, each) for each in results[offset:][:_PAGE_RESULTS]]

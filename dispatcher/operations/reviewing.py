@@ -11,12 +11,16 @@ from dispatcher.domain.decision import Decision, Notice
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.lesson import Lesson
 from dispatcher.domain.noticed import Captured, has_label
+from dispatcher.domain.record import RunRecord
 from dispatcher.intake.projects import project_named
 from dispatcher.missions.members import MemberStatuses, member_statuses
 from dispatcher.operations.notices import recent_notices
 from dispatcher.operations.session import Session
 from dispatcher.repository.mirror import Mirror
+from dispatcher.results.commits import Commits, commits_of_result, commits_of_run
+from dispatcher.results.conversation import Turn, conversation
 from dispatcher.results.inbox import Inbox, look_up
+from dispatcher.results.pick_up import Step, pick_up
 from dispatcher.results.proposal_result import ProposalResult
 from dispatcher.results.result import Result
 from dispatcher.trackers.contract import TrackerError
@@ -34,6 +38,9 @@ class ResultDetails:
     decisions: Sequence[Decision]
     members: MemberStatuses | None  # of a mission
     mirror: Mirror  # for its diffs, which can be too large to work out in advance
+    conversation: Sequence[Turn]
+    pick_up: Sequence[Step]
+    commits: Commits
 
     @property
     def proposal_commit(self) -> str | None:
@@ -67,12 +74,23 @@ def result_details(session: Session, inbox: Inbox, item_id: str) -> ResultDetail
     """Return an item's result in full, going by an inbox that has just been opened."""
     with session.open() as context:
         result = look_up(context, inbox, item_id)
+        decisions = context.ledger.decisions.of_item(result.item.id)
+        mirror = context.mirror_for(result.runs[-1])
+        runs = (result.record,) if result.as_mission else result.runs
         return ResultDetails(
             result,
-            context.ledger.decisions.of_item(result.item.id),
+            decisions,
             member_statuses(context, result.as_mission) if result.as_mission else None,
-            context.mirror_for(result.runs[-1]),
+            mirror,
+            conversation(result.item.comments, runs, decisions),
+            pick_up(context.config.path, mirror, result),
+            commits_of_result(mirror, result),
         )
+
+
+def run_commits(session: Session, record: RunRecord) -> Commits:
+    with session.open() as context:
+        return commits_of_run(context.mirror_for(record), record)
 
 
 def open_requests(session: Session, item_id: str | None = None) -> Requests:

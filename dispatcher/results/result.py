@@ -170,6 +170,26 @@ class Result(Subject):
         return "; ".join(str(each) for each in (self.unchecked, self.tests) if each)
 
     @property
+    def can_check_hunks(self) -> bool:
+        """Whether its unchecked lines are still to be worked out, and `verify --hunks` could do that."""
+        is_runs_own = self.work and not (
+            self.branch_was_changed or self.merged or self.record.plan.is_clarifying
+        )
+        return bool(is_runs_own and self.record.gates_green_at_exit and not self.unchecked)
+
+    @property
+    def held_back_text(self) -> str | None:
+        """A sentence that names the held-back tests, and says how they fared on the present commit."""
+        tests, run = self.record.plan.tests, self.record.progress.held_back
+        if not (tests and tests.held_back):
+            return None
+        if run and not self.branch_was_changed:
+            outcome = "passed, and are now in the diff" if run.passed else "failed"
+        else:
+            outcome = "have not been run on this commit"
+        return f"The held-back tests {outcome}: {', '.join(tests.held_back)}."
+
+    @property
     def held_back_failure(self) -> str | None:
         """The output of the held-back tests, if they failed on the present commit."""
         run = self.record.progress.held_back

@@ -14,7 +14,15 @@ from dispatcher.domain.decision import Notice
 from dispatcher.domain.diff import FileStat
 from dispatcher.domain.evidence import Evidence
 from dispatcher.domain.finding import sentences
-from dispatcher.domain.text import escape_controls, join_names, money, one_line, strip_controls
+from dispatcher.domain.text import (
+    escape_controls,
+    escape_invisible,
+    escape_name,
+    join_names,
+    money,
+    one_line,
+    strip_controls,
+)
 from dispatcher.domain.weighing import UNSEEN_TESTS
 from dispatcher.operations.reviewing import ResultDetails, Review
 from dispatcher.repository import history
@@ -24,6 +32,7 @@ from dispatcher.results.proposal_result import ProposalResult
 from dispatcher.results.result import Group, Result
 from dispatcher.results.revisions import revisions_of
 from dispatcher.views import runs as run_views
+from dispatcher.views.conversation import conversation_json, turn_text
 from dispatcher.views.missions import graph, members_json
 from dispatcher.views.proposals import proposal_json
 from dispatcher.views.table import table
@@ -118,6 +127,10 @@ def result_json(review: Review, details: ResultDetails) -> run_views.Json:
             for run in result.runs
         ],
         "decisions": [run_views.decision_json(d) for d in details.decisions],
+        "conversation": conversation_json(details.conversation),
+        "pick_up": [asdict(step) for step in details.pick_up],
+        "commits": [{"commit": commit, "name": name} for commit, name in details.commits.names.items()],
+        "fetch_commits": details.commits.fetch,
     }
 
 
@@ -144,20 +157,23 @@ def result_page(review: Review, details: ResultDetails, *, markdown: bool) -> st
         "block": _fenced if markdown else lambda text, language="": _indented(text, language),
         "shell": shlex.quote,
         "escape_controls": escape_controls,
-        "join_names": join_names,
+        "escape_invisible": escape_invisible,
+        "escape_name": escape_name,
         "money": money,
         "format_time": format_time,
-        "outcome": run_views.result,
+        "turn_text": turn_text,
     }
     result = details.result
     page = templates.get_template("proposal.j2" if result.record.plan.is_clarifying else "result.j2")
     return page.render(
         result=result,
-        patch=escape_controls(_patch(details)),
+        patch=escape_invisible(_patch(details)),
         unchecked="\n".join(_unchecked_excerpts(details)),
-        green_patch=escape_controls(_green_patch(details)),
+        green_patch=escape_invisible(_green_patch(details)),
         about_group=Inbox([result]).about(result.group),
-        decisions=details.decisions,
+        conversation=details.conversation,
+        pick_up=details.pick_up,
+        commits=details.commits,
         refused=_other_refusal(review, result),
         revisions=revisions_of(details.mirror, result, details.decisions),
         graph=details.members and graph(members_json(details.members)),
@@ -293,7 +309,7 @@ def _fenced(text: str, language: str = "") -> str:
 
 
 def _indented(text: str, language: str) -> str:
-    """Indent a block of text. A patch is left at the margin, as git prints it."""
-    if language == "diff":
+    """Indent a block of text. A patch or a command is left at the margin, since its spaces matter."""
+    if language in ("diff", "sh"):
         return text.strip("\n")
     return textwrap.indent(strip_controls(text).strip("\n"), "    ")

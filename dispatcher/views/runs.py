@@ -1,6 +1,5 @@
 """Items and runs as the commands show them. The JSON is a public contract: add to it, rename nothing."""
 
-import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -217,7 +216,7 @@ def results_table(records: Sequence[RunRecord]) -> str:
 
 
 def item_page(item: Item, records: Sequence[RunRecord]) -> Iterator[str]:
-    """Yield the paragraphs of `show`."""
+    """Yield the paragraphs of `show` that come before the conversation."""
     facts = {
         "status": item.status,
         "priority": item.priority,
@@ -242,8 +241,6 @@ def item_page(item: Item, records: Sequence[RunRecord]) -> Iterator[str]:
         yield "\n".join([f"{heading}:", *(f"- {line}" for line in lines)])
     if records:
         yield runs_table(records)
-    for comment in item.comments:
-        yield textwrap.indent(comment.text, "| ", lambda _: True)
 
 
 def runs_table(records: Sequence[RunRecord]) -> str:

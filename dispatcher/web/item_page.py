@@ -1,11 +1,15 @@
 """An item's page: its result with a diff and the decisions, or where it stands if it has no result yet."""
 
+from dataclasses import replace
+
 from flask import abort, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from dispatcher.domain.mission import MissionState
+from dispatcher.domain.unchecked import Span
 from dispatcher.operations import items, missions, reviewing, watching
 from dispatcher.repository.mirror import Mirror
+from dispatcher.results.conversation import conversation
 from dispatcher.results.inbox import Inbox
 from dispatcher.results.phase import Phase
 from dispatcher.results.proposal_result import ProposalResult
@@ -33,10 +37,18 @@ class ItemPage:
         phase = phase_of(item.id, item.status)
         notice = self._app_state.notices().get(item.id)
         live = next((run for run in history.runs[-1:] if not run.ending), None)
-        shared = {"phase": phase, "live": live, "decisions": history.decisions}
+        shared = {"phase": phase, "live": live}
         if not (mission or any(run.ending for run in history.runs)):
             seen = watching.fingerprint_of(session, item, live.plan.run_id if live else None)
-            return render("item_without_result.html", item=item, fingerprint=seen, notice=notice, **shared)
+            turns = conversation(item.comments, history.runs, history.decisions)
+            return render(
+                "item_without_result.html",
+                item=item,
+                fingerprint=seen,
+                notice=notice,
+                decisions=turns,
+                **shared,
+            )
 
         details = reviewing.result_details(session, snapshot.inbox, item.id)
         result, mirror = details.result, details.mirror
@@ -50,7 +62,9 @@ class ItemPage:
         between = views.get(chosen)
         is_commentable = phase is Phase.OPEN and not (result.as_mission or result.record.plan.is_clarifying)
         is_commentable &= between is not None and between[1] == result.commit
-        unchecked = result.unchecked.spans if result.unchecked and not chosen else ()
+        view = between and diff_view(
+            mirror, *between, commentable=is_commentable, unchecked=_marked(result, chosen)
+        )
         ids = [other.item.id for other in snapshot.inbox.results]
         return render(
             "item.html",
@@ -58,7 +72,8 @@ class ItemPage:
             result=result,
             views=list(views),
             chosen=chosen,
-            view=between and diff_view(mirror, *between, commentable=is_commentable, unchecked=unchecked),
+            view=view.of_unchecked_lines() if view and chosen == "unchecked" else view,
+            details=details,
             about_group=Inbox([result]).about(result.group) if row.is_open else (),
             dropped=ranges.dropped,
             green=result.standing.green_tree if chosen == "last_green" else None,
@@ -72,13 +87,23 @@ class ItemPage:
 def _views(result: Result, ranges: Ranges) -> dict[str, Range]:
     """Return the diffs that can be shown, by the parameter that asks for each. The whole change has none."""
     green = result.standing.green_tree
+    whole = (result.work.fork, result.work.commit) if result.work else None
     views = {
-        "": (result.work.fork, result.work.commit) if result.work else None,
+        "": whole,
+        "unchecked": whole if result.unchecked and result.unchecked.spans else None,
         "since": ranges.since_decision,
         "resolution": ranges.resolution,
         "last_green": (result.record.plan.base, green.commit) if green else None,
     }
     return {name: between for name, between in views.items() if between}
+
+
+def _marked(result: Result, view: str) -> list[Span]:
+    """Return the unchecked lines that a view can mark. They are numbered as in the whole change."""
+    spans = result.unchecked.spans if result.unchecked else ()
+    if view == "since":  # only its new side is the same
+        return [replace(span, removed=range(0)) for span in spans if span.added]
+    return list(spans) if view in ("", "unchecked") else []
 
 
 def _text_to_edit(mirror: Mirror, result: Result) -> str | None:

@@ -85,3 +85,14 @@ def test_line_comments_go_back_as_one_revision_and_only_what_changed_since_is_sh
     page.goto(server.at("/items/1"))
     page.get_by_role("link", name="Since you last decided").click()
     expect(page.locator(".diff summary code")).to_have_text(["why"])
+
+
+def test_invisible_characters_are_marked_and_right_to_left_text_moves_nothing(app, page, server):
+    hidden = "\u200b\u00a0\u2028\u3164\ufe0f\U000e0041\u202e"
+    show(app, page, server, {"a\u200d.py": f"admin{hidden} = 1\n", "b.txt": "\u05d0 - 1\n"})
+    marks = [f"<U+{ord(each):04X}>" for each in f"\u200d{hidden}"]
+    expect(page.locator(".diff .invisible")).to_have_text(marks)
+    assert all(mark in app.cli("review", "1").stdout for mark in marks)
+
+    line = file(page, "b.txt").locator(".added code")
+    assert line.locator("bdi").bounding_box()["x"] == line.bounding_box()["x"]

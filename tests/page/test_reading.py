@@ -170,8 +170,9 @@ def test_a_revised_result_shows_each_summary_and_the_comment_that_it_answers(app
     page.goto(server.start())
     page.keyboard.press("j")
     press_and_leave(page, "Enter")
-    expect(page.locator(".said .prose")).to_have_text(["The fix.", "The reason."])
-    expect(page.locator(".decisions")).to_contain_text("answer.txt:1: Explain <b>this</b>.")
+    expect(page.locator(".turn .prose")).to_have_text(
+        ["The fix.", "answer.txt:1: Explain <b>this</b>.", "The reason."]
+    )
 
 
 def test_a_proposal_is_read_and_approved_and_its_result_leads_with_the_evidence(app, page, server):
@@ -234,7 +235,7 @@ def test_an_earlier_attempt_has_its_diff_and_its_receipt(app, page, server):
     app.cli("retry", "1", "--fresh")
     app.run(bash(FIX), finish())
     page.goto(server.start()), page.goto(server.at("/items/1"))
-    page.locator(".runs").get_by_text("Diff and receipt").click()
+    page.locator("#conversation").get_by_text("Diff and receipt").click()
     expect(page.locator(".diff .added .text")).to_have_text("40")
     expect(page.locator("#receipt")).to_contain_text("expected 42, got 40")
 

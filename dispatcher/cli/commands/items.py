@@ -28,7 +28,9 @@ from dispatcher.domain.item import Priority, Status, Task
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.intake.add import combine
 from dispatcher.operations import filing, items, listing
+from dispatcher.results.conversation import conversation
 from dispatcher.views import runs as run_views
+from dispatcher.views.conversation import turn_text
 
 
 def add(
@@ -182,6 +184,8 @@ def show(item_id: ItemId, as_json: Json = False, config: ConfigFile = None) -> N
         return
     item, runs = history.item, history.runs
     say("\n\n".join(run_views.item_page(item, runs)) if item else run_views.runs_table(runs))
+    for turn in conversation(item.comments if item else (), runs, history.decisions):
+        say(f"\n{turn_text(turn, turn.report or turn.text)}")
     if history.unapproved_gate:
         say(f"\nA gate that came over MCP waits for your approval. `dispatcher review {item_id}` shows it.")
 

@@ -4,13 +4,13 @@ import itertools
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from markupsafe import Markup, escape
+from markupsafe import Markup
 from pygments.lexer import Lexer
 from pygments.lexers import find_lexer_class_for_filename
 from pygments.token import Comment, Keyword, Name, Number, String, is_token_subtype
 
-from dispatcher.domain.text import escape_controls
 from dispatcher.web.diff.changed_words import Span
+from dispatcher.web.diff.characters import code_html
 
 _LONGEST_HIGHLIGHTED = 300  # some lexers take quadratic time, or worse
 _STYLES = {
@@ -62,5 +62,5 @@ def _styles(text: str, lexer: Lexer | None) -> dict[int, str]:
 
 
 def _styled(text: str, style: str) -> Markup:
-    shown = escape(escape_controls(text))
+    shown = code_html(text)
     return Markup('<i class="{}">{}</i>').format(style, shown) if style and text else shown

@@ -46,7 +46,7 @@ class Row:
 
 def read_rows(patch: PatchBytes, part: Part, path: str, deadline: float) -> list[Row]:
     """Return a part's rows. Once `time.monotonic` has passed the deadline, the rest stay plain."""
-    sources = list(_read_lines(patch, part))
+    sources = list(read_lines(patch, part))
     lines = [source.line for source in sources]
     changed: dict[int, list[Span]] = {}
     for old, new in replaced_lines(lines):
@@ -63,7 +63,7 @@ def read_rows(patch: PatchBytes, part: Part, path: str, deadline: float) -> list
     return rows
 
 
-def _read_lines(patch: PatchBytes, part: Part) -> Iterator[PatchLine]:
+def read_lines(patch: PatchBytes, part: Part) -> Iterator[PatchLine]:
     reader = LineReader(part.old, part.new)
     start = part.start
     while start < part.end:

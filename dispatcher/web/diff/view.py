@@ -4,7 +4,7 @@ import hashlib
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import urlencode
 
 from flask import request, url_for
@@ -14,10 +14,11 @@ from dispatcher.domain.unchecked import Span
 from dispatcher.repository.mirror import Mirror
 from dispatcher.web.diff.file_header import Uncompared, is_submodule, uncompared
 from dispatcher.web.diff.paging import ChangedFile, PagedDiff, Part, paged_diff
-from dispatcher.web.diff.rows import Row, read_rows
+from dispatcher.web.diff.rows import Row, read_lines, read_rows
 
 LISTED_FILES = 500  # on one page of the file list
 _HIGHLIGHT_SECONDS = 1
+_ROWS_AROUND = 3  # an unchecked line, where only those are shown
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,24 @@ class Section:
     is_continued: bool
     is_commentable: bool
     unchecked: Sequence[Span]
+    after_gaps: frozenset[int] = frozenset()  # the indexes of the rows before which some are left out
 
     def is_unchecked(self, row: Row) -> bool:
         return any(span.has(row.source.line) for span in self.unchecked)
+
+    @property
+    def is_unchecked_as_a_whole(self) -> bool:
+        return any(span.is_whole_file for span in self.unchecked)
+
+    def of_unchecked_lines(self) -> "Section":
+        """Return it with only the unchecked rows, and a few around each."""
+        if self.is_unchecked_as_a_whole:
+            return self
+        marked = (index for index, row in enumerate(self.rows) if self.is_unchecked(row))
+        near = {index + step for index in marked for step in range(-_ROWS_AROUND, _ROWS_AROUND + 1)}
+        kept = [index for index in range(len(self.rows)) if index in near]
+        gaps = frozenset(place for place, index in enumerate(kept) if place and index - 1 not in near)
+        return replace(self, rows=[self.rows[index] for index in kept], after_gaps=gaps)
 
     @property
     def highest_number(self) -> int:
@@ -50,6 +66,14 @@ class DiffView:
     is_list_chosen: bool
     kept_arguments: Sequence[tuple[str, str]]  # the request's others, which say what diff this is
     unchecked: Sequence[Span]
+    has_only_unchecked: bool = False
+
+    def of_unchecked_lines(self) -> "DiffView":
+        """Return a view of the unchecked lines alone. It has only the pages on which there are some."""
+        pages = [kept for page in self.diff.pages if (kept := list(filter(self._has_unchecked, page)))]
+        diff = replace(self.diff, pages=pages or [[]])
+        page = _number_asked_for("page", default=1, last=len(diff.pages))
+        return replace(self, diff=diff, page=page, has_only_unchecked=True)
 
     @property
     def key(self) -> str:
@@ -67,7 +91,8 @@ class DiffView:
 
     def sections(self) -> list[Section]:
         deadline = time.monotonic() + _HIGHLIGHT_SECONDS
-        return [self._section(part, deadline) for part in self.diff.pages[self.page - 1]]
+        sections = [self._section(part, deadline) for part in self.diff.pages[self.page - 1]]
+        return [each.of_unchecked_lines() for each in sections] if self.has_only_unchecked else sections
 
     def uncompared(self, file: ChangedFile) -> Uncompared | None:
         return uncompared(self.mirror.path, self.diff.patch, file)
@@ -77,9 +102,6 @@ class DiffView:
 
     def list_link(self, list_page: int) -> str:
         return f"?{urlencode([*self.kept_arguments, ('page', self.page), ('files', list_page)])}#diff"
-
-    def file_at(self, path: str) -> ChangedFile | None:
-        return next((file for file in self.diff.files if file.stat.path == path), None)
 
     def file_link(self, file: ChangedFile) -> str:
         anchor = f"f{file.number}"
@@ -91,6 +113,16 @@ class DiffView:
     def line_link(self, offset: int) -> str:
         return url_for("diff.line", project=self.mirror.name, old=self.old, new=self.new, offset=offset)
 
+    def _spans_in(self, part: Part) -> list[Span]:
+        path = self.diff.files[part.file_number].stat.path
+        return [span for span in self.unchecked if span.path == path]
+
+    def _has_unchecked(self, part: Part) -> bool:
+        spans = self._spans_in(part)
+        lines = read_lines(self.diff.patch, part) if spans else ()
+        is_whole = any(span.is_whole_file for span in spans)
+        return is_whole or any(span.has(each.line) for each in lines for span in spans)
+
     def _section(self, part: Part, deadline: float) -> Section:
         patch, file = self.diff.patch, self.diff.files[part.file_number]
         path = file.stat.path
@@ -98,9 +130,8 @@ class DiffView:
         is_commentable = (
             self.is_commentable and escape_controls(path) == path and not is_submodule(patch, file)
         )
-        unchecked = [span for span in self.unchecked if span.path == path]
         rows = read_rows(patch, part, path, deadline)
-        return Section(file, rows, part.start > file.start, is_commentable, unchecked)
+        return Section(file, rows, part.start > file.start, is_commentable, self._spans_in(part))
 
 
 def diff_view(
