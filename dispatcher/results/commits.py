@@ -46,7 +46,7 @@ def _of_run(record: RunRecord, name: str) -> Iterator[_Named]:
     if record.plan.is_clarifying or not ending:
         return
     yield ending.commit, f"what {name} left"
-    yield ending.exit_check and ending.exit_check.commit, f"what the verifier saw of {name}"
+    yield ending.exit_check.commit if ending.exit_check else None, f"what the verifier saw of {name}"
     yield progress.last_green, f"the last green tree of {name}"
     for finding in (*progress.warnings, *progress.notes):
         yield from ((commit, f"named in a warning on {name}") for commit in _HASH.findall(finding.sentence))

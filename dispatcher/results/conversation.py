@@ -73,7 +73,7 @@ def conversation(
 def _key_of_report(turn: Turn) -> str | None:
     if turn.decision:
         return f"{turn.decision.verb}-{turn.decision.run_id}"
-    return turn.run and turn.run.plan.run_id
+    return turn.run.plan.run_id if turn.run else None
 
 
 def _with_answers(turns: Sequence[Turn]) -> list[Turn]:

@@ -17,7 +17,7 @@ def open_item(page, server):
 
 @on_a_phone
 def test_an_answer_stays_in_the_conversation_and_unclaimed_work_is_accepted_as_ones_own(app, page, server):
-    app.night(f"if grep -q metric $DISPATCHER_BRIEF; then {FIX}; else finish blocked 'Which cup?'; fi")
+    app.night(f"if grep -q 'metri[c]' $DISPATCHER_BRIEF; then {FIX}; else finish blocked 'Which cup?'; fi")
     open_item(page, server), open_retry(page)
     answer = f"The metric one. {PROSE} " + "And more. " * 60 + "The end."
     page.locator("#note").fill(answer)
@@ -62,7 +62,7 @@ def test_every_test_is_named_and_unchecked_lines_are_worked_out_and_shown_alone(
     app.cli("run", app.add())
     open_item(page, server)
     for first_seen in (".said", ".outline", "#decide"):
-        expect(page.locator(first_seen)).to_be_in_viewport()
+        expect(page.locator(first_seen)).to_be_in_viewport(ratio=0.9)
     page.get_by_text("12 more").click()
     expect(page.locator("#tests").get_by_text("test_14")).to_be_visible()
 
