@@ -107,7 +107,7 @@ def resolve(session: Session, refusal: DecisionOutcome, on_status: StatusCallbac
     )
 
 
-def send_back_to_resolve(session: Session, item_id: str, seen: Seen) -> DecisionOutcome:
+def send_back_to_resolve(session: Session, item_id: str, seen: Seen, note: str = "", comments: Sequence[Feedback] = ()) -> DecisionOutcome:
     """Queue a result that the inbox shows as conflicting or refused, and tell its next run why."""
     with session.open() as context:
         result = open_inbox_for(context, item_id, session.stop).find(item_id)
@@ -120,4 +120,4 @@ def send_back_to_resolve(session: Session, item_id: str, seen: Seen) -> Decision
     else:
         paths = join_names(result.standing.base_conflicts)
         why = Feedback(FeedbackKind.CONFLICT, f"it conflicts with {base} in {paths}")
-    return retry(session, item_id, feedback=[why], seen=seen)
+    return retry(session, item_id, note=note, feedback=[why, *comments], seen=seen)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from flask import abort, jsonify, redirect, request, url_for
+from flask import abort, jsonify, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from dispatcher.decisions.seen import Seen
@@ -18,6 +18,7 @@ from dispatcher.operations import (
     capturing,
     deciding,
     editing,
+    items,
     kill_switch,
     lessons,
     notices,
@@ -94,7 +95,16 @@ class Actions:
         return _response(is_done=True)
 
     def _respond(self, item_id: str, action: Callable[[], Outcome | None]) -> ResponseReturnValue:
-        notice = self._app_state.report(item_id, action)
+        """Do an action. The script gets its refusal, which may quote what was typed, and nobody else does."""
+        if is_from_script():
+            try:
+                outcome = action()
+            except Exception as error:
+                refusal = render_template("notices.html", own_refusal=notices.notice_of(item_id, error))
+                return jsonify(done=False, refusal=refusal)
+            notice = notices.notify(self._session, item_id, outcome) if outcome else None
+        else:
+            notice = self._app_state.report(item_id, action)
         return _response(is_done=not (notice and notice.is_refusal), item_id=item_id)
 
     def _queue(self, action: QueuedAction, item_id: str) -> None:
@@ -106,13 +116,10 @@ class Actions:
         return f"The decision on item {item_id} is withdrawn."
 
     def _retry(self, item_id: str) -> Outcome:
-        note = _text("note").strip()
-        if len(note) > _LONGEST_NOTE:
-            raise UsageError(f"the note has {len(note):,} characters, and the most is {_LONGEST_NOTE:,}")
         return retrying.retry(
             self._session,
             item_id,
-            note=note,
+            note=_note(),
             feedback=parse_comments(request.form.getlist("comment")),
             lane=request.form.get("lane"),
             fresh="fresh" in request.form,
@@ -122,7 +129,8 @@ class Actions:
 
     def _resolve(self, item_id: str) -> None:
         """Send a result that cannot be merged through a run, as `accept --resolve` does."""
-        accepting.send_back_to_resolve(self._session, item_id, _seen())
+        comments = parse_comments(request.form.getlist("comment"))
+        accepting.send_back_to_resolve(self._session, item_id, _seen(), _note(), comments)
         self._run(item_id)
 
     def _edit(self, item_id: str) -> str:
@@ -138,7 +146,11 @@ class Actions:
                 raise DispatcherError(f"the run of item {item_id} was interrupted: {record.ending.summary}")
             return f"The run of item {item_id} has ended."
 
+        item = items.show(self._session, item_id).item
+        what = "Clarifying" if item and item.status is Status.INBOX else "The run of"
         notices.dismiss(self._session, item_id)
+        # The item's own notice would be removed as soon as its run begins.
+        notices.notify(self._session, "", f"{what} item {item_id} has been started.")
         self._app_state.start_run(item_id, run)
 
     def _cancel(self, item_id: str) -> None:
@@ -163,6 +175,14 @@ class Actions:
 
 def _seen() -> Seen:
     return Seen(*(request.form.get(field) or None for field in ("run", "seen", "commit")))
+
+
+def _note() -> str:
+    """Return the note. Line comments on an earlier commit come as further parts of it."""
+    note = "\n\n".join(request.form.getlist("note")).replace("\r\n", "\n").strip()
+    if len(note) > _LONGEST_NOTE:
+        raise UsageError(f"the note has {len(note):,} characters, and the most is {_LONGEST_NOTE:,}")
+    return note
 
 
 def _text(field: str) -> str:

@@ -1,6 +1,7 @@
 """Only what was chosen is merged, and neither a decision nor the reader's place is lost."""
 
 import signal
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -55,15 +56,16 @@ def test_enter_in_the_retry_form_retries(app, page, server):
 )
 def test_a_decision_in_a_tab_that_is_out_of_date_is_refused(app, page, server, path, change, decision):
     results(app, 1)
-    page.add_init_script("EventSource = class { close() {} }; setTimeout = () => {}")
+    page.add_init_script("EventSource = class { close() {} }")
     page.goto(server.start()), page.goto(server.at(path))
     app.cli(*change)
     status = app.item().status
 
     button(page, decision).last.click()
 
-    page.goto(server.home)
-    eventually(lambda: page.reload() and page.locator("#notices .notice.bad").count())
+    if "without warnings" in decision:  # each of a batch is checked in its turn
+        eventually(lambda: page.reload() and page.locator("#notices .notice.bad").count())
+    expect(page.locator("#notices .notice.bad")).to_contain_text("item 1", ignore_case=True)
     assert (app.item().status, merged(app)) == (status, set())
 
 
@@ -96,6 +98,93 @@ def test_with_thirty_results_no_decision_moves_a_row(app, page, server):
     assert (merged(app), app.item("21").status) == ({20}, "review")
 
 
+def posts(page):
+    """Return a list that gets the address of each form that the page sends."""
+    sent = []
+    page.on("request", lambda request: request.method == "POST" and sent.append(request.url))
+    return sent
+
+
+@on_a_phone
+def test_a_second_tap_decides_nothing_on_the_page_that_follows(app, page, server):
+    results(app, 3)
+    page.clock.install()
+    page.goto(server.start()), page.goto(server.at("/items/1"))
+    sent = posts(page)
+    accept = button(page, "Accept").bounding_box()
+    button(page, "Accept").tap(trial=True)
+    page.clock.pause_at(time.time() + 5)  # so the second tap follows the first at once on any machine
+
+    with page.expect_navigation():
+        button(page, "Accept").tap()
+    page.touchscreen.tap(accept["x"] + 20, accept["y"] + 20)
+
+    page.clock.resume()
+    button(page, "Discard").tap()
+    page.wait_for_url("**/items/3")
+    page.go_back()
+    expect(page.locator("#phase")).to_contain_text("discarded")
+    assert sent == [server.at("/items/1"), server.at("/items/2")] and app.item("2").status == "cancelled"
+
+
+@pytest.mark.parametrize("path", ["/", "/items/1"])
+def test_a_key_that_is_pressed_twice_decides_once(app, page, server, path):
+    results(app, 2)
+    page.clock.install()
+    page.goto(server.start()), page.goto(server.at(path))
+    sent = posts(page)
+    page.clock.pause_at(time.time() + 5)
+    if path == "/":
+        page.keyboard.press("j"), page.keyboard.press("a")
+    else:
+        press_and_leave(page, "a")
+    page.keyboard.press("a")
+
+    page.keyboard.press("d"), page.clock.resume()
+    eventually(lambda: merged(app) == {1} and app.item("2").status == "cancelled")
+    page.wait_for_load_state()
+    assert sent == [server.at("/items/1"), server.at("/items/2")]
+
+
+def test_undo_takes_back_what_the_status_line_names_and_nothing_else(app, page, server):
+    results(app, 3)
+    release, notices = hold_gate(app), page.locator("#notices")
+    page.goto(server.start())
+    button(row(page, 1), "Discard").click()
+    expect(notices).to_contain_text("Item 1 is discarded")
+    button(row(page, 2), "Accept").click()
+    expect(notices).to_contain_text("Item 2 is to be accepted")
+    button(notices, "Undo").click()
+    expect(notices).to_contain_text("item 2 is withdrawn")
+    expect(button(notices, "Undo")).to_have_count(0)
+
+    release(), button(row(page, 3), "Accept").click()
+    expect(notices).to_contain_text("Item 3 is accepted.")
+    expect(button(notices, "Undo")).to_have_count(0)
+    assert (app.item().status, merged(app)) == ("cancelled", {3})
+
+
+def test_a_cancelled_item_is_put_back_by_undo_or_from_its_page(app, page, server):
+    app.add()
+    page.goto(server.start())
+    notices, cancel = page.locator("#notices"), button(page.locator("#queue"), "Cancel")
+    cancel.click()
+    expect(notices).to_contain_text("Item 1 is out of the queue, and on the waiting list")
+    button(notices, "Undo").click()
+    expect(notices).to_contain_text("back where it was")
+
+    cancel.click()
+    expect(notices).to_contain_text("on the waiting list")
+    app.cli("move", "1", "someday")
+    button(notices, "Undo").click()
+    expect(notices).to_contain_text("has changed since you looked")
+
+    app.cli("move", "1", "waiting")
+    page.goto(server.at("/items/1"))
+    button(page, "Put it in the queue").click()
+    expect(page.locator("#phase")).to_contain_text("It is in the queue")
+
+
 def test_the_selection_is_kept_through_a_visit_a_retry_and_an_undo(app, page, server):
     results(app, 30)
     page.goto(server.start())
@@ -109,12 +198,11 @@ def test_the_selection_is_kept_through_a_visit_a_retry_and_an_undo(app, page, se
     assert top(selected) == pytest.approx(place, abs=1)
 
     press_and_leave(page, "r"), page.keyboard.type("Again."), press_and_leave(page, "Control+Enter")
-    press_and_leave(page, "i")
     expect(selected).to_have_attribute("data-item", "21")
 
     page.keyboard.press("d")
     expect(selected).to_have_attribute("data-item", "22")
-    expect(page.locator("#undo")).to_be_visible()
+    expect(page.locator("#undo button:not([data-guarded=changed])")).to_be_visible()
     page.keyboard.press("z")
     expect(selected).to_have_attribute("data-item", "21")
 
@@ -122,8 +210,7 @@ def test_the_selection_is_kept_through_a_visit_a_retry_and_an_undo(app, page, se
 def test_a_key_decides_nothing_that_is_out_of_sight_or_behind_the_help(app, page, server):
     results(app, 30)
     page.goto(server.start())
-    sent = []
-    page.on("request", lambda request: request.method == "POST" and sent.append(request.url))
+    sent = posts(page)
     page.keyboard.press("j"), page.keyboard.press("?")
     page.keyboard.press("a"), page.keyboard.press("A"), page.keyboard.press("Escape")
     page.evaluate("scrollTo(0, 2000)")
@@ -174,8 +261,9 @@ def test_the_last_green_tree_is_shown_before_it_can_be_accepted(app, page, serve
     page.goto(server.start())
     row(page, 1).get_by_text("Show it").click()
     expect(page.locator(".diff .added .text")).to_have_text("sound")
+    expect(page.get_by_text("accepting it is your own claim")).to_be_in_viewport()
     button(page, "Accept last green").click()
-    expect(page.locator(".notice.good")).to_contain_text("accepted")
+    expect(page.locator(".notice.good")).to_contain_text("accepted, as your own claim")
     assert app.read("main", "file-1") == "sound"
 
 
@@ -198,6 +286,7 @@ def test_an_answer_that_is_too_long_is_refused_and_kept(app, page, server):
     page.locator("#note").fill("x" * 10_001)
     button(page, "Send the answer").click()
     expect(page.locator("#notices")).to_contain_text("10,001 characters")
+    assert "10,001" not in page.request.get(server.home).text()  # as another device is shown it
     page.locator("#note").fill(note := "é" * 400_000)
     button(page, "Send the answer").click()
     expect(page.locator("#trouble")).to_contain_text("over 2 MB")

@@ -1,9 +1,12 @@
 """Every view follows the work as it goes on, and says only what is so."""
 
+import re
+
 from playwright.sync_api import expect
 
 from tests.support.app import FIX, eventually
 from tests.support.browser import at_both_sizes, button, fits_the_screen, row
+from tests.support.clarifying import agents, capture
 from tests.support.scripted_model import HANG, bash, finish
 
 
@@ -39,6 +42,13 @@ def test_a_run_is_watched_from_before_its_start_through_its_cross_check(app, pag
     expect(page).to_have_title("Inbox (0) · dispatcher")
 
 
+def test_clarify_says_at_once_that_it_has_started(app, page, server):
+    agents(app, clarify="sleep 100")
+    page.goto(server.start()), page.goto(server.at(f"/items/{capture(app)}"))
+    button(page.locator("#phase"), re.compile("Clarify|Run now")).click()
+    expect(page.locator("#notices")).to_contain_text("Clarifying item 1 has been started.")
+
+
 def test_the_run_of_a_dead_worker_is_not_called_running(app, page, server):
     app.model.script(bash(FIX), HANG)
     worker = app.start("run", app.add())
@@ -55,18 +65,53 @@ def test_the_run_of_a_dead_worker_is_not_called_running(app, page, server):
     assert "the gate as it is now" in app.json("show", "1")["runs"][-1]["receipt"]["output"]
 
 
-def test_a_live_transcript_stays_at_its_end_when_the_run_ends(app, page, server):
-    steps = (bash(f"echo {number} >> notes") for number in range(70))
+@at_both_sizes
+def test_a_live_transcript_is_followed_onto_a_new_page_and_to_its_end(app, page, server):
+    def echoes(count):
+        return [bash(f"echo {number} >> notes") for number in range(count)]
+
     app.lane["max_iterations"] = 100
-    app.model.script(*steps, bash(f"{until(app, 'go')}; {FIX}"), finish(summary="The last word."))
+    app.model.script(
+        *(*echoes(25), bash(until(app, "turn"))),
+        *(*echoes(17), bash(until(app, "go"))),
+        *(*echoes(12), bash(FIX), finish(summary="The last word.")),
+    )
     app.start("run", app.add())
-    eventually(lambda: len(app.model.requests) == 71)
+    eventually(lambda: len(app.model.requests) == 26)
     page.goto(server.start())
     page.locator("#worker .title").click()
+    end = page.locator(".transcript > li").last
+    expect(end).to_be_in_viewport()
+    expect(page.locator(".pager")).to_have_count(0)
+
+    (app.root / "turn").touch()
+    expect(page.locator(".transcript")).to_contain_text("/go ]")
+    expect(page.locator(".pager").first).to_contain_text("Page 2 of 2")
+
     (app.root / "go").touch()
     expect(page.get_by_role("link", name="The result")).to_be_visible()
-    expect(page.locator(".pager").first).to_contain_text("Page 2 of 2")
     expect(page.locator(".transcript")).to_contain_text("The last word.")
+    expect(end).to_be_in_viewport()
+
+
+def test_the_status_line_follows_the_worker_through_a_pause_a_stop_and_its_death(app, page, server):
+    app.agent("touch $ROOT/started; sleep 100")
+    page.goto(server.start())
+    status = page.locator("#notices")
+    button(page, "Pause").click()
+    expect(status).to_contain_text("Paused. No worker is up, and the queue is paused.")
+    app.add()
+    worker = app.start("work")
+    expect(status).to_contain_text("The worker is up, but starts nothing during the pause.")
+    app.cli("resume")
+    expect(status).to_contain_text("Resumed. The worker is up. 1 run is under way.")
+    eventually((app.root / "started").exists)
+
+    with app.context() as context, context.ledger.database.transaction():  # so that the run cannot end yet
+        worker.terminate()
+        expect(status).to_contain_text("The worker is stopping, and the queue waits. 1 run is being stopped")
+        worker.kill()
+    expect(status).to_contain_text("No worker is up, and the queue waits. The worker of 1 run has died.")
 
 
 @at_both_sizes

@@ -1,37 +1,22 @@
 // The line comments that have not been sent yet: where they are kept, and their place in the retry form.
-// A comment is {id, path, line, text, address}. One on a removed line also has `removed`, which is that
-// line's text, and `old`, the commit in which it has that number.
+// A comment is {id, path, line, text, quote, commit, address}. `quote` is the text of its line, and `commit` is the
+// result's commit when it was written. One on a removed line also has `old`, the commit in which it has that number.
 
-const unstored = new Map(); // what the browser has refused to store, by key
+import { counted, element } from "./dom.js";
+import { load, save } from "./storage.js";
 
-export function retryForm() {
-  return document.querySelector("form#retry");
-}
+const retryForm = () => document.querySelector("form#retry");
 
-function keyOf(form) {
-  // `form.action` would be the field of that name.
-  return `comments ${form.getAttribute("action")} ${form.dataset.commit}`;
-}
+export const commentsKey = (address) => `comments ${decodeURIComponent(address)}`;
+export const shownCommit = () => retryForm()?.dataset.commit;
+export const placeOf = (comment) => `${comment.path}:${comment.line}${comment.old ? " (removed)" : ""}`;
 
 export function storedComments() {
-  const form = retryForm();
-  if (!form) return [];
-  try {
-    return unstored.get(keyOf(form)) ?? JSON.parse(sessionStorage.getItem(keyOf(form))) ?? [];
-  } catch {
-    return [];
-  }
+  return retryForm() ? load(commentsKey(retryForm().getAttribute("action"))) : [];
 }
 
-export function storeComments(comments, form = retryForm()) {
-  if (!form) return;
-  try {
-    if (comments.length) sessionStorage.setItem(keyOf(form), JSON.stringify(comments));
-    else sessionStorage.removeItem(keyOf(form));
-    unstored.delete(keyOf(form));
-  } catch {
-    unstored.set(keyOf(form), comments);
-  }
+export function storeComments(comments) {
+  if (retryForm()) save(commentsKey(retryForm().getAttribute("action")), comments);
   showInForm();
 }
 
@@ -43,39 +28,50 @@ export function storeComment(comment) {
   storeComments(comments.filter((each) => each.text.trim()));
 }
 
-export function element(tag, attributes, ...children) {
-  const made = document.createElement(tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children);
-  return made;
-}
-
-export function placeOf(comment) {
-  return `${comment.path}:${comment.line}${"removed" in comment ? " (removed)" : ""}`;
+// Return the name and value of the field that sends a comment with a decision on `commit`.
+// On another commit its number may be another line's, so it goes in the note, with the line that it was about.
+export function commentField(comment, commit) {
+  const { path, line, text, quote, old } = comment;
+  if (comment.commit !== commit) return ["note", `On ${placeOf(comment)} of an earlier version, which read "${quote.trim()}": ${text}`];
+  return ["comment", JSON.stringify({ path, line, text, removed: old ? quote : undefined })];
 }
 
 // List the comments in the form, each with the hidden field that sends it.
 export function showInForm() {
   const box = document.getElementById("line-comments");
   const comments = storedComments();
-  const shown = JSON.stringify(comments);
+  const shown = JSON.stringify([comments, shownCommit()]);
   if (!box || (box.shown === shown && box.hasChildNodes())) return; // a refresh must not take the focus
   box.shown = shown;
   box.replaceChildren();
-  if (!comments.length) return;
-  const count = comments.length === 1 ? "1 line comment goes" : `${comments.length} line comments go`;
-  box.append(element("p", { class: "muted" }, `${count} with the retry:`), element("ul", {}, ...comments.map(listed)));
+  const current = comments.filter(({ commit }) => commit === shownCommit());
+  const earlier = comments.filter((each) => !current.includes(each));
+  box.append(...list(current, "muted", "with the retry:"));
+  box.append(...list(earlier, "warning", "in the retry's note, since the branch has changed since you wrote there:"));
+}
+
+function list(comments, tone, where) {
+  if (!comments.length) return [];
+  const heading = `${counted(comments.length, "line comment")} ${comments.length === 1 ? "goes" : "go"} ${where}`;
+  return [element("p", { class: tone }, heading), element("ul", {}, ...comments.map(listed))];
 }
 
 function listed(comment) {
-  const { id, path, line, text, removed } = comment;
+  const [name, value] = commentField(comment, shownCommit());
   const label = `Remove the comment on ${placeOf(comment)}`;
-  const shortPlace = placeOf(comment).split("/").pop();
+  const words = [element("code", {}, placeOf(comment).split("/").pop()), ` ${comment.text}`];
+  const link = { href: `${comment.address}#comment-${comment.id}`, "data-diff": "show" };
   return element(
     "li",
-    { "data-comment": id },
-    element("input", { type: "hidden", name: "comment", value: JSON.stringify({ path, line, text, removed }) }),
-    element("a", { href: `${comment.address}#comment-${id}`, "data-diff": "show" }, element("code", {}, shortPlace), ` ${text.slice(0, 200)}`),
+    { "data-comment": comment.id },
+    element("input", { type: "hidden", name, value }),
+    name === "comment" ? element("a", link, ...words) : element("span", { title: comment.quote }, ...words),
     element("button", { type: "button", class: "quiet", "data-diff": "remove", "aria-label": label }, "Remove"),
   );
 }
+
+// Forget the comments that a retry has taken. One that was written or changed meanwhile stays.
+addEventListener("sent", ({ detail: { address, body } }) => {
+  const isSent = (comment) => body.has(...commentField(comment, body.get("commit")));
+  save(commentsKey(address), load(commentsKey(address)).filter((comment) => !isSent(comment)));
+});

@@ -1,7 +1,8 @@
 // The diff: unfolding a long line, and writing a comment under a line.
 // A comment is stored as it is typed, so neither a reload nor sending the form can lose it.
 
-import { element, placeOf, showInForm, storeComment, storeComments, storedComments } from "./diff-comments.js";
+import { placeOf, showInForm, shownCommit, storeComment, storeComments, storedComments } from "./diff-comments.js";
+import { element } from "./dom.js";
 
 const LONGEST_COMMENT = 5000; // as in comments.py
 const LONGEST_QUOTE = 300;
@@ -12,16 +13,16 @@ let editor = null; // {comment, line, row}. The comment is as it was when the ed
 // Return what names a line of the diff in a comment.
 function locate(line) {
   const place = { path: line.closest(".diff").dataset.path, line: Number(line.querySelector(".number").textContent) };
-  if (!line.matches(".removed")) return place;
-  const removed = [...line.querySelector("code").textContent].slice(0, LONGEST_QUOTE).join("");
-  return { ...place, removed, old: line.closest("#diff").dataset.old };
+  const quote = [...line.querySelector("code").textContent].slice(0, LONGEST_QUOTE).join("");
+  const old = line.matches(".removed") ? line.closest("#diff").dataset.old : undefined;
+  return { ...place, quote, old, commit: shownCommit() };
 }
 
 // Return the line that a comment is about, if it is on this page.
 function lineOf(comment) {
   const file = [...document.querySelectorAll(".diff[data-path]")].find((each) => each.dataset.path === comment.path);
-  const isRemoved = "removed" in comment;
-  if (!file || (isRemoved && comment.old !== file.closest("#diff").dataset.old)) return undefined;
+  const isRemoved = Boolean(comment.old);
+  if (!file || comment.commit !== shownCommit() || (isRemoved && comment.old !== file.closest("#diff").dataset.old)) return undefined;
   const numbers = file.querySelectorAll(`${isRemoved ? ".removed" : ":is(.added, .context)"} > .number`);
   return [...numbers].find((number) => Number(number.textContent) === comment.line)?.parentElement;
 }
@@ -173,12 +174,6 @@ document.addEventListener(
   },
   true,
 );
-
-document.addEventListener("sent", ({ target }) => {
-  if (!target.matches("form#retry")) return;
-  storeComments([], target);
-  closeEditor();
-});
 
 document.addEventListener("refreshed", setUp);
 addEventListener("pageshow", setUp);

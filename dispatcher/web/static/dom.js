@@ -1,4 +1,4 @@
-// Small questions about the document.
+// Small functions that read the document, or make a part of it.
 
 export const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
@@ -11,3 +11,12 @@ export function isOnScreen(element) {
   const least = header.contains(element) ? 0 : header.offsetHeight;
   return height > 0 && top + height / 2 > least && top + height / 2 < innerHeight;
 }
+
+export function element(tag, attributes, ...children) {
+  const made = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
+}
+
+export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;

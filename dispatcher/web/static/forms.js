@@ -1,49 +1,36 @@
-// Sending forms without leaving the page, and keeping what is typed until the server has taken it.
+// Sending forms without leaving the page.
 
-import { all, parse } from "./dom.js";
-import { FROM_SCRIPT, errorIn, refresh, showTrouble } from "./live.js";
-
-const fields = (within) => all("form textarea[name]", within);
-const draftKey = ({ form, name }) => `draft ${form.getAttribute("action")} ${form.elements.path?.value ?? name}`;
+import { parse } from "./dom.js";
+import { sending } from "./drafts.js";
+import { leaveFor } from "./guard.js";
+import { FROM_SCRIPT, errorIn, refresh, showOwnRefusal, showTrouble } from "./live.js";
+import { carryUnsent, mayLeaveUnsent } from "./unsent.js";
 
 async function send(form) {
+  // These are read first, since a refresh can change the form while a question or the answer is awaited.
+  const address = form.getAttribute("action");
   const body = new URLSearchParams(new FormData(form));
-  const response = await fetch(form.getAttribute("action"), { method: "POST", headers: FROM_SCRIPT, body });
+  const forgetSent = [sending(form), carryUnsent(address, body)];
+  if (!(await mayLeaveUnsent(form, body))) return;
+
+  const response = await fetch(address, { method: "POST", headers: FROM_SCRIPT, body });
   if (!response.ok) return showTrouble(errorIn(parse(await response.text())));
-  const { done, next } = await response.json();
-  if (done) form.dispatchEvent(new Event("sent", { bubbles: true }));
-  if (!next) return refresh();
-  location.assign(next);
-  await new Promise((resolve) => addEventListener("pagehide", resolve)); // the form stays busy until then
+  const { done, next, refusal } = await response.json();
+  showOwnRefusal(refusal);
+  if (done) {
+    for (const forget of forgetSent) forget();
+    form.dispatchEvent(new CustomEvent("sent", { bubbles: true, detail: { address, body } }));
+  }
+  if (next) leaveFor(next);
+  else await refresh();
 }
 
 addEventListener("submit", async (event) => {
   const form = event.target;
   if (event.defaultPrevented || form.getAttribute("method") !== "post") return;
   event.preventDefault();
-  if (form.ariaBusy) return;
+  if (form.ariaBusy || document.body.inert) return;
   form.ariaBusy = "true";
   await send(form).catch(() => showTrouble("The server did not answer, so that may not have been done. What you typed is kept."));
   form.ariaBusy = null;
 });
-
-addEventListener("input", ({ target }) => {
-  if (fields().includes(target)) sessionStorage.setItem(draftKey(target), target.value);
-});
-
-addEventListener("sent", ({ target }) => {
-  for (const field of fields(target)) {
-    sessionStorage.removeItem(draftKey(field));
-    field.value = "";
-  }
-});
-
-function restoreDrafts() {
-  for (const field of fields()) {
-    const draft = sessionStorage.getItem(draftKey(field));
-    if (draft !== null && draft !== field.value) field.value = draft;
-  }
-}
-
-document.addEventListener("refreshed", restoreDrafts);
-restoreDrafts();

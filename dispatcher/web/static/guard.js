@@ -1,14 +1,21 @@
 // A button that has just moved, appeared or changed its meaning cannot be what a finger was aiming at.
+// Nor can any button of a page that has just been loaded. forms.css keeps taps from them.
 
 import { all } from "./dom.js";
 
 const GUARD_MILLISECONDS = 700;
+const root = document.documentElement;
 const timers = new WeakMap();
 
 const buttons = () => all(":is(main, #notices) form button");
 const placeOf = (button) => button.getBoundingClientRect();
 const meaningOf = ({ form }) =>
   [form.getAttribute("action"), ...all(":scope > input[type=hidden]:not([name=next])", form).map(({ value }) => value)].join();
+
+function afterAMoment(element, action) {
+  clearTimeout(timers.get(element));
+  timers.set(element, setTimeout(action, GUARD_MILLISECONDS));
+}
 
 /** Call `change`. Then guard, for a moment, the buttons that it has moved from taps, and those that it has changed from keys too. */
 export function guarding(change) {
@@ -24,6 +31,42 @@ export function guarding(change) {
 
 function guard(button, reason) {
   button.dataset.guarded = reason;
-  clearTimeout(timers.get(button));
-  timers.set(button, setTimeout(() => delete button.dataset.guarded, GUARD_MILLISECONDS));
+  afterAMoment(button, () => delete button.dataset.guarded);
 }
+
+/** Ignore a key that has brought another result under it, until it has been left alone for a moment or another is pressed. */
+export function holdKey(key) {
+  root.dataset.heldKey = key;
+  afterAMoment(document.body, () => delete root.dataset.heldKey);
+}
+
+let lastKey;
+
+addEventListener(
+  "keydown",
+  (event) => {
+    lastKey = event.target.matches("textarea, select, input") ? null : event.key;
+    if (lastKey !== root.dataset.heldKey) return delete root.dataset.heldKey;
+    event.preventDefault();
+    holdKey(event.key);
+  },
+  true,
+);
+
+/** Go to another page after a decision. This one takes no more input, however long that one takes to load. */
+export function leaveFor(address) {
+  document.body.inert = true;
+  if (lastKey) sessionStorage.heldKey = lastKey;
+  location.assign(address);
+}
+
+// A page that the browser has kept for its Back button shows what has since been decided.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+
+// Taps count once the page has been on the screen for a moment without one.
+const settle = () => afterAMoment(root, () => root.toggleAttribute("data-settled", true));
+addEventListener("pointerdown", settle);
+settle();
+
+if (sessionStorage.heldKey) holdKey(sessionStorage.heldKey);
+sessionStorage.removeItem("heldKey");

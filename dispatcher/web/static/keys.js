@@ -1,6 +1,7 @@
 // The keys. Each works the element whose `data-key` names it, if that is in the selected row or in no row.
 
 import { all, isOnScreen } from "./dom.js";
+import { holdKey } from "./guard.js";
 import { goTo, rows, selected, step } from "./selection.js";
 
 function focus(field) {
@@ -15,12 +16,14 @@ function press(element) {
   // Nothing is decided out of sight. The key brings it into view instead.
   if ((row || element.form) && !isOnScreen(row ?? element)) return (row ?? element).scrollIntoView({ block: "center" });
   element.click();
-  if ("advances" in element.dataset) goTo(rows().slice(rows().indexOf(row) + 1).find((next) => !next.matches(".decided")));
+  if (!("advances" in element.dataset) || document.querySelector("dialog[open]")) return;
+  goTo(rows().slice(rows().indexOf(row) + 1).find((next) => !next.matches(".decided")));
+  holdKey(element.dataset.key);
 }
 
 addEventListener("keydown", (event) => {
   const { key, target } = event;
-  if (event.defaultPrevented) return;
+  if (event.defaultPrevented || document.body.inert || document.querySelector("dialog[open]")) return;
   if (target.matches("textarea, select, input")) {
     if (key === "Escape") target.blur();
     if (key === "Enter" && (event.ctrlKey || event.metaKey)) target.form?.requestSubmit();

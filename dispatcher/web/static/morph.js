@@ -11,7 +11,7 @@ export function morph(present, fresh) {
     if (present.dataset.static !== fresh.dataset.static) present.replaceWith(fresh);
   } else {
     copyAttributes(present, fresh);
-    if (!present.matches("textarea")) morphChildren(present, fresh);
+    morphChildren(present, fresh);
   }
 }
 
@@ -24,14 +24,16 @@ function copyAttributes(present, fresh) {
   }
 }
 
-/** A child with an id is matched by it. The others are matched in order, by their kind. */
+/** A child with an id is matched by it. The others are matched in order, by their kind. One with `data-own` is a script's, and stays. */
 function morphChildren(present, fresh) {
   const keyOf = (node) => `${node.nodeName} ${node.getAttribute?.("id") ?? ""}`;
-  const unmatched = Map.groupBy(present.childNodes, keyOf);
+  const isOwn = (node) => node?.dataset && "own" in node.dataset;
+  const unmatched = Map.groupBy([...present.childNodes].filter((node) => !isOwn(node)), keyOf);
   const pairs = [...fresh.childNodes].map((child) => [unmatched.get(keyOf(child))?.shift(), child]);
   [...unmatched.values()].flat().forEach((node) => node.remove());
   let next = present.firstChild;
   for (const [match, child] of pairs) {
+    while (isOwn(next)) next = next.nextSibling;
     // Moving an element would take its focus away. So the nodes in its way are passed, and moved in their turn.
     if (match?.contains(document.activeElement)) next = match;
     if (match && match === next) next = next.nextSibling;
