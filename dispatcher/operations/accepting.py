@@ -107,7 +107,9 @@ def resolve(session: Session, refusal: DecisionOutcome, on_status: StatusCallbac
     )
 
 
-def send_back_to_resolve(session: Session, item_id: str, seen: Seen, note: str = "", comments: Sequence[Feedback] = ()) -> DecisionOutcome:
+def send_back_to_resolve(
+    session: Session, item_id: str, seen: Seen, note: str = "", comments: Sequence[Feedback] = ()
+) -> DecisionOutcome:
     """Queue a result that the inbox shows as conflicting or refused, and tell its next run why."""
     with session.open() as context:
         result = open_inbox_for(context, item_id, session.stop).find(item_id)

@@ -73,8 +73,8 @@ def test_a_live_transcript_is_followed_onto_a_new_page_and_to_its_end(app, page,
     app.lane["max_iterations"] = 100
     app.model.script(
         *(*echoes(25), bash(until(app, "turn"))),
-        *(*echoes(17), bash(until(app, "go"))),
-        *(*echoes(12), bash(FIX), finish(summary="The last word.")),
+        *(*echoes(27), bash(until(app, "go"))),
+        *(*echoes(10), bash(FIX), finish(summary="The last word.")),
     )
     app.start("run", app.add())
     eventually(lambda: len(app.model.requests) == 26)

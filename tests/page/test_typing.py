@@ -105,5 +105,5 @@ def test_resolve_carries_the_note_and_the_comments(app, page, server):
     button(page, "Resolve").click()
     expect(page.locator("#notices")).to_contain_text("The run of item 1 has ended")
     brief = (app.root / "brief").read_text()
-    assert all(text in brief for text in ("conflicts with main", "Why 42?", "And the rest?"))
+    assert all(text in brief for text in ("Conflicts to resolve", "Why 42?", "And the rest?"))
     expect(page.locator("#line-comments li, .drafts")).to_have_count(0)

@@ -47,7 +47,7 @@ export function showInForm() {
   const current = comments.filter(({ commit }) => commit === shownCommit());
   const earlier = comments.filter((each) => !current.includes(each));
   box.append(...list(current, "muted", "with the retry:"));
-  box.append(...list(earlier, "warning", "in the retry's note, since the branch has changed since you wrote there:"));
+  box.append(...list(earlier, "warning", "in the retry's note, because the branch has changed:"));
 }
 
 function list(comments, tone, where) {
