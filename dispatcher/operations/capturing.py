@@ -129,6 +129,7 @@ def _take_namesake(line: Line, by_title: dict[str, list[Item]]) -> Item | None:
 def _check(session: Session, context: Context, line: Line) -> None:
     try:
         check_kept(context.tracker, checked(context.config, line.task), line.status)
+        context.tracker.check_storable(line.task)
         if line.task.description or session.via:
             _check_powers(line.task, is_from_agent=bool(session.via))
     except UsageError as error:

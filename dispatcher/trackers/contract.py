@@ -118,6 +118,12 @@ class Tracker(ABC, Generic[S]):
         self.move(item_id, Status.INBOX)
         return item_id
 
+    def check_storable(self, task: Task) -> None:
+        """Raise `UsageError` if a new item could not have this task's fields. Optional.
+
+        `dispatcher capture` asks this of a whole list before it makes any item, so make no request here.
+        """
+
     def capture_once(self, task: Task, mark: str, since: float) -> str:
         """Return the id of the item, in any status, whose description has `mark`, or else capture the task.
 

@@ -1,6 +1,6 @@
 """GitHub Issues."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any, ClassVar
 from urllib.parse import quote
 
@@ -21,13 +21,12 @@ class GitHubTracker(IssueTracker[IssueSettings]):
     listing_query: ClassVar = {"sort": "created", "direction": "asc"}
     longest_title = 256
 
-    def _create(self, task: Task, after: Sequence[str], status: Status) -> str:
+    def check_storable(self, task: Task) -> None:
         """GitHub would refuse a long label only once the issue is open, which would leave that unlisted."""
         if len(label := max(task.labels, key=len, default="")) > _LONGEST_LABEL:
             raise UsageError(
                 f"a label on GitHub has at most {_LONGEST_LABEL} characters. Shorten {one_line(label, 60)!r}"
             )
-        return super()._create(task, after, status)
 
     def _close(self, number: str, status: Status) -> None:
         """GitHub ignores a reason unless the state changes, so an issue with another reason is reopened."""

@@ -302,6 +302,7 @@ class IssueTracker(Tracker[S]):
     def _remove_labels(self, number: str, labels: list[str]) -> None: ...
 
     def _create(self, task: Task, after: Sequence[str], status: Status) -> str:
+        self.check_storable(task)
         blockers = [self._record(blocker) for blocker in after]
         if len(task.title) > self.longest_title:  # the server would refuse it, or cut it without a word
             rest = "" if task.description.startswith(task.title[:-1]) else task.title

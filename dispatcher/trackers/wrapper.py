@@ -42,6 +42,9 @@ class TrackerWrapper(Tracker[Any]):
     def capture(self, task: Task, after: Sequence[str]) -> str:
         return self._tracker.capture(task, after)
 
+    def check_storable(self, task: Task) -> None:
+        self._tracker.check_storable(task)
+
     def capture_once(self, task: Task, mark: str, since: float) -> str:
         return self._tracker.capture_once(task, mark, since)
 

@@ -8,10 +8,14 @@ GATED = "---\ntitle: Fix it\n---\n```gate\nmake check\n```\n"
 # It has no dates, and its first answer about "Lost" is lost after the item is made.
 PLUGIN = """\
 from dispatcher.trackers.builtin import BuiltinTracker
-from dispatcher.plugins import TrackerError
+from dispatcher.plugins import TrackerError, UsageError
 
 class Plain(BuiltinTracker):
     keeps = ()
+
+    def check_storable(self, task):
+        if task.labels:
+            raise UsageError("it has no labels")
 
     def capture(self, task, after):
         item_id = super().capture(task, after)
@@ -73,6 +77,7 @@ def test_a_tracker_that_lacks_a_field_gets_nothing_and_one_that_failed_gets_the_
 
     assert "has no someday list" in app.cli("capture", "First\nsomeday: Second", exits=2).stderr
     assert "has no due date" in app.cli("capture", "First\nSecond due:friday", exits=2).stderr
+    assert "it has no labels" in app.cli("capture", "First\nSecond @home", exits=2).stderr
     assert app.json("capture", "First\nLost\nLast", exits=1) == [{"id": "1", "title": "First"}]
     assert [row["id"] for row in app.json("capture", "First\nLost\nLast")] == ["1", "2", "3"]
 

@@ -108,9 +108,11 @@ def _print(captured: "Captured", as_json: bool, dry_run: bool) -> None:
 def _summary(captured: "Captured", dry_run: bool) -> str:
     if dry_run:
         return f"\nThis would capture {counted(len(captured.new), 'item')}. Nothing was changed."
-    inbox = [str(line.item_id) for line in captured.new if line.status is Status.INBOX]
+    inbox = [
+        str(line.item_id) for line in captured.new if line.status is Status.INBOX and not line.task.defer
+    ]
     if not inbox:
-        return "\nCaptured for someday." if captured.new else "Nothing is new."
+        return "\nCaptured for later." if captured.new else "Nothing is new."
     ids = " ".join(inbox) if len(inbox) <= 5 else "ITEM"
     return f"\nCaptured in the inbox. `dispatcher clarify {ids}` asks for a proposal."
 

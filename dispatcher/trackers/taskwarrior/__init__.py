@@ -175,6 +175,9 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
     def add_someday(self, task: Task, after: Sequence[str]) -> str:
         return self._create(task, after, Status.SOMEDAY)
 
+    def check_storable(self, task: Task) -> None:
+        _tags_for(task)
+
     def capture_once(self, task: Task, mark: str, since: float) -> str:
         with self._lock:
             marked = (record["uuid"] for record in self._export() if mark in str(record.get("spec")))
@@ -197,8 +200,7 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
                 )
 
     def _create(self, task: Task, after: Sequence[str], status: Status) -> str:
-        # Other trackers keep the lane and the status in labels. The record has its own fields for those.
-        labels = [checked_tag(label) for label in task.labels if not _FIELD_LABEL.match(label)]
+        labels = _tags_for(task)
         if status in STATUS_TAGS:
             labels = [STATUS_TAGS[status], *(tag for tag in labels if tag not in STATUS_TAGS.values())]
         urgent = ["urgent"] if task.priority is Priority.URGENT else []
@@ -368,6 +370,11 @@ class TaskwarriorTracker(Tracker[TaskwarriorSettings]):
                 f"`task` {process.how_it_ended(result, _SECONDS)}: {one_line(result.output, 300)}"
             )
         return "".join(printed)
+
+
+def _tags_for(task: Task) -> list[str]:
+    """Other trackers keep the lane and the status in labels. The record has its own fields for those."""
+    return [checked_tag(label) for label in task.labels if not _FIELD_LABEL.match(label)]
 
 
 def _has_expired(record: Json) -> bool:
