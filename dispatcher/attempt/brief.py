@@ -50,11 +50,15 @@ def write_brief(
     pins, workdir = job.plan.criterion.pins, job.plan.criterion.workdir
     paths = [entry.path for entry in state.workspace.mirror.entries(state.tree)]
     network = AllowList.of(job.project.network, job.lane.network, domains=job.plan.criterion.domains)
+    # From a fork, "the maintainer" would be read as the upstream's.
+    is_contribution = bool(job.project.upstream) and not job.plan.is_clarifying
     text = render(
         _TEMPLATES[job.plan.criterion.kind],
         project=job.project,
         item=job.item,
         plan=job.plan,
+        is_contribution=is_contribution,
+        owner="the contributor" if is_contribution else "the maintainer",
         attempts=[record for record in job.previous_runs if record.spent_attempt][-_MAX_ATTEMPTS_SHOWN:],
         resumed=bool(job.previous_runs) and job.start != state.base_tree,
         base_check=checks.base_check,

@@ -63,6 +63,8 @@ class PullRequests(GitHubAccess):
     follow: bool = False  # `work` acts on its reviews, checks, conflicts and closing
     max_follow_ups: int = Field(3, ge=0)
     drafts: bool = True
+    # By default those for a contributor's agreement or sign-off, which no change to the code can mend.
+    ignore_checks: tuple[str, ...] = ("cla", "cla/*", "cla-*", "*/cla", "*/cla-*", "easycla", "dco")
 
 
 class SandboxAccess(FrozenModel):

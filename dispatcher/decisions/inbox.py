@@ -107,7 +107,7 @@ def _close(context: Context, subject: Subject, commit: str, stop: ShouldStop) ->
             return False
         try:
             apply_decision(context, context.ledger.decisions.intend(decision), decision, stop)
-            logger.bind(item=subject.item.id).info("merged by hand, so it is now done")
+            logger.bind(item=subject.item.id).info("its branch has been merged, so it is now done")
         except DispatcherError as error:
-            logger.bind(item=subject.item.id).warning("merged by hand, but not closed yet: {}", error)
+            logger.bind(item=subject.item.id).warning("it is merged, but not closed yet: {}", error)
     return True

@@ -7,11 +7,14 @@ from collections.abc import Iterable, Iterator
 from dispatcher.domain.lesson import without_suggestions
 from dispatcher.domain.replies import without_replies
 from dispatcher.domain.summary import shortened
+from dispatcher.domain.text import strip_controls
 
-_WIDTH = 68  # which is 72 once it is indented
+_WIDTH = 72
 _LONG_WORD = re.compile(r"(?<!\S)(?!\S*://)\S{96,}")  # commitlint allows a line of over 100 only for a URL
 _SENTENCE_END = re.compile(r"""(?<=[.!?])\s+|(?<=[.!?]["'”’])\s+|\n(?=\s*(?:[-*>]|\d+[.)]) )""")  # noqa: RUF001
 _QUOTATION = re.compile(r"""^\s*>.*|"[^"]+"|“[^”]+”|(?<!\w)'[^']+'(?!\w)""", re.MULTILINE)
+# A trailer such as Signed-off-by, a comment, or the start of a patch.
+_HAS_MEANING_TO_GIT = re.compile(r"\w+(-\w+)+\s*:|#|---|diff -|Index: ")
 _WORDS_IN_A_ROW = 6  # so many of a note's are no coincidence
 _SHORTEST_QUOTATION = 12  # characters
 
@@ -34,6 +37,12 @@ def commit_body(summary: str, notes: Iterable[str]) -> str:
     )
     lines = "\n\n".join(filter(str.strip, kept)).strip("\n").splitlines()
     return "\n".join(map(_wrapped, lines))
+
+
+def inert(body: str) -> str:
+    """Indent each line that git or a forge would read as more than text."""
+    lines = strip_controls(body).splitlines()
+    return "\n".join(f"    {line}" if _HAS_MEANING_TO_GIT.match(line) else line for line in lines)
 
 
 def _plain(text: str) -> str:

@@ -51,6 +51,17 @@ class Decision:
             raise ValueError("accepting takes a claimant and a passing receipt")
 
 
+def without_withdrawn(decisions: Sequence[Decision]) -> list[Decision]:
+    """Leave out each restore by a pull request, and the retries that it undoes: those with its events."""
+    kept: list[Decision] = []
+    for decision in decisions:
+        if decision.verb is DecisionKind.RESTORED and decision.events:
+            kept = [each for each in kept if set(each.events).isdisjoint(decision.events)]
+        else:
+            kept.append(decision)
+    return kept
+
+
 @dataclass(frozen=True)
 class NextRun:
     """What the decisions on an item's last run, taken together, ask of its next one."""
@@ -68,7 +79,7 @@ class NextRun:
         What was asked of a proposal is not asked of the work that follows its approval.
         """
         in_force: list[Decision] = []
-        for decision in decisions:
+        for decision in without_withdrawn(decisions):
             if decision.verb is DecisionKind.RESTORED:
                 del in_force[-1:]  # the discard that it undoes
             elif decision.verb is DecisionKind.APPROVED:

@@ -247,7 +247,7 @@ class Evidence(StrEnum):
         return {
             "proven": "a check that the engine did not write failed before its work, and passes now",
             "preserved": "approved tests pin the changed code's behaviour, and pass before and after",
-            "tested": "only the engine's own new tests fail on the base's code, and pass on its own",
+            "tested": "new tests fail without the change and pass with it, but the engine wrote them itself",
             "unproven": "the gate passes, but nothing shows that the change was needed or works",
         }[self]
 

@@ -22,6 +22,10 @@ _ASKS_FOR_SUMMARY = re.compile(
 )
 
 
+def has_headings(template: str) -> bool:
+    return any(key for key, _, _ in _sections(template))
+
+
 def split_answers(summary: str, template: str) -> tuple[str, dict[str, str]]:
     """Return what a summary has before the template's headings, and what it has under each of them."""
     asked = {key for key, _, _ in _sections(template)} - {""}

@@ -23,7 +23,7 @@ from dispatcher.domain.evidence import (
     Receipt,
     Verdict,
 )
-from dispatcher.domain.feedback import Feedback
+from dispatcher.domain.feedback import Feedback, FeedbackKind
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Status
 from dispatcher.domain.lesson import GivenLesson
@@ -252,6 +252,16 @@ class RunPlan:
         return subject_from_title(self.title, self.commit_type)
 
     @property
+    def failed_checks(self) -> list[str]:
+        """The names of those that it is to repair."""
+        return [each.source for each in self.feedback if each.kind is FeedbackKind.FAILED_CHECK]
+
+    @property
+    def has_reviewers_comments(self) -> bool:
+        """Whether it is given comments from its pull request. Those from `retry` have no `source`."""
+        return any(each.kind is FeedbackKind.COMMENT and each.source for each in self.feedback)
+
+    @property
     def joined_paths(self) -> list[str]:
         """The files in which its blockers conflict, so that its own work there holds some of theirs."""
         blockers = {dependency.commit for dependency in self.foundations}
@@ -463,6 +473,12 @@ class RunRecord:
     def left_branch_unchanged(self) -> bool:
         """Whether this is a revision that has added nothing to its branch."""
         return bool(self.ending and self.plan.revision and self.ending.commit == self.plan.revision.tip)
+
+    @property
+    def checks_left_failing(self) -> list[str]:
+        """The failed checks that a revision was given, if it has finished without a change."""
+        is_unchanged = (self.is_done and self.left_branch_unchanged) or self.progress.is_answer
+        return self.plan.failed_checks if is_unchanged else []
 
     @property
     def failed_effects(self) -> list[Effect]:

@@ -37,7 +37,17 @@ def forge_access(config: Config, name: str, project: Project) -> tuple[type[Forg
     if fork and fork.lower() == repo.lower():
         raise UsageError(f"{where}.repo: {repo} is the fork. Name the upstream, or leave this key out")
     pushed_to = None if fork else named_in_url
-    return kind, ForgeAccess(url.rstrip("/"), repo, token_env, f"{where}.token_env", fork, pushed_to)
+    url_key = "upstream" if project.upstream else "repo"
+    return kind, ForgeAccess(
+        url.rstrip("/"),
+        repo,
+        token_env,
+        f"{where}.token_env",
+        fork,
+        pushed_to,
+        repo_setting=f"{where}.repo" if settings.repo else f"projects.{name}.{url_key}",
+        fork_setting=f"projects.{name}.repo",
+    )
 
 
 def forge_login(

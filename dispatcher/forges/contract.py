@@ -34,12 +34,13 @@ class PullRequest:
 
 @dataclass(frozen=True)
 class Review:
-    """A review or a comment by someone who has write access."""
+    """A review or a comment by someone who has write access, unless it has an `ignored_author`."""
 
     id: str  # unique on its pull request
     feedback: Sequence[Feedback]
     asks_for_changes: bool  # as its verdict. The worker itself looks for `/revise` in the text
     commit: str | None = None  # the one that its line numbers refer to
+    ignored_author: str = ""  # who wrote it without write access. It then has no feedback, and asks nothing
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,8 @@ class ForgeAccess:
     setting: str  # where `token_env` is set, for messages
     fork: str | None = None  # where their branches are, if that is not `repo`
     pushed_to: str | None = None  # the name in the project's own URL, if that is on this forge and no fork
+    repo_setting: str = "repo"  # the key of the config that names `repo`, for messages
+    fork_setting: str = "repo"
 
 
 class Forge(ABC):
@@ -110,7 +113,10 @@ class Forge(ABC):
 
     @abstractmethod
     def reviews(self, pull: PullRequest) -> Sequence[Review]:
-        """Return what people with write access have said, oldest first, without the worker's own comments."""
+        """Return what people with write access have said, oldest first, without the worker's own comments.
+
+        Another's review may be returned with only its `ignored_author`, so that the user is told of it.
+        """
 
     def reply_in_threads(self, pull: PullRequest, replies: Mapping[str, Comment]) -> Collection[str]:
         """Add each reply to its `Feedback.thread`, unless the worker has already put one with its key there.

@@ -48,9 +48,9 @@ class RestForge(Forge):
 
     def access_problems(self, *, follow: bool) -> Iterator[AccessProblem]:
         check = TokenCheck(self._repo)
-        yield from check.name(self.access.repo)
+        yield from check.name(self.access.repo, self.access.repo_setting)
         if self.access.fork:
-            yield from TokenCheck(self._head_repo).name(self.access.fork)
+            yield from TokenCheck(self._head_repo).name(self.access.fork, self.access.fork_setting)
         for problem in check.writes("open pull requests", "/pulls"):
             yield replace(problem, text=problem.text + self.advice_for_forks) if self.access.fork else problem
         with reading(self.access):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from dispatcher.domain.feedback import EarlierComment, Feedback, FeedbackKind, Role
 from dispatcher.domain.item import Comment
@@ -37,6 +37,11 @@ class _Thread:
     comments: Sequence[Any]
 
 
+class _Dated(NamedTuple):
+    at: str  # in ISO 8601
+    review: Review
+
+
 class Reviews(ABC):
     """One look at one pull request's reviews. A subclass supplies what differs between the two APIs."""
 
@@ -61,8 +66,10 @@ class Reviews(ABC):
                 if self._came_with(review, comment, earlier):
                     in_review[review["id"]].append(feedback)
                 else:
-                    added_later.append(Review(f"reply-{comment['id']}", [feedback], asks_for_changes=False))
-        return [*self._formal_reviews(in_review), *added_later, *self._conversation()]
+                    reply = Review(f"reply-{comment['id']}", [feedback], asks_for_changes=False)
+                    added_later.append(_Dated(comment["created_at"], reply))
+        found = *self._formal_reviews(in_review), *added_later, *self._conversation()
+        return [each.review for each in sorted(found, key=lambda each: datetime.fromisoformat(each.at))]
 
     def reply(self, replies: Mapping[str, Comment]) -> set[str]:
         """Add each reply that its thread lacks. Return the threads that then have theirs."""
@@ -118,7 +125,7 @@ class Reviews(ABC):
             for name, comments in threads.items()
         }
 
-    def _formal_reviews(self, line_comments: Mapping[int, Sequence[Feedback]]) -> Iterator[Review]:
+    def _formal_reviews(self, line_comments: Mapping[int, Sequence[Feedback]]) -> Iterator[_Dated]:
         records = [record for record in self._submitted.values() if self._is_by_writer(record)]
         for position, record in enumerate(records):
             feedback = [_said(record)] if record["body"] else []
@@ -129,7 +136,12 @@ class Reviews(ABC):
                 counts = record["state"] in (self.requests_changes, self.only_comments)
             if feedback and counts and not self._is_withdrawn(record, records[position + 1 :]):
                 asks = record["state"] == self.requests_changes
-                yield Review(f"review-{record['id']}", feedback, asks, record.get("commit_id"))
+                review = Review(f"review-{record['id']}", feedback, asks, record.get("commit_id"))
+                yield _Dated(record["submitted_at"], review)
+        for record in self._submitted.values():
+            has_remarks = record["state"] in (self.requests_changes, self.only_comments)
+            if has_remarks and not self._is_by_writer(record):
+                yield from _ignored("review", record, record["submitted_at"])
 
     def _is_withdrawn(self, review: Any, later_reviews: Sequence[Any]) -> bool:
         """Gitea also dismisses a request when its author makes another, which withdraws nothing."""
@@ -138,10 +150,15 @@ class Reviews(ABC):
         is_approved = any(other["state"] == "APPROVED" for other in later)
         return is_approved or bool(review.get("dismissed") and not is_repeated)
 
-    def _conversation(self) -> Iterator[Review]:
+    def _conversation(self) -> Iterator[_Dated]:
         for record in self._repo.each(f"/issues/{self._number}/comments"):
-            if _is_from_a_person(record) and self._can_write(author_of(record)):
-                yield Review(f"comment-{record['id']}", [_said(record)], asks_for_changes=False)
+            if not _is_from_a_person(record):
+                continue
+            if self._can_write(author_of(record)):
+                comment = Review(f"comment-{record['id']}", [_said(record)], asks_for_changes=False)
+                yield _Dated(record["created_at"], comment)
+            elif has_revise_command(record["body"]):
+                yield from _ignored("comment", record, record["created_at"])
 
     def _in_thread(self, thread: _Thread, comment: Any, earlier: Sequence[Any]) -> Feedback:
         context = tuple(self._as_seen_by(comment, each) for each in earlier)
@@ -236,6 +253,11 @@ class GiteaReviews(Reviews):
 def _is_from_a_person(comment: Any) -> bool:
     """The worker's own comments are known by their marker, as a maintainer may share its account."""
     return bool(comment["body"]) and unmarked(comment["body"]).key is None
+
+
+def _ignored(kind: str, record: Any, at: str) -> Iterator[_Dated]:
+    if author := author_of(record):
+        yield _Dated(at, Review(f"{kind}-{record['id']}", (), asks_for_changes=False, ignored_author=author))
 
 
 def _said(record: Any) -> Feedback:

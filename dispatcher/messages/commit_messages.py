@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from dispatcher.domain.commit_body import commit_body
+from dispatcher.domain.commit_body import commit_body, inert
 from dispatcher.messages.render import render
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.machine_paths import without_paths
@@ -17,7 +17,7 @@ def commit_message(
 ) -> str:
     """Render a message. It is pushed, so it holds neither this machine's paths nor the maintainer's notes."""
     notes = [pushable(mirror, note) for note in notes]
-    bodies = [body for summary in summaries if (body := commit_body(pushable(mirror, summary), notes))]
+    bodies = [inert(body) for summary in summaries if (body := commit_body(pushable(mirror, summary), notes))]
     return _SKIPS_CI.sub(r"(\1)", pushable(mirror, render(template, bodies=bodies, **values))) + "\n"
 
 

@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from dispatcher.domain.feedback import numbered_comments
 from dispatcher.domain.lesson import without_suggestions
+from dispatcher.domain.pull_request_template import has_headings
 from dispatcher.domain.summary import shortened
 from dispatcher.domain.text import clip, join_names, one_line, strip_controls
 
@@ -31,8 +32,10 @@ _TEMPLATES.filters |= {
     "join_names": join_names,
     "without_suggestions": without_suggestions,
     "numbered_comments": numbered_comments,
+    "has_headings": has_headings,
     "shell": shlex.quote,
 }
+_TEMPLATES.globals["owner"] = "the maintainer"  # whom an engine works for, as its brief calls them
 
 
 def render(template: str, **values: object) -> str:

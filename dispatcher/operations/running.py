@@ -38,5 +38,9 @@ def run(
         if not kind and item.status not in (Status.READY, Status.INBOX, Status.ACTIVE):
             raise Outdated(item_id)
         options = RunOptions(lane, note, fresh, kind=kind or kind_of_run(item))
+        if not fresh and any(project.pull_requests for project in context.config.projects.values()):
+            from dispatcher.service.follow import add_to_queued_revision  # slow to import
+
+            add_to_queued_revision(context, item, session.stop)
         record = dispatch(context, item, options, session.stop, on_status)
         return RunOutcome(record, comment_text(context, record), proposal_of(context, record))

@@ -58,9 +58,8 @@ class Candidates:
         if self.files.has(_PRE_COMMIT) and not any("pre-commit" in plan.gate for plan in plans):
             plans.append(self._plan(_PRE_COMMIT, None, None, "pre-commit run --all-files", Purpose.CHECK))
         plans = _distinct(plans, lambda plan: (plan.last.folder, plan.last.command))
-        return [
-            self._with_its_linter(plan) for plan in plans if not (self.given_gate or chosen.has(plan.last))
-        ]
+        plans = [plan for plan in plans if not (self.given_gate or chosen.has(plan.last))]
+        return [self._with_its_linter(_without_missing_installers(plan)) for plan in plans]
 
     @cached_property
     def _toolchains(self) -> list[Toolchain]:
@@ -113,6 +112,14 @@ class Candidates:
         folder = self.files.workdir
         installs = (Step(setup, Purpose.INSTALL, folder, tool),) if setup else ()
         return Plan(source, folder, installs, (Step(command, purpose, folder, tool),))
+
+
+def _without_missing_installers(plan: Plan) -> Plan:
+    """Return it without the installs whose tool is missing, since the chosen plan's `setup` may do."""
+    if plan.started_but_missing:
+        return plan
+    installs = (step for step in plan.installs if not step.toolchain or step.toolchain.is_installed)
+    return replace(plan, installs=tuple(installs))
 
 
 def _as_test(plan: Plan) -> Plan:

@@ -11,7 +11,7 @@ from jinja2 import Template
 
 from dispatcher.config.checkouts import checkout_at
 from dispatcher.config.editing import toml_item
-from dispatcher.config.repository_urls import is_path, repository_key
+from dispatcher.config.repository_urls import host_of, is_path, repository_key
 from dispatcher.domain.text import slug
 from dispatcher.errors import UsageError
 from dispatcher.repository.local_repository import LocalRepository, Remote, repository_around
@@ -61,6 +61,19 @@ class DetectedConfig:
         return location | ({"upstream": self.upstream.url} if self.remote and self.upstream else {})
 
     @property
+    def own_server(self) -> str | None:
+        """The web address of the server that has the base, unless that is github.com or this machine."""
+        if not self.remote:
+            return None
+        url = (self.upstream or self.remote).url
+        host = host_of(url)
+        if not host or host.removeprefix("ssh.") == "github.com":
+            return None
+        return (
+            url.rstrip("/").rsplit("/", 2)[0] if re.match(r"https?://[^/]+/.+/.", url) else f"https://{host}"
+        )
+
+    @property
     def subprojects(self) -> list[str]:
         """The folders just beneath that are projects of their own."""
         files = self.files
@@ -108,6 +121,7 @@ class DetectedConfig:
         text = template.render(
             vars(self),
             name=self.name,
+            own_server=self.own_server,
             found=found,
             table=found.settings if found else {},
             access=access_for(found.plan.toolchains if found else []),

@@ -60,6 +60,14 @@ class Plan:
     def missing_programs(self) -> list[str]:
         return [toolchain.program for toolchain in self.toolchains if not toolchain.is_installed]
 
+    @property
+    def started_but_missing(self) -> list[str]:
+        """Those of `missing_programs` that its steps start. The rest only install, as another tool may."""
+        started = (
+            each for each in self.steps if each.toolchain and each.toolchain.is_started_by(each.command)
+        )
+        return replace(self, installs=(), steps=tuple(started)).missing_programs
+
     def has(self, step: Step) -> bool:
         return any(
             (each.folder, each.command) == (step.folder, step.command)

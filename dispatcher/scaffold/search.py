@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import Any
 
 from dispatcher.config import Project
-from dispatcher.domain.text import one_line
+from dispatcher.domain.text import join_names, one_line
 from dispatcher.scaffold.candidates import Candidates
 from dispatcher.scaffold.ci_plans import LeftOut
 from dispatcher.scaffold.plan import Plan
@@ -40,7 +40,8 @@ def untried(candidates: Candidates, allowed: list[str]) -> Found | None:
     if not (plan := next((each for each in plans if not each.missing_programs), next(iter(plans), None))):
         return None
     for addition in candidates.to_add(plan):
-        if addition.last.purpose is Purpose.CHECK and plan.adding(addition).setup == plan.setup:
+        can_run = set(addition.started_but_missing) <= set(plan.missing_programs)
+        if addition.last.purpose is Purpose.CHECK and can_run and plan.adding(addition).setup == plan.setup:
             plan = plan.adding(addition)
     left_out = *candidates.ci.left_out_of(plan), *_left_out(candidates.to_add(plan), _NOT_TRIED)
     return Found(plan, project_table(plan, candidates.files, allowed), left_out)
@@ -106,6 +107,9 @@ class Search:
                 left_out += _left_out(
                     [addition], _NOT_TRIED if failures else "It runs the tests in another way."
                 )
+                continue
+            if not is_needed and (missing := addition.started_but_missing):
+                left_out += _left_out([addition], f"It needs {join_names(missing)}, which is not installed.")
                 continue
             self.report(f"Trying also, from {addition.source}:\n  {addition.label}")
             tried = self._reported(self._run_beside(plan, addition))

@@ -268,7 +268,7 @@ class IssueTracker(Tracker[S]):
 
     def access_problems(self) -> Iterator[AccessProblem]:
         check = TokenCheck(self._repo)
-        yield from check.name(self.settings.repo)
+        yield from check.name(self.settings.repo, "tracker.repo")
         # Anyone may open an issue in a public repository, so that alone does not show enough.
         yield from list(check.writes("write issues", "/issues")) or check.writes("label issues", "/labels")
         yield from check.accounts()

@@ -16,12 +16,12 @@ class TokenCheck:
     def __init__(self, repo: Repository) -> None:
         self._repo = repo
 
-    def name(self, configured: str) -> Iterator[AccessProblem]:
+    def name(self, configured: str, setting: str) -> Iterator[AccessProblem]:
         """Raises `TrackerError` if the token cannot see the repository at all."""
         if (name := self._repo.refresh_name()).lower() != configured.lower():
             yield AccessProblem(
-                f"{configured} is now called {name}. Put that in the config, since the old name works only "
-                "until another repository takes it.",
+                f"{configured} is now called {name}. Change it in {setting}, since the old name works "
+                "only until another repository takes it.",
                 is_fatal=False,
             )
 

@@ -116,6 +116,11 @@ def _note_on_repo(detected: DetectedConfig) -> str | None:
     if remote:
         source, target = (upstream.url, f"to {remote.url}") if upstream else (remote.url, "there")
         note = f"Runs start from {detected.base} at {source}, and their branches are pushed {target}."
+        note += (
+            f"\nNo pull request is opened{' on the upstream' if upstream else ''} until you uncomment "
+            "`pull_requests` in the config. Check its `forge`.\n"
+            "Each result then gets one, before you have read it."
+        )
         if remote.had_login or (upstream and upstream.had_login):
             note += "\nThe login in that URL was left out. Give it to a git credential helper, or use ssh."
         return note

@@ -200,6 +200,9 @@ def result(record: RunRecord) -> str:
 
 
 def results_table(records: Sequence[RunRecord]) -> str:
+    """The last column is left out if no run has a pull request."""
+    urls = [record.pull_request.result if record.pull_request else None for record in records]
+    header = "ITEM", "LANE", "RESULT", "EVIDENCE", "ITERATIONS", "NUDGES", "BRANCH", "PULL REQUEST"
     rows = [
         (
             r.plan.item_id,
@@ -209,10 +212,11 @@ def results_table(records: Sequence[RunRecord]) -> str:
             str(r.progress.spend.iterations),
             str(r.progress.nudges),
             r.branch or "-",
+            url or "-",
         )
-        for r in records
+        for r, url in zip(records, urls, strict=True)
     ]
-    return table([("ITEM", "LANE", "RESULT", "EVIDENCE", "ITERATIONS", "NUDGES", "BRANCH"), *rows])
+    return table([row if any(urls) else row[:-1] for row in (header, *rows)])
 
 
 def item_page(item: Item, records: Sequence[RunRecord]) -> Iterator[str]:

@@ -94,6 +94,7 @@ def _send(context: Context, run_id: str, effect: Effect, stop: ShouldStop) -> Ef
             outbox.mark(effect, EffectStatus.UNKNOWN)
             address = publish_pull_request(context, record, draft=draft)
             outbox.mark(effect, EffectStatus.UNKNOWN, result=address)
+            logger.info("its pull request is {}", one_line(address, 500))
         case ReplyOnPullRequest():
             from dispatcher.worker.pull_requests import reply_on_pull_request
 

@@ -32,7 +32,7 @@ from dispatcher.domain.outcome import (
     next_status,
 )
 from dispatcher.domain.record import AttemptReport, RunPlan, RunProgress, RunRecord, continued_plans
-from dispatcher.domain.text import one_line, strip_controls
+from dispatcher.domain.text import join_names, one_line, strip_controls
 from dispatcher.errors import UsageError
 from dispatcher.lanes import Lanes
 from dispatcher.ledger import Ledger
@@ -118,8 +118,7 @@ def _work_intents(
         intents.append(Push(commit, _branch_for(plan, outcome, commit)))
         if on_forge and _gets_pull_request(on_forge, plan, status):
             intents.append(OpenPullRequest(draft=status is Status.WAITING))
-    has_threads = on_forge and any(each.thread for each in plan.feedback)
-    if (plan.is_follow_up or has_threads) and status is not Status.READY:
+    if (plan.is_follow_up or (on_forge and plan.has_reviewers_comments)) and status is not Status.READY:
         intents.append(ReplyOnPullRequest())
     return [*intents, *captures, PostComment(), Release(status)]
 
@@ -182,7 +181,7 @@ def _final_progress(
     if isinstance(outcome, Done) and checkpoint and mirror.tree(checkpoint) != outcome.receipt.tree:
         warnings.append(f"Edits made after the claim was verified are only in {checkpoint}.")
     if isinstance(outcome, Done) and plan.revision and commit == plan.revision.tip:
-        warnings.append("It was sent back, and says that it is done, but it has changed nothing.")
+        warnings.append(_why_unchanged_matters(plan))
     progress = progress.with_warnings(*(Finding(FindingKind.RUN, warning) for warning in warnings))
     if plan.is_clarifying:  # its tests can be edited, so their warnings are worked out when it is shown
         return replace(progress, is_answer=is_answer, last_green=None)
@@ -195,6 +194,15 @@ def _final_progress(
         last_green=commit if commit and report.green else progress.last_green,  # this one gets a branch
         base_moved_to=_new_base_tip(mirror, plan) if commit else None,
     )
+
+
+def _why_unchanged_matters(plan: RunPlan) -> str:
+    if plan.is_follow_up and plan.failed_checks and not plan.has_reviewers_comments:
+        return (
+            f"The engine found nothing to change for the failed check {join_names(plan.failed_checks)}. "
+            "That check starts no further revision of this item, so look at it yourself."
+        )
+    return "It was sent back, and says that it is done, but it has changed nothing."
 
 
 def _update_holds(lanes: Lanes, ledger: Ledger, item: Item, record: RunRecord, outcome: Outcome) -> None:

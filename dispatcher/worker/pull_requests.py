@@ -1,18 +1,18 @@
 """An item's one pull request: opening it, keeping its text current, and replying on it."""
 
 import contextlib
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Sequence
 
 from dispatcher.config import Project
 from dispatcher.context import Context
 from dispatcher.domain.commit_body import commit_body
 from dispatcher.domain.commit_subject import fitted
-from dispatcher.domain.feedback import numbered_comments
 from dispatcher.domain.item import Comment, Status
 from dispatcher.domain.lesson import without_suggestions
 from dispatcher.domain.pull_request_template import filled, with_summary
 from dispatcher.domain.record import RunRecord
-from dispatcher.domain.replies import replies_to
+from dispatcher.domain.replies import without_replies
 from dispatcher.domain.summary import shortened
 from dispatcher.errors import Impossible
 from dispatcher.forges.access import forge_access
@@ -21,7 +21,7 @@ from dispatcher.ledger import Ledger
 from dispatcher.messages.render import render
 from dispatcher.policy.constraints import ConstraintChecker
 from dispatcher.system.machine_paths import public_text
-from dispatcher.worker.review_threads import thread_reports
+from dispatcher.worker.review_threads import answers_to_reviewers, by_difference, thread_reports
 
 _DIVIDER = "<!-- dispatcher writes all that follows again after each revision. -->"
 
@@ -87,11 +87,12 @@ def reply_on_pull_request(context: Context, record: RunRecord) -> None:
     """Say on the item's pull request what came of the revision that it started.
 
     Each review thread gets a reply of its own. What a thread cannot be told goes into the one comment.
-    An upstream hears of no failure or question: those are the contributor's, and are on the item.
+    An upstream hears of a revision that pushed nothing only if its reviewers have written to that one.
     """
     assert record.ending
     is_upstream = bool(context.project_of(record).upstream)
-    if is_upstream and not (record.is_done or record.progress.is_answer):
+    has_pushed = record.is_done and not record.left_branch_unchanged
+    if is_upstream and not (has_pushed or record.plan.has_reviewers_comments):
         return
     forge = _allowed_forge(context, record)
     *_, url = pull_request_urls(context.ledger.runs.history(record.plan.item_id))
@@ -101,29 +102,27 @@ def reply_on_pull_request(context: Context, record: RunRecord) -> None:
         text = render(template, record=record, is_upstream=is_upstream, **values)
         return Comment(public_text(context.config, text), record.plan.run_id)
 
+    if is_upstream and not (record.is_done or record.progress.is_answer):
+        forge.comment(pull, comment("reply_unfinished"))
+        return
     is_open = pull.state is PullRequestState.OPEN
     reports = thread_reports(context.mirror_for(record), record) if is_open else {}
     replies = {thread: comment("thread_reply", report=report) for thread, report in reports.items()}
     answered = forge.reply_in_threads(pull, replies) if replies else ()
-    unanswered = [report for thread, report in reports.items() if thread not in answered]
-    summary = _summary_for_upstream(record, answered) if is_upstream else record.ending.summary
-    forge.comment(pull, comment("reply", state=pull.state, summary=summary, unanswered=unanswered))
-
-
-def _summary_for_upstream(record: RunRecord, answered_threads: Collection[str]) -> str:
-    """Return what a commit may say, and the answers to comments from the forge that no thread has had.
-
-    Any other reply is to the contributor, whose own comments have no `source`.
-    """
-    assert record.ending
     summary = without_suggestions(record.ending.summary)
-    answers = (
-        f"To {comment.source}{comment.place and f' on {comment.place}'}: {answer}"
-        for number, comment in numbered_comments(record.plan.feedback)
-        if comment.source and comment.thread not in answered_threads
-        for answer in replies_to(number, summary)
+    reply = comment(
+        "reply",
+        state=pull.state,
+        summary=commit_body(summary, record.plan.notes) if is_upstream else _without_answers(summary),
+        answers=answers_to_reviewers(record, without=answered),
+        differences=by_difference(report for thread, report in reports.items() if thread not in answered),
     )
-    return "\n\n".join(filter(None, (commit_body(summary, record.plan.notes), *dict.fromkeys(answers))))
+    forge.comment(pull, reply)
+
+
+def _without_answers(summary: str) -> str:
+    """The numbers in a summary's replies are those of the brief, which no reader of a pull request has."""
+    return re.sub(r"\n{3,}", "\n\n", without_replies(summary)).strip()
 
 
 def close_as_needless(context: Context, record: RunRecord, in_base_since: str) -> None:
@@ -152,7 +151,8 @@ def _description(record: RunRecord, project: Project, closing: str | None, *, dr
         summaries = tuple(filter(None, (commit_body(each, record.plan.notes) for each in summaries)))
         answers = {heading: commit_body(text, record.plan.notes) for heading, text in answers.items()}
     else:
-        summaries = tuple(shortened(without_suggestions(each)) for each in summaries)
+        bodies = (_without_answers(without_suggestions(each)) for each in summaries)
+        summaries = tuple(map(shortened, filter(None, bodies)))
     if record.is_done and summaries:
         first = summaries[0]
         answers = with_summary(template, answers, first)

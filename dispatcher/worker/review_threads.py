@@ -1,6 +1,7 @@
-"""What the worker can say in each review thread that a revision was given."""
+"""What the worker can say of each review comment and thread that a revision was given."""
 
 from collections import defaultdict
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -50,6 +51,26 @@ def thread_reports(mirror: Mirror, record: RunRecord) -> dict[str, ThreadReport]
         )
         for thread, comment in first.items()
     }
+
+
+def answers_to_reviewers(record: RunRecord, without: Collection[str]) -> list[tuple[Feedback, str]]:
+    """Return each comment from the pull request that has an answer, with that, `without` these threads."""
+    assert record.ending
+    summary = without_suggestions(record.ending.summary)
+    return [
+        (comment, "\n\n".join(answers))
+        for number, comment in numbered_comments(record.plan.feedback)
+        if comment.source and comment.thread not in without and (answers := replies_to(number, summary))
+    ]
+
+
+def by_difference(reports: Iterable[ThreadReport]) -> list[list[ThreadReport]]:
+    """Group the reports of which the same is to be said. Those with no known difference are left out."""
+    groups = defaultdict(list)
+    for report in reports:
+        if report.difference:
+            groups[report.difference, report.comment.commit].append(report)
+    return list(groups.values())
 
 
 def difference_at(mirror: Mirror, commit: str, comment: Feedback) -> Difference | None:

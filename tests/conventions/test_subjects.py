@@ -98,9 +98,7 @@ def test_the_maintainer_words_a_subject_that_the_worker_cannot(app):
 def test_finish_takes_a_subject_anywhere_and_only_its_first_line(app, claim):
     app.agent(f"{FIX}; {claim}")
     app.run()
-    assert app.git("log", "-1", "--format=%B", BRANCH).startswith(
-        "fix: a\n\n    Added one.\n\nDispatcher-Item"
-    )
+    assert app.git("log", "-1", "--format=%B", BRANCH).startswith("fix: a\n\nAdded one.\n\nDispatcher-Item")
 
 
 def test_a_claim_that_has_waited_for_its_base_keeps_its_subject(app):

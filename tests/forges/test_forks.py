@@ -108,8 +108,8 @@ def test_a_revision_that_a_maintainer_starts_answers_them_and_not_the_contributo
 
     drain(app)
 
-    (reply,) = forge.replies()
-    assert "Edit." in reply and "To maintainer: It is shorter." in reply
+    _, reply = forge.replies()
+    assert "Edit." in reply and 'maintainer: "Why this way?"\n    Answer: It is shorter.' in reply
     assert "private-" not in reply + forge.pull["body"]
 
 
@@ -149,14 +149,36 @@ def test_unfinished_work_is_a_draft_upstream_only_on_request(app, forge):
 
 
 @on_github
-def test_a_failed_revision_and_the_limit_are_told_only_to_the_contributor(app, forge, opened):
+def test_why_a_revision_failed_and_the_limit_are_told_only_to_the_contributor(app, forge, opened):
     forge.settings["max_follow_ups"] = 1
     (app.root / "script").write_text(f"{BREAK}; exit")
     forge.review("Change it.")
     assert len(drain(app)) == 1
 
     forge.review("Try again.")
-    assert drain(app) == [] and forge.replies() == [] and "max_follow_ups" in app.comment
+    assert drain(app) == [] and "max_follow_ups" in app.comment
+    assert ["could not finish" in reply for reply in forge.replies()] == [True]
+
+
+@on_github
+def test_reviewers_learn_that_a_revision_is_blocked_and_not_the_question(app, forge, opened):
+    (app.root / "script").write_text(
+        "finish blocked 'Is private-client affected?\n\nReply 1: private-too'; exit"
+    )
+    forge.review("Change it.")
+
+    drain(app)
+
+    (reply,) = forge.replies()
+    assert "needs a decision from the contributor" in reply and "private-" not in reply
+    assert "Who reads what you write" in brief(app) and "the maintainer" not in brief(app).lower()
+
+
+@on_github
+def test_an_upstream_is_not_told_of_a_check_for_which_nothing_was_changed(app, forge, opened):
+    (app.root / "script").write_text("finish done 'It wants a signature.'; exit")
+    forge.set_status(opened["commit"], "legal", "failure")
+    assert len(drain(app)) == 1 and forge.replies() == []
 
 
 @on_github

@@ -132,7 +132,7 @@ def test_a_reply_in_a_thread_counts_as_its_own_authors_and_also_after_its_review
     assert len(app.json("work", "--drain")) == 1
     assert not re.search("capitals|Not yet", (app.root / "brief").read_text())
     (report,) = forge.replies()  # this Gitea's API cannot reply in a thread
-    assert "\n    notes.txt:1: The commented lines have not changed since" in report
+    assert re.search(r"The commented lines have not changed since .*\n\n    notes.txt:1\n", report)
 
     reply("maintainer", "/revise as they say")
     assert len(app.json("work", "--drain")) == 1

@@ -250,4 +250,6 @@ def test_an_organisations_refusal_to_say_who_can_write_is_not_silent(driver, tra
 
     assert_each_has(skips(tracker), ["the token may not ask whether maintainer has write access"])
     assert_each_has(warnings, ["Gitea tells only an administrator"])
-    assert_each_has(said(tracker.access_problems()), ["is now called", "cannot see who has write access"])
+    assert_each_has(
+        said(tracker.access_problems()), ["Change it in tracker.repo", "cannot see who has write access"]
+    )

@@ -1,6 +1,6 @@
 import pytest
 
-from dispatcher.domain.commit_body import commit_body
+from dispatcher.domain.commit_body import commit_body, inert
 from dispatcher.domain.commit_subject import clean_subject, fitted
 
 CONVENTIONAL = r"^(?=.{1,50}$)(fix|feat|chore): [^A-Z].*(?<!\.)$"
@@ -61,4 +61,18 @@ def test_a_body_has_no_reply_and_no_sentence_that_quotes_a_note(summary, body):
 def test_long_lines_are_wrapped_and_a_url_stays_whole():
     url = "https://example.com/" + "x" * 100
     lines = commit_body(f"- {'word ' * 20}{url} {'y' * 100}", []).splitlines()
-    assert f"  {url}" in lines and all(len(line) <= 70 for line in lines if url not in line)
+    assert f"  {url}" in lines and all(len(line) <= 74 for line in lines if url not in line)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "Signed-off-by: Ann <a@example.org>",
+        "co-authored-by : Ann",
+        "Dispatcher-Item: 2",
+        "# --- >8 ---",
+        "---",
+    ],
+)
+def test_only_a_line_that_git_would_act_on_is_indented(line):
+    assert inert(f"Fix it.\nNote: it is slow.\n\x00{line}") == f"Fix it.\nNote: it is slow.\n    {line}"

@@ -37,6 +37,15 @@ CASES = {
         NextRun(),
     ),
     "only from a pull request": ([retry(events=("review-1",))], NextRun(is_follow_up=True)),
+    "a withdrawal undoes each retry with its events": (
+        [
+            retry(events=("a",), feedback=(ONE,)),
+            retry(events=("b",), feedback=(TWO,)),
+            decision(DecisionKind.RESTORED, Status.REVIEW, events=("a", "b")),
+            retry(events=("b",), feedback=(TWO,)),
+        ],
+        NextRun(feedback=(TWO,), is_follow_up=True),
+    ),
     "a person has asked too": ([retry(events=("review-1",)), retry()], NextRun()),
 }
 

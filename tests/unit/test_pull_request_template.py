@@ -1,6 +1,6 @@
 import pytest
 
-from dispatcher.domain.pull_request_template import filled, split_answers, with_summary
+from dispatcher.domain.pull_request_template import filled, has_headings, split_answers, with_summary
 
 TEMPLATE = """<!--
 ## Hidden
@@ -41,3 +41,7 @@ def test_an_answer_cannot_end_its_block_of_code():
 def test_a_template_with_no_heading_is_kept_and_the_summary_stays_with_the_evidence():
     assert with_summary("<!-- Thanks -->", {}, "Count rows.") == {}
     assert filled("<!-- Thanks -->", {}) == "<!-- Thanks -->"
+
+
+def test_a_template_of_only_boxes_and_comments_has_no_heading_to_answer():
+    assert has_headings("## Testing\n") and not has_headings("<!--\n## Hint\n-->\n- [ ] I agree\n")

@@ -61,7 +61,7 @@ def doctor(
         ]
         say_json({"ok": healthy, "checks": [asdict(result) for result in checks], "tonight": items})
     else:
-        say("\n" + "\n\n".join(_forecast(tonight, settings.service)))
+        say("\n" + "\n\n".join(_forecast(tonight, settings.service, healthy=healthy)))
     raise typer.Exit(0 if healthy else 1)
 
 
@@ -75,13 +75,15 @@ def _title(item: Item) -> str:
     return f"Clarify: {item.title}" if kind_of_run(item) is RunKind.CLARIFY else item.title
 
 
-def _forecast(tonight: list[PlannedItem], settings: GlobalSettings) -> Iterator[str]:
+def _forecast(tonight: list[PlannedItem], settings: GlobalSettings, *, healthy: bool) -> Iterator[str]:
     """Yield paragraphs on the items that will run, and on those that will be skipped."""
     hours = f" in the window {settings.window}" if settings.window else ""
     if rows := [(f"{p.item.id}", p.lane or "", _title(p.item)) for p in tonight if not p.skipped]:
         yield f"Will run{hours}, in this order:\n{textwrap.indent(table(rows), '  ')}"
-    else:
+    elif tonight:
         yield "Nothing will run."
+    else:
+        yield "All is ready. The queue is empty." if healthy else "The queue is empty."
     if skipped := [p for p in tonight if p.skipped]:
         lines = (one_line(f"{p.item.id} {one_line(p.item.title, 40)}: {p.skipped}", 400) for p in skipped)
         yield "\n  ".join(["Skipped:", *lines])

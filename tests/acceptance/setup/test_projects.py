@@ -61,6 +61,7 @@ def test_init_takes_a_remote_called_upstream_as_the_forks_upstream(app, clone):
     project = written(clone)
     assert (project["repo"], project["upstream"]) == (str(app.root / "origin.git"), str(app.repo))
     assert project["base"] == "trunk" and f"Runs start from trunk at {app.repo}" in said
+    assert "No pull request is opened on the upstream until you uncomment" in said
 
 
 def test_init_writes_no_login_and_says_where_to_copy_from(app, clone):
@@ -70,6 +71,7 @@ def test_init_writes_no_login_and_says_where_to_copy_from(app, clone):
     project = written(config.parent)
     assert (project["repo"], project["copy_from"]) == ("https://forge.example/acme/widgets.git", str(clone))
     assert "hunter22" not in said + config.read_text() and "credential helper" in said
+    assert '# pull_requests = { forge = "gitea", url = "https://forge.example/api/v1"' in config.read_text()
     assert "neither a remote" in app.cli("init", "--repo", "orign", cwd=clone, exits=2).stderr
 
 

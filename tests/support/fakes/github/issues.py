@@ -1,6 +1,6 @@
 """Issues, with their labels, comments and blockers."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from tests.support.fakes.github.api import REPO, Api
 from tests.support.fakes.server import Answer, route
@@ -26,8 +26,13 @@ class Issues(Api):
         return number
 
     def say(self, number, body, user="maintainer"):
-        self.comments.setdefault(number, []).append(comment := self._written(user, body=body))
+        comment = self._written(user, body=body, created_at=self._now())
+        self.comments.setdefault(number, []).append(comment)
         return comment
+
+    def _now(self):
+        """A time that is later than any given before."""
+        return f"{datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=next(self._ids)):%FT%TZ}"
 
     def _permission(self, operation):
         """A pull request is also an issue, and what is done to it as one needs its own permission."""

@@ -1,7 +1,5 @@
 """Reviews of pull requests, and their threads of comments on lines."""
 
-from datetime import UTC, datetime, timedelta
-
 from tests.support.fakes.github.api import REPO
 from tests.support.fakes.github.pulls import Pulls
 from tests.support.fakes.server import Answer, route
@@ -17,7 +15,7 @@ class Reviews(Pulls):
         if state in ("APPROVED", "CHANGES_REQUESTED"):
             assert user != self.pull(number)["user"]["login"], "an author can only comment"
         commit = self._shown_pull(self.pull(number))["head"]["sha"]
-        review = self._written(user, state=state, body=body, commit_id=commit)
+        review = self._written(user, state=state, body=body, commit_id=commit, submitted_at=self._now())
         self.reviews.setdefault(number, []).append(review)
         comments = []
         for path, line, text, *fields in lines:
@@ -51,10 +49,6 @@ class Reviews(Pulls):
             for login in logins
         ]
         return {"repository": {"pullRequest": {"reviews": {"nodes": nodes}}}}
-
-    def _now(self):
-        """A time that is later than any given before."""
-        return f"{datetime(2026, 1, 1, tzinfo=UTC) + timedelta(seconds=next(self._ids)):%FT%TZ}"
 
     def _without_others_drafts(self, number, records, key):
         drafts = {
