@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from flask import abort, jsonify, redirect, render_template, request, url_for
+from flask import abort, jsonify, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
 from dispatcher.decisions.seen import Seen
@@ -29,6 +29,7 @@ from dispatcher.operations import (
 from dispatcher.operations.notices import Outcome
 from dispatcher.views.captures import skipped_text
 from dispatcher.web.diff import parse_comments
+from dispatcher.web.replies import reply
 from dispatcher.web.state import AppState, is_from_script
 
 _LONGEST_NOTE = 10_000  # characters. A brief has no more of a comment
@@ -95,16 +96,9 @@ class Actions:
         return _response(is_done=True)
 
     def _respond(self, item_id: str, action: Callable[[], Outcome | None]) -> ResponseReturnValue:
-        """Do an action. The script gets its refusal, which may quote what was typed, and nobody else does."""
         if is_from_script():
-            try:
-                outcome = action()
-            except Exception as error:
-                refusal = render_template("notices.html", own_refusal=notices.notice_of(item_id, error))
-                return jsonify(done=False, refusal=refusal)
-            notice = notices.notify(self._session, item_id, outcome) if outcome else None
-        else:
-            notice = self._app_state.report(item_id, action)
+            return reply(self._app_state, item_id, action, _next_page())
+        notice = self._app_state.report(item_id, action)
         return _response(is_done=not (notice and notice.is_refusal), item_id=item_id)
 
     def _queue(self, action: QueuedAction, item_id: str) -> None:
@@ -189,12 +183,17 @@ def _text(field: str) -> str:
     return request.form.get(field, "").replace("\r\n", "\n")
 
 
+def _next_page() -> str | None:
+    """Return where the form leads: to an item, or to the inbox if it names none. Most lead nowhere."""
+    if "next" not in request.form:
+        return None
+    return url_for("item", item_id=request.form["next"]) if request.form["next"] else url_for("inbox")
+
+
 def _response(*, is_done: bool, item_id: str = "") -> ResponseReturnValue:
     """Say where to go next. A refusal stays with its item, and the page's script stays where it is."""
-    next_item = request.form.get("next")
-    address = url_for("item", item_id=next_item) if next_item else url_for("inbox")
     if is_from_script():
-        return jsonify(done=is_done, next=address if is_done and next_item is not None else None)
-    if not is_done and item_id and next_item is not None:
-        address = url_for("item", item_id=item_id, edit=request.form.get("path"))
-    return redirect(address, 303)
+        return jsonify(done=is_done)
+    if not is_done and item_id and _next_page():
+        return redirect(url_for("item", item_id=item_id, edit=request.form.get("path")), 303)
+    return redirect(_next_page() or url_for("inbox"), 303)

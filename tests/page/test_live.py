@@ -122,7 +122,7 @@ def test_the_queue_says_why_an_item_is_skipped_and_the_worker_is_paused_and_a_ru
     app.add("First"), app.add("No such lane", lane="absent")
     page.goto(server.start())
     expect(page.locator("#queue li", has_text="No such lane")).to_contain_text("Skipped")
-    expect(page.locator("#worker")).to_contain_text("None is up")
+    expect(page.locator("#worker")).to_contain_text("No worker is up")
 
     button(page, "Pause").click()
     expect(page.locator("#worker")).to_contain_text("Paused")

@@ -29,7 +29,7 @@ export function guarding(change) {
   }
 }
 
-function guard(button, reason) {
+export function guard(button, reason) {
   button.dataset.guarded = reason;
   afterAMoment(button, () => delete button.dataset.guarded);
 }

@@ -4,6 +4,7 @@
 import { commentField, commentsKey, placeOf } from "./diff-comments.js";
 import { counted, element } from "./dom.js";
 import { draftKey, forgetDraft } from "./drafts.js";
+import { guard } from "./guard.js";
 import { load, save } from "./storage.js";
 
 const LEAVING_THEM = { accept: "Accept", "accept-last-green": "Accept", approve: "Approve", discard: "Discard" };
@@ -49,6 +50,7 @@ export async function mayLeaveUnsent(form, body) {
   );
   document.body.append(dialog);
   dialog.showModal();
+  for (const button of buttons) guard(button, "moved");
   await new Promise((resolve) => dialog.addEventListener("close", resolve));
   dialog.remove();
   return dialog.returnValue === "yes";
