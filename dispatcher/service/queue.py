@@ -49,14 +49,20 @@ def queued_items(context: Context) -> Iterator[Item]:
 def _in_usual_order(context: Context) -> Iterator[Item]:
     """Yield the ready items, and then the inbox items that are to be clarified. None is deferred."""
     now = time.time()
-    yield from (item for item in ready_by_priority(context.tracker) if not item.is_deferred_at(now))
-    yield from (item for item in due_items(context) if not item.is_deferred_at(now))
+    yield from (item for item in ready_by_priority(context.tracker) if not _waits_for_its_day(item, now))
+    yield from (item for item in due_items(context) if not _waits_for_its_day(item, now))
 
 
 def deferred_items(tracker: Tracker[Any]) -> list[Item]:
     """Return the ready and captured items whose day has not come, the first to return first."""
-    items = (item for item in tracker.items(Status.READY, Status.INBOX) if item.is_deferred_at(time.time()))
+    now = time.time()
+    items = (item for item in tracker.items(Status.READY, Status.INBOX) if _waits_for_its_day(item, now))
     return sorted(items, key=lambda item: item.defer or 0)
+
+
+def _waits_for_its_day(item: Item, now: float) -> bool:
+    """One that is skipped, as for a date that cannot be read, stays in the queue so that the log says why."""
+    return item.is_deferred_at(now) and not item.skip
 
 
 def kind_of_run(item: Item) -> RunKind:
