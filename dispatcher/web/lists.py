@@ -23,7 +23,7 @@ _QUEUE = "queue"
 _HEADINGS = {
     ListName.INBOX: "Captured",
     ListName.NEXT: "Next actions",
-    _QUEUE: "Tonight's queue",
+    _QUEUE: "Queue for tonight",
     ListName.WAITING: "Waiting for",
     ListName.SOMEDAY: "Someday",
     ListName.DEFERRED: "Deferred",

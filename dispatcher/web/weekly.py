@@ -7,7 +7,7 @@ from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
 from dispatcher.dates import day_of, start_of
-from dispatcher.domain.weekly import Section, still_to_review
+from dispatcher.domain.weekly import Choice, Section, still_to_review
 from dispatcher.errors import UsageError
 from dispatcher.operations import weekly
 from dispatcher.operations.weekly import Decided
@@ -38,7 +38,8 @@ def weekly_routes(app_state: AppState, pages: Pages) -> Blueprint:
         return render(
             "weekly.html",
             review=review,
-            headings=HEADINGS,
+            headings=HEADINGS | {Section.INBOX: "Captured"},  # on the page, the inbox has the results
+            every_choice=list(Choice),
             left=left,
             section=section,
             shown=section and weekly.look_at(session, left[section][0].item.id),

@@ -142,7 +142,7 @@ def test_an_item_is_added_and_edited_and_a_refused_edit_keeps_what_was_typed(app
     expect(page.get_by_label("Title")).to_have_value("Renew the certificate")
     button(page, "Save").last.click()
 
-    link(page, "Waiting for 1").click()
+    link(page, "Waiting 1").click()
     expect(row(page, 2)).to_contain_text("Renew the certificate")
     assert (app.item("2").gate, app.item("2").due) == ("false", item.due)
 
