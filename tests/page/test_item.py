@@ -5,7 +5,8 @@ import sys
 from playwright.sync_api import expect
 
 from tests.acceptance.review.test_pick_up import paste
-from tests.support.app import FIX, WIP, commit
+from tests.clarify.test_held_back import HELD, SECRET, SIX, approved
+from tests.support.app import FIX, WIP, commit, git
 from tests.support.browser import at_both_sizes, button, fits_the_screen, on_a_phone, open_retry
 
 PROSE = "می\u200cخواهم क्\u200dष 👩\u200d💻"  # noqa: RUF001
@@ -71,3 +72,17 @@ def test_every_test_is_named_and_unchecked_lines_are_worked_out_and_shown_alone(
     page.get_by_role("link", name="Show them alone").click()
     expect(page.locator(".diff .added code")).to_have_text(["LAST = 2"])
     assert fits_the_screen(page)
+
+
+def test_held_back_tests_are_named_and_an_attempts_page_fetches_its_commit(app, page, server):
+    approved(app, SIX)
+    record = app.json("run", "1")
+    open_item(page, server)
+    expect(page.locator("#tests")).to_contain_text(f"The held-back tests failed: {HELD}")
+    expect(page.locator("#held-back")).to_contain_text(SECRET)
+
+    page.goto(server.at(f"/runs/{record['run_id']}/changes"))
+    expect(page.locator("#receipt")).to_contain_text(record["commit"])
+    git(app.root, "init", "--quiet", clone := app.root / "clone")
+    assert paste(clone, page.locator("#commits pre").text_content()).returncode == 0
+    assert git(clone, "show", f"{record['commit']}:triple.sh") == "echo 6"
