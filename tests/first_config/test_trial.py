@@ -80,6 +80,16 @@ def test_the_checks_of_ci_that_pass_join_the_gate_and_refuse_work_that_ci_would(
     assert (record["disposition"], record["claims"]["check_failed"]) == ("done", 1)
 
 
+def test_a_step_whose_tool_is_missing_is_left_out_untried(app, init):
+    commit(app.repo, CALC | {"requirements.txt": ""} | ci("uv run ruff check", UNITTEST))
+    app.env["PATH"] = os.defpath
+
+    written = init()
+
+    assert "uv" not in written.project["gate"] and "uv run" not in written.progress
+    assert "It needs uv, which is not installed." in written.said
+
+
 def test_pre_commit_joins_the_gate_and_works_in_a_later_checkout(app, init):
     hook = {"id": "no-print", "name": "no-print", "entry": "print", "language": "pygrep", "types": ["python"]}
     hooks = repository(app.root / "tools/hooks", {".pre-commit-hooks.yaml": yaml.safe_dump([hook])})

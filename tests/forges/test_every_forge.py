@@ -69,7 +69,7 @@ def test_someone_without_write_access_changes_nothing(app, forge, opened, user):
 def test_a_maintainer_who_shares_the_tokens_account_is_obeyed_and_the_workers_reply_is_not(
     app, forge, opened
 ):
-    assert "`/revise`" in forge.pull["body"]
+    assert "`/revise " in forge.pull["body"]
     forge.review("LGTM", [("notes.txt", 1, "Neat.")], user="robot", verdict="comment")
     assert drain(app) == []
     for text in ("/revise First.", "Second.\r\n/revise"):
