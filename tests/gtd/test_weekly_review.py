@@ -149,7 +149,7 @@ def test_what_is_put_off_is_not_about_to_run_and_takes_no_review_slot(app):
     capture(app, "Now")
     with open_session(search_config(app.config)) as session:
         tonight = watching.tonight(session)
-    assert (tonight.planned, [item.title for item in tonight.captured]) == ([], ["Now"])
+    assert (tonight.queue, [item.title for item in tonight.captured]) == ([], ["Now"])
 
 
 def test_an_agent_reads_the_lists_and_can_only_put_an_item_off(app):

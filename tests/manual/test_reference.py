@@ -38,7 +38,7 @@ def test_help_lists_every_command_and_a_shell_can_complete_them(app):
     listed = re.findall(r"^  ([a-z][a-z-]+)  ", app.cli("--help").stdout, re.M)
     assert set(listed) == {name.split()[1] for name, _ in commands()}
     app.env |= {"_DISPATCHER_COMPLETE": "complete_bash", "COMP_WORDS": "dispatcher re", "COMP_CWORD": "1"}
-    assert set(app.cli().stdout.split()) == {"restore", "resume", "retry", "review"}
+    assert set(app.cli().stdout.split()) == {"reorder", "restore", "resume", "retry", "review"}
 
 
 @pytest.mark.parametrize(
