@@ -35,6 +35,10 @@ class MissionState(StrEnum):
     FAILED = "FAILED"
     ABORTED = "ABORTED"
 
+    @property
+    def words(self) -> str:
+        return self.lower().replace("_", " ")
+
 
 _INTERRUPTS = {
     MissionState.AWAITING_APPROVAL,

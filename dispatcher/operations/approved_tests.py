@@ -11,6 +11,7 @@ from dispatcher.domain.proposal import Approval
 from dispatcher.domain.text import join_names
 from dispatcher.errors import UsageError
 from dispatcher.operations.session import Session
+from dispatcher.policy.clarifying import unapproved_run
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.worker.acceptance_tests import store_approval
@@ -25,11 +26,11 @@ class ApprovedTest:
     is_held_back: bool
 
 
-def approved_tests(session: Session, item_id: str) -> list[ApprovedTest]:
+def approved_tests(session: Session, item: Item) -> list[ApprovedTest]:
     """Return the tests that the item's next run would get, and those that are held back from it."""
     with session.open() as context:
-        approval = context.ledger.proposals.approval_of(item_id)
-        if not (approval and approval.tests):
+        approval = context.ledger.proposals.approval_of(item.id)
+        if not (approval and approval.tests) or unapproved_run(context.ledger, item):
             return []
         store = _store_of(context, approval)
         return [

@@ -24,6 +24,7 @@ class Edited:
     item: Item  # as it is now
     message: str
     awaits_approval: bool = False  # its new gate does
+    needs_proof: bool = False  # it has a proposal that has not been proven as it is now
 
 
 def edit_fields(session: Session, item_id: str, changes: Changes) -> Edited:
@@ -68,7 +69,9 @@ def edit_text(
         if seen:
             seen.check(context, item, session.stop)
         message = _edit_test(context, item, test, editor) if test else _edit_document(context, item, editor)
-        return Edited(context.tracker.get(item.id), message)
+        item = context.tracker.get(item.id)
+        proposal = _editable_proposal(context, item)
+        return Edited(item, message, needs_proof=bool(proposal and not proposal.proof))
 
 
 def _edit_proposal(

@@ -3,9 +3,11 @@
 import contextlib
 import time
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 from dispatcher.context import Context
+from dispatcher.dates import day_of
 from dispatcher.domain.decision import Decision
 from dispatcher.domain.record import RunRecord
 from dispatcher.errors import DispatcherError, UsageError
@@ -19,7 +21,12 @@ from dispatcher.results.phase import is_restorable
 class HistoryEntry:
     decision: Decision
     title: str
+    project: str | None
     may_restore: bool
+
+    @property
+    def day(self) -> date:
+        return day_of(self.decision.at)
 
 
 def past_decisions(session: Session, count: int, skip: int) -> list[HistoryEntry]:
@@ -28,7 +35,9 @@ def past_decisions(session: Session, count: int, skip: int) -> list[HistoryEntry
         decisions = context.ledger.decisions
         return [
             HistoryEntry(
-                each, _title(context, each), is_restorable(each) and decisions.current(each.item_id) == each
+                each,
+                *_title_and_project(context, each),
+                is_restorable(each) and decisions.current(each.item_id) == each,
             )
             for each in decisions.recent(count, skip)
         ]
@@ -56,9 +65,11 @@ def mirror_path(session: Session, project: str) -> Path:
     return store if store.exists() else mirror
 
 
-def _title(context: Context, decision: Decision) -> str:
+def _title_and_project(context: Context, decision: Decision) -> tuple[str, str | None]:
     if decision.run_id:
-        return context.ledger.runs.record(decision.run_id).plan.title
+        plan = context.ledger.runs.record(decision.run_id).plan
+        return plan.title, plan.project
     with contextlib.suppress(DispatcherError):  # a captured line, which only the tracker has
-        return context.tracker.get(decision.item_id).title
-    return f"Item {decision.item_id}"
+        item = context.tracker.get(decision.item_id)
+        return item.title, item.project
+    return f"Item {decision.item_id}", None

@@ -17,6 +17,7 @@ class Phase(Enum):
     VERIFYING = "Verifying", "It is being merged and verified.", "withdraw"
     LANDING = "Landing", "The gate has passed, and the base is being moved.", None
     APPROVING = "Approving", "It is being approved.", None
+    PROVING = "Proving", "Its gate is being run on the base. Read how that ends before you approve.", None
     STARTING = "Starting", "Its run is about to start.", None
     RUNNING = "Running", "It is running.", "cancel"
     CLARIFYING = "Clarifying", "It is being clarified.", "cancel"
@@ -56,7 +57,7 @@ class Phase(Enum):
 
 
 _BUSY = {
-    *(Phase.QUEUED, Phase.VERIFYING, Phase.LANDING, Phase.APPROVING),
+    *(Phase.QUEUED, Phase.VERIFYING, Phase.LANDING, Phase.APPROVING, Phase.PROVING),
     *(Phase.STARTING, Phase.RUNNING, Phase.CLARIFYING, Phase.CROSS_CHECKING, Phase.DELIVERING),
 }
 _AFTER_DECISION = {

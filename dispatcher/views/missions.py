@@ -108,10 +108,10 @@ def mission_page(data: run_views.Json) -> Iterator[str]:
     yield f"{data['id']}  {one_line(data['title'], 500)}\n{state}"
     yield graph(data["items"])
     approval = f", approved by {data['approved_by']}" if data["approved_by"] else ""
-    yield "\n  ".join([f"Contract {data['digest'][:12]}{approval}:", *_contract_lines(contract)])
+    yield "\n  ".join([f"Contract {data['digest'][:12]}{approval}:", *contract_lines(contract)])
     if in_force != contract:
         yield "\n  ".join(
-            [f"In force until that is approved, {in_force['digest'][:12]}:", *_contract_lines(in_force)]
+            [f"In force until that is approved, {in_force['digest'][:12]}:", *contract_lines(in_force)]
         )
     if data["repairs"]:
         runs = (
@@ -134,7 +134,7 @@ def _contract_json(contract: Contract) -> run_views.Json:
     return {**asdict(contract), "digest": contract.digest}
 
 
-def _contract_lines(contract: run_views.Json) -> Iterator[str]:
+def contract_lines(contract: run_views.Json) -> Iterator[str]:
     members = (key + ("" if mandatory else " (optional)") for key, mandatory in contract["members"].items())
     yield one_line(f"items of {contract['project']}: {', '.join(members)}", 1000)
     if contract["gate"]:

@@ -7,8 +7,9 @@ from functools import partial
 from flask import abort, jsonify, redirect, request, url_for
 from flask.typing import ResponseReturnValue
 
-from dispatcher.decisions.seen import Seen
+from dispatcher.decisions.seen import Outdated, Seen
 from dispatcher.domain.decision import QueuedAction
+from dispatcher.domain.evidence import digest
 from dispatcher.domain.item import Status
 from dispatcher.domain.proposal import PROPOSAL_FILE, SETUP_FILE
 from dispatcher.domain.text import counted, one_line
@@ -20,13 +21,14 @@ from dispatcher.operations import (
     editing,
     items,
     kill_switch,
-    lessons,
     notices,
     retrying,
     running,
     undoing,
+    verifying,
 )
 from dispatcher.operations.notices import Outcome
+from dispatcher.results.phase import Phase
 from dispatcher.views.captures import skipped_text
 from dispatcher.web.diff import parse_comments
 from dispatcher.web.replies import reply
@@ -56,6 +58,7 @@ class Actions:
             "discard": partial(deciding.discard, session, seen=_seen()),
             "restore": partial(deciding.restore, session, seen=Seen(request.form.get("run"))),
             "edit": self._edit,
+            "prove": self._prove,
             "run": self._run,
             "cancel": self._cancel,
             "requeue": partial(undoing.requeue, session),
@@ -80,12 +83,6 @@ class Actions:
 
     def capture(self) -> ResponseReturnValue:
         return self._respond("", self._capture)
-
-    def lesson(self, lesson_id: str) -> ResponseReturnValue:
-        """Approve a suggested lesson, or remove one."""
-        actions = {"approve": (lessons.approve, "approved"), "remove": (lessons.remove, "removed")}
-        change, done = actions.get(request.form.get("action", "")) or abort(400, "There is no such action.")
-        return self._respond("", lambda: f"Lesson {change(self._session, lesson_id).id} is {done}.")
 
     def pause(self) -> ResponseReturnValue:
         kill_switch.pause(self._session, "")
@@ -128,10 +125,27 @@ class Actions:
         self._run(item_id)
 
     def _edit(self, item_id: str) -> str:
-        path, text = request.form["path"], _text("text")
+        """Save a proposal or one of its tests, and prove it again. Or amend a test that has been approved."""
+
+        def editor(present: str, _name: str) -> str:
+            if request.form.get("was") not in (None, digest(present)):
+                raise Outdated(item_id, "has had that text changed")
+            return _text("text")
+
+        path = request.form["path"]
         test = None if path in (PROPOSAL_FILE, SETUP_FILE) else path
-        editing.edit_text(self._session, item_id, lambda *_: text, test, _seen())
-        return f"The proposal of item {item_id} is saved."
+        edited = editing.edit_text(self._session, item_id, editor, test, _seen())
+        if edited.needs_proof:
+            self._prove(item_id)
+        return f"{test or 'The proposal'} of item {item_id} is saved."
+
+    def _prove(self, item_id: str) -> None:
+        def prove() -> str:
+            if not (proof := verifying.verify(self._session, item_id, None)).passed:
+                return f"The proposal of item {item_id} cannot be approved: {proof.reason}."
+            return f"The proposal of item {item_id} is proven again. Read how its gate ends now."
+
+        self._app_state.start(item_id, Phase.PROVING, prove)
 
     def _run(self, item_id: str) -> None:
         def run() -> str:
@@ -145,7 +159,7 @@ class Actions:
         notices.dismiss(self._session, item_id)
         # The item's own notice would be removed as soon as its run begins.
         notices.notify(self._session, "", f"{what} item {item_id} has been started.")
-        self._app_state.start_run(item_id, run)
+        self._app_state.start(item_id, Phase.STARTING, run)
 
     def _cancel(self, item_id: str) -> None:
         def cancel() -> str:

@@ -26,6 +26,7 @@ from dispatcher.web.item_editor import editor_routes
 from dispatcher.web.item_page import ItemPage
 from dispatcher.web.lessons import lesson_routes
 from dispatcher.web.lists import list_routes
+from dispatcher.web.missions import mission_routes
 from dispatcher.web.pages import Pages
 from dispatcher.web.project_filter import chosen_project, project_routes
 from dispatcher.web.state import AppState
@@ -59,7 +60,6 @@ def create_app(app_state: AppState) -> Flask:
     pages, actions = Pages(app_state, changes), Actions(app_state)
     app.get("/")(pages.inbox)
     app.get("/items/<path:item_id>")(ItemPage(app_state, pages).item)
-    app.get("/missions/<mission_id>")(pages.mission)
     app.get("/runs/<run_id>")(pages.run)
     app.get("/runs/<run_id>/changes")(pages.run_changes)
     app.get("/history")(pages.history)
@@ -69,14 +69,12 @@ def create_app(app_state: AppState) -> Flask:
     app.post("/items/<path:item_id>")(actions.act)
     app.post("/accept-verified")(actions.accept_verified)
     app.post("/capture")(actions.capture)
-    app.post("/lessons/<lesson_id>")(actions.lesson)
     app.post("/notices")(actions.dismiss)
     app.post("/pause")(actions.pause)
     app.post("/resume")(actions.resume)
     app.register_blueprint(diff_routes(app_state.session))
-    app.register_blueprint(lesson_routes(app_state, pages))
     app.register_blueprint(project_routes())
-    for routes in (list_routes, editor_routes, weekly_routes):
+    for routes in (list_routes, editor_routes, weekly_routes, lesson_routes, mission_routes):
         app.register_blueprint(routes(app_state, pages))
     app.register_error_handler(HTTPException, _http_error_page)
     app.register_error_handler(DispatcherError, _dispatcher_error_page)

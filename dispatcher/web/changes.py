@@ -41,7 +41,7 @@ class ChangeStream:
             time.time() // POLL_SECONDS,
             stored.inbox,
             activity.queued,
-            (state.queue.progress, list(state.queue.under_way), sorted(state.starting)),
+            (state.queue.progress, list(state.queue.under_way), sorted(state.started)),
             (state.notices(), state.pull_requests.version),
             (worker, list(activity.running), list(activity.orphaned)),
         ]

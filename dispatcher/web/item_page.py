@@ -8,6 +8,7 @@ from flask.typing import ResponseReturnValue
 from dispatcher.domain.mission import MissionState
 from dispatcher.domain.unchecked import Span
 from dispatcher.operations import items, missions, reviewing, watching
+from dispatcher.operations.approved_tests import approved_tests
 from dispatcher.repository.mirror import Mirror
 from dispatcher.results.conversation import conversation
 from dispatcher.results.inbox import Inbox
@@ -33,11 +34,17 @@ class ItemPage:
         item = history.item or abort(502, "The tracker does not answer.")
         mission = missions.find(session, item.id)
         if mission and mission.state is not MissionState.COMPLETED:
-            return redirect(url_for("mission", mission_id=mission.id))
+            return redirect(url_for("missions.page", mission_id=mission.id))
         phase = phase_of(item.id, item.status)
         notice = self._app_state.notices().get(item.id)
         live = next((run for run in history.runs[-1:] if not run.ending), None)
-        shared = {"phase": phase, "live": live}
+        tests = approved_tests(session, item)
+        if amended := next((test for test in tests if test.path == request.args.get("edit")), None):
+            seen = watching.fingerprint_of(
+                session, item, history.runs[-1].plan.run_id if history.runs else None
+            )
+            return render("edit.html", item=item, seen=seen, path=amended.path, text=amended.text)
+        shared = {"phase": phase, "live": live, "approved_tests": tests}
         if not (mission or any(run.ending for run in history.runs)):
             seen = watching.fingerprint_of(session, item, live.plan.run_id if live else None)
             turns = conversation(item.comments, history.runs, history.decisions)
@@ -55,7 +62,14 @@ class ItemPage:
         seen = watching.fingerprint_of(session, item, result.record.plan.run_id)
         row = self._pages.row(result, phase, seen, notice)
         if phase is Phase.OPEN and (text := _text_to_edit(mirror, result)) is not None:
-            return render("edit.html", row=row, path=request.args["edit"], text=text)
+            return render(
+                "edit.html",
+                item=item,
+                seen=seen,
+                plan=result.record.plan,
+                path=request.args["edit"],
+                text=text,
+            )
         ranges = ranges_of(mirror, result, details.decisions)
         views = _views(result, ranges)
         chosen = next((name for name in views if name and name in request.args), "")

@@ -8,7 +8,7 @@ from flask import render_template, request
 
 from dispatcher.domain.decision import Notice
 from dispatcher.domain.record import RunRecord
-from dispatcher.operations import history, missions, watching
+from dispatcher.operations import history, watching
 from dispatcher.results.phase import Phase
 from dispatcher.results.result import Result
 from dispatcher.results.revisions import own_range
@@ -93,11 +93,6 @@ class Pages:
         between = own_range(mirror, record)
         view = diff_view(mirror, *between, commentable=False) if between else None
         return render("run_changes.html", record=record, view=view)
-
-    def mission(self, mission_id: str) -> str:
-        render = self.renderer()
-        report = missions.show(self._session, mission_id)
-        return render("mission.html", mission=report.mission, repairs=report.repairs)
 
     def history(self) -> str:
         render = self.renderer()

@@ -43,7 +43,7 @@ class AppState:
         self.session = session
         self.queue = queue
         self.pull_requests = PullRequestLinks(session)
-        self.starting: set[str] = set()  # the items that this server has been asked to run
+        self.started: dict[str, Phase] = {}  # the items that this server has been asked to run or prove
         self.last_listed: dict[str, Result] = {}  # so that a row can stay once its result is decided
         self._snapshot = Cached(self._take_snapshot, self.version)
         self._tonight = Cached(partial(watching.tonight, session), self.version)
@@ -55,7 +55,7 @@ class AppState:
         self._drawings: dict[str, Cached[Drawing]] = {}
         self._ended_timeline = functools.lru_cache(maxsize=1000)(self._timeline)
         self._runs = ThreadPoolExecutor(session.config.service.concurrency, thread_name_prefix="run")
-        self._cancellations = ThreadPoolExecutor(thread_name_prefix="cancel")
+        self._short_jobs = ThreadPoolExecutor(thread_name_prefix="job")
 
     def version(self) -> object:
         """A notice counts too, as the only sign that a request has changed an outside tracker."""
@@ -113,7 +113,7 @@ class AppState:
 
     def busy_phases(self) -> Callable[[str], Phase | None]:
         """Return a function from an item to its phase, if something is being done with it at this moment."""
-        under_way, starting = self.queue.under_way, set(self.starting)
+        under_way, started = self.queue.under_way, dict(self.started)
         activity = self.activity()
 
         def busy_phase(item_id: str) -> Phase | None:
@@ -121,7 +121,7 @@ class AppState:
                 return phase_in_queue(activity.queued[item_id], is_under_way=item_id in under_way)
             if record := activity.running.get(item_id):
                 return phase_of_run(record)
-            return Phase.STARTING if item_id in starting else None
+            return started.get(item_id)
 
         return busy_phase
 
@@ -143,19 +143,21 @@ class AppState:
 
         return snapshot, phase_of
 
-    def start_run(self, item_id: str, run: Callable[[], Outcome]) -> None:
-        """Call `run` in the background, unless the item has been started already."""
-        if item_id not in self.starting:
-            self.starting.add(item_id)
-            started = self._runs.submit(self.report, item_id, run)
-            started.add_done_callback(lambda _: self.starting.discard(item_id))
+    def start(self, item_id: str, phase: Phase, action: Callable[[], Outcome]) -> None:
+        """Call `action` in the background, unless one is under way. The item has this phase meanwhile."""
+        if item_id not in self.started:
+            self.started[item_id] = phase
+            threads = self._runs if phase is Phase.STARTING else self._short_jobs
+            threads.submit(self.report, item_id, action).add_done_callback(
+                lambda _: self.started.pop(item_id)
+            )
 
     def start_cancelling(self, item_id: str, cancel: Callable[[], Outcome]) -> None:
-        self._cancellations.submit(self.report, item_id, cancel)
+        self._short_jobs.submit(self.report, item_id, cancel)
 
     def close(self) -> None:
         self.pull_requests.close()
-        for threads in (self._runs, self._cancellations):
+        for threads in (self._runs, self._short_jobs):
             threads.shutdown(cancel_futures=True)
 
     def report(self, item_id: str, action: Callable[[], Outcome | None]) -> Notice | None:
