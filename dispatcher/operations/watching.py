@@ -139,6 +139,8 @@ def phase_at_rest(session: Session, item_id: str, status: Status | None) -> phas
     with session.open() as context:
         ledger = context.ledger
         mission = ledger.missions.find(item_id)  # a decision on it is stored for each of its items
+        if mission and not mission.is_final:
+            return phase.Phase.REOPENED
         decided = [*mission.contract.members] if mission else [item_id]
         decisions = filter(None, map(ledger.decisions.current, decided))
         decision = max(decisions, key=lambda each: each.at, default=None)

@@ -39,7 +39,8 @@ class Phase(Enum):
     DEFERRED = "Deferred", "It is deferred, so nothing is spent on it before its day.", None
     WAITING = "Waiting", "It is on the waiting list, and out of the queue.", None
     SOMEDAY = "Someday", "It is on the someday list, so nothing is spent on it.", None
-    IN_MISSION = "In its mission", "It is decided together with its mission.", None
+    IN_MISSION = "In its mission", "It is accepted or discarded together with its mission.", None
+    REOPENED = "Reopened", "A part of it has changed, so it has to be verified again.", None
     ACCEPTED = "Accepted", "It has been accepted.", None
     MERGED = "Merged by hand", "It has been merged by hand.", None
     DISCARDED = "Discarded", "It has been discarded.", "restore"

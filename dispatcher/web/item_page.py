@@ -74,7 +74,7 @@ class ItemPage:
         views = _views(result, ranges)
         chosen = next((name for name in views if name and name in request.args), "")
         between = views.get(chosen)
-        is_commentable = phase is Phase.OPEN and not (result.as_mission or result.record.plan.is_clarifying)
+        is_commentable = row.may_retry and not result.record.plan.is_clarifying
         is_commentable &= between is not None and between[1] == result.commit
         view = between and diff_view(
             mirror, *between, commentable=is_commentable, unchecked=_marked(result, chosen)

@@ -29,6 +29,11 @@ class Row:
         return self.phase is Phase.OPEN
 
     @property
+    def may_retry(self) -> bool:
+        """A mission is not retried as a whole, but each of its parts can be."""
+        return (self.is_open and not self.result.as_mission) or self.phase is Phase.IN_MISSION
+
+    @property
     def warnings(self) -> list[Finding]:
         """The warnings, but for a refusal, which has a place of its own."""
         return without(self.result.warnings, FindingKind.REFUSED)

@@ -38,11 +38,11 @@ def test_it_is_paused_resumed_and_approved_and_its_gates_output_is_whole(app, pa
     button(page, "Resume").click()
     expect(state).to_have_text("ready")
 
-    app.cli("mission", "amend", "m1", "--gate", "seq -f 'Line-%g.' 400; test ! -e a -o ! -e b", exits=None)
+    app.cli("mission", "amend", "m1", "--gate", "seq -f 'Line-%g.' 400; test ! -e a -o ! -e b")
     expect(page.locator("aside")).to_contain_text("In force until you approve that")
     button(page, "Approve the new contract").click()
     expect(state).to_have_text("ready")
 
-    app.cli("work", "--drain", exits=None)
+    app.cli("work", "--drain", exits=(0, 20))
     expect(state).to_have_text("failed")
     assert page.locator("#gate-output pre").inner_text().split() == [f"Line-{n}." for n in range(1, 401)]

@@ -47,6 +47,6 @@ def test_an_approved_test_is_read_and_amended_but_not_over_a_newer_text(app, pag
     page.get_by_role("link", name=f"Amend {TEST}").click()
     app.cli("edit", "1", "--test", TEST, "--file", "-", stdin=f"# newer\n{CHECK}")
     page.locator(".editor textarea").fill("# older"), button(page, "Save").click()
-    expect(page.locator(".notice.bad")).to_contain_text("has had that text changed")
+    expect(page.locator("#notices .bad")).to_contain_text("has had that text changed")
     page.goto(server.at("/items/1"))
     expect(tests).to_contain_text("# newer")
