@@ -45,4 +45,4 @@ def test_it_is_paused_resumed_and_approved_and_its_gates_output_is_whole(app, pa
 
     app.cli("work", "--drain", exits=(0, 20))
     expect(state).to_have_text("failed")
-    assert page.locator("#gate-output pre").inner_text().split() == [f"Line-{n}." for n in range(1, 401)]
+    assert "".join(f"Line-{n}.\n" for n in range(1, 401)) in f"{page.inner_text('#gate-output pre')}\n"
