@@ -53,6 +53,12 @@ class _Text(BaseModel):
     body: str | None = None
     user: Login | None = None  # None for a deleted account
     author_association: str = "NONE"
+    created_at: Moment | None = None
+
+    @property
+    def comment(self) -> Comment:
+        at = self.created_at.timestamp() if self.created_at else None
+        return replace(unmarked(self.body or ""), at=at, author=self.user)
 
 
 class Issue(_Text):
@@ -133,9 +139,7 @@ class IssueTracker(Tracker[S]):
         item = self._described(record)
         issue = Issue(**record)
         comments = (
-            unmarked(text.body or "")
-            for text in self._comments(item.id)
-            if self._is_own(text) or self._trusts(text)
+            text.comment for text in self._comments(item.id) if self._is_own(text) or self._trusts(text)
         )
         return replace(
             item,

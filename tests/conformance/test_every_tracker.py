@@ -202,6 +202,7 @@ def test_a_keyed_comment_is_replaced_and_awkward_text_stays_text(driver, tracker
 
     item = tracker.get(item_id)
     assert sorted(str(comment.key) for comment in item.comments) == ["None", "run-1", "run-2"]
+    assert all(comment.at for comment in item.comments)
     assert Comment(awkward, "run-1") in item.comments and item.title == "Fix the answer"
 
 

@@ -98,7 +98,10 @@ class AgentGtdTracker(Tracker[AgentGtdSettings]):
             self._blocked.pop(item.id, None)
         return replace(
             with_body(item, item.description),
-            comments=tuple(unmarked(comment.content_markdown) for comment in self._comments(record)),
+            comments=tuple(
+                replace(unmarked(each.content_markdown), at=each.created_at.timestamp())
+                for each in self._comments(record)
+            ),
         )
 
     def take(self, item: Item) -> bool:

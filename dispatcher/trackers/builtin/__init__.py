@@ -66,7 +66,7 @@ class BuiltinTracker(Tracker[TrackerSettings]):
         if not rows:
             raise UnknownItem(item_id)
         comments = self.database.query(
-            "SELECT text, key FROM comments WHERE item_id = ? ORDER BY id", rows[0]["id"]
+            "SELECT text, key, at FROM comments WHERE item_id = ? ORDER BY id", rows[0]["id"]
         )
         with self.database.decoding(f"item {rows[0]['id']}"):
             return replace(self._item(rows[0]), comments=tuple(Comment(*row) for row in comments))
@@ -122,11 +122,12 @@ class BuiltinTracker(Tracker[TrackerSettings]):
 
     def comment(self, item_id: str, comment: Comment) -> None:
         self.database.query(
-            """INSERT INTO comments (item_id, key, text) VALUES (?, ?, ?)
+            """INSERT INTO comments (item_id, key, text, at) VALUES (?, ?, ?, ?)
                ON CONFLICT (item_id, key) DO UPDATE SET text = excluded.text""",
             item_id,
             comment.key,
             comment.text,
+            time.time(),
         )
 
     def close(self) -> None:

@@ -28,11 +28,13 @@ Seconds = Annotated[
 
 class _Annotation(BaseModel):
     description: str
+    entry: Seconds | None = None
 
     @property
     def comment(self) -> Comment:
         ours = _ANNOTATION.fullmatch(self.description)
-        return Comment(as_written(ours[2]), ours[1]) if ours else Comment(self.description)
+        text, key = (as_written(ours[2]), ours[1]) if ours else (self.description, None)
+        return Comment(text, key, self.entry)
 
 
 class TaskRecord(BaseModel):
