@@ -26,7 +26,7 @@ _DECIDED = {
     DecisionKind.ACCEPTED: "is accepted",
     DecisionKind.ANSWER_ACCEPTED: "is closed with its answer",
     DecisionKind.APPROVED: "is approved",
-    DecisionKind.MERGED_BY_HAND: "was merged by hand",
+    DecisionKind.MERGED_BY_HAND: "was merged",
     DecisionKind.RETRIED: "is queued again",
     DecisionKind.DISCARDED: "is discarded",
     DecisionKind.RESTORED: "is restored",

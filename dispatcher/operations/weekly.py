@@ -10,6 +10,7 @@ from dispatcher.dates import date_text, optional_date
 from dispatcher.decisions.seen import Outdated, Seen, fingerprint
 from dispatcher.domain.item import Status
 from dispatcher.domain.listing import ListedItem, Move, WaitKind
+from dispatcher.domain.noticed import has_label
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.weekly import (
     DAY_SECONDS,
@@ -140,6 +141,8 @@ def undo(session: Session, decided: Decided) -> None:
             editing.edit_fields(session, item.id, Changes({choice.value: getattr(item, choice)}))
         elif choice is not Choice.KEEP:
             _move_back(session, context, decided)
+        if has_label(item) and choice is not Choice.KEEP:  # so that it waits for a person again
+            context.tracker.update(item.id, item.task, [blocker.id for blocker in item.blockers])
         if before.kept_at:
             ledger.kept_items.store(item.id, before.kept_at)
         else:

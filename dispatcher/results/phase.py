@@ -42,7 +42,7 @@ class Phase(Enum):
     IN_MISSION = "In its mission", "It is accepted or discarded together with its mission.", None
     REOPENED = "Reopened", "A part of it has changed, so it has to be verified again.", None
     ACCEPTED = "Accepted", "It has been accepted.", None
-    MERGED = "Merged by hand", "It has been merged by hand.", None
+    MERGED = "Merged", "It has been merged, by hand or on its forge.", None
     DISCARDED = "Discarded", "It has been discarded.", "restore"
     CLOSED = "Closed", "It has been closed.", None
     ELSEWHERE = "Moved", "It has been moved in the tracker, and has no result that waits for you.", None

@@ -19,7 +19,7 @@ def heading(turn: Turn) -> str:
     if turn.run:
         return _run_heading(turn.run, is_question=turn.is_question)
     if turn.decision:
-        return _decision_heading(turn.decision)
+        return decision_heading(turn.decision)
     if turn.kind is TurnKind.NOTICE:
         return "The worker says"
     return f"{turn.kind.capitalize()} from {turn.author}" if turn.author else turn.kind.capitalize()
@@ -81,9 +81,11 @@ def _run_heading(run: RunRecord, *, is_question: bool) -> str:
     return f"{name} says" if run.is_done or run.awaits_base else f"{name} ended as {result(run)}"
 
 
-def _decision_heading(decision: Decision) -> str:
+def decision_heading(decision: Decision) -> str:
+    if decision.verb == "restored" and decision.events:
+        return "Revision withdrawn, since its cause was gone"
     words = (
-        decision.verb.replace("_", " ").capitalize(),
+        "Merged" if decision.verb == "merged_by_hand" else decision.verb.replace("_", " ").capitalize(),
         decision.by and f"by {decision.by}",
         decision.via and "over MCP",
         "from its pull request" if decision.events else None,

@@ -64,7 +64,8 @@ def items_table(items: Sequence[ListedItem], now: float, width: int, **more: Seq
 def headline(listed: ListedItem, limit: int) -> str:
     """Return the title, with the item's contexts and any unusual priority."""
     item = listed.item
-    contexts = (one_line(label, 30) for label in item.labels if label.startswith("@"))
+    not_in_title = (label for label in item.labels if label not in item.title.split())
+    contexts = (one_line(label, 30) for label in not_in_title if label.startswith("@"))
     priority = [] if item.priority is Priority.NORMAL else [f"[{item.priority}]"]
     return " ".join((one_line(item.title, limit), *contexts, *priority))
 

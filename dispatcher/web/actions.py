@@ -58,6 +58,7 @@ class Actions:
             "discard": partial(deciding.discard, session, seen=_seen()),
             "restore": partial(deciding.restore, session, seen=Seen(request.form.get("run"))),
             "edit": self._edit,
+            "check-hunks": self._check_hunks,
             "prove": self._prove,
             "run": self._run,
             "cancel": self._cancel,
@@ -146,6 +147,10 @@ class Actions:
             return f"The proposal of item {item_id} is proven again. Read how its gate ends now."
 
         self._app_state.start(item_id, Phase.PROVING, prove)
+
+    def _check_hunks(self, item_id: str) -> None:
+        """Work out a run's unchecked lines. They are stored even if the page is left meanwhile."""
+        verifying.check_hunks(self._session, item_id, request.form["run"])
 
     def _run(self, item_id: str) -> None:
         def run() -> str:

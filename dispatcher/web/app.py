@@ -2,6 +2,8 @@
 
 import re
 import time
+from collections.abc import Callable
+from functools import partial
 from urllib.parse import quote, urlencode
 
 from flask import Flask, render_template, request
@@ -14,14 +16,16 @@ from dispatcher.dates import date_text
 from dispatcher.domain.evidence import digest
 from dispatcher.domain.text import clip, counted, escape_controls, join_names, money, one_line
 from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.operations.reviewing import run_commits
 from dispatcher.operations.session import BadConfig
 from dispatcher.results.subject import repeat_command
 from dispatcher.results.timeline import folded
+from dispatcher.views import conversation
 from dispatcher.views.lists import age, is_overdue, wait_text
 from dispatcher.views.runs import spend
 from dispatcher.web.actions import Actions
 from dispatcher.web.changes import ChangeStream
-from dispatcher.web.diff import diff_routes
+from dispatcher.web.diff import diff_routes, name_html
 from dispatcher.web.item_editor import editor_routes
 from dispatcher.web.item_page import ItemPage
 from dispatcher.web.lessons import lesson_routes
@@ -46,14 +50,18 @@ def create_app(app_state: AppState) -> Flask:
             escape_controls(value) if isinstance(value, str) and not isinstance(value, Markup) else value
         ),
     }
+    filters: tuple[Callable[..., object], ...]
     filters = money, format_time, clip, one_line, folded, counted, join_names, with_code, digest
-    app.jinja_env.filters |= {each.__name__: each for each in (*filters, date_text, spend, as_sentence)}
+    filters += date_text, spend, as_sentence, name_html
+    app.jinja_env.filters |= {each.__name__: each for each in filters}
     app.jinja_env.globals |= {each.__name__: each for each in (age, is_overdue, wait_text, this_page)}
     app.jinja_env.globals |= {
         "app_state": app_state,
         "chosen_project": lambda: chosen_project(app_state.session.config),
         "now": time.time,
         "repeat_command": repeat_command,
+        "run_commits": partial(run_commits, app_state.session),
+        "words": conversation,
     }
 
     changes = ChangeStream(app_state)

@@ -53,7 +53,7 @@ class ItemPage:
                 item=item,
                 fingerprint=seen,
                 notice=notice,
-                decisions=turns,
+                turns=turns,
                 **shared,
             )
 

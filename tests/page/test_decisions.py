@@ -339,4 +339,4 @@ def test_with_a_protected_base_the_row_leads_to_the_pull_request_and_follows_it(
     assert forge.read("main", "answer.txt") == "41"
 
     forge.merge("squash"), app.cli("work", "--drain")
-    expect(row(page, 1)).to_contain_text("Merged by hand")
+    expect(row(page, 1)).to_contain_text("It has been merged")

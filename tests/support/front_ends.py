@@ -172,7 +172,9 @@ class Page:
         screen = f"/items/{item}?edit={PROPOSAL_FILE}"
         text = unescape(self.get(screen).text.partition("</textarea>")[0].rpartition(">\n")[2])
         text = "\n".join([f"# {title}", *text.splitlines()[1:]])
-        return self._send(screen, f"/items/{item}", "edit", item=item, text=text)
+        reply = self._send(screen, f"/items/{item}", "edit", item=item, text=text)
+        eventually(lambda: "Proving" not in self.result(item))
+        return reply
 
     def inbox(self):
         return unescape(self.get("/").text)

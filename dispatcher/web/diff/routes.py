@@ -1,24 +1,18 @@
-"""What a page of a diff leaves out: the raw patch, the whole of a very long line, and unchecked lines."""
+"""What a page of a diff leaves out: the raw patch, and the whole of a very long line."""
 
 import codecs
 import re
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 
-from flask import Blueprint, Response, abort, jsonify, redirect, request, url_for
-from flask.typing import ResponseReturnValue
+from flask import Blueprint, Response, abort
 
 from dispatcher.domain.text import escape_invisible
-from dispatcher.operations import reviewing, verifying
 from dispatcher.operations.history import mirror_path
 from dispatcher.operations.session import Session
 from dispatcher.repository.objects import Objects
 from dispatcher.repository.patches import PatchBytes, stream_patch
-from dispatcher.views import conversation
-from dispatcher.web.diff.characters import name_html
 from dispatcher.web.diff.paging import paged_diff
-from dispatcher.web.state import is_from_script
 
 _HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _PIECE_BYTES = 65_536
@@ -26,9 +20,6 @@ _PIECE_BYTES = 65_536
 
 def diff_routes(session: Session) -> Blueprint:
     routes = Blueprint("diff", __name__)
-    routes.add_app_template_filter(name_html)
-    routes.add_app_template_global(partial(reviewing.run_commits, session), "run_commits")
-    routes.record_once(lambda setup: setup.app.jinja_env.globals.update(words=conversation))
 
     @routes.get("/diffs/<project>/<old>/<new>/raw.patch")
     def patch(project: str, old: str, new: str) -> Response:
@@ -41,16 +32,6 @@ def diff_routes(session: Session) -> Blueprint:
         if not (0 < offset < len(patch) and patch[offset - 1 : offset] == b"\n"):
             abort(404, "This diff has no such line.")
         return Response(_line_text(patch, offset), mimetype="text/plain")
-
-    @routes.post("/unchecked/<path:item_id>")
-    def check_hunks(item_id: str) -> ResponseReturnValue:
-        """Work out a run's unchecked lines. They are stored even if the page is left meanwhile."""
-        verifying.check_hunks(session, item_id, request.form["run"])
-        return (
-            jsonify(done=True, next=None)
-            if is_from_script()
-            else redirect(url_for("item", item_id=item_id), 303)
-        )
 
     return routes
 
