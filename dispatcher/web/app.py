@@ -50,9 +50,8 @@ def create_app(app_state: AppState) -> Flask:
             escape_controls(value) if isinstance(value, str) and not isinstance(value, Markup) else value
         ),
     }
-    filters: tuple[Callable[..., object], ...]
-    filters = money, format_time, clip, one_line, folded, counted, join_names, with_code, digest
-    filters += date_text, spend, as_sentence, name_html
+    filters: list[Callable[..., object]] = [money, spend, format_time, date_text, counted, join_names, digest]
+    filters += [clip, one_line, as_sentence, with_code, name_html, folded]
     app.jinja_env.filters |= {each.__name__: each for each in filters}
     app.jinja_env.globals |= {each.__name__: each for each in (age, is_overdue, wait_text, this_page)}
     app.jinja_env.globals |= {

@@ -1,8 +1,11 @@
 """The page that lists the lessons, and the forms that change them."""
 
+from collections.abc import Callable
+
 from flask import Blueprint, abort, request, url_for
 from flask.typing import ResponseReturnValue
 
+from dispatcher.domain.lesson import Lesson
 from dispatcher.operations import lessons
 from dispatcher.web.pages import Pages
 from dispatcher.web.project_filter import chosen_project
@@ -31,7 +34,7 @@ def lesson_routes(app_state: AppState, pages: Pages) -> Blueprint:
     @routes.post("/lessons/<lesson_id>")
     def change(lesson_id: str) -> ResponseReturnValue:
         """The notice quotes the lesson, so that one which is removed by mistake can be added again."""
-        actions = {
+        actions: dict[str, tuple[str, Callable[[], Lesson]]] = {
             "approve": ("approved", lambda: lessons.approve(session, lesson_id)),
             "remove": ("removed", lambda: lessons.remove(session, lesson_id)),
             "edit": ("saved", lambda: lessons.edit(session, lesson_id, request.form["text"], _files())),

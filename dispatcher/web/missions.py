@@ -1,5 +1,7 @@
 """A mission's page, and the forms that pause, resume, approve and cancel it."""
 
+from collections.abc import Callable
+
 from flask import Blueprint, abort, request
 from flask.typing import ResponseReturnValue
 
@@ -22,7 +24,7 @@ def mission_routes(app_state: AppState, pages: Pages) -> Blueprint:
 
     @routes.post("")
     def change(mission_id: str) -> ResponseReturnValue:
-        actions = {
+        actions: dict[str, Callable[[], missions.MissionReport]] = {
             "pause": lambda: missions.pause(session, mission_id),
             "resume": lambda: missions.resume(session, mission_id),
             "approve": lambda: missions.approve(session, mission_id, request.form["contract"]),
