@@ -18,6 +18,7 @@ from dispatcher.results.result import Result
 from dispatcher.results.revisions import Range, Ranges, ranges_of
 from dispatcher.web.diff import diff_view
 from dispatcher.web.pages import Pages
+from dispatcher.web.project_filter import in_chosen_project
 from dispatcher.web.state import AppState
 
 
@@ -79,7 +80,7 @@ class ItemPage:
         view = between and diff_view(
             mirror, *between, commentable=is_commentable, unchecked=_marked(result, chosen)
         )
-        ids = [other.item.id for other in snapshot.inbox.results]
+        ids = [other.item.id for other in in_chosen_project(snapshot.inbox, session.config).results]
         return render(
             "item.html",
             row=row,
