@@ -50,7 +50,9 @@ def show(session: Session, item_id: str) -> ItemHistory:
         )
 
 
-def move(session: Session, item_id: str, status: Status, note: str | None) -> Item:
+def move(
+    session: Session, item_id: str, status: Status, note: str | None, *, stays_listed: bool = False
+) -> Item:
     """Set an item's status, and return the item as it was before."""
     if status is Status.ACTIVE:
         raise UsageError(f"only a run makes an item active: `dispatcher run {item_id}`")
@@ -61,22 +63,24 @@ def move(session: Session, item_id: str, status: Status, note: str | None) -> It
         check_kept(context.tracker, Task(title=""), status)  # before the note is left
         if note:
             context.tracker.comment(item.id, Comment(note))
-        context.tracker.move(item.id, status)
+        if stays_listed:
+            move_within_lists(context, item.id, status)
+        else:
+            context.tracker.move(item.id, status)
         if note or status is not item.status:
             context.ledger.moves.store(item.id, Move(status, note or None, time.time()))
         touch(context.tracker, item)  # afterwards, or `work` could clarify one that is being cancelled
     return item
 
 
-def move_within_lists(session: Session, item_id: str, status: Status, note: str | None = None) -> None:
-    """Move an item so that it stays listed.
+def move_within_lists(context: Context, item_id: str, status: Status) -> None:
+    """Move an item in its tracker so that it stays listed.
 
     A move to the inbox from any status but someday hands an issue back, and it is then no longer listed.
     """
-    with session.open() as context:
-        if status is Status.INBOX and Status.SOMEDAY in context.tracker.keeps:
-            move(session, item_id, Status.SOMEDAY, None)
-    move(session, item_id, status, note)
+    if status is Status.INBOX and Status.SOMEDAY in context.tracker.keeps:
+        context.tracker.move(item_id, Status.SOMEDAY)
+    context.tracker.move(item_id, status)
 
 
 def logs(session: Session, item_id: str, run_id: str | None) -> tuple[str, Path]:

@@ -1,4 +1,4 @@
-"""Taking back the request that a notice reports, and no other."""
+"""Putting an item back where it was before a move. The status line and the weekly review both do it here."""
 
 import time
 from collections.abc import Callable
@@ -7,11 +7,11 @@ from dataclasses import replace
 from dispatcher.context import Context
 from dispatcher.decisions.decide import DecisionOutcome
 from dispatcher.decisions.seen import Outdated
+from dispatcher.domain import noticed
 from dispatcher.domain.decision import DecisionKind, Place, Undo
 from dispatcher.domain.item import Item, Status
-from dispatcher.domain.listing import Move, WaitKind
-from dispatcher.intake.edit import Changes
-from dispatcher.operations import deciding, editing, items
+from dispatcher.domain.listing import ListedItem, Move, WaitKind
+from dispatcher.operations import deciding, items
 from dispatcher.operations.listing import with_ledger
 from dispatcher.operations.notices import Outcome, Undoable, recent_notices
 from dispatcher.operations.session import Session
@@ -31,25 +31,24 @@ def undoable(session: Session, item_id: str, change: Callable[[], str]) -> Outco
         decision = context.ledger.decisions.current(item.id)
         if decision and decision.at >= began:
             return DecisionOutcome(item.id, message, decision)
-        was, became = Place.of(before.item), Place.of(item)
-        if was == became:
+        if Place.of(before.item) == Place.of(item):
             return message
-        if was.status is Status.ACTIVE:  # only a run makes an item active
-            was = replace(was, status=_status_in_queue(context, item))
-        note = before.wait.text if before.wait and before.wait.kind is WaitKind.NOTE else None
-        return Undoable(message, Undo(was, became, note, before.moved_at))
+        return Undoable(message, way_back(context, before, item))
 
 
 def undo(session: Session, item_id: str, notice_at: float) -> Outcome:
     """Undo what the item's notice of that moment reports. Raises `Outdated` if more has happened since."""
     notice = recent_notices(session).get(item_id)
-    if notice and notice.at == notice_at:
-        if notice.verb is DecisionKind.DISCARDED:
-            return deciding.restore(session, item_id)
-        if notice.undo:
-            _move_back(session, item_id, notice.undo)
-            return f"Item {item_id} is back where it was."
-    raise Outdated(item_id)
+    if not (notice and notice.at == notice_at):
+        raise Outdated(item_id)
+    if notice.verb is DecisionKind.DISCARDED:
+        return deciding.restore(session, item_id)
+    with session.open() as context, context.lock_item(item_id):
+        item = context.tracker.get(item_id)
+        if not (notice.undo and notice.undo.became == Place.of(item)):
+            raise Outdated(item_id)
+        move_back(context, item.id, notice.undo, is_held=_may_have_been_held(context, item, notice.undo))
+    return f"Item {item_id} is back where it was."
 
 
 def requeue(session: Session, item_id: str) -> str:
@@ -58,28 +57,48 @@ def requeue(session: Session, item_id: str) -> str:
         item = context.tracker.get(item_id)
         if item.status is not Status.WAITING:
             raise Outdated(item_id)
-        _move(session, context, item_id, _status_in_queue(context, item))
+        items.move(session, item_id, _status_in_queue(context, item), None, stays_listed=True)
     return f"Item {item_id} is in the queue."
 
 
-def _move_back(session: Session, item_id: str, undo: Undo) -> None:
-    was, became = undo.was, undo.became
-    with session.open() as context, context.lock_item(item_id):
-        if Place.of(context.tracker.get(item_id)) != became:
-            raise Outdated(item_id)
-        if replace(was, status=became.status) != became:
-            fields = {"priority": was.priority, "due": was.due, "defer": was.defer}
-            editing.edit_fields(session, item_id, Changes(fields))
-        if was.status is not became.status:
-            _move(session, context, item_id, was.status)
-            context.ledger.moves.store(item_id, Move(was.status, undo.note, time.time(), undo.since))
+def way_back(context: Context, before: ListedItem, after: Item) -> Undo:
+    was = Place.of(before.item)
+    if was.status is Status.ACTIVE and after.status is not Status.ACTIVE:  # only a run makes an item active
+        was = replace(was, status=_status_in_queue(context, after))
+    return Undo(was, Place.of(after), _note(before), before.moved_at)
 
 
-def _move(session: Session, context: Context, item_id: str, status: Status) -> None:
-    # A move from any other status to the inbox hands an issue back, so that it is no longer listed.
-    if status is Status.INBOX and Status.SOMEDAY in context.tracker.keeps:
-        items.move(session, item_id, Status.SOMEDAY, None)
-    items.move(session, item_id, status, None)
+def move_back(context: Context, item_id: str, undo: Undo, *, is_held: bool) -> None:
+    """Give an item its earlier place, with what it was waiting for and since when.
+
+    `is_held` gives an engine's capture its label again, so that it waits for a person's touch. That comes
+    before the move, or another worker could find it in the inbox without the label.
+    """
+    item, was = context.tracker.get(item_id), undo.was
+    labels = (*item.labels, noticed.LABEL) if is_held and not noticed.has_label(item) else item.labels
+    task = replace(item.task, labels=labels, priority=was.priority, due=was.due, defer=was.defer)
+    if task != item.task:
+        context.tracker.update(item.id, task, [blocker.id for blocker in item.blockers])
+    if was.status is not item.status:
+        items.move_within_lists(context, item.id, was.status)
+    (listed,) = with_ledger(context, [item])
+    if (item.status, _note(listed), listed.moved_at) != (was.status, undo.note, undo.since):
+        context.ledger.moves.store(item.id, Move(was.status, undo.note, time.time(), undo.since))
+
+
+def _may_have_been_held(context: Context, item: Item, undo: Undo) -> bool:
+    """Return whether it was an engine's capture in the inbox, for which nobody has asked for a run.
+
+    A notice does not say whether the item had its label. To hold one that had been edited is the safe error.
+    """
+    ledger = context.ledger
+    is_asked_for = ledger.runs.latest(item.id) or item.id in ledger.agent_requests.to_clarify()
+    had_label = any(comment.key == noticed.FILED for comment in item.comments)
+    return had_label and undo.was.status is Status.INBOX and not is_asked_for
+
+
+def _note(listed: ListedItem) -> str | None:
+    return listed.wait.text if listed.wait and listed.wait.kind is WaitKind.NOTE else None
 
 
 def _status_in_queue(context: Context, item: Item) -> Status:

@@ -9,7 +9,7 @@ from dispatcher.context import Context
 from dispatcher.dates import date_text, optional_date
 from dispatcher.decisions.seen import Outdated, Seen, fingerprint
 from dispatcher.domain.item import Status
-from dispatcher.domain.listing import ListedItem, Move, WaitKind
+from dispatcher.domain.listing import ListedItem
 from dispatcher.domain.noticed import has_label
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.weekly import (
@@ -24,7 +24,7 @@ from dispatcher.domain.weekly import (
 from dispatcher.errors import UsageError
 from dispatcher.intake.edit import Changes
 from dispatcher.intake.projects import project_named
-from dispatcher.operations import deciding, editing, items, retrying
+from dispatcher.operations import deciding, editing, items, retrying, undoing
 from dispatcher.operations.clarifying import ask_to_clarify
 from dispatcher.operations.listing import list_items, with_ledger
 from dispatcher.operations.session import Session
@@ -137,12 +137,11 @@ def undo(session: Session, decided: Decided) -> None:
             raise UsageError(f"an answer stands. `dispatcher cancel {item.id}` keeps the item from running")
         if choice is Choice.CLARIFY:
             ledger.agent_requests.withdraw_clarify(item.id)
-        elif choice in _DATES:
-            editing.edit_fields(session, item.id, Changes({choice.value: getattr(item, choice)}))
-        elif choice is not Choice.KEEP:
-            _move_back(session, context, decided)
-        if has_label(item) and choice is not Choice.KEEP:  # so that it waits for a person again
-            context.tracker.update(item.id, item.task, [blocker.id for blocker in item.blockers])
+        elif _is_discard(before, choice):
+            deciding.restore(session, item.id)
+        if choice is not Choice.KEEP:
+            way_back = undoing.way_back(context, before, decided.after.listed.item)
+            undoing.move_back(context, item.id, way_back, is_held=has_label(item))
         if before.kept_at:
             ledger.kept_items.store(item.id, before.kept_at)
         else:
@@ -167,22 +166,8 @@ def _carry_out(session: Session, shown: Shown, choice: Choice, text: str) -> str
         editing.edit_fields(session, item.id, Changes({choice.value: moment}))
         return f"{_DATES[choice]} {date_text(moment)}." if moment else "The date is removed."
     status = listed_as(listed.result) if listed.result and choice is Choice.REVIEW else _STATUSES[choice]
-    items.move_within_lists(session, item.id, status, text or None)
+    items.move(session, item.id, status, text or None, stays_listed=True)
     return f"{item.status} -> {status}"
-
-
-def _move_back(session: Session, context: Context, decided: Decided) -> None:
-    """Give an item its earlier status, with what it was waiting for and since when."""
-    before = decided.before.listed
-    item, wait = before.item, before.wait
-    if _is_discard(before, decided.choice):
-        deciding.restore(session, item.id)
-    else:
-        items.move_within_lists(
-            session, item.id, Status.READY if item.status is Status.ACTIVE else item.status
-        )
-    note = wait.text if wait and wait.kind is WaitKind.NOTE else None
-    context.ledger.moves.store(item.id, Move(item.status, note, time.time(), before.moved_at))
 
 
 def _is_discard(listed: ListedItem, choice: Choice) -> bool:
