@@ -39,13 +39,14 @@ def read(monkeypatch):
 
         def read(records):
             server.reviews = [{"id": number, **record} for number, record in enumerate(records)]
-            return {review.id: review.asks_for_changes for review in forge.reviews(PULL)}
+            return forge.reviews(PULL)
 
         yield read
 
 
 def by(login, state, **fields):
-    return {"user": login and {"login": login}, "state": state, "body": "Words.", **fields}
+    sent = {} if state == "PENDING" else {"submitted_at": "2027-01-01T00:00:00Z"}
+    return {"user": login and {"login": login}, "state": state, "body": "Words.", **sent, **fields}
 
 
 CASES = {
@@ -56,7 +57,6 @@ CASES = {
     "nothing is said": ([by("ann", CHANGES, body="")], {}),
     "an approval": ([by("ann", APPROVED)], {}),
     "an approval with the command": ([by("ann", APPROVED, body="/revise the name")], {0: False}),
-    "no write access": ([by("reader", CHANGES), by("stranger", CHANGES), by(None, CHANGES)], {}),
     "not sent yet": ([by("ann", "PENDING")], {}),
     "approved since": ([by("ann", CHANGES), by("ann", APPROVED)], {}),
     "approved before": ([by("ann", APPROVED), by("ann", CHANGES)], {1: True}),
@@ -68,7 +68,16 @@ CASES = {
 
 @pytest.mark.parametrize(("records", "asks"), CASES.values(), ids=CASES)
 def test_a_review_counts_if_a_writer_made_it_and_has_not_withdrawn_it(read, records, asks):
-    assert read(records) == {f"review-{number}": does_ask for number, does_ask in asks.items()}
+    found = {review.id: review.asks_for_changes for review in read(records)}
+    assert found == {f"review-{number}": does_ask for number, does_ask in asks.items()}
+
+
+def test_of_a_review_without_write_access_only_its_author_is_read(read):
+    reviews = read([by("reader", CHANGES), by("stranger", CHANGES), by(None, CHANGES)])
+    assert [(each.ignored_author, each.feedback, each.asks_for_changes) for each in reviews] == [
+        ("reader", (), False),
+        ("stranger", (), False),
+    ]
 
 
 def test_a_record_that_lacks_a_field_is_the_forges_fault(read):
