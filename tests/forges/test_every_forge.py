@@ -33,6 +33,7 @@ def test_each_item_gets_a_pull_request_of_its_own(app, forge):
         (pull["html_url"], pull["head"]["ref"]) for pull in forge.pulls()
     ]
     assert len(runs) == 2 and drain(app) == []
+    assert f"Pull request: {runs[1]['pull_request']}\n" in app.cli("review", "2").stdout
     assert app.json("doctor", "--quick")["ok"]
 
 
