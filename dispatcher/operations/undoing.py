@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from dispatcher.context import Context
@@ -16,24 +17,26 @@ from dispatcher.operations.listing import with_ledger
 from dispatcher.operations.notices import Outcome, Undoable, recent_notices
 from dispatcher.operations.session import Session
 from dispatcher.policy.clarifying import unapproved_run
+from dispatcher.trackers.contract import TrackerError, UnknownItem
 
 
 def undoable(session: Session, item_id: str, change: Callable[[], str]) -> Outcome:
     """Call `change`, which says what it has done, and return an outcome whose notice offers to undo it.
 
-    It may move or discard the item, or change its priority or its dates.
+    It may move or discard the item, or change its priority or its dates. It is called even if the tracker
+    cannot give the item, since a run can be cancelled without that. There is then no undo.
     """
     with session.open() as context:
-        (before,) = with_ledger(context, [context.tracker.get(item_id)])
-        began = time.time()
+        before, began = _find(context, item_id), time.time()
         message = change()
-        item = context.tracker.get(item_id)
-        decision = context.ledger.decisions.current(item.id)
-        if decision and decision.at >= began:
-            return DecisionOutcome(item.id, message, decision)
-        if Place.of(before.item) == Place.of(item):
+        if not (before and (after := _find(context, item_id))):
             return message
-        return Undoable(message, way_back(context, before, item))
+        decision = context.ledger.decisions.current(after.item.id)
+        if decision and decision.at >= began:
+            return DecisionOutcome(after.item.id, message, decision)
+        if Place.of(before.item) == Place.of(after.item):
+            return message
+        return Undoable(message, way_back(context, before, after.item))
 
 
 def undo(session: Session, item_id: str, notice_at: float) -> Outcome:
@@ -84,6 +87,12 @@ def move_back(context: Context, item_id: str, undo: Undo, *, is_held: bool) -> N
     (listed,) = with_ledger(context, [item])
     if (item.status, _note(listed), listed.moved_at) != (was.status, undo.note, undo.since):
         context.ledger.moves.store(item.id, Move(was.status, undo.note, time.time(), undo.since))
+
+
+def _find(context: Context, item_id: str) -> ListedItem | None:
+    with suppress(TrackerError, UnknownItem):
+        return with_ledger(context, [context.tracker.get(item_id)])[0]
+    return None
 
 
 def _may_have_been_held(context: Context, item: Item, undo: Undo) -> bool:

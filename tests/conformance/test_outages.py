@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from tests.support.app import FIX, eventually
+from tests.support.front_ends import open_front_end
 from tests.support.outages import FAULTS, drain_with
 from tests.support.tracker_drivers import SERVERS, with_trackers
 
@@ -82,3 +83,18 @@ def test_an_outage_stops_no_engine_and_what_is_unknown_shows_until_it_ends(app, 
     service.terminate()
     app.wait(service)
     assert_delivered_once(app, item_id)
+
+
+@with_trackers("github")
+def test_the_page_stops_a_run_while_the_tracker_is_down(app, driver):
+    app.agent(f"{FIX}; touch $ROOT/started; sleep 600")
+    item_id = driver.add()
+    run = app.start("run", item_id)
+    eventually((app.root / "started").exists)
+    with open_front_end("page", app) as page:
+        driver.server.fail(lambda request: True, 503)
+
+        page.post(f"/items/{item_id}", action="cancel")
+
+        app.wait(run, exits=(1, 130))
+    assert len(app.branches()) == 1

@@ -188,6 +188,12 @@ class Page:
     def get(self, path):
         return self._http.get(self._home + path)
 
+    def post(self, path, /, **fields):
+        """Send a form as a browser without scripts does. Return where that leads."""
+        response = self._http.post(self._home + path, fields, allow_redirects=False)
+        response.raise_for_status()
+        return response.headers["Location"]
+
     def _send(self, screen, target, action=None, item="", **typed):
         """Send a form of a screen, and return its notice once the work in the background is over."""
         self.app.save()
@@ -196,7 +202,7 @@ class Page:
         if fields is None:
             return Reply(False, f"{screen} does not offer that")
         sent_at = time.time()
-        self._http.post(self._home + target, fields | typed, allow_redirects=False).raise_for_status()
+        self.post(target, **fields | typed)
 
         def outcome():
             notice = None if _queued(self.app) else _notice(self.app, item)
