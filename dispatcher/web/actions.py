@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from flask import abort, jsonify, redirect, request, url_for
+from flask import abort, request, url_for
 from flask.typing import ResponseReturnValue
 
 from dispatcher.decisions.seen import Outdated, Seen
@@ -32,7 +32,7 @@ from dispatcher.results.phase import Phase
 from dispatcher.views.captures import skipped_text
 from dispatcher.web.diff import parse_comments
 from dispatcher.web.replies import reply
-from dispatcher.web.state import AppState, is_from_script
+from dispatcher.web.state import AppState
 
 _LONGEST_NOTE = 10_000  # characters. A brief has no more of a comment
 _COMMIT_FIELDS: dict[QueuedAction, str] = {
@@ -67,7 +67,7 @@ class Actions:
             "dismiss": partial(notices.dismiss, session),
         }
         handler = handlers.get(request.form.get("action", "")) or abort(400, "There is no such action.")
-        return self._respond(item_id, partial(handler, item_id))
+        return reply(self._app_state, item_id, partial(handler, item_id), _next_page())
 
     def accept_verified(self) -> ResponseReturnValue:
         """Accept the results that the page showed, and none that has come in since."""
@@ -75,29 +75,27 @@ class Actions:
         fingerprints = dict(zip(form.getlist("item"), form.getlist("seen"), strict=False))
         commits = zip(form.getlist("item"), form.getlist("commit"), strict=False)
         shown = {item_id: Seen(None, fingerprints.get(item_id), commit) for item_id, commit in commits}
-        self._app_state.queue.add_all("accept-verified", shown)
-        return _response(is_done=True)
+        return self._do(partial(self._app_state.queue.add_all, "accept-verified", shown))
 
     def dismiss(self) -> ResponseReturnValue:
-        notices.dismiss(self._session, request.form.get("item", ""))
-        return _response(is_done=True)
+        return self._do(partial(notices.dismiss, self._session, request.form.get("item", "")))
 
     def capture(self) -> ResponseReturnValue:
-        return self._respond("", self._capture)
+        return reply(self._app_state, "", self._capture)
 
     def pause(self) -> ResponseReturnValue:
-        kill_switch.pause(self._session, "")
-        return _response(is_done=True)
+        return self._do(partial(kill_switch.pause, self._session, ""))
 
     def resume(self) -> ResponseReturnValue:
-        kill_switch.resume(self._session)
-        return _response(is_done=True)
+        return self._do(partial(kill_switch.resume, self._session))
 
-    def _respond(self, item_id: str, action: Callable[[], Outcome | None]) -> ResponseReturnValue:
-        if is_from_script():
-            return reply(self._app_state, item_id, action, _next_page())
-        notice = self._app_state.report(item_id, action)
-        return _response(is_done=not (notice and notice.is_refusal), item_id=item_id)
+    def _do(self, operation: Callable[[], object]) -> ResponseReturnValue:
+        """Call an operation that stores its own notice, or needs none."""
+
+        def action() -> None:
+            operation()
+
+        return reply(self._app_state, "", action)
 
     def _queue(self, action: QueuedAction, item_id: str) -> None:
         seen = replace(_seen(), commit=request.form[_COMMIT_FIELDS[action]])
@@ -207,12 +205,3 @@ def _next_page() -> str | None:
     if "next" not in request.form:
         return None
     return url_for("item", item_id=request.form["next"]) if request.form["next"] else url_for("inbox")
-
-
-def _response(*, is_done: bool, item_id: str = "") -> ResponseReturnValue:
-    """Say where to go next. A refusal stays with its item, and the page's script stays where it is."""
-    if is_from_script():
-        return jsonify(done=is_done)
-    if not is_done and item_id and _next_page():
-        return redirect(url_for("item", item_id=item_id, edit=request.form.get("path")), 303)
-    return redirect(_next_page() or url_for("inbox"), 303)

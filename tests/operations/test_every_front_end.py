@@ -165,6 +165,13 @@ def test_the_page_says_what_is_wrong_with_the_config_and_goes_on_once_that_is_me
     assert front_end.capture("A thought").ok
 
 
+@offered_by("page")
+def test_without_its_script_a_form_stays_on_its_page_unless_it_is_done_and_leads_elsewhere(front_end):
+    assert front_end.post("/pause", "/history") == "/history"
+    assert front_end.post("/add", "/add", shown='{"title": ""}', title=" ") == "/add"
+    assert front_end.post("/add", "/add", shown='{"title": ""}', title="One") == "/lists"
+
+
 def test_no_front_end_reaches_past_the_operations():
     """import-linter sees imports, and not a context that is opened through a session."""
     source = Path(dispatcher.__file__).parent

@@ -188,11 +188,12 @@ class Page:
     def get(self, path):
         return self._http.get(self._home + path)
 
-    def post(self, path, /, **fields):
-        """Send a form as a browser without scripts does. Return where that leads."""
-        response = self._http.post(self._home + path, fields, allow_redirects=False)
+    def post(self, path, /, screen="/", **fields):
+        """Send a form of a screen as a browser without scripts does. Return where that leads."""
+        headers = {"Referer": self._home + screen}
+        response = self._http.post(self._home + path, fields, headers=headers, allow_redirects=False)
         response.raise_for_status()
-        return response.headers["Location"]
+        return response.headers["Location"].removeprefix(self._home)
 
     def _send(self, screen, target, action=None, item="", **typed):
         """Send a form of a screen, and return its notice once the work in the background is over."""
@@ -202,7 +203,7 @@ class Page:
         if fields is None:
             return Reply(False, f"{screen} does not offer that")
         sent_at = time.time()
-        self.post(target, **fields | typed)
+        self.post(target, screen, **fields | typed)
 
         def outcome():
             notice = None if _queued(self.app) else _notice(self.app, item)
