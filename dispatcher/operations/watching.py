@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from dispatcher.context import Context
 from dispatcher.decisions.seen import fingerprint
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.mission import Mission
@@ -26,7 +27,7 @@ from dispatcher.results.inbox import Inbox, ended_runs
 from dispatcher.results.result import Result
 from dispatcher.results.subject import Subject
 from dispatcher.service.queue import queued_items
-from dispatcher.service.status import PlannedItem, active_runs, plan_queue, service_pids
+from dispatcher.service.status import PlannedItem, active_runs, plan_queue
 from dispatcher.trackers.contract import UnknownItem
 from engines.contract import Usage
 
@@ -49,7 +50,6 @@ class Snapshot:
 class Activity:
     """It comes from the ledger and from locks, so it is cheap. The mappings go by item."""
 
-    has_service: bool
     pause: Pause | None
     queued: Mapping[str, QueuedDecision]
     running: Mapping[str, RunRecord]  # those that are being cross-checked too
@@ -97,21 +97,28 @@ def snapshot(session: Session) -> Snapshot:
 def activity(session: Session) -> Activity:
     with session.open() as context:
         ledger = context.ledger
-        queued, live = ledger.queued_decisions.all(), ledger.runs.running()
-        running = {record.plan.item_id: record for record in active_runs(context)}
-        # A run that has ended and let go of its lock since it was listed is no orphan.
-        unowned = (record for record in live if record.plan.item_id not in running)
+        queued = ledger.queued_decisions.all()
+        running, orphaned = running_and_orphaned(context)
         return Activity(
-            has_service=any(service_pids(context.state_dir)),
             pause=ledger.kill_switch.paused(),
             queued=queued,
             running=running,
-            orphaned={each.plan.item_id: each for each in unowned if ledger.runs.live(each.plan.item_id)},
+            orphaned=orphaned,
             missions=ledger.missions.active(),
             holds=context.lanes.holds_in_force(),
             spent=Schedule(context).spent_tonight(),
             night_began=night_start(context.config.service),
         )
+
+
+def running_and_orphaned(context: Context) -> tuple[dict[str, RunRecord], dict[str, RunRecord]]:
+    """Return the runs that a process is busy with, and those whose worker has died, each by its item."""
+    runs = context.ledger.runs
+    live = runs.running()
+    running = {record.plan.item_id: record for record in active_runs(context)}
+    # A run that has ended and let go of its lock since it was listed is no orphan.
+    unowned = (record for record in live if record.plan.item_id not in running)
+    return running, {each.plan.item_id: each for each in unowned if runs.live(each.plan.item_id)}
 
 
 def tonight(session: Session) -> Tonight:

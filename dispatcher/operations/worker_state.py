@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from dispatcher.domain.text import counted
 from dispatcher.operations.session import Session
-from dispatcher.service.status import active_runs, service_pids
+from dispatcher.operations.watching import running_and_orphaned
+from dispatcher.service.status import service_pids
 
 
 @dataclass(frozen=True)
@@ -41,14 +42,13 @@ class WorkerState:
 
 def worker_state(session: Session) -> WorkerState:
     with session.open() as context:
-        ledger, state_dir = context.ledger, context.state_dir
+        state_dir = context.state_dir
         workers, stopping = set(service_pids(state_dir)), set(service_pids(state_dir, "stopping"))
-        live = {record.plan.item_id for record in ledger.runs.running()}
-        running = {record.plan.item_id for record in active_runs(context)}
+        running, orphaned = running_and_orphaned(context)
         return WorkerState(
             is_up=bool(workers - stopping),
             is_stopping=bool(stopping),
-            is_paused=ledger.kill_switch.paused() is not None,
+            is_paused=context.ledger.kill_switch.paused() is not None,
             runs=len(running),
-            orphans=sum(bool(ledger.runs.live(item_id)) for item_id in live - running),  # or it just ended
+            orphans=len(orphaned),
         )

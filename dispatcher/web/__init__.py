@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from waitress.server import create_server
@@ -17,8 +16,6 @@ from dispatcher.errors import UsageError
 from dispatcher.operations import watching
 from dispatcher.operations.decision_queue import DecisionQueue
 from dispatcher.operations.session import Session
-from dispatcher.operations.status_line import status_line
-from dispatcher.operations.worker_state import worker_state
 from dispatcher.web.app import create_app
 from dispatcher.web.auth import require_token
 from dispatcher.web.changes import MOST_STREAMS
@@ -42,8 +39,6 @@ def serving(session: Session, port: int, hosts: Sequence[str]) -> Iterator[tuple
         raise UsageError(f"cannot listen on port {port}: {error.strerror}. Give another --port") from None
     with DecisionQueue(session) as queue, closing(AppState(session, queue)) as app_state:
         app = create_app(app_state)
-        for function in (status_line, worker_state):
-            app.add_template_global(partial(function, session), function.__name__)
         require_token(app, token, hosts, f"{worker}-token")
         threads = MOST_STREAMS + _PAGE_THREADS
         server = create_server(

@@ -18,6 +18,8 @@ from dispatcher.domain.text import clip, counted, escape_controls, join_names, m
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.operations.reviewing import run_commits
 from dispatcher.operations.session import BadConfig
+from dispatcher.operations.status_line import status_line
+from dispatcher.operations.worker_state import worker_state
 from dispatcher.results.subject import repeat_command
 from dispatcher.results.timeline import folded
 from dispatcher.views import conversation
@@ -60,7 +62,9 @@ def create_app(app_state: AppState) -> Flask:
         "now": time.time,
         "repeat_command": repeat_command,
         "run_commits": partial(run_commits, app_state.session),
+        "status_line": partial(status_line, app_state.session),
         "words": conversation,
+        "worker_state": partial(worker_state, app_state.session),
     }
 
     changes = ChangeStream(app_state)
