@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from dispatcher.config import Config
 from dispatcher.context import Context
 from dispatcher.decisions.inbox import open_inbox, open_inbox_for
 from dispatcher.decisions.unapproved_gates import waiting_gates
@@ -12,7 +13,7 @@ from dispatcher.domain.item import Item, Status
 from dispatcher.domain.lesson import Lesson
 from dispatcher.domain.noticed import Captured, has_label
 from dispatcher.domain.record import RunRecord
-from dispatcher.intake.projects import project_named
+from dispatcher.intake.projects import project_named, project_of
 from dispatcher.missions.members import MemberStatuses, member_statuses
 from dispatcher.operations.notices import recent_notices
 from dispatcher.operations.session import Session
@@ -56,6 +57,13 @@ class Requests:
     lessons: Sequence[Lesson]  # those that engines have suggested
     captured: Sequence[tuple[Item, Captured]]  # by engines, and not touched since
 
+    def of_project(self, config: Config, project: str) -> "Requests":
+        return Requests(
+            [(item, gate) for item, gate in self.gates if project_of(config, item) == project],
+            [lesson for lesson in self.lessons if lesson.project == project],
+            [(item, captured) for item, captured in self.captured if project_of(config, item) == project],
+        )
+
 
 def review(session: Session, project: str | None = None) -> Review:
     with session.open() as context:
@@ -93,13 +101,15 @@ def run_commits(session: Session, record: RunRecord) -> Commits:
         return commits_of_run(context.mirror_for(record), record)
 
 
-def open_requests(session: Session, item_id: str | None = None) -> Requests:
-    """Return the requests of one item, which is named by its full id, or of all."""
+def open_requests(session: Session, item_id: str | None = None, project: str | None = None) -> Requests:
+    """Return the requests of one item, which is named by its full id, or of one project, or of all."""
     with session.open() as context:
         gates = [(item, gate) for item, gate in waiting_gates(context) if item_id in (None, item.id)]
         suggested = (lesson for lesson in context.ledger.lessons.all() if not lesson.is_approved)
         lessons = [lesson for lesson in suggested if item_id in (None, lesson.item_id)]
-        return Requests(gates, lessons, _untouched(context, item_id))
+        requests = Requests(gates, lessons, _untouched(context, item_id))
+        project = project and project_named(context.config, context.tracker, project)
+        return requests.of_project(context.config, project) if project else requests
 
 
 def _untouched(context: Context, item_id: str | None) -> list[tuple[Item, Captured]]:

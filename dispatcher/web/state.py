@@ -4,6 +4,7 @@ import contextlib
 import functools
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 
 from flask import request
@@ -68,7 +69,10 @@ class AppState:
         return self._snapshot.get(_max_age())
 
     def tonight(self) -> Tonight:
-        return self._tonight.get(_max_age())
+        """Return the whole queue, whose order is one for all projects, and the chosen project's requests."""
+        tonight, config = self._tonight.get(_max_age()), self.session.config
+        project = chosen_project(config)
+        return replace(tonight, requests=tonight.requests.of_project(config, project)) if project else tonight
 
     def activity(self) -> Activity:
         return self._activity.get(_ACTIVITY_SECONDS)

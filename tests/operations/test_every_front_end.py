@@ -165,6 +165,19 @@ def test_the_page_says_what_is_wrong_with_the_config_and_goes_on_once_that_is_me
     assert front_end.capture("A thought").ok
 
 
+@offered_by("terminal", "page")
+def test_the_inbox_of_one_project_has_no_gate_of_another(app, front_end):
+    app.settings["projects"]["other"] = {"repo": app.repo, "gate": "true"}
+    for project in ("quiz", "other"):
+        item_id = app.add(project=project)
+        with app.context() as context:
+            context.ledger.agent_requests.propose_gate(item_id, f"make {project}")
+
+    inbox = front_end.inbox("other")
+
+    assert "make other" in inbox and "make quiz" not in inbox
+
+
 @offered_by("page")
 def test_without_its_script_a_form_stays_on_its_page_unless_it_is_done_and_leads_elsewhere(front_end):
     assert front_end.post("/pause", "/history") == "/history"

@@ -58,8 +58,8 @@ class Terminal:
     def search(self, word):
         return self.app.cli("list", word).stdout
 
-    def inbox(self):
-        return self.app.cli("review").stdout
+    def inbox(self, project=None):
+        return self.app.cli("review", *(["--project", project] if project else [])).stdout
 
     def result(self, item):
         return self.app.cli("review", item).stdout
@@ -176,8 +176,8 @@ class Page:
         eventually(lambda: "Proving" not in self.result(item))
         return reply
 
-    def inbox(self):
-        return unescape(self.get("/").text)
+    def inbox(self, project=None):
+        return unescape(self.get(f"/project?name={project}" if project else "/").text)
 
     def result(self, item):
         return unescape(self.get(f"/items/{item}").text)

@@ -41,9 +41,11 @@ def review(
     if markdown and as_json:
         raise UsageError("give only one of --markdown and --json")
     with session_for(config, Signals().stop) as session:
-        project = project
         history = None if item_id is None else items.show(session, item_id)
-        requests = reviewing.open_requests(session, history.id if history else None)
+        if history:
+            requests = reviewing.open_requests(session, history.id)
+        else:
+            requests = reviewing.open_requests(session, project=project)
         paragraphs = list(request_paragraphs(requests))
         if history is None:
             everything = reviewing.review(session, project)
