@@ -57,6 +57,11 @@ class Plan:
         return list({type(step.toolchain): step.toolchain for step in steps if step.toolchain}.values())
 
     @property
+    def downloaders(self) -> list[Toolchain]:
+        """Those of `toolchains` that may go to their registry."""
+        return [each for each in self.toolchains if self.installs or each.files.has(*each.manifests)]
+
+    @property
     def missing_programs(self) -> list[str]:
         return [toolchain.program for toolchain in self.toolchains if not toolchain.is_installed]
 

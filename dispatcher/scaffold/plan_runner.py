@@ -96,8 +96,7 @@ class PlanRunner:
         return replace(tried, examination=self.runs.conclude(self.settings(tried.plan), examination))
 
     def settings(self, plan: Plan) -> dict[str, Any]:
-        downloading = (each for each in plan.toolchains if plan.installs or each.files.has(*each.manifests))
-        registries = (host for toolchain in downloading for host in self._registry_of(toolchain, plan))
+        registries = (host for toolchain in plan.downloaders for host in self._registry_of(toolchain, plan))
         return project_table(plan, self.files, [*self.allowed, *registries])
 
     def _run_once(self, plan: Plan) -> TriedPlan:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.app import commit, needs
+from tests.support.servers import resolve_test_names
 from tests.support.toolchains import folder_of
 
 PYTHON = {
@@ -61,6 +62,23 @@ def test_pip_goes_on_to_the_requirements_for_development(app, init, index):
     (Path.home() / ".config/pip/pip.conf").write_text(f"[global]\nindex-url = {index.url}/simple\n")
     files = PYTHON | {"requirements.txt": "", "requirements-dev.txt": "dep\n"}
     check(app, init, index, files, "true", "pip install -r requirements.txt -r requirements-dev.txt")
+
+
+def test_without_a_trial_the_hosts_that_pip_downloads_from_are_still_found(app, init, index):
+    resolve_test_names(app)
+    files_host = f"files.test:{index.server_port}"
+    link = f'<a href="http://{files_host}/pip-999-py3-none-any.whl">pip</a>'
+    index.pages["/simple/pip/"] = "text/html", link.encode()
+    (Path.home() / ".config/pip").mkdir(parents=True)
+    (Path.home() / ".config/pip/pip.conf").write_text(
+        f"[global]\nindex-url = {index.url}/simple\nextra-index-url =\ntrusted-host = files.test\n"
+    )
+    commit(app.repo, PYTHON | {"requirements.txt": "dep\n"})
+
+    written = init("--no-trial", "--gate", "python3 -m unittest")
+
+    assert "pip install" in written.project["setup"] and files_host in written.project["network"]
+    assert not written.progress
 
 
 def test_poetry(app, init, index):

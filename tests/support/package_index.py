@@ -70,7 +70,7 @@ def package_index(tmp_path):
         server.downloads, server.url = 0, f"http://127.0.0.1:{server.server_port}"
         server.hosts = set()
         wheel = write_wheel(tmp_path, "dep", {"dep.py": "BASE = 40\n", "dated.py": r"INVALID = '\d'"})
-        pages = {
+        server.pages = pages = {
             "/simple/dep/": ("text/html", f'<a href="/{wheel}">{wheel}</a>'.encode()),
             f"/{wheel}": ("application/zip", (tmp_path / wheel).read_bytes()),
         }

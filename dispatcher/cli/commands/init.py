@@ -1,6 +1,8 @@
 """`init`: write a first config for a repository."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from dispatcher.scaffold.candidates import Candidates
     from dispatcher.scaffold.detect import DetectedConfig
     from dispatcher.scaffold.lanes import ProposedLane
+    from dispatcher.scaffold.plan_runner import PlanRunner
     from dispatcher.scaffold.search import Found
 
 
@@ -43,7 +46,8 @@ def init(
         ),
     ] = None,
     skips_trial: Annotated[
-        bool, flag("--no-trial", "Run nothing, and write the likeliest setup and gate untried.")
+        bool,
+        flag("--no-trial", "Run nothing of the project, and write the likeliest setup and gate untried."),
     ] = False,
     hosts: Annotated[
         list[str] | None,
@@ -74,7 +78,7 @@ def init(
         detected = replace(detected, lane=_ask_for_model(detected.lane))
 
     candidates = Candidates(detected.files, gate)
-    found, why_untried = (None, None) if skips_trial else _try(detected, candidates, path, allowed)
+    found, why_untried = (_without_trial if skips_trial else _try)(detected, candidates, path, allowed)
     found = found or untried(candidates, allowed)
     try:
         with path.open("x", encoding="utf-8") as file:
@@ -97,21 +101,48 @@ def _try(
     detected: "DetectedConfig", candidates: "Candidates", path: Path, allowed: list[str]
 ) -> tuple["Found | None", str | None]:
     """Return what the trial has found, or else why there could be none."""
-    from dispatcher.scaffold.plan_runner import PlanRunner
-    from dispatcher.scaffold.sandbox_runs import sandbox_runs
     from dispatcher.scaffold.search import Search
     from dispatcher.workspace.bubblewrap import NoSandbox
 
-    logger.disable("dispatcher")  # the trial reports its own progress
     try:
-        state_dir = StateDir(detected.state_dir)
-        with sandbox_runs(state_dir, path, detected.name, detected.location, Signals().stop) as runs:
-            runner = PlanRunner(runs, detected.files, allowed, _agrees, tell)
+        with _plan_runner(detected, path, allowed) as runner:
             return Search(candidates, runner, tell).find(), None
     except NoSandbox as error:
         return None, f"Agents run in a sandbox, so nothing was tried, and nothing will run yet: {error}."
     except DispatcherError as error:
         return None, f"Nothing could be tried: {error}"
+
+
+def _without_trial(
+    detected: "DetectedConfig", candidates: "Candidates", path: Path, allowed: list[str]
+) -> tuple["Found | None", str | None]:
+    """Return the likeliest plan with the hosts of its tools' registries, and why those may be missing.
+
+    Only a tool itself knows them, so each fetches a package. That runs nothing of the project.
+    """
+    from dispatcher.scaffold.search import untried
+
+    found = untried(candidates, allowed)
+    if not (found and found.plan.downloaders):
+        return found, None
+    try:
+        with _plan_runner(detected, path, allowed) as runner:
+            return replace(found, settings=runner.settings(found.plan)), None
+    except DispatcherError as error:
+        advice = "`network` may lack some, and `dispatcher doctor` names them."
+        return found, f"The hosts that packages come from could not be found: {error}\n{advice}"
+
+
+@contextmanager
+def _plan_runner(detected: "DetectedConfig", path: Path, allowed: list[str]) -> Iterator["PlanRunner"]:
+    from dispatcher.scaffold.plan_runner import PlanRunner
+    from dispatcher.scaffold.sandbox_runs import sandbox_runs
+
+    logger.disable("dispatcher")  # the trial reports its own progress
+    try:
+        state_dir = StateDir(detected.state_dir)
+        with sandbox_runs(state_dir, path, detected.name, detected.location, Signals().stop) as runs:
+            yield PlanRunner(runs, detected.files, allowed, _agrees, tell)
     finally:
         logger.enable("dispatcher")
 
