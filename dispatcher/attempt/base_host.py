@@ -23,6 +23,7 @@ from dispatcher.messages.commit_messages import pushable
 from dispatcher.messages.transcript import EventKind
 from dispatcher.system import process
 from dispatcher.system.environment import engine_environment
+from dispatcher.system.wakeup import Wakeup
 from dispatcher.workspace.commands import ProjectCommands
 from engines.contract import (
     Brief,
@@ -96,6 +97,10 @@ class BaseHost:
     @property
     def workdir(self) -> Path:
         return self._commands.workdir
+
+    @property
+    def _wakeup(self) -> Wakeup | None:
+        return self._accounts.wakeup if self._accounts and self._accounts.is_open else None
 
     def run(self, brief: Brief) -> None:
         """Run the engine. If it names an upstream, it gets a gateway, and its commands lose the key."""
@@ -172,7 +177,7 @@ class BaseHost:
             return self._must_stop()
 
         refused_before = self._state.workspace.refused_hosts.count
-        result = self._command_runner(argv, timeout, log)(stdin=stdin, stop=must_stop)
+        result = self._command_runner(argv, timeout, log)(stdin=stdin, stop=must_stop, wakeup=self._wakeup)
         if (advice := self._commands.access_advice("", since=refused_before)) and log:
             log(advice)
         return Exit(result.code, result.output + advice)
@@ -195,7 +200,7 @@ class BaseHost:
         kept: tuple[Stream, ...] = ("stdout", "stderr") if echo else ("stderr",)
         within = self._sandbox.arguments(environment)
         with process.Child(argv, self.workdir, environment, self._state.redact, log, kept, within) as child:
-            yield EngineProcess(child, self._deadlines, self._tick, echo=echo)
+            yield EngineProcess(child, self._deadlines, self._tick, self._wakeup, echo=echo)
 
     def per_run_folder(self, path: Path) -> Path:
         return self._commands.checkout.per_run_folder(path)
@@ -223,7 +228,7 @@ class BaseHost:
             self._on_wait()
             if (remaining := wake_at - time.monotonic()) <= 0:
                 return
-            time.sleep(min(remaining, _TICK_SECONDS))
+            (self._wakeup.wait if self._wakeup else time.sleep)(min(remaining, _TICK_SECONDS))
         raise Interrupted
 
     @contextmanager
@@ -289,8 +294,8 @@ class BaseHost:
         self.sleep(0)
 
     def _serve_gateway(self) -> None:
-        if self._accounts and self._may_spend():
-            self._accounts.serve()
+        if self._accounts:
+            self._accounts.serve(may_grant=self._may_spend())
 
     def _may_spend(self) -> bool:
         return True

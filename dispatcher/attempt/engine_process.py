@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from dispatcher.config import Lane
 from dispatcher.system.process import Child
+from dispatcher.system.wakeup import Wakeup
 from engines.contract import Crashed, Exit, Silent, Stream
 
 _TICK_SECONDS = 0.05
@@ -35,11 +36,18 @@ class EngineProcess:
     """Implements `engines.contract.Program`."""
 
     def __init__(
-        self, child: Child, deadlines: Deadlines, on_tick: Callable[[], None], *, echo: bool
+        self,
+        child: Child,
+        deadlines: Deadlines,
+        on_tick: Callable[[], None],
+        wakeup: Wakeup | None,
+        *,
+        echo: bool,
     ) -> None:
         self._child = child
         self._deadlines = deadlines
         self._on_tick = on_tick
+        self._wakeup = wakeup  # it asks for a tick at once
         self._echo = echo
         self._has_printed = False
         self._quiet_seconds = 0.0  # counted only inside `read`, so the verifier's time is not silence
@@ -57,7 +65,7 @@ class EngineProcess:
         started = time.monotonic()
         if started >= self._end_at:
             self._child.end()
-        arrived = self._child.read(_TICK_SECONDS)
+        arrived = self._child.read(_TICK_SECONDS, self._wakeup)
         # Without `echo` only stdout counts: a program that speaks a protocol can log to stderr while stuck.
         if tool_running or any(self._echo or stream == "stdout" for stream, _ in arrived):
             self._has_printed = True

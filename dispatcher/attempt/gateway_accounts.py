@@ -1,7 +1,7 @@
 """Charging the gateway's requests to a run.
 
 The budget and the ledger are used from the engine's thread alone. So the gateway's threads queue their calls,
-and `serve` makes them whenever the engine waits or reports.
+and `serve` makes them whenever the engine waits. A request ends that wait through `wakeup`.
 """
 
 import contextlib
@@ -10,12 +10,13 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
-from queue import Empty, SimpleQueue
+from queue import SimpleQueue
 
 from dispatcher.attempt.budget import RunBudget
 from dispatcher.attempt.prices import Unpriced
 from dispatcher.attempt.spending import LaneAccount, Reservation
 from dispatcher.gateway.model_apis import Demand
+from dispatcher.system.wakeup import Wakeup
 from engines import contract
 from engines.contract import CacheWrites, Interrupted, Unavailable, Usage
 
@@ -28,6 +29,7 @@ class GatewayAccounts:
     """Implements `dispatcher.gateway.server.Accounts`."""
 
     def __init__(self, budget: RunBudget, account: LaneAccount) -> None:
+        self.wakeup = Wakeup()
         self._budget = budget
         self._account = account
         self._requests: SimpleQueue[tuple[Demand, Future[_Queued]]] = SimpleQueue()
@@ -37,9 +39,14 @@ class GatewayAccounts:
         self._reported_usd = 0.0
         self._unpriced: Unpriced | None = None
 
+    @property
+    def is_open(self) -> bool:
+        return not self._closed.is_set()
+
     def reserve(self, demand: Demand) -> "_Queued":
         granted: Future[_Queued] = Future()
         self._requests.put((demand, granted))
+        self.wakeup.set()
         while not self._closed.is_set():
             with contextlib.suppress(TimeoutError):
                 return granted.result(_POLL_SECONDS)
@@ -49,13 +56,17 @@ class GatewayAccounts:
         assert isinstance(reservation, _Queued)
         reservation.end(partial(self._budget.spending.abandon, reservation.held))
 
-    def serve(self) -> None:
-        """Settle, and then grant one request. Raises `Interrupted` if the budget cannot pay for it."""
-        self._budget.spending.settle()
-        try:
-            demand, granted = request = self._requests.get_nowait()
-        except Empty:
+    def serve(self, *, may_grant: bool) -> None:
+        """Settle, and then grant the requests. Raises `Interrupted` if the budget cannot pay for one."""
+        if not self.is_open:
             return
+        self.wakeup.clear()
+        self._budget.spending.settle()
+        for _ in range(self._requests.qsize() if may_grant else 0):
+            self._grant(*self._requests.get())
+
+    def _grant(self, demand: Demand, granted: "Future[_Queued]") -> None:
+        """Reserve for a request, or put it back if it has to wait for others to end."""
         try:
             held = self._budget.reserve(
                 self._account,
@@ -72,11 +83,11 @@ class GatewayAccounts:
             granted.set_exception(Unavailable(reason) if own else error)
             return
         if held:
-            queued = _Queued(held, self._budget.spending.endings.put, partial(self._learn, demand.text_bytes))
+            queued = _Queued(held, self._queue_ending, partial(self._learn, demand.text_bytes))
             self._granted = [*(each for each in self._granted if not each.has_ended), queued]
             granted.set_result(queued)
         else:
-            self._requests.put(request)
+            self._requests.put((demand, granted))
 
     def charge(self, usage: Usage) -> None:
         """Take note of what the program itself reports. Only a cost beyond that already charged is news."""
@@ -96,6 +107,7 @@ class GatewayAccounts:
 
     def close(self) -> None:
         self._closed.set()
+        self.wakeup.close()
         for reservation in self._granted:
             self.abandon(reservation)
         self._budget.spending.settle()
@@ -112,6 +124,10 @@ class GatewayAccounts:
         else:
             estimate = last_tokens * size // last_size
         return max(estimate, size + _ADDED_TOKENS) if self._budget.spending.under_way else estimate
+
+    def _queue_ending(self, ending: Callable[[], None]) -> None:
+        self._budget.spending.endings.put(ending)
+        self.wakeup.set()
 
     def _learn(self, size: int, tokens: int) -> None:
         self._last_request = size, tokens

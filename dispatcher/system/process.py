@@ -24,6 +24,7 @@ from typing import IO
 
 from dispatcher.system.output import HeadAndTail, Lines
 from dispatcher.system.redact import Redactor
+from dispatcher.system.wakeup import Wakeup
 from engines.contract import Exit, Interrupted, Stream
 
 ShouldStop = Callable[[], bool]
@@ -61,10 +62,11 @@ def run(
     log: Callable[[str], object] | None = None,
     stdout: list[str] | None = None,
     within: SandboxArgs = NO_SANDBOX,
+    wakeup: Wakeup | None = None,
 ) -> Exit:
     """Run a command to its end or its timeout. Raises `Interrupted` as soon as `stop()` is true.
 
-    `stdout` collects all of that stream, unredacted.
+    `stdout` collects all of that stream, unredacted. Setting `wakeup` has `stop` called at once, which clears it.
     """
     if stop():
         raise Interrupted
@@ -78,7 +80,7 @@ def run(
                 timed_out = time.monotonic() >= deadline
                 if interrupted or timed_out:
                     child.end()
-            for stream, text in child.read():
+            for stream, text in child.read(wakeup=None if interrupted or timed_out else wakeup):
                 if stdout is not None and stream == "stdout":
                     stdout.append(text)
     if interrupted:
@@ -159,14 +161,16 @@ class Child:
         if self._wrote_last and not self._unwritten:
             self._stdin.close()
 
-    def read(self, seconds: float = _TICK_SECONDS) -> list[tuple[Stream, str]]:
-        """Wait up to `seconds` for output, and return the complete lines that arrive, unredacted."""
+    def read(self, seconds: float = _TICK_SECONDS, wakeup: Wakeup | None = None) -> list[tuple[Stream, str]]:
+        """Wait up to `seconds` for output or `wakeup`. Return the complete lines that arrive, unredacted."""
         if self._poll_reaper():
             # If the reaper was killed, an orphaned process could keep the pipes open for ever.
             self._give_up_at = min(self._give_up_at, time.monotonic() + 1)
         with selectors.PollSelector() as selector:
             for pipe in self._open:
                 selector.register(pipe, selectors.EVENT_READ)
+            if wakeup:
+                selector.register(wakeup, selectors.EVENT_READ)
             if self._unwritten and not self._stdin.closed:
                 selector.register(self._stdin, selectors.EVENT_WRITE)
             ready = [key.fileobj for key, _ in selector.select(seconds)]
