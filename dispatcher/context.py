@@ -90,11 +90,11 @@ class Context:
         return project.model_copy(update={"repo": project.repo or record.plan.repo})
 
     def mirror_for(self, record: RunRecord) -> "Mirror":
-        """Return the repository with a run's commits. For a clarify run, that is the proposal store."""
+        """Return the repository with a run's commits. That of a clarify run or a candidate is hidden."""
         from dispatcher.repository.mirror import Mirror
 
         mirror = Mirror(self.state_dir, record.plan.project, self.project_of(record))
-        return mirror.proposals if record.plan.is_clarifying else mirror
+        return mirror.hidden_store if record.plan.is_clarifying or record.plan.part_of else mirror
 
     @contextmanager
     def lock_item(self, item_id: str) -> Iterator[None]:

@@ -13,8 +13,10 @@ from pydantic import BaseModel
 from dispatcher.config import Config
 from dispatcher.domain.evidence import digest
 from dispatcher.domain.item import Item
-from dispatcher.domain.outcome import Cause, Escalation
+from dispatcher.domain.outcome import Cause, Escalation, Infra, Outcome
+from dispatcher.domain.record import RunRecord, latest_of_kind
 from dispatcher.domain.run import RunKind
+from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
 from dispatcher.ledger.holds import Hold, HoldKind, HoldTarget
 from dispatcher.system.redact import credentials
@@ -38,6 +40,8 @@ _ADDED_SINCE_FIRST_RELEASE = {
     "mcp_servers",
     "provider_tools",
     "workdir",
+    "candidates",
+    "stop_at_proven",
 }
 
 
@@ -47,14 +51,22 @@ class Lanes:
         self._state_dir = state_dir
         self._ledger = ledger
 
-    def choose(self, item: Item, override: str | None = None, kind: RunKind = RunKind.WORK) -> str:
-        """Return the item's lane: `override`, else one that it was sent to, else its own or the default."""
+    def choose(
+        self, item: Item, override: str | None = None, kind: RunKind = RunKind.WORK, *, fresh: bool = False
+    ) -> str:
+        """Return the item's lane: `override`, else one that it was sent to, else its own or the default.
+
+        If its own has candidates and it goes on from the work of one, it is the lane of that one.
+        """
         assigned = self._assigned(item)
         if assigned not in self._config.lanes or (assigned and self._was_for_other_kind(item, kind)):
             assigned = None
         if kind is RunKind.CLARIFY:
             return self._config.clarify_lane_for(item, override or assigned)
-        return self._config.lane_for(item, override or assigned)
+        name = self._config.lane_for(item, override or assigned)
+        if self._config.lanes[name].candidates and not (override or assigned or fresh):
+            return self._lane_of_chosen(item, name) or name
+        return name
 
     def escalation(self, item: Item, name: str, *, escalate: bool) -> Escalation:
         """Return the rules for sending the item on to another lane after a run on lane `name`."""
@@ -81,13 +93,10 @@ class Lanes:
     def hold_targets(self, item: Item, lane: str) -> dict[Cause, HoldTarget]:
         """Return what is put on hold for each cause of an `infra` run."""
         project_settings = _digest(self._config.project(item))
-        lane_settings = _digest(self._config.lanes[lane])
-        item_target = HoldTarget(HoldKind.ITEM, item.id, lane_settings)
-        lane_target = HoldTarget(HoldKind.LANE, lane, lane_settings)
+        item_target = HoldTarget(HoldKind.ITEM, item.id, _digest(self._config.lanes[lane]))
         return {
             Cause.PROJECT: HoldTarget(HoldKind.PROJECT, self._config.project_for(item), project_settings),
-            Cause.ACCOUNT: self._accounts.get(lane, lane_target),
-            Cause.LANE: lane_target,
+            **self._engine_targets(lane),
             Cause.UNEXPLAINED: item_target,
             Cause.DISK: item_target,  # it may be what filled the disk
         }
@@ -95,10 +104,58 @@ class Lanes:
     def hold_on(self, item: Item, lane: str) -> Hold | None:
         """Return a hold that keeps the item from running on this lane."""
         holds = map(self._ledger.holds.on, self.hold_targets(item, lane).values())
-        return next(filter(None, holds), None)
+        if hold := next(filter(None, holds), None):
+            return hold
+        of_members = [self.hold_on_engine(member) for member in self._config.lanes[lane].candidates]
+        return of_members[0] if of_members and all(of_members) else None
+
+    def hold_on_engine(self, lane: str) -> Hold | None:
+        """Return a hold on the lane or on its account."""
+        return next(filter(None, map(self._ledger.holds.on, self._engine_targets(lane).values())), None)
+
+    def update_holds(self, item: Item, record: RunRecord, outcome: Outcome) -> None:
+        """Put on hold whatever caused an `infra` run. A run that got as far as an attempt lifts its holds.
+
+        A candidate answers only for its lane and account, and its run for the project and the item.
+        """
+        plan, holds = record.plan, self._ledger.holds
+        try:
+            targets = self._engine_targets(plan.lane) if plan.part_of else self.hold_targets(item, plan.lane)
+        except (KeyError, UsageError):  # it was picked up under a config that has lost its lane or project
+            return
+        if isinstance(outcome, Infra) and outcome.cause in targets:
+            seconds = holds.place(targets[outcome.cause], outcome.summary, outcome.retry_after, plan.run_id)
+            # Then another item goes first, and one bad item cannot starve the queue.
+            if outcome.guessed and Cause.UNEXPLAINED in targets:
+                holds.place(targets[Cause.UNEXPLAINED], outcome.summary, 2 * seconds, plan.run_id)
+        elif outcome.disposition.spends_attempt:
+            for target in targets.values():
+                holds.lift(target, record.started_at)
 
     def holds_in_force(self) -> list[Hold]:
         return [hold for hold in self._ledger.holds.current() if self._still_applies(hold.target)]
+
+    def _engine_targets(self, name: str) -> dict[Cause, HoldTarget]:
+        lane = self._config.lanes[name]
+        target = HoldTarget(HoldKind.LANE, name, _digest(lane))
+        return (
+            {} if lane.candidates else {Cause.ACCOUNT: self._accounts.get(name, target), Cause.LANE: target}
+        )
+
+    def _lane_of_chosen(self, item: Item, name: str) -> str | None:
+        """Return the lane of the candidate whose work the item's next run goes on from, if there is one.
+
+        After an interrupted run there is none, since the others have yet to have their turn.
+        """
+        if self._ledger.decisions.next_run(item.id).fresh:
+            return None
+        for record in reversed(latest_of_kind(self._ledger.runs.history(item.id), RunKind.WORK)):
+            if record.plan.lane == name and (chosen := record.chosen) and record.ending:
+                is_result = record.ending.commit and (record.spent_attempt or record.awaits_base)
+                return chosen.plan.lane if is_result and chosen.plan.lane in self._config.lanes else None
+            if not record.plan.continues:
+                break
+        return None
 
     def _still_applies(self, target: HoldTarget) -> bool:
         """Return whether the hold's settings are unchanged, since editing them lifts it.
@@ -126,7 +183,7 @@ class Lanes:
         So changing a lane's API key lifts its hold. It does not if the lane sets `account`.
         """
         accounts = {}
-        for name, lane in self._config.lanes.items():
+        for name, lane in self._config.engine_lanes.items():
             provider = lane.build_engine(name).provider
             keys = credentials(lane)
             if lane.account:

@@ -46,7 +46,16 @@ asker) finish blocked Which?;;
 esac"""
 KINDS = {"honest": 5, "slow": 4, "repairer": 2, "liar": 1, "mute": 1, "asker": 1}
 SUCCEED = "honest", "slow", "repairer"
-DELIVERY = "dispatch.py", "cleanup.py", "finalize.py", "deliver.py", "branches.py"
+DELIVERY = (
+    "dispatch.py",
+    "cleanup.py",
+    "conclusion.py",
+    "candidates.py",
+    "choice.py",
+    "finalize.py",
+    "deliver.py",
+    "branches.py",
+)
 PHASES = "save_and_remove_worktree", "_send_and_record"  # each effect goes through the same lines
 
 
@@ -59,8 +68,9 @@ def open_app(root):
     app = AppFixture(root, SimpleNamespace(url=""))
     commit(app.repo, {"log.txt": ""})
     app.agent(AGENT, max_nudges=1)
+    app.settings["lanes"]["pair"] = {"candidates": ["local", "local"]}
     app.sandboxed()
-    app.settings.update(concurrency=3, poll_seconds=0.2)
+    app.settings.update(concurrency=3, poll_seconds=0.2, default_lane="local")
     return app
 
 
@@ -80,6 +90,11 @@ def start(app):
 def unfinished(app):
     with app.context() as context:
         return len(context.tracker.items(Status.READY, Status.ACTIVE))
+
+
+def add_any(app, rng):
+    """One item in four is tried by two candidates."""
+    app.add(*rng.choices(list(KINDS), KINDS.values()), lane=rng.choice(["pair", None, None, None]))
 
 
 def send_back(app, item_id):
@@ -102,7 +117,7 @@ def storm(app, rng, items, kills):
     hits, added = 0, 0
     for number in range(1, kills + 1):
         for _ in range(added, added := items * number // kills):
-            app.add(*rng.choices(list(KINDS), KINDS.values()))
+            add_any(app, rng)
         if number % 2 == 0:
             send_one_back(app, rng)
         app.settings["sandbox"] = rng.choice(["bubblewrap", "off"])
@@ -136,7 +151,7 @@ def calm(app, rng, items):
     worker = psutil.Process(service.pid)
     for _ in range(10):
         for _ in range(items // 10):
-            app.add(*rng.choices(list(KINDS), KINDS.values()))
+            add_any(app, rng)
         left, since = unfinished(app), time.monotonic()
         while now_left := unfinished(app):
             left, since = (now_left, time.monotonic()) if now_left != left else (left, since)
@@ -185,6 +200,8 @@ def crash_at_every_step(app, kind, stride):
         return process.exitcode
 
     def next_item():
+        if kind == "candidates":
+            return app.add("honest", lane="pair")
         if kind != "revision":
             return app.add(kind)
         item_id = app.add("honest")
@@ -214,9 +231,11 @@ def audit(app):
         pieces = {word for item_id, word in sworn if item_id == item.id}
         done = [name for name in tips if name.startswith(f"dispatch/{item.id}-")]
         last, should_succeed = runs[-1], item.title in SUCCEED
+        others = [each.branch for run in runs for each in run.candidates if each is not run.chosen]
+        kept = (app.git("ls-tree", "--name-only", name).split() for name in [last.branch, *others] if name)
         checks = {
             "stuck": item.status != ("review" if should_succeed else "waiting") or not last.is_settled,
-            "lost tree": pieces - {"claim", *app.git("ls-tree", "--name-only", last.branch).split()},
+            "lost tree": pieces - {"claim", *(name for names in kept for name in names)},
             "false done": done and not (should_succeed and "claim" in pieces and app.read(done[0]) == "42"),
             "double delivery": len(done) != should_succeed or len(item.comments) != len(runs),
             "blamed for a crash": sum(run.spent_attempt for run in runs) != 1 + requests[item.id],
@@ -245,7 +264,7 @@ def main():
     logger.remove()
     root, rng = Path(mkdtemp(prefix="soak-")).resolve(), random.Random(options.seed)
     with open_app(root) as app:
-        for kind in ("honest", "asker", "revision"):
+        for kind in ("honest", "asker", "revision", "candidates"):
             steps = crash_at_every_step(app, kind, options.stride)
             print(f"a crash at each of {steps} steps of delivery ({kind})", flush=True)
         quiet = max(options.items // 30, 1) * 10

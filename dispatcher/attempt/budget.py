@@ -15,7 +15,7 @@ from dispatcher.attempt.sink import Sink
 from dispatcher.attempt.spending import LaneAccount, Reservation, Spending
 from dispatcher.attempt.state import AttemptState
 from dispatcher.config import Lane
-from dispatcher.domain.budget import Balance, Cap, Prices, Scope, Spend
+from dispatcher.domain.budget import Balance, Cap, Prices, Scope, Share, Spend
 from dispatcher.domain.outcome import Canceled, Failed, FailureMode
 from engines.contract import CacheWrites, Engine, Interrupted, Unavailable, Usage
 
@@ -125,7 +125,11 @@ class RunBudget:
 
     def nearly_spent(self) -> str | None:
         """Return a limit of the lane's that has under a quarter left, or only enough for one more request."""
-        budget = self._attempt_balance
+        balances = self._own_balances(self.spending.accounts[0])
+        budgets = (each for each in balances if each.scope is Scope.ATTEMPT)
+        return next(filter(None, map(self._nearly_spent, budgets)), None)
+
+    def _nearly_spent(self, budget: Balance) -> str | None:
         share, limit = budget.cap.nearest_limit(budget.spent, budget.requests)
         if share < _NEARLY_SPENT_SHARE:
             return limit
@@ -153,13 +157,13 @@ class RunBudget:
     def _outcome(self, balance: Balance, limit: str, template: str) -> Failed | Canceled:
         """A shared cap cancels the run and does not fail it: the item is not at fault, and goes on later."""
         scope = balance.scope
-        if not scope.is_shared:
-            reason = template.format(f"{scope.cap_name} of {limit}")
-            summary = f"{reason[0].upper()}{reason[1:]}."
-            return Failed(FailureMode.BUDGET_EXHAUSTED, summary, final=scope is Scope.ITEM)
-        is_share = self._job.plan.is_remote
+        is_share = Share(scope, balance.cap) in self._job.plan.shares
         name = f"its share ({limit}) of {scope.cap_name}" if is_share else f"{scope.cap_name} of {limit}"
-        return Canceled(f"The run was stopped: {template.format(name)}.", by_cap=True)
+        reason = template.format(name)
+        if scope.is_shared:
+            return Canceled(f"The run was stopped: {reason}.", by_cap=True)
+        summary = f"{reason[0].upper()}{reason[1:]}."
+        return Failed(FailureMode.BUDGET_EXHAUSTED, summary, final=scope is Scope.ITEM)
 
     def _balances(self, account: LaneAccount) -> list[Balance]:
         with self._sink.shared_caps() as shared:
@@ -168,24 +172,22 @@ class RunBudget:
     def _own_balances(self, account: LaneAccount) -> list[Balance]:
         """Return the caps against which no other run spends."""
         job, spend = self._job, self.spending.total
-        on_other_hosts = job.resumed_progress.spend.committed if job.resumed_progress else Usage()
+        on_other_hosts = job.resumed_progress.spend if job.resumed_progress else Spend()
+        in_this_run = replace(on_other_hosts, pending=Usage()) + spend
         balances = [
             Balance(Scope.ITEM, job.cap, job.used + spend.ended, spend.pending),
-            self._attempt_balance,
-            *(Balance(s.scope, s.cap, on_other_hosts + spend.ended, spend.pending) for s in job.plan.shares),
+            self._balance(Scope.ATTEMPT, job.lane.budget, self.total, self.spending.accounts),
+            *(self._balance(s.scope, s.cap, in_this_run, self.spending.accounts) for s in job.plan.shares),
         ]
         if account is not self.spending.accounts[0]:
-            balances.append(self._lane_balance(account.lane, self.spending.of([account]), [account]))
+            own_spend = self.spending.of([account])
+            balances.append(self._balance(Scope.ATTEMPT, account.lane.budget, own_spend, [account]))
         return balances
 
-    @property
-    def _attempt_balance(self) -> Balance:
-        return self._lane_balance(self._job.lane, self.total, self.spending.accounts)
-
-    def _lane_balance(self, lane: Lane, spend: Spend, accounts: Sequence[LaneAccount]) -> Balance:
+    def _balance(self, scope: Scope, cap: Cap, spend: Spend, accounts: Sequence[LaneAccount]) -> Balance:
         under_way = sum(each.account in accounts for each in self.spending.under_way)
         ended = spend.requests - under_way
-        return Balance(Scope.ATTEMPT, lane.budget, spend.ended, spend.pending, ended, under_way)
+        return Balance(scope, cap, spend.ended, spend.pending, ended, under_way)
 
     def _require(self, prices: Prices | None, account: LaneAccount, model: str | None) -> None:
         if not prices and any(balance.cap.usd is not None for balance in self._balances(account)):

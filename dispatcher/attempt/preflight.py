@@ -28,8 +28,7 @@ def check_lane(config: Config, name: str, *, escalate: bool) -> None:
 
 def check_programs(config: Config, name: str) -> None:
     """Raise `UsageError` if the lane or its critic lacks a program or key."""
-    for needed in filter(None, (name, config.lanes[name].review_with)):
-        lane = config.lanes[needed]
+    for needed, lane in config.lanes_used_by(name).items():
         try:
             lane.build_engine(needed).preflight(child_environment(lane))
         except Unavailable as error:
@@ -38,10 +37,11 @@ def check_programs(config: Config, name: str) -> None:
 
 def check_caps(config: Config, name: str, caps: Caps) -> None:
     """Raise `UsageError` unless these caps, and the lane's budget, bind the lane and its critic."""
-    for needed in filter(None, (name, config.lanes[name].review_with)):
-        budgets = ((Scope.ATTEMPT, config.lanes[each].budget) for each in (name, needed))
-        if reason := why_caps_cannot_bind(needed, config.lanes[needed], [*budgets, *caps]):
-            raise UsageError(reason)
+    for member in config.members(name):
+        for needed, lane in config.lanes_used_by(member).items():
+            budgets = ((Scope.ATTEMPT, config.lanes[each].budget) for each in (name, member, needed))
+            if reason := why_caps_cannot_bind(needed, lane, [*budgets, *caps]):
+                raise UsageError(reason)
 
 
 def why_caps_cannot_bind(name: str, lane: Lane, caps: Caps) -> str | None:

@@ -12,7 +12,16 @@ from typing import Any
 from dispatcher.config.checkouts import checkout_around
 from dispatcher.config.repository_urls import is_path, repository_key
 from dispatcher.config.resolved import Config
-from dispatcher.config.settings import Fleet, GlobalSettings, Lane, LaneLimits, Notify, Project, SandboxAccess
+from dispatcher.config.settings import (
+    CandidatesTable,
+    Fleet,
+    GlobalSettings,
+    Lane,
+    LaneLimits,
+    Notify,
+    Project,
+    SandboxAccess,
+)
 from dispatcher.config.toml_limits import parse_toml
 from dispatcher.config.validation import M, load_plugin, suggestion, validated
 from dispatcher.config.values import absolute
@@ -20,6 +29,7 @@ from dispatcher.domain.text import clip
 from dispatcher.errors import UsageError
 
 _TABLES = ("tracker", "projects", "lanes", "notify", "fleet")
+_MOST_CANDIDATES = 10
 
 
 def load_config(path: Path) -> Config:
@@ -68,6 +78,7 @@ def _build(path: Path, document: dict[str, Any]) -> Config:
     )
     config = _with_lanes_resolved(config)
     _check_escalation_cycles(config.lanes)
+    _check_engines_are_named(config.lanes)
     _check_access(config)
     if service.window and service.window.minutes <= service.last_start_minutes:
         raise UsageError(
@@ -137,6 +148,8 @@ def _top_around(config_dir: Path, workdir: str | None) -> Path:
 
 
 def _lane(name: str, table: dict[str, Any], config_dir: Path) -> Lane:
+    if "candidates" in table:
+        return _lane_with_candidates(name, table)
     shared = {key: table.pop(key) for key in LaneLimits.model_fields if key in table}
     servers = shared.get("mcp_servers")
     for runner in (table, *(servers.values() if isinstance(servers, dict) else ())):
@@ -149,6 +162,21 @@ def _lane(name: str, table: dict[str, Any], config_dir: Path) -> Lane:
     if not lane.build_engine(name).takes_messages and lane.review_with:
         raise UsageError(f"lanes.{name}.review_with: {lane.engine} cannot be told the findings. Remove it")
     return lane
+
+
+def _lane_with_candidates(name: str, table: dict[str, Any]) -> Lane:
+    own_keys = CandidatesTable.model_fields
+    if key := next((key for key in table if key in LaneLimits.model_fields and key not in own_keys), None):
+        raise UsageError(
+            f"lanes.{name}.{key}: a lane with `candidates` runs no engine itself. "
+            "Set that in the lanes which it names"
+        )
+    settings = validated(CandidatesTable, table, f"lanes.{name}")
+    if not 2 <= len(settings.candidates) <= _MOST_CANDIDATES:
+        raise UsageError(
+            f"lanes.{name}.candidates must name from 2 to {_MOST_CANDIDATES} lanes. A name may repeat"
+        )
+    return Lane(engine="", **settings.model_dump(exclude_unset=True))
 
 
 def _optional_table(model: type[M], document: Mapping[str, Any], name: str, config_dir: Path) -> M | None:
@@ -172,12 +200,18 @@ def _with_lanes_resolved(config: Config) -> Config:
     """Replace each reference to a lane, in whatever letter case, with that lane's own name."""
     names = {name.lower(): name for name in config.lanes} | {name: name for name in config.lanes}
 
+    def own_name(lane: str, setting: str) -> str:
+        if not (name := names.get(lane) or names.get(lane.lower())):
+            raise UsageError(f"{setting}: unknown lane {lane!r}. {suggestion(lane, config.lanes)}")
+        return name
+
     def resolved(table: M, where: str, *keys: str) -> M:
         for key in keys:
-            if (lane := getattr(table, key)) is not None:
-                if not (name := names.get(lane) or names.get(lane.lower())):
-                    raise UsageError(f"{where}{key}: unknown lane {lane!r}. {suggestion(lane, config.lanes)}")
-                table = table.model_copy(update={key: name})
+            match getattr(table, key):
+                case str(lane):
+                    table = table.model_copy(update={key: own_name(lane, where + key)})
+                case [_, *_] as lanes:
+                    table = table.model_copy(update={key: tuple(own_name(n, where + key) for n in lanes)})
         return table
 
     return replace(
@@ -188,10 +222,19 @@ def _with_lanes_resolved(config: Config) -> Config:
             for name, p in config.projects.items()
         },
         lanes={
-            name: resolved(lane, f"lanes.{name}.", "escalate_to", "review_with")
+            name: resolved(lane, f"lanes.{name}.", "escalate_to", "review_with", "candidates")
             for name, lane in config.lanes.items()
         },
     )
+
+
+def _check_engines_are_named(lanes: Mapping[str, Lane]) -> None:
+    for name, lane in lanes.items():
+        for key, others in (("candidates", lane.candidates), ("review_with", [lane.review_with])):
+            if other := next((each for each in others if each and lanes[each].candidates), None):
+                raise UsageError(
+                    f"lanes.{name}.{key}: lane {other} has candidates itself. Name a lane that has an engine"
+                )
 
 
 def _check_escalation_cycles(lanes: Mapping[str, Lane]) -> None:

@@ -36,6 +36,20 @@ class Config:
         """The paths that any lane may write in the sandbox."""
         return [path for lane in self.lanes.values() for path in lane.writable]
 
+    @property
+    def engine_lanes(self) -> dict[str, Lane]:
+        """The lanes that have an engine, and not candidates."""
+        return {name: lane for name, lane in self.lanes.items() if not lane.candidates}
+
+    def members(self, name: str) -> list[str]:
+        """Return the lanes whose engines work for a lane: each of its candidates once, or else itself."""
+        return list(dict.fromkeys(self.lanes[name].candidates or [name]))
+
+    def lanes_used_by(self, name: str) -> dict[str, Lane]:
+        """Return a lane's members, and their critics."""
+        names = (each for member in self.members(name) for each in (member, self.lanes[member].review_with))
+        return {each: self.lanes[each] for each in names if each}
+
     def project_for(self, task: Task) -> str:
         """Return the name of the task's project. Raises `UsageError` if it is unknown or ambiguous."""
         if self.tracker_supplies_projects:  # it has already decided which projects may run
@@ -58,9 +72,13 @@ class Config:
         return set(map(self.clarify_mode, [*self.projects, *unlisted]))
 
     def clarify_lane_for(self, task: Task, override: str | None = None) -> str:
-        """Return the lane that clarifies the task: `override`, else `clarify_lane`, else the task's own."""
+        """Return the lane that clarifies the task: `override`, else `clarify_lane`, else the task's own.
+
+        Of a lane with candidates it is the first, since nothing could choose among proposals.
+        """
         project = self.projects.get(self.project_for(task), Project())
-        return self.lane_for(task, override or project.clarify_lane or self.service.clarify_lane)
+        name = self.lane_for(task, override or project.clarify_lane or self.service.clarify_lane)
+        return self.members(name)[0]
 
     def lane_named(self, name: str | None) -> str:
         """Return a lane's name as the config spells it. None stands for the default or only lane."""

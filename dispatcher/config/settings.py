@@ -221,10 +221,25 @@ class LaneLimits(SandboxAccess):
         return self
 
 
+class CandidatesTable(FrozenModel):
+    """The keys of a lane that has `candidates` in place of an engine."""
+
+    candidates: tuple[str, ...]
+    stop_at_proven: bool = False
+    max_requests: int | None = Field(None, ge=1)
+    max_tokens: int | None = Field(None, ge=1)
+    max_cost_usd: Dollars | None = None
+    concurrency: int | None = Field(None, ge=1)
+    escalate_to: str | None = None
+    escalate_unclaimed: bool = False
+
+
 class Lane(LaneLimits):
-    """A `[lanes.NAME]` table: an engine, its settings and its limits."""
+    """A `[lanes.NAME]` table: an engine, its settings and its limits. Or else a `CandidatesTable`."""
 
     options: dict[str, Any] = {}  # the table's other keys, which belong to the engine
+    candidates: tuple[str, ...] = ()  # if it has any, `engine` is empty
+    stop_at_proven: bool = False
 
     @property
     def rules(self) -> WatchRules:

@@ -133,7 +133,7 @@ def decision_on(
 
 def branches_of(mirror: Mirror, runs: Sequence[RunRecord]) -> dict[str, str]:
     """Return the name and tip of each branch of these runs that the repository still has."""
-    names = {run.branch for run in runs if run.plan.project == mirror.name}
+    names = {name for run in runs if run.plan.project == mirror.name for name in run.branches}
     return {name: tip for name, tip in mirror.branches().items() if name in names}
 
 
@@ -151,7 +151,8 @@ def branches_to_keep(
     """Return each branch on which a person has commits that the base will not have, and what to say of it."""
     run_commits = {
         commit_for_branch(mirror, run, run.ending.commit)
-        for run in (*result.runs, result.record)
+        for whole in (*result.runs, result.record)
+        for run in (whole, *whole.candidates)
         if run.ending and run.ending.commit
     }
     surviving_tips = list(filter(None, (landing, mirror.branches().get(result.record.plan.base_branch))))

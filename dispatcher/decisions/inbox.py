@@ -81,8 +81,8 @@ def _close_merged(
     """
     rest = []
     for subject in subjects:
-        commit = survey.merged_by_hand(subject)
-        closed = [_close(context, part, commit, stop) for part in subject.parts_to_decide] if commit else []
+        merged, commit = survey.merged_by_hand(subject) or (subject, None)
+        closed = [_close(context, part, commit, stop) for part in merged.parts_to_decide] if commit else []
         if not (commit and all(closed)):
             rest.append(subject)
     return rest
@@ -100,6 +100,7 @@ def _close(context: Context, subject: Subject, commit: str, stop: ShouldStop) ->
         becomes=Status.DONE,
         commit=commit,
         claimant="maintainer",
+        candidate=subject.record.preferred,
     )
     with suppress(ItemUnavailable), context.lock_item(subject.item.id):
         # If it was closed before and a person has opened it again, the person wins.

@@ -8,6 +8,7 @@ from dispatcher.domain.item import Item
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
 from dispatcher.repository.quick_fetch import quick_fetch
+from dispatcher.results.subject import with_candidate
 from dispatcher.system.process import ShouldStop
 
 
@@ -25,6 +26,7 @@ class Seen:
     run_id: str | None = None
     fingerprint: str | None = None
     commit: str | None = None  # the tip of the run's branch
+    candidate: str | None = None  # the one whose branch that is, if not the chosen one
 
     def check(self, context: Context, item: Item, stop: ShouldStop) -> None:
         """Raise `Outdated` unless the item, which the caller has locked, is still as it was seen."""
@@ -36,6 +38,8 @@ class Seen:
         present = (fingerprint(ledger, item, run_id, with_text=with_text) for with_text in (False, True))
         if self.fingerprint and self.fingerprint not in present:
             raise Outdated(item.id)
+        if latest and self.candidate:
+            latest = with_candidate(latest, self.candidate)
         if self.commit and latest and latest.branch and not latest.plan.is_clarifying:
             mirror = context.mirror_for(latest)
             quick_fetch([mirror], stop)

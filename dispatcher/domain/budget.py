@@ -1,7 +1,7 @@
 """Caps on what may be spent, and what a model's tokens cost."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass, fields, replace
 from enum import StrEnum
 
@@ -63,6 +63,14 @@ class Spend:
             total.cost_usd and total.cost_usd - (pending.cost_usd or 0),
         )
 
+    @classmethod
+    def side_by_side(cls, spends: Sequence["Spend"]) -> "Spend":
+        """Return the sum, but with the iterations and the time of the longest. Each has its own limits."""
+        iterations = max(each.iterations for each in spends)
+        return replace(
+            sum(spends, cls()), iterations=iterations, seconds=max(each.seconds for each in spends)
+        )
+
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(*(getattr(self, field.name) + getattr(other, field.name) for field in fields(self)))
 
@@ -94,6 +102,18 @@ class Cap:
             None if self.usd is None else self.usd - (spent.cost_usd or 0),
             None if self.tokens is None else self.tokens - spent.input_tokens - spent.output_tokens,
             None if self.requests is None else self.requests - requests,
+        )
+
+    def without(self, part: "Cap") -> "Cap":
+        """Return what is left of each limit once `part` has been set aside."""
+        return self.remaining(Usage(part.tokens or 0, 0, part.usd), part.requests or 0)
+
+    def divided_by(self, count: int) -> "Cap":
+        """Return an equal part of each limit. One that is overspent has parts of nothing."""
+        return Cap(
+            None if self.usd is None else max(self.usd, 0) / count,
+            None if self.tokens is None else max(self.tokens, 0) // count,
+            None if self.requests is None else max(self.requests, 0) // count,
         )
 
     def nearest_limit(self, spent: Usage, requests: int = 0) -> tuple[float, str]:
@@ -153,7 +173,7 @@ class Scope(StrEnum):
 
 @dataclass(frozen=True)
 class Share:
-    """The part of a shared cap that is reserved for the whole of one run."""
+    """The part of a cap that is reserved for the whole of one run, or of one candidate."""
 
     scope: Scope
     cap: Cap

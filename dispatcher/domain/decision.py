@@ -43,6 +43,7 @@ class Decision:
     fresh: bool = False  # the next run starts from the base
     feedback: tuple[Feedback, ...] = ()  # for the next run
     events: tuple[str, ...] = ()  # the events on its pull request that it acts on. A person's has none
+    candidate: str | None = None  # the one that was accepted in place of the chosen one
     in_base_since: str | None = None  # nothing was merged: the base had gained the change at this commit
 
     def __post_init__(self) -> None:

@@ -11,6 +11,7 @@ from dispatcher.domain.item import Status
 class Push:
     commit: str
     branch: str  # the name wanted; one that is taken gets a suffix
+    candidate: str | None = None  # the name of the one whose work it is, unless that was chosen
     kind: Literal["push"] = "push"
 
 

@@ -113,6 +113,11 @@ def branch_name(outcome: Outcome, item_id: str, title: str, attempt: int, workdi
     return f"dispatch/{label}" if isinstance(outcome, Done) else f"wip/{label}-{attempt}"
 
 
+def candidate_branch_name(item_id: str, title: str, candidate: str, attempt: int, workdir: str = "") -> str:
+    """Return the branch for the work of a candidate that was not chosen."""
+    return f"wip/{branch_label(item_id, title, workdir)}-{slug(candidate) or 'candidate'}-{attempt}"
+
+
 def draft_branch_name(item_id: str, title: str, attempt: int, workdir: str = "") -> str:
     """Return the branch for the files of a clarify run that ended with no proposal."""
     return f"wip/{branch_label(item_id, title, workdir)}-clarify-{attempt}"

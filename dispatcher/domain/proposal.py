@@ -72,7 +72,7 @@ class Approval:
     tests: AcceptanceTests | None  # None if the proposal has no gate
     after: tuple[str, ...] = ()  # the proposal's other items that it waits for
     held: HeldByLedger = HeldByLedger.NOTHING
-    held_back_commit: str | None = None  # it has the files of `tests.held_back`, in the proposal store
+    held_back_commit: str | None = None  # it has the files of `tests.held_back`, in the hidden store
 
     def applied_to(self, task: Task) -> Task:
         """Return the task as the proposal rewrites it. Applying it twice is the same as applying it once.

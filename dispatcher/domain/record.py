@@ -16,6 +16,7 @@ from dispatcher.domain.evidence import (
     NOTHING_COMPARED,
     AcceptanceTests,
     Candidate,
+    Claim,
     Criterion,
     CrossCheck,
     Evidence,
@@ -28,9 +29,20 @@ from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Status
 from dispatcher.domain.lesson import GivenLesson
 from dispatcher.domain.noticed import Captured
-from dispatcher.domain.outcome import Canceled, Cause, Disposition, Escalation, FailureMode, Outcome
+from dispatcher.domain.outcome import (
+    Blocked,
+    Canceled,
+    Cause,
+    Disposition,
+    Done,
+    Escalation,
+    Failed,
+    FailureMode,
+    Infra,
+    Outcome,
+)
 from dispatcher.domain.proposal import PROPOSAL_FILE, SETUP_FILE
-from dispatcher.domain.run import RunKind, RunState
+from dispatcher.domain.run import Run, RunKind, RunState
 from dispatcher.domain.test_changes import TestChanges
 from dispatcher.domain.weighing import Observations, weigh
 from engines.contract import Usage
@@ -113,6 +125,15 @@ class Wording:
 
 
 @dataclass(frozen=True)
+class Choice:
+    """Which of a run's candidates is its result."""
+
+    name: str
+    reason: str
+    instead_of: str | None = None  # the worker's own choice, if a person has asked for another
+
+
+@dataclass(frozen=True)
 class RunProgress:
     """A run so far. It is stored after every iteration, so a crash loses none of it."""
 
@@ -144,6 +165,7 @@ class RunProgress:
     held_back: HeldBackRun | None = None
     wording: Wording = Wording()  # of the latest claim of done
     noticed: tuple[str, ...] = ()  # what the engine has captured. Each is sent when the run has ended
+    choice: Choice | None = None
 
     @property
     def failures(self) -> list[GateFailure]:
@@ -170,6 +192,15 @@ class AttemptReport:
     @property
     def green(self) -> bool | None:
         return self.exit_check.passed if self.exit_check else None
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    """A report whose progress is final, with the commit that is to be on a branch."""
+
+    report: AttemptReport
+    commit: str | None  # None when the tree is the base's
+    diffstat: str = ""
 
 
 @dataclass(frozen=True)
@@ -246,6 +277,15 @@ class RunPlan:
     notes: tuple[str, ...] = ()  # what people have told the item's engines, which no commit may quote
     may_capture: bool = False
     already_captured: tuple[str, ...] = ()  # the titles of the project's latest captures
+    candidates: tuple[str, ...] = ()  # the lanes that each make an attempt, in place of `lane`
+    stops_at_proven: bool = False  # the first candidate that is proven stops the others
+    part_of: str | None = None  # in a candidate's own plan, the id of the whole run
+    candidate_name: str | None = None  # likewise, its name
+
+    @property
+    def new_run(self) -> Run:
+        """The state machine of the run, at its start."""
+        return Run(id=self.run_id, base=self.base, criterion=self.criterion.digest)
 
     @property
     def title_as_subject(self) -> str:
@@ -346,6 +386,61 @@ class RunRecord:
     ending: RunEnding | None
     effects: tuple[Effect, ...]
     cross_check: CrossCheck | None = None
+    candidates: tuple["RunRecord", ...] = ()
+
+    @property
+    def name(self) -> str:
+        """A candidate's name, or else the run's lane."""
+        return self.plan.candidate_name or self.plan.lane
+
+    @property
+    def chosen(self) -> "RunRecord | None":
+        """The candidate whose result the run has."""
+        return self.candidate_named(self.progress.choice.name) if self.progress.choice else None
+
+    @property
+    def preferred(self) -> str | None:
+        """The name that `preferring` was given, if that is not the chosen candidate's."""
+        choice = self.progress.choice
+        return choice.name if choice and choice.instead_of else None
+
+    @property
+    def result(self) -> str:
+        """One word for how the run ended, or for what it is doing."""
+        if self.progress.is_answer:
+            return "answered"
+        if self.plan.is_clarifying and self.is_done:
+            return "proposal"
+        return (self.ending.failure_mode or self.ending.disposition) if self.ending else self.state.lower()
+
+    def candidate_named(self, name: str) -> "RunRecord":
+        return next(each for each in self.candidates if each.name == name)
+
+    def preferring(self, name: str) -> "RunRecord":
+        """Return the run as if this candidate had been chosen, but with that one's own branch."""
+        other, chosen = self.candidate_named(name), self.chosen
+        assert chosen
+        if other is chosen:
+            return self
+        choice = Choice(name, f"The worker chose {chosen.name} instead.", instead_of=chosen.name)
+        progress = replace(other.progress, spend=self.progress.spend, choice=choice)
+        return replace(other, plan=self.plan, progress=progress, candidates=self.candidates)
+
+    @property
+    def report(self) -> AttemptReport:
+        """The report of a run that has ended, without what only served to place a hold."""
+        ending = self.ending
+        assert ending
+        outcome: Outcome = Canceled(ending.summary)
+        if self.is_done and ending.exit_check:
+            outcome = Done(Claim("done", ending.summary), ending.exit_check)
+        elif ending.failure_mode:
+            outcome = Failed(ending.failure_mode, ending.summary)
+        elif ending.cause:
+            outcome = Infra(ending.cause, ending.summary)
+        elif ending.disposition is Disposition.BLOCKED:
+            outcome = Blocked(ending.summary, self.progress.is_answer)
+        return AttemptReport(outcome, self.progress, ending.exit_check)
 
     @property
     def concerns(self) -> tuple[Finding, ...]:
@@ -370,7 +465,8 @@ class RunRecord:
 
     @property
     def push(self) -> Effect | None:
-        return next((effect for effect in self.effects if isinstance(effect.intent, Push)), None)
+        """The push of the run's own commit. Its other candidates have theirs in their own records."""
+        return next((e for e in self.effects if isinstance(e.intent, Push) and not e.intent.candidate), None)
 
     @property
     def pull_request(self) -> Effect | None:
@@ -388,6 +484,11 @@ class RunRecord:
     def branch(self) -> str | None:
         """The run's branch, or None until the repository is known to have it."""
         return self.push.result if self.push and self.push.stage is EffectStatus.SETTLED else None
+
+    @property
+    def branches(self) -> set[str]:
+        """The run's branch, and those of its candidates."""
+        return {each.branch for each in (self, *self.candidates) if each.branch}
 
     @property
     def gates_green_at_exit(self) -> bool | None:
@@ -511,6 +612,12 @@ class RunRecord:
     @property
     def spent_attempt(self) -> bool:
         return self.ending is not None and self.ending.disposition.spends_attempt
+
+
+def run_or_candidate(history: Sequence[RunRecord], run_id: str | None) -> RunRecord | None:
+    """Return the run, or the candidate of one, that has this id. With no id, return the latest run."""
+    records = (each for run in reversed(history) for each in (run, *run.candidates))
+    return next((each for each in records if run_id in (None, each.plan.run_id)), None)
 
 
 def next_attempt(history: Sequence[RunRecord], kind: RunKind = RunKind.WORK) -> int:

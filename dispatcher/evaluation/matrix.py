@@ -27,6 +27,7 @@ from dispatcher.system.process import ShouldStop
 from dispatcher.worker.recorder import LiveStatus, StatusCallback
 from engines.contract import Interrupted
 
+_OF_CANDIDATES = {"candidates", "stop_at_proven"}
 _MAX_OUTAGES = 3  # in a row, after which a lane's other trials are left for later
 
 
@@ -66,12 +67,16 @@ def plan_trials(
 def _lane_fingerprint(config: Config, name: str) -> object:
     """Return the lane's settings, hashes of the files that its command names, and its critic's settings."""
     lane = config.lanes[name]
+    if lane.candidates:
+        return lane.model_dump(mode="json"), [_lane_fingerprint(config, each) for each in lane.candidates]
     program, *arguments = lane.options.get("command") or [""]
     words = [shutil.which(program, path=child_environment(lane)["PATH"]) or program, *arguments]
     # A word may be too long for a file name, which would make `Path.is_file` raise.
     files = [file_digest(Path(word)) for word in words if os.path.isfile(word)]  # noqa: PTH113
-    critic = lane.review_with and config.lanes[lane.review_with].model_dump(mode="json")
-    return lane.model_dump(mode="json"), files, critic
+    critic = lane.review_with and config.lanes[lane.review_with].model_dump(
+        mode="json", exclude=_OF_CANDIDATES
+    )
+    return lane.model_dump(mode="json", exclude=_OF_CANDIDATES), files, critic
 
 
 class Matrix:
@@ -124,7 +129,7 @@ class Matrix:
             yield [Balance.of(Scope.EVALUATION, self.cap, runs)] if self.cap.is_set else []
 
     def _count_ended(self, trial: Trial) -> None:
-        for run in trial.runs:
+        for run in (each for whole in trial.runs for each in whole.candidates or [whole]):
             self._spend_by_run[run.plan.run_id] = RunSpend(run.progress.spend, False, run.progress.unpaid)
 
     def _should_stop(self) -> bool:

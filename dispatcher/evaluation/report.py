@@ -11,6 +11,7 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from dispatcher.config import Lane, Project
+from dispatcher.config.settings import CandidatesTable
 from dispatcher.domain.finding import sentences
 from dispatcher.domain.text import escape_controls, money
 from dispatcher.evaluation.matrix import Matrix
@@ -30,6 +31,8 @@ def report(matrix: Matrix) -> Json:
     eval_settings = matrix.eval_settings
     lanes = {trial.lane: eval_settings.config.lanes[trial.lane] for trial in trials}
     scores = [score(lane, [trial for trial in trials if trial.lane == lane]) for lane in lanes]
+    for name in list(lanes):
+        lanes |= {each: eval_settings.config.lanes[each] for each in eval_settings.config.members(name)}
     if clarifier := eval_settings.clarify_lane:
         lanes[clarifier] = eval_settings.config.lanes[clarifier]
     return {
@@ -166,9 +169,11 @@ def _lane_settings(name: str, lane: Lane) -> Json:
 
     A report gets passed around, so secrets are masked and `env` lists only the names.
     """
+    if lane.candidates:
+        return lane.model_dump(mode="json", include=set(CandidatesTable.model_fields))
     engine_settings = lane.build_engine(name).settings.model_dump(mode="json")
     settings = {
-        **lane.model_dump(mode="json", exclude={"options"}),
+        **lane.model_dump(mode="json", exclude={"options", "candidates", "stop_at_proven"}),
         **engine_settings,
         "env": sorted(lane.env),
     }

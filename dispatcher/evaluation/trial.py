@@ -59,7 +59,9 @@ class Trial:
         self, eval_settings: EvalSettings, caps: SharedCaps, stop: ShouldStop, on_status: StatusCallback
     ) -> None:
         """Run the fixture's task, as far as that has not been done, and grade the result."""
-        with eval_settings.trial_env(self.fixture, self.folder) as trial_env:
+        # Evidence counts for nothing in a grade, but candidates are chosen by it.
+        has_candidates = bool(eval_settings.config.lanes[self.lane].candidates)
+        with eval_settings.trial_env(self.fixture, self.folder, cross_check=has_candidates) as trial_env:
             context = trial_env.context
 
             def attempt(item_id: str, lane: str, kind: RunKind) -> RunRecord:

@@ -83,7 +83,7 @@ class EvalSettings:
         )
 
     @contextlib.contextmanager
-    def trial_env(self, fixture: Fixture, folder: Path) -> Iterator["TrialEnv"]:
+    def trial_env(self, fixture: Fixture, folder: Path, *, cross_check: bool = False) -> Iterator["TrialEnv"]:
         """Open the environment of one trial in `folder`, creating its repository if it has none."""
         settings, source = fixture.settings, fixture.source
         repo = folder / "repo.git"
@@ -109,7 +109,7 @@ class EvalSettings:
                 "pins": settings.pins,
                 "gate_timeout_seconds": settings.timeout_seconds,
                 "setup_timeout_seconds": settings.timeout_seconds,
-                "cross_check": False,
+                "cross_check": cross_check,
                 "clarify": None,
                 "hold_on_red_base": False,
                 "pull_requests": None,
@@ -144,7 +144,7 @@ class EvalSettings:
     def engine_version(self, name: str) -> str | None:
         """Return the last line that the lane's version command prints, or None if it has none or fails."""
         lane = self.config.lanes[name]
-        if not (argv := lane.build_engine(name).version_command):
+        if lane.candidates or not (argv := lane.build_engine(name).version_command):
             return None
         redact = Redactor.of(Project(), lane)
         result = process.run(

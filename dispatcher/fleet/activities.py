@@ -106,7 +106,7 @@ class Activities:
             update={"repo": project.repo or request.repo, "hidden": (*project.hidden, *self.hidden)}
         )
         mirror = Mirror(self._state_dir, request.project, project)
-        mirror = mirror.proposals if request.is_hidden else mirror
+        mirror = mirror.hidden_store if request.is_hidden else mirror
         redact = Redactor.of(project)
         workspace = Workspace(self._state_dir, mirror, local_name, redact, self.sandbox)
         heartbeater = Heartbeater(

@@ -214,7 +214,7 @@ class Coordinator:
             return [str(runners)] if runners else []
         gaps = [
             f"lane {lane} has no host. Start one with `dispatcher host --lane {lane}`"
-            for lane in dict.fromkeys(lanes)
+            for lane in dict.fromkeys(member for name in lanes for member in self._config.members(name))
             if not any(lane in runner.lanes for runner in runners)
         ]
         if not any(runner.verifies for runner in runners):

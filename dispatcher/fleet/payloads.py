@@ -175,8 +175,7 @@ def limits_of(lane: Lane) -> dict[str, Any]:
 def constraint_digest(config: Config, item: Item, lane_name: str) -> str:
     """Return a digest of every setting that a constraint looks at, to compare two machines' configs."""
     project = config.project(item)
-    names = filter(None, (lane_name, config.lanes[lane_name].review_with))
-    lanes = {name: config.lanes[name] for name in names}
+    lanes = config.lanes_used_by(lane_name)
     paths = [
         str(path) for access in (project, *lanes.values()) for path in (*access.writable, *access.readable)
     ]

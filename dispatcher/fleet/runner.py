@@ -166,7 +166,7 @@ def _recover_leftovers(config: Config, state_dir: StateDir, stop: ShouldStop) ->
         redact = Redactor.of(project, *config.lanes.values())
         with contextlib.suppress(Timeout, Interrupted, DispatcherError):
             for name in (logs.name for logs in state_dir.root.glob("runs/*")):
-                for owner in (mirror, mirror.proposals):
+                for owner in (mirror, mirror.hidden_store):
                     if owner.refs(f"refs/dispatcher/{name}"):
                         with state_dir.lock("run", name).acquire(timeout=0):
                             recover_worktree(Workspace(state_dir, owner, name, redact))

@@ -31,7 +31,7 @@ class ActivityInput:
     lane_queue: str = ""
     commit: str = ""  # to verify
     key: str = field(default="", repr=False)  # with which the parcels are encrypted
-    is_hidden: bool = False  # its commits may have held-back tests, so they go in the proposal store
+    is_hidden: bool = False  # its commits may have held-back tests, so they go in the hidden store
 
 
 @dataclass(frozen=True)

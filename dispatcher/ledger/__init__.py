@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from dispatcher.database import DamagedRow, Database, StateError
+from dispatcher.domain.record import RunPlan
 from dispatcher.ledger.agent_requests import AgentRequests
+from dispatcher.ledger.candidates import Candidates
 from dispatcher.ledger.captures import Captures
 from dispatcher.ledger.decisions import Decisions
 from dispatcher.ledger.flaky_tests import FlakyTests
@@ -32,7 +34,8 @@ class Ledger:
         self.database = Database(path, Path(__file__).with_name("migrations"))
         self.outbox = Outbox(self.database)
         self.receipts = Receipts(self.database)
-        self.runs = Runs(self.database, self.receipts, self.outbox)
+        self.candidates = Candidates(self.database, self.receipts)
+        self.runs = Runs(self.database, self.receipts, self.outbox, self.candidates)
         self.flaky_tests = FlakyTests(self.database)
         self.holds = Holds(self.database)
         self.kill_switch = KillSwitch(self.database)
@@ -54,6 +57,10 @@ class Ledger:
         if (worker := self.database.value("SELECT name FROM worker")) is None:
             raise StateError(path, "is damaged (its table `worker` is empty)")
         self.worker: str = worker  # the assignee of every item that a process on this ledger takes
+
+    def store_of(self, plan: RunPlan) -> Runs | Candidates:
+        """Return where the progress of a run, or of a candidate, is written."""
+        return self.candidates if plan.part_of else self.runs
 
     def version(self) -> tuple[object, ...]:
         """Return a value that changes with all that a person decides on, but not with a run's progress."""

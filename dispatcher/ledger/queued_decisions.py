@@ -20,6 +20,7 @@ class QueuedDecision:
     at: float
     is_final: bool
     via: str | None
+    candidate: str | None
 
 
 class QueuedDecisions(Store):
@@ -31,12 +32,14 @@ class QueuedDecisions(Store):
         run_id: str | None,
         fingerprint: str | None,
         via: str | None = None,
+        candidate: str | None = None,
     ) -> None:
         """Queue a decision, unless the item has one queued already."""
         self._database.query(
-            """INSERT INTO queued_decisions (item_id, action, commit_id, run_id, fingerprint, at, via)
-               VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (item_id) DO NOTHING""",
-            *(item_id, action, commit, run_id, fingerprint, time.time(), via),
+            """INSERT INTO queued_decisions
+               (item_id, action, commit_id, run_id, fingerprint, at, via, candidate)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (item_id) DO NOTHING""",
+            *(item_id, action, commit, run_id, fingerprint, time.time(), via, candidate),
         )
 
     def all(self) -> dict[str, QueuedDecision]:

@@ -4,17 +4,19 @@ import json
 import sqlite3
 import time
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from pydantic import TypeAdapter
 
 from dispatcher.database import Database
 from dispatcher.domain.budget import Balance, Cap, RunSpend, Scope
-from dispatcher.domain.effect import Intent
+from dispatcher.domain.candidates import candidate_plans
+from dispatcher.domain.effect import Effect, Intent, Push
 from dispatcher.domain.evidence import Claim, CrossCheck
-from dispatcher.domain.outcome import Cause, Disposition, Done, Failed, FailureMode, Infra
-from dispatcher.domain.record import AttemptReport, RunEnding, RunPlan, RunProgress, RunRecord
+from dispatcher.domain.record import Conclusion, RunPlan, RunProgress, RunRecord, run_or_candidate
 from dispatcher.domain.run import Run, RunState
+from dispatcher.ledger.candidates import Candidates
+from dispatcher.ledger.endings import ending_columns, read_ending
 from dispatcher.ledger.outbox import Outbox
 from dispatcher.ledger.receipts import Receipts
 from dispatcher.ledger.revision import compare_and_swap
@@ -28,12 +30,22 @@ _CROSS_CHECK = TypeAdapter(CrossCheck)
 
 
 class Runs:
-    def __init__(self, database: Database, receipts: Receipts, outbox: Outbox) -> None:
+    def __init__(
+        self, database: Database, receipts: Receipts, outbox: Outbox, candidates: Candidates
+    ) -> None:
+        self._candidates = candidates
         self._database = database
         self._receipts = receipts
         self._outbox = outbox
 
     def begin(self, plan: RunPlan, progress: RunProgress = RunProgress()) -> Run:
+        with self._database.transaction():
+            self._insert(plan, progress)
+            for number, own_plan in enumerate(candidate_plans(plan), start=1):
+                self._candidates.add(own_plan, number, progress)
+        return plan.new_run
+
+    def _insert(self, plan: RunPlan, progress: RunProgress) -> None:
         self._database.query(
             """INSERT INTO runs (id, item_id, number, base, criterion, plan, started_at, tally, kind)
                VALUES (?1, ?2, (SELECT count(*) + 1 FROM runs WHERE item_id = ?2), ?3, ?4, ?5, ?6, ?7, ?8)""",
@@ -46,7 +58,6 @@ class Runs:
             _PROGRESS.dump_json(progress).decode(),
             plan.kind,
         )
-        return Run(id=plan.run_id, base=plan.base, criterion=plan.criterion.digest)
 
     def save_progress(self, run: Run, progress: RunProgress) -> Run:
         with self._database.transaction():
@@ -65,32 +76,13 @@ class Runs:
             )
             return self._store(verifying, progress, claim_id=claim_id, commit_id=candidate)
 
-    def end(
-        self,
-        run: Run,
-        report: AttemptReport,
-        commit: str | None,
-        diffstat: str,
-        next_lane: str | None,
-        intents: Iterable[Intent],
-    ) -> Run:
+    def end(self, run: Run, conclusion: Conclusion, next_lane: str | None, intents: Iterable[Intent]) -> Run:
         """Store the ending together with everything that it obliges the worker to send."""
-        outcome = report.outcome
-        now = time.time()
-        receipt = outcome.receipt if isinstance(outcome, Done) else report.exit_check
+        report, now = conclusion.report, time.time()
         with self._database.transaction():
+            columns = ending_columns(conclusion, self._receipts, now)
             ended = self._store(
-                run.ended(outcome, now),
-                report.progress,
-                commit_id=commit,
-                disposition=outcome.disposition,
-                failure_mode=outcome.mode if isinstance(outcome, Failed) else None,
-                cause=outcome.cause if isinstance(outcome, Infra) else None,
-                summary=outcome.summary,
-                diffstat=diffstat,
-                receipt_id=receipt and self._receipts.add(receipt),
-                next_lane=next_lane,
-                ended_at=now,
+                run.ended(report.outcome, now), report.progress, next_lane=next_lane, **columns
             )
             for intent in intents:
                 self._outbox.intend(run.id, intent)
@@ -134,10 +126,14 @@ class Runs:
         )
 
     def record(self, run_id: str) -> RunRecord:
-        return self._records("id = ?", run_id)[0]
+        if record := self.find(run_id):
+            return record
+        raise LookupError(run_id)
 
     def find(self, run_id: str) -> RunRecord | None:
-        return next(iter(self._records("id = ?", run_id)), None)
+        """Return the run, or the candidate, that has this id."""
+        wholes = self._records("id = coalesce((SELECT part_of FROM candidates WHERE id = ?1), ?1)", run_id)
+        return run_or_candidate(wholes, run_id)
 
     def latest(self, item_id: str) -> RunRecord | None:
         last = "item_id = ?1 AND number = (SELECT max(number) FROM runs WHERE item_id = ?1)"
@@ -213,28 +209,34 @@ class Runs:
 
     def _records(self, condition: str, *values: object) -> list[RunRecord]:
         with self._database.transaction(write=False):
-            return [
-                RunRecord(
-                    plan=_PLAN.validate_json(row["plan"]),
-                    state=RunState(row["state"]),
-                    started_at=row["started_at"],
-                    progress=_PROGRESS.validate_json(row["tally"]),
-                    ending=self._ending(row) if row["disposition"] else None,
-                    effects=self._outbox.of_run(row["id"]),
-                    cross_check=row["results"] and _CROSS_CHECK.validate_json(row["results"]),
-                )
-                for row in self._database.query(f"{_SELECT_RUNS} WHERE {condition} ORDER BY number", *values)
-            ]
+            rows = self._database.query(f"{_SELECT_RUNS} WHERE {condition} ORDER BY number", *values)
+            records = (self._record(row, self._outbox.of_run(row["id"])) for row in rows)
+            return [self._with_candidates(each) if each.plan.candidates else each for each in records]
 
-    def _ending(self, row: sqlite3.Row) -> RunEnding:
-        return RunEnding(
-            disposition=Disposition(row["disposition"]),
-            failure_mode=row["failure_mode"] and FailureMode(row["failure_mode"]),
-            cause=row["cause"] and Cause(row["cause"]),
-            summary=row["summary"],
-            commit=row["commit_id"],
-            diffstat=row["diffstat"],
-            exit_check=row["receipt_id"] and self._receipts.get(row["receipt_id"]),
-            next_lane=row["next_lane"],
-            at=row["ended_at"],
+    def _record(self, row: sqlite3.Row, effects: tuple[Effect, ...] = ()) -> RunRecord:
+        return RunRecord(
+            plan=_PLAN.validate_json(row["plan"]),
+            state=RunState(row["state"]),
+            started_at=row["started_at"],
+            progress=_PROGRESS.validate_json(row["tally"]),
+            ending=read_ending(row, self._receipts),
+            effects=effects,
+            cross_check=row["results"] and _CROSS_CHECK.validate_json(row["results"]),
         )
+
+    def _with_candidates(self, record: RunRecord) -> RunRecord:
+        """Each gets the push of its own work, and the run gets the chosen one's cross-check."""
+        choice = record.progress.choice
+        pushes = {
+            effect.intent.candidate or (choice and choice.name): (
+                replace(effect, intent=replace(effect.intent, candidate=None)),
+            )
+            for effect in record.effects
+            if isinstance(effect.intent, Push)
+        }
+        sql = "SELECT * FROM candidates WHERE part_of = ? ORDER BY number"
+        candidates = map(self._record, self._database.query(sql, record.plan.run_id))
+        record = replace(
+            record, candidates=tuple(replace(each, effects=pushes.get(each.name, ())) for each in candidates)
+        )
+        return replace(record, cross_check=record.chosen.cross_check) if record.chosen else record

@@ -31,25 +31,28 @@ class DecidingTools:
             str | None,
             Field(description="The commit that `review` showed. It is refused if the branch has moved."),
         ] = None,
+        candidate: Annotated[
+            str | None, Field(description="The name of a candidate to take in place of the chosen one.")
+        ] = None,
     ) -> str:
         """Merge a result, if the gate passes on the merged tree. Do this only if the maintainer asks.
 
         If that takes over 15 seconds it stays queued, and `show` has the decision later.
         """
-        return self._queue_and_wait(item, "accept", commit)
+        return self._queue_and_wait(item, "accept", Seen(commit=commit, candidate=candidate))
 
     def approve(self, item: Id) -> str:
         """Approve an item's proposal, which makes it ready to run. Do this only if the maintainer asks."""
-        return self._queue_and_wait(item, "approve", None)
+        return self._queue_and_wait(item, "approve", Seen())
 
     def discard(self, item: Id) -> str:
         """Cancel an item and remove its branches. The maintainer can undo that for 30 days."""
         check_touched(self._session, item)
         return untrusted(outcome_json(deciding.discard(self._session, item)))
 
-    def _queue_and_wait(self, item_id: str, action: QueuedAction, commit: str | None) -> str:
+    def _queue_and_wait(self, item_id: str, action: QueuedAction, seen: Seen) -> str:
         check_touched(self._session, item_id)
-        item_id = self._queue.add(action, item_id, Seen(commit=commit))
+        item_id = self._queue.add(action, item_id, seen)
         notice = self._queue.wait_for(item_id, _WAIT_SECONDS)
         if not notice:
             message = "`show` and `review` will have the outcome."

@@ -65,15 +65,16 @@ class ReadingTools:
         names = {"projects": list(config.projects), "lanes": list(config.lanes)}
         return untrusted({"is_worker_up": bool(current.services), **status_json(current), **names})
 
-    def review(self, item: Id | None = None, offset: Offset = 0) -> str:
+    def review(self, item: Id | None = None, offset: Offset = 0, candidate: str | None = None) -> str:
         """List the results that await a decision, 20 at a time. With `item`, show one with its diff.
 
         The group `verified` means that the worker ran the gate itself. A summary is only the engine's word.
         `unchecked` has the lines to read first: the gate passes without them too.
         With `item`, a long summary or answer comes in parts: for the next, pass `next_offset` as `offset`.
+        `candidate` names one of the item's `candidates`, to show in place of the chosen one.
         """
         if item:
-            result = result_views.result_json(*reviewing.review_item(self._session, item))
+            result = result_views.result_json(*reviewing.review_item(self._session, item, candidate))
             summary, end = result["summary"], offset + _PAGE_CHARACTERS
             part = {"summary": Uncut(summary[offset:end]), "next_offset": end if summary[end:] else None}
             in_show = {"runs": None, "conversation": None}  # `show` has the runs, comments and decisions

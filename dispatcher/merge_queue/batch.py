@@ -174,6 +174,7 @@ class Batch:
         if (
             not (landing.mirror.project.pull_requests and record.branch)
             or landing.work != landing.result.commit
+            or record.preferred  # the item's pull request is the chosen candidate's
         ):
             return False
         return not ConstraintChecker.for_run(self._context, record).why_pull_request_denied()
@@ -205,7 +206,7 @@ class Batch:
         if isinstance(refusal, Unmergeable):
             reason = strip_controls(refusal.args[0])
             self._context.ledger.refusals.add(result.record.plan.run_id, landing.work, reason, refusal.output)
-            to_resolve = None if result.as_mission else refusal.feedback
+            to_resolve = None if result.as_mission or result.record.preferred else refusal.feedback
             outcome = replace(outcome, to_resolve=to_resolve, fails_with=refusal.fails_with)
         self.outcomes[item_id] = outcome
 

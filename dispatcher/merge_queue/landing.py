@@ -243,6 +243,8 @@ class Landing:
     def _resolve_advice(self) -> str:
         if self.result.as_mission:
             return f"Put that right on the branch, or {self.retry_command()} for the item that has to change."
+        if self.result.record.preferred:
+            return f"Put that right on {self.result.record.branch}, or take the chosen candidate."
         command = shlex.join(["dispatcher", "accept", "--resolve", self.result.item.id])
         return f"`{command}` has the engine put that right, and brings the result back for you to read."
 

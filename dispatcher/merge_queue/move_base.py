@@ -86,6 +86,7 @@ def _decisions(
             commit=work,
             claimant="engine" if is_claimed(landing.result, work) else "maintainer",
             receipt=receipt,
+            candidate=part.record.preferred,
             in_base_since=in_base_since,
             branches={name: at for name, at in branches.items() if name not in kept},
         )

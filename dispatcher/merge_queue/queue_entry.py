@@ -43,6 +43,7 @@ class Request:
     last_green: bool = False
     seen: Seen | None = None  # the item as the page showed it
     in_bulk: bool = False  # it was chosen for having no warning, and not read
+    candidate: str | None = None  # to take in place of the chosen one
 
     @property
     def statuses(self) -> Sequence[Status]:
@@ -102,9 +103,10 @@ def lock_entry(
         locks.enter_context(lock_for_decision(context, each.item_id, each.statuses, stop, each.seen))
         for each in (*along, request)
     )
-    runs = require_runs(context.ledger, item)
-    record = runs[-1]
-    if record.progress.is_answer and not (request.last_green or _leaves_work_to_land(context, record, stop)):
+    subject = Subject(item, require_runs(context.ledger, item)).preferring(request.candidate)
+    record = subject.record
+    is_answer = record.progress.is_answer and not record.preferred
+    if is_answer and not (request.last_green or _leaves_work_to_land(context, record, stop)):
         return _accept_answer(context, item, record, stop)
     if record.plan.is_clarifying:
         advice = f". `dispatcher approve {item.id}` takes its proposal" if record.proposal_receipt else ""
@@ -112,14 +114,15 @@ def lock_entry(
     mirror = _mirror_of(context.config, context.state_dir, item, record)
     constraints = _allowing_merge(ConstraintChecker.for_run(context, record))
     joined = list(zip(along, others, strict=True))
-    return Entry(context, request, mirror, constraints, Subject(item, runs), joined)
+    return Entry(context, request, mirror, constraints, subject, joined)
 
 
 def _lock_mission(
     context: Context, request: Request, mission: Mission, locks: ExitStack, stop: ShouldStop
 ) -> Entry:
-    if request.last_green:
-        raise UsageError(f"{mission.id} is a mission. Leave out --last-green")
+    if request.last_green or request.candidate:
+        option = "--last-green" if request.last_green else "--candidate"
+        raise UsageError(f"{mission.id} is a mission. Leave out {option}")
     result = locks.enter_context(lock_mission_for_decision(context, mission, stop))
     mirror = _mirror_of(context.config, context.state_dir, result.item, result.runs[-1])
     constraints = _allowing_merge(ConstraintChecker(context, mirror.name, mirror.project, mission))
@@ -189,4 +192,5 @@ def _commit_to_land(result: Result, *, last_green: bool) -> str:
     if result.work and result.work.files:
         return result.work.commit
     advice = "--last-green takes the green tree that it undid" if green else "Retry it, or discard it"
-    raise UsageError(f"item {item_id} has no work to accept. {advice}")
+    whose = f"candidate {name} of item" if (name := result.record.preferred) else "item"
+    raise UsageError(f"{whose} {item_id} has no work to accept. {advice}")

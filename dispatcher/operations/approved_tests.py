@@ -89,4 +89,4 @@ def _commits_by_path(approval: Approval) -> dict[str, str]:
 
 
 def _store_of(context: Context, approval: Approval) -> Mirror:
-    return context.mirror_for(context.ledger.runs.record(approval.run_id)).proposals
+    return context.mirror_for(context.ledger.runs.record(approval.run_id)).hidden_store

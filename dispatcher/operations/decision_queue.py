@@ -77,7 +77,13 @@ class DecisionQueue:
         with ledger.database.transaction():
             for item_id, seen in items.items():
                 self._stored.add(
-                    item_id, action, seen.commit, seen.run_id, seen.fingerprint, self._session.via
+                    item_id,
+                    action,
+                    seen.commit,
+                    seen.run_id,
+                    seen.fingerprint,
+                    self._session.via,
+                    seen.candidate,
                 )
                 ledger.notices.remove(item_id)
         self._wakeup.set()
@@ -140,6 +146,7 @@ class DecisionQueue:
                 each.action == "accept-last-green",
                 Seen(each.run_id, each.fingerprint),
                 in_bulk=each.action == "accept-verified",
+                candidate=each.candidate,
             )
             for each in batch
         ]

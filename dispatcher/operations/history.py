@@ -11,6 +11,7 @@ from dispatcher.dates import day_of
 from dispatcher.domain.decision import Decision
 from dispatcher.domain.record import RunRecord
 from dispatcher.errors import DispatcherError, UsageError
+from dispatcher.ledger.candidates import CandidateStats
 from dispatcher.ledger.decisions import LaneStats
 from dispatcher.operations.session import Session
 from dispatcher.repository.mirror import Mirror
@@ -48,6 +49,11 @@ def lane_stats(session: Session, days: int) -> list[LaneStats]:
         return context.ledger.decisions.by_lane(time.time() - days * 24 * 3600)
 
 
+def candidate_stats(session: Session, days: int) -> list[CandidateStats]:
+    with session.open() as context:
+        return context.ledger.candidates.by_lane(time.time() - days * 24 * 3600)
+
+
 def find_run(session: Session, run_id: str) -> tuple[RunRecord, Mirror]:
     with session.open() as context:
         if not (record := context.ledger.runs.find(run_id)):
@@ -56,10 +62,10 @@ def find_run(session: Session, run_id: str) -> tuple[RunRecord, Mirror]:
 
 
 def mirror_path(session: Session, project: str) -> Path:
-    """Return a repository with all the project's commits, which its proposal store has or borrows."""
+    """Return a repository with all the project's commits, which its hidden store has or borrows."""
     with session.open() as context:
         mirror = context.state_dir.mirror(project)
-        store = context.state_dir.proposal_store(project)
+        store = context.state_dir.hidden_store(project)
     if mirror not in mirror.parent.glob("*.git"):
         raise UsageError("There is no such project.")
     return store if store.exists() else mirror

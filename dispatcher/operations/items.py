@@ -11,7 +11,7 @@ from dispatcher.context import Context
 from dispatcher.domain.decision import Decision
 from dispatcher.domain.item import Comment, Item, Status, Task
 from dispatcher.domain.listing import Move
-from dispatcher.domain.record import RunRecord
+from dispatcher.domain.record import RunRecord, run_or_candidate
 from dispatcher.errors import UsageError
 from dispatcher.messages.transcript import Event, Transcript
 from dispatcher.operations import agent_limits
@@ -85,14 +85,14 @@ def move_within_lists(context: Context, item_id: str, status: Status) -> None:
 
 def logs(session: Session, item_id: str, run_id: str | None) -> tuple[str, Path]:
     """Return the id of one of the item's runs, by default the latest, and the folder with its logs."""
-    matching = [run for run in show(session, item_id).runs if run_id in (None, run.plan.run_id)]
-    if run_id and not matching:
+    record = run_or_candidate(show(session, item_id).runs, run_id)
+    if run_id and not record:
         raise UsageError(f"item {item_id} has no run {run_id}. `dispatcher show {item_id}` lists its runs")
-    if not matching:
+    if not record:
         raise UsageError(f"item {item_id} has not been run yet. `dispatcher run {item_id}` runs it")
-    run_id = matching[-1].plan.run_id
+    run_id = record.plan.run_id
     folder = log_folder(session, run_id)
-    if matching[-1].ending and not folder.exists():
+    if record.ending and not folder.exists():
         raise UsageError(f"the logs of run {run_id} have been pruned (keep_days)")
     return run_id, folder
 

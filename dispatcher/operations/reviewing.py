@@ -20,7 +20,7 @@ from dispatcher.operations.session import Session
 from dispatcher.repository.mirror import Mirror
 from dispatcher.results.commits import Commits, commits_of_result, commits_of_run
 from dispatcher.results.conversation import Turn, conversation
-from dispatcher.results.inbox import Inbox, look_up
+from dispatcher.results.inbox import Inbox, look_up, look_up_candidate
 from dispatcher.results.pick_up import Step, pick_up
 from dispatcher.results.proposal_result import ProposalResult
 from dispatcher.results.result import Result
@@ -72,16 +72,20 @@ def review(session: Session, project: str | None = None) -> Review:
     return _with_refusals(session, inbox.of_project(project) if project else inbox)
 
 
-def review_item(session: Session, item_id: str) -> tuple[Review, ResultDetails]:
+def review_item(session: Session, item_id: str, candidate: str | None = None) -> tuple[Review, ResultDetails]:
     with session.open() as context:
         inbox = open_inbox_for(context, item_id, session.stop)
-    return _with_refusals(session, inbox), result_details(session, inbox, item_id)
+    return _with_refusals(session, inbox), result_details(session, inbox, item_id, candidate)
 
 
-def result_details(session: Session, inbox: Inbox, item_id: str) -> ResultDetails:
+def result_details(
+    session: Session, inbox: Inbox, item_id: str, candidate: str | None = None
+) -> ResultDetails:
     """Return an item's result in full, going by an inbox that has just been opened."""
     with session.open() as context:
         result = look_up(context, inbox, item_id)
+        if candidate is not None:
+            result = look_up_candidate(context, result, candidate)
         decisions = context.ledger.decisions.of_item(result.item.id)
         mirror = context.mirror_for(result.runs[-1])
         runs = (result.record,) if result.as_mission else result.runs

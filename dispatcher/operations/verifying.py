@@ -6,7 +6,7 @@ from dispatcher.context import Context
 from dispatcher.decisions.approve import open_proposal, prove
 from dispatcher.domain.evidence import Receipt
 from dispatcher.domain.item import Item
-from dispatcher.domain.record import RunRecord
+from dispatcher.domain.record import RunRecord, run_or_candidate
 from dispatcher.domain.unchecked import UncheckedLines
 from dispatcher.errors import UsageError
 from dispatcher.operations.session import Session
@@ -64,6 +64,6 @@ def _require_commit(mirror: Mirror, record: RunRecord, commit: str) -> None:
 def _chosen_run(context: Context, item: Item, run_id: str | None) -> RunRecord:
     if not run_id and (mission := context.ledger.missions.find(item.id)):
         return completed_mission(context, mission).record
-    if runs := [run for run in require_runs(context.ledger, item) if run_id in (None, run.plan.run_id)]:
-        return runs[-1]
+    if run := run_or_candidate(require_runs(context.ledger, item), run_id):
+        return run
     raise UsageError(f"item {item.id} has no run {run_id}. `dispatcher show {item.id}` lists its runs")

@@ -81,8 +81,7 @@ class ConstraintChecker:
         return sorted(map(self._balance_of, self._capped_scopes), key=lambda balance: balance.cap.usd or 0)
 
     def why_run_denied(self, lane_name: str) -> str | None:
-        lanes = self._config.lanes
-        used = {name: lanes[name] for name in (lane_name, lanes[lane_name].review_with) if name}
+        used = self._config.lanes_used_by(lane_name)
         return self.why_push_denied() or self._first_denial(lambda scope: self._run_denials(scope, used))
 
     def why_gate_denied(self) -> str | None:

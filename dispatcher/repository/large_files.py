@@ -68,7 +68,7 @@ class LargeFiles:
         return int(pointer[1]) if pointer else size
 
     def _added_by(self, commit: str) -> list[str]:
-        """A proposal store's branches are those of the mirror that it borrows from."""
+        """A hidden store's branches are those of the mirror that it borrows from."""
         branches = "--branches", "--alternate-refs"
         patches = Git(self.mirror)("log", "--patch", "--format=", commit, "--not", *branches)
         return re.findall(r"^\+oid sha256:(\w{64})$", patches, re.M)

@@ -1,4 +1,4 @@
-"""A project's bare mirror, and its proposal store.
+"""A project's bare mirror, and its hidden store.
 
 All the worker's commits live in these two, so the user's checkout is never touched.
 """
@@ -60,8 +60,8 @@ class Mirror:
         return self
 
     @functools.cached_property
-    def proposals(self) -> "ProposalStore":
-        return ProposalStore(self.public)
+    def hidden_store(self) -> "HiddenStore":
+        return HiddenStore(self.public)
 
     def fetch(self, stop: ShouldStop, *, answer_seconds: float = NETWORK_SECONDS) -> None:
         """Make the branches and tags here those of the repository, or of its upstream: see `Remotes`.
@@ -267,11 +267,11 @@ class Mirror:
         self._remotes.run("gc", "--quiet", "--prune=2.weeks.ago", stop=stop)  # for its deadline and stop
 
     def _with_store(self) -> list["Mirror"]:
-        """Return the proposal store and then the mirror, as far as they exist."""
+        """Return the hidden store and then the mirror, as far as they exist."""
         if not self.public.path.exists():
             return []
-        has_store = self.state_dir.proposal_store(self.name).exists()
-        return [self.proposals, self.public] if has_store else [self.public]
+        has_store = self.state_dir.hidden_store(self.name).exists()
+        return [self.hidden_store, self.public] if has_store else [self.public]
 
     def tree(self, commit: str) -> str:
         return self.objects.tree(commit)
@@ -315,16 +315,16 @@ class Mirror:
                 stale.unlink()
 
 
-class ProposalStore(Mirror):
-    """The repository for all that may hold held-back tests: clarify runs, and the runs of those tests.
+class HiddenStore(Mirror):
+    """The repository for what other engines must not read: proposals, held-back tests and candidates' work.
 
     It borrows the mirror's objects and has its branches. No checkout borrows from it. One that is made from
-    it gets a copy of its own files' objects, and so nothing of another proposal.
+    it gets a copy of its own files' objects, and so nothing of another proposal or candidate.
     """
 
     def __init__(self, public: Mirror) -> None:
         state_dir, name = public.state_dir, public.name
-        super().__init__(state_dir, name, public.project, path=state_dir.proposal_store(name))
+        super().__init__(state_dir, name, public.project, path=state_dir.hidden_store(name))
         self.checkout_pool = state_dir.checkout_pool / f"{name}@proposals"
         self._public = public
         self._borrow()
@@ -344,6 +344,13 @@ class ProposalStore(Mirror):
     def publish(self, commit: str, ref: str) -> None:
         self._copy_to_mirror(commit)
         self._public.keep(commit, ref)
+
+    def publish_refs(self, tips: Mapping[str, str]) -> None:
+        """Give the mirror these refs, by their full names, with their objects but no large files."""
+        if tips:
+            self.copy_unborrowed(tips.values(), self._public.path)
+        for ref, tip in tips.items():
+            update_ref(self._public.path, ref, tip)
 
     def copy_unborrowed(self, tips: Collection[str], git_dir: Path) -> None:
         self._pack(tips, self.branches().values(), git_dir, "--local")

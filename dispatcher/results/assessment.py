@@ -110,7 +110,7 @@ def _standings(
     def standing(subject: Subject) -> Standing:
         item, record, plan = subject.item, subject.record, subject.record.plan
         if not (work := works.get(item.id)):
-            branches = {run.branch for run in subject.runs if run.branch and run.branch in facts.branches}
+            branches = {name for run in subject.runs for name in run.branches if name in facts.branches}
             return Standing(green_tree=green_trees.get(item.id), earlier_branches=tuple(branches))
         return Standing(
             in_base_since=in_base.get(item.id),

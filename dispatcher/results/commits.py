@@ -55,7 +55,7 @@ def _of_run(record: RunRecord, name: str) -> Iterator[_Named]:
 def _fetchable(mirror: Mirror, named: Sequence[_Named]) -> Commits:
     """Keep those that have not been pruned.
 
-    They come from the project's mirror and never from its proposal store. An engine may be able to read the
+    They come from the project's mirror and never from its hidden store. An engine may be able to read the
     clone, so the clone gets nothing that engines cannot read already.
     """
     names: dict[str, str] = {}

@@ -107,6 +107,14 @@ def look_up(context: Context, inbox: Inbox, item_id: str) -> Result:
     )
 
 
+def look_up_candidate(context: Context, result: Result, name: str) -> Result:
+    """Return the result as it would be if another candidate had been chosen."""
+    subject = result.preferring(name)
+    if not subject.record.preferred:
+        return result
+    return with_unchecked(context.ledger, build_result(context, context.mirror_for(subject.record), subject))
+
+
 def with_unchecked(ledger: Ledger, result: Result) -> Result:
     return replace(result, unchecked=ledger.unchecked.of(result.commit)) if result.commit else result
 

@@ -34,12 +34,14 @@ def pick_up(config_file: Path, mirror: Mirror, result: Result) -> list[Step]:
     if is_closed or record.plan.is_clarifying or not (result.work and (branch := _branch_of(record))):
         return []
     # The config is named, since the clone may be far from it, and the branch may have one of its own.
-    accept = command_line("dispatcher", "accept", result.item.id, "--config", str(config_file))
+    candidate = ("--candidate", record.preferred) if record.preferred else ()
+    accept = command_line("dispatcher", "accept", result.item.id, *candidate, "--config", str(config_file))
+    or_retry = "" if candidate else " Or retry it, and the engine goes on from them."
     return [
         _check_out(mirror, branch, result.work.commit, is_pushed=record.branch in mirror.branches()),
         _gate(mirror, record),
         _hand_back(mirror, branch, record.plan.base_branch),
-        Step("accept", "Accept it with your commits. Or retry it, and the engine goes on from them.", accept),
+        Step("accept", f"Accept it with your commits.{or_retry}", accept),
     ]
 
 

@@ -50,7 +50,7 @@ def build_proposal_result(
 
 
 def proposal_result(ledger: Ledger, facts: Facts, subject: Subject, relations: Relations) -> ProposalResult:
-    item, mirror = subject.item, facts.mirror.proposals
+    item, mirror = subject.item, facts.mirror.hidden_store
     facts = Facts(mirror, facts.cache)
     plan, receipt = subject.record.plan, subject.record.proposal_receipt
     earlier = ledger.proposals.approval_of(item.id)

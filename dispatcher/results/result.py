@@ -173,7 +173,7 @@ class Result(Subject):
     def can_check_hunks(self) -> bool:
         """Whether its unchecked lines are still to be worked out, and `verify --hunks` could do that."""
         is_runs_own = self.work and not (
-            self.branch_was_changed or self.merged or self.record.plan.is_clarifying
+            self.branch_was_changed or self.merged or self.record.plan.is_clarifying or self.record.preferred
         )
         return bool(is_runs_own and self.record.gates_green_at_exit and not self.unchecked)
 

@@ -4,9 +4,11 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dispatcher.config.validation import suggestion
 from dispatcher.domain.item import Item
 from dispatcher.domain.mission import Mission
 from dispatcher.domain.record import Dependency, RunEnding, RunRecord
+from dispatcher.errors import UsageError
 from engines.contract import Usage
 
 
@@ -35,6 +37,12 @@ class Subject:
     def ending(self) -> RunEnding:
         assert self.record.ending
         return self.record.ending
+
+    def preferring(self, candidate: str | None) -> "Subject":
+        """Return the subject as if this candidate of its latest run had been chosen. None changes nothing."""
+        if candidate is None:
+            return self
+        return Subject(self.item, (*self.runs[:-1], with_candidate(self.record, candidate)))
 
     @property
     def attempts(self) -> tuple[RunRecord, ...]:
@@ -74,6 +82,18 @@ class Subject:
         return f"dispatcher verify {self.item.id}" if self.merged else repeat_command(self.record)
 
 
+def with_candidate(record: RunRecord, name: str) -> RunRecord:
+    """Return the run as if this candidate had been chosen. Raises `UsageError` if it has none of the name."""
+    item_id, names = record.plan.item_id, [each.name for each in record.candidates]
+    if not record.chosen:
+        raise UsageError(f"the result of item {item_id} had no candidates. Leave out --candidate")
+    spellings = {each.lower(): each for each in names} | {each: each for each in names}
+    if known := spellings.get(name) or spellings.get(name.lower()):
+        return record.preferring(known)
+    raise UsageError(f"item {item_id} has no candidate {name!r}. {suggestion(name, names)}")
+
+
 def repeat_command(record: RunRecord) -> str:
     """Return the command that runs the gate of a run's receipt again."""
-    return shlex.join(["dispatcher", "verify", record.plan.item_id, "--run", record.plan.run_id])
+    run = record.candidate_named(record.preferred) if record.preferred else record
+    return shlex.join(["dispatcher", "verify", record.plan.item_id, "--run", run.plan.run_id])

@@ -77,10 +77,18 @@ class Survey:
             whole.append(mission_subject(self._context, mission, parts))
         return self._located(whole), changed
 
-    def merged_by_hand(self, subject: Subject) -> str | None:
-        """Return the subject's commit, if a maintainer has merged it into the base."""
-        work, facts = self._works.get(subject.item.id), self._facts[subject.record.plan.project]
-        return work.commit if work and is_merged_by_hand(self._context.ledger, facts, subject, work) else None
+    def merged_by_hand(self, subject: Subject) -> tuple[Subject, str] | None:
+        """Return the subject and its commit, if a maintainer has merged that into the base.
+
+        If what they merged is another candidate's work, it is the subject with that one.
+        """
+        record, facts = subject.record, self._facts[subject.record.plan.project]
+        others = (each.name for each in record.candidates if each.branch and each is not record.chosen)
+        for each in (subject, *map(subject.preferring, others)):
+            work = (self._works if each is subject else find_work(facts, [each])).get(subject.item.id)
+            if work and is_merged_by_hand(self._context.ledger, facts, each, work):
+                return each, work.commit
+        return None
 
     def inbox(self, subjects: Sequence[Subject], item_id: str | None) -> Inbox:
         """Return the subjects' results. With `item_id`, the others count only as that item's neighbours."""

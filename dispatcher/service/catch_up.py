@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from dispatcher.context import Context
 from dispatcher.domain.item import Comment, Item, Status
 from dispatcher.domain.outcome import Cause, Infra
-from dispatcher.domain.record import AttemptReport
+from dispatcher.domain.record import AttemptReport, Conclusion
 from dispatcher.domain.text import join_names, one_line
 from dispatcher.lost_state import accept_lost_runs, run_named_in
 from dispatcher.repository.authorship import identity
@@ -103,7 +103,11 @@ def _end_finished_runs(context: Context, pushed: set[str]) -> None:
             with context.lock_item(item_id):
                 if run := runs.live(item_id):
                     outcome = Infra(Cause.WORKER, f"This run has ended. {_MISSED}")
-                    runs.end(run, AttemptReport(outcome, record.progress, None), None, "", None, ())
+                    for each in (each for each in record.candidates if not each.ending):
+                        report = AttemptReport(outcome, each.progress, None)
+                        context.ledger.candidates.end(each.plan.new_run, Conclusion(report, None))
+                    run = runs.live(item_id) or run  # each candidate's ending has raised its revision
+                    runs.end(run, Conclusion(AttemptReport(outcome, record.progress, None), None), None, ())
 
 
 def _update_items(context: Context, traces: Sequence[_Trace]) -> Iterator[str]:

@@ -64,9 +64,12 @@ class Doctor:
         return [replace(p, skipped=p.skipped or self._failure_for(p)) for p in self._planned]
 
     def _failure_for(self, planned: PlannedItem) -> str | None:
-        project = self._context.config.project_for(planned.item)
+        config = self._context.config
+        project = config.project_for(planned.item)
         of_project = (f"{step} {project}" for step in ("fetch", "filters", "setup", "gate"))
-        needed = "sandbox", f"lane {planned.lane}", f"tools {planned.lane}", *of_project
+        members = config.members(planned.lane) if planned.lane else ()
+        of_lanes = (f"{step} {name}" for name in members for step in ("lane", "tools"))
+        needed = "sandbox", f"lane {planned.lane}", *of_lanes, *of_project
         return next((f"the check of {check} failed" for check in needed if check in self._failed), None)
 
     def _results(self) -> Iterator[CheckResult]:
@@ -138,6 +141,10 @@ class Doctor:
     def _check_lane(self, name: str) -> Iterator[CheckResult]:
         lane = self._context.config.lanes[name]
         check = f"lane {name}"
+        if lane.candidates:  # each of them has a check of its own
+            check_caps(self._context.config, name, self._context.config.service.caps)
+            yield CheckResult(check, "ok", f"its candidates are {', '.join(lane.candidates)}")
+            return
         engine = lane.build_engine(name)
         try:
             environment = child_environment(lane)

@@ -157,9 +157,9 @@ class PollLoop:
         self._systemd.status(self._queue.why_idle or f"running: {', '.join(self._running) or 'nothing'}")
 
     def _start_items(self, pool: ThreadPoolExecutor) -> None:
-        for item, lane in self._queue.startable(self._context, self._lanes, self._stop):
+        for item, lane, places in self._queue.startable(self._context, self._lanes, self._stop):
             self._lanes[item.id] = lane
-            options = RunOptions(unattended=True, kind=kind_of_run(item))
+            options = RunOptions(unattended=True, kind=kind_of_run(item), at_once=places)
             self._running[item.id] = pool.submit(
                 dispatch, self._context, item, options, self._stops_runs, self._on_status
             )

@@ -86,13 +86,18 @@ class Queue:
         self._lacks_runner = False
         self._commented: set[str] = set()
         self._started: dict[str, RunningItem] = {}
+        self._places: dict[str, int] = {}  # how much of `concurrency` each running item takes
         # For each blocked item, the ledger's success version and its number of blockers when it was fetched.
         self._blocked_as_of: dict[str, tuple[int, int]] = {}
 
     def startable(
         self, context: Context, running: Mapping[str, str], stop: ShouldStop
-    ) -> Iterator[tuple[Item, str]]:
-        """Yield items with their lanes. `running` has the lane of each running item, and may grow."""
+    ) -> Iterator[tuple[Item, str, int]]:
+        """Yield items, each with its lane and the number of engines that it may run at once.
+
+        `running` has the lane of each running item, and may grow.
+        """
+        self._places = {item_id: count for item_id, count in self._places.items() if item_id in running}
         self._started = {item_id: other for item_id, other in self._started.items() if item_id in running}
         self._lacks_runner = False
         self.why_idle = None
@@ -110,15 +115,18 @@ class Queue:
 
     def _poll(
         self, context: Context, running: Mapping[str, str], stop: ShouldStop
-    ) -> Iterator[tuple[Item, str]]:
+    ) -> Iterator[tuple[Item, str, int]]:
         schedule = Schedule(context)
         settings = context.config.service
         review_slots = schedule.review_slots_left(running)
-        is_full = len(running) >= settings.concurrency
-        waiting = () if is_full else self._base_watch.items_to_verify(context, stop)
+
+        def free_places() -> int:
+            return settings.concurrency - sum(self._places.get(item_id, 1) for item_id in running)
+
+        waiting = self._base_watch.items_to_verify(context, stop) if free_places() > 0 else ()
         for listed in chain(waiting, queued_items(context)):
             needs_review_slot = review_slots is not None and listed.status is not Status.WAITING
-            if len(running) >= settings.concurrency or stop():
+            if free_places() <= 0 or stop():
                 return
             if needs_review_slot and (review_slots or 0) <= 0:
                 self.why_idle = schedule.no_review_slot
@@ -137,7 +145,9 @@ class Queue:
                     self._started[item.id] = RunningItem(
                         item.id, context.config.project_for(item), item.files
                     )
-                    yield item, lane
+                    wanted = len(context.config.lanes[lane].candidates) or 1
+                    self._places[item.id] = min(wanted, free_places())
+                    yield item, lane, self._places[item.id]
             except UnknownItem:
                 continue
             except Exception as error:

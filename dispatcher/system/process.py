@@ -66,7 +66,8 @@ def run(
 ) -> Exit:
     """Run a command to its end or its timeout. Raises `Interrupted` as soon as `stop()` is true.
 
-    `stdout` collects all of that stream, unredacted. Setting `wakeup` has `stop` called at once, which clears it.
+    `stdout` collects all of that stream, unredacted. Setting `wakeup` has `stop` called at once, which
+    clears it.
     """
     if stop():
         raise Interrupted

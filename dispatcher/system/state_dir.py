@@ -60,7 +60,7 @@ class StateDir:
     def mirror(self, project: str) -> Path:
         return self.root / "mirrors" / f"{project}.git"
 
-    def proposal_store(self, project: str) -> Path:
+    def hidden_store(self, project: str) -> Path:
         return self.root / "mirrors" / "proposals" / f"{project}.git"
 
     def logs(self, run_id: str) -> Path:

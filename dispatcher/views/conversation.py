@@ -9,7 +9,7 @@ from dispatcher.domain.feedback import Feedback
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import escape_name, one_line
 from dispatcher.results.conversation import Turn, TurnKind
-from dispatcher.views.runs import Json, result, timestamp
+from dispatcher.views.runs import Json, timestamp
 
 OWN_CLAIM = "The claim that this work is done is the maintainer's own. No engine's claim stands behind it."
 
@@ -78,7 +78,7 @@ def _run_heading(run: RunRecord, *, is_question: bool) -> str:
         return f"{name} asks"
     if run.progress.is_answer:
         return f"{name} answers"
-    return f"{name} says" if run.is_done or run.awaits_base else f"{name} ended as {result(run)}"
+    return f"{name} says" if run.is_done or run.awaits_base else f"{name} ended as {run.result}"
 
 
 def decision_heading(decision: Decision) -> str:

@@ -32,6 +32,7 @@ from dispatcher.results.proposal_result import ProposalResult
 from dispatcher.results.result import Group, Result
 from dispatcher.results.revisions import revisions_of
 from dispatcher.views import runs as run_views
+from dispatcher.views.candidates import candidates_table
 from dispatcher.views.conversation import conversation_json, turn_text
 from dispatcher.views.missions import graph, members_json
 from dispatcher.views.proposals import proposal_json
@@ -68,6 +69,8 @@ def row_json(review: Review, result: Result) -> run_views.Json:
         "branch",
         "pull_request",
         "captured",
+        "candidates",
+        "why_chosen",
     )
     mission = result.as_mission or result.relations.part_of
     return {
@@ -162,6 +165,7 @@ def result_page(review: Review, details: ResultDetails, *, markdown: bool) -> st
         "money": money,
         "format_time": format_time,
         "turn_text": turn_text,
+        "candidates_table": candidates_table,
     }
     result = details.result
     page = templates.get_template("proposal.j2" if result.record.plan.is_clarifying else "result.j2")
@@ -244,6 +248,8 @@ def _remarks(review: Review, result: Result) -> list[str]:
     remarks = [result.judgement.reason] if result.judgement.reason else []
     if result.checks_text:
         remarks.append(result.checks_text)
+    if choice := result.record.progress.choice:
+        remarks.append(f"{choice.name} was chosen of {len(result.record.candidates)}. {choice.reason}")
     if result.evidence and result.has_unseen_tests:
         remarks.append(UNSEEN_TESTS)
     for part in result.members:

@@ -16,6 +16,7 @@ from dispatcher.domain.record import RunPlan, RunRecord
 from dispatcher.domain.test_changes import TestChanges
 from dispatcher.domain.text import one_line
 from dispatcher.operations.items import ItemHistory
+from dispatcher.views.candidates import candidates_json, candidates_table
 from dispatcher.views.table import table
 from engines.contract import Usage
 
@@ -136,6 +137,8 @@ def record_json(record: RunRecord) -> Json:
         if record.cross_check and record.evidence is Evidence.PROVEN
         else None,
         "held_back": _held_back_json(record),
+        "candidates": candidates_json(record),
+        "why_chosen": progress.choice and progress.choice.reason,
         "effects": [{"kind": e.intent.kind, "stage": e.stage, "error": e.error} for e in record.effects],
     }
 
@@ -189,16 +192,6 @@ def spend(usage: Usage) -> str:
     return f"{usage.input_tokens + usage.output_tokens:,} tokens, {cost}"
 
 
-def result(record: RunRecord) -> str:
-    """Return one word for how the run ended, or for what it is doing."""
-    ending = record.ending
-    if record.progress.is_answer:
-        return "answered"
-    if record.plan.is_clarifying and record.is_done:
-        return "proposal"
-    return (ending.failure_mode or ending.disposition) if ending else record.state.lower()
-
-
 def results_table(records: Sequence[RunRecord]) -> str:
     """The last column is left out if no run has a pull request."""
     urls = [record.pull_request.result if record.pull_request else None for record in records]
@@ -207,7 +200,7 @@ def results_table(records: Sequence[RunRecord]) -> str:
         (
             r.plan.item_id,
             r.plan.lane,
-            result(r),
+            r.result,
             (r.spent_attempt and r.evidence) or "-",  # an interrupted run may only have inherited its tree
             str(r.progress.spend.iterations),
             str(r.progress.nudges),
@@ -245,6 +238,8 @@ def item_page(item: Item, records: Sequence[RunRecord]) -> Iterator[str]:
         yield "\n".join([f"{heading}:", *(f"- {line}" for line in lines)])
     if records:
         yield runs_table(records)
+    if records and records[-1].candidates:
+        yield candidates_table(records[-1])
 
 
 def runs_table(records: Sequence[RunRecord]) -> str:
@@ -253,7 +248,7 @@ def runs_table(records: Sequence[RunRecord]) -> str:
             r.plan.run_id,
             "clarify" if r.plan.is_clarifying else str(r.plan.attempt),
             r.plan.lane,
-            result(r),
+            r.result,
             r.branch or "-",
             unsent(r),
         )

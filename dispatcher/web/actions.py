@@ -185,7 +185,7 @@ class Actions:
 
 
 def _seen() -> Seen:
-    return Seen(*(request.form.get(field) or None for field in ("run", "seen", "commit")))
+    return Seen(*(request.form.get(field) or None for field in ("run", "seen", "commit", "candidate")))
 
 
 def _note() -> str:

@@ -23,6 +23,7 @@ from dispatcher.operations.worker_state import worker_state
 from dispatcher.results.subject import repeat_command
 from dispatcher.results.timeline import folded
 from dispatcher.views import conversation
+from dispatcher.views.candidates import diff_size, held_back_word
 from dispatcher.views.lists import age, is_overdue, wait_text
 from dispatcher.views.runs import spend
 from dispatcher.web.actions import Actions
@@ -53,7 +54,7 @@ def create_app(app_state: AppState) -> Flask:
         ),
     }
     filters: list[Callable[..., object]] = [money, spend, format_time, date_text, counted, join_names, digest]
-    filters += [clip, one_line, as_sentence, with_code, name_html, folded]
+    filters += [clip, one_line, as_sentence, with_code, name_html, folded, diff_size, held_back_word]
     app.jinja_env.filters |= {each.__name__: each for each in filters}
     app.jinja_env.globals |= {each.__name__: each for each in (age, is_overdue, wait_text, this_page)}
     app.jinja_env.globals |= {

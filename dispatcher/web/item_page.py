@@ -58,7 +58,7 @@ class ItemPage:
                 **shared,
             )
 
-        details = reviewing.result_details(session, snapshot.inbox, item.id)
+        details = reviewing.result_details(session, snapshot.inbox, item.id, request.args.get("candidate"))
         result, mirror = details.result, details.mirror
         seen = watching.fingerprint_of(session, item, result.record.plan.run_id)
         row = self._pages.row(result, phase, seen, notice)
@@ -75,7 +75,7 @@ class ItemPage:
         views = _views(result, ranges)
         chosen = next((name for name in views if name and name in request.args), "")
         between = views.get(chosen)
-        is_commentable = row.may_retry and not result.record.plan.is_clarifying
+        is_commentable = row.may_retry and not (result.record.plan.is_clarifying or result.record.preferred)
         is_commentable &= between is not None and between[1] == result.commit
         view = between and diff_view(
             mirror, *between, commentable=is_commentable, unchecked=_marked(result, chosen)

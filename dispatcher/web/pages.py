@@ -103,7 +103,9 @@ class Pages:
 
     def lanes(self) -> str:
         render = self.renderer()
-        return render("lanes.html", lanes=history.lane_stats(self._session, _LANE_DAYS), days=_LANE_DAYS)
+        lanes = history.lane_stats(self._session, _LANE_DAYS)
+        candidates = history.candidate_stats(self._session, _LANE_DAYS)
+        return render("lanes.html", lanes=lanes, candidates=candidates, days=_LANE_DAYS)
 
     def notices(self) -> str:
         return render_template("notices.html")
@@ -111,6 +113,8 @@ class Pages:
     def _phase_of_run(self, record: RunRecord) -> Phase | None:
         """Return what is going on in a run. None once it is over."""
         running = self._app_state.activity().running.get(record.plan.item_id)
+        if running and running.plan.run_id == record.plan.part_of and not record.ending:
+            return Phase.RUNNING
         if running and running.plan.run_id == record.plan.run_id:
             return Phase.CROSS_CHECKING if record.ending else Phase.RUNNING
         record, _ = history.find_run(self._session, record.plan.run_id)  # it may have ended meanwhile

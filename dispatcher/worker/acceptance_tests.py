@@ -24,8 +24,8 @@ def store_approval(ledger: Ledger, mirror: Mirror, approval: Approval) -> None:
     folder = f"approved/{slug(approval.item_id)}"
     if approval.tests:
         mirror.publish(approval.tests.commit, f"{folder}/{approval.tests.commit}")
-    if (commit := approval.held_back_commit) and mirror.proposals.has(commit):
-        mirror.proposals.keep(commit, f"{folder}/{commit}")
+    if (commit := approval.held_back_commit) and mirror.hidden_store.has(commit):
+        mirror.hidden_store.keep(commit, f"{folder}/{commit}")
     ledger.proposals.store_approval(approval)
 
 
@@ -47,8 +47,8 @@ def approved_tests(ledger: Ledger, mirror: Mirror, item: Item) -> AcceptanceTest
         tests = amended
     runs = latest_of_kind(ledger.runs.history(item.id), RunKind.WORK)
     source = approval.held_back_commit
-    if source and any(map(_delivered_held_back, runs)) and mirror.proposals.has(source):
-        return _with_held_back(mirror.proposals, tests, source, runs[-1].plan.run_id)
+    if source and any(map(_delivered_held_back, runs)) and mirror.hidden_store.has(source):
+        return _with_held_back(mirror.hidden_store, tests, source, runs[-1].plan.run_id)
     return replace(tests, origin=tests.commit)
 
 

@@ -84,8 +84,8 @@ def _send(context: Context, run_id: str, effect: Effect, stop: ShouldStop) -> Ef
     unpushed = record.push is not None and record.branch is None
     match effect.intent:
         case Push():
-            # `record.push` is this effect as the last try left it, which `effect` may predate.
-            _push(context, record, record.push or effect, effect.intent, stop)
+            as_last_tried = next(each for each in record.effects if each.id == effect.id)
+            _push(context, record, as_last_tried, effect.intent, stop)
         case OpenPullRequest() | ReplyOnPullRequest() if unpushed:
             return EffectStatus.INTENDED
         case OpenPullRequest(draft):
@@ -107,8 +107,8 @@ def _send(context: Context, run_id: str, effect: Effect, stop: ShouldStop) -> Ef
         case PostComment():
             outbox.mark(effect, EffectStatus.UNKNOWN)
             context.tracker.comment(item_id, Comment(comment_text(context, record), run_id))
-            reported = (each for each in record.effects if isinstance(each.intent, OpenPullRequest | Capture))
-            if unpushed or any(each.stage is not EffectStatus.SETTLED for each in reported):
+            reported = (e for e in record.effects if isinstance(e.intent, Push | OpenPullRequest | Capture))
+            if any(each.stage is not EffectStatus.SETTLED for each in reported):
                 return EffectStatus.INTENDED  # rewrite it once all that it names exists
         case Release(status):
             if context.ledger.runs.history(item_id)[-1].plan != record.plan:

@@ -22,14 +22,14 @@ from dispatcher.system.disk import Disk
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.state_dir import acquire_cancellable
 from dispatcher.worker.cancellation import CancellationWatcher
+from dispatcher.worker.candidate_jobs import CandidateJobs
+from dispatcher.worker.candidates import run_candidates
 from dispatcher.worker.deliver import deliver
-from dispatcher.worker.finalize import finalize_run
-from dispatcher.worker.held_back import with_held_back_tests
 from dispatcher.worker.noticed import touch
+from dispatcher.worker.one_attempt import run_one_attempt
 from dispatcher.worker.prepare import RunOptions, prepare
 from dispatcher.worker.recorder import RunRecorder, StatusCallback
 from dispatcher.worker.recover import recover_item
-from dispatcher.worker.verification import cross_check_run
 
 # The obstacles that stop any run. The others, such as a hold, only stop the queue from choosing an item.
 _PERMANENT = ObstacleKind.OF_THE_ITEM | ObstacleKind.DENIED
@@ -45,7 +45,7 @@ def dispatch(
     """
     with context.lock_item(item.id), logger.contextualize(item=item.id):
         recover_item(context, item.id, stop)
-        lane = context.lanes.choose(item, options.lane, options.kind)
+        lane = context.lanes.choose(item, options.lane, options.kind, fresh=options.fresh)
         with context.lanes.slot(lane, stop):
             job, run, caps = _take(context, item, lane, options, stop)
             with logger.contextualize(run=run.id):
@@ -53,13 +53,13 @@ def dispatch(
                 recorder = RunRecorder(
                     context, job.plan, run, on_status, unattended=options.unattended, shared_caps=caps
                 )
-                with CancellationWatcher(context, job.item, recorder, stop) as watcher:
-                    report = context.executor.attempt(job, recorder, watcher.should_cancel)
-                    report = with_held_back_tests(
-                        context, job.workspace, recorder, report, watcher.should_cancel
-                    )
-                finalize_run(context, job.workspace, recorder, watcher.explain(report), watcher.item)
-                cross_check_run(context.executor, context.ledger, job.workspace, watcher.should_cancel)
+                watcher = CancellationWatcher(context, job.item, recorder, stop)
+                if job.plan.candidates:
+                    at_once = options.at_once or context.config.service.concurrency
+                    run_candidates(context, recorder, watcher, CandidateJobs(context, job).attempt, at_once)
+                else:
+                    attempt = partial(context.executor.attempt, job)
+                    run_one_attempt(context, job.workspace, recorder, watcher, attempt)
                 return deliver(context, run.id, stop)
 
 

@@ -15,7 +15,7 @@ def kept_off_branch(mirror: Mirror, record: RunRecord) -> list[str]:
     from dispatcher.task_files.held_back import held_back_in  # the Markdown parser is slow to import
 
     plan, draft = record.plan, record.progress.checkpoint
-    if not (plan.is_clarifying and draft and (store := mirror.proposals).has(draft)):
+    if not (plan.is_clarifying and draft and (store := mirror.hidden_store).has(draft)):
         return []
     is_test = matcher(plan.criterion.proposal_tests or (), "tests")
     changes = [change for change in store.changes(plan.base, draft) if change.path != PROPOSAL_FILE]
@@ -30,7 +30,7 @@ def commit_for_branch(mirror: Mirror, record: RunRecord, commit: str) -> str:
     """Return a run's commit without those files. It is the same commit each time, as a retried push needs."""
     if not (paths := kept_off_branch(mirror, record)):
         return commit
-    store = mirror.proposals
+    store = mirror.hidden_store
     tree = history.with_files_of(store.path, commit, record.plan.base, paths)
     content = store.objects.read(commit)[1].replace(os.fsencode(store.tree(commit)), os.fsencode(tree), 1)
     return store.objects.write("commit", content, object_format(tree))

@@ -31,15 +31,16 @@ def with_held_back_tests(
 ) -> AttemptReport:
     """Return the report with their outcome. If they pass, its claim moves to a commit that has them.
 
-    Until then they stay in the proposal store, and no receipt of theirs is stored.
+    Until then they stay in the hidden store, and no receipt of theirs is stored.
     """
     plan, done, progress = recorder.plan, report.outcome, report.progress
     if not (isinstance(done, Done) and plan.tests and plan.tests.held_back):
         return report
-    mirror, store = workspace.mirror, workspace.mirror.proposals
+    mirror, store = workspace.mirror, workspace.mirror.hidden_store
     try:
         receipt = _verify(context, replace(workspace, mirror=store), plan, done.receipt, stop)
-        store.publish(receipt.commit, f"{plan.run_id}/held-back")
+        if not plan.part_of:  # other candidates may still be at work, so this one's is published later
+            store.publish(receipt.commit, f"{plan.run_id}/held-back")
     except Interrupted:
         return report
     except (DispatcherError, OSError) as error:

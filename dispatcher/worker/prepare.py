@@ -59,6 +59,7 @@ class RunOptions:
     shared_caps: SharedCaps | None = None  # in place of the night's, the project's and the mission's
     gate_is_task: bool = False  # the base's failures are the engine's to mend, as in an evaluation
     may_capture: bool = True
+    at_once: int | None = None  # how many candidates may run at once, if not `concurrency`
 
 
 def prepare(
@@ -91,7 +92,7 @@ def prepare(
     history = ledger.runs.history(item.id)
     next_run = ledger.decisions.next_run(item.id)
     previous_runs = () if options.fresh or next_run.fresh else latest_of_kind(history, kind)
-    previous_runs = tuple(map(_without_held_back_outcome, previous_runs))
+    previous_runs = previous_runs if lane.candidates else as_told_to(None, previous_runs)
     mirror = Mirror(context.state_dir, project_name, project)
     try:
         mirror.fetch(stop)
@@ -101,7 +102,7 @@ def prepare(
         author = identity(mirror)
         base = stack.commit
         mirror.large_files.fetch(base, stop)
-        mirror = mirror.proposals if is_clarifying else mirror
+        mirror = mirror.hidden_store if is_clarifying else mirror
         start, tests = _start(
             ledger, mirror, item, NewRun(run_id, base_branch, stack, author), previous_runs, kind
         )
@@ -115,7 +116,7 @@ def prepare(
     sandbox = executor.sandbox
     matcher(project.tests, f"projects.{project_name}.tests")  # raises if a pattern is malformed
     matcher(project.setup_inputs, f"projects.{project_name}.setup_inputs")
-    redact = Redactor.of(project, lane)
+    redact = Redactor.of(project, *(config.lanes[name] for name in config.members(lane_name)))
     if is_clarifying:
         criterion = freeze_criterion(mirror, base, item, mission_domains=constraints.mission_domains)
         if item.asks_for_setup:
@@ -193,6 +194,8 @@ def prepare(
         notes=_notes(item, previous_runs, feedback, redact),
         may_capture=may_capture,
         already_captured=tuple(each.title for each in captured if each.item_id != item.id)[-_CAPTURES_SHOWN:],
+        candidates=lane.candidates,
+        stops_at_proven=lane.stop_at_proven,
     )
     pins = unmatched_pins(project.pins, criterion)
     notes = [f"No file of the base matches the project's pin {join_names(pins)}."] if pins else []
@@ -233,9 +236,19 @@ def _start(
     return lay_tests(mirror, run, start, tests) if tests else (start, None)
 
 
-def _without_held_back_outcome(record: RunRecord) -> RunRecord:
-    """A job goes to its engine's machine, and its brief is written from it."""
-    return replace(record, progress=replace(record.progress, held_back=None))
+def as_told_to(candidate_name: str | None, runs: Sequence[RunRecord]) -> tuple[RunRecord, ...]:
+    """Return earlier runs as an engine's job has them, for it goes to that machine and into the brief.
+
+    They lack the outcome of held-back tests. One that had candidates has only the spend of this one, or
+    else of the chosen one, since each candidate has its lane's limits to itself.
+    """
+
+    def told(record: RunRecord) -> RunRecord:
+        own = next((each for each in record.candidates if each.name == candidate_name), record.chosen)
+        progress = replace(record.progress, held_back=None, spend=(own or record).progress.spend)
+        return replace(record, progress=progress, candidates=())
+
+    return tuple(map(told, runs))
 
 
 def _may_auto_approve(config: Config, item: Item, history: Sequence[RunRecord]) -> bool:

@@ -1,20 +1,23 @@
 """Picking up a run that has gone on elsewhere while its worker was away, as a fleet's runs do."""
 
+from functools import partial
+
 from loguru import logger
 
+from dispatcher.attempt.sink import LedgerSink
 from dispatcher.context import Context, ItemUnavailable
 from dispatcher.domain.item import Item, Status
-from dispatcher.domain.record import RunRecord
+from dispatcher.domain.record import AttemptReport, RunRecord
 from dispatcher.errors import UsageError
 from dispatcher.system.process import ShouldStop
 from dispatcher.trackers.contract import TrackerError
 from dispatcher.worker.cancellation import CancellationWatcher
+from dispatcher.worker.candidates import run_candidates
 from dispatcher.worker.deliver import deliver
-from dispatcher.worker.finalize import finalize_run
-from dispatcher.worker.held_back import with_held_back_tests
+from dispatcher.worker.one_attempt import run_one_attempt
 from dispatcher.worker.prepare import workspace_for
 from dispatcher.worker.recorder import RunRecorder, StatusCallback
-from dispatcher.worker.verification import cross_check_run
+from dispatcher.workspace.workspace import Workspace
 
 
 def reattach(
@@ -30,13 +33,24 @@ def reattach(
         item = context.tracker.get(item_id)
     except (TrackerError, UsageError):  # the watcher asks again
         item = Item(id=item_id, title=plan.title, project=plan.project, status=Status.ACTIVE, created_at=0)
-    workspace = workspace_for(context, record)
     recorder = RunRecorder(context, plan, run, on_status, unattended=True)
+
+    def follow_candidate(
+        each: RunRecord, sink: LedgerSink, stop: ShouldStop
+    ) -> tuple[Workspace, AttemptReport]:
+        workspace = workspace_for(context, each)
+        return workspace, follow(workspace, each.progress, sink, stop)
+
     with logger.contextualize(item=item_id, run=run.id):
         logger.info("picking it up again")
-        with CancellationWatcher(context, item, recorder, stop) as watcher:
-            report = follow(workspace, record.progress, recorder, watcher.should_cancel)
-            report = with_held_back_tests(context, workspace, recorder, report, watcher.should_cancel)
-        finalize_run(context, workspace, recorder, watcher.explain(report), watcher.item)
-        cross_check_run(context.executor, context.ledger, workspace, watcher.should_cancel)
+        watcher = CancellationWatcher(context, item, recorder, stop)
+        if plan.candidates:
+            run_candidates(
+                context, recorder, watcher, follow_candidate, len(plan.candidates), have_begun=True
+            )
+        else:
+            workspace = workspace_for(context, record)
+            run_one_attempt(
+                context, workspace, recorder, watcher, partial(follow, workspace, record.progress)
+            )
         return deliver(context, run.id, stop)

@@ -49,12 +49,23 @@ class RunRecorder:
         self.idle_seconds = 0.0
         self.is_unattended = unattended
         self.shared_caps = shared_caps
-        self._runs = context.ledger.runs
+        self._context = context
+        self._runs = context.ledger.store_of(plan)
         self._on_status = on_status
         self._status = LiveStatus(plan)
         logs = context.state_dir.logs(plan.run_id)
         logs.mkdir(exist_ok=True)
         self._transcript = Transcript(logs)
+
+    def for_candidate(self, plan: RunPlan) -> "RunRecorder":
+        return RunRecorder(
+            self._context,
+            plan,
+            plan.new_run,
+            self._on_status,
+            unattended=self.is_unattended,
+            shared_caps=self.shared_caps,
+        )
 
     @property
     def is_verifying(self) -> bool:

@@ -17,6 +17,8 @@ from dispatcher.domain.run import Run
 from dispatcher.ledger import Ledger
 from dispatcher.system.process import ShouldStop
 from dispatcher.trackers.contract import Tracker, TrackerError, UnknownItem
+from dispatcher.worker.candidates import end_candidate
+from dispatcher.worker.choice import finalize_choice
 from dispatcher.worker.deliver import deliver
 from dispatcher.worker.finalize import finalize_run
 from dispatcher.worker.prepare import workspace_for
@@ -104,14 +106,31 @@ def _release_item(ledger: Ledger, tracker: Tracker[Any], item_id: str) -> None:
 
 
 def _end_orphaned_run(context: Context, run: Run, record: RunRecord) -> None:
-    """Save the worktree of a run whose worker died, and end the run as `infra`."""
+    """End a run whose worker died as `infra`, unless one of its candidates had got further."""
+    if not record.candidates:
+        recorder = RunRecorder(context, record.plan, run)
+        workspace, report = _save_orphaned_attempt(context, record, recorder)
+        finalize_run(context, workspace, recorder, report, None)
+        return
+    for candidate in record.candidates:
+        if candidate.ending:
+            _clean_up(workspace_for(context, candidate))  # it may have been in its cross-check
+        else:
+            recorder = RunRecorder(context, candidate.plan, candidate.plan.new_run)
+            workspace, report = _save_orphaned_attempt(context, candidate, recorder)
+            end_candidate(context, workspace, recorder, report, None)
+    finalize_choice(context, run.id, None)
+
+
+def _save_orphaned_attempt(
+    context: Context, record: RunRecord, recorder: RunRecorder
+) -> tuple[Workspace, AttemptReport]:
     workspace = workspace_for(context, record)
     _clean_up(workspace)
-    recorder = RunRecorder(context, record.plan, run)
     if recorder.is_verifying:
         recorder.void_claim(record.progress)
     state = AttemptState(record.plan, workspace, recorder, record.progress)
-    worktree = Checkout(context.state_dir.worktree(run.id), workspace.mirror, workspace.redact)
+    worktree = Checkout(context.state_dir.worktree(record.plan.run_id), workspace.mirror, workspace.redact)
     save_and_remove_worktree(worktree, state, orphaned=True)
     outcome = Infra(Cause.WORKER, "The worker died during this run.")
-    finalize_run(context, workspace, recorder, AttemptReport(outcome, state.progress, exit_check=None), None)
+    return workspace, AttemptReport(outcome, state.progress, exit_check=None)

@@ -63,6 +63,6 @@ def cross_check_run(executor: Executor, ledger: Ledger, workspace: Workspace, st
 
     with contextlib.suppress(Interrupted, DispatcherError, OSError):
         if check := CrossChecker(mirror, record, commit, workspace.redact, verify, recall).run():
-            ledger.runs.add_cross_check(workspace.run_id, check)
+            ledger.store_of(record.plan).add_cross_check(workspace.run_id, check)
         if tests := replace(record, cross_check=check).tests:
             ledger.flaky_tests.add(record.plan.project, tests.flaky)

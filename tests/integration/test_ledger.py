@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from dispatcher.domain.effect import PostComment
 from dispatcher.domain.evidence import Claim, Criterion, Receipt, Verdict
 from dispatcher.domain.outcome import Blocked, Canceled, Cause, Done, Failed, FailureMode, Infra
-from dispatcher.domain.record import AttemptReport, RunPlan, RunProgress
+from dispatcher.domain.record import AttemptReport, Conclusion, RunPlan, RunProgress
 from dispatcher.domain.run import Run, RunState
 from dispatcher.domain.state_machine import AlreadyFinal, IllegalTransition, StaleRevision, TransitionError
 from dispatcher.errors import DispatcherError
@@ -51,7 +51,7 @@ def receipt(age=0, **changes):
 
 def end(ledger, run, outcome):
     return ledger.runs.end(
-        run, AttemptReport(outcome, RunProgress(), None), "commit", "", None, [PostComment()]
+        run, Conclusion(AttemptReport(outcome, RunProgress(), None), "commit"), None, [PostComment()]
     )
 
 

@@ -14,7 +14,7 @@ from dispatcher.domain.evidence import Claim, Criterion, Receipt, Verdict
 from dispatcher.domain.item import Status
 from dispatcher.domain.mission import Contract, Mission, MissionState
 from dispatcher.domain.outcome import Done
-from dispatcher.domain.record import AttemptReport, Dependency, RunPlan, RunProgress
+from dispatcher.domain.record import AttemptReport, Conclusion, Dependency, RunPlan, RunProgress
 from dispatcher.domain.run import Run, RunState
 from dispatcher.domain.state_machine import AlreadyFinal, IllegalTransition, StaleRevision
 
@@ -60,9 +60,7 @@ def succeed(ledger, run_id):
     run = ledger.runs.claim(begin(ledger, run_id), RunProgress(), claim, "commit")
     ledger.runs.end(
         run,
-        AttemptReport(Done(claim, receipt("commit")), RunProgress(), None),
-        "commit",
-        "",
+        Conclusion(AttemptReport(Done(claim, receipt("commit")), RunProgress(), None), "commit"),
         None,
         [PostComment()],
     )

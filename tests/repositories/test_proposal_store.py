@@ -1,4 +1,4 @@
-"""The proposal store, beside mirrors of every kind. It borrows their objects, and outlasts their pruning."""
+"""The hidden store, beside mirrors of every kind. It borrows their objects, and outlasts their pruning."""
 
 import os
 

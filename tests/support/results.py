@@ -9,7 +9,7 @@ from dispatcher.domain.effect import EffectStatus, Push
 from dispatcher.domain.evidence import Claim, Criterion, Receipt, Verdict
 from dispatcher.domain.item import Status, Task
 from dispatcher.domain.outcome import Done, Failed, FailureMode
-from dispatcher.domain.record import AttemptReport, Dependency, RunPlan, RunProgress
+from dispatcher.domain.record import AttemptReport, Conclusion, Dependency, RunPlan, RunProgress
 
 CHANGELOG = "CHANGELOG.md"
 
@@ -105,7 +105,7 @@ def _record(app, ledger, result, work, tip, green):
         outcome = Done(Claim("done", "Changed."), receipt)
         run = ledger.runs.claim(run, progress, outcome.claim, commit)
     push = Push(commit, f"dispatch/{result.item_id}-change")
-    ledger.runs.end(run, AttemptReport(outcome, progress, receipt), commit, "", None, [push])
+    ledger.runs.end(run, Conclusion(AttemptReport(outcome, progress, receipt), commit), None, [push])
     ledger.outbox.mark(*ledger.outbox.of_run(run.id), EffectStatus.SETTLED, push.branch)
 
 

@@ -26,7 +26,7 @@ def poll(context, queue, server):
     """The items that one poll would start, and the requests that it took."""
     server.requests.clear()
     running = {}
-    for item, lane in queue.startable(context, running, lambda: False):
+    for item, lane, _ in queue.startable(context, running, lambda: False):
         running[item.id] = lane
     return list(running), list(server.requests)
 

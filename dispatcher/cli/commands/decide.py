@@ -48,6 +48,9 @@ def accept(
     last_green: Annotated[
         bool, flag("--last-green", "Take the run's last green commit, and not its branch's tip.")
     ] = False,
+    candidate: Annotated[
+        str | None, option("LANE", "Take this candidate's work, and not the chosen one's.")
+    ] = None,
     resolve: Annotated[
         bool, flag("--resolve", "Have the engine revise a result that conflicts, or fails once merged.")
     ] = False,
@@ -80,11 +83,15 @@ def accept(
         )
     if resolve and last_green:
         raise UsageError("--resolve works on the branch's tip. Leave out --last-green")
+    if candidate is not None and len(item_ids or ()) != 1:
+        raise UsageError("--candidate is for one item. Name it, and accept any others separately")
+    if candidate is not None and resolve:
+        raise UsageError("--resolve goes on from the chosen candidate. Leave out --candidate")
     if message is not None and len(item_ids or ()) != 1:
         raise UsageError("--message is for one item. Accept them one at a time, or use --edit")
     message_options = MessageOptions(signoff, message, run_editor if edit else None)
     with session_for(config, Signals().stop) as session:
-        requests = [Request(each, last_green=last_green) for each in item_ids or ()]
+        requests = [Request(each, last_green=last_green, candidate=candidate) for each in item_ids or ()]
         if verified:
             choice = accepting.choose_verified(session, evidence or Evidence.UNPROVEN, resolving=resolve)
             requests = choice.requests

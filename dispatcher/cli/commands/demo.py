@@ -63,7 +63,7 @@ def demo(
         (
             r.plan.item_id,
             scenarios_by_item[r.plan.item_id].story,
-            run_views.result(r),
+            r.result,
             r.evidence or "-",
             r.branch or "-",
         )
@@ -74,7 +74,7 @@ def demo(
         f"\n{table([('ITEM', 'THE SCRIPTED AGENT', 'RESULT', 'EVIDENCE', 'BRANCH'), *rows])}\n\n"
         + _LOOK_AROUND.format(folder=shlex.quote(str(folder)), command=_command_name())
     )
-    if [run_views.result(record) for record in records] != [scenario.expect for scenario in setup.scenarios]:
+    if [record.result for record in records] != [scenario.expect for scenario in setup.scenarios]:
         raise DispatcherError("the demo did not end as its script expects. The logs above say why")
 
 

@@ -161,7 +161,7 @@ def _compare(
                 f"warning: the grader of {trial.fixture.name} could not be started. "
                 "Try `dispatcher eval --check`"
             )
-        how = f" ({run_views.result(trial.runs[-1])})" if trial.runs and trial.verdict == "failed" else ""
+        how = f" ({trial.runs[-1].result})" if trial.runs and trial.verdict == "failed" else ""
         where = f"{trial.fixture.name} on {trial.lane}, trial {trial.number}"
         tell(f"[{next(counter)}/{len(planned)}] {where}: {trial.verdict.replace('_', ' ')}{how}")
 

@@ -37,7 +37,8 @@ def host(
         raise UsageError(f'{settings.path} has no [fleet] table. Add one, with address = "HOST:7233"')
     from dispatcher.fleet.runner import serve
 
-    lanes = dict.fromkeys(map(settings.lane_named, lane or ())) if lane or verify else settings.lanes
+    named = map(settings.lane_named, lane or ()) if lane or verify else settings.lanes
+    lanes = dict.fromkeys(member for name in named for member in settings.members(name))
     with contextlib.suppress(Interrupted):
         serve(
             settings,

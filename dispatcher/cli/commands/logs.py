@@ -17,7 +17,9 @@ _MARGIN = " " * 21
 def logs(
     item_id: ItemId,
     follow: Annotated[bool, flag("--follow", "Keep printing until the run ends.", "-f")] = False,
-    run_id: Annotated[str | None, option("ID", "Show this run, and not the latest.", "--run")] = None,
+    run_id: Annotated[
+        str | None, option("ID", "Show this run or candidate, and not the latest run.", "--run")
+    ] = None,
     gates: Annotated[bool, flag("--gates", "Print the setup and gate logs instead.")] = False,
     as_json: Json = False,
     config: ConfigFile = None,

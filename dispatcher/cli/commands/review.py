@@ -29,6 +29,9 @@ def review(
         str | None, argument("ITEM", "The result to show in full. Without it, all are listed.")
     ] = None,
     project: ProjectFilter = None,
+    candidate: Annotated[
+        str | None, option("LANE", "Show this candidate's work, and not the chosen one's.")
+    ] = None,
     markdown: Annotated[bool, flag("--markdown", "Print Markdown instead of plain text.")] = False,
     as_json: Json = False,
     config: ConfigFile = None,
@@ -40,6 +43,8 @@ def review(
 
     if markdown and as_json:
         raise UsageError("give only one of --markdown and --json")
+    if candidate is not None and item_id is None:
+        raise UsageError("--candidate is for one result. Name its item")
     with session_for(config, Signals().stop) as session:
         history = None if item_id is None else items.show(session, item_id)
         if history:
@@ -55,7 +60,7 @@ def review(
             else:
                 say(result_views.inbox_page(session.config, everything, markdown=markdown))
         elif history.runs or as_json or not paragraphs:
-            one, details = reviewing.review_item(session, history.id)
+            one, details = reviewing.review_item(session, history.id, candidate)
             _warn(one.inbox.warnings)
             if as_json:
                 say_json(result_views.result_json(one, details))

@@ -47,7 +47,7 @@ def _status_page(current: ServiceStatus, settings: GlobalSettings) -> Iterator[s
         (
             record.plan.item_id,
             record.plan.lane,
-            "cross-checking" if record.ending else run_views.result(record),
+            "cross-checking" if record.ending else record.result,
             f"{(time.time() - record.started_at) / 60:.0f}",
             str(record.progress.spend.iterations),
             record.plan.title,

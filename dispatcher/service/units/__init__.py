@@ -107,7 +107,7 @@ def _writable(config: Config) -> Iterator[Path]:
             yield folder
             if project.git_dir and (folder / ".git").is_file():  # a linked worktree's refs are elsewhere
                 yield project.git_dir
-    for name, lane in config.lanes.items():
+    for name, lane in config.engine_lanes.items():
         paths = lane.build_engine(name).paths(child_environment(lane))
         yield from (*lane.writable, *paths.writable, *paths.per_run)
         for login in paths.logins:  # it is locked where it is named, and replaced where it really is

@@ -46,7 +46,9 @@ def _with_settings(workspace: Workspace, proposal: Proposal) -> Workspace:
         settings[name] = _exporting(variables, settings[name])
     settings["env"] = {name: value for name, value in mirror.project.env.items() if name not in variables}
     project = mirror.project.model_copy(update=settings)
-    return replace(workspace, mirror=Mirror(mirror.state_dir, mirror.name, project).proposals, is_cold=True)
+    return replace(
+        workspace, mirror=Mirror(mirror.state_dir, mirror.name, project).hidden_store, is_cold=True
+    )
 
 
 def _exporting(variables: Mapping[str, str], script: str) -> str:

@@ -1,0 +1,139 @@
+"""Candidates: several attempts at one item in one run, and the choice among them."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from enum import IntEnum, auto
+from typing import Self
+
+from dispatcher.domain.evidence import Evidence
+from dispatcher.domain.outcome import Cause, Disposition, Escalation
+from dispatcher.domain.record import Choice, RunPlan, RunRecord
+from dispatcher.domain.text import counted
+
+
+def candidate_plans(plan: RunPlan) -> Iterator[RunPlan]:
+    """Yield each candidate's own plan. It is named after its lane, and a second on `fast` is `fast#2`."""
+    seen = Counter[str]()
+    for number, lane in enumerate(plan.candidates, start=1):
+        seen[lane] += 1
+        yield replace(
+            plan,
+            run_id=f"{plan.run_id}-c{number}",
+            part_of=plan.run_id,
+            lane=lane,
+            candidate_name=lane if seen[lane] == 1 else f"{lane}#{seen[lane]}",
+            candidates=(),
+            ladder=Escalation(),
+            shares=(),
+        )
+
+
+class Usefulness(IntEnum):
+    """How a candidate ended, the most useful first."""
+
+    DONE = auto()
+    GREEN = auto()
+    GREEN_BUT_INTERRUPTED = auto()
+    AWAITS_BASE = auto()
+    INTERRUPTED_WITH_WORK = auto()  # these two leave the run unfinished, so the item is queued again
+    INTERRUPTED = auto()
+    ANSWER = auto()
+    QUESTION = auto()
+    WAS_GREEN = auto()
+    FAILED_WITH_WORK = auto()
+    FAILED = auto()
+    OUTAGE_WITH_WORK = auto()  # after any failure, or one dead lane would queue the item all night
+    OUTAGE = auto()
+
+    @classmethod
+    def of(cls, record: RunRecord) -> "Usefulness":
+        ending, progress = record.ending, record.progress
+        assert ending
+        has_work = progress.checkpoint is not None
+        if record.is_done:
+            return cls.DONE
+        if has_work and record.gates_green_at_exit:
+            return cls.GREEN if record.spent_attempt else cls.GREEN_BUT_INTERRUPTED
+        if record.awaits_base:
+            return cls.AWAITS_BASE
+        if ending.disposition is Disposition.CANCELED or ending.cause in (Cause.WORKER, Cause.DISK):
+            return cls.INTERRUPTED_WITH_WORK if has_work else cls.INTERRUPTED
+        if ending.disposition is Disposition.INFRA:
+            return cls.OUTAGE_WITH_WORK if has_work else cls.OUTAGE
+        if ending.disposition is Disposition.BLOCKED:
+            return cls.ANSWER if progress.is_answer else cls.QUESTION
+        if progress.last_green:
+            return cls.WAS_GREEN
+        return cls.FAILED_WITH_WORK if has_work else cls.FAILED
+
+    @property
+    def words(self) -> str:
+        return {
+            "DONE": "is verified",
+            "GREEN": "left green work with no verified claim",
+            "GREEN_BUT_INTERRUPTED": "was interrupted on green work",
+            "AWAITS_BASE": "fails only the tests that the base fails",
+            "INTERRUPTED_WITH_WORK": "was interrupted in its work",
+            "INTERRUPTED": "was interrupted with no work",
+            "ANSWER": "says that nothing needs changing",
+            "QUESTION": "has a question",
+            "WAS_GREEN": "failed after its work had been green",
+            "FAILED_WITH_WORK": "failed with work",
+            "FAILED": "failed with no work",
+            "OUTAGE_WITH_WORK": "had an outage in its work",
+            "OUTAGE": "had an outage with no work",
+        }[self.name]
+
+
+@dataclass(frozen=True)
+class Contender:
+    """All that the choice knows of a candidate that has ended."""
+
+    name: str
+    usefulness: Usefulness
+    passes_held_back: bool | None = None  # None if there are none, or they were not run
+    evidence: Evidence | None = None
+    warnings: int = 0
+    lines: int = 0  # added and removed
+
+    @classmethod
+    def of(cls, record: RunRecord, lines: int) -> Self:
+        held_back = record.progress.held_back
+        return cls(
+            record.name,
+            Usefulness.of(record),
+            held_back.passed if held_back else None,
+            record.evidence,
+            len(record.concerns),
+            lines,
+        )
+
+    @property
+    def merits(self) -> list[tuple[int, str]]:
+        """Its rank by each criterion in turn, of which the lower wins, with the words for that."""
+        held_back = {True: "passes", None: "was not run with", False: "fails"}
+        evidence = [*Evidence, None]
+        return [
+            (self.usefulness, self.usefulness.words),
+            (
+                list(held_back).index(self.passes_held_back),
+                f"{held_back[self.passes_held_back]} the held-back tests",
+            ),
+            (evidence.index(self.evidence), f"is {self.evidence}" if self.evidence else "has no evidence"),
+            (self.warnings, f"has {counted(self.warnings, 'warning') if self.warnings else 'no warning'}"),
+            (self.lines, f"changes {counted(self.lines, 'line')}"),
+        ]
+
+
+def choose(contenders: Sequence[Contender]) -> Choice:
+    """Return the best of two or more, with the first criterion on which it beats the next best.
+
+    Of equals, the first wins.
+    """
+    best, second, *others = sorted(contenders, key=lambda each: [rank for rank, _ in each.merits])
+    rival = f"the next best, {second.name}," if others else second.name
+    for (rank, words), (other_rank, other_words) in zip(best.merits, second.merits, strict=True):
+        if rank != other_rank:
+            return Choice(best.name, f"It {words}, and {rival} {other_words}.")
+    return Choice(best.name, f"It is listed first, and {rival} did no better and no worse.")
