@@ -2,7 +2,8 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -56,6 +57,15 @@ class RunBudget:
 
     def seconds_left(self) -> float:
         return self._job.lane.wall_clock_seconds - self._job.spent.seconds - self.spending.elapsed()
+
+    @contextmanager
+    def idling(self) -> Iterator[None]:
+        """Take the block's time off the item's clock."""
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self._sink.idle_seconds += time.monotonic() - started
 
     def left_for(self, account: LaneAccount) -> Cap:
         """Return what the run's own caps still allow, for a program that enforces a limit itself."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from dispatcher.attempt.place import Place
 from dispatcher.config import Lane, Project
 from dispatcher.domain.budget import Cap, Spend
 from dispatcher.domain.evidence import digest
@@ -37,6 +38,7 @@ class Job:
     resumed_progress: RunProgress | None = None  # if another runner began this run, how far it got
     warnings: tuple[Finding, ...] = ()  # found before the run began
     notes: tuple[Finding, ...] = ()
+    place: Place | None = None  # set if another run may have it while this one's work is verified
 
     @property
     def project(self) -> Project:

@@ -42,6 +42,8 @@ def run_attempt(job: Job, sink: Sink, verify: Verify, cancelled: ShouldStop) -> 
             outcome = _Attempt(job, sink, state, judge, worktree, cancelled).run(temp)
         except (Exception, SystemExit) as error:
             outcome = _outcome_for_error(error, state, cancelled)
+        if job.place:
+            job.place.leave()
         save_and_remove_worktree(worktree, state)
     exit_check = _verify_final_tree(outcome, state, judge)
     if exit_check and exit_check.has_objection:

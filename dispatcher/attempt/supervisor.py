@@ -122,6 +122,7 @@ class Supervisor:
         elif message := self._message_for(result):
             text = message.text
             self.state.event(message.kind, " ".join(text.split()) if message.is_logged_on_one_line else text)
+            self._wait_for_place()
             return Deliver(text)
         else:
             return GoOn()
@@ -162,6 +163,17 @@ class Supervisor:
             return Failed(FailureMode.MAX_ITERATIONS, f"The engine used all {limit} iterations.")
         return self._no_time_left() if self.budget.seconds_left() <= 0 else self.budget.limit_reached()
 
+    def _wait_for_place(self) -> None:
+        """Wait, off the item's clock, if another run has taken the place during a claim that was refused."""
+
+        def must_stop() -> bool:
+            self.budget.spending.settle()  # the other run may be waiting for what a request has reserved
+            return self._cancelled()
+
+        if self._job.place:
+            with self.budget.idling():
+                self._job.place.take_again(must_stop)
+
     def _render(self, template: str, **values: object) -> str:
         return render(template, is_clarifying=self.state.plan.is_clarifying, **values)
 
@@ -189,6 +201,8 @@ class Supervisor:
             return _Message("reminder", render("ignored_files", paths=ignored), is_logged_on_one_line=True)
         if findings := self._ask_critic(claim):
             return _Message("review", self._render("findings", findings=findings))
+        if self._job.place:
+            self._job.place.leave()
         receipt = self._judge.judge(claim)
         if receipt.passed:
             return Done(claim, receipt)

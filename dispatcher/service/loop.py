@@ -129,6 +129,7 @@ class PollLoop:
 
     def _poll(self, pool: ThreadPoolExecutor) -> None:
         step = self._problems.step
+        self._queue.places.was_left = False
         with contextlib.suppress(Interrupted):
             with step("picking up the fleet's runs"):
                 self._reattach_runs(pool)
@@ -157,9 +158,9 @@ class PollLoop:
         self._systemd.status(self._queue.why_idle or f"running: {', '.join(self._running) or 'nothing'}")
 
     def _start_items(self, pool: ThreadPoolExecutor) -> None:
-        for item, lane, places in self._queue.startable(self._context, self._lanes, self._stop):
+        for item, lane, place in self._queue.startable(self._context, self._lanes, self._stop):
             self._lanes[item.id] = lane
-            options = RunOptions(unattended=True, kind=kind_of_run(item), at_once=places)
+            options = RunOptions(unattended=True, kind=kind_of_run(item), place=place)
             self._running[item.id] = pool.submit(
                 dispatch, self._context, item, options, self._stops_runs, self._on_status
             )
@@ -222,6 +223,7 @@ class PollLoop:
                 continue
             if context.executor.follower(plan) and not context.is_locked(plan.item_id):
                 self._lanes[plan.item_id] = plan.lane
+                self._queue.places.take(plan.item_id, len(plan.candidates) or 1)
                 self._running[plan.item_id] = pool.submit(lock_and_reattach, plan.item_id)
 
     def _recover(self) -> None:
@@ -241,11 +243,12 @@ class PollLoop:
             logger.warning("old runs could not be pruned: {}", error)
 
     def _wait(self) -> None:
-        """Wait until a run ends, the next poll is due, a signal comes or a pause is over."""
+        """Wait until a run ends or leaves its place, a poll is due, a signal comes or a pause is over."""
         seconds = self._context.config.service.poll_seconds
         due = time.monotonic() + (min(seconds, 2) if self._awaits_runners else seconds)
         paused = self._context.ledger.kill_switch.paused
         was_paused = paused()
+        places = self._queue.places
         futures: list[Future[Any]] = [*self._running.values(), *self._missions.running.values()]
         while not (self._stop() or self._signals.reload_wanted or time.monotonic() >= due):
             if not self._is_busy:
@@ -253,7 +256,7 @@ class PollLoop:
             elif wait(futures, _TICK_SECONDS, FIRST_COMPLETED).done:
                 break
             self._context.check_files()
-            if was_paused and not paused():
+            if (was_paused and not paused()) or (places.was_left and places.free > 0):
                 break
         self._context.check_files()
         self._collect()

@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
+from dispatcher.attempt.place import Place, Places
 from dispatcher.context import Context
 from dispatcher.database import StateError
 from dispatcher.domain.graph import cycles
@@ -81,23 +82,24 @@ class Queue:
     def __init__(self, problems: Problems) -> None:
         self.why_idle: str | None = None  # why nothing at all may start
         self.no_runner_since: float | None = None  # set while an item waits only for a runner
+        self.places = Places()
         self._problems = problems
         self._base_watch = BaseWatch()
         self._lacks_runner = False
         self._commented: set[str] = set()
         self._started: dict[str, RunningItem] = {}
-        self._places: dict[str, int] = {}  # how much of `concurrency` each running item takes
         # For each blocked item, the ledger's success version and its number of blockers when it was fetched.
         self._blocked_as_of: dict[str, tuple[int, int]] = {}
 
     def startable(
         self, context: Context, running: Mapping[str, str], stop: ShouldStop
-    ) -> Iterator[tuple[Item, str, int]]:
-        """Yield items, each with its lane and the number of engines that it may run at once.
+    ) -> Iterator[tuple[Item, str, Place]]:
+        """Yield items, each with its lane and its place.
 
         `running` has the lane of each running item, and may grow.
         """
-        self._places = {item_id: count for item_id, count in self._places.items() if item_id in running}
+        self.places.keep_only(running)
+        self.places.limit = context.config.service.concurrency
         self._started = {item_id: other for item_id, other in self._started.items() if item_id in running}
         self._lacks_runner = False
         self.why_idle = None
@@ -115,18 +117,14 @@ class Queue:
 
     def _poll(
         self, context: Context, running: Mapping[str, str], stop: ShouldStop
-    ) -> Iterator[tuple[Item, str, int]]:
+    ) -> Iterator[tuple[Item, str, Place]]:
         schedule = Schedule(context)
         settings = context.config.service
         review_slots = schedule.review_slots_left(running)
-
-        def free_places() -> int:
-            return settings.concurrency - sum(self._places.get(item_id, 1) for item_id in running)
-
-        waiting = self._base_watch.items_to_verify(context, stop) if free_places() > 0 else ()
+        waiting = self._base_watch.items_to_verify(context, stop) if self.places.free > 0 else ()
         for listed in chain(waiting, queued_items(context)):
             needs_review_slot = review_slots is not None and listed.status is not Status.WAITING
-            if free_places() <= 0 or stop():
+            if self.places.free <= 0 or stop():
                 return
             if needs_review_slot and (review_slots or 0) <= 0:
                 self.why_idle = schedule.no_review_slot
@@ -146,8 +144,7 @@ class Queue:
                         item.id, context.config.project_for(item), item.files
                     )
                     wanted = len(context.config.lanes[lane].candidates) or 1
-                    self._places[item.id] = min(wanted, free_places())
-                    yield item, lane, self._places[item.id]
+                    yield item, lane, self.places.take(item.id, max(min(wanted, self.places.free), 1))
             except UnknownItem:
                 continue
             except Exception as error:

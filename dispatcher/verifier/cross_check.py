@@ -11,7 +11,7 @@ from functools import cached_property
 from dispatcher.domain.evidence import NOTHING_COMPARED, Candidate, CrossCheck, Receipt, Verdict
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.test_changes import TestChanges
-from dispatcher.domain.test_report import short_name
+from dispatcher.domain.test_report import TestReport, short_name
 from dispatcher.domain.text import one_line
 from dispatcher.repository.mirror import Mirror
 from dispatcher.verifier.breakage import broken_trees
@@ -125,12 +125,32 @@ class CrossChecker:
         check = replace(check, changes_checks=True)
         # On a base that is red anyway, a failure would say nothing about the new tests.
         if base_green and (sides.tests or sides.inline):
-            receipt = self._judge(self._candidate("new-tests", sides.new_tests_on_base()))
-            check = replace(check, new_tests_fail_on_base=self._shows_new_failure(receipt, sides))
+            check = replace(check, new_tests_fail_on_base=self._new_tests_fail_on_base(sides))
         # On a red base more rests on it: a new test that patches the code as it is imported would be proof.
         if base_green and sides.only_adds_tests:
             return replace(check, base_tests_pass=True)
         return self._run_base_checks(check, sides)
+
+    def _new_tests_fail_on_base(self, sides: Sides) -> bool | None:
+        """Run only the tests of the changed files, where that can decide. Otherwise run the whole gate.
+
+        A file's tests are run together, since a new one may need what an earlier one has left behind.
+        """
+        candidate = self._candidate("new-tests", sides.new_tests_on_base())
+        changed = sides.tests | sides.inline
+        on_work = self.recall(self.record.plan.candidate(self.commit))
+        report = on_work.tests if on_work else None
+        if report and report.can_narrow and changed.issubset(self._tests.files):
+            names = [
+                each.name for each in report.outcomes if each.file in changed and each.name in report.passed
+            ]
+            if 0 < len(names) < len(report.passed):
+                narrow = self._judge(repeating(candidate, names, times=1))
+                if narrow.passed:
+                    return False
+                if narrow.tests and self._has_new_failure(narrow.tests, sides):
+                    return True
+        return self._shows_new_failure(self._judge(candidate), sides)
 
     def _run_base_checks(self, check: CrossCheck, sides: Sides) -> CrossCheck:
         plan = self.record.plan
@@ -195,12 +215,15 @@ class CrossChecker:
             return None
         if receipt.passed or not (receipt.tests and (receipt.tests.failed or receipt.tests.is_complete)):
             return not receipt.passed
+        return self._has_new_failure(receipt.tests, sides)
+
+    def _has_new_failure(self, report: TestReport, sides: Sides) -> bool:
         changed = sides.tests | sides.inline
         shares_support = not changed.issubset(self._tests.files)  # any test may read what has changed
         return any(
             (shares_support or each.file in changed or each.name in self._tests.added)
             and each.name not in self.record.plan.known_flaky
-            for each in receipt.tests.outcomes
+            for each in report.outcomes
             if each.has_failed
         )
 

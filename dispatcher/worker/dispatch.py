@@ -55,7 +55,7 @@ def dispatch(
                 )
                 watcher = CancellationWatcher(context, job.item, recorder, stop)
                 if job.plan.candidates:
-                    at_once = options.at_once or context.config.service.concurrency
+                    at_once = options.place.size if options.place else context.config.service.concurrency
                     run_candidates(context, recorder, watcher, CandidateJobs(context, job).attempt, at_once)
                 else:
                     attempt = partial(context.executor.attempt, job)

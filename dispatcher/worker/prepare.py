@@ -5,9 +5,11 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from dispatcher.attempt.executor import Executor
 from dispatcher.attempt.job import Job
+from dispatcher.attempt.place import Place
 from dispatcher.attempt.sink import SharedCaps
-from dispatcher.config import Config
+from dispatcher.config import Config, Lane, Project
 from dispatcher.context import Context
 from dispatcher.domain.decision import NextRun
 from dispatcher.domain.evidence import AcceptanceTests, Criterion
@@ -15,6 +17,7 @@ from dispatcher.domain.feedback import Feedback, FeedbackKind
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Item
 from dispatcher.domain.lesson import no_room_for
+from dispatcher.domain.network import EVERY_PUBLIC_HOST, Destination
 from dispatcher.domain.patterns import matcher
 from dispatcher.domain.record import (
     RunPlan,
@@ -59,7 +62,7 @@ class RunOptions:
     shared_caps: SharedCaps | None = None  # in place of the night's, the project's and the mission's
     gate_is_task: bool = False  # the base's failures are the engine's to mend, as in an evaluation
     may_capture: bool = True
-    at_once: int | None = None  # how many candidates may run at once, if not `concurrency`
+    place: Place | None = None  # its part of the worker's `concurrency`
 
 
 def prepare(
@@ -216,7 +219,20 @@ def prepare(
         used=unattended_usage(history, is_follow_up=is_follow_up),
         warnings=tuple(Finding(FindingKind.RUN, strip_controls(warning)) for warning in warnings),
         notes=tuple(Finding(FindingKind.SETTINGS, note) for note in notes),
+        place=options.place if _may_overlap(project, lane, executor) else None,
     )
+
+
+def _may_overlap(project: Project, lane: Lane, executor: Executor) -> bool:
+    """Return whether the next engine may work while this run's gate does.
+
+    It may run the same tests by hand, so they must share no folder and no service. A lane with a limit of its
+    own keeps its place, or it could wait for a run that waits for the lane.
+    """
+    if executor.is_remote or lane.candidates or lane.concurrency:
+        return False
+    has_service = any(Destination.parse(each).port for each in project.network if each != EVERY_PUBLIC_HOST)
+    return project.parallel_gates or bool(executor.sandbox and not (project.writable or has_service))
 
 
 def workspace_for(context: Context, record: RunRecord) -> Workspace:

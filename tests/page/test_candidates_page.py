@@ -12,7 +12,7 @@ from tests.support.candidates import LONG, RIGHT, candidates
 def test_another_candidate_is_read_and_accepted(app, page, server):
     candidates(app, long=LONG, short=RIGHT)
     app.run()
-    page.goto(server.start()), page.goto(server.at("/item/1"))
+    page.goto(server.start()), page.goto(server.at("/items/1"))
     table = page.locator("#candidates")
     expect(table).to_contain_text("short was chosen. It changes 2 lines, and long changes 7 lines.")
     expect(page.locator("#diff")).not_to_contain_text("extra.txt")

@@ -1,0 +1,68 @@
+"""The next item's engine starts while this one's claim is verified, and never beside another engine."""
+
+import pytest
+
+from tests.support.app import eventually, needs
+
+pytestmark = needs("bwrap")
+# The gate waits for as long as the test says. The agent notes each turn, and fixes the answer at its second.
+GATE = 'test -e claimed || exit 0; until [ -e "$OUT/go" ]; do sleep 0.05; done; test -e fixed'
+AGENT = """read _ _ item _ < "$DISPATCHER_BRIEF"; item=${item%:}
+echo "start $item" >> "$OUT/turns"
+if [ "$item" = 2 ]; then until [ -e "$OUT/release" ]; do sleep 0.05; done; touch fixed; fi
+test ! -e claimed || touch fixed; touch claimed
+echo "end $item" >> "$OUT/turns"; finish done ok"""
+
+
+@pytest.fixture
+def night(app):
+    """Only the engine may write in `out`, so the project shares nothing between its gates."""
+    app.out.mkdir()
+    app.agent(AGENT, writable=[app.out])
+    app.lane["env"]["OUT"] = app.out
+    app.settings["sandbox"] = "bubblewrap"
+    app.project.update(gate=GATE, readable=[app.out], env={"OUT": app.out})
+    app.add(), app.add()
+    return app
+
+
+def turns(app):
+    file = app.out / "turns"
+    return file.read_text().splitlines() if file.exists() else []
+
+
+def test_a_refused_engine_waits_for_its_place_and_goes_before_the_next_item(night):
+    night.add()
+    worker = night.start("work", "--drain")
+    eventually(lambda: "start 2" in turns(night))
+    (night.out / "go").touch()
+    eventually(lambda: night.json("show", "1")["runs"][0]["claims"]["check_failed"])
+    assert turns(night) == ["start 1", "end 1", "start 2"]
+
+    (night.out / "release").touch()
+    night.wait(worker)
+
+    assert turns(night)[3:6] == ["end 2", "start 1", "end 1"]
+    assert [night.item(each).status for each in "123"] == ["review"] * 3
+
+
+def test_a_stop_ends_a_run_that_waits_for_its_place_and_keeps_its_work(night):
+    worker = night.start("work")
+    eventually(lambda: "start 2" in turns(night))
+    (night.out / "go").touch()
+    eventually(lambda: night.json("show", "1")["runs"][0]["claims"]["check_failed"])
+    worker.terminate(), night.wait(worker)
+    (run,) = night.json("show", "1")["runs"]
+    assert (run["disposition"], night.changed(run)) == ("canceled", {"claimed"})
+
+
+@pytest.mark.parametrize("shared", ["folder", "port", "machine"])
+def test_runs_take_turns_where_an_engine_could_disturb_a_gate(night, shared):
+    if shared == "machine":
+        night.settings["sandbox"] = "off"
+    else:
+        night.project |= {"writable": [night.out]} if shared == "folder" else {"network": ["127.0.0.1:5432"]}
+    (night.out / "go").touch(), (night.out / "release").touch()
+    night.cli("work", "--drain")
+    with night.context() as context:
+        assert context.ledger.runs.latest("2").started_at >= context.ledger.runs.latest("1").ending.at
