@@ -22,4 +22,5 @@ def test_the_other_files_are_not_run_again_and_the_evidence_is_that_of_the_whole
     records = project.night(app, {name: FEATURE | change for name, change in changes.items()})
 
     assert [record["evidence"] for record in records.values()] == ["tested", "tested", "unproven"]
-    assert len((app.root / "count").read_text()) == 1 + len(changes)  # the base, and each claim
+    # The base, each claim, and the base's tests on the one change that edits a file of them.
+    assert len((app.root / "count").read_text()) == 1 + len(changes) + 1
