@@ -50,7 +50,7 @@ class Usefulness(IntEnum):
     def of(cls, record: RunRecord) -> "Usefulness":
         ending, progress = record.ending, record.progress
         assert ending
-        has_work = progress.checkpoint is not None
+        has_work = progress.checkpoint not in (None, record.plan.start)  # of its own, and not only inherited
         if record.is_done:
             return cls.DONE
         if has_work and record.gates_green_at_exit:

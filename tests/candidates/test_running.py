@@ -195,6 +195,14 @@ def test_a_revision_continues_only_the_chosen_one_unless_it_is_fresh_or_sent_to_
     assert endings(app.json("run", "1", "--fresh")) == {"long": "done", "short": "done"}
 
 
+def test_one_that_has_added_to_the_earlier_work_beats_one_that_has_only_inherited_it(app):
+    step = "date +%N >> steps; finish failed no"
+    candidates(app, idle="finish failed no", busy=step)
+    app.run(exits=20), app.cli("retry", "1", "--lane", "best")
+    again = app.run(exits=20)
+    assert (chosen(again), len(app.read(again["branch"], "steps").split())) == ("busy", 2)
+
+
 def test_a_failure_escalates_to_candidates_that_all_begin_with_its_tree(app):
     needs_half = f"test -e half && {RIGHT}"
     candidates(
