@@ -45,6 +45,7 @@ class Usefulness(IntEnum):
     FAILED = auto()
     OUTAGE_WITH_WORK = auto()  # after any failure, or one dead lane would queue the item all night
     OUTAGE = auto()
+    LANE_DOWN = auto()  # last, since it puts only its own lane on hold, and any other outage stops the item
 
     @classmethod
     def of(cls, record: RunRecord) -> "Usefulness":
@@ -59,6 +60,8 @@ class Usefulness(IntEnum):
             return cls.AWAITS_BASE
         if ending.disposition is Disposition.CANCELED or ending.cause in (Cause.WORKER, Cause.DISK):
             return cls.INTERRUPTED_WITH_WORK if has_work else cls.INTERRUPTED
+        if ending.cause in (Cause.LANE, Cause.ACCOUNT) and not has_work:
+            return cls.LANE_DOWN
         if ending.disposition is Disposition.INFRA:
             return cls.OUTAGE_WITH_WORK if has_work else cls.OUTAGE
         if ending.disposition is Disposition.BLOCKED:
@@ -83,6 +86,7 @@ class Usefulness(IntEnum):
             "FAILED": "failed with no work",
             "OUTAGE_WITH_WORK": "had an outage in its work",
             "OUTAGE": "had an outage with no work",
+            "LANE_DOWN": "could not use its lane",
         }[self.name]
 
 

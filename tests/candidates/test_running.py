@@ -134,6 +134,17 @@ def test_an_item_waits_with_no_attempt_spent_while_all_its_lanes_are_down(app):
     assert app.json("work", "--drain", exits=(0, 1)) == []
 
 
+def test_a_lane_that_is_down_does_not_hide_the_crash_of_another_which_puts_the_item_on_hold(app):
+    native = dict(app.lane)
+    crash = 'echo >> "$ROOT/out/tries"; test "$(wc -l < "$ROOT/out/tries")" -gt 2 && finish failed no; exit 3'
+    candidates(app, down="", crash=crash)
+    app.settings["lanes"]["down"] = native
+    app.model.script(forever(error(401, "Invalid API key")))
+    app.add()
+    (record,) = app.json("work", "--drain", exits=(0, 1))
+    assert (chosen(record), len(app.json("status")["holds"])) == ("crash", 2)
+
+
 @pytest.mark.parametrize("cap", ["max_requests", "max_tokens", "max_item_tokens"])
 def test_one_budget_covers_all_and_one_that_loops_leaves_the_next_its_share(app, cap):
     limit = 8 if cap == "max_requests" else 24_000
