@@ -29,8 +29,9 @@ def clean_up_run(workspace: Workspace) -> None:
             with contextlib.suppress(psutil.Error):
                 process.kill()
         time.sleep(0.02)
-    for lock in (workspace.mirror.path / "refs" / "dispatcher" / workspace.run_id).rglob("*.lock"):
-        lock.unlink()
+    for git_dir in {workspace.mirror.path, workspace.mirror.public.path}:  # a hidden store publishes refs
+        for lock in (git_dir / "refs" / "dispatcher" / workspace.run_id).rglob("*.lock"):
+            lock.unlink()
     temporary = Path(tempfile.gettempdir()).glob(f"{workspace.temporary_prefix}*")
     for folder in (*workspace.state_dir.checkouts_beside(workspace.run_id), *temporary):
         remove_tree(folder)

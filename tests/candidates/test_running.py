@@ -188,6 +188,19 @@ def test_a_worker_that_ends_midway_keeps_every_tree_and_delivers_one_that_is_ver
     assert runs[0]["candidates"][0]["branch"] in app.branches()
 
 
+def test_recovery_removes_a_lock_that_a_crash_left_while_a_candidate_was_copied_to_the_mirror(app):
+    candidates(app, first=RIGHT, second=f'touch "$ROOT/out/began"; {FOREVER}')
+    app.add()
+    worker = app.start("work")
+    eventually((app.out / "began").exists)
+    worker.kill(), app.wait(worker, exits=-signal.SIGKILL)
+    first = app.json("show", "1")["runs"][0]["candidates"][0]["run_id"]
+    claims = app.state / "mirrors/quiz.git/refs/dispatcher" / first / "claims"
+    claims.mkdir(parents=True), (claims / "1.lock").touch()
+    app.cli("work", "--drain")
+    assert app.item().status == "review"
+
+
 def test_a_revision_continues_only_the_chosen_one_unless_it_is_fresh_or_sent_to_the_lane(app):
     candidates(app, long=LONG, short=f"{FIX}; date +%N >> short.txt; {CLAIM}")
     app.run()
