@@ -13,7 +13,7 @@ from dispatcher.domain.decision import Decision, DecisionKind
 from dispatcher.domain.feedback import Feedback
 from dispatcher.domain.item import Comment, Status
 from dispatcher.domain.outcome import Disposition
-from dispatcher.domain.record import RunRecord, latest_of_kind, run_to_continue
+from dispatcher.domain.record import RunRecord, run_to_continue
 from dispatcher.domain.run import RunKind
 from dispatcher.errors import UsageError
 from dispatcher.missions.reopen import reopen_after_decision
@@ -83,7 +83,7 @@ def _outcome(context: Context, decision: Decision, remarks: list[str], stop: Sho
         message = f"Item {item_id} is queued to be clarified again{on_lane}. {advice}"
         return DecisionOutcome(item_id, message, decision, remarks)
     start = "the base"
-    last = run_to_continue(latest_of_kind(context.ledger.runs.history(item_id), RunKind.WORK))
+    last = run_to_continue(context.ledger.runs_to_follow(item_id, RunKind.WORK))
     if last and last.branch and not (decision.fresh or _was_reverted(context.mirror_for(last), last, stop)):
         start = last.branch
         if last.branch not in context.mirror_for(last).branches():

@@ -22,7 +22,6 @@ from dispatcher.domain.patterns import matcher
 from dispatcher.domain.record import (
     RunPlan,
     RunRecord,
-    latest_of_kind,
     next_attempt,
     unattended_usage,
 )
@@ -94,7 +93,7 @@ def prepare(
     executor.check_lane(lane_name, escalate=escalate)
     history = ledger.runs.history(item.id)
     next_run = ledger.decisions.next_run(item.id)
-    previous_runs = () if options.fresh or next_run.fresh else latest_of_kind(history, kind)
+    previous_runs = () if options.fresh or next_run.fresh else ledger.runs_to_follow(item.id, kind)
     previous_runs = previous_runs if lane.candidates else as_told_to(None, previous_runs)
     mirror = Mirror(context.state_dir, project_name, project)
     try:

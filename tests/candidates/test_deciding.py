@@ -95,6 +95,13 @@ def test_work_that_was_stacked_on_the_chosen_one_does_not_bring_it_along(app):
     assert files_of_main(app) == {"extra.txt", "next"}
 
 
+def test_an_item_that_is_opened_again_goes_on_from_the_candidate_that_was_accepted(app):
+    candidates(app, short=f"{FIX}; touch unwanted; {CLAIM}", long=f"{FIX}; seq 5 >> extra.txt; {CLAIM}")
+    app.run(), app.cli("accept", "1", "--candidate", "long"), app.cli("move", "1", "ready")
+    again = app.run()
+    assert (again["lane"], app.changed(again)) == ("long", {"extra.txt"})
+
+
 def test_a_result_that_had_no_candidates_says_so(app):
     app.agent(RIGHT), app.run()
     assert "had no candidates" in app.cli("accept", "1", "--candidate", "local", exits=2).stderr
