@@ -132,6 +132,14 @@ class Matrix:
         for run in (each for whole in trial.runs for each in whole.candidates or [whole]):
             self._spend_by_run[run.plan.run_id] = RunSpend(run.progress.spend, False, run.progress.unpaid)
 
+    @contextlib.contextmanager
+    def _slots_for(self, lane: str) -> Iterator[None]:
+        """Wait for a slot of the lane and of each candidate's. All take them in one order, so none is stuck."""
+        with contextlib.ExitStack() as slots:
+            for name in sorted({lane, *self.eval_settings.config.members(lane)}):
+                slots.enter_context(self._lane_slots[name])
+            yield
+
     def _should_stop(self) -> bool:
         return self._has_crashed or self._asked_to_stop()
 
@@ -145,7 +153,7 @@ class Matrix:
             self._spend_by_run[status.plan.run_id] = RunSpend(status.spend, is_live=not status.ended)
             on_status(replace(status, plan=replace(status.plan, item_id="", title=trial.fixture.name)))
 
-        with self._lane_slots[trial.lane], logger.contextualize(about=label):
+        with self._slots_for(trial.lane), logger.contextualize(about=label):
             if self._should_stop() or self._limit_reached() or self._outages[trial.lane] >= _MAX_OUTAGES:
                 return
             try:

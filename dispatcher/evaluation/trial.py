@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter
 
+from dispatcher.attempt.place import Places
 from dispatcher.attempt.sink import SharedCaps
 from dispatcher.context import Context
 from dispatcher.decisions.approve import approve
@@ -73,7 +74,15 @@ class Trial:
                 # and none of them would count.
                 fresh = bool(runs and runs[-1].ending and runs[-1].ending.cause is Cause.UNEXPLAINED)
                 options = RunOptions(
-                    lane=lane, fresh=fresh, kind=kind, shared_caps=caps, gate_is_task=True, may_capture=False
+                    lane=lane,
+                    fresh=fresh,
+                    kind=kind,
+                    shared_caps=caps,
+                    gate_is_task=True,
+                    may_capture=False,
+                    place=Places().take(
+                        item_id
+                    ),  # a trial is one of `concurrency`, so its candidates take turns
                 )
                 return dispatch(context, context.tracker.get(item_id), options, stop, on_status)
 

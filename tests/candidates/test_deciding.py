@@ -113,3 +113,13 @@ def test_eval_compares_the_lane_with_its_members(app):
     report = app.json("eval", "suite", "--dir", "results", "--lane", "best", "--lane", "wrong")
     assert {name: lane["passed"] for name, lane in by_lane(report).items()} == {"best": 1, "wrong": 0}
     assert report["settings"]["lanes"]["best"]["candidates"] == ["wrong", "right", "idle"]
+
+
+def test_eval_keeps_to_the_concurrency_of_a_lane_that_is_also_a_candidate(app):
+    fixture(app)
+    alone = f'mkdir "$ROOT/out/busy" || touch "$ROOT/out/met"; sleep 0.5; rmdir "$ROOT/out/busy"; {RIGHT}'
+    candidates(app, {"candidates": ["one", "one"]}, one=alone)
+    app.settings["concurrency"] = 2
+    app.settings["lanes"]["one"]["concurrency"] = 1
+    app.cli("eval", "suite", "--dir", "results", "--lane", "best", "--lane", "one")
+    assert not (app.out / "met").exists()
