@@ -42,7 +42,7 @@ def run_attempt(job: Job, sink: Sink, verify: Verify, cancelled: ShouldStop) -> 
             outcome = _Attempt(job, sink, state, judge, worktree, cancelled).run(temp)
         except (Exception, SystemExit) as error:
             outcome = _outcome_for_error(error, state, cancelled)
-        if job.place:
+        if job.place and outcome.disposition.spends_attempt:  # after an outage, its hold is placed first
             job.place.leave()
         save_and_remove_worktree(worktree, state)
     exit_check = _verify_final_tree(outcome, state, judge)

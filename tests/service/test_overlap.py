@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.app import eventually, needs
+from tests.support.scripted_model import bash, error, forever
 
 pytestmark = needs("bwrap")
 # The gate waits for as long as the test says. The agent notes each turn, and fixes the answer at its second.
@@ -66,3 +67,11 @@ def test_runs_take_turns_where_an_engine_could_disturb_a_gate(night, shared):
     night.cli("work", "--drain")
     with night.context() as context:
         assert context.ledger.runs.latest("2").started_at >= context.ledger.runs.latest("1").ending.at
+
+
+def test_the_next_item_is_not_started_on_a_lane_that_has_just_gone_down(app):
+    app.settings["sandbox"] = "bubblewrap"
+    app.project["gate"] = "test ! -e half || sleep 1"
+    app.model.script(bash("touch half"), forever(error(401, "Invalid API key")))
+    app.add(), app.add()
+    assert [record["item_id"] for record in app.json("work", "--drain", exits=(0, 1))] == ["1"]
