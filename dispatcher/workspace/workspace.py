@@ -66,7 +66,8 @@ class Workspace:
 
         try:
             rules = FileRules.of(mirror.user, attribute_files(mirror.path, base).values(), is_exposed)
-            rules.store_in(mirror.path)
+            for git_dir in {mirror.path, mirror.public.path}:  # a candidate's work is merged in the mirror
+                rules.store_in(git_dir)
         except UnusableFilter as error:
             raise SetupError(str(error)) from None
 

@@ -102,6 +102,20 @@ def test_an_item_that_is_opened_again_goes_on_from_the_candidate_that_was_accept
     assert (again["lane"], app.changed(again)) == ("long", {"extra.txt"})
 
 
+def test_the_first_merge_of_a_candidates_work_uses_the_clones_filters(app):
+    (
+        app.git("config", "filter.coded.clean", "base64 -w0"),
+        app.git("config", "filter.coded.smudge", "base64 -d"),
+    )
+    app.git("config", "merge.renormalize", "true")
+    commit(app.repo, {".gitattributes": "list filter=coded\n", "list": "a\nb\nc\nd\ne\n"})
+    candidates(app, short=f"sed -i s/a/A/ list; {RIGHT}", long=LONG)
+    app.run()
+    commit(app.repo, {"list": "a\nb\nc\nd\nE\n"})
+    app.cli("accept", "1")
+    assert (app.repo / "list").read_text().split() == list("AbcdE")
+
+
 def test_a_result_that_had_no_candidates_says_so(app):
     app.agent(RIGHT), app.run()
     assert "had no candidates" in app.cli("accept", "1", "--candidate", "local", exits=2).stderr
