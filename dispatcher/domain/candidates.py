@@ -6,10 +6,12 @@ from dataclasses import dataclass, replace
 from enum import IntEnum, auto
 from typing import Self
 
+from dispatcher.domain.budget import Balance, Cap, Scope
 from dispatcher.domain.evidence import Evidence
 from dispatcher.domain.outcome import Cause, Disposition, Escalation
 from dispatcher.domain.record import Choice, RunPlan, RunRecord
 from dispatcher.domain.text import counted
+from engines.contract import Usage
 
 
 def candidate_plans(plan: RunPlan) -> Iterator[RunPlan]:
@@ -27,6 +29,17 @@ def candidate_plans(plan: RunPlan) -> Iterator[RunPlan]:
             ladder=Escalation(),
             shares=(),
         )
+
+
+def part_for_one(scope: Scope, left: Cap, waiting: int, unpaid: Usage) -> Cap:
+    """Return the next candidate's equal part of what is left of a cap.
+
+    A cap that runs share queues the item again when it stops one. So a part of that has room for the
+    request that went `unpaid` last time, or all candidates could be stopped at it for ever.
+    """
+    if scope.is_shared:
+        return Balance(scope, left, unpaid=unpaid).share(waiting).cap
+    return left.divided_by(waiting)
 
 
 class Usefulness(IntEnum):

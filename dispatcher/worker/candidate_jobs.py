@@ -7,11 +7,13 @@ from dispatcher.attempt.job import Job
 from dispatcher.attempt.sink import LedgerSink
 from dispatcher.context import Context
 from dispatcher.domain.budget import Cap, Scope, Share
+from dispatcher.domain.candidates import part_for_one
 from dispatcher.domain.record import AttemptReport, RunPlan, RunRecord
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
 from dispatcher.worker.prepare import as_told_to
 from dispatcher.workspace.workspace import Workspace
+from engines.contract import Usage
 
 
 class CandidateJobs:
@@ -29,6 +31,7 @@ class CandidateJobs:
             Scope.ITEM: job.cap.remaining(job.used),
             **{share.scope: share.cap for share in job.plan.shares},
         }
+        self._unpaid = job.previous_runs[-1].progress.unpaid if job.previous_runs else Usage()
         self._given: dict[str, dict[Scope, Cap]] = {}  # by the candidate's id
         self._lock = threading.Lock()
 
@@ -63,5 +66,7 @@ class CandidateJobs:
                     left = {key: cap.without(given[key]) for key, cap in left.items()}
                 else:
                     waiting += 1
-            self._given[candidate_id] = {scope: cap.divided_by(waiting) for scope, cap in left.items()}
+            self._given[candidate_id] = {
+                scope: part_for_one(scope, cap, waiting, self._unpaid) for scope, cap in left.items()
+            }
             return tuple(Share(scope, cap) for scope, cap in self._given[candidate_id].items())

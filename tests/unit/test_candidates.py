@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from dispatcher.domain.budget import Cap
-from dispatcher.domain.candidates import Contender, Usefulness, choose
+from dispatcher.domain.budget import Cap, Scope
+from dispatcher.domain.candidates import Contender, Usefulness, choose, part_for_one
 from dispatcher.domain.evidence import Evidence
+from engines.contract import Usage
 
 BEST = Contender("a", Usefulness.DONE, True, Evidence.PROVEN, warnings=0, lines=1)
 # Each loses by one criterion to the one before it, and wins by all the later ones.
@@ -50,3 +51,9 @@ def test_of_equals_the_first_wins_and_the_reason_names_only_the_next_best():
 def test_a_cap_is_divided_limit_by_limit_and_an_overspent_one_gives_nothing():
     assert Cap(3.0, 100, None).without(Cap(1.0, 10, None)).divided_by(4) == Cap(0.5, 22, None)
     assert Cap(-1.0, -5, 0).divided_by(2) == Cap(0, 0, 0)
+
+
+@pytest.mark.parametrize(("left", "part"), [(9000, 3000), (2400, 2000), (1500, 1500), (0, 0)])
+def test_a_part_of_a_hosts_share_has_room_for_the_request_that_stopped_the_last_run(left, part):
+    assert part_for_one(Scope.NIGHT, Cap(tokens=left), 3, Usage(900, 100)) == Cap(tokens=part)
+    assert part_for_one(Scope.ITEM, Cap(tokens=left), 3, Usage(900, 100)) == Cap(tokens=left // 3)
