@@ -9,6 +9,15 @@ from dispatcher.operations.pull_requests import PullRequestLink
 from dispatcher.results.phase import Phase
 from dispatcher.results.result import Group, Result
 
+# These say how a result would merge. That is past once its item is closed, and its branch is gone by design.
+_ABOUT_MERGING = (
+    FindingKind.BRANCH_DELETED,
+    FindingKind.IN_BASE,
+    FindingKind.BASE_MOVED,
+    FindingKind.BASE_REWRITTEN,
+    FindingKind.BASE_CONFLICT,
+)
+
 
 @dataclass(frozen=True)
 class Row:
@@ -29,6 +38,12 @@ class Row:
         return self.phase is Phase.OPEN
 
     @property
+    def summary(self) -> str:
+        """What its row says of it. Of a verified claim, that is the first paragraph."""
+        text = self.result.judgement.reason or self.result.ending.summary
+        return text.strip().partition("\n\n")[0] if self.result.group is Group.VERIFIED else text
+
+    @property
     def may_retry(self) -> bool:
         """A mission is not retried as a whole, but each of its parts can be."""
         return (self.is_open and not self.result.as_mission) or self.phase is Phase.IN_MISSION
@@ -36,13 +51,18 @@ class Row:
     @property
     def warnings(self) -> list[Finding]:
         """The warnings, but for a refusal, which has a place of its own."""
-        return without(self.result.warnings, FindingKind.REFUSED)
+        return without(self.result.warnings, FindingKind.REFUSED, *self._past_kinds)
 
     @property
     def notes(self) -> list[Finding]:
         """The notes, but for those that the page makes links or buttons of."""
         links = FindingKind.ITEM_CONFLICT, FindingKind.PART_OF_MISSION, FindingKind.DEPENDS_ON
-        return without(self.result.notes, FindingKind.GREEN_TREE, *links)
+        return without(self.result.notes, FindingKind.GREEN_TREE, *links, *self._past_kinds)
+
+    @property
+    def _past_kinds(self) -> tuple[FindingKind, ...]:
+        is_closed = self.phase in (Phase.ACCEPTED, Phase.MERGED, Phase.DISCARDED, Phase.CLOSED)
+        return _ABOUT_MERGING if is_closed else ()
 
     @property
     def may_resolve(self) -> bool:

@@ -127,6 +127,21 @@ def test_a_second_tap_decides_nothing_on_the_page_that_follows(app, page, server
     assert sent == [server.at("/items/1"), server.at("/items/2")] and app.item("2").status == "cancelled"
 
 
+@on_a_phone
+def test_a_tap_counts_at_once_after_a_swipe(app, page, server):
+    app.project["gate"] = "true"
+    add_results(app, [Work({"file-1": "line\n" * 100})])
+    page.goto(server.start())
+    page.add_init_script("setTimeout = () => {}")  # so no guard ends by waiting
+    page.goto(server.at("/items/1"))
+    screen = page.context.new_cdp_session(page)
+    for kind, y in [("touchStart", 500), ("touchMove", 400), ("touchMove", 200)]:
+        screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": 200, "y": y}]})
+    screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    button(page, "Accept").click()
+    eventually(lambda: merged(app) == {1})
+
+
 @pytest.mark.parametrize("path", ["/", "/items/1"])
 def test_a_key_that_is_pressed_twice_decides_once(app, page, server, path):
     results(app, 2)

@@ -1,5 +1,6 @@
 """An item's page: its conversation, its evidence, and how to pick up its branch."""
 
+import re
 import sys
 
 from playwright.sync_api import expect
@@ -32,6 +33,7 @@ def test_an_answer_stays_in_the_conversation_and_unclaimed_work_is_accepted_as_o
     expect(page.locator(".turn").first.locator("time")).to_contain_text(" 20")
     assert page.locator(".turn .prose").nth(1).inner_text() == answer and fits_the_screen(page)
     expect(page.locator("#own-claim")).to_be_in_viewport()
+    expect(page.locator("main")).not_to_contain_text(re.compile("has been deleted|already has this change"))
 
 
 def test_the_copied_commands_check_out_the_branch_and_run_its_gate(app, page, server):

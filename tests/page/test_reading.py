@@ -173,6 +173,10 @@ def test_a_revised_result_shows_each_summary_and_the_comment_that_it_answers(app
     expect(page.locator(".turn .prose")).to_have_text(
         ["The fix.", "answer.txt:1: Explain <b>this</b>.", "The reason."]
     )
+    page.set_viewport_size({"width": 1280, "height": 400}), press_and_leave(page, "f")
+    expect(page.locator(".diff").first).to_be_in_viewport()
+    press_and_leave(page, "s")
+    expect(page.locator(".diff summary code")).to_have_text(["why.txt"])
 
 
 def test_a_proposal_is_read_and_approved_and_its_result_leads_with_the_evidence(app, page, server):
@@ -223,7 +227,8 @@ def test_a_conflict_stands_out_and_is_resolved_with_one_button(app, page, server
     assert "item 1" in conflict.inner_text() and conflict.evaluate(colour) != summary.evaluate(colour)
 
     button(row(page, 1), "Accept").click()
-    button(row(page, 2), "Resolve").click()
+    button(row(page, 2), "Resolve").click(trial=True)
+    row(page, 2).locator(".id").click(), page.keyboard.press("R")
     button(row(page, 2), "Accept").click()
 
     expect(row(page, 2)).to_contain_text("Accepted")

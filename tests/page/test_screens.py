@@ -1,12 +1,12 @@
-"""Every screen, in light and in dark: it fits, and axe-core finds nothing serious."""
+"""Every screen, on a light desktop and a dark phone: it fits, and axe-core finds nothing serious."""
 
 from pathlib import Path
 
 import pytest
 
 from tests.support.app import FIX, eventually
-from tests.support.browser import at_both_sizes, button, fits_the_screen, open_retry
-from tests.support.clarifying import TEST, capture, clarified
+from tests.support.browser import SIZES, button, fits_the_screen, on_a_phone, open_retry
+from tests.support.clarifying import CHECK, TEST, capture, clarified
 
 AXE = Path(__file__).parents[2] / ".agents/axe/node_modules/axe-core/axe.min.js"
 SERIOUS_FINDINGS = """async () => (await axe.run({resultTypes: ["violations"]})).violations
@@ -38,25 +38,23 @@ def a_morning(app):
     eventually((app.root / "started").exists)
     app.cli("capture", "Renew the certificate @night due:friday\nsomeday: Port it\nPrune logs defer:2w")
     app.cli("move", app.add("Publish the data"), "waiting", "--note", "A reply about the licence")
+    app.cli("lessons", "add", "Keep the answer on one line.", "--file", "answer.txt")
     return record["run_id"]
 
 
-@at_both_sizes
+@on_a_phone
 def test_every_screen_fits_and_is_accessible(app, page, server, request):
     findings = {}
+    page.add_init_script(path=AXE)
 
     def check(name):
-        for theme in ("light", "dark"):
+        for size, theme in (("desktop", "light"), ("phone", "dark")):
+            page.set_viewport_size(SIZES[size]["viewport"])
             page.emulate_media(color_scheme=theme)
-            page.evaluate(AXE.read_text())
             found = page.evaluate(SERIOUS_FINDINGS) + ([] if fits_the_screen(page) else ["it is too wide"])
-            findings.update({(name, theme): found} if found else {})
+            findings.update({(name, size): found} if found else {})
             if folder := request.config.getoption("--screenshots"):
-                size = page.viewport_size["width"]
-                page.screenshot(
-                    path=Path(folder, f"{size}-{name}-{theme}.png"),
-                    full_page=name in ("inbox", "item-editor"),
-                )
+                page.screenshot(path=Path(folder, f"{size}-{name}.png"))
 
     run_id = a_morning(app)
     address = server.start()
@@ -74,6 +72,8 @@ def test_every_screen_fits_and_is_accessible(app, page, server, request):
         "changes": f"/runs/{run_id}/changes",
         "history": "/history",
         "lanes": "/lanes",
+        "lessons": "/lessons",
+        "discarded": "/items/7",
         **{f"list-{name}": f"/lists/{name}" for name in ("inbox", "queue", "waiting")},
         "deferred": "/items/16",
         "item-editor": "/edit/8",
@@ -91,6 +91,12 @@ def test_every_screen_fits_and_is_accessible(app, page, server, request):
     check("moves")
     button(page, "Defer…").click()
     check("defer")
+    app.cli("edit", "1", "--test", TEST, "--file", "-", stdin="true\n"), app.cli("verify", "1", exits=20)
+    page.goto(server.at("/items/1")), check("edited-proposal")
+    app.cli("edit", "1", "--test", TEST, "--file", "-", stdin=CHECK), app.cli("approve", "1")
+    page.goto(server.at("/items/1")), page.locator("#approved-tests summary").click()
+    check("approved-test")
+    page.keyboard.press("?"), check("keys")
     app.settings["projects"]["other"] = app.project
     app.save(), page.goto(server.home)
     check("projects")

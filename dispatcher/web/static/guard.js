@@ -63,10 +63,11 @@ export function leaveFor(address) {
 // A page that the browser has kept for its Back button shows what has since been decided.
 addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 
-// Taps count once the page has been on the screen for a moment without one.
-const settle = () => afterAMoment(root, () => root.toggleAttribute("data-settled", true));
-addEventListener("pointerdown", settle);
-settle();
+// Taps count once the page has been on the screen for a moment without one, or a finger has scrolled it.
+const settle = () => root.toggleAttribute("data-settled", true);
+addEventListener("pointerdown", () => afterAMoment(root, settle));
+addEventListener("pointercancel", settle); // the browser's sign that a touch has become a swipe
+afterAMoment(root, settle);
 
 if (sessionStorage.heldKey) holdKey(sessionStorage.heldKey);
 sessionStorage.removeItem("heldKey");
