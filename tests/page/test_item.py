@@ -22,6 +22,8 @@ def test_an_answer_stays_in_the_conversation_and_unclaimed_work_is_accepted_as_o
     app.night(f"if grep -q 'metri[c]' $DISPATCHER_BRIEF; then {FIX}; else finish blocked 'Which cup?'; fi")
     open_item(page, server), open_retry(page)
     answer = f"The metric one. {PROSE} " + "And more. " * 60 + "The end."
+    expect(page.locator("#note")).to_be_focused()
+    expect(page.locator("#retry")).to_contain_text("Which cup?")
     page.locator("#note").fill(answer)
     with page.expect_navigation():
         button(page, "Send the answer").click()

@@ -44,3 +44,10 @@ addEventListener("keydown", (event) => {
 
 const note = document.getElementById("note");
 if (note && location.hash === "#note") focus(note);
+
+// A phone raises its keyboard only for a field that is focused within the tap itself.
+addEventListener("click", (event) => {
+  if (event.target.id !== "open-retry") return;
+  event.preventDefault();
+  focus(document.getElementById("note"));
+});
