@@ -134,7 +134,7 @@ class Matrix:
 
     @contextlib.contextmanager
     def _slots_for(self, lane: str) -> Iterator[None]:
-        """Wait for a slot of the lane and of each candidate's. All take them in one order, so none is stuck."""
+        """Wait for a slot of the lane and of each of its candidates. One order prevents a deadlock."""
         with contextlib.ExitStack() as slots:
             for name in sorted({lane, *self.eval_settings.config.members(lane)}):
                 slots.enter_context(self._lane_slots[name])
