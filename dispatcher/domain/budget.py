@@ -248,7 +248,8 @@ class Balance:
         """
         free, least = self.unreserved, self.unpaid + self.unpaid
         usd = free.usd and min(free.usd, max(free.usd / runs, least.cost_usd or 0))
-        tokens = free.tokens and min(free.tokens, max(free.tokens // runs, least.input_tokens, 1))
+        least_tokens = max(least.input_tokens + least.output_tokens, 1)
+        tokens = free.tokens and min(free.tokens, max(free.tokens // runs, least_tokens))
         return Share(self.scope, Cap(usd, tokens))
 
 

@@ -114,7 +114,7 @@ def test_a_run_installs_each_set_of_inputs_once_and_leaves_none_behind(app):
 
     assert record["disposition"] == "done" and record["claims"]["check_failed"] == 3
     assert lines(app, "setups") == ["1", "2", "3"]
-    assert not any((app.state / "trees").iterdir())
+    assert not app.worktrees()
 
 
 def test_an_install_that_fails_on_the_work_is_tried_once_and_fills_no_cache(app):
