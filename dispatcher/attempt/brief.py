@@ -62,6 +62,7 @@ def write_brief(
         attempts=[record for record in job.previous_runs if record.spent_attempt][-_MAX_ATTEMPTS_SHOWN:],
         resumed=bool(job.previous_runs) and job.start != state.base_tree,
         base_check=checks.base_check,
+        base_is_unjudged=checks.is_earlier,
         acceptance_failure=checks.acceptance_failure,
         tests_were_amended=_tests_were_amended(job),
         pins=[pin for pin in pins if not (pin.startswith("/") and pin[1:] in pins)],

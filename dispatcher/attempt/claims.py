@@ -1,5 +1,7 @@
 """Judging a claim of done: commit the tree, and have the verifier run the gate on that very commit."""
 
+import contextvars
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
@@ -33,6 +35,8 @@ class ClaimJudge:
         self._receipts: dict[str, Receipt] = {}
         self._on_base: TestReport | None = None  # with the approved tests
         self._tests_of_base: frozenset[str] = frozenset()  # without them
+        self._running_base_check: Future[Receipt] | None = None
+        self.late_base_check: Receipt | None = None  # one that has ended after the brief was written
 
     @property
     def subject(self) -> str:
@@ -48,6 +52,7 @@ class ClaimJudge:
         state = self._state
         commit = self._commit(claim)
         with state.verifying(self._sink, claim, commit):
+            self.finish_base_check()
             receipt = self._check_work(commit, "the claim")
         state.record_verdict(self._sink, receipt)
         if state.tree != state.base_tree:
@@ -58,13 +63,26 @@ class ClaimJudge:
         return receipt
 
     def check_base(self) -> Receipt:
-        plan = self._state.plan
-        receipt = self._ask_verifier(plan.base_candidate, "the base")
-        self._on_base = receipt.tests
-        self._tests_of_base = receipt.passed_tests | receipt.failed_tests
-        if plan.base_candidate == plan.candidate(plan.base):
-            self._receipts[self._state.base_tree] = receipt
+        receipt = self._ask_verifier(self._state.plan.base_candidate, "the base")
+        self._remember_base(receipt)
         return receipt
+
+    def start_base_check(self) -> None:
+        """Have the base judged while the engine works. No other tree is judged before that has ended."""
+        thread = ThreadPoolExecutor(1, thread_name_prefix="base")
+        candidate = self._state.plan.base_candidate
+        self._running_base_check = thread.submit(contextvars.copy_context().run, self._verify, candidate)
+        thread.shutdown(wait=False)
+
+    def finish_base_check(self, *, wait: bool = True) -> None:
+        """Record the check that was started, if there is one. If it raised, so does each call."""
+        running = self._running_base_check
+        if running and (wait or running.done()):
+            receipt = self.late_base_check = running.result()
+            self._running_base_check = None
+            self._log(receipt, "the base")
+            self._remember_base(receipt)
+            self._state.record_base_check(receipt)
 
     def check_acceptance_tests(self) -> Receipt:
         candidate = self._state.plan.acceptance_candidate
@@ -123,6 +141,7 @@ class ClaimJudge:
     def check_tree(self) -> Receipt:
         """Return a receipt for the present tree, which nobody has claimed. Each tree is verified once."""
         state = self._state
+        self.finish_base_check()
         if state.tree not in self._receipts:
             commit = state.progress.checkpoint or state.plan.untouched
             self._receipts[state.tree] = self._check_work(commit, f"checkpoint {commit[:10]}")
@@ -130,6 +149,13 @@ class ClaimJudge:
         if receipt.passed:
             state.mark_green()
         return receipt
+
+    def _remember_base(self, receipt: Receipt) -> None:
+        plan = self._state.plan
+        self._on_base = receipt.tests
+        self._tests_of_base = receipt.passed_tests | receipt.failed_tests
+        if plan.base_candidate == plan.candidate(plan.base):
+            self._receipts[self._state.base_tree] = receipt
 
     def _commit(self, claim: Claim) -> str:
         """Commit the present tree for a claim. A revision that has changed nothing adds no commit."""
@@ -172,13 +198,15 @@ class ClaimJudge:
         return second_try(candidate, receipt, again, plan.known_flaky)
 
     def _ask_verifier(self, candidate: Candidate, what: str) -> Receipt:
-        state = self._state
-        state.gate_event("verifying", f"verifying {what}")
+        self._state.gate_event("verifying", f"verifying {what}")
         receipt = self._verify(candidate)
-        state.made_by_gate.update(receipt.by_products)
-        status: GateStatus = "green" if receipt.passed else "red"
-        state.gate_event(status, f"{status} on {what}: {receipt.reason}")
+        self._log(receipt, what)
         return receipt
+
+    def _log(self, receipt: Receipt, what: str) -> None:
+        self._state.made_by_gate.update(receipt.by_products)
+        status: GateStatus = "green" if receipt.passed else "red"
+        self._state.gate_event(status, f"{status} on {what}: {receipt.reason}")
 
 
 def unchanged_parent(mirror: Mirror, plan: RunPlan, tree: str) -> str | None:

@@ -42,6 +42,7 @@ class RunHost(BaseHost):
             return Stop()
         if self._cancelled():
             raise Interrupted
+        self._supervisor.catch_up_with_base(wait=False)
         self._checkpoint()
         self._count(iteration.count, iteration.count)
         self._state.record_refused_hosts()
@@ -51,6 +52,7 @@ class RunHost(BaseHost):
         self._supervisor.claim(disposition, summary, subject)
 
     def run_checks(self) -> Exit:
+        self._supervisor.catch_up_with_base(wait=True)
         tree_before = self._checkpoint()
         if self._state.plan.is_clarifying:
             return self._supervisor.check_with_verifier("proposal_check")

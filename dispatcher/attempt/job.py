@@ -6,7 +6,7 @@ from functools import cached_property
 from dispatcher.attempt.place import Place
 from dispatcher.config import Lane, Project
 from dispatcher.domain.budget import Cap, Spend
-from dispatcher.domain.evidence import digest
+from dispatcher.domain.evidence import Receipt, digest
 from dispatcher.domain.feedback import FeedbackKind
 from dispatcher.domain.finding import ABOUT_THE_DIFF, Finding, without
 from dispatcher.domain.item import Attachment, Item, Status, Task
@@ -39,6 +39,7 @@ class Job:
     warnings: tuple[Finding, ...] = ()  # found before the run began
     notes: tuple[Finding, ...] = ()
     place: Place | None = None  # set if another run may have it while this one's work is verified
+    earlier_base_check: Receipt | None = None  # set if the brief can go by it, until the base has been judged
 
     @property
     def project(self) -> Project:

@@ -1,6 +1,7 @@
 """Running one attempt: prepare a worktree, supervise the engine in it, and always save the tree."""
 
 import traceback
+from contextlib import suppress
 from dataclasses import dataclass
 
 from dispatcher.attempt.brief import write_brief
@@ -45,6 +46,8 @@ def run_attempt(job: Job, sink: Sink, verify: Verify, cancelled: ShouldStop) -> 
         if job.place and outcome.disposition.spends_attempt:  # after an outage, its hold is placed first
             job.place.leave()
         save_and_remove_worktree(worktree, state)
+    with suppress(Interrupted, DispatcherError, OSError):  # so that no gate outlasts a run that is stopped
+        judge.finish_base_check()
     exit_check = _verify_final_tree(outcome, state, judge)
     if exit_check and exit_check.has_objection:
         state.warn(_OBJECTION, FindingKind.REJECTED_TESTS)
@@ -72,6 +75,8 @@ class _Attempt:
         variables = {"PYTHONDONTWRITEBYTECODE": "1"}
         commands = ProjectCommands(job.workspace, plan.criterion, worktree, temp, variables)
         provisioner, setup_error = self._prepare_worktree(commands, checks)
+        if checks.is_earlier:
+            self.judge.start_base_check()
         budget = RunBudget(job, state, self.sink)  # its clock starts once the worktree is ready
         engine = job.lane.build_engine(plan.lane)
         account = budget.open_account(plan.lane, job.lane, engine)

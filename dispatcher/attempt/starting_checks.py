@@ -17,10 +17,13 @@ class StartingChecks:
     base_check: Receipt
     acceptance_failure: str | None = None  # the approved gate's output, if it fails on this base
     outcome: Blocked | None = None  # if there is no reason to start the engine
+    is_earlier: bool = False  # `base_check` is from before, and the base is yet to be judged
 
 
 def check_start(job: Job, state: AttemptState, judge: ClaimJudge) -> StartingChecks:
     """Run the gate on the base, and see any approved tests fail there now."""
+    if job.earlier_base_check and not _needs_base_first(job):
+        return StartingChecks(job.earlier_base_check, is_earlier=True)
     base_check = judge.check_base()
     if job.plan.finds_setup:  # it has no gate yet, so that says nothing of the base
         return StartingChecks(base_check)
@@ -40,6 +43,14 @@ def check_start(job: Job, state: AttemptState, judge: ClaimJudge) -> StartingChe
         return StartingChecks(base_check, outcome=outcome if _may_end_early(job) else None)
     state.record_acceptance_check(receipt)
     return StartingChecks(base_check, receipt.output)
+
+
+def _needs_base_first(job: Job) -> bool:
+    """Return whether the base decides if the engine starts, or is something that only the brief can tell."""
+    plan = job.plan
+    decides_start = job.project.hold_on_red_base or job.waiting_claim or plan.tests or plan.start
+    is_about_base = plan.is_clarifying or plan.gate_is_task or plan.criterion.gates[1:]
+    return bool(decides_start or is_about_base) or not job.lane.build_engine(plan.lane).takes_messages
 
 
 def _why_gate_cannot_run(plan: RunPlan, gate: str, receipt: Receipt) -> Blocked | None:

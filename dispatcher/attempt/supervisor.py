@@ -63,6 +63,7 @@ class Supervisor:
         self._watch = FinishWatch.start(self._job.lane.rules, self.state.base_tree, self.state.tree)
         self._was_told_of_ignored = False
         self._was_told_of_base = False
+        self._knows_base_is_red = False
         self._claim: Claim | None = None
         self._wording = Wording()  # of that claim
         self._is_cut = False  # that claim's summary was too long
@@ -84,6 +85,12 @@ class Supervisor:
         self._claim = Claim(disposition, clip(summary, LONGEST_SUMMARY))
         self._is_cut = len(summary) > LONGEST_SUMMARY
         self.state.event("claim", f"{disposition}: {summary}")
+
+    def catch_up_with_base(self, *, wait: bool) -> None:
+        """Take in a check of the base that has run beside the engine, so that what it makes is not work."""
+        self._judge.finish_base_check(wait=wait)
+        if receipt := self._judge.late_base_check:
+            self._worktree.expect_by_products(receipt.by_products)
 
     def checked(self, check: Check) -> None:
         """Keep the result of a `run_checks` call for the finish watch."""
@@ -303,9 +310,13 @@ class Supervisor:
 
     def _message_for(self, pending: PendingMessage) -> _Message | None:
         state = self.state
+        base = self._judge.late_base_check
         match pending:
             case _Message():
                 return pending
+            case None if base and not base.passed and not self._knows_base_is_red:
+                self._knows_base_is_red = True
+                text = render("base_is_red", receipt=base)
             case None:
                 limit = self.budget.nearly_spent()
                 if not limit or self._warned_of_budget or not self._takes_messages:

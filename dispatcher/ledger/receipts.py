@@ -4,13 +4,14 @@ import json
 import sqlite3
 import time
 import zlib
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
 from pydantic import TypeAdapter
 
 from dispatcher.database import Store
-from dispatcher.domain.evidence import RECEIPT_LIFETIME_SECONDS, Candidate, Receipt, Verdict
+from dispatcher.domain.evidence import RECEIPT_LIFETIME_SECONDS, Candidate, Criterion, Receipt, Verdict
 from dispatcher.domain.test_report import TestReport
 
 _NOT_COLUMNS = "tests", "flaky", "has_objection"
@@ -59,6 +60,16 @@ class Receipts(Store):
         """Return the candidate's latest receipt that has not expired, if it passed."""
         receipt = self.fresh(candidate)
         return receipt if receipt and receipt.passed else None
+
+    def nearest(self, commits: Sequence[str], criterion: Criterion) -> Receipt | None:
+        """Return the latest receipt, however old, for the first of these commits that has one."""
+        receipt_id: int | None = self._database.value(
+            """SELECT receipts.id FROM json_each(?) AS wanted CROSS JOIN receipts ON commit_id = wanted.value
+               WHERE criterion = ? ORDER BY wanted.key, receipts.id DESC LIMIT 1""",
+            json.dumps(commits),
+            criterion.digest,
+        )
+        return self.get(receipt_id) if receipt_id else None
 
     def _latest(
         self, column: Literal["commit_id", "tree"], value: str, candidate: Candidate

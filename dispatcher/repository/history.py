@@ -52,6 +52,11 @@ def fork_point(mirror: Path, commit: str, *others: str) -> str | None:
 
 
 @functools.lru_cache(maxsize=256)
+def first_parents(mirror: Path, commit: str, count: int) -> list[str]:
+    """Return the commit and those before it on its branch, newest first."""
+    return Git(mirror)("rev-list", "--first-parent", f"--max-count={count}", commit).split()
+
+
 def has_patches_of(mirror: Path, tip: str, work: str) -> bool:
     """Return whether each commit of `work` is in `tip`, as itself or as a cherry-pick."""
     return "+" not in Git(mirror)("cherry", tip, work)

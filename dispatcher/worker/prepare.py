@@ -9,10 +9,10 @@ from dispatcher.attempt.executor import Executor
 from dispatcher.attempt.job import Job
 from dispatcher.attempt.place import Place
 from dispatcher.attempt.sink import SharedCaps
-from dispatcher.config import Config, Lane, Project
+from dispatcher.config import Config, Project
 from dispatcher.context import Context
 from dispatcher.domain.decision import NextRun
-from dispatcher.domain.evidence import AcceptanceTests, Criterion
+from dispatcher.domain.evidence import AcceptanceTests, Criterion, Receipt
 from dispatcher.domain.feedback import Feedback, FeedbackKind
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Item
@@ -36,7 +36,7 @@ from dispatcher.policy.spending import shares_for_host
 from dispatcher.repository.authorship import identity
 from dispatcher.repository.git import GitError
 from dispatcher.repository.git_version import checked_git_version
-from dispatcher.repository.history import fork_point
+from dispatcher.repository.history import first_parents, fork_point
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import MASK, Redactor
@@ -49,6 +49,7 @@ from dispatcher.workspace.workspace import Workspace
 
 _NOTE_CHARACTERS = 10_000  # as many as a brief shows
 _CAPTURES_SHOWN = 10
+_COMMITS_SEARCHED = 200  # for an earlier receipt of the base
 
 
 @dataclass(frozen=True)
@@ -204,6 +205,7 @@ def prepare(
     if left_out:
         notes.append(no_room_for(left_out))
     warnings = *start.warnings, *_task_warnings(item, criterion, tests, redact)
+    may_overlap = _may_overlap(project, executor)
     return Job(
         plan=plan,
         item=item,
@@ -218,17 +220,27 @@ def prepare(
         used=unattended_usage(history, is_follow_up=is_follow_up),
         warnings=tuple(Finding(FindingKind.RUN, strip_controls(warning)) for warning in warnings),
         notes=tuple(Finding(FindingKind.SETTINGS, note) for note in notes),
-        place=options.place if _may_overlap(project, lane, executor) else None,
+        # A lane with a limit of its own keeps its place, or it could wait for a run that waits for the lane.
+        place=options.place if may_overlap and not (lane.candidates or lane.concurrency) else None,
+        earlier_base_check=_earlier_base_check(ledger, mirror, plan) if may_overlap else None,
     )
 
 
-def _may_overlap(project: Project, lane: Lane, executor: Executor) -> bool:
-    """Return whether the next engine may work while this run's gate does.
+def _earlier_base_check(ledger: Ledger, mirror: Mirror, plan: RunPlan) -> Receipt | None:
+    """Return the gate's last receipt in the base's history, if it passed and the base has none that holds."""
+    if ledger.receipts.fresh(plan.base_candidate):
+        return None
+    commits = first_parents(mirror.path, plan.base, _COMMITS_SEARCHED)
+    receipt = ledger.receipts.nearest(commits, plan.criterion)
+    return receipt if receipt and receipt.passed else None
 
-    It may run the same tests by hand, so they must share no folder and no service. A lane with a limit of its
-    own keeps its place, or it could wait for a run that waits for the lane.
+
+def _may_overlap(project: Project, executor: Executor) -> bool:
+    """Return whether an engine may work while a gate runs.
+
+    It may run the same tests by hand, so they must share no folder and no service.
     """
-    if executor.is_remote or lane.candidates or lane.concurrency:
+    if executor.is_remote:
         return False
     has_service = any(Destination.parse(each).port for each in project.network if each != EVERY_PUBLIC_HOST)
     return project.parallel_gates or bool(executor.sandbox and not (project.writable or has_service))

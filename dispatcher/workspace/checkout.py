@@ -176,7 +176,7 @@ class Checkout:
 
     def mark_ready(self, *, after_setup: bool, by_products: Iterable[str] = ()) -> None:
         """Record that setup is over. Whatever changes from here on counts as work."""
-        self.state.by_products.update(dict.fromkeys(by_products, 0))
+        self.expect_by_products(by_products)
         if after_setup:
             self._read_files(Snapshots.set_aside_adjustments)
             self._read_files(Snapshots.set_aside_untracked)
@@ -184,6 +184,11 @@ class Checkout:
             self.state.ignored.update(self.state.setup_stamps)
         self._store_state()
         self._ready = True
+
+    def expect_by_products(self, paths: Iterable[str]) -> None:
+        """Keep the files that the gate is known to make out of later snapshots."""
+        for path in paths:
+            self.state.by_products.setdefault(path, 0)
 
     def reopen(self, last_tree: str) -> None:
         """Take over the checkout from a worker that has died, and remove its stale locks."""
