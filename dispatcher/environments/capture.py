@@ -1,4 +1,4 @@
-"""Running the install in a checkout of its own, and keeping what it makes as an environment."""
+"""Running the install in a checkout of the base, and keeping what it makes as an environment."""
 
 import os
 import posixpath

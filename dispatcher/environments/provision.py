@@ -38,7 +38,6 @@ class Provisioner:
         self._candidate = candidate
         self._stop = stop
         self._store = Store(workspace.state_dir, self._mirror.name)
-        self._run_store = Store(workspace.state_dir, self._mirror.name, workspace.run_id)
         setup = candidate.criterion.setup
         self._recipe = Recipe(workspace, setup, candidate.criterion.workdir) if setup else None
         self._uses_cache = workspace.has_own_caches and not workspace.is_cold
@@ -61,19 +60,25 @@ class Provisioner:
         return provision
 
     def environment(self) -> Environment | None:
-        """Return the project's environment that suits the checkout. The base's is prepared if it may."""
+        """Return an environment that suits the checkout. The base's is prepared if that may be one."""
         recipe, commit = self._recipe, self._candidate.commit
         if not (recipe and recipe.install) or self._workspace.is_cold:
             return None
-        if found := self._find(self._store, recipe, commit):
+        if found := self._find(recipe, commit):
             return found
         base = self._base
         if not base or any(recipe.is_input(change.path) for change in self._mirror.changes(base, commit)):
             return None
         with acquire_cancellable(self._workspace.state_dir.lock("setup", self._mirror.name), self._stop):
-            if not self._find(self._store, recipe, base):
-                self._prepare(self._store, recipe, recipe.install, base)
-        return self._find(self._store, recipe, commit)
+            try:
+                if not self._find(recipe, base):
+                    self._prepare(recipe, recipe.install, base)
+            except SetupError:
+                if self.may_fill_cache and not recipe.install.rest:  # it would only fail again
+                    raise
+            except OSError as error:
+                logger.warning("what setup made could not be kept, so it runs in each checkout: {}", error)
+        return self._find(recipe, commit)
 
     def is_outdated_by(self, tree: str) -> bool:
         """Return whether the checkout, which now has these files, is likely to need `setup` again."""
@@ -97,15 +102,17 @@ class Provisioner:
 
     def _provide(self, commands: ProjectCommands, label: str) -> Provision:
         checkout, recipe = commands.checkout, self._recipe
-        store, environment = self._store, self.environment()
-        if not environment:
-            store, environment = self._run_store, self._environment_of_work()
+        environment = self.environment()
         self._lend_cache(checkout)
         if not recipe:
             return Provision(None, changed_tree=False)
         script: str | None = recipe.setup
         made: tuple[str, ...] = ()
-        if recipe.install and environment and store.template(environment.name).lend(checkout, self._stop):
+        if (
+            recipe.install
+            and environment
+            and self._store.template(environment.name).lend(checkout, self._stop)
+        ):
             commands.note_setup(
                 label, f"reused what `{recipe.install.command}` made on {environment.commit[:10]}"
             )
@@ -118,25 +125,14 @@ class Provisioner:
         changed_tree = bool(script) or any(Path(path).name not in checkout.state.caches for path in made)
         return Provision(recipe.digest_for(self._candidate.commit), changed_tree)
 
-    def _environment_of_work(self) -> Environment | None:
-        """Return the run's own environment for inputs that differ from the base's. It is prepared once."""
-        recipe, commit, store = self._recipe, self._candidate.commit, self._run_store
-        if not (recipe and recipe.install and store.exists):
-            return None
-        on_base = self._base and self._find(self._store, recipe, self._base)
-        if not on_base or on_base.why_not_reusable:  # then it would most likely be prepared in vain
-            return None
-        if not self._find(store, recipe, commit):
-            self._prepare(store, recipe, recipe.install, commit)
-        return self._find(store, recipe, commit)
-
-    def _find(self, store: Store, recipe: Recipe, commit: str) -> Environment | None:
-        whole = (e for e in store.environments() if e.why_not_reusable or store.template(e.name).version)
-        return next((each for each in whole if self._suits(each, recipe, commit)), None)
+    def _find(self, recipe: Recipe, commit: str) -> Environment | None:
+        return next((each for each in self._store.environments() if self._suits(each, recipe, commit)), None)
 
     def _suits(self, environment: Environment, recipe: Recipe, commit: str) -> bool:
         """Return whether the install would make the same on this commit as it did for the environment."""
         if environment.key != recipe.key or not self._mirror.has(environment.commit):
+            return False
+        if not (environment.why_not_reusable or self._store.template(environment.name).version):
             return False
         if any(file_stamp(Path(path)) != stamp for path, stamp in environment.programs.items()):
             return False
@@ -145,37 +141,22 @@ class Provisioner:
             for change in self._mirror.changes(environment.commit, commit)
         )
 
-    def _prepare(self, store: Store, recipe: Recipe, install: Install, commit: str) -> None:
-        """Add the commit's environment to the store. Raises `SetupError` if `setup` would only fail again."""
-        try:
-            self._install(store, recipe, install, commit)
-        except SetupError:
-            if self._mirror.tree(commit) == self._mirror.tree(self._candidate.commit) and not install.rest:
-                raise
-        except OSError as error:
-            logger.warning("what setup made could not be kept, so it runs in each checkout: {}", error)
-
-    def _install(self, store: Store, recipe: Recipe, install: Install, commit: str) -> None:
+    def _prepare(self, recipe: Recipe, install: Install, base: str) -> None:
         workspace, candidate = self._workspace, self._candidate
-        is_base = store is self._store
         home = workspace.state_dir.trusted_checkout(workspace.run_id)
         home = home.with_name(home.name.ljust(_NAME_LENGTH, "_"))
         checkout = Checkout(home, self._mirror, workspace.redact, "verifier")
         logger.info(
-            "running `{}` on {:.10}, for an environment that later checkouts reuse", install.command, commit
+            "running `{}` on {:.10}, for an environment that later checkouts reuse", install.command, base
         )
         with workspace.temporary_folder() as temp:
             commands = ProjectCommands(workspace, candidate.criterion, checkout, temp, {})
             try:
-                head = commit if is_base else candidate.base
-                checkout.create(
-                    head, self._mirror.tree(commit), self._stop, base_branch=candidate.base_branch
-                )
+                checkout.create(base, self._mirror.tree(base), self._stop, base_branch=candidate.base_branch)
                 self._lend_cache(checkout)
-                store.create()
-                capture(commands, commit, install, recipe, store, self._stop)
-                if is_base:
-                    self._save_cache(checkout)
+                self._store.create()
+                capture(commands, base, install, recipe, self._store, self._stop)
+                self._save_cache(checkout)
                 checkout.mark_ready(after_setup=False)  # so that its tracked files go to the pool
             finally:
                 checkout.remove()

@@ -13,7 +13,6 @@ from dispatcher.domain.evidence import Evidence
 from dispatcher.domain.outcome import Canceled, Cause, Infra, Outcome
 from dispatcher.domain.record import AttemptReport, RunRecord
 from dispatcher.domain.text import one_line
-from dispatcher.environments.store import run_store
 from dispatcher.messages.transcript import Event, Transcript
 from dispatcher.system.disk import Disk
 from dispatcher.system.process import ShouldStop
@@ -79,7 +78,6 @@ class _Runner:
         with (
             logger.contextualize(about=f"item {plan.item_id}, {candidate.name}"),
             contextlib.ExitStack() as slot,
-            run_store(workspace_for(context, candidate)),
         ):
             with contextlib.suppress(Interrupted):
                 slot.enter_context(context.lanes.slot(plan.lane, self._should_stop))
