@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import psutil
+
 from dispatcher.config.checkouts import CheckoutPaths, checkout_at
 from dispatcher.repository.git import PLAIN_FETCH, Git, GitError, null_terminated
 from dispatcher.repository.mirror import Mirror
@@ -192,8 +194,6 @@ class BaseCheckout:
 
     def _git_commands(self) -> Iterator[list[str]]:
         """Yield the arguments of each git that is running in this checkout."""
-        import psutil  # imported here, since it would add a tenth to an idle worker
-
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
                 if process.name() == "git" and Path(process.cwd()) == self.paths.root:

@@ -25,6 +25,7 @@ from dispatcher.worker.prepare import workspace_for
 from dispatcher.worker.reattach import reattach
 from dispatcher.worker.recorder import RunRecorder
 from dispatcher.workspace.checkout import Checkout
+from dispatcher.workspace.orphans import clean_up_run
 from dispatcher.workspace.workspace import Workspace
 
 
@@ -78,14 +79,8 @@ def _is_cancelled(ledger: Ledger, item_id: str) -> bool:
 def _redeliver(context: Context, record: RunRecord, stop: ShouldStop) -> RunRecord:
     checkouts = context.state_dir.checkouts_beside(record.plan.run_id)
     if any(folder.exists() for folder in checkouts):  # the worker died during a cross-check
-        _clean_up(workspace_for(context, record))
+        clean_up_run(workspace_for(context, record))
     return deliver(context, record.plan.run_id, stop)
-
-
-def _clean_up(workspace: Workspace) -> None:
-    from dispatcher.workspace.orphans import clean_up_run  # psutil adds a tenth to an idle worker's memory
-
-    clean_up_run(workspace)
 
 
 def _release_item(ledger: Ledger, tracker: Tracker[Any], item_id: str) -> None:
@@ -114,7 +109,7 @@ def _end_orphaned_run(context: Context, run: Run, record: RunRecord) -> None:
         return
     for candidate in record.candidates:
         if candidate.ending:
-            _clean_up(workspace_for(context, candidate))  # it may have been in its cross-check
+            clean_up_run(workspace_for(context, candidate))  # it may have been in its cross-check
         else:
             recorder = RunRecorder(context, candidate.plan, candidate.plan.new_run)
             workspace, report = _save_orphaned_attempt(context, candidate, recorder)
@@ -126,7 +121,7 @@ def _save_orphaned_attempt(
     context: Context, record: RunRecord, recorder: RunRecorder
 ) -> tuple[Workspace, AttemptReport]:
     workspace = workspace_for(context, record)
-    _clean_up(workspace)
+    clean_up_run(workspace)
     if recorder.is_verifying:
         recorder.void_claim(record.progress)
     state = AttemptState(record.plan, workspace, recorder, record.progress)

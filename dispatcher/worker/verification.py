@@ -13,6 +13,7 @@ from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import Redactor
 from dispatcher.verifier.cross_check import CrossChecker
 from dispatcher.workspace.checkout import SetupError
+from dispatcher.workspace.orphans import clean_up_run
 from dispatcher.workspace.workspace import Workspace
 from engines.contract import Interrupted
 
@@ -30,8 +31,6 @@ def verify_outside_run(
 
     `cold` starts from empty download caches, and reuses no prepared environment.
     """
-    from dispatcher.workspace.orphans import clean_up_run  # psutil adds a tenth to an idle worker's memory
-
     workspace = Workspace(
         mirror.state_dir, mirror, log_name, Redactor.of(mirror.project), executor.sandbox, is_cold=cold
     )
