@@ -13,7 +13,7 @@ from dispatcher.domain.evidence import Candidate, Claim, Receipt, Verdict
 from dispatcher.domain.finding import FindingKind
 from dispatcher.domain.item import Task
 from dispatcher.domain.outcome import Cause, Infra
-from dispatcher.domain.record import RunPlan
+from dispatcher.domain.plan import RunPlan
 from dispatcher.domain.test_changes import TestChanges, compare
 from dispatcher.domain.test_report import TestOutcome, TestReport, is_named_in, short_name
 from dispatcher.domain.text import join_names

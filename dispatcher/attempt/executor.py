@@ -7,7 +7,8 @@ from typing import Protocol
 from dispatcher.attempt.job import Job
 from dispatcher.attempt.sink import LedgerSink
 from dispatcher.domain.evidence import Candidate, Receipt
-from dispatcher.domain.record import AttemptReport, RunPlan, RunProgress
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.progress import AttemptReport, RunProgress
 from dispatcher.errors import DispatcherError
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop

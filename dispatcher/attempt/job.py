@@ -10,7 +10,10 @@ from dispatcher.domain.evidence import Receipt, digest
 from dispatcher.domain.feedback import FeedbackKind
 from dispatcher.domain.finding import ABOUT_THE_DIFF, Finding, without
 from dispatcher.domain.item import Attachment, Item, Status, Task
-from dispatcher.domain.record import RunPlan, RunProgress, RunRecord, Wording, carried_spend
+from dispatcher.domain.plan import RunPlan, Wording
+from dispatcher.domain.progress import RunProgress
+from dispatcher.domain.record import RunRecord
+from dispatcher.domain.run_history import carried_spend
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.redact import Redactor
 from dispatcher.workspace.sandbox import Sandbox

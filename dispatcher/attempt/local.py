@@ -10,7 +10,8 @@ from dispatcher.attempt.run import run_attempt
 from dispatcher.attempt.sink import Sink
 from dispatcher.config import Config
 from dispatcher.domain.evidence import Candidate, Receipt
-from dispatcher.domain.record import AttemptReport, RunPlan
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.progress import AttemptReport
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.state_dir import acquire_cancellable

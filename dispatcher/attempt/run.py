@@ -17,7 +17,7 @@ from dispatcher.attempt.supervisor import Supervisor
 from dispatcher.domain.evidence import Claim, Receipt
 from dispatcher.domain.finding import FindingKind
 from dispatcher.domain.outcome import Canceled, Cause, Done, Infra, Outcome
-from dispatcher.domain.record import AttemptReport
+from dispatcher.domain.progress import AttemptReport
 from dispatcher.domain.text import clip
 from dispatcher.environments.provision import Provisioner
 from dispatcher.errors import DispatcherError

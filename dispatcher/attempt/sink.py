@@ -6,7 +6,7 @@ from typing import Protocol
 
 from dispatcher.domain.budget import Balance
 from dispatcher.domain.evidence import Claim
-from dispatcher.domain.record import RunProgress
+from dispatcher.domain.progress import RunProgress
 from dispatcher.messages.transcript import Event
 
 SharedCaps = Callable[[], AbstractContextManager[Sequence[Balance]]]  # as `Sink.shared_caps`

@@ -7,7 +7,7 @@ from dispatcher.attempt.job import Job
 from dispatcher.attempt.state import AttemptState
 from dispatcher.domain.evidence import Receipt
 from dispatcher.domain.outcome import Blocked, Disposition
-from dispatcher.domain.record import RunPlan
+from dispatcher.domain.plan import RunPlan
 from dispatcher.verifier.faulty_tests import why_faulty
 from dispatcher.workspace.checkout import SetupError
 

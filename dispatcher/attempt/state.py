@@ -9,7 +9,8 @@ from dispatcher.attempt.sink import ProgressSink, Sink
 from dispatcher.domain.budget import Spend
 from dispatcher.domain.evidence import Claim, GateFailure, Receipt
 from dispatcher.domain.finding import Finding, FindingKind
-from dispatcher.domain.record import Critique, RunPlan, RunProgress, Wording
+from dispatcher.domain.plan import RunPlan, Wording
+from dispatcher.domain.progress import Critique, RunProgress
 from dispatcher.domain.test_changes import TestChanges
 from dispatcher.domain.text import strip_controls
 from dispatcher.messages.transcript import Event, EventKind, GateStatus

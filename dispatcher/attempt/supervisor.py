@@ -12,8 +12,9 @@ from dispatcher.domain.commit_subject import clean_subject, fitted, is_allowed
 from dispatcher.domain.evidence import Claim
 from dispatcher.domain.finish_watch import Check, FinishWatch, Prompt, Step
 from dispatcher.domain.outcome import Blocked, Canceled, Done, Failed, FailureMode, Outcome
+from dispatcher.domain.plan import Wording
+from dispatcher.domain.progress import Critique
 from dispatcher.domain.pull_request_template import split_answers
-from dispatcher.domain.record import Critique, Wording
 from dispatcher.domain.summary import LONGEST_SUMMARY, shortened
 from dispatcher.domain.text import clip, one_line
 from dispatcher.messages.commit_messages import pushable

@@ -9,7 +9,9 @@ from typing import Self
 from dispatcher.domain.budget import Balance, Cap, Scope
 from dispatcher.domain.evidence import Evidence
 from dispatcher.domain.outcome import Cause, Disposition, Escalation
-from dispatcher.domain.record import Choice, RunPlan, RunRecord
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.progress import Choice
+from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import counted
 from engines.contract import Usage
 

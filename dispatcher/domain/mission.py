@@ -13,7 +13,7 @@ from dispatcher.domain.constraints import Constraints, Malformed
 from dispatcher.domain.effect import EffectStatus
 from dispatcher.domain.evidence import Criterion, Receipt, digest
 from dispatcher.domain.item import ProjectDefaults, Task
-from dispatcher.domain.record import Dependency
+from dispatcher.domain.plan import Dependency
 from dispatcher.domain.state_machine import StateMachine
 
 

@@ -17,7 +17,7 @@ from dispatcher.attempt.run import run_attempt
 from dispatcher.config import Config, Project
 from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.domain.outcome import Canceled, Cause
-from dispatcher.domain.record import RunProgress
+from dispatcher.domain.progress import RunProgress
 from dispatcher.domain.text import one_line
 from dispatcher.errors import DispatcherError
 from dispatcher.fleet.client import NotFound, TemporalClient, Unreachable, retrying

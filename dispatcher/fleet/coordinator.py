@@ -24,7 +24,8 @@ from dispatcher.config import Config
 from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.outcome import Canceled, Cause, Infra
-from dispatcher.domain.record import AttemptReport, RunPlan, RunProgress
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.progress import AttemptReport, RunProgress
 from dispatcher.errors import DispatcherError
 from dispatcher.fleet.client import RPC_TIMEOUT, NotFound, TemporalClient, Unreachable, retrying
 from dispatcher.fleet.payloads import (

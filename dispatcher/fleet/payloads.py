@@ -17,7 +17,9 @@ from dispatcher.domain.budget import Cap, Spend
 from dispatcher.domain.evidence import Claim, Criterion, Receipt, digest
 from dispatcher.domain.item import Attachment, Item
 from dispatcher.domain.outcome import Blocked, Canceled, Done, Failed, Infra
-from dispatcher.domain.record import AttemptReport, RunPlan, RunProgress, RunRecord
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.progress import AttemptReport, RunProgress
+from dispatcher.domain.record import RunRecord
 from dispatcher.errors import DispatcherError
 from dispatcher.fleet.client import retrying
 from dispatcher.fleet.transport import GitTransport

@@ -7,7 +7,7 @@ from dataclasses import replace
 from dispatcher.attempt.sink import LedgerSink
 from dispatcher.domain.budget import Spend
 from dispatcher.domain.outcome import Cause, Done, Infra
-from dispatcher.domain.record import AttemptReport, RunProgress
+from dispatcher.domain.progress import AttemptReport, RunProgress
 from dispatcher.fleet.payloads import (
     HEARTBEAT,
     PROGRESS,

@@ -8,7 +8,7 @@ from loguru import logger
 
 from dispatcher.attempt.cleanup import save_and_remove_worktree
 from dispatcher.attempt.state import AttemptState
-from dispatcher.domain.record import RunProgress
+from dispatcher.domain.progress import RunProgress
 from dispatcher.errors import DispatcherError
 from dispatcher.fleet.payloads import JOB
 from dispatcher.fleet.transport import GitTransport

@@ -11,7 +11,7 @@ from temporalio import activity
 
 from dispatcher.domain.budget import Balance, Spend
 from dispatcher.domain.evidence import Claim
-from dispatcher.domain.record import AttemptReport, RunProgress
+from dispatcher.domain.progress import AttemptReport, RunProgress
 from dispatcher.domain.text import one_line
 from dispatcher.fleet.client import Unreachable, retrying
 from dispatcher.fleet.heartbeat import Heartbeater

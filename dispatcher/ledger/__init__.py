@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from dispatcher.database import DamagedRow, Database, StateError
-from dispatcher.domain.record import RunPlan, RunRecord, latest_of_kind
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.record import RunRecord
 from dispatcher.domain.run import RunKind
+from dispatcher.domain.run_history import latest_of_kind
 from dispatcher.ledger.agent_requests import AgentRequests
 from dispatcher.ledger.candidates import Candidates
 from dispatcher.ledger.captures import Captures

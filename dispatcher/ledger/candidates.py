@@ -8,7 +8,8 @@ from pydantic import TypeAdapter
 from dispatcher.database import Database
 from dispatcher.domain.budget import Spend
 from dispatcher.domain.evidence import Claim, CrossCheck
-from dispatcher.domain.record import Conclusion, RunPlan, RunProgress
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.progress import Conclusion, RunProgress
 from dispatcher.domain.run import Run
 from dispatcher.ledger.endings import ending_columns
 from dispatcher.ledger.receipts import Receipts

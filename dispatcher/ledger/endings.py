@@ -3,7 +3,8 @@
 import sqlite3
 
 from dispatcher.domain.outcome import Cause, Disposition, Done, Failed, FailureMode, Infra
-from dispatcher.domain.record import Conclusion, RunEnding
+from dispatcher.domain.progress import Conclusion
+from dispatcher.domain.record import RunEnding
 from dispatcher.ledger.receipts import Receipts
 
 

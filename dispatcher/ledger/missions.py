@@ -11,7 +11,7 @@ from dispatcher.database import Database
 from dispatcher.domain.effect import EffectStatus
 from dispatcher.domain.evidence import Criterion, Receipt
 from dispatcher.domain.mission import Contract, Mission, MissionEvidence, MissionState, Repair, UnmetCondition
-from dispatcher.domain.record import Dependency
+from dispatcher.domain.plan import Dependency
 from dispatcher.ledger.receipts import Receipts
 from dispatcher.ledger.revision import compare_and_swap
 

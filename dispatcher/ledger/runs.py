@@ -13,8 +13,11 @@ from dispatcher.domain.budget import Balance, Cap, RunSpend, Scope
 from dispatcher.domain.candidates import candidate_plans
 from dispatcher.domain.effect import Effect, Intent, Push
 from dispatcher.domain.evidence import Claim, CrossCheck
-from dispatcher.domain.record import Conclusion, RunPlan, RunProgress, RunRecord, run_or_candidate
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.progress import Conclusion, RunProgress
+from dispatcher.domain.record import RunRecord
 from dispatcher.domain.run import Run, RunState
+from dispatcher.domain.run_history import run_or_candidate
 from dispatcher.ledger.candidates import Candidates
 from dispatcher.ledger.endings import ending_columns, read_ending
 from dispatcher.ledger.outbox import Outbox

@@ -13,7 +13,7 @@ from dispatcher.domain.feedback import Feedback, FeedbackKind
 from dispatcher.domain.finding import FindingKind
 from dispatcher.domain.flakes import own_tests_of
 from dispatcher.domain.item import Status
-from dispatcher.domain.record import Dependency
+from dispatcher.domain.plan import Dependency
 from dispatcher.domain.text import clip, join_names
 from dispatcher.errors import UsageError
 from dispatcher.merge_queue.item_edits import edits_for

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from dispatcher.domain.commit_subject import fitted, is_allowed, subject_of, with_subject
-from dispatcher.domain.record import RunPlan
+from dispatcher.domain.plan import RunPlan
 from dispatcher.domain.text import one_line
 from dispatcher.errors import UsageError
 from dispatcher.messages.commit_messages import commit_message

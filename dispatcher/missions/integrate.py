@@ -15,7 +15,7 @@ from dispatcher.domain.flakes import own_tests_of
 from dispatcher.domain.item import Priority, Task
 from dispatcher.domain.mission import Mission, MissionEvidence, MissionState, Repair
 from dispatcher.domain.outcome import branch_label
-from dispatcher.domain.record import Dependency
+from dispatcher.domain.plan import Dependency
 from dispatcher.domain.state_machine import AlreadyFinal, StaleRevision
 from dispatcher.domain.text import join_names, one_line
 from dispatcher.errors import DispatcherError

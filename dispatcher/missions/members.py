@@ -8,7 +8,7 @@ from dispatcher.context import Context
 from dispatcher.domain.graph import cycles, depths
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.mission import Mission
-from dispatcher.domain.record import Dependency
+from dispatcher.domain.plan import Dependency
 from dispatcher.errors import UsageError
 from dispatcher.policy.admission import why_not_startable
 from dispatcher.policy.dependencies import verified_result, why_stale

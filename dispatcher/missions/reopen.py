@@ -9,7 +9,7 @@ from dispatcher.context import Context
 from dispatcher.domain.decision import DecisionKind
 from dispatcher.domain.item import Status
 from dispatcher.domain.mission import Mission, MissionState
-from dispatcher.domain.record import Dependency
+from dispatcher.domain.plan import Dependency
 from dispatcher.domain.text import join_names
 from dispatcher.ledger import Ledger
 from dispatcher.missions.reconcile import reconcile

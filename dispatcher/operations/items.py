@@ -11,7 +11,8 @@ from dispatcher.context import Context
 from dispatcher.domain.decision import Decision
 from dispatcher.domain.item import Comment, Item, Status, Task
 from dispatcher.domain.listing import Move
-from dispatcher.domain.record import RunRecord, run_or_candidate
+from dispatcher.domain.record import RunRecord
+from dispatcher.domain.run_history import run_or_candidate
 from dispatcher.errors import UsageError
 from dispatcher.messages.transcript import Event, Transcript
 from dispatcher.operations import agent_limits

@@ -13,8 +13,9 @@ from dispatcher.domain.decision import Decision, DecisionKind
 from dispatcher.domain.feedback import Feedback
 from dispatcher.domain.item import Comment, Status
 from dispatcher.domain.outcome import Disposition
-from dispatcher.domain.record import RunRecord, run_to_continue
+from dispatcher.domain.record import RunRecord
 from dispatcher.domain.run import RunKind
+from dispatcher.domain.run_history import run_to_continue
 from dispatcher.errors import UsageError
 from dispatcher.missions.reopen import reopen_after_decision
 from dispatcher.operations import agent_limits

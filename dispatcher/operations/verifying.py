@@ -6,7 +6,8 @@ from dispatcher.context import Context
 from dispatcher.decisions.approve import open_proposal, prove
 from dispatcher.domain.evidence import Receipt
 from dispatcher.domain.item import Item
-from dispatcher.domain.record import RunRecord, run_or_candidate
+from dispatcher.domain.record import RunRecord
+from dispatcher.domain.run_history import run_or_candidate
 from dispatcher.domain.unchecked import UncheckedLines
 from dispatcher.errors import UsageError
 from dispatcher.operations.session import Session

@@ -12,7 +12,7 @@ from dispatcher.domain.decision import DecisionKind
 from dispatcher.domain.graph import cycles
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.noticed import is_noticed, is_untouched
-from dispatcher.domain.record import RunPlan
+from dispatcher.domain.plan import RunPlan
 from dispatcher.domain.run import RunKind
 from dispatcher.domain.text import join_names, one_line
 from dispatcher.ledger import Ledger

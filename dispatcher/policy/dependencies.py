@@ -11,7 +11,7 @@ from dispatcher.domain.evidence import AcceptanceTests, Conflict, Side
 from dispatcher.domain.graph import in_order
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.outcome import Disposition
-from dispatcher.domain.record import Dependency, RunPlan
+from dispatcher.domain.plan import Dependency, RunPlan
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
 from dispatcher.repository import history, merges

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 
 from dispatcher.domain.commit_subject import subject_of, with_subject
-from dispatcher.domain.record import Person
+from dispatcher.domain.plan import Person
 from dispatcher.repository import merges
 from dispatcher.repository.git import WORKER, GitError
 from dispatcher.repository.mirror import Mirror

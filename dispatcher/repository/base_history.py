@@ -7,7 +7,7 @@ from enum import Enum, auto
 from itertools import takewhile
 
 from dispatcher.config.repository_urls import repository_key
-from dispatcher.domain.record import RunPlan
+from dispatcher.domain.plan import RunPlan
 from dispatcher.repository import bulk, history, merges
 from dispatcher.repository.git import Git
 from dispatcher.repository.local_repository import LocalRepository

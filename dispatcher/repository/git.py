@@ -8,7 +8,7 @@ from pathlib import Path
 from subprocess import PIPE
 from typing import IO, Protocol
 
-from dispatcher.domain.record import Person
+from dispatcher.domain.plan import Person
 from dispatcher.domain.text import clip
 from dispatcher.system import process
 from dispatcher.system.git_program import GitError as GitError

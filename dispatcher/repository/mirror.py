@@ -16,7 +16,7 @@ from uuid import uuid4
 from dispatcher.config import Project
 from dispatcher.config.validation import suggestion
 from dispatcher.domain.outcome import is_named_like_a_result
-from dispatcher.domain.record import Person
+from dispatcher.domain.plan import Person
 from dispatcher.domain.text import slug
 from dispatcher.errors import UsageError
 from dispatcher.repository.file_rules import settings_for_rules

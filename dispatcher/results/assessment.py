@@ -6,7 +6,9 @@ from dataclasses import replace
 from dispatcher.context import Context
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Status
-from dispatcher.domain.record import RunPlan, RunRecord, continued_plans
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.record import RunRecord
+from dispatcher.domain.run_history import continued_plans
 from dispatcher.ledger import Ledger
 from dispatcher.missions.reopen import unmerged_parts
 from dispatcher.policy.dependencies import is_merged_by_decision, why_stale

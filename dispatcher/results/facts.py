@@ -16,7 +16,7 @@ import dispatcher
 import dispatcher_shell
 from dispatcher.domain.diff import FileStat
 from dispatcher.domain.finding import Finding
-from dispatcher.domain.record import RunPlan
+from dispatcher.domain.plan import RunPlan
 from dispatcher.repository import bulk, history, merges
 from dispatcher.repository.absence import RunChange, surely_absent
 from dispatcher.repository.answer_cache import AnswerCache

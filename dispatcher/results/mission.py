@@ -10,7 +10,9 @@ from dispatcher.domain.effect import Effect, EffectStatus, Push
 from dispatcher.domain.item import Item
 from dispatcher.domain.mission import Mission, MissionEvidence
 from dispatcher.domain.outcome import Disposition
-from dispatcher.domain.record import RunEnding, RunProgress, RunRecord, Wording
+from dispatcher.domain.plan import Wording
+from dispatcher.domain.progress import RunProgress
+from dispatcher.domain.record import RunEnding, RunRecord
 from dispatcher.ledger import Ledger
 from dispatcher.missions.integrate import integration_task
 from dispatcher.results.subject import MergedMission, Subject

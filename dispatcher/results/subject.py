@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from dispatcher.config.validation import suggestion
 from dispatcher.domain.item import Item
 from dispatcher.domain.mission import Mission
-from dispatcher.domain.record import Dependency, RunEnding, RunRecord
+from dispatcher.domain.plan import Dependency
+from dispatcher.domain.record import RunEnding, RunRecord
 from dispatcher.errors import UsageError
 from engines.contract import Usage
 

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from dispatcher.context import Context
 from dispatcher.domain.item import Comment, Item, Status
 from dispatcher.domain.outcome import Cause, Infra
-from dispatcher.domain.record import AttemptReport, Conclusion
+from dispatcher.domain.progress import AttemptReport, Conclusion
 from dispatcher.domain.text import join_names, one_line
 from dispatcher.lost_state import accept_lost_runs, run_named_in
 from dispatcher.repository.authorship import identity

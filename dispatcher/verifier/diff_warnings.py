@@ -8,7 +8,7 @@ from functools import partial
 from dispatcher.domain.diff import FileStat
 from dispatcher.domain.finding import Finding, FindingKind, without
 from dispatcher.domain.patterns import matcher
-from dispatcher.domain.record import RunPlan
+from dispatcher.domain.plan import RunPlan
 from dispatcher.domain.test_changes import TestChanges
 from dispatcher.domain.text import one_line, strip_controls
 from dispatcher.domain.workdir import is_in

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from dispatcher.domain.patterns import matcher
-from dispatcher.domain.record import RunPlan
+from dispatcher.domain.plan import RunPlan
 from dispatcher.domain.workdir import relative_to
 from dispatcher.errors import UsageError
 

@@ -10,7 +10,7 @@ from functools import cache, cached_property, partial
 from pathlib import PurePath
 
 from dispatcher.domain.patterns import matcher
-from dispatcher.domain.record import RunPlan
+from dispatcher.domain.plan import RunPlan
 from dispatcher.domain.workdir import without_folder
 from dispatcher.environments.recipe import DEPENDENCY_FILES
 from dispatcher.repository import history

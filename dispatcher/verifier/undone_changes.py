@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from dispatcher.domain.evidence import Side
 from dispatcher.domain.finding import Finding, FindingKind
-from dispatcher.domain.record import RunPlan
+from dispatcher.domain.plan import RunPlan
 from dispatcher.domain.text import counted, one_line
 from dispatcher.repository import history
 from dispatcher.repository.line_edits import REGULAR_FILES, LineEdits, parse_edits

@@ -12,7 +12,8 @@ from dispatcher.domain.evidence import CrossCheck, Evidence, Receipt
 from dispatcher.domain.finding import sentences
 from dispatcher.domain.item import Item
 from dispatcher.domain.outcome import Disposition
-from dispatcher.domain.record import RunPlan, RunRecord
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.record import RunRecord
 from dispatcher.domain.test_changes import TestChanges
 from dispatcher.domain.text import one_line
 from dispatcher.operations.items import ItemHistory

@@ -6,8 +6,9 @@ from dataclasses import replace
 from dispatcher.domain.evidence import AcceptanceTests, Side
 from dispatcher.domain.item import Item
 from dispatcher.domain.proposal import Approval
-from dispatcher.domain.record import RunRecord, latest_of_kind
+from dispatcher.domain.record import RunRecord
 from dispatcher.domain.run import RunKind
+from dispatcher.domain.run_history import latest_of_kind
 from dispatcher.domain.text import join_names, slug
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger

@@ -9,7 +9,7 @@ from dispatcher.context import Context
 from dispatcher.domain.item import Item, Status
 from dispatcher.domain.mission import Mission
 from dispatcher.domain.outcome import Canceled, Cause, Infra
-from dispatcher.domain.record import AttemptReport
+from dispatcher.domain.progress import AttemptReport
 from dispatcher.policy.schedule import Schedule
 from dispatcher.system.disk import Disk
 from dispatcher.system.process import ShouldStop

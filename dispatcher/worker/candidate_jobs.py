@@ -8,7 +8,9 @@ from dispatcher.attempt.sink import LedgerSink
 from dispatcher.context import Context
 from dispatcher.domain.budget import Cap, Scope, Share
 from dispatcher.domain.candidates import part_for_one
-from dispatcher.domain.record import AttemptReport, RunPlan, RunRecord
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.progress import AttemptReport
+from dispatcher.domain.record import RunRecord
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
 from dispatcher.worker.prepare import as_told_to

@@ -11,7 +11,8 @@ from loguru import logger
 from dispatcher.context import Context
 from dispatcher.domain.evidence import Evidence
 from dispatcher.domain.outcome import Canceled, Cause, Infra, Outcome
-from dispatcher.domain.record import AttemptReport, RunRecord
+from dispatcher.domain.progress import AttemptReport
+from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import one_line
 from dispatcher.messages.transcript import Event, Transcript
 from dispatcher.system.disk import Disk

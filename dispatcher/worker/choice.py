@@ -13,7 +13,8 @@ from dispatcher.domain.candidates import Contender, choose
 from dispatcher.domain.effect import Push
 from dispatcher.domain.noticed import MOST_IN_A_RUN
 from dispatcher.domain.outcome import Cause, Done, Infra, candidate_branch_name
-from dispatcher.domain.record import AttemptReport, Choice, Conclusion, RunRecord
+from dispatcher.domain.progress import AttemptReport, Choice, Conclusion
+from dispatcher.domain.record import RunRecord
 from dispatcher.messages.transcript import Event, Transcript
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror

@@ -10,14 +10,10 @@ from dispatcher.domain.outcome import (
     Done,
     Failed,
 )
-from dispatcher.domain.record import (
-    AttemptReport,
-    Conclusion,
-    RunPlan,
-    RunProgress,
-    RunRecord,
-    continued_plans,
-)
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.progress import AttemptReport, Conclusion, RunProgress
+from dispatcher.domain.record import RunRecord
+from dispatcher.domain.run_history import continued_plans
 from dispatcher.domain.text import join_names, strip_controls
 from dispatcher.messages.commit_messages import commit_message
 from dispatcher.messages.transcript import Event

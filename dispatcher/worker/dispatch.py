@@ -10,7 +10,8 @@ from dispatcher.attempt.job import Job
 from dispatcher.attempt.sink import SharedCaps
 from dispatcher.context import Context, ItemUnavailable
 from dispatcher.domain.item import Comment, Item, Status
-from dispatcher.domain.record import RunPlan, RunRecord
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.record import RunRecord
 from dispatcher.domain.run import Run, RunKind
 from dispatcher.errors import UsageError
 from dispatcher.policy.admission import find_cycle, why_not_startable

@@ -26,11 +26,8 @@ from dispatcher.domain.outcome import (
     draft_branch_name,
     next_status,
 )
-from dispatcher.domain.record import (
-    AttemptReport,
-    Conclusion,
-    RunPlan,
-)
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.progress import AttemptReport, Conclusion
 from dispatcher.domain.text import one_line
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.disk import Disk

@@ -8,7 +8,8 @@ from dispatcher.domain.commit_subject import fitted
 from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.outcome import Done
-from dispatcher.domain.record import AttemptReport, HeldBackRun, RunPlan
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.progress import AttemptReport, HeldBackRun
 from dispatcher.domain.text import join_names, strip_controls
 from dispatcher.errors import DispatcherError
 from dispatcher.messages.render import render

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from dispatcher.attempt.sink import LedgerSink
 from dispatcher.context import Context
-from dispatcher.domain.record import AttemptReport
+from dispatcher.domain.progress import AttemptReport
 from dispatcher.system.process import ShouldStop
 from dispatcher.worker.cancellation import CancellationWatcher
 from dispatcher.worker.finalize import finalize_run

@@ -19,13 +19,10 @@ from dispatcher.domain.item import Item
 from dispatcher.domain.lesson import no_room_for
 from dispatcher.domain.network import EVERY_PUBLIC_HOST, Destination
 from dispatcher.domain.patterns import matcher
-from dispatcher.domain.record import (
-    RunPlan,
-    RunRecord,
-    next_attempt,
-    unattended_usage,
-)
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.record import RunRecord
 from dispatcher.domain.run import RunKind
+from dispatcher.domain.run_history import next_attempt, unattended_usage
 from dispatcher.domain.text import clip, join_names, slug, strip_controls
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.forges.templates import pull_request_template

@@ -7,7 +7,8 @@ from loguru import logger
 from dispatcher.attempt.sink import LedgerSink
 from dispatcher.context import Context, ItemUnavailable
 from dispatcher.domain.item import Item, Status
-from dispatcher.domain.record import AttemptReport, RunRecord
+from dispatcher.domain.progress import AttemptReport
+from dispatcher.domain.record import RunRecord
 from dispatcher.errors import UsageError
 from dispatcher.system.process import ShouldStop
 from dispatcher.trackers.contract import TrackerError

@@ -10,7 +10,8 @@ from dispatcher.attempt.sink import SharedCaps
 from dispatcher.context import Context
 from dispatcher.domain.budget import Spend
 from dispatcher.domain.evidence import Claim
-from dispatcher.domain.record import RunPlan, RunProgress
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.progress import RunProgress
 from dispatcher.domain.run import Run, RunState
 from dispatcher.domain.text import one_line
 from dispatcher.messages.transcript import Event, GateStatus, Transcript

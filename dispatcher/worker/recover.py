@@ -12,7 +12,8 @@ from dispatcher.context import Context, ItemUnavailable
 from dispatcher.domain.effect import EffectStatus, Release
 from dispatcher.domain.item import Status
 from dispatcher.domain.outcome import Cause, Infra
-from dispatcher.domain.record import AttemptReport, RunRecord
+from dispatcher.domain.progress import AttemptReport
+from dispatcher.domain.record import RunRecord
 from dispatcher.domain.run import Run
 from dispatcher.ledger import Ledger
 from dispatcher.system.process import ShouldStop

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from dispatcher.domain.evidence import Side
-from dispatcher.domain.record import Person, Revision, RunPlan, RunRecord, Wording, run_to_continue
+from dispatcher.domain.plan import Person, Revision, RunPlan, Wording
+from dispatcher.domain.record import RunRecord
+from dispatcher.domain.run_history import run_to_continue
 from dispatcher.domain.text import join_names, one_line
 from dispatcher.ledger import Ledger
 from dispatcher.messages.render import render

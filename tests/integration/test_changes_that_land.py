@@ -7,7 +7,7 @@ import pytest
 from dispatcher.config import Project
 from dispatcher.domain.evidence import Criterion
 from dispatcher.domain.finding import sentences
-from dispatcher.domain.record import RunPlan
+from dispatcher.domain.plan import RunPlan
 from dispatcher.repository import merges
 from dispatcher.repository.mirror import Mirror
 from dispatcher.repository.unexplained_changes import unexplained_paths

@@ -7,7 +7,7 @@ import pytest
 from dispatcher.config import Project
 from dispatcher.domain.evidence import AcceptanceTests, Criterion
 from dispatcher.domain.finding import sentences
-from dispatcher.domain.record import RunPlan
+from dispatcher.domain.plan import RunPlan
 from dispatcher.domain.test_changes import TestChanges
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.state_dir import StateDir

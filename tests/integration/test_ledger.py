@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from dispatcher.domain.effect import PostComment
 from dispatcher.domain.evidence import Claim, Criterion, Receipt, Verdict
 from dispatcher.domain.outcome import Blocked, Canceled, Cause, Done, Failed, FailureMode, Infra
-from dispatcher.domain.record import AttemptReport, Conclusion, RunPlan, RunProgress
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.progress import AttemptReport, Conclusion, RunProgress
 from dispatcher.domain.run import Run, RunState
 from dispatcher.domain.state_machine import AlreadyFinal, IllegalTransition, StaleRevision, TransitionError
 from dispatcher.errors import DispatcherError

@@ -14,7 +14,8 @@ from dispatcher.domain.evidence import Claim, Criterion, Receipt, Verdict
 from dispatcher.domain.item import Status
 from dispatcher.domain.mission import Contract, Mission, MissionState
 from dispatcher.domain.outcome import Done
-from dispatcher.domain.record import AttemptReport, Conclusion, Dependency, RunPlan, RunProgress
+from dispatcher.domain.plan import Dependency, RunPlan
+from dispatcher.domain.progress import AttemptReport, Conclusion, RunProgress
 from dispatcher.domain.run import Run, RunState
 from dispatcher.domain.state_machine import AlreadyFinal, IllegalTransition, StaleRevision
 

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 from dispatcher.domain.evidence import AcceptanceTests, Criterion, Receipt, Verdict
 from dispatcher.domain.outcome import Disposition, FailureMode
-from dispatcher.domain.record import RunEnding, RunPlan, RunProgress, RunRecord
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.progress import RunProgress
+from dispatcher.domain.record import RunEnding, RunRecord
 from dispatcher.domain.run import RunState
 from dispatcher.domain.test_report import TestOutcome, TestReport, TestStatus
 

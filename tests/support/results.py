@@ -9,7 +9,8 @@ from dispatcher.domain.effect import EffectStatus, Push
 from dispatcher.domain.evidence import Claim, Criterion, Receipt, Verdict
 from dispatcher.domain.item import Status, Task
 from dispatcher.domain.outcome import Done, Failed, FailureMode
-from dispatcher.domain.record import AttemptReport, Conclusion, Dependency, RunPlan, RunProgress
+from dispatcher.domain.plan import Dependency, RunPlan
+from dispatcher.domain.progress import AttemptReport, Conclusion, RunProgress
 
 CHANGELOG = "CHANGELOG.md"
 

@@ -3,7 +3,8 @@ import pytest
 from dispatcher.domain.budget import Cap
 from dispatcher.domain.evidence import Criterion
 from dispatcher.domain.item import Attachment, Comment, Item, Status
-from dispatcher.domain.record import RunPlan, RunProgress
+from dispatcher.domain.plan import RunPlan
+from dispatcher.domain.progress import RunProgress
 from dispatcher.fleet.payloads import JOB, JobPayload
 from dispatcher.system.redact import Redactor
 from dispatcher.task_files import with_body

@@ -10,8 +10,8 @@ from dispatcher.domain.finding import Finding, sentences
 from dispatcher.domain.finding import FindingKind as Kind
 from dispatcher.domain.item import Item, Priority, Status, Task
 from dispatcher.domain.mission import Contract, Mission, MissionEvidence, MissionState
+from dispatcher.domain.plan import Dependency
 from dispatcher.domain.proposal import Proposal, ProposedItem
-from dispatcher.domain.record import Dependency
 from dispatcher.repository.base_history import Presence
 from dispatcher.results.inbox import Inbox
 from dispatcher.results.judgement import judge, judge_draft, judge_mission, judge_proposal

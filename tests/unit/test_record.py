@@ -7,9 +7,10 @@ from dispatcher.domain.effect import Effect, EffectStatus, PostComment, Push, Re
 from dispatcher.domain.evidence import Conflict, CriterionKind, CrossCheck, Side, digest
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Status
-from dispatcher.domain.record import (
-    Critique,
-    Revision,
+from dispatcher.domain.plan import Revision
+from dispatcher.domain.progress import Critique
+from dispatcher.domain.run import RunKind
+from dispatcher.domain.run_history import (
     carried_spend,
     continued_plans,
     latest_of_kind,
@@ -17,7 +18,6 @@ from dispatcher.domain.record import (
     run_to_continue,
     unattended_usage,
 )
-from dispatcher.domain.run import RunKind
 from engines.contract import Usage
 from tests.support.records import APPROVED, CRITERION, record
 

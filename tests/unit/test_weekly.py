@@ -10,7 +10,7 @@ from dispatcher.domain.decision import Decision, DecisionKind
 from dispatcher.domain.item import UNNAMED, Blocker, Comment, Item, Status
 from dispatcher.domain.listing import ListedItem, Move, matches
 from dispatcher.domain.outcome import Cause
-from dispatcher.domain.record import Revision
+from dispatcher.domain.plan import Revision
 from dispatcher.domain.run import RunKind
 from dispatcher.domain.tightening import loosenings_of_move
 from dispatcher.domain.weekly import DAY_SECONDS, choices_for, sort_into_sections
