@@ -108,7 +108,8 @@ class RunBudget:
         those may cost less than they hold. One that is made `in_background` is under way until it is ended.
         Any other is so until the engine next calls.
         """
-        self.spending.settle()
+        if not in_background:  # that one's input was estimated from the requests that are under way now
+            self.spending.settle()
         self.spending.abandon_foreground()
         self._end_wait()
         prices = account.prices(model, input_tokens)
