@@ -318,6 +318,9 @@ class Checkout:
             return read(self._snapshots)
         state = self.state
         self._snapshots = self._new_snapshots(self._index, state)  # the tree that it knew is out of date
+        # Git may have taken a file that it could not see for unchanged. An old index has it compare them all.
+        for index in self.home.glob("index*"):
+            os.utime(index, (1, 1))
         lenient = Index(self._git, self._redact)  # it passes over what is another user's
         with made_readable(self.root, state.caches) as unreadable:
             result = read(self._new_snapshots(lenient, state))

@@ -67,9 +67,12 @@ def test_an_ignored_file_past_the_limit_is_named_as_not_kept(app):
     ["chmod 644 src", "chmod 000 src/deep", "chmod 311 src/deep", "chmod 000 src/deep/* src", "chmod 0 ."],
 )
 def test_an_edit_that_its_owner_may_no_longer_read_is_delivered(app, lock):
-    """Root reads everything anyway, so `make unprivileged` is what gives this test its meaning."""
+    """Root reads everything anyway, so `tests/run-unprivileged` is what gives this test its meaning.
+
+    The edit keeps the file's size and, mostly, the second of its checkout. It is looked for a second later.
+    """
     commit(app.repo, {"src/deep/old": "1\n"})
-    app.agent(f"{FIX}; echo 2 | tee src/deep/old > src/deep/new; {CLAIM}; {lock}")
+    app.agent(f"{FIX}; echo 2 | tee src/deep/old > src/deep/new; {CLAIM}; {lock}; sleep 1")
     app.add(), app.add()
     for record in app.json("work", "--drain"):
         assert app.changed(record) == {"answer.txt", "src/deep/old", "src/deep/new"}
