@@ -16,6 +16,7 @@ from dispatcher.domain.item import Item
 from dispatcher.domain.outcome import Cause, Escalation, Infra, Outcome
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.run import RunKind
+from dispatcher.domain.run_history import latest_of_kind
 from dispatcher.errors import UsageError
 from dispatcher.ledger import Ledger
 from dispatcher.ledger.holds import Hold, HoldKind, HoldTarget
@@ -149,7 +150,7 @@ class Lanes:
         """
         if self._ledger.decisions.next_run(item.id).fresh:
             return None
-        for record in reversed(self._ledger.runs_to_follow(item.id, RunKind.WORK)):
+        for record in reversed(latest_of_kind(self._ledger.runs.history(item.id), RunKind.WORK)):
             if record.plan.lane == name and (chosen := record.chosen) and record.ending:
                 is_result = record.ending.commit and (record.spent_attempt or record.awaits_base)
                 return chosen.plan.lane if is_result and chosen.plan.lane in self._config.lanes else None

@@ -6,9 +6,6 @@ from typing import Any
 
 from dispatcher.database import DamagedRow, Database, StateError
 from dispatcher.domain.plan import RunPlan
-from dispatcher.domain.record import RunRecord
-from dispatcher.domain.run import RunKind
-from dispatcher.domain.run_history import latest_of_kind
 from dispatcher.ledger.agent_requests import AgentRequests
 from dispatcher.ledger.candidates import Candidates
 from dispatcher.ledger.captures import Captures
@@ -64,17 +61,6 @@ class Ledger:
     def store_of(self, plan: RunPlan) -> Runs | Candidates:
         """Return where the progress of a run, or of a candidate, is written."""
         return self.candidates if plan.part_of else self.runs
-
-    def runs_to_follow(self, item_id: str, kind: RunKind) -> tuple[RunRecord, ...]:
-        """Return the runs that the item's next one follows on from, oldest first.
-
-        Where the maintainer has taken another candidate than the chosen one, the run has that one's work.
-        """
-        taken = {each.run_id: each.candidate for each in self.decisions.of_item(item_id) if each.candidate}
-        return tuple(
-            run.preferring(name) if (name := taken.get(run.plan.run_id)) else run
-            for run in latest_of_kind(self.runs.history(item_id), kind)
-        )
 
     def version(self) -> tuple[object, ...]:
         """Return a value that changes with all that a person decides on, but not with a run's progress."""

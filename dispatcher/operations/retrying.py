@@ -15,7 +15,7 @@ from dispatcher.domain.item import Comment, Status
 from dispatcher.domain.outcome import Disposition
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.run import RunKind
-from dispatcher.domain.run_history import run_to_continue
+from dispatcher.domain.run_history import latest_of_kind, run_to_continue
 from dispatcher.errors import UsageError
 from dispatcher.missions.reopen import reopen_after_decision
 from dispatcher.operations import agent_limits
@@ -84,7 +84,7 @@ def _outcome(context: Context, decision: Decision, remarks: list[str], stop: Sho
         message = f"Item {item_id} is queued to be clarified again{on_lane}. {advice}"
         return DecisionOutcome(item_id, message, decision, remarks)
     start = "the base"
-    last = run_to_continue(context.ledger.runs_to_follow(item_id, RunKind.WORK))
+    last = run_to_continue(latest_of_kind(context.ledger.runs.history(item_id), RunKind.WORK))
     if last and last.branch and not (decision.fresh or _was_reverted(context.mirror_for(last), last, stop)):
         start = last.branch
         if last.branch not in context.mirror_for(last).branches():

@@ -91,6 +91,7 @@ class PollLoop:
             self._context.check_files()
             self._collect()
         records = [self._context.ledger.runs.record(run_id) for run_id in self._drained_run_ids]
+        records.sort(key=lambda record: record.started_at)
         self._close_reloaded(keep=0)
         return DrainResult(records, list(self._problems.errors.values()))
 

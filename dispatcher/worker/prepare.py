@@ -22,7 +22,7 @@ from dispatcher.domain.patterns import matcher
 from dispatcher.domain.plan import RunPlan
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.run import RunKind
-from dispatcher.domain.run_history import next_attempt, unattended_usage
+from dispatcher.domain.run_history import latest_of_kind, next_attempt, unattended_usage
 from dispatcher.domain.text import clip, join_names, slug, strip_controls
 from dispatcher.errors import DispatcherError, UsageError
 from dispatcher.forges.templates import pull_request_template
@@ -91,7 +91,7 @@ def prepare(
     executor.check_lane(lane_name, escalate=escalate)
     history = ledger.runs.history(item.id)
     next_run = ledger.decisions.next_run(item.id)
-    previous_runs = () if options.fresh or next_run.fresh else ledger.runs_to_follow(item.id, kind)
+    previous_runs = () if options.fresh or next_run.fresh else latest_of_kind(history, kind)
     previous_runs = previous_runs if lane.candidates else as_told_to(None, previous_runs)
     mirror = Mirror(context.state_dir, project_name, project)
     try:

@@ -95,25 +95,14 @@ def test_work_that_was_stacked_on_the_chosen_one_does_not_bring_it_along(app):
     assert files_of_main(app) == {"extra.txt", "next"}
 
 
-def test_an_item_that_is_opened_again_goes_on_from_the_candidate_that_was_accepted(app):
-    candidates(app, short=f"{FIX}; touch unwanted; {CLAIM}", long=f"{FIX}; seq 5 >> extra.txt; {CLAIM}")
-    app.run(), app.cli("accept", "1", "--candidate", "long"), app.cli("move", "1", "ready")
-    again = app.run()
-    assert (again["lane"], app.changed(again)) == ("long", {"extra.txt"})
-
-
 def test_the_first_merge_of_a_candidates_work_uses_the_clones_filters(app):
-    (
-        app.git("config", "filter.coded.clean", "base64 -w0"),
-        app.git("config", "filter.coded.smudge", "base64 -d"),
-    )
-    app.git("config", "merge.renormalize", "true")
-    commit(app.repo, {".gitattributes": "list filter=coded\n", "list": "a\nb\nc\nd\ne\n"})
-    candidates(app, short=f"sed -i s/a/A/ list; {RIGHT}", long=LONG)
+    commit(app.repo, {".gitattributes": "list filter=upper\n", "list": "a\nb\nc\nd\ne\n"})
+    app.git("config", "filter.upper.clean", "tr a-z A-Z"), app.git("config", "merge.renormalize", "true")
+    candidates(app, short=f"sed -i s/a/x/ list; {RIGHT}", red=f"{BREAK}; finish failed no")
     app.run()
-    commit(app.repo, {"list": "a\nb\nc\nd\nE\n"})
+    commit(app.repo, {"list": "a\nb\nc\nd\ny\n"})
     app.cli("accept", "1")
-    assert (app.repo / "list").read_text().split() == list("AbcdE")
+    assert app.read("main", "list").split() == list("XBCDY")
 
 
 def test_a_result_that_had_no_candidates_says_so(app):

@@ -73,7 +73,7 @@ def test_the_sentences_of_an_ended_run_become_findings_of_their_kind(tmp_path):
             old.execute(
                 """INSERT INTO runs (id, item_id, number, base, criterion, plan, started_at, tally)
                    VALUES (?1, ?1, 1, 'b', 'c', ?2, 1, ?3)""",
-                (str(number), json.dumps(PLAN), tally),
+                (str(number), json.dumps(PLAN | {"run_id": str(number)}), tally),
             )
         old.execute(
             """UPDATE runs SET state = 'BLOCKED', disposition = 'blocked', summary = '', diffstat = '',
@@ -99,7 +99,7 @@ def test_a_worker_that_outlives_the_upgrade_cannot_store_sentences(tmp_path, fie
     tally = json.dumps({field: ["Hm."]})
     with closing(sqlite3.connect(tmp_path / "ledger", isolation_level=None)) as old:
         old.executescript(f"{first.read_text()}; PRAGMA user_version = 1")
-        old.execute(begin, ("1", json.dumps(PLAN), tally))
+        old.execute(begin, ("1", json.dumps(PLAN | {"run_id": "1"}), tally))
 
         with closing(Ledger(tmp_path / "ledger")) as ledger:
             with pytest.raises(sqlite3.IntegrityError, match="Restart this worker"):

@@ -8,7 +8,14 @@ from pathlib import Path
 import pytest
 
 from dispatcher.config import Project
-from dispatcher.config.settings import Fleet, GlobalSettings, LaneLimits, Notify, PullRequests
+from dispatcher.config.settings import (
+    CandidatesTable,
+    Fleet,
+    GlobalSettings,
+    LaneLimits,
+    Notify,
+    PullRequests,
+)
 from tests.manual.commands_page import PAGE, commands, page
 
 PROJECT = Path(__file__).parents[2]
@@ -42,13 +49,18 @@ def test_help_lists_every_command_and_a_shell_can_complete_them(app):
 
 
 @pytest.mark.parametrize(
-    ("heading", "model"), [("Top level", GlobalSettings), ("Projects", Project), ("Lanes", LaneLimits)]
+    ("heading", "keys"),
+    [
+        ("Top level", fields(GlobalSettings)),
+        ("Projects", fields(Project)),
+        ("Lanes", fields(CandidatesTable) | fields(LaneLimits)),
+    ],
 )
-def test_each_setting_has_a_row_with_its_default(heading, model):
+def test_each_setting_has_a_row_with_its_default(heading, keys):
     section = CONFIGURATION.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
     rows = dict(re.findall(r"^\| `(\w+)` \|(.*?)\|", section, re.M))
-    assert rows.keys() == fields(model).keys()
-    for key, field in fields(model).items():
+    assert rows.keys() == keys.keys()
+    for key, field in keys.items():
         if isinstance(field.default, bool | int | float | str) and field.default != "":
             assert rows[key].strip(" `") == str(field.default).lower(), key
 

@@ -197,6 +197,7 @@ def test_no_front_end_reaches_past_the_operations():
             assert not [each for each in used if each.endswith(("session.open", ".tracker"))], file
 
 
+@pytest.mark.parametrize("front_end", ["terminal", "page"], indirect=True)  # an agent is no person
 def test_what_an_engine_has_captured_is_clarified_when_a_person_asks(app, front_end):
     agents(app, work=f"capture 'Fix paging'; {SOLVE}")
     app.add()

@@ -34,9 +34,8 @@ def test_a_morning_by_keyboard(app, page, server):
     )
 
     expect(page.locator("h1")).to_have_text("Nothing to decide")
-    page.keyboard.press("z")
-    expect(page.locator("h1")).to_have_text("1 to decide")
-    assert len(app.branches()) == 1
+    expect(page.locator("#notices")).to_contain_text("Item 3")
+    expect(page.locator("#undo")).to_have_count(0)  # it would undo the discard, which is no longer named
 
 
 def test_accepting_all_verified_shows_why_one_was_refused_and_the_lane_gets_its_figures(app, page, server):

@@ -121,7 +121,8 @@ def test_a_token_that_may_not_ask_who_can_write_still_knows_which_reviewers_can(
             server.review("1", author, "CHANGES_REQUESTED", "Change it.", ())
         for author in ("robot", "stranger"):
             server.say("1", "Mind this.", author)
-        assert [review.feedback[0].source for review in forge.reviews(pull)] == ["maintainer", "robot"]
+        sources = [each.source for review in forge.reviews(pull) for each in review.feedback]
+        assert sources == ["maintainer", "robot"]
     assert_each_has(warnings, ["may not ask whether stranger can write"])
     assert [request.status for request in server.requests].count(403) == 1
 
