@@ -16,11 +16,15 @@ from engines.tools import Capture, Finish, HostTool, RunChecks, Toolbox, action,
 
 _READING = ReadFile, ListFiles, Search, ReadOutput
 _CHANGING = WriteFile, EditFile, Bash, StartCommand, WaitCommand, CancelCommand, RunChecks
-_CUT_OFF = "Your reply was cut off at the length limit, so none of it was run. Go on in smaller steps."
+_CUT_OFF = (
+    "Your reply was cut off at the length limit, so none of it was run. Go on in smaller steps, by calling a "
+    "tool. Code in the text of a reply changes no file."
+)
 _EMPTY = "Your reply was empty. Go on with the task by calling a tool, and end by calling `finish`."
 _NOT_RUN = (
     "Nothing was run: your reply has a tool call in its text, and it could not be read as a call. "
-    "Make the call again in the proper tool-call format, with valid JSON arguments and no text after it."
+    "Make the call again in the proper tool-call format, with valid JSON arguments and no text after it. "
+    'Or else reply with one line of JSON and nothing more: {"name": "TOOL", "arguments": {...}}'
 )
 _SAME = "[The same as this call gave just before: nothing has changed.]"
 _MOST_UNUSABLE_REPLIES = 5  # in a row
