@@ -83,6 +83,7 @@ def test_work_that_is_being_read_is_never_swapped_for_other_work(app, page, serv
 def test_with_thirty_results_no_decision_moves_a_row(app, page, server):
     results(app, 30)
     page.goto(server.start())
+    page.wait_for_selector("html[data-settled]")  # before that a click is ignored, and Playwright scrolls
     row(page, 20).evaluate("row => row.scrollIntoView({block: 'center'})")
     places = [top(row(page, number)) for number in (20, 21, 22)]
 
