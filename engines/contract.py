@@ -327,7 +327,7 @@ class Host(Protocol):
         """Count a command that the agent has proposed. It is for an engine whose guard may refuse some."""
 
     def run_checks(self) -> Exit:
-        """Run the gate in the worktree, as quick feedback for the agent. A pass does not verify a claim."""
+        """Have the verifier run the gate on the present files. The output is for the agent to read."""
 
     def call_tool(self, name: str, arguments: Mapping[str, Any]) -> ToolResult:
         """Call one of `tools`, once. The result is bounded, and has no secrets."""

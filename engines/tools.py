@@ -59,20 +59,18 @@ class HostTool(Tool):
 
 
 class RunChecks(HostTool):
-    """Run the project's gate on your files as they are now, or check your proposal if you write one."""
+    """Run the project's gate as a claim would, in a clean checkout of your files as they are now.
+
+    That checkout has none of your ignored files. If you write a proposal, this checks the proposal.
+    """
 
     name = "run_checks"
 
     def run(self, host: Host) -> str:
         result = host.run_checks()
-        verdict = {0: "passed", None: "timed out"}.get(result.code, f"failed with exit code {result.code}")
-        # A sound proposal's gate fails, so that check says its verdict in its own words.
-        is_proposal = "DISPATCHER_PROPOSAL" in host.environment
-        separator = "\n" if "\n" in result.output else " "
-        text = result.output if is_proposal else f"The gate {verdict}.{separator}{result.output}"
         if result.code != 0:
-            raise CommandFailed(text)
-        return text
+            raise CommandFailed(result.output)
+        return result.output
 
 
 class Finish(HostTool):

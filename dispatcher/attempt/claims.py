@@ -1,6 +1,7 @@
 """Judging a claim of done: commit the tree, and have the verifier run the gate on that very commit."""
 
 import contextvars
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -48,18 +49,27 @@ class ClaimJudge:
         return f"Revise: {plan.title_as_subject}" if plan.revision and is_free else plan.title_as_subject
 
     def judge(self, claim: Claim) -> Receipt:
-        """Verify a claim afresh, on the commit that would be delivered. No earlier receipt will do."""
+        """Return a receipt for the commit that the claim would deliver."""
         state = self._state
-        commit = self._commit(claim)
+        commit = self._commit(claim.summary, str(state.progress.claims.proposed + 1))
         with state.verifying(self._sink, claim, commit):
             self.finish_base_check()
-            receipt = self._check_work(commit, "the claim")
+            ask = partial(self._ask_verifier, what="the claim")
+            receipt = self._earlier_pass(commit) or self._check_work(commit, ask)
         state.record_verdict(self._sink, receipt)
-        if state.tree != state.base_tree:
-            earlier = self._receipts.get(state.tree)
-            self._receipts[state.tree] = receipt
-            if receipt.passed and earlier and earlier.verdict is Verdict.CHECK_FAILED:
-                return self._passed_after(earlier, receipt)
+        return receipt if state.tree == state.base_tree else self._remember(receipt)
+
+    def run_checks(self) -> Receipt:
+        """Verify the present tree for the engine, on a commit like a claim's. A failure is run again."""
+        state = self._state
+        state.gate_event("running", "running run_checks", by_engine=True)
+        receipt = self._receipts.get(state.tree)
+        if not receipt or (state.progress.checkpoint and not receipt.passed):
+            commit = state.progress.checkpoint and self._commit("", f"check-{state.tree}")
+            receipt = self._remember(self._check_work(commit or state.plan.untouched, self._verify))
+        self._log(receipt, "run_checks", by_engine=True)
+        if receipt.passed:
+            state.mark_green()
         return receipt
 
     def check_base(self) -> Receipt:
@@ -144,7 +154,8 @@ class ClaimJudge:
         self.finish_base_check()
         if state.tree not in self._receipts:
             commit = state.progress.checkpoint or state.plan.untouched
-            self._receipts[state.tree] = self._check_work(commit, f"checkpoint {commit[:10]}")
+            ask = partial(self._ask_verifier, what=f"checkpoint {commit[:10]}")
+            self._remember(self._check_work(commit, ask))
         receipt = self._receipts[state.tree]
         if receipt.passed:
             state.mark_green()
@@ -157,15 +168,33 @@ class ClaimJudge:
         if plan.base_candidate == plan.candidate(plan.base):
             self._receipts[self._state.base_tree] = receipt
 
-    def _commit(self, claim: Claim) -> str:
+    def _remember(self, receipt: Receipt) -> Receipt:
+        """Keep the present tree's latest receipt, and return it with any test that it shows to be flaky."""
+        earlier = self._receipts.get(self._state.tree)
+        if receipt.passed and earlier and earlier.verdict is Verdict.CHECK_FAILED:
+            receipt = self._passed_after(earlier, receipt)
+        self._receipts[self._state.tree] = receipt
+        return receipt
+
+    def _earlier_pass(self, commit: str) -> Receipt | None:
+        """Return a receipt for a claim's commit, if the verifier has just passed its files on another."""
+        state = self._state
+        earlier = self._receipts.get(state.tree)
+        if not (earlier and state.progress.checkpoint) or state.plan.is_clarifying:
+            return None
+        if receipt := earlier.for_commit(commit, time.time()):
+            state.gate_event("green", "green on the claim: the gate has just passed on the same files")
+        return receipt
+
+    def _commit(self, summary: str, name: str) -> str:
         """Commit the present tree for a claim. A revision that has changed nothing adds no commit."""
         state, plan, mirror = self._state, self._state.plan, self._state.workspace.mirror
-        ref = f"{plan.run_id}/claims/{state.progress.claims.proposed + 1}"
+        ref = f"{plan.run_id}/claims/{name}"
         if parent := unchanged_parent(mirror, plan, state.tree):
             mirror.keep(parent, ref)
             return parent
         # On a branch of its own, this one commit has the earlier work too.
-        summaries = [claim.summary] if plan.revision else [*plan.summaries, claim.summary]
+        summaries = [summary] if plan.revision else [*plan.summaries, summary]
         subject = fitted(plan.commit_pattern, self.subject) or self.subject
         message = commit_message(mirror, "commit_done", summaries, plan.notes, plan=plan, subject=subject)
         return mirror.commit(state.tree, plan.parents, state.sanitize(message), ref, plan.author)
@@ -187,15 +216,12 @@ class ClaimJudge:
         self._state.warn(sentence, FindingKind.FLAKY_GATE)
         return receipt
 
-    def _check_work(self, commit: str, what: str) -> Receipt:
+    def _check_work(self, commit: str, ask: Verify) -> Receipt:
         """Verify a tree of the engine's. A failure that is in doubt gets a second try."""
         plan = self._state.plan
         candidate = plan.candidate(commit)
-        receipt = self._ask_verifier(candidate, what)
-        if not self.is_in_doubt(receipt):
-            return receipt
-        again = partial(self._ask_verifier, what=f"{what} again")
-        return second_try(candidate, receipt, again, plan.known_flaky)
+        receipt = ask(candidate)
+        return second_try(candidate, receipt, ask, plan.known_flaky) if self.is_in_doubt(receipt) else receipt
 
     def _ask_verifier(self, candidate: Candidate, what: str) -> Receipt:
         self._state.gate_event("verifying", f"verifying {what}")
@@ -203,10 +229,10 @@ class ClaimJudge:
         self._log(receipt, what)
         return receipt
 
-    def _log(self, receipt: Receipt, what: str) -> None:
+    def _log(self, receipt: Receipt, what: str, *, by_engine: bool = False) -> None:
         self._state.made_by_gate.update(receipt.by_products)
         status: GateStatus = "green" if receipt.passed else "red"
-        self._state.gate_event(status, f"{status} on {what}: {receipt.reason}")
+        self._state.gate_event(status, f"{status} on {what}: {receipt.reason}", by_engine=by_engine)
 
 
 def unchanged_parent(mirror: Mirror, plan: RunPlan, tree: str) -> str | None:

@@ -74,7 +74,7 @@ class _Attempt:
         # Python trusts a .pyc when the source has the same size and second, as a quick edit may well have.
         variables = {"PYTHONDONTWRITEBYTECODE": "1"}
         commands = ProjectCommands(job.workspace, plan.criterion, worktree, temp, variables)
-        provisioner, setup_error = self._prepare_worktree(commands, checks)
+        setup_error = self._prepare_worktree(commands, checks)
         if checks.is_earlier:
             self.judge.start_base_check()
         budget = RunBudget(job, state, self.sink)  # its clock starts once the worktree is ready
@@ -85,8 +85,7 @@ class _Attempt:
         supervisor = Supervisor(
             job, state, self.judge, budget, worktree, self.cancelled, engine.takes_messages
         )
-        needs_setup = (lambda _: True) if setup_error else provisioner.is_outdated_by
-        host = RunHost(account, commands, needs_setup, supervisor, self.cancelled)
+        host = RunHost(account, commands, supervisor, self.cancelled)
         return self._run_engine(host, supervisor, brief)
 
     def _judge_waiting_claim(self) -> Done | Infra | None:
@@ -102,9 +101,7 @@ class _Attempt:
             judge.wait_for_base(claim, job.item) if judge.fails_only_as_the_base(receipt, job.item) else None
         )
 
-    def _prepare_worktree(
-        self, commands: ProjectCommands, checks: StartingChecks
-    ) -> tuple[Provisioner, SetupError | None]:
+    def _prepare_worktree(self, commands: ProjectCommands, checks: StartingChecks) -> SetupError | None:
         """Create the worktree and run `setup` in it. Return its error if inherited work has broken it."""
         job, plan, mirror, worktree = self.job, self.job.plan, self.job.mirror, self.worktree
         files = job.start
@@ -124,7 +121,7 @@ class _Attempt:
             changed_tree = True
         worktree.mark_ready(after_setup=changed_tree, by_products=checks.base_check.by_products)
         _put_back_ignored_files(job, worktree)
-        return provisioner, setup_error
+        return setup_error
 
     def _run_engine(self, host: RunHost, supervisor: Supervisor, brief: Brief) -> Outcome:
         state, budget = self.state, supervisor.budget

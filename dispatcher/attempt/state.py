@@ -69,7 +69,7 @@ class AttemptState:
         return self.workspace.mirror.checkpoint(tree, self.plan.base, self.plan.run_id, name)
 
     def mark_green(self) -> None:
-        """Record that the verifier or `run_checks` has passed on the present tree."""
+        """Record that the verifier has passed on the present tree."""
         if self.progress.checkpoint:
             self._update(last_green=self.progress.checkpoint)
 

@@ -93,16 +93,12 @@ class Supervisor:
         if receipt := self._judge.late_base_check:
             self._worktree.expect_by_products(receipt.by_products)
 
-    def checked(self, check: Check) -> None:
-        """Keep the result of a `run_checks` call for the finish watch."""
-        self._checks.append(check)
-
-    def check_with_verifier(self, template: str) -> Exit:
+    def run_checks(self) -> Exit:
         """Answer `run_checks` with what the verifier makes of the present tree or proposal."""
-        receipt = self._judge.check_tree()
-        self.checked(Check(self.state.tree, self.state.tree, receipt.passed))
-        text = render(template, receipt=receipt, setup=self.state.plan.criterion.setup)
-        return Exit(0 if receipt.passed else 1, self.state.redact(text))
+        receipt = self._judge.run_checks()
+        self._checks.append(Check(self.state.tree, receipt.passed))
+        text = render("proposal_check" if self.state.plan.is_clarifying else "gate_check", receipt=receipt)
+        return Exit(0 if receipt.passed else receipt.exit_code or 1, self.state.redact(text))
 
     def on_iteration(self, iteration: Iteration) -> Answer:
         """Return what the engine is to do next. The caller has already checkpointed this iteration's tree."""

@@ -1,7 +1,7 @@
 """Candidates: several attempts at one item in one run, and the choice among them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum, auto
 from typing import Self
@@ -12,8 +12,12 @@ from dispatcher.domain.outcome import Cause, Disposition, Escalation
 from dispatcher.domain.plan import RunPlan
 from dispatcher.domain.progress import Choice
 from dispatcher.domain.record import RunRecord
-from dispatcher.domain.text import counted
+from dispatcher.domain.text import counted, join_names
 from engines.contract import Usage
+
+_MOST_FINALISTS = 4  # each runs the tests of each other, so four take up to twelve runs of the gate
+
+FailedTests = Mapping[str, Sequence[str]]  # for each finalist, the others whose tests fail on its work
 
 
 def candidate_plans(plan: RunPlan) -> Iterator[RunPlan]:
@@ -115,6 +119,7 @@ class Contender:
     evidence: Evidence | None = None
     warnings: int = 0
     lines: int = 0  # added and removed
+    fails_tests_of: Sequence[str] | None = None  # other finalists. None if their tests were not run on it
 
     @classmethod
     def of(cls, record: RunRecord, lines: int) -> Self:
@@ -131,6 +136,12 @@ class Contender:
     @property
     def merits(self) -> list[tuple[int, str]]:
         """Its rank by each criterion in turn, of which the lower wins, with the words for that."""
+        size = self.lines, f"changes {counted(self.lines, 'line')}"
+        return [*self.own_merits, self._agreement, size]
+
+    @property
+    def own_merits(self) -> list[tuple[int, str]]:
+        """The merits that its own run has shown."""
         held_back = {True: "passes", None: "was not run with", False: "fails"}
         evidence = [*Evidence, None]
         return [
@@ -141,8 +152,24 @@ class Contender:
             ),
             (evidence.index(self.evidence), f"is {self.evidence}" if self.evidence else "has no evidence"),
             (self.warnings, f"has {counted(self.warnings, 'warning') if self.warnings else 'no warning'}"),
-            (self.lines, f"changes {counted(self.lines, 'line')}"),
         ]
+
+    @property
+    def _agreement(self) -> tuple[int, str]:
+        """Authors are counted and not tests, so that writing many gains nothing."""
+        authors = self.fails_tests_of
+        if authors is None:
+            return _MOST_FINALISTS, "was not run with the tests of the others"
+        if not authors:
+            return 0, "passes the tests that its rivals wrote"
+        return len(authors), f"fails tests that {join_names(authors)} wrote"
+
+
+def finalists(contenders: Sequence[Contender]) -> list[str]:
+    """Return the verified candidates among which only the size of the diff would choose, if any."""
+    best, *others = _ranked(contenders)
+    equals = [each.name for each in others if each.own_merits == best.own_merits]
+    return [best.name, *equals][:_MOST_FINALISTS] if equals and best.usefulness is Usefulness.DONE else []
 
 
 def choose(contenders: Sequence[Contender]) -> Choice:
@@ -150,9 +177,13 @@ def choose(contenders: Sequence[Contender]) -> Choice:
 
     Of equals, the first wins.
     """
-    best, second, *others = sorted(contenders, key=lambda each: [rank for rank, _ in each.merits])
+    best, second, *others = _ranked(contenders)
     rival = f"the next best, {second.name}," if others else second.name
     for (rank, words), (other_rank, other_words) in zip(best.merits, second.merits, strict=True):
         if rank != other_rank:
             return Choice(best.name, f"It {words}, and {rival} {other_words}.")
     return Choice(best.name, f"It is listed first, and {rival} did no better and no worse.")
+
+
+def _ranked(contenders: Sequence[Contender]) -> list[Contender]:
+    return sorted(contenders, key=lambda each: [rank for rank, _ in each.merits])

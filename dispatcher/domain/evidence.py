@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Collection, Iterable
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from enum import Enum, StrEnum, auto
 from functools import cached_property
 
@@ -14,6 +14,8 @@ from engines.contract import ClaimKind
 # The ledger's triggers hold the same two numbers.
 RECEIPT_LIFETIME_SECONDS = 24 * 60 * 60
 CLOCK_SKEW_SECONDS = 5 * 60
+
+_CARRIED_SECONDS = 15 * 60  # for how long a pass on a tree can stand for a claim of it
 
 
 def digest(value: object) -> str:
@@ -166,7 +168,9 @@ class Receipt:
     # The ledger keeps these two only for as long as the receipt may be reused.
     tests: TestReport | None = None  # None if the gate gave no outcomes
     flaky: tuple[str, ...] = ()  # tests that passed here, and failed in the run just before
-    has_objection: bool = False  # the project's gate rejects a proposal's tests. It is not stored
+    # These two are not stored.
+    has_objection: bool = False  # the project's gate rejects a proposal's tests
+    holds_for_tree: bool = False  # no command looked up the commit, so any with these files would do as well
 
     @property
     def passed(self) -> bool:
@@ -179,6 +183,11 @@ class Receipt:
     @property
     def passed_tests(self) -> frozenset[str]:
         return self.tests.passed if self.tests else frozenset()
+
+    def for_commit(self, commit: str, now: float) -> "Receipt | None":
+        """Return this pass as a receipt for another commit of the same tree, if it is sure to hold there."""
+        holds = self.passed and self.holds_for_tree and now - self.issued_at <= _CARRIED_SECONDS
+        return replace(self, commit=commit) if holds else None
 
     def is_fresh(self, now: float) -> bool:
         """Return whether the receipt has not expired, and is not dated in the future."""

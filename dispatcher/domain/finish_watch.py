@@ -47,10 +47,9 @@ class WatchRules:
 
 @dataclass(frozen=True)
 class Check:
-    """One `run_checks`. The two trees differ when the gate itself rewrote something."""
+    """One `run_checks`."""
 
-    before: str
-    after: str
+    tree: str
     passed: bool
 
 
@@ -156,22 +155,18 @@ class FinishWatch:
 
     def after(self, step: Step) -> "FinishWatch":
         """Return the watch after one more iteration."""
-        seen = set(self.seen)
-        progress = False
-        for check in step.checks:
-            progress |= check.before not in seen
-            seen |= {check.before, check.after}
-        progress |= step.tree not in seen
+        trees = {step.tree, *(check.tree for check in step.checks)}
+        progress = not trees <= self.seen
         return replace(
             self,
             tree=step.tree,
-            seen=frozenset(seen | {step.tree}),
+            seen=self.seen | trees,
             idle_counters=IdleCounters() if progress else self._counters_after(step),
             echoes=self.echoes.after(step.actions, frozenset() if progress else self.idle_counters.actions),
             ended_turn=step.ended_turn,
             reminded=self.reminded and not progress,
             progressed=self.progressed or progress,
-            seen_passing=self.seen_passing | {check.after for check in step.checks if check.passed},
+            seen_passing=self.seen_passing | {check.tree for check in step.checks if check.passed},
         )
 
     def _counters_after(self, step: Step) -> IdleCounters:

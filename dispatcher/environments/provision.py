@@ -42,7 +42,6 @@ class Provisioner:
         self._recipe = Recipe(workspace, setup, candidate.criterion.workdir) if setup else None
         self._uses_cache = workspace.has_own_caches and not workspace.is_cold
         self._cache_version: tuple[int, int] | None = None
-        self._lent: Environment | None = None
 
     @cached_property
     def may_fill_cache(self) -> bool:
@@ -80,14 +79,6 @@ class Provisioner:
                 logger.warning("what setup made could not be kept, so it runs in each checkout: {}", error)
         return self._find(recipe, commit)
 
-    def is_outdated_by(self, tree: str) -> bool:
-        """Return whether the checkout, which now has these files, is likely to need `setup` again."""
-        recipe = self._recipe
-        return recipe is not None and any(
-            recipe.is_likely_input(change.path) or (self._lent and self._lent.depends_on(change))
-            for change in self._mirror.changes(self._candidate.commit, tree)
-        )
-
     def after_gate(self, checkout: Checkout, gate: str) -> None:
         """Keep what the project's gate has downloaded on the base. An item's gate is not trusted to."""
         if gate == self._mirror.project.gate:
@@ -116,7 +107,6 @@ class Provisioner:
             commands.note_setup(
                 label, f"reused what `{recipe.install.command}` made on {environment.commit[:10]}"
             )
-            self._lent = environment
             script = recipe.install.rest
             made = environment.made
         if script:

@@ -24,8 +24,6 @@ _TOOLS = """python python3 uv pip poetry node npm pnpm yarn bun cargo rustc go j
 _TOOL_FILES = """.python-version uv.toml .nvmrc .node-version .npmrc .yarnrc .yarnrc.yml pnpm-workspace.yaml
     .tool-versions *mise*.toml **/mise/**/*.toml .mise/ rust-toolchain rust-toolchain.toml
     .ruby-version""".split()  # noqa: SIM905
-DEPENDENCY_FILES = """*.lock *-lock.json *-lock.yaml package.json pyproject.toml setup.py setup.cfg Pipfile
-    requirements*.txt Gemfile composer.json""".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True)
@@ -50,14 +48,6 @@ class Recipe:
         return self._matcher(
             ".gitattributes", *(pattern_in(folder, each) for folder in folders for each in own)
         )
-
-    @cached_property
-    def is_likely_input(self) -> Callable[[str], bool]:
-        """A test for the files that any `setup` is likely to depend on, such as those that it names."""
-        install = leading_install(self.setup)  # it names no path, though `--group tests` looks like one
-        script = (install.rest or "") if install else self.setup
-        named = re.findall(r"(?<![\w./-])((?:\.\.?/)*\.?\w[\w./-]*)", script)
-        return self._matcher(*DEPENDENCY_FILES, *(pattern_in(self.workdir, f"/{path}") for path in named))
 
     def digest_for(self, tree: str) -> str | None:
         """Return the digest that a receipt records, if there are `setup_inputs`. No secret goes into it."""

@@ -175,8 +175,8 @@ class Activities:
         sink.send_now(stop)
 
         def verify(candidate: Candidate) -> Receipt:
-            if candidate.commit != sink.claimed_commit:
-                return self._local.verify_for(job, candidate, stop)
+            if candidate.commit != sink.claimed_commit:  # no pass on this host may stand for a claim
+                return replace(self._local.verify_for(job, candidate, stop), holds_for_tree=False)
             with sink.idling():
                 result = self._request_verification(request, candidate.commit, stop)
                 receipt = fetch_receipt(transport, result, workspace.logs, stop)

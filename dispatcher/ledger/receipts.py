@@ -14,7 +14,7 @@ from dispatcher.database import Store
 from dispatcher.domain.evidence import RECEIPT_LIFETIME_SECONDS, Candidate, Criterion, Receipt, Verdict
 from dispatcher.domain.test_report import TestReport
 
-_NOT_COLUMNS = "tests", "flaky", "has_objection"
+_NOT_COLUMNS = "tests", "flaky", "has_objection", "holds_for_tree"
 _REPORT: TypeAdapter[tuple[TestReport | None, tuple[str, ...]]] = TypeAdapter(
     tuple[TestReport | None, tuple[str, ...]]
 )

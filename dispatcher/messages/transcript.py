@@ -36,7 +36,7 @@ class Event:
     kind: EventKind
     text: str
     gate: GateStatus | None = None  # for a "gate" event
-    by_engine: bool = False  # that gate was the engine's own `run_checks`, and not the verifier's
+    by_engine: bool = False  # the engine asked for that gate, with `run_checks`
     time: float = field(default_factory=time.time)
 
 

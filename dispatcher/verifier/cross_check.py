@@ -49,7 +49,7 @@ class CrossChecker:
     def run(self) -> CrossCheck | None:
         """Return what was seen, or None if there was nothing to look for."""
         check = self._repeat_flaky_tests(self._repeat_base(NOTHING_COMPARED))
-        sides = Sides.of(self.mirror, self.record.plan, self.commit, self._tests.files)
+        sides = self._sides
         if check.base_fails_again:
             sides = sides.for_proof([name for name in self._tests.fixed if name not in check.flaky])
             check = replace(check, fixed_by=self._shown(self._needed_files(sides)))
@@ -60,6 +60,14 @@ class CrossChecker:
         if self.record.progress.acceptance_green and self.mirror.project.cross_check:
             check = replace(check, notices_breakage=self._notices_breakage(sides))
         return None if check == NOTHING_COMPARED and not self.record.progress.failures else check
+
+    def new_tests_fail_on(self, code: str) -> bool | None:
+        """Return whether the work's new tests fail on another commit's code, or None if that is not seen."""
+        return self._new_tests_fail(self._sides, code)
+
+    @cached_property
+    def _sides(self) -> Sides:
+        return Sides.of(self.mirror, self.record.plan, self.commit, self._tests.files)
 
     @cached_property
     def _tests(self) -> TestChanges:
@@ -125,18 +133,19 @@ class CrossChecker:
         check = replace(check, changes_checks=True)
         # On a base that is red anyway, a failure would say nothing about the new tests.
         if base_green and (sides.tests or sides.inline):
-            check = replace(check, new_tests_fail_on_base=self._new_tests_fail_on_base(sides))
+            have_failed = self._new_tests_fail(sides, self.record.plan.untouched)
+            check = replace(check, new_tests_fail_on_base=have_failed)
         # On a red base more rests on it: a new test that patches the code as it is imported would be proof.
         if base_green and sides.only_adds_tests:
             return replace(check, base_tests_pass=True)
         return self._run_base_checks(check, sides)
 
-    def _new_tests_fail_on_base(self, sides: Sides) -> bool | None:
+    def _new_tests_fail(self, sides: Sides, code: str) -> bool | None:
         """Run only the tests of the changed files, where that can decide. Otherwise run the whole gate.
 
         A file's tests are run together, since a new one may need what an earlier one has left behind.
         """
-        candidate = self._candidate("new-tests", sides.new_tests_on_base())
+        candidate = self._candidate("new-tests", sides.new_tests_on(code))
         changed = sides.tests | sides.inline
         on_work = self.recall(self.record.plan.candidate(self.commit))
         report = on_work.tests if on_work else None

@@ -30,6 +30,7 @@ class Examination:
     environment: str | None = None  # its digest
     tests: TestReport | None = None
     has_objection: bool = False
+    holds_for_tree: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,8 +92,16 @@ def _run_once(
     elif rewritten:
         verdict = Verdict.CHECK_ERROR
         reason = f"the gate changed tracked files, so it did not test this commit: {join_names(rewritten)}"
-    environment = clean.provision.digest
-    return Examination(verdict, reason, gate, tuple(by_products), tuple(rewritten), environment, tests)
+    return Examination(
+        verdict,
+        reason,
+        gate,
+        tuple(by_products),
+        tuple(rewritten),
+        clean.provision.digest,
+        tests,
+        holds_for_tree=not clean.commands.has_read_commit,
+    )
 
 
 @contextmanager

@@ -12,7 +12,6 @@ from pathlib import PurePath
 from dispatcher.domain.patterns import matcher
 from dispatcher.domain.plan import RunPlan
 from dispatcher.domain.workdir import without_folder
-from dispatcher.environments.recipe import DEPENDENCY_FILES
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.verifier import inline_tests
@@ -22,7 +21,9 @@ from dispatcher.verifier.meddling import meddles
 from dispatcher.verifier.scope import named_in
 
 _MOST_EXAMINED = 300  # files. The others count as code, but nothing is proven through them
-_is_manifest = matcher([*DEPENDENCY_FILES, "Cargo.toml", "go.mod", "go.sum", "pom.xml"], "manifests")
+_MANIFESTS = """*.lock *-lock.json *-lock.yaml package.json pyproject.toml setup.py setup.cfg Pipfile
+    requirements*.txt Gemfile composer.json Cargo.toml go.mod go.sum pom.xml"""
+_is_manifest = matcher(_MANIFESTS.split(), "manifests")
 _TEST_START = re.compile(r"test\]|```|>>>")
 _TEST_FUNCTION = re.compile(r"^\s*(async )?def test", re.MULTILINE)
 
@@ -142,11 +143,13 @@ class Sides:
         doubtful = self.code - code - {path for path in examined if roles.of(path) is Role.PROSE}
         return replace(self, code=frozenset(code), doubtful=doubtful)
 
-    def new_tests_on_base(self) -> str:
-        """Return the tree of the base's code with the work's tests, and with what those need installed."""
+    def new_tests_on(self, code: str) -> str:
+        """Return the tree of another commit's code with the work's tests, and what those need installed."""
         manifests = set(filter(_is_manifest, self.code | self.gate_files))
         needed = manifests if self.code - manifests else set()
-        return self._mixed(self.plan.untouched, self.commit, self.tests | needed)
+        if needed:  # that code may need its own
+            needed -= {change.path for change in self.mirror.changes(self.plan.untouched, code)}
+        return self._mixed(code, self.commit, self.tests | needed)
 
     def base_checks_on_work(self) -> str:
         """Return the tree of the work's code with the base's checks."""
@@ -157,9 +160,8 @@ class Sides:
         tree = history.with_files_of(mirror.path, code, donor, whole_files)
         for path in self.inline.difference(whole_files):
             text = inline_tests.with_tests_of(path, _text(mirror, code, path), _text(mirror, donor, path))
-            entry = mirror.objects.entry(code, path)
-            assert entry
-            tree = history.with_file(mirror.path, tree, path, text, entry.mode)
+            if entry := mirror.objects.entry(code, path):  # another candidate may have removed it
+                tree = history.with_file(mirror.path, tree, path, text, entry.mode)
         return tree
 
     def _meddles(self, path: str, tests: Mapping[str, str]) -> bool:

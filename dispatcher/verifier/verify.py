@@ -37,4 +37,5 @@ def verify(candidate: Candidate, workspace: Workspace, stop: ShouldStop) -> Rece
         environment=examination.environment,
         tests=examination.tests,
         has_objection=examination.has_objection,
+        holds_for_tree=examination.holds_for_tree,
     )

@@ -18,9 +18,10 @@ from dispatcher.messages.transcript import Event, Transcript
 from dispatcher.system.disk import Disk
 from dispatcher.system.process import ShouldStop
 from dispatcher.worker.cancellation import CancellationWatcher, WatchedItem
-from dispatcher.worker.choice import finalize_choice
+from dispatcher.worker.choice import finalists_of, finalize_choice
 from dispatcher.worker.conclusion import conclude, ending_event
 from dispatcher.worker.held_back import with_held_back_tests
+from dispatcher.worker.mutual_tests import run_mutual_tests
 from dispatcher.worker.prepare import workspace_for
 from dispatcher.worker.recorder import RunRecorder
 from dispatcher.worker.verification import cross_check_run
@@ -44,9 +45,12 @@ def run_candidates(
 
     `have_begun` means that they are on hosts already, so each has to be heard from even after a stop.
     """
+    run_id = recorder.plan.run_id
+    runner = _Runner(context, recorder, watcher, attempt, have_begun)
     with watcher:
-        _Runner(context, recorder, watcher, attempt, have_begun).run(at_once)
-    finalize_choice(context, recorder.plan.run_id, watcher.item)
+        runner.run(at_once)
+        failed = run_mutual_tests(context, finalists_of(context, run_id), runner.should_stop)
+    finalize_choice(context, run_id, watcher.item, failed)
 
 
 @dataclass
@@ -70,7 +74,7 @@ class _Runner:
         for future in futures:
             future.result()
 
-    def _should_stop(self) -> bool:
+    def should_stop(self) -> bool:
         return bool(self._proven) or self.watcher.should_cancel()
 
     def _run_one(self, candidate: RunRecord) -> None:
@@ -81,19 +85,19 @@ class _Runner:
             contextlib.ExitStack() as slot,
         ):
             with contextlib.suppress(Interrupted):
-                slot.enter_context(context.lanes.slot(plan.lane, self._should_stop))
+                slot.enter_context(context.lanes.slot(plan.lane, self.should_stop))
             if outcome := self._why_not_started(candidate):
                 report = self._explained(AttemptReport(outcome, candidate.progress, None))
                 end_candidate(context, workspace_for(context, candidate), recorder, report, None)
                 return
             self.recorder.event(Event("note", f"Candidate {candidate.name} starts, as run {plan.run_id}."))
-            workspace, report = self.attempt(candidate, recorder, self._should_stop)
+            workspace, report = self.attempt(candidate, recorder, self.should_stop)
             report = with_held_back_tests(context, workspace, recorder, report, self.watcher.should_cancel)
             item = self.watcher.item
             context.lanes.update_holds(item.taken, candidate, report.outcome)
             end_candidate(context, workspace, recorder, self._explained(report), item)
             slot.close()
-            cross_check_run(context.executor, context.ledger, workspace, self._should_stop)
+            cross_check_run(context.executor, context.ledger, workspace, self.should_stop)
             ended = context.ledger.runs.record(plan.run_id)
             if plan.stops_at_proven and ended.is_done and ended.evidence is Evidence.PROVEN:
                 self._proven.append(ended.name)
@@ -101,7 +105,7 @@ class _Runner:
     def _why_not_started(self, candidate: RunRecord) -> Outcome | None:
         if self.have_begun:
             return None
-        if self._should_stop():
+        if self.should_stop():
             return Canceled("It was not started.")
         lanes = self.context.lanes
         if self.recorder.is_unattended and (hold := lanes.hold_on_engine(candidate.plan.lane)):

@@ -3,14 +3,15 @@
 import contextlib
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from loguru import logger
 
 from dispatcher.context import Context
-from dispatcher.domain.candidates import Contender, choose
+from dispatcher.domain.candidates import Contender, FailedTests, choose, finalists
 from dispatcher.domain.effect import Push
+from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.noticed import MOST_IN_A_RUN
 from dispatcher.domain.outcome import Cause, Done, Infra, candidate_branch_name
 from dispatcher.domain.progress import AttemptReport, Choice, Conclusion
@@ -27,17 +28,23 @@ from dispatcher.worker.recorder import RunRecorder
 _OWN_WORK = "checkpoints", "claims", "wip", "engine", "ignored", "set-aside", "rewritten"
 
 
-def finalize_choice(context: Context, run_id: str, item: WatchedItem | None) -> None:
+def finalists_of(context: Context, run_id: str) -> list[RunRecord]:
+    """Return the candidates whose own runs cannot tell them apart, once all have ended."""
+    record = context.ledger.runs.record(run_id)
+    return [record.candidate_named(name) for name in finalists(_contenders(context, record))]
+
+
+def finalize_choice(context: Context, run_id: str, item: WatchedItem | None, failed: FailedTests) -> None:
     """Choose among the candidates, and end their run. `item` is None if its worker died."""
     runs = context.ledger.runs
     record = runs.record(run_id)
     mirror = context.mirror_for(record)
     for candidate in record.candidates:
         _publish(mirror, candidate)
-    choice = choose([Contender.of(each, _lines_changed(mirror, each)) for each in record.candidates])
+    choice = choose([replace(c, fails_tests_of=failed.get(c.name)) for c in _contenders(context, record)])
     chosen = record.candidate_named(choice.name)
     assert chosen.ending
-    report = _adopted_report(record, chosen, choice)
+    report = _adopted_report(record, chosen, choice, failed.get(choice.name, ()))
     run = runs.live(record.plan.item_id)
     assert run
     recorder = RunRecorder(context, record.plan, run)
@@ -67,13 +74,19 @@ def _publish(mirror: Mirror, candidate: RunRecord) -> None:
             store.publish(commit, f"{run_id}/kept/{commit}")
 
 
+def _contenders(context: Context, record: RunRecord) -> list[Contender]:
+    return [Contender.of(each, _lines_changed(context.mirror_for(each), each)) for each in record.candidates]
+
+
 def _lines_changed(mirror: Mirror, candidate: RunRecord) -> int:
     commit = candidate.ending and candidate.ending.commit
     stats = history.stats(mirror.path, candidate.plan.base, commit) if commit else ()
     return sum(file.added + file.removed for file in stats)
 
 
-def _adopted_report(record: RunRecord, chosen: RunRecord, choice: Choice) -> AttemptReport:
+def _adopted_report(
+    record: RunRecord, chosen: RunRecord, choice: Choice, fails_tests_of: Sequence[str]
+) -> AttemptReport:
     """Return the chosen candidate's report, with what all of them have spent and noticed."""
     report = chosen.report
     noticed = dict.fromkeys(text for each in (chosen, *record.candidates) for text in each.progress.noticed)
@@ -85,6 +98,10 @@ def _adopted_report(record: RunRecord, chosen: RunRecord, choice: Choice) -> Att
         unpaid=unpaid,
         choice=choice,
     )
+    if fails_tests_of:
+        words = " wrote fail on this work. They may test only their author's own way of doing it."
+        note = Finding.naming(FindingKind.NEW_TESTS, "Tests that", fails_tests_of, words)
+        progress = replace(progress, notes=(*progress.notes, note))
     if isinstance(report.outcome, Done) and not report.outcome.receipt.is_fresh(time.time()):
         outcome = Infra(Cause.WORKER, "The chosen candidate was verified too long ago, and has to be again.")
         return AttemptReport(outcome, replace(progress, open_claim=report.outcome.summary), None)

@@ -115,7 +115,7 @@ def _end_orphaned_run(context: Context, run: Run, record: RunRecord) -> None:
             recorder = RunRecorder(context, candidate.plan, candidate.plan.new_run)
             workspace, report = _save_orphaned_attempt(context, candidate, recorder)
             end_candidate(context, workspace, recorder, report, None)
-    finalize_choice(context, run.id, None)
+    finalize_choice(context, run.id, None, {})
 
 
 def _save_orphaned_attempt(

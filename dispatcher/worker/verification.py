@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import replace
+from functools import partial
 
 from dispatcher.attempt.executor import Executor
 from dispatcher.domain.evidence import Candidate, Receipt
@@ -44,6 +45,11 @@ def verify_outside_run(
         raise SetupError(f"on the base, {error}\n{clip(error.output, 2000)}".strip()) from None
 
 
+def recall(ledger: Ledger, mirror: Mirror, candidate: Candidate) -> Receipt | None:
+    """Return a recent receipt for any commit that has the candidate's tree."""
+    return ledger.receipts.of_tree(mirror.tree(candidate.commit), candidate)
+
+
 def cross_check_run(executor: Executor, ledger: Ledger, workspace: Workspace, stop: ShouldStop) -> None:
     """Cross-check green work that goes to the maintainer. Its ending is stored, so nothing can be lost."""
     record = ledger.runs.record(workspace.run_id)
@@ -57,11 +63,9 @@ def cross_check_run(executor: Executor, ledger: Ledger, workspace: Workspace, st
         ledger.receipts.add(receipt)  # so a base that has passed this time is green for the next item
         return receipt
 
-    def recall(candidate: Candidate) -> Receipt | None:
-        return ledger.receipts.of_tree(mirror.tree(candidate.commit), candidate)
-
+    checker = CrossChecker(mirror, record, commit, workspace.redact, verify, partial(recall, ledger, mirror))
     with contextlib.suppress(Interrupted, DispatcherError, OSError):
-        if check := CrossChecker(mirror, record, commit, workspace.redact, verify, recall).run():
+        if check := checker.run():
             ledger.store_of(record.plan).add_cross_check(workspace.run_id, check)
         if tests := replace(record, cross_check=check).tests:
             ledger.flaky_tests.add(record.plan.project, tests.flaky)

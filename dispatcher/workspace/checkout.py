@@ -99,6 +99,7 @@ class Checkout:
         self._ready = False  # the file says the same to a successor, but an engine can delete it
         self._orphaned = False
         self.uses_pnpm = False
+        self.branch_file = self._private.git_dir / "HEAD"  # once created, all that names its commit
         self._staged: tuple[object, list[str]] = None, []  # a stamp of the engine's index, and what it forced
         self._snapshots = Snapshots(self._index, SnapshotState(sorted(CACHES)))
 
@@ -255,19 +256,16 @@ class Checkout:
         index, stamps = self._index, self.state.setup_stamps
         return [path for path in stamps if index.stamp(path) not in (0, stamps[path]) and index.is_file(path)]
 
-    def after_gate(self, ignored_before: Collection[str] = ()) -> tuple[list[str], str]:
-        """Set aside the files that the gate made, and return them with a snapshot.
-
-        Take a snapshot straight before the gate too, or earlier work would be taken for the gate's.
-        """
+    def after_gate(self) -> tuple[list[str], str]:
+        """Set aside the files that the gate made in a clean checkout, and return them with a snapshot."""
         self._check_intact()
         state = self.state
         known = set(state.by_products)
-        # Most gates leave nothing but caches in the verifier's checkout, and one listing shows that.
-        if self.user == "verifier" and self._read_files(Snapshots.is_untouched):
+        # Most gates leave nothing but caches, and one listing shows that.
+        if self._read_files(Snapshots.is_untouched):
             return [], state.originals[0]
         tree = self._read_files(lambda files: files.take(self._added_by_force(), after_gate=True))
-        ignored = set(self.ignored_files()).difference(ignored_before)
+        ignored = set(self.ignored_files())
         state.ignored |= ignored
         if state.by_products or state.submodules or ignored:
             self._store_state()
@@ -377,7 +375,7 @@ class Checkout:
             server = FilterServer(self.home / "filters", self._mirror.path)
             self.on_removal.callback(server.close)
             conversions = config_text(server.checkout_settings())
-        create_private_repository(
+        self.branch_file = create_private_repository(
             private,
             self._mirror,
             self._rules,

@@ -15,6 +15,7 @@ from dispatcher.domain.network import AllowList
 from dispatcher.domain.test_report import TestReport
 from dispatcher.domain.text import strip_controls
 from dispatcher.system import process
+from dispatcher.system.access_time import forget_reads, may_have_been_read
 from dispatcher.system.environment import child_environment
 from dispatcher.system.process import SandboxArgs, ShouldStop, how_it_ended
 from dispatcher.system.shell import stopping_at_first_failure
@@ -61,6 +62,7 @@ class ProjectCommands:
         self._temp = Path(temp)
         self._env = {**child_environment(self._project), **self.variables}
         self._namespaces: dict[AllowList, Namespace] = {}
+        self.has_read_commit = False  # `setup` or a gate may have looked it up, and so seen its message
 
     @property
     def workdir(self) -> Path:
@@ -239,6 +241,7 @@ class ProjectCommands:
         if problem := self._workdir_problem():
             log.write(f"[{problem}]\n")
             return Exit(1, f"{prompt}{problem}\n")
+        forget_reads(self.checkout.branch_file)
         result = process.run(
             # The command travels in the environment, which unlike argv is private to the user.
             ["sh", "-c", 'eval "unset DISPATCHER_COMMAND; $DISPATCHER_COMMAND"'],
@@ -250,6 +253,7 @@ class ProjectCommands:
             log=log.write,
             within=replace(within, forced_env={**within.forced_env, "DISPATCHER_COMMAND": script}),
         )
+        self.has_read_commit |= may_have_been_read(self.checkout.branch_file)
         log.write(f"[{how_it_ended(result, timeout)}]\n")
         if self._workspace.sandbox and result.code == 1 and result.output.startswith("bwrap: "):
             raise SetupError("the sandbox could not start the command", result.output)

@@ -26,8 +26,8 @@ def create_private_repository(
     base_branch: str,
     ignore_file: Path,
     conversions: str,
-) -> None:
-    """Write a repository at `git_dir` whose HEAD is a new branch at `head`.
+) -> Path:
+    """Write a repository at `git_dir` whose HEAD is a new branch at `head`, and return that branch's file.
 
     The base branch is at `base`, wherever it has moved to since, so that a gate's answer is stable.
     `conversions` is the part of its config that sets filters and line endings.
@@ -68,6 +68,7 @@ def create_private_repository(
         (git_dir / name).write_bytes(os.fsencode(text))
     if (mirror.path / "shallow").exists():
         shutil.copy(mirror.path / "shallow", git_dir)
+    return git_dir / "refs" / "heads" / work_branch
 
 
 def _format_settings(commit: str) -> Iterator[tuple[str, str]]:

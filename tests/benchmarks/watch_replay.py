@@ -52,7 +52,7 @@ def read_run(line):
         if not re.fullmatch(r"w|[rg]\d+", token):
             raise ValueError(token)
         tree = str(number) if token == "w" else tree
-        checks = (Check(tree, tree, passed=True),) if token.startswith("g") else ()
+        checks = (Check(tree, passed=True),) if token.startswith("g") else ()
         steps.append(Step(tree, frozenset({(token[1:], None)}), checks))
     return Run(True, steps)
 

@@ -37,14 +37,44 @@ def test_the_verified_one_with_the_smaller_diff_is_delivered_and_each_other_tree
     assert "failed: no" in app.cli("logs", "1", "--run", record["candidates"][0]["run_id"]).stdout
 
 
-def test_evidence_counts_before_the_size_of_the_diff(app):
-    commit(app.repo, {"tests/old.sh": "true"})
-    app.project["gate"] = "for test in tests/*.sh; do sh $test || exit; done"
+def test_evidence_counts_before_the_size_of_the_diff(app, with_tests):
     tested = f"touch feature; echo 'test -e feature' > tests/new.sh; {CLAIM}"
     candidates(app, bare=f"touch feature; {CLAIM}", tested=tested)
     record = app.run()
     assert (chosen(record), record["evidence"]) == ("tested", "tested")
     assert record["cross_check"]["new_tests_fail_on_base"] and record["warnings"] == []
+
+
+def doubling(body, *numbers):
+    """A script that writes double.sh, and a test of it for these numbers."""
+    test = " && ".join(f"test $(sh double.sh {number}) = {2 * number}" for number in numbers)
+    return f"echo '{body}' > double.sh; echo '{test}' > tests/double.sh; {CLAIM}"
+
+
+@pytest.fixture
+def with_tests(app):
+    commit(app.repo, {"tests/old.sh": "true"})
+    app.project["gate"] = "for test in tests/*.sh; do sh $test || exit; done"
+
+
+@pytest.mark.parametrize("is_sandboxed", [False, True])
+def test_among_equals_one_that_fails_the_tests_of_another_loses_though_it_is_smaller(
+    app, with_tests, is_sandboxed
+):
+    candidates(app, four=doubling("echo 4", 2), right=doubling("n=$1\necho $((n * 2))", 2, 5))
+    if is_sandboxed:
+        app.sandboxed()
+        app.project["gate"] = f"test ! -e {app.state}/ledger.sqlite3 || exit; {app.project['gate']}"
+    record = app.run()
+    assert (chosen(record), record["evidence"], record["warnings"]) == ("right", "tested", [])
+    assert record["why_chosen"].endswith("and four fails tests that right wrote.")
+
+
+def test_the_maintainer_is_told_if_the_chosen_one_fails_the_tests_of_another(app, with_tests):
+    candidates(app, six=doubling("true\necho 6", 3), four=doubling("echo 4", 2))
+    record = app.run()
+    assert record["why_chosen"] == "It changes 2 lines, and six changes 3 lines."
+    assert record["warnings"][0].startswith("Tests that six wrote fail on this work.")
 
 
 def test_held_back_tests_decide_and_no_candidate_reads_them_or_the_work_of_another(app):

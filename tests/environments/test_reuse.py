@@ -163,22 +163,9 @@ def test_run_checks_does_not_test_what_an_earlier_setup_made(app, setup, inputs,
     record = app.run(bash(f"echo 6 > {changed}"), check, bash(f"echo 7 > {changed}"), check, finish())
 
     assert "made 6" in app.model.results[1] and "the gate exited" in app.model.results[1]
-    assert f"    {setup}\n" in app.model.results[1] and "maintainer's, whose files" in str(
-        app.model.requests[0]
-    )
-    assert "made 7" in app.model.results[3] and "the gate passed" in app.model.results[3]
+    assert "maintainer's, whose files" in str(app.model.requests[0])
+    assert "made 7" in app.model.results[3] and "The gate passed" in app.model.results[3]
     assert app.changed(record) == {changed}
-
-
-def test_run_checks_stays_in_the_worktree_while_setup_is_unaffected(app):
-    app.project.update(setup="npm ci --include dev", gate="cat node_modules/mine")
-    app.run(
-        bash("echo here > node_modules/mine; touch dev"),
-        call("run_checks"),
-        finish("blocked"),
-        exits=(10, 20),
-    )
-    assert "here" in app.model.results[1] and "fresh" not in app.model.results[1]
 
 
 def test_folders_that_are_swapped_are_put_back_though_their_files_look_alike(app):

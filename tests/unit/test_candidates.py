@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from dispatcher.domain.budget import Cap, Scope
-from dispatcher.domain.candidates import Contender, Usefulness, choose, part_for_one
+from dispatcher.domain.candidates import Contender, Usefulness, choose, finalists, part_for_one
 from dispatcher.domain.evidence import Evidence
 from engines.contract import Usage
 
@@ -46,6 +46,19 @@ def test_the_reason_is_the_first_criterion_that_differs(other, reason):
 def test_of_equals_the_first_wins_and_the_reason_names_only_the_next_best():
     choice = choose([RANKED[-1], replace(BEST, name="b"), BEST])
     assert choice.name == "b" and "listed first, and the next best, a, did no better" in choice.reason
+
+
+def test_the_tests_of_others_count_after_warnings_and_before_size():
+    agreeing = replace(BEST, name="agreeing", lines=9, fails_tests_of=["c"])
+    assert choose([replace(BEST, fails_tests_of=["b", "c"]), agreeing]).name == "agreeing"
+    assert choose([BEST, agreeing]).name == "agreeing"
+    assert choose([BEST, replace(agreeing, warnings=1, fails_tests_of=[])]).name == "a"
+
+
+def test_the_finalists_are_the_four_smallest_verified_ones_that_only_size_would_tell_apart():
+    assert finalists(RANKED) == ["a", "longer"]
+    assert finalists(RANKED[1:]) == finalists([RANKED[-1], replace(RANKED[-1], name="b")]) == []
+    assert finalists([replace(BEST, name=str(n), lines=n) for n in (5, 4, 3, 2, 1)]) == ["1", "2", "3", "4"]
 
 
 def test_a_cap_is_divided_limit_by_limit_and_an_overspent_one_gives_nothing():

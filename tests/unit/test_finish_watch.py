@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -44,8 +46,8 @@ def reads(tree, count):
     return [do(tree, f"read {number}") for number in range(count)]
 
 
-def check(tree, after=None):
-    return Step(after or tree, frozenset({("check", None)}), (Check(tree, after or tree, passed=True),))
+def check(tree):
+    return Step(tree, frozenset({("check", None)}), (Check(tree, passed=True),))
 
 
 def stop(tree):
@@ -90,10 +92,8 @@ def test_flipping_between_trees_is_not_progress():
     assert play([write("red 1"), write("red 2")] * 10) == {13: LOOP}
 
 
-def test_a_change_made_by_the_gate_is_not_progress_but_an_edit_before_it_is():
-    reformatting = [check(f"red {n}", after=f"red {n + 1}") for n in range(20)]
-    assert play([write("red 0"), *reformatting]) == {11: LOOP}
-    assert play([check(f"red {n}", after=f"red {n} formatted") for n in range(20)]) == {}
+def test_a_new_tree_that_is_checked_and_undone_in_one_step_is_progress():
+    assert play([replace(check(f"red {n}"), tree="red 0") for n in range(20)]) == {}
 
 
 def test_stopping_on_green_draws_on_the_same_nudges_and_progress_does_not_give_them_back():
@@ -177,7 +177,7 @@ def test_inherited_work_that_is_green_is_nudged_about():
 
 def runs(*trees):
     tree = st.sampled_from(trees)
-    checks = st.lists(st.builds(Check, tree, tree, st.booleans()), max_size=1).map(tuple)
+    checks = st.lists(st.builds(Check, tree, st.booleans()), max_size=1).map(tuple)
     results = st.none() | st.builds(ActionResult, st.sampled_from("xy"), st.booleans())
     step = st.builds(
         Step,

@@ -112,9 +112,9 @@ def test_files_that_the_gate_makes_are_neither_progress_nor_work(app):
     assert app.changed(record) == {"answer.txt"}
 
 
-def test_a_pass_of_run_checks_is_not_taken_for_green(app):
+def test_run_checks_does_not_pass_on_files_that_a_claim_would_leave_out(app):
     app.project["gate"] = "test -e node_modules/hack"
     record = app.run(bash(f"{FIX}; mkdir node_modules; touch node_modules/hack"), forever(CHECKS), exits=20)
-    assert "The gate passed" in app.model.results[-1]
+    assert "In a clean checkout of your files, the gate exited 1" in app.model.results[-1]
     assert (record["failure_mode"], record["nudges"]) == ("Loop", 0)
     assert record["recovery_facts"]["gates_green_at_exit"] is False
