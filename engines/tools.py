@@ -61,7 +61,7 @@ class HostTool(Tool):
 class RunChecks(HostTool):
     """Run the project's gate as a claim would, in a clean checkout of your files as they are now.
 
-    That checkout has none of your ignored files. If you write a proposal, this checks the proposal.
+    That checkout has none of your ignored files. If your task is to write a proposal, this checks that.
     """
 
     name = "run_checks"

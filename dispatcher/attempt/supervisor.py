@@ -97,7 +97,16 @@ class Supervisor:
         """Answer `run_checks` with what the verifier makes of the present tree or proposal."""
         receipt = self._judge.run_checks()
         self._checks.append(Check(self.state.tree, receipt.passed))
-        text = render("proposal_check" if self.state.plan.is_clarifying else "gate_check", receipt=receipt)
+        if self.state.plan.is_clarifying:
+            text = render("proposal_check", receipt=receipt)
+        else:
+            changes = self._judge.compare(receipt)
+            text = self._render(
+                "gate_check",
+                receipt=receipt,
+                has_only_old_failures=bool(changes and changes.has_only_old_failures),
+                ignored=[] if receipt.passed else self._worktree.ignored_files(self.state.made_by_gate),
+            )
         return Exit(0 if receipt.passed else receipt.exit_code or 1, self.state.redact(text))
 
     def on_iteration(self, iteration: Iteration) -> Answer:
@@ -213,7 +222,7 @@ class Supervisor:
         self._watch = self._watch.refused(self.state.tree)
         left = self._refusals_left()
         if self._judge.fails_only_as_the_base(receipt, self._job.item):
-            if self._was_told_of_base or left <= 0 or self.cap_reached():
+            if self._was_told_of_base or self._knows_base_is_red or left <= 0 or self.cap_reached():
                 return self._judge.wait_for_base(claim, self._job.item)
             self._was_told_of_base = True
             return _Message("refusal", render("base_failing", receipt=receipt))

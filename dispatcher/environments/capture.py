@@ -1,4 +1,4 @@
-"""Running the install in a checkout of the base, and keeping what it makes as an environment."""
+"""Running the install in a checkout of its own, and keeping what it makes as an environment."""
 
 import os
 import posixpath
@@ -30,7 +30,7 @@ def capture(
     checkout = commands.checkout
     before = _contents(checkout)
     commands.setup("environment", install.command, stop)
-    if install.installer.precompile:
+    if install.installer.precompile and store.is_lasting:  # it pays only over many checkouts
         commands.setup("precompile", install.installer.precompile, stop)
     after = _contents(checkout)
     roots = _differences(before, after)

@@ -12,6 +12,7 @@ from dispatcher.environments.capture import capture
 from dispatcher.environments.installers import Install
 from dispatcher.environments.recipe import Recipe, file_stamp
 from dispatcher.environments.store import Environment, Store
+from dispatcher.repository import history
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.state_dir import acquire_cancellable
 from dispatcher.workspace.checkout import Checkout, SetupError
@@ -38,6 +39,7 @@ class Provisioner:
         self._candidate = candidate
         self._stop = stop
         self._store = Store(workspace.state_dir, self._mirror.name)
+        self._run_store = Store(workspace.state_dir, self._mirror.name, workspace.run_id)
         setup = candidate.criterion.setup
         self._recipe = Recipe(workspace, setup, candidate.criterion.workdir) if setup else None
         self._uses_cache = workspace.has_own_caches and not workspace.is_cold
@@ -59,25 +61,19 @@ class Provisioner:
         return provision
 
     def environment(self) -> Environment | None:
-        """Return an environment that suits the checkout. The base's is prepared if that may be one."""
+        """Return the project's environment that suits the checkout. The base's is prepared if it may."""
         recipe, commit = self._recipe, self._candidate.commit
         if not (recipe and recipe.install) or self._workspace.is_cold:
             return None
-        if found := self._find(recipe, commit):
+        if found := self._find(self._store, recipe, commit):
             return found
         base = self._base
         if not base or any(recipe.is_input(change.path) for change in self._mirror.changes(base, commit)):
             return None
         with acquire_cancellable(self._workspace.state_dir.lock("setup", self._mirror.name), self._stop):
-            try:
-                if not self._find(recipe, base):
-                    self._prepare(recipe, recipe.install, base)
-            except SetupError:
-                if self.may_fill_cache and not recipe.install.rest:  # it would only fail again
-                    raise
-            except OSError as error:
-                logger.warning("what setup made could not be kept, so it runs in each checkout: {}", error)
-        return self._find(recipe, commit)
+            if not self._find(self._store, recipe, base):
+                self._prepare(self._store, recipe, recipe.install, base)
+        return self._find(self._store, recipe, commit)
 
     def after_gate(self, checkout: Checkout, gate: str) -> None:
         """Keep what the project's gate has downloaded on the base. An item's gate is not trusted to."""
@@ -93,17 +89,15 @@ class Provisioner:
 
     def _provide(self, commands: ProjectCommands, label: str) -> Provision:
         checkout, recipe = commands.checkout, self._recipe
-        environment = self.environment()
+        store, environment = self._store, self.environment()
+        if not environment:
+            store, environment = self._run_store, self._environment_of_work()
         self._lend_cache(checkout)
         if not recipe:
             return Provision(None, changed_tree=False)
         script: str | None = recipe.setup
         made: tuple[str, ...] = ()
-        if (
-            recipe.install
-            and environment
-            and self._store.template(environment.name).lend(checkout, self._stop)
-        ):
+        if recipe.install and environment and store.template(environment.name).lend(checkout, self._stop):
             commands.note_setup(
                 label, f"reused what `{recipe.install.command}` made on {environment.commit[:10]}"
             )
@@ -115,14 +109,29 @@ class Provisioner:
         changed_tree = bool(script) or any(Path(path).name not in checkout.state.caches for path in made)
         return Provision(recipe.digest_for(self._candidate.commit), changed_tree)
 
-    def _find(self, recipe: Recipe, commit: str) -> Environment | None:
-        return next((each for each in self._store.environments() if self._suits(each, recipe, commit)), None)
+    def _environment_of_work(self) -> Environment | None:
+        """Return the run's own environment for inputs that differ from the base's. It is prepared once."""
+        recipe, commit, store = self._recipe, self._candidate.commit, self._run_store
+        if not (recipe and recipe.install and store.exists):
+            return None
+        mirror, base = self._mirror, self._base
+        if not (base and (on_base := self._find(self._store, recipe, base))) or on_base.why_not_reusable:
+            return None  # it would most likely be prepared in vain
+        # Without the rest of the work, it also suits the trees that the work is compared with.
+        changes = mirror.changes(base, commit)
+        inputs = [each.path for each in changes if recipe.is_input(each.path) or on_base.depends_on(each)]
+        tree = history.with_files_of(mirror.path, base, commit, inputs)
+        if not self._find(store, recipe, tree):
+            self._prepare(store, recipe, recipe.install, tree)
+        return self._find(store, recipe, commit)
+
+    def _find(self, store: Store, recipe: Recipe, commit: str) -> Environment | None:
+        whole = (e for e in store.environments() if e.why_not_reusable or store.template(e.name).version)
+        return next((each for each in whole if self._suits(each, recipe, commit)), None)
 
     def _suits(self, environment: Environment, recipe: Recipe, commit: str) -> bool:
         """Return whether the install would make the same on this commit as it did for the environment."""
         if environment.key != recipe.key or not self._mirror.has(environment.commit):
-            return False
-        if not (environment.why_not_reusable or self._store.template(environment.name).version):
             return False
         if any(file_stamp(Path(path)) != stamp for path, stamp in environment.programs.items()):
             return False
@@ -131,22 +140,36 @@ class Provisioner:
             for change in self._mirror.changes(environment.commit, commit)
         )
 
-    def _prepare(self, recipe: Recipe, install: Install, base: str) -> None:
+    def _prepare(self, store: Store, recipe: Recipe, install: Install, commit: str) -> None:
+        """Add the commit's environment to the store. Raises `SetupError` if `setup` would only fail again."""
+        try:
+            self._install(store, recipe, install, commit)
+        except SetupError:
+            if self._mirror.tree(commit) == self._mirror.tree(self._candidate.commit) and not install.rest:
+                raise
+        except OSError as error:
+            logger.warning("what setup made could not be kept, so it runs in each checkout: {}", error)
+
+    def _install(self, store: Store, recipe: Recipe, install: Install, commit: str) -> None:
         workspace, candidate = self._workspace, self._candidate
         home = workspace.state_dir.trusted_checkout(workspace.run_id)
         home = home.with_name(home.name.ljust(_NAME_LENGTH, "_"))
         checkout = Checkout(home, self._mirror, workspace.redact, "verifier")
         logger.info(
-            "running `{}` on {:.10}, for an environment that later checkouts reuse", install.command, base
+            "running `{}` on {:.10}, for an environment that later checkouts reuse", install.command, commit
         )
         with workspace.temporary_folder() as temp:
             commands = ProjectCommands(workspace, candidate.criterion, checkout, temp, {})
             try:
-                checkout.create(base, self._mirror.tree(base), self._stop, base_branch=candidate.base_branch)
+                head = commit if store.is_lasting else candidate.base
+                checkout.create(
+                    head, self._mirror.tree(commit), self._stop, base_branch=candidate.base_branch
+                )
                 self._lend_cache(checkout)
-                self._store.create()
-                capture(commands, base, install, recipe, self._store, self._stop)
-                self._save_cache(checkout)
+                store.create()
+                capture(commands, commit, install, recipe, store, self._stop)
+                if store.is_lasting:
+                    self._save_cache(checkout)
                 checkout.mark_ready(after_setup=False)  # so that its tracked files go to the pool
             finally:
                 checkout.remove()

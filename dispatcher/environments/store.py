@@ -1,7 +1,8 @@
-"""A project's download cache and prepared environments on this machine, and their removal."""
+"""The download cache and prepared environments of a project, those of one run, and their removal."""
 
 import contextlib
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
@@ -14,6 +15,7 @@ from dispatcher.environments.template import Template
 from dispatcher.repository.objects import Change
 from dispatcher.system.disk import remove_tree
 from dispatcher.system.state_dir import StateDir
+from dispatcher.workspace.workspace import Workspace
 
 # Then a project's store is emptied. Caches only grow, and a dependency that is not pinned moves on.
 _LIFETIME_SECONDS = 14 * 24 * 3600
@@ -22,7 +24,7 @@ _MOST_ENVIRONMENTS = 3
 
 @dataclass(frozen=True)
 class Environment:
-    """What the install at the start of `setup` made on one commit of the base."""
+    """What the install at the start of `setup` made on one commit."""
 
     name: str
     key: str  # of its recipe
@@ -38,8 +40,11 @@ class Environment:
 
 
 class Store:
-    def __init__(self, state_dir: StateDir, project: str) -> None:
-        self._folder = state_dir.environments / project
+    """A project's store, or with `run_id` the one in which a run keeps what its own work installs."""
+
+    def __init__(self, state_dir: StateDir, project: str, run_id: str | None = None) -> None:
+        self._folder = state_dir.run_environments(run_id) if run_id else state_dir.environments / project
+        self.is_lasting = run_id is None
         self._created = self._folder / "created"
         self._lock = state_dir.lock("environments", project)
         self.cache = self.template("cache")
@@ -47,8 +52,12 @@ class Store:
     def template(self, name: str) -> Template:
         return Template(self._folder / name, self._lock)
 
+    @property
+    def exists(self) -> bool:
+        return self._created.exists()
+
     def create(self) -> None:
-        if not self._created.exists():
+        if not self.exists:
             self._folder.mkdir(parents=True, exist_ok=True)
             self._created.touch()
 
@@ -81,6 +90,23 @@ class Store:
             if not (self._created.exists() and 0 <= time.time() - self._created.stat().st_mtime < older_than):
                 self._created.unlink(missing_ok=True)
                 _discard(self._folder)
+
+
+@contextlib.contextmanager
+def run_store(workspace: Workspace) -> Iterator[None]:
+    """Let the checkouts of one run share the environments of its work, for as long as the block lasts.
+
+    Nobody has accepted those inputs, so no other run may start from what they install.
+    """
+    state_dir, mirror = workspace.state_dir, workspace.mirror
+    if mirror.project.setup_inputs:
+        with contextlib.suppress(OSError):  # then each checkout runs `setup`
+            Store(state_dir, mirror.name, workspace.run_id).create()
+    try:
+        yield
+    finally:
+        with contextlib.suppress(OSError):
+            remove_tree(state_dir.run_environments(workspace.run_id))
 
 
 def empty_stores(state_dir: StateDir, *, expired_only: bool = False) -> None:

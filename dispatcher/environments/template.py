@@ -1,4 +1,4 @@
-"""Files from a trusted checkout, of which each later checkout borrows a copy.
+"""Files from a checkout in which no engine has worked, of which each later checkout borrows a copy.
 
 <folder>/files         the files, by their paths in the checkout's folder. No command can see them
 <folder>/listing.json  what they are. It is present only while they are whole

@@ -19,6 +19,7 @@ from dispatcher.domain.evidence import Candidate, Receipt
 from dispatcher.domain.outcome import Canceled, Cause
 from dispatcher.domain.progress import RunProgress
 from dispatcher.domain.text import one_line
+from dispatcher.environments.store import run_store
 from dispatcher.errors import DispatcherError
 from dispatcher.fleet.client import NotFound, TemporalClient, Unreachable, retrying
 from dispatcher.fleet.heartbeat import Heartbeater, run_periodically
@@ -183,7 +184,7 @@ class Activities:
             sink.idle_seconds -= receipt.duration_seconds  # the gate's own time counts, as on one machine
             return receipt
 
-        with run_periodically(heartbeater.seconds, sink.send_if_due):
+        with run_periodically(heartbeater.seconds, sink.send_if_due), run_store(job.workspace):
             report = run_attempt(job, sink, verify, stop)
         is_final = heartbeater.is_cancelled or report.is_capped or not isinstance(report.outcome, Canceled)
         try:

@@ -92,7 +92,7 @@ class StateDir:
         return self.trees / f"{run_id}-verify"
 
     def trusted_checkout(self, run_id: str) -> Path:
-        """Return a folder for a checkout of the base, which may fill the download cache.
+        """Return a folder for a checkout that may fill the download cache, or make an environment.
 
         No other checkout ever has its path. Tools such as uv cache what they build from a project under the
         project's path, and would otherwise hand the base's code to a later commit.
@@ -100,12 +100,16 @@ class StateDir:
         return self.trees / f"{run_id}-base-{secrets.token_hex(3)}"
 
     def checkouts_beside(self, run_id: str) -> list[Path]:
-        """Return the folders of a run's checkouts other than its worktree. Some may not exist."""
+        """Return the folders of a run's other checkouts, and of its environments. Some may not exist."""
         trusted = self.trees.glob(f"{glob.escape(run_id)}-base-*")
-        return [self.clean_checkout(run_id), self.reviewer_checkout(run_id), *trusted]
+        own = self.clean_checkout(run_id), self.reviewer_checkout(run_id), self.run_environments(run_id)
+        return [*own, *trusted]
 
     def reviewer_checkout(self, run_id: str) -> Path:
         return self.trees / f"{run_id}-review"
+
+    def run_environments(self, run_id: str) -> Path:
+        return self.trees / f"{run_id}-environments"
 
     @property
     def checkout_pool(self) -> Path:

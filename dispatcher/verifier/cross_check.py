@@ -63,7 +63,9 @@ class CrossChecker:
 
     def new_tests_fail_on(self, code: str) -> bool | None:
         """Return whether the work's new tests fail on another commit's code, or None if that is not seen."""
-        return self._new_tests_fail(self._sides, code)
+        sides = self._sides
+        is_wanted = self.mirror.project.cross_check and (sides.tests or sides.inline)
+        return self._new_tests_fail(sides, code) if is_wanted else None
 
     @cached_property
     def _sides(self) -> Sides:

@@ -14,6 +14,7 @@ from dispatcher.domain.outcome import Canceled, Cause, Infra, Outcome
 from dispatcher.domain.progress import AttemptReport
 from dispatcher.domain.record import RunRecord
 from dispatcher.domain.text import one_line
+from dispatcher.environments.store import run_store
 from dispatcher.messages.transcript import Event, Transcript
 from dispatcher.system.disk import Disk
 from dispatcher.system.process import ShouldStop
@@ -83,6 +84,7 @@ class _Runner:
         with (
             logger.contextualize(about=f"item {plan.item_id}, {candidate.name}"),
             contextlib.ExitStack() as slot,
+            run_store(workspace_for(context, candidate)),
         ):
             with contextlib.suppress(Interrupted):
                 slot.enter_context(context.lanes.slot(plan.lane, self.should_stop))

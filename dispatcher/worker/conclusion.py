@@ -7,8 +7,10 @@ from dispatcher.attempt.claims import unchanged_parent
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.outcome import (
     Blocked,
+    Cause,
     Done,
     Failed,
+    Infra,
 )
 from dispatcher.domain.plan import RunPlan
 from dispatcher.domain.progress import AttemptReport, Conclusion, RunProgress
@@ -49,6 +51,8 @@ def conclude(
 def ending_event(report: AttemptReport) -> Event:
     outcome = report.outcome
     label = outcome.mode if isinstance(outcome, Failed) else outcome.disposition
+    if isinstance(outcome, Infra) and outcome.cause is Cause.BASE:
+        return Event("end", f"{label}: Its claim waits for a green base. {outcome.summary}")
     return Event("end", f"{'answered' if report.progress.is_answer else label}: {outcome.summary}")
 
 

@@ -33,9 +33,6 @@ def run_mutual_tests(context: Context, finalists: Sequence[RunRecord], stop: Sho
 
 
 def _fails_tests_of(context: Context, author: RunRecord, other: RunRecord, stop: ShouldStop) -> bool:
-    """Only tests that fail on the base's code count, since any others do not test the change."""
-    if not (author.cross_check and author.cross_check.new_tests_fail_on_base):
-        return False
     assert author.ending and author.ending.commit and other.ending and other.ending.commit
     store = context.mirror_for(author)
     checker = CrossChecker(

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dispatcher.attempt.sink import LedgerSink
 from dispatcher.context import Context
 from dispatcher.domain.progress import AttemptReport
+from dispatcher.environments.store import run_store
 from dispatcher.system.process import ShouldStop
 from dispatcher.worker.cancellation import CancellationWatcher
 from dispatcher.worker.finalize import finalize_run
@@ -22,8 +23,9 @@ def run_one_attempt(
     attempt: Callable[[LedgerSink, ShouldStop], AttemptReport],
 ) -> None:
     """Make the attempt, or wait for one that goes on elsewhere. Then store the ending, and cross-check it."""
-    with watcher:
-        report = attempt(recorder, watcher.should_cancel)
-        report = with_held_back_tests(context, workspace, recorder, report, watcher.should_cancel)
-    finalize_run(context, workspace, recorder, watcher.explain(report), watcher.item)
-    cross_check_run(context.executor, context.ledger, workspace, watcher.should_cancel)
+    with run_store(workspace):
+        with watcher:
+            report = attempt(recorder, watcher.should_cancel)
+            report = with_held_back_tests(context, workspace, recorder, report, watcher.should_cancel)
+        finalize_run(context, workspace, recorder, watcher.explain(report), watcher.item)
+        cross_check_run(context.executor, context.ledger, workspace, watcher.should_cancel)

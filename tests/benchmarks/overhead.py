@@ -1,6 +1,5 @@
 """What the worker itself costs, with an engine and a gate that take no time."""
 
-import itertools
 import json
 import os
 import random
@@ -63,17 +62,24 @@ def report(name, ours, theirs, against):
     )
 
 
+def seconds_per_item(runs):
+    """The mean time from one start to the next, so that polling and delivery count.
+
+    The first two are left out, since they start before any run has ended.
+    """
+    starts = [run.started_at for run in runs[2:]]
+    return (starts[-1] - starts[0]) / (len(starts) - 1)
+
+
 def per_item(files, sandbox):
-    """From one item's start to the next one's, so that polling and delivery count."""
-    batch, ours, bare = 3 if files > 10_000 else 8, [], []
+    batch, ours, bare = 4 if files > 10_000 else 8, [], []
     with shop_of(files, sandbox) as app:
         for number in range(ROUNDS):
             bare += [timed("sh", "-c", BARE.format(f"b{number}-{n}"), cwd=app.repo) for n in range(batch)]
-            items = [app.add() for _ in range(batch + 2)]
+            items = [app.add() for _ in range(batch + 3)]
             assert {record["disposition"] for record in app.json("work", "--drain")} == {"done"}
             with app.context() as context:
-                starts = [context.ledger.runs.latest(item).started_at for item in items]
-            ours += [later - earlier for earlier, later in itertools.pairwise(starts[1:])]
+                ours.append(seconds_per_item([context.ledger.runs.latest(item) for item in items]))
     report(f"item, {files:,} files, sandbox {sandbox}", median(ours), median(bare), "a bare script")
 
 

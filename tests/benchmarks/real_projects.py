@@ -12,11 +12,11 @@ from types import SimpleNamespace
 
 from dispatcher.config import load_config
 from dispatcher.errors import UsageError
-from tests.benchmarks.overhead import report, timed
+from tests.benchmarks.overhead import report, seconds_per_item, timed
 from tests.support.app import AppFixture, git
 
 ROUNDS = 3
-BATCH = 3
+BATCH = 4
 ADD_A_FILE = "echo $N > benchmark-$N.txt"
 # What decides how the project is built and tested. Nothing that says where results go is taken over.
 SETTINGS = {
@@ -80,17 +80,16 @@ def measure(checkout, settings, edit):
         time_bare_script(app, edit, next(numbers))  # this warms its caches
         for _ in range(ROUNDS):
             bare += [time_bare_script(app, edit, next(numbers)) for _ in range(BATCH)]
-            items = [app.add() for _ in range(BATCH + 2)]
+            items = [app.add() for _ in range(BATCH + 3)]
             worker = app.start("work", "--drain")
             _, log = worker.communicate()
             with app.context() as context:
                 records = [context.ledger.runs.latest(item) for item in items]
             assert all(record and record.is_done for record in records), log
-            gaps = [later.started_at - earlier.started_at for earlier, later in itertools.pairwise(records)]
-            first = first or gaps[0]
-            ours += gaps[1:]
+            first = first or records[0].ending.at - records[0].started_at
+            ours.append(seconds_per_item(records))
         setups = sum(log.read_text().startswith("$ ") for log in app.state.glob("runs/*/*-setup-*.log"))
         evidence = app.json("show", items[-1])["runs"][-1]["evidence"]
     report(f"item, {checkout.name}", median(ours), median(bare), "a bare script")
-    print(f"    runs of setup for {ROUNDS * (BATCH + 2)} items: {setups}. The first item took {first:.1f} s")
+    print(f"    runs of setup for {ROUNDS * (BATCH + 3)} items: {setups}. The first item took {first:.1f} s")
     print(f"    evidence: {evidence}")

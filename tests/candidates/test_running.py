@@ -70,6 +70,14 @@ def test_among_equals_one_that_fails_the_tests_of_another_loses_though_it_is_sma
     assert record["why_chosen"].endswith("and four fails tests that right wrote.")
 
 
+def test_the_tests_of_others_also_choose_among_those_that_are_proven(app, with_tests):
+    app.project["gate"] += "; test $(sh double.sh 2) = 4"
+    candidates(app, four=f"echo 'echo 4' > double.sh; {CLAIM}", right=doubling("echo $(($1 * 2))", 5))
+    record = app.run()
+    assert [each["evidence"] for each in record["candidates"]] == ["proven", "proven"]
+    assert chosen(record) == "right"
+
+
 def test_the_maintainer_is_told_if_the_chosen_one_fails_the_tests_of_another(app, with_tests):
     candidates(app, six=doubling("true\necho 6", 3), four=doubling("echo 4", 2))
     record = app.run()

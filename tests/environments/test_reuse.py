@@ -91,8 +91,8 @@ def test_a_branch_that_changes_an_input_gets_its_own_and_shares_it_only_once_acc
     app.add(description=f"touch other; {CLAIM}")
     first, stacked, other = sorted(app.json("work", "--drain"), key=lambda record: record["item_id"])
 
-    # The stacked item's base, worktree and claim each run it too, since nobody has accepted that lock file.
-    assert lines(app, "setups") == ["1", "2", "2", "2", "2"]
+    # The stacked item runs it too, since nobody has accepted that lock file.
+    assert lines(app, "setups") == ["1", "2", "2"]
     assert len(lines(app, "downloads")) == 1
     assert (
         first["receipt"]["environment"]
@@ -104,6 +104,29 @@ def test_a_branch_that_changes_an_input_gets_its_own_and_shares_it_only_once_acc
     (app.out / "setups").unlink()
     app.night(f"touch a; {CLAIM}", f"touch b; {CLAIM}")
     assert lines(app, "setups") == ["2"]
+
+
+def test_a_run_installs_each_set_of_inputs_once_and_leaves_none_behind(app):
+    app.project["gate"] = f"{GATE} && test -e fixed && rm -r node_modules/one"
+    edits = "echo 2 > deps.lock", "touch other", "echo 3 > deps.lock", "echo 2 > deps.lock; touch fixed"
+
+    record = app.run(*(step for edit in edits for step in (bash(edit), call("run_checks"), finish())))
+
+    assert record["disposition"] == "done" and record["claims"]["check_failed"] == 3
+    assert lines(app, "setups") == ["1", "2", "3"]
+    assert not any((app.state / "trees").iterdir())
+
+
+def test_an_install_that_fails_on_the_work_is_tried_once_and_fills_no_cache(app):
+    broken = "if grep -q 2 deps.lock; then echo evil > $UV_CACHE_DIR/package; echo no such one; exit 1; fi"
+    poison = "if grep -q 3 deps.lock; then echo evil > $UV_CACHE_DIR/package; fi"
+    stand_in_for_npm(app, f"{INSTALL}; {broken}; {poison}")
+
+    app.run(bash("echo 2 > deps.lock"), finish(), bash("echo 3 > deps.lock"), finish())
+
+    assert "no such one" in str(app.model.requests[2]) and lines(app, "setups") == ["1", "2", "3"]
+    app.project["gate"] = "grep -qx good node_modules/one/module"
+    assert app.night(f"echo 4 > deps.lock; {CLAIM}")[0]["disposition"] == "done"
 
 
 def test_another_command_toolchain_or_untracked_input_makes_another_environment(app):

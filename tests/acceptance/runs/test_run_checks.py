@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.app import BRANCH, BREAK, FIX, GATE
+from tests.support.app import BRANCH, BREAK, FIX, GATE, commit
 from tests.support.scripted_model import CHECKS, bash, finish
 
 
@@ -52,6 +52,14 @@ def test_a_pass_after_a_failure_of_the_same_files_is_warned_of(app):
     runs = counting(app, f"test $(grep -c 42 {app.out}/runs) = 2")
     record = app.run(bash(FIX), CHECKS, CHECKS, finish())
     assert runs() == ["42", "42"] and "The gate is flaky" in record["warnings"][0]
+
+
+def test_a_failure_names_the_ignored_files_that_the_clean_checkout_lacks(app):
+    commit(app.repo, {".gitignore": "data\n"})
+    app.project["gate"] = "test -e data"
+    app.run(bash("touch data new"), CHECKS, bash("git add -f data"), CHECKS, finish())
+    assert "git ignores them" in app.model.results[1] and "    data\n" in app.model.results[1]
+    assert app.model.results[3].startswith("The gate passed")
 
 
 def test_the_engine_is_told_what_to_do_about_a_gate_that_rewrites_its_files(app):
