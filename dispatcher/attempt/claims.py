@@ -1,4 +1,4 @@
-"""Judging a claim of done: commit the tree, and have the verifier run the gate on that very commit."""
+"""Judging a claim of done: commit the tree, and get the verifier's receipt for that commit."""
 
 import contextvars
 import time
@@ -211,6 +211,10 @@ class ClaimJudge:
         failed = failure.failed_tests
         if failed and failed <= self._tests_of_base:
             return replace(receipt, flaky=tuple(sorted(failed.union(receipt.flaky))))
+        mirror = self._state.workspace.mirror
+        subjects = {history.subject(mirror.path, each.commit) for each in (failure, receipt)}
+        if not (failed or failure.holds_for_tree) and len(subjects) > 1:
+            return receipt  # the gate has looked at the commit, and may well have refused its subject
         what = join_names(failed) if failed else "it"
         sentence = f"The gate is flaky: {what} failed on this very tree before it passed."
         self._state.warn(sentence, FindingKind.FLAKY_GATE)

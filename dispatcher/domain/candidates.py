@@ -161,7 +161,7 @@ class Contender:
         if authors is None:
             return _MOST_FINALISTS, "was not run with the tests of the others"
         if not authors:
-            return 0, "passes the tests that its rivals wrote"
+            return 0, "fails no test that a rival wrote"
         return len(authors), f"fails tests that {join_names(authors)} wrote"
 
 

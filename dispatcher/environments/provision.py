@@ -144,7 +144,11 @@ class Provisioner:
         """Add the commit's environment to the store. Raises `SetupError` if `setup` would only fail again."""
         try:
             self._install(store, recipe, install, commit)
-        except SetupError:
+        except SetupError as error:
+            if not store.is_lasting:  # so that no later checkout of the run tries it in vain
+                store.add(
+                    Environment(store.new_name(), recipe.key, commit, (), {}, why_not_reusable=str(error))
+                )
             if self._mirror.tree(commit) == self._mirror.tree(self._candidate.commit) and not install.rest:
                 raise
         except OSError as error:

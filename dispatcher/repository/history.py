@@ -51,6 +51,10 @@ def fork_point(mirror: Path, commit: str, *others: str) -> str | None:
     return Git(mirror).answer("merge-base", commit, *others)[1] or None
 
 
+def subject(mirror: Path, commit: str) -> str:
+    return Git(mirror)("log", "-1", "--format=%s", commit)
+
+
 @functools.lru_cache(maxsize=256)
 def first_parents(mirror: Path, commit: str, count: int) -> list[str]:
     """Return the commit and those before it on its branch, newest first."""

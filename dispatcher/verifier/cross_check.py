@@ -61,11 +61,12 @@ class CrossChecker:
             check = replace(check, notices_breakage=self._notices_breakage(sides))
         return None if check == NOTHING_COMPARED and not self.record.progress.failures else check
 
-    def new_tests_fail_on(self, code: str) -> bool | None:
-        """Return whether the work's new tests fail on another commit's code, or None if that is not seen."""
+    def has_tests_that_fail_on(self, other: "CrossChecker") -> bool:
+        """Return whether this work has new tests that are not seen to pass on the code of the other."""
         sides = self._sides
-        is_wanted = self.mirror.project.cross_check and (sides.tests or sides.inline)
-        return self._new_tests_fail(sides, code) if is_wanted else None
+        if not (self.mirror.project.cross_check and (sides.tests or sides.inline)):
+            return False
+        return self._new_tests_fail(sides, sides.tests_on(other._sides)) is not False
 
     @cached_property
     def _sides(self) -> Sides:
@@ -135,19 +136,19 @@ class CrossChecker:
         check = replace(check, changes_checks=True)
         # On a base that is red anyway, a failure would say nothing about the new tests.
         if base_green and (sides.tests or sides.inline):
-            have_failed = self._new_tests_fail(sides, self.record.plan.untouched)
+            have_failed = self._new_tests_fail(sides, sides.new_tests_on_base())
             check = replace(check, new_tests_fail_on_base=have_failed)
         # On a red base more rests on it: a new test that patches the code as it is imported would be proof.
         if base_green and sides.only_adds_tests:
             return replace(check, base_tests_pass=True)
         return self._run_base_checks(check, sides)
 
-    def _new_tests_fail(self, sides: Sides, code: str) -> bool | None:
+    def _new_tests_fail(self, sides: Sides, tree: str) -> bool | None:
         """Run only the tests of the changed files, where that can decide. Otherwise run the whole gate.
 
         A file's tests are run together, since a new one may need what an earlier one has left behind.
         """
-        candidate = self._candidate("new-tests", sides.new_tests_on(code))
+        candidate = self._candidate("new-tests", tree)
         changed = sides.tests | sides.inline
         on_work = self.recall(self.record.plan.candidate(self.commit))
         report = on_work.tests if on_work else None

@@ -143,17 +143,25 @@ class Sides:
         doubtful = self.code - code - {path for path in examined if roles.of(path) is Role.PROSE}
         return replace(self, code=frozenset(code), doubtful=doubtful)
 
-    def new_tests_on(self, code: str) -> str:
-        """Return the tree of another commit's code with the work's tests, and what those need installed."""
-        manifests = set(filter(_is_manifest, self.code | self.gate_files))
-        needed = manifests if self.code - manifests else set()
-        if needed:  # that code may need its own
-            needed -= {change.path for change in self.mirror.changes(self.plan.untouched, code)}
-        return self._mixed(code, self.commit, self.tests | needed)
+    def new_tests_on_base(self) -> str:
+        """Return the tree of the base's code with the work's tests, and with what those need installed."""
+        return self._mixed(self.plan.untouched, self.commit, self.tests | self._needed_by_tests)
+
+    def tests_on(self, other: "Sides") -> str:
+        """Return the tree of another change's code, with this work's tests in place of its own."""
+        both = replace(self, inline=self.inline | other.inline)
+        needed = self._needed_by_tests - other.code - other.gate_files  # that code may need its own
+        return both._mixed(other.commit, self.commit, self.tests | other.tests | needed)
 
     def base_checks_on_work(self) -> str:
         """Return the tree of the work's code with the base's checks."""
         return self._mixed(self.commit, self.plan.untouched, self.checks | self.doubtful)
+
+    @property
+    def _needed_by_tests(self) -> set[str]:
+        """The changed manifests, unless they are the whole change."""
+        manifests = set(filter(_is_manifest, self.code | self.gate_files))
+        return manifests if self.code - manifests else set()
 
     def _mixed(self, code: str, donor: str, whole_files: Collection[str]) -> str:
         mirror = self.mirror

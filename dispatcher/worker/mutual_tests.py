@@ -19,11 +19,12 @@ from engines.contract import Interrupted
 
 def run_mutual_tests(context: Context, finalists: Sequence[RunRecord], stop: ShouldStop) -> FailedTests:
     """Return whose tests each finalist fails. To be fair to all, it is empty unless all could be run."""
-    failed: dict[str, list[str]] = {each.name: [] for each in finalists}
+    checkers = {each.name: _checker(context, each, stop) for each in finalists}
+    failed: dict[str, list[str]] = {name: [] for name in checkers}
     try:
-        for author, other in itertools.permutations(finalists, 2):
-            if _fails_tests_of(context, author, other, stop):
-                failed[other.name].append(author.name)
+        for author, other in itertools.permutations(checkers, 2):
+            if checkers[author].has_tests_that_fail_on(checkers[other]):
+                failed[other].append(author)
     except Interrupted:
         return {}
     except (DispatcherError, OSError) as error:
@@ -32,15 +33,14 @@ def run_mutual_tests(context: Context, finalists: Sequence[RunRecord], stop: Sho
     return failed
 
 
-def _fails_tests_of(context: Context, author: RunRecord, other: RunRecord, stop: ShouldStop) -> bool:
-    assert author.ending and author.ending.commit and other.ending and other.ending.commit
-    store = context.mirror_for(author)
-    checker = CrossChecker(
+def _checker(context: Context, candidate: RunRecord, stop: ShouldStop) -> CrossChecker:
+    assert candidate.ending and candidate.ending.commit
+    store = context.mirror_for(candidate)
+    return CrossChecker(
         store,
-        author,
-        author.ending.commit,
+        candidate,
+        candidate.ending.commit,
         Redactor.of(store.project),
-        partial(verify_outside_run, context.executor, store, author.plan.run_id, stop=stop),
+        partial(verify_outside_run, context.executor, store, candidate.plan.run_id, stop=stop),
         partial(recall, context.ledger, store),
     )
-    return bool(checker.new_tests_fail_on(other.ending.commit))

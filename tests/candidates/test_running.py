@@ -78,6 +78,22 @@ def test_the_tests_of_others_also_choose_among_those_that_are_proven(app, with_t
     assert chosen(record) == "right"
 
 
+def test_one_that_hangs_on_the_tests_of_another_fails_them(app, with_tests):
+    app.project["gate_timeout_seconds"] = 5
+    hanging = doubling("test $1 = 2 || sleep 60; echo 4", 2)
+    candidates(app, hanging=hanging, right=doubling("n=$1\necho $((n * 2))", 5))
+    assert chosen(app.run()) == "right"
+
+
+def test_none_is_blamed_for_its_own_test_failing_without_its_own_helper(app, with_tests):
+    def script(name):
+        return f"echo {name}=1 > tests/names; echo '. tests/names; test ${name} -a -e new' > tests/{name}.sh"
+
+    candidates(app, **{name: f"touch new; {script(name)}; {CLAIM}" for name in "ab"})
+    record = app.run()
+    assert (record["evidence"], record["warnings"]) == ("tested", [])
+
+
 def test_the_maintainer_is_told_if_the_chosen_one_fails_the_tests_of_another(app, with_tests):
     candidates(app, six=doubling("true\necho 6", 3), four=doubling("echo 4", 2))
     record = app.run()

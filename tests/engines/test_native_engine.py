@@ -283,4 +283,4 @@ def test_the_transcript_tells_the_run_in_order_and_the_gate_logs_are_beside_it(a
     assert " ".join(kinds) == "brief say call result checkpoint call result call claim result end"
     assert f"bash {json.dumps({'command': FIX})}" in app.cli("logs", "1").stdout
     gates = app.cli("logs", "1", "--gates").stdout
-    assert (gates.count("==>"), gates.count("got 41\n[exited 1]"), gates.count("[exited 0]")) == (4, 2, 2)
+    assert (gates.count("==>"), gates.count("got 41\n[exited 1]"), gates.count("[exited 0]")) == (3, 2, 1)

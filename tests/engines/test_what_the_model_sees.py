@@ -50,7 +50,11 @@ def test_colours_are_taken_out_of_output_but_not_out_of_files_and_certificates_a
         finish(),
     )
     command, gate, file, _ = app.model.results
-    assert command.startswith("red\n/etc/ssl/company.pem\n") and "\nred\n" in gate and "\x1b" not in gate
+    assert (
+        command.startswith("red\n/etc/ssl/company.pem\n")
+        and "red" in gate.splitlines()
+        and "\x1b" not in gate
+    )
     assert "\x1b[1;31mred" in file
 
 

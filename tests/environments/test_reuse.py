@@ -129,6 +129,12 @@ def test_an_install_that_fails_on_the_work_is_tried_once_and_fills_no_cache(app)
     assert app.night(f"echo 4 > deps.lock; {CLAIM}")[0]["disposition"] == "done"
 
 
+def test_inputs_that_install_only_with_the_rest_of_the_work_are_tried_alone_only_once(app):
+    stand_in_for_npm(app, f"{INSTALL}; grep -q 1 deps.lock || test -e package")
+    app.run(bash("echo 2 > deps.lock; touch package"), call("run_checks"), bash("touch more"), finish())
+    assert lines(app, "setups") == ["1", "2", "2", "2"]
+
+
 def test_another_command_toolchain_or_untracked_input_makes_another_environment(app):
     (app.repo / ".env").write_text("A=1")
     app.project["copy"] = [".env"]

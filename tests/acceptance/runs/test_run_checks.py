@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.app import BRANCH, BREAK, FIX, GATE, commit
-from tests.support.scripted_model import CHECKS, bash, finish
+from tests.support.scripted_model import CHECKS, bash, call, finish
 
 
 def counting(app, gate=GATE):
@@ -46,6 +46,13 @@ def test_a_gate_that_reads_the_subject_sees_the_one_that_a_claim_would_have(app)
     app.project["gate"] = "git log -1 --format=%s | grep -qx 'Fix the answer'"
     app.run(bash(FIX), CHECKS, finish())
     assert "The gate passed" in app.model.results[1]
+
+
+def test_a_gate_that_passes_only_on_the_subject_of_the_claim_is_not_called_flaky(app):
+    app.project["gate"] = "test ! -e new || git log -1 --format=%s | grep -q ^fix:"
+    claim = call("finish", disposition="done", summary="Done.", subject="fix: the answer")
+    record = app.run(bash("touch new"), CHECKS, claim)
+    assert "a better one as `subject`" in app.model.results[1] and record["warnings"] == []
 
 
 def test_a_pass_after_a_failure_of_the_same_files_is_warned_of(app):
