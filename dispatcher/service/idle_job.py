@@ -62,7 +62,7 @@ class IdleJob:
     def _check_all(self, context: Context, version: object) -> None:
         """Of several workers that share the state directory, one does this at a time."""
         with suppress(Interrupted, Timeout), context.state_dir.lock("idle", "").acquire(timeout=0):
-            for record, commit in list(_waiting(context)):
+            for record, commit in _waiting(context):
                 if self._must_stop(context) or context.executor.missing_runners():
                     return
                 with logger.contextualize(item=record.plan.item_id):
@@ -91,18 +91,23 @@ class IdleJob:
 
 def _waiting(context: Context) -> Iterator[tuple[RunRecord, str]]:
     """Yield each green result that waits for a decision and has not been tried, with its commit."""
-    ledger = context.ledger
-    items = sorted(context.tracker.items(Status.REVIEW, Status.WAITING), key=lambda item: item.turn)
-    runs = ledger.runs.ended(item.id for item in items)
-    records = {item.id: runs[item.id][-1] for item in items if item.id in runs}
-    for mission in ledger.missions.all():
-        if mission.state is MissionState.COMPLETED and records.keys() & mission.contract.members:
-            records = {key: each for key, each in records.items() if key not in mission.contract.members}
-            records[mission.id] = mission_subject(context, mission, ()).record  # it stands for its parts
-    for record in records.values():
+    unchecked = context.ledger.unchecked
+    for record in _undecided(context):
         commit = green_commit(record)
-        if commit and not ledger.unchecked.was_tried(commit) and _is_on_its_branch(context, record, commit):
+        if commit and not unchecked.was_tried(commit) and _is_on_its_branch(context, record, commit):
             yield record, commit
+
+
+def _undecided(context: Context) -> Iterator[RunRecord]:
+    """Yield the last run of each item that waits. They are read one by one, since there may be thousands."""
+    ledger, waiting = context.ledger, (Status.REVIEW, Status.WAITING)
+    ids = [item.id for item in sorted(context.tracker.items(*waiting), key=lambda item: item.turn)]
+    completed = (each for each in ledger.missions.all() if each.state is MissionState.COMPLETED)
+    missions = [each for each in completed if not set(each.contract.members).isdisjoint(ids)]
+    parts = {item_id for mission in missions for item_id in mission.contract.members}
+    yield from filter(None, (ledger.runs.latest(item_id) for item_id in ids if item_id not in parts))
+    for mission in missions:
+        yield mission_subject(context, mission, ()).record  # it stands for its parts
 
 
 def _is_on_its_branch(context: Context, record: RunRecord, commit: str) -> bool:
