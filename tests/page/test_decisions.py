@@ -315,6 +315,7 @@ def test_on_a_phone_the_buttons_are_apart_uncovered_and_in_reach_of_a_long_diff(
     app.project["gate"] = "true"
     add_results(app, [Work({"file-1": "line\n" * 1400}), Work({"file-2": ""})])
     page.goto(server.start())
+    page.wait_for_selector("html[data-settled]")
     accept, discard = (button(row(page, 2), name).bounding_box() for name in ("Accept", "Discard"))
     assert (
         discard["y"] - accept["y"] - accept["height"] >= 16 and min(accept["height"], discard["height"]) >= 40
