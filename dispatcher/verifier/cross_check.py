@@ -160,6 +160,8 @@ class CrossChecker:
                 narrow = self._judge(repeating(candidate, names, times=1))
                 if narrow.passed:
                     return False
+                if narrow.exit_code and not narrow.tests:  # it ends before any test, as on a type error
+                    return True
                 if narrow.tests and self._has_new_failure(narrow.tests, sides):
                     return True
         return self._shows_new_failure(self._judge(candidate), sides)
