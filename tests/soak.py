@@ -24,6 +24,7 @@ from dispatcher.domain.item import Status
 from dispatcher.service.loop import PollLoop
 from dispatcher.system.disk import remove_tree
 from dispatcher.system.signals import Signals
+from dispatcher.system.state_dir import StateDir
 from dispatcher.worker.dispatch import dispatch
 from dispatcher.worker.prepare import RunOptions
 from tests.support.app import AppFixture, commit, git
@@ -152,14 +153,16 @@ def calm(app, rng, items):
     for _ in range(10):
         for _ in range(items // 10):
             add_any(app, rng)
-        left, since = unfinished(app), time.monotonic()
-        while now_left := unfinished(app):
-            left, since = (now_left, time.monotonic()) if now_left != left else (left, since)
-            assert time.monotonic() - since < 60, f"{left} items are stuck: see {app.root}/log"
-            time.sleep(0.2)
-        time.sleep(0.3)
-        descriptors = min(time.sleep(0.02) or worker.num_fds() for _ in range(10))
-        samples.append((worker.memory_info().rss / 2**20, descriptors))
+        with StateDir(app.state).lock("idle", ""):  # or it would go on to work out unchecked lines
+            left, since = unfinished(app), time.monotonic()
+            while now_left := unfinished(app):
+                left, since = (now_left, time.monotonic()) if now_left != left else (left, since)
+                assert time.monotonic() - since < 60, f"{left} items are stuck: see {app.root}/log"
+                time.sleep(0.2)
+            time.sleep(0.3)
+            descriptors = min(time.sleep(0.02) or worker.num_fds() for _ in range(10))
+            samples.append((worker.memory_info().rss / 2**20, descriptors))
+        time.sleep(1)  # now it does
     service.terminate()
     service.communicate()
     return samples
