@@ -26,6 +26,7 @@ from dispatcher.service.notifier import Notifier
 from dispatcher.service.problems import Problems, Topic
 from dispatcher.service.prune import prune_daily
 from dispatcher.service.queue import Queue, kind_of_run
+from dispatcher.system.heap import release_free_memory, use_one_heap
 from dispatcher.system.sd_notify import SystemdNotifier
 from dispatcher.system.signals import Signals
 from dispatcher.worker.dispatch import dispatch
@@ -74,6 +75,7 @@ class PollLoop:
 
     def serve(self) -> DrainResult:
         """Poll until told to stop or, with `drain`, until nothing is left to run."""
+        use_one_heap()
         self._context.check_pages()
         self._preflight(self._context)
         self._systemd.ready()
@@ -150,6 +152,7 @@ class PollLoop:
                 with step("pruning old runs"):  # it can take minutes, and no item should wait for it
                     self._prune()
                 close_batches()
+                release_free_memory()
                 if not self._drain:
                     with step("working out unchecked lines"):
                         self._idle_job.start(self._context, pool)
