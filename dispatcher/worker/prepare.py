@@ -5,11 +5,10 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from dispatcher.attempt.executor import Executor
 from dispatcher.attempt.job import Job
 from dispatcher.attempt.place import Place
 from dispatcher.attempt.sink import SharedCaps
-from dispatcher.config import Config, Project
+from dispatcher.config import Config
 from dispatcher.context import Context
 from dispatcher.domain.decision import NextRun
 from dispatcher.domain.evidence import AcceptanceTests, Criterion, Receipt
@@ -17,7 +16,6 @@ from dispatcher.domain.feedback import Feedback, FeedbackKind
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Item
 from dispatcher.domain.lesson import no_room_for
-from dispatcher.domain.network import EVERY_PUBLIC_HOST, Destination
 from dispatcher.domain.patterns import matcher
 from dispatcher.domain.plan import RunPlan
 from dispatcher.domain.record import RunRecord
@@ -202,7 +200,8 @@ def prepare(
     if left_out:
         notes.append(no_room_for(left_out))
     warnings = *start.warnings, *_task_warnings(item, criterion, tests, redact)
-    may_overlap = _may_overlap(project, executor)
+    # An engine may run the tests by hand, while a gate runs them too.
+    may_overlap = not executor.is_remote and project.may_run_in_parallel(in_sandbox=bool(executor.sandbox))
     return Job(
         plan=plan,
         item=item,
@@ -230,17 +229,6 @@ def _earlier_base_check(ledger: Ledger, mirror: Mirror, plan: RunPlan) -> Receip
     commits = first_parents(mirror.path, plan.base, _COMMITS_SEARCHED)
     receipt = ledger.receipts.nearest(commits, plan.criterion)
     return receipt if receipt and receipt.passed else None
-
-
-def _may_overlap(project: Project, executor: Executor) -> bool:
-    """Return whether an engine may work while a gate runs.
-
-    It may run the same tests by hand, so they must share no folder and no service.
-    """
-    if executor.is_remote:
-        return False
-    has_service = any(Destination.parse(each).port for each in project.network if each != EVERY_PUBLIC_HOST)
-    return project.parallel_gates or bool(executor.sandbox and not (project.writable or has_service))
 
 
 def workspace_for(context: Context, record: RunRecord) -> Workspace:

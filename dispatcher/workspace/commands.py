@@ -160,12 +160,12 @@ class ProjectCommands:
 
         `on_pass` is given each gate, once it has passed. Any `gates` are run in place of the criterion's.
         """
-        # Two test suites may share a database or a port.
+        is_parallel = self._project.may_run_in_parallel(in_sandbox=bool(self._workspace.sandbox))
         lock = self._workspace.state_dir.lock("gate", self._workspace.mirror.name)
         output = ""
         reports = []
         with (
-            nullcontext() if self._project.parallel_gates else acquire_cancellable(lock, stop),
+            nullcontext() if is_parallel else acquire_cancellable(lock, stop),
             self._open_log(f"gate-{label}") as log,
         ):
             for gate in dict.fromkeys(gates or self._criterion.gates):

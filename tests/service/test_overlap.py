@@ -57,10 +57,26 @@ def test_a_stop_ends_a_run_that_waits_for_its_place_and_keeps_its_work(night):
     assert (run["disposition"], night.changed(run)) == ("canceled", {"claimed"})
 
 
-@pytest.mark.parametrize("shared", ["folder", "port", "machine"])
+def test_gates_that_share_nothing_run_at_once(night):
+    night.project["gate"] = GATE.replace("until", "echo waiting; until")
+    (night.out / "release").touch()
+    worker = night.start("work", "--drain")
+
+    eventually(
+        lambda: sum("\nwaiting" in log.read_text() for log in night.state.glob("runs/*/*-gate-*")) == 2
+    )
+
+    (night.out / "go").touch()
+    night.wait(worker)
+    assert [night.item(each).status for each in "12"] == ["review"] * 2
+
+
+@pytest.mark.parametrize("shared", ["folder", "port", "machine", "something else"])
 def test_runs_take_turns_where_an_engine_could_disturb_a_gate(night, shared):
     if shared == "machine":
         night.settings["sandbox"] = "off"
+    elif shared == "something else":
+        night.project["parallel_gates"] = False
     else:
         night.project |= {"writable": [night.out]} if shared == "folder" else {"network": ["127.0.0.1:5432"]}
     (night.out / "go").touch(), (night.out / "release").touch()
