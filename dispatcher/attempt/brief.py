@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 from dispatcher.attempt.job import Job
@@ -16,6 +17,7 @@ from dispatcher.domain.outline import outline
 from dispatcher.domain.text import slug
 from dispatcher.domain.workdir import is_in, relative_to, without_folder
 from dispatcher.messages.render import render
+from dispatcher.repository.objects import Objects
 from dispatcher.repository.subjects import recent_subjects
 from dispatcher.test_runners.python import virtual_environments
 from dispatcher.workspace.checkout import Checkout, SetupError
@@ -48,7 +50,7 @@ def write_brief(
         if Finding(FindingKind.RUN, state.sanitize(warning)) not in state.progress.warnings:
             state.warn(warning)
     pins, workdir = job.plan.criterion.pins, job.plan.criterion.workdir
-    paths = [entry.path for entry in state.workspace.mirror.entries(state.tree)]
+    lines, top_entries = _layout(state.workspace.mirror.objects, state.tree, workdir)
     network = AllowList.of(job.project.network, job.lane.network, domains=job.plan.criterion.domains)
     # From a fork, "the maintainer" would be read as the upstream's.
     is_contribution = bool(job.project.upstream) and not job.plan.is_clarifying
@@ -70,8 +72,8 @@ def write_brief(
         setup_error=setup_error,
         can_finish=can_finish,
         attachments=list(_save_attachments(job, worktree.home)),
-        outline=outline([without_folder(workdir, path) for path in paths if is_in(workdir, path)]),
-        top_entries=sorted({"".join(path.partition("/")[:2]) for path in paths}),
+        outline=lines,
+        top_entries=top_entries,
         python_environments=_python_environments(worktree.root, workdir),
         has_node_programs=os.access(worktree.root / workdir / "node_modules" / ".bin", os.F_OK),
         trial_hosts=AllowList.of(job.project.network, domains=job.plan.criterion.domains).names(),
@@ -113,6 +115,14 @@ def build_brief(job: Job, state: AttemptState, text: str) -> Brief:
         proposal_file=proposal_file,
         finds_setup=plan.finds_setup,
     )
+
+
+@lru_cache(maxsize=8)  # most items of a night start from the same tree
+def _layout(objects: Objects, tree: str, workdir: str) -> tuple[list[str], list[str]]:
+    """Return the outline of the workdir, and the entries at the top of the tree."""
+    paths = [entry.path for entry in objects.entries(tree)]
+    own = [without_folder(workdir, path) for path in paths if is_in(workdir, path)]
+    return outline(own), sorted({"".join(path.partition("/")[:2]) for path in paths})
 
 
 def _example_subjects(job: Job) -> list[str]:

@@ -16,7 +16,9 @@ from loguru import logger
 
 from dispatcher.errors import DispatcherError
 from dispatcher.repository.objects import Objects
+from dispatcher.system import process
 from dispatcher.system.disk import remove_tree
+from dispatcher.system.redact import Redactor
 
 _SWEEP_SECONDS = 3600
 _SWEEPER = ThreadPoolExecutor(1, thread_name_prefix="sweep")  # so that delivery need not wait for it
@@ -80,7 +82,6 @@ def _await_sweeps() -> None:
 def _sweep(root: Path, files: set[str]) -> None:
     """Delete all but `files`. `git clean` would leave sockets, pipes, anything named .git, and modes."""
     folder_mode = stat.S_IMODE(root.stat().st_mode)
-    file_modes = folder_mode & 0o666, folder_mode & 0o777, 0o777  # the last is a link's
     folders: set[str] = set()
     parents = files
     while parents := {path.rpartition("/")[0] for path in parents} - folders:
@@ -91,14 +92,22 @@ def _sweep(root: Path, files: set[str]) -> None:
         with os.scandir(f"{root}/{prefix}") as entries:
             for entry in entries:
                 path = prefix + entry.name
-                mode = entry.stat(follow_symlinks=False).st_mode
-                if not stat.S_ISDIR(mode):
-                    # The next checkout writes it anew.
-                    if path not in files or mode & 0o7777 not in file_modes:
+                if not entry.is_dir(follow_symlinks=False):
+                    if path not in files:
                         Path(entry).unlink()
                 elif path in folders:
-                    if mode & 0o7777 != folder_mode:
+                    if stat.S_IMODE(entry.stat().st_mode) != folder_mode:
                         Path(entry).chmod(folder_mode)
                     pending.append(f"{path}/")
                 else:
                     remove_tree(Path(entry))
+    _delete_files_of_other_modes(root, folder_mode & 0o666, folder_mode & 0o777)
+
+
+def _delete_files_of_other_modes(root: Path, *modes: int) -> None:
+    """The next checkout writes them anew. This is `find`, as thousands of `stat`s hold up other threads."""
+    others = (word for mode in modes for word in ("!", "-perm", f"{mode:o}"))
+    command = "find", str(root), "!", "-type", "d", "!", "-type", "l", *others, "-delete"
+    result = process.run(command, cwd=Path(os.sep), env=os.environ, redact=Redactor(), timeout=_SWEEP_SECONDS)
+    if result.code != 0:
+        raise DispatcherError(result.output)

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 # These have a `bin`, and beside it the data or the credentials of many programs.
@@ -27,15 +27,15 @@ _MOST_LINKS = 10
 
 def toolchains(home: Path, search_path: Iterable[Path], programs: Iterable[Path]) -> set[Path]:
     """Return the folders on PATH that are in `home`, with what their programs and `programs` need there."""
-    folders = [folder for folder in search_path if os.access(folder, os.R_OK | os.X_OK) and folder.is_dir()]
-    found = {installation(folder, home) for folder in folders}
+    folders = {folder for folder in search_path if os.access(folder, os.R_OK | os.X_OK) and folder.is_dir()}
+    searched = (folder for folder in folders if str(folder) not in _SYSTEM_FOLDERS and folder != home)
+    links = (link for folder in searched for link in _links_in(folder))
+    steps = {step for program in (*links, *programs) for step in _link_targets(program)}
+    bins = {step.parent for step in steps if step.parent.name == "bin"}
+    found = {step if step.parent in bins else _package(step) for step in steps}
+    found |= {installation(folder, home) for folder in folders | bins}
     found |= {home / name for key, names in _ALSO_NEEDED.items() if home / key in folders for name in names}
     found.update(_of_managers(home, folders))
-    searched = (folder for folder in folders if str(folder) not in _SYSTEM_FOLDERS and folder != home)
-    for program in (*(link for folder in searched for link in _links_in(folder)), *programs):
-        for step in _link_targets(program):
-            is_in_bin = step.parent.name == "bin"
-            found |= {step, installation(step.parent, home)} if is_in_bin else {_package(step)}
     interpreters = [_link_targets(path / "bin/python") for path in found if (path / "pyvenv.cfg").exists()]
     found |= {installation(step.parent, home) for steps in interpreters for step in steps}
     whole = {home / name for name in _NEVER_WHOLE}
@@ -63,7 +63,7 @@ def linked_names(home: Path, listed: Sequence[Path]) -> Iterator[tuple[Path, Pat
         yield from ((link / path.relative_to(target), path) for path in listed if path.is_relative_to(target))
 
 
-def _of_managers(home: Path, search_path: Sequence[Path]) -> Iterator[Path]:
+def _of_managers(home: Path, search_path: Collection[Path]) -> Iterator[Path]:
     for manager, names in _VERSIONS_OF.items():
         if any(os.access(folder / manager, os.X_OK) for folder in search_path):
             yield from (home / name for name in names)

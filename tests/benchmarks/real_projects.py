@@ -88,7 +88,8 @@ def measure(checkout, settings, edit):
             assert all(record and record.is_done for record in records), log
             first = first or records[0].ending.at - records[0].started_at
             ours.append(seconds_per_item(records))
-        setups = sum(log.read_text().startswith("$ ") for log in app.state.glob("runs/*/*-setup-*.log"))
+        logs = (log for log in app.state.glob("runs/*/*-setup-*.log") if "precompile" not in log.name)
+        setups = sum(log.read_text().startswith("$ ") for log in logs)
         evidence = app.json("show", items[-1])["runs"][-1]["evidence"]
     report(f"item, {checkout.name}", median(ours), median(bare), "a bare script")
     print(f"    runs of setup for {ROUNDS * (BATCH + 3)} items: {setups}. The first item took {first:.1f} s")
