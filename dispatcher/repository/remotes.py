@@ -15,6 +15,8 @@ from dispatcher.system.redact import Redactor
 # Every name that a result can get, and the names that git could not have beside those.
 _RESULT_REF = re.compile(r"refs/heads/(dispatch|wip|mission)($|[/-])")
 _REFS_PER_FETCH = 1000  # they are named on a command line
+# A gc goes on in the background, so it would be ended with the push, and begun again by every later one.
+_RECEIVING = DURABLE | STREAMING | {"receive.autogc": "false"}
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class Remotes:
         options = tuple(word for word in arguments if word.startswith("--"))
         options += "--quiet", "--no-verify", "--no-signed", "--no-follow-tags", "--recurse-submodules=no"
         if self.project.is_local:  # a power cut here would hit it too, and it may be a partial clone
-            settings = " ".join(f"-c {key}={value}" for key, value in (DURABLE | STREAMING).items())
+            settings = " ".join(f"-c {key}={value}" for key, value in _RECEIVING.items())
             options += "--no-thin", f"--receive-pack=git {settings} receive-pack"
         self.run("push", *options, "--", self.project.repo, *refspecs, stop=stop)
 

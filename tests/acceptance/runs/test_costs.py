@@ -39,3 +39,11 @@ def test_an_item_that_adds_code_and_a_test_starts_at_most_twenty_git_processes(a
     calls = (app.root / "calls").read_text().splitlines()
     *_, second, third = (number for number, call in enumerate(calls) if " push " in call)
     assert 10 < third - second <= 20
+
+
+def test_a_push_to_a_local_repository_starts_no_gc_there(app):
+    app.git("config", "gc.autoPackLimit", "1")
+    for name in "ab":
+        app.git("-c", "gc.auto=0", "commit", "--allow-empty", "-qm", name), app.git("repack", "-q")
+    (record,) = app.night(f"echo 42 > answer.txt; {CLAIM}")
+    assert (app.repo / ".git/refs/heads" / record["branch"]).exists()  # a gc begins by packing the refs
