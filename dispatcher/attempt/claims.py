@@ -213,8 +213,10 @@ class ClaimJudge:
             return replace(receipt, flaky=tuple(sorted(failed.union(receipt.flaky))))
         mirror = self._state.workspace.mirror
         subjects = {history.subject(mirror.path, each.commit) for each in (failure, receipt)}
-        if not (failed or failure.holds_for_tree) and len(subjects) > 1:
-            return receipt  # the gate has looked at the commit, and may well have refused its subject
+        may_object_to_subject = not (failed or failure.holds_for_tree) and len(subjects) > 1
+        earlier = self._state.plan.candidate(failure.commit)
+        if may_object_to_subject and not self._ask_verifier(earlier, "the earlier subject again").passed:
+            return receipt
         what = join_names(failed) if failed else "it"
         sentence = f"The gate is flaky: {what} failed on this very tree before it passed."
         self._state.warn(sentence, FindingKind.FLAKY_GATE)

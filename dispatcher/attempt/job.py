@@ -43,6 +43,7 @@ class Job:
     notes: tuple[Finding, ...] = ()
     place: Place | None = None  # set if another run may have it while this one's work is verified
     earlier_base_check: Receipt | None = None  # set if the brief can go by it, until the base has been judged
+    has_parallel_gates: bool = False
 
     @property
     def project(self) -> Project:
@@ -109,4 +110,5 @@ class Job:
             self.plan.run_id,
             Redactor.of(self.project, self.lane, self.critic_lane),
             self.sandbox,
+            has_parallel_gates=self.has_parallel_gates,
         )

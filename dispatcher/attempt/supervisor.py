@@ -104,6 +104,7 @@ class Supervisor:
             text = self._render(
                 "gate_check",
                 receipt=receipt,
+                untouched=self.state.tree == self.state.base_tree,
                 has_only_old_failures=bool(changes and changes.has_only_old_failures),
                 ignored=[] if receipt.passed else self._worktree.ignored_files(self.state.made_by_gate),
             )

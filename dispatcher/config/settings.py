@@ -32,7 +32,6 @@ from dispatcher.config.window import Window
 from dispatcher.domain.budget import Cap, Prices, Scope
 from dispatcher.domain.constraints import Constraints
 from dispatcher.domain.finish_watch import WatchRules
-from dispatcher.domain.network import EVERY_PUBLIC_HOST, Destination
 from dispatcher.errors import UsageError
 from engines.contract import Engine
 
@@ -123,13 +122,6 @@ class Project(SandboxAccess):
     def is_local(self) -> bool:
         """Whether `repo` is a path, and not a URL."""
         return is_path(self.repo)
-
-    def may_run_in_parallel(self, *, in_sandbox: bool) -> bool:
-        """Return whether tests may run in two checkouts at once, as they share no folder and no service."""
-        if self.parallel_gates is not None:
-            return self.parallel_gates
-        has_service = any(Destination.parse(each).port for each in self.network if each != EVERY_PUBLIC_HOST)
-        return in_sandbox and not (self.writable or has_service)
 
     @property
     def git_host(self) -> str | None:

@@ -44,7 +44,7 @@ class Inbox:
                 failing[result.record.plan.project].update(tests.already_failing)
         return [
             *(f"The base of {project} fails {join_names(names, 5)}." for project, names in failing.items()),
-            "Once the base is green, `work` verifies each of these again, with no model.",
+            "Once the base is green, `work` verifies the work again, with no model.",
         ]
 
     def of_project(self, name: str) -> "Inbox":

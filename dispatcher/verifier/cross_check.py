@@ -4,6 +4,7 @@ No pattern can know every way to weaken a check, but the base's own checks, run 
 against them all.
 """
 
+import signal
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,6 +25,7 @@ _REPEATS_ON_WORK = 10
 _REPEATS_ON_BASE = 30  # more, so that a test which is as flaky there is nearly always seen to be
 _MOST_BROKEN_TREES = 15
 _MOST_FILES_TRIED = 5
+_CUT_SHORT = None, 128 + signal.SIGKILL  # exit codes, by the timeout and for lack of memory
 
 
 def lacks_cross_check(mirror: Mirror, record: RunRecord, commit: str) -> bool:
@@ -66,7 +68,8 @@ class CrossChecker:
         sides = self._sides
         if not (self.mirror.project.cross_check and (sides.tests or sides.inline)):
             return False
-        return self._new_tests_fail(sides, sides.tests_on(other._sides)) is not False
+        trees = sides.tests_on(other._sides)
+        return bool(trees) and all(self._new_tests_fail(sides, tree) is not False for tree in trees)
 
     @cached_property
     def _sides(self) -> Sides:
@@ -160,7 +163,7 @@ class CrossChecker:
                 narrow = self._judge(repeating(candidate, names, times=1))
                 if narrow.passed:
                     return False
-                if narrow.exit_code and not narrow.tests:  # it ends before any test, as on a type error
+                if narrow.exit_code not in (0, *_CUT_SHORT) and not narrow.tests:  # as on a type error
                     return True
                 if narrow.tests and self._has_new_failure(narrow.tests, sides):
                     return True
@@ -225,7 +228,7 @@ class CrossChecker:
 
     def _shows_new_failure(self, receipt: Receipt, sides: Sides) -> bool | None:
         """Return whether a new or changed test has failed. Without outcomes, any failure counts."""
-        if receipt.exit_code is None or receipt.verdict is Verdict.CHECK_ERROR:
+        if receipt.exit_code in _CUT_SHORT or receipt.verdict is Verdict.CHECK_ERROR:
             return None
         if receipt.passed or not (receipt.tests and (receipt.tests.failed or receipt.tests.is_complete)):
             return not receipt.passed

@@ -147,11 +147,19 @@ class Sides:
         """Return the tree of the base's code with the work's tests, and with what those need installed."""
         return self._mixed(self.plan.untouched, self.commit, self.tests | self._needed_by_tests)
 
-    def tests_on(self, other: "Sides") -> str:
-        """Return the tree of another change's code, with this work's tests in place of its own."""
+    def tests_on(self, other: "Sides") -> list[str]:
+        """Return trees of another's code with this work's tests in place of its own and beside them.
+
+        Either may fail for the mix alone: the code may name its tests, and those may need their helpers.
+        There is none if the two need different things installed.
+        """
+        needed, others = self._needed_by_tests, other._needed_by_tests
+        differing = {change.path for change in self.mirror.changes(self.commit, other.commit)}
+        if needed and others and differing & (needed | others):
+            return []
         both = replace(self, inline=self.inline | other.inline)
-        needed = self._needed_by_tests - other.code - other.gate_files  # that code may need its own
-        return both._mixed(other.commit, self.commit, self.tests | other.tests | needed)
+        in_place = both._mixed(other.commit, self.commit, self.tests | other.tests | needed)
+        return list(dict.fromkeys([in_place, self._mixed(other.commit, self.commit, self.tests | needed)]))
 
     def base_checks_on_work(self) -> str:
         """Return the tree of the work's code with the base's checks."""

@@ -11,7 +11,7 @@ from dispatcher.attempt.sink import SharedCaps
 from dispatcher.config import Config
 from dispatcher.context import Context
 from dispatcher.domain.decision import NextRun
-from dispatcher.domain.evidence import AcceptanceTests, Criterion, Receipt
+from dispatcher.domain.evidence import AcceptanceTests, Criterion
 from dispatcher.domain.feedback import Feedback, FeedbackKind
 from dispatcher.domain.finding import Finding, FindingKind
 from dispatcher.domain.item import Item
@@ -31,7 +31,7 @@ from dispatcher.policy.spending import shares_for_host
 from dispatcher.repository.authorship import identity
 from dispatcher.repository.git import GitError
 from dispatcher.repository.git_version import checked_git_version
-from dispatcher.repository.history import first_parents, fork_point
+from dispatcher.repository.history import fork_point
 from dispatcher.repository.mirror import Mirror
 from dispatcher.system.process import ShouldStop
 from dispatcher.system.redact import MASK, Redactor
@@ -39,12 +39,12 @@ from dispatcher.verifier import freeze_criterion
 from dispatcher.verifier.criterion import unmatched_pins
 from dispatcher.worker.acceptance_tests import approved_tests, lay_tests
 from dispatcher.worker.lessons import lessons_for
+from dispatcher.worker.overlap import has_time_to_spare, last_base_check, may_overlap
 from dispatcher.worker.starting_point import NewRun, Start, starting_draft, starting_point
 from dispatcher.workspace.workspace import Workspace
 
 _NOTE_CHARACTERS = 10_000  # as many as a brief shows
 _CAPTURES_SHOWN = 10
-_COMMITS_SEARCHED = 200  # for an earlier receipt of the base
 
 
 @dataclass(frozen=True)
@@ -200,8 +200,8 @@ def prepare(
     if left_out:
         notes.append(no_room_for(left_out))
     warnings = *start.warnings, *_task_warnings(item, criterion, tests, redact)
-    # An engine may run the tests by hand, while a gate runs them too.
-    may_overlap = not executor.is_remote and project.may_run_in_parallel(in_sandbox=bool(executor.sandbox))
+    overlaps = may_overlap(project, executor)
+    last_pass = last_base_check(ledger, mirror, plan) if overlaps else None
     return Job(
         plan=plan,
         item=item,
@@ -217,18 +217,12 @@ def prepare(
         warnings=tuple(Finding(FindingKind.RUN, strip_controls(warning)) for warning in warnings),
         notes=tuple(Finding(FindingKind.SETTINGS, note) for note in notes),
         # A lane with a limit of its own keeps its place, or it could wait for a run that waits for the lane.
-        place=options.place if may_overlap and not (lane.candidates or lane.concurrency) else None,
-        earlier_base_check=_earlier_base_check(ledger, mirror, plan) if may_overlap else None,
+        place=options.place if overlaps and not (lane.candidates or lane.concurrency) else None,
+        earlier_base_check=last_pass
+        if last_pass and not ledger.receipts.fresh(plan.base_candidate)
+        else None,
+        has_parallel_gates=bool(last_pass and has_time_to_spare(last_pass, plan, config.service.concurrency)),
     )
-
-
-def _earlier_base_check(ledger: Ledger, mirror: Mirror, plan: RunPlan) -> Receipt | None:
-    """Return the gate's last receipt in the base's history, if it passed and the base has none that holds."""
-    if ledger.receipts.fresh(plan.base_candidate):
-        return None
-    commits = first_parents(mirror.path, plan.base, _COMMITS_SEARCHED)
-    receipt = ledger.receipts.nearest(commits, plan.criterion)
-    return receipt if receipt and receipt.passed else None
 
 
 def workspace_for(context: Context, record: RunRecord) -> Workspace:

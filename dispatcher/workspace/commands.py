@@ -160,7 +160,8 @@ class ProjectCommands:
 
         `on_pass` is given each gate, once it has passed. Any `gates` are run in place of the criterion's.
         """
-        is_parallel = self._project.may_run_in_parallel(in_sandbox=bool(self._workspace.sandbox))
+        # Two test suites may share a database or a port, or need the whole machine.
+        is_parallel = self._project.parallel_gates or self._workspace.has_parallel_gates
         lock = self._workspace.state_dir.lock("gate", self._workspace.mirror.name)
         output = ""
         reports = []

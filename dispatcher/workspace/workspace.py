@@ -27,6 +27,7 @@ class Workspace:
     redact: Redactor
     sandbox: Sandbox | None = None
     is_cold: bool = False  # download caches start empty, and no prepared environment is reused
+    has_parallel_gates: bool = False  # they need not wait for those of other runs
     refused_hosts: RefusedHosts = field(default_factory=RefusedHosts)
     adds_advice: bool = (
         True  # to the output of a failed `setup` or gate. `doctor` has better advice of its own

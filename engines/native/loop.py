@@ -17,6 +17,8 @@ from engines.native.tools.executor import ToolExecutor
 from engines.native.window import advice_on, served_window
 from engines.transport import Transport
 
+_START = "Start now, by calling a tool to read the code."  # or a small model answers the brief in prose
+
 
 def work(settings: NativeSettings, brief: Brief, host: Host) -> None:
     """Set up the model client and the tools, and run the loop until the run is over."""
@@ -30,7 +32,8 @@ def work(settings: NativeSettings, brief: Brief, host: Host) -> None:
         tool_context = ToolContext(host, background, settings)
         executor = ToolExecutor(tool_context, endpoint.api, read_only=brief.read_only)
         system_for = partial(system_prompt, brief, host)
-        conversation = Conversation(system_for(window), brief.text, [*executor.tools.specs, *host.tools])
+        first_message = f"{brief.text.rstrip()}\n\n{_START}"
+        conversation = Conversation(system_for(window), first_message, [*executor.tools.specs, *host.tools])
         compactor = Compactor(
             conversation, endpoint, tool_context.outputs, host, window, settings.max_output_tokens, system_for
         )

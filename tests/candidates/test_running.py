@@ -94,6 +94,33 @@ def test_none_is_blamed_for_its_own_test_failing_without_its_own_helper(app, wit
     assert (record["evidence"], record["warnings"]) == ("tested", [])
 
 
+def test_none_is_blamed_because_its_code_names_its_own_tests(app, with_tests):
+    commit(app.repo, {"src/lib.rs": "fn a() {}\n"})
+    build = "for name in $(sed -n 's/^mod //p' src/*.rs); do test -e src/$name.rs || exit; done"
+    app.project.update(gate=f"{build}; {app.project['gate']}", tests=["tests/", "*_test.*"])
+    candidates(
+        app,
+        small=f"{with_feature('small', 1)}; touch src/a_test.rs; echo mod a_test >> src/lib.rs; {CLAIM}",
+        big=f"{with_feature('big', 30)}; {CLAIM}",
+    )
+    assert chosen(app.run()) == "small"
+
+
+def test_none_is_blamed_because_the_two_need_different_things_installed(app, with_tests):
+    commit(app.repo, {"package.json": "a\n", "package-lock.json": "a\n"})
+    app.project["setup"] = 'test "$(grep -v script package.json)" = "$(cat package-lock.json)"'
+    candidates(
+        app,
+        small=f"{with_feature('small', 1)}; echo script >> package.json; {CLAIM}",
+        big=f"{with_feature('big', 30)}; echo b | tee -a package.json >> package-lock.json; {CLAIM}",
+    )
+    assert chosen(app.run()) == "small"
+
+
+def with_feature(test, lines):
+    return f"seq {lines} > feature; echo 'test -e feature' > tests/{test}.sh"
+
+
 def test_the_maintainer_is_told_if_the_chosen_one_fails_the_tests_of_another(app, with_tests):
     candidates(app, six=doubling("true\necho 6", 3), four=doubling("echo 4", 2))
     record = app.run()

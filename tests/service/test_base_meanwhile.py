@@ -37,7 +37,7 @@ def test_the_engine_starts_first_and_its_claim_is_weighed_against_the_base(app):
     commit(app.repo, {"slow": ""})
     record = run(app, bash(BEGIN), finish())
     assert (record["disposition"], record["gate_green_on_base"]) == ("done", True)
-    assert "being run there again" in told(app) and "has now been run" not in told(app)
+    assert "now being run on your starting commit" in told(app) and "has now been run" not in told(app)
 
 
 def test_the_engine_is_told_once_that_the_base_has_turned_red(app):
@@ -58,7 +58,7 @@ def test_after_a_red_base_the_next_one_is_judged_first(app):
     run(app, finish("blocked"))
     commit(app.repo, {"other": ""})
     run(app, finish("blocked"))
-    assert "the base is broken" in told(app) and "being run there again" not in told(app)
+    assert "the base is broken" in told(app) and "now being run on your starting commit" not in told(app)
 
 
 @pytest.mark.parametrize("setting", [{"hold_on_red_base": True}, {"network": ["127.0.0.1:5432"]}])

@@ -1,5 +1,7 @@
 """The next item's engine starts while this one's claim is verified, and never beside another engine."""
 
+import time
+
 import pytest
 
 from tests.support.app import eventually, needs
@@ -57,28 +59,34 @@ def test_a_stop_ends_a_run_that_waits_for_its_place_and_keeps_its_work(night):
     assert (run["disposition"], night.changed(run)) == ("canceled", {"claimed"})
 
 
-def test_gates_that_share_nothing_run_at_once(night):
-    night.project["gate"] = GATE.replace("until", "echo waiting; until")
+@pytest.mark.parametrize(("timeout", "at_once"), [(900, 2), (15, 1)])
+def test_gates_that_share_nothing_run_at_once_if_they_have_time_to_spare(night, timeout, at_once):
+    gate = f"test -e claimed || sleep 1.5; {GATE.replace('until', 'echo waiting; until')}"
+    night.project.update(gate=gate, gate_timeout_seconds=timeout)
     (night.out / "release").touch()
     worker = night.start("work", "--drain")
+    eventually(lambda: "end 2" in turns(night))
 
-    eventually(
-        lambda: sum("\nwaiting" in log.read_text() for log in night.state.glob("runs/*/*-gate-*")) == 2
-    )
+    def waiting():
+        return sum("\nwaiting" in log.read_text() for log in night.state.glob("runs/*/*-gate-*"))
+
+    eventually(lambda: waiting() >= at_once)
+    time.sleep(2)
+    assert waiting() == at_once
 
     (night.out / "go").touch()
     night.wait(worker)
     assert [night.item(each).status for each in "12"] == ["review"] * 2
 
 
-@pytest.mark.parametrize("shared", ["folder", "port", "machine", "something else"])
+@pytest.mark.parametrize("shared", ["folder", "machine", "something else"])
 def test_runs_take_turns_where_an_engine_could_disturb_a_gate(night, shared):
     if shared == "machine":
         night.settings["sandbox"] = "off"
     elif shared == "something else":
         night.project["parallel_gates"] = False
     else:
-        night.project |= {"writable": [night.out]} if shared == "folder" else {"network": ["127.0.0.1:5432"]}
+        night.project["writable"] = [night.out]
     (night.out / "go").touch(), (night.out / "release").touch()
     night.cli("work", "--drain")
     with night.context() as context:

@@ -25,6 +25,13 @@ def test_a_cross_check_runs_only_the_gates_whose_answer_is_not_known(app):
     assert gates_for(app, f"{new_test}; touch other; echo : > tests/old.sh") == (3, "tested")
 
 
+def test_a_gate_that_is_killed_on_the_code_of_the_base_shows_nothing(app):
+    commit(app.repo, {"tests/old.sh": "true"})
+    assert (
+        gates_for(app, "touch feature; echo 'test -e feature || kill -9 $$' > tests/new.sh")[1] == "unproven"
+    )
+
+
 def test_an_item_that_adds_code_and_a_test_starts_at_most_twenty_git_processes(app):
     (wrapper := app.root / "bin" / "git").parent.mkdir()
     wrapper.write_text(f'#!/bin/sh\necho "$@" >> {app.root}/calls\nexec {shutil.which("git")} "$@"\n')

@@ -55,6 +55,13 @@ def test_a_gate_that_passes_only_on_the_subject_of_the_claim_is_not_called_flaky
     assert "a better one as `subject`" in app.model.results[1] and record["warnings"] == []
 
 
+def test_another_subject_does_not_excuse_a_flaky_gate_that_looks_at_the_commit(app):
+    counting(app, f"git rev-parse HEAD; test $(grep -c 42 {app.out}/runs) -ge 2")
+    claim = call("finish", disposition="done", summary="Done.", subject="Set the answer")
+    (warning,) = app.run(bash(FIX), CHECKS, claim)["warnings"]
+    assert "The gate is flaky" in warning
+
+
 def test_a_pass_after_a_failure_of_the_same_files_is_warned_of(app):
     runs = counting(app, f"test $(grep -c 42 {app.out}/runs) = 2")
     record = app.run(bash(FIX), CHECKS, CHECKS, finish())
