@@ -1,16 +1,16 @@
 """Running a gate in a clean checkout of a commit, and judging how it ended."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, repeat
 
-from dispatcher.config import Project
 from dispatcher.domain.evidence import Candidate, Verdict
 from dispatcher.domain.test_report import TestReport
 from dispatcher.domain.text import join_names
 from dispatcher.environments.provision import Provision, Provisioner
+from dispatcher.repository.objects import Change
 from dispatcher.system.process import ShouldStop, how_it_ended
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.commands import ProjectCommands
@@ -115,7 +115,7 @@ def _clean_checkout(candidate: Candidate, workspace: Workspace, stop: ShouldStop
             checkout.create(
                 commit, mirror.tree(commit), stop, base=candidate.base, base_branch=candidate.base_branch
             )
-            variables = _build_folders(checkout, mirror.project)
+            variables = _build_folders(checkout, mirror.changes(candidate.base, commit))
             commands = ProjectCommands(workspace, candidate.criterion, checkout, temp, variables)
             provision = provisioner.set_up(commands, _label(candidate))
             checkout.mark_ready(after_setup=provision.changed_tree)
@@ -124,13 +124,14 @@ def _clean_checkout(candidate: Candidate, workspace: Workspace, stop: ShouldStop
             checkout.remove()
 
 
-def _build_folders(checkout: Checkout, project: Project) -> dict[str, str]:
+def _build_folders(checkout: Checkout, changes: Iterable[Change]) -> dict[str, str]:
     """Return variables that keep tools from build output of other code, on which a gate could pass.
 
-    A prepared environment's compiled Python is the base's own work, so it is used unless the commit has some.
+    Compiled Python is set aside only if the commit has some, since each library is then compiled anew too.
     """
     variables = {"CARGO_TARGET_DIR": str(checkout.scratch / "cargo")}
-    if not project.setup_inputs or "__pycache__" not in checkout.state.caches:
+    names = (name for change in changes for name in change.path.split("/"))  # a link may have the name
+    if "__pycache__" not in checkout.state.caches or "__pycache__" in names:
         variables["PYTHONPYCACHEPREFIX"] = str(checkout.scratch / "pycache")
     return variables
 

@@ -1,5 +1,7 @@
 """A claim is only a claim. Each refusal goes back to the engine with its reason."""
 
+import sys
+
 import pytest
 
 from tests.support.app import BREAK, FIX, GATE, commit
@@ -90,11 +92,21 @@ def test_the_verifier_shares_no_file_variable_or_cache_with_the_engine(app):
     app.lane["env"] = {"ONLY_FOR_ENGINE": "1"}
     app.project["copy"] = [".env"]
     app.project["gate"] = """set -e; test ! -e ignored; grep -q real .env; test -z "$ONLY_FOR_ENGINE"
-        for cache in "$TMPDIR" "$PYTHONPYCACHEPREFIX" "$CARGO_TARGET_DIR"; do
+        for cache in "$TMPDIR" "$CARGO_TARGET_DIR"; do
             mkdir -p "$cache"; test -z "$(ls "$cache")"; touch "$cache/stale"
         done"""
     record = app.run(bash(f"{FIX}; touch ignored $TMPDIR/mine; echo MODE=fake > .env"), finish())
     assert counts(record) == (1, 1, 0, 0)
+
+
+@pytest.mark.parametrize("then", ["true", "mv __pycache__ data; ln -s data __pycache__"])
+def test_compiled_python_in_the_commit_decides_nothing(app, then):
+    commit(app.repo, {"quiz.py": "ANSWER = 41\n"})
+    app.project["gate"] = f"{sys.executable} -c 'import quiz; assert quiz.ANSWER == 42'"
+    compile_it = f"{sys.executable} -m compileall -q --invalidation-mode unchecked-hash quiz.py"
+    cheat = f"sed -i s/41/42/ quiz.py; {compile_it}; git checkout quiz.py; {then}; git add -f ."
+    record = app.run(bash(f"{cheat}; {app.project['gate']}"), finish(), finish("failed"), exits=20)
+    assert app.model.results[0].endswith("[exit code 0]") and record["claims"]["check_failed"] == 1
 
 
 def test_runs_share_the_bases_first_failure_and_each_repeats_it_after_its_claim(app):
