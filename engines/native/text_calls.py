@@ -13,6 +13,7 @@ _THINKING = re.compile(r"\A.*</think>", re.DOTALL)
 _OPENING = re.compile(
     r"<tool_calls?>|<function_calls>|<function=|<invoke name=|\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call\|>"
 )
+_JSON_AFTER_A_SENTENCE = re.compile(r'(?<=\.\n\n)\{\s*"name"')  # after a colon, it may be an example
 _WRAPPERS = re.compile(
     r"(?:\s|[;,]|</?tool_calls?>|</?function_calls>|\[TOOL_CALLS\]|<\|(?:python_tag|tool_call|eom_id|eot_id)\|>"
     r"|</function>|```(?:json)?)*"
@@ -36,8 +37,8 @@ _DECODER = json.JSONDecoder(strict=False)
 def with_calls_from_text(reply: Reply, tools: Collection[str], api: Api) -> Reply:
     """Return the reply with proper calls, if its text is plainly a call. Otherwise return it unchanged.
 
-    It is plainly a call if it ends in tagged calls that start a sentence, or is nothing but a call in JSON.
-    A call that is quoted, explained or broken is not run.
+    It is plainly a call if it ends in tagged calls that start a sentence, or in a paragraph that is a call in
+    JSON. A call that is quoted, explained or broken is not run.
     """
     if reply.calls or reply.truncated or len(reply.text) > _LONGEST_TEXT:
         return reply
@@ -45,7 +46,8 @@ def with_calls_from_text(reply: Reply, tools: Collection[str], api: Api) -> Repl
     if fenced := _FENCED.fullmatch(text):
         text = fenced[1].strip()
     prose = ""
-    if not text.startswith(("{", "[{")) and (opening := _OPENING.search(text)):
+    opening = _OPENING.search(text) or _JSON_AFTER_A_SENTENCE.search(text)
+    if opening and not text.startswith(("{", "[{")):
         prose, text = text[: opening.start()], text[opening.start() :]
         is_quoted = prose.count("`") % 2 == 1
         if is_quoted or not re.search(r"(\A|[.:!\n])\s*\Z", prose[-200:]):
