@@ -56,7 +56,7 @@ def test_several_calls_are_read_in_order_and_may_hold_tags():
         f"The README shows:\n```\n<tool_call>{CALL}</tool_call>\n```",
         f"For example:\n\n{CALL}",
         f"Here is one.\n\n{CALL}\n\nI will not run it.",
-        f"```\nAn example.\n\n{CALL}\n```",
+        f"The README shows:\n```\nAn example.\n\n{CALL}\n```",
         f"For example:\n```json\n{CALL}\n```",
         f"<tool_call>{CALL[:-1]}</tool_call>",
         f"<tool_call>{CALL}</tool_call><tool_call>{{",
