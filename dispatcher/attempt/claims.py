@@ -3,6 +3,7 @@
 import contextvars
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -18,12 +19,14 @@ from dispatcher.domain.plan import RunPlan
 from dispatcher.domain.test_changes import TestChanges, compare
 from dispatcher.domain.test_report import TestOutcome, TestReport, is_named_in, short_name
 from dispatcher.domain.text import join_names
+from dispatcher.errors import DispatcherError
 from dispatcher.messages.commit_messages import commit_message
 from dispatcher.messages.transcript import GateStatus
 from dispatcher.repository import history
 from dispatcher.repository.mirror import Mirror
 from dispatcher.verifier.scope import approved_for_change
 from dispatcher.verifier.second_try import Verify, second_try
+from engines.contract import Interrupted
 
 
 class ClaimJudge:
@@ -211,16 +214,22 @@ class ClaimJudge:
         failed = failure.failed_tests
         if failed and failed <= self._tests_of_base:
             return replace(receipt, flaky=tuple(sorted(failed.union(receipt.flaky))))
-        mirror = self._state.workspace.mirror
-        subjects = {history.subject(mirror.path, each.commit) for each in (failure, receipt)}
-        may_object_to_subject = not (failed or failure.holds_for_tree) and len(subjects) > 1
-        earlier = self._state.plan.candidate(failure.commit)
-        if may_object_to_subject and not self._ask_verifier(earlier, "the earlier subject again").passed:
+        if self._was_for_its_subject(failure, receipt):
             return receipt
         what = join_names(failed) if failed else "it"
         sentence = f"The gate is flaky: {what} failed on this very tree before it passed."
         self._state.warn(sentence, FindingKind.FLAKY_GATE)
         return receipt
+
+    def _was_for_its_subject(self, failure: Receipt, success: Receipt) -> bool:
+        """Return whether the gate has looked at a commit with another subject, and fails on it once more."""
+        mirror = self._state.workspace.mirror
+        subjects = {history.subject(mirror.path, each.commit) for each in (failure, success)}
+        if failure.failed_tests or failure.holds_for_tree or len(subjects) == 1:
+            return False
+        with suppress(Interrupted, DispatcherError, OSError):  # the pass stands, whatever ends this run
+            return not self._verify(self._state.plan.candidate(failure.commit)).passed
+        return False
 
     def _check_work(self, commit: str, ask: Verify) -> Receipt:
         """Verify a tree of the engine's. A failure that is in doubt gets a second try."""

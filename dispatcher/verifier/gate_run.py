@@ -10,7 +10,7 @@ from dispatcher.domain.evidence import Candidate, Verdict
 from dispatcher.domain.test_report import TestReport
 from dispatcher.domain.text import join_names
 from dispatcher.environments.provision import Provision, Provisioner
-from dispatcher.repository.objects import Change
+from dispatcher.repository.objects import GITLINK, Entry
 from dispatcher.system.process import ShouldStop, how_it_ended
 from dispatcher.workspace.checkout import Checkout, SetupError
 from dispatcher.workspace.commands import ProjectCommands
@@ -115,7 +115,7 @@ def _clean_checkout(candidate: Candidate, workspace: Workspace, stop: ShouldStop
             checkout.create(
                 commit, mirror.tree(commit), stop, base=candidate.base, base_branch=candidate.base_branch
             )
-            variables = _build_folders(checkout, mirror.changes(candidate.base, commit))
+            variables = _build_folders(checkout, mirror.entries(commit))
             commands = ProjectCommands(workspace, candidate.criterion, checkout, temp, variables)
             provision = provisioner.set_up(commands, _label(candidate))
             checkout.mark_ready(after_setup=provision.changed_tree)
@@ -124,14 +124,13 @@ def _clean_checkout(candidate: Candidate, workspace: Workspace, stop: ShouldStop
             checkout.remove()
 
 
-def _build_folders(checkout: Checkout, changes: Iterable[Change]) -> dict[str, str]:
+def _build_folders(checkout: Checkout, entries: Iterable[Entry]) -> dict[str, str]:
     """Return variables that keep tools from build output of other code, on which a gate could pass.
 
-    Compiled Python is set aside only if the commit has some, since each library is then compiled anew too.
+    Compiled Python is set aside only if the commit may have some, since every library is then compiled anew.
     """
     variables = {"CARGO_TARGET_DIR": str(checkout.scratch / "cargo")}
-    names = (name for change in changes for name in change.path.split("/"))  # a link may have the name
-    if "__pycache__" not in checkout.state.caches or "__pycache__" in names:
+    if any("__pycache__" in entry.path or entry.mode == GITLINK for entry in entries):
         variables["PYTHONPYCACHEPREFIX"] = str(checkout.scratch / "pycache")
     return variables
 

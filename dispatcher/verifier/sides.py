@@ -153,7 +153,7 @@ class Sides:
         Either may fail for the mix alone: the code may name its tests, and those may need their helpers.
         There is none if the two need different things installed.
         """
-        needed, others = self._needed_by_tests, other._needed_by_tests
+        needed, others = self._needed_by_tests, other._manifests
         differing = {change.path for change in self.mirror.changes(self.commit, other.commit)}
         if needed and others and differing & (needed | others):
             return []
@@ -166,10 +166,13 @@ class Sides:
         return self._mixed(self.commit, self.plan.untouched, self.checks | self.doubtful)
 
     @property
+    def _manifests(self) -> set[str]:
+        return set(filter(_is_manifest, self.code | self.gate_files))
+
+    @property
     def _needed_by_tests(self) -> set[str]:
         """The changed manifests, unless they are the whole change."""
-        manifests = set(filter(_is_manifest, self.code | self.gate_files))
-        return manifests if self.code - manifests else set()
+        return self._manifests if self.code - self._manifests else set()
 
     def _mixed(self, code: str, donor: str, whole_files: Collection[str]) -> str:
         mirror = self.mirror

@@ -43,10 +43,11 @@ def _may_reach_a_service(project: Project) -> bool:
     has_port = allowed.has_every_public_host or any(
         entry.port or entry.is_loopback or entry.is_private for entry in allowed.entries
     )
-    return has_port or any(map(_has_socket, project.readable))
+    return has_port or any(map(_may_have_socket, project.readable))
 
 
-def _has_socket(path: Path) -> bool:
+def _may_have_socket(path: Path) -> bool:
     with contextlib.suppress(OSError):
-        return path.is_socket() or any(each.is_socket() for each in path.iterdir())
+        is_for_sockets = path.resolve().is_relative_to("/run")
+        return is_for_sockets or path.is_socket() or any(each.is_socket() for each in path.iterdir())
     return False

@@ -117,6 +117,17 @@ def test_none_is_blamed_because_the_two_need_different_things_installed(app, wit
     assert chosen(app.run()) == "small"
 
 
+def test_one_whose_whole_fix_is_in_a_manifest_keeps_that(app, with_tests):
+    commit(app.repo, {"requirements.txt": "a\n"})
+    test = "echo 'test -e feature || grep -q newer requirements.txt' > tests/new.sh"
+    candidates(
+        app,
+        bump=f"echo newer > requirements.txt; {test}; {CLAIM}",
+        big=f"seq 30 > feature; echo b >> requirements.txt; {test}; {CLAIM}",
+    )
+    assert chosen(app.run()) == "bump"
+
+
 def with_feature(test, lines):
     return f"seq {lines} > feature; echo 'test -e feature' > tests/{test}.sh"
 

@@ -1,6 +1,7 @@
 """Which projects' tests may run in two checkouts at once."""
 
 import socket
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -30,7 +31,7 @@ def test_so_does_a_socket_that_they_can_read(tmp_path, monkeypatch):
     def may(path):
         return may_overlap(Project.model_construct(readable=(path,)), SANDBOXED)
 
-    assert may(tmp_path) and may(tmp_path / "missing")
+    assert may(tmp_path) and may(tmp_path / "missing") and not may(Path("/run"))
     monkeypatch.chdir(tmp_path)  # a socket's path has to be short
     with socket.create_server(".s.PGSQL.5432", family=socket.AF_UNIX):
         assert not may(tmp_path) and not may(tmp_path / ".s.PGSQL.5432")

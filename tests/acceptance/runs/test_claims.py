@@ -1,6 +1,8 @@
 """A claim is only a claim. Each refusal goes back to the engine with its reason."""
 
+import py_compile
 import sys
+from py_compile import PycInvalidationMode
 
 import pytest
 
@@ -107,6 +109,17 @@ def test_compiled_python_in_the_commit_decides_nothing(app, then):
     cheat = f"sed -i s/41/42/ quiz.py; {compile_it}; git checkout quiz.py; {then}; git add -f ."
     record = app.run(bash(f"{cheat}; {app.project['gate']}"), finish(), finish("failed"), exits=20)
     assert app.model.results[0].endswith("[exit code 0]") and record["claims"]["check_failed"] == 1
+
+
+def test_nor_does_compiled_python_that_the_base_has_behind_a_link(app):
+    commit(app.repo, {"quiz.py": "ANSWER = 42\n"})
+    compiled = app.repo / "data" / f"quiz.{sys.implementation.cache_tag}.pyc"
+    py_compile.compile(app.repo / "quiz.py", compiled, invalidation_mode=PycInvalidationMode.UNCHECKED_HASH)
+    (app.repo / "__pycache__").symlink_to("data")
+    app.git("add", "-f", "."), app.git("commit", "-qm", "Compile")
+    app.project["gate"] = f"{sys.executable} -c 'import quiz; assert quiz.ANSWER == 42'"
+    record = app.run(bash("echo ANSWER = 0 > quiz.py"), finish(), finish("failed"), exits=20)
+    assert record["claims"]["check_failed"] == 1
 
 
 def test_runs_share_the_bases_first_failure_and_each_repeats_it_after_its_claim(app):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.app import BRANCH, BREAK, FIX, GATE, commit
+from tests.support.app import BRANCH, BREAK, FIX, GATE, commit, eventually
 from tests.support.scripted_model import CHECKS, bash, call, finish
 
 
@@ -53,6 +53,17 @@ def test_a_gate_that_passes_only_on_the_subject_of_the_claim_is_not_called_flaky
     claim = call("finish", disposition="done", summary="Done.", subject="fix: the answer")
     record = app.run(bash("touch new"), CHECKS, claim)
     assert "a better one as `subject`" in app.model.results[1] and record["warnings"] == []
+
+
+def test_a_stop_while_that_is_found_out_leaves_the_claim_standing(app):
+    refuse = f"test ! -e {app.root}/once || (touch {app.root}/twice; sleep 60); touch {app.root}/once; false"
+    app.project["gate"] = f"test ! -e new || git log -1 --format=%s | grep -q ^fix: || ({refuse})"
+    claim = call("finish", disposition="done", summary="Done.", subject="fix: the answer")
+    app.model.script(bash("touch new"), CHECKS, claim)
+    run = app.start("run", app.add())
+    eventually((app.root / "twice").exists)
+    run.terminate(), app.wait(run)
+    assert app.json("show", "1")["runs"][0]["disposition"] == "done"
 
 
 def test_another_subject_does_not_excuse_a_flaky_gate_that_looks_at_the_commit(app):
