@@ -6,12 +6,13 @@ path. A gate that inherits that would test the clone, whatever the engine has ch
 
 import contextlib
 import functools
+import glob
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 from string import Template
 from typing import Self
@@ -60,10 +61,11 @@ class Clones:
             clone = None if virtual_environment_around(folder) else _clone_around(folder, mirror)
             return clone if clone and not home.is_relative_to(clone) else None
 
+        python_installs = functools.cache(_python_installs)  # several folders have the same prefix
         leads = []
         for folder in dict.fromkeys(filter(Path.is_absolute, [*searched, *named, user_base / "bin"])):
             targets = [(None, folder, False)] if folder in searched else []
-            for install, target, is_copy in (*targets, *_installs(folder)):
+            for install, target, is_copy in (*targets, *_installs(folder, python_installs)):
                 if clone := clone_around(Path(os.path.realpath(target))):
                     leads.append(Lead(clone, folder, install, folder in named, is_copy))
         known = mirror.user.clone and clone_around(mirror.user.clone.root)
@@ -121,7 +123,7 @@ def _search_paths(environment: Mapping[str, str]) -> Iterator[tuple[str, list[st
     )
 
 
-def _installs(folder: Path) -> Iterator[_Install]:
+def _installs(folder: Path, python_installs: Callable[[str], list[_Install]]) -> Iterator[_Install]:
     """Yield the links in a folder and what has been installed from a folder for its programs."""
     links: dict[Path, Path] = {}
     with contextlib.suppress(OSError):
@@ -130,11 +132,10 @@ def _installs(folder: Path) -> Iterator[_Install]:
             links |= _linked_folders(os.path.realpath(each), each.stat().st_ctime_ns)
     yield from ((link, target, False) for target, link in links.items())
     for prefix in {folder.parent, *(target.parent for target in links if target.name == "bin")}:
-        with contextlib.suppress(OSError):
-            for start in _PYTHON_PREFIXES:
-                for packages in prefix.glob(f"{start}lib/python*/*-packages"):
-                    # A copy behind a link is a program of its own, as from pipx, which no test imports.
-                    yield from _python_installs(packages, with_copies=prefix == folder.parent)
+        for install, target, is_copy in python_installs(str(prefix)):
+            # A copy behind a link is a program of its own, as from pipx, which no test imports.
+            if prefix == folder.parent or not is_copy:
+                yield install, target, is_copy
 
 
 @functools.lru_cache(maxsize=256)
@@ -145,17 +146,27 @@ def _linked_folders(folder: str, _changed_at: int) -> dict[Path, Path]:
     return {target if os.path.isdir(target) else target.parent: link for target, link in links.items()}  # noqa: PTH112
 
 
-def _python_installs(packages: Path, *, with_copies: bool) -> Iterator[_Install]:
-    for file in packages.glob("*.pth"):
+def _python_installs(prefix: str) -> list[_Install]:
+    folders = (_matching(prefix, f"{start}lib/python*/*-packages") for start in _PYTHON_PREFIXES)
+    return [install for packages in chain(*folders) for install in _installs_in(packages)]
+
+
+def _matching(folder: Path | str, pattern: str) -> list[Path]:
+    """`Path.glob` takes several times as long, and this is done for every checkout."""
+    return [Path(folder, name) for name in glob.glob(pattern, root_dir=folder, include_hidden=True)]  # noqa: PTH207
+
+
+def _installs_in(packages: Path) -> Iterator[_Install]:
+    for file in _matching(packages, "*.pth"):
         with contextlib.suppress(OSError):
             lines = os.fsdecode(file.read_bytes()).splitlines()
             yield from ((file, packages / line, False) for line in lines if line.startswith(("/", "..")))
-    for file in packages.glob("*.dist-info/direct_url.json"):  # an import hook leaves no path in a .pth file
+    # An import hook leaves no path in a .pth file.
+    for file in _matching(packages, "*.dist-info/direct_url.json"):
         with contextlib.suppress(OSError, ValueError, KeyError):
             origin = json.loads(file.read_bytes())
             is_copy = not origin["dir_info"].get("editable")
-            if with_copies or not is_copy:
-                yield file.parent, Path(unquote(urlsplit(origin["url"]).path)), is_copy
+            yield file.parent, Path(unquote(urlsplit(origin["url"]).path)), is_copy
 
 
 def _clone_around(folder: Path, mirror: Mirror) -> Path | None:
