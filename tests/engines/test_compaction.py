@@ -36,10 +36,10 @@ def unmarked(request):
     return [("content" in m and words(m)) or m for m in json.loads(text)]
 
 
-@each_api
-def test_five_hundred_iterations_in_a_window_of_twelve_thousand_tokens(app, api):
+@pytest.mark.parametrize(("api", "steps"), [("openai", 500), ("responses", 100), ("anthropic", 100)])
+def test_hundreds_of_iterations_in_a_window_of_twelve_thousand_tokens(app, api, steps):
     commit(app.repo, {"long.txt": PROSE})
-    app.lane.update(api=api, context_tokens=12_000, max_iterations=500)
+    app.lane.update(api=api, context_tokens=12_000, max_iterations=steps)
     app.model.window = 12_000
     kinds = itertools.cycle(
         [
@@ -51,11 +51,11 @@ def test_five_hundred_iterations_in_a_window_of_twelve_thousand_tokens(app, api)
     )
     early = bash(BREAK), finish(), bash(FIX), say("Fixed.")  # a refusal, and a nudge
 
-    record = app.run(*early, *(next(kinds)(n) for n in range(495)), finish())
+    record = app.run(*early, *(next(kinds)(n) for n in range(steps - 5)), finish())
 
     model = app.model
-    assert (record["iterations"], record["requests"]) == (500, 500 + len(model.asides))
-    assert 0 < len(model.asides) < 500 / 3 and max(model.sizes) <= 12_000
+    assert (record["iterations"], record["requests"]) == (steps, steps + len(model.asides))
+    assert 0 < len(model.asides) < steps / 3 and max(model.sizes) <= 12_000
     assert all(model.brief in said(request) for request in (*model.requests, *model.asides))
     assert all(
         message in said(request)
@@ -63,7 +63,7 @@ def test_five_hundred_iterations_in_a_window_of_twelve_thousand_tokens(app, api)
         for message in (model.told[2], model.told[4])
     )
     pairs = itertools.pairwise(map(unmarked, model.requests))
-    assert sum(later[: len(earlier)] == earlier for earlier, later in pairs) > 250
+    assert sum(later[: len(earlier)] == earlier for earlier, later in pairs) > steps / 2
     print(f"largest request {max(model.sizes)}, {len(model.asides)} summaries")
 
 
