@@ -6,7 +6,7 @@ from py_compile import PycInvalidationMode
 
 import pytest
 
-from tests.support.app import BREAK, FIX, GATE, commit
+from tests.support.app import BREAK, FIX, GATE, commit, git, repository
 from tests.support.scripted_model import bash, finish, forever
 
 
@@ -120,6 +120,17 @@ def test_nor_does_compiled_python_that_the_base_has_behind_a_link(app):
     app.project["gate"] = f"{sys.executable} -c 'import quiz; assert quiz.ANSWER == 42'"
     record = app.run(bash("echo ANSWER = 0 > quiz.py"), finish(), finish("failed"), exits=20)
     assert record["claims"]["check_failed"] == 1
+
+
+def test_nor_does_compiled_python_in_a_submodule(app):
+    library = repository(app.root / "library", {"quiz.py": "ANSWER = 42\n"})
+    compiled = library / "__pycache__" / f"quiz.{sys.implementation.cache_tag}.pyc"
+    py_compile.compile(library / "quiz.py", compiled, invalidation_mode=PycInvalidationMode.UNCHECKED_HASH)
+    git(library, "add", "-f", "."), commit(library, {"quiz.py": "ANSWER = 41\n"})
+    app.git("submodule", "add", "-q", library, "lib"), app.git("commit", "-qm", "Add the library")
+    app.project["gate"] = f"{sys.executable} -c 'from lib import quiz; print(quiz.ANSWER)' | grep 42"
+    record = app.run(bash(f"touch new; {app.project['gate']}"), finish(), finish("failed"), exits=20)
+    assert app.model.results[0].startswith("42") and record["claims"]["check_failed"] == 1
 
 
 def test_runs_share_the_bases_first_failure_and_each_repeats_it_after_its_claim(app):
