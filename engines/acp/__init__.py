@@ -43,15 +43,20 @@ class AcpEngine(ProgramEngine[AcpSettings], GatewayEngine[AcpSettings]):
         return any("opencode" in word for word in self.settings.command)
 
     def run(self, brief: Brief, host: Host) -> None:
-        from engines.acp.session import converse
+        from engines.acp.session import NotStarted, converse
 
         # The protocol has no settings for permissions or trust. Other agents ignore OpenCode's variables.
         variables = opencode_variables(host, trusts_repository=self.settings.trust_repository)
         variables |= self.settings.variables_for(host.gateway)
         prompt = f"{brief.text}\n\n{instructions(host)}".strip()
-        with (
-            OpenCodeFolders.of(host.environment).prepared(host) if self._is_opencode else nullcontext(),
-            closing(Bridge(host)) as bridge,
-            host.start(self.settings.command, env=variables) as program,
-        ):
-            converse(host, program, bridge, self.settings, prompt)
+
+        def start() -> None:
+            with closing(Bridge(host)) as bridge, host.start(self.settings.command, env=variables) as program:
+                converse(host, program, bridge, self.settings, prompt)
+
+        with OpenCodeFolders.of(host.environment).prepared(host) if self._is_opencode else nullcontext():
+            try:
+                start()
+            except NotStarted as error:  # on a busy machine, OpenCode now and then fails to open a session
+                host.log("note", f"The agent did not start, and is started once more. {error}")
+                start()

@@ -29,7 +29,12 @@ _DEFAULT_AGENT = re.compile(r'"default_agent"\s*:\s*"([^"]+)"')
 def opencode_variables(host: Host, *, trusts_repository: bool) -> dict[str, str]:
     """Return the variables that give OpenCode the worker's rules. A lane that sets one keeps its own."""
     permissions = _PERMISSIONS | ({} if "web_search" in host.provider_tools else {"websearch": "deny"})
-    defaults = {"OPENCODE_PERMISSION": json.dumps(permissions), "OPENCODE_DISABLE_AUTOUPDATE": "1"}
+    defaults = {
+        "OPENCODE_PERMISSION": json.dumps(permissions),
+        "OPENCODE_DISABLE_AUTOUPDATE": "1",
+        # The watcher only tells its own screen of a change of branch, and can block it for ever as it starts.
+        "OPENCODE_EXPERIMENTAL_DISABLE_FILEWATCHER": "1",
+    }
     if not trusts_repository:
         defaults["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
     variables = {name: value for name, value in defaults.items() if name not in host.environment}

@@ -55,9 +55,36 @@ _EVENT_LOOP_TURNS = 10  # enough for the library to get a message to its handler
 logging.getLogger("acp").addHandler(logging.NullHandler())
 
 
+class NotStarted(Crashed):
+    """The agent failed before it was given the task, so it has neither spent nor changed anything."""
+
+
 def converse(host: Host, program: Program, bridge: Bridge, guard: GuardSettings, brief: str) -> None:
-    """Run a session until the host stops it. The agent's errors are raised as the contract's."""
+    """Run a session until the host stops it. The agent's errors are raised as the contract's.
+
+    The protocol has no event for a rate limit, and OpenCode waits one out without a word. So silence is taken
+    for one, once the agent has had a reason to call its model.
+    """
     session = _Session(host, program, bridge, guard)
+    try:
+        _run(session, host, brief)
+    except Crashed as error:
+        if not session.has_task:
+            raise NotStarted(str(error)) from None
+        if isinstance(error, Silent):
+            raise Limited(f"{error} It may be waiting out a rate limit.", guessed=True) from None
+        raise
+    except Interrupted:
+        is_silent = time.monotonic() - session.active_at >= _SUSPICIOUS_SILENCE_SECONDS
+        if session.has_task and is_silent and host.seconds_left() <= 0:
+            raise Limited(
+                "The clock ran out on a silent agent. It may be rate limited.", guessed=True
+            ) from None
+        raise
+
+
+def _run(session: "_Session", host: Host, brief: str) -> None:
+    """Run a session, and raise the library's errors as the contract's."""
     try:
         asyncio.run(session.run(brief))
     except acp.RequestError as error:
@@ -69,15 +96,6 @@ def converse(host: Host, program: Program, bridge: Bridge, guard: GuardSettings,
         problem = error.errors()[0]
         where = ".".join(map(str, problem["loc"])) or error.title
         raise Crashed(f"The agent's answer does not follow the protocol: {where}: {problem['msg']}") from None
-    # The protocol has no event for a rate limit, and OpenCode waits one out without a word.
-    except Silent as error:
-        raise Limited(f"{error} It may be waiting out a rate limit.", guessed=True) from None
-    except Interrupted:
-        if host.seconds_left() <= 0 and time.monotonic() - session.active_at >= _SUSPICIOUS_SILENCE_SECONDS:
-            raise Limited(
-                "The clock ran out on a silent agent. It may be rate limited.", guessed=True
-            ) from None
-        raise
 
 
 def _diagnosis(error: acp.RequestError) -> tuple[Fault, str]:
@@ -162,6 +180,7 @@ class _Session:
         self._text = self._unlogged = ""
         self._message_id: str | None = None  # of that text
         self._cost = 0.0
+        self.has_task = False
         self.active_at = time.monotonic()
         self._pending_answer: Deliver | Stop | None = None  # why this turn is being cancelled
 
@@ -174,6 +193,7 @@ class _Session:
                 self._agent.new_session(str(self._host.workdir), mcp_servers=[tools])
             )
             self._id = session.session_id
+            self.has_task = True
             answer = await self._turn(message)
             while isinstance(answer, Deliver):
                 answer = await self._turn(answer.message)

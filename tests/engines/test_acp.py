@@ -32,8 +32,10 @@ def wire(app):
     return [json.loads(line) for line in (app.root / "wire.jsonl").read_text().splitlines()]
 
 
-def run(app, *turns, exits=0, version=1, checked=("agent", "client"), **lane):
-    (app.root / "script.json").write_text(json.dumps({"turns": turns, "version": version}))
+def run(app, *turns, exits=0, version=1, bad_starts=(), checked=("agent", "client"), **lane):
+    (app.root / "script.json").write_text(
+        json.dumps({"turns": turns, "version": version, "bad_starts": bad_starts})
+    )
     command = [sys.executable, ROOT / "tests/support/fakes/acp_agent.py", app.root]
     app.lane.clear()
     app.lane.update({"engine": "acp", "command": command, "wall_clock_seconds": 60, **lane})
@@ -147,6 +149,26 @@ API_ERROR = {"service": "session", "errorName": "APIError"}
 def test_an_error_is_blamed_on_its_cause(app, answer, cause, said):
     record = run(app, [answer], exits=1)
     assert record["cause"] == cause and said in record["summary"]
+
+
+BAD_STARTS = {"error": fails(-32603, "No session"), "exit": ["exit", 3], "silence": ["await", "nothing"]}
+
+
+@pytest.mark.parametrize("bad_start", BAD_STARTS.values(), ids=BAD_STARTS)
+def test_an_agent_that_fails_before_it_has_the_task_is_started_once_more(app, bad_start):
+    record = run(app, SOLVES, bad_starts=[bad_start], silence_seconds=4)
+    assert (record["attempt"], app.read(record["branch"])) == (1, "42")
+    assert sum("started once more" in note for note in events(app, "note")) == 1
+
+
+@pytest.mark.parametrize("bad_start", BAD_STARTS.values(), ids=BAD_STARTS)
+def test_an_agent_that_fails_to_start_twice_is_not_taken_for_a_rate_limit(app, bad_start):
+    assert run(app, SOLVES, bad_starts=[bad_start] * 2, exits=1, silence_seconds=2)["cause"] == "unexplained"
+
+
+def test_an_agent_that_is_not_logged_in_is_started_only_once(app):
+    record = run(app, SOLVES, bad_starts=[fails(-32000, "Authentication required")], exits=1)
+    assert record["cause"] == "account"
 
 
 def test_an_agent_of_another_version_holds_the_lane(app):

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.support.app import BREAK, FIX, GATE, commit
+from tests.support.app import BREAK, DISPATCHER, FIX, GATE, commit, needs
 from tests.support.engine_setups import (
     CLAUDE_CODE,
     CODEX,
@@ -326,3 +326,16 @@ def test_a_spend_limit_that_comes_as_a_400_holds_the_account(app, engine_setup):
 def test_claude_code_reports_a_refusal_as_one(app):
     record = run(app, CLAUDE_CODE, forever(replace(say("No."), refusal="It may be malware.")), exits=20)
     assert record["failure_mode"] == "ModelRefusal"
+
+
+@needs("unshare")
+def test_opencode_works_on_a_machine_that_has_no_file_watcher_left(app):
+    OPENCODE.install(app)
+    app.model.script(*map(OPENCODE.step, [bash(FIX), finish()]))
+    # The limit is that of a user namespace of the test's own.
+    limited = 'echo 0 > /proc/sys/user/max_inotify_instances && exec "$@"'
+    program = ["unshare", "--map-root-user", "sh", "-c", limited, "sh", DISPATCHER]
+
+    record = app.json("run", app.add(), program=program)
+
+    assert app.read(record["branch"]) == "42"

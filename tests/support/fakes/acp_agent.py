@@ -3,7 +3,8 @@
     python acp_agent.py FOLDER
 
 It reads FOLDER/script.json, and writes each message of both sides to FOLDER/wire.jsonl. The script has
-`turns`, each a list of steps, and perhaps the `version` of the protocol.
+`turns`, each a list of steps, and the `version` of the protocol. Its first processes each take one of the
+steps in `bad_starts`, in place of opening a session.
 """
 
 import itertools
@@ -64,10 +65,16 @@ def take(step, prompt):
             request(method)
         case ["answer", answer]:
             send(id=prompt["id"], **answer)
+        case ["exit", code]:
+            sys.exit(code)
 
 
-send(id=request("initialize")["id"], result={"protocolVersion": script.get("version", 1)})
+send(id=request("initialize")["id"], result={"protocolVersion": script["version"]})
 session = request("session/new")
+earlier_starts = (folder / "wire.jsonl").read_text().count('"session/new"') - 1
+if earlier_starts < len(script["bad_starts"]):
+    take(script["bad_starts"][earlier_starts], session)
+    request("nothing")
 send(id=session["id"], result={"sessionId": "s"})
 for turn in script["turns"]:
     prompt = request("session/prompt")
