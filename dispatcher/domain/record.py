@@ -82,6 +82,8 @@ class RunRecord:
             return "answered"
         if self.plan.is_clarifying and self.is_done:
             return "proposal"
+        if self.awaits_base:
+            return "base_failing"
         return (self.ending.failure_mode or self.ending.disposition) if self.ending else self.state.lower()
 
     def candidate_named(self, name: str) -> "RunRecord":

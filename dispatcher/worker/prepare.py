@@ -202,6 +202,7 @@ def prepare(
     warnings = *start.warnings, *_task_warnings(item, criterion, tests, redact)
     overlaps = may_overlap(project, executor)
     last_pass = last_base_check(ledger, mirror, plan) if overlaps else None
+    is_base_new = last_pass is not None and not ledger.receipts.fresh(plan.base_candidate)
     return Job(
         plan=plan,
         item=item,
@@ -218,9 +219,7 @@ def prepare(
         notes=tuple(Finding(FindingKind.SETTINGS, note) for note in notes),
         # A lane with a limit of its own keeps its place, or it could wait for a run that waits for the lane.
         place=options.place if overlaps and not (lane.candidates or lane.concurrency) else None,
-        earlier_base_check=last_pass
-        if last_pass and not ledger.receipts.fresh(plan.base_candidate)
-        else None,
+        earlier_base_check=last_pass if is_base_new else None,
         has_parallel_gates=bool(last_pass and has_time_to_spare(last_pass, plan, config.service.concurrency)),
     )
 

@@ -74,12 +74,17 @@ def test_a_refusal_leads_with_the_failing_tests_and_a_pass_is_one_line(app):
     assert record["tests"]["still_pass"] == 2
 
 
-def waiting_for_the_base(app):
+def with_a_red_base(app):
     PYTEST.install(app)
     app.lane.clear()
     app.lane.update(engine="native", base_url=app.model.url, model="scripted")
     app.add("Add a feature")
-    return app.run(bash("touch feature.py"), finish(), finish(), exits=1)
+    app.model.script(bash("touch feature.py"), finish(), finish())
+
+
+def waiting_for_the_base(app):
+    with_a_red_base(app)
+    return app.json("run", "1", exits=1)
 
 
 def test_a_claim_that_fails_only_as_the_base_does_is_verified_with_no_model_once_that_is_green(app):
@@ -97,6 +102,14 @@ def test_a_claim_that_fails_only_as_the_base_does_is_verified_with_no_model_once
 
     assert (again["disposition"], again["attempt"], len(app.model.requests)) == ("done", 1, requests)
     assert app.changed(again) == {"feature.py"} and again["summary"] == record["summary"]
+
+
+def test_a_drain_shows_a_claim_that_waits_for_the_base_as_a_result_and_not_as_an_outage(app):
+    with_a_red_base(app)
+
+    said = app.cli("work", "--drain").stdout
+
+    assert " base_failing " in said and said.endswith("Next: dispatcher review\n")
 
 
 @pytest.mark.parametrize("command", [("retry", "1", "--note"), ("edit", "1", "--description")])

@@ -63,8 +63,8 @@ def work(
     if as_json:
         say_json([run_views.record_json(record) for record in drained.records])
     elif drain and drained.records:
-        dispositions = {record.ending.disposition for record in drained.records if record.ending}
-        next_command = "doctor" if dispositions == {Disposition.INFRA} else "review"
+        only_outages = all(record.result == Disposition.INFRA for record in drained.records)
+        next_command = "doctor" if only_outages else "review"
         say(f"\n{run_views.results_table(drained.records)}\n\nNext: dispatcher {next_command}")
     elif drain:
         say("Nothing was run.")
