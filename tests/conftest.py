@@ -14,8 +14,8 @@ from tests.support.preload import preloader
 from tests.support.scripted_model import ScriptedModel
 from tests.support.tracker_drivers import open_driver
 
-# These suites start every command from its installed script, as a user does.
-NEVER_PRELOADED = "compatibility", "manual", "system"
+# These start every command from its installed script, as a user or systemd does.
+NEVER_PRELOADED = "tests/manual/", "tests/system/test_service.py"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -64,7 +64,7 @@ def preloaded(request):
 @pytest.fixture
 def app(tmp_path, model, request, preloaded):
     with AppFixture(tmp_path, model) as app:
-        if request.path.parent.name not in NEVER_PRELOADED:
+        if not request.node.nodeid.startswith(NEVER_PRELOADED):
             app.preloader = preloaded
         yield app
 

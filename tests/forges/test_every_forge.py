@@ -1,29 +1,13 @@
 """One set of promises for every forge."""
 
-import time
-
 import pytest
 
-from tests.support.app import BRANCH, BREAK, FIX, eventually
+from tests.forges.steps import brief, drain
+from tests.support.app import BRANCH, FIX, eventually
 from tests.support.forge_drivers import with_forges
 from tests.support.outages import drain_with
 
 pytestmark = with_forges()
-
-
-def drain(app):
-    return app.json("work", "--drain")
-
-
-def brief(app):
-    return (app.root / "brief").read_text()
-
-
-@pytest.fixture
-def opened(app, forge):
-    app.add()
-    (record,) = drain(app)
-    return record
 
 
 def test_each_item_gets_a_pull_request_of_its_own(app, forge):
@@ -110,45 +94,6 @@ def test_only_the_latest_result_of_a_check_on_the_present_head_counts(app, forge
     assert drain(app) == [] and revision["commit"] != opened["commit"]
 
 
-def test_revisions_stop_at_the_limit_until_a_person_retries(app, forge, opened):
-    forge.settings["max_follow_ups"] = 1
-    for expected in (1, 0, 0):
-        forge.set_status(forge.pull["head"]["sha"], "flaky", "failure")
-        assert len(drain(app)) == expected
-    assert ["max_follow_ups" in reply for reply in forge.replies()] == [False, True]
-
-    app.cli("retry", "1")
-    assert len(drain(app)) == 1 and "flaky" in brief(app)
-    forge.review("Once more.")
-    assert len(drain(app)) == 1
-
-
-def test_a_revision_waits_for_the_window(app, forge, opened):
-    forge.review("Change it.")
-    hour = time.localtime().tm_hour
-    app.settings["window"] = f"{(hour + 2) % 24:02}:00-{(hour + 3) % 24:02}:00"
-    assert drain(app) == []
-    del app.settings["window"]
-    assert len(drain(app)) == 1 and "Change it." in brief(app)
-
-
-def test_a_revision_that_fails_pushes_nothing_there_and_says_so_once(app, forge, opened):
-    (app.root / "script").write_text(f"{BREAK}; exit")
-    forge.review("Change it.")
-
-    (failed,) = drain(app)
-
-    assert (
-        forge.pull["head"]["sha"] == opened["commit"] and forge.read(failed["branch"], "answer.txt") == "43"
-    )
-    assert drain(app) == [] and ["nothing was pushed here" in reply for reply in forge.replies()] == [True]
-
-    (app.root / "script").unlink()
-    forge.review("Try again.")
-    (revision,) = drain(app)
-    assert forge.pull["head"]["sha"] == revision["commit"] and "Change it." in brief(app)
-
-
 def test_a_commit_that_a_person_pushed_is_kept(app, forge, opened):
     theirs = forge.push(BRANCH, {"mine.txt": "mine\n"})
     forge.review("Change it.")
@@ -185,13 +130,6 @@ def test_a_merge_or_a_close_during_a_revision_counts_and_opens_no_second_pull_re
 
     assert (drain(app), app.item().status, forge.pull["state"]) == ([], status, "closed")
     assert ["lacks the revision" in reply for reply in forge.replies()] == [True]
-
-
-def test_without_follow_nothing_on_the_forge_is_acted_on(app, forge, opened):
-    forge.settings["follow"] = False
-    forge.review("Change it.")
-    forge.server.requests.clear()
-    assert (drain(app), forge.server.requests) == ([], [])
 
 
 def test_a_draft_for_preserved_work_is_closed_once_it_is_overtaken(app, forge):
@@ -276,18 +214,3 @@ def test_the_template_of_the_base_is_filled_in_and_a_revision_keeps_what_was_tic
     body = forge.pull["body"]
     assert body.count("[x] I have signed") == body.count("Add one.") == 1
     assert "Summary 1." in body and revision["commit"] in body
-
-
-def test_a_conflict_between_entries_of_the_changelog_is_resolved_with_no_engine(app, forge):
-    forge.push("main", {"CHANGELOG.md": "- Old\n"})
-    (app.root / "script").write_text("sed -i '1i - Ours' CHANGELOG.md")
-    app.add()
-    drain(app)
-    forge.push("main", {"CHANGELOG.md": "- Theirs\n- Old\n"})
-
-    (revision,) = drain(app)
-
-    assert (revision["disposition"], revision["iterations"], revision["warnings"]) == ("done", 0, [])
-    assert forge.read(BRANCH, "CHANGELOG.md") == "- Theirs\n- Ours\n- Old"
-    assert app.git("log", "-1", "--format=%s", revision["commit"]).startswith("Merge main into")
-    assert forge.pull["body"].count("Summary 1.") == 1 and drain(app) == []

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.forges.steps import brief, drain
 from tests.support.app import BRANCH, BREAK, FIX, eventually
 from tests.support.fakes.github import FineGrained, GitHub
 from tests.support.forge_drivers import with_forges
@@ -9,14 +10,6 @@ from tests.support.outages import drain_with
 
 on_every_forge = with_forges()
 on_github = with_forges("github")
-
-
-def drain(app):
-    return app.json("work", "--drain")
-
-
-def brief(app):
-    return (app.root / "brief").read_text()
 
 
 @pytest.fixture(autouse=True)

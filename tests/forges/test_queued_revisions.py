@@ -2,19 +2,12 @@
 
 import pytest
 
+from tests.forges.steps import brief, drain
 from tests.support.app import FIX
 from tests.support.forge_drivers import with_forges
 
 on_every_forge = with_forges()
 on_github = with_forges("github")
-
-
-def drain(app):
-    return app.json("work", "--drain")
-
-
-def brief(app):
-    return (app.root / "brief").read_text()
 
 
 def poll(app):

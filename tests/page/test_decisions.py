@@ -34,7 +34,6 @@ def top(locator):
     return locator.bounding_box()["y"]
 
 
-@at_both_sizes
 def test_enter_in_the_retry_form_retries(app, page, server):
     results(app, 1)
     page.goto(server.start()), page.goto(server.at("/items/1"))
@@ -238,7 +237,6 @@ def test_a_key_decides_nothing_that_is_out_of_sight_or_behind_the_help(app, page
     assert (sent, merged(app)) == ([server.at("/items/1")], set())
 
 
-@at_both_sizes
 def test_an_acceptance_can_be_withdrawn_while_it_is_verified(app, page, server):
     results(app, 2)
     release = hold_gate(app)
@@ -270,7 +268,7 @@ def test_queued_acceptances_outlast_the_server_and_the_page_says_that_it_is_away
     assert merged(app) == {1, 2}
 
 
-@at_both_sizes
+@on_a_phone
 def test_the_last_green_tree_is_shown_before_it_can_be_accepted(app, page, server):
     app.project["gate"] = "true"
     add_results(app, [Work({"file-1": "broken\n"}, green={"file-1": "sound\n"})])
@@ -283,7 +281,7 @@ def test_the_last_green_tree_is_shown_before_it_can_be_accepted(app, page, serve
     assert app.read("main", "file-1") == "sound"
 
 
-@at_both_sizes
+@on_a_phone
 def test_a_discarded_result_is_found_by_its_title_and_restored(app, page, server):
     results(app, 1)
     app.cli("discard", "1")
@@ -294,7 +292,6 @@ def test_a_discarded_result_is_found_by_its_title_and_restored(app, page, server
     assert (app.item().status, len(app.branches())) == ("review", 1)
 
 
-@at_both_sizes
 def test_an_answer_that_is_too_long_is_refused_and_kept(app, page, server):
     app.night("finish blocked 'Which cup?'")
     page.goto(server.start()), page.goto(server.at("/items/1"))

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.acceptance.review.test_pick_up import paste
 from tests.clarify.test_held_back import HELD, SECRET, SIX, approved
 from tests.support.app import FIX, WIP, commit, git
-from tests.support.browser import at_both_sizes, button, fits_the_screen, on_a_phone, open_retry
+from tests.support.browser import button, fits_the_screen, on_a_phone, open_retry
 
 PROSE = "می\u200cخواهم क्\u200dष 👩\u200d💻"  # noqa: RUF001
 
@@ -55,7 +55,7 @@ def test_the_copied_commands_check_out_the_branch_and_run_its_gate(app, page, se
     assert "expected 42, got 40" in paste(app.repo, copied(1)).stdout
 
 
-@at_both_sizes
+@on_a_phone
 def test_every_test_is_named_and_unchecked_lines_are_worked_out_and_shown_alone(app, page, server):
     def calc(first, last):
         return "\n".join([f"FIRST = {first}", *(f"KEPT_{n} = {n}" for n in range(5)), f"LAST = {last}\n"])

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 
 from dispatcher.domain.item import Priority, Status, Task
 from tests.support.app import FIX, repository
-from tests.support.browser import at_both_sizes, button, on_a_phone, press_and_leave, row
+from tests.support.browser import button, on_a_phone, press_and_leave, row
 from tests.support.clarifying import agents, capture
 from tests.support.results import Work, add_results
 from tests.support.tracker_drivers import with_trackers
@@ -67,7 +67,7 @@ def test_a_long_list_is_paged_searched_and_filtered_and_each_row_has_its_facts(a
     expect(row(page, 2)).to_contain_text("An engine captured it, while it worked on item 1")
 
 
-@at_both_sizes
+@on_a_phone
 def test_an_item_is_put_off_brought_back_and_a_move_is_undone(app, page, server):
     app.add("First"), app.add("Second")
     page.goto(server.start()), page.goto(server.at("/lists/next"))

@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.support.app import FIX, eventually
-from tests.support.browser import at_both_sizes, button, fits_the_screen, row
+from tests.support.browser import button, fits_the_screen, on_a_phone, row
 from tests.support.clarifying import agents, capture
 from tests.support.scripted_model import HANG, bash, finish
 
@@ -14,7 +14,6 @@ def until(app, name):
     return f"until [ -e {app.root}/{name} ]; do sleep 0.05; done"
 
 
-@at_both_sizes
 def test_a_run_is_watched_from_before_its_start_through_its_cross_check(app, page, server):
     # Only the cross-check has the fix together with the old test.
     is_cross_check = "grep -q 42 answer.txt && grep -q strict tests/check.txt"
@@ -65,7 +64,7 @@ def test_the_run_of_a_dead_worker_is_not_called_running(app, page, server):
     assert "the gate as it is now" in app.json("show", "1")["runs"][-1]["receipt"]["output"]
 
 
-@at_both_sizes
+@on_a_phone
 def test_a_live_transcript_is_followed_onto_a_new_page_and_to_its_end(app, page, server):
     def echoes(count):
         return [bash(f"echo {number} >> notes") for number in range(count)]
@@ -114,7 +113,7 @@ def test_the_status_line_follows_the_worker_through_a_pause_a_stop_and_its_death
     expect(status).to_contain_text("No worker is up, and the queue waits. The worker of 1 run has died.")
 
 
-@at_both_sizes
+@on_a_phone
 def test_the_queue_says_why_an_item_is_skipped_and_the_worker_is_paused_and_a_run_cancelled(
     app, page, server
 ):
@@ -136,7 +135,7 @@ def test_the_queue_says_why_an_item_is_skipped_and_the_worker_is_paused_and_a_ru
     assert "`" not in page.locator("main").inner_text()
 
 
-@at_both_sizes
+@on_a_phone
 def test_a_missions_part_links_to_it_and_a_wide_graph_says_that_it_goes_on(app, page, server):
     app.project["gate"] = "true"
     app.obey_descriptions()

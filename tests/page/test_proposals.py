@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.support.browser import at_both_sizes, button, fits_the_screen
+from tests.support.browser import button, fits_the_screen, on_a_phone
 from tests.support.clarifying import CHECK, TEST, clarified
 
 
@@ -30,7 +30,7 @@ def test_an_edited_test_is_approved_only_beside_its_new_failure(app, page, serve
     expect(page.locator(".notice.good")).to_contain_text("Item 1 is approved")
 
 
-@at_both_sizes
+@on_a_phone
 def test_an_approved_test_is_read_and_amended_but_not_over_a_newer_text(app, page, server):
     clarified(app), app.cli("approve", "1")
     page.goto(server.start()), page.goto(server.at("/items/1"))

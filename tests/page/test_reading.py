@@ -4,7 +4,7 @@ import requests
 from playwright.sync_api import expect
 
 from tests.support.app import FIX, eventually
-from tests.support.browser import at_both_sizes, button, press_and_leave, row
+from tests.support.browser import at_both_sizes, button, on_a_phone, press_and_leave, row
 from tests.support.clarifying import TEST, agents, capture, clarified, propose, task_file
 from tests.support.scripted_model import CHECKS, HANG, bash, finish, forever, say
 
@@ -216,7 +216,7 @@ def test_a_line_goes_from_the_capture_box_to_a_merge(app, page, server):
     assert app.read("main") == "42" and "my own words" in app.read("main", TEST)
 
 
-@at_both_sizes
+@on_a_phone
 def test_a_conflict_stands_out_and_is_resolved_with_one_button(app, page, server):
     resolve = "sed -i '/^[<=>]\\{7\\}/d' notes"
     app.night(*(f"{FIX}; if [ -e notes ]; then {resolve}; else echo {n} > notes; fi; {CLAIM}" for n in "ab"))

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import functools
 import gc
 import importlib
 import json
@@ -11,7 +12,9 @@ import select
 import signal
 import socket
 import sys
+from pathlib import Path
 
+import flask
 import jinja2
 import typer.main
 
@@ -45,6 +48,10 @@ def preload():
         if type(each) is jinja2.Environment and each.loader:
             for name in each.list_templates():
                 each.get_template(name)
+    # The page makes its own Jinja environment, so forks share its compiled templates through this folder.
+    flask.Flask.jinja_environment = functools.partial(
+        flask.Flask.jinja_environment, bytecode_cache=jinja2.FileSystemBytecodeCache(str(Path.cwd()))
+    )
     build = typer.main.get_command
     parser = build(cli.app)
     typer.main.get_command = lambda app: parser if app is cli.app else build(app)

@@ -1,0 +1,9 @@
+"""What the tests of forges do most often."""
+
+
+def drain(app):
+    return app.json("work", "--drain")
+
+
+def brief(app):
+    return (app.root / "brief").read_text()
