@@ -43,7 +43,7 @@ class AcpEngine(ProgramEngine[AcpSettings], GatewayEngine[AcpSettings]):
         return any("opencode" in word for word in self.settings.command)
 
     def run(self, brief: Brief, host: Host) -> None:
-        from engines.acp.session import NotStarted, converse
+        from engines.acp.session import SUSPICIOUS_SILENCE_SECONDS, NotStarted, converse
 
         # The protocol has no settings for permissions or trust. Other agents ignore OpenCode's variables.
         variables = opencode_variables(host, trusts_repository=self.settings.trust_repository)
@@ -58,5 +58,7 @@ class AcpEngine(ProgramEngine[AcpSettings], GatewayEngine[AcpSettings]):
             try:
                 start()
             except NotStarted as error:  # on a busy machine, OpenCode now and then fails to open a session
-                host.log("note", f"The agent did not start, and is started once more. {error}")
+                if host.seconds_left() <= SUSPICIOUS_SILENCE_SECONDS:
+                    raise  # a second hang would count as the item's own want of time
+                host.log("note", f"{error}\nIt is started once more.")
                 start()

@@ -32,7 +32,7 @@ def opencode_variables(host: Host, *, trusts_repository: bool) -> dict[str, str]
     defaults = {
         "OPENCODE_PERMISSION": json.dumps(permissions),
         "OPENCODE_DISABLE_AUTOUPDATE": "1",
-        # The watcher only tells its own screen of a change of branch, and can block it for ever as it starts.
+        # Starting the watcher can hang OpenCode, and it only serves to show a change of branch.
         "OPENCODE_EXPERIMENTAL_DISABLE_FILEWATCHER": "1",
     }
     if not trusts_repository:

@@ -47,7 +47,7 @@ from engines.tools import action
 T = TypeVar("T")
 _AUTHENTICATION_REQUIRED = -32000
 _OPENCODE_FAULTS = {"ProviderAuthError": Fault.ACCOUNT, "ContextOverflowError": Fault.OVERFLOW}
-_SUSPICIOUS_SILENCE_SECONDS = 120
+SUSPICIOUS_SILENCE_SECONDS = 120
 _OPTIONS_BY_PREFERENCE = ("allow_once", "allow_always", "reject_once", "reject_always")
 _EVENT_LOOP_TURNS = 10  # enough for the library to get a message to its handler
 
@@ -55,8 +55,11 @@ _EVENT_LOOP_TURNS = 10  # enough for the library to get a message to its handler
 logging.getLogger("acp").addHandler(logging.NullHandler())
 
 
-class NotStarted(Crashed):
-    """The agent failed before it was given the task, so it has neither spent nor changed anything."""
+class NotStarted(Unavailable):
+    """The agent failed before it was given the task. The cause is the lane's, unless it is in the files."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"The agent did not start. {reason}", guessed=True)
 
 
 def converse(host: Host, program: Program, bridge: Bridge, guard: GuardSettings, brief: str) -> None:
@@ -75,12 +78,11 @@ def converse(host: Host, program: Program, bridge: Bridge, guard: GuardSettings,
             raise Limited(f"{error} It may be waiting out a rate limit.", guessed=True) from None
         raise
     except Interrupted:
-        is_silent = time.monotonic() - session.active_at >= _SUSPICIOUS_SILENCE_SECONDS
-        if session.has_task and is_silent and host.seconds_left() <= 0:
-            raise Limited(
-                "The clock ran out on a silent agent. It may be rate limited.", guessed=True
-            ) from None
-        raise
+        if host.seconds_left() > 0 or time.monotonic() - session.active_at < SUSPICIOUS_SILENCE_SECONDS:
+            raise
+        if not session.has_task:
+            raise NotStarted("The clock ran out while it was silent.") from None
+        raise Limited("The clock ran out on a silent agent. It may be rate limited.", guessed=True) from None
 
 
 def _run(session: "_Session", host: Host, brief: str) -> None:

@@ -38,7 +38,7 @@ def run(app, *turns, exits=0, version=1, bad_starts=(), checked=("agent", "clien
     )
     command = [sys.executable, ROOT / "tests/support/fakes/acp_agent.py", app.root]
     app.lane.clear()
-    app.lane.update({"engine": "acp", "command": command, "wall_clock_seconds": 60, **lane})
+    app.lane.update({"engine": "acp", "command": command, "wall_clock_seconds": 200, **lane})
     record = app.run(exits=exits)
     methods = {message.get("id"): message["method"] for _, message in wire(app) if "method" in message}
     for message in (message for side, message in wire(app) if side in checked):
@@ -162,8 +162,14 @@ def test_an_agent_that_fails_before_it_has_the_task_is_started_once_more(app, ba
 
 
 @pytest.mark.parametrize("bad_start", BAD_STARTS.values(), ids=BAD_STARTS)
-def test_an_agent_that_fails_to_start_twice_is_not_taken_for_a_rate_limit(app, bad_start):
-    assert run(app, SOLVES, bad_starts=[bad_start] * 2, exits=1, silence_seconds=2)["cause"] == "unexplained"
+def test_an_agent_that_fails_to_start_twice_holds_the_lane_and_uses_none_of_the_items_time(app, bad_start):
+    record = run(app, SOLVES, bad_starts=[bad_start] * 2, exits=1, silence_seconds=2)
+    assert (record["cause"], record["seconds"], app.item().status) == ("lane", 0, "ready")
+
+
+def test_an_agent_is_not_started_again_for_the_last_of_the_items_time(app):
+    record = run(app, SOLVES, bad_starts=[BAD_STARTS["error"]], exits=1, wall_clock_seconds=60)
+    assert record["cause"] == "lane" and "did not start" in record["summary"]
 
 
 def test_an_agent_that_is_not_logged_in_is_started_only_once(app):

@@ -5,7 +5,7 @@ import re
 from playwright.sync_api import expect
 
 from tests.support.app import FIX, eventually
-from tests.support.browser import button, fits_the_screen, on_a_phone, row
+from tests.support.browser import at_both_sizes, button, fits_the_screen, on_a_phone, row
 from tests.support.clarifying import agents, capture
 from tests.support.scripted_model import HANG, bash, finish
 
@@ -135,7 +135,7 @@ def test_the_queue_says_why_an_item_is_skipped_and_the_worker_is_paused_and_a_ru
     assert "`" not in page.locator("main").inner_text()
 
 
-@on_a_phone
+@at_both_sizes
 def test_a_missions_part_links_to_it_and_a_wide_graph_says_that_it_goes_on(app, page, server):
     app.project["gate"] = "true"
     app.obey_descriptions()

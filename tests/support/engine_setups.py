@@ -33,7 +33,7 @@ class EngineSetup:
         app.lane.clear()
         # Stated, so that a lane with a login of its own never gets its provider's real hosts.
         app.lane.update(
-            {"wall_clock_seconds": 100, "network": [app.model.address], **self.lane(app.model.url)}
+            {"wall_clock_seconds": 200, "network": [app.model.address], **self.lane(app.model.url)}
         )
         app.env["MODEL_KEY"] = KEY
 

@@ -49,8 +49,9 @@ def preload():
             for name in each.list_templates():
                 each.get_template(name)
     # The page makes its own Jinja environment, so forks share its compiled templates through this folder.
-    flask.Flask.jinja_environment = functools.partial(
-        flask.Flask.jinja_environment, bytecode_cache=jinja2.FileSystemBytecodeCache(str(Path.cwd()))
+    cache = jinja2.FileSystemBytecodeCache(str(Path.cwd()))
+    flask.Flask.jinja_environment = staticmethod(
+        functools.partial(flask.Flask.jinja_environment, bytecode_cache=cache)
     )
     build = typer.main.get_command
     parser = build(cli.app)
