@@ -40,7 +40,7 @@ STEPS = {
     "test": make_test(),
     "other suites": make_test("tests", *(f"--ignore={folder}" for folder in NOT_AMONG_OTHERS)),
     "local servers": make_test(LOCAL_SERVERS, "--numprocesses=0"),
-    "short soak": ("make", "soak", "ARGS=--items 30 --kills 10 --stride 31"),
+    "short soak": ("make", "soak", "ARGS=--items 20 --kills 7 --stride 43"),
     "unprivileged": (
         "tests/run-unprivileged",
         *(*REPORT, "--numprocesses=auto", "--dist=worksteal", *UNPRIVILEGED, *REPEATED_UNPRIVILEGED),

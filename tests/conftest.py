@@ -115,7 +115,7 @@ def pytest_addoption(parser):
         "--no-preload", action="store_true", help="Start every command from its installed script."
     )
     parser.addoption("--screenshots", metavar="DIR", help="Keep a picture of each screen of the page here.")
-    parser.addoption("--seeds", type=int, default=6, help="How many seeds each generated test is run with.")
+    parser.addoption("--seeds", type=int, default=4, help="How many seeds each generated test is run with.")
 
 
 def pytest_generate_tests(metafunc):

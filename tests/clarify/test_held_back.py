@@ -227,7 +227,7 @@ def test_they_outlast_pruning_and_a_backup_that_is_restored_elsewhere(app):
     assert app.read(app.json("run", "1")["branch"], HELD) == HELD_TEXT
 
 
-PYTEST = f"{sys.executable} -m pytest -q -p no:cacheprovider"
+PYTEST = f"{sys.executable} -m pytest -q -p no:cacheprovider --disable-plugin-autoload"
 
 
 @pytest.mark.parametrize(

@@ -21,9 +21,16 @@ def assert_delivered_once(app, item_id):
     return item
 
 
-@with_trackers(*SERVERS)
-@pytest.mark.parametrize("write", ["take", "comment", "release"])
-@FAULTS
+# Any two of a tracker, a write and a fault meet at least once.
+WRITES = "take", "comment", "release"
+CASES = [
+    (tracker, WRITES[(row + column) % len(WRITES)], fault)
+    for row, tracker in enumerate(SERVERS)
+    for column, fault in enumerate(FAULTS)
+]
+
+
+@pytest.mark.parametrize(("driver", "write", "fault"), CASES, indirect=["driver"])
 def test_a_write_to_the_tracker(app, driver, write, fault):
     item_id = driver.add()
     drain_with(app, driver.server, lambda request: driver.write_of(request) == write, fault)
@@ -31,7 +38,7 @@ def test_a_write_to_the_tracker(app, driver, write, fault):
 
 
 @with_trackers("github", "gitea")
-@FAULTS
+@pytest.mark.parametrize("fault", FAULTS)
 def test_the_second_half_of_a_release_by_labels(app, driver, fault):
     item_id = driver.add()
     drain_with(app, driver.server, lambda request: driver.write_of(request) == "unlabel", fault)

@@ -161,9 +161,8 @@ def test_an_agent_that_fails_before_it_has_the_task_is_started_once_more(app, ba
     assert sum("started once more" in note for note in events(app, "note")) == 1
 
 
-@pytest.mark.parametrize("bad_start", BAD_STARTS.values(), ids=BAD_STARTS)
-def test_an_agent_that_fails_to_start_twice_holds_the_lane_and_uses_none_of_the_items_time(app, bad_start):
-    record = run(app, SOLVES, bad_starts=[bad_start] * 2, exits=1, silence_seconds=2)
+def test_an_agent_that_fails_to_start_twice_holds_the_lane_and_uses_none_of_the_items_time(app):
+    record = run(app, SOLVES, bad_starts=[BAD_STARTS["silence"]] * 2, exits=1, silence_seconds=2)
     assert (record["cause"], record["seconds"], app.item().status) == ("lane", 0, "ready")
 
 

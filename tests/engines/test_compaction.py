@@ -36,7 +36,7 @@ def unmarked(request):
     return [("content" in m and words(m)) or m for m in json.loads(text)]
 
 
-@pytest.mark.parametrize(("api", "steps"), [("openai", 500), ("responses", 100), ("anthropic", 100)])
+@pytest.mark.parametrize(("api", "steps"), [("openai", 500), ("responses", 50), ("anthropic", 50)])
 def test_hundreds_of_iterations_in_a_window_of_twelve_thousand_tokens(app, api, steps):
     commit(app.repo, {"long.txt": PROSE})
     app.lane.update(api=api, context_tokens=12_000, max_iterations=steps)

@@ -291,7 +291,7 @@ def test_the_recipe_for_mini_swe_agent(app, steps, exits, expected):
     assert was_told("Fix the answer")(app.model.requests[0])
 
 
-@with_engines(*AGENTS)
+@with_engines(CLAUDE_CODE, CODEX)  # OpenCode reaches `finish` as Claude Code does
 def test_an_agent_can_answer(app, engine_setup):
     record = run(app, engine_setup, finish("answered", "It is 41."), exits=10)
     assert (record["answered"], record["summary"]) == (True, "It is 41.")

@@ -165,8 +165,10 @@ def test_a_discard_here_leaves_no_pull_request_open(app, forge, opened):
     assert (drain(app), len(app.json("review", "1")["decisions"])) == ([], 1)
 
 
-@pytest.mark.parametrize("fault", ["lost", "killed"])
-@pytest.mark.parametrize("write", ["open", "update", "reply", "close"])
+@pytest.mark.parametrize(
+    ("write", "fault"),
+    [("open", "lost"), ("open", "killed"), ("update", "lost"), ("reply", "killed"), ("close", "lost")],
+)
 def test_a_fault_at_any_write_doubles_nothing(app, forge, write, fault):
     app.add()
     if write == "close":

@@ -8,7 +8,7 @@ from tests.support.app import BREAK, FIX, commit
 from tests.support.clarifying import brief, clarified, propose, task_file, write
 
 API = "services/api"
-PYTEST = f"{sys.executable} -m pytest -q -p no:cacheprovider"
+PYTEST = f"{sys.executable} -m pytest -q -p no:cacheprovider --disable-plugin-autoload"
 CALCULATOR = {
     f"{API}/Makefile": f"test:\n\t{PYTEST}\n",
     f"{API}/calc.py": "def add(a, b):\n    return a - b\n",

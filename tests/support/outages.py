@@ -2,9 +2,7 @@
 
 import signal
 
-import pytest
-
-FAULTS = pytest.mark.parametrize("fault", ["refused", 500, 429, "lost", "killed"])
+FAULTS = "refused", 500, 429, "lost", "killed"
 
 
 def drain_with(app, server, matches, fault):

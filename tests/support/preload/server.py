@@ -23,14 +23,13 @@ import engines
 from dispatcher import cli
 from dispatcher.config.validation import load_plugin
 
-# The first runs when it is imported. The others would double the time to start, for the sake of few tests.
-LEFT_OUT = "dispatcher.__main__", "dispatcher.attempt.mcp_client", "dispatcher.mcp_server", "engines.acp"
+LEFT_OUT = "dispatcher.__main__"  # it runs when it is imported
 IMPORTED_LATE = "genai_prices", "psutil", "requests", "encodings.idna"
 
 
 def import_all(package):
     for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-        if module.name not in LEFT_OUT:
+        if module.name != LEFT_OUT:
             imported = importlib.import_module(module.name)
             if module.ispkg:
                 import_all(imported)
