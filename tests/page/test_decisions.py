@@ -303,6 +303,10 @@ def test_an_answer_that_is_too_long_is_refused_and_kept(app, page, server):
     page.locator("#note").fill(note := "é" * 400_000)
     button(page, "Send the answer").click()
     expect(page.locator("#trouble")).to_contain_text("over 2 MB")
+    with page.expect_console_message(lambda message: message.text == "refreshed"):
+        page.evaluate("document.addEventListener('refreshed', () => console.log('refreshed'))")
+        app.add("Another")
+    expect(page.locator("#trouble")).to_contain_text("over 2 MB")
     page.reload()
     assert (page.locator("#note").input_value() == note, app.item().status) == (True, "waiting")
 

@@ -53,7 +53,7 @@ def test_a_long_list_is_paged_searched_and_filtered_and_each_row_has_its_facts(a
         expect(row(page, 58)).to_contain_text(fact)
     link(page.locator(".pager"), "Next").click()
     expect(listed(page)).to_have_text(["53", "54", "55", "56", "57"])
-    page.get_by_label("Label").select_option("@night")
+    page.wait_for_load_state(), page.get_by_label("Label").select_option("@night")
     expect(listed(page)).to_have_text(["58", "56", "57"])
     page.wait_for_load_state(), page.keyboard.press("/"), page.keyboard.type("tls\n")
     expect(listed(page)).to_have_text(["58"])

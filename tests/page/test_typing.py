@@ -12,6 +12,18 @@ def comment(page, text):
     page.keyboard.type(text), button(page, "Save").click()
 
 
+def test_the_page_is_not_drawn_until_its_scripts_listen(page, server):
+    held = []
+    is_drawn = "() => performance.getEntriesByType('paint').length > 0"
+    page.route("**/dom.js", lambda route: held.append(route))
+    page.goto(server.start(), wait_until="commit")
+    expect(page.locator("#thoughts")).to_be_attached()
+    eventually(lambda: page.wait_for_timeout(500) or held)
+    assert not page.evaluate(is_drawn)
+    held[0].continue_()
+    eventually(lambda: page.evaluate(is_drawn))
+
+
 def test_what_is_typed_while_a_form_is_being_sent_stays(app, page, server):
     held = []
     page.route("**/capture", lambda route: held.append(route))

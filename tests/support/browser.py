@@ -53,7 +53,7 @@ def button(within, name):
 
 
 def press_and_leave(page, key):
-    page.wait_for_load_state()  # a page shows its text before its scripts listen for keys
+    page.wait_for_load_state()  # a test can read a page that is not yet drawn, and whose scripts have not run
     with page.expect_navigation():
         page.keyboard.press(key)
 

@@ -92,6 +92,6 @@ const showAll = () => fields().forEach(show);
 document.addEventListener("refreshed", showAll);
 addEventListener("storage", showAll);
 
-// A person can type before this script has loaded.
+// In a browser that ignores `blocking="render"`, a person can type before this script has loaded.
 for (const field of fields()) if (field.value !== field.defaultValue && !draftOf(field)) keep(field, field.value);
 showAll();

@@ -3,7 +3,7 @@
 import { parse } from "./dom.js";
 import { sending } from "./drafts.js";
 import { leaveFor } from "./guard.js";
-import { FROM_SCRIPT, errorIn, refresh, showOwnRefusal, showTrouble } from "./live.js";
+import { FROM_SCRIPT, errorIn, refresh, showOwnRefusal, showOwnTrouble } from "./live.js";
 import { carryUnsent, mayLeaveUnsent } from "./unsent.js";
 
 async function send(form) {
@@ -14,8 +14,9 @@ async function send(form) {
   if (!(await mayLeaveUnsent(form, body))) return;
 
   const response = await fetch(address, { method: "POST", headers: FROM_SCRIPT, body });
-  if (!response.ok) return showTrouble(errorIn(parse(await response.text())));
+  if (!response.ok) return showOwnTrouble(errorIn(parse(await response.text())));
   const { done, next, refusal } = await response.json();
+  showOwnTrouble("");
   showOwnRefusal(refusal);
   if (done) {
     for (const forget of forgetSent) forget();
@@ -31,6 +32,6 @@ addEventListener("submit", async (event) => {
   event.preventDefault();
   if (form.ariaBusy || document.body.inert) return;
   form.ariaBusy = "true";
-  await send(form).catch(() => showTrouble("The server did not answer, so that may not have been done. What you typed is kept."));
+  await send(form).catch(() => showOwnTrouble("The server did not answer, so that may not have been done. What you typed is kept."));
   form.ariaBusy = null;
 });

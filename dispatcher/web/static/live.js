@@ -17,14 +17,21 @@ let shownVersion = main.dataset.version;
 let latestVersion = shownVersion;
 let isCatchingUp = false;
 let hasOwnRefusal = false;
+let ownTrouble = "";
 let lastRefresh = Promise.resolve();
 
 /** Show a message in place of the status line, or take it away. */
-export function showTrouble(message) {
+function showTrouble(message) {
   const trouble = document.getElementById("trouble");
   trouble.hidden = !message;
   trouble.firstElementChild.textContent = message;
   document.body.toggleAttribute("data-away", message === AWAY);
+}
+
+/** Show why a form has failed, until another is sent. A refresh must not take that away before it is read. */
+export function showOwnTrouble(message) {
+  ownTrouble = message;
+  if (message) showTrouble(message);
 }
 
 /** Show the status line that answers a refused form, until it is dismissed or another form is sent. */
@@ -69,7 +76,7 @@ async function fetchAndShow() {
   const isReplaced = main.dataset.shown && fresh.dataset.shown && main.dataset.shown !== fresh.dataset.shown;
   const wasFollowing = isFollowing();
   shownVersion = fresh.dataset.version;
-  showTrouble(isReplaced ? CHANGED : "");
+  showTrouble(isReplaced ? CHANGED : ownTrouble);
   const rows = all("[data-item]").map((row) => [row, row.getBoundingClientRect().height]);
   guarding(() => {
     for (const [row, height] of rows) row.style.minHeight = `${height}px`;
