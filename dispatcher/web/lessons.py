@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from flask import Blueprint, abort, request, url_for
+from flask import Blueprint, abort, request
 from flask.typing import ResponseReturnValue
 
 from dispatcher.domain.lesson import Lesson
@@ -29,7 +29,7 @@ def lesson_routes(app_state: AppState, pages: Pages) -> Blueprint:
             lesson = lessons.add(session, request.form.get("project"), request.form["text"], _files())
             return f"Lesson {lesson.id} is added to project {lesson.project}."
 
-        return reply(app_state, "", store, url_for(".page"))
+        return reply(app_state, "", store)
 
     @routes.post("/lessons/<lesson_id>")
     def change(lesson_id: str) -> ResponseReturnValue:

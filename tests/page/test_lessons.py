@@ -28,6 +28,21 @@ def test_a_lesson_is_added_edited_and_removed(app, page, server):
     assert app.json("lessons") == []
 
 
+def test_an_editor_stays_open_when_an_earlier_form_is_answered(app, page, server):
+    app.cli("lessons", "add", "Keep it short.")
+    held = []
+    page.goto(server.start()), page.goto(server.at("/lessons"))
+    page.route("**/lessons", lambda route: held.append(route), times=1)
+    form, lesson = page.locator("#new-lesson"), page.locator("#lesson-1")
+    with page.expect_request("**/lessons"):
+        form.get_by_label("The lesson").fill("Test it."), button(form, "Add").click()
+    button(lesson, "Edit").click()
+    held[0].continue_()
+    expect(page.locator("#lesson-2")).to_be_visible()
+    expect(form.get_by_label("The lesson")).to_be_empty()
+    expect(lesson.get_by_label("The lesson")).to_be_visible()
+
+
 def test_the_history_has_each_decision_under_its_date(app, page, server):
     app.cli("capture", "one\ntwo"), app.cli("discard", "2")
     with app.context() as context:

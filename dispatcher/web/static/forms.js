@@ -3,7 +3,7 @@
 import { parse } from "./dom.js";
 import { sending } from "./drafts.js";
 import { leaveFor } from "./guard.js";
-import { FROM_SCRIPT, errorIn, refresh, showOwnRefusal, showOwnTrouble } from "./live.js";
+import { FROM_SCRIPT, errorIn, refresh, showOwnRefusal, showOwnTrouble, showTrouble } from "./live.js";
 import { carryUnsent, mayLeaveUnsent } from "./unsent.js";
 
 async function send(form) {
@@ -32,6 +32,6 @@ addEventListener("submit", async (event) => {
   event.preventDefault();
   if (form.ariaBusy || document.body.inert) return;
   form.ariaBusy = "true";
-  await send(form).catch(() => showOwnTrouble("The server did not answer, so that may not have been done. What you typed is kept."));
+  await send(form).catch(() => showTrouble("The server did not answer, so that may not have been done. What you typed is kept."));
   form.ariaBusy = null;
 });

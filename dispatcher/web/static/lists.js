@@ -4,4 +4,7 @@ import { all } from "./dom.js";
 
 document.querySelector("#search select")?.addEventListener("change", ({ target }) => target.form.requestSubmit());
 
-addEventListener("sent", () => all(".sheet:popover-open").forEach((sheet) => sheet.togglePopover(false)));
+// A sheet that is opened while the answer is awaited stays open.
+const openAtSubmit = new WeakMap();
+addEventListener("submit", ({ target }) => openAtSubmit.set(target, all(".sheet:popover-open")));
+addEventListener("sent", ({ target }) => openAtSubmit.get(target).forEach((sheet) => sheet.togglePopover(false)));

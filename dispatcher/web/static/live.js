@@ -21,14 +21,14 @@ let ownTrouble = "";
 let lastRefresh = Promise.resolve();
 
 /** Show a message in place of the status line, or take it away. */
-function showTrouble(message) {
+export function showTrouble(message) {
   const trouble = document.getElementById("trouble");
   trouble.hidden = !message;
   trouble.firstElementChild.textContent = message;
   document.body.toggleAttribute("data-away", message === AWAY);
 }
 
-/** Show why a form has failed, until another is sent. A refresh must not take that away before it is read. */
+/** Show why the server has rejected a form, until another is sent. A refresh must not take that away before it is read. */
 export function showOwnTrouble(message) {
   ownTrouble = message;
   if (message) showTrouble(message);
