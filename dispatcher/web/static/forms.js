@@ -18,10 +18,9 @@ async function send(form) {
   const { done, next, refusal } = await response.json();
   showOwnTrouble("");
   showOwnRefusal(refusal);
-  if (done) {
-    for (const forget of forgetSent) forget();
-    form.dispatchEvent(new CustomEvent("sent", { bubbles: true, detail: { address, body } }));
-  }
+  if (!done) return void refresh(); // not awaited, so that the form can be sent again as soon as the refusal is shown
+  for (const forget of forgetSent) forget();
+  form.dispatchEvent(new CustomEvent("sent", { bubbles: true, detail: { address, body } }));
   if (next) leaveFor(next);
   else await refresh();
 }
