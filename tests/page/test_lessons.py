@@ -6,7 +6,7 @@ from datetime import date
 from playwright.sync_api import expect
 
 from dispatcher.worker.apply import apply_decision
-from tests.support.browser import button
+from tests.support.browser import answer_held_back, button
 
 
 def test_a_lesson_is_added_edited_and_removed(app, page, server):
@@ -30,14 +30,11 @@ def test_a_lesson_is_added_edited_and_removed(app, page, server):
 
 def test_an_editor_stays_open_when_an_earlier_form_is_answered(app, page, server):
     app.cli("lessons", "add", "Keep it short.")
-    held = []
     page.goto(server.start()), page.goto(server.at("/lessons"))
-    page.route("**/lessons", lambda route: held.append(route), times=1)
     form, lesson = page.locator("#new-lesson"), page.locator("#lesson-1")
-    with page.expect_request("**/lessons"):
+    with answer_held_back(page):
         form.get_by_label("The lesson").fill("Test it."), button(form, "Add").click()
-    button(lesson, "Edit").click()
-    held[0].continue_()
+        button(lesson, "Edit").click()
     expect(page.locator("#lesson-2")).to_be_visible()
     expect(form.get_by_label("The lesson")).to_be_empty()
     expect(lesson.get_by_label("The lesson")).to_be_visible()

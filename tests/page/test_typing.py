@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.support.app import FIX, commit, eventually
-from tests.support.browser import button, on_a_phone, open_retry, row
+from tests.support.browser import answer_held_back, button, on_a_phone, open_retry, row
 from tests.support.clarifying import CHECK, TEST, clarified, editor
 
 
@@ -25,15 +25,11 @@ def test_the_page_is_not_drawn_until_its_scripts_listen(page, server):
 
 
 def test_what_is_typed_while_a_form_is_being_sent_stays(app, page, server):
-    held = []
-    page.route("**/capture", lambda route: held.append(route))
     page.goto(server.start())
     box = page.locator("#thoughts")
     box.fill("first thought")
-    with page.expect_request("**/capture"):
-        box.press("Control+Enter")
-    page.keyboard.type("\nsecond tho")
-    held[0].continue_()
+    with answer_held_back(page):
+        box.press("Control+Enter"), page.keyboard.type("\nsecond tho")
     expect(page.locator("#notices")).to_contain_text("Captured 1 item")
     page.keyboard.type("ught")
     page.reload()
@@ -99,7 +95,9 @@ def test_comments_on_a_branch_that_has_moved_are_shown_and_go_with_their_old_lin
     expect(page.locator("#line-comments")).to_contain_text("the branch has changed")
     expect(page.locator("#note")).to_have_value("")
     button(page, "Use it").click()
-    button(page.locator("#retry"), "Retry").last.click()
+    with answer_held_back(page):
+        button(page.locator("#retry"), "Retry").last.click()
+        expect(page.locator("#retry")).to_have_count(0)  # a refresh takes the form away
     page.wait_for_url(f"{server.home}/")
 
     note = app.item().comments[-1].text

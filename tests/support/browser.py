@@ -6,6 +6,8 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.support.app import eventually
+
 QUIET = "--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"
 SIZES = {
     "desktop": {"viewport": {"width": 1280, "height": 800}},
@@ -56,6 +58,22 @@ def press_and_leave(page, key):
     page.wait_for_load_state()  # a test can read a page that is not yet drawn, and whose scripts have not run
     with page.expect_navigation():
         page.keyboard.press(key)
+
+
+@contextmanager
+def answer_held_back(page):
+    """The server takes the form that is sent in this block, but the page gets the answer only at its end."""
+    held = []
+
+    def hold(route):
+        held.append((route, route.fetch())) if route.request.method == "POST" else route.continue_()
+
+    page.route("**", hold)
+    yield
+    eventually(lambda: page.wait_for_timeout(50) or held)
+    ((route, response),) = held
+    route.fulfill(response=response)
+    page.unroute("**", hold)
 
 
 def open_retry(page):

@@ -71,7 +71,7 @@ function listed(comment) {
 }
 
 // Forget the comments that a retry has taken. One that was written or changed meanwhile stays.
-addEventListener("sent", ({ detail: { address, body } }) => {
+addEventListener("sending", ({ detail: { address, body, onceTaken } }) => {
   const isSent = (comment) => body.has(...commentField(comment, body.get("commit")));
-  save(commentsKey(address), load(commentsKey(address)).filter((comment) => !isSent(comment)));
+  onceTaken.push(() => save(commentsKey(address), load(commentsKey(address)).filter((comment) => !isSent(comment))));
 });

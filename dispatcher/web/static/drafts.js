@@ -32,8 +32,9 @@ export function sending(form) {
   return () => {
     for (const [field, text, key, version] of sent) {
       if (field.value === text) forgetDraft(key, version);
-      else if (!field.defaultValue && field.value.startsWith(text)) keep(field, field.value.slice(text.length).trimStart());
-      if (!field.defaultValue) show(field);
+      if (field.defaultValue || !field.form) continue; // a refresh may have taken it out of its form
+      if (field.value !== text && field.value.startsWith(text)) keep(field, field.value.slice(text.length).trimStart());
+      show(field);
     }
   };
 }

@@ -7,10 +7,11 @@ import { FROM_SCRIPT, errorIn, refresh, showOwnRefusal, showOwnTrouble, showTrou
 import { carryUnsent, mayLeaveUnsent } from "./unsent.js";
 
 async function send(form) {
-  // These are read first, since a refresh can change the form while a question or the answer is awaited.
+  // These are read first, since a refresh can change or remove the form while a question or the answer is awaited.
   const address = form.getAttribute("action");
   const body = new URLSearchParams(new FormData(form));
-  const forgetSent = [sending(form), carryUnsent(address, body)];
+  const onceTaken = [sending(form), carryUnsent(address, body)]; // the functions to call if the server takes it
+  form.dispatchEvent(new CustomEvent("sending", { bubbles: true, detail: { address, body, onceTaken } }));
   if (!(await mayLeaveUnsent(form, body))) return;
 
   const response = await fetch(address, { method: "POST", headers: FROM_SCRIPT, body });
@@ -19,8 +20,7 @@ async function send(form) {
   showOwnTrouble("");
   showOwnRefusal(refusal);
   if (!done) return void refresh(); // not awaited, so that the form can be sent again as soon as the refusal is shown
-  for (const forget of forgetSent) forget();
-  form.dispatchEvent(new CustomEvent("sent", { bubbles: true, detail: { address, body } }));
+  for (const action of onceTaken) action();
   if (next) leaveFor(next);
   else await refresh();
 }

@@ -5,6 +5,6 @@ import { all } from "./dom.js";
 document.querySelector("#search select")?.addEventListener("change", ({ target }) => target.form.requestSubmit());
 
 // A sheet that is opened while the answer is awaited stays open.
-const openAtSubmit = new WeakMap();
-addEventListener("submit", ({ target }) => openAtSubmit.set(target, all(".sheet:popover-open")));
-addEventListener("sent", ({ target }) => openAtSubmit.get(target).forEach((sheet) => sheet.togglePopover(false)));
+addEventListener("sending", ({ detail: { onceTaken } }) => {
+  for (const sheet of all(".sheet:popover-open")) onceTaken.push(() => sheet.isConnected && sheet.togglePopover(false));
+});

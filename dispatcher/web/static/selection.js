@@ -60,7 +60,7 @@ for (const type of ["click", "focusin"]) {
 }
 
 // An undo selects what it has brought back, and a move in the queue follows its item.
-addEventListener("sent", ({ target }) => {
+addEventListener("sending", ({ target, detail: { onceTaken } }) => {
   const item = target.querySelector("[data-selects]")?.dataset.selects;
-  if (item) document.addEventListener("refreshed", () => goTo(rowOf(item)), { once: true });
+  if (item) onceTaken.push(() => document.addEventListener("refreshed", () => goTo(rowOf(item)), { once: true }));
 });
