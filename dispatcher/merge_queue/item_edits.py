@@ -22,9 +22,8 @@ def edits_for(mirror: Mirror, result: Result, work: str, tip: str) -> set[Pair]:
     if work == result.record.progress.last_green and work != result.commit:
         edits.add((_start_of(mirror, result.record), work))
     elif result.as_mission and result.branch_was_changed:
-        edits.update(
-            _in_commits(mirror, [work], [tip, result.record.plan.base, *_made_by(result.record)], ())
-        )
+        beneath = tip, result.record.plan.base, *_made_by(result.record)
+        edits.update(_in_commits(mirror, [work, "--not", *beneath], ()))
     return {edit for edit in edits if all(map(mirror.has, edit))}
 
 
@@ -54,7 +53,24 @@ def _by_people(mirror: Mirror, runs: Sequence[RunRecord], tip: str) -> Iterator[
     heads.update(run.plan.continues for run in runs)
     heads.update(run.plan.revision.tip for run in runs if run.plan.revision)
     if others := set(filter(None, heads)) - by_runs:
-        yield from _in_commits(mirror, others, [tip, *(run.plan.base for run in runs)], by_runs)
+        yield from _in_commits(mirror, [*others, "--not", tip, *(run.plan.base for run in runs)], by_runs)
+    for run in runs:
+        if (head := run.plan.continues) and head not in by_runs:
+            yield from _fix_ups(mirror, runs, head, tip, by_runs)
+
+
+def _fix_ups(
+    mirror: Mirror, runs: Sequence[RunRecord], head: str, tip: str, skipped: Collection[str]
+) -> Iterator[Pair]:
+    """Yield the edits along a branch's first parents, from the last commit that a run made up to `head`.
+
+    They are the item's even if they were on a later run's base: a maintainer may merge them, and then reset.
+    An amended commit is known by its trailer.
+    """
+    line = ["--first-parent", head, f"^{tip}"]
+    trailers = (f"--grep=Dispatcher-Run: {run.plan.run_id}" for run in runs)
+    if own := mirror.git("rev-list", "--ignore-missing", "-1", "--fixed-strings", *trailers, *line):
+        yield from _in_commits(mirror, [*line, f"^{own}^"], skipped)
 
 
 def _made_by(run: RunRecord) -> list[str]:
@@ -62,13 +78,9 @@ def _made_by(run: RunRecord) -> list[str]:
     return [] if run.left_branch_unchanged else list(filter(None, commits))
 
 
-def _in_commits(
-    mirror: Mirror, heads: Collection[str], beneath: Collection[str], skipped: Collection[str]
-) -> Iterator[Pair]:
-    """Yield the edit in each commit from `beneath` up to `heads`. A merge's is what git did not do."""
-    for line in mirror.git(
-        "rev-list", "--ignore-missing", "--parents", *heads, "--not", *beneath
-    ).splitlines():
+def _in_commits(mirror: Mirror, revisions: Sequence[str], skipped: Collection[str]) -> Iterator[Pair]:
+    """Yield the edit in each commit that `git rev-list` selects. A merge's is what git did not do."""
+    for line in mirror.git("rev-list", "--ignore-missing", "--parents", *revisions).splitlines():
         commit, *parents = line.split()
         if commit in skipped:
             continue

@@ -105,3 +105,59 @@ def test_a_retry_says_that_it_goes_on_from_a_deleted_branch(app):
     run(app, f"{FIX}; finish done Fixed.")
     app.git("branch", "--delete", "--force", BRANCH)
     assert "has been deleted" in app.cli("retry", "1").stdout
+
+
+def fix_up_and_merge(app, fix_up, merge):
+    """Run item 1, give its branch the file `fix-up`, and merge that by hand. Return where main was."""
+    run(app, f"{FIX}; finish done Fixed.")
+    before = app.git("rev-parse", "main")
+    app.git("switch", "--quiet", BRANCH)
+    (app.repo / "fix-up").write_text("mine\n")
+    app.git("add", "fix-up")
+    app.git("commit", *fix_up.split())
+    app.git("switch", "--quiet", "main")
+    app.git("merge", "--no-edit", merge, BRANCH)
+    return before
+
+
+def revise_and_reset_main(app, to):
+    app.cli("retry", "1")
+    run(app, "touch more; finish done More.")
+    app.git("reset", "--hard", to)
+
+
+@pytest.mark.parametrize("merge", ["--ff", "--no-ff"])
+@pytest.mark.parametrize("fix_up", ["--message Fix", "--amend --no-edit"])
+def test_a_fix_up_lands_although_it_was_merged_for_a_while(app, fix_up, merge):
+    before = fix_up_and_merge(app, fix_up, merge)
+    revise_and_reset_main(app, before)
+
+    app.cli("accept", "1")
+
+    assert app.git("diff", "--name-only", before, "main").split() == ["answer.txt", "fix-up", "more"]
+
+
+@pytest.mark.parametrize("merge", ["--ff", "--no-ff"])
+def test_a_commit_on_the_base_after_such_a_merge_is_no_fix_up(app, merge):
+    before = fix_up_and_merge(app, "--message Fix", merge)
+    commit(app.repo, {"dropped": "dropped\n"})
+    revise_and_reset_main(app, before)
+
+    refusal = app.cli("accept", "1", exits=20).stderr
+
+    assert "it would change dropped in a way" in refusal and app.git("rev-parse", "main") == before
+
+
+def test_a_commit_that_a_person_moves_from_the_base_to_the_branch_lands_with_the_item(app):
+    run(app, f"{FIX}; finish done Fixed.")
+    misplaced = commit(app.repo, {"fix-up": "mine\n"})
+    app.git("reset", "--hard", "HEAD~")
+    app.git("switch", "--quiet", BRANCH)
+    app.git("cherry-pick", misplaced)
+    app.git("switch", "--quiet", "main")
+    app.cli("retry", "1")
+    run(app, "touch more; finish done More.")
+
+    app.cli("accept", "1")
+
+    assert app.read("main", "fix-up") == "mine"
