@@ -260,7 +260,9 @@ class Maintainer:
         elif how == "merge the base":
             self.try_git("merge", "--no-edit", "main")
         elif how == "move back" and not plan.foundations and plan.base != self.root:
-            self.try_git("rebase", "--onto", f"{plan.base}~", plan.base)
+            # A rebase would copy what was merged in and removed since, and a copy is the maintainer's own.
+            if not (self.files(branch) - self.files(plan.base) - self.written[item_id]) & self.removed:
+                self.try_git("rebase", "--onto", f"{plan.base}~", plan.base)
             if self.made.get(item_id) not in self.files(branch):  # a rebase drops a revision that is a merge
                 self.made.pop(item_id, None)
         self.app.git("switch", "--quiet", "main")
